@@ -1,0 +1,14 @@
+add_library(udpdk_app_common STATIC common/cli.c common/histogram.c)
+target_link_libraries(udpdk_app_common PUBLIC PkgConfig::JANSSON)
+
+add_library(udpdk_app_session STATIC common/session.c)
+target_link_libraries(udpdk_app_session PUBLIC udpdk_app_common udpdk)
+
+add_executable(udpdk-pingpong pingpong.c pingpong_report.c)
+target_link_libraries(udpdk-pingpong PRIVATE udpdk_app_session)
+
+add_executable(udpdk-pktgen pktgen.c pktgen_meter.c)
+target_link_libraries(udpdk-pktgen PRIVATE udpdk_app_session)
+
+add_executable(udpdk-ctl ctl.c ctl_client.c)
+target_link_libraries(udpdk-ctl PRIVATE udpdk_app_common)

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the programs share in reading their command line and writing their results. */
+#pragma once
+
+#include <jansson.h>
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum { EXIT_USAGE = 2, ADDRESS_TEXT_SIZE = INET_ADDRSTRLEN + sizeof(":65535") };
+
+/* Writes "PROGRAM: ...\n" to standard error. */
+void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The same, with a pointer to --help, and exits. */
+_Noreturn void usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Ends the program over an option that getopt_long() has complained of. */
+_Noreturn void bad_option(void);
+
+/* These end the program if the option's text is not what they read. */
+uint64_t parse_count(const char *option, const char *text, uint64_t min, uint64_t max);
+double parse_seconds(const char *option, const char *text);
+
+/* "ADDRESS", "ADDRESS:PORT" or "PORT". What is absent stays as it is in `address`. */
+void parse_address(const char *option, const char *text, struct sockaddr_in *address);
+
+const char *format_address(const struct sockaddr_in *address, char text[ADDRESS_TEXT_SIZE]);
+
+/* Prints a value on one line, and releases it. */
+void print_json(FILE *file, json_t *value);
+
+/* NULL for a NULL path. Ends the program if the file cannot be made. */
+FILE *log_open(const char *path);
+
+/* False, after complaining, if anything written to the log or to standard output was lost. */
+bool outputs_close(FILE *log, const char *path);

@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/common/session.h"
+
+#include "apps/common/cli.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <udpdk/udpdk.h>
+#include <unistd.h>
+
+/* glibc declares these three with a union for the address. */
+static int kernel_bind(int fd, const struct sockaddr *address, socklen_t size)
+{
+    return bind(fd, address, size);
+}
+
+static ssize_t kernel_sendto(int fd, const void *data, size_t length, int flags,
+                             const struct sockaddr *address, socklen_t size)
+{
+    return sendto(fd, data, length, flags, address, size);
+}
+
+static ssize_t kernel_recvfrom(int fd, void *data, size_t length, int flags,
+                               struct sockaddr *address, socklen_t *size)
+{
+    return recvfrom(fd, data, length, flags, address, size);
+}
+
+static const struct socket_calls kernel_calls = {socket,        kernel_bind,     setsockopt,
+                                                 kernel_sendto, kernel_recvfrom, close};
+static const struct socket_calls udpdk_calls = {udpdk_socket, udpdk_bind,     udpdk_setsockopt,
+                                                udpdk_sendto, udpdk_recvfrom, udpdk_close};
+
+volatile sig_atomic_t interrupted;
+static volatile sig_atomic_t kernel_fd = -1;
+
+void session_take_option(struct session *session, int option, const char *help)
+{
+    switch (option) {
+    case 'c':
+        session->config = optarg;
+        break;
+    case 'f':
+        session->function = optarg;
+        break;
+    case 'l':
+        session->log_path = optarg;
+        break;
+    case 's':
+        session->size = optarg;
+        break;
+    case 'p':
+        parse_address("--peer", optarg, &session->peer);
+        break;
+    case 'b':
+        parse_address("--bind", optarg, &session->local);
+        break;
+    case OPTION_KERNEL:
+        session->kernel = true;
+        break;
+    case OPTION_JSON:
+        session->json = true;
+        break;
+    case OPTION_SPIN:
+        session->receive_flags = MSG_DONTWAIT;
+        break;
+    case 'h':
+        fputs(help, stdout);
+        exit(EXIT_SUCCESS);
+    default:
+        bad_option();
+    }
+}
+
+bool session_choose_side(struct session *session, int argc, char **argv, const char *active,
+                         const char *passive)
+{
+    const char *function = session->function ? session->function : "";
+    bool is_active = strcmp(function, active) == 0;
+    struct sockaddr_in *service = is_active ? &session->peer : &session->local;
+
+    if (optind < argc)
+        usage_error("unexpected argument '%s'", argv[optind]);
+    if (!is_active && strcmp(function, passive) != 0)
+        usage_error("give -f %s or -f %s", active, passive);
+    if (is_active && session->peer.sin_addr.s_addr == htonl(INADDR_ANY))
+        usage_error("-f %s needs --peer ADDRESS", active);
+    if (service->sin_port == 0)
+        service->sin_port = htons(DEFAULT_PORT);
+    session->local.sin_family = AF_INET;
+    return is_active;
+}
+
+static void on_signal(int number)
+{
+    int error = errno;
+
+    interrupted = 1;
+    /* Each also ends a receive that is just about to start. */
+    udpdk_interrupt(number); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+    shutdown(kernel_fd, SHUT_RD);
+    errno = error;
+}
+
+bool session_open(struct session *session)
+{
+    struct sigaction action = {.sa_handler = on_signal};
+    char text[ADDRESS_TEXT_SIZE];
+
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    session->calls = session->kernel ? &kernel_calls : &udpdk_calls;
+    session->fd = -1;
+    if (!session->kernel && udpdk_init_file(session->config) < 0)
+        return false;
+
+    session->fd = session->calls->socket(AF_INET, SOCK_DGRAM, 0);
+    if (session->kernel)
+        kernel_fd = session->fd;
+    if (session->fd >= 0 && session->calls->bind(session->fd, (struct sockaddr *)&session->local,
+                                                 sizeof(session->local)) == 0)
+        return true;
+    complain("cannot bind %s: %s", format_address(&session->local, text), strerror(errno));
+    return false;
+}
+
+void session_set_timeout(const struct session *session, int option, uint64_t microseconds)
+{
+    struct timeval timeout = {(time_t)(microseconds / 1000000),
+                              (suseconds_t)(microseconds % 1000000)};
+
+    session->calls->setsockopt(session->fd, SOL_SOCKET, option, &timeout, sizeof(timeout));
+}
+
+void session_announce(const struct session *session)
+{
+    char text[ADDRESS_TEXT_SIZE];
+
+    complain("listening on %s", format_address(&session->local, text));
+}
+
+void session_close(struct session *session)
+{
+    kernel_fd = -1;
+    if (session->fd >= 0)
+        session->calls->close(session->fd);
+    udpdk_cleanup();
+}
+
+bool failure_is_harmless(const char *action)
+{
+    if (errno == EAGAIN || errno == EINTR)
+        return true;
+    complain("cannot %s: %s", action, strerror(errno));
+    return false;
+}

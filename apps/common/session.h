@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* One UDP socket, udpdk's or the kernel's, with the options and the Ctrl-C that go with it. */
+#pragma once
+
+#include <getopt.h>
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    DEFAULT_PORT = 10001,
+    DEFAULT_SIZE = 18, /* makes a 64-byte frame */
+    MAX_PAYLOAD = 65507,
+};
+
+struct socket_calls {
+    int (*socket)(int domain, int type, int protocol);
+    int (*bind)(int fd, const struct sockaddr *address, socklen_t size);
+    int (*setsockopt)(int fd, int level, int name, const void *value, socklen_t size);
+    ssize_t (*sendto)(int fd, const void *data, size_t length, int flags,
+                      const struct sockaddr *address, socklen_t size);
+    ssize_t (*recvfrom)(int fd, void *data, size_t length, int flags, struct sockaddr *address,
+                        socklen_t *size);
+    int (*close)(int fd);
+};
+
+struct session {
+    /* From the command line. */
+    const char *config;
+    const char *function;
+    const char *log_path;
+    const char *size;
+    struct sockaddr_in local;
+    struct sockaddr_in peer;
+    bool kernel;
+    bool json;
+    int receive_flags;
+
+    const struct socket_calls *calls;
+    int fd;
+};
+
+enum { OPTION_KERNEL = 256, OPTION_JSON, OPTION_SPIN };
+
+#define SESSION_SHORT_OPTIONS "c:f:l:p:b:s:h"
+#define SESSION_LONG_OPTIONS                                                                    \
+    {"config", required_argument, NULL, 'c'}, {"function", required_argument, NULL, 'f'},       \
+        {"log", required_argument, NULL, 'l'}, {"peer", required_argument, NULL, 'p'},          \
+        {"bind", required_argument, NULL, 'b'}, {"size", required_argument, NULL, 's'},         \
+        {"kernel", no_argument, NULL, OPTION_KERNEL}, {"json", no_argument, NULL, OPTION_JSON}, \
+        {"spin", no_argument, NULL, OPTION_SPIN},                                               \
+    {                                                                                           \
+        "help", no_argument, NULL, 'h'                                                          \
+    }
+
+/* Takes one of the options above. Ends the program on any other, and after printing `help`. */
+void session_take_option(struct session *session, int option, const char *help);
+
+/* Checks what is left of the command line. Returns whether -f names the side that sends first. */
+bool session_choose_side(struct session *session, int argc, char **argv, const char *active,
+                         const char *passive);
+
+/* Starts udpdk, opens and binds the socket, and catches Ctrl-C. False after complaining. */
+bool session_open(struct session *session);
+
+void session_set_timeout(const struct session *session, int option, uint64_t microseconds);
+
+/* Says on standard error that the socket is ready. */
+void session_announce(const struct session *session);
+
+void session_close(struct session *session);
+
+/* Set by SIGINT and SIGTERM. */
+extern volatile sig_atomic_t interrupted;
+
+/* Whether a failed call only timed out or was interrupted. If not, complains of it. */
+bool failure_is_harmless(const char *action);

@@ -1,0 +1,1 @@
+"""The demo and the benchmark, and the namespaces and processes that the tests use too."""

@@ -1,0 +1,185 @@
+"""Single measurements: two ends on one link, each pinned to a core of its own."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bench.lab import BUILD, LAB, Host, Process, program
+
+# The kernel and udpdk have different subnets on the same veth pair.
+KERNEL_ADDRESSES = ("192.0.2.1", "192.0.2.2")
+UDPDK_ADDRESSES = ("198.51.100.1", "198.51.100.2")
+CLIENT, SERVER = 0, 1
+
+
+@dataclass(frozen=True)
+class Stack:
+    """What carries the packets: "kernel", "floor" or "udpdk", and how."""
+
+    kind: str
+    variant: str  # blocking or spinning for the kernel; else xdp, packet or memif
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.variant}"
+
+
+KERNEL = Stack("kernel", "blocking")
+
+
+@dataclass(frozen=True)
+class Footprint:
+    start_seconds: float
+    idle_percent: float
+    megabytes: float
+
+
+def poller_mode(process: Process) -> str:
+    found = re.search(r"the poller is a ([a-z ]+):", process.stderr)
+    return found[1] if found else "-"
+
+
+def _family(pid: int) -> list[int]:
+    """A process and its poller."""
+    stats = (path for path in Path("/proc").glob("[0-9]*/stat"))
+    children = []
+    for path in stats:
+        try:
+            if int(path.read_text().rpartition(")")[2].split()[1]) == pid:
+                children.append(int(path.parent.name))
+        except OSError:
+            continue
+    return [pid, *children]
+
+
+def _cpu_seconds(pids: list[int]) -> float:
+    tasks = (task for pid in pids for task in Path(f"/proc/{pid}/task").iterdir())
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def _status_kb(pid: int, key: str) -> int:
+    found = re.search(rf"{key}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) if found else 0
+
+
+class Testbed:
+    """Two hosts and a veth pair; or, without namespaces, this host's loopback."""
+
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="udpdk-bench-")
+        self.folder = Path(self._folder.name)
+        self.cores = sorted(os.sched_getaffinity(0))[-2:]
+        self.hosts = [] if LAB == "none" else [Host(), Host()]
+        if self.hosts:
+            self.hosts[CLIENT].connect(self.hosts[SERVER])
+        for host, address in zip(self.hosts, KERNEL_ADDRESSES, strict=False):
+            host.ip(f"address add {address}/24 dev eth0")
+
+    def __enter__(self) -> Testbed:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for host in self.hosts:
+            host.close()
+        self._folder.cleanup()
+
+    def _start(self, end: int, command: list[str]) -> Process:
+        pin = ["taskset", "-c", str(self.cores[end % len(self.cores)])]
+        return Process([*pin, *command], self.hosts[end] if self.hosts else None)
+
+    def _stack_options(self, stack: Stack, end: int) -> list[str]:
+        if stack.kind == "kernel":
+            peer = KERNEL_ADDRESSES[SERVER] if self.hosts else "127.0.0.1"
+            where = ["--peer" if end == CLIENT else "--bind", peer]
+            return ["--kernel", *where, *(["--spin"] if stack.variant == "spinning" else [])]
+        target = self.folder / "memif" if stack.variant == "memif" else "eth0"
+        config = self.folder / f"end{end}.ini"
+        config.write_text(
+            f"[port0]\ndevice = {stack.variant}:{target}\nip_addr = {UDPDK_ADDRESSES[end]}/24\n"
+        )
+        return ["-c", str(config), "--peer", UDPDK_ADDRESSES[SERVER]]
+
+    def _app(self, stack: Stack, end: int, name: str, *options: object) -> Process:
+        words = [*self._stack_options(stack, end), "--json", *map(str, options)]
+        return self._start(end, [program(name), *words])
+
+    @contextmanager
+    def _pair(
+        self, stack: Stack, name: str, server_side: str, *client_options: object
+    ) -> Iterator[tuple[Process, Process]]:
+        with self._app(stack, SERVER, name, "-f", server_side) as server:
+            server.wait_for_text("listening")
+            with self._app(stack, CLIENT, name, *client_options) as client:
+                yield client, server
+
+    def _floor_end(self, stack: Stack, end: int, *words: object) -> Process:
+        role = "client" if end == CLIENT else "server"
+        device = {
+            "xdp": "net_af_xdp0,iface=eth0" + os.environ.get("XA", ""),
+            "packet": "net_af_packet0,iface=eth0",
+            "memif": f"net_memif0,role={role},socket={self.folder}/floor,socket-abstract=no",
+        }[stack.variant]
+        core = self.cores[end % len(self.cores)]
+        eal = f"--lcores=0@{core} --in-memory --no-pci --no-telemetry --vdev={device}".split()
+        return self._start(end, [str(BUILD / "bench/udpdk-floor"), *eal, "--", *map(str, words)])
+
+    def _floor(self, stack: Stack, server_side: str, *client_words: object) -> dict[str, Any]:
+        with self._floor_end(stack, SERVER, server_side) as server:
+            server.wait_for_text("listening")
+            with self._floor_end(stack, CLIENT, *client_words) as client:
+                time.sleep(1)  # rather than disturb it by looking
+                client.wait_for_text("done")
+                server.popen.send_signal(signal.SIGINT)
+                server.wait_for_text("done")
+                client.interrupt()
+                server.finish()
+                return client.json_lines()[0] | server.json_lines()[0]
+
+    def round_trips(self, stack: Stack, count: int, delay_us: int = 0) -> dict[str, Any]:
+        """udpdk-pingpong's result, and the poller's mode."""
+        if stack.kind == "floor":
+            return self._floor(stack, "pong", "ping", count)
+        options = ["-f", "ping", "-n", count, "-d", delay_us, "-w", 2 if delay_us else 1000]
+        with self._pair(stack, "pingpong", "pong", *options) as (client, server):
+            client.popen.wait()  # with a timeout, Python would poll
+            server.interrupt()
+            return client.finish() | {"poller": poller_mode(client)}
+
+    def delivered_mpps(self, stack: Stack, seconds: float) -> float:
+        """What the receiver gets from a sender that goes as fast as it can."""
+        if stack.kind == "floor":
+            return float(self._floor(stack, "recv", "send", seconds)["mpps"])
+        with self._pair(stack, "pktgen", "recv", "-f", "send", "-t", seconds) as (client, server):
+            client.popen.wait()
+            client.finish()
+            return float(server.interrupt()["mpps"])
+
+    def footprint(self, stack: Stack, seconds: float) -> Footprint:
+        """Of a pong that has served a peer and now waits, with its poller."""
+        started = time.monotonic()
+        with self._app(stack, SERVER, "pingpong", "-f", "pong") as server:
+            server.wait_for_text("listening")
+            start_seconds = time.monotonic() - started
+            options = ["-f", "ping", "-w", 1, "-d", 60_000_000]
+            with self._app(stack, CLIENT, "pingpong", *options) as client:
+                client.wait_for_text("the poller is")
+                time.sleep(0.5)
+                pids = _family(server.pid)
+                before = _cpu_seconds(pids)
+                time.sleep(seconds)
+                idle = 100 * (_cpu_seconds(pids) - before) / seconds
+                # Hugepages are mapped by both processes, and are not part of either's RSS.
+                kilobytes = sum(_status_kb(pid, "VmRSS") for pid in pids)
+                kilobytes += _status_kb(server.pid, "HugetlbPages")
+                client.popen.send_signal(signal.SIGINT)
+                client.popen.wait()
+            server.interrupt()
+        return Footprint(start_seconds, idle, kilobytes * 1024 / 1e6)

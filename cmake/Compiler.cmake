@@ -1,0 +1,27 @@
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include_directories("${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
+# In DPDK 22.11 the copying fragmenter is still marked experimental.
+add_compile_definitions(_GNU_SOURCE ALLOW_EXPERIMENTAL_API UDPDK_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes
+                    -Wmissing-prototypes -Wimplicit-fallthrough -fno-plt)
+# DPDK lists all of its fifty libraries.
+add_link_options(LINKER:--as-needed)
+
+if(UDPDK_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+if(UDPDK_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug" AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+  # The packet path is many small files, and is fast only if they are inlined into each other.
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+endif()

@@ -1,0 +1,22 @@
+include(CMakePackageConfigHelpers)
+
+set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/udpdk")
+
+install(TARGETS udpdk EXPORT udpdk LIBRARY)
+install(TARGETS udpdk-poller RUNTIME DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/udpdk")
+install(TARGETS udpdk-pingpong udpdk-pktgen udpdk-ctl RUNTIME)
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" TYPE INCLUDE)
+install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" TYPE DOC)
+
+install(EXPORT udpdk NAMESPACE udpdk:: FILE udpdkConfig.cmake DESTINATION "${package_dir}")
+write_basic_package_version_file(udpdkConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES "${PROJECT_BINARY_DIR}/udpdkConfigVersion.cmake" DESTINATION "${package_dir}")
+
+# Relative paths, so that `cmake --install --prefix` and a moved tree work.
+file(RELATIVE_PATH include_from_pc "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig"
+     "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+configure_file("${PROJECT_SOURCE_DIR}/cmake/udpdk.pc.in" udpdk.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/udpdk.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+
+file(RELATIVE_PATH lib_from_bin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+set_target_properties(udpdk-pingpong udpdk-pktgen PROPERTIES INSTALL_RPATH "$ORIGIN/${lib_from_bin}")

@@ -1,0 +1,27 @@
+add_library(udpdk_config STATIC config/config.c config/ini_file.c config/keys.c config/text_file.c)
+target_link_libraries(udpdk_config PUBLIC udpdk_engine PkgConfig::INIH)
+
+add_library(udpdk SHARED
+  dump.c
+  control/server.c control/stats.c control/supervisor.c
+  socket/bind.c socket/caller.c socket/options.c socket/receive.c socket/send.c socket/table.c
+  socket/wait.c
+  start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/plan.c
+  start/poller.c start/spawn.c start/thread.c)
+add_library(udpdk::udpdk ALIAS udpdk)
+add_dependencies(udpdk udpdk-poller)
+
+file(RELATIVE_PATH poller_from_lib "${CMAKE_INSTALL_FULL_LIBDIR}"
+     "${CMAKE_INSTALL_FULL_LIBEXECDIR}/udpdk/udpdk-poller")
+target_compile_definitions(udpdk PRIVATE POLLER_INSTALL_PATH="${poller_from_lib}"
+                                         POLLER_BUILD_PATH="../libexec/udpdk/udpdk-poller")
+target_include_directories(udpdk INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
+                                           "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+target_link_libraries(udpdk PRIVATE udpdk_config PkgConfig::JANSSON ${CMAKE_DL_LIBS})
+# nodelete: DPDK's threads, and our handlers for fork and thread exit, outlive a dlclose().
+target_link_options(udpdk PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/udpdk.map"
+                                  "LINKER:-z,nodelete")
+set_target_properties(udpdk PROPERTIES
+  SOVERSION 1
+  VERSION "1.${PROJECT_VERSION_MINOR}.${PROJECT_VERSION_PATCH}"
+  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/udpdk.map")

@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/config/config.h"
+
+#include "lib/config/ini_file.h"
+#include "lib/config/keys.h"
+
+#include <stdlib.h>
+
+/* Messages quote at most this much of a value. */
+#define ENTRY_FORMAT "%s = %.200s: "
+
+_Static_assert(MAX_PORTS <= 10, "a port's number is one digit");
+
+static bool parse_section(const char *name, enum section_kind *kind, unsigned *port)
+{
+    size_t digit = strlen("port");
+
+    *port = 0;
+    if (strncmp(name, "port", digit) != 0) {
+        *kind = strcmp(name, "dpdk") == 0 ? SECTION_DPDK : SECTION_POLLER;
+        return *kind == SECTION_DPDK || strcmp(name, "poller") == 0;
+    }
+    if (name[digit] < '0' || name[digit] >= '0' + MAX_PORTS)
+        return false;
+    *port = (unsigned)(name[digit] - '0');
+    *kind = name[digit + 1] ? SECTION_PORT_DST : SECTION_PORT;
+    return *kind == SECTION_PORT || strcmp(name + digit + 1, "_dst") == 0;
+}
+
+static const struct config_origin *find_origin(const struct config *config,
+                                               const struct config_key *key, unsigned port)
+{
+    for (unsigned i = 0; i < config->origin_count; i++)
+        if (config->origins[i].key == key && config->origins[i].port == port)
+            return &config->origins[i];
+    return NULL;
+}
+
+static int set_key(struct config *config, const struct config_key *key, unsigned port,
+                   const struct ini_entry *entry, struct problem *problem)
+{
+    const struct config_origin *earlier = find_origin(config, key, port);
+    size_t length = strcspn(entry->value, key->free_text ? "" : "#;");
+
+    if (earlier) {
+        if (strlen(earlier->value) == length && strncmp(earlier->value, entry->value, length) == 0)
+            return 0;
+        return PROBLEM(problem, EINVAL, NULL, ENTRY_FORMAT "line %u sets it too; keep one of them",
+                       entry->key, entry->value, earlier->line);
+    }
+
+    char *value = strndup(entry->value, length);
+
+    if (!value)
+        return PROBLEM(problem, ENOMEM, NULL, "out of memory");
+    config->origins[config->origin_count++] = (struct config_origin){key, port, entry->line, value};
+    if (key->parse(config, &config->ports[port], value))
+        return 0;
+    return PROBLEM(problem, EINVAL, NULL, ENTRY_FORMAT "write %s", entry->key, entry->value,
+                   key->expected);
+}
+
+static int visit_entry(void *context, const struct ini_entry *entry, struct problem *problem)
+{
+    struct config *config = context;
+    enum section_kind section;
+    unsigned port;
+    char known[128] = "";
+
+    if (!entry->section[0])
+        return PROBLEM(problem, EINVAL, NULL, ENTRY_FORMAT "put a section such as [port0] above it",
+                       entry->key, entry->value);
+    if (!parse_section(entry->section, &section, &port))
+        return PROBLEM(problem, EINVAL, NULL,
+                       ENTRY_FORMAT "unknown section [%s]; use [port0] to [port%d], [portN_dst], "
+                                    "[dpdk] or [poller]",
+                       entry->key, entry->value, entry->section, MAX_PORTS - 1);
+
+    const struct config_key *key = config_key_find(section, entry->key);
+
+    if (!key) {
+        config_keys_list(section, known, sizeof(known));
+        return PROBLEM(problem, EINVAL, NULL, ENTRY_FORMAT "unknown key; [%s] takes %s", entry->key,
+                       entry->value, entry->section, known);
+    }
+    config->port_count = RTE_MAX(config->port_count, port + 1);
+    return set_key(config, key, port, entry, problem);
+}
+
+static int check_port(const struct config *config, unsigned index, struct problem *problem)
+{
+    const struct port_settings *port = &config->ports[index];
+    const struct ip_prefix *subnet = &port->address;
+
+    problem->port = index;
+    if (ip_is_any(&subnet->address))
+        return PROBLEM(problem, EINVAL, "ip_addr", "add a line such as \"ip_addr = 192.0.2.1/24\"");
+    if (config->port_count > 1 && !port->device[0])
+        return PROBLEM(problem, EINVAL, "device", "with several ports, name the device of each");
+    if (!ip_is_any(&port->gateway) && subnet->length == 0)
+        return PROBLEM(problem, EINVAL, "gateway",
+                       "it would never be used, since ip_addr puts every destination on the link; "
+                       "give ip_addr a prefix length, such as /24");
+    if (!ip_is_any(&port->gateway) &&
+        (!prefix_contains(subnet, &port->gateway) || ip_equal(&port->gateway, &subnet->address) ||
+         prefix_is_broadcast(subnet, &port->gateway)))
+        return PROBLEM(problem, EINVAL, "gateway", "choose another host within ip_addr's subnet");
+
+    for (unsigned other = 0; other < index; other++) {
+        if (strcmp(config->ports[other].device, port->device) == 0)
+            return PROBLEM(problem, EINVAL, "device", "[port%u] has it too; choose another", other);
+        if (ip_equal(&config->ports[other].address.address, &subnet->address))
+            return PROBLEM(problem, EINVAL, "ip_addr", "[port%u] has it too; choose another",
+                           other);
+    }
+    return 0;
+}
+
+int config_load(struct config *config, const char *path)
+{
+    struct problem problem = {0};
+    unsigned line;
+
+    *config = (struct config){.path = strdup(path), .port_count = 1, .spin_us = DEFAULT_SPIN_US};
+    if (!config->path) {
+        log_line("%s: out of memory", path);
+        return -ENOMEM;
+    }
+
+    int result = ini_file_read(path, visit_entry, config, &line, &problem);
+
+    if (result < 0 && line > 0) {
+        log_line("%s:%u: %s", path, line, problem.text);
+        return result;
+    }
+    for (unsigned i = 0; i < config->port_count && result == 0; i++)
+        result = check_port(config, i, &problem);
+    if (result < 0)
+        config_report(config, &problem);
+    return result;
+}
+
+void config_release(struct config *config)
+{
+    for (unsigned i = 0; i < config->origin_count; i++)
+        free(config->origins[i].value);
+    free(config->path);
+    *config = (struct config){0};
+}
+
+static const struct config_key *blamed_key(const struct problem *problem)
+{
+    const struct config_key *key = NULL;
+
+    for (enum section_kind kind = 0; problem->key && !key && kind <= SECTION_POLLER; kind++)
+        key = config_key_find(kind, problem->key);
+    return key;
+}
+
+void config_report(const struct config *config, const struct problem *problem)
+{
+    const struct config_key *key = blamed_key(problem);
+    bool of_port = key && key->section == SECTION_PORT;
+    const struct config_origin *origin = find_origin(config, key, of_port ? problem->port : 0);
+
+    if (origin)
+        log_line("%s:%u: " ENTRY_FORMAT "%s", config->path, origin->line, key->name, origin->value,
+                 problem->text);
+    else if (of_port)
+        log_line("%s: [port%u] has no %s: %s", config->path, problem->port, key->name,
+                 problem->text);
+    else
+        log_line("%s: %s", config->path, problem->text);
+}

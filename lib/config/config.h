@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The configuration file's meaning. docs/configuration.md is the reference. */
+#pragma once
+
+#include "poller/port/device.h"
+#include "poller/runtime.h"
+
+#include <sched.h>
+
+/* The order is that of the words in keys.c. */
+enum hugepages_setting { HUGEPAGES_AUTO, HUGEPAGES_ON, HUGEPAGES_OFF };
+enum poller_mode { MODE_AUTO, MODE_PROCESS, MODE_THREAD };
+
+enum { EAL_ARGS_SIZE = 4096, DEFAULT_SPIN_US = 200, MAX_ENTRIES = 64 };
+
+/* Where a key was set, for messages. */
+struct config_origin {
+    const struct config_key *key;
+    unsigned port;
+    unsigned line;
+    char *value;
+};
+
+struct config {
+    char *path;
+    struct port_settings ports[MAX_PORTS];
+    unsigned port_count;
+
+    cpu_set_t primary_cores; /* each empty if not given */
+    cpu_set_t secondary_cores;
+    unsigned memory_channels; /* zero if not given */
+    char name[NAME_SIZE];
+    enum hugepages_setting hugepages;
+    char eal_args[EAL_ARGS_SIZE];
+
+    enum poller_mode mode;
+    unsigned spin_us;
+
+    struct config_origin origins[MAX_ENTRIES];
+    unsigned origin_count;
+};
+
+/* Returns 0, or a negative errno after logging one message. Call config_release() either way. */
+int config_load(struct config *config, const char *path);
+void config_release(struct config *config);
+
+/* Logs a problem, with the file, and the line and value of the key that it blames. */
+void config_report(const struct config *config, const struct problem *problem);

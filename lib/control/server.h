@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The control socket. A client sends one line, gets one JSON document, and the socket closes. */
+#pragma once
+
+#include "lib/start/instance.h"
+
+/* Returns the listening socket, or a negative errno. */
+int control_listen(const char *folder);
+
+/* Answers one client. A slow one is given up within a fraction of a second. */
+void control_serve(int listener, const struct instance *instance);

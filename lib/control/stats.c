@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/control/stats.h"
+
+#include "lib/socket/socket.h"
+
+#include <rte_ethdev.h>
+#include <unistd.h>
+
+/* What the engine's lock guards, copied so that it is held only for a moment. */
+struct snapshot {
+    struct drop_counters drops;
+    struct port_counters ports[MAX_PORTS];
+    enum link_state links[MAX_PORTS];
+    unsigned free_buffers;
+};
+
+static void take_snapshot(const struct shared *shared, struct snapshot *snapshot)
+{
+    struct engine *engine = shared->engines[0];
+    bool locked = engine_lock(engine); /* a failed instance's counters are still worth reading */
+
+    snapshot->drops = engine->drops;
+    for (unsigned i = 0; i < shared->port_count; i++) {
+        snapshot->ports[i] = engine->ports[i].counters;
+        snapshot->links[i] = shared->ports[i].link;
+    }
+    snapshot->free_buffers = rte_mempool_avail_count(shared->pool);
+    if (locked)
+        engine_unlock(engine);
+    snapshot->free_buffers += callers_cached_buffers();
+}
+
+/* JSON must be UTF-8, and a path need not be. */
+static json_t *json_text(const char *text)
+{
+    json_t *string = json_string(text);
+    char ascii[DEVICE_TEXT_SIZE];
+
+    if (string)
+        return string;
+    snprintf(ascii, sizeof(ascii), "%s", text);
+    for (char *c = ascii; *c; c++)
+        if ((unsigned char)*c > SCHAR_MAX)
+            *c = '?';
+    return json_string(ascii);
+}
+
+static json_t *json_address(const struct ip_address *address)
+{
+    char text[INET_ADDRSTRLEN];
+
+    return json_string(inet_ntop(AF_INET, &(in_addr_t){ip_to_v4(address)}, text, sizeof(text)));
+}
+
+static void set_count(json_t *object, const char *key, uint64_t count)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)count));
+}
+
+static json_t *describe_port(const struct instance *instance, const struct snapshot *snapshot,
+                             unsigned index)
+{
+    static const char *const links[] = {"starting", "up", "down"};
+    static const char *const signals[] = {"timer", "socket", "interrupt"};
+    const struct device *device = &instance->devices[index];
+    const struct interface *interface = &instance->shared->interfaces.entries[index];
+    const struct port_counters *counters = &snapshot->ports[index];
+    char name[RTE_ETH_NAME_MAX_LEN] = "";
+    char mac[RTE_ETHER_ADDR_FMT_SIZE];
+    struct rte_ether_addr address;
+    struct rte_eth_stats own;
+
+    memcpy(&address, &interface->mac, sizeof(address));
+    rte_ether_format_addr(mac, sizeof(mac), &address);
+    rte_eth_dev_get_name_by_port(device->port->id, name);
+
+    json_t *port = json_pack(
+        "{s:i, s:o, s:s, s:s, s:o, s:i, s:s, s:s, s:b}", "port", index, "device",
+        json_text(device->settings->device[0] ? device->settings->device : name), "driver",
+        device->driver->name, "mac", mac, "address", json_address(&interface->addresses[0].address),
+        "mtu", interface->mtu, "link", links[snapshot->links[index]], "wakes_by",
+        signals[device->port->signal], "checksum_offload", interface->sums_udp);
+
+    set_count(port, "rx_packets", counters->rx_packets);
+    set_count(port, "rx_bytes", counters->rx_bytes);
+    set_count(port, "tx_packets", counters->tx_packets);
+    set_count(port, "tx_bytes", counters->tx_bytes);
+    if (rte_eth_stats_get(device->port->id, &own) != 0)
+        own = (struct rte_eth_stats){0};
+    set_count(port, "device_missed", own.imissed);
+    set_count(port, "device_rx_errors", own.ierrors);
+    set_count(port, "device_tx_errors", own.oerrors);
+    set_count(port, "device_no_buffer", own.rx_nombuf);
+    return port;
+}
+
+static void add_socket(const struct socket *socket, void *list)
+{
+    const struct channel *channel = socket->channel;
+    struct endpoint local =
+        load_acquire(&socket->bound) ? channel->binding.local : (struct endpoint){0};
+    uint64_t sent =
+        load_relaxed(&channel->tx.out.datagrams) + load_relaxed(&channel->sent_directly.datagrams);
+    uint64_t sent_bytes = load_relaxed(&channel->tx.out.bytes) +
+                          load_relaxed(&channel->sent_directly.bytes) -
+                          sent * sizeof(struct udp_header);
+    json_t *entry = json_pack("{s:i, s:o, s:i}", "fd", socket->fd, "address",
+                              json_address(&local.address), "port", ntohs(local.port));
+
+    set_count(entry, "rx_datagrams", load_relaxed(&channel->rx.in.datagrams));
+    set_count(entry, "rx_bytes", load_relaxed(&channel->rx.in.bytes));
+    set_count(entry, "rx_queued", queue_length(&channel->rx));
+    set_count(entry, "rx_dropped", load_relaxed(&channel->rx_dropped));
+    set_count(entry, "tx_datagrams", sent);
+    set_count(entry, "tx_bytes", sent_bytes);
+    set_count(entry, "tx_queued", queue_length(&channel->tx));
+    json_array_append_new(list, entry);
+}
+
+static json_t *describe_poller(const struct poller *poller)
+{
+    static const char *const kinds[] = {"none", "process", "thread"};
+
+    return json_pack("{s:s, s:i, s:o}", "mode", kinds[poller->kind], "pid",
+                     poller->kind == POLLER_PROCESS ? poller->pid : getpid(), "reason",
+                     json_text(poller->reason));
+}
+
+json_t *stats_collect(const struct instance *instance)
+{
+    struct snapshot snapshot = {0};
+    json_t *ports = json_array();
+    json_t *sockets = json_array();
+    json_t *drops = json_object();
+    json_t *meanings = json_object();
+
+    take_snapshot(instance->shared, &snapshot);
+    for (unsigned i = 0; i < instance->shared->port_count; i++)
+        json_array_append_new(ports, describe_port(instance, &snapshot, i));
+    sockets_visit(add_socket, sockets);
+    for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++) {
+        set_count(drops, drop_name(reason), snapshot.drops.count[reason]);
+        json_object_set_new(meanings, drop_name(reason), json_string(drop_meaning(reason)));
+    }
+    return json_pack("{s:s, s:i, s:o, s:{s:i, s:i, s:i}, s:o, s:o, s:o, s:o}", "name",
+                     instance->runtime.name, "pid", getpid(), "poller",
+                     describe_poller(&instance->poller), "buffers", "total", instance->pool->size,
+                     "free", snapshot.free_buffers, "free_at_start", instance->free_at_start,
+                     "ports", ports, "sockets", sockets, "drops", drops, "drop_meanings", meanings);
+}

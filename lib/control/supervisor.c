@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/control/supervisor.h"
+
+#include "lib/control/server.h"
+#include "lib/start/thread.h"
+#include "poller/engine.h"
+#include "poller/unix_socket.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+enum {
+    /* How long datagrams wait for a link's first coming up. Copper NICs negotiate for seconds. */
+    LINK_PATIENCE_MS = 10000,
+    DRAIN_STEPS = 256,
+    DRAIN_PAUSE_US = 100,
+};
+
+enum { FD_STOP, FD_CONTROL, FD_LIFELINE, FD_DEVICES };
+
+struct supervisor {
+    pthread_t thread;
+    int stop;
+    int control;
+    uint64_t started_at;
+    enum link_state links[MAX_PORTS];
+};
+
+static void set_link(struct instance *instance, unsigned port, bool up, bool attached)
+{
+    struct engine *engine = instance->shared->engines[0];
+
+    instance->supervisor->links[port] = up ? LINK_UP : LINK_DOWN;
+    if (engine_lock(engine)) {
+        instance->shared->ports[port].attached = attached;
+        engine_set_link(engine, port, up);
+        engine_unlock(engine);
+    }
+}
+
+/* A peer's last datagrams are still in the rings. Slowly, so that their reader can keep up. */
+static void drain(struct engine *engine)
+{
+    for (int i = 0; i < DRAIN_STEPS && engine_lock(engine); i++) {
+        unsigned received = engine_step(engine, 1);
+
+        engine_unlock(engine);
+        if (received == 0)
+            break;
+        sleep_us(DRAIN_PAUSE_US);
+    }
+}
+
+/* For a driver whose queues come and go with the link, in both processes. */
+static void follow_connection(struct instance *instance, unsigned port, bool up)
+{
+    struct device *device = &instance->devices[port];
+
+    if (up) {
+        poller_sync_links(&instance->poller);
+        set_link(instance, port, true, true);
+    } else {
+        drain(instance->shared->engines[0]);
+        set_link(instance, port, false, false);
+        device->driver->disconnect(device);
+        poller_sync_links(&instance->poller);
+    }
+}
+
+static void follow_link(struct instance *instance, unsigned port)
+{
+    struct device *device = &instance->devices[port];
+    enum link_state known = instance->supervisor->links[port];
+    bool up = device_link_is_up(device);
+
+    if (up == (known == LINK_UP)) {
+        if (known == LINK_STARTING &&
+            !within_ms(clock_now(), instance->supervisor->started_at, LINK_PATIENCE_MS))
+            set_link(instance, port, false, !device->driver->disconnect);
+    } else if (device->driver->disconnect) {
+        follow_connection(instance, port, up);
+    } else {
+        set_link(instance, port, up, true);
+    }
+}
+
+static void follow_links(struct instance *instance)
+{
+    for (unsigned port = 0; port < instance->shared->port_count; port++)
+        follow_link(instance, port);
+}
+
+/* Sleeps until there is news, or it is time to look at the links. */
+static void await_news(const struct instance *instance, struct pollfd *fds)
+{
+    const struct poller *poller = &instance->poller;
+    unsigned count = FD_DEVICES;
+
+    fds[FD_STOP] = (struct pollfd){.fd = instance->supervisor->stop, .events = POLLIN};
+    fds[FD_CONTROL] = (struct pollfd){.fd = instance->supervisor->control, .events = POLLIN};
+    fds[FD_LIFELINE] = (struct pollfd){.fd = poller->kind == POLLER_PROCESS ? poller->lifeline : -1,
+                                       .events = POLLRDHUP};
+    for (unsigned port = 0; port < instance->shared->port_count; port++) {
+        const struct device *device = &instance->devices[port];
+
+        if (device->driver->link_fds)
+            count += device->driver->link_fds(device, fds + count);
+    }
+    poll(fds, count, TIMER_PERIOD_MS);
+}
+
+static void *supervise(void *argument)
+{
+    struct instance *instance = argument;
+    struct pollfd fds[FD_DEVICES + MAX_PORTS * DEVICE_MAX_FDS];
+
+    pthread_setname_np(pthread_self(), "udpdk-control");
+    for (await_news(instance, fds); !fds[FD_STOP].revents; await_news(instance, fds)) {
+        if (fds[FD_LIFELINE].revents)
+            poller_recover(&instance->poller, instance->shared);
+        follow_links(instance);
+        if (fds[FD_CONTROL].revents)
+            control_serve(instance->supervisor->control, instance);
+    }
+    return NULL;
+}
+
+static void discard(struct instance *instance)
+{
+    close_fd(&instance->supervisor->stop);
+    close_fd(&instance->supervisor->control);
+    free(instance->supervisor);
+    instance->supervisor = NULL;
+}
+
+int supervisor_start(struct instance *instance, struct problem *problem)
+{
+    struct supervisor *supervisor = instance->supervisor = calloc(1, sizeof(*supervisor));
+
+    if (!supervisor)
+        return PROBLEM(problem, ENOMEM, NULL, "out of memory");
+    supervisor->started_at = clock_now();
+    supervisor->control = control_listen(instance->runtime.folder);
+    supervisor->stop = eventfd(0, EFD_CLOEXEC);
+
+    int result = supervisor->stop < 0 ? -errno : RTE_MIN(supervisor->control, 0);
+
+    if (result == 0) {
+        follow_links(instance);
+        result = thread_start(&supervisor->thread, supervise, instance);
+    }
+    if (result == 0)
+        return 0;
+    discard(instance);
+    return PROBLEM(problem, -result, NULL, "cannot start the control thread (%s); check ulimit -a",
+                   strerror(-result));
+}
+
+void supervisor_stop(struct instance *instance)
+{
+    if (!instance->supervisor)
+        return;
+    bell_ring(instance->supervisor->stop);
+    pthread_join(instance->supervisor->thread, NULL);
+    discard(instance);
+}

@@ -1,0 +1,173 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* udpdk_init(), udpdk_cleanup(), and what happens at fork() and exit(). */
+#include "lib/socket/wait.h"
+#include "lib/start/eal.h"
+#include "lib/start/instance.h"
+#include "lib/start/thread.h"
+#include "poller/unix_socket.h"
+
+#include <stdlib.h>
+#include <udpdk/udpdk.h>
+#include <unistd.h>
+
+static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct instance the_instance;
+static bool running;
+static bool forked; /* this is the child of a process in which udpdk had been started */
+
+/* The child shares the parent's buffers and ports, and must leave them alone. */
+static void after_fork_in_child(void)
+{
+    if (forked || !eal_is_running())
+        return;
+    forked = true;
+    sockets_disown();
+    interrupts_disown();
+    if (!running)
+        return;
+    /* Held here, these would keep the poller and the name alive after the parent. */
+    if (the_instance.poller.kind == POLLER_PROCESS)
+        close_fd(&the_instance.poller.lifeline);
+    close_fd(&the_instance.runtime.lock);
+}
+
+static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+static void *start_or_undo(void *result)
+{
+    struct problem problem = {0};
+
+    *(int *)result = instance_start(&the_instance, &problem);
+    if (*(int *)result < 0) {
+        config_report(&the_instance.config, &problem);
+        instance_stop(&the_instance);
+    }
+    return NULL;
+}
+
+/* On a thread of its own, because the EAL pins the one that starts it and makes it an lcore. */
+static int start_aside(void)
+{
+    pthread_t thread;
+    int outcome;
+    int result = thread_start(&thread, start_or_undo, &outcome);
+
+    if (result < 0) {
+        log_line("cannot start a thread (%s); raise ulimit -u", strerror(-result));
+        return result;
+    }
+    pthread_join(thread, NULL);
+    return outcome;
+}
+
+static int start(const char *path)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    struct instance *instance = &the_instance;
+    const cpu_set_t *cores = &instance->config.primary_cores;
+
+    pthread_once(&once, watch_for_forks);
+    memset(instance, 0, sizeof(*instance));
+
+    int result = config_load(&instance->config, path);
+
+    if (result == 0)
+        result = start_aside();
+    if (result < 0) {
+        config_release(&instance->config);
+        return result;
+    }
+    if (CPU_COUNT(cores) > 0)
+        sched_setaffinity(0, sizeof(*cores), cores);
+    log_line("%s: the poller is a %s: %s", instance->runtime.name,
+             instance->poller.kind == POLLER_PROCESS ? "secondary process" : "thread",
+             instance->poller.reason);
+    interrupts_direct_to(instance->shared);
+    sockets_start(instance->shared);
+    running = true;
+    return 0;
+}
+
+static int refuse(int error, const char *message)
+{
+    log_line("%s", message);
+    return -error;
+}
+
+int udpdk_init_file(const char *path)
+{
+    int cancel_state;
+
+    if (!path)
+        path = secure_getenv("UDPDK_CONFIG");
+    if (!path || !path[0])
+        return (int)public_result(
+            refuse(EINVAL, "no configuration file; pass -c FILE, or set UDPDK_CONFIG"));
+    if (forked)
+        return (int)public_result(
+            refuse(ENOTSUP, "DPDK cannot be used in the child of a fork; start udpdk after it"));
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&life_lock);
+
+    int result =
+        running ? refuse(EALREADY, "already running; call udpdk_cleanup() first") : start(path);
+
+    pthread_mutex_unlock(&life_lock);
+    pthread_setcancelstate(cancel_state, NULL);
+    return (int)public_result(result);
+}
+
+int udpdk_init(int argc, char *argv[])
+{
+    const char *joined = NULL; /* -cFILE; a word like -count must not beat a separate -c FILE */
+
+    for (int i = 1; argv && i < argc && argv[i]; i++) {
+        if (strcmp(argv[i], "-c") == 0)
+            return udpdk_init_file(i + 1 < argc && argv[i + 1] ? argv[i + 1] : "");
+        if (!joined && strncmp(argv[i], "-c", 2) == 0 && access(argv[i] + 2, F_OK) == 0)
+            joined = argv[i] + 2;
+    }
+    return udpdk_init_file(joined);
+}
+
+void udpdk_cleanup(void)
+{
+    int cancel_state;
+
+    /* From a signal handler, over a call that cannot end before we return. at_exit() will do. */
+    if (forked || caller_is_in_call())
+        return;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&life_lock);
+    if (running) {
+        running = false;
+        sockets_stop();
+        interrupts_direct_to(NULL);
+        instance_flush(&the_instance);
+        instance_stop(&the_instance);
+        config_release(&the_instance.config);
+    }
+    pthread_mutex_unlock(&life_lock);
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
+/*
+ * For a program that exits without udpdk_cleanup(). As with kernel sockets, what it has sent is not
+ * lost. Other threads may still be inside calls, so nothing is taken down.
+ */
+static __attribute__((destructor)) void at_exit(void)
+{
+    if (forked || pthread_mutex_trylock(&life_lock) != 0)
+        return;
+    if (running) {
+        instance_flush(&the_instance);
+        eal_remove_files();
+        runtime_release(&the_instance.runtime);
+    }
+    pthread_mutex_unlock(&life_lock);
+}

@@ -1,0 +1,218 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/start/instance.h"
+
+#include "lib/control/supervisor.h"
+#include "lib/start/eal.h"
+#include "poller/engine.h"
+
+#include <rte_errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    FLUSH_TIMEOUT_MS = 1000,
+    FLUSH_POLL_US = 100,
+    /* A killed application's poller holds its name for a moment longer. */
+    NAME_TRIES = 50,
+    NAME_RETRY_US = 10000,
+};
+
+/* Asks the kernel, since isolated cores are missing from the affinity that a process starts with.
+ */
+static int check_cores(const cpu_set_t *cores, const char *key, struct problem *problem)
+{
+    cpu_set_t before;
+    int result = 0;
+
+    sched_getaffinity(0, sizeof(before), &before);
+    for (int core = 0; core < CPU_SETSIZE && result == 0; core++) {
+        cpu_set_t one;
+
+        CPU_ZERO(&one);
+        CPU_SET(core, &one);
+        if (CPU_ISSET(core, cores) && sched_setaffinity(0, sizeof(one), &one) < 0)
+            result = PROBLEM(problem, EINVAL, key,
+                             "this process cannot run on core %d; the machine has %ld, numbered "
+                             "from 0: choose among them, or remove the line",
+                             core, sysconf(_SC_NPROCESSORS_ONLN));
+    }
+    sched_setaffinity(0, sizeof(before), &before);
+    return result;
+}
+
+/* PROGRAM-PID, and a number more if that is taken in another PID namespace. */
+static void make_name(char name[NAME_SIZE], int attempt)
+{
+    int length = snprintf(name, NAME_SIZE, "%.16s-%d", program_invocation_short_name, getpid());
+
+    for (int i = 0; i < length; i++)
+        if (!runtime_name_allows(name[i]) || (i == 0 && name[i] == '.'))
+            name[i] = '_';
+    if (attempt > 0)
+        snprintf(name + length, (size_t)(NAME_SIZE - length), ".%d", attempt);
+}
+
+static int claim_name(struct instance *instance, struct problem *problem)
+{
+    const char *given = instance->config.name;
+    int result = -EEXIST;
+
+    for (int attempt = 0; attempt < NAME_TRIES && result == -EEXIST; attempt++) {
+        char made[NAME_SIZE];
+
+        make_name(made, attempt);
+        if (given[0] && attempt > 0)
+            sleep_us(NAME_RETRY_US);
+        result = runtime_claim(&instance->runtime, given[0] ? given : made);
+    }
+    if (result == -EEXIST)
+        return PROBLEM(problem, EEXIST, "name",
+                       "a running instance has this name; stop it, or choose another");
+    if (result < 0)
+        return PROBLEM(problem, -result, NULL,
+                       "cannot make %s (%s); set XDG_RUNTIME_DIR to a folder of this user's",
+                       instance->runtime.folder, strerror(-result));
+    return 0;
+}
+
+/* All that can be checked without the EAL, which takes time and cannot be started twice. */
+static int prepare(struct instance *instance, struct plan *plan, struct problem *problem)
+{
+    struct config *config = &instance->config;
+    int result = check_cores(&config->primary_cores, "lcores_primary", problem);
+
+    if (result == 0)
+        result = check_cores(&config->secondary_cores, "lcores_secondary", problem);
+    if (result == 0)
+        result = claim_name(instance, problem);
+    eal_adopt_vdev(config);
+    for (unsigned i = 0; i < config->port_count && result == 0; i++)
+        result = device_prepare(&instance->devices[i], i, &config->ports[i],
+                                instance->runtime.folder, problem);
+    return result < 0 ? result : plan_make(plan, config, instance->devices, problem);
+}
+
+static void place_poller(struct shared *shared, const struct config *config)
+{
+    for (int core = CPU_SETSIZE - 1; core >= 0; core--)
+        if (CPU_ISSET(core, &config->secondary_cores))
+            shared->poller_core = core;
+    /* On a core that the application has too, spinning would starve it. */
+    shared->poller_spins =
+        shared->poller_core >= 0 && !CPU_ISSET(shared->poller_core, &config->primary_cores);
+}
+
+static int make_shared_state(struct instance *instance, const struct plan *plan,
+                             struct problem *problem)
+{
+    int result = bells_open();
+
+    if (result < 0)
+        return PROBLEM(problem, -result, NULL, "cannot make an eventfd (%s); raise ulimit -n",
+                       strerror(-result));
+    clock_calibrate();
+    log_forget_cause();
+    instance->pool = pool_create(&plan->pool);
+    instance->shared = instance->pool ? shared_create(instance->pool) : NULL;
+    if (!instance->shared)
+        return PROBLEM(
+            problem, ENOMEM, "hugepages",
+            "DPDK cannot provide the buffers (%s); see that %zu MB of its memory is free",
+            log_cause(rte_errno), plan->megabytes);
+    instance->shared->spin_us = instance->config.spin_us;
+    place_poller(instance->shared, &instance->config);
+    return 0;
+}
+
+static int open_ports(struct instance *instance, struct problem *problem)
+{
+    struct shared *shared = instance->shared;
+
+    for (unsigned i = 0; i < instance->config.port_count; i++) {
+        int result = device_open(&instance->devices[i], instance->pool, &shared->ports[i],
+                                 &shared->interfaces.entries[i], problem);
+
+        if (result < 0)
+            return result;
+    }
+    shared->port_count = shared->interfaces.count = instance->config.port_count;
+    instance->free_at_start = rte_mempool_avail_count(instance->pool);
+    return 0;
+}
+
+static int start_poller(struct instance *instance, const struct plan *plan, struct problem *problem)
+{
+    struct poller *poller = &instance->poller;
+    struct arguments *eal = plan->poller_is_process ? calloc(1, sizeof(*eal)) : NULL;
+    int result = -ENOMEM;
+
+    snprintf(poller->reason, sizeof(poller->reason), "%s", plan->reason);
+    if (eal) {
+        eal_arguments(eal, &instance->config, plan, instance->devices, instance->runtime.name,
+                      true);
+        result = poller_start_process(poller, instance->shared, &instance->runtime, eal);
+        free(eal);
+    }
+    if (result == 0)
+        return 0;
+    if (instance->config.mode == MODE_PROCESS)
+        return PROBLEM(problem, -result, "mode", "%s; set mode = auto", poller->reason);
+
+    result = poller_start_thread(poller, instance->shared);
+    if (result < 0)
+        return PROBLEM(problem, -result, NULL, "cannot start a thread (%s); raise ulimit -u",
+                       strerror(-result));
+    return 0;
+}
+
+int instance_start(struct instance *instance, struct problem *problem)
+{
+    struct plan plan;
+
+    instance->runtime.lock = -1;
+
+    int result = prepare(instance, &plan, problem);
+
+    if (result == 0)
+        result =
+            eal_start(&instance->config, &plan, instance->devices, instance->runtime.name, problem);
+    if (result == 0)
+        result = make_shared_state(instance, &plan, problem);
+    if (result == 0)
+        result = open_ports(instance, problem);
+    if (result == 0)
+        result = start_poller(instance, &plan, problem);
+    return result < 0 ? result : supervisor_start(instance, problem);
+}
+
+void instance_flush(struct instance *instance)
+{
+    struct engine *engine = instance->shared->engines[0];
+    uint64_t start = clock_now();
+    bool unsent = true;
+
+    /* Only a try-lock: at exit, this very thread may have been interrupted while it held it. */
+    for (uint64_t now = start; within_ms(now, start, FLUSH_TIMEOUT_MS); now = clock_now()) {
+        if (engine_try_lock(engine, now)) {
+            engine_step(engine, 1);
+            unsent = engine_has_backlog(engine) || engine->neighbours.held > 0;
+            engine_unlock(engine);
+        }
+        if (!unsent || load_relaxed(&instance->shared->failed))
+            break;
+        sleep_us(FLUSH_POLL_US);
+    }
+}
+
+void instance_stop(struct instance *instance)
+{
+    supervisor_stop(instance);
+    poller_stop(&instance->poller, instance->shared);
+    for (unsigned i = 0; i < MAX_PORTS; i++)
+        device_close(&instance->devices[i]);
+    shared_destroy(instance->shared);
+    rte_mempool_free(instance->pool);
+    bells_close();
+    eal_remove_files();
+    runtime_release(&instance->runtime);
+}

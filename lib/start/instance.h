@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A running udpdk: everything that udpdk_init() makes and udpdk_cleanup() undoes. */
+#pragma once
+
+#include "lib/config/config.h"
+#include "lib/start/poller.h"
+
+struct instance {
+    struct config config;
+    struct runtime runtime;
+    struct device devices[MAX_PORTS];
+    struct rte_mempool *pool;
+    unsigned free_at_start; /* buffers, once the devices had filled their rings */
+    struct shared *shared;
+    struct poller poller;
+    struct supervisor *supervisor;
+};
+
+/*
+ * Starts an instance whose `config` is loaded and whose other members are zero. It changes the
+ * calling thread as the EAL does, so give it one of its own. On failure, call instance_stop().
+ */
+int instance_start(struct instance *instance, struct problem *problem);
+
+/* Waits, for at most a second, until all that was sent has reached the devices. */
+void instance_flush(struct instance *instance);
+
+/* Undoes as much as was started. */
+void instance_stop(struct instance *instance);

@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/start/plan.h"
+
+#include "lib/start/eal.h"
+#include "poller/port/af_xdp.h"
+
+enum {
+    /* Two default rings for every socket take 38; the shared state and DPDK's own, the rest. */
+    MEGABYTES_BESIDE_POOL = 46,
+    HUGEPAGE_MB = 2,
+};
+
+#define RESERVE_PAGES "reserve %zu more with \"sysctl vm.nr_hugepages\""
+
+static int lay_out_pool(struct plan *plan, const struct config *config,
+                        const struct device *devices, struct problem *problem)
+{
+    bool dma = false;
+
+    plan->pool.count = POOL_SHARED_BUFFERS;
+    for (unsigned i = 0; i < config->port_count; i++) {
+        plan->pool.count += devices[i].driver->buffers;
+        plan->pool.frame_room = RTE_MAX(plan->pool.frame_room, devices[i].frame_room);
+        plan->pool.gapless |= devices[i].driver->gapless_pool;
+        dma |= devices[i].driver->dma;
+        problem->port = i;
+        if (plan->pool.gapless && (dma || plan->pool.frame_room > AF_XDP_MAX_FRAME_ROOM))
+            return PROBLEM(problem, EINVAL, "device",
+                           "an xdp: port cannot share its buffers with a PCI port or a jumbo MTU; "
+                           "use packet: for it");
+    }
+    plan->megabytes = (pool_bytes(&plan->pool) >> 20) + MEGABYTES_BESIDE_POOL;
+    return 0;
+}
+
+static int choose_memory(struct plan *plan, const struct config *config,
+                         const struct device *devices, struct problem *problem)
+{
+    size_t pages = plan->megabytes / HUGEPAGE_MB + 1;
+
+    if (config->hugepages == HUGEPAGES_OFF || eal_is_running())
+        return 0;
+    hugepages_find(&plan->hugepages, plan->megabytes << 20);
+    plan->uses_hugepages = plan->hugepages.enough;
+    if (plan->uses_hugepages)
+        return 0;
+    if (config->hugepages == HUGEPAGES_ON)
+        return PROBLEM(problem, ENOMEM, "hugepages",
+                       "too few hugepages are free; " RESERVE_PAGES ", or set hugepages = auto",
+                       pages);
+
+    for (problem->port = 0; problem->port < config->port_count; problem->port++)
+        if (devices[problem->port].driver->dma)
+            return PROBLEM(problem, ENOMEM, "device",
+                           "a PCI device needs hugepages, and too few are free; " RESERVE_PAGES
+                           ", or name a device such as xdp:eth1",
+                           pages);
+    return 0;
+}
+
+/* Puts in `reason` what rules a secondary process out, and in `remedy` what would allow one. */
+static bool process_is_possible(struct plan *plan, const struct config *config,
+                                const struct device *devices, char *remedy, size_t size)
+{
+    const char *reason = NULL;
+
+    for (unsigned i = 0; i < config->port_count; i++) {
+        if (!devices[i].driver->multi_process) {
+            snprintf(plan->reason, sizeof(plan->reason),
+                     "the driver of port%u is tied to its process", i);
+            snprintf(remedy, size, "use a PCI or memif device");
+            return false;
+        }
+    }
+    if (eal_is_running()) {
+        reason = "DPDK was already running in this process";
+        snprintf(remedy, size, "let udpdk start DPDK");
+    } else if (config->hugepages == HUGEPAGES_OFF) {
+        reason = "hugepages are off";
+        snprintf(remedy, size, "remove \"hugepages = off\"");
+    } else if (!plan->uses_hugepages) {
+        reason = "too few hugepages are free";
+        snprintf(remedy, size, RESERVE_PAGES, plan->megabytes / HUGEPAGE_MB + 1);
+    } else if (!plan->hugepages.mount[0]) {
+        reason = "no hugetlbfs is mounted that this user can write to";
+        snprintf(remedy, size, "run \"mount -t hugetlbfs none /dev/hugepages\"");
+    }
+    snprintf(plan->reason, sizeof(plan->reason), "%s",
+             reason ? reason : "hugepages and the driver allow it");
+    return !reason;
+}
+
+static int choose_mode(struct plan *plan, const struct config *config, const struct device *devices,
+                       struct problem *problem)
+{
+    char remedy[128];
+    bool possible = process_is_possible(plan, config, devices, remedy, sizeof(remedy));
+
+    if (config->mode == MODE_PROCESS && !possible)
+        return PROBLEM(problem, ENOTSUP, "mode", "%s; %s, or set mode = auto", plan->reason,
+                       remedy);
+    if (config->mode != MODE_AUTO)
+        snprintf(plan->reason, sizeof(plan->reason), "the configuration says so");
+    plan->poller_is_process = possible && config->mode != MODE_THREAD;
+    return 0;
+}
+
+int plan_make(struct plan *plan, const struct config *config, const struct device *devices,
+              struct problem *problem)
+{
+    *plan = (struct plan){0};
+
+    int result = lay_out_pool(plan, config, devices, problem);
+
+    if (result == 0)
+        result = choose_memory(plan, config, devices, problem);
+    return result < 0 ? result : choose_mode(plan, config, devices, problem);
+}

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Deciding, before the EAL starts, on the memory and on where the poller runs. */
+#pragma once
+
+#include "lib/config/config.h"
+#include "lib/start/hugepages.h"
+#include "poller/pool.h"
+
+struct plan {
+    struct pool_layout pool;
+    size_t megabytes; /* with every socket open */
+    bool uses_hugepages;
+    struct hugepages hugepages;
+    bool poller_is_process;
+    char reason[128]; /* for the poller being what it is */
+};
+
+int plan_make(struct plan *plan, const struct config *config, const struct device *devices,
+              struct problem *problem);

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/start/poller.h"
+
+#include "lib/start/spawn.h"
+#include "lib/start/thread.h"
+#include "poller/log.h"
+#include "poller/loop.h"
+#include "poller/protocol.h"
+#include "poller/unix_socket.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+/* It is needed only if the poller hangs, and an emulated machine is slow. */
+enum { ANSWER_TIMEOUT_MS = 30000 };
+
+/* Returns 0 for POLLER_OK; -EINVAL, with the poller's text, for a refusal; else -EPIPE. */
+static int await_answer(int lifeline, char *reason, size_t size)
+{
+    ssize_t length =
+        wait_for_fd(lifeline, POLLIN, ANSWER_TIMEOUT_MS) ? recv(lifeline, reason, size - 1, 0) : 0;
+
+    if (length <= 0) {
+        snprintf(reason, size, "udpdk-poller did not answer");
+        return -EPIPE;
+    }
+    reason[length] = '\0';
+    return strcmp(reason, POLLER_OK) == 0 ? 0 : -EINVAL;
+}
+
+/* The caller frees the result. */
+static struct arguments *command_for(const char *verb, const char *const *extra, int extra_count,
+                                     const struct arguments *eal)
+{
+    struct arguments *command = calloc(1, sizeof(*command));
+
+    if (!command)
+        return NULL;
+    arguments_add(command, "udpdk-poller");
+    arguments_add(command, "%s", verb);
+    for (int i = 0; i < extra_count; i++)
+        arguments_add(command, "%s", extra[i]);
+    arguments_add(command, "udpdk-poller");
+    for (int i = 1; i < eal->count; i++)
+        arguments_add(command, "%s", eal->values[i]);
+    return command;
+}
+
+int poller_check_arguments(const struct arguments *eal, char *reason, size_t size)
+{
+    static const char *const first[] = {"udpdk-poller", "-d/dev/null/none.so"};
+    struct arguments *command = command_for(POLLER_CHECK, first, RTE_DIM(first), eal);
+    pid_t pid = 0;
+    int lifeline = command ? spawn_poller(command, NULL, 0, true, &pid) : -ENOMEM;
+
+    free(command);
+    if (lifeline < 0)
+        return lifeline;
+
+    int result = await_answer(lifeline, reason, size);
+
+    reap_poller(pid, &lifeline);
+    return result < 0 ? -EINVAL : 0;
+}
+
+int poller_start_process(struct poller *poller, struct shared *shared,
+                         const struct runtime *runtime, const struct arguments *eal)
+{
+    char address[32];
+    char answer[256];
+
+    snprintf(address, sizeof(address), "%p", (void *)shared);
+
+    const char *const extra[] = {runtime->folder, address};
+    const int fds[] = {bells.poller, bells.watcher, runtime->lock};
+    struct arguments *command = command_for(POLLER_ATTACH, extra, RTE_DIM(extra), eal);
+    int result = poller->lifeline =
+        command ? spawn_poller(command, fds, RTE_DIM(fds), false, &poller->pid) : -ENOMEM;
+
+    free(command);
+    if (result < 0) {
+        snprintf(poller->reason, sizeof(poller->reason),
+                 "udpdk-poller cannot be run from the library's libexec folder: %s",
+                 strerror(-result));
+        return result;
+    }
+    result = await_answer(poller->lifeline, answer, sizeof(answer));
+    if (result < 0) {
+        snprintf(poller->reason, sizeof(poller->reason), "the secondary process failed: %s",
+                 answer);
+        reap_poller(poller->pid, &poller->lifeline);
+        return result;
+    }
+    poller->kind = POLLER_PROCESS;
+    return 0;
+}
+
+static void *run_as_thread(void *engine)
+{
+    poller_run(engine);
+    return NULL;
+}
+
+int poller_start_thread(struct poller *poller, struct shared *shared)
+{
+    int result = thread_start(&poller->thread, run_as_thread, shared->engines[0]);
+
+    if (result == 0)
+        poller->kind = POLLER_THREAD;
+    return result;
+}
+
+void poller_sync_links(const struct poller *poller)
+{
+    char answer[64];
+
+    if (poller->kind == POLLER_PROCESS &&
+        send(poller->lifeline, POLLER_SYNC_LINKS, strlen(POLLER_SYNC_LINKS), MSG_NOSIGNAL) > 0)
+        await_answer(poller->lifeline, answer, sizeof(answer));
+}
+
+/* What a process has left half done under the lock cannot be mended. */
+static void bury_process(struct poller *poller, struct shared *shared)
+{
+    reap_poller(poller->pid, &poller->lifeline);
+    poller->kind = POLLER_NONE;
+    if (engine_locked_by_poller(shared->engines[0]))
+        atomic_store(&shared->failed, true);
+}
+
+void poller_recover(struct poller *poller, struct shared *shared)
+{
+    bury_process(poller, shared);
+    snprintf(poller->reason, sizeof(poller->reason), "the secondary process died");
+    if (!atomic_load(&shared->failed) && poller_start_thread(poller, shared) == 0) {
+        log_line("the poller process died; a thread has taken over");
+    } else {
+        atomic_store(&shared->failed, true);
+        log_line("the poller process died at work; sockets fail until udpdk is restarted");
+    }
+    /* It may have died between waking sleepers on paper and in fact. */
+    atomic_store(&shared->sleepers.bits, WAKE_ALL);
+    sleepers_wake(&shared->sleepers, WAKE_ALL);
+}
+
+void poller_stop(struct poller *poller, struct shared *shared)
+{
+    if (poller->kind == POLLER_NONE)
+        return;
+    atomic_store(&shared->stopping, true);
+    bell_ring(bells.poller);
+    if (poller->kind == POLLER_PROCESS)
+        bury_process(poller, shared);
+    else
+        pthread_join(poller->thread, NULL);
+    poller->kind = POLLER_NONE;
+}

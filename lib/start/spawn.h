@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Running the udpdk-poller program. */
+#pragma once
+
+#include "lib/start/arguments.h"
+
+#include <sys/types.h>
+
+/*
+ * Starts it with `arguments`, and with `fds` as the descriptors after the lifeline (see
+ * poller/protocol.h). Returns our end of the lifeline, or a negative errno.
+ */
+int spawn_poller(const struct arguments *arguments, const int *fds, int fd_count, bool silent,
+                 pid_t *pid);
+
+/* Waits for it to end, kills it if it does not within a second, and closes the lifeline. */
+void reap_poller(pid_t pid, int *lifeline);

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The library's own threads. */
+#pragma once
+
+#include <pthread.h>
+
+/*
+ * Starts a thread that takes none of the host's signals, and not its real-time policy. Threads and
+ * processes that it starts inherit both. Returns 0 or a negative errno.
+ */
+int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);

@@ -1,0 +1,13 @@
+add_library(udpdk_engine STATIC
+  clock.c drop.c engine.c log.c loop.c packet.c pool.c queue.c runtime.c shared.c turns.c
+  unix_socket.c wake.c
+  net/arp.c net/icmp.c net/input.c net/neighbour.c net/output.c net/reassembly.c net/route.c
+  net/switch.c net/udp.c
+  port/af_packet.c port/af_xdp.c port/device.c port/drivers.c port/kernel.c port/memif.c
+  port/memif_relay.c port/pci.c port/port.c port/watch.c)
+target_link_libraries(udpdk_engine PUBLIC udpdk_wire PkgConfig::DPDK PkgConfig::XDP Threads::Threads)
+
+add_executable(udpdk-poller main.c)
+target_link_libraries(udpdk-poller PRIVATE udpdk_engine)
+set_target_properties(udpdk-poller PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec/udpdk")

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Short names for the weaker memory orders. A plain <stdatomic.h> call in this project is
+ * sequentially consistent on purpose: it is one side of a "store, fence, look again" pair.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)
+#define load_acquire(object) atomic_load_explicit(object, memory_order_acquire)
+#define store_relaxed(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
+#define store_release(object, value) atomic_store_explicit(object, value, memory_order_release)
+
+/* For a counter with one writer at a time, and readers anywhere. */
+static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
+{
+    store_release(counter, load_relaxed(counter) + amount);
+}

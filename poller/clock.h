@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The packet path's time: ticks of the cycle counter, which all cores and processes share. */
+#pragma once
+
+#include <rte_cycles.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+enum { NS_PER_US = 1000, US_PER_MS = 1000 };
+
+extern uint64_t clock_ticks_per_us;
+
+/* Once in each process, after the EAL has started. */
+void clock_calibrate(void);
+
+/* CLOCK_MONOTONIC, for the timeouts that users set: the tick rate is known only to about 0.2%. */
+uint64_t clock_monotonic_ns(void);
+
+struct timespec timespec_from_ns(uint64_t ns);
+
+void sleep_us(uint64_t us);
+
+static inline uint64_t clock_now(void)
+{
+    return rte_rdtsc();
+}
+
+static inline uint64_t ticks_from_us(uint64_t us)
+{
+    return us * clock_ticks_per_us;
+}
+
+static inline uint64_t ticks_from_ms(uint64_t ms)
+{
+    return ticks_from_us(ms * US_PER_MS);
+}
+
+/* Signed, because another thread may have stamped `then` after this one read `now`. */
+static inline bool within_us(uint64_t now, uint64_t then, uint64_t us)
+{
+    return (int64_t)(now - then) < (int64_t)ticks_from_us(us);
+}
+
+static inline bool within_ms(uint64_t now, uint64_t then, uint64_t ms)
+{
+    return within_us(now, then, ms * US_PER_MS);
+}

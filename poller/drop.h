@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Every reason for which a packet is dropped, and the one place that frees it. */
+#pragma once
+
+#include <rte_mbuf.h>
+
+/* The names are public: `udpdk-ctl stats` shows them. */
+#define DROP_REASONS(X)                                                                         \
+    X(FRAME_RUNT, "frame_runt", "shorter than an Ethernet header")                              \
+    X(FRAME_OTHER_HOST, "frame_other_host", "for another MAC address")                          \
+    X(FRAME_VLAN, "frame_vlan", "tagged for a VLAN")                                            \
+    X(FRAME_TYPE, "frame_type", "neither IPv4 nor ARP")                                         \
+    X(ARP_MALFORMED, "arp_malformed", "not a valid ARP request or reply")                       \
+    X(ARP_OTHER_HOST, "arp_other_host", "ARP that concerns neither us nor a neighbour")         \
+    X(ARP_CONFLICT, "arp_conflict", "another station claims our address")                       \
+    X(IP_MALFORMED, "ip_malformed", "wrong IP version or lengths")                              \
+    X(IP_CHECKSUM, "ip_checksum", "wrong IP header checksum")                                   \
+    X(IP_OPTIONS, "ip_options", "malformed IP options, or a source route")                      \
+    X(IP_SOURCE, "ip_source", "a source address that no other host can have")                   \
+    X(IP_OTHER_HOST, "ip_other_host", "for another IP address")                                 \
+    X(IP_PROTOCOL, "ip_protocol", "neither UDP nor ICMP")                                       \
+    X(FRAGMENT_MALFORMED, "fragment_malformed", "a fragment that no datagram can contain")      \
+    X(FRAGMENT_REPEATED, "fragment_repeated", "a copy of a fragment; its datagram is unharmed") \
+    X(FRAGMENT_OVERLAP, "fragment_overlap", "part of a datagram whose fragments conflict")      \
+    X(FRAGMENT_EXPIRED, "fragment_expired", "part of a datagram that never became whole")       \
+    X(FRAGMENT_EVICTED, "fragment_evicted", "pushed out of a full reassembly table")            \
+    X(ICMP_MALFORMED, "icmp_malformed", "too short for ICMP, or a wrong checksum")              \
+    X(ICMP_IGNORED, "icmp_ignored", "ICMP other than an echo request to our own address")       \
+    X(UDP_MALFORMED, "udp_malformed", "wrong UDP length")                                       \
+    X(UDP_CHECKSUM, "udp_checksum", "wrong UDP checksum")                                       \
+    X(NO_SOCKET, "no_socket", "no socket is bound to the port")                                 \
+    X(SOCKET_FULL, "socket_full", "the receive buffer is full: read faster or raise SO_RCVBUF") \
+    X(SOCKET_SHARE, "socket_share", "the socket holds its share of the packet buffers")         \
+    X(SOCKET_CLOSED, "socket_closed", "still queued when its socket was closed")                \
+    X(NO_ROUTE, "no_route", "a reply to a host for which there is no route")                    \
+    X(NEIGHBOUR_SILENT, "neighbour_silent", "the next hop did not answer ARP")                  \
+    X(NEIGHBOUR_BACKLOG, "neighbour_backlog", "too much is already waiting for ARP")            \
+    X(NEIGHBOUR_TABLE, "neighbour_table", "the neighbour table is full")                        \
+    X(LINK_DOWN, "link_down", "the link is down")                                               \
+    X(PORT_FULL, "port_full", "an ARP or ICMP message for which the port had no room")          \
+    X(PORT_REFUSED, "port_refused", "the driver refused the frame")
+
+enum drop_reason {
+#define X(id, name, meaning) DROP_##id,
+    DROP_REASONS(X)
+#undef X
+        DROP_REASON_COUNT
+};
+
+/* Written under the engine's lock. */
+struct drop_counters {
+    uint64_t count[DROP_REASON_COUNT];
+};
+
+/* Counts and frees one packet. */
+void drop(struct drop_counters *counters, enum drop_reason reason, struct rte_mbuf *mbuf)
+    __attribute__((cold));
+
+const char *drop_name(enum drop_reason reason);
+const char *drop_meaning(enum drop_reason reason);

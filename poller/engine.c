@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The step: what the holder of an engine's lock does. */
+#include "poller/engine.h"
+
+#include "poller/net/arp.h"
+#include "poller/net/input.h"
+#include "poller/net/output.h"
+#include "poller/pool.h"
+
+#include <rte_malloc.h>
+#include <rte_random.h>
+
+/* Bounds a step: each sender gets at most this many bursts. */
+enum { TRANSMIT_ROUNDS = 16 };
+
+struct engine *engine_create(struct shared *shared, uint16_t queue)
+{
+    struct engine *engine = rte_zmalloc("udpdk engine", sizeof(*engine), RTE_CACHE_LINE_SIZE);
+
+    if (!engine)
+        return NULL;
+    engine->shared = shared;
+    engine->queue = queue;
+    engine->next_ip_id = (uint16_t)rte_rand();
+    STAILQ_INIT(&engine->senders);
+    reassembly_init(&engine->reassembly, &engine->drops);
+    if (neighbour_table_init(&engine->neighbours, queue) < 0) {
+        rte_free(engine);
+        return NULL;
+    }
+    return engine;
+}
+
+void engine_destroy(struct engine *engine)
+{
+    neighbour_table_release(&engine->neighbours);
+    rte_free(engine);
+}
+
+/* Takes the lowest set bit out of `*bits`, and returns its index. */
+static unsigned take_bit(uint64_t *bits)
+{
+    unsigned index = (unsigned)__builtin_ctzll(*bits);
+
+    *bits &= *bits - 1;
+    return index;
+}
+
+/* Moves the channels that senders have marked onto the list. An idle socket is never visited. */
+static void collect_senders(struct engine *engine)
+{
+    if (load_relaxed(&engine->pending_summary) == 0)
+        return;
+    for (uint64_t words = atomic_exchange(&engine->pending_summary, 0); words;) {
+        unsigned word = take_bit(&words);
+
+        for (uint64_t bits = atomic_exchange(&engine->pending[word], 0); bits;) {
+            struct channel *channel = &engine->shared->channels[word * 64 + take_bit(&bits)];
+
+            if (!channel->is_sender && channel->tx.ring) {
+                channel->is_sender = true;
+                STAILQ_INSERT_TAIL(&engine->senders, channel, next_sender);
+            }
+        }
+    }
+}
+
+/* Sends up to a burst. What the output cannot take yet stays in the ring. Returns the number. */
+static unsigned send_burst(struct engine *engine, struct queue *queue)
+{
+    struct rte_mbuf *burst[BURST];
+    unsigned count = rte_ring_dequeue_burst_start(queue->ring, (void **)burst, BURST, NULL);
+    uint64_t bytes = 0;
+    uint64_t buffers = 0;
+    unsigned sent = 0;
+
+    for (; sent < count; sent++) {
+        uint32_t length = burst[sent]->pkt_len;
+        uint16_t segments = burst[sent]->nb_segs;
+
+        if (!output_datagram(engine, burst[sent]))
+            break;
+        bytes += length;
+        buffers += segments;
+    }
+    rte_ring_dequeue_finish(queue->ring, sent);
+    if (sent > 0) {
+        queue_tally_add(&queue->out, sent, bytes, buffers);
+        engine->wake_bits |= queue->wake_bit;
+    }
+    return sent;
+}
+
+/* Offers each sender a burst. Those that got one go behind those that did not. True if any did. */
+static bool transmit_round(struct engine *engine)
+{
+    struct channel_list waiting = STAILQ_HEAD_INITIALIZER(waiting);
+    struct channel_list served = STAILQ_HEAD_INITIALIZER(served);
+    bool progress = false;
+
+    for (struct channel *channel; (channel = STAILQ_FIRST(&engine->senders)) != NULL;) {
+        bool sent = send_burst(engine, &channel->tx) > 0;
+        struct channel_list *list = sent ? &served : &waiting;
+
+        STAILQ_REMOVE_HEAD(&engine->senders, next_sender);
+        progress |= sent;
+        if (rte_ring_empty(channel->tx.ring))
+            channel->is_sender = false;
+        else
+            STAILQ_INSERT_TAIL(list, channel, next_sender);
+    }
+    STAILQ_CONCAT(&engine->senders, &waiting);
+    STAILQ_CONCAT(&engine->senders, &served);
+    return progress;
+}
+
+static void flush_ports(struct engine *engine)
+{
+    for (unsigned port = 0; port < engine->shared->port_count; port++)
+        if (port_backlog(&engine->ports[port]) > 0)
+            port_flush(engine, port);
+}
+
+void engine_transmit(struct engine *engine)
+{
+    collect_senders(engine);
+    for (unsigned round = 0; round < TRANSMIT_ROUNDS && !STAILQ_EMPTY(&engine->senders); round++)
+        if (!transmit_round(engine))
+            break;
+    flush_ports(engine);
+}
+
+static unsigned receive_from(struct engine *engine, unsigned port, unsigned bursts)
+{
+    struct rte_mbuf *frames[BURST];
+    unsigned total = 0;
+    unsigned count = BURST;
+
+    for (; bursts > 0 && count == BURST; bursts--) {
+        count = port_receive(engine, port, frames);
+        if (count > 0)
+            engine->pool_spare = pool_spare(engine->shared->pool);
+        for (unsigned i = 0; i < count; i++)
+            input_frame(engine, engine->shared->ports[port].interface, frames[i]);
+        total += count;
+    }
+    return total;
+}
+
+static void run_timers(struct engine *engine)
+{
+    engine->timers_ran_at = engine->now;
+    reassembly_expire(&engine->reassembly, engine->now);
+    neighbour_run_timers(engine);
+    for (unsigned port = 0; port < engine->shared->port_count; port++)
+        port_reap(engine, port);
+    flush_ports(engine);
+}
+
+unsigned engine_step(struct engine *engine, unsigned bursts)
+{
+    unsigned received = 0;
+
+    engine_transmit(engine);
+    for (unsigned port = 0; port < engine->shared->port_count; port++)
+        received += receive_from(engine, port, bursts);
+    store_relaxed(&engine->polled_at, engine->now);
+    if (received > 0) {
+        store_relaxed(&engine->traffic_at, engine->now);
+        flush_ports(engine); /* replies, and what an ARP reply has released */
+    }
+    if (unlikely(!within_ms(engine->now, engine->timers_ran_at, TIMER_PERIOD_MS)))
+        run_timers(engine);
+    return received;
+}
+
+bool engine_has_backlog(const struct engine *engine)
+{
+    for (unsigned port = 0; port < engine->shared->port_count; port++)
+        if (port_backlog(&engine->ports[port]) > 0)
+            return true;
+    return !STAILQ_EMPTY(&engine->senders);
+}
+
+void engine_forget_channel(struct engine *engine, struct channel *channel)
+{
+    if (channel->is_sender)
+        STAILQ_REMOVE(&engine->senders, channel, channel, next_sender);
+    channel->is_sender = false;
+}
+
+void engine_set_link(struct engine *engine, unsigned port, bool up)
+{
+    struct port *link = &engine->shared->ports[port];
+
+    link->link = up ? LINK_UP : LINK_DOWN;
+    if (up) {
+        arp_announce(engine, link->interface);
+        neighbour_link_came_up(engine, link->interface);
+    }
+    engine_transmit(engine);
+}

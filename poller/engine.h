@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The packet engine: one step function over shared state, guarded by a try-lock. Whoever would
+ * otherwise wait runs it, be that an application thread or the poller. There is one engine for each
+ * queue pair of the ports.
+ */
+#pragma once
+
+#include "poller/clock.h"
+#include "poller/net/neighbour.h"
+#include "poller/net/reassembly.h"
+#include "poller/shared.h"
+
+enum { PENDING_WORDS = MAX_SOCKETS / 64 };
+
+struct engine {
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t lock;
+    _Atomic uint32_t lock_wanted; /* threads in engine_lock(), to whom polling gives way */
+    _Atomic bool unfinished;      /* the last holder left datagrams that could not go out yet */
+
+    /* Times, by which callers and the poller decide who polls. */
+    _Atomic uint64_t polled_at;
+    _Atomic uint64_t caller_polled_at; /* zero once that caller has gone to sleep */
+    _Atomic uint64_t traffic_at;       /* a packet came, or a caller began to wait for one */
+    _Atomic uint64_t deferred_at;      /* a sender left a datagram for later */
+
+    /* When the poller will look next. Zero while it is awake. */
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t poller_due;
+    _Atomic bool poller_watches; /* a packet will wake it sooner */
+
+    /* A bit for each channel with new datagrams to send, and one for each word that has any. */
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t pending_summary;
+    _Atomic uint64_t pending[PENDING_WORDS];
+
+    /* All below is the lock holder's. */
+    alignas(RTE_CACHE_LINE_SIZE) struct shared *shared;
+    uint16_t queue;
+    uint16_t next_ip_id;
+    unsigned holder_lcore; /* to be restored on unlocking */
+    unsigned pool_spare;   /* as of the burst at hand */
+    uint32_t wake_bits;    /* to be woken on unlocking */
+    uint64_t now;
+    uint64_t timers_ran_at;
+    struct channel_list senders;
+    struct drop_counters drops;
+    struct port_queue ports[MAX_PORTS];
+    struct neighbour_table neighbours;
+    struct reassembly reassembly;
+};
+
+/* NULL if memory is short. */
+struct engine *engine_create(struct shared *shared, uint16_t queue);
+void engine_destroy(struct engine *engine);
+
+/* ---- With the lock held (engine.c). Time is `engine->now`. ---- */
+
+/* Sends what the sockets have queued, as far as the ports take it. */
+void engine_transmit(struct engine *engine);
+
+/* Sends, receives up to `bursts` bursts from each port, and runs the timers. Returns the frames. */
+unsigned engine_step(struct engine *engine, unsigned bursts);
+
+/* Whether datagrams wait for room in a port. */
+bool engine_has_backlog(const struct engine *engine);
+
+/* Takes a closed channel with an empty TX ring off the engine's lists. */
+void engine_forget_channel(struct engine *engine, struct channel *channel);
+
+/* Records a link's new state: announces us on it, or drops what was waiting for it. */
+void engine_set_link(struct engine *engine, unsigned port, bool up);
+
+/* ---- Without the lock (turns.c). ---- */
+
+/* Marks locks taken by this process as the poller process's. */
+void engine_lock_as_poller(void);
+bool engine_locked_by_poller(const struct engine *engine);
+
+bool engine_try_lock(struct engine *engine, uint64_t now);
+
+/* Waits for the lock; not for the packet path. False if the instance has failed. */
+bool engine_lock(struct engine *engine);
+
+/* Also wakes whom the holder's work concerns, and sends what others queued meanwhile. */
+void engine_unlock(struct engine *engine);
+
+/* Runs a step unless somebody else has the engine. Returns the frames received, or -EBUSY. */
+int engine_try_step(struct engine *engine, uint64_t now, unsigned bursts);
+
+/* Tells the engine of datagrams that were just pushed on a channel's TX ring. */
+void engine_mark_pending(struct engine *engine, const struct channel *channel);
+
+/* Sends what is pending, or has the lock's holder do so when it unlocks. Never waits. */
+void engine_flush(struct engine *engine, uint64_t now);
+
+/* Makes sure that the poller looks at the engine within SEND_DEADLINE_US. */
+void engine_need_poller(struct engine *engine, uint64_t now);
+
+static inline bool engine_has_unsent(const struct engine *engine)
+{
+    return atomic_load(&engine->pending_summary) != 0 || atomic_load(&engine->unfinished);
+}
+
+/* Whether an application thread has polled so lately that it will probably do so again. */
+static inline bool engine_caller_is_polling(const struct engine *engine, uint64_t now)
+{
+    enum { LATELY_US = 50 };
+
+    return within_us(now, load_relaxed(&engine->caller_polled_at), LATELY_US);
+}

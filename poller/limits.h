@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sizes and times that more than one file depends on. docs/architecture.md explains them. */
+#pragma once
+
+enum {
+    MAX_PORTS = 4,
+    MAX_INTERFACES = MAX_PORTS,
+    MAX_INTERFACE_ADDRESSES = 2,
+    MAX_ENGINES = 1,
+    MAX_SOCKETS = 4096,
+
+    MIN_MTU = 576,
+    DEFAULT_MTU = 1500,
+    MAX_MTU = 9216,
+
+    BURST = 32,
+
+    /* The longest that a queued datagram waits for the poller to send it. */
+    SEND_DEADLINE_US = 200,
+    /* How often neighbours, fragments and links are looked after. */
+    TIMER_PERIOD_MS = 100,
+};

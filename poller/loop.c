@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/loop.h"
+
+#include "poller/port/watch.h"
+
+#include <pthread.h>
+#include <rte_pause.h>
+#include <sched.h>
+#include <sys/prctl.h>
+
+enum {
+    POLLER_BURSTS = 4,
+    /* Between looks at a port that cannot wake us: a quarter of the time it has been quiet. */
+    BACK_OFF_MIN_US = 50,
+    BACK_OFF_MAX_US = 1000,
+    /* Between checks that the caller which has the ports is still there. */
+    STAND_BY_US = 1000,
+    /* The same for a poller that never sleeps. Each check costs the caller a cache miss. */
+    SPINNING_STAND_BY_US = 10,
+    /* After a deferred send more will follow, and to keep looking is cheaper than to be rung. */
+    STREAM_US = 1000,
+};
+
+/* What the poller found at its last look. */
+enum turn {
+    TURN_QUIET,  /* it polled, and nothing more is coming */
+    TURN_MISSED, /* somebody held the lock */
+    TURN_CALLER, /* a caller is polling */
+};
+
+static bool stopping(const struct engine *engine)
+{
+    return load_relaxed(&engine->shared->stopping);
+}
+
+/* Polls for as long as packets keep coming and no caller takes over. */
+static enum turn take_turn(struct engine *engine)
+{
+    uint64_t received_at = 0;
+
+    for (uint64_t now = clock_now(); !stopping(engine); now = clock_now()) {
+        if (engine_caller_is_polling(engine, now)) {
+            if (engine_has_unsent(engine))
+                engine_flush(engine, now);
+            return TURN_CALLER;
+        }
+
+        int received = engine_try_step(engine, now, POLLER_BURSTS);
+
+        if (received < 0)
+            return TURN_MISSED;
+        if (received > 0)
+            received_at = now;
+        else if (!within_us(now, received_at, engine->shared->spin_us))
+            break;
+        /* The thread that these packets are for may be waiting for this very core. */
+        if (!engine->shared->poller_spins)
+            sched_yield();
+    }
+    return TURN_QUIET;
+}
+
+static uint64_t back_off_us(const struct engine *engine, uint64_t now)
+{
+    uint64_t traffic_at = load_relaxed(&engine->traffic_at);
+    uint64_t quiet_us = now > traffic_at ? (now - traffic_at) / clock_ticks_per_us : 0;
+
+    return RTE_MIN(RTE_MAX(quiet_us / 4, (uint64_t)BACK_OFF_MIN_US), (uint64_t)BACK_OFF_MAX_US);
+}
+
+/* The longest sleep that receiving allows. */
+static uint64_t receive_limit_us(const struct engine *engine, enum turn turn, bool watching,
+                                 uint64_t now)
+{
+    const struct sleepers *sleepers = &engine->shared->sleepers;
+
+    if (turn == TURN_MISSED)
+        return SEND_DEADLINE_US;
+    if (watching)
+        return watch_is_reliable(engine->shared) ? TIMER_PERIOD_MS * US_PER_MS : BACK_OFF_MAX_US;
+    if (turn == TURN_CALLER || load_relaxed(&sleepers->watcher_bit) != 0)
+        return STAND_BY_US;
+    return back_off_us(engine, now);
+}
+
+/* Whether somebody has relied, or is about to rely, on engine_need_poller(). */
+static bool needed_soon(const struct engine *engine, enum turn turn, uint64_t now)
+{
+    return engine_has_unsent(engine) ||
+           within_us(now, load_relaxed(&engine->deferred_at), STREAM_US) ||
+           (turn == TURN_CALLER && sleepers_unattended(&engine->shared->sleepers));
+}
+
+static void rest(struct engine *engine, enum turn turn)
+{
+    uint64_t now = clock_now();
+    bool watching = turn == TURN_QUIET && watch_is_possible(engine->shared) &&
+                    load_relaxed(&engine->shared->sleepers.watcher_bit) == 0;
+    uint64_t us = receive_limit_us(engine, turn, watching, now);
+
+    store_relaxed(&engine->poller_watches, watching);
+    atomic_store(&engine->poller_due, now + ticks_from_us(us));
+    if (us > SEND_DEADLINE_US && needed_soon(engine, turn, now)) {
+        us = SEND_DEADLINE_US;
+        atomic_store(&engine->poller_due, now + ticks_from_us(us));
+    }
+    watch_sleep(engine, watching, bells.poller, us * NS_PER_US);
+    atomic_store(&engine->poller_due, 0);
+    store_relaxed(&engine->poller_watches, false);
+}
+
+static void spin_aside(void)
+{
+    for (uint64_t start = clock_now(); within_us(clock_now(), start, SPINNING_STAND_BY_US);)
+        rte_pause();
+}
+
+void poller_run(struct engine *engine)
+{
+    const struct shared *shared = engine->shared;
+
+    pthread_setname_np(pthread_self(), "udpdk-poller");
+    prctl(PR_SET_TIMERSLACK, NS_PER_US); /* the default adds 50 us to every sleep */
+    if (shared->poller_core >= 0) {
+        cpu_set_t core;
+
+        CPU_ZERO(&core);
+        CPU_SET(shared->poller_core, &core);
+        sched_setaffinity(0, sizeof(core), &core);
+    }
+    while (!stopping(engine)) {
+        enum turn turn = take_turn(engine);
+
+        if (!shared->poller_spins)
+            rest(engine, turn);
+        else if (turn != TURN_QUIET)
+            spin_aside();
+    }
+}

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* udpdk-poller: the poller as a DPDK secondary process. The library starts it; see protocol.h. */
+#include "poller/log.h"
+#include "poller/loop.h"
+#include "poller/pool.h"
+#include "poller/protocol.h"
+#include "poller/runtime.h"
+
+#include <pthread.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static struct runtime runtime = {.lock = POLLER_FD_FOLDER_LOCK};
+static struct shared *shared;
+
+static void tell(const char *text)
+{
+    send(POLLER_FD_LIFELINE, text, strlen(text), MSG_NOSIGNAL);
+}
+
+/* Not rte_eal_cleanup(): in a secondary process it would close the application's ports. */
+static _Noreturn void give_up(const char *reason)
+{
+    tell(reason);
+    _exit(EXIT_FAILURE);
+}
+
+/* A memif port maps or unmaps its rings in this process when it is asked for its link. */
+static void sync_links(void)
+{
+    for (unsigned i = 0; i < shared->port_count; i++) {
+        struct rte_eth_link link;
+
+        if (rte_eth_link_get_nowait(shared->ports[i].id, &link) < 0)
+            continue;
+    }
+}
+
+/* Runs from before the EAL starts, which would wait for seconds on a dead application. */
+static void *follow_application(void *unused)
+{
+    char request;
+
+    (void)unused;
+    while (recv(POLLER_FD_LIFELINE, &request, sizeof(request), 0) > 0) {
+        sync_links();
+        tell(POLLER_OK);
+    }
+    runtime_release(&runtime);
+    _exit(EXIT_SUCCESS);
+}
+
+static void check_attachment(void)
+{
+    if (!rte_mem_virt2memseg(shared, NULL) || shared->layout != shared_layout())
+        give_up("udpdk-poller is from another build than the library");
+    if (!pool_usable_here(shared->pool))
+        give_up("the application loads DPDK's mempool drivers in an order of its own");
+    for (unsigned i = 0; i < shared->port_count; i++)
+        if (!rte_eth_dev_is_valid_port(shared->ports[i].id))
+            give_up("the driver does not attach to its port in a secondary process");
+}
+
+static _Noreturn void attach(const char *folder, const char *address, int argc, char **argv)
+{
+    pthread_t follower;
+
+    snprintf(runtime.folder, sizeof(runtime.folder), "%s", folder);
+    snprintf(runtime.name, sizeof(runtime.name), "%s", basename(folder));
+    if (sscanf(address, "%p", (void **)&shared) != 1 ||
+        pthread_create(&follower, NULL, follow_application, NULL) != 0)
+        give_up("udpdk-poller cannot follow its application");
+    if (rte_eal_init(argc, argv) < 0)
+        give_up(log_cause(rte_errno));
+
+    RTE_PER_LCORE(_lcore_id) = LCORE_ID_ANY; /* see engine_try_lock() */
+    check_attachment();
+    clock_calibrate();
+    bells = (struct bells){.poller = POLLER_FD_OWN_BELL, .watcher = POLLER_FD_WATCHER_BELL};
+    engine_lock_as_poller();
+    tell(POLLER_OK);
+    poller_run(shared->engines[0]);
+    _exit(EXIT_SUCCESS);
+}
+
+static void reject_arguments(const char *program)
+{
+    (void)program;
+    give_up(log_cause(EINVAL));
+}
+
+/* The library adds a driver that does not exist, which ends the EAL just after the parsing. */
+static _Noreturn void check(int argc, char **argv)
+{
+    rte_set_application_usage_hook(reject_arguments);
+    rte_eal_init(argc, argv);
+    tell(POLLER_OK);
+    _exit(EXIT_SUCCESS);
+}
+
+int main(int argc, char **argv)
+{
+    log_capture_dpdk();
+    if (argc > 4 && strcmp(argv[1], POLLER_ATTACH) == 0)
+        attach(argv[2], argv[3], argc - 4, argv + 4);
+    if (argc > 2 && strcmp(argv[1], POLLER_CHECK) == 0)
+        check(argc - 2, argv + 2);
+    fputs("udpdk-poller is started by libudpdk, and is of no use on its own.\n", stderr);
+    return 2;
+}

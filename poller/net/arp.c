@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/net/arp.h"
+
+#include "poller/net/output.h"
+#include "wire/arp.h"
+
+/* Sends `message` in `mbuf`, whatever that held before. */
+static void send_in(struct engine *engine, const struct interface *interface,
+                    const struct arp_message *message, struct rte_mbuf *mbuf)
+{
+    struct mac_address to = message->operation == ARP_REPLY ? message->target_mac : MAC_BROADCAST;
+
+    packet_truncate(mbuf, 0);
+    rte_pktmbuf_reset(mbuf);
+    arp_write(rte_pktmbuf_append(mbuf, ARP_LENGTH), message);
+    output_frame(interface, &to, ETHER_TYPE_ARP, mbuf);
+    if (port_backlog(&engine->ports[interface->port]) < PORT_BACKLOG_FOR_ARP)
+        port_send(engine, interface->port, mbuf);
+    else
+        drop(&engine->drops, DROP_PORT_FULL, mbuf);
+}
+
+static void ask(struct engine *engine, const struct interface *interface,
+                const struct ip_address *sender, const struct ip_address *target)
+{
+    struct arp_message request = {
+        .operation = ARP_REQUEST,
+        .sender_mac = interface->mac,
+        .sender = *sender,
+        .target = *target,
+    };
+    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(engine->shared->pool);
+
+    /* Without a buffer this is as a request that was lost: the timers ask again. */
+    if (mbuf)
+        send_in(engine, interface, &request, mbuf);
+}
+
+void arp_request(struct engine *engine, uint8_t interface, const struct ip_address *target)
+{
+    const struct interface *link = &engine->shared->interfaces.entries[interface];
+
+    ask(engine, link, &link->addresses[0].address, target);
+}
+
+void arp_announce(struct engine *engine, uint8_t interface)
+{
+    const struct interface *link = &engine->shared->interfaces.entries[interface];
+
+    for (unsigned i = 0; i < link->address_count; i++)
+        ask(engine, link, &link->addresses[i].address, &link->addresses[i].address);
+}
+
+static void answer(struct engine *engine, const struct interface *interface,
+                   const struct arp_message *request, struct rte_mbuf *mbuf)
+{
+    struct arp_message reply = {
+        .operation = ARP_REPLY,
+        .sender_mac = interface->mac,
+        .sender = request->target,
+        .target_mac = request->sender_mac,
+        .target = request->sender,
+    };
+
+    send_in(engine, interface, &reply, mbuf);
+}
+
+void arp_input(struct engine *engine, uint8_t interface, struct rte_mbuf *mbuf)
+{
+    const struct interface *link = &engine->shared->interfaces.entries[interface];
+    struct arp_message message;
+
+    if (!arp_parse(rte_pktmbuf_mtod(mbuf, void *), mbuf->data_len, &message)) {
+        drop(&engine->drops, DROP_ARP_MALFORMED, mbuf);
+        return;
+    }
+    if (interface_has_address(link, &message.sender)) {
+        bool is_echo = mac_equal(&message.sender_mac, &link->mac);
+
+        drop(&engine->drops, is_echo ? DROP_ARP_OTHER_HOST : DROP_ARP_CONFLICT, mbuf);
+        return;
+    }
+
+    /* RFC 826: any message updates a known sender, and one that asks for us adds it. */
+    bool for_us = interface_has_address(link, &message.target);
+    bool asks_us = for_us && message.operation == ARP_REQUEST;
+    bool learnt = ip_is_host(&message.sender) &&
+                  neighbour_learn(engine, interface, &message.sender, &message.sender_mac, asks_us);
+
+    if (asks_us)
+        answer(engine, link, &message, mbuf);
+    else if (learnt)
+        rte_pktmbuf_free(mbuf);
+    else
+        drop(&engine->drops, DROP_ARP_OTHER_HOST, mbuf);
+}

@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/net/neighbour.h"
+
+#include "poller/engine.h"
+#include "poller/net/arp.h"
+#include "wire/ether.h"
+
+#include <rte_errno.h>
+#include <rte_hash.h>
+#include <rte_jhash.h>
+#include <rte_random.h>
+
+int neighbour_table_init(struct neighbour_table *table, unsigned id)
+{
+    char name[RTE_HASH_NAMESIZE];
+
+    snprintf(name, sizeof(name), "udpdk neighbours %u", id);
+    table->seed = (uint32_t)rte_rand();
+    table->last_used = &table->entries[0];
+    table->index = rte_hash_create(&(struct rte_hash_parameters){
+        .name = name,
+        .entries = MAX_NEIGHBOURS,
+        .key_len = sizeof(struct neighbour_key),
+        .socket_id = SOCKET_ID_ANY,
+        .extra_flag = RTE_HASH_EXTRA_FLAGS_EXT_TABLE,
+    });
+    return table->index ? 0 : -rte_errno;
+}
+
+void neighbour_table_release(struct neighbour_table *table)
+{
+    rte_hash_free(table->index);
+}
+
+/* For rte_hash's _with_hash calls: its own hash function's address holds in one process only. */
+static uint32_t hash(const struct neighbour_table *table, const struct neighbour_key *key)
+{
+    return rte_jhash_3words(key->address.words[3], key->address.words[2], (uint32_t)key->interface,
+                            table->seed);
+}
+
+static struct neighbour *find(struct neighbour_table *table, const struct neighbour_key *key)
+{
+    int32_t position = rte_hash_lookup_with_hash(table->index, key, hash(table, key));
+
+    return position >= 0 ? &table->entries[position] : NULL;
+}
+
+static void forget(struct neighbour_table *table, struct neighbour *neighbour)
+{
+    rte_hash_del_key_with_hash(table->index, &neighbour->key, hash(table, &neighbour->key));
+    neighbour->in_use = false;
+}
+
+/* Makes room by forgetting the entry that was used longest ago, of those that hold no frames. */
+static void evict(struct neighbour_table *table)
+{
+    struct neighbour *oldest = NULL;
+
+    for (unsigned i = 0; i < table->high_water; i++) {
+        struct neighbour *neighbour = &table->entries[i];
+
+        if (neighbour->in_use && neighbour->held.count == 0 &&
+            (!oldest || neighbour->used_at < oldest->used_at))
+            oldest = neighbour;
+    }
+    if (oldest)
+        forget(table, oldest);
+}
+
+static struct neighbour *add(struct neighbour_table *table, const struct neighbour_key *key)
+{
+    int32_t position = rte_hash_add_key_with_hash(table->index, key, hash(table, key));
+
+    if (position < 0)
+        return NULL;
+    table->entries[position] = (struct neighbour){.key = *key, .in_use = true};
+    table->high_water = RTE_MAX(table->high_water, (unsigned)position + 1);
+    return &table->entries[position];
+}
+
+static void probe(struct engine *engine, struct neighbour *neighbour)
+{
+    neighbour->probes++;
+    neighbour->probed_at = engine->now;
+    arp_request(engine, (uint8_t)neighbour->key.interface, &neighbour->key.address);
+}
+
+static struct neighbour *find_or_make_room(struct neighbour_table *table,
+                                           const struct neighbour_key *key)
+{
+    struct neighbour *neighbour = find(table, key);
+
+    if (!neighbour)
+        neighbour = add(table, key);
+    if (!neighbour) {
+        evict(table);
+        neighbour = add(table, key);
+    }
+    return neighbour;
+}
+
+struct neighbour *neighbour_use(struct engine *engine, uint8_t interface,
+                                const struct ip_address *address)
+{
+    struct neighbour_table *table = &engine->neighbours;
+    struct neighbour *neighbour = table->last_used;
+
+    if (unlikely(!neighbour->in_use || neighbour->key.interface != interface ||
+                 !ip_equal(&neighbour->key.address, address))) {
+        neighbour = find_or_make_room(table, &(struct neighbour_key){*address, interface});
+        if (!neighbour)
+            return NULL;
+        table->last_used = neighbour;
+    }
+    neighbour->used_at = engine->now;
+
+    /* A stale address stays in use while it is checked, so that ageing delays no datagram. */
+    bool trusted = neighbour->resolved &&
+                   within_ms(engine->now, neighbour->confirmed_at, NEIGHBOUR_REACHABLE_MS);
+
+    if (unlikely(!trusted && neighbour->probes == 0))
+        probe(engine, neighbour);
+    return neighbour;
+}
+
+enum hold_verdict neighbour_may_hold(const struct engine *engine, const struct neighbour *neighbour)
+{
+    /* Half is kept for first datagrams, which dead peers' backlogs must not crowd out. */
+    unsigned limit = neighbour->held.count == 0 ? NEIGHBOURS_MAX_HELD : NEIGHBOURS_MAX_HELD / 2;
+
+    if (neighbour->held.count < NEIGHBOUR_MAX_HELD && engine->neighbours.held < limit)
+        return HOLD_NOW;
+
+    /*
+     * An answer is probably on its way, so hold the sender back rather than lose its burst. But not
+     * for long, nor twice: the same socket may be serving peers that are alive.
+     */
+    bool hopeful = !neighbour->was_silent && neighbour->probes == 1 &&
+                   within_ms(engine->now, neighbour->probed_at, NEIGHBOUR_PATIENCE_MS);
+
+    return hopeful ? HOLD_LATER : HOLD_NEVER;
+}
+
+void neighbour_hold(struct engine *engine, struct neighbour *neighbour, struct rte_mbuf *frame)
+{
+    packet_list_insert(&neighbour->held, neighbour->held.tail, frame);
+    engine->neighbours.held++;
+}
+
+bool neighbour_learn(struct engine *engine, uint8_t interface, const struct ip_address *address,
+                     const struct mac_address *mac, bool create)
+{
+    struct neighbour_key key = {*address, interface};
+    struct neighbour *neighbour = find(&engine->neighbours, &key);
+
+    /* Those who merely ask for us push nobody out of a full table. */
+    if (!neighbour && create)
+        neighbour = add(&engine->neighbours, &key);
+    if (!neighbour)
+        return false;
+
+    neighbour->mac = *mac;
+    neighbour->resolved = true;
+    neighbour->was_silent = false;
+    neighbour->probes = 0;
+    neighbour->confirmed_at = engine->now;
+
+    engine->neighbours.held -= neighbour->held.count;
+    for (struct rte_mbuf *frame; (frame = packet_list_pop(&neighbour->held)) != NULL;) {
+        rte_pktmbuf_mtod(frame, struct ethernet_header *)->destination = *mac;
+        port_send(engine, engine->shared->interfaces.entries[interface].port, frame);
+    }
+    return true;
+}
+
+static void give_up(struct engine *engine, struct neighbour *neighbour)
+{
+    engine->neighbours.held -= neighbour->held.count;
+    packet_list_drop(&neighbour->held, &engine->drops, DROP_NEIGHBOUR_SILENT);
+    neighbour->resolved = false;
+    neighbour->was_silent = true;
+    neighbour->probes = 0;
+}
+
+static void age(struct engine *engine, struct neighbour *neighbour)
+{
+    if (neighbour->probes == 0) {
+        uint64_t touched_at = RTE_MAX(neighbour->used_at, neighbour->confirmed_at);
+
+        if (!within_ms(engine->now, touched_at, NEIGHBOUR_FORGET_MS))
+            forget(&engine->neighbours, neighbour);
+    } else if (!within_ms(engine->now, neighbour->probed_at, NEIGHBOUR_PROBE_INTERVAL_MS)) {
+        if (neighbour->probes < NEIGHBOUR_PROBES)
+            probe(engine, neighbour);
+        else
+            give_up(engine, neighbour);
+    }
+}
+
+void neighbour_run_timers(struct engine *engine)
+{
+    for (unsigned i = 0; i < engine->neighbours.high_water; i++)
+        if (engine->neighbours.entries[i].in_use)
+            age(engine, &engine->neighbours.entries[i]);
+}
+
+void neighbour_link_came_up(struct engine *engine, uint8_t interface)
+{
+    for (unsigned i = 0; i < engine->neighbours.high_water; i++) {
+        struct neighbour *neighbour = &engine->neighbours.entries[i];
+
+        if (!neighbour->in_use || neighbour->key.interface != interface)
+            continue;
+        if (neighbour->held.count > 0) {
+            neighbour->probes = 0;
+            probe(engine, neighbour);
+        } else {
+            forget(&engine->neighbours, neighbour);
+        }
+    }
+}

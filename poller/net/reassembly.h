@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * IP reassembly.
+ *
+ * rte_ip_frag's table cannot do this for a Linux peer: it stops at 8 fragments, and one repeated
+ * fragment loses the datagram (tests/unit/reassembly_test.c shows both). To shield it from either
+ * one must know every fragment's place, and then all that is left to do is to chain them.
+ */
+#pragma once
+
+#include "poller/packet.h"
+
+#include <sys/queue.h>
+
+enum {
+    REASSEMBLY_MAX_DATAGRAMS = 128,
+    REASSEMBLY_MAX_BUFFERS = 2048,
+    REASSEMBLY_TIMEOUT_MS = 3000,
+};
+
+/* A datagram of which some fragments have come. The addresses and protocol are in those. */
+struct partial_datagram {
+    TAILQ_ENTRY(partial_datagram) link;
+    struct packet_list fragments; /* by offset; none overlap */
+    uint64_t started_at;
+    uint32_t id;
+    uint32_t bytes;  /* in the fragments */
+    uint32_t length; /* of the whole; zero until the last fragment has come */
+};
+
+TAILQ_HEAD(partial_list, partial_datagram);
+
+struct reassembly {
+    struct partial_list active; /* oldest first */
+    struct partial_list unused;
+    unsigned buffers;
+    struct drop_counters *drops;
+    struct partial_datagram slots[REASSEMBLY_MAX_DATAGRAMS];
+};
+
+void reassembly_init(struct reassembly *table, struct drop_counters *drops);
+
+/*
+ * Takes a fragment's payload, whose struct packet has addresses, protocol and offset filled in.
+ * Returns the whole datagram's payload as a chain once this completes it, else NULL.
+ */
+struct rte_mbuf *reassembly_add(struct reassembly *table, struct rte_mbuf *fragment, uint32_t id,
+                                bool is_last, uint64_t now);
+
+void reassembly_expire(struct reassembly *table, uint64_t now);

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The packet buffers, and how many of them each kind of user may take. */
+#pragma once
+
+#include <rte_mbuf.h>
+#include <stdbool.h>
+
+/* Buffers on top of those that the devices keep in their rings. */
+enum { POOL_SHARED_BUFFERS = 12288 };
+
+/*
+ * Each kind of user leaves this many buffers free, and as many again as it already holds. So the
+ * greedy meet their limit first, and the last buffers are kept for the devices and ARP.
+ */
+enum pool_floor {
+    POOL_FLOOR_ACTIVE = 512,   /* a socket that is being read; a sender with nothing queued */
+    POOL_FLOOR_EMPTY = 1536,   /* the first datagram for a socket that is not being read */
+    POOL_FLOOR_BACKLOG = 2560, /* any other datagram for a socket, or from one */
+};
+
+struct pool_layout {
+    unsigned count;
+    uint16_t frame_room; /* bytes after the headroom */
+    bool gapless;        /* one run of buffers, with no padding at page boundaries; not for DMA */
+};
+
+size_t pool_bytes(const struct pool_layout *layout);
+
+/* NULL, with rte_errno set, on failure. */
+struct rte_mempool *pool_create(const struct pool_layout *layout);
+
+/* Whether this process numbers the mempool drivers as the pool's creator did. */
+bool pool_usable_here(const struct rte_mempool *pool);
+
+/* Free buffers outside all caches: a cheap lower bound. */
+static inline unsigned pool_spare(const struct rte_mempool *pool)
+{
+    return rte_mempool_get_ops(pool->ops_index)->get_count(pool);
+}
+
+static inline bool pool_allows(unsigned spare, uint64_t held, enum pool_floor floor)
+{
+    return spare >= floor + held;
+}

@@ -1,0 +1,291 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/port/device.h"
+
+#include <rte_dev.h>
+#include <rte_ethdev.h>
+#include <rte_kvargs.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+enum {
+    /* Header, two VLAN tags and the frame check sequence. */
+    FRAME_OVERHEAD = RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN,
+    /* Many NICs round their buffers down to this. */
+    NIC_BUFFER_UNIT = 1024,
+};
+
+bool devargs_get(const char *devargs, const char *key, char *value, size_t size)
+{
+    const char *comma = strchr(devargs, ',');
+    struct rte_kvargs *arguments = comma ? rte_kvargs_parse(comma + 1, NULL) : NULL;
+    const char *found = rte_kvargs_get(arguments, key);
+    bool copied = found && (size_t)snprintf(value, size, "%s", found) < size;
+
+    rte_kvargs_free(arguments);
+    return copied;
+}
+
+int device_prepare(struct device *device, unsigned index, const struct port_settings *settings,
+                   const char *private_dir, struct problem *problem)
+{
+    const struct driver *driver = driver_for(settings->device);
+    size_t scheme = driver->scheme ? strlen(driver->scheme) : 0;
+    unsigned mtu = settings->mtu ? settings->mtu : DEFAULT_MTU;
+
+    *device = (struct device){
+        .settings = settings,
+        .driver = driver,
+        .index = index,
+        .private_dir = private_dir,
+        .mtu = (uint16_t)mtu,
+        .frame_room = (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(mtu + FRAME_OVERHEAD, NIC_BUFFER_UNIT),
+                                        (unsigned)RTE_MBUF_DEFAULT_DATAROOM),
+        .kernel = {.control = -1, .promiscuity = -1, .socket = -1},
+    };
+    if (scheme && strncasecmp(settings->device, driver->scheme, scheme) == 0)
+        device->target = settings->device + scheme + strspn(settings->device + scheme, " ");
+    snprintf(device->devargs, sizeof(device->devargs), "%s", settings->device);
+    problem->port = index;
+    return driver->prepare ? driver->prepare(device, problem) : 0;
+}
+
+static int refused(const struct device *device, const char *step, int result,
+                   struct problem *problem)
+{
+    int error = result < -1 ? -result : ENODEV; /* some drivers return just -1 */
+
+    return PROBLEM(problem, error, "device", "DPDK cannot %s it (%s); %s", step, log_cause(error),
+                   device->driver->failure_hint);
+}
+
+static bool find_port(const struct device *device, uint16_t *id)
+{
+    char name[DEVICE_TEXT_SIZE];
+
+    if (device->devargs[0] == '\0') {
+        *id = rte_eth_find_next(0);
+        return *id < RTE_MAX_ETHPORTS;
+    }
+    snprintf(name, sizeof(name), "%.*s", (int)strcspn(device->devargs, ","), device->devargs);
+    if (rte_eth_dev_get_port_by_name(name, id) == 0)
+        return true;
+
+    /* Some drivers name their ports differently from their device. */
+    RTE_ETH_FOREACH_DEV (*id) {
+        struct rte_eth_dev_info info;
+
+        if (rte_eth_dev_info_get(*id, &info) == 0 && strcmp(rte_dev_name(info.device), name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int probe(struct device *device, struct rte_eth_dev_info *info, struct problem *problem)
+{
+    uint16_t *id = &device->port->id;
+    bool present = find_port(device, id);
+
+    if (!present && device->devargs[0] == '\0')
+        return PROBLEM(problem, ENODEV, "device",
+                       "DPDK found no port; bind a NIC to vfio-pci, or add a line such as "
+                       "\"device = xdp:eth1\"");
+
+    int result = present ? 0 : rte_dev_probe(device->devargs);
+
+    if (result == 0)
+        result = find_port(device, id) ? rte_eth_dev_info_get(*id, info) : -ENODEV;
+    if (result < 0)
+        return refused(device, "open", result, problem);
+    device->opened = true;
+    device->probed = present ? NULL : info->device;
+    return 0;
+}
+
+static int check_mtu(const struct device *device, const struct rte_eth_dev_info *info,
+                     struct problem *problem)
+{
+    unsigned limit = info->max_mtu != UINT16_MAX
+                         ? info->max_mtu
+                         : info->max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN;
+
+    if (device->driver->own_mtu_limit || device->mtu <= limit)
+        return 0;
+    return PROBLEM(problem, EINVAL, "mtu", "the device's limit is %u; set mtu to that or less",
+                   limit);
+}
+
+/* The checksum offloads that the device offers, and the MTU. */
+static struct rte_eth_conf make_conf(const struct device *device,
+                                     const struct rte_eth_dev_info *info)
+{
+    /* A small MTU limits what we send, not what we accept. */
+    bool jumbo = device->mtu > RTE_ETHER_MTU && !device->driver->own_mtu_limit;
+
+    return (struct rte_eth_conf){
+        .rxmode.mtu = jumbo ? device->mtu : RTE_ETHER_MTU,
+        .rxmode.offloads =
+            info->rx_offload_capa & (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM),
+        .txmode.offloads =
+            info->tx_offload_capa & (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM),
+        .intr_conf.rxq = device->driver->try_interrupt,
+    };
+}
+
+static int start(const struct device *device, const struct rte_eth_conf *conf,
+                 struct rte_mempool *pool)
+{
+    uint16_t id = device->port->id;
+    uint16_t rx_size = device->driver->descriptors;
+    uint16_t tx_size = device->driver->descriptors;
+    unsigned node = (unsigned)rte_eth_dev_socket_id(id);
+    int result = rte_eth_dev_configure(id, MAX_ENGINES, MAX_ENGINES, conf);
+
+    if (result == 0)
+        result = rte_eth_dev_adjust_nb_rx_tx_desc(id, &rx_size, &tx_size);
+    for (uint16_t queue = 0; queue < MAX_ENGINES && result == 0; queue++) {
+        result = rte_eth_rx_queue_setup(id, queue, rx_size, node, NULL, pool);
+        if (result == 0)
+            result = rte_eth_tx_queue_setup(id, queue, tx_size, node, NULL);
+    }
+    /* Starting applies DPDK's idea of this flag to the kernel's interface. */
+    if (result == 0 && device->kernel.was_promiscuous)
+        result = rte_eth_promiscuous_enable(id);
+    return result == 0 ? rte_eth_dev_start(id) : result;
+}
+
+static void listen_for_interrupts(struct port *port)
+{
+    int set = epoll_create1(EPOLL_CLOEXEC);
+
+    if (set < 0)
+        return;
+    if (rte_eth_dev_rx_intr_ctl_q(port->id, 0, set, RTE_INTR_EVENT_ADD, NULL) == 0) {
+        port->signal = SIGNAL_INTERRUPT;
+        port->signal_fd = set;
+    } else {
+        close(set);
+    }
+}
+
+static int choose_mac(const struct device *device, struct mac_address *mac, struct problem *problem)
+{
+    uint16_t id = device->port->id;
+    struct rte_ether_addr address;
+    int result = rte_eth_macaddr_get(id, &address);
+
+    if (result < 0)
+        return refused(device, "read the address of", result, problem);
+    memcpy(mac, &address, sizeof(*mac));
+    if (!mac_is_station(&device->settings->mac) || mac_equal(mac, &device->settings->mac))
+        return 0;
+
+    *mac = device->settings->mac;
+    memcpy(&address, mac, sizeof(address));
+    /* A kernel interface keeps its own address; kernel_link_started() lets ours in beside it. */
+    if (device->driver->kernel_backed || rte_eth_dev_default_mac_addr_set(id, &address) == 0 ||
+        rte_eth_promiscuous_enable(id) == 0)
+        return 0;
+    return PROBLEM(problem, ENOTSUP, "mac_addr",
+                   "the device can neither take this address nor listen to all; remove mac_addr");
+}
+
+static void describe(const struct device *device, const struct rte_eth_conf *conf,
+                     struct interface *interface)
+{
+    const struct port_settings *settings = device->settings;
+    struct port *port = device->port;
+
+    port->interface = (uint8_t)device->index;
+    port->link = LINK_STARTING;
+    port->attached = !device->driver->disconnect;
+    port->sums_ip = conf->txmode.offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
+    port->needs_prepare = conf->txmode.offloads != 0;
+    port->reaps_on_send = device->driver->reaps_on_send;
+
+    *interface = (struct interface){
+        .addresses = {settings->address},
+        .address_count = 1,
+        .gateway = settings->gateway,
+        .next_hop_mac = settings->next_hop_mac,
+        .next_hop_fixed = mac_is_station(&settings->next_hop_mac),
+        .sums_udp = conf->txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM,
+        .trusts_unfinished_sums = device->driver->kernel_backed,
+        .port = (uint8_t)device->index,
+        .mtu = device->mtu,
+    };
+}
+
+int device_open(struct device *device, struct rte_mempool *pool, struct port *port,
+                struct interface *interface, struct problem *problem)
+{
+    struct rte_eth_dev_info info;
+
+    device->port = port;
+    problem->port = device->index;
+    log_forget_cause();
+    if (device->driver->opening)
+        device->driver->opening(device);
+
+    int result = probe(device, &info, problem);
+
+    if (result == 0)
+        result = check_mtu(device, &info, problem);
+    if (result < 0)
+        return result;
+
+    struct rte_eth_conf conf = make_conf(device, &info);
+
+    result = start(device, &conf, pool);
+    if (result < 0 && conf.intr_conf.rxq) {
+        /* Trying is the only way to ask a device whether it has receive interrupts. */
+        conf.intr_conf.rxq = 0;
+        log_forget_cause();
+        result = start(device, &conf, pool);
+    }
+    if (result < 0)
+        return refused(device, "start", result, problem);
+    if (conf.intr_conf.rxq)
+        listen_for_interrupts(port);
+
+    describe(device, &conf, interface);
+    result = choose_mac(device, &interface->mac, problem);
+    return result == 0 && device->driver->started ? device->driver->started(device, problem)
+                                                  : result;
+}
+
+bool device_link_is_up(struct device *device)
+{
+    struct rte_eth_link link;
+
+    if (device->driver->link_is_up)
+        return device->driver->link_is_up(device);
+
+    int result = rte_eth_link_get_nowait(device->port->id, &link);
+
+    return result == -ENOTSUP || (result == 0 && link.link_status == RTE_ETH_LINK_UP);
+}
+
+static void close_port(struct device *device)
+{
+    const struct port *port = device->port;
+
+    if (device->driver->disconnect)
+        device->driver->disconnect(device);
+    if (port->signal == SIGNAL_INTERRUPT) {
+        rte_eth_dev_rx_intr_ctl_q(port->id, 0, port->signal_fd, RTE_INTR_EVENT_DEL, NULL);
+        close(port->signal_fd);
+    }
+    rte_eth_dev_stop(port->id);
+    rte_eth_dev_close(port->id);
+    if (device->probed)
+        rte_dev_remove(device->probed);
+}
+
+void device_close(struct device *device)
+{
+    if (device->opened)
+        close_port(device);
+    if (device->driver && device->driver->release)
+        device->driver->release(device);
+    *device = (struct device){0};
+}

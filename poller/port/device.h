@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Setting a port up and taking it down. This runs in the application's process only. */
+#pragma once
+
+#include "poller/log.h"
+#include "poller/net/route.h"
+#include "poller/port/port.h"
+
+#include <net/if.h>
+#include <poll.h>
+
+enum { DEVICE_TEXT_SIZE = 1024, DEVICE_MAX_FDS = 3 };
+
+/* A [portN] section, with its [portN_dst]. */
+struct port_settings {
+    char device[DEVICE_TEXT_SIZE]; /* empty: the first port that DPDK finds */
+    struct ip_prefix address;
+    struct ip_address gateway;
+    struct mac_address mac;          /* all zero: the device's own */
+    struct mac_address next_hop_mac; /* all zero: use ARP */
+    unsigned mtu;                    /* zero: the device's default */
+};
+
+/* A kernel interface behind a port. */
+struct kernel_link {
+    char name[IF_NAMESIZE];
+    unsigned index;
+    unsigned mtu;
+    bool was_promiscuous;
+    int control;     /* a socket for ioctls */
+    int promiscuity; /* a socket that keeps the interface promiscuous */
+
+    /* The driver's socket, and others like it that the process had before. */
+    int family;
+    int socket;
+    ino_t socket_inode;
+    ino_t known[64];
+    unsigned known_count;
+};
+
+struct device {
+    const struct port_settings *settings;
+    const struct driver *driver;
+    unsigned index;
+    const char *target;      /* what follows "xdp:" and the like; NULL for a DPDK device string */
+    const char *private_dir; /* the instance's, for files that a driver needs */
+
+    /* The driver's prepare() may change these. */
+    char devargs[2 * DEVICE_TEXT_SIZE];
+    uint16_t mtu;
+    uint16_t frame_room; /* what a buffer must hold */
+    struct kernel_link kernel;
+    struct memif_link *memif;
+
+    struct rte_device *probed; /* set if it is ours to remove */
+    bool opened;
+    struct port *port;
+};
+
+/* All that is special to a driver. drivers.c has the table. Any function may be NULL. */
+struct driver {
+    const char *name;
+    const char *scheme;      /* "xdp:" */
+    const char *dpdk_prefix; /* "net_af_xdp" */
+    const char *failure_hint;
+    bool multi_process;   /* works in a secondary process */
+    bool dma;             /* the hardware reads the buffers */
+    bool kernel_backed;   /* peers may leave their UDP checksums unfinished */
+    bool gapless_pool;    /* see struct pool_layout */
+    bool reaps_on_send;   /* takes sent buffers back only in a send, which may be empty */
+    bool try_interrupt;   /* may have a receive interrupt */
+    bool own_mtu_limit;   /* prepare() checks the MTU, since the driver reports a wrong limit */
+    uint16_t descriptors; /* in each direction */
+    uint16_t buffers;     /* the most that it holds */
+
+    /* Before the EAL starts: finds the faults that can be found without it. */
+    int (*prepare)(struct device *device, struct problem *problem);
+    /* Just before DPDK opens the device. */
+    void (*opening)(struct device *device);
+    /* Once the port has started. */
+    int (*started)(struct device *device, struct problem *problem);
+    /* Descriptors on which news of the link arrives. Returns how many. */
+    unsigned (*link_fds)(const struct device *device, struct pollfd fds[DEVICE_MAX_FDS]);
+    /* In place of asking DPDK. */
+    bool (*link_is_up)(struct device *device);
+    /* For a driver whose queues vanish with the link: called once the engine has let go of them. */
+    void (*disconnect)(struct device *device);
+    /* Undoes prepare() and started(), after the port has been closed. */
+    void (*release)(struct device *device);
+};
+
+const struct driver *driver_for(const char *device);
+
+/* Needs no EAL. Call device_close() afterwards, whatever the result. */
+int device_prepare(struct device *device, unsigned index, const struct port_settings *settings,
+                   const char *private_dir, struct problem *problem);
+
+/* Starts the port, and fills in what the engine needs to know of it. */
+int device_open(struct device *device, struct rte_mempool *pool, struct port *port,
+                struct interface *interface, struct problem *problem);
+
+/* Never waits for long. Only one thread may call it. */
+bool device_link_is_up(struct device *device);
+
+void device_close(struct device *device);
+
+/* Copies the value of `key` in a DPDK device string. False if it is absent or too long. */
+bool devargs_get(const char *devargs, const char *key, char *value, size_t size);

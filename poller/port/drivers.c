@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What is special to each driver. */
+#include "poller/port/af_packet.h"
+#include "poller/port/af_xdp.h"
+#include "poller/port/kernel.h"
+#include "poller/port/memif.h"
+#include "poller/port/pci.h"
+
+enum { DRIVER_PCI, DRIVER_OTHER, DRIVER_XDP, DRIVER_PACKET, DRIVER_MEMIF };
+
+static const struct driver drivers[] = {
+    [DRIVER_PCI] =
+        {
+            .name = "pci",
+            .failure_hint = "check its binding with dpdk-devbind.py --status, and that no other "
+                            "program uses it",
+            .multi_process = true,
+            .dma = true,
+            .try_interrupt = true,
+            .descriptors = 1024,
+            .buffers = 2048,
+            .prepare = pci_prepare,
+        },
+    [DRIVER_OTHER] =
+        {
+            .name = "other",
+            .failure_hint =
+                "write a PCI address, xdp:IFACE, packet:IFACE, memif:PATH or a DPDK device string",
+            .try_interrupt = true,
+            .descriptors = 1024,
+            .buffers = 2048,
+        },
+    [DRIVER_XDP] =
+        {
+            .name = "xdp",
+            .scheme = "xdp:",
+            .dpdk_prefix = "net_af_xdp",
+            .failure_hint =
+                "AF_XDP needs root and a queue that no other program uses; or try packet:IFACE",
+            .kernel_backed = true,
+            .gapless_pool = true, /* or the last buffers lie outside the UMEM, and get lost */
+            .reaps_on_send = true,
+            .descriptors = 2048,
+            .buffers = 4096,
+            .prepare = af_xdp_prepare,
+            .opening = af_xdp_opening,
+            .started = af_xdp_started,
+            .link_is_up = kernel_link_is_up,
+            .release = af_xdp_release,
+        },
+    [DRIVER_PACKET] =
+        {
+            .name = "packet",
+            .scheme = "packet:",
+            .dpdk_prefix = "net_af_packet",
+            .failure_hint = "AF_PACKET needs CAP_NET_RAW, and 4 MiB of lockable memory (ulimit -l)",
+            .kernel_backed = true,
+            .own_mtu_limit = true,
+            .descriptors = 512,
+            .prepare = af_packet_prepare,
+            .opening = kernel_link_opening,
+            .started = af_packet_started,
+            .link_is_up = kernel_link_is_up,
+            .release = kernel_link_release,
+        },
+    [DRIVER_MEMIF] =
+        {
+            .name = "memif",
+            .scheme = "memif:",
+            .dpdk_prefix = "net_memif",
+            .failure_hint = "check the device's arguments",
+            .multi_process = true,
+            .descriptors = 1024,
+            .prepare = memif_prepare,
+            .link_fds = memif_link_fds,
+            .link_is_up = memif_link_is_up,
+            .disconnect = memif_disconnect,
+            .release = memif_release,
+        },
+};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return prefix && strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+const struct driver *driver_for(const char *device)
+{
+    for (size_t i = 0; i < RTE_DIM(drivers); i++)
+        if (starts_with(device, drivers[i].scheme) || starts_with(device, drivers[i].dpdk_prefix))
+            return &drivers[i];
+    return &drivers[device[0] == '\0' || pci_is_address(device) ? DRIVER_PCI : DRIVER_OTHER];
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the drivers that work through a kernel interface have in common. */
+#pragma once
+
+#include "poller/port/device.h"
+
+/* Checks the interface and the right to open sockets of `family`, and settles the MTU. */
+int kernel_link_prepare(struct device *device, int family, unsigned max_mtu,
+                        struct problem *problem);
+
+/* DPDK does not tell which socket a driver has opened. It is the one that appears between these. */
+void kernel_link_opening(struct device *device);
+int kernel_link_started(struct device *device, struct problem *problem);
+
+bool kernel_link_is_up(struct device *device);
+
+/* The interface's receive queues; 1 if it does not say. */
+unsigned kernel_link_queues(const struct kernel_link *link);
+
+void kernel_link_release(struct device *device);

@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Finding the place and the role of a memif port. */
+#include "poller/clock.h"
+#include "poller/port/memif_link.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum role { ROLE_EITHER, ROLE_SERVER, ROLE_CLIENT };
+
+enum { LOCK_TRIES = 200 };
+
+/* The driver's defaults apply to a DPDK device string. */
+static bool read_settings(const struct device *device, struct unix_address *address,
+                          enum role *role)
+{
+    char path[DEVICE_TEXT_SIZE] = "/run/memif.sock";
+    char word[16] = "";
+
+    *role = ROLE_EITHER;
+    if (device->target)
+        return device->target[0] && unix_address_set(address, device->target, false);
+
+    devargs_get(device->devargs, "role", word, sizeof(word));
+    *role = strcmp(word, "server") == 0 || strcmp(word, "master") == 0 ? ROLE_SERVER : ROLE_CLIENT;
+    devargs_get(device->devargs, "socket", path, sizeof(path));
+    devargs_get(device->devargs, "socket-abstract", word, sizeof(word));
+    return unix_address_set(address, path, strcmp(word, "no") != 0);
+}
+
+/* Lets one of two sides that start together decide first. Returns a descriptor to close. */
+static int lock_folder_of(const char *path)
+{
+    char copy[PATH_MAX];
+
+    snprintf(copy, sizeof(copy), "%s", path);
+
+    int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    for (int i = 0; folder >= 0 && i < LOCK_TRIES && flock(folder, LOCK_EX | LOCK_NB) < 0; i++)
+        sleep_us(US_PER_MS);
+    return folder;
+}
+
+static int serve(struct memif_link *link, bool stale)
+{
+    const char *path = link->public_address.name.sun_path;
+    struct stat status;
+
+    /* A killed server leaves its socket file. Any other file is not ours to remove. */
+    if (stale && lstat(path, &status) == 0 && S_ISSOCK(status.st_mode))
+        unlink(path);
+    link->listener = unix_listen(&link->public_address, SOCK_SEQPACKET);
+    if (link->listener < 0)
+        return link->listener;
+    link->is_server = true;
+    if (lstat(path, &status) == 0)
+        link->socket_file = status.st_ino;
+    return 0;
+}
+
+static int take_role(struct memif_link *link, enum role role)
+{
+    int folder = lock_folder_of(link->public_address.name.sun_path);
+    int result = link->peer = unix_connect(&link->public_address, SOCK_SEQPACKET);
+    bool nobody_serves = result == -ENOENT || result == -ECONNREFUSED;
+
+    if (nobody_serves)
+        result = role == ROLE_CLIENT ? 0 : serve(link, result == -ECONNREFUSED);
+    else if (result >= 0 && role == ROLE_SERVER)
+        result = -EADDRINUSE;
+    close_fd(&folder);
+    return result < 0 ? result : 0;
+}
+
+static const char *remedy(int error)
+{
+    if (error == EADDRINUSE || error == EPROTOTYPE)
+        return "something else is there: remove it, or choose another path";
+    return "choose a path in a folder that exists and that this user can write to";
+}
+
+int memif_prepare(struct device *device, struct problem *problem)
+{
+    struct memif_link *link = device->memif = calloc(1, sizeof(*link));
+    char path[PATH_MAX];
+    char name[DEVICE_TEXT_SIZE];
+    enum role role;
+
+    if (!link)
+        return PROBLEM(problem, ENOMEM, "device", "out of memory");
+    link->listener = link->peer = link->driver = -1;
+    if (!read_settings(device, &link->public_address, &role))
+        return PROBLEM(problem, EINVAL, "device", "give the socket a path of 1 to %zu bytes",
+                       sizeof(link->public_address.name.sun_path) - 1);
+
+    snprintf(path, sizeof(path), "%s/memif%u", device->private_dir, device->index);
+    unix_address_set(&link->driver_address, path, false);
+
+    int result = take_role(link, role);
+
+    if (result == 0 && !link->is_server)
+        result = link->listener = unix_listen(&link->driver_address, SOCK_SEQPACKET);
+    if (result < 0)
+        return PROBLEM(problem, -result, "device", "cannot use the socket (%s); %s",
+                       strerror(-result), remedy(-result));
+
+    if (device->target)
+        snprintf(name, sizeof(name), "net_memif_udpdk%u", device->index);
+    else
+        snprintf(name, sizeof(name), "%s", device->settings->device);
+    /* The driver takes the last of repeated arguments. */
+    snprintf(device->devargs, sizeof(device->devargs), "%s,role=%s,socket=%s,socket-abstract=no",
+             name, link->is_server ? "server" : "client", link->driver_address.name.sun_path);
+    return 0;
+}
+
+void memif_release(struct device *device)
+{
+    struct memif_link *link = device->memif;
+    struct stat status;
+
+    if (!link)
+        return;
+    if (link->socket_file && lstat(link->public_address.name.sun_path, &status) == 0 &&
+        status.st_ino == link->socket_file)
+        unlink(link->public_address.name.sun_path);
+    close_fd(&link->listener);
+    close_fd(&link->peer);
+    free(link);
+}

@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Relaying memif's control messages between the peer and the driver. See memif.h for why. */
+#include "poller/clock.h"
+#include "poller/port/memif_link.h"
+
+#include <rte_alarm.h>
+#include <rte_ethdev.h>
+#include <semaphore.h>
+#include <unistd.h>
+
+/* From the memif protocol, version 2.0: a message is 128 bytes, and starts with its type. */
+struct message {
+    uint16_t type;
+    uint8_t body[126];
+};
+
+enum { MESSAGE_CONNECTED = 7 };
+
+enum { DRIVER_TIMEOUT_MS = 1000, LINK_CHECK_US = 100, CALL_INTERVAL_MS = TIMER_PERIOD_MS / 2 };
+
+/* Passes on one message and its descriptor. Returns its type, 0 if none has come, -1 at the end. */
+static int relay(int from, int to)
+{
+    struct message message;
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof(int))];
+    } control;
+    struct msghdr envelope = {
+        .msg_iov = &(struct iovec){&message, sizeof(message)},
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = CMSG_LEN(sizeof(int)),
+    };
+    ssize_t size = recvmsg(from, &envelope, MSG_CMSG_CLOEXEC);
+
+    if (size <= 0)
+        return size < 0 && errno == EAGAIN ? 0 : -1;
+
+    bool passed = size == sizeof(message) && sendmsg(to, &envelope, MSG_NOSIGNAL) == size;
+
+    if (envelope.msg_controllen > 0) {
+        int fd;
+
+        memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
+        close(fd);
+    }
+    return passed ? message.type : -1;
+}
+
+static void post(void *semaphore)
+{
+    sem_post(semaphore);
+}
+
+/* Returns once DPDK's interrupt thread has finished whatever it was doing. */
+static void await_interrupt_thread(void)
+{
+    sem_t done;
+
+    sem_init(&done, 0, 0);
+    if (rte_eal_alarm_set(1, post, &done) == 0)
+        while (sem_wait(&done) < 0 && errno == EINTR)
+            continue;
+    sem_destroy(&done);
+}
+
+void memif_disconnect(struct device *device)
+{
+    struct memif_link *link = device->memif;
+    struct message unread;
+
+    close_fd(&link->peer);
+    link->connected = false;
+    if (link->driver < 0 && !link->is_server)
+        link->driver = unix_accept(link->listener); /* it may have called and not been answered */
+    if (link->driver < 0)
+        return;
+
+    /* The driver closes its end after it has unmapped the rings. */
+    shutdown(link->driver, SHUT_WR);
+    while (wait_for_fd(link->driver, POLLIN, DRIVER_TIMEOUT_MS) &&
+           recv(link->driver, &unread, sizeof(unread), 0) > 0)
+        continue;
+    close_fd(&link->driver);
+    await_interrupt_thread();
+}
+
+static void answer_client(struct memif_link *link)
+{
+    int caller = unix_accept(link->listener);
+
+    if (link->peer >= 0) {
+        close_fd(&caller); /* a link has two ends; it will try again */
+        return;
+    }
+    link->peer = caller;
+    if (link->peer >= 0)
+        link->driver = unix_connect(&link->driver_address, SOCK_SEQPACKET);
+}
+
+static void call_server(struct memif_link *link, uint16_t port)
+{
+    uint64_t now = clock_monotonic_ns();
+
+    if (link->peer < 0 &&
+        now - link->called_at_ns >= (uint64_t)CALL_INTERVAL_MS * US_PER_MS * NS_PER_US) {
+        link->called_at_ns = now;
+        link->peer = unix_connect(&link->public_address, SOCK_SEQPACKET);
+    }
+    if (link->peer < 0 || link->driver >= 0)
+        return;
+
+    /* As a client the driver calls once, when its port starts. */
+    link->driver = unix_accept(link->listener);
+    if (link->driver < 0 && rte_eth_dev_stop(port) == 0 && rte_eth_dev_start(port) == 0)
+        link->driver = unix_accept(link->listener);
+}
+
+static bool await_driver_link(uint16_t port)
+{
+    struct rte_eth_link status;
+
+    for (int i = 0; i < DRIVER_TIMEOUT_MS * US_PER_MS / LINK_CHECK_US; i++) {
+        if (rte_eth_link_get_nowait(port, &status) == 0 && status.link_status == RTE_ETH_LINK_UP)
+            return true;
+        sleep_us(LINK_CHECK_US);
+    }
+    return false;
+}
+
+/* False if the handshake has failed. */
+static bool continue_handshake(struct memif_link *link, uint16_t port)
+{
+    if (link->driver < 0)
+        return false;
+
+    int from_driver = relay(link->driver, link->peer);
+    int from_peer = from_driver == MESSAGE_CONNECTED ? 0 : relay(link->peer, link->driver);
+
+    if (from_driver < 0 || from_peer < 0)
+        return false;
+    if (from_driver != MESSAGE_CONNECTED && from_peer != MESSAGE_CONNECTED)
+        return true;
+    link->connected = await_driver_link(port);
+    return link->connected;
+}
+
+bool memif_link_is_up(struct device *device)
+{
+    struct memif_link *link = device->memif;
+
+    /* On a live link the only news is its end, which memif_disconnect() passes on. */
+    if (link->connected && wait_for_fd(link->peer, POLLIN, 0))
+        return false;
+
+    if (link->is_server)
+        answer_client(link);
+    else
+        call_server(link, device->port->id);
+    if (link->peer >= 0 && !link->connected && !continue_handshake(link, device->port->id))
+        memif_disconnect(device);
+    return link->connected;
+}
+
+unsigned memif_link_fds(const struct device *device, struct pollfd fds[DEVICE_MAX_FDS])
+{
+    const struct memif_link *link = device->memif;
+
+    /* poll() skips negative descriptors. */
+    fds[0] = (struct pollfd){.fd = link->is_server ? link->listener : -1, .events = POLLIN};
+    fds[1] = (struct pollfd){.fd = link->peer, .events = POLLIN};
+    fds[2] = (struct pollfd){.fd = link->connected ? -1 : link->driver, .events = POLLIN};
+    return 3;
+}

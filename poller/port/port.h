@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Ports as the engine sees them, and moving frames through them. Set-up is in device.h. */
+#pragma once
+
+#include "poller/limits.h"
+
+#include <rte_mbuf.h>
+#include <stdbool.h>
+
+struct engine;
+
+enum link_state {
+    LINK_STARTING, /* not up yet: datagrams wait in their sockets */
+    LINK_UP,
+    LINK_DOWN, /* datagrams are dropped, as Linux drops them */
+};
+
+/* How a packet's arrival can end a sleep. */
+enum port_signal {
+    SIGNAL_NONE,
+    SIGNAL_SOCKET,    /* the driver's kernel socket becomes readable */
+    SIGNAL_INTERRUPT, /* an epoll set does, if the receive interrupt has been enabled */
+};
+
+struct port {
+    uint16_t id; /* DPDK's */
+    uint8_t interface;
+    enum link_state link;
+    bool attached;      /* the driver's queues may be touched */
+    bool sums_ip;       /* the device makes IP header checksums */
+    bool needs_prepare; /* some offload is on, so frames must pass rte_eth_tx_prepare() */
+    bool reaps_on_send; /* see struct driver */
+    enum port_signal signal;
+    int signal_fd;      /* in the application's process */
+    uint16_t clip_over; /* if not zero, longer frames may need af_packet_restore() */
+};
+
+enum {
+    PORT_BACKLOG_SIZE = 2048,
+    /* ARP may go on filling a backlog that no longer takes datagrams. */
+    PORT_BACKLOG_FOR_ARP = 256,
+};
+
+struct port_counters {
+    uint64_t rx_packets;
+    uint64_t rx_bytes;
+    uint64_t tx_packets;
+    uint64_t tx_bytes;
+};
+
+/* One engine's share of a port. */
+struct port_queue {
+    struct port_counters counters;
+    uint32_t head; /* frames from `head` to `tail`, both modulo the size, wait for the device */
+    uint32_t tail;
+    struct rte_mbuf *backlog[PORT_BACKLOG_SIZE];
+};
+
+static inline unsigned port_backlog(const struct port_queue *queue)
+{
+    return queue->tail - queue->head;
+}
+
+/* All of these need the engine's lock. */
+
+unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *frames[BURST]);
+
+/* Adds a frame to the backlog. */
+void port_send(struct engine *engine, unsigned port, struct rte_mbuf *frame);
+
+/* Gives the device as much of the backlog as it takes. */
+void port_flush(struct engine *engine, unsigned port);
+
+/* Whether the port can take another datagram, flushing a full burst if need be. */
+bool port_make_room(struct engine *engine, unsigned port);
+
+/* Has the driver give back the buffers of frames that have left. */
+void port_reap(struct engine *engine, unsigned port);

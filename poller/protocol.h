@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * How the library runs the udpdk-poller program:
+ *
+ *     udpdk-poller --attach FOLDER ADDRESS EAL-ARGUMENT...
+ *     udpdk-poller --check EAL-ARGUMENT...
+ *
+ * The first polls for the instance whose folder and struct shared these are. The second only
+ * parses, because on a bad argument the EAL prints to standard output and may exit.
+ */
+#pragma once
+
+#define POLLER_ATTACH "--attach"
+#define POLLER_CHECK "--check"
+
+/* The descriptors that the program starts with. */
+enum {
+    /* A sequenced-packet socket. Its end tells either side that the other is gone. */
+    POLLER_FD_LIFELINE = 3,
+    POLLER_FD_OWN_BELL,
+    POLLER_FD_WATCHER_BELL,
+    POLLER_FD_FOLDER_LOCK,
+    POLLER_FD_END,
+};
+
+/*
+ * On the lifeline the poller first sends POLLER_OK, or a text that says why it cannot work. Then it
+ * answers each POLLER_SYNC_LINKS with POLLER_OK, once its drivers have seen their links' state.
+ */
+#define POLLER_OK "+"
+#define POLLER_SYNC_LINKS "L"

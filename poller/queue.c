@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/queue.h"
+
+#include <rte_malloc.h>
+
+struct rte_ring *queue_ring_create(uint32_t limit)
+{
+    /* One slot for the datagram that crosses the limit, and one that a ring never uses. */
+    unsigned slots = rte_align32pow2(limit / QUEUE_BUFFER_CHARGE + 2);
+    /* Not rte_ring_create(): it takes a memzone, and DPDK has too few for all our sockets. */
+    struct rte_ring *ring =
+        rte_malloc("udpdk ring", (size_t)rte_ring_get_memsize(slots), RTE_CACHE_LINE_SIZE);
+
+    if (ring)
+        rte_ring_init(ring, "udpdk", slots, RING_F_SP_ENQ | RING_F_SC_DEQ);
+    return ring;
+}
+
+struct rte_ring *queue_adopt_ring(struct queue *queue, struct rte_ring *ring)
+{
+    struct rte_ring *old = queue->ring;
+    void *object;
+
+    if (old && rte_ring_get_size(old) >= rte_ring_get_size(ring))
+        return ring;
+    while (old && rte_ring_sc_dequeue(old, &object) == 0)
+        rte_ring_sp_enqueue(ring, object);
+    queue->ring = ring;
+    return old;
+}
+
+struct rte_mbuf *queue_peek(struct queue *queue)
+{
+    void *object = NULL;
+
+    if (queue->ring && rte_ring_dequeue_burst_start(queue->ring, &object, 1, NULL) > 0)
+        rte_ring_dequeue_finish(queue->ring, 0);
+    return object;
+}
+
+void queue_purge(struct queue *queue, struct drop_counters *counters)
+{
+    for (struct rte_mbuf *mbuf; (mbuf = queue_pop(queue)) != NULL;)
+        drop(counters, DROP_SOCKET_CLOSED, mbuf);
+}

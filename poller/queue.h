@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * One direction of a socket: a single-producer, single-consumer ring of datagrams, and the
+ * accounting behind SO_RCVBUF and SO_SNDBUF. The engine is one end and the application the other.
+ */
+#pragma once
+
+#include "poller/atomic.h"
+#include "poller/drop.h"
+
+#include <rte_ring.h>
+#include <stdalign.h>
+#include <stdbool.h>
+
+enum {
+    QUEUE_DEFAULT_LIMIT = 212992,
+    /* Less than Linux charges for an sk_buff, so that a queue holds at least as much as Linux's. */
+    QUEUE_BUFFER_CHARGE = 512,
+};
+
+/* What has passed one end. Each has one writer, so neither end needs an atomic operation. */
+struct queue_tally {
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t datagrams;
+    _Atomic uint64_t bytes;
+    _Atomic uint64_t buffers;
+};
+
+struct queue {
+    struct rte_ring *ring; /* NULL until needed; replaced only with both ends locked */
+    _Atomic uint32_t limit;
+    uint32_t wake_bit;         /* see wake.h */
+    _Atomic uint32_t sleepers; /* application threads asleep on this queue */
+    struct queue_tally in;
+    struct queue_tally out;
+};
+
+/* A ring large enough for `limit` bytes of datagrams, or NULL. Release it with rte_free(). */
+struct rte_ring *queue_ring_create(uint32_t limit);
+
+/* Moves the queue onto `ring` unless its own is as large. Returns the ring that is left over. */
+struct rte_ring *queue_adopt_ring(struct queue *queue, struct rte_ring *ring);
+
+void queue_purge(struct queue *queue, struct drop_counters *counters);
+
+static inline void queue_tally_add(struct queue_tally *tally, uint64_t datagrams, uint64_t bytes,
+                                   uint64_t buffers)
+{
+    counter_add(&tally->bytes, bytes);
+    counter_add(&tally->buffers, buffers);
+    counter_add(&tally->datagrams, datagrams);
+}
+
+/* The consumer can count a datagram before its producer has, so the difference may be negative. */
+static inline uint64_t tally_difference(const _Atomic uint64_t *in, const _Atomic uint64_t *out)
+{
+    uint64_t taken = load_acquire(out);
+    int64_t difference = (int64_t)(load_acquire(in) - taken);
+
+    return difference > 0 ? (uint64_t)difference : 0;
+}
+
+/* These four read no ring, so any thread may call them without a lock. */
+
+static inline uint64_t queue_length(const struct queue *queue)
+{
+    return tally_difference(&queue->in.datagrams, &queue->out.datagrams);
+}
+
+static inline uint64_t queue_buffers(const struct queue *queue)
+{
+    return tally_difference(&queue->in.buffers, &queue->out.buffers);
+}
+
+static inline uint64_t queue_charge(const struct queue *queue)
+{
+    return tally_difference(&queue->in.bytes, &queue->out.bytes) +
+           queue_buffers(queue) * QUEUE_BUFFER_CHARGE;
+}
+
+/* As in Linux, the datagram that crosses the limit is let in, so any size fits an empty queue. */
+static inline bool queue_has_room(const struct queue *queue)
+{
+    return queue_charge(queue) < load_relaxed(&queue->limit);
+}
+
+/* False if the queue is full. */
+static inline bool queue_push(struct queue *queue, struct rte_mbuf *mbuf)
+{
+    /* Once it is in the ring, the mbuf is the consumer's. */
+    uint32_t bytes = mbuf->pkt_len;
+    uint16_t buffers = mbuf->nb_segs;
+
+    if (!queue_has_room(queue) || rte_ring_sp_enqueue(queue->ring, mbuf) != 0)
+        return false;
+    queue_tally_add(&queue->in, 1, bytes, buffers);
+    return true;
+}
+
+/* NULL if the queue is empty. */
+static inline struct rte_mbuf *queue_pop(struct queue *queue)
+{
+    void *object;
+
+    if (!queue->ring || rte_ring_sc_dequeue(queue->ring, &object) != 0)
+        return NULL;
+
+    struct rte_mbuf *mbuf = object;
+
+    queue_tally_add(&queue->out, 1, mbuf->pkt_len, mbuf->nb_segs);
+    return mbuf;
+}
+
+/* The datagram that queue_pop() would return. */
+struct rte_mbuf *queue_peek(struct queue *queue);

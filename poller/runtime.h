@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * An instance's files: a folder of its own, and what DPDK makes under its prefix.
+ *
+ * The application and its poller hold a lock on the folder. Whichever of them ends last removes the
+ * files; if both are killed, the next start does.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+    NAME_SIZE = 33,
+    /* Leaves room for a file name within a Unix socket's 108 bytes. */
+    FOLDER_SIZE = 96,
+};
+
+struct runtime {
+    char name[NAME_SIZE];
+    char folder[FOLDER_SIZE];
+    int lock; /* -1 while there is no folder */
+};
+
+/* Whether `c` may appear in a name. The first character may not be a dot. */
+bool runtime_name_allows(char c);
+
+/* Clears away dead instances and makes the folder. -EEXIST: a live instance has the name. */
+int runtime_claim(struct runtime *runtime, const char *name);
+
+/* The value for the EAL's --file-prefix. */
+void runtime_prefix(const char *name, char *prefix, size_t size);
+
+/* Removes what DPDK made for the instance `name`. */
+void runtime_remove_dpdk_files(const char *name);
+
+/* Removes all the instance's files, and gives up the lock. */
+void runtime_release(struct runtime *runtime);

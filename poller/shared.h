@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * All that the application and the poller share. It lies in DPDK's memory, which both map at the
+ * same address. It holds no function pointer, and no pointer to either process's own memory.
+ */
+#pragma once
+
+#include "poller/channel.h"
+#include "poller/net/route.h"
+#include "poller/port/port.h"
+#include "poller/wake.h"
+
+struct engine;
+
+struct shared {
+    uint64_t layout; /* shared_layout() of the process that made this */
+
+    /* Fixed once the instance runs. */
+    struct rte_mempool *pool;
+    struct engine *engines[MAX_ENGINES];
+    unsigned engine_count;
+    unsigned port_count;
+    uint32_t spin_us;
+    int poller_core;   /* -1 if the poller may run anywhere */
+    bool poller_spins; /* it has that core to itself */
+    struct interface_table interfaces;
+
+    _Atomic bool stopping; /* tells the poller to end */
+    _Atomic bool failed;   /* the poller died with an engine locked; nothing may touch it again */
+
+    /* Changed under the engine's lock. */
+    struct port ports[MAX_PORTS];
+    struct l4_switch l4_switch;
+
+    struct sleepers sleepers;
+    struct channel channels[MAX_SOCKETS];
+};
+
+/* NULL if memory is short. */
+struct shared *shared_create(struct rte_mempool *pool);
+
+/* Frees the engines and the rings too. Packets still in them are left to go with the pool. */
+void shared_destroy(struct shared *shared);
+
+/* Differs between builds whose library and poller must not work together. */
+uint64_t shared_layout(void);
+
+/* Makes a channel as new. It must be unbound and empty, and the engine locked. */
+void channel_reset(struct shared *shared, struct channel *channel);

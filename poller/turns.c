@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Taking turns at an engine: its lock, and the hand-overs that let nobody wait for it. */
+#include "poller/engine.h"
+
+#include <rte_lcore.h>
+#include <rte_pause.h>
+
+enum {
+    LOCK_HELD = 1 << 0,
+    LOCK_BY_POLLER = 1 << 1,
+    LOCK_MORE_TO_SEND = 1 << 2, /* set by a sender that found the lock held */
+};
+
+enum {
+    /* How often a holder sends for others before it leaves the rest to the poller. */
+    MAX_FAVOURS = 4,
+    LOCK_SPIN_US = 20,
+    LOCK_SLEEP_US = 20,
+};
+
+static uint32_t held_by_this_process = LOCK_HELD;
+
+void engine_lock_as_poller(void)
+{
+    held_by_this_process = LOCK_HELD | LOCK_BY_POLLER;
+}
+
+bool engine_locked_by_poller(const struct engine *engine)
+{
+    return atomic_load(&engine->lock) & LOCK_BY_POLLER;
+}
+
+bool engine_try_lock(struct engine *engine, uint64_t now)
+{
+    uint32_t unlocked = 0;
+
+    if (load_relaxed(&engine->lock) != 0 ||
+        !atomic_compare_exchange_strong(&engine->lock, &unlocked, held_by_this_process))
+        return false;
+
+    /*
+     * Drivers pick their mempool cache by lcore id, which application threads lack and two
+     * processes must not share. So the id belongs to the engine, and goes with the lock.
+     */
+    engine->holder_lcore = RTE_PER_LCORE(_lcore_id);
+    RTE_PER_LCORE(_lcore_id) = engine->queue;
+    engine->now = now;
+    return true;
+}
+
+bool engine_lock(struct engine *engine)
+{
+    uint64_t start = clock_now();
+    bool locked = false;
+
+    atomic_fetch_add(&engine->lock_wanted, 1);
+    for (uint64_t now = start; !load_relaxed(&engine->shared->failed); now = clock_now()) {
+        locked = engine_try_lock(engine, now);
+        if (locked)
+            break;
+        if (within_us(now, start, LOCK_SPIN_US))
+            rte_pause();
+        else
+            sleep_us(LOCK_SLEEP_US); /* the holder may need this core */
+    }
+    atomic_fetch_sub(&engine->lock_wanted, 1);
+    return locked;
+}
+
+/* Takes the lock, or else leaves word for its holder that there is more to send. */
+static bool lock_or_leave_word(struct engine *engine, uint64_t now)
+{
+    while (!engine_try_lock(engine, now)) {
+        uint32_t seen = atomic_load(&engine->lock);
+
+        if (seen != 0 &&
+            atomic_compare_exchange_strong(&engine->lock, &seen, seen | LOCK_MORE_TO_SEND))
+            return false;
+    }
+    return true;
+}
+
+/* Returns whether a sender left word. */
+static bool release(struct engine *engine)
+{
+    uint32_t wake_bits = engine->wake_bits;
+    uint64_t now = engine->now;
+    bool unfinished = engine_has_backlog(engine);
+
+    engine->wake_bits = 0;
+    store_relaxed(&engine->unfinished, unfinished);
+    RTE_PER_LCORE(_lcore_id) = engine->holder_lcore;
+
+    /* This exchange is also the waker's fence of wake.h. */
+    uint32_t lock = atomic_exchange(&engine->lock, 0);
+
+    if (wake_bits)
+        sleepers_wake(&engine->shared->sleepers, wake_bits);
+    if (unlikely(unfinished))
+        engine_need_poller(engine, now);
+    return lock & LOCK_MORE_TO_SEND;
+}
+
+void engine_unlock(struct engine *engine)
+{
+    for (unsigned favours = 0; unlikely(release(engine)); favours++) {
+        if (favours == MAX_FAVOURS) {
+            engine_need_poller(engine, clock_now());
+            return;
+        }
+        if (!lock_or_leave_word(engine, clock_now()))
+            return;
+        engine_transmit(engine);
+    }
+}
+
+int engine_try_step(struct engine *engine, uint64_t now, unsigned bursts)
+{
+    if (unlikely(load_relaxed(&engine->lock_wanted) > 0) || !engine_try_lock(engine, now))
+        return -EBUSY;
+
+    unsigned received = engine_step(engine, bursts);
+
+    engine_unlock(engine);
+    return (int)received;
+}
+
+void engine_mark_pending(struct engine *engine, const struct channel *channel)
+{
+    size_t index = (size_t)(channel - engine->shared->channels);
+    uint64_t word_bit = UINT64_C(1) << (index / 64);
+
+    /* The engine clears the summary first, so a summary bit seen after this still leads here. */
+    atomic_fetch_or(&engine->pending[index / 64], UINT64_C(1) << (index % 64));
+    if (!(atomic_load(&engine->pending_summary) & word_bit))
+        atomic_fetch_or(&engine->pending_summary, word_bit);
+}
+
+void engine_flush(struct engine *engine, uint64_t now)
+{
+    if (lock_or_leave_word(engine, now)) {
+        engine_transmit(engine);
+        engine_unlock(engine);
+    }
+}
+
+void engine_need_poller(struct engine *engine, uint64_t now)
+{
+    uint64_t deadline = ticks_from_us(SEND_DEADLINE_US);
+    uint64_t due = atomic_load(&engine->poller_due);
+
+    /* `now` may be older than the poller's choice of `due`: check afresh before ringing. */
+    if (likely(due <= now + deadline) || due <= clock_now() + deadline)
+        return;
+    if (atomic_exchange(&engine->poller_due, 0) != 0)
+        bell_ring(bells.poller);
+}

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/unix_socket.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stddef.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { BACKLOG = 16 };
+
+bool unix_address_set(struct unix_address *address, const char *path, bool abstract)
+{
+    size_t length = strlen(path);
+
+    if (length >= sizeof(address->name.sun_path))
+        return false;
+    /* One byte more either way: an abstract name starts with a NUL, and a path ends with one. */
+    *address = (struct unix_address){
+        .name.sun_family = AF_UNIX,
+        .size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length + 1),
+    };
+    memcpy(address->name.sun_path + abstract, path, length);
+    return true;
+}
+
+static int close_with_error(int fd)
+{
+    int error = errno;
+
+    close_fd(&fd);
+    return -error;
+}
+
+int unix_listen(const struct unix_address *address, int type)
+{
+    int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || bind(fd, (const struct sockaddr *)&address->name, address->size) < 0 ||
+        listen(fd, BACKLOG) < 0)
+        return close_with_error(fd);
+    return fd;
+}
+
+int unix_connect(const struct unix_address *address, int type)
+{
+    int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || connect(fd, (const struct sockaddr *)&address->name, address->size) < 0)
+        return close_with_error(fd);
+    return fd;
+}
+
+int unix_accept(int listener)
+{
+    int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+    return fd < 0 ? -errno : fd;
+}
+
+void close_fd(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+bool wait_for_fd(int fd, short events, int timeout_ms)
+{
+    struct pollfd wanted = {.fd = fd, .events = events};
+    int result;
+
+    do
+        result = poll(&wanted, 1, timeout_ms);
+    while (result < 0 && errno == EINTR);
+    return result > 0;
+}

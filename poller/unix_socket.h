@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Unix sockets. All are non-blocking and close-on-exec. Errors are negative errno values. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+struct unix_address {
+    struct sockaddr_un name;
+    socklen_t size;
+};
+
+/* False if the path is too long. */
+bool unix_address_set(struct unix_address *address, const char *path, bool abstract);
+
+int unix_listen(const struct unix_address *address, int type);
+int unix_connect(const struct unix_address *address, int type);
+int unix_accept(int listener);
+
+/* Closes `*fd` unless it is negative, and leaves it -1. */
+void close_fd(int *fd);
+
+/* Whether `fd` becomes ready for `events`, or is hung up, within the time. */
+bool wait_for_fd(int fd, short events, int timeout_ms);

@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# What the scripts share: installing packages, and building. Source it from the top of the tree.
+
+BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdpdk-dev libinih-dev libjansson-dev
+    libxdp-dev libbpf-dev libcmocka-dev python3 iproute2 util-linux mount)
+
+say() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+is_installed() {
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == *installed* &&
+        $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1") != *not-installed* ]]
+}
+
+# Installs those of the Debian packages named that are missing.
+need_packages() {
+    local package missing=() as_root=()
+
+    if ! command -v dpkg-query >/dev/null; then
+        say "this is not Debian or Ubuntu; assuming the equivalents of: $*"
+        return
+    fi
+    for package; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    if ((EUID != 0)); then
+        as_root=(sudo)
+        if ! command -v sudo >/dev/null; then
+            say "packages are missing; as root, run: apt-get install ${missing[*]}"
+            exit 1
+        fi
+    fi
+    say "installing ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# build FOLDER [CMAKE-OPTION]...
+build() {
+    local folder=$1 generator=()
+    shift
+
+    say "building in $folder/"
+    [[ -e $folder/CMakeCache.txt ]] || generator=(-G Ninja)
+    cmake -S . -B "$folder" "${generator[@]}" "$@" >/dev/null
+    if ! cmake --build "$folder" --parallel "$(nproc)" >"$folder/build.log" 2>&1; then
+        cat "$folder/build.log" >&2
+        exit 1
+    fi
+}

@@ -1,0 +1,1 @@
+add_library(udpdk_wire STATIC arp.c ipv4.c)

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Ethernet II. */
+#pragma once
+
+#include "wire/address.h"
+
+enum {
+    ETHER_TYPE_IPV4 = 0x0800,
+    ETHER_TYPE_ARP = 0x0806,
+    ETHER_MIN_FRAME = 60, /* without the frame check sequence */
+};
+
+struct ethernet_header {
+    struct mac_address destination;
+    struct mac_address source;
+    uint16_t type;
+} WIRE_LAYOUT;
+
+static inline void ethernet_write(struct ethernet_header *header,
+                                  const struct mac_address *destination,
+                                  const struct mac_address *source, uint16_t type)
+{
+    header->destination = *destination;
+    header->source = *source;
+    header->type = htons(type);
+}

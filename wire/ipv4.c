@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "wire/ipv4.h"
+
+#include "wire/checksum.h"
+
+enum {
+    VERSION_AND_MIN_LENGTH = 0x45,
+    MORE_FRAGMENTS = 0x2000,
+    OFFSET_MASK = 0x1fff,
+    OFFSET_UNIT = 8,
+};
+
+enum { OPTION_END = 0, OPTION_NOP = 1, OPTION_LOOSE_ROUTE = 131, OPTION_STRICT_ROUTE = 137 };
+
+/* Options are skipped (RFC 1122, 3.2.1.8), but source routes are refused (RFC 7126, 4.3). */
+static bool options_acceptable(const uint8_t *option, size_t left)
+{
+    while (left > 0 && option[0] != OPTION_END) {
+        size_t length = 1;
+
+        if (option[0] == OPTION_LOOSE_ROUTE || option[0] == OPTION_STRICT_ROUTE)
+            return false;
+        if (option[0] != OPTION_NOP) {
+            if (left < 2 || option[1] < 2 || option[1] > left)
+                return false;
+            length = option[1];
+        }
+        option += length;
+        left -= length;
+    }
+    return true;
+}
+
+enum ipv4_verdict ipv4_parse(const void *data, size_t contiguous, size_t length,
+                             bool checksum_checked, struct ipv4_fields *fields)
+{
+    const struct ipv4_header *header = data;
+
+    if (contiguous < sizeof(*header) || header->version_and_length >> 4 != 4)
+        return IPV4_MALFORMED;
+
+    size_t header_length = (header->version_and_length & 0x0fU) * sizeof(uint32_t);
+    size_t total_length = ntohs(header->total_length);
+
+    if (header_length < sizeof(*header) || header_length > contiguous)
+        return IPV4_MALFORMED;
+
+    size_t options_length = header_length - sizeof(*header);
+    uint64_t sum = checksum_add(0, header, sizeof(*header));
+
+    if (!checksum_checked && !checksum_valid(checksum_add(sum, header + 1, options_length)))
+        return IPV4_BAD_CHECKSUM;
+    if (total_length < header_length || total_length > length)
+        return IPV4_MALFORMED;
+    if (!options_acceptable((const uint8_t *)(header + 1), options_length))
+        return IPV4_BAD_OPTIONS;
+
+    *fields = (struct ipv4_fields){
+        .source = header->source,
+        .destination = header->destination,
+        .header_length = (uint16_t)header_length,
+        .payload_length = (uint16_t)(total_length - header_length),
+        .id = ntohs(header->id),
+        .fragment_offset = (uint16_t)((ntohs(header->fragment) & OFFSET_MASK) * OFFSET_UNIT),
+        .more_fragments = ntohs(header->fragment) & MORE_FRAGMENTS,
+        .protocol = header->protocol,
+        .ttl = header->ttl,
+    };
+    return IPV4_VALID;
+}
+
+void ipv4_write(struct ipv4_header *header, const struct ipv4_fields *fields, bool with_checksum)
+{
+    uint16_t total_length = htons((uint16_t)(fields->payload_length + sizeof(*header)));
+    uint16_t fragment = htons((uint16_t)(fields->fragment_offset / OFFSET_UNIT |
+                                         (fields->more_fragments ? MORE_FRAGMENTS : 0)));
+    /* Summed from the fields: loading the header back would stall on the narrow stores. */
+    uint64_t sum = (uint64_t)htons(VERSION_AND_MIN_LENGTH << 8) + total_length + htons(fields->id) +
+                   fragment + htons((uint16_t)(fields->ttl << 8 | fields->protocol)) +
+                   fields->source + fields->destination;
+
+    *header = (struct ipv4_header){
+        .version_and_length = VERSION_AND_MIN_LENGTH,
+        .total_length = total_length,
+        .id = htons(fields->id),
+        .fragment = fragment,
+        .ttl = fields->ttl,
+        .protocol = fields->protocol,
+        .checksum = with_checksum ? checksum_finish(sum) : 0,
+        .source = fields->source,
+        .destination = fields->destination,
+    };
+}
+
+void ipv4_seal(struct ipv4_header *header)
+{
+    header->checksum = 0;
+    header->checksum = checksum_finish(checksum_add(0, header, sizeof(*header)));
+}
