@@ -123,7 +123,7 @@ class Testbed:
     def _floor_end(self, stack: Stack, end: int, *words: object) -> Process:
         role = "client" if end == CLIENT else "server"
         device = {
-            "xdp": "net_af_xdp0,iface=eth0" + os.environ.get("XA", ""),
+            "xdp": "net_af_xdp0,iface=eth0,busy_budget=0",
             "packet": "net_af_packet0,iface=eth0",
             "memif": f"net_memif0,role={role},socket={self.folder}/floor,socket-abstract=no",
         }[stack.variant]

@@ -17,7 +17,9 @@ struct channel {
     STAILQ_ENTRY(channel) next_sender;
     bool is_sender; /* on the engine's list of channels with datagrams to send */
     _Atomic uint64_t rx_dropped;
-    struct queue_tally sent_directly; /* datagrams that never entered the TX ring */
+    /* Datagrams that never entered a ring. */
+ struct queue_tally received_directly;
+ struct queue_tally sent_directly;
 };
 
 STAILQ_HEAD(channel_list, channel);

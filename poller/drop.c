@@ -10,7 +10,7 @@ static const struct {
 #undef X
 };
 
-void drop(struct drop_counters *counters, enum drop_reason reason, struct rte_mbuf *mbuf)
+SLOW_PATH void drop(struct drop_counters *counters, enum drop_reason reason, struct rte_mbuf *mbuf)
 {
     counters->count[reason]++;
     rte_pktmbuf_free(mbuf);

@@ -2,6 +2,8 @@
 /* Every reason for which a packet is dropped, and the one place that frees it. */
 #pragma once
 
+#include "poller/hints.h"
+
 #include <rte_mbuf.h>
 
 /* The names are public: `udpdk-ctl stats` shows them. */

@@ -49,8 +49,6 @@ static unsigned take_bit(uint64_t *bits)
 /* Moves the channels that senders have marked onto the list. An idle socket is never visited. */
 static void collect_senders(struct engine *engine)
 {
-    if (load_relaxed(&engine->pending_summary) == 0)
-        return;
     for (uint64_t words = atomic_exchange(&engine->pending_summary, 0); words;) {
         unsigned word = take_bit(&words);
 
@@ -116,17 +114,22 @@ static bool transmit_round(struct engine *engine)
 
 static void flush_ports(struct engine *engine)
 {
-    for (unsigned port = 0; port < engine->shared->port_count; port++)
-        if (port_backlog(&engine->ports[port]) > 0)
-            port_flush(engine, port);
+    for (uint64_t ports = engine->backlogged_ports; ports;)
+        port_flush(engine, take_bit(&ports));
 }
 
-void engine_transmit(struct engine *engine)
+static FAST_PATH SLOW_PATH void serve_senders(struct engine *engine)
 {
     collect_senders(engine);
     for (unsigned round = 0; round < TRANSMIT_ROUNDS && !STAILQ_EMPTY(&engine->senders); round++)
         if (!transmit_round(engine))
             break;
+}
+
+void engine_transmit(struct engine *engine)
+{
+    if (load_relaxed(&engine->pending_summary) != 0 || !STAILQ_EMPTY(&engine->senders))
+        serve_senders(engine);
     flush_ports(engine);
 }
 
@@ -138,8 +141,7 @@ static unsigned receive_from(struct engine *engine, unsigned port, unsigned burs
 
     for (; bursts > 0 && count == BURST; bursts--) {
         count = port_receive(engine, port, frames);
-        if (count > 0)
-            engine->pool_spare = pool_spare(engine->shared->pool);
+        engine->pool_spare = 0;
         for (unsigned i = 0; i < count; i++)
             input_frame(engine, engine->shared->ports[port].interface, frames[i]);
         total += count;
@@ -147,39 +149,46 @@ static unsigned receive_from(struct engine *engine, unsigned port, unsigned burs
     return total;
 }
 
-static void run_timers(struct engine *engine)
+static SLOW_PATH void run_timers(struct engine *engine)
 {
     engine->timers_ran_at = engine->now;
     reassembly_expire(&engine->reassembly, engine->now);
     neighbour_run_timers(engine);
     for (unsigned port = 0; port < engine->shared->port_count; port++)
         port_reap(engine, port);
-    flush_ports(engine);
 }
 
-unsigned engine_step(struct engine *engine, unsigned bursts)
+/* What must be done before receiving, so that nothing stands between a packet and its reader. */
+static void begin_step(struct engine *engine)
 {
+    store_relaxed(&engine->polled_at, engine->now);
+    if (unlikely(!within_ms(engine->now, engine->timers_ran_at, TIMER_PERIOD_MS)))
+        run_timers(engine);
+    engine_transmit(engine);
+}
+
+FAST_PATH SLOW_PATH unsigned engine_step(struct engine *engine, struct step step)
+{
+    const struct shared *shared = engine->shared;
     unsigned received = 0;
 
-    engine_transmit(engine);
-    for (unsigned port = 0; port < engine->shared->port_count; port++)
-        received += receive_from(engine, port, bursts);
-    store_relaxed(&engine->polled_at, engine->now);
+    begin_step(engine);
+ engine->handover = step.handover;
+ do {
+        for (unsigned port = 0; port < shared->port_count; port++)
+            received += receive_from(engine, port, step.bursts);
+    } while (received == 0 && step.retries-- > 0 && !engine->wake_bits && !engine_is_wanted(engine));
+ engine->handover = NULL;
     if (received > 0) {
         store_relaxed(&engine->traffic_at, engine->now);
         flush_ports(engine); /* replies, and what an ARP reply has released */
     }
-    if (unlikely(!within_ms(engine->now, engine->timers_ran_at, TIMER_PERIOD_MS)))
-        run_timers(engine);
     return received;
 }
 
 bool engine_has_backlog(const struct engine *engine)
 {
-    for (unsigned port = 0; port < engine->shared->port_count; port++)
-        if (port_backlog(&engine->ports[port]) > 0)
-            return true;
-    return !STAILQ_EMPTY(&engine->senders);
+    return engine->backlogged_ports != 0 || !STAILQ_EMPTY(&engine->senders);
 }
 
 void engine_forget_channel(struct engine *engine, struct channel *channel)

@@ -13,6 +13,21 @@
 
 enum { PENDING_WORDS = MAX_SOCKETS / 64 };
 
+/* A receiver that runs a step can take a datagram straight from it, if its ring is empty. */
+struct handover {
+    const struct channel *channel;
+    struct rte_mbuf *datagram;
+};
+
+/* How much a step does. */
+struct step {
+    unsigned bursts;  /* from each port, at most */
+    unsigned retries; /* further looks, while nothing comes and nobody else wants the engine */
+    struct handover *handover; /* may be NULL */
+};
+
+#define STEP_ONCE ((struct step){.bursts = 1})
+
 struct engine {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t lock;
     _Atomic uint32_t lock_wanted; /* threads in engine_lock(), to whom polling gives way */
@@ -37,10 +52,12 @@ struct engine {
     uint16_t queue;
     uint16_t next_ip_id;
     unsigned holder_lcore; /* to be restored on unlocking */
-    unsigned pool_spare;   /* as of the burst at hand */
+    unsigned pool_spare;   /* as of the burst at hand; zero until somebody asks */
     uint32_t wake_bits;    /* to be woken on unlocking */
-    uint64_t now;
-    uint64_t timers_ran_at;
+    uint32_t backlogged_ports; /* a bit for each */
+    struct handover *handover;
+ uint64_t now;
+ uint64_t timers_ran_at;
     struct channel_list senders;
     struct drop_counters drops;
     struct port_queue ports[MAX_PORTS];
@@ -57,8 +74,8 @@ void engine_destroy(struct engine *engine);
 /* Sends what the sockets have queued, as far as the ports take it. */
 void engine_transmit(struct engine *engine);
 
-/* Sends, receives up to `bursts` bursts from each port, and runs the timers. Returns the frames. */
-unsigned engine_step(struct engine *engine, unsigned bursts);
+/* Runs the timers, sends and receives. Returns the frames received. */
+unsigned engine_step(struct engine *engine, struct step step);
 
 /* Whether datagrams wait for room in a port. */
 bool engine_has_backlog(const struct engine *engine);
@@ -77,6 +94,9 @@ bool engine_locked_by_poller(const struct engine *engine);
 
 bool engine_try_lock(struct engine *engine, uint64_t now);
 
+/* For the holder: whether somebody is waiting for it to unlock. */
+bool engine_is_wanted(const struct engine *engine);
+
 /* Waits for the lock; not for the packet path. False if the instance has failed. */
 bool engine_lock(struct engine *engine);
 
@@ -84,7 +104,7 @@ bool engine_lock(struct engine *engine);
 void engine_unlock(struct engine *engine);
 
 /* Runs a step unless somebody else has the engine. Returns the frames received, or -EBUSY. */
-int engine_try_step(struct engine *engine, uint64_t now, unsigned bursts);
+int engine_try_step(struct engine *engine, uint64_t now, struct step step);
 
 /* Tells the engine of datagrams that were just pushed on a channel's TX ring. */
 void engine_mark_pending(struct engine *engine, const struct channel *channel);

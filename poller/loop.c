@@ -12,7 +12,7 @@ enum {
     POLLER_BURSTS = 4,
     /* Between looks at a port that cannot wake us: a quarter of the time it has been quiet. */
     BACK_OFF_MIN_US = 50,
-    BACK_OFF_MAX_US = 1000,
+    BACK_OFF_MAX_US = 2000, /* a look each millisecond can take 2% of a virtual core */
     /* Between checks that the caller which has the ports is still there. */
     STAND_BY_US = 1000,
     /* The same for a poller that never sleeps. Each check costs the caller a cache miss. */
@@ -45,7 +45,7 @@ static enum turn take_turn(struct engine *engine)
             return TURN_CALLER;
         }
 
-        int received = engine_try_step(engine, now, POLLER_BURSTS);
+        int received = engine_try_step(engine, now, (struct step){.bursts = POLLER_BURSTS});
 
         if (received < 0)
             return TURN_MISSED;
@@ -78,8 +78,10 @@ static uint64_t receive_limit_us(const struct engine *engine, enum turn turn, bo
         return SEND_DEADLINE_US;
     if (watching)
         return watch_is_reliable(engine->shared) ? TIMER_PERIOD_MS * US_PER_MS : BACK_OFF_MAX_US;
-    if (turn == TURN_CALLER || load_relaxed(&sleepers->watcher_bit) != 0)
+    if (turn == TURN_CALLER)
         return STAND_BY_US;
+    if (load_relaxed(&sleepers->watcher_bit) != 0)
+        return RTE_MAX(back_off_us(engine, now), (uint64_t)STAND_BY_US);
     return back_off_us(engine, now);
 }
 

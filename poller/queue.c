@@ -29,7 +29,7 @@ struct rte_ring *queue_adopt_ring(struct queue *queue, struct rte_ring *ring)
     return old;
 }
 
-struct rte_mbuf *queue_peek(struct queue *queue)
+SLOW_PATH struct rte_mbuf *queue_peek(struct queue *queue)
 {
     void *object = NULL;
 

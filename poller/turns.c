@@ -20,6 +20,9 @@ enum {
 
 static uint32_t held_by_this_process = LOCK_HELD;
 
+/* This thread's, in DPDK's library, where finding it takes a call. */
+static _Thread_local unsigned *lcore_id FAST_TLS;
+
 void engine_lock_as_poller(void)
 {
     held_by_this_process = LOCK_HELD | LOCK_BY_POLLER;
@@ -42,10 +45,17 @@ bool engine_try_lock(struct engine *engine, uint64_t now)
      * Drivers pick their mempool cache by lcore id, which application threads lack and two
      * processes must not share. So the id belongs to the engine, and goes with the lock.
      */
-    engine->holder_lcore = RTE_PER_LCORE(_lcore_id);
-    RTE_PER_LCORE(_lcore_id) = engine->queue;
+    if (unlikely(!lcore_id))
+        lcore_id = &RTE_PER_LCORE(_lcore_id);
+    engine->holder_lcore = *lcore_id;
+    *lcore_id = engine->queue;
     engine->now = now;
     return true;
+}
+
+bool engine_is_wanted(const struct engine *engine)
+{
+    return (load_relaxed(&engine->lock) & LOCK_MORE_TO_SEND) || load_relaxed(&engine->lock_wanted) > 0;
 }
 
 bool engine_lock(struct engine *engine)
@@ -89,7 +99,7 @@ static bool release(struct engine *engine)
 
     engine->wake_bits = 0;
     store_relaxed(&engine->unfinished, unfinished);
-    RTE_PER_LCORE(_lcore_id) = engine->holder_lcore;
+    *lcore_id = engine->holder_lcore;
 
     /* This exchange is also the waker's fence of wake.h. */
     uint32_t lock = atomic_exchange(&engine->lock, 0);
@@ -101,25 +111,30 @@ static bool release(struct engine *engine)
     return lock & LOCK_MORE_TO_SEND;
 }
 
-void engine_unlock(struct engine *engine)
+static SLOW_PATH void send_for_others(struct engine *engine)
 {
-    for (unsigned favours = 0; unlikely(release(engine)); favours++) {
-        if (favours == MAX_FAVOURS) {
-            engine_need_poller(engine, clock_now());
-            return;
-        }
+    for (unsigned favours = 0; favours < MAX_FAVOURS; favours++) {
         if (!lock_or_leave_word(engine, clock_now()))
             return;
         engine_transmit(engine);
+        if (!release(engine))
+            return;
     }
+    engine_need_poller(engine, clock_now());
 }
 
-int engine_try_step(struct engine *engine, uint64_t now, unsigned bursts)
+void engine_unlock(struct engine *engine)
+{
+    if (unlikely(release(engine)))
+        send_for_others(engine);
+}
+
+int engine_try_step(struct engine *engine, uint64_t now, struct step step)
 {
     if (unlikely(load_relaxed(&engine->lock_wanted) > 0) || !engine_try_lock(engine, now))
         return -EBUSY;
 
-    unsigned received = engine_step(engine, bursts);
+    unsigned received = engine_step(engine, step);
 
     engine_unlock(engine);
     return (int)received;
@@ -136,7 +151,7 @@ void engine_mark_pending(struct engine *engine, const struct channel *channel)
         atomic_fetch_or(&engine->pending_summary, word_bit);
 }
 
-void engine_flush(struct engine *engine, uint64_t now)
+SLOW_PATH void engine_flush(struct engine *engine, uint64_t now)
 {
     if (lock_or_leave_word(engine, now)) {
         engine_transmit(engine);

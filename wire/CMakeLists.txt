@@ -1,1 +1,6 @@
 add_library(udpdk_wire STATIC arp.c ipv4.c)
+
+# The compiler inlines only between files that are built for the same processor.
+set(processor_options ${DPDK_CFLAGS_OTHER})
+list(FILTER processor_options INCLUDE REGEX "^-m")
+target_compile_options(udpdk_wire PRIVATE ${processor_options})

@@ -12,7 +12,9 @@
 
 /* An address of either family, in network byte order. IPv4 is mapped: ::ffff:a.b.c.d. */
 struct ip_address {
-    uint32_t words[4] __attribute__((aligned(8)));
+    /* In the width in which they are written: a wider read of fresh data stalls the processor. */
+    uint64_t high;
+    uint64_t low;
 };
 
 struct mac_address {
@@ -21,19 +23,24 @@ struct mac_address {
 
 static inline struct ip_address ip_from_v4(in_addr_t v4)
 {
-    return (struct ip_address){{0, 0, htonl(0xffff), v4}};
+    uint32_t words[2] = {htonl(0xffff), v4};
+    struct ip_address address = {0};
+
+    memcpy(&address.low, words, sizeof(words));
+    return address;
 }
 
 static inline in_addr_t ip_to_v4(const struct ip_address *address)
 {
-    return address->words[3];
+    uint32_t words[2];
+
+    memcpy(words, &address->low, sizeof(words));
+    return words[1];
 }
 
 static inline bool ip_equal(const struct ip_address *a, const struct ip_address *b)
 {
-    /* The last word first: it is the one that differs. */
-    return a->words[3] == b->words[3] && a->words[2] == b->words[2] && a->words[1] == b->words[1] &&
-           a->words[0] == b->words[0];
+    return a->low == b->low && a->high == b->high;
 }
 
 static inline bool ip_is_any(const struct ip_address *address)

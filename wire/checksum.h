@@ -8,28 +8,38 @@
 static inline uint64_t checksum_add(uint64_t sum, const void *data, size_t length)
 {
     const uint8_t *bytes = data;
+    uint64_t wide = 0;
+    uint32_t double_word;
+    uint16_t word;
 
-    for (; length >= sizeof(uint64_t); length -= sizeof(uint64_t), bytes += sizeof(uint64_t)) {
+    /* 2^64 is 1 in this arithmetic, so each carry out of `wide` counts as one. */
+    for (const uint8_t *end = bytes + (length & ~(size_t)7); bytes < end; bytes += 8) {
         uint64_t words;
 
         memcpy(&words, bytes, sizeof(words));
-        sum += (words >> 32) + (uint32_t)words;
+        sum += __builtin_add_overflow(wide, words, &wide);
     }
-    for (; length >= sizeof(uint16_t); length -= sizeof(uint16_t), bytes += sizeof(uint16_t)) {
-        uint16_t word;
-
+    if (length & 4) {
+        memcpy(&double_word, bytes, sizeof(double_word));
+        sum += double_word;
+        bytes += 4;
+    }
+    if (length & 2) {
         memcpy(&word, bytes, sizeof(word));
         sum += word;
+        bytes += 2;
     }
-    return length ? sum + htons((uint16_t)(bytes[0] << 8)) : sum;
+    if (length & 1)
+        sum += htons((uint16_t)(bytes[0] << 8));
+    return sum + (wide >> 32) + (uint32_t)wide;
 }
 
 static inline uint16_t checksum_fold(uint64_t sum)
 {
-    sum = (sum >> 32) + (uint32_t)sum;
-    sum = (sum >> 16) + (uint16_t)sum;
-    sum = (sum >> 16) + (uint16_t)sum;
-    return (uint16_t)((sum >> 16) + sum);
+    /* Adding a number to its own rotation leaves the sum of its halves, with carry, on top. */
+    uint32_t half = (uint32_t)((sum + (sum << 32 | sum >> 32)) >> 32);
+
+    return (uint16_t)((half + (half << 16 | half >> 16)) >> 16);
 }
 
 /* The value for the checksum field, which was zero while `sum` was taken. */

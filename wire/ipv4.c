@@ -46,9 +46,12 @@ enum ipv4_verdict ipv4_parse(const void *data, size_t contiguous, size_t length,
         return IPV4_MALFORMED;
 
     size_t options_length = header_length - sizeof(*header);
+    /* Of a length known here, the sum is a few additions. */
     uint64_t sum = checksum_add(0, header, sizeof(*header));
 
-    if (!checksum_checked && !checksum_valid(checksum_add(sum, header + 1, options_length)))
+    if (options_length > 0)
+        sum = checksum_add(sum, header + 1, options_length);
+    if (!checksum_checked && !checksum_valid(sum))
         return IPV4_BAD_CHECKSUM;
     if (total_length < header_length || total_length > length)
         return IPV4_MALFORMED;

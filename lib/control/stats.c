@@ -94,25 +94,34 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
     return port;
 }
 
+struct totals {
+    uint64_t datagrams;
+    uint64_t bytes;
+};
+
+static struct totals add_tallies(const struct queue_tally *a, const struct queue_tally *b)
+{
+    uint64_t datagrams = load_acquire(&a->datagrams) + load_acquire(&b->datagrams);
+
+    return (struct totals){datagrams, load_relaxed(&a->bytes) + load_relaxed(&b->bytes)};
+}
+
 static void add_socket(const struct socket *socket, void *list)
 {
     const struct channel *channel = socket->channel;
     struct endpoint local =
         load_acquire(&socket->bound) ? channel->binding.local : (struct endpoint){0};
-    uint64_t sent =
-        load_relaxed(&channel->tx.out.datagrams) + load_relaxed(&channel->sent_directly.datagrams);
-    uint64_t sent_bytes = load_relaxed(&channel->tx.out.bytes) +
-                          load_relaxed(&channel->sent_directly.bytes) -
-                          sent * sizeof(struct udp_header);
     json_t *entry = json_pack("{s:i, s:o, s:i}", "fd", socket->fd, "address",
                               json_address(&local.address), "port", ntohs(local.port));
+    struct totals rx = add_tallies(&channel->rx.in, &channel->received_directly);
+    struct totals tx = add_tallies(&channel->tx.out, &channel->sent_directly);
 
-    set_count(entry, "rx_datagrams", load_relaxed(&channel->rx.in.datagrams));
-    set_count(entry, "rx_bytes", load_relaxed(&channel->rx.in.bytes));
+    set_count(entry, "rx_datagrams", rx.datagrams);
+    set_count(entry, "rx_bytes", rx.bytes);
     set_count(entry, "rx_queued", queue_length(&channel->rx));
     set_count(entry, "rx_dropped", load_relaxed(&channel->rx_dropped));
-    set_count(entry, "tx_datagrams", sent);
-    set_count(entry, "tx_bytes", sent_bytes);
+    set_count(entry, "tx_datagrams", tx.datagrams);
+    set_count(entry, "tx_bytes", tx.bytes - tx.datagrams * sizeof(struct udp_header));
     set_count(entry, "tx_queued", queue_length(&channel->tx));
     json_array_append_new(list, entry);
 }

@@ -42,7 +42,7 @@ static void set_link(struct instance *instance, unsigned port, bool up, bool att
 static void drain(struct engine *engine)
 {
     for (int i = 0; i < DRAIN_STEPS && engine_lock(engine); i++) {
-        unsigned received = engine_step(engine, 1);
+        unsigned received = engine_step(engine, STEP_ONCE);
 
         engine_unlock(engine);
         if (received == 0)

@@ -9,7 +9,7 @@ enum {
     MAX_CACHES = 32,
 };
 
-static _Thread_local struct caller this_thread;
+static _Thread_local struct caller this_thread FAST_TLS;
 
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
@@ -64,7 +64,7 @@ static void make_key(void)
                pthread_atfork(lock_for_fork, unlock_after_fork, forget_parent) == 0;
 }
 
-static __attribute__((cold)) bool register_thread(struct caller *self)
+static SLOW_PATH bool register_thread(struct caller *self)
 {
     pthread_once(&key_once, make_key);
     if (!have_key || pthread_setspecific(exit_key, self) != 0)
@@ -123,7 +123,7 @@ void callers_release_caches(void)
     pthread_mutex_unlock(&lock);
 }
 
-void caller_make_cache(struct caller *self, struct rte_mempool *pool)
+SLOW_PATH void caller_make_cache(struct caller *self, struct rte_mempool *pool)
 {
     pthread_mutex_lock(&lock);
     if (cache_count < MAX_CACHES)

@@ -3,12 +3,24 @@
 #pragma once
 
 #include "poller/atomic.h"
+#include "poller/hints.h"
+#include "poller/net/route.h"
+#include "wire/udp.h"
 
 #include <rte_mbuf.h>
 #include <stdbool.h>
 #include <sys/queue.h>
 
 struct socket;
+
+/* Where a datagram goes. */
+struct way {
+    uint64_t socket_serial; /* of the socket for which this was worked out */
+    struct endpoint asked;  /* `to`, as the application gave it */
+    struct endpoint from;
+    struct endpoint to;
+    struct route route;
+};
 
 struct caller {
     /* The socket of the call in progress. It, and the instance, stay until this is cleared. */
@@ -20,6 +32,7 @@ struct caller {
     uint64_t sent_at;                /* when its last send ended */
     unsigned sends_in_a_row;         /* that each closely followed the one before */
     uint32_t interrupts_seen;        /* see udpdk_interrupt() */
+    struct way last_way;
     LIST_ENTRY(caller) link;
 };
 

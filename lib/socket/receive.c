@@ -38,83 +38,88 @@ static ssize_t copy_out(const struct request *request, struct rte_mbuf *mbuf)
 }
 
 /* -EAGAIN if the queue is empty. */
-static ssize_t take(const struct call *call, const struct request *request)
+static SLOW_PATH ssize_t peek(struct socket *socket, const struct request *request)
+{
+    pthread_mutex_lock(&socket->rx.lock);
+
+    struct rte_mbuf *mbuf = queue_peek(&socket->channel->rx);
+    ssize_t result = mbuf ? copy_out(request, mbuf) : -EAGAIN;
+
+    pthread_mutex_unlock(&socket->rx.lock);
+    return result;
+}
+
+/* The same. `mbuf` is a datagram that was handed over, or NULL. */
+static ssize_t take(const struct call *call, const struct request *request, struct rte_mbuf *mbuf)
 {
     struct socket *socket = call->socket;
-    struct rte_mbuf *mbuf;
-    ssize_t result = -EAGAIN;
 
-    pthread_mutex_lock(&socket->rx.lock);
-    if (unlikely(request->flags & MSG_PEEK)) {
-        mbuf = queue_peek(&socket->channel->rx);
-        if (mbuf)
-            result = copy_out(request, mbuf);
+    if (!mbuf) {
+        pthread_mutex_lock(&socket->rx.lock);
+        mbuf = queue_pop(&socket->channel->rx);
         pthread_mutex_unlock(&socket->rx.lock);
-        return result;
     }
-    mbuf = queue_pop(&socket->channel->rx);
-    pthread_mutex_unlock(&socket->rx.lock);
-    if (likely(mbuf)) {
-        result = copy_out(request, mbuf);
-        caller_free(call->self, mbuf);
-    }
+    if (unlikely(!mbuf))
+        return -EAGAIN;
+
+    ssize_t result = copy_out(request, mbuf);
+
+    caller_free(call->self, mbuf);
     return result;
 }
 
 /* Overload must show in our queues, where it is counted, and not as the device's blind drops. */
 static void keep_port_polled(struct engine *engine, uint64_t now)
 {
-    if (unlikely(!within_us(now, load_relaxed(&engine->polled_at), BUSY_POLL_US))) {
+    if (likely(within_us(now, load_relaxed(&engine->polled_at), BUSY_POLL_US)))
+        return;
+    store_relaxed(&engine->caller_polled_at, now);
+    if (engine_try_step(engine, now, (struct step){.bursts = BUSY_POLL_BURSTS}) >= BURST) {
+        /* Count from its end, or under a flood one step would follow the other. */
+        now = clock_now();
+        store_relaxed(&engine->polled_at, now);
         store_relaxed(&engine->caller_polled_at, now);
-        engine_try_step(engine, now, BUSY_POLL_BURSTS);
     }
 }
 
 static bool has_datagram(const struct wait *wait)
 {
-    return queue_length(wait->queue) > 0;
+    return wait->handover->datagram || queue_length(wait->queue) > 0;
 }
 
-static ssize_t wait_and_take(const struct call *call, const struct request *request)
-{
-    struct socket *socket = call->socket;
-    struct wait wait = {
-        .call = call,
-        .queue = &socket->channel->rx,
-        .is_over = has_datagram,
-        .timeout_us = wait_timeout(socket, &socket->rx, request->flags),
-    };
-    ssize_t result;
-
-    call->self->sends_in_a_row = 0; /* the answer to what comes must not be held back */
-    do {
-        result = wait_until_over(&wait);
-        if (result < 0)
-            break;
-        result = take(call, request);
-    } while (result == -EAGAIN);
-    return result;
-}
 
 static ssize_t receive(const struct call *call, const struct request *request)
 {
-    struct channel *channel = call->socket->channel;
+    struct socket *socket = call->socket;
+    bool peeks = request->flags & MSG_PEEK;
+ struct handover handover = {.channel = peeks ? NULL : socket->channel};
+ struct wait wait = {
+        .call = call,
+        .queue = &socket->channel->rx,
+.handover = &handover,
+        .timeout_us = wait_timeout(socket, &socket->rx, request->flags),
+    };
     uint64_t now = clock_now();
+    ssize_t result;
 
     if (unlikely(request->flags & MSG_ERRQUEUE))
         return -EAGAIN; /* no error is ever queued */
-    store_relaxed(&channel->read_at, now);
-    if (queue_length(&channel->rx) > 0) {
-        ssize_t result = take(call, request);
-
-        keep_port_polled(call->socket->engine, now);
-        if (likely(result != -EAGAIN))
-            return result;
-    }
-    return wait_and_take(call, request);
+    store_relaxed(&socket->channel->read_at, now);
+    do {
+        if (queue_length(wait.queue) > 0) {
+            keep_port_polled(socket->engine, now);
+        } else {
+            call->self->sends_in_a_row = 0; /* the answer to what comes must not be held back */
+            result = wait_until(&wait, has_datagram, now);
+            if (result < 0)
+                break;
+        }
+        result = unlikely(peeks) ? peek(socket, request) : take(call, request, handover.datagram);
+    } while (unlikely(result == -EAGAIN));
+    return result;
 }
 
-ssize_t udpdk_recvfrom(int sockfd, void *buf, size_t len, int flags, struct sockaddr *src_addr,
+FAST_PATH ssize_t udpdk_recvfrom(int sockfd, void *buf, size_t len, int flags, struct sockaddr *src_addr,
                        socklen_t *addrlen)
 {
     struct call call;

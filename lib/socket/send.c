@@ -18,12 +18,10 @@ enum {
 struct datagram {
     const char *payload;
     size_t length;
-    struct endpoint from;
-    struct endpoint to;
-    struct route route;
+    const struct way *way;
 };
 
-static __attribute__((cold)) int prepare_to_send(struct socket *socket)
+static SLOW_PATH int prepare_to_send(struct socket *socket)
 {
     struct queue *tx = &socket->channel->tx;
     int result = socket_bind(socket, &(struct endpoint){ip_from_v4(htonl(INADDR_ANY)), 0});
@@ -36,31 +34,46 @@ static __attribute__((cold)) int prepare_to_send(struct socket *socket)
     return result;
 }
 
-static int find_way(const struct socket *socket, struct datagram *datagram)
+static SLOW_PATH int find_way(const struct socket *socket, const struct endpoint *to, struct way *way)
 {
     const struct interface_table *interfaces = &socket->shared->interfaces;
     const struct endpoint *local = &socket->channel->binding.local;
-    bool has_source = !ip_is_any(&local->address) &&
-                      route_classify(interfaces, &local->address) == DESTINATION_LOCAL;
+    bool has_source = route_classify(interfaces, &local->address) == DESTINATION_LOCAL;
 
-    if (unlikely(ip_is_any(&datagram->to.address)))
-        datagram->to.address = has_source ? local->address : ip_from_v4(htonl(INADDR_LOOPBACK));
-
-    int result = route_find(interfaces, &datagram->to.address, &datagram->route);
-
-    if (unlikely(datagram->route.kind == DESTINATION_BROADCAST))
-        return -EACCES;
-    if (unlikely(result < 0))
-        return result;
-    if (unlikely(ip_is_loopback(&local->address) && datagram->route.kind != DESTINATION_LOCAL))
+    *way = (struct way){.asked = *to, .from = *local, .to = *to};
+    if (to->port == 0)
         return -EINVAL;
-    datagram->from.address = has_source ? local->address : datagram->route.source;
-    datagram->from.port = local->port;
+    if (ip_is_any(&to->address))
+        way->to.address = has_source ? local->address : ip_from_v4(htonl(INADDR_LOOPBACK));
+
+    int result = route_find(interfaces, &way->to.address, &way->route);
+
+    if (way->route.kind == DESTINATION_BROADCAST)
+        return -EACCES;
+    if (result < 0)
+        return result;
+    if (ip_is_loopback(&local->address) && way->route.kind != DESTINATION_LOCAL)
+        return -EINVAL;
+    if (!has_source)
+        way->from.address = way->route.source;
+    way->socket_serial = socket->serial;
     return 0;
 }
 
+/* A thread mostly sends where it sent last, and routes do not change. */
+static int choose_way(const struct call *call, const struct endpoint *to, const struct way **chosen)
+{
+    struct way *way = &call->self->last_way;
+
+    *chosen = way;
+    if (likely(way->socket_serial == call->socket->serial && way->asked.port == to->port &&
+               ip_equal(&way->asked.address, &to->address)))
+        return 0;
+    return find_way(call->socket, to, way);
+}
+
 /* In Linux's order, so that a call with two faults gets the same errno. */
-static int check(const struct socket *socket, struct datagram *datagram, int flags,
+static int check(const struct call *call, struct datagram *datagram, int flags,
                  const struct sockaddr *address, socklen_t address_size)
 {
     if (unlikely(datagram->length > UINT16_MAX))
@@ -70,10 +83,11 @@ static int check(const struct socket *socket, struct datagram *datagram, int fla
     if (unlikely(!address))
         return -EDESTADDRREQ;
 
-    int result = endpoint_from_user(address, address_size, &datagram->to);
+    struct endpoint to;
+    int result = endpoint_from_user(address, address_size, &to);
 
     if (likely(result == 0))
-        result = datagram->to.port != 0 ? find_way(socket, datagram) : -EINVAL;
+        result = choose_way(call, &to, &datagram->way);
     if (unlikely(result < 0))
         return result;
     if (unlikely(datagram->length > UDP_MAX_PAYLOAD))
@@ -105,7 +119,8 @@ static bool append(struct caller *self, struct rte_mbuf *head, const char *data,
 static struct rte_mbuf *build(const struct call *call, const struct datagram *datagram)
 {
     const struct shared *shared = call->socket->shared;
-    const struct interface *interface = &shared->interfaces.entries[datagram->route.interface];
+const struct way *way = datagram->way;
+    const struct interface *interface = &shared->interfaces.entries[way->route.interface];
     struct rte_mbuf *mbuf = caller_alloc(call->self, shared->pool);
 
     if (unlikely(!mbuf))
@@ -121,16 +136,16 @@ static struct rte_mbuf *build(const struct call *call, const struct datagram *da
     struct udp_header *header = packet_push(mbuf, sizeof(*header));
     struct packet *packet = packet_of(mbuf);
 
-    udp_write(header, &datagram->from, &datagram->to, datagram->length);
+    udp_write(header, &way->from, &way->to, datagram->length);
     if (interface->sums_udp && output_fits_one_frame(interface, mbuf->pkt_len))
         mbuf->ol_flags = RTE_MBUF_F_TX_UDP_CKSUM;
     else
         udp_finish(header, checksum_add(0, datagram->payload, datagram->length));
 
-    packet->source = datagram->from.address;
-    packet->destination = datagram->to.address;
-    packet->protocol = IPPROTO_UDP;
-    route_apply(&datagram->route, packet);
+    packet->source = way->from.address;
+    packet->destination = way->to.address;
+ packet->protocol = IPPROTO_UDP;
+    route_apply(&way->route, packet);
     return mbuf;
 }
 
@@ -168,6 +183,8 @@ static bool send_directly(const struct socket *socket, struct rte_mbuf *mbuf, ui
 
 static bool enqueue(struct socket *socket, struct rte_mbuf *mbuf)
 {
+    if (unlikely(!may_take_buffers(socket)))
+        return false;
     pthread_mutex_lock(&socket->tx.lock);
 
     bool queued = queue_push(&socket->channel->tx, mbuf);
@@ -184,7 +201,8 @@ static bool submit(const struct call *call, struct rte_mbuf *mbuf)
 {
     struct caller *self = call->self;
     struct engine *engine = call->socket->engine;
-    uint64_t now = clock_now();
+    /* The first send after a wait starts a run at any time, so an old reading of the clock does. */
+    uint64_t now = self->sends_in_a_row > 0 ? clock_now() : load_relaxed(&engine->polled_at);
     unsigned run = within_us(now, self->sent_at, RUN_GAP_US) ? self->sends_in_a_row + 1 : 1;
 
     if (run > RUN_START || !send_directly(call->socket, mbuf, now)) {
@@ -206,7 +224,7 @@ static bool submit(const struct call *call, struct rte_mbuf *mbuf)
 
 static bool try_send(const struct call *call, const struct datagram *datagram)
 {
-    struct rte_mbuf *mbuf = likely(may_take_buffers(call->socket)) ? build(call, datagram) : NULL;
+    struct rte_mbuf *mbuf = build(call, datagram);
 
     if (likely(mbuf && submit(call, mbuf)))
         return true;
@@ -215,26 +233,26 @@ static bool try_send(const struct call *call, const struct datagram *datagram)
     return false;
 }
 
-static __attribute__((noinline)) int wait_and_send(const struct call *call,
+static SLOW_PATH int wait_and_send(const struct call *call,
                                                    const struct datagram *datagram, int flags)
 {
     struct socket *socket = call->socket;
     struct wait wait = {
         .call = call,
         .queue = &socket->channel->tx,
-        .is_over = can_send,
+        
         .timeout_us = wait_timeout(socket, &socket->tx, flags),
         .needs_rechecks = true, /* buffers come back to the pool without a word */
     };
     int result;
 
     do {
-        result = wait_until_over(&wait);
+        result = wait_until(&wait, can_send, clock_now());
     } while (result == 0 && !try_send(call, datagram));
     return result;
 }
 
-ssize_t udpdk_sendto(int sockfd, const void *buf, size_t len, int flags,
+FAST_PATH ssize_t udpdk_sendto(int sockfd, const void *buf, size_t len, int flags,
                      const struct sockaddr *dest_addr, socklen_t addrlen)
 {
     struct datagram datagram;
@@ -248,7 +266,7 @@ ssize_t udpdk_sendto(int sockfd, const void *buf, size_t len, int flags,
     if (unlikely(!load_acquire(&call.socket->can_send)))
         result = prepare_to_send(call.socket);
     if (likely(result == 0))
-        result = check(call.socket, &datagram, flags, dest_addr, addrlen);
+        result = check(&call, &datagram, flags, dest_addr, addrlen);
     if (likely(result == 0) && unlikely(!try_send(&call, &datagram)))
         result = wait_and_send(&call, &datagram, flags);
     return call_end(&call, result < 0 ? result : (ssize_t)len);

@@ -21,6 +21,7 @@ struct socket {
     alignas(RTE_CACHE_LINE_SIZE) struct shared *shared;
     struct engine *engine;
     struct channel *channel;
+    uint64_t serial; /* never the same for two sockets, and never zero */
     int fd;
     bool nonblocking;
     _Atomic bool bound;    /* its store publishes the channel's local endpoint */

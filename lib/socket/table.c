@@ -30,6 +30,7 @@ static _Atomic uint16_t slot_of_fd[MAX_DESCRIPTORS]; /* the index plus one, or z
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct shared *instance;
 static uint8_t states[MAX_SOCKETS];
+static uint64_t sockets_opened;
 static bool disowned;
 
 static unsigned slot_number(int fd)
@@ -37,7 +38,7 @@ static unsigned slot_number(int fd)
     return (unsigned)fd < MAX_DESCRIPTORS && !disowned ? atomic_load(&slot_of_fd[fd]) : 0;
 }
 
-static __attribute__((cold)) int not_a_socket(int fd)
+static SLOW_PATH int not_a_socket(int fd)
 {
     return fcntl(fd, F_GETFD) < 0 ? -EBADF : -ENOTSOCK;
 }
@@ -132,7 +133,8 @@ static int open_slot(unsigned slot, int fd, bool nonblocking)
         .shared = instance,
         .engine = instance->engines[0],
         .channel = &instance->channels[slot],
-        .fd = fd,
+        .serial = ++sockets_opened,
+ .fd = fd,
         .nonblocking = nonblocking,
     };
     if (!engine_lock(socket->engine))

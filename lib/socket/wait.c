@@ -10,6 +10,8 @@
 enum {
     /* A caller that misses the lock for this long sleeps: the holder may need its core. */
     LOCK_PATIENCE_US = 20,
+    /* Looks at the ports for each taking of the lock, which costs more than a look does. */
+    SPIN_RETRIES = 32,
     RECHECK_NS = 1000000,
 };
 
@@ -75,14 +77,16 @@ static int reason_to_stop(const struct wait *wait)
 }
 
 /* Runs the engine once, and tells the poller to stand aside. False if somebody else has it. */
-static bool poll_once(struct engine *engine, uint64_t now)
+static bool poll_once(const struct wait *wait, uint64_t now, unsigned retries)
 {
+    struct engine *engine = wait->call->socket->engine;
+
     store_relaxed(&engine->caller_polled_at, now);
-    return engine_try_step(engine, now, 1) >= 0;
+    return engine_try_step(engine, now, (struct step){1, retries, wait->handover}) >= 0;
 }
 
 /* True if the wait is over. */
-static bool spin(const struct wait *wait, uint64_t start)
+static bool spin(const struct wait *wait, wait_condition *is_over, uint64_t start)
 {
     const struct socket *socket = wait->call->socket;
     uint64_t spin_us = socket->shared->spin_us;
@@ -91,11 +95,11 @@ static bool spin(const struct wait *wait, uint64_t start)
     if (wait->timeout_us != 0)
         spin_us = wait->timeout_us < 0 ? 0 : RTE_MIN(spin_us, (uint64_t)wait->timeout_us);
     for (uint64_t now = start;; now = clock_now()) {
-        if (poll_once(socket->engine, now))
+        if (poll_once(wait, now, spin_us > 0 ? SPIN_RETRIES : 0))
             locked_at = now;
         else
             rte_pause();
-        if (wait->is_over(wait))
+        if (is_over(wait))
             return true;
         if (!within_us(now, start, spin_us) || !within_us(now, locked_at, LOCK_PATIENCE_US) ||
             reason_to_stop(wait) < 0)
@@ -111,13 +115,13 @@ static void provide_for_sleepers(struct engine *engine)
         engine_need_poller(engine, clock_now());
 }
 
-static bool may_sleep(const struct wait *wait)
+static bool may_sleep(const struct wait *wait, wait_condition *is_over)
 {
-    return !wait->is_over(wait) && reason_to_stop(wait) == 0;
+    return !is_over(wait) && reason_to_stop(wait) == 0;
 }
 
 /* Returns 0 or -EINTR. */
-static int sleep_once(const struct wait *wait, bool may_watch, uint64_t now_ns)
+static int sleep_once(const struct wait *wait, wait_condition *is_over, bool may_watch, uint64_t now_ns)
 {
     struct engine *engine = wait->call->socket->engine;
     struct shared *shared = engine->shared;
@@ -128,7 +132,7 @@ static int sleep_once(const struct wait *wait, bool may_watch, uint64_t now_ns)
 
     if (may_watch && !shared->poller_spins && watch_is_possible(shared) &&
         watcher_announce(&shared->sleepers, bit)) {
-        if (may_sleep(wait))
+        if (may_sleep(wait, is_over))
             result = watch_sleep(engine, true, bells.watcher, until_ns - now_ns);
         watcher_withdraw(&shared->sleepers);
         return result;
@@ -137,13 +141,13 @@ static int sleep_once(const struct wait *wait, bool may_watch, uint64_t now_ns)
     uint32_t ticket = sleepers_announce(&shared->sleepers, bit);
 
     provide_for_sleepers(engine);
-    if (may_sleep(wait))
+    if (may_sleep(wait, is_over))
         result = sleepers_wait(&shared->sleepers, ticket, bit, until_ns);
     sleepers_withdraw(&shared->sleepers);
     return result;
 }
 
-static int sleep_until_over(const struct wait *wait)
+static int sleep_until(const struct wait *wait, wait_condition *is_over)
 {
     struct engine *engine = wait->call->socket->engine;
 
@@ -155,8 +159,8 @@ static int sleep_until_over(const struct wait *wait)
             return result < 0 ? result : -EAGAIN;
         if (may_watch)
             store_relaxed(&engine->caller_polled_at, 0);
-        result = sleep_once(wait, may_watch, now_ns);
-        if (wait->is_over(wait))
+        result = sleep_once(wait, is_over, may_watch, now_ns);
+        if (is_over(wait))
             return 0;
         if (result == -EINTR && (wait->timeout_us > 0 || !every_handler_restarts()))
             return result;
@@ -164,21 +168,14 @@ static int sleep_until_over(const struct wait *wait)
         /* Leave the ports to whoever else is at them, rather than be woken by every packet. */
         uint64_t now = clock_now();
 
-        may_watch = !engine_caller_is_polling(engine, now) && poll_once(engine, now);
-        if (wait->is_over(wait))
+        may_watch = !engine_caller_is_polling(engine, now) && poll_once(wait, now, 0);
+        if (is_over(wait))
             return 0;
     }
 }
 
-static int spin_then_sleep(struct wait *wait)
+static SLOW_PATH int sleep_after_spin(struct wait *wait, wait_condition *is_over, uint64_t start)
 {
-    uint64_t start = clock_now();
-
-    if (spin(wait, start))
-        return 0;
-    if (wait->timeout_us < 0)
-        return -EAGAIN;
-
     /* Reckoned only now, to keep the system's clock off the fast path. */
     uint64_t spun_us = (clock_now() - start) / clock_ticks_per_us;
 
@@ -191,18 +188,20 @@ static int spin_then_sleep(struct wait *wait)
 
     atomic_fetch_add(&wait->queue->sleepers, 1);
 
-    int result = sleep_until_over(wait);
+    int result = sleep_until(wait, is_over);
 
     atomic_fetch_sub(&wait->queue->sleepers, 1);
+    if (result == -EINTR)
+        wait->call->self->interrupts_seen = load_relaxed(&interrupts);
     return result;
 }
 
-int wait_until_over(struct wait *wait)
+int wait_until(struct wait *wait, wait_condition *is_over, uint64_t now)
 {
-    int result = spin_then_sleep(wait);
+    int result = 0;
 
-    if (result == -EINTR)
-        wait->call->self->interrupts_seen = load_relaxed(&interrupts);
+    if (!spin(wait, is_over, now))
+        result = wait->timeout_us < 0 ? -EAGAIN : sleep_after_spin(wait, is_over, now);
     provide_for_sleepers(wait->call->socket->engine);
     return result;
 }

@@ -7,8 +7,9 @@
 struct wait {
     const struct call *call;
     struct queue *queue;
-    bool (*is_over)(const struct wait *wait);
-    int64_t timeout_us;   /* as in struct socket_end */
+    
+    struct handover *handover; /* NULL unless the caller can take a datagram from a step */
+ int64_t timeout_us;   /* as in struct socket_end */
     uint64_t deadline_ns; /* zero until the first wait */
     bool needs_rechecks;  /* nobody will wake us when it is over */
 };
@@ -19,11 +20,13 @@ static inline int64_t wait_timeout(const struct socket *socket, const struct soc
     return socket->nonblocking || (flags & MSG_DONTWAIT) ? -1 : load_relaxed(&end->timeout_us);
 }
 
+typedef bool wait_condition(const struct wait *wait);
+
 /*
  * Returns 0 once the wait is over, else -EAGAIN, -EINTR, -EBADF or -ENETDOWN. A caller that loses
  * the race for what it waited for calls again, and the timeout runs on.
  */
-int wait_until_over(struct wait *wait);
+int wait_until(struct wait *wait, wait_condition *is_over, uint64_t now);
 
 /* Names the instance whose sleepers udpdk_interrupt() wakes. NULL waits until none is doing so. */
 void interrupts_direct_to(struct shared *shared);

@@ -129,13 +129,14 @@ static int open_ports(struct instance *instance, struct problem *problem)
     struct shared *shared = instance->shared;
 
     for (unsigned i = 0; i < instance->config.port_count; i++) {
-        int result = device_open(&instance->devices[i], instance->pool, &shared->ports[i],
-                                 &shared->interfaces.entries[i], problem);
+        struct interface interface;
+        int result = device_open(&instance->devices[i], instance->pool, &shared->ports[i], &interface, problem);
 
         if (result < 0)
             return result;
+        interface_table_add(&shared->interfaces, &interface);
     }
-    shared->port_count = shared->interfaces.count = instance->config.port_count;
+    shared->port_count = instance->config.port_count;
     instance->free_at_start = rte_mempool_avail_count(instance->pool);
     return 0;
 }
@@ -194,7 +195,7 @@ void instance_flush(struct instance *instance)
     /* Only a try-lock: at exit, this very thread may have been interrupted while it held it. */
     for (uint64_t now = start; within_ms(now, start, FLUSH_TIMEOUT_MS); now = clock_now()) {
         if (engine_try_lock(engine, now)) {
-            engine_step(engine, 1);
+            engine_step(engine, STEP_ONCE);
             unsent = engine_has_backlog(engine) || engine->neighbours.held > 0;
             engine_unlock(engine);
         }

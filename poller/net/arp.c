@@ -20,7 +20,7 @@ static void send_in(struct engine *engine, const struct interface *interface,
         drop(&engine->drops, DROP_PORT_FULL, mbuf);
 }
 
-static void ask(struct engine *engine, const struct interface *interface,
+static SLOW_PATH void ask(struct engine *engine, const struct interface *interface,
                 const struct ip_address *sender, const struct ip_address *target)
 {
     struct arp_message request = {
@@ -65,7 +65,7 @@ static void answer(struct engine *engine, const struct interface *interface,
     send_in(engine, interface, &reply, mbuf);
 }
 
-void arp_input(struct engine *engine, uint8_t interface, struct rte_mbuf *mbuf)
+SLOW_PATH void arp_input(struct engine *engine, uint8_t interface, struct rte_mbuf *mbuf)
 {
     const struct interface *link = &engine->shared->interfaces.entries[interface];
     struct arp_message message;

@@ -24,7 +24,7 @@ static void reply_to_echo(struct engine *engine, struct rte_mbuf *mbuf, uint64_t
         drop(&engine->drops, DROP_PORT_FULL, mbuf);
 }
 
-void icmp_input(struct engine *engine, struct rte_mbuf *mbuf)
+SLOW_PATH void icmp_input(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct icmp_header *header = rte_pktmbuf_mtod(mbuf, struct icmp_header *);
     uint64_t sum = packet_sum(mbuf);

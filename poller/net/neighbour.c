@@ -35,8 +35,7 @@ void neighbour_table_release(struct neighbour_table *table)
 /* For rte_hash's _with_hash calls: its own hash function's address holds in one process only. */
 static uint32_t hash(const struct neighbour_table *table, const struct neighbour_key *key)
 {
-    return rte_jhash_3words(key->address.words[3], key->address.words[2], (uint32_t)key->interface,
-                            table->seed);
+    return rte_jhash_2words(ip_to_v4(&key->address), (uint32_t)key->interface, table->seed);
 }
 
 static struct neighbour *find(struct neighbour_table *table, const struct neighbour_key *key)
@@ -79,14 +78,14 @@ static struct neighbour *add(struct neighbour_table *table, const struct neighbo
     return &table->entries[position];
 }
 
-static void probe(struct engine *engine, struct neighbour *neighbour)
+static SLOW_PATH void probe(struct engine *engine, struct neighbour *neighbour)
 {
     neighbour->probes++;
     neighbour->probed_at = engine->now;
     arp_request(engine, (uint8_t)neighbour->key.interface, &neighbour->key.address);
 }
 
-static struct neighbour *find_or_make_room(struct neighbour_table *table,
+static SLOW_PATH struct neighbour *find_or_make_room(struct neighbour_table *table,
                                            const struct neighbour_key *key)
 {
     struct neighbour *neighbour = find(table, key);

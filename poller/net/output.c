@@ -2,7 +2,7 @@
 #include "poller/net/output.h"
 
 #include "poller/net/input.h"
-#include "poller/pool.h"
+
 
 #include <rte_ip_frag.h>
 
@@ -78,7 +78,7 @@ static void send_whole(struct engine *engine, const struct way_out *way, struct 
 }
 
 /* By copy, because not every driver sends chains. False if buffers are short. */
-static __attribute__((noinline)) bool
+static SLOW_PATH bool
 send_fragments(struct engine *engine, const struct way_out *way, struct rte_mbuf *mbuf)
 {
     struct rte_mbuf *fragments[MAX_FRAGMENTS];
@@ -130,14 +130,19 @@ static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct
     return send_to(engine, way, mbuf);
 }
 
+static SLOW_PATH void deliver_locally(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    engine->pool_spare = 0;
+    udp_deliver(engine, mbuf);
+}
+
 bool output_datagram(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
     struct way_out way = {.interface = &engine->shared->interfaces.entries[packet->interface]};
 
     if (unlikely(packet->kind == DESTINATION_LOCAL)) {
-        engine->pool_spare = pool_spare(engine->shared->pool);
-        udp_deliver(engine, mbuf);
+        deliver_locally(engine, mbuf);
         return true;
     }
     if (unlikely(engine->shared->ports[way.interface->port].link == LINK_DOWN)) {

@@ -112,7 +112,7 @@ static bool well_formed(struct rte_mbuf *fragment, bool is_last)
            (is_last || fragment->pkt_len % FRAGMENT_ALIGNMENT == 0);
 }
 
-struct rte_mbuf *reassembly_add(struct reassembly *table, struct rte_mbuf *fragment, uint32_t id,
+SLOW_PATH struct rte_mbuf *reassembly_add(struct reassembly *table, struct rte_mbuf *fragment, uint32_t id,
                                 bool is_last, uint64_t now)
 {
     if (!well_formed(fragment, is_last)) {

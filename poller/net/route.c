@@ -11,18 +11,25 @@ bool interface_has_address(const struct interface *interface, const struct ip_ad
     return false;
 }
 
+void interface_table_add(struct interface_table *table, const struct interface *interface)
+{
+    table->entries[table->count++] = *interface;
+    for (unsigned i = 0; i < interface->address_count; i++) {
+        const struct ip_prefix *prefix = &interface->addresses[i];
+        struct ip_address last = ip_from_v4(ip_to_v4(&prefix->address) | prefix_host_mask(prefix));
+
+        table->known[table->known_count++] = (struct known_address){prefix->address, DESTINATION_LOCAL};
+        if (prefix_is_broadcast(prefix, &last))
+            table->known[table->known_count++] = (struct known_address){last, DESTINATION_BROADCAST};
+    }
+}
+
 enum destination_kind route_classify(const struct interface_table *table,
                                      const struct ip_address *address)
 {
-    for (unsigned i = 0; i < table->count; i++) {
-        const struct interface *interface = &table->entries[i];
-
-        if (interface_has_address(interface, address))
-            return DESTINATION_LOCAL;
-        for (unsigned k = 0; k < interface->address_count; k++)
-            if (prefix_is_broadcast(&interface->addresses[k], address))
-                return DESTINATION_BROADCAST;
-    }
+    for (unsigned i = 0; i < table->known_count; i++)
+        if (ip_equal(&table->known[i].address, address))
+            return table->known[i].kind;
     if (ip_is_loopback(address))
         return DESTINATION_LOCAL;
     if (ip_is_limited_broadcast(address))

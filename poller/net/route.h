@@ -18,7 +18,16 @@ struct interface {
     uint16_t mtu;
 };
 
+struct known_address {
+    struct ip_address address;
+    enum destination_kind kind;
+};
+
 struct interface_table {
+    /* Every interface's own and broadcast addresses. */
+    unsigned known_count;
+    struct known_address known[MAX_INTERFACES * MAX_INTERFACE_ADDRESSES * 2];
+
     unsigned count;
     struct interface entries[MAX_INTERFACES];
 };
@@ -29,6 +38,8 @@ struct route {
     enum destination_kind kind;
     uint8_t interface;
 };
+
+void interface_table_add(struct interface_table *table, const struct interface *interface);
 
 /* Whether `address` is one of this interface's own. */
 bool interface_has_address(const struct interface *interface, const struct ip_address *address);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/switch.h"
 
+#include "poller/hints.h"
+
 #include <errno.h>
 
 /* Linux's default net.ipv4.ip_local_port_range. */
@@ -91,7 +93,7 @@ void switch_unbind(struct l4_switch *l4, struct binding *binding)
     binding->local.port = 0;
 }
 
-static struct binding *pick_by_flow(struct binding *group, uint32_t flow)
+static SLOW_PATH struct binding *pick_by_flow(struct binding *group, uint32_t flow)
 {
     uint64_t size = 0;
 

@@ -9,11 +9,13 @@
 enum { BEING_READ_MS = 100 };
 
 /* Sockets that nobody reads stop getting buffers while the others still have plenty. */
-static bool within_share(const struct engine *engine, const struct channel *channel)
+static bool within_share(struct engine *engine, const struct channel *channel)
 {
     uint64_t held = queue_buffers(&channel->rx);
 
-    if (likely(pool_allows(engine->pool_spare, held, POOL_FLOOR_BACKLOG)))
+    if (engine->pool_spare == 0)
+ engine->pool_spare = pool_spare(engine->shared->pool);
+ if (likely(pool_allows(engine->pool_spare, held, POOL_FLOOR_BACKLOG)))
         return true;
     if (load_relaxed(&channel->rx.sleepers) > 0 ||
         within_ms(engine->now, load_relaxed(&channel->read_at), BEING_READ_MS))
@@ -26,6 +28,18 @@ static void refuse(struct engine *engine, struct channel *channel, enum drop_rea
 {
     counter_add(&channel->rx_dropped, 1);
     drop(&engine->drops, reason, mbuf);
+}
+
+static bool hand_over(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
+    struct handover *handover = engine->handover;
+
+    if (!handover || handover->channel != channel || queue_length(&channel->rx) > 0)
+        return false;
+    handover->datagram = mbuf;
+    engine->handover = NULL;
+    queue_tally_add(&channel->received_directly, 1, mbuf->pkt_len, 0);
+    return true;
 }
 
 void udp_deliver(struct engine *engine, struct rte_mbuf *mbuf)
@@ -45,7 +59,9 @@ void udp_deliver(struct engine *engine, struct rte_mbuf *mbuf)
 
     packet->source_port = header->source_port;
     packet_pull(mbuf, sizeof(*header));
-    if (unlikely(!within_share(engine, channel)))
+    if (hand_over(engine, channel, mbuf))
+ return;
+ if (unlikely(!within_share(engine, channel)))
         refuse(engine, channel, DROP_SOCKET_SHARE, mbuf);
     else if (unlikely(!queue_push(&channel->rx, mbuf)))
         refuse(engine, channel, DROP_SOCKET_FULL, mbuf);

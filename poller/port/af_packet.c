@@ -74,7 +74,7 @@ static size_t queued_length(int socket, const struct rte_mbuf *frame)
     return (size_t)length;
 }
 
-void af_packet_restore(int socket, struct rte_mbuf *frame)
+SLOW_PATH void af_packet_restore(int socket, struct rte_mbuf *frame)
 {
     size_t length = queued_length(socket, frame);
 

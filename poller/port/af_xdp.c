@@ -107,9 +107,10 @@ int af_xdp_prepare(struct device *device, struct problem *problem)
     device->frame_room =
         (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(link->mtu + FRAME_OVERHEAD, RTE_CACHE_LINE_SIZE),
                           (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
-    if (device->target)
+    /* Busy polling is a system call for each look at the port, and a veth has nothing to poll. */
+ if (device->target)
         snprintf(device->devargs, sizeof(device->devargs), "net_af_xdp_udpdk%u,iface=%s%s",
-                 device->index, link->name, getenv("XA") ? getenv("XA") : "");
+                 device->index, link->name, kernel_link_is_veth(link) ? ",busy_budget=0" : "");
     return 0;
 }
 

@@ -179,6 +179,14 @@ bool kernel_link_is_up(struct device *device)
     return ask(&device->kernel, SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_RUNNING);
 }
 
+bool kernel_link_is_veth(const struct kernel_link *link)
+{
+    struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
+
+    return ask(link, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&info}) == 0 &&
+           strcmp(info.driver, "veth") == 0;
+}
+
 unsigned kernel_link_queues(const struct kernel_link *link)
 {
     struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};

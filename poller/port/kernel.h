@@ -14,6 +14,8 @@ int kernel_link_started(struct device *device, struct problem *problem);
 
 bool kernel_link_is_up(struct device *device);
 
+bool kernel_link_is_veth(const struct kernel_link *link);
+
 /* The interface's receive queues; 1 if it does not say. */
 unsigned kernel_link_queues(const struct kernel_link *link);
 

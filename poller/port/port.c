@@ -25,56 +25,59 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
     return count;
 }
 
+static bool prepare(const struct engine *engine, const struct port *device, struct rte_mbuf *frame)
+{
+    return rte_eth_tx_prepare(device->id, engine->queue, &frame, 1) == 1;
+}
+
 void port_send(struct engine *engine, unsigned port, struct rte_mbuf *frame)
 {
     const struct port *device = &engine->shared->ports[port];
     struct port_queue *queue = &engine->ports[port];
 
-    if (unlikely(port_backlog(queue) == PORT_BACKLOG_SIZE))
+    if (unlikely(port_backlog(queue) == PORT_BACKLOG_SIZE)) {
         drop(&engine->drops, DROP_PORT_FULL, frame);
-    else if (device->needs_prepare && rte_eth_tx_prepare(device->id, engine->queue, &frame, 1) != 1)
+    } else if (device->needs_prepare && !prepare(engine, device, frame)) {
         drop(&engine->drops, DROP_PORT_REFUSED, frame);
-    else
+    } else {
+        queue->counters.tx_packets++;
+        queue->counters.tx_bytes += frame->pkt_len;
         queue->backlog[queue->tail++ % PORT_BACKLOG_SIZE] = frame;
+        engine->backlogged_ports |= 1U << port;
+    }
 }
 
-static uint64_t bytes_in(struct rte_mbuf *const *frames, unsigned count)
+static SLOW_PATH void drop_backlog(struct engine *engine, struct port_queue *queue)
 {
-    uint64_t bytes = 0;
+    while (port_backlog(queue) > 0) {
+        struct rte_mbuf *frame = queue->backlog[queue->head++ % PORT_BACKLOG_SIZE];
 
-    for (unsigned i = 0; i < count; i++)
-        bytes += frames[i]->pkt_len;
-    return bytes;
+        queue->counters.tx_packets--;
+        queue->counters.tx_bytes -= frame->pkt_len;
+        drop(&engine->drops, DROP_LINK_DOWN, frame);
+    }
 }
 
-/* False if the device is full. */
-static bool send_one_burst(struct engine *engine, uint16_t id, struct port_queue *queue)
-{
-    unsigned first = queue->head % PORT_BACKLOG_SIZE;
-    unsigned count =
-        RTE_MIN(RTE_MIN(port_backlog(queue), PORT_BACKLOG_SIZE - first), (unsigned)BURST);
-    struct rte_mbuf **frames = &queue->backlog[first];
-    uint64_t bytes = bytes_in(frames, count); /* while the frames are still ours */
-    unsigned sent = rte_eth_tx_burst(id, engine->queue, frames, (uint16_t)count);
-
-    queue->head += sent;
-    queue->counters.tx_packets += sent;
-    queue->counters.tx_bytes += bytes - bytes_in(frames + sent, count - sent);
-    return sent == count;
-}
 
 void port_flush(struct engine *engine, unsigned port)
 {
     const struct port *device = &engine->shared->ports[port];
     struct port_queue *queue = &engine->ports[port];
 
+    if (unlikely(!device->attached || device->link == LINK_DOWN))
+        drop_backlog(engine, queue);
     while (port_backlog(queue) > 0) {
-        if (unlikely(!device->attached || device->link == LINK_DOWN))
-            drop(&engine->drops, DROP_LINK_DOWN, queue->backlog[queue->head++ % PORT_BACKLOG_SIZE]);
-        else if (!send_one_burst(engine, device->id, queue))
+        unsigned first = queue->head % PORT_BACKLOG_SIZE;
+        unsigned count = RTE_MIN(port_backlog(queue), PORT_BACKLOG_SIZE - first);
+        unsigned sent =
+            rte_eth_tx_burst(device->id, engine->queue, &queue->backlog[first], (uint16_t)count);
+
+        if (sent == 0)
             return;
+        queue->head += sent;
     }
     queue->head = queue->tail = 0; /* keeps to the same few cache lines */
+    engine->backlogged_ports &= ~(1U << port);
 }
 
 bool port_make_room(struct engine *engine, unsigned port)

@@ -44,7 +44,7 @@ enum {
 struct port_counters {
     uint64_t rx_packets;
     uint64_t rx_bytes;
-    uint64_t tx_packets;
+    uint64_t tx_packets; /* with those in the backlog */
     uint64_t tx_bytes;
 };
 

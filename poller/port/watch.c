@@ -42,7 +42,7 @@ static unsigned switch_interrupts(struct engine *engine, bool on)
             rte_eth_dev_rx_intr_disable(shared->ports[i].id, engine->queue);
     }
 
-    unsigned received = on ? engine_step(engine, 1) : 0;
+    unsigned received = on ? engine_step(engine, STEP_ONCE) : 0;
 
     engine_unlock(engine);
     return received;
