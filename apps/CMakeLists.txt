@@ -1,4 +1,4 @@
-add_library(udpdk_app_common STATIC common/cli.c common/histogram.c)
+add_library(udpdk_app_common STATIC common/cli.c common/histogram.c pktgen_meter.c)
 target_link_libraries(udpdk_app_common PUBLIC PkgConfig::JANSSON)
 
 add_library(udpdk_app_session STATIC common/session.c)
@@ -7,7 +7,7 @@ target_link_libraries(udpdk_app_session PUBLIC udpdk_app_common udpdk)
 add_executable(udpdk-pingpong pingpong.c pingpong_report.c)
 target_link_libraries(udpdk-pingpong PRIVATE udpdk_app_session)
 
-add_executable(udpdk-pktgen pktgen.c pktgen_meter.c)
+add_executable(udpdk-pktgen pktgen.c)
 target_link_libraries(udpdk-pktgen PRIVATE udpdk_app_session)
 
 add_executable(udpdk-ctl ctl.c ctl_client.c)

@@ -37,6 +37,8 @@ struct settings {
     size_t size;
 };
 
+enum { REMEMBERED = 4096 }; /* pings, whose replies can still count as late */
+
 enum outcome { OUTCOME_REPLY, OUTCOME_LOST, OUTCOME_INTERRUPTED, OUTCOME_FAILED };
 
 /* A ping starts with its number. Numbers begin at the time, so no earlier run's reply matches. */
@@ -45,11 +47,21 @@ struct pinger {
     const struct settings *settings;
     uint64_t number;
     uint64_t first_counted;
-    struct ping_results results;
+    bool unanswered[REMEMBERED];
+    struct ping_results *results;
 };
 
 static char outgoing[MAX_PAYLOAD];
 static char incoming[MAX_PAYLOAD + 1];
+
+/* A repeated reply is not a late one. */
+static void note_if_late(struct pinger *pinger, uint64_t number)
+{
+    if (pinger->number - number < REMEMBERED && pinger->unanswered[number % REMEMBERED]) {
+        pinger->unanswered[number % REMEMBERED] = false;
+        pinger->results->late++;
+    }
+}
 
 static enum outcome await_reply(struct pinger *pinger, uint64_t sent_at, uint64_t *round_trip)
 {
@@ -67,13 +79,11 @@ static enum outcome await_reply(struct pinger *pinger, uint64_t sent_at, uint64_
         memcpy(&number, incoming, sizeof(number));
         if (length == (ssize_t)pinger->settings->size) {
             if (number == pinger->number && in_time) {
+                pinger->unanswered[number % REMEMBERED] = false;
                 *round_trip = elapsed;
                 return OUTCOME_REPLY;
             }
-            /* A repeated reply is not a late one. */
-            if (number >= pinger->first_counted && number <= pinger->number &&
-                pinger->results.late < pinger->results.lost + (number == pinger->number))
-                pinger->results.late++;
+            note_if_late(pinger, number);
         }
         if (!in_time)
             return OUTCOME_LOST;
@@ -86,6 +96,7 @@ static enum outcome ping_once(struct pinger *pinger, uint64_t *round_trip)
     const struct session *session = pinger->session;
 
     memcpy(outgoing, &pinger->number, sizeof(pinger->number));
+    pinger->unanswered[pinger->number % REMEMBERED] = pinger->number >= pinger->first_counted;
 
     uint64_t sent_at = now_ns();
 
@@ -110,11 +121,10 @@ static void record(struct ping_results *results, enum outcome outcome, uint64_t 
 
 static bool ping(const struct session *session, const struct settings *settings, FILE *log)
 {
-    static struct pinger pinger;
+    static struct ping_results results; /* too large for the stack */
+    struct pinger pinger = {.session = session, .settings = settings, .results = &results};
     enum outcome outcome = OUTCOME_REPLY;
 
-    pinger.session = session;
-    pinger.settings = settings;
     pinger.number = read_clock_ns(CLOCK_REALTIME);
     pinger.first_counted = pinger.number + settings->warmup;
 
@@ -127,12 +137,12 @@ static bool ping(const struct session *session, const struct settings *settings,
 
         outcome = ping_once(&pinger, &round_trip);
         if (pinger.number++ >= pinger.first_counted)
-            record(&pinger.results, outcome, round_trip, log);
+            record(&results, outcome, round_trip, log);
         if (settings->delay_ns && pinger.number < end && !interrupted)
             sleep_ns(settings->delay_ns);
     }
-    report_pings(&pinger.results, session->json);
-    return outcome != OUTCOME_FAILED && pinger.results.round_trips.count > 0;
+    report_pings(&results, session->json);
+    return outcome != OUTCOME_FAILED && results.round_trips.count > 0;
 }
 
 static bool pong(const struct session *session)

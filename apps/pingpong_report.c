@@ -91,10 +91,10 @@ static void report_json(const struct ping_results *results)
 {
     const struct histogram *samples = &results->round_trips;
     json_t *bins = json_array();
-    json_t *report =
-        json_pack("{s:I, s:I, s:I, s:I, s:f}", "sent", (json_int_t)(samples->count + results->lost),
-                  "received", (json_int_t)samples->count, "lost", (json_int_t)results->lost, "late",
-                  (json_int_t)results->late, "loss_percent", loss_percent(results));
+    json_t *report = json_pack(
+        "{s:I, s:I, s:I, s:I, s:f}", "sent", (json_int_t)samples->count + (json_int_t)results->lost,
+        "received", (json_int_t)samples->count, "lost", (json_int_t)results->lost, "late",
+        (json_int_t)results->late, "loss_percent", loss_percent(results));
 
     for (size_t i = 0; i < QUANTILES; i++) {
         double value = us(histogram_quantile(samples, quantiles[i].per_mille));

@@ -39,7 +39,9 @@ def show(testbed: Testbed) -> bool:
             complete = False
             continue
         kernel = (trips["median_us"], rate) if stack == KERNEL else kernel
-        gains = [f"{kernel[0] / trips['median_us']:.1f}", f"{rate / kernel[1]:.1f}"] if kernel else "--"
+        gains = (
+            [f"{kernel[0] / trips['median_us']:.1f}", f"{rate / kernel[1]:.1f}"] if kernel else "--"
+        )
         figures = [f"{trips['median_us']:.2f}", gains[0], f"{rate:.2f}", gains[1]]
         print(ROW.format(stack.kind, LINKS[stack.variant], trips["poller"], *figures), flush=True)
     return complete
@@ -56,7 +58,9 @@ def main() -> int:
     for variant, reason in LEFT_OUT.items():
         print(f"Left out: {variant}:, since {reason}.")
     if LAB != "root":
-        print("Left out: hugepages, and so the poller as a secondary process, since they need root.")
+        print(
+            "Left out: hugepages, and so the poller as a secondary process, since they need root."
+        )
     if one_core:
         print("Both ends had to share one core, which is the worst case for polling.")
     return 0 if complete else 1

@@ -67,7 +67,11 @@ class Ratio:
 
 
 def run_trials(
-    title: str, stacks: list[Stack], measure: Callable[[Stack], float], ratios: list[Ratio], wanted: int
+    title: str,
+    stacks: list[Stack],
+    measure: Callable[[Stack], float],
+    ratios: list[Ratio],
+    wanted: int,
 ) -> list[Trial]:
     """Run until each ratio has the trials wanted, or three times that many have run."""
     trials: list[Trial] = []
@@ -79,7 +83,9 @@ def run_trials(
         trials.append(trial)
         missed = ", ".join(ratio.device for ratio in ratios if not ratio.admits(trial))
         note = f"  left out, as the floor misses: {missed}" if missed else ""
-        print(f"{len(trials):>6}" + "".join(f"{trial[s]:>10.2f}" for s in stacks) + note, flush=True)
+        print(
+            f"{len(trials):>6}" + "".join(f"{trial[s]:>10.2f}" for s in stacks) + note, flush=True
+        )
     print("median" + "".join(f"{median(t[s] for t in trials):>10.2f}" for s in stacks))
     return trials
 
@@ -126,7 +132,11 @@ def sparse(testbed: Testbed, wanted: int) -> list[Verdict]:
 def rate(testbed: Testbed, wanted: int) -> list[Verdict]:
     ratios = [Ratio("xdp", at_least=1.5), Ratio("packet"), Ratio("memif", at_least=17)]
     trials = run_trials(
-        "Delivered, Mpps", EVERY_STACK, lambda stack: testbed.delivered_mpps(stack, 1), ratios, wanted
+        "Delivered, Mpps",
+        EVERY_STACK,
+        lambda stack: testbed.delivered_mpps(stack, 1),
+        ratios,
+        wanted,
     )
     return [ratio.judge("delivered", trials, wanted) for ratio in ratios]
 
@@ -171,7 +181,9 @@ def main() -> int:
     with Testbed() as testbed:
         if len(testbed.cores) < 2:
             parser.error("two cores are needed")
-        verdicts = [v for part in options.only or PARTS for v in PARTS[part](testbed, options.trials)]
+        verdicts = [
+            v for part in options.only or PARTS for v in PARTS[part](testbed, options.trials)
+        ]
     print("\nMedians of the paired trials", *verdicts, sep="\n")
     return 0 if all(verdict.met for verdict in verdicts) else 1
 

@@ -18,8 +18,8 @@ struct channel {
     bool is_sender; /* on the engine's list of channels with datagrams to send */
     _Atomic uint64_t rx_dropped;
     /* Datagrams that never entered a ring. */
- struct queue_tally received_directly;
- struct queue_tally sent_directly;
+    struct queue_tally received_directly;
+    struct queue_tally sent_directly;
 };
 
 STAILQ_HEAD(channel_list, channel);

@@ -173,12 +173,13 @@ FAST_PATH SLOW_PATH unsigned engine_step(struct engine *engine, struct step step
     unsigned received = 0;
 
     begin_step(engine);
- engine->handover = step.handover;
- do {
+    engine->handover = step.handover;
+    do {
         for (unsigned port = 0; port < shared->port_count; port++)
             received += receive_from(engine, port, step.bursts);
-    } while (received == 0 && step.retries-- > 0 && !engine->wake_bits && !engine_is_wanted(engine));
- engine->handover = NULL;
+    } while (received == 0 && step.retries-- > 0 && !engine->wake_bits &&
+             !engine_is_wanted(engine));
+    engine->handover = NULL;
     if (received > 0) {
         store_relaxed(&engine->traffic_at, engine->now);
         flush_ports(engine); /* replies, and what an ARP reply has released */

@@ -51,13 +51,13 @@ struct engine {
     alignas(RTE_CACHE_LINE_SIZE) struct shared *shared;
     uint16_t queue;
     uint16_t next_ip_id;
-    unsigned holder_lcore; /* to be restored on unlocking */
-    unsigned pool_spare;   /* as of the burst at hand; zero until somebody asks */
-    uint32_t wake_bits;    /* to be woken on unlocking */
+    unsigned holder_lcore;     /* to be restored on unlocking */
+    unsigned pool_spare;       /* as of the burst at hand; zero until somebody asks */
+    uint32_t wake_bits;        /* to be woken on unlocking */
     uint32_t backlogged_ports; /* a bit for each */
     struct handover *handover;
- uint64_t now;
- uint64_t timers_ran_at;
+    uint64_t now;
+    uint64_t timers_ran_at;
     struct channel_list senders;
     struct drop_counters drops;
     struct port_queue ports[MAX_PORTS];

@@ -72,17 +72,13 @@ static uint64_t back_off_us(const struct engine *engine, uint64_t now)
 static uint64_t receive_limit_us(const struct engine *engine, enum turn turn, bool watching,
                                  uint64_t now)
 {
-    const struct sleepers *sleepers = &engine->shared->sleepers;
-
-    if (turn == TURN_MISSED)
-        return SEND_DEADLINE_US;
-    if (watching)
-        return watch_is_reliable(engine->shared) ? TIMER_PERIOD_MS * US_PER_MS : BACK_OFF_MAX_US;
-    if (turn == TURN_CALLER)
-        return STAND_BY_US;
-    if (load_relaxed(&sleepers->watcher_bit) != 0)
-        return RTE_MAX(back_off_us(engine, now), (uint64_t)STAND_BY_US);
-    return back_off_us(engine, now);
+    if (turn != TURN_QUIET)
+        return turn == TURN_CALLER ? STAND_BY_US : SEND_DEADLINE_US;
+    if (!watch_is_reliable(engine->shared))
+        return back_off_us(engine, now);
+    /* If we are not watching the ports, a caller is, and may leave at any time. */
+    return watching ? (uint64_t)TIMER_PERIOD_MS * US_PER_MS
+                    : RTE_MAX(back_off_us(engine, now), (uint64_t)STAND_BY_US);
 }
 
 /* Whether somebody has relied, or is about to rely, on engine_need_poller(). */

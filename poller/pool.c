@@ -10,6 +10,7 @@ static const char pool_driver[] = "lf_stack";
 
 enum {
     ENGINE_CACHE_SIZE = 128,
+    SMALL_PAGE = 4096,
     PRIVATE_SIZE = RTE_ALIGN_CEIL(sizeof(struct packet), RTE_CACHE_LINE_SIZE),
 };
 
@@ -19,15 +20,26 @@ static unsigned element_size(const struct pool_layout *layout)
            layout->frame_room;
 }
 
-static unsigned pool_flags(const struct pool_layout *layout)
+/* The mempool's header, and its padding to spread buffers over the caches' sets. */
+static unsigned padded_size(const struct pool_layout *layout)
 {
-    return layout->gapless ? RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_NO_SPREAD : 0;
+    return element_size(layout) + 3 * RTE_CACHE_LINE_SIZE;
 }
 
-size_t pool_bytes(const struct pool_layout *layout)
+static unsigned pool_flags(const struct pool_layout *layout)
 {
-    /* The mempool's header and padding come to less than three cache lines. */
-    return (size_t)layout->count * (element_size(layout) + 3 * RTE_CACHE_LINE_SIZE);
+    /* Padding must not push a buffer over the page that af_xdp allows it. */
+    unsigned spread = padded_size(layout) > SMALL_PAGE ? RTE_MEMPOOL_F_NO_SPREAD : 0;
+
+    return layout->gapless ? RTE_MEMPOOL_F_NO_IOVA_CONTIG | spread : 0;
+}
+
+size_t pool_bytes(const struct pool_layout *layout, bool on_hugepages)
+{
+    unsigned size = padded_size(layout);
+
+    return (size_t)layout->count *
+           (on_hugepages || layout->gapless ? size : RTE_ALIGN_CEIL(size, SMALL_PAGE));
 }
 
 struct rte_mempool *pool_create(const struct pool_layout *layout)
@@ -43,7 +55,7 @@ struct rte_mempool *pool_create(const struct pool_layout *layout)
     if (!pool)
         return NULL;
 
-    int result = rte_mempool_set_ops_byname(pool, pool_driver, NULL);
+    int result = rte_mempool_set_ops_byname(pool, pool_driver, NULL) == 0 ? 0 : -ENOPKG;
 
     if (result == 0) {
         rte_pktmbuf_pool_init(pool, &sizes);

@@ -24,9 +24,9 @@ struct pool_layout {
     bool gapless;        /* one run of buffers, with no padding at page boundaries; not for DMA */
 };
 
-size_t pool_bytes(const struct pool_layout *layout);
+size_t pool_bytes(const struct pool_layout *layout, bool on_hugepages);
 
-/* NULL, with rte_errno set, on failure. */
+/* NULL, with rte_errno set, on failure. ENOPKG: DPDK has not loaded the mempool driver. */
 struct rte_mempool *pool_create(const struct pool_layout *layout);
 
 /* Whether this process numbers the mempool drivers as the pool's creator did. */

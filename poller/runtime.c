@@ -101,6 +101,19 @@ void runtime_remove_dpdk_files(const char *name)
     remove_folder(text, prefix);
 }
 
+void runtime_remake_dpdk_folder(const char *name)
+{
+    char path[PATH_MAX + NAME_MAX];
+
+    dpdk_base(path);
+    mkdir(path, PRIVATE);
+
+    char *end = stpcpy(path + strlen(path), "/");
+
+    runtime_prefix(name, end, NAME_MAX);
+    mkdir(path, PRIVATE);
+}
+
 static void sweep(const char *base)
 {
     DIR *entries = opendir(base);

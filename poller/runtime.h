@@ -34,5 +34,8 @@ void runtime_prefix(const char *name, char *prefix, size_t size);
 /* Removes what DPDK made for the instance `name`. */
 void runtime_remove_dpdk_files(const char *name);
 
+/* Makes its folder again, for an EAL that goes on and may need more memory. */
+void runtime_remake_dpdk_folder(const char *name);
+
 /* Removes all the instance's files, and gives up the lock. */
 void runtime_release(struct runtime *runtime);

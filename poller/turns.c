@@ -55,7 +55,8 @@ bool engine_try_lock(struct engine *engine, uint64_t now)
 
 bool engine_is_wanted(const struct engine *engine)
 {
-    return (load_relaxed(&engine->lock) & LOCK_MORE_TO_SEND) || load_relaxed(&engine->lock_wanted) > 0;
+    return (load_relaxed(&engine->lock) & LOCK_MORE_TO_SEND) ||
+           load_relaxed(&engine->lock_wanted) > 0;
 }
 
 bool engine_lock(struct engine *engine)

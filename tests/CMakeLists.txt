@@ -1,0 +1,52 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+find_library(RING_DRIVER rte_net_ring HINTS ${DPDK_LIBRARY_DIRS} REQUIRED)
+# The distribution's own first: it is the one that has the distribution's pytest.
+find_program(PYTHON python3 HINTS /usr/bin REQUIRED)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
+function(test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} PkgConfig::CMOCKA Threads::Threads)
+endfunction()
+
+function(unit_test name)
+  test_program(${name}_test SOURCES unit/${name}_test.c LIBRARIES ${ARGN})
+  add_test(NAME unit.${name} COMMAND ${name}_test)
+  set_tests_properties(unit.${name} PROPERTIES TIMEOUT 120)
+endfunction()
+
+add_library(udpdk_fixture STATIC unit/fixture.c unit/rig.c)
+target_link_libraries(udpdk_fixture PUBLIC udpdk_engine PkgConfig::CMOCKA "${RING_DRIVER}")
+
+unit_test(wire udpdk_wire)
+unit_test(switch udpdk_engine)
+unit_test(config udpdk_config)
+unit_test(reassembly udpdk_fixture)
+unit_test(input udpdk_fixture)
+unit_test(output udpdk_fixture)
+unit_test(apps udpdk_app_common)
+
+# The scenarios run these.
+test_program(agent SOURCES clients/agent.c LIBRARIES udpdk)
+test_program(installed SOURCES clients/installed.c LIBRARIES udpdk)
+test_program(guest_test SOURCES api/guest_test.c LIBRARIES udpdk)
+test_program(host_eal_test SOURCES api/host_eal_test.c LIBRARIES udpdk PkgConfig::DPDK)
+test_program(linux_test SOURCES api/linux_test.c LIBRARIES udpdk)
+test_program(linux_test_on_kernel SOURCES api/linux_test.c)
+target_compile_definitions(linux_test_on_kernel PRIVATE ON_KERNEL)
+
+set(scenarios api arp datagrams fragments lifecycle memif programs start_errors)
+if(NOT UDPDK_SANITIZE)
+  list(APPEND scenarios install qemu)
+endif()
+foreach(scenario IN LISTS scenarios)
+  add_test(NAME scenario.${scenario}
+    COMMAND scripts/lab "${PYTHON}" -m pytest tests/scenarios/test_${scenario}.py
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(scenario.${scenario} PROPERTIES
+    ENVIRONMENT "UDPDK_BUILD=${PROJECT_BINARY_DIR};UDPDK_SANITIZE=${UDPDK_SANITIZE}"
+    SKIP_RETURN_CODE 77
+    TIMEOUT 400)
+endforeach()

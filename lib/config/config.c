@@ -164,8 +164,8 @@ void config_report(const struct config *config, const struct problem *problem)
     const struct config_origin *origin = find_origin(config, key, of_port ? problem->port : 0);
 
     if (origin)
-        log_line("%s:%u: " ENTRY_FORMAT "%s", config->path, origin->line, key->name, origin->value,
-                 problem->text);
+        log_line("%s:%u: " ENTRY_FORMAT "%s", config->path, origin->line, origin->key->name,
+                 origin->value, problem->text);
     else if (of_port)
         log_line("%s: [port%u] has no %s: %s", config->path, problem->port, key->name,
                  problem->text);

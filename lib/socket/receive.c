@@ -87,16 +87,15 @@ static bool has_datagram(const struct wait *wait)
     return wait->handover->datagram || queue_length(wait->queue) > 0;
 }
 
-
 static ssize_t receive(const struct call *call, const struct request *request)
 {
     struct socket *socket = call->socket;
     bool peeks = request->flags & MSG_PEEK;
- struct handover handover = {.channel = peeks ? NULL : socket->channel};
- struct wait wait = {
+    struct handover handover = {.channel = peeks ? NULL : socket->channel};
+    struct wait wait = {
         .call = call,
         .queue = &socket->channel->rx,
-.handover = &handover,
+        .handover = &handover,
         .timeout_us = wait_timeout(socket, &socket->rx, request->flags),
     };
     uint64_t now = clock_now();
@@ -119,8 +118,8 @@ static ssize_t receive(const struct call *call, const struct request *request)
     return result;
 }
 
-FAST_PATH ssize_t udpdk_recvfrom(int sockfd, void *buf, size_t len, int flags, struct sockaddr *src_addr,
-                       socklen_t *addrlen)
+FAST_PATH ssize_t udpdk_recvfrom(int sockfd, void *buf, size_t len, int flags,
+                                 struct sockaddr *src_addr, socklen_t *addrlen)
 {
     struct call call;
     int result = call_begin(&call, sockfd);

@@ -34,7 +34,8 @@ static SLOW_PATH int prepare_to_send(struct socket *socket)
     return result;
 }
 
-static SLOW_PATH int find_way(const struct socket *socket, const struct endpoint *to, struct way *way)
+static SLOW_PATH int find_way(const struct socket *socket, const struct endpoint *to,
+                              struct way *way)
 {
     const struct interface_table *interfaces = &socket->shared->interfaces;
     const struct endpoint *local = &socket->channel->binding.local;
@@ -119,7 +120,7 @@ static bool append(struct caller *self, struct rte_mbuf *head, const char *data,
 static struct rte_mbuf *build(const struct call *call, const struct datagram *datagram)
 {
     const struct shared *shared = call->socket->shared;
-const struct way *way = datagram->way;
+    const struct way *way = datagram->way;
     const struct interface *interface = &shared->interfaces.entries[way->route.interface];
     struct rte_mbuf *mbuf = caller_alloc(call->self, shared->pool);
 
@@ -144,7 +145,7 @@ const struct way *way = datagram->way;
 
     packet->source = way->from.address;
     packet->destination = way->to.address;
- packet->protocol = IPPROTO_UDP;
+    packet->protocol = IPPROTO_UDP;
     route_apply(&way->route, packet);
     return mbuf;
 }
@@ -233,14 +234,14 @@ static bool try_send(const struct call *call, const struct datagram *datagram)
     return false;
 }
 
-static SLOW_PATH int wait_and_send(const struct call *call,
-                                                   const struct datagram *datagram, int flags)
+static SLOW_PATH int wait_and_send(const struct call *call, const struct datagram *datagram,
+                                   int flags)
 {
     struct socket *socket = call->socket;
     struct wait wait = {
         .call = call,
         .queue = &socket->channel->tx,
-        
+
         .timeout_us = wait_timeout(socket, &socket->tx, flags),
         .needs_rechecks = true, /* buffers come back to the pool without a word */
     };
@@ -253,7 +254,7 @@ static SLOW_PATH int wait_and_send(const struct call *call,
 }
 
 FAST_PATH ssize_t udpdk_sendto(int sockfd, const void *buf, size_t len, int flags,
-                     const struct sockaddr *dest_addr, socklen_t addrlen)
+                               const struct sockaddr *dest_addr, socklen_t addrlen)
 {
     struct datagram datagram;
     struct call call;

@@ -134,7 +134,7 @@ static int open_slot(unsigned slot, int fd, bool nonblocking)
         .engine = instance->engines[0],
         .channel = &instance->channels[slot],
         .serial = ++sockets_opened,
- .fd = fd,
+        .fd = fd,
         .nonblocking = nonblocking,
     };
     if (!engine_lock(socket->engine))

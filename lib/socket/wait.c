@@ -121,7 +121,8 @@ static bool may_sleep(const struct wait *wait, wait_condition *is_over)
 }
 
 /* Returns 0 or -EINTR. */
-static int sleep_once(const struct wait *wait, wait_condition *is_over, bool may_watch, uint64_t now_ns)
+static int sleep_once(const struct wait *wait, wait_condition *is_over, bool may_watch,
+                      uint64_t now_ns)
 {
     struct engine *engine = wait->call->socket->engine;
     struct shared *shared = engine->shared;
@@ -132,6 +133,8 @@ static int sleep_once(const struct wait *wait, wait_condition *is_over, bool may
 
     if (may_watch && !shared->poller_spins && watch_is_possible(shared) &&
         watcher_announce(&shared->sleepers, bit)) {
+        if (!watch_is_reliable(shared))
+            engine_need_poller(engine, clock_now());
         if (may_sleep(wait, is_over))
             result = watch_sleep(engine, true, bells.watcher, until_ns - now_ns);
         watcher_withdraw(&shared->sleepers);

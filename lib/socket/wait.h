@@ -7,11 +7,11 @@
 struct wait {
     const struct call *call;
     struct queue *queue;
-    
+
     struct handover *handover; /* NULL unless the caller can take a datagram from a step */
- int64_t timeout_us;   /* as in struct socket_end */
-    uint64_t deadline_ns; /* zero until the first wait */
-    bool needs_rechecks;  /* nobody will wake us when it is over */
+    int64_t timeout_us;        /* as in struct socket_end */
+    uint64_t deadline_ns;      /* zero until the first wait */
+    bool needs_rechecks;       /* nobody will wake us when it is over */
 };
 
 static inline int64_t wait_timeout(const struct socket *socket, const struct socket_end *end,

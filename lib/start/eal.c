@@ -83,8 +83,8 @@ static void add_devices(struct arguments *list, const struct config *config,
     bool any_pci = false;
 
     for (unsigned i = 0; i < config->port_count; i++) {
-        any_pci |= devices[i].driver->dma;
-        if (devices[i].driver->dma && devices[i].devargs[0])
+        any_pci |= devices[i].driver->on_pci;
+        if (devices[i].driver->on_pci && devices[i].devargs[0])
             arguments_add(list, "--allow=%s", devices[i].devargs);
     }
     if (!any_pci)
@@ -157,8 +157,11 @@ int eal_start(const struct config *config, const struct plan *plan, const struct
     if (eal_is_running() && !config->ports[0].device[0])
         return PROBLEM(problem, EINVAL, "device",
                        "DPDK is already running, and its first port may be in use; name a device");
-    if (eal_is_running())
+    if (eal_is_running()) {
+        if (started_for[0])
+            runtime_remake_dpdk_folder(started_for);
         return 0;
+    }
 
     list = (struct arguments){0};
     arguments_add_words(&list, config->eal_args);

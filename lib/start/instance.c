@@ -114,6 +114,9 @@ static int make_shared_state(struct instance *instance, const struct plan *plan,
     log_forget_cause();
     instance->pool = pool_create(&plan->pool);
     instance->shared = instance->pool ? shared_create(instance->pool) : NULL;
+    if (!instance->pool && rte_errno == ENOPKG)
+        return PROBLEM(problem, ENOPKG, NULL,
+                       "DPDK lacks its lf_stack mempool driver; install librte-mempool-stack");
     if (!instance->shared)
         return PROBLEM(
             problem, ENOMEM, "hugepages",
@@ -130,7 +133,8 @@ static int open_ports(struct instance *instance, struct problem *problem)
 
     for (unsigned i = 0; i < instance->config.port_count; i++) {
         struct interface interface;
-        int result = device_open(&instance->devices[i], instance->pool, &shared->ports[i], &interface, problem);
+        int result = device_open(&instance->devices[i], instance->pool, &shared->ports[i],
+                                 &interface, problem);
 
         if (result < 0)
             return result;

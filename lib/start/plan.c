@@ -12,24 +12,30 @@ enum {
 
 #define RESERVE_PAGES "reserve %zu more with \"sysctl vm.nr_hugepages\""
 
+static size_t megabytes_for(const struct pool_layout *pool, bool on_hugepages)
+{
+    return (pool_bytes(pool, on_hugepages) >> 20) + MEGABYTES_BESIDE_POOL;
+}
+
 static int lay_out_pool(struct plan *plan, const struct config *config,
                         const struct device *devices, struct problem *problem)
 {
-    bool dma = false;
+    bool must_be_gapless = false;
 
-    plan->pool.count = POOL_SHARED_BUFFERS;
+    plan->pool = (struct pool_layout){.count = POOL_SHARED_BUFFERS, .gapless = true};
     for (unsigned i = 0; i < config->port_count; i++) {
         plan->pool.count += devices[i].driver->buffers;
         plan->pool.frame_room = RTE_MAX(plan->pool.frame_room, devices[i].frame_room);
-        plan->pool.gapless |= devices[i].driver->gapless_pool;
-        dma |= devices[i].driver->dma;
+        plan->pool.gapless &= !devices[i].driver->uses_iova;
+        must_be_gapless |= devices[i].driver->gapless_pool;
         problem->port = i;
-        if (plan->pool.gapless && (dma || plan->pool.frame_room > AF_XDP_MAX_FRAME_ROOM))
+        if (must_be_gapless &&
+            (!plan->pool.gapless || plan->pool.frame_room > AF_XDP_MAX_FRAME_ROOM))
             return PROBLEM(problem, EINVAL, "device",
-                           "an xdp: port cannot share its buffers with a PCI port or a jumbo MTU; "
-                           "use packet: for it");
+                           "an xdp: port can share its buffers only with xdp:, packet: and memif: "
+                           "ports without a jumbo MTU; use packet: for it");
     }
-    plan->megabytes = (pool_bytes(&plan->pool) >> 20) + MEGABYTES_BESIDE_POOL;
+    plan->megabytes = megabytes_for(&plan->pool, true);
     return 0;
 }
 
@@ -50,7 +56,7 @@ static int choose_memory(struct plan *plan, const struct config *config,
                        pages);
 
     for (problem->port = 0; problem->port < config->port_count; problem->port++)
-        if (devices[problem->port].driver->dma)
+        if (devices[problem->port].driver->on_pci)
             return PROBLEM(problem, ENOMEM, "device",
                            "a PCI device needs hugepages, and too few are free; " RESERVE_PAGES
                            ", or name a device such as xdp:eth1",
@@ -114,5 +120,7 @@ int plan_make(struct plan *plan, const struct config *config, const struct devic
 
     if (result == 0)
         result = choose_memory(plan, config, devices, problem);
+    if (!plan->uses_hugepages)
+        plan->megabytes = megabytes_for(&plan->pool, false);
     return result < 0 ? result : choose_mode(plan, config, devices, problem);
 }

@@ -21,7 +21,7 @@ static void send_in(struct engine *engine, const struct interface *interface,
 }
 
 static SLOW_PATH void ask(struct engine *engine, const struct interface *interface,
-                const struct ip_address *sender, const struct ip_address *target)
+                          const struct ip_address *sender, const struct ip_address *target)
 {
     struct arp_message request = {
         .operation = ARP_REQUEST,
@@ -89,7 +89,7 @@ SLOW_PATH void arp_input(struct engine *engine, uint8_t interface, struct rte_mb
 
     if (asks_us)
         answer(engine, link, &message, mbuf);
-    else if (learnt)
+    else if (learnt || ip_equal(&message.sender, &message.target)) /* an announcement */
         rte_pktmbuf_free(mbuf);
     else
         drop(&engine->drops, DROP_ARP_OTHER_HOST, mbuf);

@@ -23,9 +23,8 @@ static bool source_plausible(const struct interface_table *interfaces, const str
 
 static bool addressed_to_us(const struct packet *packet)
 {
-    if (packet->kind == DESTINATION_LOCAL)
-        return !ip_is_loopback(&packet->destination);
-    return packet->kind == DESTINATION_BROADCAST;
+    return (packet->kind == DESTINATION_LOCAL || packet->kind == DESTINATION_BROADCAST) &&
+           !ip_is_loopback(&packet->destination);
 }
 
 static void ipv4_input(struct engine *engine, uint8_t interface, struct rte_mbuf *mbuf)

@@ -86,7 +86,7 @@ static SLOW_PATH void probe(struct engine *engine, struct neighbour *neighbour)
 }
 
 static SLOW_PATH struct neighbour *find_or_make_room(struct neighbour_table *table,
-                                           const struct neighbour_key *key)
+                                                     const struct neighbour_key *key)
 {
     struct neighbour *neighbour = find(table, key);
 

@@ -3,7 +3,6 @@
 
 #include "poller/net/input.h"
 
-
 #include <rte_ip_frag.h>
 
 enum {
@@ -78,8 +77,8 @@ static void send_whole(struct engine *engine, const struct way_out *way, struct 
 }
 
 /* By copy, because not every driver sends chains. False if buffers are short. */
-static SLOW_PATH bool
-send_fragments(struct engine *engine, const struct way_out *way, struct rte_mbuf *mbuf)
+static SLOW_PATH bool send_fragments(struct engine *engine, const struct way_out *way,
+                                     struct rte_mbuf *mbuf)
 {
     struct rte_mbuf *fragments[MAX_FRAGMENTS];
 

@@ -98,11 +98,11 @@ static struct rte_mbuf *chain(struct packet_list fragments, uint32_t length)
 {
     struct rte_mbuf *head = fragments.head;
 
-    for (struct rte_mbuf *segment = head; segment; segment = segment->next)
-        segment->next = packet_of(segment)->next;
     head->nb_segs = (uint16_t)fragments.count;
     head->pkt_len = length;
     head->ol_flags = 0; /* the device's verdict on a checksum covered one fragment */
+    for (struct rte_mbuf *segment = head; segment; segment = segment->next)
+        segment->next = packet_of(segment)->next;
     return head;
 }
 
@@ -112,8 +112,8 @@ static bool well_formed(struct rte_mbuf *fragment, bool is_last)
            (is_last || fragment->pkt_len % FRAGMENT_ALIGNMENT == 0);
 }
 
-SLOW_PATH struct rte_mbuf *reassembly_add(struct reassembly *table, struct rte_mbuf *fragment, uint32_t id,
-                                bool is_last, uint64_t now)
+SLOW_PATH struct rte_mbuf *reassembly_add(struct reassembly *table, struct rte_mbuf *fragment,
+                                          uint32_t id, bool is_last, uint64_t now)
 {
     if (!well_formed(fragment, is_last)) {
         drop(table->drops, DROP_FRAGMENT_MALFORMED, fragment);

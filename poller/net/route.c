@@ -18,9 +18,11 @@ void interface_table_add(struct interface_table *table, const struct interface *
         const struct ip_prefix *prefix = &interface->addresses[i];
         struct ip_address last = ip_from_v4(ip_to_v4(&prefix->address) | prefix_host_mask(prefix));
 
-        table->known[table->known_count++] = (struct known_address){prefix->address, DESTINATION_LOCAL};
+        table->known[table->known_count++] =
+            (struct known_address){prefix->address, DESTINATION_LOCAL};
         if (prefix_is_broadcast(prefix, &last))
-            table->known[table->known_count++] = (struct known_address){last, DESTINATION_BROADCAST};
+            table->known[table->known_count++] =
+                (struct known_address){last, DESTINATION_BROADCAST};
     }
 }
 
@@ -31,7 +33,8 @@ enum destination_kind route_classify(const struct interface_table *table,
         if (ip_equal(&table->known[i].address, address))
             return table->known[i].kind;
     if (ip_is_loopback(address))
-        return DESTINATION_LOCAL;
+        return (ntohl(ip_to_v4(address)) & IN_CLASSA_HOST) == IN_CLASSA_HOST ? DESTINATION_BROADCAST
+                                                                             : DESTINATION_LOCAL;
     if (ip_is_limited_broadcast(address))
         return DESTINATION_BROADCAST;
     return ip_is_multicast(address) ? DESTINATION_MULTICAST : DESTINATION_REMOTE;

@@ -79,11 +79,9 @@ void switch_unbind(struct l4_switch *l4, struct binding *binding)
     struct binding **link = find_link(l4, &binding->local);
 
     if (*link != binding) {
-        struct binding *newer = *link;
-
-        while (newer->older != binding)
-            newer = newer->older;
-        newer->older = binding->older;
+        for (struct binding *newer = *link; newer; newer = newer->older)
+            if (newer->older == binding)
+                newer->older = binding->older;
     } else if (binding->older) {
         binding->older->next_address = binding->next_address;
         *link = binding->older;

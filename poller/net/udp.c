@@ -14,8 +14,8 @@ static bool within_share(struct engine *engine, const struct channel *channel)
     uint64_t held = queue_buffers(&channel->rx);
 
     if (engine->pool_spare == 0)
- engine->pool_spare = pool_spare(engine->shared->pool);
- if (likely(pool_allows(engine->pool_spare, held, POOL_FLOOR_BACKLOG)))
+        engine->pool_spare = pool_spare(engine->shared->pool);
+    if (likely(pool_allows(engine->pool_spare, held, POOL_FLOOR_BACKLOG)))
         return true;
     if (load_relaxed(&channel->rx.sleepers) > 0 ||
         within_ms(engine->now, load_relaxed(&channel->read_at), BEING_READ_MS))
@@ -60,8 +60,8 @@ void udp_deliver(struct engine *engine, struct rte_mbuf *mbuf)
     packet->source_port = header->source_port;
     packet_pull(mbuf, sizeof(*header));
     if (hand_over(engine, channel, mbuf))
- return;
- if (unlikely(!within_share(engine, channel)))
+        return;
+    if (unlikely(!within_share(engine, channel)))
         refuse(engine, channel, DROP_SOCKET_SHARE, mbuf);
     else if (unlikely(!queue_push(&channel->rx, mbuf)))
         refuse(engine, channel, DROP_SOCKET_FULL, mbuf);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/af_packet.h"
 
+#include "poller/packet.h"
 #include "poller/port/kernel.h"
 
 #include <linux/if_packet.h>
@@ -94,5 +95,6 @@ SLOW_PATH void af_packet_restore(int socket, struct rte_mbuf *frame)
         parts[message.msg_iovlen++] =
             (struct iovec){rte_pktmbuf_mtod(last, void *), last->data_len};
     }
-    recvmsg(socket, &message, MSG_DONTWAIT);
+    if (recvmsg(socket, &message, MSG_DONTWAIT) < (ssize_t)frame->pkt_len)
+        packet_truncate(frame, frame->data_len);
 }

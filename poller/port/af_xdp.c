@@ -108,7 +108,7 @@ int af_xdp_prepare(struct device *device, struct problem *problem)
         (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(link->mtu + FRAME_OVERHEAD, RTE_CACHE_LINE_SIZE),
                           (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
     /* Busy polling is a system call for each look at the port, and a veth has nothing to poll. */
- if (device->target)
+    if (device->target)
         snprintf(device->devargs, sizeof(device->devargs), "net_af_xdp_udpdk%u,iface=%s%s",
                  device->index, link->name, kernel_link_is_veth(link) ? ",busy_budget=0" : "");
     return 0;
@@ -133,6 +133,12 @@ int af_xdp_started(struct device *device, struct problem *problem)
                  "combined 1\"",
                  link->name, queues, link->name);
     return kernel_link_started(device, problem);
+}
+
+void af_xdp_closing(struct device *device)
+{
+    (void)device;
+    quieten_libraries(true);
 }
 
 void af_xdp_release(struct device *device)

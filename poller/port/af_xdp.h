@@ -10,4 +10,5 @@ enum { AF_XDP_MAX_FRAME_ROOM = 3712 };
 int af_xdp_prepare(struct device *device, struct problem *problem);
 void af_xdp_opening(struct device *device);
 int af_xdp_started(struct device *device, struct problem *problem);
+void af_xdp_closing(struct device *device);
 void af_xdp_release(struct device *device);

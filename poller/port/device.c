@@ -52,7 +52,8 @@ int device_prepare(struct device *device, unsigned index, const struct port_sett
 static int refused(const struct device *device, const char *step, int result,
                    struct problem *problem)
 {
-    int error = result < -1 ? -result : ENODEV; /* some drivers return just -1 */
+    /* Some drivers return just -1, and an unknown name gives -EFAULT. */
+    int error = result == -1 || result == -EFAULT ? ENODEV : -result;
 
     return PROBLEM(problem, error, "device", "DPDK cannot %s it (%s); %s", step, log_cause(error),
                    device->driver->failure_hint);
@@ -94,7 +95,7 @@ static int probe(struct device *device, struct rte_eth_dev_info *info, struct pr
 
     if (result == 0)
         result = find_port(device, id) ? rte_eth_dev_info_get(*id, info) : -ENODEV;
-    if (result < 0)
+    if (result != 0)
         return refused(device, "open", result, problem);
     device->opened = true;
     device->probed = present ? NULL : info->device;
@@ -218,7 +219,7 @@ static void describe(const struct device *device, const struct rte_eth_conf *con
 int device_open(struct device *device, struct rte_mempool *pool, struct port *port,
                 struct interface *interface, struct problem *problem)
 {
-    struct rte_eth_dev_info info;
+    struct rte_eth_dev_info info = {0};
 
     device->port = port;
     problem->port = device->index;
@@ -230,7 +231,7 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
 
     if (result == 0)
         result = check_mtu(device, &info, problem);
-    if (result < 0)
+    if (result != 0)
         return result;
 
     struct rte_eth_conf conf = make_conf(device, &info);
@@ -275,6 +276,8 @@ static void close_port(struct device *device)
         rte_eth_dev_rx_intr_ctl_q(port->id, 0, port->signal_fd, RTE_INTR_EVENT_DEL, NULL);
         close(port->signal_fd);
     }
+    if (device->driver->closing)
+        device->driver->closing(device);
     rte_eth_dev_stop(port->id);
     rte_eth_dev_close(port->id);
     if (device->probed)

@@ -63,8 +63,9 @@ struct driver {
     const char *scheme;      /* "xdp:" */
     const char *dpdk_prefix; /* "net_af_xdp" */
     const char *failure_hint;
-    bool multi_process;   /* works in a secondary process */
-    bool dma;             /* the hardware reads the buffers */
+    bool multi_process; /* works in a secondary process */
+    bool on_pci;
+    bool uses_iova;       /* may need the buffers' bus addresses */
     bool kernel_backed;   /* peers may leave their UDP checksums unfinished */
     bool gapless_pool;    /* see struct pool_layout */
     bool reaps_on_send;   /* takes sent buffers back only in a send, which may be empty */
@@ -85,6 +86,8 @@ struct driver {
     bool (*link_is_up)(struct device *device);
     /* For a driver whose queues vanish with the link: called once the engine has let go of them. */
     void (*disconnect)(struct device *device);
+    /* Just before DPDK closes the device. */
+    void (*closing)(struct device *device);
     /* Undoes prepare() and started(), after the port has been closed. */
     void (*release)(struct device *device);
 };

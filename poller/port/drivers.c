@@ -15,7 +15,8 @@ static const struct driver drivers[] = {
             .failure_hint = "check its binding with dpdk-devbind.py --status, and that no other "
                             "program uses it",
             .multi_process = true,
-            .dma = true,
+            .on_pci = true,
+            .uses_iova = true,
             .try_interrupt = true,
             .descriptors = 1024,
             .buffers = 2048,
@@ -26,6 +27,7 @@ static const struct driver drivers[] = {
             .name = "other",
             .failure_hint =
                 "write a PCI address, xdp:IFACE, packet:IFACE, memif:PATH or a DPDK device string",
+            .uses_iova = true,
             .try_interrupt = true,
             .descriptors = 1024,
             .buffers = 2048,
@@ -46,6 +48,7 @@ static const struct driver drivers[] = {
             .opening = af_xdp_opening,
             .started = af_xdp_started,
             .link_is_up = kernel_link_is_up,
+            .closing = af_xdp_closing,
             .release = af_xdp_release,
         },
     [DRIVER_PACKET] =

@@ -58,7 +58,6 @@ static SLOW_PATH void drop_backlog(struct engine *engine, struct port_queue *que
     }
 }
 
-
 void port_flush(struct engine *engine, unsigned port)
 {
     const struct port *device = &engine->shared->ports[port];

@@ -22,7 +22,8 @@ bool watch_is_possible(const struct shared *shared)
 
 bool watch_is_reliable(const struct shared *shared)
 {
-    return !any_port_signals_by(shared, SIGNAL_INTERRUPT);
+    return !any_port_signals_by(shared, SIGNAL_NONE) &&
+           !any_port_signals_by(shared, SIGNAL_INTERRUPT);
 }
 
 /* Turns the interrupts on or off. Returns the frames that came before they were on. */

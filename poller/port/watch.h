@@ -7,7 +7,7 @@
 /* Whether every port can end a sleep in this process. */
 bool watch_is_possible(const struct shared *shared);
 
-/* Whether a sleeper can depend on that. Drivers' receive interrupts vary too much. */
+/* Whether that can be depended on. Drivers' receive interrupts vary too much, and only hasten. */
 bool watch_is_reliable(const struct shared *shared);
 
 /* Sleeps until `bell` rings, the time is up or, if `on_ports`, a packet comes. 0 or -EINTR. */

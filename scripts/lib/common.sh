@@ -2,26 +2,25 @@
 # What the scripts share: installing packages, and building. Source it from the top of the tree.
 
 BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdpdk-dev libinih-dev libjansson-dev
-    libxdp-dev libbpf-dev libcmocka-dev python3 iproute2 util-linux mount)
+    libxdp-dev libbpf-dev python3 iproute2 util-linux mount)
 
 say() {
     printf '%s: %s\n' "${0##*/}" "$*" >&2
 }
 
 is_installed() {
-    [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == *installed* &&
-        $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1") != *not-installed* ]]
+    dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -x installed >/dev/null
 }
 
-# Installs those of the Debian packages named that are missing.
+# Installs what is missing of the packages for building, and of any others named.
 need_packages() {
     local package missing=() as_root=()
 
     if ! command -v dpkg-query >/dev/null; then
-        say "this is not Debian or Ubuntu; assuming the equivalents of: $*"
+        say "this is not Debian or Ubuntu; assuming the equivalents of: ${BUILD_PACKAGES[*]} $*"
         return
     fi
-    for package; do
+    for package in "${BUILD_PACKAGES[@]}" "$@"; do
         is_installed "$package" || missing+=("$package")
     done
     ((${#missing[@]})) || return 0

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * An application that the scenarios drive: a command a line on standard input, and one line in
+ * answer. Between commands it is asleep, outside udpdk. A failed call answers with minus its errno.
+ *
+ *     socket PORT                        -> FD
+ *     set FD OPTION VALUE                -> 0            (microseconds, for a timeout)
+ *     send FD ADDRESS PORT SIZE COUNT    -> COUNT ERRNO  (those that went, each with its number)
+ *     receive FD                         -> SIZE NUMBER
+ *     count FD                           -> COUNT        (of those numbered 0, 1, 2... until an
+ * error) close FD                           -> 0 exit                               (without
+ * udpdk_cleanup)
+ */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <udpdk/udpdk.h>
+
+static uint32_t payload[65536 / sizeof(uint32_t)];
+
+static const char *next_word(void)
+{
+    const char *word = strtok(NULL, " \n");
+
+    return word ? word : "";
+}
+
+static int next_number(void)
+{
+    return (int)strtol(next_word(), NULL, 10);
+}
+
+static long outcome(long result)
+{
+    return result < 0 ? -errno : result;
+}
+
+static long open_socket(int port)
+{
+    struct sockaddr_in local = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
+    int fd = udpdk_socket(AF_INET, SOCK_DGRAM, 0);
+
+    return outcome(fd < 0 || udpdk_bind(fd, (struct sockaddr *)&local, sizeof(local)) < 0 ? -1
+                                                                                          : fd);
+}
+
+static long set_option(int fd)
+{
+    int option = next_number();
+    int value = next_number();
+    struct timeval time = {value / 1000000, value % 1000000};
+
+    if (option == SO_RCVTIMEO || option == SO_SNDTIMEO)
+        return outcome(udpdk_setsockopt(fd, SOL_SOCKET, option, &time, sizeof(time)));
+    return outcome(udpdk_setsockopt(fd, SOL_SOCKET, option, &value, sizeof(value)));
+}
+
+static void send_numbered(int fd)
+{
+    struct sockaddr_in peer = {.sin_family = AF_INET, .sin_addr = {inet_addr(next_word())}};
+
+    peer.sin_port = htons((uint16_t)next_number());
+
+    size_t size = (size_t)next_number();
+    uint32_t count = (uint32_t)next_number();
+
+    for (payload[0] = 0; payload[0] < count; payload[0]++)
+        if (udpdk_sendto(fd, payload, size, 0, (struct sockaddr *)&peer, sizeof(peer)) < 0)
+            break;
+    printf("%u %d\n", payload[0], payload[0] < count ? errno : 0);
+}
+
+static long receive(int fd)
+{
+    return outcome(udpdk_recvfrom(fd, payload, sizeof(payload), 0, NULL, NULL));
+}
+
+static long count_in_order(int fd)
+{
+    long count = 0;
+
+    while (receive(fd) >= 0 && payload[0] == count)
+        count++;
+    return count;
+}
+
+int main(int argc, char **argv)
+{
+    char line[256];
+
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    printf("%ld\n", outcome(udpdk_init(argc, argv)));
+    while (fgets(line, sizeof(line), stdin)) {
+        const char *command = strtok(line, " \n");
+        int first = next_number();
+
+        if (strcmp(command, "socket") == 0) {
+            printf("%ld\n", open_socket(first));
+        } else if (strcmp(command, "set") == 0) {
+            printf("%ld\n", set_option(first));
+        } else if (strcmp(command, "send") == 0) {
+            send_numbered(first);
+        } else if (strcmp(command, "receive") == 0) {
+            long size = receive(first);
+
+            printf("%ld %u\n", size, payload[0]);
+        } else if (strcmp(command, "count") == 0) {
+            printf("%ld\n", count_in_order(first));
+        } else if (strcmp(command, "close") == 0) {
+            printf("%ld\n", outcome(udpdk_close(first)));
+        } else {
+            return 0;
+        }
+    }
+    udpdk_cleanup();
+    return 0;
+}

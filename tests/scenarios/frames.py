@@ -1,0 +1,37 @@
+"""Frames made and read by hand, with none of udpdk's code."""
+
+import socket
+import struct
+
+IPV4, ARP = 0x0800, 0x0806
+OURS, PEERS = "192.0.2.1", "192.0.2.2"
+OUR_MAC, PEER_MAC = bytes.fromhex("020000000001"), bytes.fromhex("020000000002")
+
+
+def checksum(data):
+    total = int.from_bytes(data + b"\0" * (len(data) % 2), "big") % 0xFFFF
+    return 0xFFFF - total
+
+
+def udp(payload, source_port, port):
+    length = 8 + len(payload)
+    pseudo = socket.inet_aton(PEERS) + socket.inet_aton(OURS) + struct.pack("!HH", 17, length)
+    header = struct.pack("!HHH", source_port, port, length)
+    return header + struct.pack("!H", checksum(pseudo + header + payload)) + payload
+
+
+def ipv4(payload, ident=1, offset=0, more=False, options=b""):
+    size = 20 + len(options)
+    fields = (0x40 | size // 4, 0, size + len(payload), ident, more << 13 | offset // 8, 64, 17)
+    start = struct.pack("!BBHHHBB", *fields)
+    end = socket.inet_aton(PEERS) + socket.inet_aton(OURS) + options
+    header = start + struct.pack("!H", checksum(start + end)) + end
+    return OUR_MAC + PEER_MAC + struct.pack("!H", IPV4) + header + payload
+
+
+def fragments(datagram, ident, mtu):
+    step = (mtu - 20) // 8 * 8
+    return [
+        ipv4(datagram[at : at + step], ident, at, at + step < len(datagram))
+        for at in range(0, len(datagram), step)
+    ]

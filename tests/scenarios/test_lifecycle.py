@@ -1,0 +1,89 @@
+"""Processes that end, however they do."""
+
+import os
+import signal
+
+import pytest
+from frames import OURS, PEERS
+from world import assert_echoes, files_of_instances, is_alive
+
+from bench.lab import program, wait_for
+
+
+def test_the_poller_follows_a_killed_application_and_clears_up(world):
+    pong = world.pong(world.memif, mode="process")
+    poller = pong.stats()["poller"]["pid"]
+    pong.process.kill()
+    wait_for(lambda: not is_alive(poller), "the poller to end", seconds=1)
+    assert files_of_instances() == []
+    world.pong(world.memif, mode="process")
+    assert world.ping("-n 10", world.memif)["received"] == 10
+
+
+def test_the_next_start_clears_up_after_both_are_killed(world):
+    pong = world.pong(world.memif, mode="process")
+    poller = pong.stats()["poller"]["pid"]
+    os.kill(poller, signal.SIGSTOP)
+    os.kill(pong.pid, signal.SIGSTOP)
+    os.kill(poller, signal.SIGKILL)
+    pong.process.kill()
+    wait_for(lambda: not is_alive(poller), "the poller to end")
+    assert files_of_instances() != []
+    world.pong(world.memif, mode="process").stop()
+    assert files_of_instances() == []
+
+
+def test_the_next_start_works_after_kill_on_a_kernel_interface(world, device):
+    udp = world.socket()
+    for _ in range(3):
+        pong = world.pong(device)
+        assert_echoes(udp, b"hello")
+        pong.process.kill()
+    world.pong(device).stop()
+    assert "xdp" not in world.host.ip("link show eth0")
+
+
+def test_the_poller_is_deaf_to_ctrl_c_and_not_real_time(world):
+    _, config = world.config(world.memif, mode="process")
+    command = ["chrt", "--rr", "1", program("pingpong"), "-c", config, "-f", "pong"]
+    pong = world.run(command).wait_for_text("listening")
+    with open(f"/proc/{pong.pid}/task/{pong.pid}/children") as children:
+        poller = int(children.read())
+    assert os.getpgid(poller) != os.getpgid(pong.pid)
+    assert os.sched_getscheduler(poller) == os.SCHED_OTHER
+    os.kill(poller, signal.SIGINT)
+    assert world.ping("-n 10", world.memif)["received"] == 10
+    assert is_alive(poller)
+    pong.interrupt()
+    assert not is_alive(poller)
+
+
+def test_a_killed_poller_never_takes_the_application_along(world):
+    agent = world.agent(world.memif, mode="process")
+    fd = agent.socket(7)
+    agent.tell("receive", fd)
+    os.kill(agent.stats()["poller"]["pid"], signal.SIGKILL)
+    wait_for(lambda: agent.stats()["poller"]["mode"] != "process", "the death to be noticed")
+
+    # One time in some hundreds it dies holding the engine, and the instance is lost.
+    if agent.stats()["poller"]["mode"] == "none":
+        assert agent.answer()[0] == -100  # ENETDOWN
+        agent.popen.stdin.close()
+        assert agent.popen.wait() == 0
+        return
+    peer = world.agent(world.memif, address=PEERS)
+    assert peer("send", peer.socket(), OURS, 7, 10, 1) == (1, 0)
+    assert agent.answer() == (10, 0)
+
+
+@pytest.mark.parametrize(
+    ("device", "more", "line"),
+    [
+        ("memif", "", "a secondary process: hugepages and the driver allow it"),
+        ("memif", "[dpdk]\nhugepages = off", "a thread: hugepages are off"),
+        ("xdp:eth0", "", "a thread: the driver of port0 is tied to its process"),
+    ],
+)
+def test_auto_says_what_it_chose_in_one_line(world, device, more, line):
+    pong = world.pong(world.memif if device == "memif" else device, more=more)
+    assert pong.process.stderr.splitlines()[:-1] == [f"udpdk: {pong.name}: the poller is {line}"]

@@ -1,0 +1,144 @@
+"""udpdk-pingpong, udpdk-pktgen and udpdk-ctl, as their users see them."""
+
+import struct
+import subprocess
+import sys
+
+import pytest
+from frames import OURS, PEERS
+from world import assert_echoes
+
+from bench.lab import program, wait_for
+
+
+def run(name, options):
+    return subprocess.run([program(name), *options.split()], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("name", ["pingpong", "pktgen", "ctl"])
+def test_help(name):
+    result = run(name, "--help")
+    assert result.returncode == 0
+    assert result.stdout.startswith(f"Usage: udpdk-{name}")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "complaint"),
+    [
+        ("pingpong", "", "-f ping or -f pong"),
+        ("pingpong", "-f ping", "needs --peer"),
+        ("pingpong", "-f ping -p 127.0.0.256", "IPv4 address"),
+        ("pingpong", "-f ping -p 127.0.0.1:70000", "1 to 65535"),
+        ("pingpong", "-f ping -p 127.0.0.1 -s 7", "8 to 65507"),
+        ("pingpong", "-f pong -n -1", "--count takes"),
+        ("pktgen", "-f send -p 127.0.0.1 -r 1e6", "--rate takes"),
+        ("pktgen", "-f recv -t nan", "--duration takes"),
+        ("pktgen", "-f recv extra", "unexpected argument"),
+        ("ctl", "statistics", "one command"),
+    ],
+)
+def test_a_wrong_command_line(name, options, complaint):
+    result = run(name, options)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert complaint in result.stderr
+
+
+def test_a_kernel_ping_to_a_udpdk_pong(world, device):
+    pong = world.pong(device)
+    log = world.folder / "log"
+    options = f"--kernel -f ping -p {OURS} -n 50 -d 100 -s 2000 -t 20000 -l {log}"
+    ping = world.run([program("pingpong"), *options.split()], world.peer)
+    ping.finish()
+    samples = sorted(map(int, log.read_text().split()))
+    counts, figures, *bins = ping.stdout.splitlines()
+
+    assert counts == "50 sent, 50 received, 0 lost (0% loss), 0 late"
+    assert figures.split()[3::2] == ["min", "median", "p99", "p99.9", "max"]
+    expected = [samples[i] / 1000 for i in (0, 24, 49, 49, 49)]
+    assert [*map(float, figures.split()[4::2])] == pytest.approx(expected, rel=0.002, abs=0.01)
+    assert sum(int(line.split()[4]) for line in bins) == len(samples) == 50
+    assert pong.stop() == {"echoed": 50}
+
+
+def test_lost_late_and_repeated_replies_are_no_samples(world):
+    udp = world.socket(port=10001)
+    ping = world.app("pingpong", f"-f ping -p {PEERS} -n 4 -t 1500", "xdp:eth0")
+    udp.recv(99)  # lost
+    late, source = udp.recvfrom(99)
+    timely = udp.recv(99)
+    for reply in late, timely, timely, timely:
+        udp.sendto(reply, source)
+    udp.sendto(udp.recv(99), source)
+    result = ping.process.finish()
+    assert [result[key] for key in ("sent", "received", "lost", "late")] == [4, 2, 2, 1]
+    assert sum(cell["count"] for cell in result["histogram"]) == 2
+
+
+@pytest.mark.parametrize("kernel", ["", "--kernel"])
+def test_ctrl_c_ends_a_ping_with_its_result(world, kernel):
+    server = world.run([program("pingpong"), "--kernel", "-f", "pong"], world.peer)
+    server.wait_for_text("listening")
+    world.host.ip("address add 192.0.2.3/24 dev eth0")
+    log = world.folder / "log"
+    ping = world.app("pingpong", f"-f ping -p {PEERS} -l {log} {kernel}", "packet:eth0")
+    wait_for(lambda: log.exists() and log.stat().st_size, "samples")
+    assert ping.process.interrupt()["received"] == len(log.read_text().split())
+    server.interrupt()
+
+
+def test_pktgen_holds_its_rate_and_prints_a_line_a_second(world):
+    log = world.folder / "log"
+    receiver = world.app("pktgen", f"-f recv -l {log}", world.memif)
+    receiver.process.wait_for_text("listening")
+    options = f"-f send -p {OURS} -r 1000 -s 100 -t 2.5"
+    sender = world.app("pktgen", options, world.memif, address=PEERS)
+    sent = sender.process.finish()
+    assert 1000 < sent["packets"] <= 2500
+    assert [line["type"] for line in sender.process.json_lines()] == ["second", "second", "total"]
+
+    total = receiver.stop()
+    assert (total["packets"], total["bytes"]) == (sent["packets"], 100 * sent["packets"])
+    assert total["gbps"] == pytest.approx(total["mpps"] * 0.8)
+    assert log.read_text() == receiver.process.stdout
+
+
+def test_pktgen_sees_loss_and_reordering(world):
+    receiver, udp = world.app("pktgen", "-f recv", "xdp:eth0"), world.socket()
+    receiver.process.wait_for_text("listening")
+    for number in 0, 1, 5, 3, 6:
+        udp.sendto(struct.pack("!IQ", 1, number), (OURS, 10001))
+    wait_for(lambda: sum(line["packets"] for line in receiver.process.json_lines()) == 5, "them")
+    total = receiver.stop()
+    assert (total["lost"], total["reordered"]) == (2, 1)
+
+
+def test_ctl_shows_ports_sockets_and_drops(world):
+    assert "no instance is running" in run("ctl", "stats").stderr
+    pong, udp = world.pong("xdp:eth0"), world.socket()
+    udp.sendto(b"", (OURS, 9))
+    assert_echoes(udp, bytes(100))
+
+    stats = pong.stats()
+    assert (stats["ports"][0]["rx_packets"], stats["ports"][0]["tx_packets"]) == (3, 3)
+    assert stats["ports"][0]["tx_bytes"] == 60 + 60 + 142
+    assert {stats["sockets"][0][key] for key in ("rx_bytes", "tx_bytes")} == {100}
+    text = " ".join(run("ctl", "stats").stdout.split())
+    assert "port0 xdp:eth0 192.0.2.1" in text
+    assert "0.0.0.0:10001 1 0 0 1 0" in text
+    assert text.endswith("drops no_socket 1 no socket is bound to the port")
+    assert all(reason in run("ctl", "stats --all").stdout for reason in stats["drops"])
+
+
+def test_ctl_chooses_among_instances_and_keeps_text_as_text(world):
+    device = f'memif:{world.folder}/ü"\\%s'
+    first, second = world.pong(device), world.pong("packet:eth0")
+    assert f"--name: {first.name} {second.name}" in run("ctl", "stats").stderr
+    assert run("ctl", "stats --name other").returncode == 1
+    assert first.stats()["ports"][0]["device"] == device
+
+
+def test_the_demo_has_a_row_for_each_link(world):
+    demo = subprocess.run([sys.executable, "-m", "bench.demo"], stdout=subprocess.PIPE, text=True)
+    rows = [line for line in demo.stdout.splitlines() if line.startswith(("kernel", "udpdk"))]
+    assert (demo.returncode, len(rows)) == (0, 4)
+    assert "secondary process" in rows[3]

@@ -1,0 +1,231 @@
+"""The scenarios' surroundings: udpdk's host, a Linux peer, and the programs on them."""
+
+import contextlib
+import ctypes
+import itertools
+import json
+import os
+import select
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from frames import OUR_MAC, OURS, PEER_MAC, PEERS
+
+from bench.lab import BUILD, LAB, Host, Process, program, wait_for
+
+SANITIZED = os.environ.get("UDPDK_SANITIZE") == "ON"
+ECHO = (OURS, 10001)
+PATIENCE = 20  # seconds; only a failing test waits this long
+CLONE_NEWNET = 0x40000000
+SO_RCVBUFFORCE = 33
+
+
+def entries_of(folder):
+    try:
+        return os.listdir(folder)
+    except FileNotFoundError:
+        return []
+
+
+def files_of_instances():
+    folders = ["/run/udpdk", "/run/dpdk"]
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    folders += [mount[1] for mount in mounts if mount[2] == "hugetlbfs"]
+    paths = (Path(folder, name) for folder in folders for name in entries_of(folder))
+    return [path for path in paths if "udpdk" in str(path)]
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@contextlib.contextmanager
+def inside(host):
+    libc = ctypes.CDLL(None)
+    with open("/proc/thread-self/ns/net") as home, open(host.path) as there:
+        assert libc.setns(there.fileno(), CLONE_NEWNET) == 0
+        try:
+            yield
+        finally:
+            assert libc.setns(home.fileno(), CLONE_NEWNET) == 0
+
+
+class Instance:
+    """A running udpdk program, as udpdk-ctl sees it."""
+
+    def __init__(self, name, pid):
+        self.name, self.pid = name, pid
+
+    def stats(self):
+        command = [program("ctl"), "stats", "--json", "--name", self.name]
+        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+    def drops(self):
+        return {reason: count for reason, count in self.stats()["drops"].items() if count}
+
+    def await_drops(self, **expected):
+        with contextlib.suppress(TimeoutError):
+            wait_for(lambda: self.drops() == expected, "drops")
+        assert self.drops() == expected
+
+    def await_link(self, state):
+        wait_for(lambda: self.stats()["ports"][0]["link"] == state, f"link {state}")
+
+    def await_full_pool(self):
+        def full():
+            buffers = self.stats()["buffers"]
+            return buffers["free"] == buffers["free_at_start"]
+
+        wait_for(full, f"{self.name}'s pool to be full")
+
+
+class App(Instance):
+    """udpdk-pingpong or udpdk-pktgen."""
+
+    def __init__(self, name, process):
+        super().__init__(name, process.pid)
+        self.process = process
+        self.popen = process.popen
+
+    def stop(self):
+        self.await_full_pool()
+        return self.process.interrupt()
+
+
+class Agent(Instance):
+    """tests/clients/agent.c, which has the commands."""
+
+    def __init__(self, name, command):
+        self.popen = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        super().__init__(name, self.popen.pid)
+        assert self.answer() == 0
+
+    def tell(self, *words):
+        self.popen.stdin.write(" ".join(map(str, words)).encode() + b"\n")
+        self.popen.stdin.flush()
+
+    def answer(self):
+        assert select.select([self.popen.stdout], [], [], 3 * PATIENCE)[0], "no answer"
+        numbers = tuple(map(int, self.popen.stdout.readline().split()))
+        return numbers[0] if len(numbers) == 1 else numbers
+
+    def __call__(self, *words):
+        self.tell(*words)
+        return self.answer()
+
+    def socket(self, port=0, timeout=PATIENCE, buffer=None):
+        fd = self("socket", port)
+        assert fd > 0
+        assert self("set", fd, socket.SO_RCVTIMEO, int(timeout * 1e6)) == 0
+        assert not buffer or self("set", fd, socket.SO_RCVBUF, buffer) == 0
+        return fd
+
+    def stop(self):
+        for entry in self.stats()["sockets"]:
+            assert self("close", entry["fd"]) == 0
+        self.await_full_pool()
+        self.popen.stdin.close()
+        assert self.popen.wait(PATIENCE) == 0
+
+
+class World:
+    def __init__(self, folder):
+        if LAB != "root":
+            pytest.skip("needs root, under scripts/lab")
+        self.folder = folder
+        self.memif = f"memif:{folder}/memif"
+        self.serial = itertools.count()
+        self.instances = []
+        self.stack = contextlib.ExitStack()
+        self.host, self.peer = self.new_host(), self.new_host()
+        self.host.connect(self.peer)
+        self.host.ip(f"link set eth0 address {OUR_MAC.hex(':')}")
+        self.peer.ip(f"link set eth0 address {PEER_MAC.hex(':')}")
+        self.peer.ip(f"address add {PEERS}/24 dev eth0")
+
+    def new_host(self):
+        host = Host()
+        self.stack.callback(host.close)
+        return host
+
+    def set_mtu(self, mtu):
+        for host in self.host, self.peer:
+            host.ip(f"link set eth0 mtu {mtu}")
+
+    def config(self, device, address=OURS, more="", mode="auto"):
+        """Returns the instance's name and the file. `more` continues [port0]."""
+        if mode == "process" and not os.path.ismount("/run/hugepages"):
+            pytest.skip("needs hugepages")
+        name = f"test{next(self.serial)}"
+        path = self.folder / f"{name}.ini"
+        path.write_text(
+            f"[port0]\ndevice = {device}\nip_addr = {address}/24\n{more}\n"
+            f"[dpdk]\nname = {name}\n[poller]\nmode = {mode}\n"
+        )
+        return name, str(path)
+
+    def run(self, command, host=None):
+        return self.stack.enter_context(Process(list(map(str, command)), host or self.host))
+
+    def app(self, which, options, device, host=None, **settings):
+        name, path = self.config(device, **settings)
+        process = self.run([program(which), "-c", path, "--json", *options.split()], host)
+        self.instances.append(App(name, process))
+        return self.instances[-1]
+
+    def pong(self, device, **settings):
+        pong = self.app("pingpong", "-f pong", device, **settings)
+        pong.process.wait_for_text("listening")
+        return pong
+
+    def ping(self, options, device, **settings):
+        """From the peer's address to ours. Returns the result."""
+        options = f"-f ping -p {OURS} -t {PATIENCE}000 {options}"
+        return self.app("pingpong", options, device, address=PEERS, **settings).process.finish()
+
+    def agent(self, device, **settings):
+        name, path = self.config(device, **settings)
+        self.instances.append(Agent(name, [*self.host.prefix, BUILD / "tests/agent", "-c", path]))
+        return self.instances[-1]
+
+    def socket(self, address=PEERS, port=0, host=None):
+        """A kernel UDP socket on the peer."""
+        with inside(host or self.peer):
+            udp = self.stack.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
+        udp.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 16 << 20)
+        udp.settimeout(PATIENCE)
+        udp.bind((address, port))
+        return udp
+
+    def wire(self, frame_type=0):
+        """A packet socket on the peer's end of the link."""
+        with inside(self.peer):
+            raw = self.stack.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
+        raw.settimeout(PATIENCE)
+        raw.bind(("eth0", frame_type))
+        return raw
+
+    def running(self):
+        return [instance for instance in self.instances if instance.popen.poll() is None]
+
+    def finish(self):
+        for instance in self.running():
+            print(instance.stats())  # pytest shows this if the test has failed
+            instance.stop()
+        wait_for(lambda: not files_of_instances(), "the instances' files to go", 3)
+
+    def close(self):
+        for instance in self.running():
+            instance.popen.kill()
+            instance.popen.wait()
+        self.stack.close()
+
+
+def assert_echoes(udp, payload, address=ECHO):
+    udp.sendto(payload, address)
+    assert udp.recvfrom(65536) == (payload, address)

@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/config/config.h"
+#include "tests/check.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define MINIMAL "[port0]\ndevice = xdp:eth1\nip_addr = 192.0.2.1/24\n"
+
+static struct config config;
+static char message[4096];
+
+static int load_path(const char *path)
+{
+    FILE *real_stderr = stderr;
+
+    memset(message, 0, sizeof(message));
+    config_release(&config);
+    stderr = fmemopen(message, sizeof(message) - 1, "w");
+
+    int result = config_load(&config, path);
+
+    fclose(stderr);
+    stderr = real_stderr;
+    return result;
+}
+
+static int load_bytes(const char *bytes, size_t size)
+{
+    char path[64];
+    int fd = memfd_create("config", 0);
+
+    assert_int_equal(write(fd, bytes, size), size);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+
+    int result = load_path(path);
+
+    close(fd);
+    return result;
+}
+
+static int load(const char *text)
+{
+    return load_bytes(text, strlen(text));
+}
+
+static void assert_is_minimal(int result)
+{
+    assert_string_equal(message, "");
+    assert_int_equal(result, 0);
+    assert_int_equal(config.port_count, 1);
+    assert_string_equal(config.ports[0].device, "xdp:eth1");
+    assert_int_equal(ip_to_v4(&config.ports[0].address.address), inet_addr("192.0.2.1"));
+    assert_int_equal(config.ports[0].address.length, 24);
+}
+
+TEST(three_lines_are_enough)
+{
+    assert_is_minimal(load(MINIMAL));
+    assert_int_equal(config.mode, MODE_AUTO);
+    assert_int_equal(config.hugepages, HUGEPAGES_AUTO);
+    assert_int_equal(config.spin_us, DEFAULT_SPIN_US);
+    assert_int_equal(CPU_COUNT(&config.primary_cores), 0);
+}
+
+TEST(every_key_is_read)
+{
+    assert_int_equal(load(MINIMAL
+                          "gateway = 192.0.2.254\nmtu = 9000\nmac_addr = 02-AA-00-00-00-01\n"
+                          "[port1]\ndevice = 03:00.1\nip_addr = 198.51.100.1\n"
+                          "[port1_dst]\nmac_addr = 02:00:00:00:00:fe\n"
+                          "[dpdk]\nlcores_primary = 0, 4-6\nlcores_secondary = 9\n"
+                          "n_mem_channels = 4\nname = Du-1\nhugepages = OFF\n"
+                          "eal_args = -d \"a  #b\" --x=1;2 # c\n"
+                          "[poller]\nmode = Thread\nspin_us = 0\n"),
+                     0);
+    assert_int_equal(ip_to_v4(&config.ports[0].gateway), inet_addr("192.0.2.254"));
+    assert_int_equal(config.ports[0].mtu, 9000);
+    assert_int_equal(config.ports[0].mac.bytes[1], 0xaa);
+    assert_int_equal(config.port_count, 2);
+    assert_string_equal(config.ports[1].device, "03:00.1");
+    assert_int_equal(config.ports[1].address.length, 0);
+    assert_int_equal(config.ports[1].next_hop_mac.bytes[5], 0xfe);
+    assert_false(mac_is_station(&config.ports[1].mac));
+    assert_int_equal(CPU_COUNT(&config.primary_cores), 4);
+    assert_true(CPU_ISSET(5, &config.primary_cores) && CPU_ISSET(9, &config.secondary_cores));
+    assert_int_equal(config.memory_channels, 4);
+    assert_string_equal(config.name, "Du-1");
+    assert_int_equal(config.hugepages, HUGEPAGES_OFF);
+    assert_string_equal(config.eal_args, "-d \"a  #b\" --x=1;2");
+    assert_int_equal(config.mode, MODE_THREAD);
+    assert_int_equal(config.spin_us, 0);
+}
+
+TEST(the_published_format_needs_no_device)
+{
+    assert_int_equal(load("[dpdk]\nlcores_primary=1\nlcores_secondary=3\nn_mem_channels=2\n"
+                          "[port0]\nmac_addr=02:00:00:00:00:01\nip_addr=192.0.2.2\n"
+                          "[port0_dst]\nmac_addr=02:00:00:00:00:02\n"),
+                     0);
+    assert_string_equal(config.ports[0].device, "");
+    assert_int_equal(config.ports[0].next_hop_mac.bytes[5], 2);
+}
+
+TEST(files_load_as_people_save_them)
+{
+    static const char *const files[] = {
+        "[port0]\r\ndevice = xdp:eth1\r\nip_addr = 192.0.2.1/24\r\n",
+        "[port0]\rdevice = xdp:eth1\rip_addr = 192.0.2.1/24",
+        ("\ufeff" MINIMAL "\x1a"),
+        "[PORT0]\nDevice = xdp:eth1\nIP_ADDR = 192.0.2.1/24\n",
+        "  [ port0 ]\n    device = xdp:eth1\n\tip_addr\t=\t192.0.2.1 / 24  \n\n\n",
+        "[port0]\ndevice = \"xdp:eth1\"\nip_addr = '192.0.2.1/24'\n",
+        "[port0]\ndevice\u00a0= \u201cxdp:eth1\u201d\nip_addr: 192.0.2.1/24\n",
+        "; it's\n[port0] # a\ndevice = xdp:eth1 ; b's\n  # c\nip_addr = 192.0.2.1/24 # d\n",
+        "[port0];a\ndevice = 'xdp:eth1'#b\nip_addr=192.0.2.1/24;c\n",
+        (MINIMAL "[dpdk]\n" MINIMAL),
+    };
+
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        assert_is_minimal(load(files[i]));
+}
+
+TEST(utf16_loads)
+{
+    char wide[2 * sizeof(MINIMAL)] = "\xff\xfe";
+
+    for (size_t i = 0; i < strlen(MINIMAL); i++)
+        wide[2 + 2 * i] = MINIMAL[i];
+    assert_is_minimal(load_bytes(wide, sizeof(wide)));
+}
+
+TEST(long_lines_stay_whole)
+{
+    static char text[40000];
+    char word[3001] = "";
+
+    memset(word, 'x', sizeof(word) - 1);
+    snprintf(text, sizeof(text),
+             "#%s\n[port0]\ndevice%9000s=%9000sxdp:eth1 ;%s\nip_addr = 192.0.2.1/24\n"
+             "[dpdk]\neal_args = %s\n",
+             word, "", "", word, word);
+    assert_is_minimal(load(text));
+    assert_string_equal(config.eal_args, word);
+}
+
+static void assert_one_message_with(const char *part)
+{
+    if (!strstr(message, part) || strchr(message, '\n') != message + strlen(message) - 1)
+        fail_msg("wanted one line with <%s>, got <%s>", part, message);
+}
+
+TEST(a_fault_is_reported_with_its_line_value_and_remedy)
+{
+    static const char *const cases[][2] = {
+        {MINIMAL "mut = 1500\n", ":4: mut = 1500: unknown key; [port0] takes device, ip_addr"},
+        {MINIMAL "[port4]\nmtu = 1500\n", ":5: mtu = 1500: unknown section [port4]; use"},
+        {"mtu = 1500\n" MINIMAL, ":1: mtu = 1500: put a section"},
+        {MINIMAL "\nmtu 1500\n", ":5: mtu 1500: write"},
+        {MINIMAL "[dpdk\n", ":4: [dpdk: write"},
+        {MINIMAL "[dpdk] name = x\n", ":4: [dpdk] name = x: write"},
+        {MINIMAL "device = xdp:eth2\n", ":4: device = xdp:eth2: line 2 sets it too"},
+        {MINIMAL "mtu = 575\n", ":4: mtu = 575: write a number from 576"},
+        {MINIMAL "mtu = 9217\n", ":4: mtu = 9217: write"},
+        {MINIMAL "mtu = 1,500\n", ":4: mtu = 1,500: write"},
+        {MINIMAL "mtu = 4294968796\n", ":4: mtu = 4294968796: write"},
+        {MINIMAL "mtu =\n", ":4: mtu = : write"},
+        {MINIMAL "mac_addr = 01:00:00:00:00:01\n", ":4: mac_addr = 01:00:00:00:00:01: write"},
+        {MINIMAL "mac_addr = 02:00:00:00:01\n", ":4: mac_addr = 02:00:00:00:01: write"},
+        {MINIMAL "gateway = 192.0.3.1\n", ":4: gateway = 192.0.3.1: choose another host"},
+        {MINIMAL "gateway = 192.0.2.1\n", ":4: gateway = 192.0.2.1: choose another host"},
+        {MINIMAL "[dpdk]\nname = ../x\n", ":5: name = ../x: write"},
+        {MINIMAL "[dpdk]\nname = %n\x1b\n", ":5: name = %n?: write"},
+        {MINIMAL "[dpdk]\nlcores_primary = 3-1\n", ":5: lcores_primary = 3-1: write"},
+        {MINIMAL "[dpdk]\nlcores_primary = 1,\n", ":5: lcores_primary = 1,: write"},
+        {MINIMAL "[poller]\nmode = fork\n", ":5: mode = fork: write auto, process or thread"},
+        {MINIMAL "[port1]\nip_addr = 10.0.0.1\n", "[port1] has no device: with several"},
+        {MINIMAL "[port1]\nip_addr = 10.0.0.1\ndevice = xdp:eth1",
+         ":6: device = xdp:eth1: [port0]"},
+        {"[port0]\nip_addr = 192.0.2.1\ngateway = 192.0.2.9\n",
+         ":3: gateway = 192.0.2.9: it would"},
+        {"[port0]\nip_addr = 192.0.2.256\n", ":2: ip_addr = 192.0.2.256: write"},
+        {"[port0]\nip_addr = 192.0.2.1/33\n", ":2: ip_addr = 192.0.2.1/33: write"},
+        {"[port0]\nip_addr = 192.0.2.255/24\n", ":2: ip_addr = 192.0.2.255/24: write"},
+        {"[port0]\nip_addr = 192.0.2.010\n", ":2: ip_addr = 192.0.2.010: write"},
+        {"[port0]\nip_addr = 224.0.0.1\n", ":2: ip_addr = 224.0.0.1: write"},
+        {"", "[port0] has no ip_addr: add a line"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(load(cases[i][0]), -EINVAL);
+        assert_one_message_with(cases[i][1]);
+    }
+}
+
+TEST(what_is_no_configuration_file_is_refused)
+{
+    assert_int_equal(load_path("/no/such.ini"), -ENOENT);
+    assert_one_message_with("/no/such.ini: cannot read it");
+    assert_int_equal(load_path("/"), -EISDIR);
+    assert_int_equal(load_path("/dev/zero"), -EFBIG);
+    assert_int_equal(load_bytes("\177ELF\0\0", 6), -EILSEQ);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(three_lines_are_enough),
+        cmocka_unit_test(every_key_is_read),
+        cmocka_unit_test(the_published_format_needs_no_device),
+        cmocka_unit_test(files_load_as_people_save_them),
+        cmocka_unit_test(utf16_loads),
+        cmocka_unit_test(long_lines_stay_whole),
+        cmocka_unit_test(a_fault_is_reported_with_its_line_value_and_remedy),
+        cmocka_unit_test(what_is_no_configuration_file_is_refused),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

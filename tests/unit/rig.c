@@ -1,0 +1,173 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "tests/unit/rig.h"
+
+#include <rte_eth_ring.h>
+#include <rte_ethdev.h>
+
+struct shared *shared;
+struct engine *engine;
+
+static struct rte_ring *inbound;
+static struct rte_ring *outbound;
+static uint16_t port_id;
+
+struct ip_address host(unsigned number)
+{
+    return ip_from_v4(htonl(0xc0000200 + number));
+}
+
+struct mac_address mac_of(unsigned number)
+{
+    return (struct mac_address){{2, 0, 0, 0, 0, (uint8_t)number}};
+}
+
+int rig_start(void **state)
+{
+    if (start_eal(state) < 0)
+        return -1;
+    inbound = rte_ring_create("in", WIRE_SLOTS, SOCKET_ID_ANY, RING_F_EXACT_SZ);
+    outbound = rte_ring_create("out", WIRE_SLOTS, SOCKET_ID_ANY, RING_F_EXACT_SZ);
+    port_id = (uint16_t)rte_eth_from_rings("rig", &inbound, 1, &outbound, 1, 0);
+    return rte_eth_dev_configure(port_id, 1, 1, &(struct rte_eth_conf){0}) ||
+           rte_eth_rx_queue_setup(port_id, 0, WIRE_SLOTS, 0, NULL, pool) ||
+           rte_eth_tx_queue_setup(port_id, 0, WIRE_SLOTS, 0, NULL) || rte_eth_dev_start(port_id);
+}
+
+int rig_set_up(void **state)
+{
+    struct interface interface = {
+        .addresses = {{host(US), 24}}, .address_count = 1, .mac = mac_of(US), .mtu = DEFAULT_MTU};
+
+    (void)state;
+    shared = shared_create(pool);
+    engine = shared->engines[0];
+    engine->now = ticks_from_ms(1000000);
+    shared->ports[0] = (struct port){.id = port_id, .link = LINK_UP, .attached = true};
+    shared->port_count = 1;
+    interface_table_add(&shared->interfaces, &interface);
+    return 0;
+}
+
+int rig_tear_down(void **state)
+{
+    for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++)
+        if (engine->drops.count[reason] != 0)
+            fail_msg("unexpected drop: %s", drop_name(reason));
+    for (unsigned i = 0; i < MAX_SOCKETS; i++)
+        queue_purge(&shared->channels[i].rx, &engine->drops);
+    engine_set_link(engine, 0, false);
+    advance_ms(NEIGHBOUR_PROBES * NEIGHBOUR_PROBE_INTERVAL_MS + TIMER_PERIOD_MS);
+    discard_frames();
+    shared_destroy(shared);
+    return check_pool_is_full(state);
+}
+
+struct udp_frame frame_to_port(uint16_t port)
+{
+    struct endpoint from = {host(PEER), htons(7)};
+    struct endpoint to = {host(US), htons(port)};
+    struct udp_frame frame = {.ethernet = {mac_of(US), mac_of(PEER), htons(ETHER_TYPE_IPV4)}};
+    struct ipv4_fields fields = {.source = ip_to_v4(&from.address),
+                                 .destination = ip_to_v4(&to.address),
+                                 .payload_length = sizeof(frame.udp) + sizeof(frame.payload),
+                                 .protocol = IPPROTO_UDP,
+                                 .ttl = 64};
+
+    fill_pattern(frame.payload, 0, sizeof(frame.payload));
+    ipv4_write(&frame.ip, &fields, true);
+    udp_write(&frame.udp, &from, &to, sizeof(frame.payload));
+    udp_finish(&frame.udp, checksum_add(0, frame.payload, sizeof(frame.payload)));
+    return frame;
+}
+
+void inject(const void *frame, size_t length, uint64_t offload_flags)
+{
+    struct rte_mbuf *mbuf = mbuf_with(frame, length);
+
+    mbuf->ol_flags = offload_flags;
+    mbuf->vlan_tci = 5; /* counts only with its flag */
+    assert_int_equal(rte_ring_enqueue(inbound, mbuf), 0);
+    assert_int_equal(engine_step(engine, STEP_ONCE), 1);
+}
+
+void inject_arp(enum arp_operation operation, unsigned sender, unsigned mac, unsigned target)
+{
+    struct udp_frame frame = {.ethernet = {MAC_BROADCAST, mac_of(mac), htons(ETHER_TYPE_ARP)}};
+
+    arp_write(&frame.ip, &(struct arp_message){.operation = operation,
+                                               .sender_mac = mac_of(mac),
+                                               .sender = host(sender),
+                                               .target = host(target)});
+    inject(&frame, sizeof(frame), 0);
+}
+
+void advance_ms(unsigned ms)
+{
+    do {
+        unsigned step = RTE_MIN(ms, (unsigned)TIMER_PERIOD_MS);
+
+        engine->now += ticks_from_ms(step);
+        engine_step(engine, STEP_ONCE);
+        ms -= step;
+    } while (ms > 0);
+}
+
+bool take_frame(struct udp_frame *frame)
+{
+    void *object;
+
+    *frame = (struct udp_frame){0};
+    if (rte_ring_dequeue(outbound, &object) != 0)
+        return false;
+    assert_true(((struct rte_mbuf *)object)->pkt_len >= ETHER_MIN_FRAME);
+    packet_read(object, frame, sizeof(*frame));
+    rte_pktmbuf_free(object);
+    return true;
+}
+
+unsigned discard_frames(void)
+{
+    struct udp_frame frame;
+    unsigned count = 0;
+
+    while (take_frame(&frame))
+        count++;
+    return count;
+}
+
+struct channel *open_channel(unsigned index, uint16_t port)
+{
+    struct channel *channel = &shared->channels[index];
+
+    channel_reset(shared, channel);
+    channel->rx.ring = queue_ring_create(QUEUE_DEFAULT_LIMIT);
+    channel->tx.ring = queue_ring_create(QUEUE_DEFAULT_LIMIT);
+    assert_int_equal(switch_bind(&shared->l4_switch, &channel->binding,
+                                 &(struct endpoint){ip_from_v4(0), htons(port)}, 0),
+                     0);
+    return channel;
+}
+
+void queue_datagrams(struct channel *channel, struct ip_address to, uint16_t tag, unsigned count)
+{
+    struct udp_header header = {.source_port = tag};
+    struct route route;
+
+    assert_int_equal(route_find(&shared->interfaces, &to, &route), 0);
+    for (unsigned i = 0; i < count; i++) {
+        struct rte_mbuf *mbuf = mbuf_with(&header, sizeof(header));
+
+        *packet_of(mbuf) =
+            (struct packet){.source = route.source, .destination = to, .protocol = IPPROTO_UDP};
+        route_apply(&route, packet_of(mbuf));
+        assert_true(queue_push(&channel->tx, mbuf));
+    }
+    engine_mark_pending(engine, channel);
+}
+
+void expect_drops(enum drop_reason reason, uint64_t count)
+{
+    if (engine->drops.count[reason] != count)
+        fail_msg("%s: %ju drops, not %ju", drop_name(reason), engine->drops.count[reason], count);
+    engine->drops.count[reason] = 0;
+}
