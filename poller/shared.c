@@ -3,14 +3,20 @@
 
 #include "poller/engine.h"
 
-#include <rte_jhash.h>
 #include <rte_malloc.h>
 
-uint64_t shared_layout(void)
+static void describe_build(char text[BUILD_SIZE])
 {
-    uint32_t version = rte_jhash(UDPDK_VERSION, sizeof(UDPDK_VERSION), sizeof(struct engine));
+    snprintf(text, BUILD_SIZE, "%s %zu %zu", UDPDK_VERSION, sizeof(struct shared),
+             sizeof(struct engine));
+}
 
-    return (uint64_t)version << 32 | sizeof(struct shared);
+bool shared_is_of_this_build(const struct shared *shared)
+{
+    char ours[BUILD_SIZE];
+
+    describe_build(ours);
+    return strncmp(shared->build, ours, BUILD_SIZE) == 0;
 }
 
 struct shared *shared_create(struct rte_mempool *pool)
@@ -19,7 +25,7 @@ struct shared *shared_create(struct rte_mempool *pool)
 
     if (!shared)
         return NULL;
-    shared->layout = shared_layout();
+    describe_build(shared->build);
     shared->pool = pool;
     shared->poller_core = -1;
     for (; shared->engine_count < MAX_ENGINES; shared->engine_count++) {

@@ -12,8 +12,10 @@
 
 struct engine;
 
+enum { BUILD_SIZE = 64 };
+
 struct shared {
-    uint64_t layout; /* shared_layout() of the process that made this */
+    char build[BUILD_SIZE]; /* of the library; stays the first member */
 
     /* Fixed once the instance runs. */
     struct rte_mempool *pool;
@@ -42,8 +44,8 @@ struct shared *shared_create(struct rte_mempool *pool);
 /* Frees the engines and the rings too. Packets still in them are left to go with the pool. */
 void shared_destroy(struct shared *shared);
 
-/* Differs between builds whose library and poller must not work together. */
-uint64_t shared_layout(void);
+/* A poller must not work on the state of another version's library. */
+bool shared_is_of_this_build(const struct shared *shared);
 
 /* Makes a channel as new. It must be unbound and empty, and the engine locked. */
 void channel_reset(struct shared *shared, struct channel *channel);

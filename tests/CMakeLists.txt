@@ -37,6 +37,8 @@ test_program(linux_test SOURCES api/linux_test.c LIBRARIES udpdk)
 test_program(linux_test_on_kernel SOURCES api/linux_test.c)
 target_compile_definitions(linux_test_on_kernel PRIVATE ON_KERNEL)
 
+set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANITIZE}"
+  "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
 set(scenarios api arp datagrams fragments lifecycle memif programs start_errors)
 if(NOT UDPDK_SANITIZE)
   list(APPEND scenarios install qemu)
@@ -46,7 +48,7 @@ foreach(scenario IN LISTS scenarios)
     COMMAND scripts/lab "${PYTHON}" -m pytest tests/scenarios/test_${scenario}.py
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   set_tests_properties(scenario.${scenario} PROPERTIES
-    ENVIRONMENT "UDPDK_BUILD=${PROJECT_BINARY_DIR};UDPDK_SANITIZE=${UDPDK_SANITIZE}"
+    ENVIRONMENT "${environment}"
     SKIP_RETURN_CODE 77
     TIMEOUT 400)
 endforeach()
