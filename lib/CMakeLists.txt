@@ -2,12 +2,12 @@ add_library(udpdk_config STATIC config/config.c config/ini_file.c config/keys.c 
 target_link_libraries(udpdk_config PUBLIC udpdk_engine PkgConfig::INIH)
 
 add_library(udpdk SHARED
-  dump.c
+  dump.c thread.c
   control/server.c control/stats.c control/supervisor.c
-  socket/bind.c socket/caller.c socket/options.c socket/receive.c socket/send.c socket/table.c
-  socket/wait.c
+  socket/bind.c socket/caller.c socket/interrupt.c socket/options.c socket/receive.c
+  socket/send.c socket/table.c socket/wait.c
   start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/plan.c
-  start/poller.c start/spawn.c start/thread.c)
+  start/poller.c start/spawn.c)
 add_library(udpdk::udpdk ALIAS udpdk)
 add_dependencies(udpdk udpdk-poller)
 

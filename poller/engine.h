@@ -92,6 +92,9 @@ void engine_set_link(struct engine *engine, unsigned port, bool up);
 void engine_lock_as_poller(void);
 bool engine_locked_by_poller(const struct engine *engine);
 
+/* Gives engine_lock() a descriptor that hangs up when the poller process dies, or -1. */
+void engine_follow_poller(int lifeline);
+
 bool engine_try_lock(struct engine *engine, uint64_t now);
 
 /* For the holder: whether somebody is waiting for it to unlock. */

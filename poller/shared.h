@@ -23,8 +23,9 @@ struct shared {
     unsigned engine_count;
     unsigned port_count;
     uint32_t spin_us;
-    int poller_core;   /* -1 if the poller may run anywhere */
-    bool poller_spins; /* it has that core to itself */
+    int poller_core;         /* -1 if the poller may run anywhere */
+    bool poller_spins;       /* it has that core to itself */
+    bool poller_is_confined; /* to one core, which it shares */
     struct interface_table interfaces;
 
     _Atomic bool stopping; /* tells the poller to end */

@@ -2,6 +2,9 @@
 /* Taking turns at an engine: its lock, and the hand-overs that let nobody wait for it. */
 #include "poller/engine.h"
 
+#include "poller/unix_socket.h"
+
+#include <poll.h>
 #include <rte_lcore.h>
 #include <rte_pause.h>
 
@@ -19,6 +22,7 @@ enum {
 };
 
 static uint32_t held_by_this_process = LOCK_HELD;
+static _Atomic int poller_lifeline = -1;
 
 /* This thread's, in DPDK's library, where finding it takes a call. */
 static _Thread_local unsigned *lcore_id FAST_TLS;
@@ -31,6 +35,11 @@ void engine_lock_as_poller(void)
 bool engine_locked_by_poller(const struct engine *engine)
 {
     return atomic_load(&engine->lock) & LOCK_BY_POLLER;
+}
+
+void engine_follow_poller(int lifeline)
+{
+    atomic_store(&poller_lifeline, lifeline);
 }
 
 bool engine_try_lock(struct engine *engine, uint64_t now)
@@ -71,6 +80,9 @@ bool engine_lock(struct engine *engine)
             break;
         if (within_us(now, start, LOCK_SPIN_US))
             rte_pause();
+        else if (wait_for_fd(atomic_load(&poller_lifeline), POLLRDHUP, 0) &&
+                 engine_locked_by_poller(engine))
+            atomic_store(&engine->shared->failed, true);
         else
             sleep_us(LOCK_SLEEP_US); /* the holder may need this core */
     }

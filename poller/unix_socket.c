@@ -60,9 +60,11 @@ int unix_accept(int listener)
 
 void close_fd(int *fd)
 {
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
+    int closing = *fd;
+
+    *fd = -1; /* first, for a fork() in another thread */
+    if (closing >= 0)
+        close(closing);
 }
 
 bool wait_for_fd(int fd, short events, int timeout_ms)

@@ -43,8 +43,8 @@ int udpdk_init_file(const char *path);
 
 /**
  * Ends blocked calls with EINTR. A thread that is not blocked gets the EINTR from its next call
- * that would block, so a signal that lands just before the call is not missed. Later calls block as
- * usual. Safe in a signal handler and at any time; `signum` is ignored.
+ * that would block, so a signal that lands just before the call is not missed. Later calls, and
+ * new threads, block as usual. Safe in a signal handler and at any time; `signum` is ignored.
  */
 void udpdk_interrupt(int signum);
 
@@ -84,7 +84,8 @@ ssize_t udpdk_sendto(int sockfd, const void *buf, size_t len, int flags,
  * and MSG_TRUNC are honoured.
  *
  * EINTR: udpdk_interrupt(), or a signal handler ran while the call slept. Without a timeout, the
- * call goes on waiting if every handler of the process has SA_RESTART.
+ * call goes on waiting if every handler of the process has SA_RESTART. A handler that runs while
+ * the call still polls (for spin_us) ends it only by calling udpdk_interrupt().
  */
 ssize_t udpdk_recvfrom(int sockfd, void *buf, size_t len, int flags, struct sockaddr *src_addr,
                        socklen_t *addrlen);

@@ -2,7 +2,7 @@
 #include "lib/control/supervisor.h"
 
 #include "lib/control/server.h"
-#include "lib/start/thread.h"
+#include "lib/thread.h"
 #include "poller/engine.h"
 #include "poller/unix_socket.h"
 

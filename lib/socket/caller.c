@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/caller.h"
 
+#include "lib/socket/interrupt.h"
+#include "lib/thread.h"
+#include "poller/clock.h"
+
 #include <pthread.h>
 
 enum {
@@ -69,6 +73,7 @@ static SLOW_PATH bool register_thread(struct caller *self)
     pthread_once(&key_once, make_key);
     if (!have_key || pthread_setspecific(exit_key, self) != 0)
         return false;
+    interrupts_welcome(self);
     pthread_mutex_lock(&lock);
     LIST_INSERT_HEAD(&callers, self, link);
     self->registered = true;
@@ -86,6 +91,15 @@ struct caller *caller_self(void)
 bool caller_is_in_call(void)
 {
     return load_relaxed(&this_thread.using) != NULL;
+}
+
+bool caller_is_real_time(struct caller *self, uint64_t now)
+{
+    if (unlikely(!within_ms(now, self->policy_read_at, TIMER_PERIOD_MS))) {
+        self->policy_read_at = now;
+        self->is_real_time = thread_is_real_time();
+    }
+    return self->is_real_time;
 }
 
 bool callers_use(const struct socket *socket)

@@ -31,7 +31,11 @@ struct caller {
     struct rte_mempool_cache *cache; /* NULL: go to the pool itself */
     uint64_t sent_at;                /* when its last send ended */
     unsigned sends_in_a_row;         /* that each closely followed the one before */
-    uint32_t interrupts_seen;        /* see udpdk_interrupt() */
+    bool is_real_time;
+    uint64_t policy_read_at;
+    uint64_t interrupts_heard_ns; /* see interrupt.h */
+    uint64_t last_poll_seen; /* an engine's `polled_at`, and since when this thread has known it */
+    uint64_t last_poll_seen_at;
     struct way last_way;
     LIST_ENTRY(caller) link;
 };
@@ -41,6 +45,9 @@ struct caller *caller_self(void);
 
 /* Whether the calling thread is inside a socket call: it is then in a signal handler. */
 bool caller_is_in_call(void);
+
+/* Whether the calling thread has a real-time policy, as of at most a timer period ago. */
+bool caller_is_real_time(struct caller *self, uint64_t now);
 
 /* Whether any thread is in a call on `socket`. */
 bool callers_use(const struct socket *socket);

@@ -206,6 +206,9 @@ static bool submit(const struct call *call, struct rte_mbuf *mbuf)
     uint64_t now = self->sends_in_a_row > 0 ? clock_now() : load_relaxed(&engine->polled_at);
     unsigned run = within_us(now, self->sent_at, RUN_GAP_US) ? self->sends_in_a_row + 1 : 1;
 
+    /* Such a thread could keep the poller from its deadline for as long as it computes. */
+    if (run > RUN_START && engine->shared->poller_is_confined && caller_is_real_time(self, now))
+        run = 1;
     if (run > RUN_START || !send_directly(call->socket, mbuf, now)) {
         if (unlikely(!enqueue(call->socket, mbuf)))
             return false;

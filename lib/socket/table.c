@@ -224,6 +224,17 @@ void sockets_start(struct shared *shared)
     pthread_mutex_unlock(&table_lock);
 }
 
+/* The application may have given it to plain close(), and the number be a file's by now. */
+static bool is_still_an_eventfd(int fd)
+{
+    char path[32];
+    char target[32] = "";
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    return readlink(path, target, sizeof(target) - 1) > 0 &&
+           strcmp(target, "anon_inode:[eventfd]") == 0;
+}
+
 void sockets_stop(void)
 {
     pthread_mutex_lock(&table_lock);
@@ -231,7 +242,8 @@ void sockets_stop(void)
     for (unsigned slot = 0; slot < MAX_SOCKETS; slot++) {
         if (states[slot] == SLOT_OPEN) {
             close_slot(slot);
-            close(sockets[slot].fd);
+            if (is_still_an_eventfd(sockets[slot].fd))
+                close(sockets[slot].fd);
         }
     }
     pthread_mutex_unlock(&table_lock);

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/wait.h"
 
+#include "lib/socket/interrupt.h"
 #include "poller/port/watch.h"
 
 #include <rte_pause.h>
-#include <signal.h>
-#include <udpdk/udpdk.h>
 
 enum {
     /* A caller that misses the lock for this long sleeps: the holder may need its core. */
@@ -17,53 +16,6 @@ enum {
 
 #define NO_DEADLINE ((uint64_t)INT64_MAX)
 
-static _Atomic uint32_t interrupts;
-static _Atomic uint32_t interrupters;
-static _Atomic(struct shared *) interrupt_target;
-
-void udpdk_interrupt(int signum)
-{
-    int error = errno;
-
-    (void)signum;
-    atomic_fetch_add(&interrupts, 1);
-    atomic_fetch_add(&interrupters, 1);
-
-    struct shared *shared = atomic_load(&interrupt_target);
-
-    if (shared)
-        sleepers_wake(&shared->sleepers, WAKE_ALL);
-    atomic_fetch_sub(&interrupters, 1);
-    errno = error;
-}
-
-void interrupts_direct_to(struct shared *shared)
-{
-    atomic_store(&interrupt_target, shared);
-    while (atomic_load(&interrupters) > 0)
-        sleep_us(LOCK_PATIENCE_US);
-}
-
-void interrupts_disown(void)
-{
-    atomic_store(&interrupt_target, NULL);
-}
-
-/* Linux would restart the call if the handler that ran has SA_RESTART. Which one did is unknown. */
-static bool every_handler_restarts(void)
-{
-    for (int signal = 1; signal < NSIG; signal++) {
-        struct sigaction action;
-        bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE ||
-                        signal == SIGILL || signal == SIGABRT;
-
-        if (!is_fault && sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_DFL &&
-            action.sa_handler != SIG_IGN && !(action.sa_flags & SA_RESTART))
-            return false;
-    }
-    return true;
-}
-
 /* Why the call must end although the wait is not over, or 0. */
 static int reason_to_stop(const struct wait *wait)
 {
@@ -73,7 +25,7 @@ static int reason_to_stop(const struct wait *wait)
         return -EBADF;
     if (unlikely(load_relaxed(&socket->shared->failed)))
         return -ENETDOWN;
-    return unlikely(load_relaxed(&interrupts) != wait->call->self->interrupts_seen) ? -EINTR : 0;
+    return unlikely(interrupt_is_pending(wait->call->self)) ? -EINTR : 0;
 }
 
 /* Runs the engine once, and tells the poller to stand aside. False if somebody else has it. */
@@ -195,8 +147,26 @@ static SLOW_PATH int sleep_after_spin(struct wait *wait, wait_condition *is_over
 
     atomic_fetch_sub(&wait->queue->sleepers, 1);
     if (result == -EINTR)
-        wait->call->self->interrupts_seen = load_relaxed(&interrupts);
+        interrupt_acknowledge(wait->call->self);
     return result;
+}
+
+/*
+ * Ends a call that may not wait. A loop of such calls in a real-time thread could keep the lock's
+ * holder off this core for good, so it sleeps a moment if the engine has stood still meanwhile.
+ */
+static int give_up(const struct wait *wait, uint64_t now)
+{
+    struct caller *self = wait->call->self;
+    uint64_t polled_at = load_relaxed(&wait->call->socket->engine->polled_at);
+
+    if (polled_at != self->last_poll_seen) {
+        self->last_poll_seen = polled_at;
+        self->last_poll_seen_at = now;
+    } else if (!within_us(now, self->last_poll_seen_at, LOCK_PATIENCE_US)) {
+        sleep_us(LOCK_PATIENCE_US);
+    }
+    return -EAGAIN;
 }
 
 int wait_until(struct wait *wait, wait_condition *is_over, uint64_t now)
@@ -204,7 +174,7 @@ int wait_until(struct wait *wait, wait_condition *is_over, uint64_t now)
     int result = 0;
 
     if (!spin(wait, is_over, now))
-        result = wait->timeout_us < 0 ? -EAGAIN : sleep_after_spin(wait, is_over, now);
+        result = wait->timeout_us < 0 ? give_up(wait, now) : sleep_after_spin(wait, is_over, now);
     provide_for_sleepers(wait->call->socket->engine);
     return result;
 }

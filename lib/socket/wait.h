@@ -27,9 +27,3 @@ typedef bool wait_condition(const struct wait *wait);
  * the race for what it waited for calls again, and the timeout runs on.
  */
 int wait_until(struct wait *wait, wait_condition *is_over, uint64_t now);
-
-/* Names the instance whose sleepers udpdk_interrupt() wakes. NULL waits until none is doing so. */
-void interrupts_direct_to(struct shared *shared);
-
-/* In the child of a fork. */
-void interrupts_disown(void);

@@ -3,10 +3,12 @@
 
 #include "lib/start/poller.h"
 
+#include <fcntl.h>
 #include <getopt.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_lcore.h>
+#include <rte_memory.h>
 
 /* Options that would undo our own, and the keys to use in their place. */
 static const struct {
@@ -129,20 +131,21 @@ static int check_user_arguments(const struct arguments *list, int first, struct 
     return 0;
 }
 
+/* Returns how many arguments the EAL took, or a negative errno. */
 static int init_eal(struct arguments *list)
 {
     int saved_optind = optind;
     int saved_opterr = opterr;
     int saved_optopt = optopt;
     char *saved_optarg = optarg;
-    int result = rte_eal_init(list->count, list->values) < 0 ? -(rte_errno ? rte_errno : EIO) : 0;
+    int result = rte_eal_init(list->count, list->values);
 
     optind = saved_optind;
     opterr = saved_opterr;
     optopt = saved_optopt;
     optarg = saved_optarg;
     RTE_PER_LCORE(_lcore_id) = LCORE_ID_ANY; /* see engine_try_lock() */
-    return result;
+    return result >= 0 ? result : -(rte_errno ? rte_errno : EIO);
 }
 
 int eal_start(const struct config *config, const struct plan *plan, const struct device *devices,
@@ -180,10 +183,19 @@ int eal_start(const struct config *config, const struct plan *plan, const struct
     log_forget_cause();
     result = init_eal(&list);
     start_failed = result < 0;
-    if (result == 0)
+    if (result == list.count - 1)
         return 0;
+    if (result >= 0)
+        return PROBLEM(problem, EINVAL, "eal_args", "%s is not an option; remove it",
+                       list.values[list.count - 1]);
     return PROBLEM(problem, -result, user_count > 0 ? "eal_args" : NULL,
                    "DPDK cannot start (%s); set UDPDK_DEBUG=1 to see its log", log_cause(-result));
+}
+
+void eal_hide_memory_from_exec(const void *object)
+{
+    if (started_for[0])
+        fcntl(rte_memseg_get_fd(rte_mem_virt2memseg(object, NULL)), F_SETFD, FD_CLOEXEC);
 }
 
 void eal_remove_files(void)

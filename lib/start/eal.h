@@ -21,5 +21,8 @@ void eal_arguments(struct arguments *list, const struct config *config, const st
 int eal_start(const struct config *config, const struct plan *plan, const struct device *devices,
               const char *name, struct problem *problem);
 
+/* Keeps programs that the host runs from holding on to the memory in which `object` lies. */
+void eal_hide_memory_from_exec(const void *object);
+
 /* Removes the files of an EAL that we started, whichever instance did. */
 void eal_remove_files(void);

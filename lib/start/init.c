@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_init(), udpdk_cleanup(), and what happens at fork() and exit(). */
-#include "lib/socket/wait.h"
+#include "lib/socket/interrupt.h"
+#include "lib/socket/socket.h"
 #include "lib/start/eal.h"
 #include "lib/start/instance.h"
-#include "lib/start/thread.h"
-#include "poller/unix_socket.h"
+#include "lib/thread.h"
 
 #include <stdlib.h>
 #include <udpdk/udpdk.h>
@@ -23,12 +23,8 @@ static void after_fork_in_child(void)
     forked = true;
     sockets_disown();
     interrupts_disown();
-    if (!running)
-        return;
-    /* Held here, these would keep the poller and the name alive after the parent. */
-    if (the_instance.poller.kind == POLLER_PROCESS)
-        close_fd(&the_instance.poller.lifeline);
-    close_fd(&the_instance.runtime.lock);
+    if (running)
+        instance_disown(&the_instance);
 }
 
 static void watch_for_forks(void)

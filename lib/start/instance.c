@@ -4,9 +4,11 @@
 #include "lib/control/supervisor.h"
 #include "lib/start/eal.h"
 #include "poller/engine.h"
+#include "poller/unix_socket.h"
 
 #include <rte_errno.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 enum {
@@ -15,6 +17,7 @@ enum {
     /* A killed application's poller holds its name for a moment longer. */
     NAME_TRIES = 50,
     NAME_RETRY_US = 10000,
+    DESCRIPTORS_NEEDED = 48,
 };
 
 /* Asks the kernel, since isolated cores are missing from the affinity that a process starts with.
@@ -38,6 +41,35 @@ static int check_cores(const cpu_set_t *cores, const char *key, struct problem *
     }
     sched_setaffinity(0, sizeof(before), &before);
     return result;
+}
+
+/* DPDK takes a shortage of descriptors for all kinds of other faults, and may abort over it. */
+static int check_descriptors(struct problem *problem)
+{
+    int fds[DESCRIPTORS_NEEDED];
+    int count = 0;
+
+    while (count < DESCRIPTORS_NEEDED && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        count++;
+    for (int i = 0; i < count; i++)
+        close(fds[i]);
+    if (count == DESCRIPTORS_NEEDED)
+        return 0;
+    return PROBLEM(problem, EMFILE, NULL, "fewer than %d descriptors are free; raise ulimit -n",
+                   DESCRIPTORS_NEEDED);
+}
+
+/* The thread that starts udpdk may be pinned, and its core the busiest: add the main thread's. */
+static void widen_affinity(void)
+{
+    cpu_set_t own;
+    cpu_set_t main_thread;
+
+    if (sched_getaffinity(0, sizeof(own), &own) == 0 &&
+        sched_getaffinity(getpid(), sizeof(main_thread), &main_thread) == 0) {
+        CPU_OR(&own, &own, &main_thread);
+        sched_setaffinity(0, sizeof(own), &own);
+    }
 }
 
 /* PROGRAM-PID, and a number more if that is taken in another PID namespace. */
@@ -79,8 +111,10 @@ static int claim_name(struct instance *instance, struct problem *problem)
 static int prepare(struct instance *instance, struct plan *plan, struct problem *problem)
 {
     struct config *config = &instance->config;
-    int result = check_cores(&config->primary_cores, "lcores_primary", problem);
+    int result = check_descriptors(problem);
 
+    if (result == 0)
+        result = check_cores(&config->primary_cores, "lcores_primary", problem);
     if (result == 0)
         result = check_cores(&config->secondary_cores, "lcores_secondary", problem);
     if (result == 0)
@@ -94,12 +128,18 @@ static int prepare(struct instance *instance, struct plan *plan, struct problem 
 
 static void place_poller(struct shared *shared, const struct config *config)
 {
+    cpu_set_t cores;
+
     for (int core = CPU_SETSIZE - 1; core >= 0; core--)
         if (CPU_ISSET(core, &config->secondary_cores))
             shared->poller_core = core;
     /* On a core that the application has too, spinning would starve it. */
     shared->poller_spins =
         shared->poller_core >= 0 && !CPU_ISSET(shared->poller_core, &config->primary_cores);
+    shared->poller_is_confined =
+        !shared->poller_spins &&
+        (shared->poller_core >= 0 ||
+         (sched_getaffinity(0, sizeof(cores), &cores) == 0 && CPU_COUNT(&cores) == 1));
 }
 
 static int make_shared_state(struct instance *instance, const struct plan *plan,
@@ -122,6 +162,7 @@ static int make_shared_state(struct instance *instance, const struct plan *plan,
             problem, ENOMEM, "hugepages",
             "DPDK cannot provide the buffers (%s); see that %zu MB of its memory is free",
             log_cause(rte_errno), plan->megabytes);
+    eal_hide_memory_from_exec(instance->shared);
     instance->shared->spin_us = instance->config.spin_us;
     place_poller(instance->shared, &instance->config);
     return 0;
@@ -175,6 +216,7 @@ int instance_start(struct instance *instance, struct problem *problem)
     struct plan plan;
 
     instance->runtime.lock = -1;
+    widen_affinity();
 
     int result = prepare(instance, &plan, problem);
 
@@ -207,6 +249,16 @@ void instance_flush(struct instance *instance)
             break;
         sleep_us(FLUSH_POLL_US);
     }
+}
+
+void instance_disown(struct instance *instance)
+{
+    for (unsigned i = 0; i < instance->config.port_count; i++)
+        if (instance->devices[i].driver->disown)
+            instance->devices[i].driver->disown(&instance->devices[i]);
+    if (instance->poller.kind == POLLER_PROCESS)
+        close_fd(&instance->poller.lifeline);
+    close_fd(&instance->runtime.lock);
 }
 
 void instance_stop(struct instance *instance)

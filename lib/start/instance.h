@@ -25,5 +25,9 @@ int instance_start(struct instance *instance, struct problem *problem);
 /* Waits, for at most a second, until all that was sent has reached the devices. */
 void instance_flush(struct instance *instance);
 
+/* In the child of a fork: lets go of all that would outlive the parent and hinder its next start.
+ */
+void instance_disown(struct instance *instance);
+
 /* Undoes as much as was started. */
 void instance_stop(struct instance *instance);

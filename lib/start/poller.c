@@ -2,7 +2,7 @@
 #include "lib/start/poller.h"
 
 #include "lib/start/spawn.h"
-#include "lib/start/thread.h"
+#include "lib/thread.h"
 #include "poller/log.h"
 #include "poller/loop.h"
 #include "poller/protocol.h"
@@ -92,6 +92,7 @@ int poller_start_process(struct poller *poller, struct shared *shared,
         return result;
     }
     poller->kind = POLLER_PROCESS;
+    engine_follow_poller(poller->lifeline);
     return 0;
 }
 
@@ -122,6 +123,7 @@ void poller_sync_links(const struct poller *poller)
 /* What a process has left half done under the lock cannot be mended. */
 static void bury_process(struct poller *poller, struct shared *shared)
 {
+    engine_follow_poller(-1);
     reap_poller(poller->pid, &poller->lifeline);
     poller->kind = POLLER_NONE;
     if (engine_locked_by_poller(shared->engines[0]))

@@ -88,6 +88,8 @@ struct driver {
     void (*disconnect)(struct device *device);
     /* Just before DPDK closes the device. */
     void (*closing)(struct device *device);
+    /* In the child of a fork: closes its copies of what keeps the device taken. */
+    void (*disown)(struct device *device);
     /* Undoes prepare() and started(), after the port has been closed. */
     void (*release)(struct device *device);
 };

@@ -49,6 +49,7 @@ static const struct driver drivers[] = {
             .started = af_xdp_started,
             .link_is_up = kernel_link_is_up,
             .closing = af_xdp_closing,
+            .disown = kernel_link_release,
             .release = af_xdp_release,
         },
     [DRIVER_PACKET] =
@@ -64,6 +65,7 @@ static const struct driver drivers[] = {
             .opening = kernel_link_opening,
             .started = af_packet_started,
             .link_is_up = kernel_link_is_up,
+            .disown = kernel_link_release,
             .release = kernel_link_release,
         },
     [DRIVER_MEMIF] =
@@ -78,6 +80,7 @@ static const struct driver drivers[] = {
             .link_fds = memif_link_fds,
             .link_is_up = memif_link_is_up,
             .disconnect = memif_disconnect,
+            .disown = memif_disown,
             .release = memif_release,
         },
 };

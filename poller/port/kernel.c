@@ -9,6 +9,7 @@
 #include <net/if_arp.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -149,6 +150,26 @@ static int listen_to_all(struct kernel_link *link)
                       sizeof(request));
 }
 
+/* A child must not keep the interface after us, by the socket or by a mapping of its rings. */
+static void keep_from_children(const struct kernel_link *link)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char name[64];
+    char line[512];
+
+    fcntl(link->socket, F_SETFD, FD_CLOEXEC);
+    snprintf(name, sizeof(name), " socket:[%ju]\n", (uintmax_t)link->socket_inode);
+    while (maps && fgets(line, sizeof(line), maps)) {
+        void *start;
+        void *end;
+
+        if (strstr(line, name) && sscanf(line, "%p-%p", &start, &end) == 2)
+            madvise(start, (size_t)((char *)end - (char *)start), MADV_DONTFORK);
+    }
+    if (maps)
+        fclose(maps);
+}
+
 int kernel_link_started(struct device *device, struct problem *problem)
 {
     struct kernel_link *link = &device->kernel;
@@ -156,8 +177,7 @@ int kernel_link_started(struct device *device, struct problem *problem)
     link->socket = find_socket(link, &link->socket_inode);
     if (link->socket < 0)
         return PROBLEM(problem, ENOENT, "device", "cannot find the driver's socket; mount /proc");
-    /* A program that the host runs must not keep the interface after us. */
-    fcntl(link->socket, F_SETFD, FD_CLOEXEC);
+    keep_from_children(link);
     device->port->signal = SIGNAL_SOCKET;
     device->port->signal_fd = link->socket;
 

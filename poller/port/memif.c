@@ -15,6 +15,20 @@ enum role { ROLE_EITHER, ROLE_SERVER, ROLE_CLIENT };
 
 enum { LOCK_TRIES = 200 };
 
+/* Absolute, if that fits, since the application may change its directory. */
+static bool set_file_address(struct unix_address *address, const char *path)
+{
+    char folder[sizeof(address->name.sun_path)];
+    char whole[PATH_MAX];
+
+    if (path[0] != '/' && getcwd(folder, sizeof(folder))) {
+        snprintf(whole, sizeof(whole), "%s/%s", folder, path);
+        if (unix_address_set(address, whole, false))
+            return true;
+    }
+    return unix_address_set(address, path, false);
+}
+
 /* The driver's defaults apply to a DPDK device string. */
 static bool read_settings(const struct device *device, struct unix_address *address,
                           enum role *role)
@@ -24,13 +38,14 @@ static bool read_settings(const struct device *device, struct unix_address *addr
 
     *role = ROLE_EITHER;
     if (device->target)
-        return device->target[0] && unix_address_set(address, device->target, false);
+        return device->target[0] && set_file_address(address, device->target);
 
     devargs_get(device->devargs, "role", word, sizeof(word));
     *role = strcmp(word, "server") == 0 || strcmp(word, "master") == 0 ? ROLE_SERVER : ROLE_CLIENT;
     devargs_get(device->devargs, "socket", path, sizeof(path));
     devargs_get(device->devargs, "socket-abstract", word, sizeof(word));
-    return unix_address_set(address, path, strcmp(word, "no") != 0);
+    return strcmp(word, "no") == 0 ? set_file_address(address, path)
+                                   : unix_address_set(address, path, true);
 }
 
 /* Lets one of two sides that start together decide first. Returns a descriptor to close. */
@@ -120,6 +135,13 @@ int memif_prepare(struct device *device, struct problem *problem)
     return 0;
 }
 
+void memif_disown(struct device *device)
+{
+    close_fd(&device->memif->listener);
+    close_fd(&device->memif->peer);
+    close_fd(&device->memif->driver);
+}
+
 void memif_release(struct device *device)
 {
     struct memif_link *link = device->memif;
@@ -130,7 +152,6 @@ void memif_release(struct device *device)
     if (link->socket_file && lstat(link->public_address.name.sun_path, &status) == 0 &&
         status.st_ino == link->socket_file)
         unlink(link->public_address.name.sun_path);
-    close_fd(&link->listener);
-    close_fd(&link->peer);
+    memif_disown(device);
     free(link);
 }

@@ -18,4 +18,5 @@ unsigned memif_link_fds(const struct device *device, struct pollfd fds[DEVICE_MA
 bool memif_link_is_up(struct device *device);
 
 void memif_disconnect(struct device *device);
+void memif_disown(struct device *device);
 void memif_release(struct device *device);

@@ -195,9 +195,12 @@ TEST(cleanup_ends_blocked_calls_and_a_new_start_works)
 {
     struct reader reader;
 
+    int file = dup2(STDERR_FILENO, new_socket());
+
     start_reader(&reader, bound_socket(3004));
     udpdk_cleanup();
     assert_int_equal(finish_reader(&reader), -EBADF);
+    assert_int_equal(close(file), 0); /* no longer a socket, so not udpdk's to close */
     udpdk_cleanup();
     assert_fails(udpdk_sendto(reader.fd, "", 0, 0, LOCAL(3004)), EBADF);
     assert_fails(waitpid(-1, NULL, WNOHANG), ECHILD);
@@ -219,8 +222,12 @@ TEST(an_interrupt_reaches_each_thread_once)
     assert_int_equal(finish_reader(&readers[1]), -EINTR);
 
     assert_fails(udpdk_recvfrom(fd, &byte, 1, 0, NULL, NULL), EINTR);
-    set_timeout(fd, SO_RCVTIMEO, 0, 10000);
+    set_timeout(fd, SO_RCVTIMEO, 0, 200000);
     assert_fails(udpdk_recvfrom(fd, &byte, 1, 0, NULL, NULL), EAGAIN);
+
+    /* Not a thread that starts long after. */
+    pthread_create(&readers[0].thread, NULL, read_once, &readers[0]);
+    assert_int_equal(finish_reader(&readers[0]), -EAGAIN);
 }
 
 TEST(a_dump_has_hex_and_text)

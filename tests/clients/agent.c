@@ -7,9 +7,11 @@
  *     set FD OPTION VALUE                -> 0            (microseconds, for a timeout)
  *     send FD ADDRESS PORT SIZE COUNT    -> COUNT ERRNO  (those that went, each with its number)
  *     receive FD                         -> SIZE NUMBER
- *     count FD                           -> COUNT        (of those numbered 0, 1, 2... until an
- * error) close FD                           -> 0 exit                               (without
- * udpdk_cleanup)
+ *     count FD                           -> COUNT        (of those numbered 0, 1, 2... in a row)
+ *     close FD                           -> 0
+ *     fork                               -> PID          (of a child that only sleeps)
+ *     chdir                              -> 0            (to the root)
+ *     exit                                               (without udpdk_cleanup)
  */
 #include <arpa/inet.h>
 #include <errno.h>
@@ -18,6 +20,7 @@
 #include <string.h>
 #include <sys/time.h>
 #include <udpdk/udpdk.h>
+#include <unistd.h>
 
 static uint32_t payload[65536 / sizeof(uint32_t)];
 
@@ -87,6 +90,15 @@ static long count_in_order(int fd)
     return count;
 }
 
+static long fork_sleeper(void)
+{
+    pid_t child = fork();
+
+    if (child == 0)
+        _exit((int)sleep(60));
+    return outcome(child);
+}
+
 int main(int argc, char **argv)
 {
     char line[256];
@@ -111,6 +123,10 @@ int main(int argc, char **argv)
             printf("%ld\n", count_in_order(first));
         } else if (strcmp(command, "close") == 0) {
             printf("%ld\n", outcome(udpdk_close(first)));
+        } else if (strcmp(command, "fork") == 0) {
+            printf("%ld\n", fork_sleeper());
+        } else if (strcmp(command, "chdir") == 0) {
+            printf("%ld\n", outcome(chdir("/")));
         } else {
             return 0;
         }

@@ -35,3 +35,8 @@ def fragments(datagram, ident, mtu):
         ipv4(datagram[at : at + step], ident, at, at + step < len(datagram))
         for at in range(0, len(datagram), step)
     ]
+
+
+def arp_reply():
+    addresses = PEER_MAC + socket.inet_aton(PEERS) + OUR_MAC + socket.inet_aton(OURS)
+    return OUR_MAC + PEER_MAC + struct.pack("!HHHBBH", ARP, 1, IPV4, 6, 4, 2) + addresses

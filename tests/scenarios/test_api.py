@@ -32,3 +32,8 @@ def test_on_a_kernel_interface_without_hugepages(world, name, device):
 
 def test_in_an_eal_that_the_host_started(world):
     run(world, "host_eal_test")
+
+
+def test_in_a_real_time_thread_on_the_pollers_core(world):
+    _, config = world.config("packet:eth0", more="[port0_dst]\nmac_addr = 02:00:00:00:00:02")
+    run(world, "real_time_test", config)

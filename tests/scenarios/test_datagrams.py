@@ -2,6 +2,7 @@
 
 import random
 import socket
+import time
 
 import frames
 import pytest
@@ -90,9 +91,14 @@ def test_a_burst_followed_by_a_long_sleep_leaves_nothing_unsent(world, device):
 
 @pytest.mark.parametrize("ending", ["cleanup", "exit"])
 def test_what_is_queued_at_the_end_is_sent(world, device, ending):
-    agent, udp = world.agent(device), world.socket(port=7)
-    agent.tell("send", agent.socket(), PEERS, 7, 100, 50, "\nexit" if ending == "exit" else "")
+    world.peer.ip("link set eth0 arp off")
+    agent, udp, wire = world.agent(device), world.socket(port=7), world.wire()
+    assert agent("send", agent.socket(), PEERS, 7, 100, 50) == (50, 0)
+    if ending == "exit":
+        agent.tell("exit")
     agent.popen.stdin.close()
+    time.sleep(0.1)  # a program that did not wait would be gone by now
+    wire.send(frames.arp_reply())
     assert agent.popen.wait() == 0
     assert [len(udp.recv(999)) for _ in range(50)] == [100] * 50
 

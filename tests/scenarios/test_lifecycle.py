@@ -1,7 +1,11 @@
 """Processes that end, however they do."""
 
+import contextlib
+import errno
 import os
 import signal
+import subprocess
+import time
 
 import pytest
 from frames import OURS, PEERS
@@ -67,7 +71,7 @@ def test_a_killed_poller_never_takes_the_application_along(world):
 
     # One time in some hundreds it dies holding the engine, and the instance is lost.
     if agent.stats()["poller"]["mode"] == "none":
-        assert agent.answer()[0] == -100  # ENETDOWN
+        assert agent.answer()[0] == -errno.ENETDOWN
         agent.popen.stdin.close()
         assert agent.popen.wait() == 0
         return
@@ -87,3 +91,53 @@ def test_a_killed_poller_never_takes_the_application_along(world):
 def test_auto_says_what_it_chose_in_one_line(world, device, more, line):
     pong = world.pong(world.memif if device == "memif" else device, more=more)
     assert pong.process.stderr.splitlines()[:-1] == [f"udpdk: {pong.name}: the poller is {line}"]
+
+
+def fork_and_end(world, agent):
+    world.stack.callback(os.kill, agent("fork"), signal.SIGKILL)
+    agent.stop()
+
+
+def test_a_lingering_child_does_not_keep_an_interface(world):
+    fork_and_end(world, world.agent("xdp:eth0"))
+    world.pong("xdp:eth0")
+    assert_echoes(world.socket(), b"hello")
+
+
+def test_a_lingering_child_does_not_keep_a_memif_link(world):
+    pong = world.pong(world.memif)
+    client = world.agent(world.memif, address=PEERS)
+    pong.await_link("up")
+    fork_and_end(world, client)
+    assert world.ping("-n 10", world.memif)["received"] == 10
+
+
+def test_a_relative_memif_path_survives_chdir(world, monkeypatch):
+    monkeypatch.chdir(world.folder)
+    agent = world.agent("memif:relative")
+    assert (world.folder / "relative").is_socket()
+    assert agent("chdir") == 0
+    agent.stop()
+    assert not (world.folder / "relative").exists()
+
+
+def test_a_poller_that_dies_holding_the_engine_fails_calls_and_hangs_nothing(world):
+    core = max(os.sched_getaffinity(0))
+    agent = world.agent(world.memif, mode="process", more=f"[dpdk]\nlcores_secondary = {core}")
+    fd, poller = agent.socket(7), agent.stats()["poller"]["pid"]
+    ask = [program("ctl"), "stats", "--name", agent.name]
+
+    # Stopped with the lock, as a spinning poller mostly is, it holds up the control thread.
+    for _ in range(100):
+        os.kill(poller, signal.SIGSTOP)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            subprocess.run(ask, stdout=subprocess.DEVNULL, timeout=2)
+            os.kill(poller, signal.SIGCONT)
+            time.sleep(0.01)
+            continue
+        break
+    os.kill(poller, signal.SIGKILL)
+    wait_for(lambda: agent.stats()["poller"]["mode"] == "none", "the death to be noticed")
+    assert agent("receive", fd)[0] == -errno.ENETDOWN
+    agent.popen.stdin.close()
+    assert agent.popen.wait(20) == 0

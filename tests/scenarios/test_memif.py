@@ -34,8 +34,15 @@ def test_ping_pong(world, mode, size):
     assert pong.drops() == {}
 
 
-def test_the_poller_is_a_secondary_process_and_does_the_work(world):
-    sender, out, receiver, _ = linked_pair(world, "process")
+@pytest.mark.parametrize("reconnected", [False, True])
+def test_the_poller_is_a_secondary_process_and_does_the_work(world, reconnected):
+    sender, out, receiver, into = linked_pair(world, "process")
+    if reconnected:
+        sender.stop()
+        sender = world.agent(world.memif, address=PEERS)
+        out = sender.socket()
+        assert sender("send", out, OURS, 7, 4, 1) == (1, 0)
+        assert receiver("receive", into) == (4, 0)
     poller = receiver.stats()["poller"]["pid"]
     assert poller != receiver.pid
     assert b"\0--proc-type=secondary\0" in Path(f"/proc/{poller}/cmdline").read_bytes()

@@ -53,6 +53,7 @@ def refusal(world, text, wrapper=()):
         ("xdp:eth0", "[poller]\nmode = process", ":5: mode = process:", "mode = auto"),
         ("MEMIF", "[dpdk]\neal_args = --help", ":5: eal_args = --help:", "EAL parameters"),
         ("MEMIF", "[dpdk]\neal_args = --nonsense", ":5: eal_args = --nonsense:", "EAL parameters"),
+        ("MEMIF", "[dpdk]\neal_args = foo", ":5: eal_args = foo:", "foo is not an option"),
         ("MEMIF", "[dpdk]\neal_args = -l 1", ":5: eal_args = -l 1:", "lcores_primary"),
     ],
 )
@@ -74,6 +75,10 @@ def test_no_permission(world, device):
     assert message.startswith(f":2: device = {device}:")
     assert os.strerror(errno.EPERM) in message
     assert "needs" in message
+
+
+def test_too_few_descriptors(world):
+    assert "ulimit -n" in refusal(world, f"[port0]\ndevice = MEMIF\n{ADDRESS}", ["prlimit", "-n20"])
 
 
 def test_an_interface_that_is_down(world, device):

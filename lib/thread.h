@@ -3,6 +3,10 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdbool.h>
+
+/* Of the calling thread. */
+bool thread_is_real_time(void);
 
 /*
  * Starts a thread that takes none of the host's signals, and not its real-time policy. Threads and

@@ -1,13 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lib/start/thread.h"
+#include "lib/thread.h"
 
 #include <signal.h>
+
+bool thread_is_real_time(void)
+{
+    int policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
+
+    return policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
+}
 
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     pthread_attr_t attributes;
     sigset_t blocked;
-    int policy = sched_getscheduler(0);
 
     /* Faults stay deliverable: the EAL catches SIGBUS when it runs out of hugepages. */
     sigfillset(&blocked);
@@ -15,7 +21,7 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     sigdelset(&blocked, SIGSEGV);
 
     pthread_attr_init(&attributes);
-    if (policy == SCHED_FIFO || policy == SCHED_RR) {
+    if (thread_is_real_time()) {
         pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
         pthread_attr_setschedpolicy(&attributes, SCHED_OTHER);
         pthread_attr_setschedparam(&attributes, &(struct sched_param){0});

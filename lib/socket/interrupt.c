@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/socket/interrupt.h"
+
+#include "poller/clock.h"
+#include "poller/shared.h"
+
+#include <signal.h>
+#include <udpdk/udpdk.h>
+
+enum { JUST_MISSED_NS = 100000000, INTERRUPTER_POLL_US = 20 };
+
+static _Atomic uint64_t interrupted_at_ns;
+static _Atomic uint32_t interrupters;
+static _Atomic(struct shared *) interrupt_target;
+
+void udpdk_interrupt(int signum)
+{
+    int error = errno;
+
+    (void)signum;
+    atomic_store(&interrupted_at_ns, clock_monotonic_ns());
+    atomic_fetch_add(&interrupters, 1);
+
+    struct shared *shared = atomic_load(&interrupt_target);
+
+    if (shared)
+        sleepers_wake(&shared->sleepers, WAKE_ALL);
+    atomic_fetch_sub(&interrupters, 1);
+    errno = error;
+}
+
+void interrupts_direct_to(struct shared *shared)
+{
+    atomic_store(&interrupt_target, shared);
+    while (atomic_load(&interrupters) > 0)
+        sleep_us(INTERRUPTER_POLL_US);
+    if (!shared)
+        atomic_store(&interrupted_at_ns, 0);
+}
+
+void interrupts_disown(void)
+{
+    atomic_store(&interrupt_target, NULL);
+}
+
+bool every_handler_restarts(void)
+{
+    for (int signal = 1; signal < NSIG; signal++) {
+        struct sigaction action;
+        bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE ||
+                        signal == SIGILL || signal == SIGABRT;
+
+        if (!is_fault && sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_DFL &&
+            action.sa_handler != SIG_IGN && !(action.sa_flags & SA_RESTART))
+            return false;
+    }
+    return true;
+}
+
+void interrupts_welcome(struct caller *self)
+{
+    self->interrupts_heard_ns = clock_monotonic_ns() - JUST_MISSED_NS;
+}
+
+bool interrupt_is_pending(const struct caller *self)
+{
+    return load_relaxed(&interrupted_at_ns) > self->interrupts_heard_ns;
+}
+
+void interrupt_acknowledge(struct caller *self)
+{
+    self->interrupts_heard_ns =
+        RTE_MAX(self->interrupts_heard_ns, load_relaxed(&interrupted_at_ns));
+}
