@@ -27,18 +27,19 @@ TEST(no_send_is_left_to_a_poller_that_cannot_run)
 {
     struct sockaddr_in peer = {AF_INET, htons(9), {inet_addr("192.0.2.2")}, {0}};
     int fd = new_socket();
+    int complete = 0;
 
-    for (int round = 0; round < 10; round++) {
-        usleep(1000); /* so that the poller is not caught holding the engine */
+    /* Most, not all: now and then the poller is caught holding the engine. */
+    for (int round = 0; round < 20; round++) {
+        usleep(1000);
 
         unsigned long before = frames_sent();
 
         for (int i = 0; i < 20; i++)
             udpdk_sendto(fd, "x", 1, 0, (struct sockaddr *)&peer, sizeof(peer));
-        if (frames_sent() - before == 20)
-            return;
+        complete += frames_sent() - before == 20;
     }
-    fail_msg("datagrams stayed queued");
+    assert_in_range(complete, 15, 20);
 }
 
 static _Atomic bool stop;
