@@ -45,6 +45,20 @@ static void print_port(json_t *port, bool all)
             printf("  %s %lld\n", key, json_integer_value(value));
 }
 
+static void print_interface(const json_t *interface)
+{
+    const json_t *addresses = json_object_get(interface, "addresses");
+
+    printf("  %s  on port%lld", text_of(interface, "name"), number_of(interface, "port"));
+    if (number_of(interface, "vlan"))
+        printf("  vlan %lld", number_of(interface, "vlan"));
+    printf("  mtu %lld", number_of(interface, "mtu"));
+    for (size_t i = 0; i < json_array_size(addresses); i++)
+        printf("  %s/%lld", text_of(json_array_get(addresses, i), "address"),
+               number_of(json_array_get(addresses, i), "prefix_length"));
+    putchar('\n');
+}
+
 static void print_sockets(const json_t *sockets)
 {
     static const char *const columns[] = {"rx_datagrams", "rx_queued", "rx_dropped", "tx_datagrams",
@@ -57,9 +71,10 @@ static void print_sockets(const json_t *sockets)
     putchar('\n');
     for (size_t row = 0; row < json_array_size(sockets); row++) {
         const json_t *socket = json_array_get(sockets, row);
-        char local[ADDRESS_TEXT_SIZE];
+        const char *address = text_of(socket, "address");
+        char local[INET6_ADDRSTRLEN + sizeof("[]:65535")];
 
-        snprintf(local, sizeof(local), "%s:%lld", text_of(socket, "address"),
+        snprintf(local, sizeof(local), strchr(address, ':') ? "[%s]:%lld" : "%s:%lld", address,
                  number_of(socket, "port"));
         printf("%5lld  %-21s", number_of(socket, "fd"), local);
         for (size_t i = 0; i < column_count; i++)
@@ -91,12 +106,16 @@ static void print_stats(const json_t *stats, bool all)
     const json_t *poller = json_object_get(stats, "poller");
     const json_t *buffers = json_object_get(stats, "buffers");
     const json_t *ports = json_object_get(stats, "ports");
+    const json_t *interfaces = json_object_get(stats, "interfaces");
 
     printf("%s  pid %lld  poller: %s (pid %lld)  buffers: %lld of %lld free\n",
            text_of(stats, "name"), number_of(stats, "pid"), text_of(poller, "mode"),
            number_of(poller, "pid"), number_of(buffers, "free"), number_of(buffers, "total"));
     for (size_t i = 0; i < json_array_size(ports); i++)
         print_port(json_array_get(ports, i), all);
+    printf("\ninterfaces\n");
+    for (size_t i = 0; i < json_array_size(interfaces); i++)
+        print_interface(json_array_get(interfaces, i));
     print_sockets(json_object_get(stats, "sockets"));
     print_drops(json_object_get(stats, "drops"), json_object_get(stats, "drop_meanings"), all);
 }

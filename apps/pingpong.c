@@ -24,6 +24,7 @@ static const char help[] =
     "  -t, --timeout MS        after which a ping is lost (default: 1000)\n"
     "  -w, --warmup N          pings to send first and not to count (default: 0)\n"
     "  -l, --log FILE          write each round trip there, in nanoseconds, one a line\n"
+    "      --epoll N           wait in epoll_wait, on a set of N sockets of which one is used\n"
     "      --spin              poll with MSG_DONTWAIT instead of blocking\n"
     "      --kernel            use the kernel's sockets; needs no configuration\n"
     "      --json              print the result as JSON\n"
@@ -35,8 +36,10 @@ struct settings {
     uint64_t delay_ns;
     uint64_t timeout_ns;
     size_t size;
+    unsigned set_size; /* zero: no epoll */
 };
 
+enum { MAX_SET_SIZE = 4096 };
 enum { REMEMBERED = 4096 }; /* pings, whose replies can still count as late */
 
 enum outcome { OUTCOME_REPLY, OUTCOME_LOST, OUTCOME_INTERRUPTED, OUTCOME_FAILED };
@@ -66,10 +69,10 @@ static void note_if_late(struct pinger *pinger, uint64_t number)
 static enum outcome await_reply(struct pinger *pinger, uint64_t sent_at, uint64_t *round_trip)
 {
     const struct session *session = pinger->session;
+    int timeout_ms = (int)(pinger->settings->timeout_ns / 1000000);
 
     while (!interrupted) {
-        ssize_t length = session->calls->recvfrom(session->fd, incoming, sizeof(incoming),
-                                                  session->receive_flags, NULL, NULL);
+        ssize_t length = session_receive(session, incoming, sizeof(incoming), NULL, timeout_ms);
         uint64_t elapsed = now_ns() - sent_at;
         bool in_time = elapsed <= pinger->settings->timeout_ns;
         uint64_t number;
@@ -153,17 +156,14 @@ static bool pong(const struct session *session)
     session_announce(session);
     while (healthy && !interrupted) {
         struct sockaddr_in source;
-        socklen_t size = sizeof(source);
-        ssize_t length =
-            session->calls->recvfrom(session->fd, incoming, sizeof(incoming),
-                                     session->receive_flags, (struct sockaddr *)&source, &size);
+        ssize_t length = session_receive(session, incoming, sizeof(incoming), &source, -1);
 
         /* A failed send is the fault of that one source, and no reason to stop. */
         if (length < 0)
             healthy = failure_is_harmless("receive");
         else if (!interrupted)
             echoed += session->calls->sendto(session->fd, incoming, (size_t)length, 0,
-                                             (struct sockaddr *)&source, size) >= 0;
+                                             (struct sockaddr *)&source, sizeof(source)) >= 0;
     }
     if (session->json)
         print_json(stdout, json_pack("{s:I}", "echoed", (json_int_t)echoed));
@@ -180,6 +180,7 @@ static void read_options(int argc, char **argv, struct session *session, struct 
         {"delay", required_argument, NULL, 'd'},
         {"timeout", required_argument, NULL, 't'},
         {"warmup", required_argument, NULL, 'w'},
+        {"epoll", required_argument, NULL, OPTION_EPOLL},
         {0},
     };
     int option;
@@ -191,9 +192,11 @@ static void read_options(int argc, char **argv, struct session *session, struct 
         else if (option == 'd')
             settings->delay_ns = parse_count("--delay", optarg, 0, UINT32_MAX) * 1000;
         else if (option == 't')
-            settings->timeout_ns = parse_count("--timeout", optarg, 1, UINT32_MAX) * 1000000;
+            settings->timeout_ns = parse_count("--timeout", optarg, 1, INT32_MAX) * 1000000;
         else if (option == 'w')
             settings->warmup = parse_count("--warmup", optarg, 0, UINT32_MAX);
+        else if (option == OPTION_EPOLL)
+            settings->set_size = (unsigned)parse_count("--epoll", optarg, 1, MAX_SET_SIZE);
         else
             session_take_option(session, option, help);
     }
@@ -209,7 +212,8 @@ int main(int argc, char **argv)
     read_options(argc, argv, &session, &settings);
 
     bool is_ping = session_choose_side(&session, argc, argv, "ping", "pong");
-    bool ok = session_open(&session);
+    bool ok = session_open(&session) &&
+              (settings.set_size == 0 || session_open_set(&session, settings.set_size));
     /* Not before: a start that fails must leave an earlier log as it is. */
     FILE *log = ok && is_ping ? log_open(session.log_path) : NULL;
 

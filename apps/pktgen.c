@@ -23,6 +23,8 @@ static const char help[] =
     "  -r, --rate PPS          datagrams a second (default: 0, as fast as they go)\n"
     "  -t, --duration SECONDS  how long to run (default: until Ctrl-C)\n"
     "  -l, --log FILE          write the lines there too\n"
+    "      --batch N           datagrams for each sendmmsg or recvmmsg, up to 256 (default: 1,\n"
+    "                          with sendto and recvfrom)\n"
     "      --spin              poll with MSG_DONTWAIT instead of blocking\n"
     "      --kernel            use the kernel's sockets; needs no configuration\n"
     "      --json              print each line as JSON\n"
@@ -34,15 +36,66 @@ enum {
     /* A sleep is no more exact than this; the rest of a gap is spun. */
     SLEEP_ERROR_NS = 200000,
     RECEIVE_BUFFER = 4 << 20,
+    MAX_BATCH = 256,
+    CACHE_LINE = 64,
 };
 
 struct settings {
     uint64_t rate;
     uint64_t duration_ns; /* zero: no end */
     size_t size;
+    unsigned batch;
 };
 
-static char payload[MAX_PAYLOAD];
+struct batch {
+    struct mmsghdr messages[MAX_BATCH];
+    struct iovec parts[MAX_BATCH];
+    char payloads[];
+};
+
+static struct batch *batch_create(const struct settings *settings, size_t size,
+                                  const struct sockaddr_in *peer)
+{
+    /* At a power of two apart, the payloads would compete for the same lines of the cache. */
+    size_t stride = size < sizeof(struct stamp) ? sizeof(struct stamp) : size + CACHE_LINE;
+    struct batch *batch = calloc(1, sizeof(*batch) + settings->batch * stride);
+
+    for (unsigned i = 0; batch && i < settings->batch; i++) {
+        batch->parts[i] = (struct iovec){batch->payloads + i * stride, size};
+        batch->messages[i].msg_hdr = (struct msghdr){.msg_name = (void *)peer,
+                                                     .msg_namelen = peer ? sizeof(*peer) : 0,
+                                                     .msg_iov = &batch->parts[i],
+                                                     .msg_iovlen = 1};
+    }
+    if (!batch)
+        complain("out of memory");
+    return batch;
+}
+
+/* These two return how many, or -1. */
+
+static int send_some(const struct session *session, struct batch *batch, unsigned count)
+{
+    if (count > 1)
+        return session->calls->sendmmsg(session->fd, batch->messages, count, 0);
+    return session->calls->sendto(session->fd, batch->payloads, batch->parts[0].iov_len, 0,
+                                  (const struct sockaddr *)&session->peer,
+                                  sizeof(session->peer)) < 0
+               ? -1
+               : 1;
+}
+
+static int receive_some(const struct session *session, struct batch *batch, unsigned count)
+{
+    if (count > 1)
+        return session->calls->recvmmsg(session->fd, batch->messages, count,
+                                        session->receive_flags | MSG_WAITFORONE, NULL);
+
+    ssize_t length = session_receive(session, batch->payloads, MAX_PAYLOAD, NULL, 0);
+
+    batch->messages[0].msg_len = (unsigned)length;
+    return length < 0 ? -1 : 1;
+}
 
 static bool time_remains(const struct meter *meter, const struct settings *settings, uint64_t now)
 {
@@ -66,7 +119,7 @@ static bool is_due(const struct meter *meter, const struct settings *settings)
 }
 
 static bool send_stream(const struct session *session, const struct settings *settings,
-                        struct meter *meter)
+                        struct batch *batch, struct meter *meter)
 {
     struct stamp stamp = {.stream = (uint32_t)now_ns()};
 
@@ -75,20 +128,23 @@ static bool send_stream(const struct session *session, const struct settings *se
         meter_tick(meter, now);
         if (settings->rate && !is_due(meter, settings))
             continue;
-        stamp.number = htobe64(meter->total.packets);
-        memcpy(payload, &stamp, sizeof(stamp));
-        if (session->calls->sendto(session->fd, payload, settings->size, 0,
-                                   (const struct sockaddr *)&session->peer,
-                                   sizeof(session->peer)) >= 0)
-            meter_count(meter, settings->size, now);
-        else if (!failure_is_harmless("send"))
+        for (unsigned i = 0; i < settings->batch; i++) {
+            stamp.number = htobe64(meter->total.packets + i);
+            memcpy(batch->parts[i].iov_base, &stamp, sizeof(stamp));
+        }
+
+        int sent = send_some(session, batch, settings->batch);
+
+        if (sent < 0 && !failure_is_harmless("send"))
             return false;
+        for (int i = 0; i < sent; i++)
+            meter_count(meter, settings->size, now);
     }
     return true;
 }
 
 static bool receive_stream(const struct session *session, const struct settings *settings,
-                           struct meter *meter)
+                           struct batch *batch, struct meter *meter)
 {
     int buffer = RECEIVE_BUFFER;
 
@@ -96,20 +152,20 @@ static bool receive_stream(const struct session *session, const struct settings 
     session_set_timeout(session, SO_RCVTIMEO, BLOCK_US);
     session_announce(session);
     for (;;) {
-        ssize_t length = session->calls->recvfrom(session->fd, payload, sizeof(payload),
-                                                  session->receive_flags, NULL, NULL);
+        int count = receive_some(session, batch, settings->batch);
         uint64_t now = coarse_now_ns();
         struct stamp stamp;
 
-        if (length < 0 && !failure_is_harmless("receive"))
+        if (count < 0 && !failure_is_harmless("receive"))
             return false;
         meter_tick(meter, now);
         if (!time_remains(meter, settings, now))
             return true;
-        if (length >= 0)
-            meter_count(meter, (size_t)length, now);
-        if (length >= (ssize_t)sizeof(stamp))
-            meter_follow(meter, memcpy(&stamp, payload, sizeof(stamp)));
+        for (int i = 0; i < count; i++) {
+            meter_count(meter, batch->messages[i].msg_len, now);
+            if (batch->messages[i].msg_len >= sizeof(stamp))
+                meter_follow(meter, memcpy(&stamp, batch->parts[i].iov_base, sizeof(stamp)));
+        }
     }
 }
 
@@ -119,6 +175,7 @@ static void read_options(int argc, char **argv, struct session *session, struct 
         SESSION_LONG_OPTIONS,
         {"rate", required_argument, NULL, 'r'},
         {"duration", required_argument, NULL, 't'},
+        {"batch", required_argument, NULL, OPTION_BATCH},
         {0},
     };
     int option;
@@ -128,6 +185,8 @@ static void read_options(int argc, char **argv, struct session *session, struct 
             settings->rate = parse_count("--rate", optarg, 0, NS_PER_SECOND);
         else if (option == 't')
             settings->duration_ns = (uint64_t)(parse_seconds("--duration", optarg) * 1e9);
+        else if (option == OPTION_BATCH)
+            settings->batch = (unsigned)parse_count("--batch", optarg, 1, MAX_BATCH);
         else
             session_take_option(session, option, help);
     }
@@ -138,13 +197,15 @@ static void read_options(int argc, char **argv, struct session *session, struct 
 static bool run(const struct session *session, const struct settings *settings, bool sends)
 {
     FILE *log = log_open(session->log_path);
+    struct batch *batch = sends ? batch_create(settings, settings->size, &session->peer)
+                                : batch_create(settings, MAX_PAYLOAD, NULL);
     struct meter meter;
 
     meter_start(&meter, log, session->json);
 
-    bool ok =
-        sends ? send_stream(session, settings, &meter) : receive_stream(session, settings, &meter);
+    bool ok = batch && (sends ? send_stream : receive_stream)(session, settings, batch, &meter);
 
+    free(batch);
     meter_finish(&meter);
     return outputs_close(log, session->log_path) && ok;
 }
@@ -152,7 +213,7 @@ static bool run(const struct session *session, const struct settings *settings, 
 int main(int argc, char **argv)
 {
     struct session session = {0};
-    struct settings settings = {.size = DEFAULT_SIZE};
+    struct settings settings = {.size = DEFAULT_SIZE, .batch = 1};
 
     read_options(argc, argv, &session, &settings);
 

@@ -27,9 +27,17 @@ class Stack:
 
     kind: str
     variant: str  # blocking or spinning for the kernel; else xdp, packet or memif
+    epoll: int = 0  # sockets in the set that udpdk-pingpong waits on
+    batch: int = 1  # datagrams for each of udpdk-pktgen's calls
 
     def __str__(self) -> str:
         return f"{self.kind} {self.variant}"
+
+    @property
+    def manner(self) -> str:
+        if self.epoll:
+            return f"epoll {self.epoll}"
+        return f"batch {self.batch}" if self.batch > 1 else self.variant
 
 
 KERNEL = Stack("kernel", "blocking")
@@ -105,7 +113,8 @@ class Testbed:
         config.write_text(
             f"[port0]\ndevice = {stack.variant}:{target}\nip_addr = {UDPDK_ADDRESSES[end]}/24\n"
         )
-        return ["-c", str(config), "--peer", UDPDK_ADDRESSES[SERVER]]
+        manner = f"--{stack.manner}".split() if stack.manner != stack.variant else []
+        return ["-c", str(config), "--peer", UDPDK_ADDRESSES[SERVER], *manner]
 
     def _app(self, stack: Stack, end: int, name: str, *options: object) -> Process:
         words = [*self._stack_options(stack, end), "--json", *map(str, options)]

@@ -75,18 +75,20 @@ def run_trials(
 ) -> list[Trial]:
     """Run until each ratio has the trials wanted, or three times that many have run."""
     trials: list[Trial] = []
-    print(f"\n{title}\n{'':6}" + "".join(f"{s.kind:>10}" for s in stacks))
-    print(f"{'':6}" + "".join(f"{s.variant:>10}" for s in stacks))
-    while len(trials) < 3 * wanted and any(sum(map(r.admits, trials)) < wanted for r in ratios):
+    print(f"\n{title}\n{'':6}" + "".join(f"{s.kind:>11}" for s in stacks))
+    print(f"{'':6}" + "".join(f"{s.manner:>11}" for s in stacks))
+    while len(trials) < wanted or (
+        len(trials) < 3 * wanted and any(sum(map(r.admits, trials)) < wanted for r in ratios)
+    ):
         # Every other trial runs backwards, so that drift favours nobody.
         trial = {stack: measure(stack) for stack in stacks[:: -1 if len(trials) % 2 else 1]}
         trials.append(trial)
         missed = ", ".join(ratio.device for ratio in ratios if not ratio.admits(trial))
         note = f"  left out, as the floor misses: {missed}" if missed else ""
         print(
-            f"{len(trials):>6}" + "".join(f"{trial[s]:>10.2f}" for s in stacks) + note, flush=True
+            f"{len(trials):>6}" + "".join(f"{trial[s]:>11.2f}" for s in stacks) + note, flush=True
         )
-    print("median" + "".join(f"{median(t[s] for t in trials):>10.2f}" for s in stacks))
+    print("median" + "".join(f"{median(t[s] for t in trials):>11.2f}" for s in stacks))
     return trials
 
 
@@ -141,6 +143,35 @@ def rate(testbed: Testbed, wanted: int) -> list[Verdict]:
     return [ratio.judge("delivered", trials, wanted) for ratio in ratios]
 
 
+def epoll(testbed: Testbed, wanted: int) -> list[Verdict]:
+    sets = [Stack("udpdk", "memif", epoll=size) for size in (1, 1000)]
+    trials = run_trials(
+        "Median round trip on memif, us",
+        [sets[0], udpdk("memif"), sets[1]],
+        lambda stack: float(testbed.round_trips(stack, 100_000)["median_us"]),
+        [],
+        wanted,
+    )
+    excesses = {s.epoll: median(t[s] - t[udpdk("memif")] for t in trials) for s in sets}
+    return [
+        Verdict(f"round trip, epoll on {size} above blocking, us", us, "at most 0.3", us <= 0.3)
+        for size, us in excesses.items()
+    ]
+
+
+def batch(testbed: Testbed, wanted: int) -> list[Verdict]:
+    batched = Stack("udpdk", "memif", batch=32)
+    trials = run_trials(
+        "Delivered on memif, Mpps",
+        [floor("memif"), batched],
+        lambda stack: testbed.delivered_mpps(stack, 1),
+        [],
+        wanted,
+    )
+    share = median(t[batched] / t[floor("memif")] for t in trials)
+    return [Verdict("delivered, mmsg calls / floor", share, "at least 0.5", share >= 0.5)]
+
+
 def loss(testbed: Testbed, _wanted: int) -> list[Verdict]:
     lost = {device: testbed.round_trips(udpdk(device), 1_000_000)["lost"] for device in DEVICES}
     return [Verdict(f"lost in a million round trips, {d}", n, "0", n == 0) for d, n in lost.items()]
@@ -163,6 +194,8 @@ PARTS = {
     "round-trip": round_trip,
     "sparse": sparse,
     "rate": rate,
+    "epoll": epoll,
+    "batch": batch,
     "loss": loss,
     "footprint": footprint,
 }

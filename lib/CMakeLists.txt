@@ -1,13 +1,18 @@
-add_library(udpdk_config STATIC config/config.c config/ini_file.c config/keys.c config/text_file.c)
+add_library(udpdk_config STATIC config/config.c config/ini_file.c config/keys.c config/ports.c config/text_file.c)
 target_link_libraries(udpdk_config PUBLIC udpdk_engine PkgConfig::INIH)
 
 add_library(udpdk SHARED
-  dump.c thread.c
+  dump.c request.c thread.c
+  call/bells.c call/call.c call/caller.c call/descriptor.c call/duplicate.c call/interrupt.c
+  call/signals.c call/sleep.c call/wait.c
   control/server.c control/stats.c control/supervisor.c
-  socket/bind.c socket/caller.c socket/interrupt.c socket/options.c socket/receive.c
-  socket/send.c socket/table.c socket/wait.c
-  start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/plan.c
-  start/poller.c start/spawn.c)
+  poll/epoll_wait.c poll/items.c poll/poll.c poll/select.c poll/set.c
+  socket/ancillary_in.c socket/ancillary_out.c socket/bind.c socket/connect.c socket/cork.c
+  socket/datagram.c socket/file_control.c socket/interface_names.c socket/multicast.c
+  socket/option_calls.c socket/options.c socket/receive.c socket/send.c socket/state.c
+  socket/table.c socket/way.c
+  start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/interfaces.c
+  start/plan.c start/poller.c start/spawn.c)
 add_library(udpdk::udpdk ALIAS udpdk)
 add_dependencies(udpdk udpdk-poller)
 

@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/clock.h"
 
+#include "poller/hints.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
 uint64_t clock_ticks_per_us;
 
 void clock_calibrate(void)
@@ -8,12 +13,22 @@ void clock_calibrate(void)
     clock_ticks_per_us = RTE_MAX(rte_get_tsc_hz() / US_PER_S, UINT64_C(1));
 }
 
-uint64_t clock_monotonic_ns(void)
+static SLOW_PATH uint64_t read_ns(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+uint64_t clock_monotonic_ns(void)
+{
+    return read_ns(CLOCK_MONOTONIC);
+}
+
+uint64_t clock_real_ns(void)
+{
+    return read_ns(CLOCK_REALTIME);
 }
 
 struct timespec timespec_from_ns(uint64_t ns)
@@ -25,5 +40,5 @@ void sleep_us(uint64_t us)
 {
     struct timespec pause = timespec_from_ns(us * NS_PER_US);
 
-    nanosleep(&pause, NULL);
+    syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause, NULL);
 }

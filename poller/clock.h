@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <time.h>
 
-enum { NS_PER_US = 1000, US_PER_MS = 1000 };
+enum { NS_PER_US = 1000, US_PER_MS = 1000, NS_PER_MS = 1000000 };
 
 extern uint64_t clock_ticks_per_us;
 
@@ -17,8 +17,12 @@ void clock_calibrate(void);
 /* CLOCK_MONOTONIC, for the timeouts that users set: the tick rate is known only to about 0.2%. */
 uint64_t clock_monotonic_ns(void);
 
+/* CLOCK_REALTIME, for timestamps. */
+uint64_t clock_real_ns(void);
+
 struct timespec timespec_from_ns(uint64_t ns);
 
+/* Not a cancellation point. */
 void sleep_us(uint64_t us);
 
 static inline uint64_t clock_now(void)

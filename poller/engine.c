@@ -2,12 +2,16 @@
 /* The step: what the holder of an engine's lock does. */
 #include "poller/engine.h"
 
+#include "poller/heap.h"
 #include "poller/net/arp.h"
+#include "poller/net/deliver.h"
 #include "poller/net/input.h"
+#include "poller/net/ndp.h"
 #include "poller/net/output.h"
+#include "poller/net/reports.h"
+#include "poller/notify.h"
 #include "poller/pool.h"
 
-#include <rte_malloc.h>
 #include <rte_random.h>
 
 /* Bounds a step: each sender gets at most this many bursts. */
@@ -15,7 +19,7 @@ enum { TRANSMIT_ROUNDS = 16 };
 
 struct engine *engine_create(struct shared *shared, uint16_t queue)
 {
-    struct engine *engine = rte_zmalloc("udpdk engine", sizeof(*engine), RTE_CACHE_LINE_SIZE);
+    struct engine *engine = heap_alloc(sizeof(*engine));
 
     if (!engine)
         return NULL;
@@ -25,7 +29,7 @@ struct engine *engine_create(struct shared *shared, uint16_t queue)
     STAILQ_INIT(&engine->senders);
     reassembly_init(&engine->reassembly, &engine->drops);
     if (neighbour_table_init(&engine->neighbours, queue) < 0) {
-        rte_free(engine);
+        heap_free(engine);
         return NULL;
     }
     return engine;
@@ -34,7 +38,7 @@ struct engine *engine_create(struct shared *shared, uint16_t queue)
 void engine_destroy(struct engine *engine)
 {
     neighbour_table_release(&engine->neighbours);
-    rte_free(engine);
+    heap_free(engine);
 }
 
 /* Takes the lowest set bit out of `*bits`, and returns its index. */
@@ -64,8 +68,9 @@ static void collect_senders(struct engine *engine)
 }
 
 /* Sends up to a burst. What the output cannot take yet stays in the ring. Returns the number. */
-static unsigned send_burst(struct engine *engine, struct queue *queue)
+static unsigned send_burst(struct engine *engine, struct channel *channel)
 {
+    struct queue *queue = &channel->tx;
     struct rte_mbuf *burst[BURST];
     unsigned count = rte_ring_dequeue_burst_start(queue->ring, (void **)burst, BURST, NULL);
     uint64_t bytes = 0;
@@ -83,7 +88,9 @@ static unsigned send_burst(struct engine *engine, struct queue *queue)
     }
     rte_ring_dequeue_finish(queue->ring, sent);
     if (sent > 0) {
+        notify_before(engine, channel, EVENTS_WRITABLE);
         queue_tally_add(&queue->out, sent, bytes, buffers);
+        notify_after(engine, channel, EVENTS_WRITABLE);
         engine->wake_bits |= queue->wake_bit;
     }
     return sent;
@@ -97,7 +104,7 @@ static bool transmit_round(struct engine *engine)
     bool progress = false;
 
     for (struct channel *channel; (channel = STAILQ_FIRST(&engine->senders)) != NULL;) {
-        bool sent = send_burst(engine, &channel->tx) > 0;
+        bool sent = send_burst(engine, channel) > 0;
         struct channel_list *list = sent ? &served : &waiting;
 
         STAILQ_REMOVE_HEAD(&engine->senders, next_sender);
@@ -143,7 +150,9 @@ static unsigned receive_from(struct engine *engine, unsigned port, unsigned burs
         count = port_receive(engine, port, frames);
         engine->pool_spare = 0;
         for (unsigned i = 0; i < count; i++)
-            input_frame(engine, engine->shared->ports[port].interface, frames[i]);
+            input_frame(engine, port, frames[i]);
+        if (unlikely(engine->gathered.head))
+            deliver_gathered(engine);
         total += count;
     }
     return total;
@@ -154,6 +163,8 @@ static SLOW_PATH void run_timers(struct engine *engine)
     engine->timers_ran_at = engine->now;
     reassembly_expire(&engine->reassembly, engine->now);
     neighbour_run_timers(engine);
+    reports_run_timers(engine);
+    path_expire(&engine->shared->paths, engine->now);
     for (unsigned port = 0; port < engine->shared->port_count; port++)
         port_reap(engine, port);
 }
@@ -201,12 +212,16 @@ void engine_forget_channel(struct engine *engine, struct channel *channel)
 
 void engine_set_link(struct engine *engine, unsigned port, bool up)
 {
-    struct port *link = &engine->shared->ports[port];
+    const struct interface_table *interfaces = &engine->shared->interfaces;
 
-    link->link = up ? LINK_UP : LINK_DOWN;
-    if (up) {
-        arp_announce(engine, link->interface);
-        neighbour_link_came_up(engine, link->interface);
+    engine->shared->ports[port].link = up ? LINK_UP : LINK_DOWN;
+    for (unsigned i = 0; up && i < interfaces->count; i++) {
+        if (interfaces->entries[i].port != port)
+            continue;
+        reports_announce(engine, (uint8_t)i);
+        arp_announce(engine, (uint8_t)i);
+        ndp_announce(engine, (uint8_t)i);
+        neighbour_link_came_up(engine, (uint8_t)i);
     }
     engine_transmit(engine);
 }

@@ -28,6 +28,21 @@ struct step {
 
 #define STEP_ONCE ((struct step){.bursts = 1})
 
+/* The datagram to which UDP_GRO is adding others, if `head` is set. */
+struct gathered {
+    struct rte_mbuf *head;
+    struct channel *channel;
+    uint32_t segment_size;
+};
+
+enum { ERROR_BUCKETS = 256 };
+
+/* The rate limits of ICMP errors. */
+struct error_budget {
+    uint64_t total;
+    uint64_t hosts[ERROR_BUCKETS];
+};
+
 struct engine {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t lock;
     _Atomic uint32_t lock_wanted; /* threads in engine_lock(), to whom polling gives way */
@@ -51,11 +66,14 @@ struct engine {
     alignas(RTE_CACHE_LINE_SIZE) struct shared *shared;
     uint16_t queue;
     uint16_t next_ip_id;
-    unsigned holder_lcore;     /* to be restored on unlocking */
-    unsigned pool_spare;       /* as of the burst at hand; zero until somebody asks */
-    uint32_t wake_bits;        /* to be woken on unlocking */
-    uint32_t backlogged_ports; /* a bit for each */
+    unsigned holder_lcore; /* these two are restored on unlocking */
+    int holder_cancel_state;
+    unsigned pool_spare;        /* as of the burst at hand; zero until somebody asks */
+    uint32_t wake_bits;         /* to be woken on unlocking */
+    uint32_t backlogged_ports;  /* a bit for each */
+    struct beacon *due_beacons; /* to be rung on unlocking */
     struct handover *handover;
+    struct gathered gathered;
     uint64_t now;
     uint64_t timers_ran_at;
     struct channel_list senders;
@@ -63,6 +81,7 @@ struct engine {
     struct port_queue ports[MAX_PORTS];
     struct neighbour_table neighbours;
     struct reassembly reassembly;
+    struct error_budget error_budget;
 };
 
 /* NULL if memory is short. */
@@ -95,6 +114,7 @@ bool engine_locked_by_poller(const struct engine *engine);
 /* Gives engine_lock() a descriptor that hangs up when the poller process dies, or -1. */
 void engine_follow_poller(int lifeline);
 
+/* The holder cannot be cancelled: drivers make system calls that would allow it. */
 bool engine_try_lock(struct engine *engine, uint64_t now);
 
 /* For the holder: whether somebody is waiting for it to unlock. */

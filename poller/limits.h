@@ -4,10 +4,12 @@
 
 enum {
     MAX_PORTS = 4,
-    MAX_INTERFACES = MAX_PORTS,
-    MAX_INTERFACE_ADDRESSES = 2,
+    MAX_INTERFACES = 8,
+    MAX_FAMILY_ADDRESSES = 4, /* these two are for each interface */
+    MAX_STATIC_ROUTES = 16,
     MAX_ENGINES = 1,
     MAX_SOCKETS = 4096,
+    MAX_EPOLL_SETS = 1024,
 
     MIN_MTU = 576,
     DEFAULT_MTU = 1500,

@@ -47,12 +47,13 @@ static enum turn take_turn(struct engine *engine)
 
         int received = engine_try_step(engine, now, (struct step){.bursts = POLLER_BURSTS});
 
-        if (received < 0)
+        /* A thread that waits in the kernel takes the lock only to send, and never polls. */
+        if (received < 0 && load_relaxed(&engine->shared->sleepers.beacons) == 0)
             return TURN_MISSED;
         if (received > 0)
             received_at = now;
         else if (!within_us(now, received_at, engine->shared->spin_us))
-            break;
+            return received < 0 ? TURN_MISSED : TURN_QUIET;
         /* The thread that these packets are for may be waiting for this very core. */
         if (!engine->shared->poller_spins)
             sched_yield();
@@ -89,11 +90,25 @@ static bool needed_soon(const struct engine *engine, enum turn turn, uint64_t no
            (turn == TURN_CALLER && sleepers_unattended(&engine->shared->sleepers));
 }
 
+/* Until the bell rings, the time is up or, if `watching`, a packet comes. */
+static void sleep_for(struct engine *engine, bool watching, uint64_t us)
+{
+    struct pollfd fds[1 + MAX_PORTS] = {{.fd = bells.poller, .events = POLLIN}};
+    struct timespec timeout = timespec_from_ns(us * NS_PER_US);
+
+    if (!watching || watch_begin(engine, fds + 1))
+        ppoll(fds, 1 + (watching ? engine->shared->port_count : 0), &timeout, NULL);
+    if (watching)
+        watch_end(engine, fds + 1);
+    if (fds[0].revents)
+        bell_silence(bells.poller);
+}
+
 static void rest(struct engine *engine, enum turn turn)
 {
     uint64_t now = clock_now();
     bool watching = turn == TURN_QUIET && watch_is_possible(engine->shared) &&
-                    load_relaxed(&engine->shared->sleepers.watcher_bit) == 0;
+                    load_relaxed(&engine->shared->sleepers.watcher_bits) == 0;
     uint64_t us = receive_limit_us(engine, turn, watching, now);
 
     store_relaxed(&engine->poller_watches, watching);
@@ -102,7 +117,7 @@ static void rest(struct engine *engine, enum turn turn)
         us = SEND_DEADLINE_US;
         atomic_store(&engine->poller_due, now + ticks_from_us(us));
     }
-    watch_sleep(engine, watching, bells.poller, us * NS_PER_US);
+    sleep_for(engine, watching, us);
     atomic_store(&engine->poller_due, 0);
     store_relaxed(&engine->poller_watches, false);
 }

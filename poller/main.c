@@ -5,6 +5,7 @@
 #include "poller/pool.h"
 #include "poller/protocol.h"
 #include "poller/runtime.h"
+#include "poller/unix_socket.h"
 
 #include <pthread.h>
 #include <rte_eal.h>
@@ -43,12 +44,18 @@ static void sync_links(void)
 /* Runs from before the EAL starts, which would wait for seconds on a dead application. */
 static void *follow_application(void *unused)
 {
-    char request;
+    struct poller_request request;
+    int fd;
 
     (void)unused;
-    while (recv(POLLER_FD_LIFELINE, &request, sizeof(request), 0) > 0) {
-        sync_links();
-        tell(POLLER_OK);
+    while (unix_receive(POLLER_FD_LIFELINE, &request, sizeof(request), &fd) > 0) {
+        if (request.verb == POLLER_SYNC_LINKS)
+            sync_links();
+        else if (request.verb == POLLER_TAKE_BELL)
+            bells.numbered[request.bell] = fd;
+        else
+            close(atomic_exchange(&bells.numbered[request.bell], -1));
+        tell(request.verb == POLLER_TAKE_BELL && fd < 0 ? "out of descriptors" : POLLER_OK);
     }
     runtime_release(&runtime);
     _exit(EXIT_SUCCESS);
@@ -80,7 +87,8 @@ static _Noreturn void attach(const char *folder, const char *address, int argc, 
     RTE_PER_LCORE(_lcore_id) = LCORE_ID_ANY; /* see engine_try_lock() */
     check_attachment();
     clock_calibrate();
-    bells = (struct bells){.poller = POLLER_FD_OWN_BELL, .watcher = POLLER_FD_WATCHER_BELL};
+    bells.poller = POLLER_FD_OWN_BELL;
+    bells.watcher = POLLER_FD_WATCHER_BELL;
     engine_lock_as_poller();
     tell(POLLER_OK);
     poller_run(shared->engines[0]);

@@ -31,15 +31,28 @@ uint64_t packet_sum(const struct rte_mbuf *mbuf)
     return sum;
 }
 
-void packet_read(const struct rte_mbuf *mbuf, void *data, size_t length)
+void packet_read_at(const struct rte_mbuf *mbuf, size_t offset, void *data, size_t length)
 {
     for (char *out = data; length > 0; mbuf = mbuf->next) {
-        size_t part = RTE_MIN(length, (size_t)mbuf->data_len);
+        size_t skipped = RTE_MIN(offset, (size_t)mbuf->data_len);
+        size_t part = RTE_MIN(length, mbuf->data_len - skipped);
 
-        memcpy(out, rte_pktmbuf_mtod(mbuf, const void *), part);
+        memcpy(out, rte_pktmbuf_mtod_offset(mbuf, const void *, skipped), part);
+        offset -= skipped;
         out += part;
         length -= part;
     }
+}
+
+struct rte_mbuf *packet_copy(struct rte_mbuf *mbuf, uint32_t offset, uint32_t length)
+{
+    struct rte_mbuf *copy = rte_pktmbuf_copy(mbuf, mbuf->pool, offset, length);
+
+    if (copy) {
+        *packet_of(copy) = *packet_of(mbuf);
+        copy->ol_flags = 0;
+    }
+    return copy;
 }
 
 void packet_list_insert(struct packet_list *list, struct rte_mbuf *previous, struct rte_mbuf *mbuf)

@@ -13,22 +13,53 @@ enum destination_kind {
     DESTINATION_MULTICAST,
 };
 
+enum packet_flag {
+    PACKET_DONT_FRAGMENT = 1 << 0,
+    PACKET_SEGMENTED = 1 << 1, /* holds several datagrams, of the mbuf's `tso_segsz` bytes each */
+    PACKET_LOOPED = 1 << 2,    /* a socket of this instance sent it */
+    PACKET_TO_GROUP_MAC = 1 << 3, /* came by the link's broadcast or multicast */
+    PACKET_REASSEMBLED = 1 << 4,
+};
+
 /* Lies in the mbuf's private area. Above the IP layer the mbuf's data holds no IP header. */
 struct packet {
     struct ip_address source;
     struct ip_address destination;
-    struct ip_address next_hop; /* when sending */
-    struct rte_mbuf *next;      /* while on a packet_list */
-    uint16_t source_port;       /* once in a socket's RX ring; network byte order */
-    uint16_t fragment_offset;   /* during reassembly */
+    union {
+        struct ip_address next_hop; /* on the way out */
+        struct {
+            struct mac_address mac; /* the sender's; for IPv6 only */
+            uint16_t header_length; /* of IP's, which still lie before the data */
+            uint16_t fragment_offset;
+        } arrival; /* on the way in */
+        struct queued {
+            uint64_t arrived_ns;   /* zero if the socket did not ask */
+            uint32_t drops_before; /* by that socket */
+            uint16_t source_port;  /* network byte order */
+            bool has_pktinfo;      /* the socket asked for it in time */
+        } queued;                  /* at a socket */
+    };
+    struct rte_mbuf *next; /* while on a packet_list */
+    uint16_t mtu;          /* on the way out */
     uint8_t protocol;
     uint8_t interface;
     uint8_t kind; /* enum destination_kind */
+    uint8_t ttl;
+    uint8_t tos;
+    uint8_t flags;
 };
+
+_Static_assert(sizeof(struct packet) <= RTE_CACHE_LINE_MIN_SIZE, "a packet's notes take one line");
 
 static inline struct packet *packet_of(struct rte_mbuf *mbuf)
 {
     return rte_mbuf_to_priv(mbuf);
+}
+
+static inline void packet_set_segment_size(struct rte_mbuf *mbuf, uint16_t size)
+{
+    packet_of(mbuf)->flags |= PACKET_SEGMENTED;
+    mbuf->tso_segsz = size;
 }
 
 /* Removes a header that is known to lie in the first segment. */
@@ -60,8 +91,17 @@ static inline void packet_truncate(struct rte_mbuf *mbuf, uint32_t length)
 /* The checksum sum of all segments. */
 uint64_t packet_sum(const struct rte_mbuf *mbuf);
 
-/* Copies out the first `length` bytes. */
-void packet_read(const struct rte_mbuf *mbuf, void *data, size_t length);
+/* Copies bytes out, which the packet must have. */
+void packet_read_at(const struct rte_mbuf *mbuf, size_t offset, void *data, size_t length);
+
+static inline void packet_read(const struct rte_mbuf *mbuf, void *data, size_t length)
+{
+    packet_read_at(mbuf, 0, data, length);
+}
+
+/* A new packet of up to `length` bytes from `offset` on, with the same notes. NULL if none is free.
+ */
+struct rte_mbuf *packet_copy(struct rte_mbuf *mbuf, uint32_t offset, uint32_t length);
 
 struct packet_list {
     struct rte_mbuf *head;

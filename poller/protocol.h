@@ -24,8 +24,16 @@ enum {
 };
 
 /*
- * On the lifeline the poller first sends POLLER_OK, or a text that says why it cannot work. Then it
- * answers each POLLER_SYNC_LINKS with POLLER_OK, once its drivers have seen their links' state.
+ * On the lifeline the poller first sends POLLER_OK, or a text that says why it cannot work. It
+ * answers each request in the same way, once it has done it.
  */
 #define POLLER_OK "+"
-#define POLLER_SYNC_LINKS "L"
+
+struct poller_request {
+    enum {
+        POLLER_SYNC_LINKS, /* let the drivers see their links' state */
+        POLLER_TAKE_BELL,  /* whose descriptor comes with the request */
+        POLLER_DROP_BELL,
+    } verb;
+    unsigned bell;
+};

@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/queue.h"
 
-#include <rte_malloc.h>
+#include "poller/heap.h"
+
+enum { MAX_SLOTS = 1 << 16 }; /* more than any pool has buffers */
 
 struct rte_ring *queue_ring_create(uint32_t limit)
 {
     /* One slot for the datagram that crosses the limit, and one that a ring never uses. */
-    unsigned slots = rte_align32pow2(limit / QUEUE_BUFFER_CHARGE + 2);
+    unsigned slots = RTE_MIN(rte_align32pow2(limit / QUEUE_BUFFER_CHARGE + 2), (uint32_t)MAX_SLOTS);
     /* Not rte_ring_create(): it takes a memzone, and DPDK has too few for all our sockets. */
-    struct rte_ring *ring =
-        rte_malloc("udpdk ring", (size_t)rte_ring_get_memsize(slots), RTE_CACHE_LINE_SIZE);
+    struct rte_ring *ring = heap_alloc((size_t)rte_ring_get_memsize(slots));
 
     if (ring)
         rte_ring_init(ring, "udpdk", slots, RING_F_SP_ENQ | RING_F_SC_DEQ);
@@ -36,6 +37,14 @@ SLOW_PATH struct rte_mbuf *queue_peek(struct queue *queue)
     if (queue->ring && rte_ring_dequeue_burst_start(queue->ring, &object, 1, NULL) > 0)
         rte_ring_dequeue_finish(queue->ring, 0);
     return object;
+}
+
+void queue_reset(struct queue *queue)
+{
+    queue->ring = NULL;
+    store_relaxed(&queue->limit, QUEUE_DEFAULT_LIMIT);
+    queue_tally_reset(&queue->in);
+    queue_tally_reset(&queue->out);
 }
 
 void queue_purge(struct queue *queue, struct drop_counters *counters)

@@ -28,19 +28,29 @@ struct queue_tally {
 struct queue {
     struct rte_ring *ring; /* NULL until needed; replaced only with both ends locked */
     _Atomic uint32_t limit;
-    uint32_t wake_bit;         /* see wake.h */
+    uint32_t wake_bit;         /* see wake.h; never changes */
     _Atomic uint32_t sleepers; /* application threads asleep on this queue */
     struct queue_tally in;
     struct queue_tally out;
 };
 
-/* A ring large enough for `limit` bytes of datagrams, or NULL. Release it with rte_free(). */
+/* A ring large enough for `limit` bytes of datagrams, or NULL. Release it with heap_free(). */
 struct rte_ring *queue_ring_create(uint32_t limit);
 
 /* Moves the queue onto `ring` unless its own is as large. Returns the ring that is left over. */
 struct rte_ring *queue_adopt_ring(struct queue *queue, struct rte_ring *ring);
 
+/* Makes an empty queue as new. A poll() may be looking at it. */
+void queue_reset(struct queue *queue);
+
 void queue_purge(struct queue *queue, struct drop_counters *counters);
+
+static inline void queue_tally_reset(struct queue_tally *tally)
+{
+    store_relaxed(&tally->datagrams, 0);
+    store_relaxed(&tally->bytes, 0);
+    store_relaxed(&tally->buffers, 0);
+}
 
 static inline void queue_tally_add(struct queue_tally *tally, uint64_t datagrams, uint64_t bytes,
                                    uint64_t buffers)
@@ -83,17 +93,24 @@ static inline bool queue_has_room(const struct queue *queue)
     return queue_charge(queue) < load_relaxed(&queue->limit);
 }
 
-/* False if the queue is full. */
-static inline bool queue_push(struct queue *queue, struct rte_mbuf *mbuf)
+/* One ring operation. Returns how many of the datagrams had room. */
+static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *mbufs,
+                                  unsigned count)
 {
-    /* Once it is in the ring, the mbuf is the consumer's. */
-    uint32_t bytes = mbuf->pkt_len;
-    uint16_t buffers = mbuf->nb_segs;
+    int64_t room = (int64_t)load_relaxed(&queue->limit) - (int64_t)queue_charge(queue);
+    uint64_t bytes = 0;
+    uint64_t buffers = 0;
+    unsigned taken = 0;
 
-    if (!queue_has_room(queue) || rte_ring_sp_enqueue(queue->ring, mbuf) != 0)
-        return false;
-    queue_tally_add(&queue->in, 1, bytes, buffers);
-    return true;
+    /* Once they are in the ring, the mbufs are the consumer's. */
+    for (; taken < count && (int64_t)(bytes + buffers * QUEUE_BUFFER_CHARGE) < room; taken++) {
+        bytes += mbufs[taken]->pkt_len;
+        buffers += mbufs[taken]->nb_segs;
+    }
+    if (taken == 0 || !rte_ring_sp_enqueue_bulk(queue->ring, (void *const *)mbufs, taken, NULL))
+        return 0;
+    queue_tally_add(&queue->in, taken, bytes, buffers);
+    return taken;
 }
 
 /* NULL if the queue is empty. */

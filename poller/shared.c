@@ -2,8 +2,10 @@
 #include "poller/shared.h"
 
 #include "poller/engine.h"
+#include "poller/heap.h"
+#include "poller/net/output.h"
 
-#include <rte_malloc.h>
+#include <rte_random.h>
 
 static void describe_build(char text[BUILD_SIZE])
 {
@@ -21,13 +23,19 @@ bool shared_is_of_this_build(const struct shared *shared)
 
 struct shared *shared_create(struct rte_mempool *pool)
 {
-    struct shared *shared = rte_zmalloc("udpdk", sizeof(*shared), RTE_CACHE_LINE_SIZE);
+    struct shared *shared = heap_alloc(sizeof(*shared));
 
     if (!shared)
         return NULL;
     describe_build(shared->build);
     shared->pool = pool;
     shared->poller_core = -1;
+    shared->l4_switch.seed = shared->paths.seed = rte_rand();
+    interface_table_init(&shared->interfaces);
+    for (unsigned i = 0; i < MAX_SOCKETS; i++) {
+        shared->channels[i].rx.wake_bit = wake_bit_for_receiver(i);
+        shared->channels[i].tx.wake_bit = WAKE_BIT_SENDERS;
+    }
     for (; shared->engine_count < MAX_ENGINES; shared->engine_count++) {
         struct engine *engine = engine_create(shared, (uint16_t)shared->engine_count);
 
@@ -47,17 +55,27 @@ void shared_destroy(struct shared *shared)
     for (unsigned i = 0; i < shared->engine_count; i++)
         engine_destroy(shared->engines[i]);
     for (unsigned i = 0; i < MAX_SOCKETS; i++) {
-        rte_free(shared->channels[i].rx.ring);
-        rte_free(shared->channels[i].tx.ring);
+        heap_free(shared->channels[i].rx.ring);
+        heap_free(shared->channels[i].tx.ring);
     }
-    rte_free(shared);
+    heap_free(shared);
 }
 
-void channel_reset(struct shared *shared, struct channel *channel)
+void channel_reset(struct channel *channel)
 {
-    *channel = (struct channel){
-        .rx = {.limit = QUEUE_DEFAULT_LIMIT,
-               .wake_bit = wake_bit_for_receiver((unsigned)(channel - shared->channels))},
-        .tx = {.limit = QUEUE_DEFAULT_LIMIT, .wake_bit = WAKE_BIT_SENDERS},
-    };
+    const struct family_settings defaults = {DEFAULT_TTL, DEFAULT_MULTICAST_TTL, 0,
+                                             IP_PMTUDISC_WANT, 0};
+
+    queue_reset(&channel->rx);
+    queue_reset(&channel->tx);
+    queue_tally_reset(&channel->received_directly);
+    queue_tally_reset(&channel->sent_directly);
+    store_relaxed(&channel->read_at, 0);
+    store_relaxed(&channel->rx_dropped, 0);
+    store_relaxed(&channel->error, 0);
+    store_relaxed(&channel->owes_room, false);
+    store_relaxed(&channel->flags, FLAG_IP_MULTICAST_LOOP | FLAG_IP_MULTICAST_ALL |
+                                       FLAG_IPV6_MULTICAST_LOOP | FLAG_IPV6_MULTICAST_ALL);
+    channel->binding = (struct binding){0};
+    channel->settings = (struct socket_settings){.of = {defaults, defaults}};
 }

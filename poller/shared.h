@@ -6,6 +6,7 @@
 #pragma once
 
 #include "poller/channel.h"
+#include "poller/net/path_mtu.h"
 #include "poller/net/route.h"
 #include "poller/port/port.h"
 #include "poller/wake.h"
@@ -33,7 +34,9 @@ struct shared {
 
     /* Changed under the engine's lock. */
     struct port ports[MAX_PORTS];
+    struct path_table paths;
     struct l4_switch l4_switch;
+    struct group_table groups;
 
     struct sleepers sleepers;
     struct channel channels[MAX_SOCKETS];
@@ -48,5 +51,5 @@ void shared_destroy(struct shared *shared);
 /* A poller must not work on the state of another version's library. */
 bool shared_is_of_this_build(const struct shared *shared);
 
-/* Makes a channel as new. It must be unbound and empty, and the engine locked. */
-void channel_reset(struct shared *shared, struct channel *channel);
+/* Makes a channel as new. The engine must be locked, and have nothing that leads to it. */
+void channel_reset(struct channel *channel);

@@ -5,6 +5,7 @@
 #include "poller/unix_socket.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <rte_lcore.h>
 #include <rte_pause.h>
 
@@ -19,6 +20,8 @@ enum {
     MAX_FAVOURS = 4,
     LOCK_SPIN_US = 20,
     LOCK_SLEEP_US = 20,
+    /* More beacons than this are rung with the lock still held. */
+    MAX_LATE_RINGS = 8,
 };
 
 static uint32_t held_by_this_process = LOCK_HELD;
@@ -59,6 +62,7 @@ bool engine_try_lock(struct engine *engine, uint64_t now)
     engine->holder_lcore = *lcore_id;
     *lcore_id = engine->queue;
     engine->now = now;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &engine->holder_cancel_state);
     return true;
 }
 
@@ -104,9 +108,10 @@ static bool lock_or_leave_word(struct engine *engine, uint64_t now)
 }
 
 /* Returns whether a sender left word. */
-static bool release(struct engine *engine)
+static bool let_go(struct engine *engine)
 {
     uint32_t wake_bits = engine->wake_bits;
+    int cancel_state = engine->holder_cancel_state;
     uint64_t now = engine->now;
     bool unfinished = engine_has_backlog(engine);
 
@@ -117,11 +122,38 @@ static bool release(struct engine *engine)
     /* This exchange is also the waker's fence of wake.h. */
     uint32_t lock = atomic_exchange(&engine->lock, 0);
 
+    pthread_setcancelstate(cancel_state, NULL);
     if (wake_bits)
         sleepers_wake(&engine->shared->sleepers, wake_bits);
     if (unlikely(unfinished))
         engine_need_poller(engine, now);
     return lock & LOCK_MORE_TO_SEND;
+}
+
+static SLOW_PATH bool let_go_and_ring(struct engine *engine)
+{
+    unsigned late[MAX_LATE_RINGS];
+    unsigned count = 0;
+
+    for (struct beacon *beacon = engine->due_beacons; beacon; beacon = beacon->next_due) {
+        beacon->is_due = false;
+        if (count < MAX_LATE_RINGS)
+            late[count++] = beacon->bell;
+        else
+            bell_ring(bells.numbered[beacon->bell]);
+    }
+    engine->due_beacons = NULL;
+
+    bool has_word = let_go(engine);
+
+    while (count > 0)
+        bell_ring(bells.numbered[late[--count]]);
+    return has_word;
+}
+
+static bool release(struct engine *engine)
+{
+    return unlikely(engine->due_beacons) ? let_go_and_ring(engine) : let_go(engine);
 }
 
 static SLOW_PATH void send_for_others(struct engine *engine)

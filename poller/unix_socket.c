@@ -5,6 +5,8 @@
 #include <poll.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { BACKLOG = 16 };
@@ -58,22 +60,56 @@ int unix_accept(int listener)
     return fd < 0 ? -errno : fd;
 }
 
+/* Room for one descriptor. */
+union rights {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(int))];
+};
+
+int unix_send(int socket, const void *data, size_t size, int fd)
+{
+    union rights rights = {.header = {CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS}};
+    struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = fd >= 0 ? sizeof(rights) : 0};
+
+    memcpy(rights.space + CMSG_LEN(0), &fd, sizeof(fd));
+    return sendmsg(socket, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+ssize_t unix_receive(int socket, void *data, size_t size, int *fd)
+{
+    union rights rights;
+    struct msghdr message = {.msg_iov = &(struct iovec){data, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = sizeof(rights)};
+    ssize_t length = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+
+    *fd = -1;
+    if (length > 0 && message.msg_controllen >= CMSG_LEN(sizeof(*fd)))
+        memcpy(fd, rights.space + CMSG_LEN(0), sizeof(*fd));
+    return length < 0 ? -errno : length;
+}
+
 void close_fd(int *fd)
 {
     int closing = *fd;
 
     *fd = -1; /* first, for a fork() in another thread */
     if (closing >= 0)
-        close(closing);
+        syscall(SYS_close, closing);
 }
 
 bool wait_for_fd(int fd, short events, int timeout_ms)
 {
     struct pollfd wanted = {.fd = fd, .events = events};
-    int result;
+    struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
+    long result;
 
     do
-        result = poll(&wanted, 1, timeout_ms);
+        result = syscall(SYS_ppoll, &wanted, 1, &timeout, NULL, 0);
     while (result < 0 && errno == EINTR);
     return result > 0;
 }

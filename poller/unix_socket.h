@@ -18,6 +18,12 @@ int unix_listen(const struct unix_address *address, int type);
 int unix_connect(const struct unix_address *address, int type);
 int unix_accept(int listener);
 
+/* One message, with a descriptor unless `fd` is -1. */
+int unix_send(int socket, const void *data, size_t size, int fd);
+ssize_t unix_receive(int socket, void *data, size_t size, int *fd);
+
+/* The next two are not cancellation points. */
+
 /* Closes `*fd` unless it is negative, and leaves it -1. */
 void close_fd(int *fd);
 

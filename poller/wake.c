@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/wake.h"
 
-#include "poller/clock.h"
+#include "poller/hints.h"
+#include "poller/unix_socket.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -11,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct bells bells = {-1, -1};
+struct bells bells = {.poller = -1, .watcher = -1};
 
 int bells_open(void)
 {
@@ -22,28 +23,39 @@ int bells_open(void)
 
 void bells_close(void)
 {
-    if (bells.poller >= 0)
-        close(bells.poller);
-    if (bells.watcher >= 0)
-        close(bells.watcher);
-    bells = (struct bells){-1, -1};
+    close_fd(&bells.poller);
+    close_fd(&bells.watcher);
 }
 
 void bell_ring(int bell)
 {
-    eventfd_write(bell, 1);
+    syscall(SYS_write, bell, &(uint64_t){1}, sizeof(uint64_t));
 }
 
-void bell_silence(int bell)
+void bell_touch(int bell)
 {
-    eventfd_t rings;
+    syscall(SYS_write, bell, &(uint64_t){0}, sizeof(uint64_t));
+}
 
-    eventfd_read(bell, &rings);
+uint64_t bell_silence(int bell)
+{
+    uint64_t rings = 0;
+
+    syscall(SYS_read, bell, &rings, sizeof(rings));
+    return rings;
+}
+
+static SLOW_PATH void ring_sleepers(struct sleepers *sleepers, uint32_t bits)
+{
+    for (unsigned i = 0, made = load_acquire(&sleepers->bells_made); i < made; i++)
+        if ((atomic_load(&sleepers->bell_bits[i]) & bits) &&
+            atomic_exchange(&sleepers->bell_bits[i], 0))
+            bell_ring(bells.numbered[BELL_OF_FIRST_SLEEPER + i]);
 }
 
 void sleepers_wake(struct sleepers *sleepers, uint32_t bits)
 {
-    if (unlikely(atomic_load(&sleepers->watcher_bit) & bits))
+    if (unlikely(atomic_load(&sleepers->watcher_bits) & bits))
         bell_ring(bells.watcher);
     if (unlikely(atomic_load(&sleepers->bits) & bits)) {
         /* Whoever set one of these bits has its ticket, so the new word keeps it awake. */
@@ -51,14 +63,24 @@ void sleepers_wake(struct sleepers *sleepers, uint32_t bits)
         atomic_fetch_add(&sleepers->word, 1);
         syscall(SYS_futex, &sleepers->word, FUTEX_WAKE_BITSET, INT_MAX, NULL, NULL, bits);
     }
+    if (unlikely(atomic_load(&sleepers->bells_in_use) > 0))
+        ring_sleepers(sleepers, bits);
 }
 
-uint32_t sleepers_announce(struct sleepers *sleepers, uint32_t bit)
+void sleepers_wake_anyway(struct sleepers *sleepers)
+{
+    atomic_store(&sleepers->bits, WAKE_ALL);
+    sleepers_wake(sleepers, WAKE_ALL);
+    for (unsigned i = 0, made = load_acquire(&sleepers->bells_made); i < made; i++)
+        bell_ring(bells.numbered[BELL_OF_FIRST_SLEEPER + i]);
+}
+
+uint32_t sleepers_announce(struct sleepers *sleepers, uint32_t bits)
 {
     uint32_t ticket = atomic_load(&sleepers->word);
 
     atomic_fetch_add(&sleepers->count, 1);
-    atomic_fetch_or(&sleepers->bits, bit);
+    atomic_fetch_or(&sleepers->bits, bits);
     atomic_thread_fence(memory_order_seq_cst);
     return ticket;
 }
@@ -68,19 +90,25 @@ void sleepers_withdraw(struct sleepers *sleepers)
     atomic_fetch_sub(&sleepers->count, 1);
 }
 
-int sleepers_wait(struct sleepers *sleepers, uint32_t ticket, uint32_t bit, uint64_t deadline_ns)
+void bell_sleeper_announce(struct sleepers *sleepers, unsigned index, uint32_t bits)
 {
-    struct timespec deadline = timespec_from_ns(deadline_ns);
-    long result =
-        syscall(SYS_futex, &sleepers->word, FUTEX_WAIT_BITSET, ticket, &deadline, NULL, bit);
-
-    return result < 0 && errno == EINTR ? -EINTR : 0;
+    atomic_fetch_add(&sleepers->count, 1);
+    atomic_fetch_add(&sleepers->bells_in_use, 1);
+    atomic_store(&sleepers->bell_bits[index], bits);
+    atomic_thread_fence(memory_order_seq_cst);
 }
 
-bool watcher_announce(struct sleepers *sleepers, uint32_t bit)
+void bell_sleeper_withdraw(struct sleepers *sleepers, unsigned index)
+{
+    atomic_store(&sleepers->bell_bits[index], 0);
+    atomic_fetch_sub(&sleepers->bells_in_use, 1);
+    atomic_fetch_sub(&sleepers->count, 1);
+}
+
+bool watcher_announce(struct sleepers *sleepers, uint32_t bits)
 {
     uint32_t nobody = 0;
-    bool chosen = atomic_compare_exchange_strong(&sleepers->watcher_bit, &nobody, bit);
+    bool chosen = atomic_compare_exchange_strong(&sleepers->watcher_bits, &nobody, bits);
 
     atomic_thread_fence(memory_order_seq_cst);
     return chosen;
@@ -88,5 +116,5 @@ bool watcher_announce(struct sleepers *sleepers, uint32_t bit)
 
 void watcher_withdraw(struct sleepers *sleepers)
 {
-    atomic_store(&sleepers->watcher_bit, 0);
+    atomic_store(&sleepers->watcher_bits, 0);
 }

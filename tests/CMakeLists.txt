@@ -37,10 +37,11 @@ test_program(real_time_test SOURCES api/real_time_test.c LIBRARIES udpdk)
 test_program(linux_test SOURCES api/linux_test.c LIBRARIES udpdk)
 test_program(linux_test_on_kernel SOURCES api/linux_test.c)
 target_compile_definitions(linux_test_on_kernel PRIVATE ON_KERNEL)
+add_subdirectory(conformance)
 
 set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANITIZE}"
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
-set(scenarios api arp datagrams fragments lifecycle memif programs start_errors)
+set(scenarios api arp conformance datagrams fragments lifecycle memif programs start_errors)
 if(NOT UDPDK_SANITIZE)
   list(APPEND scenarios install qemu)
 endif()

@@ -58,5 +58,10 @@ static inline uint64_t checksum_pseudo_header(const struct ip_address *source,
                                               const struct ip_address *destination,
                                               uint8_t protocol, uint16_t length)
 {
-    return (uint64_t)ip_to_v4(source) + ip_to_v4(destination) + htons(protocol) + htons(length);
+    uint64_t sum = (uint64_t)htons(protocol) + htons(length);
+
+    if (ip_is_v4(source))
+        return sum + ip_to_v4(source) + ip_to_v4(destination);
+    return checksum_add(checksum_add(sum, source, sizeof(*source)), destination,
+                        sizeof(*destination));
 }

@@ -5,12 +5,19 @@
 
 enum {
     VERSION_AND_MIN_LENGTH = 0x45,
+    DONT_FRAGMENT = 0x4000,
     MORE_FRAGMENTS = 0x2000,
     OFFSET_MASK = 0x1fff,
     OFFSET_UNIT = 8,
 };
 
-enum { OPTION_END = 0, OPTION_NOP = 1, OPTION_LOOSE_ROUTE = 131, OPTION_STRICT_ROUTE = 137 };
+enum {
+    OPTION_END = 0,
+    OPTION_NOP = 1,
+    OPTION_LOOSE_ROUTE = 131,
+    OPTION_STRICT_ROUTE = 137,
+    OPTION_ROUTER_ALERT = 148,
+};
 
 /* Options are skipped (RFC 1122, 3.2.1.8), but source routes are refused (RFC 7126, 4.3). */
 static bool options_acceptable(const uint8_t *option, size_t left)
@@ -66,8 +73,10 @@ enum ipv4_verdict ipv4_parse(const void *data, size_t contiguous, size_t length,
         .id = ntohs(header->id),
         .fragment_offset = (uint16_t)((ntohs(header->fragment) & OFFSET_MASK) * OFFSET_UNIT),
         .more_fragments = ntohs(header->fragment) & MORE_FRAGMENTS,
+        .dont_fragment = ntohs(header->fragment) & DONT_FRAGMENT,
         .protocol = header->protocol,
         .ttl = header->ttl,
+        .tos = header->tos,
     };
     return IPV4_VALID;
 }
@@ -76,14 +85,17 @@ void ipv4_write(struct ipv4_header *header, const struct ipv4_fields *fields, bo
 {
     uint16_t total_length = htons((uint16_t)(fields->payload_length + sizeof(*header)));
     uint16_t fragment = htons((uint16_t)(fields->fragment_offset / OFFSET_UNIT |
-                                         (fields->more_fragments ? MORE_FRAGMENTS : 0)));
+                                         (fields->more_fragments ? MORE_FRAGMENTS : 0) |
+                                         (fields->dont_fragment ? DONT_FRAGMENT : 0)));
     /* Summed from the fields: loading the header back would stall on the narrow stores. */
-    uint64_t sum = (uint64_t)htons(VERSION_AND_MIN_LENGTH << 8) + total_length + htons(fields->id) +
-                   fragment + htons((uint16_t)(fields->ttl << 8 | fields->protocol)) +
-                   fields->source + fields->destination;
+    uint64_t sum = (uint64_t)htons(VERSION_AND_MIN_LENGTH << 8 | fields->tos) + total_length +
+                   htons(fields->id) + fragment +
+                   htons((uint16_t)(fields->ttl << 8 | fields->protocol)) + fields->source +
+                   fields->destination;
 
     *header = (struct ipv4_header){
         .version_and_length = VERSION_AND_MIN_LENGTH,
+        .tos = fields->tos,
         .total_length = total_length,
         .id = htons(fields->id),
         .fragment = fragment,
@@ -99,4 +111,16 @@ void ipv4_seal(struct ipv4_header *header)
 {
     header->checksum = 0;
     header->checksum = checksum_finish(checksum_add(0, header, sizeof(*header)));
+}
+
+void ipv4_add_router_alert(void *start)
+{
+    static const uint8_t option[IPV4_ROUTER_ALERT_LENGTH] = {OPTION_ROUTER_ALERT, sizeof(option)};
+    struct ipv4_header *header = memmove(start, (char *)start + sizeof(option), sizeof(*header));
+
+    memcpy(header + 1, option, sizeof(option));
+    header->version_and_length++;
+    header->total_length = htons(ntohs(header->total_length) + sizeof(option));
+    header->checksum = 0;
+    header->checksum = checksum_finish(checksum_add(0, header, sizeof(*header) + sizeof(option)));
 }

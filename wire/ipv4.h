@@ -28,8 +28,10 @@ struct ipv4_fields {
     uint16_t id;
     uint16_t fragment_offset; /* in bytes */
     bool more_fragments;
+    bool dont_fragment;
     uint8_t protocol;
     uint8_t ttl;
+    uint8_t tos;
 };
 
 enum ipv4_verdict {
@@ -51,6 +53,11 @@ void ipv4_write(struct ipv4_header *header, const struct ipv4_fields *fields, bo
 
 /* Recomputes the checksum of a header without options. */
 void ipv4_seal(struct ipv4_header *header);
+
+enum { IPV4_ROUTER_ALERT_LENGTH = 4 };
+
+/* Adds that option (RFC 2113) to a header without any, which lies as many bytes after `start`. */
+void ipv4_add_router_alert(void *start);
 
 static inline bool ipv4_is_fragment(const struct ipv4_fields *fields)
 {

@@ -4,7 +4,7 @@
 
 #include "wire/checksum.h"
 
-enum { UDP_MAX_PAYLOAD = 65507 };
+enum { UDP_MAX_PAYLOAD = 65507, UDP_MAX_IPV6_PAYLOAD = 65527 };
 
 struct udp_header {
     uint16_t source_port;

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
@@ -28,10 +29,13 @@ static ssize_t kernel_recvfrom(int fd, void *data, size_t length, int flags,
     return recvfrom(fd, data, length, flags, address, size);
 }
 
-static const struct socket_calls kernel_calls = {socket,        kernel_bind,     setsockopt,
-                                                 kernel_sendto, kernel_recvfrom, close};
-static const struct socket_calls udpdk_calls = {udpdk_socket, udpdk_bind,     udpdk_setsockopt,
-                                                udpdk_sendto, udpdk_recvfrom, udpdk_close};
+static const struct socket_calls kernel_calls = {
+    socket,   kernel_bind, setsockopt,    kernel_sendto, kernel_recvfrom, close,
+    sendmmsg, recvmmsg,    epoll_create1, epoll_ctl,     epoll_wait};
+static const struct socket_calls udpdk_calls = {
+    udpdk_socket,        udpdk_bind,      udpdk_setsockopt, udpdk_sendto,
+    udpdk_recvfrom,      udpdk_close,     udpdk_sendmmsg,   udpdk_recvmmsg,
+    udpdk_epoll_create1, udpdk_epoll_ctl, udpdk_epoll_wait};
 
 volatile sig_atomic_t interrupted;
 static volatile sig_atomic_t kernel_fd = -1;
@@ -112,7 +116,7 @@ bool session_open(struct session *session)
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     session->calls = session->kernel ? &kernel_calls : &udpdk_calls;
-    session->fd = -1;
+    session->fd = session->set = -1;
     if (!session->kernel && udpdk_init_file(session->config) < 0)
         return false;
 
@@ -124,6 +128,53 @@ bool session_open(struct session *session)
         return true;
     complain("cannot bind %s: %s", format_address(&session->local, text), strerror(errno));
     return false;
+}
+
+/* The idle ones stay open until the program ends. */
+bool session_open_set(struct session *session, unsigned count)
+{
+    const struct socket_calls *calls = session->calls;
+    struct sockaddr_in any = {.sin_family = AF_INET};
+    struct epoll_event event = {.events = EPOLLIN};
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    session->set = calls->epoll_create1(0);
+
+    bool ok = session->set >= 0 &&
+              calls->epoll_ctl(session->set, EPOLL_CTL_ADD, session->fd, &event) == 0;
+
+    for (unsigned i = 1; ok && i < count; i++) {
+        int fd = calls->socket(AF_INET, SOCK_DGRAM, 0);
+
+        ok = fd >= 0 && calls->bind(fd, (struct sockaddr *)&any, sizeof(any)) == 0 &&
+             calls->epoll_ctl(session->set, EPOLL_CTL_ADD, fd, &event) == 0;
+    }
+    if (!ok)
+        complain("cannot make a set of %u sockets: %s", count, strerror(errno));
+    return ok;
+}
+
+ssize_t session_receive(const struct session *session, void *data, size_t size,
+                        struct sockaddr_in *source, int set_timeout_ms)
+{
+    int flags = session->receive_flags;
+
+    if (session->set >= 0) {
+        struct epoll_event event;
+        int count = session->calls->epoll_wait(session->set, &event, 1, flags ? 0 : set_timeout_ms);
+
+        if (count == 0)
+            errno = EAGAIN;
+        if (count <= 0)
+            return -1;
+        flags = MSG_DONTWAIT;
+    }
+    return session->calls->recvfrom(session->fd, data, size, flags, (struct sockaddr *)source,
+                                    &(socklen_t){sizeof(*source)});
 }
 
 void session_set_timeout(const struct session *session, int option, uint64_t microseconds)
@@ -146,6 +197,8 @@ void session_close(struct session *session)
     kernel_fd = -1;
     if (session->fd >= 0)
         session->calls->close(session->fd);
+    if (session->set >= 0)
+        session->calls->close(session->set);
     udpdk_cleanup();
 }
 

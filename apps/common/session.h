@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/epoll.h>
 
 enum {
     DEFAULT_PORT = 10001,
@@ -23,6 +24,12 @@ struct socket_calls {
     ssize_t (*recvfrom)(int fd, void *data, size_t length, int flags, struct sockaddr *address,
                         socklen_t *size);
     int (*close)(int fd);
+    int (*sendmmsg)(int fd, struct mmsghdr *messages, unsigned count, int flags);
+    int (*recvmmsg)(int fd, struct mmsghdr *messages, unsigned count, int flags,
+                    struct timespec *timeout);
+    int (*epoll_create1)(int flags);
+    int (*epoll_ctl)(int set, int operation, int fd, struct epoll_event *event);
+    int (*epoll_wait)(int set, struct epoll_event *events, int room, int timeout);
 };
 
 struct session {
@@ -39,9 +46,10 @@ struct session {
 
     const struct socket_calls *calls;
     int fd;
+    int set; /* the epoll set, or -1 */
 };
 
-enum { OPTION_KERNEL = 256, OPTION_JSON, OPTION_SPIN };
+enum { OPTION_KERNEL = 256, OPTION_JSON, OPTION_SPIN, OPTION_EPOLL, OPTION_BATCH };
 
 #define SESSION_SHORT_OPTIONS "c:f:l:p:b:s:h"
 #define SESSION_LONG_OPTIONS                                                                    \
@@ -63,6 +71,13 @@ bool session_choose_side(struct session *session, int argc, char **argv, const c
 
 /* Starts udpdk, opens and binds the socket, and catches Ctrl-C. False after complaining. */
 bool session_open(struct session *session);
+
+/* Puts the socket in an epoll set, with idle ones to make `count`. False after complaining. */
+bool session_open_set(struct session *session, unsigned count);
+
+/* Receives, after waiting for the set if there is one. A timeout is EAGAIN. */
+ssize_t session_receive(const struct session *session, void *data, size_t size,
+                        struct sockaddr_in *source, int set_timeout_ms);
 
 void session_set_timeout(const struct session *session, int option, uint64_t microseconds);
 

@@ -2,29 +2,51 @@
 /*
  * udpdk: Linux's UDP sockets at DPDK's speed.
  *
- * A socket call is `udpdk_` plus the libc name. It has libc's signature, and fails as Linux does:
- * -1 and errno. The comments below give what is supported and where udpdk differs.
+ * A call is `udpdk_` plus the libc name. It has libc's signature, and answers as Linux does: its
+ * manual page is the reference. docs/sockets.md lists the options and every known difference.
  *
- * Every call is safe from any thread. Only udpdk_interrupt() is safe in a signal handler: a socket
- * call that interrupts another fails with EDEADLK. Do not cancel a thread, or longjmp, inside a
- * call. The child of a fork() has no instance and cannot start one.
+ * A socket's number is a real descriptor, but only udpdk's calls may use and close it. They give
+ * any other descriptor to the kernel, so a program can use the prefix throughout.
  *
- * Calls that take a socket fail with EBADF if the descriptor is not open, ENOTSOCK if it is not a
- * udpdk socket, and ENETDOWN if the poller was killed in the middle of its work.
+ * Every call is safe from any thread, and those that can block are cancellation points. In a signal
+ * handler udpdk_interrupt() is safe. Other calls work there if the handler found its thread asleep
+ * in a call, and fail with EDEADLK if it found it at work in one.
+ *
+ * Calls on a socket fail with ENETDOWN if the poller was killed in the middle of its work, and in
+ * the child of a fork(), which has no instance and cannot start one.
  */
 #ifndef UDPDK_UDPDK_H
 #define UDPDK_UDPDK_H
 
 #include <netinet/in.h>
+#include <poll.h>
 #include <stddef.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/types.h>
+#include <sys/uio.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
+struct mmsghdr; /* <sys/socket.h> defines it under _GNU_SOURCE */
+struct timespec;
+
+/** The level of udpdk's own socket options. */
+#define SOL_UDPDK 0x7564
+
+/**
+ * An int, for a socket or an epoll set. While it is not zero, the kernel's own poll(), select() and
+ * epoll find the descriptor readable when a socket has a datagram or an error or is shut down for
+ * reading, and when a set has events. They always find a socket writable.
+ */
+#define UDPDK_POLLABLE 1
+
 #pragma GCC visibility push(default)
+
+/* ---- Starting and stopping ---- */
 
 /**
  * Starts udpdk from the file that `-c FILE` names anywhere in `argv`, else from $UDPDK_CONFIG.
@@ -50,63 +72,107 @@ void udpdk_interrupt(int signum);
 
 /**
  * Closes all sockets, sends what is queued (waiting up to a second for the link) and stops udpdk.
- * Blocked calls fail with EBADF. Safe twice, and after a failed start.
+ * Calls blocked on a socket fail with EBADF, and those that wait for several with EINTR. Epoll sets
+ * stay open. Safe twice, and after a failed start.
  */
 void udpdk_cleanup(void);
 
+/* ---- Sockets ---- */
+
 /**
- * Opens a socket: AF_INET, SOCK_DGRAM with any of SOCK_NONBLOCK and SOCK_CLOEXEC, and protocol 0 or
- * IPPROTO_UDP. The result is a real descriptor, to be used with udpdk calls only.
+ * Opens a socket: AF_INET or AF_INET6, SOCK_DGRAM with any of SOCK_NONBLOCK and SOCK_CLOEXEC, and
+ * protocol 0 or IPPROTO_UDP.
  *
  * EMFILE: 4,096 sockets are open, or RLIMIT_NOFILE is reached. ENETDOWN: udpdk is not running.
  */
 int udpdk_socket(int domain, int type, int protocol);
 
-/**
- * Binds a socket. Port 0 picks a free one from 32768 to 60999; ports below 1024 need no privilege.
- * A socket bound to a datagram's own address receives it in preference to a wildcard socket.
- */
+/** Port 0 picks a free one from 32768 to 60999. Ports below 1024 need no privilege. */
 int udpdk_bind(int sockfd, const struct sockaddr *addr, socklen_t addrlen);
 
-/**
- * Sends a datagram of 0 to 65,507 bytes, copying it before the call returns. An unbound socket gets
- * an ephemeral port. With the send buffer full the call waits, or fails with EAGAIN under
- * SOCK_NONBLOCK, MSG_DONTWAIT or an expired SO_SNDTIMEO.
- *
- * EOPNOTSUPP: MSG_OOB or MSG_MORE. EACCES: a broadcast address.
- */
-ssize_t udpdk_sendto(int sockfd, const void *buf, size_t len, int flags,
-                     const struct sockaddr *dest_addr, socklen_t addrlen);
+int udpdk_connect(int sockfd, const struct sockaddr *addr, socklen_t addrlen);
+int udpdk_shutdown(int sockfd, int how);
+int udpdk_getsockname(int sockfd, struct sockaddr *addr, socklen_t *addrlen);
+int udpdk_getpeername(int sockfd, struct sockaddr *addr, socklen_t *addrlen);
 
-/**
- * Receives one datagram; what does not fit in `len` bytes is discarded. With none queued the call
- * waits, or fails with EAGAIN under SOCK_NONBLOCK, MSG_DONTWAIT or an expired SO_RCVTIMEO. MSG_PEEK
- * and MSG_TRUNC are honoured.
- *
- * EINTR: udpdk_interrupt(), or a signal handler ran while the call slept. Without a timeout, the
- * call goes on waiting if every handler of the process has SA_RESTART. A handler that runs while
- * the call still polls (for spin_us) ends it only by calling udpdk_interrupt().
- */
-ssize_t udpdk_recvfrom(int sockfd, void *buf, size_t len, int flags, struct sockaddr *src_addr,
-                       socklen_t *addrlen);
-
-/** Reads an option that udpdk_setsockopt() can set. */
+/** An option that docs/sockets.md does not list fails with ENOPROTOOPT. */
 int udpdk_getsockopt(int sockfd, int level, int optname, void *optval, socklen_t *optlen);
-
-/**
- * Sets SO_RCVTIMEO, SO_SNDTIMEO, SO_RCVBUF, SO_SNDBUF, SO_REUSEADDR or SO_REUSEPORT at SOL_SOCKET.
- * Any other option fails with ENOPROTOOPT.
- *
- * Buffer sizes start at 212,992 bytes. A new value is capped at 4 MiB and doubled, whatever the
- * kernel's sysctls say. A queued datagram counts as its length plus 512 bytes a packet buffer.
- */
 int udpdk_setsockopt(int sockfd, int level, int optname, const void *optval, socklen_t optlen);
 
+/* ---- Sending. The data is copied before the call returns. A full send buffer never drops. ---- */
+
+ssize_t udpdk_send(int sockfd, const void *buf, size_t len, int flags);
+ssize_t udpdk_sendto(int sockfd, const void *buf, size_t len, int flags,
+                     const struct sockaddr *dest_addr, socklen_t addrlen);
+ssize_t udpdk_sendmsg(int sockfd, const struct msghdr *msg, int flags);
+int udpdk_sendmmsg(int sockfd, struct mmsghdr *msgvec, unsigned int vlen, int flags);
+ssize_t udpdk_write(int fd, const void *buf, size_t count);
+ssize_t udpdk_writev(int fd, const struct iovec *iov, int iovcnt);
+
+/*
+ * ---- Receiving. A call that has to wait polls for spin_us, and then sleeps. A signal whose
+ * handler runs before that ends the call only if the handler calls udpdk_interrupt(). ----
+ */
+
+ssize_t udpdk_recv(int sockfd, void *buf, size_t len, int flags);
+ssize_t udpdk_recvfrom(int sockfd, void *buf, size_t len, int flags, struct sockaddr *src_addr,
+                       socklen_t *addrlen);
+ssize_t udpdk_recvmsg(int sockfd, struct msghdr *msg, int flags);
+int udpdk_recvmmsg(int sockfd, struct mmsghdr *msgvec, unsigned int vlen, int flags,
+                   struct timespec *timeout);
+ssize_t udpdk_read(int fd, void *buf, size_t count);
+ssize_t udpdk_readv(int fd, const struct iovec *iov, int iovcnt);
+
+/* ---- Descriptors ---- */
+
 /**
- * Closes a socket. Datagrams that it has sent still go out, and calls blocked on it fail with
- * EBADF. Any other descriptor is passed to close().
+ * Datagrams that the socket has sent still go out. As in Linux, a call that is blocked on it goes
+ * on waiting, and keeps it bound: end that with udpdk_shutdown() first.
  */
 int udpdk_close(int sockfd);
+
+int udpdk_dup(int oldfd);
+int udpdk_dup2(int oldfd, int newfd);
+int udpdk_dup3(int oldfd, int newfd, int flags);
+
+/** On a socket, O_ASYNC fails with EINVAL: udpdk sends no SIGIO. */
+int udpdk_fcntl(int fd, int cmd, ...);
+
+/** On a socket: FIONBIO, FIONREAD, TIOCOUTQ, FIOCLEX and FIONCLEX. Others fail with ENOTTY. */
+int udpdk_ioctl(int fd, unsigned long request, ...);
+
+/* ---- Waiting, for any mixture of udpdk's descriptors and the kernel's ---- */
+
+int udpdk_poll(struct pollfd *fds, nfds_t nfds, int timeout);
+int udpdk_ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *tmo_p,
+                const sigset_t *sigmask);
+int udpdk_select(int nfds, fd_set *readfds, fd_set *writefds, fd_set *exceptfds,
+                 struct timeval *timeout);
+int udpdk_pselect(int nfds, fd_set *readfds, fd_set *writefds, fd_set *exceptfds,
+                  const struct timespec *timeout, const sigset_t *sigmask);
+
+/**
+ * Makes a set that can hold udpdk's sockets, also before udpdk_init(). Like a socket, it is for
+ * udpdk's calls only. EMFILE: 1,024 sets are open.
+ */
+int udpdk_epoll_create1(int flags);
+int udpdk_epoll_create(int size);
+
+/** EPERM: `fd` is a udpdk socket without UDPDK_POLLABLE, and `epfd` is the kernel's own set. */
+int udpdk_epoll_ctl(int epfd, int op, int fd, struct epoll_event *event);
+
+int udpdk_epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout);
+int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int timeout,
+                      const sigset_t *sigmask);
+
+/* ---- Other ---- */
+
+/**
+ * The names and indexes of the instance's interfaces, which options, control messages and
+ * sin6_scope_id use: "lo"; "port0" and so on; and for xdp: and packet:, the kernel's own.
+ */
+unsigned int udpdk_if_nametoindex(const char *ifname);
+char *udpdk_if_indextoname(unsigned int ifindex, char *ifname);
 
 /** Writes a hex dump of `len` bytes to standard error. Works without udpdk_init(). */
 void udpdk_dump_payload(const char *payload, int len);

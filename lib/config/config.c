@@ -3,13 +3,14 @@
 
 #include "lib/config/ini_file.h"
 #include "lib/config/keys.h"
+#include "lib/config/ports.h"
 
 #include <stdlib.h>
 
 /* Messages quote at most this much of a value. */
 #define ENTRY_FORMAT "%s = %.200s: "
 
-_Static_assert(MAX_PORTS <= 10, "a port's number is one digit");
+_Static_assert(MAX_INTERFACES <= 10, "a port's number is one digit");
 
 static bool parse_section(const char *name, enum section_kind *kind, unsigned *port)
 {
@@ -20,7 +21,7 @@ static bool parse_section(const char *name, enum section_kind *kind, unsigned *p
         *kind = strcmp(name, "dpdk") == 0 ? SECTION_DPDK : SECTION_POLLER;
         return *kind == SECTION_DPDK || strcmp(name, "poller") == 0;
     }
-    if (name[digit] < '0' || name[digit] >= '0' + MAX_PORTS)
+    if (name[digit] < '0' || name[digit] >= '0' + MAX_INTERFACES)
         return false;
     *port = (unsigned)(name[digit] - '0');
     *kind = name[digit + 1] ? SECTION_PORT_DST : SECTION_PORT;
@@ -74,7 +75,7 @@ static int visit_entry(void *context, const struct ini_entry *entry, struct prob
         return PROBLEM(problem, EINVAL, NULL,
                        ENTRY_FORMAT "unknown section [%s]; use [port0] to [port%d], [portN_dst], "
                                     "[dpdk] or [poller]",
-                       entry->key, entry->value, entry->section, MAX_PORTS - 1);
+                       entry->key, entry->value, entry->section, MAX_INTERFACES - 1);
 
     const struct config_key *key = config_key_find(section, entry->key);
 
@@ -83,37 +84,8 @@ static int visit_entry(void *context, const struct ini_entry *entry, struct prob
         return PROBLEM(problem, EINVAL, NULL, ENTRY_FORMAT "unknown key; [%s] takes %s", entry->key,
                        entry->value, entry->section, known);
     }
-    config->port_count = RTE_MAX(config->port_count, port + 1);
+    config->section_count = RTE_MAX(config->section_count, port + 1);
     return set_key(config, key, port, entry, problem);
-}
-
-static int check_port(const struct config *config, unsigned index, struct problem *problem)
-{
-    const struct port_settings *port = &config->ports[index];
-    const struct ip_prefix *subnet = &port->address;
-
-    problem->port = index;
-    if (ip_is_any(&subnet->address))
-        return PROBLEM(problem, EINVAL, "ip_addr", "add a line such as \"ip_addr = 192.0.2.1/24\"");
-    if (config->port_count > 1 && !port->device[0])
-        return PROBLEM(problem, EINVAL, "device", "with several ports, name the device of each");
-    if (!ip_is_any(&port->gateway) && subnet->length == 0)
-        return PROBLEM(problem, EINVAL, "gateway",
-                       "it would never be used, since ip_addr puts every destination on the link; "
-                       "give ip_addr a prefix length, such as /24");
-    if (!ip_is_any(&port->gateway) &&
-        (!prefix_contains(subnet, &port->gateway) || ip_equal(&port->gateway, &subnet->address) ||
-         prefix_is_broadcast(subnet, &port->gateway)))
-        return PROBLEM(problem, EINVAL, "gateway", "choose another host within ip_addr's subnet");
-
-    for (unsigned other = 0; other < index; other++) {
-        if (strcmp(config->ports[other].device, port->device) == 0)
-            return PROBLEM(problem, EINVAL, "device", "[port%u] has it too; choose another", other);
-        if (ip_equal(&config->ports[other].address.address, &subnet->address))
-            return PROBLEM(problem, EINVAL, "ip_addr", "[port%u] has it too; choose another",
-                           other);
-    }
-    return 0;
 }
 
 int config_load(struct config *config, const char *path)
@@ -121,7 +93,7 @@ int config_load(struct config *config, const char *path)
     struct problem problem = {0};
     unsigned line;
 
-    *config = (struct config){.path = strdup(path), .port_count = 1, .spin_us = DEFAULT_SPIN_US};
+    *config = (struct config){.path = strdup(path), .section_count = 1, .spin_us = DEFAULT_SPIN_US};
     if (!config->path) {
         log_line("%s: out of memory", path);
         return -ENOMEM;
@@ -133,8 +105,8 @@ int config_load(struct config *config, const char *path)
         log_line("%s:%u: %s", path, line, problem.text);
         return result;
     }
-    for (unsigned i = 0; i < config->port_count && result == 0; i++)
-        result = check_port(config, i, &problem);
+    if (result == 0)
+        result = config_check_ports(config, &problem);
     if (result < 0)
         config_report(config, &problem);
     return result;

@@ -11,7 +11,7 @@
 enum hugepages_setting { HUGEPAGES_AUTO, HUGEPAGES_ON, HUGEPAGES_OFF };
 enum poller_mode { MODE_AUTO, MODE_PROCESS, MODE_THREAD };
 
-enum { EAL_ARGS_SIZE = 4096, DEFAULT_SPIN_US = 200, MAX_ENTRIES = 64 };
+enum { EAL_ARGS_SIZE = 4096, DEFAULT_SPIN_US = 200, MAX_ENTRIES = 160 };
 
 /* Where a key was set, for messages. */
 struct config_origin {
@@ -23,8 +23,9 @@ struct config_origin {
 
 struct config {
     char *path;
-    struct port_settings ports[MAX_PORTS];
-    unsigned port_count;
+    struct port_settings ports[MAX_INTERFACES];
+    unsigned section_count; /* of those */
+    unsigned port_count;    /* how many devices they name */
 
     cpu_set_t primary_cores; /* each empty if not given */
     cpu_set_t secondary_cores;

@@ -4,7 +4,7 @@
 #include <rte_ether.h>
 #include <stdlib.h>
 
-enum { MAX_MEMORY_CHANNELS = 32, MAX_SPIN_US = 1000000 };
+enum { MAX_MEMORY_CHANNELS = 32, MAX_SPIN_US = 1000000, MAX_VLAN = 4094, USUAL_IPV6_PREFIX = 64 };
 
 static const char *skip_spaces(const char *text)
 {
@@ -46,21 +46,72 @@ static bool copy_text(char *to, size_t size, const char *text)
     return (size_t)snprintf(to, size, "%s", text) < size;
 }
 
-/* Reads a host's address, and moves `*text` past it and any spaces. */
-static bool take_host(const char **text, struct ip_address *address)
+/* Reads an address of either family, and moves `*text` past it and any spaces. */
+static bool take_address(const char **text, struct ip_address *address)
 {
-    char dotted[INET_ADDRSTRLEN];
-    size_t length = strspn(*text, "0123456789.");
-    struct in_addr v4;
+    const char *start = skip_spaces(*text);
+    size_t length = strspn(start, "0123456789abcdefABCDEF.:");
+    char word[INET6_ADDRSTRLEN];
+    struct in6_addr bytes;
 
-    if (length >= sizeof(dotted))
+    if (length >= sizeof(word))
         return false;
-    *(char *)mempcpy(dotted, *text, length) = '\0';
-    *text = skip_spaces(*text + length);
-    if (inet_pton(AF_INET, dotted, &v4) != 1)
+    *(char *)mempcpy(word, start, length) = '\0';
+    *text = skip_spaces(start + length);
+
+    enum ip_family family = strchr(word, ':') ? FAMILY_IPV6 : FAMILY_IPV4;
+
+    if (inet_pton(family == FAMILY_IPV4 ? AF_INET : AF_INET6, word, &bytes) != 1)
         return false;
-    *address = ip_from_v4(v4.s_addr);
-    return ip_is_host(address);
+    *address = ip_read(family, &bytes);
+    return ip_family_of(address) == family;
+}
+
+static bool take_host(const char **text, enum ip_family family, struct ip_address *address)
+{
+    return take_address(text, address) && ip_family_of(address) == family && ip_is_host(address);
+}
+
+/* Reads "/LENGTH", if that comes next. */
+static bool take_length(const char **text, unsigned fallback, struct ip_prefix *prefix)
+{
+    unsigned length = fallback;
+
+    if (**text == '/') {
+        ++*text;
+        if (!take_number(text, 0, prefix_max_length(prefix), &length))
+            return false;
+    }
+    prefix->length = (uint8_t)length;
+    return true;
+}
+
+static bool parse_addresses(const char *text, enum ip_family family, struct address_list *list)
+{
+    do {
+        if (list->count == MAX_FAMILY_ADDRESSES)
+            return false;
+
+        struct ip_prefix *prefix = &list->entries[list->count++];
+
+        if (!take_host(&text, family, &prefix->address) ||
+            !take_length(&text, family == FAMILY_IPV4 ? 0 : USUAL_IPV6_PREFIX, prefix) ||
+            prefix_is_broadcast(prefix, &prefix->address))
+            return false;
+    } while (*text++ == ',');
+    return text[-1] == '\0';
+}
+
+/* "PREFIX" or "PREFIX via GATEWAY". */
+static bool take_route(const char **text, struct route_entry *route)
+{
+    if (!take_address(text, &route->prefix.address) ||
+        !take_length(text, prefix_max_length(&route->prefix), &route->prefix))
+        return false;
+    if (strncasecmp(*text, "via ", strlen("via ")) != 0)
+        return true;
+    *text += strlen("via ");
+    return take_host(text, ip_family_of(&route->prefix.address), &route->gateway);
 }
 
 static bool parse_mac(const char *text, struct mac_address *mac)
@@ -109,20 +160,39 @@ KEY_PARSER(set_device)
     return value[0] && copy_text(port->device, sizeof(port->device), value);
 }
 
-KEY_PARSER(set_address)
+KEY_PARSER(set_addresses)
 {
-    unsigned length = 0;
+    return parse_addresses(value, FAMILY_IPV4, &port->addresses[FAMILY_IPV4]);
+}
 
-    if (!take_host(&value, &port->address.address) ||
-        (*value && (*value != '/' || !parse_number(value + 1, 0, 32, &length))))
-        return false;
-    port->address.length = (uint8_t)length;
-    return !prefix_is_broadcast(&port->address, &port->address.address);
+KEY_PARSER(set_addresses6)
+{
+    return parse_addresses(value, FAMILY_IPV6, &port->addresses[FAMILY_IPV6]);
 }
 
 KEY_PARSER(set_gateway)
 {
-    return take_host(&value, &port->gateway) && *value == '\0';
+    return take_host(&value, FAMILY_IPV4, &port->gateways[FAMILY_IPV4]) && *value == '\0';
+}
+
+KEY_PARSER(set_gateway6)
+{
+    return take_host(&value, FAMILY_IPV6, &port->gateways[FAMILY_IPV6]) && *value == '\0';
+}
+
+KEY_PARSER(set_routes)
+{
+    do {
+        if (port->route_count == MAX_STATIC_ROUTES ||
+            !take_route(&value, &port->routes[port->route_count++]))
+            return false;
+    } while (*value++ == ',');
+    return value[-1] == '\0';
+}
+
+KEY_PARSER(set_vlan)
+{
+    return parse_number(value, 1, MAX_VLAN, &port->vlan);
 }
 
 KEY_PARSER(set_mtu)
@@ -190,15 +260,23 @@ KEY_PARSER(set_spin)
 }
 
 #define EXPECT_MAC "a unicast MAC address, such as 02:00:00:00:00:01"
+#define EXPECT_UP_TO(count) ", or up to " #count " with commas between"
 #define EXPECT_CORES "core numbers, such as 2 or 0,3 or 4-7"
 
 static const struct config_key keys[] = {
     {SECTION_PORT, true, "device", set_device,
      "a PCI address, xdp:IFACE, packet:IFACE, memif:PATH or a DPDK device string, of at most 1023 "
      "bytes"},
-    {SECTION_PORT, false, "ip_addr", set_address,
-     "a host's IPv4 address with an optional prefix length, such as 192.0.2.1/24"},
+    {SECTION_PORT, false, "ip_addr", set_addresses,
+     "a host's IPv4 address with an optional prefix length, such as 192.0.2.1/24" EXPECT_UP_TO(4)},
+    {SECTION_PORT, false, "ip6_addr", set_addresses6,
+     "a host's IPv6 address with an optional prefix length, such as 2001:db8::1/64" EXPECT_UP_TO(
+         4)},
     {SECTION_PORT, false, "gateway", set_gateway, "a host's IPv4 address, such as 192.0.2.254"},
+    {SECTION_PORT, false, "gateway6", set_gateway6, "a host's IPv6 address, such as fe80::1"},
+    {SECTION_PORT, false, "route", set_routes,
+     "a prefix and perhaps its gateway, such as 10.0.0.0/8 via 192.0.2.254" EXPECT_UP_TO(16)},
+    {SECTION_PORT, false, "vlan", set_vlan, "a number from 1 to 4094"},
     {SECTION_PORT, false, "mtu", set_mtu, "a number from 576 to 9216"},
     {SECTION_PORT, false, "mac_addr", set_mac, EXPECT_MAC},
     {SECTION_PORT_DST, false, "mac_addr", set_next_hop_mac, EXPECT_MAC},
@@ -213,7 +291,7 @@ static const struct config_key keys[] = {
     {SECTION_POLLER, false, "spin_us", set_spin, "a number of microseconds from 0 to 1000000"},
 };
 
-_Static_assert(RTE_DIM(keys) * MAX_PORTS <= MAX_ENTRIES, "every key's origin can be recorded");
+_Static_assert(RTE_DIM(keys) * MAX_INTERFACES <= MAX_ENTRIES, "every key's origin can be recorded");
 
 const struct config_key *config_key_find(enum section_kind section, const char *name)
 {

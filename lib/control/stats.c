@@ -47,8 +47,10 @@ static json_t *json_text(const char *text)
 
 static json_t *json_address(const struct ip_address *address)
 {
-    char text[INET_ADDRSTRLEN];
+    char text[INET6_ADDRSTRLEN];
 
+    if (!ip_is_v4(address))
+        return json_string(inet_ntop(AF_INET6, address, text, sizeof(text)));
     return json_string(inet_ntop(AF_INET, &(in_addr_t){ip_to_v4(address)}, text, sizeof(text)));
 }
 
@@ -63,7 +65,7 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
     static const char *const links[] = {"starting", "up", "down"};
     static const char *const signals[] = {"timer", "socket", "interrupt"};
     const struct device *device = &instance->devices[index];
-    const struct interface *interface = &instance->shared->interfaces.entries[index];
+    const struct interface *interface = &instance->shared->interfaces.entries[device->index];
     const struct port_counters *counters = &snapshot->ports[index];
     char name[RTE_ETH_NAME_MAX_LEN] = "";
     char mac[RTE_ETHER_ADDR_FMT_SIZE];
@@ -75,7 +77,7 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
     rte_eth_dev_get_name_by_port(device->port->id, name);
 
     json_t *port = json_pack(
-        "{s:i, s:o, s:s, s:s, s:o, s:i, s:s, s:s, s:b}", "port", index, "device",
+        "{s:i, s:o, s:s, s:s, s:o, s:i, s:s, s:s, s:b}", "port", device->index, "device",
         json_text(device->settings->device[0] ? device->settings->device : name), "driver",
         device->driver->name, "mac", mac, "address", json_address(&interface->addresses[0].address),
         "mtu", interface->mtu, "link", links[snapshot->links[index]], "wakes_by",
@@ -94,6 +96,21 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
     return port;
 }
 
+static json_t *describe_interface(const struct instance *instance, unsigned place)
+{
+    const struct interface *interface = &instance->shared->interfaces.entries[place];
+    json_t *addresses = json_array();
+
+    for (unsigned i = 0; i < interface->address_count; i++)
+        json_array_append_new(addresses,
+                              json_pack("{s:o, s:i}", "address",
+                                        json_address(&interface->addresses[i].address),
+                                        "prefix_length", interface->addresses[i].length));
+    return json_pack("{s:o, s:i, s:i, s:i, s:i, s:o}", "name", json_text(interface->name), "index",
+                     interface->index, "port", instance->devices[interface->port].index, "vlan",
+                     interface->vlan, "mtu", interface->mtu, "addresses", addresses);
+}
+
 struct totals {
     uint64_t datagrams;
     uint64_t bytes;
@@ -106,13 +123,16 @@ static struct totals add_tallies(const struct queue_tally *a, const struct queue
     return (struct totals){datagrams, load_relaxed(&a->bytes) + load_relaxed(&b->bytes)};
 }
 
-static void add_socket(const struct socket *socket, void *list)
+static void add_socket(const struct socket *socket, int fd, void *list)
 {
     const struct channel *channel = socket->channel;
-    struct endpoint local =
-        load_acquire(&socket->bound) ? channel->binding.local : (struct endpoint){0};
-    json_t *entry = json_pack("{s:i, s:o, s:i}", "fd", socket->fd, "address",
-                              json_address(&local.address), "port", ntohs(local.port));
+    const struct endpoint *local = &channel->binding.local;
+    const struct endpoint *peer = &channel->binding.remote;
+    json_t *entry =
+        json_pack("{s:i, s:o, s:i, s:o, s:i}", "fd", fd, "address", json_address(&local->address),
+                  "port", ntohs(local->port), "peer_address",
+                  ip_is_any(&peer->address) ? json_null() : json_address(&peer->address),
+                  "peer_port", ntohs(peer->port));
     struct totals rx = add_tallies(&channel->rx.in, &channel->received_directly);
     struct totals tx = add_tallies(&channel->tx.out, &channel->sent_directly);
 
@@ -139,6 +159,7 @@ json_t *stats_collect(const struct instance *instance)
 {
     struct snapshot snapshot = {0};
     json_t *ports = json_array();
+    json_t *interfaces = json_array();
     json_t *sockets = json_array();
     json_t *drops = json_object();
     json_t *meanings = json_object();
@@ -146,14 +167,17 @@ json_t *stats_collect(const struct instance *instance)
     take_snapshot(instance->shared, &snapshot);
     for (unsigned i = 0; i < instance->shared->port_count; i++)
         json_array_append_new(ports, describe_port(instance, &snapshot, i));
+    for (unsigned i = 0; i < instance->shared->interfaces.count; i++)
+        json_array_append_new(interfaces, describe_interface(instance, i));
     sockets_visit(add_socket, sockets);
     for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++) {
         set_count(drops, drop_name(reason), snapshot.drops.count[reason]);
         json_object_set_new(meanings, drop_name(reason), json_string(drop_meaning(reason)));
     }
-    return json_pack("{s:s, s:i, s:o, s:{s:i, s:i, s:i}, s:o, s:o, s:o, s:o}", "name",
+    return json_pack("{s:s, s:i, s:o, s:{s:i, s:i, s:i}, s:o, s:o, s:o, s:o, s:o}", "name",
                      instance->runtime.name, "pid", getpid(), "poller",
                      describe_poller(&instance->poller), "buffers", "total", instance->pool->size,
                      "free", snapshot.free_buffers, "free_at_start", instance->free_at_start,
-                     "ports", ports, "sockets", sockets, "drops", drops, "drop_meanings", meanings);
+                     "ports", ports, "interfaces", interfaces, "sockets", sockets, "drops", drops,
+                     "drop_meanings", meanings);
 }

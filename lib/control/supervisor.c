@@ -2,6 +2,7 @@
 #include "lib/control/supervisor.h"
 
 #include "lib/control/server.h"
+#include "lib/request.h"
 #include "lib/thread.h"
 #include "poller/engine.h"
 #include "poller/unix_socket.h"
@@ -57,13 +58,13 @@ static void follow_connection(struct instance *instance, unsigned port, bool up)
     struct device *device = &instance->devices[port];
 
     if (up) {
-        poller_sync_links(&instance->poller);
+        request_sync_links();
         set_link(instance, port, true, true);
     } else {
         drain(instance->shared->engines[0]);
         set_link(instance, port, false, false);
         device->driver->disconnect(device);
-        poller_sync_links(&instance->poller);
+        request_sync_links();
     }
 }
 

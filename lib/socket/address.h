@@ -2,44 +2,74 @@
 /* Socket addresses, as the application passes them in and gets them back. */
 #pragma once
 
+#include "poller/net/route.h"
 #include "wire/udp.h"
 
 #include <errno.h>
 #include <sys/socket.h>
 
-/* Reads an AF_INET address. As Linux does, it takes AF_UNSPEC for AF_INET. */
-static inline int endpoint_from_user(const struct sockaddr *address, socklen_t size,
-                                     struct endpoint *endpoint)
-{
+union socket_address {
+    sa_family_t family;
     struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
 
-    if (size > sizeof(struct sockaddr_storage) || size == 0)
+/* A sockaddr_in6 may lack its scope (RFC 2133). */
+enum { LEAST_IPV6_ADDRESS_SIZE = offsetof(struct sockaddr_in6, sin6_scope_id) };
+
+/* Copies an address in, with zeros for what it lacks. */
+static inline int address_import(union socket_address *address, const void *given, socklen_t size)
+{
+    memset(address, 0, sizeof(*address));
+    if (size > sizeof(struct sockaddr_storage))
         return -EINVAL;
-    if (!address)
-        return -EFAULT;
-    if (size < sizeof(v4))
-        return -EINVAL;
-    memcpy(&v4, address, sizeof(v4));
-    if (v4.sin_family != AF_INET && v4.sin_family != AF_UNSPEC)
-        return -EAFNOSUPPORT;
-    *endpoint = (struct endpoint){ip_from_v4(v4.sin_addr.s_addr), v4.sin_port};
+    if (!given)
+        return size > 0 ? -EFAULT : 0;
+    memcpy(address, given,
+           size >= sizeof(*address) ? sizeof(*address)
+                                    : RTE_MIN(size, (socklen_t)LEAST_IPV6_ADDRESS_SIZE));
     return 0;
 }
 
-/* Writes as much as fits, and sets `*size` to the full size. */
-static inline int endpoint_to_user(const struct ip_address *ip, uint16_t port,
-                                   struct sockaddr *address, socklen_t *size)
+static inline struct endpoint endpoint_of(const union socket_address *address)
 {
-    struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = port, .sin_addr = {ip_to_v4(ip)}};
+    if (address->family == AF_INET6)
+        return (struct endpoint){ip_from_v6(&address->v6.sin6_addr), address->v6.sin6_port};
+    return (struct endpoint){ip_from_v4(address->v4.sin_addr.s_addr), address->v4.sin_port};
+}
 
-    if (!size)
+/* Returns the size. `index` is the scope, if the address needs one. */
+static inline socklen_t address_make(union socket_address *address, bool is_ipv6,
+                                     const struct ip_address *ip, uint16_t port, int index)
+{
+    if (!is_ipv6) {
+        address->v4 = (struct sockaddr_in){AF_INET, port, {ip_to_v4(ip)}, {0}};
+        return sizeof(address->v4);
+    }
+    address->v6 = (struct sockaddr_in6){.sin6_family = AF_INET6,
+                                        .sin6_port = port,
+                                        .sin6_scope_id = ip_needs_interface(ip) ? index : 0};
+    memcpy(&address->v6.sin6_addr, ip, sizeof(*ip));
+    return sizeof(address->v6);
+}
+
+/* Writes as much as fits, and sets `*room` to the full size. */
+static inline int address_export(const union socket_address *address, socklen_t size, void *to,
+                                 socklen_t *room)
+{
+    if (unlikely(!room))
         return -EFAULT;
-    if ((int)*size < 0)
+    if (unlikely((int)*room < 0))
         return -EINVAL;
-    if (*size >= sizeof(v4))
-        memcpy(address, &v4, sizeof(v4));
+
+    socklen_t copied = RTE_MIN(*room, size);
+
+    *room = size;
+    if (unlikely(!to))
+        return copied > 0 ? -EFAULT : 0;
+    if (likely(copied == sizeof(address->v4)))
+        memcpy(to, address, sizeof(address->v4));
     else
-        memcpy(address, &v4, *size);
-    *size = sizeof(v4);
+        memcpy(to, address, copied);
     return 0;
 }

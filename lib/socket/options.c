@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* udpdk_getsockopt() and udpdk_setsockopt(). */
-#include "lib/socket/socket.h"
+/* The table of socket options, and what each does. */
+#include "lib/socket/option.h"
+#include "lib/socket/send.h"
+#include "poller/net/errors.h"
+#include "poller/net/output.h"
 
+#include <netinet/udp.h>
 #include <sys/time.h>
 #include <udpdk/udpdk.h>
 
@@ -12,163 +16,355 @@ enum {
     MAX_BUFFER_REQUEST = 4 << 20,
 };
 
-/* A timeout of more than a century is none, and would overflow as nanoseconds. */
-#define MAX_TIMEOUT_S INT64_C(4000000000)
-
-union option_value {
-    int number;
-    struct timeval time;
-};
-
-struct socket_option {
-    int level;
-    int name;
-    socklen_t size;
-    void (*get)(struct socket *socket, int name, union option_value *value);
-    int (*set)(struct socket *socket, int name, const union option_value *value);
-};
-
-static _Atomic int64_t *timeout_of(struct socket *socket, int name)
+static struct channel *channel_of(const struct option_call *at)
 {
-    return name == SO_RCVTIMEO ? &socket->rx.timeout_us : &socket->tx.timeout_us;
+    return at->call.socket->channel;
 }
 
-static void get_timeout(struct socket *socket, int name, union option_value *value)
+static int get_flag(struct option_call *at)
 {
-    int64_t us = RTE_MAX(load_relaxed(timeout_of(socket, name)), INT64_C(0));
-
-    value->time = (struct timeval){.tv_sec = us / US_PER_S, .tv_usec = us % US_PER_S};
+    return channel_has(channel_of(at), at->option->flag);
 }
 
-static int set_timeout(struct socket *socket, int name, const union option_value *value)
+static int change_flags(struct option_call *at, uint32_t cleared, uint32_t set)
 {
-    const struct timeval *time = &value->time;
-    int64_t us = -1; /* Linux takes a negative time as "do not wait" */
+    struct channel *channel = channel_of(at);
+    int result = socket_change_begin(at->call.socket);
 
-    if (time->tv_usec < 0 || time->tv_usec >= US_PER_S)
-        return -EDOM;
-    if (time->tv_sec >= 0)
-        us = time->tv_sec > MAX_TIMEOUT_S ? 0 : time->tv_sec * US_PER_S + time->tv_usec;
-    store_relaxed(timeout_of(socket, name), us);
+    if (result < 0)
+        return result;
+    store_relaxed(&channel->flags, (load_relaxed(&channel->flags) & ~cleared) | set);
+    if (cleared & ~set & (FLAG_IP_RECVERR | FLAG_IPV6_RECVERR))
+        errors_purge(at->call.socket->engine, channel);
+    socket_change_end(at->call.socket);
     return 0;
 }
 
-static struct queue *queue_of(struct socket *socket, int name)
+static int set_flag(struct option_call *at, int on)
 {
-    return name == SO_RCVBUF ? &socket->channel->rx : &socket->channel->tx;
+    return change_flags(at, at->option->flag, on ? at->option->flag : 0);
 }
 
-static void get_buffer(struct socket *socket, int name, union option_value *value)
+static int set_timestamp(struct option_call *at, int on)
 {
-    value->number = (int)load_relaxed(&queue_of(socket, name)->limit);
+    return change_flags(at, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS, on ? at->option->flag : 0);
 }
 
-static int set_buffer(struct socket *socket, int name, const union option_value *value)
+static int set_cork(struct option_call *at, int on)
 {
-    uint32_t doubled = 2 * RTE_MIN((uint32_t)value->number, (uint32_t)MAX_BUFFER_REQUEST);
-    uint32_t least = name == SO_RCVBUF ? MIN_RECEIVE_BUFFER : MIN_SEND_BUFFER;
+    int result = set_flag(at, on);
 
-    return socket_size_queue(socket, queue_of(socket, name), RTE_MAX(doubled, least));
+    if (result == 0 && !on)
+        send_corked(&at->call);
+    return result;
 }
 
-static bool *reuse_flag_of(struct socket *socket, int name)
+static int *setting_of(const struct option_call *at)
 {
-    struct binding *binding = &socket->channel->binding;
-
-    return name == SO_REUSEADDR ? &binding->reuse_address : &binding->reuse_port;
+    return (int *)((char *)&channel_of(at)->settings + at->option->offset);
 }
 
-static void get_reuse(struct socket *socket, int name, union option_value *value)
+static bool *binding_flag_of(const struct option_call *at)
 {
-    value->number = 0;
-    if (engine_lock(socket->engine)) {
-        value->number = *reuse_flag_of(socket, name);
-        engine_unlock(socket->engine);
+    return (bool *)((char *)&channel_of(at)->binding + at->option->offset);
+}
+
+/* Runs `read` with the socket's lock held. */
+static int locked(struct option_call *at, int (*read)(const struct option_call *at))
+{
+    pthread_mutex_lock(&at->call.socket->lock);
+
+    int value = read(at);
+
+    pthread_mutex_unlock(&at->call.socket->lock);
+    return value;
+}
+
+#define LOCKED_GETTER(name, expression)                    \
+    static int name##_locked(const struct option_call *at) \
+    {                                                      \
+        return (expression);                               \
+    }                                                      \
+    static int name(struct option_call *at)                \
+    {                                                      \
+        return locked(at, name##_locked);                  \
     }
+
+LOCKED_GETTER(get_setting, *setting_of(at))
+LOCKED_GETTER(get_binding_flag, *binding_flag_of(at))
+LOCKED_GETTER(get_device_index, channel_of(at)->binding.device)
+LOCKED_GETTER(get_mtu, way_connected_mtu(at->call.socket))
+
+static int set_setting(struct option_call *at, int value)
+{
+    int result = socket_change_begin(at->call.socket);
+
+    if (result == 0) {
+        *setting_of(at) = value;
+        socket_change_end(at->call.socket);
+    }
+    return result;
 }
 
-static int set_reuse(struct socket *socket, int name, const union option_value *value)
+static int set_tos(struct option_call *at, int value)
 {
-    if (!engine_lock(socket->engine))
-        return -ENETDOWN;
-    *reuse_flag_of(socket, name) = value->number != 0;
-    engine_unlock(socket->engine);
+    return set_setting(at, value & UINT8_MAX);
+}
+
+static int set_ttl(struct option_call *at, int value)
+{
+    return value == 0 ? -EINVAL : set_setting(at, value);
+}
+
+static int set_ipv6_mtu(struct option_call *at, int value)
+{
+    return value != 0 && value < IPV6_LEAST_MTU ? -EINVAL : set_setting(at, value);
+}
+
+static int set_binding_flag(struct option_call *at, int on)
+{
+    int result = socket_change_begin(at->call.socket);
+
+    if (result < 0)
+        return result;
+    if (at->option->level == SOL_IPV6 && channel_of(at)->binding.local.port != 0)
+        result = -EINVAL; /* IPV6_V6ONLY comes too late */
+    else
+        *binding_flag_of(at) = on != 0;
+    socket_change_end(at->call.socket);
+    return result;
+}
+
+static int set_device_index(struct option_call *at, int index)
+{
+    struct binding *binding = &channel_of(at)->binding;
+    int result = socket_change_begin(at->call.socket);
+
+    if (result == 0) {
+        switch_remove(&at->call.shared->l4_switch, binding);
+        binding->device = index;
+        switch_insert(&at->call.shared->l4_switch, binding);
+        socket_change_end(at->call.socket);
+    }
+    return result;
+}
+
+static int get_device(struct option_call *at, void *data, socklen_t *size)
+{
+    const struct interface_table *interfaces = &at->call.shared->interfaces;
+    int index = get_device_index(at);
+    int place = interface_by_index(interfaces, index);
+
+    if (index == 0)
+        return option_export("", 0, data, size);
+    if (*size < IF_NAMESIZE || place < 0)
+        return *size < IF_NAMESIZE ? -EINVAL : place;
+
+    const char *name = interfaces->entries[place].name;
+
+    return option_export(name, (socklen_t)strlen(name) + 1, data, size);
+}
+
+static int set_device(struct option_call *at, const void *data, socklen_t size)
+{
+    const struct interface_table *interfaces = &at->call.shared->interfaces;
+    char name[IF_NAMESIZE] = "";
+
+    if (size > 0 && option_import(name, RTE_MIN(size, IF_NAMESIZE - 1U), data, size) < 0)
+        return -EFAULT;
+    if (!name[0])
+        return set_device_index(at, 0);
+
+    int place = interface_by_name(interfaces, name);
+
+    return place < 0 ? place : set_device_index(at, interfaces->entries[place].index);
+}
+
+static _Atomic int64_t *timeout_of(const struct option_call *at)
+{
+    struct socket *socket = at->call.socket;
+
+    return at->option->name == SO_RCVTIMEO ? &socket->rx.timeout_ns : &socket->tx.timeout_ns;
+}
+
+static int get_timeout(struct option_call *at, void *data, socklen_t *size)
+{
+    int64_t ns = load_relaxed(timeout_of(at));
+    struct timespec time = timespec_from_ns(ns == WAIT_FOREVER ? 0 : (uint64_t)ns);
+    struct timeval value = {time.tv_sec, time.tv_nsec / NS_PER_US};
+
+    return option_export(&value, sizeof(value), data, size);
+}
+
+static int set_timeout(struct option_call *at, const void *data, socklen_t size)
+{
+    struct timeval time;
+    int result = option_import(&time, sizeof(time), data, size);
+    int64_t ns = 0; /* Linux takes a negative time as "do not wait" */
+
+    if (result < 0)
+        return result;
+    if (time.tv_usec < 0 || time.tv_usec >= US_PER_S)
+        return -EDOM;
+    if (time.tv_sec >= 0)
+        ns = timerisset(&time)
+                 ? timeout_from_timespec(&(struct timespec){time.tv_sec, time.tv_usec * NS_PER_US})
+                 : WAIT_FOREVER;
+    store_relaxed(timeout_of(at), ns);
     return 0;
 }
+
+static struct queue *queue_of(const struct option_call *at)
+{
+    return (struct queue *)((char *)channel_of(at) + at->option->offset);
+}
+
+static int get_buffer(struct option_call *at)
+{
+    return (int)load_relaxed(&queue_of(at)->limit);
+}
+
+static int force_buffer(struct option_call *at, int value)
+{
+    int least = queue_of(at) == &channel_of(at)->rx ? MIN_RECEIVE_BUFFER : MIN_SEND_BUFFER;
+    int limit = 2 * RTE_MIN(RTE_MAX(value, least / 2), INT_MAX / 2);
+
+    pthread_mutex_lock(&at->call.socket->lock);
+
+    int result = socket_size_queue(at->call.socket, queue_of(at), (uint32_t)limit);
+
+    pthread_mutex_unlock(&at->call.socket->lock);
+    return result;
+}
+
+static int set_buffer(struct option_call *at, int value)
+{
+    return force_buffer(at, (int)RTE_MIN((unsigned)value, (unsigned)MAX_BUFFER_REQUEST));
+}
+
+static int get_error(struct option_call *at)
+{
+    return -socket_take_error(at->call.socket);
+}
+
+static int get_constant(struct option_call *at)
+{
+    return at->option->fallback;
+}
+
+static int get_domain(struct option_call *at)
+{
+    return at->call.socket->is_ipv6 ? AF_INET6 : AF_INET;
+}
+
+static int get_pollable(struct option_call *at)
+{
+    return load_relaxed(&at->call.socket->is_pollable);
+}
+
+static int set_socket_pollable(struct option_call *at, int on)
+{
+    return socket_set_pollable(at->call.socket, at->fd, on != 0);
+}
+
+#define FLAG(which) .get = get_flag, .set = set_flag, .flag = (which)
+#define SETTING_AT(member) .get = get_setting, .offset = offsetof(struct socket_settings, member)
+#define SETTING(member) SETTING_AT(member), .set = set_setting
+#define BINDING_FLAG(member) \
+    .get = get_binding_flag, .set = set_binding_flag, .offset = offsetof(struct binding, member)
+#define QUEUE(member) .offset = offsetof(struct channel, member)
+#define CONSTANT(value) .get = get_constant, .fallback = (value)
+#define RANGE(from, to) .least = (from), .most = (to)
+#define BYTE_OR(value) RANGE(-1, UINT8_MAX), .fallback = (value)
+#define OR_EMPTY .may_be_empty = true
+#define MEMBERSHIP .set_bytes = multicast_set_membership
+#define V4(member) of[FAMILY_IPV4].member
+#define V6(member) of[FAMILY_IPV6].member
 
 static const struct socket_option options[] = {
-    {SOL_SOCKET, SO_RCVTIMEO, sizeof(struct timeval), get_timeout, set_timeout},
-    {SOL_SOCKET, SO_SNDTIMEO, sizeof(struct timeval), get_timeout, set_timeout},
-    {SOL_SOCKET, SO_RCVBUF, sizeof(int), get_buffer, set_buffer},
-    {SOL_SOCKET, SO_SNDBUF, sizeof(int), get_buffer, set_buffer},
-    {SOL_SOCKET, SO_REUSEADDR, sizeof(int), get_reuse, set_reuse},
-    {SOL_SOCKET, SO_REUSEPORT, sizeof(int), get_reuse, set_reuse},
+    {SOL_SOCKET, SO_ACCEPTCONN, CONSTANT(0)},
+    {SOL_SOCKET, SO_BINDTODEVICE, .get_bytes = get_device, .set_bytes = set_device},
+    {SOL_SOCKET, SO_BINDTOIFINDEX, .get = get_device_index, .set = set_device_index,
+     RANGE(0, INT_MAX)},
+    {SOL_SOCKET, SO_BROADCAST, FLAG(FLAG_BROADCAST)},
+    {SOL_SOCKET, SO_DOMAIN, .get = get_domain},
+    {SOL_SOCKET, SO_ERROR, .get = get_error},
+    {SOL_SOCKET, SO_PROTOCOL, CONSTANT(IPPROTO_UDP)},
+    {SOL_SOCKET, SO_RCVBUF, .get = get_buffer, .set = set_buffer, QUEUE(rx)},
+    {SOL_SOCKET, SO_RCVBUFFORCE, .set = force_buffer, QUEUE(rx)},
+    {SOL_SOCKET, SO_RCVTIMEO, .get_bytes = get_timeout, .set_bytes = set_timeout},
+    {SOL_SOCKET, SO_REUSEADDR, BINDING_FLAG(reuse_address)},
+    {SOL_SOCKET, SO_REUSEPORT, BINDING_FLAG(reuse_port)},
+    {SOL_SOCKET, SO_RXQ_OVFL, FLAG(FLAG_RXQ_OVFL)},
+    {SOL_SOCKET, SO_SNDBUF, .get = get_buffer, .set = set_buffer, QUEUE(tx)},
+    {SOL_SOCKET, SO_SNDBUFFORCE, .set = force_buffer, QUEUE(tx)},
+    {SOL_SOCKET, SO_SNDTIMEO, .get_bytes = get_timeout, .set_bytes = set_timeout},
+    {SOL_SOCKET, SO_TIMESTAMP, .get = get_flag, .set = set_timestamp, .flag = FLAG_TIMESTAMP},
+    {SOL_SOCKET, SO_TIMESTAMPNS, .get = get_flag, .set = set_timestamp, .flag = FLAG_TIMESTAMP_NS},
+    {SOL_SOCKET, SO_TYPE, CONSTANT(SOCK_DGRAM)},
+
+    {SOL_IP, IP_ADD_MEMBERSHIP, MEMBERSHIP},
+    {SOL_IP, IP_ADD_SOURCE_MEMBERSHIP, MEMBERSHIP},
+    {SOL_IP, IP_BLOCK_SOURCE, MEMBERSHIP},
+    {SOL_IP, IP_DROP_MEMBERSHIP, MEMBERSHIP},
+    {SOL_IP, IP_DROP_SOURCE_MEMBERSHIP, MEMBERSHIP},
+    {SOL_IP, IP_MTU, .get = get_mtu},
+    {SOL_IP, IP_MTU_DISCOVER, SETTING(V4(mtu_discovery)), RANGE(0, IP_PMTUDISC_OMIT), OR_EMPTY},
+    {SOL_IP, IP_MULTICAST_ALL, FLAG(FLAG_IP_MULTICAST_ALL), RANGE(0, 1)},
+    {SOL_IP, IP_MULTICAST_IF, .get_bytes = multicast_get_ipv4_interface,
+     .set_bytes = multicast_set_ipv4_interface},
+    {SOL_IP, IP_MULTICAST_LOOP, FLAG(FLAG_IP_MULTICAST_LOOP)},
+    {SOL_IP, IP_MULTICAST_TTL, SETTING(V4(multicast_ttl)), BYTE_OR(DEFAULT_MULTICAST_TTL)},
+    {SOL_IP, IP_PKTINFO, FLAG(FLAG_IP_PKTINFO), OR_EMPTY},
+    {SOL_IP, IP_RECVERR, FLAG(FLAG_IP_RECVERR), OR_EMPTY},
+    {SOL_IP, IP_RECVTOS, FLAG(FLAG_IP_RECVTOS), OR_EMPTY},
+    {SOL_IP, IP_RECVTTL, FLAG(FLAG_IP_RECVTTL), OR_EMPTY},
+    {SOL_IP, IP_TOS, SETTING_AT(V4(tos)), .set = set_tos, OR_EMPTY},
+    {SOL_IP, IP_TTL, SETTING_AT(V4(ttl)), .set = set_ttl, BYTE_OR(DEFAULT_TTL)},
+    {SOL_IP, IP_UNBLOCK_SOURCE, MEMBERSHIP},
+    {SOL_IP, MCAST_BLOCK_SOURCE, MEMBERSHIP},
+    {SOL_IP, MCAST_JOIN_GROUP, MEMBERSHIP},
+    {SOL_IP, MCAST_JOIN_SOURCE_GROUP, MEMBERSHIP},
+    {SOL_IP, MCAST_LEAVE_GROUP, MEMBERSHIP},
+    {SOL_IP, MCAST_LEAVE_SOURCE_GROUP, MEMBERSHIP},
+    {SOL_IP, MCAST_UNBLOCK_SOURCE, MEMBERSHIP},
+
+    {SOL_IPV6, IPV6_DONTFRAG, FLAG(FLAG_IPV6_DONTFRAG), OR_EMPTY},
+    {SOL_IPV6, IPV6_JOIN_GROUP, MEMBERSHIP},
+    {SOL_IPV6, IPV6_LEAVE_GROUP, MEMBERSHIP},
+    {SOL_IPV6, IPV6_MTU, .get = get_mtu, .set = set_ipv6_mtu,
+     .offset = offsetof(struct socket_settings, ipv6_mtu)},
+    {SOL_IPV6, IPV6_MTU_DISCOVER, SETTING(V6(mtu_discovery)), RANGE(0, IPV6_PMTUDISC_OMIT)},
+    {SOL_IPV6, IPV6_MULTICAST_ALL, FLAG(FLAG_IPV6_MULTICAST_ALL)},
+    {SOL_IPV6, IPV6_MULTICAST_HOPS, SETTING(V6(multicast_ttl)), BYTE_OR(DEFAULT_MULTICAST_TTL)},
+    {SOL_IPV6, IPV6_MULTICAST_IF, SETTING_AT(V6(multicast_device)),
+     .set = multicast_set_ipv6_interface},
+    {SOL_IPV6, IPV6_MULTICAST_LOOP, FLAG(FLAG_IPV6_MULTICAST_LOOP), RANGE(0, 1)},
+    {SOL_IPV6, IPV6_RECVERR, FLAG(FLAG_IPV6_RECVERR)},
+    {SOL_IPV6, IPV6_RECVHOPLIMIT, FLAG(FLAG_IPV6_RECVHOPLIMIT)},
+    {SOL_IPV6, IPV6_RECVPKTINFO, FLAG(FLAG_IPV6_RECVPKTINFO)},
+    {SOL_IPV6, IPV6_RECVTCLASS, FLAG(FLAG_IPV6_RECVTCLASS)},
+    {SOL_IPV6, IPV6_TCLASS, SETTING(V6(tos)), BYTE_OR(0)},
+    {SOL_IPV6, IPV6_UNICAST_HOPS, SETTING(V6(ttl)), BYTE_OR(DEFAULT_TTL)},
+    {SOL_IPV6, IPV6_V6ONLY, BINDING_FLAG(v6_only)},
+    {SOL_IPV6, MCAST_BLOCK_SOURCE, MEMBERSHIP},
+    {SOL_IPV6, MCAST_JOIN_GROUP, MEMBERSHIP},
+    {SOL_IPV6, MCAST_JOIN_SOURCE_GROUP, MEMBERSHIP},
+    {SOL_IPV6, MCAST_LEAVE_GROUP, MEMBERSHIP},
+    {SOL_IPV6, MCAST_LEAVE_SOURCE_GROUP, MEMBERSHIP},
+    {SOL_IPV6, MCAST_UNBLOCK_SOURCE, MEMBERSHIP},
+
+    {SOL_UDP, UDP_CORK, .get = get_flag, .set = set_cork, .flag = FLAG_CORK},
+    {SOL_UDP, UDP_GRO, FLAG(FLAG_GRO)},
+    {SOL_UDP, UDP_SEGMENT, SETTING(segment_size), RANGE(0, UINT16_MAX)},
+
+    {SOL_UDPDK, UDPDK_POLLABLE, .get = get_pollable, .set = set_socket_pollable},
 };
 
-static const struct socket_option *find_option(int level, int name)
+const struct socket_option *option_find(int level, int name)
 {
     for (size_t i = 0; i < RTE_DIM(options); i++)
         if (options[i].level == level && options[i].name == name)
             return &options[i];
     return NULL;
-}
-
-static int get_option(struct socket *socket, const struct socket_option *option, void *data,
-                      socklen_t *size)
-{
-    union option_value value;
-
-    if (!size)
-        return -EFAULT;
-    if ((int)*size < 0)
-        return -EINVAL;
-    if (!option)
-        return -ENOPROTOOPT;
-
-    socklen_t copied = RTE_MIN(*size, option->size);
-
-    if (copied > 0 && !data)
-        return -EFAULT;
-    option->get(socket, option->name, &value);
-    if (copied > 0)
-        memcpy(data, &value, copied);
-    *size = copied;
-    return 0;
-}
-
-static int set_option(struct socket *socket, const struct socket_option *option, const void *data,
-                      socklen_t size)
-{
-    union option_value value;
-
-    if (!option)
-        return -ENOPROTOOPT;
-    if ((int)size < (int)option->size)
-        return -EINVAL;
-    if (!data)
-        return -EFAULT;
-    memcpy(&value, data, option->size);
-    return option->set(socket, option->name, &value);
-}
-
-int udpdk_getsockopt(int sockfd, int level, int optname, void *optval, socklen_t *optlen)
-{
-    struct call call;
-    int result = call_begin(&call, sockfd);
-
-    if (result < 0)
-        return (int)public_result(result);
-    return (int)call_end(&call,
-                         get_option(call.socket, find_option(level, optname), optval, optlen));
-}
-
-int udpdk_setsockopt(int sockfd, int level, int optname, const void *optval, socklen_t optlen)
-{
-    struct call call;
-    int result = call_begin(&call, sockfd);
-
-    if (result < 0)
-        return (int)public_result(result);
-    return (int)call_end(&call,
-                         set_option(call.socket, find_option(level, optname), optval, optlen));
 }

@@ -1,56 +1,178 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* udpdk_recvfrom(). */
-#include "lib/socket/address.h"
-#include "lib/socket/wait.h"
+/* The receive calls. */
+#include "lib/socket/ancillary.h"
+#include "lib/socket/message.h"
+#include "lib/socket/socket.h"
+#include "poller/net/errors.h"
 
 #include <udpdk/udpdk.h>
+#include <unistd.h>
 
-enum {
-    /* A receiver that always finds data still polls this often, and this much. */
-    BUSY_POLL_US = 25,
-    BUSY_POLL_BURSTS = 8,
-};
+/* What await_datagram() has found, beside an error. */
+enum { HAS_DATAGRAM, IS_SHUT_DOWN };
 
-struct request {
-    void *data;
-    size_t size;
-    int flags;
-    struct sockaddr *source;
-    socklen_t *source_size;
-};
+/* Returns how many bytes were copied, or -EFAULT. */
+static ssize_t scatter(const struct rte_mbuf *mbuf, const struct iovec *parts, size_t count)
+{
+    size_t copied = 0;
 
-static ssize_t copy_out(const struct request *request, struct rte_mbuf *mbuf)
+    for (size_t i = 0; i < count && copied < mbuf->pkt_len; i++) {
+        size_t size = RTE_MIN(parts[i].iov_len, mbuf->pkt_len - copied);
+
+        if (unlikely(!parts[i].iov_base && size > 0))
+            return -EFAULT;
+        packet_read_at(mbuf, copied, parts[i].iov_base, size);
+        copied += size;
+    }
+    return (ssize_t)copied;
+}
+
+static int tell_address(const struct socket *socket, struct rte_mbuf *mbuf,
+                        const struct ip_address *ip, uint16_t port, struct msghdr *message)
+{
+    union socket_address address;
+
+    if (!message->msg_name)
+        return 0;
+
+    const struct interface *interfaces = socket->engine->shared->interfaces.entries;
+    socklen_t size =
+        address_make(&address, socket->is_ipv6, ip, port,
+                     socket->is_ipv6 ? interfaces[packet_of(mbuf)->interface].index : 0);
+
+    return address_export(&address, size, message->msg_name, &message->msg_namelen);
+}
+
+static ssize_t copy_out(const struct socket *socket, struct rte_mbuf *mbuf, struct msghdr *message,
+                        int flags)
 {
     const struct packet *packet = packet_of(mbuf);
-    size_t length = RTE_MIN(request->size, (size_t)mbuf->pkt_len);
+    ssize_t copied = scatter(mbuf, message->msg_iov, message->msg_iovlen);
+    int result = unlikely(copied < 0) ? (int)copied
+                                      : tell_address(socket, mbuf, &packet->source,
+                                                     packet->queued.source_port, message);
 
-    if (unlikely(!request->data && length > 0))
-        return -EFAULT;
-    packet_read(mbuf, request->data, length);
-    if (request->source) {
-        int result = endpoint_to_user(&packet->source, packet->source_port, request->source,
-                                      request->source_size);
+    if (unlikely(result < 0))
+        return result;
+    message->msg_flags = (copied < mbuf->pkt_len ? MSG_TRUNC : 0) | (flags & MSG_CMSG_CLOEXEC);
+    /* Programs leave msg_control uninitialised if they have asked for nothing. */
+    if (unlikely(channel_has(socket->channel, FLAGS_WITH_CONTROL_MESSAGES)))
+        ancillary_write(socket, mbuf, message);
+    else
+        message->msg_controllen = 0;
+    return flags & MSG_TRUNC ? mbuf->pkt_len : copied;
+}
+
+static SLOW_PATH ssize_t receive_error(const struct call *call, struct msghdr *message, int flags)
+{
+    struct socket *socket = call->socket;
+    struct error_note note;
+
+    if (!load_relaxed(&socket->channel->error_count))
+        engine_try_step(socket->engine, clock_now(), STEP_ONCE);
+    if (!engine_lock(socket->engine))
+        return -ENETDOWN;
+
+    struct rte_mbuf *entry = errors_take(socket->engine, socket->channel);
+
+    engine_unlock(socket->engine);
+    if (!entry)
+        return -EAGAIN;
+    packet_read(entry, &note, sizeof(note));
+    packet_pull(entry, sizeof(note));
+
+    ssize_t copied = scatter(entry, message->msg_iov, message->msg_iovlen);
+
+    if (copied >= 0) {
+        message->msg_flags =
+            MSG_ERRQUEUE | (copied < entry->pkt_len ? MSG_TRUNC : 0) | (flags & MSG_CMSG_CLOEXEC);
+        ancillary_write_error(socket, entry, &note, message);
+        if (tell_address(socket, entry, &note.to.address, note.to.port, message) < 0)
+            copied = -EINVAL;
+    }
+    caller_free(call->self, entry);
+    return copied;
+}
+
+static bool has_news(const struct wait *wait)
+{
+    const struct channel *channel = container_of(wait->queue, struct channel, rx);
+
+    return wait->handover->datagram || queue_length(wait->queue) > 0 ||
+           load_relaxed(&channel->error) ||
+           (channel_has(channel, FLAG_SHUT_READ) && wait->timeout_ns != 0);
+}
+
+static struct wait wait_to_receive(struct call *call, int flags, struct handover *handover)
+{
+    struct socket *socket = call->socket;
+    int64_t timeout_ns = socket_timeout(socket, &socket->rx, flags);
+
+    *handover = (struct handover){.channel = flags & MSG_PEEK ? NULL : socket->channel};
+    return (struct wait){
+        .call = call,
+        .engine = socket->engine,
+        .is_over = has_news,
+        .timeout_ns = timeout_ns,
+        .bits = socket->channel->rx.wake_bit,
+        .restarts = timeout_ns == WAIT_FOREVER,
+        .is_brief = load_relaxed(&socket->is_pollable) &&
+                    (timeout_ns == 0 || queue_length(&socket->channel->rx) > 0),
+        .queue = &socket->channel->rx,
+        .handover = handover,
+    };
+}
+
+/* A datagram that it has found is handed over, or in the ring, where others may be quicker. */
+static int await_datagram(struct wait *wait)
+{
+    struct socket *socket = wait->call->socket;
+    uint64_t now = clock_now();
+
+    store_relaxed(&socket->channel->read_at, now);
+    for (bool has_waited = false;; has_waited = true, now = clock_now()) {
+        int result = socket_take_error(socket);
 
         if (unlikely(result < 0))
             return result;
+        if (queue_length(wait->queue) > 0) {
+            if (!has_waited)
+                wait_keep_port_polled(wait, now);
+            return HAS_DATAGRAM;
+        }
+        if (unlikely(channel_has(socket->channel, FLAG_SHUT_READ)) && wait->timeout_ns != 0)
+            return IS_SHUT_DOWN;
+        wait->call->self->sends_in_a_row = 0; /* the answer to what comes must not be held back */
+        result = wait_until(wait, now);
+        if (result < 0 || wait->handover->datagram)
+            return RTE_MIN(result, (int)HAS_DATAGRAM);
     }
-    return (ssize_t)(request->flags & MSG_TRUNC ? mbuf->pkt_len : length);
+}
+
+static SLOW_PATH ssize_t end_of_input(struct msghdr *message, int flags)
+{
+    if (message->msg_name)
+        message->msg_namelen = 0;
+    message->msg_controllen = 0;
+    message->msg_flags = flags & MSG_CMSG_CLOEXEC;
+    return 0;
 }
 
 /* -EAGAIN if the queue is empty. */
-static SLOW_PATH ssize_t peek(struct socket *socket, const struct request *request)
+static SLOW_PATH ssize_t peek(struct socket *socket, struct msghdr *message, int flags)
 {
     pthread_mutex_lock(&socket->rx.lock);
 
     struct rte_mbuf *mbuf = queue_peek(&socket->channel->rx);
-    ssize_t result = mbuf ? copy_out(request, mbuf) : -EAGAIN;
+    ssize_t result = mbuf ? copy_out(socket, mbuf, message, flags) : -EAGAIN;
 
     pthread_mutex_unlock(&socket->rx.lock);
     return result;
 }
 
 /* The same. `mbuf` is a datagram that was handed over, or NULL. */
-static ssize_t take(const struct call *call, const struct request *request, struct rte_mbuf *mbuf)
+static ssize_t take(const struct call *call, struct msghdr *message, int flags,
+                    struct rte_mbuf *mbuf)
 {
     struct socket *socket = call->socket;
 
@@ -62,58 +184,27 @@ static ssize_t take(const struct call *call, const struct request *request, stru
     if (unlikely(!mbuf))
         return -EAGAIN;
 
-    ssize_t result = copy_out(request, mbuf);
+    ssize_t result = copy_out(socket, mbuf, message, flags);
 
     caller_free(call->self, mbuf);
     return result;
 }
 
-/* Overload must show in our queues, where it is counted, and not as the device's blind drops. */
-static void keep_port_polled(struct engine *engine, uint64_t now)
+/* The message has been checked. */
+static ssize_t receive(struct call *call, struct msghdr *message, int flags)
 {
-    if (likely(within_us(now, load_relaxed(&engine->polled_at), BUSY_POLL_US)))
-        return;
-    store_relaxed(&engine->caller_polled_at, now);
-    if (engine_try_step(engine, now, (struct step){.bursts = BUSY_POLL_BURSTS}) >= BURST) {
-        /* Count from its end, or under a flood one step would follow the other. */
-        now = clock_now();
-        store_relaxed(&engine->polled_at, now);
-        store_relaxed(&engine->caller_polled_at, now);
-    }
-}
-
-static bool has_datagram(const struct wait *wait)
-{
-    return wait->handover->datagram || queue_length(wait->queue) > 0;
-}
-
-static ssize_t receive(const struct call *call, const struct request *request)
-{
-    struct socket *socket = call->socket;
-    bool peeks = request->flags & MSG_PEEK;
-    struct handover handover = {.channel = peeks ? NULL : socket->channel};
-    struct wait wait = {
-        .call = call,
-        .queue = &socket->channel->rx,
-        .handover = &handover,
-        .timeout_us = wait_timeout(socket, &socket->rx, request->flags),
-    };
-    uint64_t now = clock_now();
+    struct handover handover;
+    struct wait wait = wait_to_receive(call, flags, &handover);
     ssize_t result;
 
-    if (unlikely(request->flags & MSG_ERRQUEUE))
-        return -EAGAIN; /* no error is ever queued */
-    store_relaxed(&socket->channel->read_at, now);
+    if (unlikely(flags & MSG_ERRQUEUE))
+        return receive_error(call, message, flags);
     do {
-        if (queue_length(wait.queue) > 0) {
-            keep_port_polled(socket->engine, now);
-        } else {
-            call->self->sends_in_a_row = 0; /* the answer to what comes must not be held back */
-            result = wait_until(&wait, has_datagram, now);
-            if (result < 0)
-                break;
-        }
-        result = unlikely(peeks) ? peek(socket, request) : take(call, request, handover.datagram);
+        result = await_datagram(&wait);
+        if (result != HAS_DATAGRAM)
+            return result < 0 ? result : end_of_input(message, flags);
+        result = unlikely(flags & MSG_PEEK) ? peek(call->socket, message, flags)
+                                            : take(call, message, flags, handover.datagram);
     } while (unlikely(result == -EAGAIN));
     return result;
 }
@@ -121,10 +212,175 @@ static ssize_t receive(const struct call *call, const struct request *request)
 FAST_PATH ssize_t udpdk_recvfrom(int sockfd, void *buf, size_t len, int flags,
                                  struct sockaddr *src_addr, socklen_t *addrlen)
 {
+    struct iovec part = {buf, len};
+    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
     struct call call;
-    int result = call_begin(&call, sockfd);
 
-    if (unlikely(result < 0))
-        return public_result(result);
-    return call_end(&call, receive(&call, &(struct request){buf, len, flags, src_addr, addrlen}));
+    pthread_testcancel();
+    if (unlikely(!socket_call_begin(&call, sockfd)))
+        return call.is_foreign ? recvfrom(sockfd, buf, len, flags, src_addr, addrlen) : -1;
+    if (src_addr && addrlen) {
+        message.msg_name = src_addr;
+        message.msg_namelen = *addrlen;
+    }
+
+    ssize_t result = receive(&call, &message, flags);
+
+    if (result >= 0 && src_addr) {
+        if (likely(addrlen))
+            *addrlen = message.msg_namelen;
+        else
+            result = -EFAULT;
+    }
+    return socket_call_end(&call, result);
+}
+
+ssize_t udpdk_recv(int sockfd, void *buf, size_t len, int flags)
+{
+    return udpdk_recvfrom(sockfd, buf, len, flags, NULL, NULL);
+}
+
+ssize_t udpdk_read(int fd, void *buf, size_t count)
+{
+    if (descriptor_kind(fd) != OBJECT_SOCKET)
+        return read(fd, buf, count);
+    return count > 0 ? udpdk_recv(fd, buf, count, 0) : 0;
+}
+
+static FAST_PATH SLOW_PATH ssize_t receive_given(struct call *call, struct msghdr *message,
+                                                 int flags)
+{
+    ssize_t length = message_length(message);
+
+    return unlikely(length < 0) ? length : receive(call, message, flags);
+}
+
+ssize_t udpdk_recvmsg(int sockfd, struct msghdr *msg, int flags)
+{
+    struct call call;
+
+    pthread_testcancel();
+    if (unlikely(!socket_call_begin(&call, sockfd)))
+        return call.is_foreign ? recvmsg(sockfd, msg, flags) : -1;
+    return socket_call_end(&call, receive_given(&call, msg, flags));
+}
+
+ssize_t udpdk_readv(int fd, const struct iovec *iov, int iovcnt)
+{
+    if (descriptor_kind(fd) != OBJECT_SOCKET)
+        return readv(fd, iov, iovcnt);
+
+    ssize_t length = vector_length(iov, iovcnt);
+    struct msghdr message = {.msg_iov = (struct iovec *)iov, .msg_iovlen = (size_t)iovcnt};
+
+    return length <= 0 ? public_result(length) : udpdk_recvmsg(fd, &message, 0);
+}
+
+/* Takes what is queued in one ring operation. Returns how many; `*error` tells why it stopped. */
+static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct mmsghdr *messages,
+                                               unsigned count, int flags, ssize_t *error)
+{
+    struct socket *socket = call->socket;
+    struct queue *queue = &socket->channel->rx;
+    struct rte_mbuf **batch = call->self->batch;
+    uint64_t bytes = 0;
+    uint64_t buffers = 0;
+    unsigned taken = 0;
+    ssize_t result = 0;
+
+    pthread_mutex_lock(&socket->rx.lock);
+    count = rte_ring_dequeue_burst_start(queue->ring, (void **)batch,
+                                         RTE_MIN(count, (unsigned)UIO_MAXIOV), NULL);
+    while (taken < count && result >= 0) {
+        result = message_length(&messages[taken].msg_hdr);
+        if (unlikely(result < 0))
+            break;
+        result = copy_out(socket, batch[taken], &messages[taken].msg_hdr, flags);
+        if (likely(result >= 0))
+            messages[taken].msg_len = (unsigned)result;
+        else
+            count = taken; /* it is consumed, as in Linux, but not received */
+        bytes += batch[taken]->pkt_len;
+        buffers += batch[taken++]->nb_segs;
+    }
+    rte_ring_dequeue_finish(queue->ring, taken);
+    queue_tally_add(&queue->out, taken, bytes, buffers);
+    pthread_mutex_unlock(&socket->rx.lock);
+    for (unsigned i = 0; i < taken; i++)
+        caller_free(call->self, batch[i]);
+    *error = RTE_MIN(result, (ssize_t)0);
+    return RTE_MIN(taken, count);
+}
+
+/* Receives at least one, unless it sets `*error` or others were quicker. Returns how many. */
+static unsigned receive_some(struct call *call, struct mmsghdr *messages, unsigned count, int flags,
+                             ssize_t *error)
+{
+    struct socket *socket = call->socket;
+
+    if (count > 1 && !(flags & (MSG_PEEK | MSG_ERRQUEUE)) &&
+        !load_relaxed(&socket->channel->error) && queue_length(&socket->channel->rx) > 0) {
+        struct handover handover;
+        struct wait wait = wait_to_receive(call, flags, &handover);
+        uint64_t now = clock_now();
+
+        store_relaxed(&socket->channel->read_at, now);
+        wait_keep_port_polled(&wait, now);
+        return take_batch(call, messages, count, flags, error);
+    }
+    *error = receive_given(call, &messages->msg_hdr, flags);
+    if (*error < 0)
+        return 0;
+    messages->msg_len = (unsigned)*error;
+    return 1;
+}
+
+/* Keeps an error that came after some datagrams for the next call. */
+static void keep_error(const struct call *call, ssize_t error)
+{
+    if (error < 0 && error != -EAGAIN && error != -EINTR && error != -EBADF && !call->is_lost)
+        atomic_store(&call->socket->channel->error, (int)-error);
+}
+
+/* As in Linux, the timeout is looked at only when a datagram has come. */
+static int receive_many(struct call *call, struct mmsghdr *messages, unsigned count, int flags,
+                        struct timespec *timeout)
+{
+    int64_t timeout_ns = timeout_from_timespec(timeout);
+    uint64_t deadline_ns = timeout ? clock_monotonic_ns() + (uint64_t)timeout_ns : 0;
+    ssize_t error = timeout_ns < 0 || (flags & MSG_ERRQUEUE) ? RTE_MIN(timeout_ns, INT64_C(0))
+                                                             : socket_take_error(call->socket);
+    unsigned received = 0;
+
+    if (error == 0 && count > 0 && !messages)
+        error = -EFAULT;
+    if (timeout_ns == 0)
+        count = RTE_MIN(count, 1U);
+    while (received < count && error >= 0) {
+        received += receive_some(call, messages + received, count - received, flags, &error);
+        if (received > 0 && (flags & MSG_WAITFORONE))
+            flags |= MSG_DONTWAIT;
+        if (timeout && received > 0 && error >= 0) {
+            uint64_t now_ns = RTE_MIN(clock_monotonic_ns(), deadline_ns);
+
+            *timeout = timespec_from_ns(deadline_ns - now_ns);
+            if (now_ns == deadline_ns)
+                break;
+        }
+    }
+    if (received == 0)
+        return (int)RTE_MIN(error, (ssize_t)0);
+    keep_error(call, error);
+    return (int)received;
+}
+
+int udpdk_recvmmsg(int sockfd, struct mmsghdr *msgvec, unsigned int vlen, int flags,
+                   struct timespec *timeout)
+{
+    struct call call;
+
+    pthread_testcancel();
+    if (unlikely(!socket_call_begin(&call, sockfd)))
+        return call.is_foreign ? recvmmsg(sockfd, msgvec, vlen, flags, timeout) : -1;
+    return (int)socket_call_end(&call, receive_many(&call, msgvec, vlen, flags, timeout));
 }

@@ -1,277 +1,303 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* udpdk_sendto(). */
-#include "lib/socket/address.h"
-#include "lib/socket/wait.h"
-#include "poller/net/output.h"
-#include "poller/pool.h"
+/* The send calls. */
+#include "lib/socket/send.h"
+
+#include "lib/socket/cork.h"
+#include "lib/socket/message.h"
 
 #include <udpdk/udpdk.h>
+#include <unistd.h>
 
-enum {
-    /* A send that starts this soon after the thread's last one ended belongs to a run. */
-    RUN_GAP_US = 1,
-    /* The first sends of a run still go straight out, so that a short run is never delayed. */
-    RUN_START = 4,
-};
+static struct way *way_slot(const struct call *call)
+{
+    return &call->self->ways[socket_slot(call->socket) % KNOWN_WAYS];
+}
 
-/* A datagram to send, and its way. */
-struct datagram {
-    const char *payload;
-    size_t length;
-    const struct way *way;
-};
+/* NULL unless the thread knows it. */
+static const struct way *recall_way(const struct call *call, const struct outgoing *message)
+{
+    const struct way *way = way_slot(call);
 
-static SLOW_PATH int prepare_to_send(struct socket *socket)
+    if (unlikely(message->control_size > 0 || (message->flags & (MSG_MORE | MSG_OOB)) ||
+                 way->socket_version != load_acquire(&call->socket->version) ||
+                 way->paths_version != load_relaxed(&call->shared->paths.version)))
+        return NULL;
+    return likely(way_is_for(way, message)) ? way : NULL;
+}
+
+static int prepare_to_send(struct socket *socket)
 {
     struct queue *tx = &socket->channel->tx;
-    int result = socket_bind(socket, &(struct endpoint){ip_from_v4(htonl(INADDR_ANY)), 0});
+    int result = socket_autobind(socket);
 
-    if (result < 0 && result != -EINVAL)
-        return result == -EADDRINUSE ? -EAGAIN : result;
-    result = socket_size_queue(socket, tx, load_relaxed(&tx->limit));
-    if (result == 0)
-        store_release(&socket->can_send, true);
+    return result < 0 || tx->ring ? result
+                                  : socket_size_queue(socket, tx, load_relaxed(&tx->limit));
+}
+
+/* Sets `*way`, unless the send fails or was a corked one, which is done here. */
+static SLOW_PATH int learn_way(const struct call *call, const struct outgoing *message,
+                               const struct way **way)
+{
+    struct socket *socket = call->socket;
+
+    pthread_mutex_lock(&socket->lock);
+
+    int result = prepare_to_send(socket);
+
+    if (result == 0 && cork_applies(socket, message->flags)) {
+        result = cork_send(call, message);
+    } else if (result == 0) {
+        result = way_find(socket, message, way_slot(call));
+        *way = result == 0 ? way_slot(call) : NULL;
+    }
+    pthread_mutex_unlock(&socket->lock);
     return result;
 }
 
-static SLOW_PATH int find_way(const struct socket *socket, const struct endpoint *to,
-                              struct way *way)
+/* 0, NO_ROOM or a negative errno. */
+static int try_send(const struct call *call, const struct outgoing *message)
 {
-    const struct interface_table *interfaces = &socket->shared->interfaces;
-    const struct endpoint *local = &socket->channel->binding.local;
-    bool has_source = route_classify(interfaces, &local->address) == DESTINATION_LOCAL;
+    const struct way *way = recall_way(call, message);
+    int result = likely(way) ? 0 : learn_way(call, message, &way);
 
-    *way = (struct way){.asked = *to, .from = *local, .to = *to};
-    if (to->port == 0)
-        return -EINVAL;
-    if (ip_is_any(&to->address))
-        way->to.address = has_source ? local->address : ip_from_v4(htonl(INADDR_LOOPBACK));
-
-    int result = route_find(interfaces, &way->to.address, &way->route);
-
-    if (way->route.kind == DESTINATION_BROADCAST)
-        return -EACCES;
-    if (result < 0)
+    if (unlikely(!way))
         return result;
-    if (ip_is_loopback(&local->address) && way->route.kind != DESTINATION_LOCAL)
-        return -EINVAL;
-    if (!has_source)
-        way->from.address = way->route.source;
-    way->socket_serial = socket->serial;
-    return 0;
+    result = datagram_admit(call, way, message, false);
+    return likely(result == 0) ? datagram_send(call, way, message) : result;
 }
 
-/* A thread mostly sends where it sent last, and routes do not change. */
-static int choose_way(const struct call *call, const struct endpoint *to, const struct way **chosen)
+static bool may_send(const struct wait *wait)
 {
-    struct way *way = &call->self->last_way;
+    const struct socket *socket = wait->call->socket;
 
-    *chosen = way;
-    if (likely(way->socket_serial == call->socket->serial && way->asked.port == to->port &&
-               ip_equal(&way->asked.address, &to->address)))
-        return 0;
-    return find_way(call->socket, to, way);
+    return (queue_has_room(wait->queue) && datagram_buffer_allowance(socket) > 0) ||
+           load_relaxed(&socket->channel->error) || channel_has(socket->channel, FLAG_SHUT_WRITE);
 }
 
-/* In Linux's order, so that a call with two faults gets the same errno. */
-static int check(const struct call *call, struct datagram *datagram, int flags,
-                 const struct sockaddr *address, socklen_t address_size)
-{
-    if (unlikely(datagram->length > UINT16_MAX))
-        return -EMSGSIZE;
-    if (unlikely(flags & (MSG_OOB | MSG_MORE)))
-        return -EOPNOTSUPP;
-    if (unlikely(!address))
-        return -EDESTADDRREQ;
-
-    struct endpoint to;
-    int result = endpoint_from_user(address, address_size, &to);
-
-    if (likely(result == 0))
-        result = choose_way(call, &to, &datagram->way);
-    if (unlikely(result < 0))
-        return result;
-    if (unlikely(datagram->length > UDP_MAX_PAYLOAD))
-        return -EMSGSIZE;
-    return unlikely(!datagram->payload && datagram->length > 0) ? -EFAULT : 0;
-}
-
-/* Appends to a chain of one, adding buffers as needed. False if there are none. */
-static bool append(struct caller *self, struct rte_mbuf *head, const char *data, size_t length)
-{
-    head->pkt_len += (uint32_t)length;
-    for (struct rte_mbuf *last = head; length > 0; last = last->next, head->nb_segs++) {
-        size_t part = RTE_MIN(length, (size_t)rte_pktmbuf_tailroom(last));
-
-        memcpy(rte_pktmbuf_mtod_offset(last, void *, last->data_len), data, part);
-        last->data_len += (uint16_t)part;
-        data += part;
-        length -= part;
-        if (likely(length == 0))
-            break;
-        last->next = caller_alloc(self, head->pool);
-        if (!last->next)
-            return false;
-    }
-    return true;
-}
-
-/* The UDP header and the payload, as output_datagram() takes them. NULL if buffers are short. */
-static struct rte_mbuf *build(const struct call *call, const struct datagram *datagram)
-{
-    const struct shared *shared = call->socket->shared;
-    const struct way *way = datagram->way;
-    const struct interface *interface = &shared->interfaces.entries[way->route.interface];
-    struct rte_mbuf *mbuf = caller_alloc(call->self, shared->pool);
-
-    if (unlikely(!mbuf))
-        return NULL;
-
-    /* So that the finished frame starts on a cache line. */
-    mbuf->data_off += OUTPUT_HEADERS + sizeof(struct udp_header);
-    if (unlikely(!append(call->self, mbuf, datagram->payload, datagram->length))) {
-        caller_free(call->self, mbuf);
-        return NULL;
-    }
-
-    struct udp_header *header = packet_push(mbuf, sizeof(*header));
-    struct packet *packet = packet_of(mbuf);
-
-    udp_write(header, &way->from, &way->to, datagram->length);
-    if (interface->sums_udp && output_fits_one_frame(interface, mbuf->pkt_len))
-        mbuf->ol_flags = RTE_MBUF_F_TX_UDP_CKSUM;
-    else
-        udp_finish(header, checksum_add(0, datagram->payload, datagram->length));
-
-    packet->source = way->from.address;
-    packet->destination = way->to.address;
-    packet->protocol = IPPROTO_UDP;
-    route_apply(&way->route, packet);
-    return mbuf;
-}
-
-/* Senders whose port has stalled must not take the buffers that receivers and ARP need. */
-static bool may_take_buffers(const struct socket *socket)
-{
-    uint64_t held = queue_buffers(&socket->channel->tx);
-
-    return pool_allows(pool_spare(socket->shared->pool), held,
-                       held == 0 ? POOL_FLOOR_ACTIVE : POOL_FLOOR_BACKLOG);
-}
-
-static bool can_send(const struct wait *wait)
-{
-    return queue_has_room(wait->queue) && may_take_buffers(wait->call->socket);
-}
-
-/* Skips the ring. False if something is ahead in it, or the engine cannot take the datagram now. */
-static bool send_directly(const struct socket *socket, struct rte_mbuf *mbuf, uint64_t now)
-{
-    struct channel *channel = socket->channel;
-    uint32_t bytes = mbuf->pkt_len;
-
-    if (queue_length(&channel->tx) > 0 || !engine_try_lock(socket->engine, now))
-        return false;
-
-    bool sent = output_datagram(socket->engine, mbuf);
-
-    engine_transmit(socket->engine);
-    if (likely(sent))
-        queue_tally_add(&channel->sent_directly, 1, bytes, 0);
-    engine_unlock(socket->engine);
-    return sent;
-}
-
-static bool enqueue(struct socket *socket, struct rte_mbuf *mbuf)
-{
-    if (unlikely(!may_take_buffers(socket)))
-        return false;
-    pthread_mutex_lock(&socket->tx.lock);
-
-    bool queued = queue_push(&socket->channel->tx, mbuf);
-
-    pthread_mutex_unlock(&socket->tx.lock);
-    if (likely(queued))
-        engine_mark_pending(socket->engine, socket->channel);
-    return queued;
-}
-
-/* Sends the datagram now, or queues it to go with the rest of its run. False if there is no room.
- */
-static bool submit(const struct call *call, struct rte_mbuf *mbuf)
-{
-    struct caller *self = call->self;
-    struct engine *engine = call->socket->engine;
-    /* The first send after a wait starts a run at any time, so an old reading of the clock does. */
-    uint64_t now = self->sends_in_a_row > 0 ? clock_now() : load_relaxed(&engine->polled_at);
-    unsigned run = within_us(now, self->sent_at, RUN_GAP_US) ? self->sends_in_a_row + 1 : 1;
-
-    /* Such a thread could keep the poller from its deadline for as long as it computes. */
-    if (run > RUN_START && engine->shared->poller_is_confined && caller_is_real_time(self, now))
-        run = 1;
-    if (run > RUN_START || !send_directly(call->socket, mbuf, now)) {
-        if (unlikely(!enqueue(call->socket, mbuf)))
-            return false;
-        if (run > RUN_START && run < RUN_START + BURST) {
-            self->sends_in_a_row = run;
-            self->sent_at = now;
-            store_relaxed(&engine->deferred_at, now);
-            engine_need_poller(engine, now);
-            return true;
-        }
-        engine_flush(engine, now);
-    }
-    self->sends_in_a_row = RTE_MIN(run, (unsigned)RUN_START);
-    self->sent_at = clock_now();
-    return true;
-}
-
-static bool try_send(const struct call *call, const struct datagram *datagram)
-{
-    struct rte_mbuf *mbuf = build(call, datagram);
-
-    if (likely(mbuf && submit(call, mbuf)))
-        return true;
-    if (mbuf)
-        caller_free(call->self, mbuf);
-    return false;
-}
-
-static SLOW_PATH int wait_and_send(const struct call *call, const struct datagram *datagram,
-                                   int flags)
+static int wait_for_room(struct call *call, int64_t timeout_ns, struct wait *wait)
 {
     struct socket *socket = call->socket;
-    struct wait wait = {
-        .call = call,
-        .queue = &socket->channel->tx,
 
-        .timeout_us = wait_timeout(socket, &socket->tx, flags),
-        .needs_rechecks = true, /* buffers come back to the pool without a word */
-    };
+    if (!wait->call)
+        *wait = (struct wait){
+            .call = call,
+            .engine = socket->engine,
+            .is_over = may_send,
+            .timeout_ns = timeout_ns,
+            .bits = socket->channel->tx.wake_bit,
+            .restarts = timeout_ns == WAIT_FOREVER,
+            .needs_rechecks = true, /* buffers come back to the pool without a word */
+            .queue = &socket->channel->tx,
+        };
+    if (load_relaxed(&socket->is_pollable))
+        atomic_store(&socket->channel->owes_room, true);
+    return wait_until(wait, clock_now());
+}
+
+static SLOW_PATH int wait_and_send(struct call *call, const struct outgoing *message)
+{
+    int64_t timeout_ns = socket_timeout(call->socket, &call->socket->tx, message->flags);
+    struct wait wait = {0};
+    int result;
+
+    do
+        result = wait_for_room(call, timeout_ns, &wait);
+    while (result == 0 && (result = try_send(call, message)) == NO_ROOM);
+    return result;
+}
+
+void send_corked(struct call *call)
+{
+    struct socket *socket = call->socket;
+    struct wait wait = {0};
     int result;
 
     do {
-        result = wait_until(&wait, can_send, clock_now());
-    } while (result == 0 && !try_send(call, datagram));
-    return result;
+        pthread_mutex_lock(&socket->lock);
+        result = socket->cork ? cork_send(call, &(struct outgoing){0}) : 0;
+        pthread_mutex_unlock(&socket->lock);
+    } while (result == NO_ROOM && wait_for_room(call, WAIT_FOREVER, &wait) == 0);
+}
+
+static ssize_t send_message(struct call *call, const struct outgoing *message)
+{
+    int result = try_send(call, message);
+
+    if (unlikely(result == NO_ROOM))
+        result = wait_and_send(call, message);
+    return likely(result == 0) ? (ssize_t)message->length : result;
 }
 
 FAST_PATH ssize_t udpdk_sendto(int sockfd, const void *buf, size_t len, int flags,
                                const struct sockaddr *dest_addr, socklen_t addrlen)
 {
-    struct datagram datagram;
+    struct iovec part = {(void *)buf, len};
+    struct outgoing message = {&part, 1, len, flags, addrlen, dest_addr, NULL, 0};
     struct call call;
-    int result = call_begin(&call, sockfd);
 
-    if (unlikely(result < 0))
-        return public_result(result);
-    datagram.payload = buf;
-    datagram.length = len;
-    if (unlikely(!load_acquire(&call.socket->can_send)))
-        result = prepare_to_send(call.socket);
-    if (likely(result == 0))
-        result = check(&call, &datagram, flags, dest_addr, addrlen);
-    if (likely(result == 0) && unlikely(!try_send(&call, &datagram)))
-        result = wait_and_send(&call, &datagram, flags);
-    return call_end(&call, result < 0 ? result : (ssize_t)len);
+    pthread_testcancel();
+    if (unlikely(!socket_call_begin(&call, sockfd)))
+        return call.is_foreign ? sendto(sockfd, buf, len, flags, dest_addr, addrlen) : -1;
+    if (unlikely(dest_addr && addrlen > sizeof(struct sockaddr_storage)))
+        return call_end(&call, -EINVAL);
+    return socket_call_end(&call, send_message(&call, &message));
+}
+
+ssize_t udpdk_send(int sockfd, const void *buf, size_t len, int flags)
+{
+    return udpdk_sendto(sockfd, buf, len, flags, NULL, 0);
+}
+
+ssize_t udpdk_write(int fd, const void *buf, size_t count)
+{
+    return descriptor_kind(fd) == OBJECT_SOCKET ? udpdk_send(fd, buf, count, 0)
+                                                : write(fd, buf, count);
+}
+
+static int import_message(struct outgoing *message, const struct msghdr *given, int flags)
+{
+    ssize_t length = message_length(given);
+
+    if (unlikely(length < 0))
+        return (int)length;
+    if (unlikely(given->msg_controllen > 0) &&
+        (given->msg_controllen > INT_MAX || !given->msg_control))
+        return given->msg_controllen > INT_MAX ? -ENOBUFS : -EFAULT;
+    *message = (struct outgoing){
+        .parts = given->msg_iov,
+        .part_count = given->msg_iovlen,
+        .length = (size_t)length,
+        .flags = flags,
+        .address_size = RTE_MIN(given->msg_namelen, (socklen_t)sizeof(struct sockaddr_storage)),
+        .address = given->msg_namelen > 0 ? given->msg_name : NULL,
+        .control = given->msg_control,
+        .control_size = given->msg_controllen,
+    };
+    return 0;
+}
+
+static FAST_PATH SLOW_PATH ssize_t send_given(struct call *call, const struct msghdr *given,
+                                              int flags)
+{
+    struct outgoing message;
+    int result = import_message(&message, given, flags);
+
+    return unlikely(result != 0) ? result : send_message(call, &message);
+}
+
+ssize_t udpdk_sendmsg(int sockfd, const struct msghdr *msg, int flags)
+{
+    struct call call;
+
+    pthread_testcancel();
+    if (unlikely(!socket_call_begin(&call, sockfd)))
+        return call.is_foreign ? sendmsg(sockfd, msg, flags) : -1;
+    return socket_call_end(&call, send_given(&call, msg, flags));
+}
+
+ssize_t udpdk_writev(int fd, const struct iovec *iov, int iovcnt)
+{
+    if (descriptor_kind(fd) != OBJECT_SOCKET)
+        return writev(fd, iov, iovcnt);
+
+    ssize_t length = vector_length(iov, iovcnt);
+    struct msghdr message = {.msg_iov = (struct iovec *)iov, .msg_iovlen = (size_t)iovcnt};
+
+    return length <= 0 ? public_result(length) : udpdk_sendmsg(fd, &message, 0);
+}
+
+/* Unlike learn_way(), it has no effect that a second try would repeat. */
+static SLOW_PATH const struct way *way_for_batch(const struct call *call,
+                                                 const struct outgoing *message)
+{
+    struct socket *socket = call->socket;
+
+    pthread_mutex_lock(&socket->lock);
+
+    bool is_found = prepare_to_send(socket) == 0 && !cork_applies(socket, message->flags) &&
+                    way_find(socket, message, way_slot(call)) == 0;
+
+    pthread_mutex_unlock(&socket->lock);
+    return is_found ? way_slot(call) : NULL;
+}
+
+/* NULL for a message that needs more than its place in the ring: send_given() sees to that. */
+static struct rte_mbuf *build_for_batch(const struct call *call, const struct msghdr *given,
+                                        int flags)
+{
+    struct outgoing message;
+
+    if (unlikely(import_message(&message, given, flags) != 0))
+        return NULL;
+
+    const struct way *way = recall_way(call, &message);
+
+    if (unlikely(!way))
+        way = way_for_batch(call, &message);
+    if (unlikely(!way || !way->is_plain || message.length > way->max_payload ||
+                 !outgoing_is_readable(&message)))
+        return NULL;
+    return datagram_build(call, way, &message);
+}
+
+/* Sends as many as can go in one ring operation, and without waiting. Returns how many. */
+static FAST_PATH SLOW_PATH unsigned send_batch(const struct call *call, struct mmsghdr *messages,
+                                               unsigned count, int flags)
+{
+    const struct queue *tx = &call->socket->channel->tx;
+    struct rte_mbuf **batch = call->self->batch;
+    int64_t room = (int64_t)load_relaxed(&tx->limit) - (int64_t)queue_charge(tx);
+    int64_t buffers = (int64_t)datagram_buffer_allowance(call->socket);
+    unsigned built = 0;
+
+    if (unlikely(load_relaxed(&call->socket->channel->error)))
+        return 0;
+    for (; built < count && room > 0 && buffers > 0; built++) {
+        batch[built] = build_for_batch(call, &messages[built].msg_hdr, flags);
+        if (unlikely(!batch[built]))
+            break;
+        messages[built].msg_len = batch[built]->pkt_len - sizeof(struct udp_header);
+        room -= batch[built]->pkt_len + batch[built]->nb_segs * QUEUE_BUFFER_CHARGE;
+        buffers -= batch[built]->nb_segs;
+    }
+
+    unsigned sent = built > 0 ? datagrams_submit(call, batch, built) : 0;
+
+    while (built > sent)
+        caller_free(call->self, batch[--built]);
+    return sent;
+}
+
+/* As in Linux, an error after the first datagram only ends the call. */
+static int send_many(struct call *call, struct mmsghdr *messages, unsigned count, int flags)
+{
+    unsigned sent = 0;
+
+    if (!messages && count > 0)
+        return -EFAULT;
+    while (sent < count) {
+        unsigned batched = count > 1 ? send_batch(call, messages + sent, count - sent, flags) : 0;
+
+        sent += batched;
+        if (batched > 0)
+            continue;
+
+        ssize_t length = send_given(call, &messages[sent].msg_hdr, flags);
+
+        if (length < 0)
+            return sent > 0 ? (int)sent : (int)length;
+        messages[sent++].msg_len = (unsigned)length;
+    }
+    return (int)sent;
+}
+
+int udpdk_sendmmsg(int sockfd, struct mmsghdr *msgvec, unsigned int vlen, int flags)
+{
+    struct call call;
+
+    pthread_testcancel();
+    if (unlikely(!socket_call_begin(&call, sockfd)))
+        return call.is_foreign ? sendmmsg(sockfd, msgvec, vlen, flags) : -1;
+    return (int)socket_call_end(
+        &call, send_many(&call, msgvec, RTE_MIN(vlen, (unsigned)UIO_MAXIOV), flags));
 }

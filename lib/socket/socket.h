@@ -1,72 +1,112 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Sockets as the application's threads see them, and the table from descriptors to sockets. */
+/* Sockets as the application's threads see them. */
 #pragma once
 
-#include "lib/socket/caller.h"
-#include "poller/engine.h"
+#include "lib/call/wait.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 
 /* The application's end of one of a channel's queues. */
 struct socket_end {
     /* Makes one of several threads the ring's single producer or consumer. Never held to wait. */
     alignas(RTE_CACHE_LINE_SIZE) pthread_mutex_t lock;
-    _Atomic int64_t timeout_us; /* zero: none; negative: do not wait */
+    _Atomic int64_t timeout_ns; /* as in struct wait */
 };
 
 struct socket {
+    struct object object;
+    struct engine *engine;
+    struct channel *channel;
+    _Atomic uint64_t version; /* of all that a struct way depends on; never the same for two */
+    _Atomic int status_flags; /* O_NONBLOCK and the like */
+    _Atomic bool is_pollable;
+    bool is_ipv6;
+
     struct socket_end rx;
     struct socket_end tx;
 
-    alignas(RTE_CACHE_LINE_SIZE) struct shared *shared;
-    struct engine *engine;
-    struct channel *channel;
-    uint64_t serial; /* never the same for two sockets, and never zero */
-    int fd;
-    bool nonblocking;
-    _Atomic bool bound;    /* its store publishes the channel's local endpoint */
-    _Atomic bool can_send; /* it is bound, and has a TX ring */
-    _Atomic bool closing;
+    /* Guards what follows and the beacon. With it, the binding and the settings can be read. */
+    alignas(RTE_CACHE_LINE_SIZE) pthread_mutex_t lock;
+    struct ip_address sources[FAMILY_COUNT]; /* for each family; unspecified: the route's */
+    bool keeps_address;                      /* these two were given to bind() */
+    bool keeps_port;
+    struct cork *cork; /* the datagram that MSG_MORE or UDP_CORK has begun */
 };
 
-/* Lets udpdk_socket() open sockets on this instance. */
-void sockets_start(struct shared *shared);
+/* ---- table.c ---- */
 
-/* Closes all sockets, once their calls have ended. What they have sent stays queued. */
+unsigned socket_slot(const struct socket *socket);
+
+/* With the table's lock held and no call running. What the sockets have sent stays queued. */
 void sockets_stop(void);
 
-/* In the child of a fork: forgets the parent's sockets without touching them. */
-void sockets_disown(void);
+/* Calls `visit` for each open socket, with its lock held. None is opened or closed meanwhile. */
+void sockets_visit(void (*visit)(const struct socket *socket, int fd, void *context),
+                   void *context);
 
-/* Calls `visit` for each open socket. None is opened or closed meanwhile. */
-void sockets_visit(void (*visit)(const struct socket *socket, void *context), void *context);
+/* ---- state.c ---- */
 
-/* A call in progress on a socket. */
-struct call {
-    struct caller *self;
-    struct socket *socket;
-};
+/* Around a change to the binding, the settings or the flags. The first returns 0 or -ENETDOWN. */
+int socket_change_begin(struct socket *socket);
+void socket_change_end(struct socket *socket);
 
-/* Returns 0, after which call_end() must follow, or a negative errno. */
-int call_begin(struct call *call, int fd);
-
-/* The public edge: turns a negative errno into -1 and errno. */
-static inline ssize_t public_result(ssize_t result)
-{
-    if (likely(result >= 0))
-        return result;
-    errno = (int)-result;
-    return -1;
-}
-
-static inline ssize_t call_end(const struct call *call, ssize_t result)
-{
-    store_release(&call->self->using, NULL);
-    return public_result(result);
-}
-
-/* Binds, unless bound. Returns 0, -EINVAL if it was, or another negative errno. */
-int socket_bind(struct socket *socket, const struct endpoint *local);
+/* Makes the threads forget their ways. With the socket's lock held. */
+void socket_outdate_ways(struct socket *socket);
 
 /* Gives a queue a ring that suits `limit`, and then that limit. */
 int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit);
+
+/* What poll() reports. */
+uint32_t channel_events(const struct shared *shared, const struct channel *channel);
+
+/* UDPDK_POLLABLE. `fd` is one of the socket's. */
+int socket_set_pollable(struct socket *socket, int fd, bool on);
+void socket_settle_beacon(struct socket *socket);
+
+/* ---- bind.c ---- */
+
+/* Gives it a port unless it has one. With the socket's lock held. 0, -EAGAIN or another errno. */
+int socket_autobind(struct socket *socket);
+
+/* During a change, with the binding out of the switch. */
+void socket_forget_address(struct socket *socket);
+
+/* ---- multicast.c ---- */
+
+/* With the table's lock held. */
+void socket_leave_groups(struct socket *socket);
+
+static inline enum ip_family socket_family(const struct socket *socket)
+{
+    return socket->is_ipv6 ? FAMILY_IPV6 : FAMILY_IPV4;
+}
+
+/* Takes SO_ERROR, as a negative errno. */
+static inline int socket_take_error(const struct socket *socket)
+{
+    return unlikely(load_relaxed(&socket->channel->error))
+               ? -atomic_exchange(&socket->channel->error, 0)
+               : 0;
+}
+
+static inline int64_t socket_timeout(const struct socket *socket, const struct socket_end *end,
+                                     int flags)
+{
+    return (load_relaxed(&socket->status_flags) & O_NONBLOCK) || (flags & MSG_DONTWAIT)
+               ? 0
+               : load_relaxed(&end->timeout_ns);
+}
+
+static inline bool socket_call_begin(struct call *call, int fd)
+{
+    return call_begin(call, fd, OBJECT_SOCKET);
+}
+
+/* Many calls can take the last thing that made the socket readable. */
+static inline ssize_t socket_call_end(const struct call *call, ssize_t result)
+{
+    if (likely(!call->is_lost) && unlikely(load_relaxed(&call->socket->is_pollable)))
+        socket_settle_beacon(call->socket);
+    return call_end(call, result);
+}

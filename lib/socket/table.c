@@ -1,18 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Opening and closing sockets, and finding one by its descriptor. */
-#include "lib/socket/socket.h"
+/* Opening and destroying sockets. */
+#include "lib/poll/set.h"
+#include "lib/socket/cork.h"
+#include "poller/heap.h"
+#include "poller/net/errors.h"
 
-#include <fcntl.h>
-#include <rte_malloc.h>
 #include <sys/eventfd.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
-enum {
-    MAX_DESCRIPTORS = 1 << 20, /* Linux's default fs.nr_open */
-    SOCKET_TYPE_MASK = 0xf,
-    CLOSE_POLL_US = 50,
-};
+enum { SOCKET_TYPE_MASK = 0xf };
 
 enum slot_state {
     SLOT_FREE,
@@ -20,153 +17,110 @@ enum slot_state {
     SLOT_LINGERING, /* closed, with datagrams still to send */
 };
 
-/*
- * Calls read these two without a lock. They are static so that a call racing with a close, or with
- * udpdk_cleanup(), reads valid memory. Only the pages in use are ever touched.
- */
 static struct socket sockets[MAX_SOCKETS];
-static _Atomic uint16_t slot_of_fd[MAX_DESCRIPTORS]; /* the index plus one, or zero */
-
-static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct shared *instance;
 static uint8_t states[MAX_SOCKETS];
-static uint64_t sockets_opened;
-static bool disowned;
 
-static unsigned slot_number(int fd)
+unsigned socket_slot(const struct socket *socket)
 {
-    return (unsigned)fd < MAX_DESCRIPTORS && !disowned ? atomic_load(&slot_of_fd[fd]) : 0;
-}
-
-static SLOW_PATH int not_a_socket(int fd)
-{
-    return fcntl(fd, F_GETFD) < 0 ? -EBADF : -ENOTSOCK;
-}
-
-int call_begin(struct call *call, int fd)
-{
-    unsigned number = slot_number(fd);
-
-    if (unlikely(number == 0))
-        return not_a_socket(fd);
-    call->self = caller_self();
-    call->socket = &sockets[number - 1];
-    if (unlikely(!call->self))
-        return -ENOMEM;
-    if (unlikely(load_relaxed(&call->self->using)))
-        return -EDEADLK;
-
-    /* A hazard pointer: either close_slot() sees this store, or we see that it has begun. */
-    atomic_store(&call->self->using, call->socket);
-
-    int result = slot_number(fd) != number                     ? -EBADF
-                 : load_relaxed(&call->socket->shared->failed) ? -ENETDOWN
-                                                               : 0;
-
-    if (unlikely(result < 0))
-        store_release(&call->self->using, NULL);
-    return result;
+    return (unsigned)(socket - sockets);
 }
 
 /* Frees a closed socket's slot if all that it sent has left its ring. */
-static void reclaim(unsigned slot)
+static void reclaim(struct socket *socket)
 {
-    struct socket *socket = &sockets[slot];
     struct rte_ring *ring = socket->channel->tx.ring;
 
     if (queue_length(&socket->channel->tx) > 0 || !engine_lock(socket->engine))
         return;
     engine_forget_channel(socket->engine, socket->channel);
-    channel_reset(socket->shared, socket->channel);
+    channel_reset(socket->channel);
     engine_unlock(socket->engine);
-    rte_free(ring);
-    states[slot] = SLOT_FREE;
+    heap_free(ring);
+    states[socket_slot(socket)] = SLOT_FREE;
 }
 
-/* Does all of a close but for the descriptor itself. */
-static void close_slot(unsigned slot)
+static void destroy(struct object *object)
 {
-    struct socket *socket = &sockets[slot];
+    struct socket *socket = container_of(object, struct socket, object);
     struct channel *channel = socket->channel;
 
-    atomic_store(&slot_of_fd[socket->fd], 0);
-    atomic_store(&socket->closing, true);
-    while (callers_use(socket)) {
-        sleepers_wake(&socket->shared->sleepers, channel->rx.wake_bit | channel->tx.wake_bit);
-        sleep_us(CLOSE_POLL_US);
-    }
-    pthread_mutex_destroy(&socket->rx.lock);
-    pthread_mutex_destroy(&socket->tx.lock);
-    states[slot] = SLOT_LINGERING;
+    sets_forget_socket(socket);
+    socket_set_pollable(socket, -1, false);
+    socket_leave_groups(socket);
+    cork_discard(socket);
+    states[socket_slot(socket)] = SLOT_LINGERING;
     if (!engine_lock(socket->engine))
         return;
 
     struct rte_ring *ring = channel->rx.ring;
 
-    switch_unbind(&socket->shared->l4_switch, &channel->binding);
+    switch_unbind(&socket->engine->shared->l4_switch, &channel->binding);
     queue_purge(&channel->rx, &socket->engine->drops);
+    errors_purge(socket->engine, channel);
     channel->rx.ring = NULL;
     engine_transmit(socket->engine);
     engine_unlock(socket->engine);
-    rte_free(ring);
-    reclaim(slot);
+    heap_free(ring);
+    reclaim(socket);
 }
 
-static int find_free_slot(void)
+static struct socket *find_free_slot(void)
 {
     for (unsigned slot = 0; slot < MAX_SOCKETS; slot++) {
         if (states[slot] == SLOT_LINGERING)
-            reclaim(slot);
+            reclaim(&sockets[slot]);
         if (states[slot] == SLOT_FREE)
-            return (int)slot;
+            return &sockets[slot];
     }
-    return -EMFILE;
+    return NULL;
 }
 
-static int open_slot(unsigned slot, int fd, bool nonblocking)
+/* Member by member, since a call that races with a close may still read the atomic ones. */
+static int open_slot(struct socket *socket, struct shared *shared, int domain, int flags)
 {
-    struct socket *socket = &sockets[slot];
+    socket->engine = shared->engines[0];
+    socket->channel = &shared->channels[socket_slot(socket)];
+    socket->is_ipv6 = domain == AF_INET6;
+    socket->keeps_address = socket->keeps_port = false;
+    store_relaxed(&socket->status_flags, flags & SOCK_NONBLOCK ? O_NONBLOCK : 0);
+    store_relaxed(&socket->rx.timeout_ns, WAIT_FOREVER);
+    store_relaxed(&socket->tx.timeout_ns, WAIT_FOREVER);
 
-    *socket = (struct socket){
-        .rx.lock = PTHREAD_MUTEX_INITIALIZER,
-        .tx.lock = PTHREAD_MUTEX_INITIALIZER,
-        .shared = instance,
-        .engine = instance->engines[0],
-        .channel = &instance->channels[slot],
-        .serial = ++sockets_opened,
-        .fd = fd,
-        .nonblocking = nonblocking,
-    };
-    if (!engine_lock(socket->engine))
-        return -ENETDOWN;
-    channel_reset(instance, socket->channel);
-    engine_unlock(socket->engine);
-    states[slot] = SLOT_OPEN;
-    atomic_store(&slot_of_fd[fd], (uint16_t)(slot + 1));
-    return fd;
+    int result = socket_change_begin(socket);
+
+    if (result < 0)
+        return result;
+    channel_reset(socket->channel);
+    socket->channel->binding.is_ipv6 = socket->is_ipv6;
+    socket_forget_address(socket);
+    if (socket->is_ipv6)
+        atomic_fetch_and(&socket->channel->flags, ~(uint32_t)FLAG_IP_MULTICAST_ALL);
+    socket_change_end(socket);
+    object_open(&socket->object, OBJECT_SOCKET, destroy);
+    states[socket_slot(socket)] = SLOT_OPEN;
+    return 0;
 }
 
-static int open_socket(int flags)
+static int open_socket(int domain, int flags)
 {
-    if (!instance)
+    struct shared *shared = calls_instance();
+
+    if (!shared)
         return -ENETDOWN;
 
-    /* The descriptor only reserves the number. An eventfd is the cheapest kind. */
-    int fd = eventfd(0, (flags & SOCK_CLOEXEC ? EFD_CLOEXEC : 0) |
-                            (flags & SOCK_NONBLOCK ? EFD_NONBLOCK : 0));
+    /* The descriptor reserves the number, and is the beacon if the socket ever needs one. */
+    int fd = eventfd(0, EFD_NONBLOCK | (flags & SOCK_CLOEXEC ? EFD_CLOEXEC : 0));
 
     if (fd < 0)
         return -errno;
-    /* The application has given one of our sockets to plain close(). */
-    if (slot_number(fd) != 0)
-        close_slot(slot_number(fd) - 1);
+    descriptor_remove(fd); /* the application has given one of ours to plain close() */
 
-    int result = fd < MAX_DESCRIPTORS ? find_free_slot() : -EMFILE;
+    struct socket *socket = find_free_slot();
+    int result = socket ? open_slot(socket, shared, domain, flags) : -EMFILE;
 
-    if (result >= 0)
-        result = open_slot((unsigned)result, fd, flags & SOCK_NONBLOCK);
-    if (result < 0)
-        close(fd);
+    if (result == 0)
+        return descriptor_add(fd, &socket->object);
+    close(fd);
     return result;
 }
 
@@ -174,7 +128,7 @@ static int check_socket_arguments(int domain, int type, int protocol)
 {
     if (type & ~(SOCKET_TYPE_MASK | SOCK_NONBLOCK | SOCK_CLOEXEC))
         return -EINVAL;
-    if (domain != AF_INET)
+    if (domain != AF_INET && domain != AF_INET6)
         return -EAFNOSUPPORT;
     if (protocol < 0 || protocol >= IPPROTO_MAX)
         return -EINVAL;
@@ -187,41 +141,9 @@ int udpdk_socket(int domain, int type, int protocol)
 {
     int result = check_socket_arguments(domain, type, protocol);
 
-    if (result == 0 && (disowned || caller_is_in_call()))
-        result = disowned ? -ENETDOWN : -EDEADLK;
-    if (result == 0) {
-        pthread_mutex_lock(&table_lock);
-        result = open_socket(type);
-        pthread_mutex_unlock(&table_lock);
-    }
-    return (int)public_result(result);
-}
-
-int udpdk_close(int sockfd)
-{
-    if (slot_number(sockfd) == 0)
-        return close(sockfd);
-    if (caller_is_in_call())
-        return (int)public_result(-EDEADLK);
-
-    pthread_mutex_lock(&table_lock);
-
-    unsigned number = slot_number(sockfd);
-
-    if (number != 0) {
-        close_slot(number - 1);
-        close(sockfd);
-    }
-    pthread_mutex_unlock(&table_lock);
-    return (int)public_result(number != 0 ? 0 : -EBADF);
-}
-
-void sockets_start(struct shared *shared)
-{
-    pthread_mutex_lock(&table_lock);
-    memset(states, SLOT_FREE, sizeof(states));
-    instance = shared;
-    pthread_mutex_unlock(&table_lock);
+    if (result < 0)
+        return (int)public_result(result);
+    return call_lock_table() ? call_unlock_table(open_socket(domain, type)) : -1;
 }
 
 /* The application may have given it to plain close(), and the number be a file's by now. */
@@ -237,29 +159,39 @@ static bool is_still_an_eventfd(int fd)
 
 void sockets_stop(void)
 {
-    pthread_mutex_lock(&table_lock);
-    instance = NULL;
+    for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
+        if (descriptor_kind(fd) != OBJECT_SOCKET)
+            continue;
+        descriptor_remove(fd);
+        if (is_still_an_eventfd(fd))
+            close(fd);
+    }
+    /* Orphans, and those that a call names which is about to find udpdk stopped. */
     for (unsigned slot = 0; slot < MAX_SOCKETS; slot++) {
         if (states[slot] == SLOT_OPEN) {
-            close_slot(slot);
-            if (is_still_an_eventfd(sockets[slot].fd))
-                close(sockets[slot].fd);
+            store_relaxed(&sockets[slot].object.is_orphan, false);
+            destroy(&sockets[slot].object);
         }
     }
-    pthread_mutex_unlock(&table_lock);
-    callers_release_caches();
+    memset(states, SLOT_FREE, sizeof(states));
 }
 
-void sockets_disown(void)
+void sockets_visit(void (*visit)(const struct socket *socket, int fd, void *context), void *context)
 {
-    disowned = true;
-}
+    bool is_visited[MAX_SOCKETS] = {false};
 
-void sockets_visit(void (*visit)(const struct socket *socket, void *context), void *context)
-{
-    pthread_mutex_lock(&table_lock);
-    for (unsigned slot = 0; slot < MAX_SOCKETS; slot++)
-        if (states[slot] == SLOT_OPEN)
-            visit(&sockets[slot], context);
-    pthread_mutex_unlock(&table_lock);
+    table_lock();
+    for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
+        if (descriptor_kind(fd) != OBJECT_SOCKET)
+            continue;
+
+        struct socket *socket = container_of(descriptor_find(fd), struct socket, object);
+
+        pthread_mutex_lock(&socket->lock);
+        if (!is_visited[socket_slot(socket)])
+            visit(socket, fd, context);
+        is_visited[socket_slot(socket)] = true;
+        pthread_mutex_unlock(&socket->lock);
+    }
+    table_unlock();
 }

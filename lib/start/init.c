@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_init(), udpdk_cleanup(), and what happens at fork() and exit(). */
-#include "lib/socket/interrupt.h"
+#include "lib/call/bells.h"
+#include "lib/call/interrupt.h"
+#include "lib/poll/set.h"
 #include "lib/socket/socket.h"
 #include "lib/start/eal.h"
 #include "lib/start/instance.h"
@@ -21,7 +23,7 @@ static void after_fork_in_child(void)
     if (forked || !eal_is_running())
         return;
     forked = true;
-    sockets_disown();
+    calls_disown();
     interrupts_disown();
     if (running)
         instance_disown(&the_instance);
@@ -59,6 +61,27 @@ static int start_aside(void)
     return outcome;
 }
 
+static void open_for_calls(struct shared *shared)
+{
+    interrupts_direct_to(shared);
+    table_lock();
+    calls_start(shared);
+    sets_start();
+    table_unlock();
+}
+
+static void close_for_calls(void)
+{
+    table_lock();
+    sets_prepare_to_stop();
+    calls_stop();
+    sockets_stop();
+    sets_stop();
+    table_unlock();
+    callers_release_caches();
+    interrupts_direct_to(NULL);
+}
+
 static int start(const char *path)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -81,8 +104,7 @@ static int start(const char *path)
     log_line("%s: the poller is a %s: %s", instance->runtime.name,
              instance->poller.kind == POLLER_PROCESS ? "secondary process" : "thread",
              instance->poller.reason);
-    interrupts_direct_to(instance->shared);
-    sockets_start(instance->shared);
+    open_for_calls(instance->shared);
     running = true;
     return 0;
 }
@@ -135,17 +157,17 @@ void udpdk_cleanup(void)
     int cancel_state;
 
     /* From a signal handler, over a call that cannot end before we return. at_exit() will do. */
-    if (forked || caller_is_in_call())
+    if (forked || !call_may_begin())
         return;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&life_lock);
     if (running) {
         running = false;
-        sockets_stop();
-        interrupts_direct_to(NULL);
+        close_for_calls();
         instance_flush(&the_instance);
         instance_stop(&the_instance);
+        sleeper_bells_close();
         config_release(&the_instance.config);
     }
     pthread_mutex_unlock(&life_lock);

@@ -3,6 +3,7 @@
 
 #include "lib/control/supervisor.h"
 #include "lib/start/eal.h"
+#include "lib/start/interfaces.h"
 #include "poller/engine.h"
 #include "poller/unix_socket.h"
 
@@ -120,9 +121,10 @@ static int prepare(struct instance *instance, struct plan *plan, struct problem 
     if (result == 0)
         result = claim_name(instance, problem);
     eal_adopt_vdev(config);
-    for (unsigned i = 0; i < config->port_count && result == 0; i++)
-        result = device_prepare(&instance->devices[i], i, &config->ports[i],
-                                instance->runtime.folder, problem);
+    for (unsigned i = 0, port = 0; i < config->section_count && result == 0; i++)
+        if (config->ports[i].port == port)
+            result = device_prepare(&instance->devices[port++], i, &config->ports[i],
+                                    instance->runtime.folder, problem);
     return result < 0 ? result : plan_make(plan, config, instance->devices, problem);
 }
 
@@ -171,19 +173,18 @@ static int make_shared_state(struct instance *instance, const struct plan *plan,
 static int open_ports(struct instance *instance, struct problem *problem)
 {
     struct shared *shared = instance->shared;
+    struct interface links[MAX_PORTS];
 
     for (unsigned i = 0; i < instance->config.port_count; i++) {
-        struct interface interface;
         int result = device_open(&instance->devices[i], instance->pool, &shared->ports[i],
-                                 &interface, problem);
+                                 &links[i], problem);
 
         if (result < 0)
             return result;
-        interface_table_add(&shared->interfaces, &interface);
     }
     shared->port_count = instance->config.port_count;
     instance->free_at_start = rte_mempool_avail_count(instance->pool);
-    return 0;
+    return interfaces_build(shared, &instance->config, instance->devices, links, problem);
 }
 
 static int start_poller(struct instance *instance, const struct plan *plan, struct problem *problem)

@@ -28,7 +28,7 @@ static int lay_out_pool(struct plan *plan, const struct config *config,
         plan->pool.frame_room = RTE_MAX(plan->pool.frame_room, devices[i].frame_room);
         plan->pool.gapless &= !devices[i].driver->uses_iova;
         must_be_gapless |= devices[i].driver->gapless_pool;
-        problem->port = i;
+        problem->port = devices[i].index;
         if (must_be_gapless &&
             (!plan->pool.gapless || plan->pool.frame_room > AF_XDP_MAX_FRAME_ROOM))
             return PROBLEM(problem, EINVAL, "device",
@@ -55,12 +55,14 @@ static int choose_memory(struct plan *plan, const struct config *config,
                        "too few hugepages are free; " RESERVE_PAGES ", or set hugepages = auto",
                        pages);
 
-    for (problem->port = 0; problem->port < config->port_count; problem->port++)
-        if (devices[problem->port].driver->on_pci)
+    for (unsigned i = 0; i < config->port_count; i++) {
+        problem->port = devices[i].index;
+        if (devices[i].driver->on_pci)
             return PROBLEM(problem, ENOMEM, "device",
                            "a PCI device needs hugepages, and too few are free; " RESERVE_PAGES
                            ", or name a device such as xdp:eth1",
                            pages);
+    }
     return 0;
 }
 
@@ -73,7 +75,7 @@ static bool process_is_possible(struct plan *plan, const struct config *config,
     for (unsigned i = 0; i < config->port_count; i++) {
         if (!devices[i].driver->multi_process) {
             snprintf(plan->reason, sizeof(plan->reason),
-                     "the driver of port%u is tied to its process", i);
+                     "the driver of port%u is tied to its process", devices[i].index);
             snprintf(remedy, size, "use a PCI or memif device");
             return false;
         }

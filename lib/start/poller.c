@@ -1,32 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/start/poller.h"
 
+#include "lib/request.h"
 #include "lib/start/spawn.h"
 #include "lib/thread.h"
 #include "poller/log.h"
 #include "poller/loop.h"
 #include "poller/protocol.h"
-#include "poller/unix_socket.h"
 
-#include <poll.h>
 #include <stdlib.h>
-
-/* It is needed only if the poller hangs, and an emulated machine is slow. */
-enum { ANSWER_TIMEOUT_MS = 30000 };
-
-/* Returns 0 for POLLER_OK; -EINVAL, with the poller's text, for a refusal; else -EPIPE. */
-static int await_answer(int lifeline, char *reason, size_t size)
-{
-    ssize_t length =
-        wait_for_fd(lifeline, POLLIN, ANSWER_TIMEOUT_MS) ? recv(lifeline, reason, size - 1, 0) : 0;
-
-    if (length <= 0) {
-        snprintf(reason, size, "udpdk-poller did not answer");
-        return -EPIPE;
-    }
-    reason[length] = '\0';
-    return strcmp(reason, POLLER_OK) == 0 ? 0 : -EINVAL;
-}
 
 /* The caller frees the result. */
 static struct arguments *command_for(const char *verb, const char *const *extra, int extra_count,
@@ -57,7 +39,7 @@ int poller_check_arguments(const struct arguments *eal, char *reason, size_t siz
     if (lifeline < 0)
         return lifeline;
 
-    int result = await_answer(lifeline, reason, size);
+    int result = request_await_answer(lifeline, reason, size);
 
     reap_poller(pid, &lifeline);
     return result < 0 ? -EINVAL : 0;
@@ -84,7 +66,7 @@ int poller_start_process(struct poller *poller, struct shared *shared,
                  strerror(-result));
         return result;
     }
-    result = await_answer(poller->lifeline, answer, sizeof(answer));
+    result = request_await_answer(poller->lifeline, answer, sizeof(answer));
     if (result < 0) {
         snprintf(poller->reason, sizeof(poller->reason), "the secondary process failed: %s",
                  answer);
@@ -93,6 +75,7 @@ int poller_start_process(struct poller *poller, struct shared *shared,
     }
     poller->kind = POLLER_PROCESS;
     engine_follow_poller(poller->lifeline);
+    requests_direct_to(poller->lifeline);
     return 0;
 }
 
@@ -111,19 +94,11 @@ int poller_start_thread(struct poller *poller, struct shared *shared)
     return result;
 }
 
-void poller_sync_links(const struct poller *poller)
-{
-    char answer[64];
-
-    if (poller->kind == POLLER_PROCESS &&
-        send(poller->lifeline, POLLER_SYNC_LINKS, strlen(POLLER_SYNC_LINKS), MSG_NOSIGNAL) > 0)
-        await_answer(poller->lifeline, answer, sizeof(answer));
-}
-
 /* What a process has left half done under the lock cannot be mended. */
 static void bury_process(struct poller *poller, struct shared *shared)
 {
     engine_follow_poller(-1);
+    requests_direct_to(-1);
     reap_poller(poller->pid, &poller->lifeline);
     poller->kind = POLLER_NONE;
     if (engine_locked_by_poller(shared->engines[0]))
@@ -141,8 +116,7 @@ void poller_recover(struct poller *poller, struct shared *shared)
         log_line("the poller process died at work; sockets fail until udpdk is restarted");
     }
     /* It may have died between waking sleepers on paper and in fact. */
-    atomic_store(&shared->sleepers.bits, WAKE_ALL);
-    sleepers_wake(&shared->sleepers, WAKE_ALL);
+    sleepers_wake_anyway(&shared->sleepers);
 }
 
 void poller_stop(struct poller *poller, struct shared *shared)

@@ -24,9 +24,6 @@ int poller_start_process(struct poller *poller, struct shared *shared,
 
 int poller_start_thread(struct poller *poller, struct shared *shared);
 
-/* Returns once a poller process's drivers have seen their links' present state. */
-void poller_sync_links(const struct poller *poller);
-
 /* Call this when the lifeline has ended. A thread takes over, unless the engine was left locked. */
 void poller_recover(struct poller *poller, struct shared *shared);
 

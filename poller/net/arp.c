@@ -13,11 +13,7 @@ static void send_in(struct engine *engine, const struct interface *interface,
     packet_truncate(mbuf, 0);
     rte_pktmbuf_reset(mbuf);
     arp_write(rte_pktmbuf_append(mbuf, ARP_LENGTH), message);
-    output_frame(interface, &to, ETHER_TYPE_ARP, mbuf);
-    if (port_backlog(&engine->ports[interface->port]) < PORT_BACKLOG_FOR_ARP)
-        port_send(engine, interface->port, mbuf);
-    else
-        drop(&engine->drops, DROP_PORT_FULL, mbuf);
+    output_on_link(engine, interface, &to, ETHER_TYPE_ARP, mbuf);
 }
 
 static SLOW_PATH void ask(struct engine *engine, const struct interface *interface,
@@ -34,13 +30,16 @@ static SLOW_PATH void ask(struct engine *engine, const struct interface *interfa
     /* Without a buffer this is as a request that was lost: the timers ask again. */
     if (mbuf)
         send_in(engine, interface, &request, mbuf);
+    else
+        drop(&engine->drops, DROP_NO_BUFFER, NULL);
 }
 
 void arp_request(struct engine *engine, uint8_t interface, const struct ip_address *target)
 {
     const struct interface *link = &engine->shared->interfaces.entries[interface];
+    struct ip_address sender = interface_source_for(link, target);
 
-    ask(engine, link, &link->addresses[0].address, target);
+    ask(engine, link, &sender, target);
 }
 
 void arp_announce(struct engine *engine, uint8_t interface)
@@ -48,7 +47,8 @@ void arp_announce(struct engine *engine, uint8_t interface)
     const struct interface *link = &engine->shared->interfaces.entries[interface];
 
     for (unsigned i = 0; i < link->address_count; i++)
-        ask(engine, link, &link->addresses[i].address, &link->addresses[i].address);
+        if (ip_is_v4(&link->addresses[i].address))
+            ask(engine, link, &link->addresses[i].address, &link->addresses[i].address);
 }
 
 static void answer(struct engine *engine, const struct interface *interface,
@@ -85,7 +85,8 @@ SLOW_PATH void arp_input(struct engine *engine, uint8_t interface, struct rte_mb
     bool for_us = interface_has_address(link, &message.target);
     bool asks_us = for_us && message.operation == ARP_REQUEST;
     bool learnt = ip_is_host(&message.sender) &&
-                  neighbour_learn(engine, interface, &message.sender, &message.sender_mac, asks_us);
+                  neighbour_learn(engine, interface, &message.sender, &message.sender_mac,
+                                  asks_us ? LEARN_ADD : LEARN_UPDATE);
 
     if (asks_us)
         answer(engine, link, &message, mbuf);

@@ -1,38 +1,169 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* ICMP: answering echo requests. */
+/* ICMP, ICMPv6 and IGMP on the way in, and the answers that we give. */
 #include "wire/icmp.h"
 
+#include "poller/net/errors.h"
 #include "poller/net/input.h"
+#include "poller/net/ndp.h"
 #include "poller/net/output.h"
+#include "poller/net/reports.h"
+#include "wire/membership.h"
+#include "wire/ndp.h"
 
-static void reply_to_echo(struct engine *engine, struct rte_mbuf *mbuf, uint64_t sum)
+/* Linux's defaults: for each host a burst and then one a second, and a limit for all together. */
+enum { HOST_BURST = 6, HOST_GAP_MS = 1000, TOTAL_BURST = 50, TOTAL_GAP_MS = 1 };
+
+enum { ERROR_TOS = 0xc0, ECN_MASK = 3 };
+
+/* Consumes `mbuf`, an ICMP message without a checksum, in answer to `asked`. */
+static void send_answer(struct engine *engine, struct rte_mbuf *mbuf, struct packet asked,
+                        uint8_t tos)
 {
+    struct shared *shared = engine->shared;
     struct packet *packet = packet_of(mbuf);
-    struct ip_address peer = packet->source;
+    struct route_query query = {.destination = asked.source};
     struct route route;
 
-    if (route_find(&engine->shared->interfaces, &peer, &route) < 0) {
+    if (asked.kind == DESTINATION_LOCAL)
+        query.source = asked.destination;
+    if (ip_needs_interface(&asked.source))
+        query.index = shared->interfaces.entries[asked.interface].index;
+    if (ip_is_any(&asked.source) || route_find(&shared->interfaces, &query, &route) < 0) {
         drop(&engine->drops, DROP_NO_ROUTE, mbuf);
         return;
     }
-    icmp_echo_to_reply(rte_pktmbuf_mtod(mbuf, struct icmp_header *), sum);
-    packet->source = packet->destination;
-    packet->destination = peer;
-    route_apply(&route, packet);
+    *packet = (struct packet){
+        .destination = asked.source,
+        .protocol = ip_is_v4(&asked.source) ? IPPROTO_ICMP : IPPROTO_ICMPV6,
+        .ttl = DEFAULT_TTL,
+        .tos = tos,
+    };
+    route_apply(&shared->interfaces, &route, packet);
+    icmp_seal(rte_pktmbuf_mtod(mbuf, struct icmp_header *),
+              packet_sum(mbuf) + icmp_pseudo_sum(&route.source, &asked.source, mbuf->pkt_len));
     mbuf->ol_flags = 0;
     if (!output_datagram(engine, mbuf))
         drop(&engine->drops, DROP_PORT_FULL, mbuf);
 }
 
+static void answer_echo(struct engine *engine, struct rte_mbuf *mbuf, uint8_t type)
+{
+    struct icmp_header *header = rte_pktmbuf_mtod(mbuf, struct icmp_header *);
+
+    header->type = type;
+    header->checksum = 0;
+    send_answer(engine, mbuf, *packet_of(mbuf), packet_of(mbuf)->tos);
+}
+
+/* A token bucket, kept as the time at which it will be full again. */
+static bool has_token(uint64_t full_at, uint64_t now, unsigned burst, unsigned gap_ms)
+{
+    return full_at <= now + ticks_from_ms((uint64_t)(burst - 1) * gap_ms);
+}
+
+static bool may_send_error(struct engine *engine, const struct ip_address *host)
+{
+    struct error_budget *budget = &engine->error_budget;
+    uint64_t *own = &budget->hosts[ip_hash(host, engine->shared->l4_switch.seed) % ERROR_BUCKETS];
+
+    if (!has_token(*own, engine->now, HOST_BURST, HOST_GAP_MS) ||
+        !has_token(budget->total, engine->now, TOTAL_BURST, TOTAL_GAP_MS))
+        return false;
+    *own = RTE_MAX(*own, engine->now) + ticks_from_ms(HOST_GAP_MS);
+    budget->total = RTE_MAX(budget->total, engine->now) + ticks_from_ms(TOTAL_GAP_MS);
+    return true;
+}
+
+void icmp_refuse(struct engine *engine, struct rte_mbuf *datagram)
+{
+    const struct packet *packet = packet_of(datagram);
+    enum ip_family family = ip_family_of(&packet->source);
+
+    /* RFC 1122, section 3.2.2: never about what came by the link's broadcast. */
+    if (packet->flags & PACKET_TO_GROUP_MAC || !may_send_error(engine, &packet->source))
+        return;
+
+    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(engine->shared->pool);
+
+    if (!mbuf) {
+        drop(&engine->drops, DROP_NO_BUFFER, NULL);
+        return;
+    }
+
+    size_t headers = packet->arrival.header_length;
+    size_t quoted = RTE_MIN(headers + datagram->data_len, icmp_max_quote(family));
+    struct icmp_header *header =
+        (void *)rte_pktmbuf_append(mbuf, (uint16_t)(sizeof(*header) + quoted));
+
+    *header = icmp_unreachable(family, UNREACHABLE_PORT);
+    memcpy(header + 1, rte_pktmbuf_mtod(datagram, char *) - headers, quoted);
+    send_answer(engine, mbuf, *packet,
+                family == FAMILY_IPV4 ? ERROR_TOS | (packet->tos & 0x1f & ~ECN_MASK) : 0);
+}
+
+static void take_error(struct engine *engine, struct rte_mbuf *mbuf, const struct icmp_error *error)
+{
+    struct icmp_quote quote;
+
+    packet_pull(mbuf, sizeof(struct icmp_header));
+    if (!icmp_read_quote(ip_family_of(&packet_of(mbuf)->source), rte_pktmbuf_mtod(mbuf, void *),
+                         mbuf->data_len, &quote)) {
+        drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
+        return;
+    }
+    packet_pull(mbuf, (uint16_t)quote.payload_offset);
+    if (errors_report(engine, mbuf, error, &quote))
+        rte_pktmbuf_free(mbuf);
+    else
+        drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
+}
+
+static void icmp4_input(struct engine *engine, struct rte_mbuf *mbuf,
+                        const struct icmp_header *header)
+{
+    bool is_local = packet_of(mbuf)->kind == DESTINATION_LOCAL;
+    struct icmp_error error;
+
+    if (is_local && header->type == ICMP_TYPE_ECHO_REQUEST)
+        answer_echo(engine, mbuf, ICMP_TYPE_ECHO_REPLY);
+    else if (is_local && icmp_read_error(FAMILY_IPV4, header, &error))
+        take_error(engine, mbuf, &error);
+    else
+        drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
+}
+
+static void icmp6_input(struct engine *engine, struct rte_mbuf *mbuf,
+                        const struct icmp_header *header)
+{
+    struct icmp_error error;
+
+    if (header->type == NDP_SOLICITATION || header->type == NDP_ADVERTISEMENT)
+        ndp_input(engine, mbuf);
+    else if (header->type == MLD_TYPE_QUERY)
+        reports_take_query(engine, mbuf);
+    else if (header->type == ICMP6_TYPE_ECHO_REQUEST)
+        answer_echo(engine, mbuf, ICMP6_TYPE_ECHO_REPLY);
+    else if (packet_of(mbuf)->kind == DESTINATION_LOCAL &&
+             icmp_read_error(FAMILY_IPV6, header, &error))
+        take_error(engine, mbuf, &error);
+    else
+        drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
+}
+
 SLOW_PATH void icmp_input(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct icmp_header *header = rte_pktmbuf_mtod(mbuf, struct icmp_header *);
-    uint64_t sum = packet_sum(mbuf);
+    const struct packet *packet = packet_of(mbuf);
+    uint64_t pseudo_sum = icmp_pseudo_sum(&packet->source, &packet->destination, mbuf->pkt_len);
 
-    if (mbuf->data_len < sizeof(*header) || !checksum_valid(sum))
+    if (mbuf->data_len < sizeof(*header) || !checksum_valid(packet_sum(mbuf) + pseudo_sum))
         drop(&engine->drops, DROP_ICMP_MALFORMED, mbuf);
-    else if (header->type != ICMP_TYPE_ECHO_REQUEST || packet_of(mbuf)->kind != DESTINATION_LOCAL)
-        drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
+    else if (packet->protocol == IPPROTO_ICMPV6)
+        icmp6_input(engine, mbuf, header);
+    else if (packet->protocol == IPPROTO_ICMP)
+        icmp4_input(engine, mbuf, header);
+    else if (header->type == IGMP_TYPE_QUERY)
+        reports_take_query(engine, mbuf);
     else
-        reply_to_echo(engine, mbuf, sum);
+        drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
 }

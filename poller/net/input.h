@@ -4,11 +4,18 @@
 
 #include "poller/engine.h"
 
-void input_frame(struct engine *engine, uint8_t interface, struct rte_mbuf *mbuf);
+void input_frame(struct engine *engine, unsigned port, struct rte_mbuf *mbuf);
 
-/* These take an IP payload whose struct packet is filled in. */
+/* These take a frame's payload, whose struct packet has its interface and flags. */
+void ipv4_input(struct engine *engine, struct rte_mbuf *mbuf);
+void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf);
+
+/* These take an IP payload whose struct packet is filled in. The first is for IGMP too. */
 void icmp_input(struct engine *engine, struct rte_mbuf *mbuf);
 void udp_input(struct engine *engine, struct rte_mbuf *mbuf);
 
-/* The same for a UDP datagram that needs no checking. */
-void udp_deliver(struct engine *engine, struct rte_mbuf *mbuf);
+/* The same for a datagram that a socket of this instance sends. */
+void udp_input_local(struct engine *engine, struct rte_mbuf *mbuf);
+
+/* Tells the sender that its port is closed, if the rate limit allows. Consumes nothing. */
+void icmp_refuse(struct engine *engine, struct rte_mbuf *datagram);

@@ -3,11 +3,12 @@
 
 #include "poller/engine.h"
 #include "poller/net/arp.h"
-#include "wire/ether.h"
+#include "poller/net/errors.h"
+#include "poller/net/ndp.h"
+#include "poller/net/output.h"
 
 #include <rte_errno.h>
 #include <rte_hash.h>
-#include <rte_jhash.h>
 #include <rte_random.h>
 
 int neighbour_table_init(struct neighbour_table *table, unsigned id)
@@ -35,7 +36,7 @@ void neighbour_table_release(struct neighbour_table *table)
 /* For rte_hash's _with_hash calls: its own hash function's address holds in one process only. */
 static uint32_t hash(const struct neighbour_table *table, const struct neighbour_key *key)
 {
-    return rte_jhash_2words(ip_to_v4(&key->address), (uint32_t)key->interface, table->seed);
+    return (uint32_t)ip_hash(&key->address, table->seed + key->interface);
 }
 
 static struct neighbour *find(struct neighbour_table *table, const struct neighbour_key *key)
@@ -82,7 +83,10 @@ static SLOW_PATH void probe(struct engine *engine, struct neighbour *neighbour)
 {
     neighbour->probes++;
     neighbour->probed_at = engine->now;
-    arp_request(engine, (uint8_t)neighbour->key.interface, &neighbour->key.address);
+    if (ip_is_v4(&neighbour->key.address))
+        arp_request(engine, (uint8_t)neighbour->key.interface, &neighbour->key.address);
+    else
+        ndp_solicit(engine, (uint8_t)neighbour->key.interface, &neighbour->key.address);
 }
 
 static SLOW_PATH struct neighbour *find_or_make_room(struct neighbour_table *table,
@@ -148,15 +152,16 @@ void neighbour_hold(struct engine *engine, struct neighbour *neighbour, struct r
 }
 
 bool neighbour_learn(struct engine *engine, uint8_t interface, const struct ip_address *address,
-                     const struct mac_address *mac, bool create)
+                     const struct mac_address *mac, enum learning how)
 {
     struct neighbour_key key = {*address, interface};
     struct neighbour *neighbour = find(&engine->neighbours, &key);
 
     /* Those who merely ask for us push nobody out of a full table. */
-    if (!neighbour && create)
+    if (!neighbour && how == LEARN_ADD)
         neighbour = add(&engine->neighbours, &key);
-    if (!neighbour)
+    if (!neighbour ||
+        (how == LEARN_CONFIRM && neighbour->resolved && !mac_equal(&neighbour->mac, mac)))
         return false;
 
     neighbour->mac = *mac;
@@ -173,10 +178,33 @@ bool neighbour_learn(struct engine *engine, uint8_t interface, const struct ip_a
     return true;
 }
 
+static void tell_sender(struct engine *engine, const struct neighbour *neighbour,
+                        struct rte_mbuf *frame)
+{
+    const struct interface *link = &engine->shared->interfaces.entries[neighbour->key.interface];
+    struct icmp_quote quote;
+
+    packet_pull(frame, output_link_header_size(link));
+    if (!icmp_read_quote(ip_family_of(&neighbour->key.address), rte_pktmbuf_mtod(frame, void *),
+                         frame->data_len, &quote))
+        return;
+
+    const struct udp_header *udp =
+        rte_pktmbuf_mtod_offset(frame, struct udp_header *, quote.payload_offset) - 1;
+
+    packet_pull(frame, (uint16_t)quote.payload_offset);
+    packet_truncate(frame, ntohs(udp->length) - sizeof(*udp)); /* Ethernet's padding */
+    packet_of(frame)->interface = (uint8_t)neighbour->key.interface;
+    errors_report_unreachable(engine, frame, &quote, UNREACHABLE_HOST);
+}
+
 static void give_up(struct engine *engine, struct neighbour *neighbour)
 {
     engine->neighbours.held -= neighbour->held.count;
-    packet_list_drop(&neighbour->held, &engine->drops, DROP_NEIGHBOUR_SILENT);
+    for (struct rte_mbuf *frame; (frame = packet_list_pop(&neighbour->held)) != NULL;) {
+        tell_sender(engine, neighbour, frame);
+        drop(&engine->drops, DROP_NEIGHBOUR_SILENT, frame);
+    }
     neighbour->resolved = false;
     neighbour->was_silent = true;
     neighbour->probes = 0;

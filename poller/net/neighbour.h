@@ -51,7 +51,7 @@ struct neighbour_table {
 int neighbour_table_init(struct neighbour_table *table, unsigned id);
 void neighbour_table_release(struct neighbour_table *table);
 
-/* The entry to send through, which may be unresolved. Starts ARP as needed. NULL: table full. */
+/* The entry to send through, which may be unresolved. Asks as needed. NULL: table full. */
 struct neighbour *neighbour_use(struct engine *engine, uint8_t interface,
                                 const struct ip_address *address);
 
@@ -63,9 +63,15 @@ enum hold_verdict neighbour_may_hold(const struct engine *engine,
 
 void neighbour_hold(struct engine *engine, struct neighbour *neighbour, struct rte_mbuf *frame);
 
-/* Records an answer and sends what waited for it. False if unknown and not to be `create`d. */
+enum learning {
+    LEARN_CONFIRM, /* a known neighbour, unless that has another MAC address */
+    LEARN_UPDATE,  /* a known neighbour */
+    LEARN_ADD,
+};
+
+/* Records an answer and sends what waited for it. False if it was not taken. */
 bool neighbour_learn(struct engine *engine, uint8_t interface, const struct ip_address *address,
-                     const struct mac_address *mac, bool create);
+                     const struct mac_address *mac, enum learning how);
 
 void neighbour_run_timers(struct engine *engine);
 

@@ -1,31 +1,30 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/output.h"
 
-#include "poller/net/input.h"
+#include "poller/net/split.h"
 
-#include <rte_ip_frag.h>
-
-enum {
-    UNICAST_TTL = 64,
-    MULTICAST_TTL = 1,
-    /* Fragments carry multiples of 8 bytes. */
-    MAX_FRAGMENTS = IPV4_MAX_LENGTH / ((MIN_MTU - sizeof(struct ipv4_header)) & ~7U) + 1,
-};
-
-_Static_assert(PORT_BACKLOG_FOR_ARP + NEIGHBOURS_MAX_HELD + MAX_FRAGMENTS <= PORT_BACKLOG_SIZE &&
-                   BURST + MAX_FRAGMENTS < PORT_BACKLOG_FOR_ARP,
+_Static_assert(PORT_BACKLOG_FOR_LINK + NEIGHBOURS_MAX_HELD + MAX_PIECES <= PORT_BACKLOG_SIZE &&
+                   BURST + MAX_PIECES < PORT_BACKLOG_FOR_LINK,
                "a datagram that was accepted finds room in the port's backlog");
 
 /* Where a datagram's frames go: to the port, or to wait at a neighbour. */
 struct way_out {
     const struct interface *interface;
     struct mac_address mac;
+    bool is_v4;
     struct neighbour *unresolved;
 };
 
-void output_frame(const struct interface *interface, const struct mac_address *destination,
-                  uint16_t type, struct rte_mbuf *mbuf)
+/* Makes an Ethernet frame of a single buffer. */
+static void add_link_header(const struct interface *interface,
+                            const struct mac_address *destination, uint16_t type,
+                            struct rte_mbuf *mbuf)
 {
+    if (unlikely(interface->vlan)) {
+        *(struct vlan_tag *)packet_push(mbuf, sizeof(struct vlan_tag)) =
+            (struct vlan_tag){htons(interface->vlan), htons(type)};
+        type = ETHER_TYPE_VLAN;
+    }
     ethernet_write(packet_push(mbuf, sizeof(struct ethernet_header)), destination, &interface->mac,
                    type);
     /* Not every device pads. */
@@ -36,73 +35,107 @@ void output_frame(const struct interface *interface, const struct mac_address *d
     }
 }
 
+void output_on_link(struct engine *engine, const struct interface *interface,
+                    const struct mac_address *destination, uint16_t type, struct rte_mbuf *mbuf)
+{
+    add_link_header(interface, destination, type, mbuf);
+    if (port_backlog(&engine->ports[interface->port]) >= PORT_BACKLOG_FOR_LINK)
+        port_flush(engine, interface->port);
+    if (port_backlog(&engine->ports[interface->port]) < PORT_BACKLOG_FOR_LINK)
+        port_send(engine, interface->port, mbuf);
+    else
+        drop(&engine->drops, DROP_PORT_FULL, mbuf);
+}
+
 static void emit(struct engine *engine, const struct way_out *way, struct rte_mbuf *mbuf)
 {
-    output_frame(way->interface, &way->mac, ETHER_TYPE_IPV4, mbuf);
+    add_link_header(way->interface, &way->mac, way->is_v4 ? ETHER_TYPE_IPV4 : ETHER_TYPE_IPV6,
+                    mbuf);
     if (unlikely(way->unresolved))
         neighbour_hold(engine, way->unresolved, mbuf);
     else
         port_send(engine, way->interface->port, mbuf);
 }
 
-/* DF stays clear: without path MTU discovery, routers must be free to fragment. */
-static void add_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_checksum)
+void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_checksum)
 {
     const struct packet *packet = packet_of(mbuf);
-    struct ipv4_fields fields = {
-        .source = ip_to_v4(&packet->source),
-        .destination = ip_to_v4(&packet->destination),
-        .payload_length = (uint16_t)mbuf->pkt_len,
-        .id = engine->next_ip_id++,
-        .protocol = packet->protocol,
-        .ttl = packet->kind == DESTINATION_MULTICAST ? MULTICAST_TTL : UNICAST_TTL,
-    };
 
-    ipv4_write(packet_push(mbuf, sizeof(struct ipv4_header)), &fields, with_checksum);
+    if (likely(ip_is_v4(&packet->destination))) {
+        struct ipv4_fields fields = {
+            .source = ip_to_v4(&packet->source),
+            .destination = ip_to_v4(&packet->destination),
+            .payload_length = (uint16_t)mbuf->pkt_len,
+            .id = engine->next_ip_id++,
+            .dont_fragment = packet->flags & PACKET_DONT_FRAGMENT,
+            .protocol = packet->protocol,
+            .ttl = packet->ttl,
+            .tos = packet->tos,
+        };
+
+        ipv4_write(packet_push(mbuf, sizeof(struct ipv4_header)), &fields, with_checksum);
+    } else {
+        struct ipv6_fields fields = {packet->source,   packet->destination, (uint16_t)mbuf->pkt_len,
+                                     packet->protocol, packet->ttl,         packet->tos};
+
+        ipv6_write(packet_push(mbuf, sizeof(struct ipv6_header)), &fields);
+    }
 }
 
 static void send_whole(struct engine *engine, const struct way_out *way, struct rte_mbuf *mbuf)
 {
-    bool device_sums = engine->shared->ports[way->interface->port].sums_ip;
+    bool device_sums = engine->shared->ports[way->interface->port].sums_ip && way->is_v4;
 
-    add_ip_header(engine, mbuf, !device_sums);
+    output_ip_header(engine, mbuf, !device_sums);
     if (device_sums)
         mbuf->ol_flags |= RTE_MBUF_F_TX_IP_CKSUM;
     if (mbuf->ol_flags) {
-        mbuf->ol_flags |= RTE_MBUF_F_TX_IPV4;
-        mbuf->l2_len = sizeof(struct ethernet_header);
-        mbuf->l3_len = sizeof(struct ipv4_header);
+        mbuf->ol_flags |= way->is_v4 ? RTE_MBUF_F_TX_IPV4 : RTE_MBUF_F_TX_IPV6;
+        mbuf->l2_len = output_link_header_size(way->interface);
+        mbuf->l3_len = ip_header_size(way->is_v4 ? FAMILY_IPV4 : FAMILY_IPV6);
     }
     emit(engine, way, mbuf);
 }
 
-/* By copy, because not every driver sends chains. False if buffers are short. */
-static SLOW_PATH bool send_fragments(struct engine *engine, const struct way_out *way,
+/* False if buffers are short. */
+static SLOW_PATH bool send_in_pieces(struct engine *engine, const struct way_out *way,
                                      struct rte_mbuf *mbuf)
 {
-    struct rte_mbuf *fragments[MAX_FRAGMENTS];
+    struct packet *packet = packet_of(mbuf);
+    size_t header_size = ip_header_size(ip_family_of(&packet->destination));
+    struct rte_mbuf *pieces[MAX_PIECES];
+    unsigned count;
 
-    add_ip_header(engine, mbuf, false);
-
-    int32_t count = rte_ipv4_fragment_copy_nonseg_packet(mbuf, fragments, MAX_FRAGMENTS,
-                                                         way->interface->mtu, engine->shared->pool);
-
-    if (count < 0) {
-        packet_pull(mbuf, sizeof(struct ipv4_header));
-        return false;
+    if (packet->flags & PACKET_SEGMENTED) {
+        count = split_into_segments(mbuf, pieces);
+        for (unsigned i = 0; i < count; i++)
+            send_whole(engine, way, pieces[i]);
+    } else if (mbuf->pkt_len + header_size <= packet->mtu) {
+        /* The answer to an echo that came in smaller fragments than we send. */
+        count = (pieces[0] = packet_copy(mbuf, 0, mbuf->pkt_len)) != NULL;
+        if (count > 0) {
+            rte_pktmbuf_free(mbuf);
+            send_whole(engine, way, pieces[0]);
+        }
+    } else {
+        packet->flags &= ~PACKET_DONT_FRAGMENT;
+        output_ip_header(engine, mbuf, false);
+        count = split_into_fragments(mbuf, pieces);
+        if (count == 0)
+            packet_pull(mbuf, (uint16_t)header_size);
+        for (unsigned i = 0; i < count; i++)
+            emit(engine, way, pieces[i]);
     }
-    rte_pktmbuf_free(mbuf);
-    for (int32_t i = 0; i < count; i++) {
-        ipv4_seal(rte_pktmbuf_mtod(fragments[i], struct ipv4_header *));
-        emit(engine, way, fragments[i]);
-    }
-    return true;
+    return count > 0;
 }
 
 static bool send_to(struct engine *engine, const struct way_out *way, struct rte_mbuf *mbuf)
 {
-    if (unlikely(mbuf->nb_segs > 1 || !output_fits_one_frame(way->interface, mbuf->pkt_len)))
-        return send_fragments(engine, way, mbuf);
+    const struct packet *packet = packet_of(mbuf);
+    size_t length = mbuf->pkt_len + ip_header_size(way->is_v4 ? FAMILY_IPV4 : FAMILY_IPV6);
+
+    if (unlikely(mbuf->nb_segs > 1 || length > packet->mtu || (packet->flags & PACKET_SEGMENTED)))
+        return send_in_pieces(engine, way, mbuf);
     send_whole(engine, way, mbuf);
     return true;
 }
@@ -129,21 +162,12 @@ static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct
     return send_to(engine, way, mbuf);
 }
 
-static SLOW_PATH void deliver_locally(struct engine *engine, struct rte_mbuf *mbuf)
-{
-    engine->pool_spare = 0;
-    udp_deliver(engine, mbuf);
-}
-
 bool output_datagram(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
-    struct way_out way = {.interface = &engine->shared->interfaces.entries[packet->interface]};
+    struct way_out way = {.interface = &engine->shared->interfaces.entries[packet->interface],
+                          .is_v4 = ip_is_v4(&packet->destination)};
 
-    if (unlikely(packet->kind == DESTINATION_LOCAL)) {
-        deliver_locally(engine, mbuf);
-        return true;
-    }
     if (unlikely(engine->shared->ports[way.interface->port].link == LINK_DOWN)) {
         drop(&engine->drops, DROP_LINK_DOWN, mbuf);
         return true;
@@ -151,8 +175,9 @@ bool output_datagram(struct engine *engine, struct rte_mbuf *mbuf)
     if (unlikely(!port_make_room(engine, way.interface->port)))
         return false;
 
-    if (unlikely(packet->kind == DESTINATION_MULTICAST))
-        way.mac = mac_from_multicast(&packet->destination);
+    if (unlikely(packet->kind != DESTINATION_REMOTE))
+        way.mac = packet->kind == DESTINATION_MULTICAST ? mac_from_multicast(&packet->destination)
+                                                        : MAC_BROADCAST;
     else if (way.interface->next_hop_fixed)
         way.mac = way.interface->next_hop_mac;
     else

@@ -5,21 +5,30 @@
 #include "poller/engine.h"
 #include "wire/ether.h"
 #include "wire/ipv4.h"
+#include "wire/ipv6.h"
 
-/* The headers that the output stage puts before an IP payload. */
-enum { OUTPUT_HEADERS = sizeof(struct ethernet_header) + sizeof(struct ipv4_header) };
+enum { DEFAULT_TTL = 64, DEFAULT_MULTICAST_TTL = 1 };
 
-static inline bool output_fits_one_frame(const struct interface *interface, size_t ip_payload)
+static inline size_t ip_header_size(enum ip_family family)
 {
-    return ip_payload + sizeof(struct ipv4_header) <= interface->mtu;
+    return family == FAMILY_IPV4 ? sizeof(struct ipv4_header) : sizeof(struct ipv6_header);
 }
 
 /*
- * Takes an IP payload whose struct packet has addresses, protocol and route filled in. False if it
- * cannot go yet: the mbuf is then untouched, and still the caller's.
+ * Takes an IP payload for the link, whose struct packet is filled in. False if it cannot go yet:
+ * the mbuf is then untouched, and still the caller's.
  */
 bool output_datagram(struct engine *engine, struct rte_mbuf *mbuf);
 
-/* Makes an Ethernet frame of a single buffer. */
-void output_frame(const struct interface *interface, const struct mac_address *destination,
-                  uint16_t type, struct rte_mbuf *mbuf);
+/* Adds the header that the struct packet describes. */
+void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_checksum);
+
+/* Consumes one buffer that keeps the link working, such as ARP. It may pass waiting datagrams. */
+void output_on_link(struct engine *engine, const struct interface *interface,
+                    const struct mac_address *destination, uint16_t type, struct rte_mbuf *mbuf);
+
+/* The length of the Ethernet header that the interface's frames get. */
+static inline uint16_t output_link_header_size(const struct interface *interface)
+{
+    return sizeof(struct ethernet_header) + (interface->vlan ? sizeof(struct vlan_tag) : 0);
+}

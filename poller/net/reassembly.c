@@ -3,14 +3,15 @@
 
 #include "poller/clock.h"
 #include "wire/ipv4.h"
+#include "wire/ipv6.h"
 
-enum { FRAGMENT_ALIGNMENT = 8, MAX_PAYLOAD = IPV4_MAX_LENGTH - sizeof(struct ipv4_header) };
+enum { FRAGMENT_ALIGNMENT = 8 };
 
 enum fit { FIT_NEW, FIT_REPEATED, FIT_CONFLICT };
 
 static uint32_t start_of(struct rte_mbuf *fragment)
 {
-    return packet_of(fragment)->fragment_offset;
+    return packet_of(fragment)->arrival.fragment_offset;
 }
 
 static uint32_t end_of(struct rte_mbuf *fragment)
@@ -45,7 +46,7 @@ static void discard(struct reassembly *table, struct partial_datagram *datagram,
     packet_list_drop(&fragments, table->drops, reason);
 }
 
-/* The key is RFC 791's: both addresses, the protocol and the id. Starts a datagram if none has. */
+/* The key is both addresses, the id and, for IPv4, the protocol. Starts a datagram if none has. */
 static struct partial_datagram *datagram_for(struct reassembly *table, const struct packet *packet,
                                              uint32_t id, uint64_t now)
 {
@@ -54,7 +55,8 @@ static struct partial_datagram *datagram_for(struct reassembly *table, const str
     TAILQ_FOREACH_REVERSE (datagram, &table->active, partial_list, link) {
         const struct packet *known = packet_of(datagram->fragments.head);
 
-        if (datagram->id == id && known->protocol == packet->protocol &&
+        if (datagram->id == id &&
+            (known->protocol == packet->protocol || !ip_is_v4(&known->source)) &&
             ip_equal(&known->source, &packet->source) &&
             ip_equal(&known->destination, &packet->destination))
             return datagram;
@@ -100,6 +102,7 @@ static struct rte_mbuf *chain(struct packet_list fragments, uint32_t length)
 
     head->nb_segs = (uint16_t)fragments.count;
     head->pkt_len = length;
+    packet_of(head)->flags |= PACKET_REASSEMBLED;
     head->ol_flags = 0; /* the device's verdict on a checksum covered one fragment */
     for (struct rte_mbuf *segment = head; segment; segment = segment->next)
         segment->next = packet_of(segment)->next;
@@ -108,7 +111,11 @@ static struct rte_mbuf *chain(struct packet_list fragments, uint32_t length)
 
 static bool well_formed(struct rte_mbuf *fragment, bool is_last)
 {
-    return fragment->nb_segs == 1 && fragment->pkt_len > 0 && end_of(fragment) <= MAX_PAYLOAD &&
+    size_t limit = ip_is_v4(&packet_of(fragment)->source)
+                       ? IPV4_MAX_LENGTH - sizeof(struct ipv4_header)
+                       : IPV6_MAX_PAYLOAD;
+
+    return fragment->nb_segs == 1 && fragment->pkt_len > 0 && end_of(fragment) <= limit &&
            (is_last || fragment->pkt_len % FRAGMENT_ALIGNMENT == 0);
 }
 

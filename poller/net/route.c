@@ -1,30 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+/* Choosing the interface, next hop and source address for a destination. */
 #include "poller/net/route.h"
 
 #include <errno.h>
 
-bool interface_has_address(const struct interface *interface, const struct ip_address *address)
-{
-    for (unsigned i = 0; i < interface->address_count; i++)
-        if (ip_equal(&interface->addresses[i].address, address))
-            return true;
-    return false;
-}
-
-void interface_table_add(struct interface_table *table, const struct interface *interface)
-{
-    table->entries[table->count++] = *interface;
-    for (unsigned i = 0; i < interface->address_count; i++) {
-        const struct ip_prefix *prefix = &interface->addresses[i];
-        struct ip_address last = ip_from_v4(ip_to_v4(&prefix->address) | prefix_host_mask(prefix));
-
-        table->known[table->known_count++] =
-            (struct known_address){prefix->address, DESTINATION_LOCAL};
-        if (prefix_is_broadcast(prefix, &last))
-            table->known[table->known_count++] =
-                (struct known_address){last, DESTINATION_BROADCAST};
-    }
-}
+enum { ANY_INTERFACE = -1 };
 
 enum destination_kind route_classify(const struct interface_table *table,
                                      const struct ip_address *address)
@@ -40,50 +20,87 @@ enum destination_kind route_classify(const struct interface_table *table,
     return ip_is_multicast(address) ? DESTINATION_MULTICAST : DESTINATION_REMOTE;
 }
 
-static bool find_on_link(const struct interface_table *table, const struct ip_address *destination,
-                         struct route *route)
+static const struct route_entry *longest_match(const struct interface_table *table,
+                                               const struct ip_address *destination, int wanted)
 {
-    int longest = -1;
-
-    for (unsigned i = 0; i < table->count; i++) {
-        for (unsigned k = 0; k < table->entries[i].address_count; k++) {
-            const struct ip_prefix *prefix = &table->entries[i].addresses[k];
-
-            if (prefix->length > longest && prefix_contains(prefix, destination)) {
-                longest = prefix->length;
-                route->source = prefix->address;
-                route->interface = (uint8_t)i;
-            }
-        }
-    }
-    return longest >= 0;
+    for (const struct route_entry *entry = table->routes;
+         entry < table->routes + table->route_count; entry++)
+        if ((wanted == ANY_INTERFACE || entry->interface == wanted) &&
+            prefix_contains(&entry->prefix, destination))
+            return entry;
+    return NULL;
 }
 
-static bool find_default(const struct interface_table *table, struct route *route)
+/* The interface that has the destination as its own or its broadcast address, if it may be used. */
+static int find_owner(const struct interface_table *table, const struct ip_address *destination,
+                      int wanted)
 {
-    for (unsigned i = 0; i < table->count; i++) {
-        const struct interface *interface = &table->entries[i];
+    if (wanted != ANY_INTERFACE && interface_has_address(&table->entries[wanted], destination))
+        return wanted;
 
-        if (!ip_is_any(&interface->gateway) || interface->next_hop_fixed) {
-            route->source = interface->addresses[0].address;
-            route->next_hop = interface->gateway;
-            route->interface = (uint8_t)i;
-            return true;
-        }
-    }
-    return false;
+    int owner = interface_by_address(table, destination);
+
+    return wanted == ANY_INTERFACE || owner == wanted ? owner : -ENODEV;
 }
 
-int route_find(const struct interface_table *table, const struct ip_address *destination,
+/* Sets all of the route but its source. */
+static int find_interface(const struct interface_table *table, const struct route_query *query,
+                          int wanted, struct route *route)
+{
+    const struct ip_address *destination = &query->destination;
+    bool is_group = ip_is_multicast(destination) || ip_is_limited_broadcast(destination);
+    int place = find_owner(table, destination, wanted);
+
+    route->next_hop = *destination;
+    route->kind = place >= 0 || is_group ? route_classify(table, destination) : DESTINATION_REMOTE;
+    if (is_group && wanted == ANY_INTERFACE && !ip_is_any(&query->source))
+        place = interface_by_address(table, &query->source);
+    if (place < 0 || (place == INTERFACE_LOOPBACK && is_group && !ip_is_v4(destination))) {
+        const struct route_entry *entry = longest_match(table, destination, wanted);
+
+        /* IPv4 takes a destination without a route to be on the link that was asked for. */
+        if (!entry && (wanted == ANY_INTERFACE || !ip_is_v4(destination)))
+            return -ENETUNREACH;
+        place = entry ? entry->interface : wanted;
+        if (entry && !is_group && !ip_is_any(&entry->gateway))
+            route->next_hop = entry->gateway;
+    }
+    if (place == INTERFACE_LOOPBACK && route->kind == DESTINATION_REMOTE)
+        route->kind = DESTINATION_LOCAL;
+    route->interface = (uint8_t)place;
+    return 0;
+}
+
+static struct ip_address choose_source(const struct interface_table *table,
+                                       const struct ip_address *destination,
+                                       const struct route *route)
+{
+    const struct interface *interface = &table->entries[route->interface];
+
+    if (route->kind == DESTINATION_LOCAL && route->interface != INTERFACE_LOOPBACK)
+        return *destination;
+    /* An IPv6 router is known by an address whose scope says nothing of the destination's. */
+    return interface_source_for(interface, ip_is_v4(destination) ? &route->next_hop : destination);
+}
+
+int route_find(const struct interface_table *table, const struct route_query *query,
                struct route *route)
 {
-    route->kind = route_classify(table, destination);
-    route->next_hop = *destination;
-    if (unlikely(route->kind == DESTINATION_LOCAL)) {
-        route->source =
-            ip_is_loopback(destination) ? ip_from_v4(htonl(INADDR_LOOPBACK)) : *destination;
-        route->interface = 0;
-        return 0;
-    }
-    return find_on_link(table, destination, route) || find_default(table, route) ? 0 : -ENETUNREACH;
+    int wanted = query->index ? interface_by_index(table, query->index) : ANY_INTERFACE;
+
+    if (wanted == -ENODEV)
+        return ip_is_v4(&query->destination) ? -ENODEV : -ENETUNREACH;
+
+    int result = find_interface(table, query, wanted, route);
+
+    if (result < 0)
+        return result;
+    route->source = ip_is_any(&query->source) ? choose_source(table, &query->destination, route)
+                                              : query->source;
+    if (ip_is_any(&route->source))
+        return -ENETUNREACH; /* the interface has no address of this family */
+
+    bool leaves = route->kind != DESTINATION_LOCAL && route->interface != INTERFACE_LOOPBACK;
+
+    return leaves && ip_is_v4(&query->destination) && ip_is_loopback(&route->source) ? -EINVAL : 0;
 }

@@ -5,56 +5,103 @@
 #include "poller/limits.h"
 #include "poller/packet.h"
 
+#include <net/if.h>
+
+enum {
+    /* Of both families, and the link-local one. */
+    MAX_INTERFACE_ADDRESSES = FAMILY_COUNT * MAX_FAMILY_ADDRESSES + 1,
+    MAX_INTERFACE_ROUTES = MAX_INTERFACE_ADDRESSES + MAX_STATIC_ROUTES + 2 * FAMILY_COUNT,
+    /* The loopback interface's place in the table, and its index for applications. */
+    INTERFACE_LOOPBACK = MAX_INTERFACES,
+    LOOPBACK_INDEX = 1,
+};
+
 struct interface {
-    struct ip_prefix addresses[MAX_INTERFACE_ADDRESSES];
-    struct ip_address gateway; /* 0.0.0.0 if there is none */
     struct mac_address mac;
-    struct mac_address next_hop_mac; /* used in place of ARP, if `next_hop_fixed` */
+    struct mac_address next_hop_mac; /* used for every neighbour, if `next_hop_fixed` */
     bool next_hop_fixed;
     bool sums_udp;               /* the device finishes UDP checksums */
     bool trusts_unfinished_sums; /* a kernel on this host may have left them to a device */
-    uint8_t address_count;
     uint8_t port;
     uint16_t mtu;
+    uint16_t vlan; /* zero: untagged */
+    int index;     /* these two are what applications know it by */
+    char name[IF_NAMESIZE];
+    unsigned address_count;
+    struct ip_prefix addresses[MAX_INTERFACE_ADDRESSES];
 };
 
 struct known_address {
     struct ip_address address;
     enum destination_kind kind;
+    uint8_t interface;
+};
+
+struct route_entry {
+    struct ip_prefix prefix;
+    struct ip_address gateway; /* unspecified: the destination is on the link */
+    uint8_t interface;
 };
 
 struct interface_table {
     /* Every interface's own and broadcast addresses. */
     unsigned known_count;
-    struct known_address known[MAX_INTERFACES * MAX_INTERFACE_ADDRESSES * 2];
+    struct known_address known[MAX_INTERFACES * (MAX_INTERFACE_ADDRESSES + MAX_FAMILY_ADDRESSES)];
 
-    unsigned count;
-    struct interface entries[MAX_INTERFACES];
+    unsigned count; /* without the loopback interface */
+    struct interface entries[MAX_INTERFACES + 1];
+
+    unsigned route_count;
+    struct route_entry routes[MAX_INTERFACES * MAX_INTERFACE_ROUTES]; /* longest prefix first */
+};
+
+struct route_query {
+    struct ip_address destination;
+    struct ip_address source; /* unspecified: choose one */
+    int index;                /* of the interface that must be used, or zero */
 };
 
 struct route {
     struct ip_address source;
     struct ip_address next_hop;
     enum destination_kind kind;
-    uint8_t interface;
+    uint8_t interface; /* for a local destination, the one that has the address */
 };
 
+/* Makes a zeroed table one that has the loopback interface. */
+void interface_table_init(struct interface_table *table);
+
+/* Adds an interface, with the routes to its own subnets. */
 void interface_table_add(struct interface_table *table, const struct interface *interface);
 
-/* Whether `address` is one of this interface's own. */
+/* Among prefixes of one length, the one added first wins. */
+void interface_table_add_route(struct interface_table *table, const struct route_entry *route);
+
+/* An interface's place in the table, or -ENODEV. */
+int interface_by_index(const struct interface_table *table, int index);
+int interface_by_name(const struct interface_table *table, const char *name);
+int interface_by_address(const struct interface_table *table, const struct ip_address *address);
+
 bool interface_has_address(const struct interface *interface, const struct ip_address *address);
+
+/* The interface's best address for sending to `destination`. Unspecified if it has none. */
+struct ip_address interface_source_for(const struct interface *interface,
+                                       const struct ip_address *destination);
 
 enum destination_kind route_classify(const struct interface_table *table,
                                      const struct ip_address *address);
 
-/* The longest prefix wins, then the first gateway or fixed next hop. 0 or -ENETUNREACH. */
-int route_find(const struct interface_table *table, const struct ip_address *destination,
+/* Routes as Linux does. Returns 0, -ENETUNREACH, -ENODEV or -EINVAL. */
+int route_find(const struct interface_table *table, const struct route_query *query,
                struct route *route);
 
 /* Records in the packet what the output stage needs of its route. */
-static inline void route_apply(const struct route *route, struct packet *packet)
+static inline void route_apply(const struct interface_table *table, const struct route *route,
+                               struct packet *packet)
 {
+    packet->source = route->source;
     packet->next_hop = route->next_hop;
     packet->interface = route->interface;
     packet->kind = (uint8_t)route->kind;
+    packet->mtu = table->entries[route->interface].mtu;
 }

@@ -4,26 +4,74 @@
 #include "poller/hints.h"
 
 #include <errno.h>
+#include <rte_branch_prediction.h>
 
 /* Linux's default net.ipv4.ip_local_port_range. */
 enum { EPHEMERAL_FIRST = 32768, EPHEMERAL_COUNT = 60999 - EPHEMERAL_FIRST + 1 };
 
-static bool may_share(const struct binding *a, const struct binding *b)
+static bool is_hashed(const struct binding *binding)
 {
-    return (a->reuse_address && b->reuse_address) || (a->reuse_port && b->reuse_port);
+    return binding->remote.port != 0;
+}
+
+/* Whether what is bound to `own` hears datagrams for `address`. */
+static bool covers(const struct ip_address *own, bool v6_only, const struct ip_address *address)
+{
+    if (!ip_is_any(own))
+        return ip_equal(own, address);
+    return ip_is_v4(address) ? !v6_only : !ip_is_v4(own);
+}
+
+static bool matches(const struct binding *binding, const struct flow *flow)
+{
+    return covers(&binding->local.address, binding->v6_only, flow->local) &&
+           (!binding->device || binding->device == flow->device) &&
+           (ip_is_any(&binding->remote.address) ||
+            ip_equal(&binding->remote.address, flow->remote)) &&
+           (ip_is_any(&binding->former_peer) || ip_is_v4(flow->remote) ||
+            ip_equal(&binding->former_peer, flow->remote)) &&
+           (!binding->remote.port || binding->remote.port == flow->remote_port);
+}
+
+/* Of two bindings that match, Linux takes the higher. */
+static unsigned rank(const struct binding *binding)
+{
+    return is_hashed(binding) << 4 | !ip_is_any(&binding->local.address) << 3 |
+           !ip_is_any(&binding->remote.address) << 2 | (binding->device != 0) << 1 |
+           !binding->is_ipv6;
+}
+
+static bool same_group(const struct binding *a, const struct binding *b)
+{
+    if (is_hashed(a) || is_hashed(b))
+        return is_hashed(a) && is_hashed(b);
+    return ip_equal(&a->local.address, &b->local.address) &&
+           ip_equal(&a->remote.address, &b->remote.address) &&
+           ip_equal(&a->former_peer, &b->former_peer) && a->device == b->device &&
+           a->is_ipv6 == b->is_ipv6 && a->v6_only == b->v6_only;
+}
+
+static bool clashes(const struct binding *binding, const struct ip_address *address,
+                    const struct binding *other)
+{
+    if ((binding->reuse_address && other->reuse_address) ||
+        (binding->reuse_port && other->reuse_port) ||
+        (binding->device && other->device && binding->device != other->device))
+        return false;
+    /* A dual-stack socket keeps its IPv4 port when connect() gives it an IPv6 address. */
+    if (ip_is_v4(address) && ip_is_any(address) && !other->v6_only)
+        return true;
+    return covers(address, binding->v6_only, &other->local.address) ||
+           covers(&other->local.address, other->v6_only, address);
 }
 
 static bool conflicts(const struct l4_switch *l4, const struct binding *binding,
                       const struct endpoint *local)
 {
-    for (const struct binding *group = l4->ports[local->port]; group; group = group->next_address) {
-        if (!ip_is_any(&local->address) && !ip_is_any(&group->local.address) &&
-            !ip_equal(&local->address, &group->local.address))
-            continue;
+    for (const struct binding *group = l4->ports[local->port]; group; group = group->next_group)
         for (const struct binding *other = group; other; other = other->older)
-            if (!may_share(binding, other))
+            if (clashes(binding, &local->address, other))
                 return true;
-    }
     return false;
 }
 
@@ -40,15 +88,71 @@ static uint16_t free_ephemeral_port(const struct l4_switch *l4, uint32_t random)
     return 0;
 }
 
-/* The link that holds the group for this address, or where one would go: before the wildcard. */
-static struct binding **find_link(struct l4_switch *l4, const struct endpoint *local)
+static uint64_t hash_flow(const struct l4_switch *l4, const struct ip_address *remote,
+                          uint16_t remote_port, uint16_t local_port)
 {
-    struct binding **link = &l4->ports[local->port];
+    return ip_hash(remote, l4->seed + ((uint32_t)remote_port << 16 | local_port));
+}
 
-    while (*link && !ip_equal(&(*link)->local.address, &local->address) &&
-           !ip_is_any(&(*link)->local.address))
-        link = &(*link)->next_address;
+static struct binding **bucket_of(struct l4_switch *l4, const struct binding *binding)
+{
+    return &l4->flows[hash_flow(l4, &binding->remote.address, binding->remote.port,
+                                binding->local.port) %
+                      FLOW_BUCKETS];
+}
+
+/* The link that holds the binding's group, or where that would go. */
+static struct binding **find_group(struct l4_switch *l4, const struct binding *binding)
+{
+    struct binding **link = &l4->ports[binding->local.port];
+
+    while (*link && !same_group(*link, binding) && rank(*link) >= rank(binding))
+        link = &(*link)->next_group;
     return link;
+}
+
+void switch_insert(struct l4_switch *l4, struct binding *binding)
+{
+    if (binding->local.port == 0)
+        return;
+
+    struct binding **link = find_group(l4, binding);
+    bool joins = *link && same_group(*link, binding);
+
+    binding->next_group = joins ? (*link)->next_group : *link;
+    while (joins && *link && (*link)->age > binding->age)
+        link = &(*link)->older;
+    binding->older = joins ? *link : NULL;
+    *link = binding;
+
+    if (is_hashed(binding)) {
+        binding->next_in_bucket = *bucket_of(l4, binding);
+        *bucket_of(l4, binding) = binding;
+    }
+}
+
+void switch_remove(struct l4_switch *l4, struct binding *binding)
+{
+    if (binding->local.port == 0)
+        return;
+
+    struct binding **link = find_group(l4, binding);
+
+    if (*link == binding && !binding->older) {
+        *link = binding->next_group;
+    } else {
+        if (*link == binding)
+            binding->older->next_group = binding->next_group;
+        while (*link != binding)
+            link = &(*link)->older;
+        *link = binding->older;
+    }
+
+    if (is_hashed(binding)) {
+        for (link = bucket_of(l4, binding); *link != binding;)
+            link = &(*link)->next_in_bucket;
+        *link = binding->next_in_bucket;
+    }
 }
 
 int switch_bind(struct l4_switch *l4, struct binding *binding, const struct endpoint *local,
@@ -60,57 +164,90 @@ int switch_bind(struct l4_switch *l4, struct binding *binding, const struct endp
         chosen.port = free_ephemeral_port(l4, random);
     if (chosen.port == 0 || conflicts(l4, binding, &chosen))
         return -EADDRINUSE;
-
-    struct binding **link = find_link(l4, &chosen);
-    bool joins = *link && ip_equal(&(*link)->local.address, &chosen.address);
-
     binding->local = chosen;
-    binding->older = joins ? *link : NULL;
-    binding->next_address = joins ? (*link)->next_address : *link;
-    *link = binding;
+    binding->age = ++l4->bindings_made;
+    switch_insert(l4, binding);
     return 0;
+}
+
+void switch_readdress(struct l4_switch *l4, struct binding *binding,
+                      const struct ip_address *address)
+{
+    if (!ip_equal(&binding->local.address, address))
+        binding->age = ++l4->bindings_made;
+    binding->local.address = *address;
 }
 
 void switch_unbind(struct l4_switch *l4, struct binding *binding)
 {
-    if (binding->local.port == 0)
-        return;
-
-    struct binding **link = find_link(l4, &binding->local);
-
-    if (*link != binding) {
-        for (struct binding *newer = *link; newer; newer = newer->older)
-            if (newer->older == binding)
-                newer->older = binding->older;
-    } else if (binding->older) {
-        binding->older->next_address = binding->next_address;
-        *link = binding->older;
-    } else {
-        *link = binding->next_address;
-    }
+    switch_remove(l4, binding);
     binding->local.port = 0;
 }
 
-static SLOW_PATH struct binding *pick_by_flow(struct binding *group, uint32_t flow)
+static SLOW_PATH struct binding *find_connected(const struct l4_switch *l4, const struct flow *flow)
 {
-    uint64_t size = 0;
+    uint64_t hash = hash_flow(l4, flow->remote, flow->remote_port, flow->local_port);
+    struct binding *best = NULL;
 
-    for (const struct binding *member = group; member; member = member->older)
-        size++;
-
-    /* Fibonacci hashing: the product's top bits depend on all of the flow's. */
-    uint64_t skip = (uint32_t)(flow * UINT32_C(0x9e3779b1)) * size >> 32;
-
-    for (; skip > 0 && group->older; skip--)
-        group = group->older;
-    return group;
+    for (struct binding *one = l4->flows[hash % FLOW_BUCKETS]; one; one = one->next_in_bucket)
+        if (one->local.port == flow->local_port && matches(one, flow) &&
+            (!best || rank(one) > rank(best) || (rank(one) == rank(best) && one->age > best->age)))
+            best = one;
+    return best;
 }
 
-struct binding *switch_lookup(const struct l4_switch *l4, const struct ip_address *address,
-                              uint16_t port, uint32_t flow)
+/* Each member draws a lot for the flow, so one that joins or leaves moves only its own flows. */
+static SLOW_PATH struct binding *pick_by_flow(const struct l4_switch *l4, struct binding *group,
+                                              const struct flow *flow)
 {
-    for (struct binding *group = l4->ports[port]; group; group = group->next_address)
-        if (ip_is_any(&group->local.address) || ip_equal(&group->local.address, address))
-            return group->reuse_port ? pick_by_flow(group, flow) : group;
+    struct ip_address lot = {hash_flow(l4, flow->remote, flow->remote_port, flow->local_port), 0};
+    struct binding *winner = group;
+    uint64_t highest = 0;
+
+    for (struct binding *member = group; member; member = member->older) {
+        uint64_t drawn = member->reuse_port ? ip_hash(&lot, member->age) : 0;
+
+        if (drawn > highest) {
+            highest = drawn;
+            winner = member;
+        }
+    }
+    return winner;
+}
+
+/* Groups of one rank can both match only if they differ in their former peer. */
+static SLOW_PATH struct binding *best_of_equals(struct binding *best, const struct flow *flow)
+{
+    for (struct binding *group = best->next_group; group && rank(group) == rank(best);
+         group = group->next_group)
+        if (matches(group, flow) &&
+            (ip_is_v4(flow->remote) ? group->age > best->age : !ip_is_any(&group->former_peer)))
+            best = group;
+    return best;
+}
+
+struct binding *switch_lookup(const struct l4_switch *l4, const struct flow *flow)
+{
+    for (struct binding *group = l4->ports[flow->local_port]; group; group = group->next_group) {
+        if (is_hashed(group)) {
+            struct binding *connected = find_connected(l4, flow);
+
+            if (connected)
+                return connected;
+        } else if (matches(group, flow)) {
+            if (unlikely(group->next_group && group->is_ipv6))
+                group = best_of_equals(group, flow);
+            return group->reuse_port && group->older ? pick_by_flow(l4, group, flow) : group;
+        }
+    }
     return NULL;
+}
+
+void switch_visit(const struct l4_switch *l4, const struct flow *flow,
+                  void (*visit)(struct binding *binding, void *context), void *context)
+{
+    for (struct binding *group = l4->ports[flow->local_port]; group; group = group->next_group)
+        for (struct binding *member = group; member; member = member->older)
+            if (matches(member, flow))
+                visit(member, context);
 }

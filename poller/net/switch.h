@@ -1,25 +1,50 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The L4 switch: from a datagram's destination to the socket bound to it.
+ * The L4 switch: from a datagram's addresses to the socket that takes it.
  *
- * A table indexed by port holds one binding for each address bound on that port, with the wildcard
- * last. Sockets that share both address and port hang below the newest of them. A look-up thus
- * costs the same however many sockets there are.
+ * A table indexed by port holds a short chain of groups, the most particular first. A group is the
+ * sockets that would take the same datagrams, newest first. Connected sockets are all in the first
+ * group, and are found by a hash of their flow. A look-up thus costs the same however many sockets
+ * there are.
  */
 #pragma once
 
 #include "wire/udp.h"
 
+/* Only the reuse flags may change while it is in the switch. */
 struct binding {
-    struct endpoint local; /* the port is zero while unbound */
-    struct binding *next_address;
-    struct binding *older; /* bound to the same address and port */
+    struct endpoint local;  /* the port is zero while unbound */
+    struct endpoint remote; /* unspecified and zero unless connected */
+    /* After a disconnect, Linux goes on taking IPv6 datagrams from this address alone. */
+    struct ip_address former_peer;
+    int device;   /* the index of the only interface that it hears, or zero */
+    bool is_ipv6; /* the socket's family, whatever its address is */
+    bool v6_only;
     bool reuse_address;
     bool reuse_port;
+
+    struct binding *next_group; /* in the first of a group */
+    struct binding *older;
+    struct binding *next_in_bucket;
+    uint64_t age; /* higher is newer */
 };
+
+enum { FLOW_BUCKETS = 4096 };
 
 struct l4_switch {
     struct binding *ports[UINT16_MAX + 1];
+    struct binding *flows[FLOW_BUCKETS];
+    uint64_t bindings_made;
+    uint64_t seed;
+};
+
+/* A datagram's addresses, seen from the socket. */
+struct flow {
+    const struct ip_address *local;
+    const struct ip_address *remote;
+    uint16_t local_port;
+    uint16_t remote_port;
+    int device;
 };
 
 /*
@@ -29,9 +54,19 @@ struct l4_switch {
 int switch_bind(struct l4_switch *l4, struct binding *binding, const struct endpoint *local,
                 uint32_t random);
 
-/* Does nothing to an unbound binding. */
+/* Take a binding out to change it, and put it back. Both do nothing to an unbound one. */
+void switch_remove(struct l4_switch *l4, struct binding *binding);
+void switch_insert(struct l4_switch *l4, struct binding *binding);
+
+/* For a binding that is out. With a new address it counts as newly bound. */
+void switch_readdress(struct l4_switch *l4, struct binding *binding,
+                      const struct ip_address *address);
+
 void switch_unbind(struct l4_switch *l4, struct binding *binding);
 
-/* NULL if nobody listens. `flow` picks among the members of an SO_REUSEPORT group. */
-struct binding *switch_lookup(const struct l4_switch *l4, const struct ip_address *address,
-                              uint16_t port, uint32_t flow);
+/* The one socket for a unicast datagram. NULL if nobody listens. */
+struct binding *switch_lookup(const struct l4_switch *l4, const struct flow *flow);
+
+/* Calls `visit` for every socket that a broadcast or multicast datagram matches. */
+void switch_visit(const struct l4_switch *l4, const struct flow *flow,
+                  void (*visit)(struct binding *binding, void *context), void *context);

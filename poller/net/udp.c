@@ -1,72 +1,81 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* UDP: checking a datagram, and putting it in its socket's RX ring. */
+/* UDP: checking a datagram, and finding the sockets that it is for. */
 #include "wire/udp.h"
 
+#include "poller/net/deliver.h"
+#include "poller/net/errors.h"
 #include "poller/net/input.h"
-#include "poller/pool.h"
+#include "poller/net/split.h"
 
-/* A socket counts as being read for this long after a receive call. */
-enum { BEING_READ_MS = 100 };
-
-/* Sockets that nobody reads stop getting buffers while the others still have plenty. */
-static bool within_share(struct engine *engine, const struct channel *channel)
-{
-    uint64_t held = queue_buffers(&channel->rx);
-
-    if (engine->pool_spare == 0)
-        engine->pool_spare = pool_spare(engine->shared->pool);
-    if (likely(pool_allows(engine->pool_spare, held, POOL_FLOOR_BACKLOG)))
-        return true;
-    if (load_relaxed(&channel->rx.sleepers) > 0 ||
-        within_ms(engine->now, load_relaxed(&channel->read_at), BEING_READ_MS))
-        return pool_allows(engine->pool_spare, held, POOL_FLOOR_ACTIVE);
-    return held == 0 && pool_allows(engine->pool_spare, held, POOL_FLOOR_EMPTY);
-}
-
-static void refuse(struct engine *engine, struct channel *channel, enum drop_reason reason,
-                   struct rte_mbuf *mbuf)
-{
-    counter_add(&channel->rx_dropped, 1);
-    drop(&engine->drops, reason, mbuf);
-}
-
-static bool hand_over(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
-{
-    struct handover *handover = engine->handover;
-
-    if (!handover || handover->channel != channel || queue_length(&channel->rx) > 0)
-        return false;
-    handover->datagram = mbuf;
-    engine->handover = NULL;
-    queue_tally_add(&channel->received_directly, 1, mbuf->pkt_len, 0);
-    return true;
-}
-
-void udp_deliver(struct engine *engine, struct rte_mbuf *mbuf)
+static struct flow flow_of(const struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct udp_header *header = rte_pktmbuf_mtod(mbuf, struct udp_header *);
-    struct packet *packet = packet_of(mbuf);
-    uint32_t flow = ntohl(ip_to_v4(&packet->source)) * UINT16_MAX + ntohs(header->source_port);
-    struct binding *binding = switch_lookup(&engine->shared->l4_switch, &packet->destination,
-                                            header->destination_port, flow);
+    const struct packet *packet = packet_of(mbuf);
 
-    if (unlikely(!binding)) {
-        drop(&engine->drops, DROP_NO_SOCKET, mbuf);
+    return (struct flow){&packet->destination, &packet->source, header->destination_port,
+                         header->source_port,
+                         engine->shared->interfaces.entries[packet->interface].index};
+}
+
+/* As in Linux, a socket that is not in the group hears what others have joined for. */
+static bool wants_multicast(const struct channel *channel, const struct packet *packet)
+{
+    const struct membership *membership;
+    bool is_v4 = ip_is_v4(&packet->destination);
+
+    LIST_FOREACH (membership, &channel->memberships, in_channel)
+        if (ip_equal(&membership->group->address, &packet->destination) &&
+            (!is_v4 || membership->group->interface == packet->interface))
+            return filter_admits(&membership->filter, &packet->source);
+    return channel_has(channel, is_v4 ? FLAG_IP_MULTICAST_ALL : FLAG_IPV6_MULTICAST_ALL);
+}
+
+struct fan_out {
+    struct engine *engine;
+    struct rte_mbuf *mbuf;
+    struct channel *first; /* gets the original, once the others have their copies */
+};
+
+static void offer(struct binding *binding, void *context)
+{
+    struct fan_out *fan = context;
+    struct channel *channel = container_of(binding, struct channel, binding);
+    const struct packet *packet = packet_of(fan->mbuf);
+
+    if (packet->kind == DESTINATION_MULTICAST && !wants_multicast(channel, packet))
         return;
+    if (fan->first)
+        deliver_copy(fan->engine, channel, fan->mbuf);
+    else
+        fan->first = channel;
+}
+
+static SLOW_PATH void deliver_to_all(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    struct flow flow = flow_of(engine, mbuf);
+    struct fan_out fan = {engine, mbuf, NULL};
+
+    switch_visit(&engine->shared->l4_switch, &flow, offer, &fan);
+    if (fan.first)
+        deliver(engine, fan.first, mbuf);
+    else
+        drop(&engine->drops, DROP_NO_SOCKET, mbuf);
+}
+
+/* False if a unicast datagram has no socket. It is then still the caller's. */
+static bool switch_datagram(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    if (unlikely(packet_of(mbuf)->kind != DESTINATION_LOCAL)) {
+        deliver_to_all(engine, mbuf);
+        return true;
     }
 
-    struct channel *channel = container_of(binding, struct channel, binding);
+    struct flow flow = flow_of(engine, mbuf);
+    struct binding *binding = switch_lookup(&engine->shared->l4_switch, &flow);
 
-    packet->source_port = header->source_port;
-    packet_pull(mbuf, sizeof(*header));
-    if (hand_over(engine, channel, mbuf))
-        return;
-    if (unlikely(!within_share(engine, channel)))
-        refuse(engine, channel, DROP_SOCKET_SHARE, mbuf);
-    else if (unlikely(!queue_push(&channel->rx, mbuf)))
-        refuse(engine, channel, DROP_SOCKET_FULL, mbuf);
-    else
-        engine->wake_bits |= channel->rx.wake_bit;
+    if (likely(binding))
+        deliver(engine, container_of(binding, struct channel, binding), mbuf);
+    return binding != NULL;
 }
 
 static bool checksum_acceptable(const struct engine *engine, struct rte_mbuf *mbuf)
@@ -75,9 +84,10 @@ static bool checksum_acceptable(const struct engine *engine, struct rte_mbuf *mb
     const struct packet *packet = packet_of(mbuf);
     uint64_t verdict = mbuf->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK;
 
+    if (header->checksum == 0)
+        return ip_is_v4(&packet->source); /* RFC 8200, section 8.1 */
     /* A device's "bad" is checked again here: some say so of what they cannot parse. */
-    if (header->checksum == 0 || verdict == RTE_MBUF_F_RX_L4_CKSUM_GOOD ||
-        verdict == RTE_MBUF_F_RX_L4_CKSUM_NONE)
+    if (verdict == RTE_MBUF_F_RX_L4_CKSUM_GOOD || verdict == RTE_MBUF_F_RX_L4_CKSUM_NONE)
         return true;
 
     uint64_t pseudo_sum = checksum_pseudo_header(&packet->source, &packet->destination, IPPROTO_UDP,
@@ -90,6 +100,12 @@ static bool checksum_acceptable(const struct engine *engine, struct rte_mbuf *mb
     return checksum_valid(pseudo_sum + packet_sum(mbuf));
 }
 
+static SLOW_PATH void refuse(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    icmp_refuse(engine, mbuf);
+    drop(&engine->drops, DROP_NO_SOCKET, mbuf);
+}
+
 void udp_input(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct udp_header *header = rte_pktmbuf_mtod(mbuf, struct udp_header *);
@@ -99,8 +115,32 @@ void udp_input(struct engine *engine, struct rte_mbuf *mbuf)
         return;
     }
     packet_truncate(mbuf, ntohs(header->length));
-    if (likely(checksum_acceptable(engine, mbuf)))
-        udp_deliver(engine, mbuf);
-    else
+    if (unlikely(!checksum_acceptable(engine, mbuf)))
         drop(&engine->drops, DROP_UDP_CHECKSUM, mbuf);
+    else if (unlikely(!switch_datagram(engine, mbuf)))
+        refuse(engine, mbuf);
+}
+
+FAST_PATH SLOW_PATH void udp_input_local(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    const struct udp_header *header = rte_pktmbuf_mtod(mbuf, struct udp_header *);
+    struct packet *packet = packet_of(mbuf);
+
+    engine->pool_spare = 0;
+    packet->flags |= PACKET_LOOPED;
+    if (packet->kind == DESTINATION_MULTICAST &&
+        !groups_admit(&engine->shared->groups, packet->interface, &packet->destination,
+                      &packet->source)) {
+        rte_pktmbuf_free(mbuf); /* only the copy for members, of whom there are none */
+        return;
+    }
+    if (switch_datagram(engine, mbuf))
+        return;
+
+    struct icmp_quote quote = {.from = {packet->source, header->source_port},
+                               .to = {packet->destination, header->destination_port}};
+
+    packet_pull(mbuf, sizeof(*header));
+    errors_report_unreachable(engine, mbuf, &quote, UNREACHABLE_PORT);
+    drop(&engine->drops, DROP_NO_SOCKET, mbuf);
 }

@@ -94,8 +94,8 @@ static int check_attached_program(const struct kernel_link *link, struct problem
 int af_xdp_prepare(struct device *device, struct problem *problem)
 {
     const struct kernel_link *link = &device->kernel;
-    int result =
-        kernel_link_prepare(device, AF_XDP, AF_XDP_MAX_FRAME_ROOM - FRAME_OVERHEAD, problem);
+    unsigned overhead = FRAME_OVERHEAD + (device->settings->has_vlans ? RTE_VLAN_HLEN : 0);
+    int result = kernel_link_prepare(device, AF_XDP, AF_XDP_MAX_FRAME_ROOM - overhead, problem);
 
     if (result == 0)
         result = claim_interface(link, problem);
@@ -105,7 +105,7 @@ int af_xdp_prepare(struct device *device, struct problem *problem)
         return result;
 
     device->frame_room =
-        (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(link->mtu + FRAME_OVERHEAD, RTE_CACHE_LINE_SIZE),
+        (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(link->mtu + overhead, RTE_CACHE_LINE_SIZE),
                           (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
     /* Busy polling is a system call for each look at the port, and a veth has nothing to poll. */
     if (device->target)

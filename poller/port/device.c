@@ -102,12 +102,17 @@ static int probe(struct device *device, struct rte_eth_dev_info *info, struct pr
     return 0;
 }
 
+static unsigned mtu_limit(const struct rte_eth_dev_info *info)
+{
+    return info->max_mtu != UINT16_MAX
+               ? info->max_mtu
+               : info->max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN;
+}
+
 static int check_mtu(const struct device *device, const struct rte_eth_dev_info *info,
                      struct problem *problem)
 {
-    unsigned limit = info->max_mtu != UINT16_MAX
-                         ? info->max_mtu
-                         : info->max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN;
+    unsigned limit = mtu_limit(info);
 
     if (device->driver->own_mtu_limit || device->mtu <= limit)
         return 0;
@@ -120,10 +125,13 @@ static struct rte_eth_conf make_conf(const struct device *device,
                                      const struct rte_eth_dev_info *info)
 {
     /* A small MTU limits what we send, not what we accept. */
-    bool jumbo = device->mtu > RTE_ETHER_MTU && !device->driver->own_mtu_limit;
+    unsigned mtu = RTE_MAX((unsigned)device->mtu, (unsigned)RTE_ETHER_MTU);
 
+    /* Not every driver allows for a tag beyond the MTU. */
+    if (device->settings->has_vlans && mtu + RTE_VLAN_HLEN <= mtu_limit(info))
+        mtu += RTE_VLAN_HLEN;
     return (struct rte_eth_conf){
-        .rxmode.mtu = jumbo ? device->mtu : RTE_ETHER_MTU,
+        .rxmode.mtu = device->driver->kernel_backed ? RTE_ETHER_MTU : mtu,
         .rxmode.offloads =
             info->rx_offload_capa & (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM),
         .txmode.offloads =
@@ -193,10 +201,8 @@ static int choose_mac(const struct device *device, struct mac_address *mac, stru
 static void describe(const struct device *device, const struct rte_eth_conf *conf,
                      struct interface *interface)
 {
-    const struct port_settings *settings = device->settings;
     struct port *port = device->port;
 
-    port->interface = (uint8_t)device->index;
     port->link = LINK_STARTING;
     port->attached = !device->driver->disconnect;
     port->sums_ip = conf->txmode.offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
@@ -204,14 +210,8 @@ static void describe(const struct device *device, const struct rte_eth_conf *con
     port->reaps_on_send = device->driver->reaps_on_send;
 
     *interface = (struct interface){
-        .addresses = {settings->address},
-        .address_count = 1,
-        .gateway = settings->gateway,
-        .next_hop_mac = settings->next_hop_mac,
-        .next_hop_fixed = mac_is_station(&settings->next_hop_mac),
         .sums_udp = conf->txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM,
         .trusts_unfinished_sums = device->driver->kernel_backed,
-        .port = (uint8_t)device->index,
         .mtu = device->mtu,
     };
 }
@@ -247,6 +247,10 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
         return refused(device, "start", result, problem);
     if (conf.intr_conf.rxq)
         listen_for_interrupts(port);
+
+    /* The engine sorts the groups out. A kernel interface does this in kernel_link_started(). */
+    if (!device->driver->kernel_backed && rte_eth_allmulticast_enable(port->id) != 0)
+        rte_eth_promiscuous_enable(port->id);
 
     describe(device, &conf, interface);
     result = choose_mac(device, &interface->mac, problem);

@@ -14,10 +14,18 @@ enum { DEVICE_TEXT_SIZE = 1024, DEVICE_MAX_FDS = 3 };
 /* A [portN] section, with its [portN_dst]. */
 struct port_settings {
     char device[DEVICE_TEXT_SIZE]; /* empty: the first port that DPDK finds */
-    struct ip_prefix address;
-    struct ip_address gateway;
+    struct address_list {
+        unsigned count;
+        struct ip_prefix entries[MAX_FAMILY_ADDRESSES];
+    } addresses[FAMILY_COUNT];
+    struct ip_address gateways[FAMILY_COUNT];
+    unsigned route_count;
+    struct route_entry routes[MAX_STATIC_ROUTES];
+    unsigned vlan;  /* zero: untagged */
+    unsigned port;  /* sections that name the same device share one. The first sets it up. */
+    bool has_vlans; /* in that first one: some frames are tagged */
     struct mac_address mac;          /* all zero: the device's own */
-    struct mac_address next_hop_mac; /* all zero: use ARP */
+    struct mac_address next_hop_mac; /* all zero: ask the neighbours */
     unsigned mtu;                    /* zero: the device's default */
 };
 
@@ -28,7 +36,7 @@ struct kernel_link {
     unsigned mtu;
     bool was_promiscuous;
     int control;     /* a socket for ioctls */
-    int promiscuity; /* a socket that keeps the interface promiscuous */
+    int promiscuity; /* a socket that keeps its address filter open */
 
     /* The driver's socket, and others like it that the process had before. */
     int family;
@@ -41,7 +49,7 @@ struct kernel_link {
 struct device {
     const struct port_settings *settings;
     const struct driver *driver;
-    unsigned index;
+    unsigned index;          /* N of its [portN] */
     const char *target;      /* what follows "xdp:" and the like; NULL for a DPDK device string */
     const char *private_dir; /* the instance's, for files that a driver needs */
 
@@ -100,7 +108,7 @@ const struct driver *driver_for(const char *device);
 int device_prepare(struct device *device, unsigned index, const struct port_settings *settings,
                    const char *private_dir, struct problem *problem);
 
-/* Starts the port, and fills in what the engine needs to know of it. */
+/* Starts the port, and fills in what all of its interfaces have in common. */
 int device_open(struct device *device, struct rte_mempool *pool, struct port *port,
                 struct interface *interface, struct problem *problem);
 

@@ -141,11 +141,10 @@ int kernel_link_prepare(struct device *device, int family, unsigned max_mtu,
 }
 
 /* The kernel undoes this when the socket closes, however the process ends. */
-static int listen_to_all(struct kernel_link *link)
+static int listen_to_all(const struct kernel_link *link, unsigned short kind)
 {
-    struct packet_mreq request = {.mr_ifindex = (int)link->index, .mr_type = PACKET_MR_PROMISC};
+    struct packet_mreq request = {.mr_ifindex = (int)link->index, .mr_type = kind};
 
-    link->promiscuity = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
     return setsockopt(link->promiscuity, SOL_PACKET, PACKET_ADD_MEMBERSHIP, &request,
                       sizeof(request));
 }
@@ -181,7 +180,10 @@ int kernel_link_started(struct device *device, struct problem *problem)
     device->port->signal = SIGNAL_SOCKET;
     device->port->signal_fd = link->socket;
 
-    if (mac_is_station(&device->settings->mac) && listen_to_all(link) < 0)
+    /* Only a promiscuous interface is sure to pass VLANs that the kernel has no device for. */
+    link->promiscuity = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
+    listen_to_all(link, device->settings->has_vlans ? PACKET_MR_PROMISC : PACKET_MR_ALLMULTI);
+    if (mac_is_station(&device->settings->mac) && listen_to_all(link, PACKET_MR_PROMISC) < 0)
         return PROBLEM(problem, errno, "mac_addr",
                        "cannot make %s promiscuous (%s); remove mac_addr", link->name,
                        strerror(errno));

@@ -23,8 +23,8 @@ enum port_signal {
 };
 
 struct port {
-    uint16_t id; /* DPDK's */
-    uint8_t interface;
+    uint16_t id;       /* DPDK's */
+    uint8_t interface; /* the first, if it has several VLANs */
     enum link_state link;
     bool attached;      /* the driver's queues may be touched */
     bool sums_ip;       /* the device makes IP header checksums */
@@ -37,8 +37,8 @@ struct port {
 
 enum {
     PORT_BACKLOG_SIZE = 2048,
-    /* ARP may go on filling a backlog that no longer takes datagrams. */
-    PORT_BACKLOG_FOR_ARP = 256,
+    /* ARP and its like may go on filling a backlog that no longer takes datagrams. */
+    PORT_BACKLOG_FOR_LINK = 256,
 };
 
 struct port_counters {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/watch.h"
 
-#include <poll.h>
+#include <pthread.h>
 #include <rte_epoll.h>
 #include <rte_ethdev.h>
 #include <sys/socket.h>
@@ -49,13 +49,25 @@ static unsigned switch_interrupts(struct engine *engine, bool on)
     return received;
 }
 
+bool watch_begin(struct engine *engine, struct pollfd *fds)
+{
+    const struct shared *shared = engine->shared;
+
+    for (unsigned i = 0; i < shared->port_count; i++)
+        fds[i] = (struct pollfd){.fd = shared->ports[i].signal_fd, .events = POLLIN};
+    return watch_is_reliable(shared) || switch_interrupts(engine, true) == 0;
+}
+
 /* Clears whatever would keep the descriptor ready although the port has been polled. */
 static void acknowledge(const struct port *port, short events)
 {
     if (port->signal == SIGNAL_INTERRUPT && events) {
         struct rte_epoll_event event;
+        int cancel_state;
 
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
         rte_epoll_wait(port->signal_fd, &event, 1, 0);
+        pthread_setcancelstate(cancel_state, NULL);
     } else if (events & POLLERR) {
         int error;
         socklen_t size = sizeof(error);
@@ -64,34 +76,12 @@ static void acknowledge(const struct port *port, short events)
     }
 }
 
-static int sleep_on(const struct shared *shared, unsigned ports, int bell, uint64_t timeout_ns)
-{
-    struct pollfd fds[MAX_PORTS + 1];
-    struct timespec timeout = timespec_from_ns(timeout_ns);
-
-    for (unsigned i = 0; i < ports; i++)
-        fds[i] = (struct pollfd){.fd = shared->ports[i].signal_fd, .events = POLLIN};
-    fds[ports] = (struct pollfd){.fd = bell, .events = POLLIN};
-
-    if (ppoll(fds, ports + 1, &timeout, NULL) < 0)
-        return errno == EINTR ? -EINTR : 0;
-    for (unsigned i = 0; i < ports; i++)
-        acknowledge(&shared->ports[i], fds[i].revents);
-    if (fds[ports].revents)
-        bell_silence(bell);
-    return 0;
-}
-
-int watch_sleep(struct engine *engine, bool on_ports, int bell, uint64_t timeout_ns)
+void watch_end(struct engine *engine, const struct pollfd *fds)
 {
     const struct shared *shared = engine->shared;
-    int result = 0;
 
-    if (!on_ports || watch_is_reliable(shared))
-        return sleep_on(shared, on_ports ? shared->port_count : 0, bell, timeout_ns);
-
-    if (switch_interrupts(engine, true) == 0)
-        result = sleep_on(shared, shared->port_count, bell, timeout_ns);
-    switch_interrupts(engine, false);
-    return result;
+    for (unsigned i = 0; i < shared->port_count; i++)
+        acknowledge(&shared->ports[i], fds[i].revents);
+    if (!watch_is_reliable(shared))
+        switch_interrupts(engine, false);
 }

@@ -4,11 +4,17 @@
 
 #include "poller/engine.h"
 
+#include <poll.h>
+
 /* Whether every port can end a sleep in this process. */
 bool watch_is_possible(const struct shared *shared);
 
 /* Whether that can be depended on. Drivers' receive interrupts vary too much, and only hasten. */
 bool watch_is_reliable(const struct shared *shared);
 
-/* Sleeps until `bell` rings, the time is up or, if `on_ports`, a packet comes. 0 or -EINTR. */
-int watch_sleep(struct engine *engine, bool on_ports, int bell, uint64_t timeout_ns);
+/*
+ * Fills in a descriptor to sleep on for each port. False if packets have come meanwhile: do not
+ * sleep then. Call watch_end() either way.
+ */
+bool watch_begin(struct engine *engine, struct pollfd *fds);
+void watch_end(struct engine *engine, const struct pollfd *fds);

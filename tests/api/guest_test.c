@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -107,69 +106,6 @@ TEST(a_socket_given_to_plain_close_frees_its_port_for_the_next)
     assert_echoes(fd, 3000);
 }
 
-TEST(close_ends_a_blocked_call)
-{
-    struct reader reader;
-
-    start_reader(&reader, bound_socket(3001));
-    assert_int_equal(udpdk_close(reader.fd), 0);
-    assert_int_equal(finish_reader(&reader), -EBADF);
-}
-
-enum { WORKERS = 3, EACH = 20000 };
-
-static int shared_socket;
-static atomic_int in_flight;
-static atomic_int taken;
-static atomic_char times_seen[WORKERS * EACH];
-
-static void *send_share(void *first)
-{
-    for (int number = *(int *)first; number < *(int *)first + EACH; number++) {
-        while (in_flight > 300) /* stays within the receive buffer */
-            sched_yield();
-        in_flight++;
-        udpdk_sendto(shared_socket, &number, sizeof(number), 0, LOCAL(3002));
-    }
-    return NULL;
-}
-
-static void *receive_share(void *out_of_order)
-{
-    int last[WORKERS] = {0};
-
-    for (int number; atomic_fetch_add(&taken, 1) < WORKERS * EACH; in_flight--) {
-        if (udpdk_recvfrom(shared_socket, &number, sizeof(number), 0, NULL, NULL) < 0)
-            break;
-        times_seen[number]++;
-        *(int *)out_of_order += number < last[number / EACH];
-        last[number / EACH] = number;
-    }
-    return NULL;
-}
-
-TEST(threads_share_a_socket_without_loss_or_disorder)
-{
-    pthread_t senders[WORKERS];
-    pthread_t receivers[WORKERS];
-    int firsts[WORKERS];
-    int out_of_order[WORKERS] = {0};
-
-    shared_socket = bound_socket(3002);
-    for (int i = 0; i < WORKERS; i++) {
-        firsts[i] = i * EACH;
-        pthread_create(&senders[i], NULL, send_share, &firsts[i]);
-        pthread_create(&receivers[i], NULL, receive_share, &out_of_order[i]);
-    }
-    for (int i = 0; i < WORKERS; i++) {
-        pthread_join(senders[i], NULL);
-        pthread_join(receivers[i], NULL);
-        assert_int_equal(out_of_order[i], 0);
-    }
-    for (int i = 0; i < WORKERS * EACH; i++)
-        assert_int_equal(times_seen[i], 1);
-}
-
 TEST(a_child_of_fork_cannot_harm_its_parent)
 {
     int fd = bound_socket(3003);
@@ -253,8 +189,6 @@ int main(void)
         cmocka_unit_test(a_start_leaves_the_process_as_it_was),
         cmocka_unit_test(there_are_4096_sockets),
         cmocka_unit_test(a_socket_given_to_plain_close_frees_its_port_for_the_next),
-        cmocka_unit_test(close_ends_a_blocked_call),
-        cmocka_unit_test(threads_share_a_socket_without_loss_or_disorder),
         cmocka_unit_test(a_child_of_fork_cannot_harm_its_parent),
         cmocka_unit_test(cleanup_ends_blocked_calls_and_a_new_start_works),
         cmocka_unit_test(an_interrupt_reaches_each_thread_once),

@@ -119,8 +119,8 @@ def test_ctl_shows_ports_sockets_and_drops(world):
     assert_echoes(udp, bytes(100))
 
     stats = pong.stats()
-    assert (stats["ports"][0]["rx_packets"], stats["ports"][0]["tx_packets"]) == (3, 3)
-    assert stats["ports"][0]["tx_bytes"] == 60 + 60 + 142
+    assert (stats["ports"][0]["rx_packets"], stats["ports"][0]["tx_packets"]) == (3, 4)
+    assert stats["ports"][0]["tx_bytes"] == 60 + 60 + 70 + 142  # ARP twice, ICMP, the echo
     assert {stats["sockets"][0][key] for key in ("rx_bytes", "tx_bytes")} == {100}
     text = " ".join(run("ctl", "stats").stdout.split())
     assert "port0 xdp:eth0 192.0.2.1" in text

@@ -53,8 +53,9 @@ static void assert_is_minimal(int result)
     assert_int_equal(result, 0);
     assert_int_equal(config.port_count, 1);
     assert_string_equal(config.ports[0].device, "xdp:eth1");
-    assert_int_equal(ip_to_v4(&config.ports[0].address.address), inet_addr("192.0.2.1"));
-    assert_int_equal(config.ports[0].address.length, 24);
+    assert_int_equal(ip_to_v4(&config.ports[0].addresses[FAMILY_IPV4].entries[0].address),
+                     inet_addr("192.0.2.1"));
+    assert_int_equal(config.ports[0].addresses[FAMILY_IPV4].entries[0].length, 24);
 }
 
 TEST(three_lines_are_enough)
@@ -77,12 +78,12 @@ TEST(every_key_is_read)
                           "eal_args = -d \"a  #b\" --x=1;2 # c\n"
                           "[poller]\nmode = Thread\nspin_us = 0\n"),
                      0);
-    assert_int_equal(ip_to_v4(&config.ports[0].gateway), inet_addr("192.0.2.254"));
+    assert_int_equal(ip_to_v4(&config.ports[0].gateways[FAMILY_IPV4]), inet_addr("192.0.2.254"));
     assert_int_equal(config.ports[0].mtu, 9000);
     assert_int_equal(config.ports[0].mac.bytes[1], 0xaa);
     assert_int_equal(config.port_count, 2);
     assert_string_equal(config.ports[1].device, "03:00.1");
-    assert_int_equal(config.ports[1].address.length, 0);
+    assert_int_equal(config.ports[1].addresses[FAMILY_IPV4].entries[0].length, 0);
     assert_int_equal(config.ports[1].next_hop_mac.bytes[5], 0xfe);
     assert_false(mac_is_station(&config.ports[1].mac));
     assert_int_equal(CPU_COUNT(&config.primary_cores), 4);
@@ -157,7 +158,7 @@ TEST(a_fault_is_reported_with_its_line_value_and_remedy)
 {
     static const char *const cases[][2] = {
         {MINIMAL "mut = 1500\n", ":4: mut = 1500: unknown key; [port0] takes device, ip_addr"},
-        {MINIMAL "[port4]\nmtu = 1500\n", ":5: mtu = 1500: unknown section [port4]; use"},
+        {MINIMAL "[port8]\nmtu = 1500\n", ":5: mtu = 1500: unknown section [port8]; use"},
         {"mtu = 1500\n" MINIMAL, ":1: mtu = 1500: put a section"},
         {MINIMAL "\nmtu 1500\n", ":5: mtu 1500: write"},
         {MINIMAL "[dpdk\n", ":4: [dpdk: write"},

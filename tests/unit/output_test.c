@@ -48,17 +48,19 @@ TEST(the_longest_prefix_wins_and_then_the_gateway)
     struct ip_address far = ip_from_v4(inet_addr("203.0.113.1"));
     struct ip_address near = host(PEER);
     struct ip_address wider = host(2000);
+    struct ip_address gateway = host(1001);
     struct route route;
 
-    assert_int_equal(route_find(&shared->interfaces, &far, &route), -ENETUNREACH);
-    wide.gateway = host(1001);
+    assert_int_equal(route_to(far, &route), -ENETUNREACH);
     interface_table_add(&shared->interfaces, &wide);
-    assert_int_equal(route_find(&shared->interfaces, &near, &route), 0);
+    interface_table_add_route(&shared->interfaces,
+                              &(struct route_entry){{ip_any(FAMILY_IPV4), 0}, gateway, 1});
+    assert_int_equal(route_to(near, &route), 0);
     assert_int_equal(route.interface, 0);
-    assert_int_equal(route_find(&shared->interfaces, &wider, &route), 0);
+    assert_int_equal(route_to(wider, &route), 0);
     assert_true(route.interface == 1 && ip_equal(&route.next_hop, &wider));
-    assert_int_equal(route_find(&shared->interfaces, &far, &route), 0);
-    assert_true(ip_equal(&route.next_hop, &wide.gateway));
+    assert_int_equal(route_to(far, &route), 0);
+    assert_true(ip_equal(&route.next_hop, &gateway));
     assert_true(ip_equal(&route.source, &wide.addresses[0].address));
 }
 
@@ -179,6 +181,7 @@ TEST(a_full_table_makes_room_unless_all_are_awaited)
     struct channel *channel = open_channel(0, 9);
 
     shared->interfaces.entries[0].addresses[0].length = 8;
+    shared->interfaces.routes[0].prefix.length = 8;
     for (unsigned i = 0; i < 2 * MAX_NEIGHBOURS; i++) {
         inject_arp(ARP_REQUEST, 5000 + i, PEER, US);
         assert_int_equal(discard_frames(), 1);
@@ -225,7 +228,7 @@ TEST(a_full_port_holds_senders_back_and_then_serves_them_in_turn)
 TEST(arp_gets_a_bounded_place_in_a_full_port)
 {
     fill_the_port(acquainted());
-    for (unsigned i = 0; i < PORT_BACKLOG_FOR_ARP; i++)
+    for (unsigned i = 0; i < PORT_BACKLOG_FOR_LINK; i++)
         inject_arp(ARP_REQUEST, PEER, PEER, US);
     expect_drops(DROP_PORT_FULL, BURST);
 }

@@ -39,7 +39,7 @@ static struct rte_mbuf *fragment_at(size_t offset, size_t length)
     *packet_of(mbuf) = (struct packet){.source = ip_from_v4(1),
                                        .destination = ip_from_v4(2),
                                        .protocol = IPPROTO_UDP,
-                                       .fragment_offset = (uint16_t)offset};
+                                       .arrival.fragment_offset = (uint16_t)offset};
     return mbuf;
 }
 

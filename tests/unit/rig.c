@@ -139,7 +139,7 @@ struct channel *open_channel(unsigned index, uint16_t port)
 {
     struct channel *channel = &shared->channels[index];
 
-    channel_reset(shared, channel);
+    channel_reset(channel);
     channel->rx.ring = queue_ring_create(QUEUE_DEFAULT_LIMIT);
     channel->tx.ring = queue_ring_create(QUEUE_DEFAULT_LIMIT);
     assert_int_equal(switch_bind(&shared->l4_switch, &channel->binding,
@@ -148,19 +148,25 @@ struct channel *open_channel(unsigned index, uint16_t port)
     return channel;
 }
 
+int route_to(struct ip_address destination, struct route *route)
+{
+    return route_find(&shared->interfaces, &(struct route_query){.destination = destination},
+                      route);
+}
+
 void queue_datagrams(struct channel *channel, struct ip_address to, uint16_t tag, unsigned count)
 {
     struct udp_header header = {.source_port = tag};
     struct route route;
 
-    assert_int_equal(route_find(&shared->interfaces, &to, &route), 0);
+    assert_int_equal(route_to(to, &route), 0);
     for (unsigned i = 0; i < count; i++) {
         struct rte_mbuf *mbuf = mbuf_with(&header, sizeof(header));
 
         *packet_of(mbuf) =
             (struct packet){.source = route.source, .destination = to, .protocol = IPPROTO_UDP};
-        route_apply(&route, packet_of(mbuf));
-        assert_true(queue_push(&channel->tx, mbuf));
+        route_apply(&shared->interfaces, &route, packet_of(mbuf));
+        assert_true(queue_push(&channel->tx, &mbuf, 1));
     }
     engine_mark_pending(engine, channel);
 }

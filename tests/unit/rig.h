@@ -46,6 +46,8 @@ unsigned discard_frames(void);
 
 struct channel *open_channel(unsigned index, uint16_t port);
 
+int route_to(struct ip_address destination, struct route *route);
+
 /* Queues datagrams, whose source port is `tag`, as sendto would. Runs no step. */
 void queue_datagrams(struct channel *channel, struct ip_address to, uint16_t tag, unsigned count);
 

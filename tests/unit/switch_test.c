@@ -26,7 +26,9 @@ static int bind_to(size_t socket, const char *address, uint16_t port)
 static long receiver(const char *address, uint16_t port, uint32_t flow)
 {
     struct ip_address destination = ip_from_v4(inet_addr(address));
-    const struct binding *binding = switch_lookup(&l4, &destination, htons(port), flow);
+    struct ip_address source = ip_from_v4(inet_addr("203.0.113.1"));
+    const struct binding *binding =
+        switch_lookup(&l4, &(struct flow){&destination, &source, htons(port), (uint16_t)flow, 0});
 
     return binding ? binding - sockets : -1;
 }

@@ -203,11 +203,9 @@ TEST(udp_checksum_is_right_and_never_zero)
 TEST(an_echo_reply_has_the_right_checksum)
 {
     for (uint32_t sequence = 0; sequence <= UINT16_MAX; sequence++) {
-        struct icmp_header echo = {.type = ICMP_TYPE_ECHO_REQUEST, .rest = sequence};
+        struct icmp_header echo = {.type = ICMP_TYPE_ECHO_REPLY, .rest = sequence};
 
-        echo.checksum = checksum_finish(checksum_add(0, &echo, sizeof(echo)));
-        icmp_echo_to_reply(&echo, checksum_add(0, &echo, sizeof(echo)));
-        assert_int_equal(echo.type, ICMP_TYPE_ECHO_REPLY);
+        icmp_seal(&echo, checksum_add(0, &echo, sizeof(echo)));
         assert_true(checksum_valid(checksum_add(0, &echo, sizeof(echo))));
     }
 }

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lib/socket/caller.h"
+#include "lib/call/caller.h"
 
-#include "lib/socket/interrupt.h"
+#include "lib/call/call.h"
+#include "lib/call/interrupt.h"
 #include "lib/thread.h"
-#include "poller/clock.h"
+#include "poller/heap.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 enum {
     CACHE_SIZE = 32,
@@ -13,7 +15,14 @@ enum {
     MAX_CACHES = 32,
 };
 
-static _Thread_local struct caller this_thread FAST_TLS;
+/* An outgrown one is kept: the call that a signal handler has interrupted may still name it. */
+struct scratch {
+    struct scratch *outgrown;
+    size_t count;
+    struct pollfd entries[];
+};
+
+static _Thread_local struct caller *this_thread FAST_TLS;
 
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
@@ -27,21 +36,35 @@ static void release_cache(struct caller *caller)
 {
     if (caller->cache) {
         rte_mempool_cache_flush(caller->cache, caller->pool);
+        heap_lock();
         rte_mempool_cache_free(caller->cache);
+        heap_unlock();
         cache_count--;
     }
     caller->cache = NULL;
     caller->cache_denied = false;
 }
 
+static void discard(struct caller *caller)
+{
+    LIST_REMOVE(caller, link);
+    handlers_release(&caller->handlers);
+    for (struct scratch *next; caller->scratch; caller->scratch = next) {
+        next = caller->scratch->outgrown;
+        free(caller->scratch);
+    }
+    free(caller);
+}
+
 static void on_thread_exit(void *value)
 {
-    struct caller *caller = value;
+    struct caller *self = value;
 
+    call_may_begin(); /* ends the call in which the thread was cancelled */
+    this_thread = NULL;
     pthread_mutex_lock(&lock);
-    release_cache(caller);
-    LIST_REMOVE(caller, link);
-    caller->registered = false;
+    release_cache(self);
+    discard(self);
     pthread_mutex_unlock(&lock);
 }
 
@@ -55,10 +78,20 @@ static void unlock_after_fork(void)
     pthread_mutex_unlock(&lock);
 }
 
-/* The cache lies in memory that the child shares with its parent. */
+/* Caches and sleeps lie in memory that the child shares with its parent. */
 static void forget_parent(void)
 {
-    this_thread.cache = NULL;
+    for (struct caller *caller = LIST_FIRST(&callers), *next; caller; caller = next) {
+        next = LIST_NEXT(caller, link);
+        if (caller != this_thread)
+            discard(caller);
+    }
+    if (this_thread) {
+        this_thread->cache = NULL;
+        this_thread->sleep.place = SLEEP_UNANNOUNCED;
+        this_thread->sleep.queue = NULL;
+        handlers_release(&this_thread->handlers);
+    }
     pthread_mutex_unlock(&lock);
 }
 
@@ -68,29 +101,28 @@ static void make_key(void)
                pthread_atfork(lock_for_fork, unlock_after_fork, forget_parent) == 0;
 }
 
-static SLOW_PATH bool register_thread(struct caller *self)
+static SLOW_PATH struct caller *register_thread(void)
 {
     pthread_once(&key_once, make_key);
-    if (!have_key || pthread_setspecific(exit_key, self) != 0)
-        return false;
+
+    struct caller *self = have_key ? calloc(1, sizeof(*self)) : NULL;
+
+    if (!self || pthread_setspecific(exit_key, self) != 0) {
+        free(self);
+        return NULL;
+    }
+    self->handlers.fd = -1;
     interrupts_welcome(self);
     pthread_mutex_lock(&lock);
     LIST_INSERT_HEAD(&callers, self, link);
-    self->registered = true;
     pthread_mutex_unlock(&lock);
-    return true;
+    this_thread = self;
+    return self;
 }
 
 struct caller *caller_self(void)
 {
-    struct caller *self = &this_thread;
-
-    return likely(self->registered) || register_thread(self) ? self : NULL;
-}
-
-bool caller_is_in_call(void)
-{
-    return load_relaxed(&this_thread.using) != NULL;
+    return likely(this_thread) ? this_thread : register_thread();
 }
 
 bool caller_is_real_time(struct caller *self, uint64_t now)
@@ -102,19 +134,34 @@ bool caller_is_real_time(struct caller *self, uint64_t now)
     return self->is_real_time;
 }
 
-bool callers_use(const struct socket *socket)
+struct pollfd *caller_scratch(struct caller *self, size_t count)
 {
-    const struct caller *caller;
-    bool used = false;
+    if (!self->scratch || self->scratch->count < count) {
+        struct scratch *larger = malloc(sizeof(*larger) + 2 * count * sizeof(struct pollfd));
+
+        if (!larger)
+            return NULL;
+        larger->outgrown = self->scratch;
+        larger->count = 2 * count;
+        self->scratch = larger;
+    }
+    return self->scratch->entries;
+}
+
+bool callers_any(bool (*test)(struct caller *caller, const void *context), const void *context)
+{
+    struct caller *caller;
+    bool any = false;
 
     pthread_mutex_lock(&lock);
     LIST_FOREACH (caller, &callers, link)
-        used |= atomic_load(&caller->using) == socket;
+        any |= test(caller, context);
     pthread_mutex_unlock(&lock);
-    return used;
+    return any;
 }
 
-unsigned callers_cached_buffers(void)
+/* A statistic, read while the threads change it. */
+__attribute__((no_sanitize("thread"))) unsigned callers_cached_buffers(void)
 {
     const struct caller *caller;
     unsigned buffers = 0;
@@ -122,7 +169,7 @@ unsigned callers_cached_buffers(void)
     pthread_mutex_lock(&lock);
     LIST_FOREACH (caller, &callers, link)
         if (caller->cache)
-            buffers += __atomic_load_n(&caller->cache->len, __ATOMIC_RELAXED);
+            buffers += *(volatile uint32_t *)&caller->cache->len;
     pthread_mutex_unlock(&lock);
     return buffers;
 }
@@ -140,8 +187,10 @@ void callers_release_caches(void)
 SLOW_PATH void caller_make_cache(struct caller *self, struct rte_mempool *pool)
 {
     pthread_mutex_lock(&lock);
+    heap_lock();
     if (cache_count < MAX_CACHES)
         self->cache = rte_mempool_cache_create(CACHE_SIZE, SOCKET_ID_ANY);
+    heap_unlock();
     cache_count += self->cache != NULL;
     self->cache_denied = !self->cache;
     self->pool = pool;

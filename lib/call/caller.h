@@ -2,55 +2,54 @@
 /* What the library keeps for each application thread. */
 #pragma once
 
+#include "lib/call/signals.h"
+#include "lib/call/sleep.h"
+#include "lib/socket/way.h"
 #include "poller/atomic.h"
 #include "poller/hints.h"
-#include "poller/net/route.h"
-#include "wire/udp.h"
 
 #include <rte_mbuf.h>
 #include <stdbool.h>
 #include <sys/queue.h>
+#include <sys/uio.h>
 
-struct socket;
+struct object;
 
-/* Where a datagram goes. */
-struct way {
-    uint64_t socket_serial; /* of the socket for which this was worked out */
-    struct endpoint asked;  /* `to`, as the application gave it */
-    struct endpoint from;
-    struct endpoint to;
-    struct route route;
-};
+enum { KNOWN_WAYS = 4 };
 
 struct caller {
-    /* The socket of the call in progress. It, and the instance, stay until this is cleared. */
-    _Atomic(struct socket *) using;
-    bool registered;
+    /* What the call in progress is on. It, and the instance, stay until this is cleared. */
+    _Atomic(struct object *) using;
+    _Atomic bool is_offline; /* that call does not touch the instance */
     bool cache_denied;
+    bool is_real_time;
+    unsigned sends_in_a_row; /* that each closely followed the one before */
+    uint64_t sent_at;        /* when its last send ended */
     struct rte_mempool *pool;
     struct rte_mempool_cache *cache; /* NULL: go to the pool itself */
-    uint64_t sent_at;                /* when its last send ended */
-    unsigned sends_in_a_row;         /* that each closely followed the one before */
-    bool is_real_time;
     uint64_t policy_read_at;
     uint64_t interrupts_heard_ns; /* see interrupt.h */
     uint64_t last_poll_seen; /* an engine's `polled_at`, and since when this thread has known it */
     uint64_t last_poll_seen_at;
-    struct way last_way;
+    struct way ways[KNOWN_WAYS];
+    struct sleep sleep;
+    struct handlers handlers;
+    struct scratch *scratch;
     LIST_ENTRY(caller) link;
+    struct rte_mbuf *batch[UIO_MAXIOV]; /* never kept over a wait */
 };
 
-/* The calling thread's. NULL if it cannot be registered. */
+/* The calling thread's. NULL if memory is short. */
 struct caller *caller_self(void);
-
-/* Whether the calling thread is inside a socket call: it is then in a signal handler. */
-bool caller_is_in_call(void);
 
 /* Whether the calling thread has a real-time policy, as of at most a timer period ago. */
 bool caller_is_real_time(struct caller *self, uint64_t now);
 
-/* Whether any thread is in a call on `socket`. */
-bool callers_use(const struct socket *socket);
+/* Room that a cancelled call cannot leak. A later request may reuse it. NULL if memory is short. */
+struct pollfd *caller_scratch(struct caller *self, size_t count);
+
+/* Whether `test` holds for any thread. It is tried on all. */
+bool callers_any(bool (*test)(struct caller *caller, const void *context), const void *context);
 
 /* Buffers in all threads' caches. */
 unsigned callers_cached_buffers(void);

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lib/socket/interrupt.h"
+#include "lib/call/interrupt.h"
 
 #include "poller/clock.h"
 #include "poller/shared.h"
 
-#include <signal.h>
 #include <udpdk/udpdk.h>
 
 enum { JUST_MISSED_NS = 100000000, INTERRUPTER_POLL_US = 20 };
@@ -41,20 +40,6 @@ void interrupts_direct_to(struct shared *shared)
 void interrupts_disown(void)
 {
     atomic_store(&interrupt_target, NULL);
-}
-
-bool every_handler_restarts(void)
-{
-    for (int signal = 1; signal < NSIG; signal++) {
-        struct sigaction action;
-        bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE ||
-                        signal == SIGILL || signal == SIGABRT;
-
-        if (!is_fault && sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_DFL &&
-            action.sa_handler != SIG_IGN && !(action.sa_flags & SA_RESTART))
-            return false;
-    }
-    return true;
 }
 
 void interrupts_welcome(struct caller *self)

@@ -2,7 +2,7 @@
 /* udpdk_interrupt(): each thread hears of each interrupt once. */
 #pragma once
 
-#include "lib/socket/caller.h"
+#include "lib/call/caller.h"
 
 struct shared;
 
@@ -18,6 +18,3 @@ void interrupts_welcome(struct caller *self);
 
 bool interrupt_is_pending(const struct caller *self);
 void interrupt_acknowledge(struct caller *self);
-
-/* Linux would restart a call if the handler that ran has SA_RESTART. Which one did is unknown. */
-bool every_handler_restarts(void);

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The bells that are made when needed: those of sleepers, and beacons. See poller/wake.h. */
+#pragma once
+
+#include "poller/engine.h"
+
+/* A sleeper's bell, counted from zero, that nobody else has. -1 if none can be had. */
+int sleeper_bell_take(struct sleepers *sleepers);
+void sleeper_bell_return(unsigned index);
+
+/* Once the instance has stopped. */
+void sleeper_bells_close(void);
+
+/* The owner's lock guards the next three. The first takes over `fd`, an eventfd, even if it fails.
+ */
+int beacon_start(struct engine *engine, struct beacon *beacon, unsigned bell, int fd);
+void beacon_stop(struct engine *engine, struct beacon *beacon);
+
+/* Leaves the bell ringing if the owner is ready, and else silent. */
+void beacon_settle(struct beacon *beacon, bool (*is_ready)(void *owner), void *owner);

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/call/call.h"
+
+enum {
+    STOP_POLL_US = 50,
+    /* A sleeper that does not wake in this time is in a signal handler, or has jumped out of one.
+     */
+    STOP_PATIENCE_MS = 1000,
+};
+
+static _Atomic(struct shared *) running;
+static _Atomic uint32_t epoch; /* counts the instances that have ended */
+static struct object no_object;
+
+/* Ends a call that is asleep. False if it is not. */
+static SLOW_PATH bool evict(struct caller *caller)
+{
+    if (!sleep_seize(&caller->sleep))
+        return false;
+    atomic_store(&caller->using, NULL);
+    sleep_release(&caller->sleep);
+    return true;
+}
+
+static SLOW_PATH bool end_earlier_call(struct caller *self)
+{
+    struct object *object = atomic_load(&self->using);
+
+    if (!evict(self))
+        return !atomic_load(&self->using);
+    if (load_relaxed(&object->is_orphan))
+        object_reap(object);
+    return true;
+}
+
+/* The calling thread, free for a new call. NULL, with errno set, if it is not. */
+static struct caller *idle_caller(void)
+{
+    struct caller *self = caller_self();
+
+    if (likely(self) && (likely(!load_relaxed(&self->using)) || end_earlier_call(self)))
+        return self;
+    errno = self ? EDEADLK : ENOMEM;
+    return NULL;
+}
+
+bool call_may_begin(void)
+{
+    return idle_caller() || errno != EDEADLK;
+}
+
+/* Either who ends the object or the instance sees this store, or we see that it has begun to. */
+static void hold(struct call *call)
+{
+    store_relaxed(&call->self->is_offline, false);
+    atomic_store(&call->self->using, call->object);
+    call->shared = atomic_load(&running);
+    if (unlikely(!call->shared))
+        store_release(&call->self->is_offline, true);
+}
+
+static int refusal(const struct call *call, int fd, enum object_kind kind)
+{
+    if (unlikely(descriptor_find(fd) != call->object))
+        return -EBADF;
+    if (kind != OBJECT_SOCKET)
+        return 0;
+    if (unlikely(!call->shared))
+        return descriptors_are_disowned() ? -ENETDOWN : -EBADF;
+    return unlikely(load_relaxed(&call->shared->failed)) ? -ENETDOWN : 0;
+}
+
+bool call_begin(struct call *call, int fd, enum object_kind kind)
+{
+    call->object = descriptor_find(fd);
+    call->is_foreign = !call->object || load_relaxed(&call->object->kind) != kind;
+    call->is_lost = false;
+    if (unlikely(call->is_foreign))
+        return false;
+    call->self = idle_caller();
+    if (unlikely(!call->self))
+        return false;
+    hold(call);
+
+    int result = refusal(call, fd, kind);
+
+    if (unlikely(result < 0))
+        call_end(call, result);
+    return result == 0;
+}
+
+bool call_begin_on_instance(struct call *call)
+{
+    *call = (struct call){.self = idle_caller(), .object = &no_object};
+    if (call->self)
+        hold(call);
+    return call->self != NULL;
+}
+
+void call_attach(struct call *call)
+{
+    hold(call);
+}
+
+bool call_must_end(const struct call *call)
+{
+    return load_relaxed(&running) != call->shared;
+}
+
+struct call_mark call_mark(const struct call *call)
+{
+    return (struct call_mark){load_relaxed(&call->object->serial), load_relaxed(&epoch)};
+}
+
+void call_resume(struct call *call, struct call_mark mark)
+{
+    const struct shared *before = call->shared;
+
+    hold(call);
+    call->is_lost = (before && (call->shared != before || atomic_load(&epoch) != mark.epoch)) ||
+                    atomic_load(&call->object->serial) != mark.serial ||
+                    (mark.serial == 0 && call->object != &no_object);
+}
+
+bool call_lock_table(void)
+{
+    struct caller *self = idle_caller();
+
+    if (!self)
+        return false;
+    store_relaxed(&self->is_offline, true);
+    store_release(&self->using, &no_object);
+    table_lock();
+    return true;
+}
+
+int call_unlock_table(int result)
+{
+    table_unlock();
+    store_release(&caller_self()->using, NULL);
+    return (int)public_result(result);
+}
+
+struct shared *calls_instance(void)
+{
+    return atomic_load(&running);
+}
+
+void calls_start(struct shared *shared)
+{
+    atomic_store(&running, shared);
+}
+
+static bool uses_instance(struct caller *caller, const void *is_overdue)
+{
+    return atomic_load(&caller->using) && !atomic_load(&caller->is_offline) &&
+           !(*(const bool *)is_overdue && evict(caller));
+}
+
+void calls_stop(void)
+{
+    struct shared *shared = atomic_exchange(&running, NULL);
+    uint64_t start = clock_now();
+
+    for (bool is_overdue = false; callers_any(uses_instance, &is_overdue);) {
+        sleepers_wake(&shared->sleepers, WAKE_ALL);
+        sleep_us(STOP_POLL_US);
+        is_overdue = !within_ms(clock_now(), start, STOP_PATIENCE_MS);
+    }
+    atomic_fetch_add(&epoch, 1);
+}
+
+void calls_disown(void)
+{
+    atomic_store(&running, NULL);
+    descriptors_disown();
+}

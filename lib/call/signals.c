@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/call/signals.h"
+
+#include "lib/call/descriptor.h"
+#include "poller/clock.h"
+#include "poller/limits.h"
+#include "poller/unix_socket.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/signalfd.h>
+
+static bool is_a_fault(int signal)
+{
+    return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
+           signal == SIGABRT;
+}
+
+/* Returns whether a signal outside `blocked` has a handler that does not restart. */
+static bool read_handlers(struct handlers *handlers, const sigset_t *blocked)
+{
+    bool any_restarts = false;
+    bool any_interrupts = false;
+
+    sigemptyset(&handlers->restarting);
+    for (int signal = 1; signal < NSIG; signal++) {
+        struct sigaction action;
+
+        if (is_a_fault(signal) || sigaction(signal, NULL, &action) < 0)
+            continue;
+
+        /* The kernel leaves the flags when SA_RESETHAND has put the default back. */
+        bool is_handled = (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN) ||
+                          (action.sa_flags & SA_RESETHAND);
+
+        if (is_handled && (action.sa_flags & SA_RESTART))
+            any_restarts |= sigaddset(&handlers->restarting, signal) == 0;
+        else if (is_handled)
+            any_interrupts |= !sigismember(blocked, signal);
+    }
+    handlers->are_mixed = any_restarts && any_interrupts;
+    handlers->read_at = clock_now();
+    return any_interrupts;
+}
+
+static bool watch(struct handlers *handlers, const sigset_t *signals)
+{
+    if (handlers->fd < 0) {
+        int fd = signalfd(-1, signals, SFD_CLOEXEC);
+
+        handlers->fd = descriptor_hide(fd);
+        close_fd(&fd);
+    } else if (memcmp(signals, &handlers->watched, sizeof(*signals)) != 0) {
+        signalfd(handlers->fd, signals, 0);
+    }
+    handlers->watched = *signals;
+    return handlers->fd >= 0;
+}
+
+int handlers_prepare(struct handlers *handlers, sigset_t *mask)
+{
+    bool is_fresh = within_ms(clock_now(), handlers->read_at, TIMER_PERIOD_MS);
+    sigset_t wanted = {0};
+
+    if (is_fresh && !handlers->are_mixed)
+        return -1;
+    sigemptyset(mask);
+    pthread_sigmask(SIG_BLOCK, NULL, mask);
+    if (!is_fresh)
+        read_handlers(handlers, mask);
+    for (int signal = 1; signal < NSIG; signal++)
+        if (sigismember(&handlers->restarting, signal) > 0 && !sigismember(mask, signal))
+            sigaddset(&wanted, signal);
+    sigorset(mask, mask, &wanted);
+    return handlers->are_mixed && watch(handlers, &wanted) ? handlers->fd : -1;
+}
+
+bool handlers_restart(struct handlers *handlers, const sigset_t *mask)
+{
+    sigset_t own;
+
+    if (!mask)
+        pthread_sigmask(SIG_BLOCK, NULL, &own);
+    if (read_handlers(handlers, mask ? mask : &own))
+        return false;
+    /* With no handler left at all, the one that ran has removed itself. */
+    return !sigisemptyset(&handlers->restarting);
+}
+
+void handlers_release(struct handlers *handlers)
+{
+    close_fd(&handlers->fd);
+}

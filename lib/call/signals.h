@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * SA_RESTART for a call that sleeps in ppoll(), which tells only that some handler has run.
+ *
+ * If the program has handlers of both kinds, the sleep blocks the signals that restart, and wakes
+ * for them through a signalfd. EINTR is then always one of the others.
+ */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The program's handlers, as one thread last saw them. */
+struct handlers {
+    uint64_t read_at;
+    bool are_mixed;
+    sigset_t restarting;
+    sigset_t watched; /* by `fd` */
+    int fd;
+};
+
+/* The signalfd to sleep on, with `*mask` in force. -1 if the sleep needs neither. */
+int handlers_prepare(struct handlers *handlers, sigset_t *mask);
+
+/* After EINTR: whether every handler that can have run has SA_RESTART. `mask` may be NULL. */
+bool handlers_restart(struct handlers *handlers, const sigset_t *mask);
+
+void handlers_release(struct handlers *handlers);

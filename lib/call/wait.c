@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/call/wait.h"
+
+#include "lib/call/interrupt.h"
+
+#include <rte_pause.h>
+
+enum {
+    /* A caller that misses the lock for this long sleeps: the holder may need its core. */
+    LOCK_PATIENCE_US = 20,
+    /* Looks at the ports for each taking of the lock, which costs more than a look does. */
+    SPIN_RETRIES = 32,
+    /* How often a caller that spins looks at the kernel's descriptors, and for its cancellation. */
+    KERNEL_GAP_US = 4,
+    CANCEL_GAP_US = 1000,
+    RECHECK_NS = NS_PER_MS,
+    /* A receiver that always finds data still polls this often, and this much. */
+    BUSY_POLL_US = 25,
+    BUSY_POLL_BURSTS = 8,
+};
+
+/* A timeout of more than a century is none, and would overflow as nanoseconds. */
+#define MAX_TIMEOUT_S INT64_C(4000000000)
+
+int64_t timeout_from_ms(int ms)
+{
+    return ms < 0 ? WAIT_FOREVER : (int64_t)ms * NS_PER_MS;
+}
+
+int64_t timeout_from_timespec(const struct timespec *time)
+{
+    if (time && (time->tv_sec < 0 || time->tv_nsec < 0 || time->tv_nsec >= NS_PER_S))
+        return -EINVAL;
+    if (!time || time->tv_sec > MAX_TIMEOUT_S)
+        return WAIT_FOREVER;
+    return time->tv_sec * NS_PER_S + time->tv_nsec;
+}
+
+/* Why the call must end although the wait is not over, or 0. */
+static int reason_to_stop(const struct wait *wait)
+{
+    const struct call *call = wait->call;
+
+    if (unlikely(call_must_end(call)))
+        return -EBADF;
+    if (unlikely(load_relaxed(&call->shared->failed)) && !wait->is_passive)
+        return -ENETDOWN;
+    return unlikely(interrupt_is_pending(call->self)) ? -EINTR : 0;
+}
+
+bool wait_goes_on(const struct wait *wait)
+{
+    return !wait->is_over(wait) && reason_to_stop(wait) == 0;
+}
+
+/* Sleeping callers need the poller when no caller polls or watches the ports for them. */
+void wait_provide_for_sleepers(const struct wait *wait)
+{
+    struct engine *engine = wait->engine;
+
+    if (unlikely(sleepers_unattended(&engine->shared->sleepers)) &&
+        !load_relaxed(&engine->poller_watches))
+        engine_need_poller(engine, clock_now());
+}
+
+static void tell_poller_to_stand_aside(const struct wait *wait, uint64_t now)
+{
+    if (likely(!wait->is_brief))
+        store_relaxed(&wait->engine->caller_polled_at, now);
+}
+
+/* Runs the engine once. False if somebody else has it. */
+static bool poll_once(const struct wait *wait, uint64_t now, unsigned retries)
+{
+    tell_poller_to_stand_aside(wait, now);
+    return engine_try_step(wait->engine, now, (struct step){1, retries, wait->handover}) >= 0;
+}
+
+/* Overload must show in our queues, where it is counted, and not as the device's blind drops. */
+void wait_keep_port_polled(const struct wait *wait, uint64_t now)
+{
+    struct engine *engine = wait->engine;
+
+    if (likely(within_us(now, load_relaxed(&engine->polled_at), BUSY_POLL_US)))
+        return;
+    tell_poller_to_stand_aside(wait, now);
+    if (engine_try_step(engine, now, (struct step){.bursts = BUSY_POLL_BURSTS}) >= BURST) {
+        /* Count from its end, or under a flood one step would follow the other. */
+        now = clock_now();
+        store_relaxed(&engine->polled_at, now);
+        tell_poller_to_stand_aside(wait, now);
+    }
+}
+
+enum spin_end { SPIN_SUCCEEDED, SPIN_PAUSED, SPIN_FAILED };
+
+static enum spin_end spin(const struct wait *wait, bool (*is_over)(const struct wait *),
+                          uint64_t start)
+{
+    const struct call *call = wait->call;
+    uint64_t spin_us = RTE_MIN((int64_t)call->shared->spin_us, wait->timeout_ns / NS_PER_US);
+    uint64_t locked_at = start;
+    uint64_t kernel_seen_at = start;
+
+    for (uint64_t now = start;; now = clock_now()) {
+        if (poll_once(wait, now, spin_us > 0 ? SPIN_RETRIES : 0))
+            locked_at = now;
+        else
+            rte_pause();
+        if (is_over(wait))
+            return SPIN_SUCCEEDED;
+        if (!within_us(now, wait->started_at, spin_us) ||
+            !within_us(now, locked_at, LOCK_PATIENCE_US) || reason_to_stop(wait) < 0 ||
+            load_relaxed(&call->object->is_orphan))
+            return SPIN_FAILED;
+        if (wait->kernel_count > 0 && !within_us(now, kernel_seen_at, KERNEL_GAP_US)) {
+            kernel_seen_at = now;
+            if (kernel_poll_now(wait->kernel, wait->kernel_count) != 0)
+                return SPIN_SUCCEEDED;
+        }
+        if (!within_us(now, start, CANCEL_GAP_US))
+            return SPIN_PAUSED;
+    }
+}
+
+/* Reckoned only now, to keep the system's clock off the fast path. */
+static void set_deadline(struct wait *wait)
+{
+    uint64_t spun_us = wait->started_at ? (clock_now() - wait->started_at) / clock_ticks_per_us : 0;
+
+    /* The tick rate is not exact, and a timeout must never end early. */
+    spun_us -= spun_us / 128;
+    if (wait->deadline_ns == 0 && wait->timeout_ns == WAIT_FOREVER)
+        wait->deadline_ns = NO_DEADLINE;
+    else if (wait->deadline_ns == 0)
+        wait->deadline_ns = clock_monotonic_ns() + (uint64_t)wait->timeout_ns - spun_us * NS_PER_US;
+}
+
+static int sleep_until(struct wait *wait)
+{
+    struct engine *engine = wait->engine;
+
+    for (bool may_watch = !wait->is_passive;;) {
+        uint64_t now_ns = clock_monotonic_ns();
+        int result = reason_to_stop(wait);
+
+        if (result < 0 || now_ns >= wait->deadline_ns)
+            return result < 0 ? result : -EAGAIN;
+        if (may_watch)
+            store_relaxed(&engine->caller_polled_at, 0);
+        result = sleep_once(wait, may_watch,
+                            wait->needs_rechecks ? RTE_MIN(wait->deadline_ns, now_ns + RECHECK_NS)
+                                                 : wait->deadline_ns);
+        if (wait->call->is_lost)
+            return result < 0 ? result : -EBADF;
+        if (result != 0 || wait->is_over(wait))
+            return RTE_MIN(result, 0);
+
+        /* Leave the ports to whoever else is at them, rather than be woken by every packet. */
+        uint64_t now = clock_now();
+
+        may_watch =
+            !wait->is_passive && !engine_caller_is_polling(engine, now) && poll_once(wait, now, 0);
+        if (wait->is_over(wait))
+            return 0;
+    }
+}
+
+static SLOW_PATH int sleep_after_spin(struct wait *wait)
+{
+    set_deadline(wait);
+    if (!wait->is_passive)
+        store_relaxed(&wait->engine->traffic_at, wait->started_at);
+
+    int result = sleep_until(wait);
+
+    if (result == -EINTR)
+        interrupt_acknowledge(wait->call->self);
+    return result;
+}
+
+/*
+ * Ends a call that may not wait. A loop of such calls in a real-time thread could keep the lock's
+ * holder off this core for good, so it sleeps a moment if the engine has stood still meanwhile.
+ */
+static int give_up(const struct wait *wait, uint64_t now)
+{
+    struct caller *self = wait->call->self;
+    uint64_t polled_at = load_relaxed(&wait->engine->polled_at);
+
+    if (polled_at != self->last_poll_seen) {
+        self->last_poll_seen = polled_at;
+        self->last_poll_seen_at = now;
+    } else if (!wait->is_passive && !within_us(now, self->last_poll_seen_at, LOCK_PATIENCE_US)) {
+        sleep_us(LOCK_PATIENCE_US);
+    }
+    return -EAGAIN;
+}
+
+int wait_until(struct wait *wait, uint64_t now)
+{
+    bool (*is_over)(const struct wait *) = wait->is_over; /* read here, it is inlined */
+    int result = 0;
+
+    if (wait->started_at == 0)
+        wait->started_at = now;
+
+    enum spin_end end = wait->is_passive ? SPIN_FAILED : spin(wait, is_over, now);
+
+    if (unlikely(end == SPIN_PAUSED))
+        sleep_test_cancel(wait->call);
+    else if (end == SPIN_FAILED)
+        result = wait->timeout_ns == 0 ? give_up(wait, now) : sleep_after_spin(wait);
+    if (unlikely(wait->call->is_lost))
+        return result < 0 ? result : -EBADF;
+    if (!wait->is_brief && !wait->is_passive)
+        wait_provide_for_sleepers(wait);
+    return result;
+}
+
+int wait_in_kernel(struct wait *wait)
+{
+    if (wait->timeout_ns == 0)
+        return -EAGAIN;
+    set_deadline(wait);
+
+    int result = sleep_in_kernel(wait, wait->deadline_ns);
+
+    if (result < 0 || wait->call->is_lost)
+        return result < 0 ? result : -EBADF;
+    return result > 0 ? 0 : -EAGAIN;
+}

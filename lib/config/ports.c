@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/config/ports.h"
+
+#include "wire/ipv6.h"
+
+static const char *const address_keys[FAMILY_COUNT] = {"ip_addr", "ip6_addr"};
+static const char *const gateway_keys[FAMILY_COUNT] = {"gateway", "gateway6"};
+
+static unsigned count_address(const struct port_settings *port, const struct ip_address *address)
+{
+    const struct address_list *list = &port->addresses[ip_family_of(address)];
+    unsigned count = 0;
+
+    for (unsigned i = 0; i < list->count; i++)
+        count += ip_equal(&list->entries[i].address, address);
+    return count;
+}
+
+static bool is_neighbour(const struct port_settings *port, const struct ip_address *address)
+{
+    const struct address_list *list = &port->addresses[ip_family_of(address)];
+    bool on_link = list->count > 0 && ip_needs_interface(address);
+
+    for (unsigned i = 0; i < list->count; i++)
+        on_link |= prefix_contains(&list->entries[i], address) &&
+                   !prefix_is_broadcast(&list->entries[i], address);
+    return on_link && count_address(port, address) == 0;
+}
+
+static int check_gateway(const struct port_settings *port, enum ip_family family,
+                         struct problem *problem)
+{
+    const struct address_list *list = &port->addresses[family];
+
+    if (ip_is_any(&port->gateways[family]))
+        return 0;
+    for (unsigned i = 0; i < list->count; i++)
+        if (list->entries[i].length == 0)
+            return PROBLEM(problem, EINVAL, gateway_keys[family],
+                           "it would never be used, since %s puts every destination on the link; "
+                           "give %s a prefix length, such as /%d",
+                           address_keys[family], address_keys[family],
+                           family == FAMILY_IPV4 ? 24 : 64);
+    if (!is_neighbour(port, &port->gateways[family]))
+        return PROBLEM(problem, EINVAL, gateway_keys[family],
+                       "choose another host within %s's subnet", address_keys[family]);
+    return 0;
+}
+
+static int check_routes(const struct port_settings *port, struct problem *problem)
+{
+    for (unsigned i = 0; i < port->route_count; i++) {
+        const struct route_entry *route = &port->routes[i];
+        enum ip_family family = ip_family_of(&route->prefix.address);
+
+        if (port->addresses[family].count == 0)
+            return PROBLEM(problem, EINVAL, "route", "route %u needs an %s in this section", i + 1,
+                           address_keys[family]);
+        if (!ip_is_any(&route->gateway) && !is_neighbour(port, &route->gateway))
+            return PROBLEM(problem, EINVAL, "route",
+                           "as the gateway of route %u, choose another host within %s's subnet",
+                           i + 1, address_keys[family]);
+    }
+    return 0;
+}
+
+static int check_addresses(const struct config *config, unsigned index, enum ip_family family,
+                           struct problem *problem)
+{
+    const struct address_list *list = &config->ports[index].addresses[family];
+
+    for (unsigned i = 0; i < list->count; i++) {
+        const struct ip_address *address = &list->entries[i].address;
+
+        if (count_address(&config->ports[index], address) > 1)
+            return PROBLEM(problem, EINVAL, address_keys[family], "give each address once");
+        for (unsigned other = 0; other < index && !ip_needs_interface(address); other++)
+            if (count_address(&config->ports[other], address) > 0)
+                return PROBLEM(problem, EINVAL, address_keys[family],
+                               "[port%u] has it too; choose another", other);
+    }
+    return check_gateway(&config->ports[index], family, problem);
+}
+
+static int assign_port(struct config *config, unsigned index, struct problem *problem)
+{
+    struct port_settings *port = &config->ports[index];
+    unsigned first = index;
+
+    for (unsigned other = index; other-- > 0;) {
+        if (strcmp(config->ports[other].device, port->device) != 0)
+            continue;
+        if (config->ports[other].vlan == port->vlan)
+            return PROBLEM(problem, EINVAL, "device",
+                           "[port%u] has it too; choose another, or give each a vlan of its own",
+                           other);
+        first = other;
+    }
+    if (first == index && config->port_count == MAX_PORTS)
+        return PROBLEM(problem, EINVAL, "device", "an instance has at most %d devices", MAX_PORTS);
+    if (first != index && mac_is_station(&port->mac) &&
+        !mac_equal(&port->mac, &config->ports[first].mac))
+        return PROBLEM(problem, EINVAL, "mac_addr", "a device has one; set it in [port%u]", first);
+    port->port = first == index ? config->port_count++ : config->ports[first].port;
+    config->ports[first].has_vlans |= port->vlan != 0;
+    return 0;
+}
+
+static int check_port(struct config *config, unsigned index, struct problem *problem)
+{
+    const struct port_settings *port = &config->ports[index];
+    bool has_ipv6 = port->addresses[FAMILY_IPV6].count > 0;
+
+    problem->port = index;
+    if (port->addresses[FAMILY_IPV4].count == 0 && !has_ipv6)
+        return PROBLEM(problem, EINVAL, "ip_addr", "add a line such as \"ip_addr = 192.0.2.1/24\"");
+    if (config->section_count > 1 && !port->device[0])
+        return PROBLEM(problem, EINVAL, "device", "with several ports, name the device of each");
+
+    int result = assign_port(config, index, problem);
+
+    for (enum ip_family family = 0; family < FAMILY_COUNT && result == 0; family++)
+        result = check_addresses(config, index, family, problem);
+    return result < 0 ? result : check_routes(port, problem);
+}
+
+int config_check_ports(struct config *config, struct problem *problem)
+{
+    int result = 0;
+
+    for (unsigned i = 0; i < config->section_count && result == 0; i++)
+        result = check_port(config, i, problem);
+    return result;
+}

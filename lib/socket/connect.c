@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* udpdk_connect() and udpdk_shutdown(). */
+#include "lib/socket/socket.h"
+#include "poller/notify.h"
+
+#include <udpdk/udpdk.h>
+
+static void disconnect(struct socket *socket, struct l4_switch *l4)
+{
+    struct binding *binding = &socket->channel->binding;
+
+    switch_remove(l4, binding);
+    if (socket->is_ipv6 && !ip_is_any(&binding->remote.address))
+        binding->former_peer = binding->remote.address;
+    binding->remote = (struct endpoint){0};
+    binding->device = 0;
+    if (!socket->keeps_address)
+        socket_forget_address(socket);
+    if (!socket->keeps_port)
+        binding->local.port = 0;
+    switch_insert(l4, binding);
+}
+
+/* Reads the peer's address, and the interface that it binds the socket to. */
+static int read_peer(const struct socket *socket, const union socket_address *address,
+                     socklen_t size, struct endpoint *peer, int *device)
+{
+    const struct channel *channel = socket->channel;
+    bool is_ipv6 = socket->is_ipv6 && address->family != AF_INET;
+
+    if (socket->is_ipv6 && !is_ipv6 && channel->binding.v6_only)
+        return -EAFNOSUPPORT;
+    if (size < (is_ipv6 ? LEAST_IPV6_ADDRESS_SIZE : sizeof(address->v4)))
+        return -EINVAL;
+    if (address->family != (is_ipv6 ? AF_INET6 : AF_INET))
+        return -EAFNOSUPPORT;
+
+    *peer = endpoint_of(address);
+    if (!ip_is_v4(&peer->address) && ip_is_any(&peer->address))
+        peer->address = ip_loopback(ip_family_of(&channel->binding.local.address));
+    if (ip_is_v4(&peer->address) && channel->binding.v6_only)
+        return -ENETUNREACH;
+    if (!ip_needs_interface(&peer->address))
+        return 0;
+
+    int scope = (int)address->v6.sin6_scope_id;
+
+    if (scope && *device && scope != *device)
+        return -EINVAL;
+    if (scope)
+        *device = scope;
+    if (!*device && ip_is_multicast(&peer->address))
+        *device = channel->settings.of[FAMILY_IPV6].multicast_device;
+    return *device ? 0 : -EINVAL;
+}
+
+/* The socket keeps the first source that it is given, even if it is connected elsewhere later. */
+static void adopt_source(struct socket *socket, struct l4_switch *l4,
+                         const struct ip_address *source)
+{
+    struct binding *binding = &socket->channel->binding;
+
+    if (ip_is_v4(source) && ip_is_any(&socket->sources[FAMILY_IPV4]))
+        socket->sources[FAMILY_IPV4] = *source;
+    if (ip_is_any(&socket->sources[FAMILY_IPV6]))
+        socket->sources[FAMILY_IPV6] = *source;
+    if (ip_is_any(&binding->local.address))
+        switch_readdress(l4, binding, source);
+}
+
+static int connect_to_peer(struct socket *socket, struct l4_switch *l4,
+                           const union socket_address *address, socklen_t size)
+{
+    struct binding *binding = &socket->channel->binding;
+    struct way_request request = {.index = binding->device};
+    struct route route;
+    int result = read_peer(socket, address, size, &request.to, &request.index);
+
+    if (result < 0)
+        return result;
+    switch_remove(l4, binding);
+    binding->device = request.index;
+    request.source = socket->sources[ip_family_of(&request.to.address)];
+    result = way_route(socket, &request, &route);
+    if (result == 0) {
+        adopt_source(socket, l4, &route.source);
+        binding->remote = request.to;
+        binding->former_peer = ip_any(FAMILY_IPV6);
+    }
+    switch_insert(l4, binding);
+    return result;
+}
+
+static int change_peer(struct socket *socket, const union socket_address *address, socklen_t size)
+{
+    struct l4_switch *l4 = &socket->engine->shared->l4_switch;
+    int result = address->family == AF_UNSPEC ? 0 : socket_autobind(socket);
+
+    if (result < 0)
+        return result;
+    if (!engine_lock(socket->engine))
+        return -ENETDOWN;
+    if (address->family == AF_UNSPEC)
+        disconnect(socket, l4);
+    else
+        result = connect_to_peer(socket, l4, address, size);
+    engine_unlock(socket->engine);
+    socket_outdate_ways(socket);
+    return result;
+}
+
+int udpdk_connect(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
+{
+    union socket_address address;
+    struct call call;
+
+    if (!socket_call_begin(&call, sockfd))
+        return call.is_foreign ? connect(sockfd, addr, addrlen) : -1;
+
+    int result = address_import(&address, addr, addrlen);
+
+    if (result == 0 && addrlen < sizeof(address.family))
+        result = -EINVAL;
+    if (result == 0) {
+        pthread_mutex_lock(&call.socket->lock);
+        result = change_peer(call.socket, &address, addrlen);
+        pthread_mutex_unlock(&call.socket->lock);
+    }
+    return (int)call_end(&call, result);
+}
+
+/* As in Linux, it takes effect on a socket that is not connected, although it fails. */
+static int shut_down(struct socket *socket, int how)
+{
+    struct channel *channel = socket->channel;
+
+    if (how != SHUT_RD && how != SHUT_WR && how != SHUT_RDWR)
+        return -EINVAL;
+
+    int result = socket_change_begin(socket);
+
+    if (result < 0)
+        return result;
+    notify_before(socket->engine, channel, UINT32_MAX);
+    atomic_fetch_or(&channel->flags,
+                    (how != SHUT_WR ? FLAG_SHUT_READ : 0) | (how != SHUT_RD ? FLAG_SHUT_WRITE : 0));
+    notify_after(socket->engine, channel, UINT32_MAX);
+    socket->engine->wake_bits |= channel->rx.wake_bit | channel->tx.wake_bit;
+    result = ip_is_any(&channel->binding.remote.address) ? -ENOTCONN : 0;
+    socket_change_end(socket);
+    return result;
+}
+
+int udpdk_shutdown(int sockfd, int how)
+{
+    struct call call;
+
+    if (!socket_call_begin(&call, sockfd))
+        return call.is_foreign ? shutdown(sockfd, how) : -1;
+    return (int)socket_call_end(&call, shut_down(call.socket, how));
+}

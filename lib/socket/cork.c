@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/socket/cork.h"
+
+#include <stdlib.h>
+
+/* It lies outside the pool, since the application may leave it unfinished for ever. */
+struct cork {
+    struct way way; /* the first send's */
+    size_t length;
+    char payload[UDP_MAX_IPV6_PAYLOAD];
+};
+
+static bool more_follows(const struct socket *socket, int flags)
+{
+    return (flags & MSG_MORE) || channel_has(socket->channel, FLAG_CORK);
+}
+
+bool cork_applies(const struct socket *socket, int flags)
+{
+    return socket->cork || more_follows(socket, flags);
+}
+
+void cork_discard(struct socket *socket)
+{
+    free(socket->cork);
+    socket->cork = NULL;
+}
+
+static int begin(struct socket *socket, const struct outgoing *message)
+{
+    struct way way;
+    int result = way_find(socket, message, &way);
+
+    if (result < 0)
+        return result;
+    socket->cork = malloc(sizeof(*socket->cork));
+    if (!socket->cork)
+        return -ENOBUFS;
+    socket->cork->way = way;
+    socket->cork->length = 0;
+    socket_outdate_ways(socket); /* so that every send comes here */
+    return 0;
+}
+
+static int extend(const struct call *call, struct cork *cork, const struct outgoing *message,
+                  bool is_begun)
+{
+    bool is_last = !more_follows(call->socket, message->flags);
+    struct outgoing whole = *message;
+    struct way way = cork->way;
+    char *end = cork->payload + cork->length;
+
+    whole.length += cork->length;
+    way.segment_size = is_last || whole.length > way.max_payload ? way.segment_size : 0;
+
+    int result = datagram_admit(call, &way, &whole, is_begun);
+
+    if (result < 0)
+        return result;
+    for (size_t i = 0; i < message->part_count; i++)
+        if (message->parts[i].iov_len > 0)
+            end = mempcpy(end, message->parts[i].iov_base, message->parts[i].iov_len);
+    if (!is_last) {
+        cork->length = whole.length;
+        return 0;
+    }
+    whole.parts = &(struct iovec){cork->payload, whole.length};
+    whole.part_count = 1;
+    if (ip_is_v4(&way.notes.destination)) /* as in Linux, after a disconnect has changed it */
+        way.source_port = call->socket->channel->binding.local.port;
+    result = datagram_send(call, &way, &whole);
+    if (result == 0)
+        cork_discard(call->socket);
+    return result;
+}
+
+int cork_send(const struct call *call, const struct outgoing *message)
+{
+    struct socket *socket = call->socket;
+    bool is_begun = socket->cork != NULL;
+    int result =
+        is_begun ? way_check_sequel(socket, &socket->cork->way, message) : begin(socket, message);
+
+    if (result < 0)
+        return result;
+    result = extend(call, socket->cork, message, is_begun);
+    if (result < 0)
+        cork_discard(socket);
+    return result;
+}

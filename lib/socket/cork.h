@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* MSG_MORE and UDP_CORK: one datagram from several sends. With the socket's lock held. */
+#pragma once
+
+#include "lib/socket/datagram.h"
+
+/* Whether the send belongs here. */
+bool cork_applies(const struct socket *socket, int flags);
+
+/* Adds to the datagram, and sends it unless more is to come. As datagram_send() returns. */
+int cork_send(const struct call *call, const struct outgoing *message);
+
+void cork_discard(struct socket *socket);

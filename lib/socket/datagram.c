@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/socket/datagram.h"
+
+#include "poller/net/errors.h"
+#include "poller/net/input.h"
+#include "poller/net/output.h"
+#include "poller/net/split.h"
+#include "poller/notify.h"
+#include "poller/pool.h"
+
+enum {
+    /* A send that starts this soon after the thread's last one ended belongs to a run. */
+    RUN_GAP_US = 1,
+    /* The first sends of a run still go straight out, so that a short run is never delayed. */
+    RUN_START = 4,
+};
+
+static SLOW_PATH int refuse_length(struct socket *socket, const struct way *way, size_t length)
+{
+    struct endpoint to = {way->notes.destination, way->destination_port};
+    bool is_ipv4 = ip_is_v4(&to.address);
+    uint32_t mtu =
+        way->segment_size && !is_ipv4 ? IPV6_MAX_PAYLOAD + sizeof(struct ipv6_header) : way->mtu;
+
+    if ((is_ipv4 && length > UINT16_MAX) || !engine_lock(socket->engine))
+        return -EMSGSIZE;
+    if (is_ipv4)
+        to.port = socket->channel->binding.remote.port; /* as Linux reports it */
+    errors_note_too_long(socket->engine, socket->channel, &to, mtu);
+    engine_unlock(socket->engine);
+    return -EMSGSIZE;
+}
+
+static int check_segments(const struct way *way, size_t length)
+{
+    size_t headers =
+        ip_header_size(ip_family_of(&way->notes.destination)) + sizeof(struct udp_header);
+
+    if (headers + RTE_MIN(length, (size_t)way->segment_size) > way->mtu)
+        return -EMSGSIZE;
+    return length > (size_t)way->segment_size * MAX_PIECES ? -EINVAL : 0;
+}
+
+int datagram_admit(const struct call *call, const struct way *way, const struct outgoing *message,
+                   bool is_begun)
+{
+    if (unlikely(message->length > way->max_payload))
+        return refuse_length(call->socket, way, message->length);
+
+    int result = is_begun ? 0 : socket_take_error(call->socket);
+
+    if (unlikely(result < 0 || (way->is_shut && !is_begun)))
+        return result < 0 ? result : -EPIPE;
+    if (unlikely(!outgoing_is_readable(message)))
+        return -EFAULT;
+    return unlikely(way->segment_size) ? check_segments(way, message->length) : 0;
+}
+
+/* Returns the chain's new last buffer, or NULL if there are no more. */
+static struct rte_mbuf *append(struct caller *self, struct rte_mbuf *head, struct rte_mbuf *last,
+                               const struct iovec *part)
+{
+    const char *data = part->iov_base;
+
+    head->pkt_len += (uint32_t)part->iov_len;
+    for (size_t left = part->iov_len; left > 0; last = last->next, head->nb_segs++) {
+        size_t size = RTE_MIN(left, (size_t)rte_pktmbuf_tailroom(last));
+
+        memcpy(rte_pktmbuf_mtod_offset(last, void *, last->data_len), data, size);
+        last->data_len += (uint16_t)size;
+        data += size;
+        left -= size;
+        if (likely(left == 0))
+            break;
+        last->next = caller_alloc(self, head->pool);
+        if (!last->next)
+            return NULL;
+    }
+    return last;
+}
+
+static void add_header(struct rte_mbuf *mbuf, const struct way *way, const struct outgoing *message)
+{
+    const struct packet *notes = &way->notes;
+    bool is_segmented = way->segment_size && message->length > way->segment_size;
+    bool needs_sum = way->leaves && !is_segmented;
+    uint64_t sum = 0;
+
+    if (needs_sum && message->length < way->max_offloaded) {
+        mbuf->ol_flags = RTE_MBUF_F_TX_UDP_CKSUM;
+        needs_sum = false;
+    }
+    /* The caller's copy can be read at once; ours only when its stores have completed. */
+    if (needs_sum)
+        sum = message->part_count == 1
+                  ? checksum_add(0, message->parts[0].iov_base, message->length)
+                  : packet_sum(mbuf);
+
+    struct udp_header *header = packet_push(mbuf, sizeof(*header));
+
+    udp_write(header, &(struct endpoint){notes->source, way->source_port},
+              &(struct endpoint){notes->destination, way->destination_port}, message->length);
+    if (needs_sum)
+        udp_finish(header, sum);
+    *packet_of(mbuf) = *notes;
+    if (unlikely(is_segmented))
+        packet_set_segment_size(mbuf, way->segment_size);
+}
+
+struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
+                                const struct outgoing *message)
+{
+    struct rte_mbuf *mbuf = caller_alloc(call->self, call->shared->pool);
+    struct rte_mbuf *last = mbuf;
+
+    if (unlikely(!mbuf))
+        return NULL;
+    /* So that the finished frame starts on a cache line. */
+    mbuf->data_off += way->link_header_size + sizeof(struct udp_header);
+    for (size_t i = 0; i < message->part_count; i++) {
+        last = append(call->self, mbuf, last, &message->parts[i]);
+        if (unlikely(!last)) {
+            caller_free(call->self, mbuf);
+            return NULL;
+        }
+    }
+    add_header(mbuf, way, message);
+    return mbuf;
+}
+
+/* Senders whose port has stalled must not take the buffers that receivers and ARP need. */
+uint64_t datagram_buffer_allowance(const struct socket *socket)
+{
+    uint64_t held = queue_buffers(&socket->channel->tx);
+    unsigned spare = pool_spare(socket->engine->shared->pool);
+
+    if (likely(pool_allows(spare, held, POOL_FLOOR_BACKLOG)))
+        return (spare - POOL_FLOOR_BACKLOG - held) / 2 + 1;
+    return held == 0 && pool_allows(spare, held, POOL_FLOOR_ACTIVE);
+}
+
+/* Skips the ring. False if something is ahead in it, or the engine cannot take the datagram now. */
+static bool send_directly(const struct socket *socket, struct rte_mbuf *mbuf, uint64_t now)
+{
+    struct channel *channel = socket->channel;
+    uint32_t bytes = mbuf->pkt_len;
+
+    if (queue_length(&channel->tx) > 0 || !engine_try_lock(socket->engine, now))
+        return false;
+
+    bool sent = output_datagram(socket->engine, mbuf);
+
+    engine_transmit(socket->engine);
+    if (likely(sent)) {
+        queue_tally_add(&channel->sent_directly, 1, bytes, 0);
+        notify_sent(socket->engine, channel);
+    }
+    engine_unlock(socket->engine);
+    return sent;
+}
+
+static unsigned enqueue(struct socket *socket, struct rte_mbuf *const *mbufs, unsigned count)
+{
+    pthread_mutex_lock(&socket->tx.lock);
+
+    unsigned queued = queue_push(&socket->channel->tx, mbufs, count);
+
+    pthread_mutex_unlock(&socket->tx.lock);
+    if (likely(queued > 0))
+        engine_mark_pending(socket->engine, socket->channel);
+    return queued;
+}
+
+unsigned datagrams_submit(const struct call *call, struct rte_mbuf *const *mbufs, unsigned count)
+{
+    unsigned queued = enqueue(call->socket, mbufs, count);
+
+    engine_flush(call->socket->engine, clock_now());
+    return queued;
+}
+
+/* Sends it now, or queues it to go with the rest of its run. False if there is no room. */
+static bool submit(const struct call *call, struct rte_mbuf *mbuf)
+{
+    struct caller *self = call->self;
+    struct engine *engine = call->socket->engine;
+    /* The first send after a wait starts a run at any time, so an old reading of the clock does. */
+    uint64_t now = self->sends_in_a_row > 0 ? clock_now() : load_relaxed(&engine->polled_at);
+    unsigned run = within_us(now, self->sent_at, RUN_GAP_US) ? self->sends_in_a_row + 1 : 1;
+
+    /* Such a thread could keep the poller from its deadline for as long as it computes. */
+    if (run > RUN_START && call->shared->poller_is_confined && caller_is_real_time(self, now))
+        run = 1;
+    if (run > RUN_START || !send_directly(call->socket, mbuf, now)) {
+        if (unlikely(!datagram_buffer_allowance(call->socket) || !enqueue(call->socket, &mbuf, 1)))
+            return false;
+        if (run > RUN_START && run < RUN_START + BURST) {
+            self->sends_in_a_row = run;
+            self->sent_at = now;
+            store_relaxed(&engine->deferred_at, now);
+            engine_need_poller(engine, now);
+            return true;
+        }
+        engine_flush(engine, now);
+    }
+    self->sends_in_a_row = RTE_MIN(run, (unsigned)RUN_START);
+    self->sent_at = clock_now();
+    return true;
+}
+
+/* As in Linux, the datagram is at its socket when the send returns. */
+static SLOW_PATH int loop_back(const struct call *call, const struct way *way,
+                               const struct outgoing *message)
+{
+    struct socket *socket = call->socket;
+    struct rte_mbuf *mbuf = datagram_build(call, way, message);
+
+    if (!mbuf && !way->leaves)
+        return NO_ROOM;
+    if (!engine_lock(socket->engine))
+        return -ENETDOWN;
+    if (!way->leaves) {
+        queue_tally_add(&socket->channel->sent_directly, 1, mbuf->pkt_len, 0);
+        notify_sent(socket->engine, socket->channel);
+    }
+    if (mbuf)
+        udp_input_local(socket->engine, mbuf);
+    else
+        drop(&socket->engine->drops, DROP_NO_BUFFER, NULL);
+    engine_unlock(socket->engine);
+    return 0;
+}
+
+int datagram_send(const struct call *call, const struct way *way, const struct outgoing *message)
+{
+    if (likely(way->leaves)) {
+        struct rte_mbuf *mbuf = datagram_build(call, way, message);
+
+        if (unlikely(!mbuf || !submit(call, mbuf))) {
+            if (mbuf)
+                caller_free(call->self, mbuf);
+            return NO_ROOM;
+        }
+    }
+    return unlikely(way->loops) ? loop_back(call, way, message) : 0;
+}

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Making the packet for one send, and handing it to the engine. */
+#pragma once
+
+#include "lib/socket/socket.h"
+
+/* Beside the negative errno values: the send must wait. */
+enum { NO_ROOM = 1 };
+
+/* Linux's verdict on a datagram of this length. Takes a pending error, unless it `is_begun`. */
+int datagram_admit(const struct call *call, const struct way *way, const struct outgoing *message,
+                   bool is_begun);
+
+/* The UDP header and the payload, as output_datagram() takes them. NULL if buffers are short. */
+struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
+                                const struct outgoing *message);
+
+/* Builds and sends one that has been admitted. 0, NO_ROOM or a negative errno. */
+int datagram_send(const struct call *call, const struct way *way, const struct outgoing *message);
+
+/* Queues built ones in one ring operation, and sends them. Returns how many had room. */
+unsigned datagrams_submit(const struct call *call, struct rte_mbuf *const *mbufs, unsigned count);
+
+/* The buffers that the socket may take now. */
+uint64_t datagram_buffer_allowance(const struct socket *socket);

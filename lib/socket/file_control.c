@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* udpdk_fcntl() and udpdk_ioctl(). */
+#include "lib/socket/socket.h"
+
+#include <stdarg.h>
+#include <sys/ioctl.h>
+#include <udpdk/udpdk.h>
+
+/* The descriptor itself stays non-blocking, as a beacon must be. */
+static int status_flags(struct socket *socket, int command, int flags)
+{
+    if (command == F_GETFL)
+        return O_RDWR | load_relaxed(&socket->status_flags);
+    if (flags & (O_ASYNC | O_DIRECT))
+        return -EINVAL;
+    store_relaxed(&socket->status_flags, flags & (O_NONBLOCK | O_APPEND | O_NOATIME));
+    return 0;
+}
+
+/* As libc does, these two read an argument whether or not one was passed. */
+
+int udpdk_fcntl(int fd, int cmd, ...)
+{
+    struct call call;
+    va_list arguments;
+
+    va_start(arguments, cmd);
+
+    void *argument = va_arg(arguments, void *);
+    int number = (int)(intptr_t)argument;
+
+    va_end(arguments);
+    if (cmd == F_DUPFD || cmd == F_DUPFD_CLOEXEC)
+        return call_duplicate(fd, cmd, number);
+    if (cmd != F_GETFL && cmd != F_SETFL)
+        return fcntl(fd, cmd, argument);
+    if (!socket_call_begin(&call, fd))
+        return call.is_foreign ? fcntl(fd, cmd, argument) : -1;
+    return (int)call_end(&call, status_flags(call.socket, cmd, number));
+}
+
+static int next_length(struct socket *socket)
+{
+    /* A program may do nothing but ask this until something has come. */
+    if (queue_length(&socket->channel->rx) == 0)
+        engine_try_step(socket->engine, clock_now(), STEP_ONCE);
+    pthread_mutex_lock(&socket->rx.lock);
+
+    const struct rte_mbuf *next = queue_peek(&socket->channel->rx);
+    int length = next ? (int)next->pkt_len : 0;
+
+    pthread_mutex_unlock(&socket->rx.lock);
+    return length;
+}
+
+static int control(struct socket *socket, unsigned long request, int *number)
+{
+    if (request != FIONBIO && request != FIONREAD && request != TIOCOUTQ)
+        return -ENOTTY;
+    if (!number)
+        return -EFAULT;
+    if (request == FIONREAD)
+        *number = next_length(socket);
+    else if (request == TIOCOUTQ)
+        *number = (int)queue_charge(&socket->channel->tx);
+    else if (*number)
+        atomic_fetch_or(&socket->status_flags, O_NONBLOCK);
+    else
+        atomic_fetch_and(&socket->status_flags, ~O_NONBLOCK);
+    return 0;
+}
+
+int udpdk_ioctl(int fd, unsigned long request, ...)
+{
+    struct call call;
+    va_list arguments;
+
+    va_start(arguments, request);
+
+    void *argument = va_arg(arguments, void *);
+
+    va_end(arguments);
+    if (request == FIOCLEX || request == FIONCLEX)
+        return ioctl(fd, request);
+    if (!socket_call_begin(&call, fd))
+        return call.is_foreign ? ioctl(fd, request, argument) : -1;
+    return (int)call_end(&call, control(call.socket, request, argument));
+}

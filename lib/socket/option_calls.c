@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* udpdk_getsockopt() and udpdk_setsockopt(): how each of Linux's levels passes a value. */
+#include "lib/poll/set.h"
+#include "lib/socket/option.h"
+
+#include <netinet/udp.h>
+#include <udpdk/udpdk.h>
+
+int option_export(const void *value, socklen_t size, void *data, socklen_t *room)
+{
+    socklen_t copied = RTE_MIN(*room, size);
+
+    if (copied > 0 && !data)
+        return -EFAULT;
+    if (copied > 0)
+        memcpy(data, value, copied);
+    *room = copied;
+    return 0;
+}
+
+int option_import(void *value, socklen_t size, const void *data, socklen_t given)
+{
+    if (given < size)
+        return -EINVAL;
+    if (!data)
+        return -EFAULT;
+    memcpy(value, data, size);
+    return 0;
+}
+
+static bool has_level(const struct socket *socket, int level)
+{
+    return level == SOL_SOCKET || level == SOL_IP || level == SOL_UDP || level == SOL_UDPDK ||
+           (level == SOL_IPV6 && socket->is_ipv6);
+}
+
+static int check_room(int level, const socklen_t *size)
+{
+    if (!size)
+        return -EFAULT;
+    return (int)*size < 0 && level != SOL_IPV6 ? -EINVAL : 0;
+}
+
+static int get_option(struct option_call *at, int level, void *data, socklen_t *size)
+{
+    const struct socket_option *option = at->option;
+
+    if (!has_level(at->call.socket, level))
+        return at->call.socket->is_ipv6 ? -ENOPROTOOPT : -EOPNOTSUPP;
+
+    int value = check_room(level, size);
+
+    if (value < 0)
+        return value;
+    if (option && option->get_bytes)
+        return option->get_bytes(at, data, size);
+    value = option && option->get ? option->get(at) : -ENOPROTOOPT;
+    if (value < 0)
+        return value;
+    if (level == SOL_IP && *size < sizeof(value) && value <= UINT8_MAX)
+        return option_export(&(uint8_t){(uint8_t)value}, 1, data, size);
+    return option_export(&value, sizeof(value), data, size);
+}
+
+static int read_number(const struct socket_option *option, int level, const void *data,
+                       socklen_t size, int *value)
+{
+    uint8_t byte = 0;
+    bool is_short = size < (level == SOL_IP ? sizeof(byte) : sizeof(*value));
+
+    *value = 0;
+    if (level != SOL_IP && level != SOL_IPV6)
+        return option_import(value, sizeof(*value), data, size);
+    if (!option || !option->set)
+        return -ENOPROTOOPT;
+    if (is_short || (level == SOL_IPV6 && !data))
+        return is_short && !option->may_be_empty ? -EINVAL : 0;
+    if (size >= sizeof(*value))
+        return option_import(value, sizeof(*value), data, size);
+
+    int result = option_import(&byte, sizeof(byte), data, size);
+
+    *value = byte;
+    return result;
+}
+
+static int set_option(struct option_call *at, int level, const void *data, socklen_t size)
+{
+    const struct socket_option *option = at->option;
+    int value;
+
+    if ((int)size < 0)
+        return -EINVAL;
+    if (!has_level(at->call.socket, level))
+        return -ENOPROTOOPT;
+    if (option && option->set_bytes)
+        return option->set_bytes(at, data, size);
+
+    int result = read_number(option, level, data, size, &value);
+
+    if (result < 0)
+        return result;
+    if (!option || !option->set)
+        return -ENOPROTOOPT;
+    if (option->least != option->most && (value < option->least || value > option->most))
+        return -EINVAL;
+    return option->set(at, value == -1 && option->least == -1 ? option->fallback : value);
+}
+
+static bool is_for_a_set(int fd, int level)
+{
+    return level == SOL_UDPDK && descriptor_kind(fd) == OBJECT_SET;
+}
+
+static int get_for_set(int fd, int name, void *data, socklen_t *size)
+{
+    int value = name == UDPDK_POLLABLE ? check_room(SOL_UDPDK, size) : -ENOPROTOOPT;
+
+    if (value == 0)
+        value = set_pollable(fd, POLLABLE_ASK);
+    return value < 0 ? value : option_export(&value, sizeof(value), data, size);
+}
+
+static int set_for_set(int fd, int name, const void *data, socklen_t size)
+{
+    int value;
+    int result = option_import(&value, sizeof(value), data, size);
+
+    if (result < 0 || name != UDPDK_POLLABLE)
+        return result < 0 ? result : -ENOPROTOOPT;
+    return RTE_MIN(set_pollable(fd, value ? POLLABLE_ON : POLLABLE_OFF), 0);
+}
+
+int udpdk_getsockopt(int sockfd, int level, int optname, void *optval, socklen_t *optlen)
+{
+    struct option_call at = {.fd = sockfd, .option = option_find(level, optname)};
+
+    if (is_for_a_set(sockfd, level))
+        return (int)public_result(get_for_set(sockfd, optname, optval, optlen));
+    if (!socket_call_begin(&at.call, sockfd))
+        return at.call.is_foreign ? getsockopt(sockfd, level, optname, optval, optlen) : -1;
+    return (int)socket_call_end(&at.call, get_option(&at, level, optval, optlen));
+}
+
+int udpdk_setsockopt(int sockfd, int level, int optname, const void *optval, socklen_t optlen)
+{
+    struct option_call at = {.fd = sockfd, .option = option_find(level, optname)};
+
+    if (is_for_a_set(sockfd, level))
+        return (int)public_result(set_for_set(sockfd, optname, optval, optlen));
+    if (!socket_call_begin(&at.call, sockfd))
+        return at.call.is_foreign ? setsockopt(sockfd, level, optname, optval, optlen) : -1;
+    return (int)socket_call_end(&at.call, set_option(&at, level, optval, optlen));
+}

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Changing a socket's state, and telling how ready it is. */
+#include "lib/call/bells.h"
+#include "lib/socket/socket.h"
+#include "poller/heap.h"
+#include "poller/notify.h"
+
+static _Atomic uint64_t versions_made;
+
+void socket_outdate_ways(struct socket *socket)
+{
+    store_release(&socket->version, atomic_fetch_add(&versions_made, 1) + 1);
+}
+
+int socket_change_begin(struct socket *socket)
+{
+    pthread_mutex_lock(&socket->lock);
+    if (engine_lock(socket->engine))
+        return 0;
+    pthread_mutex_unlock(&socket->lock);
+    return -ENETDOWN;
+}
+
+void socket_change_end(struct socket *socket)
+{
+    socket_outdate_ways(socket);
+    engine_unlock(socket->engine);
+    pthread_mutex_unlock(&socket->lock);
+}
+
+int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit)
+{
+    struct socket_end *end = queue == &socket->channel->rx ? &socket->rx : &socket->tx;
+    struct rte_ring *ring = queue_ring_create(limit);
+    int result = -ENETDOWN;
+
+    if (!ring)
+        return -ENOBUFS;
+    pthread_mutex_lock(&end->lock);
+    if (engine_lock(socket->engine)) {
+        ring = queue_adopt_ring(queue, ring);
+        store_relaxed(&queue->limit, limit);
+        socket->engine->wake_bits |= queue->wake_bit; /* a blocked sender may have room now */
+        engine_unlock(socket->engine);
+        result = 0;
+    }
+    pthread_mutex_unlock(&end->lock);
+    heap_free(ring);
+    return result;
+}
+
+uint32_t channel_events(const struct shared *shared, const struct channel *channel)
+{
+    const uint32_t readable = POLLIN | POLLRDNORM;
+    uint32_t flags = load_relaxed(&channel->flags);
+    uint32_t events = queue_length(&channel->rx) > 0 ? readable : 0;
+
+    if (queue_charge(&channel->tx) < load_relaxed(&channel->tx.limit) / 2)
+        events |= EVENTS_WRITABLE;
+    if (load_relaxed(&channel->error) || load_relaxed(&channel->error_count) ||
+        load_relaxed(&shared->failed))
+        events |= POLLERR;
+    if (flags & FLAG_SHUT_READ)
+        events |= readable | POLLRDHUP | (flags & FLAG_SHUT_WRITE ? POLLHUP : 0);
+    return events;
+}
+
+static bool needs_reading(void *owner)
+{
+    const struct socket *socket = owner;
+
+    return channel_events(socket->engine->shared, socket->channel) & (POLLIN | POLLERR);
+}
+
+SLOW_PATH void socket_settle_beacon(struct socket *socket)
+{
+    pthread_mutex_lock(&socket->lock);
+    beacon_settle(&socket->channel->beacon, needs_reading, socket);
+    pthread_mutex_unlock(&socket->lock);
+}
+
+int socket_set_pollable(struct socket *socket, int fd, bool on)
+{
+    struct channel *channel = socket->channel;
+    int result = 0;
+
+    pthread_mutex_lock(&socket->lock);
+    if (on != load_relaxed(&socket->is_pollable)) {
+        if (on) {
+            atomic_fetch_add(&channel->beacons, 1);
+            result = beacon_start(socket->engine, &channel->beacon,
+                                  BELL_OF_FIRST_SOCKET + socket_slot(socket), descriptor_hide(fd));
+        }
+        if (!on || result < 0) {
+            beacon_stop(socket->engine, &channel->beacon);
+            atomic_fetch_sub(&channel->beacons, 1);
+        }
+        atomic_store(&socket->is_pollable, on && result == 0);
+    }
+    pthread_mutex_unlock(&socket->lock);
+    return result;
+}

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Making an interface, with its addresses and routes, of each [portN] section. */
+#pragma once
+
+#include "lib/config/config.h"
+#include "poller/shared.h"
+
+/* `links` holds what device_open() has said of each of the `devices`. */
+int interfaces_build(struct shared *shared, const struct config *config,
+                     const struct device *devices, const struct interface *links,
+                     struct problem *problem);

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/heap.h"
+
+#include <pthread.h>
+#include <rte_malloc.h>
+
+/* DPDK's own lock spins: a real-time thread would never let a preempted holder finish. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int holder_cancel_state;
+
+void heap_lock(void)
+{
+    pthread_mutex_lock(&lock);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &holder_cancel_state); /* DPDK may open files */
+}
+
+void heap_unlock(void)
+{
+    int cancel_state = holder_cancel_state;
+
+    pthread_mutex_unlock(&lock);
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
+void *heap_alloc(size_t size)
+{
+    heap_lock();
+
+    void *memory = rte_zmalloc("udpdk", size, RTE_CACHE_LINE_SIZE);
+
+    heap_unlock();
+    return memory;
+}
+
+void heap_free(void *memory)
+{
+    heap_lock();
+    rte_free(memory);
+    heap_unlock();
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* DPDK's heap, which the poller maps too. For the application's process only. */
+#pragma once
+
+#include <stddef.h>
+
+/* Zeroed, and aligned to a cache line. NULL if memory is short. */
+void *heap_alloc(size_t size);
+void heap_free(void *memory);
+
+/* Around any other call of DPDK's that takes memory from it, or gives it back. */
+void heap_lock(void);
+void heap_unlock(void);

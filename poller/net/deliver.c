@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/net/deliver.h"
+
+#include "poller/net/split.h"
+#include "poller/notify.h"
+#include "poller/pool.h"
+
+#include <poll.h>
+
+/* A socket counts as being read for this long after a receive call. */
+enum { BEING_READ_MS = 100 };
+
+/* Sockets that nobody reads stop getting buffers while the others still have plenty. */
+static bool within_share(struct engine *engine, const struct channel *channel)
+{
+    uint64_t held = queue_buffers(&channel->rx);
+
+    if (engine->pool_spare == 0)
+        engine->pool_spare = pool_spare(engine->shared->pool);
+    if (likely(pool_allows(engine->pool_spare, held, POOL_FLOOR_BACKLOG)))
+        return true;
+    if (load_relaxed(&channel->rx.sleepers) > 0 ||
+        within_ms(engine->now, load_relaxed(&channel->read_at), BEING_READ_MS))
+        return pool_allows(engine->pool_spare, held, POOL_FLOOR_ACTIVE);
+    return held == 0 && pool_allows(engine->pool_spare, held, POOL_FLOOR_EMPTY);
+}
+
+static void refuse(struct engine *engine, struct channel *channel, enum drop_reason reason,
+                   struct rte_mbuf *mbuf)
+{
+    counter_add(&channel->rx_dropped, 1);
+    drop(&engine->drops, reason, mbuf);
+}
+
+static bool hand_over(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
+    struct handover *handover = engine->handover;
+
+    if (!handover || handover->channel != channel || queue_length(&channel->rx) > 0)
+        return false;
+    handover->datagram = mbuf;
+    engine->handover = NULL;
+    queue_tally_add(&channel->received_directly, 1, mbuf->pkt_len, 0);
+    return true;
+}
+
+/* Takes the payload. */
+static void enqueue(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
+    if (hand_over(engine, channel, mbuf))
+        return;
+    if (unlikely(!within_share(engine, channel))) {
+        refuse(engine, channel, DROP_SOCKET_SHARE, mbuf);
+    } else if (unlikely(!queue_has_room(&channel->rx))) {
+        refuse(engine, channel, DROP_SOCKET_FULL, mbuf);
+    } else {
+        notify_before(engine, channel, EVENTS_READABLE);
+        queue_push(&channel->rx, &mbuf, 1);
+        notify_after(engine, channel, EVENTS_READABLE);
+        engine->wake_bits |= channel->rx.wake_bit;
+    }
+}
+
+static void strip_header(const struct channel *channel, struct rte_mbuf *mbuf)
+{
+    const struct udp_header *header = rte_pktmbuf_mtod(mbuf, struct udp_header *);
+
+    packet_of(mbuf)->queued = (struct queued){
+        .arrived_ns = channel_stamp(channel),
+        .drops_before = (uint32_t)load_relaxed(&channel->rx_dropped),
+        .source_port = header->source_port,
+        .has_pktinfo = channel_has(channel, FLAG_IP_PKTINFO | FLAG_IPV6_RECVPKTINFO),
+    };
+    packet_pull(mbuf, sizeof(*header));
+}
+
+SLOW_PATH void deliver_gathered(struct engine *engine)
+{
+    struct gathered gathered = engine->gathered;
+
+    engine->gathered.head = NULL;
+    enqueue(engine, gathered.channel, gathered.head);
+}
+
+/* Whether the datagram can be the next segment of what has been gathered. */
+static bool continues(const struct gathered *gathered, const struct channel *channel,
+                      struct rte_mbuf *mbuf)
+{
+    const struct packet *first = packet_of(gathered->head);
+    const struct packet *next = packet_of(mbuf);
+    uint32_t length = gathered->head->pkt_len;
+
+    return gathered->channel == channel && mbuf->pkt_len > 0 &&
+           mbuf->pkt_len <= gathered->segment_size && length % gathered->segment_size == 0 &&
+           length + mbuf->pkt_len <= UDP_MAX_PAYLOAD &&
+           first->queued.source_port == next->queued.source_port &&
+           ip_equal(&first->source, &next->source) &&
+           ip_equal(&first->destination, &next->destination) && first->tos == next->tos &&
+           first->ttl == next->ttl && first->interface == next->interface;
+}
+
+/* UDP_GRO: equal datagrams that follow each other in a burst are delivered as one. */
+static void gather(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
+    struct gathered *gathered = &engine->gathered;
+
+    if (gathered->head && continues(gathered, channel, mbuf)) {
+        rte_pktmbuf_chain(gathered->head, mbuf);
+        packet_set_segment_size(gathered->head, (uint16_t)gathered->segment_size);
+        return;
+    }
+    if (gathered->head)
+        deliver_gathered(engine);
+    *gathered = (struct gathered){mbuf, channel, mbuf->pkt_len};
+}
+
+/* What a socket here sent with UDP_SEGMENT, for one that takes single datagrams. */
+static void deliver_segments(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
+    struct rte_mbuf *segments[MAX_PIECES];
+    unsigned count = split_into_segments(mbuf, segments);
+
+    if (count == 0)
+        refuse(engine, channel, DROP_NO_BUFFER, mbuf);
+    for (unsigned i = 0; i < count; i++) {
+        strip_header(channel, segments[i]);
+        enqueue(engine, channel, segments[i]);
+    }
+}
+
+static SLOW_PATH void deliver_with_segments(struct engine *engine, struct channel *channel,
+                                            struct rte_mbuf *mbuf)
+{
+    if (!channel_has(channel, FLAG_GRO)) {
+        deliver_segments(engine, channel, mbuf);
+        return;
+    }
+    strip_header(channel, mbuf);
+    if (packet_of(mbuf)->flags & PACKET_LOOPED)
+        enqueue(engine, channel, mbuf);
+    else
+        gather(engine, channel, mbuf);
+}
+
+void deliver(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
+    if (unlikely(channel_has(channel, FLAG_GRO) || (packet_of(mbuf)->flags & PACKET_SEGMENTED))) {
+        deliver_with_segments(engine, channel, mbuf);
+        return;
+    }
+    strip_header(channel, mbuf);
+    enqueue(engine, channel, mbuf);
+}
+
+void deliver_copy(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
+    struct rte_mbuf *copy = packet_copy(mbuf, 0, mbuf->pkt_len);
+
+    engine->pool_spare = 0;
+    if (copy)
+        deliver(engine, channel, copy);
+    else
+        refuse(engine, channel, DROP_NO_BUFFER, NULL);
+}

@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/net/errors.h"
+
+#include "poller/net/output.h"
+#include "poller/notify.h"
+#include "poller/pool.h"
+
+#include <poll.h>
+
+static bool asks_for_errors(const struct channel *channel, enum ip_family family)
+{
+    return channel_has(channel, family == FAMILY_IPV4 ? FLAG_IP_RECVERR : FLAG_IPV6_RECVERR);
+}
+
+/* NULL, and counted, if the socket has no room. */
+static struct rte_mbuf *new_entry(struct engine *engine, const struct channel *channel,
+                                  const struct error_note *note)
+{
+    struct rte_mempool *pool = engine->shared->pool;
+    uint64_t held = channel->errors.count;
+
+    if (queue_charge(&channel->rx) + held * QUEUE_BUFFER_CHARGE >=
+        load_relaxed(&channel->rx.limit)) {
+        drop(&engine->drops, DROP_SOCKET_FULL, NULL);
+        return NULL;
+    }
+
+    struct rte_mbuf *entry =
+        pool_allows(pool_spare(pool), held, POOL_FLOOR_BACKLOG) ? rte_pktmbuf_alloc(pool) : NULL;
+
+    if (entry)
+        memcpy(rte_pktmbuf_append(entry, sizeof(*note)), note, sizeof(*note));
+    else
+        drop(&engine->drops, DROP_SOCKET_SHARE, NULL);
+    return entry;
+}
+
+/* Either of `entry` and `number` may be missing. */
+static void raise_error(struct engine *engine, struct channel *channel, struct rte_mbuf *entry,
+                        int number)
+{
+    notify_before(engine, channel, POLLERR);
+    if (entry) {
+        packet_of(entry)->queued =
+            (struct queued){.arrived_ns = channel_stamp(channel), .has_pktinfo = true};
+        packet_list_insert(&channel->errors, channel->errors.tail, entry);
+        store_relaxed(&channel->error_count, channel->errors.count);
+    }
+    if (number)
+        atomic_store(&channel->error, number);
+    notify_after(engine, channel, POLLERR);
+    engine->wake_bits |= channel->rx.wake_bit | channel->tx.wake_bit;
+}
+
+/* Whether the socket still wants to hear of it. */
+static bool follow_mtu(struct engine *engine, const struct channel *channel,
+                       const struct ip_address *destination, struct icmp_error *error)
+{
+    enum ip_family family = ip_family_of(destination);
+    int mode = channel->settings.of[family].mtu_discovery;
+    bool ignores_paths = mode == IP_PMTUDISC_INTERFACE || mode == IP_PMTUDISC_OMIT;
+
+    path_lower_mtu(&engine->shared->paths, destination, error->info, engine->now);
+    error->is_hard = mode != IP_PMTUDISC_DONT;
+    return family == FAMILY_IPV4 ? error->is_hard : !ignores_paths;
+}
+
+bool errors_report(struct engine *engine, struct rte_mbuf *message, const struct icmp_error *error,
+                   const struct icmp_quote *quote)
+{
+    const struct packet *packet = packet_of(message);
+    struct flow flow = {&quote->from.address, &quote->to.address, quote->from.port, quote->to.port,
+                        engine->shared->interfaces.entries[packet->interface].index};
+    struct binding *binding = switch_lookup(&engine->shared->l4_switch, &flow);
+    struct error_note note = {.error = *error, .to = quote->to};
+
+    if (!binding)
+        return false;
+
+    struct channel *channel = container_of(binding, struct channel, binding);
+    enum ip_family family = ip_family_of(&quote->to.address);
+
+    if (error->is_about_mtu && !follow_mtu(engine, channel, &quote->to.address, &note.error))
+        return true;
+    if (asks_for_errors(channel, family)) {
+        struct rte_mbuf *entry = new_entry(engine, channel, &note);
+
+        if (entry) {
+            uint16_t length =
+                (uint16_t)RTE_MIN(message->pkt_len, (uint32_t)rte_pktmbuf_tailroom(entry));
+
+            packet_read(message, rte_pktmbuf_append(entry, length), length);
+            *packet_of(entry) = *packet;
+        }
+        raise_error(engine, channel, entry, error->number);
+    } else if (note.error.is_hard && !ip_is_any(&binding->remote.address)) {
+        raise_error(engine, channel, NULL, error->number);
+    }
+    return true;
+}
+
+void errors_report_unreachable(struct engine *engine, struct rte_mbuf *payload,
+                               const struct icmp_quote *quote, enum icmp_unreachable what)
+{
+    enum { INTERNETWORK_CONTROL = 0xc0, TOS_BITS = 0x1e };
+    enum ip_family family = ip_family_of(&quote->to.address);
+    struct icmp_header header = icmp_unreachable(family, what);
+    struct packet *packet = packet_of(payload);
+    struct icmp_error error;
+    int owner = interface_by_address(&engine->shared->interfaces, &quote->from.address);
+
+    *packet = (struct packet){
+        .source = what == UNREACHABLE_PORT ? quote->to.address : quote->from.address,
+        .destination = quote->from.address,
+        .interface = owner >= 0 && family == FAMILY_IPV6 ? (uint8_t)owner : INTERFACE_LOOPBACK,
+        .kind = DESTINATION_LOCAL,
+        .ttl = DEFAULT_TTL,
+        .tos = family == FAMILY_IPV4 ? INTERNETWORK_CONTROL | (packet->tos & TOS_BITS) : 0,
+    };
+    packet_truncate(payload, (uint32_t)(icmp_max_quote(family) - ip_header_size(family) -
+                                        sizeof(struct udp_header)));
+    icmp_read_error(family, &header, &error);
+    errors_report(engine, payload, &error, quote);
+}
+
+void errors_note_too_long(struct engine *engine, struct channel *channel, const struct endpoint *to,
+                          unsigned mtu)
+{
+    struct error_note note = {{.number = EMSGSIZE, .info = mtu}, *to, true};
+    struct rte_mbuf *entry = asks_for_errors(channel, ip_family_of(&to->address))
+                                 ? new_entry(engine, channel, &note)
+                                 : NULL;
+
+    if (entry) {
+        *packet_of(entry) = (struct packet){.interface = INTERFACE_LOOPBACK};
+        raise_error(engine, channel, entry, 0);
+    }
+}
+
+static int icmp_error_in(const struct rte_mbuf *entry)
+{
+    const struct error_note *note = entry ? rte_pktmbuf_mtod(entry, struct error_note *) : NULL;
+
+    return note && !note->is_local ? note->error.number : 0;
+}
+
+struct rte_mbuf *errors_take(struct engine *engine, struct channel *channel)
+{
+    struct rte_mbuf *entry = packet_list_pop(&channel->errors);
+    int next = icmp_error_in(channel->errors.head);
+
+    store_relaxed(&channel->error_count, channel->errors.count);
+    if (icmp_error_in(entry) && !next)
+        atomic_store(&channel->error, 0);
+    if (channel->errors.head)
+        raise_error(engine, channel, NULL, next);
+    return entry;
+}
+
+void errors_purge(struct engine *engine, struct channel *channel)
+{
+    packet_list_drop(&channel->errors, &engine->drops, DROP_SOCKET_CLOSED);
+    store_relaxed(&channel->error_count, 0);
+}

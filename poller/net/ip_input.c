@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* IPv4 and IPv6 on the way in. */
+#include "poller/net/input.h"
+#include "wire/ipv4.h"
+#include "wire/ipv6.h"
+
+static const enum drop_reason ipv4_faults[] = {
+    [IPV4_MALFORMED] = DROP_IP_MALFORMED,
+    [IPV4_BAD_CHECKSUM] = DROP_IP_CHECKSUM,
+    [IPV4_BAD_OPTIONS] = DROP_IP_OPTIONS,
+};
+
+/* RFC 1122, 3.2.1.3. A host that has no address yet may send to many from the unspecified one. */
+static bool source_plausible(const struct interface_table *interfaces, const struct packet *packet)
+{
+    if (unlikely(ip_is_any(&packet->source)))
+        return packet->kind != DESTINATION_LOCAL;
+    if (likely(route_classify(interfaces, &packet->source) == DESTINATION_REMOTE))
+        return true;
+    /* A link-local address of ours may be a neighbour's on another link. */
+    return ip_needs_interface(&packet->source) && !ip_is_multicast(&packet->source) &&
+           !interface_has_address(&interfaces->entries[packet->interface], &packet->source);
+}
+
+static SLOW_PATH bool in_a_group_of_ours(const struct shared *shared, const struct packet *packet)
+{
+    /* A router asks about a group whichever sources we take. */
+    bool may_be_query = packet->protocol == IPPROTO_IGMP || packet->protocol == IPPROTO_ICMPV6;
+
+    if (ip_scope(&packet->destination) < SCOPE_LINK)
+        return false;
+    return groups_admit(&shared->groups, packet->interface, &packet->destination,
+                        &packet->source) ||
+           (may_be_query && groups_find(&shared->groups, packet->interface, &packet->destination));
+}
+
+static bool addressed_to_us(const struct shared *shared, const struct packet *packet)
+{
+    if (unlikely(packet->kind == DESTINATION_MULTICAST))
+        return in_a_group_of_ours(shared, packet);
+    if (unlikely(ip_needs_interface(&packet->destination)))
+        return interface_has_address(&shared->interfaces.entries[packet->interface],
+                                     &packet->destination);
+    return packet->kind != DESTINATION_REMOTE && !ip_is_loopback(&packet->destination);
+}
+
+/* Drops the packet unless its addresses are acceptable. */
+static bool admit(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    const struct shared *shared = engine->shared;
+    struct packet *packet = packet_of(mbuf);
+
+    packet->kind = (uint8_t)route_classify(&shared->interfaces, &packet->destination);
+    if (unlikely(!addressed_to_us(shared, packet))) {
+        drop(&engine->drops, DROP_IP_OTHER_HOST, mbuf);
+        return false;
+    }
+    if (unlikely(!source_plausible(&shared->interfaces, packet))) {
+        drop(&engine->drops, DROP_IP_SOURCE, mbuf);
+        return false;
+    }
+    return true;
+}
+
+void ipv4_input(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    struct packet *packet = packet_of(mbuf);
+    struct ipv4_fields ip;
+    bool checked = (mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+    enum ipv4_verdict verdict =
+        ipv4_parse(rte_pktmbuf_mtod(mbuf, void *), mbuf->data_len, mbuf->pkt_len, checked, &ip);
+
+    if (unlikely(verdict != IPV4_VALID)) {
+        drop(&engine->drops, ipv4_faults[verdict], mbuf);
+        return;
+    }
+    packet->source = ip_from_v4(ip.source);
+    packet->destination = ip_from_v4(ip.destination);
+    packet->arrival.header_length = ip.header_length;
+    packet->protocol = ip.protocol;
+    packet->ttl = ip.ttl;
+    packet->tos = ip.tos;
+    if (unlikely(!admit(engine, mbuf)))
+        return;
+    if (unlikely(ip.protocol != IPPROTO_UDP && ip.protocol != IPPROTO_ICMP &&
+                 ip.protocol != IPPROTO_IGMP)) {
+        drop(&engine->drops, DROP_IP_PROTOCOL, mbuf);
+        return;
+    }
+
+    packet_pull(mbuf, ip.header_length);
+    packet_truncate(mbuf, ip.payload_length); /* Ethernet's padding */
+    if (unlikely(ipv4_is_fragment(&ip))) {
+        packet->arrival.fragment_offset = ip.fragment_offset;
+        mbuf = reassembly_add(&engine->reassembly, mbuf, ip.id, !ip.more_fragments, engine->now);
+        if (!mbuf)
+            return;
+    }
+    if (likely(ip.protocol == IPPROTO_UDP))
+        udp_input(engine, mbuf);
+    else
+        icmp_input(engine, mbuf);
+}
+
+/* Removes extension headers, and updates the packet's protocol. Drops it if they are bad. */
+static bool skip_extensions(struct engine *engine, struct rte_mbuf *mbuf, struct ipv6_chain *chain)
+{
+    struct packet *packet = packet_of(mbuf);
+
+    if (!ipv6_follow_chain(rte_pktmbuf_mtod(mbuf, void *), mbuf->data_len, packet->protocol,
+                           chain) ||
+        (chain->is_fragment && (packet->flags & PACKET_REASSEMBLED))) {
+        drop(&engine->drops, DROP_IP_OPTIONS, mbuf);
+        return false;
+    }
+    packet_pull(mbuf, chain->length);
+    packet->arrival.header_length += chain->length;
+    packet->protocol = chain->protocol;
+    return true;
+}
+
+FAST_PATH SLOW_PATH void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    struct packet *packet = packet_of(mbuf);
+    struct ipv6_fields ip;
+    struct ipv6_chain chain;
+
+    if (unlikely(!ipv6_parse(rte_pktmbuf_mtod(mbuf, void *), mbuf->data_len, &ip) ||
+                 sizeof(struct ipv6_header) + ip.payload_length > mbuf->pkt_len)) {
+        drop(&engine->drops, DROP_IP_MALFORMED, mbuf);
+        return;
+    }
+    packet->source = ip.source;
+    packet->destination = ip.destination;
+    packet->arrival.header_length = sizeof(struct ipv6_header);
+    packet->protocol = ip.next_header;
+    packet->ttl = ip.hop_limit;
+    packet->tos = ip.traffic_class;
+    packet_pull(mbuf, sizeof(struct ipv6_header));
+    packet_truncate(mbuf, ip.payload_length);
+    if (unlikely(!skip_extensions(engine, mbuf, &chain) || !admit(engine, mbuf)))
+        return;
+
+    if (unlikely(chain.is_fragment)) {
+        packet->arrival.fragment_offset = chain.fragment_offset;
+        mbuf =
+            reassembly_add(&engine->reassembly, mbuf, chain.id, !chain.more_fragments, engine->now);
+        if (!mbuf || !skip_extensions(engine, mbuf, &chain))
+            return;
+    }
+    if (likely(chain.protocol == IPPROTO_UDP))
+        udp_input(engine, mbuf);
+    else if (chain.protocol == IPPROTO_ICMPV6)
+        icmp_input(engine, mbuf);
+    else
+        drop(&engine->drops, DROP_IP_PROTOCOL, mbuf);
+}

@@ -1,0 +1,120 @@
+"""Runs tests/conformance on Linux's sockets and on udpdk's, and compares what the two print.
+
+$CONFORMANCE_CASES chooses cases by the start of their names. $CONFORMANCE_RANDOM is the first seed,
+the number of seeds and the steps of each. The transcripts stay in tests/ of the build directory.
+"""
+
+import difflib
+import itertools
+import os
+import re
+
+import pytest
+from frames import OUR_MAC, OURS, PEER_MAC, PEERS
+
+from bench.lab import BUILD, wait_for
+
+OURS6 = "2001:db8::1"
+CASES = os.environ.get("CONFORMANCE_CASES", "")
+SUITES = {
+    "cases": [CASES],
+    "random": ["--random", *os.environ.get("CONFORMANCE_RANDOM", "1 20 2000").split()],
+}
+# A second multicast source, and one address for each case that lowers a path MTU.
+SPARE_PEERS = [3, *range(10, 30)]
+SHOWN_LINES = 400
+
+
+def configure(host, settings):
+    writes = (f"echo {value} >/proc/sys/net/{name}" for name, value in settings.items())
+    host.run("sh", "-ec", ";".join(writes))
+
+
+def start_ip(host, addresses):
+    """Gives eth0 the addresses and its link-local one, and lifts the limits on ICMP errors."""
+    configure(
+        host,
+        {
+            "ipv4/icmp_ratemask": 0,
+            "ipv6/icmp/ratemask": "",
+            "ipv6/conf/eth0/accept_dad": 0,
+            "ipv6/conf/eth0/router_solicitations": 0,
+            "ipv6/conf/eth0/disable_ipv6": 0,
+        },
+    )
+    host.run("sh", "-ec", ";".join(f"ip address add {each} dev eth0" for each in addresses))
+
+    def has_started():
+        shown = host.ip("-6 address show dev eth0")
+        return "fe80::" in shown and "tentative" not in shown
+
+    wait_for(has_started, "a link-local address")
+
+
+def new_network(world):
+    host, peer = world.new_host(), world.new_host()
+    host.connect(peer)
+    host.ip(f"link set eth0 address {OUR_MAC.hex(':')}")
+    peer.ip(f"link set eth0 address {PEER_MAC.hex(':')}")
+    addresses = [f"{PEERS}/24", "2001:db8::2/64"]
+    for number in SPARE_PEERS:
+        addresses += [f"192.0.2.{number}/24", f"2001:db8::{number}/64"]
+    start_ip(peer, addresses)
+    return host, peer
+
+
+def play(world, suite, device=None):
+    """Runs the suite on udpdk if there is a device, else on the kernel."""
+    host, peer = new_network(world)
+    if device:
+        _, config = world.config(device, more=f"ip6_addr = {OURS6}/64")
+        command = ["env", f"UDPDK_CONFIG={config}", BUILD / "tests/conformance_on_udpdk"]
+    else:
+        start_ip(host, [f"{OURS}/24", f"{OURS6}/64"])
+        command = [BUILD / "tests/conformance_on_kernel"]
+    process = world.run([*command, peer.path, *SUITES[suite]], host)
+    process.popen.wait(300)
+    stack = device.partition(":")[0] if device else "kernel"
+    (BUILD / f"tests/conformance-{suite}-{stack}.txt").write_text(process.stdout)
+    return process
+
+
+def differences(expected, actual):
+    """Case by case, which keeps difflib fast and puts the case's name above each difference."""
+
+    def cases(transcript):
+        parts = (part.splitlines() for part in re.split(r"^== ", transcript, flags=re.MULTILINE))
+        return {lines[0]: lines[1:] for lines in parts if lines}
+
+    left, right = cases(expected), cases(actual)
+    for name in {**left, **right}:
+        if left.get(name) != right.get(name):
+            yield from difflib.unified_diff(
+                left.get(name, []), right.get(name, []), f"Linux: {name}", name, n=2, lineterm=""
+            )
+
+
+def assert_same(reference, process):
+    reference.finish()
+    transcript = reference.stdout
+    assert transcript, "no case has that name"
+    if not CASES:
+        assert transcript.count("\n") > 2000
+        assert transcript.count(" data=") > 200
+        assert all(f"= {error}" in transcript for error in ("EAGAIN", "EINVAL", "ECONNREFUSED"))
+    if process.stdout != transcript:
+        shown = itertools.islice(differences(transcript, process.stdout), SHOWN_LINES)
+        pytest.fail("\n".join([*shown, process.stderr]), pytrace=False)
+    process.finish()
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_linux_agrees_with_itself(world, suite):
+    assert_same(play(world, suite), play(world, suite))
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_udpdk_agrees_with_linux(world, suite, device):
+    process = play(world, suite, device)
+    assert_same(play(world, suite), process)
+    assert "the poller is a" in process.stderr
