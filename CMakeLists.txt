@@ -12,6 +12,7 @@ endif()
 
 option(UDPDK_WERROR "Treat warnings as errors" OFF)
 option(UDPDK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(UDPDK_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Compiler.cmake)

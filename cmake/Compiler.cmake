@@ -20,6 +20,11 @@ if(UDPDK_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+elseif(UDPDK_SANITIZE_THREADS)
+  # The rings must use atomics that it can see. It warns that it cannot see fences.
+  add_compile_definitions(RTE_USE_C11_MEM_MODEL)
+  add_compile_options(-fsanitize=thread $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
+  add_link_options(-fsanitize=thread)
 elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug" AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
   # The packet path is many small files, and is fast only if they are inlined into each other.
   include(CheckIPOSupported)

@@ -109,7 +109,7 @@ static bool transmit_round(struct engine *engine)
 
         STAILQ_REMOVE_HEAD(&engine->senders, next_sender);
         progress |= sent;
-        if (rte_ring_empty(channel->tx.ring))
+        if (queue_length(&channel->tx) == 0)
             channel->is_sender = false;
         else
             STAILQ_INSERT_TAIL(list, channel, next_sender);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -96,10 +97,13 @@ ssize_t unix_receive(int socket, void *data, size_t size, int *fd)
 void close_fd(int *fd)
 {
     int closing = *fd;
+    int cancel_state;
 
     *fd = -1; /* first, for a fork() in another thread */
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     if (closing >= 0)
-        syscall(SYS_close, closing);
+        close(closing);
+    pthread_setcancelstate(cancel_state, NULL);
 }
 
 bool wait_for_fd(int fd, short events, int timeout_ms)

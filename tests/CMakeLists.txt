@@ -13,7 +13,7 @@ endfunction()
 
 function(unit_test name)
   test_program(${name}_test SOURCES unit/${name}_test.c LIBRARIES ${ARGN})
-  add_test(NAME unit.${name} COMMAND ${name}_test)
+  add_test(NAME unit.${name} COMMAND "${PROJECT_SOURCE_DIR}/scripts/lab" $<TARGET_FILE:${name}_test>)
   set_tests_properties(unit.${name} PROPERTIES TIMEOUT 120)
 endfunction()
 
@@ -34,12 +34,28 @@ test_program(installed SOURCES clients/installed.c LIBRARIES udpdk)
 test_program(guest_test SOURCES api/guest_test.c LIBRARIES udpdk)
 test_program(host_eal_test SOURCES api/host_eal_test.c LIBRARIES udpdk PkgConfig::DPDK)
 test_program(real_time_test SOURCES api/real_time_test.c LIBRARIES udpdk)
-test_program(linux_test SOURCES api/linux_test.c LIBRARIES udpdk)
-test_program(linux_test_on_kernel SOURCES api/linux_test.c)
-target_compile_definitions(linux_test_on_kernel PRIVATE ON_KERNEL)
+test_program(threads_test SOURCES api/threads_test.c LIBRARIES udpdk)
+test_program(waiting_test SOURCES api/waiting_test.c LIBRARIES udpdk)
 add_subdirectory(conformance)
 
+add_library(pool_order OBJECT EXCLUDE_FROM_ALL api/pool_order.c)
+target_link_libraries(pool_order PUBLIC PkgConfig::DPDK)
+if(UDPDK_SANITIZE_THREADS)
+  find_library(STACK_DRIVER rte_mempool_stack HINTS ${DPDK_LIBRARY_DIRS} REQUIRED)
+  target_link_libraries(threads_test PRIVATE pool_order -Wl,--no-as-needed "${STACK_DRIVER}"
+                                             -Wl,--as-needed)
+  # Without address randomisation, more of which than it expects makes ThreadSanitizer give up.
+  add_test(NAME scenario.threads
+    COMMAND setarch --addr-no-randomize scripts/lab "${PYTHON}" -m pytest
+            tests/scenarios/test_api.py -k "threads_test and linux"
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(scenario.threads PROPERTIES
+    ENVIRONMENT "UDPDK_BUILD=${PROJECT_BINARY_DIR}" LABELS threads SKIP_RETURN_CODE 77 TIMEOUT 400)
+endif()
+
+# When it takes a cancelled thread's signal stack down, ASan trips over its own marks.
 set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANITIZE}"
+  ASAN_OPTIONS=use_sigaltstack=0
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
 set(scenarios api arp conformance datagrams fragments lifecycle memif programs start_errors)
 if(NOT UDPDK_SANITIZE)

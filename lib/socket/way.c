@@ -234,7 +234,7 @@ int way_find(const struct socket *socket, const struct outgoing *message, struct
 {
     const struct channel *channel = socket->channel;
     struct way_request request = {.index = channel->binding.device, .ttl = -1};
-    struct route route;
+    struct route route = {0};
 
     *way = (struct way){.paths_version = load_acquire(&socket->engine->shared->paths.version)};
     if (message->address) {

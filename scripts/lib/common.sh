@@ -38,15 +38,17 @@ need_packages() {
         apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# build FOLDER [CMAKE-OPTION]...
+# [TARGETS=NAMES] build FOLDER [CMAKE-OPTION]...
 build() {
-    local folder=$1 generator=()
+    local folder=$1 generator=() targets
     shift
+    read -ra targets <<<"${TARGETS-all}"
 
     say "building in $folder/"
     [[ -e $folder/CMakeCache.txt ]] || generator=(-G Ninja)
     cmake -S . -B "$folder" "${generator[@]}" "$@" >/dev/null
-    if ! cmake --build "$folder" --parallel "$(nproc)" >"$folder/build.log" 2>&1; then
+    if ! cmake --build "$folder" --parallel "$(nproc)" --target "${targets[@]}" \
+        >"$folder/build.log" 2>&1; then
         cat "$folder/build.log" >&2
         exit 1
     fi

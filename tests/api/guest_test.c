@@ -5,12 +5,11 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 enum { MAX_SOCKETS = 4096 };
 
-static void assert_echoes(int fd, uint16_t port)
+static void assert_loops_back(int fd, uint16_t port)
 {
     char data[8];
 
@@ -83,14 +82,11 @@ TEST(a_start_leaves_the_process_as_it_was)
 TEST(there_are_4096_sockets)
 {
     static int fds[MAX_SOCKETS];
-    struct rlimit files;
 
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
+    allow_all_descriptors();
     for (int i = 0; i < MAX_SOCKETS; i++) {
         fds[i] = bound_socket((uint16_t)(10000 + i));
-        assert_echoes(fds[i], (uint16_t)(10000 + i));
+        assert_loops_back(fds[i], (uint16_t)(10000 + i));
     }
     assert_fails(udpdk_socket(AF_INET, SOCK_DGRAM, 0), EMFILE);
     for (int i = 0; i < MAX_SOCKETS; i++)
@@ -103,7 +99,17 @@ TEST(a_socket_given_to_plain_close_frees_its_port_for_the_next)
 
     close(fd);
     assert_int_equal(bound_socket(3000), fd);
-    assert_echoes(fd, 3000);
+    assert_loops_back(fd, 3000);
+}
+
+TEST(the_receive_buffer_can_grow_under_its_datagrams)
+{
+    int fd = bound_socket(3001);
+    char data[8];
+
+    udpdk_sendto(fd, "kept", 4, 0, LOCAL(3001));
+    assert_int_equal(udpdk_setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){1 << 20}, sizeof(int)), 0);
+    assert_int_equal(udpdk_recv(fd, data, sizeof(data), MSG_DONTWAIT), 4);
 }
 
 TEST(a_child_of_fork_cannot_harm_its_parent)
@@ -116,7 +122,7 @@ TEST(a_child_of_fork_cannot_harm_its_parent)
     pid_t child = fork();
 
     if (child == 0) {
-        bool refused = udpdk_sendto(fd, "x", 1, 0, LOCAL(3003)) < 0 &&
+        bool refused = udpdk_sendto(fd, "x", 1, 0, LOCAL(3003)) < 0 && errno == ENETDOWN &&
                        udpdk_socket(AF_INET, SOCK_DGRAM, 0) < 0 && udpdk_close(fd) == 0;
 
         udpdk_cleanup();
@@ -124,7 +130,7 @@ TEST(a_child_of_fork_cannot_harm_its_parent)
     }
     waitpid(child, &status, 0);
     assert_int_equal(status, 0);
-    assert_echoes(fd, 3003);
+    assert_loops_back(fd, 3003);
 }
 
 TEST(cleanup_ends_blocked_calls_and_a_new_start_works)
@@ -142,7 +148,7 @@ TEST(cleanup_ends_blocked_calls_and_a_new_start_works)
     assert_fails(waitpid(-1, NULL, WNOHANG), ECHILD);
 
     assert_int_equal(udpdk_init_file(NULL), 0);
-    assert_echoes(bound_socket(3004), 3004);
+    assert_loops_back(bound_socket(3004), 3004);
 }
 
 TEST(an_interrupt_reaches_each_thread_once)
@@ -189,6 +195,7 @@ int main(void)
         cmocka_unit_test(a_start_leaves_the_process_as_it_was),
         cmocka_unit_test(there_are_4096_sockets),
         cmocka_unit_test(a_socket_given_to_plain_close_frees_its_port_for_the_next),
+        cmocka_unit_test(the_receive_buffer_can_grow_under_its_datagrams),
         cmocka_unit_test(a_child_of_fork_cannot_harm_its_parent),
         cmocka_unit_test(cleanup_ends_blocked_calls_and_a_new_start_works),
         cmocka_unit_test(an_interrupt_reaches_each_thread_once),

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A SCHED_FIFO thread that shares its one core with the poller, and never yields it. On
- * packet:eth0. */
+ * packet:eth0, with a peer that echoes. */
 #include "tests/api/sockets.h"
 
 #include <sched.h>
@@ -53,26 +53,57 @@ static void *hold_the_engine_mostly(void *fd)
     return NULL;
 }
 
+static int receive_in_a_loop(int fd)
+{
+    int calls = 0;
+
+    while (udpdk_recv(fd, NULL, 0, MSG_DONTWAIT) < 0 && errno == EAGAIN)
+        calls++;
+    return calls;
+}
+
+static int poll_in_a_loop(int fd)
+{
+    int calls = 0;
+
+    while (udpdk_poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) == 0)
+        calls++;
+    return calls + receive_in_a_loop(fd);
+}
+
 /* A loop that starved the holder would go round millions of times before the kernel stepped in. */
 TEST(a_non_blocking_loop_lets_a_preempted_holder_finish)
 {
     int idle = new_socket();
-    int fd = bound_socket(9);
+    int fd = new_socket();
     pthread_t holder;
     long calls = 0;
-    char byte;
 
+    /* The peer's kernel refuses at once, where an echo would have to wait for a core. */
+    assert_int_equal(udpdk_connect(fd, AT(PEER, 9)), 0);
     pthread_create(&holder, NULL, hold_the_engine_mostly, &idle);
     pthread_setschedparam(holder, SCHED_OTHER, &(struct sched_param){0});
-    for (int round = 0; round < 50 && calls < 1000000; round++) {
+    for (int round = 0; round < 100 && calls < 1000000; round++) {
         usleep(1000);
-        udpdk_sendto(fd, "x", 1, 0, LOCAL(9));
-        while (udpdk_recvfrom(fd, &byte, 1, MSG_DONTWAIT, NULL, NULL) < 0)
-            calls++;
+        udpdk_send(fd, "x", 1, 0);
+        calls += round % 2 ? poll_in_a_loop(fd) : receive_in_a_loop(fd);
     }
     stop = true;
     pthread_join(holder, NULL);
     assert_in_range(calls, 0, 999999);
+}
+
+/* Only the poller can tell the kernel, and it needs this thread's core for that. */
+TEST(a_wait_in_the_kernel_leaves_the_poller_its_turn)
+{
+    int fd = echo_socket();
+
+    assert_int_equal(udpdk_setsockopt(fd, SOL_UDPDK, UDPDK_POLLABLE, &(int){1}, sizeof(int)), 0);
+    for (int round = 0; round < 100; round++) {
+        udpdk_send(fd, "x", 1, 0);
+        assert_int_equal(poll(&(struct pollfd){fd, POLLIN, 0}, 1, 20000), 1);
+        assert_int_equal(udpdk_recv(fd, NULL, 0, 0), 0);
+    }
 }
 
 int main(void)
@@ -80,6 +111,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_send_is_left_to_a_poller_that_cannot_run),
         cmocka_unit_test(a_non_blocking_loop_lets_a_preempted_holder_finish),
+        cmocka_unit_test(a_wait_in_the_kernel_leaves_the_poller_its_turn),
     };
     cpu_set_t core;
 

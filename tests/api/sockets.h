@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Helpers for tests of the public API. With ON_KERNEL defined, the same tests run on Linux's. */
+/* Helpers for tests of the public API. */
 #pragma once
 
 #include "tests/check.h"
@@ -11,22 +11,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/time.h>
-#include <time.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
-
-#ifdef ON_KERNEL
-#define udpdk_init_file(path) 0
-#define udpdk_cleanup()
-#define udpdk_socket socket
-#define udpdk_bind bind
-#define udpdk_sendto sendto
-#define udpdk_recvfrom recvfrom
-#define udpdk_getsockopt getsockopt
-#define udpdk_setsockopt setsockopt
-#define udpdk_close close
-#endif
 
 #define assert_fails(call, error)        \
     do {                                 \
@@ -41,6 +30,10 @@
     (struct sockaddr *)&(struct sockaddr_in){AF_INET, htons(port), {inet_addr(text)}, {0}}, \
         sizeof(struct sockaddr_in)
 #define LOCAL(port) AT("127.0.0.1", port)
+
+#define OURS "192.0.2.1"
+#define PEER "192.0.2.2"
+#define ECHO AT(PEER, 10001)
 
 static inline int new_socket(void)
 {
@@ -59,9 +52,37 @@ static inline int bound_socket(uint16_t port)
     return fd;
 }
 
-static inline void set_number(int fd, int option, int value)
+static inline int echo_socket(void)
 {
-    assert_int_equal(udpdk_setsockopt(fd, SOL_SOCKET, option, &value, sizeof(value)), 0);
+    int fd = new_socket();
+
+    assert_int_equal(udpdk_connect(fd, ECHO), 0);
+    return fd;
+}
+
+/* Of a connected socket. */
+static inline void assert_echoes(int fd)
+{
+    char data[8];
+
+    assert_int_equal(udpdk_send(fd, "echo", 4, 0), 4);
+    assert_int_equal(udpdk_recv(fd, data, sizeof(data), 0), 4);
+}
+
+static inline void watch(int set, int fd, uint32_t events)
+{
+    struct epoll_event event = {events, {.fd = fd}};
+
+    assert_int_equal(udpdk_epoll_ctl(set, EPOLL_CTL_ADD, fd, &event), 0);
+}
+
+static inline void allow_all_descriptors(void)
+{
+    struct rlimit files;
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
 }
 
 static inline int set_timeout(int fd, int option, time_t seconds, suseconds_t microseconds)
@@ -71,30 +92,47 @@ static inline int set_timeout(int fd, int option, time_t seconds, suseconds_t mi
     return udpdk_setsockopt(fd, SOL_SOCKET, option, &timeout, sizeof(timeout));
 }
 
-static inline double seconds_now(void)
-{
-    struct timespec now;
+/* The last two also wait for a descriptor of the kernel's. */
+enum manner { BY_RECV, BY_POLL, BY_EPOLL, MANNERS };
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-/* A thread in one blocking recvfrom. */
+/* A thread that waits for one datagram. */
 struct reader {
     pthread_t thread;
     int fd;
+    enum manner manner;
     _Atomic pid_t id;
     ssize_t result;
     int error;
 };
 
+static inline int wait_beside_the_kernel(const struct reader *reader)
+{
+    struct pollfd entries[] = {{reader->fd, POLLIN, 0}, {eventfd(0, 0), POLLIN, 0}};
+    int set = udpdk_epoll_create1(0);
+
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        udpdk_epoll_ctl(set, EPOLL_CTL_ADD, entries[i].fd, &(struct epoll_event){EPOLLIN, {0}});
+
+    int result = reader->manner == BY_POLL ? udpdk_poll(entries, COUNT_OF(entries), -1)
+                                           : udpdk_epoll_wait(set, &(struct epoll_event){0}, 1, -1);
+    int error = errno;
+
+    udpdk_close(set);
+    close(entries[1].fd);
+    errno = error;
+    return result;
+}
+
 static inline void *read_once(void *argument)
 {
     struct reader *reader = argument;
+    bool blocks = reader->manner == BY_RECV;
     char data[64];
 
     reader->id = gettid();
-    reader->result = udpdk_recvfrom(reader->fd, data, sizeof(data), 0, NULL, NULL);
+    reader->result = blocks ? 0 : wait_beside_the_kernel(reader);
+    if (reader->result >= 0)
+        reader->result = udpdk_recv(reader->fd, data, sizeof(data), blocks ? 0 : MSG_DONTWAIT);
     reader->error = errno;
     return NULL;
 }
@@ -123,10 +161,15 @@ static inline void await_sleep(const struct reader *reader)
     }
 }
 
+static inline void launch_reader(struct reader *reader, int fd, enum manner manner)
+{
+    *reader = (struct reader){.fd = fd, .manner = manner};
+    assert_int_equal(pthread_create(&reader->thread, NULL, read_once, reader), 0);
+}
+
 static inline void start_reader(struct reader *reader, int fd)
 {
-    *reader = (struct reader){.fd = fd};
-    assert_int_equal(pthread_create(&reader->thread, NULL, read_once, reader), 0);
+    launch_reader(reader, fd, BY_RECV);
     await_sleep(reader);
 }
 

@@ -1,8 +1,9 @@
 """Runs the C tests of tests/api, which need a device or a network namespace."""
 
 import pytest
+from frames import PEERS
 
-from bench.lab import BUILD
+from bench.lab import BUILD, program
 
 
 def run(world, name, config=""):
@@ -12,21 +13,33 @@ def run(world, name, config=""):
     return process
 
 
-def test_linux_itself_meets_the_expectations(world):
-    run(world, "linux_test_on_kernel")
+def kernel_echo(world):
+    world.run([program("pingpong"), "--kernel", "-f", "pong"], world.peer).wait_for_text(
+        "listening"
+    )
 
 
-@pytest.mark.parametrize("name", ["linux_test", "guest_test"])
-def test_on_memif(world, name, mode):
+def test_guest_on_memif(world, mode):
     # Not mode = process: a second start in one process cannot have that.
     _, config = world.config(world.memif, mode="auto" if mode == "process" else mode)
-    process = run(world, name, config)
+    process = run(world, "guest_test", config)
     assert ("is a secondary process" in process.stderr) == (mode == "process")
     assert all(line.startswith("[") for line in process.stdout.splitlines())
 
 
-@pytest.mark.parametrize("name", ["linux_test", "guest_test"])
-def test_on_a_kernel_interface_without_hugepages(world, name, device):
+def test_guest_on_a_kernel_interface_without_hugepages(world, device):
+    run(world, "guest_test", world.config(device, more="[dpdk]\nhugepages = off")[1])
+
+
+@pytest.mark.parametrize("name", ["threads_test", "waiting_test"])
+def test_with_a_poller_process(world, name):
+    world.pong(world.memif, address=PEERS)
+    run(world, name, world.config(world.memif, mode="process")[1])
+
+
+@pytest.mark.parametrize("name", ["threads_test", "waiting_test"])
+def test_with_linux_as_the_peer(world, name, device):
+    kernel_echo(world)
     run(world, name, world.config(device, more="[dpdk]\nhugepages = off")[1])
 
 
@@ -35,5 +48,7 @@ def test_in_an_eal_that_the_host_started(world):
 
 
 def test_in_a_real_time_thread_on_the_pollers_core(world):
+    world.peer.run("sh", "-c", "echo 0 >/proc/sys/net/ipv4/icmp_ratemask")
+    kernel_echo(world)
     _, config = world.config("packet:eth0", more="[port0_dst]\nmac_addr = 02:00:00:00:00:02")
     run(world, "real_time_test", config)
