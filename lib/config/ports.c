@@ -34,6 +34,9 @@ static int check_gateway(const struct port_settings *port, enum ip_family family
 
     if (ip_is_any(&port->gateways[family]))
         return 0;
+    if (list->count == 0)
+        return PROBLEM(problem, EINVAL, gateway_keys[family], "it needs an %s in this section",
+                       address_keys[family]);
     for (unsigned i = 0; i < list->count; i++)
         if (list->entries[i].length == 0)
             return PROBLEM(problem, EINVAL, gateway_keys[family],

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "poller/limits.h"
-#include "wire/address.h"
+#include "wire/membership.h"
 
 #include <sys/queue.h>
 
@@ -44,10 +44,9 @@ struct group {
     uint64_t answer_at;
 };
 
-/* An interface's router, if it speaks an older version of IGMP or MLD. */
+/* When an interface last had a query of each older version of IGMP or MLD. Zero if never. */
 struct old_querier {
-    unsigned version;
-    uint64_t heard_at;
+    uint64_t heard_at[MEMBERSHIP_VERSION];
 };
 
 struct group_table {

@@ -26,7 +26,7 @@ static void send_answer(struct engine *engine, struct rte_mbuf *mbuf, struct pac
 
     if (asked.kind == DESTINATION_LOCAL)
         query.source = asked.destination;
-    if (ip_needs_interface(&asked.source))
+    if (ip_needs_interface(&asked.source) || ip_needs_interface(&query.source))
         query.index = shared->interfaces.entries[asked.interface].index;
     if (ip_is_any(&asked.source) || route_find(&shared->interfaces, &query, &route) < 0) {
         drop(&engine->drops, DROP_NO_ROUTE, mbuf);
@@ -39,6 +39,11 @@ static void send_answer(struct engine *engine, struct rte_mbuf *mbuf, struct pac
         .tos = tos,
     };
     route_apply(&shared->interfaces, &route, packet);
+
+    unsigned narrowest =
+        RTE_MAX(path_mtu(&shared->paths, &asked.source), (unsigned)PATH_LEAST_IPV4_MTU);
+
+    packet->mtu = (uint16_t)RTE_MIN((unsigned)packet->mtu, narrowest);
     icmp_seal(rte_pktmbuf_mtod(mbuf, struct icmp_header *),
               packet_sum(mbuf) + icmp_pseudo_sum(&route.source, &asked.source, mbuf->pkt_len));
     mbuf->ol_flags = 0;

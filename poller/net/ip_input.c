@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* IPv4 and IPv6 on the way in. */
 #include "poller/net/input.h"
+#include "poller/net/ndp.h"
 #include "wire/ipv4.h"
 #include "wire/ipv6.h"
 
@@ -56,7 +57,10 @@ static bool admit(struct engine *engine, struct rte_mbuf *mbuf)
         return false;
     }
     if (unlikely(!source_plausible(&shared->interfaces, packet))) {
-        drop(&engine->drops, DROP_IP_SOURCE, mbuf);
+        bool is_claim =
+            ndp_claims_our_address(&shared->interfaces.entries[packet->interface], mbuf);
+
+        drop(&engine->drops, is_claim ? DROP_NDP_CONFLICT : DROP_IP_SOURCE, mbuf);
         return false;
     }
     return true;

@@ -95,6 +95,28 @@ static void take_advertisement(struct engine *engine, struct rte_mbuf *mbuf,
         drop(&engine->drops, DROP_NDP_OTHER_HOST, mbuf);
 }
 
+/* RFC 4861, sections 7.1.1 and 7.1.2. */
+static bool suits_addresses(const struct ndp_message *message, const struct packet *packet)
+{
+    struct ip_address group = ip_solicited_node(&message->target);
+
+    if (message->type == NDP_ADVERTISEMENT)
+        return !message->solicited || packet->kind != DESTINATION_MULTICAST;
+    return !ip_is_any(&packet->source) ||
+           (!mac_is_station(&message->mac) && ip_equal(&packet->destination, &group));
+}
+
+SLOW_PATH bool ndp_claims_our_address(const struct interface *link, struct rte_mbuf *mbuf)
+{
+    const struct packet *packet = packet_of(mbuf);
+    struct ndp_message message;
+
+    return !ip_is_v4(&packet->source) && packet->protocol == IPPROTO_ICMPV6 &&
+           ndp_parse(rte_pktmbuf_mtod(mbuf, void *), mbuf->data_len, &message) &&
+           message.type == NDP_ADVERTISEMENT && interface_has_address(link, &message.target) &&
+           !mac_equal(&packet->arrival.mac, &link->mac);
+}
+
 void ndp_input(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
@@ -103,7 +125,8 @@ void ndp_input(struct engine *engine, struct rte_mbuf *mbuf)
 
     /* Only what no router has forwarded still has the highest hop limit. */
     if (packet->ttl != NDP_HOP_LIMIT || (packet->flags & PACKET_REASSEMBLED) ||
-        !ndp_parse(rte_pktmbuf_mtod(mbuf, void *), mbuf->data_len, &message)) {
+        !ndp_parse(rte_pktmbuf_mtod(mbuf, void *), mbuf->data_len, &message) ||
+        !suits_addresses(&message, packet)) {
         drop(&engine->drops, DROP_NDP_MALFORMED, mbuf);
         return;
     }

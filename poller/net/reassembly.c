@@ -46,21 +46,26 @@ static void discard(struct reassembly *table, struct partial_datagram *datagram,
     packet_list_drop(&fragments, table->drops, reason);
 }
 
-/* The key is both addresses, the id and, for IPv4, the protocol. Starts a datagram if none has. */
+static bool of_one_flow(const struct packet *a, const struct packet *b)
+{
+    if (!ip_equal(&a->source, &b->source) || !ip_equal(&a->destination, &b->destination))
+        return false;
+    if (ip_is_v4(&a->source))
+        return a->protocol == b->protocol;
+    /* As in Linux, these destinations are different ones on each link. */
+    return a->interface == b->interface ||
+           !(ip_is_multicast(&a->destination) || ip_needs_interface(&a->destination));
+}
+
+/* Starts a datagram if none has. */
 static struct partial_datagram *datagram_for(struct reassembly *table, const struct packet *packet,
                                              uint32_t id, uint64_t now)
 {
     struct partial_datagram *datagram;
 
-    TAILQ_FOREACH_REVERSE (datagram, &table->active, partial_list, link) {
-        const struct packet *known = packet_of(datagram->fragments.head);
-
-        if (datagram->id == id &&
-            (known->protocol == packet->protocol || !ip_is_v4(&known->source)) &&
-            ip_equal(&known->source, &packet->source) &&
-            ip_equal(&known->destination, &packet->destination))
+    TAILQ_FOREACH_REVERSE (datagram, &table->active, partial_list, link)
+        if (datagram->id == id && of_one_flow(packet_of(datagram->fragments.head), packet))
             return datagram;
-    }
     if (TAILQ_EMPTY(&table->unused))
         discard(table, TAILQ_FIRST(&table->active), DROP_FRAGMENT_EVICTED);
 

@@ -20,9 +20,11 @@ static unsigned version_on(const struct engine *engine, uint8_t interface, enum 
 {
     const struct old_querier *querier = &engine->shared->groups.queriers[interface][family];
 
-    return querier->version && within_ms(engine->now, querier->heard_at, OLD_QUERIER_MS)
-               ? querier->version
-               : MEMBERSHIP_VERSION;
+    for (unsigned version = 1; version < MEMBERSHIP_VERSION; version++)
+        if (querier->heard_at[version] &&
+            within_ms(engine->now, querier->heard_at[version], OLD_QUERIER_MS))
+            return version;
+    return MEMBERSHIP_VERSION;
 }
 
 static void send_report(struct engine *engine, uint8_t interface,
@@ -188,10 +190,9 @@ void reports_take_query(struct engine *engine, struct rte_mbuf *mbuf)
         drop(&engine->drops, DROP_QUERY_MALFORMED, mbuf);
         return;
     }
-    if (query.version < MEMBERSHIP_VERSION &&
-        query.version <= version_on(engine, packet->interface, family))
-        engine->shared->groups.queriers[packet->interface][family] =
-            (struct old_querier){query.version, engine->now};
+    if (query.version < MEMBERSHIP_VERSION)
+        engine->shared->groups.queriers[packet->interface][family].heard_at[query.version] =
+            engine->now;
     plan_answers(engine, packet->interface, &query);
     rte_pktmbuf_free(mbuf);
 }

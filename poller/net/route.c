@@ -71,6 +71,24 @@ static int find_interface(const struct interface_table *table, const struct rout
     return 0;
 }
 
+/* The longest match among all interfaces' IPv6 addresses of wider scope, or else `link_local`. */
+static struct ip_address borrow_source(const struct interface_table *table,
+                                       const struct ip_address *destination,
+                                       struct ip_address link_local)
+{
+    struct ip_address best = link_local;
+
+    for (unsigned i = 0; i < table->known_count; i++) {
+        const struct ip_address *own = &table->known[i].address;
+
+        if (!ip_is_v4(own) && !ip_needs_interface(own) &&
+            (ip_needs_interface(&best) ||
+             ip_common_bits(own, destination) > ip_common_bits(&best, destination)))
+            best = *own;
+    }
+    return best;
+}
+
 static struct ip_address choose_source(const struct interface_table *table,
                                        const struct ip_address *destination,
                                        const struct route *route)
@@ -79,8 +97,15 @@ static struct ip_address choose_source(const struct interface_table *table,
 
     if (route->kind == DESTINATION_LOCAL && route->interface != INTERFACE_LOOPBACK)
         return *destination;
+
     /* An IPv6 router is known by an address whose scope says nothing of the destination's. */
-    return interface_source_for(interface, ip_is_v4(destination) ? &route->next_hop : destination);
+    struct ip_address source =
+        interface_source_for(interface, ip_is_v4(destination) ? &route->next_hop : destination);
+
+    /* No router forwards what has a link-local source (RFC 6724, section 5, rule 2). */
+    return ip_needs_interface(&source) && !ip_needs_interface(destination)
+               ? borrow_source(table, destination, source)
+               : source;
 }
 
 int route_find(const struct interface_table *table, const struct route_query *query,

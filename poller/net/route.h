@@ -10,7 +10,8 @@
 enum {
     /* Of both families, and the link-local one. */
     MAX_INTERFACE_ADDRESSES = FAMILY_COUNT * MAX_FAMILY_ADDRESSES + 1,
-    MAX_INTERFACE_ROUTES = MAX_INTERFACE_ADDRESSES + MAX_STATIC_ROUTES + 2 * FAMILY_COUNT,
+    /* Subnets, static routes, each family's gateway and fixed next hop, and IPv6's groups. */
+    MAX_INTERFACE_ROUTES = MAX_INTERFACE_ADDRESSES + MAX_STATIC_ROUTES + 2 * FAMILY_COUNT + 1,
     /* The loopback interface's place in the table, and its index for applications. */
     INTERFACE_LOOPBACK = MAX_INTERFACES,
     LOOPBACK_INDEX = 1,

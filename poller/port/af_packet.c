@@ -81,6 +81,11 @@ SLOW_PATH void af_packet_restore(int socket, struct rte_mbuf *frame)
 
     if (length == 0)
         return;
+    /* The socket's copy overwrites the frame, and lacks the tag that the driver has put back. */
+    if (frame->ol_flags & RTE_MBUF_F_RX_VLAN) {
+        frame->ol_flags |= RTE_MBUF_F_RX_VLAN_STRIPPED;
+        packet_truncate(frame, frame->pkt_len - RTE_VLAN_HLEN);
+    }
 
     struct iovec parts[MAX_SEGMENTS] = {{rte_pktmbuf_mtod(frame, void *), frame->data_len}};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = 1};
