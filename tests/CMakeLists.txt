@@ -20,12 +20,18 @@ endfunction()
 add_library(udpdk_fixture STATIC unit/fixture.c unit/rig.c)
 target_link_libraries(udpdk_fixture PUBLIC udpdk_engine PkgConfig::CMOCKA "${RING_DRIVER}")
 
+add_library(udpdk_site STATIC unit/site.c unit/traffic.c ../lib/start/interfaces.c)
+target_link_libraries(udpdk_site PUBLIC udpdk_fixture udpdk_config)
+
 unit_test(wire udpdk_wire)
 unit_test(switch udpdk_engine)
 unit_test(config udpdk_config)
 unit_test(reassembly udpdk_fixture)
 unit_test(input udpdk_fixture)
 unit_test(output udpdk_fixture)
+foreach(subject ipv6 ndp icmp_error path_mtu membership vlan route gro)
+  unit_test(${subject} udpdk_site)
+endforeach()
 unit_test(apps udpdk_app_common)
 
 # The scenarios run these.
@@ -58,6 +64,7 @@ set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANI
   ASAN_OPTIONS=use_sigaltstack=0
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
 set(scenarios api arp conformance datagrams fragments lifecycle memif programs start_errors)
+list(APPEND scenarios ipv6 multicast routing)
 if(NOT UDPDK_SANITIZE)
   list(APPEND scenarios install qemu)
 endif()

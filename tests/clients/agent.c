@@ -3,8 +3,13 @@
  * An application that the scenarios drive: a command a line on standard input, and one line in
  * answer. Between commands it is asleep, outside udpdk. A failed call answers with minus its errno.
  *
- *     socket PORT                        -> FD
+ *     socket PORT [SHARED]               -> FD           (1: with SO_REUSEADDR)
+ *     socket6 PORT [SHARED]              -> FD           (for both families)
  *     set FD OPTION VALUE                -> 0            (microseconds, for a timeout)
+ *     get FD LEVEL OPTION                -> VALUE
+ *     connect FD ADDRESS PORT            -> 0
+ *     group FD OPTION GROUP [SOURCE]     -> 0            (MCAST_JOIN_GROUP and its kin, on port0)
+ *     echo FD                            -> SIZE         (sends one datagram back)
  *     send FD ADDRESS PORT SIZE COUNT    -> COUNT ERRNO  (those that went, each with its number)
  *     receive FD                         -> SIZE NUMBER
  *     count FD                           -> COUNT        (of those numbered 0, 1, 2... in a row)
@@ -41,13 +46,75 @@ static long outcome(long result)
     return result < 0 ? -errno : result;
 }
 
-static long open_socket(int port)
+static struct sockaddr_storage address_of(const char *text, int port)
 {
-    struct sockaddr_in local = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
-    int fd = udpdk_socket(AF_INET, SOCK_DGRAM, 0);
+    struct sockaddr_storage storage = {0};
+    struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = v4.sin_port};
 
-    return outcome(fd < 0 || udpdk_bind(fd, (struct sockaddr *)&local, sizeof(local)) < 0 ? -1
-                                                                                          : fd);
+    if (inet_pton(AF_INET, text, &v4.sin_addr) == 1)
+        memcpy(&storage, &v4, sizeof(v4));
+    else if (inet_pton(AF_INET6, text, &v6.sin6_addr) == 1)
+        memcpy(&storage, &v6, sizeof(v6));
+    return storage;
+}
+
+static struct sockaddr_storage next_endpoint(void)
+{
+    const char *address = next_word();
+
+    return address_of(address, next_number());
+}
+
+static long open_socket(const char *address, int port, int is_shared)
+{
+    struct sockaddr_storage local = address_of(address, port);
+    int fd = udpdk_socket(local.ss_family, SOCK_DGRAM, 0);
+
+    if (fd < 0 ||
+        udpdk_setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &is_shared, sizeof(is_shared)) < 0 ||
+        udpdk_bind(fd, (struct sockaddr *)&local, sizeof(local)) < 0)
+        return -errno;
+    return fd;
+}
+
+static long get_option(int fd)
+{
+    int level = next_number();
+    int value;
+    socklen_t size = sizeof(value);
+
+    return udpdk_getsockopt(fd, level, next_number(), &value, &size) < 0 ? -errno : value;
+}
+
+static long connect_to(int fd)
+{
+    struct sockaddr_storage peer = next_endpoint();
+
+    return outcome(udpdk_connect(fd, (struct sockaddr *)&peer, sizeof(peer)));
+}
+
+static long change_group(int fd)
+{
+    int option = next_number();
+    struct group_source_req request = {.gsr_interface = udpdk_if_nametoindex("port0")};
+
+    request.gsr_group = address_of(next_word(), 0);
+    request.gsr_source = address_of(next_word(), 0);
+    return outcome(udpdk_setsockopt(
+        fd, request.gsr_group.ss_family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6, option, &request,
+        request.gsr_source.ss_family ? sizeof(request) : sizeof(struct group_req)));
+}
+
+static long echo(int fd)
+{
+    struct sockaddr_storage peer;
+    socklen_t size = sizeof(peer);
+    long length = udpdk_recvfrom(fd, payload, sizeof(payload), 0, (struct sockaddr *)&peer, &size);
+
+    if (length >= 0)
+        length = udpdk_sendto(fd, payload, (size_t)length, 0, (struct sockaddr *)&peer, size);
+    return outcome(length);
 }
 
 static long set_option(int fd)
@@ -63,10 +130,7 @@ static long set_option(int fd)
 
 static void send_numbered(int fd)
 {
-    struct sockaddr_in peer = {.sin_family = AF_INET, .sin_addr = {inet_addr(next_word())}};
-
-    peer.sin_port = htons((uint16_t)next_number());
-
+    struct sockaddr_storage peer = next_endpoint();
     size_t size = (size_t)next_number();
     uint32_t count = (uint32_t)next_number();
 
@@ -110,7 +174,17 @@ int main(int argc, char **argv)
         int first = next_number();
 
         if (strcmp(command, "socket") == 0) {
-            printf("%ld\n", open_socket(first));
+            printf("%ld\n", open_socket("0.0.0.0", first, next_number()));
+        } else if (strcmp(command, "socket6") == 0) {
+            printf("%ld\n", open_socket("::", first, next_number()));
+        } else if (strcmp(command, "get") == 0) {
+            printf("%ld\n", get_option(first));
+        } else if (strcmp(command, "connect") == 0) {
+            printf("%ld\n", connect_to(first));
+        } else if (strcmp(command, "group") == 0) {
+            printf("%ld\n", change_group(first));
+        } else if (strcmp(command, "echo") == 0) {
+            printf("%ld\n", echo(first));
         } else if (strcmp(command, "set") == 0) {
             printf("%ld\n", set_option(first));
         } else if (strcmp(command, "send") == 0) {

@@ -3,8 +3,9 @@
 import socket
 import struct
 
-IPV4, ARP = 0x0800, 0x0806
+IPV4, ARP, VLAN = 0x0800, 0x0806, 0x8100
 OURS, PEERS = "192.0.2.1", "192.0.2.2"
+OURS6, PEERS6 = "2001:db8::1", "2001:db8::2"
 OUR_MAC, PEER_MAC = bytes.fromhex("020000000001"), bytes.fromhex("020000000002")
 
 
@@ -40,3 +41,12 @@ def fragments(datagram, ident, mtu):
 def arp_reply():
     addresses = PEER_MAC + socket.inet_aton(PEERS) + OUR_MAC + socket.inet_aton(OURS)
     return OUR_MAC + PEER_MAC + struct.pack("!HHHBBH", ARP, 1, IPV4, 6, 4, 2) + addresses
+
+
+def tagged(frame, vlan):
+    return frame[:12] + struct.pack("!HH", VLAN, vlan) + frame[12:]
+
+
+def arp_request(sender, target):
+    addresses = PEER_MAC + socket.inet_aton(sender) + bytes(6) + socket.inet_aton(target)
+    return b"\xff" * 6 + PEER_MAC + struct.pack("!HHHBBH", ARP, 1, IPV4, 6, 4, 1) + addresses

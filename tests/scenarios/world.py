@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from frames import OUR_MAC, OURS, PEER_MAC, PEERS
+from frames import OUR_MAC, OURS, PEER_MAC, PEERS, PEERS6
 
 from bench.lab import BUILD, LAB, Host, Process, program, wait_for
 
@@ -53,6 +53,23 @@ def inside(host):
             yield
         finally:
             assert libc.setns(home.fileno(), CLONE_NEWNET) == 0
+
+
+def add_address(host, address, link="eth0"):
+    """Of either family, and usable at once."""
+    if ":" in address:
+        with inside(host):
+            Path(f"/proc/sys/net/ipv6/conf/{link}/accept_dad").write_text("0")
+            Path(f"/proc/sys/net/ipv6/conf/{link}/disable_ipv6").write_text("0")
+    host.ip(f"address add {address} dev {link}")
+    if ":" in address:
+        wait_for(lambda: has_ipv6(host, link), f"IPv6 on {link}")
+
+
+def has_ipv6(host, link):
+    """The kernel starts it some time after the carrier has come."""
+    addresses = host.ip(f"-6 address show dev {link}")
+    return "scope link" in addresses and "tentative" not in addresses
 
 
 class Instance:
@@ -118,12 +135,19 @@ class Agent(Instance):
         self.tell(*words)
         return self.answer()
 
-    def socket(self, port=0, timeout=PATIENCE, buffer=None):
-        fd = self("socket", port)
+    def socket(self, port=0, timeout=PATIENCE, buffer=None, ipv6=False, shared=False):
+        fd = self("socket6" if ipv6 else "socket", port, int(shared))
         assert fd > 0
         assert self("set", fd, socket.SO_RCVTIMEO, int(timeout * 1e6)) == 0
         assert not buffer or self("set", fd, socket.SO_RCVBUF, buffer) == 0
         return fd
+
+    def assert_echoes(self, fd, udp, payload, address):
+        self.tell("echo", fd)
+        udp.sendto(payload, address)
+        assert self.answer() == len(payload)
+        echo, sender = udp.recvfrom(65536)
+        assert (echo, sender[:2]) == (payload, address[:2])
 
     def stop(self):
         for entry in self.stats()["sockets"]:
@@ -152,6 +176,9 @@ class World:
         host = Host()
         self.stack.callback(host.close)
         return host
+
+    def add_ipv6(self):
+        add_address(self.peer, f"{PEERS6}/64")
 
     def set_mtu(self, mtu):
         for host in self.host, self.peer:
@@ -195,8 +222,9 @@ class World:
 
     def socket(self, address=PEERS, port=0, host=None):
         """A kernel UDP socket on the peer."""
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
         with inside(host or self.peer):
-            udp = self.stack.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
+            udp = self.stack.enter_context(socket.socket(family, socket.SOCK_DGRAM))
         udp.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 16 << 20)
         udp.settimeout(PATIENCE)
         udp.bind((address, port))

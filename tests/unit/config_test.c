@@ -197,6 +197,97 @@ TEST(a_fault_is_reported_with_its_line_value_and_remedy)
     }
 }
 
+#define SECOND "[port1]\ndevice = xdp:eth1\n"
+#define FOUR_ROUTES "10.0.0.1, 10.0.0.2, 10.0.0.3, 10.0.0.4, "
+
+static void assert_address(const struct ip_address *address, const char *ipv6_text)
+{
+    struct in6_addr expected;
+
+    assert_int_equal(inet_pton(AF_INET6, ipv6_text, &expected), 1);
+    assert_memory_equal(address, &expected, sizeof(expected));
+}
+
+TEST(address_lists_and_routes_are_read)
+{
+    const struct port_settings *port = &config.ports[0];
+
+    assert_int_equal(
+        load("[port0]\nip_addr = 192.0.2.1/24 , 10.0.0.1/8\n"
+             "ip6_addr = 2001:DB8::1,fd00::1/112\ngateway6 = fe80::1\n"
+             "route = 172.16.0.0/12 VIA 10.0.0.9, fd01::/16 via fd00::9, 198.51.100.7\n"),
+        0);
+    assert_int_equal(port->addresses[FAMILY_IPV4].count, 2);
+    assert_address(&port->addresses[FAMILY_IPV4].entries[1].address, "::ffff:10.0.0.1");
+    assert_address(&port->addresses[FAMILY_IPV6].entries[0].address, "2001:db8::1");
+    assert_int_equal(port->addresses[FAMILY_IPV6].entries[0].length, 64);
+    assert_int_equal(port->addresses[FAMILY_IPV6].entries[1].length, 112);
+    assert_address(&port->gateways[FAMILY_IPV6], "fe80::1");
+    assert_int_equal(port->route_count, 3);
+    assert_int_equal(port->routes[0].prefix.length, 12);
+    assert_address(&port->routes[0].gateway, "::ffff:10.0.0.9");
+    assert_address(&port->routes[1].gateway, "fd00::9");
+    assert_int_equal(port->routes[2].prefix.length, 32);
+    assert_true(ip_is_any(&port->routes[2].gateway));
+}
+
+TEST(sections_share_a_device_by_vlan)
+{
+    assert_int_equal(load(MINIMAL "ip6_addr = fe80::1\n"
+                                  "[port1]\ndevice = xdp:eth2\nip6_addr = fe80::1\n"
+                                  "[port2]\ndevice = xdp:eth1\nvlan = 4094\nip6_addr = fd00::1\n"),
+                     0);
+    assert_int_equal(config.section_count, 3);
+    assert_int_equal(config.port_count, 2);
+    assert_int_equal(config.ports[1].port, 1);
+    assert_int_equal(config.ports[2].port, 0);
+    assert_int_equal(config.ports[2].vlan, 4094);
+    assert_true(config.ports[0].has_vlans && !config.ports[1].has_vlans);
+}
+
+TEST(a_fault_in_addresses_routes_or_vlans_is_reported)
+{
+    static const char *const cases[][2] = {
+        {MINIMAL "ip6_addr = 10.0.0.1\n", ":4: ip6_addr = 10.0.0.1: write a host's IPv6 address"},
+        {MINIMAL "ip6_addr = ::ffff:10.0.0.1\n", ":4: ip6_addr = ::ffff:10.0.0.1: write"},
+        {MINIMAL "ip6_addr = ff02::1\n", ":4: ip6_addr = ff02::1: write"},
+        {MINIMAL "ip6_addr = ::1\n", ":4: ip6_addr = ::1: write"},
+        {MINIMAL "ip6_addr = fd00::1/129\n", ":4: ip6_addr = fd00::1/129: write"},
+        {MINIMAL "ip6_addr = fe80::1%eth1\n", ":4: ip6_addr = fe80::1%eth1: write"},
+        {MINIMAL "ip6_addr = fd00::1,\n", ":4: ip6_addr = fd00::1,: write"},
+        {MINIMAL "ip6_addr = fd00::1 fd00::2\n", "or up to 4 with commas between"},
+        {MINIMAL "ip6_addr = 1::1, 1::2, 1::3, 1::4, 1::5\n", "or up to 4 with commas between"},
+        {MINIMAL "ip6_addr = fd00::1, fd00:0::1/8\n", "/8: give each address once"},
+        {"[port0]\nip_addr = fd00::1\n", ":2: ip_addr = fd00::1: write a host's IPv4 address"},
+        {MINIMAL "gateway6 = 192.0.2.9\n", ":4: gateway6 = 192.0.2.9: write a host's IPv6"},
+        {MINIMAL "gateway6 = fe80::1\n", ":4: gateway6 = fe80::1: it needs an ip6_addr in this"},
+        {"[port0]\nip6_addr = fd00::1\ngateway = 10.0.0.1\n", "it needs an ip_addr in this"},
+        {MINIMAL "ip6_addr = fd00::1\ngateway6 = fd01::1\n", "another host within ip6_addr's"},
+        {MINIMAL "ip6_addr = fd00::1/0\ngateway6 = fd00::2\n", "a prefix length, such as /64"},
+        {MINIMAL "route = 10.0.0.0/33\n", ":4: route = 10.0.0.0/33: write a prefix and"},
+        {MINIMAL "route = 10.0.0.0/8 via\n", ":4: route = 10.0.0.0/8 via: write"},
+        {MINIMAL "route = 10.0.0.0/8 via fe80::1\n", "via fe80::1: write"},
+        {MINIMAL "route = " FOUR_ROUTES FOUR_ROUTES FOUR_ROUTES FOUR_ROUTES "10.0.0.5\n",
+         "or up to 16 with"},
+        {MINIMAL "route = 10.0.0.0/8, fd00::/8\n", "route 2 needs an ip6_addr in this section"},
+        {MINIMAL "route = 10.0.0.0/8 via 192.0.2.255\n", "as the gateway of route 1, choose"},
+        {MINIMAL "vlan = 0\n", ":4: vlan = 0: write a number from 1 to 4094"},
+        {MINIMAL "vlan = 4095\n", ":4: vlan = 4095: write"},
+        {MINIMAL "vlan = 5\n" SECOND "vlan = 5\nip_addr = 10.0.0.1\n", "each a vlan of its own"},
+        {MINIMAL SECOND "vlan = 5\nip_addr = 192.0.2.1\n", ":7: ip_addr = 192.0.2.1: [port0] has"},
+        {MINIMAL SECOND "vlan = 5\nip_addr = 10.0.0.1\nmac_addr = 02:00:00:00:00:09\n",
+         "a device has one; set it in [port0]"},
+        {MINIMAL "[port1]\ndevice = b\nip6_addr = 1::1\n[port2]\ndevice = c\nip6_addr = 2::1\n"
+                 "[port3]\ndevice = d\nip6_addr = 3::1\n[port4]\ndevice = e\nip6_addr = 4::1\n",
+         ":14: device = e: an instance has at most 4 devices"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(load(cases[i][0]), -EINVAL);
+        assert_one_message_with(cases[i][1]);
+    }
+}
+
 TEST(what_is_no_configuration_file_is_refused)
 {
     assert_int_equal(load_path("/no/such.ini"), -ENOENT);
@@ -216,6 +307,9 @@ int main(void)
         cmocka_unit_test(utf16_loads),
         cmocka_unit_test(long_lines_stay_whole),
         cmocka_unit_test(a_fault_is_reported_with_its_line_value_and_remedy),
+        cmocka_unit_test(address_lists_and_routes_are_read),
+        cmocka_unit_test(sections_share_a_device_by_vlan),
+        cmocka_unit_test(a_fault_in_addresses_routes_or_vlans_is_reported),
         cmocka_unit_test(what_is_no_configuration_file_is_refused),
     };
 

@@ -50,15 +50,17 @@ int rig_set_up(void **state)
 
 int rig_tear_down(void **state)
 {
-    for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++)
-        if (engine->drops.count[reason] != 0)
-            fail_msg("unexpected drop: %s", drop_name(reason));
+    struct drop_counters unexpected = engine->drops;
+
     for (unsigned i = 0; i < MAX_SOCKETS; i++)
         queue_purge(&shared->channels[i].rx, &engine->drops);
     engine_set_link(engine, 0, false);
     advance_ms(NEIGHBOUR_PROBES * NEIGHBOUR_PROBE_INTERVAL_MS + TIMER_PERIOD_MS);
     discard_frames();
-    shared_destroy(shared);
+    shared_destroy(shared); /* before any failure, so that the next test can start */
+    for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++)
+        if (unexpected.count[reason] != 0)
+            fail_msg("unexpected drop: %s", drop_name(reason));
     return check_pool_is_full(state);
 }
 
@@ -80,13 +82,18 @@ struct udp_frame frame_to_port(uint16_t port)
     return frame;
 }
 
-void inject(const void *frame, size_t length, uint64_t offload_flags)
+void stage(const void *frame, size_t length, uint64_t offload_flags)
 {
     struct rte_mbuf *mbuf = mbuf_with(frame, length);
 
     mbuf->ol_flags = offload_flags;
     mbuf->vlan_tci = 5; /* counts only with its flag */
     assert_int_equal(rte_ring_enqueue(inbound, mbuf), 0);
+}
+
+void inject(const void *frame, size_t length, uint64_t offload_flags)
+{
+    stage(frame, length, offload_flags);
     assert_int_equal(engine_step(engine, STEP_ONCE), 1);
 }
 
@@ -112,17 +119,25 @@ void advance_ms(unsigned ms)
     } while (ms > 0);
 }
 
-bool take_frame(struct udp_frame *frame)
+size_t take_bytes(void *bytes, size_t size)
 {
     void *object;
 
-    *frame = (struct udp_frame){0};
+    memset(bytes, 0, size);
     if (rte_ring_dequeue(outbound, &object) != 0)
-        return false;
-    assert_true(((struct rte_mbuf *)object)->pkt_len >= ETHER_MIN_FRAME);
-    packet_read(object, frame, sizeof(*frame));
+        return 0;
+
+    size_t length = ((struct rte_mbuf *)object)->pkt_len;
+
+    assert_true(length >= ETHER_MIN_FRAME);
+    packet_read(object, bytes, RTE_MIN(size, length));
     rte_pktmbuf_free(object);
-    return true;
+    return length;
+}
+
+bool take_frame(struct udp_frame *frame)
+{
+    return take_bytes(frame, sizeof(*frame)) > 0;
 }
 
 unsigned discard_frames(void)

@@ -33,6 +33,9 @@ struct mac_address mac_of(unsigned number);
 /* A valid frame from PEER's port 7 to ours. After changing its IP header, call ipv4_seal(). */
 struct udp_frame frame_to_port(uint16_t port);
 
+/* Leaves a frame for the next step. */
+void stage(const void *frame, size_t length, uint64_t offload_flags);
+
 /* Gives the engine a frame, and runs a step. */
 void inject(const void *frame, size_t length, uint64_t offload_flags);
 void inject_arp(enum arp_operation operation, unsigned sender, unsigned mac, unsigned target);
@@ -42,6 +45,7 @@ void advance_ms(unsigned ms);
 
 /* Takes the next frame that the engine has sent. False if there is none. */
 bool take_frame(struct udp_frame *frame);
+size_t take_bytes(void *bytes, size_t size); /* returns the whole length, or zero */
 unsigned discard_frames(void);
 
 struct channel *open_channel(unsigned index, uint16_t port);
