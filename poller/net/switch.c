@@ -143,6 +143,7 @@ void switch_remove(struct l4_switch *l4, struct binding *binding)
     } else {
         if (*link == binding)
             binding->older->next_group = binding->next_group;
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a bound one is in its group. */
         while (*link != binding)
             link = &(*link)->older;
         *link = binding->older;

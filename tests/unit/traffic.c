@@ -9,7 +9,7 @@ const char *const peers[FAMILY_COUNT] = {PEERS4, PEERS6};
 static void append(struct frame *frame, const void *data, size_t length)
 {
     assert_true(frame->length + length <= sizeof(frame->bytes));
-    if (length > 0)
+    if (data)
         memcpy(frame->bytes + frame->length, data, length);
     frame->length += length;
 }
