@@ -9,7 +9,8 @@ add_library(udpdk SHARED
   poll/epoll_wait.c poll/items.c poll/poll.c poll/select.c poll/set.c
   socket/ancillary_in.c socket/ancillary_out.c socket/bind.c socket/connect.c socket/cork.c
   socket/datagram.c socket/file_control.c socket/interface_names.c socket/multicast.c
-  socket/option_calls.c socket/options.c socket/receive.c socket/send.c socket/state.c
+  socket/option_calls.c socket/options.c socket/receive.c socket/send.c socket/send_batch.c
+  socket/state.c
   socket/table.c socket/way.c
   start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/interfaces.c
   start/plan.c start/poller.c start/spawn.c)

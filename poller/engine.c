@@ -9,6 +9,7 @@
 #include "poller/net/ndp.h"
 #include "poller/net/output.h"
 #include "poller/net/reports.h"
+#include "poller/net/run.h"
 #include "poller/notify.h"
 #include "poller/pool.h"
 
@@ -149,8 +150,13 @@ static unsigned receive_from(struct engine *engine, unsigned port, unsigned burs
     for (; bursts > 0 && count == BURST; bursts--) {
         count = port_receive(engine, port, frames);
         engine->pool_spare = 0;
-        for (unsigned i = 0; i < count; i++)
-            input_frame(engine, port, frames[i]);
+        for (unsigned i = 0; i < count;) {
+            unsigned taken = count - i > 1 ? run_input(engine, port, frames + i, count - i) : 0;
+
+            if (taken == 0)
+                input_frame(engine, port, frames[i]);
+            i += RTE_MAX(taken, 1U);
+        }
         if (unlikely(engine->gathered.head))
             deliver_gathered(engine);
         total += count;

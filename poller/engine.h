@@ -40,7 +40,11 @@ enum { ERROR_BUCKETS = 256 };
 /* The rate limits of ICMP errors. */
 struct error_budget {
     uint64_t total;
-    uint64_t hosts[ERROR_BUCKETS];
+    /* A host that finds another in its place takes it over, and starts afresh. */
+    struct host_budget {
+        struct ip_address address;
+        uint64_t full_at;
+    } hosts[ERROR_BUCKETS];
 };
 
 struct engine {

@@ -35,17 +35,23 @@ static void stir(struct watch *watch)
         continue;
 }
 
+static bool wants_a_stir(const struct watch *watch, uint32_t events)
+{
+    return (load_relaxed(&watch->interest) & events) && !load_acquire(&watch->is_stirred);
+}
+
 void notify_watches(struct engine *engine, struct channel *channel, uint32_t events)
 {
     struct watch *watch;
 
-    /* The set changes `interest` or clears `is_stirred`, fences, and then looks at the socket. */
-    atomic_thread_fence(memory_order_seq_cst);
     LIST_FOREACH (watch, &channel->watches, in_channel) {
-        if (!(load_relaxed(&watch->interest) & events))
-            continue;
-        if (!load_acquire(&watch->is_stirred))
+        /* The set changes `interest` or clears `is_stirred`, fences, and then looks at the socket.
+         * A needless stir does no harm, so only leaving one out needs our own fence. */
+        if (!wants_a_stir(watch, events))
+            atomic_thread_fence(memory_order_seq_cst);
+        if (wants_a_stir(watch, events))
             stir(watch);
-        engine->wake_bits |= watch->set->wake_bit;
+        if (load_relaxed(&watch->interest) & events)
+            engine->wake_bits |= watch->set->wake_bit;
     }
 }

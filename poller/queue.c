@@ -7,8 +7,8 @@ enum { MAX_SLOTS = 1 << 16 }; /* more than any pool has buffers */
 
 struct rte_ring *queue_ring_create(uint32_t limit)
 {
-    /* One slot for the datagram that crosses the limit, and one that a ring never uses. */
-    unsigned slots = RTE_MIN(rte_align32pow2(limit / QUEUE_BUFFER_CHARGE + 2), (uint32_t)MAX_SLOTS);
+    /* A slot for the datagram that crosses the limit, one for a cork's, and one never used. */
+    unsigned slots = RTE_MIN(rte_align32pow2(limit / QUEUE_BUFFER_CHARGE + 3), (uint32_t)MAX_SLOTS);
     /* Not rte_ring_create(): it takes a memzone, and DPDK has too few for all our sockets. */
     struct rte_ring *ring = heap_alloc((size_t)rte_ring_get_memsize(slots));
 
@@ -37,6 +37,17 @@ SLOW_PATH struct rte_mbuf *queue_peek(struct queue *queue)
     if (queue->ring && rte_ring_dequeue_burst_start(queue->ring, &object, 1, NULL) > 0)
         rte_ring_dequeue_finish(queue->ring, 0);
     return object;
+}
+
+bool queue_push_anyway(struct queue *queue, struct rte_mbuf *mbuf)
+{
+    uint32_t bytes = mbuf->pkt_len;
+    uint16_t buffers = mbuf->nb_segs;
+
+    if (rte_ring_sp_enqueue(queue->ring, mbuf) != 0)
+        return false;
+    queue_tally_add(&queue->in, 1, bytes, buffers);
+    return true;
 }
 
 void queue_reset(struct queue *queue)

@@ -113,6 +113,9 @@ static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *m
     return taken;
 }
 
+/* Whatever the limit. False if the ring itself is full. */
+bool queue_push_anyway(struct queue *queue, struct rte_mbuf *mbuf);
+
 /* NULL if the queue is empty. */
 static inline struct rte_mbuf *queue_pop(struct queue *queue)
 {

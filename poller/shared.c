@@ -31,6 +31,8 @@ struct shared *shared_create(struct rte_mempool *pool)
     shared->pool = pool;
     shared->poller_core = -1;
     shared->l4_switch.seed = shared->paths.seed = rte_rand();
+    /* The kernel may restart a wait on the word of an instance that has ended: never match it. */
+    shared->sleepers.word = (uint32_t)rte_rand() | 1;
     interface_table_init(&shared->interfaces);
     for (unsigned i = 0; i < MAX_SOCKETS; i++) {
         shared->channels[i].rx.wake_bit = wake_bit_for_receiver(i);

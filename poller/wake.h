@@ -2,9 +2,9 @@
 /*
  * Who sleeps, and how they are woken.
  *
- * Callers sleep on one futex word, each under the bits of the queues that it waits for. One of
- * them, the watcher, sleeps on the ports instead, so that a packet wakes it with no poller in
- * between. It, the poller, and those who also wait for the kernel each have an eventfd: a bell.
+ * Each sleeping caller, and the poller, has an eventfd: a bell. A caller sleeps under the bits of
+ * the queues that it waits for. One of them, the watcher, sleeps on the ports too, so that a packet
+ * wakes it with no poller in between. Those for whom no bell is left share a futex word.
  *
  * A sleeper announces itself, fences and looks again; a waker publishes its work, fences and looks
  * for sleepers. So one of the two always sees the other.

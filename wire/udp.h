@@ -41,13 +41,19 @@ static inline void udp_write(struct udp_header *header, const struct endpoint *f
         checksum_fold(checksum_pseudo_header(&from->address, &to->address, IPPROTO_UDP, length));
 }
 
+/* The field's value for this sum. Zero would mean "none". */
+static inline uint16_t udp_checksum_of(uint64_t sum)
+{
+    uint16_t checksum = checksum_finish(sum);
+
+    return checksum ? checksum : 0xffff;
+}
+
 static inline void udp_finish(struct udp_header *header, uint64_t payload_sum)
 {
-    uint16_t checksum =
-        checksum_finish(payload_sum + header->source_port + header->destination_port +
+    header->checksum =
+        udp_checksum_of(payload_sum + header->source_port + header->destination_port +
                         header->length + header->checksum);
-
-    header->checksum = checksum ? checksum : 0xffff; /* zero would mean "none" */
 }
 
 /* Whether the sender left the checksum to a device, as udp_write() does. */

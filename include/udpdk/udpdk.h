@@ -66,7 +66,9 @@ int udpdk_init_file(const char *path);
 /**
  * Ends blocked calls with EINTR. A thread that is not blocked gets the EINTR from its next call
  * that would block, so a signal that lands just before the call is not missed. Later calls, and
- * new threads, block as usual. Safe in a signal handler and at any time; `signum` is ignored.
+ * new threads, block as usual. It does not reach a call on none but the kernel's descriptors, or
+ * one made while udpdk is not running. Safe in a signal handler and at any time; `signum` is
+ * ignored.
  */
 void udpdk_interrupt(int signum);
 

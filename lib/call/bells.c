@@ -116,6 +116,15 @@ void beacon_stop(struct engine *engine, struct beacon *beacon)
     close_bell(bell);
 }
 
+void beacons_ring_all(void)
+{
+    table_lock();
+    for (unsigned bell = BELL_OF_FIRST_SOCKET; bell < BELL_END; bell++)
+        if (bells.numbered[bell] > 0)
+            bell_ring(bells.numbered[bell]);
+    table_unlock();
+}
+
 void beacon_settle(struct beacon *beacon, bool (*is_ready)(void *owner), void *owner)
 {
     if (!beacon->bell)

@@ -16,5 +16,8 @@ void sleeper_bells_close(void);
 int beacon_start(struct engine *engine, struct beacon *beacon, unsigned bell, int fd);
 void beacon_stop(struct engine *engine, struct beacon *beacon);
 
+/* For an instance that has failed, whose every socket now has an error. */
+void beacons_ring_all(void);
+
 /* Leaves the bell ringing if the owner is ready, and else silent. */
 void beacon_settle(struct beacon *beacon, bool (*is_ready)(void *owner), void *owner);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/call/call.h"
 
+#include <pthread.h>
+
 enum {
     STOP_POLL_US = 50,
     /* A sleeper that does not wake in this time is in a signal handler, or has jumped out of one.
@@ -46,7 +48,7 @@ static struct caller *idle_caller(void)
 
 bool call_may_begin(void)
 {
-    return idle_caller() || errno != EDEADLK;
+    return !table_is_mine() && (idle_caller() || errno != EDEADLK);
 }
 
 /* Either who ends the object or the instance sees this store, or we see that it has begun to. */
@@ -59,10 +61,8 @@ static void hold(struct call *call)
         store_release(&call->self->is_offline, true);
 }
 
-static int refusal(const struct call *call, int fd, enum object_kind kind)
+static int refusal(const struct call *call, enum object_kind kind)
 {
-    if (unlikely(descriptor_find(fd) != call->object))
-        return -EBADF;
     if (kind != OBJECT_SOCKET)
         return 0;
     if (unlikely(!call->shared))
@@ -72,17 +72,21 @@ static int refusal(const struct call *call, int fd, enum object_kind kind)
 
 bool call_begin(struct call *call, int fd, enum object_kind kind)
 {
-    call->object = descriptor_find(fd);
-    call->is_foreign = !call->object || load_relaxed(&call->object->kind) != kind;
-    call->is_lost = false;
-    if (unlikely(call->is_foreign))
-        return false;
-    call->self = idle_caller();
-    if (unlikely(!call->self))
-        return false;
-    hold(call);
+    call->is_lost = call->holds_signals = false;
+    for (;; call_end(call, 0)) {
+        call->object = descriptor_find(fd);
+        call->is_foreign = !call->object || load_relaxed(&call->object->kind) != kind;
+        if (unlikely(call->is_foreign))
+            return false;
+        call->self = idle_caller();
+        if (unlikely(!call->self))
+            return false;
+        hold(call);
+        if (likely(descriptor_find(fd) == call->object))
+            break;
+    }
 
-    int result = refusal(call, fd, kind);
+    int result = refusal(call, kind);
 
     if (unlikely(result < 0))
         call_end(call, result);
@@ -95,6 +99,23 @@ bool call_begin_on_instance(struct call *call)
     if (call->self)
         hold(call);
     return call->self != NULL;
+}
+
+void call_hold_signals(struct call *call)
+{
+    sigset_t all;
+
+    if (call->holds_signals)
+        return;
+    signals_that_can_wait(&all);
+    sigemptyset(&call->own_mask);
+    pthread_sigmask(SIG_BLOCK, &all, &call->own_mask);
+    call->holds_signals = true;
+}
+
+SLOW_PATH void call_release_signals(const struct call *call)
+{
+    pthread_sigmask(SIG_SETMASK, &call->own_mask, NULL);
 }
 
 void call_attach(struct call *call)
@@ -124,8 +145,10 @@ void call_resume(struct call *call, struct call_mark mark)
 
 bool call_lock_table(void)
 {
-    struct caller *self = idle_caller();
+    struct caller *self = table_is_mine() ? NULL : idle_caller();
 
+    if (table_is_mine())
+        errno = EDEADLK;
     if (!self)
         return false;
     store_relaxed(&self->is_offline, true);

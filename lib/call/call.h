@@ -19,6 +19,8 @@ struct call {
     struct shared *shared; /* NULL if the call is offline */
     bool is_foreign;       /* why it did not begin: the descriptor is the kernel's business */
     bool is_lost;          /* see call_resume(); it may touch neither its object nor `shared` */
+    bool holds_signals;    /* see call_hold_signals() */
+    sigset_t own_mask;     /* the thread's, while it does */
 };
 
 /* The public edge: turns a negative errno into -1 and errno. */
@@ -45,11 +47,20 @@ void call_attach(struct call *call);
 /* Whether udpdk_cleanup() is waiting for the call. */
 bool call_must_end(const struct call *call);
 
+/*
+ * From a call's first sleep to its end, signals get in only while it sleeps. A handler that ran
+ * between two sleeps would go unnoticed, and leave the call blocked.
+ */
+void call_hold_signals(struct call *call);
+void call_release_signals(const struct call *call);
+
 static inline ssize_t call_end(const struct call *call, ssize_t result)
 {
     store_release(&call->self->using, NULL);
     if (unlikely(load_relaxed(&call->object->is_orphan)))
         object_reap(call->object);
+    if (unlikely(call->holds_signals))
+        call_release_signals(call);
     return public_result(result);
 }
 

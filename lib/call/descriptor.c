@@ -8,12 +8,14 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     MAX_DESCRIPTORS = 1 << 20, /* Linux's default fs.nr_open */
     PAGE_ENTRIES = 1024,
     HIDING_PLACE = 512,
     CLOSE_POLL_US = 50,
+    FLUX_POLL_US = 5,
 };
 
 typedef _Atomic(struct object *) table_entry;
@@ -25,6 +27,10 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int holder_cancel_state;
 static uint64_t objects_opened;
 static bool disowned;
+static _Thread_local bool holds_table;
+
+/* In an entry while the kernel closes or replaces the descriptor. */
+static struct object in_flux;
 
 static table_entry *entry_of(int fd)
 {
@@ -34,11 +40,21 @@ static table_entry *entry_of(int fd)
     return likely(page) ? &page[(unsigned)fd % PAGE_ENTRIES] : NULL;
 }
 
+static SLOW_PATH struct object *await_entry(table_entry *entry)
+{
+    struct object *object;
+
+    while ((object = atomic_load(entry)) == &in_flux && !holds_table && !disowned)
+        sleep_us(FLUX_POLL_US);
+    return object == &in_flux ? NULL : object;
+}
+
 struct object *descriptor_find(int fd)
 {
     table_entry *entry = entry_of(fd);
+    struct object *object = likely(entry) ? atomic_load(entry) : NULL;
 
-    return likely(entry) ? atomic_load(entry) : NULL;
+    return unlikely(object == &in_flux) ? await_entry(entry) : object;
 }
 
 enum object_kind descriptor_kind(int fd)
@@ -71,8 +87,14 @@ bool descriptors_are_disowned(void)
     return disowned;
 }
 
+bool table_is_mine(void)
+{
+    return holds_table;
+}
+
 void table_lock(void)
 {
+    holds_table = true;
     pthread_mutex_lock(&lock);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &holder_cancel_state);
 }
@@ -82,6 +104,7 @@ void table_unlock(void)
     int cancel_state = holder_cancel_state;
 
     pthread_mutex_unlock(&lock);
+    holds_table = false;
     pthread_setcancelstate(cancel_state, NULL);
 }
 
@@ -111,8 +134,10 @@ static void destroy_if_unused(struct object *object)
     }
 }
 
-void object_reap(struct object *object)
+SLOW_PATH void object_reap(struct object *object)
 {
+    if (holds_table)
+        return;
     table_lock();
     if (!disowned)
         destroy_if_unused(object);
@@ -138,6 +163,16 @@ static int make_entry(int fd)
     return entry_of(fd) ? 0 : -ENOMEM;
 }
 
+/* Gives an entry its new object, or none, and only then lets go of the old one. */
+static void replace(int fd, struct object *old, struct object *object)
+{
+    if (object)
+        object->descriptors++;
+    atomic_store(entry_of(fd), object);
+    if (old && --old->descriptors == 0 && !disowned)
+        close_object(old);
+}
+
 int descriptor_add(int fd, struct object *object)
 {
     int result = make_entry(fd);
@@ -148,21 +183,42 @@ int descriptor_add(int fd, struct object *object)
             close_object(object);
         return result;
     }
-    object->descriptors++;
-    descriptor_remove(fd); /* what dup2() has replaced, or the application gave to plain close() */
-    atomic_store(entry_of(fd), object);
+    /* There is an old one if the application has given it to plain close(). */
+    replace(fd, descriptor_find(fd), object);
     return fd;
 }
 
 void descriptor_remove(int fd)
 {
-    struct object *object = descriptor_find(fd);
+    if (descriptor_find(fd))
+        replace(fd, descriptor_find(fd), NULL);
+}
 
-    if (!object)
-        return;
-    atomic_store(entry_of(fd), NULL);
-    if (--object->descriptors == 0 && !disowned)
-        close_object(object);
+int descriptor_close(int fd)
+{
+    struct object *old = descriptor_find(fd);
+
+    if (!old)
+        return -EBADF;
+    atomic_store(entry_of(fd), &in_flux);
+    close(fd);
+    replace(fd, old, NULL);
+    return 0;
+}
+
+int descriptor_copy_onto(int from, int fd, int flags)
+{
+    struct object *object = descriptor_find(from);
+    int result = fd < 0 || fd >= MAX_DESCRIPTORS ? -EBADF : make_entry(fd);
+
+    if (result < 0)
+        return result;
+
+    struct object *old = atomic_exchange(entry_of(fd), &in_flux);
+
+    result = dup3(from, fd, flags) < 0 ? -errno : fd;
+    replace(fd, old, result < 0 ? old : object);
+    return result;
 }
 
 int descriptor_next(int fd)

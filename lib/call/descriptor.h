@@ -39,6 +39,7 @@ bool descriptors_are_disowned(void);
 /* The holder cannot be cancelled. For the application's calls, see call_lock_table(). */
 void table_lock(void);
 void table_unlock(void);
+bool table_is_mine(void);
 
 /* Destroys an orphan unless a call still uses it. Takes the table's lock. */
 void object_reap(struct object *object);
@@ -52,6 +53,10 @@ int descriptor_add(int fd, struct object *object);
 
 /* Takes it out of the table, if it is there. The descriptor itself is left alone. */
 void descriptor_remove(int fd);
+
+/* close() and dup3(), with the table and the kernel changing as one. */
+int descriptor_close(int fd);
+int descriptor_copy_onto(int from, int fd, int flags);
 
 /* The lowest of ours that is at least `fd`, or -1. */
 int descriptor_next(int fd);

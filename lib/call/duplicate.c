@@ -10,16 +10,7 @@ int udpdk_close(int sockfd)
 {
     if (!descriptor_find(sockfd))
         return close(sockfd);
-    if (!call_lock_table())
-        return -1;
-
-    /* Another thread may have closed it since, and the number be a file's by now. */
-    bool is_open = descriptor_find(sockfd) != NULL;
-
-    descriptor_remove(sockfd);
-    if (is_open)
-        close(sockfd);
-    return call_unlock_table(is_open ? 0 : -EBADF);
+    return call_lock_table() ? call_unlock_table(descriptor_close(sockfd)) : -1;
 }
 
 /* Makes the table agree with a copy of `original` that the kernel has made, or failed to make. */
@@ -51,8 +42,7 @@ int udpdk_dup3(int oldfd, int newfd, int flags)
 {
     if (!descriptor_find(oldfd) && !descriptor_find(newfd))
         return dup3(oldfd, newfd, flags);
-    return call_lock_table() ? call_unlock_table(record_copy(oldfd, dup3(oldfd, newfd, flags)))
-                             : -1;
+    return call_lock_table() ? call_unlock_table(descriptor_copy_onto(oldfd, newfd, flags)) : -1;
 }
 
 int udpdk_dup2(int oldfd, int newfd)

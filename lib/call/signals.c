@@ -6,14 +6,13 @@
 #include "poller/limits.h"
 #include "poller/unix_socket.h"
 
-#include <pthread.h>
 #include <string.h>
 #include <sys/signalfd.h>
 
 static bool is_a_fault(int signal)
 {
     return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
-           signal == SIGABRT;
+           signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
 }
 
 /* Returns whether a signal outside `blocked` has a handler that does not restart. */
@@ -57,34 +56,43 @@ static bool watch(struct handlers *handlers, const sigset_t *signals)
     return handlers->fd >= 0;
 }
 
+void signals_that_can_wait(sigset_t *signals)
+{
+    sigfillset(signals);
+    for (int signal = 1; signal < SIGRTMIN; signal++)
+        if (is_a_fault(signal))
+            sigdelset(signals, signal);
+}
+
 int handlers_prepare(struct handlers *handlers, sigset_t *mask)
 {
-    bool is_fresh = within_ms(clock_now(), handlers->read_at, TIMER_PERIOD_MS);
     sigset_t wanted = {0};
 
-    if (is_fresh && !handlers->are_mixed)
-        return -1;
-    sigemptyset(mask);
-    pthread_sigmask(SIG_BLOCK, NULL, mask);
-    if (!is_fresh)
+    if (!within_ms(clock_now(), handlers->read_at, TIMER_PERIOD_MS))
         read_handlers(handlers, mask);
+    if (!handlers->are_mixed)
+        return -1;
     for (int signal = 1; signal < NSIG; signal++)
         if (sigismember(&handlers->restarting, signal) > 0 && !sigismember(mask, signal))
             sigaddset(&wanted, signal);
+    if (!watch(handlers, &wanted))
+        return -1;
     sigorset(mask, mask, &wanted);
-    return handlers->are_mixed && watch(handlers, &wanted) ? handlers->fd : -1;
+    return handlers->fd;
+}
+
+void handlers_admit_watched(const struct handlers *handlers, sigset_t *mask)
+{
+    signals_that_can_wait(mask);
+    for (int signal = 1; signal < NSIG; signal++)
+        if (sigismember(&handlers->watched, signal) > 0)
+            sigdelset(mask, signal);
 }
 
 bool handlers_restart(struct handlers *handlers, const sigset_t *mask)
 {
-    sigset_t own;
-
-    if (!mask)
-        pthread_sigmask(SIG_BLOCK, NULL, &own);
-    if (read_handlers(handlers, mask ? mask : &own))
-        return false;
     /* With no handler left at all, the one that ran has removed itself. */
-    return !sigisemptyset(&handlers->restarting);
+    return !read_handlers(handlers, mask) && !sigisemptyset(&handlers->restarting);
 }
 
 void handlers_release(struct handlers *handlers)

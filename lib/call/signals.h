@@ -20,10 +20,16 @@ struct handlers {
     int fd;
 };
 
-/* The signalfd to sleep on, with `*mask` in force. -1 if the sleep needs neither. */
+/* All but those of faults. */
+void signals_that_can_wait(sigset_t *signals);
+
+/* The signalfd to sleep on, whose signals are added to `*mask`. -1 if the sleep needs none. */
 int handlers_prepare(struct handlers *handlers, sigset_t *mask);
 
-/* After EINTR: whether every handler that can have run has SA_RESTART. `mask` may be NULL. */
+/* A mask that lets in the signalfd's signals, and no others. */
+void handlers_admit_watched(const struct handlers *handlers, sigset_t *mask);
+
+/* After EINTR: whether every handler that `mask` has let in has SA_RESTART. */
 bool handlers_restart(struct handlers *handlers, const sigset_t *mask);
 
 void handlers_release(struct handlers *handlers);

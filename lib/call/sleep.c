@@ -118,16 +118,25 @@ int sleep_test_cancel(struct call *call)
     return is_undone;
 }
 
+static const sigset_t *mask_asleep(const struct wait *wait)
+{
+    call_hold_signals(wait->call);
+    return wait->signal_mask ? wait->signal_mask : &wait->call->own_mask;
+}
+
 int sleep_in_kernel(struct wait *wait, uint64_t until_ns)
 {
     bool is_undone;
     long result = park_in_ppoll(wait->call, wait->kernel, wait->kernel_count, until_ns,
-                                wait->signal_mask, &is_undone);
+                                mask_asleep(wait), &is_undone);
 
     return result < 0 ? (int)result : result > 0 || is_undone;
 }
 
-/* Without a timeout, the kernel itself restarts this after a handler with SA_RESTART. */
+/*
+ * For want of a bell. It takes no mask, so a signal just before or after it is missed. Without a
+ * timeout, the kernel itself restarts it after a handler with SA_RESTART.
+ */
 static int sleep_on_word(struct wait *wait, uint64_t until_ns)
 {
     struct sleep *sleep = &wait->call->self->sleep;
@@ -135,6 +144,9 @@ static int sleep_on_word(struct wait *wait, uint64_t until_ns)
     bool is_undone = false;
     long result = 0;
 
+    if (wait->call->holds_signals)
+        call_release_signals(wait->call);
+    wait->call->holds_signals = false;
     sleep->place = SLEEP_ON_WORD;
     sleep->timeout = timespec_from_ns(until_ns);
     wait_provide_for_sleepers(wait);
@@ -163,22 +175,25 @@ static int sleep_on_descriptors(struct wait *wait, int bell, uint64_t until_ns)
     struct pollfd *fds = wait->kernel ? wait->kernel : alone;
     struct pollfd *ours = fds + wait->kernel_count;
     nfds_t count = wait->kernel_count + 2 + (watches ? wait->call->shared->port_count : 0);
-    sigset_t restart_mask;
-    int signal_fd = wait->restarts ? handlers_prepare(&self->handlers, &restart_mask) : -1;
-    const sigset_t *mask = signal_fd >= 0 ? &restart_mask : wait->signal_mask;
+    sigset_t mask = *mask_asleep(wait);
+    int signal_fd = wait->restarts ? handlers_prepare(&self->handlers, &mask) : -1;
     bool is_undone = false;
     long result = 0;
 
     ours[0] = (struct pollfd){.fd = bell, .events = POLLIN};
     ours[1] = (struct pollfd){.fd = signal_fd, .events = POLLIN};
     if ((!watches || watch_begin(wait->engine, ours + 2)) && wait_goes_on(wait))
-        result = park_in_ppoll(wait->call, fds, count, until_ns, mask, &is_undone);
+        result = park_in_ppoll(wait->call, fds, count, until_ns, &mask, &is_undone);
     if (watches && !is_undone)
         watch_end(wait->engine, ours + 2);
     if (!is_undone && ours[0].revents)
         bell_silence(bell);
-    if (result == -EINTR && wait->restarts && handlers_restart(&self->handlers, mask))
+    if (result == -EINTR && wait->restarts && handlers_restart(&self->handlers, &mask))
         result = 0;
+    if (!is_undone && ours[1].revents) {
+        handlers_admit_watched(&self->handlers, &mask);
+        park_in_ppoll(wait->call, NULL, 0, 0, &mask, &is_undone);
+    }
     if (result < 0)
         return (int)result;
     return is_undone || (result > 0 && any_is_ready(fds, wait->kernel_count));
@@ -197,6 +212,9 @@ static int sleep_on_bell(struct wait *wait, uint64_t until_ns)
     struct sleep *sleep = &wait->call->self->sleep;
     int index = sleeper_bell_take(sleep->sleepers);
 
+    if (index < 0 && wait->kernel_count == 0 && !wait->signal_mask &&
+        (!wait->restarts || until_ns == NO_DEADLINE))
+        return sleep_on_word(wait, until_ns);
     if (index < 0)
         return sleep_on_descriptors(wait, -1,
                                     RTE_MIN(until_ns, clock_monotonic_ns() + DEAF_RECHECK_NS));
@@ -222,11 +240,8 @@ int sleep_once(struct wait *wait, bool may_watch, uint64_t until_ns)
     if (may_watch && !shared->poller_spins && watch_is_possible(shared) &&
         watcher_announce(&shared->sleepers, wait->bits))
         result = sleep_on_ports(wait, until_ns);
-    else if (wait->kernel_count > 0 || wait->signal_mask ||
-             (wait->restarts && until_ns != NO_DEADLINE))
-        result = sleep_on_bell(wait, until_ns);
     else
-        result = sleep_on_word(wait, until_ns);
+        result = sleep_on_bell(wait, until_ns);
     withdraw(sleep);
     return result;
 }

@@ -168,6 +168,7 @@ static int sleep_until(struct wait *wait)
 
 static SLOW_PATH int sleep_after_spin(struct wait *wait)
 {
+    call_hold_signals(wait->call);
     set_deadline(wait);
     if (!wait->is_passive)
         store_relaxed(&wait->engine->traffic_at, wait->started_at);

@@ -37,12 +37,26 @@ static const struct config_origin *find_origin(const struct config *config,
     return NULL;
 }
 
+/* "A; B" is more likely a list than A with a comment. */
+static bool is_a_further_address(const char *rest)
+{
+    char word[INET6_ADDRSTRLEN];
+    struct in6_addr address;
+
+    return sscanf(rest, "; %45[0-9a-fA-F.:]", word) == 1 &&
+           (inet_pton(AF_INET, word, &address) == 1 || inet_pton(AF_INET6, word, &address) == 1);
+}
+
 static int set_key(struct config *config, const struct config_key *key, unsigned port,
                    const struct ini_entry *entry, struct problem *problem)
 {
     const struct config_origin *earlier = find_origin(config, key, port);
     size_t length = strcspn(entry->value, key->free_text ? "" : "#;");
 
+    if (is_a_further_address(entry->value + length))
+        return PROBLEM(problem, EINVAL, NULL,
+                       ENTRY_FORMAT "put commas between addresses, and '#' before a comment",
+                       entry->key, entry->value);
     if (earlier) {
         if (strlen(earlier->value) == length && strncmp(earlier->value, entry->value, length) == 0)
             return 0;

@@ -275,7 +275,8 @@ static const struct config_key keys[] = {
     {SECTION_PORT, false, "gateway", set_gateway, "a host's IPv4 address, such as 192.0.2.254"},
     {SECTION_PORT, false, "gateway6", set_gateway6, "a host's IPv6 address, such as fe80::1"},
     {SECTION_PORT, false, "route", set_routes,
-     "a prefix and perhaps its gateway, such as 10.0.0.0/8 via 192.0.2.254" EXPECT_UP_TO(16)},
+     "a prefix and perhaps its gateway, such as 10.0.0.0/8 via 192.0.2.254 (the default route has "
+     "the key gateway)" EXPECT_UP_TO(16)},
     {SECTION_PORT, false, "vlan", set_vlan, "a number from 1 to 4094"},
     {SECTION_PORT, false, "mtu", set_mtu, "a number from 576 to 9216"},
     {SECTION_PORT, false, "mac_addr", set_mac, EXPECT_MAC},

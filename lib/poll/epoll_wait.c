@@ -32,9 +32,7 @@ static int report_kernels(struct set *set, struct epoll_event *events, int room)
     /* If the beacon took the only place, the kernel has moved it behind the others. */
     for (int tries = 0, count = 1; tries < 2 && kept == 0 && count > 0; tries++) {
         count = (int)syscall(SYS_epoll_pwait, set->kernel_set, events, room, 0, NULL, 0);
-        for (int i = 0; i < count; i++)
-            if (events[i].data.ptr != set)
-                events[kept++] = events[i];
+        kept = RTE_MAX(sets_strip_beacons(events, count), 0);
     }
     return kept;
 }
@@ -132,8 +130,11 @@ FAST_PATH int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxeve
     struct call call;
 
     pthread_testcancel();
+    /* In the child of a fork, a set that was ours is the kernel's. */
     if (unlikely(!call_begin(&call, epfd, OBJECT_SET)))
-        return call.is_foreign ? epoll_pwait(epfd, events, maxevents, timeout, sigmask) : -1;
+        return call.is_foreign ? sets_strip_beacons(
+                                     events, epoll_pwait(epfd, events, maxevents, timeout, sigmask))
+                               : -1;
     if (unlikely(maxevents <= 0 || (size_t)maxevents > INT_MAX / sizeof(*events)))
         return (int)call_end(&call, -EINVAL);
     if (unlikely(!events))

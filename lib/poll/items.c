@@ -49,16 +49,21 @@ static void list_stirred(struct set *set)
     }
     for (struct watch *watch = oldest, *next; watch; watch = next) {
         next = watch->next_stirred;
-        atomic_store(&watch->is_stirred, false); /* the fence of notify_watches() */
+        store_release(&watch->is_stirred, false);
         list(container_of(watch, struct item, watch));
     }
 }
 
 static uint32_t events_of(const struct item *item)
 {
+    const struct shared *shared = item->set->engine->shared;
     uint32_t interest = load_relaxed(&item->watch.interest);
+    uint32_t events = channel_events(shared, item->socket->channel, interest);
 
-    return interest & channel_events(item->set->engine->shared, item->socket->channel);
+    if (events)
+        return events;
+    atomic_thread_fence(memory_order_seq_cst); /* pairs with the one in notify_watches() */
+    return channel_events(shared, item->socket->channel, interest);
 }
 
 int items_report(struct set *set, struct epoll_event *events, int room)

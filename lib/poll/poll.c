@@ -45,6 +45,13 @@ static short wanted_of(const struct list_wait *list, const struct pollfd *entry,
     return (short)(events & (unsigned short)(entry->events | list->always));
 }
 
+static short socket_answer(const struct list_wait *list, const struct pollfd *entry,
+                           const struct channel *channel)
+{
+    return (short)channel_events(list->wait.call->shared, channel,
+                                 (unsigned short)wanted_of(list, entry, UINT32_MAX));
+}
+
 static bool any_socket_is_ready(const struct wait *wait)
 {
     const struct list_wait *list = container_of(wait, const struct list_wait, wait);
@@ -52,7 +59,7 @@ static bool any_socket_is_ready(const struct wait *wait)
     for (nfds_t i = 0; i < list->count; i++) {
         const struct channel *channel = channel_of(wait->call->shared, list->fds[i].fd);
 
-        if (channel && wanted_of(list, &list->fds[i], channel_events(wait->call->shared, channel)))
+        if (channel && socket_answer(list, &list->fds[i], channel))
             return true;
     }
     return false;
@@ -69,7 +76,7 @@ static void look_at_sockets(struct list_wait *list)
         const struct channel *channel = channel_of(wait->call->shared, entry->fd);
 
         if (channel) {
-            entry->revents = wanted_of(list, entry, channel_events(wait->call->shared, channel));
+            entry->revents = socket_answer(list, entry, channel);
             wait->bits |= channel->rx.wake_bit;
             wait->bits |= entry->events & EVENTS_WRITABLE ? channel->tx.wake_bit : 0;
         } else if (entry->fd < 0) {

@@ -36,7 +36,7 @@ static int start_beacon(struct set *set, struct beacon *beacon)
 {
     int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int hidden = fd < 0 ? -errno : descriptor_hide(fd);
-    struct epoll_event event = {EPOLLIN, {.ptr = set}};
+    struct epoll_event event = {EPOLLIN, {.u64 = (uintptr_t)set}};
 
     close_fd(&fd);
     if (hidden >= 0 && epoll_ctl(set->kernel_set, EPOLL_CTL_ADD, hidden, &event) < 0) {
@@ -263,6 +263,16 @@ void sets_settle(void)
         items_settle_beacon(set);
         pthread_mutex_unlock(&set->lock);
     }
+}
+
+int sets_strip_beacons(struct epoll_event *events, int count)
+{
+    int kept = 0;
+
+    for (int i = 0; i < count; i++)
+        if (events[i].data.u64 - (uintptr_t)sets >= sizeof(sets))
+            events[kept++] = events[i];
+    return count < 0 ? count : kept;
 }
 
 int sets_start_signal(void)

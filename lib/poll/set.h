@@ -47,6 +47,9 @@ struct set {
 
 uint32_t set_wake_bit(const struct set *set);
 
+/* Takes the events of beacons out of what the kernel has reported. Returns how many are left. */
+int sets_strip_beacons(struct epoll_event *events, int count);
+
 /* A descriptor that is readable while an instance runs, once a set has been made. */
 int sets_start_signal(void);
 

@@ -33,6 +33,9 @@ static int begin(struct socket *socket, const struct outgoing *message)
 
     if (result < 0)
         return result;
+    /* Room is asked for now, as in Linux, since whoever finishes it may not be able to wait. */
+    if (way.leaves && !queue_has_room(&socket->channel->tx))
+        return NO_ROOM;
     socket->cork = malloc(sizeof(*socket->cork));
     if (!socket->cork)
         return -ENOBUFS;
@@ -69,9 +72,10 @@ static int extend(const struct call *call, struct cork *cork, const struct outgo
     if (ip_is_v4(&way.notes.destination)) /* as in Linux, after a disconnect has changed it */
         way.source_port = call->socket->channel->binding.local.port;
     result = datagram_send(call, &way, &whole);
-    if (result == 0)
-        cork_discard(call->socket);
-    return result;
+    if (result == NO_ROOM)
+        datagram_send_anyway(call, &way, &whole);
+    cork_discard(call->socket);
+    return RTE_MIN(result, 0);
 }
 
 int cork_send(const struct call *call, const struct outgoing *message)
@@ -81,10 +85,16 @@ int cork_send(const struct call *call, const struct outgoing *message)
     int result =
         is_begun ? way_check_sequel(socket, &socket->cork->way, message) : begin(socket, message);
 
-    if (result < 0)
+    if (result != 0)
         return result;
     result = extend(call, socket->cork, message, is_begun);
     if (result < 0)
         cork_discard(socket);
     return result;
+}
+
+void cork_flush(const struct call *call)
+{
+    if (call->socket->cork)
+        cork_send(call, &(struct outgoing){0});
 }

@@ -10,4 +10,7 @@ bool cork_applies(const struct socket *socket, int flags);
 /* Adds to the datagram, and sends it unless more is to come. As datagram_send() returns. */
 int cork_send(const struct call *call, const struct outgoing *message);
 
+/* Sends what has been gathered, if anything. */
+void cork_flush(const struct call *call);
+
 void cork_discard(struct socket *socket);

@@ -244,3 +244,25 @@ int datagram_send(const struct call *call, const struct way *way, const struct o
     }
     return unlikely(way->loops) ? loop_back(call, way, message) : 0;
 }
+
+void datagram_send_anyway(const struct call *call, const struct way *way,
+                          const struct outgoing *message)
+{
+    struct socket *socket = call->socket;
+    struct rte_mbuf *mbuf = way->leaves ? datagram_build(call, way, message) : NULL;
+
+    pthread_mutex_lock(&socket->tx.lock);
+
+    bool queued = mbuf && queue_push_anyway(&socket->channel->tx, mbuf);
+
+    pthread_mutex_unlock(&socket->tx.lock);
+    if (queued) {
+        engine_mark_pending(socket->engine, socket->channel);
+        engine_flush(socket->engine, clock_now());
+        if (way->loops)
+            loop_back(call, way, message);
+    } else if (engine_lock(socket->engine)) {
+        drop(&socket->engine->drops, DROP_NO_BUFFER, mbuf);
+        engine_unlock(socket->engine);
+    }
+}

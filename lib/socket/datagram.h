@@ -18,6 +18,10 @@ struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
 /* Builds and sends one that has been admitted. 0, NO_ROOM or a negative errno. */
 int datagram_send(const struct call *call, const struct way *way, const struct outgoing *message);
 
+/* For one that has met NO_ROOM and cannot wait: queues it beyond the limit, or counts a drop. */
+void datagram_send_anyway(const struct call *call, const struct way *way,
+                          const struct outgoing *message);
+
 /* Queues built ones in one ring operation, and sends them. Returns how many had room. */
 unsigned datagrams_submit(const struct call *call, struct rte_mbuf *const *mbufs, unsigned count);
 

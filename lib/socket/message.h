@@ -17,6 +17,8 @@ static inline ssize_t parts_length(const struct iovec *parts, size_t count)
         return -EMSGSIZE;
     if (unlikely(!parts && count > 0))
         return -EFAULT;
+    if (likely(count == 1 && parts->iov_len < INT_MAX))
+        return (ssize_t)parts->iov_len;
     for (size_t i = 0; i < count; i++) {
         if (unlikely(parts[i].iov_len > SSIZE_MAX))
             return -EINVAL;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The table of socket options, and what each does. */
+#include "lib/socket/cork.h"
 #include "lib/socket/option.h"
-#include "lib/socket/send.h"
 #include "poller/net/errors.h"
 #include "poller/net/output.h"
 
@@ -54,8 +54,11 @@ static int set_cork(struct option_call *at, int on)
 {
     int result = set_flag(at, on);
 
-    if (result == 0 && !on)
-        send_corked(&at->call);
+    if (result == 0 && !on) {
+        pthread_mutex_lock(&at->call.socket->lock);
+        cork_flush(&at->call);
+        pthread_mutex_unlock(&at->call.socket->lock);
+    }
     return result;
 }
 

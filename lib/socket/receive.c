@@ -16,6 +16,10 @@ static ssize_t scatter(const struct rte_mbuf *mbuf, const struct iovec *parts, s
 {
     size_t copied = 0;
 
+    if (likely(count == 1 && parts->iov_base && parts->iov_len >= mbuf->pkt_len && !mbuf->next)) {
+        memcpy(parts->iov_base, rte_pktmbuf_mtod(mbuf, const void *), mbuf->pkt_len);
+        return mbuf->pkt_len;
+    }
     for (size_t i = 0; i < count && copied < mbuf->pkt_len; i++) {
         size_t size = RTE_MIN(parts[i].iov_len, mbuf->pkt_len - copied);
 
@@ -276,6 +280,23 @@ ssize_t udpdk_readv(int fd, const struct iovec *iov, int iovcnt)
     return length <= 0 ? public_result(length) : udpdk_recvmsg(fd, &message, 0);
 }
 
+/* The engine's own cache is where the port will look for them, with no trip through the pool. */
+static void free_batch(const struct call *call, struct rte_mbuf **batch, unsigned count,
+                       uint64_t buffers)
+{
+    enum { WORTH_THE_LOCK = 8 };
+    struct engine *engine = call->socket->engine;
+
+    if (count >= WORTH_THE_LOCK && buffers == count &&
+        engine_try_lock(engine, load_relaxed(&engine->polled_at))) {
+        rte_mempool_put_bulk(call->shared->pool, (void **)batch, count); /* none is shared */
+        engine_unlock(engine);
+        return;
+    }
+    for (unsigned i = 0; i < count; i++)
+        caller_free(call->self, batch[i]);
+}
+
 /* Takes what is queued in one ring operation. Returns how many; `*error` tells why it stopped. */
 static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct mmsghdr *messages,
                                                unsigned count, int flags, ssize_t *error)
@@ -306,8 +327,7 @@ static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct m
     rte_ring_dequeue_finish(queue->ring, taken);
     queue_tally_add(&queue->out, taken, bytes, buffers);
     pthread_mutex_unlock(&socket->rx.lock);
-    for (unsigned i = 0; i < taken; i++)
-        caller_free(call->self, batch[i]);
+    free_batch(call, batch, taken, buffers);
     *error = RTE_MIN(result, (ssize_t)0);
     return RTE_MIN(taken, count);
 }

@@ -1,38 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The send calls. */
-#include "lib/socket/send.h"
-
 #include "lib/socket/cork.h"
-#include "lib/socket/message.h"
+#include "lib/socket/outgoing.h"
+#include "lib/socket/send_batch.h"
 
 #include <udpdk/udpdk.h>
 #include <unistd.h>
-
-static struct way *way_slot(const struct call *call)
-{
-    return &call->self->ways[socket_slot(call->socket) % KNOWN_WAYS];
-}
-
-/* NULL unless the thread knows it. */
-static const struct way *recall_way(const struct call *call, const struct outgoing *message)
-{
-    const struct way *way = way_slot(call);
-
-    if (unlikely(message->control_size > 0 || (message->flags & (MSG_MORE | MSG_OOB)) ||
-                 way->socket_version != load_acquire(&call->socket->version) ||
-                 way->paths_version != load_relaxed(&call->shared->paths.version)))
-        return NULL;
-    return likely(way_is_for(way, message)) ? way : NULL;
-}
-
-static int prepare_to_send(struct socket *socket)
-{
-    struct queue *tx = &socket->channel->tx;
-    int result = socket_autobind(socket);
-
-    return result < 0 || tx->ring ? result
-                                  : socket_size_queue(socket, tx, load_relaxed(&tx->limit));
-}
 
 /* Sets `*way`, unless the send fails or was a corked one, which is done here. */
 static SLOW_PATH int learn_way(const struct call *call, const struct outgoing *message,
@@ -74,49 +47,28 @@ static bool may_send(const struct wait *wait)
            load_relaxed(&socket->channel->error) || channel_has(socket->channel, FLAG_SHUT_WRITE);
 }
 
-static int wait_for_room(struct call *call, int64_t timeout_ns, struct wait *wait)
-{
-    struct socket *socket = call->socket;
-
-    if (!wait->call)
-        *wait = (struct wait){
-            .call = call,
-            .engine = socket->engine,
-            .is_over = may_send,
-            .timeout_ns = timeout_ns,
-            .bits = socket->channel->tx.wake_bit,
-            .restarts = timeout_ns == WAIT_FOREVER,
-            .needs_rechecks = true, /* buffers come back to the pool without a word */
-            .queue = &socket->channel->tx,
-        };
-    if (load_relaxed(&socket->is_pollable))
-        atomic_store(&socket->channel->owes_room, true);
-    return wait_until(wait, clock_now());
-}
-
 static SLOW_PATH int wait_and_send(struct call *call, const struct outgoing *message)
 {
-    int64_t timeout_ns = socket_timeout(call->socket, &call->socket->tx, message->flags);
-    struct wait wait = {0};
+    struct socket *socket = call->socket;
+    int64_t timeout_ns = socket_timeout(socket, &socket->tx, message->flags);
+    struct wait wait = {
+        .call = call,
+        .engine = socket->engine,
+        .is_over = may_send,
+        .timeout_ns = timeout_ns,
+        .bits = socket->channel->tx.wake_bit,
+        .restarts = timeout_ns == WAIT_FOREVER,
+        .needs_rechecks = true, /* buffers come back to the pool without a word */
+        .queue = &socket->channel->tx,
+    };
     int result;
 
+    if (load_relaxed(&socket->is_pollable))
+        atomic_store(&socket->channel->owes_room, true);
     do
-        result = wait_for_room(call, timeout_ns, &wait);
+        result = wait_until(&wait, clock_now());
     while (result == 0 && (result = try_send(call, message)) == NO_ROOM);
     return result;
-}
-
-void send_corked(struct call *call)
-{
-    struct socket *socket = call->socket;
-    struct wait wait = {0};
-    int result;
-
-    do {
-        pthread_mutex_lock(&socket->lock);
-        result = socket->cork ? cork_send(call, &(struct outgoing){0}) : 0;
-        pthread_mutex_unlock(&socket->lock);
-    } while (result == NO_ROOM && wait_for_room(call, WAIT_FOREVER, &wait) == 0);
 }
 
 static ssize_t send_message(struct call *call, const struct outgoing *message)
@@ -154,28 +106,6 @@ ssize_t udpdk_write(int fd, const void *buf, size_t count)
                                                 : write(fd, buf, count);
 }
 
-static int import_message(struct outgoing *message, const struct msghdr *given, int flags)
-{
-    ssize_t length = message_length(given);
-
-    if (unlikely(length < 0))
-        return (int)length;
-    if (unlikely(given->msg_controllen > 0) &&
-        (given->msg_controllen > INT_MAX || !given->msg_control))
-        return given->msg_controllen > INT_MAX ? -ENOBUFS : -EFAULT;
-    *message = (struct outgoing){
-        .parts = given->msg_iov,
-        .part_count = given->msg_iovlen,
-        .length = (size_t)length,
-        .flags = flags,
-        .address_size = RTE_MIN(given->msg_namelen, (socklen_t)sizeof(struct sockaddr_storage)),
-        .address = given->msg_namelen > 0 ? given->msg_name : NULL,
-        .control = given->msg_control,
-        .control_size = given->msg_controllen,
-    };
-    return 0;
-}
-
 static FAST_PATH SLOW_PATH ssize_t send_given(struct call *call, const struct msghdr *given,
                                               int flags)
 {
@@ -204,68 +134,6 @@ ssize_t udpdk_writev(int fd, const struct iovec *iov, int iovcnt)
     struct msghdr message = {.msg_iov = (struct iovec *)iov, .msg_iovlen = (size_t)iovcnt};
 
     return length <= 0 ? public_result(length) : udpdk_sendmsg(fd, &message, 0);
-}
-
-/* Unlike learn_way(), it has no effect that a second try would repeat. */
-static SLOW_PATH const struct way *way_for_batch(const struct call *call,
-                                                 const struct outgoing *message)
-{
-    struct socket *socket = call->socket;
-
-    pthread_mutex_lock(&socket->lock);
-
-    bool is_found = prepare_to_send(socket) == 0 && !cork_applies(socket, message->flags) &&
-                    way_find(socket, message, way_slot(call)) == 0;
-
-    pthread_mutex_unlock(&socket->lock);
-    return is_found ? way_slot(call) : NULL;
-}
-
-/* NULL for a message that needs more than its place in the ring: send_given() sees to that. */
-static struct rte_mbuf *build_for_batch(const struct call *call, const struct msghdr *given,
-                                        int flags)
-{
-    struct outgoing message;
-
-    if (unlikely(import_message(&message, given, flags) != 0))
-        return NULL;
-
-    const struct way *way = recall_way(call, &message);
-
-    if (unlikely(!way))
-        way = way_for_batch(call, &message);
-    if (unlikely(!way || !way->is_plain || message.length > way->max_payload ||
-                 !outgoing_is_readable(&message)))
-        return NULL;
-    return datagram_build(call, way, &message);
-}
-
-/* Sends as many as can go in one ring operation, and without waiting. Returns how many. */
-static FAST_PATH SLOW_PATH unsigned send_batch(const struct call *call, struct mmsghdr *messages,
-                                               unsigned count, int flags)
-{
-    const struct queue *tx = &call->socket->channel->tx;
-    struct rte_mbuf **batch = call->self->batch;
-    int64_t room = (int64_t)load_relaxed(&tx->limit) - (int64_t)queue_charge(tx);
-    int64_t buffers = (int64_t)datagram_buffer_allowance(call->socket);
-    unsigned built = 0;
-
-    if (unlikely(load_relaxed(&call->socket->channel->error)))
-        return 0;
-    for (; built < count && room > 0 && buffers > 0; built++) {
-        batch[built] = build_for_batch(call, &messages[built].msg_hdr, flags);
-        if (unlikely(!batch[built]))
-            break;
-        messages[built].msg_len = batch[built]->pkt_len - sizeof(struct udp_header);
-        room -= batch[built]->pkt_len + batch[built]->nb_segs * QUEUE_BUFFER_CHARGE;
-        buffers -= batch[built]->nb_segs;
-    }
-
-    unsigned sent = built > 0 ? datagrams_submit(call, batch, built) : 0;
-
-    while (built > sent)
-        caller_free(call->self, batch[--built]);
-    return sent;
 }
 
 /* As in Linux, an error after the first datagram only ends the call. */

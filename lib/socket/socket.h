@@ -57,8 +57,9 @@ void socket_outdate_ways(struct socket *socket);
 /* Gives a queue a ring that suits `limit`, and then that limit. */
 int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit);
 
-/* What poll() reports. */
-uint32_t channel_events(const struct shared *shared, const struct channel *channel);
+/* Which of poll()'s events hold. */
+uint32_t channel_events(const struct shared *shared, const struct channel *channel,
+                        uint32_t wanted);
 
 /* UDPDK_POLLABLE. `fd` is one of the socket's. */
 int socket_set_pollable(struct socket *socket, int fd, bool on);

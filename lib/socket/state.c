@@ -4,6 +4,7 @@
 #include "lib/socket/socket.h"
 #include "poller/heap.h"
 #include "poller/notify.h"
+#include "poller/pool.h"
 
 static _Atomic uint64_t versions_made;
 
@@ -41,6 +42,8 @@ int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit
         ring = queue_adopt_ring(queue, ring);
         store_relaxed(&queue->limit, limit);
         socket->engine->wake_bits |= queue->wake_bit; /* a blocked sender may have room now */
+        if (end == &socket->tx)
+            notify_sent(socket->engine, socket->channel);
         engine_unlock(socket->engine);
         result = 0;
     }
@@ -49,27 +52,36 @@ int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit
     return result;
 }
 
-uint32_t channel_events(const struct shared *shared, const struct channel *channel)
+/* One with nothing queued always is: no event would tell it of buffers that others give back. */
+static bool is_writable(const struct shared *shared, const struct channel *channel)
+{
+    uint64_t held = queue_buffers(&channel->tx);
+
+    return held == 0 || (queue_charge(&channel->tx) < load_relaxed(&channel->tx.limit) / 2 &&
+                         pool_allows(pool_spare(shared->pool), held, POOL_FLOOR_BACKLOG));
+}
+
+uint32_t channel_events(const struct shared *shared, const struct channel *channel, uint32_t wanted)
 {
     const uint32_t readable = POLLIN | POLLRDNORM;
     uint32_t flags = load_relaxed(&channel->flags);
     uint32_t events = queue_length(&channel->rx) > 0 ? readable : 0;
 
-    if (queue_charge(&channel->tx) < load_relaxed(&channel->tx.limit) / 2)
+    if ((wanted & EVENTS_WRITABLE) && is_writable(shared, channel))
         events |= EVENTS_WRITABLE;
     if (load_relaxed(&channel->error) || load_relaxed(&channel->error_count) ||
         load_relaxed(&shared->failed))
         events |= POLLERR;
     if (flags & FLAG_SHUT_READ)
         events |= readable | POLLRDHUP | (flags & FLAG_SHUT_WRITE ? POLLHUP : 0);
-    return events;
+    return events & wanted;
 }
 
 static bool needs_reading(void *owner)
 {
     const struct socket *socket = owner;
 
-    return channel_events(socket->engine->shared, socket->channel) & (POLLIN | POLLERR);
+    return channel_events(socket->engine->shared, socket->channel, POLLIN | POLLERR);
 }
 
 SLOW_PATH void socket_settle_beacon(struct socket *socket)

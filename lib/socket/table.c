@@ -162,9 +162,10 @@ void sockets_stop(void)
     for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
         if (descriptor_kind(fd) != OBJECT_SOCKET)
             continue;
-        descriptor_remove(fd);
         if (is_still_an_eventfd(fd))
-            close(fd);
+            descriptor_close(fd);
+        else
+            descriptor_remove(fd);
     }
     /* Orphans, and those that a call names which is about to find udpdk stopped. */
     for (unsigned slot = 0; slot < MAX_SOCKETS; slot++) {

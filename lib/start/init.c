@@ -14,6 +14,7 @@
 
 static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct instance the_instance;
+static _Thread_local bool holds_life_lock; /* a signal handler must not wait for it */
 static bool running;
 static bool forked; /* this is the child of a process in which udpdk had been started */
 
@@ -109,6 +110,24 @@ static int start(const char *path)
     return 0;
 }
 
+/* Returns the cancel state for unlock_life(). */
+static int lock_life(void)
+{
+    int cancel_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    holds_life_lock = true;
+    pthread_mutex_lock(&life_lock);
+    return cancel_state;
+}
+
+static void unlock_life(int cancel_state)
+{
+    pthread_mutex_unlock(&life_lock);
+    holds_life_lock = false;
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
 static int refuse(int error, const char *message)
 {
     log_line("%s", message);
@@ -117,8 +136,6 @@ static int refuse(int error, const char *message)
 
 int udpdk_init_file(const char *path)
 {
-    int cancel_state;
-
     if (!path)
         path = secure_getenv("UDPDK_CONFIG");
     if (!path || !path[0])
@@ -127,15 +144,14 @@ int udpdk_init_file(const char *path)
     if (forked)
         return (int)public_result(
             refuse(ENOTSUP, "DPDK cannot be used in the child of a fork; start udpdk after it"));
+    if (holds_life_lock || !call_may_begin())
+        return (int)public_result(-EDEADLK);
 
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    pthread_mutex_lock(&life_lock);
-
+    int cancel_state = lock_life();
     int result =
         running ? refuse(EALREADY, "already running; call udpdk_cleanup() first") : start(path);
 
-    pthread_mutex_unlock(&life_lock);
-    pthread_setcancelstate(cancel_state, NULL);
+    unlock_life(cancel_state);
     return (int)public_result(result);
 }
 
@@ -154,14 +170,12 @@ int udpdk_init(int argc, char *argv[])
 
 void udpdk_cleanup(void)
 {
-    int cancel_state;
-
     /* From a signal handler, over a call that cannot end before we return. at_exit() will do. */
-    if (forked || !call_may_begin())
+    if (forked || holds_life_lock || !call_may_begin())
         return;
 
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    pthread_mutex_lock(&life_lock);
+    int cancel_state = lock_life();
+
     if (running) {
         running = false;
         close_for_calls();
@@ -170,8 +184,7 @@ void udpdk_cleanup(void)
         sleeper_bells_close();
         config_release(&the_instance.config);
     }
-    pthread_mutex_unlock(&life_lock);
-    pthread_setcancelstate(cancel_state, NULL);
+    unlock_life(cancel_state);
 }
 
 /*

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/start/poller.h"
 
+#include "lib/call/bells.h"
 #include "lib/request.h"
 #include "lib/start/spawn.h"
 #include "lib/thread.h"
@@ -114,6 +115,7 @@ void poller_recover(struct poller *poller, struct shared *shared)
     } else {
         atomic_store(&shared->failed, true);
         log_line("the poller process died at work; sockets fail until udpdk is restarted");
+        beacons_ring_all();
     }
     /* It may have died between waking sleepers on paper and in fact. */
     sleepers_wake_anyway(&shared->sleepers);

@@ -61,16 +61,41 @@ static void enqueue(struct engine *engine, struct channel *channel, struct rte_m
     }
 }
 
+void deliver_run(struct engine *engine, struct channel *channel, struct rte_mbuf **mbufs,
+                 unsigned count)
+{
+    unsigned done = count > 0 && hand_over(engine, channel, mbufs[0]);
+
+    if (engine->pool_spare == 0)
+        engine->pool_spare = pool_spare(engine->shared->pool);
+    if (done < count && queue_has_room(&channel->rx) &&
+        pool_allows(engine->pool_spare, queue_buffers(&channel->rx) + count, POOL_FLOOR_BACKLOG)) {
+        notify_before(engine, channel, EVENTS_READABLE);
+        done += queue_push(&channel->rx, mbufs + done, count - done);
+        notify_after(engine, channel, EVENTS_READABLE);
+        engine->wake_bits |= channel->rx.wake_bit;
+    }
+    for (; done < count; done++) {
+        packet_of(mbufs[done])->queued.drops_before = (uint32_t)load_relaxed(&channel->rx_dropped);
+        enqueue(engine, channel, mbufs[done]);
+    }
+}
+
+struct queued deliver_notes(const struct channel *channel, uint16_t source_port)
+{
+    return (struct queued){
+        .arrived_ns = channel_stamp(channel),
+        .drops_before = (uint32_t)load_relaxed(&channel->rx_dropped),
+        .source_port = source_port,
+        .has_pktinfo = channel_has(channel, FLAG_IP_PKTINFO | FLAG_IPV6_RECVPKTINFO),
+    };
+}
+
 static void strip_header(const struct channel *channel, struct rte_mbuf *mbuf)
 {
     const struct udp_header *header = rte_pktmbuf_mtod(mbuf, struct udp_header *);
 
-    packet_of(mbuf)->queued = (struct queued){
-        .arrived_ns = channel_stamp(channel),
-        .drops_before = (uint32_t)load_relaxed(&channel->rx_dropped),
-        .source_port = header->source_port,
-        .has_pktinfo = channel_has(channel, FLAG_IP_PKTINFO | FLAG_IPV6_RECVPKTINFO),
-    };
+    packet_of(mbuf)->queued = deliver_notes(channel, header->source_port);
     packet_pull(mbuf, sizeof(*header));
 }
 

@@ -10,5 +10,10 @@ void deliver(struct engine *engine, struct channel *channel, struct rte_mbuf *mb
 /* Leaves it the caller's. */
 void deliver_copy(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf);
 
+/* For a run. The second consumes bare payloads, whose notes come from the first. */
+struct queued deliver_notes(const struct channel *channel, uint16_t source_port);
+void deliver_run(struct engine *engine, struct channel *channel, struct rte_mbuf **mbufs,
+                 unsigned count);
+
 /* Ends the burst: delivers what UDP_GRO has gathered in `engine->gathered`. */
 void deliver_gathered(struct engine *engine);

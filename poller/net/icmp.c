@@ -69,8 +69,12 @@ static bool has_token(uint64_t full_at, uint64_t now, unsigned burst, unsigned g
 static bool may_send_error(struct engine *engine, const struct ip_address *host)
 {
     struct error_budget *budget = &engine->error_budget;
-    uint64_t *own = &budget->hosts[ip_hash(host, engine->shared->l4_switch.seed) % ERROR_BUCKETS];
+    struct host_budget *place =
+        &budget->hosts[ip_hash(host, engine->shared->l4_switch.seed) % ERROR_BUCKETS];
+    uint64_t *own = &place->full_at;
 
+    if (!ip_equal(&place->address, host))
+        *place = (struct host_budget){.address = *host};
     if (!has_token(*own, engine->now, HOST_BURST, HOST_GAP_MS) ||
         !has_token(budget->total, engine->now, TOTAL_BURST, TOTAL_GAP_MS))
         return false;

@@ -10,6 +10,9 @@ void input_frame(struct engine *engine, unsigned port, struct rte_mbuf *mbuf);
 void ipv4_input(struct engine *engine, struct rte_mbuf *mbuf);
 void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf);
 
+/* Whether those two would take a packet with these addresses as one for this host alone. */
+bool ip_is_unicast_to_us(const struct shared *shared, const struct packet *packet);
+
 /* These take an IP payload whose struct packet is filled in. The first is for IGMP too. */
 void icmp_input(struct engine *engine, struct rte_mbuf *mbuf);
 void udp_input(struct engine *engine, struct rte_mbuf *mbuf);

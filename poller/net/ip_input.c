@@ -45,6 +45,12 @@ static bool addressed_to_us(const struct shared *shared, const struct packet *pa
     return packet->kind != DESTINATION_REMOTE && !ip_is_loopback(&packet->destination);
 }
 
+bool ip_is_unicast_to_us(const struct shared *shared, const struct packet *packet)
+{
+    return packet->kind == route_classify(&shared->interfaces, &packet->destination) &&
+           addressed_to_us(shared, packet) && source_plausible(&shared->interfaces, packet);
+}
+
 /* Drops the packet unless its addresses are acceptable. */
 static bool admit(struct engine *engine, struct rte_mbuf *mbuf)
 {

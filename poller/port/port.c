@@ -16,12 +16,18 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
 
     unsigned count = rte_eth_rx_burst(device->id, engine->queue, frames, BURST);
 
-    for (unsigned i = 0; i < count; i++) {
-        if (unlikely(device->clip_over && frames[i]->pkt_len > device->clip_over))
+    if (count == 0)
+        return 0;
+    for (unsigned i = 0; unlikely(device->clip_over) && i < count; i++)
+        if (frames[i]->pkt_len > device->clip_over)
             af_packet_restore(device->signal_fd, frames[i]);
-        counters->rx_packets++;
-        counters->rx_bytes += frames[i]->pkt_len;
-    }
+
+    uint64_t bytes = 0;
+
+    for (unsigned i = 0; i < count; i++)
+        bytes += frames[i]->pkt_len;
+    counters->rx_packets += count;
+    counters->rx_bytes += bytes;
     return count;
 }
 
@@ -45,6 +51,27 @@ void port_send(struct engine *engine, unsigned port, struct rte_mbuf *frame)
         queue->backlog[queue->tail++ % PORT_BACKLOG_SIZE] = frame;
         engine->backlogged_ports |= 1U << port;
     }
+}
+
+void port_send_burst(struct engine *engine, unsigned port, struct rte_mbuf **frames, unsigned count)
+{
+    struct port_queue *queue = &engine->ports[port];
+    uint32_t tail = queue->tail;
+    uint64_t bytes = 0;
+
+    if (engine->shared->ports[port].needs_prepare) {
+        for (unsigned i = 0; i < count; i++)
+            port_send(engine, port, frames[i]);
+        return;
+    }
+    for (unsigned i = 0; i < count; i++) {
+        bytes += frames[i]->pkt_len;
+        queue->backlog[tail++ % PORT_BACKLOG_SIZE] = frames[i];
+    }
+    queue->tail = tail;
+    queue->counters.tx_packets += count;
+    queue->counters.tx_bytes += bytes;
+    engine->backlogged_ports |= 1U << port;
 }
 
 static SLOW_PATH void drop_backlog(struct engine *engine, struct port_queue *queue)

@@ -68,6 +68,10 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
 /* Adds a frame to the backlog. */
 void port_send(struct engine *engine, unsigned port, struct rte_mbuf *frame);
 
+/* The same for up to a burst, after port_make_room(). */
+void port_send_burst(struct engine *engine, unsigned port, struct rte_mbuf **frames,
+                     unsigned count);
+
 /* Gives the device as much of the backlog as it takes. */
 void port_flush(struct engine *engine, unsigned port);
 

@@ -227,6 +227,34 @@ TEST(a_reused_descriptor_never_sees_its_last_owners_datagrams)
     udpdk_close(REUSED_FD);
 }
 
+static void *ask_for_the_name(void *unused)
+{
+    struct sockaddr_in name;
+
+    (void)unused;
+    while (!stop)
+        faults +=
+            udpdk_getsockname(REUSED_FD, (struct sockaddr *)&name, &(socklen_t){sizeof(name)}) < 0;
+    return NULL;
+}
+
+TEST(dup2_leaves_no_gap)
+{
+    struct crew bystanders;
+
+    udpdk_dup2(shared_socket, REUSED_FD);
+    start(&bystanders, ask_for_the_name);
+    for (int round = 0; round < 100; round++) {
+        int fd = new_socket();
+
+        udpdk_dup2(fd, REUSED_FD);
+        udpdk_close(fd);
+    }
+    stop = true;
+    join(&bystanders);
+    udpdk_close(REUSED_FD);
+}
+
 /* More than there are bells for. */
 TEST(each_of_many_sleepers_is_woken)
 {
@@ -299,6 +327,7 @@ int main(void)
         CASE(one_shot_gives_a_socket_to_one_thread_at_a_time),
         CASE(a_socket_can_be_changed_under_traffic),
         CASE(a_reused_descriptor_never_sees_its_last_owners_datagrams),
+        CASE(dup2_leaves_no_gap),
         CASE(each_of_many_sleepers_is_woken),
         CASE(cancellation_at_any_moment_leaves_nothing_locked),
         cmocka_unit_test(cleanup_ends_every_kind_of_wait),

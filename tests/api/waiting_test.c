@@ -205,6 +205,42 @@ TEST(a_handler_may_close_the_socket_that_its_thread_waits_for)
     }
 }
 
+static _Atomic bool stop;
+
+/* The echoes come when it has gone to sleep in the kernel, and so wake whoever watches the port. */
+static void *make_traffic(void *fd)
+{
+    for (; !stop; usleep(30))
+        udpdk_send(*(int *)fd, "x", 1, 0);
+    return NULL;
+}
+
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+TEST(a_signal_ends_a_wait_that_other_traffic_keeps_waking)
+{
+    int busy = echo_socket();
+    int quiet = new_socket();
+    struct reader reader;
+    pthread_t sender;
+
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    set_timeout(quiet, SO_RCVTIMEO, 10, 0);
+    for (unsigned round = 0; round < 40; round++) {
+        start_reader(&reader, quiet);
+        stop = false;
+        pthread_create(&sender, NULL, make_traffic, &busy);
+        usleep(1000 + round * 17);
+        pthread_kill(reader.thread, SIGUSR1);
+        assert_int_equal(finish_reader(&reader), -EINTR);
+        stop = true;
+        pthread_join(sender, NULL);
+    }
+}
+
 TEST(a_set_outlives_the_instance)
 {
     int set = udpdk_epoll_create1(0);
@@ -230,6 +266,7 @@ int main(void)
         cmocka_unit_test(neither_kind_starves_the_other),
         cmocka_unit_test(a_handler_may_jump_out_of_a_wait),
         cmocka_unit_test(a_handler_may_close_the_socket_that_its_thread_waits_for),
+        cmocka_unit_test(a_signal_ends_a_wait_that_other_traffic_keeps_waking),
         cmocka_unit_test(a_set_outlives_the_instance),
     };
 

@@ -43,6 +43,10 @@ def test_with_linux_as_the_peer(world, name, device):
     run(world, name, world.config(device, more="[dpdk]\nhugepages = off")[1])
 
 
+def test_with_a_port_that_takes_nothing(world):
+    run(world, "full_port_test", world.config(world.memif, mode="thread")[1])
+
+
 def test_in_an_eal_that_the_host_started(world):
     run(world, "host_eal_test")
 

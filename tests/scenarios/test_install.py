@@ -63,7 +63,7 @@ def test_find_package(world, library):
 
 def test_exactly_the_headers_functions_are_exported_and_versioned(library):
     header = (ROOT / "include/udpdk/udpdk.h").read_text()
-    declared = re.findall(r"^\w+ (udpdk_\w+)\(", header, re.MULTILINE)
+    declared = re.findall(r"^\w[\w ]* \*?(udpdk_\w+)\(", header, re.MULTILINE)
     symbols = output_of("nm", "--dynamic", "--defined-only", library)
     assert sorted(re.findall(r" [^A] (\S+)", symbols)) == sorted(
         f"{f}@@UDPDK_1.0" for f in declared

@@ -112,6 +112,22 @@ def test_pktgen_sees_loss_and_reordering(world):
     assert (total["lost"], total["reordered"]) == (2, 1)
 
 
+def test_epoll_and_batches(world):
+    pong = world.app("pingpong", "-f pong --epoll 100", world.memif)
+    assert world.ping("-n 1000 --epoll 3", world.memif)["received"] == 1000
+    assert len(pong.stats()["sockets"]) == 100
+    pong.stop()
+
+    receiver = world.app("pktgen", "-f recv --batch 32", world.memif)
+    receiver.process.wait_for_text("listening")
+    options = f"-f send -p {OURS} --batch 20 -r 20000 -t 0.1"
+    sent = world.app("pktgen", options, world.memif, address=PEERS).process.finish()
+    wait_for(lambda: receiver.stats()["sockets"][0]["rx_datagrams"] == sent["packets"], "all")
+    total = receiver.stop()
+    assert (total["packets"], total["lost"], total["reordered"]) == (sent["packets"], 0, 0)
+    assert sent["packets"] > 0
+
+
 def test_ctl_shows_ports_sockets_and_drops(world):
     assert "no instance is running" in run("ctl", "stats").stderr
     pong, udp = world.pong("xdp:eth0"), world.socket()

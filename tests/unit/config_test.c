@@ -164,6 +164,7 @@ TEST(a_fault_is_reported_with_its_line_value_and_remedy)
         {MINIMAL "[dpdk\n", ":4: [dpdk: write"},
         {MINIMAL "[dpdk] name = x\n", ":4: [dpdk] name = x: write"},
         {MINIMAL "device = xdp:eth2\n", ":4: device = xdp:eth2: line 2 sets it too"},
+        {MINIMAL "route = 10.1.0.0/16; 10.2.0.0/16\n", "10.2.0.0/16: put commas between"},
         {MINIMAL "mtu = 575\n", ":4: mtu = 575: write a number from 576"},
         {MINIMAL "mtu = 9217\n", ":4: mtu = 9217: write"},
         {MINIMAL "mtu = 1,500\n", ":4: mtu = 1,500: write"},

@@ -97,6 +97,13 @@ void inject(const void *frame, size_t length, uint64_t offload_flags)
     assert_int_equal(engine_step(engine, STEP_ONCE), 1);
 }
 
+void inject_burst(const struct udp_frame *frames, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        assert_int_equal(rte_ring_enqueue(inbound, mbuf_with(&frames[i], sizeof(*frames))), 0);
+    assert_int_equal(engine_step(engine, STEP_ONCE), count);
+}
+
 void inject_arp(enum arp_operation operation, unsigned sender, unsigned mac, unsigned target)
 {
     struct udp_frame frame = {.ethernet = {MAC_BROADCAST, mac_of(mac), htons(ETHER_TYPE_ARP)}};

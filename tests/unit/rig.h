@@ -38,6 +38,7 @@ void stage(const void *frame, size_t length, uint64_t offload_flags);
 
 /* Gives the engine a frame, and runs a step. */
 void inject(const void *frame, size_t length, uint64_t offload_flags);
+void inject_burst(const struct udp_frame *frames, unsigned count);
 void inject_arp(enum arp_operation operation, unsigned sender, unsigned mac, unsigned target);
 
 /* Lets time pass, with a step at each timer period. */

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The first steps of every send: reading the message, and recalling its way. */
+#pragma once
+
+#include "lib/socket/message.h"
+#include "lib/socket/socket.h"
+
+static inline int import_message(struct outgoing *message, const struct msghdr *given, int flags)
+{
+    ssize_t length = message_length(given);
+
+    if (unlikely(length < 0))
+        return (int)length;
+    if (unlikely(given->msg_controllen > 0) &&
+        (given->msg_controllen > INT_MAX || !given->msg_control))
+        return given->msg_controllen > INT_MAX ? -ENOBUFS : -EFAULT;
+    *message = (struct outgoing){
+        .parts = given->msg_iov,
+        .part_count = given->msg_iovlen,
+        .length = (size_t)length,
+        .flags = flags,
+        .address_size = RTE_MIN(given->msg_namelen, (socklen_t)sizeof(struct sockaddr_storage)),
+        .address = given->msg_namelen > 0 ? given->msg_name : NULL,
+        .control = given->msg_control,
+        .control_size = given->msg_controllen,
+    };
+    return 0;
+}
+
+static inline struct way *way_slot(const struct call *call)
+{
+    return &call->self->ways[socket_slot(call->socket) % KNOWN_WAYS];
+}
+
+/* NULL unless the thread knows it. */
+static inline const struct way *recall_way(const struct call *call, const struct outgoing *message)
+{
+    const struct way *way = way_slot(call);
+
+    if (unlikely(message->control_size > 0 || (message->flags & (MSG_MORE | MSG_OOB)) ||
+                 way->socket_version != load_acquire(&call->socket->version) ||
+                 way->paths_version != load_relaxed(&call->shared->paths.version)))
+        return NULL;
+    return likely(way_is_for(way, message)) ? way : NULL;
+}
+
+/* With the socket's lock held. */
+static inline int prepare_to_send(struct socket *socket)
+{
+    struct queue *tx = &socket->channel->tx;
+    int result = socket_autobind(socket);
+
+    return result < 0 || tx->ring ? result
+                                  : socket_size_queue(socket, tx, load_relaxed(&tx->limit));
+}

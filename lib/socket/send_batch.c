@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/socket/send_batch.h"
+
+#include "lib/socket/cork.h"
+#include "lib/socket/outgoing.h"
+#include "poller/net/run.h"
+#include "poller/notify.h"
+
+/* It has no effect that a second try would repeat. */
+static SLOW_PATH const struct way *way_for_batch(const struct call *call,
+                                                 const struct outgoing *message)
+{
+    struct socket *socket = call->socket;
+
+    pthread_mutex_lock(&socket->lock);
+
+    bool is_found = prepare_to_send(socket) == 0 && !cork_applies(socket, message->flags) &&
+                    way_find(socket, message, way_slot(call)) == 0;
+
+    pthread_mutex_unlock(&socket->lock);
+    return is_found ? way_slot(call) : NULL;
+}
+
+/* NULL unless it only leads out of a port. */
+static const struct way *plain_way(const struct call *call, const struct outgoing *message)
+{
+    const struct way *way = recall_way(call, message);
+
+    if (unlikely(!way))
+        way = way_for_batch(call, message);
+    return way && way->is_plain ? way : NULL;
+}
+
+/* NULL for a message that needs more than its place in the ring. */
+static struct rte_mbuf *build_for_batch(const struct call *call, const struct msghdr *given,
+                                        int flags)
+{
+    struct outgoing message;
+
+    if (unlikely(import_message(&message, given, flags) != 0))
+        return NULL;
+
+    const struct way *way = plain_way(call, &message);
+
+    if (unlikely(!way || message.length > way->max_payload || !outgoing_is_readable(&message)))
+        return NULL;
+    return datagram_build(call, way, &message);
+}
+
+/* In one ring operation. */
+static FAST_PATH SLOW_PATH unsigned send_by_ring(const struct call *call, struct mmsghdr *messages,
+                                                 unsigned count, int flags)
+{
+    const struct queue *tx = &call->socket->channel->tx;
+    struct rte_mbuf **batch = call->self->batch;
+    int64_t room = (int64_t)load_relaxed(&tx->limit) - (int64_t)queue_charge(tx);
+    int64_t buffers = (int64_t)datagram_buffer_allowance(call->socket);
+    unsigned built = 0;
+
+    for (; built < count && room > 0 && buffers > 0; built++) {
+        batch[built] = build_for_batch(call, &messages[built].msg_hdr, flags);
+        if (unlikely(!batch[built]))
+            break;
+        messages[built].msg_len = batch[built]->pkt_len - sizeof(struct udp_header);
+        room -= batch[built]->pkt_len + batch[built]->nb_segs * QUEUE_BUFFER_CHARGE;
+        buffers -= batch[built]->nb_segs;
+    }
+
+    unsigned sent = built > 0 ? datagrams_submit(call, batch, built) : 0;
+
+    while (built > sent)
+        caller_free(call->self, batch[--built]);
+    return sent;
+}
+
+/* Whether it is one part for the same address as `first`, which is so too. */
+static bool continues_run(const struct msghdr *first, const struct msghdr *next, size_t max_payload)
+{
+    return next->msg_iovlen == 1 && next->msg_iov && next->msg_iov->iov_base &&
+           next->msg_iov->iov_len <= max_payload && next->msg_controllen == 0 &&
+           next->msg_namelen == first->msg_namelen &&
+           (next->msg_name == first->msg_name ||
+            (next->msg_name && first->msg_name && next->msg_namelen == sizeof(struct sockaddr_in) &&
+             memcmp(next->msg_name, first->msg_name, offsetof(struct sockaddr_in, sin_zero)) == 0));
+}
+
+/* With the engine's lock held. */
+static unsigned send_run_locked(struct socket *socket, const struct way *way,
+                                struct mmsghdr *messages, unsigned count)
+{
+    struct iovec payloads[BURST];
+    uint64_t bytes = 0;
+    unsigned length = 0;
+    struct run run;
+
+    if (!run_begin(socket->engine, &run, &way->notes, way->source_port, way->destination_port))
+        return 0;
+    for (; length < count &&
+           continues_run(&messages->msg_hdr, &messages[length].msg_hdr, run.max_payload);
+         length++) {
+        payloads[length] = *messages[length].msg_hdr.msg_iov;
+        bytes += payloads[length].iov_len + sizeof(struct udp_header);
+    }
+    if (length == 0 || !run_output(socket->engine, &run, payloads, length))
+        return 0;
+    for (unsigned i = 0; i < length; i++)
+        messages[i].msg_len = (unsigned)payloads[i].iov_len;
+    queue_tally_add(&socket->channel->sent_directly, length, bytes, 0);
+    notify_sent(socket->engine, socket->channel);
+    return length;
+}
+
+/* Datagrams for one address skip the ring, if nothing is ahead in it and the engine is free. */
+static FAST_PATH SLOW_PATH unsigned send_run(const struct call *call, struct mmsghdr *messages,
+                                             unsigned count, int flags)
+{
+    struct socket *socket = call->socket;
+    struct outgoing first;
+
+    if (count < 2 || queue_length(&socket->channel->tx) > 0 ||
+        import_message(&first, &messages[0].msg_hdr, flags) != 0 ||
+        !continues_run(&messages[0].msg_hdr, &messages[1].msg_hdr, UDP_MAX_PAYLOAD))
+        return 0;
+
+    const struct way *way = plain_way(call, &first);
+
+    if (!way || !engine_try_lock(socket->engine, clock_now()))
+        return 0;
+
+    unsigned sent = send_run_locked(socket, way, messages, RTE_MIN(count, (unsigned)BURST));
+
+    engine_transmit(socket->engine);
+    engine_unlock(socket->engine);
+    return sent;
+}
+
+unsigned send_batch(const struct call *call, struct mmsghdr *messages, unsigned count, int flags)
+{
+    if (unlikely(load_relaxed(&call->socket->channel->error)))
+        return 0;
+
+    unsigned sent = send_run(call, messages, count, flags);
+
+    return sent > 0 ? sent : send_by_ring(call, messages, count, flags);
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Runs: IPv4 datagrams of one flow that follow each other. All that their headers have in common is
+ * checked, or made, once. Whatever is at all unusual is left to the general path, which alone
+ * drops. These need the engine's lock.
+ */
+#pragma once
+
+#include "poller/engine.h"
+#include "wire/ether.h"
+#include "wire/ipv4.h"
+
+#include <sys/uio.h>
+
+struct run_headers {
+    struct ethernet_header ethernet;
+    struct ipv4_header ip;
+    struct udp_header udp;
+} WIRE_LAYOUT;
+
+/* Delivers the run at the start of a burst. Returns how many frames it took, perhaps none. */
+unsigned run_input(struct engine *engine, unsigned port, struct rte_mbuf **frames, unsigned count);
+
+/* The headers of a run on its way out. */
+struct run {
+    struct run_headers headers;
+    uint64_t ip_sum; /* of the fields that do not change */
+    uint64_t udp_sum;
+    uint32_t max_payload;
+    uint8_t port;
+    bool device_sums_udp;
+};
+
+/* False unless datagrams with these notes go straight to a known neighbour, on an untagged link. */
+bool run_begin(struct engine *engine, struct run *run, const struct packet *notes,
+               uint16_t source_port, uint16_t destination_port);
+
+/* Sends up to BURST payloads of at most `max_payload` bytes. False, and none, if there is no room.
+ */
+bool run_output(struct engine *engine, const struct run *run, const struct iovec *payloads,
+                unsigned count);

@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/net/deliver.h"
+#include "poller/net/input.h"
+#include "poller/net/run.h"
+
+enum {
+    PLAIN_IPV4 = 0x45,
+    FRAGMENT_BITS = 0x3fff,
+    VERDICTS = RTE_MBUF_F_RX_IP_CKSUM_MASK | RTE_MBUF_F_RX_L4_CKSUM_MASK,
+    BOTH_GOOD = RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD,
+};
+
+#define AT(member) offsetof(struct run_headers, member)
+
+static const struct run_headers *headers_of(const struct rte_mbuf *frame)
+{
+    return rte_pktmbuf_mtod(frame, const struct run_headers *);
+}
+
+static bool same_between(const void *a, const void *b, size_t start, size_t end)
+{
+    return memcmp((const char *)a + start, (const char *)b + start, end - start) == 0;
+}
+
+/* In all but the lengths, the id and the checksums. */
+static bool is_alike(const struct run_headers *model, const struct rte_mbuf *frame)
+{
+    const struct run_headers *headers = headers_of(frame);
+
+    return frame->data_len >= sizeof(*headers) &&
+           same_between(model, headers, AT(ip.source), AT(udp.length)) &&
+           same_between(model, headers, 0, AT(ip.total_length)) &&
+           same_between(model, headers, AT(ip.fragment), AT(ip.checksum));
+}
+
+/* The socket that takes the flow's datagrams, with the notes for them. NULL if it is not so simple.
+ */
+static struct channel *admit(struct engine *engine, unsigned port, const struct run_headers *model,
+                             struct packet *notes)
+{
+    const struct shared *shared = engine->shared;
+    uint8_t place = shared->ports[port].interface;
+    const struct interface *interface = &shared->interfaces.entries[place];
+
+    if (model->ethernet.type != htons(ETHER_TYPE_IPV4) || interface->vlan ||
+        !mac_equal(&model->ethernet.destination, &interface->mac) ||
+        model->ip.version_and_length != PLAIN_IPV4 || model->ip.protocol != IPPROTO_UDP ||
+        (model->ip.fragment & htons(FRAGMENT_BITS)))
+        return NULL;
+    *notes = (struct packet){
+        .source = ip_from_v4(model->ip.source),
+        .destination = ip_from_v4(model->ip.destination),
+        .protocol = IPPROTO_UDP,
+        .interface = place,
+        .kind = DESTINATION_LOCAL,
+        .ttl = model->ip.ttl,
+        .tos = model->ip.tos,
+    };
+    if (!ip_is_unicast_to_us(shared, notes))
+        return NULL;
+
+    struct flow flow = {&notes->destination, &notes->source, model->udp.destination_port,
+                        model->udp.source_port, interface->index};
+    struct binding *binding = switch_lookup(&shared->l4_switch, &flow);
+
+    return binding ? container_of(binding, struct channel, binding) : NULL;
+}
+
+/* What the fields that are alike add to the two checksums. */
+struct sums {
+    uint64_t ip;
+    uint64_t pseudo_header;
+    bool may_be_unfinished;
+};
+
+static uint64_t varying_ip_fields(const struct run_headers *headers)
+{
+    return (uint64_t)headers->ip.total_length + headers->ip.id + headers->ip.checksum;
+}
+
+static struct sums sums_of(const struct run_headers *model, const struct packet *notes,
+                           const struct interface *interface)
+{
+    struct ipv4_header constant = model->ip;
+
+    constant.total_length = constant.id = constant.checksum = 0;
+    return (struct sums){
+        checksum_add(0, &constant, sizeof(constant)),
+        checksum_pseudo_header(&notes->source, &notes->destination, IPPROTO_UDP, 0),
+        interface->trusts_unfinished_sums};
+}
+
+static bool is_intact(const struct rte_mbuf *frame, const struct sums *sums)
+{
+    const struct run_headers *headers = headers_of(frame);
+    size_t length = ntohs(headers->udp.length);
+    uint64_t pseudo_sum = sums->pseudo_header + headers->udp.length;
+
+    if (length < sizeof(headers->udp) || length > frame->data_len - AT(udp) ||
+        ntohs(headers->ip.total_length) != sizeof(headers->ip) + length || frame->nb_segs > 1 ||
+        (frame->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED))
+        return false;
+    if ((frame->ol_flags & VERDICTS) == BOTH_GOOD)
+        return true;
+    return checksum_valid(sums->ip + varying_ip_fields(headers)) &&
+           (headers->udp.checksum == 0 ||
+            (sums->may_be_unfinished && udp_checksum_unfinished(&headers->udp, pseudo_sum)) ||
+            checksum_valid(checksum_add(pseudo_sum, &headers->udp, length)));
+}
+
+FAST_PATH SLOW_PATH unsigned run_input(struct engine *engine, unsigned port,
+                                       struct rte_mbuf **frames, unsigned count)
+{
+    struct packet notes;
+    unsigned taken = 0;
+
+    if (frames[0]->data_len < sizeof(struct run_headers) ||
+        !is_alike(headers_of(frames[0]), frames[1]))
+        return 0;
+
+    const struct run_headers *model = headers_of(frames[0]);
+    struct channel *channel = admit(engine, port, model, &notes);
+
+    if (!channel || channel_has(channel, FLAG_GRO))
+        return 0;
+
+    struct sums sums = sums_of(model, &notes, &engine->shared->interfaces.entries[notes.interface]);
+
+    notes.queued = deliver_notes(channel, model->udp.source_port);
+    for (; taken < count; taken++) {
+        struct rte_mbuf *frame = frames[taken];
+
+        if (!is_alike(model, frame) || !is_intact(frame, &sums))
+            break;
+        frame->pkt_len = frame->data_len =
+            (uint16_t)(ntohs(headers_of(frame)->udp.length) - sizeof(struct udp_header));
+        frame->data_off += sizeof(struct run_headers);
+        *packet_of(frame) = notes;
+    }
+    deliver_run(engine, channel, frames, taken);
+    return taken;
+}

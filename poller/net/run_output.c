@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/net/run.h"
+
+static bool find_next_hop(struct engine *engine, const struct packet *notes,
+                          struct mac_address *mac)
+{
+    const struct interface *interface = &engine->shared->interfaces.entries[notes->interface];
+
+    *mac = interface->next_hop_mac;
+    if (interface->next_hop_fixed)
+        return true;
+
+    const struct neighbour *neighbour = neighbour_use(engine, notes->interface, &notes->next_hop);
+
+    if (neighbour)
+        *mac = neighbour->mac;
+    return neighbour && neighbour->resolved;
+}
+
+bool run_begin(struct engine *engine, struct run *run, const struct packet *notes,
+               uint16_t source_port, uint16_t destination_port)
+{
+    const struct interface *interface = &engine->shared->interfaces.entries[notes->interface];
+    struct run_headers *headers = &run->headers;
+    struct mac_address mac;
+
+    if (!ip_is_v4(&notes->destination) || notes->kind != DESTINATION_REMOTE || interface->vlan ||
+        engine->shared->ports[interface->port].link != LINK_UP ||
+        !find_next_hop(engine, notes, &mac))
+        return false;
+
+    struct ipv4_fields fields = {.source = ip_to_v4(&notes->source),
+                                 .destination = ip_to_v4(&notes->destination),
+                                 .dont_fragment = notes->flags & PACKET_DONT_FRAGMENT,
+                                 .protocol = IPPROTO_UDP,
+                                 .ttl = notes->ttl,
+                                 .tos = notes->tos};
+
+    ethernet_write(&headers->ethernet, &mac, &interface->mac, ETHER_TYPE_IPV4);
+    ipv4_write(&headers->ip, &fields, false);
+    headers->ip.total_length = 0;
+    headers->udp = (struct udp_header){source_port, destination_port, 0, 0};
+    run->ip_sum = checksum_add(0, &headers->ip, sizeof(headers->ip));
+    run->udp_sum = checksum_pseudo_header(&notes->source, &notes->destination, IPPROTO_UDP, 0);
+    run->max_payload = notes->mtu - sizeof(headers->ip) - sizeof(headers->udp);
+    run->port = interface->port;
+    run->device_sums_udp = interface->sums_udp;
+    return true;
+}
+
+static void fill(const struct run *run, struct rte_mbuf *frame, const struct iovec *payload,
+                 uint16_t id)
+{
+    size_t length = payload->iov_len;
+    uint16_t udp_length = htons((uint16_t)(length + sizeof(struct udp_header)));
+    uint16_t ip_length = htons((uint16_t)(ntohs(udp_length) + sizeof(struct ipv4_header)));
+
+    rte_pktmbuf_reset(frame);
+
+    struct run_headers *headers = rte_pktmbuf_mtod(frame, struct run_headers *);
+
+    memset(headers + 1, 0, ETHER_MIN_FRAME - sizeof(*headers));
+    *headers = run->headers;
+    memcpy(headers + 1, payload->iov_base, length);
+    headers->ip.total_length = ip_length;
+    headers->ip.id = htons(id);
+    headers->ip.checksum = checksum_finish(run->ip_sum + ip_length + htons(id));
+    headers->udp.length = udp_length;
+    frame->pkt_len = frame->data_len =
+        (uint16_t)RTE_MAX(sizeof(*headers) + length, (size_t)ETHER_MIN_FRAME);
+    if (run->device_sums_udp) {
+        headers->udp.checksum = checksum_fold(run->udp_sum + udp_length);
+        frame->ol_flags = RTE_MBUF_F_TX_UDP_CKSUM | RTE_MBUF_F_TX_IPV4;
+        frame->l2_len = sizeof(headers->ethernet);
+        frame->l3_len = sizeof(headers->ip);
+        return;
+    }
+    headers->udp.checksum = udp_checksum_of(
+        checksum_add(run->udp_sum + run->headers.udp.source_port +
+                         run->headers.udp.destination_port + 2 * (uint64_t)udp_length,
+                     payload->iov_base, length));
+}
+
+FAST_PATH SLOW_PATH bool run_output(struct engine *engine, const struct run *run,
+                                    const struct iovec *payloads, unsigned count)
+{
+    struct rte_mbuf *frames[BURST];
+    uint16_t id = engine->next_ip_id;
+
+    if (!port_make_room(engine, run->port) ||
+        rte_mempool_get_bulk(engine->shared->pool, (void **)frames, count) < 0)
+        return false;
+    for (unsigned i = 0; i < count; i++)
+        fill(run, frames[i], &payloads[i], id++);
+    engine->next_ip_id = id;
+    port_send_burst(engine, run->port, frames, count);
+    return true;
+}
