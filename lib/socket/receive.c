@@ -38,6 +38,14 @@ static int tell_address(const struct socket *socket, struct rte_mbuf *mbuf,
 
     if (!message->msg_name)
         return 0;
+    /* Straight to its place: a copy would have to wait for the narrow stores that made it. */
+    if (likely(!socket->is_ipv6 && (int)message->msg_namelen >= (int)sizeof(address.v4))) {
+        struct sockaddr_in v4 = {AF_INET, port, {ip_to_v4(ip)}, {0}};
+
+        memcpy(message->msg_name, &v4, sizeof(v4));
+        message->msg_namelen = sizeof(v4);
+        return 0;
+    }
 
     const struct interface *interfaces = socket->engine->shared->interfaces.entries;
     socklen_t size =
