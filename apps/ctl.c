@@ -48,6 +48,7 @@ static void print_port(json_t *port, bool all)
 static void print_interface(const json_t *interface)
 {
     const json_t *addresses = json_object_get(interface, "addresses");
+    const json_t *vxlan = json_object_get(interface, "vxlan");
 
     printf("  %s  on port%lld", text_of(interface, "name"), number_of(interface, "port"));
     if (number_of(interface, "vlan"))
@@ -57,6 +58,9 @@ static void print_interface(const json_t *interface)
         printf("  %s/%lld", text_of(json_array_get(addresses, i), "address"),
                number_of(json_array_get(addresses, i), "prefix_length"));
     putchar('\n');
+    if (json_is_object(vxlan))
+        printf("    vni %lld  rx %lld packets  tx %lld packets\n", number_of(vxlan, "vni"),
+               number_of(vxlan, "rx_packets"), number_of(vxlan, "tx_packets"));
 }
 
 static void print_sockets(const json_t *sockets)

@@ -103,16 +103,20 @@ class Testbed:
         pin = ["taskset", "-c", str(self.cores[end % len(self.cores)])]
         return Process([*pin, *command], self.hosts[end] if self.hosts else None)
 
-    def _stack_options(self, stack: Stack, end: int) -> list[str]:
-        if stack.kind == "kernel":
-            peer = KERNEL_ADDRESSES[SERVER] if self.hosts else "127.0.0.1"
-            where = ["--peer" if end == CLIENT else "--bind", peer]
-            return ["--kernel", *where, *(["--spin"] if stack.variant == "spinning" else [])]
+    def _config(self, stack: Stack, end: int) -> Path:
         target = self.folder / "memif" if stack.variant == "memif" else "eth0"
         config = self.folder / f"end{end}.ini"
         config.write_text(
             f"[port0]\ndevice = {stack.variant}:{target}\nip_addr = {UDPDK_ADDRESSES[end]}/24\n"
         )
+        return config
+
+    def _stack_options(self, stack: Stack, end: int) -> list[str]:
+        if stack.kind == "kernel":
+            peer = KERNEL_ADDRESSES[SERVER] if self.hosts else "127.0.0.1"
+            where = ["--peer" if end == CLIENT else "--bind", peer]
+            return ["--kernel", *where, *(["--spin"] if stack.variant == "spinning" else [])]
+        config = self._config(stack, end)
         manner = f"--{stack.manner}".split() if stack.manner != stack.variant else []
         return ["-c", str(config), "--peer", UDPDK_ADDRESSES[SERVER], *manner]
 
@@ -161,6 +165,27 @@ class Testbed:
             client.popen.wait()  # with a timeout, Python would poll
             server.interrupt()
             return client.finish() | {"poller": poller_mode(client)}
+
+    def _gtpu_end(self, stack: Stack, end: int, driver: Path, *count: str) -> Process:
+        on_kernel = stack.kind == "kernel"
+        addresses = KERNEL_ADDRESSES if on_kernel else UDPDK_ADDRESSES
+        config = f"UDPDK_CONFIG={'' if on_kernel else self._config(stack, end)}"
+        words = [str(driver), addresses[end], addresses[1 - end], *count]
+        # Real-time threads that spin would be throttled, and the kernel's side would not.
+        ordinary = ["setpriv", "--bounding-set=-sys_nice"]
+        return self._start(end, [*ordinary, "env", config, *words])
+
+    def gtpu_round_trip_us(self, stack: Stack, driver: Path, count: int) -> float:
+        """Through OAI's GTP-U library; `driver` is a build of gtpu_pingpong.cpp."""
+        with self._gtpu_end(stack, SERVER, driver) as server:
+            server.wait_for_text("listening")
+            with self._gtpu_end(stack, CLIENT, driver, str(count)) as client:
+                time.sleep(1)  # rather than disturb it by looking
+                result = client.finish()
+                if stack.kind == "udpdk" and "is on udpdk" not in client.stderr:
+                    raise RuntimeError(f"{driver} is not built with ENABLE_UDPDK")
+            server.interrupt()
+        return float(result["median_us"])
 
     def delivered_mpps(self, stack: Stack, seconds: float) -> float:
         """What the receiver gets from a sender that goes as fast as it can."""

@@ -6,6 +6,7 @@ import argparse
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 from bench.lab import LAB
@@ -190,6 +191,18 @@ def footprint(testbed: Testbed, wanted: int) -> list[Verdict]:
     return verdicts
 
 
+def oai(testbed: Testbed, wanted: int, driver: Path) -> list[Verdict]:
+    ratios = [Ratio("xdp", at_most=0.31), Ratio("packet")]
+    trials = run_trials(
+        f"Median round trip through OAI's GTP-U, {driver.name}, us",
+        [udpdk("xdp"), KERNEL, udpdk("packet")],
+        lambda stack: testbed.gtpu_round_trip_us(stack, driver, 20_000),
+        ratios,
+        wanted,
+    )
+    return [ratio.judge("GTP-U round trip", trials, wanted) for ratio in ratios]
+
+
 PARTS = {
     "round-trip": round_trip,
     "sparse": sparse,
@@ -205,6 +218,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--only", action="append", choices=PARTS, help="run just this part")
     parser.add_argument("--trials", type=int, default=9, help="paired trials (default: 9)")
+    parser.add_argument(
+        "--oai", type=Path, metavar="PROGRAM", help="measure just this build of gtpu_pingpong.cpp"
+    )
     options = parser.parse_args()
     if options.trials < 1:
         parser.error("--trials must be 1 or more")
@@ -214,9 +230,10 @@ def main() -> int:
     with Testbed() as testbed:
         if len(testbed.cores) < 2:
             parser.error("two cores are needed")
-        verdicts = [
-            v for part in options.only or PARTS for v in PARTS[part](testbed, options.trials)
-        ]
+        parts = options.only or ([] if options.oai else PARTS)
+        verdicts = [v for part in parts for v in PARTS[part](testbed, options.trials)]
+        if options.oai:
+            verdicts += oai(testbed, options.trials, options.oai.resolve())
     print("\nMedians of the paired trials", *verdicts, sep="\n")
     return 0 if all(verdict.met for verdict in verdicts) else 1
 

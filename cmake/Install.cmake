@@ -6,6 +6,8 @@ install(TARGETS udpdk EXPORT udpdk LIBRARY)
 install(TARGETS udpdk-poller RUNTIME DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/udpdk")
 install(TARGETS udpdk-pingpong udpdk-pktgen udpdk-ctl RUNTIME)
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" TYPE INCLUDE)
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/oai_patch" DESTINATION "${CMAKE_INSTALL_DATADIR}/udpdk"
+        USE_SOURCE_PERMISSIONS)
 install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" TYPE DOC)
 
 install(EXPORT udpdk NAMESPACE udpdk:: FILE udpdkConfig.cmake DESTINATION "${package_dir}")

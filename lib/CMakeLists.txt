@@ -13,7 +13,7 @@ add_library(udpdk SHARED
   socket/state.c
   socket/table.c socket/way.c
   start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/interfaces.c
-  start/plan.c start/poller.c start/spawn.c)
+  start/plan.c start/poller.c start/spawn.c start/tunnels.c)
 add_library(udpdk::udpdk ALIAS udpdk)
 add_dependencies(udpdk udpdk-poller)
 

@@ -4,6 +4,7 @@ add_library(udpdk_engine STATIC
   net/arp.c net/deliver.c net/errors.c net/groups.c net/icmp.c net/input.c net/interface.c
   net/ip_input.c net/ndp.c net/neighbour.c net/output.c net/path_mtu.c net/reassembly.c
   net/reports.c net/route.c net/run_input.c net/run_output.c net/split.c net/switch.c net/udp.c
+  net/vxlan.c
   port/af_packet.c port/af_xdp.c port/device.c port/drivers.c port/kernel.c port/memif.c
   port/memif_relay.c port/pci.c port/port.c port/watch.c)
 target_link_libraries(udpdk_engine PUBLIC udpdk_wire PkgConfig::DPDK PkgConfig::XDP Threads::Threads)

@@ -86,6 +86,8 @@ struct engine {
     struct neighbour_table neighbours;
     struct reassembly reassembly;
     struct error_budget error_budget;
+    struct port_counters tunnels[MAX_OVERLAYS];
+    struct station stations[MAX_STATIONS];
 };
 
 /* NULL if memory is short. */

@@ -4,7 +4,9 @@
 
 enum {
     MAX_PORTS = 4,
-    MAX_INTERFACES = 8,
+    MAX_PORT_SECTIONS = 8, /* a port has one for each of its VLANs */
+    MAX_OVERLAYS = 8,
+    MAX_INTERFACES = MAX_PORT_SECTIONS + MAX_OVERLAYS,
     MAX_FAMILY_ADDRESSES = 4, /* these two are for each interface */
     MAX_STATIC_ROUTES = 16,
     MAX_ENGINES = 1,

@@ -22,7 +22,7 @@ const char *log_cause(int error);
 /* Why a start failed, and which setting to blame. */
 struct problem {
     const char *key;
-    unsigned port; /* N, if the key belongs to [portN] */
+    unsigned port; /* the section's place in the configuration, if it has one */
     char text[640];
 };
 

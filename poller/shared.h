@@ -8,6 +8,7 @@
 #include "poller/channel.h"
 #include "poller/net/path_mtu.h"
 #include "poller/net/route.h"
+#include "poller/net/tunnel.h"
 #include "poller/port/port.h"
 #include "poller/wake.h"
 
@@ -28,6 +29,7 @@ struct shared {
     bool poller_spins;       /* it has that core to itself */
     bool poller_is_confined; /* to one core, which it shares */
     struct interface_table interfaces;
+    struct tunnel_table tunnels;
 
     _Atomic bool stopping; /* tells the poller to end */
     _Atomic bool failed;   /* the poller died with an engine locked; nothing may touch it again */

@@ -20,7 +20,8 @@ endfunction()
 add_library(udpdk_fixture STATIC unit/fixture.c unit/rig.c)
 target_link_libraries(udpdk_fixture PUBLIC udpdk_engine PkgConfig::CMOCKA "${RING_DRIVER}")
 
-add_library(udpdk_site STATIC unit/site.c unit/traffic.c ../lib/start/interfaces.c)
+add_library(udpdk_site STATIC unit/site.c unit/traffic.c ../lib/start/interfaces.c
+  ../lib/start/tunnels.c)
 target_link_libraries(udpdk_site PUBLIC udpdk_fixture udpdk_config)
 
 unit_test(wire udpdk_wire)
@@ -33,6 +34,7 @@ foreach(subject ipv6 ndp icmp_error path_mtu membership vlan route gro)
   unit_test(${subject} udpdk_site)
 endforeach()
 unit_test(run udpdk_fixture)
+unit_test(vxlan udpdk_fixture)
 unit_test(apps udpdk_app_common)
 
 # The scenarios run these.
@@ -44,6 +46,9 @@ test_program(real_time_test SOURCES api/real_time_test.c LIBRARIES udpdk)
 test_program(full_port_test SOURCES api/full_port_test.c LIBRARIES udpdk)
 test_program(threads_test SOURCES api/threads_test.c LIBRARIES udpdk)
 test_program(waiting_test SOURCES api/waiting_test.c LIBRARIES udpdk)
+test_program(gtp_like SOURCES clients/gtp_like.c ../oai_patch/glue/udpdk_oai.c LIBRARIES udpdk)
+set_source_files_properties(clients/gtp_like.c PROPERTIES COMPILE_OPTIONS
+  "-DUDPDK_OAI_POLLABLE=(pattern == BY_EPOLL);-include;${PROJECT_SOURCE_DIR}/oai_patch/glue/udpdk_oai.h")
 add_subdirectory(conformance)
 
 add_library(pool_order OBJECT EXCLUDE_FROM_ALL api/pool_order.c)
@@ -66,9 +71,9 @@ set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANI
   ASAN_OPTIONS=use_sigaltstack=0
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
 set(scenarios api arp conformance datagrams fragments lifecycle memif programs start_errors)
-list(APPEND scenarios ipv6 multicast routing)
+list(APPEND scenarios ipv6 multicast oai_glue routing vxlan)
 if(NOT UDPDK_SANITIZE)
-  list(APPEND scenarios install qemu)
+  list(APPEND scenarios install oai_patch qemu)
 endif()
 foreach(scenario IN LISTS scenarios)
   add_test(NAME scenario.${scenario}

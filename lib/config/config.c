@@ -10,22 +10,31 @@
 /* Messages quote at most this much of a value. */
 #define ENTRY_FORMAT "%s = %.200s: "
 
-_Static_assert(MAX_INTERFACES <= 10, "a port's number is one digit");
+_Static_assert(MAX_PORT_SECTIONS <= 10 && MAX_OVERLAYS <= 10, "a section's number is one digit");
+
+const char *config_section_name(unsigned section, char name[IF_NAMESIZE])
+{
+    snprintf(name, IF_NAMESIZE, "%s%u", section < FIRST_OVERLAY ? "port" : "vxlan",
+             section % FIRST_OVERLAY);
+    return name;
+}
 
 static bool parse_section(const char *name, enum section_kind *kind, unsigned *port)
 {
-    size_t digit = strlen("port");
+    for (*port = 0; *port < MAX_INTERFACES; ++*port) {
+        char known[IF_NAMESIZE];
+        size_t length = strlen(config_section_name(*port, known));
 
-    *port = 0;
-    if (strncmp(name, "port", digit) != 0) {
-        *kind = strcmp(name, "dpdk") == 0 ? SECTION_DPDK : SECTION_POLLER;
-        return *kind == SECTION_DPDK || strcmp(name, "poller") == 0;
+        if (strncmp(name, known, length) != 0)
+            continue;
+        *kind = *port >= FIRST_OVERLAY ? SECTION_VXLAN
+                : name[length]         ? SECTION_PORT_DST
+                                       : SECTION_PORT;
+        return strcmp(name + length, *kind == SECTION_PORT_DST ? "_dst" : "") == 0;
     }
-    if (name[digit] < '0' || name[digit] >= '0' + MAX_INTERFACES)
-        return false;
-    *port = (unsigned)(name[digit] - '0');
-    *kind = name[digit + 1] ? SECTION_PORT_DST : SECTION_PORT;
-    return *kind == SECTION_PORT || strcmp(name + digit + 1, "_dst") == 0;
+    *port = 0;
+    *kind = strcmp(name, "dpdk") == 0 ? SECTION_DPDK : SECTION_POLLER;
+    return *kind == SECTION_DPDK || strcmp(name, "poller") == 0;
 }
 
 static const struct config_origin *find_origin(const struct config *config,
@@ -88,8 +97,9 @@ static int visit_entry(void *context, const struct ini_entry *entry, struct prob
     if (!parse_section(entry->section, &section, &port))
         return PROBLEM(problem, EINVAL, NULL,
                        ENTRY_FORMAT "unknown section [%s]; use [port0] to [port%d], [portN_dst], "
-                                    "[dpdk] or [poller]",
-                       entry->key, entry->value, entry->section, MAX_INTERFACES - 1);
+                                    "[vxlan0] to [vxlan%d], [dpdk] or [poller]",
+                       entry->key, entry->value, entry->section, MAX_PORT_SECTIONS - 1,
+                       MAX_OVERLAYS - 1);
 
     const struct config_key *key = config_key_find(section, entry->key);
 
@@ -98,7 +108,10 @@ static int visit_entry(void *context, const struct ini_entry *entry, struct prob
         return PROBLEM(problem, EINVAL, NULL, ENTRY_FORMAT "unknown key; [%s] takes %s", entry->key,
                        entry->value, entry->section, known);
     }
-    config->section_count = RTE_MAX(config->section_count, port + 1);
+    if (section == SECTION_VXLAN)
+        config->overlay_count = RTE_MAX(config->overlay_count, port - FIRST_OVERLAY + 1);
+    else
+        config->section_count = RTE_MAX(config->section_count, port + 1);
     return set_key(config, key, port, entry, problem);
 }
 
@@ -138,7 +151,7 @@ static const struct config_key *blamed_key(const struct problem *problem)
 {
     const struct config_key *key = NULL;
 
-    for (enum section_kind kind = 0; problem->key && !key && kind <= SECTION_POLLER; kind++)
+    for (unsigned kind = 1; problem->key && !key && kind <= SECTION_POLLER; kind <<= 1)
         key = config_key_find(kind, problem->key);
     return key;
 }
@@ -146,15 +159,16 @@ static const struct config_key *blamed_key(const struct problem *problem)
 void config_report(const struct config *config, const struct problem *problem)
 {
     const struct config_key *key = blamed_key(problem);
-    bool of_port = key && key->section == SECTION_PORT;
+    bool of_port = key && (key->section & SECTION_INTERFACE);
+    char section[IF_NAMESIZE];
     const struct config_origin *origin = find_origin(config, key, of_port ? problem->port : 0);
 
     if (origin)
         log_line("%s:%u: " ENTRY_FORMAT "%s", config->path, origin->line, origin->key->name,
                  origin->value, problem->text);
     else if (of_port)
-        log_line("%s: [port%u] has no %s: %s", config->path, problem->port, key->name,
-                 problem->text);
+        log_line("%s: [%s] has no %s: %s", config->path,
+                 config_section_name(problem->port, section), key->name, problem->text);
     else
         log_line("%s: %s", config->path, problem->text);
 }

@@ -11,7 +11,9 @@
 enum hugepages_setting { HUGEPAGES_AUTO, HUGEPAGES_ON, HUGEPAGES_OFF };
 enum poller_mode { MODE_AUTO, MODE_PROCESS, MODE_THREAD };
 
-enum { EAL_ARGS_SIZE = 4096, DEFAULT_SPIN_US = 200, MAX_ENTRIES = 160 };
+enum { EAL_ARGS_SIZE = 4096, DEFAULT_SPIN_US = 200, MAX_ENTRIES = 352 };
+
+enum { FIRST_OVERLAY = MAX_PORT_SECTIONS };
 
 /* Where a key was set, for messages. */
 struct config_origin {
@@ -23,9 +25,10 @@ struct config_origin {
 
 struct config {
     char *path;
-    struct port_settings ports[MAX_INTERFACES];
-    unsigned section_count; /* of those */
-    unsigned port_count;    /* how many devices they name */
+    struct port_settings ports[MAX_INTERFACES]; /* [vxlanN] is at FIRST_OVERLAY + N */
+    unsigned section_count;                     /* of [portN] */
+    unsigned overlay_count;
+    unsigned port_count; /* how many devices they name */
 
     cpu_set_t primary_cores; /* each empty if not given */
     cpu_set_t secondary_cores;
@@ -44,6 +47,20 @@ struct config {
 /* Returns 0, or a negative errno after logging one message. Call config_release() either way. */
 int config_load(struct config *config, const char *path);
 void config_release(struct config *config);
+
+/* The place in `ports` of each interface in turn, from 0 to config_interface_count(). */
+static inline unsigned config_section_of(const struct config *config, unsigned interface)
+{
+    return interface < config->section_count ? interface : FIRST_OVERLAY + interface - config->section_count;
+}
+
+static inline unsigned config_interface_count(const struct config *config)
+{
+    return config->section_count + config->overlay_count;
+}
+
+/* "port0" or "vxlan0". */
+const char *config_section_name(unsigned section, char name[IF_NAMESIZE]);
 
 /* Logs a problem, with the file, and the line and value of the key that it blames. */
 void config_report(const struct config *config, const struct problem *problem);

@@ -195,6 +195,32 @@ KEY_PARSER(set_vlan)
     return parse_number(value, 1, MAX_VLAN, &port->vlan);
 }
 
+KEY_PARSER(set_vni)
+{
+    port->overlay.has_vni = true;
+    return parse_number(value, 0, VXLAN_MAX_VNI, &port->overlay.vni);
+}
+
+KEY_PARSER(set_remotes)
+{
+    struct overlay_settings *overlay = &port->overlay;
+
+    do {
+        struct ip_address address;
+
+        if (overlay->remote_count == MAX_REMOTES || !take_address(&value, &address) ||
+            !ip_is_host(&address))
+            return false;
+        overlay->remotes[overlay->remote_count++] = address;
+    } while (*value++ == ',');
+    return value[-1] == '\0';
+}
+
+KEY_PARSER(set_udp_port)
+{
+    return parse_number(value, 1, UINT16_MAX, &port->overlay.udp_port);
+}
+
 KEY_PARSER(set_mtu)
 {
     return parse_number(value, MIN_MTU, MAX_MTU, &port->mtu);
@@ -267,19 +293,24 @@ static const struct config_key keys[] = {
     {SECTION_PORT, true, "device", set_device,
      "a PCI address, xdp:IFACE, packet:IFACE, memif:PATH or a DPDK device string, of at most 1023 "
      "bytes"},
-    {SECTION_PORT, false, "ip_addr", set_addresses,
+    {SECTION_INTERFACE, false, "ip_addr", set_addresses,
      "a host's IPv4 address with an optional prefix length, such as 192.0.2.1/24" EXPECT_UP_TO(4)},
-    {SECTION_PORT, false, "ip6_addr", set_addresses6,
+    {SECTION_INTERFACE, false, "ip6_addr", set_addresses6,
      "a host's IPv6 address with an optional prefix length, such as 2001:db8::1/64" EXPECT_UP_TO(
          4)},
-    {SECTION_PORT, false, "gateway", set_gateway, "a host's IPv4 address, such as 192.0.2.254"},
-    {SECTION_PORT, false, "gateway6", set_gateway6, "a host's IPv6 address, such as fe80::1"},
-    {SECTION_PORT, false, "route", set_routes,
+    {SECTION_INTERFACE, false, "gateway", set_gateway,
+     "a host's IPv4 address, such as 192.0.2.254"},
+    {SECTION_INTERFACE, false, "gateway6", set_gateway6, "a host's IPv6 address, such as fe80::1"},
+    {SECTION_INTERFACE, false, "route", set_routes,
      "a prefix and perhaps its gateway, such as 10.0.0.0/8 via 192.0.2.254 (the default route has "
      "the key gateway)" EXPECT_UP_TO(16)},
     {SECTION_PORT, false, "vlan", set_vlan, "a number from 1 to 4094"},
-    {SECTION_PORT, false, "mtu", set_mtu, "a number from 576 to 9216"},
-    {SECTION_PORT, false, "mac_addr", set_mac, EXPECT_MAC},
+    {SECTION_INTERFACE, false, "mtu", set_mtu, "a number from 576 to 9216"},
+    {SECTION_INTERFACE, false, "mac_addr", set_mac, EXPECT_MAC},
+    {SECTION_VXLAN, false, "vni", set_vni, "a number from 0 to 16777215"},
+    {SECTION_VXLAN, false, "remote", set_remotes,
+     "the address of the tunnel's other end, such as 192.0.2.2" EXPECT_UP_TO(8)},
+    {SECTION_VXLAN, false, "udp_port", set_udp_port, "a number from 1 to 65535"},
     {SECTION_PORT_DST, false, "mac_addr", set_next_hop_mac, EXPECT_MAC},
     {SECTION_DPDK, false, "lcores_primary", set_primary_cores, EXPECT_CORES},
     {SECTION_DPDK, false, "lcores_secondary", set_secondary_cores, EXPECT_CORES},
@@ -297,7 +328,7 @@ _Static_assert(RTE_DIM(keys) * MAX_INTERFACES <= MAX_ENTRIES, "every key's origi
 const struct config_key *config_key_find(enum section_kind section, const char *name)
 {
     for (size_t i = 0; i < RTE_DIM(keys); i++)
-        if (keys[i].section == section && strcmp(keys[i].name, name) == 0)
+        if ((keys[i].section & section) && strcmp(keys[i].name, name) == 0)
             return &keys[i];
     return NULL;
 }
@@ -307,7 +338,7 @@ void config_keys_list(enum section_kind section, char *text, size_t size)
     size_t used = 0;
 
     for (size_t i = 0; i < RTE_DIM(keys) && used < size; i++)
-        if (keys[i].section == section)
+        if (keys[i].section & section)
             used +=
                 (size_t)snprintf(text + used, size - used, "%s%s", used ? ", " : "", keys[i].name);
 }

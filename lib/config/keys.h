@@ -4,10 +4,17 @@
 
 #include "lib/config/config.h"
 
-enum section_kind { SECTION_PORT, SECTION_PORT_DST, SECTION_DPDK, SECTION_POLLER };
+enum section_kind {
+    SECTION_PORT = 1 << 0,
+    SECTION_VXLAN = 1 << 1,
+    SECTION_PORT_DST = 1 << 2,
+    SECTION_DPDK = 1 << 3,
+    SECTION_POLLER = 1 << 4,
+    SECTION_INTERFACE = SECTION_PORT | SECTION_VXLAN,
+};
 
 struct config_key {
-    enum section_kind section;
+    enum section_kind section; /* all that have it */
     /* May hold '#' or ';', so a comment after it needs a space before it. */
     bool free_text;
     const char *name;

@@ -71,6 +71,7 @@ static int check_addresses(const struct config *config, unsigned index, enum ip_
                            struct problem *problem)
 {
     const struct address_list *list = &config->ports[index].addresses[family];
+    char name[IF_NAMESIZE];
 
     for (unsigned i = 0; i < list->count; i++) {
         const struct ip_address *address = &list->entries[i].address;
@@ -80,7 +81,7 @@ static int check_addresses(const struct config *config, unsigned index, enum ip_
         for (unsigned other = 0; other < index && !ip_needs_interface(address); other++)
             if (count_address(&config->ports[other], address) > 0)
                 return PROBLEM(problem, EINVAL, address_keys[family],
-                               "[port%u] has it too; choose another", other);
+                               "[%s] has it too; choose another", config_section_name(other, name));
     }
     return check_gateway(&config->ports[index], family, problem);
 }
@@ -90,6 +91,8 @@ static int assign_port(struct config *config, unsigned index, struct problem *pr
     struct port_settings *port = &config->ports[index];
     unsigned first = index;
 
+    if (config->section_count > 1 && !port->device[0])
+        return PROBLEM(problem, EINVAL, "device", "with several ports, name the device of each");
     for (unsigned other = index; other-- > 0;) {
         if (strcmp(config->ports[other].device, port->device) != 0)
             continue;
@@ -109,6 +112,27 @@ static int assign_port(struct config *config, unsigned index, struct problem *pr
     return 0;
 }
 
+static int check_overlay(const struct config *config, unsigned index, struct problem *problem)
+{
+    const struct overlay_settings *overlay = &config->ports[index].overlay;
+
+    if (!overlay->has_vni)
+        return PROBLEM(problem, EINVAL, "vni", "add a line such as \"vni = 42\"");
+    if (overlay->remote_count == 0)
+        return PROBLEM(problem, EINVAL, "remote", "add a line such as \"remote = 192.0.2.2\"");
+    for (unsigned i = 0; i < overlay->remote_count; i++)
+        for (unsigned earlier = 0; earlier < i; earlier++)
+            if (ip_equal(&overlay->remotes[i], &overlay->remotes[earlier]))
+                return PROBLEM(problem, EINVAL, "remote", "give each address once");
+    for (unsigned other = FIRST_OVERLAY; other < index; other++)
+        if (config->ports[other].overlay.vni == overlay->vni &&
+            overlay_udp_port(&config->ports[other].overlay) == overlay_udp_port(overlay))
+            return PROBLEM(problem, EINVAL, "vni",
+                           "[vxlan%u] has it too; list all of a VNI's remotes in one section",
+                           other - FIRST_OVERLAY);
+    return 0;
+}
+
 static int check_port(struct config *config, unsigned index, struct problem *problem)
 {
     const struct port_settings *port = &config->ports[index];
@@ -117,10 +141,9 @@ static int check_port(struct config *config, unsigned index, struct problem *pro
     problem->port = index;
     if (port->addresses[FAMILY_IPV4].count == 0 && !has_ipv6)
         return PROBLEM(problem, EINVAL, "ip_addr", "add a line such as \"ip_addr = 192.0.2.1/24\"");
-    if (config->section_count > 1 && !port->device[0])
-        return PROBLEM(problem, EINVAL, "device", "with several ports, name the device of each");
 
-    int result = assign_port(config, index, problem);
+    int result = index < FIRST_OVERLAY ? assign_port(config, index, problem)
+                                       : check_overlay(config, index, problem);
 
     for (enum ip_family family = 0; family < FAMILY_COUNT && result == 0; family++)
         result = check_addresses(config, index, family, problem);
@@ -131,7 +154,7 @@ int config_check_ports(struct config *config, struct problem *problem)
 {
     int result = 0;
 
-    for (unsigned i = 0; i < config->section_count && result == 0; i++)
-        result = check_port(config, i, problem);
+    for (unsigned i = 0; i < config_interface_count(config) && result == 0; i++)
+        result = check_port(config, config_section_of(config, i), problem);
     return result;
 }

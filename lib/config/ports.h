@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the [portN] sections must satisfy, each as a whole and all together. */
+/* What the [portN] and [vxlanN] sections must satisfy, each as a whole and all together. */
 #pragma once
 
 #include "lib/config/config.h"

@@ -10,6 +10,7 @@
 struct snapshot {
     struct drop_counters drops;
     struct port_counters ports[MAX_PORTS];
+    struct port_counters tunnels[MAX_OVERLAYS];
     enum link_state links[MAX_PORTS];
     unsigned free_buffers;
 };
@@ -20,6 +21,7 @@ static void take_snapshot(const struct shared *shared, struct snapshot *snapshot
     bool locked = engine_lock(engine); /* a failed instance's counters are still worth reading */
 
     snapshot->drops = engine->drops;
+    memcpy(snapshot->tunnels, engine->tunnels, sizeof(snapshot->tunnels));
     for (unsigned i = 0; i < shared->port_count; i++) {
         snapshot->ports[i] = engine->ports[i].counters;
         snapshot->links[i] = shared->ports[i].link;
@@ -59,6 +61,14 @@ static void set_count(json_t *object, const char *key, uint64_t count)
     json_object_set_new(object, key, json_integer((json_int_t)count));
 }
 
+static void set_frame_counts(json_t *object, const struct port_counters *counters)
+{
+    set_count(object, "rx_packets", counters->rx_packets);
+    set_count(object, "rx_bytes", counters->rx_bytes);
+    set_count(object, "tx_packets", counters->tx_packets);
+    set_count(object, "tx_bytes", counters->tx_bytes);
+}
+
 static json_t *describe_port(const struct instance *instance, const struct snapshot *snapshot,
                              unsigned index)
 {
@@ -83,10 +93,7 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
         "mtu", interface->mtu, "link", links[snapshot->links[index]], "wakes_by",
         signals[device->port->signal], "checksum_offload", interface->sums_udp);
 
-    set_count(port, "rx_packets", counters->rx_packets);
-    set_count(port, "rx_bytes", counters->rx_bytes);
-    set_count(port, "tx_packets", counters->tx_packets);
-    set_count(port, "tx_bytes", counters->tx_bytes);
+    set_frame_counts(port, counters);
     if (rte_eth_stats_get(device->port->id, &own) != 0)
         own = (struct rte_eth_stats){0};
     set_count(port, "device_missed", own.imissed);
@@ -96,19 +103,39 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
     return port;
 }
 
-static json_t *describe_interface(const struct instance *instance, unsigned place)
+static json_t *describe_tunnel(const struct tunnel *tunnel, const struct port_counters *counters)
+{
+    json_t *remotes = json_array();
+
+    for (unsigned i = 0; i < tunnel->remote_count; i++)
+        json_array_append_new(remotes, json_address(&tunnel->remotes[i].address));
+
+    json_t *object = json_pack("{s:i, s:i, s:o}", "vni", tunnel->vni, "udp_port",
+                               ntohs(tunnel->udp_port), "remotes", remotes);
+
+    set_frame_counts(object, counters);
+    return object;
+}
+
+static json_t *describe_interface(const struct instance *instance, const struct snapshot *snapshot,
+                                  unsigned place)
 {
     const struct interface *interface = &instance->shared->interfaces.entries[place];
     json_t *addresses = json_array();
+    json_t *vxlan = interface->is_overlay
+                        ? describe_tunnel(&instance->shared->tunnels.entries[interface->tunnel],
+                                          &snapshot->tunnels[interface->tunnel])
+                        : json_null();
 
     for (unsigned i = 0; i < interface->address_count; i++)
         json_array_append_new(addresses,
                               json_pack("{s:o, s:i}", "address",
                                         json_address(&interface->addresses[i].address),
                                         "prefix_length", interface->addresses[i].length));
-    return json_pack("{s:o, s:i, s:i, s:i, s:i, s:o}", "name", json_text(interface->name), "index",
-                     interface->index, "port", instance->devices[interface->port].index, "vlan",
-                     interface->vlan, "mtu", interface->mtu, "addresses", addresses);
+    return json_pack("{s:o, s:i, s:i, s:i, s:i, s:o, s:o}", "name", json_text(interface->name),
+                     "index", interface->index, "port", instance->devices[interface->port].index,
+                     "vlan", interface->vlan, "mtu", interface->mtu, "addresses", addresses,
+                     "vxlan", vxlan);
 }
 
 struct totals {
@@ -168,7 +195,7 @@ json_t *stats_collect(const struct instance *instance)
     for (unsigned i = 0; i < instance->shared->port_count; i++)
         json_array_append_new(ports, describe_port(instance, &snapshot, i));
     for (unsigned i = 0; i < instance->shared->interfaces.count; i++)
-        json_array_append_new(interfaces, describe_interface(instance, i));
+        json_array_append_new(interfaces, describe_interface(instance, &snapshot, i));
     sockets_visit(add_socket, sockets);
     for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++) {
         set_count(drops, drop_name(reason), snapshot.drops.count[reason]);

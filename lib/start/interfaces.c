@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/start/interfaces.h"
 
+#include "lib/start/tunnels.h"
 #include "wire/ipv6.h"
 
 /* Far above the kernel's, so that an index from if_nametoindex() never names the wrong one. */
@@ -8,13 +9,14 @@ enum { FIRST_OWN_INDEX = 1000000 };
 
 static void give_name(struct interface *interface, unsigned number, const struct device *device)
 {
-    bool is_kernels = device->kernel.index > LOOPBACK_INDEX && !interface->vlan;
+    bool is_kernels =
+        device->kernel.index > LOOPBACK_INDEX && !interface->vlan && !interface->is_overlay;
 
     interface->index = (int)(is_kernels ? device->kernel.index : FIRST_OWN_INDEX + number);
     if (is_kernels)
         snprintf(interface->name, sizeof(interface->name), "%s", device->kernel.name);
     else
-        snprintf(interface->name, sizeof(interface->name), "port%u", number);
+        config_section_name(number, interface->name);
 }
 
 static void give_addresses(struct interface *interface, const struct port_settings *settings)
@@ -51,8 +53,8 @@ static void add_routes(struct interface_table *table, uint8_t place,
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
         if (!ip_is_any(&settings->gateways[family]))
             interface_table_add_route(
-                table,
-                &(struct route_entry){{ip_any(family), 0}, settings->gateways[family], place});
+                table, &(struct route_entry){
+                           {ip_any(family), 0}, settings->gateways[family], place, false});
 }
 
 /* A fixed next hop is a gateway too, but any that was named as one goes first. */
@@ -61,8 +63,9 @@ static void add_last_resorts(struct interface_table *table, uint8_t place,
 {
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
         if (table->entries[place].next_hop_fixed && settings->addresses[family].count > 0)
-            interface_table_add_route(
-                table, &(struct route_entry){.prefix = {ip_any(family), 0}, .interface = place});
+            interface_table_add_route(table, &(struct route_entry){.prefix = {ip_any(family), 0},
+                                                                   .interface = place,
+                                                                   .is_last_resort = true});
 }
 
 static int describe(struct interface *interface, unsigned number,
@@ -78,7 +81,6 @@ static int describe(struct interface *interface, unsigned number,
     if (settings->addresses[FAMILY_IPV6].count > 0 && interface->mtu < IPV6_LEAST_MTU)
         return PROBLEM(problem, EINVAL, "ip6_addr", "IPv6 needs an MTU of at least %d, not %u",
                        IPV6_LEAST_MTU, interface->mtu);
-    interface->port = (uint8_t)settings->port;
     interface->vlan = (uint16_t)settings->vlan;
     interface->next_hop_mac = settings->next_hop_mac;
     interface->next_hop_fixed = mac_is_station(&settings->next_hop_mac);
@@ -87,24 +89,70 @@ static int describe(struct interface *interface, unsigned number,
     return 0;
 }
 
-int interfaces_build(struct shared *shared, const struct config *config,
+static int add(struct shared *shared, const struct config *config, const struct device *devices,
+               struct interface *link, struct problem *problem)
+{
+    uint8_t place = (uint8_t)shared->interfaces.count;
+    unsigned section = config_section_of(config, place);
+    int result = describe(link, section, &config->ports[section], &devices[link->port], problem);
+
+    if (result == 0) {
+        interface_table_add(&shared->interfaces, link);
+        groups_join_for_interface(shared->engines[0], place);
+    }
+    return result;
+}
+
+static int add_ports(struct shared *shared, const struct config *config,
                      const struct device *devices, const struct interface *links,
                      struct problem *problem)
 {
     for (unsigned i = 0; i < config->section_count; i++) {
-        const struct port_settings *settings = &config->ports[i];
-        struct interface interface = links[settings->port];
-        int result = describe(&interface, i, settings, &devices[settings->port], problem);
+        unsigned port = config->ports[i].port;
+        struct interface link = links[port];
+
+        link.port = (uint8_t)port;
+        shared->ports[port].interface = (uint8_t)devices[port].index;
+
+        int result = add(shared, config, devices, &link, problem);
 
         if (result < 0)
             return result;
-        shared->ports[settings->port].interface = (uint8_t)devices[settings->port].index;
-        interface_table_add(&shared->interfaces, &interface);
-        groups_join_for_interface(shared->engines[0], (uint8_t)i);
     }
-    for (unsigned i = 0; i < config->section_count; i++)
+    for (unsigned i = 0; i < config->section_count; i++) {
         add_routes(&shared->interfaces, (uint8_t)i, &config->ports[i]);
-    for (unsigned i = 0; i < config->section_count; i++)
         add_last_resorts(&shared->interfaces, (uint8_t)i, &config->ports[i]);
+    }
     return 0;
+}
+
+/* The remotes are found by the ports' routes alone, so that no tunnel can run through itself. */
+static int lay_tunnels(struct shared *shared, const struct config *config, struct interface *links,
+                       struct problem *problem)
+{
+    int result = 0;
+
+    for (unsigned i = 0; i < config->overlay_count && result == 0; i++) {
+        problem->port = FIRST_OVERLAY + i;
+        result = tunnel_build(shared, &config->ports[FIRST_OVERLAY + i],
+                              (uint8_t)(config->section_count + i), &links[i], problem);
+    }
+    return result;
+}
+
+int interfaces_build(struct shared *shared, const struct config *config,
+                     const struct device *devices, const struct interface *links,
+                     struct problem *problem)
+{
+    struct interface overlays[MAX_OVERLAYS];
+    int result = add_ports(shared, config, devices, links, problem);
+
+    if (result == 0)
+        result = lay_tunnels(shared, config, overlays, problem);
+    for (unsigned i = 0; i < config->overlay_count && result == 0; i++)
+        result = add(shared, config, devices, &overlays[i], problem);
+    for (unsigned i = 0; i < config->overlay_count && result == 0; i++)
+        add_routes(&shared->interfaces, (uint8_t)(config->section_count + i),
+                   &config->ports[FIRST_OVERLAY + i]);
+    return result;
 }

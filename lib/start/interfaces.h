@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Making an interface, with its addresses and routes, of each [portN] section. */
+/* Making an interface, with its addresses and routes, of each [portN] and [vxlanN] section. */
 #pragma once
 
 #include "lib/config/config.h"

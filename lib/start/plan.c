@@ -4,6 +4,8 @@
 #include "lib/start/eal.h"
 #include "poller/port/af_xdp.h"
 
+#include <rte_ether.h>
+
 enum {
     /* Two default rings for every socket take 38; the shared state and DPDK's own, the rest. */
     MEGABYTES_BESIDE_POOL = 46,
@@ -34,6 +36,16 @@ static int lay_out_pool(struct plan *plan, const struct config *config,
             return PROBLEM(problem, EINVAL, "device",
                            "an xdp: port can share its buffers only with xdp:, packet: and memif: "
                            "ports without a jumbo MTU; use packet: for it");
+    }
+    for (unsigned i = FIRST_OVERLAY; i < FIRST_OVERLAY + config->overlay_count; i++) {
+        unsigned room =
+            RTE_ALIGN_CEIL(config->ports[i].mtu + RTE_ETHER_HDR_LEN, RTE_CACHE_LINE_SIZE);
+
+        plan->pool.frame_room = (uint16_t)RTE_MAX((unsigned)plan->pool.frame_room, room);
+        problem->port = i;
+        if (must_be_gapless && room > AF_XDP_MAX_FRAME_ROOM)
+            return PROBLEM(problem, EINVAL, "mtu", "beside an xdp: port it can be at most %d",
+                           AF_XDP_MAX_FRAME_ROOM - RTE_ETHER_HDR_LEN);
     }
     plan->megabytes = megabytes_for(&plan->pool, true);
     return 0;

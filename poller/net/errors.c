@@ -2,6 +2,7 @@
 #include "poller/net/errors.h"
 
 #include "poller/net/output.h"
+#include "poller/net/vxlan.h"
 #include "poller/notify.h"
 #include "poller/pool.h"
 
@@ -74,7 +75,9 @@ bool errors_report(struct engine *engine, struct rte_mbuf *message, const struct
     struct binding *binding = switch_lookup(&engine->shared->l4_switch, &flow);
     struct error_note note = {.error = *error, .to = quote->to};
 
-    if (!binding)
+    if (vxlan_take_error(engine, error, quote))
+        return true;
+    if (!binding || binding->is_tunnel)
         return false;
 
     struct channel *channel = container_of(binding, struct channel, binding);

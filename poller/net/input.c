@@ -24,34 +24,64 @@ static SLOW_PATH int untag(const struct interface_table *interfaces, unsigned po
         packet_pull(mbuf, sizeof(*tag));
     }
     for (unsigned i = 0; i < interfaces->count; i++)
-        if (interfaces->entries[i].port == port && interfaces->entries[i].vlan == vlan)
+        if (interfaces->entries[i].port == port && interfaces->entries[i].vlan == vlan &&
+            !interfaces->entries[i].is_overlay)
             return (int)i;
     return -1;
+}
+
+/* Takes the Ethernet header off, and returns it. NULL if the frame has been dropped. */
+static const struct ethernet_header *accept_frame(struct engine *engine, unsigned interface,
+                                                  struct rte_mbuf *mbuf)
+{
+    const struct ethernet_header *header = rte_pktmbuf_mtod(mbuf, struct ethernet_header *);
+    struct packet *packet = packet_of(mbuf);
+
+    if (unlikely(mbuf->data_len < sizeof(*header))) {
+        drop(&engine->drops, DROP_FRAME_RUNT, mbuf);
+        return NULL;
+    }
+    packet->flags = 0;
+    if (unlikely(
+            !mac_equal(&header->destination, &engine->shared->interfaces.entries[interface].mac))) {
+        if (!mac_is_group(&header->destination)) {
+            drop(&engine->drops, DROP_FRAME_OTHER_HOST, mbuf);
+            return NULL;
+        }
+        packet->flags = PACKET_TO_GROUP_MAC;
+    }
+    packet_pull(mbuf, sizeof(*header));
+    return header;
+}
+
+static void pass_up(struct engine *engine, uint8_t interface, const struct ethernet_header *header,
+                    uint16_t type, struct rte_mbuf *mbuf)
+{
+    packet_of(mbuf)->interface = interface;
+    if (likely(type == htons(ETHER_TYPE_IPV4))) {
+        ipv4_input(engine, mbuf);
+    } else if (type == htons(ETHER_TYPE_IPV6)) {
+        packet_of(mbuf)->arrival.mac = header->source;
+        ipv6_input(engine, mbuf);
+    } else if (type == htons(ETHER_TYPE_ARP)) {
+        arp_input(engine, interface, mbuf);
+    } else {
+        drop(&engine->drops, type == htons(ETHER_TYPE_VLAN) ? DROP_FRAME_VLAN : DROP_FRAME_TYPE,
+             mbuf);
+    }
 }
 
 void input_frame(struct engine *engine, unsigned port, struct rte_mbuf *mbuf)
 {
     const struct interface_table *interfaces = &engine->shared->interfaces;
-    const struct ethernet_header *header = rte_pktmbuf_mtod(mbuf, struct ethernet_header *);
-    struct packet *packet = packet_of(mbuf);
     int interface = engine->shared->ports[port].interface;
+    const struct ethernet_header *header = accept_frame(engine, (unsigned)interface, mbuf);
 
-    if (unlikely(mbuf->data_len < sizeof(*header))) {
-        drop(&engine->drops, DROP_FRAME_RUNT, mbuf);
+    if (unlikely(!header))
         return;
-    }
-    packet->flags = 0;
-    if (unlikely(!mac_equal(&header->destination, &interfaces->entries[interface].mac))) {
-        if (!mac_is_group(&header->destination)) {
-            drop(&engine->drops, DROP_FRAME_OTHER_HOST, mbuf);
-            return;
-        }
-        packet->flags = PACKET_TO_GROUP_MAC;
-    }
 
     uint16_t type = header->type;
 
-    packet_pull(mbuf, sizeof(*header));
     if (unlikely(type == htons(ETHER_TYPE_VLAN) || interfaces->entries[interface].vlan ||
                  (mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED))) {
         interface = untag(interfaces, port, mbuf, &type);
@@ -60,16 +90,13 @@ void input_frame(struct engine *engine, unsigned port, struct rte_mbuf *mbuf)
             return;
         }
     }
+    pass_up(engine, (uint8_t)interface, header, type, mbuf);
+}
 
-    packet->interface = (uint8_t)interface;
-    if (likely(type == htons(ETHER_TYPE_IPV4))) {
-        ipv4_input(engine, mbuf);
-    } else if (type == htons(ETHER_TYPE_IPV6)) {
-        packet->arrival.mac = header->source;
-        ipv6_input(engine, mbuf);
-    } else if (type == htons(ETHER_TYPE_ARP)) {
-        arp_input(engine, packet->interface, mbuf);
-    } else {
-        drop(&engine->drops, DROP_FRAME_TYPE, mbuf);
-    }
+void input_overlay_frame(struct engine *engine, uint8_t interface, struct rte_mbuf *mbuf)
+{
+    const struct ethernet_header *header = accept_frame(engine, interface, mbuf);
+
+    if (header)
+        pass_up(engine, interface, header, header->type, mbuf);
 }

@@ -5,6 +5,7 @@
 #include "poller/engine.h"
 
 void input_frame(struct engine *engine, unsigned port, struct rte_mbuf *mbuf);
+void input_overlay_frame(struct engine *engine, uint8_t interface, struct rte_mbuf *mbuf);
 
 /* These take a frame's payload, whose struct packet has its interface and flags. */
 void ipv4_input(struct engine *engine, struct rte_mbuf *mbuf);

@@ -33,11 +33,16 @@ void interface_table_add(struct interface_table *table, const struct interface *
     }
 }
 
+static int rank(const struct route_entry *route)
+{
+    return route->is_last_resort ? -1 : route->prefix.length;
+}
+
 void interface_table_add_route(struct interface_table *table, const struct route_entry *route)
 {
     unsigned at = table->route_count++;
 
-    for (; at > 0 && table->routes[at - 1].prefix.length < route->prefix.length; at--)
+    for (; at > 0 && rank(&table->routes[at - 1]) < rank(route); at--)
         table->routes[at] = table->routes[at - 1];
     table->routes[at] = *route;
 }
@@ -56,7 +61,8 @@ int interface_by_name(const struct interface_table *table, const char *name)
         char section[IF_NAMESIZE];
 
         snprintf(section, sizeof(section), "port%u", i);
-        if (strcmp(table->entries[i].name, name) == 0 || strcmp(section, name) == 0)
+        if (strcmp(table->entries[i].name, name) == 0 ||
+            (!table->entries[i].is_overlay && strcmp(section, name) == 0))
             return (int)i;
     }
     return strcmp(table->entries[INTERFACE_LOOPBACK].name, name) == 0 ? INTERFACE_LOOPBACK

@@ -17,7 +17,7 @@ int neighbour_table_init(struct neighbour_table *table, unsigned id)
 
     snprintf(name, sizeof(name), "udpdk neighbours %u", id);
     table->seed = (uint32_t)rte_rand();
-    table->last_used = &table->entries[0];
+    table->last_used[false] = table->last_used[true] = &table->entries[0];
     table->index = rte_hash_create(&(struct rte_hash_parameters){
         .name = name,
         .entries = MAX_NEIGHBOURS,
@@ -52,7 +52,8 @@ static void forget(struct neighbour_table *table, struct neighbour *neighbour)
     neighbour->in_use = false;
 }
 
-/* Makes room by forgetting the entry that was used longest ago, of those that hold no frames. */
+/* Makes room by forgetting the entry that was used longest ago, of those that hold no frames.
+ * Not an overlay's last: its frame may be on the way into the tunnel. */
 static void evict(struct neighbour_table *table)
 {
     struct neighbour *oldest = NULL;
@@ -61,6 +62,7 @@ static void evict(struct neighbour_table *table)
         struct neighbour *neighbour = &table->entries[i];
 
         if (neighbour->in_use && neighbour->held.count == 0 &&
+            neighbour != table->last_used[true] &&
             (!oldest || neighbour->used_at < oldest->used_at))
             oldest = neighbour;
     }
@@ -107,14 +109,15 @@ struct neighbour *neighbour_use(struct engine *engine, uint8_t interface,
                                 const struct ip_address *address)
 {
     struct neighbour_table *table = &engine->neighbours;
-    struct neighbour *neighbour = table->last_used;
+    bool on_overlay = engine->shared->interfaces.entries[interface].is_overlay;
+    struct neighbour *neighbour = table->last_used[on_overlay];
 
     if (unlikely(!neighbour->in_use || neighbour->key.interface != interface ||
                  !ip_equal(&neighbour->key.address, address))) {
         neighbour = find_or_make_room(table, &(struct neighbour_key){*address, interface});
         if (!neighbour)
             return NULL;
-        table->last_used = neighbour;
+        table->last_used[on_overlay] = neighbour;
     }
     neighbour->used_at = engine->now;
 
@@ -170,10 +173,14 @@ bool neighbour_learn(struct engine *engine, uint8_t interface, const struct ip_a
     neighbour->probes = 0;
     neighbour->confirmed_at = engine->now;
 
-    engine->neighbours.held -= neighbour->held.count;
-    for (struct rte_mbuf *frame; (frame = packet_list_pop(&neighbour->held)) != NULL;) {
+    /* Taken out first: a tunnel looks for neighbours of its own, and may reuse this entry. */
+    struct packet_list held = neighbour->held;
+
+    neighbour->held = (struct packet_list){0};
+    engine->neighbours.held -= held.count;
+    for (struct rte_mbuf *frame; (frame = packet_list_pop(&held)) != NULL;) {
         rte_pktmbuf_mtod(frame, struct ethernet_header *)->destination = *mac;
-        port_send(engine, engine->shared->interfaces.entries[interface].port, frame);
+        output_frame(engine, &engine->shared->interfaces.entries[interface], frame);
     }
     return true;
 }

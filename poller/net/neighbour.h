@@ -40,9 +40,9 @@ struct neighbour {
 };
 
 struct neighbour_table {
-    struct rte_hash *index; /* a key's position in it is its index in `entries` */
-    struct neighbour *last_used;
-    unsigned high_water; /* no entry from here on has ever been used */
+    struct rte_hash *index;         /* a key's position in it is its index in `entries` */
+    struct neighbour *last_used[2]; /* on a port, and on an overlay */
+    unsigned high_water;            /* no entry from here on has ever been used */
     unsigned held;
     uint32_t seed;
     struct neighbour entries[MAX_NEIGHBOURS];

@@ -2,6 +2,7 @@
 #include "poller/net/output.h"
 
 #include "poller/net/split.h"
+#include "poller/net/vxlan.h"
 
 _Static_assert(PORT_BACKLOG_FOR_LINK + NEIGHBOURS_MAX_HELD + MAX_PIECES <= PORT_BACKLOG_SIZE &&
                    BURST + MAX_PIECES < PORT_BACKLOG_FOR_LINK,
@@ -12,6 +13,7 @@ struct way_out {
     const struct interface *interface;
     struct mac_address mac;
     bool is_v4;
+    uint32_t flow; /* on an overlay */
     struct neighbour *unresolved;
 };
 
@@ -35,14 +37,23 @@ static void add_link_header(const struct interface *interface,
     }
 }
 
+void output_frame(struct engine *engine, const struct interface *interface, struct rte_mbuf *frame)
+{
+    if (unlikely(interface->is_overlay))
+        vxlan_output(engine, interface, frame);
+    else
+        port_send(engine, interface->port, frame);
+}
+
 void output_on_link(struct engine *engine, const struct interface *interface,
                     const struct mac_address *destination, uint16_t type, struct rte_mbuf *mbuf)
 {
     add_link_header(interface, destination, type, mbuf);
+    mbuf->hash.usr = 0;
     if (port_backlog(&engine->ports[interface->port]) >= PORT_BACKLOG_FOR_LINK)
         port_flush(engine, interface->port);
     if (port_backlog(&engine->ports[interface->port]) < PORT_BACKLOG_FOR_LINK)
-        port_send(engine, interface->port, mbuf);
+        output_frame(engine, interface, mbuf);
     else
         drop(&engine->drops, DROP_PORT_FULL, mbuf);
 }
@@ -51,10 +62,11 @@ static void emit(struct engine *engine, const struct way_out *way, struct rte_mb
 {
     add_link_header(way->interface, &way->mac, way->is_v4 ? ETHER_TYPE_IPV4 : ETHER_TYPE_IPV6,
                     mbuf);
+    mbuf->hash.usr = way->flow;
     if (unlikely(way->unresolved))
         neighbour_hold(engine, way->unresolved, mbuf);
     else
-        port_send(engine, way->interface->port, mbuf);
+        output_frame(engine, way->interface, mbuf);
 }
 
 void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_checksum)
@@ -84,7 +96,8 @@ void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_ch
 
 static void send_whole(struct engine *engine, const struct way_out *way, struct rte_mbuf *mbuf)
 {
-    bool device_sums = engine->shared->ports[way->interface->port].sums_ip && way->is_v4;
+    bool device_sums = engine->shared->ports[way->interface->port].sums_ip && way->is_v4 &&
+                       !way->interface->is_overlay;
 
     output_ip_header(engine, mbuf, !device_sums);
     if (device_sums)
@@ -134,13 +147,18 @@ static bool send_to(struct engine *engine, const struct way_out *way, struct rte
     const struct packet *packet = packet_of(mbuf);
     size_t length = mbuf->pkt_len + ip_header_size(way->is_v4 ? FAMILY_IPV4 : FAMILY_IPV6);
 
+    if (unlikely(way->interface->is_overlay) && !way->unresolved &&
+        !vxlan_is_ready(engine, way->interface, &way->mac))
+        return false;
     if (unlikely(mbuf->nb_segs > 1 || length > packet->mtu || (packet->flags & PACKET_SEGMENTED)))
         return send_in_pieces(engine, way, mbuf);
     send_whole(engine, way, mbuf);
     return true;
 }
 
-static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct rte_mbuf *mbuf)
+/* `is_admitted`: the packet is a part of something that has been let in whole. */
+static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct rte_mbuf *mbuf,
+                              bool is_admitted)
 {
     const struct packet *packet = packet_of(mbuf);
     struct neighbour *neighbour = neighbour_use(engine, packet->interface, &packet->next_hop);
@@ -152,6 +170,8 @@ static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct
     if (unlikely(!neighbour->resolved)) {
         enum hold_verdict verdict = neighbour_may_hold(engine, neighbour);
 
+        if (is_admitted && verdict == HOLD_LATER && engine->neighbours.held < NEIGHBOURS_MAX_HELD)
+            verdict = HOLD_NOW;
         if (verdict == HOLD_NEVER)
             drop(&engine->drops, DROP_NEIGHBOUR_BACKLOG, mbuf);
         if (verdict != HOLD_NOW)
@@ -162,18 +182,33 @@ static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct
     return send_to(engine, way, mbuf);
 }
 
-bool output_datagram(struct engine *engine, struct rte_mbuf *mbuf)
+/* Taken before fragmentation, so that all of a flow goes one way through the underlay. */
+static SLOW_PATH uint32_t flow_of(struct rte_mbuf *mbuf)
+{
+    const struct packet *packet = packet_of(mbuf);
+    uint32_t ports = 0;
+
+    if (packet->protocol == IPPROTO_UDP)
+        memcpy(&ports, rte_pktmbuf_mtod(mbuf, void *), sizeof(ports));
+    return (uint32_t)ip_hash(&packet->destination, ip_hash(&packet->source, ports));
+}
+
+static bool send_on(struct engine *engine, struct rte_mbuf *mbuf, bool is_admitted)
 {
     const struct packet *packet = packet_of(mbuf);
     struct way_out way = {.interface = &engine->shared->interfaces.entries[packet->interface],
                           .is_v4 = ip_is_v4(&packet->destination)};
 
-    if (unlikely(engine->shared->ports[way.interface->port].link == LINK_DOWN)) {
+    if (unlikely(way.interface->is_overlay)) {
+        if (!vxlan_is_ready(engine, way.interface, NULL))
+            return false;
+        way.flow = flow_of(mbuf);
+    } else if (unlikely(engine->shared->ports[way.interface->port].link == LINK_DOWN)) {
         drop(&engine->drops, DROP_LINK_DOWN, mbuf);
         return true;
-    }
-    if (unlikely(!port_make_room(engine, way.interface->port)))
+    } else if (unlikely(!port_make_room(engine, way.interface->port)) && !is_admitted) {
         return false;
+    }
 
     if (unlikely(packet->kind != DESTINATION_REMOTE))
         way.mac = packet->kind == DESTINATION_MULTICAST ? mac_from_multicast(&packet->destination)
@@ -181,6 +216,33 @@ bool output_datagram(struct engine *engine, struct rte_mbuf *mbuf)
     else if (way.interface->next_hop_fixed)
         way.mac = way.interface->next_hop_mac;
     else
-        return send_to_neighbour(engine, &way, mbuf);
+        return send_to_neighbour(engine, &way, mbuf, is_admitted);
     return send_to(engine, &way, mbuf);
+}
+
+bool output_datagram(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    return send_on(engine, mbuf, false);
+}
+
+void output_admitted(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    if (!send_on(engine, mbuf, true))
+        drop(&engine->drops, DROP_NO_BUFFER, mbuf);
+}
+
+bool output_is_ready(struct engine *engine, const struct route *route)
+{
+    const struct interface *interface = &engine->shared->interfaces.entries[route->interface];
+
+    if (engine->shared->ports[interface->port].link == LINK_DOWN)
+        return true;
+    if (!port_make_room(engine, interface->port))
+        return false;
+
+    const struct neighbour *neighbour =
+        interface->next_hop_fixed ? NULL
+                                  : neighbour_use(engine, route->interface, &route->next_hop);
+
+    return !neighbour || neighbour->resolved || neighbour_may_hold(engine, neighbour) != HOLD_LATER;
 }

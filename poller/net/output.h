@@ -20,6 +20,15 @@ static inline size_t ip_header_size(enum ip_family family)
  */
 bool output_datagram(struct engine *engine, struct rte_mbuf *mbuf);
 
+/* For a tunnel: whether output_datagram() would take a packet on this route now. */
+bool output_is_ready(struct engine *engine, const struct route *route);
+
+/* Consumes a packet that has been made of such a datagram, even if room has run out since. */
+void output_admitted(struct engine *engine, struct rte_mbuf *mbuf);
+
+/* Consumes a complete frame. */
+void output_frame(struct engine *engine, const struct interface *interface, struct rte_mbuf *frame);
+
 /* Adds the header that the struct packet describes. */
 void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_checksum);
 

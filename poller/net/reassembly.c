@@ -34,7 +34,7 @@ static struct packet_list retire(struct reassembly *table, struct partial_datagr
 {
     TAILQ_REMOVE(&table->active, datagram, link);
     TAILQ_INSERT_HEAD(&table->unused, datagram, link);
-    table->buffers -= datagram->fragments.count;
+    table->buffers -= datagram->buffers;
     return datagram->fragments;
 }
 
@@ -104,13 +104,18 @@ static enum fit find_place(const struct partial_datagram *datagram, struct rte_m
 static struct rte_mbuf *chain(struct packet_list fragments, uint32_t length)
 {
     struct rte_mbuf *head = fragments.head;
+    uint16_t buffers = 0;
 
-    head->nb_segs = (uint16_t)fragments.count;
+    /* A fragment that came through a tunnel in fragments is a chain itself. */
+    for (struct rte_mbuf *fragment = head; fragment; fragment = packet_of(fragment)->next) {
+        buffers += fragment->nb_segs;
+        rte_pktmbuf_lastseg(fragment)->next = packet_of(fragment)->next;
+        fragment->nb_segs = 1;
+    }
+    head->nb_segs = buffers;
     head->pkt_len = length;
     packet_of(head)->flags |= PACKET_REASSEMBLED;
     head->ol_flags = 0; /* the device's verdict on a checksum covered one fragment */
-    for (struct rte_mbuf *segment = head; segment; segment = segment->next)
-        segment->next = packet_of(segment)->next;
     return head;
 }
 
@@ -120,7 +125,7 @@ static bool well_formed(struct rte_mbuf *fragment, bool is_last)
                        ? IPV4_MAX_LENGTH - sizeof(struct ipv4_header)
                        : IPV6_MAX_PAYLOAD;
 
-    return fragment->nb_segs == 1 && fragment->pkt_len > 0 && end_of(fragment) <= limit &&
+    return fragment->pkt_len > 0 && end_of(fragment) <= limit &&
            (is_last || fragment->pkt_len % FRAGMENT_ALIGNMENT == 0);
 }
 
@@ -131,7 +136,7 @@ SLOW_PATH struct rte_mbuf *reassembly_add(struct reassembly *table, struct rte_m
         drop(table->drops, DROP_FRAGMENT_MALFORMED, fragment);
         return NULL;
     }
-    if (table->buffers == REASSEMBLY_MAX_BUFFERS)
+    while (table->buffers > 0 && table->buffers + fragment->nb_segs > REASSEMBLY_MAX_BUFFERS)
         discard(table, TAILQ_FIRST(&table->active), DROP_FRAGMENT_EVICTED);
 
     struct partial_datagram *datagram = datagram_for(table, packet_of(fragment), id, now);
@@ -150,7 +155,8 @@ SLOW_PATH struct rte_mbuf *reassembly_add(struct reassembly *table, struct rte_m
     }
 
     packet_list_insert(&datagram->fragments, previous, fragment);
-    table->buffers++;
+    table->buffers += fragment->nb_segs;
+    datagram->buffers += fragment->nb_segs;
     datagram->bytes += fragment->pkt_len;
     if (is_last)
         datagram->length = end_of(fragment);

@@ -24,6 +24,7 @@ struct partial_datagram {
     struct packet_list fragments; /* by offset; none overlap */
     uint64_t started_at;
     uint32_t id;
+    uint32_t buffers;
     uint32_t bytes;  /* in the fragments */
     uint32_t length; /* of the whole; zero until the last fragment has come */
 };

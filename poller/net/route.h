@@ -23,7 +23,9 @@ struct interface {
     bool next_hop_fixed;
     bool sums_udp;               /* the device finishes UDP checksums */
     bool trusts_unfinished_sums; /* a kernel on this host may have left them to a device */
-    uint8_t port;
+    bool is_overlay;
+    uint8_t tunnel; /* of an overlay: its place among them */
+    uint8_t port;   /* of an overlay: that of its first remote */
     uint16_t mtu;
     uint16_t vlan; /* zero: untagged */
     int index;     /* these two are what applications know it by */
@@ -42,6 +44,7 @@ struct route_entry {
     struct ip_prefix prefix;
     struct ip_address gateway; /* unspecified: the destination is on the link */
     uint8_t interface;
+    bool is_last_resort;
 };
 
 struct interface_table {
@@ -75,7 +78,7 @@ void interface_table_init(struct interface_table *table);
 /* Adds an interface, with the routes to its own subnets. */
 void interface_table_add(struct interface_table *table, const struct interface *interface);
 
-/* Among prefixes of one length, the one added first wins. */
+/* Among prefixes of one length, the one added first wins, unless it is a last resort. */
 void interface_table_add_route(struct interface_table *table, const struct route_entry *route);
 
 /* An interface's place in the table, or -ENODEV. */

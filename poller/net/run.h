@@ -31,7 +31,7 @@ struct run {
     bool device_sums_udp;
 };
 
-/* False unless datagrams with these notes go straight to a known neighbour, on an untagged link. */
+/* False unless datagrams with these notes go straight to a known neighbour, on an untagged port. */
 bool run_begin(struct engine *engine, struct run *run, const struct packet *notes,
                uint16_t source_port, uint16_t destination_port);
 

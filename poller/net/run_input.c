@@ -63,7 +63,7 @@ static struct channel *admit(struct engine *engine, unsigned port, const struct 
                         model->udp.source_port, interface->index};
     struct binding *binding = switch_lookup(&shared->l4_switch, &flow);
 
-    return binding ? container_of(binding, struct channel, binding) : NULL;
+    return binding && !binding->is_tunnel ? container_of(binding, struct channel, binding) : NULL;
 }
 
 /* What the fields that are alike add to the two checksums. */

@@ -25,7 +25,7 @@ bool run_begin(struct engine *engine, struct run *run, const struct packet *note
     struct mac_address mac;
 
     if (!ip_is_v4(&notes->destination) || notes->kind != DESTINATION_REMOTE || interface->vlan ||
-        engine->shared->ports[interface->port].link != LINK_UP ||
+        interface->is_overlay || engine->shared->ports[interface->port].link != LINK_UP ||
         !find_next_hop(engine, notes, &mac))
         return false;
 

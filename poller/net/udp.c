@@ -5,7 +5,7 @@
 #include "poller/net/deliver.h"
 #include "poller/net/errors.h"
 #include "poller/net/input.h"
-#include "poller/net/split.h"
+#include "poller/net/vxlan.h"
 
 static struct flow flow_of(const struct engine *engine, struct rte_mbuf *mbuf)
 {
@@ -42,7 +42,8 @@ static void offer(struct binding *binding, void *context)
     struct channel *channel = container_of(binding, struct channel, binding);
     const struct packet *packet = packet_of(fan->mbuf);
 
-    if (packet->kind == DESTINATION_MULTICAST && !wants_multicast(channel, packet))
+    if (binding->is_tunnel ||
+        (packet->kind == DESTINATION_MULTICAST && !wants_multicast(channel, packet)))
         return;
     if (fan->first)
         deliver_copy(fan->engine, channel, fan->mbuf);
@@ -73,9 +74,13 @@ static bool switch_datagram(struct engine *engine, struct rte_mbuf *mbuf)
     struct flow flow = flow_of(engine, mbuf);
     struct binding *binding = switch_lookup(&engine->shared->l4_switch, &flow);
 
-    if (likely(binding))
+    if (unlikely(!binding))
+        return false;
+    if (unlikely(binding->is_tunnel))
+        vxlan_input(engine, mbuf);
+    else
         deliver(engine, container_of(binding, struct channel, binding), mbuf);
-    return binding != NULL;
+    return true;
 }
 
 static bool checksum_acceptable(const struct engine *engine, struct rte_mbuf *mbuf)
@@ -97,7 +102,8 @@ static bool checksum_acceptable(const struct engine *engine, struct rte_mbuf *mb
     if (engine->shared->interfaces.entries[packet->interface].trusts_unfinished_sums &&
         udp_checksum_unfinished(header, pseudo_sum))
         return true;
-    return checksum_valid(pseudo_sum + packet_sum(mbuf));
+    return likely(checksum_valid(pseudo_sum + packet_sum(mbuf))) ||
+           vxlan_excuses_checksum(engine, mbuf);
 }
 
 static SLOW_PATH void refuse(struct engine *engine, struct rte_mbuf *mbuf)

@@ -3,15 +3,30 @@
 #pragma once
 
 #include "poller/log.h"
-#include "poller/net/route.h"
+#include "poller/net/tunnel.h"
 #include "poller/port/port.h"
+#include "wire/vxlan.h"
 
 #include <net/if.h>
 #include <poll.h>
 
 enum { DEVICE_TEXT_SIZE = 1024, DEVICE_MAX_FDS = 3 };
 
-/* A [portN] section, with its [portN_dst]. */
+/* What only a [vxlanN] section has. */
+struct overlay_settings {
+    bool has_vni;
+    unsigned vni;
+    unsigned udp_port; /* zero: the standard's */
+    unsigned remote_count;
+    struct ip_address remotes[MAX_REMOTES];
+};
+
+static inline unsigned overlay_udp_port(const struct overlay_settings *overlay)
+{
+    return overlay->udp_port ? overlay->udp_port : VXLAN_PORT;
+}
+
+/* A [portN] section with its [portN_dst], or a [vxlanN]. */
 struct port_settings {
     char device[DEVICE_TEXT_SIZE]; /* empty: the first port that DPDK finds */
     struct address_list {
@@ -27,6 +42,7 @@ struct port_settings {
     struct mac_address mac;          /* all zero: the device's own */
     struct mac_address next_hop_mac; /* all zero: ask the neighbours */
     unsigned mtu;                    /* zero: the device's default */
+    struct overlay_settings overlay;
 };
 
 /* A kernel interface behind a port. */

@@ -54,7 +54,7 @@ TEST(the_longest_prefix_wins_and_then_the_gateway)
     assert_int_equal(route_to(far, &route), -ENETUNREACH);
     interface_table_add(&shared->interfaces, &wide);
     interface_table_add_route(&shared->interfaces,
-                              &(struct route_entry){{ip_any(FAMILY_IPV4), 0}, gateway, 1});
+                              &(struct route_entry){{ip_any(FAMILY_IPV4), 0}, gateway, 1, false});
     assert_int_equal(route_to(near, &route), 0);
     assert_int_equal(route.interface, 0);
     assert_int_equal(route_to(wider, &route), 0);

@@ -1,0 +1,242 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/net/vxlan.h"
+
+#include "poller/net/input.h"
+#include "poller/net/output.h"
+#include "wire/vxlan.h"
+
+#include <netinet/ip.h>
+
+enum {
+    STATION_WAYS = 4,
+    FIRST_SOURCE_PORT = 49152, /* RFC 7348, section 5 */
+    WRAPPING = sizeof(struct udp_header) + sizeof(struct vxlan_header),
+    MOST_OUTER_HEADERS = sizeof(struct ethernet_header) + sizeof(struct vlan_tag) +
+                         sizeof(struct ipv6_header) + WRAPPING,
+};
+
+unsigned vxlan_overhead(enum ip_family family)
+{
+    return (unsigned)(ip_header_size(family) + WRAPPING + sizeof(struct ethernet_header));
+}
+
+static const struct tunnel *tunnel_of(const struct engine *engine, const struct interface *overlay)
+{
+    return &engine->shared->tunnels.entries[overlay->tunnel];
+}
+
+/* The station's entry, or else the one that it may take. */
+static struct station *place_of(struct engine *engine, uint8_t interface,
+                                const struct mac_address *mac)
+{
+    struct ip_address key = {.high = interface};
+
+    memcpy(&key.low, mac, sizeof(*mac));
+
+    struct station *set = &engine->stations[ip_hash(&key, engine->shared->l4_switch.seed) %
+                                            (MAX_STATIONS / STATION_WAYS) * STATION_WAYS];
+    struct station *oldest = set;
+
+    for (struct station *station = set; station < set + STATION_WAYS; station++) {
+        if (station->interface == interface && mac_equal(&station->mac, mac))
+            return station;
+        if (station->heard_at < oldest->heard_at)
+            oldest = station;
+    }
+    return oldest;
+}
+
+static bool is_known(const struct engine *engine, const struct station *station, uint8_t interface,
+                     const struct mac_address *mac)
+{
+    return station->heard_at != 0 && station->interface == interface &&
+           mac_equal(&station->mac, mac) &&
+           within_ms(engine->now, station->heard_at, STATION_LIFETIME_MS);
+}
+
+/* As in Linux, a station need not be behind one of the configured remotes. */
+static bool find_remote(const struct interface_table *interfaces, const struct tunnel *tunnel,
+                        const struct packet *outer, struct remote *remote)
+{
+    struct route_query query = {outer->source, outer->destination,
+                                interfaces->entries[outer->interface].index};
+
+    for (unsigned i = 0; i < tunnel->remote_count; i++) {
+        *remote = tunnel->remotes[i];
+        if (ip_equal(&remote->address, &outer->source))
+            return true;
+    }
+    remote->address = outer->source;
+    return outer->kind == DESTINATION_LOCAL && route_find(interfaces, &query, &remote->route) == 0;
+}
+
+static void learn(struct engine *engine, const struct tunnel *tunnel, const struct mac_address *mac,
+                  const struct packet *outer)
+{
+    struct station *station = place_of(engine, tunnel->interface, mac);
+    struct remote remote;
+
+    if (is_known(engine, station, tunnel->interface, mac) &&
+        ip_equal(&station->remote.address, &outer->source))
+        station->heard_at = engine->now;
+    else if (mac_is_station(mac) &&
+             find_remote(&engine->shared->interfaces, tunnel, outer, &remote))
+        *station = (struct station){*mac, tunnel->interface, engine->now, remote};
+}
+
+static const struct tunnel *find_tunnel(const struct tunnel_table *table, uint16_t udp_port,
+                                        const uint32_t *vni)
+{
+    for (const struct tunnel *tunnel = table->entries; tunnel < table->entries + table->count;
+         tunnel++)
+        if (tunnel->udp_port == udp_port && (!vni || tunnel->vni == *vni))
+            return tunnel;
+    return NULL;
+}
+
+SLOW_PATH void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    const struct interface *interfaces = engine->shared->interfaces.entries;
+    const struct udp_header *udp = rte_pktmbuf_mtod(mbuf, struct udp_header *);
+    const struct packet *outer = packet_of(mbuf);
+    uint32_t vni;
+
+    if (interfaces[outer->interface].is_overlay || (outer->flags & PACKET_LOOPED) ||
+        mbuf->data_len < WRAPPING + sizeof(struct ethernet_header) ||
+        !vxlan_read((const struct vxlan_header *)(udp + 1), &vni)) {
+        drop(&engine->drops, DROP_VXLAN_MALFORMED, mbuf);
+        return;
+    }
+
+    const struct tunnel *tunnel =
+        find_tunnel(&engine->shared->tunnels, udp->destination_port, &vni);
+
+    if (!tunnel) {
+        drop(&engine->drops, DROP_VXLAN_VNI, mbuf);
+        return;
+    }
+    packet_pull(mbuf, WRAPPING);
+
+    struct ethernet_header *frame = rte_pktmbuf_mtod(mbuf, struct ethernet_header *);
+    struct port_counters *counters = &engine->tunnels[interfaces[tunnel->interface].tunnel];
+
+    counters->rx_packets++;
+    counters->rx_bytes += mbuf->pkt_len;
+    learn(engine, tunnel, &frame->source, outer);
+    if (IPTOS_ECN(outer->tos) == IPTOS_ECN_CE)
+        vxlan_mark_congestion(frame, mbuf->data_len);
+    mbuf->ol_flags = 0; /* what the device has said is about the outer headers */
+    input_overlay_frame(engine, tunnel->interface, mbuf);
+}
+
+SLOW_PATH bool vxlan_excuses_checksum(const struct engine *engine, struct rte_mbuf *datagram)
+{
+    const struct udp_header *udp = rte_pktmbuf_mtod(datagram, struct udp_header *);
+
+    return engine->shared->interfaces.entries[packet_of(datagram)->interface]
+               .trusts_unfinished_sums &&
+           find_tunnel(&engine->shared->tunnels, udp->destination_port, NULL) &&
+           datagram->data_len >= WRAPPING &&
+           vxlan_inner_sum_is_unfinished((const char *)udp + WRAPPING,
+                                         datagram->data_len - WRAPPING);
+}
+
+bool vxlan_take_error(struct engine *engine, const struct icmp_error *error,
+                      const struct icmp_quote *quote)
+{
+    if (ntohs(quote->from.port) < FIRST_SOURCE_PORT ||
+        !find_tunnel(&engine->shared->tunnels, quote->to.port, NULL))
+        return false;
+    if (error->is_about_mtu)
+        path_lower_mtu(&engine->shared->paths, &quote->to.address, error->info, engine->now);
+    return true;
+}
+
+/* Where a frame goes: to the one remote that has its station, or else to all. */
+static const struct remote *remotes_for(struct engine *engine, const struct tunnel *tunnel,
+                                        const struct mac_address *mac, unsigned *count)
+{
+    const struct station *station = place_of(engine, tunnel->interface, mac);
+    bool known = is_known(engine, station, tunnel->interface, mac);
+
+    *count = known ? 1 : tunnel->remote_count;
+    return known ? &station->remote : tunnel->remotes;
+}
+
+SLOW_PATH bool vxlan_is_ready(struct engine *engine, const struct interface *interface,
+                              const struct mac_address *mac)
+{
+    const struct tunnel *tunnel = tunnel_of(engine, interface);
+    unsigned count = 0;
+    const struct remote *remotes = mac ? remotes_for(engine, tunnel, mac, &count) : NULL;
+
+    for (unsigned port = 0; !mac && port < engine->shared->port_count; port++)
+        if ((tunnel->ports & 1U << port) && !port_make_room(engine, port))
+            return false;
+    for (unsigned i = 0; i < count; i++)
+        if (!output_is_ready(engine, &remotes[i].route))
+            return false;
+    return true;
+}
+
+static void wrap(struct engine *engine, const struct tunnel *tunnel, const struct remote *remote,
+                 struct rte_mbuf *frame, uint32_t flow)
+{
+    const struct shared *shared = engine->shared;
+    struct packet *packet = packet_of(frame);
+    uint16_t source_port =
+        (uint16_t)(FIRST_SOURCE_PORT + flow % (UINT16_MAX + 1 - FIRST_SOURCE_PORT));
+
+    *packet = (struct packet){
+        .destination = remote->address,
+        .protocol = IPPROTO_UDP,
+        .ttl = DEFAULT_TTL,
+        .tos = vxlan_outer_class(rte_pktmbuf_mtod(frame, void *), frame->data_len),
+    };
+    route_apply(&shared->interfaces, &remote->route, packet);
+    packet->mtu = (uint16_t)RTE_MAX(
+        RTE_MIN((unsigned)packet->mtu, path_mtu(&shared->paths, &remote->address)),
+        (unsigned)PATH_LEAST_IPV4_MTU);
+    vxlan_write(packet_push(frame, sizeof(struct vxlan_header)), tunnel->vni);
+
+    /* Over IPv4 the inner checksums suffice. IPv6 must have one of its own. */
+    bool needs_sum = !ip_is_v4(&remote->address);
+    uint64_t sum = needs_sum ? packet_sum(frame) : 0;
+    size_t length = frame->pkt_len;
+    struct udp_header *udp = packet_push(frame, sizeof(*udp));
+
+    udp_write(udp, &(struct endpoint){packet->source, htons(source_port)},
+              &(struct endpoint){remote->address, tunnel->udp_port}, length);
+    if (needs_sum)
+        udp_finish(udp, sum);
+    else
+        udp->checksum = 0;
+    frame->ol_flags = 0;
+    output_admitted(engine, frame);
+}
+
+SLOW_PATH void vxlan_output(struct engine *engine, const struct interface *interface,
+                            struct rte_mbuf *frame)
+{
+    const struct tunnel *tunnel = tunnel_of(engine, interface);
+    struct port_counters *counters = &engine->tunnels[interface->tunnel];
+    uint32_t flow = frame->hash.usr;
+    unsigned count;
+    const struct remote *remotes = remotes_for(
+        engine, tunnel, &rte_pktmbuf_mtod(frame, struct ethernet_header *)->destination, &count);
+    bool may_go_itself = rte_pktmbuf_headroom(frame) >= MOST_OUTER_HEADERS;
+
+    counters->tx_packets++;
+    counters->tx_bytes += frame->pkt_len;
+    for (unsigned i = 0; i < count; i++) {
+        struct rte_mbuf *copy =
+            may_go_itself && i == count - 1 ? frame : packet_copy(frame, 0, frame->pkt_len);
+
+        if (copy)
+            wrap(engine, tunnel, &remotes[i], copy, flow);
+        else
+            drop(&engine->drops, DROP_NO_BUFFER, NULL);
+    }
+    if (!may_go_itself)
+        rte_pktmbuf_free(frame);
+}
