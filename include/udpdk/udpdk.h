@@ -171,7 +171,7 @@ int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int t
 
 /**
  * The names and indexes of the instance's interfaces, which options, control messages and
- * sin6_scope_id use: "lo"; "port0" and so on; and for xdp: and packet:, the kernel's own.
+ * sin6_scope_id use: "lo"; "port0", "vxlan0" and so on; and for xdp: and packet:, the kernel's own.
  */
 unsigned int udpdk_if_nametoindex(const char *ifname);
 char *udpdk_if_indextoname(unsigned int ifindex, char *ifname);
