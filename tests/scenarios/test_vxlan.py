@@ -46,6 +46,16 @@ def test_datagrams_go_both_ways_in_fragments_inside_and_outside(world, device, m
     assert pong.drops() == {}
 
 
+def test_inner_fragments_that_arrive_in_outer_fragments(world, device):
+    """Linux's device avoids that, so these are wrapped here."""
+    pong = world.pong(device, more=overlay(more=f"mac_addr = {frames.OUR_MAC.hex(':')}"))
+    udp = world.socket(port=7)
+    for inner in reversed(frames.fragments(frames.udp(DATA[:20000], 7, ECHO[1]), 1, 5000)):
+        udp.sendto(struct.pack("!II", 1 << 27, 42 << 8) + inner, (OURS, 4789))
+    assert udp.recv(65536) == DATA[:20000]
+    assert pong.drops() == {}
+
+
 def test_a_first_burst_waits_for_both_neighbours(world, device):
     add_vxlan(world.peer)
     udp, agent = world.socket(FAR, 7), world.agent(device, more=overlay())
