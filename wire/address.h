@@ -231,7 +231,8 @@ static inline bool mac_is_station(const struct mac_address *mac)
 /* RFC 1112, section 6.4, and RFC 2464, section 7. */
 static inline struct mac_address mac_from_multicast(const struct ip_address *group)
 {
-    const uint8_t *last = (const uint8_t *)(group + 1) - 4;
+    uint32_t low = (uint32_t)be64toh(group->low);
+    const uint8_t last[] = {low >> 24, low >> 16 & 0xff, low >> 8 & 0xff, low & 0xff};
 
     if (ip_is_v4(group))
         return (struct mac_address){{1, 0, 0x5e, last[1] & 0x7f, last[2], last[3]}};

@@ -112,6 +112,18 @@ static int assign_port(struct config *config, unsigned index, struct problem *pr
     return 0;
 }
 
+/* An address without a prefix length has no subnet. */
+static bool is_in_a_subnet(const struct port_settings *port, const struct ip_address *address)
+{
+    const struct address_list *list = &port->addresses[ip_family_of(address)];
+
+    for (unsigned i = 0; i < list->count; i++)
+        if (list->entries[i].length > 0 && !ip_needs_interface(address) &&
+            prefix_contains(&list->entries[i], address))
+            return true;
+    return count_address(port, address) > 0;
+}
+
 static int check_overlay(const struct config *config, unsigned index, struct problem *problem)
 {
     const struct overlay_settings *overlay = &config->ports[index].overlay;
@@ -124,6 +136,11 @@ static int check_overlay(const struct config *config, unsigned index, struct pro
         for (unsigned earlier = 0; earlier < i; earlier++)
             if (ip_equal(&overlay->remotes[i], &overlay->remotes[earlier]))
                 return PROBLEM(problem, EINVAL, "remote", "give each address once");
+    for (unsigned i = 0; i < overlay->remote_count; i++)
+        if (is_in_a_subnet(&config->ports[index], &overlay->remotes[i]))
+            return PROBLEM(problem, EINVAL, "remote",
+                           "it lies in the overlay's own subnet; give the remote's address on a "
+                           "[portN], and the overlay a subnet of its own");
     for (unsigned other = FIRST_OVERLAY; other < index; other++)
         if (config->ports[other].overlay.vni == overlay->vni &&
             overlay_udp_port(&config->ports[other].overlay) == overlay_udp_port(overlay))
@@ -140,7 +157,11 @@ static int check_port(struct config *config, unsigned index, struct problem *pro
 
     problem->port = index;
     if (port->addresses[FAMILY_IPV4].count == 0 && !has_ipv6)
-        return PROBLEM(problem, EINVAL, "ip_addr", "add a line such as \"ip_addr = 192.0.2.1/24\"");
+        return PROBLEM(problem, EINVAL, "ip_addr", "add a line such as \"ip_addr = %s/24\"%s",
+                       index < FIRST_OVERLAY ? "192.0.2.1" : "10.0.0.1",
+                       config_interface_count(config) > 1
+                           ? "; sections are numbered from 0, without gaps"
+                           : "");
 
     int result = index < FIRST_OVERLAY ? assign_port(config, index, problem)
                                        : check_overlay(config, index, problem);

@@ -107,11 +107,14 @@ static struct rte_mbuf *chain(struct packet_list fragments, uint32_t length)
     uint16_t buffers = 0;
 
     /* A fragment that came through a tunnel in fragments is a chain itself. */
-    for (struct rte_mbuf *fragment = head; fragment; fragment = packet_of(fragment)->next) {
+    struct rte_mbuf *fragment = head;
+
+    do {
         buffers += fragment->nb_segs;
-        rte_pktmbuf_lastseg(fragment)->next = packet_of(fragment)->next;
         fragment->nb_segs = 1;
-    }
+        rte_pktmbuf_lastseg(fragment)->next = packet_of(fragment)->next;
+        fragment = packet_of(fragment)->next;
+    } while (fragment);
     head->nb_segs = buffers;
     head->pkt_len = length;
     packet_of(head)->flags |= PACKET_REASSEMBLED;

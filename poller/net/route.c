@@ -43,6 +43,15 @@ static int find_owner(const struct interface_table *table, const struct ip_addre
     return wanted == ANY_INTERFACE || owner == wanted ? owner : -ENODEV;
 }
 
+/* What is sent from an overlay's address must never leave unwrapped. */
+static int confinement(const struct interface_table *table, const struct route_query *query,
+                       int wanted)
+{
+    int owner = wanted == ANY_INTERFACE ? interface_by_address(table, &query->source) : -ENODEV;
+
+    return owner >= 0 && table->entries[owner].is_overlay ? owner : wanted;
+}
+
 /* Sets all of the route but its source. */
 static int find_interface(const struct interface_table *table, const struct route_query *query,
                           int wanted, struct route *route)
@@ -56,7 +65,8 @@ static int find_interface(const struct interface_table *table, const struct rout
     if (is_group && wanted == ANY_INTERFACE && !ip_is_any(&query->source))
         place = interface_by_address(table, &query->source);
     if (place < 0 || (place == INTERFACE_LOOPBACK && is_group && !ip_is_v4(destination))) {
-        const struct route_entry *entry = longest_match(table, destination, wanted);
+        const struct route_entry *entry =
+            longest_match(table, destination, confinement(table, query, wanted));
 
         /* IPv4 takes a destination without a route to be on the link that was asked for. */
         if (!entry && (wanted == ANY_INTERFACE || !ip_is_v4(destination)))

@@ -68,9 +68,17 @@ def test_revert_gives_the_same_bytes_and_both_can_be_repeated(tree, patch, lists
 def test_the_patch_has_only_added_lines_and_does_the_same(tree, patch):
     text = patch("show").stdout
     assert all(line.startswith(("+", "@@", "--- ")) for line in text.splitlines())
-    subprocess.run(["git", "apply", "--unidiff-zero"], cwd=tree, input=text, text=True, check=True)
+    subprocess.run(["git", "apply"], cwd=tree, input=text, text=True, check=True)
     assert patch("check").returncode == 0
     assert (tree / "CMakeLists.txt").read_text() == f"{LISTS}include({GLUE}/udpdk.cmake)\n"
+
+
+def test_a_misplaced_line_is_moved_to_the_end(tree, patch):
+    patch("apply")
+    right = contents(tree)
+    (tree / "CMakeLists.txt").write_text(f"include({GLUE}/udpdk.cmake)\n{LISTS}")
+    assert (patch("check").returncode, patch("apply").returncode) == (1, 0)
+    assert contents(tree) == right
 
 
 def test_edits_are_never_lost(tree, patch):

@@ -136,6 +136,22 @@ def test_a_route_leads_over_the_overlay(world):
     assert agent("socket", 4789) == -errno.EADDRINUSE
 
 
+@pytest.mark.parametrize("inner_gateway", [True, False])
+def test_a_socket_bound_to_the_overlay_never_sends_unwrapped(world, inner_gateway):
+    more = f"gateway = {PEERS}\n" + overlay(more=f"gateway = {FAR}" * inner_gateway)
+    add_vxlan(world.peer)
+    world.peer.ip("address add 203.0.113.1/32 dev vx42")
+    wire, udp = world.wire(frames.IPV4), world.socket("203.0.113.1", 7)
+    options = f"-f send -b {INNER} -p 203.0.113.1:7 -r 1 -t 0.1"
+    sender = world.app("pktgen", options, "packet:eth0", more=more)
+    assert sender.popen.wait() == (0 if inner_gateway else 1)
+    if inner_gateway:
+        assert udp.recvfrom(99)[1][0] == INNER
+        assert wire.recv(2000)[36:38] == (4789).to_bytes(2, "big")
+    else:
+        assert "Network is unreachable" in sender.process.stderr
+
+
 def test_a_remote_without_a_route_is_refused(world):
     ping = world.app("pingpong", "-f pong", "packet:eth0", more=overlay(remote="203.0.113.1"))
     assert ping.popen.wait() == 1

@@ -172,8 +172,10 @@ TEST(a_fault_is_reported_with_its_line_value_and_remedy)
         {MINIMAL "[vxlan0]\nvni = 16777216\n", ":5: vni = 16777216: write a number"},
         {MINIMAL "[vxlan0]\nremote = 239.1.1.1\n", ":5: remote = 239.1.1.1: write the address"},
         {MINIMAL "[vxlan0]\ndevice = xdp:eth1\n", "unknown key; [vxlan0] takes ip_addr"},
-        {MINIMAL "[vxlan0]\nvni = 1\nremote = 192.0.2.2\nip_addr = 192.0.2.1\n",
-         ":7: ip_addr = 192.0.2.1: [port0] has it too"},
+        {MINIMAL "[vxlan0]\nvni = 1\nremote = 192.0.2.2\nip_addr = 192.0.2.1/32\n",
+         ":7: ip_addr = 192.0.2.1/32: [port0] has it too"},
+        {MINIMAL "[vxlan0]\nvni = 1\nremote = 192.0.2.2\nip_addr = 192.0.2.9/24\n",
+         ":6: remote = 192.0.2.2: it lies in the overlay's own subnet"},
         {MINIMAL "[vxlan0]\nvni = 1\nremote = 192.0.2.2\nip_addr = 10.0.0.1\n"
                  "[vxlan1]\nvni = 1\nremote = 192.0.2.3\nip_addr = 10.0.1.1\n",
          ":9: vni = 1: [vxlan0] has it too"},
