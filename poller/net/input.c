@@ -66,8 +66,7 @@ static void pass_up(struct engine *engine, uint8_t interface, const struct ether
     } else if (type == htons(ETHER_TYPE_ARP)) {
         arp_input(engine, interface, mbuf);
     } else {
-        drop(&engine->drops, type == htons(ETHER_TYPE_VLAN) ? DROP_FRAME_VLAN : DROP_FRAME_TYPE,
-             mbuf);
+        drop(&engine->drops, DROP_FRAME_TYPE, mbuf);
     }
 }
 
@@ -97,6 +96,8 @@ void input_overlay_frame(struct engine *engine, uint8_t interface, struct rte_mb
 {
     const struct ethernet_header *header = accept_frame(engine, interface, mbuf);
 
-    if (header)
+    if (header && header->type == htons(ETHER_TYPE_VLAN))
+        drop(&engine->drops, DROP_FRAME_VLAN, mbuf);
+    else if (header)
         pass_up(engine, interface, header, header->type, mbuf);
 }

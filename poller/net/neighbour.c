@@ -17,7 +17,7 @@ int neighbour_table_init(struct neighbour_table *table, unsigned id)
 
     snprintf(name, sizeof(name), "udpdk neighbours %u", id);
     table->seed = (uint32_t)rte_rand();
-    table->last_used[false] = table->last_used[true] = &table->entries[0];
+    table->last_used[false] = table->last_used[true] = &table->nobody;
     table->index = rte_hash_create(&(struct rte_hash_parameters){
         .name = name,
         .entries = MAX_NEIGHBOURS,

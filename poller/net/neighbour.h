@@ -45,6 +45,7 @@ struct neighbour_table {
     unsigned high_water;            /* no entry from here on has ever been used */
     unsigned held;
     uint32_t seed;
+    struct neighbour nobody; /* never in use */
     struct neighbour entries[MAX_NEIGHBOURS];
 };
 

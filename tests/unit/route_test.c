@@ -133,8 +133,13 @@ TEST(the_largest_configuration_fits_the_tables)
     FILE *file = fmemopen(text, sizeof(text), "w");
 
     for (unsigned i = 0; i < MAX_INTERFACES; i++) {
-        fprintf(file, "[port%u_dst]\nmac_addr = 02:00:00:00:00:02\n[port%u]\ndevice = a\n", i, i);
-        fprintf(file, "vlan = %u\ngateway = 10.%u.0.9\ngateway6 = fe80::9", i + 1, i);
+        if (i < MAX_PORT_SECTIONS)
+            fprintf(file,
+                    "[port%u_dst]\nmac_addr = 02:00:00:00:00:02\n[port%u]\ndevice = a\nvlan = %u\n",
+                    i, i, i + 1);
+        else
+            fprintf(file, "[vxlan%u]\nvni = %u\nremote = 10.0.0.2\n", i - MAX_PORT_SECTIONS, i);
+        fprintf(file, "gateway = 10.%u.0.9\ngateway6 = fe80::9", i);
         for (unsigned k = 0; k < MAX_FAMILY_ADDRESSES; k++)
             fprintf(file, "%s 10.%u.%u.1/24", k ? "," : "\nip_addr =", i, k);
         for (unsigned k = 0; k < MAX_FAMILY_ADDRESSES; k++)
