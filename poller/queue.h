@@ -8,6 +8,7 @@
 #include "poller/atomic.h"
 #include "poller/drop.h"
 
+#include <rte_prefetch.h>
 #include <rte_ring.h>
 #include <stdalign.h>
 #include <stdbool.h>
@@ -119,13 +120,23 @@ bool queue_push_anyway(struct queue *queue, struct rte_mbuf *mbuf);
 /* NULL if the queue is empty. */
 static inline struct rte_mbuf *queue_pop(struct queue *queue)
 {
-    void *object;
+    enum { LOOK_AHEAD = 4 };
+    struct rte_ring_zc_data slots;
 
-    if (!queue->ring || rte_ring_sc_dequeue(queue->ring, &object) != 0)
+    if (!queue->ring || rte_ring_dequeue_zc_burst_start(queue->ring, LOOK_AHEAD, &slots, NULL) == 0)
         return NULL;
 
-    struct rte_mbuf *mbuf = object;
+    struct rte_mbuf *const *waiting = slots.ptr1;
+    struct rte_mbuf *mbuf = waiting[0];
 
+    /* In a long queue they have left the cache. */
+    if (slots.n1 == LOOK_AHEAD) {
+        rte_prefetch0(waiting[LOOK_AHEAD - 1]);
+        rte_prefetch0(&waiting[LOOK_AHEAD - 1]->next);
+        rte_prefetch0(waiting[LOOK_AHEAD - 1] + 1);
+        rte_prefetch0(rte_pktmbuf_mtod(waiting[1], void *));
+    }
+    rte_ring_dequeue_zc_finish(queue->ring, 1);
     queue_tally_add(&queue->out, 1, mbuf->pkt_len, mbuf->nb_segs);
     return mbuf;
 }

@@ -23,8 +23,9 @@ struct caller {
     _Atomic bool is_offline; /* that call does not touch the instance */
     bool cache_denied;
     bool is_real_time;
-    unsigned sends_in_a_row; /* that each closely followed the one before */
-    uint64_t sent_at;        /* when its last send ended */
+    unsigned sends_in_a_row;     /* that each closely followed the one before */
+    unsigned clockless_receives; /* that may follow before one must see to the port again */
+    uint64_t sent_at;            /* when its last send ended */
     struct rte_mempool *pool;
     struct rte_mempool_cache *cache; /* NULL: go to the pool itself */
     uint64_t policy_read_at;

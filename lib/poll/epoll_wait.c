@@ -113,6 +113,7 @@ static int wait_for_events(struct set_wait *state, struct epoll_event *events, i
         if (count > 0) {
             if (!has_waited && wait->engine && !wait->is_passive)
                 wait_keep_port_polled(wait, clock_now());
+            call->self->clockless_receives = 1;
             return count;
         }
         if (has_waited && wait->timeout_ns == 0)

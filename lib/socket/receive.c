@@ -11,6 +11,8 @@
 /* What await_datagram() has found, beside an error. */
 enum { HAS_DATAGRAM, IS_SHUT_DOWN };
 
+enum { MAX_CLOCKLESS = 7 };
+
 /* Returns how many bytes were copied, or -EFAULT. */
 static ssize_t scatter(const struct rte_mbuf *mbuf, const struct iovec *parts, size_t count)
 {
@@ -150,6 +152,9 @@ static int await_datagram(struct wait *wait)
         if (queue_length(wait->queue) > 0) {
             if (!has_waited)
                 wait_keep_port_polled(wait, now);
+            /* The clock costs a tenth of a receive. If these take long, the poller steps in. */
+            wait->call->self->clockless_receives =
+                (unsigned)RTE_MIN(queue_length(wait->queue) - 1, (uint64_t)MAX_CLOCKLESS);
             return HAS_DATAGRAM;
         }
         if (unlikely(channel_has(socket->channel, FLAG_SHUT_READ)) && wait->timeout_ns != 0)
@@ -202,8 +207,7 @@ static ssize_t take(const struct call *call, struct msghdr *message, int flags,
     return result;
 }
 
-/* The message has been checked. */
-static ssize_t receive(struct call *call, struct msghdr *message, int flags)
+static ssize_t wait_and_receive(struct call *call, struct msghdr *message, int flags)
 {
     struct handover handover;
     struct wait wait = wait_to_receive(call, flags, &handover);
@@ -219,6 +223,24 @@ static ssize_t receive(struct call *call, struct msghdr *message, int flags)
                                             : take(call, message, flags, handover.datagram);
     } while (unlikely(result == -EAGAIN));
     return result;
+}
+
+/* The message has been checked. */
+static ssize_t receive(struct call *call, struct msghdr *message, int flags)
+{
+    struct caller *self = call->self;
+    struct channel *channel = call->socket->channel;
+
+    if (self->clockless_receives > 0 && !(flags & (MSG_PEEK | MSG_ERRQUEUE)) &&
+        !load_relaxed(&channel->error)) {
+        ssize_t result = take(call, message, flags, NULL);
+
+        self->clockless_receives = result == -EAGAIN ? 0 : self->clockless_receives - 1;
+        store_relaxed(&channel->read_at, load_relaxed(&call->socket->engine->polled_at));
+        if (likely(result != -EAGAIN))
+            return result;
+    }
+    return wait_and_receive(call, message, flags);
 }
 
 FAST_PATH ssize_t udpdk_recvfrom(int sockfd, void *buf, size_t len, int flags,
