@@ -184,8 +184,7 @@ static bool submit(const struct call *call, struct rte_mbuf *mbuf)
 {
     struct caller *self = call->self;
     struct engine *engine = call->socket->engine;
-    /* The first send after a wait starts a run at any time, so an old reading of the clock does. */
-    uint64_t now = self->sends_in_a_row > 0 ? clock_now() : load_relaxed(&engine->polled_at);
+    uint64_t now = clock_now();
     unsigned run = within_us(now, self->sent_at, RUN_GAP_US) ? self->sends_in_a_row + 1 : 1;
 
     /* Such a thread could keep the poller from its deadline for as long as it computes. */
