@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(udpdk VERSION 0.1.0 DESCRIPTION "Linux's UDP sockets at DPDK's speed" LANGUAGES C)
+project(udpdk VERSION 0.2.0 DESCRIPTION "Linux's UDP sockets at DPDK's speed" LANGUAGES C)
 
 include(GNUInstallDirs)
 string(COMPARE EQUAL "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}" UDPDK_TOP_LEVEL)
@@ -24,6 +24,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 add_subdirectory(wire)
 add_subdirectory(poller)
 add_subdirectory(lib)
+add_subdirectory(preload)
 add_subdirectory(apps)
 include(cmake/Install.cmake)
 

@@ -1,3 +1,7 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
 add_executable(udpdk-floor floor.c)
 target_link_libraries(udpdk-floor PRIVATE udpdk_app_common PkgConfig::DPDK)
-set_target_properties(udpdk-floor PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
+add_executable(udpdk-passed-on passed_on.c)
+target_link_libraries(udpdk-passed-on PRIVATE udpdk_app_common ${CMAKE_DL_LIBS})

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.lab import BUILD, LAB, Host, Process, program
+from bench.lab import BUILD, LAB, Host, Process, program, wait_for
 
 # The kernel and udpdk have different subnets on the same veth pair.
 KERNEL_ADDRESSES = ("192.0.2.1", "192.0.2.2")
@@ -186,6 +186,31 @@ class Testbed:
                     raise RuntimeError(f"{driver} is not built with ENABLE_UDPDK")
             server.interrupt()
         return float(result["median_us"])
+
+    def _sockperf(self, stack: Stack, end: int, *words: str) -> Process:
+        run = [program("run"), "-i", "eth0", "--"] if stack.kind == "udpdk" else []
+        return self._start(end, [*run, "sockperf", *words, "-i", KERNEL_ADDRESSES[SERVER]])
+
+    def sockperf_round_trip_us(self, stack: Stack) -> float:
+        """Debian's sockperf at both ends, on the kernel's own addresses."""
+        with self._sockperf(stack, SERVER, "server") as server:
+            wait_for(lambda: self.hosts[SERVER].run("ss", "-Hlnu"), "sockperf to listen")
+            options = ["--full-rtt", "--msg-size=22", "--pre-warmup-wait=1", "--time=1"]
+            with self._sockperf(stack, CLIENT, "ping-pong", *options) as client:
+                client.popen.wait()
+                client.finish()
+                found = re.search(r"percentile 50.000 =\s*([\d.]+)", client.stdout)
+                if not found:
+                    raise RuntimeError(f"sockperf has no result:\n{client.stdout}")
+            server.interrupt()
+        return float(found[1])
+
+    def passed_on_ns(self) -> dict[str, Any]:
+        """What the preload adds to each of several calls."""
+        command = [program("run"), "-i", "eth0", "--", str(BUILD / "bench/udpdk-passed-on")]
+        with self._start(CLIENT, command) as process:
+            process.popen.wait()
+            return process.finish()
 
     def delivered_mpps(self, stack: Stack, seconds: float) -> float:
         """What the receiver gets from a sender that goes as fast as it can."""

@@ -191,6 +191,24 @@ def footprint(testbed: Testbed, wanted: int) -> list[Verdict]:
     return verdicts
 
 
+def preload(testbed: Testbed, wanted: int) -> list[Verdict]:
+    ratio = Ratio("xdp", at_most=0.35)
+    trials = run_trials(
+        "sockperf's median round trip, plain and under udpdk-run, us",
+        [KERNEL, udpdk("xdp")],
+        testbed.sockperf_round_trip_us,
+        [ratio],
+        wanted,
+    )
+    return [
+        ratio.judge("sockperf round trip", trials, wanted),
+        *(
+            Verdict(f"the preload adds to {call}, ns", ns, "under 50", ns < 50)
+            for call, ns in testbed.passed_on_ns().items()
+        ),
+    ]
+
+
 def oai(testbed: Testbed, wanted: int, driver: Path) -> list[Verdict]:
     ratios = [Ratio("xdp", at_most=0.31), Ratio("packet")]
     trials = run_trials(
@@ -209,6 +227,7 @@ PARTS = {
     "rate": rate,
     "epoll": epoll,
     "batch": batch,
+    "preload": preload,
     "loss": loss,
     "footprint": footprint,
 }

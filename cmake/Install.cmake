@@ -3,8 +3,9 @@ include(CMakePackageConfigHelpers)
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/udpdk")
 
 install(TARGETS udpdk EXPORT udpdk LIBRARY)
+install(TARGETS udpdk-preload LIBRARY)
 install(TARGETS udpdk-poller RUNTIME DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/udpdk")
-install(TARGETS udpdk-pingpong udpdk-pktgen udpdk-ctl RUNTIME)
+install(TARGETS udpdk-pingpong udpdk-pktgen udpdk-ctl udpdk-run RUNTIME)
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" TYPE INCLUDE)
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/oai_patch" DESTINATION "${CMAKE_INSTALL_DATADIR}/udpdk"
         USE_SOURCE_PERMISSIONS)
@@ -21,4 +22,5 @@ configure_file("${PROJECT_SOURCE_DIR}/cmake/udpdk.pc.in" udpdk.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/udpdk.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 
 file(RELATIVE_PATH lib_from_bin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-set_target_properties(udpdk-pingpong udpdk-pktgen PROPERTIES INSTALL_RPATH "$ORIGIN/${lib_from_bin}")
+set_target_properties(udpdk-pingpong udpdk-pktgen udpdk-run
+                      PROPERTIES INSTALL_RPATH "$ORIGIN/${lib_from_bin}")

@@ -6,14 +6,16 @@ add_library(udpdk SHARED
   call/bells.c call/call.c call/caller.c call/descriptor.c call/duplicate.c call/interrupt.c
   call/signals.c call/sleep.c call/wait.c
   control/server.c control/stats.c control/supervisor.c
-  poll/epoll_wait.c poll/items.c poll/poll.c poll/select.c poll/set.c
+  host/host.c host/links.c host/netlink.c
+  poll/direct.c poll/epoll_wait.c poll/items.c poll/poll.c poll/release.c poll/select.c poll/set.c
   socket/ancillary_in.c socket/ancillary_out.c socket/bind.c socket/connect.c socket/cork.c
   socket/datagram.c socket/file_control.c socket/interface_names.c socket/multicast.c
   socket/option_calls.c socket/options.c socket/receive.c socket/send.c socket/send_batch.c
   socket/state.c
   socket/table.c socket/way.c
   start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/interfaces.c
-  start/plan.c start/poller.c start/spawn.c start/tunnels.c)
+  start/plan.c start/poller.c start/spawn.c start/tunnels.c
+  twin/address.c twin/forks.c twin/life.c twin/noticer.c twin/options.c twin/route.c twin/traffic.c)
 add_library(udpdk::udpdk ALIAS udpdk)
 add_dependencies(udpdk udpdk-poller)
 
@@ -23,7 +25,7 @@ target_compile_definitions(udpdk PRIVATE POLLER_INSTALL_PATH="${poller_from_lib}
                                          POLLER_BUILD_PATH="../libexec/udpdk/udpdk-poller")
 target_include_directories(udpdk INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
                                            "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
-target_link_libraries(udpdk PRIVATE udpdk_config PkgConfig::JANSSON ${CMAKE_DL_LIBS})
+target_link_libraries(udpdk PRIVATE udpdk_config PkgConfig::JANSSON PkgConfig::MNL ${CMAKE_DL_LIBS})
 # nodelete: DPDK's threads, and our handlers for fork and thread exit, outlive a dlclose().
 target_link_options(udpdk PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/udpdk.map"
                                   "LINKER:-z,nodelete")

@@ -26,7 +26,8 @@ struct packet {
     struct ip_address source;
     struct ip_address destination;
     union {
-        struct ip_address next_hop; /* on the way out */
+        struct ip_address next_hop;      /* on the way out */
+        struct mac_address next_hop_mac; /* the same, on a shared interface */
         struct {
             struct mac_address mac; /* the sender's; for IPv6 only */
             uint16_t header_length; /* of IP's, which still lie before the data */

@@ -18,6 +18,9 @@ enum pool_floor {
     POOL_FLOOR_BACKLOG = 2560, /* any other datagram for a socket, or from one */
 };
 
+/* For AF_XDP, a buffer and all its headers must fit a 4 KiB page. */
+enum { AF_XDP_MAX_FRAME_ROOM = 3712 };
+
 struct pool_layout {
     unsigned count;
     uint16_t frame_room; /* bytes after the headroom */

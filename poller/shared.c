@@ -29,7 +29,8 @@ struct shared *shared_create(struct rte_mempool *pool)
         return NULL;
     describe_build(shared->build);
     shared->pool = pool;
-    shared->poller_core = -1;
+    shared->poller_core = shared->raw_sockets[FAMILY_IPV4] = shared->raw_sockets[FAMILY_IPV6] = -1;
+    shared->paths.version = 1;
     shared->l4_switch.seed = shared->paths.seed = rte_rand();
     /* The kernel may restart a wait on the word of an instance that has ended: never match it. */
     shared->sleepers.word = (uint32_t)rte_rand() | 1;

@@ -46,6 +46,8 @@ test_program(real_time_test SOURCES api/real_time_test.c LIBRARIES udpdk)
 test_program(full_port_test SOURCES api/full_port_test.c LIBRARIES udpdk)
 test_program(threads_test SOURCES api/threads_test.c LIBRARIES udpdk)
 test_program(waiting_test SOURCES api/waiting_test.c LIBRARIES udpdk)
+test_program(preload_calls_test SOURCES api/preload_calls_test.c LIBRARIES ${CMAKE_DL_LIBS})
+test_program(preload_fork_test SOURCES api/preload_fork_test.c)
 test_program(gtp_like SOURCES clients/gtp_like.c ../oai_patch/glue/udpdk_oai.c LIBRARIES udpdk)
 set_source_files_properties(clients/gtp_like.c PROPERTIES COMPILE_OPTIONS
   "-DUDPDK_OAI_POLLABLE=(pattern == BY_EPOLL);-include;${PROJECT_SOURCE_DIR}/oai_patch/glue/udpdk_oai.h")
@@ -66,14 +68,15 @@ if(UDPDK_SANITIZE_THREADS)
     ENVIRONMENT "UDPDK_BUILD=${PROJECT_BINARY_DIR}" LABELS threads SKIP_RETURN_CODE 77 TIMEOUT 400)
 endif()
 
-# When it takes a cancelled thread's signal stack down, ASan trips over its own marks.
+# When it takes a cancelled thread's signal stack down, ASan trips over its own marks. And it
+# wants to come before any preload.
 set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANITIZE}"
-  ASAN_OPTIONS=use_sigaltstack=0
+  ASAN_OPTIONS=use_sigaltstack=0:verify_asan_link_order=0
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
 set(scenarios api arp conformance datagrams fragments lifecycle memif programs start_errors)
-list(APPEND scenarios ipv6 multicast oai_glue routing vxlan)
+list(APPEND scenarios ipv6 multicast oai_glue routing shared vxlan)
 if(NOT UDPDK_SANITIZE)
-  list(APPEND scenarios install oai_patch qemu)
+  list(APPEND scenarios install oai_patch preload qemu run)
 endif()
 foreach(scenario IN LISTS scenarios)
   add_test(NAME scenario.${scenario}

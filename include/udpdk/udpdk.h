@@ -56,12 +56,16 @@ struct timespec;
 int udpdk_init(int argc, char *argv[]);
 
 /**
- * Starts udpdk from the configuration file `path`, or from $UDPDK_CONFIG if `path` is NULL.
+ * Starts udpdk from the configuration file `path`, or from $UDPDK_CONFIG if `path` is NULL. In
+ * place of a file, "xdp:IFACE" shares that interface with the kernel, and "loopback:" has no port.
  *
  * Returns 0, or -1 with errno set after writing one message to standard error. A failed start
  * leaves no process or file behind, and may be tried again. EALREADY: udpdk is running.
  */
 int udpdk_init_file(const char *path);
+
+/** The same, but it stops short of starting DPDK, and changes nothing. It finds most faults. */
+int udpdk_check_file(const char *path);
 
 /**
  * Ends blocked calls with EINTR. A thread that is not blocked gets the EINTR from its next call
@@ -166,6 +170,39 @@ int udpdk_epoll_ctl(int epfd, int op, int fd, struct epoll_event *event);
 int udpdk_epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout);
 int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int timeout,
                       const sigset_t *sigmask);
+
+/* ---- Working beside the kernel's sockets, as libudpdk-preload.so does ---- */
+
+/** For udpdk_adopt(): datagrams between this process's sockets go through udpdk too. */
+#define UDPDK_ADOPT_LOOPBACK 1
+
+/**
+ * Makes udpdk's a UDP socket that socket() has just returned. The kernel's socket stays behind the
+ * descriptor, and carries what udpdk cannot: other interfaces, loopback, and all in the child of a
+ * fork(). If the socket is bound to another interface's address, or gets an option that udpdk
+ * lacks, it becomes the kernel's alone again. It cannot be UDPDK_POLLABLE.
+ *
+ * Returns 0, or -1 and leaves the socket as it is. EXDEV: it lies in another network namespace.
+ * EINVAL: it is bound. EPROTONOSUPPORT: it is not UDP. Else as udpdk_socket().
+ */
+int udpdk_adopt(int fd, int flags);
+
+/**
+ * Leaves an adopted socket to the kernel, with what is queued for it and its place in epoll sets.
+ * EINVAL: it is udpdk's, but was not adopted.
+ */
+int udpdk_release(int fd);
+
+#define UDPDK_FD_KERNEL 0
+#define UDPDK_FD_SOCKET 1
+#define UDPDK_FD_SET 2
+#define UDPDK_FD_HIDDEN 3 /**< the library's own: udpdk_close() and udpdk_dup2() refuse it */
+
+/** Whose a descriptor is. Safe in a signal handler, and at any time. */
+int udpdk_owner(int fd);
+
+/** How many datagrams the kernel has sent or received for this thread's calls on udpdk sockets. */
+unsigned long udpdk_kernel_datagrams(void);
 
 /* ---- Other ---- */
 

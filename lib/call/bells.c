@@ -21,7 +21,7 @@ static int share(unsigned bell, int fd)
     int result = fd < 0 ? fd : request_take_bell(bell, fd);
 
     if (result < 0)
-        close_fd(&fd);
+        descriptor_close_hidden(&fd);
     else
         bells.numbered[bell] = fd;
     return result;
@@ -29,7 +29,7 @@ static int share(unsigned bell, int fd)
 
 static void close_bell(unsigned bell)
 {
-    close_fd(&(int){atomic_exchange(&bells.numbered[bell], -1)});
+    descriptor_close_hidden(&(int){atomic_exchange(&bells.numbered[bell], -1)});
 }
 
 static int make_sleeper_bell(struct sleepers *sleepers)

@@ -88,8 +88,11 @@ bool call_begin(struct call *call, int fd, enum object_kind kind)
 
     int result = refusal(call, kind);
 
-    if (unlikely(result < 0))
-        call_end(call, result);
+    if (unlikely(result < 0)) {
+        call_end(call, 0);
+        call->is_foreign = !descriptor_use(fd);
+        errno = -result;
+    }
     return result == 0;
 }
 
@@ -101,7 +104,7 @@ bool call_begin_on_instance(struct call *call)
     return call->self != NULL;
 }
 
-void call_hold_signals(struct call *call)
+SLOW_PATH void call_hold_signals(struct call *call)
 {
     sigset_t all;
 

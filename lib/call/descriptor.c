@@ -8,12 +8,13 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/select.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
     MAX_DESCRIPTORS = 1 << 20, /* Linux's default fs.nr_open */
     PAGE_ENTRIES = 1024,
-    HIDING_PLACE = 512,
     CLOSE_POLL_US = 50,
     FLUX_POLL_US = 5,
 };
@@ -23,6 +24,7 @@ typedef _Atomic(struct object *) table_entry;
 /* Calls read these without a lock, so a page is never freed. */
 static _Atomic(table_entry *) pages[MAX_DESCRIPTORS / PAGE_ENTRIES];
 
+static _Atomic uint64_t hidden[MAX_DESCRIPTORS / 64];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int holder_cancel_state;
 static uint64_t objects_opened;
@@ -64,22 +66,56 @@ enum object_kind descriptor_kind(int fd)
     return object ? load_relaxed(&object->kind) : OBJECT_NONE;
 }
 
+struct object *descriptor_use(int fd)
+{
+    struct object *object = descriptor_find(fd);
+
+    if (likely(!disowned) || !object || !object->inherit || holds_table)
+        return object;
+    table_lock();
+    if (descriptor_find(fd) == object && object->inherit)
+        object->inherit(object);
+    table_unlock();
+    return descriptor_find(fd);
+}
+
 int descriptor_hide(int fd)
 {
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, HIDING_PLACE);
+    int copy = -1;
 
-    if (copy < 0)
-        copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    /* If the limit allows, beyond the numbers that select() can take. */
+    for (int lowest = FD_SETSIZE; copy < 0 && lowest >= 0; lowest -= FD_SETSIZE / 2)
+        copy = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, lowest);
+    if (copy >= 0 && copy < MAX_DESCRIPTORS)
+        atomic_fetch_or(&hidden[copy / 64], UINT64_C(1) << copy % 64);
     return copy < 0 ? -errno : copy;
+}
+
+int descriptor_move_to_hiding(int fd)
+{
+    int copy = fd < 0 ? -errno : descriptor_hide(fd);
+
+    close_fd(&fd);
+    return copy;
+}
+
+bool descriptor_is_hidden(int fd)
+{
+    return (unsigned)fd < MAX_DESCRIPTORS && (load_relaxed(&hidden[fd / 64]) >> fd % 64 & 1);
+}
+
+void descriptor_close_hidden(int *fd)
+{
+    if (descriptor_is_hidden(*fd))
+        atomic_fetch_and(&hidden[*fd / 64], ~(UINT64_C(1) << *fd % 64));
+    close_fd(fd);
 }
 
 void descriptors_disown(void)
 {
     disowned = true;
-    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1))
-        if (descriptor_kind(fd) == OBJECT_SET)
-            descriptor_remove(fd);
+    if (!holds_table)
+        lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
 bool descriptors_are_disowned(void)
@@ -114,6 +150,7 @@ void object_open(struct object *object, enum object_kind kind, void (*destroy)(s
     store_relaxed(&object->serial, ++objects_opened);
     object->descriptors = 0;
     object->destroy = destroy;
+    object->inherit = NULL;
 }
 
 static bool uses(struct caller *caller, const void *object)
@@ -178,7 +215,6 @@ int descriptor_add(int fd, struct object *object)
     int result = make_entry(fd);
 
     if (result < 0) {
-        close_fd(&fd);
         if (object->descriptors == 0)
             close_object(object);
         return result;
@@ -192,6 +228,14 @@ void descriptor_remove(int fd)
 {
     if (descriptor_find(fd))
         replace(fd, descriptor_find(fd), NULL);
+}
+
+void descriptors_remove(const struct object *object)
+{
+    for (int fd = descriptor_next(0); fd >= 0 && object->descriptors > 0;
+         fd = descriptor_next(fd + 1))
+        if (descriptor_find(fd) == object)
+            descriptor_remove(fd);
 }
 
 int descriptor_close(int fd)

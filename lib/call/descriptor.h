@@ -22,6 +22,7 @@ struct object {
     /* Under the table's lock. */
     unsigned descriptors;
     void (*destroy)(struct object *object);
+    void (*inherit)(struct object *object); /* see descriptor_use(); may be NULL */
 };
 
 /* NULL for any descriptor but ours. */
@@ -29,10 +30,19 @@ struct object *descriptor_find(int fd);
 
 enum object_kind descriptor_kind(int fd);
 
-/* A copy for the library's own use, away from the numbers that the application gets next. */
-int descriptor_hide(int fd);
+/* The same for a call that is about to use it. The child of a fork may then leave it to the kernel. */
+struct object *descriptor_use(int fd);
 
-/* In the child of a fork: sockets fail from now on, and sets are the kernel's. */
+/*
+ * Descriptors for the library's own use lie away from the numbers that the application gets, which
+ * cannot close them. The first makes a copy. The second takes over what a call has just returned.
+ */
+int descriptor_hide(int fd);
+int descriptor_move_to_hiding(int fd);
+bool descriptor_is_hidden(int fd);
+void descriptor_close_hidden(int *fd);
+
+/* In the child of a fork: sockets fail from now on, unless they can be inherited. */
 void descriptors_disown(void);
 bool descriptors_are_disowned(void);
 
@@ -48,11 +58,14 @@ void object_reap(struct object *object);
 
 void object_open(struct object *object, enum object_kind kind, void (*destroy)(struct object *));
 
-/* Enters a descriptor that the kernel has just made. Returns it, or closes it and fails. */
+/* Enters a descriptor that the kernel has just made. Returns it, or a negative errno. */
 int descriptor_add(int fd, struct object *object);
 
 /* Takes it out of the table, if it is there. The descriptor itself is left alone. */
 void descriptor_remove(int fd);
+
+/* The same for all of an object's. */
+void descriptors_remove(const struct object *object);
 
 /* close() and dup3(), with the table and the kernel changing as one. */
 int descriptor_close(int fd);

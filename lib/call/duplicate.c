@@ -1,15 +1,27 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* udpdk_close() and the dup calls. */
+/* udpdk_owner(), udpdk_close() and the dup calls. */
 #include "lib/call/call.h"
 
 #include <fcntl.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
+int udpdk_owner(int fd)
+{
+    enum object_kind kind = descriptor_kind(fd);
+
+    if (kind == OBJECT_NONE)
+        return descriptor_is_hidden(fd) ? UDPDK_FD_HIDDEN : UDPDK_FD_KERNEL;
+    /* The table's holder is the library itself, which means the kernel's call. */
+    if (table_is_mine())
+        return UDPDK_FD_KERNEL;
+    return kind == OBJECT_SOCKET ? UDPDK_FD_SOCKET : UDPDK_FD_SET;
+}
+
 int udpdk_close(int sockfd)
 {
     if (!descriptor_find(sockfd))
-        return close(sockfd);
+        return descriptor_is_hidden(sockfd) ? (int)public_result(-EBADF) : close(sockfd);
     return call_lock_table() ? call_unlock_table(descriptor_close(sockfd)) : -1;
 }
 
@@ -20,15 +32,18 @@ static int record_copy(int original, int copy)
 
     if (copy < 0)
         return -errno;
-    if (object)
-        return descriptor_add(copy, object);
     descriptor_remove(copy);
-    return copy;
+
+    int result = object ? descriptor_add(copy, object) : copy;
+
+    if (result < 0)
+        close(copy);
+    return result;
 }
 
 int call_duplicate(int fd, int command, int lowest)
 {
-    if (!descriptor_find(fd))
+    if (!descriptor_use(fd))
         return fcntl(fd, command, lowest);
     return call_lock_table() ? call_unlock_table(record_copy(fd, fcntl(fd, command, lowest))) : -1;
 }
@@ -40,7 +55,9 @@ int udpdk_dup(int oldfd)
 
 int udpdk_dup3(int oldfd, int newfd, int flags)
 {
-    if (!descriptor_find(oldfd) && !descriptor_find(newfd))
+    if (descriptor_is_hidden(newfd))
+        return (int)public_result(-EBUSY);
+    if (!descriptor_use(oldfd) && !descriptor_find(newfd))
         return dup3(oldfd, newfd, flags);
     return call_lock_table() ? call_unlock_table(descriptor_copy_onto(oldfd, newfd, flags)) : -1;
 }

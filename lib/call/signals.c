@@ -45,10 +45,7 @@ static bool read_handlers(struct handlers *handlers, const sigset_t *blocked)
 static bool watch(struct handlers *handlers, const sigset_t *signals)
 {
     if (handlers->fd < 0) {
-        int fd = signalfd(-1, signals, SFD_CLOEXEC);
-
-        handlers->fd = descriptor_hide(fd);
-        close_fd(&fd);
+        handlers->fd = descriptor_move_to_hiding(signalfd(-1, signals, SFD_CLOEXEC));
     } else if (memcmp(signals, &handlers->watched, sizeof(*signals)) != 0) {
         signalfd(handlers->fd, signals, 0);
     }
@@ -97,5 +94,5 @@ bool handlers_restart(struct handlers *handlers, const sigset_t *mask)
 
 void handlers_release(struct handlers *handlers)
 {
-    close_fd(&handlers->fd);
+    descriptor_close_hidden(&handlers->fd);
 }

@@ -2,6 +2,7 @@
 #include "lib/call/wait.h"
 
 #include "lib/call/interrupt.h"
+#include "lib/twin/noticer.h"
 
 #include <rte_pause.h>
 
@@ -13,6 +14,8 @@ enum {
     /* How often a caller that spins looks at the kernel's descriptors, and for its cancellation. */
     KERNEL_GAP_US = 4,
     CANCEL_GAP_US = 1000,
+    /* See hears_signals_late(). */
+    SIGNAL_GAP_US = 10,
     RECHECK_NS = NS_PER_MS,
     /* A receiver that always finds data still polls this often, and this much. */
     BUSY_POLL_US = 25,
@@ -73,6 +76,7 @@ static void tell_poller_to_stand_aside(const struct wait *wait, uint64_t now)
 static bool poll_once(const struct wait *wait, uint64_t now, unsigned retries)
 {
     tell_poller_to_stand_aside(wait, now);
+    noticer_look_if_due(wait->engine, now);
     return engine_try_step(wait->engine, now, (struct step){1, retries, wait->handover}) >= 0;
 }
 
@@ -90,6 +94,17 @@ void wait_keep_port_polled(const struct wait *wait, uint64_t now)
         store_relaxed(&engine->polled_at, now);
         tell_poller_to_stand_aside(wait, now);
     }
+}
+
+/*
+ * A handler that runs while the call spins does not end it. A program that was not written for
+ * udpdk cannot know that, so its signals are held back for the sleep, if that is soon to come.
+ */
+static bool hears_signals_late(const struct wait *wait, uint64_t now)
+{
+    return !within_us(now, wait->started_at, SIGNAL_GAP_US) &&
+           load_relaxed(&wait->call->shared->has_adopted) &&
+           wait->call->shared->spin_us <= CANCEL_GAP_US;
 }
 
 enum spin_end { SPIN_SUCCEEDED, SPIN_PAUSED, SPIN_FAILED };
@@ -118,6 +133,8 @@ static enum spin_end spin(const struct wait *wait, bool (*is_over)(const struct 
             if (kernel_poll_now(wait->kernel, wait->kernel_count) != 0)
                 return SPIN_SUCCEEDED;
         }
+        if (unlikely(hears_signals_late(wait, now)))
+            call_hold_signals(wait->call);
         if (!within_us(now, start, CANCEL_GAP_US))
             return SPIN_PAUSED;
     }

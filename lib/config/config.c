@@ -6,6 +6,7 @@
 #include "lib/config/ports.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Messages quote at most this much of a value. */
 #define ENTRY_FORMAT "%s = %.200s: "
@@ -115,10 +116,23 @@ static int visit_entry(void *context, const struct ini_entry *entry, struct prob
     return set_key(config, key, port, entry, problem);
 }
 
+/* "xdp:IFACE" and "loopback:" stand for a file, unless there is one of that name. */
+static bool read_shorthand(struct config *config, const char *path)
+{
+    bool has_port = driver_for(path)->can_share;
+
+    if ((!has_port && strcmp(path, "loopback:") != 0) || access(path, F_OK) == 0)
+        return false;
+    config->is_shorthand = true;
+    config->section_count = has_port;
+    snprintf(config->ports[0].device, sizeof(config->ports[0].device), "%s", path);
+    return true;
+}
+
 int config_load(struct config *config, const char *path)
 {
     struct problem problem = {0};
-    unsigned line;
+    unsigned line = 0;
 
     *config = (struct config){.path = strdup(path), .section_count = 1, .spin_us = DEFAULT_SPIN_US};
     if (!config->path) {
@@ -126,7 +140,7 @@ int config_load(struct config *config, const char *path)
         return -ENOMEM;
     }
 
-    int result = ini_file_read(path, visit_entry, config, &line, &problem);
+    int result = read_shorthand(config, path) ? 0 : ini_file_read(path, visit_entry, config, &line, &problem);
 
     if (result < 0 && line > 0) {
         log_line("%s:%u: %s", path, line, problem.text);
@@ -166,7 +180,7 @@ void config_report(const struct config *config, const struct problem *problem)
     if (origin)
         log_line("%s:%u: " ENTRY_FORMAT "%s", config->path, origin->line, origin->key->name,
                  origin->value, problem->text);
-    else if (of_port)
+    else if (of_port && !config->is_shorthand)
         log_line("%s: [%s] has no %s: %s", config->path,
                  config_section_name(problem->port, section), key->name, problem->text);
     else

@@ -150,13 +150,39 @@ static int check_overlay(const struct config *config, unsigned index, struct pro
     return 0;
 }
 
-static int check_port(struct config *config, unsigned index, struct problem *problem)
+static int check_shared(const struct config *config, unsigned index, struct problem *problem)
 {
     const struct port_settings *port = &config->ports[index];
-    bool has_ipv6 = port->addresses[FAMILY_IPV6].count > 0;
+    const char *key = port->vlan                                ? "vlan"
+                      : mac_is_station(&port->mac)              ? "mac_addr"
+                      : mac_is_station(&port->next_hop_mac)     ? "fixed next hop"
+                      : !ip_is_any(&port->gateways[FAMILY_IPV4]) ? "gateway"
+                      : !ip_is_any(&port->gateways[FAMILY_IPV6]) ? "gateway6"
+                      : port->route_count > 0                   ? "route"
+                                                                : NULL;
+
+    if (key)
+        return PROBLEM(problem, EINVAL, "ip_addr",
+                       "it then shares the kernel's addresses, routes and neighbours; remove its "
+                       "%s, or add an ip_addr",
+                       key);
+    for (unsigned other = 0; other < config->section_count; other++)
+        if (other != index && strcmp(config->ports[other].device, port->device) == 0)
+            return PROBLEM(problem, EINVAL, "device",
+                           "[port%u] has it too; then give both an ip_addr", other);
+    return 0;
+}
+
+static int check_port(struct config *config, unsigned index, struct problem *problem)
+{
+    struct port_settings *port = &config->ports[index];
+    bool has_address = port->addresses[FAMILY_IPV4].count + port->addresses[FAMILY_IPV6].count > 0;
 
     problem->port = index;
-    if (port->addresses[FAMILY_IPV4].count == 0 && !has_ipv6)
+    port->is_shared = !has_address && driver_for(port->device)->can_share;
+    if (port->is_shared && check_shared(config, index, problem) < 0)
+        return -EINVAL;
+    if (!has_address && !port->is_shared)
         return PROBLEM(problem, EINVAL, "ip_addr", "add a line such as \"ip_addr = %s/24\"%s",
                        index < FIRST_OVERLAY ? "192.0.2.1" : "10.0.0.1",
                        config_interface_count(config) > 1

@@ -12,6 +12,7 @@ struct snapshot {
     struct port_counters ports[MAX_PORTS];
     struct port_counters tunnels[MAX_OVERLAYS];
     enum link_state links[MAX_PORTS];
+    struct mac_address macs[MAX_PORTS];
     unsigned free_buffers;
 };
 
@@ -24,6 +25,7 @@ static void take_snapshot(const struct shared *shared, struct snapshot *snapshot
     memcpy(snapshot->tunnels, engine->tunnels, sizeof(snapshot->tunnels));
     for (unsigned i = 0; i < shared->port_count; i++) {
         snapshot->ports[i] = engine->ports[i].counters;
+        snapshot->macs[i] = shared->interfaces.entries[shared->ports[i].interface].mac;
         snapshot->links[i] = shared->ports[i].link;
     }
     snapshot->free_buffers = rte_mempool_avail_count(shared->pool);
@@ -69,6 +71,17 @@ static void set_frame_counts(json_t *object, const struct port_counters *counter
     set_count(object, "tx_bytes", counters->tx_bytes);
 }
 
+/* Returns how many it has. */
+static unsigned addresses_of(const struct interface *interface,
+                             struct ip_prefix addresses[MAX_HOST_ADDRESSES])
+{
+    addresses[0].address = ip_any(FAMILY_IPV4);
+    if (interface->is_shared)
+        return host_addresses(interface->port, addresses);
+    memcpy(addresses, interface->addresses, sizeof(interface->addresses));
+    return interface->address_count;
+}
+
 static json_t *describe_port(const struct instance *instance, const struct snapshot *snapshot,
                              unsigned index)
 {
@@ -80,22 +93,24 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
     char name[RTE_ETH_NAME_MAX_LEN] = "";
     char mac[RTE_ETHER_ADDR_FMT_SIZE];
     struct rte_ether_addr address;
+    struct ip_prefix prefixes[MAX_HOST_ADDRESSES];
     struct rte_eth_stats own;
 
-    memcpy(&address, &interface->mac, sizeof(address));
+    addresses_of(interface, prefixes);
+    memcpy(&address, &snapshot->macs[index], sizeof(address));
     rte_ether_format_addr(mac, sizeof(mac), &address);
-    rte_eth_dev_get_name_by_port(device->port->id, name);
+    if (!device->settings->device[0])
+        rte_eth_dev_get_name_by_port(device->port->id, name);
 
     json_t *port = json_pack(
         "{s:i, s:o, s:s, s:s, s:o, s:i, s:s, s:s, s:b}", "port", device->index, "device",
         json_text(device->settings->device[0] ? device->settings->device : name), "driver",
-        device->driver->name, "mac", mac, "address", json_address(&interface->addresses[0].address),
+        device->driver->name, "mac", mac, "address", json_address(&prefixes[0].address),
         "mtu", interface->mtu, "link", links[snapshot->links[index]], "wakes_by",
         signals[device->port->signal], "checksum_offload", interface->sums_udp);
 
     set_frame_counts(port, counters);
-    if (rte_eth_stats_get(device->port->id, &own) != 0)
-        own = (struct rte_eth_stats){0};
+    device_read_counters(device, &own);
     set_count(port, "device_missed", own.imissed);
     set_count(port, "device_rx_errors", own.ierrors);
     set_count(port, "device_tx_errors", own.oerrors);
@@ -121,20 +136,22 @@ static json_t *describe_interface(const struct instance *instance, const struct 
                                   unsigned place)
 {
     const struct interface *interface = &instance->shared->interfaces.entries[place];
+    struct ip_prefix prefixes[MAX_HOST_ADDRESSES];
+    unsigned count = addresses_of(interface, prefixes);
     json_t *addresses = json_array();
     json_t *vxlan = interface->is_overlay
                         ? describe_tunnel(&instance->shared->tunnels.entries[interface->tunnel],
                                           &snapshot->tunnels[interface->tunnel])
                         : json_null();
 
-    for (unsigned i = 0; i < interface->address_count; i++)
+    for (unsigned i = 0; i < count; i++)
         json_array_append_new(addresses,
                               json_pack("{s:o, s:i}", "address",
-                                        json_address(&interface->addresses[i].address),
-                                        "prefix_length", interface->addresses[i].length));
-    return json_pack("{s:o, s:i, s:i, s:i, s:i, s:o, s:o}", "name", json_text(interface->name),
+                                        json_address(&prefixes[i].address),
+                                        "prefix_length", prefixes[i].length));
+    return json_pack("{s:o, s:i, s:i, s:i, s:i, s:b, s:o, s:o}", "name", json_text(interface->name),
                      "index", interface->index, "port", instance->devices[interface->port].index,
-                     "vlan", interface->vlan, "mtu", interface->mtu, "addresses", addresses,
+                     "vlan", interface->vlan, "mtu", interface->mtu, "shared", interface->is_shared, "addresses", addresses,
                      "vxlan", vxlan);
 }
 

@@ -3,10 +3,13 @@
 
 #include "lib/control/server.h"
 #include "lib/request.h"
+#include "lib/host/host.h"
 #include "lib/thread.h"
+#include "lib/twin/forks.h"
 #include "poller/engine.h"
 #include "poller/unix_socket.h"
 
+#include <semaphore.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
@@ -17,10 +20,11 @@ enum {
     DRAIN_PAUSE_US = 100,
 };
 
-enum { FD_STOP, FD_CONTROL, FD_LIFELINE, FD_DEVICES };
+enum { FD_STOP, FD_CONTROL, FD_LIFELINE, FD_HOST, FD_DEVICES };
 
 struct supervisor {
     pthread_t thread;
+    sem_t has_begun;
     int stop;
     int control;
     uint64_t started_at;
@@ -101,6 +105,7 @@ static void await_news(const struct instance *instance, struct pollfd *fds)
     fds[FD_CONTROL] = (struct pollfd){.fd = instance->supervisor->control, .events = POLLIN};
     fds[FD_LIFELINE] = (struct pollfd){.fd = poller->kind == POLLER_PROCESS ? poller->lifeline : -1,
                                        .events = POLLRDHUP};
+    fds[FD_HOST] = (struct pollfd){.fd = host_news_fd(), .events = POLLIN};
     for (unsigned port = 0; port < instance->shared->port_count; port++) {
         const struct device *device = &instance->devices[port];
 
@@ -116,13 +121,18 @@ static void *supervise(void *argument)
     struct pollfd fds[FD_DEVICES + MAX_PORTS * DEVICE_MAX_FDS];
 
     pthread_setname_np(pthread_self(), "udpdk-control");
+    forks_begin_serving();
+    sem_post(&instance->supervisor->has_begun);
     for (await_news(instance, fds); !fds[FD_STOP].revents; await_news(instance, fds)) {
         if (fds[FD_LIFELINE].revents)
             poller_recover(&instance->poller, instance->shared);
         follow_links(instance);
+        host_follow();
+        forks_serve();
         if (fds[FD_CONTROL].revents)
             control_serve(instance->supervisor->control, instance);
     }
+    forks_end_serving();
     return NULL;
 }
 
@@ -148,8 +158,11 @@ int supervisor_start(struct instance *instance, struct problem *problem)
 
     if (result == 0) {
         follow_links(instance);
+        sem_init(&supervisor->has_begun, 0, 0);
         result = thread_start(&supervisor->thread, supervise, instance);
     }
+    while (result == 0 && sem_wait(&supervisor->has_begun) < 0)
+        continue;
     if (result == 0)
         return 0;
     discard(instance);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A thread, off the packet path, that follows the links and the poller and answers udpdk-ctl. */
+/* A thread, off the packet path, that follows links, routes and the poller, and answers requests. */
 #pragma once
 
 #include "lib/start/instance.h"

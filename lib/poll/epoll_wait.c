@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_epoll_wait() and udpdk_epoll_pwait(). */
 #include "lib/poll/set.h"
+#include "lib/twin/noticer.h"
 
 #include <sys/syscall.h>
 #include <udpdk/udpdk.h>
@@ -49,11 +50,6 @@ static SLOW_PATH int report_both(struct set *set, struct epoll_event *events, in
     return count;
 }
 
-static bool has_work(const struct set *set)
-{
-    return load_relaxed(&set->has_items) || load_relaxed(&set->has_nested);
-}
-
 static bool may_have_events(const struct set *set)
 {
     const struct watch_set *watched = load_acquire(&set->watched);
@@ -66,7 +62,7 @@ static bool has_news(const struct wait *wait)
 {
     const struct set *set = wait->call->set;
 
-    return may_have_events(set) || (wait->is_passive && has_work(set)) ||
+    return may_have_events(set) || (wait->is_passive && set_has_work(set)) ||
            (wait->kernel_count == 0 && load_relaxed(&set->kernel_members) > 0);
 }
 
@@ -90,7 +86,7 @@ static void describe_wait(struct set_wait *state)
     state->kernel[0] = (struct pollfd){.fd = set->kernel_set, .events = POLLIN};
     wait->kernel_count = load_relaxed(&set->kernel_members) > 0;
     wait->engine = wait->call->shared ? wait->call->shared->engines[0] : NULL;
-    wait->is_passive = !has_work(set);
+    wait->is_passive = !set_has_work(set);
     wait->is_brief = wait->timeout_ns == 0 && load_relaxed(&set->is_pollable);
 }
 
@@ -124,22 +120,22 @@ static int wait_for_events(struct set_wait *state, struct epoll_event *events, i
     return result == -EAGAIN ? 0 : result == -EBADF ? -EINTR : result;
 }
 
-FAST_PATH int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int timeout,
-                                const sigset_t *sigmask)
+static FAST_PATH SLOW_PATH int wait_for_both_halves(int epfd, struct epoll_event *events,
+                                                    int maxevents, int timeout,
+                                                    const sigset_t *sigmask)
 {
     struct set_wait state;
     struct call call;
 
     pthread_testcancel();
-    /* In the child of a fork, a set that was ours is the kernel's. */
     if (unlikely(!call_begin(&call, epfd, OBJECT_SET)))
-        return call.is_foreign ? sets_strip_beacons(
-                                     events, epoll_pwait(epfd, events, maxevents, timeout, sigmask))
-                               : -1;
+        return call.is_foreign ? (int)public_result(-EBADF) : -1;
     if (unlikely(maxevents <= 0 || (size_t)maxevents > INT_MAX / sizeof(*events)))
         return (int)call_end(&call, -EINVAL);
     if (unlikely(!events))
         return (int)call_end(&call, -EFAULT);
+    if (call.shared)
+        noticer_catch_up(call.shared->engines[0]);
     state.wait = (struct wait){
         .call = &call,
         .is_over = has_news,
@@ -149,6 +145,25 @@ FAST_PATH int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxeve
         .kernel = state.kernel,
     };
     return (int)call_end(&call, wait_for_events(&state, events, maxevents));
+}
+
+int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int timeout,
+                      const sigset_t *sigmask)
+{
+    struct object *object = descriptor_use(epfd);
+    int count = WAIT_AGAIN;
+
+    if (!object)
+        return epoll_pwait(epfd, events, maxevents, timeout, sigmask);
+    if (load_relaxed(&object->kind) != OBJECT_SET)
+        return (int)public_result(-EINVAL);
+
+    struct set *set = container_of(object, struct set, object);
+
+    while (count == WAIT_AGAIN && !set_has_work(set))
+        count = set_wait_directly(set, epfd, events, maxevents, &timeout, sigmask);
+    return count != WAIT_AGAIN ? count
+                               : wait_for_both_halves(epfd, events, maxevents, timeout, sigmask);
 }
 
 int udpdk_epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)

@@ -58,12 +58,12 @@ static uint32_t events_of(const struct item *item)
 {
     const struct shared *shared = item->set->engine->shared;
     uint32_t interest = load_relaxed(&item->watch.interest);
-    uint32_t events = channel_events(shared, item->socket->channel, interest);
+    uint32_t events = socket_events(shared, item->socket, interest);
 
     if (events)
         return events;
     atomic_thread_fence(memory_order_seq_cst); /* pairs with the one in notify_watches() */
-    return channel_events(shared, item->socket->channel, interest);
+    return socket_events(shared, item->socket, interest);
 }
 
 int items_report(struct set *set, struct epoll_event *events, int room)

@@ -3,6 +3,7 @@
 #include "lib/poll/poll.h"
 
 #include "lib/poll/set.h"
+#include "lib/twin/noticer.h"
 
 #include <sys/resource.h>
 #include <udpdk/udpdk.h>
@@ -12,7 +13,7 @@ enum { ASK_THE_KERNEL = -1 };
 
 int list_include(struct list_wait *list, int fd)
 {
-    struct object *object = descriptor_find(fd);
+    struct object *object = descriptor_use(fd);
 
     if (!object)
         return 0;
@@ -29,15 +30,14 @@ int list_include(struct list_wait *list, int fd)
     return result == -EBADF ? 0 : RTE_MIN(result, 0);
 }
 
-/* NULL unless it is a socket's. The memory is the instance's, even if the socket is being closed.
- */
-static const struct channel *channel_of(const struct shared *shared, int fd)
+/* NULL unless it is a socket's. Its memory stays, even if it is being closed. */
+static struct socket *socket_of(const struct shared *shared, int fd)
 {
-    const struct object *object = descriptor_find(fd);
+    struct object *object = descriptor_find(fd);
 
     if (!shared || !object || load_relaxed(&object->kind) != OBJECT_SOCKET)
         return NULL;
-    return &shared->channels[socket_slot(container_of(object, const struct socket, object))];
+    return container_of(object, struct socket, object);
 }
 
 static short wanted_of(const struct list_wait *list, const struct pollfd *entry, uint32_t events)
@@ -46,23 +46,26 @@ static short wanted_of(const struct list_wait *list, const struct pollfd *entry,
 }
 
 static short socket_answer(const struct list_wait *list, const struct pollfd *entry,
-                           const struct channel *channel)
+                           struct socket *socket)
 {
-    return (short)channel_events(list->wait.call->shared, channel,
-                                 (unsigned short)wanted_of(list, entry, UINT32_MAX));
+    return (short)socket_events(list->wait.call->shared, socket,
+                                (unsigned short)wanted_of(list, entry, UINT32_MAX));
 }
 
+/* Also when one has been left to the kernel, which must then be asked. */
 static bool any_socket_is_ready(const struct wait *wait)
 {
     const struct list_wait *list = container_of(wait, const struct list_wait, wait);
+    nfds_t others = 0;
 
     for (nfds_t i = 0; i < list->count; i++) {
-        const struct channel *channel = channel_of(wait->call->shared, list->fds[i].fd);
+        struct socket *socket = socket_of(wait->call->shared, list->fds[i].fd);
 
-        if (channel && socket_answer(list, &list->fds[i], channel))
+        if (socket && socket_answer(list, &list->fds[i], socket))
             return true;
+        others += !socket && list->fds[i].fd >= 0;
     }
-    return false;
+    return others > wait->kernel_count;
 }
 
 /* Answers for the sockets, and gathers the rest for the kernel. */
@@ -73,15 +76,17 @@ static void look_at_sockets(struct list_wait *list)
     wait->kernel_count = 0;
     wait->bits = list->has_sets ? wake_bit_for_set(0) : 0; /* any: a sleeper needs one */
     for (struct pollfd *entry = list->fds; entry < list->fds + list->count; entry++) {
-        const struct channel *channel = channel_of(wait->call->shared, entry->fd);
+        struct socket *socket = socket_of(wait->call->shared, entry->fd);
 
-        if (channel) {
-            entry->revents = socket_answer(list, entry, channel);
+        if (socket) {
+            const struct channel *channel = &wait->call->shared->channels[socket_slot(socket)];
+
+            entry->revents = socket_answer(list, entry, socket);
             wait->bits |= channel->rx.wake_bit;
             wait->bits |= entry->events & EVENTS_WRITABLE ? channel->tx.wake_bit : 0;
         } else if (entry->fd < 0) {
             entry->revents = 0;
-        } else if (descriptors_are_disowned() && descriptor_find(entry->fd)) {
+        } else if (descriptors_are_disowned() && descriptor_kind(entry->fd) == OBJECT_SOCKET) {
             entry->revents = wanted_of(list, entry, POLLERR);
         } else {
             entry->revents = ASK_THE_KERNEL;
@@ -172,6 +177,9 @@ int list_wait(struct list_wait *list, int64_t timeout_ns, const sigset_t *mask,
         .timeout_ns = timeout_ns,
         .signal_mask = mask,
     };
+
+    if (call.shared)
+        noticer_catch_up(call.shared->engines[0]);
 
     int result = look_and_wait(list, fill);
 

@@ -3,6 +3,7 @@
 #include "lib/poll/set.h"
 
 #include "lib/call/bells.h"
+#include "lib/twin/forks.h"
 #include "poller/heap.h"
 #include "poller/unix_socket.h"
 
@@ -34,13 +35,11 @@ static void count_beacons(const struct set *set, int change)
 /* The beacon is a member of the kernel's half, under the set's own address. */
 static int start_beacon(struct set *set, struct beacon *beacon)
 {
-    int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    int hidden = fd < 0 ? -errno : descriptor_hide(fd);
+    int hidden = descriptor_move_to_hiding(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     struct epoll_event event = {EPOLLIN, {.u64 = (uintptr_t)set}};
 
-    close_fd(&fd);
     if (hidden >= 0 && epoll_ctl(set->kernel_set, EPOLL_CTL_ADD, hidden, &event) < 0) {
-        close_fd(&hidden);
+        descriptor_close_hidden(&hidden);
         hidden = -ENOMEM;
     }
     count_beacons(set, 1);
@@ -113,16 +112,14 @@ static void destroy(struct object *object)
     if (load_relaxed(&set->watched))
         detach(set);
     store_relaxed(&set->is_pollable, false);
-    close_fd(&set->kernel_set);
+    descriptor_close_hidden(&set->kernel_set);
     set->is_open = false;
 }
 
 static int open_start_signal(void)
 {
-    int fd = eventfd(calls_instance() != NULL, EFD_CLOEXEC | EFD_NONBLOCK);
-
-    start_signal = fd < 0 ? -errno : descriptor_hide(fd);
-    close_fd(&fd);
+    start_signal =
+        descriptor_move_to_hiding(eventfd(calls_instance() != NULL, EFD_CLOEXEC | EFD_NONBLOCK));
     return start_signal;
 }
 
@@ -130,8 +127,8 @@ static int open_start_signal(void)
 static void replace_start_signal(void)
 {
     if (start_signal >= 0) {
-        close_fd(&(int){start_signal});
-        open_start_signal();
+        descriptor_close_hidden(&(int){start_signal});
+        start_signal = descriptor_move_to_hiding(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     }
 }
 
@@ -147,6 +144,7 @@ static int open_set(int flags)
 
     while (set < sets + MAX_EPOLL_SETS && set->is_open)
         set++;
+    forks_watch();
     pthread_once(&once, watch_for_forks);
     if (set == sets + MAX_EPOLL_SETS || (start_signal < 0 && open_start_signal() < 0))
         return -EMFILE;
@@ -160,13 +158,30 @@ static int open_set(int flags)
     }
     set->is_open = true;
     store_relaxed(&set->kernel_members, 0);
+    store_relaxed(&set->direct_waiters, 0);
     store_relaxed(&set->has_nested, false);
     pthread_mutex_lock(&set->lock);
     TAILQ_INIT(&set->ready);
     pthread_mutex_unlock(&set->lock);
     store_release(&high_water, RTE_MAX(load_relaxed(&high_water), slot_of(set) + 1));
     object_open(&set->object, OBJECT_SET, destroy);
-    return descriptor_add(fd, &set->object);
+    set->object.inherit = forks_inherit_set;
+
+    int result = descriptor_add(fd, &set->object);
+
+    if (result < 0)
+        close_fd(&fd);
+    return result;
+}
+
+void sets_disown(void)
+{
+    for (struct set *set = sets; set < sets + load_relaxed(&high_water); set++)
+        *set = (struct set){.object = set->object,
+                            .kernel_set = set->kernel_set,
+                            .kernel_members = 1,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .is_open = set->is_open};
 }
 
 int udpdk_epoll_create1(int flags)
@@ -249,9 +264,18 @@ static int control(int epfd, int operation, int fd, struct epoll_event *event)
 
 int udpdk_epoll_ctl(int epfd, int op, int fd, struct epoll_event *event)
 {
-    if (!descriptor_find(epfd) && !descriptor_find(fd))
+    bool has_set = descriptor_use(epfd) != NULL;
+
+    if (!descriptor_use(fd) && !has_set)
         return epoll_ctl(epfd, op, fd, event);
-    return call_lock_table() ? call_unlock_table(control(epfd, op, fd, event)) : -1;
+    if (!call_lock_table())
+        return -1;
+
+    int result = control(epfd, op, fd, event);
+
+    if (set_of(epfd))
+        set_recall_waiters(set_of(epfd));
+    return call_unlock_table(result);
 }
 
 void sets_settle(void)

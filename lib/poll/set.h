@@ -28,6 +28,7 @@ struct set {
     int kernel_set;                  /* a descriptor of our own for it */
     _Atomic unsigned kernel_members; /* at most: closing one takes it out unseen */
     _Atomic unsigned turn;           /* tells which half is asked first */
+    _Atomic unsigned direct_waiters; /* see direct.c */
     _Atomic bool has_nested;
     _Atomic bool has_items;
     _Atomic bool has_listed;
@@ -43,7 +44,50 @@ struct set {
     TAILQ_HEAD(, item) ready; /* those that may be, in the order in which they are reported */
 };
 
+/* Whether any member is udpdk's. */
+static inline bool set_has_work(const struct set *set)
+{
+    return atomic_load(&set->has_items) || atomic_load(&set->has_nested);
+}
+
+/* ---- direct.c ---- */
+
+enum { WAIT_AGAIN = -2 };
+
+/*
+ * epoll_pwait() on a set without work. WAIT_AGAIN if it has got some meanwhile: `*timeout` is then
+ * what is left.
+ */
+int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int room, int *timeout,
+                      const sigset_t *mask);
+
+/* With the table's lock held, when the set may have got work. */
+void set_recall_waiters(struct set *set);
+
+/* ---- release.c: with the table's lock held ---- */
+
+/* An item, outside shared memory. */
+struct member {
+    struct set *set;
+    struct socket *socket;
+    int fd;
+    struct epoll_event event;
+};
+
+struct member_list {
+    struct member *entries; /* from malloc() */
+    size_t count;
+};
+
+void sets_list_adopted(struct member_list *list);
+void sets_release_socket(struct socket *socket);
+void set_give_to_kernel(struct set *set, int fd, struct epoll_event event);
+
 /* ---- set.c ---- */
+
+/* In the child of a fork: every set keeps only its kernel's half. */
+void sets_disown(void);
+
 
 uint32_t set_wake_bit(const struct set *set);
 

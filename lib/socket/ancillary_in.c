@@ -79,7 +79,8 @@ static int read_ipv6_pktinfo(const struct socket *socket, const struct item *ite
         request->index = index;
     if (is_mapped || !ip_is_any(&source))
         request->source = source;
-    return is_mapped
+    /* The kernel knows the addresses that a twin may use. */
+    return is_mapped || socket_has_twin(socket)
                ? 0
                : check_ipv6_source(&socket->engine->shared->interfaces, &source, request->index);
 }

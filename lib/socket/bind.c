@@ -1,18 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Binding a socket, and telling its two addresses. */
 #include "lib/socket/socket.h"
+#include "poller/port/xdp/steering.h"
 
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
-
-/* What a bind changes beside the local endpoint. */
-struct bind_request {
-    struct endpoint local;
-    int device;
-    bool v6_only;
-};
 
 void socket_forget_address(struct socket *socket)
 {
@@ -27,10 +21,18 @@ static int take_port(struct socket *socket, const struct bind_request *request)
 {
     struct channel *channel = socket->channel;
     struct binding *binding = &channel->binding;
+    struct endpoint local = request->local;
     uint32_t random = 0;
 
+    if (local.port == 0 && socket_has_twin(socket)) {
+        int port = twin_take_port(socket);
+
+        if (port < 0)
+            return port;
+        local.port = (uint16_t)port;
+    }
     /* Ports should be hard to guess (RFC 6056). libc's call is a cancellation point. */
-    if (request->local.port == 0 &&
+    if (local.port == 0 &&
         syscall(SYS_getrandom, &random, sizeof(random), GRND_NONBLOCK) < 0)
         random = (uint32_t)clock_now();
 
@@ -45,11 +47,12 @@ static int take_port(struct socket *socket, const struct bind_request *request)
 
     binding->device = request->device;
     binding->v6_only = request->v6_only;
-    result = switch_bind(&socket->engine->shared->l4_switch, binding, &request->local, random);
+    result = switch_bind(&socket->engine->shared->l4_switch, binding, &local, random);
     if (result < 0) {
         binding->v6_only = was_v6_only;
         socket_forget_address(socket);
     }
+    steering_follow_port(socket->engine->shared, binding->local.port);
     engine_unlock(socket->engine);
     socket_outdate_ways(socket);
     return result;
@@ -59,7 +62,7 @@ int socket_autobind(struct socket *socket)
 {
     const struct binding *binding = &socket->channel->binding;
 
-    if (binding->local.port != 0)
+    if (binding->local.port != 0 || socket->twin.is_released)
         return 0;
 
     int result = take_port(
@@ -120,59 +123,77 @@ static int check_ipv6(const struct socket *socket, const union socket_address *a
     return is_foreign(interfaces, ip) ? -EADDRNOTAVAIL : 0;
 }
 
-/* Linux binds the socket to an address's scope even if it then refuses the address. */
-static void keep_device(struct socket *socket, int device)
+void socket_keep_device(struct socket *socket, int device)
 {
-    if (engine_lock(socket->engine)) {
-        socket->channel->binding.device = device;
+    struct binding *binding = &socket->channel->binding;
+    struct shared *shared = socket->engine->shared;
+
+    if (device != binding->device && engine_lock(socket->engine)) {
+        switch_remove(&shared->l4_switch, binding);
+        binding->device = device;
+        switch_insert(&shared->l4_switch, binding);
+        steering_follow_port(shared, binding->local.port);
         engine_unlock(socket->engine);
+        socket_outdate_ways(socket);
     }
 }
 
-static int bind_locked(struct socket *socket, const union socket_address *address, socklen_t size)
+void socket_unbind(struct socket *socket)
 {
-    const struct interface_table *interfaces = &socket->engine->shared->interfaces;
-    const struct binding *binding = &socket->channel->binding;
-    struct bind_request request = {endpoint_of(address), binding->device, binding->v6_only};
-    const struct ip_address *ip = &request.local.address;
-    int result = socket->is_ipv6 ? check_ipv6(socket, address, size, &request)
-                                 : check_ipv4(interfaces, address, size, &request);
+    uint16_t port = socket->channel->binding.local.port;
 
-    if (result == 0)
-        result = binding->local.port != 0 ? -EINVAL : take_port(socket, &request);
-    else if (request.device != binding->device)
-        keep_device(socket, request.device);
+    switch_unbind(&socket->engine->shared->l4_switch, &socket->channel->binding);
+    steering_follow_port(socket->engine->shared, port);
+}
+
+int socket_bind(struct socket *socket, const struct bind_request *request, bool is_own_address)
+{
+    const struct ip_address *ip = &request->local.address;
+    int result = socket->channel->binding.local.port != 0 ? -EINVAL : take_port(socket, request);
+
     if (result < 0)
         return result;
-
     /* One that is bound to a group or a broadcast address sends from the route's, unless mapped. */
-    bool is_own = route_classify(interfaces, ip) == DESTINATION_LOCAL;
-
     socket->sources[FAMILY_IPV4] =
-        ip_is_v4(ip) && (is_own || socket->is_ipv6) ? *ip : ip_any(FAMILY_IPV4);
+        ip_is_v4(ip) && (is_own_address || socket->is_ipv6) ? *ip : ip_any(FAMILY_IPV4);
     if (ip_is_v4(ip) || !ip_is_multicast(ip))
         socket->sources[FAMILY_IPV6] = *ip;
     socket->keeps_address |= !ip_is_any(ip) || (socket->is_ipv6 && ip_is_v4(ip));
-    socket->keeps_port = request.local.port != 0;
+    socket->keeps_port = request->local.port != 0;
     return 0;
+}
+
+static int bind_alone(struct socket *socket, const struct sockaddr *given, socklen_t size)
+{
+    const struct interface_table *interfaces = &socket->engine->shared->interfaces;
+    const struct binding *binding = &socket->channel->binding;
+    union socket_address address;
+    int result = address_import(&address, given, size);
+    struct bind_request request = {endpoint_of(&address), binding->device, binding->v6_only};
+
+    if (result == 0)
+        result = socket->is_ipv6 ? check_ipv6(socket, &address, size, &request)
+                                 : check_ipv4(interfaces, &address, size, &request);
+    if (result == 0)
+        return socket_bind(socket, &request,
+                           route_classify(interfaces, &request.local.address) == DESTINATION_LOCAL);
+    /* Linux binds the socket to an address's scope even if it then refuses the address. */
+    socket_keep_device(socket, request.device);
+    return result;
 }
 
 int udpdk_bind(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
 {
-    union socket_address address;
     struct call call;
 
     if (!socket_call_begin(&call, sockfd))
         return call.is_foreign ? bind(sockfd, addr, addrlen) : -1;
+    pthread_mutex_lock(&call.socket->lock);
 
-    int result = address_import(&address, addr, addrlen);
+    int result = (socket_has_twin(call.socket) ? twin_bind : bind_alone)(call.socket, addr, addrlen);
 
-    if (result == 0) {
-        pthread_mutex_lock(&call.socket->lock);
-        result = bind_locked(call.socket, &address, addrlen);
-        pthread_mutex_unlock(&call.socket->lock);
-    }
-    return (int)call_end(&call, result);
+    pthread_mutex_unlock(&call.socket->lock);
+    return twin_call_end(&call, result);
 }
 
 static int tell_name(struct socket *socket, bool of_peer, struct sockaddr *to, socklen_t *room)
@@ -180,6 +201,10 @@ static int tell_name(struct socket *socket, bool of_peer, struct sockaddr *to, s
     const struct binding *binding = &socket->channel->binding;
     union socket_address address;
 
+    if (socket_follows_twin(socket))
+        return syscall(of_peer ? SYS_getpeername : SYS_getsockname, socket->twin.fd, to, room) < 0
+                   ? -errno
+                   : 0;
     pthread_mutex_lock(&socket->lock);
 
     struct endpoint name = of_peer ? binding->remote : binding->local;

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_connect() and udpdk_shutdown(). */
 #include "lib/socket/socket.h"
+#include "lib/twin/noticer.h"
 #include "poller/notify.h"
+#include "poller/port/xdp/steering.h"
 
 #include <udpdk/udpdk.h>
 
@@ -68,22 +70,36 @@ static void adopt_source(struct socket *socket, struct l4_switch *l4,
         switch_readdress(l4, binding, source);
 }
 
-static int connect_to_peer(struct socket *socket, struct l4_switch *l4,
-                           const union socket_address *address, socklen_t size)
+int socket_read_peer(const struct socket *socket, const union socket_address *address,
+                     socklen_t size, struct way_request *request)
 {
+    *request = (struct way_request){.index = socket->channel->binding.device};
+
+    int result = read_peer(socket, address, size, &request->to, &request->index);
+
+    request->source = socket->sources[ip_family_of(&request->to.address)];
+    return result;
+}
+
+static int connect_to_peer(struct socket *socket, const union socket_address *address,
+                           socklen_t size, const struct ip_address *source)
+{
+    struct l4_switch *l4 = &socket->engine->shared->l4_switch;
     struct binding *binding = &socket->channel->binding;
-    struct way_request request = {.index = binding->device};
+    struct way_request request;
     struct route route;
-    int result = read_peer(socket, address, size, &request.to, &request.index);
+    int result = socket_read_peer(socket, address, size, &request);
 
     if (result < 0)
-        return result;
+        return source ? 0 : result;
     switch_remove(l4, binding);
     binding->device = request.index;
-    request.source = socket->sources[ip_family_of(&request.to.address)];
-    result = way_route(socket, &request, &route);
+    if (!source)
+        result = way_route(socket, &request, &route);
+    else if (ip_is_any(&request.to.address))
+        request.to.address = ip_is_v4(source) ? *source : ip_loopback(ip_family_of(&request.to.address));
     if (result == 0) {
-        adopt_source(socket, l4, &route.source);
+        adopt_source(socket, l4, source ? source : &route.source);
         binding->remote = request.to;
         binding->former_peer = ip_any(FAMILY_IPV6);
     }
@@ -91,41 +107,49 @@ static int connect_to_peer(struct socket *socket, struct l4_switch *l4,
     return result;
 }
 
-static int change_peer(struct socket *socket, const union socket_address *address, socklen_t size)
+int socket_connect(struct socket *socket, const union socket_address *address, socklen_t size,
+                   const struct ip_address *source)
 {
-    struct l4_switch *l4 = &socket->engine->shared->l4_switch;
+    struct shared *shared = socket->engine->shared;
     int result = address->family == AF_UNSPEC ? 0 : socket_autobind(socket);
+    uint16_t port = socket->channel->binding.local.port;
 
     if (result < 0)
         return result;
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
     if (address->family == AF_UNSPEC)
-        disconnect(socket, l4);
+        disconnect(socket, &shared->l4_switch);
     else
-        result = connect_to_peer(socket, l4, address, size);
+        result = connect_to_peer(socket, address, size, source);
+    steering_follow_port(shared, port);
     engine_unlock(socket->engine);
     socket_outdate_ways(socket);
     return result;
 }
 
-int udpdk_connect(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
+static int connect_alone(struct socket *socket, const struct sockaddr *given, socklen_t size)
 {
     union socket_address address;
+    int result = address_import(&address, given, size);
+
+    if (result == 0 && size < sizeof(address.family))
+        result = -EINVAL;
+    return result < 0 ? result : socket_connect(socket, &address, size, NULL);
+}
+
+int udpdk_connect(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
+{
     struct call call;
 
     if (!socket_call_begin(&call, sockfd))
         return call.is_foreign ? connect(sockfd, addr, addrlen) : -1;
+    pthread_mutex_lock(&call.socket->lock);
 
-    int result = address_import(&address, addr, addrlen);
+    int result =
+        (socket_has_twin(call.socket) ? twin_connect : connect_alone)(call.socket, addr, addrlen);
 
-    if (result == 0 && addrlen < sizeof(address.family))
-        result = -EINVAL;
-    if (result == 0) {
-        pthread_mutex_lock(&call.socket->lock);
-        result = change_peer(call.socket, &address, addrlen);
-        pthread_mutex_unlock(&call.socket->lock);
-    }
+    pthread_mutex_unlock(&call.socket->lock);
     return (int)call_end(&call, result);
 }
 
@@ -141,6 +165,10 @@ static int shut_down(struct socket *socket, int how)
 
     if (result < 0)
         return result;
+    if (socket_has_twin(socket)) {
+        shutdown(socket->twin.fd, how);
+        noticer_look(socket->engine); /* or an edge would be reported twice */
+    }
     notify_before(socket->engine, channel, UINT32_MAX);
     atomic_fetch_or(&channel->flags,
                     (how != SHUT_WR ? FLAG_SHUT_READ : 0) | (how != SHUT_RD ? FLAG_SHUT_WRITE : 0));

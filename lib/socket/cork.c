@@ -17,7 +17,7 @@ static bool more_follows(const struct socket *socket, int flags)
 
 bool cork_applies(const struct socket *socket, int flags)
 {
-    return socket->cork || more_follows(socket, flags);
+    return socket->cork || load_relaxed(&socket->twin.is_corked) || more_follows(socket, flags);
 }
 
 void cork_discard(struct socket *socket)
@@ -33,6 +33,11 @@ static int begin(struct socket *socket, const struct outgoing *message)
 
     if (result < 0)
         return result;
+    if (way.is_borrowed) {
+        store_relaxed(&socket->twin.is_corked, true);
+        socket_outdate_ways(socket);
+        return FOR_THE_TWIN;
+    }
     /* Room is asked for now, as in Linux, since whoever finishes it may not be able to wait. */
     if (way.leaves && !queue_has_room(&socket->channel->tx))
         return NO_ROOM;
@@ -82,6 +87,10 @@ int cork_send(const struct call *call, const struct outgoing *message)
 {
     struct socket *socket = call->socket;
     bool is_begun = socket->cork != NULL;
+
+    if (load_relaxed(&socket->twin.is_corked))
+        return FOR_THE_TWIN;
+
     int result =
         is_begun ? way_check_sequel(socket, &socket->cork->way, message) : begin(socket, message);
 
@@ -91,6 +100,12 @@ int cork_send(const struct call *call, const struct outgoing *message)
     if (result < 0)
         cork_discard(socket);
     return result;
+}
+
+void cork_follow_twin(struct socket *socket, int flags)
+{
+    if (!more_follows(socket, flags))
+        store_relaxed(&socket->twin.is_corked, false);
 }
 
 void cork_flush(const struct call *call)

@@ -44,8 +44,8 @@ static int check_segments(const struct way *way, size_t length)
 int datagram_admit(const struct call *call, const struct way *way, const struct outgoing *message,
                    bool is_begun)
 {
-    if (unlikely(message->length > way->max_payload))
-        return refuse_length(call->socket, way, message->length);
+    if (unlikely(message->length > way->max_payload || way->is_twins))
+        return way->is_borrowed ? FOR_THE_TWIN : refuse_length(call->socket, way, message->length);
 
     int result = is_begun ? 0 : socket_take_error(call->socket);
 
@@ -207,6 +207,23 @@ static bool submit(const struct call *call, struct rte_mbuf *mbuf)
     return true;
 }
 
+/* One whose twin has datagrams does not count: this one must not overtake them. */
+static bool has_local_receiver(const struct shared *shared, const struct way *way)
+{
+    struct flow flow = {&way->notes.destination, &way->notes.source, way->destination_port,
+                        way->source_port, shared->interfaces.entries[way->notes.interface].index};
+
+    const struct binding *binding = switch_lookup(&shared->l4_switch, &flow);
+
+    if (!binding || binding->is_tunnel)
+        return false;
+
+    const struct channel *channel = container_of(binding, const struct channel, binding);
+    struct twin *twin = &socket_in_slot((unsigned)(channel - shared->channels))->twin;
+
+    return !latch_is_set(&twin->has_data) || !(twin_events(twin) & POLLIN);
+}
+
 /* As in Linux, the datagram is at its socket when the send returns. */
 static SLOW_PATH int loop_back(const struct call *call, const struct way *way,
                                const struct outgoing *message)
@@ -218,6 +235,11 @@ static SLOW_PATH int loop_back(const struct call *call, const struct way *way,
         return NO_ROOM;
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
+    if (way->is_borrowed && !has_local_receiver(call->shared, way)) {
+        engine_unlock(socket->engine);
+        caller_free(call->self, mbuf);
+        return FOR_THE_TWIN;
+    }
     if (!way->leaves) {
         queue_tally_add(&socket->channel->sent_directly, 1, mbuf->pkt_len, 0);
         notify_sent(socket->engine, socket->channel);

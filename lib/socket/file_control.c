@@ -4,13 +4,21 @@
 
 #include <stdarg.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <udpdk/udpdk.h>
+#include <unistd.h>
 
-/* The descriptor itself stays non-blocking, as a beacon must be. */
+/* Unless it is the twin, the descriptor itself stays non-blocking, as a beacon must be. */
 static int status_flags(struct socket *socket, int command, int flags)
 {
     if (command == F_GETFL)
         return O_RDWR | load_relaxed(&socket->status_flags);
+    if (load_relaxed(&socket->twin.is_adopted)) {
+        if (fcntl(socket->twin.fd, F_SETFL, flags) < 0)
+            return -errno;
+        if (flags & O_ASYNC)
+            return RELEASE_THE_SOCKET;
+    }
     if (flags & (O_ASYNC | O_DIRECT))
         return -EINVAL;
     store_relaxed(&socket->status_flags, flags & (O_NONBLOCK | O_APPEND | O_NOATIME));
@@ -36,18 +44,27 @@ int udpdk_fcntl(int fd, int cmd, ...)
         return fcntl(fd, cmd, argument);
     if (!socket_call_begin(&call, fd))
         return call.is_foreign ? fcntl(fd, cmd, argument) : -1;
-    return (int)call_end(&call, status_flags(call.socket, cmd, number));
+
+    int result = status_flags(call.socket, cmd, number);
+
+    return cmd == F_GETFL ? (int)call_end(&call, result) : twin_call_end(&call, result);
 }
 
 static int next_length(struct socket *socket)
 {
+    int length = 0;
+
     /* A program may do nothing but ask this until something has come. */
     if (queue_length(&socket->channel->rx) == 0)
         engine_try_step(socket->engine, clock_now(), STEP_ONCE);
+    if (socket_follows_twin(socket) && twin_is_next(socket) &&
+        (twin_events(&socket->twin) & POLLIN))
+        return ioctl(socket->twin.fd, FIONREAD, &length) == 0 ? length : 0;
     pthread_mutex_lock(&socket->rx.lock);
 
     const struct rte_mbuf *next = queue_peek(&socket->channel->rx);
-    int length = next ? (int)next->pkt_len : 0;
+
+    length = next ? (int)next->pkt_len : 0;
 
     pthread_mutex_unlock(&socket->rx.lock);
     return length;
@@ -55,7 +72,15 @@ static int next_length(struct socket *socket)
 
 static int control(struct socket *socket, unsigned long request, int *number)
 {
-    if (request != FIONBIO && request != FIONREAD && request != TIOCOUTQ)
+    bool is_ours = request == FIONBIO || request == FIONREAD || request == TIOCOUTQ;
+
+    if (load_relaxed(&socket->twin.is_adopted) && (!is_ours || request == FIONBIO)) {
+        if (ioctl(socket->twin.fd, request, number) < 0)
+            return -errno;
+        if (!is_ours)
+            return request == FIOASYNC && *number ? RELEASE_THE_SOCKET : 0;
+    }
+    if (!is_ours)
         return -ENOTTY;
     if (!number)
         return -EFAULT;
@@ -81,8 +106,8 @@ int udpdk_ioctl(int fd, unsigned long request, ...)
 
     va_end(arguments);
     if (request == FIOCLEX || request == FIONCLEX)
-        return ioctl(fd, request);
+        return (int)syscall(SYS_ioctl, fd, request);
     if (!socket_call_begin(&call, fd))
         return call.is_foreign ? ioctl(fd, request, argument) : -1;
-    return (int)call_end(&call, control(call.socket, request, argument));
+    return twin_call_end(&call, control(call.socket, request, argument));
 }

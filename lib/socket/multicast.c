@@ -130,6 +130,9 @@ struct change {
 
 static int join(struct change *change, const struct request *request, int place)
 {
+    if (place >= 0 && change->engine->shared->interfaces.entries[place].is_shared)
+        place = -ENODEV; /* the socket's twin joins */
+
     int result = place < 0 ? place
                            : groups_add_member(&change->engine->shared->groups, change->spare,
                                                (uint8_t)place, &request->group);

@@ -35,6 +35,8 @@ struct socket_option {
     int most;
     int fallback;      /* what -1 stands for, if `least` is that */
     bool may_be_empty; /* a value that is too short counts as zero */
+    bool names_an_interface;
+    bool asks_both; /* the getter asks the socket's twin itself */
 };
 
 /* NULL if there is none. */

@@ -107,6 +107,29 @@ static int set_option(struct option_call *at, int level, const void *data, sockl
     return option->set(at, value == -1 && option->least == -1 ? option->fallback : value);
 }
 
+struct setting {
+    struct option_call *at;
+    int level;
+    const void *data;
+    socklen_t size;
+};
+
+static int apply(void *context)
+{
+    const struct setting *setting = context;
+
+    return set_option(setting->at, setting->level, setting->data, setting->size);
+}
+
+static bool is_for_the_twin(const struct option_call *at, int level)
+{
+    const struct socket *socket = at->call.socket;
+
+    if (!at->option)
+        return level != SOL_UDPDK && load_relaxed(&socket->twin.is_adopted);
+    return socket_follows_twin(socket) && level != SOL_UDPDK && !at->option->asks_both;
+}
+
 static bool is_for_a_set(int fd, int level)
 {
     return level == SOL_UDPDK && descriptor_kind(fd) == OBJECT_SET;
@@ -139,7 +162,12 @@ int udpdk_getsockopt(int sockfd, int level, int optname, void *optval, socklen_t
         return (int)public_result(get_for_set(sockfd, optname, optval, optlen));
     if (!socket_call_begin(&at.call, sockfd))
         return at.call.is_foreign ? getsockopt(sockfd, level, optname, optval, optlen) : -1;
-    return (int)socket_call_end(&at.call, get_option(&at, level, optval, optlen));
+
+    int result = !is_for_the_twin(&at, level) ? get_option(&at, level, optval, optlen)
+                 : getsockopt(at.call.socket->twin.fd, level, optname, optval, optlen) < 0 ? -errno
+                                                                                           : 0;
+
+    return (int)socket_call_end(&at.call, result);
 }
 
 int udpdk_setsockopt(int sockfd, int level, int optname, const void *optval, socklen_t optlen)
@@ -150,5 +178,12 @@ int udpdk_setsockopt(int sockfd, int level, int optname, const void *optval, soc
         return (int)public_result(set_for_set(sockfd, optname, optval, optlen));
     if (!socket_call_begin(&at.call, sockfd))
         return at.call.is_foreign ? setsockopt(sockfd, level, optname, optval, optlen) : -1;
-    return (int)socket_call_end(&at.call, set_option(&at, level, optval, optlen));
+
+    struct setting setting = {&at, level, optval, optlen};
+    struct socket *socket = at.call.socket;
+
+    return twin_call_end(
+        &at.call, socket_has_twin(socket)
+                      ? twin_set_option(socket, level, optname, optval, optlen, apply, &setting)
+                      : apply(&setting));
 }

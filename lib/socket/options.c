@@ -96,7 +96,7 @@ static int locked(struct option_call *at, int (*read)(const struct option_call *
 LOCKED_GETTER(get_setting, *setting_of(at))
 LOCKED_GETTER(get_binding_flag, *binding_flag_of(at))
 LOCKED_GETTER(get_device_index, channel_of(at)->binding.device)
-LOCKED_GETTER(get_mtu, way_connected_mtu(at->call.socket))
+LOCKED_GETTER(get_mtu, socket_follows_twin(at->call.socket) ? twin_connected_mtu(at->call.socket, at->option->level, at->option->name) : way_connected_mtu(at->call.socket))
 
 static int set_setting(struct option_call *at, int value)
 {
@@ -140,16 +140,10 @@ static int set_binding_flag(struct option_call *at, int on)
 
 static int set_device_index(struct option_call *at, int index)
 {
-    struct binding *binding = &channel_of(at)->binding;
-    int result = socket_change_begin(at->call.socket);
-
-    if (result == 0) {
-        switch_remove(&at->call.shared->l4_switch, binding);
-        binding->device = index;
-        switch_insert(&at->call.shared->l4_switch, binding);
-        socket_change_end(at->call.socket);
-    }
-    return result;
+    pthread_mutex_lock(&at->call.socket->lock);
+    socket_keep_device(at->call.socket, index);
+    pthread_mutex_unlock(&at->call.socket->lock);
+    return 0;
 }
 
 static int get_device(struct option_call *at, void *data, socklen_t *size)
@@ -247,7 +241,10 @@ static int set_buffer(struct option_call *at, int value)
 
 static int get_error(struct option_call *at)
 {
-    return -socket_take_error(at->call.socket);
+    const struct socket *socket = at->call.socket;
+    int result = socket_take_error(socket);
+
+    return -(result == 0 && socket_follows_twin(socket) ? twin_take_error(socket) : result);
 }
 
 static int get_constant(struct option_call *at)
@@ -267,6 +264,8 @@ static int get_pollable(struct option_call *at)
 
 static int set_socket_pollable(struct option_call *at, int on)
 {
+    if (on && load_relaxed(&at->call.socket->twin.is_adopted))
+        return -EOPNOTSUPP;
     return socket_set_pollable(at->call.socket, at->fd, on != 0);
 }
 
@@ -280,18 +279,19 @@ static int set_socket_pollable(struct option_call *at, int on)
 #define RANGE(from, to) .least = (from), .most = (to)
 #define BYTE_OR(value) RANGE(-1, UINT8_MAX), .fallback = (value)
 #define OR_EMPTY .may_be_empty = true
-#define MEMBERSHIP .set_bytes = multicast_set_membership
+#define NAMES_AN_INTERFACE .names_an_interface = true
+#define MEMBERSHIP .set_bytes = multicast_set_membership, NAMES_AN_INTERFACE
 #define V4(member) of[FAMILY_IPV4].member
 #define V6(member) of[FAMILY_IPV6].member
 
 static const struct socket_option options[] = {
     {SOL_SOCKET, SO_ACCEPTCONN, CONSTANT(0)},
-    {SOL_SOCKET, SO_BINDTODEVICE, .get_bytes = get_device, .set_bytes = set_device},
+    {SOL_SOCKET, SO_BINDTODEVICE, .get_bytes = get_device, .set_bytes = set_device, NAMES_AN_INTERFACE},
     {SOL_SOCKET, SO_BINDTOIFINDEX, .get = get_device_index, .set = set_device_index,
-     RANGE(0, INT_MAX)},
+     RANGE(0, INT_MAX), NAMES_AN_INTERFACE},
     {SOL_SOCKET, SO_BROADCAST, FLAG(FLAG_BROADCAST)},
     {SOL_SOCKET, SO_DOMAIN, .get = get_domain},
-    {SOL_SOCKET, SO_ERROR, .get = get_error},
+    {SOL_SOCKET, SO_ERROR, .get = get_error, .asks_both = true},
     {SOL_SOCKET, SO_PROTOCOL, CONSTANT(IPPROTO_UDP)},
     {SOL_SOCKET, SO_RCVBUF, .get = get_buffer, .set = set_buffer, QUEUE(rx)},
     {SOL_SOCKET, SO_RCVBUFFORCE, .set = force_buffer, QUEUE(rx)},
@@ -311,11 +311,11 @@ static const struct socket_option options[] = {
     {SOL_IP, IP_BLOCK_SOURCE, MEMBERSHIP},
     {SOL_IP, IP_DROP_MEMBERSHIP, MEMBERSHIP},
     {SOL_IP, IP_DROP_SOURCE_MEMBERSHIP, MEMBERSHIP},
-    {SOL_IP, IP_MTU, .get = get_mtu},
+    {SOL_IP, IP_MTU, .get = get_mtu, .asks_both = true},
     {SOL_IP, IP_MTU_DISCOVER, SETTING(V4(mtu_discovery)), RANGE(0, IP_PMTUDISC_OMIT), OR_EMPTY},
     {SOL_IP, IP_MULTICAST_ALL, FLAG(FLAG_IP_MULTICAST_ALL), RANGE(0, 1)},
     {SOL_IP, IP_MULTICAST_IF, .get_bytes = multicast_get_ipv4_interface,
-     .set_bytes = multicast_set_ipv4_interface},
+     .set_bytes = multicast_set_ipv4_interface, NAMES_AN_INTERFACE},
     {SOL_IP, IP_MULTICAST_LOOP, FLAG(FLAG_IP_MULTICAST_LOOP)},
     {SOL_IP, IP_MULTICAST_TTL, SETTING(V4(multicast_ttl)), BYTE_OR(DEFAULT_MULTICAST_TTL)},
     {SOL_IP, IP_PKTINFO, FLAG(FLAG_IP_PKTINFO), OR_EMPTY},
@@ -335,13 +335,13 @@ static const struct socket_option options[] = {
     {SOL_IPV6, IPV6_DONTFRAG, FLAG(FLAG_IPV6_DONTFRAG), OR_EMPTY},
     {SOL_IPV6, IPV6_JOIN_GROUP, MEMBERSHIP},
     {SOL_IPV6, IPV6_LEAVE_GROUP, MEMBERSHIP},
-    {SOL_IPV6, IPV6_MTU, .get = get_mtu, .set = set_ipv6_mtu,
+    {SOL_IPV6, IPV6_MTU, .get = get_mtu, .asks_both = true, .set = set_ipv6_mtu,
      .offset = offsetof(struct socket_settings, ipv6_mtu)},
     {SOL_IPV6, IPV6_MTU_DISCOVER, SETTING(V6(mtu_discovery)), RANGE(0, IPV6_PMTUDISC_OMIT)},
     {SOL_IPV6, IPV6_MULTICAST_ALL, FLAG(FLAG_IPV6_MULTICAST_ALL)},
     {SOL_IPV6, IPV6_MULTICAST_HOPS, SETTING(V6(multicast_ttl)), BYTE_OR(DEFAULT_MULTICAST_TTL)},
     {SOL_IPV6, IPV6_MULTICAST_IF, SETTING_AT(V6(multicast_device)),
-     .set = multicast_set_ipv6_interface},
+     .set = multicast_set_ipv6_interface, NAMES_AN_INTERFACE},
     {SOL_IPV6, IPV6_MULTICAST_LOOP, FLAG(FLAG_IPV6_MULTICAST_LOOP), RANGE(0, 1)},
     {SOL_IPV6, IPV6_RECVERR, FLAG(FLAG_IPV6_RECVERR)},
     {SOL_IPV6, IPV6_RECVHOPLIMIT, FLAG(FLAG_IPV6_RECVHOPLIMIT)},

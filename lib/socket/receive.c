@@ -3,13 +3,14 @@
 #include "lib/socket/ancillary.h"
 #include "lib/socket/message.h"
 #include "lib/socket/socket.h"
+#include "lib/twin/noticer.h"
 #include "poller/net/errors.h"
 
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
 /* What await_datagram() has found, beside an error. */
-enum { HAS_DATAGRAM, IS_SHUT_DOWN };
+enum { HAS_DATAGRAM, IS_SHUT_DOWN, IS_THE_TWINS_TURN };
 
 enum { MAX_CLOCKLESS = 7 };
 
@@ -82,6 +83,8 @@ static SLOW_PATH ssize_t receive_error(const struct call *call, struct msghdr *m
     struct socket *socket = call->socket;
     struct error_note note;
 
+    if (!load_relaxed(&socket->channel->error_count) && socket_follows_twin(socket))
+        return twin_receive(socket, message, flags);
     if (!load_relaxed(&socket->channel->error_count))
         engine_try_step(socket->engine, clock_now(), STEP_ONCE);
     if (!engine_lock(socket->engine))
@@ -113,7 +116,7 @@ static bool has_news(const struct wait *wait)
     const struct channel *channel = container_of(wait->queue, struct channel, rx);
 
     return wait->handover->datagram || queue_length(wait->queue) > 0 ||
-           load_relaxed(&channel->error) ||
+           load_relaxed(&channel->error) || latch_is_set(&wait->call->socket->twin.has_data) ||
            (channel_has(channel, FLAG_SHUT_READ) && wait->timeout_ns != 0);
 }
 
@@ -144,11 +147,15 @@ static int await_datagram(struct wait *wait)
     uint64_t now = clock_now();
 
     store_relaxed(&socket->channel->read_at, now);
+    if (wait->timeout_ns == 0 && queue_length(wait->queue) == 0)
+        noticer_catch_up(socket->engine);
     for (bool has_waited = false;; has_waited = true, now = clock_now()) {
         int result = socket_take_error(socket);
 
         if (unlikely(result < 0))
             return result;
+        if (unlikely(latch_is_set(&socket->twin.has_data)) && twin_is_next(socket))
+            return IS_THE_TWINS_TURN;
         if (queue_length(wait->queue) > 0) {
             if (!has_waited)
                 wait_keep_port_polled(wait, now);
@@ -217,12 +224,23 @@ static ssize_t wait_and_receive(struct call *call, struct msghdr *message, int f
         return receive_error(call, message, flags);
     do {
         result = await_datagram(&wait);
-        if (result != HAS_DATAGRAM)
+        if (unlikely(result == IS_THE_TWINS_TURN))
+            result = twin_receive(call->socket, message, flags);
+        else if (result != HAS_DATAGRAM)
             return result < 0 ? result : end_of_input(message, flags);
-        result = unlikely(flags & MSG_PEEK) ? peek(call->socket, message, flags)
-                                            : take(call, message, flags, handover.datagram);
+        else if (unlikely(flags & MSG_PEEK))
+            result = peek(call->socket, message, flags);
+        else
+            result = take(call, message, flags, handover.datagram);
     } while (unlikely(result == -EAGAIN));
     return result;
+}
+
+/* Whether the ring's next datagram is what a receive with these flags must return. */
+static bool ring_comes_first(const struct socket *socket, int flags)
+{
+    return !(flags & (MSG_PEEK | MSG_ERRQUEUE)) && !load_relaxed(&socket->channel->error) &&
+           !latch_is_set(&socket->twin.has_data);
 }
 
 /* The message has been checked. */
@@ -231,8 +249,7 @@ static ssize_t receive(struct call *call, struct msghdr *message, int flags)
     struct caller *self = call->self;
     struct channel *channel = call->socket->channel;
 
-    if (self->clockless_receives > 0 && !(flags & (MSG_PEEK | MSG_ERRQUEUE)) &&
-        !load_relaxed(&channel->error)) {
+    if (self->clockless_receives > 0 && ring_comes_first(call->socket, flags)) {
         ssize_t result = take(call, message, flags, NULL);
 
         self->clockless_receives = result == -EAGAIN ? 0 : self->clockless_receives - 1;
@@ -368,8 +385,7 @@ static unsigned receive_some(struct call *call, struct mmsghdr *messages, unsign
 {
     struct socket *socket = call->socket;
 
-    if (count > 1 && !(flags & (MSG_PEEK | MSG_ERRQUEUE)) &&
-        !load_relaxed(&socket->channel->error) && queue_length(&socket->channel->rx) > 0) {
+    if (count > 1 && ring_comes_first(socket, flags) && queue_length(&socket->channel->rx) > 0) {
         struct handover handover;
         struct wait wait = wait_to_receive(call, flags, &handover);
         uint64_t now = clock_now();

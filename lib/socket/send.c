@@ -27,23 +27,35 @@ static SLOW_PATH int learn_way(const struct call *call, const struct outgoing *m
     return result;
 }
 
+static SLOW_PATH int send_by_twin(struct socket *socket, const struct outgoing *message)
+{
+    int result = twin_send(socket, message);
+
+    if (result == 0)
+        cork_follow_twin(socket, message->flags);
+    return result;
+}
+
 /* 0, NO_ROOM or a negative errno. */
 static int try_send(const struct call *call, const struct outgoing *message)
 {
     const struct way *way = recall_way(call, message);
     int result = likely(way) ? 0 : learn_way(call, message, &way);
 
-    if (unlikely(!way))
-        return result;
-    result = datagram_admit(call, way, message, false);
-    return likely(result == 0) ? datagram_send(call, way, message) : result;
+    if (likely(way)) {
+        result = datagram_admit(call, way, message, false);
+        if (likely(result == 0))
+            result = datagram_send(call, way, message);
+    }
+    return unlikely(result == FOR_THE_TWIN) ? send_by_twin(call->socket, message) : result;
 }
 
 static bool may_send(const struct wait *wait)
 {
     const struct socket *socket = wait->call->socket;
 
-    return (queue_has_room(wait->queue) && datagram_buffer_allowance(socket) > 0) ||
+    return (queue_has_room(wait->queue) && datagram_buffer_allowance(socket) > 0 &&
+            !load_relaxed(&socket->twin.is_full)) ||
            load_relaxed(&socket->channel->error) || channel_has(socket->channel, FLAG_SHUT_WRITE);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/call/wait.h"
+#include "lib/twin/twin.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -23,6 +24,7 @@ struct socket {
     _Atomic bool is_pollable;
     bool is_ipv6;
 
+    struct twin twin;
     struct socket_end rx;
     struct socket_end tx;
 
@@ -37,6 +39,7 @@ struct socket {
 /* ---- table.c ---- */
 
 unsigned socket_slot(const struct socket *socket);
+struct socket *socket_in_slot(unsigned slot);
 
 /* With the table's lock held and no call running. What the sockets have sent stays queued. */
 void sockets_stop(void);
@@ -57,9 +60,8 @@ void socket_outdate_ways(struct socket *socket);
 /* Gives a queue a ring that suits `limit`, and then that limit. */
 int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit);
 
-/* Which of poll()'s events hold. */
-uint32_t channel_events(const struct shared *shared, const struct channel *channel,
-                        uint32_t wanted);
+/* Which of poll()'s events hold. It may be racing with a close. */
+uint32_t socket_events(const struct shared *shared, struct socket *socket, uint32_t wanted);
 
 /* UDPDK_POLLABLE. `fd` is one of the socket's. */
 int socket_set_pollable(struct socket *socket, int fd, bool on);
@@ -72,6 +74,29 @@ int socket_autobind(struct socket *socket);
 
 /* During a change, with the binding out of the switch. */
 void socket_forget_address(struct socket *socket);
+
+/* What a bind changes. */
+struct bind_request {
+    struct endpoint local;
+    int device;
+    bool v6_only;
+};
+
+/* The next two need the socket's lock. For a request that has been checked. */
+int socket_bind(struct socket *socket, const struct bind_request *request, bool is_own_address);
+void socket_keep_device(struct socket *socket, int device);
+
+/* With the engine's lock held. */
+void socket_unbind(struct socket *socket);
+
+/* ---- connect.c: with the socket's lock held ---- */
+
+int socket_read_peer(const struct socket *socket, const union socket_address *address,
+                     socklen_t size, struct way_request *request);
+
+/* `source` is what the twin has chosen, or NULL to find a route. */
+int socket_connect(struct socket *socket, const union socket_address *address, socklen_t size,
+                   const struct ip_address *source);
 
 /* ---- multicast.c ---- */
 
@@ -86,9 +111,23 @@ static inline enum ip_family socket_family(const struct socket *socket)
 /* Takes SO_ERROR, as a negative errno. */
 static inline int socket_take_error(const struct socket *socket)
 {
-    return unlikely(load_relaxed(&socket->channel->error))
-               ? -atomic_exchange(&socket->channel->error, 0)
-               : 0;
+    if (likely(!load_relaxed(&socket->channel->error)))
+        return 0;
+
+    int error = atomic_exchange(&socket->channel->error, 0);
+
+    return error == ERROR_IS_THE_TWINS ? twin_take_error(socket) : -error;
+}
+
+static inline bool socket_has_twin(const struct socket *socket)
+{
+    return load_relaxed(&socket->twin.fd) >= 0;
+}
+
+/* Whether the twin has the true answer about the socket's addresses and options. */
+static inline bool socket_follows_twin(const struct socket *socket)
+{
+    return socket_has_twin(socket) && !load_relaxed(&socket->twin.is_apart);
 }
 
 static inline int64_t socket_timeout(const struct socket *socket, const struct socket_end *end,

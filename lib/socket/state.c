@@ -61,17 +61,24 @@ static bool is_writable(const struct shared *shared, const struct channel *chann
                          pool_allows(pool_spare(shared->pool), held, POOL_FLOOR_BACKLOG));
 }
 
-uint32_t channel_events(const struct shared *shared, const struct channel *channel, uint32_t wanted)
+uint32_t socket_events(const struct shared *shared, struct socket *socket, uint32_t wanted)
 {
     const uint32_t readable = POLLIN | POLLRDNORM;
+    const struct channel *channel = &shared->channels[socket_slot(socket)];
+    struct twin *twin = &socket->twin;
     uint32_t flags = load_relaxed(&channel->flags);
     uint32_t events = queue_length(&channel->rx) > 0 ? readable : 0;
 
-    if ((wanted & EVENTS_WRITABLE) && is_writable(shared, channel))
+    if ((wanted & EVENTS_WRITABLE) && is_writable(shared, channel) && !load_relaxed(&twin->is_full))
         events |= EVENTS_WRITABLE;
-    if (load_relaxed(&channel->error) || load_relaxed(&channel->error_count) ||
+    if (load_relaxed(&channel->error) > 0 || load_relaxed(&channel->error_count) ||
         load_relaxed(&shared->failed))
         events |= POLLERR;
+    if (unlikely(latch_is_set(&twin->has_data) || latch_is_set(&twin->has_errors))) {
+        uint32_t twins = twin_events(twin);
+
+        events |= twins | (twins & POLLIN ? readable : 0);
+    }
     if (flags & FLAG_SHUT_READ)
         events |= readable | POLLRDHUP | (flags & FLAG_SHUT_WRITE ? POLLHUP : 0);
     return events & wanted;
@@ -79,9 +86,9 @@ uint32_t channel_events(const struct shared *shared, const struct channel *chann
 
 static bool needs_reading(void *owner)
 {
-    const struct socket *socket = owner;
+    struct socket *socket = owner;
 
-    return channel_events(socket->engine->shared, socket->channel, POLLIN | POLLERR);
+    return socket_events(socket->engine->shared, socket, POLLIN | POLLERR);
 }
 
 SLOW_PATH void socket_settle_beacon(struct socket *socket)

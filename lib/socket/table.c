@@ -2,6 +2,7 @@
 /* Opening and destroying sockets. */
 #include "lib/poll/set.h"
 #include "lib/socket/cork.h"
+#include "lib/twin/forks.h"
 #include "poller/heap.h"
 #include "poller/net/errors.h"
 
@@ -25,6 +26,11 @@ unsigned socket_slot(const struct socket *socket)
     return (unsigned)(socket - sockets);
 }
 
+struct socket *socket_in_slot(unsigned slot)
+{
+    return &sockets[slot];
+}
+
 /* Frees a closed socket's slot if all that it sent has left its ring. */
 static void reclaim(struct socket *socket)
 {
@@ -46,6 +52,7 @@ static void destroy(struct object *object)
 
     sets_forget_socket(socket);
     socket_set_pollable(socket, -1, false);
+    twin_close(socket);
     socket_leave_groups(socket);
     cork_discard(socket);
     states[socket_slot(socket)] = SLOT_LINGERING;
@@ -54,7 +61,7 @@ static void destroy(struct object *object)
 
     struct rte_ring *ring = channel->rx.ring;
 
-    switch_unbind(&socket->engine->shared->l4_switch, &channel->binding);
+    socket_unbind(socket);
     queue_purge(&channel->rx, &socket->engine->drops);
     errors_purge(socket->engine, channel);
     channel->rx.ring = NULL;
@@ -96,9 +103,25 @@ static int open_slot(struct socket *socket, struct shared *shared, int domain, i
     if (socket->is_ipv6)
         atomic_fetch_and(&socket->channel->flags, ~(uint32_t)FLAG_IP_MULTICAST_ALL);
     socket_change_end(socket);
-    object_open(&socket->object, OBJECT_SOCKET, destroy);
-    states[socket_slot(socket)] = SLOT_OPEN;
     return 0;
+}
+
+/* Makes `fd` a socket's descriptor. `adoption` is udpdk_adopt()'s flags, or -1. */
+static int open_as(int fd, struct shared *shared, int domain, int flags, int adoption)
+{
+    descriptor_remove(fd); /* the application has given one of ours to plain close() */
+
+    struct socket *socket = find_free_slot();
+    int result = socket ? open_slot(socket, shared, domain, flags) : -EMFILE;
+
+    if (result == 0)
+        result = twin_open(socket, adoption < 0 ? -1 : fd, adoption);
+    if (result < 0)
+        return result;
+    object_open(&socket->object, OBJECT_SOCKET, destroy);
+    socket->object.inherit = adoption < 0 ? NULL : forks_inherit_socket;
+    states[socket_slot(socket)] = SLOT_OPEN;
+    return descriptor_add(fd, &socket->object);
 }
 
 static int open_socket(int domain, int flags)
@@ -113,14 +136,11 @@ static int open_socket(int domain, int flags)
 
     if (fd < 0)
         return -errno;
-    descriptor_remove(fd); /* the application has given one of ours to plain close() */
 
-    struct socket *socket = find_free_slot();
-    int result = socket ? open_slot(socket, shared, domain, flags) : -EMFILE;
+    int result = open_as(fd, shared, domain, flags, -1);
 
-    if (result == 0)
-        return descriptor_add(fd, &socket->object);
-    close(fd);
+    if (result < 0)
+        close(fd);
     return result;
 }
 
@@ -144,6 +164,44 @@ int udpdk_socket(int domain, int type, int protocol)
     if (result < 0)
         return (int)public_result(result);
     return call_lock_table() ? call_unlock_table(open_socket(domain, type)) : -1;
+}
+
+static int number_of(int fd, int name)
+{
+    int value = 0;
+
+    return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof(value)}) < 0 ? -errno
+                                                                                     : value;
+}
+
+static int adopt(int fd, int flags)
+{
+    struct shared *shared = calls_instance();
+    union socket_address name = {0};
+    int protocol = number_of(fd, SO_PROTOCOL);
+
+    if (protocol < 0)
+        return protocol;
+    getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name)});
+    if ((name.family != AF_INET && name.family != AF_INET6) || protocol != IPPROTO_UDP ||
+        number_of(fd, SO_TYPE) != SOCK_DGRAM)
+        return -EPROTONOSUPPORT;
+    if ((flags & ~UDPDK_ADOPT_LOOPBACK) || endpoint_of(&name).port != 0)
+        return -EINVAL;
+    if (descriptors_are_disowned())
+        forks_warn();
+    if (!shared || !host_has_socket(fd))
+        return shared ? -EXDEV : -ENETDOWN;
+    store_relaxed(&shared->has_adopted, true);
+
+    int result = open_as(fd, shared, name.family, fcntl(fd, F_GETFL) & O_NONBLOCK, flags);
+
+    return RTE_MIN(result, 0);
+}
+
+int udpdk_adopt(int fd, int flags)
+{
+    return call_lock_table() ? call_unlock_table(adopt(fd, flags)) : -1;
 }
 
 /* The application may have given it to plain close(), and the number be a file's by now. */

@@ -140,7 +140,7 @@ static uint32_t link_mtu(const struct shared *shared, const struct route *route)
 {
     if (route->kind == DESTINATION_LOCAL || route->interface == INTERFACE_LOOPBACK)
         return ip_is_v4(&route->source) ? IPV4_MAX_LENGTH : LOOPBACK_IPV6_MTU;
-    return shared->interfaces.entries[route->interface].mtu;
+    return route->mtu ? route->mtu : shared->interfaces.entries[route->interface].mtu;
 }
 
 /* As reported, so perhaps below PATH_LEAST_IPV4_MTU. */
@@ -251,22 +251,35 @@ int way_find(const struct socket *socket, const struct outgoing *message, struct
     request.dont_fragment = family == FAMILY_IPV6 && channel_has(channel, FLAG_IPV6_DONTFRAG);
     if (result == 0 && message->control_size > 0)
         result = ancillary_read(socket, message, &request);
-    if (result == 0)
-        result = way_route(socket, &request, &route);
-    if (result < 0)
+
+    enum host_verdict verdict = HOST_CARRIES_NOT;
+
+    way->is_borrowed = socket_has_twin(socket) &&
+                       (result < 0 ? socket_follows_twin(socket) : !twin_is_bypassed(socket, &request));
+    if (way->is_borrowed)
+        verdict = result < 0 ? HOST_CARRIES_NOW : twin_route(socket, &request, &route);
+    else if (result < 0 || (result = way_route(socket, &request, &route)) < 0)
         return result;
-    describe(socket, &request, &route, way);
-    if (may_be_remembered(message, &way->asked))
+    way->is_twins = verdict != HOST_CARRIES_NOT;
+    if (!way->is_twins)
+        describe(socket, &request, &route, way);
+    if (verdict != HOST_CARRIES_NOW && may_be_remembered(message, &way->asked))
         way->socket_version = load_relaxed(&socket->version);
     return 0;
 }
 
-int way_connected_mtu(const struct socket *socket)
+struct way_request way_to_peer(const struct socket *socket)
 {
     const struct binding *binding = &socket->channel->binding;
-    struct way_request request = {.to = binding->remote,
-                                  .source = socket->sources[ip_family_of(&binding->remote.address)],
-                                  .index = binding->device};
+
+    return (struct way_request){.to = binding->remote,
+                                .source = socket->sources[ip_family_of(&binding->remote.address)],
+                                .index = binding->device};
+}
+
+int way_connected_mtu(const struct socket *socket)
+{
+    struct way_request request = way_to_peer(socket);
     struct route route;
     int result = ip_is_any(&request.to.address) ? -ENOTCONN : way_route(socket, &request, &route);
 

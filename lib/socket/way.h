@@ -46,6 +46,8 @@ struct way {
     bool leaves;            /* by a port */
     bool loops;             /* back to this instance's sockets */
     bool is_shut;
+    bool is_borrowed; /* from the kernel, so the socket's twin takes whatever udpdk does not */
+    bool is_twins;    /* it takes all, and the rest here is not set */
     bool is_plain; /* it only leaves, and all that can be wrong is the length */
 };
 
@@ -70,6 +72,8 @@ int way_find(const struct socket *socket, const struct outgoing *message, struct
 /* For a send that adds to a datagram on `way`: the faults after which Linux keeps that. */
 int way_check_sequel(const struct socket *socket, const struct way *way,
                      const struct outgoing *message);
+
+struct way_request way_to_peer(const struct socket *socket);
 
 /* The MTU towards the connected peer. */
 int way_connected_mtu(const struct socket *socket);

@@ -157,7 +157,7 @@ int eal_start(const struct config *config, const struct plan *plan, const struct
         return PROBLEM(problem, EALREADY, NULL,
                        "DPDK has failed to start in this process, and cannot try again; restart "
                        "the program");
-    if (eal_is_running() && !config->ports[0].device[0])
+    if (eal_is_running() && config->port_count > 0 && !config->ports[0].device[0])
         return PROBLEM(problem, EINVAL, "device",
                        "DPDK is already running, and its first port may be in use; name a device");
     if (eal_is_running()) {

@@ -7,6 +7,7 @@
 #include "lib/start/eal.h"
 #include "lib/start/instance.h"
 #include "lib/thread.h"
+#include "lib/twin/forks.h"
 
 #include <stdlib.h>
 #include <udpdk/udpdk.h>
@@ -25,6 +26,8 @@ static void after_fork_in_child(void)
         return;
     forked = true;
     calls_disown();
+    forks_disown();
+    sets_disown();
     interrupts_disown();
     if (running)
         instance_disown(&the_instance);
@@ -35,31 +38,38 @@ static void watch_for_forks(void)
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
-static void *start_or_undo(void *result)
+struct attempt {
+    bool only_checks;
+    int result;
+};
+
+static void *start_or_undo(void *argument)
 {
+    struct attempt *attempt = argument;
     struct problem problem = {0};
 
-    *(int *)result = instance_start(&the_instance, &problem);
-    if (*(int *)result < 0) {
+    attempt->result =
+        (attempt->only_checks ? instance_check : instance_start)(&the_instance, &problem);
+    if (attempt->result < 0)
         config_report(&the_instance.config, &problem);
+    if (attempt->result < 0 || attempt->only_checks)
         instance_stop(&the_instance);
-    }
     return NULL;
 }
 
 /* On a thread of its own, because the EAL pins the one that starts it and makes it an lcore. */
-static int start_aside(void)
+static int start_aside(bool only_checks)
 {
+    struct attempt attempt = {only_checks, 0};
     pthread_t thread;
-    int outcome;
-    int result = thread_start(&thread, start_or_undo, &outcome);
+    int result = thread_start(&thread, start_or_undo, &attempt);
 
     if (result < 0) {
         log_line("cannot start a thread (%s); raise ulimit -u", strerror(-result));
         return result;
     }
     pthread_join(thread, NULL);
-    return outcome;
+    return attempt.result;
 }
 
 static void open_for_calls(struct shared *shared)
@@ -83,20 +93,21 @@ static void close_for_calls(void)
     interrupts_direct_to(NULL);
 }
 
-static int start(const char *path)
+static int start(const char *path, bool only_checks)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct instance *instance = &the_instance;
     const cpu_set_t *cores = &instance->config.primary_cores;
 
+    forks_watch();
     pthread_once(&once, watch_for_forks);
     memset(instance, 0, sizeof(*instance));
 
     int result = config_load(&instance->config, path);
 
     if (result == 0)
-        result = start_aside();
-    if (result < 0) {
+        result = start_aside(only_checks);
+    if (result < 0 || only_checks) {
         config_release(&instance->config);
         return result;
     }
@@ -134,7 +145,7 @@ static int refuse(int error, const char *message)
     return -error;
 }
 
-int udpdk_init_file(const char *path)
+static int try_to_start(const char *path, bool only_checks)
 {
     if (!path)
         path = secure_getenv("UDPDK_CONFIG");
@@ -149,10 +160,20 @@ int udpdk_init_file(const char *path)
 
     int cancel_state = lock_life();
     int result =
-        running ? refuse(EALREADY, "already running; call udpdk_cleanup() first") : start(path);
+        running ? refuse(EALREADY, "already running; call udpdk_cleanup() first") : start(path, only_checks);
 
     unlock_life(cancel_state);
     return (int)public_result(result);
+}
+
+int udpdk_init_file(const char *path)
+{
+    return try_to_start(path, false);
+}
+
+int udpdk_check_file(const char *path)
+{
+    return try_to_start(path, true);
 }
 
 int udpdk_init(int argc, char *argv[])

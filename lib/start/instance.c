@@ -2,7 +2,9 @@
 #include "lib/start/instance.h"
 
 #include "lib/control/supervisor.h"
+#include "lib/host/host.h"
 #include "lib/start/eal.h"
+#include "lib/twin/noticer.h"
 #include "lib/start/interfaces.h"
 #include "poller/engine.h"
 #include "poller/unix_socket.h"
@@ -212,6 +214,12 @@ static int start_poller(struct instance *instance, const struct plan *plan, stru
     return 0;
 }
 
+int instance_check(struct instance *instance, struct problem *problem)
+{
+    instance->runtime.lock = -1;
+    return prepare(instance, &(struct plan){0}, problem);
+}
+
 int instance_start(struct instance *instance, struct problem *problem)
 {
     struct plan plan;
@@ -228,6 +236,8 @@ int instance_start(struct instance *instance, struct problem *problem)
         result = make_shared_state(instance, &plan, problem);
     if (result == 0)
         result = open_ports(instance, problem);
+    if (result == 0)
+        result = host_start(instance->shared, instance->devices, problem);
     if (result == 0)
         result = start_poller(instance, &plan, problem);
     return result < 0 ? result : supervisor_start(instance, problem);
@@ -259,13 +269,16 @@ void instance_disown(struct instance *instance)
             instance->devices[i].driver->disown(&instance->devices[i]);
     if (instance->poller.kind == POLLER_PROCESS)
         close_fd(&instance->poller.lifeline);
+    host_disown();
     close_fd(&instance->runtime.lock);
 }
 
 void instance_stop(struct instance *instance)
 {
     supervisor_stop(instance);
+    noticer_stop();
     poller_stop(&instance->poller, instance->shared);
+    host_stop();
     for (unsigned i = 0; i < MAX_PORTS; i++)
         device_close(&instance->devices[i]);
     shared_destroy(instance->shared);

@@ -22,6 +22,9 @@ struct instance {
  */
 int instance_start(struct instance *instance, struct problem *problem);
 
+/* The same, as far as is possible without the EAL. Call instance_stop() afterwards. */
+int instance_check(struct instance *instance, struct problem *problem);
+
 /* Waits, for at most a second, until all that was sent has reached the devices. */
 void instance_flush(struct instance *instance);
 

@@ -2,7 +2,6 @@
 #include "lib/start/plan.h"
 
 #include "lib/start/eal.h"
-#include "poller/port/af_xdp.h"
 
 #include <rte_ether.h>
 
@@ -24,9 +23,9 @@ static int lay_out_pool(struct plan *plan, const struct config *config,
 {
     bool must_be_gapless = false;
 
-    plan->pool = (struct pool_layout){.count = POOL_SHARED_BUFFERS, .gapless = true};
+    plan->pool = (struct pool_layout){POOL_SHARED_BUFFERS, RTE_MBUF_DEFAULT_DATAROOM, true};
     for (unsigned i = 0; i < config->port_count; i++) {
-        plan->pool.count += devices[i].driver->buffers;
+        plan->pool.count += devices[i].buffers;
         plan->pool.frame_room = RTE_MAX(plan->pool.frame_room, devices[i].frame_room);
         plan->pool.gapless &= !devices[i].driver->uses_iova;
         must_be_gapless |= devices[i].driver->gapless_pool;

@@ -35,19 +35,30 @@ static SLOW_PATH bool in_a_group_of_ours(const struct shared *shared, const stru
            (may_be_query && groups_find(&shared->groups, packet->interface, &packet->destination));
 }
 
+/* On a shared interface, the XDP program hands over only what is for one of its addresses. */
+static enum destination_kind kind_of(const struct interface_table *interfaces,
+                                     const struct packet *packet)
+{
+    return interfaces->entries[packet->interface].is_shared
+               ? DESTINATION_LOCAL
+               : route_classify(interfaces, &packet->destination);
+}
+
 static bool addressed_to_us(const struct shared *shared, const struct packet *packet)
 {
     if (unlikely(packet->kind == DESTINATION_MULTICAST))
         return in_a_group_of_ours(shared, packet);
-    if (unlikely(ip_needs_interface(&packet->destination)))
-        return interface_has_address(&shared->interfaces.entries[packet->interface],
-                                     &packet->destination);
+    if (unlikely(ip_needs_interface(&packet->destination))) {
+        const struct interface *link = &shared->interfaces.entries[packet->interface];
+
+        return link->is_shared || interface_has_address(link, &packet->destination);
+    }
     return packet->kind != DESTINATION_REMOTE && !ip_is_loopback(&packet->destination);
 }
 
 bool ip_is_unicast_to_us(const struct shared *shared, const struct packet *packet)
 {
-    return packet->kind == route_classify(&shared->interfaces, &packet->destination) &&
+    return packet->kind == kind_of(&shared->interfaces, packet) &&
            addressed_to_us(shared, packet) && source_plausible(&shared->interfaces, packet);
 }
 
@@ -57,7 +68,7 @@ static bool admit(struct engine *engine, struct rte_mbuf *mbuf)
     const struct shared *shared = engine->shared;
     struct packet *packet = packet_of(mbuf);
 
-    packet->kind = (uint8_t)route_classify(&shared->interfaces, &packet->destination);
+    packet->kind = (uint8_t)kind_of(&shared->interfaces, packet);
     if (unlikely(!addressed_to_us(shared, packet))) {
         drop(&engine->drops, DROP_IP_OTHER_HOST, mbuf);
         return false;

@@ -213,6 +213,8 @@ static bool send_on(struct engine *engine, struct rte_mbuf *mbuf, bool is_admitt
     if (unlikely(packet->kind != DESTINATION_REMOTE))
         way.mac = packet->kind == DESTINATION_MULTICAST ? mac_from_multicast(&packet->destination)
                                                         : MAC_BROADCAST;
+    else if (way.interface->is_shared)
+        way.mac = packet->next_hop_mac;
     else if (way.interface->next_hop_fixed)
         way.mac = way.interface->next_hop_mac;
     else

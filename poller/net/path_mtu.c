@@ -32,6 +32,11 @@ unsigned path_mtu(const struct path_table *table, const struct ip_address *desti
     return UINT16_MAX;
 }
 
+void path_outdate(struct path_table *table)
+{
+    store_release(&table->version, load_relaxed(&table->version) + 1);
+}
+
 static void set_entry(struct path_table *table, unsigned place, uint64_t entry, uint64_t now)
 {
     int change = (entry != 0) - (load_relaxed(&table->entries[place]) != 0);
@@ -39,7 +44,7 @@ static void set_entry(struct path_table *table, unsigned place, uint64_t entry, 
     store_relaxed(&table->entries[place], entry);
     table->learnt_at[place] = now;
     store_relaxed(&table->count, load_relaxed(&table->count) + (uint32_t)change);
-    store_release(&table->version, load_relaxed(&table->version) + 1);
+    path_outdate(table);
 }
 
 void path_lower_mtu(struct path_table *table, const struct ip_address *destination, uint32_t mtu,

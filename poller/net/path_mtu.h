@@ -14,7 +14,7 @@ enum {
 
 /* Written under the engine's lock, and read without it. */
 struct path_table {
-    _Atomic uint32_t version; /* changes with any MTU */
+    _Atomic uint32_t version; /* changes with any MTU, and with the kernel's routes */
     _Atomic uint32_t count;
     uint64_t seed;
     _Atomic uint64_t entries[MAX_PATHS]; /* 48 bits of the destination's hash, and the MTU */
@@ -27,5 +27,8 @@ unsigned path_mtu(const struct path_table *table, const struct ip_address *desti
 /* Ignores what is no lower than before. A full table forgets the oldest of a few. */
 void path_lower_mtu(struct path_table *table, const struct ip_address *destination, uint32_t mtu,
                     uint64_t now);
+
+/* Makes all threads work out their routes afresh. */
+void path_outdate(struct path_table *table);
 
 void path_expire(struct path_table *table, uint64_t now);

@@ -60,7 +60,7 @@ static int find_interface(const struct interface_table *table, const struct rout
     bool is_group = ip_is_multicast(destination) || ip_is_limited_broadcast(destination);
     int place = find_owner(table, destination, wanted);
 
-    route->next_hop = *destination;
+    *route = (struct route){.next_hop = *destination};
     route->kind = place >= 0 || is_group ? route_classify(table, destination) : DESTINATION_REMOTE;
     if (is_group && wanted == ANY_INTERFACE && !ip_is_any(&query->source))
         place = interface_by_address(table, &query->source);
@@ -72,6 +72,7 @@ static int find_interface(const struct interface_table *table, const struct rout
         if (!entry && (wanted == ANY_INTERFACE || !ip_is_v4(destination)))
             return -ENETUNREACH;
         place = entry ? entry->interface : wanted;
+        route->is_default = entry && entry->prefix.length == 0;
         if (entry && !is_group && !ip_is_any(&entry->gateway))
             route->next_hop = entry->gateway;
     }

@@ -24,6 +24,7 @@ struct interface {
     bool sums_udp;               /* the device finishes UDP checksums */
     bool trusts_unfinished_sums; /* a kernel on this host may have left them to a device */
     bool is_overlay;
+    bool is_shared; /* with the kernel, which has its addresses, routes and neighbours */
     uint8_t tunnel; /* of an overlay: its place among them */
     uint8_t port;   /* of an overlay: that of its first remote */
     uint16_t mtu;
@@ -67,9 +68,14 @@ struct route_query {
 
 struct route {
     struct ip_address source;
-    struct ip_address next_hop;
+    union {
+        struct ip_address next_hop;
+        struct mac_address next_hop_mac; /* on a shared interface */
+    };
     enum destination_kind kind;
     uint8_t interface; /* for a local destination, the one that has the address */
+    bool is_default;
+    uint16_t mtu; /* zero: the interface's */
 };
 
 /* Makes a zeroed table one that has the loopback interface. */

@@ -6,8 +6,8 @@ static bool find_next_hop(struct engine *engine, const struct packet *notes,
 {
     const struct interface *interface = &engine->shared->interfaces.entries[notes->interface];
 
-    *mac = interface->next_hop_mac;
-    if (interface->next_hop_fixed)
+    *mac = interface->is_shared ? notes->next_hop_mac : interface->next_hop_mac;
+    if (interface->is_shared || interface->next_hop_fixed)
         return true;
 
     const struct neighbour *neighbour = neighbour_use(engine, notes->interface, &notes->next_hop);

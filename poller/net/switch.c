@@ -244,6 +244,16 @@ struct binding *switch_lookup(const struct l4_switch *l4, const struct flow *flo
     return NULL;
 }
 
+bool switch_listens(const struct l4_switch *l4, const struct endpoint *local, int device)
+{
+    for (const struct binding *group = l4->ports[local->port]; group; group = group->next_group)
+        for (const struct binding *member = group; member; member = member->older)
+            if (covers(&member->local.address, member->v6_only, &local->address) &&
+                (!member->device || member->device == device))
+                return true;
+    return false;
+}
+
 void switch_visit(const struct l4_switch *l4, const struct flow *flow,
                   void (*visit)(struct binding *binding, void *context), void *context)
 {

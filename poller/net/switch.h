@@ -68,6 +68,9 @@ void switch_unbind(struct l4_switch *l4, struct binding *binding);
 /* The one socket for a unicast datagram. NULL if nobody listens. */
 struct binding *switch_lookup(const struct l4_switch *l4, const struct flow *flow);
 
+/* Whether any socket would take a datagram for this endpoint from some peer. */
+bool switch_listens(const struct l4_switch *l4, const struct endpoint *local, int device);
+
 /* Calls `visit` for every socket that a broadcast or multicast datagram matches. */
 void switch_visit(const struct l4_switch *l4, const struct flow *flow,
                   void (*visit)(struct binding *binding, void *context), void *context);

@@ -4,6 +4,7 @@
 
 #include "poller/net/deliver.h"
 #include "poller/net/errors.h"
+#include "poller/net/give_back.h"
 #include "poller/net/input.h"
 #include "poller/net/vxlan.h"
 
@@ -108,8 +109,18 @@ static bool checksum_acceptable(const struct engine *engine, struct rte_mbuf *mb
 
 static SLOW_PATH void refuse(struct engine *engine, struct rte_mbuf *mbuf)
 {
-    icmp_refuse(engine, mbuf);
-    drop(&engine->drops, DROP_NO_SOCKET, mbuf);
+    struct udp_header header = *rte_pktmbuf_mtod(mbuf, struct udp_header *);
+    struct packet *packet = packet_of(mbuf);
+
+    if (!engine->shared->interfaces.entries[packet->interface].is_shared) {
+        icmp_refuse(engine, mbuf);
+        drop(&engine->drops, DROP_NO_SOCKET, mbuf);
+        return;
+    }
+    /* Ours on that port are connected elsewhere, or just closed. The kernel may have another. */
+    packet->queued.source_port = header.source_port;
+    packet_pull(mbuf, sizeof(header));
+    give_back(engine, mbuf, header.destination_port);
 }
 
 void udp_input(struct engine *engine, struct rte_mbuf *mbuf)

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/device.h"
 
+#include "poller/port/xdp/xdp.h"
+
 #include <rte_dev.h>
 #include <rte_ethdev.h>
 #include <rte_kvargs.h>
@@ -40,6 +42,7 @@ int device_prepare(struct device *device, unsigned index, const struct port_sett
         .mtu = (uint16_t)mtu,
         .frame_room = (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(mtu + FRAME_OVERHEAD, NIC_BUFFER_UNIT),
                                         (unsigned)RTE_MBUF_DEFAULT_DATAROOM),
+        .buffers = driver->buffers,
         .kernel = {.control = -1, .promiscuity = -1, .socket = -1},
     };
     if (scheme && strncasecmp(settings->device, driver->scheme, scheme) == 0)
@@ -212,6 +215,7 @@ static void describe(const struct device *device, const struct rte_eth_conf *con
     *interface = (struct interface){
         .sums_udp = conf->txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM,
         .trusts_unfinished_sums = device->driver->kernel_backed,
+        .is_shared = device->settings->is_shared,
         .mtu = device->mtu,
     };
 }
@@ -224,6 +228,10 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
     device->port = port;
     problem->port = device->index;
     log_forget_cause();
+    if (device->driver->open) {
+        describe(device, &(struct rte_eth_conf){0}, interface);
+        return device->driver->open(device, pool, &interface->mac, problem);
+    }
     if (device->driver->opening)
         device->driver->opening(device);
 
@@ -256,6 +264,13 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
     result = choose_mac(device, &interface->mac, problem);
     return result == 0 && device->driver->started ? device->driver->started(device, problem)
                                                   : result;
+}
+
+void device_read_counters(const struct device *device, struct rte_eth_stats *counters)
+{
+    if (device->xdp || rte_eth_stats_get(device->port->id, counters) != 0)
+        *counters = (struct rte_eth_stats){
+            .imissed = device->xdp ? queues_missed(&device->xdp->queues) : 0};
 }
 
 bool device_link_is_up(struct device *device)

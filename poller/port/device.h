@@ -36,6 +36,7 @@ struct port_settings {
     struct ip_address gateways[FAMILY_COUNT];
     unsigned route_count;
     struct route_entry routes[MAX_STATIC_ROUTES];
+    bool is_shared; /* it has no address of its own, and uses the kernel's */
     unsigned vlan;  /* zero: untagged */
     unsigned port;  /* sections that name the same device share one. The first sets it up. */
     bool has_vlans; /* in that first one: some frames are tagged */
@@ -73,8 +74,10 @@ struct device {
     char devargs[2 * DEVICE_TEXT_SIZE];
     uint16_t mtu;
     uint16_t frame_room; /* what a buffer must hold */
+    unsigned buffers;    /* the most that it holds */
     struct kernel_link kernel;
     struct memif_link *memif;
+    struct xdp_port *xdp;
 
     struct rte_device *probed; /* set if it is ours to remove */
     bool opened;
@@ -91,6 +94,7 @@ struct driver {
     bool on_pci;
     bool uses_iova;       /* may need the buffers' bus addresses */
     bool kernel_backed;   /* peers may leave their UDP checksums unfinished */
+    bool can_share;       /* an interface and its addresses with the kernel */
     bool gapless_pool;    /* see struct pool_layout */
     bool reaps_on_send;   /* takes sent buffers back only in a send, which may be empty */
     bool try_interrupt;   /* may have a receive interrupt */
@@ -100,6 +104,9 @@ struct driver {
 
     /* Before the EAL starts: finds the faults that can be found without it. */
     int (*prepare)(struct device *device, struct problem *problem);
+    /* For a port that is no device of DPDK's, in place of the next two. */
+    int (*open)(struct device *device, struct rte_mempool *pool, struct mac_address *mac,
+                struct problem *problem);
     /* Just before DPDK opens the device. */
     void (*opening)(struct device *device);
     /* Once the port has started. */
@@ -127,6 +134,11 @@ int device_prepare(struct device *device, unsigned index, const struct port_sett
 /* Starts the port, and fills in what all of its interfaces have in common. */
 int device_open(struct device *device, struct rte_mempool *pool, struct port *port,
                 struct interface *interface, struct problem *problem);
+
+struct rte_eth_stats;
+
+/* The device's own. Zero for what it does not count. */
+void device_read_counters(const struct device *device, struct rte_eth_stats *counters);
 
 /* Never waits for long. Only one thread may call it. */
 bool device_link_is_up(struct device *device);

@@ -5,8 +5,11 @@
 #include "poller/port/kernel.h"
 #include "poller/port/memif.h"
 #include "poller/port/pci.h"
+#include "poller/port/xdp/xdp.h"
 
-enum { DRIVER_PCI, DRIVER_OTHER, DRIVER_XDP, DRIVER_PACKET, DRIVER_MEMIF };
+enum { DRIVER_PCI, DRIVER_OTHER, DRIVER_XDP, DRIVER_AF_XDP, DRIVER_PACKET, DRIVER_MEMIF };
+
+#define XDP_HINT "AF_XDP needs root and queues that no other program uses; or try packet:IFACE"
 
 static const struct driver drivers[] = {
     [DRIVER_PCI] =
@@ -36,15 +39,27 @@ static const struct driver drivers[] = {
         {
             .name = "xdp",
             .scheme = "xdp:",
+            .failure_hint = XDP_HINT,
+            .kernel_backed = true,
+            .gapless_pool = true,
+            .can_share = true,
+            .prepare = xdp_prepare,
+            .open = xdp_open,
+            .link_is_up = xdp_link_is_up,
+            .disown = xdp_disown,
+            .release = xdp_release,
+        },
+    [DRIVER_AF_XDP] =
+        {
+            .name = "xdp",
             .dpdk_prefix = "net_af_xdp",
-            .failure_hint =
-                "AF_XDP needs root and a queue that no other program uses; or try packet:IFACE",
+            .failure_hint = XDP_HINT,
             .kernel_backed = true,
             .gapless_pool = true, /* or the last buffers lie outside the UMEM, and get lost */
             .reaps_on_send = true,
             .descriptors = 2048,
             .buffers = 4096,
-            .prepare = af_xdp_prepare,
+            .prepare = xdp_claim,
             .opening = af_xdp_opening,
             .started = af_xdp_started,
             .link_is_up = kernel_link_is_up,

@@ -32,7 +32,7 @@ static int inspect(struct kernel_link *link, struct problem *problem)
         return PROBLEM(problem, ENETDOWN, "device", "%s is down; run \"ip link set %s up\"",
                        link->name, link->name);
     link->was_promiscuous = request.ifr_flags & IFF_PROMISC;
-    link->mtu = ask(link, SIOCGIFMTU, &request) == 0 ? (unsigned)request.ifr_mtu : DEFAULT_MTU;
+    link->mtu = kernel_link_mtu(link);
     return 0;
 }
 
@@ -149,15 +149,16 @@ static int listen_to_all(const struct kernel_link *link, unsigned short kind)
                       sizeof(request));
 }
 
-/* A child must not keep the interface after us, by the socket or by a mapping of its rings. */
-static void keep_from_children(const struct kernel_link *link)
+void kernel_link_keep_from_children(int socket)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
+    struct stat status = {0};
     char name[64];
     char line[512];
 
-    fcntl(link->socket, F_SETFD, FD_CLOEXEC);
-    snprintf(name, sizeof(name), " socket:[%ju]\n", (uintmax_t)link->socket_inode);
+    fcntl(socket, F_SETFD, FD_CLOEXEC);
+    fstat(socket, &status);
+    snprintf(name, sizeof(name), " socket:[%ju]\n", (uintmax_t)status.st_ino);
     while (maps && fgets(line, sizeof(line), maps)) {
         void *start;
         void *end;
@@ -176,9 +177,15 @@ int kernel_link_started(struct device *device, struct problem *problem)
     link->socket = find_socket(link, &link->socket_inode);
     if (link->socket < 0)
         return PROBLEM(problem, ENOENT, "device", "cannot find the driver's socket; mount /proc");
-    keep_from_children(link);
+    kernel_link_keep_from_children(link->socket);
     device->port->signal = SIGNAL_SOCKET;
     device->port->signal_fd = link->socket;
+    return kernel_link_open_filter(device, problem);
+}
+
+int kernel_link_open_filter(struct device *device, struct problem *problem)
+{
+    struct kernel_link *link = &device->kernel;
 
     /* Only a promiscuous interface is sure to pass VLANs that the kernel has no device for. */
     link->promiscuity = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
@@ -201,12 +208,21 @@ bool kernel_link_is_up(struct device *device)
     return ask(&device->kernel, SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_RUNNING);
 }
 
-bool kernel_link_is_veth(const struct kernel_link *link)
+struct mac_address kernel_link_mac(const struct kernel_link *link)
 {
-    struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
+    struct ifreq request = {0};
+    struct mac_address mac;
 
-    return ask(link, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&info}) == 0 &&
-           strcmp(info.driver, "veth") == 0;
+    ask(link, SIOCGIFHWADDR, &request);
+    memcpy(&mac, request.ifr_hwaddr.sa_data, sizeof(mac));
+    return mac;
+}
+
+unsigned kernel_link_mtu(const struct kernel_link *link)
+{
+    struct ifreq request = {0};
+
+    return ask(link, SIOCGIFMTU, &request) == 0 ? (unsigned)request.ifr_mtu : DEFAULT_MTU;
 }
 
 unsigned kernel_link_queues(const struct kernel_link *link)
@@ -215,7 +231,7 @@ unsigned kernel_link_queues(const struct kernel_link *link)
 
     if (ask(link, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&channels}) < 0)
         return 1;
-    return channels.combined_count + channels.rx_count;
+    return RTE_MAX(channels.combined_count + channels.rx_count, 1U);
 }
 
 void kernel_link_release(struct device *device)

@@ -12,9 +12,16 @@ int kernel_link_prepare(struct device *device, int family, unsigned max_mtu,
 void kernel_link_opening(struct device *device);
 int kernel_link_started(struct device *device, struct problem *problem);
 
+/* Lets in the multicast, the VLANs and the MAC address that the kernel has no use for. */
+int kernel_link_open_filter(struct device *device, struct problem *problem);
+
+/* A child must not keep the interface after us, by a socket or by a mapping of its rings. */
+void kernel_link_keep_from_children(int socket);
+
 bool kernel_link_is_up(struct device *device);
 
-bool kernel_link_is_veth(const struct kernel_link *link);
+struct mac_address kernel_link_mac(const struct kernel_link *link);
+unsigned kernel_link_mtu(const struct kernel_link *link);
 
 /* The interface's receive queues; 1 if it does not say. */
 unsigned kernel_link_queues(const struct kernel_link *link);

@@ -3,6 +3,7 @@
 
 #include "poller/engine.h"
 #include "poller/port/af_packet.h"
+#include "poller/port/xdp/xdp.h"
 
 #include <rte_ethdev.h>
 
@@ -14,7 +15,7 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
     if (unlikely(!device->attached))
         return 0;
 
-    unsigned count = rte_eth_rx_burst(device->id, engine->queue, frames, BURST);
+    unsigned count = device->xdp ? xdp_receive(device->xdp, frames) : rte_eth_rx_burst(device->id, engine->queue, frames, BURST);
 
     if (count == 0)
         return 0;
@@ -95,13 +96,18 @@ void port_flush(struct engine *engine, unsigned port)
     while (port_backlog(queue) > 0) {
         unsigned first = queue->head % PORT_BACKLOG_SIZE;
         unsigned count = RTE_MIN(port_backlog(queue), PORT_BACKLOG_SIZE - first);
-        unsigned sent =
-            rte_eth_tx_burst(device->id, engine->queue, &queue->backlog[first], (uint16_t)count);
+        struct rte_mbuf **frames = &queue->backlog[first];
+        unsigned sent = device->xdp
+                            ? queues_send(&device->xdp->queues, frames, count)
+                            : rte_eth_tx_burst(device->id, engine->queue, frames, (uint16_t)count);
 
         if (sent == 0)
-            return;
+            break;
         queue->head += sent;
     }
+    if ((device->xdp && !queues_push(&device->xdp->queues) && device->link != LINK_DOWN) ||
+        port_backlog(queue) > 0)
+        return;
     queue->head = queue->tail = 0; /* keeps to the same few cache lines */
     engine->backlogged_ports &= ~(1U << port);
 }
@@ -120,6 +126,8 @@ void port_reap(struct engine *engine, unsigned port)
 {
     const struct port *device = &engine->shared->ports[port];
 
-    if (device->attached && device->reaps_on_send)
+    if (device->xdp)
+        queues_reap(&device->xdp->queues);
+    else if (device->attached && device->reaps_on_send)
         rte_eth_tx_burst(device->id, engine->queue, engine->ports[port].backlog, 0);
 }

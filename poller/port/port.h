@@ -32,6 +32,7 @@ struct port {
     bool reaps_on_send; /* see struct driver */
     enum port_signal signal;
     int signal_fd;      /* in the application's process */
+    struct xdp_port *xdp; /* there too. If it is set, DPDK knows nothing of the port. */
     uint16_t clip_over; /* if not zero, longer frames may need af_packet_restore() */
 };
 

@@ -2,6 +2,7 @@
 /* Helpers for tests of the public API. */
 #pragma once
 
+#include "tests/asleep.h"
 #include "tests/check.h"
 
 #include <arpa/inet.h>
@@ -135,20 +136,6 @@ static inline void *read_once(void *argument)
         reader->result = udpdk_recv(reader->fd, data, sizeof(data), blocks ? 0 : MSG_DONTWAIT);
     reader->error = errno;
     return NULL;
-}
-
-static inline bool is_asleep(pid_t thread)
-{
-    char text[128];
-
-    snprintf(text, sizeof(text), "/proc/self/task/%d/stat", thread);
-
-    FILE *file = fopen(text, "r");
-    bool asleep = file && fgets(text, sizeof(text), file) && strstr(text, ") S ");
-
-    if (file)
-        fclose(file);
-    return asleep;
 }
 
 /* Twice in a row, so as not to take a moment's wait for a lock for the real thing. */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Blocked calls: what wakes them, and what signals and cancellation do to them. */
+#include "tests/asleep.h"
 #include "tests/conformance/conformance.h"
 
 #include <pthread.h>
@@ -81,20 +82,6 @@ static void *run(void *argument)
     w->error = errno;
     w->done = true;
     return NULL;
-}
-
-static bool is_asleep(pid_t thread)
-{
-    char text[128];
-
-    snprintf(text, sizeof(text), "/proc/self/task/%d/stat", thread);
-
-    FILE *file = fopen(text, "r");
-    bool asleep = file && fgets(text, sizeof(text), file) && strstr(text, ") S ");
-
-    if (file)
-        fclose(file);
-    return asleep;
 }
 
 /* Waits until the call has returned or sleeps. Several looks tell that from a wait for a lock. */

@@ -1,7 +1,9 @@
 """Runs the C tests of tests/api, which need a device or a network namespace."""
 
 import pytest
+from beside import give_the_kernel_our_addresses, paths_of
 from frames import PEERS
+from world import RUN
 
 from bench.lab import BUILD, program
 
@@ -56,3 +58,22 @@ def test_in_a_real_time_thread_on_the_pollers_core(world):
     kernel_echo(world)
     _, config = world.config("packet:eth0", more="[port0_dst]\nmac_addr = 02:00:00:00:00:02")
     run(world, "real_time_test", config)
+
+
+@pytest.mark.parametrize("name", ["threads_test", "waiting_test"])
+def test_on_an_interface_shared_with_linux(world, name):
+    give_the_kernel_our_addresses(world)
+    kernel_echo(world)
+    run(world, name, world.config("xdp:eth0", address=None, more="[dpdk]\nhugepages = off")[1])
+
+
+@pytest.mark.parametrize(("name", "warnings"), [("calls", 0), ("fork", 1)])
+def test_under_the_preload(world, name, warnings):
+    give_the_kernel_our_addresses(world)
+    kernel_echo(world)
+    process = world.run([*RUN, "-i", "eth0", BUILD / f"tests/preload_{name}_test"])
+    process.finish()
+    assert "PASSED" in process.stderr
+    assert process.stderr.count("after a fork") == warnings
+    # The test can tell how an echo has come, but not how it was asked for.
+    assert name == "fork" or paths_of(process)[1][1] == 4

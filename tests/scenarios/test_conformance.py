@@ -10,7 +10,9 @@ import os
 import re
 
 import pytest
+from beside import paths_of
 from frames import OUR_MAC, OURS, PEER_MAC, PEERS
+from world import RUN
 
 from bench.lab import BUILD, wait_for
 
@@ -63,18 +65,22 @@ def new_network(world):
     return host, peer
 
 
-def play(world, suite, device=None):
-    """Runs the suite on udpdk if there is a device, else on the kernel."""
+def play(world, suite, stack="kernel"):
     host, peer = new_network(world)
-    if device:
-        _, config = world.config(device, more=f"ip6_addr = {OURS6}/64")
-        command = ["env", f"UDPDK_CONFIG={config}", BUILD / "tests/conformance_on_udpdk"]
+    on_kernel, on_udpdk = (BUILD / f"tests/conformance_on_{each}" for each in ("kernel", "udpdk"))
+    if stack in ("xdp", "packet"):
+        _, config = world.config(f"{stack}:eth0", more=f"ip6_addr = {OURS6}/64")
+        command = ["env", f"UDPDK_CONFIG={config}", on_udpdk]
     else:
         start_ip(host, [f"{OURS}/24", f"{OURS6}/64"])
-        command = [BUILD / "tests/conformance_on_kernel"]
+        command = {
+            "kernel": [on_kernel],
+            "shared": ["env", "UDPDK_CONFIG=xdp:eth0", on_udpdk],
+            "preload": [*RUN, "-i", "eth0", "--", on_kernel],
+            "loopback": [*RUN, "-i", "eth0", "--loopback", "--", on_kernel],
+        }[stack]
     process = world.run([*command, peer.path, *SUITES[suite]], host)
     process.popen.wait(300)
-    stack = device.partition(":")[0] if device else "kernel"
     (BUILD / f"tests/conformance-{suite}-{stack}.txt").write_text(process.stdout)
     return process
 
@@ -113,8 +119,18 @@ def test_linux_agrees_with_itself(world, suite):
     assert_same(play(world, suite), play(world, suite))
 
 
+@pytest.mark.parametrize("stack", ["xdp", "packet", "shared"])
 @pytest.mark.parametrize("suite", SUITES)
-def test_udpdk_agrees_with_linux(world, suite, device):
-    process = play(world, suite, device)
+def test_udpdk_agrees_with_linux(world, suite, stack):
+    process = play(world, suite, stack)
     assert_same(play(world, suite), process)
     assert "the poller is a" in process.stderr
+
+
+@pytest.mark.parametrize("stack", ["preload", "loopback"])
+@pytest.mark.parametrize("suite", SUITES)
+def test_the_preload_agrees_with_linux(world, suite, stack):
+    process = play(world, suite, stack)
+    assert_same(play(world, suite), process)
+    # The random calls send nothing over the link.
+    assert min(paths_of(process)[0]) > 200 or CASES or (suite, stack) == ("random", "preload")

@@ -70,9 +70,11 @@ def test_malformed_frames_are_counted_and_not_logged(world, device):
     pong = world.pong(device)
     log = pong.process.stderr
     udp, wire, chance = world.socket(), world.wire(), random.Random(2)
+    # On xdp: the kernel keeps what lacks our address.
+    cuts = [34] if device.startswith("xdp") else [12, 22, 26, 34]
     for _ in range(20):
         for _ in range(100):
-            start = frames.ipv4(b"")[: chance.choice([12, 22, 26, 34])]
+            start = frames.ipv4(b"")[: chance.choice(cuts)]
             wire.send(start + chance.randbytes(chance.randrange(2, 200)))
         assert_echoes(udp, b"still here")
     assert sum(pong.drops().values()) == 2000

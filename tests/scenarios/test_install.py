@@ -65,9 +65,19 @@ def test_exactly_the_headers_functions_are_exported_and_versioned(library):
     header = (ROOT / "include/udpdk/udpdk.h").read_text()
     declared = re.findall(r"^\w[\w ]* \*?(udpdk_\w+)\(", header, re.MULTILINE)
     symbols = output_of("nm", "--dynamic", "--defined-only", library)
-    assert sorted(re.findall(r" [^A] (\S+)", symbols)) == sorted(
-        f"{f}@@UDPDK_1.0" for f in declared
+    exported = re.findall(r" [^A] (\S+)", symbols)
+    assert sorted(re.sub(r"@@UDPDK_1\.\d+$", "()", name) for name in exported) == sorted(
+        f"{name}()" for name in declared
     )
+
+
+def test_udpdk_run_finds_the_preload(world, library):
+    prefix = next(p for p in library.parents if p.name == "moved")
+    spaced = shutil.copytree(prefix, world.folder / "with a space", symlinks=True)
+    for each in prefix, spaced:
+        process = world.run([each / "bin/udpdk-run", "--loopback", "cat", "/proc/self/maps"])
+        process.finish()
+        assert f"{each / library.parent.relative_to(prefix)}/libudpdk-preload.so" in process.stdout
 
 
 def test_the_installed_programs_find_the_library(world, library):

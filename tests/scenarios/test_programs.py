@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from frames import OURS, PEERS
+from frames import OUR_MAC, OURS, PEERS
 from world import assert_echoes
 
 from bench.lab import program, wait_for
@@ -105,6 +105,8 @@ def test_pktgen_holds_its_rate_and_prints_a_line_a_second(world):
 def test_pktgen_sees_loss_and_reordering(world):
     receiver, udp = world.app("pktgen", "-f recv", "xdp:eth0"), world.socket()
     receiver.process.wait_for_text("listening")
+    # Linux itself can reorder what waits for ARP.
+    world.peer.ip(f"neighbour replace {OURS} dev eth0 lladdr {OUR_MAC.hex(':')}")
     for number in 0, 1, 5, 3, 6:
         udp.sendto(struct.pack("!IQ", 1, number), (OURS, 10001))
     wait_for(lambda: sum(line["packets"] for line in receiver.process.json_lines()) == 5, "them")

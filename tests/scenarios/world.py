@@ -16,6 +16,7 @@ from frames import OUR_MAC, OURS, PEER_MAC, PEERS, PEERS6
 from bench.lab import BUILD, LAB, Host, Process, program, wait_for
 
 SANITIZED = os.environ.get("UDPDK_SANITIZE") == "ON"
+RUN = [program("run"), "--json"]
 ECHO = (OURS, 10001)
 PATIENCE = 20  # seconds; only a failing test waits this long
 CLONE_NEWNET = 0x40000000
@@ -185,13 +186,17 @@ class World:
             host.ip(f"link set eth0 mtu {mtu}")
 
     def config(self, device, address=OURS, more="", mode="auto"):
-        """Returns the instance's name and the file. `more` continues [port0]."""
+        """Returns the instance's name and the file. `more` continues [port0].
+
+        Without an address, the interface is shared.
+        """
         if mode == "process" and not os.path.ismount("/run/hugepages"):
             pytest.skip("needs hugepages")
         name = f"test{next(self.serial)}"
         path = self.folder / f"{name}.ini"
+        own = f"ip_addr = {address}/24" if address else ""
         path.write_text(
-            f"[port0]\ndevice = {device}\nip_addr = {address}/24\n{more}\n"
+            f"[port0]\ndevice = {device}\n{own}\n{more}\n"
             f"[dpdk]\nname = {name}\n[poller]\nmode = {mode}\n"
         )
         return name, str(path)

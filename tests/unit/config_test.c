@@ -204,6 +204,10 @@ TEST(a_fault_is_reported_with_its_line_value_and_remedy)
         {"[port0]\nip_addr = 192.0.2.010\n", ":2: ip_addr = 192.0.2.010: write"},
         {"[port0]\nip_addr = 224.0.0.1\n", ":2: ip_addr = 224.0.0.1: write"},
         {"", "[port0] has no ip_addr: add a line"},
+        {"[port0]\ndevice = packet:eth1\n", "[port0] has no ip_addr: add a line"},
+        {"[port0]\ndevice = xdp:eth1\ngateway = 192.0.2.9\n", "remove its gateway, or add"},
+        {"[port0]\ndevice = xdp:eth1\nvlan = 5\n", "remove its vlan, or add"},
+        {MINIMAL "vlan = 5\n[port1]\ndevice = xdp:eth1\n", "[port0] has it too; then give"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

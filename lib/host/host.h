@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What udpdk knows of the kernel's network: the addresses of xdp: interfaces, and routes and
+ * neighbours. Those two are asked for when needed, so that policy rules, many tables and large ones
+ * all work as they do for the kernel's sockets.
+ */
+#pragma once
+
+#include "poller/port/device.h"
+#include "poller/port/xdp/rules.h"
+#include "poller/shared.h"
+
+enum { MAX_HOST_ADDRESSES = RULES_SHARED_BITS };
+
+int host_start(struct shared *shared, const struct device *devices, struct problem *problem);
+void host_stop(void);
+
+/* In the child of a fork. */
+void host_disown(void);
+
+/* Becomes readable when the kernel has news. -1 if the instance has no use for any. */
+int host_news_fd(void);
+
+/* Call it then, and at least every timer period. Only one thread may. */
+void host_follow(void);
+
+/* Whether the socket lies in the instance's network namespace. */
+bool host_has_socket(int fd);
+
+/* Whether some interface is shared, and whether some is udpdk's own. */
+bool host_shares(void);
+bool host_has_own(void);
+
+/* These take a lock that comes before the engine's. */
+
+/* A shared interface's addresses. Returns how many. */
+unsigned host_addresses(unsigned port, struct ip_prefix addresses[MAX_HOST_ADDRESSES]);
+
+/* Local or broadcast if it is so on a shared interface. */
+enum destination_kind host_classify(const struct ip_address *address);
+
+enum host_verdict {
+    HOST_CARRIES_NOT, /* the route is one that udpdk can take */
+    HOST_CARRIES,
+    HOST_CARRIES_NOW, /* and finds the neighbour meanwhile: ask again for the next datagram */
+};
+
+/* For a unicast destination. The answer holds until the version of the instance's paths changes. */
+enum host_verdict host_route(const struct route_query *query, struct route *route);
+
+/* Whether the destination is the kernel's own, or on one of its links. */
+bool host_is_near(const struct ip_address *destination);

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The kernel's side of the xdp: ports' interfaces. */
+#pragma once
+
+#include "lib/host/host.h"
+
+/* By port. */
+struct links {
+    struct kernel_interface {
+        const struct device *device; /* NULL unless it is an xdp: port */
+        struct mac_address mac;
+        unsigned mtu; /* no more than udpdk's buffers were made for */
+        unsigned address_count;
+        struct ip_prefix addresses[MAX_HOST_ADDRESSES];
+    } entries[MAX_PORTS];
+};
+
+/* False if there is no such port. */
+bool links_init(struct links *links, const struct shared *shared, const struct device *devices);
+
+/* Asks the kernel. Keeps the addresses that it has if that fails. */
+void links_read(struct links *links);
+
+/* Tells the engine, whose lock it needs, and the XDP programs. */
+void links_apply(const struct links *links, struct shared *shared);
+
+/* Among the shared interfaces. Sets `*place`, which may be NULL, unless the address is remote. */
+enum destination_kind links_classify(const struct links *links, const struct ip_address *address,
+                                     int *place);

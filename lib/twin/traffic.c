@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sending and receiving through a twin. The system calls are made so that none can be cancelled. */
+#include "lib/socket/datagram.h"
+#include "lib/socket/socket.h"
+#include "lib/twin/noticer.h"
+#include "poller/hints.h"
+#include "poller/notify.h"
+
+#include <linux/sock_diag.h>
+#include <sys/syscall.h>
+#include <udpdk/udpdk.h>
+#include <unistd.h>
+
+static _Thread_local unsigned long carried FAST_TLS;
+
+unsigned long udpdk_kernel_datagrams(void)
+{
+    return carried;
+}
+
+/* As in Linux, what the call has caused on this host can be seen when it returns. */
+static void notice_effects(struct socket *socket, bool has_sent)
+{
+    if (!engine_lock(socket->engine))
+        return;
+    if (has_sent)
+        notify_sent(socket->engine, socket->channel);
+    noticer_look(socket->engine);
+    engine_unlock(socket->engine);
+}
+
+SLOW_PATH int twin_send(struct socket *socket, const struct outgoing *message)
+{
+    struct msghdr header = {(void *)message->address,       message->address_size,
+                            (struct iovec *)message->parts, message->part_count,
+                            (void *)message->control,       message->control_size,
+                            0};
+    int flags = message->flags | MSG_DONTWAIT;
+    /* The two differ in what they make of an address of no length. */
+    long sent = message->part_count == 1 && message->control_size == 0
+                    ? syscall(SYS_sendto, socket->twin.fd, message->parts->iov_base,
+                              message->parts->iov_len, flags, header.msg_name, header.msg_namelen)
+                    : syscall(SYS_sendmsg, socket->twin.fd, &header, flags);
+    int result = sent < 0 ? -errno : 0;
+
+    if (result == -EAGAIN) {
+        noticer_await_room(socket);
+        return NO_ROOM;
+    }
+    carried += result == 0;
+    notice_effects(socket, result == 0);
+    return result;
+}
+
+static bool is_empty(int fd)
+{
+    uint32_t memory[SK_MEMINFO_VARS] = {0};
+
+    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof(memory)});
+    return memory[SK_MEMINFO_RMEM_ALLOC] == 0;
+}
+
+uint32_t twin_events(struct twin *twin)
+{
+    uint64_t data_sets = atomic_load(&twin->has_data.sets);
+    uint64_t error_sets = atomic_load(&twin->has_errors.sets);
+    struct pollfd entry = {load_relaxed(&twin->fd), POLLIN | POLLRDHUP, 0};
+
+    kernel_poll_now(&entry, 1);
+    /* One that is shut down is always readable. */
+    if ((entry.revents & POLLRDHUP) && is_empty(entry.fd))
+        entry.revents &= ~POLLIN;
+    if (!(entry.revents & POLLIN))
+        store_relaxed(&twin->has_data.cleared_at, data_sets);
+    if (!(entry.revents & POLLERR))
+        store_relaxed(&twin->has_errors.cleared_at, error_sets);
+    return entry.revents & (POLLIN | POLLERR);
+}
+
+SLOW_PATH bool twin_is_next(const struct socket *socket)
+{
+    const struct queue *ring = &socket->channel->rx;
+
+    return queue_length(ring) == 0 ||
+           load_relaxed(&ring->out.datagrams) >= load_relaxed(&socket->twin.turn_at);
+}
+
+/* It keeps its turn, but not for so long that a flood could starve the ring. */
+static void count_turn(struct socket *socket)
+{
+    struct twin *twin = &socket->twin;
+    const struct queue *ring = &socket->channel->rx;
+
+    carried++;
+    if (!(twin_events(twin) & POLLIN) || queue_length(ring) == 0) {
+        store_relaxed(&twin->in_a_row, 0);
+    } else if (atomic_fetch_add(&twin->in_a_row, 1) >= BURST) {
+        store_relaxed(&twin->in_a_row, 0);
+        store_relaxed(&twin->turn_at,
+                      load_relaxed(&ring->out.datagrams) + RTE_MIN(queue_length(ring), (uint64_t)BURST));
+    }
+}
+
+SLOW_PATH ssize_t twin_receive(struct socket *socket, struct msghdr *message, int flags)
+{
+    struct twin *twin = &socket->twin;
+    uint64_t sets = atomic_load(&twin->has_data.sets);
+    /* recvfrom() finds this fault only after it has taken the datagram. */
+    bool is_misnamed = message->msg_name && (int)message->msg_namelen < 0;
+
+    if (is_misnamed)
+        message->msg_name = NULL;
+
+    long length = syscall(SYS_recvmsg, twin->fd, message, flags | MSG_DONTWAIT);
+    ssize_t result = length < 0 ? -errno : length;
+
+    if (flags & MSG_ERRQUEUE) {
+        notice_effects(socket, false); /* the next error is raised */
+    } else if (result == -EAGAIN) {
+        store_relaxed(&twin->has_data.cleared_at, sets);
+    } else if (result >= 0 && (flags & MSG_PEEK)) {
+        store_relaxed(&twin->turn_at, 0);
+    } else if (result >= 0) {
+        count_turn(socket);
+    }
+    return result >= 0 && is_misnamed ? -EINVAL : result;
+}
+
+SLOW_PATH int twin_take_error(const struct socket *socket)
+{
+    int error = 0;
+
+    getsockopt(socket->twin.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
+    return -error;
+}

@@ -1,0 +1,260 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The XDP program. It hands udpdk what is udpdk's, and passes all else to the kernel. In doubt it
+ * passes: the kernel's socket that reserves a port delivers too.
+ */
+#include "poller/port/xdp/rules.h"
+
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/udp.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+enum { IPV4_OFFSET = 0x1fff, IPV4_MORE = 0x2000, IPV6_OFFSET = 0xfff8, IPV6_MORE = 1 };
+enum { VLAN_ID = 0xfff, FOLLOWED_DATAGRAMS = 4096 };
+
+/* As long as udpdk keeps a datagram's fragments. */
+#define FOLLOW_NS 3000000000ULL
+
+union address {
+    __u64 halves[2];
+    __u32 words[4];
+};
+
+/* What the fragments of one datagram have in common. */
+struct datagram {
+    union address source;
+    union address destination;
+    __u64 id;
+};
+
+struct fate {
+    __u64 decided_at;
+    __u64 is_ours;
+};
+
+struct fragment_header {
+    __u8 next_header;
+    __u8 reserved;
+    __be16 offset;
+    __be32 id;
+};
+
+struct vlan_tag {
+    __be16 control;
+    __be16 type;
+};
+
+struct packet {
+    struct datagram datagram;
+    __u32 vlan;
+    __be16 source_port; /* both zero unless the UDP header is where it mostly is */
+    __be16 port;
+    bool is_ipv4;
+    bool is_udp;
+    bool is_fragment;
+    bool is_first;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_XSKMAP);
+    __uint(max_entries, 1); /* the loader makes it one for each queue */
+    __type(key, __u32);
+    __type(value, __u32);
+} udpdk_queues SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct xdp_rules));
+} udpdk_rules SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, FOLLOWED_DATAGRAMS);
+    __type(key, struct datagram);
+    __type(value, struct fate);
+} udpdk_fates SEC(".maps");
+
+static __always_inline void read_ports(const struct udphdr *udp, const void *end,
+                                       struct packet *packet)
+{
+    if (packet->is_udp && packet->is_first && (const void *)(udp + 1) <= end) {
+        packet->source_port = udp->source;
+        packet->port = udp->dest;
+    }
+}
+
+static __always_inline bool read_ipv4(const struct iphdr *ip, const void *end,
+                                      struct packet *packet)
+{
+    if ((const void *)(ip + 1) > end)
+        return false;
+    packet->datagram.source.words[2] = packet->datagram.destination.words[2] = bpf_htonl(0xffff);
+    packet->datagram.source.words[3] = ip->saddr;
+    packet->datagram.destination.words[3] = ip->daddr;
+    packet->datagram.id = ip->id;
+    packet->is_ipv4 = true;
+    packet->is_udp = ip->protocol == IPPROTO_UDP;
+    packet->is_fragment = ip->frag_off & bpf_htons(IPV4_OFFSET | IPV4_MORE);
+    packet->is_first = !(ip->frag_off & bpf_htons(IPV4_OFFSET));
+    if (ip->ihl == sizeof(*ip) / 4)
+        read_ports((const void *)(ip + 1), end, packet);
+    return true;
+}
+
+static __always_inline bool read_ipv6(const struct ipv6hdr *ip, const void *end,
+                                      struct packet *packet)
+{
+    const struct fragment_header *fragment = (const void *)(ip + 1);
+
+    if ((const void *)fragment > end)
+        return false;
+    __builtin_memcpy(&packet->datagram.source, &ip->saddr, sizeof(ip->saddr));
+    __builtin_memcpy(&packet->datagram.destination, &ip->daddr, sizeof(ip->daddr));
+    if (ip->nexthdr != IPPROTO_FRAGMENT || (const void *)(fragment + 1) > end) {
+        packet->is_udp = ip->nexthdr == IPPROTO_UDP;
+        packet->is_first = true;
+        read_ports((const void *)fragment, end, packet);
+        return true;
+    }
+    packet->datagram.id = fragment->id;
+    packet->is_udp = fragment->next_header == IPPROTO_UDP;
+    packet->is_fragment = fragment->offset & bpf_htons(IPV6_OFFSET | IPV6_MORE);
+    packet->is_first = !(fragment->offset & bpf_htons(IPV6_OFFSET));
+    read_ports((const void *)(fragment + 1), end, packet);
+    return true;
+}
+
+/* False unless it is IP. */
+static __always_inline bool read_frame(const struct ethhdr *frame, const void *end,
+                                       struct packet *packet)
+{
+    const struct vlan_tag *tag = (const void *)(frame + 1);
+    const void *payload = tag;
+    __be16 type = frame->h_proto;
+
+    if (type == bpf_htons(ETH_P_8021Q) && (const void *)(tag + 1) <= end) {
+        packet->vlan = bpf_ntohs(tag->control) & VLAN_ID;
+        type = tag->type;
+        payload = tag + 1;
+    }
+    if (type == bpf_htons(ETH_P_IP))
+        return read_ipv4(payload, end, packet);
+    return type == bpf_htons(ETH_P_IPV6) && read_ipv6(payload, end, packet);
+}
+
+static __always_inline const struct rules_address *
+find_address(const struct xdp_rules *rules, const union address *address, __u32 vlan)
+{
+    for (__u32 i = 0; i < RULES_MAX_ADDRESSES && i < rules->address_count; i++) {
+        const struct rules_address *entry = &rules->addresses[i];
+
+        if (((entry->low ^ address->halves[1]) | (entry->high ^ address->halves[0]) |
+             (entry->vlan ^ vlan)) == 0)
+            return entry;
+    }
+    return 0;
+}
+
+/*
+ * Only the first fragment has the port, so the others follow it. If one of them comes before it,
+ * all go to the kernel. Two queues may race for a datagram; the first to enter it decides.
+ */
+static __always_inline bool follow(const struct packet *packet, bool is_for_our_port)
+{
+    struct fate fate = {bpf_ktime_get_ns(), is_for_our_port};
+    struct fate *known = bpf_map_lookup_elem(&udpdk_fates, &packet->datagram);
+
+    if (!known && bpf_map_update_elem(&udpdk_fates, &packet->datagram, &fate, BPF_NOEXIST) < 0)
+        known = bpf_map_lookup_elem(&udpdk_fates, &packet->datagram);
+    if (!known)
+        return is_for_our_port;
+    /* The id has been used again. */
+    if ((__s64)(fate.decided_at - known->decided_at) > (__s64)FOLLOW_NS ||
+        (packet->is_first && !is_for_our_port))
+        *known = fate;
+    return known->is_ours;
+}
+
+static __always_inline bool kernel_listens(struct xdp_md *context, const struct packet *packet)
+{
+    const struct datagram *datagram = &packet->datagram;
+    struct bpf_sock_tuple tuple = {0};
+    struct bpf_sock *socket;
+
+    if (packet->is_ipv4) {
+        tuple.ipv4.saddr = datagram->source.words[3];
+        tuple.ipv4.daddr = datagram->destination.words[3];
+        tuple.ipv4.sport = packet->source_port;
+        tuple.ipv4.dport = packet->port;
+        socket = bpf_sk_lookup_udp(context, &tuple, sizeof(tuple.ipv4), BPF_F_CURRENT_NETNS, 0);
+    } else {
+        __builtin_memcpy(tuple.ipv6.saddr, &datagram->source, sizeof(datagram->source));
+        __builtin_memcpy(tuple.ipv6.daddr, &datagram->destination, sizeof(datagram->destination));
+        tuple.ipv6.sport = packet->source_port;
+        tuple.ipv6.dport = packet->port;
+        socket = bpf_sk_lookup_udp(context, &tuple, sizeof(tuple.ipv6), BPF_F_CURRENT_NETNS, 0);
+    }
+    if (!socket)
+        return false;
+    bpf_sk_release(socket);
+    return true;
+}
+
+static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr *frame,
+                                    const struct xdp_rules *rules, const struct packet *packet)
+{
+    const __u16 *mac = (const void *)frame->h_dest;
+    __u32 listeners = packet->port ? rules->ports[packet->port] : 0;
+    bool is_for_our_port;
+
+    if (frame->h_dest[0] & 1) {
+        /* If both want it, udpdk gets a copy in another way: see copies.h. */
+        is_for_our_port = (listeners & RULES_GROUP_BIT) && !kernel_listens(context, packet);
+    } else {
+        if ((mac[0] ^ rules->mac[0]) | (mac[1] ^ rules->mac[1]) | (mac[2] ^ rules->mac[2]))
+            return false;
+
+        const struct rules_address *to =
+            find_address(rules, &packet->datagram.destination, packet->vlan);
+
+        if (!to || !to->bit)
+            return to != 0;
+        /* The engine does not know the kernel's addresses, and would miss a forged source. */
+        is_for_our_port =
+            (listeners & to->bit) && !find_address(rules, &packet->datagram.source, packet->vlan);
+    }
+    return packet->is_udp && packet->is_fragment ? follow(packet, is_for_our_port)
+                                                 : is_for_our_port;
+}
+
+int udpdk_filter(struct xdp_md *context);
+
+SEC("xdp")
+int udpdk_filter(struct xdp_md *context)
+{
+    /* NOLINTBEGIN(performance-no-int-to-ptr): the kernel turns these into pointers. */
+    const struct ethhdr *frame = (const void *)(long)context->data;
+    const void *end = (const void *)(long)context->data_end;
+    /* NOLINTEND(performance-no-int-to-ptr) */
+    const struct xdp_rules *rules = bpf_map_lookup_elem(&udpdk_rules, &(__u32){0});
+    struct packet packet;
+
+    __builtin_memset(&packet, 0, sizeof(packet));
+    if (!rules || (const void *)(frame + 1) > end || !read_frame(frame, end, &packet) ||
+        !is_ours(context, frame, rules, &packet))
+        return XDP_PASS;
+    /* A queue without a socket, as after udpdk's death, is the kernel's. */
+    return (int)bpf_redirect_map(&udpdk_queues, context->rx_queue_index, XDP_PASS);
+}
+
+char licence[] SEC("license") = "BSD-3-Clause";

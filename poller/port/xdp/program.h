@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Loading filter.bpf.c, and attaching it to an interface without displacing another program. */
+#pragma once
+
+#include "poller/port/device.h"
+#include "poller/port/xdp/rules.h"
+
+struct program {
+    struct bpf_object *object;
+    struct xdp_program *member; /* set instead of `link` if it has joined libxdp's dispatcher */
+    int link;
+    struct xdp_rules *rules;
+};
+
+/* Finds what would keep the program from being attached. Changes nothing. */
+int program_check(const struct kernel_link *link, struct problem *problem);
+
+/* With empty rules, so it passes everything. `sockets` has an AF_XDP socket for each queue. */
+int program_attach(struct program *program, const struct kernel_link *link, const int *sockets,
+                   unsigned queues, struct problem *problem);
+
+/* Undoes as much as was done. */
+void program_release(struct program *program, const struct kernel_link *link);
+
+/* libbpf and libxdp write to standard error even when all is well. */
+void program_quieten_libraries(bool quiet);

@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/port/xdp/queues.h"
+
+#include "poller/clock.h"
+#include "poller/hints.h"
+
+#include <fcntl.h>
+#include <rte_eal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    RING_SIZE = 2048,
+    /* Many queues get shorter receive rings, down to what a NIC's own ring usually is. */
+    LEAST_RING_SIZE = 512,
+    ALL_RINGS_SIZE = 4096,
+    /* The kernel frees a queue some time after its last socket has closed. */
+    BUSY_TRIES = 100,
+    BUSY_PAUSE_US = 10000,
+};
+
+static unsigned receive_ring_size(unsigned count)
+{
+    return RTE_MIN(RTE_MAX(rte_align32prevpow2(ALL_RINGS_SIZE / count), (uint32_t)LEAST_RING_SIZE),
+                   (uint32_t)RING_SIZE);
+}
+
+unsigned queues_buffers(unsigned count)
+{
+    return count * receive_ring_size(count) + RING_SIZE;
+}
+
+/* A buffer goes by the offset of its mbuf, with that of its data from there in the high bits. */
+static uint64_t address_of(const struct xdp_queues *queues, const struct rte_mbuf *mbuf)
+{
+    return (uint64_t)((const char *)mbuf - queues->base);
+}
+
+static struct rte_mbuf *mbuf_at(const struct xdp_queues *queues, uint64_t address)
+{
+    return (struct rte_mbuf *)(queues->base + xsk_umem__extract_addr(address));
+}
+
+/* Gives the kernel up to a burst of empty buffers, or none. */
+static bool refill(struct xdp_queues *queues, struct xdp_queue *queue, unsigned count)
+{
+    struct rte_mbuf *fresh[BURST];
+    uint32_t slot = 0;
+
+    if (unlikely(rte_pktmbuf_alloc_bulk(queues->pool, fresh, count) < 0))
+        return false;
+    xsk_ring_prod__reserve(&queue->fill, count, &slot); /* it has room for twice the buffers */
+    for (unsigned i = 0; i < count; i++)
+        *xsk_ring_prod__fill_addr(&queue->fill, slot++) = address_of(queues, fresh[i]);
+    xsk_ring_prod__submit(&queue->fill, count);
+    return true;
+}
+
+static int register_pool(struct xdp_queues *queues)
+{
+    const struct rte_mempool_memhdr *chunk = STAILQ_FIRST(&queues->pool->mem_list);
+    size_t page = (size_t)getpagesize();
+    struct xsk_umem_config config = {
+        .fill_size = 2 * receive_ring_size(queues->count),
+        .comp_size = RING_SIZE,
+        .frame_size = queues->pool->elt_size,
+        .frame_headroom =
+            sizeof(struct rte_mbuf) + rte_pktmbuf_priv_size(queues->pool) + RTE_PKTMBUF_HEADROOM,
+        .flags = XDP_UMEM_UNALIGNED_CHUNK_FLAG,
+    };
+    size_t lead = (uintptr_t)chunk->addr % page;
+
+    queues->base = (char *)chunk->addr - lead;
+    return xsk_umem__create(&queues->memory, queues->base, RTE_ALIGN_CEIL(lead + chunk->len, page),
+                            &queues->entries[0].fill, &queues->entries[0].sent, &config);
+}
+
+static int open_queue(struct xdp_queues *queues, const struct kernel_link *link, unsigned number)
+{
+    struct xdp_queue *queue = &queues->entries[number];
+    struct xsk_socket_config config = {
+        .rx_size = receive_ring_size(queues->count),
+        .tx_size = RING_SIZE,
+        .libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
+        /* A NIC cannot itself fill a buffer that lies across two small pages. */
+        .bind_flags = XDP_USE_NEED_WAKEUP | (rte_eal_has_hugepages() ? 0 : XDP_COPY),
+    };
+    int result = xsk_socket__create_shared(&queue->socket, link->name, number, queues->memory,
+                                           &queue->rx, number == 0 ? &queues->tx : NULL,
+                                           &queue->fill, &queue->sent, &config);
+
+    queues->fds[number] = result == 0 ? xsk_socket__fd(queue->socket) : -1;
+    return result;
+}
+
+static int open_sockets(struct xdp_queues *queues, const struct kernel_link *link)
+{
+    int result = register_pool(queues);
+
+    for (unsigned i = 0; i < queues->count && result == 0; i++)
+        result = open_queue(queues, link, i);
+    return result;
+}
+
+int queues_open(struct xdp_queues *queues, const struct kernel_link *link, struct rte_mempool *pool)
+{
+    struct xdp_options options = {0};
+
+    queues->pool = pool;
+
+    int result = open_sockets(queues, link);
+
+    for (int tries = 1; result == -EBUSY && tries < BUSY_TRIES; tries++) {
+        queues_close(queues);
+        sleep_us(BUSY_PAUSE_US);
+        result = open_sockets(queues, link);
+    }
+    if (result < 0)
+        return result;
+    for (unsigned i = 0; i < queues->count; i++)
+        for (unsigned given = 0; given < receive_ring_size(queues->count); given += BURST)
+            if (!refill(queues, &queues->entries[i], BURST))
+                return -ENOMEM;
+    getsockopt(queues->fds[0], SOL_XDP, XDP_OPTIONS, &options, &(socklen_t){sizeof(options)});
+    queues->is_zero_copy = options.flags & XDP_OPTIONS_ZEROCOPY;
+    return 0;
+}
+
+void queues_close(struct xdp_queues *queues)
+{
+    for (unsigned i = queues->count; i-- > 0;) {
+        xsk_socket__delete(queues->entries[i].socket);
+        queues->entries[i] = (struct xdp_queue){0};
+        queues->fds[i] = -1;
+    }
+    xsk_umem__delete(queues->memory);
+    queues->memory = NULL;
+}
+
+uint64_t queues_missed(const struct xdp_queues *queues)
+{
+    uint64_t missed = 0;
+
+    for (unsigned i = 0; i < queues->count; i++) {
+        struct xdp_statistics counts = {0};
+
+        getsockopt(queues->fds[i], SOL_XDP, XDP_STATISTICS, &counts, &(socklen_t){sizeof(counts)});
+        missed += counts.rx_dropped + counts.rx_ring_full;
+    }
+    return missed;
+}
+
+static unsigned receive_from(struct xdp_queues *queues, unsigned number, struct rte_mbuf **frames,
+                             unsigned room)
+{
+    struct xdp_queue *queue = &queues->entries[number];
+    uint32_t slot;
+    unsigned count = xsk_ring_cons__peek(&queue->rx, room, &slot);
+
+    if (count == 0) {
+        /* A NIC that has run out of buffers waits to be told of new ones. */
+        if (queues->is_zero_copy && xsk_ring_prod__needs_wakeup(&queue->fill))
+            recv(queues->fds[number], NULL, 0, MSG_DONTWAIT);
+        return 0;
+    }
+    if (unlikely(!refill(queues, queue, count))) {
+        xsk_ring_cons__cancel(&queue->rx, count);
+        return 0;
+    }
+    for (unsigned i = 0; i < count; i++) {
+        const struct xdp_desc *entry = xsk_ring_cons__rx_desc(&queue->rx, slot++);
+        struct rte_mbuf *frame = frames[i] = mbuf_at(queues, entry->addr);
+
+        frame->data_off = (uint16_t)((char *)frame + xsk_umem__extract_offset(entry->addr) -
+                                     (char *)frame->buf_addr);
+        frame->pkt_len = frame->data_len = (uint16_t)entry->len;
+    }
+    xsk_ring_cons__release(&queue->rx, count);
+    return count;
+}
+
+FAST_PATH SLOW_PATH unsigned queues_receive(struct xdp_queues *queues, struct rte_mbuf **frames,
+                                            unsigned room)
+{
+    unsigned count = 0;
+
+    for (unsigned left = queues->count; left > 0 && count < room; left--) {
+        count += receive_from(queues, queues->next, frames + count, room - count);
+        queues->next = queues->next + 1 < queues->count ? queues->next + 1 : 0;
+    }
+    return count;
+}
+
+FAST_PATH SLOW_PATH void queues_reap(struct xdp_queues *queues)
+{
+    struct xsk_ring_cons *sent = &queues->entries[0].sent;
+    struct rte_mbuf *frames[BURST];
+    uint32_t slot;
+
+    for (unsigned count; (count = xsk_ring_cons__peek(sent, BURST, &slot)) > 0;) {
+        for (unsigned i = 0; i < count; i++)
+            frames[i] = mbuf_at(queues, *xsk_ring_cons__comp_addr(sent, slot++));
+        xsk_ring_cons__release(sent, count);
+        rte_pktmbuf_free_bulk(frames, count);
+    }
+}
+
+SLOW_PATH unsigned queues_send(struct xdp_queues *queues, struct rte_mbuf *const *frames,
+                               unsigned count)
+{
+    uint32_t slot = 0;
+
+    count = RTE_MIN(count, xsk_prod_nb_free(&queues->tx, count));
+    xsk_ring_prod__reserve(&queues->tx, count, &slot);
+    for (unsigned i = 0; i < count; i++) {
+        uint64_t offset = (uint64_t)(rte_pktmbuf_mtod(frames[i], char *) - (char *)frames[i]);
+
+        *xsk_ring_prod__tx_desc(&queues->tx, slot++) = (struct xdp_desc){
+            .addr = address_of(queues, frames[i]) | offset << XSK_UNALIGNED_BUF_OFFSET_SHIFT,
+            .len = frames[i]->pkt_len};
+    }
+    xsk_ring_prod__submit(&queues->tx, count);
+    return count;
+}
+
+static uint32_t unsent(const struct xdp_queues *queues)
+{
+    return queues->tx.cached_prod - __atomic_load_n(queues->tx.consumer, __ATOMIC_ACQUIRE);
+}
+
+/* Without zero copy the system call itself sends, and only some frames each time. */
+SLOW_PATH bool queues_push(struct xdp_queues *queues)
+{
+    uint32_t left = unsent(queues);
+
+    for (uint32_t before = 0; left != 0 && left != before; left = unsent(queues)) {
+        before = left;
+        if (xsk_ring_prod__needs_wakeup(&queues->tx))
+            send(queues->fds[0], NULL, 0, MSG_DONTWAIT);
+        queues_reap(queues);
+        if (queues->is_zero_copy)
+            return true;
+    }
+    return left == 0;
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* An AF_XDP socket on each of an interface's queues, with the buffer pool as their memory. */
+#pragma once
+
+#include "poller/port/device.h"
+
+#include <xdp/xsk.h>
+
+enum { MAX_XDP_QUEUES = 256 };
+
+struct xdp_queues {
+    struct rte_mempool *pool;
+    char *base; /* of the pool's memory, from which the kernel counts */
+    unsigned count;
+    unsigned next; /* to be looked at first */
+    bool is_zero_copy;
+    struct xsk_ring_prod tx; /* the first queue's; it sends for all */
+    struct xsk_umem *memory;
+    struct xdp_queue {
+        struct xsk_ring_cons rx;
+        struct xsk_ring_prod fill;
+        struct xsk_ring_cons sent;
+        struct xsk_socket *socket;
+    } entries[MAX_XDP_QUEUES];
+    int fds[MAX_XDP_QUEUES];
+};
+
+/* The most buffers that so many queues hold. */
+unsigned queues_buffers(unsigned count);
+
+/* Opens `queues->count` of them. 0 or a negative errno. Call queues_close() either way. */
+int queues_open(struct xdp_queues *queues, const struct kernel_link *link,
+                struct rte_mempool *pool);
+void queues_close(struct xdp_queues *queues);
+
+/* The frames that the kernel has dropped for want of room or buffers. */
+uint64_t queues_missed(const struct xdp_queues *queues);
+
+/* ---- With the engine's lock held. ---- */
+
+unsigned queues_receive(struct xdp_queues *queues, struct rte_mbuf **frames, unsigned room);
+
+/* Returns how many had room. queues_push() must follow. */
+unsigned queues_send(struct xdp_queues *queues, struct rte_mbuf *const *frames, unsigned count);
+
+/* Has the kernel send. False if it must be asked again later. */
+bool queues_push(struct xdp_queues *queues);
+
+/* Takes back the buffers of frames that have left. */
+void queues_reap(struct xdp_queues *queues);

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Keeping the XDP program's rules up with addresses and sockets. Under the engine's lock. */
+#pragma once
+
+#include "poller/shared.h"
+
+/*
+ * Tells of the addresses that the kernel has on an xdp: port's interface. On a shared one they are
+ * the port's. On another, udpdk gets only its sockets' datagrams for an address that both have.
+ */
+void steering_set_addresses(struct shared *shared, unsigned port, const struct ip_prefix *kernels,
+                            unsigned count);
+
+/* Call it when the sockets on a UDP port have changed. */
+void steering_follow_port(const struct shared *shared, uint16_t udp_port);

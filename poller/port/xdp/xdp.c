@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/port/xdp/xdp.h"
+
+#include "poller/pool.h"
+#include "poller/port/kernel.h"
+#include "poller/unix_socket.h"
+
+#include <rte_ether.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+enum { FRAME_OVERHEAD = XDP_PACKET_HEADROOM + RTE_ETHER_HDR_LEN };
+
+/* An abstract socket name belongs to a network namespace, and dies with its process. */
+static int claim_interface(const struct kernel_link *link, struct problem *problem)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+
+    snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "udpdk-xdp-%u", link->index);
+    if (bind(link->control, (struct sockaddr *)&name, sizeof(name)) == 0)
+        return 0;
+    return PROBLEM(problem, EBUSY, "device",
+                   "another udpdk port has %s; stop that one, or choose another interface",
+                   link->name);
+}
+
+int xdp_claim(struct device *device, struct problem *problem)
+{
+    const struct kernel_link *link = &device->kernel;
+    unsigned overhead = FRAME_OVERHEAD + (device->settings->has_vlans ? RTE_VLAN_HLEN : 0);
+    int result = kernel_link_prepare(device, AF_XDP, AF_XDP_MAX_FRAME_ROOM - overhead, problem);
+
+    if (result == 0)
+        result = claim_interface(link, problem);
+    if (result == 0)
+        result = program_check(link, problem);
+    device->frame_room =
+        (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(link->mtu + overhead, RTE_CACHE_LINE_SIZE),
+                          (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
+    return result;
+}
+
+int xdp_prepare(struct device *device, struct problem *problem)
+{
+    int result = xdp_claim(device, problem);
+
+    if (result < 0)
+        return result;
+    device->xdp = calloc(1, sizeof(*device->xdp));
+    if (!device->xdp)
+        return PROBLEM(problem, ENOMEM, "device", "out of memory");
+    device->xdp->copies.socket = device->xdp->program.link = device->xdp->signal = -1;
+    memset(device->xdp->queues.fds, -1, sizeof(device->xdp->queues.fds));
+
+    unsigned queues = kernel_link_queues(&device->kernel);
+
+    if (queues > MAX_XDP_QUEUES)
+        return PROBLEM(problem, EINVAL, "device",
+                       "%s has %u receive queues; run \"ethtool -L %s combined %d\"",
+                       device->kernel.name, queues, device->kernel.name, MAX_XDP_QUEUES);
+    device->xdp->queues.count = queues;
+    device->buffers = queues_buffers(queues);
+    return 0;
+}
+
+static int add_to_signal(const struct xdp_port *xdp, int socket)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = socket};
+
+    kernel_link_keep_from_children(socket);
+    return xdp->signal < 0 || epoll_ctl(xdp->signal, EPOLL_CTL_ADD, socket, &event) == 0 ? 0
+                                                                                         : -errno;
+}
+
+static int make_signal(struct xdp_port *xdp, struct port *port)
+{
+    bool has_several = xdp->queues.count > 1 || xdp->copies.ring;
+    int result = has_several && (xdp->signal = epoll_create1(EPOLL_CLOEXEC)) < 0 ? -errno : 0;
+
+    for (unsigned i = 0; i < xdp->queues.count && result == 0; i++)
+        result = add_to_signal(xdp, xdp->queues.fds[i]);
+    if (xdp->copies.ring && result == 0)
+        result = add_to_signal(xdp, xdp->copies.socket);
+    port->signal = SIGNAL_SOCKET;
+    port->signal_fd = has_several ? xdp->signal : xdp->queues.fds[0];
+    return result;
+}
+
+static int open_sockets(struct device *device, struct rte_mempool *pool, struct problem *problem)
+{
+    struct xdp_port *xdp = device->xdp;
+    int result = queues_open(&xdp->queues, &device->kernel, pool);
+
+    if (result == 0 && !device->settings->is_shared)
+        result = copies_open(&xdp->copies, &device->kernel);
+    if (result == 0)
+        result = make_signal(xdp, device->port);
+    if (result < 0)
+        return PROBLEM(problem, -result, "device", "cannot open its queues (%s); %s",
+                       strerror(-result), device->driver->failure_hint);
+    return 0;
+}
+
+int xdp_open(struct device *device, struct rte_mempool *pool, struct mac_address *mac,
+             struct problem *problem)
+{
+    struct xdp_port *xdp = device->xdp;
+
+    program_quieten_libraries(true);
+
+    int result = open_sockets(device, pool, problem);
+
+    if (result == 0)
+        result = program_attach(&xdp->program, &device->kernel, xdp->queues.fds, xdp->queues.count,
+                                problem);
+    program_quieten_libraries(false);
+    if (result == 0 && !device->settings->is_shared)
+        result = kernel_link_open_filter(device, problem);
+    *mac = mac_is_station(&device->settings->mac) ? device->settings->mac
+                                                  : kernel_link_mac(&device->kernel);
+    device->port->xdp = xdp;
+    return result;
+}
+
+bool xdp_link_is_up(struct device *device)
+{
+    /* After "ip link set down" this has an error, which would end every sleep. */
+    if (device->xdp->copies.ring)
+        getsockopt(device->xdp->copies.socket, SOL_SOCKET, SO_ERROR, &(int){0},
+                   &(socklen_t){sizeof(int)});
+    return kernel_link_is_up(device);
+}
+
+void xdp_disown(struct device *device)
+{
+    struct xdp_port *xdp = device->xdp;
+
+    for (unsigned i = 0; i < xdp->queues.count; i++)
+        close_fd(&xdp->queues.fds[i]);
+    close_fd(&xdp->copies.socket);
+    close_fd(&xdp->program.link);
+    close_fd(&xdp->signal);
+    kernel_link_release(device);
+}
+
+void xdp_release(struct device *device)
+{
+    struct xdp_port *xdp = device->xdp;
+
+    if (xdp) {
+        program_quieten_libraries(true);
+        program_release(&xdp->program, &device->kernel);
+        queues_close(&xdp->queues);
+        program_quieten_libraries(false);
+        copies_close(&xdp->copies);
+        close_fd(&xdp->signal);
+        free(xdp);
+    }
+    kernel_link_release(device);
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * xdp:IFACE, on libxdp's sockets. DPDK's af_xdp driver cannot share an interface: it attaches its
+ * program so that it outlives the process, detaches whichever is there when it closes, and may
+ * block for a second on one queue of several.
+ */
+#pragma once
+
+#include "poller/port/xdp/copies.h"
+#include "poller/port/xdp/program.h"
+#include "poller/port/xdp/queues.h"
+
+/* In the application's process, which is why the poller is a thread. */
+struct xdp_port {
+    struct copies copies;
+    struct program program;
+    int signal; /* an epoll set of the sockets, if there are several */
+    struct xdp_queues queues;
+};
+
+/* Checks what AF_XDP needs of the interface, claims it, and sets the buffers' size. */
+int xdp_claim(struct device *device, struct problem *problem);
+
+int xdp_prepare(struct device *device, struct problem *problem);
+int xdp_open(struct device *device, struct rte_mempool *pool, struct mac_address *mac,
+             struct problem *problem);
+bool xdp_link_is_up(struct device *device);
+void xdp_disown(struct device *device);
+void xdp_release(struct device *device);
+
+/* With the engine's lock held. */
+static inline unsigned xdp_receive(struct xdp_port *xdp, struct rte_mbuf *frames[BURST])
+{
+    unsigned count =
+        xdp->copies.ring ? copies_receive(&xdp->copies, xdp->queues.pool, frames, BURST / 2) : 0;
+
+    return count + queues_receive(&xdp->queues, frames + count, BURST - count);
+}

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * libudpdk-preload.so stands in for libc's calls, and gives those on udpdk's descriptors to the
+ * library. The library calls libc too, and so comes back here; but never with such a descriptor.
+ */
+#pragma once
+
+#include "preload/settings.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <udpdk/udpdk.h>
+#include <unistd.h>
+
+#define STANDS_IN __attribute__((visibility("default")))
+#define THREAD_OWN _Thread_local __attribute__((tls_model("initial-exec")))
+#define rarely(condition) __builtin_expect(!!(condition), 0)
+
+// clang-format off
+/* The calls that both libc and udpdk have. */
+#define COMMON_CALLS(X)                                                                         \
+    X(bind) X(connect) X(shutdown) X(getsockname) X(getpeername) X(getsockopt) X(setsockopt)    \
+    X(send) X(sendto) X(sendmsg) X(sendmmsg) X(write) X(writev) X(recv) X(recvfrom) X(recvmsg)  \
+    X(recvmmsg) X(read) X(readv) X(close) X(dup) X(dup2) X(dup3) X(fcntl) X(ioctl) X(poll)      \
+    X(ppoll) X(select) X(pselect) X(epoll_create1) X(epoll_ctl) X(epoll_wait) X(epoll_pwait)
+#define LIBC_CALLS(X) X(socket) X(syscall) X(fdopen) X(pthread_create) X(close_range) X(closefrom) \
+    X(epoll_pwait2)
+#define UDPDK_CALLS(X) X(init_file) X(adopt) X(release) X(owner) X(kernel_datagrams)
+// clang-format on
+
+#define AS_IN_LIBC(name) __typeof__(name) *(name);
+#define AS_IN_UDPDK(name) __typeof__(udpdk_##name) *(name);
+
+extern struct libc {
+    COMMON_CALLS(AS_IN_UDPDK)
+    LIBC_CALLS(AS_IN_LIBC)
+} libc;
+
+extern struct library {
+    COMMON_CALLS(AS_IN_UDPDK)
+    UDPDK_CALLS(AS_IN_UDPDK)
+} library;
+
+/* ---- library.c ---- */
+
+/* Another library's constructor may call before ours has run. */
+void libc_find(void);
+#define LIBC(name) ((void)(rarely(!libc.name) && (libc_find(), 1)), libc.name)
+
+/* Above every descriptor that has been udpdk's. Zero until the library is loaded and has made one.
+ */
+extern _Atomic int descriptors_end;
+
+/* For a descriptor that the library has just made or adopted, or -1. Returns it. */
+int note_descriptor(int fd);
+
+static inline int owner_of(int fd)
+{
+    return fd < atomic_load_explicit(&descriptors_end, memory_order_acquire) && fd >= 0
+               ? library.owner(fd)
+               : UDPDK_FD_KERNEL;
+}
+
+static inline bool is_udpdks_socket(int fd)
+{
+    return owner_of(fd) == UDPDK_FD_SOCKET;
+}
+
+/* A socket or an epoll set. */
+static inline bool is_udpdks(int fd)
+{
+    int owner = owner_of(fd);
+
+    return owner == UDPDK_FD_SOCKET || owner == UDPDK_FD_SET;
+}
+
+/* Set while this thread is the library's or DPDK's, or is starting them. */
+extern THREAD_OWN bool works_for_library;
+
+/* Loads libudpdk, but does not start DPDK. False if the preload stands aside. */
+bool library_load(void);
+
+/* Makes a new UDP socket udpdk's if that can be. False if udpdk should run, and cannot. */
+bool library_adopt(int fd);
+
+/* A child of vfork() has descriptors of its own, but the library's tables are its parent's. */
+bool is_a_borrowed_process(void);
+
+/* ---- guard.c: the descriptors that DPDK opens as it starts ---- */
+
+/* Runs `start`, and notes what it has opened. Returns its result. */
+int guard_start(int (*start)(void));
+
+/* Whether the program may not close it. `is_blind`: it is closing a whole range. */
+bool guard_keeps(int fd, bool is_blind);
+
+void guard_forget(int fd);
+void guard_forget_all(void);
+
+/* No descriptor from here on is open. */
+int descriptor_table_size(void);
+
+/* ---- counts.c: for udpdk-run --stats ---- */
+
+extern struct counts *counts;
+
+void counts_open(void);
+
+/* What a counted call notes before it begins. */
+struct tally {
+    int fd;
+    bool was_udpdks;
+    unsigned long by_kernel;
+};
+
+struct tally tally_begin(int fd);
+void tally_end(const struct tally *tally, enum direction direction, int flags, long datagrams);

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* How udpdk-run tells libudpdk-preload.so what to do: through the environment. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define SETTING_CONFIG "UDPDK_CONFIG"
+#define SETTING_LOOPBACK "UDPDK_LOOPBACK"
+/* The path of a file that holds a struct counts, which all of the run's processes map. */
+#define SETTING_COUNTS "UDPDK_RUN_COUNTS"
+
+enum path { BY_UDPDK, BY_KERNEL, PATHS };
+enum direction { SENT, RECEIVED, DIRECTIONS };
+
+struct counts {
+    _Atomic uint64_t datagrams[PATHS][DIRECTIONS];
+};
