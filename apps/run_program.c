@@ -63,8 +63,8 @@ static const char *obstacle_in(int fd)
         return NULL;
     if (header.e_ident[EI_CLASS] != (sizeof(long) == 8 ? ELFCLASS64 : ELFCLASS32))
         return "it is built for another word size";
-    for (unsigned i = 0; i < header.e_phnum &&
-                         read_at(fd, &segment, sizeof(segment), header.e_phoff + i * sizeof(segment));
+    for (unsigned i = 0; i < header.e_phnum && read_at(fd, &segment, sizeof(segment),
+                                                       header.e_phoff + i * sizeof(segment));
          i++) {
         is_dynamic |= segment.p_type == PT_INTERP;
         if (segment.p_type == PT_NOTE && has_note_of_go(fd, &segment))

@@ -6,5 +6,6 @@
 
 enum { EXIT_CANNOT_START = 125 };
 
-/* Returns only in the child. The parent passes signals on, prints the counts, and ends as it did. */
+/* Returns only in the child. The parent passes signals on, prints the counts, and ends as it did.
+ */
 void stats_fork(bool as_json);

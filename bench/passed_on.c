@@ -19,7 +19,7 @@
 enum { ROUNDS = 201, CALLS = 2000 };
 
 /* In the order of call(). */
-static const char *const names[] = {"read",  "write",      "recv",    "poll",  "select",
+static const char *const names[] = {"read",  "write",      "recv",    "poll", "select",
                                     "close", "epoll_wait", "syscall", "fcntl"};
 
 static int null_device;
@@ -39,7 +39,8 @@ static void call(size_t which, void *function)
     } else if (which == 2) {
         ((__typeof__(recv) *)function)(tcp, &byte, 1, MSG_DONTWAIT);
     } else if (which == 3) {
-        ((__typeof__(poll) *)function)((struct pollfd[]){{tcp, POLLIN, 0}, {null_device, POLLIN, 0}}, 2, 0);
+        ((__typeof__(poll) *)function)(
+            (struct pollfd[]){{tcp, POLLIN, 0}, {null_device, POLLIN, 0}}, 2, 0);
     } else if (which == 4) {
         FD_SET(null_device, &reading);
         ((__typeof__(select) *)function)(null_device + 1, &reading, NULL, NULL, NULL);

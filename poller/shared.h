@@ -25,16 +25,16 @@ struct shared {
     unsigned engine_count;
     unsigned port_count;
     uint32_t spin_us;
-    int poller_core;         /* -1 if the poller may run anywhere */
-    bool poller_spins;       /* it has that core to itself */
-    bool poller_is_confined; /* to one core, which it shares */
+    int poller_core;               /* -1 if the poller may run anywhere */
+    bool poller_spins;             /* it has that core to itself */
+    bool poller_is_confined;       /* to one core, which it shares */
     int raw_sockets[FAMILY_COUNT]; /* the application's, for give_back(); or -1 */
     struct interface_table interfaces;
     struct tunnel_table tunnels;
 
     _Atomic bool has_adopted; /* some socket, from a program that knows nothing of udpdk */
-    _Atomic bool stopping; /* tells the poller to end */
-    _Atomic bool failed;   /* the poller died with an engine locked; nothing may touch it again */
+    _Atomic bool stopping;    /* tells the poller to end */
+    _Atomic bool failed; /* the poller died with an engine locked; nothing may touch it again */
 
     /* Changed under the engine's lock. */
     struct port ports[MAX_PORTS];

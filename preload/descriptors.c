@@ -80,13 +80,13 @@ STANDS_IN int dup2(int fd, int fd2)
 }
 
 /* As libc does, these read an argument whether or not one was passed. */
-#define LAST_ARGUMENT(after)                     \
-    __extension__({                              \
-        va_list rest;                            \
-        va_start(rest, after);                   \
-        void *argument_ = va_arg(rest, void *);  \
-        va_end(rest);                            \
-        argument_;                               \
+#define LAST_ARGUMENT(after)                    \
+    __extension__({                             \
+        va_list rest;                           \
+        va_start(rest, after);                  \
+        void *argument_ = va_arg(rest, void *); \
+        va_end(rest);                           \
+        argument_;                              \
     })
 
 STANDS_IN int fcntl(int fd, int cmd, ...)
@@ -95,7 +95,8 @@ STANDS_IN int fcntl(int fd, int cmd, ...)
 
     if ((cmd == F_DUPFD || cmd == F_DUPFD_CLOEXEC) && may_change(fd))
         return note_descriptor(library.fcntl(fd, cmd, argument));
-    return (cmd == F_SETFL && is_udpdks_socket(fd) ? library.fcntl : LIBC(fcntl))(fd, cmd, argument);
+    return (cmd == F_SETFL && is_udpdks_socket(fd) ? library.fcntl : LIBC(fcntl))(fd, cmd,
+                                                                                  argument);
 }
 
 STANDS_IN __typeof__(fcntl) fcntl64 __attribute__((alias("fcntl")));

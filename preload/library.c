@@ -93,7 +93,7 @@ static void load(void)
 
     void *handle = config[0] ? open_beside_us() : NULL;
 
-#define FIND(name)                                                                      \
+#define FIND(name)                                                                          \
     library.name = handle ? (__typeof__(library.name))dlsym(handle, "udpdk_" #name) : NULL; \
     is_whole &= library.name != NULL;
     COMMON_CALLS(FIND)

@@ -4,7 +4,8 @@
 
 #include <errno.h>
 
-#define ON_ITS_STACK(name, fd, ...) (is_udpdks_socket(fd) ? library.name : LIBC(name))(fd, __VA_ARGS__)
+#define ON_ITS_STACK(name, fd, ...) \
+    (is_udpdks_socket(fd) ? library.name : LIBC(name))(fd, __VA_ARGS__)
 
 STANDS_IN int socket(int domain, int type, int protocol)
 {

@@ -9,21 +9,21 @@
  * The body of such a call, in which `datagrams` says how many its `result` stands for. In a signal
  * handler that has found its thread at work in udpdk, the kernel's socket serves.
  */
-#define CARRY(direction, flags, datagrams, name, fd, ...)                  \
-    do {                                                                   \
-        if (!rarely(counts) && !is_udpdks_socket(fd))                             \
-            return LIBC(name)(fd, __VA_ARGS__);                            \
-                                                                           \
+#define CARRY(direction, flags, datagrams, name, fd, ...)                                    \
+    do {                                                                                     \
+        if (!rarely(counts) && !is_udpdks_socket(fd))                                        \
+            return LIBC(name)(fd, __VA_ARGS__);                                              \
+                                                                                             \
         struct tally tally = rarely(counts) ? tally_begin(fd) : (struct tally){fd, true, 0}; \
-        __auto_type result = tally.was_udpdks ? library.name(fd, __VA_ARGS__) : -1; \
-                                                                           \
-        if (!tally.was_udpdks || rarely(result < 0 && errno == EDEADLK)) { \
-            tally.was_udpdks = false;                                      \
-            result = LIBC(name)(fd, __VA_ARGS__);                          \
-        }                                                                  \
-        if (rarely(counts))                                                \
-            tally_end(&tally, direction, flags, datagrams);                \
-        return result;                                                     \
+        __auto_type result = tally.was_udpdks ? library.name(fd, __VA_ARGS__) : -1;          \
+                                                                                             \
+        if (!tally.was_udpdks || rarely(result < 0 && errno == EDEADLK)) {                   \
+            tally.was_udpdks = false;                                                        \
+            result = LIBC(name)(fd, __VA_ARGS__);                                            \
+        }                                                                                    \
+        if (rarely(counts))                                                                  \
+            tally_end(&tally, direction, flags, datagrams);                                  \
+        return result;                                                                       \
     } while (0)
 
 STANDS_IN ssize_t send(int fd, const void *buf, size_t n, int flags)

@@ -110,14 +110,15 @@ STANDS_IN int epoll_pwait(int epfd, struct epoll_event *events, int maxevents, i
 STANDS_IN int epoll_pwait2(int epfd, struct epoll_event *events, int maxevents,
                            const struct timespec *timeout, const sigset_t *ss)
 {
-    if (!is_udpdks(epfd) ||
-        (timeout && (timeout->tv_sec < 0 || timeout->tv_nsec < 0 ||
-                     timeout->tv_nsec >= (long)MS_PER_S * NS_PER_MS)))
+    if (!is_udpdks(epfd) || (timeout && (timeout->tv_sec < 0 || timeout->tv_nsec < 0 ||
+                                         timeout->tv_nsec >= (long)MS_PER_S * NS_PER_MS)))
         return LIBC(epoll_pwait2)(epfd, events, maxevents, timeout, ss);
 
-    int ms = !timeout                              ? -1
-             : timeout->tv_sec >= INT_MAX / MS_PER_S ? INT_MAX
-                 : (int)(timeout->tv_sec * MS_PER_S + (timeout->tv_nsec + NS_PER_MS - 1) / NS_PER_MS);
+    int ms =
+        !timeout ? -1
+        : timeout->tv_sec >= INT_MAX / MS_PER_S
+            ? INT_MAX
+            : (int)(timeout->tv_sec * MS_PER_S + (timeout->tv_nsec + NS_PER_MS - 1) / NS_PER_MS);
 
     return library.epoll_pwait(epfd, events, maxevents, ms, ss);
 }

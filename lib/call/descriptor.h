@@ -30,7 +30,8 @@ struct object *descriptor_find(int fd);
 
 enum object_kind descriptor_kind(int fd);
 
-/* The same for a call that is about to use it. The child of a fork may then leave it to the kernel. */
+/* The same for a call that is about to use it. The child of a fork may then leave it to the kernel.
+ */
 struct object *descriptor_use(int fd);
 
 /*

@@ -140,7 +140,9 @@ int config_load(struct config *config, const char *path)
         return -ENOMEM;
     }
 
-    int result = read_shorthand(config, path) ? 0 : ini_file_read(path, visit_entry, config, &line, &problem);
+    int result = read_shorthand(config, path)
+                     ? 0
+                     : ini_file_read(path, visit_entry, config, &line, &problem);
 
     if (result < 0 && line > 0) {
         log_line("%s:%u: %s", path, line, problem.text);

@@ -25,7 +25,7 @@ struct config_origin {
 
 struct config {
     char *path;
-    bool is_shorthand; /* the path is itself the configuration */
+    bool is_shorthand;                          /* the path is itself the configuration */
     struct port_settings ports[MAX_INTERFACES]; /* [vxlanN] is at FIRST_OVERLAY + N */
     unsigned section_count;                     /* of [portN] */
     unsigned overlay_count;

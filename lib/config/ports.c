@@ -153,13 +153,13 @@ static int check_overlay(const struct config *config, unsigned index, struct pro
 static int check_shared(const struct config *config, unsigned index, struct problem *problem)
 {
     const struct port_settings *port = &config->ports[index];
-    const char *key = port->vlan                                ? "vlan"
-                      : mac_is_station(&port->mac)              ? "mac_addr"
-                      : mac_is_station(&port->next_hop_mac)     ? "fixed next hop"
+    const char *key = port->vlan                                 ? "vlan"
+                      : mac_is_station(&port->mac)               ? "mac_addr"
+                      : mac_is_station(&port->next_hop_mac)      ? "fixed next hop"
                       : !ip_is_any(&port->gateways[FAMILY_IPV4]) ? "gateway"
                       : !ip_is_any(&port->gateways[FAMILY_IPV6]) ? "gateway6"
-                      : port->route_count > 0                   ? "route"
-                                                                : NULL;
+                      : port->route_count > 0                    ? "route"
+                                                                 : NULL;
 
     if (key)
         return PROBLEM(problem, EINVAL, "ip_addr",

@@ -105,8 +105,8 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
     json_t *port = json_pack(
         "{s:i, s:o, s:s, s:s, s:o, s:i, s:s, s:s, s:b}", "port", device->index, "device",
         json_text(device->settings->device[0] ? device->settings->device : name), "driver",
-        device->driver->name, "mac", mac, "address", json_address(&prefixes[0].address),
-        "mtu", interface->mtu, "link", links[snapshot->links[index]], "wakes_by",
+        device->driver->name, "mac", mac, "address", json_address(&prefixes[0].address), "mtu",
+        interface->mtu, "link", links[snapshot->links[index]], "wakes_by",
         signals[device->port->signal], "checksum_offload", interface->sums_udp);
 
     set_frame_counts(port, counters);
@@ -146,13 +146,12 @@ static json_t *describe_interface(const struct instance *instance, const struct 
 
     for (unsigned i = 0; i < count; i++)
         json_array_append_new(addresses,
-                              json_pack("{s:o, s:i}", "address",
-                                        json_address(&prefixes[i].address),
+                              json_pack("{s:o, s:i}", "address", json_address(&prefixes[i].address),
                                         "prefix_length", prefixes[i].length));
     return json_pack("{s:o, s:i, s:i, s:i, s:i, s:b, s:o, s:o}", "name", json_text(interface->name),
                      "index", interface->index, "port", instance->devices[interface->port].index,
-                     "vlan", interface->vlan, "mtu", interface->mtu, "shared", interface->is_shared, "addresses", addresses,
-                     "vxlan", vxlan);
+                     "vlan", interface->vlan, "mtu", interface->mtu, "shared", interface->is_shared,
+                     "addresses", addresses, "vxlan", vxlan);
 }
 
 struct totals {

@@ -2,8 +2,8 @@
 #include "lib/control/supervisor.h"
 
 #include "lib/control/server.h"
-#include "lib/request.h"
 #include "lib/host/host.h"
+#include "lib/request.h"
 #include "lib/thread.h"
 #include "lib/twin/forks.h"
 #include "poller/engine.h"

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A thread, off the packet path, that follows links, routes and the poller, and answers requests. */
+/* A thread, off the packet path, that follows links, routes and the poller, and answers requests.
+ */
 #pragma once
 
 #include "lib/start/instance.h"

@@ -49,7 +49,8 @@ void links_read(struct links *links)
     struct ifaddrs *all;
     bool has_addresses = getifaddrs(&all) == 0;
 
-    for (struct kernel_interface *link = links->entries; link < links->entries + MAX_PORTS; link++) {
+    for (struct kernel_interface *link = links->entries; link < links->entries + MAX_PORTS;
+         link++) {
         if (!link->device)
             continue;
         link->mac = kernel_link_mac(&link->device->kernel);

@@ -88,7 +88,6 @@ void set_give_to_kernel(struct set *set, int fd, struct epoll_event event);
 /* In the child of a fork: every set keeps only its kernel's half. */
 void sets_disown(void);
 
-
 uint32_t set_wake_bit(const struct set *set);
 
 /* Takes the events of beacons out of what the kernel has reported. Returns how many are left. */

@@ -32,8 +32,7 @@ static int take_port(struct socket *socket, const struct bind_request *request)
         local.port = (uint16_t)port;
     }
     /* Ports should be hard to guess (RFC 6056). libc's call is a cancellation point. */
-    if (local.port == 0 &&
-        syscall(SYS_getrandom, &random, sizeof(random), GRND_NONBLOCK) < 0)
+    if (local.port == 0 && syscall(SYS_getrandom, &random, sizeof(random), GRND_NONBLOCK) < 0)
         random = (uint32_t)clock_now();
 
     int result = socket_size_queue(socket, &channel->rx, load_relaxed(&channel->rx.limit));
@@ -190,7 +189,8 @@ int udpdk_bind(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
         return call.is_foreign ? bind(sockfd, addr, addrlen) : -1;
     pthread_mutex_lock(&call.socket->lock);
 
-    int result = (socket_has_twin(call.socket) ? twin_bind : bind_alone)(call.socket, addr, addrlen);
+    int result =
+        (socket_has_twin(call.socket) ? twin_bind : bind_alone)(call.socket, addr, addrlen);
 
     pthread_mutex_unlock(&call.socket->lock);
     return twin_call_end(&call, result);

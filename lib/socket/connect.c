@@ -97,7 +97,8 @@ static int connect_to_peer(struct socket *socket, const union socket_address *ad
     if (!source)
         result = way_route(socket, &request, &route);
     else if (ip_is_any(&request.to.address))
-        request.to.address = ip_is_v4(source) ? *source : ip_loopback(ip_family_of(&request.to.address));
+        request.to.address =
+            ip_is_v4(source) ? *source : ip_loopback(ip_family_of(&request.to.address));
     if (result == 0) {
         adopt_source(socket, l4, source ? source : &route.source);
         binding->remote = request.to;

@@ -96,7 +96,10 @@ static int locked(struct option_call *at, int (*read)(const struct option_call *
 LOCKED_GETTER(get_setting, *setting_of(at))
 LOCKED_GETTER(get_binding_flag, *binding_flag_of(at))
 LOCKED_GETTER(get_device_index, channel_of(at)->binding.device)
-LOCKED_GETTER(get_mtu, socket_follows_twin(at->call.socket) ? twin_connected_mtu(at->call.socket, at->option->level, at->option->name) : way_connected_mtu(at->call.socket))
+LOCKED_GETTER(get_mtu,
+              socket_follows_twin(at->call.socket)
+                  ? twin_connected_mtu(at->call.socket, at->option->level, at->option->name)
+                  : way_connected_mtu(at->call.socket))
 
 static int set_setting(struct option_call *at, int value)
 {
@@ -286,7 +289,8 @@ static int set_socket_pollable(struct option_call *at, int on)
 
 static const struct socket_option options[] = {
     {SOL_SOCKET, SO_ACCEPTCONN, CONSTANT(0)},
-    {SOL_SOCKET, SO_BINDTODEVICE, .get_bytes = get_device, .set_bytes = set_device, NAMES_AN_INTERFACE},
+    {SOL_SOCKET, SO_BINDTODEVICE, .get_bytes = get_device, .set_bytes = set_device,
+     NAMES_AN_INTERFACE},
     {SOL_SOCKET, SO_BINDTOIFINDEX, .get = get_device_index, .set = set_device_index,
      RANGE(0, INT_MAX), NAMES_AN_INTERFACE},
     {SOL_SOCKET, SO_BROADCAST, FLAG(FLAG_BROADCAST)},

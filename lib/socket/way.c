@@ -254,8 +254,9 @@ int way_find(const struct socket *socket, const struct outgoing *message, struct
 
     enum host_verdict verdict = HOST_CARRIES_NOT;
 
-    way->is_borrowed = socket_has_twin(socket) &&
-                       (result < 0 ? socket_follows_twin(socket) : !twin_is_bypassed(socket, &request));
+    way->is_borrowed =
+        socket_has_twin(socket) &&
+        (result < 0 ? socket_follows_twin(socket) : !twin_is_bypassed(socket, &request));
     if (way->is_borrowed)
         verdict = result < 0 ? HOST_CARRIES_NOW : twin_route(socket, &request, &route);
     else if (result < 0 || (result = way_route(socket, &request, &route)) < 0)

@@ -48,7 +48,7 @@ struct way {
     bool is_shut;
     bool is_borrowed; /* from the kernel, so the socket's twin takes whatever udpdk does not */
     bool is_twins;    /* it takes all, and the rest here is not set */
-    bool is_plain; /* it only leaves, and all that can be wrong is the length */
+    bool is_plain;    /* it only leaves, and all that can be wrong is the length */
 };
 
 /* The choices that control messages can make. */

@@ -159,8 +159,8 @@ static int try_to_start(const char *path, bool only_checks)
         return (int)public_result(-EDEADLK);
 
     int cancel_state = lock_life();
-    int result =
-        running ? refuse(EALREADY, "already running; call udpdk_cleanup() first") : start(path, only_checks);
+    int result = running ? refuse(EALREADY, "already running; call udpdk_cleanup() first")
+                         : start(path, only_checks);
 
     unlock_life(cancel_state);
     return (int)public_result(result);

@@ -4,8 +4,8 @@
 #include "lib/control/supervisor.h"
 #include "lib/host/host.h"
 #include "lib/start/eal.h"
-#include "lib/twin/noticer.h"
 #include "lib/start/interfaces.h"
+#include "lib/twin/noticer.h"
 #include "poller/engine.h"
 #include "poller/unix_socket.h"
 

@@ -30,9 +30,10 @@ static int add_remote(const struct interface_table *interfaces, struct tunnel *t
 
     remote->address = *address;
     if (route_find(interfaces, &query, &remote->route) < 0)
-        return PROBLEM(problem, ENETUNREACH, "remote",
-                       "no [portN] has a route to remote %u; give one an ip_addr, and a gateway or a route",
-                       tunnel->remote_count);
+        return PROBLEM(
+            problem, ENETUNREACH, "remote",
+            "no [portN] has a route to remote %u; give one an ip_addr, and a gateway or a route",
+            tunnel->remote_count);
     if (remote->route.kind != DESTINATION_REMOTE)
         return PROBLEM(problem, EINVAL, "remote", "remote %u must be another host",
                        tunnel->remote_count);

@@ -168,7 +168,8 @@ void forks_inherit_set(struct object *object)
     object->inherit = NULL;
     members = (struct member_list){0};
     for (struct member *member = list.entries; member < list.entries + list.count; member++)
-        if (member->socket->twin.is_released || descriptor_find(member->fd) == &member->socket->object)
+        if (member->socket->twin.is_released ||
+            descriptor_find(member->fd) == &member->socket->object)
             set_give_to_kernel(member->set, member->fd, member->event);
     for (struct member *member = list.entries; member < list.entries + list.count; member++)
         if (descriptor_find(member->fd) == &member->socket->object)

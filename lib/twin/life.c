@@ -141,6 +141,6 @@ int udpdk_release(int fd)
 
     if (!socket_call_begin(&call, fd))
         return !call.is_foreign ? -1 : descriptor_find(fd) ? (int)public_result(-EINVAL) : 0;
-    return twin_call_end(&call,
-                         load_relaxed(&call.socket->twin.is_adopted) ? RELEASE_THE_SOCKET : -EINVAL);
+    return twin_call_end(&call, load_relaxed(&call.socket->twin.is_adopted) ? RELEASE_THE_SOCKET
+                                                                            : -EINVAL);
 }

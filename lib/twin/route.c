@@ -20,8 +20,7 @@ bool twin_is_bypassed(const struct socket *socket, const struct way_request *req
         interfaces->entries[route.interface].is_shared)
         return false;
     /* A default route of udpdk's does not hide the kernel's other links. */
-    return !route.is_default || has_source || request->index ||
-           !host_is_near(&request->to.address);
+    return !route.is_default || has_source || request->index || !host_is_near(&request->to.address);
 }
 
 enum host_verdict twin_route(const struct socket *socket, const struct way_request *request,

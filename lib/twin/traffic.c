@@ -31,9 +31,12 @@ static void notice_effects(struct socket *socket, bool has_sent)
 
 SLOW_PATH int twin_send(struct socket *socket, const struct outgoing *message)
 {
-    struct msghdr header = {(void *)message->address,       message->address_size,
-                            (struct iovec *)message->parts, message->part_count,
-                            (void *)message->control,       message->control_size,
+    struct msghdr header = {(void *)message->address,
+                            message->address_size,
+                            (struct iovec *)message->parts,
+                            message->part_count,
+                            (void *)message->control,
+                            message->control_size,
                             0};
     int flags = message->flags | MSG_DONTWAIT;
     /* The two differ in what they make of an address of no length. */
@@ -96,8 +99,8 @@ static void count_turn(struct socket *socket)
         store_relaxed(&twin->in_a_row, 0);
     } else if (atomic_fetch_add(&twin->in_a_row, 1) >= BURST) {
         store_relaxed(&twin->in_a_row, 0);
-        store_relaxed(&twin->turn_at,
-                      load_relaxed(&ring->out.datagrams) + RTE_MIN(queue_length(ring), (uint64_t)BURST));
+        store_relaxed(&twin->turn_at, load_relaxed(&ring->out.datagrams) +
+                                          RTE_MIN(queue_length(ring), (uint64_t)BURST));
     }
 }
 

@@ -33,9 +33,9 @@ struct twin {
     _Atomic bool is_apart; /* the socket is connected or tied to an interface of udpdk's own */
     struct latch has_data;
     struct latch has_errors;
-    _Atomic uint64_t turn_at; /* its next datagram comes after so many from the socket's ring */
+    _Atomic uint64_t turn_at;  /* its next datagram comes after so many from the socket's ring */
     _Atomic unsigned in_a_row; /* taken from it while the ring had some too */
-    _Atomic bool is_corked;   /* it has begun a datagram */
+    _Atomic bool is_corked;    /* it has begun a datagram */
     unsigned forks_before;
 
     /* Under the socket's lock. */
@@ -67,7 +67,8 @@ void twin_release(struct socket *socket);
 /* Ends a call whose result may be RELEASE_THE_SOCKET, which is a success. */
 int twin_call_end(const struct call *call, int result);
 
-/* ---- address.c: with the socket's lock held. The first two take what the application gave. ---- */
+/* ---- address.c: with the socket's lock held. The first two take what the application gave. ----
+ */
 
 int twin_bind(struct socket *socket, const struct sockaddr *address, socklen_t size);
 int twin_connect(struct socket *socket, const struct sockaddr *address, socklen_t size);

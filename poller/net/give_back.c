@@ -35,9 +35,9 @@ static ssize_t send_raw(const struct shared *shared, const struct packet *packet
                                          .tos = packet->tos},
                    true);
     } else {
-        ipv6_write(&whole->ip.v6, &(struct ipv6_fields){packet->source, packet->destination,
-                                                        ip_length, IPPROTO_UDP, packet->ttl,
-                                                        packet->tos});
+        ipv6_write(&whole->ip.v6,
+                   &(struct ipv6_fields){packet->source, packet->destination, ip_length,
+                                         IPPROTO_UDP, packet->ttl, packet->tos});
         ip_write(&v6.sin6_addr, &packet->destination);
         v6.sin6_scope_id = (uint32_t)shared->interfaces.entries[packet->interface].index;
         message.msg_name = &v6;

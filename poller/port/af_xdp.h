@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* DPDK's own af_xdp driver, for a device string that names it. It takes all of one queue's traffic. */
+/* DPDK's own af_xdp driver, for a device string that names it. It takes all of one queue's traffic.
+ */
 #pragma once
 
 #include "poller/port/device.h"

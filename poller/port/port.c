@@ -15,7 +15,8 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
     if (unlikely(!device->attached))
         return 0;
 
-    unsigned count = device->xdp ? xdp_receive(device->xdp, frames) : rte_eth_rx_burst(device->id, engine->queue, frames, BURST);
+    unsigned count = device->xdp ? xdp_receive(device->xdp, frames)
+                                 : rte_eth_rx_burst(device->id, engine->queue, frames, BURST);
 
     if (count == 0)
         return 0;

@@ -157,7 +157,8 @@ TEST(nested_sets_and_pselect)
     assert_int_equal(add(inner, fd), 0);
     assert_true(fetch_echo(fd));
     assert_int_equal(first_ready(outer), inner);
-    assert_int_equal(epoll_pwait2(inner, &(struct epoll_event){0}, 1, &(struct timespec){0, 1}, NULL), 1);
+    assert_int_equal(
+        epoll_pwait2(inner, &(struct epoll_event){0}, 1, &(struct timespec){0, 1}, NULL), 1);
     FD_ZERO(&reading);
     FD_SET(fd, &reading);
     FD_SET(outer, &reading);

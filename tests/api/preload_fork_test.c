@@ -25,7 +25,8 @@ TEST(a_child_that_only_closes_costs_the_parent_nothing)
         _exit(0);
     }
     assert_succeeds(child);
-    assert_int_equal(posix_spawnp(&child, "true", NULL, NULL, (char *[]){"true", NULL}, environ), 0);
+    assert_int_equal(posix_spawnp(&child, "true", NULL, NULL, (char *[]){"true", NULL}, environ),
+                     0);
     assert_succeeds(child);
     assert_true(echoes_by_udpdk(fd));
     close(fd);

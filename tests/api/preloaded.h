@@ -27,8 +27,8 @@ static inline int open_connected(void)
     struct sockaddr_in peer = address_of("192.0.2.2", 10001);
     int fd = socket(AF_INET, SOCK_DGRAM, 0);
 
-    assert_int_equal(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){PATIENCE_MS / 1000, 0},
-                                sizeof(struct timeval)),
+    assert_int_equal(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO,
+                                &(struct timeval){PATIENCE_MS / 1000, 0}, sizeof(struct timeval)),
                      0);
     assert_int_equal(connect(fd, (struct sockaddr *)&peer, sizeof(peer)), 0);
     return fd;

@@ -78,7 +78,7 @@ def test_an_interface_that_is_taken_fails_before_the_program_runs(world):
 
 
 def test_a_late_failure_gives_the_program_no_socket(world):
-    script = f'ip link set eth0 down; exec "$0" -c \'{TO_ITSELF}\''
+    script = f"ip link set eth0 down; exec \"$0\" -c '{TO_ITSELF}'"
     process = run(world, "-i", "eth0", "sh", "-c", script, sys.executable)
     assert process.popen.returncode == 1
     assert "eth0 is down" in process.stderr

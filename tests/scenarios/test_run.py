@@ -186,7 +186,9 @@ def test_a_configuration_with_an_address_of_its_own(world, device):
 def test_on_memif_with_a_poller_process(world):
     _, config = world.config(world.memif, address="10.0.0.1", mode="process")
     server = accelerated(world, ASYNCIO_ECHO, f"-c {config}").wait_for_text("listening")
-    ping = world.app("pingpong", "-f ping -p 10.0.0.1 -n 50 -t 20000", world.memif, address="10.0.0.2")
+    ping = world.app(
+        "pingpong", "-f ping -p 10.0.0.1 -n 50 -t 20000", world.memif, address="10.0.0.2"
+    )
     assert ping.process.finish()["received"] == 50
     assert_echoes(world.socket(), b"by the kernel")
     assert end(server, signal.SIGINT) == [(50, 50), (1, 1)]

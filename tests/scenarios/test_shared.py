@@ -238,7 +238,9 @@ def test_a_link_that_was_down_costs_no_core(world):
 def foreign(world):
     source, built = Path(__file__).parents[1] / "clients/foreign.bpf.c", world.folder / "foreign.o"
     headers = f"-idirafter/usr/include/{sysconfig.get_config_var('MULTIARCH')}"
-    subprocess.check_call(["clang", "-target", "bpf", "-O2", "-g", headers, "-c", source, "-o", built])
+    subprocess.check_call(
+        ["clang", "-target", "bpf", "-O2", "-g", headers, "-c", source, "-o", built]
+    )
     return built
 
 

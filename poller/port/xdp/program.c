@@ -163,7 +163,8 @@ static int connect_maps(struct program *program, const int *sockets, unsigned qu
 {
     int rules = bpf_object__find_map_fd_by_name(program->object, "udpdk_rules");
     int map = bpf_object__find_map_fd_by_name(program->object, "udpdk_queues");
-    void *memory = mmap(NULL, sizeof(*program->rules), PROT_READ | PROT_WRITE, MAP_SHARED, rules, 0);
+    void *memory =
+        mmap(NULL, sizeof(*program->rules), PROT_READ | PROT_WRITE, MAP_SHARED, rules, 0);
     int result = 0;
 
     if (memory == MAP_FAILED)
@@ -208,8 +209,8 @@ void program_release(struct program *program, const struct kernel_link *link)
     int index = (int)link->index;
 
     if (program->member) {
-        xdp_program__detach(program->member, index, xdp_program__is_attached(program->member, index),
-                            0);
+        xdp_program__detach(program->member, index,
+                            xdp_program__is_attached(program->member, index), 0);
         xdp_program__close(program->member);
     }
     close_fd(&program->link);

@@ -39,7 +39,8 @@ static void follow_on(const struct shared *shared, const struct port *port, uint
 {
     struct xdp_rules *rules = port->xdp->program.rules;
     const struct interface *interface = &shared->interfaces.entries[port->interface];
-    uint32_t bits = shared->l4_switch.ports[udp_port] && !interface->is_shared ? RULES_GROUP_BIT : 0;
+    uint32_t bits =
+        shared->l4_switch.ports[udp_port] && !interface->is_shared ? RULES_GROUP_BIT : 0;
 
     for (unsigned i = 0; shared->l4_switch.ports[udp_port] && i < rules->address_count; i++) {
         struct ip_address address = {rules->addresses[i].high, rules->addresses[i].low};
