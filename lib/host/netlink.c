@@ -156,11 +156,14 @@ static bool look_up(struct mnl_socket *socket, int index, const struct ip_addres
                     struct mac_address *mac)
 {
     union message message;
-    const struct ndmsg *fixed = mnl_nlmsg_get_payload(&message.header);
     const struct nlattr *attribute;
 
-    if (about_neighbour(socket, &message, RTM_GETNEIGH, index, address) != RTM_NEWNEIGH ||
-        !(fixed->ndm_state & NUD_USABLE))
+    if (about_neighbour(socket, &message, RTM_GETNEIGH, index, address) != RTM_NEWNEIGH)
+        return false;
+
+    const struct ndmsg *fixed = mnl_nlmsg_get_payload(&message.header);
+
+    if (!(fixed->ndm_state & NUD_USABLE))
         return false;
     mnl_attr_for_each (attribute, &message.header, sizeof(*fixed)) {
         if (mnl_attr_get_type(attribute) == NDA_LLADDR &&
