@@ -56,7 +56,7 @@ struct socket_settings {
 };
 
 struct channel {
-    struct queue rx;
+    struct queue rx; /* the first engine's; it has the sleepers for all */
     struct queue tx;
     _Atomic uint64_t read_at; /* when the application last asked for a datagram */
 
@@ -67,6 +67,8 @@ struct channel {
     _Atomic uint32_t beacons; /* its own, and those of the sets that watch it */
     _Atomic bool owes_room;   /* a send has failed with EAGAIN, and it has a beacon */
     LIST_HEAD(, watch) watches;
+    unsigned rx_count;     /* these two never change */
+    struct queue *more_rx; /* the other engines' */
 
     /* Under the engine's lock. The first two change only with the socket's own lock held too. */
     struct binding binding;
@@ -77,9 +79,6 @@ struct channel {
     STAILQ_ENTRY(channel) next_sender;
     bool is_sender; /* on the engine's list of channels with datagrams to send */
     _Atomic uint64_t rx_dropped;
-    /* Datagrams that never entered a ring. */
-    struct queue_tally received_directly;
-    struct queue_tally sent_directly;
 };
 
 STAILQ_HEAD(channel_list, channel);
@@ -87,6 +86,31 @@ STAILQ_HEAD(channel_list, channel);
 static inline bool channel_has(const struct channel *channel, uint32_t any_of_flags)
 {
     return load_relaxed(&channel->flags) & any_of_flags;
+}
+
+static inline struct queue *channel_rx(const struct channel *channel, unsigned engine)
+{
+    return likely(engine == 0) ? (struct queue *)&channel->rx : &channel->more_rx[engine - 1];
+}
+
+/* Over all of its receive queues. Any thread may call these without a lock. */
+
+static inline uint64_t channel_rx_length(const struct channel *channel)
+{
+    uint64_t length = queue_length(&channel->rx);
+
+    for (unsigned i = 1; unlikely(i < channel->rx_count); i++)
+        length += queue_length(channel_rx(channel, i));
+    return length;
+}
+
+static inline uint64_t channel_rx_taken(const struct channel *channel)
+{
+    uint64_t taken = 0;
+
+    for (unsigned i = 0; i < channel->rx_count; i++)
+        taken += load_relaxed(&channel_rx(channel, i)->out.datagrams);
+    return taken;
 }
 
 /* The time of day, if the socket asks for timestamps. Else zero. */

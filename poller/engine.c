@@ -3,6 +3,7 @@
 #include "poller/engine.h"
 
 #include "poller/heap.h"
+#include "poller/mail.h"
 #include "poller/net/arp.h"
 #include "poller/net/deliver.h"
 #include "poller/net/input.h"
@@ -18,7 +19,7 @@
 /* Bounds a step: each sender gets at most this many bursts. */
 enum { TRANSMIT_ROUNDS = 16 };
 
-struct engine *engine_create(struct shared *shared, uint16_t queue)
+struct engine *engine_create(struct shared *shared, uint16_t queue, unsigned engine_count)
 {
     struct engine *engine = heap_alloc(sizeof(*engine));
 
@@ -29,15 +30,22 @@ struct engine *engine_create(struct shared *shared, uint16_t queue)
     engine->next_ip_id = (uint16_t)rte_rand();
     STAILQ_INIT(&engine->senders);
     reassembly_init(&engine->reassembly, &engine->drops);
-    if (neighbour_table_init(&engine->neighbours, queue) < 0) {
-        heap_free(engine);
-        return NULL;
-    }
-    return engine;
+
+    bool is_whole = neighbour_table_init(&engine->neighbours, queue) == 0;
+
+    for (unsigned from = 0; from < engine_count && is_whole; from++)
+        if (from != queue)
+            is_whole = (engine->mail[from] = queue_ring_create(QUEUE_DEFAULT_LIMIT)) != NULL;
+    if (is_whole)
+        return engine;
+    engine_destroy(engine);
+    return NULL;
 }
 
 void engine_destroy(struct engine *engine)
 {
+    for (unsigned from = 0; from < MAX_ENGINES; from++)
+        heap_free(engine->mail[from]);
     neighbour_table_release(&engine->neighbours);
     heap_free(engine);
 }
@@ -136,6 +144,8 @@ static FAST_PATH SLOW_PATH void serve_senders(struct engine *engine)
 
 void engine_transmit(struct engine *engine)
 {
+    if (unlikely(load_relaxed(&engine->has_mail)))
+        mail_take(engine);
     if (load_relaxed(&engine->pending_summary) != 0 || !STAILQ_EMPTY(&engine->senders))
         serve_senders(engine);
     flush_ports(engine);
@@ -169,8 +179,10 @@ static SLOW_PATH void run_timers(struct engine *engine)
     engine->timers_ran_at = engine->now;
     reassembly_expire(&engine->reassembly, engine->now);
     neighbour_run_timers(engine);
-    reports_run_timers(engine);
-    path_expire(&engine->shared->paths, engine->now);
+    if (engine->queue == 0) {
+        reports_run_timers(engine);
+        path_expire(&engine->shared->paths, engine->now);
+    }
     for (unsigned port = 0; port < engine->shared->port_count; port++)
         port_reap(engine, port);
 }
@@ -206,7 +218,8 @@ FAST_PATH SLOW_PATH unsigned engine_step(struct engine *engine, struct step step
 
 bool engine_has_backlog(const struct engine *engine)
 {
-    return engine->backlogged_ports != 0 || !STAILQ_EMPTY(&engine->senders);
+    return engine->backlogged_ports != 0 || !STAILQ_EMPTY(&engine->senders) ||
+           load_relaxed(&engine->has_mail);
 }
 
 void engine_forget_channel(struct engine *engine, struct channel *channel)
@@ -227,7 +240,9 @@ void engine_set_link(struct engine *engine, unsigned port, bool up)
         reports_announce(engine, (uint8_t)i);
         arp_announce(engine, (uint8_t)i);
         ndp_announce(engine, (uint8_t)i);
-        neighbour_link_came_up(engine, (uint8_t)i);
+        for (unsigned k = 0; k < engine->shared->engine_count; k++)
+            neighbour_link_came_up(engine->shared->engines[k], (uint8_t)i);
     }
-    engine_transmit(engine);
+    for (unsigned k = 0; k < engine->shared->engine_count; k++)
+        engine_transmit(engine->shared->engines[k]);
 }

@@ -11,7 +11,7 @@
 #include "poller/net/reassembly.h"
 #include "poller/shared.h"
 
-enum { PENDING_WORDS = MAX_SOCKETS / 64 };
+enum { PENDING_WORDS = MAX_SOCKETS / 64, MAX_DUE_BEACONS = 8 };
 
 /* A receiver that runs a step can take a datagram straight from it, if its ring is empty. */
 struct handover {
@@ -50,11 +50,13 @@ struct error_budget {
 struct engine {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t lock;
     _Atomic uint32_t lock_wanted; /* threads in engine_lock(), to whom polling gives way */
+    _Atomic bool has_mail;        /* see mail.h */
     _Atomic bool unfinished;      /* the last holder left datagrams that could not go out yet */
 
     /* Times, by which callers and the poller decide who polls. */
     _Atomic uint64_t polled_at;
     _Atomic uint64_t caller_polled_at; /* zero once that caller has gone to sleep */
+    _Atomic uint64_t owner_polled_at;  /* a caller whose first choice among the engines it is */
     _Atomic uint64_t traffic_at;       /* a packet came, or a caller began to wait for one */
     _Atomic uint64_t deferred_at;      /* a sender left a datagram for later */
 
@@ -75,12 +77,16 @@ struct engine {
     unsigned pool_spare;        /* as of the burst at hand; zero until somebody asks */
     uint32_t wake_bits;         /* to be woken on unlocking */
     uint32_t backlogged_ports;  /* a bit for each */
-    struct beacon *due_beacons; /* to be rung on unlocking */
+    uint32_t mailed;            /* a bit for each engine, to be seen to on unlocking */
+    bool holds_all;             /* by engine_lock() */
+    unsigned due_count;
     struct handover *handover;
     struct gathered gathered;
     uint64_t now;
     uint64_t timers_ran_at;
     struct channel_list senders;
+    struct beacon *due_beacons[MAX_DUE_BEACONS]; /* to be rung on unlocking */
+    struct rte_ring *mail[MAX_ENGINES];          /* from each other engine */
     struct drop_counters drops;
     struct port_queue ports[MAX_PORTS];
     struct neighbour_table neighbours;
@@ -91,7 +97,7 @@ struct engine {
 };
 
 /* NULL if memory is short. */
-struct engine *engine_create(struct shared *shared, uint16_t queue);
+struct engine *engine_create(struct shared *shared, uint16_t queue, unsigned engine_count);
 void engine_destroy(struct engine *engine);
 
 /* ---- With the lock held (engine.c). Time is `engine->now`. ---- */
@@ -108,7 +114,7 @@ bool engine_has_backlog(const struct engine *engine);
 /* Takes a closed channel with an empty TX ring off the engine's lists. */
 void engine_forget_channel(struct engine *engine, struct channel *channel);
 
-/* Records a link's new state: announces us on it, or drops what was waiting for it. */
+/* Records a link's new state: announces us on it, or drops what was waiting for it. Needs engine_lock(). */
 void engine_set_link(struct engine *engine, unsigned port, bool up);
 
 /* ---- Without the lock (turns.c). ---- */
@@ -126,7 +132,7 @@ bool engine_try_lock(struct engine *engine, uint64_t now);
 /* For the holder: whether somebody is waiting for it to unlock. */
 bool engine_is_wanted(const struct engine *engine);
 
-/* Waits for the lock; not for the packet path. False if the instance has failed. */
+/* Waits for the locks of all engines; not for the packet path. False if the instance has failed. */
 bool engine_lock(struct engine *engine);
 
 /* Also wakes whom the holder's work concerns, and sends what others queued meanwhile. */
@@ -146,7 +152,8 @@ void engine_need_poller(struct engine *engine, uint64_t now);
 
 static inline bool engine_has_unsent(const struct engine *engine)
 {
-    return atomic_load(&engine->pending_summary) != 0 || atomic_load(&engine->unfinished);
+    return atomic_load(&engine->pending_summary) != 0 || atomic_load(&engine->unfinished) ||
+           atomic_load(&engine->has_mail);
 }
 
 /* Whether an application thread has polled so lately that it will probably do so again. */

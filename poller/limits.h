@@ -9,7 +9,7 @@ enum {
     MAX_INTERFACES = MAX_PORT_SECTIONS + MAX_OVERLAYS,
     MAX_FAMILY_ADDRESSES = 4, /* these two are for each interface */
     MAX_STATIC_ROUTES = 16,
-    MAX_ENGINES = 1,
+    MAX_ENGINES = 16, /* one for each queue */
     MAX_SOCKETS = 4096,
     MAX_EPOLL_SETS = 1024,
 

@@ -55,8 +55,7 @@ static enum turn take_turn(struct engine *engine)
         else if (!within_us(now, received_at, engine->shared->spin_us))
             return received < 0 ? TURN_MISSED : TURN_QUIET;
         /* The thread that these packets are for may be waiting for this very core. */
-        if (!engine->shared->poller_spins)
-            sched_yield();
+        sched_yield();
     }
     return TURN_QUIET;
 }
@@ -93,7 +92,7 @@ static bool needed_soon(const struct engine *engine, enum turn turn, uint64_t no
 /* Until the bell rings, the time is up or, if `watching`, a packet comes. */
 static void sleep_for(struct engine *engine, bool watching, uint64_t us)
 {
-    struct pollfd fds[1 + MAX_PORTS] = {{.fd = bells.poller, .events = POLLIN}};
+    struct pollfd fds[1 + MAX_PORTS] = {{.fd = bells.pollers[engine->queue], .events = POLLIN}};
     struct timespec timeout = timespec_from_ns(us * NS_PER_US);
 
     if (!watching || watch_begin(engine, fds + 1))
@@ -101,7 +100,7 @@ static void sleep_for(struct engine *engine, bool watching, uint64_t us)
     if (watching)
         watch_end(engine, fds + 1);
     if (fds[0].revents)
-        bell_silence(bells.poller);
+        bell_silence(bells.pollers[engine->queue]);
 }
 
 static void rest(struct engine *engine, enum turn turn)
@@ -122,31 +121,45 @@ static void rest(struct engine *engine, enum turn turn)
     store_relaxed(&engine->poller_watches, false);
 }
 
-static void spin_aside(void)
+/* With a core of its own. It stands aside only while callers have all of its engines. */
+static void spin(const struct shared *shared, unsigned first)
 {
-    for (uint64_t start = clock_now(); within_us(clock_now(), start, SPINNING_STAND_BY_US);)
-        rte_pause();
+    while (!load_relaxed(&shared->stopping)) {
+        uint64_t now = clock_now();
+        bool is_needed = false;
+
+        for (unsigned i = first; i < shared->engine_count; i += shared->loop_count) {
+            struct engine *engine = shared->engines[i];
+
+            if (!engine_caller_is_polling(engine, now))
+                is_needed |=
+                    engine_try_step(engine, now, (struct step){.bursts = POLLER_BURSTS}) >= 0 ||
+                    load_relaxed(&shared->sleepers.beacons) != 0;
+            else if (engine_has_unsent(engine))
+                engine_flush(engine, now);
+        }
+        while (!is_needed && within_us(clock_now(), now, SPINNING_STAND_BY_US))
+            rte_pause();
+    }
 }
 
-void poller_run(struct engine *engine)
+void *poller_run(void *first_engine)
 {
+    struct engine *engine = first_engine;
     const struct shared *shared = engine->shared;
 
     pthread_setname_np(pthread_self(), "udpdk-poller");
     prctl(PR_SET_TIMERSLACK, NS_PER_US); /* the default adds 50 us to every sleep */
-    if (shared->poller_core >= 0) {
+    if (shared->loop_cores[engine->queue] >= 0) {
         cpu_set_t core;
 
         CPU_ZERO(&core);
-        CPU_SET(shared->poller_core, &core);
+        CPU_SET(shared->loop_cores[engine->queue], &core);
         sched_setaffinity(0, sizeof(core), &core);
     }
-    while (!stopping(engine)) {
-        enum turn turn = take_turn(engine);
-
-        if (!shared->poller_spins)
-            rest(engine, turn);
-        else if (turn != TURN_QUIET)
-            spin_aside();
-    }
+    if (shared->poller_spins)
+        spin(shared, engine->queue);
+    while (!stopping(engine))
+        rest(engine, take_turn(engine));
+    return NULL;
 }

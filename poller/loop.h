@@ -4,5 +4,8 @@
 
 #include "poller/engine.h"
 
-/* Runs on the calling thread until `shared->stopping` is set and the poller's bell rung. */
-void poller_run(struct engine *engine);
+/*
+ * A thread's function: the loop that begins with this engine. It returns once `shared->stopping` is
+ * set and the engine's bell rung.
+ */
+void *poller_run(void *first_engine);

@@ -75,6 +75,7 @@ static void check_attachment(void)
 static _Noreturn void attach(const char *folder, const char *address, int argc, char **argv)
 {
     pthread_t follower;
+    pthread_t loops[MAX_ENGINES];
 
     snprintf(runtime.folder, sizeof(runtime.folder), "%s", folder);
     snprintf(runtime.name, sizeof(runtime.name), "%s", basename(folder));
@@ -87,11 +88,17 @@ static _Noreturn void attach(const char *folder, const char *address, int argc, 
     RTE_PER_LCORE(_lcore_id) = LCORE_ID_ANY; /* see engine_try_lock() */
     check_attachment();
     clock_calibrate();
-    bells.poller = POLLER_FD_OWN_BELL;
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        bells.pollers[i] = POLLER_FD_OWN_BELLS + (int)i;
     bells.watcher = POLLER_FD_WATCHER_BELL;
     engine_lock_as_poller();
+    for (unsigned i = 1; i < shared->loop_count; i++)
+        if (pthread_create(&loops[i], NULL, poller_run, shared->engines[i]) != 0)
+            give_up("udpdk-poller cannot start a thread");
     tell(POLLER_OK);
     poller_run(shared->engines[0]);
+    for (unsigned i = 1; i < shared->loop_count; i++)
+        pthread_join(loops[i], NULL);
     _exit(EXIT_SUCCESS);
 }
 

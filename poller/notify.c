@@ -1,15 +1,28 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/notify.h"
 
+/* Takes the place of the oldest, whose cause can be seen by now. */
+static void ring_early(struct engine *engine, struct beacon *beacon)
+{
+    bell_ring(bells.numbered[engine->due_beacons[0]->bell]);
+    memmove(engine->due_beacons, engine->due_beacons + 1,
+            (MAX_DUE_BEACONS - 1) * sizeof(struct beacon *));
+    engine->due_beacons[MAX_DUE_BEACONS - 1] = beacon;
+}
+
 /* The ring itself waits for the unlocking: it may wake a thread that takes the holder's core. */
 static void promise_ring(struct engine *engine, struct beacon *beacon)
 {
-    if (!beacon->bell || beacon->is_due)
+    if (!beacon->bell)
         return;
+    for (unsigned i = 0; i < engine->due_count; i++)
+        if (engine->due_beacons[i] == beacon)
+            return;
     atomic_fetch_add(&beacon->rings, 1);
-    beacon->is_due = true;
-    beacon->next_due = engine->due_beacons;
-    engine->due_beacons = beacon;
+    if (engine->due_count < MAX_DUE_BEACONS)
+        engine->due_beacons[engine->due_count++] = beacon;
+    else
+        ring_early(engine, beacon);
 }
 
 SLOW_PATH void notify_beacons(struct engine *engine, struct channel *channel, uint32_t events)
@@ -25,11 +38,14 @@ SLOW_PATH void notify_beacons(struct engine *engine, struct channel *channel, ui
             promise_ring(engine, &watch->set->beacon);
 }
 
-static void stir(struct watch *watch)
+static void stir(const struct engine *engine, struct watch *watch)
 {
     struct watch_set *set = watch->set;
 
-    store_relaxed(&watch->is_stirred, true);
+    if (engine->shared->engine_count == 1)
+        store_relaxed(&watch->is_stirred, true);
+    else if (atomic_exchange(&watch->is_stirred, true))
+        return;
     watch->next_stirred = load_relaxed(&set->stirred);
     while (!atomic_compare_exchange_weak(&set->stirred, &watch->next_stirred, watch))
         continue;
@@ -50,7 +66,7 @@ void notify_watches(struct engine *engine, struct channel *channel, uint32_t eve
         if (!wants_a_stir(watch, events))
             atomic_thread_fence(memory_order_seq_cst);
         if (wants_a_stir(watch, events))
-            stir(watch);
+            stir(engine, watch);
         if (load_relaxed(&watch->interest) & events)
             engine->wake_bits |= watch->set->wake_bit;
     }

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 /* Buffers on top of those that the devices keep in their rings. */
-enum { POOL_SHARED_BUFFERS = 12288 };
+enum { POOL_SHARED_BUFFERS = 12288, POOL_FURTHER_QUEUE_BUFFERS = 2048 };
 
 /*
  * Each kind of user leaves this many buffers free, and as many again as it already holds. So the

@@ -10,6 +10,8 @@
  */
 #pragma once
 
+#include "poller/limits.h"
+
 #define POLLER_ATTACH "--attach"
 #define POLLER_CHECK "--check"
 
@@ -17,10 +19,10 @@
 enum {
     /* A sequenced-packet socket. Its end tells either side that the other is gone. */
     POLLER_FD_LIFELINE = 3,
-    POLLER_FD_OWN_BELL,
     POLLER_FD_WATCHER_BELL,
     POLLER_FD_FOLDER_LOCK,
-    POLLER_FD_END,
+    POLLER_FD_OWN_BELLS, /* one for each engine */
+    POLLER_FD_END = POLLER_FD_OWN_BELLS + MAX_ENGINES,
 };
 
 /*

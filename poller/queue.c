@@ -56,6 +56,7 @@ void queue_reset(struct queue *queue)
     store_relaxed(&queue->limit, QUEUE_DEFAULT_LIMIT);
     queue_tally_reset(&queue->in);
     queue_tally_reset(&queue->out);
+    queue_tally_reset(&queue->direct);
 }
 
 void queue_purge(struct queue *queue, struct drop_counters *counters)

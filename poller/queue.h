@@ -33,6 +33,7 @@ struct queue {
     _Atomic uint32_t sleepers; /* application threads asleep on this queue */
     struct queue_tally in;
     struct queue_tally out;
+    struct queue_tally direct; /* datagrams that never entered the ring */
 };
 
 /* A ring large enough for `limit` bytes of datagrams, or NULL. Release it with heap_free(). */

@@ -21,7 +21,26 @@ bool shared_is_of_this_build(const struct shared *shared)
     return strncmp(shared->build, ours, BUILD_SIZE) == 0;
 }
 
-struct shared *shared_create(struct rte_mempool *pool)
+static bool make_channels(struct shared *shared, unsigned engine_count)
+{
+    unsigned more = engine_count - 1;
+    struct queue *queues = more ? heap_alloc(sizeof(*queues) * more * MAX_SOCKETS) : NULL;
+
+    if (more && !queues)
+        return false;
+    for (unsigned i = 0; i < MAX_SOCKETS; i++) {
+        struct channel *channel = &shared->channels[i];
+
+        channel->rx_count = engine_count;
+        channel->more_rx = more ? &queues[i * more] : NULL;
+        for (unsigned k = 0; k < engine_count; k++)
+            channel_rx(channel, k)->wake_bit = wake_bit_for_receiver(i);
+        channel->tx.wake_bit = WAKE_BIT_SENDERS;
+    }
+    return true;
+}
+
+struct shared *shared_create(struct rte_mempool *pool, unsigned engine_count)
 {
     struct shared *shared = heap_alloc(sizeof(*shared));
 
@@ -29,26 +48,24 @@ struct shared *shared_create(struct rte_mempool *pool)
         return NULL;
     describe_build(shared->build);
     shared->pool = pool;
-    shared->poller_core = shared->raw_sockets[FAMILY_IPV4] = shared->raw_sockets[FAMILY_IPV6] = -1;
+    shared->raw_sockets[FAMILY_IPV4] = shared->raw_sockets[FAMILY_IPV6] = -1;
     shared->paths.version = 1;
     shared->l4_switch.seed = shared->paths.seed = rte_rand();
     /* The kernel may restart a wait on the word of an instance that has ended: never match it. */
     shared->sleepers.word = (uint32_t)rte_rand() | 1;
     interface_table_init(&shared->interfaces);
-    for (unsigned i = 0; i < MAX_SOCKETS; i++) {
-        shared->channels[i].rx.wake_bit = wake_bit_for_receiver(i);
-        shared->channels[i].tx.wake_bit = WAKE_BIT_SENDERS;
-    }
-    for (; shared->engine_count < MAX_ENGINES; shared->engine_count++) {
-        struct engine *engine = engine_create(shared, (uint16_t)shared->engine_count);
+    for (bool has_channels = make_channels(shared, engine_count);
+         has_channels && shared->engine_count < engine_count; shared->engine_count++) {
+        struct engine *engine = engine_create(shared, (uint16_t)shared->engine_count, engine_count);
 
-        if (!engine) {
-            shared_destroy(shared);
-            return NULL;
-        }
+        if (!engine)
+            break;
         shared->engines[shared->engine_count] = engine;
     }
-    return shared;
+    if (shared->engine_count == engine_count)
+        return shared;
+    shared_destroy(shared);
+    return NULL;
 }
 
 void shared_destroy(struct shared *shared)
@@ -58,9 +75,11 @@ void shared_destroy(struct shared *shared)
     for (unsigned i = 0; i < shared->engine_count; i++)
         engine_destroy(shared->engines[i]);
     for (unsigned i = 0; i < MAX_SOCKETS; i++) {
-        heap_free(shared->channels[i].rx.ring);
+        for (unsigned k = 0; k < shared->channels[i].rx_count; k++)
+            heap_free(channel_rx(&shared->channels[i], k)->ring);
         heap_free(shared->channels[i].tx.ring);
     }
+    heap_free(shared->channels[0].more_rx);
     heap_free(shared);
 }
 
@@ -69,10 +88,9 @@ void channel_reset(struct channel *channel)
     const struct family_settings defaults = {DEFAULT_TTL, DEFAULT_MULTICAST_TTL, 0,
                                              IP_PMTUDISC_WANT, 0};
 
-    queue_reset(&channel->rx);
+    for (unsigned i = 0; i < channel->rx_count; i++)
+        queue_reset(channel_rx(channel, i));
     queue_reset(&channel->tx);
-    queue_tally_reset(&channel->received_directly);
-    queue_tally_reset(&channel->sent_directly);
     store_relaxed(&channel->read_at, 0);
     store_relaxed(&channel->rx_dropped, 0);
     store_relaxed(&channel->error, 0);

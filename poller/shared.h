@@ -6,6 +6,7 @@
 #pragma once
 
 #include "poller/channel.h"
+#include "poller/net/fragment_owner.h"
 #include "poller/net/path_mtu.h"
 #include "poller/net/route.h"
 #include "poller/net/tunnel.h"
@@ -25,8 +26,9 @@ struct shared {
     unsigned engine_count;
     unsigned port_count;
     uint32_t spin_us;
-    int poller_core;               /* -1 if the poller may run anywhere */
-    bool poller_spins;             /* it has that core to itself */
+    unsigned loop_count;           /* of the poller. Loop N runs every so-manieth engine from N. */
+    int loop_cores[MAX_ENGINES];   /* -1 for one that may run anywhere */
+    bool poller_spins;             /* the loops have those cores to themselves */
     bool poller_is_confined;       /* to one core, which it shares */
     int raw_sockets[FAMILY_COUNT]; /* the application's, for give_back(); or -1 */
     struct interface_table interfaces;
@@ -36,18 +38,19 @@ struct shared {
     _Atomic bool stopping;    /* tells the poller to end */
     _Atomic bool failed; /* the poller died with an engine locked; nothing may touch it again */
 
-    /* Changed under the engine's lock. */
+    /* Changed under engine_lock(), which stops all engines. So they read these with no lock of their own. */
     struct port ports[MAX_PORTS];
     struct path_table paths;
     struct l4_switch l4_switch;
     struct group_table groups;
 
+    struct fragment_owners fragment_owners;
     struct sleepers sleepers;
     struct channel channels[MAX_SOCKETS];
 };
 
 /* NULL if memory is short. */
-struct shared *shared_create(struct rte_mempool *pool);
+struct shared *shared_create(struct rte_mempool *pool, unsigned engine_count);
 
 /* Frees the engines and the rings too. Packets still in them are left to go with the pool. */
 void shared_destroy(struct shared *shared);

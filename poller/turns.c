@@ -20,8 +20,6 @@ enum {
     MAX_FAVOURS = 4,
     LOCK_SPIN_US = 20,
     LOCK_SLEEP_US = 20,
-    /* More beacons than this are rung with the lock still held. */
-    MAX_LATE_RINGS = 8,
 };
 
 static uint32_t held_by_this_process = LOCK_HELD;
@@ -45,14 +43,16 @@ void engine_follow_poller(int lifeline)
     atomic_store(&poller_lifeline, lifeline);
 }
 
-bool engine_try_lock(struct engine *engine, uint64_t now)
+static bool take_lock(struct engine *engine)
 {
     uint32_t unlocked = 0;
 
-    if (load_relaxed(&engine->lock) != 0 ||
-        !atomic_compare_exchange_strong(&engine->lock, &unlocked, held_by_this_process))
-        return false;
+    return load_relaxed(&engine->lock) == 0 &&
+           atomic_compare_exchange_strong(&engine->lock, &unlocked, held_by_this_process);
+}
 
+static void enter(struct engine *engine, uint64_t now)
+{
     /*
      * Drivers pick their mempool cache by lcore id, which application threads lack and two
      * processes must not share. So the id belongs to the engine, and goes with the lock.
@@ -63,6 +63,13 @@ bool engine_try_lock(struct engine *engine, uint64_t now)
     *lcore_id = engine->queue;
     engine->now = now;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &engine->holder_cancel_state);
+}
+
+bool engine_try_lock(struct engine *engine, uint64_t now)
+{
+    if (!take_lock(engine))
+        return false;
+    enter(engine, now);
     return true;
 }
 
@@ -72,14 +79,14 @@ bool engine_is_wanted(const struct engine *engine)
            load_relaxed(&engine->lock_wanted) > 0;
 }
 
-bool engine_lock(struct engine *engine)
+static bool await_lock(struct engine *engine)
 {
     uint64_t start = clock_now();
     bool locked = false;
 
     atomic_fetch_add(&engine->lock_wanted, 1);
     for (uint64_t now = start; !load_relaxed(&engine->shared->failed); now = clock_now()) {
-        locked = engine_try_lock(engine, now);
+        locked = take_lock(engine);
         if (locked)
             break;
         if (within_us(now, start, LOCK_SPIN_US))
@@ -92,6 +99,29 @@ bool engine_lock(struct engine *engine)
     }
     atomic_fetch_sub(&engine->lock_wanted, 1);
     return locked;
+}
+
+bool engine_lock(struct engine *engine)
+{
+    const struct shared *shared = engine->shared;
+
+    /* After a failure no lock is taken again, so those that we have need not be given back. */
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        if (!await_lock(shared->engines[i]))
+            return false;
+    enter(engine, clock_now());
+    engine->holds_all = shared->engine_count > 1;
+    /* Unlocking the others leaves this thread as it is now. */
+    for (unsigned i = 0; i < shared->engine_count; i++) {
+        struct engine *other = shared->engines[i];
+
+        if (other != engine) {
+            other->holder_lcore = engine->queue;
+            other->holder_cancel_state = PTHREAD_CANCEL_DISABLE;
+            other->now = engine->now;
+        }
+    }
+    return true;
 }
 
 /* Takes the lock, or else leaves word for its holder that there is more to send. */
@@ -130,48 +160,67 @@ static bool let_go(struct engine *engine)
     return lock & LOCK_MORE_TO_SEND;
 }
 
-static SLOW_PATH bool let_go_and_ring(struct engine *engine)
+/* Unlocks the other engines. Returns a bit for each that must be seen to. */
+static uint32_t let_others_go(struct engine *engine);
+
+/* Returns a bit for each engine that must be seen to, since it has been left word or mail. */
+static SLOW_PATH uint32_t let_go_with_duties(struct engine *engine)
 {
-    unsigned late[MAX_LATE_RINGS];
-    unsigned count = 0;
+    unsigned late[MAX_DUE_BEACONS];
+    unsigned count = engine->due_count;
+    uint32_t own_bit = 1U << engine->queue;
+    uint32_t due = engine->mailed | (engine->holds_all ? let_others_go(engine) : 0);
 
-    for (struct beacon *beacon = engine->due_beacons; beacon; beacon = beacon->next_due) {
-        beacon->is_due = false;
-        if (count < MAX_LATE_RINGS)
-            late[count++] = beacon->bell;
-        else
-            bell_ring(bells.numbered[beacon->bell]);
-    }
-    engine->due_beacons = NULL;
-
-    bool has_word = let_go(engine);
-
+    for (unsigned i = 0; i < count; i++)
+        late[i] = engine->due_beacons[i]->bell;
+    engine->due_count = engine->mailed = 0;
+    due |= let_go(engine) ? own_bit : 0;
     while (count > 0)
         bell_ring(bells.numbered[late[--count]]);
-    return has_word;
+    return due;
 }
 
-static bool release(struct engine *engine)
+static uint32_t release(struct engine *engine)
 {
-    return unlikely(engine->due_beacons) ? let_go_and_ring(engine) : let_go(engine);
+    uint32_t own_bit = 1U << engine->queue;
+
+    if (unlikely(engine->due_count | engine->mailed | engine->holds_all))
+        return let_go_with_duties(engine);
+    return unlikely(let_go(engine)) ? own_bit : 0;
 }
 
-static SLOW_PATH void send_for_others(struct engine *engine)
+static uint32_t let_others_go(struct engine *engine)
 {
-    for (unsigned favours = 0; favours < MAX_FAVOURS; favours++) {
-        if (!lock_or_leave_word(engine, clock_now()))
-            return;
-        engine_transmit(engine);
-        if (!release(engine))
-            return;
+    uint32_t due = 0;
+
+    engine->holds_all = false;
+    for (unsigned i = 0; i < engine->shared->engine_count; i++)
+        if (i != engine->queue)
+            due |= release(engine->shared->engines[i]);
+    return due;
+}
+
+static SLOW_PATH void work_for_others(const struct shared *shared, uint32_t due)
+{
+    for (unsigned favours = 0; due != 0; favours++) {
+        struct engine *engine = shared->engines[__builtin_ctz(due)];
+
+        due &= due - 1;
+        if (favours >= MAX_FAVOURS + shared->engine_count - 1) {
+            engine_need_poller(engine, clock_now());
+        } else if (lock_or_leave_word(engine, clock_now())) {
+            engine_transmit(engine);
+            due |= release(engine);
+        }
     }
-    engine_need_poller(engine, clock_now());
 }
 
 void engine_unlock(struct engine *engine)
 {
-    if (unlikely(release(engine)))
-        send_for_others(engine);
+    uint32_t due = release(engine);
+
+    if (unlikely(due))
+        work_for_others(engine->shared, due);
 }
 
 int engine_try_step(struct engine *engine, uint64_t now, struct step step)
@@ -213,5 +262,5 @@ void engine_need_poller(struct engine *engine, uint64_t now)
     if (likely(due <= now + deadline) || due <= clock_now() + deadline)
         return;
     if (atomic_exchange(&engine->poller_due, 0) != 0)
-        bell_ring(bells.poller);
+        bell_ring(bells.pollers[engine->queue]);
 }

@@ -12,18 +12,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct bells bells = {.poller = -1, .watcher = -1};
+struct bells bells = {.watcher = -1};
 
-int bells_open(void)
+int bells_open(unsigned engine_count)
 {
-    bells.poller = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    bells.watcher = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    return bells.poller < 0 || bells.watcher < 0 ? -errno : 0;
+    int fd = bells.watcher = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+    while (fd >= 0 && bells.poller_count < engine_count)
+        fd = bells.pollers[bells.poller_count++] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return fd < 0 ? -errno : 0;
 }
 
 void bells_close(void)
 {
-    close_fd(&bells.poller);
+    while (bells.poller_count > 0)
+        close_fd(&bells.pollers[--bells.poller_count]);
     close_fd(&bells.watcher);
 }
 

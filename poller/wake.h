@@ -62,13 +62,12 @@ struct beacon {
     unsigned bell;
     _Atomic uint64_t rings;
     uint64_t rings_heard; /* the application's */
-    bool is_due;          /* on the engine's list of those to ring */
-    struct beacon *next_due;
 };
 
 /* This process's descriptors for the bells. */
 struct bells {
-    int poller;
+    int pollers[MAX_ENGINES];
+    unsigned poller_count;
     int watcher;
     _Atomic int numbered[BELL_END];
 };
@@ -77,7 +76,7 @@ extern struct bells bells;
 
 /* None of these is a cancellation point. */
 
-int bells_open(void);
+int bells_open(unsigned engine_count);
 void bells_close(void);
 void bell_ring(int bell);
 

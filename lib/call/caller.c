@@ -31,6 +31,7 @@ static bool have_key;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, caller) callers;
 static unsigned cache_count;
+static unsigned callers_seen;
 
 static void release_cache(struct caller *caller)
 {
@@ -114,6 +115,7 @@ static SLOW_PATH struct caller *register_thread(void)
     self->handlers.fd = -1;
     interrupts_welcome(self);
     pthread_mutex_lock(&lock);
+    self->number = callers_seen++;
     LIST_INSERT_HEAD(&callers, self, link);
     pthread_mutex_unlock(&lock);
     this_thread = self;

@@ -23,6 +23,7 @@ struct caller {
     _Atomic bool is_offline; /* that call does not touch the instance */
     bool cache_denied;
     bool is_real_time;
+    unsigned number;             /* threads are numbered as they come */
     unsigned sends_in_a_row;     /* that each closely followed the one before */
     unsigned clockless_receives; /* that may follow before one must see to the port again */
     uint64_t sent_at;            /* when its last send ended */

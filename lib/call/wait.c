@@ -16,6 +16,7 @@ enum {
     CANCEL_GAP_US = 1000,
     /* See hears_signals_late(). */
     SIGNAL_GAP_US = 10,
+    OWNER_GAP_US = 5,
     RECHECK_NS = NS_PER_MS,
     /* A receiver that always finds data still polls this often, and this much. */
     BUSY_POLL_US = 25,
@@ -59,41 +60,79 @@ bool wait_goes_on(const struct wait *wait)
 /* Sleeping callers need the poller when no caller polls or watches the ports for them. */
 void wait_provide_for_sleepers(const struct wait *wait)
 {
-    struct engine *engine = wait->engine;
+    const struct shared *shared = wait->engine->shared;
 
-    if (unlikely(sleepers_unattended(&engine->shared->sleepers)) &&
-        !load_relaxed(&engine->poller_watches))
-        engine_need_poller(engine, clock_now());
+    for (unsigned i = 0; unlikely(sleepers_unattended(&shared->sleepers)) && i < shared->engine_count; i++)
+        if (!load_relaxed(&shared->engines[i]->poller_watches))
+            engine_need_poller(shared->engines[i], clock_now());
 }
 
-static void tell_poller_to_stand_aside(const struct wait *wait, uint64_t now)
+void wait_step_all(const struct shared *shared)
+{
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        engine_try_step(shared->engines[i], clock_now(), STEP_ONCE);
+}
+
+static void tell_poller_to_stand_aside(const struct wait *wait, struct engine *engine, uint64_t now)
 {
     if (likely(!wait->is_brief))
-        store_relaxed(&wait->engine->caller_polled_at, now);
+        store_relaxed(&engine->caller_polled_at, now);
 }
 
-/* Runs the engine once. False if somebody else has it. */
+/* Whether another thread has just polled the engine as its own, and will again. */
+static bool is_attended(const struct engine *engine, uint64_t now)
+{
+    return within_us(now, load_relaxed(&engine->owner_polled_at), OWNER_GAP_US);
+}
+
+static SLOW_PATH bool poll_each_once(const struct wait *wait, uint64_t now)
+{
+    const struct shared *shared = wait->engine->shared;
+    bool has_polled = false;
+
+    store_relaxed(&wait->engine->owner_polled_at, now);
+    for (unsigned i = 0; i < shared->engine_count; i++) {
+        struct engine *engine = shared->engines[(wait->engine->queue + i) % shared->engine_count];
+
+        if (wait->handover && wait->handover->datagram)
+            break;
+        if (i > 0 && is_attended(engine, now))
+            continue;
+        tell_poller_to_stand_aside(wait, engine, now);
+        has_polled |= engine_try_step(engine, now, (struct step){1, 0, wait->handover}) >= 0;
+    }
+    return has_polled;
+}
+
+/* Runs the engines once. False if others have them. */
 static bool poll_once(const struct wait *wait, uint64_t now, unsigned retries)
 {
-    tell_poller_to_stand_aside(wait, now);
     noticer_look_if_due(wait->engine, now);
+    if (unlikely(wait->call->shared->engine_count > 1))
+        return poll_each_once(wait, now);
+    tell_poller_to_stand_aside(wait, wait->engine, now);
     return engine_try_step(wait->engine, now, (struct step){1, retries, wait->handover}) >= 0;
+}
+
+static SLOW_PATH void poll_while_busy(const struct wait *wait, struct engine *engine, uint64_t now)
+{
+    tell_poller_to_stand_aside(wait, engine, now);
+    if (engine_try_step(engine, now, (struct step){.bursts = BUSY_POLL_BURSTS}) >= BURST) {
+        /* Count from its end, or under a flood one step would follow the other. */
+        now = clock_now();
+        store_relaxed(&engine->polled_at, now);
+        tell_poller_to_stand_aside(wait, engine, now);
+    }
 }
 
 /* Overload must show in our queues, where it is counted, and not as the device's blind drops. */
 void wait_keep_port_polled(const struct wait *wait, uint64_t now)
 {
-    struct engine *engine = wait->engine;
+    const struct shared *shared = wait->call->shared;
 
-    if (likely(within_us(now, load_relaxed(&engine->polled_at), BUSY_POLL_US)))
-        return;
-    tell_poller_to_stand_aside(wait, now);
-    if (engine_try_step(engine, now, (struct step){.bursts = BUSY_POLL_BURSTS}) >= BURST) {
-        /* Count from its end, or under a flood one step would follow the other. */
-        now = clock_now();
-        store_relaxed(&engine->polled_at, now);
-        tell_poller_to_stand_aside(wait, now);
-    }
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        if (unlikely(!within_us(now, load_relaxed(&shared->engines[i]->polled_at), BUSY_POLL_US)))
+            poll_while_busy(wait, shared->engines[i], now);
 }
 
 /*
@@ -163,8 +202,8 @@ static int sleep_until(struct wait *wait)
 
         if (result < 0 || now_ns >= wait->deadline_ns)
             return result < 0 ? result : -EAGAIN;
-        if (may_watch)
-            store_relaxed(&engine->caller_polled_at, 0);
+        for (unsigned i = 0; may_watch && i < engine->shared->engine_count; i++)
+            store_relaxed(&engine->shared->engines[i]->caller_polled_at, 0);
         result = sleep_once(wait, may_watch,
                             wait->needs_rechecks ? RTE_MIN(wait->deadline_ns, now_ns + RECHECK_NS)
                                                  : wait->deadline_ns);
@@ -187,8 +226,8 @@ static SLOW_PATH int sleep_after_spin(struct wait *wait)
 {
     call_hold_signals(wait->call);
     set_deadline(wait);
-    if (!wait->is_passive)
-        store_relaxed(&wait->engine->traffic_at, wait->started_at);
+    for (unsigned i = 0; !wait->is_passive && i < wait->call->shared->engine_count; i++)
+        store_relaxed(&wait->call->shared->engines[i]->traffic_at, wait->started_at);
 
     int result = sleep_until(wait);
 

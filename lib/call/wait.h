@@ -9,7 +9,7 @@
 
 struct wait {
     struct call *call;
-    struct engine *engine;
+    struct engine *engine; /* that it polls first. The others it polls unless another caller does. */
     bool (*is_over)(const struct wait *wait);
     int64_t timeout_ns; /* zero: look once */
     uint32_t bits;      /* under which it is woken; see poller/wake.h */
@@ -29,6 +29,16 @@ struct wait {
     uint64_t deadline_ns;
 };
 
+/* The engine for a call on no one socket. NULL if the call is offline. */
+static inline struct engine *call_engine(const struct call *call)
+{
+    const struct shared *shared = call->shared;
+
+    if (unlikely(!shared))
+        return NULL;
+    return shared->engines[likely(shared->engine_count == 1) ? 0 : call->self->number % shared->engine_count];
+}
+
 /*
  * Returns 0 when the wait may be over; else -EAGAIN at the timeout, -EINTR, -EBADF or -ENETDOWN. A
  * caller that finds nothing calls again, and the timeout runs on. `now` is the clock's reading.
@@ -41,6 +51,9 @@ int wait_in_kernel(struct wait *wait);
 
 /* For a call that did not have to wait: runs the engine if nobody has done so lately. */
 void wait_keep_port_polled(const struct wait *wait, uint64_t now);
+
+/* Runs each engine once, unless somebody else has it. */
+void wait_step_all(const struct shared *shared);
 
 /* For sleep.c. The first looks again, after the sleeper has announced itself. */
 bool wait_goes_on(const struct wait *wait);

@@ -11,7 +11,7 @@
 enum hugepages_setting { HUGEPAGES_AUTO, HUGEPAGES_ON, HUGEPAGES_OFF };
 enum poller_mode { MODE_AUTO, MODE_PROCESS, MODE_THREAD };
 
-enum { EAL_ARGS_SIZE = 4096, DEFAULT_SPIN_US = 200, MAX_ENTRIES = 352 };
+enum { EAL_ARGS_SIZE = 4096, DEFAULT_SPIN_US = 200, MAX_ENTRIES = 368 };
 
 enum { FIRST_OVERLAY = MAX_PORT_SECTIONS };
 
@@ -30,6 +30,7 @@ struct config {
     unsigned section_count;                     /* of [portN] */
     unsigned overlay_count;
     unsigned port_count; /* how many devices they name */
+    unsigned queues;     /* of each */
 
     cpu_set_t primary_cores; /* each empty if not given */
     cpu_set_t secondary_cores;

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/config/keys.h"
 
+#include "wire/ether.h"
+
 #include <rte_ether.h>
 #include <stdlib.h>
 
-enum { MAX_MEMORY_CHANNELS = 32, MAX_SPIN_US = 1000000, MAX_VLAN = 4094, USUAL_IPV6_PREFIX = 64 };
+enum { MAX_MEMORY_CHANNELS = 32, MAX_SPIN_US = 1000000, USUAL_IPV6_PREFIX = 64 };
 
 static const char *skip_spaces(const char *text)
 {
@@ -192,7 +194,7 @@ KEY_PARSER(set_routes)
 
 KEY_PARSER(set_vlan)
 {
-    return parse_number(value, 1, MAX_VLAN, &port->vlan);
+    return parse_number(value, 1, VLAN_MAX_ID, &port->vlan);
 }
 
 KEY_PARSER(set_vni)
@@ -224,6 +226,11 @@ KEY_PARSER(set_udp_port)
 KEY_PARSER(set_mtu)
 {
     return parse_number(value, MIN_MTU, MAX_MTU, &port->mtu);
+}
+
+KEY_PARSER(set_queues)
+{
+    return parse_number(value, 1, MAX_ENGINES, &port->queues);
 }
 
 KEY_PARSER(set_mac)
@@ -305,6 +312,7 @@ static const struct config_key keys[] = {
      "a prefix and perhaps its gateway, such as 10.0.0.0/8 via 192.0.2.254 (the default route has "
      "the key gateway)" EXPECT_UP_TO(16)},
     {SECTION_PORT, false, "vlan", set_vlan, "a number from 1 to 4094"},
+    {SECTION_PORT, false, "queues", set_queues, "a number from 1 to 16"},
     {SECTION_INTERFACE, false, "mtu", set_mtu, "a number from 576 to 9216"},
     {SECTION_INTERFACE, false, "mac_addr", set_mac, EXPECT_MAC},
     {SECTION_VXLAN, false, "vni", set_vni, "a number from 0 to 16777215"},

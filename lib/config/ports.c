@@ -197,9 +197,27 @@ static int check_port(struct config *config, unsigned index, struct problem *pro
     return result < 0 ? result : check_routes(port, problem);
 }
 
+/* An engine sends on every port, so all have as many queues. */
+static int settle_queues(struct config *config, struct problem *problem)
+{
+    for (unsigned i = 0; i < config->section_count; i++) {
+        unsigned queues = config->ports[i].queues;
+
+        problem->port = i;
+        if (queues && config->queues && queues != config->queues)
+            return PROBLEM(problem, EINVAL, "queues",
+                           "an earlier section has %u; all ports have the same number", config->queues);
+        config->queues = queues ? queues : config->queues;
+    }
+    config->queues = RTE_MAX(config->queues, 1U);
+    for (unsigned i = 0; i < config->section_count; i++)
+        config->ports[i].queues = config->queues;
+    return 0;
+}
+
 int config_check_ports(struct config *config, struct problem *problem)
 {
-    int result = 0;
+    int result = settle_queues(config, problem);
 
     for (unsigned i = 0; i < config_interface_count(config) && result == 0; i++)
         result = check_port(config, config_section_of(config, i), problem);

@@ -10,21 +10,41 @@
 struct snapshot {
     struct drop_counters drops;
     struct port_counters ports[MAX_PORTS];
+    struct port_counters queues[MAX_PORTS][MAX_ENGINES];
     struct port_counters tunnels[MAX_OVERLAYS];
     enum link_state links[MAX_PORTS];
     struct mac_address macs[MAX_PORTS];
     unsigned free_buffers;
 };
 
+static void add_frames(struct port_counters *sum, const struct port_counters *part)
+{
+    sum->rx_packets += part->rx_packets;
+    sum->rx_bytes += part->rx_bytes;
+    sum->tx_packets += part->tx_packets;
+    sum->tx_bytes += part->tx_bytes;
+}
+
+static void add_engine(struct snapshot *snapshot, const struct engine *engine)
+{
+    for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++)
+        snapshot->drops.count[reason] += engine->drops.count[reason];
+    for (unsigned i = 0; i < MAX_OVERLAYS; i++)
+        add_frames(&snapshot->tunnels[i], &engine->tunnels[i]);
+    for (unsigned i = 0; i < MAX_PORTS; i++) {
+        snapshot->queues[i][engine->queue] = engine->ports[i].counters;
+        add_frames(&snapshot->ports[i], &engine->ports[i].counters);
+    }
+}
+
 static void take_snapshot(const struct shared *shared, struct snapshot *snapshot)
 {
     struct engine *engine = shared->engines[0];
     bool locked = engine_lock(engine); /* a failed instance's counters are still worth reading */
 
-    snapshot->drops = engine->drops;
-    memcpy(snapshot->tunnels, engine->tunnels, sizeof(snapshot->tunnels));
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        add_engine(snapshot, shared->engines[i]);
     for (unsigned i = 0; i < shared->port_count; i++) {
-        snapshot->ports[i] = engine->ports[i].counters;
         snapshot->macs[i] = shared->interfaces.entries[shared->ports[i].interface].mac;
         snapshot->links[i] = shared->ports[i].link;
     }
@@ -71,6 +91,19 @@ static void set_frame_counts(json_t *object, const struct port_counters *counter
     set_count(object, "tx_bytes", counters->tx_bytes);
 }
 
+static json_t *describe_queues(const struct port_counters *counters, const struct shared *shared)
+{
+    json_t *queues = json_array();
+
+    for (unsigned i = 0; i < shared->engine_count; i++) {
+        json_t *queue = json_object();
+
+        set_frame_counts(queue, &counters[i]);
+        json_array_append_new(queues, queue);
+    }
+    return queues;
+}
+
 /* Returns how many it has. */
 static unsigned addresses_of(const struct interface *interface,
                              struct ip_prefix addresses[MAX_HOST_ADDRESSES])
@@ -110,6 +143,7 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
         signals[device->port->signal], "checksum_offload", interface->sums_udp);
 
     set_frame_counts(port, counters);
+    json_object_set_new(port, "queues", describe_queues(snapshot->queues[index], instance->shared));
     device_read_counters(device, &own);
     set_count(port, "device_missed", own.imissed);
     set_count(port, "device_rx_errors", own.ierrors);
@@ -159,11 +193,10 @@ struct totals {
     uint64_t bytes;
 };
 
-static struct totals add_tallies(const struct queue_tally *a, const struct queue_tally *b)
+static void add_tally(struct totals *totals, const struct queue_tally *tally)
 {
-    uint64_t datagrams = load_acquire(&a->datagrams) + load_acquire(&b->datagrams);
-
-    return (struct totals){datagrams, load_relaxed(&a->bytes) + load_relaxed(&b->bytes)};
+    totals->datagrams += load_acquire(&tally->datagrams);
+    totals->bytes += load_relaxed(&tally->bytes);
 }
 
 static void add_socket(const struct socket *socket, int fd, void *list)
@@ -176,12 +209,18 @@ static void add_socket(const struct socket *socket, int fd, void *list)
                   "port", ntohs(local->port), "peer_address",
                   ip_is_any(&peer->address) ? json_null() : json_address(&peer->address),
                   "peer_port", ntohs(peer->port));
-    struct totals rx = add_tallies(&channel->rx.in, &channel->received_directly);
-    struct totals tx = add_tallies(&channel->tx.out, &channel->sent_directly);
+    struct totals rx = {0};
+    struct totals tx = {0};
 
+    for (unsigned i = 0; i < channel->rx_count; i++) {
+        add_tally(&rx, &channel_rx(channel, i)->in);
+        add_tally(&rx, &channel_rx(channel, i)->direct);
+    }
+    add_tally(&tx, &channel->tx.out);
+    add_tally(&tx, &channel->tx.direct);
     set_count(entry, "rx_datagrams", rx.datagrams);
     set_count(entry, "rx_bytes", rx.bytes);
-    set_count(entry, "rx_queued", queue_length(&channel->rx));
+    set_count(entry, "rx_queued", channel_rx_length(channel));
     set_count(entry, "rx_dropped", load_relaxed(&channel->rx_dropped));
     set_count(entry, "tx_datagrams", tx.datagrams);
     set_count(entry, "tx_bytes", tx.bytes - tx.datagrams * sizeof(struct udp_header));

@@ -44,11 +44,15 @@ static void set_link(struct instance *instance, unsigned port, bool up, bool att
 }
 
 /* A peer's last datagrams are still in the rings. Slowly, so that their reader can keep up. */
-static void drain(struct engine *engine)
+static void drain(const struct shared *shared)
 {
-    for (int i = 0; i < DRAIN_STEPS && engine_lock(engine); i++) {
-        unsigned received = engine_step(engine, STEP_ONCE);
+    struct engine *engine = shared->engines[0];
 
+    for (int i = 0; i < DRAIN_STEPS && engine_lock(engine); i++) {
+        unsigned received = 0;
+
+        for (unsigned k = 0; k < shared->engine_count; k++)
+            received += engine_step(shared->engines[k], STEP_ONCE);
         engine_unlock(engine);
         if (received == 0)
             break;
@@ -65,7 +69,7 @@ static void follow_connection(struct instance *instance, unsigned port, bool up)
         request_sync_links();
         set_link(instance, port, true, true);
     } else {
-        drain(instance->shared->engines[0]);
+        drain(instance->shared);
         set_link(instance, port, false, false);
         device->driver->disconnect(device);
         request_sync_links();

@@ -85,7 +85,7 @@ static void describe_wait(struct set_wait *state)
 
     state->kernel[0] = (struct pollfd){.fd = set->kernel_set, .events = POLLIN};
     wait->kernel_count = load_relaxed(&set->kernel_members) > 0;
-    wait->engine = wait->call->shared ? wait->call->shared->engines[0] : NULL;
+    wait->engine = call_engine(wait->call);
     wait->is_passive = !set_has_work(set);
     wait->is_brief = wait->timeout_ns == 0 && load_relaxed(&set->is_pollable);
 }

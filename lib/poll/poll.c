@@ -146,7 +146,7 @@ static int look_and_wait(struct list_wait *list, void (*fill)(struct list_wait *
             return -ENOMEM;
         fill(list, room);
         wait->kernel = room + list->count;
-        wait->engine = call->shared ? call->shared->engines[0] : NULL;
+        wait->engine = call_engine(call);
         result = look(list);
         if (result > 0 && !has_waited && wait->engine)
             wait_keep_port_polled(wait, clock_now());

@@ -152,7 +152,7 @@ static bool send_directly(const struct socket *socket, struct rte_mbuf *mbuf, ui
 
     engine_transmit(socket->engine);
     if (likely(sent)) {
-        queue_tally_add(&channel->sent_directly, 1, bytes, 0);
+        queue_tally_add(&channel->tx.direct, 1, bytes, 0);
         notify_sent(socket->engine, channel);
     }
     engine_unlock(socket->engine);
@@ -241,7 +241,7 @@ static SLOW_PATH int loop_back(const struct call *call, const struct way *way,
         return FOR_THE_TWIN;
     }
     if (!way->leaves) {
-        queue_tally_add(&socket->channel->sent_directly, 1, mbuf->pkt_len, 0);
+        queue_tally_add(&socket->channel->tx.direct, 1, mbuf->pkt_len, 0);
         notify_sent(socket->engine, socket->channel);
     }
     if (mbuf)

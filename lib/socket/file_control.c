@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_fcntl() and udpdk_ioctl(). */
-#include "lib/socket/socket.h"
+#include "lib/socket/inbox.h"
 
 #include <stdarg.h>
 #include <sys/ioctl.h>
@@ -55,14 +55,14 @@ static int next_length(struct socket *socket)
     int length = 0;
 
     /* A program may do nothing but ask this until something has come. */
-    if (queue_length(&socket->channel->rx) == 0)
-        engine_try_step(socket->engine, clock_now(), STEP_ONCE);
+    if (channel_rx_length(socket->channel) == 0)
+        wait_step_all(socket->engine->shared);
     if (socket_follows_twin(socket) && twin_is_next(socket) &&
         (twin_events(&socket->twin) & POLLIN))
         return ioctl(socket->twin.fd, FIONREAD, &length) == 0 ? length : 0;
     pthread_mutex_lock(&socket->rx.lock);
 
-    const struct rte_mbuf *next = queue_peek(&socket->channel->rx);
+    const struct rte_mbuf *next = inbox_peek(socket);
 
     length = next ? (int)next->pkt_len : 0;
 

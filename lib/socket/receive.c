@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The receive calls. */
 #include "lib/socket/ancillary.h"
+#include "lib/socket/inbox.h"
 #include "lib/socket/message.h"
-#include "lib/socket/socket.h"
 #include "lib/twin/noticer.h"
 #include "poller/net/errors.h"
 
@@ -86,7 +86,7 @@ static SLOW_PATH ssize_t receive_error(const struct call *call, struct msghdr *m
     if (!load_relaxed(&socket->channel->error_count) && socket_follows_twin(socket))
         return twin_receive(socket, message, flags);
     if (!load_relaxed(&socket->channel->error_count))
-        engine_try_step(socket->engine, clock_now(), STEP_ONCE);
+        wait_step_all(call->shared);
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
 
@@ -115,7 +115,7 @@ static bool has_news(const struct wait *wait)
 {
     const struct channel *channel = container_of(wait->queue, struct channel, rx);
 
-    return wait->handover->datagram || queue_length(wait->queue) > 0 ||
+    return wait->handover->datagram || channel_rx_length(channel) > 0 ||
            load_relaxed(&channel->error) || latch_is_set(&wait->call->socket->twin.has_data) ||
            (channel_has(channel, FLAG_SHUT_READ) && wait->timeout_ns != 0);
 }
@@ -134,7 +134,7 @@ static struct wait wait_to_receive(struct call *call, int flags, struct handover
         .bits = socket->channel->rx.wake_bit,
         .restarts = timeout_ns == WAIT_FOREVER,
         .is_brief = load_relaxed(&socket->is_pollable) &&
-                    (timeout_ns == 0 || queue_length(&socket->channel->rx) > 0),
+                    (timeout_ns == 0 || channel_rx_length(socket->channel) > 0),
         .queue = &socket->channel->rx,
         .handover = handover,
     };
@@ -147,7 +147,7 @@ static int await_datagram(struct wait *wait)
     uint64_t now = clock_now();
 
     store_relaxed(&socket->channel->read_at, now);
-    if (wait->timeout_ns == 0 && queue_length(wait->queue) == 0)
+    if (wait->timeout_ns == 0 && channel_rx_length(socket->channel) == 0)
         noticer_catch_up(socket->engine);
     for (bool has_waited = false;; has_waited = true, now = clock_now()) {
         int result = socket_take_error(socket);
@@ -156,12 +156,12 @@ static int await_datagram(struct wait *wait)
             return result;
         if (unlikely(latch_is_set(&socket->twin.has_data)) && twin_is_next(socket))
             return IS_THE_TWINS_TURN;
-        if (queue_length(wait->queue) > 0) {
+        if (channel_rx_length(socket->channel) > 0) {
             if (!has_waited)
                 wait_keep_port_polled(wait, now);
             /* The clock costs a tenth of a receive. If these take long, the poller steps in. */
             wait->call->self->clockless_receives =
-                (unsigned)RTE_MIN(queue_length(wait->queue) - 1, (uint64_t)MAX_CLOCKLESS);
+                (unsigned)RTE_MIN(channel_rx_length(socket->channel) - 1, (uint64_t)MAX_CLOCKLESS);
             return HAS_DATAGRAM;
         }
         if (unlikely(channel_has(socket->channel, FLAG_SHUT_READ)) && wait->timeout_ns != 0)
@@ -187,7 +187,7 @@ static SLOW_PATH ssize_t peek(struct socket *socket, struct msghdr *message, int
 {
     pthread_mutex_lock(&socket->rx.lock);
 
-    struct rte_mbuf *mbuf = queue_peek(&socket->channel->rx);
+    struct rte_mbuf *mbuf = inbox_peek(socket);
     ssize_t result = mbuf ? copy_out(socket, mbuf, message, flags) : -EAGAIN;
 
     pthread_mutex_unlock(&socket->rx.lock);
@@ -202,7 +202,7 @@ static ssize_t take(const struct call *call, struct msghdr *message, int flags,
 
     if (!mbuf) {
         pthread_mutex_lock(&socket->rx.lock);
-        mbuf = queue_pop(&socket->channel->rx);
+        mbuf = inbox_pop(socket);
         pthread_mutex_unlock(&socket->rx.lock);
     }
     if (unlikely(!mbuf))
@@ -349,7 +349,6 @@ static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct m
                                                unsigned count, int flags, ssize_t *error)
 {
     struct socket *socket = call->socket;
-    struct queue *queue = &socket->channel->rx;
     struct rte_mbuf **batch = call->self->batch;
     uint64_t bytes = 0;
     uint64_t buffers = 0;
@@ -357,6 +356,9 @@ static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct m
     ssize_t result = 0;
 
     pthread_mutex_lock(&socket->rx.lock);
+
+    struct queue *queue = inbox_next(socket);
+
     count = rte_ring_dequeue_burst_start(queue->ring, (void **)batch,
                                          RTE_MIN(count, (unsigned)UIO_MAXIOV), NULL);
     while (taken < count && result >= 0) {
@@ -373,6 +375,7 @@ static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct m
     }
     rte_ring_dequeue_finish(queue->ring, taken);
     queue_tally_add(&queue->out, taken, bytes, buffers);
+    socket->rx_turn++;
     pthread_mutex_unlock(&socket->rx.lock);
     free_batch(call, batch, taken, buffers);
     *error = RTE_MIN(result, (ssize_t)0);
@@ -385,7 +388,7 @@ static unsigned receive_some(struct call *call, struct mmsghdr *messages, unsign
 {
     struct socket *socket = call->socket;
 
-    if (count > 1 && ring_comes_first(socket, flags) && queue_length(&socket->channel->rx) > 0) {
+    if (count > 1 && ring_comes_first(socket, flags) && channel_rx_length(socket->channel) > 0) {
         struct handover handover;
         struct wait wait = wait_to_receive(call, flags, &handover);
         uint64_t now = clock_now();

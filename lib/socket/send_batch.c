@@ -105,7 +105,7 @@ static unsigned send_run_locked(struct socket *socket, const struct way *way,
         return 0;
     for (unsigned i = 0; i < length; i++)
         messages[i].msg_len = (unsigned)payloads[i].iov_len;
-    queue_tally_add(&socket->channel->sent_directly, length, bytes, 0);
+    queue_tally_add(&socket->channel->tx.direct, length, bytes, 0);
     notify_sent(socket->engine, socket->channel);
     return length;
 }

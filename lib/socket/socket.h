@@ -17,7 +17,7 @@ struct socket_end {
 
 struct socket {
     struct object object;
-    struct engine *engine;
+    struct engine *engine; /* that sends for it */
     struct channel *channel;
     _Atomic uint64_t version; /* of all that a struct way depends on; never the same for two */
     _Atomic int status_flags; /* O_NONBLOCK and the like */
@@ -26,6 +26,7 @@ struct socket {
 
     struct twin twin;
     struct socket_end rx;
+    unsigned rx_turn; /* under `rx.lock`; see inbox.h */
     struct socket_end tx;
 
     /* Guards what follows and the beacon. With it, the binding and the settings can be read. */
@@ -57,7 +58,7 @@ void socket_change_end(struct socket *socket);
 /* Makes the threads forget their ways. With the socket's lock held. */
 void socket_outdate_ways(struct socket *socket);
 
-/* Gives a queue a ring that suits `limit`, and then that limit. */
+/* Gives a queue a ring that suits `limit`, and then that limit. The channel's `rx` stands for all. */
 int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit);
 
 /* Which of poll()'s events hold. It may be racing with a close. */

@@ -29,9 +29,9 @@ void socket_change_end(struct socket *socket)
     pthread_mutex_unlock(&socket->lock);
 }
 
-int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit)
+static int size_queue(struct socket *socket, struct socket_end *end, struct queue *queue,
+                      uint32_t limit)
 {
-    struct socket_end *end = queue == &socket->channel->rx ? &socket->rx : &socket->tx;
     struct rte_ring *ring = queue_ring_create(limit);
     int result = -ENETDOWN;
 
@@ -52,6 +52,18 @@ int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit
     return result;
 }
 
+int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit)
+{
+    const struct channel *channel = socket->channel;
+    int result = 0;
+
+    if (queue == &channel->tx)
+        return size_queue(socket, &socket->tx, queue, limit);
+    for (unsigned i = channel->rx_count; i-- > 0 && result == 0;)
+        result = size_queue(socket, &socket->rx, channel_rx(channel, i), limit);
+    return result;
+}
+
 /* One with nothing queued always is: no event would tell it of buffers that others give back. */
 static bool is_writable(const struct shared *shared, const struct channel *channel)
 {
@@ -67,7 +79,7 @@ uint32_t socket_events(const struct shared *shared, struct socket *socket, uint3
     const struct channel *channel = &shared->channels[socket_slot(socket)];
     struct twin *twin = &socket->twin;
     uint32_t flags = load_relaxed(&channel->flags);
-    uint32_t events = queue_length(&channel->rx) > 0 ? readable : 0;
+    uint32_t events = channel_rx_length(channel) > 0 ? readable : 0;
 
     if ((wanted & EVENTS_WRITABLE) && is_writable(shared, channel) && !load_relaxed(&twin->is_full))
         events |= EVENTS_WRITABLE;

@@ -59,15 +59,21 @@ static void destroy(struct object *object)
     if (!engine_lock(socket->engine))
         return;
 
-    struct rte_ring *ring = channel->rx.ring;
+    struct rte_ring *rings[MAX_ENGINES] = {0};
 
     socket_unbind(socket);
-    queue_purge(&channel->rx, &socket->engine->drops);
+    for (unsigned i = 0; i < channel->rx_count; i++) {
+        struct queue *queue = channel_rx(channel, i);
+
+        queue_purge(queue, &socket->engine->drops);
+        rings[i] = queue->ring;
+        queue->ring = NULL;
+    }
     errors_purge(socket->engine, channel);
-    channel->rx.ring = NULL;
     engine_transmit(socket->engine);
     engine_unlock(socket->engine);
-    heap_free(ring);
+    for (unsigned i = 0; i < channel->rx_count; i++)
+        heap_free(rings[i]);
     reclaim(socket);
 }
 
@@ -85,7 +91,7 @@ static struct socket *find_free_slot(void)
 /* Member by member, since a call that races with a close may still read the atomic ones. */
 static int open_slot(struct socket *socket, struct shared *shared, int domain, int flags)
 {
-    socket->engine = shared->engines[0];
+    socket->engine = shared->engines[socket_slot(socket) % shared->engine_count];
     socket->channel = &shared->channels[socket_slot(socket)];
     socket->is_ipv6 = domain == AF_INET6;
     socket->keeps_address = socket->keeps_port = false;

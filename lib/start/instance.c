@@ -130,26 +130,32 @@ static int prepare(struct instance *instance, struct plan *plan, struct problem 
     return result < 0 ? result : plan_make(plan, config, instance->devices, problem);
 }
 
+/* Loops that spin divide the engines among them. One that sleeps has a single engine. */
 static void place_poller(struct shared *shared, const struct config *config)
 {
+    unsigned given = 0;
     cpu_set_t cores;
 
-    for (int core = CPU_SETSIZE - 1; core >= 0; core--)
-        if (CPU_ISSET(core, &config->secondary_cores))
-            shared->poller_core = core;
-    /* On a core that the application has too, spinning would starve it. */
-    shared->poller_spins =
-        shared->poller_core >= 0 && !CPU_ISSET(shared->poller_core, &config->primary_cores);
+    shared->poller_spins = CPU_COUNT(&config->secondary_cores) > 0;
+    for (int core = 0; core < CPU_SETSIZE && given < shared->engine_count; core++) {
+        if (!CPU_ISSET(core, &config->secondary_cores))
+            continue;
+        shared->loop_cores[given++] = core;
+        /* On a core that the application has too, spinning would starve it. */
+        shared->poller_spins &= !CPU_ISSET(core, &config->primary_cores);
+    }
+    shared->loop_count = shared->poller_spins ? given : shared->engine_count;
+    for (unsigned loop = given; loop < shared->loop_count; loop++)
+        shared->loop_cores[loop] = given > 0 ? shared->loop_cores[loop % given] : -1;
     shared->poller_is_confined =
         !shared->poller_spins &&
-        (shared->poller_core >= 0 ||
-         (sched_getaffinity(0, sizeof(cores), &cores) == 0 && CPU_COUNT(&cores) == 1));
+        (given > 0 || (sched_getaffinity(0, sizeof(cores), &cores) == 0 && CPU_COUNT(&cores) == 1));
 }
 
 static int make_shared_state(struct instance *instance, const struct plan *plan,
                              struct problem *problem)
 {
-    int result = bells_open();
+    int result = bells_open(instance->config.queues);
 
     if (result < 0)
         return PROBLEM(problem, -result, NULL, "cannot make an eventfd (%s); raise ulimit -n",
@@ -157,7 +163,7 @@ static int make_shared_state(struct instance *instance, const struct plan *plan,
     clock_calibrate();
     log_forget_cause();
     instance->pool = pool_create(&plan->pool);
-    instance->shared = instance->pool ? shared_create(instance->pool) : NULL;
+    instance->shared = instance->pool ? shared_create(instance->pool, instance->config.queues) : NULL;
     if (!instance->pool && rte_errno == ENOPKG)
         return PROBLEM(problem, ENOPKG, NULL,
                        "DPDK lacks its lf_stack mempool driver; install librte-mempool-stack");
@@ -243,20 +249,30 @@ int instance_start(struct instance *instance, struct problem *problem)
     return result < 0 ? result : supervisor_start(instance, problem);
 }
 
+/* Only a try-lock: at exit, this very thread may have been interrupted while it held it. */
+static bool has_sent_all(struct engine *engine, uint64_t now)
+{
+    if (!engine_try_lock(engine, now))
+        return false;
+    engine_step(engine, STEP_ONCE);
+
+    bool is_done = !engine_has_backlog(engine) && engine->neighbours.held == 0;
+
+    engine_unlock(engine);
+    return is_done;
+}
+
 void instance_flush(struct instance *instance)
 {
-    struct engine *engine = instance->shared->engines[0];
+    const struct shared *shared = instance->shared;
     uint64_t start = clock_now();
-    bool unsent = true;
 
-    /* Only a try-lock: at exit, this very thread may have been interrupted while it held it. */
     for (uint64_t now = start; within_ms(now, start, FLUSH_TIMEOUT_MS); now = clock_now()) {
-        if (engine_try_lock(engine, now)) {
-            engine_step(engine, STEP_ONCE);
-            unsent = engine_has_backlog(engine) || engine->neighbours.held > 0;
-            engine_unlock(engine);
-        }
-        if (!unsent || load_relaxed(&instance->shared->failed))
+        bool is_done = true;
+
+        for (unsigned i = 0; i < shared->engine_count; i++)
+            is_done &= has_sent_all(shared->engines[i], now);
+        if (is_done || load_relaxed(&shared->failed))
             break;
         sleep_us(FLUSH_POLL_US);
     }

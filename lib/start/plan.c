@@ -7,15 +7,17 @@
 
 enum {
     /* Two default rings for every socket take 38; the shared state and DPDK's own, the rest. */
-    MEGABYTES_BESIDE_POOL = 46,
+    MEGABYTES_BESIDE_POOL = 48,
+    MEGABYTES_PER_FURTHER_QUEUE = 21,
     HUGEPAGE_MB = 2,
 };
 
 #define RESERVE_PAGES "reserve %zu more with \"sysctl vm.nr_hugepages\""
 
-static size_t megabytes_for(const struct pool_layout *pool, bool on_hugepages)
+static size_t megabytes_for(const struct pool_layout *pool, unsigned queues, bool on_hugepages)
 {
-    return (pool_bytes(pool, on_hugepages) >> 20) + MEGABYTES_BESIDE_POOL;
+    return (pool_bytes(pool, on_hugepages) >> 20) + MEGABYTES_BESIDE_POOL +
+           (size_t)(queues - 1) * MEGABYTES_PER_FURTHER_QUEUE;
 }
 
 static int lay_out_pool(struct plan *plan, const struct config *config,
@@ -23,7 +25,7 @@ static int lay_out_pool(struct plan *plan, const struct config *config,
 {
     bool must_be_gapless = false;
 
-    plan->pool = (struct pool_layout){POOL_SHARED_BUFFERS, RTE_MBUF_DEFAULT_DATAROOM, true};
+    plan->pool = (struct pool_layout){POOL_SHARED_BUFFERS + (config->queues - 1) * POOL_FURTHER_QUEUE_BUFFERS, RTE_MBUF_DEFAULT_DATAROOM, true};
     for (unsigned i = 0; i < config->port_count; i++) {
         plan->pool.count += devices[i].buffers;
         plan->pool.frame_room = RTE_MAX(plan->pool.frame_room, devices[i].frame_room);
@@ -46,7 +48,7 @@ static int lay_out_pool(struct plan *plan, const struct config *config,
             return PROBLEM(problem, EINVAL, "mtu", "beside an xdp: port it can be at most %d",
                            AF_XDP_MAX_FRAME_ROOM - RTE_ETHER_HDR_LEN);
     }
-    plan->megabytes = megabytes_for(&plan->pool, true);
+    plan->megabytes = megabytes_for(&plan->pool, config->queues, true);
     return 0;
 }
 
@@ -134,6 +136,6 @@ int plan_make(struct plan *plan, const struct config *config, const struct devic
     if (result == 0)
         result = choose_memory(plan, config, devices, problem);
     if (!plan->uses_hugepages)
-        plan->megabytes = megabytes_for(&plan->pool, false);
+        plan->megabytes = megabytes_for(&plan->pool, config->queues, false);
     return result < 0 ? result : choose_mode(plan, config, devices, problem);
 }

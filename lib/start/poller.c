@@ -55,10 +55,13 @@ int poller_start_process(struct poller *poller, struct shared *shared,
     snprintf(address, sizeof(address), "%p", (void *)shared);
 
     const char *const extra[] = {runtime->folder, address};
-    const int fds[] = {bells.poller, bells.watcher, runtime->lock};
+    int fds[2 + MAX_ENGINES] = {bells.watcher, runtime->lock};
+
+    memcpy(fds + 2, bells.pollers, sizeof(bells.pollers));
+
     struct arguments *command = command_for(POLLER_ATTACH, extra, RTE_DIM(extra), eal);
     int result = poller->lifeline =
-        command ? spawn_poller(command, fds, RTE_DIM(fds), false, &poller->pid) : -ENOMEM;
+        command ? spawn_poller(command, fds, 2 + (int)shared->engine_count, false, &poller->pid) : -ENOMEM;
 
     free(command);
     if (result < 0) {
@@ -80,19 +83,32 @@ int poller_start_process(struct poller *poller, struct shared *shared,
     return 0;
 }
 
-static void *run_as_thread(void *engine)
+static void tell_to_stop(struct shared *shared)
 {
-    poller_run(engine);
-    return NULL;
+    atomic_store(&shared->stopping, true);
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        bell_ring(bells.pollers[i]);
+}
+
+static void join_threads(struct poller *poller)
+{
+    while (poller->thread_count > 0)
+        pthread_join(poller->threads[--poller->thread_count], NULL);
 }
 
 int poller_start_thread(struct poller *poller, struct shared *shared)
 {
-    int result = thread_start(&poller->thread, run_as_thread, shared->engines[0]);
+    for (unsigned i = 0; i < shared->loop_count; i++, poller->thread_count++) {
+        int result = thread_start(&poller->threads[i], poller_run, shared->engines[i]);
 
-    if (result == 0)
-        poller->kind = POLLER_THREAD;
-    return result;
+        if (result < 0) {
+            tell_to_stop(shared);
+            join_threads(poller);
+            return result;
+        }
+    }
+    poller->kind = POLLER_THREAD;
+    return 0;
 }
 
 /* What a process has left half done under the lock cannot be mended. */
@@ -102,8 +118,9 @@ static void bury_process(struct poller *poller, struct shared *shared)
     requests_direct_to(-1);
     reap_poller(poller->pid, &poller->lifeline);
     poller->kind = POLLER_NONE;
-    if (engine_locked_by_poller(shared->engines[0]))
-        atomic_store(&shared->failed, true);
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        if (engine_locked_by_poller(shared->engines[i]))
+            atomic_store(&shared->failed, true);
 }
 
 void poller_recover(struct poller *poller, struct shared *shared)
@@ -125,11 +142,10 @@ void poller_stop(struct poller *poller, struct shared *shared)
 {
     if (poller->kind == POLLER_NONE)
         return;
-    atomic_store(&shared->stopping, true);
-    bell_ring(bells.poller);
+    tell_to_stop(shared);
     if (poller->kind == POLLER_PROCESS)
         bury_process(poller, shared);
     else
-        pthread_join(poller->thread, NULL);
+        join_threads(poller);
     poller->kind = POLLER_NONE;
 }

@@ -15,7 +15,8 @@ struct poller {
     char reason[320]; /* for it being of this kind */
     pid_t pid;        /* of a process */
     int lifeline;     /* to a process; see poller/protocol.h */
-    pthread_t thread;
+    unsigned thread_count;
+    pthread_t threads[MAX_ENGINES];
 };
 
 /* On failure, `poller->reason` says why. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Giving a socket a twin, and parting the two. */
 #include "lib/poll/set.h"
-#include "lib/socket/socket.h"
+#include "lib/socket/inbox.h"
 #include "lib/twin/forks.h"
 #include "lib/twin/noticer.h"
 #include "poller/net/give_back.h"
@@ -83,8 +83,9 @@ static void step_aside(struct socket *socket)
     pthread_mutex_lock(&socket->lock);
     pthread_mutex_lock(&socket->rx.lock);
     if (engine_lock(socket->engine)) {
-        engine_step(socket->engine, STEP_ONCE);
-        for (struct rte_mbuf *mbuf; (mbuf = queue_pop(&channel->rx)) != NULL;)
+        for (unsigned i = 0; i < channel->rx_count; i++)
+            engine_step(socket->engine->shared->engines[i], STEP_ONCE);
+        for (struct rte_mbuf *mbuf; (mbuf = inbox_pop(socket)) != NULL;)
             give_back(socket->engine, mbuf, channel->binding.local.port);
         socket_unbind(socket);
         engine_unlock(socket->engine);

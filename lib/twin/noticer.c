@@ -45,7 +45,7 @@ static void take_event(struct engine *engine, struct socket *socket, uint32_t ev
         return;
     notify_before(engine, channel, news);
     if ((events & EPOLLIN) && !latch_is_set(&twin->has_data))
-        store_relaxed(&twin->turn_at, load_relaxed(&channel->rx.in.datagrams));
+        store_relaxed(&twin->turn_at, channel_rx_taken(channel) + channel_rx_length(channel));
     if (events & EPOLLIN)
         atomic_fetch_add(&twin->has_data.sets, 1);
     if (events & EPOLLERR) {
@@ -87,6 +87,7 @@ SLOW_PATH void noticer_look_if_needed(struct engine *engine)
 
 SLOW_PATH void noticer_try_to_look(struct engine *engine, uint64_t now)
 {
+    engine = engine->shared->engines[0];
     if (engine_try_lock(engine, now)) {
         noticer_look(engine);
         engine_unlock(engine);

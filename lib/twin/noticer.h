@@ -20,7 +20,7 @@ void noticer_stop(void);
 /* Has the socket's senders woken when its full twin has room again. */
 void noticer_await_room(struct socket *socket);
 
-/* With the engine's lock held. */
+/* With at least the first engine's lock held. */
 void noticer_look(struct engine *engine);
 
 void noticer_try_to_look(struct engine *engine, uint64_t now);

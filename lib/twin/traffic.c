@@ -82,25 +82,25 @@ uint32_t twin_events(struct twin *twin)
 
 SLOW_PATH bool twin_is_next(const struct socket *socket)
 {
-    const struct queue *ring = &socket->channel->rx;
+    const struct channel *channel = socket->channel;
 
-    return queue_length(ring) == 0 ||
-           load_relaxed(&ring->out.datagrams) >= load_relaxed(&socket->twin.turn_at);
+    return channel_rx_length(channel) == 0 ||
+           channel_rx_taken(channel) >= load_relaxed(&socket->twin.turn_at);
 }
 
 /* It keeps its turn, but not for so long that a flood could starve the ring. */
 static void count_turn(struct socket *socket)
 {
     struct twin *twin = &socket->twin;
-    const struct queue *ring = &socket->channel->rx;
+    const struct channel *channel = socket->channel;
 
     carried++;
-    if (!(twin_events(twin) & POLLIN) || queue_length(ring) == 0) {
+    if (!(twin_events(twin) & POLLIN) || channel_rx_length(channel) == 0) {
         store_relaxed(&twin->in_a_row, 0);
     } else if (atomic_fetch_add(&twin->in_a_row, 1) >= BURST) {
         store_relaxed(&twin->in_a_row, 0);
-        store_relaxed(&twin->turn_at, load_relaxed(&ring->out.datagrams) +
-                                          RTE_MIN(queue_length(ring), (uint64_t)BURST));
+        store_relaxed(&twin->turn_at, channel_rx_taken(channel) +
+                                          RTE_MIN(channel_rx_length(channel), (uint64_t)BURST));
     }
 }
 

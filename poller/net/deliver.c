@@ -10,10 +10,15 @@
 /* A socket counts as being read for this long after a receive call. */
 enum { BEING_READ_MS = 100 };
 
+static struct queue *queue_of(const struct engine *engine, const struct channel *channel)
+{
+    return channel_rx(channel, engine->queue);
+}
+
 /* Sockets that nobody reads stop getting buffers while the others still have plenty. */
 static bool within_share(struct engine *engine, const struct channel *channel)
 {
-    uint64_t held = queue_buffers(&channel->rx);
+    uint64_t held = queue_buffers(queue_of(engine, channel));
 
     if (engine->pool_spare == 0)
         engine->pool_spare = pool_spare(engine->shared->pool);
@@ -28,7 +33,7 @@ static bool within_share(struct engine *engine, const struct channel *channel)
 static void refuse(struct engine *engine, struct channel *channel, enum drop_reason reason,
                    struct rte_mbuf *mbuf)
 {
-    counter_add(&channel->rx_dropped, 1);
+    atomic_fetch_add_explicit(&channel->rx_dropped, 1, memory_order_relaxed);
     drop(&engine->drops, reason, mbuf);
 }
 
@@ -36,11 +41,11 @@ static bool hand_over(struct engine *engine, struct channel *channel, struct rte
 {
     struct handover *handover = engine->handover;
 
-    if (!handover || handover->channel != channel || queue_length(&channel->rx) > 0)
+    if (!handover || handover->channel != channel || queue_length(queue_of(engine, channel)) > 0)
         return false;
     handover->datagram = mbuf;
     engine->handover = NULL;
-    queue_tally_add(&channel->received_directly, 1, mbuf->pkt_len, 0);
+    queue_tally_add(&queue_of(engine, channel)->direct, 1, mbuf->pkt_len, 0);
     return true;
 }
 
@@ -51,13 +56,13 @@ static void enqueue(struct engine *engine, struct channel *channel, struct rte_m
         return;
     if (unlikely(!within_share(engine, channel))) {
         refuse(engine, channel, DROP_SOCKET_SHARE, mbuf);
-    } else if (unlikely(!queue_has_room(&channel->rx))) {
+    } else if (unlikely(!queue_has_room(queue_of(engine, channel)))) {
         refuse(engine, channel, DROP_SOCKET_FULL, mbuf);
     } else {
         notify_before(engine, channel, EVENTS_READABLE);
-        queue_push(&channel->rx, &mbuf, 1);
+        queue_push(queue_of(engine, channel), &mbuf, 1);
         notify_after(engine, channel, EVENTS_READABLE);
-        engine->wake_bits |= channel->rx.wake_bit;
+        engine->wake_bits |= queue_of(engine, channel)->wake_bit;
     }
 }
 
@@ -68,12 +73,12 @@ void deliver_run(struct engine *engine, struct channel *channel, struct rte_mbuf
 
     if (engine->pool_spare == 0)
         engine->pool_spare = pool_spare(engine->shared->pool);
-    if (done < count && queue_has_room(&channel->rx) &&
-        pool_allows(engine->pool_spare, queue_buffers(&channel->rx) + count, POOL_FLOOR_BACKLOG)) {
+    if (done < count && queue_has_room(queue_of(engine, channel)) &&
+        pool_allows(engine->pool_spare, queue_buffers(queue_of(engine, channel)) + count, POOL_FLOOR_BACKLOG)) {
         notify_before(engine, channel, EVENTS_READABLE);
-        done += queue_push(&channel->rx, mbufs + done, count - done);
+        done += queue_push(queue_of(engine, channel), mbufs + done, count - done);
         notify_after(engine, channel, EVENTS_READABLE);
-        engine->wake_bits |= channel->rx.wake_bit;
+        engine->wake_bits |= queue_of(engine, channel)->wake_bit;
     }
     for (; done < count; done++) {
         packet_of(mbufs[done])->queued.drops_before = (uint32_t)load_relaxed(&channel->rx_dropped);

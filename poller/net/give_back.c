@@ -48,7 +48,8 @@ static ssize_t send_raw(const struct shared *shared, const struct packet *packet
 
 SLOW_PATH void give_back(struct engine *engine, struct rte_mbuf *payload, uint16_t port)
 {
-    static struct whole_packet whole;
+    static struct whole_packet packets[MAX_ENGINES];
+    struct whole_packet *whole = &packets[engine->queue];
     const struct packet *packet = packet_of(payload);
     uint32_t step = packet->flags & PACKET_SEGMENTED ? payload->tso_segsz : payload->pkt_len;
     /* What was for an address of udpdk's own the kernel would send on. */
@@ -58,11 +59,11 @@ SLOW_PATH void give_back(struct engine *engine, struct rte_mbuf *payload, uint16
     for (uint32_t at = 0; is_given && (at == 0 || at < payload->pkt_len); at += RTE_MAX(step, 1U)) {
         size_t length = RTE_MIN(step, payload->pkt_len - at);
 
-        packet_read_at(payload, at, whole.payload, length);
-        udp_write(&whole.udp, &(struct endpoint){packet->source, packet->queued.source_port},
+        packet_read_at(payload, at, whole->payload, length);
+        udp_write(&whole->udp, &(struct endpoint){packet->source, packet->queued.source_port},
                   &(struct endpoint){packet->destination, port}, length);
-        udp_finish(&whole.udp, checksum_add(0, whole.payload, length));
-        is_given = send_raw(engine->shared, packet, &whole, length) >= 0;
+        udp_finish(&whole->udp, checksum_add(0, whole->payload, length));
+        is_given = send_raw(engine->shared, packet, whole, length) >= 0;
     }
     if (is_given)
         rte_pktmbuf_free(payload);

@@ -2,6 +2,7 @@
 /* ICMP, ICMPv6 and IGMP on the way in, and the answers that we give. */
 #include "wire/icmp.h"
 
+#include "poller/mail.h"
 #include "poller/net/errors.h"
 #include "poller/net/input.h"
 #include "poller/net/ndp.h"
@@ -165,7 +166,9 @@ SLOW_PATH void icmp_input(struct engine *engine, struct rte_mbuf *mbuf)
     const struct packet *packet = packet_of(mbuf);
     uint64_t pseudo_sum = icmp_pseudo_sum(&packet->source, &packet->destination, mbuf->pkt_len);
 
-    if (mbuf->data_len < sizeof(*header) || !checksum_valid(packet_sum(mbuf) + pseudo_sum))
+    if (engine->queue != 0)
+        mail_send(engine, 0, MAIL_ICMP, mbuf);
+    else if (mbuf->data_len < sizeof(*header) || !checksum_valid(packet_sum(mbuf) + pseudo_sum))
         drop(&engine->drops, DROP_ICMP_MALFORMED, mbuf);
     else if (packet->protocol == IPPROTO_ICMPV6)
         icmp6_input(engine, mbuf, header);

@@ -11,7 +11,10 @@ void input_overlay_frame(struct engine *engine, uint8_t interface, struct rte_mb
 void ipv4_input(struct engine *engine, struct rte_mbuf *mbuf);
 void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf);
 
-/* Whether those two would take a packet with these addresses as one for this host alone. */
+/* Takes a fragment's payload, whose struct packet is filled in. */
+void ip_take_fragment(struct engine *engine, struct rte_mbuf *mbuf, uint32_t id, bool is_last);
+
+/* Whether the first two would take a packet with these addresses as one for this host alone. */
 bool ip_is_unicast_to_us(const struct shared *shared, const struct packet *packet);
 
 /* These take an IP payload whose struct packet is filled in. The first is for IGMP too. */

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* IPv4 and IPv6 on the way in. */
+#include "poller/mail.h"
 #include "poller/net/input.h"
 #include "poller/net/ndp.h"
 #include "wire/ipv4.h"
@@ -113,14 +114,12 @@ void ipv4_input(struct engine *engine, struct rte_mbuf *mbuf)
     packet_truncate(mbuf, ip.payload_length); /* Ethernet's padding */
     if (unlikely(ipv4_is_fragment(&ip))) {
         packet->arrival.fragment_offset = ip.fragment_offset;
-        mbuf = reassembly_add(&engine->reassembly, mbuf, ip.id, !ip.more_fragments, engine->now);
-        if (!mbuf)
-            return;
-    }
-    if (likely(ip.protocol == IPPROTO_UDP))
+        ip_take_fragment(engine, mbuf, ip.id, !ip.more_fragments);
+    } else if (likely(ip.protocol == IPPROTO_UDP)) {
         udp_input(engine, mbuf);
-    else
+    } else {
         icmp_input(engine, mbuf);
+    }
 }
 
 /* Removes extension headers, and updates the packet's protocol. Drops it if they are bad. */
@@ -138,6 +137,41 @@ static bool skip_extensions(struct engine *engine, struct rte_mbuf *mbuf, struct
     packet->arrival.header_length += chain->length;
     packet->protocol = chain->protocol;
     return true;
+}
+
+static void pass_up(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    const struct packet *packet = packet_of(mbuf);
+
+    if (likely(packet->protocol == IPPROTO_UDP))
+        udp_input(engine, mbuf);
+    else if (packet->protocol == IPPROTO_ICMPV6 || ip_is_v4(&packet->source))
+        icmp_input(engine, mbuf);
+    else
+        drop(&engine->drops, DROP_IP_PROTOCOL, mbuf);
+}
+
+FAST_PATH SLOW_PATH void ip_take_fragment(struct engine *engine, struct rte_mbuf *mbuf, uint32_t id,
+                                          bool is_last)
+{
+    struct shared *shared = engine->shared;
+    bool is_one_of_several = shared->engine_count > 1;
+    uint64_t key = is_one_of_several ? fragment_key(packet_of(mbuf), id, shared->paths.seed) : 0;
+    unsigned owner = is_one_of_several
+                         ? fragment_owner(&shared->fragment_owners, key, engine->queue, engine->now)
+                         : engine->queue;
+    struct ipv6_chain chain;
+
+    if (owner != engine->queue) {
+        mbuf->hash.usr = id;
+        mail_send(engine, owner, is_last ? MAIL_LAST_FRAGMENT : MAIL_FRAGMENT, mbuf);
+        return;
+    }
+    mbuf = reassembly_add(&engine->reassembly, mbuf, id, is_last, engine->now);
+    if (mbuf && is_one_of_several)
+        fragment_disown(&shared->fragment_owners, key);
+    if (mbuf && (ip_is_v4(&packet_of(mbuf)->source) || skip_extensions(engine, mbuf, &chain)))
+        pass_up(engine, mbuf);
 }
 
 FAST_PATH SLOW_PATH void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf)
@@ -164,15 +198,8 @@ FAST_PATH SLOW_PATH void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf
 
     if (unlikely(chain.is_fragment)) {
         packet->arrival.fragment_offset = chain.fragment_offset;
-        mbuf =
-            reassembly_add(&engine->reassembly, mbuf, chain.id, !chain.more_fragments, engine->now);
-        if (!mbuf || !skip_extensions(engine, mbuf, &chain))
-            return;
+        ip_take_fragment(engine, mbuf, chain.id, !chain.more_fragments);
+    } else {
+        pass_up(engine, mbuf);
     }
-    if (likely(chain.protocol == IPPROTO_UDP))
-        udp_input(engine, mbuf);
-    else if (chain.protocol == IPPROTO_ICMPV6)
-        icmp_input(engine, mbuf);
-    else
-        drop(&engine->drops, DROP_IP_PROTOCOL, mbuf);
 }

@@ -2,6 +2,7 @@
 #include "poller/net/neighbour.h"
 
 #include "poller/engine.h"
+#include "poller/mail.h"
 #include "poller/net/arp.h"
 #include "poller/net/errors.h"
 #include "poller/net/ndp.h"
@@ -154,10 +155,11 @@ void neighbour_hold(struct engine *engine, struct neighbour *neighbour, struct r
     engine->neighbours.held++;
 }
 
-bool neighbour_learn(struct engine *engine, uint8_t interface, const struct ip_address *address,
-                     const struct mac_address *mac, enum learning how)
+bool neighbour_take_news(struct engine *engine, const struct neighbour_news *news)
 {
-    struct neighbour_key key = {*address, interface};
+    const struct mac_address *mac = &news->mac;
+    struct neighbour_key key = news->key;
+    enum learning how = news->how;
     struct neighbour *neighbour = find(&engine->neighbours, &key);
 
     /* Those who merely ask for us push nobody out of a full table. */
@@ -180,19 +182,28 @@ bool neighbour_learn(struct engine *engine, uint8_t interface, const struct ip_a
     engine->neighbours.held -= held.count;
     for (struct rte_mbuf *frame; (frame = packet_list_pop(&held)) != NULL;) {
         rte_pktmbuf_mtod(frame, struct ethernet_header *)->destination = *mac;
-        output_frame(engine, &engine->shared->interfaces.entries[interface], frame);
+        output_frame(engine, &engine->shared->interfaces.entries[key.interface], frame);
     }
     return true;
 }
 
-static void tell_sender(struct engine *engine, const struct neighbour *neighbour,
-                        struct rte_mbuf *frame)
+bool neighbour_learn(struct engine *engine, uint8_t interface, const struct ip_address *address,
+                     const struct mac_address *mac, enum learning how)
 {
-    const struct interface *link = &engine->shared->interfaces.entries[neighbour->key.interface];
+    struct neighbour_news news = {{*address, interface}, *mac, how};
+
+    mail_announce(engine, MAIL_NEIGHBOUR, &news, sizeof(news));
+    return neighbour_take_news(engine, &news) || engine->shared->engine_count > 1;
+}
+
+static void tell_sender(struct engine *engine, struct rte_mbuf *frame)
+{
+    const struct packet *packet = packet_of(frame);
+    const struct interface *link = &engine->shared->interfaces.entries[packet->interface];
     struct icmp_quote quote;
 
     packet_pull(frame, output_link_header_size(link));
-    if (!icmp_read_quote(ip_family_of(&neighbour->key.address), rte_pktmbuf_mtod(frame, void *),
+    if (!icmp_read_quote(ip_family_of(&packet->next_hop), rte_pktmbuf_mtod(frame, void *),
                          frame->data_len, &quote))
         return;
 
@@ -201,16 +212,25 @@ static void tell_sender(struct engine *engine, const struct neighbour *neighbour
 
     packet_pull(frame, (uint16_t)quote.payload_offset);
     packet_truncate(frame, ntohs(udp->length) - sizeof(*udp)); /* Ethernet's padding */
-    packet_of(frame)->interface = (uint8_t)neighbour->key.interface;
     errors_report_unreachable(engine, frame, &quote, UNREACHABLE_HOST);
+}
+
+void neighbour_report_silence(struct engine *engine, struct rte_mbuf *frame)
+{
+    tell_sender(engine, frame);
+    drop(&engine->drops, DROP_NEIGHBOUR_SILENT, frame);
 }
 
 static void give_up(struct engine *engine, struct neighbour *neighbour)
 {
     engine->neighbours.held -= neighbour->held.count;
     for (struct rte_mbuf *frame; (frame = packet_list_pop(&neighbour->held)) != NULL;) {
-        tell_sender(engine, neighbour, frame);
-        drop(&engine->drops, DROP_NEIGHBOUR_SILENT, frame);
+        packet_of(frame)->interface = (uint8_t)neighbour->key.interface;
+        packet_of(frame)->next_hop = neighbour->key.address;
+        if (engine->queue == 0)
+            neighbour_report_silence(engine, frame);
+        else
+            mail_send(engine, 0, MAIL_UNDELIVERED, frame);
     }
     neighbour->resolved = false;
     neighbour->was_silent = true;

@@ -70,9 +70,21 @@ enum learning {
     LEARN_ADD,
 };
 
-/* Records an answer and sends what waited for it. False if it was not taken. */
+/* Records an answer in every engine, and sends what waited for it. False if none can take it. */
 bool neighbour_learn(struct engine *engine, uint8_t interface, const struct ip_address *address,
                      const struct mac_address *mac, enum learning how);
+
+/* The same for this engine alone. */
+struct neighbour_news {
+    struct neighbour_key key;
+    struct mac_address mac;
+    enum learning how;
+};
+
+bool neighbour_take_news(struct engine *engine, const struct neighbour_news *news);
+
+/* Consumes a frame that has waited in vain, and tells its socket. For the first engine. */
+void neighbour_report_silence(struct engine *engine, struct rte_mbuf *frame);
 
 void neighbour_run_timers(struct engine *engine);
 

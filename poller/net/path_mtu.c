@@ -34,7 +34,7 @@ unsigned path_mtu(const struct path_table *table, const struct ip_address *desti
 
 void path_outdate(struct path_table *table)
 {
-    store_release(&table->version, load_relaxed(&table->version) + 1);
+    atomic_fetch_add(&table->version, 1);
 }
 
 static void set_entry(struct path_table *table, unsigned place, uint64_t entry, uint64_t now)

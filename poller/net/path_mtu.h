@@ -12,7 +12,7 @@ enum {
     PATH_LEAST_IPV4_MTU = 552,
 };
 
-/* Written under the engine's lock, and read without it. */
+/* Written under the first engine's lock, and read without it. */
 struct path_table {
     _Atomic uint32_t version; /* changes with any MTU, and with the kernel's routes */
     _Atomic uint32_t count;

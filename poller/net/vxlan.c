@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/vxlan.h"
 
+#include "poller/mail.h"
 #include "poller/net/input.h"
 #include "poller/net/output.h"
 #include "wire/vxlan.h"
@@ -9,6 +10,7 @@
 
 enum {
     STATION_WAYS = 4,
+    STATION_REFRESH_MS = 1000,
     FIRST_SOURCE_PORT = 49152, /* RFC 7348, section 5 */
     WRAPPING = sizeof(struct udp_header) + sizeof(struct vxlan_header),
     MOST_OUTER_HEADERS = sizeof(struct ethernet_header) + sizeof(struct vlan_tag) +
@@ -76,12 +78,20 @@ static void learn(struct engine *engine, const struct tunnel *tunnel, const stru
     struct station *station = place_of(engine, tunnel->interface, mac);
     struct remote remote;
 
+    /* Not at every frame, since the other engines must be told. */
     if (is_known(engine, station, tunnel->interface, mac) &&
-        ip_equal(&station->remote.address, &outer->source))
-        station->heard_at = engine->now;
-    else if (mac_is_station(mac) &&
-             find_remote(&engine->shared->interfaces, tunnel, outer, &remote))
+        ip_equal(&station->remote.address, &outer->source) &&
+        within_ms(engine->now, station->heard_at, STATION_REFRESH_MS))
+        return;
+    if (mac_is_station(mac) && find_remote(&engine->shared->interfaces, tunnel, outer, &remote)) {
         *station = (struct station){*mac, tunnel->interface, engine->now, remote};
+        mail_announce(engine, MAIL_STATION, station, sizeof(*station));
+    }
+}
+
+void vxlan_take_station(struct engine *engine, const struct station *station)
+{
+    *place_of(engine, station->interface, &station->mac) = *station;
 }
 
 static const struct tunnel *find_tunnel(const struct tunnel_table *table, uint16_t udp_port,

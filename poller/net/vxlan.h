@@ -11,6 +11,9 @@ unsigned vxlan_overhead(enum ip_family family);
 /* Consumes a checked UDP datagram for a tunnel's port. */
 void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf);
 
+/* Records what another engine has learnt. */
+void vxlan_take_station(struct engine *engine, const struct station *station);
+
 /* Whether a wrong UDP checksum is one that Linux has made for an inner one it left unfinished. */
 bool vxlan_excuses_checksum(const struct engine *engine, struct rte_mbuf *datagram);
 

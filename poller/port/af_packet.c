@@ -35,8 +35,8 @@ int af_packet_prepare(struct device *device, struct problem *problem)
     else
         snprintf(name, sizeof(name), "%s", device->settings->device);
     /* The driver takes the last of repeated arguments, so these hold for a user's string too. */
-    snprintf(device->devargs, sizeof(device->devargs), "%s,framesz=%u,blocksz=%u,framecnt=%u", name,
-             slot, block, RING_BYTES / block * SLOTS_PER_BLOCK);
+    snprintf(device->devargs, sizeof(device->devargs), "%s,framesz=%u,blocksz=%u,framecnt=%u,qpairs=%u", name,
+             slot, block, RING_BYTES / block * SLOTS_PER_BLOCK, device->settings->queues);
     device->frame_room = (uint16_t)slot;
     return 0;
 }
@@ -48,13 +48,14 @@ int af_packet_started(struct device *device, struct problem *problem)
     if (result < 0)
         return result;
 
-    int socket = device->kernel.socket;
-    int on = 1;
-    int bytes = OVERSIZE_QUEUE_BYTES;
+    for (unsigned i = 0; i < device->kernel.socket_count; i++) {
+        int socket = device->kernel.sockets[i];
+        int bytes = OVERSIZE_QUEUE_BYTES;
 
-    setsockopt(socket, SOL_PACKET, PACKET_COPY_THRESH, &on, sizeof(on));
-    if (setsockopt(socket, SOL_SOCKET, SO_RCVBUFFORCE, &bytes, sizeof(bytes)) < 0)
-        setsockopt(socket, SOL_SOCKET, SO_RCVBUF, &bytes, sizeof(bytes));
+        setsockopt(socket, SOL_PACKET, PACKET_COPY_THRESH, &(int){1}, sizeof(int));
+        if (setsockopt(socket, SOL_SOCKET, SO_RCVBUFFORCE, &bytes, sizeof(bytes)) < 0)
+            setsockopt(socket, SOL_SOCKET, SO_RCVBUF, &bytes, sizeof(bytes));
+    }
     /* Any frame that was cut is longer than this. The driver may have put a VLAN tag back in. */
     device->port->clip_over = (uint16_t)(device->frame_room - SLOT_OVERHEAD);
     return 0;

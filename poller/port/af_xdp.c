@@ -40,7 +40,7 @@ void af_xdp_closing(struct device *device)
 void af_xdp_release(struct device *device)
 {
     program_quieten_libraries(false);
-    if (device->kernel.socket >= 0)
+    if (device->kernel.socket_count > 0)
         released_at_ns = clock_monotonic_ns();
     kernel_link_release(device);
 }

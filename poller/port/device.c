@@ -2,6 +2,7 @@
 #include "poller/port/device.h"
 
 #include "poller/port/xdp/xdp.h"
+#include "poller/unix_socket.h"
 
 #include <rte_dev.h>
 #include <rte_ethdev.h>
@@ -42,8 +43,8 @@ int device_prepare(struct device *device, unsigned index, const struct port_sett
         .mtu = (uint16_t)mtu,
         .frame_room = (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(mtu + FRAME_OVERHEAD, NIC_BUFFER_UNIT),
                                         (unsigned)RTE_MBUF_DEFAULT_DATAROOM),
-        .buffers = driver->buffers,
-        .kernel = {.control = -1, .promiscuity = -1, .socket = -1},
+        .buffers = driver->buffers * settings->queues,
+        .kernel = {.control = -1, .promiscuity = -1},
     };
     if (scheme && strncasecmp(settings->device, driver->scheme, scheme) == 0)
         device->target = settings->device + scheme + strspn(settings->device + scheme, " ");
@@ -112,23 +113,30 @@ static unsigned mtu_limit(const struct rte_eth_dev_info *info)
                : info->max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN;
 }
 
-static int check_mtu(const struct device *device, const struct rte_eth_dev_info *info,
+static int check_limits(const struct device *device, const struct rte_eth_dev_info *info,
                      struct problem *problem)
 {
     unsigned limit = mtu_limit(info);
+    unsigned queues = RTE_MIN(info->max_rx_queues, info->max_tx_queues);
 
+    if (device->settings->queues > queues)
+        return PROBLEM(problem, EINVAL, "queues", "[port%u]'s device has %u; set queues to that or less",
+                       device->index, queues);
     if (device->driver->own_mtu_limit || device->mtu <= limit)
         return 0;
     return PROBLEM(problem, EINVAL, "mtu", "the device's limit is %u; set mtu to that or less",
                    limit);
 }
 
-/* The checksum offloads that the device offers, and the MTU. */
+/* The checksum offloads and the RSS that the device offers, and the MTU. */
 static struct rte_eth_conf make_conf(const struct device *device,
                                      const struct rte_eth_dev_info *info)
 {
     /* A small MTU limits what we send, not what we accept. */
     unsigned mtu = RTE_MAX((unsigned)device->mtu, (unsigned)RTE_ETHER_MTU);
+    uint64_t hashed = device->settings->queues > 1
+                          ? info->flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP)
+                          : 0;
 
     /* Not every driver allows for a tag beyond the MTU. */
     if (device->settings->has_vlans && mtu + RTE_VLAN_HLEN <= mtu_limit(info))
@@ -139,6 +147,8 @@ static struct rte_eth_conf make_conf(const struct device *device,
             info->rx_offload_capa & (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM),
         .txmode.offloads =
             info->tx_offload_capa & (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM),
+        .rxmode.mq_mode = hashed ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
+        .rx_adv_conf.rss_conf.rss_hf = hashed,
         .intr_conf.rxq = device->driver->try_interrupt,
     };
 }
@@ -147,14 +157,15 @@ static int start(const struct device *device, const struct rte_eth_conf *conf,
                  struct rte_mempool *pool)
 {
     uint16_t id = device->port->id;
+    uint16_t queues = (uint16_t)device->settings->queues;
     uint16_t rx_size = device->driver->descriptors;
     uint16_t tx_size = device->driver->descriptors;
     unsigned node = (unsigned)rte_eth_dev_socket_id(id);
-    int result = rte_eth_dev_configure(id, MAX_ENGINES, MAX_ENGINES, conf);
+    int result = rte_eth_dev_configure(id, queues, queues, conf);
 
     if (result == 0)
         result = rte_eth_dev_adjust_nb_rx_tx_desc(id, &rx_size, &tx_size);
-    for (uint16_t queue = 0; queue < MAX_ENGINES && result == 0; queue++) {
+    for (uint16_t queue = 0; queue < queues && result == 0; queue++) {
         result = rte_eth_rx_queue_setup(id, queue, rx_size, node, NULL, pool);
         if (result == 0)
             result = rte_eth_tx_queue_setup(id, queue, tx_size, node, NULL);
@@ -165,18 +176,27 @@ static int start(const struct device *device, const struct rte_eth_conf *conf,
     return result == 0 ? rte_eth_dev_start(id) : result;
 }
 
-static void listen_for_interrupts(struct port *port)
+static void stop_listening(const struct port *port, unsigned queues)
 {
-    int set = epoll_create1(EPOLL_CLOEXEC);
-
-    if (set < 0)
-        return;
-    if (rte_eth_dev_rx_intr_ctl_q(port->id, 0, set, RTE_INTR_EVENT_ADD, NULL) == 0) {
-        port->signal = SIGNAL_INTERRUPT;
-        port->signal_fd = set;
-    } else {
-        close(set);
+    for (uint16_t queue = 0; queue < queues; queue++) {
+        rte_eth_dev_rx_intr_ctl_q(port->id, queue, port->signal_fds[queue], RTE_INTR_EVENT_DEL, NULL);
+        close(port->signal_fds[queue]);
     }
+}
+
+static void listen_for_interrupts(struct port *port, unsigned queues)
+{
+    for (uint16_t queue = 0; queue < queues; queue++) {
+        int set = port->signal_fds[queue] = epoll_create1(EPOLL_CLOEXEC);
+
+        if (set < 0 ||
+            rte_eth_dev_rx_intr_ctl_q(port->id, queue, set, RTE_INTR_EVENT_ADD, NULL) != 0) {
+            close_fd(&set);
+            stop_listening(port, queue);
+            return;
+        }
+    }
+    port->signal = SIGNAL_INTERRUPT;
 }
 
 static int choose_mac(const struct device *device, struct mac_address *mac, struct problem *problem)
@@ -238,7 +258,7 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
     int result = probe(device, &info, problem);
 
     if (result == 0)
-        result = check_mtu(device, &info, problem);
+        result = check_limits(device, &info, problem);
     if (result != 0)
         return result;
 
@@ -254,7 +274,7 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
     if (result < 0)
         return refused(device, "start", result, problem);
     if (conf.intr_conf.rxq)
-        listen_for_interrupts(port);
+        listen_for_interrupts(port, device->settings->queues);
 
     /* The engine sorts the groups out. A kernel interface does this in kernel_link_started(). */
     if (!device->driver->kernel_backed && rte_eth_allmulticast_enable(port->id) != 0)
@@ -291,10 +311,8 @@ static void close_port(struct device *device)
 
     if (device->driver->disconnect)
         device->driver->disconnect(device);
-    if (port->signal == SIGNAL_INTERRUPT) {
-        rte_eth_dev_rx_intr_ctl_q(port->id, 0, port->signal_fd, RTE_INTR_EVENT_DEL, NULL);
-        close(port->signal_fd);
-    }
+    if (port->signal == SIGNAL_INTERRUPT)
+        stop_listening(port, device->settings->queues);
     if (device->driver->closing)
         device->driver->closing(device);
     rte_eth_dev_stop(port->id);

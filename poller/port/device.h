@@ -42,6 +42,7 @@ struct port_settings {
     bool has_vlans; /* in that first one: some frames are tagged */
     struct mac_address mac;          /* all zero: the device's own */
     struct mac_address next_hop_mac; /* all zero: ask the neighbours */
+    unsigned queues;                 /* the same in all sections, once they are checked */
     unsigned mtu;                    /* zero: the device's default */
     struct overlay_settings overlay;
 };
@@ -55,11 +56,12 @@ struct kernel_link {
     int control;     /* a socket for ioctls */
     int promiscuity; /* a socket that keeps its address filter open */
 
-    /* The driver's socket, and others like it that the process had before. */
+    /* The driver's sockets, one for each queue, and others like them that the process had before. */
     int family;
-    int socket;
-    ino_t socket_inode;
-    ino_t known[64];
+    unsigned socket_count;
+    int sockets[MAX_ENGINES];
+    ino_t socket_inodes[MAX_ENGINES];
+    ino_t known[64 + MAX_ENGINES];
     unsigned known_count;
 };
 
@@ -100,7 +102,7 @@ struct driver {
     bool try_interrupt;   /* may have a receive interrupt */
     bool own_mtu_limit;   /* prepare() checks the MTU, since the driver reports a wrong limit */
     uint16_t descriptors; /* in each direction */
-    uint16_t buffers;     /* the most that it holds */
+    uint16_t buffers;     /* the most that a queue holds */
 
     /* Before the EAL starts: finds the faults that can be found without it. */
     int (*prepare)(struct device *device, struct problem *problem);

@@ -114,7 +114,7 @@ void kernel_link_opening(struct device *device)
     struct kernel_link *link = &device->kernel;
     ino_t inode;
 
-    while (link->known_count < RTE_DIM(link->known) && find_socket(link, &inode) >= 0)
+    while (link->known_count < RTE_DIM(link->known) - MAX_ENGINES && find_socket(link, &inode) >= 0)
         link->known[link->known_count++] = inode;
 }
 
@@ -174,12 +174,17 @@ int kernel_link_started(struct device *device, struct problem *problem)
 {
     struct kernel_link *link = &device->kernel;
 
-    link->socket = find_socket(link, &link->socket_inode);
-    if (link->socket < 0)
-        return PROBLEM(problem, ENOENT, "device", "cannot find the driver's socket; mount /proc");
-    kernel_link_keep_from_children(link->socket);
+    /* The driver has opened them in the order of the queues. */
+    for (unsigned i = 0; i < device->settings->queues; i++) {
+        int fd = link->sockets[i] = find_socket(link, &link->socket_inodes[i]);
+
+        if (fd < 0)
+            return PROBLEM(problem, ENOENT, "device", "cannot find the driver's socket; mount /proc");
+        link->known[link->known_count++] = link->socket_inodes[link->socket_count++];
+        kernel_link_keep_from_children(fd);
+        device->port->signal_fds[i] = fd;
+    }
     device->port->signal = SIGNAL_SOCKET;
-    device->port->signal_fd = link->socket;
     return kernel_link_open_filter(device, problem);
 }
 
@@ -240,9 +245,10 @@ void kernel_link_release(struct device *device)
     struct stat status;
 
     /* DPDK 22.11's af_xdp leaves its socket open, and with it the interface's queue taken. */
-    if (link->socket >= 0 && fstat(link->socket, &status) == 0 && S_ISSOCK(status.st_mode) &&
-        status.st_ino == link->socket_inode)
-        close(link->socket);
+    for (unsigned i = 0; i < link->socket_count; i++)
+        if (fstat(link->sockets[i], &status) == 0 && S_ISSOCK(status.st_mode) &&
+            status.st_ino == link->socket_inodes[i])
+            close(link->sockets[i]);
     if (link->promiscuity >= 0)
         close(link->promiscuity);
     if (link->control >= 0)

@@ -15,14 +15,14 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
     if (unlikely(!device->attached))
         return 0;
 
-    unsigned count = device->xdp ? xdp_receive(device->xdp, frames)
+    unsigned count = device->xdp ? xdp_receive(device->xdp, engine->queue, frames)
                                  : rte_eth_rx_burst(device->id, engine->queue, frames, BURST);
 
     if (count == 0)
         return 0;
     for (unsigned i = 0; unlikely(device->clip_over) && i < count; i++)
         if (frames[i]->pkt_len > device->clip_over)
-            af_packet_restore(device->signal_fd, frames[i]);
+            af_packet_restore(device->signal_fds[engine->queue], frames[i]);
 
     uint64_t bytes = 0;
 
@@ -99,14 +99,14 @@ void port_flush(struct engine *engine, unsigned port)
         unsigned count = RTE_MIN(port_backlog(queue), PORT_BACKLOG_SIZE - first);
         struct rte_mbuf **frames = &queue->backlog[first];
         unsigned sent = device->xdp
-                            ? queues_send(&device->xdp->queues, frames, count)
+                            ? queues_send(&device->xdp->queues, engine->queue, frames, count)
                             : rte_eth_tx_burst(device->id, engine->queue, frames, (uint16_t)count);
 
         if (sent == 0)
             break;
         queue->head += sent;
     }
-    if ((device->xdp && !queues_push(&device->xdp->queues) && device->link != LINK_DOWN) ||
+    if ((device->xdp && !queues_push(&device->xdp->queues, engine->queue) && device->link != LINK_DOWN) ||
         port_backlog(queue) > 0)
         return;
     queue->head = queue->tail = 0; /* keeps to the same few cache lines */
@@ -128,7 +128,7 @@ void port_reap(struct engine *engine, unsigned port)
     const struct port *device = &engine->shared->ports[port];
 
     if (device->xdp)
-        queues_reap(&device->xdp->queues);
+        queues_reap(&device->xdp->queues, engine->queue);
     else if (device->attached && device->reaps_on_send)
         rte_eth_tx_burst(device->id, engine->queue, engine->ports[port].backlog, 0);
 }

@@ -31,7 +31,7 @@ struct port {
     bool needs_prepare; /* some offload is on, so frames must pass rte_eth_tx_prepare() */
     bool reaps_on_send; /* see struct driver */
     enum port_signal signal;
-    int signal_fd;        /* in the application's process */
+    int signal_fds[MAX_ENGINES]; /* in the application's process */
     struct xdp_port *xdp; /* there too. If it is set, DPDK knows nothing of the port. */
     uint16_t clip_over;   /* if not zero, longer frames may need af_packet_restore() */
 };

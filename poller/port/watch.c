@@ -54,25 +54,25 @@ bool watch_begin(struct engine *engine, struct pollfd *fds)
     const struct shared *shared = engine->shared;
 
     for (unsigned i = 0; i < shared->port_count; i++)
-        fds[i] = (struct pollfd){.fd = shared->ports[i].signal_fd, .events = POLLIN};
+        fds[i] = (struct pollfd){.fd = shared->ports[i].signal_fds[engine->queue], .events = POLLIN};
     return watch_is_reliable(shared) || switch_interrupts(engine, true) == 0;
 }
 
 /* Clears whatever would keep the descriptor ready although the port has been polled. */
-static void acknowledge(const struct port *port, short events)
+static void acknowledge(const struct port *port, const struct pollfd *entry)
 {
-    if (port->signal == SIGNAL_INTERRUPT && events) {
+    if (port->signal == SIGNAL_INTERRUPT && entry->revents) {
         struct rte_epoll_event event;
         int cancel_state;
 
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-        rte_epoll_wait(port->signal_fd, &event, 1, 0);
+        rte_epoll_wait(entry->fd, &event, 1, 0);
         pthread_setcancelstate(cancel_state, NULL);
-    } else if (events & POLLERR) {
+    } else if (entry->revents & POLLERR) {
         int error;
         socklen_t size = sizeof(error);
 
-        getsockopt(port->signal_fd, SOL_SOCKET, SO_ERROR, &error, &size);
+        getsockopt(entry->fd, SOL_SOCKET, SO_ERROR, &error, &size);
     }
 }
 
@@ -81,7 +81,7 @@ void watch_end(struct engine *engine, const struct pollfd *fds)
     const struct shared *shared = engine->shared;
 
     for (unsigned i = 0; i < shared->port_count; i++)
-        acknowledge(&shared->ports[i], fds[i].revents);
+        acknowledge(&shared->ports[i], &fds[i]);
     if (!watch_is_reliable(shared))
         switch_interrupts(engine, false);
 }

@@ -39,7 +39,7 @@ int rig_set_up(void **state)
         .addresses = {{host(US), 24}}, .address_count = 1, .mac = mac_of(US), .mtu = DEFAULT_MTU};
 
     (void)state;
-    shared = shared_create(pool);
+    shared = shared_create(pool, 1);
     engine = shared->engines[0];
     engine->now = ticks_from_ms(1000000);
     shared->ports[0] = (struct port){.id = port_id, .link = LINK_UP, .attached = true};

@@ -25,9 +25,9 @@ static unsigned receive_ring_size(unsigned count)
                    (uint32_t)RING_SIZE);
 }
 
-unsigned queues_buffers(unsigned count)
+unsigned queues_buffers(const struct xdp_queues *queues)
 {
-    return count * receive_ring_size(count) + RING_SIZE;
+    return queues->count * receive_ring_size(queues->count) + queues->engines * RING_SIZE;
 }
 
 /* A buffer goes by the offset of its mbuf, with that of its data from there in the high bits. */
@@ -86,9 +86,10 @@ static int open_queue(struct xdp_queues *queues, const struct kernel_link *link,
         .bind_flags = XDP_USE_NEED_WAKEUP | (rte_eal_has_hugepages() ? 0 : XDP_COPY),
     };
     int result = xsk_socket__create_shared(&queue->socket, link->name, number, queues->memory,
-                                           &queue->rx, number == 0 ? &queues->tx : NULL,
+                                           &queue->rx, number < queues->engines ? &queue->tx : NULL,
                                            &queue->fill, &queue->sent, &config);
 
+    queue->next = number;
     queues->fds[number] = result == 0 ? xsk_socket__fd(queue->socket) : -1;
     return result;
 }
@@ -179,21 +180,23 @@ static unsigned receive_from(struct xdp_queues *queues, unsigned number, struct 
     return count;
 }
 
-FAST_PATH SLOW_PATH unsigned queues_receive(struct xdp_queues *queues, struct rte_mbuf **frames,
-                                            unsigned room)
+FAST_PATH SLOW_PATH unsigned queues_receive(struct xdp_queues *queues, unsigned engine,
+                                            struct rte_mbuf **frames, unsigned room)
 {
+    unsigned *next = &queues->entries[engine].next;
+    unsigned first = *next;
     unsigned count = 0;
 
-    for (unsigned left = queues->count; left > 0 && count < room; left--) {
-        count += receive_from(queues, queues->next, frames + count, room - count);
-        queues->next = queues->next + 1 < queues->count ? queues->next + 1 : 0;
-    }
+    do {
+        count += receive_from(queues, *next, frames + count, room - count);
+        *next = *next + queues->engines < queues->count ? *next + queues->engines : engine;
+    } while (*next != first && count < room);
     return count;
 }
 
-FAST_PATH SLOW_PATH void queues_reap(struct xdp_queues *queues)
+FAST_PATH SLOW_PATH void queues_reap(struct xdp_queues *queues, unsigned engine)
 {
-    struct xsk_ring_cons *sent = &queues->entries[0].sent;
+    struct xsk_ring_cons *sent = &queues->entries[engine].sent;
     struct rte_mbuf *frames[BURST];
     uint32_t slot;
 
@@ -205,39 +208,41 @@ FAST_PATH SLOW_PATH void queues_reap(struct xdp_queues *queues)
     }
 }
 
-SLOW_PATH unsigned queues_send(struct xdp_queues *queues, struct rte_mbuf *const *frames,
+SLOW_PATH unsigned queues_send(struct xdp_queues *queues, unsigned engine, struct rte_mbuf *const *frames,
                                unsigned count)
 {
+    struct xsk_ring_prod *tx = &queues->entries[engine].tx;
     uint32_t slot = 0;
 
-    count = RTE_MIN(count, xsk_prod_nb_free(&queues->tx, count));
-    xsk_ring_prod__reserve(&queues->tx, count, &slot);
+    count = RTE_MIN(count, xsk_prod_nb_free(tx, count));
+    xsk_ring_prod__reserve(tx, count, &slot);
     for (unsigned i = 0; i < count; i++) {
         uint64_t offset = (uint64_t)(rte_pktmbuf_mtod(frames[i], char *) - (char *)frames[i]);
 
-        *xsk_ring_prod__tx_desc(&queues->tx, slot++) = (struct xdp_desc){
+        *xsk_ring_prod__tx_desc(tx, slot++) = (struct xdp_desc){
             .addr = address_of(queues, frames[i]) | offset << XSK_UNALIGNED_BUF_OFFSET_SHIFT,
             .len = frames[i]->pkt_len};
     }
-    xsk_ring_prod__submit(&queues->tx, count);
+    xsk_ring_prod__submit(tx, count);
     return count;
 }
 
-static uint32_t unsent(const struct xdp_queues *queues)
+static uint32_t unsent(const struct xsk_ring_prod *tx)
 {
-    return queues->tx.cached_prod - __atomic_load_n(queues->tx.consumer, __ATOMIC_ACQUIRE);
+    return tx->cached_prod - __atomic_load_n(tx->consumer, __ATOMIC_ACQUIRE);
 }
 
 /* Without zero copy the system call itself sends, and only some frames each time. */
-SLOW_PATH bool queues_push(struct xdp_queues *queues)
+SLOW_PATH bool queues_push(struct xdp_queues *queues, unsigned engine)
 {
-    uint32_t left = unsent(queues);
+    struct xsk_ring_prod *tx = &queues->entries[engine].tx;
+    uint32_t left = unsent(tx);
 
-    for (uint32_t before = 0; left != 0 && left != before; left = unsent(queues)) {
+    for (uint32_t before = 0; left != 0 && left != before; left = unsent(tx)) {
         before = left;
-        if (xsk_ring_prod__needs_wakeup(&queues->tx))
-            send(queues->fds[0], NULL, 0, MSG_DONTWAIT);
-        queues_reap(queues);
+        if (xsk_ring_prod__needs_wakeup(tx))
+            send(queues->fds[engine], NULL, 0, MSG_DONTWAIT);
+        queues_reap(queues, engine);
         if (queues->is_zero_copy)
             return true;
     }

@@ -4,6 +4,7 @@
 
 #include "poller/port/device.h"
 
+#include <stdalign.h>
 #include <xdp/xsk.h>
 
 enum { MAX_XDP_QUEUES = 256 };
@@ -12,11 +13,12 @@ struct xdp_queues {
     struct rte_mempool *pool;
     char *base; /* of the pool's memory, from which the kernel counts */
     unsigned count;
-    unsigned next; /* to be looked at first */
+    unsigned engines; /* engine N sends on queue N, and receives on every so-manieth from there */
     bool is_zero_copy;
-    struct xsk_ring_prod tx; /* the first queue's; it sends for all */
     struct xsk_umem *memory;
     struct xdp_queue {
+        alignas(RTE_CACHE_LINE_SIZE) unsigned next; /* in an engine's first: to be looked at next */
+        struct xsk_ring_prod tx;
         struct xsk_ring_cons rx;
         struct xsk_ring_prod fill;
         struct xsk_ring_cons sent;
@@ -25,8 +27,8 @@ struct xdp_queues {
     int fds[MAX_XDP_QUEUES];
 };
 
-/* The most buffers that so many queues hold. */
-unsigned queues_buffers(unsigned count);
+/* The most buffers that they hold. */
+unsigned queues_buffers(const struct xdp_queues *queues);
 
 /* Opens `queues->count` of them. 0 or a negative errno. Call queues_close() either way. */
 int queues_open(struct xdp_queues *queues, const struct kernel_link *link,
@@ -38,13 +40,13 @@ uint64_t queues_missed(const struct xdp_queues *queues);
 
 /* ---- With the engine's lock held. ---- */
 
-unsigned queues_receive(struct xdp_queues *queues, struct rte_mbuf **frames, unsigned room);
+unsigned queues_receive(struct xdp_queues *queues, unsigned engine, struct rte_mbuf **frames, unsigned room);
 
 /* Returns how many had room. queues_push() must follow. */
-unsigned queues_send(struct xdp_queues *queues, struct rte_mbuf *const *frames, unsigned count);
+unsigned queues_send(struct xdp_queues *queues, unsigned engine, struct rte_mbuf *const *frames, unsigned count);
 
 /* Has the kernel send. False if it must be asked again later. */
-bool queues_push(struct xdp_queues *queues);
+bool queues_push(struct xdp_queues *queues, unsigned engine);
 
 /* Takes back the buffers of frames that have left. */
-void queues_reap(struct xdp_queues *queues);
+void queues_reap(struct xdp_queues *queues, unsigned engine);

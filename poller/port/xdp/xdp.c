@@ -46,10 +46,12 @@ int xdp_prepare(struct device *device, struct problem *problem)
 
     if (result < 0)
         return result;
-    device->xdp = calloc(1, sizeof(*device->xdp));
+    device->xdp = aligned_alloc(alignof(struct xdp_port), sizeof(*device->xdp));
     if (!device->xdp)
         return PROBLEM(problem, ENOMEM, "device", "out of memory");
-    device->xdp->copies.socket = device->xdp->program.link = device->xdp->signal = -1;
+    memset(device->xdp, 0, sizeof(*device->xdp));
+    device->xdp->copies.socket = device->xdp->program.link = -1;
+    memset(device->xdp->signals, -1, sizeof(device->xdp->signals));
     memset(device->xdp->queues.fds, -1, sizeof(device->xdp->queues.fds));
 
     unsigned queues = kernel_link_queues(&device->kernel);
@@ -58,31 +60,38 @@ int xdp_prepare(struct device *device, struct problem *problem)
         return PROBLEM(problem, EINVAL, "device",
                        "%s has %u receive queues; run \"ethtool -L %s combined %d\"",
                        device->kernel.name, queues, device->kernel.name, MAX_XDP_QUEUES);
+    if (queues < device->settings->queues)
+        return PROBLEM(problem, EINVAL, "queues",
+                       "%s has %u; lower queues, or run \"ethtool -L %s combined %u\"",
+                       device->kernel.name, queues, device->kernel.name, device->settings->queues);
     device->xdp->queues.count = queues;
-    device->buffers = queues_buffers(queues);
+    device->xdp->queues.engines = device->settings->queues;
+    device->buffers = queues_buffers(&device->xdp->queues);
     return 0;
 }
 
-static int add_to_signal(const struct xdp_port *xdp, int socket)
+static int add_to_signal(int signal, int socket)
 {
     struct epoll_event event = {.events = EPOLLIN, .data.fd = socket};
 
     kernel_link_keep_from_children(socket);
-    return xdp->signal < 0 || epoll_ctl(xdp->signal, EPOLL_CTL_ADD, socket, &event) == 0 ? 0
-                                                                                         : -errno;
+    return signal < 0 || epoll_ctl(signal, EPOLL_CTL_ADD, socket, &event) == 0 ? 0 : -errno;
 }
 
-static int make_signal(struct xdp_port *xdp, struct port *port)
+static int make_signal(struct xdp_port *xdp, struct port *port, unsigned engine)
 {
-    bool has_several = xdp->queues.count > 1 || xdp->copies.ring;
-    int result = has_several && (xdp->signal = epoll_create1(EPOLL_CLOEXEC)) < 0 ? -errno : 0;
+    const struct xdp_queues *queues = &xdp->queues;
+    bool has_copies = engine == 0 && xdp->copies.ring;
+    bool has_several = engine + queues->engines < queues->count || has_copies;
+    int signal = xdp->signals[engine] = has_several ? epoll_create1(EPOLL_CLOEXEC) : -1;
+    int result = has_several && signal < 0 ? -errno : 0;
 
-    for (unsigned i = 0; i < xdp->queues.count && result == 0; i++)
-        result = add_to_signal(xdp, xdp->queues.fds[i]);
-    if (xdp->copies.ring && result == 0)
-        result = add_to_signal(xdp, xdp->copies.socket);
+    for (unsigned i = engine; i < queues->count && result == 0; i += queues->engines)
+        result = add_to_signal(signal, queues->fds[i]);
+    if (has_copies && result == 0)
+        result = add_to_signal(signal, xdp->copies.socket);
     port->signal = SIGNAL_SOCKET;
-    port->signal_fd = has_several ? xdp->signal : xdp->queues.fds[0];
+    port->signal_fds[engine] = has_several ? signal : queues->fds[engine];
     return result;
 }
 
@@ -93,8 +102,8 @@ static int open_sockets(struct device *device, struct rte_mempool *pool, struct 
 
     if (result == 0 && !device->settings->is_shared)
         result = copies_open(&xdp->copies, &device->kernel);
-    if (result == 0)
-        result = make_signal(xdp, device->port);
+    for (unsigned engine = 0; engine < xdp->queues.engines && result == 0; engine++)
+        result = make_signal(xdp, device->port, engine);
     if (result < 0)
         return PROBLEM(problem, -result, "device", "cannot open its queues (%s); %s",
                        strerror(-result), device->driver->failure_hint);
@@ -131,6 +140,12 @@ bool xdp_link_is_up(struct device *device)
     return kernel_link_is_up(device);
 }
 
+static void close_signals(struct xdp_port *xdp)
+{
+    for (unsigned engine = 0; engine < MAX_ENGINES; engine++)
+        close_fd(&xdp->signals[engine]);
+}
+
 void xdp_disown(struct device *device)
 {
     struct xdp_port *xdp = device->xdp;
@@ -139,7 +154,7 @@ void xdp_disown(struct device *device)
         close_fd(&xdp->queues.fds[i]);
     close_fd(&xdp->copies.socket);
     close_fd(&xdp->program.link);
-    close_fd(&xdp->signal);
+    close_signals(xdp);
     kernel_link_release(device);
 }
 
@@ -153,7 +168,7 @@ void xdp_release(struct device *device)
         queues_close(&xdp->queues);
         program_quieten_libraries(false);
         copies_close(&xdp->copies);
-        close_fd(&xdp->signal);
+        close_signals(xdp);
         free(xdp);
     }
     kernel_link_release(device);

@@ -14,7 +14,7 @@
 struct xdp_port {
     struct copies copies;
     struct program program;
-    int signal; /* an epoll set of the sockets, if there are several */
+    int signals[MAX_ENGINES]; /* an epoll set of the engine's sockets, if it has several */
     struct xdp_queues queues;
 };
 
@@ -29,10 +29,10 @@ void xdp_disown(struct device *device);
 void xdp_release(struct device *device);
 
 /* With the engine's lock held. */
-static inline unsigned xdp_receive(struct xdp_port *xdp, struct rte_mbuf *frames[BURST])
+static inline unsigned xdp_receive(struct xdp_port *xdp, unsigned engine, struct rte_mbuf *frames[BURST])
 {
     unsigned count =
-        xdp->copies.ring ? copies_receive(&xdp->copies, xdp->queues.pool, frames, BURST / 2) : 0;
+        engine == 0 && xdp->copies.ring ? copies_receive(&xdp->copies, xdp->queues.pool, frames, BURST / 2) : 0;
 
-    return count + queues_receive(&xdp->queues, frames + count, BURST - count);
+    return count + queues_receive(&xdp->queues, engine, frames + count, BURST - count);
 }

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A socket's receive queues as one. It has one for each engine, and takes from them in turn. A flow
+ * comes by one engine, so it stays in order.
+ */
+#pragma once
+
+#include "lib/socket/socket.h"
+
+/* With the socket's `rx.lock` held: the queue that the next datagram comes from. Whoever takes from it adds one to `rx_turn`. */
+static inline struct queue *inbox_next(struct socket *socket)
+{
+    struct channel *channel = socket->channel;
+
+    if (likely(channel->rx_count == 1))
+        return &channel->rx;
+    for (unsigned left = channel->rx_count; left > 0; left--) {
+        socket->rx_turn %= channel->rx_count;
+        if (queue_length(channel_rx(channel, socket->rx_turn)) > 0)
+            return channel_rx(channel, socket->rx_turn);
+        socket->rx_turn++;
+    }
+    return &channel->rx;
+}
+
+static inline struct rte_mbuf *inbox_pop(struct socket *socket)
+{
+    struct rte_mbuf *mbuf = queue_pop(inbox_next(socket));
+
+    socket->rx_turn += mbuf != NULL;
+    return mbuf;
+}
+
+/* What inbox_pop() would return. */
+static inline struct rte_mbuf *inbox_peek(struct socket *socket)
+{
+    return queue_peek(inbox_next(socket));
+}

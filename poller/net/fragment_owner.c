@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/net/fragment_owner.h"
+
+#include "poller/atomic.h"
+#include "poller/clock.h"
+#include "poller/limits.h"
+#include "poller/net/reassembly.h"
+
+/* An entry is the key's high bits, the second in which it was made, and the engine. */
+enum { WAYS = 8, ENGINE_BITS = 8, SECOND_BITS = 24, KEY_SHIFT = ENGINE_BITS + SECOND_BITS };
+
+uint64_t fragment_key(const struct packet *packet, uint32_t id, uint64_t seed)
+{
+    return ip_hash(&packet->destination, ip_hash(&packet->source, seed + id)) | UINT64_C(1) << 63;
+}
+
+static _Atomic uint64_t *ways_of(struct fragment_owners *owners, uint64_t key)
+{
+    return &owners->entries[key % (FRAGMENT_OWNERS / WAYS) * WAYS];
+}
+
+static bool is_for(uint64_t entry, uint64_t key)
+{
+    return (entry ^ key) >> KEY_SHIFT == 0;
+}
+
+static bool is_live(uint64_t entry, uint64_t second)
+{
+    /* Another engine's clock may be a moment ahead. */
+    uint64_t age = (second + 1 - (entry >> ENGINE_BITS)) % (1 << SECOND_BITS);
+
+    return entry != 0 && age <= REASSEMBLY_TIMEOUT_MS / MS_PER_S + 2;
+}
+
+unsigned fragment_owner(struct fragment_owners *owners, uint64_t key, unsigned asker, uint64_t now)
+{
+    _Atomic uint64_t *ways = ways_of(owners, key);
+    uint64_t second = now / ticks_from_ms(MS_PER_S) % (1 << SECOND_BITS);
+    uint64_t claim = key >> KEY_SHIFT << KEY_SHIFT | second << ENGINE_BITS | asker;
+
+    /* Two that race for a datagram go for the same way, and the loser then finds the winner's. */
+    for (;;) {
+        _Atomic uint64_t *vacant = NULL;
+        uint64_t found = 0;
+
+        for (int i = WAYS - 1; i >= 0; i--) {
+            uint64_t entry = load_relaxed(&ways[i]);
+
+            if (is_live(entry, second) && is_for(entry, key))
+                return entry % (1 << ENGINE_BITS);
+            if (!is_live(entry, second)) {
+                vacant = &ways[i];
+                found = entry;
+            }
+        }
+        if (!vacant || atomic_compare_exchange_strong(vacant, &found, claim))
+            return asker;
+    }
+}
+
+void fragment_disown(struct fragment_owners *owners, uint64_t key)
+{
+    _Atomic uint64_t *ways = ways_of(owners, key);
+
+    for (int i = 0; i < WAYS; i++)
+        if (is_for(load_relaxed(&ways[i]), key))
+            store_relaxed(&ways[i], 0);
+}
