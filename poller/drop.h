@@ -47,7 +47,7 @@
     X(NEIGHBOUR_BACKLOG, "neighbour_backlog",                                                   \
       "too much is already waiting for the next hop's answer")                                  \
     X(NEIGHBOUR_TABLE, "neighbour_table", "the neighbour table is full")                        \
-    X(QUEUE_BACKLOG, "queue_backlog", "for another queue, whose engine has too much waiting") \
+    X(QUEUE_BACKLOG, "queue_backlog", "for another queue, whose engine has too much waiting")   \
     X(LINK_DOWN, "link_down", "the link is down")                                               \
     X(PORT_FULL, "port_full", "a message of our own for which the port had no room")            \
     X(PORT_REFUSED, "port_refused", "the driver refused the frame")

@@ -74,11 +74,11 @@ struct engine {
     uint16_t next_ip_id;
     unsigned holder_lcore; /* these two are restored on unlocking */
     int holder_cancel_state;
-    unsigned pool_spare;        /* as of the burst at hand; zero until somebody asks */
-    uint32_t wake_bits;         /* to be woken on unlocking */
-    uint32_t backlogged_ports;  /* a bit for each */
-    uint32_t mailed;            /* a bit for each engine, to be seen to on unlocking */
-    bool holds_all;             /* by engine_lock() */
+    unsigned pool_spare;       /* as of the burst at hand; zero until somebody asks */
+    uint32_t wake_bits;        /* to be woken on unlocking */
+    uint32_t backlogged_ports; /* a bit for each */
+    uint32_t mailed;           /* a bit for each engine, to be seen to on unlocking */
+    bool holds_all;            /* by engine_lock() */
     unsigned due_count;
     struct handover *handover;
     struct gathered gathered;
@@ -114,7 +114,8 @@ bool engine_has_backlog(const struct engine *engine);
 /* Takes a closed channel with an empty TX ring off the engine's lists. */
 void engine_forget_channel(struct engine *engine, struct channel *channel);
 
-/* Records a link's new state: announces us on it, or drops what was waiting for it. Needs engine_lock(). */
+/* Records a link's new state: announces us on it, or drops what was waiting for it. Needs
+ * engine_lock(). */
 void engine_set_link(struct engine *engine, unsigned port, bool up);
 
 /* ---- Without the lock (turns.c). ---- */

@@ -38,7 +38,8 @@ struct shared {
     _Atomic bool stopping;    /* tells the poller to end */
     _Atomic bool failed; /* the poller died with an engine locked; nothing may touch it again */
 
-    /* Changed under engine_lock(), which stops all engines. So they read these with no lock of their own. */
+    /* Changed under engine_lock(), which stops all engines. So they read these with no lock of
+     * their own. */
     struct port ports[MAX_PORTS];
     struct path_table paths;
     struct l4_switch l4_switch;

@@ -237,8 +237,8 @@ int sleep_once(struct wait *wait, bool may_watch, uint64_t until_ns)
     if (sleep->queue)
         atomic_fetch_add(&sleep->queue->sleepers, 1);
 
-    if (may_watch && !shared->poller_spins && shared->engine_count == 1 && watch_is_possible(shared) &&
-        watcher_announce(&shared->sleepers, wait->bits))
+    if (may_watch && !shared->poller_spins && shared->engine_count == 1 &&
+        watch_is_possible(shared) && watcher_announce(&shared->sleepers, wait->bits))
         result = sleep_on_ports(wait, until_ns);
     else
         result = sleep_on_bell(wait, until_ns);

@@ -62,7 +62,8 @@ void wait_provide_for_sleepers(const struct wait *wait)
 {
     const struct shared *shared = wait->engine->shared;
 
-    for (unsigned i = 0; unlikely(sleepers_unattended(&shared->sleepers)) && i < shared->engine_count; i++)
+    for (unsigned i = 0;
+         unlikely(sleepers_unattended(&shared->sleepers)) && i < shared->engine_count; i++)
         if (!load_relaxed(&shared->engines[i]->poller_watches))
             engine_need_poller(shared->engines[i], clock_now());
 }

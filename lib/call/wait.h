@@ -9,7 +9,8 @@
 
 struct wait {
     struct call *call;
-    struct engine *engine; /* that it polls first. The others it polls unless another caller does. */
+    struct engine
+        *engine; /* that it polls first. The others it polls unless another caller does. */
     bool (*is_over)(const struct wait *wait);
     int64_t timeout_ns; /* zero: look once */
     uint32_t bits;      /* under which it is woken; see poller/wake.h */
@@ -36,7 +37,9 @@ static inline struct engine *call_engine(const struct call *call)
 
     if (unlikely(!shared))
         return NULL;
-    return shared->engines[likely(shared->engine_count == 1) ? 0 : call->self->number % shared->engine_count];
+    return shared
+        ->engines[likely(shared->engine_count == 1) ? 0
+                                                    : call->self->number % shared->engine_count];
 }
 
 /*

@@ -206,7 +206,8 @@ static int settle_queues(struct config *config, struct problem *problem)
         problem->port = i;
         if (queues && config->queues && queues != config->queues)
             return PROBLEM(problem, EINVAL, "queues",
-                           "an earlier section has %u; all ports have the same number", config->queues);
+                           "an earlier section has %u; all ports have the same number",
+                           config->queues);
         config->queues = queues ? queues : config->queues;
     }
     config->queues = RTE_MAX(config->queues, 1U);

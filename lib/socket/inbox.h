@@ -7,7 +7,8 @@
 
 #include "lib/socket/socket.h"
 
-/* With the socket's `rx.lock` held: the queue that the next datagram comes from. Whoever takes from it adds one to `rx_turn`. */
+/* With the socket's `rx.lock` held: the queue that the next datagram comes from. Whoever takes from
+ * it adds one to `rx_turn`. */
 static inline struct queue *inbox_next(struct socket *socket)
 {
     struct channel *channel = socket->channel;

@@ -58,7 +58,8 @@ void socket_change_end(struct socket *socket);
 /* Makes the threads forget their ways. With the socket's lock held. */
 void socket_outdate_ways(struct socket *socket);
 
-/* Gives a queue a ring that suits `limit`, and then that limit. The channel's `rx` stands for all. */
+/* Gives a queue a ring that suits `limit`, and then that limit. The channel's `rx` stands for all.
+ */
 int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit);
 
 /* Which of poll()'s events hold. It may be racing with a close. */

@@ -163,7 +163,8 @@ static int make_shared_state(struct instance *instance, const struct plan *plan,
     clock_calibrate();
     log_forget_cause();
     instance->pool = pool_create(&plan->pool);
-    instance->shared = instance->pool ? shared_create(instance->pool, instance->config.queues) : NULL;
+    instance->shared =
+        instance->pool ? shared_create(instance->pool, instance->config.queues) : NULL;
     if (!instance->pool && rte_errno == ENOPKG)
         return PROBLEM(problem, ENOPKG, NULL,
                        "DPDK lacks its lf_stack mempool driver; install librte-mempool-stack");

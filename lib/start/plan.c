@@ -25,7 +25,9 @@ static int lay_out_pool(struct plan *plan, const struct config *config,
 {
     bool must_be_gapless = false;
 
-    plan->pool = (struct pool_layout){POOL_SHARED_BUFFERS + (config->queues - 1) * POOL_FURTHER_QUEUE_BUFFERS, RTE_MBUF_DEFAULT_DATAROOM, true};
+    plan->pool = (struct pool_layout){POOL_SHARED_BUFFERS +
+                                          (config->queues - 1) * POOL_FURTHER_QUEUE_BUFFERS,
+                                      RTE_MBUF_DEFAULT_DATAROOM, true};
     for (unsigned i = 0; i < config->port_count; i++) {
         plan->pool.count += devices[i].buffers;
         plan->pool.frame_room = RTE_MAX(plan->pool.frame_room, devices[i].frame_room);

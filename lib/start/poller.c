@@ -61,7 +61,8 @@ int poller_start_process(struct poller *poller, struct shared *shared,
 
     struct arguments *command = command_for(POLLER_ATTACH, extra, RTE_DIM(extra), eal);
     int result = poller->lifeline =
-        command ? spawn_poller(command, fds, 2 + (int)shared->engine_count, false, &poller->pid) : -ENOMEM;
+        command ? spawn_poller(command, fds, 2 + (int)shared->engine_count, false, &poller->pid)
+                : -ENOMEM;
 
     free(command);
     if (result < 0) {

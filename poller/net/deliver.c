@@ -74,7 +74,8 @@ void deliver_run(struct engine *engine, struct channel *channel, struct rte_mbuf
     if (engine->pool_spare == 0)
         engine->pool_spare = pool_spare(engine->shared->pool);
     if (done < count && queue_has_room(queue_of(engine, channel)) &&
-        pool_allows(engine->pool_spare, queue_buffers(queue_of(engine, channel)) + count, POOL_FLOOR_BACKLOG)) {
+        pool_allows(engine->pool_spare, queue_buffers(queue_of(engine, channel)) + count,
+                    POOL_FLOOR_BACKLOG)) {
         notify_before(engine, channel, EVENTS_READABLE);
         done += queue_push(queue_of(engine, channel), mbufs + done, count - done);
         notify_after(engine, channel, EVENTS_READABLE);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Which engine reassembles a datagram, if there are several: the first to see a fragment of it. So a
- * flow that comes on one queue stays there, and in order.
+ * Which engine reassembles a datagram, if there are several: the first to see a fragment of it. So
+ * a flow that comes on one queue stays there, and in order.
  */
 #pragma once
 

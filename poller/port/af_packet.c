@@ -35,8 +35,9 @@ int af_packet_prepare(struct device *device, struct problem *problem)
     else
         snprintf(name, sizeof(name), "%s", device->settings->device);
     /* The driver takes the last of repeated arguments, so these hold for a user's string too. */
-    snprintf(device->devargs, sizeof(device->devargs), "%s,framesz=%u,blocksz=%u,framecnt=%u,qpairs=%u", name,
-             slot, block, RING_BYTES / block * SLOTS_PER_BLOCK, device->settings->queues);
+    snprintf(device->devargs, sizeof(device->devargs),
+             "%s,framesz=%u,blocksz=%u,framecnt=%u,qpairs=%u", name, slot, block,
+             RING_BYTES / block * SLOTS_PER_BLOCK, device->settings->queues);
     device->frame_room = (uint16_t)slot;
     return 0;
 }

@@ -114,14 +114,15 @@ static unsigned mtu_limit(const struct rte_eth_dev_info *info)
 }
 
 static int check_limits(const struct device *device, const struct rte_eth_dev_info *info,
-                     struct problem *problem)
+                        struct problem *problem)
 {
     unsigned limit = mtu_limit(info);
     unsigned queues = RTE_MIN(info->max_rx_queues, info->max_tx_queues);
 
     if (device->settings->queues > queues)
-        return PROBLEM(problem, EINVAL, "queues", "[port%u]'s device has %u; set queues to that or less",
-                       device->index, queues);
+        return PROBLEM(problem, EINVAL, "queues",
+                       "[port%u]'s device has %u; set queues to that or less", device->index,
+                       queues);
     if (device->driver->own_mtu_limit || device->mtu <= limit)
         return 0;
     return PROBLEM(problem, EINVAL, "mtu", "the device's limit is %u; set mtu to that or less",
@@ -179,7 +180,8 @@ static int start(const struct device *device, const struct rte_eth_conf *conf,
 static void stop_listening(const struct port *port, unsigned queues)
 {
     for (uint16_t queue = 0; queue < queues; queue++) {
-        rte_eth_dev_rx_intr_ctl_q(port->id, queue, port->signal_fds[queue], RTE_INTR_EVENT_DEL, NULL);
+        rte_eth_dev_rx_intr_ctl_q(port->id, queue, port->signal_fds[queue], RTE_INTR_EVENT_DEL,
+                                  NULL);
         close(port->signal_fds[queue]);
     }
 }

@@ -56,7 +56,8 @@ struct kernel_link {
     int control;     /* a socket for ioctls */
     int promiscuity; /* a socket that keeps its address filter open */
 
-    /* The driver's sockets, one for each queue, and others like them that the process had before. */
+    /* The driver's sockets, one for each queue, and others like them that the process had before.
+     */
     int family;
     unsigned socket_count;
     int sockets[MAX_ENGINES];

@@ -179,7 +179,8 @@ int kernel_link_started(struct device *device, struct problem *problem)
         int fd = link->sockets[i] = find_socket(link, &link->socket_inodes[i]);
 
         if (fd < 0)
-            return PROBLEM(problem, ENOENT, "device", "cannot find the driver's socket; mount /proc");
+            return PROBLEM(problem, ENOENT, "device",
+                           "cannot find the driver's socket; mount /proc");
         link->known[link->known_count++] = link->socket_inodes[link->socket_count++];
         kernel_link_keep_from_children(fd);
         device->port->signal_fds[i] = fd;

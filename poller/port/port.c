@@ -106,7 +106,8 @@ void port_flush(struct engine *engine, unsigned port)
             break;
         queue->head += sent;
     }
-    if ((device->xdp && !queues_push(&device->xdp->queues, engine->queue) && device->link != LINK_DOWN) ||
+    if ((device->xdp && !queues_push(&device->xdp->queues, engine->queue) &&
+         device->link != LINK_DOWN) ||
         port_backlog(queue) > 0)
         return;
     queue->head = queue->tail = 0; /* keeps to the same few cache lines */

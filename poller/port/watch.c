@@ -54,7 +54,8 @@ bool watch_begin(struct engine *engine, struct pollfd *fds)
     const struct shared *shared = engine->shared;
 
     for (unsigned i = 0; i < shared->port_count; i++)
-        fds[i] = (struct pollfd){.fd = shared->ports[i].signal_fds[engine->queue], .events = POLLIN};
+        fds[i] =
+            (struct pollfd){.fd = shared->ports[i].signal_fds[engine->queue], .events = POLLIN};
     return watch_is_reliable(shared) || switch_interrupts(engine, true) == 0;
 }
 

@@ -208,8 +208,8 @@ FAST_PATH SLOW_PATH void queues_reap(struct xdp_queues *queues, unsigned engine)
     }
 }
 
-SLOW_PATH unsigned queues_send(struct xdp_queues *queues, unsigned engine, struct rte_mbuf *const *frames,
-                               unsigned count)
+SLOW_PATH unsigned queues_send(struct xdp_queues *queues, unsigned engine,
+                               struct rte_mbuf *const *frames, unsigned count)
 {
     struct xsk_ring_prod *tx = &queues->entries[engine].tx;
     uint32_t slot = 0;

@@ -40,10 +40,12 @@ uint64_t queues_missed(const struct xdp_queues *queues);
 
 /* ---- With the engine's lock held. ---- */
 
-unsigned queues_receive(struct xdp_queues *queues, unsigned engine, struct rte_mbuf **frames, unsigned room);
+unsigned queues_receive(struct xdp_queues *queues, unsigned engine, struct rte_mbuf **frames,
+                        unsigned room);
 
 /* Returns how many had room. queues_push() must follow. */
-unsigned queues_send(struct xdp_queues *queues, unsigned engine, struct rte_mbuf *const *frames, unsigned count);
+unsigned queues_send(struct xdp_queues *queues, unsigned engine, struct rte_mbuf *const *frames,
+                     unsigned count);
 
 /* Has the kernel send. False if it must be asked again later. */
 bool queues_push(struct xdp_queues *queues, unsigned engine);

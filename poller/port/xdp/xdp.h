@@ -29,10 +29,12 @@ void xdp_disown(struct device *device);
 void xdp_release(struct device *device);
 
 /* With the engine's lock held. */
-static inline unsigned xdp_receive(struct xdp_port *xdp, unsigned engine, struct rte_mbuf *frames[BURST])
+static inline unsigned xdp_receive(struct xdp_port *xdp, unsigned engine,
+                                   struct rte_mbuf *frames[BURST])
 {
-    unsigned count =
-        engine == 0 && xdp->copies.ring ? copies_receive(&xdp->copies, xdp->queues.pool, frames, BURST / 2) : 0;
+    unsigned count = engine == 0 && xdp->copies.ring
+                         ? copies_receive(&xdp->copies, xdp->queues.pool, frames, BURST / 2)
+                         : 0;
 
     return count + queues_receive(&xdp->queues, engine, frames + count, BURST - count);
 }
