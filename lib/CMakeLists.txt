@@ -3,13 +3,14 @@ target_link_libraries(udpdk_config PUBLIC udpdk_engine PkgConfig::INIH)
 
 add_library(udpdk SHARED
   dump.c request.c thread.c
-  call/bells.c call/call.c call/caller.c call/descriptor.c call/duplicate.c call/interrupt.c
-  call/signals.c call/sleep.c call/wait.c
+  call/bells.c call/buffers.c call/call.c call/caller.c call/descriptor.c call/duplicate.c
+  call/interrupt.c call/signals.c call/sleep.c call/wait.c
   control/server.c control/stats.c control/supervisor.c
   host/host.c host/links.c host/netlink.c
+  loan/loan.c loan/receive.c loan/send.c
   poll/direct.c poll/epoll_wait.c poll/items.c poll/poll.c poll/release.c poll/select.c poll/set.c
-  socket/ancillary_in.c socket/ancillary_out.c socket/bind.c socket/connect.c socket/cork.c
-  socket/datagram.c socket/file_control.c socket/interface_names.c socket/multicast.c
+  socket/ancillary_in.c socket/ancillary_out.c socket/await.c socket/bind.c socket/connect.c
+  socket/cork.c socket/datagram.c socket/file_control.c socket/interface_names.c socket/multicast.c
   socket/option_calls.c socket/options.c socket/receive.c socket/send.c socket/send_batch.c
   socket/state.c
   socket/table.c socket/way.c

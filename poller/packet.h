@@ -40,7 +40,10 @@ struct packet {
             bool has_pktinfo;      /* the socket asked for it in time */
         } queued;                  /* at a socket */
     };
-    struct rte_mbuf *next; /* while on a packet_list */
+    union {
+        struct rte_mbuf *next; /* while on a packet_list */
+        uint64_t ticket;       /* while the application has it; see lib/loan/loan.h */
+    };
     uint16_t mtu;          /* on the way out */
     uint8_t protocol;
     uint8_t interface;

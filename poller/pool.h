@@ -15,6 +15,7 @@ enum { POOL_SHARED_BUFFERS = 12288, POOL_FURTHER_QUEUE_BUFFERS = 2048 };
 enum pool_floor {
     POOL_FLOOR_ACTIVE = 512,   /* a socket that is being read; a sender with nothing queued */
     POOL_FLOOR_EMPTY = 1536,   /* the first datagram for a socket that is not being read */
+    POOL_FLOOR_LOAN = 2048,    /* udpdk_buffers_get(), however many it has lent */
     POOL_FLOOR_BACKLOG = 2560, /* any other datagram for a socket, or from one */
 };
 

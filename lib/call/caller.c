@@ -4,16 +4,9 @@
 #include "lib/call/call.h"
 #include "lib/call/interrupt.h"
 #include "lib/thread.h"
-#include "poller/heap.h"
 
 #include <pthread.h>
 #include <stdlib.h>
-
-enum {
-    CACHE_SIZE = 32,
-    /* Bounds the buffers that idle threads can keep. Further threads use the pool itself. */
-    MAX_CACHES = 32,
-};
 
 /* An outgrown one is kept: the call that a signal handler has interrupted may still name it. */
 struct scratch {
@@ -30,21 +23,7 @@ static bool have_key;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, caller) callers;
-static unsigned cache_count;
 static unsigned callers_seen;
-
-static void release_cache(struct caller *caller)
-{
-    if (caller->cache) {
-        rte_mempool_cache_flush(caller->cache, caller->pool);
-        heap_lock();
-        rte_mempool_cache_free(caller->cache);
-        heap_unlock();
-        cache_count--;
-    }
-    caller->cache = NULL;
-    caller->cache_denied = false;
-}
 
 static void discard(struct caller *caller)
 {
@@ -64,7 +43,7 @@ static void on_thread_exit(void *value)
     call_may_begin(); /* ends the call in which the thread was cancelled */
     this_thread = NULL;
     pthread_mutex_lock(&lock);
-    release_cache(self);
+    buffers_release(&self->buffers);
     discard(self);
     pthread_mutex_unlock(&lock);
 }
@@ -88,7 +67,7 @@ static void forget_parent(void)
             discard(caller);
     }
     if (this_thread) {
-        this_thread->cache = NULL;
+        this_thread->buffers = (struct buffer_cache){0};
         this_thread->sleep.place = SLEEP_UNANNOUNCED;
         this_thread->sleep.queue = NULL;
         handlers_release(&this_thread->handlers);
@@ -162,16 +141,14 @@ bool callers_any(bool (*test)(struct caller *caller, const void *context), const
     return any;
 }
 
-/* A statistic, read while the threads change it. */
-__attribute__((no_sanitize("thread"))) unsigned callers_cached_buffers(void)
+unsigned callers_cached_buffers(void)
 {
     const struct caller *caller;
     unsigned buffers = 0;
 
     pthread_mutex_lock(&lock);
     LIST_FOREACH (caller, &callers, link)
-        if (caller->cache)
-            buffers += *(volatile uint32_t *)&caller->cache->len;
+        buffers += load_relaxed(&caller->buffers.count);
     pthread_mutex_unlock(&lock);
     return buffers;
 }
@@ -182,19 +159,6 @@ void callers_release_caches(void)
 
     pthread_mutex_lock(&lock);
     LIST_FOREACH (caller, &callers, link)
-        release_cache(caller);
-    pthread_mutex_unlock(&lock);
-}
-
-SLOW_PATH void caller_make_cache(struct caller *self, struct rte_mempool *pool)
-{
-    pthread_mutex_lock(&lock);
-    heap_lock();
-    if (cache_count < MAX_CACHES)
-        self->cache = rte_mempool_cache_create(CACHE_SIZE, SOCKET_ID_ANY);
-    heap_unlock();
-    cache_count += self->cache != NULL;
-    self->cache_denied = !self->cache;
-    self->pool = pool;
+        buffers_release(&caller->buffers);
     pthread_mutex_unlock(&lock);
 }

@@ -57,7 +57,7 @@ int datagram_admit(const struct call *call, const struct way *way, const struct 
 }
 
 /* Returns the chain's new last buffer, or NULL if there are no more. */
-static struct rte_mbuf *append(struct caller *self, struct rte_mbuf *head, struct rte_mbuf *last,
+static struct rte_mbuf *append(const struct call *call, struct rte_mbuf *head, struct rte_mbuf *last,
                                const struct iovec *part)
 {
     const char *data = part->iov_base;
@@ -72,14 +72,14 @@ static struct rte_mbuf *append(struct caller *self, struct rte_mbuf *head, struc
         left -= size;
         if (likely(left == 0))
             break;
-        last->next = caller_alloc(self, head->pool);
+        last->next = socket_alloc(call);
         if (!last->next)
             return NULL;
     }
     return last;
 }
 
-static void add_header(struct rte_mbuf *mbuf, const struct way *way, const struct outgoing *message)
+void datagram_add_header(struct rte_mbuf *mbuf, const struct way *way, const struct outgoing *message)
 {
     const struct packet *notes = &way->notes;
     bool is_segmented = way->segment_size && message->length > way->segment_size;
@@ -110,7 +110,7 @@ static void add_header(struct rte_mbuf *mbuf, const struct way *way, const struc
 struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
                                 const struct outgoing *message)
 {
-    struct rte_mbuf *mbuf = caller_alloc(call->self, call->shared->pool);
+    struct rte_mbuf *mbuf = socket_alloc(call);
     struct rte_mbuf *last = mbuf;
 
     if (unlikely(!mbuf))
@@ -118,13 +118,13 @@ struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
     /* So that the finished frame starts on a cache line. */
     mbuf->data_off += way->link_header_size + sizeof(struct udp_header);
     for (size_t i = 0; i < message->part_count; i++) {
-        last = append(call->self, mbuf, last, &message->parts[i]);
+        last = append(call, mbuf, last, &message->parts[i]);
         if (unlikely(!last)) {
-            caller_free(call->self, mbuf);
+            socket_free(call, mbuf);
             return NULL;
         }
     }
-    add_header(mbuf, way, message);
+    datagram_add_header(mbuf, way, message);
     return mbuf;
 }
 
@@ -237,7 +237,7 @@ static SLOW_PATH int loop_back(const struct call *call, const struct way *way,
         return -ENETDOWN;
     if (way->is_borrowed && !has_local_receiver(call->shared, way)) {
         engine_unlock(socket->engine);
-        caller_free(call->self, mbuf);
+        socket_free(call, mbuf);
         return FOR_THE_TWIN;
     }
     if (!way->leaves) {
@@ -259,7 +259,7 @@ int datagram_send(const struct call *call, const struct way *way, const struct o
 
         if (unlikely(!mbuf || !submit(call, mbuf))) {
             if (mbuf)
-                caller_free(call->self, mbuf);
+                socket_free(call, mbuf);
             return NO_ROOM;
         }
     }

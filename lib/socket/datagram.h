@@ -15,6 +15,10 @@ int datagram_admit(const struct call *call, const struct way *way, const struct 
 struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
                                 const struct outgoing *message);
 
+/* Makes that of an mbuf which holds the message's payload, and has room for all headers. */
+void datagram_add_header(struct rte_mbuf *mbuf, const struct way *way,
+                         const struct outgoing *message);
+
 /* Builds and sends one that has been admitted. 0, NO_ROOM or a negative errno. */
 int datagram_send(const struct call *call, const struct way *way, const struct outgoing *message);
 

@@ -1,18 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The receive calls. */
 #include "lib/socket/ancillary.h"
+#include "lib/socket/await.h"
 #include "lib/socket/inbox.h"
 #include "lib/socket/message.h"
-#include "lib/twin/noticer.h"
 #include "poller/net/errors.h"
 
 #include <udpdk/udpdk.h>
 #include <unistd.h>
-
-/* What await_datagram() has found, beside an error. */
-enum { HAS_DATAGRAM, IS_SHUT_DOWN, IS_THE_TWINS_TURN };
-
-enum { MAX_CLOCKLESS = 7 };
 
 /* Returns how many bytes were copied, or -EFAULT. */
 static ssize_t scatter(const struct rte_mbuf *mbuf, const struct iovec *parts, size_t count)
@@ -107,70 +102,8 @@ static SLOW_PATH ssize_t receive_error(const struct call *call, struct msghdr *m
         if (tell_address(socket, entry, &note.to.address, note.to.port, message) < 0)
             copied = -EINVAL;
     }
-    caller_free(call->self, entry);
+    socket_free(call, entry);
     return copied;
-}
-
-static bool has_news(const struct wait *wait)
-{
-    const struct channel *channel = container_of(wait->queue, struct channel, rx);
-
-    return wait->handover->datagram || channel_rx_length(channel) > 0 ||
-           load_relaxed(&channel->error) || latch_is_set(&wait->call->socket->twin.has_data) ||
-           (channel_has(channel, FLAG_SHUT_READ) && wait->timeout_ns != 0);
-}
-
-static struct wait wait_to_receive(struct call *call, int flags, struct handover *handover)
-{
-    struct socket *socket = call->socket;
-    int64_t timeout_ns = socket_timeout(socket, &socket->rx, flags);
-
-    *handover = (struct handover){.channel = flags & MSG_PEEK ? NULL : socket->channel};
-    return (struct wait){
-        .call = call,
-        .engine = socket->engine,
-        .is_over = has_news,
-        .timeout_ns = timeout_ns,
-        .bits = socket->channel->rx.wake_bit,
-        .restarts = timeout_ns == WAIT_FOREVER,
-        .is_brief = load_relaxed(&socket->is_pollable) &&
-                    (timeout_ns == 0 || channel_rx_length(socket->channel) > 0),
-        .queue = &socket->channel->rx,
-        .handover = handover,
-    };
-}
-
-/* A datagram that it has found is handed over, or in the ring, where others may be quicker. */
-static int await_datagram(struct wait *wait)
-{
-    struct socket *socket = wait->call->socket;
-    uint64_t now = clock_now();
-
-    store_relaxed(&socket->channel->read_at, now);
-    if (wait->timeout_ns == 0 && channel_rx_length(socket->channel) == 0)
-        noticer_catch_up(socket->engine);
-    for (bool has_waited = false;; has_waited = true, now = clock_now()) {
-        int result = socket_take_error(socket);
-
-        if (unlikely(result < 0))
-            return result;
-        if (unlikely(latch_is_set(&socket->twin.has_data)) && twin_is_next(socket))
-            return IS_THE_TWINS_TURN;
-        if (channel_rx_length(socket->channel) > 0) {
-            if (!has_waited)
-                wait_keep_port_polled(wait, now);
-            /* The clock costs a tenth of a receive. If these take long, the poller steps in. */
-            wait->call->self->clockless_receives =
-                (unsigned)RTE_MIN(channel_rx_length(socket->channel) - 1, (uint64_t)MAX_CLOCKLESS);
-            return HAS_DATAGRAM;
-        }
-        if (unlikely(channel_has(socket->channel, FLAG_SHUT_READ)) && wait->timeout_ns != 0)
-            return IS_SHUT_DOWN;
-        wait->call->self->sends_in_a_row = 0; /* the answer to what comes must not be held back */
-        result = wait_until(wait, now);
-        if (result < 0 || wait->handover->datagram)
-            return RTE_MIN(result, (int)HAS_DATAGRAM);
-    }
 }
 
 static SLOW_PATH ssize_t end_of_input(struct msghdr *message, int flags)
@@ -210,7 +143,7 @@ static ssize_t take(const struct call *call, struct msghdr *message, int flags,
 
     ssize_t result = copy_out(socket, mbuf, message, flags);
 
-    caller_free(call->self, mbuf);
+    socket_free(call, mbuf);
     return result;
 }
 
@@ -327,21 +260,14 @@ ssize_t udpdk_readv(int fd, const struct iovec *iov, int iovcnt)
     return length <= 0 ? public_result(length) : udpdk_recvmsg(fd, &message, 0);
 }
 
-/* The engine's own cache is where the port will look for them, with no trip through the pool. */
 static void free_batch(const struct call *call, struct rte_mbuf **batch, unsigned count,
                        uint64_t buffers)
 {
-    enum { WORTH_THE_LOCK = 8 };
-    struct engine *engine = call->socket->engine;
-
-    if (count >= WORTH_THE_LOCK && buffers == count &&
-        engine_try_lock(engine, load_relaxed(&engine->polled_at))) {
-        rte_mempool_put_bulk(call->shared->pool, (void **)batch, count); /* none is shared */
-        engine_unlock(engine);
-        return;
-    }
-    for (unsigned i = 0; i < count; i++)
-        caller_free(call->self, batch[i]);
+    if (likely(buffers == count))
+        buffers_give(&call->self->buffers, call->socket->engine, batch, count);
+    else
+        for (unsigned i = 0; i < count; i++)
+            socket_free(call, batch[i]);
 }
 
 /* Takes what is queued in one ring operation. Returns how many; `*error` tells why it stopped. */

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The send calls. */
+#include "lib/socket/send.h"
+
 #include "lib/socket/cork.h"
 #include "lib/socket/outgoing.h"
 #include "lib/socket/send_batch.h"
@@ -118,13 +120,18 @@ ssize_t udpdk_write(int fd, const void *buf, size_t count)
                                                 : write(fd, buf, count);
 }
 
-static FAST_PATH SLOW_PATH ssize_t send_given(struct call *call, const struct msghdr *given,
+FAST_PATH SLOW_PATH ssize_t socket_send(struct call *call, const struct outgoing *message)
+{
+    return send_message(call, message);
+}
+
+static ssize_t send_given(struct call *call, const struct msghdr *given,
                                               int flags)
 {
     struct outgoing message;
     int result = import_message(&message, given, flags);
 
-    return unlikely(result != 0) ? result : send_message(call, &message);
+    return unlikely(result != 0) ? result : socket_send(call, &message);
 }
 
 ssize_t udpdk_sendmsg(int sockfd, const struct msghdr *msg, int flags)

@@ -21,8 +21,7 @@ static SLOW_PATH const struct way *way_for_batch(const struct call *call,
     return is_found ? way_slot(call) : NULL;
 }
 
-/* NULL unless it only leads out of a port. */
-static const struct way *plain_way(const struct call *call, const struct outgoing *message)
+const struct way *plain_way(const struct call *call, const struct outgoing *message)
 {
     const struct way *way = recall_way(call, message);
 
@@ -69,7 +68,7 @@ static FAST_PATH SLOW_PATH unsigned send_by_ring(const struct call *call, struct
     unsigned sent = built > 0 ? datagrams_submit(call, batch, built) : 0;
 
     while (built > sent)
-        caller_free(call->self, batch[--built]);
+        socket_free(call, batch[--built]);
     return sent;
 }
 

@@ -9,3 +9,6 @@
  * needs more, or is wrong, and nothing has been done about it.
  */
 unsigned send_batch(const struct call *call, struct mmsghdr *messages, unsigned count, int flags);
+
+/* The message's way, if that only leads out of a port. Else NULL. */
+const struct way *plain_way(const struct call *call, const struct outgoing *message);

@@ -140,6 +140,17 @@ static inline int64_t socket_timeout(const struct socket *socket, const struct s
                : load_relaxed(&end->timeout_ns);
 }
 
+/* NULL if buffers are short. */
+static inline struct rte_mbuf *socket_alloc(const struct call *call)
+{
+    return buffer_alloc(&call->self->buffers, call->socket->engine);
+}
+
+static inline void socket_free(const struct call *call, struct rte_mbuf *mbuf)
+{
+    buffer_free(&call->self->buffers, call->socket->engine, mbuf);
+}
+
 static inline bool socket_call_begin(struct call *call, int fd)
 {
     return call_begin(call, fd, OBJECT_SOCKET);

@@ -2,6 +2,7 @@
 /* udpdk_init(), udpdk_cleanup(), and what happens at fork() and exit(). */
 #include "lib/call/bells.h"
 #include "lib/call/interrupt.h"
+#include "lib/loan/loan.h"
 #include "lib/poll/set.h"
 #include "lib/socket/socket.h"
 #include "lib/start/eal.h"
@@ -75,6 +76,7 @@ static int start_aside(bool only_checks)
 static void open_for_calls(struct shared *shared)
 {
     interrupts_direct_to(shared);
+    loans_start();
     table_lock();
     calls_start(shared);
     sets_start();
@@ -89,6 +91,7 @@ static void close_for_calls(void)
     sockets_stop();
     sets_stop();
     table_unlock();
+    loans_stop();
     callers_release_caches();
     interrupts_direct_to(NULL);
 }

@@ -39,3 +39,10 @@ bool run_begin(struct engine *engine, struct run *run, const struct packet *note
  */
 bool run_output(struct engine *engine, const struct run *run, const struct iovec *payloads,
                 unsigned count);
+
+/*
+ * The same after port_make_room(), for mbufs that hold a payload with room around it for the headers
+ * and any padding. Returns the sum of their UDP lengths.
+ */
+uint64_t run_output_in_place(struct engine *engine, const struct run *run, struct rte_mbuf **mbufs,
+                             unsigned count);

@@ -48,26 +48,25 @@ bool run_begin(struct engine *engine, struct run *run, const struct packet *note
     return true;
 }
 
-static void fill(const struct run *run, struct rte_mbuf *frame, const struct iovec *payload,
-                 uint16_t id)
+/* `payload` is where its bytes can be read at once: a copy can only when its stores are done. */
+static void make_frame(const struct run *run, struct rte_mbuf *frame, const void *payload,
+                       size_t length, uint16_t id)
 {
-    size_t length = payload->iov_len;
+    struct run_headers *headers = rte_pktmbuf_mtod(frame, struct run_headers *);
     uint16_t udp_length = htons((uint16_t)(length + sizeof(struct udp_header)));
     uint16_t ip_length = htons((uint16_t)(ntohs(udp_length) + sizeof(struct ipv4_header)));
+    size_t size = sizeof(*headers) + length;
 
-    rte_pktmbuf_reset(frame);
-
-    struct run_headers *headers = rte_pktmbuf_mtod(frame, struct run_headers *);
-
-    memset(headers + 1, 0, ETHER_MIN_FRAME - sizeof(*headers));
+    if (unlikely(size < ETHER_MIN_FRAME)) {
+        memset((char *)headers + size, 0, ETHER_MIN_FRAME - size);
+        size = ETHER_MIN_FRAME;
+    }
     *headers = run->headers;
-    memcpy(headers + 1, payload->iov_base, length);
     headers->ip.total_length = ip_length;
     headers->ip.id = htons(id);
     headers->ip.checksum = checksum_finish(run->ip_sum + ip_length + htons(id));
     headers->udp.length = udp_length;
-    frame->pkt_len = frame->data_len =
-        (uint16_t)RTE_MAX(sizeof(*headers) + length, (size_t)ETHER_MIN_FRAME);
+    frame->pkt_len = frame->data_len = (uint16_t)size;
     if (run->device_sums_udp) {
         headers->udp.checksum = checksum_fold(run->udp_sum + udp_length);
         frame->ol_flags = RTE_MBUF_F_TX_UDP_CKSUM | RTE_MBUF_F_TX_IPV4;
@@ -78,7 +77,16 @@ static void fill(const struct run *run, struct rte_mbuf *frame, const struct iov
     headers->udp.checksum = udp_checksum_of(
         checksum_add(run->udp_sum + run->headers.udp.source_port +
                          run->headers.udp.destination_port + 2 * (uint64_t)udp_length,
-                     payload->iov_base, length));
+                     payload, length));
+}
+
+static void fill(const struct run *run, struct rte_mbuf *frame, const struct iovec *payload,
+                 uint16_t id)
+{
+    rte_pktmbuf_reset(frame);
+    memcpy(rte_pktmbuf_mtod_offset(frame, void *, sizeof(struct run_headers)), payload->iov_base,
+           payload->iov_len);
+    make_frame(run, frame, payload->iov_base, payload->iov_len, id);
 }
 
 FAST_PATH SLOW_PATH bool run_output(struct engine *engine, const struct run *run,
@@ -95,4 +103,23 @@ FAST_PATH SLOW_PATH bool run_output(struct engine *engine, const struct run *run
     engine->next_ip_id = id;
     port_send_burst(engine, run->port, frames, count);
     return true;
+}
+
+FAST_PATH SLOW_PATH uint64_t run_output_in_place(struct engine *engine, const struct run *run,
+                                                 struct rte_mbuf **mbufs, unsigned count)
+{
+    uint16_t id = engine->next_ip_id;
+    uint64_t bytes = count * sizeof(struct udp_header);
+
+    for (unsigned i = 0; i < count; i++) {
+        struct rte_mbuf *mbuf = mbufs[i];
+        const void *payload = rte_pktmbuf_mtod(mbuf, const void *);
+
+        bytes += mbuf->data_len;
+        mbuf->data_off -= sizeof(struct run_headers);
+        make_frame(run, mbuf, payload, mbuf->data_len, id++);
+    }
+    engine->next_ip_id = id;
+    port_send_burst(engine, run->port, mbufs, count);
+    return bytes;
 }

@@ -62,7 +62,7 @@ def test_find_package(world, library):
 
 
 def test_exactly_the_headers_functions_are_exported_and_versioned(library):
-    header = (ROOT / "include/udpdk/udpdk.h").read_text()
+    header = "".join(path.read_text() for path in (ROOT / "include/udpdk").iterdir())
     declared = re.findall(r"^\w[\w ]* \*?(udpdk_\w+)\(", header, re.MULTILINE)
     symbols = output_of("nm", "--dynamic", "--defined-only", library)
     exported = re.findall(r" [^A] (\S+)", symbols)

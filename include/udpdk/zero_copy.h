@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Sending and receiving without a copy: the application borrows udpdk's packet buffers.
+ *
+ * A loan begins with udpdk_buffers_get() or udpdk_buffers_receive(), and ends with
+ * udpdk_buffers_send() or udpdk_buffers_return(). It belongs to no socket and no thread: a buffer
+ * may be received on one and sent on another, and outlives the socket that it came from.
+ * udpdk_cleanup() ends all loans, and their memory must not be touched after it.
+ *
+ * The calls work on any udpdk socket, and mix with the copying ones in any order. On another
+ * descriptor they fail with ENOTSOCK, or EBADF if it is not open. All return -1 and set errno on
+ * failure. docs/zero-copy.md has an example, and the cases in which udpdk copies after all.
+ */
+#ifndef UDPDK_ZERO_COPY_H
+#define UDPDK_ZERO_COPY_H
+
+#include <stdint.h>
+#include <udpdk/udpdk.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** The most that udpdk_buffers_get() can be asked for. */
+#define UDPDK_BUFFER_MAX 65527
+
+/** At least this many bytes lie between `begin` and `data` when a loan begins. */
+#define UDPDK_BUFFER_HEADROOM 96
+
+/** One loan. It may be copied and moved as a whole. Its size will not change. */
+struct udpdk_buffer {
+    /**
+     * The UDP payload. To add or remove a header, move `data` and change `length`, keeping between
+     * `begin` and `end`. A send may overwrite what lies outside the payload, even if it fails.
+     */
+    void *data;
+    size_t length;
+    void *begin;
+    void *end;
+
+    /** Where it came from, and where it will go. AF_UNSPEC: to the socket's connected peer. */
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } address;
+
+    /** If not zero, it holds several datagrams of this size, as with UDP_GRO and UDP_SEGMENT. */
+    uint32_t segment_size;
+
+    /** udpdk's own. */
+    void *handle;
+    uint64_t ticket;
+    uint64_t reserved[2];
+};
+
+#pragma GCC visibility push(default)
+
+/**
+ * Borrows up to `count` buffers to fill, each with a `length` of `size` and AF_UNSPEC. Never waits.
+ * Returns how many, which is at least one unless `count` is zero.
+ *
+ * ENOBUFS: those that are left are needed for receiving. EMSGSIZE: `size` is over UDPDK_BUFFER_MAX.
+ * ENETDOWN: udpdk is not running.
+ */
+int udpdk_buffers_get(struct udpdk_buffer *buffers, unsigned int count, size_t size);
+
+/**
+ * Waits for a datagram as udpdk_recv() does, and borrows it with as many more as have come, up to
+ * `count`. Returns how many, or zero once the socket is shut down for reading and empty.
+ *
+ * `flags` may be MSG_DONTWAIT; others fail with EINVAL. Control messages are not delivered.
+ */
+int udpdk_buffers_receive(int sockfd, struct udpdk_buffer *buffers, unsigned int count, int flags);
+
+/**
+ * Sends each buffer as udpdk_sendmmsg() would, and returns how many it has sent. Those loans have
+ * ended; the rest are still the caller's. It fails only if the first cannot be sent.
+ *
+ * `flags` may be MSG_DONTWAIT and MSG_NOSIGNAL. EINVAL: another flag; the loan has ended already;
+ * or the payload is not between `begin` and `end`.
+ */
+int udpdk_buffers_send(int sockfd, const struct udpdk_buffer *buffers, unsigned int count,
+                       int flags);
+
+/**
+ * Gives buffers back. Returns 0. EINVAL: some loan had ended already; that one has had no effect,
+ * and the others are given back.
+ */
+int udpdk_buffers_return(const struct udpdk_buffer *buffers, unsigned int count);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

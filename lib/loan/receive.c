@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* udpdk_buffers_receive(). */
+#include "lib/loan/loan.h"
+#include "lib/socket/await.h"
+#include "lib/socket/inbox.h"
+
+#include <netinet/udp.h>
+
+/* It is copied together. False if memory is short. */
+static SLOW_PATH bool lend_chain(struct udpdk_buffer *loan, struct rte_mbuf *mbuf, uint64_t ticket)
+{
+    if (!loan_begin_block(loan, mbuf, ticket, mbuf->pkt_len))
+        return false;
+    packet_read(mbuf, loan->data, mbuf->pkt_len);
+    return true;
+}
+
+static bool lend(const struct socket *socket, struct udpdk_buffer *loan, struct rte_mbuf *mbuf,
+                 uint64_t ticket)
+{
+    const struct interface *interfaces = socket->engine->shared->interfaces.entries;
+    const struct packet *packet = packet_of(mbuf);
+
+    if (likely(!mbuf->next))
+        loan_begin(loan, mbuf, ticket, mbuf->data_off, mbuf->data_len);
+    else if (!lend_chain(loan, mbuf, ticket))
+        return false;
+    address_make((union socket_address *)&loan->address, socket->is_ipv6, &packet->source,
+                 packet->queued.source_port,
+                 socket->is_ipv6 ? interfaces[packet->interface].index : 0);
+    if (unlikely(packet->flags & PACKET_SEGMENTED))
+        loan->segment_size = mbuf->tso_segsz;
+    return true;
+}
+
+/* Only when they have left the ring. */
+static SLOW_PATH void free_tails(const struct call *call, struct rte_mbuf **heads, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        buffer_free(&call->self->buffers, call->socket->engine, heads[i]->next);
+        heads[i]->next = NULL;
+        heads[i]->nb_segs = 1;
+    }
+}
+
+/* -EAGAIN if others were quicker. */
+static int lend_queued(const struct call *call, struct udpdk_buffer *loans, unsigned count)
+{
+    struct socket *socket = call->socket;
+    struct rte_mbuf **batch = call->self->batch;
+    uint64_t ticket = loan_ticket(call->self);
+    uint64_t bytes = 0;
+    uint64_t buffers = 0;
+    unsigned lent = 0;
+
+    pthread_mutex_lock(&socket->rx.lock);
+
+    struct queue *queue = inbox_next(socket);
+
+    count = rte_ring_dequeue_burst_start(queue->ring, (void **)batch,
+                                         RTE_MIN(count, (unsigned)UIO_MAXIOV), NULL);
+    for (; lent < count && lend(socket, &loans[lent], batch[lent], ticket); lent++) {
+        bytes += batch[lent]->pkt_len;
+        buffers += batch[lent]->nb_segs;
+    }
+    rte_ring_dequeue_finish(queue->ring, lent);
+    queue_tally_add(&queue->out, lent, bytes, buffers);
+    socket->rx_turn++;
+    pthread_mutex_unlock(&socket->rx.lock);
+    if (unlikely(buffers > lent))
+        free_tails(call, batch, lent);
+    if (unlikely(lent == 0))
+        return count == 0 ? -EAGAIN : -ENOMEM;
+    return (int)lent;
+}
+
+static uint32_t segment_size_in(struct msghdr *message)
+{
+    int size = 0;
+
+    for (struct cmsghdr *at = CMSG_FIRSTHDR(message); at; at = CMSG_NXTHDR(message, at))
+        if (at->cmsg_level == SOL_UDP && at->cmsg_type == UDP_GRO)
+            memcpy(&size, CMSG_DATA(at), sizeof(size));
+    return (uint32_t)size;
+}
+
+static SLOW_PATH int lend_from_twin(const struct call *call, struct udpdk_buffer *loan)
+{
+    struct engine *engine = call->socket->engine;
+    struct rte_mbuf *mbuf = buffer_alloc(&call->self->buffers, engine);
+    alignas(struct cmsghdr) char control[512];
+
+    if (!mbuf || !loan_begin_block(loan, mbuf, loan_ticket(call->self), UINT16_MAX)) {
+        buffer_free(&call->self->buffers, engine, mbuf);
+        return mbuf ? -ENOMEM : -ENOBUFS;
+    }
+
+    struct msghdr message = {.msg_name = &loan->address,
+                             .msg_namelen = sizeof(loan->address),
+                             .msg_iov = &(struct iovec){loan->data, loan->length},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof(control)};
+    ssize_t length = twin_receive(call->socket, &message, 0);
+
+    if (length < 0) {
+        loans_return(call->self, engine, loan, 1);
+        return (int)length;
+    }
+    loan->length = (size_t)length;
+    loan->segment_size = segment_size_in(&message);
+    return 1;
+}
+
+static int borrow(struct call *call, struct udpdk_buffer *loans, unsigned count, int flags)
+{
+    /* What is handed over is not counted against the pool, and these may be kept for long. */
+    struct handover none;
+    struct wait wait = wait_to_receive(call, flags | MSG_PEEK, &none);
+    int result;
+
+    call->self->buffers.engine = call->socket->engine;
+    do {
+        result = await_datagram(&wait);
+        if (likely(result == HAS_DATAGRAM))
+            result = lend_queued(call, loans, count);
+        else if (result == IS_THE_TWINS_TURN)
+            result = lend_from_twin(call, loans);
+        else
+            return RTE_MIN(result, 0);
+    } while (unlikely(result == -EAGAIN));
+    return result;
+}
+
+FAST_PATH int udpdk_buffers_receive(int sockfd, struct udpdk_buffer *buffers, unsigned int count,
+                                    int flags)
+{
+    struct call call;
+
+    pthread_testcancel();
+    if (unlikely(!loan_call_begin(&call, sockfd)))
+        return -1;
+    if (unlikely(flags & ~MSG_DONTWAIT))
+        return (int)call_end(&call, -EINVAL);
+    if (unlikely(!buffers || count == 0))
+        return (int)call_end(&call, count > 0 ? -EFAULT : 0);
+    return (int)socket_call_end(&call, borrow(&call, buffers, count, flags));
+}

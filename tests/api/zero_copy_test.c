@@ -1,0 +1,300 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Borrowed buffers, against an echo server. At the end it waits, so that its pool can be counted. */
+#include "tests/api/sockets.h"
+
+#include <netinet/udp.h>
+#include <signal.h>
+#include <udpdk/zero_copy.h>
+
+enum { BURST = 32, MORE_THAN_THE_POOL = 30000, RACES = 5000 };
+
+static struct udpdk_buffer loans[MORE_THAN_THE_POOL];
+
+static void fill(struct udpdk_buffer *loan, unsigned seed)
+{
+    for (size_t i = 0; i < loan->length; i++)
+        ((uint8_t *)loan->data)[i] = (uint8_t)(seed + i * 7);
+}
+
+static void assert_filled(const struct udpdk_buffer *loan, size_t length, unsigned seed)
+{
+    assert_int_equal(loan->length, length);
+    assert_true((char *)loan->data - (char *)loan->begin >= UDPDK_BUFFER_HEADROOM);
+    assert_true((char *)loan->data + length <= (char *)loan->end);
+    for (size_t i = 0; i < length; i++)
+        assert_int_equal(((uint8_t *)loan->data)[i], (uint8_t)(seed + i * 7));
+}
+
+static struct udpdk_buffer filled(size_t size, unsigned seed)
+{
+    struct udpdk_buffer loan;
+
+    assert_int_equal(udpdk_buffers_get(&loan, 1, size), 1);
+    fill(&loan, seed);
+    return loan;
+}
+
+static void receive_all(int fd, struct udpdk_buffer *into, unsigned count)
+{
+    for (unsigned got = 0; got < count;) {
+        int more = udpdk_buffers_receive(fd, into + got, count - got, 0);
+
+        assert_in_range(more, 1, count - got);
+        got += (unsigned)more;
+    }
+}
+
+static int patient(int fd)
+{
+    assert_int_equal(set_timeout(fd, SO_RCVTIMEO, 20, 0), 0);
+    return fd;
+}
+
+static struct udpdk_buffer echo_of(int fd, struct udpdk_buffer loan)
+{
+    assert_int_equal(udpdk_buffers_send(fd, &loan, 1, 0), 1);
+    receive_all(fd, &loan, 1);
+    return loan;
+}
+
+TEST(a_burst_comes_back_in_order_and_can_be_sent_again)
+{
+    int fd = patient(new_socket());
+
+    assert_int_equal(udpdk_buffers_get(loans, 2 * BURST, 100), 2 * BURST);
+    for (unsigned i = 0; i < 2 * BURST; i++) {
+        loans[i].length = 20 + i;
+        memcpy(&loans[i].address, ECHO);
+        fill(&loans[i], i);
+    }
+    for (int round = 0; round < 3; round++) {
+        assert_int_equal(udpdk_buffers_send(fd, loans, 2 * BURST, 0), 2 * BURST);
+        receive_all(fd, loans, 2 * BURST);
+        for (unsigned i = 0; i < 2 * BURST; i++)
+            assert_filled(&loans[i], 20 + i, i);
+    }
+    assert_int_equal(loans[0].address.v4.sin_addr.s_addr, inet_addr(PEER));
+    assert_int_equal(udpdk_buffers_return(loans, 2 * BURST), 0);
+    udpdk_close(fd);
+}
+
+TEST(every_size_arrives_whole)
+{
+    static const size_t sizes[] = {0, 1, 17, 18, 1472, 1473, 2006, 2007, 8000, 65507};
+    int fd = patient(echo_socket());
+
+    for (unsigned i = 0; i < COUNT_OF(sizes); i++) {
+        struct udpdk_buffer loan = echo_of(fd, filled(sizes[i], i));
+
+        assert_filled(&loan, sizes[i], i);
+        loan = echo_of(fd, loan);
+        assert_filled(&loan, sizes[i], i);
+        assert_int_equal(udpdk_buffers_return(&loan, 1), 0);
+    }
+    udpdk_close(fd);
+}
+
+TEST(a_header_is_added_and_removed_in_place)
+{
+    int fd = patient(echo_socket());
+    struct udpdk_buffer loan = echo_of(fd, filled(40, 1));
+    size_t header = (size_t)((char *)loan.data - (char *)loan.begin);
+
+    loan.data = memset(loan.begin, 'h', header);
+    loan.length += header;
+    loan = echo_of(fd, loan);
+    assert_int_equal(loan.length, header + 40);
+    assert_int_equal(((char *)loan.data)[header - 1], 'h');
+    loan.data = (char *)loan.data + header;
+    loan.length -= header;
+    loan = echo_of(fd, loan);
+    assert_filled(&loan, 40, 1);
+
+    loan.length = 3; /* with no room for the frame's padding */
+    loan.data = (char *)loan.end - loan.length;
+    fill(&loan, 2);
+    loan = echo_of(fd, loan);
+    assert_filled(&loan, 3, 2);
+    assert_int_equal(udpdk_buffers_return(&loan, 1), 0);
+    udpdk_close(fd);
+}
+
+TEST(a_loan_ends_only_once)
+{
+    int fd = patient(echo_socket());
+
+    for (size_t size = 10; size < 20000; size *= 1000) {
+        struct udpdk_buffer stale = filled(size, 0);
+
+        assert_int_equal(udpdk_buffers_return(&stale, 1), 0);
+
+        struct udpdk_buffer fresh = filled(size, 1);
+        struct udpdk_buffer mixed[] = {stale, fresh, {0}, fresh, filled(size, 2)};
+
+        assert_ptr_equal(fresh.handle, stale.handle);
+        assert_fails(udpdk_buffers_return(&stale, 1), EINVAL);
+        assert_fails(udpdk_buffers_send(fd, &stale, 1, 0), EINVAL);
+        assert_filled(&fresh, size, 1);
+        assert_fails(udpdk_buffers_return(mixed, COUNT_OF(mixed)), EINVAL);
+        assert_fails(udpdk_buffers_return(&mixed[4], 1), EINVAL);
+
+        struct udpdk_buffer twice[2];
+
+        twice[0] = twice[1] = filled(size, 3);
+        assert_int_equal(udpdk_buffers_send(fd, twice, 2, 0), 1);
+        assert_fails(udpdk_buffers_return(twice, 1), EINVAL);
+        assert_int_equal(udpdk_recv(fd, NULL, 0, MSG_TRUNC), size);
+    }
+    udpdk_close(fd);
+}
+
+static void *return_each(void *successes)
+{
+    for (unsigned i = 0; i < RACES; i++)
+        *(unsigned *)successes += udpdk_buffers_return(&loans[i], 1) == 0;
+    return NULL;
+}
+
+TEST(of_two_threads_that_return_a_buffer_one_fails)
+{
+    unsigned successes[2] = {0};
+    pthread_t other;
+
+    for (unsigned i = 0; i < RACES; i++)
+        loans[i] = filled(1, 0);
+    pthread_create(&other, NULL, return_each, &successes[0]);
+    return_each(&successes[1]);
+    pthread_join(other, NULL);
+    assert_int_equal(successes[0] + successes[1], RACES);
+}
+
+TEST(what_cannot_be_sent_stays_the_callers)
+{
+    int fd = new_socket();
+    struct udpdk_buffer loan = filled(10, 5);
+    struct udpdk_buffer wrong = loan;
+
+    assert_fails(udpdk_buffers_send(fd, &loan, 1, 0), EDESTADDRREQ);
+    assert_int_equal(udpdk_connect(patient(fd), ECHO), 0);
+    assert_fails(udpdk_buffers_send(fd, &loan, 1, MSG_MORE), EINVAL);
+    assert_fails(udpdk_buffers_send(STDERR_FILENO, &loan, 1, 0), ENOTSOCK);
+    assert_fails(udpdk_buffers_send(-1, &loan, 1, 0), EBADF);
+    wrong.data = (char *)loan.begin - 1;
+    assert_fails(udpdk_buffers_send(fd, &wrong, 1, 0), EINVAL);
+    wrong.data = (char *)loan.end - 9;
+    assert_fails(udpdk_buffers_send(fd, &wrong, 1, 0), EINVAL);
+    loan = echo_of(fd, loan);
+    assert_filled(&loan, 10, 5);
+    assert_int_equal(udpdk_buffers_return(&loan, 1), 0);
+
+    loan = filled(UDPDK_BUFFER_MAX, 0);
+    assert_fails(udpdk_buffers_send(fd, &loan, 1, 0), EMSGSIZE);
+    assert_int_equal(udpdk_buffers_return(&loan, 1), 0);
+    assert_fails(udpdk_buffers_get(&loan, 1, UDPDK_BUFFER_MAX + 1), EMSGSIZE);
+    udpdk_close(fd);
+}
+
+TEST(a_receive_ends_as_any_other_does)
+{
+    int fd = echo_socket();
+
+    assert_fails(udpdk_buffers_receive(fd, loans, 1, MSG_DONTWAIT), EAGAIN);
+    assert_fails(udpdk_buffers_receive(fd, loans, 1, MSG_PEEK), EINVAL);
+    assert_int_equal(set_timeout(fd, SO_RCVTIMEO, 0, 1000), 0);
+    assert_fails(udpdk_buffers_receive(fd, loans, 1, 0), EAGAIN);
+    assert_int_equal(udpdk_shutdown(fd, SHUT_RD), 0);
+    assert_int_equal(udpdk_buffers_receive(fd, loans, 1, 0), 0);
+    udpdk_close(fd);
+}
+
+TEST(segments_pass_between_local_sockets)
+{
+    int fd = patient(bound_socket(7000));
+    struct udpdk_buffer loan = filled(250, 9);
+
+    assert_int_equal(udpdk_setsockopt(fd, SOL_UDP, UDP_GRO, &(int){1}, sizeof(int)), 0);
+    memcpy(&loan.address, LOCAL(7000));
+    loan.segment_size = 100;
+    loan = echo_of(fd, loan);
+    assert_filled(&loan, 250, 9);
+    assert_int_equal(loan.segment_size, 100);
+    assert_int_equal(udpdk_setsockopt(fd, SOL_UDP, UDP_GRO, &(int){0}, sizeof(int)), 0);
+    assert_int_equal(udpdk_buffers_send(fd, &loan, 1, 0), 1);
+    receive_all(fd, loans, 3);
+    assert_filled(&loans[2], 50, 9 + 200 * 7);
+    assert_int_equal(loans[2].segment_size, 0);
+    assert_int_equal(udpdk_buffers_return(loans, 3), 0);
+    udpdk_close(fd);
+}
+
+TEST(a_buffer_outlives_its_socket)
+{
+    int fd = patient(echo_socket());
+    struct udpdk_buffer loan = echo_of(fd, filled(500, 4));
+
+    udpdk_close(fd);
+    fd = patient(echo_socket());
+    assert_echoes(fd);
+    loan = echo_of(fd, loan);
+    assert_filled(&loan, 500, 4);
+    assert_int_equal(udpdk_buffers_return(&loan, 1), 0);
+    udpdk_close(fd);
+}
+
+TEST(a_hoarder_leaves_enough_for_traffic)
+{
+    int fd = patient(echo_socket());
+    unsigned held = 0;
+
+    for (int more; (more = udpdk_buffers_get(loans + held, BURST, 1)) > 0;)
+        held += (unsigned)more;
+    assert_int_equal(errno, ENOBUFS);
+    assert_in_range(held, 8000, MORE_THAN_THE_POOL - BURST);
+    assert_echoes(fd);
+    assert_int_equal(udpdk_buffers_return(loans, held), 0);
+    udpdk_close(fd);
+}
+
+TEST(a_loan_ends_with_its_instance)
+{
+    struct udpdk_buffer old[] = {filled(10, 0), filled(10000, 0)};
+
+    udpdk_cleanup();
+    assert_fails(udpdk_buffers_return(old, 2), EINVAL);
+    assert_fails(udpdk_buffers_get(loans, 1, 1), ENETDOWN);
+    assert_int_equal(udpdk_init_file(NULL), 0);
+    assert_fails(udpdk_buffers_return(old, 1), EINVAL);
+    assert_fails(udpdk_buffers_return(old + 1, 1), EINVAL);
+    old[0] = filled(10, 0);
+    assert_int_equal(udpdk_buffers_return(old, 1), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_burst_comes_back_in_order_and_can_be_sent_again),
+        cmocka_unit_test(every_size_arrives_whole),
+        cmocka_unit_test(a_header_is_added_and_removed_in_place),
+        cmocka_unit_test(a_loan_ends_only_once),
+        cmocka_unit_test(of_two_threads_that_return_a_buffer_one_fails),
+        cmocka_unit_test(what_cannot_be_sent_stays_the_callers),
+        cmocka_unit_test(a_receive_ends_as_any_other_does),
+        cmocka_unit_test(segments_pass_between_local_sockets),
+        cmocka_unit_test(a_buffer_outlives_its_socket),
+        cmocka_unit_test(a_hoarder_leaves_enough_for_traffic),
+    };
+    const struct CMUnitTest last[] = {cmocka_unit_test(a_loan_ends_with_its_instance)};
+    sigset_t go_on;
+
+    sigemptyset(&go_on);
+    sigaddset(&go_on, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &go_on, NULL);
+    if (udpdk_init_file(NULL) < 0)
+        return 1;
+
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+
+    fputs("all returned\n", stderr);
+    sigwait(&go_on, &(int){0});
+    return failed || cmocka_run_group_tests(last, NULL, NULL);
+}
