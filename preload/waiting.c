@@ -7,6 +7,11 @@
 
 enum { MS_PER_S = 1000, NS_PER_MS = 1000000 };
 
+/* glibc 2.36 declares that poll() only writes its array, and GCC believes it. */
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 static bool lists_udpdks(const struct pollfd *fds, nfds_t count)
 {
     for (nfds_t i = 0; descriptors_end > 0 && fds && i < count; i++)
