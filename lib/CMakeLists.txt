@@ -16,6 +16,7 @@ add_library(udpdk SHARED
   socket/table.c socket/way.c
   start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/interfaces.c
   start/plan.c start/poller.c start/spawn.c start/tunnels.c
+  tenancy/ask.c tenancy/join.c tenancy/landlord.c tenancy/lease.c tenancy/protocol.c
   twin/address.c twin/forks.c twin/life.c twin/noticer.c twin/options.c twin/route.c twin/traffic.c)
 add_library(udpdk::udpdk ALIAS udpdk)
 add_dependencies(udpdk udpdk-poller)

@@ -66,6 +66,7 @@ struct channel {
     _Atomic uint32_t error_count;
     _Atomic uint32_t beacons; /* its own, and those of the sets that watch it */
     _Atomic bool owes_room;   /* a send has failed with EAGAIN, and it has a beacon */
+    uint8_t tenant;           /* whose socket it is, or zero; see tenant.h */
     LIST_HEAD(, watch) watches;
     unsigned rx_count;     /* these two never change */
     struct queue *more_rx; /* the other engines' */

@@ -86,6 +86,8 @@ static unsigned send_burst(struct engine *engine, struct channel *channel)
     uint64_t buffers = 0;
     unsigned sent = 0;
 
+    if (unlikely(channel->tenant))
+        tenant_mark(engine->shared, burst, count, 0);
     for (; sent < count; sent++) {
         uint32_t length = burst[sent]->pkt_len;
         uint16_t segments = burst[sent]->nb_segs;
@@ -193,6 +195,8 @@ static void begin_step(struct engine *engine)
     store_relaxed(&engine->polled_at, engine->now);
     if (unlikely(!within_ms(engine->now, engine->timers_ran_at, TIMER_PERIOD_MS)))
         run_timers(engine);
+    if (unlikely(engine->shared->tenants.present) && engine->queue == 0)
+        tenants_serve(engine);
     engine_transmit(engine);
 }
 

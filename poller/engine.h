@@ -63,6 +63,7 @@ struct engine {
     /* When the poller will look next. Zero while it is awake. */
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t poller_due;
     _Atomic bool poller_watches; /* a packet will wake it sooner */
+    _Atomic uint64_t summoned_at;
 
     /* A bit for each channel with new datagrams to send, and one for each word that has any. */
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t pending_summary;
@@ -118,7 +119,7 @@ void engine_forget_channel(struct engine *engine, struct channel *channel);
  * engine_lock(). */
 void engine_set_link(struct engine *engine, unsigned port, bool up);
 
-/* ---- Without the lock (turns.c). ---- */
+/* ---- Without the lock (turns.c). A tenant never gets it. ---- */
 
 /* Marks locks taken by this process as the poller process's. */
 void engine_lock_as_poller(void);
@@ -150,6 +151,9 @@ void engine_flush(struct engine *engine, uint64_t now);
 
 /* Makes sure that the poller looks at the engine within SEND_DEADLINE_US. */
 void engine_need_poller(struct engine *engine, uint64_t now);
+
+/* For a tenant: has the poller, or whoever is polling, poll at once and for `spin_us`. */
+void engine_summon(struct engine *engine, uint64_t now);
 
 static inline bool engine_has_unsent(const struct engine *engine)
 {

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <rte_malloc.h>
+#include <rte_memory.h>
 
 /* DPDK's own lock spins: a real-time thread would never let a preempted holder finish. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -36,5 +37,25 @@ void heap_free(void *memory)
 {
     heap_lock();
     rte_free(memory);
+    heap_unlock();
+}
+
+static int keep_page(const struct rte_memseg_list *list, const struct rte_memseg *page,
+                     void *unused)
+{
+    (void)list;
+    (void)unused;
+    ((struct rte_memseg *)page)->flags |= RTE_MEMSEG_FLAG_DO_NOT_FREE;
+    return 0;
+}
+
+void heap_reserve(size_t size)
+{
+    heap_lock();
+
+    void *room = size > 0 ? rte_malloc("udpdk", size, 0) : NULL;
+
+    rte_memseg_walk(keep_page, NULL);
+    rte_free(room);
     heap_unlock();
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* DPDK's heap, which the poller maps too. For the application's process only. */
+/* DPDK's heap, which the poller maps too. For the first member's process only. */
 #pragma once
 
 #include <stddef.h>
@@ -7,6 +7,12 @@
 /* Zeroed, and aligned to a cache line. NULL if memory is short. */
 void *heap_alloc(size_t size);
 void heap_free(void *memory);
+
+/*
+ * Grows the heap until so much is free, if it can, and keeps it from ever shrinking. DPDK changes
+ * its size only with the consent of every secondary process, and one that is stopped gives none.
+ */
+void heap_reserve(size_t size);
 
 /* Around any other call of DPDK's that takes memory from it, or gives it back. */
 void heap_lock(void);

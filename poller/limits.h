@@ -11,7 +11,8 @@ enum {
     MAX_STATIC_ROUTES = 16,
     MAX_ENGINES = 16, /* one for each queue */
     MAX_SOCKETS = 4096,
-    MAX_EPOLL_SETS = 1024,
+    MAX_EPOLL_SETS = 1024, /* in each process */
+    MAX_TENANTS = 8,
 
     MIN_MTU = 576,
     DEFAULT_MTU = 1500,

@@ -33,6 +33,11 @@ static bool stopping(const struct engine *engine)
     return load_relaxed(&engine->shared->stopping);
 }
 
+static bool is_summoned(const struct engine *engine, uint64_t now)
+{
+    return within_us(now, atomic_load(&engine->summoned_at), engine->shared->spin_us);
+}
+
 /* Polls for as long as packets keep coming and no caller takes over. */
 static enum turn take_turn(struct engine *engine)
 {
@@ -52,7 +57,7 @@ static enum turn take_turn(struct engine *engine)
             return TURN_MISSED;
         if (received > 0)
             received_at = now;
-        else if (!within_us(now, received_at, engine->shared->spin_us))
+        else if (!within_us(now, received_at, engine->shared->spin_us) && !is_summoned(engine, now))
             return received < 0 ? TURN_MISSED : TURN_QUIET;
         /* The thread that these packets are for may be waiting for this very core. */
         sched_yield();
@@ -116,7 +121,8 @@ static void rest(struct engine *engine, enum turn turn)
         us = SEND_DEADLINE_US;
         atomic_store(&engine->poller_due, now + ticks_from_us(us));
     }
-    sleep_for(engine, watching, us);
+    if (turn == TURN_CALLER || !is_summoned(engine, now))
+        sleep_for(engine, watching, us);
     atomic_store(&engine->poller_due, 0);
     store_relaxed(&engine->poller_watches, false);
 }

@@ -63,7 +63,7 @@ static void *follow_application(void *unused)
 
 static void check_attachment(void)
 {
-    if (!rte_mem_virt2memseg(shared, NULL) || !shared_is_of_this_build(shared))
+    if (!rte_mem_virt2memseg(shared, NULL) || !build_is_ours(shared->build))
         give_up("udpdk-poller is from another build than the library");
     if (!pool_usable_here(shared->pool))
         give_up("the application loads DPDK's mempool drivers in an order of its own");

@@ -48,8 +48,13 @@ struct rte_mempool *pool_create(const struct pool_layout *layout)
         .mbuf_data_room_size = (uint16_t)(RTE_PKTMBUF_HEADROOM + layout->frame_room),
         .mbuf_priv_size = PRIVATE_SIZE,
     };
+    static unsigned made; /* an earlier instance's may have been left to its tenants */
+    char name[RTE_MEMPOOL_NAMESIZE];
+
+    snprintf(name, sizeof(name), "udpdk%u", made++);
+
     struct rte_mempool *pool =
-        rte_mempool_create_empty("udpdk", layout->count, element_size(layout), ENGINE_CACHE_SIZE,
+        rte_mempool_create_empty(name, layout->count, element_size(layout), ENGINE_CACHE_SIZE,
                                  sizeof(sizes), SOCKET_ID_ANY, pool_flags(layout));
 
     if (!pool)

@@ -13,12 +13,12 @@ static void describe_build(char text[BUILD_SIZE])
              sizeof(struct engine));
 }
 
-bool shared_is_of_this_build(const struct shared *shared)
+bool build_is_ours(const char build[BUILD_SIZE])
 {
     char ours[BUILD_SIZE];
 
     describe_build(ours);
-    return strncmp(shared->build, ours, BUILD_SIZE) == 0;
+    return strncmp(build, ours, BUILD_SIZE) == 0;
 }
 
 static bool make_channels(struct shared *shared, unsigned engine_count)

@@ -11,6 +11,7 @@
 #include "poller/net/route.h"
 #include "poller/net/tunnel.h"
 #include "poller/port/port.h"
+#include "poller/tenant.h"
 #include "poller/wake.h"
 
 struct engine;
@@ -44,6 +45,7 @@ struct shared {
     struct path_table paths;
     struct l4_switch l4_switch;
     struct group_table groups;
+    struct tenant_table tenants;
 
     struct fragment_owners fragment_owners;
     struct sleepers sleepers;
@@ -56,8 +58,8 @@ struct shared *shared_create(struct rte_mempool *pool, unsigned engine_count);
 /* Frees the engines and the rings too. Packets still in them are left to go with the pool. */
 void shared_destroy(struct shared *shared);
 
-/* A poller must not work on the state of another version's library. */
-bool shared_is_of_this_build(const struct shared *shared);
+/* Nobody must work on the state of another version's library. */
+bool build_is_ours(const char build[BUILD_SIZE]);
 
 /* Makes a channel as new. The engine must be locked, and have nothing that leads to it. */
 void channel_reset(struct channel *channel);

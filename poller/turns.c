@@ -67,7 +67,7 @@ static void enter(struct engine *engine, uint64_t now)
 
 bool engine_try_lock(struct engine *engine, uint64_t now)
 {
-    if (!take_lock(engine))
+    if (is_tenant() || !take_lock(engine))
         return false;
     enter(engine, now);
     return true;
@@ -107,7 +107,7 @@ bool engine_lock(struct engine *engine)
 
     /* After a failure no lock is taken again, so those that we have need not be given back. */
     for (unsigned i = 0; i < shared->engine_count; i++)
-        if (!await_lock(shared->engines[i]))
+        if (is_tenant() || !await_lock(shared->engines[i]))
             return false;
     enter(engine, clock_now());
     engine->holds_all = shared->engine_count > 1;
@@ -247,7 +247,9 @@ void engine_mark_pending(struct engine *engine, const struct channel *channel)
 
 SLOW_PATH void engine_flush(struct engine *engine, uint64_t now)
 {
-    if (lock_or_leave_word(engine, now)) {
+    if (is_tenant()) {
+        engine_summon(engine, now);
+    } else if (lock_or_leave_word(engine, now)) {
         engine_transmit(engine);
         engine_unlock(engine);
     }
@@ -262,5 +264,16 @@ void engine_need_poller(struct engine *engine, uint64_t now)
     if (likely(due <= now + deadline) || due <= clock_now() + deadline)
         return;
     if (atomic_exchange(&engine->poller_due, 0) != 0)
+        bell_ring(bells.pollers[engine->queue]);
+}
+
+SLOW_PATH void engine_summon(struct engine *engine, uint64_t now)
+{
+    /* Each write costs the poller a cache miss. */
+    if (!within_us(now, load_relaxed(&engine->summoned_at), engine->shared->spin_us / 8))
+        atomic_store(&engine->summoned_at, now);
+    if (engine_caller_is_polling(engine, now))
+        engine_need_poller(engine, now);
+    else if (atomic_load(&engine->poller_due) != 0 && atomic_exchange(&engine->poller_due, 0) != 0)
         bell_ring(bells.pollers[engine->queue]);
 }

@@ -2,6 +2,7 @@
 #include "poller/wake.h"
 
 #include "poller/hints.h"
+#include "poller/tenant.h"
 #include "poller/unix_socket.h"
 
 #include <errno.h>
@@ -48,12 +49,17 @@ uint64_t bell_silence(int bell)
     return rings;
 }
 
+static int sleeper_bell(unsigned index)
+{
+    return bells.numbered[BELL_OF_FIRST_SLEEPER + index];
+}
+
 static SLOW_PATH void ring_sleepers(struct sleepers *sleepers, uint32_t bits)
 {
     for (unsigned i = 0, made = load_acquire(&sleepers->bells_made); i < made; i++)
-        if ((atomic_load(&sleepers->bell_bits[i]) & bits) &&
+        if ((atomic_load(&sleepers->bell_bits[i]) & bits) && sleeper_bell(i) > 0 &&
             atomic_exchange(&sleepers->bell_bits[i], 0))
-            bell_ring(bells.numbered[BELL_OF_FIRST_SLEEPER + i]);
+            bell_ring(sleeper_bell(i));
 }
 
 void sleepers_wake(struct sleepers *sleepers, uint32_t bits)
@@ -75,7 +81,8 @@ void sleepers_wake_anyway(struct sleepers *sleepers)
     atomic_store(&sleepers->bits, WAKE_ALL);
     sleepers_wake(sleepers, WAKE_ALL);
     for (unsigned i = 0, made = load_acquire(&sleepers->bells_made); i < made; i++)
-        bell_ring(bells.numbered[BELL_OF_FIRST_SLEEPER + i]);
+        if (sleeper_bell(i) > 0)
+            bell_ring(sleeper_bell(i));
 }
 
 uint32_t sleepers_announce(struct sleepers *sleepers, uint32_t bits)
@@ -93,10 +100,18 @@ void sleepers_withdraw(struct sleepers *sleepers)
     atomic_fetch_sub(&sleepers->count, 1);
 }
 
+/* For a tenant, see tenant_admit(). */
+static void count_bell_sleeper(struct sleepers *sleepers, int change)
+{
+    if (!is_tenant()) {
+        atomic_fetch_add(&sleepers->count, (uint32_t)change);
+        atomic_fetch_add(&sleepers->bells_in_use, (uint32_t)change);
+    }
+}
+
 void bell_sleeper_announce(struct sleepers *sleepers, unsigned index, uint32_t bits)
 {
-    atomic_fetch_add(&sleepers->count, 1);
-    atomic_fetch_add(&sleepers->bells_in_use, 1);
+    count_bell_sleeper(sleepers, 1);
     atomic_store(&sleepers->bell_bits[index], bits);
     atomic_thread_fence(memory_order_seq_cst);
 }
@@ -104,8 +119,7 @@ void bell_sleeper_announce(struct sleepers *sleepers, unsigned index, uint32_t b
 void bell_sleeper_withdraw(struct sleepers *sleepers, unsigned index)
 {
     atomic_store(&sleepers->bell_bits[index], 0);
-    atomic_fetch_sub(&sleepers->bells_in_use, 1);
-    atomic_fetch_sub(&sleepers->count, 1);
+    count_bell_sleeper(sleepers, -1);
 }
 
 bool watcher_announce(struct sleepers *sleepers, uint32_t bits)

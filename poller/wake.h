@@ -18,13 +18,13 @@
 #include <stdalign.h>
 #include <stdbool.h>
 
-/* Bells that are made when needed have a number, which both processes know. Zero is none. */
+/* Bells that are made when needed have a number, which all processes know. Zero is none. */
 enum {
     MAX_SLEEPER_BELLS = 256,
     BELL_OF_FIRST_SLEEPER = 1,
     BELL_OF_FIRST_SOCKET = BELL_OF_FIRST_SLEEPER + MAX_SLEEPER_BELLS,
     BELL_OF_FIRST_SET = BELL_OF_FIRST_SOCKET + MAX_SOCKETS,
-    BELL_END = BELL_OF_FIRST_SET + MAX_EPOLL_SETS,
+    BELL_END = BELL_OF_FIRST_SET + (1 + MAX_TENANTS) * MAX_EPOLL_SETS,
 };
 
 struct sleepers {
@@ -64,7 +64,7 @@ struct beacon {
     uint64_t rings_heard; /* the application's */
 };
 
-/* This process's descriptors for the bells. */
+/* This process's descriptors for the bells. A tenant has only its own, and the pollers'. */
 struct bells {
     int pollers[MAX_ENGINES];
     unsigned poller_count;

@@ -12,8 +12,8 @@
  * handler udpdk_interrupt() is safe. Other calls work there if the handler found its thread asleep
  * in a call, and fail with EDEADLK if it found it at work in one.
  *
- * Calls on a socket fail with ENETDOWN if the poller was killed in the middle of its work, and in
- * the child of a fork(), which has no instance and cannot start one.
+ * Calls on a socket fail with ENETDOWN if the poller was killed in the middle of its work; if this
+ * process has joined an instance whose first member has ended; and in the child of a fork(), which has no instance and cannot start one.
  */
 #ifndef UDPDK_UDPDK_H
 #define UDPDK_UDPDK_H
@@ -58,9 +58,11 @@ int udpdk_init(int argc, char *argv[]);
 /**
  * Starts udpdk from the configuration file `path`, or from $UDPDK_CONFIG if `path` is NULL. In
  * place of a file, "xdp:IFACE" shares that interface with the kernel, and "loopback:" has no port.
+ * If a running instance has the file's `name`, the process joins it; see docs/members.md.
  *
  * Returns 0, or -1 with errno set after writing one message to standard error. A failed start
- * leaves no process or file behind, and may be tried again. EALREADY: udpdk is running.
+ * leaves no process or file behind, and may be tried again. EALREADY: udpdk is running. EEXIST:
+ * the instance of that name cannot be joined. EUSERS: it has nine members.
  */
 int udpdk_init_file(const char *path);
 
@@ -183,7 +185,7 @@ int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int t
  * lacks, it becomes the kernel's alone again. It cannot be UDPDK_POLLABLE.
  *
  * Returns 0, or -1 and leaves the socket as it is. EXDEV: it lies in another network namespace.
- * EINVAL: it is bound. EPROTONOSUPPORT: it is not UDP. Else as udpdk_socket().
+ * EINVAL: it is bound. EPROTONOSUPPORT: it is not UDP. EOPNOTSUPP: this process has joined another's instance. Else as udpdk_socket().
  */
 int udpdk_adopt(int fd, int flags);
 

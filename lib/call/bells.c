@@ -3,6 +3,7 @@
 
 #include "lib/call/descriptor.h"
 #include "lib/request.h"
+#include "lib/tenancy/ask.h"
 #include "poller/unix_socket.h"
 
 #include <poll.h>
@@ -49,12 +50,26 @@ static int make_sleeper_bell(struct sleepers *sleepers)
     return index;
 }
 
+static int borrow_sleeper_bell(void)
+{
+    int fd = -1;
+    int index =
+        ask(&(struct tenant_request){.verb = ASK_SLEEPER_BELL}, &(struct tenant_answer){0}, &fd);
+
+    if (fd < 0 || (fd = descriptor_move_to_hiding(fd)) < 0)
+        return -1;
+    atomic_store(&is_taken[index], true);
+    bells.numbered[BELL_OF_FIRST_SLEEPER + index] = fd;
+    return index;
+}
+
 int sleeper_bell_take(struct sleepers *sleepers)
 {
     for (unsigned i = 0, made = load_acquire(&sleepers->bells_made); i < made; i++)
-        if (!load_relaxed(&is_taken[i]) && !atomic_exchange(&is_taken[i], true))
+        if (bells.numbered[BELL_OF_FIRST_SLEEPER + i] > 0 && !load_relaxed(&is_taken[i]) &&
+            !atomic_exchange(&is_taken[i], true))
             return (int)i;
-    return make_sleeper_bell(sleepers);
+    return is_tenant() ? borrow_sleeper_bell() : make_sleeper_bell(sleepers);
 }
 
 void sleeper_bell_return(unsigned index)
@@ -62,11 +77,13 @@ void sleeper_bell_return(unsigned index)
     store_release(&is_taken[index], false);
 }
 
-void sleeper_bells_close(void)
+void numbered_bells_close(void)
 {
     pthread_mutex_lock(&making_lock);
-    while (bells_made > 0)
-        close_bell(BELL_OF_FIRST_SLEEPER + --bells_made);
+    for (unsigned bell = BELL_OF_FIRST_SLEEPER; bell < BELL_END; bell++)
+        if (bells.numbered[bell] > 0)
+            close_bell(bell);
+    bells_made = 0;
     pthread_mutex_unlock(&making_lock);
 }
 
@@ -79,8 +96,23 @@ static void set_bell(struct engine *engine, struct beacon *beacon, unsigned bell
         engine_unlock(engine);
 }
 
+static int start_as_tenant(struct beacon *beacon, unsigned bell, int fd)
+{
+    struct tenant_request request = {ASK_START_BEACON, .first = (int)bell, .pointer = beacon};
+    int result = fd < 0 ? fd : ask(&request, &(struct tenant_answer){0}, &(int){fd});
+
+    if (result < 0)
+        descriptor_close_hidden(&fd);
+    else
+        bells.numbered[bell] = fd;
+    return result;
+}
+
 int beacon_start(struct engine *engine, struct beacon *beacon, unsigned bell, int fd)
 {
+    if (is_tenant())
+        return start_as_tenant(beacon, bell, fd);
+
     int result = share(bell, fd);
 
     if (result == 0) {
@@ -109,10 +141,15 @@ void beacon_stop(struct engine *engine, struct beacon *beacon)
 
     if (!bell)
         return;
-    set_bell(engine, beacon, 0);
-    hear_all(beacon, bells.numbered[bell]); /* so nobody is about to write to the descriptor */
-    atomic_fetch_sub(&engine->shared->sleepers.beacons, 1);
-    request_drop_bell(bell);
+    if (is_tenant()) {
+        ask_only(&(struct tenant_request){ASK_STOP_BEACON, .pointer = beacon});
+        beacon->bell = 0; /* even if the landlord has gone */
+    } else {
+        set_bell(engine, beacon, 0);
+        hear_all(beacon, bells.numbered[bell]); /* so nobody is about to write to the descriptor */
+        atomic_fetch_sub(&engine->shared->sleepers.beacons, 1);
+        request_drop_bell(bell);
+    }
     close_bell(bell);
 }
 

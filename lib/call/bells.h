@@ -9,7 +9,7 @@ int sleeper_bell_take(struct sleepers *sleepers);
 void sleeper_bell_return(unsigned index);
 
 /* Once the instance has stopped. */
-void sleeper_bells_close(void);
+void numbered_bells_close(void);
 
 /* The owner's lock guards the next three. The first takes over `fd`, an eventfd, even if it fails.
  */

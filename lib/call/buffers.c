@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/call/buffers.h"
 
+#include "lib/tenancy/ask.h"
 #include "poller/engine.h"
 
 enum {
@@ -18,25 +19,29 @@ static bool try_lock(struct engine *engine, unsigned count)
     return count >= WORTH_THE_LOCK && engine_try_lock(engine, load_relaxed(&engine->polled_at));
 }
 
-/* All or none. */
-static bool draw(struct engine *engine, struct rte_mbuf **mbufs, unsigned count)
+/* Returns how many it has got. */
+static unsigned draw(struct engine *engine, struct rte_mbuf **mbufs, unsigned count)
 {
     struct rte_mempool *pool = engine->shared->pool;
 
+    if (is_tenant())
+        return tenant_draw(engine->shared, mbufs, count);
     if (!try_lock(engine, count))
-        return rte_mempool_generic_get(pool, (void **)mbufs, count, NULL) == 0;
+        return rte_mempool_generic_get(pool, (void **)mbufs, count, NULL) == 0 ? count : 0;
 
-    bool has_drawn = rte_mempool_get_bulk(pool, (void **)mbufs, count) == 0;
+    int result = rte_mempool_get_bulk(pool, (void **)mbufs, count);
 
     engine_unlock(engine);
-    return has_drawn;
+    return result == 0 ? count : 0;
 }
 
 static void deposit(struct engine *engine, struct rte_mbuf *const *mbufs, unsigned count)
 {
     struct rte_mempool *pool = engine->shared->pool;
 
-    if (try_lock(engine, count)) {
+    if (is_tenant()) {
+        tenant_deposit(engine->shared, mbufs, count);
+    } else if (try_lock(engine, count)) {
         rte_mempool_put_bulk(pool, (void *const *)mbufs, count);
         engine_unlock(engine);
     } else {
@@ -63,11 +68,15 @@ SLOW_PATH unsigned buffers_take(struct buffer_cache *cache, struct engine *engin
 {
     unsigned held = load_relaxed(&cache->count);
 
-    if (open_cache(cache, engine) && held < count && count < CACHE_STEP &&
-        draw(engine, cache->held + held, CACHE_STEP))
-        held += CACHE_STEP;
-    if (held < count && draw(engine, mbufs, count))
-        return count;
+    if (open_cache(cache, engine) && held < count && count < CACHE_STEP)
+        held += draw(engine, cache->held + held, CACHE_STEP);
+
+    unsigned drawn = held < count ? draw(engine, mbufs, count) : 0;
+
+    if (drawn > 0) {
+        store_relaxed(&cache->count, held);
+        return drawn;
+    }
     count = RTE_MIN(count, held);
     memcpy(mbufs, cache->held + held - count, count * sizeof(struct rte_mbuf *));
     store_relaxed(&cache->count, held - count);

@@ -212,7 +212,7 @@ static int sleep_on_bell(struct wait *wait, uint64_t until_ns)
     struct sleep *sleep = &wait->call->self->sleep;
     int index = sleeper_bell_take(sleep->sleepers);
 
-    if (index < 0 && wait->kernel_count == 0 && !wait->signal_mask &&
+    if (index < 0 && !is_tenant() && wait->kernel_count == 0 && !wait->signal_mask &&
         (!wait->restarts || until_ns == NO_DEADLINE))
         return sleep_on_word(wait, until_ns);
     if (index < 0)

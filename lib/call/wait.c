@@ -5,6 +5,7 @@
 #include "lib/twin/noticer.h"
 
 #include <rte_pause.h>
+#include <sched.h>
 
 enum {
     /* A caller that misses the lock for this long sleeps: the holder may need its core. */
@@ -105,9 +106,23 @@ static SLOW_PATH bool poll_each_once(const struct wait *wait, uint64_t now)
     return has_polled;
 }
 
+/* All that a tenant can do. The poller may be waiting for this very core. */
+static SLOW_PATH void have_polled(const struct wait *wait, uint64_t now)
+{
+    const struct shared *shared = wait->call->shared;
+
+    for (unsigned i = 0; now == wait->started_at && i < shared->engine_count; i++)
+        engine_summon(shared->engines[i], now);
+    sched_yield();
+}
+
 /* Runs the engines once. False if others have them. */
 static bool poll_once(const struct wait *wait, uint64_t now, unsigned retries)
 {
+    if (is_tenant()) {
+        have_polled(wait, now);
+        return true;
+    }
     noticer_look_if_due(wait->engine, now);
     if (unlikely(wait->call->shared->engine_count > 1))
         return poll_each_once(wait, now);
@@ -117,6 +132,10 @@ static bool poll_once(const struct wait *wait, uint64_t now, unsigned retries)
 
 static SLOW_PATH void poll_while_busy(const struct wait *wait, struct engine *engine, uint64_t now)
 {
+    if (is_tenant()) {
+        engine_summon(engine, now);
+        return;
+    }
     tell_poller_to_stand_aside(wait, engine, now);
     if (engine_try_step(engine, now, (struct step){.bursts = BUSY_POLL_BURSTS}) >= BURST) {
         /* Count from its end, or under a flood one step would follow the other. */
@@ -196,8 +215,9 @@ static void set_deadline(struct wait *wait)
 static int sleep_until(struct wait *wait)
 {
     struct engine *engine = wait->engine;
+    bool may_poll = !wait->is_passive && !is_tenant();
 
-    for (bool may_watch = !wait->is_passive;;) {
+    for (bool may_watch = may_poll;;) {
         uint64_t now_ns = clock_monotonic_ns();
         int result = reason_to_stop(wait);
 
@@ -216,8 +236,7 @@ static int sleep_until(struct wait *wait)
         /* Leave the ports to whoever else is at them, rather than be woken by every packet. */
         uint64_t now = clock_now();
 
-        may_watch =
-            !wait->is_passive && !engine_caller_is_polling(engine, now) && poll_once(wait, now, 0);
+        may_watch = may_poll && !engine_caller_is_polling(engine, now) && poll_once(wait, now, 0);
         if (wait->is_over(wait))
             return 0;
     }

@@ -2,6 +2,7 @@
 #include "lib/control/stats.h"
 
 #include "lib/socket/socket.h"
+#include "lib/tenancy/landlord.h"
 
 #include <rte_ethdev.h>
 #include <unistd.h>
@@ -48,7 +49,7 @@ static void take_snapshot(const struct shared *shared, struct snapshot *snapshot
         snapshot->macs[i] = shared->interfaces.entries[shared->ports[i].interface].mac;
         snapshot->links[i] = shared->ports[i].link;
     }
-    snapshot->free_buffers = rte_mempool_avail_count(shared->pool);
+    snapshot->free_buffers = rte_mempool_avail_count(shared->pool) + tenants_spare_buffers(shared);
     if (locked)
         engine_unlock(engine);
     snapshot->free_buffers += callers_cached_buffers();
@@ -199,14 +200,14 @@ static void add_tally(struct totals *totals, const struct queue_tally *tally)
     totals->bytes += load_relaxed(&tally->bytes);
 }
 
-static void add_socket(const struct socket *socket, int fd, void *list)
+static void add_socket(const struct socket *socket, struct socket_owner owner, void *list)
 {
     const struct channel *channel = socket->channel;
     const struct endpoint *local = &channel->binding.local;
     const struct endpoint *peer = &channel->binding.remote;
     json_t *entry =
-        json_pack("{s:i, s:o, s:i, s:o, s:i}", "fd", fd, "address", json_address(&local->address),
-                  "port", ntohs(local->port), "peer_address",
+        json_pack("{s:i, s:i, s:o, s:i, s:o, s:i}", "pid", owner.pid, "fd", owner.fd, "address",
+                  json_address(&local->address), "port", ntohs(local->port), "peer_address",
                   ip_is_any(&peer->address) ? json_null() : json_address(&peer->address),
                   "peer_port", ntohs(peer->port));
     struct totals rx = {0};
@@ -237,6 +238,16 @@ static json_t *describe_poller(const struct poller *poller)
                      json_text(poller->reason));
 }
 
+static json_t *describe_members(void)
+{
+    pid_t tenants[MAX_TENANTS];
+    json_t *members = json_pack("[{s:i}]", "pid", getpid());
+
+    for (unsigned i = 0, count = landlord_list_tenants(tenants); i < count; i++)
+        json_array_append_new(members, json_pack("{s:i}", "pid", tenants[i]));
+    return members;
+}
+
 json_t *stats_collect(const struct instance *instance)
 {
     struct snapshot snapshot = {0};
@@ -256,10 +267,10 @@ json_t *stats_collect(const struct instance *instance)
         set_count(drops, drop_name(reason), snapshot.drops.count[reason]);
         json_object_set_new(meanings, drop_name(reason), json_string(drop_meaning(reason)));
     }
-    return json_pack("{s:s, s:i, s:o, s:{s:i, s:i, s:i}, s:o, s:o, s:o, s:o, s:o}", "name",
-                     instance->runtime.name, "pid", getpid(), "poller",
-                     describe_poller(&instance->poller), "buffers", "total", instance->pool->size,
-                     "free", snapshot.free_buffers, "free_at_start", instance->free_at_start,
-                     "ports", ports, "interfaces", interfaces, "sockets", sockets, "drops", drops,
-                     "drop_meanings", meanings);
+    return json_pack("{s:s, s:i, s:o, s:o, s:{s:i, s:i, s:i}, s:o, s:o, s:o, s:o, s:o}", "name",
+                     instance->runtime.name, "pid", getpid(), "members", describe_members(),
+                     "poller", describe_poller(&instance->poller), "buffers", "total",
+                     instance->pool->size, "free", snapshot.free_buffers, "free_at_start",
+                     instance->free_at_start, "ports", ports, "interfaces", interfaces, "sockets",
+                     sockets, "drops", drops, "drop_meanings", meanings);
 }

@@ -2,7 +2,7 @@
 /* The sockets of an epoll set, and which of them are ready. */
 #include "lib/call/bells.h"
 #include "lib/poll/set.h"
-#include "poller/heap.h"
+#include "lib/tenancy/ask.h"
 
 static void list(struct item *item)
 {
@@ -126,17 +126,15 @@ static void arm(struct item *item, const struct epoll_event *event)
 static int add(struct set *set, struct socket *socket, int fd, const struct epoll_event *event)
 {
     struct watch_set *watched = load_relaxed(&set->watched);
-    struct item *item = heap_alloc(sizeof(*item));
+    struct item *item = member_alloc(sizeof(*item));
 
-    if (!item || !engine_lock(set->engine)) {
-        heap_free(item);
-        return item ? -ENETDOWN : -ENOMEM;
-    }
+    if (!item)
+        return load_relaxed(&set->engine->shared->failed) ? -ENETDOWN : -ENOMEM;
     *item = (struct item){.watch.set = watched, .set = set, .socket = socket, .fd = fd};
-    LIST_INSERT_HEAD(&socket->channel->watches, &item->watch, in_channel);
-    if (watched->beacon.bell)
-        atomic_fetch_add(&socket->channel->beacons, 1);
-    engine_unlock(set->engine);
+    if (socket_watch(socket, &item->watch) < 0) {
+        member_free(item);
+        return -ENETDOWN;
+    }
     LIST_INSERT_HEAD(&set->items, item, in_set);
     store_relaxed(&set->has_items, true);
     arm(item, event);
@@ -146,19 +144,14 @@ static int add(struct set *set, struct socket *socket, int fd, const struct epol
 static void remove_item(struct item *item)
 {
     struct set *set = item->set;
-    bool locked = engine_lock(set->engine); /* a failed engine looks at no list again */
 
-    LIST_REMOVE(&item->watch, in_channel);
-    if (item->watch.set->beacon.bell)
-        atomic_fetch_sub(&item->socket->channel->beacons, 1);
-    if (locked)
-        engine_unlock(set->engine);
+    socket_unwatch(item->socket, &item->watch);
     list_stirred(set);
     unlist(item);
     publish_list(set);
     LIST_REMOVE(item, in_set);
     store_relaxed(&set->has_items, !LIST_EMPTY(&set->items));
-    heap_free(item);
+    member_free(item);
 }
 
 static struct item *find(const struct set *set, const struct socket *socket, int fd)

@@ -3,8 +3,8 @@
 #include "lib/poll/set.h"
 
 #include "lib/call/bells.h"
+#include "lib/tenancy/ask.h"
 #include "lib/twin/forks.h"
-#include "poller/heap.h"
 #include "poller/unix_socket.h"
 
 #include <sys/eventfd.h>
@@ -44,7 +44,9 @@ static int start_beacon(struct set *set, struct beacon *beacon)
     }
     count_beacons(set, 1);
 
-    int result = beacon_start(set->engine, beacon, BELL_OF_FIRST_SET + slot_of(set), hidden);
+    int result =
+        beacon_start(set->engine, beacon,
+                     BELL_OF_FIRST_SET + tenant_number * MAX_EPOLL_SETS + slot_of(set), hidden);
 
     if (result < 0)
         count_beacons(set, -1);
@@ -82,10 +84,10 @@ int set_make_pollable(struct set *set, bool on)
 int set_attach(struct set *set, struct engine *engine)
 {
     if (!load_relaxed(&set->watched)) {
-        struct watch_set *watched = heap_alloc(sizeof(*watched));
+        struct watch_set *watched = member_alloc(sizeof(*watched));
 
         if (!watched)
-            return -ENOMEM;
+            return load_relaxed(&engine->shared->failed) ? -ENETDOWN : -ENOMEM;
         watched->wake_bit = set_wake_bit(set);
         pthread_mutex_lock(&set->lock);
         set->engine = engine;
@@ -101,7 +103,7 @@ static void detach(struct set *set)
     pthread_mutex_lock(&set->lock);
     items_remove_all(set);
     switch_beacon(set, false);
-    heap_free(atomic_exchange(&set->watched, NULL));
+    member_free(atomic_exchange(&set->watched, NULL));
     pthread_mutex_unlock(&set->lock);
 }
 

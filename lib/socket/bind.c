@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Binding a socket, and telling its two addresses. */
 #include "lib/socket/socket.h"
+#include "lib/tenancy/ask.h"
 #include "poller/port/xdp/steering.h"
 
 #include <sys/random.h>
@@ -181,6 +182,13 @@ static int bind_alone(struct socket *socket, const struct sockaddr *given, sockl
     return result;
 }
 
+int socket_bind_to(struct socket *socket, const struct sockaddr *given, socklen_t size)
+{
+    if (is_tenant())
+        return ask_to_change(socket, &(struct tenant_request){.verb = ASK_BIND}, given, size);
+    return (socket_has_twin(socket) ? twin_bind : bind_alone)(socket, given, size);
+}
+
 int udpdk_bind(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
 {
     struct call call;
@@ -189,8 +197,7 @@ int udpdk_bind(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
         return call.is_foreign ? bind(sockfd, addr, addrlen) : -1;
     pthread_mutex_lock(&call.socket->lock);
 
-    int result =
-        (socket_has_twin(call.socket) ? twin_bind : bind_alone)(call.socket, addr, addrlen);
+    int result = socket_bind_to(call.socket, addr, addrlen);
 
     pthread_mutex_unlock(&call.socket->lock);
     return twin_call_end(&call, result);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_connect() and udpdk_shutdown(). */
 #include "lib/socket/socket.h"
+#include "lib/tenancy/ask.h"
 #include "lib/twin/noticer.h"
 #include "poller/notify.h"
 #include "poller/port/xdp/steering.h"
@@ -139,6 +140,13 @@ static int connect_alone(struct socket *socket, const struct sockaddr *given, so
     return result < 0 ? result : socket_connect(socket, &address, size, NULL);
 }
 
+int socket_connect_to(struct socket *socket, const struct sockaddr *given, socklen_t size)
+{
+    if (is_tenant())
+        return ask_to_change(socket, &(struct tenant_request){.verb = ASK_CONNECT}, given, size);
+    return (socket_has_twin(socket) ? twin_connect : connect_alone)(socket, given, size);
+}
+
 int udpdk_connect(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
 {
     struct call call;
@@ -147,20 +155,21 @@ int udpdk_connect(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
         return call.is_foreign ? connect(sockfd, addr, addrlen) : -1;
     pthread_mutex_lock(&call.socket->lock);
 
-    int result =
-        (socket_has_twin(call.socket) ? twin_connect : connect_alone)(call.socket, addr, addrlen);
+    int result = socket_connect_to(call.socket, addr, addrlen);
 
     pthread_mutex_unlock(&call.socket->lock);
     return (int)call_end(&call, result);
 }
 
 /* As in Linux, it takes effect on a socket that is not connected, although it fails. */
-static int shut_down(struct socket *socket, int how)
+int socket_shut_down(struct socket *socket, int how)
 {
     struct channel *channel = socket->channel;
 
     if (how != SHUT_RD && how != SHUT_WR && how != SHUT_RDWR)
         return -EINVAL;
+    if (is_tenant())
+        return lock_and_ask(socket, &(struct tenant_request){ASK_SHUTDOWN, .first = how}, NULL, 0);
 
     int result = socket_change_begin(socket);
 
@@ -186,5 +195,5 @@ int udpdk_shutdown(int sockfd, int how)
 
     if (!socket_call_begin(&call, sockfd))
         return call.is_foreign ? shutdown(sockfd, how) : -1;
-    return (int)socket_call_end(&call, shut_down(call.socket, how));
+    return (int)socket_call_end(&call, socket_shut_down(call.socket, how));
 }

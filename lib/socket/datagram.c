@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/datagram.h"
 
-#include "poller/net/errors.h"
+#include "lib/tenancy/ask.h"
 #include "poller/net/input.h"
 #include "poller/net/output.h"
 #include "poller/net/split.h"
@@ -22,12 +22,8 @@ static SLOW_PATH int refuse_length(struct socket *socket, const struct way *way,
     uint32_t mtu =
         way->segment_size && !is_ipv4 ? IPV6_MAX_PAYLOAD + sizeof(struct ipv6_header) : way->mtu;
 
-    if ((is_ipv4 && length > UINT16_MAX) || !engine_lock(socket->engine))
-        return -EMSGSIZE;
-    if (is_ipv4)
-        to.port = socket->channel->binding.remote.port; /* as Linux reports it */
-    errors_note_too_long(socket->engine, socket->channel, &to, mtu);
-    engine_unlock(socket->engine);
+    if (!is_ipv4 || length <= UINT16_MAX)
+        socket_note_too_long(socket, to, mtu);
     return -EMSGSIZE;
 }
 
@@ -57,8 +53,8 @@ int datagram_admit(const struct call *call, const struct way *way, const struct 
 }
 
 /* Returns the chain's new last buffer, or NULL if there are no more. */
-static struct rte_mbuf *append(const struct call *call, struct rte_mbuf *head, struct rte_mbuf *last,
-                               const struct iovec *part)
+static struct rte_mbuf *append(const struct call *call, struct rte_mbuf *head,
+                               struct rte_mbuf *last, const struct iovec *part)
 {
     const char *data = part->iov_base;
 
@@ -79,7 +75,8 @@ static struct rte_mbuf *append(const struct call *call, struct rte_mbuf *head, s
     return last;
 }
 
-void datagram_add_header(struct rte_mbuf *mbuf, const struct way *way, const struct outgoing *message)
+void datagram_add_header(struct rte_mbuf *mbuf, const struct way *way,
+                         const struct outgoing *message)
 {
     const struct packet *notes = &way->notes;
     bool is_segmented = way->segment_size && message->length > way->segment_size;
@@ -224,6 +221,31 @@ static bool has_local_receiver(const struct shared *shared, const struct way *wa
     return !latch_is_set(&twin->has_data) || !(twin_events(twin) & POLLIN);
 }
 
+/* With the engine's lock held. */
+static void deliver_here(struct socket *socket, struct rte_mbuf *mbuf, bool has_left)
+{
+    if (!has_left) {
+        queue_tally_add(&socket->channel->tx.direct, 1, mbuf->pkt_len, 0);
+        notify_sent(socket->engine, socket->channel);
+    }
+    if (mbuf)
+        udp_input_local(socket->engine, mbuf);
+    else
+        drop(&socket->engine->drops, DROP_NO_BUFFER, NULL);
+}
+
+int datagram_loop(struct socket *socket, struct rte_mbuf *mbuf, bool has_left)
+{
+    if (is_tenant())
+        return ask_only(&(struct tenant_request){ASK_LOOP_BACK, socket_slot(socket),
+                                                 .first = has_left, .pointer = mbuf});
+    if (!engine_lock(socket->engine))
+        return -ENETDOWN;
+    deliver_here(socket, mbuf, has_left);
+    engine_unlock(socket->engine);
+    return 0;
+}
+
 /* As in Linux, the datagram is at its socket when the send returns. */
 static SLOW_PATH int loop_back(const struct call *call, const struct way *way,
                                const struct outgoing *message)
@@ -233,23 +255,19 @@ static SLOW_PATH int loop_back(const struct call *call, const struct way *way,
 
     if (!mbuf && !way->leaves)
         return NO_ROOM;
+    if (!way->is_borrowed)
+        return datagram_loop(socket, mbuf, way->leaves);
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
-    if (way->is_borrowed && !has_local_receiver(call->shared, way)) {
-        engine_unlock(socket->engine);
-        socket_free(call, mbuf);
-        return FOR_THE_TWIN;
-    }
-    if (!way->leaves) {
-        queue_tally_add(&socket->channel->tx.direct, 1, mbuf->pkt_len, 0);
-        notify_sent(socket->engine, socket->channel);
-    }
-    if (mbuf)
-        udp_input_local(socket->engine, mbuf);
-    else
-        drop(&socket->engine->drops, DROP_NO_BUFFER, NULL);
+
+    bool is_ours = has_local_receiver(call->shared, way);
+
+    if (is_ours)
+        deliver_here(socket, mbuf, way->leaves);
     engine_unlock(socket->engine);
-    return 0;
+    if (!is_ours)
+        socket_free(call, mbuf);
+    return is_ours ? 0 : FOR_THE_TWIN;
 }
 
 int datagram_send(const struct call *call, const struct way *way, const struct outgoing *message)
@@ -282,8 +300,8 @@ void datagram_send_anyway(const struct call *call, const struct way *way,
         engine_flush(socket->engine, clock_now());
         if (way->loops)
             loop_back(call, way, message);
-    } else if (engine_lock(socket->engine)) {
-        drop(&socket->engine->drops, DROP_NO_BUFFER, mbuf);
-        engine_unlock(socket->engine);
+    } else {
+        socket_free(call, mbuf);
+        datagram_loop(socket, NULL, true);
     }
 }

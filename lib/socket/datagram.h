@@ -26,6 +26,10 @@ int datagram_send(const struct call *call, const struct way *way, const struct o
 void datagram_send_anyway(const struct call *call, const struct way *way,
                           const struct outgoing *message);
 
+/* Gives a built one to the instance's own sockets. With none, which `has_left`, it counts a drop.
+ */
+int datagram_loop(struct socket *socket, struct rte_mbuf *mbuf, bool has_left);
+
 /* Queues built ones in one ring operation, and sends them. Returns how many had room. */
 unsigned datagrams_submit(const struct call *call, struct rte_mbuf *const *mbufs, unsigned count);
 

@@ -2,6 +2,7 @@
 /* udpdk_getsockopt() and udpdk_setsockopt(): how each of Linux's levels passes a value. */
 #include "lib/poll/set.h"
 #include "lib/socket/option.h"
+#include "lib/tenancy/ask.h"
 
 #include <netinet/udp.h>
 #include <udpdk/udpdk.h>
@@ -84,7 +85,15 @@ static int read_number(const struct socket_option *option, int level, const void
     return result;
 }
 
-static int set_option(struct option_call *at, int level, const void *data, socklen_t size)
+int option_forward(struct option_call *at, const void *data, socklen_t size)
+{
+    struct tenant_request request = {ASK_SET_OPTION, .first = at->option->level,
+                                     .second = at->option->name};
+
+    return lock_and_ask(at->call.socket, &request, data, size);
+}
+
+int option_set(struct option_call *at, int level, const void *data, socklen_t size)
 {
     const struct socket_option *option = at->option;
     int value;
@@ -93,6 +102,8 @@ static int set_option(struct option_call *at, int level, const void *data, sockl
         return -EINVAL;
     if (!has_level(at->call.socket, level))
         return -ENOPROTOOPT;
+    if (is_tenant() && option && !option->is_own)
+        return option_forward(at, data, size);
     if (option && option->set_bytes)
         return option->set_bytes(at, data, size);
 
@@ -118,7 +129,7 @@ static int apply(void *context)
 {
     const struct setting *setting = context;
 
-    return set_option(setting->at, setting->level, setting->data, setting->size);
+    return option_set(setting->at, setting->level, setting->data, setting->size);
 }
 
 static bool is_for_the_twin(const struct option_call *at, int level)

@@ -52,7 +52,7 @@ static int set_timestamp(struct option_call *at, int on)
 
 static int set_cork(struct option_call *at, int on)
 {
-    int result = set_flag(at, on);
+    int result = is_tenant() ? option_forward(at, &on, sizeof(on)) : set_flag(at, on);
 
     if (result == 0 && !on) {
         pthread_mutex_lock(&at->call.socket->lock);
@@ -299,13 +299,13 @@ static const struct socket_option options[] = {
     {SOL_SOCKET, SO_PROTOCOL, CONSTANT(IPPROTO_UDP)},
     {SOL_SOCKET, SO_RCVBUF, .get = get_buffer, .set = set_buffer, QUEUE(rx)},
     {SOL_SOCKET, SO_RCVBUFFORCE, .set = force_buffer, QUEUE(rx)},
-    {SOL_SOCKET, SO_RCVTIMEO, .get_bytes = get_timeout, .set_bytes = set_timeout},
+    {SOL_SOCKET, SO_RCVTIMEO, .get_bytes = get_timeout, .set_bytes = set_timeout, .is_own = true},
     {SOL_SOCKET, SO_REUSEADDR, BINDING_FLAG(reuse_address)},
     {SOL_SOCKET, SO_REUSEPORT, BINDING_FLAG(reuse_port)},
     {SOL_SOCKET, SO_RXQ_OVFL, FLAG(FLAG_RXQ_OVFL)},
     {SOL_SOCKET, SO_SNDBUF, .get = get_buffer, .set = set_buffer, QUEUE(tx)},
     {SOL_SOCKET, SO_SNDBUFFORCE, .set = force_buffer, QUEUE(tx)},
-    {SOL_SOCKET, SO_SNDTIMEO, .get_bytes = get_timeout, .set_bytes = set_timeout},
+    {SOL_SOCKET, SO_SNDTIMEO, .get_bytes = get_timeout, .set_bytes = set_timeout, .is_own = true},
     {SOL_SOCKET, SO_TIMESTAMP, .get = get_flag, .set = set_timestamp, .flag = FLAG_TIMESTAMP},
     {SOL_SOCKET, SO_TIMESTAMPNS, .get = get_flag, .set = set_timestamp, .flag = FLAG_TIMESTAMP_NS},
     {SOL_SOCKET, SO_TYPE, CONSTANT(SOCK_DGRAM)},
@@ -361,11 +361,11 @@ static const struct socket_option options[] = {
     {SOL_IPV6, MCAST_LEAVE_SOURCE_GROUP, MEMBERSHIP},
     {SOL_IPV6, MCAST_UNBLOCK_SOURCE, MEMBERSHIP},
 
-    {SOL_UDP, UDP_CORK, .get = get_flag, .set = set_cork, .flag = FLAG_CORK},
+    {SOL_UDP, UDP_CORK, .get = get_flag, .set = set_cork, .flag = FLAG_CORK, .is_own = true},
     {SOL_UDP, UDP_GRO, FLAG(FLAG_GRO)},
     {SOL_UDP, UDP_SEGMENT, SETTING(segment_size), RANGE(0, UINT16_MAX)},
 
-    {SOL_UDPDK, UDPDK_POLLABLE, .get = get_pollable, .set = set_socket_pollable},
+    {SOL_UDPDK, UDPDK_POLLABLE, .get = get_pollable, .set = set_socket_pollable, .is_own = true},
 };
 
 const struct socket_option *option_find(int level, int name)

@@ -4,6 +4,7 @@
 
 #include "lib/socket/message.h"
 #include "lib/socket/socket.h"
+#include "lib/tenancy/ask.h"
 
 static inline int import_message(struct outgoing *message, const struct msghdr *given, int flags)
 {
@@ -48,6 +49,11 @@ static inline const struct way *recall_way(const struct call *call, const struct
 static inline int prepare_to_send(struct socket *socket)
 {
     struct queue *tx = &socket->channel->tx;
+
+    if (is_tenant() && (!tx->ring || socket->channel->binding.local.port == 0))
+        return ask_to_change(socket, &(struct tenant_request){.verb = ASK_PREPARE_TO_SEND}, NULL,
+                             0);
+
     int result = socket_autobind(socket);
 
     return result < 0 || tx->ring ? result

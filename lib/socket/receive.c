@@ -80,16 +80,12 @@ static SLOW_PATH ssize_t receive_error(const struct call *call, struct msghdr *m
 
     if (!load_relaxed(&socket->channel->error_count) && socket_follows_twin(socket))
         return twin_receive(socket, message, flags);
-    if (!load_relaxed(&socket->channel->error_count))
-        wait_step_all(call->shared);
-    if (!engine_lock(socket->engine))
-        return -ENETDOWN;
 
-    struct rte_mbuf *entry = errors_take(socket->engine, socket->channel);
+    struct rte_mbuf *entry = NULL;
+    int result = socket_take_queued_error(socket, &entry);
 
-    engine_unlock(socket->engine);
-    if (!entry)
-        return -EAGAIN;
+    if (result < 0)
+        return result;
     packet_read(entry, &note, sizeof(note));
     packet_pull(entry, sizeof(note));
 

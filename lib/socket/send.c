@@ -57,7 +57,7 @@ static bool may_send(const struct wait *wait)
     const struct socket *socket = wait->call->socket;
 
     return (queue_has_room(wait->queue) && datagram_buffer_allowance(socket) > 0 &&
-            !load_relaxed(&socket->twin.is_full)) ||
+            !load_relaxed(&socket->twin.is_full) && !load_relaxed(&wait->call->shared->failed)) ||
            load_relaxed(&socket->channel->error) || channel_has(socket->channel, FLAG_SHUT_WRITE);
 }
 
@@ -125,8 +125,7 @@ FAST_PATH SLOW_PATH ssize_t socket_send(struct call *call, const struct outgoing
     return send_message(call, message);
 }
 
-static ssize_t send_given(struct call *call, const struct msghdr *given,
-                                              int flags)
+static ssize_t send_given(struct call *call, const struct msghdr *given, int flags)
 {
     struct outgoing message;
     int result = import_message(&message, given, flags);

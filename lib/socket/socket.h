@@ -15,6 +15,12 @@ struct socket_end {
     _Atomic int64_t timeout_ns; /* as in struct wait */
 };
 
+/* Who has the socket that a landlord's stands for. */
+struct socket_owner {
+    pid_t pid;
+    int fd;
+};
+
 struct socket {
     struct object object;
     struct engine *engine; /* that sends for it */
@@ -23,6 +29,7 @@ struct socket {
     _Atomic int status_flags; /* O_NONBLOCK and the like */
     _Atomic bool is_pollable;
     bool is_ipv6;
+    struct socket_owner owner;
 
     struct twin twin;
     struct socket_end rx;
@@ -46,8 +53,13 @@ struct socket *socket_in_slot(unsigned slot);
 void sockets_stop(void);
 
 /* Calls `visit` for each open socket, with its lock held. None is opened or closed meanwhile. */
-void sockets_visit(void (*visit)(const struct socket *socket, int fd, void *context),
-                   void *context);
+typedef void socket_visitor(const struct socket *socket, struct socket_owner owner, void *context);
+void sockets_visit(socket_visitor *visit, void *context);
+
+/* A landlord's socket, without a descriptor, that stands for a tenant's. The first returns its
+ * slot. */
+int proxy_open(struct shared *shared, int domain, unsigned tenant, struct socket_owner owner);
+void proxy_close(struct socket *socket);
 
 /* ---- state.c ---- */
 
@@ -69,7 +81,19 @@ uint32_t socket_events(const struct shared *shared, struct socket *socket, uint3
 int socket_set_pollable(struct socket *socket, int fd, bool on);
 void socket_settle_beacon(struct socket *socket);
 
+/* Has the engine tell an epoll set of the socket, and no longer. */
+struct watch;
+int socket_watch(struct socket *socket, struct watch *watch);
+void socket_unwatch(struct socket *socket, struct watch *watch);
+
+/* The error queue. The second sets `*entry`, or returns a negative errno. */
+void socket_note_too_long(struct socket *socket, struct endpoint to, unsigned mtu);
+int socket_take_queued_error(struct socket *socket, struct rte_mbuf **entry);
+
 /* ---- bind.c ---- */
+
+/* udpdk_bind(), with the socket's lock held. */
+int socket_bind_to(struct socket *socket, const struct sockaddr *given, socklen_t size);
 
 /* Gives it a port unless it has one. With the socket's lock held. 0, -EAGAIN or another errno. */
 int socket_autobind(struct socket *socket);
@@ -91,7 +115,11 @@ void socket_keep_device(struct socket *socket, int device);
 /* With the engine's lock held. */
 void socket_unbind(struct socket *socket);
 
-/* ---- connect.c: with the socket's lock held ---- */
+/* ---- connect.c: the first without the socket's lock, and the others with it ---- */
+
+/* udpdk_shutdown() and udpdk_connect(). */
+int socket_shut_down(struct socket *socket, int how);
+int socket_connect_to(struct socket *socket, const struct sockaddr *given, socklen_t size);
 
 int socket_read_peer(const struct socket *socket, const union socket_address *address,
                      socklen_t size, struct way_request *request);

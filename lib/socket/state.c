@@ -2,7 +2,9 @@
 /* Changing a socket's state, and telling how ready it is. */
 #include "lib/call/bells.h"
 #include "lib/socket/socket.h"
+#include "lib/tenancy/ask.h"
 #include "poller/heap.h"
+#include "poller/net/errors.h"
 #include "poller/notify.h"
 #include "poller/pool.h"
 
@@ -130,4 +132,65 @@ int socket_set_pollable(struct socket *socket, int fd, bool on)
     }
     pthread_mutex_unlock(&socket->lock);
     return result;
+}
+
+int socket_watch(struct socket *socket, struct watch *watch)
+{
+    if (is_tenant())
+        return ask_only(&(struct tenant_request){ASK_WATCH, socket_slot(socket), .pointer = watch});
+    if (!engine_lock(socket->engine))
+        return -ENETDOWN;
+    LIST_INSERT_HEAD(&socket->channel->watches, watch, in_channel);
+    if (watch->set->beacon.bell)
+        atomic_fetch_add(&socket->channel->beacons, 1);
+    engine_unlock(socket->engine);
+    return 0;
+}
+
+void socket_unwatch(struct socket *socket, struct watch *watch)
+{
+    if (is_tenant() &&
+        ask_only(&(struct tenant_request){ASK_UNWATCH, socket_slot(socket), .pointer = watch}) == 0)
+        return;
+
+    bool locked = engine_lock(socket->engine); /* a failed engine looks at no list again */
+
+    LIST_REMOVE(watch, in_channel);
+    if (watch->set->beacon.bell)
+        atomic_fetch_sub(&socket->channel->beacons, 1);
+    if (locked)
+        engine_unlock(socket->engine);
+}
+
+void socket_note_too_long(struct socket *socket, struct endpoint to, unsigned mtu)
+{
+    if (is_tenant()) {
+        struct tenant_request request = {ASK_NOTE_TOO_LONG, socket_slot(socket), .first = (int)mtu};
+
+        memcpy(request.bytes, &to, sizeof(to));
+        ask_only(&request);
+    } else if (engine_lock(socket->engine)) {
+        if (ip_is_v4(&to.address))
+            to.port = socket->channel->binding.remote.port; /* as Linux reports it */
+        errors_note_too_long(socket->engine, socket->channel, &to, mtu);
+        engine_unlock(socket->engine);
+    }
+}
+
+int socket_take_queued_error(struct socket *socket, struct rte_mbuf **entry)
+{
+    if (is_tenant()) {
+        struct tenant_answer answer;
+
+        ask(&(struct tenant_request){ASK_TAKE_ERROR, .slot = socket_slot(socket)}, &answer, NULL);
+        *entry = answer.pointer;
+        return answer.result;
+    }
+    if (!load_relaxed(&socket->channel->error_count))
+        wait_step_all(socket->engine->shared);
+    if (!engine_lock(socket->engine))
+        return -ENETDOWN;
+    *entry = errors_take(socket->engine, socket->channel);
+    engine_unlock(socket->engine);
+    return *entry ? 0 : -EAGAIN;
 }

@@ -2,6 +2,7 @@
 /* Opening and destroying sockets. */
 #include "lib/poll/set.h"
 #include "lib/socket/cork.h"
+#include "lib/tenancy/ask.h"
 #include "lib/twin/forks.h"
 #include "poller/heap.h"
 #include "poller/net/errors.h"
@@ -15,6 +16,7 @@ enum { SOCKET_TYPE_MASK = 0xf };
 enum slot_state {
     SLOT_FREE,
     SLOT_OPEN,
+    SLOT_PROXY,     /* a tenant has it */
     SLOT_LINGERING, /* closed, with datagrams still to send */
 };
 
@@ -45,22 +47,20 @@ static void reclaim(struct socket *socket)
     states[socket_slot(socket)] = SLOT_FREE;
 }
 
-static void destroy(struct object *object)
+/* The part that the engine sees. */
+static void close_channel(struct socket *socket)
 {
-    struct socket *socket = container_of(object, struct socket, object);
     struct channel *channel = socket->channel;
 
-    sets_forget_socket(socket);
-    socket_set_pollable(socket, -1, false);
-    twin_close(socket);
     socket_leave_groups(socket);
-    cork_discard(socket);
     states[socket_slot(socket)] = SLOT_LINGERING;
     if (!engine_lock(socket->engine))
         return;
 
     struct rte_ring *rings[MAX_ENGINES] = {0};
 
+    if (channel->tenant)
+        tenant_vacate(socket->engine, channel);
     socket_unbind(socket);
     for (unsigned i = 0; i < channel->rx_count; i++) {
         struct queue *queue = channel_rx(channel, i);
@@ -77,6 +77,22 @@ static void destroy(struct object *object)
     reclaim(socket);
 }
 
+static void destroy(struct object *object)
+{
+    struct socket *socket = container_of(object, struct socket, object);
+
+    sets_forget_socket(socket);
+    socket_set_pollable(socket, -1, false);
+    twin_close(socket);
+    cork_discard(socket);
+    if (is_tenant()) {
+        ask_only(&(struct tenant_request){ASK_CLOSE, .slot = socket_slot(socket)});
+        states[socket_slot(socket)] = SLOT_FREE;
+    } else {
+        close_channel(socket);
+    }
+}
+
 static struct socket *find_free_slot(void)
 {
     for (unsigned slot = 0; slot < MAX_SOCKETS; slot++) {
@@ -89,7 +105,7 @@ static struct socket *find_free_slot(void)
 }
 
 /* Member by member, since a call that races with a close may still read the atomic ones. */
-static int open_slot(struct socket *socket, struct shared *shared, int domain, int flags)
+static void furnish(struct socket *socket, struct shared *shared, int domain, int flags)
 {
     socket->engine = shared->engines[socket_slot(socket) % shared->engine_count];
     socket->channel = &shared->channels[socket_slot(socket)];
@@ -98,18 +114,66 @@ static int open_slot(struct socket *socket, struct shared *shared, int domain, i
     store_relaxed(&socket->status_flags, flags & SOCK_NONBLOCK ? O_NONBLOCK : 0);
     store_relaxed(&socket->rx.timeout_ns, WAIT_FOREVER);
     store_relaxed(&socket->tx.timeout_ns, WAIT_FOREVER);
+}
+
+/* These two return the slot. */
+
+static int open_slot(struct shared *shared, int domain, int flags, unsigned tenant)
+{
+    struct socket *socket = find_free_slot();
+
+    if (!socket)
+        return -EMFILE;
+    furnish(socket, shared, domain, flags);
 
     int result = socket_change_begin(socket);
 
     if (result < 0)
         return result;
     channel_reset(socket->channel);
+    socket->channel->tenant = (uint8_t)tenant;
     socket->channel->binding.is_ipv6 = socket->is_ipv6;
     socket_forget_address(socket);
     if (socket->is_ipv6)
         atomic_fetch_and(&socket->channel->flags, ~(uint32_t)FLAG_IP_MULTICAST_ALL);
     socket_change_end(socket);
-    return 0;
+    return (int)socket_slot(socket);
+}
+
+static int rent_slot(struct shared *shared, int domain, int flags, int fd)
+{
+    struct tenant_answer answer;
+    int slot =
+        ask(&(struct tenant_request){ASK_OPEN, .first = domain, .second = fd}, &answer, NULL);
+
+    if (slot >= 0) {
+        furnish(&sockets[slot], shared, domain, flags);
+        memcpy(sockets[slot].sources, answer.sources, sizeof(answer.sources));
+        socket_outdate_ways(&sockets[slot]);
+    }
+    return slot;
+}
+
+int proxy_open(struct shared *shared, int domain, unsigned tenant, struct socket_owner owner)
+{
+    table_lock();
+
+    int slot = open_slot(shared, domain, 0, tenant);
+
+    if (slot >= 0) {
+        twin_open(&sockets[slot], -1, -1);
+        sockets[slot].owner = owner;
+        states[slot] = SLOT_PROXY;
+    }
+    table_unlock();
+    return slot;
+}
+
+void proxy_close(struct socket *socket)
+{
+    table_lock();
+    close_channel(socket);
+    table_unlock();
 }
 
 /* Makes `fd` a socket's descriptor. `adoption` is udpdk_adopt()'s flags, or -1. */
@@ -117,11 +181,15 @@ static int open_as(int fd, struct shared *shared, int domain, int flags, int ado
 {
     descriptor_remove(fd); /* the application has given one of ours to plain close() */
 
-    struct socket *socket = find_free_slot();
-    int result = socket ? open_slot(socket, shared, domain, flags) : -EMFILE;
+    int slot =
+        is_tenant() ? rent_slot(shared, domain, flags, fd) : open_slot(shared, domain, flags, 0);
 
-    if (result == 0)
-        result = twin_open(socket, adoption < 0 ? -1 : fd, adoption);
+    if (slot < 0)
+        return slot;
+
+    struct socket *socket = &sockets[slot];
+    int result = twin_open(socket, adoption < 0 ? -1 : fd, adoption);
+
     if (result < 0)
         return result;
     object_open(&socket->object, OBJECT_SOCKET, destroy);
@@ -196,6 +264,8 @@ static int adopt(int fd, int flags)
         return -EINVAL;
     if (descriptors_are_disowned())
         forks_warn();
+    if (shared && is_tenant())
+        return -EOPNOTSUPP;
     if (!shared || !host_has_socket(fd))
         return shared ? -EXDEV : -ENETDOWN;
     store_relaxed(&shared->has_adopted, true);
@@ -241,9 +311,18 @@ void sockets_stop(void)
     memset(states, SLOT_FREE, sizeof(states));
 }
 
-void sockets_visit(void (*visit)(const struct socket *socket, int fd, void *context), void *context)
+static void visit_locked(struct socket *socket, struct socket_owner owner, socket_visitor *visit,
+                         void *context)
+{
+    pthread_mutex_lock(&socket->lock);
+    visit(socket, owner, context);
+    pthread_mutex_unlock(&socket->lock);
+}
+
+void sockets_visit(socket_visitor *visit, void *context)
 {
     bool is_visited[MAX_SOCKETS] = {false};
+    pid_t self = getpid();
 
     table_lock();
     for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
@@ -252,11 +331,12 @@ void sockets_visit(void (*visit)(const struct socket *socket, int fd, void *cont
 
         struct socket *socket = container_of(descriptor_find(fd), struct socket, object);
 
-        pthread_mutex_lock(&socket->lock);
         if (!is_visited[socket_slot(socket)])
-            visit(socket, fd, context);
+            visit_locked(socket, (struct socket_owner){self, fd}, visit, context);
         is_visited[socket_slot(socket)] = true;
-        pthread_mutex_unlock(&socket->lock);
     }
+    for (unsigned slot = 0; slot < MAX_SOCKETS; slot++)
+        if (states[slot] == SLOT_PROXY)
+            visit_locked(&sockets[slot], sockets[slot].owner, visit, context);
     table_unlock();
 }

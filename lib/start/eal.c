@@ -26,11 +26,17 @@ static const struct {
 };
 
 static bool start_failed;
+static bool is_ours;
 static char started_for[NAME_SIZE]; /* the instance whose prefix the EAL has, if we started it */
 
 bool eal_is_running(void)
 {
     return !start_failed && rte_lcore_count() > 0;
+}
+
+bool eal_is_a_tenants(void)
+{
+    return is_ours && !started_for[0];
 }
 
 void eal_adopt_vdev(struct config *config)
@@ -107,8 +113,12 @@ void eal_arguments(struct arguments *list, const struct config *config, const st
     arguments_add(list, "--base-virtaddr=0x200000000000"); /* clear of the shadow memory */
 #endif
     add_lcore(list);
-    add_memory(list, plan);
-    add_devices(list, config, devices);
+    if (plan) {
+        add_memory(list, plan);
+        add_devices(list, config, devices);
+    } else {
+        arguments_add_words(list, "--single-file-segments --no-pci");
+    }
     if (config->memory_channels)
         arguments_add(list, "-n%u", config->memory_channels);
     arguments_add_words(list, config->eal_args);
@@ -172,13 +182,14 @@ int eal_start(const struct config *config, const struct plan *plan, const struct
     int user_count = list.count;
 
     list = (struct arguments){0};
-    eal_arguments(&list, config, plan, devices, name, false);
+    eal_arguments(&list, config, plan, devices, name, !plan);
 
     int result = check_user_arguments(&list, list.count - user_count, problem);
 
     if (result < 0)
         return result;
-    snprintf(started_for, sizeof(started_for), "%s", name);
+    is_ours = true;
+    snprintf(started_for, sizeof(started_for), "%s", plan ? name : "");
     log_capture_dpdk();
     log_forget_cause();
     result = init_eal(&list);
@@ -194,7 +205,7 @@ int eal_start(const struct config *config, const struct plan *plan, const struct
 
 void eal_hide_memory_from_exec(const void *object)
 {
-    if (started_for[0])
+    if (is_ours)
         fcntl(rte_memseg_get_fd(rte_mem_virt2memseg(object, NULL)), F_SETFD, FD_CLOEXEC);
 }
 

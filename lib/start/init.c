@@ -7,6 +7,7 @@
 #include "lib/socket/socket.h"
 #include "lib/start/eal.h"
 #include "lib/start/instance.h"
+#include "lib/tenancy/landlord.h"
 #include "lib/thread.h"
 #include "lib/twin/forks.h"
 
@@ -116,9 +117,12 @@ static int start(const char *path, bool only_checks)
     }
     if (CPU_COUNT(cores) > 0)
         sched_setaffinity(0, sizeof(*cores), cores);
-    log_line("%s: the poller is a %s: %s", instance->runtime.name,
-             instance->poller.kind == POLLER_PROCESS ? "secondary process" : "thread",
-             instance->poller.reason);
+    if (instance->is_tenant)
+        log_line("%s: joined the running instance", instance->runtime.name);
+    else
+        log_line("%s: the poller is a %s: %s", instance->runtime.name,
+                 instance->poller.kind == POLLER_PROCESS ? "secondary process" : "thread",
+                 instance->poller.reason);
     open_for_calls(instance->shared);
     running = true;
     return 0;
@@ -202,10 +206,11 @@ void udpdk_cleanup(void)
 
     if (running) {
         running = false;
+        landlord_stop_serving();
         close_for_calls();
         instance_flush(&the_instance);
         instance_stop(&the_instance);
-        sleeper_bells_close();
+        numbered_bells_close();
         config_release(&the_instance.config);
     }
     unlock_life(cancel_state);

@@ -5,6 +5,8 @@
 #include "lib/host/host.h"
 #include "lib/start/eal.h"
 #include "lib/start/interfaces.h"
+#include "lib/tenancy/join.h"
+#include "lib/tenancy/landlord.h"
 #include "lib/twin/noticer.h"
 #include "poller/engine.h"
 #include "poller/unix_socket.h"
@@ -17,8 +19,8 @@
 enum {
     FLUSH_TIMEOUT_MS = 1000,
     FLUSH_POLL_US = 100,
-    /* A killed application's poller holds its name for a moment longer. */
-    NAME_TRIES = 50,
+    /* An instance has its name before it listens, and a killed one's poller holds on a moment. */
+    NAME_TRIES = 1000,
     NAME_RETRY_US = 10000,
     DESCRIPTORS_NEEDED = 48,
 };
@@ -87,6 +89,7 @@ static void make_name(char name[NAME_SIZE], int attempt)
         snprintf(name + length, (size_t)(NAME_SIZE - length), ".%d", attempt);
 }
 
+/* Or knocks at the instance that has it. */
 static int claim_name(struct instance *instance, struct problem *problem)
 {
     const char *given = instance->config.name;
@@ -99,6 +102,9 @@ static int claim_name(struct instance *instance, struct problem *problem)
         if (given[0] && attempt > 0)
             sleep_us(NAME_RETRY_US);
         result = runtime_claim(&instance->runtime, given[0] ? given : made);
+        instance->is_tenant = result == -EEXIST && given[0] && join_knock(&instance->runtime);
+        if (instance->is_tenant)
+            return 0;
     }
     if (result == -EEXIST)
         return PROBLEM(problem, EEXIST, "name",
@@ -107,6 +113,10 @@ static int claim_name(struct instance *instance, struct problem *problem)
         return PROBLEM(problem, -result, NULL,
                        "cannot make %s (%s); set XDG_RUNTIME_DIR to a folder of this user's",
                        instance->runtime.folder, strerror(-result));
+    if (eal_is_a_tenants())
+        return PROBLEM(problem, ENOTSUP, NULL,
+                       "this process has been a member of another instance, and DPDK cannot start "
+                       "again; restart the program");
     return 0;
 }
 
@@ -123,6 +133,8 @@ static int prepare(struct instance *instance, struct plan *plan, struct problem 
     if (result == 0)
         result = claim_name(instance, problem);
     eal_adopt_vdev(config);
+    if (instance->is_tenant)
+        return result;
     for (unsigned i = 0, port = 0; i < config->section_count && result == 0; i++)
         if (config->ports[i].port == port)
             result = device_prepare(&instance->devices[port++], i, &config->ports[i],
@@ -224,7 +236,10 @@ static int start_poller(struct instance *instance, const struct plan *plan, stru
 int instance_check(struct instance *instance, struct problem *problem)
 {
     instance->runtime.lock = -1;
-    return prepare(instance, &(struct plan){0}, problem);
+
+    int result = prepare(instance, &(struct plan){0}, problem);
+
+    return instance->is_tenant ? join(instance, true, problem) : result;
 }
 
 int instance_start(struct instance *instance, struct problem *problem)
@@ -236,6 +251,8 @@ int instance_start(struct instance *instance, struct problem *problem)
 
     int result = prepare(instance, &plan, problem);
 
+    if (instance->is_tenant)
+        return join(instance, false, problem);
     if (result == 0)
         result =
             eal_start(&instance->config, &plan, instance->devices, instance->runtime.name, problem);
@@ -247,7 +264,9 @@ int instance_start(struct instance *instance, struct problem *problem)
         result = host_start(instance->shared, instance->devices, problem);
     if (result == 0)
         result = start_poller(instance, &plan, problem);
-    return result < 0 ? result : supervisor_start(instance, problem);
+    if (result == 0)
+        result = supervisor_start(instance, problem);
+    return result < 0 ? result : landlord_start(instance, &plan, problem);
 }
 
 /* Only a try-lock: at exit, this very thread may have been interrupted while it held it. */
@@ -268,6 +287,8 @@ void instance_flush(struct instance *instance)
     const struct shared *shared = instance->shared;
     uint64_t start = clock_now();
 
+    if (instance->is_tenant)
+        return; /* the landlord sends what it leaves behind */
     for (uint64_t now = start; within_ms(now, start, FLUSH_TIMEOUT_MS); now = clock_now()) {
         bool is_done = true;
 
@@ -281,6 +302,11 @@ void instance_flush(struct instance *instance)
 
 void instance_disown(struct instance *instance)
 {
+    if (instance->is_tenant) {
+        join_disown();
+        return;
+    }
+    landlord_disown();
     for (unsigned i = 0; i < instance->config.port_count; i++)
         if (instance->devices[i].driver->disown)
             instance->devices[i].driver->disown(&instance->devices[i]);
@@ -292,14 +318,25 @@ void instance_disown(struct instance *instance)
 
 void instance_stop(struct instance *instance)
 {
+    if (instance->is_tenant) {
+        join_end();
+        bells_close();
+        return;
+    }
+    landlord_stop_serving();
     supervisor_stop(instance);
     noticer_stop();
     poller_stop(&instance->poller, instance->shared);
     host_stop();
+
+    bool is_still_mapped = landlord_stop();
+
     for (unsigned i = 0; i < MAX_PORTS; i++)
         device_close(&instance->devices[i]);
-    shared_destroy(instance->shared);
-    rte_mempool_free(instance->pool);
+    if (!is_still_mapped) {
+        shared_destroy(instance->shared);
+        rte_mempool_free(instance->pool);
+    }
     bells_close();
     eal_remove_files();
     runtime_release(&instance->runtime);

@@ -7,6 +7,7 @@
 
 struct instance {
     struct config config;
+    bool is_tenant; /* it has joined another process's, and has little more than `shared` */
     struct runtime runtime;
     struct device devices[MAX_PORTS];
     struct rte_mempool *pool;

@@ -49,6 +49,25 @@ static bool hand_over(struct engine *engine, struct channel *channel, struct rte
     return true;
 }
 
+/* Returns how many had room. */
+static unsigned push(struct engine *engine, struct channel *channel, struct rte_mbuf **mbufs,
+                     unsigned count)
+{
+    struct queue *queue = queue_of(engine, channel);
+
+    if (unlikely(channel->tenant))
+        tenant_mark(engine->shared, mbufs, count, channel->tenant);
+    notify_before(engine, channel, EVENTS_READABLE);
+
+    unsigned pushed = queue_push(queue, mbufs, count);
+
+    notify_after(engine, channel, EVENTS_READABLE);
+    engine->wake_bits |= queue->wake_bit;
+    if (unlikely(channel->tenant))
+        tenant_mark(engine->shared, mbufs + pushed, count - pushed, 0);
+    return pushed;
+}
+
 /* Takes the payload. */
 static void enqueue(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
 {
@@ -59,10 +78,7 @@ static void enqueue(struct engine *engine, struct channel *channel, struct rte_m
     } else if (unlikely(!queue_has_room(queue_of(engine, channel)))) {
         refuse(engine, channel, DROP_SOCKET_FULL, mbuf);
     } else {
-        notify_before(engine, channel, EVENTS_READABLE);
-        queue_push(queue_of(engine, channel), &mbuf, 1);
-        notify_after(engine, channel, EVENTS_READABLE);
-        engine->wake_bits |= queue_of(engine, channel)->wake_bit;
+        push(engine, channel, &mbuf, 1);
     }
 }
 
@@ -75,12 +91,8 @@ void deliver_run(struct engine *engine, struct channel *channel, struct rte_mbuf
         engine->pool_spare = pool_spare(engine->shared->pool);
     if (done < count && queue_has_room(queue_of(engine, channel)) &&
         pool_allows(engine->pool_spare, queue_buffers(queue_of(engine, channel)) + count,
-                    POOL_FLOOR_BACKLOG)) {
-        notify_before(engine, channel, EVENTS_READABLE);
-        done += queue_push(queue_of(engine, channel), mbufs + done, count - done);
-        notify_after(engine, channel, EVENTS_READABLE);
-        engine->wake_bits |= queue_of(engine, channel)->wake_bit;
-    }
+                    POOL_FLOOR_BACKLOG))
+        done += push(engine, channel, mbufs + done, count - done);
     for (; done < count; done++) {
         packet_of(mbufs[done])->queued.drops_before = (uint32_t)load_relaxed(&channel->rx_dropped);
         enqueue(engine, channel, mbufs[done]);

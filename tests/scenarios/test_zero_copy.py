@@ -13,7 +13,8 @@ from bench.lab import BUILD
 def passes(world, name, config):
     process = world.run(["env", f"UDPDK_CONFIG={config}", BUILD / "tests/zero_copy_test"])
     process.wait_for_text("all returned")
-    Instance(name, process.pid).await_full_pool()
+    if name:
+        Instance(name, process.pid).await_full_pool()
     process.popen.send_signal(signal.SIGUSR1)
     process.finish()
     return process.stderr.count("PASSED") == 2
