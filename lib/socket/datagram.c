@@ -244,8 +244,9 @@ static SLOW_PATH int loop_back(const struct call *call, const struct way *way,
         queue_tally_add(&socket->channel->tx.direct, 1, mbuf->pkt_len, 0);
         notify_sent(socket->engine, socket->channel);
     }
+    /* By one engine for all senders, or their datagrams would pass each other. */
     if (mbuf)
-        udp_input_local(socket->engine, mbuf);
+        udp_input_local(call->shared->engines[0], mbuf);
     else
         drop(&socket->engine->drops, DROP_NO_BUFFER, NULL);
     engine_unlock(socket->engine);
