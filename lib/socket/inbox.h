@@ -21,7 +21,8 @@ static inline struct queue *inbox_next(struct socket *socket)
             return channel_rx(channel, socket->rx_turn);
         socket->rx_turn++;
     }
-    return &channel->rx;
+    /* Not just any: a datagram that comes now may be peeked at, and must then be the next. */
+    return channel_rx(channel, socket->rx_turn % channel->rx_count);
 }
 
 static inline struct rte_mbuf *inbox_pop(struct socket *socket)
