@@ -50,6 +50,7 @@ struct shared *shared_create(struct rte_mempool *pool, unsigned engine_count)
     shared->pool = pool;
     shared->raw_sockets[FAMILY_IPV4] = shared->raw_sockets[FAMILY_IPV6] = -1;
     shared->paths.version = 1;
+    shared->next_fragment_id = (uint16_t)rte_rand();
     shared->l4_switch.seed = shared->paths.seed = rte_rand();
     /* The kernel may restart a wait on the word of an instance that has ended: never match it. */
     shared->sleepers.word = (uint32_t)rte_rand() | 1;

@@ -45,6 +45,7 @@ struct shared {
     struct l4_switch l4_switch;
     struct group_table groups;
 
+    _Atomic uint16_t next_fragment_id; /* IPv4's, if there are several engines */
     struct fragment_owners fragment_owners;
     struct sleepers sleepers;
     struct channel channels[MAX_SOCKETS];

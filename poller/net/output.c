@@ -133,6 +133,10 @@ static SLOW_PATH bool send_in_pieces(struct engine *engine, const struct way_out
     } else {
         packet->flags &= ~PACKET_DONT_FRAGMENT;
         output_ip_header(engine, mbuf, false);
+        /* Two engines' own counters may meet, and the receiver would then mix the fragments. */
+        if (way->is_v4 && engine->shared->engine_count > 1)
+            rte_pktmbuf_mtod(mbuf, struct ipv4_header *)->id =
+                htons(atomic_fetch_add(&engine->shared->next_fragment_id, 1));
         count = split_into_fragments(mbuf, pieces);
         if (count == 0)
             packet_pull(mbuf, (uint16_t)header_size);
