@@ -87,10 +87,12 @@ SLOW_PATH void arp_input(struct engine *engine, uint8_t interface, struct rte_mb
     bool learnt = ip_is_host(&message.sender) &&
                   neighbour_learn(engine, interface, &message.sender, &message.sender_mac,
                                   asks_us ? LEARN_ADD : LEARN_UPDATE);
+    bool answers_another_engine = for_us && engine->shared->engine_count > 1;
+    bool is_announcement = ip_equal(&message.sender, &message.target);
 
     if (asks_us)
         answer(engine, link, &message, mbuf);
-    else if (learnt || ip_equal(&message.sender, &message.target)) /* an announcement */
+    else if (learnt || answers_another_engine || is_announcement)
         rte_pktmbuf_free(mbuf);
     else
         drop(&engine->drops, DROP_ARP_OTHER_HOST, mbuf);

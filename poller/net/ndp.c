@@ -89,7 +89,8 @@ static void take_advertisement(struct engine *engine, struct rte_mbuf *mbuf,
                   neighbour_learn(engine, packet->interface, &message->target, &message->mac,
                                   message->overrides ? LEARN_UPDATE : LEARN_CONFIRM);
 
-    if (learnt || !message->solicited) /* an announcement */
+    /* An announcement is no drop, nor is what another engine may have asked for. */
+    if (learnt || !message->solicited || engine->shared->engine_count > 1)
         rte_pktmbuf_free(mbuf);
     else
         drop(&engine->drops, DROP_NDP_OTHER_HOST, mbuf);

@@ -193,7 +193,7 @@ bool neighbour_learn(struct engine *engine, uint8_t interface, const struct ip_a
     struct neighbour_news news = {{*address, interface}, *mac, how};
 
     mail_announce(engine, MAIL_NEIGHBOUR, &news, sizeof(news));
-    return neighbour_take_news(engine, &news) || engine->shared->engine_count > 1;
+    return neighbour_take_news(engine, &news);
 }
 
 static void tell_sender(struct engine *engine, struct rte_mbuf *frame)

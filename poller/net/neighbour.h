@@ -70,7 +70,7 @@ enum learning {
     LEARN_ADD,
 };
 
-/* Records an answer in every engine, and sends what waited for it. False if none can take it. */
+/* Records an answer in every engine, and sends what waited for it. False if this one has not. */
 bool neighbour_learn(struct engine *engine, uint8_t interface, const struct ip_address *address,
                      const struct mac_address *mac, enum learning how);
 
