@@ -3,13 +3,23 @@
 
 #include "poller/clock.h"
 #include "poller/port/kernel.h"
-#include "poller/port/xdp/program.h"
+#include "poller/port/xdp/xdp.h"
 
 /* The kernel frees a queue some time after its socket has closed. */
 enum { QUEUE_RELEASE_MS = 100 };
 
 /* When this process last closed such a socket. Any other's is gone by the time an EAL starts. */
 static uint64_t released_at_ns;
+
+int af_xdp_prepare(struct device *device, struct problem *problem)
+{
+    int result = xdp_claim(device, problem);
+
+    if (result == 0 && device->settings->queues > 1)
+        return PROBLEM(problem, EINVAL, "queues",
+                       "net_af_xdp is used with one; for more, write xdp:%s", device->kernel.name);
+    return result;
+}
 
 void af_xdp_opening(struct device *device)
 {
@@ -22,7 +32,7 @@ void af_xdp_opening(struct device *device)
 int af_xdp_started(struct device *device, struct problem *problem)
 {
     const struct kernel_link *link = &device->kernel;
-    unsigned queues = kernel_link_queues(link);
+    unsigned queues = kernel_link_queues(link).receiving;
 
     program_quieten_libraries(false);
     if (queues > 1)

@@ -5,6 +5,7 @@
 
 #include "poller/port/device.h"
 
+int af_xdp_prepare(struct device *device, struct problem *problem);
 void af_xdp_opening(struct device *device);
 int af_xdp_started(struct device *device, struct problem *problem);
 void af_xdp_closing(struct device *device);

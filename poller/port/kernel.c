@@ -231,13 +231,14 @@ unsigned kernel_link_mtu(const struct kernel_link *link)
     return ask(link, SIOCGIFMTU, &request) == 0 ? (unsigned)request.ifr_mtu : DEFAULT_MTU;
 }
 
-unsigned kernel_link_queues(const struct kernel_link *link)
+struct queue_counts kernel_link_queues(const struct kernel_link *link)
 {
     struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
 
     if (ask(link, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&channels}) < 0)
-        return 1;
-    return RTE_MAX(channels.combined_count + channels.rx_count, 1U);
+        return (struct queue_counts){1, 1};
+    return (struct queue_counts){RTE_MAX(channels.combined_count + channels.rx_count, 1U),
+                                 RTE_MAX(channels.combined_count + channels.tx_count, 1U)};
 }
 
 void kernel_link_release(struct device *device)

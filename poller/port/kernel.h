@@ -23,7 +23,12 @@ bool kernel_link_is_up(struct device *device);
 struct mac_address kernel_link_mac(const struct kernel_link *link);
 unsigned kernel_link_mtu(const struct kernel_link *link);
 
-/* The interface's receive queues; 1 if it does not say. */
-unsigned kernel_link_queues(const struct kernel_link *link);
+struct queue_counts {
+    unsigned receiving;
+    unsigned sending;
+};
+
+/* One of each if the interface does not say. */
+struct queue_counts kernel_link_queues(const struct kernel_link *link);
 
 void kernel_link_release(struct device *device);

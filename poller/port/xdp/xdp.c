@@ -54,16 +54,18 @@ int xdp_prepare(struct device *device, struct problem *problem)
     memset(device->xdp->signals, -1, sizeof(device->xdp->signals));
     memset(device->xdp->queues.fds, -1, sizeof(device->xdp->queues.fds));
 
-    unsigned queues = kernel_link_queues(&device->kernel);
+    struct queue_counts counts = kernel_link_queues(&device->kernel);
+    unsigned queues = counts.receiving;
+    unsigned pairs = RTE_MIN(counts.receiving, counts.sending);
 
     if (queues > MAX_XDP_QUEUES)
         return PROBLEM(problem, EINVAL, "device",
                        "%s has %u receive queues; run \"ethtool -L %s combined %d\"",
                        device->kernel.name, queues, device->kernel.name, MAX_XDP_QUEUES);
-    if (queues < device->settings->queues)
+    if (pairs < device->settings->queues)
         return PROBLEM(problem, EINVAL, "queues",
                        "%s has %u; lower queues, or run \"ethtool -L %s combined %u\"",
-                       device->kernel.name, queues, device->kernel.name, device->settings->queues);
+                       device->kernel.name, pairs, device->kernel.name, device->settings->queues);
     device->xdp->queues.count = queues;
     device->xdp->queues.engines = device->settings->queues;
     device->buffers = queues_buffers(&device->xdp->queues);
