@@ -8,7 +8,9 @@
 /* Descriptors are negative while not open. */
 struct memif_link {
     bool is_server;
-    bool connected; /* the rings are mapped and may be in use */
+    bool connected;      /* the rings are mapped and may be in use */
+    bool has_complained; /* of a client's queues, since the last good one */
+    unsigned rings;      /* that this client has offered */
     struct unix_address public_address;
     struct unix_address driver_address;
     int listener; /* a server's for the peer; a client's for the driver */

@@ -11,15 +11,40 @@
 /* From the memif protocol, version 2.0: a message is 128 bytes, and starts with its type. */
 struct message {
     uint16_t type;
-    uint8_t body[126];
+    uint16_t ring_flags; /* these two in MESSAGE_ADD_RING */
+    uint16_t ring_index;
+    uint8_t rest[122];
 };
 
-enum { MESSAGE_CONNECTED = 7 };
+enum { MESSAGE_ADD_RING = 5, MESSAGE_CONNECT = 6, MESSAGE_CONNECTED = 7 };
 
 enum { DRIVER_TIMEOUT_MS = 1000, LINK_CHECK_US = 100, CALL_INTERVAL_MS = TIMER_PERIOD_MS / 2 };
 
+/*
+ * Whether a client's message suits a server with our queues. The driver accepts too few rings, and
+ * then works the queues that have none on the memory of others.
+ */
+static bool suits_our_queues(struct device *device, const struct message *message)
+{
+    struct memif_link *link = device->memif;
+    unsigned queues = device->settings->queues;
+
+    link->rings += message->type == MESSAGE_ADD_RING;
+    if (message->type == MESSAGE_ADD_RING
+            ? message->ring_index < queues
+            : message->type != MESSAGE_CONNECT || link->rings == 2 * queues)
+        return true;
+    if (!link->has_complained)
+        log_line(
+            "[port%u] has %u queue%s and its peer has %s; set queues to the same on both sides",
+            device->index, queues, queues == 1 ? "" : "s",
+            message->type == MESSAGE_ADD_RING ? "more" : "fewer");
+    link->has_complained = true;
+    return false;
+}
+
 /* Passes on one message and its descriptor. Returns its type, 0 if none has come, -1 at the end. */
-static int relay(int from, int to)
+static int relay(struct device *device, int from, int to)
 {
     struct message message;
     union {
@@ -37,7 +62,9 @@ static int relay(int from, int to)
     if (size <= 0)
         return size < 0 && errno == EAGAIN ? 0 : -1;
 
-    bool passed = size == sizeof(message) && sendmsg(to, &envelope, MSG_NOSIGNAL) == size;
+    bool passed = size == sizeof(message) &&
+                  (!device->memif->is_server || suits_our_queues(device, &message)) &&
+                  sendmsg(to, &envelope, MSG_NOSIGNAL) == size;
 
     if (envelope.msg_controllen > 0) {
         int fd;
@@ -72,6 +99,7 @@ void memif_disconnect(struct device *device)
 
     close_fd(&link->peer);
     link->connected = false;
+    link->rings = 0;
     if (link->driver < 0 && !link->is_server)
         link->driver = unix_accept(link->listener); /* it may have called and not been answered */
     if (link->driver < 0)
@@ -130,19 +158,22 @@ static bool await_driver_link(uint16_t port)
 }
 
 /* False if the handshake has failed. */
-static bool continue_handshake(struct memif_link *link, uint16_t port)
+static bool continue_handshake(struct device *device)
 {
+    struct memif_link *link = device->memif;
+
     if (link->driver < 0)
         return false;
 
-    int from_driver = relay(link->driver, link->peer);
-    int from_peer = from_driver == MESSAGE_CONNECTED ? 0 : relay(link->peer, link->driver);
+    int from_driver = relay(device, link->driver, link->peer);
+    int from_peer = from_driver == MESSAGE_CONNECTED ? 0 : relay(device, link->peer, link->driver);
 
     if (from_driver < 0 || from_peer < 0)
         return false;
     if (from_driver != MESSAGE_CONNECTED && from_peer != MESSAGE_CONNECTED)
         return true;
-    link->connected = await_driver_link(port);
+    link->connected = await_driver_link(device->port->id);
+    link->has_complained = false;
     return link->connected;
 }
 
@@ -158,7 +189,7 @@ bool memif_link_is_up(struct device *device)
         answer_client(link);
     else
         call_server(link, device->port->id);
-    if (link->peer >= 0 && !link->connected && !continue_handshake(link, device->port->id))
+    if (link->peer >= 0 && !link->connected && !continue_handshake(device))
         memif_disconnect(device);
     return link->connected;
 }
