@@ -12,7 +12,7 @@ import re
 import pytest
 from beside import paths_of
 from frames import OUR_MAC, OURS, PEER_MAC, PEERS
-from world import RUN
+from world import RUN, connect_with_queues
 
 from bench.lab import BUILD, wait_for
 
@@ -53,9 +53,9 @@ def start_ip(host, addresses):
     wait_for(has_started, "a link-local address")
 
 
-def new_network(world):
+def new_network(world, queues):
     host, peer = world.new_host(), world.new_host()
-    host.connect(peer)
+    connect_with_queues(host, peer, queues)
     host.ip(f"link set eth0 address {OUR_MAC.hex(':')}")
     peer.ip(f"link set eth0 address {PEER_MAC.hex(':')}")
     addresses = [f"{PEERS}/24", "2001:db8::2/64"]
@@ -65,11 +65,11 @@ def new_network(world):
     return host, peer
 
 
-def play(world, suite, stack="kernel"):
-    host, peer = new_network(world)
+def play(world, suite, stack="kernel", queues=1):
+    host, peer = new_network(world, queues)
     on_kernel, on_udpdk = (BUILD / f"tests/conformance_on_{each}" for each in ("kernel", "udpdk"))
     if stack in ("xdp", "packet"):
-        _, config = world.config(f"{stack}:eth0", more=f"ip6_addr = {OURS6}/64")
+        _, config = world.config(f"{stack}:eth0", more=f"ip6_addr = {OURS6}/64\nqueues = {queues}")
         command = ["env", f"UDPDK_CONFIG={config}", on_udpdk]
     else:
         start_ip(host, [f"{OURS}/24", f"{OURS6}/64"])

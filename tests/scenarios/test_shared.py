@@ -165,11 +165,7 @@ def test_a_silent_neighbour_is_the_kernels_to_report(world):
 
 @pytest.mark.parametrize("address", [None, OWN])
 def test_every_queue_is_served(world, address):
-    queues = "numrxqueues 4 numtxqueues 4"
-    world.host.ip("link delete eth0")
-    world.host.ip(f"link add eth0 up {queues} type veth peer eth0 {queues} netns {world.peer.name}")
-    world.peer.ip("link set eth0 up")
-    world.peer.ip(f"address add {PEERS}/24 dev eth0")
+    world.set_queues(4)
     give_the_kernel_our_addresses(world)
     world.pong("xdp:eth0", address=address)
     for _ in range(64):

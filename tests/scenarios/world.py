@@ -67,6 +67,12 @@ def add_address(host, address, link="eth0"):
         wait_for(lambda: has_ipv6(host, link), f"IPv6 on {link}")
 
 
+def connect_with_queues(host, peer, count):
+    queues = f"numrxqueues {count} numtxqueues {count}"
+    host.ip(f"link add eth0 up {queues} type veth peer eth0 {queues} netns {peer.name}")
+    peer.ip("link set eth0 up")
+
+
 def has_ipv6(host, link):
     """The kernel starts it some time after the carrier has come."""
     addresses = host.ip(f"-6 address show dev {link}")
@@ -169,6 +175,9 @@ class World:
         self.stack = contextlib.ExitStack()
         self.host, self.peer = self.new_host(), self.new_host()
         self.host.connect(self.peer)
+        self.address_the_link()
+
+    def address_the_link(self):
         self.host.ip(f"link set eth0 address {OUR_MAC.hex(':')}")
         self.peer.ip(f"link set eth0 address {PEER_MAC.hex(':')}")
         self.peer.ip(f"address add {PEERS}/24 dev eth0")
@@ -184,6 +193,12 @@ class World:
     def set_mtu(self, mtu):
         for host in self.host, self.peer:
             host.ip(f"link set eth0 mtu {mtu}")
+
+    def set_queues(self, count):
+        """Makes the link anew."""
+        self.host.ip("link delete eth0")
+        connect_with_queues(self.host, self.peer, count)
+        self.address_the_link()
 
     def config(self, device, address=OURS, more="", mode="auto"):
         """Returns the instance's name and the file. `more` continues [port0].

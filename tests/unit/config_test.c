@@ -179,6 +179,10 @@ TEST(a_fault_is_reported_with_its_line_value_and_remedy)
         {MINIMAL "[vxlan0]\nvni = 1\nremote = 192.0.2.2\nip_addr = 10.0.0.1\n"
                  "[vxlan1]\nvni = 1\nremote = 192.0.2.3\nip_addr = 10.0.1.1\n",
          ":9: vni = 1: [vxlan0] has it too"},
+        {MINIMAL "queues = 0\n", ":4: queues = 0: write a number from 1 to 16"},
+        {MINIMAL "queues = 17\n", ":4: queues = 17: write a number from 1 to 16"},
+        {MINIMAL "queues = 2\n[port1]\ndevice = xdp:eth2\nqueues = 3\n",
+         ":7: queues = 3: an earlier section has 2"},
         {MINIMAL "mtu = 575\n", ":4: mtu = 575: write a number from 576"},
         {MINIMAL "mtu = 9217\n", ":4: mtu = 9217: write"},
         {MINIMAL "mtu = 1,500\n", ":4: mtu = 1,500: write"},
@@ -248,6 +252,15 @@ TEST(address_lists_and_routes_are_read)
     assert_address(&port->routes[1].gateway, "fd00::9");
     assert_int_equal(port->routes[2].prefix.length, 32);
     assert_true(ip_is_any(&port->routes[2].gateway));
+}
+
+TEST(any_section_sets_the_queues_of_all)
+{
+    assert_is_minimal(load(MINIMAL));
+    assert_int_equal(config.queues, 1);
+    assert_int_equal(load(MINIMAL "[port1]\ndevice = xdp:eth2\nqueues = 16\n"), 0);
+    assert_int_equal(config.queues, 16);
+    assert_int_equal(config.ports[0].queues, 16);
 }
 
 TEST(sections_share_a_device_by_vlan)
@@ -327,6 +340,7 @@ int main(void)
         cmocka_unit_test(long_lines_stay_whole),
         cmocka_unit_test(a_fault_is_reported_with_its_line_value_and_remedy),
         cmocka_unit_test(address_lists_and_routes_are_read),
+        cmocka_unit_test(any_section_sets_the_queues_of_all),
         cmocka_unit_test(sections_share_a_device_by_vlan),
         cmocka_unit_test(a_fault_in_addresses_routes_or_vlans_is_reported),
         cmocka_unit_test(what_is_no_configuration_file_is_refused),

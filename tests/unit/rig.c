@@ -27,24 +27,37 @@ int rig_start(void **state)
         return -1;
     inbound = rte_ring_create("in", WIRE_SLOTS, SOCKET_ID_ANY, RING_F_EXACT_SZ);
     outbound = rte_ring_create("out", WIRE_SLOTS, SOCKET_ID_ANY, RING_F_EXACT_SZ);
-    port_id = (uint16_t)rte_eth_from_rings("rig", &inbound, 1, &outbound, 1, 0);
-    return rte_eth_dev_configure(port_id, 1, 1, &(struct rte_eth_conf){0}) ||
-           rte_eth_rx_queue_setup(port_id, 0, WIRE_SLOTS, 0, NULL, pool) ||
-           rte_eth_tx_queue_setup(port_id, 0, WIRE_SLOTS, 0, NULL) || rte_eth_dev_start(port_id);
+
+    struct rte_ring *in[RIG_QUEUES] = {inbound, inbound, inbound};
+    struct rte_ring *out[RIG_QUEUES] = {outbound, outbound, outbound};
+
+    port_id = (uint16_t)rte_eth_from_rings("rig", in, RIG_QUEUES, out, RIG_QUEUES, 0);
+
+    int result = rte_eth_dev_configure(port_id, RIG_QUEUES, RIG_QUEUES, &(struct rte_eth_conf){0});
+
+    for (uint16_t queue = 0; queue < RIG_QUEUES && result == 0; queue++)
+        result = rte_eth_rx_queue_setup(port_id, queue, WIRE_SLOTS, 0, NULL, pool) ||
+                 rte_eth_tx_queue_setup(port_id, queue, WIRE_SLOTS, 0, NULL);
+    return result || rte_eth_dev_start(port_id);
 }
 
-int rig_set_up(void **state)
+void rig_set_up_queues(unsigned count)
 {
     struct interface interface = {
         .addresses = {{host(US), 24}}, .address_count = 1, .mac = mac_of(US), .mtu = DEFAULT_MTU};
 
-    (void)state;
-    shared = shared_create(pool, 1);
+    shared = shared_create(pool, count);
     engine = shared->engines[0];
     engine->now = ticks_from_ms(1000000);
     shared->ports[0] = (struct port){.id = port_id, .link = LINK_UP, .attached = true};
     shared->port_count = 1;
     interface_table_add(&shared->interfaces, &interface);
+}
+
+int rig_set_up(void **state)
+{
+    (void)state;
+    rig_set_up_queues(1);
     return 0;
 }
 

@@ -9,7 +9,7 @@
 #include "wire/ipv4.h"
 
 /* We are 192.0.2.1/24; 192.0.2.N has the MAC address 02:00:00:00:00:N. */
-enum { US = 1, PEER = 2, WIRE_SLOTS = 1024 };
+enum { US = 1, PEER = 2, WIRE_SLOTS = 1024, RIG_QUEUES = 3 };
 
 struct udp_frame {
     struct ethernet_header ethernet;
@@ -23,6 +23,9 @@ extern struct engine *engine;
 
 int rig_start(void **state);
 int rig_set_up(void **state);
+
+/* Up to RIG_QUEUES, all on the one wire. The calls below work on `engine`, whichever that is. */
+void rig_set_up_queues(unsigned count);
 
 /* Fails if a drop was not expected, or a buffer is missing. */
 int rig_tear_down(void **state);
