@@ -86,10 +86,20 @@ static bool is_attended(const struct engine *engine, uint64_t now)
     return within_us(now, load_relaxed(&engine->owner_polled_at), OWNER_GAP_US);
 }
 
+static uint64_t oldest_poll(const struct shared *shared)
+{
+    uint64_t oldest = UINT64_MAX;
+
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        oldest = RTE_MIN(oldest, load_relaxed(&shared->engines[i]->polled_at));
+    return oldest;
+}
+
 static SLOW_PATH bool poll_each_once(const struct wait *wait, uint64_t now)
 {
     const struct shared *shared = wait->engine->shared;
     bool has_polled = false;
+    bool is_one_stuck = false; /* its holder may need this core */
 
     store_relaxed(&wait->engine->owner_polled_at, now);
     for (unsigned i = 0; i < shared->engine_count; i++) {
@@ -100,9 +110,12 @@ static SLOW_PATH bool poll_each_once(const struct wait *wait, uint64_t now)
         if (i > 0 && is_attended(engine, now))
             continue;
         tell_poller_to_stand_aside(wait, engine, now);
-        has_polled |= engine_try_step(engine, now, (struct step){1, 0, wait->handover}) >= 0;
+        if (engine_try_step(engine, now, (struct step){1, 0, wait->handover}) >= 0)
+            has_polled = true;
+        else
+            is_one_stuck |= !within_us(now, load_relaxed(&engine->polled_at), LOCK_PATIENCE_US);
     }
-    return has_polled;
+    return has_polled && !is_one_stuck;
 }
 
 /* Runs the engines once. False if others have them. */
@@ -239,12 +252,12 @@ static SLOW_PATH int sleep_after_spin(struct wait *wait)
 
 /*
  * Ends a call that may not wait. A loop of such calls in a real-time thread could keep the lock's
- * holder off this core for good, so it sleeps a moment if the engine has stood still meanwhile.
+ * holder off this core for good, so it sleeps a moment if an engine has stood still meanwhile.
  */
 static int give_up(const struct wait *wait, uint64_t now)
 {
     struct caller *self = wait->call->self;
-    uint64_t polled_at = load_relaxed(&wait->engine->polled_at);
+    uint64_t polled_at = oldest_poll(wait->engine->shared);
 
     if (polled_at != self->last_poll_seen) {
         self->last_poll_seen = polled_at;
