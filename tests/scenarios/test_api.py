@@ -53,11 +53,15 @@ def test_in_an_eal_that_the_host_started(world):
     run(world, "host_eal_test")
 
 
-def test_in_a_real_time_thread_on_the_pollers_core(world):
+def run_in_real_time(world, more=""):
     world.peer.run("sh", "-c", "echo 0 >/proc/sys/net/ipv4/icmp_ratemask")
     kernel_echo(world)
-    _, config = world.config("packet:eth0", more="[port0_dst]\nmac_addr = 02:00:00:00:00:02")
-    run(world, "real_time_test", config)
+    more += "\n[port0_dst]\nmac_addr = 02:00:00:00:00:02"
+    run(world, "real_time_test", world.config("packet:eth0", more=more)[1])
+
+
+def test_in_a_real_time_thread_on_the_pollers_core(world):
+    run_in_real_time(world)
 
 
 @pytest.mark.parametrize("name", ["threads_test", "waiting_test"])

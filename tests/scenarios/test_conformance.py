@@ -56,6 +56,8 @@ def start_ip(host, addresses):
 def new_network(world, queues):
     host, peer = world.new_host(), world.new_host()
     connect_with_queues(host, peer, queues)
+    if queues > 1:  # the cases count on order between flows, so these must come by one queue
+        peer.run("ethtool", "-L", "eth0", "tx", "1")
     host.ip(f"link set eth0 address {OUR_MAC.hex(':')}")
     peer.ip(f"link set eth0 address {PEER_MAC.hex(':')}")
     addresses = [f"{PEERS}/24", "2001:db8::2/64"]
