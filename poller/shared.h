@@ -47,6 +47,7 @@ struct shared {
     struct group_table groups;
     struct tenant_table tenants;
 
+    _Atomic uint16_t next_fragment_id; /* IPv4's, if there are several engines */
     struct fragment_owners fragment_owners;
     struct sleepers sleepers;
     struct channel channels[MAX_SOCKETS];

@@ -221,7 +221,7 @@ static bool has_local_receiver(const struct shared *shared, const struct way *wa
     return !latch_is_set(&twin->has_data) || !(twin_events(twin) & POLLIN);
 }
 
-/* With the engine's lock held. */
+/* Under engine_lock(). By one engine for all senders, or their datagrams would pass each other. */
 static void deliver_here(struct socket *socket, struct rte_mbuf *mbuf, bool has_left)
 {
     if (!has_left) {
@@ -229,7 +229,7 @@ static void deliver_here(struct socket *socket, struct rte_mbuf *mbuf, bool has_
         notify_sent(socket->engine, socket->channel);
     }
     if (mbuf)
-        udp_input_local(socket->engine, mbuf);
+        udp_input_local(socket->engine->shared->engines[0], mbuf);
     else
         drop(&socket->engine->drops, DROP_NO_BUFFER, NULL);
 }
