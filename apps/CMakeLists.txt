@@ -7,8 +7,8 @@ target_link_libraries(udpdk_app_session PUBLIC udpdk_app_common udpdk)
 add_executable(udpdk-pingpong pingpong.c pingpong_report.c)
 target_link_libraries(udpdk-pingpong PRIVATE udpdk_app_session)
 
-add_executable(udpdk-pktgen pktgen.c)
-target_link_libraries(udpdk-pktgen PRIVATE udpdk_app_session)
+add_executable(udpdk-pktgen pktgen.c pktgen_batch.c pktgen_receive.c pktgen_send.c pktgen_sender.c)
+target_link_libraries(udpdk-pktgen PRIVATE udpdk_app_session Threads::Threads)
 
 add_executable(udpdk-ctl ctl.c ctl_client.c)
 target_link_libraries(udpdk-ctl PRIVATE udpdk_app_common)

@@ -39,7 +39,6 @@ struct settings {
     unsigned set_size; /* zero: no epoll */
 };
 
-enum { MAX_SET_SIZE = 4096 };
 enum { REMEMBERED = 4096 }; /* pings, whose replies can still count as late */
 
 enum outcome { OUTCOME_REPLY, OUTCOME_LOST, OUTCOME_INTERRUPTED, OUTCOME_FAILED };
@@ -196,7 +195,7 @@ static void read_options(int argc, char **argv, struct session *session, struct 
         else if (option == 'w')
             settings->warmup = parse_count("--warmup", optarg, 0, UINT32_MAX);
         else if (option == OPTION_EPOLL)
-            settings->set_size = (unsigned)parse_count("--epoll", optarg, 1, MAX_SET_SIZE);
+            settings->set_size = (unsigned)parse_count("--epoll", optarg, 1, MAX_SOCKETS);
         else
             session_take_option(session, option, help);
     }

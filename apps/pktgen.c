@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk-pktgen: sends a stream of UDP datagrams, or measures one. */
-#include "apps/common/cli.h"
-#include "apps/common/session.h"
-#include "apps/common/timing.h"
-#include "apps/pktgen_meter.h"
+#include "apps/pktgen.h"
 
-#include <endian.h>
+#include "apps/common/cli.h"
+
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,149 +24,13 @@ static const char help[] =
     "  -l, --log FILE          write the lines there too\n"
     "      --batch N           datagrams for each sendmmsg or recvmmsg, up to 256 (default: 1,\n"
     "                          with sendto and recvfrom)\n"
+    "      --threads N         send from N threads, up to 64, each with a socket, a core and\n"
+    "                          the whole --rate\n"
+    "      --idle N            keep N more sockets bound, and do not use them\n"
     "      --spin              poll with MSG_DONTWAIT instead of blocking\n"
     "      --kernel            use the kernel's sockets; needs no configuration\n"
     "      --json              print each line as JSON\n"
     "  -h, --help              print this\n";
-
-enum {
-    /* The longest that any call blocks, so that the lines come on time. */
-    BLOCK_US = 20000,
-    /* A sleep is no more exact than this; the rest of a gap is spun. */
-    SLEEP_ERROR_NS = 200000,
-    RECEIVE_BUFFER = 4 << 20,
-    MAX_BATCH = 256,
-    CACHE_LINE = 64,
-};
-
-struct settings {
-    uint64_t rate;
-    uint64_t duration_ns; /* zero: no end */
-    size_t size;
-    unsigned batch;
-};
-
-struct batch {
-    struct mmsghdr messages[MAX_BATCH];
-    struct iovec parts[MAX_BATCH];
-    char payloads[];
-};
-
-static struct batch *batch_create(const struct settings *settings, size_t size,
-                                  const struct sockaddr_in *peer)
-{
-    /* At a power of two apart, the payloads would compete for the same lines of the cache. */
-    size_t stride = size < sizeof(struct stamp) ? sizeof(struct stamp) : size + CACHE_LINE;
-    struct batch *batch = calloc(1, sizeof(*batch) + settings->batch * stride);
-
-    for (unsigned i = 0; batch && i < settings->batch; i++) {
-        batch->parts[i] = (struct iovec){batch->payloads + i * stride, size};
-        batch->messages[i].msg_hdr = (struct msghdr){.msg_name = (void *)peer,
-                                                     .msg_namelen = peer ? sizeof(*peer) : 0,
-                                                     .msg_iov = &batch->parts[i],
-                                                     .msg_iovlen = 1};
-    }
-    if (!batch)
-        complain("out of memory");
-    return batch;
-}
-
-/* These two return how many, or -1. */
-
-static int send_some(const struct session *session, struct batch *batch, unsigned count)
-{
-    if (count > 1)
-        return session->calls->sendmmsg(session->fd, batch->messages, count, 0);
-    return session->calls->sendto(session->fd, batch->payloads, batch->parts[0].iov_len, 0,
-                                  (const struct sockaddr *)&session->peer,
-                                  sizeof(session->peer)) < 0
-               ? -1
-               : 1;
-}
-
-static int receive_some(const struct session *session, struct batch *batch, unsigned count)
-{
-    if (count > 1)
-        return session->calls->recvmmsg(session->fd, batch->messages, count,
-                                        session->receive_flags | MSG_WAITFORONE, NULL);
-
-    ssize_t length = session_receive(session, batch->payloads, MAX_PAYLOAD, NULL, 0);
-
-    batch->messages[0].msg_len = (unsigned)length;
-    return length < 0 ? -1 : 1;
-}
-
-static bool time_remains(const struct meter *meter, const struct settings *settings, uint64_t now)
-{
-    return !interrupted &&
-           (settings->duration_ns == 0 || now < meter->started_at + settings->duration_ns);
-}
-
-/* Whether the next datagram's time has come. If it is far off, sleeps for a part of the way. */
-static bool is_due(const struct meter *meter, const struct settings *settings)
-{
-    const uint64_t longest_sleep = (uint64_t)BLOCK_US * 1000;
-    uint64_t sent = meter->total.packets;
-    uint64_t offset = sent / settings->rate * NS_PER_SECOND +
-                      sent % settings->rate * NS_PER_SECOND / settings->rate;
-    uint64_t due = meter->started_at + offset;
-    uint64_t now = now_ns();
-
-    if (due > now + SLEEP_ERROR_NS)
-        sleep_ns(due - now > longest_sleep ? longest_sleep / 2 : due - now - SLEEP_ERROR_NS);
-    return now >= due && (settings->duration_ns == 0 || offset < settings->duration_ns);
-}
-
-static bool send_stream(const struct session *session, const struct settings *settings,
-                        struct batch *batch, struct meter *meter)
-{
-    struct stamp stamp = {.stream = (uint32_t)now_ns()};
-
-    session_set_timeout(session, SO_SNDTIMEO, BLOCK_US);
-    for (uint64_t now; time_remains(meter, settings, now = coarse_now_ns());) {
-        meter_tick(meter, now);
-        if (settings->rate && !is_due(meter, settings))
-            continue;
-        for (unsigned i = 0; i < settings->batch; i++) {
-            stamp.number = htobe64(meter->total.packets + i);
-            memcpy(batch->parts[i].iov_base, &stamp, sizeof(stamp));
-        }
-
-        int sent = send_some(session, batch, settings->batch);
-
-        if (sent < 0 && !failure_is_harmless("send"))
-            return false;
-        for (int i = 0; i < sent; i++)
-            meter_count(meter, settings->size, now);
-    }
-    return true;
-}
-
-static bool receive_stream(const struct session *session, const struct settings *settings,
-                           struct batch *batch, struct meter *meter)
-{
-    int buffer = RECEIVE_BUFFER;
-
-    session->calls->setsockopt(session->fd, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof(buffer));
-    session_set_timeout(session, SO_RCVTIMEO, BLOCK_US);
-    session_announce(session);
-    for (;;) {
-        int count = receive_some(session, batch, settings->batch);
-        uint64_t now = coarse_now_ns();
-        struct stamp stamp;
-
-        if (count < 0 && !failure_is_harmless("receive"))
-            return false;
-        meter_tick(meter, now);
-        if (!time_remains(meter, settings, now))
-            return true;
-        for (int i = 0; i < count; i++) {
-            meter_count(meter, batch->messages[i].msg_len, now);
-            if (batch->messages[i].msg_len >= sizeof(stamp))
-                meter_follow(meter, memcpy(&stamp, batch->parts[i].iov_base, sizeof(stamp)));
-        }
-    }
-}
 
 static void read_options(int argc, char **argv, struct session *session, struct settings *settings)
 {
@@ -176,6 +39,8 @@ static void read_options(int argc, char **argv, struct session *session, struct 
         {"rate", required_argument, NULL, 'r'},
         {"duration", required_argument, NULL, 't'},
         {"batch", required_argument, NULL, OPTION_BATCH},
+        {"threads", required_argument, NULL, OPTION_THREADS},
+        {"idle", required_argument, NULL, OPTION_IDLE},
         {0},
     };
     int option;
@@ -187,6 +52,10 @@ static void read_options(int argc, char **argv, struct session *session, struct 
             settings->duration_ns = (uint64_t)(parse_seconds("--duration", optarg) * 1e9);
         else if (option == OPTION_BATCH)
             settings->batch = (unsigned)parse_count("--batch", optarg, 1, MAX_BATCH);
+        else if (option == OPTION_THREADS)
+            settings->threads = (unsigned)parse_count("--threads", optarg, 1, MAX_THREADS);
+        else if (option == OPTION_IDLE)
+            settings->idle_sockets = (unsigned)parse_count("--idle", optarg, 0, MAX_SOCKETS - 1);
         else
             session_take_option(session, option, help);
     }
@@ -194,18 +63,29 @@ static void read_options(int argc, char **argv, struct session *session, struct 
         settings->size = parse_count("--size", session->size, 0, MAX_PAYLOAD);
 }
 
+/* The threads' come first, since udpdk gives out its queues in turn. None is closed. */
+static bool open_further_sockets(const struct session *session, struct settings *settings)
+{
+    settings->sockets[0] = session->fd;
+    for (unsigned i = 1; i < settings->threads; i++) {
+        settings->sockets[i] = session_open_another(session);
+        if (settings->sockets[i] < 0) {
+            complain("cannot open a socket for each thread: %s", strerror(errno));
+            return false;
+        }
+    }
+    return session_open_idle(session, settings->idle_sockets);
+}
+
 static bool run(const struct session *session, const struct settings *settings, bool sends)
 {
     FILE *log = log_open(session->log_path);
-    struct batch *batch = sends ? batch_create(settings, settings->size, &session->peer)
-                                : batch_create(settings, MAX_PAYLOAD, NULL);
     struct meter meter;
 
     meter_start(&meter, log, session->json);
 
-    bool ok = batch && (sends ? send_stream : receive_stream)(session, settings, batch, &meter);
+    bool ok = (sends ? send_streams : receive_streams)(session, settings, &meter);
 
-    free(batch);
     meter_finish(&meter);
     return outputs_close(log, session->log_path) && ok;
 }
@@ -218,7 +98,12 @@ int main(int argc, char **argv)
     read_options(argc, argv, &session, &settings);
 
     bool sends = session_choose_side(&session, argc, argv, "send", "recv");
-    bool ok = session_open(&session) && run(&session, &settings, sends);
+
+    if (settings.threads && !sends)
+        usage_error("--threads is for -f send");
+
+    bool ok = session_open(&session) && open_further_sockets(&session, &settings) &&
+              run(&session, &settings, sends);
 
     session_close(&session);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -14,11 +14,14 @@ void meter_start(struct meter *meter, FILE *log, bool json)
     *meter = (struct meter){.log = log, .json = json, .started_at = now, .reported_at = now};
 }
 
-void meter_count(struct meter *meter, size_t bytes, uint64_t coarse_now)
+void meter_count(struct meter *meter, uint64_t packets, uint64_t bytes, uint64_t coarse_now)
 {
-    if (meter->total.packets++ == 0)
+    if (packets == 0)
+        return;
+    if (meter->total.packets == 0)
         meter->first_packet_at = coarse_now;
     meter->last_packet_at = coarse_now;
+    meter->total.packets += packets;
     meter->total.bytes += bytes;
 }
 

@@ -41,7 +41,7 @@ struct meter {
 };
 
 void meter_start(struct meter *meter, FILE *log, bool json);
-void meter_count(struct meter *meter, size_t bytes, uint64_t coarse_now);
+void meter_count(struct meter *meter, uint64_t packets, uint64_t bytes, uint64_t coarse_now);
 
 /* Notes a received datagram's place in its stream. */
 void meter_follow(struct meter *meter, const struct stamp *stamp);

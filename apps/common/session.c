@@ -130,28 +130,59 @@ bool session_open(struct session *session)
     return false;
 }
 
-/* The idle ones stay open until the program ends. */
-bool session_open_set(struct session *session, unsigned count)
+int session_open_another(const struct session *session)
 {
-    const struct socket_calls *calls = session->calls;
-    struct sockaddr_in any = {.sin_family = AF_INET};
-    struct epoll_event event = {.events = EPOLLIN};
+    struct sockaddr_in local = {.sin_family = AF_INET, .sin_addr = session->local.sin_addr};
+    int fd = session->calls->socket(AF_INET, SOCK_DGRAM, 0);
+
+    if (fd < 0 || session->calls->bind(fd, (struct sockaddr *)&local, sizeof(local)) == 0)
+        return fd;
+
+    int error = errno;
+
+    session->calls->close(fd);
+    errno = error;
+    return -1;
+}
+
+static void allow_many_files(void)
+{
     struct rlimit files;
 
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+}
+
+bool session_open_idle(const struct session *session, unsigned count)
+{
+    allow_many_files();
+    for (unsigned i = 0; i < count; i++) {
+        if (session_open_another(session) < 0) {
+            complain("cannot open %u idle sockets: %s", count, strerror(errno));
+            return false;
+        }
+    }
+    return true;
+}
+
+/* The idle ones stay open until the program ends. */
+bool session_open_set(struct session *session, unsigned count)
+{
+    const struct socket_calls *calls = session->calls;
+    struct epoll_event event = {.events = EPOLLIN};
+
+    allow_many_files();
     session->set = calls->epoll_create1(0);
 
     bool ok = session->set >= 0 &&
               calls->epoll_ctl(session->set, EPOLL_CTL_ADD, session->fd, &event) == 0;
 
     for (unsigned i = 1; ok && i < count; i++) {
-        int fd = calls->socket(AF_INET, SOCK_DGRAM, 0);
+        int fd = session_open_another(session);
 
-        ok = fd >= 0 && calls->bind(fd, (struct sockaddr *)&any, sizeof(any)) == 0 &&
-             calls->epoll_ctl(session->set, EPOLL_CTL_ADD, fd, &event) == 0;
+        ok = fd >= 0 && calls->epoll_ctl(session->set, EPOLL_CTL_ADD, fd, &event) == 0;
     }
     if (!ok)
         complain("cannot make a set of %u sockets: %s", count, strerror(errno));

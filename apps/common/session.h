@@ -13,6 +13,7 @@ enum {
     DEFAULT_PORT = 10001,
     DEFAULT_SIZE = 18, /* makes a 64-byte frame */
     MAX_PAYLOAD = 65507,
+    MAX_SOCKETS = 4096,
 };
 
 struct socket_calls {
@@ -49,7 +50,15 @@ struct session {
     int set; /* the epoll set, or -1 */
 };
 
-enum { OPTION_KERNEL = 256, OPTION_JSON, OPTION_SPIN, OPTION_EPOLL, OPTION_BATCH };
+enum {
+    OPTION_KERNEL = 256,
+    OPTION_JSON,
+    OPTION_SPIN,
+    OPTION_EPOLL,
+    OPTION_BATCH,
+    OPTION_THREADS,
+    OPTION_IDLE
+};
 
 #define SESSION_SHORT_OPTIONS "c:f:l:p:b:s:h"
 #define SESSION_LONG_OPTIONS                                                                    \
@@ -71,6 +80,12 @@ bool session_choose_side(struct session *session, int argc, char **argv, const c
 
 /* Starts udpdk, opens and binds the socket, and catches Ctrl-C. False after complaining. */
 bool session_open(struct session *session);
+
+/* One more socket, bound to the same address and any port. -1 and errno on failure. */
+int session_open_another(const struct session *session);
+
+/* `count` of those, which stay open until the program ends. False after complaining. */
+bool session_open_idle(const struct session *session, unsigned count);
 
 /* Puts the socket in an epoll set, with idle ones to make `count`. False after complaining. */
 bool session_open_set(struct session *session, unsigned count);

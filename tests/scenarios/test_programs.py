@@ -34,6 +34,8 @@ def test_help(name):
         ("pktgen", "-f send -p 127.0.0.1 -r 1e6", "--rate takes"),
         ("pktgen", "-f recv -t nan", "--duration takes"),
         ("pktgen", "-f recv extra", "unexpected argument"),
+        ("pktgen", "-f recv --threads 2", "--threads is for -f send"),
+        ("pktgen", "-f recv --idle 4096", "0 to 4095"),
         ("ctl", "statistics", "one command"),
     ],
 )
@@ -128,6 +130,25 @@ def test_epoll_and_batches(world):
     total = receiver.stop()
     assert (total["packets"], total["lost"], total["reordered"]) == (sent["packets"], 0, 0)
     assert sent["packets"] > 0
+
+
+def test_pktgen_sends_from_threads_to_one_of_many_sockets(world):
+    receiver = world.app("pktgen", "-f recv --idle 99", world.memif)
+    receiver.process.wait_for_text("listening")
+    assert len(receiver.stats()["sockets"]) == 100
+    sender = world.app(
+        "pktgen", f"-f send -p {OURS} --threads 3 -r 500", world.memif, address=PEERS
+    )
+
+    def received():
+        return receiver.stats()["sockets"][0]["rx_datagrams"]
+
+    wait_for(received, "the first")
+    wait_for(lambda: sum(s["tx_datagrams"] > 9 for s in sender.stats()["sockets"]) == 3, "each")
+    sent = sender.process.interrupt()
+    wait_for(lambda: received() == sent["packets"], "all")
+    total = receiver.stop()
+    assert (total["packets"], total["lost"], total["reordered"]) == (sent["packets"], 0, 0)
 
 
 def test_ctl_shows_ports_sockets_and_drops(world):

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/pktgen_sender.h"
+
+#include <endian.h>
+#include <string.h>
+
+/* A sleep is no more exact than this; the rest of a gap is spun. */
+enum { SLEEP_ERROR_NS = 200000 };
+
+static inline void write_stamp(void *payload, uint32_t stream, uint64_t number)
+{
+    memcpy(payload, &(struct stamp){stream, htobe64(number)}, sizeof(struct stamp));
+}
+
+/* Each makes one call, with datagrams numbered from `number`, and returns how many went, or -1. */
+
+static int send_one(const struct sender *sender, uint64_t number)
+{
+    const struct session *session = &sender->session;
+    char *payload = sender->batch->payloads;
+
+    write_stamp(payload, sender->stream, number);
+
+    ssize_t length =
+        session->calls->sendto(session->fd, payload, sender->settings->size, 0,
+                               (const struct sockaddr *)&session->peer, sizeof(session->peer));
+
+    return length < 0 ? -1 : 1;
+}
+
+static int send_batch(const struct sender *sender, uint64_t number)
+{
+    struct batch *batch = sender->batch;
+    unsigned count = sender->settings->batch;
+
+    for (unsigned i = 0; i < count; i++)
+        write_stamp(batch->parts[i].iov_base, sender->stream, number + i);
+    return sender->session.calls->sendmmsg(sender->session.fd, batch->messages, count, 0);
+}
+
+/* Whether this datagram's time has come. If it is far off, sleeps for a part of the way. */
+static bool is_due(const struct sender *sender, uint64_t number)
+{
+    const uint64_t longest_sleep = (uint64_t)BLOCK_US * 1000;
+    const struct settings *settings = sender->settings;
+    uint64_t offset = number / settings->rate * NS_PER_SECOND +
+                      number % settings->rate * NS_PER_SECOND / settings->rate;
+    uint64_t due = sender->started_at + offset;
+    uint64_t now = now_ns();
+
+    if (due > now + SLEEP_ERROR_NS)
+        sleep_ns(due - now > longest_sleep ? longest_sleep / 2 : due - now - SLEEP_ERROR_NS);
+    return now >= due && (settings->duration_ns == 0 || offset < settings->duration_ns);
+}
+
+bool sender_step(struct sender *sender)
+{
+    const struct settings *settings = sender->settings;
+    uint64_t number = atomic_load_explicit(&sender->packets, memory_order_relaxed);
+    unsigned calls = settings->rate ? is_due(sender, number) : sender->pace.calls;
+    int sent = 0;
+
+    while (sent >= 0 && calls-- > 0) {
+        sent = settings->batch > 1 ? send_batch(sender, number) : send_one(sender, number);
+        number += sent > 0 ? (unsigned)sent : 0;
+    }
+
+    bool healthy = sent >= 0 || failure_is_harmless("send");
+
+    atomic_store_explicit(&sender->packets, number, memory_order_relaxed);
+    sender->pace = pace_next(sender->pace);
+    return healthy;
+}
