@@ -24,6 +24,7 @@ static const char help[] =
     "  -l, --log FILE          write the lines there too\n"
     "      --batch N           datagrams for each sendmmsg or recvmmsg, up to 256 (default: 1,\n"
     "                          with sendto and recvfrom)\n"
+    "      --zero-copy         borrow udpdk's buffers, --batch at a time, instead of copying\n"
     "      --threads N         send from N threads, up to 64, each with a socket, a core and\n"
     "                          the whole --rate\n"
     "      --idle N            keep N more sockets bound, and do not use them\n"
@@ -41,6 +42,7 @@ static void read_options(int argc, char **argv, struct session *session, struct 
         {"batch", required_argument, NULL, OPTION_BATCH},
         {"threads", required_argument, NULL, OPTION_THREADS},
         {"idle", required_argument, NULL, OPTION_IDLE},
+        {"zero-copy", no_argument, NULL, OPTION_ZERO_COPY},
         {0},
     };
     int option;
@@ -56,9 +58,13 @@ static void read_options(int argc, char **argv, struct session *session, struct 
             settings->threads = (unsigned)parse_count("--threads", optarg, 1, MAX_THREADS);
         else if (option == OPTION_IDLE)
             settings->idle_sockets = (unsigned)parse_count("--idle", optarg, 0, MAX_SOCKETS - 1);
+        else if (option == OPTION_ZERO_COPY)
+            settings->zero_copy = true;
         else
             session_take_option(session, option, help);
     }
+    if (settings->zero_copy && session->kernel)
+        usage_error("--zero-copy needs udpdk, not --kernel");
     if (session->size)
         settings->size = parse_count("--size", session->size, 0, MAX_PAYLOAD);
 }

@@ -19,6 +19,7 @@ struct settings {
     uint64_t duration_ns; /* zero: no end */
     size_t size;
     unsigned batch;
+    bool zero_copy;
     unsigned threads; /* zero: one, which is not pinned */
     unsigned idle_sockets;
     int sockets[MAX_THREADS]; /* one for each thread */

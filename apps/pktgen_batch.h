@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* udpdk-pktgen's messages for sendmmsg and recvmmsg. sendto and recvfrom use the first payload. */
+/* The datagrams of one of udpdk-pktgen's calls. sendto and recvfrom use the first payload. */
 #pragma once
 
 #include <netinet/in.h>
+#include <udpdk/zero_copy.h>
 
 enum { MAX_BATCH = 256, CACHE_LINE = 64 };
 
 struct batch {
+    struct udpdk_buffer buffers[MAX_BATCH];
     struct mmsghdr messages[MAX_BATCH];
     struct iovec parts[MAX_BATCH];
     char payloads[];

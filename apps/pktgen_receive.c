@@ -26,7 +26,7 @@ static inline void take(struct receiver *receiver, const void *payload, size_t l
         meter_follow(receiver->meter, memcpy(&stamp, payload, sizeof(stamp)));
 }
 
-/* Each makes one call, and is false if that fails. After Ctrl-C the kernel's return nothing. */
+/* Each receives once, and is false if that fails. After Ctrl-C the kernel makes up empty ones. */
 
 static bool receive_one(struct receiver *receiver)
 {
@@ -52,14 +52,32 @@ static bool receive_batch(struct receiver *receiver)
     return count >= 0;
 }
 
+static bool receive_borrowed(struct receiver *receiver)
+{
+    const struct session *session = receiver->session;
+    struct udpdk_buffer *buffers = receiver->batch->buffers;
+    int count = udpdk_buffers_receive(session->fd, buffers, receiver->settings->batch,
+                                      session->receive_flags);
+
+    for (int i = 0; i < count; i++)
+        take(receiver, buffers[i].data, buffers[i].length);
+    return count >= 0 && udpdk_buffers_return(buffers, (unsigned)count) == 0;
+}
+
+static bool receive_some(struct receiver *receiver)
+{
+    if (receiver->settings->zero_copy)
+        return receive_borrowed(receiver);
+    return receiver->settings->batch > 1 ? receive_batch(receiver) : receive_one(receiver);
+}
+
 static bool receive_run(struct receiver *receiver, unsigned calls)
 {
-    const struct settings *settings = receiver->settings;
     bool ok = true;
 
     receiver->packets = receiver->bytes = 0;
     while (ok && calls-- > 0 && !interrupted)
-        ok = settings->batch > 1 ? receive_batch(receiver) : receive_one(receiver);
+        ok = receive_some(receiver);
     return ok;
 }
 

@@ -2,6 +2,7 @@
 #include "apps/pktgen_sender.h"
 
 #include <endian.h>
+#include <errno.h>
 #include <string.h>
 
 /* A sleep is no more exact than this; the rest of a gap is spun. */
@@ -12,7 +13,7 @@ static inline void write_stamp(void *payload, uint32_t stream, uint64_t number)
     memcpy(payload, &(struct stamp){stream, htobe64(number)}, sizeof(struct stamp));
 }
 
-/* Each makes one call, with datagrams numbered from `number`, and returns how many went, or -1. */
+/* Each sends once, with datagrams numbered from `number`, and returns how many went, or -1. */
 
 static int send_one(const struct sender *sender, uint64_t number)
 {
@@ -38,6 +39,42 @@ static int send_batch(const struct sender *sender, uint64_t number)
     return sender->session.calls->sendmmsg(sender->session.fd, batch->messages, count, 0);
 }
 
+/* Only the stamp is written. The rest is what the buffer last held. */
+static int send_borrowed(const struct sender *sender, uint64_t number)
+{
+    const struct sockaddr_in peer = sender->session.peer;
+    const uint32_t stream = sender->stream;
+    const size_t size = sender->settings->size;
+    struct udpdk_buffer *buffers = sender->batch->buffers;
+    int count = udpdk_buffers_get(buffers, sender->settings->batch, size);
+
+    if (count < 0)
+        return errno == ENOBUFS ? 0 : -1;
+    for (int i = 0; i < count; i++) {
+        buffers[i].address.v4 = peer;
+        if (size >= sizeof(struct stamp))
+            write_stamp(buffers[i].data, stream, number + (unsigned)i);
+    }
+
+    int sent = udpdk_buffers_send(sender->session.fd, buffers, (unsigned)count, 0);
+
+    if (sent < count) {
+        int error = errno;
+        int gone = sent > 0 ? sent : 0;
+
+        udpdk_buffers_return(buffers + gone, (unsigned)(count - gone));
+        errno = error;
+    }
+    return sent;
+}
+
+static int send_some(const struct sender *sender, uint64_t number)
+{
+    if (sender->settings->zero_copy)
+        return send_borrowed(sender, number);
+    return sender->settings->batch > 1 ? send_batch(sender, number) : send_one(sender, number);
+}
+
 /* Whether this datagram's time has come. If it is far off, sleeps for a part of the way. */
 static bool is_due(const struct sender *sender, uint64_t number)
 {
@@ -61,7 +98,7 @@ bool sender_step(struct sender *sender)
     int sent = 0;
 
     while (sent >= 0 && calls-- > 0) {
-        sent = settings->batch > 1 ? send_batch(sender, number) : send_one(sender, number);
+        sent = send_some(sender, number);
         number += sent > 0 ? (unsigned)sent : 0;
     }
 

@@ -57,7 +57,8 @@ enum {
     OPTION_EPOLL,
     OPTION_BATCH,
     OPTION_THREADS,
-    OPTION_IDLE
+    OPTION_IDLE,
+    OPTION_ZERO_COPY
 };
 
 #define SESSION_SHORT_OPTIONS "c:f:l:p:b:s:h"

@@ -36,6 +36,7 @@ def test_help(name):
         ("pktgen", "-f recv extra", "unexpected argument"),
         ("pktgen", "-f recv --threads 2", "--threads is for -f send"),
         ("pktgen", "-f recv --idle 4096", "0 to 4095"),
+        ("pktgen", "-f recv --zero-copy --kernel", "--zero-copy needs udpdk"),
         ("ctl", "statistics", "one command"),
     ],
 )
@@ -129,6 +130,19 @@ def test_epoll_and_batches(world):
     wait_for(lambda: receiver.stats()["sockets"][0]["rx_datagrams"] == sent["packets"], "all")
     total = receiver.stop()
     assert (total["packets"], total["lost"], total["reordered"]) == (sent["packets"], 0, 0)
+    assert sent["packets"] > 0
+
+
+@pytest.mark.parametrize("size", [0, 18, 5000])
+def test_pktgen_without_a_copy(world, size):
+    receiver = world.app("pktgen", "-f recv --zero-copy --batch 32", world.memif)
+    receiver.process.wait_for_text("listening")
+    options = f"-f send -p {OURS} --zero-copy --batch 20 -s {size} -r 2000 -t 0.2"
+    sent = world.app("pktgen", options, world.memif, address=PEERS).process.finish()
+    wait_for(lambda: receiver.stats()["sockets"][0]["rx_datagrams"] == sent["packets"], "all")
+    total = receiver.stop()
+    assert (total["packets"], total["lost"], total["reordered"]) == (sent["packets"], 0, 0)
+    assert total["bytes"] == size * sent["packets"]
     assert sent["packets"] > 0
 
 
