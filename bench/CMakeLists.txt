@@ -5,3 +5,7 @@ target_link_libraries(udpdk-floor PRIVATE udpdk_app_common PkgConfig::DPDK)
 
 add_executable(udpdk-passed-on passed_on.c)
 target_link_libraries(udpdk-passed-on PRIVATE udpdk_app_common ${CMAKE_DL_LIBS})
+
+add_executable(udpdk-calls calls.c)
+target_link_libraries(udpdk-calls PRIVATE udpdk_app_common udpdk)
+set_target_properties(udpdk-calls PROPERTIES ENABLE_EXPORTS ON)

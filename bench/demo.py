@@ -4,7 +4,8 @@ import argparse
 import sys
 
 from bench.lab import LAB
-from bench.measure import KERNEL, Stack, Testbed
+from bench.measure import Testbed
+from bench.stack import KERNEL, Stack
 
 ROW = "{:<8}{:<23}{:<19}{:>10}{:>9}{:>9}{:>8}"
 LINKS = {

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The floor: a bare DPDK loop that moves 64-byte frames, with no UDP stack in it.
+ * The floor: a bare DPDK loop that moves frames, of 64 bytes unless told, with no UDP stack in it.
  *
- *     udpdk-floor EAL-ARGUMENTS -- ping COUNT | pong | send SECONDS | recv
+ *     udpdk-floor EAL-ARGUMENTS -- ping COUNT [LOG] | pong | send SECONDS [FRAME-SIZE] | recv
  *
- * pong and recv run until SIGINT. Results are JSON, with the keys that the programs use.
+ * pong and recv run until SIGINT. Results are JSON, with the keys that the programs use. LOG gets
+ * each round trip, as udpdk-pingpong writes it.
  */
+#include "apps/common/cli.h"
 #include "apps/common/histogram.h"
 #include "apps/common/timing.h"
 
@@ -18,7 +20,6 @@
 enum {
     PORT = 0,
     BURST = 32,
-    FRAME_LENGTH = 60,
     FRAME_TYPE = 0x88b5, /* for local experiments */
     BUFFERS = 8191,
     CACHE = 128,
@@ -61,14 +62,14 @@ static void transmit(struct rte_mbuf **frames, uint16_t count)
         sent += rte_eth_tx_burst(PORT, 0, frames + sent, count - sent);
 }
 
-static void send_new(uint16_t count)
+static void send_new(uint16_t count, uint16_t frame_size)
 {
     struct rte_mbuf *frames[BURST];
 
     if (rte_pktmbuf_alloc_bulk(pool, frames, count) < 0)
         rte_exit(EXIT_FAILURE, "out of buffers\n");
     for (uint16_t i = 0; i < count; i++) {
-        frames[i]->pkt_len = frames[i]->data_len = FRAME_LENGTH;
+        frames[i]->pkt_len = frames[i]->data_len = frame_size - RTE_ETHER_CRC_LEN;
         *rte_pktmbuf_mtod(frames[i], struct rte_ether_hdr *) = (struct rte_ether_hdr){
             .dst_addr = {{2, 0, 0, 0, 0, 2}},
             .src_addr = {{2, 0, 0, 0, 0, 1}},
@@ -93,7 +94,7 @@ static uint16_t receive(struct rte_mbuf **frames)
     return kept;
 }
 
-static void ping(uint64_t count)
+static void ping(uint64_t count, FILE *log)
 {
     static struct histogram round_trips;
     struct rte_mbuf *frames[BURST];
@@ -102,12 +103,17 @@ static void ping(uint64_t count)
         uint64_t start = now_ns();
         uint16_t received;
 
-        send_new(1);
+        send_new(1, RTE_ETHER_MIN_LEN);
         do
             received = receive(frames);
         while (received == 0 && !interrupted);
+
+        uint64_t round_trip = now_ns() - start;
+
         if (i >= WARMUP)
-            histogram_add(&round_trips, now_ns() - start);
+            histogram_add(&round_trips, round_trip);
+        if (i >= WARMUP && log)
+            fprintf(log, "%" PRIu64 "\n", round_trip);
         rte_pktmbuf_free_bulk(frames, received);
     }
     printf("{\"median_us\": %.3f, \"p99_us\": %.3f}\n",
@@ -123,11 +129,15 @@ static void pong(void)
         transmit(frames, receive(frames));
 }
 
-static void send_for(double seconds)
+static void send_for(double seconds, const char *size)
 {
+    uint16_t frame_size =
+        size ? (uint16_t)parse_count("send", size, RTE_ETHER_MIN_LEN, RTE_ETHER_MAX_LEN)
+             : RTE_ETHER_MIN_LEN;
+
     for (uint64_t end = now_ns() + (uint64_t)(seconds * 1e9);
          coarse_now_ns() < end && !interrupted;)
-        send_new(BURST);
+        send_new(BURST, frame_size);
 }
 
 static void count_frames(void)
@@ -159,21 +169,22 @@ int main(int argc, char **argv)
 
     const char *side = argv[used + 1];
     double amount = argc - used > 2 ? strtod(argv[used + 2], NULL) : 0;
+    const char *detail = argc - used > 3 ? argv[used + 3] : NULL;
 
     signal(SIGINT, on_signal);
     make_pool();
     start_port();
     fputs("listening\n", stderr);
     if (strcmp(side, "ping") == 0)
-        ping((uint64_t)amount);
+        ping((uint64_t)amount, log_open(detail));
     else if (strcmp(side, "pong") == 0)
         pong();
     else if (strcmp(side, "send") == 0)
-        send_for(amount);
+        send_for(amount, detail);
     else
         count_frames();
     puts("{\"done\": true}");
-    fflush(stdout);
+    fflush(NULL);
 
     /* A memif port crashes if its peer goes while it polls: stay until both have stopped. */
     while (!interrupted)

@@ -14,33 +14,16 @@ from pathlib import Path
 from typing import Any
 
 from bench.lab import BUILD, LAB, Host, Process, program, wait_for
+from bench.stack import FRAME_OVERHEAD, Stack
+from bench.usage import cpu_seconds, family, status_kb
 
 # The kernel and udpdk have different subnets on the same veth pair.
 KERNEL_ADDRESSES = ("192.0.2.1", "192.0.2.2")
 UDPDK_ADDRESSES = ("198.51.100.1", "198.51.100.2")
 CLIENT, SERVER = 0, 1
-
-
-@dataclass(frozen=True)
-class Stack:
-    """What carries the packets: "kernel", "floor" or "udpdk", and how."""
-
-    kind: str
-    variant: str  # blocking or spinning for the kernel; else xdp, packet or memif
-    epoll: int = 0  # sockets in the set that udpdk-pingpong waits on
-    batch: int = 1  # datagrams for each of udpdk-pktgen's calls
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.variant}"
-
-    @property
-    def manner(self) -> str:
-        if self.epoll:
-            return f"epoll {self.epoll}"
-        return f"batch {self.batch}" if self.batch > 1 else self.variant
-
-
-KERNEL = Stack("kernel", "blocking")
+SMALLEST = 64 - FRAME_OVERHEAD
+# Without no-rx the device makes up frames for ever, and the poller would be busy with them.
+NULL_DEVICE = "net_null0,no-rx=1"
 
 
 @dataclass(frozen=True)
@@ -53,29 +36,6 @@ class Footprint:
 def poller_mode(process: Process) -> str:
     found = re.search(r"the poller is a ([a-z ]+):", process.stderr)
     return found[1] if found else "-"
-
-
-def _family(pid: int) -> list[int]:
-    """A process and its poller."""
-    stats = (path for path in Path("/proc").glob("[0-9]*/stat"))
-    children = []
-    for path in stats:
-        try:
-            if int(path.read_text().rpartition(")")[2].split()[1]) == pid:
-                children.append(int(path.parent.name))
-        except OSError:
-            continue
-    return [pid, *children]
-
-
-def _cpu_seconds(pids: list[int]) -> float:
-    tasks = (task for pid in pids for task in Path(f"/proc/{pid}/task").iterdir())
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
-
-
-def _status_kb(pid: int, key: str) -> int:
-    found = re.search(rf"{key}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) if found else 0
 
 
 class Testbed:
@@ -103,13 +63,23 @@ class Testbed:
         pin = ["taskset", "-c", str(self.cores[end % len(self.cores)])]
         return Process([*pin, *command], self.hosts[end] if self.hosts else None)
 
-    def _config(self, stack: Stack, end: int) -> Path:
-        target = self.folder / "memif" if stack.variant == "memif" else "eth0"
+    def config(self, end: int, device: str, more: str = "") -> Path:
+        """`more` continues [port0]."""
         config = self.folder / f"end{end}.ini"
         config.write_text(
-            f"[port0]\ndevice = {stack.variant}:{target}\nip_addr = {UDPDK_ADDRESSES[end]}/24\n"
+            f"[port0]\ndevice = {device}\nip_addr = {UDPDK_ADDRESSES[end]}/24\n{more}\n"
         )
         return config
+
+    def null_config(self, queues: int, more: str = "") -> Path:
+        next_hop = "[port0_dst]\nmac_addr = 02:00:00:00:00:02"
+        return self.config(CLIENT, NULL_DEVICE, f"queues = {queues}\n{next_hop}\n{more}")
+
+    def _config(self, stack: Stack, end: int) -> Path:
+        if stack.variant == "null":
+            return self.null_config(stack.threads)
+        target = self.folder / "memif" if stack.variant == "memif" else "eth0"
+        return self.config(end, f"{stack.variant}:{target}")
 
     def _stack_options(self, stack: Stack, end: int) -> list[str]:
         if stack.kind == "kernel":
@@ -117,8 +87,7 @@ class Testbed:
             where = ["--peer" if end == CLIENT else "--bind", peer]
             return ["--kernel", *where, *(["--spin"] if stack.variant == "spinning" else [])]
         config = self._config(stack, end)
-        manner = f"--{stack.manner}".split() if stack.manner != stack.variant else []
-        return ["-c", str(config), "--peer", UDPDK_ADDRESSES[SERVER], *manner]
+        return ["-c", str(config), "--peer", UDPDK_ADDRESSES[SERVER], *stack.options]
 
     def _app(self, stack: Stack, end: int, name: str, *options: object) -> Process:
         words = [*self._stack_options(stack, end), "--json", *map(str, options)]
@@ -144,11 +113,13 @@ class Testbed:
         eal = f"--lcores=0@{core} --in-memory --no-pci --no-telemetry --vdev={device}".split()
         return self._start(end, [str(BUILD / "bench/udpdk-floor"), *eal, "--", *map(str, words)])
 
-    def _floor(self, stack: Stack, server_side: str, *client_words: object) -> dict[str, Any]:
+    def _floor(
+        self, stack: Stack, server_side: str, seconds: float, *client_words: object
+    ) -> dict[str, Any]:
         with self._floor_end(stack, SERVER, server_side) as server:
             server.wait_for_text("listening")
             with self._floor_end(stack, CLIENT, *client_words) as client:
-                time.sleep(1)  # rather than disturb it by looking
+                time.sleep(seconds + 0.4)  # rather than disturb it by looking
                 client.wait_for_text("done")
                 server.popen.send_signal(signal.SIGINT)
                 server.wait_for_text("done")
@@ -156,11 +127,14 @@ class Testbed:
                 server.finish()
                 return client.json_lines()[0] | server.json_lines()[0]
 
-    def round_trips(self, stack: Stack, count: int, delay_us: int = 0) -> dict[str, Any]:
+    def round_trips(
+        self, stack: Stack, count: int, delay_us: int = 0, log: Path | None = None
+    ) -> dict[str, Any]:
         """udpdk-pingpong's result, and the poller's mode."""
         if stack.kind == "floor":
-            return self._floor(stack, "pong", "ping", count)
+            return self._floor(stack, "pong", 0.3, "ping", count, *([log] if log else []))
         options = ["-f", "ping", "-n", count, "-d", delay_us, "-w", 2 if delay_us else 1000]
+        options += ["-l", log] if log else []
         with self._pair(stack, "pingpong", "pong", *options) as (client, server):
             client.popen.wait()  # with a timeout, Python would poll
             server.interrupt()
@@ -212,11 +186,21 @@ class Testbed:
             process.popen.wait()
             return process.finish()
 
-    def delivered_mpps(self, stack: Stack, seconds: float) -> float:
-        """What the receiver gets from a sender that goes as fast as it can."""
+    def sent_mpps(self, stack: Stack, seconds: float) -> float:
+        """By a sender that has both cores, and no peer."""
+        cores = ["taskset", "-c", ",".join(map(str, self.cores))]
+        options = [*self._stack_options(stack, CLIENT), "--json", "-f", "send", "-t", str(seconds)]
+        with Process([*cores, program("pktgen"), *options], self.hosts[CLIENT]) as sender:
+            sender.popen.wait()
+            return float(sender.finish()["mpps"])
+
+    def delivered_mpps(self, stack: Stack, seconds: float, size: int = SMALLEST) -> float:
+        """What the receiver gets from a sender that goes as fast as it can. `size`: the payload."""
         if stack.kind == "floor":
-            return float(self._floor(stack, "recv", "send", seconds)["mpps"])
-        with self._pair(stack, "pktgen", "recv", "-f", "send", "-t", seconds) as (client, server):
+            words = ["send", seconds, size + FRAME_OVERHEAD]
+            return float(self._floor(stack, "recv", seconds, *words)["mpps"])
+        options = ["-f", "send", "-t", seconds, "-s", size]
+        with self._pair(stack, "pktgen", "recv", *options) as (client, server):
             client.popen.wait()
             client.finish()
             return float(server.interrupt()["mpps"])
@@ -231,13 +215,13 @@ class Testbed:
             with self._app(stack, CLIENT, "pingpong", *options) as client:
                 client.wait_for_text("the poller is")
                 time.sleep(0.5)
-                pids = _family(server.pid)
-                before = _cpu_seconds(pids)
+                pids = family(server.pid)
+                before = cpu_seconds(pids)
                 time.sleep(seconds)
-                idle = 100 * (_cpu_seconds(pids) - before) / seconds
+                idle = 100 * (cpu_seconds(pids) - before) / seconds
                 # Hugepages are mapped by both processes, and are not part of either's RSS.
-                kilobytes = sum(_status_kb(pid, "VmRSS") for pid in pids)
-                kilobytes += _status_kb(server.pid, "HugetlbPages")
+                kilobytes = sum(status_kb(pid, "VmRSS") for pid in pids)
+                kilobytes += status_kb(server.pid, "HugetlbPages")
                 client.popen.send_signal(signal.SIGINT)
                 client.popen.wait()
             server.interrupt()

@@ -1,0 +1,52 @@
+"""What a measurement runs on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+FRAME_OVERHEAD = 46  # the Ethernet, IPv4 and UDP headers, and the frame's checksum
+
+
+@dataclass(frozen=True)
+class Stack:
+    """What carries the packets: "kernel", "floor" or "udpdk", and how."""
+
+    kind: str
+    variant: str  # blocking or spinning for the kernel; else xdp, packet, memif or null
+    epoll: int = 0  # sockets in the set that udpdk-pingpong waits on
+    # The rest are udpdk-pktgen's.
+    batch: int = 0
+    zero_copy: bool = False
+    idle: int = 0
+    threads: int = 0  # with as many queues
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.variant}"
+
+    @property
+    def _counts(self) -> dict[str, int]:
+        counts = {name: getattr(self, name) for name in ("epoll", "batch", "idle", "threads")}
+        return {name: count for name, count in counts.items() if count}
+
+    @property
+    def options(self) -> list[str]:
+        counts = [f"--{name}={count}" for name, count in self._counts.items()]
+        return [*counts, *(["--zero-copy"] if self.zero_copy else [])]
+
+    @property
+    def manner(self) -> str:
+        """A column's heading."""
+        counts = ", ".join(f"{name} {count}" for name, count in self._counts.items())
+        return "zero copy" if self.zero_copy else counts or self.variant
+
+
+def udpdk(device: str) -> Stack:
+    return Stack("udpdk", device)
+
+
+def floor(device: str) -> Stack:
+    return Stack("floor", device)
+
+
+KERNEL = Stack("kernel", "blocking")
+ZERO_COPY = Stack("udpdk", "memif", batch=32, zero_copy=True)

@@ -1,0 +1,27 @@
+"""What processes use of the machine, from /proc."""
+
+import re
+from pathlib import Path
+
+
+def family(pid: int) -> list[int]:
+    """A process and its poller."""
+    stats = (path for path in Path("/proc").glob("[0-9]*/stat"))
+    children = []
+    for path in stats:
+        try:
+            if int(path.read_text().rpartition(")")[2].split()[1]) == pid:
+                children.append(int(path.parent.name))
+        except OSError:
+            continue
+    return [pid, *children]
+
+
+def cpu_seconds(pids: list[int]) -> float:
+    tasks = (task for pid in pids for task in Path(f"/proc/{pid}/task").iterdir())
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def status_kb(pid: int, key: str) -> int:
+    found = re.search(rf"{key}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) if found else 0
