@@ -119,7 +119,8 @@ class Testbed:
         with self._floor_end(stack, SERVER, server_side) as server:
             server.wait_for_text("listening")
             with self._floor_end(stack, CLIENT, *client_words) as client:
-                time.sleep(seconds + 0.4)  # rather than disturb it by looking
+                client.wait_for_text("listening")
+                time.sleep(seconds + 0.2)  # rather than disturb it by looking
                 client.wait_for_text("done")
                 server.popen.send_signal(signal.SIGINT)
                 server.wait_for_text("done")
