@@ -69,7 +69,7 @@ static void print_sockets(const json_t *sockets)
                                           "tx_queued"};
     const size_t column_count = sizeof(columns) / sizeof(columns[0]);
 
-    printf("\n%5s  %-21s", "fd", "socket");
+    printf("\n%7s %5s  %-21s", "pid", "fd", "socket");
     for (size_t i = 0; i < column_count; i++)
         printf(" %12s", columns[i]);
     putchar('\n');
@@ -80,7 +80,7 @@ static void print_sockets(const json_t *sockets)
 
         snprintf(local, sizeof(local), strchr(address, ':') ? "[%s]:%lld" : "%s:%lld", address,
                  number_of(socket, "port"));
-        printf("%5lld  %-21s", number_of(socket, "fd"), local);
+        printf("%7lld %5lld  %-21s", number_of(socket, "pid"), number_of(socket, "fd"), local);
         for (size_t i = 0; i < column_count; i++)
             printf(" %12lld", number_of(socket, columns[i]));
         putchar('\n');

@@ -101,17 +101,30 @@ void runtime_remove_dpdk_files(const char *name)
     remove_folder(text, prefix);
 }
 
+/* Adds the instance's folder to dpdk_base(). */
+static const char *descend(char path[PATH_MAX + NAME_MAX], const char *name)
+{
+    runtime_prefix(name, stpcpy(path + strlen(path), "/"), NAME_MAX);
+    return path;
+}
+
+void runtime_forget_process(const char *name, pid_t pid)
+{
+    char path[PATH_MAX + NAME_MAX];
+    char pattern[NAME_MAX];
+
+    dpdk_base(path);
+    snprintf(pattern, sizeof(pattern), "mp_socket_%d_*", pid);
+    remove_matching(descend(path, name), pattern);
+}
+
 void runtime_remake_dpdk_folder(const char *name)
 {
     char path[PATH_MAX + NAME_MAX];
 
     dpdk_base(path);
     mkdir(path, PRIVATE);
-
-    char *end = stpcpy(path + strlen(path), "/");
-
-    runtime_prefix(name, end, NAME_MAX);
-    mkdir(path, PRIVATE);
+    mkdir(descend(path, name), PRIVATE);
 }
 
 static void sweep(const char *base)

@@ -9,6 +9,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 enum {
     NAME_SIZE = 33,
@@ -33,6 +34,12 @@ void runtime_prefix(const char *name, char *prefix, size_t size);
 
 /* Removes what DPDK made for the instance `name`. */
 void runtime_remove_dpdk_files(const char *name);
+
+/*
+ * Removes the socket of a secondary process that has ended. A child of its may keep that open, and
+ * DPDK would wait seconds for each answer.
+ */
+void runtime_forget_process(const char *name, pid_t pid);
 
 /* Makes its folder again, for an EAL that goes on and may need more memory. */
 void runtime_remake_dpdk_folder(const char *name);

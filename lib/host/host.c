@@ -54,7 +54,7 @@ static void unlock_host(void)
 
 static bool has_interface(bool is_shared)
 {
-    for (unsigned i = 0; i < host.shared->interfaces.count; i++)
+    for (unsigned i = 0; host.shared && i < host.shared->interfaces.count; i++)
         if (host.shared->interfaces.entries[i].is_shared == is_shared)
             return true;
     return false;

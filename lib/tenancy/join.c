@@ -121,6 +121,9 @@ int join(struct instance *instance, bool only_checks, struct problem *problem)
 void join_end(void)
 {
     asking_direct_to(-1);
+    if (attached_to) /* with no wait for the answer, from a landlord that may be stopped */
+        unix_send(connection, &(struct tenant_request){.verb = ASK_TO_LEAVE},
+                  sizeof(struct tenant_request), -1);
     if (is_following) {
         /* Our own direction only: the landlord must not hear of it while the thread is at work. */
         atomic_store(&is_leaving, true);

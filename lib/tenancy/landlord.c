@@ -16,6 +16,7 @@ static struct {
     bool is_open;
     bool is_serving;
     pthread_t thread;
+    const char *name;
     struct welcome welcome;
     size_t reserve; /* bytes of DPDK's heap to take before the first tenant comes */
     struct pollfd fds[FD_COUNT];
@@ -96,6 +97,8 @@ static void listen_to(unsigned place)
         if (unix_send(connection, &answer, sizeof(answer), fd) < 0 && fd >= 0)
             unix_send(connection, &answer, sizeof(answer), -1);
     } else if (length != -EAGAIN) {
+        if (!landlord.leases[place]->has_given_notice)
+            runtime_forget_process(landlord.name, landlord.pids[place]);
         lease_end(landlord.leases[place]);
         forget(place);
     }
@@ -145,6 +148,7 @@ int landlord_start(struct instance *instance, const struct plan *plan, struct pr
     if (!instance->config.name[0])
         return 0;
     write_welcome(instance, plan);
+    landlord.name = instance->runtime.name;
     landlord.reserve = (plan->megabytes << 20) - pool_bytes(&plan->pool, true);
     for (unsigned i = 0; i < FD_COUNT; i++)
         fds[i] = (struct pollfd){.fd = -1, .events = POLLIN};

@@ -171,6 +171,8 @@ struct tenant_answer lease_serve(struct lease *lease, const struct tenant_reques
     } else if (request->verb == ASK_STOP_BEACON) {
         if (strike_off(&lease->beacons, request->pointer))
             beacon_stop(lease->shared->engines[0], request->pointer);
+    } else if (request->verb == ASK_TO_LEAVE) {
+        lease->has_given_notice = true;
     } else if (request->verb == ASK_OPEN) {
         answer.result = open_socket(lease, request, &answer);
     } else if (request->slot < MAX_SOCKETS && lease->has_socket[request->slot]) {

@@ -16,6 +16,7 @@ struct lease {
     struct shared *shared;
     unsigned number;
     pid_t pid;
+    bool has_given_notice;
     bool has_socket[MAX_SOCKETS];
     bool has_sleeper_bell[MAX_SLEEPER_BELLS];
     struct holdings memory;

@@ -121,7 +121,7 @@ struct sockaddr *as_family(int family, struct sockaddr *address)
 
 int eth0(void)
 {
-    return (int)api.if_nametoindex("eth0");
+    return (int)(api.if_nametoindex("eth0") ?: api.if_nametoindex("port0")); /* or a memif port */
 }
 
 int lo(void)

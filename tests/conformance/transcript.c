@@ -63,7 +63,7 @@ static void note_interface(int fd, unsigned index)
     else if (is_peers(fd))
         note("if=%s", (int)index == peer_link() ? "peer" : "?");
     else
-        note("if=%s", api.if_indextoname(index, name) ?: "?");
+        note("if=%s", (int)index == eth0() ? "eth0" : api.if_indextoname(index, name) ?: "?");
     errno = error;
 }
 
