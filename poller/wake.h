@@ -18,13 +18,13 @@
 #include <stdalign.h>
 #include <stdbool.h>
 
-/* Bells that are made when needed have a number, which both processes know. Zero is none. */
+/* Bells that are made when needed have a number, which all processes know. Zero is none. */
 enum {
     MAX_SLEEPER_BELLS = 256,
     BELL_OF_FIRST_SLEEPER = 1,
     BELL_OF_FIRST_SOCKET = BELL_OF_FIRST_SLEEPER + MAX_SLEEPER_BELLS,
     BELL_OF_FIRST_SET = BELL_OF_FIRST_SOCKET + MAX_SOCKETS,
-    BELL_END = BELL_OF_FIRST_SET + MAX_EPOLL_SETS,
+    BELL_END = BELL_OF_FIRST_SET + (1 + MAX_TENANTS) * MAX_EPOLL_SETS,
 };
 
 struct sleepers {
@@ -62,13 +62,12 @@ struct beacon {
     unsigned bell;
     _Atomic uint64_t rings;
     uint64_t rings_heard; /* the application's */
-    bool is_due;          /* on the engine's list of those to ring */
-    struct beacon *next_due;
 };
 
-/* This process's descriptors for the bells. */
+/* This process's descriptors for the bells. A tenant has only its own, and the pollers'. */
 struct bells {
-    int poller;
+    int pollers[MAX_ENGINES];
+    unsigned poller_count;
     int watcher;
     _Atomic int numbered[BELL_END];
 };
@@ -77,7 +76,7 @@ extern struct bells bells;
 
 /* None of these is a cancellation point. */
 
-int bells_open(void);
+int bells_open(unsigned engine_count);
 void bells_close(void);
 void bell_ring(int bell);
 

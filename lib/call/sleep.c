@@ -212,7 +212,7 @@ static int sleep_on_bell(struct wait *wait, uint64_t until_ns)
     struct sleep *sleep = &wait->call->self->sleep;
     int index = sleeper_bell_take(sleep->sleepers);
 
-    if (index < 0 && wait->kernel_count == 0 && !wait->signal_mask &&
+    if (index < 0 && !is_tenant() && wait->kernel_count == 0 && !wait->signal_mask &&
         (!wait->restarts || until_ns == NO_DEADLINE))
         return sleep_on_word(wait, until_ns);
     if (index < 0)
@@ -237,8 +237,8 @@ int sleep_once(struct wait *wait, bool may_watch, uint64_t until_ns)
     if (sleep->queue)
         atomic_fetch_add(&sleep->queue->sleepers, 1);
 
-    if (may_watch && !shared->poller_spins && watch_is_possible(shared) &&
-        watcher_announce(&shared->sleepers, wait->bits))
+    if (may_watch && !shared->poller_spins && shared->engine_count == 1 &&
+        watch_is_possible(shared) && watcher_announce(&shared->sleepers, wait->bits))
         result = sleep_on_ports(wait, until_ns);
     else
         result = sleep_on_bell(wait, until_ns);

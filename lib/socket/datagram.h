@@ -15,12 +15,20 @@ int datagram_admit(const struct call *call, const struct way *way, const struct 
 struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
                                 const struct outgoing *message);
 
+/* Makes that of an mbuf which holds the message's payload, and has room for all headers. */
+void datagram_add_header(struct rte_mbuf *mbuf, const struct way *way,
+                         const struct outgoing *message);
+
 /* Builds and sends one that has been admitted. 0, NO_ROOM or a negative errno. */
 int datagram_send(const struct call *call, const struct way *way, const struct outgoing *message);
 
 /* For one that has met NO_ROOM and cannot wait: queues it beyond the limit, or counts a drop. */
 void datagram_send_anyway(const struct call *call, const struct way *way,
                           const struct outgoing *message);
+
+/* Gives a built one to the instance's own sockets. With none, which `has_left`, it counts a drop.
+ */
+int datagram_loop(struct socket *socket, struct rte_mbuf *mbuf, bool has_left);
 
 /* Queues built ones in one ring operation, and sends them. Returns how many had room. */
 unsigned datagrams_submit(const struct call *call, struct rte_mbuf *const *mbufs, unsigned count);

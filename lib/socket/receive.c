@@ -1,18 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The receive calls. */
 #include "lib/socket/ancillary.h"
+#include "lib/socket/await.h"
+#include "lib/socket/inbox.h"
 #include "lib/socket/message.h"
-#include "lib/socket/socket.h"
-#include "lib/twin/noticer.h"
 #include "poller/net/errors.h"
 
 #include <udpdk/udpdk.h>
 #include <unistd.h>
-
-/* What await_datagram() has found, beside an error. */
-enum { HAS_DATAGRAM, IS_SHUT_DOWN, IS_THE_TWINS_TURN };
-
-enum { MAX_CLOCKLESS = 7 };
 
 /* Returns how many bytes were copied, or -EFAULT. */
 static ssize_t scatter(const struct rte_mbuf *mbuf, const struct iovec *parts, size_t count)
@@ -85,16 +80,12 @@ static SLOW_PATH ssize_t receive_error(const struct call *call, struct msghdr *m
 
     if (!load_relaxed(&socket->channel->error_count) && socket_follows_twin(socket))
         return twin_receive(socket, message, flags);
-    if (!load_relaxed(&socket->channel->error_count))
-        engine_try_step(socket->engine, clock_now(), STEP_ONCE);
-    if (!engine_lock(socket->engine))
-        return -ENETDOWN;
 
-    struct rte_mbuf *entry = errors_take(socket->engine, socket->channel);
+    struct rte_mbuf *entry = NULL;
+    int result = socket_take_queued_error(socket, &entry);
 
-    engine_unlock(socket->engine);
-    if (!entry)
-        return -EAGAIN;
+    if (result < 0)
+        return result;
     packet_read(entry, &note, sizeof(note));
     packet_pull(entry, sizeof(note));
 
@@ -107,70 +98,8 @@ static SLOW_PATH ssize_t receive_error(const struct call *call, struct msghdr *m
         if (tell_address(socket, entry, &note.to.address, note.to.port, message) < 0)
             copied = -EINVAL;
     }
-    caller_free(call->self, entry);
+    socket_free(call, entry);
     return copied;
-}
-
-static bool has_news(const struct wait *wait)
-{
-    const struct channel *channel = container_of(wait->queue, struct channel, rx);
-
-    return wait->handover->datagram || queue_length(wait->queue) > 0 ||
-           load_relaxed(&channel->error) || latch_is_set(&wait->call->socket->twin.has_data) ||
-           (channel_has(channel, FLAG_SHUT_READ) && wait->timeout_ns != 0);
-}
-
-static struct wait wait_to_receive(struct call *call, int flags, struct handover *handover)
-{
-    struct socket *socket = call->socket;
-    int64_t timeout_ns = socket_timeout(socket, &socket->rx, flags);
-
-    *handover = (struct handover){.channel = flags & MSG_PEEK ? NULL : socket->channel};
-    return (struct wait){
-        .call = call,
-        .engine = socket->engine,
-        .is_over = has_news,
-        .timeout_ns = timeout_ns,
-        .bits = socket->channel->rx.wake_bit,
-        .restarts = timeout_ns == WAIT_FOREVER,
-        .is_brief = load_relaxed(&socket->is_pollable) &&
-                    (timeout_ns == 0 || queue_length(&socket->channel->rx) > 0),
-        .queue = &socket->channel->rx,
-        .handover = handover,
-    };
-}
-
-/* A datagram that it has found is handed over, or in the ring, where others may be quicker. */
-static int await_datagram(struct wait *wait)
-{
-    struct socket *socket = wait->call->socket;
-    uint64_t now = clock_now();
-
-    store_relaxed(&socket->channel->read_at, now);
-    if (wait->timeout_ns == 0 && queue_length(wait->queue) == 0)
-        noticer_catch_up(socket->engine);
-    for (bool has_waited = false;; has_waited = true, now = clock_now()) {
-        int result = socket_take_error(socket);
-
-        if (unlikely(result < 0))
-            return result;
-        if (unlikely(latch_is_set(&socket->twin.has_data)) && twin_is_next(socket))
-            return IS_THE_TWINS_TURN;
-        if (queue_length(wait->queue) > 0) {
-            if (!has_waited)
-                wait_keep_port_polled(wait, now);
-            /* The clock costs a tenth of a receive. If these take long, the poller steps in. */
-            wait->call->self->clockless_receives =
-                (unsigned)RTE_MIN(queue_length(wait->queue) - 1, (uint64_t)MAX_CLOCKLESS);
-            return HAS_DATAGRAM;
-        }
-        if (unlikely(channel_has(socket->channel, FLAG_SHUT_READ)) && wait->timeout_ns != 0)
-            return IS_SHUT_DOWN;
-        wait->call->self->sends_in_a_row = 0; /* the answer to what comes must not be held back */
-        result = wait_until(wait, now);
-        if (result < 0 || wait->handover->datagram)
-            return RTE_MIN(result, (int)HAS_DATAGRAM);
-    }
 }
 
 static SLOW_PATH ssize_t end_of_input(struct msghdr *message, int flags)
@@ -187,7 +116,7 @@ static SLOW_PATH ssize_t peek(struct socket *socket, struct msghdr *message, int
 {
     pthread_mutex_lock(&socket->rx.lock);
 
-    struct rte_mbuf *mbuf = queue_peek(&socket->channel->rx);
+    struct rte_mbuf *mbuf = inbox_peek(socket);
     ssize_t result = mbuf ? copy_out(socket, mbuf, message, flags) : -EAGAIN;
 
     pthread_mutex_unlock(&socket->rx.lock);
@@ -202,7 +131,7 @@ static ssize_t take(const struct call *call, struct msghdr *message, int flags,
 
     if (!mbuf) {
         pthread_mutex_lock(&socket->rx.lock);
-        mbuf = queue_pop(&socket->channel->rx);
+        mbuf = inbox_pop(socket);
         pthread_mutex_unlock(&socket->rx.lock);
     }
     if (unlikely(!mbuf))
@@ -210,7 +139,7 @@ static ssize_t take(const struct call *call, struct msghdr *message, int flags,
 
     ssize_t result = copy_out(socket, mbuf, message, flags);
 
-    caller_free(call->self, mbuf);
+    socket_free(call, mbuf);
     return result;
 }
 
@@ -327,21 +256,14 @@ ssize_t udpdk_readv(int fd, const struct iovec *iov, int iovcnt)
     return length <= 0 ? public_result(length) : udpdk_recvmsg(fd, &message, 0);
 }
 
-/* The engine's own cache is where the port will look for them, with no trip through the pool. */
 static void free_batch(const struct call *call, struct rte_mbuf **batch, unsigned count,
                        uint64_t buffers)
 {
-    enum { WORTH_THE_LOCK = 8 };
-    struct engine *engine = call->socket->engine;
-
-    if (count >= WORTH_THE_LOCK && buffers == count &&
-        engine_try_lock(engine, load_relaxed(&engine->polled_at))) {
-        rte_mempool_put_bulk(call->shared->pool, (void **)batch, count); /* none is shared */
-        engine_unlock(engine);
-        return;
-    }
-    for (unsigned i = 0; i < count; i++)
-        caller_free(call->self, batch[i]);
+    if (likely(buffers == count))
+        buffers_give(&call->self->buffers, call->socket->engine, batch, count);
+    else
+        for (unsigned i = 0; i < count; i++)
+            socket_free(call, batch[i]);
 }
 
 /* Takes what is queued in one ring operation. Returns how many; `*error` tells why it stopped. */
@@ -349,7 +271,6 @@ static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct m
                                                unsigned count, int flags, ssize_t *error)
 {
     struct socket *socket = call->socket;
-    struct queue *queue = &socket->channel->rx;
     struct rte_mbuf **batch = call->self->batch;
     uint64_t bytes = 0;
     uint64_t buffers = 0;
@@ -357,6 +278,9 @@ static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct m
     ssize_t result = 0;
 
     pthread_mutex_lock(&socket->rx.lock);
+
+    struct queue *queue = inbox_next(socket);
+
     count = rte_ring_dequeue_burst_start(queue->ring, (void **)batch,
                                          RTE_MIN(count, (unsigned)UIO_MAXIOV), NULL);
     while (taken < count && result >= 0) {
@@ -373,6 +297,7 @@ static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct m
     }
     rte_ring_dequeue_finish(queue->ring, taken);
     queue_tally_add(&queue->out, taken, bytes, buffers);
+    socket->rx_turn++;
     pthread_mutex_unlock(&socket->rx.lock);
     free_batch(call, batch, taken, buffers);
     *error = RTE_MIN(result, (ssize_t)0);
@@ -385,7 +310,7 @@ static unsigned receive_some(struct call *call, struct mmsghdr *messages, unsign
 {
     struct socket *socket = call->socket;
 
-    if (count > 1 && ring_comes_first(socket, flags) && queue_length(&socket->channel->rx) > 0) {
+    if (count > 1 && ring_comes_first(socket, flags) && channel_rx_length(socket->channel) > 0) {
         struct handover handover;
         struct wait wait = wait_to_receive(call, flags, &handover);
         uint64_t now = clock_now();

@@ -15,17 +15,25 @@ struct socket_end {
     _Atomic int64_t timeout_ns; /* as in struct wait */
 };
 
+/* Who has the socket that a landlord's stands for. */
+struct socket_owner {
+    pid_t pid;
+    int fd;
+};
+
 struct socket {
     struct object object;
-    struct engine *engine;
+    struct engine *engine; /* that sends for it */
     struct channel *channel;
     _Atomic uint64_t version; /* of all that a struct way depends on; never the same for two */
     _Atomic int status_flags; /* O_NONBLOCK and the like */
     _Atomic bool is_pollable;
     bool is_ipv6;
+    struct socket_owner owner;
 
     struct twin twin;
     struct socket_end rx;
+    unsigned rx_turn; /* under `rx.lock`; see inbox.h */
     struct socket_end tx;
 
     /* Guards what follows and the beacon. With it, the binding and the settings can be read. */
@@ -45,8 +53,13 @@ struct socket *socket_in_slot(unsigned slot);
 void sockets_stop(void);
 
 /* Calls `visit` for each open socket, with its lock held. None is opened or closed meanwhile. */
-void sockets_visit(void (*visit)(const struct socket *socket, int fd, void *context),
-                   void *context);
+typedef void socket_visitor(const struct socket *socket, struct socket_owner owner, void *context);
+void sockets_visit(socket_visitor *visit, void *context);
+
+/* A landlord's socket, without a descriptor, that stands for a tenant's. The first returns its
+ * slot. */
+int proxy_open(struct shared *shared, int domain, unsigned tenant, struct socket_owner owner);
+void proxy_close(struct socket *socket);
 
 /* ---- state.c ---- */
 
@@ -57,7 +70,8 @@ void socket_change_end(struct socket *socket);
 /* Makes the threads forget their ways. With the socket's lock held. */
 void socket_outdate_ways(struct socket *socket);
 
-/* Gives a queue a ring that suits `limit`, and then that limit. */
+/* Gives a queue a ring that suits `limit`, and then that limit. The channel's `rx` stands for all.
+ */
 int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit);
 
 /* Which of poll()'s events hold. It may be racing with a close. */
@@ -67,7 +81,19 @@ uint32_t socket_events(const struct shared *shared, struct socket *socket, uint3
 int socket_set_pollable(struct socket *socket, int fd, bool on);
 void socket_settle_beacon(struct socket *socket);
 
+/* Has the engine tell an epoll set of the socket, and no longer. */
+struct watch;
+int socket_watch(struct socket *socket, struct watch *watch);
+void socket_unwatch(struct socket *socket, struct watch *watch);
+
+/* The error queue. The second sets `*entry`, or returns a negative errno. */
+void socket_note_too_long(struct socket *socket, struct endpoint to, unsigned mtu);
+int socket_take_queued_error(struct socket *socket, struct rte_mbuf **entry);
+
 /* ---- bind.c ---- */
+
+/* udpdk_bind(), with the socket's lock held. */
+int socket_bind_to(struct socket *socket, const struct sockaddr *given, socklen_t size);
 
 /* Gives it a port unless it has one. With the socket's lock held. 0, -EAGAIN or another errno. */
 int socket_autobind(struct socket *socket);
@@ -89,7 +115,11 @@ void socket_keep_device(struct socket *socket, int device);
 /* With the engine's lock held. */
 void socket_unbind(struct socket *socket);
 
-/* ---- connect.c: with the socket's lock held ---- */
+/* ---- connect.c: the first without the socket's lock, and the others with it ---- */
+
+/* udpdk_shutdown() and udpdk_connect(). */
+int socket_shut_down(struct socket *socket, int how);
+int socket_connect_to(struct socket *socket, const struct sockaddr *given, socklen_t size);
 
 int socket_read_peer(const struct socket *socket, const union socket_address *address,
                      socklen_t size, struct way_request *request);
@@ -136,6 +166,17 @@ static inline int64_t socket_timeout(const struct socket *socket, const struct s
     return (load_relaxed(&socket->status_flags) & O_NONBLOCK) || (flags & MSG_DONTWAIT)
                ? 0
                : load_relaxed(&end->timeout_ns);
+}
+
+/* NULL if buffers are short. */
+static inline struct rte_mbuf *socket_alloc(const struct call *call)
+{
+    return buffer_alloc(&call->self->buffers, call->socket->engine);
+}
+
+static inline void socket_free(const struct call *call, struct rte_mbuf *mbuf)
+{
+    buffer_free(&call->self->buffers, call->socket->engine, mbuf);
 }
 
 static inline bool socket_call_begin(struct call *call, int fd)

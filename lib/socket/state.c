@@ -2,7 +2,9 @@
 /* Changing a socket's state, and telling how ready it is. */
 #include "lib/call/bells.h"
 #include "lib/socket/socket.h"
+#include "lib/tenancy/ask.h"
 #include "poller/heap.h"
+#include "poller/net/errors.h"
 #include "poller/notify.h"
 #include "poller/pool.h"
 
@@ -29,9 +31,9 @@ void socket_change_end(struct socket *socket)
     pthread_mutex_unlock(&socket->lock);
 }
 
-int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit)
+static int size_queue(struct socket *socket, struct socket_end *end, struct queue *queue,
+                      uint32_t limit)
 {
-    struct socket_end *end = queue == &socket->channel->rx ? &socket->rx : &socket->tx;
     struct rte_ring *ring = queue_ring_create(limit);
     int result = -ENETDOWN;
 
@@ -52,6 +54,18 @@ int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit
     return result;
 }
 
+int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit)
+{
+    const struct channel *channel = socket->channel;
+    int result = 0;
+
+    if (queue == &channel->tx)
+        return size_queue(socket, &socket->tx, queue, limit);
+    for (unsigned i = channel->rx_count; i-- > 0 && result == 0;)
+        result = size_queue(socket, &socket->rx, channel_rx(channel, i), limit);
+    return result;
+}
+
 /* One with nothing queued always is: no event would tell it of buffers that others give back. */
 static bool is_writable(const struct shared *shared, const struct channel *channel)
 {
@@ -67,7 +81,7 @@ uint32_t socket_events(const struct shared *shared, struct socket *socket, uint3
     const struct channel *channel = &shared->channels[socket_slot(socket)];
     struct twin *twin = &socket->twin;
     uint32_t flags = load_relaxed(&channel->flags);
-    uint32_t events = queue_length(&channel->rx) > 0 ? readable : 0;
+    uint32_t events = channel_rx_length(channel) > 0 ? readable : 0;
 
     if ((wanted & EVENTS_WRITABLE) && is_writable(shared, channel) && !load_relaxed(&twin->is_full))
         events |= EVENTS_WRITABLE;
@@ -118,4 +132,65 @@ int socket_set_pollable(struct socket *socket, int fd, bool on)
     }
     pthread_mutex_unlock(&socket->lock);
     return result;
+}
+
+int socket_watch(struct socket *socket, struct watch *watch)
+{
+    if (is_tenant())
+        return ask_only(&(struct tenant_request){ASK_WATCH, socket_slot(socket), .pointer = watch});
+    if (!engine_lock(socket->engine))
+        return -ENETDOWN;
+    LIST_INSERT_HEAD(&socket->channel->watches, watch, in_channel);
+    if (watch->set->beacon.bell)
+        atomic_fetch_add(&socket->channel->beacons, 1);
+    engine_unlock(socket->engine);
+    return 0;
+}
+
+void socket_unwatch(struct socket *socket, struct watch *watch)
+{
+    if (is_tenant() &&
+        ask_only(&(struct tenant_request){ASK_UNWATCH, socket_slot(socket), .pointer = watch}) == 0)
+        return;
+
+    bool locked = engine_lock(socket->engine); /* a failed engine looks at no list again */
+
+    LIST_REMOVE(watch, in_channel);
+    if (watch->set->beacon.bell)
+        atomic_fetch_sub(&socket->channel->beacons, 1);
+    if (locked)
+        engine_unlock(socket->engine);
+}
+
+void socket_note_too_long(struct socket *socket, struct endpoint to, unsigned mtu)
+{
+    if (is_tenant()) {
+        struct tenant_request request = {ASK_NOTE_TOO_LONG, socket_slot(socket), .first = (int)mtu};
+
+        memcpy(request.bytes, &to, sizeof(to));
+        ask_only(&request);
+    } else if (engine_lock(socket->engine)) {
+        if (ip_is_v4(&to.address))
+            to.port = socket->channel->binding.remote.port; /* as Linux reports it */
+        errors_note_too_long(socket->engine, socket->channel, &to, mtu);
+        engine_unlock(socket->engine);
+    }
+}
+
+int socket_take_queued_error(struct socket *socket, struct rte_mbuf **entry)
+{
+    if (is_tenant()) {
+        struct tenant_answer answer;
+
+        ask(&(struct tenant_request){ASK_TAKE_ERROR, .slot = socket_slot(socket)}, &answer, NULL);
+        *entry = answer.pointer;
+        return answer.result;
+    }
+    if (!load_relaxed(&socket->channel->error_count))
+        wait_step_all(socket->engine->shared);
+    if (!engine_lock(socket->engine))
+        return -ENETDOWN;
+    *entry = errors_take(socket->engine, socket->channel);
+    engine_unlock(socket->engine);
+    return *entry ? 0 : -EAGAIN;
 }

@@ -5,6 +5,8 @@
 #include "lib/host/host.h"
 #include "lib/start/eal.h"
 #include "lib/start/interfaces.h"
+#include "lib/tenancy/join.h"
+#include "lib/tenancy/landlord.h"
 #include "lib/twin/noticer.h"
 #include "poller/engine.h"
 #include "poller/unix_socket.h"
@@ -17,8 +19,8 @@
 enum {
     FLUSH_TIMEOUT_MS = 1000,
     FLUSH_POLL_US = 100,
-    /* A killed application's poller holds its name for a moment longer. */
-    NAME_TRIES = 50,
+    /* An instance has its name before it listens, and a killed one's poller holds on a moment. */
+    NAME_TRIES = 1000,
     NAME_RETRY_US = 10000,
     DESCRIPTORS_NEEDED = 48,
 };
@@ -87,6 +89,7 @@ static void make_name(char name[NAME_SIZE], int attempt)
         snprintf(name + length, (size_t)(NAME_SIZE - length), ".%d", attempt);
 }
 
+/* Or knocks at the instance that has it. */
 static int claim_name(struct instance *instance, struct problem *problem)
 {
     const char *given = instance->config.name;
@@ -99,6 +102,9 @@ static int claim_name(struct instance *instance, struct problem *problem)
         if (given[0] && attempt > 0)
             sleep_us(NAME_RETRY_US);
         result = runtime_claim(&instance->runtime, given[0] ? given : made);
+        instance->is_tenant = result == -EEXIST && given[0] && join_knock(&instance->runtime);
+        if (instance->is_tenant)
+            return 0;
     }
     if (result == -EEXIST)
         return PROBLEM(problem, EEXIST, "name",
@@ -107,6 +113,10 @@ static int claim_name(struct instance *instance, struct problem *problem)
         return PROBLEM(problem, -result, NULL,
                        "cannot make %s (%s); set XDG_RUNTIME_DIR to a folder of this user's",
                        instance->runtime.folder, strerror(-result));
+    if (eal_is_a_tenants())
+        return PROBLEM(problem, ENOTSUP, NULL,
+                       "this process has been a member of another instance, and DPDK cannot start "
+                       "again; restart the program");
     return 0;
 }
 
@@ -123,6 +133,8 @@ static int prepare(struct instance *instance, struct plan *plan, struct problem 
     if (result == 0)
         result = claim_name(instance, problem);
     eal_adopt_vdev(config);
+    if (instance->is_tenant)
+        return result;
     for (unsigned i = 0, port = 0; i < config->section_count && result == 0; i++)
         if (config->ports[i].port == port)
             result = device_prepare(&instance->devices[port++], i, &config->ports[i],
@@ -130,26 +142,32 @@ static int prepare(struct instance *instance, struct plan *plan, struct problem 
     return result < 0 ? result : plan_make(plan, config, instance->devices, problem);
 }
 
+/* Loops that spin divide the engines among them. One that sleeps has a single engine. */
 static void place_poller(struct shared *shared, const struct config *config)
 {
+    unsigned given = 0;
     cpu_set_t cores;
 
-    for (int core = CPU_SETSIZE - 1; core >= 0; core--)
-        if (CPU_ISSET(core, &config->secondary_cores))
-            shared->poller_core = core;
-    /* On a core that the application has too, spinning would starve it. */
-    shared->poller_spins =
-        shared->poller_core >= 0 && !CPU_ISSET(shared->poller_core, &config->primary_cores);
+    shared->poller_spins = CPU_COUNT(&config->secondary_cores) > 0;
+    for (int core = 0; core < CPU_SETSIZE && given < shared->engine_count; core++) {
+        if (!CPU_ISSET(core, &config->secondary_cores))
+            continue;
+        shared->loop_cores[given++] = core;
+        /* On a core that the application has too, spinning would starve it. */
+        shared->poller_spins &= !CPU_ISSET(core, &config->primary_cores);
+    }
+    shared->loop_count = shared->poller_spins ? given : shared->engine_count;
+    for (unsigned loop = given; loop < shared->loop_count; loop++)
+        shared->loop_cores[loop] = given > 0 ? shared->loop_cores[loop % given] : -1;
     shared->poller_is_confined =
         !shared->poller_spins &&
-        (shared->poller_core >= 0 ||
-         (sched_getaffinity(0, sizeof(cores), &cores) == 0 && CPU_COUNT(&cores) == 1));
+        (given > 0 || (sched_getaffinity(0, sizeof(cores), &cores) == 0 && CPU_COUNT(&cores) == 1));
 }
 
 static int make_shared_state(struct instance *instance, const struct plan *plan,
                              struct problem *problem)
 {
-    int result = bells_open();
+    int result = bells_open(instance->config.queues);
 
     if (result < 0)
         return PROBLEM(problem, -result, NULL, "cannot make an eventfd (%s); raise ulimit -n",
@@ -157,7 +175,8 @@ static int make_shared_state(struct instance *instance, const struct plan *plan,
     clock_calibrate();
     log_forget_cause();
     instance->pool = pool_create(&plan->pool);
-    instance->shared = instance->pool ? shared_create(instance->pool) : NULL;
+    instance->shared =
+        instance->pool ? shared_create(instance->pool, instance->config.queues) : NULL;
     if (!instance->pool && rte_errno == ENOPKG)
         return PROBLEM(problem, ENOPKG, NULL,
                        "DPDK lacks its lf_stack mempool driver; install librte-mempool-stack");
@@ -217,7 +236,10 @@ static int start_poller(struct instance *instance, const struct plan *plan, stru
 int instance_check(struct instance *instance, struct problem *problem)
 {
     instance->runtime.lock = -1;
-    return prepare(instance, &(struct plan){0}, problem);
+
+    int result = prepare(instance, &(struct plan){0}, problem);
+
+    return instance->is_tenant ? join(instance, true, problem) : result;
 }
 
 int instance_start(struct instance *instance, struct problem *problem)
@@ -229,6 +251,8 @@ int instance_start(struct instance *instance, struct problem *problem)
 
     int result = prepare(instance, &plan, problem);
 
+    if (instance->is_tenant)
+        return join(instance, false, problem);
     if (result == 0)
         result =
             eal_start(&instance->config, &plan, instance->devices, instance->runtime.name, problem);
@@ -240,23 +264,37 @@ int instance_start(struct instance *instance, struct problem *problem)
         result = host_start(instance->shared, instance->devices, problem);
     if (result == 0)
         result = start_poller(instance, &plan, problem);
-    return result < 0 ? result : supervisor_start(instance, problem);
+    if (result == 0)
+        result = supervisor_start(instance, problem);
+    return result < 0 ? result : landlord_start(instance, &plan, problem);
+}
+
+/* Only a try-lock: at exit, this very thread may have been interrupted while it held it. */
+static bool has_sent_all(struct engine *engine, uint64_t now)
+{
+    if (!engine_try_lock(engine, now))
+        return false;
+    engine_step(engine, STEP_ONCE);
+
+    bool is_done = !engine_has_backlog(engine) && engine->neighbours.held == 0;
+
+    engine_unlock(engine);
+    return is_done;
 }
 
 void instance_flush(struct instance *instance)
 {
-    struct engine *engine = instance->shared->engines[0];
+    const struct shared *shared = instance->shared;
     uint64_t start = clock_now();
-    bool unsent = true;
 
-    /* Only a try-lock: at exit, this very thread may have been interrupted while it held it. */
+    if (instance->is_tenant)
+        return; /* the landlord sends what it leaves behind */
     for (uint64_t now = start; within_ms(now, start, FLUSH_TIMEOUT_MS); now = clock_now()) {
-        if (engine_try_lock(engine, now)) {
-            engine_step(engine, STEP_ONCE);
-            unsent = engine_has_backlog(engine) || engine->neighbours.held > 0;
-            engine_unlock(engine);
-        }
-        if (!unsent || load_relaxed(&instance->shared->failed))
+        bool is_done = true;
+
+        for (unsigned i = 0; i < shared->engine_count; i++)
+            is_done &= has_sent_all(shared->engines[i], now);
+        if (is_done || load_relaxed(&shared->failed))
             break;
         sleep_us(FLUSH_POLL_US);
     }
@@ -264,6 +302,11 @@ void instance_flush(struct instance *instance)
 
 void instance_disown(struct instance *instance)
 {
+    if (instance->is_tenant) {
+        join_disown();
+        return;
+    }
+    landlord_disown();
     for (unsigned i = 0; i < instance->config.port_count; i++)
         if (instance->devices[i].driver->disown)
             instance->devices[i].driver->disown(&instance->devices[i]);
@@ -275,14 +318,25 @@ void instance_disown(struct instance *instance)
 
 void instance_stop(struct instance *instance)
 {
+    if (instance->is_tenant) {
+        join_end();
+        bells_close();
+        return;
+    }
+    landlord_stop_serving();
     supervisor_stop(instance);
     noticer_stop();
     poller_stop(&instance->poller, instance->shared);
     host_stop();
+
+    bool is_still_mapped = landlord_stop();
+
     for (unsigned i = 0; i < MAX_PORTS; i++)
         device_close(&instance->devices[i]);
-    shared_destroy(instance->shared);
-    rte_mempool_free(instance->pool);
+    if (!is_still_mapped) {
+        shared_destroy(instance->shared);
+        rte_mempool_free(instance->pool);
+    }
     bells_close();
     eal_remove_files();
     runtime_release(&instance->runtime);
