@@ -75,7 +75,7 @@ static void check_attachment(void)
 static _Noreturn void attach(const char *folder, const char *address, int argc, char **argv)
 {
     pthread_t follower;
-    pthread_t loops[MAX_ENGINES];
+    pthread_t loops[MAX_ENGINES] = {0};
 
     snprintf(runtime.folder, sizeof(runtime.folder), "%s", folder);
     snprintf(runtime.name, sizeof(runtime.name), "%s", basename(folder));

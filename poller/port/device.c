@@ -177,7 +177,7 @@ static int start(const struct device *device, const struct rte_eth_conf *conf,
     return result == 0 ? rte_eth_dev_start(id) : result;
 }
 
-static void stop_listening(const struct port *port, unsigned queues)
+static void stop_listening(const struct port *port, uint16_t queues)
 {
     for (uint16_t queue = 0; queue < queues; queue++) {
         rte_eth_dev_rx_intr_ctl_q(port->id, queue, port->signal_fds[queue], RTE_INTR_EVENT_DEL,
@@ -186,7 +186,7 @@ static void stop_listening(const struct port *port, unsigned queues)
     }
 }
 
-static void listen_for_interrupts(struct port *port, unsigned queues)
+static void listen_for_interrupts(struct port *port, uint16_t queues)
 {
     for (uint16_t queue = 0; queue < queues; queue++) {
         int set = port->signal_fds[queue] = epoll_create1(EPOLL_CLOEXEC);
@@ -276,7 +276,7 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
     if (result < 0)
         return refused(device, "start", result, problem);
     if (conf.intr_conf.rxq)
-        listen_for_interrupts(port, device->settings->queues);
+        listen_for_interrupts(port, (uint16_t)device->settings->queues);
 
     /* The engine sorts the groups out. A kernel interface does this in kernel_link_started(). */
     if (!device->driver->kernel_backed && rte_eth_allmulticast_enable(port->id) != 0)
@@ -314,7 +314,7 @@ static void close_port(struct device *device)
     if (device->driver->disconnect)
         device->driver->disconnect(device);
     if (port->signal == SIGNAL_INTERRUPT)
-        stop_listening(port, device->settings->queues);
+        stop_listening(port, (uint16_t)device->settings->queues);
     if (device->driver->closing)
         device->driver->closing(device);
     rte_eth_dev_stop(port->id);

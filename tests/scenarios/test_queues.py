@@ -54,7 +54,9 @@ def test_flows_on_memif_come_whole_and_in_order(world, mode, pinned):
     more = f"queues = 2\n[dpdk]\nlcores_secondary = {cores}" if pinned else "queues = 2"
     sender = world.agent(world.memif, mode=mode, address=PEERS, more="queues = 2")
     receiver = world.agent(world.memif, mode=mode, more=more)
-    flows = {port: (sender.socket(), receiver.socket(port, buffer=4 << 20)) for port in range(7, 11)}
+    flows = {
+        port: (sender.socket(), receiver.socket(port, buffer=4 << 20)) for port in range(7, 11)
+    }
     sizes = {7: 4, 8: 4, 9: 2000, 10: 2000}
     for port, (out, _) in flows.items():
         assert sender("send", out, OURS, port, sizes[port], 300) == (300, 0)
