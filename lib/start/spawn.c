@@ -70,7 +70,7 @@ static int spawn_with(char *const argv[], const int *sources, int count, bool si
 int spawn_poller(const struct arguments *arguments, const int *fds, int fd_count, bool silent,
                  pid_t *pid)
 {
-    int sources[MAX_FDS];
+    int sources[MAX_FDS] = {0};
     int lifeline[2];
     int count = 0;
 
