@@ -18,6 +18,7 @@ enum {
     LINK_PATIENCE_MS = 10000,
     DRAIN_STEPS = 256,
     DRAIN_PAUSE_US = 100,
+    LAST_JOB_PATIENCE_S = 1,
 };
 
 enum { FD_STOP, FD_CONTROL, FD_LIFELINE, FD_HOST, FD_DEVICES };
@@ -27,6 +28,7 @@ struct supervisor {
     sem_t has_begun;
     int stop;
     int control;
+    void (*_Atomic last_job)(void);
     uint64_t started_at;
     enum link_state links[MAX_PORTS];
 };
@@ -137,6 +139,8 @@ static void *supervise(void *argument)
             control_serve(instance->supervisor->control, instance);
     }
     forks_end_serving();
+    if (instance->supervisor->last_job)
+        instance->supervisor->last_job();
     return NULL;
 }
 
@@ -181,4 +185,15 @@ void supervisor_stop(struct instance *instance)
     bell_ring(instance->supervisor->stop);
     pthread_join(instance->supervisor->thread, NULL);
     discard(instance);
+}
+
+void supervisor_end_with(struct instance *instance, void (*job)(void))
+{
+    struct timespec deadline;
+
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += LAST_JOB_PATIENCE_S;
+    instance->supervisor->last_job = job;
+    bell_ring(instance->supervisor->stop);
+    pthread_timedjoin_np(instance->supervisor->thread, NULL, &deadline);
 }

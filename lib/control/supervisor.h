@@ -9,3 +9,6 @@ int supervisor_start(struct instance *instance, struct problem *problem);
 
 /* Does nothing unless it was started. */
 void supervisor_stop(struct instance *instance);
+
+/* For exit(): the thread does `job` and ends. Waits for that, but not for long. */
+void supervisor_end_with(struct instance *instance, void (*job)(void));

@@ -2,6 +2,7 @@
 /* udpdk_init(), udpdk_cleanup(), and what happens at fork() and exit(). */
 #include "lib/call/bells.h"
 #include "lib/call/interrupt.h"
+#include "lib/control/supervisor.h"
 #include "lib/loan/loan.h"
 #include "lib/poll/set.h"
 #include "lib/socket/socket.h"
@@ -211,6 +212,12 @@ void udpdk_cleanup(void)
     unlock_life(cancel_state);
 }
 
+static void remove_files(void)
+{
+    eal_remove_files();
+    runtime_release(&the_instance.runtime);
+}
+
 /*
  * For a program that exits without udpdk_cleanup(). As with kernel sockets, what it has sent is not
  * lost. Other threads may still be inside calls, so nothing is taken down.
@@ -221,8 +228,11 @@ static __attribute__((destructor)) void at_exit(void)
         return;
     if (running) {
         instance_flush(&the_instance);
-        eal_remove_files();
-        runtime_release(&the_instance.runtime);
+        /* A program that knows nothing of udpdk may have a seccomp filter that forbids it. */
+        if (load_relaxed(&the_instance.shared->has_adopted))
+            supervisor_end_with(&the_instance, remove_files);
+        else
+            remove_files();
     }
     pthread_mutex_unlock(&life_lock);
 }
