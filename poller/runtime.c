@@ -87,7 +87,7 @@ void runtime_remove_dpdk_files(const char *name)
     char text[PATH_MAX];
     char line[PATH_MAX];
     struct mntent mount;
-    FILE *mounts = setmntent("/proc/mounts", "re");
+    FILE *mounts = setmntent("/proc/thread-self/mounts", "re");
 
     runtime_prefix(name, prefix, sizeof(prefix));
     snprintf(text, sizeof(text), "%smap_[0-9]*", prefix);

@@ -26,7 +26,7 @@ static _Atomic int guards_end;
 int descriptor_table_size(void)
 {
     char status[1024] = "";
-    int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+    int fd = open("/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
 
     if (fd >= 0) {
         LIBC(read)(fd, status, sizeof(status) - 1);

@@ -75,7 +75,7 @@ static int write_back(const struct selection *selection)
 /* Programs pass their limit of descriptors with a plain fd_set, since Linux stops at its table. */
 static int within_the_table(int end)
 {
-    FILE *status = end > FD_SETSIZE ? fopen("/proc/self/status", "rce") : NULL;
+    FILE *status = end > FD_SETSIZE ? fopen("/proc/thread-self/status", "rce") : NULL;
     char line[128];
 
     if (!status)
