@@ -156,6 +156,7 @@ static int start_udpdk(void)
 {
     if (!is_first_to_come())
         return STANDS_ASIDE;
+    watcher_start(); /* DPDK's threads outlast a start that fails */
     return library.init_file(config) == 0 ? RUNS : HAS_FAILED;
 }
 
@@ -183,42 +184,11 @@ bool library_adopt(int fd)
         return true;
     library_load();
     once_as_library(&once, start);
+    works_for_library = true; /* it may start a thread */
     /* One that udpdk has no room for, or in another namespace, works as it is. */
     if (outcome == RUNS && library.adopt(fd, adoption_flags) == 0)
         note_descriptor(fd);
+    works_for_library = false;
     errno = error;
     return outcome != HAS_FAILED;
-}
-
-struct new_thread {
-    void *(*run)(void *);
-    void *argument;
-};
-
-static void *run_for_library(void *pointer)
-{
-    struct new_thread thread = *(struct new_thread *)pointer;
-
-    free(pointer);
-    works_for_library = true;
-    return thread.run(thread.argument);
-}
-
-STANDS_IN int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
-                             void *(*start_routine)(void *), void *arg)
-{
-    if (!works_for_library)
-        return LIBC(pthread_create)(newthread, attr, start_routine, arg);
-
-    struct new_thread *thread = malloc(sizeof(*thread));
-
-    if (!thread)
-        return EAGAIN;
-    *thread = (struct new_thread){start_routine, arg};
-
-    int error = LIBC(pthread_create)(newthread, attr, run_for_library, thread);
-
-    if (error)
-        free(thread);
-    return error;
 }

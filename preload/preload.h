@@ -19,6 +19,8 @@
 #define THREAD_OWN _Thread_local __attribute__((tls_model("initial-exec")))
 #define rarely(condition) __builtin_expect(!!(condition), 0)
 
+enum { MS_PER_S = 1000, NS_PER_MS = 1000000, NS_PER_S = MS_PER_S * NS_PER_MS };
+
 // clang-format off
 /* The calls that both libc and udpdk have. */
 #define COMMON_CALLS(X)                                                                         \
@@ -88,6 +90,15 @@ bool library_adopt(int fd);
 
 /* A child of vfork() has descriptors of its own, but the library's tables are its parent's. */
 bool is_a_borrowed_process(void);
+
+/* ---- threads.c ---- */
+
+/* Starts the thread that ends the process when the program's own threads have ended. */
+void watcher_start(void);
+
+/* Has it do `job`, if this process has one. Waits for a second at most, also in a signal handler.
+ */
+void watcher_do(void (*job)(void));
 
 /* ---- guard.c: the descriptors that DPDK opens as it starts ---- */
 

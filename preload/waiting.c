@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <limits.h>
 
-enum { MS_PER_S = 1000, NS_PER_MS = 1000000 };
-
 /* glibc 2.36 declares that poll() only writes its array, and GCC believes it. */
 #ifndef __clang__
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
@@ -115,8 +113,8 @@ STANDS_IN int epoll_pwait(int epfd, struct epoll_event *events, int maxevents, i
 STANDS_IN int epoll_pwait2(int epfd, struct epoll_event *events, int maxevents,
                            const struct timespec *timeout, const sigset_t *ss)
 {
-    if (!is_udpdks(epfd) || (timeout && (timeout->tv_sec < 0 || timeout->tv_nsec < 0 ||
-                                         timeout->tv_nsec >= (long)MS_PER_S * NS_PER_MS)))
+    if (!is_udpdks(epfd) ||
+        (timeout && (timeout->tv_sec < 0 || timeout->tv_nsec < 0 || timeout->tv_nsec >= NS_PER_S)))
         return LIBC(epoll_pwait2)(epfd, events, maxevents, timeout, ss);
 
     int ms =
