@@ -51,6 +51,7 @@ static __attribute__((constructor)) void begin(void)
     snprintf(config, sizeof(config), "%s", path ? path : "");
     adoption_flags = loopback && strcmp(loopback, "1") == 0 ? UDPDK_ADOPT_LOOPBACK : 0;
     counts_open();
+    process_watch();
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
@@ -91,7 +92,11 @@ static void load(void)
         return;
     }
 
+    process_begin_start();
+
     void *handle = config[0] ? open_beside_us() : NULL;
+
+    process_end_start();
 
 #define FIND(name)                                                                          \
     library.name = handle ? (__typeof__(library.name))dlsym(handle, "udpdk_" #name) : NULL; \
@@ -162,17 +167,22 @@ static int start_udpdk(void)
 
 static void start(void)
 {
-    if (!load_failure)
+    const char *obstacle = load_failure;
+
+    if (!process_begin_start() && !obstacle)
+        obstacle = "its main thread has ended, and DPDK cannot start without it";
+    if (!obstacle)
         outcome = guard_start(start_udpdk);
     else if (outcome != HAS_FAILED)
         outcome = STANDS_ASIDE;
+    process_end_start();
     if (outcome == STANDS_ASIDE)
         fprintf(stderr, "udpdk: the UDP sockets of %s go through the kernel: %s\n",
                 program_invocation_short_name,
-                load_failure ? load_failure : "another process has the port");
+                obstacle ? obstacle : "another process has the port");
     else if (outcome == HAS_FAILED)
         fprintf(stderr, "udpdk: %s gets no UDP sockets: %s\n", program_invocation_short_name,
-                load_failure ? load_failure : "udpdk has not started");
+                obstacle ? obstacle : "udpdk has not started");
 }
 
 bool library_adopt(int fd)

@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <pty.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -29,7 +30,7 @@ enum { MS_PER_S = 1000, NS_PER_MS = 1000000, NS_PER_S = MS_PER_S * NS_PER_MS };
     X(recvmmsg) X(read) X(readv) X(close) X(dup) X(dup2) X(dup3) X(fcntl) X(ioctl) X(poll)      \
     X(ppoll) X(select) X(pselect) X(epoll_create1) X(epoll_ctl) X(epoll_wait) X(epoll_pwait)
 #define LIBC_CALLS(X) X(socket) X(syscall) X(fdopen) X(pthread_create) X(close_range) X(closefrom) \
-    X(epoll_pwait2)
+    X(epoll_pwait2) X(fork) X(forkpty)
 #define UDPDK_CALLS(X) X(init_file) X(adopt) X(release) X(owner) X(kernel_datagrams)
 // clang-format on
 
@@ -90,6 +91,15 @@ bool library_adopt(int fd);
 
 /* A child of vfork() has descriptors of its own, but the library's tables are its parent's. */
 bool is_a_borrowed_process(void);
+
+/* ---- process.c ---- */
+
+/* Call it on the main thread. */
+void process_watch(void);
+
+/* Between the two, forks and the main thread's end wait. False if that thread has ended already. */
+bool process_begin_start(void);
+void process_end_start(void);
 
 /* ---- threads.c ---- */
 
