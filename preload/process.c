@@ -16,6 +16,7 @@ static _Atomic int hindrances;
 
 static pthread_key_t main_key;
 static _Atomic bool main_has_ended;
+static _Atomic bool has_forked;
 
 static void hold_off_start(void)
 {
@@ -70,6 +71,8 @@ static pid_t end_fork(pid_t child)
 {
     if (child != 0)
         hindrances--;
+    if (child > 0)
+        has_forked = true;
     return child;
 }
 
@@ -84,4 +87,58 @@ STANDS_IN int forkpty(int *amaster, char *name, const struct termios *termp,
 {
     hold_off_start();
     return end_fork(LIBC(forkpty)(amaster, name, termp, winp));
+}
+
+static void release_all(void)
+{
+    for (int fd = 0; fd < descriptors_end; fd++)
+        if (is_udpdks_socket(fd))
+            library.release(fd);
+}
+
+/*
+ * A child may yet want what is queued. The watcher hands it over, since this thread may be in a
+ * signal handler or under a seccomp filter.
+ */
+static __attribute__((destructor)) void at_exit(void)
+{
+    if (has_forked)
+        watcher_do(release_all);
+}
+
+STANDS_IN void _exit(int status)
+{
+    at_exit();
+    LIBC(_exit)(status);
+    __builtin_unreachable();
+}
+
+STANDS_IN void _Exit(int status)
+{
+    _exit(status);
+}
+
+/* libc's own would pass by the fork() and _exit() above. */
+STANDS_IN int daemon(int nochdir, int noclose)
+{
+    pid_t child = fork();
+
+    if (child > 0)
+        _exit(0);
+    if (child < 0 || setsid() < 0)
+        return -1;
+    if (!nochdir)
+        chdir("/");
+    if (noclose)
+        return 0;
+
+    int null = open("/dev/null", O_RDWR);
+
+    if (null < 0)
+        return -1;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    if (null > STDERR_FILENO)
+        close(null);
+    return 0;
 }

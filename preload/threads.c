@@ -172,7 +172,12 @@ void watcher_do(void (*job)(void))
         job();
         return;
     }
+
+    int cancel_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     watcher.job = job;
     sem_post(&watcher.has_job);
     await(&watcher.has_done_it, JOB_PATIENCE_MS);
+    pthread_setcancelstate(cancel_state, NULL);
 }
