@@ -2,7 +2,7 @@
 /*
  * Adopted sockets after a fork(). The child cannot use udpdk, but it has their twins. At its first
  * use of one it claims the socket, and the parent leaves that to the kernel for both. A child that
- * only closes them, or runs another program, costs the parent nothing.
+ * only closes them, itself or by exec, costs the parent nothing.
  */
 #pragma once
 
