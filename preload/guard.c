@@ -1,27 +1,28 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * DPDK does not tell which descriptors it opens. They are those that appear while it starts; and
- * the low numbers are kept taken meanwhile, since programs count on those.
+ * DPDK does not tell which descriptors it opens. They are those that appear while it starts, unless
+ * the program has other threads: then only those are sure that we have seen it make. The low
+ * numbers are kept taken meanwhile, since programs count on those.
  */
 #include "preload/preload.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/single_threaded.h>
-#include <sys/stat.h>
 
 enum { LOW_NUMBERS = 512, ROOM_ABOVE = 256, GUARDED_NUMBERS = 1 << 16 };
 
 enum guard {
     UNGUARDED,
+    RESERVED,      /* a low number */
     PERHAPS_DPDKS, /* another thread may have opened it */
     DPDKS,
 };
 
 static _Atomic uint8_t guards[GUARDED_NUMBERS];
 static _Atomic int guards_end;
+static _Atomic bool is_starting;
 
 int descriptor_table_size(void)
 {
@@ -43,43 +44,20 @@ static bool is_open(int fd)
     return LIBC(fcntl)(fd, F_GETFD) >= 0;
 }
 
-static int socket_option(int fd, int name)
-{
-    int value = 0;
-
-    LIBC(getsockopt)(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof(value)});
-    return value;
-}
-
-/* Whether somebody could be waiting for its close, if it were the program's. */
-static bool must_be_closable(int fd)
-{
-    struct stat status;
-
-    if (fstat(fd, &status) < 0 || S_ISFIFO(status.st_mode) || S_ISREG(status.st_mode))
-        return true;
-    if (socket_option(fd, SO_DOMAIN) == AF_UNIX)
-        return socket_option(fd, SO_TYPE) == SOCK_STREAM && !socket_option(fd, SO_ACCEPTCONN);
-    return S_ISSOCK(status.st_mode) && socket_option(fd, SO_TYPE) != SOCK_RAW;
-}
-
-/* Returns how many. */
-static int take_low_numbers(int taken[LOW_NUMBERS])
+static void take_low_numbers(void)
 {
     struct rlimit limit;
-    int count = 0;
 
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur < LOW_NUMBERS + ROOM_ABOVE)
-        return 0;
-    for (int fd = eventfd(0, EFD_CLOEXEC); fd >= 0;
-         fd = LIBC(fcntl)(taken[0], F_DUPFD_CLOEXEC, 0)) {
-        if (fd >= LOW_NUMBERS || count == LOW_NUMBERS) {
-            LIBC(close)(fd);
-            break;
-        }
-        taken[count++] = fd;
-    }
-    return count;
+        return;
+
+    int first = LIBC(eventfd)(0, EFD_CLOEXEC);
+    int fd = first;
+
+    for (; fd >= 0 && fd < LOW_NUMBERS; fd = LIBC(fcntl)(first, F_DUPFD_CLOEXEC, 0))
+        guards[fd] = RESERVED;
+    if (fd >= 0)
+        LIBC(close)(fd);
 }
 
 static int watched_numbers(void)
@@ -93,23 +71,54 @@ int guard_start(int (*start)(void))
 {
     static bool was_open[GUARDED_NUMBERS];
     bool is_alone = __libc_single_threaded;
-    int taken[LOW_NUMBERS];
 
+    guards_end = GUARDED_NUMBERS;
+    take_low_numbers();
     for (int fd = 0, end = watched_numbers(); fd < end; fd++)
         was_open[fd] = is_open(fd);
+    is_starting = true;
 
-    int count = take_low_numbers(taken);
     int result = start();
     int end = watched_numbers();
 
-    for (int i = 0; i < count; i++)
-        was_open[taken[i]] = true;
-    for (int fd = 0; fd < end; fd++)
-        if (!was_open[fd] && is_open(fd))
-            guards[fd] = is_alone || !must_be_closable(fd) ? DPDKS : PERHAPS_DPDKS;
+    is_starting = false;
+    for (int fd = 0; fd < end; fd++) {
+        if (guards[fd] == RESERVED) { /* else the program has closed or replaced it */
+            guards[fd] = UNGUARDED;
+            LIBC(close)(fd);
+        } else if (!is_open(fd)) {
+            guards[fd] = UNGUARDED;
+        } else if (!was_open[fd] && guards[fd] == UNGUARDED) {
+            guards[fd] = is_alone ? DPDKS : PERHAPS_DPDKS;
+        }
+    }
     guards_end = end;
-    while (count > 0)
-        LIBC(close)(taken[--count]);
+    return result;
+}
+
+int guard_note(int fd)
+{
+    if (works_for_library && is_starting && fd >= 0 && fd < GUARDED_NUMBERS)
+        guards[fd] = DPDKS;
+    return fd;
+}
+
+STANDS_IN int eventfd(unsigned int count, int flags)
+{
+    return guard_note(LIBC(eventfd)(count, flags));
+}
+
+STANDS_IN int timerfd_create(clockid_t clock_id, int flags)
+{
+    return guard_note(LIBC(timerfd_create)(clock_id, flags));
+}
+
+STANDS_IN int pipe(int pipedes[2])
+{
+    int result = LIBC(pipe)(pipedes);
+
+    for (int i = 0; result == 0 && i < 2; i++)
+        guard_note(pipedes[i]);
     return result;
 }
 

@@ -149,10 +149,10 @@ static bool is_first_to_come(void)
         return true;
     snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "udpdk-preload %.*s", (int)room,
              config + (length > room ? length - room : 0));
-    claim = LIBC(socket)(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    claim = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (LIBC(bind)(claim, (struct sockaddr *)&name, sizeof(name)) == 0 || errno != EADDRINUSE)
         return true;
-    LIBC(close)(claim);
+    close(claim);
     claim = -1;
     return false;
 }

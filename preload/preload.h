@@ -12,7 +12,9 @@
 #include <pty.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/timerfd.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
@@ -30,7 +32,8 @@ enum { MS_PER_S = 1000, NS_PER_MS = 1000000, NS_PER_S = MS_PER_S * NS_PER_MS };
     X(recvmmsg) X(read) X(readv) X(close) X(dup) X(dup2) X(dup3) X(fcntl) X(ioctl) X(poll)      \
     X(ppoll) X(select) X(pselect) X(epoll_create1) X(epoll_ctl) X(epoll_wait) X(epoll_pwait)
 #define LIBC_CALLS(X) X(socket) X(syscall) X(fdopen) X(pthread_create) X(close_range) X(closefrom) \
-    X(epoll_pwait2) X(fork) X(forkpty) X(_exit) X(execve) X(execvpe) X(execveat) X(fexecve)
+    X(epoll_pwait2) X(fork) X(forkpty) X(_exit) X(execve) X(execvpe) X(execveat) X(fexecve) \
+    X(eventfd) X(timerfd_create) X(pipe)
 #define UDPDK_CALLS(X) X(init_file) X(adopt) X(release) X(owner) X(kernel_datagrams)
 // clang-format on
 
@@ -114,6 +117,9 @@ void watcher_do(void (*job)(void));
 
 /* Runs `start`, and notes what it has opened. Returns its result. */
 int guard_start(int (*start)(void));
+
+/* For what a call has just returned: it is DPDK's if this thread is starting that. Returns it. */
+int guard_note(int fd);
 
 /* Whether the program may not close it. `is_blind`: it is closing a whole range. */
 bool guard_keeps(int fd, bool is_blind);

@@ -9,7 +9,7 @@
 
 STANDS_IN int socket(int domain, int type, int protocol)
 {
-    int fd = LIBC(socket)(domain, type, protocol);
+    int fd = guard_note(LIBC(socket)(domain, type, protocol));
 
     if (fd < 0 || (domain != AF_INET && domain != AF_INET6) ||
         (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_DGRAM ||

@@ -56,7 +56,12 @@ STANDS_IN long syscall(long sysno, ...)
         errno = ENOSYS;
         return -1;
     default:
-        return LIBC(syscall)(sysno, a[0].number, a[1].number, a[2].number, a[3].number, a[4].number,
-                             a[5].number);
+        break;
     }
+
+    long result = LIBC(syscall)(sysno, a[0].number, a[1].number, a[2].number, a[3].number,
+                                a[4].number, a[5].number);
+
+    /* Its commands return a descriptor, or 0. */
+    return sysno == SYS_bpf && result > 0 ? guard_note((int)result) : result;
 }

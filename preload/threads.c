@@ -153,7 +153,7 @@ void watcher_start(void)
     pthread_attr_t attributes;
     sigset_t all;
 
-    watcher.stat = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    watcher.stat = guard_note(open("/proc/self/stat", O_RDONLY | O_CLOEXEC));
     sem_init(&watcher.has_job, 0, 0);
     sem_init(&watcher.has_done_it, 0, 0);
     sigfillset(&all);

@@ -66,12 +66,13 @@ STANDS_IN int pselect(int nfds, fd_set *readfds, fd_set *writefds, fd_set *excep
 STANDS_IN int epoll_create1(int flags)
 {
     if (!library_load())
-        return LIBC(epoll_create1)(flags);
+        return guard_note(LIBC(epoll_create1)(flags));
     works_for_library = true;
 
     int fd = library.epoll_create1(flags);
 
     works_for_library = false;
+    guard_forget(fd); /* it is the program's, even if another thread is starting DPDK */
     return fd >= 0 ? note_descriptor(fd) : LIBC(epoll_create1)(flags);
 }
 
