@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <rte_errno.h>
 #include <rte_log.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +13,14 @@ enum { LINE_SIZE = 2048, CAUSE_SIZE = 200 };
 
 static pthread_mutex_t cause_lock = PTHREAD_MUTEX_INITIALIZER;
 static char cause[CAUSE_SIZE];
+
+/* libudpdk-preload.so has it. */
+extern bool udpdk_preload_has_stderr(void) __attribute__((weak, visibility("default")));
+
+bool log_has_stderr(void)
+{
+    return !udpdk_preload_has_stderr || udpdk_preload_has_stderr();
+}
 
 void log_line(const char *format, ...)
 {
@@ -28,12 +35,13 @@ void log_line(const char *format, ...)
     for (char *c = line; *c; c++)
         if ((unsigned char)*c < ' ' || *c == '\x7f')
             *c = '?';
-    fprintf(stderr, "udpdk: %s\n", line);
+    if (log_has_stderr())
+        fprintf(stderr, "udpdk: %s\n", line);
 }
 
 static void capture(const char *text, size_t length, bool is_error)
 {
-    if (getenv("UDPDK_DEBUG"))
+    if (getenv("UDPDK_DEBUG") && log_has_stderr())
         fwrite(text, 1, length, stderr);
 
     while (length > 0 && strchr("\n .", text[length - 1]))

@@ -3,6 +3,10 @@
 #pragma once
 
 #include <stdarg.h>
+#include <stdbool.h>
+
+/* False under the preload, if the program has put another file in the place of standard error. */
+bool log_has_stderr(void);
 
 /* Writes "udpdk: ...\n" to standard error. */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));

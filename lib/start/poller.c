@@ -60,9 +60,10 @@ int poller_start_process(struct poller *poller, struct shared *shared,
     memcpy(fds + 2, bells.pollers, sizeof(bells.pollers));
 
     struct arguments *command = command_for(POLLER_ATTACH, extra, RTE_DIM(extra), eal);
-    int result = poller->lifeline =
-        command ? spawn_poller(command, fds, 2 + (int)shared->engine_count, false, &poller->pid)
-                : -ENOMEM;
+    int result = poller->lifeline = command
+                                        ? spawn_poller(command, fds, 2 + (int)shared->engine_count,
+                                                       !log_has_stderr(), &poller->pid)
+                                        : -ENOMEM;
 
     free(command);
     if (result < 0) {
