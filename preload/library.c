@@ -50,6 +50,7 @@ static __attribute__((constructor)) void begin(void)
     libc_find();
     snprintf(config, sizeof(config), "%s", path ? path : "");
     adoption_flags = loopback && strcmp(loopback, "1") == 0 ? UDPDK_ADOPT_LOOPBACK : 0;
+    messages_open();
     counts_open();
     process_watch();
     pthread_atfork(NULL, NULL, after_fork_in_child);
@@ -177,12 +178,11 @@ static void start(void)
         outcome = STANDS_ASIDE;
     process_end_start();
     if (outcome == STANDS_ASIDE)
-        fprintf(stderr, "udpdk: the UDP sockets of %s go through the kernel: %s\n",
-                program_invocation_short_name,
-                obstacle ? obstacle : "another process has the port");
+        say("udpdk: the UDP sockets of %s go through the kernel: %s\n",
+            program_invocation_short_name, obstacle ? obstacle : "another process has the port");
     else if (outcome == HAS_FAILED)
-        fprintf(stderr, "udpdk: %s gets no UDP sockets: %s\n", program_invocation_short_name,
-                obstacle ? obstacle : "udpdk has not started");
+        say("udpdk: %s gets no UDP sockets: %s\n", program_invocation_short_name,
+            obstacle ? obstacle : "udpdk has not started");
 }
 
 bool library_adopt(int fd)

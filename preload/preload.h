@@ -95,6 +95,16 @@ bool library_adopt(int fd);
 /* A child of vfork() has descriptors of its own, but the library's tables are its parent's. */
 bool is_a_borrowed_process(void);
 
+/* ---- messages.c ---- */
+
+void messages_open(void);
+
+/* Whether descriptor 2 is the file that the program began with. libudpdk asks too. */
+STANDS_IN bool udpdk_preload_has_stderr(void);
+
+/* Prints there, if so. */
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* ---- process.c ---- */
 
 /* Call it on the main thread. */
