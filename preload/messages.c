@@ -32,3 +32,10 @@ void say(const char *format, ...)
     va_end(arguments);
     errno = error;
 }
+
+/* The EAL calls it, and would replace the program's name and facility. */
+STANDS_IN void openlog(const char *ident, int option, int facility)
+{
+    if (!works_for_library)
+        LIBC(openlog)(ident, option, facility);
+}

@@ -15,6 +15,7 @@
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/timerfd.h>
+#include <syslog.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
@@ -33,7 +34,7 @@ enum { MS_PER_S = 1000, NS_PER_MS = 1000000, NS_PER_S = MS_PER_S * NS_PER_MS };
     X(ppoll) X(select) X(pselect) X(epoll_create1) X(epoll_ctl) X(epoll_wait) X(epoll_pwait)
 #define LIBC_CALLS(X) X(socket) X(syscall) X(fdopen) X(pthread_create) X(close_range) X(closefrom) \
     X(epoll_pwait2) X(fork) X(forkpty) X(_exit) X(execve) X(execvpe) X(execveat) X(fexecve) \
-    X(eventfd) X(timerfd_create) X(pipe)
+    X(eventfd) X(timerfd_create) X(pipe) X(openlog)
 #define UDPDK_CALLS(X) X(init_file) X(adopt) X(release) X(owner) X(kernel_datagrams)
 // clang-format on
 
