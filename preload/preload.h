@@ -120,6 +120,9 @@ void process_end_start(void);
 /* Starts the thread that ends the process when the program's own threads have ended. */
 void watcher_start(void);
 
+/* Whether this is the process that has started udpdk, and not its child. */
+bool watcher_is_here(void);
+
 /* Has it do `job`, if this process has one. Waits for a second at most, also in a signal handler.
  */
 void watcher_do(void (*job)(void));

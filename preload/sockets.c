@@ -3,6 +3,7 @@
 #include "preload/preload.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #define ON_ITS_STACK(name, fd, ...) \
     (is_udpdks_socket(fd) ? library.name : LIBC(name))(fd, __VA_ARGS__)
@@ -53,5 +54,17 @@ STANDS_IN int getsockopt(int fd, int level, int optname, void *optval, socklen_t
 
 STANDS_IN int setsockopt(int fd, int level, int optname, const void *optval, socklen_t optlen)
 {
-    return ON_ITS_STACK(setsockopt, fd, level, optname, optval, optlen);
+    static _Atomic bool has_told;
+
+    if (!is_udpdks_socket(fd))
+        return LIBC(setsockopt)(fd, level, optname, optval, optlen);
+
+    int result = library.setsockopt(fd, level, optname, optval, optlen);
+
+    if (!is_udpdks_socket(fd) && watcher_is_here() && (counts || getenv("UDPDK_DEBUG")) &&
+        !atomic_exchange(&has_told, true))
+        say("udpdk: a UDP socket of %s goes through the kernel: udpdk lacks option %d of level "
+            "%d\n",
+            program_invocation_short_name, optname, level);
+    return result;
 }

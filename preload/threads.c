@@ -164,9 +164,14 @@ void watcher_start(void)
     pthread_attr_destroy(&attributes);
 }
 
+bool watcher_is_here(void)
+{
+    return watcher.process == getpid();
+}
+
 void watcher_do(void (*job)(void))
 {
-    if (watcher.process != getpid())
+    if (!watcher_is_here())
         return;
     if (pthread_equal(watcher.thread, pthread_self())) {
         job();
