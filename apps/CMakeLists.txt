@@ -13,6 +13,6 @@ target_link_libraries(udpdk-pktgen PRIVATE udpdk_app_session)
 add_executable(udpdk-ctl ctl.c ctl_client.c)
 target_link_libraries(udpdk-ctl PRIVATE udpdk_app_common)
 
-add_executable(udpdk-run run.c run_program.c run_stats.c)
+add_executable(udpdk-run run.c run_program.c run_stats.c run_witness.c)
 add_dependencies(udpdk-run udpdk-preload)
 target_link_libraries(udpdk-run PRIVATE udpdk_app_common udpdk ${CMAKE_DL_LIBS})

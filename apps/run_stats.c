@@ -2,6 +2,7 @@
 #include "apps/run_stats.h"
 
 #include "apps/common/cli.h"
+#include "apps/run_witness.h"
 #include "preload/settings.h"
 
 #include <errno.h>
@@ -10,6 +11,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -41,9 +43,10 @@ static const struct counts *share_counts(void)
 }
 
 /* Returns the child's status. All signals are blocked. */
-static int follow(pid_t child, const sigset_t *all)
+static int follow(pid_t child, const struct witness *witness, const sigset_t *all)
 {
     siginfo_t info;
+    sigset_t pending;
     int status;
 
     for (;;) {
@@ -54,7 +57,12 @@ static int follow(pid_t child, const sigset_t *all)
                 continue;
             if (!WIFSTOPPED(status))
                 return status;
-            raise(SIGSTOP);
+            /* Stopping would discard a SIGCONT that is still to be passed on. */
+            if (sigpending(&pending) == 0 && !sigismember(&pending, SIGCONT))
+                raise(SIGSTOP);
+        } else if (info.si_pid == witness->pid ||
+                   (witness_has_seen(witness, &info) && getpgid(child) == getpgrp())) {
+            continue; /* the child has it already */
         } else if (info.si_code == SI_QUEUE) {
             sigqueue(child, info.si_signo, info.si_value);
         } else if (info.si_code <= 0 || info.si_signo == SIGHUP) {
@@ -109,20 +117,29 @@ void stats_fork(bool as_json)
     sigprocmask(SIG_BLOCK, &all, &before);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &on_child);
 
-    pid_t child = fork();
+    int may_run = eventfd(0, EFD_CLOEXEC); /* once the witness is there */
+    pid_t child = may_run < 0 ? -1 : fork();
 
     if (child < 0)
         give_up("fork");
     if (child == 0) {
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
+            eventfd_read(may_run, &(eventfd_t){0}) < 0)
             _exit(EXIT_CANNOT_START);
         sigaction(SIGCHLD, &on_child, NULL);
         sigprocmask(SIG_SETMASK, &before, NULL);
         return;
     }
 
-    int status = follow(child, &all);
+    struct witness witness;
 
+    if (!witness_start(&witness, child))
+        give_up("fork");
+    eventfd_write(may_run, 1);
+
+    int status = follow(child, &witness, &all);
+
+    witness_stop(&witness);
     print_counts(counts, as_json);
     if (WIFSIGNALED(status))
         end_by_signal(WTERMSIG(status));
