@@ -49,6 +49,7 @@ test_program(waiting_test SOURCES api/waiting_test.c LIBRARIES udpdk)
 test_program(zero_copy_test SOURCES api/zero_copy_test.c LIBRARIES udpdk)
 test_program(preload_calls_test SOURCES api/preload_calls_test.c LIBRARIES ${CMAKE_DL_LIBS})
 test_program(preload_fork_test SOURCES api/preload_fork_test.c)
+test_program(preload_process SOURCES api/preload_process.c)
 test_program(gtp_like SOURCES clients/gtp_like.c ../oai_patch/glue/udpdk_oai.c LIBRARIES udpdk)
 set_source_files_properties(clients/gtp_like.c PROPERTIES COMPILE_OPTIONS
   "-DUDPDK_OAI_POLLABLE=(pattern == BY_EPOLL);-include;${PROJECT_SOURCE_DIR}/oai_patch/glue/udpdk_oai.h")

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from beside import kernels_datagrams, paths_of
@@ -117,4 +118,158 @@ def test_the_preload_needs_nothing_but_libc_and_exports_nothing_else():
         return {line.split()[-1].partition("@")[0] for line in lines.splitlines()}
 
     (libc,) = (word for word in libraries.split() if word.endswith("/libc.so.6"))
-    assert exports(preload) <= exports(libc)
+    assert exports(preload) - exports(libc) == {"udpdk_preload_has_stderr"}
+
+
+def act(world, *case, options="--loopback"):
+    """Runs a case of tests/api/preload_process.c."""
+    return world.run([program("run"), *options.split(), BUILD / "tests/preload_process", *case])
+
+
+def clear_files(world):
+    """Those of a program that has not called exit() stay until the next start."""
+    run(world, "--loopback", "true")
+
+
+def test_a_seccomp_filter_need_not_allow_udpdks_tidying(world):
+    act(world, "seccomp").finish(PATIENCE)
+
+
+def test_a_program_that_its_seccomp_filter_kills_is_gone(world):
+    assert act(world, "seccomp", "offends").popen.wait(PATIENCE) == -signal.SIGSYS
+    clear_files(world)
+
+
+@pytest.mark.parametrize("state", ["started", "unstarted"])
+def test_the_process_ends_with_the_programs_last_thread(world, state):
+    process = act(world, "pthread_exit", state)
+    process.finish(PATIENCE)
+    assert process.stdout == "done\n"
+    assert ("its main thread has ended" in process.stderr) == (state == "unstarted")
+
+
+@pytest.mark.parametrize("call", ["fork", "pthread_exit"])
+def test_what_would_spoil_the_start_waits_for_it(world, call):
+    process = act(world, "interrupt", call)
+    process.finish(PATIENCE)
+    assert "the poller is" in process.stderr
+
+
+def test_what_other_threads_open_during_the_start_is_theirs(world):
+    end = world.folder / "end"
+    process = act(world, "open", end, options="-i eth0 --loopback").wait_for_text("ready")
+    # It has closed all descriptors, one by one.
+    assert "xdp" in world.host.ip("link show eth0")
+    subprocess.run([program("ctl"), "stats"], check=True, timeout=PATIENCE)
+    end.touch()
+    process.finish(PATIENCE)
+
+
+@pytest.mark.parametrize("way", ["daemon", "exit", "_exit"])
+def test_a_daemon_gets_what_was_queued_for_its_parent(world, way):
+    process = act(world, "daemon", way)
+    process.finish(PATIENCE)
+    wait_for(lambda: process.stdout, "the daemon")
+    assert process.stdout == "done\n"
+    assert process.stderr.count("after a fork") == 1
+    clear_files(world)
+
+
+def test_a_program_hears_on_the_sockets_that_it_inherits(world):
+    act(world, "exec").finish(PATIENCE)
+
+
+def python(world, script, *options):
+    process = run(world, "--loopback", *options, sys.executable, "-c", script)
+    process.finish()
+    return process
+
+
+def test_a_file_that_has_taken_descriptor_2_is_left_alone(world):
+    data = world.folder / "data"
+    script = f"""
+import os
+os.close(2)
+assert os.open("{data}", os.O_WRONLY | os.O_CREAT) == 2
+{TO_ITSELF}
+if os.fork() == 0:
+    udp.getsockname()
+    os._exit(0)
+os.wait()
+"""
+    python(world, script)
+    assert data.read_text() == ""
+
+
+def test_the_program_keeps_its_name_in_syslog(world):
+    script = f"""
+import syslog
+syslog.openlog("mine", syslog.LOG_PERROR)
+{TO_ITSELF}
+syslog.syslog("hello")
+"""
+    without_dev_log = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs dev /dev && "$@"', "-"]
+    process = world.run([*without_dev_log, *RUN, "--loopback", sys.executable, "-c", script])
+    process.finish(PATIENCE)
+    assert "mine: hello" in process.stderr
+
+
+def test_asking_for_a_time_stamp_leaves_the_socket_to_the_kernel(world):
+    script = f"""
+{TO_ITSELF}
+import contextlib, fcntl
+SIOCGSTAMP = 0x8906
+with contextlib.suppress(FileNotFoundError):
+    fcntl.ioctl(udp, SIOCGSTAMP, bytes(16))
+udp.sendto(b"x", udp.getsockname())
+udp.recv(9)
+assert fcntl.ioctl(udp, SIOCGSTAMP, bytes(16)) != bytes(16)
+"""
+    python(world, script)
+
+
+@WITH_AND_WITHOUT_STATS
+def test_stats_tell_of_an_option_that_udpdk_lacks(world, stats):
+    script = """
+from socket import *
+for _ in range(2):
+    socket(AF_INET, SOCK_DGRAM).setsockopt(SOL_SOCKET, SO_MARK, 7)
+"""
+    assert python(world, script, *stats).stderr.count("option 36 of level 1") == len(stats)
+
+
+def is_stopped(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
+
+
+@pytest.mark.parametrize("whom", ["program", "udpdk-run", "group"])
+def test_with_stats_both_stop_and_go_on(world, whom):
+    script = "echo $$ is ready; exec sleep 60"
+    process = world.run(["setsid", *RUN, "--loopback", "sh", "-c", script])
+    child = int(process.wait_for_text("ready").stdout.split()[0])
+    os.kill(-process.pid if whom == "group" else child, signal.SIGSTOP)
+    wait_for(lambda: is_stopped(process.pid) and is_stopped(child), "both to stop")
+    os.kill(child if whom == "program" else process.pid, signal.SIGCONT)
+    wait_for(lambda: not is_stopped(process.pid) and not is_stopped(child), "both to go on")
+    process.popen.terminate()
+    assert process.popen.wait(PATIENCE) == -signal.SIGTERM
+
+
+@pytest.mark.parametrize("group", ["same", "own"])
+def test_with_stats_a_signal_to_the_group_arrives_once(world, group):
+    # Real-time signals are queued, and the lower comes first.
+    script = f"""
+import os, signal
+both = signal.SIGRTMIN, signal.SIGRTMAX
+signal.pthread_sigmask(signal.SIG_BLOCK, both)
+{"os.setpgrp()" if group == "own" else ""}
+print("ready", flush=True)
+while signal.sigwait(both) == signal.SIGRTMIN:
+    print("signal")
+"""
+    process = world.run(["setsid", *RUN, "--loopback", sys.executable, "-c", script])
+    process.wait_for_text("ready")
+    os.killpg(process.pid, signal.SIGRTMIN)
+    os.kill(process.pid, signal.SIGRTMAX)
+    process.finish(PATIENCE)
+    assert process.stdout == "ready\nsignal\n"
