@@ -50,7 +50,9 @@ static __attribute__((constructor)) void begin(void)
     libc_find();
     snprintf(config, sizeof(config), "%s", path ? path : "");
     adoption_flags = loopback && strcmp(loopback, "1") == 0 ? UDPDK_ADOPT_LOOPBACK : 0;
+    messages_open();
     counts_open();
+    process_watch();
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
@@ -91,7 +93,11 @@ static void load(void)
         return;
     }
 
+    process_begin_start();
+
     void *handle = config[0] ? open_beside_us() : NULL;
+
+    process_end_start();
 
 #define FIND(name)                                                                          \
     library.name = handle ? (__typeof__(library.name))dlsym(handle, "udpdk_" #name) : NULL; \
@@ -144,10 +150,10 @@ static bool is_first_to_come(void)
         return true;
     snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "udpdk-preload %.*s", (int)room,
              config + (length > room ? length - room : 0));
-    claim = LIBC(socket)(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    claim = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (LIBC(bind)(claim, (struct sockaddr *)&name, sizeof(name)) == 0 || errno != EADDRINUSE)
         return true;
-    LIBC(close)(claim);
+    close(claim);
     claim = -1;
     return false;
 }
@@ -156,22 +162,27 @@ static int start_udpdk(void)
 {
     if (!is_first_to_come())
         return STANDS_ASIDE;
+    watcher_start(); /* DPDK's threads outlast a start that fails */
     return library.init_file(config) == 0 ? RUNS : HAS_FAILED;
 }
 
 static void start(void)
 {
-    if (!load_failure)
+    const char *obstacle = load_failure;
+
+    if (!process_begin_start() && !obstacle)
+        obstacle = "its main thread has ended, and DPDK cannot start without it";
+    if (!obstacle)
         outcome = guard_start(start_udpdk);
     else if (outcome != HAS_FAILED)
         outcome = STANDS_ASIDE;
+    process_end_start();
     if (outcome == STANDS_ASIDE)
-        fprintf(stderr, "udpdk: the UDP sockets of %s go through the kernel: %s\n",
-                program_invocation_short_name,
-                load_failure ? load_failure : "another process has the port");
+        say("udpdk: the UDP sockets of %s go through the kernel: %s\n",
+            program_invocation_short_name, obstacle ? obstacle : "another process has the port");
     else if (outcome == HAS_FAILED)
-        fprintf(stderr, "udpdk: %s gets no UDP sockets: %s\n", program_invocation_short_name,
-                load_failure ? load_failure : "udpdk has not started");
+        say("udpdk: %s gets no UDP sockets: %s\n", program_invocation_short_name,
+            obstacle ? obstacle : "udpdk has not started");
 }
 
 bool library_adopt(int fd)
@@ -183,42 +194,11 @@ bool library_adopt(int fd)
         return true;
     library_load();
     once_as_library(&once, start);
+    works_for_library = true; /* it may start a thread */
     /* One that udpdk has no room for, or in another namespace, works as it is. */
     if (outcome == RUNS && library.adopt(fd, adoption_flags) == 0)
         note_descriptor(fd);
+    works_for_library = false;
     errno = error;
     return outcome != HAS_FAILED;
-}
-
-struct new_thread {
-    void *(*run)(void *);
-    void *argument;
-};
-
-static void *run_for_library(void *pointer)
-{
-    struct new_thread thread = *(struct new_thread *)pointer;
-
-    free(pointer);
-    works_for_library = true;
-    return thread.run(thread.argument);
-}
-
-STANDS_IN int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
-                             void *(*start_routine)(void *), void *arg)
-{
-    if (!works_for_library)
-        return LIBC(pthread_create)(newthread, attr, start_routine, arg);
-
-    struct new_thread *thread = malloc(sizeof(*thread));
-
-    if (!thread)
-        return EAGAIN;
-    *thread = (struct new_thread){start_routine, arg};
-
-    int error = LIBC(pthread_create)(newthread, attr, run_for_library, thread);
-
-    if (error)
-        free(thread);
-    return error;
 }

@@ -9,15 +9,21 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <pty.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/timerfd.h>
+#include <syslog.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
 #define STANDS_IN __attribute__((visibility("default")))
 #define THREAD_OWN _Thread_local __attribute__((tls_model("initial-exec")))
 #define rarely(condition) __builtin_expect(!!(condition), 0)
+
+enum { MS_PER_S = 1000, NS_PER_MS = 1000000, NS_PER_S = MS_PER_S * NS_PER_MS };
 
 // clang-format off
 /* The calls that both libc and udpdk have. */
@@ -27,7 +33,8 @@
     X(recvmmsg) X(read) X(readv) X(close) X(dup) X(dup2) X(dup3) X(fcntl) X(ioctl) X(poll)      \
     X(ppoll) X(select) X(pselect) X(epoll_create1) X(epoll_ctl) X(epoll_wait) X(epoll_pwait)
 #define LIBC_CALLS(X) X(socket) X(syscall) X(fdopen) X(pthread_create) X(close_range) X(closefrom) \
-    X(epoll_pwait2)
+    X(epoll_pwait2) X(fork) X(forkpty) X(_exit) X(execve) X(execvpe) X(execveat) X(fexecve) \
+    X(eventfd) X(timerfd_create) X(pipe) X(openlog)
 #define UDPDK_CALLS(X) X(init_file) X(adopt) X(release) X(owner) X(kernel_datagrams)
 // clang-format on
 
@@ -89,10 +96,44 @@ bool library_adopt(int fd);
 /* A child of vfork() has descriptors of its own, but the library's tables are its parent's. */
 bool is_a_borrowed_process(void);
 
+/* ---- messages.c ---- */
+
+void messages_open(void);
+
+/* Whether descriptor 2 is the file that the program began with. libudpdk asks too. */
+STANDS_IN bool udpdk_preload_has_stderr(void);
+
+/* Prints there, if so. */
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* ---- process.c ---- */
+
+/* Call it on the main thread. */
+void process_watch(void);
+
+/* Between the two, forks and the main thread's end wait. False if that thread has ended already. */
+bool process_begin_start(void);
+void process_end_start(void);
+
+/* ---- threads.c ---- */
+
+/* Starts the thread that ends the process when the program's own threads have ended. */
+void watcher_start(void);
+
+/* Whether this is the process that has started udpdk, and not its child. */
+bool watcher_is_here(void);
+
+/* Has it do `job`, if this process has one. Waits for a second at most, also in a signal handler.
+ */
+void watcher_do(void (*job)(void));
+
 /* ---- guard.c: the descriptors that DPDK opens as it starts ---- */
 
 /* Runs `start`, and notes what it has opened. Returns its result. */
 int guard_start(int (*start)(void));
+
+/* For what a call has just returned: it is DPDK's if this thread is starting that. Returns it. */
+int guard_note(int fd);
 
 /* Whether the program may not close it. `is_blind`: it is closing a whole range. */
 bool guard_keeps(int fd, bool is_blind);
