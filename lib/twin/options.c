@@ -2,6 +2,7 @@
 /* Setting an option on both a socket and its twin. */
 #include "lib/socket/option.h"
 #include "lib/twin/noticer.h"
+#include "poller/port/xdp/steering.h"
 
 #include <netinet/udp.h>
 #include <udpdk/udpdk.h>
@@ -70,6 +71,15 @@ static void follow_uncorking(struct socket *socket)
     }
 }
 
+/* It may be allowed after the bind. */
+static void follow_reuse(struct socket *socket)
+{
+    if (socket_change_begin(socket) == 0) {
+        steering_follow_port(socket->engine->shared, socket->channel->binding.local.port);
+        socket_change_end(socket);
+    }
+}
+
 int twin_set_option(struct socket *socket, int level, int name, const void *value, socklen_t size,
                     int (*mirror)(void *context), void *context)
 {
@@ -98,5 +108,7 @@ int twin_set_option(struct socket *socket, int level, int name, const void *valu
         follow_device(socket, true);
     if (result == 0 && level == SOL_UDP && name == UDP_CORK && is_off(value, size))
         follow_uncorking(socket);
+    if (result == 0 && level == SOL_SOCKET && (name == SO_REUSEADDR || name == SO_REUSEPORT))
+        follow_reuse(socket);
     return result;
 }

@@ -11,7 +11,7 @@ import frames
 import pytest
 from beside import add_second_link, give_the_kernel_our_addresses, kernels_datagrams, tcp_transfer
 from frames import IPV4, OURS, OURS6, PEER_MAC, PEERS, PEERS6
-from world import ECHO, add_address, assert_echoes
+from world import ECHO, PATIENCE, add_address, assert_echoes, inside
 
 from bench.lab import BUILD, program, wait_for
 
@@ -77,6 +77,31 @@ def test_a_stranger_to_a_connected_socket_is_refused_by_the_kernel(world):
     with pytest.raises(ConnectionRefusedError):
         stranger.recv(9)
     assert agent.stats()["ports"][0]["rx_packets"] == 1
+
+
+@pytest.mark.parametrize(("ours", "peers"), [(OURS, PEERS), (OURS6, PEERS6)])
+def test_a_connected_socket_of_the_kernels_comes_before_our_wildcard(world, ours, peers):
+    if ours == OURS6:
+        add_address(world.host, f"{OURS6}/64")
+        world.add_ipv6()
+    agent, first, second = world.agent(**SHARED), world.socket(peers, 8), world.socket(peers, 9)
+    wildcard, connected = (agent.socket(7, ipv6=ours == OURS6, shared=True) for _ in range(2))
+    assert agent("connect", connected, peers, 8) == 0
+    agent.assert_echoes(connected, first, b"udpdk's", (ours, 7))
+    assert kernels_datagrams(world.host) == (0, 0)
+
+    assert agent("close", connected) == 0
+    with inside(world.host):
+        kernels = world.stack.enter_context(socket.socket(first.family, socket.SOCK_DGRAM))
+    kernels.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    kernels.settimeout(PATIENCE)
+    kernels.bind((ours, 7))
+    kernels.connect((peers, 8))
+    for size in 1, 4000:
+        first.sendto(bytes(size), (ours, 7))
+        assert kernels.recv(9999) == bytes(size)
+        agent.assert_echoes(wildcard, second, bytes(size), (ours, 7))
+    assert kernels_datagrams(world.host) == (2, 0)
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (2, 1, 0), (1, 0, 2)])

@@ -185,7 +185,10 @@ static __always_inline bool follow(const struct packet *packet, bool is_for_our_
     return known->is_ours;
 }
 
-static __always_inline bool kernel_listens(struct xdp_md *context, const struct packet *packet)
+enum taker { TAKER_NONE, TAKER_UNCONNECTED, TAKER_CONNECTED };
+
+/* Which kind of socket the kernel would give it to. That may be the twin of one of ours. */
+static __always_inline enum taker find_taker(struct xdp_md *context, const struct packet *packet)
 {
     const struct datagram *datagram = &packet->datagram;
     struct bpf_sock_tuple tuple = {0};
@@ -205,9 +208,26 @@ static __always_inline bool kernel_listens(struct xdp_md *context, const struct 
         socket = bpf_sk_lookup_udp(context, &tuple, sizeof(tuple.ipv6), BPF_F_CURRENT_NETNS, 0);
     }
     if (!socket)
-        return false;
+        return TAKER_NONE;
+
+    enum taker taker = socket->state == BPF_TCP_ESTABLISHED ? TAKER_CONNECTED : TAKER_UNCONNECTED;
+
     bpf_sk_release(socket);
-    return true;
+    return taker;
+}
+
+static __always_inline bool is_for_a_kernel_connection(struct xdp_md *context,
+                                                       const struct xdp_rules *rules,
+                                                       const struct packet *packet)
+{
+    if (!rules->is_reused[packet->port])
+        return false;
+
+    const __u64 *peer = packet->datagram.source.halves;
+    __u64 flow = rules_flow(packet->port, packet->source_port, peer[0], peer[1]);
+
+    return (rules->flows[rules_flow_slot(flow)] & ~RULES_FLOW_MARK) != flow &&
+           find_taker(context, packet) == TAKER_CONNECTED;
 }
 
 static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr *frame,
@@ -219,7 +239,8 @@ static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr 
 
     if (frame->h_dest[0] & 1) {
         /* If both want it, udpdk gets a copy in another way: see copies.h. */
-        is_for_our_port = (listeners & RULES_GROUP_BIT) && !kernel_listens(context, packet);
+        is_for_our_port =
+            (listeners & RULES_GROUP_BIT) && find_taker(context, packet) == TAKER_NONE;
     } else {
         if ((mac[0] ^ rules->mac[0]) | (mac[1] ^ rules->mac[1]) | (mac[2] ^ rules->mac[2]))
             return false;
@@ -230,8 +251,9 @@ static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr 
         if (!to || !to->bit)
             return to != 0;
         /* The engine does not know the kernel's addresses, and would miss a forged source. */
-        is_for_our_port =
-            (listeners & to->bit) && !find_address(rules, &packet->datagram.source, packet->vlan);
+        is_for_our_port = (listeners & to->bit) &&
+                          !find_address(rules, &packet->datagram.source, packet->vlan) &&
+                          !is_for_a_kernel_connection(context, rules, packet);
     }
     return packet->is_udp && packet->is_fragment ? follow(packet, is_for_our_port)
                                                  : is_for_our_port;

@@ -8,10 +8,16 @@ enum {
     RULES_MAX_ADDRESSES = 72,
     /* In `ports`, each address that the kernel has too has one of this many bits. */
     RULES_SHARED_BITS = 31,
+    RULES_FLOW_BITS = 12,
 };
 
 /* In `ports`: a socket hears broadcast and multicast. */
 #define RULES_GROUP_BIT (1U << RULES_SHARED_BITS)
+
+/* In `flows`: the program ignores it. */
+#define RULES_FLOW_MARK (1ULL << 63)
+
+#define RULES_MIXER 0x9e3779b97f4a7c15ULL /* 2^64 over the golden ratio */
 
 struct xdp_rules {
     __u16 mac[3];
@@ -23,4 +29,22 @@ struct xdp_rules {
         __u32 bit; /* zero: all of its traffic is udpdk's */
     } addresses[RULES_MAX_ADDRESSES];
     __u32 ports[1 << 16]; /* by UDP port, in network byte order */
+
+    /* By port too: a connected socket of the kernel's may have it, beside our unconnected one. */
+    __u8 is_reused[1 << 16];
+    /* Our connected sockets on such ports. Of two with one slot, one hears through its twin. */
+    __u64 flows[1 << RULES_FLOW_BITS];
 };
+
+/* The two ports, and 31 bits of a hash of the peer's address. It has no mark. */
+static inline __u64 rules_flow(__u16 port, __u16 peer_port, __u64 peer_high, __u64 peer_low)
+{
+    __u64 hash = (peer_high * RULES_MIXER + peer_low) * RULES_MIXER;
+
+    return hash >> 33 << 32 | (__u64)peer_port << 16 | port;
+}
+
+static inline __u64 rules_flow_slot(__u64 flow)
+{
+    return flow * RULES_MIXER >> (64 - RULES_FLOW_BITS);
+}

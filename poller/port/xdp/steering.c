@@ -35,6 +35,42 @@ static void plan_interface(struct address_plan *plan, const struct interface *in
     }
 }
 
+/* The kernel's socket stays on the port even if ours ceases to allow that. */
+static bool is_reused(const struct binding *groups, bool was_reused)
+{
+    for (const struct binding *group = groups; group; group = group->next_group)
+        for (const struct binding *one = group; one && !one->remote.port; one = one->older)
+            if (was_reused || one->reuse_address || one->reuse_port)
+                return true;
+    return false;
+}
+
+/* Marks those that there are and sweeps the rest, so that a lasting one is never missing. */
+static void list_flows(struct xdp_rules *rules, const struct binding *first_group,
+                       uint16_t udp_port)
+{
+    for (const struct binding *one = first_group; one && one->remote.port; one = one->older) {
+        const struct endpoint *peer = &one->remote;
+        uint64_t flow = rules_flow(udp_port, peer->port, peer->address.high, peer->address.low);
+
+        __atomic_store_n(&rules->flows[rules_flow_slot(flow)], flow | RULES_FLOW_MARK,
+                         __ATOMIC_RELAXED);
+    }
+    for (__u64 *flow = rules->flows; flow < rules->flows + RTE_DIM(rules->flows); flow++)
+        if ((uint16_t)*flow == udp_port)
+            __atomic_store_n(flow, *flow & RULES_FLOW_MARK ? *flow & ~RULES_FLOW_MARK : 0,
+                             __ATOMIC_RELAXED);
+}
+
+static void follow_reuse(struct xdp_rules *rules, const struct binding *groups, uint16_t udp_port)
+{
+    bool reused = is_reused(groups, rules->is_reused[udp_port]);
+
+    if (reused)
+        list_flows(rules, groups, udp_port);
+    __atomic_store_n(&rules->is_reused[udp_port], reused, __ATOMIC_RELEASE);
+}
+
 static void follow_on(const struct shared *shared, const struct port *port, uint16_t udp_port)
 {
     struct xdp_rules *rules = port->xdp->program.rules;
@@ -49,6 +85,7 @@ static void follow_on(const struct shared *shared, const struct port *port, uint
                            interface->index))
             bits |= rules->addresses[i].bit;
     }
+    follow_reuse(rules, shared->l4_switch.ports[udp_port], udp_port);
     __atomic_store_n(&rules->ports[udp_port], bits, __ATOMIC_RELEASE);
 }
 
