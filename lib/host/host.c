@@ -4,8 +4,10 @@
 #include "lib/host/links.h"
 #include "lib/host/netlink.h"
 #include "poller/engine.h"
+#include "poller/net/output.h"
 #include "poller/unix_socket.h"
 
+#include <netinet/ip.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -18,7 +20,7 @@ enum {
 
 /* An answer of the kernel's. */
 struct answer {
-    struct route_query query;
+    struct host_query query;
     uint32_t version; /* of the instance's paths, when it was asked for */
     union {
         struct kernel_route route;
@@ -35,6 +37,7 @@ static struct host {
     struct answer *answers;
     uint64_t refreshed_at;
     int cancel_state;
+    struct ruled_ports ruled;
     struct links links;
 } host;
 
@@ -78,6 +81,7 @@ static void read_links(void)
     links_read(&links);
     lock_host();
     host.links = links;
+    host.ruled = netlink_ruled_ports(host.questions);
     if (engine_lock(engine)) {
         links_apply(&links, host.shared);
         engine_unlock(engine);
@@ -202,29 +206,43 @@ enum destination_kind host_classify(const struct ip_address *address)
     return kind;
 }
 
-/* The query's place. Unless it holds the answer, it is made to look as if it did. */
-static struct answer *recall(const struct route_query *query, bool *is_known)
+static uint64_t details_of(const struct host_query *query)
 {
-    uint64_t seed = ip_hash(&query->source, host.shared->paths.seed + (uint64_t)query->index);
-    struct answer *answer = &host.answers[ip_hash(&query->destination, seed) % REMEMBERED];
+    return (uint64_t)query->tos << 32 | (uint64_t)query->source_port << 16 | query->port;
+}
+
+/* The query's place. Unless it holds the answer, it is made to look as if it did. */
+static struct answer *recall(const struct host_query *query, bool *is_known)
+{
+    const struct route_query *route = &query->route;
+    uint64_t seed = host.shared->paths.seed + (uint64_t)route->index + details_of(query);
+    struct answer *answer =
+        &host.answers[ip_hash(&route->destination, ip_hash(&route->source, seed)) % REMEMBERED];
     uint32_t version = load_acquire(&host.shared->paths.version);
 
-    *is_known = answer->version == version && answer->query.index == query->index &&
-                ip_equal(&answer->query.destination, &query->destination) &&
-                ip_equal(&answer->query.source, &query->source);
+    *is_known = answer->version == version && answer->query.route.index == route->index &&
+                details_of(&answer->query) == details_of(query) &&
+                ip_equal(&answer->query.route.destination, &route->destination) &&
+                ip_equal(&answer->query.route.source, &route->source);
     answer->query = *query;
     answer->version = version;
     return answer;
 }
 
-static struct kernel_route find_route(const struct route_query *query)
+static struct kernel_route find_route(struct host_query query)
 {
     bool is_known;
-    struct answer *answer = recall(query, &is_known);
+
+    /* Without what cannot matter, one answer serves all of a peer's flows. */
+    query.source_port = host.ruled.source ? query.source_port : 0;
+    query.port = host.ruled.destination ? query.port : 0;
+    query.tos = IPTOS_DSCP(query.tos);
+
+    struct answer *answer = recall(&query, &is_known);
 
     if (!is_known)
         answer->route =
-            host.questions ? netlink_route(host.questions, query) : (struct kernel_route){0};
+            host.questions ? netlink_route(host.questions, &query) : (struct kernel_route){0};
     return answer->route;
 }
 
@@ -232,7 +250,7 @@ static bool find_neighbour(int index, const struct ip_address *address, struct m
 {
     bool is_known;
     struct answer *answer =
-        recall(&(struct route_query){*address, {0}, NEIGHBOUR_QUERY - index}, &is_known);
+        recall(&(struct host_query){.route = {*address, {0}, NEIGHBOUR_QUERY - index}}, &is_known);
 
     if (!is_known && !netlink_use_neighbour(host.questions, index, address, &answer->mac)) {
         answer->version--;
@@ -252,9 +270,10 @@ static int owner_of(const struct ip_address *address)
     return links_classify(&host.links, address, &place) == DESTINATION_LOCAL ? place : -1;
 }
 
-static enum host_verdict choose(const struct route_query *query, struct route *route)
+static enum host_verdict choose(const struct host_query *asked, struct route *route)
 {
-    struct kernel_route found = find_route(query);
+    const struct route_query *query = &asked->route;
+    struct kernel_route found = find_route(*asked);
     bool is_local = found.kind == ROUTE_LOCAL;
     int place = is_local ? owner_of(&query->destination) : shared_interface(found.index);
     int source_place = owner_of(&found.source);
@@ -272,7 +291,8 @@ static enum host_verdict choose(const struct route_query *query, struct route *r
     unsigned link_mtu = host.links.entries[host.shared->interfaces.entries[place].port].mtu;
 
     route->mtu = (uint16_t)RTE_MIN(found.mtu ? found.mtu : link_mtu, link_mtu);
-    if (route->mtu < MIN_MTU)
+    /* Only the twin knows whether the socket's hop limit was set, and so overrides the route's. */
+    if (route->mtu < MIN_MTU || (found.hop_limit && found.hop_limit != DEFAULT_TTL))
         return HOST_CARRIES;
     return find_neighbour(found.index,
                           ip_is_any(&found.gateway) ? &query->destination : &found.gateway,
@@ -281,7 +301,7 @@ static enum host_verdict choose(const struct route_query *query, struct route *r
                : HOST_CARRIES_NOW;
 }
 
-enum host_verdict host_route(const struct route_query *query, struct route *route)
+enum host_verdict host_route(const struct host_query *query, struct route *route)
 {
     lock_host();
 
@@ -295,8 +315,8 @@ bool host_is_near(const struct ip_address *destination)
 {
     lock_host();
 
-    struct kernel_route found =
-        find_route(&(struct route_query){*destination, ip_any(ip_family_of(destination)), 0});
+    struct kernel_route found = find_route(
+        (struct host_query){.route = {*destination, ip_any(ip_family_of(destination)), 0}});
 
     unlock_host();
     return found.kind != ROUTE_OTHER && ip_is_any(&found.gateway);

@@ -45,8 +45,16 @@ enum host_verdict {
     HOST_CARRIES_NOW, /* and finds the neighbour meanwhile: ask again for the next datagram */
 };
 
+/* All that the kernel's rules and routes can tell datagrams apart by. */
+struct host_query {
+    struct route_query route;
+    uint16_t source_port;
+    uint16_t port;
+    uint8_t tos;
+};
+
 /* For a unicast destination. The answer holds until the version of the instance's paths changes. */
-enum host_verdict host_route(const struct route_query *query, struct route *route);
+enum host_verdict host_route(const struct host_query *query, struct route *route);
 
 /* Whether the destination is the kernel's own, or on one of its links. */
 bool host_is_near(const struct ip_address *destination);

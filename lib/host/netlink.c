@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/host/netlink.h"
 
+#include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
 
 enum { MESSAGE_SIZE = 8192 };
@@ -34,7 +35,7 @@ static enum netlink_news news_in(const struct nlmsghdr *message, bool (*matters)
 
     if (type == RTM_NEWNEIGH || type == RTM_DELNEIGH)
         return matters(neighbour->ndm_ifindex) ? NEWS_OF_PATHS : NEWS_NONE;
-    return type < RTM_NEWROUTE ? NEWS_OF_LINKS : NEWS_OF_PATHS;
+    return type == RTM_NEWROUTE || type == RTM_DELROUTE ? NEWS_OF_PATHS : NEWS_OF_LINKS;
 }
 
 enum netlink_news netlink_read_news(struct mnl_socket *socket, bool (*matters)(int index))
@@ -86,14 +87,16 @@ static uint8_t domain_of(const struct ip_address *address)
     return ip_is_v4(address) ? AF_INET : AF_INET6;
 }
 
-static unsigned mtu_among(const struct nlattr *metrics)
+static void read_metrics(const struct nlattr *metrics, struct kernel_route *route)
 {
     const struct nlattr *metric;
 
-    mnl_attr_for_each_nested (metric, metrics)
+    mnl_attr_for_each_nested (metric, metrics) {
         if (mnl_attr_get_type(metric) == RTAX_MTU)
-            return mnl_attr_get_u32(metric);
-    return 0;
+            route->mtu = mnl_attr_get_u32(metric);
+        else if (mnl_attr_get_type(metric) == RTAX_HOPLIMIT)
+            route->hop_limit = mnl_attr_get_u32(metric);
+    }
 }
 
 static void read_route(const struct nlmsghdr *answer, enum ip_family family,
@@ -115,28 +118,58 @@ static void read_route(const struct nlmsghdr *answer, enum ip_family family,
         else if (type == RTA_PREFSRC && ip_is_any(&route->source))
             route->source = ip_read(family, mnl_attr_get_payload(attribute));
         else if (type == RTA_METRICS)
-            route->mtu = mtu_among(attribute);
+            read_metrics(attribute, route);
         else if (type == RTA_ENCAP || type == RTA_VIA)
             route->kind = ROUTE_OTHER;
     }
 }
 
-struct kernel_route netlink_route(struct mnl_socket *socket, const struct route_query *query)
+struct kernel_route netlink_route(struct mnl_socket *socket, const struct host_query *asked)
 {
+    const struct route_query *query = &asked->route;
     struct kernel_route route = {.source = query->source};
     union message message;
     struct rtmsg *fixed = begin(&message, RTM_GETROUTE, 0, sizeof(*fixed));
 
     fixed->rtm_family = domain_of(&query->destination);
+    fixed->rtm_tos = asked->tos;
     put_address(&message, RTA_DST, &query->destination);
     if (!ip_is_any(&query->source))
         put_address(&message, RTA_SRC, &query->source);
     if (query->index)
         mnl_attr_put_u32(&message.header, RTA_OIF, (uint32_t)query->index);
     mnl_attr_put_u8(&message.header, RTA_IP_PROTO, IPPROTO_UDP);
+    mnl_attr_put_u16(&message.header, RTA_SPORT, asked->source_port);
+    mnl_attr_put_u16(&message.header, RTA_DPORT, asked->port);
     if (exchange(socket, &message) == RTM_NEWROUTE)
         read_route(&message.header, ip_family_of(&query->destination), &route);
     return route;
+}
+
+static int read_rule(const struct nlmsghdr *rule, void *context)
+{
+    struct ruled_ports *ruled = context;
+    const struct nlattr *attribute;
+
+    mnl_attr_for_each (attribute, rule, sizeof(struct fib_rule_hdr)) {
+        ruled->source |= mnl_attr_get_type(attribute) == FRA_SPORT_RANGE;
+        ruled->destination |= mnl_attr_get_type(attribute) == FRA_DPORT_RANGE;
+    }
+    return MNL_CB_OK;
+}
+
+struct ruled_ports netlink_ruled_ports(struct mnl_socket *socket)
+{
+    struct ruled_ports ruled = {0};
+    union message message;
+    bool is_complete = false;
+
+    begin(&message, RTM_GETRULE, NLM_F_DUMP, sizeof(struct fib_rule_hdr));
+    mnl_socket_sendto(socket, &message, message.header.nlmsg_len);
+    /* Each read makes the kernel write the next part. None may be left for the next question. */
+    for (ssize_t size; (size = mnl_socket_recvfrom(socket, &message, sizeof(message))) > 0;)
+        is_complete = mnl_cb_run(&message, (size_t)size, 0, 0, read_rule, &ruled) == MNL_CB_STOP;
+    return is_complete ? ruled : (struct ruled_ports){true, true};
 }
 
 static int about_neighbour(struct mnl_socket *socket, union message *message, uint16_t type,

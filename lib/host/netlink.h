@@ -2,14 +2,18 @@
 /* Asking the kernel about routes and neighbours, and hearing of their changes. */
 #pragma once
 
-#include "poller/net/route.h"
+#include "lib/host/host.h"
 
 #include <libmnl/libmnl.h>
 
 /* NULL, with errno set, on failure. One that `listens` is only for netlink_read_news(). */
 struct mnl_socket *netlink_open(bool listens);
 
-enum netlink_news { NEWS_NONE, NEWS_OF_PATHS, NEWS_OF_LINKS /* or addresses, and of paths */ };
+enum netlink_news {
+    NEWS_NONE,
+    NEWS_OF_PATHS,
+    NEWS_OF_LINKS /* or addresses or rules, and of paths */
+};
 
 /* Reads all that has come. `matters` chooses the interfaces whose neighbours count. */
 enum netlink_news netlink_read_news(struct mnl_socket *socket, bool (*matters)(int index));
@@ -17,13 +21,23 @@ enum netlink_news netlink_read_news(struct mnl_socket *socket, bool (*matters)(i
 struct kernel_route {
     enum { ROUTE_OTHER, ROUTE_LOCAL, ROUTE_UNICAST } kind;
     int index;
-    unsigned mtu; /* zero: the interface's */
+    unsigned mtu;       /* zero: the interface's */
+    unsigned hop_limit; /* zero: the system's */
     struct ip_address source;
     struct ip_address gateway; /* unspecified: the destination is on the link */
 };
 
 /* ROUTE_OTHER also if there is none. */
-struct kernel_route netlink_route(struct mnl_socket *socket, const struct route_query *query);
+struct kernel_route netlink_route(struct mnl_socket *socket, const struct host_query *asked);
+
+/* Which of a datagram's ports some routing rule looks at. */
+struct ruled_ports {
+    bool source;
+    bool destination;
+};
+
+/* Both, if the kernel does not tell. */
+struct ruled_ports netlink_ruled_ports(struct mnl_socket *socket);
 
 /*
  * Has the kernel look after the neighbour as if it were sending to it itself. False if its address

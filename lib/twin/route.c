@@ -27,7 +27,10 @@ enum host_verdict twin_route(const struct socket *socket, const struct way_reque
                              struct route *route)
 {
     const struct ip_address *destination = &request->to.address;
-    struct route_query query = {*destination, request->source, request->index};
+    struct host_query query = {{*destination, request->source, request->index},
+                               socket->channel->binding.local.port,
+                               request->to.port,
+                               (uint8_t)request->tos};
 
     /* Other sockets on this host may want a copy of what is sent to many. */
     if (socket->twin.is_released || ip_is_any(destination) || ip_is_multicast(destination) ||

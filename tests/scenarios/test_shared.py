@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import frames
 import pytest
 from beside import add_second_link, give_the_kernel_our_addresses, kernels_datagrams, tcp_transfer
 from frames import IPV4, OURS, OURS6, PEER_MAC, PEERS, PEERS6
-from world import ECHO, PATIENCE, add_address, assert_echoes, inside
+from world import ECHO, PATIENCE, RUN, add_address, assert_echoes, inside
 
 from bench.lab import BUILD, program, wait_for
 
@@ -128,11 +129,15 @@ def test_an_id_that_is_used_again_follows_its_new_port(world):
         assert receiver.recv(65536) == bytes(4000)
 
 
-def next_hop_of(agent, fd, wire, destination):
-    assert agent("send", fd, destination, 9, 4, 1) == (1, 0)
+def next_datagram(wire):
     while (frame := wire.recv(2000))[23] != socket.IPPROTO_UDP:
         pass
-    return frame[:6]
+    return frame
+
+
+def next_hop_of(agent, fd, wire, destination):
+    assert agent("send", fd, destination, 9, 4, 1) == (1, 0)
+    return next_datagram(wire)[:6]
 
 
 def test_routes_and_neighbours_follow_the_kernels(world):
@@ -160,6 +165,53 @@ def test_routes_and_neighbours_follow_the_kernels(world):
     agent.stats()
     assert agent("send", fd, far, 9, 4, 1) == (1, 0)
     assert udp.recvfrom(9)[1][0] == "198.51.100.1"
+
+
+def add_detour(world):
+    """Table 7 leads to another router than the main one. Returns its MAC address."""
+    mac = bytes.fromhex("0200000000aa")
+    world.host.ip(f"neighbour add 192.0.2.9 dev eth0 lladdr {mac.hex(':')}")
+    world.host.ip(f"route add default via {PEERS}")
+    world.host.ip("route add default via 192.0.2.9 table 7")
+    return mac
+
+
+def test_rules_on_ports_and_a_routes_hop_limit_apply(world):
+    detour, far = add_detour(world), "203.0.113.9"
+    world.host.ip("rule add ipproto udp sport 8 table 7")
+    agent, wire = world.agent(**SHARED), world.wire(IPV4)
+    fd, other = agent.socket(7), agent.socket(8)
+    assert next_hop_of(agent, fd, wire, far) == PEER_MAC
+    assert next_hop_of(agent, other, wire, far) == detour
+
+    world.host.ip("rule add ipproto udp dport 10 prohibit")
+    agent.stats()
+    assert next_hop_of(agent, fd, wire, far) == PEER_MAC
+    assert agent("send", fd, far, 10, 4, 1) == (0, errno.EACCES)
+    assert kernels_datagrams(world.host) == (0, 0)
+
+    world.host.ip(f"route change default via {PEERS} hoplimit 7")
+    agent.stats()
+    assert agent("send", fd, far, 9, 4, 1) == (1, 0)
+    assert next_datagram(wire)[22] == 7
+
+
+WITH_EACH_TOS = """
+import socket
+udp = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+for tos in 0, 0x10, 0x11:
+    udp.setsockopt(socket.SOL_IP, socket.IP_TOS, tos)
+    udp.sendto(b"x", ("203.0.113.9", 9))
+"""
+
+
+def test_rules_on_tos_apply(world):
+    detour, wire = add_detour(world), world.wire(IPV4)
+    world.host.ip("rule add tos 0x10 table 7")
+    world.host.ip(f"neighbour replace {PEERS} dev eth0 lladdr {PEER_MAC.hex(':')}")
+    world.run([*RUN, "-i", "eth0", sys.executable, "-c", WITH_EACH_TOS]).finish()
+    assert [next_datagram(wire)[:6] for _ in range(3)] == [PEER_MAC, detour, detour]
+    assert kernels_datagrams(world.host) == (0, 0)
 
 
 def test_addresses_and_the_link_follow_the_kernels(world):
