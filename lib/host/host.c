@@ -288,7 +288,9 @@ static enum host_verdict choose(const struct host_query *asked, struct route *ro
     if (is_local)
         return HOST_CARRIES_NOT;
 
-    unsigned link_mtu = host.links.entries[host.shared->interfaces.entries[place].port].mtu;
+    const struct kernel_interface *link =
+        &host.links.entries[host.shared->interfaces.entries[place].port];
+    unsigned link_mtu = RTE_MIN(link->mtu, (unsigned)link->device->mtu);
 
     route->mtu = (uint16_t)RTE_MIN(found.mtu ? found.mtu : link_mtu, link_mtu);
     /* Only the twin knows whether the socket's hop limit was set, and so overrides the route's. */

@@ -54,7 +54,7 @@ void links_read(struct links *links)
         if (!link->device)
             continue;
         link->mac = kernel_link_mac(&link->device->kernel);
-        link->mtu = RTE_MIN(kernel_link_mtu(&link->device->kernel), (unsigned)link->device->mtu);
+        link->mtu = kernel_link_mtu(&link->device->kernel);
         if (!has_addresses)
             continue;
         link->address_count = 0;
@@ -76,6 +76,7 @@ void links_apply(const struct links *links, struct shared *shared)
             continue;
         if (link->device->settings->is_shared)
             shared->interfaces.entries[link->device->index].mac = link->mac;
+        steering_set_mtu(&shared->ports[port], link->device->kernel.mtu, link->mtu);
         steering_set_addresses(shared, port, link->addresses, link->address_count);
     }
 }

@@ -9,7 +9,7 @@ struct links {
     struct kernel_interface {
         const struct device *device; /* NULL unless it is an xdp: port */
         struct mac_address mac;
-        unsigned mtu; /* no more than udpdk's buffers were made for */
+        unsigned mtu; /* as it is now, so perhaps more than the device's */
         unsigned address_count;
         struct ip_prefix addresses[MAX_HOST_ADDRESSES];
     } entries[MAX_PORTS];

@@ -229,6 +229,19 @@ def test_addresses_and_the_link_follow_the_kernels(world):
     assert kernels_datagrams(world.host) == (0, 0)
 
 
+def test_what_outgrows_our_frames_goes_through_the_kernel(world):
+    pong, udp, wire = world.pong(**SHARED), world.socket(port=7), world.wire()
+    world.set_mtu(3000)
+    pong.stats()
+    for size in 1472, 2500, 9000:
+        assert_echoes(udp, bytes(size))
+    datagram = frames.udp(bytes(2900), 7, ECHO[1])
+    wire.send(frames.ipv4(datagram[:64], more=True))
+    wire.send(frames.ipv4(datagram[64:], offset=64))
+    assert udp.recv(9999) == bytes(2900)
+    assert kernels_datagrams(world.host)[0] == 3
+
+
 def test_a_silent_neighbour_is_the_kernels_to_report(world):
     world.host.ip("ntable change name arp_cache dev eth0 retrans 20")
     agent = world.agent(**SHARED)

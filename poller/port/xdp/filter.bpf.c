@@ -54,6 +54,7 @@ struct vlan_tag {
 struct packet {
     struct datagram datagram;
     __u32 vlan;
+    __u32 length;       /* with the IP header */
     __be16 source_port; /* both zero unless the UDP header is where it mostly is */
     __be16 port;
     bool is_ipv4;
@@ -102,6 +103,7 @@ static __always_inline bool read_ipv4(const struct iphdr *ip, const void *end,
     packet->datagram.source.words[3] = ip->saddr;
     packet->datagram.destination.words[3] = ip->daddr;
     packet->datagram.id = ip->id;
+    packet->length = bpf_ntohs(ip->tot_len);
     packet->is_ipv4 = true;
     packet->is_udp = ip->protocol == IPPROTO_UDP;
     packet->is_fragment = ip->frag_off & bpf_htons(IPV4_OFFSET | IPV4_MORE);
@@ -120,6 +122,7 @@ static __always_inline bool read_ipv6(const struct ipv6hdr *ip, const void *end,
         return false;
     __builtin_memcpy(&packet->datagram.source, &ip->saddr, sizeof(ip->saddr));
     __builtin_memcpy(&packet->datagram.destination, &ip->daddr, sizeof(ip->daddr));
+    packet->length = sizeof(*ip) + bpf_ntohs(ip->payload_len);
     if (ip->nexthdr != IPPROTO_FRAGMENT || (const void *)(fragment + 1) > end) {
         packet->is_udp = ip->nexthdr == IPPROTO_UDP;
         packet->is_first = true;
@@ -230,6 +233,11 @@ static __always_inline bool is_for_a_kernel_connection(struct xdp_md *context,
            find_taker(context, packet) == TAKER_CONNECTED;
 }
 
+static __always_inline bool can_take(const struct xdp_rules *rules, const struct packet *packet)
+{
+    return packet->length <= (packet->is_fragment ? rules->longest_fragment : rules->longest_whole);
+}
+
 static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr *frame,
                                     const struct xdp_rules *rules, const struct packet *packet)
 {
@@ -251,7 +259,7 @@ static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr 
         if (!to || !to->bit)
             return to != 0;
         /* The engine does not know the kernel's addresses, and would miss a forged source. */
-        is_for_our_port = (listeners & to->bit) &&
+        is_for_our_port = (listeners & to->bit) && can_take(rules, packet) &&
                           !find_address(rules, &packet->datagram.source, packet->vlan) &&
                           !is_for_a_kernel_connection(context, rules, packet);
     }

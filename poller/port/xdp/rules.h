@@ -22,6 +22,9 @@ enum {
 struct xdp_rules {
     __u16 mac[3];
     __u16 address_count;
+    /* Of IP packets for an address that the kernel has too. It gets the longer ones. */
+    __u16 longest_whole;
+    __u16 longest_fragment;
     struct rules_address {
         __u64 high; /* as in struct ip_address */
         __u64 low;

@@ -110,6 +110,15 @@ void steering_set_addresses(struct shared *shared, unsigned port, const struct i
             follow_on(shared, &shared->ports[port], (uint16_t)udp_port);
 }
 
+void steering_set_mtu(const struct port *port, unsigned ours, unsigned kernels)
+{
+    struct xdp_rules *rules = port->xdp->program.rules;
+
+    __atomic_store_n(&rules->longest_whole, ours, __ATOMIC_RELAXED);
+    /* The first fragment decides for all, and need not be the longest. */
+    __atomic_store_n(&rules->longest_fragment, kernels > ours ? 0 : ours, __ATOMIC_RELAXED);
+}
+
 void steering_follow_port(const struct shared *shared, uint16_t udp_port)
 {
     for (unsigned i = 0; udp_port != 0 && i < shared->port_count; i++)
