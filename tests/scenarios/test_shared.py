@@ -11,13 +11,14 @@ from pathlib import Path
 import frames
 import pytest
 from beside import add_second_link, give_the_kernel_our_addresses, kernels_datagrams, tcp_transfer
-from frames import IPV4, OURS, OURS6, PEER_MAC, PEERS, PEERS6
+from frames import IPV4, OUR_MAC, OURS, OURS6, PEER_MAC, PEERS, PEERS6
 from world import ECHO, PATIENCE, RUN, add_address, assert_echoes, inside
 
 from bench.lab import BUILD, program, wait_for
 
 SHARED = {"device": "xdp:eth0", "address": None}
 OWN = "192.0.2.7"
+UDP_SEGMENT = 103
 
 
 @pytest.fixture
@@ -240,6 +241,26 @@ def test_what_outgrows_our_frames_goes_through_the_kernel(world):
     wire.send(frames.ipv4(datagram[64:], offset=64))
     assert udp.recv(9999) == bytes(2900)
     assert kernels_datagrams(world.host)[0] == 3
+
+
+def test_a_local_peers_segments_stay_apart_in_generic_mode(world):
+    world.host.ip("address flush dev eth0")
+    world.host.ip(f"link add br0 up address {OUR_MAC.hex(':')} type bridge")
+    world.host.ip("link set eth0 master br0")
+    world.host.ip(f"address add {OURS}/24 dev br0")
+    add_address(world.host, f"{OURS6}/64", "br0")
+    world.add_ipv6()
+    agent = world.agent("xdp:br0", address=None)
+    fd = agent.socket(7, ipv6=True)
+    for ours, peers in (OURS, PEERS), (OURS6, PEERS6):
+        udp = world.socket(peers)
+        udp.setsockopt(socket.SOL_UDP, UDP_SEGMENT, 500)
+        for count in 2, 10:
+            udp.sendto(bytes(500 * count), (ours, 7))
+            assert [agent("receive", fd)[0] for _ in range(count)] == [500] * count
+    world.wire().send(frames.ipv4(frames.udp(b"from afar", 9, 7)))
+    assert agent("receive", fd)[0] == 9
+    assert agent.stats()["ports"][0]["rx_packets"] == 1
 
 
 def test_a_silent_neighbour_is_the_kernels_to_report(world):

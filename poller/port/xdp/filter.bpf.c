@@ -57,6 +57,8 @@ struct packet {
     __u32 length;       /* with the IP header */
     __be16 source_port; /* both zero unless the UDP header is where it mostly is */
     __be16 port;
+    __be16 udp_length;
+    __u16 checksum;
     bool is_ipv4;
     bool is_udp;
     bool is_fragment;
@@ -91,6 +93,8 @@ static __always_inline void read_ports(const struct udphdr *udp, const void *end
     if (packet->is_udp && packet->is_first && (const void *)(udp + 1) <= end) {
         packet->source_port = udp->source;
         packet->port = udp->dest;
+        packet->udp_length = udp->len;
+        packet->checksum = udp->check;
     }
 }
 
@@ -233,8 +237,25 @@ static __always_inline bool is_for_a_kernel_connection(struct xdp_md *context,
            find_taker(context, packet) == TAKER_CONNECTED;
 }
 
+/* Whether it covers only the pseudo-header. A mapped address's 0xffff adds nothing. */
+static __always_inline bool checksum_is_unfinished(const struct packet *packet)
+{
+    __u64 sum = bpf_htons(IPPROTO_UDP) + packet->udp_length;
+
+    for (int i = 0; i < 4; i++)
+        sum += (__u64)packet->datagram.source.words[i] + packet->datagram.destination.words[i];
+    return packet->checksum != 0 && sum % 0xffff == packet->checksum % 0xffffU;
+}
+
 static __always_inline bool can_take(const struct xdp_rules *rules, const struct packet *packet)
 {
+    /*
+     * In generic mode, what a peer on this host sends with UDP_SEGMENT comes uncut, and looks like
+     * one datagram. Only the kernel knows the segments' size. The checksum of all such is
+     * unfinished.
+     */
+    if (rules->is_generic && checksum_is_unfinished(packet))
+        return false;
     return packet->length <= (packet->is_fragment ? rules->longest_fragment : rules->longest_whole);
 }
 

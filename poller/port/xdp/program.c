@@ -73,6 +73,13 @@ static enum occupant find_occupant(const struct kernel_link *link, uint32_t *id)
     return strcmp(info.name, "xsk_def_prog") == 0 ? OCCUPANT_LEFTOVER : OCCUPANT_OTHER;
 }
 
+static bool is_generic(const struct kernel_link *link)
+{
+    uint32_t id = 0;
+
+    return bpf_xdp_query_id((int)link->index, XDP_FLAGS_SKB_MODE, &id) == 0 && id != 0;
+}
+
 static int occupied(const struct kernel_link *link, uint32_t id, struct problem *problem)
 {
     return PROBLEM(
@@ -201,6 +208,7 @@ int program_attach(struct program *program, const struct kernel_link *link, cons
         return PROBLEM(problem, -result, "device",
                        "cannot attach an XDP program (%s); that needs Linux 5.10, or try packet:%s",
                        strerror(-result), link->name);
+    program->rules->is_generic = is_generic(link);
     return 0;
 }
 

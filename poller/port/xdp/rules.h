@@ -25,6 +25,7 @@ struct xdp_rules {
     /* Of IP packets for an address that the kernel has too. It gets the longer ones. */
     __u16 longest_whole;
     __u16 longest_fragment;
+    __u16 is_generic; /* the program runs in the kernel's stack, not in a driver */
     struct rules_address {
         __u64 high; /* as in struct ip_address */
         __u64 low;
