@@ -341,28 +341,31 @@ def test_a_link_that_was_down_costs_no_core(world):
     wait_for(lambda: all(") S " in (task / "stat").read_text() for task in tasks), "all to sleep")
 
 
-@pytest.fixture
-def foreign(world):
-    source, built = Path(__file__).parents[1] / "clients/foreign.bpf.c", world.folder / "foreign.o"
+def build_foreign(folder, name):
+    source, built = Path(__file__).parents[1] / "clients/foreign.bpf.c", folder / "foreign.o"
     headers = f"-idirafter/usr/include/{sysconfig.get_config_var('MULTIARCH')}"
-    subprocess.check_call(
-        ["clang", "-target", "bpf", "-O2", "-g", headers, "-c", source, "-o", built]
-    )
+    options = ["-target", "bpf", "-O2", "-g", headers, f"-Dforeign={name}"]
+    subprocess.check_call(["clang", *options, "-c", source, "-o", built])
     return built
 
 
-def test_another_program_is_never_displaced(world, foreign):
-    world.host.ip(f"link set eth0 xdp object {foreign} section xdp")
+# The second name is that of libxdp's program, which DPDK's driver attaches too.
+@pytest.mark.parametrize(("name", "mode"), [("foreign", "xdp"), ("xsk_def_prog", "xdpgeneric")])
+def test_another_program_is_never_displaced(world, name, mode):
+    world.host.ip(f"link set eth0 {mode} object {build_foreign(world.folder, name)} section xdp")
     before = world.host.ip("link show eth0")
     refused = world.run([program("pingpong"), "-c", "xdp:eth0", "-f", "pong"])
     assert refused.popen.wait(20) == 1
     assert refused.stderr.startswith("udpdk: xdp:eth0: XDP program ")
     assert world.host.ip("link show eth0") == before
+    world.host.ip(refused.stderr.split('"')[1].removeprefix("ip "))
+    assert "xdp" not in world.host.ip("link show eth0")
 
 
 def test_what_dpdks_driver_leaves_behind_does_not_hinder_a_start(world):
-    world.pong("net_af_xdp0,iface=eth0", address=OWN).process.kill()
-    assert "xdp" in world.host.ip("link show eth0")
+    for _ in range(2):
+        world.pong("net_af_xdp0,iface=eth0", address=OWN).process.kill()
+        assert "xdp" in world.host.ip("link show eth0")
     world.pong(**SHARED)
     assert_echoes(world.socket(), b"hello")
 

@@ -10,6 +10,7 @@
 #include <xdp/libxdp.h>
 
 #define OUR_NAME "udpdk_filter"
+#define MARK_NAME "udpdk_mark"
 
 /* After libxdp's filters, and before the program that gives all to an AF_XDP socket. */
 enum { RUN_PRIORITY = 15 };
@@ -50,13 +51,25 @@ void program_quieten_libraries(bool quiet)
 enum occupant {
     OCCUPANT_NONE,
     OCCUPANT_DISPATCHER, /* libxdp's, which runs several programs */
-    OCCUPANT_LEFTOVER,   /* what DPDK's af_xdp driver leaves if it is not closed */
+    OCCUPANT_LEFTOVER,   /* that of DPDK's af_xdp driver, from a udpdk that did not close it */
     OCCUPANT_OTHER,
 };
 
+static bool is_mark(uint32_t map_id)
+{
+    struct bpf_map_info info = {0};
+    int fd = bpf_map_get_fd_by_id(map_id);
+
+    if (fd >= 0)
+        bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof(info)});
+    close_fd(&fd);
+    return strcmp(info.name, MARK_NAME) == 0;
+}
+
 static enum occupant find_occupant(const struct kernel_link *link, uint32_t *id)
 {
-    struct bpf_prog_info info = {0};
+    uint32_t maps[8] = {0};
+    struct bpf_prog_info info = {.nr_map_ids = RTE_DIM(maps), .map_ids = (uintptr_t)maps};
     uint32_t size = sizeof(info);
 
     *id = 0;
@@ -70,7 +83,27 @@ static enum occupant find_occupant(const struct kernel_link *link, uint32_t *id)
     close_fd(&fd);
     if (strcmp(info.name, "xdp_dispatcher") == 0)
         return OCCUPANT_DISPATCHER;
-    return strcmp(info.name, "xsk_def_prog") == 0 ? OCCUPANT_LEFTOVER : OCCUPANT_OTHER;
+    for (size_t i = 0; i < RTE_DIM(maps) && maps[i]; i++)
+        if (is_mark(maps[i]))
+            return OCCUPANT_LEFTOVER;
+    return OCCUPANT_OTHER;
+}
+
+/* The mark is a map that is bound to the program, and so lasts just as long. */
+void program_mark_drivers(const struct kernel_link *link)
+{
+    uint32_t id;
+
+    if (find_occupant(link, &id) != OCCUPANT_OTHER)
+        return;
+
+    int fd = bpf_prog_get_fd_by_id(id);
+    int mark = bpf_map_create(BPF_MAP_TYPE_ARRAY, MARK_NAME, sizeof(uint32_t), 1, 1, NULL);
+
+    if (fd >= 0 && mark >= 0)
+        bpf_prog_bind_map(fd, mark, NULL);
+    close_fd(&mark);
+    close_fd(&fd);
 }
 
 static bool is_generic(const struct kernel_link *link)
@@ -82,11 +115,10 @@ static bool is_generic(const struct kernel_link *link)
 
 static int occupied(const struct kernel_link *link, uint32_t id, struct problem *problem)
 {
-    return PROBLEM(
-        problem, EBUSY, "device",
-        "XDP program %u is attached to %s; detach it with \"ip link set %s xdp off\", or "
-        "use packet:%s",
-        id, link->name, link->name, link->name);
+    return PROBLEM(problem, EBUSY, "device",
+                   "XDP program %u is attached to %s; detach it with \"ip link set %s %s off\", or "
+                   "use packet:%s",
+                   id, link->name, link->name, is_generic(link) ? "xdpgeneric" : "xdp", link->name);
 }
 
 int program_check(const struct kernel_link *link, struct problem *problem)

@@ -19,6 +19,12 @@ int program_check(const struct kernel_link *link, struct problem *problem);
 int program_attach(struct program *program, const struct kernel_link *link, const int *sockets,
                    unsigned queues, struct problem *problem);
 
+/*
+ * Call it when DPDK's af_xdp driver has attached its program, after program_check() found no other.
+ * Any user of libxdp attaches the same one, and a later start may remove only ours.
+ */
+void program_mark_drivers(const struct kernel_link *link);
+
 /* Undoes as much as was done. */
 void program_release(struct program *program, const struct kernel_link *link);
 
