@@ -34,6 +34,7 @@ int af_xdp_started(struct device *device, struct problem *problem)
     const struct kernel_link *link = &device->kernel;
     unsigned queues = kernel_link_queues(link).receiving;
 
+    program_mark_drivers(link);
     program_quieten_libraries(false);
     if (queues > 1)
         log_line("%s has %u receive queues and only the first is read; write xdp:%s", link->name,
