@@ -12,8 +12,8 @@
 #define OUR_NAME "udpdk_filter"
 #define MARK_NAME "udpdk_mark"
 
-/* After libxdp's filters, and before the program that gives all to an AF_XDP socket. */
-enum { RUN_PRIORITY = 15 };
+/* Well after libxdp's default of 50: a program that comes later never sees what udpdk takes. */
+enum { RUN_PRIORITY = 1000 };
 
 /* The compiled filter.bpf.c; see cmake/Embed.cmake. */
 extern const unsigned char xdp_filter[];
