@@ -172,6 +172,7 @@ def add_detour(world):
     """Table 7 leads to another router than the main one. Returns its MAC address."""
     mac = bytes.fromhex("0200000000aa")
     world.host.ip(f"neighbour add 192.0.2.9 dev eth0 lladdr {mac.hex(':')}")
+    world.host.ip(f"neighbour replace {PEERS} dev eth0 lladdr {PEER_MAC.hex(':')}")
     world.host.ip(f"route add default via {PEERS}")
     world.host.ip("route add default via 192.0.2.9 table 7")
     return mac
@@ -209,7 +210,6 @@ for tos in 0, 0x10, 0x11:
 def test_rules_on_tos_apply(world):
     detour, wire = add_detour(world), world.wire(IPV4)
     world.host.ip("rule add tos 0x10 table 7")
-    world.host.ip(f"neighbour replace {PEERS} dev eth0 lladdr {PEER_MAC.hex(':')}")
     world.run([*RUN, "-i", "eth0", sys.executable, "-c", WITH_EACH_TOS]).finish()
     assert [next_datagram(wire)[:6] for _ in range(3)] == [PEER_MAC, detour, detour]
     assert kernels_datagrams(world.host) == (0, 0)
