@@ -4,19 +4,21 @@ import errno
 import os
 import socket
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
 import frames
 import pytest
 from beside import add_second_link, give_the_kernel_our_addresses, kernels_datagrams, tcp_transfer
-from frames import IPV4, OURS, OURS6, PEER_MAC, PEERS, PEERS6
-from world import ECHO, add_address, assert_echoes
+from frames import IPV4, OUR_MAC, OURS, OURS6, PEER_MAC, PEERS, PEERS6
+from world import ECHO, PATIENCE, RUN, add_address, assert_echoes, inside
 
 from bench.lab import BUILD, program, wait_for
 
 SHARED = {"device": "xdp:eth0", "address": None}
 OWN = "192.0.2.7"
+UDP_SEGMENT = 103
 
 
 @pytest.fixture
@@ -79,6 +81,31 @@ def test_a_stranger_to_a_connected_socket_is_refused_by_the_kernel(world):
     assert agent.stats()["ports"][0]["rx_packets"] == 1
 
 
+@pytest.mark.parametrize(("ours", "peers"), [(OURS, PEERS), (OURS6, PEERS6)])
+def test_a_connected_socket_of_the_kernels_comes_before_our_wildcard(world, ours, peers):
+    if ours == OURS6:
+        add_address(world.host, f"{OURS6}/64")
+        world.add_ipv6()
+    agent, first, second = world.agent(**SHARED), world.socket(peers, 8), world.socket(peers, 9)
+    wildcard, connected = (agent.socket(7, ipv6=ours == OURS6, shared=True) for _ in range(2))
+    assert agent("connect", connected, peers, 8) == 0
+    agent.assert_echoes(connected, first, b"udpdk's", (ours, 7))
+    assert kernels_datagrams(world.host) == (0, 0)
+
+    assert agent("close", connected) == 0
+    with inside(world.host):
+        kernels = world.stack.enter_context(socket.socket(first.family, socket.SOCK_DGRAM))
+    kernels.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    kernels.settimeout(PATIENCE)
+    kernels.bind((ours, 7))
+    kernels.connect((peers, 8))
+    for size in 1, 4000:
+        first.sendto(bytes(size), (ours, 7))
+        assert kernels.recv(9999) == bytes(size)
+        agent.assert_echoes(wildcard, second, bytes(size), (ours, 7))
+    assert kernels_datagrams(world.host) == (2, 0)
+
+
 @pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (2, 1, 0), (1, 0, 2)])
 def test_fragments_in_any_order_reach_their_owner(world, order):
     world.pong(**SHARED)
@@ -103,11 +130,15 @@ def test_an_id_that_is_used_again_follows_its_new_port(world):
         assert receiver.recv(65536) == bytes(4000)
 
 
-def next_hop_of(agent, fd, wire, destination):
-    assert agent("send", fd, destination, 9, 4, 1) == (1, 0)
+def next_datagram(wire):
     while (frame := wire.recv(2000))[23] != socket.IPPROTO_UDP:
         pass
-    return frame[:6]
+    return frame
+
+
+def next_hop_of(agent, fd, wire, destination):
+    assert agent("send", fd, destination, 9, 4, 1) == (1, 0)
+    return next_datagram(wire)[:6]
 
 
 def test_routes_and_neighbours_follow_the_kernels(world):
@@ -137,6 +168,53 @@ def test_routes_and_neighbours_follow_the_kernels(world):
     assert udp.recvfrom(9)[1][0] == "198.51.100.1"
 
 
+def add_detour(world):
+    """Table 7 leads to another router than the main one. Returns its MAC address."""
+    mac = bytes.fromhex("0200000000aa")
+    world.host.ip(f"neighbour add 192.0.2.9 dev eth0 lladdr {mac.hex(':')}")
+    world.host.ip(f"neighbour replace {PEERS} dev eth0 lladdr {PEER_MAC.hex(':')}")
+    world.host.ip(f"route add default via {PEERS}")
+    world.host.ip("route add default via 192.0.2.9 table 7")
+    return mac
+
+
+def test_rules_on_ports_and_a_routes_hop_limit_apply(world):
+    detour, far = add_detour(world), "203.0.113.9"
+    world.host.ip("rule add ipproto udp sport 8 table 7")
+    agent, wire = world.agent(**SHARED), world.wire(IPV4)
+    fd, other = agent.socket(7), agent.socket(8)
+    assert next_hop_of(agent, fd, wire, far) == PEER_MAC
+    assert next_hop_of(agent, other, wire, far) == detour
+
+    world.host.ip("rule add ipproto udp dport 10 prohibit")
+    agent.stats()
+    assert next_hop_of(agent, fd, wire, far) == PEER_MAC
+    assert agent("send", fd, far, 10, 4, 1) == (0, errno.EACCES)
+    assert kernels_datagrams(world.host) == (0, 0)
+
+    world.host.ip(f"route change default via {PEERS} hoplimit 7")
+    agent.stats()
+    assert agent("send", fd, far, 9, 4, 1) == (1, 0)
+    assert next_datagram(wire)[22] == 7
+
+
+WITH_EACH_TOS = """
+import socket
+udp = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+for tos in 0, 0x10, 0x11:
+    udp.setsockopt(socket.SOL_IP, socket.IP_TOS, tos)
+    udp.sendto(b"x", ("203.0.113.9", 9))
+"""
+
+
+def test_rules_on_tos_apply(world):
+    detour, wire = add_detour(world), world.wire(IPV4)
+    world.host.ip("rule add tos 0x10 table 7")
+    world.run([*RUN, "-i", "eth0", sys.executable, "-c", WITH_EACH_TOS]).finish()
+    assert [next_datagram(wire)[:6] for _ in range(3)] == [PEER_MAC, detour, detour]
+    assert kernels_datagrams(world.host) == (0, 0)
+
+
 def test_addresses_and_the_link_follow_the_kernels(world):
     agent, udp = world.agent(**SHARED), world.socket()
     fd = agent.socket(7)
@@ -150,6 +228,39 @@ def test_addresses_and_the_link_follow_the_kernels(world):
     assert len(udp.recv(2000)) == 1450
     assert agent.stats()["ports"][0]["tx_packets"] == 3
     assert kernels_datagrams(world.host) == (0, 0)
+
+
+def test_what_outgrows_our_frames_goes_through_the_kernel(world):
+    pong, udp, wire = world.pong(**SHARED), world.socket(port=7), world.wire()
+    world.set_mtu(3000)
+    pong.stats()
+    for size in 1472, 2500, 9000:
+        assert_echoes(udp, bytes(size))
+    datagram = frames.udp(bytes(2900), 7, ECHO[1])
+    wire.send(frames.ipv4(datagram[:64], more=True))
+    wire.send(frames.ipv4(datagram[64:], offset=64))
+    assert udp.recv(9999) == bytes(2900)
+    assert kernels_datagrams(world.host)[0] == 3
+
+
+def test_a_local_peers_segments_stay_apart_in_generic_mode(world):
+    world.host.ip("address flush dev eth0")
+    world.host.ip(f"link add br0 up address {OUR_MAC.hex(':')} type bridge")
+    world.host.ip("link set eth0 master br0")
+    world.host.ip(f"address add {OURS}/24 dev br0")
+    add_address(world.host, f"{OURS6}/64", "br0")
+    world.add_ipv6()
+    agent = world.agent("xdp:br0", address=None)
+    fd = agent.socket(7, ipv6=True)
+    for ours, peers in (OURS, PEERS), (OURS6, PEERS6):
+        udp = world.socket(peers)
+        udp.setsockopt(socket.SOL_UDP, UDP_SEGMENT, 500)
+        for count in 2, 10:
+            udp.sendto(bytes(500 * count), (ours, 7))
+            assert [agent("receive", fd)[0] for _ in range(count)] == [500] * count
+    world.wire().send(frames.ipv4(frames.udp(b"from afar", 9, 7)))
+    assert agent("receive", fd)[0] == 9
+    assert agent.stats()["ports"][0]["rx_packets"] == 1
 
 
 def test_a_silent_neighbour_is_the_kernels_to_report(world):
@@ -230,28 +341,31 @@ def test_a_link_that_was_down_costs_no_core(world):
     wait_for(lambda: all(") S " in (task / "stat").read_text() for task in tasks), "all to sleep")
 
 
-@pytest.fixture
-def foreign(world):
-    source, built = Path(__file__).parents[1] / "clients/foreign.bpf.c", world.folder / "foreign.o"
+def build_foreign(folder, name):
+    source, built = Path(__file__).parents[1] / "clients/foreign.bpf.c", folder / "foreign.o"
     headers = f"-idirafter/usr/include/{sysconfig.get_config_var('MULTIARCH')}"
-    subprocess.check_call(
-        ["clang", "-target", "bpf", "-O2", "-g", headers, "-c", source, "-o", built]
-    )
+    options = ["-target", "bpf", "-O2", "-g", headers, f"-Dforeign={name}"]
+    subprocess.check_call(["clang", *options, "-c", source, "-o", built])
     return built
 
 
-def test_another_program_is_never_displaced(world, foreign):
-    world.host.ip(f"link set eth0 xdp object {foreign} section xdp")
+# The second name is that of libxdp's program, which DPDK's driver attaches too.
+@pytest.mark.parametrize(("name", "mode"), [("foreign", "xdp"), ("xsk_def_prog", "xdpgeneric")])
+def test_another_program_is_never_displaced(world, name, mode):
+    world.host.ip(f"link set eth0 {mode} object {build_foreign(world.folder, name)} section xdp")
     before = world.host.ip("link show eth0")
     refused = world.run([program("pingpong"), "-c", "xdp:eth0", "-f", "pong"])
     assert refused.popen.wait(20) == 1
     assert refused.stderr.startswith("udpdk: xdp:eth0: XDP program ")
     assert world.host.ip("link show eth0") == before
+    world.host.ip(refused.stderr.split('"')[1].removeprefix("ip "))
+    assert "xdp" not in world.host.ip("link show eth0")
 
 
 def test_what_dpdks_driver_leaves_behind_does_not_hinder_a_start(world):
-    world.pong("net_af_xdp0,iface=eth0", address=OWN).process.kill()
-    assert "xdp" in world.host.ip("link show eth0")
+    for _ in range(2):
+        world.pong("net_af_xdp0,iface=eth0", address=OWN).process.kill()
+        assert "xdp" in world.host.ip("link show eth0")
     world.pong(**SHARED)
     assert_echoes(world.socket(), b"hello")
 

@@ -54,8 +54,11 @@ struct vlan_tag {
 struct packet {
     struct datagram datagram;
     __u32 vlan;
+    __u32 length;       /* with the IP header */
     __be16 source_port; /* both zero unless the UDP header is where it mostly is */
     __be16 port;
+    __be16 udp_length;
+    __u16 checksum;
     bool is_ipv4;
     bool is_udp;
     bool is_fragment;
@@ -90,6 +93,8 @@ static __always_inline void read_ports(const struct udphdr *udp, const void *end
     if (packet->is_udp && packet->is_first && (const void *)(udp + 1) <= end) {
         packet->source_port = udp->source;
         packet->port = udp->dest;
+        packet->udp_length = udp->len;
+        packet->checksum = udp->check;
     }
 }
 
@@ -102,6 +107,7 @@ static __always_inline bool read_ipv4(const struct iphdr *ip, const void *end,
     packet->datagram.source.words[3] = ip->saddr;
     packet->datagram.destination.words[3] = ip->daddr;
     packet->datagram.id = ip->id;
+    packet->length = bpf_ntohs(ip->tot_len);
     packet->is_ipv4 = true;
     packet->is_udp = ip->protocol == IPPROTO_UDP;
     packet->is_fragment = ip->frag_off & bpf_htons(IPV4_OFFSET | IPV4_MORE);
@@ -120,6 +126,7 @@ static __always_inline bool read_ipv6(const struct ipv6hdr *ip, const void *end,
         return false;
     __builtin_memcpy(&packet->datagram.source, &ip->saddr, sizeof(ip->saddr));
     __builtin_memcpy(&packet->datagram.destination, &ip->daddr, sizeof(ip->daddr));
+    packet->length = sizeof(*ip) + bpf_ntohs(ip->payload_len);
     if (ip->nexthdr != IPPROTO_FRAGMENT || (const void *)(fragment + 1) > end) {
         packet->is_udp = ip->nexthdr == IPPROTO_UDP;
         packet->is_first = true;
@@ -185,7 +192,10 @@ static __always_inline bool follow(const struct packet *packet, bool is_for_our_
     return known->is_ours;
 }
 
-static __always_inline bool kernel_listens(struct xdp_md *context, const struct packet *packet)
+enum taker { TAKER_NONE, TAKER_UNCONNECTED, TAKER_CONNECTED };
+
+/* Which kind of socket the kernel would give it to. That may be the twin of one of ours. */
+static __always_inline enum taker find_taker(struct xdp_md *context, const struct packet *packet)
 {
     const struct datagram *datagram = &packet->datagram;
     struct bpf_sock_tuple tuple = {0};
@@ -205,9 +215,48 @@ static __always_inline bool kernel_listens(struct xdp_md *context, const struct 
         socket = bpf_sk_lookup_udp(context, &tuple, sizeof(tuple.ipv6), BPF_F_CURRENT_NETNS, 0);
     }
     if (!socket)
-        return false;
+        return TAKER_NONE;
+
+    enum taker taker = socket->state == BPF_TCP_ESTABLISHED ? TAKER_CONNECTED : TAKER_UNCONNECTED;
+
     bpf_sk_release(socket);
-    return true;
+    return taker;
+}
+
+static __always_inline bool is_for_a_kernel_connection(struct xdp_md *context,
+                                                       const struct xdp_rules *rules,
+                                                       const struct packet *packet)
+{
+    if (!rules->is_reused[packet->port])
+        return false;
+
+    const __u64 *peer = packet->datagram.source.halves;
+    __u64 flow = rules_flow(packet->port, packet->source_port, peer[0], peer[1]);
+
+    return (rules->flows[rules_flow_slot(flow)] & ~RULES_FLOW_MARK) != flow &&
+           find_taker(context, packet) == TAKER_CONNECTED;
+}
+
+/* Whether it covers only the pseudo-header. A mapped address's 0xffff adds nothing. */
+static __always_inline bool checksum_is_unfinished(const struct packet *packet)
+{
+    __u64 sum = bpf_htons(IPPROTO_UDP) + packet->udp_length;
+
+    for (int i = 0; i < 4; i++)
+        sum += (__u64)packet->datagram.source.words[i] + packet->datagram.destination.words[i];
+    return packet->checksum != 0 && sum % 0xffff == packet->checksum % 0xffffU;
+}
+
+static __always_inline bool can_take(const struct xdp_rules *rules, const struct packet *packet)
+{
+    /*
+     * In generic mode, what a peer on this host sends with UDP_SEGMENT comes uncut, and looks like
+     * one datagram. Only the kernel knows the segments' size. The checksum of all such is
+     * unfinished.
+     */
+    if (rules->is_generic && checksum_is_unfinished(packet))
+        return false;
+    return packet->length <= (packet->is_fragment ? rules->longest_fragment : rules->longest_whole);
 }
 
 static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr *frame,
@@ -219,7 +268,8 @@ static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr 
 
     if (frame->h_dest[0] & 1) {
         /* If both want it, udpdk gets a copy in another way: see copies.h. */
-        is_for_our_port = (listeners & RULES_GROUP_BIT) && !kernel_listens(context, packet);
+        is_for_our_port =
+            (listeners & RULES_GROUP_BIT) && find_taker(context, packet) == TAKER_NONE;
     } else {
         if ((mac[0] ^ rules->mac[0]) | (mac[1] ^ rules->mac[1]) | (mac[2] ^ rules->mac[2]))
             return false;
@@ -230,8 +280,9 @@ static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr 
         if (!to || !to->bit)
             return to != 0;
         /* The engine does not know the kernel's addresses, and would miss a forged source. */
-        is_for_our_port =
-            (listeners & to->bit) && !find_address(rules, &packet->datagram.source, packet->vlan);
+        is_for_our_port = (listeners & to->bit) && can_take(rules, packet) &&
+                          !find_address(rules, &packet->datagram.source, packet->vlan) &&
+                          !is_for_a_kernel_connection(context, rules, packet);
     }
     return packet->is_udp && packet->is_fragment ? follow(packet, is_for_our_port)
                                                  : is_for_our_port;
