@@ -139,7 +139,13 @@ int main(int argc, char **argv)
         complain("udpdk cannot reach the sockets of %s: %s", command[0], obstacle);
         return EXIT_CANNOT_START;
     }
-    if (udpdk_check_file(config) < 0)
+
+    int verdict = udpdk_check_file(config);
+
+    if (verdict > 0)
+        complain("a running instance has the name that %s gives, and only a program that links "
+                 "udpdk can join it", config);
+    if (verdict != 0)
         return EXIT_CANNOT_START;
     if (!add_preload() || setenv(SETTING_CONFIG, config, 1) < 0 ||
         setenv(SETTING_LOOPBACK, options.takes_loopback ? "1" : "0", 1) < 0) {

@@ -30,3 +30,9 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug" AND NOT DEFINED CMAKE_INTERPROCEDUR
   include(CheckIPOSupported)
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 endif()
+
+# Reading DPDK's headers is most of the work of compiling a file. scripts/lint does without this,
+# and so finds a missing include.
+function(precompile_dpdk target)
+  target_precompile_headers(${target} PRIVATE <rte_mbuf.h> <rte_ring.h>)
+endfunction()

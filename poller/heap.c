@@ -8,6 +8,17 @@
 /* DPDK's own lock spins: a real-time thread would never let a preempted holder finish. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int holder_cancel_state;
+static int preferred_node = SOCKET_ID_ANY;
+
+void heap_prefer(int node)
+{
+    preferred_node = node;
+}
+
+int heap_node(void)
+{
+    return preferred_node;
+}
 
 void heap_lock(void)
 {
@@ -23,11 +34,20 @@ void heap_unlock(void)
     pthread_setcancelstate(cancel_state, NULL);
 }
 
+static void *allocate(size_t size)
+{
+    void *memory = rte_zmalloc_socket("udpdk", size, RTE_CACHE_LINE_SIZE, preferred_node);
+
+    return memory || preferred_node == SOCKET_ID_ANY
+               ? memory
+               : rte_zmalloc("udpdk", size, RTE_CACHE_LINE_SIZE);
+}
+
 void *heap_alloc(size_t size)
 {
     heap_lock();
 
-    void *memory = rte_zmalloc("udpdk", size, RTE_CACHE_LINE_SIZE);
+    void *memory = allocate(size);
 
     heap_unlock();
     return memory;
@@ -53,7 +73,7 @@ void heap_reserve(size_t size)
 {
     heap_lock();
 
-    void *room = size > 0 ? rte_malloc("udpdk", size, 0) : NULL;
+    void *room = size > 0 ? allocate(size) : NULL;
 
     rte_memseg_walk(keep_page, NULL);
     rte_free(room);

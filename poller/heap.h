@@ -4,6 +4,10 @@
 
 #include <stddef.h>
 
+/* The NUMA node that heap_alloc() tries first, or SOCKET_ID_ANY. */
+void heap_prefer(int node);
+int heap_node(void);
+
 /* Zeroed, and aligned to a cache line. NULL if memory is short. */
 void *heap_alloc(size_t size);
 void heap_free(void *memory);

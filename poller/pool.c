@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/pool.h"
 
+#include "poller/heap.h"
 #include "poller/packet.h"
 
 #include <rte_errno.h>
@@ -55,7 +56,7 @@ struct rte_mempool *pool_create(const struct pool_layout *layout)
 
     struct rte_mempool *pool =
         rte_mempool_create_empty(name, layout->count, element_size(layout), ENGINE_CACHE_SIZE,
-                                 sizeof(sizes), SOCKET_ID_ANY, pool_flags(layout));
+                                 sizeof(sizes), heap_node(), pool_flags(layout));
 
     if (!pool)
         return NULL;
@@ -75,6 +76,11 @@ struct rte_mempool *pool_create(const struct pool_layout *layout)
     }
     rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
     return pool;
+}
+
+int pool_node(const struct rte_mempool *pool)
+{
+    return rte_mem_virt2memseg_list(STAILQ_FIRST(&pool->mem_list)->addr)->socket_id;
 }
 
 bool pool_usable_here(const struct rte_mempool *pool)

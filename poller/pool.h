@@ -33,6 +33,9 @@ size_t pool_bytes(const struct pool_layout *layout, bool on_hugepages);
 /* NULL, with rte_errno set, on failure. ENOPKG: DPDK has not loaded the mempool driver. */
 struct rte_mempool *pool_create(const struct pool_layout *layout);
 
+/* The NUMA node that its buffers are on. */
+int pool_node(const struct rte_mempool *pool);
+
 /* Whether this process numbers the mempool drivers as the pool's creator did. */
 bool pool_usable_here(const struct rte_mempool *pool);
 

@@ -20,7 +20,7 @@ static int adoption_flags;
 static pid_t process;
 static int claim = -1;
 static const char *load_failure = "$" SETTING_CONFIG " is not set";
-static enum { RUNS, STANDS_ASIDE, HAS_FAILED } outcome;
+static _Atomic enum { RUNS, STANDS_ASIDE, HAS_FAILED } outcome;
 
 void libc_find(void)
 {
@@ -196,8 +196,13 @@ bool library_adopt(int fd)
     once_as_library(&once, start);
     works_for_library = true; /* it may start a thread */
     /* One that udpdk has no room for, or in another namespace, works as it is. */
-    if (outcome == RUNS && library.adopt(fd, adoption_flags) == 0)
+    if (outcome == RUNS && library.adopt(fd, adoption_flags) == 0) {
         note_descriptor(fd);
+    } else if (outcome == RUNS && errno == EOPNOTSUPP) {
+        outcome = HAS_FAILED;
+        say("udpdk: %s gets no UDP sockets: it cannot join a running instance\n",
+            program_invocation_short_name);
+    }
     works_for_library = false;
     errno = error;
     return outcome != HAS_FAILED;

@@ -11,31 +11,18 @@ function(test_program name)
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} PkgConfig::CMOCKA Threads::Threads)
 endfunction()
 
-function(unit_test name)
-  test_program(${name}_test SOURCES unit/${name}_test.c LIBRARIES ${ARGN})
-  add_test(NAME unit.${name} COMMAND "${PROJECT_SOURCE_DIR}/scripts/lab" $<TARGET_FILE:${name}_test>)
-  set_tests_properties(unit.${name} PROPERTIES TIMEOUT 120)
-endfunction()
-
-add_library(udpdk_fixture STATIC unit/fixture.c unit/rig.c)
-target_link_libraries(udpdk_fixture PUBLIC udpdk_engine PkgConfig::CMOCKA "${RING_DRIVER}")
-
-add_library(udpdk_site STATIC unit/site.c unit/traffic.c ../lib/start/interfaces.c
-  ../lib/start/tunnels.c)
-target_link_libraries(udpdk_site PUBLIC udpdk_fixture udpdk_config)
-
-unit_test(wire udpdk_wire)
-unit_test(switch udpdk_engine)
-unit_test(config udpdk_config)
-unit_test(reassembly udpdk_fixture)
-unit_test(input udpdk_fixture)
-unit_test(output udpdk_fixture)
-foreach(subject ipv6 ndp icmp_error path_mtu membership vlan route gro queues)
-  unit_test(${subject} udpdk_site)
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
+test_program(unit_tests
+  SOURCES ${unit_sources} ../lib/start/interfaces.c ../lib/start/tunnels.c
+  LIBRARIES udpdk_config udpdk_app_common "${RING_DRIVER}")
+precompile_dpdk(unit_tests)
+foreach(source IN LISTS unit_sources)
+  if(source MATCHES "([a-z0-9_]+)_test\\.c$")
+    add_test(NAME unit.${CMAKE_MATCH_1}
+      COMMAND "${PROJECT_SOURCE_DIR}/scripts/lab" $<TARGET_FILE:unit_tests> ${CMAKE_MATCH_1})
+    set_tests_properties(unit.${CMAKE_MATCH_1} PROPERTIES TIMEOUT 120)
+  endif()
 endforeach()
-unit_test(run udpdk_fixture)
-unit_test(vxlan udpdk_fixture)
-unit_test(apps udpdk_app_common)
 
 # The scenarios run these.
 test_program(agent SOURCES clients/agent.c LIBRARIES udpdk)

@@ -66,7 +66,10 @@ int udpdk_init(int argc, char *argv[]);
  */
 int udpdk_init_file(const char *path);
 
-/** The same, but it stops short of starting DPDK, and changes nothing. It finds most faults. */
+/**
+ * The same, but it stops short of starting DPDK, and changes nothing. It finds most faults. Returns
+ * 1 in place of 0 if the process would join a running instance.
+ */
 int udpdk_check_file(const char *path);
 
 /**

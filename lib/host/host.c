@@ -240,7 +240,7 @@ static struct kernel_route find_route(struct host_query query)
 
     struct answer *answer = recall(&query, &is_known);
 
-    if (!is_known)
+    if (!is_known || query.is_afresh)
         answer->route =
             host.questions ? netlink_route(host.questions, &query) : (struct kernel_route){0};
     return answer->route;

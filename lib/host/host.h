@@ -51,6 +51,7 @@ struct host_query {
     uint16_t source_port;
     uint16_t port;
     uint8_t tos;
+    bool is_afresh; /* the kernel does not announce a lower path MTU */
 };
 
 /* For a unicast destination. The answer holds until the version of the instance's paths changes. */

@@ -9,6 +9,7 @@
 #include "lib/tenancy/landlord.h"
 #include "lib/twin/noticer.h"
 #include "poller/engine.h"
+#include "poller/heap.h"
 #include "poller/unix_socket.h"
 
 #include <rte_errno.h>
@@ -164,6 +165,25 @@ static void place_poller(struct shared *shared, const struct config *config)
         (given > 0 || (sched_getaffinity(0, sizeof(cores), &cores) == 0 && CPU_COUNT(&cores) == 1));
 }
 
+/* On the node of the first port that has one, if there is room. */
+static void make_memory(struct instance *instance, const struct plan *plan)
+{
+    int node = SOCKET_ID_ANY;
+
+    for (unsigned i = 0; i < instance->config.port_count && node == SOCKET_ID_ANY; i++)
+        node = device_node(&instance->devices[i]);
+    for (;; node = SOCKET_ID_ANY) {
+        log_forget_cause();
+        heap_prefer(node);
+        instance->pool = pool_create(&plan->pool);
+        instance->shared =
+            instance->pool ? shared_create(instance->pool, instance->config.queues) : NULL;
+        if (instance->shared || node == SOCKET_ID_ANY)
+            return;
+        rte_mempool_free(instance->pool);
+    }
+}
+
 static int make_shared_state(struct instance *instance, const struct plan *plan,
                              struct problem *problem)
 {
@@ -173,10 +193,7 @@ static int make_shared_state(struct instance *instance, const struct plan *plan,
         return PROBLEM(problem, -result, NULL, "cannot make an eventfd (%s); raise ulimit -n",
                        strerror(-result));
     clock_calibrate();
-    log_forget_cause();
-    instance->pool = pool_create(&plan->pool);
-    instance->shared =
-        instance->pool ? shared_create(instance->pool, instance->config.queues) : NULL;
+    make_memory(instance, plan);
     if (!instance->pool && rte_errno == ENOPKG)
         return PROBLEM(problem, ENOPKG, NULL,
                        "DPDK lacks its lf_stack mempool driver; install librte-mempool-stack");

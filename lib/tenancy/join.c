@@ -112,7 +112,7 @@ int join(struct instance *instance, bool only_checks, struct problem *problem)
     int result = read_welcome(&instance->config, &welcome, problem);
 
     if (result < 0 || only_checks)
-        return result;
+        return result < 0 ? result : 1;
     if (!eal_is_running())
         result = eal_start(&instance->config, NULL, NULL, instance->runtime.name, problem);
     return result < 0 ? result : move_in(instance, &welcome, problem);

@@ -23,14 +23,13 @@ bool twin_is_bypassed(const struct socket *socket, const struct way_request *req
     return !route.is_default || has_source || request->index || !host_is_near(&request->to.address);
 }
 
-enum host_verdict twin_route(const struct socket *socket, const struct way_request *request,
-                             struct route *route)
+static enum host_verdict find_carrier(const struct socket *socket, const struct way_request *request, bool is_afresh, struct route *route)
 {
     const struct ip_address *destination = &request->to.address;
     struct host_query query = {{*destination, request->source, request->index},
                                socket->channel->binding.local.port,
                                request->to.port,
-                               (uint8_t)request->tos};
+                               (uint8_t)request->tos, is_afresh};
 
     /* Other sockets on this host may want a copy of what is sent to many. */
     if (socket->twin.is_released || ip_is_any(destination) || ip_is_multicast(destination) ||
@@ -49,15 +48,20 @@ enum host_verdict twin_route(const struct socket *socket, const struct way_reque
                : verdict;
 }
 
+enum host_verdict twin_route(const struct socket *socket, const struct way_request *request,
+                             struct route *route)
+{
+    return find_carrier(socket, request, false, route);
+}
+
 int twin_connected_mtu(const struct socket *socket, int level, int name)
 {
     struct way_request request = way_to_peer(socket);
-    struct route route;
+    struct route route = {0};
     int mtu = 0;
 
     if (getsockopt(socket->twin.fd, level, name, &mtu, &(socklen_t){sizeof(mtu)}) < 0)
         return -errno;
-    return twin_route(socket, &request, &route) == HOST_CARRIES_NOT && route.mtu
-               ? RTE_MIN(mtu, (int)route.mtu)
-               : mtu;
+    find_carrier(socket, &request, true, &route);
+    return route.mtu ? RTE_MIN(mtu, (int)route.mtu) : mtu;
 }

@@ -2,6 +2,7 @@
 #include "poller/net/neighbour.h"
 
 #include "poller/engine.h"
+#include "poller/heap.h"
 #include "poller/mail.h"
 #include "poller/net/arp.h"
 #include "poller/net/errors.h"
@@ -23,7 +24,7 @@ int neighbour_table_init(struct neighbour_table *table, unsigned id)
         .name = name,
         .entries = MAX_NEIGHBOURS,
         .key_len = sizeof(struct neighbour_key),
-        .socket_id = SOCKET_ID_ANY,
+        .socket_id = heap_node(),
         .extra_flag = RTE_HASH_EXTRA_FLAGS_EXT_TABLE,
     });
     return table->index ? 0 : -rte_errno;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/device.h"
 
+#include "poller/port/kernel.h"
 #include "poller/port/xdp/xdp.h"
 #include "poller/unix_socket.h"
 
@@ -83,6 +84,16 @@ static bool find_port(const struct device *device, uint16_t *id)
             return true;
     }
     return false;
+}
+
+int device_node(const struct device *device)
+{
+    uint16_t id;
+
+    if (device->driver->kernel_backed)
+        return kernel_link_node(&device->kernel);
+    return device->driver->on_pci && find_port(device, &id) ? rte_eth_dev_socket_id(id)
+                                                            : SOCKET_ID_ANY;
 }
 
 static int probe(struct device *device, struct rte_eth_dev_info *info, struct problem *problem)

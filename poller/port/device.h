@@ -134,6 +134,9 @@ const struct driver *driver_for(const char *device);
 int device_prepare(struct device *device, unsigned index, const struct port_settings *settings,
                    const char *private_dir, struct problem *problem);
 
+/* Once the EAL runs: its NUMA node, or SOCKET_ID_ANY. */
+int device_node(const struct device *device);
+
 /* Starts the port, and fills in what all of its interfaces have in common. */
 int device_open(struct device *device, struct rte_mempool *pool, struct port *port,
                 struct interface *interface, struct problem *problem);

@@ -256,3 +256,18 @@ void kernel_link_release(struct device *device)
     if (link->control >= 0)
         close(link->control);
 }
+
+int kernel_link_node(const struct kernel_link *link)
+{
+    char path[sizeof("/sys/class/net//device/numa_node") + IF_NAMESIZE];
+    char text[16] = "";
+
+    snprintf(path, sizeof(path), "/sys/class/net/%s/device/numa_node", link->name);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_known = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 && text[0] != '-';
+
+    if (fd >= 0)
+        close(fd);
+    return is_known ? (int)strtol(text, NULL, 10) : SOCKET_ID_ANY;
+}

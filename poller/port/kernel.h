@@ -32,3 +32,6 @@ struct queue_counts {
 struct queue_counts kernel_link_queues(const struct kernel_link *link);
 
 void kernel_link_release(struct device *device);
+
+/* The NUMA node of the NIC behind it, or SOCKET_ID_ANY. */
+int kernel_link_node(const struct kernel_link *link);

@@ -14,6 +14,7 @@ echo 1 >/sys/module/vfio_iommu_type1/parameters/allow_unsafe_interrupts
 
 first=0000:00:05.0
 second=0000:00:06.0
+echo 1 >/sys/bus/pci/devices/$first/numa_node
 printf '[port0]\ndevice = %s\nip_addr = 192.0.2.1/24\n' $first >/pong.ini
 printf '[port0]\ndevice = %s\nip_addr = 192.0.2.2/24\n' "${second#0000:}" >/ping.ini
 echo "@unbound $(udpdk-pingpong -c /pong.ini -f pong 2>&1)"

@@ -4,6 +4,7 @@ import errno
 import os
 import random
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -200,6 +201,8 @@ def test_who_cannot_join_is_told_why(world):
     assert "the driver of port0 is tied" in refusal_for(alone, "packet:eth0")
     first = first_member(world)
     assert "other devices or addresses" in refusal_for(first, "MEMIF", "192.0.2.9")
+    unchanged = subprocess.run([program("run"), "-c", first.config, "true"], capture_output=True)
+    assert unchanged.returncode == 125 and b"only a program that links" in unchanged.stderr
     others = [join(world, first) for _ in range(MAX_MEMBERS - 1)]
     assert "as many members as it can have" in refusal_for(first, "MEMIF")
     leave(first, *others)

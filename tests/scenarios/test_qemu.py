@@ -86,8 +86,11 @@ def make_initramfs(folder):
 
 
 def boot(image, initramfs):
-    command = "qemu-system-x86_64 -M q35 -cpu max -smp 2 -m 1024 -nodefaults -display none"
+    command = "qemu-system-x86_64 -M q35 -cpu max -smp 2,sockets=2 -m 1024 -nodefaults -display none"
     command += " -no-reboot -serial stdio -device intel-iommu"
+    for node in 0, 1:
+        command += f" -object memory-backend-ram,id=m{node},size=512M"
+        command += f" -numa node,memdev=m{node},cpus={node}"
     for slot in 5, 6:
         command += (
             f" -netdev hubport,id=n{slot},hubid=0 -device e1000,netdev=n{slot},addr={slot},romfile="
@@ -121,6 +124,7 @@ def test_ping_pong_on_an_e1000(tmp_path):
 
     stats = json.loads(results["stats"])
     assert stats["poller"]["mode"] == "process" and stats["poller"]["pid"] != stats["pid"]
+    assert stats["buffers"]["numa_node"] == 1
     assert stats["ports"][0]["checksum_offload"]
     assert stats["ports"][0]["mac"] == "02:00:00:00:00:01"
     assert stats["drops"]["udp_checksum"] == stats["drops"]["ip_checksum"] == 0

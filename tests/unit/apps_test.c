@@ -38,7 +38,7 @@ TEST(a_gap_is_loss_until_its_datagram_turns_up)
     assert_int_equal(meter.total.reordered, 2);
 }
 
-int main(void)
+UNIT_SUITE(apps)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(quantiles_are_exact_when_small_and_close_when_large),

@@ -329,7 +329,7 @@ TEST(what_is_no_configuration_file_is_refused)
     assert_int_equal(load_bytes("\177ELF\0\0", 6), -EILSEQ);
 }
 
-int main(void)
+UNIT_SUITE(config)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(three_lines_are_enough),

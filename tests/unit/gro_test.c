@@ -128,7 +128,7 @@ TEST(each_segment_leaves_as_a_datagram_of_its_own)
     }
 }
 
-int main(void)
+UNIT_SUITE(gro)
 {
     const struct CMUnitTest tests[] = {
         SITE_TEST(a_shorter_datagram_ends_a_train_and_a_longer_starts_one),

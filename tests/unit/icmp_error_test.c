@@ -174,7 +174,7 @@ TEST(the_error_queue_is_bounded_by_the_receive_buffer)
     expect_drops(DROP_SOCKET_CLOSED, 4);
 }
 
-int main(void)
+UNIT_SUITE(icmp_error)
 {
     const struct CMUnitTest tests[] = {
         SITE_TEST(a_closed_port_is_refused_with_a_quote_that_fits_every_link),

@@ -224,7 +224,7 @@ TEST(every_damaged_frame_is_accounted_for)
     engine->drops = (struct drop_counters){0};
 }
 
-int main(void)
+UNIT_SUITE(input)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(one_wrong_byte_is_a_named_drop, rig_set_up, rig_tear_down),

@@ -239,7 +239,7 @@ TEST(damaged_frames_do_no_harm)
     engine->drops = (struct drop_counters){0};
 }
 
-int main(void)
+UNIT_SUITE(ipv6)
 {
     const struct CMUnitTest tests[] = {
         SITE_TEST(a_datagram_arrives_without_padding_and_with_its_fields),

@@ -263,7 +263,7 @@ TEST(a_join_is_told_when_the_link_comes_up)
     expect_record(GROUP4, RECORD_ALLOW, LIST("10.0.0.1"));
 }
 
-int main(void)
+UNIT_SUITE(membership)
 {
     const struct CMUnitTest tests[] = {
         SITE_TEST(a_join_and_a_leave_are_each_told_twice),

@@ -164,7 +164,7 @@ TEST(a_claim_to_our_address_is_a_named_drop)
     expect_drops(DROP_NDP_CONFLICT, 1);
 }
 
-int main(void)
+UNIT_SUITE(ndp)
 {
     const struct CMUnitTest tests[] = {
         SITE_TEST(a_solicitation_is_answered_and_its_sender_learnt),

@@ -265,7 +265,7 @@ TEST(a_frame_that_the_driver_refuses_is_dropped)
     expect_drops(DROP_PORT_REFUSED, 1);
 }
 
-int main(void)
+UNIT_SUITE(output)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(the_longest_prefix_wins_and_then_the_gateway, rig_set_up,

@@ -105,7 +105,7 @@ TEST(an_echo_reply_fits_the_path)
     assert_int_equal(discard_frames(), 3);
 }
 
-int main(void)
+UNIT_SUITE(path_mtu)
 {
     const struct CMUnitTest tests[] = {
         SITE_TEST(a_report_only_lowers_and_only_its_own_path),

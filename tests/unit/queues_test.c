@@ -227,7 +227,7 @@ TEST(two_engines_never_give_fragments_the_same_id)
 
 #define QUEUES_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
-int main(void)
+UNIT_SUITE(queues)
 {
     const struct CMUnitTest tests[] = {
         QUEUES_TEST(fragments_meet_on_the_queue_that_had_the_first_to_come),

@@ -195,7 +195,7 @@ TEST(dpdks_table_falls_short)
     assert_true(RTE_LIBRTE_IP_FRAG_MAX_FRAG < LARGEST / AT_MTU_576);
 }
 
-int main(void)
+UNIT_SUITE(reassembly)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(the_largest_datagram_in_any_order_and_with_repeats, set_up,

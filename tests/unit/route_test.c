@@ -155,7 +155,7 @@ TEST(the_largest_configuration_fits_the_tables)
     assert_route("11.7.15.1", 7, "11.7.15.1", "10.7.0.1");
 }
 
-int main(void)
+UNIT_SUITE(route)
 {
     const struct CMUnitTest tests[] = {
         SITE_TEST(the_longest_prefix_wins_and_then_the_first_section),

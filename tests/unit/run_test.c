@@ -121,7 +121,7 @@ TEST(a_run_makes_the_frames_that_the_peer_would_accept)
     }
 }
 
-int main(void)
+UNIT_SUITE(run)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_damaged_burst_fares_as_its_frames_would_alone, rig_set_up,

@@ -113,7 +113,7 @@ TEST(every_ephemeral_port_is_given_once)
     assert_int_equal(bind_to(range, "0.0.0.0", 0), -EADDRINUSE);
 }
 
-int main(void)
+UNIT_SUITE(switch)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(address_and_port_must_both_match, reset),

@@ -93,7 +93,7 @@ TEST(fragments_to_a_group_are_joined_on_each_vlan_apart)
     }
 }
 
-int main(void)
+UNIT_SUITE(vlan)
 {
     const struct CMUnitTest tests[] = {
         SITE_TEST(the_tag_chooses_the_interface),

@@ -174,7 +174,7 @@ TEST(every_damaged_frame_is_accounted_for)
 
 #define CASE(test) cmocka_unit_test_setup_teardown(test, set_up, rig_tear_down)
 
-int main(void)
+UNIT_SUITE(vxlan)
 {
     const struct CMUnitTest tests[] = {
         CASE(a_station_is_followed_and_then_forgotten),

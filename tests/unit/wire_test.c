@@ -210,7 +210,7 @@ TEST(an_echo_reply_has_the_right_checksum)
     }
 }
 
-int main(void)
+UNIT_SUITE(wire)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(checksum_matches_the_example_of_rfc_1071),
