@@ -35,7 +35,8 @@ static long call_by_name(long number, const union argument a[ARGUMENTS])
     return result;
 }
 
-STANDS_IN long syscall(long sysno, ...)
+/* Like libc's, it reads six arguments however many there are. */
+STANDS_IN __attribute__((no_sanitize_address)) long syscall(long sysno, ...)
 {
     union argument a[ARGUMENTS];
     va_list rest;
