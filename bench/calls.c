@@ -19,7 +19,7 @@
 #include <udpdk/zero_copy.h>
 #include <unistd.h>
 
-enum { BURST = 32, WARMUP = 4096, PATIENCE_S = 20 };
+enum { BURST = 32, PEERS = 16, WARMUP = 4096, PATIENCE_S = 20 };
 
 static int fd;
 static struct sockaddr_in peer = {.sin_family = AF_INET};
@@ -72,6 +72,12 @@ static int by_sendto(unsigned count)
                : 1;
 }
 
+static int by_sendto_many(unsigned count)
+{
+    peer.sin_port = htons(DEFAULT_PORT + (ntohs(peer.sin_port) - DEFAULT_PORT + 1) % PEERS);
+    return by_sendto(count);
+}
+
 static int by_recvfrom(unsigned count)
 {
     (void)count;
@@ -112,6 +118,7 @@ static const struct way {
     int (*move)(unsigned count);
 } ways[] = {
     {"sendto", by_sendto},
+    {"sendto-16-peers", by_sendto_many},
     {"recvfrom", by_recvfrom},
     {"sendmmsg", by_sendmmsg},
     {"recvmmsg", by_recvmmsg},

@@ -16,7 +16,7 @@ MAC = "02:00:00:00:00:01"
 FOR_VALGRIND = "[dpdk]\nhugepages = off"  # it cannot reserve the addresses for them
 
 # As calls.c names them.
-SENDING = ("sendto", "sendmmsg", "zero-copy-send")
+SENDING = ("sendto", "sendto-16-peers", "sendmmsg", "zero-copy-send")
 RECEIVING = ("recvfrom", "recvmmsg", "zero-copy-receive")
 
 

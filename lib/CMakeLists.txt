@@ -12,8 +12,7 @@ add_library(udpdk SHARED
   socket/ancillary_in.c socket/ancillary_out.c socket/await.c socket/bind.c socket/connect.c
   socket/cork.c socket/datagram.c socket/file_control.c socket/interface_names.c socket/multicast.c
   socket/option_calls.c socket/options.c socket/receive.c socket/send.c socket/send_batch.c
-  socket/state.c
-  socket/table.c socket/way.c
+  socket/state.c socket/submit.c socket/table.c socket/way.c
   start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/interfaces.c
   start/plan.c start/poller.c start/spawn.c start/tunnels.c
   tenancy/ask.c tenancy/join.c tenancy/landlord.c tenancy/lease.c tenancy/protocol.c

@@ -131,6 +131,10 @@ void engine_follow_poller(int lifeline);
 /* The holder cannot be cancelled: drivers make system calls that would allow it. */
 bool engine_try_lock(struct engine *engine, uint64_t now);
 
+/* The same in two steps, for a holder that may have no need to call a driver. That costs less. */
+bool engine_try_lock_lightly(struct engine *engine, uint64_t now);
+void engine_shield(struct engine *engine);
+
 /* For the holder: whether somebody is waiting for it to unlock. */
 bool engine_is_wanted(const struct engine *engine);
 

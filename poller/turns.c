@@ -20,6 +20,7 @@ enum {
     MAX_FAVOURS = 4,
     LOCK_SPIN_US = 20,
     LOCK_SLEEP_US = 20,
+    NOT_SHIELDED = -1, /* in place of a cancel state */
 };
 
 static uint32_t held_by_this_process = LOCK_HELD;
@@ -62,14 +63,27 @@ static void enter(struct engine *engine, uint64_t now)
     engine->holder_lcore = *lcore_id;
     *lcore_id = engine->queue;
     engine->now = now;
+    engine->holder_cancel_state = NOT_SHIELDED;
+}
+
+void engine_shield(struct engine *engine)
+{
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &engine->holder_cancel_state);
 }
 
-bool engine_try_lock(struct engine *engine, uint64_t now)
+bool engine_try_lock_lightly(struct engine *engine, uint64_t now)
 {
     if (is_tenant() || !take_lock(engine))
         return false;
     enter(engine, now);
+    return true;
+}
+
+bool engine_try_lock(struct engine *engine, uint64_t now)
+{
+    if (!engine_try_lock_lightly(engine, now))
+        return false;
+    engine_shield(engine);
     return true;
 }
 
@@ -110,6 +124,7 @@ bool engine_lock(struct engine *engine)
         if (is_tenant() || !await_lock(shared->engines[i]))
             return false;
     enter(engine, clock_now());
+    engine_shield(engine);
     engine->holds_all = shared->engine_count > 1;
     /* Unlocking the others leaves this thread as it is now. */
     for (unsigned i = 0; i < shared->engine_count; i++) {
@@ -117,7 +132,7 @@ bool engine_lock(struct engine *engine)
 
         if (other != engine) {
             other->holder_lcore = engine->queue;
-            other->holder_cancel_state = PTHREAD_CANCEL_DISABLE;
+            other->holder_cancel_state = NOT_SHIELDED;
             other->now = engine->now;
         }
     }
@@ -152,7 +167,8 @@ static bool let_go(struct engine *engine)
     /* This exchange is also the waker's fence of wake.h. */
     uint32_t lock = atomic_exchange(&engine->lock, 0);
 
-    pthread_setcancelstate(cancel_state, NULL);
+    if (cancel_state != NOT_SHIELDED)
+        pthread_setcancelstate(cancel_state, NULL);
     if (wake_bits)
         sleepers_wake(&engine->shared->sleepers, wake_bits);
     if (unlikely(unfinished))

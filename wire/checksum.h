@@ -4,6 +4,12 @@
 
 #include "wire/address.h"
 
+enum { CHECKSUM_BLOCK = 64 };
+
+/* The sum of whole blocks, with the widest vectors that this processor has. The second assumes none. */
+uint64_t checksum_of_blocks(const void *data, size_t length);
+uint64_t checksum_of_blocks_anywhere(const void *data, size_t length);
+
 /* Adds up to 64 KiB to a running sum. `data` must lie at an even offset in the message. */
 static inline uint64_t checksum_add(uint64_t sum, const void *data, size_t length)
 {
@@ -12,6 +18,11 @@ static inline uint64_t checksum_add(uint64_t sum, const void *data, size_t lengt
     uint32_t double_word;
     uint16_t word;
 
+    if (length >= 2 * CHECKSUM_BLOCK) {
+        sum += checksum_of_blocks(bytes, length - length % CHECKSUM_BLOCK);
+        bytes += length - length % CHECKSUM_BLOCK;
+        length %= CHECKSUM_BLOCK;
+    }
     /* 2^64 is 1 in this arithmetic, so each carry out of `wide` counts as one. */
     for (const uint8_t *end = bytes + (length & ~(size_t)7); bytes < end; bytes += 8) {
         uint64_t words;

@@ -15,7 +15,7 @@
 
 struct object;
 
-enum { KNOWN_WAYS = 4 };
+enum { KNOWN_WAYS = 64 };
 
 struct caller {
     /* What the call in progress is on. It, and the instance, stay until this is cleared. */
@@ -32,11 +32,11 @@ struct caller {
     uint64_t last_poll_seen; /* an engine's `polled_at`, and since when this thread has known it */
     uint64_t last_poll_seen_at;
     struct buffer_cache buffers;
-    struct way ways[KNOWN_WAYS];
     struct sleep sleep;
     struct handlers handlers;
     struct scratch *scratch;
     LIST_ENTRY(caller) link;
+    struct way ways[KNOWN_WAYS];
     struct rte_mbuf *batch[UIO_MAXIOV]; /* never kept over a wait */
 };
 

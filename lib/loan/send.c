@@ -55,21 +55,19 @@ static bool place(struct rte_mbuf *mbuf, const struct udpdk_buffer *loan, size_t
 }
 
 /* Skips the ring, if nothing is ahead in it and the engine is free. Sends all or none. */
-static bool send_as_a_run(struct socket *socket, const struct way *way, struct rte_mbuf **mbufs,
+static bool send_as_a_run(struct socket *socket, struct way *way, struct rte_mbuf **mbufs,
                           unsigned count)
 {
     struct engine *engine = socket->engine;
-    struct run run;
 
-    if (queue_length(&socket->channel->tx) > 0 || !engine_try_lock(engine, clock_now()))
+    if (!way->framed_below || queue_length(&socket->channel->tx) > 0 || !engine_try_lock(engine, clock_now()))
         return false;
 
-    bool is_open = run_begin(engine, &run, &way->notes, way->source_port, way->destination_port) &&
-                   port_make_room(engine, run.port);
+    bool is_open = run_aim(engine, &way->run, &way->notes) && port_make_room(engine, way->run.port);
 
     if (likely(is_open)) {
         queue_tally_add(&socket->channel->tx.direct, count,
-                        run_output_in_place(engine, &run, mbufs, count), 0);
+                        run_output_in_place(engine, &way->run, mbufs, count), 0);
         notify_sent(engine, socket->channel);
     }
     engine_transmit(engine);
@@ -97,7 +95,7 @@ static unsigned send_in_place(const struct call *call, const struct udpdk_buffer
     struct rte_mbuf *mbufs[BURST];
     struct iovec part;
     struct outgoing first = outgoing_of(loans, &part, flags);
-    const struct way *way = plain_way(call, &first);
+    struct way *way = plain_way(call, &first);
     unsigned alike = 0;
     unsigned ready = 0;
 

@@ -6,14 +6,6 @@
 #include "poller/net/output.h"
 #include "poller/net/split.h"
 #include "poller/notify.h"
-#include "poller/pool.h"
-
-enum {
-    /* A send that starts this soon after the thread's last one ended belongs to a run. */
-    RUN_GAP_US = 1,
-    /* The first sends of a run still go straight out, so that a short run is never delayed. */
-    RUN_START = 4,
-};
 
 static SLOW_PATH int refuse_length(struct socket *socket, const struct way *way, size_t length)
 {
@@ -125,85 +117,6 @@ struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
     return mbuf;
 }
 
-/* Senders whose port has stalled must not take the buffers that receivers and ARP need. */
-uint64_t datagram_buffer_allowance(const struct socket *socket)
-{
-    uint64_t held = queue_buffers(&socket->channel->tx);
-    unsigned spare = pool_spare(socket->engine->shared->pool);
-
-    if (likely(pool_allows(spare, held, POOL_FLOOR_BACKLOG)))
-        return (spare - POOL_FLOOR_BACKLOG - held) / 2 + 1;
-    return held == 0 && pool_allows(spare, held, POOL_FLOOR_ACTIVE);
-}
-
-/* Skips the ring. False if something is ahead in it, or the engine cannot take the datagram now. */
-static bool send_directly(const struct socket *socket, struct rte_mbuf *mbuf, uint64_t now)
-{
-    struct channel *channel = socket->channel;
-    uint32_t bytes = mbuf->pkt_len;
-
-    if (queue_length(&channel->tx) > 0 || !engine_try_lock(socket->engine, now))
-        return false;
-
-    bool sent = output_datagram(socket->engine, mbuf);
-
-    engine_transmit(socket->engine);
-    if (likely(sent)) {
-        queue_tally_add(&channel->tx.direct, 1, bytes, 0);
-        notify_sent(socket->engine, channel);
-    }
-    engine_unlock(socket->engine);
-    return sent;
-}
-
-static unsigned enqueue(struct socket *socket, struct rte_mbuf *const *mbufs, unsigned count)
-{
-    pthread_mutex_lock(&socket->tx.lock);
-
-    unsigned queued = queue_push(&socket->channel->tx, mbufs, count);
-
-    pthread_mutex_unlock(&socket->tx.lock);
-    if (likely(queued > 0))
-        engine_mark_pending(socket->engine, socket->channel);
-    return queued;
-}
-
-unsigned datagrams_submit(const struct call *call, struct rte_mbuf *const *mbufs, unsigned count)
-{
-    unsigned queued = enqueue(call->socket, mbufs, count);
-
-    engine_flush(call->socket->engine, clock_now());
-    return queued;
-}
-
-/* Sends it now, or queues it to go with the rest of its run. False if there is no room. */
-static bool submit(const struct call *call, struct rte_mbuf *mbuf)
-{
-    struct caller *self = call->self;
-    struct engine *engine = call->socket->engine;
-    uint64_t now = clock_now();
-    unsigned run = within_us(now, self->sent_at, RUN_GAP_US) ? self->sends_in_a_row + 1 : 1;
-
-    /* Such a thread could keep the poller from its deadline for as long as it computes. */
-    if (run > RUN_START && call->shared->poller_is_confined && caller_is_real_time(self, now))
-        run = 1;
-    if (run > RUN_START || !send_directly(call->socket, mbuf, now)) {
-        if (unlikely(!datagram_buffer_allowance(call->socket) || !enqueue(call->socket, &mbuf, 1)))
-            return false;
-        if (run > RUN_START && run < RUN_START + BURST) {
-            self->sends_in_a_row = run;
-            self->sent_at = now;
-            store_relaxed(&engine->deferred_at, now);
-            engine_need_poller(engine, now);
-            return true;
-        }
-        engine_flush(engine, now);
-    }
-    self->sends_in_a_row = RTE_MIN(run, (unsigned)RUN_START);
-    self->sent_at = clock_now();
-    return true;
-}
-
 /* One whose twin has datagrams does not count: this one must not overtake them. */
 static bool has_local_receiver(const struct shared *shared, const struct way *way)
 {
@@ -275,7 +188,7 @@ int datagram_send(const struct call *call, const struct way *way, const struct o
     if (likely(way->leaves)) {
         struct rte_mbuf *mbuf = datagram_build(call, way, message);
 
-        if (unlikely(!mbuf || !submit(call, mbuf))) {
+        if (unlikely(!mbuf || !datagram_submit(call, mbuf))) {
             if (mbuf)
                 socket_free(call, mbuf);
             return NO_ROOM;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Making the packet for one send, and handing it to the engine. */
+/* Making the packet for one send, and choosing where it goes. */
 #pragma once
 
-#include "lib/socket/socket.h"
+#include "lib/socket/submit.h"
 
 /* Beside the negative errno values: the send must wait. */
 enum { NO_ROOM = 1 };
@@ -29,9 +29,3 @@ void datagram_send_anyway(const struct call *call, const struct way *way,
 /* Gives a built one to the instance's own sockets. With none, which `has_left`, it counts a drop.
  */
 int datagram_loop(struct socket *socket, struct rte_mbuf *mbuf, bool has_left);
-
-/* Queues built ones in one ring operation, and sends them. Returns how many had room. */
-unsigned datagrams_submit(const struct call *call, struct rte_mbuf *const *mbufs, unsigned count);
-
-/* The buffers that the socket may take now. */
-uint64_t datagram_buffer_allowance(const struct socket *socket);

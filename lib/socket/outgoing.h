@@ -28,15 +28,25 @@ static inline int import_message(struct outgoing *message, const struct msghdr *
     return 0;
 }
 
-static inline struct way *way_slot(const struct call *call)
+/* By socket, port and the end of the address, so that a server keeps the ways to many peers. */
+static inline struct way *way_slot(const struct call *call, const struct outgoing *message)
 {
-    return &call->self->ways[socket_slot(call->socket) % KNOWN_WAYS];
+    const uint8_t *address = message->address;
+    unsigned sum = socket_slot(call->socket) * 13;
+
+    /* The last byte of the port, and of an IPv4 and an IPv6 address, whichever it is. */
+    if (address && message->address_size >= sizeof(struct sockaddr_in))
+        sum += address[offsetof(struct sockaddr_in, sin_addr) - 1] +
+               address[offsetof(struct sockaddr_in, sin_zero) - 1] * 7U;
+    if (address && message->address_size == sizeof(struct sockaddr_in6))
+        sum += address[offsetof(struct sockaddr_in6, sin6_scope_id) - 1] * 7U;
+    return &call->self->ways[sum % KNOWN_WAYS];
 }
 
 /* NULL unless the thread knows it. */
-static inline const struct way *recall_way(const struct call *call, const struct outgoing *message)
+static inline struct way *recall_way(const struct call *call, const struct outgoing *message)
 {
-    const struct way *way = way_slot(call);
+    struct way *way = way_slot(call, message);
 
     if (unlikely(message->control_size > 0 || (message->flags & (MSG_MORE | MSG_OOB)) ||
                  way->socket_version != load_acquire(&call->socket->version) ||

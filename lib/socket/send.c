@@ -11,7 +11,7 @@
 
 /* Sets `*way`, unless the send fails or was a corked one, which is done here. */
 static SLOW_PATH int learn_way(const struct call *call, const struct outgoing *message,
-                               const struct way **way)
+                               struct way **way)
 {
     struct socket *socket = call->socket;
 
@@ -22,8 +22,8 @@ static SLOW_PATH int learn_way(const struct call *call, const struct outgoing *m
     if (result == 0 && cork_applies(socket, message->flags)) {
         result = cork_send(call, message);
     } else if (result == 0) {
-        result = way_find(socket, message, way_slot(call));
-        *way = result == 0 ? way_slot(call) : NULL;
+        result = way_find(socket, message, way_slot(call, message));
+        *way = result == 0 ? way_slot(call, message) : NULL;
     }
     pthread_mutex_unlock(&socket->lock);
     return result;
@@ -39,11 +39,16 @@ static SLOW_PATH int send_by_twin(struct socket *socket, const struct outgoing *
 }
 
 /* 0, NO_ROOM or a negative errno. */
-static int try_send(const struct call *call, const struct outgoing *message)
+static FAST_PATH SLOW_PATH int try_send(const struct call *call, const struct outgoing *message)
 {
-    const struct way *way = recall_way(call, message);
-    int result = likely(way) ? 0 : learn_way(call, message, &way);
+    struct way *way = recall_way(call, message);
+    int result = 0;
 
+    if (!way) {
+        result = learn_way(call, message, &way);
+        if (way && datagram_submit_as_frame(call, way, message))
+            return 0;
+    }
     if (likely(way)) {
         result = datagram_admit(call, way, message, false);
         if (likely(result == 0))
@@ -87,7 +92,8 @@ static SLOW_PATH int wait_and_send(struct call *call, const struct outgoing *mes
 
 static ssize_t send_message(struct call *call, const struct outgoing *message)
 {
-    int result = try_send(call, message);
+    struct way *way = recall_way(call, message);
+    int result = likely(way && datagram_submit_as_frame(call, way, message)) ? 0 : try_send(call, message);
 
     if (unlikely(result == NO_ROOM))
         result = wait_and_send(call, message);

@@ -7,7 +7,7 @@
 #include "poller/notify.h"
 
 /* It has no effect that a second try would repeat. */
-static SLOW_PATH const struct way *way_for_batch(const struct call *call,
+static SLOW_PATH struct way *way_for_batch(const struct call *call,
                                                  const struct outgoing *message)
 {
     struct socket *socket = call->socket;
@@ -15,15 +15,15 @@ static SLOW_PATH const struct way *way_for_batch(const struct call *call,
     pthread_mutex_lock(&socket->lock);
 
     bool is_found = prepare_to_send(socket) == 0 && !cork_applies(socket, message->flags) &&
-                    way_find(socket, message, way_slot(call)) == 0;
+                    way_find(socket, message, way_slot(call, message)) == 0;
 
     pthread_mutex_unlock(&socket->lock);
-    return is_found ? way_slot(call) : NULL;
+    return is_found ? way_slot(call, message) : NULL;
 }
 
-const struct way *plain_way(const struct call *call, const struct outgoing *message)
+struct way *plain_way(const struct call *call, const struct outgoing *message)
 {
-    const struct way *way = recall_way(call, message);
+    struct way *way = recall_way(call, message);
 
     if (unlikely(!way))
         way = way_for_batch(call, message);
@@ -84,23 +84,22 @@ static bool continues_run(const struct msghdr *first, const struct msghdr *next,
 }
 
 /* With the engine's lock held. */
-static unsigned send_run_locked(struct socket *socket, const struct way *way,
+static unsigned send_run_locked(struct socket *socket, struct way *way,
                                 struct mmsghdr *messages, unsigned count)
 {
     struct iovec payloads[BURST];
     uint64_t bytes = 0;
     unsigned length = 0;
-    struct run run;
 
-    if (!run_begin(socket->engine, &run, &way->notes, way->source_port, way->destination_port))
+    if (!run_aim(socket->engine, &way->run, &way->notes))
         return 0;
     for (; length < count &&
-           continues_run(&messages->msg_hdr, &messages[length].msg_hdr, run.max_payload);
+           continues_run(&messages->msg_hdr, &messages[length].msg_hdr, way->run.max_payload);
          length++) {
         payloads[length] = *messages[length].msg_hdr.msg_iov;
         bytes += payloads[length].iov_len + sizeof(struct udp_header);
     }
-    if (length == 0 || !run_output(socket->engine, &run, payloads, length))
+    if (length == 0 || !run_output(socket->engine, &way->run, payloads, length))
         return 0;
     for (unsigned i = 0; i < length; i++)
         messages[i].msg_len = (unsigned)payloads[i].iov_len;
@@ -121,9 +120,9 @@ static FAST_PATH SLOW_PATH unsigned send_run(const struct call *call, struct mms
         !continues_run(&messages[0].msg_hdr, &messages[1].msg_hdr, UDP_MAX_PAYLOAD))
         return 0;
 
-    const struct way *way = plain_way(call, &first);
+    struct way *way = plain_way(call, &first);
 
-    if (!way || !engine_try_lock(socket->engine, clock_now()))
+    if (!way || !way->framed_below || !engine_try_lock(socket->engine, clock_now()))
         return 0;
 
     unsigned sent = send_run_locked(socket, way, messages, RTE_MIN(count, (unsigned)BURST));

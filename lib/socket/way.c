@@ -220,6 +220,9 @@ static void describe(const struct socket *socket, const struct way_request *requ
                    ip_header_size(family));
     set_sizes(socket, request, route, way);
     set_reach(socket, route, way);
+    if (way->is_plain && run_prepare(&way->run, &interfaces->entries[route->interface], &way->notes,
+                                     way->source_port, way->destination_port))
+        way->framed_below = way->run.max_payload + 1;
 }
 
 /* Whether way_is_for() may read as much of the address as it wants to, and nothing else counts. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/socket/address.h"
+#include "poller/net/run.h"
 
 #include <sys/uio.h>
 
@@ -34,6 +35,9 @@ struct way {
     uint32_t paths_version;
     socklen_t asked_size; /* zero: to the connected peer */
     union socket_address asked;
+
+    uint32_t framed_below; /* a payload that is shorter makes one frame, from this template */
+    struct run run;
 
     struct packet notes;
     uint16_t source_port;

@@ -31,9 +31,16 @@ struct run {
     bool device_sums_udp;
 };
 
-/* False unless datagrams with these notes go straight to a known neighbour, on an untagged port. */
-bool run_begin(struct engine *engine, struct run *run, const struct packet *notes,
-               uint16_t source_port, uint16_t destination_port);
+/* Makes the template, and needs no lock. False unless it is IPv4 unicast, on an untagged port. */
+bool run_prepare(struct run *run, const struct interface *interface, const struct packet *notes,
+                 uint16_t source_port, uint16_t destination_port);
+
+/* Before each use: brings its MAC addresses up to date. False if the link or the neighbour is not there. */
+bool run_aim(struct engine *engine, struct run *run, const struct packet *notes);
+
+/* Makes a fresh mbuf the frame for one payload, and adds it to the port's backlog. */
+void run_output_one(struct engine *engine, const struct run *run, struct rte_mbuf *frame,
+                    const struct iovec *payload);
 
 /* Sends up to BURST payloads of at most `max_payload` bytes. False, and none, if there is no room.
  */

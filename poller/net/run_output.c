@@ -1,32 +1,42 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/run.h"
 
-static bool find_next_hop(struct engine *engine, const struct packet *notes,
-                          struct mac_address *mac)
+static const struct mac_address *find_next_hop(struct engine *engine,
+                                               const struct interface *interface,
+                                               const struct packet *notes)
 {
-    const struct interface *interface = &engine->shared->interfaces.entries[notes->interface];
-
-    *mac = interface->is_shared ? notes->next_hop_mac : interface->next_hop_mac;
-    if (interface->is_shared || interface->next_hop_fixed)
-        return true;
+    if (interface->is_shared)
+        return &notes->next_hop_mac;
+    if (interface->next_hop_fixed)
+        return &interface->next_hop_mac;
 
     const struct neighbour *neighbour = neighbour_use(engine, notes->interface, &notes->next_hop);
 
-    if (neighbour)
-        *mac = neighbour->mac;
-    return neighbour && neighbour->resolved;
+    return neighbour && neighbour->resolved ? &neighbour->mac : NULL;
 }
 
-bool run_begin(struct engine *engine, struct run *run, const struct packet *notes,
-               uint16_t source_port, uint16_t destination_port)
+bool run_aim(struct engine *engine, struct run *run, const struct packet *notes)
 {
     const struct interface *interface = &engine->shared->interfaces.entries[notes->interface];
+    struct ethernet_header *header = &run->headers.ethernet;
+    const struct mac_address *mac = engine->shared->ports[run->port].link == LINK_UP
+                                        ? find_next_hop(engine, interface, notes)
+                                        : NULL;
+
+    /* Only if need be: the template's next reader would have to wait for these narrow stores. */
+    if (mac && unlikely(!mac_equal(&header->destination, mac) ||
+                        !mac_equal(&header->source, &interface->mac)))
+        ethernet_write(header, mac, &interface->mac, ETHER_TYPE_IPV4);
+    return mac != NULL;
+}
+
+bool run_prepare(struct run *run, const struct interface *interface, const struct packet *notes,
+                 uint16_t source_port, uint16_t destination_port)
+{
     struct run_headers *headers = &run->headers;
-    struct mac_address mac;
 
     if (!ip_is_v4(&notes->destination) || notes->kind != DESTINATION_REMOTE || interface->vlan ||
-        interface->is_overlay || engine->shared->ports[interface->port].link != LINK_UP ||
-        !find_next_hop(engine, notes, &mac))
+        interface->is_overlay)
         return false;
 
     struct ipv4_fields fields = {.source = ip_to_v4(&notes->source),
@@ -36,7 +46,7 @@ bool run_begin(struct engine *engine, struct run *run, const struct packet *note
                                  .ttl = notes->ttl,
                                  .tos = notes->tos};
 
-    ethernet_write(&headers->ethernet, &mac, &interface->mac, ETHER_TYPE_IPV4);
+    headers->ethernet = (struct ethernet_header){.type = htons(ETHER_TYPE_IPV4)};
     ipv4_write(&headers->ip, &fields, false);
     headers->ip.total_length = 0;
     headers->udp = (struct udp_header){source_port, destination_port, 0, 0};
@@ -83,10 +93,16 @@ static void make_frame(const struct run *run, struct rte_mbuf *frame, const void
 static void fill(const struct run *run, struct rte_mbuf *frame, const struct iovec *payload,
                  uint16_t id)
 {
-    rte_pktmbuf_reset(frame);
     memcpy(rte_pktmbuf_mtod_offset(frame, void *, sizeof(struct run_headers)), payload->iov_base,
            payload->iov_len);
     make_frame(run, frame, payload->iov_base, payload->iov_len, id);
+}
+
+void run_output_one(struct engine *engine, const struct run *run, struct rte_mbuf *frame,
+                    const struct iovec *payload)
+{
+    fill(run, frame, payload, engine->next_ip_id++);
+    port_send(engine, run->port, frame);
 }
 
 FAST_PATH SLOW_PATH bool run_output(struct engine *engine, const struct run *run,
@@ -98,8 +114,10 @@ FAST_PATH SLOW_PATH bool run_output(struct engine *engine, const struct run *run
     if (!port_make_room(engine, run->port) ||
         rte_mempool_get_bulk(engine->shared->pool, (void **)frames, count) < 0)
         return false;
-    for (unsigned i = 0; i < count; i++)
+    for (unsigned i = 0; i < count; i++) {
+        rte_pktmbuf_reset(frames[i]);
         fill(run, frames[i], &payloads[i], id++);
+    }
     engine->next_ip_id = id;
     port_send_burst(engine, run->port, frames, count);
     return true;

@@ -98,10 +98,11 @@ TEST(a_run_makes_the_frames_that_the_peer_would_accept)
 
     route_to(host(PEER), &route);
     route_apply(&shared->interfaces, &route, &notes);
-    assert_false(run_begin(engine, &run, &notes, htons(7), htons(PORT)));
+    assert_true(run_prepare(&run, &shared->interfaces.entries[notes.interface], &notes, htons(7), htons(PORT)));
+    assert_false(run_aim(engine, &run, &notes));
     inject_arp(ARP_REPLY, PEER, PEER, US);
     discard_frames();
-    assert_true(run_begin(engine, &run, &notes, htons(7), htons(PORT)));
+    assert_true(run_aim(engine, &run, &notes));
     for (size_t i = 0; i < COUNT_OF(payloads); i++)
         payloads[i] = (struct iovec){expected.payload, i};
     assert_true(run_output(engine, &run, payloads, COUNT_OF(payloads)));

@@ -36,10 +36,12 @@ TEST(checksum_holds_at_every_length_and_alignment)
     for (size_t i = 0; i < sizeof(data); i++)
         data[i] = (uint8_t)(i * 167 + 200);
     for (size_t start = 0; start < 8; start++)
-        for (size_t length = 0; length < 100; length++)
+        for (size_t length = 0; length < 400; length++)
             assert_int_equal(ntohs(checksum_fold(checksum_add(0, data + start, length))),
                              plain_sum(data + start, length));
 
+    assert_int_equal(ntohs(checksum_fold(checksum_of_blocks_anywhere(data + 1, 65472))),
+                     plain_sum(data + 1, 65472));
     memset(data, 0xff, sizeof(data)); /* the most carries */
     assert_int_equal(ntohs(checksum_fold(checksum_add(0, data, UINT16_MAX))),
                      plain_sum(data, UINT16_MAX));
