@@ -144,7 +144,8 @@ int main(int argc, char **argv)
 
     if (verdict > 0)
         complain("a running instance has the name that %s gives, and only a program that links "
-                 "udpdk can join it", config);
+                 "udpdk can join it",
+                 config);
     if (verdict != 0)
         return EXIT_CANNOT_START;
     if (!add_preload() || setenv(SETTING_CONFIG, config, 1) < 0 ||

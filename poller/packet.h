@@ -44,7 +44,7 @@ struct packet {
         struct rte_mbuf *next; /* while on a packet_list */
         uint64_t ticket;       /* while the application has it; see lib/loan/loan.h */
     };
-    uint16_t mtu;          /* on the way out */
+    uint16_t mtu; /* on the way out */
     uint8_t protocol;
     uint8_t interface;
     uint8_t kind; /* enum destination_kind */

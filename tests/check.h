@@ -13,12 +13,12 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* The main() of one of the suites in unit_tests, which runs the one that it is asked for. */
-#define UNIT_SUITE(name)                                             \
-    static int name##_suite(void);                                   \
-    static __attribute__((constructor)) void name##_announce(void)   \
-    {                                                                \
-        unit_suite_announce(#name, name##_suite);                    \
-    }                                                                \
+#define UNIT_SUITE(name)                                           \
+    static int name##_suite(void);                                 \
+    static __attribute__((constructor)) void name##_announce(void) \
+    {                                                              \
+        unit_suite_announce(#name, name##_suite);                  \
+    }                                                              \
     static int name##_suite(void)
 
 void unit_suite_announce(const char *name, int (*run)(void));

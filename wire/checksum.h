@@ -6,7 +6,8 @@
 
 enum { CHECKSUM_BLOCK = 64 };
 
-/* The sum of whole blocks, with the widest vectors that this processor has. The second assumes none. */
+/* The sum of whole blocks, with the widest vectors that this processor has. The second assumes
+ * none. */
 uint64_t checksum_of_blocks(const void *data, size_t length);
 uint64_t checksum_of_blocks_anywhere(const void *data, size_t length);
 

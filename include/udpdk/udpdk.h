@@ -13,7 +13,8 @@
  * in a call, and fail with EDEADLK if it found it at work in one.
  *
  * Calls on a socket fail with ENETDOWN if the poller was killed in the middle of its work; if this
- * process has joined an instance whose first member has ended; and in the child of a fork(), which has no instance and cannot start one.
+ * process has joined an instance whose first member has ended; and in the child of a fork(), which
+ * has no instance and cannot start one.
  */
 #ifndef UDPDK_UDPDK_H
 #define UDPDK_UDPDK_H
@@ -188,7 +189,8 @@ int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int t
  * lacks, it becomes the kernel's alone again. It cannot be UDPDK_POLLABLE.
  *
  * Returns 0, or -1 and leaves the socket as it is. EXDEV: it lies in another network namespace.
- * EINVAL: it is bound. EPROTONOSUPPORT: it is not UDP. EOPNOTSUPP: this process has joined another's instance. Else as udpdk_socket().
+ * EINVAL: it is bound. EPROTONOSUPPORT: it is not UDP. EOPNOTSUPP: this process has joined
+ * another's instance. Else as udpdk_socket().
  */
 int udpdk_adopt(int fd, int flags);
 

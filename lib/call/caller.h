@@ -26,7 +26,7 @@ struct caller {
     unsigned sends_in_a_row;     /* that each closely followed the one before */
     unsigned clockless_receives; /* that may follow before one must see to the port again */
     uint64_t sent_at;            /* when its last send ended */
-    uint64_t next_ticket; /* see lib/loan/loan.h */
+    uint64_t next_ticket;        /* see lib/loan/loan.h */
     uint64_t policy_read_at;
     uint64_t interrupts_heard_ns; /* see interrupt.h */
     uint64_t last_poll_seen; /* an engine's `polled_at`, and since when this thread has known it */

@@ -267,10 +267,11 @@ json_t *stats_collect(const struct instance *instance)
         set_count(drops, drop_name(reason), snapshot.drops.count[reason]);
         json_object_set_new(meanings, drop_name(reason), json_string(drop_meaning(reason)));
     }
-    return json_pack("{s:s, s:i, s:o, s:o, s:{s:i, s:i, s:i, s:i}, s:o, s:o, s:o, s:o, s:o}", "name",
-                     instance->runtime.name, "pid", getpid(), "members", describe_members(),
+    return json_pack("{s:s, s:i, s:o, s:o, s:{s:i, s:i, s:i, s:i}, s:o, s:o, s:o, s:o, s:o}",
+                     "name", instance->runtime.name, "pid", getpid(), "members", describe_members(),
                      "poller", describe_poller(&instance->poller), "buffers", "total",
                      instance->pool->size, "free", snapshot.free_buffers, "free_at_start",
-                     instance->free_at_start, "numa_node", pool_node(instance->pool), "ports", ports, "interfaces", interfaces, "sockets",
-                     sockets, "drops", drops, "drop_meanings", meanings);
+                     instance->free_at_start, "numa_node", pool_node(instance->pool), "ports",
+                     ports, "interfaces", interfaces, "sockets", sockets, "drops", drops,
+                     "drop_meanings", meanings);
 }

@@ -112,10 +112,10 @@ bool loan_is_sound(const struct udpdk_buffer *loan)
 
     pthread_mutex_lock(guard_of(loan));
 
-    bool is_sound = is_open(loan) &&
-                    (loan->ticket & IS_OF_A_BLOCK
-                         ? lies_within(loan, (*block_of(mbuf))->bytes, (*block_of(mbuf))->size)
-                         : lies_within(loan, mbuf->buf_addr, mbuf->buf_len));
+    bool is_sound =
+        is_open(loan) && (loan->ticket & IS_OF_A_BLOCK
+                              ? lies_within(loan, (*block_of(mbuf))->bytes, (*block_of(mbuf))->size)
+                              : lies_within(loan, mbuf->buf_addr, mbuf->buf_len));
 
     pthread_mutex_unlock(guard_of(loan));
     return is_sound;

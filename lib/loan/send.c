@@ -60,7 +60,8 @@ static bool send_as_a_run(struct socket *socket, struct way *way, struct rte_mbu
 {
     struct engine *engine = socket->engine;
 
-    if (!way->framed_below || queue_length(&socket->channel->tx) > 0 || !engine_try_lock(engine, clock_now()))
+    if (!way->framed_below || queue_length(&socket->channel->tx) > 0 ||
+        !engine_try_lock(engine, clock_now()))
         return false;
 
     bool is_open = run_aim(engine, &way->run, &way->notes) && port_make_room(engine, way->run.port);
@@ -182,6 +183,6 @@ FAST_PATH int udpdk_buffers_send(int sockfd, const struct udpdk_buffer *buffers,
         return (int)call_end(&call, -EINVAL);
     if (unlikely(!buffers && count > 0))
         return (int)call_end(&call, -EFAULT);
-    return (int)socket_call_end(&call,
-                                send_loans(&call, buffers, RTE_MIN(count, (unsigned)INT_MAX), flags));
+    return (int)socket_call_end(
+        &call, send_loans(&call, buffers, RTE_MIN(count, (unsigned)INT_MAX), flags));
 }

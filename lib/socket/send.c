@@ -93,7 +93,8 @@ static SLOW_PATH int wait_and_send(struct call *call, const struct outgoing *mes
 static ssize_t send_message(struct call *call, const struct outgoing *message)
 {
     struct way *way = recall_way(call, message);
-    int result = likely(way && datagram_submit_as_frame(call, way, message)) ? 0 : try_send(call, message);
+    int result =
+        likely(way && datagram_submit_as_frame(call, way, message)) ? 0 : try_send(call, message);
 
     if (unlikely(result == NO_ROOM))
         result = wait_and_send(call, message);

@@ -7,8 +7,7 @@
 #include "poller/notify.h"
 
 /* It has no effect that a second try would repeat. */
-static SLOW_PATH struct way *way_for_batch(const struct call *call,
-                                                 const struct outgoing *message)
+static SLOW_PATH struct way *way_for_batch(const struct call *call, const struct outgoing *message)
 {
     struct socket *socket = call->socket;
 
@@ -84,8 +83,8 @@ static bool continues_run(const struct msghdr *first, const struct msghdr *next,
 }
 
 /* With the engine's lock held. */
-static unsigned send_run_locked(struct socket *socket, struct way *way,
-                                struct mmsghdr *messages, unsigned count)
+static unsigned send_run_locked(struct socket *socket, struct way *way, struct mmsghdr *messages,
+                                unsigned count)
 {
     struct iovec payloads[BURST];
     uint64_t bytes = 0;

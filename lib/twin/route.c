@@ -23,13 +23,16 @@ bool twin_is_bypassed(const struct socket *socket, const struct way_request *req
     return !route.is_default || has_source || request->index || !host_is_near(&request->to.address);
 }
 
-static enum host_verdict find_carrier(const struct socket *socket, const struct way_request *request, bool is_afresh, struct route *route)
+static enum host_verdict find_carrier(const struct socket *socket,
+                                      const struct way_request *request, bool is_afresh,
+                                      struct route *route)
 {
     const struct ip_address *destination = &request->to.address;
     struct host_query query = {{*destination, request->source, request->index},
                                socket->channel->binding.local.port,
                                request->to.port,
-                               (uint8_t)request->tos, is_afresh};
+                               (uint8_t)request->tos,
+                               is_afresh};
 
     /* Other sockets on this host may want a copy of what is sent to many. */
     if (socket->twin.is_released || ip_is_any(destination) || ip_is_multicast(destination) ||

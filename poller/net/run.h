@@ -35,7 +35,8 @@ struct run {
 bool run_prepare(struct run *run, const struct interface *interface, const struct packet *notes,
                  uint16_t source_port, uint16_t destination_port);
 
-/* Before each use: brings its MAC addresses up to date. False if the link or the neighbour is not there. */
+/* Before each use: brings its MAC addresses up to date. False if the link or the neighbour is not
+ * there. */
 bool run_aim(struct engine *engine, struct run *run, const struct packet *notes);
 
 /* Makes a fresh mbuf the frame for one payload, and adds it to the port's backlog. */
@@ -48,8 +49,8 @@ bool run_output(struct engine *engine, const struct run *run, const struct iovec
                 unsigned count);
 
 /*
- * The same after port_make_room(), for mbufs that hold a payload with room around it for the headers
- * and any padding. Returns the sum of their UDP lengths.
+ * The same after port_make_room(), for mbufs that hold a payload with room around it for the
+ * headers and any padding. Returns the sum of their UDP lengths.
  */
 uint64_t run_output_in_place(struct engine *engine, const struct run *run, struct rte_mbuf **mbufs,
                              unsigned count);

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/run.h"
 
-static const struct mac_address *find_next_hop(struct engine *engine,
-                                               const struct interface *interface,
-                                               const struct packet *notes)
+static const struct mac_address *
+find_next_hop(struct engine *engine, const struct interface *interface, const struct packet *notes)
 {
     if (interface->is_shared)
         return &notes->next_hop_mac;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Borrowed buffers, against an echo server. At the end it waits, so that its pool can be counted. */
+/* Borrowed buffers, against an echo server. At the end it waits, so that its pool can be counted.
+ */
 #include "tests/api/sockets.h"
 
 #include <netinet/udp.h>

@@ -98,7 +98,8 @@ TEST(a_run_makes_the_frames_that_the_peer_would_accept)
 
     route_to(host(PEER), &route);
     route_apply(&shared->interfaces, &route, &notes);
-    assert_true(run_prepare(&run, &shared->interfaces.entries[notes.interface], &notes, htons(7), htons(PORT)));
+    assert_true(run_prepare(&run, &shared->interfaces.entries[notes.interface], &notes, htons(7),
+                            htons(PORT)));
     assert_false(run_aim(engine, &run, &notes));
     inject_arp(ARP_REPLY, PEER, PEER, US);
     discard_frames();
