@@ -5,7 +5,8 @@ add_library(udpdk SHARED
   dump.c request.c thread.c
   call/bells.c call/buffers.c call/call.c call/caller.c call/descriptor.c call/duplicate.c
   call/interrupt.c call/signals.c call/sleep.c call/wait.c
-  control/server.c control/stats.c control/supervisor.c
+  control/capture.c control/counters.c control/json.c control/request.c control/server.c
+  control/stats.c control/supervisor.c control/tables.c control/telemetry.c
   host/host.c host/links.c host/netlink.c
   loan/loan.c loan/receive.c loan/send.c
   poll/direct.c poll/epoll_wait.c poll/items.c poll/poll.c poll/release.c poll/select.c poll/set.c

@@ -14,7 +14,7 @@ add_custom_command(OUTPUT xdp_filter.c
 
 add_library(udpdk_engine STATIC
   clock.c drop.c engine.c heap.c log.c loop.c mail.c notify.c packet.c pool.c queue.c runtime.c shared.c
-  tenant.c turns.c unix_socket.c wake.c
+  tap.c tenant.c turns.c unix_socket.c wake.c
   net/arp.c net/deliver.c net/errors.c net/fragment_owner.c net/give_back.c net/groups.c net/icmp.c net/input.c net/interface.c
   net/ip_input.c net/ndp.c net/neighbour.c net/output.c net/path_mtu.c net/reassembly.c
   net/reports.c net/route.c net/run_input.c net/run_output.c net/split.c net/switch.c net/udp.c
@@ -23,7 +23,8 @@ add_library(udpdk_engine STATIC
   port/memif_relay.c port/pci.c port/port.c port/watch.c
   port/xdp/copies.c port/xdp/program.c port/xdp/queues.c port/xdp/steering.c port/xdp/xdp.c
   "${CMAKE_CURRENT_BINARY_DIR}/xdp_filter.c")
-target_link_libraries(udpdk_engine PUBLIC udpdk_wire PkgConfig::DPDK PkgConfig::XDP Threads::Threads)
+target_link_libraries(udpdk_engine PUBLIC udpdk_wire PkgConfig::DPDK PkgConfig::PCAP PkgConfig::XDP
+  Threads::Threads)
 precompile_dpdk(udpdk_engine)
 
 add_executable(udpdk-poller main.c)

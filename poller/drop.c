@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/drop.h"
 
+#include "poller/tap.h"
+
 static const struct {
     const char *name;
     const char *meaning;
@@ -13,6 +15,8 @@ static const struct {
 SLOW_PATH void drop(struct drop_counters *counters, enum drop_reason reason, struct rte_mbuf *mbuf)
 {
     counters->count[reason]++;
+    if (counters->tap)
+        tap_drop(counters->tap, reason, mbuf);
     rte_pktmbuf_free(mbuf);
 }
 

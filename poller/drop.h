@@ -62,6 +62,7 @@ enum drop_reason {
 /* Written under the engine's lock. */
 struct drop_counters {
     uint64_t count[DROP_REASON_COUNT];
+    struct tap *tap; /* the engine's, if it has one */
 };
 
 /* Counts and frees one packet. NULL is one that could not even be made. */

@@ -82,6 +82,7 @@ struct engine {
     bool holds_all;            /* by engine_lock() */
     unsigned due_count;
     struct handover *handover;
+    struct tap *tap; /* NULL unless a capture is running */
     struct gathered gathered;
     uint64_t now;
     uint64_t timers_ran_at;

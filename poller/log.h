@@ -4,14 +4,39 @@
 
 #include <stdarg.h>
 #include <stdbool.h>
+#include <stdint.h>
+#include <udpdk/observe.h>
+
+bool log_is_preloaded(void);
 
 /* False under the preload, if the program has put another file in the place of standard error. */
 bool log_has_stderr(void);
 
-/* Writes "udpdk: ...\n" to standard error. */
-void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* One for each place that logs. It lets a burst through, and counts the rest of the period's. */
+struct log_limit {
+    uint64_t period_began_ns;
+    unsigned count;
+};
 
-/* Diverts DPDK's log, which is then shown only if $UDPDK_DEBUG is set. */
+enum { LOG_BURST = 10, LOG_PERIOD_S = 5 };
+
+/* To the application's callback, or as "udpdk: ...\n" to standard error. `limit` may be NULL. */
+void log_at(int level, struct log_limit *limit, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+#define LOG_LIMITED(level, ...)                  \
+    do {                                         \
+        static struct log_limit own_limit;       \
+        log_at(level, &own_limit, __VA_ARGS__);  \
+    } while (0)
+
+/* An error answers a call, or ends the instance, so it cannot come in floods. */
+#define log_error(...) log_at(UDPDK_LOG_ERROR, NULL, __VA_ARGS__)
+#define log_warning(...) LOG_LIMITED(UDPDK_LOG_WARNING, __VA_ARGS__)
+#define log_notice(...) LOG_LIMITED(UDPDK_LOG_NOTICE, __VA_ARGS__)
+#define log_info(...) LOG_LIMITED(UDPDK_LOG_INFO, __VA_ARGS__)
+
+/* Diverts DPDK's log, which is then shown only at the debug level. */
 void log_capture_dpdk(void);
 
 /* Takes a message from a library below us, as the diverted log does. */

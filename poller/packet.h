@@ -66,6 +66,12 @@ static inline void packet_set_segment_size(struct rte_mbuf *mbuf, uint16_t size)
     mbuf->tso_segsz = size;
 }
 
+/* What the device has said of the packet no longer holds. A tap's mark does. */
+static inline void packet_forget_verdicts(struct rte_mbuf *mbuf)
+{
+    mbuf->ol_flags &= ~(RTE_MBUF_F_FIRST_FREE - 1);
+}
+
 /* Removes a header that is known to lie in the first segment. */
 static inline void packet_pull(struct rte_mbuf *mbuf, uint16_t length)
 {

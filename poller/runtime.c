@@ -118,13 +118,15 @@ void runtime_forget_process(const char *name, pid_t pid)
     remove_matching(descend(path, name), pattern);
 }
 
-void runtime_remake_dpdk_folder(const char *name)
+bool runtime_make_dpdk_folder(const char *name, char path[PATH_MAX + NAME_MAX])
 {
-    char path[PATH_MAX + NAME_MAX];
+    struct stat status;
 
     dpdk_base(path);
     mkdir(path, PRIVATE);
     mkdir(descend(path, name), PRIVATE);
+    return lstat(path, &status) == 0 && status.st_uid == geteuid() &&
+           (status.st_mode & (S_IFMT | ACCESSPERMS)) == (S_IFDIR | PRIVATE) && access(path, W_OK) == 0;
 }
 
 static void sweep(const char *base)

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -41,8 +42,8 @@ void runtime_remove_dpdk_files(const char *name);
  */
 void runtime_forget_process(const char *name, pid_t pid);
 
-/* Makes its folder again, for an EAL that goes on and may need more memory. */
-void runtime_remake_dpdk_folder(const char *name);
+/* Makes DPDK's folder for the instance, unless it is there. False unless it is ours alone. */
+bool runtime_make_dpdk_folder(const char *name, char path[PATH_MAX + NAME_MAX]);
 
 /* Removes all the instance's files, and gives up the lock. */
 void runtime_release(struct runtime *runtime);

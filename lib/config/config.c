@@ -136,7 +136,7 @@ int config_load(struct config *config, const char *path)
 
     *config = (struct config){.path = strdup(path), .section_count = 1, .spin_us = DEFAULT_SPIN_US};
     if (!config->path) {
-        log_line("%s: out of memory", path);
+        log_error("%s: out of memory", path);
         return -ENOMEM;
     }
 
@@ -145,7 +145,7 @@ int config_load(struct config *config, const char *path)
                      : ini_file_read(path, visit_entry, config, &line, &problem);
 
     if (result < 0 && line > 0) {
-        log_line("%s:%u: %s", path, line, problem.text);
+        log_error("%s:%u: %s", path, line, problem.text);
         return result;
     }
     if (result == 0)
@@ -180,11 +180,11 @@ void config_report(const struct config *config, const struct problem *problem)
     const struct config_origin *origin = find_origin(config, key, of_port ? problem->port : 0);
 
     if (origin)
-        log_line("%s:%u: " ENTRY_FORMAT "%s", config->path, origin->line, origin->key->name,
+        log_error("%s:%u: " ENTRY_FORMAT "%s", config->path, origin->line, origin->key->name,
                  origin->value, problem->text);
     else if (of_port && !config->is_shorthand)
-        log_line("%s: [%s] has no %s: %s", config->path,
+        log_error("%s: [%s] has no %s: %s", config->path,
                  config_section_name(problem->port, section), key->name, problem->text);
     else
-        log_line("%s: %s", config->path, problem->text);
+        log_error("%s: %s", config->path, problem->text);
 }

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/server.h"
 
+#include "lib/control/capture.h"
 #include "lib/control/stats.h"
+#include "lib/control/tables.h"
 #include "poller/clock.h"
 #include "poller/unix_socket.h"
 
@@ -36,29 +38,72 @@ static void send_all(int client, const char *text)
     }
 }
 
-static void answer(int client, const char *request, const struct instance *instance)
+static void send_answer(int client, json_t *answer)
 {
-    json_t *reply = strcmp(request, "stats\n") == 0
-                        ? stats_collect(instance)
-                        : json_pack("{s:s}", "error", "unknown request");
-    size_t size = json_dumpb(reply, NULL, 0, JSON_COMPACT);
-    char *text = calloc(1, size + 1); /* not json_dumps(): the host may have set its allocator */
+    size_t size = answer ? json_dumpb(answer, NULL, 0, JSON_COMPACT) : 0;
+    char *text = calloc(1, size + sizeof("\n")); /* not json_dumps(): the host may have set its allocator */
 
-    if (text && json_dumpb(reply, text, size, JSON_COMPACT) == size)
+    if (answer && text && json_dumpb(answer, text, size, JSON_COMPACT) == size) {
+        text[size] = '\n';
         send_all(client, text);
+    }
     free(text);
-    json_decref(reply);
+    json_decref(answer);
+}
+
+/* Returns the length of what has come, up to the end of a line. */
+static size_t receive_line(int client, char *line)
+{
+    uint64_t start = clock_now();
+    size_t length = 0;
+
+    while (length < CONTROL_MAX_REQUEST && (length == 0 || line[length - 1] != '\n') &&
+           within_ms(clock_now(), start, CLIENT_TIMEOUT_MS) &&
+           wait_for_fd(client, POLLIN, CLIENT_TIMEOUT_MS)) {
+        ssize_t received = recv(client, line + length, CONTROL_MAX_REQUEST - length, 0);
+
+        if (received <= 0)
+            break;
+        length += (size_t)received;
+    }
+    return length;
+}
+
+struct exchange {
+    char line[CONTROL_MAX_REQUEST];
+    struct control_request request;
+};
+
+/* Leaves `*client` -1 if a capture has taken it. */
+static void serve(int *client, struct exchange *exchange, const struct instance *instance)
+{
+    struct control_request *request = &exchange->request;
+    const char *refusal =
+        control_request_read(request, exchange->line, receive_line(*client, exchange->line));
+
+    if (!refusal && request->verb == ASK_FOR_CAPTURE)
+        refusal = capture_start(instance, request, *client);
+    if (refusal)
+        send_answer(*client, json_pack("{s:s}", "error", refusal));
+    else if (request->verb == ASK_FOR_CAPTURE)
+        *client = -1;
+    else if (request->verb == ASK_FOR_STATS)
+        send_answer(*client, stats_collect(instance));
+    else if (request->verb == ASK_FOR_ROUTES)
+        send_answer(*client, tables_routes(instance->shared));
+    else
+        send_answer(*client, tables_neighbours(instance->shared));
 }
 
 void control_serve(int listener, const struct instance *instance)
 {
-    char request[64] = "";
     int client = unix_accept(listener);
+    struct exchange *exchange = client >= 0 ? malloc(sizeof(*exchange)) : NULL;
 
     if (client == -EMFILE || client == -ENFILE)
         sleep_us((uint64_t)TIMER_PERIOD_MS * US_PER_MS); /* the listener stays ready meanwhile */
-    if (client >= 0 && wait_for_fd(client, POLLIN, CLIENT_TIMEOUT_MS) &&
-        recv(client, request, sizeof(request) - 1, 0) > 0)
-        answer(client, request, instance);
+    if (exchange)
+        serve(&client, exchange, instance);
+    free(exchange);
     close_fd(&client);
 }

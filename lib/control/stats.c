@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/stats.h"
 
+#include "lib/control/json.h"
 #include "lib/socket/socket.h"
 #include "lib/tenancy/landlord.h"
 
@@ -55,41 +56,12 @@ static void take_snapshot(const struct shared *shared, struct snapshot *snapshot
     snapshot->free_buffers += callers_cached_buffers();
 }
 
-/* JSON must be UTF-8, and a path need not be. */
-static json_t *json_text(const char *text)
-{
-    json_t *string = json_string(text);
-    char ascii[DEVICE_TEXT_SIZE];
-
-    if (string)
-        return string;
-    snprintf(ascii, sizeof(ascii), "%s", text);
-    for (char *c = ascii; *c; c++)
-        if ((unsigned char)*c > SCHAR_MAX)
-            *c = '?';
-    return json_string(ascii);
-}
-
-static json_t *json_address(const struct ip_address *address)
-{
-    char text[INET6_ADDRSTRLEN];
-
-    if (!ip_is_v4(address))
-        return json_string(inet_ntop(AF_INET6, address, text, sizeof(text)));
-    return json_string(inet_ntop(AF_INET, &(in_addr_t){ip_to_v4(address)}, text, sizeof(text)));
-}
-
-static void set_count(json_t *object, const char *key, uint64_t count)
-{
-    json_object_set_new(object, key, json_integer((json_int_t)count));
-}
-
 static void set_frame_counts(json_t *object, const struct port_counters *counters)
 {
-    set_count(object, "rx_packets", counters->rx_packets);
-    set_count(object, "rx_bytes", counters->rx_bytes);
-    set_count(object, "tx_packets", counters->tx_packets);
-    set_count(object, "tx_bytes", counters->tx_bytes);
+    json_set_count(object, "rx_packets", counters->rx_packets);
+    json_set_count(object, "rx_bytes", counters->rx_bytes);
+    json_set_count(object, "tx_packets", counters->tx_packets);
+    json_set_count(object, "tx_bytes", counters->tx_bytes);
 }
 
 static json_t *describe_queues(const struct port_counters *counters, const struct shared *shared)
@@ -125,31 +97,27 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
     const struct interface *interface = &instance->shared->interfaces.entries[device->index];
     const struct port_counters *counters = &snapshot->ports[index];
     char name[RTE_ETH_NAME_MAX_LEN] = "";
-    char mac[RTE_ETHER_ADDR_FMT_SIZE];
-    struct rte_ether_addr address;
     struct ip_prefix prefixes[MAX_HOST_ADDRESSES];
     struct rte_eth_stats own;
 
     addresses_of(interface, prefixes);
-    memcpy(&address, &snapshot->macs[index], sizeof(address));
-    rte_ether_format_addr(mac, sizeof(mac), &address);
     if (!device->settings->device[0])
         rte_eth_dev_get_name_by_port(device->port->id, name);
 
     json_t *port = json_pack(
-        "{s:i, s:o, s:s, s:s, s:o, s:i, s:s, s:s, s:b}", "port", device->index, "device",
+        "{s:i, s:o, s:s, s:o, s:o, s:i, s:s, s:s, s:b}", "port", device->index, "device",
         json_text(device->settings->device[0] ? device->settings->device : name), "driver",
-        device->driver->name, "mac", mac, "address", json_address(&prefixes[0].address), "mtu",
+        device->driver->name, "mac", json_mac(&snapshot->macs[index]), "address", json_address(&prefixes[0].address), "mtu",
         interface->mtu, "link", links[snapshot->links[index]], "wakes_by",
         signals[device->port->signal], "checksum_offload", interface->sums_udp);
 
     set_frame_counts(port, counters);
     json_object_set_new(port, "queues", describe_queues(snapshot->queues[index], instance->shared));
     device_read_counters(device, &own);
-    set_count(port, "device_missed", own.imissed);
-    set_count(port, "device_rx_errors", own.ierrors);
-    set_count(port, "device_tx_errors", own.oerrors);
-    set_count(port, "device_no_buffer", own.rx_nombuf);
+    json_set_count(port, "device_missed", own.imissed);
+    json_set_count(port, "device_rx_errors", own.ierrors);
+    json_set_count(port, "device_tx_errors", own.oerrors);
+    json_set_count(port, "device_no_buffer", own.rx_nombuf);
     return port;
 }
 
@@ -183,7 +151,7 @@ static json_t *describe_interface(const struct instance *instance, const struct 
         json_array_append_new(addresses,
                               json_pack("{s:o, s:i}", "address", json_address(&prefixes[i].address),
                                         "prefix_length", prefixes[i].length));
-    return json_pack("{s:o, s:i, s:i, s:i, s:i, s:b, s:o, s:o}", "name", json_text(interface->name),
+    return json_pack("{s:o, s:i, s:i, s:i, s:i, s:b, s:o, s:o}", "version", UDPDK_VERSION, "program", json_text(program_invocation_short_name), "failed", load_relaxed(&instance->shared->failed), "name", json_text(interface->name),
                      "index", interface->index, "port", instance->devices[interface->port].index,
                      "vlan", interface->vlan, "mtu", interface->mtu, "shared", interface->is_shared,
                      "addresses", addresses, "vxlan", vxlan);
@@ -219,13 +187,15 @@ static void add_socket(const struct socket *socket, struct socket_owner owner, v
     }
     add_tally(&tx, &channel->tx.out);
     add_tally(&tx, &channel->tx.direct);
-    set_count(entry, "rx_datagrams", rx.datagrams);
-    set_count(entry, "rx_bytes", rx.bytes);
-    set_count(entry, "rx_queued", channel_rx_length(channel));
-    set_count(entry, "rx_dropped", load_relaxed(&channel->rx_dropped));
-    set_count(entry, "tx_datagrams", tx.datagrams);
-    set_count(entry, "tx_bytes", tx.bytes - tx.datagrams * sizeof(struct udp_header));
-    set_count(entry, "tx_queued", queue_length(&channel->tx));
+    json_set_count(entry, "rx_datagrams", rx.datagrams);
+    json_set_count(entry, "rx_bytes", rx.bytes);
+    json_set_count(entry, "rx_queued", channel_rx_length(channel));
+    json_set_count(entry, "rx_dropped", load_relaxed(&channel->rx_dropped));
+    json_set_count(entry, "tx_datagrams", tx.datagrams);
+    json_set_count(entry, "tx_bytes", tx.bytes - tx.datagrams * sizeof(struct udp_header));
+    json_set_count(entry, "tx_queued", queue_length(&channel->tx));
+    json_set_count(entry, "rx_buffer", load_relaxed(&channel->rx.limit));
+    json_set_count(entry, "tx_buffer", load_relaxed(&channel->tx.limit));
     json_array_append_new(list, entry);
 }
 
@@ -264,11 +234,11 @@ json_t *stats_collect(const struct instance *instance)
         json_array_append_new(interfaces, describe_interface(instance, &snapshot, i));
     sockets_visit(add_socket, sockets);
     for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++) {
-        set_count(drops, drop_name(reason), snapshot.drops.count[reason]);
+        json_set_count(drops, drop_name(reason), snapshot.drops.count[reason]);
         json_object_set_new(meanings, drop_name(reason), json_string(drop_meaning(reason)));
     }
-    return json_pack("{s:s, s:i, s:o, s:o, s:{s:i, s:i, s:i, s:i}, s:o, s:o, s:o, s:o, s:o}",
-                     "name", instance->runtime.name, "pid", getpid(), "members", describe_members(),
+    return json_pack("{s:s, s:o, s:b, s:s, s:i, s:o, s:o, s:{s:i, s:i, s:i, s:i}, s:o, s:o, s:o, s:o, s:o}",
+                     "version", UDPDK_VERSION, "program", json_text(program_invocation_short_name), "failed", load_relaxed(&instance->shared->failed), "name", instance->runtime.name, "pid", getpid(), "members", describe_members(),
                      "poller", describe_poller(&instance->poller), "buffers", "total",
                      instance->pool->size, "free", snapshot.free_buffers, "free_at_start",
                      instance->free_at_start, "numa_node", pool_node(instance->pool), "ports",

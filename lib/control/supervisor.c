@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/supervisor.h"
 
+#include "lib/control/capture.h"
 #include "lib/control/server.h"
+#include "lib/control/telemetry.h"
 #include "lib/host/host.h"
 #include "lib/request.h"
 #include "lib/thread.h"
@@ -38,6 +40,7 @@ static void set_link(struct instance *instance, unsigned port, bool up, bool att
     struct engine *engine = instance->shared->engines[0];
 
     instance->supervisor->links[port] = up ? LINK_UP : LINK_DOWN;
+    log_info("port%u's link is %s", instance->devices[port].index, up ? "up" : "down");
     if (engine_lock(engine)) {
         instance->shared->ports[port].attached = attached;
         engine_set_link(engine, port, up);
@@ -135,10 +138,12 @@ static void *supervise(void *argument)
         follow_links(instance);
         host_follow();
         forks_serve();
+        telemetry_keep_socket();
         if (fds[FD_CONTROL].revents)
             control_serve(instance->supervisor->control, instance);
     }
     forks_end_serving();
+    capture_stop();
     if (instance->supervisor->last_job)
         instance->supervisor->last_job();
     return NULL;

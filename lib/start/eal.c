@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/start/eal.h"
 
+#include "lib/control/telemetry.h"
 #include "lib/start/poller.h"
 
 #include <fcntl.h>
@@ -108,7 +109,8 @@ void eal_arguments(struct arguments *list, const struct config *config, const st
     arguments_add(list, "%s", program_invocation_short_name); /* the EAL gives it to openlog() */
     arguments_add(list, "--proc-type=%s", secondary ? "secondary" : "primary");
     arguments_add(list, "--file-prefix=%s", prefix);
-    arguments_add(list, "--no-telemetry");
+    if (secondary || !telemetry_is_possible(name))
+        arguments_add(list, "--no-telemetry");
 #ifdef __SANITIZE_ADDRESS__
     arguments_add(list, "--base-virtaddr=0x200000000000"); /* clear of the shadow memory */
 #endif
@@ -172,7 +174,8 @@ int eal_start(const struct config *config, const struct plan *plan, const struct
                        "DPDK is already running, and its first port may be in use; name a device");
     if (eal_is_running()) {
         if (started_for[0])
-            runtime_remake_dpdk_folder(started_for);
+            runtime_make_dpdk_folder(started_for, (char[PATH_MAX + NAME_MAX]){""});
+        telemetry_start(false);
         return 0;
     }
 
@@ -194,13 +197,15 @@ int eal_start(const struct config *config, const struct plan *plan, const struct
     log_forget_cause();
     result = init_eal(&list);
     start_failed = result < 0;
-    if (result == list.count - 1)
+    if (result == list.count - 1) {
+        telemetry_start(plan != NULL);
         return 0;
+    }
     if (result >= 0)
         return PROBLEM(problem, EINVAL, "eal_args", "%s is not an option; remove it",
                        list.values[list.count - 1]);
     return PROBLEM(problem, -result, user_count > 0 ? "eal_args" : NULL,
-                   "DPDK cannot start (%s); set UDPDK_DEBUG=1 to see its log", log_cause(-result));
+                   "DPDK cannot start (%s); set UDPDK_LOG=debug to see its log", log_cause(-result));
 }
 
 void eal_hide_memory_from_exec(const void *object)

@@ -2,6 +2,7 @@
 /* udpdk_init(), udpdk_cleanup(), and what happens at fork() and exit(). */
 #include "lib/call/bells.h"
 #include "lib/call/interrupt.h"
+#include "lib/control/counters.h"
 #include "lib/control/supervisor.h"
 #include "lib/loan/loan.h"
 #include "lib/poll/set.h"
@@ -68,7 +69,7 @@ static int start_aside(bool only_checks)
     int result = thread_start(&thread, start_or_undo, &attempt);
 
     if (result < 0) {
-        log_line("cannot start a thread (%s); raise ulimit -u", strerror(-result));
+        log_error("cannot start a thread (%s); raise ulimit -u", strerror(-result));
         return result;
     }
     pthread_join(thread, NULL);
@@ -119,11 +120,12 @@ static int start(const char *path, bool only_checks)
     if (CPU_COUNT(cores) > 0)
         sched_setaffinity(0, sizeof(*cores), cores);
     if (instance->is_tenant)
-        log_line("%s: joined the running instance", instance->runtime.name);
+        log_notice("%s: joined the running instance", instance->runtime.name);
     else
-        log_line("%s: the poller is a %s: %s", instance->runtime.name,
+        log_notice("%s: the poller is a %s: %s", instance->runtime.name,
                  instance->poller.kind == POLLER_PROCESS ? "secondary process" : "thread",
                  instance->poller.reason);
+    counters_direct_to(instance);
     open_for_calls(instance->shared);
     running = true;
     return 0;
@@ -149,7 +151,7 @@ static void unlock_life(int cancel_state)
 
 static int refuse(int error, const char *message)
 {
-    log_line("%s", message);
+    log_error("%s", message);
     return -error;
 }
 

@@ -130,10 +130,10 @@ void poller_recover(struct poller *poller, struct shared *shared)
     bury_process(poller, shared);
     snprintf(poller->reason, sizeof(poller->reason), "the secondary process died");
     if (!atomic_load(&shared->failed) && poller_start_thread(poller, shared) == 0) {
-        log_line("the poller process died; a thread has taken over");
+        log_warning("the poller process died; a thread has taken over");
     } else {
         atomic_store(&shared->failed, true);
-        log_line("the poller process died at work; sockets fail until udpdk is restarted");
+        log_error("the poller process died at work; sockets fail until udpdk is restarted");
         beacons_ring_all();
     }
     /* It may have died between waking sleepers on paper and in fact. */

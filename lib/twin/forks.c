@@ -121,7 +121,7 @@ void forks_warn(void)
     struct claims *all = atomic_load(&claims);
 
     if (all && !atomic_exchange(&all->has_warned, true))
-        log_line("after a fork, the child's UDP sockets go through the kernel; keep %s in the "
+        log_warning("after a fork, the child's UDP sockets go through the kernel; keep %s in the "
                  "foreground, in one process, for udpdk to carry them",
                  program_invocation_short_name);
 }

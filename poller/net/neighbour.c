@@ -3,6 +3,7 @@
 
 #include "poller/engine.h"
 #include "poller/heap.h"
+#include "poller/tap.h"
 #include "poller/mail.h"
 #include "poller/net/arp.h"
 #include "poller/net/errors.h"
@@ -218,6 +219,8 @@ static void tell_sender(struct engine *engine, struct rte_mbuf *frame)
 
 void neighbour_report_silence(struct engine *engine, struct rte_mbuf *frame)
 {
+    if (engine->tap)
+        tap_mark(engine->tap, engine->shared->interfaces.entries[packet_of(frame)->interface].port, TAP_OUT, frame);
     tell_sender(engine, frame);
     drop(&engine->drops, DROP_NEIGHBOUR_SILENT, frame);
 }

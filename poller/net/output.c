@@ -55,7 +55,7 @@ void output_on_link(struct engine *engine, const struct interface *interface,
     if (port_backlog(&engine->ports[interface->port]) < PORT_BACKLOG_FOR_LINK)
         output_frame(engine, interface, mbuf);
     else
-        drop(&engine->drops, DROP_PORT_FULL, mbuf);
+        port_drop(engine, interface->port, DROP_PORT_FULL, mbuf);
 }
 
 static void emit(struct engine *engine, const struct way_out *way, struct rte_mbuf *mbuf)
@@ -92,6 +92,20 @@ void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_ch
 
         ipv6_write(packet_push(mbuf, sizeof(struct ipv6_header)), &fields);
     }
+}
+
+/* For an IP payload. A capture shows it with its headers, for no MAC address. */
+static SLOW_PATH void drop_unsent(struct engine *engine, enum drop_reason reason, struct rte_mbuf *mbuf)
+{
+    const struct packet *packet = packet_of(mbuf);
+    const struct interface *interface = &engine->shared->interfaces.entries[packet->interface];
+
+    if (engine->tap) {
+        output_ip_header(engine, mbuf, true);
+            add_link_header(interface, &(struct mac_address){0},
+                            ip_is_v4(&packet->destination) ? ETHER_TYPE_IPV4 : ETHER_TYPE_IPV6, mbuf);
+    }
+    port_drop(engine, interface->port, reason, mbuf);
 }
 
 static void send_whole(struct engine *engine, const struct way_out *way, struct rte_mbuf *mbuf)
@@ -168,7 +182,7 @@ static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct
     struct neighbour *neighbour = neighbour_use(engine, packet->interface, &packet->next_hop);
 
     if (unlikely(!neighbour)) {
-        drop(&engine->drops, DROP_NEIGHBOUR_TABLE, mbuf);
+        drop_unsent(engine, DROP_NEIGHBOUR_TABLE, mbuf);
         return true;
     }
     if (unlikely(!neighbour->resolved)) {
@@ -177,7 +191,7 @@ static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct
         if (is_admitted && verdict == HOLD_LATER && engine->neighbours.held < NEIGHBOURS_MAX_HELD)
             verdict = HOLD_NOW;
         if (verdict == HOLD_NEVER)
-            drop(&engine->drops, DROP_NEIGHBOUR_BACKLOG, mbuf);
+            drop_unsent(engine, DROP_NEIGHBOUR_BACKLOG, mbuf);
         if (verdict != HOLD_NOW)
             return verdict == HOLD_NEVER;
         way->unresolved = neighbour;
@@ -208,7 +222,7 @@ static bool send_on(struct engine *engine, struct rte_mbuf *mbuf, bool is_admitt
             return false;
         way.flow = flow_of(mbuf);
     } else if (unlikely(engine->shared->ports[way.interface->port].link == LINK_DOWN)) {
-        drop(&engine->drops, DROP_LINK_DOWN, mbuf);
+        drop_unsent(engine, DROP_LINK_DOWN, mbuf);
         return true;
     } else if (unlikely(!port_make_room(engine, way.interface->port)) && !is_admitted) {
         return false;
@@ -234,7 +248,7 @@ bool output_datagram(struct engine *engine, struct rte_mbuf *mbuf)
 void output_admitted(struct engine *engine, struct rte_mbuf *mbuf)
 {
     if (!send_on(engine, mbuf, true))
-        drop(&engine->drops, DROP_NO_BUFFER, mbuf);
+        drop_unsent(engine, DROP_NO_BUFFER, mbuf);
 }
 
 bool output_is_ready(struct engine *engine, const struct route *route)

@@ -118,7 +118,7 @@ static struct rte_mbuf *chain(struct packet_list fragments, uint32_t length)
     head->nb_segs = buffers;
     head->pkt_len = length;
     packet_of(head)->flags |= PACKET_REASSEMBLED;
-    head->ol_flags = 0; /* the device's verdict on a checksum covered one fragment */
+    packet_forget_verdicts(head); /* they are about one fragment */
     return head;
 }
 

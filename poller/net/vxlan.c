@@ -135,7 +135,7 @@ SLOW_PATH void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf)
     learn(engine, tunnel, &frame->source, outer);
     if (IPTOS_ECN(outer->tos) == IPTOS_ECN_CE)
         vxlan_mark_congestion(frame, mbuf->data_len);
-    mbuf->ol_flags = 0; /* what the device has said is about the outer headers */
+    packet_forget_verdicts(mbuf); /* they are about the outer headers */
     input_overlay_frame(engine, tunnel->interface, mbuf);
 }
 

@@ -301,9 +301,17 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
 
 void device_read_counters(const struct device *device, struct rte_eth_stats *counters)
 {
+    /* Drivers add up registers that a read clears. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    int cancel_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&lock);
     if (device->xdp || rte_eth_stats_get(device->port->id, counters) != 0)
         *counters = (struct rte_eth_stats){
             .imissed = device->xdp ? queues_missed(&device->xdp->queues) : 0};
+    pthread_mutex_unlock(&lock);
+    pthread_setcancelstate(cancel_state, NULL);
 }
 
 bool device_link_is_up(struct device *device)

@@ -35,7 +35,7 @@ static bool suits_our_queues(struct device *device, const struct message *messag
             : message->type != MESSAGE_CONNECT || link->rings == 2 * queues)
         return true;
     if (!link->has_complained)
-        log_line(
+        log_warning(
             "[port%u] has %u queue%s and its peer has %s; set queues to the same on both sides",
             device->index, queues, queues == 1 ? "" : "s",
             message->type == MESSAGE_ADD_RING ? "more" : "fewer");

@@ -4,6 +4,7 @@
 #include "poller/engine.h"
 #include "poller/port/af_packet.h"
 #include "poller/port/xdp/xdp.h"
+#include "poller/tap.h"
 
 #include <rte_ethdev.h>
 
@@ -28,9 +29,18 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
 
     for (unsigned i = 0; i < count; i++)
         bytes += frames[i]->pkt_len;
+    if (unlikely(engine->tap))
+        tap_frames(engine->tap, port, TAP_IN, frames, count);
     counters->rx_packets += count;
     counters->rx_bytes += bytes;
     return count;
+}
+
+SLOW_PATH void port_drop(struct engine *engine, unsigned port, enum drop_reason reason, struct rte_mbuf *frame)
+{
+    if (engine->tap)
+        tap_mark(engine->tap, port, TAP_OUT, frame);
+    drop(&engine->drops, reason, frame);
 }
 
 static bool prepare(const struct engine *engine, const struct port *device, struct rte_mbuf *frame)
@@ -44,10 +54,12 @@ void port_send(struct engine *engine, unsigned port, struct rte_mbuf *frame)
     struct port_queue *queue = &engine->ports[port];
 
     if (unlikely(port_backlog(queue) == PORT_BACKLOG_SIZE)) {
-        drop(&engine->drops, DROP_PORT_FULL, frame);
+        port_drop(engine, port, DROP_PORT_FULL, frame);
     } else if (device->needs_prepare && !prepare(engine, device, frame)) {
-        drop(&engine->drops, DROP_PORT_REFUSED, frame);
+        port_drop(engine, port, DROP_PORT_REFUSED, frame);
     } else {
+        if (unlikely(engine->tap))
+            tap_frames(engine->tap, port, TAP_OUT, &(struct rte_mbuf *){frame}, 1);
         queue->counters.tx_packets++;
         queue->counters.tx_bytes += frame->pkt_len;
         queue->backlog[queue->tail++ % PORT_BACKLOG_SIZE] = frame;
@@ -61,7 +73,7 @@ void port_send_burst(struct engine *engine, unsigned port, struct rte_mbuf **fra
     uint32_t tail = queue->tail;
     uint64_t bytes = 0;
 
-    if (engine->shared->ports[port].needs_prepare) {
+    if (engine->shared->ports[port].needs_prepare || unlikely(engine->tap)) {
         for (unsigned i = 0; i < count; i++)
             port_send(engine, port, frames[i]);
         return;
@@ -76,14 +88,16 @@ void port_send_burst(struct engine *engine, unsigned port, struct rte_mbuf **fra
     engine->backlogged_ports |= 1U << port;
 }
 
-static SLOW_PATH void drop_backlog(struct engine *engine, struct port_queue *queue)
+static SLOW_PATH void drop_backlog(struct engine *engine, unsigned port)
 {
+    struct port_queue *queue = &engine->ports[port];
+
     while (port_backlog(queue) > 0) {
         struct rte_mbuf *frame = queue->backlog[queue->head++ % PORT_BACKLOG_SIZE];
 
         queue->counters.tx_packets--;
         queue->counters.tx_bytes -= frame->pkt_len;
-        drop(&engine->drops, DROP_LINK_DOWN, frame);
+        port_drop(engine, port, DROP_LINK_DOWN, frame);
     }
 }
 
@@ -93,7 +107,7 @@ void port_flush(struct engine *engine, unsigned port)
     struct port_queue *queue = &engine->ports[port];
 
     if (unlikely(!device->attached || device->link == LINK_DOWN))
-        drop_backlog(engine, queue);
+        drop_backlog(engine, port);
     while (port_backlog(queue) > 0) {
         unsigned first = queue->head % PORT_BACKLOG_SIZE;
         unsigned count = RTE_MIN(port_backlog(queue), PORT_BACKLOG_SIZE - first);

@@ -2,6 +2,7 @@
 /* Ports as the engine sees them, and moving frames through them. Set-up is in device.h. */
 #pragma once
 
+#include "poller/drop.h"
 #include "poller/limits.h"
 
 #include <rte_mbuf.h>
@@ -65,6 +66,9 @@ static inline unsigned port_backlog(const struct port_queue *queue)
 /* All of these need the engine's lock. */
 
 unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *frames[BURST]);
+
+/* drop(), for a whole frame on its way out. */
+void port_drop(struct engine *engine, unsigned port, enum drop_reason reason, struct rte_mbuf *frame);
 
 /* Adds a frame to the backlog. */
 void port_send(struct engine *engine, unsigned port, struct rte_mbuf *frame);

@@ -2,7 +2,7 @@
 # What the scripts share: installing packages, and building. Source it from the top of the tree.
 
 BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdpdk-dev libinih-dev libjansson-dev
-    libxdp-dev libbpf-dev libmnl-dev clang python3 iproute2 util-linux mount)
+    libxdp-dev libbpf-dev libmnl-dev libpcap-dev clang python3 iproute2 util-linux mount)
 
 say() {
     printf '%s: %s\n' "${0##*/}" "$*" >&2

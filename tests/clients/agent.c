@@ -15,6 +15,7 @@
  *     count FD                           -> COUNT        (of those numbered 0, 1, 2... in a row)
  *     close FD                           -> 0
  *     fork                               -> PID          (of a child that only sleeps)
+ *     fork_and_exit                      -> STATUS       (of a child that calls exit)
  *     chdir                              -> 0            (to the root)
  *     exit                                               (without udpdk_cleanup)
  */
@@ -24,6 +25,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
@@ -163,6 +165,16 @@ static long fork_sleeper(void)
     return outcome(child);
 }
 
+static long fork_and_exit(void)
+{
+    int status = 0;
+    pid_t child = fork();
+
+    if (child == 0)
+        exit(EXIT_SUCCESS);
+    return child < 0 || waitpid(child, &status, 0) < 0 ? -errno : status;
+}
+
 int main(int argc, char **argv)
 {
     char line[256];
@@ -199,6 +211,8 @@ int main(int argc, char **argv)
             printf("%ld\n", outcome(udpdk_close(first)));
         } else if (strcmp(command, "fork") == 0) {
             printf("%ld\n", fork_sleeper());
+        } else if (strcmp(command, "fork_and_exit") == 0) {
+            printf("%ld\n", fork_and_exit());
         } else if (strcmp(command, "chdir") == 0) {
             printf("%ld\n", outcome(chdir("/")));
         } else {

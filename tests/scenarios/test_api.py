@@ -29,6 +29,10 @@ def test_guest_on_memif(world, mode):
     assert all(line.startswith("[") for line in process.stdout.splitlines())
 
 
+def test_the_log_and_the_counters(world):
+    assert "udpdk:" not in run(world, "observe_test", world.config(world.memif)[1]).stderr
+
+
 def test_guest_on_a_kernel_interface_without_hugepages(world, device):
     run(world, "guest_test", world.config(device, more="[dpdk]\nhugepages = off")[1])
 

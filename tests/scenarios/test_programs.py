@@ -1,4 +1,4 @@
-"""udpdk-pingpong, udpdk-pktgen and udpdk-ctl, as their users see them."""
+"""The programs' command lines, udpdk-pingpong and udpdk-pktgen."""
 
 import struct
 import subprocess
@@ -38,6 +38,8 @@ def test_help(name):
         ("pktgen", "-f recv --idle 4096", "0 to 4095"),
         ("pktgen", "-f recv --zero-copy --kernel", "--zero-copy needs udpdk"),
         ("ctl", "statistics", "one command"),
+        ("ctl", "routes --dropped", "routes takes no --dropped"),
+        ("ctl", "stats --interval 0", "at least 0.01"),
     ],
 )
 def test_a_wrong_command_line(name, options, complaint):
@@ -163,31 +165,6 @@ def test_pktgen_sends_from_threads_to_one_of_many_sockets(world):
     wait_for(lambda: received() == sent["packets"], "all")
     total = receiver.stop()
     assert (total["packets"], total["lost"], total["reordered"]) == (sent["packets"], 0, 0)
-
-
-def test_ctl_shows_ports_sockets_and_drops(world):
-    assert "no instance is running" in run("ctl", "stats").stderr
-    pong, udp = world.pong("xdp:eth0"), world.socket()
-    udp.sendto(b"", (OURS, 9))
-    assert_echoes(udp, bytes(100))
-
-    stats = pong.stats()
-    assert (stats["ports"][0]["rx_packets"], stats["ports"][0]["tx_packets"]) == (3, 4)
-    assert stats["ports"][0]["tx_bytes"] == 60 + 60 + 70 + 142  # ARP twice, ICMP, the echo
-    assert {stats["sockets"][0][key] for key in ("rx_bytes", "tx_bytes")} == {100}
-    text = " ".join(run("ctl", "stats").stdout.split())
-    assert "port0 xdp:eth0 192.0.2.1" in text
-    assert "0.0.0.0:10001 1 0 0 1 0" in text
-    assert text.endswith("drops no_socket 1 no socket is bound to the port")
-    assert all(reason in run("ctl", "stats --all").stdout for reason in stats["drops"])
-
-
-def test_ctl_chooses_among_instances_and_keeps_text_as_text(world):
-    device = f'memif:{world.folder}/ü"\\%s'
-    first, second = world.pong(device), world.pong("packet:eth0")
-    assert f"--name: {first.name} {second.name}" in run("ctl", "stats").stderr
-    assert run("ctl", "stats --name other").returncode == 1
-    assert first.stats()["ports"][0]["device"] == device
 
 
 def test_the_demo_has_a_row_for_each_link(world):

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A capture: a thread that turns the engines' taps into pcapng for one client. */
+#pragma once
+
+#include "lib/control/request.h"
+#include "lib/start/instance.h"
+
+/* Only the control thread calls these, or whoever has stopped it. */
+
+/* Returns NULL, and then answers and closes `client` itself; or why it is refused. */
+const char *capture_start(const struct instance *instance, const struct control_request *request,
+                          int client);
+
+void capture_stop(void);
+
+/* In the child of a fork, which must not keep the client waiting for the end. */
+void capture_disown(void);

@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* udpdk_counters(). */
+#pragma once
+
+#include "lib/start/instance.h"
+
+/* Before the instance is opened for calls. */
+void counters_direct_to(const struct instance *instance);
