@@ -16,6 +16,10 @@ if(UDPDK_WERROR)
   add_compile_options(-Werror)
 endif()
 
+if(UDPDK_SANITIZE OR UDPDK_SANITIZE_THREADS)
+  add_compile_options(-O1) # compiles in half the time
+endif()
+
 if(UDPDK_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

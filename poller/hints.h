@@ -3,7 +3,11 @@
  * packet path, so its entry points absorb all that they call, except what is marked as rare. */
 #pragma once
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define FAST_PATH
+#else
 #define FAST_PATH __attribute__((flatten))
+#endif
 #define SLOW_PATH __attribute__((noinline))
 
 /* Reached without a call. A library that is dlopen()ed gets only some hundred bytes of this. */

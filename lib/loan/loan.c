@@ -178,8 +178,10 @@ void loans_start(void)
 
 void loans_stop(void)
 {
-    while (!LIST_EMPTY(&blocks))
-        free_block(LIST_FIRST(&blocks));
+    for (struct block *block = LIST_FIRST(&blocks), *next; block; block = next) {
+        next = LIST_NEXT(block, link);
+        free_block(block);
+    }
 }
 
 bool loan_call_begin(struct call *call, int fd)

@@ -13,7 +13,7 @@ static inline struct queue *inbox_next(struct socket *socket)
 {
     struct channel *channel = socket->channel;
 
-    if (likely(channel->rx_count == 1))
+    if (likely(channel->rx_count <= 1))
         return &channel->rx;
     for (unsigned left = channel->rx_count; left > 0; left--) {
         socket->rx_turn %= channel->rx_count;

@@ -86,7 +86,9 @@ def make_initramfs(folder):
 
 
 def boot(image, initramfs):
-    command = "qemu-system-x86_64 -M q35 -cpu max -smp 2,sockets=2 -m 1024 -nodefaults -display none"
+    command = (
+        "qemu-system-x86_64 -M q35 -cpu max -smp 2,sockets=2 -m 1024 -nodefaults -display none"
+    )
     command += " -no-reboot -serial stdio -device intel-iommu"
     for node in 0, 1:
         command += f" -object memory-backend-ram,id=m{node},size=512M"

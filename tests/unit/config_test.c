@@ -154,7 +154,15 @@ static void assert_one_message_with(const char *part)
         fail_msg("wanted one line with <%s>, got <%s>", part, message);
 }
 
-TEST(a_fault_is_reported_with_its_line_value_and_remedy)
+static void assert_all_refused(const char *const cases[][2], size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        assert_int_equal(load(cases[i][0]), -EINVAL);
+        assert_one_message_with(cases[i][1]);
+    }
+}
+
+TEST(a_fault_in_the_structure_is_reported_with_its_line_and_remedy)
 {
     static const char *const cases[][2] = {
         {MINIMAL "mut = 1500\n", ":4: mut = 1500: unknown key; [port0] takes device, ip_addr"},
@@ -179,6 +187,14 @@ TEST(a_fault_is_reported_with_its_line_value_and_remedy)
         {MINIMAL "[vxlan0]\nvni = 1\nremote = 192.0.2.2\nip_addr = 10.0.0.1\n"
                  "[vxlan1]\nvni = 1\nremote = 192.0.2.3\nip_addr = 10.0.1.1\n",
          ":9: vni = 1: [vxlan0] has it too"},
+    };
+
+    assert_all_refused(cases, COUNT_OF(cases));
+}
+
+TEST(a_wrong_value_is_reported_with_its_line_and_remedy)
+{
+    static const char *const cases[][2] = {
         {MINIMAL "queues = 0\n", ":4: queues = 0: write a number from 1 to 16"},
         {MINIMAL "queues = 17\n", ":4: queues = 17: write a number from 1 to 16"},
         {MINIMAL "queues = 2\n[port1]\ndevice = xdp:eth2\nqueues = 3\n",
@@ -214,10 +230,7 @@ TEST(a_fault_is_reported_with_its_line_value_and_remedy)
         {MINIMAL "vlan = 5\n[port1]\ndevice = xdp:eth1\n", "[port0] has it too; then give"},
     };
 
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_int_equal(load(cases[i][0]), -EINVAL);
-        assert_one_message_with(cases[i][1]);
-    }
+    assert_all_refused(cases, COUNT_OF(cases));
 }
 
 #define SECOND "[port1]\ndevice = xdp:eth1\n"
