@@ -17,7 +17,7 @@ if(UDPDK_WERROR)
 endif()
 
 if(UDPDK_SANITIZE OR UDPDK_SANITIZE_THREADS)
-  add_compile_options(-O1) # compiles in half the time
+  add_compile_options(-Og -g1) # compiles in half the time
 endif()
 
 if(UDPDK_SANITIZE)
@@ -35,8 +35,7 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug" AND NOT DEFINED CMAKE_INTERPROCEDUR
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 endif()
 
-# Reading DPDK's headers is most of the work of compiling a file. scripts/lint does without this,
-# and so finds a missing include.
-function(precompile_dpdk target)
-  target_precompile_headers(${target} PRIVATE <rte_mbuf.h> <rte_ring.h>)
-endfunction()
+# Later versions use more intrinsics.
+if(DPDK_VERSION VERSION_LESS 23)
+  include_directories(SYSTEM "${PROJECT_SOURCE_DIR}/cmake/lean")
+endif()

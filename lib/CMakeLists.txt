@@ -19,7 +19,6 @@ add_library(udpdk SHARED
   twin/address.c twin/forks.c twin/life.c twin/noticer.c twin/options.c twin/route.c twin/traffic.c)
 add_library(udpdk::udpdk ALIAS udpdk)
 add_dependencies(udpdk udpdk-poller)
-precompile_dpdk(udpdk)
 
 file(RELATIVE_PATH poller_from_lib "${CMAKE_INSTALL_FULL_LIBDIR}"
      "${CMAKE_INSTALL_FULL_LIBEXECDIR}/udpdk/udpdk-poller")

@@ -24,7 +24,6 @@ add_library(udpdk_engine STATIC
   port/xdp/copies.c port/xdp/program.c port/xdp/queues.c port/xdp/steering.c port/xdp/xdp.c
   "${CMAKE_CURRENT_BINARY_DIR}/xdp_filter.c")
 target_link_libraries(udpdk_engine PUBLIC udpdk_wire PkgConfig::DPDK PkgConfig::XDP Threads::Threads)
-precompile_dpdk(udpdk_engine)
 
 add_executable(udpdk-poller main.c)
 target_link_libraries(udpdk-poller PRIVATE udpdk_engine)

@@ -15,7 +15,6 @@ file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
 test_program(unit_tests
   SOURCES ${unit_sources} ../lib/start/interfaces.c ../lib/start/tunnels.c
   LIBRARIES udpdk_config udpdk_app_common "${RING_DRIVER}")
-precompile_dpdk(unit_tests)
 foreach(source IN LISTS unit_sources)
   if(source MATCHES "([a-z0-9_]+)_test\\.c$")
     add_test(NAME unit.${CMAKE_MATCH_1}

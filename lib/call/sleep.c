@@ -64,6 +64,19 @@ void sleep_release(struct sleep *sleep)
 }
 
 /*
+ * pthread_cancel() may have found the thread asynchronous, and not yet sent its signal. Before glibc
+ * 2.41 that ends the thread in any later cancellation point, even with cancellation disabled, and so
+ * perhaps under a lock. One of libc's own waits for such a signal before it returns.
+ */
+static void await_late_cancellation(void)
+{
+    int error = errno;
+
+    fdatasync(-1);
+    errno = error;
+}
+
+/*
  * Makes a system call, parked and open to cancellation. Returns its result or a negative errno.
  * `*is_undone` tells that somebody else has undone the sleep.
  */
@@ -81,6 +94,7 @@ static long park(struct call *call, const long request[7], bool *is_undone)
 
     result = result < 0 ? -errno : result;
     pthread_setcanceltype(type, NULL);
+    await_late_cancellation();
     *is_undone = !leave_parking(sleep, SLEEP_AWAKE);
     if (*is_undone)
         call_resume(call, mark);

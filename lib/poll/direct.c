@@ -3,8 +3,9 @@
 #include "lib/poll/set.h"
 #include "poller/unix_socket.h"
 
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -22,19 +23,23 @@ static int64_t coarse_ms(void)
     return now.tv_sec * MS_PER_S + now.tv_nsec / NS_PER_MS;
 }
 
-/* As libc's call, which the preload would send back here. */
+/* libc's own calls. By their names, the preload would send them back here. */
+static __typeof__(epoll_wait) *libc_epoll_wait;
+static __typeof__(epoll_pwait) *libc_epoll_pwait;
+
+static __attribute__((constructor)) void find_libc(void)
+{
+    void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+
+    libc_epoll_wait = dlsym(libc, "epoll_wait");
+    libc_epoll_pwait = dlsym(libc, "epoll_pwait");
+}
+
 static int wait_in_kernel_set(int fd, struct epoll_event *events, int room, int timeout,
                               const sigset_t *mask)
 {
-    int type;
-
-    /* NOLINTNEXTLINE(cert-pos47-c): for the system call alone. */
-    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
-
-    long count = syscall(SYS_epoll_pwait, fd, events, room, timeout, mask, NSIG / CHAR_BIT);
-
-    pthread_setcanceltype(type, NULL);
-    return (int)count;
+    return mask ? libc_epoll_pwait(fd, events, room, timeout, mask)
+                : libc_epoll_wait(fd, events, room, timeout);
 }
 
 static void count_out(struct set *set)

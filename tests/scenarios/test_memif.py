@@ -23,7 +23,10 @@ def linked_pair(world, mode):
 
 
 def await_queued(agent, count):
-    wait_for(lambda: agent.stats()["sockets"][0]["rx_queued"] == count, f"{count} datagrams")
+    def queued():
+        return next(s["rx_queued"] for s in agent.stats()["sockets"] if s["port"] == 7)
+
+    wait_for(lambda: queued() == count, f"{count} datagrams")
 
 
 @pytest.mark.parametrize("size", [8, 1472, 65507])
@@ -72,7 +75,7 @@ def test_a_blocking_send_waits_for_room(world, mode):
     out, into = sender.socket(), receiver.socket(7, timeout=0.1, buffer=4 << 20)
     receiver.socket(8)
     assert sender("send", out, OURS, 8, 4, 1) == (1, 0)
-    wait_for(lambda: receiver.stats()["sockets"][1]["rx_queued"], "the link and ARP")
+    wait_for(lambda: any(s["rx_queued"] for s in receiver.stats()["sockets"]), "the link and ARP")
 
     os.kill(receiver.pid, signal.SIGSTOP)
     try:

@@ -155,7 +155,7 @@ def test_pktgen_sends_from_threads_to_one_of_many_sockets(world):
     )
 
     def received():
-        return receiver.stats()["sockets"][0]["rx_datagrams"]
+        return sum(each["rx_datagrams"] for each in receiver.stats()["sockets"])
 
     wait_for(received, "the first")
     wait_for(lambda: sum(s["tx_datagrams"] > 9 for s in sender.stats()["sockets"]) == 3, "each")
