@@ -64,9 +64,9 @@ void sleep_release(struct sleep *sleep)
 }
 
 /*
- * pthread_cancel() may have found the thread asynchronous, and not yet sent its signal. Before glibc
- * 2.41 that ends the thread in any later cancellation point, even with cancellation disabled, and so
- * perhaps under a lock. One of libc's own waits for such a signal before it returns.
+ * pthread_cancel() may have found the thread asynchronous, and not yet sent its signal. Before
+ * glibc 2.41 that ends the thread in any later cancellation point, even with cancellation disabled,
+ * and so perhaps under a lock. One of libc's own waits for such a signal before it returns.
  */
 static void await_late_cancellation(void)
 {
