@@ -25,7 +25,6 @@ add_library(udpdk_engine STATIC
   "${CMAKE_CURRENT_BINARY_DIR}/xdp_filter.c")
 target_link_libraries(udpdk_engine PUBLIC udpdk_wire PkgConfig::DPDK PkgConfig::PCAP PkgConfig::XDP
   Threads::Threads)
-precompile_dpdk(udpdk_engine)
 
 add_executable(udpdk-poller main.c)
 target_link_libraries(udpdk-poller PRIVATE udpdk_engine)
