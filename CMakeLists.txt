@@ -26,6 +26,7 @@ add_subdirectory(poller)
 add_subdirectory(lib)
 add_subdirectory(preload)
 add_subdirectory(apps)
+add_subdirectory(doctor)
 include(cmake/Install.cmake)
 
 if(UDPDK_TOP_LEVEL)

@@ -15,7 +15,7 @@ add_library(udpdk SHARED
   socket/option_calls.c socket/options.c socket/receive.c socket/send.c socket/send_batch.c
   socket/state.c socket/submit.c socket/table.c socket/way.c
   start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/interfaces.c
-  start/plan.c start/poller.c start/spawn.c start/tunnels.c
+  start/cores.c start/plan.c start/poller.c start/spawn.c start/tunnels.c start/watchdog.c
   tenancy/ask.c tenancy/join.c tenancy/landlord.c tenancy/lease.c tenancy/protocol.c
   twin/address.c twin/forks.c twin/life.c twin/noticer.c twin/options.c twin/route.c twin/traffic.c)
 add_library(udpdk::udpdk ALIAS udpdk)

@@ -7,6 +7,7 @@
 #include "poller/runtime.h"
 #include "poller/unix_socket.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -17,6 +18,7 @@
 
 static struct runtime runtime = {.lock = POLLER_FD_FOLDER_LOCK};
 static struct shared *shared;
+static _Atomic bool is_attached; /* `shared` is mapped */
 
 static void tell(const char *text)
 {
@@ -41,6 +43,16 @@ static void sync_links(void)
     }
 }
 
+/* False if the application has gone. */
+static bool await_request(struct poller_request *request, int *fd)
+{
+    do
+        if (atomic_load(&is_attached))
+            atomic_fetch_add(&shared->poller_beats, 1);
+    while (!wait_for_fd(POLLER_FD_LIFELINE, POLLIN, POLLER_HEARTBEAT_MS));
+    return unix_receive(POLLER_FD_LIFELINE, request, sizeof(*request), fd) > 0;
+}
+
 /* Runs from before the EAL starts, which would wait for seconds on a dead application. */
 static void *follow_application(void *unused)
 {
@@ -48,7 +60,7 @@ static void *follow_application(void *unused)
     int fd;
 
     (void)unused;
-    while (unix_receive(POLLER_FD_LIFELINE, &request, sizeof(request), &fd) > 0) {
+    while (await_request(&request, &fd)) {
         if (request.verb == POLLER_SYNC_LINKS)
             sync_links();
         else if (request.verb == POLLER_TAKE_BELL)
@@ -87,6 +99,7 @@ static _Noreturn void attach(const char *folder, const char *address, int argc, 
 
     RTE_PER_LCORE(_lcore_id) = LCORE_ID_ANY; /* see engine_try_lock() */
     check_attachment();
+    atomic_store(&is_attached, true);
     clock_calibrate();
     for (unsigned i = 0; i < shared->engine_count; i++)
         bells.pollers[i] = POLLER_FD_OWN_BELLS + (int)i;

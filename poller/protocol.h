@@ -31,6 +31,9 @@ enum {
  */
 #define POLLER_OK "+"
 
+/* It adds one to `poller_beats` at least this often, whatever its loops are doing. */
+enum { POLLER_HEARTBEAT_MS = 100 };
+
 struct poller_request {
     enum {
         POLLER_SYNC_LINKS, /* let the drivers see their links' state */

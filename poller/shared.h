@@ -39,9 +39,11 @@ struct shared {
     _Atomic bool stopping;    /* tells the poller to end */
     _Atomic bool failed; /* the poller died with an engine locked; nothing may touch it again */
 
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t poller_beats; /* see POLLER_HEARTBEAT_MS */
+
     /* Changed under engine_lock(), which stops all engines. So they read these with no lock of
      * their own. */
-    struct port ports[MAX_PORTS];
+    alignas(RTE_CACHE_LINE_SIZE) struct port ports[MAX_PORTS];
     struct path_table paths;
     struct l4_switch l4_switch;
     struct group_table groups;

@@ -24,7 +24,13 @@ foreach(source IN LISTS unit_sources)
 endforeach()
 
 # The scenarios run these.
-test_program(agent SOURCES clients/agent.c LIBRARIES udpdk)
+add_library(hoard OBJECT clients/hoard.c)
+target_link_libraries(hoard PUBLIC PkgConfig::DPDK)
+test_program(agent SOURCES clients/agent.c LIBRARIES udpdk hoard)
+test_program(soak_peer SOURCES clients/soak_peer.c LIBRARIES udpdk hoard)
+test_program(restarter SOURCES clients/restarter.c LIBRARIES udpdk)
+test_program(failing_start SOURCES api/failing_start.c LIBRARIES udpdk PkgConfig::DPDK)
+set_target_properties(failing_start PROPERTIES ENABLE_EXPORTS ON)
 test_program(installed SOURCES clients/installed.c LIBRARIES udpdk)
 test_program(guest_test SOURCES api/guest_test.c LIBRARIES udpdk)
 test_program(host_eal_test SOURCES api/host_eal_test.c LIBRARIES udpdk PkgConfig::DPDK)
@@ -41,6 +47,7 @@ test_program(gtp_like SOURCES clients/gtp_like.c ../oai_patch/glue/udpdk_oai.c L
 set_source_files_properties(clients/gtp_like.c PROPERTIES COMPILE_OPTIONS
   "-DUDPDK_OAI_POLLABLE=(pattern == BY_EPOLL);-include;${PROJECT_SOURCE_DIR}/oai_patch/glue/udpdk_oai.h")
 add_subdirectory(conformance)
+add_subdirectory(fuzz)
 
 add_library(pool_order OBJECT EXCLUDE_FROM_ALL api/pool_order.c)
 target_link_libraries(pool_order PUBLIC PkgConfig::DPDK)

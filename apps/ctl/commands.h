@@ -33,6 +33,7 @@ bool show_routes(const struct options *options);
 bool watch_rates(const struct options *options);
 bool show_metrics(const struct options *options);
 bool run_capture(const struct options *options);
+bool run_doctor(const struct options *options);
 
 /* Has SIGINT and SIGTERM set `interrupted`, and end the system call at hand. */
 extern _Atomic bool interrupted;

@@ -20,6 +20,7 @@ static const char help[] =
     "  stats                its ports, sockets, buffers, and drops by reason\n"
     "  metrics              the same for Prometheus\n"
     "  capture [FILTER]     its frames as pcapng; FILTER is as in tcpdump\n"
+    "  doctor               checks this host, and prints the commands that mend it\n"
     "\n"
     "  -n, --name NAME      the instance, if several are running\n"
     "      --json           print JSON\n"
@@ -32,6 +33,7 @@ static const char help[] =
     "  -s, --snap BYTES     capture: keep only so much of each frame\n"
     "      --dropped        capture: add what is dropped, with the reason as a comment\n"
     "      --only-dropped   capture: nothing else\n"
+    "  -c, --config FILE    doctor: also check this file (default: $UDPDK_CONFIG)\n"
     "  -h, --help           print this\n";
 
 static const struct option known[] = {
@@ -46,6 +48,7 @@ static const struct option known[] = {
     {"snap", required_argument, NULL, 's'},
     {"dropped", no_argument, NULL, 'D'},
     {"only-dropped", no_argument, NULL, 'O'},
+    {"config", required_argument, NULL, 'c'},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -69,6 +72,7 @@ static const struct command {
     {"stats", show_or_watch, "jnaWIC", false},
     {"metrics", show_metrics, "jn", false},
     {"capture", run_capture, "jnCwpsDO", true},
+    {"doctor", run_doctor, "jc", false},
 };
 
 _Atomic bool interrupted;
@@ -106,6 +110,7 @@ static void take_option(int option, struct options *options)
         options->snap_length = (uint32_t)parse_count("--snap", optarg, 0, INT_MAX);
     options->name = option == 'n' ? optarg : options->name;
     options->output = option == 'w' ? optarg : options->output;
+    options->config = option == 'c' ? optarg : options->config;
     options->json |= option == 'j';
     options->all |= option == 'a';
     options->watches |= option == 'W' || option == 'I';
@@ -126,7 +131,7 @@ int main(int argc, char **argv)
     struct options options = {.interval_s = 1, .port = -1};
     bool is_given[CHAR_MAX + 1] = {false};
 
-    for (int option; (option = getopt_long(argc, argv, "n:aw:p:s:h", known, NULL)) >= 0;) {
+    for (int option; (option = getopt_long(argc, argv, "n:aw:p:s:c:h", known, NULL)) >= 0;) {
         take_option(option, &options);
         is_given[option] = true;
     }

@@ -151,7 +151,7 @@ static json_t *describe_interface(const struct instance *instance, const struct 
         json_array_append_new(addresses,
                               json_pack("{s:o, s:i}", "address", json_address(&prefixes[i].address),
                                         "prefix_length", prefixes[i].length));
-    return json_pack("{s:o, s:i, s:i, s:i, s:i, s:b, s:o, s:o}", "version", UDPDK_VERSION, "program", json_text(program_invocation_short_name), "failed", load_relaxed(&instance->shared->failed), "name", json_text(interface->name),
+    return json_pack("{s:o, s:i, s:i, s:i, s:i, s:b, s:o, s:o}", "name", json_text(interface->name),
                      "index", interface->index, "port", instance->devices[interface->port].index,
                      "vlan", interface->vlan, "mtu", interface->mtu, "shared", interface->is_shared,
                      "addresses", addresses, "vxlan", vxlan);

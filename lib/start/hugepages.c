@@ -29,7 +29,7 @@ static unsigned long read_count(const char *pool, const char *name)
     return count;
 }
 
-static void find_mount(struct hugepages *found, size_t page_size)
+void hugepages_find_mount(struct hugepages *found, size_t page_size)
 {
     FILE *mounts = setmntent("/proc/mounts", "re");
     char line[PATH_MAX];
@@ -60,7 +60,7 @@ void hugepages_find(struct hugepages *found, size_t bytes)
 
         if (unused > promised && (unused - promised) * page_size >= bytes) {
             found->enough = true;
-            find_mount(found, page_size);
+            hugepages_find_mount(found, page_size);
         }
     }
     closedir(pools);

@@ -12,3 +12,6 @@ struct hugepages {
 };
 
 void hugepages_find(struct hugepages *found, size_t bytes);
+
+/* Sets `mount`, unless it is set, whether or not pages are free. */
+void hugepages_find_mount(struct hugepages *found, size_t page_size);

@@ -4,6 +4,7 @@
 #include "lib/control/capture.h"
 #include "lib/control/supervisor.h"
 #include "lib/host/host.h"
+#include "lib/start/cores.h"
 #include "lib/start/eal.h"
 #include "lib/start/interfaces.h"
 #include "lib/tenancy/join.h"
@@ -27,27 +28,16 @@ enum {
     DESCRIPTORS_NEEDED = 48,
 };
 
-/* Asks the kernel, since isolated cores are missing from the affinity that a process starts with.
- */
 static int check_cores(const cpu_set_t *cores, const char *key, struct problem *problem)
 {
-    cpu_set_t before;
-    int result = 0;
+    int core = cores_find_unusable(cores);
 
-    sched_getaffinity(0, sizeof(before), &before);
-    for (int core = 0; core < CPU_SETSIZE && result == 0; core++) {
-        cpu_set_t one;
-
-        CPU_ZERO(&one);
-        CPU_SET(core, &one);
-        if (CPU_ISSET(core, cores) && sched_setaffinity(0, sizeof(one), &one) < 0)
-            result = PROBLEM(problem, EINVAL, key,
-                             "this process cannot run on core %d; the machine has %ld, numbered "
-                             "from 0: choose among them, or remove the line",
-                             core, sysconf(_SC_NPROCESSORS_ONLN));
-    }
-    sched_setaffinity(0, sizeof(before), &before);
-    return result;
+    if (core < 0)
+        return 0;
+    return PROBLEM(problem, EINVAL, key,
+                   "this process cannot run on core %d; the machine has %ld, numbered "
+                   "from 0: choose among them, or remove the line",
+                   core, sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 /* DPDK takes a shortage of descriptors for all kinds of other faults, and may abort over it. */
@@ -64,19 +54,6 @@ static int check_descriptors(struct problem *problem)
         return 0;
     return PROBLEM(problem, EMFILE, NULL, "fewer than %d descriptors are free; raise ulimit -n",
                    DESCRIPTORS_NEEDED);
-}
-
-/* The thread that starts udpdk may be pinned, and its core the busiest: add the main thread's. */
-static void widen_affinity(void)
-{
-    cpu_set_t own;
-    cpu_set_t main_thread;
-
-    if (sched_getaffinity(0, sizeof(own), &own) == 0 &&
-        sched_getaffinity(getpid(), sizeof(main_thread), &main_thread) == 0) {
-        CPU_OR(&own, &own, &main_thread);
-        sched_setaffinity(0, sizeof(own), &own);
-    }
 }
 
 /* PROGRAM-PID, and a number more if that is taken in another PID namespace. */
@@ -141,7 +118,7 @@ static int prepare(struct instance *instance, struct plan *plan, struct problem 
         if (config->ports[i].port == port)
             result = device_prepare(&instance->devices[port++], i, &config->ports[i],
                                     instance->runtime.folder, problem);
-    return result < 0 ? result : plan_make(plan, config, instance->devices, problem);
+    return result < 0 ? result : plan_make(plan, config, instance->devices, eal_is_running(), problem);
 }
 
 /* Loops that spin divide the engines among them. One that sleeps has a single engine. */
@@ -257,7 +234,9 @@ int instance_check(struct instance *instance, struct problem *problem)
 
     int result = prepare(instance, &(struct plan){0}, problem);
 
-    return instance->is_tenant ? join(instance, true, problem) : result;
+    if (instance->is_tenant)
+        return join(instance, true, problem);
+    return result < 0 ? result : interfaces_check(&instance->config, instance->devices, problem);
 }
 
 int instance_start(struct instance *instance, struct problem *problem)
@@ -265,7 +244,7 @@ int instance_start(struct instance *instance, struct problem *problem)
     struct plan plan;
 
     instance->runtime.lock = -1;
-    widen_affinity();
+    cores_add_main_threads(); /* the thread that starts udpdk may be pinned to the busiest core */
 
     int result = prepare(instance, &plan, problem);
 

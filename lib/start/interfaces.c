@@ -2,7 +2,10 @@
 #include "lib/start/interfaces.h"
 
 #include "lib/start/tunnels.h"
+#include "poller/engine.h"
 #include "wire/ipv6.h"
+
+#include <sys/mman.h>
 
 /* Far above the kernel's, so that an index from if_nametoindex() never names the wrong one. */
 enum { FIRST_OWN_INDEX = 1000000 };
@@ -154,5 +157,34 @@ int interfaces_build(struct shared *shared, const struct config *config,
     for (unsigned i = 0; i < config->overlay_count && result == 0; i++)
         add_routes(&shared->interfaces, (uint8_t)(config->section_count + i),
                    &config->ports[FIRST_OVERLAY + i]);
+    return result;
+}
+
+int interfaces_check(const struct config *config, const struct device *devices, struct problem *problem)
+{
+    struct sketch {
+        struct shared shared;
+        struct engine engine;
+        struct device devices[MAX_PORTS];
+    } *sketch = mmap(NULL, sizeof(*sketch), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct interface links[MAX_PORTS];
+
+    if (sketch == MAP_FAILED)
+        return PROBLEM(problem, ENOMEM, NULL, "out of memory");
+    for (unsigned i = config->section_count; i-- > 0;) {
+        unsigned port = config->ports[i].port;
+        unsigned mtu = config->ports[i].mtu ? config->ports[i].mtu : DEFAULT_MTU;
+
+        sketch->devices[port].index = i;
+        links[port] = (struct interface){.mtu = (uint16_t)(devices && devices[port].mtu ? devices[port].mtu : mtu),
+                                         .is_shared = config->ports[i].is_shared};
+    }
+    sketch->shared.engines[0] = &sketch->engine;
+    sketch->engine.shared = &sketch->shared;
+    interface_table_init(&sketch->shared.interfaces);
+
+    int result = interfaces_build(&sketch->shared, config, sketch->devices, links, problem);
+
+    munmap(sketch, sizeof(*sketch));
     return result;
 }

@@ -9,3 +9,6 @@
 int interfaces_build(struct shared *shared, const struct config *config,
                      const struct device *devices, const struct interface *links,
                      struct problem *problem);
+
+/* Finds the same faults without the EAL. `devices` are prepared, or NULL. */
+int interfaces_check(const struct config *config, const struct device *devices, struct problem *problem);

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/start/plan.h"
 
-#include "lib/start/eal.h"
-
 #include <rte_ether.h>
 
 enum {
@@ -20,14 +18,13 @@ static size_t megabytes_for(const struct pool_layout *pool, unsigned queues, boo
            (size_t)(queues - 1) * MEGABYTES_PER_FURTHER_QUEUE;
 }
 
-static int lay_out_pool(struct plan *plan, const struct config *config,
+int plan_size(struct plan *plan, const struct config *config,
                         const struct device *devices, struct problem *problem)
 {
     bool must_be_gapless = false;
 
-    plan->pool = (struct pool_layout){POOL_SHARED_BUFFERS +
-                                          (config->queues - 1) * POOL_FURTHER_QUEUE_BUFFERS,
-                                      RTE_MBUF_DEFAULT_DATAROOM, true};
+    *plan = (struct plan){.pool = {POOL_SHARED_BUFFERS + (config->queues - 1) * POOL_FURTHER_QUEUE_BUFFERS, RTE_MBUF_DEFAULT_DATAROOM, true}};
+    plan->megabytes = megabytes_for(&plan->pool, config->queues, true);
     for (unsigned i = 0; i < config->port_count; i++) {
         plan->pool.count += devices[i].buffers;
         plan->pool.frame_room = RTE_MAX(plan->pool.frame_room, devices[i].frame_room);
@@ -59,7 +56,7 @@ static int choose_memory(struct plan *plan, const struct config *config,
 {
     size_t pages = plan->megabytes / HUGEPAGE_MB + 1;
 
-    if (config->hugepages == HUGEPAGES_OFF || eal_is_running())
+    if (config->hugepages == HUGEPAGES_OFF || plan->eal_runs)
         return 0;
     hugepages_find(&plan->hugepages, plan->megabytes << 20);
     plan->uses_hugepages = plan->hugepages.enough;
@@ -95,7 +92,7 @@ static bool process_is_possible(struct plan *plan, const struct config *config,
             return false;
         }
     }
-    if (eal_is_running()) {
+    if (plan->eal_runs) {
         reason = "DPDK was already running in this process";
         snprintf(remedy, size, "let udpdk start DPDK");
     } else if (config->hugepages == HUGEPAGES_OFF) {
@@ -128,13 +125,19 @@ static int choose_mode(struct plan *plan, const struct config *config, const str
     return 0;
 }
 
-int plan_make(struct plan *plan, const struct config *config, const struct device *devices,
-              struct problem *problem)
+int plan_check_mode(const struct config *config, const struct device *devices, struct problem *problem)
 {
-    *plan = (struct plan){0};
+    struct plan ample = {.uses_hugepages = true, .hugepages = {true, "/"}};
 
-    int result = lay_out_pool(plan, config, devices, problem);
+    return choose_mode(&ample, config, devices, problem);
+}
 
+int plan_make(struct plan *plan, const struct config *config, const struct device *devices,
+              bool eal_runs, struct problem *problem)
+{
+    int result = plan_size(plan, config, devices, problem);
+
+    plan->eal_runs = eal_runs;
     if (result == 0)
         result = choose_memory(plan, config, devices, problem);
     if (!plan->uses_hugepages)

@@ -4,6 +4,7 @@
 #include "lib/call/bells.h"
 #include "lib/request.h"
 #include "lib/start/spawn.h"
+#include "lib/start/watchdog.h"
 #include "lib/thread.h"
 #include "poller/log.h"
 #include "poller/loop.h"
@@ -73,6 +74,11 @@ int poller_start_process(struct poller *poller, struct shared *shared,
         return result;
     }
     result = request_await_answer(poller->lifeline, answer, sizeof(answer));
+    poller->shared = shared;
+    if (result == 0 && (result = thread_start(&poller->watchdog, watchdog_run, poller)) < 0) {
+        snprintf(answer, sizeof(answer), "no thread can watch it (%s)", strerror(-result));
+        kill_poller(poller->pid, poller->lifeline);
+    }
     if (result < 0) {
         snprintf(poller->reason, sizeof(poller->reason), "the secondary process failed: %s",
                  answer);
@@ -113,16 +119,25 @@ int poller_start_thread(struct poller *poller, struct shared *shared)
     return 0;
 }
 
+bool poller_has_a_lock(const struct shared *shared)
+{
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        if (engine_locked_by_poller(shared->engines[i]))
+            return true;
+    return false;
+}
+
 /* What a process has left half done under the lock cannot be mended. */
 static void bury_process(struct poller *poller, struct shared *shared)
 {
     engine_follow_poller(-1);
+    await_poller_end(poller->pid, poller->lifeline);
+    pthread_join(poller->watchdog, NULL);
     requests_direct_to(-1);
     reap_poller(poller->pid, &poller->lifeline);
     poller->kind = POLLER_NONE;
-    for (unsigned i = 0; i < shared->engine_count; i++)
-        if (engine_locked_by_poller(shared->engines[i]))
-            atomic_store(&shared->failed, true);
+    if (poller_has_a_lock(shared))
+        atomic_store(&shared->failed, true);
 }
 
 void poller_recover(struct poller *poller, struct shared *shared)

@@ -15,6 +15,8 @@ struct poller {
     char reason[320]; /* for it being of this kind */
     pid_t pid;        /* of a process */
     int lifeline;     /* to a process; see poller/protocol.h */
+    pthread_t watchdog; /* of a process */
+    const struct shared *shared;
     unsigned thread_count;
     pthread_t threads[MAX_ENGINES];
 };
@@ -24,6 +26,9 @@ int poller_start_process(struct poller *poller, struct shared *shared,
                          const struct runtime *runtime, const struct arguments *eal);
 
 int poller_start_thread(struct poller *poller, struct shared *shared);
+
+/* Whether the poller process holds any engine's. */
+bool poller_has_a_lock(const struct shared *shared);
 
 /* Call this when the lifeline has ended. A thread takes over, unless the engine was left locked. */
 void poller_recover(struct poller *poller, struct shared *shared);

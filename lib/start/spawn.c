@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/start/spawn.h"
 
+#include "poller/clock.h"
 #include "poller/protocol.h"
 #include "poller/unix_socket.h"
 
@@ -17,7 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_FDS = POLLER_FD_END - POLLER_FD_LIFELINE, EXIT_TIMEOUT_MS = 1000 };
+enum { MAX_FDS = POLLER_FD_END - POLLER_FD_LIFELINE, EXIT_TIMEOUT_MS = 1000, DEATH_MS = 500 };
 
 /* From the library's folder: where it is installed, and where it is built. */
 static const char *const places[] = {POLLER_INSTALL_PATH, POLLER_BUILD_PATH};
@@ -94,13 +95,28 @@ int spawn_poller(const struct arguments *arguments, const int *fds, int fd_count
     return result < 0 ? result : lifeline[0];
 }
 
-void reap_poller(pid_t pid, int *lifeline)
+void kill_poller(pid_t pid, int lifeline)
 {
     /* While the lifeline holds, the process lives, and so the id is still its own. */
-    if (!wait_for_fd(*lifeline, POLLRDHUP, EXIT_TIMEOUT_MS))
-        kill(pid, SIGKILL);
-    /* ECHILD is fine: the host may reap all children, or ignore SIGCHLD. */
-    while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
-        continue;
+    if (wait_for_fd(lifeline, POLLRDHUP, 0))
+        return;
+    kill(pid, SIGKILL);
+    /* A frozen process dies only when it thaws, but it never runs again. */
+    if (!wait_for_fd(lifeline, POLLRDHUP, DEATH_MS))
+        shutdown(lifeline, SHUT_RDWR);
+}
+
+void await_poller_end(pid_t pid, int lifeline)
+{
+    if (!wait_for_fd(lifeline, POLLRDHUP, EXIT_TIMEOUT_MS))
+        kill_poller(pid, lifeline);
+}
+
+void reap_poller(pid_t pid, int *lifeline)
+{
+    await_poller_end(pid, *lifeline);
+    /* A debugger or a freezer may keep it from us. And the host may reap all children itself. */
+    for (int ms = 0; ms < DEATH_MS && waitpid(pid, NULL, WNOHANG) == 0; ms++)
+        sleep_us(US_PER_MS);
     close_fd(lifeline);
 }

@@ -13,5 +13,9 @@
 int spawn_poller(const struct arguments *arguments, const int *fds, int fd_count, bool silent,
                  pid_t *pid);
 
-/* Waits for it to end, kills it if it does not within a second, and closes the lifeline. */
+/* After these two, the lifeline is hung up. The second gives it a second to end by itself. */
+void kill_poller(pid_t pid, int lifeline);
+void await_poller_end(pid_t pid, int lifeline);
+
+/* The same, and it also reaps the process and closes the lifeline. */
 void reap_poller(pid_t pid, int *lifeline);

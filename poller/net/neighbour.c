@@ -133,6 +133,13 @@ struct neighbour *neighbour_use(struct engine *engine, uint8_t interface,
     return neighbour;
 }
 
+SLOW_PATH bool neighbour_admits_reply(struct engine *engine, uint8_t interface, const struct ip_address *address)
+{
+    const struct neighbour *known = find(&engine->neighbours, &(struct neighbour_key){*address, interface});
+
+    return (known && known->resolved) || engine->neighbours.held < NEIGHBOURS_MAX_HELD_REPLIES;
+}
+
 enum hold_verdict neighbour_may_hold(const struct engine *engine, const struct neighbour *neighbour)
 {
     /* Half is kept for first datagrams, which dead peers' backlogs must not crowd out. */

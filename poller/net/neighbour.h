@@ -17,6 +17,7 @@ enum {
     /* Frames that may wait for one neighbour, and for all. A datagram waits whole or not at all. */
     NEIGHBOUR_MAX_HELD = 256,
     NEIGHBOURS_MAX_HELD = 1024,
+    NEIGHBOURS_MAX_HELD_REPLIES = 256,
     /* How long a sender is held back, when those are full, before its datagrams are dropped. */
     NEIGHBOUR_PATIENCE_MS = 250,
 };
@@ -55,6 +56,9 @@ void neighbour_table_release(struct neighbour_table *table);
 /* The entry to send through, which may be unresolved. Asks as needed. NULL: table full. */
 struct neighbour *neighbour_use(struct engine *engine, uint8_t interface,
                                 const struct ip_address *address);
+
+/* For our own ICMP: a flood from forged sources must leave the sockets room to wait. */
+bool neighbour_admits_reply(struct engine *engine, uint8_t interface, const struct ip_address *address);
 
 enum hold_verdict { HOLD_NOW, HOLD_LATER, HOLD_NEVER };
 

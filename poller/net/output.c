@@ -179,6 +179,12 @@ static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct
                               bool is_admitted)
 {
     const struct packet *packet = packet_of(mbuf);
+
+    if (unlikely(packet->protocol != IPPROTO_UDP) && !neighbour_admits_reply(engine, packet->interface, &packet->next_hop)) {
+        drop_unsent(engine, DROP_NEIGHBOUR_BACKLOG, mbuf);
+        return true;
+    }
+
     struct neighbour *neighbour = neighbour_use(engine, packet->interface, &packet->next_hop);
 
     if (unlikely(!neighbour)) {

@@ -2,7 +2,6 @@
 #include "poller/port/pci.h"
 
 #include <limits.h>
-#include <rte_pci.h>
 #include <unistd.h>
 
 /* The kernel drivers beside or through which DPDK can work. */
@@ -10,20 +9,31 @@ static const char *const usable_drivers[] = {
     "vfio-pci", "uio_pci_generic", "igb_uio", "mlx4_core", "mlx5_core", "mana",
 };
 
-static bool parse_address(const char *device, struct rte_pci_addr *address)
+bool pci_driver_is_usable(const char *driver)
 {
-    char text[PCI_PRI_STR_SIZE];
+    for (size_t i = 0; i < RTE_DIM(usable_drivers); i++)
+        if (strcmp(driver, usable_drivers[i]) == 0)
+            return true;
+    return false;
+}
+
+bool pci_name(const char *device, char name[PCI_PRI_STR_SIZE])
+{
+    struct rte_pci_addr address;
     int length = (int)strcspn(device, ",");
 
-    return (size_t)snprintf(text, sizeof(text), "%.*s", length, device) < sizeof(text) &&
-           rte_pci_addr_parse(text, address) == 0;
+    if ((size_t)snprintf(name, PCI_PRI_STR_SIZE, "%.*s", length, device) >= PCI_PRI_STR_SIZE ||
+        rte_pci_addr_parse(name, &address) != 0)
+        return false;
+    rte_pci_device_name(&address, name, PCI_PRI_STR_SIZE);
+    return true;
 }
 
 bool pci_is_address(const char *device)
 {
-    struct rte_pci_addr address;
+    char name[PCI_PRI_STR_SIZE];
 
-    return parse_address(device, &address);
+    return pci_name(device, name);
 }
 
 /* The last component of what a link in the device's sysfs folder points to; empty if none. */
@@ -44,11 +54,8 @@ static int check_binding(const char *name, struct problem *problem)
     char target[PATH_MAX];
     char group[PATH_MAX];
     const char *driver = read_link(name, "driver", target);
-    bool usable = false;
 
-    for (size_t i = 0; i < RTE_DIM(usable_drivers); i++)
-        usable |= strcmp(driver, usable_drivers[i]) == 0;
-    if (!usable)
+    if (!pci_driver_is_usable(driver))
         return PROBLEM(problem, ENODEV, "device",
                        "it is bound to %s; run \"dpdk-devbind.py --bind=vfio-pci %s\"",
                        driver[0] ? driver : "no driver", name);
@@ -65,14 +72,11 @@ static int check_binding(const char *name, struct problem *problem)
 int pci_prepare(struct device *device, struct problem *problem)
 {
     const char *text = device->settings->device;
-    struct rte_pci_addr address;
     char name[PCI_PRI_STR_SIZE];
     char target[PATH_MAX];
 
-    if (!parse_address(text, &address))
+    if (!pci_name(text, name))
         return 0; /* none was named */
-
-    rte_pci_device_name(&address, name, sizeof(name));
     snprintf(device->devargs, sizeof(device->devargs), "%s%s", name, text + strcspn(text, ","));
     if (read_link(name, "subsystem", target)[0] == '\0')
         return PROBLEM(problem, ENODEV, "device",

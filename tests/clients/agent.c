@@ -16,9 +16,12 @@
  *     close FD                           -> 0
  *     fork                               -> PID          (of a child that only sleeps)
  *     fork_and_exit                      -> STATUS       (of a child that calls exit)
+ *     hoard, unhoard                     -> BUFFERS      (empties the pool, and fills it again)
  *     chdir                              -> 0            (to the root)
  *     exit                                               (without udpdk_cleanup)
  */
+#include "tests/clients/hoard.h"
+
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
@@ -213,6 +216,8 @@ int main(int argc, char **argv)
             printf("%ld\n", fork_sleeper());
         } else if (strcmp(command, "fork_and_exit") == 0) {
             printf("%ld\n", fork_and_exit());
+        } else if (strstr(command, "hoard")) {
+            printf("%ld\n", command[0] == 'h' ? hoard_take() : hoard_give_back());
         } else if (strcmp(command, "chdir") == 0) {
             printf("%ld\n", outcome(chdir("/")));
         } else {

@@ -14,20 +14,26 @@ def checksum(data):
     return 0xFFFF - total
 
 
-def udp(payload, source_port, port):
+def udp(payload, source_port, port, source=PEERS):
     length = 8 + len(payload)
-    pseudo = socket.inet_aton(PEERS) + socket.inet_aton(OURS) + struct.pack("!HH", 17, length)
+    pseudo = socket.inet_aton(source) + socket.inet_aton(OURS) + struct.pack("!HH", 17, length)
     header = struct.pack("!HHH", source_port, port, length)
     return header + struct.pack("!H", checksum(pseudo + header + payload)) + payload
 
 
-def ipv4(payload, ident=1, offset=0, more=False, options=b""):
+def ipv4(payload, ident=1, offset=0, more=False, options=b"", source=PEERS, protocol=17):
     size = 20 + len(options)
-    fields = (0x40 | size // 4, 0, size + len(payload), ident, more << 13 | offset // 8, 64, 17)
+    fields = (0x40 | size // 4, 0, size + len(payload), ident, more << 13 | offset // 8, 64, protocol)
     start = struct.pack("!BBHHHBB", *fields)
-    end = socket.inet_aton(PEERS) + socket.inet_aton(OURS) + options
+    end = socket.inet_aton(source) + socket.inet_aton(OURS) + options
     header = start + struct.pack("!H", checksum(start + end)) + end
     return OUR_MAC + PEER_MAC + struct.pack("!H", IPV4) + header + payload
+
+
+def echo_request(number, source):
+    rest = struct.pack("!I", number) + bytes(32)
+    message = b"\x08\0" + struct.pack("!H", checksum(b"\x08\0" + rest)) + rest
+    return ipv4(message, source=source, protocol=1)
 
 
 def fragments(datagram, ident, mtu):

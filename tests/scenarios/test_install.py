@@ -1,24 +1,16 @@
 """The installed library, used from outside the tree."""
 
-import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-from frames import OURS
+from frames import OURS, PEERS
+from world import ROOT, assert_echoes, output_of
 
-from bench.lab import BUILD
+from bench.lab import BUILD, wait_for
 
-ROOT = Path(__file__).parents[2]
 CLIENT = ROOT / "tests/clients/installed.c"
-
-
-def output_of(*command, **environment):
-    command = list(map(str, command))
-    environment = os.environ | environment
-    return subprocess.check_output(command, text=True, env=environment)
 
 
 @pytest.fixture(scope="module")
@@ -29,11 +21,14 @@ def library(tmp_path_factory):
     return next(Path(shutil.move(folder / "first", folder / "moved")).glob("**/libudpdk.so.1"))
 
 
-def assert_runs(world, client, library):
-    _, config = world.config(world.memif, mode="process")
-    process = world.run(["env", f"LD_LIBRARY_PATH={library.parent}", client, "-x", "-c", config])
-    process.finish()
-    assert process.stdout == "hello\n"
+def assert_plays(world, library, *clients):
+    pong = world.pong(world.memif, address=PEERS)
+    for client in clients:
+        _, config = world.config(world.memif, mode="process")
+        process = world.run(["env", f"LD_LIBRARY_PATH={library and library.parent}", client, "-x", "-c", config])
+        process.finish()
+        assert process.stdout == "100 round trips\n"
+        pong.await_link("down")
 
 
 @pytest.mark.parametrize("compiler", ["cc -std=gnu99", "c++ -x c++"])
@@ -45,30 +40,70 @@ def test_pkg_config(world, library, compiler):
     output_of(
         *compiler.split(), "-Wall", "-Wextra", "-Werror", CLIENT, "-o", client, *flags.split()
     )
-    assert_runs(world, client, library)
+    assert_plays(world, library, client)
+
+
+def build_with_cmake(source, build, *options):
+    output_of("cmake", "-G", "Ninja", "-S", source, "-B", build, *options)
+    output_of("cmake", "--build", build)
+    return build
+
+
+def build_clients(folder, finding, *options):
+    shutil.copy(CLIENT, folder / "client.c")
+    shutil.copy(CLIENT, folder / "client.cpp")
+    (folder / "CMakeLists.txt").write_text(
+        f"cmake_minimum_required(VERSION 3.20)\nproject(client C CXX)\n{finding}\n"
+        "link_libraries(udpdk::udpdk)\nadd_executable(c client.c)\nadd_executable(cpp client.cpp)\n"
+    )
+    build = build_with_cmake(folder, folder / "build", *options)
+    return build / "c", build / "cpp"
 
 
 def test_find_package(world, library):
-    (world.folder / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.20)\nproject(client C)\n"
-        "find_package(udpdk 0.1 REQUIRED)\n"
-        f'add_executable(client "{CLIENT}")\ntarget_link_libraries(client udpdk::udpdk)\n'
-    )
-    build = world.folder / "build"
     search = f"-Dudpdk_DIR={library.parent}/cmake/udpdk"
-    output_of("cmake", "-G", "Ninja", "-S", world.folder, "-B", build, search)
-    output_of("cmake", "--build", build)
-    assert_runs(world, build / "client", library)
+    assert_plays(world, None, *build_clients(world.folder, "find_package(udpdk 0.1 REQUIRED)", search))
 
 
-def test_exactly_the_headers_functions_are_exported_and_versioned(library):
-    header = "".join(path.read_text() for path in (ROOT / "include/udpdk").iterdir())
-    declared = re.findall(r"^\w[\w ]* \*?(udpdk_\w+)\(", header, re.MULTILINE)
-    symbols = output_of("nm", "--dynamic", "--defined-only", library)
-    exported = re.findall(r" [^A] (\S+)", symbols)
-    assert sorted(re.sub(r"@@UDPDK_1\.\d+$", "()", name) for name in exported) == sorted(
-        f"{name}()" for name in declared
+def test_fetch_content_from_a_git_url(world):
+    """Of a repository that has the tree as it is now."""
+    origin = world.folder / "origin"
+    shutil.copytree(ROOT, origin, ignore=shutil.ignore_patterns("build*", ".*"))
+    for command in "init -q -b main", "add .", "-c user.name=t -c user.email=t commit -qm t":
+        output_of("git", "-C", origin, *command.split())
+    fetching = (
+        f"include(FetchContent)\nFetchContent_Declare(udpdk GIT_REPOSITORY file://{origin} GIT_TAG main)\n"
+        "FetchContent_MakeAvailable(udpdk)"
     )
+    assert_plays(world, None, *build_clients(world.folder, fetching, "-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF"))
+
+
+def test_the_example_builds_echoes_and_is_the_readmes(world, library):
+    source = (ROOT / "examples/echo.c").read_text()
+    assert source.count("\n") <= 30
+    assert f"```c\n{source.partition(chr(10))[2]}```" in (ROOT / "README.md").read_text()
+    build = build_with_cmake(ROOT / "examples", world.folder / "build", f"-Dudpdk_DIR={library.parent}/cmake/udpdk")
+    name, config = world.config("packet:eth0")
+    echo, udp = world.run([build / "udpdk-echo", "-c", config]), world.socket()
+    wait_for(lambda: "10001" in output_of("sh", "-c", f"{BUILD}/bin/udpdk-ctl sockets -n {name} 2>&1; true"), "the bind")
+    assert_echoes(udp, bytes(9000))
+    echo.kill()
+    world.pong("packet:eth0")  # clears up after it
+
+
+def exports_of(library):
+    return re.findall(r" [^A] (\S+)", output_of("nm", "--dynamic", "--defined-only", library))
+
+
+def test_the_exported_symbols_are_the_committed_ones(library):
+    """A line of tests/exported.txt is never changed or removed: programs depend on it."""
+    assert sorted(exports_of(library)) == (ROOT / "tests/exported.txt").read_text().split()
+
+
+def test_exactly_the_headers_functions_are_exported(library):
+    header = "".join(path.read_text() for path in (ROOT / "include/udpdk").iterdir())
+    declared = re.findall(r"^(?!typedef)\w[\w ]* \*?(udpdk_\w+)\(", header, re.MULTILINE)
+    assert sorted(name.split("@")[0] for name in exports_of(library)) == sorted(declared)
 
 
 def test_udpdk_run_finds_the_preload(world, library):

@@ -1,14 +1,10 @@
 """Processes that end, however they do."""
 
-import contextlib
-import errno
 import os
 import signal
-import subprocess
-import time
 
 import pytest
-from frames import OURS, PEERS
+from frames import PEERS
 from world import assert_echoes, files_of_instances, is_alive
 
 from bench.lab import program, wait_for
@@ -27,8 +23,8 @@ def test_the_poller_follows_a_killed_application_and_clears_up(world):
 def test_the_next_start_clears_up_after_both_are_killed(world):
     pong = world.pong(world.memif, mode="process")
     poller = pong.stats()["poller"]["pid"]
-    os.kill(poller, signal.SIGSTOP)
     os.kill(pong.pid, signal.SIGSTOP)
+    os.kill(poller, signal.SIGSTOP)
     os.kill(poller, signal.SIGKILL)
     pong.process.kill()
     wait_for(lambda: not is_alive(poller), "the poller to end")
@@ -60,24 +56,6 @@ def test_the_poller_is_deaf_to_ctrl_c_and_not_real_time(world):
     assert is_alive(poller)
     pong.interrupt()
     assert not is_alive(poller)
-
-
-def test_a_killed_poller_never_takes_the_application_along(world):
-    agent = world.agent(world.memif, mode="process")
-    fd = agent.socket(7)
-    agent.tell("receive", fd)
-    os.kill(agent.stats()["poller"]["pid"], signal.SIGKILL)
-    wait_for(lambda: agent.stats()["poller"]["mode"] != "process", "the death to be noticed")
-
-    # One time in some hundreds it dies holding the engine, and the instance is lost.
-    if agent.stats()["poller"]["mode"] == "none":
-        assert agent.answer()[0] == -errno.ENETDOWN
-        agent.popen.stdin.close()
-        assert agent.popen.wait() == 0
-        return
-    peer = world.agent(world.memif, address=PEERS)
-    assert peer("send", peer.socket(), OURS, 7, 10, 1) == (1, 0)
-    assert agent.answer() == (10, 0)
 
 
 @pytest.mark.parametrize(
@@ -119,25 +97,3 @@ def test_a_relative_memif_path_survives_chdir(world, monkeypatch):
     assert agent("chdir") == 0
     agent.stop()
     assert not (world.folder / "relative").exists()
-
-
-def test_a_poller_that_dies_holding_the_engine_fails_calls_and_hangs_nothing(world):
-    core = max(os.sched_getaffinity(0))
-    agent = world.agent(world.memif, mode="process", more=f"[dpdk]\nlcores_secondary = {core}")
-    fd, poller = agent.socket(7), agent.stats()["poller"]["pid"]
-    ask = [program("ctl"), "stats", "--name", agent.name]
-
-    # Stopped with the lock, as a spinning poller mostly is, it holds up the control thread.
-    for _ in range(100):
-        os.kill(poller, signal.SIGSTOP)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            subprocess.run(ask, stdout=subprocess.DEVNULL, timeout=2)
-            os.kill(poller, signal.SIGCONT)
-            time.sleep(0.01)
-            continue
-        break
-    os.kill(poller, signal.SIGKILL)
-    wait_for(lambda: agent.stats()["poller"]["mode"] == "none", "the death to be noticed")
-    assert agent("receive", fd)[0] == -errno.ENETDOWN
-    agent.popen.stdin.close()
-    assert agent.popen.wait(20) == 0

@@ -14,13 +14,19 @@ import pytest
 from frames import OUR_MAC, OURS, PEER_MAC, PEERS, PEERS6
 
 from bench.lab import BUILD, LAB, Host, Process, program, wait_for
+from bench.usage import status_kb
 
+ROOT = Path(__file__).parents[2]
 SANITIZED = os.environ.get("UDPDK_SANITIZE") == "ON"
 RUN = [program("run"), "--json"]
 ECHO = (OURS, 10001)
 PATIENCE = 20  # seconds; only a failing test waits this long
 CLONE_NEWNET = 0x40000000
 SO_RCVBUFFORCE = 33
+
+
+def output_of(*command, **environment):
+    return subprocess.check_output(list(map(str, command)), text=True, env=os.environ | environment)
 
 
 def entries_of(folder):
@@ -100,6 +106,12 @@ class Instance:
     def await_link(self, state):
         wait_for(lambda: self.stats()["ports"][0]["link"] == state, f"link {state}")
 
+    def memory_kb(self):
+        return status_kb(self.pid, "RssAnon") + status_kb(self.pid, "HugetlbPages")
+
+    def descriptors(self):
+        return len(entries_of(f"/proc/{self.pid}/fd"))
+
     def await_full_pool(self):
         def full():
             buffers = self.stats()["buffers"]
@@ -159,6 +171,9 @@ class Agent(Instance):
     def stop(self):
         for entry in self.stats()["sockets"]:
             assert self("close", entry["fd"]) == 0
+        self.end()
+
+    def end(self):
         self.await_full_pool()
         self.popen.stdin.close()
         assert self.popen.wait(PATIENCE) == 0
@@ -238,6 +253,13 @@ class World:
     def agent(self, device, **settings):
         name, path = self.config(device, **settings)
         self.instances.append(Agent(name, [*self.host.prefix, BUILD / "tests/agent", "-c", path]))
+        return self.instances[-1]
+
+    def soak_peer(self, device, address=OURS, host=None, **settings):
+        """tests/clients/soak_peer.c, which has the commands."""
+        name, path = self.config(device, address, **settings)
+        command = [BUILD / "tests/soak_peer", PEERS if address == OURS else OURS, "-c", path]
+        self.instances.append(Agent(name, [*(host or self.host).prefix, *command]))
         return self.instances[-1]
 
     def socket(self, address=PEERS, port=0, host=None):

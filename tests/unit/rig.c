@@ -95,13 +95,18 @@ struct udp_frame frame_to_port(uint16_t port)
     return frame;
 }
 
+void stage_mbuf(struct rte_mbuf *mbuf)
+{
+    mbuf->vlan_tci = 5; /* counts only with its flag */
+    assert_int_equal(rte_ring_enqueue(inbound, mbuf), 0);
+}
+
 void stage(const void *frame, size_t length, uint64_t offload_flags)
 {
     struct rte_mbuf *mbuf = mbuf_with(frame, length);
 
     mbuf->ol_flags = offload_flags;
-    mbuf->vlan_tci = 5; /* counts only with its flag */
-    assert_int_equal(rte_ring_enqueue(inbound, mbuf), 0);
+    stage_mbuf(mbuf);
 }
 
 void inject(const void *frame, size_t length, uint64_t offload_flags)

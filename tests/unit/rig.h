@@ -38,6 +38,7 @@ struct udp_frame frame_to_port(uint16_t port);
 
 /* Leaves a frame for the next step. */
 void stage(const void *frame, size_t length, uint64_t offload_flags);
+void stage_mbuf(struct rte_mbuf *mbuf);
 
 /* Gives the engine a frame, and runs a step. */
 void inject(const void *frame, size_t length, uint64_t offload_flags);

@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * `udpdk-ctl doctor`, which runs this as `udpdk-doctor json|text [FILE]`. It is a program of its own
+ * because it reads the configuration and the devices with the library's code.
+ */
+#include "apps/common/cli.h"
+#include "doctor/host.h"
+#include "doctor/nic.h"
+#include "lib/start/interfaces.h"
+#include "lib/start/plan.h"
+#include "poller/port/pci.h"
+
+#include <libgen.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static struct config config;
+static struct device devices[MAX_PORTS];
+
+static void report_message(int level, const char *message, void *check)
+{
+    report(check, level == UDPDK_LOG_ERROR ? VERDICT_FAULT : VERDICT_WARNING, "%s", message);
+}
+
+/* A problem's text has its remedy, and puts one that is a command behind `run "`. */
+static void report_problem(const char *check, const struct problem *problem)
+{
+    const char *lead = strstr(problem->text, "run \"");
+    const char *command = lead ? strchr(lead, '"') + 1 : "";
+    size_t length = strcspn(command, "\"$`;|&<>()\\'*?"); /* an interface's name may have any */
+
+    udpdk_log_to(report_message, (void *)check);
+    config_report(&config, problem);
+    if (command[length] == '"')
+        prescribe("%.*s", (int)length, command);
+}
+
+/* Preparing a memif port would call its peer. */
+static void check_memif(const char *device)
+{
+    const char *scheme = driver_for(device)->scheme;
+    char path[DEVICE_TEXT_SIZE] = "";
+
+    if (strncasecmp(device, scheme, strlen(scheme)) == 0)
+        sscanf(device + strlen(scheme), " %1023[^\n]", path);
+
+    const char *folder = dirname(path);
+
+    if (!path[0] || access(folder, W_OK | X_OK) == 0) {
+        report("device", VERDICT_OK, "%s can be used", device);
+    } else if (errno == ENOENT) {
+        report("device", VERDICT_FAULT, "there is no folder for %s", device);
+        prescribe("install -d -o %u -- %s", geteuid(), shell_word(folder));
+    } else {
+        report("permissions", VERDICT_FAULT, "this user cannot write to the folder of %s; choose another", device);
+    }
+}
+
+/* A NIC's faults are left to check_nic(), which finds all of them and not only the first. */
+static void check_device(struct device *device, unsigned section, const char *folder)
+{
+    const struct port_settings *settings = &config.ports[section];
+    struct problem problem = {0};
+
+    if (driver_for(settings->device)->disconnect) {
+        *device = (struct device){.settings = settings, .driver = driver_for(settings->device), .index = section};
+        check_memif(settings->device);
+        return;
+    }
+
+    int result = device_prepare(device, section, settings, folder, &problem);
+
+    if (device->driver->on_pci)
+        return;
+    if (result == 0)
+        report("device", VERDICT_OK, device->driver->prepare ? "%s can be used" : "%s can be judged only by starting it", settings->device);
+    else
+        report_problem(result == -EPERM || result == -EACCES ? "permissions" : "device", &problem);
+}
+
+static void check_devices(void)
+{
+    struct runtime runtime = {.lock = -1};
+    char name[NAME_SIZE];
+
+    snprintf(name, sizeof(name), "udpdk-doctor-%d", getpid());
+
+    int result = runtime_claim(&runtime, name);
+
+    if (result < 0)
+        report("permissions", VERDICT_FAULT, "cannot make %s (%s); set XDG_RUNTIME_DIR to a folder of this user's", runtime.folder, strerror(-result));
+    for (unsigned i = 0, port = 0; i < config.section_count; i++)
+        if (config.ports[i].port == port)
+            check_device(&devices[port++], i, runtime.folder);
+    runtime_release(&runtime);
+}
+
+static void check_memory(size_t megabytes)
+{
+    bool has_nic = false;
+    bool wants_process = config.mode != MODE_THREAD;
+
+    for (unsigned i = 0; i < config.port_count; i++) {
+        has_nic |= devices[i].driver->on_pci;
+        wants_process &= devices[i].driver->multi_process;
+    }
+    if (config.hugepages == HUGEPAGES_OFF)
+        report("hugepages", VERDICT_OK, "they are off");
+    else if (has_nic || config.hugepages == HUGEPAGES_ON || config.mode == MODE_PROCESS)
+        check_hugepages(megabytes, VERDICT_FAULT);
+    else if (wants_process)
+        check_hugepages(megabytes, VERDICT_WARNING);
+    else
+        report("hugepages", VERDICT_OK, "this configuration works without them");
+    if (wants_process && config.hugepages != HUGEPAGES_OFF)
+        check_hugetlbfs(megabytes, config.mode == MODE_PROCESS ? VERDICT_FAULT : VERDICT_WARNING);
+}
+
+/* Returns the NUMA node of the first. */
+static int check_nics(size_t megabytes)
+{
+    int first_node = -1;
+
+    for (unsigned i = 0; i < config.port_count; i++) {
+        char address[PCI_PRI_STR_SIZE];
+
+        if (!devices[i].driver->on_pci)
+            continue;
+
+        int node = pci_name(devices[i].settings->device, address) ? check_nic(address, megabytes)
+                                                                  : check_any_nic(megabytes, VERDICT_FAULT);
+
+        first_node = first_node < 0 ? node : first_node;
+    }
+    return first_node;
+}
+
+static void examine(bool has_file)
+{
+    struct problem problem = {0};
+    struct plan plan;
+
+    check_devices();
+    if (plan_size(&plan, &config, devices, &problem) < 0 || plan_check_mode(&config, devices, &problem) < 0 || interfaces_check(&config, devices, &problem) < 0)
+        report_problem("configuration", &problem);
+    check_memory(plan.megabytes);
+    check_cores(&config, has_file ? check_nics(plan.megabytes) : check_any_nic(plan.megabytes, VERDICT_WARNING));
+    for (unsigned i = 0; i < config.port_count; i++)
+        device_close(&devices[i]);
+}
+
+int main(int argc, char **argv)
+{
+    const char *path = argc > 2 ? argv[2] : getenv("UDPDK_CONFIG");
+
+    if (argc < 2 || (strcmp(argv[1], "json") != 0 && strcmp(argv[1], "text") != 0))
+        usage_error("run it as udpdk-ctl doctor");
+    udpdk_log_level(UDPDK_LOG_WARNING);
+    udpdk_log_to(report_message, "configuration");
+
+    bool is_named = path && (path[0] || argc > 2);
+    bool has_file = is_named && config_load(&config, path) == 0;
+
+    if (has_file) {
+        report("configuration", VERDICT_OK, "%s reads well", path);
+    } else {
+        config_release(&config);
+        config_load(&config, "loopback:");
+    }
+    if (!is_named)
+        report("configuration", VERDICT_OK, "none is given, so this is about the host alone; -c FILE gives one");
+    examine(has_file);
+    config_release(&config);
+
+    bool is_healthy = report_print(strcmp(argv[1], "json") == 0);
+
+    return outputs_close(NULL, NULL) && is_healthy ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "tests/clients/hoard.h"
+
+#include <rte_mempool.h>
+#include <unistd.h>
+
+static void *hoard[1 << 16];
+static unsigned count;
+
+static struct rte_mempool *pool(void)
+{
+    return rte_mempool_lookup("udpdk0");
+}
+
+long hoard_take(void)
+{
+    for (int ms = 0; ms < 20; ms++, usleep(1000))
+        while (count < RTE_DIM(hoard) && rte_mempool_ops_dequeue_bulk(pool(), &hoard[count], 1) == 0)
+            count++;
+    return count;
+}
+
+long hoard_give_back(void)
+{
+    long given = count;
+
+    rte_mempool_ops_enqueue_bulk(pool(), hoard, count);
+    count = 0;
+    return given;
+}

@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Emptying the running instance's pool behind its back, which no call of udpdk's can do. */
+#pragma once
+
+/* Takes every buffer that is in no cache, also those that come back within 20 ms. Returns how many. */
+long hoard_take(void);
+long hoard_give_back(void);
