@@ -20,6 +20,10 @@ if(UDPDK_SANITIZE OR UDPDK_SANITIZE_THREADS)
   add_compile_options(-Og -g1) # compiles in half the time
 endif()
 
+if(UDPDK_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 if(UDPDK_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

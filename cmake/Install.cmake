@@ -2,14 +2,20 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/udpdk")
 
-install(TARGETS udpdk EXPORT udpdk LIBRARY)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
+install(TARGETS udpdk EXPORT udpdk LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
 install(TARGETS udpdk-preload LIBRARY)
-install(TARGETS udpdk-poller RUNTIME DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/udpdk")
+install(TARGETS udpdk-doctor udpdk-poller RUNTIME DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/udpdk")
 install(TARGETS udpdk-pingpong udpdk-pktgen udpdk-ctl udpdk-run RUNTIME)
+install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" TYPE DOC RENAME copyright)
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
+set(development_docs "${CMAKE_INSTALL_DATAROOTDIR}/doc/libudpdk-dev")
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" TYPE INCLUDE)
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/oai_patch" DESTINATION "${CMAKE_INSTALL_DATADIR}/udpdk"
         USE_SOURCE_PERMISSIONS)
-install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" TYPE DOC)
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/examples" DESTINATION "${development_docs}")
+install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" DESTINATION "${development_docs}" RENAME copyright)
 
 install(EXPORT udpdk NAMESPACE udpdk:: FILE udpdkConfig.cmake DESTINATION "${package_dir}")
 write_basic_package_version_file(udpdkConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

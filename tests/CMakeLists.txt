@@ -69,10 +69,10 @@ endif()
 set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANITIZE}"
   ASAN_OPTIONS=use_sigaltstack=0:verify_asan_link_order=0
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
-set(scenarios api arp conformance datagrams fragments lifecycle members memif programs start_errors)
+set(scenarios faults api doctor soak arp conformance datagrams fragments lifecycle members memif programs start_errors)
 list(APPEND scenarios capture ctl ipv6 multicast oai_glue queues routing shared vxlan zero_copy)
 if(NOT UDPDK_SANITIZE)
-  list(APPEND scenarios install oai_patch preload qemu run)
+  list(APPEND scenarios install oai_patch package preload qemu run)
 endif()
 foreach(scenario IN LISTS scenarios)
   add_test(NAME scenario.${scenario}
