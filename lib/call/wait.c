@@ -22,6 +22,7 @@ enum {
     /* A receiver that always finds data still polls this often, and this much. */
     BUSY_POLL_US = 25,
     BUSY_POLL_BURSTS = 8,
+    FLOOD_PAUSE_US = 300, /* at most */
 };
 
 /* A timeout of more than a century is none, and would overflow as nanoseconds. */
@@ -150,12 +151,20 @@ static SLOW_PATH void poll_while_busy(const struct wait *wait, struct engine *en
         return;
     }
     tell_poller_to_stand_aside(wait, engine, now);
-    if (engine_try_step(engine, now, (struct step){.bursts = BUSY_POLL_BURSTS}) >= BURST) {
-        /* Count from its end, or under a flood one step would follow the other. */
-        now = clock_now();
-        store_relaxed(&engine->polled_at, now);
-        tell_poller_to_stand_aside(wait, engine, now);
-    }
+
+    int received = engine_try_step(engine, now, (struct step){.bursts = BUSY_POLL_BURSTS});
+
+    if (received < BURST)
+        return;
+
+    /* Count from its end, or under a flood one step would follow the other. */
+    uint64_t end = clock_now();
+
+    /* A flood that it cannot keep up with must not leave it all but no time to read. */
+    if (received >= BUSY_POLL_BURSTS * BURST)
+        end += RTE_MIN(2 * (end - now), ticks_from_us(FLOOD_PAUSE_US));
+    store_relaxed(&engine->polled_at, end);
+    tell_poller_to_stand_aside(wait, engine, end);
 }
 
 /* Overload must show in our queues, where it is counted, and not as the device's blind drops. */
