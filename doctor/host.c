@@ -16,17 +16,20 @@ enum { HUGEPAGE_MB = 2 };
 void check_hugepages(size_t megabytes, enum verdict lack)
 {
     long total = sysfs_number(SMALL_POOL "/nr_hugepages");
-    long spare = sysfs_number(SMALL_POOL "/free_hugepages") - sysfs_number(SMALL_POOL "/resv_hugepages");
+    long spare =
+        sysfs_number(SMALL_POOL "/free_hugepages") - sysfs_number(SMALL_POOL "/resv_hugepages");
     struct hugepages found;
 
     hugepages_find(&found, megabytes << 20);
     if (found.enough) {
         report("hugepages", VERDICT_OK, "the %zu MB that an instance needs are free", megabytes);
     } else if (total < 0) {
-        report("hugepages", lack, "an instance needs %zu MB, and this kernel offers no pages of 2 MB", megabytes);
+        report("hugepages", lack,
+               "an instance needs %zu MB, and this kernel offers no pages of 2 MB", megabytes);
     } else {
         report("hugepages", lack, "an instance needs %zu MB, and %ld MB are free%s", megabytes,
-               spare * HUGEPAGE_MB, lack == VERDICT_WARNING ? "; without them the poller is a thread" : "");
+               spare * HUGEPAGE_MB,
+               lack == VERDICT_WARNING ? "; without them the poller is a thread" : "");
         prescribe("echo %ld >" SMALL_POOL "/nr_hugepages",
                   total - spare + (long)megabytes / HUGEPAGE_MB + 1);
     }
@@ -46,8 +49,10 @@ void check_hugetlbfs(size_t megabytes, enum verdict lack)
     }
     if (geteuid() != 0)
         snprintf(folder, sizeof(folder), "/run/hugepages-%u", geteuid());
-    report("hugetlbfs", lack, "none is mounted that this user can write to, and a poller process needs one");
-    prescribe("mkdir -p %s && mount -t hugetlbfs -o pagesize=2M,uid=%u none %s", folder, geteuid(), folder);
+    report("hugetlbfs", lack,
+           "none is mounted that this user can write to, and a poller process needs one");
+    prescribe("mkdir -p %s && mount -t hugetlbfs -o pagesize=2M,uid=%u none %s", folder, geteuid(),
+              folder);
 }
 
 void check_lockable_memory(size_t megabytes)
@@ -59,9 +64,11 @@ void check_lockable_memory(size_t megabytes)
     if (geteuid() == 0 || limit.rlim_cur >> 20 >= megabytes)
         return;
     report("permissions", VERDICT_FAULT,
-           "the device must lock %zu MB, and ulimit -l allows %ju; a new limit holds from the next login",
+           "the device must lock %zu MB, and ulimit -l allows %ju; a new limit holds from the next "
+           "login",
            megabytes, (uintmax_t)limit.rlim_cur >> 20);
-    prescribe("echo %s - memlock unlimited >>/etc/security/limits.conf", user ? shell_word(user->pw_name) : "'*'");
+    prescribe("echo %s - memlock unlimited >>/etc/security/limits.conf",
+              user ? shell_word(user->pw_name) : "'*'");
 }
 
 /* False after a finding. */
@@ -75,12 +82,19 @@ static bool check_list(const cpu_set_t *cores, const char *key, int node)
         return false;
     }
     if (unusable >= 0) {
-        report("cores", VERDICT_FAULT, "%s has core %d, which this process cannot run on; choose among the %ld, from 0, or remove the line", key, unusable, sysconf(_SC_NPROCESSORS_ONLN));
+        report("cores", VERDICT_FAULT,
+               "%s has core %d, which this process cannot run on; choose among the %ld, from 0, or "
+               "remove the line",
+               key, unusable, sysconf(_SC_NPROCESSORS_ONLN));
         return false;
     }
     for (int core = 0; node >= 0 && core < CPU_SETSIZE; core++) {
-        if (CPU_ISSET(core, cores) && !sysfs_has("/sys/devices/system/node/node%d/cpu%d", node, core)) {
-            report("cores", VERDICT_WARNING, "%s has core %d, which is not on the NIC's NUMA node %d; lscpu lists those that are", key, core, node);
+        if (CPU_ISSET(core, cores) &&
+            !sysfs_has("/sys/devices/system/node/node%d/cpu%d", node, core)) {
+            report("cores", VERDICT_WARNING,
+                   "%s has core %d, which is not on the NIC's NUMA node %d; lscpu lists those that "
+                   "are",
+                   key, core, node);
             return false;
         }
     }
@@ -95,7 +109,9 @@ void check_cores(const struct config *config, int node)
     is_fine &= check_list(&config->secondary_cores, "lcores_secondary", node);
     CPU_AND(&cores, &config->primary_cores, &config->secondary_cores);
     if (CPU_COUNT(&cores) > 0)
-        report("cores", VERDICT_WARNING, "lcores_primary and lcores_secondary share a core, so the poller sleeps when idle; give it one of its own");
+        report("cores", VERDICT_WARNING,
+               "lcores_primary and lcores_secondary share a core, so the poller sleeps when idle; "
+               "give it one of its own");
     else if (is_fine && sched_getaffinity(0, sizeof(cores), &cores) == 0)
         report("cores", VERDICT_OK, "this process may use %d", CPU_COUNT(&cores));
 }

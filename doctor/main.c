@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * `udpdk-ctl doctor`, which runs this as `udpdk-doctor json|text [FILE]`. It is a program of its own
- * because it reads the configuration and the devices with the library's code.
+ * `udpdk-ctl doctor`, which runs this as `udpdk-doctor json|text [FILE]`. It is a program of its
+ * own because it reads the configuration and the devices with the library's code.
  */
 #include "apps/common/cli.h"
 #include "doctor/host.h"
@@ -52,7 +52,8 @@ static void check_memif(const char *device)
         report("device", VERDICT_FAULT, "there is no folder for %s", device);
         prescribe("install -d -o %u -- %s", geteuid(), shell_word(folder));
     } else {
-        report("permissions", VERDICT_FAULT, "this user cannot write to the folder of %s; choose another", device);
+        report("permissions", VERDICT_FAULT,
+               "this user cannot write to the folder of %s; choose another", device);
     }
 }
 
@@ -63,7 +64,8 @@ static void check_device(struct device *device, unsigned section, const char *fo
     struct problem problem = {0};
 
     if (driver_for(settings->device)->disconnect) {
-        *device = (struct device){.settings = settings, .driver = driver_for(settings->device), .index = section};
+        *device = (struct device){
+            .settings = settings, .driver = driver_for(settings->device), .index = section};
         check_memif(settings->device);
         return;
     }
@@ -73,7 +75,9 @@ static void check_device(struct device *device, unsigned section, const char *fo
     if (device->driver->on_pci)
         return;
     if (result == 0)
-        report("device", VERDICT_OK, device->driver->prepare ? "%s can be used" : "%s can be judged only by starting it", settings->device);
+        report("device", VERDICT_OK,
+               device->driver->prepare ? "%s can be used" : "%s can be judged only by starting it",
+               settings->device);
     else
         report_problem(result == -EPERM || result == -EACCES ? "permissions" : "device", &problem);
 }
@@ -88,7 +92,9 @@ static void check_devices(void)
     int result = runtime_claim(&runtime, name);
 
     if (result < 0)
-        report("permissions", VERDICT_FAULT, "cannot make %s (%s); set XDG_RUNTIME_DIR to a folder of this user's", runtime.folder, strerror(-result));
+        report("permissions", VERDICT_FAULT,
+               "cannot make %s (%s); set XDG_RUNTIME_DIR to a folder of this user's",
+               runtime.folder, strerror(-result));
     for (unsigned i = 0, port = 0; i < config.section_count; i++)
         if (config.ports[i].port == port)
             check_device(&devices[port++], i, runtime.folder);
@@ -127,8 +133,9 @@ static int check_nics(size_t megabytes)
         if (!devices[i].driver->on_pci)
             continue;
 
-        int node = pci_name(devices[i].settings->device, address) ? check_nic(address, megabytes)
-                                                                  : check_any_nic(megabytes, VERDICT_FAULT);
+        int node = pci_name(devices[i].settings->device, address)
+                       ? check_nic(address, megabytes)
+                       : check_any_nic(megabytes, VERDICT_FAULT);
 
         first_node = first_node < 0 ? node : first_node;
     }
@@ -141,10 +148,13 @@ static void examine(bool has_file)
     struct plan plan;
 
     check_devices();
-    if (plan_size(&plan, &config, devices, &problem) < 0 || plan_check_mode(&config, devices, &problem) < 0 || interfaces_check(&config, devices, &problem) < 0)
+    if (plan_size(&plan, &config, devices, &problem) < 0 ||
+        plan_check_mode(&config, devices, &problem) < 0 ||
+        interfaces_check(&config, devices, &problem) < 0)
         report_problem("configuration", &problem);
     check_memory(plan.megabytes);
-    check_cores(&config, has_file ? check_nics(plan.megabytes) : check_any_nic(plan.megabytes, VERDICT_WARNING));
+    check_cores(&config, has_file ? check_nics(plan.megabytes)
+                                  : check_any_nic(plan.megabytes, VERDICT_WARNING));
     for (unsigned i = 0; i < config.port_count; i++)
         device_close(&devices[i]);
 }
@@ -168,7 +178,8 @@ int main(int argc, char **argv)
         config_load(&config, "loopback:");
     }
     if (!is_named)
-        report("configuration", VERDICT_OK, "none is given, so this is about the host alone; -c FILE gives one");
+        report("configuration", VERDICT_OK,
+               "none is given, so this is about the host alone; -c FILE gives one");
     examine(has_file);
     config_release(&config);
 

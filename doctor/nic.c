@@ -20,9 +20,11 @@ static long class_of(const char *address)
 /* By sysfs, since dpdk-devbind.py is a package of its own, and needs Python. */
 static void prescribe_binding(const char *address, const char *driver)
 {
-    prescribe("(%scd " DEVICE " && echo vfio-pci >driver_override && %s%s%secho %s >subsystem/drivers_probe)",
+    prescribe("(%scd " DEVICE
+              " && echo vfio-pci >driver_override && %s%s%secho %s >subsystem/drivers_probe)",
               sysfs_has("/sys/bus/pci/drivers/vfio-pci") ? "" : "modprobe vfio-pci && ", address,
-              driver[0] ? "echo " : "", driver[0] ? address : "", driver[0] ? " >driver/unbind && " : "", address);
+              driver[0] ? "echo " : "", driver[0] ? address : "",
+              driver[0] ? " >driver/unbind && " : "", address);
 }
 
 /* The name of a kernel interface of the NIC's that is up, or empty. Virtio's lie one deeper. */
@@ -46,17 +48,22 @@ static void report_wrong_driver(const char *address, const char *driver)
 
     if (busy_interface(address, interface)[0])
         report("driver", VERDICT_FAULT,
-               "%s is bound to %s, and is up as %s: the command cuts off whatever uses that, and device = xdp:%s would not",
+               "%s is bound to %s, and is up as %s: the command cuts off whatever uses that, and "
+               "device = xdp:%s would not",
                address, driver, interface, interface);
     else
-        report("driver", VERDICT_FAULT, "%s is bound to %s", address, driver[0] ? driver : "no driver");
+        report("driver", VERDICT_FAULT, "%s is bound to %s", address,
+               driver[0] ? driver : "no driver");
     prescribe_binding(address, driver);
 }
 
 static void report_no_iommu(enum verdict verdict)
 {
-    report("iommu", verdict, "there is none, and vfio-pci needs one: turn VT-d or AMD-Vi on in the firmware, and reboot after the command");
-    prescribe("sed -i 's/^GRUB_CMDLINE_LINUX=\"/&intel_iommu=on iommu=pt /' /etc/default/grub && update-grub");
+    report("iommu", verdict,
+           "there is none, and vfio-pci needs one: turn VT-d or AMD-Vi on in the firmware, and "
+           "reboot after the command");
+    prescribe("sed -i 's/^GRUB_CMDLINE_LINUX=\"/&intel_iommu=on iommu=pt /' /etc/default/grub && "
+              "update-grub");
 }
 
 /* VFIO takes a group only if the kernel drives none of its devices. */
@@ -74,7 +81,10 @@ static void check_group(const char *address, const char *group)
             strcmp(driver, "vfio-pci") == 0 || strcmp(driver, "pci-stub") == 0)
             continue;
         is_viable = false;
-        report("iommu", VERDICT_FAULT, "%s shares group %s with %s, which the command takes from %s; or move the NIC to another slot", address, group, mate, driver);
+        report("iommu", VERDICT_FAULT,
+               "%s shares group %s with %s, which the command takes from %s; or move the NIC to "
+               "another slot",
+               address, group, mate, driver);
         prescribe_binding(mate, driver);
     }
     globfree(&mates);
@@ -94,7 +104,8 @@ static void check_access(const char *group, size_t megabytes)
 {
     char path[PATH_MAX];
 
-    snprintf(path, sizeof(path), "/dev/vfio/%s%s", sysfs_has("/dev/vfio/noiommu-%s", group) ? "noiommu-" : "", group);
+    snprintf(path, sizeof(path), "/dev/vfio/%s%s",
+             sysfs_has("/dev/vfio/noiommu-%s", group) ? "noiommu-" : "", group);
     if (access(path, R_OK | W_OK) == 0) {
         report("permissions", VERDICT_OK, "this user can open %s", path);
     } else if (geteuid() != 0) {
@@ -110,7 +121,8 @@ int check_nic(const char *address, size_t megabytes)
     char group[NAME_MAX];
 
     if (!sysfs_has(DEVICE, address)) {
-        report("driver", VERDICT_FAULT, "there is no PCI device %s; \"lspci -D\" lists them", address);
+        report("driver", VERDICT_FAULT, "there is no PCI device %s; \"lspci -D\" lists them",
+               address);
         return -1;
     }
     sysfs_link(driver, DEVICE "/driver", address);

@@ -20,7 +20,8 @@ static __attribute__((format(printf, 2, 0))) void set_text(const char *key, cons
     char text[TEXT_SIZE];
 
     vsnprintf(text, sizeof(text), format, arguments);
-    json_object_set_new(json_array_get(findings, json_array_size(findings) - 1), key, json_text(text));
+    json_object_set_new(json_array_get(findings, json_array_size(findings) - 1), key,
+                        json_text(text));
 }
 
 void report(const char *check, enum verdict verdict, const char *format, ...)
@@ -52,7 +53,8 @@ const char *shell_word(const char *text)
     static char word[TEXT_SIZE];
     char *out = stpcpy(word, "'");
 
-    if (text[0] && !text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-:")])
+    if (text[0] &&
+        !text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-:")])
         return text;
     for (; *text && out + 2 * sizeof(quote) < word + sizeof(word); text++)
         out = *text == '\'' ? stpcpy(out, quote) : mempcpy(out, text, 1);
@@ -66,7 +68,8 @@ static void print_text(void)
     size_t i;
 
     make_printable(findings);
-    json_array_foreach (findings, i, finding) {
+    json_array_foreach(findings, i, finding)
+    {
         printf("%-8s %-14s %s\n", text_of(finding, "status"), text_of(finding, "check"),
                text_of(finding, "message"));
         if (json_is_string(json_object_get(finding, "command")))
@@ -75,7 +78,8 @@ static void print_text(void)
     if (faults == 0)
         puts("\nNo fault.");
     else
-        printf("\n%u fault%s. Run the commands as root, in their order, and ask again.\n", faults, faults == 1 ? "" : "s");
+        printf("\n%u fault%s. Run the commands as root, in their order, and ask again.\n", faults,
+               faults == 1 ? "" : "s");
 }
 
 bool report_print(bool as_json)

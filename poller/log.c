@@ -138,7 +138,8 @@ void log_at(int level, struct log_limit *limit, const char *format, ...)
     size_t length = strlen(line);
 
     if (held_back > 0)
-        snprintf(line + length, sizeof(line) - length, " (%d such messages were left out)", held_back);
+        snprintf(line + length, sizeof(line) - length, " (%d such messages were left out)",
+                 held_back);
     if (held_back >= 0)
         emit(level, line);
     pthread_mutex_unlock(&sink_lock);

@@ -24,10 +24,10 @@ enum { LOG_BURST = 10, LOG_PERIOD_S = 5 };
 void log_at(int level, struct log_limit *limit, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-#define LOG_LIMITED(level, ...)                  \
-    do {                                         \
-        static struct log_limit own_limit;       \
-        log_at(level, &own_limit, __VA_ARGS__);  \
+#define LOG_LIMITED(level, ...)                 \
+    do {                                        \
+        static struct log_limit own_limit;      \
+        log_at(level, &own_limit, __VA_ARGS__); \
     } while (0)
 
 /* An error answers a call, or ends the instance, so it cannot come in floods. */

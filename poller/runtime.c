@@ -126,7 +126,8 @@ bool runtime_make_dpdk_folder(const char *name, char path[PATH_MAX + NAME_MAX])
     mkdir(path, PRIVATE);
     mkdir(descend(path, name), PRIVATE);
     return lstat(path, &status) == 0 && status.st_uid == geteuid() &&
-           (status.st_mode & (S_IFMT | ACCESSPERMS)) == (S_IFDIR | PRIVATE) && access(path, W_OK) == 0;
+           (status.st_mode & (S_IFMT | ACCESSPERMS)) == (S_IFDIR | PRIVATE) &&
+           access(path, W_OK) == 0;
 }
 
 static void sweep(const char *base)

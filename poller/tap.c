@@ -32,7 +32,8 @@ static bool is_runnable(const struct sock_filter *instruction)
 
     switch (code > UINT8_MAX ? UINT_MAX : BPF_CLASS(code)) {
     case BPF_LD:
-        return loads_from_packet ? BPF_SIZE(code) != (BPF_H | BPF_B) : BPF_SIZE(code) == BPF_W && BPF_MODE(code) != BPF_MSH;
+        return loads_from_packet ? BPF_SIZE(code) != (BPF_H | BPF_B)
+                                 : BPF_SIZE(code) == BPF_W && BPF_MODE(code) != BPF_MSH;
     case BPF_LDX:
         return !loads_from_packet && BPF_SIZE(code) == (BPF_MODE(code) == BPF_MSH ? BPF_B : BPF_W);
     case BPF_ALU:
@@ -40,8 +41,9 @@ static bool is_runnable(const struct sock_filter *instruction)
     case BPF_JMP:
         return BPF_OP(code) != BPF_JA || (BPF_SRC(code) == BPF_K && instruction->k < BPF_MAXINSNS);
     default:
-        return code == BPF_ST || code == BPF_STX || code == (BPF_RET | BPF_K) || code == (BPF_RET | BPF_A) ||
-               code == (BPF_MISC | BPF_TAX) || code == (BPF_MISC | BPF_TXA);
+        return code == BPF_ST || code == BPF_STX || code == (BPF_RET | BPF_K) ||
+               code == (BPF_RET | BPF_A) || code == (BPF_MISC | BPF_TAX) ||
+               code == (BPF_MISC | BPF_TXA);
     }
 }
 
@@ -50,7 +52,8 @@ bool tap_filter_is_safe(const struct tap_wish *wish)
     for (unsigned i = 0; i < wish->filter_length; i++)
         if (!is_runnable(&wish->filter[i]))
             return false;
-    return wish->filter_length == 0 || bpf_validate(program_of(wish).bf_insns, (int)wish->filter_length);
+    return wish->filter_length == 0 ||
+           bpf_validate(program_of(wish).bf_insns, (int)wish->filter_length);
 }
 
 static struct rte_ring *make_ring(void)

@@ -41,7 +41,8 @@ struct tap_record {
 struct tap {
     const struct tap_wish *wish;
     struct rte_ring *ring;
-    uint64_t mark_flag; /* in `ol_flags`: the mbuf's field at `mark_offset` tells where its frame is */
+    uint64_t
+        mark_flag; /* in `ol_flags`: the mbuf's field at `mark_offset` tells where its frame is */
     int mark_offset;
     uint64_t lost[MAX_PORTS];
 };

@@ -57,7 +57,8 @@ static bool is_asked_to_talk(void)
 {
     const char *level = getenv("UDPDK_LOG");
 
-    return level ? strcasecmp(level, "info") == 0 || strcasecmp(level, "debug") == 0 : getenv("UDPDK_DEBUG") != NULL;
+    return level ? strcasecmp(level, "info") == 0 || strcasecmp(level, "debug") == 0
+                 : getenv("UDPDK_DEBUG") != NULL;
 }
 
 STANDS_IN int setsockopt(int fd, int level, int optname, const void *optval, socklen_t optlen)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Blocks of a pcapng file, in this machine's byte order. DPDK's rte_pcapng takes only its own ports
- * and copies in mbufs, and before 23.03 has no comments. Each returns the end of what it has written.
+ * and copies in mbufs, and before 23.03 has no comments. Each returns the end of what it has
+ * written.
  */
 #pragma once
 

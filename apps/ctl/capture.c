@@ -69,9 +69,9 @@ static json_t *compile(char **words)
 
 static json_t *make_request(const struct options *options)
 {
-    json_t *request =
-        json_pack("{s:i, s:I, s:b, s:b}", "port", options->port, "count", (json_int_t)options->count,
-                  "traffic", !options->only_drops, "drops", options->with_drops);
+    json_t *request = json_pack("{s:i, s:I, s:b, s:b}", "port", options->port, "count",
+                                (json_int_t)options->count, "traffic", !options->only_drops,
+                                "drops", options->with_drops);
 
     if (options->snap_length)
         json_object_set_new(request, "snap_length", json_integer(options->snap_length));

@@ -43,7 +43,8 @@ static bool is_this_users(int connection)
 {
     struct ucred peer;
 
-    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 &&
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) ==
+               0 &&
            (peer.uid == geteuid() || peer.uid == 0);
 }
 
@@ -112,8 +113,9 @@ static void complain_of_choice(const char *wanted)
     json_t *name;
     size_t i;
 
-    json_array_foreach (names, i, name)
-        snprintf(running + strlen(running), sizeof(running) - strlen(running), " %.64s", json_string_value(name));
+    json_array_foreach(names, i, name)
+        snprintf(running + strlen(running), sizeof(running) - strlen(running), " %.64s",
+                 json_string_value(name));
     json_decref(names);
     if (!running[0])
         complain("no instance is running as this user");
@@ -168,27 +170,33 @@ struct reader {
 static size_t read_some(void *buffer, size_t size, void *context)
 {
     struct reader *reader = context;
-    ssize_t length = reader->has_ended ? 0 : TEMP_FAILURE_RETRY(recv(reader->connection, buffer, size, MSG_PEEK));
+    ssize_t length = reader->has_ended
+                         ? 0
+                         : TEMP_FAILURE_RETRY(recv(reader->connection, buffer, size, MSG_PEEK));
     const char *end = length > 0 ? memchr(buffer, '\n', (size_t)length) : NULL;
 
     reader->has_ended = end || length <= 0;
     if (length <= 0)
         return 0;
-    return (size_t)recv(reader->connection, buffer, end ? (size_t)(end + 1 - (char *)buffer) : (size_t)length, 0);
+    return (size_t)recv(reader->connection, buffer,
+                        end ? (size_t)(end + 1 - (char *)buffer) : (size_t)length, 0);
 }
 
 json_t *ctl_exchange(int connection, const char *verb, const json_t *arguments)
 {
-    json_t *answer = send_request(connection, verb, arguments)
-                         ? json_load_callback(read_some, &(struct reader){connection, false}, 0, NULL)
-                         : NULL;
+    json_t *answer =
+        send_request(connection, verb, arguments)
+            ? json_load_callback(read_some, &(struct reader){connection, false}, 0, NULL)
+            : NULL;
     const char *refusal = json_string_value(json_object_get(answer, "error"));
 
     if (!answer)
         complain_of_silence();
     if (!refusal)
         return answer;
-    complain("%s", strcmp(refusal, "unknown request") == 0 ? "the instance's udpdk is too old for this command" : refusal);
+    complain("%s", strcmp(refusal, "unknown request") == 0
+                       ? "the instance's udpdk is too old for this command"
+                       : refusal);
     json_decref(answer);
     return NULL;
 }

@@ -14,7 +14,8 @@ bool run_doctor(const struct options *options)
     static const char *const places[] = {LIBEXEC_FROM_BIN, "../libexec"};
     char self[PATH_MAX] = "";
     char path[2 * PATH_MAX];
-    const char *folder = readlink("/proc/self/exe", self, sizeof(self) - 1) > 0 ? dirname(self) : ".";
+    const char *folder =
+        readlink("/proc/self/exe", self, sizeof(self) - 1) > 0 ? dirname(self) : ".";
 
     for (size_t i = 0; i < sizeof(places) / sizeof(places[0]); i++) {
         snprintf(path, sizeof(path), "%s/%s/udpdk/udpdk-doctor", folder, places[i]);

@@ -64,14 +64,10 @@ static const struct command {
     const char *takes; /* options, by their letters above */
     bool takes_words;
 } commands[] = {
-    {"list", show_list, "j", false},
-    {"sockets", show_sockets, "jn", false},
-    {"ports", show_ports, "jna", false},
-    {"neigh", show_neighbours, "jn", false},
-    {"routes", show_routes, "jn", false},
-    {"stats", show_or_watch, "jnaWIC", false},
-    {"metrics", show_metrics, "jn", false},
-    {"capture", run_capture, "jnCwpsDO", true},
+    {"list", show_list, "j", false},        {"sockets", show_sockets, "jn", false},
+    {"ports", show_ports, "jna", false},    {"neigh", show_neighbours, "jn", false},
+    {"routes", show_routes, "jn", false},   {"stats", show_or_watch, "jnaWIC", false},
+    {"metrics", show_metrics, "jn", false}, {"capture", run_capture, "jnCwpsDO", true},
     {"doctor", run_doctor, "jc", false},
 };
 

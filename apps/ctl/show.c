@@ -20,9 +20,9 @@ static void print_port(json_t *port, bool all)
            number_of(port, "rx_bytes"));
     printf("  tx %lld packets, %lld bytes\n", number_of(port, "tx_packets"),
            number_of(port, "tx_bytes"));
-    json_array_foreach (queues, i, value)
-        if (json_array_size(queues) > 1)
-            printf("  queue %zu: rx %lld packets, tx %lld packets\n", i, number_of(value, "rx_packets"), number_of(value, "tx_packets"));
+    json_array_foreach(queues, i, value) if (json_array_size(queues) > 1)
+        printf("  queue %zu: rx %lld packets, tx %lld packets\n", i, number_of(value, "rx_packets"),
+               number_of(value, "tx_packets"));
     json_object_foreach (port, key, value)
         if (strncmp(key, "device_", strlen("device_")) == 0 && (all || json_integer_value(value)))
             printf("  %s %lld\n", key, json_integer_value(value));
@@ -51,13 +51,13 @@ static void print_ports(const json_t *stats, bool all)
     json_t *each;
     size_t i;
 
-    json_array_foreach (json_object_get(stats, "ports"), i, each) {
+    json_array_foreach(json_object_get(stats, "ports"), i, each)
+    {
         print_port(each, all);
         putchar('\n');
     }
     printf("interfaces\n");
-    json_array_foreach (json_object_get(stats, "interfaces"), i, each)
-        print_interface(each);
+    json_array_foreach(json_object_get(stats, "interfaces"), i, each) print_interface(each);
 }
 
 static void print_sockets(const json_t *stats, bool all)
@@ -74,7 +74,8 @@ static void print_sockets(const json_t *stats, bool all)
     for (size_t i = 0; i < column_count; i++)
         printf(" %12s", columns[i]);
     printf("  peer\n");
-    json_array_foreach (json_object_get(stats, "sockets"), row, socket) {
+    json_array_foreach(json_object_get(stats, "sockets"), row, socket)
+    {
         printf("%7lld %5lld  %-21s", number_of(socket, "pid"), number_of(socket, "fd"),
                endpoint_of(socket, "address", "port", text));
         for (size_t i = 0; i < column_count; i++)
@@ -128,7 +129,7 @@ static void point_to_the_kernel(const json_t *answer, const char *table)
     json_t *name;
     size_t i;
 
-    json_array_foreach (json_object_get(answer, "kernel_interfaces"), i, name)
+    json_array_foreach(json_object_get(answer, "kernel_interfaces"), i, name)
         printf("%s uses the kernel's: run \"ip %s\"\n", json_string_value(name), table);
 }
 
@@ -138,8 +139,9 @@ static void print_neighbours(const json_t *answer, bool all)
     size_t i;
 
     (void)all;
-    printf("%-26s %-10s %-18s %-10s %6s %8s\n", "address", "interface", "mac", "state", "age_s", "waiting");
-    json_array_foreach (json_object_get(answer, "neighbours"), i, each)
+    printf("%-26s %-10s %-18s %-10s %6s %8s\n", "address", "interface", "mac", "state", "age_s",
+           "waiting");
+    json_array_foreach(json_object_get(answer, "neighbours"), i, each)
         printf("%-26s %-10s %-18s %-10s %6lld %8lld\n", text_or_dash(each, "address"),
                text_of(each, "interface"), text_or_dash(each, "mac"), text_of(each, "state"),
                number_of(each, "age_s"), number_of(each, "waiting"));
@@ -152,7 +154,8 @@ static void print_routes(const json_t *answer, bool all)
     size_t i;
 
     (void)all;
-    json_array_foreach (json_object_get(answer, "routes"), i, each) {
+    json_array_foreach(json_object_get(answer, "routes"), i, each)
+    {
         printf("%s/%lld", text_of(each, "destination"), number_of(each, "prefix_length"));
         if (json_is_string(json_object_get(each, "gateway")))
             printf(" via %s", text_of(each, "gateway"));
@@ -167,15 +170,17 @@ static void print_list(const json_t *answer, bool all)
     size_t i;
 
     (void)all;
-    printf("%-32s %7s  %-16s %-10s %-8s %7s %7s\n", "name", "pid", "program", "state", "poller", "members", "sockets");
-    json_array_foreach (json_object_get(answer, "instances"), i, each)
+    printf("%-32s %7s  %-16s %-10s %-8s %7s %7s\n", "name", "pid", "program", "state", "poller",
+           "members", "sockets");
+    json_array_foreach(json_object_get(answer, "instances"), i, each)
         printf("%-32s %7lld  %-16s %-10s %-8s %7lld %7lld\n", text_of(each, "name"),
-               number_of(each, "pid"), text_of(each, "program"), text_of(each, "state"), text_of(each, "poller"),
-               number_of(each, "members"), number_of(each, "sockets"));
+               number_of(each, "pid"), text_of(each, "program"), text_of(each, "state"),
+               text_of(each, "poller"), number_of(each, "members"), number_of(each, "sockets"));
 }
 
 /* Takes the answer, which may be NULL. */
-static bool show(const struct options *options, json_t *answer, void (*print)(const json_t *answer, bool all))
+static bool show(const struct options *options, json_t *answer,
+                 void (*print)(const json_t *answer, bool all))
 {
     if (!answer)
         return false;
@@ -193,7 +198,9 @@ static bool show(const struct options *options, json_t *answer, void (*print)(co
 static json_t *ask_for_part(const struct options *options, const char *first, const char *second)
 {
     json_t *stats = ctl_ask(options->name, "stats");
-    json_t *part = stats ? json_pack("{s:O, s:O}", first, json_object_get(stats, first), second, json_object_get(stats, second)) : NULL;
+    json_t *part = stats ? json_pack("{s:O, s:O}", first, json_object_get(stats, first), second,
+                                     json_object_get(stats, second))
+                         : NULL;
 
     json_decref(stats);
     return part;
@@ -250,7 +257,7 @@ bool show_list(const struct options *options)
     json_t *name;
     size_t i;
 
-    json_array_foreach (names, i, name)
+    json_array_foreach(names, i, name)
         json_array_append_new(instances, summarize(json_string_value(name)));
     json_decref(names);
     return show(options, json_pack("{s:o}", "instances", instances), print_list);

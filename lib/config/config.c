@@ -181,10 +181,10 @@ void config_report(const struct config *config, const struct problem *problem)
 
     if (origin)
         log_error("%s:%u: " ENTRY_FORMAT "%s", config->path, origin->line, origin->key->name,
-                 origin->value, problem->text);
+                  origin->value, problem->text);
     else if (of_port && !config->is_shorthand)
         log_error("%s: [%s] has no %s: %s", config->path,
-                 config_section_name(problem->port, section), key->name, problem->text);
+                  config_section_name(problem->port, section), key->name, problem->text);
     else
         log_error("%s: %s", config->path, problem->text);
 }

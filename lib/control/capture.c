@@ -97,10 +97,10 @@ static uint8_t *write_next(uint8_t *out, unsigned queue)
     if (record.is_dropped)
         snprintf(comment, sizeof(comment), "dropped: %s: %s", drop_name(record.reason),
                  drop_meaning(record.reason));
-    return pcapng_write_packet(
-        out, &(struct pcapng_packet){record.port, record.time_ns, record.length, record.captured,
-                                     bytes, record.direction, queue,
-                                     record.is_dropped ? comment : NULL});
+    return pcapng_write_packet(out,
+                               &(struct pcapng_packet){record.port, record.time_ns, record.length,
+                                                       record.captured, bytes, record.direction,
+                                                       queue, record.is_dropped ? comment : NULL});
 }
 
 /* A share from each ring. Returns how many packets, or -1 if the client has gone. */
@@ -111,9 +111,9 @@ static int send_some(void)
     for (unsigned queue = 0; queue < capture.instance->shared->engine_count; queue++) {
         uint8_t *out = capture.output;
 
-        for (uint8_t *next; capture.wanted > 0 &&
-                            out + LARGEST_BLOCK <= capture.output + OUTPUT_SIZE &&
-                            (next = write_next(out, queue)) != NULL;
+        for (uint8_t *next;
+             capture.wanted > 0 && out + LARGEST_BLOCK <= capture.output + OUTPUT_SIZE &&
+             (next = write_next(out, queue)) != NULL;
              out = next) {
             capture.wanted--;
             count++;

@@ -67,7 +67,8 @@ static int list_all(struct listing *listing, const struct shared *shared)
 {
     add(listing, "instance", "failed", load_relaxed(&shared->failed));
     add(listing, "buffers", "total", shared->pool->size);
-    add(listing, "buffers", "free", rte_mempool_avail_count(shared->pool) + callers_cached_buffers());
+    add(listing, "buffers", "free",
+        rte_mempool_avail_count(shared->pool) + callers_cached_buffers());
     for (unsigned port = 0; port < shared->port_count; port++)
         add_port(listing, shared, port);
     for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++)
@@ -84,6 +85,7 @@ int udpdk_counters(struct udpdk_counter *counters, unsigned int count)
         return (int)public_result(-EFAULT);
     if (!call_begin_on_instance(&call))
         return -1;
-    return (int)call_end(
-        &call, call.shared ? list_all(&(struct listing){counters, count, 0}, call.shared) : -ENETDOWN);
+    return (int)call_end(&call, call.shared
+                                    ? list_all(&(struct listing){counters, count, 0}, call.shared)
+                                    : -ENETDOWN);
 }

@@ -41,7 +41,8 @@ static void send_all(int client, const char *text)
 static void send_answer(int client, json_t *answer)
 {
     size_t size = answer ? json_dumpb(answer, NULL, 0, JSON_COMPACT) : 0;
-    char *text = calloc(1, size + sizeof("\n")); /* not json_dumps(): the host may have set its allocator */
+    char *text =
+        calloc(1, size + sizeof("\n")); /* not json_dumps(): the host may have set its allocator */
 
     if (answer && text && json_dumpb(answer, text, size, JSON_COMPACT) == size) {
         text[size] = '\n';

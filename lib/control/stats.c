@@ -104,12 +104,13 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
     if (!device->settings->device[0])
         rte_eth_dev_get_name_by_port(device->port->id, name);
 
-    json_t *port = json_pack(
-        "{s:i, s:o, s:s, s:o, s:o, s:i, s:s, s:s, s:b}", "port", device->index, "device",
-        json_text(device->settings->device[0] ? device->settings->device : name), "driver",
-        device->driver->name, "mac", json_mac(&snapshot->macs[index]), "address", json_address(&prefixes[0].address), "mtu",
-        interface->mtu, "link", links[snapshot->links[index]], "wakes_by",
-        signals[device->port->signal], "checksum_offload", interface->sums_udp);
+    json_t *port =
+        json_pack("{s:i, s:o, s:s, s:o, s:o, s:i, s:s, s:s, s:b}", "port", device->index, "device",
+                  json_text(device->settings->device[0] ? device->settings->device : name),
+                  "driver", device->driver->name, "mac", json_mac(&snapshot->macs[index]),
+                  "address", json_address(&prefixes[0].address), "mtu", interface->mtu, "link",
+                  links[snapshot->links[index]], "wakes_by", signals[device->port->signal],
+                  "checksum_offload", interface->sums_udp);
 
     set_frame_counts(port, counters);
     json_object_set_new(port, "queues", describe_queues(snapshot->queues[index], instance->shared));
@@ -237,11 +238,12 @@ json_t *stats_collect(const struct instance *instance)
         json_set_count(drops, drop_name(reason), snapshot.drops.count[reason]);
         json_object_set_new(meanings, drop_name(reason), json_string(drop_meaning(reason)));
     }
-    return json_pack("{s:s, s:o, s:b, s:s, s:i, s:o, s:o, s:{s:i, s:i, s:i, s:i}, s:o, s:o, s:o, s:o, s:o}",
-                     "version", UDPDK_VERSION, "program", json_text(program_invocation_short_name), "failed", load_relaxed(&instance->shared->failed), "name", instance->runtime.name, "pid", getpid(), "members", describe_members(),
-                     "poller", describe_poller(&instance->poller), "buffers", "total",
-                     instance->pool->size, "free", snapshot.free_buffers, "free_at_start",
-                     instance->free_at_start, "numa_node", pool_node(instance->pool), "ports",
-                     ports, "interfaces", interfaces, "sockets", sockets, "drops", drops,
-                     "drop_meanings", meanings);
+    return json_pack(
+        "{s:s, s:o, s:b, s:s, s:i, s:o, s:o, s:{s:i, s:i, s:i, s:i}, s:o, s:o, s:o, s:o, s:o}",
+        "version", UDPDK_VERSION, "program", json_text(program_invocation_short_name), "failed",
+        load_relaxed(&instance->shared->failed), "name", instance->runtime.name, "pid", getpid(),
+        "members", describe_members(), "poller", describe_poller(&instance->poller), "buffers",
+        "total", instance->pool->size, "free", snapshot.free_buffers, "free_at_start",
+        instance->free_at_start, "numa_node", pool_node(instance->pool), "ports", ports,
+        "interfaces", interfaces, "sockets", sockets, "drops", drops, "drop_meanings", meanings);
 }

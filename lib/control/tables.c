@@ -92,10 +92,10 @@ json_t *tables_routes(const struct shared *shared)
     for (const struct route_entry *route = table->routes;
          route < table->routes + table->route_count; route++)
         json_array_append_new(
-            list, json_pack("{s:o, s:i, s:o, s:o}", "destination",
-                            json_address(&route->prefix.address), "prefix_length",
-                            route->prefix.length, "gateway",
-                            ip_is_any(&route->gateway) ? json_null() : json_address(&route->gateway),
-                            "interface", json_text(table->entries[route->interface].name)));
+            list,
+            json_pack("{s:o, s:i, s:o, s:o}", "destination", json_address(&route->prefix.address),
+                      "prefix_length", route->prefix.length, "gateway",
+                      ip_is_any(&route->gateway) ? json_null() : json_address(&route->gateway),
+                      "interface", json_text(table->entries[route->interface].name)));
     return answer_with(shared, "routes", list);
 }

@@ -5,6 +5,7 @@
 #include "poller/runtime.h"
 #include "poller/unix_socket.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <rte_eal.h>
 #include <rte_telemetry.h>

@@ -3,7 +3,8 @@
 
 #include <unistd.h>
 
-/* Asks the kernel, since isolated cores are missing from the affinity that a process starts with. */
+/* Asks the kernel, since isolated cores are missing from the affinity that a process starts with.
+ */
 int cores_find_unusable(const cpu_set_t *cores)
 {
     cpu_set_t before;

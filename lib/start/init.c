@@ -123,8 +123,8 @@ static int start(const char *path, bool only_checks)
         log_notice("%s: joined the running instance", instance->runtime.name);
     else
         log_notice("%s: the poller is a %s: %s", instance->runtime.name,
-                 instance->poller.kind == POLLER_PROCESS ? "secondary process" : "thread",
-                 instance->poller.reason);
+                   instance->poller.kind == POLLER_PROCESS ? "secondary process" : "thread",
+                   instance->poller.reason);
     counters_direct_to(instance);
     open_for_calls(instance->shared);
     running = true;

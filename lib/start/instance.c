@@ -118,7 +118,8 @@ static int prepare(struct instance *instance, struct plan *plan, struct problem 
         if (config->ports[i].port == port)
             result = device_prepare(&instance->devices[port++], i, &config->ports[i],
                                     instance->runtime.folder, problem);
-    return result < 0 ? result : plan_make(plan, config, instance->devices, eal_is_running(), problem);
+    return result < 0 ? result
+                      : plan_make(plan, config, instance->devices, eal_is_running(), problem);
 }
 
 /* Loops that spin divide the engines among them. One that sleeps has a single engine. */

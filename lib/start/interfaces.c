@@ -160,13 +160,15 @@ int interfaces_build(struct shared *shared, const struct config *config,
     return result;
 }
 
-int interfaces_check(const struct config *config, const struct device *devices, struct problem *problem)
+int interfaces_check(const struct config *config, const struct device *devices,
+                     struct problem *problem)
 {
     struct sketch {
         struct shared shared;
         struct engine engine;
         struct device devices[MAX_PORTS];
-    } *sketch = mmap(NULL, sizeof(*sketch), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    } *sketch =
+        mmap(NULL, sizeof(*sketch), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct interface links[MAX_PORTS];
 
     if (sketch == MAP_FAILED)
@@ -176,8 +178,9 @@ int interfaces_check(const struct config *config, const struct device *devices, 
         unsigned mtu = config->ports[i].mtu ? config->ports[i].mtu : DEFAULT_MTU;
 
         sketch->devices[port].index = i;
-        links[port] = (struct interface){.mtu = (uint16_t)(devices && devices[port].mtu ? devices[port].mtu : mtu),
-                                         .is_shared = config->ports[i].is_shared};
+        links[port] = (struct interface){
+            .mtu = (uint16_t)(devices && devices[port].mtu ? devices[port].mtu : mtu),
+            .is_shared = config->ports[i].is_shared};
     }
     sketch->shared.engines[0] = &sketch->engine;
     sketch->engine.shared = &sketch->shared;

@@ -11,4 +11,5 @@ int interfaces_build(struct shared *shared, const struct config *config,
                      struct problem *problem);
 
 /* Finds the same faults without the EAL. `devices` are prepared, or NULL. */
-int interfaces_check(const struct config *config, const struct device *devices, struct problem *problem);
+int interfaces_check(const struct config *config, const struct device *devices,
+                     struct problem *problem);

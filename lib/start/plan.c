@@ -18,12 +18,14 @@ static size_t megabytes_for(const struct pool_layout *pool, unsigned queues, boo
            (size_t)(queues - 1) * MEGABYTES_PER_FURTHER_QUEUE;
 }
 
-int plan_size(struct plan *plan, const struct config *config,
-                        const struct device *devices, struct problem *problem)
+int plan_size(struct plan *plan, const struct config *config, const struct device *devices,
+              struct problem *problem)
 {
     bool must_be_gapless = false;
 
-    *plan = (struct plan){.pool = {POOL_SHARED_BUFFERS + (config->queues - 1) * POOL_FURTHER_QUEUE_BUFFERS, RTE_MBUF_DEFAULT_DATAROOM, true}};
+    *plan = (struct plan){
+        .pool = {POOL_SHARED_BUFFERS + (config->queues - 1) * POOL_FURTHER_QUEUE_BUFFERS,
+                 RTE_MBUF_DEFAULT_DATAROOM, true}};
     plan->megabytes = megabytes_for(&plan->pool, config->queues, true);
     for (unsigned i = 0; i < config->port_count; i++) {
         plan->pool.count += devices[i].buffers;
@@ -125,7 +127,8 @@ static int choose_mode(struct plan *plan, const struct config *config, const str
     return 0;
 }
 
-int plan_check_mode(const struct config *config, const struct device *devices, struct problem *problem)
+int plan_check_mode(const struct config *config, const struct device *devices,
+                    struct problem *problem)
 {
     struct plan ample = {.uses_hugepages = true, .hugepages = {true, "/"}};
 

@@ -9,7 +9,7 @@
 struct plan {
     struct pool_layout pool;
     size_t megabytes; /* with every socket open */
-    bool eal_runs; /* already */
+    bool eal_runs;    /* already */
     bool uses_hugepages;
     struct hugepages hugepages;
     bool poller_is_process;
@@ -22,4 +22,5 @@ int plan_make(struct plan *plan, const struct config *config, const struct devic
 /* The parts of that which ask nothing of the host. The first sets only `pool` and `megabytes`. */
 int plan_size(struct plan *plan, const struct config *config, const struct device *devices,
               struct problem *problem);
-int plan_check_mode(const struct config *config, const struct device *devices, struct problem *problem);
+int plan_check_mode(const struct config *config, const struct device *devices,
+                    struct problem *problem);

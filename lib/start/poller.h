@@ -12,9 +12,9 @@ enum poller_kind { POLLER_NONE, POLLER_PROCESS, POLLER_THREAD };
 
 struct poller {
     enum poller_kind kind;
-    char reason[320]; /* for it being of this kind */
-    pid_t pid;        /* of a process */
-    int lifeline;     /* to a process; see poller/protocol.h */
+    char reason[320];   /* for it being of this kind */
+    pid_t pid;          /* of a process */
+    int lifeline;       /* to a process; see poller/protocol.h */
     pthread_t watchdog; /* of a process */
     const struct shared *shared;
     unsigned thread_count;

@@ -71,7 +71,8 @@ static void *follow_landlord(void *argument)
         continue;
     if (!atomic_load(&is_leaving)) {
         atomic_store(&shared->failed, true);
-        log_error("the instance's first member has ended; sockets fail until this program restarts");
+        log_error(
+            "the instance's first member has ended; sockets fail until this program restarts");
         sleepers_wake_anyway(&shared->sleepers);
         beacons_ring_all();
     }

@@ -122,8 +122,8 @@ void forks_warn(void)
 
     if (all && !atomic_exchange(&all->has_warned, true))
         log_warning("after a fork, the child's UDP sockets go through the kernel; keep %s in the "
-                 "foreground, in one process, for udpdk to carry them",
-                 program_invocation_short_name);
+                    "foreground, in one process, for udpdk to carry them",
+                    program_invocation_short_name);
 }
 
 /* The parent may have ended, as a daemon's does. */

@@ -3,12 +3,12 @@
 
 #include "poller/engine.h"
 #include "poller/heap.h"
-#include "poller/tap.h"
 #include "poller/mail.h"
 #include "poller/net/arp.h"
 #include "poller/net/errors.h"
 #include "poller/net/ndp.h"
 #include "poller/net/output.h"
+#include "poller/tap.h"
 
 #include <rte_errno.h>
 #include <rte_hash.h>
@@ -133,9 +133,11 @@ struct neighbour *neighbour_use(struct engine *engine, uint8_t interface,
     return neighbour;
 }
 
-SLOW_PATH bool neighbour_admits_reply(struct engine *engine, uint8_t interface, const struct ip_address *address)
+SLOW_PATH bool neighbour_admits_reply(struct engine *engine, uint8_t interface,
+                                      const struct ip_address *address)
 {
-    const struct neighbour *known = find(&engine->neighbours, &(struct neighbour_key){*address, interface});
+    const struct neighbour *known =
+        find(&engine->neighbours, &(struct neighbour_key){*address, interface});
 
     return (known && known->resolved) || engine->neighbours.held < NEIGHBOURS_MAX_HELD_REPLIES;
 }
@@ -227,7 +229,8 @@ static void tell_sender(struct engine *engine, struct rte_mbuf *frame)
 void neighbour_report_silence(struct engine *engine, struct rte_mbuf *frame)
 {
     if (engine->tap)
-        tap_mark(engine->tap, engine->shared->interfaces.entries[packet_of(frame)->interface].port, TAP_OUT, frame);
+        tap_mark(engine->tap, engine->shared->interfaces.entries[packet_of(frame)->interface].port,
+                 TAP_OUT, frame);
     tell_sender(engine, frame);
     drop(&engine->drops, DROP_NEIGHBOUR_SILENT, frame);
 }

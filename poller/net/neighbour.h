@@ -58,7 +58,8 @@ struct neighbour *neighbour_use(struct engine *engine, uint8_t interface,
                                 const struct ip_address *address);
 
 /* For our own ICMP: a flood from forged sources must leave the sockets room to wait. */
-bool neighbour_admits_reply(struct engine *engine, uint8_t interface, const struct ip_address *address);
+bool neighbour_admits_reply(struct engine *engine, uint8_t interface,
+                            const struct ip_address *address);
 
 enum hold_verdict { HOLD_NOW, HOLD_LATER, HOLD_NEVER };
 

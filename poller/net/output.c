@@ -95,15 +95,16 @@ void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_ch
 }
 
 /* For an IP payload. A capture shows it with its headers, for no MAC address. */
-static SLOW_PATH void drop_unsent(struct engine *engine, enum drop_reason reason, struct rte_mbuf *mbuf)
+static SLOW_PATH void drop_unsent(struct engine *engine, enum drop_reason reason,
+                                  struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
     const struct interface *interface = &engine->shared->interfaces.entries[packet->interface];
 
     if (engine->tap) {
         output_ip_header(engine, mbuf, true);
-            add_link_header(interface, &(struct mac_address){0},
-                            ip_is_v4(&packet->destination) ? ETHER_TYPE_IPV4 : ETHER_TYPE_IPV6, mbuf);
+        add_link_header(interface, &(struct mac_address){0},
+                        ip_is_v4(&packet->destination) ? ETHER_TYPE_IPV4 : ETHER_TYPE_IPV6, mbuf);
     }
     port_drop(engine, interface->port, reason, mbuf);
 }
@@ -180,7 +181,8 @@ static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct
 {
     const struct packet *packet = packet_of(mbuf);
 
-    if (unlikely(packet->protocol != IPPROTO_UDP) && !neighbour_admits_reply(engine, packet->interface, &packet->next_hop)) {
+    if (unlikely(packet->protocol != IPPROTO_UDP) &&
+        !neighbour_admits_reply(engine, packet->interface, &packet->next_hop)) {
         drop_unsent(engine, DROP_NEIGHBOUR_BACKLOG, mbuf);
         return true;
     }

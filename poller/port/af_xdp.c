@@ -38,7 +38,7 @@ int af_xdp_started(struct device *device, struct problem *problem)
     program_quieten_libraries(false);
     if (queues > 1)
         log_warning("%s has %u receive queues and only the first is read; write xdp:%s", link->name,
-                 queues, link->name);
+                    queues, link->name);
     return kernel_link_started(device, problem);
 }
 

@@ -36,7 +36,8 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
     return count;
 }
 
-SLOW_PATH void port_drop(struct engine *engine, unsigned port, enum drop_reason reason, struct rte_mbuf *frame)
+SLOW_PATH void port_drop(struct engine *engine, unsigned port, enum drop_reason reason,
+                         struct rte_mbuf *frame)
 {
     if (engine->tap)
         tap_mark(engine->tap, port, TAP_OUT, frame);

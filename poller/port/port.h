@@ -68,7 +68,8 @@ static inline unsigned port_backlog(const struct port_queue *queue)
 unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *frames[BURST]);
 
 /* drop(), for a whole frame on its way out. */
-void port_drop(struct engine *engine, unsigned port, enum drop_reason reason, struct rte_mbuf *frame);
+void port_drop(struct engine *engine, unsigned port, enum drop_reason reason,
+               struct rte_mbuf *frame);
 
 /* Adds a frame to the backlog. */
 void port_send(struct engine *engine, unsigned port, struct rte_mbuf *frame);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * `failing_start FILE [FUNCTION]...`: fails each call that the library makes, during a start, of the
- * functions below, one start after the other. Each must leave the process as it was, and able to start.
- * With names, only those fail, and each start has a process of its own, and so a first EAL.
+ * `failing_start FILE [FUNCTION]...`: fails each call that the library makes, during a start, of
+ * the functions below, one start after the other. Each must leave the process as it was, and able
+ * to start. With names, only those fail, and each start has a process of its own, and so a first
+ * EAL.
  */
 #include <dirent.h>
 #include <dlfcn.h>
@@ -40,7 +41,8 @@ static bool is_due(const char *name, void *caller)
 
     for (char **each = only; *each; each++)
         is_named |= strcmp(*each, name) == 0;
-    if (!is_named || calls_to_go <= 0 || !dladdr(caller, &object) || !strstr(object.dli_fname, "libudpdk") || --calls_to_go > 0)
+    if (!is_named || calls_to_go <= 0 || !dladdr(caller, &object) ||
+        !strstr(object.dli_fname, "libudpdk") || --calls_to_go > 0)
         return false;
     failed = name;
     errno = rte_errno = ENOMEM;
@@ -48,11 +50,11 @@ static bool is_due(const char *name, void *caller)
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses, readability-inconsistent-declaration-parameter-name) */
-#define FALLIBLE(type, name, failure, parameters, ...)                      \
-    __attribute__((visibility("default"))) type name parameters             \
-    {                                                                       \
-        if (only && is_due(#name, __builtin_return_address(0)))             \
-            return failure;                                                 \
+#define FALLIBLE(type, name, failure, parameters, ...)                     \
+    __attribute__((visibility("default"))) type name parameters            \
+    {                                                                      \
+        if (only && is_due(#name, __builtin_return_address(0)))            \
+            return failure;                                                \
         return ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))(__VA_ARGS__); \
     }
 
@@ -62,20 +64,35 @@ FALLIBLE(int, socket, -1, (int a, int b, int c), a, b, c)
 FALLIBLE(int, socketpair, -1, (int a, int b, int c, int d[2]), a, b, c, d)
 FALLIBLE(int, listen, -1, (int a, int b), a, b)
 FALLIBLE(int, mkdirat, -1, (int a, const char *b, mode_t c), a, b, c)
-FALLIBLE(int, pthread_create, EAGAIN, (pthread_t *a, const pthread_attr_t *b, void *(*c)(void *), void *d), a, b, c, d)
-FALLIBLE(int, posix_spawn, EAGAIN, (pid_t *a, const char *b, const posix_spawn_file_actions_t *c, const posix_spawnattr_t *d, char *const e[], char *const f[]), a, b, c, d, e, f)
+FALLIBLE(int, pthread_create, EAGAIN,
+         (pthread_t * a, const pthread_attr_t *b, void *(*c)(void *), void *d), a, b, c, d)
+FALLIBLE(int, posix_spawn, EAGAIN,
+         (pid_t * a, const char *b, const posix_spawn_file_actions_t *c, const posix_spawnattr_t *d,
+          char *const e[], char *const f[]),
+         a, b, c, d, e, f)
 FALLIBLE(void *, rte_zmalloc_socket, NULL, (const char *a, size_t b, unsigned c, int d), a, b, c, d)
-FALLIBLE(struct rte_mempool *, rte_mempool_create_empty, NULL, (const char *a, unsigned b, unsigned c, unsigned d, unsigned e, int f, unsigned g), a, b, c, d, e, f, g)
-FALLIBLE(int, rte_mempool_populate_default, -ENOMEM, (struct rte_mempool *a), a)
+FALLIBLE(struct rte_mempool *, rte_mempool_create_empty, NULL,
+         (const char *a, unsigned b, unsigned c, unsigned d, unsigned e, int f, unsigned g), a, b,
+         c, d, e, f, g)
+FALLIBLE(int, rte_mempool_populate_default, -ENOMEM, (struct rte_mempool * a), a)
 FALLIBLE(struct rte_hash *, rte_hash_create, NULL, (const struct rte_hash_parameters *a), a)
 FALLIBLE(int, rte_dev_probe, -ENOMEM, (const char *a), a)
-FALLIBLE(int, rte_eth_dev_configure, -ENOMEM, (uint16_t a, uint16_t b, uint16_t c, const struct rte_eth_conf *d), a, b, c, d)
-FALLIBLE(int, rte_eth_rx_queue_setup, -ENOMEM, (uint16_t a, uint16_t b, uint16_t c, unsigned d, const struct rte_eth_rxconf *e, struct rte_mempool *f), a, b, c, d, e, f)
-FALLIBLE(int, rte_eth_tx_queue_setup, -ENOMEM, (uint16_t a, uint16_t b, uint16_t c, unsigned d, const struct rte_eth_txconf *e), a, b, c, d, e)
+FALLIBLE(int, rte_eth_dev_configure, -ENOMEM,
+         (uint16_t a, uint16_t b, uint16_t c, const struct rte_eth_conf *d), a, b, c, d)
+FALLIBLE(int, rte_eth_rx_queue_setup, -ENOMEM,
+         (uint16_t a, uint16_t b, uint16_t c, unsigned d, const struct rte_eth_rxconf *e,
+          struct rte_mempool *f),
+         a, b, c, d, e, f)
+FALLIBLE(int, rte_eth_tx_queue_setup, -ENOMEM,
+         (uint16_t a, uint16_t b, uint16_t c, unsigned d, const struct rte_eth_txconf *e), a, b, c,
+         d, e)
 FALLIBLE(int, rte_eth_dev_start, -ENOMEM, (uint16_t a), a)
 FALLIBLE(int, rte_eth_macaddr_get, -ENOMEM, (uint16_t a, struct rte_ether_addr *b), a, b)
-FALLIBLE(int, xsk_umem__create, -ENOMEM, (struct xsk_umem **a, void *b, __u64 c, struct xsk_ring_prod *d, struct xsk_ring_cons *e, const struct xsk_umem_config *f), a, b, c, d, e, f)
-FALLIBLE(int, bpf_object__load, -ENOMEM, (struct bpf_object *a), a)
+FALLIBLE(int, xsk_umem__create, -ENOMEM,
+         (struct xsk_umem * *a, void *b, __u64 c, struct xsk_ring_prod *d, struct xsk_ring_cons *e,
+          const struct xsk_umem_config *f),
+         a, b, c, d, e, f)
+FALLIBLE(int, bpf_object__load, -ENOMEM, (struct bpf_object * a), a)
 /* NOLINTEND(bugprone-macro-parentheses, readability-inconsistent-declaration-parameter-name) */
 
 static size_t count_of(const char *pattern)
@@ -101,7 +118,8 @@ static struct holdings take_stock(void)
     struct rte_malloc_socket_stats heap = {0};
 
     rte_malloc_get_socket_stats(0, &heap);
-    return (struct holdings){count_of("/proc/self/fd/*"), count_of("/proc/self/task/*"), heap.alloc_count};
+    return (struct holdings){count_of("/proc/self/fd/*"), count_of("/proc/self/task/*"),
+                             heap.alloc_count};
 }
 
 /* A thread that has been joined is listed for a moment longer. */
@@ -111,9 +129,12 @@ static bool holds_no_more_than(const struct holdings *before)
 
     for (int ms = 0; ms < 5000 && now.threads > before->threads; ms++, usleep(1000))
         now = take_stock();
-    if (now.descriptors <= before->descriptors && now.threads <= before->threads && now.allocations <= before->allocations)
+    if (now.descriptors <= before->descriptors && now.threads <= before->threads &&
+        now.allocations <= before->allocations)
         return true;
-    fprintf(stderr, "%s: descriptors %zu, %zu; threads %zu, %zu; allocations %zu, %zu\n", failed, before->descriptors, now.descriptors, before->threads, now.threads, before->allocations, now.allocations);
+    fprintf(stderr, "%s: descriptors %zu, %zu; threads %zu, %zu; allocations %zu, %zu\n", failed,
+            before->descriptors, now.descriptors, before->threads, now.threads, before->allocations,
+            now.allocations);
     return false;
 }
 
@@ -147,7 +168,9 @@ static enum outcome try_to_start(const char *path, int failing_call, const struc
 
     if (has_started)
         udpdk_cleanup();
-    if (!is_sound || waitpid(-1, NULL, WNOHANG) >= 0 || count_of("/run/{udpdk/*,dpdk/*,hugepages/*}") > 0 || (before && !holds_no_more_than(before)))
+    if (!is_sound || waitpid(-1, NULL, WNOHANG) >= 0 ||
+        count_of("/run/{udpdk/*,dpdk/*,hugepages/*}") > 0 ||
+        (before && !holds_no_more_than(before)))
         return LEFT_SOMETHING;
     return !has_failed_a_call ? RAN_OUT_OF_CALLS : has_started ? SURVIVED : FAILED_CLEANLY;
 }
@@ -158,7 +181,8 @@ static enum outcome try_in_a_child(const char *path, int failing_call)
 
     if (fork() == 0)
         _exit((int)try_to_start(path, failing_call, NULL));
-    return wait(&status) > 0 && WIFEXITED(status) ? (enum outcome)WEXITSTATUS(status) : LEFT_SOMETHING;
+    return wait(&status) > 0 && WIFEXITED(status) ? (enum outcome)WEXITSTATUS(status)
+                                                  : LEFT_SOMETHING;
 }
 
 int main(int argc, char **argv)

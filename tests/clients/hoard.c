@@ -15,7 +15,8 @@ static struct rte_mempool *pool(void)
 long hoard_take(void)
 {
     for (int ms = 0; ms < 20; ms++, usleep(1000))
-        while (count < RTE_DIM(hoard) && rte_mempool_ops_dequeue_bulk(pool(), &hoard[count], 1) == 0)
+        while (count < RTE_DIM(hoard) &&
+               rte_mempool_ops_dequeue_bulk(pool(), &hoard[count], 1) == 0)
             count++;
     return count;
 }

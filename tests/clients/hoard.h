@@ -2,6 +2,7 @@
 /* Emptying the running instance's pool behind its back, which no call of udpdk's can do. */
 #pragma once
 
-/* Takes every buffer that is in no cache, also those that come back within 20 ms. Returns how many. */
+/* Takes every buffer that is in no cache, also those that come back within 20 ms. Returns how many.
+ */
 long hoard_take(void);
 long hoard_give_back(void);

@@ -24,7 +24,8 @@ int main(int argc, char *argv[])
     if (udpdk_setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof(on)) < 0)
         return EXIT_FAILURE;
     for (int echo = -1; round < 100; round++)
-        if (udpdk_sendto(fd, &round, sizeof(round), 0, (struct sockaddr *)&peer, sizeof(peer)) < 0 ||
+        if (udpdk_sendto(fd, &round, sizeof(round), 0, (struct sockaddr *)&peer, sizeof(peer)) <
+                0 ||
             udpdk_recvfrom(fd, &echo, sizeof(echo), 0, NULL, NULL) < 0 || echo != round)
             break;
     printf("%d round trips\n", round);

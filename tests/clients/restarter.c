@@ -22,7 +22,8 @@ static int echo_some(void)
     if (udpdk_bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
         return -1;
     for (int i = 0; i < ECHOES; i++) {
-        ssize_t length = udpdk_recvfrom(fd, data, sizeof(data), 0, (struct sockaddr *)&address, &(socklen_t){sizeof(address)});
+        ssize_t length = udpdk_recvfrom(fd, data, sizeof(data), 0, (struct sockaddr *)&address,
+                                        &(socklen_t){sizeof(address)});
 
         if (length < 0 || data[2] < next_number[data[1] % STREAMS])
             return -1;

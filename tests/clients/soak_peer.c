@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * One end of the soak: `soak_peer PEER-ADDRESS -c FILE`. Its threads send and receive by every kind of
- * call, and check every byte. Like the agent, it answers each line of standard input with one.
+ * One end of the soak: `soak_peer PEER-ADDRESS -c FILE`. Its threads send and receive by every kind
+ * of call, and check every byte. Like the agent, it answers each line of standard input with one.
  *
  *     send LARGEST CHURN   -> 0       (1: receivers close and open their sockets too)
  *     pause                -> SENT    (in all, once the senders have stopped)
@@ -66,7 +66,8 @@ static const char *noise_for(const struct header *header)
 
 static void fill(char *data, const struct header *header)
 {
-    memcpy(mempcpy(data, header, sizeof(*header)), noise_for(header), header->length - sizeof(*header));
+    memcpy(mempcpy(data, header, sizeof(*header)), noise_for(header),
+           header->length - sizeof(*header));
 }
 
 static void aim_messages(struct worker *self, size_t length)
@@ -106,21 +107,25 @@ static void send_batch(struct worker *self, struct header *next)
 
     int done = manner == BY_LOAN   ? send_loans(self, count, next->length)
                : manner == BY_MMSG ? udpdk_sendmmsg(self->fd, self->messages, count, 0)
-                                   : udpdk_send(self->fd, self->data[0], next->length, 0) < 0 ? -1 : 1;
+               : udpdk_send(self->fd, self->data[0], next->length, 0) < 0 ? -1
+                                                                          : 1;
 
     sent += done > 0 ? (unsigned)done : 0;
-    failed_calls += done < 0 && errno != EAGAIN && errno != ENOBUFS && errno != ECONNREFUSED && errno != EHOSTUNREACH;
+    failed_calls += done < 0 && errno != EAGAIN && errno != ENOBUFS && errno != ECONNREFUSED &&
+                    errno != EHOSTUNREACH;
 }
 
-static void open_socket(struct worker *self, int (*attach)(int, const struct sockaddr *, socklen_t), in_addr_t address, int port)
+static void open_socket(struct worker *self, int (*attach)(int, const struct sockaddr *, socklen_t),
+                        in_addr_t address, int port)
 {
     struct sockaddr_in where = {AF_INET, htons((uint16_t)port), {address}, {0}};
     const struct timeval patience = {0, 20000};
 
     self->fd = udpdk_socket(AF_INET, SOCK_DGRAM, 0);
-    failed_calls += udpdk_setsockopt(self->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
-                    udpdk_setsockopt(self->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
-                    attach(self->fd, (struct sockaddr *)&where, sizeof(where)) < 0;
+    failed_calls +=
+        udpdk_setsockopt(self->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
+        udpdk_setsockopt(self->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
+        attach(self->fd, (struct sockaddr *)&where, sizeof(where)) < 0;
 }
 
 static void *run_sender(void *argument)
@@ -152,7 +157,8 @@ static void check(struct worker *self, const char *data, size_t length)
     if (length < sizeof(header) || header.length != length ||
         memcmp(data + sizeof(header), noise_for(&header), length - sizeof(header)) != 0)
         damaged++;
-    else if (last->process == header.process && last->stream == header.stream && last->number >= header.number)
+    else if (last->process == header.process && last->stream == header.stream &&
+             last->number >= header.number)
         disordered++;
     else
         *last = header;
@@ -216,7 +222,8 @@ static int fork_meddler(void)
 
 static void set_sending(bool is_on)
 {
-    for (int i = 0, changes = atomic_exchange(&is_sending, is_on) != is_on; changes && i < THREADS; i++) {
+    for (int i = 0, changes = atomic_exchange(&is_sending, is_on) != is_on; changes && i < THREADS;
+         i++) {
         if (is_on)
             pthread_create(&senders[i].thread, NULL, run_sender, &senders[i]);
         else

@@ -14,7 +14,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     assert_in_range(wish->snap_length, 1, TAP_MAX_BYTES);
     if (wish->filter_length > 0)
-        pcap_offline_filter(&(struct bpf_program){wish->filter_length, (struct bpf_insn *)wish->filter},
-                            &(struct pcap_pkthdr){.caplen = (uint32_t)size, .len = (uint32_t)size}, data);
+        pcap_offline_filter(
+            &(struct bpf_program){wish->filter_length, (struct bpf_insn *)wish->filter},
+            &(struct pcap_pkthdr){.caplen = (uint32_t)size, .len = (uint32_t)size}, data);
     return 0;
 }

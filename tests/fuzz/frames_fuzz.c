@@ -46,9 +46,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             seal_ipv4(&frame);
         if (flags & OVER_VXLAN)
             frame = wrap(&frame);
-        harness_stage(frame.bytes, frame.length,
-                      (flags & DEVICE_HAS_CHECKED ? RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD : 0) |
-                          (flags & TAG_IS_STRIPPED ? RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED : 0));
+        harness_stage(
+            frame.bytes, frame.length,
+            (flags & DEVICE_HAS_CHECKED ? RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD
+                                        : 0) |
+                (flags & TAG_IS_STRIPPED ? RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED : 0));
         engine->now += flags & A_SECOND_LATER ? ticks_from_ms(1000) : 0;
         if (!(flags & IN_A_BURST))
             harness_step();

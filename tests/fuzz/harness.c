@@ -7,11 +7,12 @@
 
 enum { SOCKETS = 4, ADDRESSED_FLAGS = FLAG_IP_RECVERR | FLAG_IPV6_RECVERR | FLAG_TIMESTAMP };
 
-static const char site[] =
-    "[port0]\ndevice = memif:x\nip_addr = " OURS4 "/24\nip6_addr = " OURS6 "\ngateway = " PEERS4 "\n"
-    "[port1]\ndevice = memif:x\nvlan = 5\nip_addr = 198.51.100.1/24\n"
-    "[port1_dst]\nmac_addr = 02:00:00:00:00:02\n"
-    "[vxlan0]\nvni = 42\nremote = " PEERS4 ", " PEERS6 "\nip_addr = 10.0.0.1/24\nip6_addr = fd00::1\n";
+static const char site[] = "[port0]\ndevice = memif:x\nip_addr = " OURS4 "/24\nip6_addr = " OURS6
+                           "\ngateway = " PEERS4 "\n"
+                           "[port1]\ndevice = memif:x\nvlan = 5\nip_addr = 198.51.100.1/24\n"
+                           "[port1_dst]\nmac_addr = 02:00:00:00:00:02\n"
+                           "[vxlan0]\nvni = 42\nremote = " PEERS4 ", " PEERS6
+                           "\nip_addr = 10.0.0.1/24\nip6_addr = fd00::1\n";
 
 uint8_t take_byte(struct input *input)
 {
@@ -116,8 +117,10 @@ void harness_step(void)
         continue;
     for (size_t length; (length = take_bytes(frame, sizeof(frame))) > 0;)
         assert_true(length <= DEFAULT_MTU + IP_AT + sizeof(struct vlan_tag));
-    for (struct channel *channel = shared->channels; channel < shared->channels + SOCKETS; channel++) {
-        for (struct rte_mbuf *mbuf; (mbuf = queue_pop(&channel->rx)) || (mbuf = packet_list_pop(&channel->errors));)
+    for (struct channel *channel = shared->channels; channel < shared->channels + SOCKETS;
+         channel++) {
+        for (struct rte_mbuf *mbuf;
+             (mbuf = queue_pop(&channel->rx)) || (mbuf = packet_list_pop(&channel->errors));)
             read_and_free(mbuf);
         channel->error = 0;
         channel->error_count = 0;

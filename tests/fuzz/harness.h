@@ -22,7 +22,8 @@ size_t take_run(struct input *input, void *bytes, size_t room);
 /* Only the first call does anything. A failed assertion aborts from then on. */
 void harness_start(void);
 
-/* Leaves a frame for the next step, in memory that ends with it, so that ASan sees a read beyond. */
+/* Leaves a frame for the next step, in memory that ends with it, so that ASan sees a read beyond.
+ */
 void harness_stage(const void *frame, size_t length, uint64_t offload_flags);
 
 /* Runs a step, and reads all that has reached a socket or the wire. */

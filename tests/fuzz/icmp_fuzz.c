@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * ICMP of both families, neighbour discovery, IGMP and MLD, in packets that are right up to and with
- * their checksum. Each is a byte that picks the envelope, a length and the message.
+ * ICMP of both families, neighbour discovery, IGMP and MLD, in packets that are right up to and
+ * with their checksum. Each is a byte that picks the envelope, a length and the message.
  */
 #include "tests/fuzz/harness.h"
 
@@ -11,7 +11,11 @@ static const struct envelope envelopes[] = {
     {.from = PEERS4, .to = OURS4},
     {.from = PEERS6, .to = OURS6, .ttl = 255},
     {.from = PEERS4, .to = "224.0.0.1", .ttl = 1},
-    {.from = "fe80::2", .to = "ff02::1", .ttl = 1, .extensions = router_alert, .extensions_length = sizeof(router_alert)},
+    {.from = "fe80::2",
+     .to = "ff02::1",
+     .ttl = 1,
+     .extensions = router_alert,
+     .extensions_length = sizeof(router_alert)},
     {.from = "::", .to = "ff02::1:ff00:1", .ttl = 255},
     {.from = "fe80::2", .to = "ff02::1", .ttl = 255},
     {.from = PEERS4, .to = "192.0.2.255"},

@@ -5,7 +5,13 @@
  */
 #include "tests/fuzz/harness.h"
 
-enum { IS_LAST = 1 << 0, A_SECOND_LATER = 1 << 1, FOLLOWS_THE_LAST = 1 << 2, OTHER_SOURCE = 1 << 3, REPEATS_AT = 4 };
+enum {
+    IS_LAST = 1 << 0,
+    A_SECOND_LATER = 1 << 1,
+    FOLLOWS_THE_LAST = 1 << 2,
+    OTHER_SOURCE = 1 << 3,
+    REPEATS_AT = 4
+};
 
 static struct reassembly table;
 

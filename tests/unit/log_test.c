@@ -35,7 +35,8 @@ TEST(a_flood_is_cut_to_a_burst_and_then_counted)
 
 UNIT_SUITE(log)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_flood_is_cut_to_a_burst_and_then_counted)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_flood_is_cut_to_a_burst_and_then_counted)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
