@@ -84,6 +84,15 @@ json_t *tables_neighbours(const struct shared *shared)
     return answer_with(shared, "neighbours", list);
 }
 
+static json_t *json_network(struct ip_prefix prefix)
+{
+    uint8_t *bytes = (uint8_t *)&prefix.address;
+
+    for (unsigned bit = 128 - prefix_max_length(&prefix) + prefix.length; bit < 128; bit++)
+        bytes[bit / 8] &= (uint8_t) ~(0x80 >> bit % 8);
+    return json_address(&prefix.address);
+}
+
 json_t *tables_routes(const struct shared *shared)
 {
     const struct interface_table *table = &shared->interfaces;
@@ -93,7 +102,7 @@ json_t *tables_routes(const struct shared *shared)
          route < table->routes + table->route_count; route++)
         json_array_append_new(
             list,
-            json_pack("{s:o, s:i, s:o, s:o}", "destination", json_address(&route->prefix.address),
+            json_pack("{s:o, s:i, s:o, s:o}", "destination", json_network(route->prefix),
                       "prefix_length", route->prefix.length, "gateway",
                       ip_is_any(&route->gateway) ? json_null() : json_address(&route->gateway),
                       "interface", json_text(table->entries[route->interface].name)));

@@ -307,9 +307,11 @@ void device_read_counters(const struct device *device, struct rte_eth_stats *cou
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&lock);
-    if (device->xdp || rte_eth_stats_get(device->port->id, counters) != 0)
-        *counters = (struct rte_eth_stats){
-            .imissed = device->xdp ? queues_missed(&device->xdp->queues) : 0};
+    if (device->xdp)
+        *counters = (struct rte_eth_stats){.imissed = queues_missed(&device->xdp->queues),
+                                           .oerrors = queues_refused(&device->xdp->queues)};
+    else if (rte_eth_stats_get(device->port->id, counters) != 0)
+        *counters = (struct rte_eth_stats){0};
     pthread_mutex_unlock(&lock);
     pthread_setcancelstate(cancel_state, NULL);
 }

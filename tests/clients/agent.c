@@ -217,7 +217,7 @@ int main(int argc, char **argv)
         } else if (strcmp(command, "fork_and_exit") == 0) {
             printf("%ld\n", fork_and_exit());
         } else if (strstr(command, "hoard")) {
-            printf("%ld\n", command[0] == 'h' ? hoard_take() : hoard_give_back());
+            printf("%ld\n", command[0] == 'h' ? hoard_take_all() : hoard_give_back());
         } else if (strcmp(command, "chdir") == 0) {
             printf("%ld\n", outcome(chdir("/")));
         } else {

@@ -21,6 +21,12 @@ long hoard_take(void)
     return count;
 }
 
+long hoard_take_all(void)
+{
+    rte_mempool_cache_flush(rte_mempool_default_cache(pool(), 0), pool());
+    return hoard_take();
+}
+
 long hoard_give_back(void)
 {
     long given = count;

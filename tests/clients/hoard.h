@@ -5,4 +5,8 @@
 /* Takes every buffer that is in no cache, also those that come back within 20 ms. Returns how many.
  */
 long hoard_take(void);
+
+/* The same for the first engine's cache too. The engine must be idle. */
+long hoard_take_all(void);
+
 long hoard_give_back(void);

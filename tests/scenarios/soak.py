@@ -6,7 +6,7 @@ throughout and the other is sometimes replaced. After each fault the senders pau
     sent = received + dropped under a reason + lost between the ports
 
 The last is frames that one port sent and the other never got. Unless the fault was the link's own,
-the receiving device must have counted those too.
+the devices must have counted those too.
 """
 
 import argparse
@@ -45,7 +45,7 @@ def books_of(end):
         waiting=sum(each["rx_queued"] + each["tx_queued"] for each in stats["sockets"]),
         frames_out=port["tx_packets"],
         frames_in=port["rx_packets"],
-        missed=port["device_missed"],
+        missed=port["device_missed"] + port["device_tx_errors"],
     )
 
 
@@ -58,6 +58,7 @@ class Link:
         self.macs = (f"02:00:00:00:01:{n % 256:02x}" for n in itertools.count())
         self.stayer = self.start(world.host, OURS, OUR_MAC.hex(":"))
         self.arrive()
+        self.balance(may_lose=True)  # the first to come has announced itself to nobody
 
     def start(self, host, address, mac):
         more, mode = f"mac_addr = {mac}\n[poller]\nspin_us = 20", "process" if self.is_memif else "thread"
@@ -183,6 +184,7 @@ class Link:
 
 def soak(world, seconds, step_seconds):
     """At least one round of every fault. Returns the books."""
+    world.peer.ip("address flush dev eth0")
     links = [Link(world, device, step_seconds) for device in (world.memif, "xdp:eth0")]
     deadline, first = time.monotonic() + seconds, None
     while not first or time.monotonic() < deadline:

@@ -98,18 +98,18 @@ def test_a_peer_whose_mac_changes_is_followed(world, device):
 
 def test_traffic_resumes_after_the_pool_was_empty(world, device):
     agent, udp = world.agent(device), world.socket()
-    fd = agent.socket(7, timeout=0.01, buffer=64 << 20)
-    agent.assert_echoes(agent.socket(8), udp, b"hello", (OURS, 8))
+    fd = agent.socket(7, timeout=0.05)
     assert agent("set", fd, socket.SO_SNDTIMEO, 10000) == 0
-    # Whatever the device and the caches hold comes back as these are dropped, and is taken too.
-    for _ in range(8):
-        agent("hoard")
-        for _ in range(800):
-            udp.sendto(b"lost", (OURS, 7))
-    assert agent.drops()["socket_share"] > 0
-    assert agent("send", fd, PEERS, 9, 60000, 1) == (0, errno.EAGAIN)
+    agent.assert_echoes(agent.socket(6), udp, b"hello", (OURS, 6))
+    agent("hoard")
+    assert agent.stats()["buffers"]["free"] == 0
+    for _ in range(5000):
+        udp.sendto(b"late, or lost", (OURS, 9))
+    assert agent("send", fd, PEERS, 9, 10, 1) == (0, errno.EAGAIN)
+    assert agent("receive", fd)[0] == -errno.EAGAIN
     assert agent("unhoard") > 10000
-    agent.assert_echoes(agent.socket(9), udp, bytes(60000), (OURS, 9))
+    wait_for(lambda: agent.drops().get("no_socket"), "what had waited")
+    agent.assert_echoes(agent.socket(8), udp, bytes(60000), (OURS, 8))
 
 
 @pytest.mark.parametrize("kind", faults.FLOODS)
@@ -151,9 +151,10 @@ def test_a_memif_peer_restarts_a_hundred_times_under_traffic(world, survivor_ser
     survivor.end()
 
 
-@pytest.mark.parametrize("kind", ["memif", "xdp:eth0", "packet:eth0"])
+# As a server, DPDK's memif driver keeps a socket open at each close.
+@pytest.mark.parametrize("kind", ["net_memif0,role=client,socket=/link", "xdp:eth0", "packet:eth0"])
 def test_a_start_that_fails_at_any_step_leaves_nothing(world, kind):
-    _, config = world.config(world.memif if kind == "memif" else kind)
+    _, config = world.config(kind)
     process = world.run([BUILD / "tests/failing_start", config])
     assert process.finish()["failures"] >= 15
     assert "xdp" not in world.host.ip("link show eth0")

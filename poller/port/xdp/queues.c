@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <rte_eal.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -151,6 +152,15 @@ uint64_t queues_missed(const struct xdp_queues *queues)
     return missed;
 }
 
+uint64_t queues_refused(const struct xdp_queues *queues)
+{
+    uint64_t refused = 0;
+
+    for (unsigned i = 0; i < queues->engines; i++)
+        refused += atomic_load(&queues->entries[i].refused);
+    return refused;
+}
+
 static unsigned receive_from(struct xdp_queues *queues, unsigned number, struct rte_mbuf **frames,
                              unsigned room)
 {
@@ -240,8 +250,9 @@ SLOW_PATH bool queues_push(struct xdp_queues *queues, unsigned engine)
 
     for (uint32_t before = 0; left != 0 && left != before; left = unsent(tx)) {
         before = left;
-        if (xsk_ring_prod__needs_wakeup(tx))
-            send(queues->fds[engine], NULL, 0, MSG_DONTWAIT);
+        if (xsk_ring_prod__needs_wakeup(tx) &&
+            send(queues->fds[engine], NULL, 0, MSG_DONTWAIT) < 0 && errno == EBUSY)
+            atomic_fetch_add(&queues->entries[engine].refused, 1);
         queues_reap(queues, engine);
         if (queues->is_zero_copy)
             return true;

@@ -23,6 +23,7 @@ struct xdp_queues {
         struct xsk_ring_prod fill;
         struct xsk_ring_cons sent;
         struct xsk_socket *socket;
+        _Atomic uint64_t refused;
     } entries[MAX_XDP_QUEUES];
     int fds[MAX_XDP_QUEUES];
 };
@@ -37,6 +38,9 @@ void queues_close(struct xdp_queues *queues);
 
 /* The frames that the kernel has dropped for want of room or buffers. */
 uint64_t queues_missed(const struct xdp_queues *queues);
+
+/* Those that the interface has dropped when it was to send them. */
+uint64_t queues_refused(const struct xdp_queues *queues);
 
 /* ---- With the engine's lock held. ---- */
 
