@@ -27,8 +27,8 @@
 #include <unistd.h>
 #include <xdp/xsk.h>
 
-/* The memif driver forgets to free some hundred bytes. The least of ours is over this. */
-enum { DRIVERS_LOSS = 4096 };
+/* The memif driver keeps 27 KB at each close. The least of ours is over this. */
+enum { DRIVERS_LOSS = 32 << 10 };
 
 enum outcome { SURVIVED, FAILED_CLEANLY, RAN_OUT_OF_CALLS, LEFT_SOMETHING };
 
