@@ -8,6 +8,7 @@
 
 /* An entry is the key's high bits, the second in which it was made, and the engine. */
 enum { WAYS = 8, ENGINE_BITS = 8, SECOND_BITS = 24, KEY_SHIFT = ENGINE_BITS + SECOND_BITS };
+enum { EXPIRED = REASSEMBLY_TIMEOUT_MS / MS_PER_S + 3 };
 
 uint64_t fragment_key(const struct packet *packet, uint32_t id, uint64_t seed)
 {
@@ -24,12 +25,13 @@ static bool is_for(uint64_t entry, uint64_t key)
     return (entry ^ key) >> KEY_SHIFT == 0;
 }
 
-static bool is_live(uint64_t entry, uint64_t second)
+/* EXPIRED at most, which an empty entry is too. */
+static uint64_t age_of(uint64_t entry, uint64_t second)
 {
     /* Another engine's clock may be a moment ahead. */
     uint64_t age = (second + 1 - (entry >> ENGINE_BITS)) % (1 << SECOND_BITS);
 
-    return entry != 0 && age <= REASSEMBLY_TIMEOUT_MS / MS_PER_S + 2;
+    return entry != 0 && age < EXPIRED ? age : EXPIRED;
 }
 
 unsigned fragment_owner(struct fragment_owners *owners, uint64_t key, unsigned asker, uint64_t now)
@@ -40,20 +42,20 @@ unsigned fragment_owner(struct fragment_owners *owners, uint64_t key, unsigned a
 
     /* Two that race for a datagram go for the same way, and the loser then finds the winner's. */
     for (;;) {
-        _Atomic uint64_t *vacant = NULL;
+        _Atomic uint64_t *oldest = NULL;
         uint64_t found = 0;
 
-        for (int i = WAYS - 1; i >= 0; i--) {
+        for (int i = 0; i < WAYS; i++) {
             uint64_t entry = load_relaxed(&ways[i]);
 
-            if (is_live(entry, second) && is_for(entry, key))
+            if (age_of(entry, second) < EXPIRED && is_for(entry, key))
                 return entry % (1 << ENGINE_BITS);
-            if (!is_live(entry, second)) {
-                vacant = &ways[i];
+            if (!oldest || age_of(entry, second) > age_of(found, second)) {
+                oldest = &ways[i];
                 found = entry;
             }
         }
-        if (!vacant || atomic_compare_exchange_strong(vacant, &found, claim))
+        if (atomic_compare_exchange_strong(oldest, &found, claim))
             return asker;
     }
 }

@@ -19,5 +19,5 @@ uint64_t fragment_key(const struct packet *packet, uint32_t id, uint64_t seed);
 /* The datagram's engine, which `asker` becomes if it has none. */
 unsigned fragment_owner(struct fragment_owners *owners, uint64_t key, unsigned asker, uint64_t now);
 
-/* Once it is whole. One that never is expires. */
+/* Once it is whole. One that never is expires, or gives way to a newer one. */
 void fragment_disown(struct fragment_owners *owners, uint64_t key);

@@ -119,6 +119,20 @@ TEST(a_datagram_that_stays_incomplete_frees_its_buffers_and_its_id)
     assert_only_datagram_is_on(2);
 }
 
+/* As after an overload, in which datagrams have lost a fragment each. */
+TEST(fragments_meet_however_many_datagrams_have_stayed_incomplete)
+{
+    for (unsigned i = 0; i < 4 * FRAGMENT_OWNERS; i++)
+        fragment_owner(&shared->fragment_owners, fragment_key(&(struct packet){0}, i, 0), 0,
+                       engine->now);
+    for (unsigned i = 0; i < PIECES; i++) {
+        on_queue((1 + i) % RIG_QUEUES);
+        give_fragment(FAMILY_IPV4, 7, i);
+    }
+    step_all();
+    assert_only_datagram_is_on(1);
+}
+
 TEST(mail_for_an_engine_that_stands_still_is_bounded_and_counted)
 {
     enum { EXCESS = 5 };
@@ -232,6 +246,7 @@ UNIT_SUITE(queues)
     const struct CMUnitTest tests[] = {
         QUEUES_TEST(fragments_meet_on_the_queue_that_had_the_first_to_come),
         QUEUES_TEST(a_datagram_that_stays_incomplete_frees_its_buffers_and_its_id),
+        QUEUES_TEST(fragments_meet_however_many_datagrams_have_stayed_incomplete),
         QUEUES_TEST(mail_for_an_engine_that_stands_still_is_bounded_and_counted),
         QUEUES_TEST(a_neighbours_answer_reaches_the_queue_that_asked),
         QUEUES_TEST(arp_between_other_hosts_is_counted_as_on_one_queue),
