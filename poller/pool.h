@@ -13,7 +13,9 @@ enum { POOL_SHARED_BUFFERS = 12288, POOL_FURTHER_QUEUE_BUFFERS = 2048 };
  * greedy meet their limit first, and the last buffers are kept for the devices and ARP.
  */
 enum pool_floor {
-    POOL_FLOOR_ACTIVE = 512,   /* a socket that is being read; a sender with nothing queued */
+    /* One with nothing queued. Well below the next, or borrowers could not send what they have. */
+    POOL_FLOOR_SENDER = 256,
+    POOL_FLOOR_ACTIVE = 512,   /* a socket that is being read */
     POOL_FLOOR_EMPTY = 1536,   /* the first datagram for a socket that is not being read */
     POOL_FLOOR_LOAN = 2048,    /* udpdk_buffers_get(), however many it has lent */
     POOL_FLOOR_BACKLOG = 2560, /* any other datagram for a socket, or from one */

@@ -39,8 +39,12 @@ static void serve(const struct shared *shared, unsigned number)
     }
     for (unsigned held = rte_ring_count(rings->supply); held + BURST <= SUPPLY_SIZE;
          held += BURST) {
-        if (!pool_allows(pool_spare(shared->pool), held, POOL_FLOOR_ACTIVE) ||
-            rte_mempool_get_bulk(shared->pool, (void **)burst, BURST) < 0)
+        /* The first burst is for a sender with nothing queued, and leaves it its floor. */
+        unsigned spare = pool_spare(shared->pool);
+        bool is_allowed = held == 0 ? pool_allows(spare, BURST, POOL_FLOOR_SENDER)
+                                    : pool_allows(spare, held, POOL_FLOOR_ACTIVE);
+
+        if (!is_allowed || rte_mempool_get_bulk(shared->pool, (void **)burst, BURST) < 0)
             break;
         tenant_mark(shared, burst, BURST, number);
         rte_ring_sp_enqueue_bulk(rings->supply, (void **)burst, BURST, NULL);

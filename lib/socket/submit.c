@@ -20,7 +20,7 @@ uint64_t datagram_buffer_allowance(const struct socket *socket)
 
     if (likely(pool_allows(spare, held, POOL_FLOOR_BACKLOG)))
         return (spare - POOL_FLOOR_BACKLOG - held) / 2 + 1;
-    return held == 0 && pool_allows(spare, held, POOL_FLOOR_ACTIVE);
+    return held == 0 && pool_allows(spare, held, POOL_FLOOR_SENDER);
 }
 
 /* Counted from one. */

@@ -256,6 +256,45 @@ TEST(a_hoarder_leaves_enough_for_traffic)
     udpdk_close(fd);
 }
 
+/* Until the pool is at its lowest floor. Returns how many it has put in `loans`. */
+static unsigned hoard_received(size_t size)
+{
+    static const char zeros[3000];
+    int fd = bound_socket(7000);
+    unsigned held = 0;
+
+    for (int more; (more = udpdk_buffers_get(loans + held, BURST, size)) > 0;)
+        held += (unsigned)more;
+    while (udpdk_sendto(fd, zeros, size, MSG_DONTWAIT, LOCAL(7000)) >= 0 &&
+           udpdk_buffers_receive(fd, loans + held, 1, MSG_DONTWAIT) == 1)
+        held++;
+    udpdk_close(fd);
+    return held;
+}
+
+/* Nothing else would bring the buffers back that it might wait for. */
+TEST(a_hoarder_can_send_what_it_has)
+{
+    for (size_t size = 3; size <= 3000; size *= 1000) {
+        int fd = echo_socket();
+
+        assert_echoes(patient(fd));
+        assert_int_equal(set_timeout(fd, SO_SNDTIMEO, 2, 0), 0);
+
+        unsigned held = hoard_received(size);
+
+        for (unsigned i = 0; i < 2 * BURST; i++)
+            loans[i].address.any.sa_family = AF_UNSPEC;
+
+        int sent = udpdk_buffers_send(fd, loans, 2 * BURST, 0);
+
+        sent = sent < 0 ? 0 : sent;
+        assert_int_equal(udpdk_buffers_return(loans + sent, held - (unsigned)sent), 0);
+        assert_int_equal(sent, 2 * BURST);
+        udpdk_close(fd);
+    }
+}
+
 TEST(a_loan_ends_with_its_instance)
 {
     struct udpdk_buffer old[] = {filled(10, 0), filled(10000, 0)};
@@ -283,6 +322,7 @@ int main(void)
         cmocka_unit_test(segments_pass_between_local_sockets),
         cmocka_unit_test(a_buffer_outlives_its_socket),
         cmocka_unit_test(a_hoarder_leaves_enough_for_traffic),
+        cmocka_unit_test(a_hoarder_can_send_what_it_has),
     };
     const struct CMUnitTest last[] = {cmocka_unit_test(a_loan_ends_with_its_instance)};
     sigset_t go_on;
