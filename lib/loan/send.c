@@ -79,6 +79,8 @@ static bool send_as_a_run(struct socket *socket, struct way *way, struct rte_mbu
 static FAST_PATH SLOW_PATH unsigned send_by_ring(const struct call *call, const struct way *way,
                                                  struct rte_mbuf **mbufs, unsigned count)
 {
+    /* They are out of the pool already, but the borrower would replace them with more. */
+    count = (unsigned)RTE_MIN((uint64_t)count, datagram_buffer_allowance(call->socket));
     for (unsigned i = 0; i < count; i++) {
         struct iovec part = {rte_pktmbuf_mtod(mbufs[i], void *), mbufs[i]->data_len};
 

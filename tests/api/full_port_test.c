@@ -5,6 +5,7 @@
 #include <netinet/udp.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <udpdk/zero_copy.h>
 
 static void set_number(int fd, int level, int option, int value)
 {
@@ -109,6 +110,29 @@ TEST(a_socket_that_has_had_its_share_of_the_pool_is_not_writable)
     assert_false(is_writable(fill(fd)));
 }
 
+/* It forwards what it receives, and a socket that is being read may have nearly all buffers. */
+TEST(a_forwarder_leaves_the_pool_to_others)
+{
+    int in = bound_socket(7000);
+    int idle = bound_socket(7001);
+    int out = echo_socket();
+    struct udpdk_buffer loan;
+
+    set_number(out, SOL_SOCKET, SO_SNDBUF, 4 << 20);
+    assert_int_equal(set_timeout(out, SO_SNDTIMEO, 0, 1000), 0);
+    do {
+        assert_int_equal(udpdk_sendto(in, "x", 1, MSG_DONTWAIT, LOCAL(7000)), 1);
+        assert_int_equal(udpdk_buffers_receive(in, &loan, 1, MSG_DONTWAIT), 1);
+        loan.address.any.sa_family = AF_UNSPEC;
+    } while (udpdk_buffers_send(out, &loan, 1, 0) == 1);
+    assert_int_equal(errno, EAGAIN);
+    assert_int_equal(udpdk_buffers_return(&loan, 1), 0);
+    for (int i = 0; i < 10; i++)
+        assert_int_equal(udpdk_sendto(in, "x", 1, MSG_DONTWAIT, LOCAL(7001)), 1);
+    for (int i = 0; i < 10; i++)
+        assert_int_equal(udpdk_recv(idle, NULL, 0, MSG_DONTWAIT | MSG_TRUNC), 1);
+}
+
 /* The second signal comes while the first handler waits for the port. */
 TEST(a_handler_may_stop_udpdk_under_its_own_thread)
 {
@@ -131,6 +155,7 @@ int main(void)
         cmocka_unit_test(a_cork_waits_for_room_at_its_start_and_never_at_its_end),
         cmocka_unit_test(shutdown_ends_a_blocked_send),
         cmocka_unit_test(a_socket_that_has_had_its_share_of_the_pool_is_not_writable),
+        cmocka_unit_test(a_forwarder_leaves_the_pool_to_others),
         cmocka_unit_test(a_handler_may_stop_udpdk_under_its_own_thread),
     };
 
