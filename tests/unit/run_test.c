@@ -123,6 +123,29 @@ TEST(a_run_makes_the_frames_that_the_peer_would_accept)
     }
 }
 
+TEST(a_template_follows_the_neighbour_and_the_link)
+{
+    struct packet notes = {.destination = host(PEER), .ttl = 64};
+    struct route route;
+    struct run run;
+
+    route_to(host(PEER), &route);
+    route_apply(&shared->interfaces, &route, &notes);
+    assert_true(run_prepare(&run, &shared->interfaces.entries[notes.interface], &notes, 1, 1));
+    assert_false(run_aim(engine, &run, &notes));
+    for (uint8_t mac = PEER; mac <= PEER + 1; mac++) {
+        struct mac_address expected = mac_of(mac);
+
+        neighbour_learn(engine, notes.interface, &notes.next_hop, &expected, LEARN_ADD);
+        assert_true(run_aim(engine, &run, &notes));
+        assert_memory_equal(&run.headers.ethernet.destination, &expected, sizeof(expected));
+    }
+    advance_ms(0);
+    discard_frames();
+    engine_set_link(engine, run.port, false);
+    assert_false(run_aim(engine, &run, &notes));
+}
+
 UNIT_SUITE(run)
 {
     const struct CMUnitTest tests[] = {
@@ -132,6 +155,8 @@ UNIT_SUITE(run)
                                         rig_tear_down),
         cmocka_unit_test_setup_teardown(a_run_makes_the_frames_that_the_peer_would_accept,
                                         rig_set_up, rig_tear_down),
+        cmocka_unit_test_setup_teardown(a_template_follows_the_neighbour_and_the_link, rig_set_up,
+                                        rig_tear_down),
     };
 
     return cmocka_run_group_tests(tests, rig_start, NULL);
