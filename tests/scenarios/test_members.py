@@ -140,6 +140,7 @@ def test_members_that_are_killed_under_load_harm_nobody(world):
     victims = [
         [program("pingpong"), "-f", "pong"],
         [program("pingpong"), "-f", "pong", "--epoll", "8"],
+        [program("pktgen"), "-f", "recv", "--batch", "32", "--zero-copy"],
         [program("pktgen"), "-f", "recv", "--batch", "32"],
     ]
 
@@ -157,6 +158,22 @@ def test_members_that_are_killed_under_load_harm_nobody(world):
     peer = linked_peer(world, first)
     assert_reached(peer, peer.socket(), bystander, fd, 7)
     leave(first, bystander)
+
+
+def test_senders_that_are_killed_under_load_leave_no_buffer_behind(world):
+    first = first_member(world, "queues = 2")
+    linked_peer(world, first, "queues = 2").socket(10001)
+    command = [program("pktgen"), "-c", first.config, "-f", "send", "-p", PEERS, "--threads", "2"]
+
+    def sent():
+        return sum(each["tx_datagrams"] for each in first.stats()["sockets"])
+
+    for options in "--zero-copy --batch 32", "--zero-copy --size 5000", "--size 60000":
+        process = world.run([*command, *options.split()])
+        wait_for(lambda: sent() > 100, "traffic")
+        process.kill()
+        await_members(first)
+        first.await_full_pool()
 
 
 def test_a_stopped_member_holds_up_nobody(world):
