@@ -68,8 +68,7 @@ static void print_text(void)
     size_t i;
 
     make_printable(findings);
-    json_array_foreach(findings, i, finding)
-    {
+    json_array_foreach (findings, i, finding) {
         printf("%-8s %-14s %s\n", text_of(finding, "status"), text_of(finding, "check"),
                text_of(finding, "message"));
         if (json_is_string(json_object_get(finding, "command")))

@@ -113,7 +113,7 @@ static void complain_of_choice(const char *wanted)
     json_t *name;
     size_t i;
 
-    json_array_foreach(names, i, name)
+    json_array_foreach (names, i, name)
         snprintf(running + strlen(running), sizeof(running) - strlen(running), " %.64s",
                  json_string_value(name));
     json_decref(names);

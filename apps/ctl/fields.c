@@ -43,5 +43,6 @@ void make_printable(json_t *value)
     free(text);
     json_object_foreach (value, key, member)
         make_printable(member);
-    json_array_foreach(value, i, member) make_printable(member);
+    json_array_foreach (value, i, member)
+        make_printable(member);
 }

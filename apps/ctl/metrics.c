@@ -105,14 +105,16 @@ static void add_all(const struct report *report)
     add(report, &(struct metric){"udpdk_sockets", NULL, "Open sockets."}, NULL,
         (long long)json_array_size(json_object_get(stats, "sockets")));
     add_fields(report, of_buffers, json_object_get(stats, "buffers"), NULL);
-    json_array_foreach(json_object_get(stats, "ports"), i, each) add_port(report, each);
+    json_array_foreach (json_object_get(stats, "ports"), i, each)
+        add_port(report, each);
     json_object_foreach (json_object_get(stats, "drops"), reason, each)
         add(report, &(struct metric){"udpdk_drops_total", NULL, "Packets that udpdk has dropped."},
             json_pack("{s:s}", "reason", reason), json_integer_value(each));
-    json_array_foreach(json_object_get(stats, "sockets"), i, each) add_fields(
-        report, of_sockets, each,
-        json_pack("{s:o, s:o, s:s}", "pid", decimal(each, "pid"), "fd", decimal(each, "fd"),
-                  "local", endpoint_of(each, "address", "port", local)));
+    json_array_foreach (json_object_get(stats, "sockets"), i, each)
+        add_fields(report, of_sockets, each,
+                   json_pack("{s:o, s:o, s:s}", "pid", decimal(each, "pid"), "fd",
+                             decimal(each, "fd"), "local",
+                             endpoint_of(each, "address", "port", local)));
 }
 
 static void print_label_value(const char *text)
@@ -149,7 +151,7 @@ static void print_families(json_t *families)
     json_object_foreach (families, name, family) {
         printf("# HELP %s %s\n# TYPE %s %s\n", name, text_of(family, "help"), name,
                text_of(family, "type"));
-        json_array_foreach(json_object_get(family, "samples"), i, sample)
+        json_array_foreach (json_object_get(family, "samples"), i, sample)
             print_sample(name, sample);
     }
     json_decref(families);

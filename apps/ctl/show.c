@@ -20,9 +20,10 @@ static void print_port(json_t *port, bool all)
            number_of(port, "rx_bytes"));
     printf("  tx %lld packets, %lld bytes\n", number_of(port, "tx_packets"),
            number_of(port, "tx_bytes"));
-    json_array_foreach(queues, i, value) if (json_array_size(queues) > 1)
-        printf("  queue %zu: rx %lld packets, tx %lld packets\n", i, number_of(value, "rx_packets"),
-               number_of(value, "tx_packets"));
+    json_array_foreach (queues, i, value)
+        if (json_array_size(queues) > 1)
+            printf("  queue %zu: rx %lld packets, tx %lld packets\n", i,
+                   number_of(value, "rx_packets"), number_of(value, "tx_packets"));
     json_object_foreach (port, key, value)
         if (strncmp(key, "device_", strlen("device_")) == 0 && (all || json_integer_value(value)))
             printf("  %s %lld\n", key, json_integer_value(value));
@@ -51,13 +52,13 @@ static void print_ports(const json_t *stats, bool all)
     json_t *each;
     size_t i;
 
-    json_array_foreach(json_object_get(stats, "ports"), i, each)
-    {
+    json_array_foreach (json_object_get(stats, "ports"), i, each) {
         print_port(each, all);
         putchar('\n');
     }
     printf("interfaces\n");
-    json_array_foreach(json_object_get(stats, "interfaces"), i, each) print_interface(each);
+    json_array_foreach (json_object_get(stats, "interfaces"), i, each)
+        print_interface(each);
 }
 
 static void print_sockets(const json_t *stats, bool all)
@@ -74,8 +75,7 @@ static void print_sockets(const json_t *stats, bool all)
     for (size_t i = 0; i < column_count; i++)
         printf(" %12s", columns[i]);
     printf("  peer\n");
-    json_array_foreach(json_object_get(stats, "sockets"), row, socket)
-    {
+    json_array_foreach (json_object_get(stats, "sockets"), row, socket) {
         printf("%7lld %5lld  %-21s", number_of(socket, "pid"), number_of(socket, "fd"),
                endpoint_of(socket, "address", "port", text));
         for (size_t i = 0; i < column_count; i++)
@@ -129,7 +129,7 @@ static void point_to_the_kernel(const json_t *answer, const char *table)
     json_t *name;
     size_t i;
 
-    json_array_foreach(json_object_get(answer, "kernel_interfaces"), i, name)
+    json_array_foreach (json_object_get(answer, "kernel_interfaces"), i, name)
         printf("%s uses the kernel's: run \"ip %s\"\n", json_string_value(name), table);
 }
 
@@ -141,7 +141,7 @@ static void print_neighbours(const json_t *answer, bool all)
     (void)all;
     printf("%-26s %-10s %-18s %-10s %6s %8s\n", "address", "interface", "mac", "state", "age_s",
            "waiting");
-    json_array_foreach(json_object_get(answer, "neighbours"), i, each)
+    json_array_foreach (json_object_get(answer, "neighbours"), i, each)
         printf("%-26s %-10s %-18s %-10s %6lld %8lld\n", text_or_dash(each, "address"),
                text_of(each, "interface"), text_or_dash(each, "mac"), text_of(each, "state"),
                number_of(each, "age_s"), number_of(each, "waiting"));
@@ -154,8 +154,7 @@ static void print_routes(const json_t *answer, bool all)
     size_t i;
 
     (void)all;
-    json_array_foreach(json_object_get(answer, "routes"), i, each)
-    {
+    json_array_foreach (json_object_get(answer, "routes"), i, each) {
         printf("%s/%lld", text_of(each, "destination"), number_of(each, "prefix_length"));
         if (json_is_string(json_object_get(each, "gateway")))
             printf(" via %s", text_of(each, "gateway"));
@@ -172,7 +171,7 @@ static void print_list(const json_t *answer, bool all)
     (void)all;
     printf("%-32s %7s  %-16s %-10s %-8s %7s %7s\n", "name", "pid", "program", "state", "poller",
            "members", "sockets");
-    json_array_foreach(json_object_get(answer, "instances"), i, each)
+    json_array_foreach (json_object_get(answer, "instances"), i, each)
         printf("%-32s %7lld  %-16s %-10s %-8s %7lld %7lld\n", text_of(each, "name"),
                number_of(each, "pid"), text_of(each, "program"), text_of(each, "state"),
                text_of(each, "poller"), number_of(each, "members"), number_of(each, "sockets"));
@@ -257,7 +256,7 @@ bool show_list(const struct options *options)
     json_t *name;
     size_t i;
 
-    json_array_foreach(names, i, name)
+    json_array_foreach (names, i, name)
         json_array_append_new(instances, summarize(json_string_value(name)));
     json_decref(names);
     return show(options, json_pack("{s:o}", "instances", instances), print_list);

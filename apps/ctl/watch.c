@@ -34,8 +34,9 @@ static json_t *rates_between(const json_t *before, const json_t *after, double s
     json_t *each;
     size_t i;
 
-    json_array_foreach(json_object_get(after, "ports"), i, each) json_array_append_new(
-        ports, port_rates(json_array_get(json_object_get(before, "ports"), i), each, seconds));
+    json_array_foreach (json_object_get(after, "ports"), i, each)
+        json_array_append_new(
+            ports, port_rates(json_array_get(json_object_get(before, "ports"), i), each, seconds));
     json_object_foreach (json_object_get(after, "drops"), reason, each) {
         double rate = rate_of(json_object_get(before, "drops"), json_object_get(after, "drops"),
                               reason, seconds);
@@ -65,11 +66,12 @@ static void print_rates(json_t *rates, uint64_t number)
     if (number % ROWS_TO_A_HEADING == 0)
         printf("%-8s  %-5s  %-8s %10s %10s %10s %10s %10s %8s\n", "time", "port", "link", "rx pps",
                "rx Mbit/s", "tx pps", "tx Mbit/s", "missed pps", "buffers");
-    json_array_foreach(json_object_get(rates, "ports"), i, each) printf(
-        "%s  port%lld  %-8s %10.0f %10.2f %10.0f %10.2f %10.0f %8lld\n", clock,
-        number_of(each, "port"), text_of(each, "link"), real_of(each, "rx_pps"),
-        real_of(each, "rx_bps") / 1e6, real_of(each, "tx_pps"), real_of(each, "tx_bps") / 1e6,
-        real_of(each, "missed_pps"), number_of(rates, "buffers_free"));
+    json_array_foreach (json_object_get(rates, "ports"), i, each)
+        printf("%s  port%lld  %-8s %10.0f %10.2f %10.0f %10.2f %10.0f %8lld\n", clock,
+               number_of(each, "port"), text_of(each, "link"), real_of(each, "rx_pps"),
+               real_of(each, "rx_bps") / 1e6, real_of(each, "tx_pps"),
+               real_of(each, "tx_bps") / 1e6, real_of(each, "missed_pps"),
+               number_of(rates, "buffers_free"));
     json_object_foreach (json_object_get(rates, "drops_pps"), reason, each)
         printf("%s  dropped %.1f pps: %s\n", clock, json_real_value(each), reason);
     json_decref(rates);

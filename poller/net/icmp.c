@@ -47,7 +47,7 @@ static void send_answer(struct engine *engine, struct rte_mbuf *mbuf, struct pac
     packet->mtu = (uint16_t)RTE_MIN((unsigned)packet->mtu, narrowest);
     icmp_seal(rte_pktmbuf_mtod(mbuf, struct icmp_header *),
               packet_sum(mbuf) + icmp_pseudo_sum(&route.source, &asked.source, mbuf->pkt_len));
-    mbuf->ol_flags = 0;
+    packet_forget_verdicts(mbuf);
     if (!output_datagram(engine, mbuf))
         drop(&engine->drops, DROP_PORT_FULL, mbuf);
 }

@@ -221,7 +221,7 @@ static void wrap(struct engine *engine, const struct tunnel *tunnel, const struc
         udp_finish(udp, sum);
     else
         udp->checksum = 0;
-    frame->ol_flags = 0;
+    packet_forget_verdicts(frame);
     output_admitted(engine, frame);
 }
 

@@ -72,6 +72,7 @@ void harness_start(void)
     connected->local.address = host(US);
     connected->remote = (struct endpoint){host(PEER), htons(PEER_PORT)};
     switch_insert(&shared->l4_switch, connected);
+    harness_settle();
 }
 
 static void free_frame(void *bytes, void *note)
@@ -91,7 +92,7 @@ void harness_stage(const void *frame, size_t length, uint64_t offload_flags)
     if (!note || !mbuf || !bytes)
         abort();
     *note = (struct rte_mbuf_ext_shared_info){free_frame, note, 1};
-    rte_pktmbuf_attach_extbuf(mbuf, bytes, 0, (uint16_t)size, note);
+    rte_pktmbuf_attach_extbuf(mbuf, bytes, (uintptr_t)bytes, (uint16_t)size, note);
     rte_pktmbuf_reset_headroom(mbuf);
     memcpy(bytes + RTE_PKTMBUF_HEADROOM, frame, length);
     mbuf->pkt_len = mbuf->data_len = (uint16_t)length;

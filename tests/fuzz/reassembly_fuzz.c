@@ -14,25 +14,25 @@ enum {
 };
 
 static struct reassembly table;
+static uint8_t pattern[UINT16_MAX + RTE_MBUF_DEFAULT_DATAROOM];
 
 static void add(uint8_t flags, uint8_t id, uint16_t offset, uint16_t length, uint64_t now)
 {
-    uint8_t bytes[RTE_MBUF_DEFAULT_DATAROOM];
-
-    fill_pattern(bytes, offset, length);
-
-    struct rte_mbuf *mbuf = mbuf_with(bytes, length);
+    static uint8_t found[UINT16_MAX];
+    struct rte_mbuf *mbuf = mbuf_with(pattern + offset, length);
 
     *packet_of(mbuf) = (struct packet){.source = host(flags & OTHER_SOURCE ? 3 : PEER),
                                        .destination = host(US),
                                        .protocol = IPPROTO_UDP,
                                        .arrival.fragment_offset = offset};
     mbuf = reassembly_add(&table, mbuf, id, flags & IS_LAST, now);
-    if (mbuf)
-        assert_pattern(mbuf, mbuf->pkt_len);
+    if (mbuf) {
+        rte_mbuf_sanity_check(mbuf, 1);
+        packet_read(mbuf, found, mbuf->pkt_len);
+        assert_true(memcmp(found, pattern, mbuf->pkt_len) == 0);
+    }
     rte_pktmbuf_free(mbuf);
     assert_true(table.buffers <= REASSEMBLY_MAX_BUFFERS);
-    assert_int_equal(table.buffers, rte_mempool_in_use_count(pool));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -41,6 +41,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint64_t now = 0;
     uint16_t end = 0;
 
+    if (!shared)
+        fill_pattern(pattern, 0, sizeof(pattern));
     harness_start();
     reassembly_init(&table, &engine->drops);
     while (input.size > 0) {
@@ -55,6 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         for (int i = 0; i <= flags >> REPEATS_AT; i++, end += length)
             add(flags, id, end & ~7, length, now);
     }
+    assert_int_equal(table.buffers, rte_mempool_in_use_count(pool));
     reassembly_expire(&table, now + ticks_from_ms(REASSEMBLY_TIMEOUT_MS));
     return check_pool_is_full(NULL);
 }
