@@ -10,7 +10,7 @@ enum verdict {
     VERDICT_FAULT,
 };
 
-/* Adds a finding under `check`, which is one of the names in docs/operating.md. */
+/* Adds a finding under `check`, which is one of the names in docs/programs.md. */
 void report(const char *check, enum verdict verdict, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 

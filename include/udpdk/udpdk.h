@@ -61,7 +61,7 @@ int udpdk_init(int argc, char *argv[]);
  * place of a file, "xdp:IFACE" shares that interface with the kernel, and "loopback:" has no port.
  * If a running instance has the file's `name`, the process joins it; see docs/members.md.
  *
- * Returns 0, or -1 with errno set after writing one message to standard error. A failed start
+ * Returns 0, or -1 with errno set after logging one message; see <udpdk/observe.h>. A failed start
  * leaves no process or file behind, and may be tried again. EALREADY: udpdk is running. EEXIST:
  * the instance of that name cannot be joined. EUSERS: it has nine members.
  */
