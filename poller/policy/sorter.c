@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/policy/sorter.h"
+
+#include "poller/net/deliver.h"
+#include "poller/net/output.h"
+#include "poller/policy/overflow.h"
+
+enum { DSCP_SHIFT = 2, ECN_BITS = 3, DSCPS_TO_A_LANE = 8 };
+
+void sorters_follow_policy(struct shared *shared)
+{
+    const struct policy *policy = &shared->policy;
+    bool paces_a_port = false;
+
+    for (unsigned port = 0; port < MAX_PORTS; port++)
+        paces_a_port |= policy->port_paces[port].cost != 0;
+    for (unsigned i = 0; i < shared->engine_count; i++) {
+        shared->engines[i]->sorts_input = policy->has_rules[INBOUND] || policy->has_slices || policy->spread_count > 0 || policy_has_overflow(policy);
+        shared->engines[i]->sorts_output = policy->has_rules[OUTBOUND] || policy->has_slices || paces_a_port;
+    }
+}
+
+/* `skipped` is how much of the UDP header the mbuf still has. */
+static void find_key(const struct shared *shared, struct rte_mbuf *mbuf, const struct udp_header *ports, size_t skipped, struct flow_key *key)
+{
+    const struct packet *packet = packet_of(mbuf);
+    const struct interface *interface = &shared->interfaces.entries[packet->interface];
+
+    *key = (struct flow_key){
+        .outer = {packet->source, packet->destination, ntohs(ports->source_port), ntohs(ports->destination_port), IPPROTO_UDP,
+                  packet->tos >> DSCP_SHIFT, LEVEL_IP | LEVEL_PORTS | (ip_is_v4(&packet->source) ? 0 : LEVEL_IPV6), 0},
+        .vlan = interface->vlan,
+    };
+    if (unlikely(interface->is_overlay)) {
+        key->vni = shared->tunnels.entries[interface->tunnel].vni;
+        key->has = KEY_VNI;
+    }
+    flow_key_look_inside(key, rte_pktmbuf_mtod_offset(mbuf, void *, skipped), mbuf->data_len - skipped, mbuf->pkt_len - skipped);
+}
+
+/* Tags the packet, and sets its DSCP. Returns what its rule asks for. */
+static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf, const union key_words *words, size_t skipped)
+{
+    const struct flow_key *key = &words->key;
+    const struct policy *policy = &engine->shared->policy;
+    struct packet *packet = packet_of(mbuf);
+    struct tag *tag = tag_of(mbuf);
+    const struct rule *rule = NULL;
+
+    *tag = (struct tag){
+        .lane = (key->inner.has ? key->inner.dscp : key->outer.dscp) / DSCPS_TO_A_LANE,
+        .header_size = (uint8_t)(ip_header_size(ip_family_of(&packet->source)) + sizeof(struct udp_header) - skipped),
+    };
+    if (policy->has_rules[key->has & KEY_IS_SENT ? OUTBOUND : INBOUND])
+        rule = rules_apply(policy->rules, words, tagged_bytes(mbuf), engine->shared->engine_count == 1);
+    if (!rule)
+        return (struct rule_actions){0};
+    tag->slice = rule->actions.slice;
+    tag->lane = rule->actions.which & ACTION_LANE ? rule->actions.lane : tag->lane;
+    if (rule->actions.which & ACTION_DSCP)
+        packet->tos = (uint8_t)(rule->actions.dscp << DSCP_SHIFT | (packet->tos & ECN_BITS));
+    return rule->actions;
+}
+
+FAST_PATH SLOW_PATH void sort_input(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
+    struct shared *shared = engine->shared;
+    struct packet *packet = packet_of(mbuf);
+    struct udp_header ports = {packet->queued.source_port, channel->binding.local.port, 0, 0};
+    union key_words words;
+
+    find_key(shared, mbuf, &ports, 0, &words.key);
+
+    struct rule_actions actions = classify(engine, mbuf, &words, 0);
+    bool is_unicast = packet->kind == DESTINATION_LOCAL;
+    struct binding *named = (actions.which & ACTION_SOCKET) && is_unicast ? switch_member(&shared->l4_switch, &channel->binding, actions.socket) : NULL;
+
+    if (unlikely(actions.which & ACTION_DROP)) {
+        drop(&engine->drops, DROP_RULE, mbuf);
+        return;
+    }
+    if (unlikely(policy_has_overflow(&shared->policy)))
+        overflow_consider(&shared->policy, mbuf, &words.key);
+    if (unlikely(named)) {
+        channel = container_of(named, struct channel, binding);
+        deliver_readdress(channel, mbuf);
+    }
+    tag_of(mbuf)->bucket = SPREAD_NO_BUCKET;
+    if (channel->spread && is_unicast && !named)
+        spread_input(engine, channel, mbuf, &words.key);
+    else
+        outlet_to_socket(engine, channel, mbuf);
+}
+
+SLOW_PATH bool sort_stray(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    union key_words words;
+
+    find_key(engine->shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *), sizeof(struct udp_header), &words.key);
+    if (!(classify(engine, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP))
+        return false;
+    drop(&engine->drops, DROP_RULE, mbuf);
+    return true;
+}
+
+SLOW_PATH bool sort_output(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    struct packet *packet = packet_of(mbuf);
+    union key_words words;
+
+    /* One that had to wait for room comes again. */
+    if (!(packet->flags & PACKET_SORTED)) {
+        find_key(engine->shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *), sizeof(struct udp_header), &words.key);
+        words.key.has |= KEY_IS_SENT;
+        packet->flags |= PACKET_SORTED;
+        if (classify(engine, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP) {
+            output_drop(engine, DROP_RULE, mbuf);
+            return true;
+        }
+    }
+    return outlet_to_port(engine, mbuf);
+}
+
+SLOW_PATH void sorter_serve(struct engine *engine)
+{
+    struct sorter *sorter = engine->sorter;
+
+    for (uint32_t left = sorter->busy_spreads; left; left &= left - 1)
+        spread_serve(engine, &sorter->spreads[__builtin_ctz(left)]);
+    sorter->needs_poller = sorter->busy_spreads != 0;
+    for (uint64_t left = sorter->busy_outlets; left; left &= left - 1)
+        sorter->needs_poller |= outlet_serve(engine, &sorter->outlets[__builtin_ctzll(left)]);
+}
+
+SLOW_PATH void sorter_run_timers(struct engine *engine)
+{
+    for (unsigned i = 0; i < MAX_SPREADS; i++)
+        spread_watch_load(engine, &engine->sorter->spreads[i]);
+    for (unsigned i = MAX_PORTS; i < MAX_OUTLETS; i++)
+        overflow_ease(&engine->sorter->outlets[i].overflow);
+}
+
+void sorters_forget_channel(struct shared *shared, struct channel *channel)
+{
+    if (!shared->engines[0]->sorter)
+        return;
+    if (channel->spread)
+        spreads_hand_on(shared, channel);
+    for (unsigned i = 0; i < shared->engine_count; i++) {
+        struct packet_list left = outlet_close(shared->engines[i], channel);
+
+        packet_list_drop(&left, &shared->engines[i]->drops, DROP_SOCKET_CLOSED);
+    }
+}

@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/net/deliver.h"
+#include "poller/policy/balance.h"
+#include "poller/policy/sorter.h"
+#include "poller/pool.h"
+
+#include <udpdk/udpdk.h>
+
+enum {
+    /* Flows leave a member that has not read for this long, and no longer wait for it. */
+    SILENCE_MS = 200,
+    /* The same for one that has taken all and waits for events, which may never ask again. */
+    EVENT_SILENCE_MS = 2,
+    /* For each member, before loads are compared. Fewer would differ by chance. */
+    LEAST_PACKETS = 512,
+};
+
+static void set_busy(struct engine *engine, const struct spread *spread, bool is_busy)
+{
+    uint32_t bit = 1U << (spread - engine->sorter->spreads);
+
+    engine->sorter->busy_spreads = is_busy ? engine->sorter->busy_spreads | bit : engine->sorter->busy_spreads & ~bit;
+}
+
+static uint16_t bucket_for(const struct spread *spread, const struct flow_key *key)
+{
+    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15); /* puts numbers in a row far apart */
+    bool by_teid = spread->by == UDPDK_STEER_TEID && (key->has & KEY_GTPU);
+
+    return (uint16_t)((by_teid ? key->teid : flow_key_hash(key)) * odd >> (64 - SPREAD_BUCKET_BITS));
+}
+
+void spread_input(struct engine *engine, struct channel *any, struct rte_mbuf *mbuf, const struct flow_key *key)
+{
+    struct spread *spread = &engine->sorter->spreads[any->spread - 1];
+    struct spread_bucket *bucket = &spread->buckets[tag_of(mbuf)->bucket = bucket_for(spread, key)];
+    struct spread_member *member = &spread->members[bucket->member];
+
+    bucket->load++;
+    spread->packets++;
+    deliver_readdress(member->channel, mbuf);
+    if (likely(!bucket->is_moving)) {
+        outlet_to_socket(engine, member->channel, mbuf);
+    } else if (pool_allows(pool_spare(engine->shared->pool), spread->held, POOL_FLOOR_ACTIVE)) {
+        spread->held += mbuf->nb_segs;
+        packet_list_insert(&member->held, member->held.tail, mbuf);
+    } else {
+        deliver_refuse(engine, member->channel, DROP_SOCKET_SHARE, mbuf);
+    }
+}
+
+/* Puts those whose bucket is moving in front of what their new members hold, and returns the rest. */
+static struct packet_list hold_first(struct spread *spread, struct packet_list packets)
+{
+    struct rte_mbuf *last[SPREAD_MEMBERS] = {0};
+    struct packet_list rest = {0};
+
+    for (struct rte_mbuf *mbuf; (mbuf = packet_list_pop(&packets)) != NULL;) {
+        unsigned bucket = tag_of(mbuf)->bucket;
+
+        if (bucket >= SPREAD_BUCKETS || !spread->buckets[bucket].is_moving) {
+            packet_list_insert(&rest, rest.tail, mbuf);
+            continue;
+        }
+
+        unsigned member = spread->buckets[bucket].member;
+
+        packet_list_insert(&spread->members[member].held, last[member], mbuf);
+        last[member] = mbuf;
+        spread->held += mbuf->nb_segs;
+    }
+    return rest;
+}
+
+/* `losers` has a bit for each member that has lost buckets. */
+static void begin_move(struct engine *engine, struct spread *spread, uint64_t losers)
+{
+    for (; losers; losers &= losers - 1) {
+        struct spread_member *member = &spread->members[__builtin_ctzll(losers)];
+        struct queue *queue = channel_rx(member->channel, engine->queue);
+
+        member->fence = load_relaxed(&queue->in.datagrams);
+        if (queue->outlet) {
+            struct scheduler *scheduler = &engine->sorter->outlets[queue->outlet].scheduler;
+            struct packet_list staying = hold_first(spread, scheduler_empty(scheduler));
+
+            while (staying.head)
+                scheduler_add(scheduler, packet_list_pop(&staying));
+        }
+        spread->is_moving = true;
+        spread->moved_at = engine->now;
+        set_busy(engine, spread, true);
+    }
+}
+
+static bool has_passed(const struct engine *engine, const struct spread *spread, const struct spread_member *member)
+{
+    const struct channel *channel = member->channel;
+    const struct queue *queue = channel_rx(channel, engine->queue);
+    bool is_at_rest = load_acquire(&queue->out.datagrams) >= member->fence && (!LIST_EMPTY(&channel->watches) || load_relaxed(&channel->beacons) > 0);
+
+    return load_acquire(&queue->out.finished) >= member->fence ||
+           !within_ms(engine->now, RTE_MAX(spread->moved_at, load_relaxed(&channel->read_at)), is_at_rest ? EVENT_SILENCE_MS : SILENCE_MS);
+}
+
+static void release(struct engine *engine, struct spread *spread, struct spread_member *member)
+{
+    while (member->held.head && outlet_has_room(engine, member->channel)) {
+        struct rte_mbuf *mbuf = packet_list_pop(&member->held);
+
+        spread->held -= mbuf->nb_segs;
+        outlet_to_socket(engine, member->channel, mbuf);
+    }
+}
+
+SLOW_PATH void spread_serve(struct engine *engine, struct spread *spread)
+{
+    bool was_moving = spread->is_moving;
+
+    spread->is_moving = false;
+    for (struct spread_member *member = spread->members; was_moving && member < spread->members + SPREAD_MEMBERS; member++) {
+        if (member->fence && has_passed(engine, spread, member))
+            member->fence = 0;
+        spread->is_moving |= member->fence != 0;
+    }
+    if (spread->is_moving)
+        return;
+    for (unsigned i = 0; spread->held > 0 && i < SPREAD_MEMBERS; i++)
+        release(engine, spread, &spread->members[i]);
+    /* A member that does not read must not keep the others from settling. */
+    for (unsigned i = 0; spread->held > 0 && i < SPREAD_MEMBERS; i++) {
+        struct spread_member *member = &spread->members[i];
+
+        while (member->held.head && !within_ms(engine->now, RTE_MAX(spread->moved_at, load_relaxed(&member->channel->read_at)), SILENCE_MS)) {
+            spread->held -= member->held.head->nb_segs;
+            deliver_refuse(engine, member->channel, DROP_SOCKET_FULL, packet_list_pop(&member->held));
+        }
+    }
+    if (spread->held > 0)
+        return;
+    for (unsigned i = 0; i < SPREAD_BUCKETS; i++)
+        spread->buckets[i].is_moving = false;
+    set_busy(engine, spread, false);
+    if (spread->is_unsettled) {
+        spread->is_unsettled = false;
+        begin_move(engine, spread, balance_buckets(spread, true));
+    }
+}
+
+void spread_watch_load(struct engine *engine, struct spread *spread)
+{
+    if (!spread->by || spread->is_moving || spread->held > 0 || spread->packets < LEAST_PACKETS * balance_member_count(spread))
+        return;
+    begin_move(engine, spread, balance_buckets(spread, false));
+    spread->packets = 0;
+    for (unsigned i = 0; i < SPREAD_BUCKETS; i++)
+        spread->buckets[i].load = 0;
+}
+
+void spread_begin(struct engine *engine, struct spread *spread)
+{
+    begin_move(engine, spread, balance_deal(spread));
+}
+
+static void append(struct packet_list *list, struct packet_list more)
+{
+    while (more.head)
+        packet_list_insert(list, list->tail, packet_list_pop(&more));
+}
+
+/* What has no bucket, or was queued before its group had any, goes with one of the member's. */
+static void give_buckets(const struct spread *spread, unsigned member, const struct packet_list *packets)
+{
+    uint16_t own = 0;
+
+    while (own < SPREAD_BUCKETS - 1 && spread->buckets[own].member != member)
+        own++;
+    for (struct rte_mbuf *mbuf = packets->head; mbuf; mbuf = packet_of(mbuf)->next)
+        if (!(packet_of(mbuf)->flags & PACKET_SORTED))
+            *tag_of(mbuf) = (struct tag){.bucket = own};
+        else if (tag_of(mbuf)->bucket >= SPREAD_BUCKETS)
+            tag_of(mbuf)->bucket = own;
+}
+
+void spread_remove(struct engine *engine, struct spread *spread, unsigned member, bool takes_ring)
+{
+    struct spread_member leaver = spread->members[member];
+    struct queue *queue = channel_rx(leaver.channel, engine->queue);
+    struct packet_list left = {0};
+
+    for (struct rte_mbuf *mbuf = leaver.held.head; mbuf; mbuf = packet_of(mbuf)->next)
+        spread->held -= mbuf->nb_segs;
+    for (struct rte_mbuf *mbuf; takes_ring && (mbuf = queue_pop(queue)) != NULL;)
+        packet_list_insert(&left, left.tail, mbuf);
+    append(&left, outlet_close(engine, leaver.channel));
+    append(&left, leaver.held);
+    give_buckets(spread, member, &left);
+    spread->members[member] = (struct spread_member){0};
+    if (balance_member_count(spread) > 0) {
+        balance_orphans(spread);
+        for (struct rte_mbuf *mbuf = left.head; mbuf; mbuf = packet_of(mbuf)->next)
+            spread->buckets[tag_of(mbuf)->bucket].is_moving = true;
+        left = hold_first(spread, left);
+        spread->moved_at = engine->now;
+    }
+    set_busy(engine, spread, balance_member_count(spread) > 0);
+    engine->sorter->needs_poller = true;
+    while (left.head && !takes_ring)
+        outlet_to_socket(engine, leaver.channel, packet_list_pop(&left));
+    packet_list_drop(&left, &engine->drops, DROP_SOCKET_CLOSED);
+}

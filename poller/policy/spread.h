@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Steering: an SO_REUSEPORT group that spreads by TEID or by inner flow. A flow hashes to a bucket, and
+ * a bucket belongs to a member. Each engine has a table of its own.
+ *
+ * When buckets move, their new packets are held until every member that has lost one has finished with
+ * what it had by then: it has taken those, and has come back for more.
+ */
+#pragma once
+
+#include "poller/engine.h"
+
+enum {
+    MAX_SPREADS = 16,
+    SPREAD_MEMBERS = 64,
+    SPREAD_BUCKET_BITS = 12,
+    SPREAD_BUCKETS = 1 << SPREAD_BUCKET_BITS,
+    SPREAD_NO_BUCKET = UINT16_MAX, /* in a tag */
+};
+
+struct spread {
+    int by;           /* UDPDK_STEER_...; zero in an unused one */
+    uint16_t port;
+    bool is_moving;   /* some member has yet to pass its fence */
+    bool is_unsettled; /* a member has come, and has no buckets yet */
+    unsigned held;    /* buffers */
+    uint32_t packets; /* since the loads were zero */
+    uint64_t moved_at;
+    struct spread_member {
+        struct channel *channel; /* NULL in a free place */
+        uint64_t fence;          /* how many had entered its ring; zero once it has passed */
+        struct packet_list held;
+    } members[SPREAD_MEMBERS];
+    struct spread_bucket {
+        uint8_t member;
+        bool is_moving;
+        uint32_t load;
+    } buckets[SPREAD_BUCKETS];
+};
+
+/* Consumes a tagged payload that the L4 switch has given to any member. */
+void spread_input(struct engine *engine, struct channel *any, struct rte_mbuf *mbuf, const struct flow_key *key);
+
+void spread_serve(struct engine *engine, struct spread *spread);
+
+/* Each timer period: moves buckets if the members' loads are far apart. */
+void spread_watch_load(struct engine *engine, struct spread *spread);
+
+/* ---- For spread_members.c. ---- */
+
+/* Takes a member's buckets from it, and with them what waits for it. With `takes_ring`, that too. */
+void spread_remove(struct engine *engine, struct spread *spread, unsigned member, bool takes_ring);
+
+/* Its members are in place. All its flows may have been anywhere. */
+void spread_begin(struct engine *engine, struct spread *spread);
+
+/* ---- Under engine_lock(): spread_members.c. ---- */
+
+/* Call it when the sockets on a UDP port have changed, or their options. */
+void spreads_follow_port(struct shared *shared, uint16_t udp_port);
+
+/* Gives all that a closing member has not read to the others. */
+void spreads_hand_on(struct shared *shared, struct channel *channel);

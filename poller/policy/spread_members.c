@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Keeping the spreads up with the L4 switch's groups. A spread has the same place in every engine. */
+#include "poller/policy/balance.h"
+#include "poller/policy/sorter.h"
+
+static struct channel *channel_of(struct binding *binding)
+{
+    return container_of(binding, struct channel, binding);
+}
+
+static struct spread *spread_in(const struct shared *shared, unsigned engine, unsigned number)
+{
+    return &shared->engines[engine]->sorter->spreads[number - 1];
+}
+
+static bool may_be_member(const struct binding *binding)
+{
+    return binding->reuse_port && !binding->is_tunnel && binding->remote.port == 0;
+}
+
+/* The newest member that has asked decides. */
+static int steering_of(struct binding *group)
+{
+    for (struct binding *one = group; one; one = one->older)
+        if (may_be_member(one) && channel_of(one)->settings.steering)
+            return channel_of(one)->settings.steering;
+    return 0;
+}
+
+static void leave(struct shared *shared, struct channel *channel, bool takes_ring)
+{
+    unsigned number = channel->spread;
+    unsigned place = 0;
+
+    while (spread_in(shared, 0, number)->members[place].channel != channel)
+        place++;
+    channel->spread = 0;
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        spread_remove(shared->engines[i], spread_in(shared, i, number), place, takes_ring);
+    if (balance_member_count(spread_in(shared, 0, number)) > 0)
+        return;
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        memset(spread_in(shared, i, number), 0, sizeof(struct spread));
+    shared->policy.spread_count--;
+}
+
+void spreads_hand_on(struct shared *shared, struct channel *channel)
+{
+    leave(shared, channel, true);
+    sorters_follow_policy(shared);
+}
+
+static void join(struct shared *shared, unsigned number, struct channel *channel)
+{
+    unsigned place = 0;
+
+    while (place < SPREAD_MEMBERS && spread_in(shared, 0, number)->members[place].channel)
+        place++;
+    for (unsigned i = 0; place < SPREAD_MEMBERS && i < shared->engine_count; i++) {
+        channel->spread = (uint8_t)number;
+        spread_in(shared, i, number)->members[place].channel = channel;
+        spread_in(shared, i, number)->is_unsettled = true;
+        shared->engines[i]->sorter->busy_spreads |= 1U << (number - 1);
+    }
+}
+
+/* The one that the group has, else an unused one, else zero. */
+static unsigned number_for(const struct shared *shared, struct binding *group)
+{
+    for (struct binding *one = group; one; one = one->older)
+        if (may_be_member(one) && channel_of(one)->spread)
+            return channel_of(one)->spread;
+    for (unsigned number = 1; number <= MAX_SPREADS; number++)
+        if (!spread_in(shared, 0, number)->by)
+            return number;
+    return 0;
+}
+
+static void follow_group(struct shared *shared, struct binding *group)
+{
+    int by = steering_of(group);
+    unsigned number = by ? number_for(shared, group) : 0;
+
+    if (number == 0)
+        return;
+    for (struct binding *one = group; one; one = one->older)
+        if (may_be_member(one) && !channel_of(one)->spread)
+            join(shared, number, channel_of(one));
+    shared->policy.spread_count += !spread_in(shared, 0, number)->by;
+    for (unsigned i = 0; i < shared->engine_count; i++) {
+        struct spread *spread = spread_in(shared, i, number);
+
+        if (!spread->by)
+            spread_begin(shared->engines[i], spread);
+        spread->by = by;
+        spread->port = group->local.port;
+    }
+}
+
+/* Whether it is still in a group that spreads. */
+static bool belongs(const struct shared *shared, struct channel *channel, uint16_t udp_port)
+{
+    for (struct binding *group = shared->l4_switch.ports[udp_port]; group; group = group->next_group)
+        for (const struct binding *one = group; one; one = one->older)
+            if (one == &channel->binding)
+                return may_be_member(one) && steering_of(group);
+    return false;
+}
+
+void spreads_follow_port(struct shared *shared, uint16_t udp_port)
+{
+    if (!shared->engines[0]->sorter || udp_port == 0)
+        return;
+    for (unsigned number = 1; number <= MAX_SPREADS; number++) {
+        const struct spread *spread = spread_in(shared, 0, number);
+
+        for (unsigned i = 0; spread->port == udp_port && i < SPREAD_MEMBERS; i++)
+            if (spread->members[i].channel && !belongs(shared, spread->members[i].channel, udp_port))
+                leave(shared, spread->members[i].channel, false);
+    }
+    for (struct binding *group = shared->l4_switch.ports[udp_port]; group; group = group->next_group)
+        follow_group(shared, group);
+    sorters_follow_policy(shared);
+}
