@@ -10,6 +10,8 @@
 
 #include <stdlib.h>
 
+#define HAS_FAILED "the instance has failed; restart it"
+
 enum {
     LOOK_MS = 1, /* at rings that were empty */
     PATIENCE_MS = 100,
@@ -29,7 +31,12 @@ static struct capture {
     uint8_t *output;
 } capture = {.client = -1};
 
-/* False if the instance has failed; then no engine runs again. */
+static void set_tap(struct engine *engine, struct tap *tap)
+{
+    engine->tap = engine->drops.tap = tap;
+}
+
+/* False if the instance has failed. */
 static bool attach(bool is_on)
 {
     const struct shared *shared = capture.instance->shared;
@@ -37,7 +44,7 @@ static bool attach(bool is_on)
     if (!engine_lock(shared->engines[0]))
         return false;
     for (unsigned i = 0; i < shared->engine_count; i++)
-        shared->engines[i]->tap = shared->engines[i]->drops.tap = is_on ? capture.taps[i] : NULL;
+        set_tap(shared->engines[i], is_on ? capture.taps[i] : NULL);
     engine_unlock(shared->engines[0]);
     return true;
 }
@@ -48,6 +55,9 @@ static void release(void)
         tap_destroy(capture.taps[i]);
     heap_free(capture.wish);
     free(capture.output);
+    memset(capture.taps, 0, sizeof(capture.taps));
+    capture.wish = NULL;
+    capture.output = NULL;
 }
 
 /* Waits for the client for as long as the instance runs. False if it has gone. */
@@ -150,12 +160,16 @@ static void *run(void *unused)
     while (sent >= 0 && capture.wanted > 0 && !atomic_load(&capture.must_end) &&
            !wait_for_fd(capture.client, POLLRDHUP, sent > 0 ? 0 : LOOK_MS))
         sent = send_some();
-    attach(false);
+
+    bool is_detached = attach(false);
+
     while (sent >= 0 && (sent = send_some()) > 0)
         continue;
     if (sent >= 0)
         send_statistics();
-    release();
+    /* When an instance fails, a thread may still be at work in another queue's engine. */
+    if (is_detached)
+        release();
     log_info("the capture has ended");
     atomic_store(&capture.has_ended, true);
     close_fd(&capture.client);
@@ -196,6 +210,8 @@ const char *capture_start(const struct instance *instance, const struct control_
             ports |= 1U << instance->config.ports[i].port;
     if (ports == 0)
         return "the instance has no such port";
+    if (load_relaxed(&instance->shared->failed))
+        return HAS_FAILED;
     if (is_running())
         return "another capture is running; there can be one at a time";
     capture_stop();
@@ -205,7 +221,7 @@ const char *capture_start(const struct instance *instance, const struct control_
     if (!allocate(request, ports))
         refusal = "the instance is out of memory; reserve more hugepages";
     else if (!attach(true))
-        refusal = "the instance has failed; restart it";
+        refusal = HAS_FAILED;
     else if (thread_start(&capture.thread, run, NULL) < 0)
         refusal = "the instance cannot start a thread; raise its ulimit -u";
     if (refusal) {
@@ -222,6 +238,9 @@ void capture_stop(void)
         return;
     atomic_store(&capture.must_end, true);
     pthread_join(capture.thread, NULL);
+    for (unsigned i = 0; capture.wish && i < capture.instance->shared->engine_count; i++)
+        set_tap(capture.instance->shared->engines[i], NULL);
+    release();
     capture = (struct capture){.client = -1};
 }
 

@@ -287,12 +287,14 @@ void instance_flush(struct instance *instance)
 
     if (instance->is_tenant)
         return; /* the landlord sends what it leaves behind */
-    for (uint64_t now = start; within_ms(now, start, FLUSH_TIMEOUT_MS); now = clock_now()) {
+    for (uint64_t now = start;
+         within_ms(now, start, FLUSH_TIMEOUT_MS) && !load_relaxed(&shared->failed);
+         now = clock_now()) {
         bool is_done = true;
 
         for (unsigned i = 0; i < shared->engine_count; i++)
             is_done &= has_sent_all(shared->engines[i], now);
-        if (is_done || load_relaxed(&shared->failed))
+        if (is_done)
             break;
         sleep_us(FLUSH_POLL_US);
     }

@@ -17,6 +17,7 @@
  *     fork                               -> PID          (of a child that only sleeps)
  *     fork_and_exit                      -> STATUS       (of a child that calls exit)
  *     hoard, unhoard                     -> BUFFERS      (empties the pool, and fills it again)
+ *     restart                            -> 0            (udpdk_cleanup, and udpdk_init)
  *     chdir                              -> 0            (to the root)
  *     exit                                               (without udpdk_cleanup)
  */
@@ -218,6 +219,9 @@ int main(int argc, char **argv)
             printf("%ld\n", fork_and_exit());
         } else if (strstr(command, "hoard")) {
             printf("%ld\n", command[0] == 'h' ? hoard_take_all() : hoard_give_back());
+        } else if (strcmp(command, "restart") == 0) {
+            udpdk_cleanup();
+            printf("%ld\n", outcome(udpdk_init(argc, argv)));
         } else if (strcmp(command, "chdir") == 0) {
             printf("%ld\n", outcome(chdir("/")));
         } else {

@@ -9,6 +9,7 @@ import time
 import faults
 import pytest
 from frames import OURS, PEERS
+from test_capture import start as start_capture
 from world import SANITIZED, assert_echoes
 
 from bench.lab import BUILD, wait_for
@@ -62,6 +63,31 @@ def test_a_poller_lost_inside_the_lock_fails_every_call_and_hangs_none(world, is
         assert agent.stats()["failed"]
         agent.popen.stdin.close()
         assert agent.popen.wait(20) == 0
+
+
+def test_a_failed_instance_starts_again_with_its_other_queue_left_alone(world):
+    core, queues = max(os.sched_getaffinity(0)), "queues = 2"
+    agent = world.agent(world.memif, more=f"{queues}\n[dpdk]\nlcores_secondary = {core}")
+    peer = world.agent(world.memif, address=PEERS, mode="thread", more=queues)
+    poller, outs = agent.stats()["poller"], [peer.socket() for _ in range(16)]
+    if poller["mode"] != "process":
+        pytest.skip("needs hugepages")
+    agent.socket(7)
+    peer.await_link("up")
+    capture = start_capture(world, agent)
+    with faults.held(poller["pid"], in_the_lock=True):
+        os.kill(poller["pid"], signal.SIGKILL)
+    wait_for(lambda: agent.stats()["failed"], "the instance to fail")
+    capture.interrupt()
+    for out in outs:  # some take the queue whose lock is free
+        assert peer("send", out, OURS, 7, 10, 1) == (1, 0)
+
+    assert agent("restart") == 0
+    fd = agent.socket(8)
+    agent.await_link("up")
+    peer.await_link("up")
+    assert peer("send", outs[0], OURS, 8, 20, 1) == (1, 0)
+    assert agent("receive", fd) == (20, 0)
 
 
 def test_stopping_the_whole_instance_is_no_fault(world):
