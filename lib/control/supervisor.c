@@ -192,6 +192,12 @@ void supervisor_stop(struct instance *instance)
     discard(instance);
 }
 
+void supervisor_disown(struct instance *instance)
+{
+    close_fd(&instance->supervisor->control);
+    capture_disown();
+}
+
 void supervisor_end_with(struct instance *instance, void (*job)(void))
 {
     struct timespec deadline;

@@ -10,5 +10,8 @@ int supervisor_start(struct instance *instance, struct problem *problem);
 /* Does nothing unless it was started. */
 void supervisor_stop(struct instance *instance);
 
+/* In the child of a fork, which must not keep a dead instance's control socket open. */
+void supervisor_disown(struct instance *instance);
+
 /* For exit(): the thread does `job` and ends. Waits for that, but not for long. */
 void supervisor_end_with(struct instance *instance, void (*job)(void));

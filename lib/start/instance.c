@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/start/instance.h"
 
-#include "lib/control/capture.h"
 #include "lib/control/supervisor.h"
 #include "lib/host/host.h"
 #include "lib/start/cores.h"
@@ -307,7 +306,7 @@ void instance_disown(struct instance *instance)
         return;
     }
     landlord_disown();
-    capture_disown();
+    supervisor_disown(instance);
     for (unsigned i = 0; i < instance->config.port_count; i++)
         if (instance->devices[i].driver->disown)
             instance->devices[i].driver->disown(&instance->devices[i]);

@@ -59,6 +59,17 @@ def test_list_and_choosing_an_instance(world):
     assert [each["state"] for each in listed] == ["silent", "running"]
 
 
+def test_a_dead_instance_is_not_listed_for_its_childs_sake(world):
+    agent = world.agent("packet:eth0")
+    child = agent("fork")
+    world.stack.callback(os.kill, child, signal.SIGKILL)
+    wait_for(lambda: "(sleeping)" in Path(f"/proc/{child}/status").read_text(), "the child")
+    agent.popen.kill()
+    agent.popen.wait()
+    assert json_of("list") == {"instances": []}
+    world.pong(world.memif)  # clears the files
+
+
 def test_neighbours_and_routes(world):
     agent = world.agent("packet:eth0", more="gateway = 192.0.2.9\nqueues = 2")
     fd = agent.socket(7)
