@@ -5,6 +5,7 @@
 #include "poller/heap.h"
 
 #include <pcap/pcap.h>
+#include <rte_ether.h>
 #include <rte_mbuf_dyn.h>
 
 _Static_assert(sizeof(struct sock_filter) == sizeof(struct bpf_insn), "the two are one");
@@ -17,6 +18,8 @@ struct mark {
     uint16_t present; /* in the first buffer */
     uint8_t port;
     uint8_t direction;
+    bool lacks_tag; /* the device has taken `tag` off */
+    uint16_t tag;
 };
 
 static struct bpf_program program_of(const struct tap_wish *wish)
@@ -109,8 +112,8 @@ static bool is_wanted(const struct tap_wish *wish, const struct mark *mark, cons
            (wish->filter_length == 0 || pcap_offline_filter(&program, &header, frame));
 }
 
-static void copy(struct tap *tap, struct tap_record record, const struct mark *mark,
-                 const void *frame)
+static void copy_as_it_is(struct tap *tap, struct tap_record record, const struct mark *mark,
+                          const void *frame)
 {
     uint64_t units[(sizeof(record) + TAP_MAX_BYTES) / TAP_UNIT + 1];
 
@@ -128,11 +131,33 @@ static void copy(struct tap *tap, struct tap_record record, const struct mark *m
     rte_ring_sp_enqueue_bulk_elem(tap->ring, units, TAP_UNIT, tap_units(&record), NULL);
 }
 
+/* As it was on the wire, for the filter too. */
+static void copy(struct tap *tap, struct tap_record record, const struct mark *mark,
+                 const void *frame)
+{
+    const size_t macs = 2 * sizeof(struct rte_ether_addr);
+    const uint16_t tag[] = {htons(RTE_ETHER_TYPE_VLAN), htons(mark->tag)};
+    uint8_t tagged[TAP_MAX_BYTES];
+    struct mark longer = *mark;
+
+    if (!mark->lacks_tag || mark->present < macs) {
+        copy_as_it_is(tap, record, mark, frame);
+        return;
+    }
+    longer.length += sizeof(tag);
+    longer.present = (uint16_t)RTE_MIN(mark->present + sizeof(tag), sizeof(tagged));
+    memcpy(mempcpy(mempcpy(tagged, frame, macs), tag, sizeof(tag)), (const char *)frame + macs,
+           longer.present - macs - sizeof(tag));
+    copy_as_it_is(tap, record, &longer, tagged);
+}
+
 static struct mark mark_for(unsigned port, enum tap_direction direction,
                             const struct rte_mbuf *frame)
 {
-    return (struct mark){frame->pkt_len, frame->data_off, frame->data_len, (uint8_t)port,
-                         (uint8_t)direction};
+    bool lacks_tag = direction == TAP_IN && (frame->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED);
+
+    return (struct mark){frame->pkt_len,     frame->data_off, frame->data_len, (uint8_t)port,
+                         (uint8_t)direction, lacks_tag,       frame->vlan_tci};
 }
 
 SLOW_PATH void tap_mark(const struct tap *tap, unsigned port, enum tap_direction direction,

@@ -7,7 +7,7 @@ import struct
 import subprocess
 import time
 
-from frames import OURS, PEERS, fragments, ipv4, udp
+from frames import OURS, PEERS, arp_request, fragments, ipv4, tagged, udp
 from world import PATIENCE, assert_echoes
 
 from bench.lab import program, wait_for
@@ -112,6 +112,16 @@ def test_dropped_frames_come_whole_with_their_reason(world):
     ]
     assert [packet.frame for packet in packets[:2]] == [damaged, in_pieces[0]]
     assert [packet.frame[30:34] for packet in packets[2:]] == [b"\xc0\0\2\x4d", b"\xc0\0\2\2"]
+
+
+def test_a_vlan_tag_that_the_device_took_off_is_put_back(world):
+    agent, wire = world.agent("xdp:eth0", more="vlan = 5"), world.wire()
+    capture = start(world, agent, "--dropped", "vlan 5 and arp")
+    frame = tagged(arp_request(PEERS, "192.0.2.9"), 5)
+    wire.send(frame)
+    agent.await_drops(arp_other_host=1)
+    packets = [packet for packet in finish(world, capture) if packet.direction == IN]
+    assert [(packet.frame, packet.length) for packet in packets] == [(frame, len(frame))] * 2
 
 
 def test_a_stalled_reader_stalls_nothing_and_is_told_what_it_missed(world):
