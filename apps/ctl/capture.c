@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -149,10 +150,19 @@ static bool copy_stream(struct transfer *transfer)
     return error == EPIPE || (error == 0 && transfer->is_complete);
 }
 
+/* It has other names, such as /dev/stdout. */
+static bool is_standard_output(int fd)
+{
+    struct stat given, standard;
+
+    return fstat(fd, &given) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
+           given.st_dev == standard.st_dev && given.st_ino == standard.st_ino;
+}
+
 static void summarize(const struct transfer *transfer, bool as_json)
 {
     if (as_json)
-        print_json(transfer->output == STDOUT_FILENO ? stderr : stdout,
+        print_json(is_standard_output(transfer->output) ? stderr : stdout,
                    json_pack("{s:I, s:I}", "packets", (json_int_t)transfer->packets, "missed",
                              (json_int_t)transfer->lost));
     else

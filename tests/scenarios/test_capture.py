@@ -70,6 +70,14 @@ def test_tcpdump_reads_both_directions_through_a_pipe(world, device):
     ]
 
 
+def test_the_summary_stays_out_of_a_capture_to_standard_output(world):
+    command = command_for(world.pong("packet:eth0"), "--json", "-w", "/dev/stdout", "udp")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as capture:
+        assert capture.stdout.peek()
+        capture.send_signal(signal.SIGINT)
+        assert b"packets" not in capture.stdout.read() and b"packets" in capture.stderr.read()
+
+
 def test_the_poller_process_captures_by_filter_length_and_count(world):
     pong = world.pong(world.memif, mode="process", more="queues = 2")
     peer = world.agent(world.memif, address=PEERS, more="queues = 2")
