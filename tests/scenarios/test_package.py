@@ -17,7 +17,8 @@ def packages(tmp_path_factory):
     if not shutil.which("dpkg-shlibdeps"):
         pytest.skip("needs dpkg-dev")
     folder = tmp_path_factory.mktemp("packages")
-    output_of("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder)
+    command = ["cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder]
+    subprocess.run(command, check=True, umask=0o077)
     found = {path.name.split("_")[0]: path for path in folder.glob("*.deb")}
     for name, path in found.items():
         output_of("dpkg-deb", "--extract", path, folder / name)
@@ -42,6 +43,12 @@ def test_each_file_is_in_the_right_package(packages):
     assert runtime & development == {"copyright"}
     version = output_of("dpkg-deb", "--field", packages["udpdk"], "Version").strip()
     assert f"udpdk (= {version})" in output_of("dpkg-deb", "--field", packages["libudpdk-dev"], "Depends")
+
+
+def test_every_user_can_read_them_whatever_the_builders_umask(packages):
+    for package in packages.values():
+        modes = {line[:10] for line in output_of("dpkg-deb", "--contents", package).splitlines()}
+        assert modes <= {"drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--", "lrwxrwxrwx"}
 
 
 def libraries_that_come_with(package):
