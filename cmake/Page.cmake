@@ -2,7 +2,8 @@
 file(READ "${SOURCE}" text)
 if(SOURCE MATCHES "\\.h$")
   get_filename_component(header "${SOURCE}" NAME)
-  string(REGEX REPLACE "\n#(ifndef UDPDK|ifdef|endif|pragma|include)[^\n]*|\n#define UDPDK_[A-Z_]*_H\n|\nextern \"C\" {|\n}\n" "\n" text "${text}")
+  string(REGEX REPLACE "\n#(ifndef UDPDK|ifdef|endif|pragma|include)[^\n]*|\n#define UDPDK_[A-Z_]*_H\n|\nextern \"C\" {" "\n" text "${text}")
+  string(REGEX REPLACE "^/\\* SPDX[^\n]*\n|\n}\n" "" text "${text}")
   string(REGEX REPLACE "\n\n\n+" "\n\n" text "${text}")
   set(text "# SYNOPSIS\n\n`#include <udpdk/${header}>`\n\nBuild with `pkg-config --cflags --libs udpdk`.\n\n# DESCRIPTION\n\n```\n${text}```\n")
 else()
@@ -15,3 +16,8 @@ file(WRITE "${PAGE}.${SECTION}.md" "# NAME\n\n${PAGE} - ${SUMMARY}\n\n${text}")
 execute_process(COMMAND "${LOWDOWN}" -s -Tman --out-no-smarty --parse-no-super -M "title=${PAGE}"
                         -M "section=${SECTION}" -M source=udpdk -o "${PAGE}.${SECTION}" "${PAGE}.${SECTION}.md"
                 COMMAND_ERROR_IS_FATAL ANY)
+
+# lowdown keeps the backslash that a table's cell needs before a bar.
+file(READ "${PAGE}.${SECTION}" page)
+string(REPLACE "\\e|" "|" page "${page}")
+file(WRITE "${PAGE}.${SECTION}" "${page}")

@@ -94,6 +94,8 @@ def test_every_program_and_function_has_a_manual_page(packages):
         text = page("udpdk", program.name)
         assert all(option in text for option in re.findall(r"--[a-z-]+", output_of(program, "--help")))
     assert "lcores_secondary" in page("udpdk", "udpdk.ini")
+    assert "2152 | tcpdump" in page("udpdk", "udpdk-operating")
+    assert not re.search("#endif|SPDX", page("libudpdk-dev", "udpdk_counters"))
     assert "int udpdk_buffers_get(" in page("libudpdk-dev", "udpdk_buffers_get")
     functions = re.findall(r"^(udpdk_\w+)@", (ROOT / "tests/exported.txt").read_text(), re.M)
     pages = {path.name.split(".")[0] for path in tree_of(packages, "libudpdk-dev").glob("share/man/man3/*")}
