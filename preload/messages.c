@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdlib.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 static struct stat first_stderr;
@@ -24,10 +26,11 @@ bool udpdk_preload_has_stderr(void)
 void say(const char *format, ...)
 {
     int error = errno;
+    const char *level = getenv("UDPDK_LOG");
     va_list arguments;
 
     va_start(arguments, format);
-    if (udpdk_preload_has_stderr())
+    if (!(level && strcasecmp(level, "off") == 0) && udpdk_preload_has_stderr())
         vfprintf(stderr, format, arguments);
     va_end(arguments);
     errno = error;

@@ -195,7 +195,7 @@ def test_on_memif_with_a_poller_process(world):
     assert "is a secondary process" in server.stderr
 
 
-def test_a_second_process_uses_the_kernel_and_says_so(world):
+def test_a_second_process_uses_the_kernel_and_says_so(world, monkeypatch):
     world.run([program("pingpong"), "--kernel", "-f", "pong"], world.peer).wait_for_text("listen")
     script = f"""
 import socket, subprocess, sys
@@ -209,3 +209,8 @@ if len(sys.argv) > 1:
     parent.finish()
     assert paths_of(parent) == [(1, 1), (1, 1)]
     assert parent.stderr.count("another process has the port") == 1
+
+    monkeypatch.setenv("UDPDK_LOG", "off")
+    quiet = accelerated(world, [sys.executable, "-c", script, script])
+    quiet.finish()
+    assert "udpdk:" not in quiet.stderr
