@@ -4,7 +4,6 @@
 
 #include "poller/port/device.h"
 
-/* Whether a device string starts with a PCI address. */
 #include <rte_pci.h>
 
 /* Of the kernel's: whether DPDK can work through it, or beside it. */
@@ -13,6 +12,7 @@ bool pci_driver_is_usable(const char *driver);
 /* A device's address, as sysfs writes it. False if it has none. */
 bool pci_name(const char *device, char name[PCI_PRI_STR_SIZE]);
 
+/* Whether a device string starts with a PCI address. */
 bool pci_is_address(const char *device);
 
 int pci_prepare(struct device *device, struct problem *problem);
