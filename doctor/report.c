@@ -77,8 +77,8 @@ static void print_text(void)
     if (faults == 0)
         puts("\nNo fault.");
     else
-        printf("\n%u fault%s. Run the commands as root, in their order, and ask again.\n", faults,
-               faults == 1 ? "" : "s");
+        printf("\n%u fault%s. A line after # is a command that mends one; run those as root.\n",
+               faults, faults == 1 ? "" : "s");
 }
 
 bool report_print(bool as_json)

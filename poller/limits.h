@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Sizes and times that more than one file depends on. docs/architecture.md explains them. */
+/* Sizes and times that more than one file depends on. The docs explain them. */
 #pragma once
 
 enum {

@@ -58,7 +58,7 @@ if(UDPDK_SANITIZE_THREADS)
   # Without address randomisation, more of which than it expects makes ThreadSanitizer give up.
   add_test(NAME scenario.threads
     COMMAND setarch --addr-no-randomize scripts/lab "${PYTHON}" -m pytest
-            tests/scenarios/test_api.py -k "threads_test and linux"
+            tests/scenarios/test_api.py -k "threads_test and shared"
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   set_tests_properties(scenario.threads PROPERTIES
     ENVIRONMENT "UDPDK_BUILD=${PROJECT_BINARY_DIR}" LABELS threads SKIP_RETURN_CODE 77 TIMEOUT 400)
@@ -69,10 +69,11 @@ endif()
 set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANITIZE}"
   ASAN_OPTIONS=use_sigaltstack=0:verify_asan_link_order=0
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
-set(scenarios faults api doctor soak arp conformance datagrams fragments lifecycle members memif programs start_errors)
-list(APPEND scenarios capture ctl ipv6 multicast oai_glue queues routing shared vxlan zero_copy)
+# The longest first. Those that build, boot or mostly wait are not repeated under the sanitizers.
+set(scenarios faults datagrams api conformance members memif queues shared soak capture ctl
+  fragments vxlan multicast routing ipv6 start_errors doctor zero_copy)
 if(NOT UDPDK_SANITIZE)
-  list(APPEND scenarios install oai_patch package preload qemu run)
+  list(PREPEND scenarios qemu install programs oai_patch run preload package lifecycle arp oai_glue)
 endif()
 foreach(scenario IN LISTS scenarios)
   add_test(NAME scenario.${scenario}

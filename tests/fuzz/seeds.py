@@ -7,7 +7,20 @@ import struct
 import sys
 from pathlib import Path
 
-from frames import OUR_MAC, OURS, OURS6, PEER_MAC, PEERS, PEERS6, arp_reply, arp_request, fragments, ipv4, tagged, udp
+from frames import (
+    OUR_MAC,
+    OURS,
+    OURS6,
+    PEER_MAC,
+    PEERS,
+    PEERS6,
+    arp_reply,
+    arp_request,
+    fragments,
+    ipv4,
+    tagged,
+    udp,
+)
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,7 +47,13 @@ def frames():
     yield records(0, *fragments(datagram, 1, 44))
     yield records(34, arp_request("10.0.0.2", "10.0.0.1"), inner)
     yield records(1, ipv6(17, datagram), ipv6(60, b"\x11\0\1\4\0\0\0\0" + datagram))
-    yield records(1, *(ipv6(44, struct.pack("!BxHI", 17, at | (at == 0), 1) + datagram[at : at + 24]) for at in (0, 24)))
+    yield records(
+        1,
+        *(
+            ipv6(44, struct.pack("!BxHI", 17, at | (at == 0), 1) + datagram[at : at + 24])
+            for at in (0, 24)
+        ),
+    )
     for port in range(9, 13):
         yield records(4, *[ipv4(udp(bytes(20), 7, port))] * 3)
 
@@ -43,11 +62,21 @@ def icmp():
     quote = bytearray(ipv4(udp(bytes(8), 9, 7))[14:])
     quote[12:20] = quote[16:20] + quote[12:16]
     quote6 = ipv6(17, udp(bytes(8), 9, 7), OURS6, PEERS6)[14:]
-    yield records(0, b"\x08" + bytes(15), b"\x03\x03" + bytes(6) + quote, b"\x03\x04\0\0\0\0\x04\0" + quote)
-    yield records(1, b"\x80" + bytes(15), b"\x01\x04" + bytes(6) + quote6, b"\x02\0\0\0\0\0\x05\0" + quote6)
-    yield records(1, b"\x87" + bytes(7) + in6(OURS6) + b"\1\1" + PEER_MAC, b"\x88\0\0\0\x60\0\0\0" + in6(PEERS6) + b"\2\1" + PEER_MAC)
+    yield records(
+        0, b"\x08" + bytes(15), b"\x03\x03" + bytes(6) + quote, b"\x03\x04\0\0\0\0\x04\0" + quote
+    )
+    yield records(
+        1, b"\x80" + bytes(15), b"\x01\x04" + bytes(6) + quote6, b"\x02\0\0\0\0\0\x05\0" + quote6
+    )
+    yield records(
+        1,
+        b"\x87" + bytes(7) + in6(OURS6) + b"\1\1" + PEER_MAC,
+        b"\x88\0\0\0\x60\0\0\0" + in6(PEERS6) + b"\2\1" + PEER_MAC,
+    )
     yield records(2, b"\x11\x0a" + bytes(6), b"\x11\x0a\0\0\xef\1\1\1\0\0\0\1" + bytes(4))
-    yield records(3, b"\x82" + bytes(23), b"\x82" + bytes(7) + in6("ff05::1") + b"\0\0\0\1" + bytes(16))
+    yield records(
+        3, b"\x82" + bytes(23), b"\x82" + bytes(7) + in6("ff05::1") + b"\0\0\0\1" + bytes(16)
+    )
 
 
 def reassembly():
@@ -61,13 +90,30 @@ def config():
     for page in sorted(ROOT.glob("docs/*.md")):
         for block in re.findall(r"\n\n(    \[(?:.+\n|\n(?=    ))+)", page.read_text()):
             yield block.encode()
-    yield '[port0]\r\nip_addr="192.0.2.1" # x\r\nmtu=576\r\n[port0_dst]\r\nmac_addr=2:0:0:0:0:1'.encode("utf-16")
+    yield '[port0]\r\nip_addr="192.0.2.1" # x\r\nmtu=576\r\n[port0_dst]\r\nmac_addr=2:0:0:0:0:1'.encode(
+        "utf-16"
+    )
     yield b"[port0]\ndevice=xdp:a\n[dpdk]\neal_args=-v\nhugepages=off\nn_mem_channels=2\n[poller]\nmode=thread"
 
 
 def control():
-    program = [[40, 0, 0, 12], [21, 0, 3, 2048], [177, 0, 0, 14], [72, 0, 0, 16], [52, 0, 0, 2], [2, 0, 0, 1], [6, 0, 0, 1]]
-    wish = {"port": 0, "count": 1, "snap_length": 9, "traffic": True, "drops": True, "filter": program}
+    program = [
+        [40, 0, 0, 12],
+        [21, 0, 3, 2048],
+        [177, 0, 0, 14],
+        [72, 0, 0, 16],
+        [52, 0, 0, 2],
+        [2, 0, 0, 1],
+        [6, 0, 0, 1],
+    ]
+    wish = {
+        "port": 0,
+        "count": 1,
+        "snap_length": 9,
+        "traffic": True,
+        "drops": True,
+        "filter": program,
+    }
     yield from (b"stats\n", b"neigh\n", b"routes\n", f"capture {json.dumps(wish)}\n".encode())
 
 

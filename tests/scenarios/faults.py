@@ -21,10 +21,14 @@ def forged(number):
 
 
 FLOODS = {
-    "fragments": lambda n, source: ipv4(bytes(1400), n % 200, n // 200 % 40 * 1408, True, source=source),
+    "fragments": lambda n, source: ipv4(
+        bytes(1400), n % 200, n // 200 % 40 * 1408, True, source=source
+    ),
     "arp": lambda n, source: arp_request(source, OURS),
     "icmp": lambda n, source: echo_request(n, source),
-    "closed ports": lambda n, source: ipv4(udp(bytes(18), 9, 20000 + n % 999, source), source=source),
+    "closed ports": lambda n, source: ipv4(
+        udp(bytes(18), 9, 20000 + n % 999, source), source=source
+    ),
 }
 
 

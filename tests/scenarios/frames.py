@@ -23,7 +23,15 @@ def udp(payload, source_port, port, source=PEERS):
 
 def ipv4(payload, ident=1, offset=0, more=False, options=b"", source=PEERS, protocol=17):
     size = 20 + len(options)
-    fields = (0x40 | size // 4, 0, size + len(payload), ident, more << 13 | offset // 8, 64, protocol)
+    fields = (
+        0x40 | size // 4,
+        0,
+        size + len(payload),
+        ident,
+        more << 13 | offset // 8,
+        64,
+        protocol,
+    )
     start = struct.pack("!BBHHHBB", *fields)
     end = socket.inet_aton(source) + socket.inet_aton(OURS) + options
     header = start + struct.pack("!H", checksum(start + end)) + end

@@ -101,7 +101,10 @@ class Guest:
         options = "console=ttyS0 quiet panic=-1 intel_iommu=on PATH=/bin LD_LIBRARY_PATH=/lib"
         arguments = ["-kernel", image, "-initrd", make_initramfs(folder), "-append", options]
         self.popen = subprocess.Popen(
-            [*host.prefix, *command.split(), *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+            [*host.prefix, *command.split(), *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
         )
 
     def answer(self):

@@ -61,7 +61,10 @@ class Link:
         self.balance(may_lose=True)  # the first to come has announced itself to nobody
 
     def start(self, host, address, mac):
-        more, mode = f"mac_addr = {mac}\n[poller]\nspin_us = 20", "process" if self.is_memif else "thread"
+        more, mode = (
+            f"mac_addr = {mac}\n[poller]\nspin_us = 20",
+            "process" if self.is_memif else "thread",
+        )
         return self.world.soak_peer(self.device, address, host, more=more, mode=mode)
 
     def arrive(self):
@@ -100,7 +103,9 @@ class Link:
         try:
             wait_for(stays_right, "the books to balance")
         except TimeoutError:
-            sys.exit(f"the books do not balance: {self.new}\n{self.stayer.drops()}\n{self.guest.drops()}")
+            sys.exit(
+                f"the books do not balance: {self.new}\n{self.stayer.drops()}\n{self.guest.drops()}"
+            )
         self.booked = self.total
         return self.new
 
@@ -179,7 +184,14 @@ class Link:
         own = [self.the_link_goes_down, self.floods_come]
         if self.is_memif:
             own = [self.the_poller_is_stopped, self.the_peers_poller_is_killed]
-        return [self.mixed_sizes_and_socket_churn, self.a_child_meddles, self.the_pool_is_empty, self.the_peer_stalls, *own, self.the_peer_is_killed_and_returns_with_another_mac]
+        return [
+            self.mixed_sizes_and_socket_churn,
+            self.a_child_meddles,
+            self.the_pool_is_empty,
+            self.the_peer_stalls,
+            *own,
+            self.the_peer_is_killed_and_returns_with_another_mac,
+        ]
 
 
 def soak(world, seconds, step_seconds):
@@ -192,14 +204,19 @@ def soak(world, seconds, step_seconds):
             for fault in link.faults():
                 books = link.balance(may_lose=fault())
                 lost = books["sent"] - books["received"] - books["dropped"]
-                print(f"{link.device.split(':')[0]:6}{fault.__name__.replace('_', ' '):50}"
-                      f"{books['sent']:8} sent{books['received']:8} received{books['dropped']:8} dropped{lost:7} lost", flush=True)
+                print(
+                    f"{link.device.split(':')[0]:6}{fault.__name__.replace('_', ' '):50}"
+                    f"{books['sent']:8} sent{books['received']:8} received{books['dropped']:8} dropped{lost:7} lost",
+                    flush=True,
+                )
         last = [(link.stayer.memory_kb(), link.stayer.descriptors()) for link in links]
         first = first or last
     for link, before, after in zip(links, first, last, strict=True):
         link.stayer.await_full_pool()
         link.guest.await_full_pool()
-        print(f"{link.device.split(':')[0]:6}pools full; kB and descriptors: {before} after the first round, {after} now")
+        print(
+            f"{link.device.split(':')[0]:6}pools full; kB and descriptors: {before} after the first round, {after} now"
+        )
         assert SANITIZED or after[0] - before[0] <= GROWTH_KB
         assert after[1] <= before[1] + 4  # a sleeper's bell is made when it is first needed
         link.guest.end()
@@ -208,7 +225,9 @@ def soak(world, seconds, step_seconds):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        prog="scripts/soak", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--seconds", type=float, default=600, help="at least (default: 600)")
     seconds = parser.parse_args().seconds
     if LAB != "root":

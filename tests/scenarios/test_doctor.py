@@ -20,7 +20,9 @@ def doctor(world, text, wrapper=()):
     result = subprocess.run([*command, "--json"], capture_output=True, text=True)
     answer = json.loads(result.stdout)
     found = [each for each in answer["findings"] if each["status"] != "ok"]
-    assert answer["healthy"] == (result.returncode == 0) == all(f["status"] != "fault" for f in found)
+    assert (
+        answer["healthy"] == (result.returncode == 0) == all(f["status"] != "fault" for f in found)
+    )
     assert result.stderr == ""
     text = subprocess.run(command, capture_output=True, text=True).stdout
     assert all(each["message"] in text and (each["command"] or "") in text for each in found)

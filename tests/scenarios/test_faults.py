@@ -38,7 +38,9 @@ def test_a_poller_lost_outside_the_lock_is_replaced(world, is_killed):
     with faults.held(poller, in_the_lock=False):
         if is_killed:
             os.kill(poller, signal.SIGKILL)
+        lost_at = time.monotonic()
         wait_for(lambda: agent.stats()["poller"]["mode"] == "thread", "a thread to take over")
+        print(f"replaced within {time.monotonic() - lost_at:.3f} s")
     assert_goes_on()
 
 
@@ -160,7 +162,11 @@ def test_a_flood_from_forged_sources_leaves_a_socket_served(world, kind):
 @pytest.mark.parametrize("survivor_serves", [True, False])
 def test_a_memif_peer_restarts_a_hundred_times_under_traffic(world, survivor_serves):
     def restarter():
-        _, config = world.config(f"net_memif0,role={'client' if survivor_serves else 'server'},socket=/link", address=PEERS, mode="thread")
+        _, config = world.config(
+            f"net_memif0,role={'client' if survivor_serves else 'server'},socket=/link",
+            address=PEERS,
+            mode="thread",
+        )
         return world.run([BUILD / "tests/restarter", 10 if SANITIZED else 100, "-c", config])
 
     role = "server" if survivor_serves else "client"
@@ -188,7 +194,9 @@ def test_a_start_that_fails_at_any_step_leaves_nothing(world, kind):
 
 def test_a_start_that_fails_with_its_poller_running_leaves_nothing(world):
     _, config = world.config(world.memif, mode="process")
-    process = world.run([BUILD / "tests/failing_start", config, "pthread_create", "posix_spawn", "socketpair"])
+    process = world.run(
+        [BUILD / "tests/failing_start", config, "pthread_create", "posix_spawn", "socketpair"]
+    )
     assert process.finish()["failures"] >= 5
 
 

@@ -25,7 +25,9 @@ def assert_plays(world, library, *clients):
     pong = world.pong(world.memif, address=PEERS)
     for client in clients:
         _, config = world.config(world.memif, mode="process")
-        process = world.run(["env", f"LD_LIBRARY_PATH={library and library.parent}", client, "-x", "-c", config])
+        process = world.run(
+            ["env", f"LD_LIBRARY_PATH={library and library.parent}", client, "-x", "-c", config]
+        )
         process.finish()
         assert process.stdout == "100 round trips\n"
         pong.await_link("down")
@@ -62,7 +64,9 @@ def build_clients(folder, finding, *options):
 
 def test_find_package(world, library):
     search = f"-Dudpdk_DIR={library.parent}/cmake/udpdk"
-    assert_plays(world, None, *build_clients(world.folder, "find_package(udpdk 0.1 REQUIRED)", search))
+    assert_plays(
+        world, None, *build_clients(world.folder, "find_package(udpdk 0.1 REQUIRED)", search)
+    )
 
 
 def test_fetch_content_from_a_git_url(world):
@@ -75,17 +79,27 @@ def test_fetch_content_from_a_git_url(world):
         f"include(FetchContent)\nFetchContent_Declare(udpdk GIT_REPOSITORY file://{origin} GIT_TAG main)\n"
         "FetchContent_MakeAvailable(udpdk)"
     )
-    assert_plays(world, None, *build_clients(world.folder, fetching, "-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF"))
+    assert_plays(
+        world,
+        None,
+        *build_clients(world.folder, fetching, "-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF"),
+    )
 
 
 def test_the_example_builds_echoes_and_is_the_readmes(world, library):
     source = (ROOT / "examples/echo.c").read_text()
     assert source.count("\n") <= 30
     assert f"```c\n{source.partition(chr(10))[2]}```" in (ROOT / "README.md").read_text()
-    build = build_with_cmake(ROOT / "examples", world.folder / "build", f"-Dudpdk_DIR={library.parent}/cmake/udpdk")
+    build = build_with_cmake(
+        ROOT / "examples", world.folder / "build", f"-Dudpdk_DIR={library.parent}/cmake/udpdk"
+    )
     name, config = world.config("packet:eth0")
     echo, udp = world.run([build / "udpdk-echo", "-c", config]), world.socket()
-    wait_for(lambda: "10001" in output_of("sh", "-c", f"{BUILD}/bin/udpdk-ctl sockets -n {name} 2>&1; true"), "the bind")
+    wait_for(
+        lambda: "10001"
+        in output_of("sh", "-c", f"{BUILD}/bin/udpdk-ctl sockets -n {name} 2>&1; true"),
+        "the bind",
+    )
     assert_echoes(udp, bytes(9000))
     echo.kill()
     world.pong("packet:eth0")  # clears up after it

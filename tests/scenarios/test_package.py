@@ -42,7 +42,9 @@ def test_each_file_is_in_the_right_package(packages):
     assert {"libudpdk.so", "udpdk.h", "udpdk.pc", "udpdkConfig.cmake", "echo.c"} <= development
     assert runtime & development == {"copyright"}
     version = output_of("dpkg-deb", "--field", packages["udpdk"], "Version").strip()
-    assert f"udpdk (= {version})" in output_of("dpkg-deb", "--field", packages["libudpdk-dev"], "Depends")
+    assert f"udpdk (= {version})" in output_of(
+        "dpkg-deb", "--field", packages["libudpdk-dev"], "Depends"
+    )
 
 
 def test_every_user_can_read_them_whatever_the_builders_umask(packages):
@@ -92,11 +94,16 @@ def test_every_program_and_function_has_a_manual_page(packages):
 
     for program in (tree_of(packages, "udpdk") / "bin").iterdir():
         text = page("udpdk", program.name)
-        assert all(option in text for option in re.findall(r"--[a-z-]+", output_of(program, "--help")))
+        assert all(
+            option in text for option in re.findall(r"--[a-z-]+", output_of(program, "--help"))
+        )
     assert "lcores_secondary" in page("udpdk", "udpdk.ini")
     assert "2152 | tcpdump" in page("udpdk", "udpdk-operating")
     assert not re.search("#endif|SPDX", page("libudpdk-dev", "udpdk_counters"))
     assert "int udpdk_buffers_get(" in page("libudpdk-dev", "udpdk_buffers_get")
     functions = re.findall(r"^(udpdk_\w+)@", (ROOT / "tests/exported.txt").read_text(), re.M)
-    pages = {path.name.split(".")[0] for path in tree_of(packages, "libudpdk-dev").glob("share/man/man3/*")}
+    pages = {
+        path.name.split(".")[0]
+        for path in tree_of(packages, "libudpdk-dev").glob("share/man/man3/*")
+    }
     assert pages >= set(functions)

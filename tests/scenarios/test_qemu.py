@@ -20,7 +20,10 @@ def machine(tmp_path_factory):
     image = next(KERNEL.glob("boot/vmlinuz-*"), None)
     if not image or not shutil.which("qemu-system-x86_64") or LAB != "root":
         pytest.skip("needs root, QEMU and a kernel, which scripts/test provides on x86-64")
-    with contextlib.closing(Host()) as host, contextlib.closing(Guest(host, image, tmp_path_factory.mktemp("guest"))) as guest:
+    with (
+        contextlib.closing(Host()) as host,
+        contextlib.closing(Guest(host, image, tmp_path_factory.mktemp("guest"))) as guest,
+    ):
         guest.answer()
         yield guest, host
 
@@ -44,7 +47,9 @@ def stats_of(guest):
 
 
 def checksum_errors(host):
-    names, values = (line.split() for line in host.run("grep", "^Udp:", "/proc/net/snmp").splitlines())
+    names, values = (
+        line.split() for line in host.run("grep", "^Udp:", "/proc/net/snmp").splitlines()
+    )
     return int(values[names.index("InCsumErrors")])
 
 
@@ -53,7 +58,9 @@ def play_with_the_kernel(guest, host, tap, config):
     host.ip(f"address add {PEERS}/24 dev {tap}")
     host.ip(f"link set {tap} up")
     guest(f": >/log; UDPDK_CONFIG={config} udpdk-pingpong -f pong --json >/result 2>/log & true")
-    assert "a secondary process" in guest("until grep -q listening /log || ! kill -0 $!; do sleep 0.2; done; cat /log")
+    assert "a secondary process" in guest(
+        "until grep -q listening /log || ! kill -0 $!; do sleep 0.2; done; cat /log"
+    )
     wait_for(lambda: stats_of(guest)["ports"][0]["link"] == "up", "the link")
     with inside(host), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as udp:
         udp.settimeout(60)
@@ -80,7 +87,9 @@ def test_an_e1000_with_the_published_format(machine):
     assert follow_the_doctor(guest, "0000:00:05.0") == {"hugepages", "hugetlbfs", "driver"}
 
     # It names no device. Each node gets enough pages, and the NIC's must be chosen.
-    guest("echo 160 >/proc/sys/vm/nr_hugepages; echo 1 >/sys/bus/pci/devices/0000:00:05.0/numa_node")
+    guest(
+        "echo 160 >/proc/sys/vm/nr_hugepages; echo 1 >/sys/bus/pci/devices/0000:00:05.0/numa_node"
+    )
     lines = f"[dpdk] lcores_primary=0 n_mem_channels=2 [port0] mac_addr=02:00:00:00:00:01 ip_addr={OURS}"
     guest(f"set -f; printf '%s\\n' {lines} >/published.ini; set +f")
     assert "not on the NIC's NUMA node 1" in guest("udpdk-ctl doctor -c /published.ini")
@@ -90,7 +99,9 @@ def test_an_e1000_with_the_published_format(machine):
 
 def test_virtio_taken_from_the_kernels_driver(machine):
     guest, host = machine
-    guest(f"printf '[port0]\\ndevice = 00:06.0\\nip_addr = {OURS}\\n' >/short.ini; ip link set eth0 up")
+    guest(
+        f"printf '[port0]\\ndevice = 00:06.0\\nip_addr = {OURS}\\n' >/short.ini; ip link set eth0 up"
+    )
     assert "is up as eth0" in guest("udpdk-ctl doctor -c /short.ini", status=1)
     assert "driver" in follow_the_doctor(guest, "0000:00:06.0")
     stats = play_with_the_kernel(guest, host, "tap6", "/short.ini")
