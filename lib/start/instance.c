@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/start/instance.h"
 
-#include "lib/control/capture.h"
 #include "lib/control/supervisor.h"
 #include "lib/host/host.h"
 #include "lib/start/cores.h"
@@ -287,12 +286,14 @@ void instance_flush(struct instance *instance)
 
     if (instance->is_tenant)
         return; /* the landlord sends what it leaves behind */
-    for (uint64_t now = start; within_ms(now, start, FLUSH_TIMEOUT_MS); now = clock_now()) {
+    for (uint64_t now = start;
+         within_ms(now, start, FLUSH_TIMEOUT_MS) && !load_relaxed(&shared->failed);
+         now = clock_now()) {
         bool is_done = true;
 
         for (unsigned i = 0; i < shared->engine_count; i++)
             is_done &= has_sent_all(shared->engines[i], now);
-        if (is_done || load_relaxed(&shared->failed))
+        if (is_done)
             break;
         sleep_us(FLUSH_POLL_US);
     }
@@ -305,7 +306,7 @@ void instance_disown(struct instance *instance)
         return;
     }
     landlord_disown();
-    capture_disown();
+    supervisor_disown(instance);
     for (unsigned i = 0; i < instance->config.port_count; i++)
         if (instance->devices[i].driver->disown)
             instance->devices[i].driver->disown(&instance->devices[i]);

@@ -9,6 +9,7 @@ import time
 import faults
 import pytest
 from frames import OURS, PEERS
+from test_capture import start as start_capture
 from world import SANITIZED, assert_echoes
 
 from bench.lab import BUILD, wait_for
@@ -37,7 +38,9 @@ def test_a_poller_lost_outside_the_lock_is_replaced(world, is_killed):
     with faults.held(poller, in_the_lock=False):
         if is_killed:
             os.kill(poller, signal.SIGKILL)
+        lost_at = time.monotonic()
         wait_for(lambda: agent.stats()["poller"]["mode"] == "thread", "a thread to take over")
+        print(f"replaced within {time.monotonic() - lost_at:.3f} s")
     assert_goes_on()
 
 
@@ -62,6 +65,31 @@ def test_a_poller_lost_inside_the_lock_fails_every_call_and_hangs_none(world, is
         assert agent.stats()["failed"]
         agent.popen.stdin.close()
         assert agent.popen.wait(20) == 0
+
+
+def test_a_failed_instance_starts_again_with_its_other_queue_left_alone(world):
+    core, queues = max(os.sched_getaffinity(0)), "queues = 2"
+    agent = world.agent(world.memif, more=f"{queues}\n[dpdk]\nlcores_secondary = {core}")
+    peer = world.agent(world.memif, address=PEERS, mode="thread", more=queues)
+    poller, outs = agent.stats()["poller"], [peer.socket() for _ in range(16)]
+    if poller["mode"] != "process":
+        pytest.skip("needs hugepages")
+    agent.socket(7)
+    peer.await_link("up")
+    capture = start_capture(world, agent)
+    with faults.held(poller["pid"], in_the_lock=True):
+        os.kill(poller["pid"], signal.SIGKILL)
+    wait_for(lambda: agent.stats()["failed"], "the instance to fail")
+    capture.interrupt()
+    for out in outs:  # some take the queue whose lock is free
+        assert peer("send", out, OURS, 7, 10, 1) == (1, 0)
+
+    assert agent("restart") == 0
+    fd = agent.socket(8)
+    agent.await_link("up")
+    peer.await_link("up")
+    assert peer("send", outs[0], OURS, 8, 20, 1) == (1, 0)
+    assert agent("receive", fd) == (20, 0)
 
 
 def test_stopping_the_whole_instance_is_no_fault(world):
@@ -134,7 +162,11 @@ def test_a_flood_from_forged_sources_leaves_a_socket_served(world, kind):
 @pytest.mark.parametrize("survivor_serves", [True, False])
 def test_a_memif_peer_restarts_a_hundred_times_under_traffic(world, survivor_serves):
     def restarter():
-        _, config = world.config(f"net_memif0,role={'client' if survivor_serves else 'server'},socket=/link", address=PEERS, mode="thread")
+        _, config = world.config(
+            f"net_memif0,role={'client' if survivor_serves else 'server'},socket=/link",
+            address=PEERS,
+            mode="thread",
+        )
         return world.run([BUILD / "tests/restarter", 10 if SANITIZED else 100, "-c", config])
 
     role = "server" if survivor_serves else "client"
@@ -162,7 +194,9 @@ def test_a_start_that_fails_at_any_step_leaves_nothing(world, kind):
 
 def test_a_start_that_fails_with_its_poller_running_leaves_nothing(world):
     _, config = world.config(world.memif, mode="process")
-    process = world.run([BUILD / "tests/failing_start", config, "pthread_create", "posix_spawn", "socketpair"])
+    process = world.run(
+        [BUILD / "tests/failing_start", config, "pthread_create", "posix_spawn", "socketpair"]
+    )
     assert process.finish()["failures"] >= 5
 
 
