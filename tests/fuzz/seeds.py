@@ -90,10 +90,9 @@ def config():
     for page in sorted(ROOT.glob("docs/*.md")):
         for block in re.findall(r"\n\n(    \[(?:.+\n|\n(?=    ))+)", page.read_text()):
             yield block.encode()
-    yield '[port0]\r\nip_addr="192.0.2.1" # x\r\nmtu=576\r\n[port0_dst]\r\nmac_addr=2:0:0:0:0:1'.encode(
-        "utf-16"
-    )
-    yield b"[port0]\ndevice=xdp:a\n[dpdk]\neal_args=-v\nhugepages=off\nn_mem_channels=2\n[poller]\nmode=thread"
+    text = '[port0]\r\nip_addr="192.0.2.1" # x\r\nmtu=576\r\n[port0_dst]\r\nmac_addr=2:0:0:0:0:1'
+    yield text.encode("utf-16")
+    yield b"[port0]\ndevice=xdp:a\n[dpdk]\neal_args=-v\nhugepages=off\n[poller]\nmode=thread"
 
 
 def control():

@@ -52,7 +52,8 @@ def books_of(end):
 class Link:
     def __init__(self, world, device, seconds):
         self.world, self.device, self.seconds = world, device, seconds
-        self.is_memif = "memif" in device
+        self.kind = device.split(":")[0]
+        self.is_memif = self.kind == "memif"
         self.closed = Counter()  # the books of ends that have gone, and of floods
         self.booked = Counter()
         self.macs = (f"02:00:00:00:01:{n % 256:02x}" for n in itertools.count())
@@ -204,19 +205,15 @@ def soak(world, seconds, step_seconds):
             for fault in link.faults():
                 books = link.balance(may_lose=fault())
                 lost = books["sent"] - books["received"] - books["dropped"]
-                print(
-                    f"{link.device.split(':')[0]:6}{fault.__name__.replace('_', ' '):50}"
-                    f"{books['sent']:8} sent{books['received']:8} received{books['dropped']:8} dropped{lost:7} lost",
-                    flush=True,
-                )
+                counts = "".join(f"{books[k]:8} {k}" for k in ("sent", "received", "dropped"))
+                name = fault.__name__.replace("_", " ")
+                print(f"{link.kind:6}{name:50}{counts}{lost:7} lost", flush=True)
         last = [(link.stayer.memory_kb(), link.stayer.descriptors()) for link in links]
         first = first or last
     for link, before, after in zip(links, first, last, strict=True):
         link.stayer.await_full_pool()
         link.guest.await_full_pool()
-        print(
-            f"{link.device.split(':')[0]:6}pools full; kB and descriptors: {before} after the first round, {after} now"
-        )
+        print(f"{link.kind:6}pools full; kB and descriptors: {before} at first, {after} now")
         assert SANITIZED or after[0] - before[0] <= GROWTH_KB
         assert after[1] <= before[1] + 4  # a sleeper's bell is made when it is first needed
         link.guest.end()

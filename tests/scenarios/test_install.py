@@ -76,7 +76,8 @@ def test_fetch_content_from_a_git_url(world):
     for command in "init -q -b main", "add .", "-c user.name=t -c user.email=t commit -qm t":
         output_of("git", "-C", origin, *command.split())
     fetching = (
-        f"include(FetchContent)\nFetchContent_Declare(udpdk GIT_REPOSITORY file://{origin} GIT_TAG main)\n"
+        "include(FetchContent)\n"
+        f"FetchContent_Declare(udpdk GIT_REPOSITORY file://{origin} GIT_TAG main)\n"
         "FetchContent_MakeAvailable(udpdk)"
     )
     assert_plays(

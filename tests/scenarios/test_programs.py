@@ -6,7 +6,6 @@ import sys
 
 import pytest
 from frames import OUR_MAC, OURS, PEERS
-from world import assert_echoes
 
 from bench.lab import program, wait_for
 

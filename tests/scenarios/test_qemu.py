@@ -90,7 +90,8 @@ def test_an_e1000_with_the_published_format(machine):
     guest(
         "echo 160 >/proc/sys/vm/nr_hugepages; echo 1 >/sys/bus/pci/devices/0000:00:05.0/numa_node"
     )
-    lines = f"[dpdk] lcores_primary=0 n_mem_channels=2 [port0] mac_addr=02:00:00:00:00:01 ip_addr={OURS}"
+    lines = f"[dpdk] lcores_primary=0 n_mem_channels=2 [port0] ip_addr={OURS}"
+    lines += " mac_addr=02:00:00:00:00:01"
     guest(f"set -f; printf '%s\\n' {lines} >/published.ini; set +f")
     assert "not on the NIC's NUMA node 1" in guest("udpdk-ctl doctor -c /published.ini")
     stats = play_with_the_kernel(guest, host, "tap5", "/published.ini")
@@ -99,9 +100,8 @@ def test_an_e1000_with_the_published_format(machine):
 
 def test_virtio_taken_from_the_kernels_driver(machine):
     guest, host = machine
-    guest(
-        f"printf '[port0]\\ndevice = 00:06.0\\nip_addr = {OURS}\\n' >/short.ini; ip link set eth0 up"
-    )
+    guest(f"printf '[port0]\\ndevice = 00:06.0\\nip_addr = {OURS}\\n' >/short.ini")
+    guest("ip link set eth0 up")
     assert "is up as eth0" in guest("udpdk-ctl doctor -c /short.ini", status=1)
     assert "driver" in follow_the_doctor(guest, "0000:00:06.0")
     stats = play_with_the_kernel(guest, host, "tap6", "/short.ini")
