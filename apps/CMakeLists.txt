@@ -7,11 +7,12 @@ target_link_libraries(udpdk_app_session PUBLIC udpdk_app_common udpdk)
 add_executable(udpdk-pingpong pingpong.c pingpong_report.c)
 target_link_libraries(udpdk-pingpong PRIVATE udpdk_app_session)
 
-add_executable(udpdk-pktgen pktgen.c pktgen_batch.c pktgen_receive.c pktgen_send.c pktgen_sender.c)
+add_executable(udpdk-pktgen pktgen.c pktgen_batch.c pktgen_receive.c pktgen_send.c pktgen_sender.c
+  pktgen_lanes.c pktgen_users.c)
 target_link_libraries(udpdk-pktgen PRIVATE udpdk_app_session Threads::Threads)
 
 add_executable(udpdk-ctl ctl/capture.c ctl/client.c ctl/doctor.c ctl/fields.c ctl/main.c
-  ctl/metrics.c ctl/show.c ctl/watch.c)
+  ctl/metrics.c ctl/policy.c ctl/policy_show.c ctl/show.c ctl/watch.c)
 file(RELATIVE_PATH libexec_from_bin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBEXECDIR}")
 target_compile_definitions(udpdk-ctl PRIVATE LIBEXEC_FROM_BIN="${libexec_from_bin}")
 add_dependencies(udpdk-ctl udpdk-doctor)

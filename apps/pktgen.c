@@ -3,6 +3,7 @@
 #include "apps/pktgen.h"
 
 #include "apps/common/cli.h"
+#include "apps/pktgen_lanes.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -27,15 +28,19 @@ static const char help[] =
     "      --zero-copy         borrow udpdk's buffers, --batch at a time, instead of copying\n"
     "      --threads N         send from N threads, up to 64, each with a socket, a core and\n"
     "                          the whole --rate\n"
+    "      --tunnel KIND       send: gtpu, or vxlan for GTP-U in VXLAN, by default to their\n"
+    "                          ports. recv: the same ports, and a report for each slice and lane\n"
+    "      --slices N          with --tunnel, send for N slices, up to 64,\n"
+    "      --users N           of N users each, up to 65536,\n"
+    "      --services N        with N services each, up to 64 (default: 1 of each)\n"
+    "      --work NS           recv: spend this long on each datagram\n"
     "      --idle N            keep N more sockets bound, and do not use them\n"
     "      --spin              poll with MSG_DONTWAIT instead of blocking\n"
     "      --kernel            use the kernel's sockets; needs no configuration\n"
     "      --json              print each line as JSON\n"
     "  -h, --help              print this\n";
 
-static void read_options(int argc, char **argv, struct session *session, struct settings *settings)
-{
-    static const struct option options[] = {
+static const struct option options[] = {
         SESSION_LONG_OPTIONS,
         {"rate", required_argument, NULL, 'r'},
         {"duration", required_argument, NULL, 't'},
@@ -43,8 +48,16 @@ static void read_options(int argc, char **argv, struct session *session, struct 
         {"threads", required_argument, NULL, OPTION_THREADS},
         {"idle", required_argument, NULL, OPTION_IDLE},
         {"zero-copy", no_argument, NULL, OPTION_ZERO_COPY},
+        {"tunnel", required_argument, NULL, OPTION_TUNNEL},
+        {"slices", required_argument, NULL, OPTION_SLICES},
+        {"users", required_argument, NULL, OPTION_USERS},
+        {"services", required_argument, NULL, OPTION_SERVICES},
+        {"work", required_argument, NULL, OPTION_WORK},
         {0},
     };
+
+static void read_options(int argc, char **argv, struct session *session, struct settings *settings)
+{
     int option;
 
     while ((option = getopt_long(argc, argv, SESSION_SHORT_OPTIONS "r:t:", options, NULL)) >= 0) {
@@ -60,13 +73,16 @@ static void read_options(int argc, char **argv, struct session *session, struct 
             settings->idle_sockets = (unsigned)parse_count("--idle", optarg, 0, MAX_SOCKETS - 1);
         else if (option == OPTION_ZERO_COPY)
             settings->zero_copy = true;
-        else
+        else if (option == OPTION_WORK)
+            settings->work_ns = parse_count("--work", optarg, 0, NS_PER_SECOND);
+        else if (!users_take_option(&settings->users, option))
             session_take_option(session, option, help);
     }
     if (settings->zero_copy && session->kernel)
         usage_error("--zero-copy needs udpdk, not --kernel");
     if (session->size)
         settings->size = parse_count("--size", session->size, 0, MAX_PAYLOAD);
+    users_settle(&settings->users, session, &settings->size);
 }
 
 /* The threads' come first, since udpdk gives out its queues in turn. None is closed. */
@@ -92,6 +108,8 @@ static bool run(const struct session *session, const struct settings *settings, 
 
     bool ok = (sends ? send_streams : receive_streams)(session, settings, &meter);
 
+    if (!sends && settings->users.tunnel)
+        lanes_report(&meter);
     meter_finish(&meter);
     return outputs_close(log, session->log_path) && ok;
 }
@@ -107,6 +125,8 @@ int main(int argc, char **argv)
 
     if (settings.threads && !sends)
         usage_error("--threads is for -f send");
+    if (settings.threads && settings.users.tunnel)
+        usage_error("--tunnel sends from one thread");
 
     bool ok = session_open(&session) && open_further_sockets(&session, &settings) &&
               run(&session, &settings, sends);

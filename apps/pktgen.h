@@ -6,6 +6,7 @@
 #include "apps/common/timing.h"
 #include "apps/pktgen_batch.h"
 #include "apps/pktgen_meter.h"
+#include "apps/pktgen_users.h"
 
 enum {
     /* The longest that any call blocks, so that the lines come on time. */
@@ -21,6 +22,8 @@ struct settings {
     unsigned batch;
     bool zero_copy;
     unsigned threads; /* zero: one, which is not pinned */
+    struct users users;
+    uint64_t work_ns;
     unsigned idle_sockets;
     int sockets[MAX_THREADS]; /* one for each thread */
 };

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk-pktgen -f recv. */
 #include "apps/pktgen.h"
+#include "apps/pktgen_lanes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,13 +17,27 @@ struct receiver {
     uint64_t bytes;
 };
 
+static void take_slowly(const struct settings *settings, const void *payload, size_t length)
+{
+    struct trailer trailer;
+    bool has_trailer = settings->users.tunnel && trailer_read(&trailer, payload, length);
+    uint64_t now = has_trailer || settings->work_ns ? read_clock_ns(CLOCK_REALTIME) : 0;
+
+    if (has_trailer)
+        lanes_count(&trailer, length, now);
+    while (settings->work_ns && read_clock_ns(CLOCK_REALTIME) - now < settings->work_ns)
+        continue;
+}
+
 static inline void take(struct receiver *receiver, const void *payload, size_t length)
 {
     struct stamp stamp;
 
     receiver->packets++;
     receiver->bytes += length;
-    if (length >= sizeof(stamp))
+    if (receiver->settings->users.tunnel || receiver->settings->work_ns)
+        take_slowly(receiver->settings, payload, length);
+    if (length >= sizeof(stamp) && !receiver->settings->users.tunnel)
         meter_follow(receiver->meter, memcpy(&stamp, payload, sizeof(stamp)));
 }
 

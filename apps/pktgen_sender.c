@@ -8,9 +8,18 @@
 /* A sleep is no more exact than this; the rest of a gap is spun. */
 enum { SLEEP_ERROR_NS = 200000 };
 
-static inline void write_stamp(void *payload, uint32_t stream, uint64_t number)
+/* `now_ns` is the time of day, for a tunnel's. */
+static inline void write_stamp(const struct sender *sender, void *payload, uint64_t number, uint64_t now_ns)
 {
-    memcpy(payload, &(struct stamp){stream, htobe64(number)}, sizeof(struct stamp));
+    if (sender->settings->users.tunnel)
+        users_write(&sender->settings->users, payload, sender->stream, number, now_ns);
+    else
+        memcpy(payload, &(struct stamp){sender->stream, htobe64(number)}, sizeof(struct stamp));
+}
+
+static uint64_t time_for_stamps(const struct sender *sender)
+{
+    return sender->settings->users.has_trailer ? read_clock_ns(CLOCK_REALTIME) : 0;
 }
 
 /* Each sends once, with datagrams numbered from `number`, and returns how many went, or -1. */
@@ -20,7 +29,7 @@ static int send_one(const struct sender *sender, uint64_t number)
     const struct session *session = &sender->session;
     char *payload = sender->batch->payloads;
 
-    write_stamp(payload, sender->stream, number);
+    write_stamp(sender, payload, number, time_for_stamps(sender));
 
     ssize_t length =
         session->calls->sendto(session->fd, payload, sender->settings->size, 0,
@@ -33,9 +42,10 @@ static int send_batch(const struct sender *sender, uint64_t number)
 {
     struct batch *batch = sender->batch;
     unsigned count = sender->settings->batch;
+    uint64_t now = time_for_stamps(sender);
 
     for (unsigned i = 0; i < count; i++)
-        write_stamp(batch->parts[i].iov_base, sender->stream, number + i);
+        write_stamp(sender, batch->parts[i].iov_base, number + i, now);
     return sender->session.calls->sendmmsg(sender->session.fd, batch->messages, count, 0);
 }
 
@@ -43,7 +53,7 @@ static int send_batch(const struct sender *sender, uint64_t number)
 static int send_borrowed(const struct sender *sender, uint64_t number)
 {
     const struct sockaddr_in peer = sender->session.peer;
-    const uint32_t stream = sender->stream;
+    const uint64_t now = time_for_stamps(sender);
     const size_t size = sender->settings->size;
     struct udpdk_buffer *buffers = sender->batch->buffers;
     int count = udpdk_buffers_get(buffers, sender->settings->batch, size);
@@ -53,7 +63,7 @@ static int send_borrowed(const struct sender *sender, uint64_t number)
     for (int i = 0; i < count; i++) {
         buffers[i].address.v4 = peer;
         if (size >= sizeof(struct stamp))
-            write_stamp(buffers[i].data, stream, number + (unsigned)i);
+            write_stamp(sender, buffers[i].data, number + (unsigned)i, now);
     }
 
     int sent = udpdk_buffers_send(sender->session.fd, buffers, (unsigned)count, 0);

@@ -9,3 +9,6 @@ target_link_libraries(udpdk-passed-on PRIVATE udpdk_app_common ${CMAKE_DL_LIBS})
 add_executable(udpdk-calls calls.c)
 target_link_libraries(udpdk-calls PRIVATE udpdk_app_common udpdk)
 set_target_properties(udpdk-calls PROPERTIES ENABLE_EXPORTS ON)
+
+add_executable(udpdk-steering steering.c ../apps/pktgen_users.c)
+target_link_libraries(udpdk-steering PRIVATE udpdk_app_common udpdk Threads::Threads)

@@ -55,6 +55,9 @@ text_page(udpdk.ini 5 runtime docs/configuration.md "udpdk's configuration file"
 text_page(udpdk 7 runtime docs/sockets.md "Linux's UDP sockets at DPDK's speed")
 text_page(udpdk-operating 7 runtime docs/operating.md "finding faults in udpdk, by symptom")
 header_page(udpdk udpdk.h "udpdk's socket calls")
+text_page(udpdk-rules 5 runtime docs/rules.md "udpdk's rules, slices and intents")
+header_page(udpdk_gtpu gtpu.h "reading and writing GTP-U headers")
+header_page(udpdk_policy policy.h "udpdk's rules and slices")
 header_page(udpdk_observe observe.h "udpdk's log and counters")
 header_page(udpdk_zero_copy zero_copy.h "borrowing udpdk's buffers")
 

@@ -1,11 +1,16 @@
-add_library(udpdk_config STATIC config/config.c config/ini_file.c config/keys.c config/ports.c config/text_file.c)
+add_library(udpdk_config STATIC config/config.c config/ini_file.c config/keys.c config/ports.c config/text_file.c
+  policy/words.c)
 target_link_libraries(udpdk_config PUBLIC udpdk_engine PkgConfig::INIH)
 
+add_library(udpdk_policy STATIC control/json.c policy/commands.c policy/intent.c policy/listing.c
+  policy/loose_json.c policy/memory.c policy/offload.c policy/rule_text.c policy/slices.c policy/store.c)
+target_link_libraries(udpdk_policy PUBLIC udpdk_config PkgConfig::JANSSON)
+
 add_library(udpdk SHARED
-  dump.c request.c thread.c
+  dump.c gtpu.c policy/api.c request.c thread.c
   call/bells.c call/buffers.c call/call.c call/caller.c call/descriptor.c call/duplicate.c
   call/interrupt.c call/signals.c call/sleep.c call/wait.c
-  control/capture.c control/counters.c control/json.c control/request.c control/server.c
+  control/capture.c control/counters.c control/request.c control/server.c
   control/stats.c control/supervisor.c control/tables.c control/telemetry.c
   host/host.c host/links.c host/netlink.c
   loan/loan.c loan/receive.c loan/send.c
@@ -27,7 +32,7 @@ target_compile_definitions(udpdk PRIVATE POLLER_INSTALL_PATH="${poller_from_lib}
                                          POLLER_BUILD_PATH="../libexec/udpdk/udpdk-poller")
 target_include_directories(udpdk INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
                                            "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
-target_link_libraries(udpdk PRIVATE udpdk_config PkgConfig::JANSSON PkgConfig::MNL ${CMAKE_DL_LIBS})
+target_link_libraries(udpdk PRIVATE udpdk_policy PkgConfig::MNL ${CMAKE_DL_LIBS})
 # nodelete: DPDK's threads, and our handlers for fork and thread exit, outlive a dlclose().
 target_link_options(udpdk PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/udpdk.map"
                                   "LINKER:-z,nodelete")

@@ -9,7 +9,7 @@ add_custom_command(OUTPUT xdp_filter.c
           -c "${filter}" -o xdp_filter.o
   COMMAND "${CMAKE_COMMAND}" -DINPUT=xdp_filter.o -DOUTPUT=xdp_filter.c -DNAME=xdp_filter
           -P "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake"
-  DEPENDS "${filter}" port/xdp/rules.h
+  DEPENDS "${filter}" port/xdp/drops.bpf.h port/xdp/packet.bpf.h port/xdp/rules.h
   COMMAND_EXPAND_LISTS VERBATIM)
 
 add_library(udpdk_engine STATIC
@@ -19,6 +19,8 @@ add_library(udpdk_engine STATIC
   net/ip_input.c net/ndp.c net/neighbour.c net/output.c net/path_mtu.c net/reassembly.c
   net/reports.c net/route.c net/run_input.c net/run_output.c net/split.c net/switch.c net/udp.c
   net/vxlan.c
+  policy/balance.c policy/outlet.c policy/overflow.c policy/rules.c policy/scheduler.c policy/sorter.c
+  policy/spread.c policy/spread_members.c
   port/af_packet.c port/af_xdp.c port/device.c port/drivers.c port/kernel.c port/memif.c
   port/memif_relay.c port/pci.c port/port.c port/watch.c
   port/xdp/copies.c port/xdp/program.c port/xdp/queues.c port/xdp/steering.c port/xdp/xdp.c

@@ -52,6 +52,7 @@ struct socket_settings {
     } of[FAMILY_COUNT];
     in_addr_t multicast_source;
     int segment_size;
+    int steering;
     int ipv6_mtu; /* zero: the path's */
 };
 
@@ -67,6 +68,7 @@ struct channel {
     _Atomic uint32_t beacons; /* its own, and those of the sets that watch it */
     _Atomic bool owes_room;   /* a send has failed with EAGAIN, and it has a beacon */
     uint8_t tenant;           /* whose socket it is, or zero; see tenant.h */
+    _Atomic uint8_t spread;   /* one more than its place in the sorters, or zero */
     LIST_HEAD(, watch) watches;
     unsigned rx_count;     /* these two never change */
     struct queue *more_rx; /* the other engines' */
@@ -112,6 +114,13 @@ static inline uint64_t channel_rx_taken(const struct channel *channel)
     for (unsigned i = 0; i < channel->rx_count; i++)
         taken += load_relaxed(&channel_rx(channel, i)->out.datagrams);
     return taken;
+}
+
+/* For a reader that asks for more, and so is done with what it has taken. Steering waits for that. */
+static inline void channel_note_finished(struct channel *channel)
+{
+    for (unsigned i = 0; unlikely(load_relaxed(&channel->spread)) && i < channel->rx_count; i++)
+        store_release(&channel_rx(channel, i)->out.finished, load_relaxed(&channel_rx(channel, i)->out.datagrams));
 }
 
 /* The time of day, if the socket asks for timestamps. Else zero. */

@@ -40,6 +40,9 @@
     X(SOCKET_FULL, "socket_full", "the receive buffer is full: read faster or raise SO_RCVBUF") \
     X(SOCKET_SHARE, "socket_share", "the socket holds its share of the packet buffers")         \
     X(SOCKET_CLOSED, "socket_closed", "still queued when its socket was closed")                \
+    X(RULE, "rule", "a rule says so") \
+    X(SLICE_FULL, "slice_full", "pushed out of its slice, since its socket or port is too slow") \
+    X(OVERFLOW_FULL, "overflow_full", "for another node, whose port had no room") \
     X(NO_BUFFER, "no_buffer", "no buffer was free for a copy or a reply")                       \
     X(NO_ROUTE, "no_route", "a reply to a host for which there is no route")                    \
     X(NEIGHBOUR_SILENT, "neighbour_silent",                                                     \

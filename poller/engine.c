@@ -13,6 +13,7 @@
 #include "poller/net/run.h"
 #include "poller/notify.h"
 #include "poller/pool.h"
+#include "poller/policy/sorter.h"
 
 #include <rte_random.h>
 
@@ -76,6 +77,11 @@ static void collect_senders(struct engine *engine)
     }
 }
 
+bool engine_output(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    return unlikely(engine->sorts_output) ? sort_output(engine, mbuf) : output_datagram(engine, mbuf);
+}
+
 /* Sends up to a burst. What the output cannot take yet stays in the ring. Returns the number. */
 static unsigned send_burst(struct engine *engine, struct channel *channel)
 {
@@ -92,7 +98,7 @@ static unsigned send_burst(struct engine *engine, struct channel *channel)
         uint32_t length = burst[sent]->pkt_len;
         uint16_t segments = burst[sent]->nb_segs;
 
-        if (!output_datagram(engine, burst[sent]))
+        if (!engine_output(engine, burst[sent]))
             break;
         bytes += length;
         buffers += segments;
@@ -150,6 +156,8 @@ void engine_transmit(struct engine *engine)
         mail_take(engine);
     if (load_relaxed(&engine->pending_summary) != 0 || !STAILQ_EMPTY(&engine->senders))
         serve_senders(engine);
+    if (unlikely(engine->sorter))
+        sorter_serve(engine);
     flush_ports(engine);
 }
 
@@ -181,6 +189,8 @@ static SLOW_PATH void run_timers(struct engine *engine)
     engine->timers_ran_at = engine->now;
     reassembly_expire(&engine->reassembly, engine->now);
     neighbour_run_timers(engine);
+    if (engine->sorter)
+        sorter_run_timers(engine);
     if (engine->queue == 0) {
         reports_run_timers(engine);
         path_expire(&engine->shared->paths, engine->now);
@@ -215,6 +225,8 @@ FAST_PATH SLOW_PATH unsigned engine_step(struct engine *engine, struct step step
     engine->handover = NULL;
     if (received > 0) {
         store_relaxed(&engine->traffic_at, engine->now);
+        if (unlikely(engine->sorter))
+            sorter_serve(engine);
         flush_ports(engine); /* replies, and what an ARP reply has released */
     }
     return received;
@@ -223,7 +235,7 @@ FAST_PATH SLOW_PATH unsigned engine_step(struct engine *engine, struct step step
 bool engine_has_backlog(const struct engine *engine)
 {
     return engine->backlogged_ports != 0 || !STAILQ_EMPTY(&engine->senders) ||
-           load_relaxed(&engine->has_mail);
+           load_relaxed(&engine->has_mail) || (unlikely(engine->sorter) && engine->sorter->needs_poller);
 }
 
 void engine_forget_channel(struct engine *engine, struct channel *channel)

@@ -80,9 +80,12 @@ struct engine {
     uint32_t backlogged_ports; /* a bit for each */
     uint32_t mailed;           /* a bit for each engine, to be seen to on unlocking */
     bool holds_all;            /* by engine_lock() */
+    bool sorts_input;          /* these two need `sorter` */
+    bool sorts_output;
     unsigned due_count;
     struct handover *handover;
     struct tap *tap; /* NULL unless a capture is running */
+    struct sorter *sorter; /* NULL until rules, slices or steering need it */
     struct gathered gathered;
     uint64_t now;
     uint64_t timers_ran_at;
@@ -106,6 +109,9 @@ void engine_destroy(struct engine *engine);
 
 /* Sends what the sockets have queued, as far as the ports take it. */
 void engine_transmit(struct engine *engine);
+
+/* As output_datagram(), for what a socket sends. */
+bool engine_output(struct engine *engine, struct rte_mbuf *mbuf);
 
 /* Runs the timers, sends and receives. Returns the frames received. */
 unsigned engine_step(struct engine *engine, struct step step);

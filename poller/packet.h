@@ -19,6 +19,7 @@ enum packet_flag {
     PACKET_LOOPED = 1 << 2,    /* a socket of this instance sent it */
     PACKET_TO_GROUP_MAC = 1 << 3, /* came by the link's broadcast or multicast */
     PACKET_REASSEMBLED = 1 << 4,
+    PACKET_SORTED = 1 << 5, /* it has a tag; see policy/scheduler.h */
 };
 
 /* Lies in the mbuf's private area. Above the IP layer the mbuf's data holds no IP header. */

@@ -24,6 +24,7 @@ struct queue_tally {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t datagrams;
     _Atomic uint64_t bytes;
     _Atomic uint64_t buffers;
+    _Atomic uint64_t finished; /* see channel_note_finished() */
 };
 
 struct queue {
@@ -31,6 +32,7 @@ struct queue {
     _Atomic uint32_t limit;
     uint32_t wake_bit;         /* see wake.h; never changes */
     _Atomic uint32_t sleepers; /* application threads asleep on this queue */
+    uint8_t outlet;            /* its place in the engine's sorter, or zero */
     struct queue_tally in;
     struct queue_tally out;
     struct queue_tally direct; /* datagrams that never entered the ring */
@@ -52,6 +54,7 @@ static inline void queue_tally_reset(struct queue_tally *tally)
     store_relaxed(&tally->datagrams, 0);
     store_relaxed(&tally->bytes, 0);
     store_relaxed(&tally->buffers, 0);
+    store_relaxed(&tally->finished, 0);
 }
 
 static inline void queue_tally_add(struct queue_tally *tally, uint64_t datagrams, uint64_t bytes,

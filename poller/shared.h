@@ -13,6 +13,7 @@
 #include "poller/port/port.h"
 #include "poller/tenant.h"
 #include "poller/wake.h"
+#include "poller/policy/policy.h"
 
 struct engine;
 
@@ -48,6 +49,7 @@ struct shared {
     struct l4_switch l4_switch;
     struct group_table groups;
     struct tenant_table tenants;
+    struct policy policy;
 
     _Atomic uint16_t next_fragment_id; /* IPv4's, if there are several engines */
     struct fragment_owners fragment_owners;

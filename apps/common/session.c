@@ -92,7 +92,7 @@ bool session_choose_side(struct session *session, int argc, char **argv, const c
     if (is_active && session->peer.sin_addr.s_addr == htonl(INADDR_ANY))
         usage_error("-f %s needs --peer ADDRESS", active);
     if (service->sin_port == 0)
-        service->sin_port = htons(DEFAULT_PORT);
+        service->sin_port = htons(session->usual_port ? session->usual_port : DEFAULT_PORT);
     session->local.sin_family = AF_INET;
     return is_active;
 }

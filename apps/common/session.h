@@ -41,6 +41,7 @@ struct session {
     const char *size;
     struct sockaddr_in local;
     struct sockaddr_in peer;
+    uint16_t usual_port; /* in place of DEFAULT_PORT, unless it is zero */
     bool kernel;
     bool json;
     int receive_flags;
@@ -58,7 +59,12 @@ enum {
     OPTION_BATCH,
     OPTION_THREADS,
     OPTION_IDLE,
-    OPTION_ZERO_COPY
+    OPTION_ZERO_COPY,
+    OPTION_TUNNEL,
+    OPTION_SLICES,
+    OPTION_USERS,
+    OPTION_SERVICES,
+    OPTION_WORK,
 };
 
 #define SESSION_SHORT_OPTIONS "c:f:l:p:b:s:h"

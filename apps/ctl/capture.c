@@ -36,22 +36,9 @@ struct transfer {
     uint8_t buffer[BUFFER_SIZE];
 };
 
-static char *join(char **words)
-{
-    size_t size = 0;
-    char *text = NULL;
-    FILE *stream = open_memstream(&text, &size);
-
-    for (; stream && *words; words++)
-        fprintf(stream, "%s ", *words);
-    if (!stream || fclose(stream) != 0)
-        usage_error("the filter is too long");
-    return text;
-}
-
 static json_t *compile(char **words)
 {
-    char *expression = join(words);
+    char *expression = join_words(words);
     pcap_t *compiler = pcap_open_dead(DLT_EN10MB, UINT16_MAX);
     json_t *instructions = json_array();
     struct bpf_program program;

@@ -13,7 +13,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { TIMEOUT_S = 3 };
+enum { TIMEOUT_S = 3, CHANGE_TIMEOUT_S = 60 };
 
 /* An instance listens on BASE/NAME/control. docs/programs.md gives the bases. */
 static void find_sockets(glob_t *found)
@@ -182,11 +182,32 @@ static size_t read_some(void *buffer, size_t size, void *context)
                         end ? (size_t)(end + 1 - (char *)buffer) : (size_t)length, 0);
 }
 
+static json_t *read_answer(int connection)
+{
+    return json_load_callback(read_some, &(struct reader){connection, false}, 0, NULL);
+}
+
+json_t *ctl_send_text(int connection, const char *text, size_t size)
+{
+    const struct timeval patience = {.tv_sec = CHANGE_TIMEOUT_S};
+    ssize_t sent = 0;
+
+    setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+    for (; size > 0 && (sent = send(connection, text, size, MSG_NOSIGNAL)) > 0; size -= (size_t)sent)
+        text += sent;
+
+    json_t *answer = size == 0 ? read_answer(connection) : NULL;
+
+    if (!answer)
+        complain_of_silence();
+    return answer;
+}
+
 json_t *ctl_exchange(int connection, const char *verb, const json_t *arguments)
 {
     json_t *answer =
         send_request(connection, verb, arguments)
-            ? json_load_callback(read_some, &(struct reader){connection, false}, 0, NULL)
+            ? read_answer(connection)
             : NULL;
     const char *refusal = json_string_value(json_object_get(answer, "error"));
 

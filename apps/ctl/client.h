@@ -17,5 +17,8 @@ int ctl_connect(const char *name);
  */
 json_t *ctl_exchange(int connection, const char *verb, const json_t *arguments);
 
-/* Both of those. */
+/* After the answer to a change. NULL after complaining. */
+json_t *ctl_send_text(int connection, const char *text, size_t size);
+
+/* ctl_connect() and ctl_exchange(). */
 json_t *ctl_ask(const char *name, const char *verb);

@@ -20,6 +20,7 @@ struct options {
     char **words; /* after the command; ends with NULL */
 
     const char *config;
+    bool replaces;
 };
 
 /* show.c */
@@ -34,6 +35,17 @@ bool watch_rates(const struct options *options);
 bool show_metrics(const struct options *options);
 bool run_capture(const struct options *options);
 bool run_doctor(const struct options *options);
+
+/* policy.c, and policy_show.c */
+bool run_rule(const struct options *options);
+bool run_slice(const struct options *options);
+bool run_intent(const struct options *options);
+bool run_overflow(const struct options *options);
+bool show_rules(const struct options *options);
+bool show_slices(const struct options *options);
+
+/* With spaces between. To be freed. */
+char *join_words(char **words);
 
 /* Has SIGINT and SIGTERM set `interrupted`, and end the system call at hand. */
 extern _Atomic bool interrupted;

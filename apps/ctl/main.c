@@ -21,6 +21,15 @@ static const char help[] =
     "  metrics              the same for Prometheus\n"
     "  capture [FILTER]     its frames as pcapng; FILTER is as in tcpdump\n"
     "  doctor               checks this host, and prints the commands that mend it\n"
+    "  rule add RULE        adds one, such as: vni=1093 teid=7 slice=urllc\n"
+    "  rule del ID|RULE|all removes one, or all\n"
+    "  rule load FILE       adds one from each line, or none; - is standard input\n"
+    "  rule list            the rules, with their counters\n"
+    "  slice add SLICE      adds or changes one, such as: urllc priority=7 max=1G\n"
+    "  slice del NAME       removes one\n"
+    "  slice list           the slices, with each lane's counters\n"
+    "  intent FILE          creates or removes a slice with its flows, from JSON\n"
+    "  overflow ADDRESS...  the nodes that get what a socket cannot take; or none\n"
     "\n"
     "  -n, --name NAME      the instance, if several are running\n"
     "      --json           print JSON\n"
@@ -33,6 +42,7 @@ static const char help[] =
     "  -s, --snap BYTES     capture: keep only so much of each frame\n"
     "      --dropped        capture: add what is dropped, with the reason as a comment\n"
     "      --only-dropped   capture: nothing else\n"
+    "      --replace        rule load: all other rules go\n"
     "  -c, --config FILE    doctor: also check this file (default: $UDPDK_CONFIG)\n"
     "  -h, --help           print this\n";
 
@@ -48,6 +58,7 @@ static const struct option known[] = {
     {"snap", required_argument, NULL, 's'},
     {"dropped", no_argument, NULL, 'D'},
     {"only-dropped", no_argument, NULL, 'O'},
+    {"replace", no_argument, NULL, 'R'},
     {"config", required_argument, NULL, 'c'},
     {"help", no_argument, NULL, 'h'},
     {0},
@@ -69,6 +80,10 @@ static const struct command {
     {"routes", show_routes, "jn", false},   {"stats", show_or_watch, "jnaWIC", false},
     {"metrics", show_metrics, "jn", false}, {"capture", run_capture, "jnCwpsDO", true},
     {"doctor", run_doctor, "jc", false},
+    {"rule", run_rule, "jnR", true},
+    {"slice", run_slice, "jn", true},
+    {"intent", run_intent, "jn", true},
+    {"overflow", run_overflow, "jn", true},
 };
 
 _Atomic bool interrupted;
@@ -85,6 +100,19 @@ void catch_interrupts(void)
 
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+}
+
+char *join_words(char **words)
+{
+    size_t size = 0;
+    char *text = NULL;
+    FILE *stream = open_memstream(&text, &size);
+
+    for (; stream && *words; words++)
+        fprintf(stream, "%s ", *words);
+    if (!stream || fclose(stream) != 0)
+        usage_error("the command is too long");
+    return text;
 }
 
 static void take_option(int option, struct options *options)
@@ -107,6 +135,7 @@ static void take_option(int option, struct options *options)
     options->name = option == 'n' ? optarg : options->name;
     options->output = option == 'w' ? optarg : options->output;
     options->config = option == 'c' ? optarg : options->config;
+    options->replaces |= option == 'R';
     options->json |= option == 'j';
     options->all |= option == 'a';
     options->watches |= option == 'W' || option == 'I';

@@ -45,6 +45,15 @@ struct timespec;
  */
 #define UDPDK_POLLABLE 1
 
+/**
+ * An int, for a socket with SO_REUSEPORT: how its group shares datagrams out. It is enough that one
+ * member has it. See docs/rules.md.
+ */
+#define UDPDK_STEERING 2
+#define UDPDK_STEER_OUTER 0 /**< by the addresses and ports, as Linux does */
+#define UDPDK_STEER_TEID 1  /**< by GTP-U's TEID; without one, as the next */
+#define UDPDK_STEER_INNER 2 /**< by the innermost flow */
+
 #pragma GCC visibility push(default)
 
 /* ---- Starting and stopping ---- */

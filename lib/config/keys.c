@@ -2,6 +2,7 @@
 #include "lib/config/keys.h"
 
 #include "wire/ether.h"
+#include "lib/policy/words.h"
 
 #include <rte_ether.h>
 #include <stdlib.h>
@@ -228,6 +229,11 @@ KEY_PARSER(set_mtu)
     return parse_number(value, MIN_MTU, MAX_MTU, &port->mtu);
 }
 
+KEY_PARSER(set_max_rate)
+{
+    return rate_read(value, &port->max_rate);
+}
+
 KEY_PARSER(set_queues)
 {
     return parse_number(value, 1, MAX_ENGINES, &port->queues);
@@ -313,6 +319,7 @@ static const struct config_key keys[] = {
      "the key gateway)" EXPECT_UP_TO(16)},
     {SECTION_PORT, false, "vlan", set_vlan, "a number from 1 to 4094"},
     {SECTION_PORT, false, "queues", set_queues, "a number from 1 to 16"},
+    {SECTION_PORT, false, "max_rate", set_max_rate, RATE_EXPECTED},
     {SECTION_INTERFACE, false, "mtu", set_mtu, "a number from 576 to 9216"},
     {SECTION_INTERFACE, false, "mac_addr", set_mac, EXPECT_MAC},
     {SECTION_VXLAN, false, "vni", set_vni, "a number from 0 to 16777215"},

@@ -25,7 +25,7 @@ static void make_plain(char *text)
     char *out = text;
 
     while (*text) {
-        size_t i = 0;
+        size_t i = *text >= ' ' && *text <= '~' ? count : 0;
 
         while (i < count &&
                strncmp(text, replacements[i].found, strlen(replacements[i].found)) != 0)
@@ -75,16 +75,9 @@ static int read_whole(const char *path, size_t limit, char *text, size_t *size)
     return *size > limit ? -EFBIG : result;
 }
 
-int text_file_load(const char *path, size_t limit, char **text)
+/* Takes `*text`, which has room for a byte more. `result` is that of filling it. */
+static int finish(char **text, size_t size, int result)
 {
-    size_t size = 0;
-
-    *text = malloc(limit + 1);
-    if (!*text)
-        return -ENOMEM;
-
-    int result = read_whole(path, limit, *text, &size);
-
     if (result == 0 && size >= 2 &&
         (memcmp(*text, "\xff\xfe", 2) == 0 || memcmp(*text, "\xfe\xff", 2) == 0))
         result = convert_from_utf16(text, &size);
@@ -98,4 +91,23 @@ int text_file_load(const char *path, size_t limit, char **text)
     (*text)[size] = '\0';
     make_plain(*text);
     return 0;
+}
+
+int text_file_load(const char *path, size_t limit, char **text)
+{
+    size_t size = 0;
+
+    *text = malloc(limit + 1);
+
+    int result = *text ? read_whole(path, limit, *text, &size) : -ENOMEM;
+
+    return finish(text, size, result);
+}
+
+int text_from_bytes(const void *bytes, size_t size, char **text)
+{
+    *text = malloc(size + 1);
+    if (*text)
+        memcpy(*text, bytes, size);
+    return finish(text, size, *text ? 0 : -ENOMEM);
 }

@@ -9,3 +9,6 @@
  * Release it with free(). Returns 0 or a negative errno: -EFBIG above `limit`, -EILSEQ if not text.
  */
 int text_file_load(const char *path, size_t limit, char **text);
+
+/* The same for a file's contents. */
+int text_from_bytes(const void *bytes, size_t size, char **text);

@@ -8,6 +8,9 @@ static const char *const verbs[] = {
     [ASK_FOR_NEIGHBOURS] = "neigh",
     [ASK_FOR_ROUTES] = "routes",
     [ASK_FOR_CAPTURE] = "capture",
+    [ASK_FOR_RULES] = "rules",
+    [ASK_FOR_SLICES] = "slices",
+    [ASK_FOR_CHANGE] = "change",
 };
 
 static bool read_instruction(json_t *given, struct sock_filter *instruction)
@@ -56,6 +59,23 @@ static const char *read_capture(struct control_request *request, json_t *argumen
     return read_filter(filter, &request->wish);
 }
 
+static const char *read_policy(struct control_request *request, json_t *arguments)
+{
+    static const char *const commands[POLICY_COMMANDS] = {"rule add", "rule del", "rule load", "rule replace", "slice add", "slice del", "intent", "overflow"};
+    const char *command = commands[0];
+    json_int_t from = 0;
+    json_int_t size = 0;
+
+    if (json_unpack(arguments, "{s?I, s?s, s?I!}", "from", &from, "command", &command, "size", &size) < 0 || from < 0 || from > UINT32_MAX || size < 0)
+        return "the request is malformed";
+    request->from = (uint32_t)from;
+    request->size = (size_t)size;
+    for (request->command = 0; request->command < POLICY_COMMANDS; request->command++)
+        if (strcmp(command, commands[request->command]) == 0)
+            return size > POLICY_MAX_BYTES ? "the text is over 64 MiB" : NULL;
+    return "unknown request";
+}
+
 const char *control_request_read(struct control_request *request, const char *text, size_t size)
 {
     size_t length = 0;
@@ -69,11 +89,11 @@ const char *control_request_read(struct control_request *request, const char *te
             break;
     if (request->verb == RTE_DIM(verbs))
         return "unknown request";
-    if (request->verb != ASK_FOR_CAPTURE)
+    if (request->verb != ASK_FOR_CAPTURE && request->verb != ASK_FOR_RULES && request->verb != ASK_FOR_CHANGE)
         return NULL;
 
     json_t *arguments = json_loadb(text + length, size - length, 0, NULL);
-    const char *refusal = read_capture(request, arguments);
+    const char *refusal = (request->verb == ASK_FOR_CAPTURE ? read_capture : read_policy)(request, arguments);
 
     json_decref(arguments);
     return refusal;

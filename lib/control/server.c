@@ -6,11 +6,12 @@
 #include "lib/control/tables.h"
 #include "poller/clock.h"
 #include "poller/unix_socket.h"
+#include "lib/control/json.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
-enum { CLIENT_TIMEOUT_MS = 250 };
+enum { CLIENT_TIMEOUT_MS = 250, TEXT_TIMEOUT_MS = 1000 };
 
 int control_listen(const char *folder)
 {
@@ -70,6 +71,32 @@ static size_t receive_line(int client, char *line)
     return length;
 }
 
+/* NULL if the client has gone, or has paused for long. */
+static json_t *make_change(int client, const struct control_request *request)
+{
+    char *text = malloc(request->size + 1);
+    struct refusal refusal;
+    size_t length = 0;
+
+    if (!text)
+        return json_pack("{s:s}", "error", "the instance is out of memory");
+    send_answer(client, json_object());
+    for (ssize_t received = 1; length < request->size && received > 0 && wait_for_fd(client, POLLIN, TEXT_TIMEOUT_MS);) {
+        received = recv(client, text + length, request->size - length, 0);
+        length += received > 0 ? (size_t)received : 0;
+    }
+
+    uint64_t start_ns = clock_monotonic_ns();
+    int result = length == request->size ? policy_run(request->command, text, length, &refusal) : 0;
+
+    free(text);
+    if (length < request->size)
+        return NULL;
+    if (result < 0)
+        return json_pack("{s:o, s:i}", "refusal", json_text(refusal.text), "line", refusal.line);
+    return json_pack("{s:i, s:f}", "result", result, "seconds", (double)(clock_monotonic_ns() - start_ns) / NS_PER_S);
+}
+
 struct exchange {
     char line[CONTROL_MAX_REQUEST];
     struct control_request request;
@@ -90,6 +117,12 @@ static void serve(int *client, struct exchange *exchange, const struct instance 
         *client = -1;
     else if (request->verb == ASK_FOR_STATS)
         send_answer(*client, stats_collect(instance));
+    else if (request->verb == ASK_FOR_CHANGE)
+        send_answer(*client, make_change(*client, request));
+    else if (request->verb == ASK_FOR_RULES)
+        send_answer(*client, policy_list_rules(request->from));
+    else if (request->verb == ASK_FOR_SLICES)
+        send_answer(*client, policy_list_slices());
     else if (request->verb == ASK_FOR_ROUTES)
         send_answer(*client, tables_routes(instance->shared));
     else

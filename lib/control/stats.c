@@ -4,6 +4,7 @@
 #include "lib/control/json.h"
 #include "lib/socket/socket.h"
 #include "lib/tenancy/landlord.h"
+#include "poller/port/xdp/steering.h"
 
 #include <rte_ethdev.h>
 #include <unistd.h>
@@ -53,6 +54,7 @@ static void take_snapshot(const struct shared *shared, struct snapshot *snapshot
     snapshot->free_buffers = rte_mempool_avail_count(shared->pool) + tenants_spare_buffers(shared);
     if (locked)
         engine_unlock(engine);
+    snapshot->drops.count[DROP_RULE] += steering_dropped(shared);
     snapshot->free_buffers += callers_cached_buffers();
 }
 

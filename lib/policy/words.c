@@ -91,12 +91,15 @@ bool rate_read(const char *text, uint64_t *rate)
     }
 
     bool has_digits = text > start && strcmp(start, ".") != 0;
+
+    text += strspn(text, " ");
+
     const char *prefix = *text ? strchr(prefixes, *text | ('a' - 'A')) : NULL;
 
     for (const char *each = prefixes; prefix && each <= prefix; each++)
         scale *= 1000;
     value *= scale;
-    *rate = value <= most ? (uint64_t)(value + 1 / 2.0 - 1e-9) : 0;
+    *rate = value <= most ? (uint64_t)(value + 1e-3) : 0;
     for (size_t i = 0; i < RTE_DIM(units); i++)
         if (strcasecmp(text + (prefix != NULL), units[i]) == 0)
             return has_digits && (value == 0 || (value >= least && value <= most));

@@ -40,6 +40,7 @@ int await_datagram(struct wait *wait)
     uint64_t now = clock_now();
 
     store_relaxed(&socket->channel->read_at, now);
+    channel_note_finished(socket->channel);
     if (wait->timeout_ns == 0 && channel_rx_length(socket->channel) == 0)
         noticer_catch_up(socket->engine);
     for (bool has_waited = false;; has_waited = true, now = clock_now()) {

@@ -2,7 +2,6 @@
 /* Binding a socket, and telling its two addresses. */
 #include "lib/socket/socket.h"
 #include "lib/tenancy/ask.h"
-#include "poller/port/xdp/steering.h"
 
 #include <sys/random.h>
 #include <sys/syscall.h>
@@ -52,7 +51,7 @@ static int take_port(struct socket *socket, const struct bind_request *request)
         binding->v6_only = was_v6_only;
         socket_forget_address(socket);
     }
-    steering_follow_port(socket->engine->shared, binding->local.port);
+    sockets_changed_on_port(socket->engine->shared, binding->local.port);
     engine_unlock(socket->engine);
     socket_outdate_ways(socket);
     return result;
@@ -132,7 +131,7 @@ void socket_keep_device(struct socket *socket, int device)
         switch_remove(&shared->l4_switch, binding);
         binding->device = device;
         switch_insert(&shared->l4_switch, binding);
-        steering_follow_port(shared, binding->local.port);
+        sockets_changed_on_port(shared, binding->local.port);
         engine_unlock(socket->engine);
         socket_outdate_ways(socket);
     }
@@ -143,7 +142,7 @@ void socket_unbind(struct socket *socket)
     uint16_t port = socket->channel->binding.local.port;
 
     switch_unbind(&socket->engine->shared->l4_switch, &socket->channel->binding);
-    steering_follow_port(socket->engine->shared, port);
+    sockets_changed_on_port(socket->engine->shared, port);
 }
 
 int socket_bind(struct socket *socket, const struct bind_request *request, bool is_own_address)

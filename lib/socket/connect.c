@@ -4,7 +4,6 @@
 #include "lib/tenancy/ask.h"
 #include "lib/twin/noticer.h"
 #include "poller/notify.h"
-#include "poller/port/xdp/steering.h"
 
 #include <udpdk/udpdk.h>
 
@@ -124,7 +123,7 @@ int socket_connect(struct socket *socket, const union socket_address *address, s
         disconnect(socket, &shared->l4_switch);
     else
         result = connect_to_peer(socket, address, size, source);
-    steering_follow_port(shared, port);
+    sockets_changed_on_port(shared, port);
     engine_unlock(socket->engine);
     socket_outdate_ways(socket);
     return result;

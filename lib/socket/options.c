@@ -4,6 +4,8 @@
 #include "lib/socket/option.h"
 #include "poller/net/errors.h"
 #include "poller/net/output.h"
+#include "lib/policy/memory.h"
+#include "poller/policy/spread.h"
 
 #include <netinet/udp.h>
 #include <sys/time.h>
@@ -137,6 +139,23 @@ static int set_binding_flag(struct option_call *at, int on)
         result = -EINVAL; /* IPV6_V6ONLY comes too late */
     else
         *binding_flag_of(at) = on != 0;
+    spreads_follow_port(at->call.socket->engine->shared, channel_of(at)->binding.local.port);
+    socket_change_end(at->call.socket);
+    return result;
+}
+
+static int set_steering(struct option_call *at, int by)
+{
+    struct shared *shared = at->call.socket->engine->shared;
+    int result = by ? sorters_provide(shared) : 0;
+
+    if (result < 0 || (result = socket_change_begin(at->call.socket)) < 0)
+        return result;
+    if (by && !channel_of(at)->spread && shared->policy.spread_count == MAX_SPREADS)
+        result = -ENOBUFS;
+    else
+        *setting_of(at) = by;
+    spreads_follow_port(shared, channel_of(at)->binding.local.port);
     socket_change_end(at->call.socket);
     return result;
 }
@@ -366,6 +385,7 @@ static const struct socket_option options[] = {
     {SOL_UDP, UDP_SEGMENT, SETTING(segment_size), RANGE(0, UINT16_MAX)},
 
     {SOL_UDPDK, UDPDK_POLLABLE, .get = get_pollable, .set = set_socket_pollable, .is_own = true},
+    {SOL_UDPDK, UDPDK_STEERING, SETTING_AT(steering), .set = set_steering, RANGE(0, UDPDK_STEER_INNER)},
 };
 
 const struct socket_option *option_find(int level, int name)

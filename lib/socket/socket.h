@@ -67,6 +67,9 @@ void proxy_close(struct socket *socket);
 int socket_change_begin(struct socket *socket);
 void socket_change_end(struct socket *socket);
 
+/* Under engine_lock(), when those on a UDP port have, or their options. */
+void sockets_changed_on_port(struct shared *shared, uint16_t udp_port);
+
 /* Makes the threads forget their ways. With the socket's lock held. */
 void socket_outdate_ways(struct socket *socket);
 

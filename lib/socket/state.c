@@ -7,6 +7,8 @@
 #include "poller/net/errors.h"
 #include "poller/notify.h"
 #include "poller/pool.h"
+#include "poller/policy/spread.h"
+#include "poller/port/xdp/steering.h"
 
 static _Atomic uint64_t versions_made;
 
@@ -29,6 +31,12 @@ void socket_change_end(struct socket *socket)
     socket_outdate_ways(socket);
     engine_unlock(socket->engine);
     pthread_mutex_unlock(&socket->lock);
+}
+
+void sockets_changed_on_port(struct shared *shared, uint16_t udp_port)
+{
+    steering_follow_port(shared, udp_port);
+    spreads_follow_port(shared, udp_port);
 }
 
 static int size_queue(struct socket *socket, struct socket_end *end, struct queue *queue,

@@ -110,7 +110,7 @@ static bool send_directly(const struct socket *socket, struct rte_mbuf *mbuf, ui
     if (queue_length(&socket->channel->tx) > 0 || !engine_try_lock(socket->engine, now))
         return false;
 
-    bool sent = output_datagram(socket->engine, mbuf);
+    bool sent = engine_output(socket->engine, mbuf);
 
     engine_transmit(socket->engine);
     if (likely(sent))

@@ -6,6 +6,7 @@
 #include "lib/twin/forks.h"
 #include "poller/heap.h"
 #include "poller/net/errors.h"
+#include "poller/policy/sorter.h"
 
 #include <sys/eventfd.h>
 #include <udpdk/udpdk.h>
@@ -61,6 +62,7 @@ static void close_channel(struct socket *socket)
 
     if (channel->tenant)
         tenant_vacate(socket->engine, channel);
+    sorters_forget_channel(socket->engine->shared, channel);
     socket_unbind(socket);
     for (unsigned i = 0; i < channel->rx_count; i++) {
         struct queue *queue = channel_rx(channel, i);

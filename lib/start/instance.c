@@ -12,6 +12,7 @@
 #include "poller/engine.h"
 #include "poller/heap.h"
 #include "poller/unix_socket.h"
+#include "lib/policy/commands.h"
 
 #include <rte_errno.h>
 #include <stdlib.h>
@@ -203,6 +204,20 @@ static int open_ports(struct instance *instance, struct problem *problem)
     return interfaces_build(shared, &instance->config, instance->devices, links, problem);
 }
 
+/* Of a port's sections, the one with the lowest rate counts. */
+static int start_policy(struct instance *instance, const struct plan *plan, struct problem *problem)
+{
+    const struct config *config = &instance->config;
+    uint64_t rates[MAX_PORTS] = {0};
+
+    for (const struct port_settings *each = config->ports; each < config->ports + config->section_count; each++)
+        if (each->max_rate && (!rates[each->port] || each->max_rate < rates[each->port]))
+            rates[each->port] = each->max_rate;
+    if (policy_start(instance->shared, plan->poller_is_process, rates) == 0)
+        return 0;
+    return PROBLEM(problem, ENOMEM, NULL, "no memory is left for max_rate; reserve more hugepages");
+}
+
 static int start_poller(struct instance *instance, const struct plan *plan, struct problem *problem)
 {
     struct poller *poller = &instance->poller;
@@ -259,6 +274,8 @@ int instance_start(struct instance *instance, struct problem *problem)
         result = open_ports(instance, problem);
     if (result == 0)
         result = host_start(instance->shared, instance->devices, problem);
+    if (result == 0)
+        result = start_policy(instance, &plan, problem);
     if (result == 0)
         result = start_poller(instance, &plan, problem);
     if (result == 0)
@@ -328,6 +345,7 @@ void instance_stop(struct instance *instance)
     noticer_stop();
     poller_stop(&instance->poller, instance->shared);
     host_stop();
+    policy_stop();
 
     bool is_still_mapped = landlord_stop();
 

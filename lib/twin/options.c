@@ -2,7 +2,6 @@
 /* Setting an option on both a socket and its twin. */
 #include "lib/socket/option.h"
 #include "lib/twin/noticer.h"
-#include "poller/port/xdp/steering.h"
 
 #include <netinet/udp.h>
 #include <udpdk/udpdk.h>
@@ -75,7 +74,7 @@ static void follow_uncorking(struct socket *socket)
 static void follow_reuse(struct socket *socket)
 {
     if (socket_change_begin(socket) == 0) {
-        steering_follow_port(socket->engine->shared, socket->channel->binding.local.port);
+        sockets_changed_on_port(socket->engine->shared, socket->channel->binding.local.port);
         socket_change_end(socket);
     }
 }

@@ -4,6 +4,7 @@
 #include "poller/net/split.h"
 #include "poller/notify.h"
 #include "poller/pool.h"
+#include "poller/policy/sorter.h"
 
 #include <poll.h>
 
@@ -30,7 +31,7 @@ static bool within_share(struct engine *engine, const struct channel *channel)
     return held == 0 && pool_allows(engine->pool_spare, held, POOL_FLOOR_EMPTY);
 }
 
-static void refuse(struct engine *engine, struct channel *channel, enum drop_reason reason,
+void deliver_refuse(struct engine *engine, struct channel *channel, enum drop_reason reason,
                    struct rte_mbuf *mbuf)
 {
     atomic_fetch_add_explicit(&channel->rx_dropped, 1, memory_order_relaxed);
@@ -68,23 +69,41 @@ static unsigned push(struct engine *engine, struct channel *channel, struct rte_
     return pushed;
 }
 
-/* Takes the payload. */
-static void enqueue(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+void deliver_admitted(struct engine *engine, struct channel *channel, struct rte_mbuf **mbufs, unsigned count)
 {
-    if (hand_over(engine, channel, mbuf))
-        return;
+    for (unsigned i = count > 0 ? push(engine, channel, mbufs, count) : 0; i < count; i++)
+        deliver_refuse(engine, channel, DROP_SOCKET_FULL, mbufs[i]);
+}
+
+void deliver_payload(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
     if (unlikely(!within_share(engine, channel))) {
-        refuse(engine, channel, DROP_SOCKET_SHARE, mbuf);
+        deliver_refuse(engine, channel, DROP_SOCKET_SHARE, mbuf);
     } else if (unlikely(!queue_has_room(queue_of(engine, channel)))) {
-        refuse(engine, channel, DROP_SOCKET_FULL, mbuf);
+        deliver_refuse(engine, channel, DROP_SOCKET_FULL, mbuf);
     } else {
         push(engine, channel, &mbuf, 1);
     }
 }
 
+/* Takes the payload. */
+static void enqueue(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
+    if (unlikely(engine->sorts_input))
+        sort_input(engine, channel, mbuf);
+    else if (!hand_over(engine, channel, mbuf))
+        deliver_payload(engine, channel, mbuf);
+}
+
 void deliver_run(struct engine *engine, struct channel *channel, struct rte_mbuf **mbufs,
                  unsigned count)
 {
+    if (unlikely(engine->sorts_input)) {
+        for (unsigned i = 0; i < count; i++)
+            sort_input(engine, channel, mbufs[i]);
+        return;
+    }
+
     unsigned done = count > 0 && hand_over(engine, channel, mbufs[0]);
 
     if (engine->pool_spare == 0)
@@ -107,6 +126,11 @@ struct queued deliver_notes(const struct channel *channel, uint16_t source_port)
         .source_port = source_port,
         .has_pktinfo = channel_has(channel, FLAG_IP_PKTINFO | FLAG_IPV6_RECVPKTINFO),
     };
+}
+
+void deliver_readdress(const struct channel *channel, struct rte_mbuf *mbuf)
+{
+    packet_of(mbuf)->queued = deliver_notes(channel, packet_of(mbuf)->queued.source_port);
 }
 
 static void strip_header(const struct channel *channel, struct rte_mbuf *mbuf)
@@ -164,7 +188,7 @@ static void deliver_segments(struct engine *engine, struct channel *channel, str
     unsigned count = split_into_segments(mbuf, segments);
 
     if (count == 0)
-        refuse(engine, channel, DROP_NO_BUFFER, mbuf);
+        deliver_refuse(engine, channel, DROP_NO_BUFFER, mbuf);
     for (unsigned i = 0; i < count; i++) {
         strip_header(channel, segments[i]);
         enqueue(engine, channel, segments[i]);
@@ -174,12 +198,13 @@ static void deliver_segments(struct engine *engine, struct channel *channel, str
 static SLOW_PATH void deliver_with_segments(struct engine *engine, struct channel *channel,
                                             struct rte_mbuf *mbuf)
 {
-    if (!channel_has(channel, FLAG_GRO)) {
+    /* Datagrams that are sorted may each go another way. */
+    if ((packet_of(mbuf)->flags & PACKET_SEGMENTED) && (!channel_has(channel, FLAG_GRO) || engine->sorts_input)) {
         deliver_segments(engine, channel, mbuf);
         return;
     }
     strip_header(channel, mbuf);
-    if (packet_of(mbuf)->flags & PACKET_LOOPED)
+    if ((packet_of(mbuf)->flags & PACKET_LOOPED) || engine->sorts_input)
         enqueue(engine, channel, mbuf);
     else
         gather(engine, channel, mbuf);
@@ -203,5 +228,5 @@ void deliver_copy(struct engine *engine, struct channel *channel, struct rte_mbu
     if (copy)
         deliver(engine, channel, copy);
     else
-        refuse(engine, channel, DROP_NO_BUFFER, NULL);
+        deliver_refuse(engine, channel, DROP_NO_BUFFER, NULL);
 }

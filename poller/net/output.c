@@ -94,8 +94,7 @@ void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_ch
     }
 }
 
-/* For an IP payload. A capture shows it with its headers, for no MAC address. */
-static SLOW_PATH void drop_unsent(struct engine *engine, enum drop_reason reason,
+SLOW_PATH void output_drop(struct engine *engine, enum drop_reason reason,
                                   struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
@@ -183,14 +182,14 @@ static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct
 
     if (unlikely(packet->protocol != IPPROTO_UDP) &&
         !neighbour_admits_reply(engine, packet->interface, &packet->next_hop)) {
-        drop_unsent(engine, DROP_NEIGHBOUR_BACKLOG, mbuf);
+        output_drop(engine, DROP_NEIGHBOUR_BACKLOG, mbuf);
         return true;
     }
 
     struct neighbour *neighbour = neighbour_use(engine, packet->interface, &packet->next_hop);
 
     if (unlikely(!neighbour)) {
-        drop_unsent(engine, DROP_NEIGHBOUR_TABLE, mbuf);
+        output_drop(engine, DROP_NEIGHBOUR_TABLE, mbuf);
         return true;
     }
     if (unlikely(!neighbour->resolved)) {
@@ -199,7 +198,7 @@ static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct
         if (is_admitted && verdict == HOLD_LATER && engine->neighbours.held < NEIGHBOURS_MAX_HELD)
             verdict = HOLD_NOW;
         if (verdict == HOLD_NEVER)
-            drop_unsent(engine, DROP_NEIGHBOUR_BACKLOG, mbuf);
+            output_drop(engine, DROP_NEIGHBOUR_BACKLOG, mbuf);
         if (verdict != HOLD_NOW)
             return verdict == HOLD_NEVER;
         way->unresolved = neighbour;
@@ -230,7 +229,7 @@ static bool send_on(struct engine *engine, struct rte_mbuf *mbuf, bool is_admitt
             return false;
         way.flow = flow_of(mbuf);
     } else if (unlikely(engine->shared->ports[way.interface->port].link == LINK_DOWN)) {
-        drop_unsent(engine, DROP_LINK_DOWN, mbuf);
+        output_drop(engine, DROP_LINK_DOWN, mbuf);
         return true;
     } else if (unlikely(!port_make_room(engine, way.interface->port)) && !is_admitted) {
         return false;
@@ -256,7 +255,7 @@ bool output_datagram(struct engine *engine, struct rte_mbuf *mbuf)
 void output_admitted(struct engine *engine, struct rte_mbuf *mbuf)
 {
     if (!send_on(engine, mbuf, true))
-        drop_unsent(engine, DROP_NO_BUFFER, mbuf);
+        output_drop(engine, DROP_NO_BUFFER, mbuf);
 }
 
 bool output_is_ready(struct engine *engine, const struct route *route)

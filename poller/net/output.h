@@ -26,6 +26,9 @@ bool output_is_ready(struct engine *engine, const struct route *route);
 /* Consumes a packet that has been made of such a datagram, even if room has run out since. */
 void output_admitted(struct engine *engine, struct rte_mbuf *mbuf);
 
+/* drop(), for such a payload. A capture shows it with its headers, for no MAC address. */
+void output_drop(struct engine *engine, enum drop_reason reason, struct rte_mbuf *mbuf);
+
 /* Consumes a complete frame. */
 void output_frame(struct engine *engine, const struct interface *interface, struct rte_mbuf *frame);
 

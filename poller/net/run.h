@@ -36,7 +36,7 @@ bool run_prepare(struct run *run, const struct interface *interface, const struc
                  uint16_t source_port, uint16_t destination_port);
 
 /* Before each use: brings its MAC addresses up to date. False if the link or the neighbour is not
- * there. */
+ * there, or if datagrams must be sorted. */
 bool run_aim(struct engine *engine, struct run *run, const struct packet *notes);
 
 /* Makes a fresh mbuf the frame for one payload, and adds it to the port's backlog. */

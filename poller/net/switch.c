@@ -244,6 +244,18 @@ struct binding *switch_lookup(const struct l4_switch *l4, const struct flow *flo
     return NULL;
 }
 
+SLOW_PATH struct binding *switch_member(struct l4_switch *l4, const struct binding *any, unsigned index)
+{
+    struct binding *member = any->reuse_port && !is_hashed(any) ? *find_group(l4, any) : NULL;
+    unsigned count = 0;
+
+    for (const struct binding *one = member; one; one = one->older)
+        count++;
+    for (unsigned newer = index + 1; member && newer < count; newer++)
+        member = member->older;
+    return index < count ? member : NULL;
+}
+
 bool switch_listens(const struct l4_switch *l4, const struct endpoint *local, int device)
 {
     for (const struct binding *group = l4->ports[local->port]; group; group = group->next_group)

@@ -7,6 +7,7 @@
 #include "poller/net/give_back.h"
 #include "poller/net/input.h"
 #include "poller/net/vxlan.h"
+#include "poller/policy/sorter.h"
 
 static struct flow flow_of(const struct engine *engine, struct rte_mbuf *mbuf)
 {
@@ -113,6 +114,8 @@ static SLOW_PATH void refuse(struct engine *engine, struct rte_mbuf *mbuf)
     struct packet *packet = packet_of(mbuf);
 
     if (!engine->shared->interfaces.entries[packet->interface].is_shared) {
+        if (engine->sorts_input && sort_stray(engine, mbuf))
+            return;
         icmp_refuse(engine, mbuf);
         drop(&engine->drops, DROP_NO_SOCKET, mbuf);
         return;
@@ -151,8 +154,11 @@ FAST_PATH SLOW_PATH void udp_input_local(struct engine *engine, struct rte_mbuf 
         rte_pktmbuf_free(mbuf); /* only the copy for members, of whom there are none */
         return;
     }
-    if (switch_datagram(engine, mbuf))
+    if (switch_datagram(engine, mbuf)) {
+        if (unlikely(engine->sorter))
+            sorter_serve(engine);
         return;
+    }
 
     struct icmp_quote quote = {.from = {packet->source, header->source_port},
                                .to = {packet->destination, header->destination_port}};

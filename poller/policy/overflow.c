@@ -60,7 +60,6 @@ SLOW_PATH void overflow_send(struct engine *engine, const struct channel *channe
     route_apply(&shared->interfaces, &node->route, packet);
     packet->source = from.address;
     packet_forget_verdicts(mbuf);
-    /* What came in a plain frame may lack the room in front for a tag or a tunnel. */
     if (!output_datagram(engine, mbuf))
         output_drop(engine, DROP_OVERFLOW_FULL, mbuf);
 }

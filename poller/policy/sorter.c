@@ -47,6 +47,7 @@ static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf
     struct tag *tag = tag_of(mbuf);
     const struct rule *rule = NULL;
 
+    packet->flags |= PACKET_SORTED;
     *tag = (struct tag){
         .lane = (key->inner.has ? key->inner.dscp : key->outer.dscp) / DSCPS_TO_A_LANE,
         .header_size = (uint8_t)(ip_header_size(ip_family_of(&packet->source)) + sizeof(struct udp_header) - skipped),
@@ -112,7 +113,6 @@ SLOW_PATH bool sort_output(struct engine *engine, struct rte_mbuf *mbuf)
     if (!(packet->flags & PACKET_SORTED)) {
         find_key(engine->shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *), sizeof(struct udp_header), &words.key);
         words.key.has |= KEY_IS_SENT;
-        packet->flags |= PACKET_SORTED;
         if (classify(engine, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP) {
             output_drop(engine, DROP_RULE, mbuf);
             return true;

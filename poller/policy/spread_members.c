@@ -61,6 +61,7 @@ static void join(struct shared *shared, unsigned number, struct channel *channel
         spread_in(shared, i, number)->members[place].channel = channel;
         spread_in(shared, i, number)->is_unsettled = true;
         shared->engines[i]->sorter->busy_spreads |= 1U << (number - 1);
+        shared->engines[i]->sorter->needs_poller = true;
     }
 }
 

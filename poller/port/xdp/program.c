@@ -209,6 +209,7 @@ static int connect_maps(struct program *program, const int *sockets, unsigned qu
     if (memory == MAP_FAILED)
         return -errno;
     program->rules = memory;
+    program->drops = bpf_object__find_map_fd_by_name(program->object, "udpdk_drops");
     for (uint32_t queue = 0; queue < queues && result == 0; queue++)
         result = bpf_map_update_elem(map, &queue, &sockets[queue], BPF_ANY);
     return result;

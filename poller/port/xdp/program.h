@@ -9,6 +9,7 @@ struct program {
     struct bpf_object *object;
     struct xdp_program *member; /* set instead of `link` if it has joined libxdp's dispatcher */
     int link;
+    int drops; /* the map, which belongs to `object` */
     struct xdp_rules *rules;
 };
 

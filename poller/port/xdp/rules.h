@@ -9,6 +9,9 @@ enum {
     /* In `ports`, each address that the kernel has too has one of this many bits. */
     RULES_SHARED_BITS = 31,
     RULES_FLOW_BITS = 12,
+    RULES_DROP_SHAPES = 8,
+    RULES_MAX_DROPS = 1 << 16,
+    RULES_TUNNEL_PORTS = 8,
 };
 
 /* In `ports`: a socket hears broadcast and multicast. */
@@ -19,7 +22,37 @@ enum {
 
 #define RULES_MIXER 0x9e3779b97f4a7c15ULL /* 2^64 over the golden ratio */
 
+enum drop_field {
+    DROP_BY_SOURCE = 1 << 0,
+    DROP_BY_DESTINATION = 1 << 1,
+    DROP_BY_SOURCE_PORT = 1 << 2,
+    DROP_BY_PORT = 1 << 3,
+    DROP_BY_VNI = 1 << 4,
+    DROP_BY_TEID = 1 << 5,
+};
+
+/* A rule that the program applies, in the map udpdk_drops. What is not in `fields` is zero. */
+struct drop_key {
+    __u64 source[2];
+    __u64 destination[2];
+    __be32 vni; /* as in the header */
+    __be32 teid;
+    __be16 source_port;
+    __be16 port;
+    __u32 fields;
+};
+
+struct drop_entry {
+    __u64 packets;
+    __u64 bytes;
+    __u32 rule;
+    __u32 priority;
+};
+
 struct xdp_rules {
+    __u64 drop_shapes; /* a byte of fields for each kind of key, from the lowest, until a zero */
+    __u32 drop_floor;  /* an entry with a lower priority is left to the engine */
+    __be16 tunnel_ports[RULES_TUNNEL_PORTS]; /* rules are about what is inside udpdk's own */
     __u16 mac[3];
     __u16 address_count;
     /* Of IP packets for an address that the kernel has too. It gets the longer ones. */
@@ -38,6 +71,8 @@ struct xdp_rules {
     __u8 is_reused[1 << 16];
     /* Our connected sockets on such ports. Of two with one slot, one hears through its twin. */
     __u64 flows[1 << RULES_FLOW_BITS];
+
+    __u64 dropped;
 };
 
 /* The two ports, and 31 bits of a hash of the peer's address. It has no mark. */

@@ -125,3 +125,13 @@ void steering_follow_port(const struct shared *shared, uint16_t udp_port)
         if (shared->ports[i].xdp)
             follow_on(shared, &shared->ports[i], udp_port);
 }
+
+uint64_t steering_dropped(const struct shared *shared)
+{
+    uint64_t dropped = 0;
+
+    for (unsigned i = 0; i < shared->port_count; i++)
+        if (shared->ports[i].xdp)
+            dropped += __atomic_load_n(&shared->ports[i].xdp->program.rules->dropped, __ATOMIC_RELAXED);
+    return dropped;
+}

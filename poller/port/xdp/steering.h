@@ -14,5 +14,8 @@ void steering_set_addresses(struct shared *shared, unsigned port, const struct i
 /* `ours` is what udpdk's buffers were made for. The interface's may have been raised since. */
 void steering_set_mtu(const struct port *port, unsigned ours, unsigned kernels);
 
+/* How many frames the programs have dropped for a rule. Needs no lock. */
+uint64_t steering_dropped(const struct shared *shared);
+
 /* Call it when the sockets on a UDP port have changed. */
 void steering_follow_port(const struct shared *shared, uint16_t udp_port);

@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The XDP program's reading of a frame. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/udp.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+enum { IPV4_OFFSET = 0x1fff, IPV4_MORE = 0x2000, IPV6_OFFSET = 0xfff8, IPV6_MORE = 1 };
+enum { VLAN_ID = 0xfff };
+
+union address {
+    __u64 halves[2];
+    __u32 words[4];
+};
+
+/* What the fragments of one datagram have in common. */
+struct datagram {
+    union address source;
+    union address destination;
+    __u64 id;
+};
+
+struct fragment_header {
+    __u8 next_header;
+    __u8 reserved;
+    __be16 offset;
+    __be32 id;
+};
+
+struct vlan_tag {
+    __be16 control;
+    __be16 type;
+};
+
+struct packet {
+    struct datagram datagram;
+    __u32 vlan;
+    __u32 length;       /* with the IP header */
+    __be16 source_port; /* both zero unless the UDP header is where it mostly is */
+    __be16 port;
+    __be16 udp_length;
+    __u16 checksum;
+    bool is_ipv4;
+    bool is_udp;
+    bool is_fragment;
+    bool is_first;
+};
+
+static __always_inline void read_ports(const struct udphdr *udp, const void *end,
+                                       struct packet *packet)
+{
+    if (packet->is_udp && packet->is_first && (const void *)(udp + 1) <= end) {
+        packet->source_port = udp->source;
+        packet->port = udp->dest;
+        packet->udp_length = udp->len;
+        packet->checksum = udp->check;
+    }
+}
+
+static __always_inline bool read_ipv4(const struct iphdr *ip, const void *end,
+                                      struct packet *packet)
+{
+    if ((const void *)(ip + 1) > end)
+        return false;
+    packet->datagram.source.words[2] = packet->datagram.destination.words[2] = bpf_htonl(0xffff);
+    packet->datagram.source.words[3] = ip->saddr;
+    packet->datagram.destination.words[3] = ip->daddr;
+    packet->datagram.id = ip->id;
+    packet->length = bpf_ntohs(ip->tot_len);
+    packet->is_ipv4 = true;
+    packet->is_udp = ip->protocol == IPPROTO_UDP;
+    packet->is_fragment = ip->frag_off & bpf_htons(IPV4_OFFSET | IPV4_MORE);
+    packet->is_first = !(ip->frag_off & bpf_htons(IPV4_OFFSET));
+    if (ip->ihl == sizeof(*ip) / 4)
+        read_ports((const void *)(ip + 1), end, packet);
+    return true;
+}
+
+static __always_inline bool read_ipv6(const struct ipv6hdr *ip, const void *end,
+                                      struct packet *packet)
+{
+    const struct fragment_header *fragment = (const void *)(ip + 1);
+
+    if ((const void *)fragment > end)
+        return false;
+    __builtin_memcpy(&packet->datagram.source, &ip->saddr, sizeof(ip->saddr));
+    __builtin_memcpy(&packet->datagram.destination, &ip->daddr, sizeof(ip->daddr));
+    packet->length = sizeof(*ip) + bpf_ntohs(ip->payload_len);
+    if (ip->nexthdr != IPPROTO_FRAGMENT || (const void *)(fragment + 1) > end) {
+        packet->is_udp = ip->nexthdr == IPPROTO_UDP;
+        packet->is_first = true;
+        read_ports((const void *)fragment, end, packet);
+        return true;
+    }
+    packet->datagram.id = fragment->id;
+    packet->is_udp = fragment->next_header == IPPROTO_UDP;
+    packet->is_fragment = fragment->offset & bpf_htons(IPV6_OFFSET | IPV6_MORE);
+    packet->is_first = !(fragment->offset & bpf_htons(IPV6_OFFSET));
+    read_ports((const void *)(fragment + 1), end, packet);
+    return true;
+}
+
+/* False unless it is IP. */
+static __always_inline bool read_frame(const struct ethhdr *frame, const void *end,
+                                       struct packet *packet)
+{
+    const struct vlan_tag *tag = (const void *)(frame + 1);
+    const void *payload = tag;
+    __be16 type = frame->h_proto;
+
+    if (type == bpf_htons(ETH_P_8021Q) && (const void *)(tag + 1) <= end) {
+        packet->vlan = bpf_ntohs(tag->control) & VLAN_ID;
+        type = tag->type;
+        payload = tag + 1;
+    }
+    if (type == bpf_htons(ETH_P_IP))
+        return read_ipv4(payload, end, packet);
+    return type == bpf_htons(ETH_P_IPV6) && read_ipv6(payload, end, packet);
+}
