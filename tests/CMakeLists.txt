@@ -14,7 +14,7 @@ endfunction()
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
 test_program(unit_tests
   SOURCES ${unit_sources} ../lib/start/interfaces.c ../lib/start/tunnels.c
-  LIBRARIES udpdk_config udpdk_app_common "${RING_DRIVER}")
+  LIBRARIES udpdk_policy udpdk_app_common "${RING_DRIVER}")
 foreach(source IN LISTS unit_sources)
   if(source MATCHES "([a-z0-9_]+)_test\\.c$")
     add_test(NAME unit.${CMAKE_MATCH_1}
@@ -28,6 +28,8 @@ add_library(hoard OBJECT clients/hoard.c)
 target_link_libraries(hoard PUBLIC PkgConfig::DPDK)
 test_program(agent SOURCES clients/agent.c LIBRARIES udpdk hoard)
 test_program(soak_peer SOURCES clients/soak_peer.c LIBRARIES udpdk hoard)
+test_program(flow_keys SOURCES clients/flow_keys.c LIBRARIES udpdk_policy udpdk_app_common)
+test_program(policy_test SOURCES api/policy_test.c LIBRARIES udpdk)
 test_program(restarter SOURCES clients/restarter.c LIBRARIES udpdk)
 test_program(failing_start SOURCES api/failing_start.c LIBRARIES udpdk PkgConfig::DPDK)
 set_target_properties(failing_start PROPERTIES ENABLE_EXPORTS ON)
@@ -70,10 +72,11 @@ set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANI
   ASAN_OPTIONS=use_sigaltstack=0:verify_asan_link_order=0
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
 # The longest first. Those that build, boot or mostly wait are not repeated under the sanitizers.
-set(scenarios faults datagrams api conformance members memif queues shared soak capture ctl
+set(scenarios faults datagrams api conformance members memif queues shared soak policy capture ctl
   fragments vxlan multicast routing ipv6 start_errors doctor zero_copy)
 if(NOT UDPDK_SANITIZE)
-  list(PREPEND scenarios qemu install programs oai_patch run preload package lifecycle arp oai_glue)
+  list(PREPEND scenarios qemu install programs oai_patch run preload package lifecycle arp oai_glue
+    tshark)
 endif()
 foreach(scenario IN LISTS scenarios)
   add_test(NAME scenario.${scenario}

@@ -1,8 +1,8 @@
 # Without UDPDK_FUZZ these are only there for the linter to know.
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.c)
 add_library(fuzz_rig STATIC EXCLUDE_FROM_ALL harness.c ../unit/fixture.c ../unit/rig.c ../unit/site.c
-  ../unit/traffic.c ../../lib/control/request.c ../../lib/start/interfaces.c ../../lib/start/tunnels.c)
-target_link_libraries(fuzz_rig PUBLIC udpdk_config PkgConfig::CMOCKA PkgConfig::JANSSON "${RING_DRIVER}")
+  ../unit/traffic.c ../unit/users.c ../../lib/control/request.c ../../lib/start/interfaces.c ../../lib/start/tunnels.c)
+target_link_libraries(fuzz_rig PUBLIC udpdk_policy PkgConfig::CMOCKA "${RING_DRIVER}")
 
 add_custom_target(fuzzers)
 foreach(source IN LISTS sources)

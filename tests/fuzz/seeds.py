@@ -113,10 +113,29 @@ def control():
         "drops": True,
         "filter": program,
     }
-    yield from (b"stats\n", b"neigh\n", b"routes\n", f"capture {json.dumps(wish)}\n".encode())
+    yield from (b"stats\n", b"neigh\n", b"rules {\"from\": 1}\n", b'change {"command": "intent", "size": 1}\n', f"capture {json.dumps(wish)}\n".encode())
 
 
-for target in frames, icmp, reassembly, config, control:
+def tunnels():
+    user = ipv6(0, b"\x11\0\1\4\0\0\0\0" + udp(b"data", 7, 9))[14:]
+    extensions = bytes([0, 1, 0, 0xC0, 1, 0, 0, 0x85, 1, 0x10, 9, 0])
+    gtpu = struct.pack("!BBHI", 0x36, 0xFF, len(extensions + user), 7) + extensions + user
+    frame = ipv4(udp(gtpu, 2152, 2152))
+    yield from (gtpu, tagged(frame, 5), ipv4(udp(b"\x08\0\0\0\0\0\5\0" + frame, 7, 4789)))
+    yield ipv4(udp(b"\1\0\x65\x58\0\0\5\0" + bytes(4) + frame, 7, 6081))
+    yield ipv4(b"\x20\0\x08\0\0\0\0\1" + frame[14:], protocol=47)
+
+
+def policy():
+    rule = b"vni=1 teid=0x10/0xf0 inner_src_ip=fd00::/8 dst_port=1-9 inner_proto=tcp dir=in slice=a"
+    flows = b'[{"teid": 0x7, "lane": 1}, /* x */ {"src_ip": "10.0.0.0/8", "qfi": null},]'
+    yield from (b"\0" + rule, b"\1teid=7", b"\2" + rule + b"\r\n# x\npriority=1 drop", b"\3count")
+    yield from (b"\4b priority=1 guaranteed=1.5M max=1gbit", b"\5a", b"\x07192.0.2.3, 2001:db8::3")
+    yield b'\6{"operation": "create", "slice": {"name": "a", "max": 1e6}, "flows": ' + flows + b"}"
+    yield b'\6{"version": 1, "operation": "remove", "slice": {"name": "a"}}'
+
+
+for target in frames, icmp, reassembly, config, control, tunnels, policy:
     folder = Path(sys.argv[1], target.__name__)
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(target()):

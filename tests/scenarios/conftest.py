@@ -29,5 +29,7 @@ def mode(request):
 
 def pytest_sessionfinish(session, exitstatus):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if exitstatus == 0 and reporter.stats.get("skipped"):
-        session.exitstatus = 1 if os.environ.get("CI") else SKIPPED
+    reasons = [str(report.longrepr) for report in reporter.stats.get("skipped", [])]
+    if exitstatus == 0 and reasons:
+        is_needed = os.environ.get("CI") and not all("optional:" in each for each in reasons)
+        session.exitstatus = 1 if is_needed else SKIPPED
