@@ -41,20 +41,20 @@ static const char help[] =
     "  -h, --help              print this\n";
 
 static const struct option options[] = {
-        SESSION_LONG_OPTIONS,
-        {"rate", required_argument, NULL, 'r'},
-        {"duration", required_argument, NULL, 't'},
-        {"batch", required_argument, NULL, OPTION_BATCH},
-        {"threads", required_argument, NULL, OPTION_THREADS},
-        {"idle", required_argument, NULL, OPTION_IDLE},
-        {"zero-copy", no_argument, NULL, OPTION_ZERO_COPY},
-        {"tunnel", required_argument, NULL, OPTION_TUNNEL},
-        {"slices", required_argument, NULL, OPTION_SLICES},
-        {"users", required_argument, NULL, OPTION_USERS},
-        {"services", required_argument, NULL, OPTION_SERVICES},
-        {"work", required_argument, NULL, OPTION_WORK},
-        {0},
-    };
+    SESSION_LONG_OPTIONS,
+    {"rate", required_argument, NULL, 'r'},
+    {"duration", required_argument, NULL, 't'},
+    {"batch", required_argument, NULL, OPTION_BATCH},
+    {"threads", required_argument, NULL, OPTION_THREADS},
+    {"idle", required_argument, NULL, OPTION_IDLE},
+    {"zero-copy", no_argument, NULL, OPTION_ZERO_COPY},
+    {"tunnel", required_argument, NULL, OPTION_TUNNEL},
+    {"slices", required_argument, NULL, OPTION_SLICES},
+    {"users", required_argument, NULL, OPTION_USERS},
+    {"services", required_argument, NULL, OPTION_SERVICES},
+    {"work", required_argument, NULL, OPTION_WORK},
+    {0},
+};
 
 static void read_options(int argc, char **argv, struct session *session, struct settings *settings)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* udpdk-pktgen's delay, jitter and loss for each slice and lane, of the first sender that it hears. */
+/* udpdk-pktgen's delay, jitter and loss for each slice and lane, of the first sender that it hears.
+ */
 #pragma once
 
 #include "apps/pktgen_meter.h"

@@ -9,7 +9,8 @@
 enum { SLEEP_ERROR_NS = 200000 };
 
 /* `now_ns` is the time of day, for a tunnel's. */
-static inline void write_stamp(const struct sender *sender, void *payload, uint64_t number, uint64_t now_ns)
+static inline void write_stamp(const struct sender *sender, void *payload, uint64_t number,
+                               uint64_t now_ns)
 {
     if (sender->settings->users.tunnel)
         users_write(&sender->settings->users, payload, sender->stream, number, now_ns);

@@ -41,15 +41,25 @@ bool users_take_option(struct users *users, int option)
 }
 
 /* Without a UDP checksum. */
-static void write_ip_and_udp(uint8_t *out, uint32_t from, uint32_t to, uint16_t port, uint8_t tos, size_t length)
+static void write_ip_and_udp(uint8_t *out, uint32_t from, uint32_t to, uint16_t port, uint8_t tos,
+                             size_t length)
 {
-    uint32_t sum = (0x4500U | tos) + (uint32_t)length + (IPDEFTTL << 8 | IPPROTO_UDP) + (from >> 16) + (from & 0xffff) + (to >> 16) + (to & 0xffff);
+    uint32_t sum = (0x4500U | tos) + (uint32_t)length + (IPDEFTTL << 8 | IPPROTO_UDP) +
+                   (from >> 16) + (from & 0xffff) + (to >> 16) + (to & 0xffff);
 
     sum = (sum & 0xffff) + (sum >> 16);
 
-    struct iphdr ip = {.ihl = 5, .version = 4, .tos = tos, .tot_len = htons((uint16_t)length), .ttl = IPDEFTTL, .protocol = IPPROTO_UDP,
-                       .check = htons((uint16_t)~(sum + (sum >> 16))), .saddr = htonl(from), .daddr = htonl(to)};
-    struct udphdr udp = {.source = htons(port), .dest = htons(port), .len = htons((uint16_t)(length - sizeof(ip)))};
+    struct iphdr ip = {.ihl = 5,
+                       .version = 4,
+                       .tos = tos,
+                       .tot_len = htons((uint16_t)length),
+                       .ttl = IPDEFTTL,
+                       .protocol = IPPROTO_UDP,
+                       .check = htons((uint16_t) ~(sum + (sum >> 16))),
+                       .saddr = htonl(from),
+                       .daddr = htonl(to)};
+    struct udphdr udp = {
+        .source = htons(port), .dest = htons(port), .len = htons((uint16_t)(length - sizeof(ip)))};
 
     memcpy(mempcpy(out, &ip, sizeof(ip)), &udp, sizeof(udp));
 }
@@ -60,8 +70,13 @@ static void make_headers(struct users *users)
     uint8_t *gtpu = users->headers + users->header_size - IP_AND_UDP - GTPU_SIZE;
 
     if (users->tunnel == TUNNEL_VXLAN)
-        write_ip_and_udp(mempcpy(users->headers, vxlan, sizeof(vxlan)), GNB, GNB + 1, UDPDK_GTPU_PORT, 0, users->size - VXLAN_SIZE);
-    udpdk_gtpu_write(gtpu, GTPU_SIZE, &(struct udpdk_gtpu){.type = UDPDK_GTPU_G_PDU, .payload_length = (uint16_t)(users->size - users->header_size + IP_AND_UDP)});
+        write_ip_and_udp(mempcpy(users->headers, vxlan, sizeof(vxlan)), GNB, GNB + 1,
+                         UDPDK_GTPU_PORT, 0, users->size - VXLAN_SIZE);
+    udpdk_gtpu_write(
+        gtpu, GTPU_SIZE,
+        &(struct udpdk_gtpu){.type = UDPDK_GTPU_G_PDU,
+                             .payload_length =
+                                 (uint16_t)(users->size - users->header_size + IP_AND_UDP)});
 }
 
 void users_settle(struct users *users, struct session *session, size_t *size)
@@ -73,7 +88,8 @@ void users_settle(struct users *users, struct session *session, size_t *size)
     users->slices += !users->slices;
     users->users += !users->users;
     users->services += !users->services;
-    users->header_size = GTPU_SIZE + IP_AND_UDP + (users->tunnel == TUNNEL_VXLAN ? VXLAN_SIZE + IP_AND_UDP : 0);
+    users->header_size =
+        GTPU_SIZE + IP_AND_UDP + (users->tunnel == TUNNEL_VXLAN ? VXLAN_SIZE + IP_AND_UDP : 0);
     users->size = *size = session->size ? *size : users->header_size + sizeof(struct trailer);
     users->has_trailer = *size >= users->header_size + sizeof(struct trailer);
     if (*size < users->header_size)
@@ -82,7 +98,8 @@ void users_settle(struct users *users, struct session *session, size_t *size)
     make_headers(users);
 }
 
-void users_write(const struct users *users, uint8_t *payload, uint32_t stream, uint64_t number, uint64_t now_ns)
+void users_write(const struct users *users, uint8_t *payload, uint32_t stream, uint64_t number,
+                 uint64_t now_ns)
 {
     uint32_t flow = (uint32_t)(number % ((uint64_t)users->slices * users->services * users->users));
     uint32_t slice = flow % users->slices;
@@ -92,13 +109,19 @@ void users_write(const struct users *users, uint8_t *payload, uint32_t stream, u
 
     memcpy(payload, users->headers, users->header_size - IP_AND_UDP);
     if (users->tunnel == TUNNEL_VXLAN)
-        memcpy(payload + sizeof(uint32_t), &(uint32_t){htonl((FIRST_VNI + slice) << 8)}, sizeof(uint32_t));
-    memcpy(inner - sizeof(uint32_t), &(uint32_t){htonl(slice * users->users + user + 1)}, sizeof(uint32_t));
-    write_ip_and_udp(inner, FIRST_USER + (slice << 16 | user), DATA_NETWORK, (uint16_t)(FIRST_SERVICE_PORT + service),
-                     (uint8_t)(lane_of_service(service) << 5), users->size - users->header_size + IP_AND_UDP);
+        memcpy(payload + sizeof(uint32_t), &(uint32_t){htonl((FIRST_VNI + slice) << 8)},
+               sizeof(uint32_t));
+    memcpy(inner - sizeof(uint32_t), &(uint32_t){htonl(slice * users->users + user + 1)},
+           sizeof(uint32_t));
+    write_ip_and_udp(inner, FIRST_USER + (slice << 16 | user), DATA_NETWORK,
+                     (uint16_t)(FIRST_SERVICE_PORT + service),
+                     (uint8_t)(lane_of_service(service) << 5),
+                     users->size - users->header_size + IP_AND_UDP);
     if (users->has_trailer)
         memcpy(payload + users->size - sizeof(struct trailer),
-               &(struct trailer){htobe64(number), htobe64(now_ns), stream, (uint8_t)users->slices, (uint8_t)users->services, htons(TRAILER_MARK)}, sizeof(struct trailer));
+               &(struct trailer){htobe64(number), htobe64(now_ns), stream, (uint8_t)users->slices,
+                                 (uint8_t)users->services, htons(TRAILER_MARK)},
+               sizeof(struct trailer));
 }
 
 bool trailer_read(struct trailer *trailer, const uint8_t *payload, size_t length)
@@ -108,5 +131,6 @@ bool trailer_read(struct trailer *trailer, const uint8_t *payload, size_t length
     memcpy(trailer, payload + length - sizeof(*trailer), sizeof(*trailer));
     trailer->number = be64toh(trailer->number);
     trailer->sent_ns = be64toh(trailer->sent_ns);
-    return trailer->mark == htons(TRAILER_MARK) && trailer->slices - 1U < MAX_SLICES && trailer->services - 1U < MAX_SERVICES;
+    return trailer->mark == htons(TRAILER_MARK) && trailer->slices - 1U < MAX_SLICES &&
+           trailer->services - 1U < MAX_SERVICES;
 }

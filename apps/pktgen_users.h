@@ -36,7 +36,8 @@ bool users_take_option(struct users *users, int option);
 /* After the last option. Ends the program if they do not go together. */
 void users_settle(struct users *users, struct session *session, size_t *size);
 
-void users_write(const struct users *users, uint8_t *payload, uint32_t stream, uint64_t number, uint64_t now_ns);
+void users_write(const struct users *users, uint8_t *payload, uint32_t stream, uint64_t number,
+                 uint64_t now_ns);
 
 bool trailer_read(struct trailer *trailer, const uint8_t *payload, size_t length);
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * `udpdk-steering FIRST MOST [leave] -c FILE`: receives udpdk-pktgen's GTP-U on a group that spreads by
- * TEID, a thread to a socket. It grows from FIRST sockets to MOST as datagrams come, and with `leave`
- * shrinks again. Once they stop coming it prints what it has seen.
+ * `udpdk-steering FIRST MOST [leave] -c FILE`: receives udpdk-pktgen's GTP-U on a group that
+ * spreads by TEID, a thread to a socket. It grows from FIRST sockets to MOST as datagrams come, and
+ * with `leave` shrinks again. Once they stop coming it prints what it has seen.
  */
 #include "apps/common/cli.h"
 #include "apps/pktgen_users.h"
@@ -38,9 +38,11 @@ static void *receive(void *argument)
     while (!self->must_leave) {
         ssize_t length = udpdk_recv(self->fd, data, sizeof(data), 0);
 
-        if (length < 0 || udpdk_gtpu_read(data, (size_t)length, &header) < 0 || !trailer_read(&trailer, data, (size_t)length))
+        if (length < 0 || udpdk_gtpu_read(data, (size_t)length, &header) < 0 ||
+            !trailer_read(&trailer, data, (size_t)length))
             continue;
-        reordered += atomic_exchange(&next_number[header.teid % TEIDS], trailer.number + 1) > trailer.number;
+        reordered +=
+            atomic_exchange(&next_number[header.teid % TEIDS], trailer.number + 1) > trailer.number;
         self->received++;
         received++;
     }
@@ -55,9 +57,12 @@ static void join(struct member *member)
 
     udpdk_setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &(int){1}, sizeof(int));
     udpdk_setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){4 << 20}, sizeof(int));
-    udpdk_setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 50000}, sizeof(struct timeval));
-    if (udpdk_setsockopt(fd, SOL_UDPDK, UDPDK_STEERING, &(int){UDPDK_STEER_TEID}, sizeof(int)) < 0 ||
-        udpdk_bind(fd, (struct sockaddr *)&local, sizeof(local)) < 0 || pthread_create(&member->thread, NULL, receive, member) != 0)
+    udpdk_setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 50000},
+                     sizeof(struct timeval));
+    if (udpdk_setsockopt(fd, SOL_UDPDK, UDPDK_STEERING, &(int){UDPDK_STEER_TEID}, sizeof(int)) <
+            0 ||
+        udpdk_bind(fd, (struct sockaddr *)&local, sizeof(local)) < 0 ||
+        pthread_create(&member->thread, NULL, receive, member) != 0)
         usage_error("cannot add a socket");
 }
 
@@ -119,7 +124,9 @@ int main(int argc, char **argv)
     }
     complain("done");
     await_datagrams(ULONG_MAX / 2);
-    print_json(stdout, json_pack("{s:I, s:I, s:b, s:o}", "received", (json_int_t)received, "reordered", (json_int_t)reordered, "under_load", has_had_traffic, "shares", shares));
+    print_json(stdout,
+               json_pack("{s:I, s:I, s:b, s:o}", "received", (json_int_t)received, "reordered",
+                         (json_int_t)reordered, "under_load", has_had_traffic, "shares", shares));
     for (unsigned i = 0; i < most; i++)
         leave(&members[i]);
     udpdk_cleanup();

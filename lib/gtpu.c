@@ -5,7 +5,8 @@
 
 int udpdk_gtpu_read(const void *data, size_t length, struct udpdk_gtpu *header)
 {
-    size_t size = gtpu_read_fixed(data, length, length, header) ? gtpu_read_rest(data, length, header) : 0;
+    size_t size =
+        gtpu_read_fixed(data, length, length, header) ? gtpu_read_rest(data, length, header) : 0;
 
     return (int)public_result(size ? (ssize_t)size : -EBADMSG);
 }

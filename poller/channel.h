@@ -116,11 +116,13 @@ static inline uint64_t channel_rx_taken(const struct channel *channel)
     return taken;
 }
 
-/* For a reader that asks for more, and so is done with what it has taken. Steering waits for that. */
+/* For a reader that asks for more, and so is done with what it has taken. Steering waits for that.
+ */
 static inline void channel_note_finished(struct channel *channel)
 {
     for (unsigned i = 0; unlikely(load_relaxed(&channel->spread)) && i < channel->rx_count; i++)
-        store_release(&channel_rx(channel, i)->out.finished, load_relaxed(&channel_rx(channel, i)->out.datagrams));
+        store_release(&channel_rx(channel, i)->out.finished,
+                      load_relaxed(&channel_rx(channel, i)->out.datagrams));
 }
 
 /* The time of day, if the socket asks for timestamps. Else zero. */

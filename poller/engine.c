@@ -12,8 +12,8 @@
 #include "poller/net/reports.h"
 #include "poller/net/run.h"
 #include "poller/notify.h"
-#include "poller/pool.h"
 #include "poller/policy/sorter.h"
+#include "poller/pool.h"
 
 #include <rte_random.h>
 
@@ -79,7 +79,8 @@ static void collect_senders(struct engine *engine)
 
 bool engine_output(struct engine *engine, struct rte_mbuf *mbuf)
 {
-    return unlikely(engine->sorts_output) ? sort_output(engine, mbuf) : output_datagram(engine, mbuf);
+    return unlikely(engine->sorts_output) ? sort_output(engine, mbuf)
+                                          : output_datagram(engine, mbuf);
 }
 
 /* Sends up to a burst. What the output cannot take yet stays in the ring. Returns the number. */
@@ -235,7 +236,8 @@ FAST_PATH SLOW_PATH unsigned engine_step(struct engine *engine, struct step step
 bool engine_has_backlog(const struct engine *engine)
 {
     return engine->backlogged_ports != 0 || !STAILQ_EMPTY(&engine->senders) ||
-           load_relaxed(&engine->has_mail) || (unlikely(engine->sorter) && engine->sorter->needs_poller);
+           load_relaxed(&engine->has_mail) ||
+           (unlikely(engine->sorter) && engine->sorter->needs_poller);
 }
 
 void engine_forget_channel(struct engine *engine, struct channel *channel)

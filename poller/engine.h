@@ -84,7 +84,7 @@ struct engine {
     bool sorts_output;
     unsigned due_count;
     struct handover *handover;
-    struct tap *tap; /* NULL unless a capture is running */
+    struct tap *tap;       /* NULL unless a capture is running */
     struct sorter *sorter; /* NULL until rules, slices or steering need it */
     struct gathered gathered;
     uint64_t now;

@@ -10,10 +10,10 @@
 #include "poller/net/path_mtu.h"
 #include "poller/net/route.h"
 #include "poller/net/tunnel.h"
+#include "poller/policy/policy.h"
 #include "poller/port/port.h"
 #include "poller/tenant.h"
 #include "poller/wake.h"
-#include "poller/policy/policy.h"
 
 struct engine;
 

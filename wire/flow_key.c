@@ -12,7 +12,13 @@
 enum { TYPE_NONE = 0, TYPE_ETHERNET = 0x6558, TYPE_OUTER_VLAN = 0x88a8 };
 
 enum { IPV4_MORE = 0x2000, IPV4_OFFSET = 0x1fff, PORTS_SIZE = 4, GENEVE_SIZE = 8, GRE_SIZE = 4 };
-enum { GRE_CHECKSUM = 0x8000, GRE_ROUTING = 0x4000, GRE_KEY = 0x2000, GRE_SEQUENCE = 0x1000, GRE_VERSION = 7 };
+enum {
+    GRE_CHECKSUM = 0x8000,
+    GRE_ROUTING = 0x4000,
+    GRE_KEY = 0x2000,
+    GRE_SEQUENCE = 0x1000,
+    GRE_VERSION = 7
+};
 
 struct cursor {
     const uint8_t *at;
@@ -41,7 +47,8 @@ static uint16_t read_ethernet(struct cursor *cursor, uint16_t *vlan)
     const uint8_t *header = take(cursor, sizeof(struct ethernet_header));
     uint16_t type = header ? read16(header + offsetof(struct ethernet_header, type)) : TYPE_NONE;
 
-    for (int tags = 0; tags < FLOW_MAX_TAGS && (type == ETHER_TYPE_VLAN || type == TYPE_OUTER_VLAN); tags++) {
+    for (int tags = 0; tags < FLOW_MAX_TAGS && (type == ETHER_TYPE_VLAN || type == TYPE_OUTER_VLAN);
+         tags++) {
         const uint8_t *tag = take(cursor, sizeof(struct vlan_tag));
 
         if (tag && *vlan == 0)
@@ -56,9 +63,11 @@ static uint16_t read_ethernet(struct cursor *cursor, uint16_t *vlan)
 static bool read_ipv4(struct flow_level *level, struct cursor *cursor)
 {
     const struct ipv4_header *header = (const void *)cursor->at;
-    size_t size = cursor->left >= sizeof(*header) ? (size_t)(header->version_and_length & 0xf) * 4 : 0;
+    size_t size =
+        cursor->left >= sizeof(*header) ? (size_t)(header->version_and_length & 0xf) * 4 : 0;
 
-    if (size < sizeof(*header) || header->version_and_length >> 4 != 4 || ntohs(header->total_length) < size || !take(cursor, size))
+    if (size < sizeof(*header) || header->version_and_length >> 4 != 4 ||
+        ntohs(header->total_length) < size || !take(cursor, size))
         return false;
     *level = (struct flow_level){
         .source = ip_from_v4(header->source),
@@ -73,7 +82,8 @@ static bool read_ipv4(struct flow_level *level, struct cursor *cursor)
 
 static bool is_extension(uint8_t protocol)
 {
-    return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING || protocol == IPPROTO_DSTOPTS || protocol == IPPROTO_FRAGMENT;
+    return protocol == IPPROTO_HOPOPTS || protocol == IPPROTO_ROUTING ||
+           protocol == IPPROTO_DSTOPTS || protocol == IPPROTO_FRAGMENT;
 }
 
 /* Unlike ipv6_follow_chain(), it judges nothing: these packets are not for us. */
@@ -81,9 +91,11 @@ static void skip_extensions(struct flow_level *level, struct cursor *cursor)
 {
     enum { UNIT = 8, MAX_EXTENSIONS = 8, OFFSET_BITS = 0xfff8 };
 
-    for (int i = 0; i < MAX_EXTENSIONS && is_extension(level->protocol) && cursor->left >= UNIT; i++) {
+    for (int i = 0; i < MAX_EXTENSIONS && is_extension(level->protocol) && cursor->left >= UNIT;
+         i++) {
         bool is_fragment = level->protocol == IPPROTO_FRAGMENT;
-        const uint8_t *header = take(cursor, is_fragment ? UNIT : UNIT * (cursor->at[1] + (size_t)1));
+        const uint8_t *header =
+            take(cursor, is_fragment ? UNIT : UNIT * (cursor->at[1] + (size_t)1));
 
         if (!header)
             return;
@@ -102,8 +114,11 @@ static bool read_ipv6(struct flow_level *level, struct cursor *cursor)
         return false;
     take(cursor, sizeof(struct ipv6_header));
     limit(cursor, fields.payload_length);
-    *level = (struct flow_level){.source = fields.source, .destination = fields.destination, .protocol = fields.next_header,
-                                 .dscp = fields.traffic_class >> 2, .has = LEVEL_IP | LEVEL_IPV6};
+    *level = (struct flow_level){.source = fields.source,
+                                 .destination = fields.destination,
+                                 .protocol = fields.next_header,
+                                 .dscp = fields.traffic_class >> 2,
+                                 .has = LEVEL_IP | LEVEL_IPV6};
     skip_extensions(level, cursor);
     return true;
 }
@@ -111,9 +126,12 @@ static bool read_ipv6(struct flow_level *level, struct cursor *cursor)
 /* Leaves `level` alone if it fails. */
 static bool read_packet(struct flow_level *level, uint16_t type, struct cursor *cursor)
 {
-    if (type == ETHER_TYPE_IPV4 ? !read_ipv4(level, cursor) : type != ETHER_TYPE_IPV6 || !read_ipv6(level, cursor))
+    if (type == ETHER_TYPE_IPV4 ? !read_ipv4(level, cursor)
+                                : type != ETHER_TYPE_IPV6 || !read_ipv6(level, cursor))
         return false;
-    if (cursor->left >= PORTS_SIZE && (level->protocol == IPPROTO_UDP || level->protocol == IPPROTO_TCP || level->protocol == IPPROTO_SCTP)) {
+    if (cursor->left >= PORTS_SIZE &&
+        (level->protocol == IPPROTO_UDP || level->protocol == IPPROTO_TCP ||
+         level->protocol == IPPROTO_SCTP)) {
         level->source_port = read16(cursor->at);
         level->destination_port = read16(cursor->at + 2);
         level->has |= LEVEL_PORTS;
@@ -158,7 +176,9 @@ static uint16_t read_gre(struct cursor *cursor)
     unsigned flags = header ? read16(header) : 0;
     size_t options = (size_t)__builtin_popcount(flags & (GRE_CHECKSUM | GRE_KEY | GRE_SEQUENCE));
 
-    return header && !(flags & (GRE_ROUTING | GRE_VERSION)) && take(cursor, options * 4) ? read16(header + 2) : TYPE_NONE;
+    return header && !(flags & (GRE_ROUTING | GRE_VERSION)) && take(cursor, options * 4)
+               ? read16(header + 2)
+               : TYPE_NONE;
 }
 
 static uint16_t read_gtpu(struct flow_key *key, struct cursor *cursor, size_t length)
@@ -185,7 +205,8 @@ static uint16_t read_gtpu(struct flow_key *key, struct cursor *cursor, size_t le
 }
 
 /* GTP-U's answers go back to the port that has asked. */
-static uint16_t read_udp_tunnel(struct flow_key *key, const struct flow_level *carrier, struct cursor *cursor, size_t length)
+static uint16_t read_udp_tunnel(struct flow_key *key, const struct flow_level *carrier,
+                                struct cursor *cursor, size_t length)
 {
     if (carrier->destination_port == VXLAN_PORT)
         return read_vxlan(key, cursor);
@@ -196,12 +217,14 @@ static uint16_t read_udp_tunnel(struct flow_key *key, const struct flow_level *c
     return TYPE_NONE;
 }
 
-static uint16_t read_tunnel(struct flow_key *key, const struct flow_level *carrier, struct cursor *cursor)
+static uint16_t read_tunnel(struct flow_key *key, const struct flow_level *carrier,
+                            struct cursor *cursor)
 {
     if (carrier->protocol == IPPROTO_GRE)
         return read_gre(cursor);
 
-    const struct udp_header *udp = carrier->protocol == IPPROTO_UDP ? (const void *)take(cursor, sizeof(*udp)) : NULL;
+    const struct udp_header *udp =
+        carrier->protocol == IPPROTO_UDP ? (const void *)take(cursor, sizeof(*udp)) : NULL;
 
     if (!udp || ntohs(udp->length) < sizeof(*udp))
         return TYPE_NONE;
@@ -245,7 +268,9 @@ void flow_key_look_inside(struct flow_key *key, const void *payload, size_t pres
 uint64_t flow_key_hash(const struct flow_key *key)
 {
     const struct flow_level *level = key->inner.has ? &key->inner : &key->outer;
-    uint64_t ports = level->has & LEVEL_FRAGMENT ? 0 : (uint64_t)level->source_port << 16 | level->destination_port;
+    uint64_t ports = level->has & LEVEL_FRAGMENT
+                         ? 0
+                         : (uint64_t)level->source_port << 16 | level->destination_port;
     uint64_t hash = ip_hash(&level->source, (uint64_t)key->teid << 32 | key->vni);
 
     return ip_hash(&level->destination, hash + (ports << 8 | level->protocol));

@@ -9,7 +9,12 @@
 
 enum { FLOW_MAX_DEPTH = 4, FLOW_MAX_TAGS = 2, GENEVE_PORT = 6081 };
 
-enum level_has { LEVEL_IP = 1 << 0, LEVEL_IPV6 = 1 << 1, LEVEL_PORTS = 1 << 2, LEVEL_FRAGMENT = 1 << 3 };
+enum level_has {
+    LEVEL_IP = 1 << 0,
+    LEVEL_IPV6 = 1 << 1,
+    LEVEL_PORTS = 1 << 2,
+    LEVEL_FRAGMENT = 1 << 3
+};
 
 /* One IP packet. Numbers are in the host's byte order, and what it lacks is zero. */
 struct flow_level {

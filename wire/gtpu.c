@@ -26,18 +26,22 @@ bool gtpu_read_fixed(const uint8_t *data, size_t present, size_t length, struct 
     if (present < GTPU_FIXED_SIZE || (data[0] & VERSION_BITS) != VERSION_1 ||
         GTPU_FIXED_SIZE + (size_t)read16(data + 2) > length)
         return false;
-    *header = (struct udpdk_gtpu){.teid = read32(data + 4), .payload_length = read16(data + 2), .type = data[1]};
+    *header = (struct udpdk_gtpu){
+        .teid = read32(data + 4), .payload_length = read16(data + 2), .type = data[1]};
     return true;
 }
 
-static void read_extension(uint8_t type, const uint8_t *content, size_t size, struct udpdk_gtpu *header)
+static void read_extension(uint8_t type, const uint8_t *content, size_t size,
+                           struct udpdk_gtpu *header)
 {
     if (type == EXTENSION_NR_RAN) {
         header->ran_container = content;
         header->ran_container_length = (uint32_t)size;
     } else if (type == EXTENSION_PDU_SESSION && content[0] >> 4 <= PDU_TYPE_UPLINK) {
         header->qfi = content[1] & QFI_BITS;
-        header->flags |= UDPDK_GTPU_HAS_QFI | (content[0] >> 4 ? UDPDK_GTPU_UPLINK : content[1] & RQI_BIT ? UDPDK_GTPU_RQI : 0);
+        header->flags |= UDPDK_GTPU_HAS_QFI | (content[0] >> 4        ? UDPDK_GTPU_UPLINK
+                                               : content[1] & RQI_BIT ? UDPDK_GTPU_RQI
+                                                                      : 0);
     } else {
         header->flags |= UDPDK_GTPU_HAS_OTHER;
     }
@@ -55,7 +59,8 @@ size_t gtpu_read_rest(const uint8_t *data, size_t present, struct udpdk_gtpu *he
         return 0;
     header->sequence = data[0] & FLAG_SEQUENCE ? read16(data + GTPU_FIXED_SIZE) : 0;
     header->n_pdu = data[0] & FLAG_N_PDU ? data[GTPU_FIXED_SIZE + 2] : 0;
-    header->flags = (data[0] & FLAG_SEQUENCE ? UDPDK_GTPU_HAS_SEQUENCE : 0) | (data[0] & FLAG_N_PDU ? UDPDK_GTPU_HAS_N_PDU : 0);
+    header->flags = (data[0] & FLAG_SEQUENCE ? UDPDK_GTPU_HAS_SEQUENCE : 0) |
+                    (data[0] & FLAG_N_PDU ? UDPDK_GTPU_HAS_N_PDU : 0);
     while ((data[0] & FLAG_EXTENSION) && data[at - 1] != 0) {
         size_t size = at < end ? (size_t)data[at] * EXTENSION_UNIT : 0;
 
@@ -70,18 +75,21 @@ size_t gtpu_read_rest(const uint8_t *data, size_t present, struct udpdk_gtpu *he
 
 static size_t extension_size(size_t content)
 {
-    return content ? (content + EXTENSION_FRAME + EXTENSION_UNIT - 1) / EXTENSION_UNIT * EXTENSION_UNIT : 0;
+    return content
+               ? (content + EXTENSION_FRAME + EXTENSION_UNIT - 1) / EXTENSION_UNIT * EXTENSION_UNIT
+               : 0;
 }
 
 size_t gtpu_size(const struct udpdk_gtpu *header)
 {
     size_t container = extension_size(header->ran_container_length);
     size_t extensions = container + (header->flags & UDPDK_GTPU_HAS_QFI ? EXTENSION_UNIT : 0);
-    bool has_optional = extensions || (header->flags & (UDPDK_GTPU_HAS_SEQUENCE | UDPDK_GTPU_HAS_N_PDU));
+    bool has_optional =
+        extensions || (header->flags & (UDPDK_GTPU_HAS_SEQUENCE | UDPDK_GTPU_HAS_N_PDU));
     size_t more = (has_optional ? OPTIONAL_SIZE : 0) + extensions;
 
-    if (header->qfi > QFI_BITS || container > (size_t)UINT8_MAX * EXTENSION_UNIT || (container && !header->ran_container) ||
-        more + header->payload_length > UINT16_MAX)
+    if (header->qfi > QFI_BITS || container > (size_t)UINT8_MAX * EXTENSION_UNIT ||
+        (container && !header->ran_container) || more + header->payload_length > UINT16_MAX)
         return 0;
     return GTPU_FIXED_SIZE + more;
 }
@@ -103,7 +111,8 @@ void gtpu_write(uint8_t *data, const struct udpdk_gtpu *header)
     size_t size = gtpu_size(header);
     bool is_uplink = header->flags & UDPDK_GTPU_UPLINK;
     const uint8_t session[] = {is_uplink ? PDU_TYPE_UPLINK << 4 : 0,
-                               header->qfi | (!is_uplink && (header->flags & UDPDK_GTPU_RQI) ? RQI_BIT : 0)};
+                               header->qfi |
+                                   (!is_uplink && (header->flags & UDPDK_GTPU_RQI) ? RQI_BIT : 0)};
     uint8_t *out = data + GTPU_FIXED_SIZE + OPTIONAL_SIZE;
 
     data[0] = VERSION_1 | (header->flags & UDPDK_GTPU_HAS_SEQUENCE ? FLAG_SEQUENCE : 0) |
@@ -114,9 +123,11 @@ void gtpu_write(uint8_t *data, const struct udpdk_gtpu *header)
     write32(data + 4, header->teid);
     if (size == GTPU_FIXED_SIZE)
         return;
-    write32(data + GTPU_FIXED_SIZE, (uint32_t)header->sequence << 16 | (uint32_t)header->n_pdu << 8);
+    write32(data + GTPU_FIXED_SIZE,
+            (uint32_t)header->sequence << 16 | (uint32_t)header->n_pdu << 8);
     if (header->ran_container_length)
-        out = write_extension(out, EXTENSION_NR_RAN, header->ran_container, header->ran_container_length);
+        out = write_extension(out, EXTENSION_NR_RAN, header->ran_container,
+                              header->ran_container_length);
     if (header->flags & UDPDK_GTPU_HAS_QFI)
         write_extension(out, EXTENSION_PDU_SESSION, session, sizeof(session));
 }

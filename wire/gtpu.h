@@ -8,8 +8,8 @@
 enum { GTPU_FIXED_SIZE = 8 };
 
 /*
- * Both take a message of `length` bytes, the first `present` of which are at `data`. The first reads
- * the fixed part, and the second goes on from there and returns the header's size, or zero.
+ * Both take a message of `length` bytes, the first `present` of which are at `data`. The first
+ * reads the fixed part, and the second goes on from there and returns the header's size, or zero.
  */
 bool gtpu_read_fixed(const uint8_t *data, size_t present, size_t length, struct udpdk_gtpu *header);
 size_t gtpu_read_rest(const uint8_t *data, size_t present, struct udpdk_gtpu *header);

@@ -193,7 +193,8 @@ json_t *ctl_send_text(int connection, const char *text, size_t size)
     ssize_t sent = 0;
 
     setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-    for (; size > 0 && (sent = send(connection, text, size, MSG_NOSIGNAL)) > 0; size -= (size_t)sent)
+    for (; size > 0 && (sent = send(connection, text, size, MSG_NOSIGNAL)) > 0;
+         size -= (size_t)sent)
         text += sent;
 
     json_t *answer = size == 0 ? read_answer(connection) : NULL;
@@ -205,10 +206,7 @@ json_t *ctl_send_text(int connection, const char *text, size_t size)
 
 json_t *ctl_exchange(int connection, const char *verb, const json_t *arguments)
 {
-    json_t *answer =
-        send_request(connection, verb, arguments)
-            ? read_answer(connection)
-            : NULL;
+    json_t *answer = send_request(connection, verb, arguments) ? read_answer(connection) : NULL;
     const char *refusal = json_string_value(json_object_get(answer, "error"));
 
     if (!answer)

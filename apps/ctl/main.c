@@ -79,10 +79,8 @@ static const struct command {
     {"ports", show_ports, "jna", false},    {"neigh", show_neighbours, "jn", false},
     {"routes", show_routes, "jn", false},   {"stats", show_or_watch, "jnaWIC", false},
     {"metrics", show_metrics, "jn", false}, {"capture", run_capture, "jnCwpsDO", true},
-    {"doctor", run_doctor, "jc", false},
-    {"rule", run_rule, "jnR", true},
-    {"slice", run_slice, "jn", true},
-    {"intent", run_intent, "jn", true},
+    {"doctor", run_doctor, "jc", false},    {"rule", run_rule, "jnR", true},
+    {"slice", run_slice, "jn", true},       {"intent", run_intent, "jn", true},
     {"overflow", run_overflow, "jn", true},
 };
 

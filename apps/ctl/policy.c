@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* udpdk-ctl's changes to rules and slices. The instance reads the text, as it does for the C API. */
+/* udpdk-ctl's changes to rules and slices. The instance reads the text, as it does for the C API.
+ */
 #include "apps/ctl/client.h"
 #include "apps/ctl/commands.h"
 #include "apps/ctl/fields.h"
@@ -17,7 +18,8 @@ struct change {
     const char *path;   /* of the text, if that is a file's */
 };
 
-static void print_outcome(const struct options *options, const struct change *change, json_t *answer)
+static void print_outcome(const struct options *options, const struct change *change,
+                          json_t *answer)
 {
     json_t *outcome = json_pack("{s:O}", "seconds", json_object_get(answer, "seconds"));
 
@@ -40,14 +42,17 @@ static bool make(const struct options *options, struct change change, char *text
     bool is_made = json_object_get(answer, "result") != NULL;
 
     if (answer && !is_made && options->json)
-        print_json(stdout, json_pack("{s:O, s:O}", "error", json_object_get(answer, "refusal"), "line", json_object_get(answer, "line")));
+        print_json(stdout, json_pack("{s:O, s:O}", "error", json_object_get(answer, "refusal"),
+                                     "line", json_object_get(answer, "line")));
     make_printable(answer);
     if (is_made)
         print_outcome(options, &change, answer);
     else if (answer && change.path && number_of(answer, "line"))
-        complain("%s:%lld: %s; nothing has changed", change.path, number_of(answer, "line"), text_of(answer, "refusal"));
+        complain("%s:%lld: %s; nothing has changed", change.path, number_of(answer, "line"),
+                 text_of(answer, "refusal"));
     else if (answer)
-        complain("%s%s%s", change.path ? change.path : "", change.path ? ": " : "", text_of(answer, "refusal"));
+        complain("%s%s%s", change.path ? change.path : "", change.path ? ": " : "",
+                 text_of(answer, "refusal"));
     if (connection >= 0)
         close(connection);
     json_decref(request);
@@ -96,13 +101,17 @@ static bool is_verb(const struct options *options, const char *verb)
 bool run_rule(const struct options *options)
 {
     if (is_verb(options, "load"))
-        return make_of_file(options, (struct change){options->replaces ? "rule replace" : "rule load", "rules", NULL}, options->words + 1);
+        return make_of_file(
+            options,
+            (struct change){options->replaces ? "rule replace" : "rule load", "rules", NULL},
+            options->words + 1);
     if (options->replaces)
         usage_error("--replace is for rule load");
     if (is_verb(options, "add"))
         return make_of_words(options, (struct change){"rule add", "id", NULL}, options->words + 1);
     if (is_verb(options, "del"))
-        return make_of_words(options, (struct change){"rule del", "removed", NULL}, options->words + 1);
+        return make_of_words(options, (struct change){"rule del", "removed", NULL},
+                             options->words + 1);
     if (!is_verb(options, "list") || options->words[1])
         usage_error("write rule add RULE, rule del ID, rule load FILE or rule list");
     return show_rules(options);
@@ -111,7 +120,10 @@ bool run_rule(const struct options *options)
 bool run_slice(const struct options *options)
 {
     if (is_verb(options, "add") || is_verb(options, "del"))
-        return make_of_words(options, (struct change){is_verb(options, "add") ? "slice add" : "slice del", NULL, NULL}, options->words + 1);
+        return make_of_words(
+            options,
+            (struct change){is_verb(options, "add") ? "slice add" : "slice del", NULL, NULL},
+            options->words + 1);
     if (!is_verb(options, "list") || options->words[1])
         usage_error("write slice add SLICE, slice del NAME or slice list");
     return show_slices(options);
@@ -126,5 +138,6 @@ bool run_overflow(const struct options *options)
 {
     bool is_none = is_verb(options, "none") && !options->words[1];
 
-    return make_of_words(options, (struct change){"overflow", "nodes", NULL}, is_none ? (char *[]){"", NULL} : options->words);
+    return make_of_words(options, (struct change){"overflow", "nodes", NULL},
+                         is_none ? (char *[]){"", NULL} : options->words);
 }

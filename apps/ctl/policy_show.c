@@ -22,8 +22,9 @@ static json_t *ask_for_page(const char *name, json_int_t from)
 /* As a line that `rule load` takes. */
 static void print_rule(const json_t *rule)
 {
-    printf("%-60s # id %lld: %lld packets, %lld bytes%s\n", text_of(rule, "rule"), number_of(rule, "id"), number_of(rule, "packets"),
-           number_of(rule, "bytes"), json_is_true(json_object_get(rule, "in_xdp")) ? ", in XDP" : "");
+    printf("%-60s # id %lld: %lld packets, %lld bytes%s\n", text_of(rule, "rule"),
+           number_of(rule, "id"), number_of(rule, "packets"), number_of(rule, "bytes"),
+           json_is_true(json_object_get(rule, "in_xdp")) ? ", in XDP" : "");
 }
 
 bool show_rules(const struct options *options)
@@ -58,9 +59,13 @@ static void print_lanes(const json_t *slice, const char *direction)
     size_t i;
 
     json_array_foreach (json_object_get(slice, direction), i, lane)
-        if (number_of(lane, "packets") || number_of(lane, "dropped") || number_of(lane, "overflowed") || number_of(lane, "waiting"))
-            printf("  %-3s lane %zu: %lld packets, %lld bytes, %lld dropped, %lld overflowed, %lld waiting\n", direction, i, number_of(lane, "packets"),
-                   number_of(lane, "bytes"), number_of(lane, "dropped"), number_of(lane, "overflowed"), number_of(lane, "waiting"));
+        if (number_of(lane, "packets") || number_of(lane, "dropped") ||
+            number_of(lane, "overflowed") || number_of(lane, "waiting"))
+            printf("  %-3s lane %zu: %lld packets, %lld bytes, %lld dropped, %lld overflowed, %lld "
+                   "waiting\n",
+                   direction, i, number_of(lane, "packets"), number_of(lane, "bytes"),
+                   number_of(lane, "dropped"), number_of(lane, "overflowed"),
+                   number_of(lane, "waiting"));
 }
 
 bool show_slices(const struct options *options)

@@ -25,9 +25,9 @@ extern "C" {
 /** In `flags`. */
 #define UDPDK_GTPU_HAS_SEQUENCE 0x01
 #define UDPDK_GTPU_HAS_N_PDU 0x02
-#define UDPDK_GTPU_HAS_QFI 0x04 /**< a PDU session container (TS 38.415) */
-#define UDPDK_GTPU_UPLINK 0x08  /**< that container's direction */
-#define UDPDK_GTPU_RQI 0x10     /**< its reflective QoS indicator; downlink only */
+#define UDPDK_GTPU_HAS_QFI 0x04   /**< a PDU session container (TS 38.415) */
+#define UDPDK_GTPU_UPLINK 0x08    /**< that container's direction */
+#define UDPDK_GTPU_RQI 0x10       /**< its reflective QoS indicator; downlink only */
 #define UDPDK_GTPU_HAS_OTHER 0x20 /**< set by a read that has skipped an extension header */
 
 /** A header's meaning, in the host's byte order. Start from all zeros. Its size will not change. */

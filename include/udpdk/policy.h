@@ -4,8 +4,8 @@
  *
  * Each call is one change, made whole or not at all, and has taken effect when it returns. Traffic
  * goes on meanwhile. On failure a call returns -1, sets errno, and leaves a message for
- * udpdk_policy_error(). EINVAL: the text is wrong. ENOENT: there is no such rule or slice. ENOSPC: a
- * limit is reached. ENETDOWN: udpdk is not running. EOPNOTSUPP: this process has joined another's
+ * udpdk_policy_error(). EINVAL: the text is wrong. ENOENT: there is no such rule or slice. ENOSPC:
+ * a limit is reached. ENETDOWN: udpdk is not running. EOPNOTSUPP: this process has joined another's
  * instance. None is safe in a signal handler.
  */
 #ifndef UDPDK_POLICY_H
@@ -24,8 +24,8 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /**
- * Adds a rule such as "teid=7 slice=urllc", in place of one with the same match and priority. Returns
- * its id, which is above zero, and is used again once the rule has gone.
+ * Adds a rule such as "teid=7 slice=urllc", in place of one with the same match and priority.
+ * Returns its id, which is above zero, and is used again once the rule has gone.
  */
 int udpdk_rule_add(const char *rule);
 

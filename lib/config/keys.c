@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/config/keys.h"
 
-#include "wire/ether.h"
 #include "lib/policy/words.h"
+#include "wire/ether.h"
 
 #include <rte_ether.h>
 #include <stdlib.h>

@@ -74,7 +74,8 @@ static int list_all(struct listing *listing, const struct shared *shared)
         add_port(listing, shared, port);
     for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++)
         add(listing, "drop", drop_name(reason),
-            sum_of(shared, &shared->engines[0]->drops.count[reason]) + (reason == DROP_RULE ? steering_dropped(shared) : 0));
+            sum_of(shared, &shared->engines[0]->drops.count[reason]) +
+                (reason == DROP_RULE ? steering_dropped(shared) : 0));
     return (int)listing->count;
 }
 

@@ -4,12 +4,8 @@
 #include <jansson.h>
 
 static const char *const verbs[] = {
-    [ASK_FOR_STATS] = "stats",
-    [ASK_FOR_NEIGHBOURS] = "neigh",
-    [ASK_FOR_ROUTES] = "routes",
-    [ASK_FOR_CAPTURE] = "capture",
-    [ASK_FOR_RULES] = "rules",
-    [ASK_FOR_SLICES] = "slices",
+    [ASK_FOR_STATS] = "stats",     [ASK_FOR_NEIGHBOURS] = "neigh", [ASK_FOR_ROUTES] = "routes",
+    [ASK_FOR_CAPTURE] = "capture", [ASK_FOR_RULES] = "rules",      [ASK_FOR_SLICES] = "slices",
     [ASK_FOR_CHANGE] = "change",
 };
 
@@ -61,12 +57,16 @@ static const char *read_capture(struct control_request *request, json_t *argumen
 
 static const char *read_policy(struct control_request *request, json_t *arguments)
 {
-    static const char *const commands[POLICY_COMMANDS] = {"rule add", "rule del", "rule load", "rule replace", "slice add", "slice del", "intent", "overflow"};
+    static const char *const commands[POLICY_COMMANDS] = {"rule add",     "rule del",  "rule load",
+                                                          "rule replace", "slice add", "slice del",
+                                                          "intent",       "overflow"};
     const char *command = commands[0];
     json_int_t from = 0;
     json_int_t size = 0;
 
-    if (json_unpack(arguments, "{s?I, s?s, s?I!}", "from", &from, "command", &command, "size", &size) < 0 || from < 0 || from > UINT32_MAX || size < 0)
+    if (json_unpack(arguments, "{s?I, s?s, s?I!}", "from", &from, "command", &command, "size",
+                    &size) < 0 ||
+        from < 0 || from > UINT32_MAX || size < 0)
         return "the request is malformed";
     request->from = (uint32_t)from;
     request->size = (size_t)size;
@@ -89,11 +89,13 @@ const char *control_request_read(struct control_request *request, const char *te
             break;
     if (request->verb == RTE_DIM(verbs))
         return "unknown request";
-    if (request->verb != ASK_FOR_CAPTURE && request->verb != ASK_FOR_RULES && request->verb != ASK_FOR_CHANGE)
+    if (request->verb != ASK_FOR_CAPTURE && request->verb != ASK_FOR_RULES &&
+        request->verb != ASK_FOR_CHANGE)
         return NULL;
 
     json_t *arguments = json_loadb(text + length, size - length, 0, NULL);
-    const char *refusal = (request->verb == ASK_FOR_CAPTURE ? read_capture : read_policy)(request, arguments);
+    const char *refusal =
+        (request->verb == ASK_FOR_CAPTURE ? read_capture : read_policy)(request, arguments);
 
     json_decref(arguments);
     return refusal;

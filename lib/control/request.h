@@ -6,15 +6,23 @@
  */
 #pragma once
 
-#include "poller/tap.h"
 #include "lib/policy/commands.h"
+#include "poller/tap.h"
 
 enum { CONTROL_MAX_REQUEST = 256 << 10 };
 
 struct control_request {
-    enum { ASK_FOR_STATS, ASK_FOR_NEIGHBOURS, ASK_FOR_ROUTES, ASK_FOR_CAPTURE, ASK_FOR_RULES, ASK_FOR_SLICES, ASK_FOR_CHANGE } verb;
+    enum {
+        ASK_FOR_STATS,
+        ASK_FOR_NEIGHBOURS,
+        ASK_FOR_ROUTES,
+        ASK_FOR_CAPTURE,
+        ASK_FOR_RULES,
+        ASK_FOR_SLICES,
+        ASK_FOR_CHANGE
+    } verb;
 
-    uint32_t from; /* the first id, for the rules */
+    uint32_t from;               /* the first id, for the rules */
     enum policy_command command; /* these two for a change */
     size_t size;
 

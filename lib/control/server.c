@@ -2,11 +2,11 @@
 #include "lib/control/server.h"
 
 #include "lib/control/capture.h"
+#include "lib/control/json.h"
 #include "lib/control/stats.h"
 #include "lib/control/tables.h"
 #include "poller/clock.h"
 #include "poller/unix_socket.h"
-#include "lib/control/json.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -81,7 +81,8 @@ static json_t *make_change(int client, const struct control_request *request)
     if (!text)
         return json_pack("{s:s}", "error", "the instance is out of memory");
     send_answer(client, json_object());
-    for (ssize_t received = 1; length < request->size && received > 0 && wait_for_fd(client, POLLIN, TEXT_TIMEOUT_MS);) {
+    for (ssize_t received = 1;
+         length < request->size && received > 0 && wait_for_fd(client, POLLIN, TEXT_TIMEOUT_MS);) {
         received = recv(client, text + length, request->size - length, 0);
         length += received > 0 ? (size_t)received : 0;
     }
@@ -94,7 +95,8 @@ static json_t *make_change(int client, const struct control_request *request)
         return NULL;
     if (result < 0)
         return json_pack("{s:o, s:i}", "refusal", json_text(refusal.text), "line", refusal.line);
-    return json_pack("{s:i, s:f}", "result", result, "seconds", (double)(clock_monotonic_ns() - start_ns) / NS_PER_S);
+    return json_pack("{s:i, s:f}", "result", result, "seconds",
+                     (double)(clock_monotonic_ns() - start_ns) / NS_PER_S);
 }
 
 struct exchange {

@@ -29,7 +29,8 @@ static int end(const struct call *call, int result, const struct refusal *refusa
         if (refusal->line)
             snprintf(line, sizeof(line), "line %u: ", refusal->line);
         free(pthread_getspecific(last_message));
-        pthread_setspecific(last_message, asprintf(&message, "%s%s", line, refusal->text) < 0 ? NULL : message);
+        pthread_setspecific(last_message,
+                            asprintf(&message, "%s%s", line, refusal->text) < 0 ? NULL : message);
     }
     return (int)call_end(call, result);
 }
@@ -38,7 +39,9 @@ static int admit(const struct call *call, struct refusal *refusal)
 {
     if (!call->shared || load_relaxed(&call->shared->failed))
         return REFUSE(refusal, ENETDOWN, "udpdk is not running");
-    return is_tenant() ? REFUSE(refusal, EOPNOTSUPP, "only the instance's first member and udpdk-ctl have its rules") : 0;
+    return is_tenant() ? REFUSE(refusal, EOPNOTSUPP,
+                                "only the instance's first member and udpdk-ctl have its rules")
+                       : 0;
 }
 
 static int run(enum policy_command command, const void *bytes, size_t size)
@@ -49,7 +52,9 @@ static int run(enum policy_command command, const void *bytes, size_t size)
     if (!call_begin_on_instance(&call))
         return -1;
 
-    int result = !bytes ? REFUSE(&refusal, EFAULT, "the text is NULL") : command == POLICY_COMMANDS ? REFUSE(&refusal, EINVAL, "unknown flags") : admit(&call, &refusal);
+    int result = !bytes                       ? REFUSE(&refusal, EFAULT, "the text is NULL")
+                 : command == POLICY_COMMANDS ? REFUSE(&refusal, EINVAL, "unknown flags")
+                                              : admit(&call, &refusal);
 
     return end(&call, result < 0 ? result : policy_run(command, bytes, size, &refusal), &refusal);
 }
@@ -71,7 +76,10 @@ int udpdk_rule_del(const char *rule)
 
 int udpdk_rule_load(const void *contents, size_t size, int flags)
 {
-    return run(flags == 0 ? POLICY_RULE_LOAD : flags == UDPDK_RULES_REPLACE ? POLICY_RULE_REPLACE : POLICY_COMMANDS, contents, size);
+    return run(flags == 0                     ? POLICY_RULE_LOAD
+               : flags == UDPDK_RULES_REPLACE ? POLICY_RULE_REPLACE
+                                              : POLICY_COMMANDS,
+               contents, size);
 }
 
 int udpdk_rule_counters(int id, uint64_t *packets, uint64_t *bytes)
@@ -84,7 +92,8 @@ int udpdk_rule_counters(int id, uint64_t *packets, uint64_t *bytes)
 
     int result = admit(&call, &refusal);
 
-    if (result == 0 && policy_rule_counters((uint32_t)id, packets ? packets : &(uint64_t){0}, bytes ? bytes : &(uint64_t){0}) < 0)
+    if (result == 0 && policy_rule_counters((uint32_t)id, packets ? packets : &(uint64_t){0},
+                                            bytes ? bytes : &(uint64_t){0}) < 0)
         result = REFUSE(&refusal, ENOENT, "there is no rule %d", id);
     return end(&call, result, &refusal);
 }

@@ -14,7 +14,8 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct shared *instance;
 
-int policy_start(struct shared *shared, bool poller_is_process, const uint64_t port_rates[MAX_PORTS])
+int policy_start(struct shared *shared, bool poller_is_process,
+                 const uint64_t port_rates[MAX_PORTS])
 {
     int result = 0;
 
@@ -88,7 +89,9 @@ static int delete_rule(char *text, struct refusal *refusal)
         count = store_remove_id(id);
     else if ((count = rule_read(&spec, text, refusal)) == 0 && spec.given)
         count = store_remove(&spec);
-    return count == 0 ? REFUSE(refusal, ENOENT, "there is no such rule; give its id, or its match and priority") : count;
+    return count == 0 ? REFUSE(refusal, ENOENT,
+                               "there is no such rule; give its id, or its match and priority")
+                      : count;
 }
 
 static int load_rules(char *text, struct refusal *refusal)
@@ -129,9 +132,12 @@ static int delete_slice(char *text, struct refusal *refusal)
     int place = slice_read(&spec, text, refusal);
 
     if (place < 0 || (place = slices_find(spec.name, refusal)) < 0)
-        return place == -ENOENT ? REFUSE(refusal, ENOENT, "there is no slice named %s", spec.name) : place;
+        return place == -ENOENT ? REFUSE(refusal, ENOENT, "there is no slice named %s", spec.name)
+                                : place;
     if (place > 0 && store_slice_users((unsigned)place) > 0)
-        return REFUSE(refusal, EBUSY, "%u rules name %s; delete them first, or remove all with an intent", store_slice_users((unsigned)place), spec.name);
+        return REFUSE(refusal, EBUSY,
+                      "%u rules name %s; delete them first, or remove all with an intent",
+                      store_slice_users((unsigned)place), spec.name);
     return slices_set((unsigned)place, &(struct slice_spec){0}) ? 0 : has_failed(refusal);
 }
 
@@ -145,7 +151,9 @@ static int follow_intent(char *text, struct refusal *refusal)
         return count;
     if (intent.removes)
         intent.slice = (struct slice_spec){0};
-    return (!intent.removes || store_commit()) && slices_set((unsigned)intent.place, &intent.slice) ? count : has_failed(refusal);
+    return (!intent.removes || store_commit()) && slices_set((unsigned)intent.place, &intent.slice)
+               ? count
+               : has_failed(refusal);
 }
 
 static int set_overflow(char *text, struct refusal *refusal)
@@ -172,7 +180,8 @@ static void unlock(int cancel_state)
 int policy_run(enum policy_command command, const void *bytes, size_t size, struct refusal *refusal)
 {
     static int (*const stages[POLICY_COMMANDS])(char *, struct refusal *) = {
-        add_rule, delete_rule, load_rules, replace_rules, add_slice, delete_slice, follow_intent, set_overflow,
+        add_rule,  delete_rule,  load_rules,    replace_rules,
+        add_slice, delete_slice, follow_intent, set_overflow,
     };
     char *text = NULL;
     int cancel_state = take_lock();
@@ -182,7 +191,8 @@ int policy_run(enum policy_command command, const void *bytes, size_t size, stru
     if (result == -EFBIG)
         refusal_describe(refusal, "it is over %d MiB", POLICY_MAX_BYTES >> 20);
     else if (result < 0)
-        result = REFUSE(refusal, result == -ENOMEM ? ENOMEM : EINVAL, "%s", result == -ENOMEM ? "out of memory" : "it is not text");
+        result = REFUSE(refusal, result == -ENOMEM ? ENOMEM : EINVAL, "%s",
+                        result == -ENOMEM ? "out of memory" : "it is not text");
     else
         result = stages[command](text, refusal);
     if (result < 0)

@@ -28,8 +28,10 @@ static void copy_in_lower_case(char to[WORD_SIZE], const char *text)
         *to = (char)(*to >= 'A' && *to <= 'Z' ? *to - 'A' + 'a' : *to);
 }
 
-/* Gives each member to `take` as a word. `true` is a word without a value; `false` and `null` are none. */
-static int read_members(struct reading *reading, json_t *object, int (*take)(void *, const struct word *, struct refusal *), void *spec)
+/* Gives each member to `take` as a word. `true` is a word without a value; `false` and `null` are
+ * none. */
+static int read_members(struct reading *reading, json_t *object,
+                        int (*take)(void *, const struct word *, struct refusal *), void *spec)
 {
     char name[WORD_SIZE];
     char text[WORD_SIZE];
@@ -42,12 +44,14 @@ static int read_members(struct reading *reading, json_t *object, int (*take)(voi
         double number = json_number_value(value);
 
         copy_in_lower_case(name, reading->key);
-        if (json_is_number(value) && number > -1e15 && number < 1e15 && number == (double)(long long)number)
+        if (json_is_number(value) && number > -1e15 && number < 1e15 &&
+            number == (double)(long long)number)
             snprintf(text, sizeof(text), "%lld", (long long)number);
         else
             copy_in_lower_case(text, json_is_string(value) ? json_string_value(value) : "?");
         if (!json_is_null(value) && !json_is_false(value))
-            result = take(spec, &(struct word){name, json_is_true(value) ? NULL : text}, reading->refusal);
+            result = take(spec, &(struct word){name, json_is_true(value) ? NULL : text},
+                          reading->refusal);
         if (result < 0)
             return result;
     }
@@ -62,8 +66,10 @@ static int take_for_slice(void *spec, const struct word *word, struct refusal *r
 
 static int take_for_flow(void *spec, const struct word *word, struct refusal *refusal)
 {
-    if (strcmp(word->name, "slice") == 0 || strcmp(word->name, "drop") == 0 || strcmp(word->name, "count") == 0)
-        return REFUSE(refusal, EINVAL, "%s: an intent's flows all go to its slice; remove it", word->name);
+    if (strcmp(word->name, "slice") == 0 || strcmp(word->name, "drop") == 0 ||
+        strcmp(word->name, "count") == 0)
+        return REFUSE(refusal, EINVAL, "%s: an intent's flows all go to its slice; remove it",
+                      word->name);
     return rule_take_word(spec, word, refusal);
 }
 
@@ -76,10 +82,12 @@ static int stage_flows(struct reading *reading, json_t *flows)
         return REFUSE(reading->refusal, EINVAL, "flows: write a list, in [ ]");
     for (reading->index = 0; (size_t)reading->index < json_array_size(flows); reading->index++) {
         rule_spec_init(&spec);
-        result = read_members(reading, json_array_get(flows, (size_t)reading->index), take_for_flow, &spec);
+        result = read_members(reading, json_array_get(flows, (size_t)reading->index), take_for_flow,
+                              &spec);
         spec.actions.which |= ACTION_SLICE;
         spec.actions.slice = (uint8_t)reading->intent->place;
-        if (result < 0 || (!reading->intent->removes && (result = store_add(&spec, reading->refusal)) < 0))
+        if (result < 0 ||
+            (!reading->intent->removes && (result = store_add(&spec, reading->refusal)) < 0))
             return result;
     }
     return (int)json_array_size(flows);
@@ -94,21 +102,25 @@ static int find_parts(struct reading *reading, json_t *document, json_t *parts[P
     json_t *value;
 
     if (!json_is_object(document))
-        return REFUSE(reading->refusal, EINVAL, "write an object with an operation, a slice and its flows");
+        return REFUSE(reading->refusal, EINVAL,
+                      "write an object with an operation, a slice and its flows");
     json_object_foreach (document, reading->top, value) {
         unsigned part = 0;
 
         while (part < PARTS && strcasecmp(reading->top, part_names[part]) != 0)
             part++;
         if (part == PARTS || parts[part])
-            return REFUSE(reading->refusal, EINVAL, "%.40s: an intent has one each of version, operation, slice and flows", reading->top);
+            return REFUSE(reading->refusal, EINVAL,
+                          "%.40s: an intent has one each of version, operation, slice and flows",
+                          reading->top);
         parts[part] = json_is_null(value) ? NULL : value;
     }
     reading->top = part_names[VERSION];
     if (parts[VERSION] && json_number_value(parts[VERSION]) != 1)
         return REFUSE(reading->refusal, EINVAL, "version: this udpdk reads version 1");
 
-    const char *operation = json_is_string(parts[OPERATION]) ? json_string_value(parts[OPERATION]) : "";
+    const char *operation =
+        json_is_string(parts[OPERATION]) ? json_string_value(parts[OPERATION]) : "";
 
     reading->top = part_names[OPERATION];
     reading->intent->removes = strcasecmp(operation, "remove") == 0;
@@ -126,13 +138,17 @@ static int stage_document(struct reading *reading, json_t *document)
     if (result < 0)
         return result;
     reading->top = part_names[SLICE];
-    if ((result = read_members(reading, parts[SLICE], take_for_slice, &intent->slice)) < 0 || (result = slice_check(&intent->slice, reading->refusal)) < 0)
+    if ((result = read_members(reading, parts[SLICE], take_for_slice, &intent->slice)) < 0 ||
+        (result = slice_check(&intent->slice, reading->refusal)) < 0)
         return result;
-    intent->place = (intent->removes ? slices_find : slices_make_room)(intent->slice.name, reading->refusal);
+    intent->place =
+        (intent->removes ? slices_find : slices_make_room)(intent->slice.name, reading->refusal);
     if (intent->place < 0 && !intent->removes)
         return intent->place;
 
-    int removed = intent->place >= 0 && store_slice_users((unsigned)intent->place) > 0 ? store_remove_all(intent->place) : 0;
+    int removed = intent->place >= 0 && store_slice_users((unsigned)intent->place) > 0
+                      ? store_remove_all(intent->place)
+                      : 0;
 
     reading->top = part_names[FLOWS];
     result = stage_flows(reading, parts[FLOWS]);
@@ -150,10 +166,12 @@ int intent_stage(struct intent *intent, const char *text, struct refusal *refusa
     *intent = (struct intent){0};
 
     json_t *document = json_loads(strict, JSON_REJECT_DUPLICATES, &error);
-    int result = document ? stage_document(&reading, document) : REFUSE(refusal, EINVAL, "it is not JSON: %s", error.text);
+    int result = document ? stage_document(&reading, document)
+                          : REFUSE(refusal, EINVAL, "it is not JSON: %s", error.text);
 
     if (result < 0)
-        refusal->line = document ? json_line_of(strict, reading.top, reading.index, reading.key) : (unsigned)RTE_MAX(error.line, 1);
+        refusal->line = document ? json_line_of(strict, reading.top, reading.index, reading.key)
+                                 : (unsigned)RTE_MAX(error.line, 1);
     json_decref(document);
     free(strict);
     return result;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* An intent: a JSON document that creates or removes a slice with its flows. docs/rules.md has it. */
+/* An intent: a JSON document that creates or removes a slice with its flows. docs/rules.md has it.
+ */
 #pragma once
 
 #include "lib/policy/slices.h"

@@ -30,7 +30,8 @@ static json_t *describe_rule(const struct rule *rule)
     store_describe(rule, &spec);
     memcpy(spec.slice, slices_get(rule->actions.slice)->name, sizeof(spec.slice));
     rule_write(&spec, text);
-    return json_pack("{s:i, s:s, s:I, s:I, s:b}", "id", rule->id, "rule", text, "packets", (json_int_t)packets, "bytes", (json_int_t)bytes, "in_xdp", is_in_xdp);
+    return json_pack("{s:i, s:s, s:I, s:I, s:b}", "id", rule->id, "rule", text, "packets",
+                     (json_int_t)packets, "bytes", (json_int_t)bytes, "in_xdp", is_in_xdp);
 }
 
 json_t *listing_of_rules(uint32_t from)
@@ -40,7 +41,8 @@ json_t *listing_of_rules(uint32_t from)
 
     for (; rule && json_array_size(rules) < PAGE_RULES; rule = store_next(rule->id + 1))
         json_array_append_new(rules, describe_rule(rule));
-    return json_pack("{s:o, s:o}", "rules", rules, "next", rule ? json_integer(rule->id) : json_null());
+    return json_pack("{s:o, s:o}", "rules", rules, "next",
+                     rule ? json_integer(rule->id) : json_null());
 }
 
 struct lane_totals {
@@ -49,21 +51,25 @@ struct lane_totals {
 };
 
 /* Under engine_lock(). */
-static void add_up(const struct sorter *sorter, unsigned slice, struct lane_totals totals[DIRECTIONS][LANES])
+static void add_up(const struct sorter *sorter, unsigned slice,
+                   struct lane_totals totals[DIRECTIONS][LANES])
 {
     for (enum direction direction = 0; direction < DIRECTIONS; direction++) {
         for (unsigned lane = 0; lane < LANES; lane++) {
             const struct lane_counters *own = &sorter->counters[slice][direction][lane];
             struct lane_counters *sum = &totals[direction][lane].counters;
 
-            *sum = (struct lane_counters){sum->packets + own->packets, sum->bytes + own->bytes, sum->dropped + own->dropped, sum->overflowed + own->overflowed};
+            *sum = (struct lane_counters){sum->packets + own->packets, sum->bytes + own->bytes,
+                                          sum->dropped + own->dropped,
+                                          sum->overflowed + own->overflowed};
         }
     }
     for (uint64_t left = sorter->busy_outlets; left; left &= left - 1) {
         const struct outlet *outlet = &sorter->outlets[__builtin_ctzll(left)];
 
         for (unsigned lane = 0; lane < LANES; lane++)
-            totals[outlet->channel ? INBOUND : OUTBOUND][lane].waiting += outlet->scheduler.lanes[slice][lane].count;
+            totals[outlet->channel ? INBOUND : OUTBOUND][lane].waiting +=
+                outlet->scheduler.lanes[slice][lane].count;
     }
 }
 
@@ -94,8 +100,10 @@ static json_t *describe_slice(const struct shared *shared, unsigned place)
             add_up(shared->engines[i]->sorter, place, totals);
         engine_unlock(shared->engines[0]);
     }
-    return json_pack("{s:s, s:i, s:I, s:I, s:i, s:o, s:o}", "name", spec->name, "priority", spec->priority, "guaranteed", (json_int_t)spec->guaranteed,
-                     "max", (json_int_t)spec->max, "rules", store_slice_users(place), "in", describe_lanes(totals[INBOUND]), "out", describe_lanes(totals[OUTBOUND]));
+    return json_pack("{s:s, s:i, s:I, s:I, s:i, s:o, s:o}", "name", spec->name, "priority",
+                     spec->priority, "guaranteed", (json_int_t)spec->guaranteed, "max",
+                     (json_int_t)spec->max, "rules", store_slice_users(place), "in",
+                     describe_lanes(totals[INBOUND]), "out", describe_lanes(totals[OUTBOUND]));
 }
 
 json_t *listing_of_slices(const struct shared *shared)
@@ -108,6 +116,7 @@ json_t *listing_of_slices(const struct shared *shared)
             json_array_append_new(slices, describe_slice(shared, place));
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
         for (unsigned i = 0; i < shared->policy.overflow[family].count; i++)
-            json_array_append_new(nodes, json_address(&shared->policy.overflow[family].entries[i].address));
+            json_array_append_new(
+                nodes, json_address(&shared->policy.overflow[family].entries[i].address));
     return json_pack("{s:o, s:o}", "slices", slices, "overflow", nodes);
 }

@@ -50,8 +50,11 @@ char *loose_json_mend(const char *text)
 
         bool is_hexadecimal = strncasecmp(text, "0x", 2) == 0;
 
-        length = *text == '"' ? string_length(text) : is_hexadecimal ? 2 + strspn(text + 2, "0123456789abcdefABCDEF") : 1;
-        out = stpcpy(mempcpy(stpcpy(out, is_hexadecimal ? "\"" : ""), text, length), is_hexadecimal ? "\"" : "");
+        length = *text == '"'     ? string_length(text)
+                 : is_hexadecimal ? 2 + strspn(text + 2, "0123456789abcdefABCDEF")
+                                  : 1;
+        out = stpcpy(mempcpy(stpcpy(out, is_hexadecimal ? "\"" : ""), text, length),
+                     is_hexadecimal ? "\"" : "");
         text += length;
     }
     if (mended)
@@ -59,17 +62,21 @@ char *loose_json_mend(const char *text)
     return mended;
 }
 
-/* Within the object or array that opens at or after `text`: its member `key`, or its element `index`. */
+/* Within the object or array that opens at or after `text`: its member `key`, or its element
+ * `index`. */
 static const char *find_within(const char *text, const char *key, long index)
 {
     const char *start = text;
     bool is_at_member = false;
     int depth = 0;
 
-    for (; *text && (depth > 0 || !strchr("]}", *text)); text += *text == '"' ? string_length(text) : 1) {
+    for (; *text && (depth > 0 || !strchr("]}", *text));
+         text += *text == '"' ? string_length(text) : 1) {
         if (strchr(SPACES, *text))
             continue;
-        if (is_at_member && (key ? string_length(text) == strlen(key) + 2 && strncasecmp(text + 1, key, strlen(key)) == 0 : index-- == 0))
+        if (is_at_member && (key ? string_length(text) == strlen(key) + 2 &&
+                                       strncasecmp(text + 1, key, strlen(key)) == 0
+                                 : index-- == 0))
             return text;
         depth += strchr("[{", *text) ? 1 : strchr("]}", *text) ? -1 : 0;
         is_at_member = depth == 1 && strchr("[{,", *text);

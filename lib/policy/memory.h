@@ -4,7 +4,8 @@
 
 #include "poller/shared.h"
 
-/* `is_shared`: the poller may be another process. If it is not, DPDK's heap may be unable to grow. */
+/* `is_shared`: the poller may be another process. If it is not, DPDK's heap may be unable to grow.
+ */
 void policy_memory_choose(bool is_shared);
 
 /* Zeroed, or NULL. */

@@ -8,8 +8,8 @@
 static struct offload {
     struct program *programs[MAX_PORTS];
     unsigned program_count;
-    uint32_t floor;                     /* the highest priority of a rule that does not drop */
-    uint8_t shapes[RULES_DROP_SHAPES];  /* the fields of each, while it has users */
+    uint32_t floor;                    /* the highest priority of a rule that does not drop */
+    uint8_t shapes[RULES_DROP_SHAPES]; /* the fields of each, while it has users */
     unsigned users[RULES_DROP_SHAPES];
 } offload;
 
@@ -24,7 +24,8 @@ void offload_start(struct shared *shared)
         if (!shared->ports[port].xdp)
             continue;
 
-        struct program *program = offload.programs[offload.program_count++] = &shared->ports[port].xdp->program;
+        struct program *program = offload.programs[offload.program_count++] =
+            &shared->ports[port].xdp->program;
 
         for (unsigned i = 0; i < shared->tunnels.count; i++)
             program->rules->tunnel_ports[i] = shared->tunnels.entries[i].udp_port;
@@ -74,22 +75,32 @@ static bool make_key(const struct rule *rule, const union key_words *mask, struc
     union key_words rest = *mask;
     struct flow_level *outer = &rest.key.outer;
 
-    if (offload.program_count == 0 || rule->actions.which != ACTION_DROP || rule->has_ranges || (value->has & KEY_IS_SENT))
+    if (offload.program_count == 0 || rule->actions.which != ACTION_DROP || rule->has_ranges ||
+        (value->has & KEY_IS_SENT))
         return false;
-    *key = (struct drop_key){
-        {value->outer.source.high, value->outer.source.low}, {value->outer.destination.high, value->outer.destination.low},
-        htonl(value->vni << 8), htonl(value->teid), htons(value->outer.source_port), htons(value->outer.destination_port), 0};
+    *key = (struct drop_key){{value->outer.source.high, value->outer.source.low},
+                             {value->outer.destination.high, value->outer.destination.low},
+                             htonl(value->vni << 8),
+                             htonl(value->teid),
+                             htons(value->outer.source_port),
+                             htons(value->outer.destination_port),
+                             0};
     key->fields |= take_whole(&outer->source, sizeof(outer->source), ones) ? DROP_BY_SOURCE : 0;
-    key->fields |= take_whole(&outer->destination, sizeof(outer->destination), ones) ? DROP_BY_DESTINATION : 0;
-    key->fields |= take_whole(&outer->source_port, sizeof(uint16_t), ones) ? DROP_BY_SOURCE_PORT : 0;
+    key->fields |=
+        take_whole(&outer->destination, sizeof(outer->destination), ones) ? DROP_BY_DESTINATION : 0;
+    key->fields |=
+        take_whole(&outer->source_port, sizeof(uint16_t), ones) ? DROP_BY_SOURCE_PORT : 0;
     key->fields |= take_whole(&outer->destination_port, sizeof(uint16_t), ones) ? DROP_BY_PORT : 0;
     key->fields |= take_whole(&rest.key.teid, sizeof(uint32_t), ones) ? DROP_BY_TEID : 0;
-    key->fields |= take_whole(&rest.key.vni, sizeof(uint32_t), &(uint32_t){VXLAN_MAX_VNI}) ? DROP_BY_VNI : 0;
+    key->fields |=
+        take_whole(&rest.key.vni, sizeof(uint32_t), &(uint32_t){VXLAN_MAX_VNI}) ? DROP_BY_VNI : 0;
     if (value->outer.protocol == IPPROTO_UDP)
         take_whole(&outer->protocol, 1, ones);
     outer->has &= key->fields & (DROP_BY_SOURCE | DROP_BY_DESTINATION) ? ~LEVEL_IPV6 : UINT8_MAX;
-    rest.key.has &= ~(KEY_IS_SENT | (key->fields & DROP_BY_TEID ? KEY_GTPU : 0) | (key->fields & DROP_BY_VNI ? KEY_VNI : 0));
-    return key->fields != 0 && memcmp(rest.words, (uint64_t[KEY_WORDS]){0}, sizeof(rest.words)) == 0;
+    rest.key.has &= ~(KEY_IS_SENT | (key->fields & DROP_BY_TEID ? KEY_GTPU : 0) |
+                      (key->fields & DROP_BY_VNI ? KEY_VNI : 0));
+    return key->fields != 0 &&
+           memcmp(rest.words, (uint64_t[KEY_WORDS]){0}, sizeof(rest.words)) == 0;
 }
 
 /* The place of these fields, else an unused one, else -1. */
@@ -106,7 +117,8 @@ static int place_of(uint32_t fields)
 }
 
 /* Two rules may have one key. The first keeps it. */
-static bool find(const struct program *program, const struct rule *rule, const struct drop_key *key, struct drop_entry *entry)
+static bool find(const struct program *program, const struct rule *rule, const struct drop_key *key,
+                 struct drop_entry *entry)
 {
     return bpf_map_lookup_elem(program->drops, key, entry) == 0 && entry->rule == rule->id;
 }
@@ -119,7 +131,8 @@ void offload_add(const struct rule *rule, const union key_words *mask)
 
     for (unsigned i = 0; place >= 0 && i < offload.program_count; i++) {
         offload.shapes[place] = (uint8_t)key.fields;
-        if (bpf_map_update_elem(offload.programs[i]->drops, &key, &entry, BPF_NOEXIST) == 0 && offload.users[place]++ == 0)
+        if (bpf_map_update_elem(offload.programs[i]->drops, &key, &entry, BPF_NOEXIST) == 0 &&
+            offload.users[place]++ == 0)
             publish();
     }
 }
@@ -131,22 +144,27 @@ void offload_remove(const struct rule *rule, const union key_words *mask)
     int place = make_key(rule, mask, &key) ? place_of(key.fields) : -1;
 
     for (unsigned i = 0; place >= 0 && i < offload.program_count; i++)
-        if (find(offload.programs[i], rule, &key, &entry) && bpf_map_delete_elem(offload.programs[i]->drops, &key) == 0 && --offload.users[place] == 0)
+        if (find(offload.programs[i], rule, &key, &entry) &&
+            bpf_map_delete_elem(offload.programs[i]->drops, &key) == 0 &&
+            --offload.users[place] == 0)
             publish();
-    if (offload.program_count > 0 && may_save(rule) && --others_by_priority[rule->rank >> 16] == 0) {
+    if (offload.program_count > 0 && may_save(rule) &&
+        --others_by_priority[rule->rank >> 16] == 0) {
         while (offload.floor > 0 && others_by_priority[offload.floor] == 0)
             offload.floor--;
         publish();
     }
 }
 
-bool offload_count(const struct rule *rule, const union key_words *mask, uint64_t *packets, uint64_t *bytes)
+bool offload_count(const struct rule *rule, const union key_words *mask, uint64_t *packets,
+                   uint64_t *bytes)
 {
     struct drop_entry entry;
     struct drop_key key;
     bool is_applied = false;
 
-    for (unsigned i = make_key(rule, mask, &key) ? 0 : offload.program_count; i < offload.program_count; i++) {
+    for (unsigned i = make_key(rule, mask, &key) ? 0 : offload.program_count;
+         i < offload.program_count; i++) {
         if (find(offload.programs[i], rule, &key, &entry)) {
             *packets += entry.packets;
             *bytes += entry.bytes;

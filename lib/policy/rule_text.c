@@ -4,14 +4,24 @@
 #include <errno.h>
 #include <stdarg.h>
 
-enum kind { KIND_ADDRESS, KIND_PORT, KIND_PROTOCOL, KIND_NUMBER, KIND_DIRECTION, KIND_PRIORITY, KIND_ACTION };
+enum kind {
+    KIND_ADDRESS,
+    KIND_PORT,
+    KIND_PROTOCOL,
+    KIND_NUMBER,
+    KIND_DIRECTION,
+    KIND_PRIORITY,
+    KIND_ACTION
+};
 
 #define AT(member) offsetof(struct flow_key, member), sizeof((struct flow_key){0}.member)
 #define IN(level, member, bits) AT(level.member), offsetof(struct flow_key, level.has), bits
 #define TOP(member, bits) AT(member), offsetof(struct flow_key, has), bits
-#define ACTION(member, which) offsetof(struct rule_actions, member), sizeof((struct rule_actions){0}.member), 0, which
+#define ACTION(member, which) \
+    offsetof(struct rule_actions, member), sizeof((struct rule_actions){0}.member), 0, which
 
-/* A packet that lacks the `bits` at `has_offset` lacks the field. An action has its own bit there. */
+/* A packet that lacks the `bits` at `has_offset` lacks the field. An action has its own bit there.
+ */
 static const struct field {
     const char *name;
     enum kind kind;
@@ -50,7 +60,9 @@ static const struct field {
 };
 
 static const char *const protocols[] = {
-    [IPPROTO_ICMP] = "icmp", [IPPROTO_TCP] = "tcp", [IPPROTO_UDP] = "udp", [IPPROTO_GRE] = "gre", [IPPROTO_ESP] = "esp", [IPPROTO_ICMPV6] = "icmpv6", [IPPROTO_SCTP] = "sctp",
+    [IPPROTO_ICMP] = "icmp", [IPPROTO_TCP] = "tcp", [IPPROTO_UDP] = "udp",
+    [IPPROTO_GRE] = "gre",   [IPPROTO_ESP] = "esp", [IPPROTO_ICMPV6] = "icmpv6",
+    [IPPROTO_SCTP] = "sctp",
 };
 
 static uint8_t *bytes_of(const void *object, size_t offset)
@@ -60,9 +72,11 @@ static uint8_t *bytes_of(const void *object, size_t offset)
 
 static void put(void *object, const struct field *field, uint32_t number)
 {
-    const void *narrow = field->size == 1 ? (void *)&(uint8_t){(uint8_t)number} : &(uint16_t){(uint16_t)number};
+    const void *narrow =
+        field->size == 1 ? (void *)&(uint8_t){(uint8_t)number} : &(uint16_t){(uint16_t)number};
 
-    memcpy(bytes_of(object, field->offset), field->size == sizeof(number) ? &number : narrow, field->size);
+    memcpy(bytes_of(object, field->offset), field->size == sizeof(number) ? &number : narrow,
+           field->size);
 }
 
 static uint32_t get(const void *object, const struct field *field)
@@ -111,7 +125,8 @@ static bool read_address(struct rule_spec *spec, const struct field *field, cons
     uint8_t version = family == FAMILY_IPV6 ? LEVEL_IPV6 : 0;
     bool has_family = *bytes_of(&spec->mask, field->has_offset) & LEVEL_IPV6;
 
-    if (ip_family_of(&address) != family || (has_family && (*bytes_of(&spec->value, field->has_offset) & LEVEL_IPV6) != version))
+    if (ip_family_of(&address) != family ||
+        (has_family && (*bytes_of(&spec->value, field->has_offset) & LEVEL_IPV6) != version))
         return false;
     bits += 128 - most;
     for (unsigned i = 0; i < sizeof(address); i++) {
@@ -139,7 +154,8 @@ static bool read_number(struct rule_spec *spec, const struct field *field, const
         end = number_read(end + 1, field->most, &last);
         if (last < number)
             return false;
-        spec->ranges[field - fields] = (struct port_range){(uint16_t)number, (uint16_t)(last - number)};
+        spec->ranges[field - fields] =
+            (struct port_range){(uint16_t)number, (uint16_t)(last - number)};
         number = mask = 0;
     }
     put(&spec->value, field, number);
@@ -168,7 +184,8 @@ static bool read_value(struct rule_spec *spec, const struct field *field, const 
         return read_action(spec, field, text);
     if (!text)
         return false;
-    require(spec, field, field->bits, field->kind == KIND_DIRECTION && text[0] == 'i' ? 0 : field->bits);
+    require(spec, field, field->bits,
+            field->kind == KIND_DIRECTION && text[0] == 'i' ? 0 : field->bits);
     if (field->kind == KIND_DIRECTION)
         return strcmp(text, "in") == 0 || strcmp(text, "out") == 0;
     return (field->kind == KIND_ADDRESS ? read_address : read_number)(spec, field, text);
@@ -183,14 +200,16 @@ static int refuse_value(const struct field *field, const struct word *word, stru
         [KIND_PRIORITY] = "",
         [KIND_ACTION] = "",
     };
-    const char *expected = field->kind == KIND_ADDRESS     ? "an address or ADDRESS/LENGTH, of one family for both ends"
+    const char *expected = field->kind == KIND_ADDRESS
+                               ? "an address or ADDRESS/LENGTH, of one family for both ends"
                            : field->kind == KIND_DIRECTION ? "in or out"
                            : field->bits == ACTION_SLICE   ? "a slice's name"
                                                            : "it without a value";
     const char *value = word->value ? word->value : "";
 
     if (field->most)
-        return REFUSE(refusal, EINVAL, "%s=%.60s: write a number from 0 to %u%s", field->name, value, field->most, forms[field->kind]);
+        return REFUSE(refusal, EINVAL, "%s=%.60s: write a number from 0 to %u%s", field->name,
+                      value, field->most, forms[field->kind]);
     return REFUSE(refusal, EINVAL, "%s=%.60s: write %s", field->name, value, expected);
 }
 
@@ -230,7 +249,9 @@ int rule_check_actions(struct rule_spec *spec, struct refusal *refusal)
     if (*which != ACTION_COUNT)
         *which &= (uint8_t)~ACTION_COUNT; /* every rule counts */
     if (*which == 0)
-        return REFUSE(refusal, EINVAL, "the rule has no action; add drop, count, slice=, lane=, socket= or set_dscp=");
+        return REFUSE(
+            refusal, EINVAL,
+            "the rule has no action; add drop, count, slice=, lane=, socket= or set_dscp=");
     if ((*which & ACTION_DROP) && *which != ACTION_DROP)
         return REFUSE(refusal, EINVAL, "drop: it goes with no other action");
     return 0;
@@ -259,20 +280,24 @@ static void write_address(const struct rule_spec *spec, const struct field *fiel
     /* Both ends of a level are of one family, so with no bits the source stands for either. */
     if (bits == 0 && (!is_v6 || field[1].kind != KIND_ADDRESS))
         return;
-    append(text, " %s=%s", field->name, inet_ntop(is_v6 ? AF_INET6 : AF_INET, address + (is_v6 ? 0 : mapped), word, sizeof(word)));
+    append(
+        text, " %s=%s", field->name,
+        inet_ntop(is_v6 ? AF_INET6 : AF_INET, address + (is_v6 ? 0 : mapped), word, sizeof(word)));
     if (bits < 128)
         append(text, "/%u", is_v6 ? bits : bits - mapped * 8);
 }
 
 static void write_number(const struct rule_spec *spec, const struct field *field, char *text)
 {
-    const struct port_range *range = field->kind == KIND_PORT ? &spec->ranges[field - fields] : NULL;
+    const struct port_range *range =
+        field->kind == KIND_PORT ? &spec->ranges[field - fields] : NULL;
     uint32_t number = get(&spec->value, field);
     uint32_t mask = get(&spec->mask, field);
 
     if (range && range->span != UINT16_MAX)
         append(text, " %s=%u-%u", field->name, range->first, range->first + range->span);
-    else if (mask == field->most && field->kind == KIND_PROTOCOL && number < RTE_DIM(protocols) && protocols[number])
+    else if (mask == field->most && field->kind == KIND_PROTOCOL && number < RTE_DIM(protocols) &&
+             protocols[number])
         append(text, " %s=%s", field->name, protocols[number]);
     else if (mask == field->most)
         append(text, " %s=%u", field->name, number);
@@ -287,8 +312,11 @@ static void write_presence(const struct rule_spec *spec, const struct field *fie
 
     for (const struct field *other = fields; wanted && other->kind < KIND_PRIORITY; other++) {
         bool is_alike = other->has_offset == field->has_offset && other->bits == field->bits;
-        bool is_written = other->kind == KIND_ADDRESS ? *bytes_of(&spec->mask, other->has_offset) & LEVEL_IPV6
-                          : get(&spec->mask, other) || (other->kind == KIND_PORT && spec->ranges[other - fields].span != UINT16_MAX);
+        bool is_written =
+            other->kind == KIND_ADDRESS
+                ? *bytes_of(&spec->mask, other->has_offset) & LEVEL_IPV6
+                : get(&spec->mask, other) ||
+                      (other->kind == KIND_PORT && spec->ranges[other - fields].span != UINT16_MAX);
 
         if (is_alike && (is_written || (other < field && other->kind != KIND_ADDRESS)))
             return;
@@ -312,7 +340,8 @@ void rule_write(const struct rule_spec *spec, char text[RULE_TEXT_SIZE])
             append(text, " priority=%u", spec->priority);
         } else if (field->kind == KIND_ACTION && (spec->actions.which & field->bits)) {
             append(text, field->size ? " %s=%u" : " %s", field->name, get(&spec->actions, field));
-            append(text, "%s%s", field->bits == ACTION_SLICE ? "=" : "", field->bits == ACTION_SLICE ? spec->slice : "");
+            append(text, "%s%s", field->bits == ACTION_SLICE ? "=" : "",
+                   field->bits == ACTION_SLICE ? spec->slice : "");
         }
     }
     memmove(text, text + (text[0] == ' '), strlen(text));

@@ -12,7 +12,7 @@ enum { CHUNK_RULES = 2048, MAX_CHUNKS = 2 * MAX_RULES / CHUNK_RULES, RANK_OF_DRO
 
 /* A rule, and what only this side needs. */
 struct entry {
-    struct rule rule; /* its `born` is zero while it is free */
+    struct rule rule;          /* its `born` is zero while it is free */
     struct entry *next_listed; /* among the free ones, or those that the change concerns */
     bool is_listed;
 };
@@ -124,7 +124,8 @@ static uint32_t rank_of(const struct rule_spec *spec)
         bits += (unsigned)__builtin_popcountll(spec->mask.words[word]);
     for (unsigned i = 0; i < RULE_RANGES; i++)
         bits += (unsigned)__builtin_clz(spec->ranges[i].span * 2U + 1) - 15;
-    return (uint32_t)spec->priority << 16 | (spec->actions.which & ACTION_DROP ? RANK_OF_DROP : 0) | bits;
+    return (uint32_t)spec->priority << 16 | (spec->actions.which & ACTION_DROP ? RANK_OF_DROP : 0) |
+           bits;
 }
 
 static bool has_actions(const struct rule *rule, const struct rule_actions *actions)
@@ -142,11 +143,15 @@ static struct kin find_kin(const struct rule_spec *spec, unsigned shape)
 {
     struct kin kin = {0};
 
-    for (struct rule *rule = load_relaxed(&store.table->buckets[rules_bucket(rules_hash(store.table, shape, &spec->value))]); rule; rule = load_relaxed(&rule->next)) {
-        if (rule->shape != shape || memcmp(rule->value.words, spec->value.words, sizeof(spec->value.words)) != 0)
+    for (struct rule *rule = load_relaxed(
+             &store.table->buckets[rules_bucket(rules_hash(store.table, shape, &spec->value))]);
+         rule; rule = load_relaxed(&rule->next)) {
+        if (rule->shape != shape ||
+            memcmp(rule->value.words, spec->value.words, sizeof(spec->value.words)) != 0)
             continue;
         kin.alike += will_live(rule);
-        if (rule->rank >> 16 != spec->priority || memcmp(rule->ranges, spec->ranges, sizeof(spec->ranges)) != 0 ||
+        if (rule->rank >> 16 != spec->priority ||
+            memcmp(rule->ranges, spec->ranges, sizeof(spec->ranges)) != 0 ||
             (rule->actions.which == ACTION_COUNT) != (spec->actions.which == ACTION_COUNT))
             continue;
         if (will_live(rule))
@@ -161,8 +166,13 @@ static void link_rule(struct rule *rule, const struct rule_spec *spec, unsigned 
 {
     struct rule_table *table = store.table;
 
-    *rule = (struct rule){.born = next_generation(), .rank = rank_of(spec), .id = rule->id, .hash = rules_hash(table, shape, &spec->value),
-                          .shape = (uint8_t)shape, .actions = spec->actions, .value = spec->value};
+    *rule = (struct rule){.born = next_generation(),
+                          .rank = rank_of(spec),
+                          .id = rule->id,
+                          .hash = rules_hash(table, shape, &spec->value),
+                          .shape = (uint8_t)shape,
+                          .actions = spec->actions,
+                          .value = spec->value};
     memcpy(rule->ranges, spec->ranges, sizeof(rule->ranges));
     for (unsigned i = 0; i < RULE_RANGES; i++)
         rule->has_ranges |= spec->ranges[i].span != UINT16_MAX;
@@ -175,12 +185,14 @@ static void link_rule(struct rule *rule, const struct rule_spec *spec, unsigned 
 
 static bool provide_table(void)
 {
-    if (!store.table && sorters_provide(store.shared) == 0 && (store.table = policy_alloc(sizeof(*store.table))) != NULL)
+    if (!store.table && sorters_provide(store.shared) == 0 &&
+        (store.table = policy_alloc(sizeof(*store.table))) != NULL)
         store.table->seed = rte_rand();
     return store.table != NULL;
 }
 
-#define NO_MEMORY "out of memory; with a poller process, reserve a hugepage more for each 10,000 rules"
+#define NO_MEMORY \
+    "out of memory; with a poller process, reserve a hugepage more for each 10,000 rules"
 
 int store_add(const struct rule_spec *spec, struct refusal *refusal)
 {
@@ -190,7 +202,10 @@ int store_add(const struct rule_spec *spec, struct refusal *refusal)
     int shape = find_shape(&spec->mask, true);
 
     if (shape < 0)
-        return REFUSE(refusal, ENOSPC, "rules can have %d different sets of fields, prefix lengths and masks, and this is one more", MAX_SHAPES);
+        return REFUSE(refusal, ENOSPC,
+                      "rules can have %d different sets of fields, prefix lengths and masks, and "
+                      "this is one more",
+                      MAX_SHAPES);
 
     struct kin kin = find_kin(spec, (unsigned)shape);
 
@@ -199,7 +214,10 @@ int store_add(const struct rule_spec *spec, struct refusal *refusal)
     if (!kin.living && store.staged_count == MAX_RULES)
         return REFUSE(refusal, ENOSPC, "there can be %d rules, and this is one more", MAX_RULES);
     if (!kin.living && kin.alike == MAX_ALIKE_RULES)
-        return REFUSE(refusal, ENOSPC, "%d rules can differ in only their port ranges and priority, and this is one more", MAX_ALIKE_RULES);
+        return REFUSE(
+            refusal, ENOSPC,
+            "%d rules can differ in only their port ranges and priority, and this is one more",
+            MAX_ALIKE_RULES);
 
     struct entry *entry = kin.dying ? container_of(kin.dying, struct entry, rule) : take_entry();
 
@@ -347,7 +365,8 @@ bool store_commit(void)
 void store_roll_back(void)
 {
     for (struct entry *entry = store.changed; entry; entry = entry->next_listed)
-        store_relaxed(&entry->rule.dies, entry->rule.born == next_generation() ? entry->rule.born : NEVER_DIES);
+        store_relaxed(&entry->rule.dies,
+                      entry->rule.born == next_generation() ? entry->rule.born : NEVER_DIES);
     sweep();
 }
 
@@ -371,6 +390,9 @@ const struct rule *store_next(uint32_t id)
 
 void store_describe(const struct rule *rule, struct rule_spec *spec)
 {
-    *spec = (struct rule_spec){.value = rule->value, .mask = store.table->shapes[rule->shape].mask, .priority = (uint16_t)(rule->rank >> 16), .actions = rule->actions};
+    *spec = (struct rule_spec){.value = rule->value,
+                               .mask = store.table->shapes[rule->shape].mask,
+                               .priority = (uint16_t)(rule->rank >> 16),
+                               .actions = rule->actions};
     memcpy(spec->ranges, rule->ranges, sizeof(spec->ranges));
 }

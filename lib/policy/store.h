@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The writer's side of poller/policy/rules.h. Changes are staged, and the engines see them all at once
- * or never. One thread at a time.
+ * The writer's side of poller/policy/rules.h. Changes are staged, and the engines see them all at
+ * once or never. One thread at a time.
  */
 #pragma once
 

@@ -12,7 +12,8 @@ struct refusal {
     char text[320];
 };
 
-void refusal_describe(struct refusal *refusal, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void refusal_describe(struct refusal *refusal, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* The same, as an expression worth -error. */
 #define REFUSE(refusal, error, ...) (refusal_describe(refusal, __VA_ARGS__), -(error))
@@ -24,12 +25,13 @@ struct word {
 };
 
 /*
- * Cuts the next word out of a line, in lower case and without quotes, and moves `*line` past it. Spaces
- * and commas lie between words. False at the end, or at a comment.
+ * Cuts the next word out of a line, in lower case and without quotes, and moves `*line` past it.
+ * Spaces and commas lie between words. False at the end, or at a comment.
  */
 bool word_next(char **line, struct word *word);
 
-/* Decimal, or hexadecimal after 0x. Returns what follows it, or NULL if it is no number up to `most`. */
+/* Decimal, or hexadecimal after 0x. Returns what follows it, or NULL if it is no number up to
+ * `most`. */
 const char *number_read(const char *text, uint32_t most, uint32_t *number);
 
 /* Bits a second, such as 2.5M or 100mbit. */

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The table of socket options, and what each does. */
+#include "lib/policy/memory.h"
 #include "lib/socket/cork.h"
 #include "lib/socket/option.h"
 #include "poller/net/errors.h"
 #include "poller/net/output.h"
-#include "lib/policy/memory.h"
 #include "poller/policy/spread.h"
 
 #include <netinet/udp.h>
@@ -385,7 +385,8 @@ static const struct socket_option options[] = {
     {SOL_UDP, UDP_SEGMENT, SETTING(segment_size), RANGE(0, UINT16_MAX)},
 
     {SOL_UDPDK, UDPDK_POLLABLE, .get = get_pollable, .set = set_socket_pollable, .is_own = true},
-    {SOL_UDPDK, UDPDK_STEERING, SETTING_AT(steering), .set = set_steering, RANGE(0, UDPDK_STEER_INNER)},
+    {SOL_UDPDK, UDPDK_STEERING, SETTING_AT(steering), .set = set_steering,
+     RANGE(0, UDPDK_STEER_INNER)},
 };
 
 const struct socket_option *option_find(int level, int name)

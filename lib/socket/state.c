@@ -6,8 +6,8 @@
 #include "poller/heap.h"
 #include "poller/net/errors.h"
 #include "poller/notify.h"
-#include "poller/pool.h"
 #include "poller/policy/spread.h"
+#include "poller/pool.h"
 #include "poller/port/xdp/steering.h"
 
 static _Atomic uint64_t versions_made;

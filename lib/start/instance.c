@@ -3,6 +3,7 @@
 
 #include "lib/control/supervisor.h"
 #include "lib/host/host.h"
+#include "lib/policy/commands.h"
 #include "lib/start/cores.h"
 #include "lib/start/eal.h"
 #include "lib/start/interfaces.h"
@@ -12,7 +13,6 @@
 #include "poller/engine.h"
 #include "poller/heap.h"
 #include "poller/unix_socket.h"
-#include "lib/policy/commands.h"
 
 #include <rte_errno.h>
 #include <stdlib.h>
@@ -210,7 +210,8 @@ static int start_policy(struct instance *instance, const struct plan *plan, stru
     const struct config *config = &instance->config;
     uint64_t rates[MAX_PORTS] = {0};
 
-    for (const struct port_settings *each = config->ports; each < config->ports + config->section_count; each++)
+    for (const struct port_settings *each = config->ports;
+         each < config->ports + config->section_count; each++)
         if (each->max_rate && (!rates[each->port] || each->max_rate < rates[each->port]))
             rates[each->port] = each->max_rate;
     if (policy_start(instance->shared, plan->poller_is_process, rates) == 0)

@@ -3,8 +3,8 @@
 
 #include "poller/net/split.h"
 #include "poller/notify.h"
-#include "poller/pool.h"
 #include "poller/policy/sorter.h"
+#include "poller/pool.h"
 
 #include <poll.h>
 
@@ -32,7 +32,7 @@ static bool within_share(struct engine *engine, const struct channel *channel)
 }
 
 void deliver_refuse(struct engine *engine, struct channel *channel, enum drop_reason reason,
-                   struct rte_mbuf *mbuf)
+                    struct rte_mbuf *mbuf)
 {
     atomic_fetch_add_explicit(&channel->rx_dropped, 1, memory_order_relaxed);
     drop(&engine->drops, reason, mbuf);
@@ -69,7 +69,8 @@ static unsigned push(struct engine *engine, struct channel *channel, struct rte_
     return pushed;
 }
 
-void deliver_admitted(struct engine *engine, struct channel *channel, struct rte_mbuf **mbufs, unsigned count)
+void deliver_admitted(struct engine *engine, struct channel *channel, struct rte_mbuf **mbufs,
+                      unsigned count)
 {
     for (unsigned i = count > 0 ? push(engine, channel, mbufs, count) : 0; i < count; i++)
         deliver_refuse(engine, channel, DROP_SOCKET_FULL, mbufs[i]);
@@ -199,7 +200,8 @@ static SLOW_PATH void deliver_with_segments(struct engine *engine, struct channe
                                             struct rte_mbuf *mbuf)
 {
     /* Datagrams that are sorted may each go another way. */
-    if ((packet_of(mbuf)->flags & PACKET_SEGMENTED) && (!channel_has(channel, FLAG_GRO) || engine->sorts_input)) {
+    if ((packet_of(mbuf)->flags & PACKET_SEGMENTED) &&
+        (!channel_has(channel, FLAG_GRO) || engine->sorts_input)) {
         deliver_segments(engine, channel, mbuf);
         return;
     }

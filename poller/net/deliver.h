@@ -17,8 +17,10 @@ void deliver_run(struct engine *engine, struct channel *channel, struct rte_mbuf
 
 /* For policy/. The first checks for room; the second is for those that were found to have it. */
 void deliver_payload(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf);
-void deliver_admitted(struct engine *engine, struct channel *channel, struct rte_mbuf **mbufs, unsigned count);
-void deliver_refuse(struct engine *engine, struct channel *channel, enum drop_reason reason, struct rte_mbuf *mbuf);
+void deliver_admitted(struct engine *engine, struct channel *channel, struct rte_mbuf **mbufs,
+                      unsigned count);
+void deliver_refuse(struct engine *engine, struct channel *channel, enum drop_reason reason,
+                    struct rte_mbuf *mbuf);
 
 /* Makes a bare payload's notes those for another socket. */
 void deliver_readdress(const struct channel *channel, struct rte_mbuf *mbuf);

@@ -94,8 +94,7 @@ void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_ch
     }
 }
 
-SLOW_PATH void output_drop(struct engine *engine, enum drop_reason reason,
-                                  struct rte_mbuf *mbuf)
+SLOW_PATH void output_drop(struct engine *engine, enum drop_reason reason, struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
     const struct interface *interface = &engine->shared->interfaces.entries[packet->interface];

@@ -18,9 +18,10 @@ bool run_aim(struct engine *engine, struct run *run, const struct packet *notes)
 {
     const struct interface *interface = &engine->shared->interfaces.entries[notes->interface];
     struct ethernet_header *header = &run->headers.ethernet;
-    const struct mac_address *mac = engine->shared->ports[run->port].link == LINK_UP && likely(!engine->sorts_output)
-                                        ? find_next_hop(engine, interface, notes)
-                                        : NULL;
+    const struct mac_address *mac =
+        engine->shared->ports[run->port].link == LINK_UP && likely(!engine->sorts_output)
+            ? find_next_hop(engine, interface, notes)
+            : NULL;
 
     /* Only if need be: the template's next reader would have to wait for these narrow stores. */
     if (mac && unlikely(!mac_equal(&header->destination, mac) ||

@@ -244,7 +244,8 @@ struct binding *switch_lookup(const struct l4_switch *l4, const struct flow *flo
     return NULL;
 }
 
-SLOW_PATH struct binding *switch_member(struct l4_switch *l4, const struct binding *any, unsigned index)
+SLOW_PATH struct binding *switch_member(struct l4_switch *l4, const struct binding *any,
+                                        unsigned index)
 {
     struct binding *member = any->reuse_port && !is_hashed(any) ? *find_group(l4, any) : NULL;
     unsigned count = 0;

@@ -68,7 +68,8 @@ void switch_unbind(struct l4_switch *l4, struct binding *binding);
 /* The one socket for a unicast datagram. NULL if nobody listens. */
 struct binding *switch_lookup(const struct l4_switch *l4, const struct flow *flow);
 
-/* Of the SO_REUSEPORT group that `any` is in, in the order in which they were bound. May be NULL. */
+/* Of the SO_REUSEPORT group that `any` is in, in the order in which they were bound. May be NULL.
+ */
 struct binding *switch_member(struct l4_switch *l4, const struct binding *any, unsigned index);
 
 /* Whether any socket would take a datagram for this endpoint from some peer. */

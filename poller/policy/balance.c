@@ -35,7 +35,8 @@ static struct loads weigh(const struct spread *spread)
     for (unsigned i = 0; i < SPREAD_MEMBERS; i++)
         if (spread->members[i].channel)
             loads.present[loads.count++] = (uint8_t)i;
-    for (const struct spread_bucket *bucket = spread->buckets; bucket < spread->buckets + SPREAD_BUCKETS; bucket++) {
+    for (const struct spread_bucket *bucket = spread->buckets;
+         bucket < spread->buckets + SPREAD_BUCKETS; bucket++) {
         loads.of[bucket->member] += weight_of(bucket);
         loads.mean += weight_of(bucket);
     }
@@ -66,7 +67,8 @@ uint64_t balance_deal(struct spread *spread)
     uint64_t members = 0;
 
     for (unsigned i = 0; loads.count > 0 && i < SPREAD_BUCKETS; i++) {
-        spread->buckets[i] = (struct spread_bucket){loads.present[i * loads.count / SPREAD_BUCKETS], true, 0};
+        spread->buckets[i] =
+            (struct spread_bucket){loads.present[i * loads.count / SPREAD_BUCKETS], true, 0};
         members |= UINT64_C(1) << spread->buckets[i].member;
     }
     return members;
@@ -76,7 +78,8 @@ void balance_orphans(struct spread *spread)
 {
     struct loads loads = weigh(spread);
 
-    for (struct spread_bucket *bucket = spread->buckets; bucket < spread->buckets + SPREAD_BUCKETS; bucket++)
+    for (struct spread_bucket *bucket = spread->buckets; bucket < spread->buckets + SPREAD_BUCKETS;
+         bucket++)
         if (!spread->members[bucket->member].channel)
             move(&loads, bucket, lightest(&loads));
 }
@@ -99,7 +102,8 @@ uint64_t balance_buckets(struct spread *spread, bool always)
 
     if (!always && is_even(&loads))
         return 0;
-    for (struct spread_bucket *bucket = spread->buckets; bucket < spread->buckets + SPREAD_BUCKETS; bucket++) {
+    for (struct spread_bucket *bucket = spread->buckets; bucket < spread->buckets + SPREAD_BUCKETS;
+         bucket++) {
         uint64_t load = loads.of[bucket->member];
         uint64_t weight = weight_of(bucket);
 

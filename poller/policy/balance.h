@@ -13,7 +13,8 @@ uint64_t balance_deal(struct spread *spread);
 void balance_orphans(struct spread *spread);
 
 /*
- * Moves buckets from members with more than the mean load, if `always` or if some member is far from
- * it. One that is itself above the mean stays, and loses its neighbours. Returns a bit for each loser.
+ * Moves buckets from members with more than the mean load, if `always` or if some member is far
+ * from it. One that is itself above the mean stays, and loses its neighbours. Returns a bit for
+ * each loser.
  */
 uint64_t balance_buckets(struct spread *spread, bool always);

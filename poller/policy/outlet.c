@@ -20,14 +20,17 @@ static uint64_t bit_of(const struct engine *engine, const struct outlet *outlet)
     return UINT64_C(1) << (outlet - engine->sorter->outlets);
 }
 
-static struct lane_counters *counters_of(struct engine *engine, enum direction direction, struct rte_mbuf *mbuf)
+static struct lane_counters *counters_of(struct engine *engine, enum direction direction,
+                                         struct rte_mbuf *mbuf)
 {
     return &engine->sorter->counters[tag_of(mbuf)->slice][direction][tag_of(mbuf)->lane];
 }
 
-static struct rte_mbuf *take_next(struct engine *engine, struct outlet *outlet, enum direction direction)
+static struct rte_mbuf *take_next(struct engine *engine, struct outlet *outlet,
+                                  enum direction direction)
 {
-    struct rte_mbuf *mbuf = scheduler_next(&outlet->scheduler, engine->shared->policy.slices, direction, engine->now);
+    struct rte_mbuf *mbuf =
+        scheduler_next(&outlet->scheduler, engine->shared->policy.slices, direction, engine->now);
 
     if (mbuf) {
         counters_of(engine, direction, mbuf)->packets++;
@@ -78,7 +81,8 @@ static SLOW_PATH struct outlet *open_outlet(struct engine *engine, struct channe
     unsigned chosen = 0;
 
     for (unsigned i = MAX_PORTS; i < MAX_OUTLETS && (!chosen || outlets[chosen].channel); i++)
-        if (!outlets[i].channel || (!chosen && !outlets[i].scheduler.waiting && !outlets[i].overflow.share))
+        if (!outlets[i].channel ||
+            (!chosen && !outlets[i].scheduler.waiting && !outlets[i].overflow.share))
             chosen = i;
     if (!chosen)
         return NULL;
@@ -108,7 +112,9 @@ void outlet_to_socket(struct engine *engine, struct channel *channel, struct rte
         outlet = open_outlet(engine, channel);
     if (!outlet)
         deliver_payload(engine, channel, mbuf);
-    else if (overflow_takes(&engine->shared->policy, mbuf) && overflow_diverts(&outlet->overflow, mbuf, outlet->scheduler.shares[tag_of(mbuf)->slice].buffers))
+    else if (overflow_takes(&engine->shared->policy, mbuf) &&
+             overflow_diverts(&outlet->overflow, mbuf,
+                              outlet->scheduler.shares[tag_of(mbuf)->slice].buffers))
         pass_on(engine, outlet, mbuf);
     else
         add(engine, outlet, mbuf);
@@ -141,7 +147,8 @@ static void serve_port(struct engine *engine, struct outlet *outlet, unsigned po
 {
     struct pace *pace = &engine->shared->policy.port_paces[port];
 
-    for (struct rte_mbuf *mbuf; pace_is_due(pace, engine->now) && port_make_room(engine, port) && (mbuf = take_next(engine, outlet, OUTBOUND)) != NULL;) {
+    for (struct rte_mbuf *mbuf; pace_is_due(pace, engine->now) && port_make_room(engine, port) &&
+                                (mbuf = take_next(engine, outlet, OUTBOUND)) != NULL;) {
         const struct packet *packet = packet_of(mbuf);
         uint32_t frames = (tagged_bytes(mbuf) + packet->mtu - 1) / packet->mtu;
 
@@ -153,14 +160,16 @@ static void serve_port(struct engine *engine, struct outlet *outlet, unsigned po
 static void measure_reader(struct outlet *outlet, const struct queue *queue, uint64_t now)
 {
     uint64_t taken = load_relaxed(&queue->out.datagrams);
-    uint64_t depth = (taken - outlet->taken_then) * ticks_from_us(DEPTH_US) / (now - outlet->measured_at);
+    uint64_t depth =
+        (taken - outlet->taken_then) * ticks_from_us(DEPTH_US) / (now - outlet->measured_at);
 
     outlet->depth = (unsigned)RTE_MIN(depth + LEAST_DEPTH, (uint64_t)MOST_DEPTH);
     outlet->taken_then = taken;
     outlet->measured_at = now;
 }
 
-/* A reader that finds its ring empty runs the engine, unless it is a tenant or waits in the kernel. */
+/* A reader that finds its ring empty runs the engine, unless it is a tenant or waits in the kernel.
+ */
 static bool serve_socket(struct engine *engine, struct outlet *outlet)
 {
     struct channel *channel = outlet->channel;
@@ -172,10 +181,13 @@ static bool serve_socket(struct engine *engine, struct outlet *outlet)
 
     if (!within_us(engine->now, outlet->measured_at, MEASURE_US))
         measure_reader(outlet, queue, engine->now);
-    for (; length + count < outlet->depth && room > 0 && (burst[count] = take_next(engine, outlet, INBOUND)) != NULL; count++)
+    for (; length + count < outlet->depth && room > 0 &&
+           (burst[count] = take_next(engine, outlet, INBOUND)) != NULL;
+         count++)
         room -= burst[count]->pkt_len + burst[count]->nb_segs * QUEUE_BUFFER_CHARGE;
     deliver_admitted(engine, channel, burst, count);
-    return (length + count < outlet->depth && room > 0) || channel->tenant || load_relaxed(&channel->beacons) > 0;
+    return (length + count < outlet->depth && room > 0) || channel->tenant ||
+           load_relaxed(&channel->beacons) > 0;
 }
 
 FAST_PATH SLOW_PATH bool outlet_serve(struct engine *engine, struct outlet *outlet)

@@ -12,15 +12,18 @@ enum {
     EASE = ALL_FLOWS / 16,
 };
 
-void overflow_consider(const struct policy *policy, struct rte_mbuf *mbuf, const struct flow_key *key)
+void overflow_consider(const struct policy *policy, struct rte_mbuf *mbuf,
+                       const struct flow_key *key)
 {
     const struct packet *packet = packet_of(mbuf);
     struct tag *tag = tag_of(mbuf);
     const struct slice *slice = &policy->slices[tag->slice];
 
     tag->lot = (uint16_t)(flow_key_hash(key) >> 48);
-    tag->may_overflow = slice->priority == 0 && !slice->guarantee[INBOUND].cost && !slice->ceiling[INBOUND].cost &&
-                        key->outer.dscp != OVERFLOW_DSCP && packet->ttl > 1 && packet->kind == DESTINATION_LOCAL && !(packet->flags & PACKET_LOOPED);
+    tag->may_overflow = slice->priority == 0 && !slice->guarantee[INBOUND].cost &&
+                        !slice->ceiling[INBOUND].cost && key->outer.dscp != OVERFLOW_DSCP &&
+                        packet->ttl > 1 && packet->kind == DESTINATION_LOCAL &&
+                        !(packet->flags & PACKET_LOOPED);
 }
 
 bool overflow_diverts(struct overflow *overflow, struct rte_mbuf *mbuf, unsigned backlog)
@@ -42,7 +45,8 @@ void overflow_ease(struct overflow *overflow)
     overflow->has_risen = false;
 }
 
-SLOW_PATH void overflow_send(struct engine *engine, const struct channel *channel, struct rte_mbuf *mbuf)
+SLOW_PATH void overflow_send(struct engine *engine, const struct channel *channel,
+                             struct rte_mbuf *mbuf)
 {
     struct shared *shared = engine->shared;
     struct packet *packet = packet_of(mbuf);
@@ -53,9 +57,12 @@ SLOW_PATH void overflow_send(struct engine *engine, const struct channel *channe
     uint64_t sum = packet_sum(mbuf);
     struct udp_header *header = packet_push(mbuf, sizeof(*header));
 
-    udp_write(header, &from, &(struct endpoint){node->address, channel->binding.local.port}, length);
+    udp_write(header, &from, &(struct endpoint){node->address, channel->binding.local.port},
+              length);
     udp_finish(header, sum);
-    *packet = (struct packet){.destination = node->address, .protocol = IPPROTO_UDP, .ttl = packet->ttl - 1,
+    *packet = (struct packet){.destination = node->address,
+                              .protocol = IPPROTO_UDP,
+                              .ttl = packet->ttl - 1,
                               .tos = OVERFLOW_DSCP << 2 | IPTOS_ECN(packet->tos)};
     route_apply(&shared->interfaces, &node->route, packet);
     packet->source = from.address;

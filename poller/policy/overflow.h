@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Passing on to other nodes what a socket cannot keep up with. Each flow draws a lot, and those below
- * the socket's `share` go. That rises as the backlog grows, and falls while there is none.
+ * Passing on to other nodes what a socket cannot keep up with. Each flow draws a lot, and those
+ * below the socket's `share` go. That rises as the backlog grows, and falls while there is none.
  */
 #pragma once
 
@@ -17,11 +17,13 @@ struct overflow {
 };
 
 /* Tags a received payload whose slice is known. */
-void overflow_consider(const struct policy *policy, struct rte_mbuf *mbuf, const struct flow_key *key);
+void overflow_consider(const struct policy *policy, struct rte_mbuf *mbuf,
+                       const struct flow_key *key);
 
 static inline bool overflow_takes(const struct policy *policy, struct rte_mbuf *mbuf)
 {
-    return tag_of(mbuf)->may_overflow && policy->overflow[ip_family_of(&packet_of(mbuf)->source)].count > 0;
+    return tag_of(mbuf)->may_overflow &&
+           policy->overflow[ip_family_of(&packet_of(mbuf)->source)].count > 0;
 }
 
 /* For such a payload: whether its flow goes elsewhere. `backlog` is its slice's, in buffers. */

@@ -16,7 +16,8 @@ uint32_t rules_hash(const struct rule_table *table, unsigned shape, const union 
 
 static bool is_in_ranges(const struct rule *rule, const struct flow_key *key)
 {
-    const uint16_t ports[RULE_RANGES] = {key->outer.source_port, key->outer.destination_port, key->inner.source_port, key->inner.destination_port};
+    const uint16_t ports[RULE_RANGES] = {key->outer.source_port, key->outer.destination_port,
+                                         key->inner.source_port, key->inner.destination_port};
 
     for (unsigned i = 0; i < RULE_RANGES; i++)
         if ((uint16_t)(ports[i] - rule->ranges[i].first) > rule->ranges[i].span)
@@ -52,7 +53,8 @@ static bool beats(const struct rule *rule, const struct rule *best)
     return !best || rule->rank > best->rank || (rule->rank == best->rank && rule->id < best->id);
 }
 
-const struct rule *rules_apply(struct rule_table *table, const union key_words *key, uint32_t bytes, bool is_only_engine)
+const struct rule *rules_apply(struct rule_table *table, const union key_words *key, uint32_t bytes,
+                               bool is_only_engine)
 {
     uint32_t generation = load_acquire(&table->generation);
     struct rule *best = NULL;
@@ -63,9 +65,11 @@ const struct rule *rules_apply(struct rule_table *table, const union key_words *
 
         uint32_t hash = rules_hash(table, shape, key);
 
-        for (struct rule *rule = load_acquire(&table->buckets[rules_bucket(hash)]); rule; rule = load_acquire(&rule->next)) {
+        for (struct rule *rule = load_acquire(&table->buckets[rules_bucket(hash)]); rule;
+             rule = load_acquire(&rule->next)) {
             if (rule->hash != hash || rule->shape != shape || rule->born > generation ||
-                load_relaxed(&rule->dies) <= generation || !matches(rule, &table->shapes[shape], key))
+                load_relaxed(&rule->dies) <= generation ||
+                !matches(rule, &table->shapes[shape], key))
                 continue;
             if (rule->actions.which == ACTION_COUNT)
                 count(rule, bytes, is_only_engine);

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The rules, as the engines read them. Rules with the same mask have one shape, and a look-up is one
- * hash for each shape: it costs the same for any number of rules. (rte_acl would have to be built
- * anew for each change.)
+ * The rules, as the engines read them. Rules with the same mask have one shape, and a look-up is
+ * one hash for each shape: it costs the same for any number of rules. (rte_acl would have to be
+ * built anew for each change.)
  *
- * One thread writes, and takes no engine's lock for it. A rule counts from the generation in which it
- * is born until that in which it dies, so any number of changes take effect with one store.
+ * One thread writes, and takes no engine's lock for it. A rule counts from the generation in which
+ * it is born until that in which it dies, so any number of changes take effect with one store.
  */
 #pragma once
 
@@ -43,7 +43,8 @@ struct rule_actions {
     uint8_t dscp;
 };
 
-/* For the outer source and destination ports, and the inner ones. It takes `span` more than `first`. */
+/* For the outer source and destination ports, and the inner ones. It takes `span` more than
+ * `first`. */
 struct port_range {
     uint16_t first;
     uint16_t span;
@@ -88,4 +89,5 @@ static inline unsigned rules_bucket(uint32_t hash)
 }
 
 /* The rule that acts on the packet, or NULL. Counts it there, and in all that only count. */
-const struct rule *rules_apply(struct rule_table *table, const union key_words *key, uint32_t bytes, bool is_only_engine);
+const struct rule *rules_apply(struct rule_table *table, const union key_words *key, uint32_t bytes,
+                               bool is_only_engine);

@@ -18,7 +18,8 @@ void pace_charge(struct pace *pace, uint32_t bytes, uint64_t now)
     uint64_t ticks = (pace->cost * bytes + (1U << (COST_BITS - 1))) >> COST_BITS;
     uint64_t due_at = load_relaxed(&pace->due_at);
 
-    while (pace->cost && !atomic_compare_exchange_weak(&pace->due_at, &due_at, RTE_MAX(due_at, earliest) + ticks))
+    while (pace->cost &&
+           !atomic_compare_exchange_weak(&pace->due_at, &due_at, RTE_MAX(due_at, earliest) + ticks))
         continue;
 }
 
@@ -50,7 +51,8 @@ static struct rte_mbuf *take(struct scheduler *scheduler, unsigned slice, unsign
 }
 
 /* How far a slice is ahead of its equals. More than a packet only if its priority has changed. */
-static uint64_t lead_of(const struct scheduler *scheduler, unsigned index, const struct slice *slice)
+static uint64_t lead_of(const struct scheduler *scheduler, unsigned index,
+                        const struct slice *slice)
 {
     uint64_t lead = scheduler->shares[index].finish - scheduler->clocks[slice->priority];
 
@@ -60,7 +62,8 @@ static uint64_t lead_of(const struct scheduler *scheduler, unsigned index, const
 enum { CLAIM_LEAD_BITS = 20, CLAIM_GUARANTEED = SLICE_PRIORITIES << CLAIM_LEAD_BITS };
 
 /* The highest goes next. Zero: it may not go. */
-static uint32_t claim_of(const struct scheduler *scheduler, unsigned index, const struct slice *slice, enum direction direction, uint64_t now)
+static uint32_t claim_of(const struct scheduler *scheduler, unsigned index,
+                         const struct slice *slice, enum direction direction, uint64_t now)
 {
     const uint32_t least_lead = (1U << CLAIM_LEAD_BITS) - 1;
     const struct pace *guarantee = &slice->guarantee[direction];
@@ -77,7 +80,8 @@ static uint32_t claim_of(const struct scheduler *scheduler, unsigned index, cons
     return CLAIM_GUARANTEED + claim - least_lead + (uint32_t)RTE_MIN(owed, (uint64_t)least_lead);
 }
 
-struct rte_mbuf *scheduler_next(struct scheduler *scheduler, struct slice *slices, enum direction direction, uint64_t now)
+struct rte_mbuf *scheduler_next(struct scheduler *scheduler, struct slice *slices,
+                                enum direction direction, uint64_t now)
 {
     uint32_t highest = 0;
     unsigned chosen = 0;
@@ -131,7 +135,9 @@ struct packet_list scheduler_empty(struct scheduler *scheduler)
     while (scheduler->waiting) {
         unsigned slice = (unsigned)__builtin_ctzll(scheduler->waiting);
 
-        packet_list_insert(&all, all.tail, take(scheduler, slice, (unsigned)__builtin_ctz(scheduler->shares[slice].lanes)));
+        packet_list_insert(
+            &all, all.tail,
+            take(scheduler, slice, (unsigned)__builtin_ctz(scheduler->shares[slice].lanes)));
     }
     return all;
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Slices and lanes: who goes next to one socket or port, and who is dropped. It has no clock and does
- * no I/O. (rte_sched serves its classes in an order that is fixed for all, and only to a port.)
+ * Slices and lanes: who goes next to one socket or port, and who is dropped. It has no clock and
+ * does no I/O. (rte_sched serves its classes in an order that is fixed for all, and only to a
+ * port.)
  */
 #pragma once
 
@@ -12,9 +13,9 @@ enum {
     MAX_SLICES = 64, /* with the default one, which is the first */
     SLICE_PRIORITIES = 16,
     SLICE_NAME_SIZE = 32,
-    LANES = 8, /* the highest goes first */
+    LANES = 8,            /* the highest goes first */
     PACE_BURST_US = 4000, /* how much of a rate can be saved up */
-    SLICE_RESERVE = 32, /* buffers that a slice keeps, whatever waits above it */
+    SLICE_RESERVE = 32,   /* buffers that a slice keeps, whatever waits above it */
 };
 
 enum direction { INBOUND, OUTBOUND, DIRECTIONS };
@@ -78,7 +79,8 @@ struct scheduler {
 void scheduler_add(struct scheduler *scheduler, struct rte_mbuf *mbuf);
 
 /* Takes the next packet, and charges its slice. NULL if all that wait are at their maximum rate. */
-struct rte_mbuf *scheduler_next(struct scheduler *scheduler, struct slice *slices, enum direction direction, uint64_t now);
+struct rte_mbuf *scheduler_next(struct scheduler *scheduler, struct slice *slices,
+                                enum direction direction, uint64_t now);
 
 /* Takes the packet that is missed least, of a scheduler that has any. */
 struct rte_mbuf *scheduler_evict(struct scheduler *scheduler, const struct slice *slices);

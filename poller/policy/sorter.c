@@ -15,31 +15,37 @@ void sorters_follow_policy(struct shared *shared)
     for (unsigned port = 0; port < MAX_PORTS; port++)
         paces_a_port |= policy->port_paces[port].cost != 0;
     for (unsigned i = 0; i < shared->engine_count; i++) {
-        shared->engines[i]->sorts_input = policy->has_rules[INBOUND] || policy->has_slices || policy->spread_count > 0 || policy_has_overflow(policy);
-        shared->engines[i]->sorts_output = policy->has_rules[OUTBOUND] || policy->has_slices || paces_a_port;
+        shared->engines[i]->sorts_input = policy->has_rules[INBOUND] || policy->has_slices ||
+                                          policy->spread_count > 0 || policy_has_overflow(policy);
+        shared->engines[i]->sorts_output =
+            policy->has_rules[OUTBOUND] || policy->has_slices || paces_a_port;
     }
 }
 
 /* `skipped` is how much of the UDP header the mbuf still has. */
-static void find_key(const struct shared *shared, struct rte_mbuf *mbuf, const struct udp_header *ports, size_t skipped, struct flow_key *key)
+static void find_key(const struct shared *shared, struct rte_mbuf *mbuf,
+                     const struct udp_header *ports, size_t skipped, struct flow_key *key)
 {
     const struct packet *packet = packet_of(mbuf);
     const struct interface *interface = &shared->interfaces.entries[packet->interface];
 
     *key = (struct flow_key){
-        .outer = {packet->source, packet->destination, ntohs(ports->source_port), ntohs(ports->destination_port), IPPROTO_UDP,
-                  packet->tos >> DSCP_SHIFT, LEVEL_IP | LEVEL_PORTS | (ip_is_v4(&packet->source) ? 0 : LEVEL_IPV6), 0},
+        .outer = {packet->source, packet->destination, ntohs(ports->source_port),
+                  ntohs(ports->destination_port), IPPROTO_UDP, packet->tos >> DSCP_SHIFT,
+                  LEVEL_IP | LEVEL_PORTS | (ip_is_v4(&packet->source) ? 0 : LEVEL_IPV6), 0},
         .vlan = interface->vlan,
     };
     if (unlikely(interface->is_overlay)) {
         key->vni = shared->tunnels.entries[interface->tunnel].vni;
         key->has = KEY_VNI;
     }
-    flow_key_look_inside(key, rte_pktmbuf_mtod_offset(mbuf, void *, skipped), mbuf->data_len - skipped, mbuf->pkt_len - skipped);
+    flow_key_look_inside(key, rte_pktmbuf_mtod_offset(mbuf, void *, skipped),
+                         mbuf->data_len - skipped, mbuf->pkt_len - skipped);
 }
 
 /* Tags the packet, and sets its DSCP. Returns what its rule asks for. */
-static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf, const union key_words *words, size_t skipped)
+static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf,
+                                    const union key_words *words, size_t skipped)
 {
     const struct flow_key *key = &words->key;
     const struct policy *policy = &engine->shared->policy;
@@ -50,10 +56,12 @@ static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf
     packet->flags |= PACKET_SORTED;
     *tag = (struct tag){
         .lane = (key->inner.has ? key->inner.dscp : key->outer.dscp) / DSCPS_TO_A_LANE,
-        .header_size = (uint8_t)(ip_header_size(ip_family_of(&packet->source)) + sizeof(struct udp_header) - skipped),
+        .header_size = (uint8_t)(ip_header_size(ip_family_of(&packet->source)) +
+                                 sizeof(struct udp_header) - skipped),
     };
     if (policy->has_rules[key->has & KEY_IS_SENT ? OUTBOUND : INBOUND])
-        rule = rules_apply(policy->rules, words, tagged_bytes(mbuf), engine->shared->engine_count == 1);
+        rule = rules_apply(policy->rules, words, tagged_bytes(mbuf),
+                           engine->shared->engine_count == 1);
     if (!rule)
         return (struct rule_actions){0};
     tag->slice = rule->actions.slice;
@@ -63,7 +71,8 @@ static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf
     return rule->actions;
 }
 
-FAST_PATH SLOW_PATH void sort_input(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+FAST_PATH SLOW_PATH void sort_input(struct engine *engine, struct channel *channel,
+                                    struct rte_mbuf *mbuf)
 {
     struct shared *shared = engine->shared;
     struct packet *packet = packet_of(mbuf);
@@ -74,7 +83,10 @@ FAST_PATH SLOW_PATH void sort_input(struct engine *engine, struct channel *chann
 
     struct rule_actions actions = classify(engine, mbuf, &words, 0);
     bool is_unicast = packet->kind == DESTINATION_LOCAL;
-    struct binding *named = (actions.which & ACTION_SOCKET) && is_unicast ? switch_member(&shared->l4_switch, &channel->binding, actions.socket) : NULL;
+    struct binding *named =
+        (actions.which & ACTION_SOCKET) && is_unicast
+            ? switch_member(&shared->l4_switch, &channel->binding, actions.socket)
+            : NULL;
 
     if (unlikely(actions.which & ACTION_DROP)) {
         drop(&engine->drops, DROP_RULE, mbuf);
@@ -97,7 +109,8 @@ SLOW_PATH bool sort_stray(struct engine *engine, struct rte_mbuf *mbuf)
 {
     union key_words words;
 
-    find_key(engine->shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *), sizeof(struct udp_header), &words.key);
+    find_key(engine->shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *),
+             sizeof(struct udp_header), &words.key);
     if (!(classify(engine, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP))
         return false;
     drop(&engine->drops, DROP_RULE, mbuf);
@@ -111,7 +124,8 @@ SLOW_PATH bool sort_output(struct engine *engine, struct rte_mbuf *mbuf)
 
     /* One that had to wait for room comes again. */
     if (!(packet->flags & PACKET_SORTED)) {
-        find_key(engine->shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *), sizeof(struct udp_header), &words.key);
+        find_key(engine->shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *),
+                 sizeof(struct udp_header), &words.key);
         words.key.has |= KEY_IS_SENT;
         if (classify(engine, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP) {
             output_drop(engine, DROP_RULE, mbuf);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The stage between UDP and the sockets, in both directions: it finds a datagram's flow key, applies
- * the rules, picks the socket of a group, and has it wait in its slice. An engine has none until
- * something is configured. All of these need the engine's lock.
+ * The stage between UDP and the sockets, in both directions: it finds a datagram's flow key,
+ * applies the rules, picks the socket of a group, and has it wait in its slice. An engine has none
+ * until something is configured. All of these need the engine's lock.
  */
 #pragma once
 
@@ -18,9 +18,9 @@ struct lane_counters {
 };
 
 struct sorter {
-    uint64_t busy_outlets; /* a bit for each that has packets */
-    uint32_t busy_spreads; /* a bit for each that is moving flows */
-    bool needs_poller;     /* something waits that no caller is sure to come for */
+    uint64_t busy_outlets;              /* a bit for each that has packets */
+    uint32_t busy_spreads;              /* a bit for each that is moving flows */
+    bool needs_poller;                  /* something waits that no caller is sure to come for */
     struct outlet outlets[MAX_OUTLETS]; /* the ports' first */
     struct spread spreads[MAX_SPREADS];
     struct lane_counters counters[MAX_SLICES][DIRECTIONS][LANES];

@@ -19,7 +19,8 @@ static void set_busy(struct engine *engine, const struct spread *spread, bool is
 {
     uint32_t bit = 1U << (spread - engine->sorter->spreads);
 
-    engine->sorter->busy_spreads = is_busy ? engine->sorter->busy_spreads | bit : engine->sorter->busy_spreads & ~bit;
+    engine->sorter->busy_spreads =
+        is_busy ? engine->sorter->busy_spreads | bit : engine->sorter->busy_spreads & ~bit;
 }
 
 static uint16_t bucket_for(const struct spread *spread, const struct flow_key *key)
@@ -27,10 +28,12 @@ static uint16_t bucket_for(const struct spread *spread, const struct flow_key *k
     const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15); /* puts numbers in a row far apart */
     bool by_teid = spread->by == UDPDK_STEER_TEID && (key->has & KEY_GTPU);
 
-    return (uint16_t)((by_teid ? key->teid : flow_key_hash(key)) * odd >> (64 - SPREAD_BUCKET_BITS));
+    return (uint16_t)((by_teid ? key->teid : flow_key_hash(key)) * odd >>
+                      (64 - SPREAD_BUCKET_BITS));
 }
 
-void spread_input(struct engine *engine, struct channel *any, struct rte_mbuf *mbuf, const struct flow_key *key)
+void spread_input(struct engine *engine, struct channel *any, struct rte_mbuf *mbuf,
+                  const struct flow_key *key)
 {
     struct spread *spread = &engine->sorter->spreads[any->spread - 1];
     struct spread_bucket *bucket = &spread->buckets[tag_of(mbuf)->bucket = bucket_for(spread, key)];
@@ -49,7 +52,8 @@ void spread_input(struct engine *engine, struct channel *any, struct rte_mbuf *m
     }
 }
 
-/* Puts those whose bucket is moving in front of what their new members hold, and returns the rest. */
+/* Puts those whose bucket is moving in front of what their new members hold, and returns the rest.
+ */
 static struct packet_list hold_first(struct spread *spread, struct packet_list packets)
 {
     struct rte_mbuf *last[SPREAD_MEMBERS] = {0};
@@ -93,14 +97,17 @@ static void begin_move(struct engine *engine, struct spread *spread, uint64_t lo
     }
 }
 
-static bool has_passed(const struct engine *engine, const struct spread *spread, const struct spread_member *member)
+static bool has_passed(const struct engine *engine, const struct spread *spread,
+                       const struct spread_member *member)
 {
     const struct channel *channel = member->channel;
     const struct queue *queue = channel_rx(channel, engine->queue);
-    bool is_at_rest = load_acquire(&queue->out.datagrams) >= member->fence && (!LIST_EMPTY(&channel->watches) || load_relaxed(&channel->beacons) > 0);
+    bool is_at_rest = load_acquire(&queue->out.datagrams) >= member->fence &&
+                      (!LIST_EMPTY(&channel->watches) || load_relaxed(&channel->beacons) > 0);
 
     return load_acquire(&queue->out.finished) >= member->fence ||
-           !within_ms(engine->now, RTE_MAX(spread->moved_at, load_relaxed(&channel->read_at)), is_at_rest ? EVENT_SILENCE_MS : SILENCE_MS);
+           !within_ms(engine->now, RTE_MAX(spread->moved_at, load_relaxed(&channel->read_at)),
+                      is_at_rest ? EVENT_SILENCE_MS : SILENCE_MS);
 }
 
 static void release(struct engine *engine, struct spread *spread, struct spread_member *member)
@@ -118,7 +125,8 @@ SLOW_PATH void spread_serve(struct engine *engine, struct spread *spread)
     bool was_moving = spread->is_moving;
 
     spread->is_moving = false;
-    for (struct spread_member *member = spread->members; was_moving && member < spread->members + SPREAD_MEMBERS; member++) {
+    for (struct spread_member *member = spread->members;
+         was_moving && member < spread->members + SPREAD_MEMBERS; member++) {
         if (member->fence && has_passed(engine, spread, member))
             member->fence = 0;
         spread->is_moving |= member->fence != 0;
@@ -131,9 +139,13 @@ SLOW_PATH void spread_serve(struct engine *engine, struct spread *spread)
     for (unsigned i = 0; spread->held > 0 && i < SPREAD_MEMBERS; i++) {
         struct spread_member *member = &spread->members[i];
 
-        while (member->held.head && !within_ms(engine->now, RTE_MAX(spread->moved_at, load_relaxed(&member->channel->read_at)), SILENCE_MS)) {
+        while (member->held.head &&
+               !within_ms(engine->now,
+                          RTE_MAX(spread->moved_at, load_relaxed(&member->channel->read_at)),
+                          SILENCE_MS)) {
             spread->held -= member->held.head->nb_segs;
-            deliver_refuse(engine, member->channel, DROP_SOCKET_FULL, packet_list_pop(&member->held));
+            deliver_refuse(engine, member->channel, DROP_SOCKET_FULL,
+                           packet_list_pop(&member->held));
         }
     }
     if (spread->held > 0)
@@ -149,7 +161,8 @@ SLOW_PATH void spread_serve(struct engine *engine, struct spread *spread)
 
 void spread_watch_load(struct engine *engine, struct spread *spread)
 {
-    if (!spread->by || spread->is_moving || spread->held > 0 || spread->packets < LEAST_PACKETS * balance_member_count(spread))
+    if (!spread->by || spread->is_moving || spread->held > 0 ||
+        spread->packets < LEAST_PACKETS * balance_member_count(spread))
         return;
     begin_move(engine, spread, balance_buckets(spread, false));
     spread->packets = 0;
@@ -169,7 +182,8 @@ static void append(struct packet_list *list, struct packet_list more)
 }
 
 /* What has no bucket, or was queued before its group had any, goes with one of the member's. */
-static void give_buckets(const struct spread *spread, unsigned member, const struct packet_list *packets)
+static void give_buckets(const struct spread *spread, unsigned member,
+                         const struct packet_list *packets)
 {
     uint16_t own = 0;
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Steering: an SO_REUSEPORT group that spreads by TEID or by inner flow. A flow hashes to a bucket, and
- * a bucket belongs to a member. Each engine has a table of its own.
+ * Steering: an SO_REUSEPORT group that spreads by TEID or by inner flow. A flow hashes to a bucket,
+ * and a bucket belongs to a member. Each engine has a table of its own.
  *
- * When buckets move, their new packets are held until every member that has lost one has finished with
- * what it had by then: it has taken those, and has come back for more.
+ * When buckets move, their new packets are held until every member that has lost one has finished
+ * with what it had by then: it has taken those, and has come back for more.
  */
 #pragma once
 
@@ -19,12 +19,12 @@ enum {
 };
 
 struct spread {
-    int by;           /* UDPDK_STEER_...; zero in an unused one */
+    int by; /* UDPDK_STEER_...; zero in an unused one */
     uint16_t port;
-    bool is_moving;   /* some member has yet to pass its fence */
+    bool is_moving;    /* some member has yet to pass its fence */
     bool is_unsettled; /* a member has come, and has no buckets yet */
-    unsigned held;    /* buffers */
-    uint32_t packets; /* since the loads were zero */
+    unsigned held;     /* buffers */
+    uint32_t packets;  /* since the loads were zero */
     uint64_t moved_at;
     struct spread_member {
         struct channel *channel; /* NULL in a free place */
@@ -39,7 +39,8 @@ struct spread {
 };
 
 /* Consumes a tagged payload that the L4 switch has given to any member. */
-void spread_input(struct engine *engine, struct channel *any, struct rte_mbuf *mbuf, const struct flow_key *key);
+void spread_input(struct engine *engine, struct channel *any, struct rte_mbuf *mbuf,
+                  const struct flow_key *key);
 
 void spread_serve(struct engine *engine, struct spread *spread);
 
@@ -48,7 +49,8 @@ void spread_watch_load(struct engine *engine, struct spread *spread);
 
 /* ---- For spread_members.c. ---- */
 
-/* Takes a member's buckets from it, and with them what waits for it. With `takes_ring`, that too. */
+/* Takes a member's buckets from it, and with them what waits for it. With `takes_ring`, that too.
+ */
 void spread_remove(struct engine *engine, struct spread *spread, unsigned member, bool takes_ring);
 
 /* Its members are in place. All its flows may have been anywhere. */

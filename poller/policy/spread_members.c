@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Keeping the spreads up with the L4 switch's groups. A spread has the same place in every engine. */
+/* Keeping the spreads up with the L4 switch's groups. A spread has the same place in every engine.
+ */
 #include "poller/policy/balance.h"
 #include "poller/policy/sorter.h"
 
@@ -101,7 +102,8 @@ static void follow_group(struct shared *shared, struct binding *group)
 /* Whether it is still in a group that spreads. */
 static bool belongs(const struct shared *shared, struct channel *channel, uint16_t udp_port)
 {
-    for (struct binding *group = shared->l4_switch.ports[udp_port]; group; group = group->next_group)
+    for (struct binding *group = shared->l4_switch.ports[udp_port]; group;
+         group = group->next_group)
         for (const struct binding *one = group; one; one = one->older)
             if (one == &channel->binding)
                 return may_be_member(one) && steering_of(group);
@@ -116,10 +118,12 @@ void spreads_follow_port(struct shared *shared, uint16_t udp_port)
         const struct spread *spread = spread_in(shared, 0, number);
 
         for (unsigned i = 0; spread->port == udp_port && i < SPREAD_MEMBERS; i++)
-            if (spread->members[i].channel && !belongs(shared, spread->members[i].channel, udp_port))
+            if (spread->members[i].channel &&
+                !belongs(shared, spread->members[i].channel, udp_port))
                 leave(shared, spread->members[i].channel, false);
     }
-    for (struct binding *group = shared->l4_switch.ports[udp_port]; group; group = group->next_group)
+    for (struct binding *group = shared->l4_switch.ports[udp_port]; group;
+         group = group->next_group)
         follow_group(shared, group);
     sorters_follow_policy(shared);
 }

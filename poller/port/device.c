@@ -146,9 +146,10 @@ static struct rte_eth_conf make_conf(const struct device *device,
 {
     /* A small MTU limits what we send, not what we accept. */
     unsigned mtu = RTE_MAX((unsigned)device->mtu, (unsigned)RTE_ETHER_MTU);
-    uint64_t hashed = device->settings->queues > 1
-                          ? info->flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_GTPU)
-                          : 0;
+    uint64_t hashed =
+        device->settings->queues > 1
+            ? info->flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_GTPU)
+            : 0;
 
     /* Not every driver allows for a tag beyond the MTU. */
     if (device->settings->has_vlans && mtu + RTE_VLAN_HLEN <= mtu_limit(info))

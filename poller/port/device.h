@@ -44,7 +44,7 @@ struct port_settings {
     struct mac_address next_hop_mac; /* all zero: ask the neighbours */
     unsigned queues;                 /* the same in all sections, once they are checked */
     unsigned mtu;                    /* zero: the device's default */
-    uint64_t max_rate; /* bits a second; zero: none */
+    uint64_t max_rate;               /* bits a second; zero: none */
     struct overlay_settings overlay;
 };
 

@@ -8,7 +8,8 @@
 static void send_teid(int fd, uint32_t teid)
 {
     uint8_t data[16];
-    int size = udpdk_gtpu_write(data, sizeof(data), &(struct udpdk_gtpu){.teid = teid, .type = UDPDK_GTPU_END_MARKER});
+    int size = udpdk_gtpu_write(data, sizeof(data),
+                                &(struct udpdk_gtpu){.teid = teid, .type = UDPDK_GTPU_END_MARKER});
 
     assert_int_equal(udpdk_sendto(fd, data, (size_t)size, 0, LOCAL(UDPDK_GTPU_PORT)), 8);
 }
@@ -19,7 +20,8 @@ static long receive_teid(int fd)
     struct udpdk_gtpu header;
     ssize_t length = udpdk_recv(fd, data, sizeof(data), MSG_DONTWAIT);
 
-    return length < 0 || udpdk_gtpu_read(data, (size_t)length, &header) < 0 ? -1L : (long)header.teid;
+    return length < 0 || udpdk_gtpu_read(data, (size_t)length, &header) < 0 ? -1L
+                                                                            : (long)header.teid;
 }
 
 TEST(without_an_instance_only_headers_work)
@@ -37,7 +39,8 @@ TEST(without_an_instance_only_headers_work)
 TEST(a_change_has_taken_effect_when_it_returns)
 {
     static const char wrong[] = "teid=1 drop\nteid=two drop";
-    static const char intent[] = "{\"operation\":\"create\",\"slice\":{\"name\":\"a\"},\"flows\":[{\"teid\":8}]}";
+    static const char intent[] =
+        "{\"operation\":\"create\",\"slice\":{\"name\":\"a\"},\"flows\":[{\"teid\":8}]}";
     int fd = bound_socket(UDPDK_GTPU_PORT);
     int id = udpdk_rule_add("teid=7 drop");
     uint64_t packets;
@@ -77,8 +80,11 @@ TEST(a_new_instance_has_no_rules_and_a_group_spreads_by_teid)
         udpdk_setsockopt(fds[i], SOL_SOCKET, SO_REUSEPORT, &(int){1}, sizeof(int));
         assert_int_equal(udpdk_bind(fds[i], LOCAL(UDPDK_GTPU_PORT)), 0);
     }
-    assert_fails(udpdk_setsockopt(fds[0], SOL_UDPDK, UDPDK_STEERING, &(int){3}, sizeof(int)), EINVAL);
-    assert_int_equal(udpdk_setsockopt(fds[0], SOL_UDPDK, UDPDK_STEERING, &(int){UDPDK_STEER_TEID}, sizeof(int)), 0);
+    assert_fails(udpdk_setsockopt(fds[0], SOL_UDPDK, UDPDK_STEERING, &(int){3}, sizeof(int)),
+                 EINVAL);
+    assert_int_equal(
+        udpdk_setsockopt(fds[0], SOL_UDPDK, UDPDK_STEERING, &(int){UDPDK_STEER_TEID}, sizeof(int)),
+        0);
     for (uint32_t teid = 0; teid < 100; teid++)
         send_teid(sender, teid);
     while (receive_teid(fds[0]) >= 0)

@@ -18,8 +18,9 @@ static json_t *describe(const struct flow_level *level)
 
     if (!level->has)
         return json_null();
-    return json_pack("[ooiioo]", json_address(&level->source), json_address(&level->destination), level->protocol, level->dscp,
-                     number_if(has_ports, level->source_port), number_if(has_ports, level->destination_port));
+    return json_pack("[ooiioo]", json_address(&level->source), json_address(&level->destination),
+                     level->protocol, level->dscp, number_if(has_ports, level->source_port),
+                     number_if(has_ports, level->destination_port));
 }
 
 int main(int argc, char **argv)
@@ -37,9 +38,12 @@ int main(int argc, char **argv)
 
     for (const u_char *frame; (frame = pcap_next(capture, &header)) != NULL;) {
         flow_key_of_frame(&key, frame + skipped, header.caplen - skipped);
-        print_json(stdout, json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:i}", "outer", describe(&key.outer), "inner", describe(&key.inner),
-                                     "vni", number_if(key.has & KEY_VNI, key.vni), "teid", number_if(key.has & KEY_GTPU, key.teid),
-                                     "gtp_type", number_if(key.has & KEY_GTPU, key.gtp_type), "qfi", number_if(key.has & KEY_QFI, key.qfi), "vlan", key.vlan));
+        print_json(stdout, json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:i}", "outer",
+                                     describe(&key.outer), "inner", describe(&key.inner), "vni",
+                                     number_if(key.has & KEY_VNI, key.vni), "teid",
+                                     number_if(key.has & KEY_GTPU, key.teid), "gtp_type",
+                                     number_if(key.has & KEY_GTPU, key.gtp_type), "qfi",
+                                     number_if(key.has & KEY_QFI, key.qfi), "vlan", key.vlan));
     }
     pcap_close(capture);
     return EXIT_SUCCESS;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A rule, a rule file, a slice, an intent or a list of nodes, as the first byte says. A refusal changes
- * nothing, and the rules that are listed load again as they were.
+ * A rule, a rule file, a slice, an intent or a list of nodes, as the first byte says. A refusal
+ * changes nothing, and the rules that are listed load again as they were.
  */
 #include "lib/policy/store.h"
 #include "tests/fuzz/harness.h"
@@ -14,7 +14,8 @@ static void reload_each_rule(void)
     size_t i;
 
     json_array_foreach (json_object_get(page, "rules"), i, rule)
-        assert_int_equal(change(POLICY_RULE_ADD, json_string_value(json_object_get(rule, "rule"))), json_integer_value(json_object_get(rule, "id")));
+        assert_int_equal(change(POLICY_RULE_ADD, json_string_value(json_object_get(rule, "rule"))),
+                         json_integer_value(json_object_get(rule, "id")));
     json_decref(page);
 }
 

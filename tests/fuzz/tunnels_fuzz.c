@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A frame's flow key; and the same bytes as GTP-U, whose header must survive being written again. */
+/* A frame's flow key; and the same bytes as GTP-U, whose header must survive being written again.
+ */
 #include "tests/fuzz/harness.h"
 #include "wire/flow_key.h"
 #include "wire/gtpu.h"

@@ -16,13 +16,23 @@ TEST(every_tunnel_nests_in_every_other_in_both_families)
     static const uint8_t geneve[] = {1, 0, 0x65, 0x58, 0, 0, 77, 0, 1, 2, 3, 0};
     static const uint8_t gre[] = {0x30, 0, 0x86, 0xdd, 0, 0, 0, 1, 0, 0, 0, 2};
     static const uint8_t options[] = {IPPROTO_UDP, 0, 1, 4, 0, 0, 0, 0};
-    struct frame user = datagram_frame((struct envelope){.from = "fd00::1", .to = "fd00::2", .tos = 46 << 2, .first_extension = IPPROTO_DSTOPTS, .extensions = options, .extensions_length = sizeof(options)}, 1, 2, 9);
+    struct frame user = datagram_frame((struct envelope){.from = "fd00::1",
+                                                         .to = "fd00::2",
+                                                         .tos = 46 << 2,
+                                                         .first_extension = IPPROTO_DSTOPTS,
+                                                         .extensions = options,
+                                                         .extensions_length = sizeof(options)},
+                                       1, 2, 9);
     uint8_t bytes[FRAME_ROOM];
 
     memcpy(mempcpy(bytes, gre, sizeof(gre)), user.bytes + IP_AT, user.length - IP_AT);
 
-    struct frame inside = in_vxlan(5, in_gtpu(7, ip_frame(BETWEEN(PEERS6, OURS6), IPPROTO_GRE, bytes, sizeof(gre) + user.length - IP_AT)));
-    struct flow_key key = key_of(in_udp((struct envelope){.from = PEERS6, .to = OURS6, .vlan = 12, .tos = 8 << 2}, GENEVE_PORT, geneve, sizeof(geneve), inside.bytes, inside.length));
+    struct frame inside =
+        in_vxlan(5, in_gtpu(7, ip_frame(BETWEEN(PEERS6, OURS6), IPPROTO_GRE, bytes,
+                                        sizeof(gre) + user.length - IP_AT)));
+    struct flow_key key =
+        key_of(in_udp((struct envelope){.from = PEERS6, .to = OURS6, .vlan = 12, .tos = 8 << 2},
+                      GENEVE_PORT, geneve, sizeof(geneve), inside.bytes, inside.length));
 
     assert_address(key.outer.source, PEERS6);
     assert_address(key.inner.destination, "fd00::2");
@@ -33,7 +43,8 @@ TEST(every_tunnel_nests_in_every_other_in_both_families)
 
 TEST(the_search_ends_at_the_fourth_tunnel)
 {
-    struct flow_key key = key_of(in_vxlan(1, in_vxlan(2, in_vxlan(3, in_vxlan(4, in_gtpu(7, user_frame(80, 0, 0)))))));
+    struct flow_key key = key_of(
+        in_vxlan(1, in_vxlan(2, in_vxlan(3, in_vxlan(4, in_gtpu(7, user_frame(80, 0, 0)))))));
 
     assert_true(key.vni == 1 && !(key.has & KEY_GTPU) && key.inner.destination_port == GTPU);
 }
@@ -54,9 +65,17 @@ TEST(a_frame_cut_anywhere_gives_only_what_is_true)
 
 TEST(f1u_has_its_container_and_no_inner_packet)
 {
-    static const uint8_t expected[] = {0x36, 0xff, 0, 36, 0, 0, 0, 7, 1, 2, 0, 0x84, 2, 'a', 'b', 'c', 0, 0, 0, 0x85, 1, 0, 0x45, 0};
-    const struct udpdk_gtpu given = {.teid = 7, .payload_length = 20, .sequence = 0x102, .type = UDPDK_GTPU_G_PDU, .qfi = 5,
-                                     .flags = UDPDK_GTPU_HAS_SEQUENCE | UDPDK_GTPU_HAS_QFI | UDPDK_GTPU_RQI, .ran_container = "abc", .ran_container_length = 3};
+    static const uint8_t expected[] = {0x36, 0xff, 0,   36,  0, 0, 0, 7,    1, 2, 0,    0x84,
+                                       2,    'a',  'b', 'c', 0, 0, 0, 0x85, 1, 0, 0x45, 0};
+    const struct udpdk_gtpu given = {.teid = 7,
+                                     .payload_length = 20,
+                                     .sequence = 0x102,
+                                     .type = UDPDK_GTPU_G_PDU,
+                                     .qfi = 5,
+                                     .flags = UDPDK_GTPU_HAS_SEQUENCE | UDPDK_GTPU_HAS_QFI |
+                                              UDPDK_GTPU_RQI,
+                                     .ran_container = "abc",
+                                     .ran_container_length = 3};
     uint8_t bytes[sizeof(expected)];
     struct udpdk_gtpu read;
 
@@ -68,7 +87,8 @@ TEST(f1u_has_its_container_and_no_inner_packet)
     assert_memory_equal(&read, &given, offsetof(struct udpdk_gtpu, ran_container_length));
     assert_true(read.ran_container == bytes + 13 && read.ran_container_length == 6);
 
-    struct flow_key key = key_of(in_udp(BETWEEN(PEERS4, OURS4), GTPU, bytes, sizeof(bytes), user_frame(80, 0, 0).bytes + IP_AT, 20));
+    struct flow_key key = key_of(in_udp(BETWEEN(PEERS4, OURS4), GTPU, bytes, sizeof(bytes),
+                                        user_frame(80, 0, 0).bytes + IP_AT, 20));
 
     assert_true(key.teid == 7 && key.qfi == 5 && !key.inner.has);
 }
@@ -78,10 +98,14 @@ TEST(an_end_marker_has_its_teid_and_a_wrong_header_has_none)
     static const struct {
         uint8_t header[8];
         bool is_gtpu;
-    } cases[] = {{{0x30, 254, 0, 0, 0, 0, 0, 7}, true}, {{0x50, 254, 0, 0, 0, 0, 0, 7}, false}, {{0x20, 254, 0, 0, 0, 0, 0, 7}, false}, {{0x30, 254, 0, 1, 0, 0, 0, 7}, false}};
+    } cases[] = {{{0x30, 254, 0, 0, 0, 0, 0, 7}, true},
+                 {{0x50, 254, 0, 0, 0, 0, 0, 7}, false},
+                 {{0x20, 254, 0, 0, 0, 0, 0, 7}, false},
+                 {{0x30, 254, 0, 1, 0, 0, 0, 7}, false}};
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct flow_key key = key_of(in_udp(BETWEEN(PEERS4, OURS4), GTPU, cases[i].header, 8, cases[i].header, 0));
+        struct flow_key key =
+            key_of(in_udp(BETWEEN(PEERS4, OURS4), GTPU, cases[i].header, 8, cases[i].header, 0));
 
         assert_int_equal(key.teid, cases[i].is_gtpu ? 7 : 0);
         assert_int_equal(key.gtp_type, cases[i].is_gtpu ? UDPDK_GTPU_END_MARKER : 0);

@@ -19,7 +19,8 @@ static void assert_listed(const char *expected)
     size_t i;
 
     json_array_foreach (json_object_get(page, "rules"), i, rule)
-        snprintf(text + strlen(text), sizeof(text) - strlen(text), "%s\n", json_string_value(json_object_get(rule, "rule")));
+        snprintf(text + strlen(text), sizeof(text) - strlen(text), "%s\n",
+                 json_string_value(json_object_get(rule, "rule")));
     json_decref(page);
     assert_string_equal(text, expected);
 }
@@ -27,16 +28,26 @@ static void assert_listed(const char *expected)
 TEST(every_field_matches_exactly_by_prefix_by_mask_and_by_range)
 {
     static const char *const cases[][2] = {
-        {"src_ip=192.0.2.2", "src_ip=192.0.2.1"}, {"dst_ip=192.0.0.0/22", "dst_ip=192.0.0.0/23"},
-        {"src_ip=0.0.0.0/0", "src_ip=::/0"}, {"src_port=7-9", "src_port=8-9"},
-        {"dst_port=4000-4789", "dst_port=4790-65535"}, {"proto=udp", "proto=6"},
-        {"dscp=0", "dscp=46"}, {"vlan=0", "vlan=1"}, {"dir=in", "dir=out"},
-        {"vni=0x445", "vni=1092"}, {"teid=0x100/0xf00", "teid=0x200/0xf00"},
-        {"qfi=9", "qfi=8"}, {"gtp_type=255", "gtp_type=254"},
+        {"src_ip=192.0.2.2", "src_ip=192.0.2.1"},
+        {"dst_ip=192.0.0.0/22", "dst_ip=192.0.0.0/23"},
+        {"src_ip=0.0.0.0/0", "src_ip=::/0"},
+        {"src_port=7-9", "src_port=8-9"},
+        {"dst_port=4000-4789", "dst_port=4790-65535"},
+        {"proto=udp", "proto=6"},
+        {"dscp=0", "dscp=46"},
+        {"vlan=0", "vlan=1"},
+        {"dir=in", "dir=out"},
+        {"vni=0x445", "vni=1092"},
+        {"teid=0x100/0xf00", "teid=0x200/0xf00"},
+        {"qfi=9", "qfi=8"},
+        {"gtp_type=255", "gtp_type=254"},
         {"inner_src_ip=10.0.0.0/8", "inner_src_ip=192.0.2.2"},
-        {"inner_dst_ip=198.51.100.1", "inner_dst_ip=::/0"}, {"inner_src_port=7", "inner_src_port=0/1"},
-        {"inner_dst_port=80-80", "inner_dst_port=2152"}, {"inner_proto=17", "inner_proto=tcp"},
-        {"inner_dscp=46", "inner_dscp=0"}, {"vni=1093 teid=263", "vni=1093 teid=7"},
+        {"inner_dst_ip=198.51.100.1", "inner_dst_ip=::/0"},
+        {"inner_src_port=7", "inner_src_port=0/1"},
+        {"inner_dst_port=80-80", "inner_dst_port=2152"},
+        {"inner_proto=17", "inner_proto=tcp"},
+        {"inner_dscp=46", "inner_dscp=0"},
+        {"vni=1093 teid=263", "vni=1093 teid=7"},
     };
     struct channel *channel = open_channel(0, VXLAN);
     char text[128];
@@ -55,7 +66,8 @@ TEST(what_is_no_tunnel_is_delivered_and_lacks_the_tunnels_fields)
 {
     struct channel *channel = open_channel(0, GTPU);
 
-    change(POLICY_RULE_LOAD, "teid=0/0 drop\nvni=0 drop\ninner_dscp=0 drop\ninner_dst_port=0-9 drop");
+    change(POLICY_RULE_LOAD,
+           "teid=0/0 drop\nvni=0 drop\ninner_dscp=0 drop\ninner_dst_port=0-9 drop");
     give(datagram_frame(BETWEEN(PEERS4, OURS4), PEER_PORT, GTPU, 40));
     assert_receives(channel, 40);
 }
@@ -100,10 +112,13 @@ TEST(a_rule_is_listed_as_it_can_be_loaded)
         "teid=0/0 count\n";
 
     change(POLICY_SLICE_ADD, "URLLC");
-    assert_int_equal(change(POLICY_RULE_LOAD,
-                            "\xef\xbb\xbf# rules\r\n\r\n SRC_IP = 10.1.2.3/8, Proto=17 src_port=1-0x2 dst_port=0X100/0xFF00 dir=OUT priority=3 Drop\r\n"
-                            "vni=0x445\tteid=007 inner_src_ip=\"198.51.100.0/24\" slice=Urllc count# why\r\n"
-                            "lane=7 inner_dst_ip=2001:DB8::/33 set_dscp=46 socket=2 ; too\rgtp_type=0/0 count"), 4);
+    assert_int_equal(
+        change(POLICY_RULE_LOAD,
+               "\xef\xbb\xbf# rules\r\n\r\n SRC_IP = 10.1.2.3/8, Proto=17 src_port=1-0x2 "
+               "dst_port=0X100/0xFF00 dir=OUT priority=3 Drop\r\n"
+               "vni=0x445\tteid=007 inner_src_ip=\"198.51.100.0/24\" slice=Urllc count# why\r\n"
+               "lane=7 inner_dst_ip=2001:DB8::/33 set_dscp=46 socket=2 ; too\rgtp_type=0/0 count"),
+        4);
     assert_listed(plain);
     change(POLICY_RULE_REPLACE, plain);
     assert_listed(plain);
@@ -117,12 +132,21 @@ TEST(a_rule_is_listed_as_it_can_be_loaded)
 TEST(one_wrong_line_changes_nothing_and_is_named_with_its_field)
 {
     static const char *const cases[][2] = {
-        {"teid=4294967296 drop", "teid=4294967296: write a number"}, {"tied=1 drop", "tied: unknown field"},
-        {"teid=1", "no action"}, {"teid=1 teid=2 drop", "teid: it is given twice"},
-        {"dst_port=9-8 drop", "dst_port=9-8"}, {"vni=1-2 drop", "vni=1-2"}, {"teid=3/1 drop", "teid=3/1"},
-        {"src_ip=10.0.0.0/33 drop", "src_ip=10.0.0.0/33"}, {"src_ip=10.0.0.1 dst_ip=::1 drop", "dst_ip=::1"},
-        {"lane=8", "lane=8"}, {"slice=none", "slice=none"}, {"drop lane=1", "drop:"}, {"drop=1", "drop=1"},
-        {"qfi drop", "qfi="}, {"dir=up drop", "dir=up"},
+        {"teid=4294967296 drop", "teid=4294967296: write a number"},
+        {"tied=1 drop", "tied: unknown field"},
+        {"teid=1", "no action"},
+        {"teid=1 teid=2 drop", "teid: it is given twice"},
+        {"dst_port=9-8 drop", "dst_port=9-8"},
+        {"vni=1-2 drop", "vni=1-2"},
+        {"teid=3/1 drop", "teid=3/1"},
+        {"src_ip=10.0.0.0/33 drop", "src_ip=10.0.0.0/33"},
+        {"src_ip=10.0.0.1 dst_ip=::1 drop", "dst_ip=::1"},
+        {"lane=8", "lane=8"},
+        {"slice=none", "slice=none"},
+        {"drop lane=1", "drop:"},
+        {"drop=1", "drop=1"},
+        {"qfi drop", "qfi="},
+        {"dir=up drop", "dir=up"},
     };
     char text[128];
 
@@ -167,18 +191,23 @@ TEST(each_limit_is_reached_and_then_refused)
     assert_int_equal(read_number(channel), 2);
 }
 
-#define CREATE "{\"operation\": \"create\",\n \"slice\": {\"name\": \"a\", \"max\": 1e7},\n \"flows\": [\n"
+#define CREATE \
+    "{\"operation\": \"create\",\n \"slice\": {\"name\": \"a\", \"max\": 1e7},\n \"flows\": [\n"
 
 TEST(an_intent_makes_its_slice_have_just_its_flows_or_removes_it)
 {
     change(POLICY_RULE_ADD, "teid=9 drop");
-    assert_int_equal(change(POLICY_INTENT, CREATE "{\"TEID\": 0x10}, // one\r\n{\"teid\": 2, \"lane\": 3},]}"), 2);
+    assert_int_equal(
+        change(POLICY_INTENT, CREATE "{\"TEID\": 0x10}, // one\r\n{\"teid\": 2, \"lane\": 3},]}"),
+        2);
     assert_listed("teid=9 drop\nteid=16 slice=a\nteid=2 slice=a lane=3\n");
     assert_int_equal(try_change(POLICY_SLICE_DEL, "a"), -EBUSY);
     assert_int_equal(change(POLICY_INTENT, CREATE "{\"teid\": \"16\"}]}"), 1);
     assert_listed("teid=9 drop\nteid=16 slice=a\n");
     for (int expected = 1; expected >= 0; expected--)
-        assert_int_equal(change(POLICY_INTENT, "{\"operation\": \"remove\", \"slice\": {\"name\": \"A\"}}"), expected);
+        assert_int_equal(
+            change(POLICY_INTENT, "{\"operation\": \"remove\", \"slice\": {\"name\": \"A\"}}"),
+            expected);
     assert_listed("teid=9 drop\n");
     assert_false(shared->policy.has_slices);
 }
@@ -190,11 +219,14 @@ TEST(a_wrong_intent_changes_nothing_and_is_named_with_its_line)
         unsigned line;
         const char *message;
     } cases[] = {
-        {CREATE "{\"teid\": 1, \"inner_src_ip\": \"::/0\"},\n{\"vni\": 1,\n\"teid\": -1}]}", 6, "teid=-1"},
+        {CREATE "{\"teid\": 1, \"inner_src_ip\": \"::/0\"},\n{\"vni\": 1,\n\"teid\": -1}]}", 6,
+         "teid=-1"},
         {CREATE "{\"teid\": 1},\n7]}", 5, "flows: write an object"},
         {CREATE "{\"drop\": true}]}", 4, "drop:"},
         {CREATE "{\"teid\": 1}\n{}]}", 5, "not JSON"},
-        {"{\"flows\": [],\n\"operation\": \"create\", \"slice\": {\"name\": \"a\",\n\"max\": \"1X\"}}", 3, "max=1x"},
+        {"{\"flows\": [],\n\"operation\": \"create\", \"slice\": {\"name\": \"a\",\n\"max\": "
+         "\"1X\"}}",
+         3, "max=1x"},
         {"{\"slice\": {},\n\"operation\": \"make\"}", 2, "operation:"},
         {"{\n\n\"version\": 2}", 3, "version:"},
     };

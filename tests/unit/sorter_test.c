@@ -18,7 +18,8 @@ static struct channel *join_group(unsigned index, int by)
     switch_unbind(&shared->l4_switch, &channel->binding);
     channel->binding.reuse_port = true;
     channel->settings.steering = by;
-    switch_bind(&shared->l4_switch, &channel->binding, &(struct endpoint){ip_from_v4(0), htons(GTPU)}, 0);
+    switch_bind(&shared->l4_switch, &channel->binding,
+                &(struct endpoint){ip_from_v4(0), htons(GTPU)}, 0);
     spreads_follow_port(shared, htons(GTPU));
     engine_step(engine, STEP_ONCE);
     return channel;
@@ -76,7 +77,8 @@ TEST(the_same_holds_for_what_waits_in_slices)
 
 TEST(a_socket_that_closes_hands_on_what_it_has_not_read)
 {
-    struct channel *members[] = {join_group(0, UDPDK_STEER_TEID), join_group(1, 0), join_group(2, 0)};
+    struct channel *members[] = {join_group(0, UDPDK_STEER_TEID), join_group(1, 0),
+                                 join_group(2, 0)};
 
     memset(rounds_read, 0, sizeof(rounds_read));
     give_round(0);
@@ -121,7 +123,8 @@ TEST(a_rule_names_a_socket_of_the_group)
         assert_int_equal(read_number(members[(teid + 2) % 3]), teid);
     }
     give(in_gtpu(3, user_frame(80, 0, 3)));
-    assert_int_equal(read_number(members[0]) + read_number(members[1]) + read_number(members[2]), 1);
+    assert_int_equal(read_number(members[0]) + read_number(members[1]) + read_number(members[2]),
+                     1);
 }
 
 TEST(an_urgent_packet_passes_a_flood_that_its_socket_cannot_take)

@@ -42,13 +42,15 @@ int change(enum policy_command command, const char *text)
     return result;
 }
 
-struct frame in_udp(struct envelope envelope, uint16_t port, const void *header, size_t size, const uint8_t *inner, size_t length)
+struct frame in_udp(struct envelope envelope, uint16_t port, const void *header, size_t size,
+                    const uint8_t *inner, size_t length)
 {
     uint8_t bytes[FRAME_ROOM];
     struct udp_header *udp = (struct udp_header *)bytes;
 
     memcpy(mempcpy(udp + 1, header, size), inner, length);
-    udp_write(udp, &(struct endpoint){address(envelope.from), htons(PEER_PORT)}, &(struct endpoint){address(envelope.to), htons(port)}, size + length);
+    udp_write(udp, &(struct endpoint){address(envelope.from), htons(PEER_PORT)},
+              &(struct endpoint){address(envelope.to), htons(port)}, size + length);
     udp_finish(udp, checksum_add(0, udp + 1, size + length));
     return ip_frame(envelope, IPPROTO_UDP, bytes, sizeof(*udp) + size + length);
 }
@@ -59,7 +61,8 @@ struct frame in_gtpu(uint32_t teid, struct frame inner)
 
     write16(header + 2, (uint16_t)(inner.length - IP_AT + 8));
     write32(header + 4, teid);
-    return in_udp(BETWEEN(PEERS4, OURS4), GTPU, header, sizeof(header), inner.bytes + IP_AT, inner.length - IP_AT);
+    return in_udp(BETWEEN(PEERS4, OURS4), GTPU, header, sizeof(header), inner.bytes + IP_AT,
+                  inner.length - IP_AT);
 }
 
 struct frame in_vxlan(uint32_t vni, struct frame inner)
@@ -72,7 +75,8 @@ struct frame in_vxlan(uint32_t vni, struct frame inner)
 
 struct frame user_frame(uint16_t port, uint8_t dscp, uint32_t number)
 {
-    struct envelope envelope = {.from = "10.0.0.1", .to = "198.51.100.1", .tos = (uint8_t)(dscp << 2)};
+    struct envelope envelope = {
+        .from = "10.0.0.1", .to = "198.51.100.1", .tos = (uint8_t)(dscp << 2)};
 
     return in_udp(envelope, port, "", 0, (const uint8_t *)&number, sizeof(number));
 }

@@ -19,8 +19,10 @@ int try_change(enum policy_command command, const char *text);
 /* It must work. */
 int change(enum policy_command command, const char *text);
 
-/* Each puts `inner` in a frame from the peer to us. GTP-U takes its IP packet, and VXLAN all of it. */
-struct frame in_udp(struct envelope envelope, uint16_t port, const void *header, size_t size, const uint8_t *inner, size_t length);
+/* Each puts `inner` in a frame from the peer to us. GTP-U takes its IP packet, and VXLAN all of it.
+ */
+struct frame in_udp(struct envelope envelope, uint16_t port, const void *header, size_t size,
+                    const uint8_t *inner, size_t length);
 struct frame in_gtpu(uint32_t teid, struct frame inner);
 struct frame in_vxlan(uint32_t vni, struct frame inner);
 

@@ -21,7 +21,13 @@ struct {
     __type(value, struct drop_entry);
 } udpdk_drops SEC(".maps");
 
-enum { VXLAN_PORT = 4789, GENEVE_PORT = 6081, GTPU_PORT = 2152, VXLAN_HAS_VNI = 0x08, GTPU_VERSION_1 = 3 };
+enum {
+    VXLAN_PORT = 4789,
+    GENEVE_PORT = 6081,
+    GTPU_PORT = 2152,
+    VXLAN_HAS_VNI = 0x08,
+    GTPU_VERSION_1 = 3
+};
 
 /* VXLAN's header has the same size, with its flags first and its id last. */
 struct tunnel_header {
@@ -32,32 +38,38 @@ struct tunnel_header {
 };
 
 /* NULL unless the packet is whole, and its UDP header is where it mostly is. */
-static __always_inline const struct tunnel_header *payload_of(const struct ethhdr *frame, const struct packet *packet)
+static __always_inline const struct tunnel_header *payload_of(const struct ethhdr *frame,
+                                                              const struct packet *packet)
 {
-    __u32 size = sizeof(*frame) + sizeof(struct udphdr) + (frame->h_proto == bpf_htons(ETH_P_8021Q) ? sizeof(struct vlan_tag) : 0) +
+    __u32 size = sizeof(*frame) + sizeof(struct udphdr) +
+                 (frame->h_proto == bpf_htons(ETH_P_8021Q) ? sizeof(struct vlan_tag) : 0) +
                  (packet->is_ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr));
 
     return packet->port && !packet->is_fragment ? (const void *)((const char *)frame + size) : 0;
 }
 
-static __always_inline void read_gtpu(const struct tunnel_header *header, const void *end, const struct packet *carrier, struct drop_key *key)
+static __always_inline void read_gtpu(const struct tunnel_header *header, const void *end,
+                                      const struct packet *carrier, struct drop_key *key)
 {
     if (header && (const void *)(header + 1) <= end && header->flags >> 4 == GTPU_VERSION_1 &&
         carrier->port != bpf_htons(VXLAN_PORT) && carrier->port != bpf_htons(GENEVE_PORT) &&
         (carrier->port == bpf_htons(GTPU_PORT) || carrier->source_port == bpf_htons(GTPU_PORT)) &&
-        sizeof(struct udphdr) + sizeof(*header) + bpf_ntohs(header->length) <= bpf_ntohs(carrier->udp_length)) {
+        sizeof(struct udphdr) + sizeof(*header) + bpf_ntohs(header->length) <=
+            bpf_ntohs(carrier->udp_length)) {
         key->teid = header->id;
         key->fields |= DROP_BY_TEID;
     }
 }
 
-static __always_inline void read_tunnels(const struct tunnel_header *header, const void *end, const struct packet *packet, struct drop_key *key)
+static __always_inline void read_tunnels(const struct tunnel_header *header, const void *end,
+                                         const struct packet *packet, struct drop_key *key)
 {
     const struct ethhdr *frame = (const void *)(header + 1);
     struct packet inner;
 
     read_gtpu(header, end, packet, key);
-    if (packet->port != bpf_htons(VXLAN_PORT) || (const void *)(frame + 1) > end || !(header->flags & VXLAN_HAS_VNI))
+    if (packet->port != bpf_htons(VXLAN_PORT) || (const void *)(frame + 1) > end ||
+        !(header->flags & VXLAN_HAS_VNI))
         return;
     key->vni = header->id & bpf_htonl(0xffffff00);
     key->fields |= DROP_BY_VNI;
@@ -104,12 +116,19 @@ __attribute__((noinline)) int is_to_be_dropped(struct xdp_md *context)
     struct packet packet;
 
     __builtin_memset(&packet, 0, sizeof(packet));
-    if (!rules || (const void *)(frame + 1) > end || !read_frame(frame, end, &packet) || !payload_of(frame, &packet) || is_for_a_tunnel(rules, packet.port))
+    if (!rules || (const void *)(frame + 1) > end || !read_frame(frame, end, &packet) ||
+        !payload_of(frame, &packet) || is_for_a_tunnel(rules, packet.port))
         return false;
 
     const struct datagram *datagram = &packet.datagram;
-    struct drop_key whole = {{datagram->source.halves[0], datagram->source.halves[1]}, {datagram->destination.halves[0], datagram->destination.halves[1]},
-                             0, 0, packet.source_port, packet.port, DROP_BY_SOURCE | DROP_BY_DESTINATION | DROP_BY_SOURCE_PORT | DROP_BY_PORT};
+    struct drop_key whole = {{datagram->source.halves[0], datagram->source.halves[1]},
+                             {datagram->destination.halves[0], datagram->destination.halves[1]},
+                             0,
+                             0,
+                             packet.source_port,
+                             packet.port,
+                             DROP_BY_SOURCE | DROP_BY_DESTINATION | DROP_BY_SOURCE_PORT |
+                                 DROP_BY_PORT};
     __u64 shapes = rules->drop_shapes;
 
     read_tunnels(payload_of(frame, &packet), end, &packet, &whole);

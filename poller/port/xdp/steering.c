@@ -132,6 +132,7 @@ uint64_t steering_dropped(const struct shared *shared)
 
     for (unsigned i = 0; i < shared->port_count; i++)
         if (shared->ports[i].xdp)
-            dropped += __atomic_load_n(&shared->ports[i].xdp->program.rules->dropped, __ATOMIC_RELAXED);
+            dropped +=
+                __atomic_load_n(&shared->ports[i].xdp->program.rules->dropped, __ATOMIC_RELAXED);
     return dropped;
 }
