@@ -1,8 +1,9 @@
-"""Draws the two figures as SVG. Only this module needs matplotlib."""
+"""Draws the figures as SVG. Only this module needs matplotlib."""
 
 from __future__ import annotations
 
 from pathlib import Path
+from statistics import mean, median
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -10,6 +11,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMe
 
 from bench.cost_parts import FLOOR, PLAIN
 from bench.curves import FRAME_SIZES
+from bench.policy_parts import Report
 from bench.stack import KERNEL, ZERO_COPY, Stack
 
 # There is no background, so all colours are of a middle lightness, to show on white and on dark.
@@ -55,9 +57,9 @@ def draw_round_trips(samples: dict[Stack, list[float]], path: Path) -> None:
     shares = [0.001, *(step / 200 for step in range(1, 200))]
     for stack, values in samples.items():
         name, style = LINES[stack]
-        median, p99 = (values[int(share * len(values))] for share in (0.5, 0.99))
+        middle, p99 = (values[int(share * len(values))] for share in (0.5, 0.99))
         times = [values[int(share * len(values))] for share in shares]
-        label = f"{name}\nmedian {median:.2f}, p99 {p99:.2f}"
+        label = f"{name}\nmedian {middle:.2f}, p99 {p99:.2f}"
         axes.plot(times, shares, label=label, markevery=[shares.index(0.5)], **style)
     axes.set(xscale="log", xlabel="Round trip of a 64-byte frame, µs", ylim=(0, 1))
     # A long tail would squeeze the rest. Its p99 is in the legend.
@@ -86,4 +88,22 @@ def draw_throughput(rates: dict[Stack, dict[int, float]], path: Path) -> None:
         axes.minorticks_off()
     figure.get_layout_engine().set(rect=(0, 0, 1, 0.84))
     figure.legend(loc="upper center", ncol=2)
+    _save(figure, path)
+
+
+def draw_lanes(report: Report, path: Path) -> None:
+    """Each lane's delay and loss, over all slices."""
+    figure = Figure(SIZE)
+    delays, losses = figure.subplots(1, 2)
+    lanes = {lane: [each for each in report if each["lane"] == lane] for lane in range(7, -1, -1)}
+    names = [*map(str, lanes)]
+    for field, name, stack in ("p99_us", "p99", KERNEL), ("median_us", "Median", PLAIN):
+        values = [[e[field] for e in lines if e["packets"]] for lines in lanes.values()]
+        points = [median(each) if each else float("nan") for each in values]
+        delays.plot(names, points, label=name, **LINES[stack][1])
+    losses.bar(names, [mean(e["loss_percent"] for e in each) for each in lanes.values()], color=INK)
+    delays.set(yscale="log", xlabel="Lane", ylabel="Delay of what arrives, µs")
+    delays.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    delays.legend()
+    losses.set(xlabel="Lane", ylabel="Lost, %", ylim=(0, 100))
     _save(figure, path)

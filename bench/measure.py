@@ -59,7 +59,7 @@ class Testbed:
             host.close()
         self._folder.cleanup()
 
-    def _start(self, end: int, command: list[str]) -> Process:
+    def start(self, end: int, command: list[str]) -> Process:
         pin = ["taskset", "-c", str(self.cores[end % len(self.cores)])]
         return Process([*pin, *command], self.hosts[end] if self.hosts else None)
 
@@ -91,7 +91,7 @@ class Testbed:
 
     def _app(self, stack: Stack, end: int, name: str, *options: object) -> Process:
         words = [*self._stack_options(stack, end), "--json", *map(str, options)]
-        return self._start(end, [program(name), *words])
+        return self.start(end, [program(name), *words])
 
     @contextmanager
     def _pair(
@@ -111,7 +111,7 @@ class Testbed:
         }[stack.variant]
         core = self.cores[end % len(self.cores)]
         eal = f"--lcores=0@{core} --in-memory --no-pci --no-telemetry --vdev={device}".split()
-        return self._start(end, [str(BUILD / "bench/udpdk-floor"), *eal, "--", *map(str, words)])
+        return self.start(end, [str(BUILD / "bench/udpdk-floor"), *eal, "--", *map(str, words)])
 
     def _floor(
         self, stack: Stack, server_side: str, seconds: float, *client_words: object
@@ -148,7 +148,7 @@ class Testbed:
         words = [str(driver), addresses[end], addresses[1 - end], *count]
         # Real-time threads that spin would be throttled, and the kernel's side would not.
         ordinary = ["setpriv", "--bounding-set=-sys_nice"]
-        return self._start(end, [*ordinary, "env", config, *words])
+        return self.start(end, [*ordinary, "env", config, *words])
 
     def gtpu_round_trip_us(self, stack: Stack, driver: Path, count: int) -> float:
         """Through OAI's GTP-U library; `driver` is a build of gtpu_pingpong.cpp."""
@@ -164,7 +164,7 @@ class Testbed:
 
     def _sockperf(self, stack: Stack, end: int, *words: str) -> Process:
         run = [program("run"), "-i", "eth0", "--"] if stack.kind == "udpdk" else []
-        return self._start(end, [*run, "sockperf", *words, "-i", KERNEL_ADDRESSES[SERVER]])
+        return self.start(end, [*run, "sockperf", *words, "-i", KERNEL_ADDRESSES[SERVER]])
 
     def sockperf_round_trip_us(self, stack: Stack) -> float:
         """Debian's sockperf at both ends, on the kernel's own addresses."""
@@ -183,7 +183,7 @@ class Testbed:
     def passed_on_ns(self) -> dict[str, Any]:
         """What the preload adds to each of several calls."""
         command = [program("run"), "-i", "eth0", "--", str(BUILD / "bench/udpdk-passed-on")]
-        with self._start(CLIENT, command) as process:
+        with self.start(CLIENT, command) as process:
             process.popen.wait()
             return process.finish()
 

@@ -7,7 +7,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from bench import cost_parts, curves, device_parts
+from bench import cost_parts, curves, device_parts, policy_parts
 from bench.instructions import instructions
 from bench.lab import LAB
 from bench.measure import Testbed
@@ -24,6 +24,10 @@ PARTS = {
     "sockets": cost_parts.sockets,
     "large": cost_parts.large,
     "threads": cost_parts.threads,
+    "rules": policy_parts.rules,
+    "steering": policy_parts.steering,
+    "slices": policy_parts.slices,
+    "overflow": policy_parts.overflow,
     "instructions": instructions,
     "preload": device_parts.preload,
     "loss": device_parts.loss,
@@ -36,6 +40,7 @@ def draw_figures(testbed: Testbed, wanted: int, folder: Path) -> None:
 
     figures.draw_round_trips(curves.round_trips_us(testbed, wanted), folder / "round-trip.svg")
     figures.draw_throughput(curves.delivered_mpps(testbed, wanted), folder / "throughput.svg")
+    figures.draw_lanes(policy_parts.overloaded_slices(testbed, {})[0], folder / "lanes.svg")
 
 
 def main() -> int:
@@ -46,7 +51,7 @@ def main() -> int:
         "--oai", type=Path, metavar="PROGRAM", help="measure just this build of gtpu_pingpong.cpp"
     )
     parser.add_argument(
-        "--figures", type=Path, metavar="FOLDER", help="also measure and draw the two figures"
+        "--figures", type=Path, metavar="FOLDER", help="also measure and draw the figures"
     )
     options = parser.parse_args()
     if options.trials < 1:

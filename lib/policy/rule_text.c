@@ -14,11 +14,11 @@ enum kind {
     KIND_ACTION
 };
 
-#define AT(member) offsetof(struct flow_key, member), sizeof((struct flow_key){0}.member)
+#define AT(member) offsetof(struct flow_key, member), RTE_SIZEOF_FIELD(struct flow_key, member)
 #define IN(level, member, bits) AT(level.member), offsetof(struct flow_key, level.has), bits
 #define TOP(member, bits) AT(member), offsetof(struct flow_key, has), bits
 #define ACTION(member, which) \
-    offsetof(struct rule_actions, member), sizeof((struct rule_actions){0}.member), 0, which
+    offsetof(struct rule_actions, member), RTE_SIZEOF_FIELD(struct rule_actions, member), 0, which
 
 /* A packet that lacks the `bits` at `has_offset` lacks the field. An action has its own bit there.
  */

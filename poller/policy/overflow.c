@@ -3,6 +3,8 @@
 
 #include "poller/net/output.h"
 
+#include <netinet/ip.h>
+
 enum {
     ALL_FLOWS = 1 << 16,
     /* So all flows have gone before the backlog is two thirds of an outlet's buffers. */
