@@ -47,7 +47,8 @@ struct timespec;
 
 /**
  * An int, for a socket with SO_REUSEPORT: how its group shares datagrams out. It is enough that one
- * member has it. See docs/rules.md.
+ * member has asked. The group keeps that way until its last member has gone, and asking it for
+ * another fails with EBUSY. See docs/rules.md.
  */
 #define UDPDK_STEERING 2
 #define UDPDK_STEER_OUTER 0 /**< by the addresses and ports, as Linux does */

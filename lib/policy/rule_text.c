@@ -267,18 +267,25 @@ static __attribute__((format(printf, 2, 3))) void append(char *text, const char 
     va_end(arguments);
 }
 
+static unsigned prefix_bits(const struct rule_spec *spec, const struct field *field)
+{
+    unsigned bits = 0;
+
+    for (unsigned i = 0; i < field->size; i++)
+        bits += (unsigned)__builtin_popcount(*bytes_of(&spec->mask, field->offset + i));
+    return bits;
+}
+
 static void write_address(const struct rule_spec *spec, const struct field *field, char *text)
 {
     const uint8_t *address = bytes_of(&spec->value, field->offset);
     bool is_v6 = *bytes_of(&spec->value, field->has_offset) & LEVEL_IPV6;
     const unsigned mapped = 12;
     char word[INET6_ADDRSTRLEN];
-    unsigned bits = 0;
+    unsigned bits = prefix_bits(spec, field);
 
-    for (unsigned i = 0; i < field->size; i++)
-        bits += (unsigned)__builtin_popcount(*bytes_of(&spec->mask, field->offset + i));
-    /* Both ends of a level are of one family, so with no bits the source stands for either. */
-    if (bits == 0 && (!is_v6 || field[1].kind != KIND_ADDRESS))
+    /* Both ends of a level are of one family. If neither has bits, the source names it. */
+    if (bits == 0 && (!is_v6 || field[1].kind != KIND_ADDRESS || prefix_bits(spec, field + 1) > 0))
         return;
     append(
         text, " %s=%s", field->name,

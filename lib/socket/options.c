@@ -151,9 +151,8 @@ static int set_steering(struct option_call *at, int by)
 
     if (result < 0 || (result = socket_change_begin(at->call.socket)) < 0)
         return result;
-    if (by && !channel_of(at)->spread && shared->policy.spread_count == MAX_SPREADS)
-        result = -ENOBUFS;
-    else
+    result = spreads_admit(shared, channel_of(at), by);
+    if (result == 0)
         *setting_of(at) = by;
     spreads_follow_port(shared, channel_of(at)->binding.local.port);
     socket_change_end(at->call.socket);

@@ -20,6 +20,7 @@ enum {
 
 struct spread {
     int by; /* UDPDK_STEER_...; zero in an unused one */
+    int device;
     uint16_t port;
     bool is_moving;    /* some member has yet to pass its fence */
     bool is_unsettled; /* a member has come, and has no buckets yet */
@@ -57,6 +58,9 @@ void spread_remove(struct engine *engine, struct spread *spread, unsigned member
 void spread_begin(struct engine *engine, struct spread *spread);
 
 /* ---- Under engine_lock(): spread_members.c. ---- */
+
+/* Whether a socket may ask for this steering: zero, -EBUSY or -ENOBUFS. */
+int spreads_admit(const struct shared *shared, const struct channel *channel, int by);
 
 /* Call it when the sockets on a UDP port have changed, or their options. */
 void spreads_follow_port(struct shared *shared, uint16_t udp_port);

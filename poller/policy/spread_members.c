@@ -4,6 +4,8 @@
 #include "poller/policy/balance.h"
 #include "poller/policy/sorter.h"
 
+#include <errno.h>
+
 static struct channel *channel_of(struct binding *binding)
 {
     return container_of(binding, struct channel, binding);
@@ -19,13 +21,25 @@ static bool may_be_member(const struct binding *binding)
     return binding->reuse_port && !binding->is_tunnel && binding->remote.port == 0;
 }
 
-/* The newest member that has asked decides. */
-static int steering_of(struct binding *group)
+/* A group keeps its way while it has members. Before that, the newest that has asked decides. */
+static int steering_of(const struct shared *shared, struct binding *group)
 {
-    for (struct binding *one = group; one; one = one->older)
-        if (may_be_member(one) && channel_of(one)->settings.steering)
-            return channel_of(one)->settings.steering;
-    return 0;
+    int by = 0;
+
+    for (struct binding *one = group; one; one = one->older) {
+        if (may_be_member(one) && channel_of(one)->spread)
+            return spread_in(shared, 0, channel_of(one)->spread)->by;
+        if (may_be_member(one) && !by)
+            by = channel_of(one)->settings.steering;
+    }
+    return by;
+}
+
+int spreads_admit(const struct shared *shared, const struct channel *channel, int by)
+{
+    if (channel->spread)
+        return spread_in(shared, 0, channel->spread)->by == by ? 0 : -EBUSY;
+    return by && shared->policy.spread_count == MAX_SPREADS ? -ENOBUFS : 0;
 }
 
 static void leave(struct shared *shared, struct channel *channel, bool takes_ring)
@@ -80,7 +94,7 @@ static unsigned number_for(const struct shared *shared, struct binding *group)
 
 static void follow_group(struct shared *shared, struct binding *group)
 {
-    int by = steering_of(group);
+    int by = steering_of(shared, group);
     unsigned number = by ? number_for(shared, group) : 0;
 
     if (number == 0)
@@ -96,18 +110,14 @@ static void follow_group(struct shared *shared, struct binding *group)
             spread_begin(shared->engines[i], spread);
         spread->by = by;
         spread->port = group->local.port;
+        spread->device = group->device;
     }
 }
 
-/* Whether it is still in a group that spreads. */
-static bool belongs(const struct shared *shared, struct channel *channel, uint16_t udp_port)
+static bool belongs(const struct spread *spread, const struct binding *binding)
 {
-    for (struct binding *group = shared->l4_switch.ports[udp_port]; group;
-         group = group->next_group)
-        for (const struct binding *one = group; one; one = one->older)
-            if (one == &channel->binding)
-                return may_be_member(one) && steering_of(group);
-    return false;
+    return may_be_member(binding) && binding->local.port == spread->port &&
+           binding->device == spread->device;
 }
 
 void spreads_follow_port(struct shared *shared, uint16_t udp_port)
@@ -119,7 +129,7 @@ void spreads_follow_port(struct shared *shared, uint16_t udp_port)
 
         for (unsigned i = 0; spread->port == udp_port && i < SPREAD_MEMBERS; i++)
             if (spread->members[i].channel &&
-                !belongs(shared, spread->members[i].channel, udp_port))
+                !belongs(spread, &spread->members[i].channel->binding))
                 leave(shared, spread->members[i].channel, false);
     }
     for (struct binding *group = shared->l4_switch.ports[udp_port]; group;

@@ -45,7 +45,7 @@ def key_of(packet):
     return key
 
 
-def test_every_packet_is_read_as_tshark_reads_it():
+def test_every_packet_is_read_as_tshark_reads_it(tmp_path):
     paths = sorted(CAPTURES.glob("*.pcap"))
     if not paths or not shutil.which("tshark"):
         pytest.skip(f"optional: needs tshark, and captures in {CAPTURES}")
@@ -53,7 +53,9 @@ def test_every_packet_is_read_as_tshark_reads_it():
     for path in paths:
         whole = "-o", "ip.defragment:false", "-o", "ipv6.defragment:false"
         theirs = ElementTree.fromstring(output_of("tshark", "-n", "-r", path, "-Tpdml", *whole))
-        ours = output_of(BUILD / "tests/flow_keys", path).splitlines()
+        plain = tmp_path / path.name  # libpcap stops at a pcapng file's second, unlike interface
+        output_of("editcap", "-F", "pcap", path, plain)
+        ours = output_of(BUILD / "tests/flow_keys", plain).splitlines()
         for number, (packet, line) in enumerate(zip(theirs.iter("packet"), ours, strict=True), 1):
             assert json.loads(line) == key_of(packet), f"{path.name}, packet {number}"
             tunnels += json.loads(line)["inner"] is not None

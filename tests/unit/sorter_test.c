@@ -158,8 +158,11 @@ TEST(an_urgent_packet_passes_those_that_wait_for_a_limited_port)
     assert_in_range(discard_frames(), 100, 105);
     queue_datagrams(channel, host(PEER), 0x303, 1);
     queue_datagrams(channel, host(PEER), 0x202, 1);
-    advance_ms(2);
-    assert_true(take_frame(&frame) && frame.udp.source_port == 0x202 && frame.ip.tos == 46 << 2);
+    advance_ms(0);
+    advance_ms(1);
+    assert_true(take_frame(&frame));
+    assert_int_equal(frame.udp.source_port, 0x202);
+    assert_int_equal(frame.ip.tos, 46 << 2);
     expect_drops(DROP_RULE, 1);
     for (int ms = 0; ms < 100; ms++)
         advance_ms(1);
