@@ -99,7 +99,7 @@ static void serve(int *client, struct exchange *exchange, const struct instance 
 void control_serve(int listener, const struct instance *instance)
 {
     int client = unix_accept(listener);
-    struct exchange *exchange = client >= 0 ? malloc(sizeof(*exchange)) : NULL;
+    struct exchange *exchange = client >= 0 ? calloc(1, sizeof(*exchange)) : NULL;
 
     if (client == -EMFILE || client == -ENFILE)
         sleep_us((uint64_t)TIMER_PERIOD_MS * US_PER_MS); /* the listener stays ready meanwhile */

@@ -9,4 +9,4 @@
 struct poller;
 
 /* The thread's function, for a struct poller. It ends when the lifeline does. */
-void *watchdog_run(void *poller);
+void *watchdog_run(void *argument);

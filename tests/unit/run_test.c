@@ -133,8 +133,8 @@ TEST(a_template_follows_the_neighbour_and_the_link)
     route_apply(&shared->interfaces, &route, &notes);
     assert_true(run_prepare(&run, &shared->interfaces.entries[notes.interface], &notes, 1, 1));
     assert_false(run_aim(engine, &run, &notes));
-    for (uint8_t mac = PEER; mac <= PEER + 1; mac++) {
-        struct mac_address expected = mac_of(mac);
+    for (int mac = PEER; mac <= PEER + 1; mac++) {
+        struct mac_address expected = mac_of((uint8_t)mac);
 
         neighbour_learn(engine, notes.interface, &notes.next_hop, &expected, LEARN_ADD);
         assert_true(run_aim(engine, &run, &notes));
