@@ -163,7 +163,9 @@ def slices(testbed: Testbed, wanted: int) -> list[Verdict]:
         "off its maximum rate, %": 3,
     }
     figures = (median(each) for each in zip(*runs, strict=True))
-    return [at_most(what, f, most) for (what, most), f in zip(targets.items(), figures, strict=True)]
+    return [
+        at_most(what, f, most) for (what, most), f in zip(targets.items(), figures, strict=True)
+    ]
 
 
 def overflow(testbed: Testbed, _wanted: int) -> list[Verdict]:

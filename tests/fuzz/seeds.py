@@ -113,7 +113,13 @@ def control():
         "drops": True,
         "filter": program,
     }
-    yield from (b"stats\n", b"neigh\n", b"rules {\"from\": 1}\n", b'change {"command": "intent", "size": 1}\n', f"capture {json.dumps(wish)}\n".encode())
+    yield from (
+        b"stats\n",
+        b"neigh\n",
+        b'rules {"from": 1}\n',
+        b'change {"command": "intent", "size": 1}\n',
+        f"capture {json.dumps(wish)}\n".encode(),
+    )
 
 
 def tunnels():

@@ -35,10 +35,17 @@ def test_exact_drops_are_made_in_xdp_unless_another_rule_may_win(world):
     agent, peer = world.agent("xdp:eth0"), world.socket()
     fds = {port: agent.socket(port) for port in (2152, 4789, 9000)}
     agent.assert_echoes(fds[9000], peer, b"hello", (OURS, 9000))
-    rules = f"src_ip={PEERS} dst_port=9000 drop\nteid=7 drop\nvni=5 teid=8 drop\nteid=0x100/0xf00 drop"
+    rules = (
+        f"src_ip={PEERS} dst_port=9000 drop\nteid=7 drop\nvni=5 teid=8 drop\nteid=0x100/0xf00 drop"
+    )
     assert change(agent, "rule load -", rules)["rules"] == 4
     frames = agent.stats()["ports"][0]["rx_packets"]
-    for port, payload in (9000, b"x"), (2152, gtpu(7)), (4789, vxlan(5, gtpu(8))), (2152, gtpu(0x123)):
+    for port, payload in (
+        (9000, b"x"),
+        (2152, gtpu(7)),
+        (4789, vxlan(5, gtpu(8))),
+        (2152, gtpu(0x123)),
+    ):
         peer.sendto(payload, (OURS, port))
     agent.assert_echoes(fds[4789], peer, vxlan(6, gtpu(8)), (OURS, 4789))
     agent.await_drops(rule=4)
@@ -67,10 +74,16 @@ def test_files_their_faults_and_the_lists(world):
     pong = world.pong("packet:eth0")
     intent, rules = world.folder / "intent.json", world.folder / "my.rules"
     slice_ = {"name": "urllc", "priority": 7, "guaranteed": "2.5M", "max": 10_000_000}
-    intent.write_text(json.dumps({"operation": "create", "slice": slice_, "flows": [{"dst_port": 10001}]}), "utf-16")
+    intent.write_text(
+        json.dumps({"operation": "create", "slice": slice_, "flows": [{"dst_port": 10001}]}),
+        "utf-16",
+    )
     assert ctl(pong, f"intent {intent}").stdout == "flows 1\n"
     assert_echoes(world.socket(), bytes(3000))
-    assert "urllc priority=7 guaranteed=2.5M max=10M  # 1 rules\n  in  lane 0: 1 packets, 3028 bytes" in ctl(pong, "slice list").stdout
+    assert (
+        "urllc priority=7 guaranteed=2.5M max=10M  # 1 rules\n  in  lane 0: 1 packets, 3028 bytes"
+        in ctl(pong, "slice list").stdout
+    )
 
     rules.write_text("".join(f"teid={n} slice=urllc\n" for n in range(2500)) + "\nvni=x drop\n")
     refused = ctl(pong, f"rule load {rules}")
@@ -104,7 +117,12 @@ def test_rules_change_under_load_and_slices_sort_an_overload(world, mode):
         change(receiver, "rule load -", "".join(f"teid={n} count\n" for n in range(1, 200)))
         change(receiver, "rule load --replace -", "vni=1000 slice=urgent")
     sender.process.interrupt()
-    wait_for(lambda: not any(lane["waiting"] for s in change(receiver, "slice list")["slices"] for lane in s["in"]), "the backlog to go")
+    wait_for(
+        lambda: not any(
+            lane["waiting"] for s in change(receiver, "slice list")["slices"] for lane in s["in"]
+        ),
+        "the backlog to go",
+    )
     receiver.stop()
     lanes = [line for line in receiver.process.json_lines() if line["type"] == "lane"]
     assert [(line["slice"], line["lane"]) for line in lanes[:3]] == [(0, 7), (0, 6), (1, 7)]
@@ -148,5 +166,7 @@ def test_overflow_reaches_linux_from_the_first_sender(world, device):
     data, sender = node.recvfrom(3000)
     kept = struct.unpack_from("I", data)[0]
     assert sender == peer.getsockname() and 200 < kept < 1400
-    assert [struct.unpack_from("I", node.recv(3000))[0] for _ in range(kept + 1, 1500)] == [*range(kept + 1, 1500)]
+    assert [struct.unpack_from("I", node.recv(3000))[0] for _ in range(kept + 1, 1500)] == [
+        *range(kept + 1, 1500)
+    ]
     assert agent("count", fd) == kept and agent.drops() == {}

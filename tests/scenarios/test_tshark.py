@@ -29,10 +29,13 @@ def key_of(packet):
     level = None
     for layer in packet.findall("proto"):
         name = layer.get("name")
-        fields = {field.get("name"): field.get("show") for field in reversed([*layer.iter("field")])}
+        fields = {
+            field.get("name"): field.get("show") for field in reversed([*layer.iter("field")])
+        }
         if name in ("ip", "ipv6"):
-            level = key["inner" if level else "outer"] = level_of(name, fields)
-        elif name in ("udp", "tcp", "sctp"):
+            which = "inner" if level else "outer"
+            level = key[which] = level_of(name, fields)
+        elif name in ("udp", "tcp", "sctp") and f"{name}.srcport" in fields:
             level[4:] = int(fields[f"{name}.srcport"]), int(fields[f"{name}.dstport"])
         elif name in ("vxlan", "geneve") and key["vni"] is None:
             key["vni"] = int(fields[f"{name}.vni"], 0)
