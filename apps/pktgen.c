@@ -104,6 +104,8 @@ static bool run(const struct session *session, const struct settings *settings, 
     FILE *log = log_open(session->log_path);
     struct meter meter;
 
+    if (sends && settings->users.has_trailer)
+        send_probe(session);
     meter_start(&meter, log, session->json);
 
     bool ok = (sends ? send_streams : receive_streams)(session, settings, &meter);

@@ -57,3 +57,6 @@ bool send_streams(const struct session *session, const struct settings *settings
                   struct meter *meter);
 bool receive_streams(const struct session *session, const struct settings *settings,
                      struct meter *meter);
+
+/* Has the link come up and the neighbour found, so that neither counts as delay. */
+void send_probe(const struct session *session);

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { DISCARD_PORT = 9 };
+
 static struct sender senders[MAX_THREADS];
 static atomic_bool has_failed;
 
@@ -111,6 +113,17 @@ static bool prepare(unsigned index, const struct session *session, const struct 
     session_set_timeout(&sender->session, SO_SNDTIMEO, BLOCK_US);
     sender->batch = batch_create(settings->batch, settings->size, &sender->session.peer);
     return sender->batch != NULL;
+}
+
+void send_probe(const struct session *session)
+{
+    const uint64_t settle_ns = NS_PER_SECOND / 10;
+    struct sockaddr_in discard = session->peer;
+
+    discard.sin_port = htons(DISCARD_PORT);
+    session->calls->sendto(session->fd, "", 0, MSG_DONTWAIT, (const struct sockaddr *)&discard,
+                           sizeof(discard));
+    sleep_ns(settle_ns);
 }
 
 bool send_streams(const struct session *session, const struct settings *settings,

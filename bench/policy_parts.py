@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import mean, median
-from typing import Any
+from typing import Any, NamedTuple
 
 from bench.lab import BUILD, Process, program
 from bench.measure import CLIENT, SERVER, UDPDK_ADDRESSES, Testbed
@@ -23,6 +23,14 @@ IP_BYTES = 138  # of what udpdk-pktgen sends in VXLAN by default
 WORK_NS = 2000  # of the slow receiver
 SECONDS = 2
 OTHER_NODE = "203.0.113.2"
+ON_TIME = ["chrt", "--fifo", "1"]  # for the other node, whose core the sender spins on
+
+
+class Overload(NamedTuple):
+    lanes: Report
+    held_back: float  # the share of its rate that the sender could not send
+    missed: int  # by the device
+    seconds: float  # a slice at its maximum goes on delivering after the sender's end
 
 
 def change(words: str, text: str = "") -> dict[str, Any]:
@@ -111,8 +119,7 @@ def _capacity(testbed: Testbed, geometry: str) -> float:
         return 1e6 * float(receiver.interrupt()["mpps"])
 
 
-def overloaded_slices(testbed: Testbed, settings: dict[int, str]) -> tuple[Report, float, float]:
-    """The lanes; the share of its rate by which the sender was held back; the device's drops."""
+def overloaded_slices(testbed: Testbed, settings: dict[int, str]) -> Overload:
     geometry = "--slices 16 --users 32 --services 16"
     rate = round(2 * _capacity(testbed, geometry))
     with _receiver(testbed, f"--tunnel vxlan --work {WORK_NS}") as receiver:
@@ -124,29 +131,31 @@ def overloaded_slices(testbed: Testbed, settings: dict[int, str]) -> tuple[Repor
         missed = change("stats")["ports"][0]["device_missed"]
         lanes = _lanes(receiver)
     print(f"offered {rate} a second; taken {sum(lane['packets'] for lane in lanes) // SECONDS}")
-    return lanes, max(1 - sent / (rate * SECONDS), 0), missed
+    held_back = max(1 - sent / (rate * SECONDS), 0)
+    return Overload(lanes, held_back, missed, receiver.json_lines()[-1]["seconds"])
 
 
-def _bits_a_second(lanes: Report, number: int) -> float:
-    return sum(int(e["packets"]) for e in lanes if e["slice"] == number) * IP_BYTES * 8 / SECONDS
+def _bits_a_second(lanes: Report, number: int, seconds: float = SECONDS) -> float:
+    return sum(int(e["packets"]) for e in lanes if e["slice"] == number) * IP_BYTES * 8 / seconds
 
 
 def _slices_once(testbed: Testbed) -> list[float]:
-    lanes, held_back, missed = overloaded_slices(testbed, {})
+    lanes, held_back, missed, _ = overloaded_slices(testbed, {})
     rates = [_bits_a_second(lanes, number) for number in range(16)]
     top = [lane for lane in lanes if lane["lane"] == 7]
     # The first slice has no priority, and so gets only its guarantee.
     half = round(mean(rates) / 2)
     settings = {number: "priority=1" for number in range(16)}
     settings |= {0: f"guaranteed={half}", 1: f"priority=2 max={half}"}
-    limited = overloaded_slices(testbed, settings)[0]
+    limited = overloaded_slices(testbed, settings)
     return [
         missed,
         100 * held_back,
         sum(lane["lost"] for lane in top),
         max(lane["p99_us"] for lane in top),
         100 * (max(rates) / min(rates) - 1),
-        *(100 * abs(_bits_a_second(limited, number) / half - 1) for number in (0, 1)),
+        100 * abs(_bits_a_second(limited.lanes, 0) / half - 1),
+        100 * abs(_bits_a_second(limited.lanes, 1, limited.seconds) / half - 1),
     ]
 
 
@@ -176,7 +185,7 @@ def overflow(testbed: Testbed, _wanted: int) -> list[Verdict]:
     words = [program("pktgen"), "-c", str(other), "--json", "-f", "recv", "--tunnel", "vxlan"]
     second_port = f"[port1]\ndevice = {link}\nip_addr = 203.0.113.1/24"
     with (
-        testbed.start(CLIENT, [*words, *BORROWING.split()]) as node,
+        testbed.start(CLIENT, [*ON_TIME, *words, *BORROWING.split()]) as node,
         _receiver(testbed, f"--tunnel vxlan --work {WORK_NS}", second_port) as receiver,
     ):
         node.wait_for_text("listening")

@@ -40,7 +40,7 @@ def draw_figures(testbed: Testbed, wanted: int, folder: Path) -> None:
 
     figures.draw_round_trips(curves.round_trips_us(testbed, wanted), folder / "round-trip.svg")
     figures.draw_throughput(curves.delivered_mpps(testbed, wanted), folder / "throughput.svg")
-    figures.draw_lanes(policy_parts.overloaded_slices(testbed, {})[0], folder / "lanes.svg")
+    figures.draw_lanes(policy_parts.overloaded_slices(testbed, {}).lanes, folder / "lanes.svg")
 
 
 def main() -> int:
