@@ -130,9 +130,10 @@ def overloaded_slices(testbed: Testbed, settings: dict[int, str]) -> Overload:
         sent = _send(testbed, options)
         missed = change("stats")["ports"][0]["device_missed"]
         lanes = _lanes(receiver)
+        seconds = receiver.json_lines()[-1]["seconds"]
     print(f"offered {rate} a second; taken {sum(lane['packets'] for lane in lanes) // SECONDS}")
     held_back = max(1 - sent / (rate * SECONDS), 0)
-    return Overload(lanes, held_back, missed, receiver.json_lines()[-1]["seconds"])
+    return Overload(lanes, held_back, missed, seconds)
 
 
 def _bits_a_second(lanes: Report, number: int, seconds: float = SECONDS) -> float:
