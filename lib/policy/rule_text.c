@@ -15,7 +15,10 @@ enum kind {
 };
 
 #define AT(member) offsetof(struct flow_key, member), RTE_SIZEOF_FIELD(struct flow_key, member)
-#define IN(level, member, bits) AT(level.member), offsetof(struct flow_key, level.has), bits
+#define AT_LEVEL(level, member) \
+    (offsetof(struct flow_key, level) + offsetof(struct flow_level, member))
+#define IN(level, member, bits) \
+    AT_LEVEL(level, member), RTE_SIZEOF_FIELD(struct flow_level, member), AT_LEVEL(level, has), bits
 #define TOP(member, bits) AT(member), offsetof(struct flow_key, has), bits
 #define ACTION(member, which) \
     offsetof(struct rule_actions, member), RTE_SIZEOF_FIELD(struct rule_actions, member), 0, which
@@ -129,9 +132,10 @@ static bool read_address(struct rule_spec *spec, const struct field *field, cons
         (has_family && (*bytes_of(&spec->value, field->has_offset) & LEVEL_IPV6) != version))
         return false;
     bits += 128 - most;
+    memcpy(bytes_of(&spec->value, field->offset), &address, sizeof(address));
     for (unsigned i = 0; i < sizeof(address); i++) {
         mask[i] = (uint8_t)(0xff00 >> RTE_MIN(bits - RTE_MIN(bits, 8 * i), 8U));
-        *bytes_of(&spec->value, field->offset + i) = *bytes_of(&address, i) & mask[i];
+        *bytes_of(&spec->value, field->offset + i) &= mask[i];
     }
     require(spec, field, LEVEL_IPV6, version);
     return true;
