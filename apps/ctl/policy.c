@@ -136,7 +136,8 @@ bool run_intent(const struct options *options)
 
 bool run_overflow(const struct options *options)
 {
-    bool is_none = is_verb(options, "none") && !options->words[1];
+    bool is_none =
+        options->words[0] && strcasecmp(options->words[0], "none") == 0 && !options->words[1];
 
     return make_of_words(options, (struct change){"overflow", "nodes", NULL},
                          is_none ? (char *[]){"", NULL} : options->words);

@@ -73,6 +73,15 @@ static int take_for_flow(void *spec, const struct word *word, struct refusal *re
     return rule_take_word(spec, word, refusal);
 }
 
+static bool matches_all(const struct rule_spec *spec)
+{
+    struct rule_spec empty;
+
+    rule_spec_init(&empty);
+    return memcmp(spec->mask.words, empty.mask.words, sizeof(empty.mask.words)) == 0 &&
+           memcmp(spec->ranges, empty.ranges, sizeof(empty.ranges)) == 0;
+}
+
 static int stage_flows(struct reading *reading, json_t *flows)
 {
     struct rule_spec spec;
@@ -84,6 +93,9 @@ static int stage_flows(struct reading *reading, json_t *flows)
         rule_spec_init(&spec);
         result = read_members(reading, json_array_get(flows, (size_t)reading->index), take_for_flow,
                               &spec);
+        if (result == 0 && matches_all(&spec))
+            return REFUSE(reading->refusal, EINVAL,
+                          "flows: this one has no field to match, and would take all traffic");
         spec.actions.which |= ACTION_SLICE;
         spec.actions.slice = (uint8_t)reading->intent->place;
         if (result < 0 ||

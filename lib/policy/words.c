@@ -40,14 +40,14 @@ bool word_next(char **line, struct word *word)
     if (is_at_end(start))
         return false;
 
-    char *end = lower(start, SPACES ",\"'#;=");
+    char *end = lower(start, SPACES ",\"'#=");
     char *sign = end + strspn(end, SPACES);
 
     *word = (struct word){start, NULL};
     if (*sign == '=') {
         *end = '\0';
         word->value = start = sign + 1 + strspn(sign + 1, SPACES "\"'");
-        end = lower(start, SPACES ",\"'#;");
+        end = lower(start, SPACES ",\"'#");
     }
     *line = is_at_end(end) ? end : end + 1;
     *end = '\0';

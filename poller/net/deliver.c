@@ -17,9 +17,9 @@ static struct queue *queue_of(const struct engine *engine, const struct channel 
 }
 
 /* Sockets that nobody reads stop getting buffers while the others still have plenty. */
-static bool within_share(struct engine *engine, const struct channel *channel)
+bool deliver_is_within_share(struct engine *engine, const struct channel *channel, unsigned waiting)
 {
-    uint64_t held = queue_buffers(queue_of(engine, channel));
+    uint64_t held = queue_buffers(queue_of(engine, channel)) + waiting;
 
     if (engine->pool_spare == 0)
         engine->pool_spare = pool_spare(engine->shared->pool);
@@ -78,7 +78,7 @@ void deliver_admitted(struct engine *engine, struct channel *channel, struct rte
 
 void deliver_payload(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
 {
-    if (unlikely(!within_share(engine, channel))) {
+    if (unlikely(!deliver_is_within_share(engine, channel, 0))) {
         deliver_refuse(engine, channel, DROP_SOCKET_SHARE, mbuf);
     } else if (unlikely(!queue_has_room(queue_of(engine, channel)))) {
         deliver_refuse(engine, channel, DROP_SOCKET_FULL, mbuf);

@@ -27,3 +27,7 @@ void deliver_readdress(const struct channel *channel, struct rte_mbuf *mbuf);
 
 /* Ends the burst: delivers what UDP_GRO has gathered in `engine->gathered`. */
 void deliver_gathered(struct engine *engine);
+
+/* Whether the pool can spare a socket one more, beside its ring's and `waiting` other buffers. */
+bool deliver_is_within_share(struct engine *engine, const struct channel *channel,
+                             unsigned waiting);

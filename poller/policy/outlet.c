@@ -39,15 +39,16 @@ static struct rte_mbuf *take_next(struct engine *engine, struct outlet *outlet,
     return mbuf;
 }
 
-static bool is_too_full(struct engine *engine, const struct outlet *outlet)
+static bool may_grow(struct engine *engine, const struct outlet *outlet)
 {
     unsigned held = outlet->scheduler.buffers;
 
-    if (held <= MOST_DEPTH + MOST_DEPTH)
+    if (held >= OUTLET_BUFFERS)
         return false;
-    if (engine->pool_spare == 0)
-        engine->pool_spare = pool_spare(engine->shared->pool);
-    return held > OUTLET_BUFFERS || !pool_allows(engine->pool_spare, held, POOL_FLOOR_BACKLOG);
+    if (outlet->channel)
+        return deliver_is_within_share(engine, outlet->channel, held);
+    return held <= MOST_DEPTH + MOST_DEPTH ||
+           pool_allows(pool_spare(engine->shared->pool), held, POOL_FLOOR_BACKLOG);
 }
 
 static void pass_on(struct engine *engine, const struct outlet *outlet, struct rte_mbuf *mbuf)
@@ -58,10 +59,13 @@ static void pass_on(struct engine *engine, const struct outlet *outlet, struct r
 
 static void add(struct engine *engine, struct outlet *outlet, struct rte_mbuf *mbuf)
 {
+    unsigned most = may_grow(engine, outlet) ? UINT_MAX : outlet->scheduler.buffers;
+
     scheduler_add(&outlet->scheduler, mbuf);
     engine->sorter->busy_outlets |= bit_of(engine, outlet);
-    while (unlikely(is_too_full(engine, outlet))) {
-        mbuf = scheduler_evict(&outlet->scheduler, engine->shared->policy.slices);
+    while (unlikely(outlet->scheduler.buffers > most)) {
+        mbuf = scheduler_evict(&outlet->scheduler, engine->shared->policy.slices,
+                               outlet->channel ? INBOUND : OUTBOUND, engine->now);
         if (!outlet->channel) {
             counters_of(engine, OUTBOUND, mbuf)->dropped++;
             output_drop(engine, DROP_SLICE_FULL, mbuf);
@@ -125,21 +129,37 @@ bool outlet_has_room(const struct engine *engine, const struct channel *channel)
     return keeps_slices(engine) || queue_has_room(channel_rx(channel, engine->queue));
 }
 
+static unsigned port_of(const struct engine *engine, struct rte_mbuf *mbuf)
+{
+    return engine->shared->interfaces.entries[packet_of(mbuf)->interface].port;
+}
+
+bool outlet_port_admits(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    struct outlet *outlet = &engine->sorter->outlets[port_of(engine, mbuf)];
+
+    if (outlet->scheduler.buffers >= PLAIN_BACKLOG)
+        outlet_serve(engine, outlet);
+    return engine->shared->policy.has_slices || outlet->scheduler.buffers < PLAIN_BACKLOG;
+}
+
+void outlet_add_for_port(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    tag_of(mbuf)->lane = engine->shared->policy.has_slices ? tag_of(mbuf)->lane : 0;
+    add(engine, &engine->sorter->outlets[port_of(engine, mbuf)], mbuf);
+}
+
 bool outlet_to_port(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct policy *policy = &engine->shared->policy;
-    unsigned port = engine->shared->interfaces.entries[packet_of(mbuf)->interface].port;
-    struct outlet *outlet = &engine->sorter->outlets[port];
+    unsigned port = port_of(engine, mbuf);
 
-    if (!policy->has_slices && !policy->port_paces[port].cost && !outlet->scheduler.waiting)
+    if (!policy->has_slices && !policy->port_paces[port].cost &&
+        !engine->sorter->outlets[port].scheduler.waiting)
         return output_datagram(engine, mbuf);
-    if (outlet->scheduler.buffers >= PLAIN_BACKLOG)
-        outlet_serve(engine, outlet);
-    if (!policy->has_slices && outlet->scheduler.buffers >= PLAIN_BACKLOG)
+    if (!outlet_port_admits(engine, mbuf))
         return false;
-    tag_of(mbuf)->lane = policy->has_slices ? tag_of(mbuf)->lane : 0;
-    engine->pool_spare = 0;
-    add(engine, outlet, mbuf);
+    outlet_add_for_port(engine, mbuf);
     return true;
 }
 

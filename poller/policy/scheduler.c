@@ -111,8 +111,12 @@ struct rte_mbuf *scheduler_next(struct scheduler *scheduler, struct slice *slice
     return mbuf;
 }
 
-/* From the lowest priority that holds more than its reserve, the slice that holds most. */
-struct rte_mbuf *scheduler_evict(struct scheduler *scheduler, const struct slice *slices)
+/*
+ * From the lowest priority that holds more than its reserve, the slice that holds most. One at its
+ * maximum rate counts as lower than all, since it may not send what it holds.
+ */
+struct rte_mbuf *scheduler_evict(struct scheduler *scheduler, const struct slice *slices,
+                                 enum direction direction, uint64_t now)
 {
     uint64_t worst = 0;
     unsigned chosen = 0;
@@ -120,8 +124,12 @@ struct rte_mbuf *scheduler_evict(struct scheduler *scheduler, const struct slice
     for (uint64_t left = scheduler->waiting; left; left &= left - 1) {
         unsigned index = (unsigned)__builtin_ctzll(left);
         uint64_t buffers = scheduler->shares[index].buffers;
-        uint64_t lowness = buffers > SLICE_RESERVE ? SLICE_PRIORITIES - slices[index].priority : 0;
+        uint64_t lowness = SLICE_PRIORITIES - slices[index].priority;
 
+        if (buffers <= SLICE_RESERVE)
+            lowness = 0;
+        else if (!pace_is_due(&slices[index].ceiling[direction], now))
+            lowness = SLICE_PRIORITIES + 1;
         chosen = (lowness << 32 | buffers) > worst ? index : chosen;
         worst = RTE_MAX(lowness << 32 | buffers, worst);
     }

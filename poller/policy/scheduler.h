@@ -83,7 +83,8 @@ struct rte_mbuf *scheduler_next(struct scheduler *scheduler, struct slice *slice
                                 enum direction direction, uint64_t now);
 
 /* Takes the packet that is missed least, of a scheduler that has any. */
-struct rte_mbuf *scheduler_evict(struct scheduler *scheduler, const struct slice *slices);
+struct rte_mbuf *scheduler_evict(struct scheduler *scheduler, const struct slice *slices,
+                                 enum direction direction, uint64_t now);
 
 /* Takes them all, each lane's in their order. */
 struct packet_list scheduler_empty(struct scheduler *scheduler);

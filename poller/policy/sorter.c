@@ -3,23 +3,29 @@
 
 #include "poller/net/deliver.h"
 #include "poller/net/output.h"
+#include "poller/net/split.h"
 #include "poller/policy/overflow.h"
 
 enum { DSCP_SHIFT = 2, ECN_BITS = 3, DSCPS_TO_A_LANE = 8 };
 
-void sorters_follow_policy(struct shared *shared)
+/* The stage stays on while anything waits in it, which newer packets would otherwise pass. */
+static void follow_policy(struct engine *engine)
 {
-    const struct policy *policy = &shared->policy;
+    const struct policy *policy = &engine->shared->policy;
+    bool holds = policy->has_slices || (engine->sorter && engine->sorter->busy_outlets);
     bool paces_a_port = false;
 
     for (unsigned port = 0; port < MAX_PORTS; port++)
         paces_a_port |= policy->port_paces[port].cost != 0;
-    for (unsigned i = 0; i < shared->engine_count; i++) {
-        shared->engines[i]->sorts_input = policy->has_rules[INBOUND] || policy->has_slices ||
-                                          policy->spread_count > 0 || policy_has_overflow(policy);
-        shared->engines[i]->sorts_output =
-            policy->has_rules[OUTBOUND] || policy->has_slices || paces_a_port;
-    }
+    engine->sorts_input = holds || policy->has_rules[INBOUND] || policy->spread_count > 0 ||
+                          policy_has_overflow(policy);
+    engine->sorts_output = holds || policy->has_rules[OUTBOUND] || paces_a_port;
+}
+
+void sorters_follow_policy(struct shared *shared)
+{
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        follow_policy(shared->engines[i]);
 }
 
 /* `skipped` is how much of the UDP header the mbuf still has. */
@@ -117,21 +123,39 @@ SLOW_PATH bool sort_stray(struct engine *engine, struct rte_mbuf *mbuf)
     return true;
 }
 
-SLOW_PATH bool sort_output(struct engine *engine, struct rte_mbuf *mbuf)
+/* False if a rule has dropped it. */
+static bool classify_output(struct engine *engine, struct rte_mbuf *mbuf)
 {
-    struct packet *packet = packet_of(mbuf);
     union key_words words;
 
+    find_key(engine->shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *),
+             sizeof(struct udp_header), &words.key);
+    words.key.has |= KEY_IS_SENT;
+    if (!(classify(engine, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP))
+        return true;
+    output_drop(engine, DROP_RULE, mbuf);
+    return false;
+}
+
+/* Each may be another user's. */
+static bool sort_segments(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    struct rte_mbuf *segments[MAX_PIECES];
+    unsigned count = outlet_port_admits(engine, mbuf) ? split_into_segments(mbuf, segments) : 0;
+
+    for (unsigned i = 0; i < count; i++)
+        if (classify_output(engine, segments[i]))
+            outlet_add_for_port(engine, segments[i]);
+    return count > 0;
+}
+
+SLOW_PATH bool sort_output(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    if (packet_of(mbuf)->flags & PACKET_SEGMENTED)
+        return sort_segments(engine, mbuf);
     /* One that had to wait for room comes again. */
-    if (!(packet->flags & PACKET_SORTED)) {
-        find_key(engine->shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *),
-                 sizeof(struct udp_header), &words.key);
-        words.key.has |= KEY_IS_SENT;
-        if (classify(engine, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP) {
-            output_drop(engine, DROP_RULE, mbuf);
-            return true;
-        }
-    }
+    if (!(packet_of(mbuf)->flags & PACKET_SORTED) && !classify_output(engine, mbuf))
+        return true;
     return outlet_to_port(engine, mbuf);
 }
 
@@ -152,6 +176,7 @@ SLOW_PATH void sorter_run_timers(struct engine *engine)
         spread_watch_load(engine, &engine->sorter->spreads[i]);
     for (unsigned i = MAX_PORTS; i < MAX_OUTLETS; i++)
         overflow_ease(&engine->sorter->outlets[i].overflow);
+    follow_policy(engine);
 }
 
 void sorters_forget_channel(struct shared *shared, struct channel *channel)

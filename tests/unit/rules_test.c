@@ -196,6 +196,7 @@ TEST(each_limit_is_reached_and_then_refused)
 
 TEST(an_intent_makes_its_slice_have_just_its_flows_or_removes_it)
 {
+    assert_int_equal(try_change(POLICY_RULE_ADD, "drop; teid=9"), -EINVAL);
     change(POLICY_RULE_ADD, "teid=9 drop");
     assert_int_equal(
         change(POLICY_INTENT, CREATE "{\"TEID\": 0x10}, // one\r\n{\"teid\": 2, \"lane\": 3},]}"),
@@ -223,6 +224,7 @@ TEST(a_wrong_intent_changes_nothing_and_is_named_with_its_line)
          "teid=-1"},
         {CREATE "{\"teid\": 1},\n7]}", 5, "flows: write an object"},
         {CREATE "{\"drop\": true}]}", 4, "drop:"},
+        {CREATE "{\"teid\": null, \"lane\": 1}]}", 4, "all traffic"},
         {CREATE "{\"teid\": 1}\n{}]}", 5, "not JSON"},
         {"{\"flows\": [],\n\"operation\": \"create\", \"slice\": {\"name\": \"a\",\n\"max\": "
          "\"1X\"}}",

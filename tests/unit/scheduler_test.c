@@ -144,10 +144,10 @@ TEST(the_longest_slice_of_the_lowest_priority_loses_its_lowest_lane)
     add(1, 7, SLICE_RESERVE);
     add(1, 2, 2);
     add(0, 5, SLICE_RESERVE + 1);
-    assert_int_equal(digits_of(scheduler_evict(&scheduler, slices)), 12);
-    assert_int_equal(digits_of(scheduler_evict(&scheduler, slices)), 5);
-    assert_int_equal(digits_of(scheduler_evict(&scheduler, slices)), 12);
-    assert_int_equal(digits_of(scheduler_evict(&scheduler, slices)), 20);
+    assert_int_equal(digits_of(scheduler_evict(&scheduler, slices, INBOUND, now)), 12);
+    assert_int_equal(digits_of(scheduler_evict(&scheduler, slices, INBOUND, now)), 5);
+    assert_int_equal(digits_of(scheduler_evict(&scheduler, slices, INBOUND, now)), 12);
+    assert_int_equal(digits_of(scheduler_evict(&scheduler, slices, INBOUND, now)), 20);
 }
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

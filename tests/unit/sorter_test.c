@@ -168,6 +168,78 @@ TEST(an_urgent_packet_passes_those_that_wait_for_a_limited_port)
         advance_ms(1);
 }
 
+TEST(sockets_that_are_not_read_leave_buffers_for_one_that_is)
+{
+    struct channel *read = open_channel(0, GTPU);
+
+    change(POLICY_SLICE_ADD, "a");
+    for (uint16_t port = 1; port <= 40; port++) {
+        open_channel(port, port);
+        for (unsigned i = 0; i < (port < 8 ? OUTLET_BUFFERS : 200); i++)
+            give(in_udp(BETWEEN(PEERS4, OURS4), port, "", 0, (const uint8_t *)&i, sizeof(i)));
+    }
+    assert_true(engine->drops.count[DROP_SLICE_FULL] > 0);
+    engine->drops.count[DROP_SLICE_FULL] = 0;
+    assert_int_equal(read_number(read), -1);
+    for (uint32_t i = 0; i < 500; i++)
+        give(in_gtpu(1, user_frame(80, 0, i)));
+    for (long i = 0; i < 500; i++)
+        assert_int_equal(read_number(read), i);
+}
+
+TEST(a_slice_above_its_maximum_takes_no_room_from_lower_ones)
+{
+    struct channel *channel = open_channel(0, GTPU);
+    unsigned others = 0;
+
+    change(POLICY_SLICE_ADD, "capped priority=7 max=100k");
+    change(POLICY_RULE_ADD, "teid=2 slice=capped");
+    for (uint32_t i = 0; i < 3000; i++)
+        give(in_gtpu(i < 2500 ? 2 : 1, user_frame(80, 0, i >= 2500)));
+    for (long number; (number = read_number(channel)) >= 0;)
+        others += number == 1;
+    assert_int_equal(others, 500);
+    engine->drops.count[DROP_SLICE_FULL] = 0;
+}
+
+TEST(nothing_passes_what_still_waits_when_the_last_slice_has_gone)
+{
+    struct channel *channel = open_channel(0, GTPU);
+
+    change(POLICY_SLICE_ADD, "a");
+    for (uint32_t i = 0; i < 200; i++) {
+        if (i == 100)
+            change(POLICY_SLICE_DEL, "a");
+        give(in_gtpu(1, user_frame(80, 0, i)));
+    }
+    for (long i = 0; i < 200; i++)
+        assert_int_equal(read_number(channel), i);
+    advance_ms(TIMER_PERIOD_MS);
+    assert_false(engine->sorts_input || engine->sorts_output);
+}
+
+TEST(each_segment_of_a_send_meets_the_rules)
+{
+    struct {
+        struct udp_header udp;
+        uint8_t segments[3][8];
+    } batch = {{.destination_port = htons(GTPU)},
+               {{0x30, 0xff, [7] = 7}, {0x30, 0xff, [7] = 1}, {0x30, 0xff, [7] = 2}}};
+    struct rte_mbuf *mbuf = mbuf_with(&batch, sizeof(batch));
+    struct route route;
+
+    change(POLICY_RULE_ADD, "dir=out teid=7 drop");
+    assert_int_equal(route_to(host(PEER), &route), 0);
+    *packet_of(mbuf) =
+        (struct packet){.source = route.source, .destination = host(PEER), .protocol = IPPROTO_UDP};
+    route_apply(&shared->interfaces, &route, packet_of(mbuf));
+    packet_set_segment_size(mbuf, sizeof(batch.segments[0]));
+    assert_true(engine_output(engine, mbuf));
+    advance_ms(1);
+    assert_int_equal(discard_frames(), 2);
+    expect_drops(DROP_RULE, 1);
+}
+
 /* For a millisecond, in which the reader takes `taken`. Returns how many were passed on. */
 static unsigned offer_16_flows(struct channel *channel, unsigned taken)
 {
@@ -226,6 +298,10 @@ UNIT_SUITE(sorter)
         POLICY_TEST(a_rule_names_a_socket_of_the_group),
         POLICY_TEST(an_urgent_packet_passes_a_flood_that_its_socket_cannot_take),
         POLICY_TEST(an_urgent_packet_passes_those_that_wait_for_a_limited_port),
+        POLICY_TEST(sockets_that_are_not_read_leave_buffers_for_one_that_is),
+        POLICY_TEST(a_slice_above_its_maximum_takes_no_room_from_lower_ones),
+        POLICY_TEST(nothing_passes_what_still_waits_when_the_last_slice_has_gone),
+        POLICY_TEST(each_segment_of_a_send_meets_the_rules),
         POLICY_TEST(what_has_no_priority_overflows_and_comes_home),
         POLICY_TEST(what_has_been_passed_on_is_not_passed_on_again),
     };
