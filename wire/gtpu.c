@@ -39,6 +39,7 @@ static void read_extension(uint8_t type, const uint8_t *content, size_t size,
         header->ran_container_length = (uint32_t)size;
     } else if (type == EXTENSION_PDU_SESSION && content[0] >> 4 <= PDU_TYPE_UPLINK) {
         header->qfi = content[1] & QFI_BITS;
+        header->flags &= (uint8_t) ~(UDPDK_GTPU_UPLINK | UDPDK_GTPU_RQI); /* of an earlier one */
         header->flags |= UDPDK_GTPU_HAS_QFI | (content[0] >> 4        ? UDPDK_GTPU_UPLINK
                                                : content[1] & RQI_BIT ? UDPDK_GTPU_RQI
                                                                       : 0);

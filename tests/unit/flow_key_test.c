@@ -113,9 +113,23 @@ TEST(an_end_marker_has_its_teid_and_a_wrong_header_has_none)
     }
 }
 
+TEST(the_last_of_two_session_containers_holds_alone)
+{
+    const uint8_t down_then_up[] = {0x34, 0xff, 0, 12, 0,    0,    0, 7,    0, 0,
+                                    0,    0x85, 1, 0,  0x45, 0x85, 1, 0x10, 9, 0};
+    struct udpdk_gtpu header;
+
+    assert_true(gtpu_read_fixed(down_then_up, sizeof(down_then_up), sizeof(down_then_up), &header));
+    assert_int_equal(gtpu_read_rest(down_then_up, sizeof(down_then_up), &header),
+                     sizeof(down_then_up));
+    assert_int_equal(header.flags, UDPDK_GTPU_HAS_QFI | UDPDK_GTPU_UPLINK);
+    assert_int_equal(header.qfi, 9);
+}
+
 UNIT_SUITE(flow_key)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_last_of_two_session_containers_holds_alone),
         cmocka_unit_test(every_tunnel_nests_in_every_other_in_both_families),
         cmocka_unit_test(the_search_ends_at_the_fourth_tunnel),
         cmocka_unit_test(a_frame_cut_anywhere_gives_only_what_is_true),
