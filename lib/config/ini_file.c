@@ -97,8 +97,7 @@ static void copy_word(char word[WORD_SIZE], const char *text)
     size_t length = 0;
 
     for (text += strspn(text, " "); text[length] && length < WORD_SIZE - 1; length++)
-        word[length] = (char)(text[length] >= 'A' && text[length] <= 'Z' ? text[length] - 'A' + 'a'
-                                                                         : text[length]);
+        word[length] = text_lower(text[length]);
     if (length > 0 && word[length - 1] == ' ')
         length--;
     word[length] = '\0';

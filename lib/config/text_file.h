@@ -12,3 +12,9 @@ int text_file_load(const char *path, size_t limit, char **text);
 
 /* The same for a file's contents. */
 int text_from_bytes(const void *bytes, size_t size, char **text);
+
+/* Not by the locale, which is the application's. */
+static inline char text_lower(char c)
+{
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+}

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/policy/intent.h"
 
+#include "lib/config/text_file.h"
 #include "lib/policy/loose_json.h"
 #include "lib/policy/store.h"
 
@@ -25,7 +26,7 @@ static void copy_in_lower_case(char to[WORD_SIZE], const char *text)
     for (size_t length = strlen(to); length > 0 && to[length - 1] == ' ';)
         to[--length] = '\0';
     for (; *to; to++)
-        *to = (char)(*to >= 'A' && *to <= 'Z' ? *to - 'A' + 'a' : *to);
+        *to = text_lower(*to);
 }
 
 /* Gives each member to `take` as a word. `true` is a word without a value; `false` and `null` are

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/policy/words.h"
 
+#include "lib/config/text_file.h"
+
 #include "poller/policy/scheduler.h"
 
 #include <stdarg.h>
@@ -23,13 +25,13 @@ static bool is_at_end(const char *text)
     return !text[0] || text[0] == '#' || text[0] == ';' || (text[0] == '/' && text[1] == '/');
 }
 
-/* Not by the locale. Returns where the text ends. */
+/* Returns where the text ends. */
 static char *lower(char *text, const char *ends)
 {
     char *end = text + strcspn(text, ends);
 
     for (; text < end; text++)
-        *text = (char)(*text >= 'A' && *text <= 'Z' ? *text - 'A' + 'a' : *text);
+        *text = text_lower(*text);
     return end;
 }
 
