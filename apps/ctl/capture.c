@@ -159,6 +159,7 @@ static void summarize(const struct transfer *transfer, bool as_json)
 
 static bool write_out(struct transfer *transfer, const struct options *options, bool to_file)
 {
+    catch_interrupts(); /* before the file exists, which a script takes for the start */
     /* Only now, so that a refusal leaves an older file as it is. */
     if (to_file)
         transfer->output = open(options->output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
@@ -167,7 +168,6 @@ static bool write_out(struct transfer *transfer, const struct options *options, 
         return false;
     }
     signal(SIGPIPE, SIG_IGN);
-    catch_interrupts();
     if (!options->json)
         complain("capturing; end with Ctrl-C");
 
