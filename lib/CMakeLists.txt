@@ -7,7 +7,7 @@ add_library(udpdk_policy STATIC control/json.c policy/commands.c policy/intent.c
 target_link_libraries(udpdk_policy PUBLIC udpdk_config PkgConfig::JANSSON)
 
 add_library(udpdk SHARED
-  dump.c gtpu.c policy/api.c request.c thread.c
+  dump.c gtpu.c policy/api.c request.c settings.c thread.c
   call/bells.c call/buffers.c call/call.c call/caller.c call/descriptor.c call/duplicate.c
   call/interrupt.c call/signals.c call/sleep.c call/wait.c
   control/capture.c control/counters.c control/request.c control/server.c
@@ -17,7 +17,7 @@ add_library(udpdk SHARED
   poll/direct.c poll/epoll_wait.c poll/items.c poll/poll.c poll/release.c poll/select.c poll/set.c
   socket/ancillary_in.c socket/ancillary_out.c socket/await.c socket/bind.c socket/connect.c
   socket/cork.c socket/datagram.c socket/file_control.c socket/interface_names.c socket/multicast.c
-  socket/option_calls.c socket/options.c socket/receive.c socket/send.c socket/send_batch.c
+  socket/option_calls.c socket/options.c socket/raw.c socket/receive.c socket/send.c socket/send_batch.c
   socket/state.c socket/submit.c socket/table.c socket/way.c
   start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/interfaces.c
   start/cores.c start/plan.c start/poller.c start/spawn.c start/tunnels.c start/watchdog.c

@@ -34,6 +34,7 @@ enum socket_flag {
     FLAG_IPV6_DONTFRAG = 1 << 18,
     FLAG_SHUT_READ = 1 << 19,
     FLAG_SHUT_WRITE = 1 << 20,
+    FLAG_HDRINCL = 1 << 21,
 
     FLAGS_WITH_CONTROL_MESSAGES = FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS | FLAG_RXQ_OVFL | FLAG_GRO |
                                   FLAG_IP_PKTINFO | FLAG_IP_RECVTOS | FLAG_IP_RECVTTL |
@@ -53,7 +54,8 @@ struct socket_settings {
     in_addr_t multicast_source;
     int segment_size;
     int steering;
-    int ipv6_mtu; /* zero: the path's */
+    int ipv6_mtu;      /* zero: the path's */
+    int prefix_length; /* for the next bind; -1: none */
 };
 
 struct channel {

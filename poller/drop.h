@@ -23,7 +23,7 @@
     X(IP_OPTIONS, "ip_options", "bad IP options or extension headers, or a source route")        \
     X(IP_SOURCE, "ip_source", "a source address that no other host can have")                    \
     X(IP_OTHER_HOST, "ip_other_host", "for another IP address, or a group that nobody is in")    \
-    X(IP_PROTOCOL, "ip_protocol", "neither UDP, ICMP nor IGMP")                                  \
+    X(IP_PROTOCOL, "ip_protocol", "neither UDP, ICMP, IGMP nor a raw socket's protocol")         \
     X(FRAGMENT_MALFORMED, "fragment_malformed", "a fragment that no datagram can contain")       \
     X(FRAGMENT_REPEATED, "fragment_repeated", "a copy of a fragment; its datagram is unharmed")  \
     X(FRAGMENT_OVERLAP, "fragment_overlap", "part of a datagram whose fragments conflict")       \

@@ -20,6 +20,8 @@ enum packet_flag {
     PACKET_TO_GROUP_MAC = 1 << 3, /* came by the link's broadcast or multicast */
     PACKET_REASSEMBLED = 1 << 4,
     PACKET_SORTED = 1 << 5, /* it has a tag; see policy/scheduler.h */
+    PACKET_RAW = 1 << 6,    /* a raw socket has sent it; or it is ICMP, and one has a copy */
+    PACKET_WHOLE = 1 << 7,  /* that socket has given it an IP header */
 };
 
 /* Lies in the mbuf's private area. Above the IP layer the mbuf's data holds no IP header. */

@@ -99,5 +99,5 @@ void channel_reset(struct channel *channel)
     store_relaxed(&channel->flags, FLAG_IP_MULTICAST_LOOP | FLAG_IP_MULTICAST_ALL |
                                        FLAG_IPV6_MULTICAST_LOOP | FLAG_IPV6_MULTICAST_ALL);
     channel->binding = (struct binding){0};
-    channel->settings = (struct socket_settings){.of = {defaults, defaults}};
+    channel->settings = (struct socket_settings){.of = {defaults, defaults}, .prefix_length = -1};
 }

@@ -191,6 +191,15 @@ static inline bool prefix_contains(const struct ip_prefix *prefix, const struct 
     return !ip_is_v4(address) && ip_common_bits(&prefix->address, address) >= prefix->length;
 }
 
+static inline struct ip_address prefix_mask(const struct ip_prefix *prefix)
+{
+    unsigned host_bits = prefix_max_length(prefix) - prefix->length;
+
+    if (host_bits < 64)
+        return ip_from_halves(UINT64_MAX, UINT64_MAX << host_bits);
+    return ip_from_halves(host_bits < 128 ? UINT64_MAX << (host_bits - 64) : 0, 0);
+}
+
 /* Of an IPv4 subnet. */
 static inline struct ip_address prefix_last(const struct ip_prefix *prefix)
 {

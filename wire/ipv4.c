@@ -46,7 +46,7 @@ enum ipv4_verdict ipv4_parse(const void *data, size_t contiguous, size_t length,
     if (contiguous < sizeof(*header) || header->version_and_length >> 4 != 4)
         return IPV4_MALFORMED;
 
-    size_t header_length = (header->version_and_length & 0x0fU) * sizeof(uint32_t);
+    size_t header_length = ipv4_header_length(header->version_and_length);
     size_t total_length = ntohs(header->total_length);
 
     if (header_length < sizeof(*header) || header_length > contiguous)
@@ -110,7 +110,18 @@ void ipv4_write(struct ipv4_header *header, const struct ipv4_fields *fields, bo
 void ipv4_seal(struct ipv4_header *header)
 {
     header->checksum = 0;
-    header->checksum = checksum_finish(checksum_add(0, header, sizeof(*header)));
+    header->checksum =
+        checksum_finish(checksum_add(0, header, ipv4_header_length(header->version_and_length)));
+}
+
+void ipv4_complete(struct ipv4_header *header, size_t total_length, in_addr_t source, uint16_t id)
+{
+    header->total_length = htons((uint16_t)total_length);
+    if (header->source == 0)
+        header->source = source;
+    if (header->id == 0 && header->fragment == 0)
+        header->id = htons(id);
+    ipv4_seal(header);
 }
 
 void ipv4_add_router_alert(void *start)
@@ -121,6 +132,5 @@ void ipv4_add_router_alert(void *start)
     memcpy(header + 1, option, sizeof(option));
     header->version_and_length++;
     header->total_length = htons(ntohs(header->total_length) + sizeof(option));
-    header->checksum = 0;
-    header->checksum = checksum_finish(checksum_add(0, header, sizeof(*header) + sizeof(option)));
+    ipv4_seal(header);
 }

@@ -51,8 +51,20 @@ enum ipv4_verdict ipv4_parse(const void *data, size_t contiguous, size_t length,
 /* Writes a header without options. Its checksum is left zero unless `with_checksum`. */
 void ipv4_write(struct ipv4_header *header, const struct ipv4_fields *fields, bool with_checksum);
 
-/* Recomputes the checksum of a header without options. */
+/* Recomputes the checksum of a header, with its options. */
 void ipv4_seal(struct ipv4_header *header);
+
+/*
+ * Completes an application's header as Linux does: the length and the checksum always, and the
+ * source and the id if they are zero. A fragment, and a packet that must not become one, keep their
+ * id.
+ */
+void ipv4_complete(struct ipv4_header *header, size_t total_length, in_addr_t source, uint16_t id);
+
+static inline size_t ipv4_header_length(uint8_t first_byte)
+{
+    return (first_byte & 0x0fU) * sizeof(uint32_t);
+}
 
 enum { IPV4_ROUTER_ALERT_LENGTH = 4 };
 

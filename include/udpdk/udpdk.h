@@ -55,6 +55,19 @@ struct timespec;
 #define UDPDK_STEER_TEID 1  /**< by GTP-U's TEID; without one, as the next */
 #define UDPDK_STEER_INNER 2 /**< by the innermost flow */
 
+/**
+ * An int, for a SOCK_RAW socket of IPPROTO_RAW, or -1 for none. The address that udpdk_bind() is
+ * then given stands for a prefix of this length. The socket gets each packet that arrives for
+ * another host within it, whole and as it came. See docs/raw-sockets.md.
+ */
+#define UDPDK_PREFIX_LENGTH 3
+
+/**
+ * Gets a key of [app] in lower case, and its value without quotes or a comment. Returns NULL if it
+ * accepts them, and else a remedy, such as "write a number".
+ */
+typedef const char *udpdk_setting_reader(const char *key, const char *value, void *context);
+
 #pragma GCC visibility push(default)
 
 /* ---- Starting and stopping ---- */
@@ -84,6 +97,15 @@ int udpdk_init_file(const char *path);
 int udpdk_check_file(const char *path);
 
 /**
+ * Calls `reader` for each key in the file's section [app], which is the application's own. `path`
+ * is as for udpdk_init_file(). Works without udpdk_init().
+ *
+ * Returns 0, or -1 with errno set after logging one message with the file and the line. EINVAL: the
+ * reader has refused a key, or the file gives one two values.
+ */
+int udpdk_read_settings(const char *path, udpdk_setting_reader *reader, void *context);
+
+/**
  * Ends blocked calls with EINTR. A thread that is not blocked gets the EINTR from its next call
  * that would block, so a signal that lands just before the call is not missed. Later calls, and
  * new threads, block as usual. It does not reach a call on none but the kernel's descriptors, or
@@ -102,8 +124,8 @@ void udpdk_cleanup(void);
 /* ---- Sockets ---- */
 
 /**
- * Opens a socket: AF_INET or AF_INET6, SOCK_DGRAM with any of SOCK_NONBLOCK and SOCK_CLOEXEC, and
- * protocol 0 or IPPROTO_UDP.
+ * Opens a socket of AF_INET or AF_INET6: SOCK_DGRAM with protocol 0 or IPPROTO_UDP, or SOCK_RAW
+ * with a protocol from 1 to 255. The type may have SOCK_NONBLOCK and SOCK_CLOEXEC.
  *
  * EMFILE: 4,096 sockets are open, or RLIMIT_NOFILE is reached. ENETDOWN: udpdk is not running.
  */

@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Messages quote at most this much of a value. */
-#define ENTRY_FORMAT "%s = %.200s: "
-
 _Static_assert(MAX_PORT_SECTIONS <= 10 && MAX_OVERLAYS <= 10, "a section's number is one digit");
 
 const char *config_section_name(unsigned section, char name[IF_NAMESIZE])
@@ -95,10 +92,12 @@ static int visit_entry(void *context, const struct ini_entry *entry, struct prob
     if (!entry->section[0])
         return PROBLEM(problem, EINVAL, NULL, ENTRY_FORMAT "put a section such as [port0] above it",
                        entry->key, entry->value);
+    if (strcmp(entry->section, APP_SECTION) == 0)
+        return 0;
     if (!parse_section(entry->section, &section, &port))
         return PROBLEM(problem, EINVAL, NULL,
                        ENTRY_FORMAT "unknown section [%s]; use [port0] to [port%d], [portN_dst], "
-                                    "[vxlan0] to [vxlan%d], [dpdk] or [poller]",
+                                    "[vxlan0] to [vxlan%d], [dpdk], [poller] or [app]",
                        entry->key, entry->value, entry->section, MAX_PORT_SECTIONS - 1,
                        MAX_OVERLAYS - 1);
 
@@ -116,15 +115,28 @@ static int visit_entry(void *context, const struct ini_entry *entry, struct prob
     return set_key(config, key, port, entry, problem);
 }
 
-/* "xdp:IFACE" and "loopback:" stand for a file, unless there is one of that name. */
+const char *config_path(const char *given)
+{
+    const char *path = given ? given : secure_getenv("UDPDK_CONFIG");
+
+    if (path && path[0])
+        return path;
+    log_error("no configuration file; pass -c FILE, or set UDPDK_CONFIG");
+    return NULL;
+}
+
+bool config_is_shorthand(const char *path)
+{
+    return (driver_for(path)->can_share || strcmp(path, "loopback:") == 0) &&
+           access(path, F_OK) != 0;
+}
+
 static bool read_shorthand(struct config *config, const char *path)
 {
-    bool has_port = driver_for(path)->can_share;
-
-    if ((!has_port && strcmp(path, "loopback:") != 0) || access(path, F_OK) == 0)
+    if (!config_is_shorthand(path))
         return false;
     config->is_shorthand = true;
-    config->section_count = has_port;
+    config->section_count = driver_for(path)->can_share;
     snprintf(config->ports[0].device, sizeof(config->ports[0].device), "%s", path);
     return true;
 }

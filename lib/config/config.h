@@ -15,6 +15,12 @@ enum { EAL_ARGS_SIZE = 4096, DEFAULT_SPIN_US = 200, MAX_ENTRIES = 368 };
 
 enum { FIRST_OVERLAY = MAX_PORT_SECTIONS };
 
+/* The application's own, which config_load() skips. */
+#define APP_SECTION "app"
+
+/* Messages quote at most this much of a value. */
+#define ENTRY_FORMAT "%s = %.200s: "
+
 /* Where a key was set, for messages. */
 struct config_origin {
     const struct config_key *key;
@@ -45,6 +51,12 @@ struct config {
     struct config_origin origins[MAX_ENTRIES];
     unsigned origin_count;
 };
+
+/* `given`, or else $UDPDK_CONFIG. NULL, after logging a message, if there is neither. */
+const char *config_path(const char *given);
+
+/* "xdp:IFACE" and "loopback:" stand for a file, unless there is one of that name. */
+bool config_is_shorthand(const char *path);
 
 /* Returns 0, or a negative errno after logging one message. Call config_release() either way. */
 int config_load(struct config *config, const char *path);

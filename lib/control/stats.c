@@ -190,12 +190,18 @@ static void add_socket(const struct socket *socket, struct socket_owner owner, v
     }
     add_tally(&tx, &channel->tx.out);
     add_tally(&tx, &channel->tx.direct);
+    json_set_count(entry, "raw_protocol", socket->raw_protocol);
+    json_object_set_new(entry, "prefix_length",
+                        channel->binding.has_prefix ? json_integer(channel->binding.prefix_length)
+                                                    : json_null());
     json_set_count(entry, "rx_datagrams", rx.datagrams);
     json_set_count(entry, "rx_bytes", rx.bytes);
     json_set_count(entry, "rx_queued", channel_rx_length(channel));
     json_set_count(entry, "rx_dropped", load_relaxed(&channel->rx_dropped));
     json_set_count(entry, "tx_datagrams", tx.datagrams);
-    json_set_count(entry, "tx_bytes", tx.bytes - tx.datagrams * sizeof(struct udp_header));
+    json_set_count(entry, "tx_bytes",
+                   tx.bytes -
+                       (socket->raw_protocol ? 0 : tx.datagrams * sizeof(struct udp_header)));
     json_set_count(entry, "tx_queued", queue_length(&channel->tx));
     json_set_count(entry, "rx_buffer", load_relaxed(&channel->rx.limit));
     json_set_count(entry, "tx_buffer", load_relaxed(&channel->tx.limit));

@@ -79,8 +79,10 @@ static void look_at_sockets(struct list_wait *list)
         struct socket *socket = socket_of(wait->call->shared, entry->fd);
 
         if (socket) {
-            const struct channel *channel = &wait->call->shared->channels[socket_slot(socket)];
+            struct channel *channel = &wait->call->shared->channels[socket_slot(socket)];
 
+            if (entry->events & POLLIN)
+                channel_note_finished(channel);
             entry->revents = socket_answer(list, entry, socket);
             wait->bits |= channel->rx.wake_bit;
             wait->bits |= entry->events & EVENTS_WRITABLE ? channel->tx.wake_bit : 0;

@@ -117,7 +117,7 @@ static int read_item(const struct socket *socket, const struct item *item,
     bool is_ipv4 = ip_is_v4(&request->to.address);
 
     if (item->level == SOL_UDP)
-        return read_udp(item, request);
+        return socket->raw_protocol ? 0 : read_udp(item, request);
     if (item->level == SOL_SOCKET)
         return item->type == SCM_RIGHTS || item->type == SCM_CREDENTIALS ? 0 : -EINVAL;
     if (item->level == SOL_IPV6 && item->type == IPV6_PKTINFO && socket->is_ipv6)

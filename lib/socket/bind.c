@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Binding a socket, and telling its two addresses. */
-#include "lib/socket/socket.h"
+#include "lib/socket/raw.h"
 #include "lib/tenancy/ask.h"
 
 #include <sys/random.h>
@@ -114,12 +114,21 @@ static int check_ipv6(const struct socket *socket, const union socket_address *a
         return -EINVAL;
     if (address->family != AF_INET6)
         return -EAFNOSUPPORT;
-    if (socket->channel->binding.local.port != 0 || (ip_is_v4(ip) && request->v6_only))
+    if ((socket->channel->binding.local.port != 0 && !socket->raw_protocol) ||
+        (ip_is_v4(ip) && request->v6_only))
         return -EINVAL;
     request->v6_only |= !ip_is_v4(ip) && !ip_is_any(ip);
     if (ip_needs_interface(ip))
         return check_link_scope(interfaces, address->v6.sin6_scope_id, request);
     return is_foreign(interfaces, ip) ? -EADDRNOTAVAIL : 0;
+}
+
+int socket_check_address(const struct socket *socket, const union socket_address *address,
+                         socklen_t size, struct bind_request *request)
+{
+    return socket->is_ipv6
+               ? check_ipv6(socket, address, size, request)
+               : check_ipv4(&socket->engine->shared->interfaces, address, size, request);
 }
 
 void socket_keep_device(struct socket *socket, int device)
@@ -131,7 +140,7 @@ void socket_keep_device(struct socket *socket, int device)
         switch_remove(&shared->l4_switch, binding);
         binding->device = device;
         switch_insert(&shared->l4_switch, binding);
-        sockets_changed_on_port(shared, binding->local.port);
+        sockets_changed_on_port(shared, binding_place(binding));
         engine_unlock(socket->engine);
         socket_outdate_ways(socket);
     }
@@ -139,10 +148,10 @@ void socket_keep_device(struct socket *socket, int device)
 
 void socket_unbind(struct socket *socket)
 {
-    uint16_t port = socket->channel->binding.local.port;
+    unsigned place = binding_place(&socket->channel->binding);
 
     switch_unbind(&socket->engine->shared->l4_switch, &socket->channel->binding);
-    sockets_changed_on_port(socket->engine->shared, port);
+    sockets_changed_on_port(socket->engine->shared, place);
 }
 
 int socket_bind(struct socket *socket, const struct bind_request *request, bool is_own_address)
@@ -171,8 +180,7 @@ static int bind_alone(struct socket *socket, const struct sockaddr *given, sockl
     struct bind_request request = {endpoint_of(&address), binding->device, binding->v6_only};
 
     if (result == 0)
-        result = socket->is_ipv6 ? check_ipv6(socket, &address, size, &request)
-                                 : check_ipv4(interfaces, &address, size, &request);
+        result = socket_check_address(socket, &address, size, &request);
     if (result == 0)
         return socket_bind(socket, &request,
                            route_classify(interfaces, &request.local.address) == DESTINATION_LOCAL);
@@ -185,6 +193,8 @@ int socket_bind_to(struct socket *socket, const struct sockaddr *given, socklen_
 {
     if (is_tenant())
         return ask_to_change(socket, &(struct tenant_request){.verb = ASK_BIND}, given, size);
+    if (socket->raw_protocol)
+        return raw_bind(socket, given, size);
     return (socket_has_twin(socket) ? twin_bind : bind_alone)(socket, given, size);
 }
 

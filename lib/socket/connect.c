@@ -113,17 +113,17 @@ int socket_connect(struct socket *socket, const union socket_address *address, s
 {
     struct shared *shared = socket->engine->shared;
     int result = address->family == AF_UNSPEC ? 0 : socket_autobind(socket);
-    uint16_t port = socket->channel->binding.local.port;
+    unsigned place = binding_place(&socket->channel->binding);
 
-    if (result < 0)
-        return result;
+    if (result < 0 || socket->channel->binding.has_prefix)
+        return result < 0 ? result : -EOPNOTSUPP;
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
     if (address->family == AF_UNSPEC)
         disconnect(socket, &shared->l4_switch);
     else
         result = connect_to_peer(socket, address, size, source);
-    sockets_changed_on_port(shared, port);
+    sockets_changed_on_port(shared, place);
     engine_unlock(socket->engine);
     socket_outdate_ways(socket);
     return result;

@@ -12,7 +12,8 @@ struct cork {
 
 static bool more_follows(const struct socket *socket, int flags)
 {
-    return (flags & MSG_MORE) || channel_has(socket->channel, FLAG_CORK);
+    return ((flags & MSG_MORE) && !channel_has(socket->channel, FLAG_HDRINCL)) ||
+           channel_has(socket->channel, FLAG_CORK);
 }
 
 bool cork_applies(const struct socket *socket, int flags)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/datagram.h"
 
+#include "lib/socket/raw.h"
 #include "lib/tenancy/ask.h"
 #include "poller/net/input.h"
 #include "poller/net/output.h"
@@ -41,6 +42,8 @@ int datagram_admit(const struct call *call, const struct way *way, const struct 
         return result < 0 ? result : -EPIPE;
     if (unlikely(!outgoing_is_readable(message)))
         return -EFAULT;
+    if (unlikely(way->notes.flags & PACKET_RAW))
+        return raw_check(&way->notes, message);
     return unlikely(way->segment_size) ? check_segments(way, message->length) : 0;
 }
 
@@ -105,7 +108,8 @@ struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
     if (unlikely(!mbuf))
         return NULL;
     /* So that the finished frame starts on a cache line. */
-    mbuf->data_off += way->link_header_size + sizeof(struct udp_header);
+    if (likely(!(way->notes.flags & PACKET_RAW)))
+        mbuf->data_off += way->link_header_size + sizeof(struct udp_header);
     for (size_t i = 0; i < message->part_count; i++) {
         last = append(call, mbuf, last, &message->parts[i]);
         if (unlikely(!last)) {
@@ -113,7 +117,10 @@ struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
             return NULL;
         }
     }
-    datagram_add_header(mbuf, way, message);
+    if (unlikely(way->notes.flags & PACKET_RAW))
+        raw_finish(mbuf, &way->notes);
+    else
+        datagram_add_header(mbuf, way, message);
     return mbuf;
 }
 
@@ -142,7 +149,8 @@ static void deliver_here(struct socket *socket, struct rte_mbuf *mbuf, bool has_
         notify_sent(socket->engine, socket->channel);
     }
     if (mbuf)
-        udp_input_local(socket->engine->shared->engines[0], mbuf);
+        (socket->raw_protocol ? ip_input_local
+                              : udp_input_local)(socket->engine->shared->engines[0], mbuf);
     else
         drop(&socket->engine->drops, DROP_NO_BUFFER, NULL);
 }

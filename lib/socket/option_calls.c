@@ -31,8 +31,8 @@ int option_import(void *value, socklen_t size, const void *data, socklen_t given
 
 static bool has_level(const struct socket *socket, int level)
 {
-    return level == SOL_SOCKET || level == SOL_IP || level == SOL_UDP || level == SOL_UDPDK ||
-           (level == SOL_IPV6 && socket->is_ipv6);
+    return level == SOL_SOCKET || level == SOL_IP || level == SOL_UDPDK ||
+           (level == SOL_UDP && !socket->raw_protocol) || (level == SOL_IPV6 && socket->is_ipv6);
 }
 
 static int check_room(int level, const socklen_t *size)

@@ -7,6 +7,7 @@
 #include "poller/net/output.h"
 #include "poller/policy/spread.h"
 
+#include <linux/sock_diag.h>
 #include <netinet/udp.h>
 #include <sys/time.h>
 #include <udpdk/udpdk.h>
@@ -139,7 +140,7 @@ static int set_binding_flag(struct option_call *at, int on)
         result = -EINVAL; /* IPV6_V6ONLY comes too late */
     else
         *binding_flag_of(at) = on != 0;
-    spreads_follow_port(at->call.socket->engine->shared, channel_of(at)->binding.local.port);
+    spreads_follow_port(at->call.socket->engine->shared, binding_place(&channel_of(at)->binding));
     socket_change_end(at->call.socket);
     return result;
 }
@@ -154,7 +155,7 @@ static int set_steering(struct option_call *at, int by)
     result = spreads_admit(shared, channel_of(at), by);
     if (result == 0)
         *setting_of(at) = by;
-    spreads_follow_port(shared, channel_of(at)->binding.local.port);
+    spreads_follow_port(shared, binding_place(&channel_of(at)->binding));
     socket_change_end(at->call.socket);
     return result;
 }
@@ -278,6 +279,61 @@ static int get_domain(struct option_call *at)
     return at->call.socket->is_ipv6 ? AF_INET6 : AF_INET;
 }
 
+static int get_type(struct option_call *at)
+{
+    return at->call.socket->raw_protocol ? SOCK_RAW : SOCK_DGRAM;
+}
+
+static int get_protocol(struct option_call *at)
+{
+    return at->call.socket->raw_protocol ? at->call.socket->raw_protocol : IPPROTO_UDP;
+}
+
+static int get_header_included(struct option_call *at)
+{
+    return at->option->level == SOL_IP || at->call.socket->raw_protocol ? get_flag(at)
+                                                                        : -ENOPROTOOPT;
+}
+
+static int set_header_included(struct option_call *at, int on)
+{
+    return at->call.socket->raw_protocol ? set_flag(at, on) : -ENOPROTOOPT;
+}
+
+/* It may be -1, which a getter of numbers cannot return. */
+static int get_prefix_length(struct option_call *at, void *data, socklen_t *size)
+{
+    return option_export(&(int){get_setting(at)}, sizeof(int), data, size);
+}
+
+static int set_prefix_length(struct option_call *at, int length)
+{
+    const struct socket *socket = at->call.socket;
+
+    if (socket->raw_protocol != IPPROTO_RAW)
+        return -ENOPROTOOPT;
+    return length < -1 || length > (int)ip_size(socket_family(socket)) * CHAR_BIT
+               ? -EINVAL
+               : set_setting(at, length);
+}
+
+static int get_memory(struct option_call *at, void *data, socklen_t *size)
+{
+    const struct channel *channel = channel_of(at);
+    uint32_t figures[SK_MEMINFO_VARS] = {0};
+
+    if (socket_follows_twin(at->call.socket))
+        getsockopt(at->call.socket->twin.fd, SOL_SOCKET, SO_MEMINFO, figures,
+                   &(socklen_t){sizeof(figures)});
+    for (unsigned i = 0; i < channel->rx_count; i++)
+        figures[SK_MEMINFO_RMEM_ALLOC] += (uint32_t)queue_charge(channel_rx(channel, i));
+    figures[SK_MEMINFO_RCVBUF] = load_relaxed(&channel->rx.limit);
+    figures[SK_MEMINFO_WMEM_ALLOC] += (uint32_t)queue_charge(&channel->tx);
+    figures[SK_MEMINFO_SNDBUF] = load_relaxed(&channel->tx.limit);
+    figures[SK_MEMINFO_DROPS] += (uint32_t)load_relaxed(&channel->rx_dropped);
+    return option_export(figures, sizeof(figures), data, size);
+}
+
 static int get_pollable(struct option_call *at)
 {
     return load_relaxed(&at->call.socket->is_pollable);
@@ -299,6 +355,7 @@ static int set_socket_pollable(struct option_call *at, int on)
 #define CONSTANT(value) .get = get_constant, .fallback = (value)
 #define RANGE(from, to) .least = (from), .most = (to)
 #define BYTE_OR(value) RANGE(-1, UINT8_MAX), .fallback = (value)
+#define HEADER_INCLUDED .get = get_header_included, .set = set_header_included, .flag = FLAG_HDRINCL
 #define OR_EMPTY .may_be_empty = true
 #define NAMES_AN_INTERFACE .names_an_interface = true
 #define MEMBERSHIP .set_bytes = multicast_set_membership, NAMES_AN_INTERFACE
@@ -314,7 +371,8 @@ static const struct socket_option options[] = {
     {SOL_SOCKET, SO_BROADCAST, FLAG(FLAG_BROADCAST)},
     {SOL_SOCKET, SO_DOMAIN, .get = get_domain},
     {SOL_SOCKET, SO_ERROR, .get = get_error, .asks_both = true},
-    {SOL_SOCKET, SO_PROTOCOL, CONSTANT(IPPROTO_UDP)},
+    {SOL_SOCKET, SO_MEMINFO, .get_bytes = get_memory, .asks_both = true},
+    {SOL_SOCKET, SO_PROTOCOL, .get = get_protocol},
     {SOL_SOCKET, SO_RCVBUF, .get = get_buffer, .set = set_buffer, QUEUE(rx)},
     {SOL_SOCKET, SO_RCVBUFFORCE, .set = force_buffer, QUEUE(rx)},
     {SOL_SOCKET, SO_RCVTIMEO, .get_bytes = get_timeout, .set_bytes = set_timeout, .is_own = true},
@@ -326,13 +384,14 @@ static const struct socket_option options[] = {
     {SOL_SOCKET, SO_SNDTIMEO, .get_bytes = get_timeout, .set_bytes = set_timeout, .is_own = true},
     {SOL_SOCKET, SO_TIMESTAMP, .get = get_flag, .set = set_timestamp, .flag = FLAG_TIMESTAMP},
     {SOL_SOCKET, SO_TIMESTAMPNS, .get = get_flag, .set = set_timestamp, .flag = FLAG_TIMESTAMP_NS},
-    {SOL_SOCKET, SO_TYPE, CONSTANT(SOCK_DGRAM)},
+    {SOL_SOCKET, SO_TYPE, .get = get_type},
 
     {SOL_IP, IP_ADD_MEMBERSHIP, MEMBERSHIP},
     {SOL_IP, IP_ADD_SOURCE_MEMBERSHIP, MEMBERSHIP},
     {SOL_IP, IP_BLOCK_SOURCE, MEMBERSHIP},
     {SOL_IP, IP_DROP_MEMBERSHIP, MEMBERSHIP},
     {SOL_IP, IP_DROP_SOURCE_MEMBERSHIP, MEMBERSHIP},
+    {SOL_IP, IP_HDRINCL, HEADER_INCLUDED, OR_EMPTY},
     {SOL_IP, IP_MTU, .get = get_mtu, .asks_both = true},
     {SOL_IP, IP_MTU_DISCOVER, SETTING(V4(mtu_discovery)), RANGE(0, IP_PMTUDISC_OMIT), OR_EMPTY},
     {SOL_IP, IP_MULTICAST_ALL, FLAG(FLAG_IP_MULTICAST_ALL), RANGE(0, 1)},
@@ -355,6 +414,7 @@ static const struct socket_option options[] = {
     {SOL_IP, MCAST_UNBLOCK_SOURCE, MEMBERSHIP},
 
     {SOL_IPV6, IPV6_DONTFRAG, FLAG(FLAG_IPV6_DONTFRAG), OR_EMPTY},
+    {SOL_IPV6, IPV6_HDRINCL, HEADER_INCLUDED},
     {SOL_IPV6, IPV6_JOIN_GROUP, MEMBERSHIP},
     {SOL_IPV6, IPV6_LEAVE_GROUP, MEMBERSHIP},
     {SOL_IPV6, IPV6_MTU, .get = get_mtu, .asks_both = true, .set = set_ipv6_mtu,
@@ -384,6 +444,8 @@ static const struct socket_option options[] = {
     {SOL_UDP, UDP_SEGMENT, SETTING(segment_size), RANGE(0, UINT16_MAX)},
 
     {SOL_UDPDK, UDPDK_POLLABLE, .get = get_pollable, .set = set_socket_pollable, .is_own = true},
+    {SOL_UDPDK, UDPDK_PREFIX_LENGTH, .get_bytes = get_prefix_length, .set = set_prefix_length,
+     .offset = offsetof(struct socket_settings, prefix_length)},
     {SOL_UDPDK, UDPDK_STEERING, SETTING_AT(steering), .set = set_steering,
      RANGE(0, UDPDK_STEER_INNER)},
 };

@@ -21,6 +21,11 @@ struct socket_owner {
     int fd;
 };
 
+struct socket_kind {
+    int domain;
+    uint8_t raw_protocol;
+};
+
 struct socket {
     struct object object;
     struct engine *engine; /* that sends for it */
@@ -29,6 +34,7 @@ struct socket {
     _Atomic int status_flags; /* O_NONBLOCK and the like */
     _Atomic bool is_pollable;
     bool is_ipv6;
+    uint8_t raw_protocol; /* zero: it is a UDP socket */
     struct socket_owner owner;
 
     struct twin twin;
@@ -58,7 +64,8 @@ void sockets_visit(socket_visitor *visit, void *context);
 
 /* A landlord's socket, without a descriptor, that stands for a tenant's. The first returns its
  * slot. */
-int proxy_open(struct shared *shared, int domain, unsigned tenant, struct socket_owner owner);
+int proxy_open(struct shared *shared, struct socket_kind kind, unsigned tenant,
+               struct socket_owner owner);
 void proxy_close(struct socket *socket);
 
 /* ---- state.c ---- */
@@ -67,8 +74,8 @@ void proxy_close(struct socket *socket);
 int socket_change_begin(struct socket *socket);
 void socket_change_end(struct socket *socket);
 
-/* Under engine_lock(), when those on a UDP port have, or their options. */
-void sockets_changed_on_port(struct shared *shared, uint16_t udp_port);
+/* Under engine_lock(), when those at a place in the L4 switch have, or their options. */
+void sockets_changed_on_port(struct shared *shared, unsigned place);
 
 /* Makes the threads forget their ways. With the socket's lock held. */
 void socket_outdate_ways(struct socket *socket);
@@ -100,6 +107,11 @@ int socket_bind_to(struct socket *socket, const struct sockaddr *given, socklen_
 
 /* Gives it a port unless it has one. With the socket's lock held. 0, -EAGAIN or another errno. */
 int socket_autobind(struct socket *socket);
+
+/* Whether the socket may have this address. It may change the request's device. */
+struct bind_request;
+int socket_check_address(const struct socket *socket, const union socket_address *address,
+                         socklen_t size, struct bind_request *request);
 
 /* During a change, with the binding out of the switch. */
 void socket_forget_address(struct socket *socket);

@@ -33,10 +33,10 @@ void socket_change_end(struct socket *socket)
     pthread_mutex_unlock(&socket->lock);
 }
 
-void sockets_changed_on_port(struct shared *shared, uint16_t udp_port)
+void sockets_changed_on_port(struct shared *shared, unsigned place)
 {
-    steering_follow_port(shared, udp_port);
-    spreads_follow_port(shared, udp_port);
+    steering_follow_port(shared, place);
+    spreads_follow_port(shared, place);
 }
 
 static int size_queue(struct socket *socket, struct socket_end *end, struct queue *queue,

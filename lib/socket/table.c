@@ -2,6 +2,7 @@
 /* Opening and destroying sockets. */
 #include "lib/poll/set.h"
 #include "lib/socket/cork.h"
+#include "lib/socket/raw.h"
 #include "lib/tenancy/ask.h"
 #include "lib/twin/forks.h"
 #include "poller/heap.h"
@@ -107,12 +108,15 @@ static struct socket *find_free_slot(void)
 }
 
 /* Member by member, since a call that races with a close may still read the atomic ones. */
-static void furnish(struct socket *socket, struct shared *shared, int domain, int flags)
+static void furnish(struct socket *socket, struct shared *shared, struct socket_kind kind,
+                    int flags)
 {
     socket->engine = shared->engines[socket_slot(socket) % shared->engine_count];
     socket->channel = &shared->channels[socket_slot(socket)];
-    socket->is_ipv6 = domain == AF_INET6;
-    socket->keeps_address = socket->keeps_port = false;
+    socket->is_ipv6 = kind.domain == AF_INET6;
+    socket->raw_protocol = kind.raw_protocol;
+    socket->keeps_address = false;
+    socket->keeps_port = kind.raw_protocol != 0;
     store_relaxed(&socket->status_flags, flags & SOCK_NONBLOCK ? O_NONBLOCK : 0);
     store_relaxed(&socket->rx.timeout_ns, WAIT_FOREVER);
     store_relaxed(&socket->tx.timeout_ns, WAIT_FOREVER);
@@ -120,13 +124,13 @@ static void furnish(struct socket *socket, struct shared *shared, int domain, in
 
 /* These two return the slot. */
 
-static int open_slot(struct shared *shared, int domain, int flags, unsigned tenant)
+static int open_slot(struct shared *shared, struct socket_kind kind, int flags, unsigned tenant)
 {
     struct socket *socket = find_free_slot();
 
     if (!socket)
         return -EMFILE;
-    furnish(socket, shared, domain, flags);
+    furnish(socket, shared, kind, flags);
 
     int result = socket_change_begin(socket);
 
@@ -139,28 +143,34 @@ static int open_slot(struct shared *shared, int domain, int flags, unsigned tena
     if (socket->is_ipv6)
         atomic_fetch_and(&socket->channel->flags, ~(uint32_t)FLAG_IP_MULTICAST_ALL);
     socket_change_end(socket);
+    if (kind.raw_protocol && (result = raw_open(socket)) < 0) {
+        close_channel(socket);
+        return result;
+    }
     return (int)socket_slot(socket);
 }
 
-static int rent_slot(struct shared *shared, int domain, int flags, int fd)
+static int rent_slot(struct shared *shared, struct socket_kind kind, int flags, int fd)
 {
     struct tenant_answer answer;
-    int slot =
-        ask(&(struct tenant_request){ASK_OPEN, .first = domain, .second = fd}, &answer, NULL);
+    struct tenant_request request = {ASK_OPEN, .first = kind.domain, .second = fd,
+                                     .bytes = {(char)kind.raw_protocol}};
+    int slot = ask(&request, &answer, NULL);
 
     if (slot >= 0) {
-        furnish(&sockets[slot], shared, domain, flags);
+        furnish(&sockets[slot], shared, kind, flags);
         memcpy(sockets[slot].sources, answer.sources, sizeof(answer.sources));
         socket_outdate_ways(&sockets[slot]);
     }
     return slot;
 }
 
-int proxy_open(struct shared *shared, int domain, unsigned tenant, struct socket_owner owner)
+int proxy_open(struct shared *shared, struct socket_kind kind, unsigned tenant,
+               struct socket_owner owner)
 {
     table_lock();
 
-    int slot = open_slot(shared, domain, 0, tenant);
+    int slot = open_slot(shared, kind, 0, tenant);
 
     if (slot >= 0) {
         twin_open(&sockets[slot], -1, -1);
@@ -179,12 +189,11 @@ void proxy_close(struct socket *socket)
 }
 
 /* Makes `fd` a socket's descriptor. `adoption` is udpdk_adopt()'s flags, or -1. */
-static int open_as(int fd, struct shared *shared, int domain, int flags, int adoption)
+static int open_as(int fd, struct shared *shared, struct socket_kind kind, int flags, int adoption)
 {
     descriptor_remove(fd); /* the application has given one of ours to plain close() */
 
-    int slot =
-        is_tenant() ? rent_slot(shared, domain, flags, fd) : open_slot(shared, domain, flags, 0);
+    int slot = is_tenant() ? rent_slot(shared, kind, flags, fd) : open_slot(shared, kind, flags, 0);
 
     if (slot < 0)
         return slot;
@@ -200,7 +209,7 @@ static int open_as(int fd, struct shared *shared, int domain, int flags, int ado
     return descriptor_add(fd, &socket->object);
 }
 
-static int open_socket(int domain, int flags)
+static int open_socket(struct socket_kind kind, int flags)
 {
     struct shared *shared = calls_instance();
 
@@ -213,7 +222,7 @@ static int open_socket(int domain, int flags)
     if (fd < 0)
         return -errno;
 
-    int result = open_as(fd, shared, domain, flags, -1);
+    int result = open_as(fd, shared, kind, flags, -1);
 
     if (result < 0)
         close(fd);
@@ -228,6 +237,8 @@ static int check_socket_arguments(int domain, int type, int protocol)
         return -EAFNOSUPPORT;
     if (protocol < 0 || protocol >= IPPROTO_MAX)
         return -EINVAL;
+    if ((type & SOCKET_TYPE_MASK) == SOCK_RAW)
+        return protocol > 0 && protocol <= IPPROTO_RAW ? 0 : -EPROTONOSUPPORT;
     if ((type & SOCKET_TYPE_MASK) != SOCK_DGRAM)
         return -ESOCKTNOSUPPORT;
     return protocol == 0 || protocol == IPPROTO_UDP ? 0 : -EPROTONOSUPPORT;
@@ -235,11 +246,13 @@ static int check_socket_arguments(int domain, int type, int protocol)
 
 int udpdk_socket(int domain, int type, int protocol)
 {
+    struct socket_kind kind = {domain,
+                               (type & SOCKET_TYPE_MASK) == SOCK_RAW ? (uint8_t)protocol : 0};
     int result = check_socket_arguments(domain, type, protocol);
 
     if (result < 0)
         return (int)public_result(result);
-    return call_lock_table() ? call_unlock_table(open_socket(domain, type)) : -1;
+    return call_lock_table() ? call_unlock_table(open_socket(kind, type)) : -1;
 }
 
 static int number_of(int fd, int name)
@@ -272,7 +285,8 @@ static int adopt(int fd, int flags)
         return shared ? -EXDEV : -ENETDOWN;
     store_relaxed(&shared->has_adopted, true);
 
-    int result = open_as(fd, shared, name.family, fcntl(fd, F_GETFL) & O_NONBLOCK, flags);
+    int result = open_as(fd, shared, (struct socket_kind){name.family, 0},
+                         fcntl(fd, F_GETFL) & O_NONBLOCK, flags);
 
     return RTE_MIN(result, 0);
 }

@@ -3,7 +3,7 @@
 #include "lib/socket/way.h"
 
 #include "lib/socket/ancillary.h"
-#include "lib/socket/socket.h"
+#include "lib/socket/raw.h"
 #include "poller/net/output.h"
 
 enum { LOOPBACK_IPV6_MTU = 65536 };
@@ -124,6 +124,8 @@ int way_check_sequel(const struct socket *socket, const struct way *way,
     struct way_request request = {0};
     union socket_address address;
 
+    if (socket->raw_protocol)
+        return 0;
     address_import(&address, message->address, message->address ? message->address_size : 0);
     if (socket->is_ipv6 && address.family != AF_INET && address.family != AF_UNSPEC &&
         read_ipv6_address(socket, &address, message->address_size, &request) < 0)
@@ -220,6 +222,8 @@ static void describe(const struct socket *socket, const struct way_request *requ
                    ip_header_size(family));
     set_sizes(socket, request, route, way);
     set_reach(socket, route, way);
+    if (socket->raw_protocol)
+        raw_adapt_way(socket, link_mtu(socket->engine->shared, route), way);
     if (way->is_plain && run_prepare(&way->run, &interfaces->entries[route->interface], &way->notes,
                                      way->source_port, way->destination_port))
         way->framed_below = way->run.max_payload + 1;
@@ -245,7 +249,8 @@ int way_find(const struct socket *socket, const struct outgoing *message, struct
         address_import(&way->asked, message->address, message->address_size);
     }
 
-    int result = read_destination(socket, message, &way->asked, &request);
+    int result = (socket->raw_protocol ? raw_read_destination
+                                       : read_destination)(socket, message, &way->asked, &request);
     enum ip_family family = ip_family_of(&request.to.address);
 
     request.source = socket->sources[family];

@@ -157,11 +157,9 @@ static int refuse(int error, const char *message)
 
 static int try_to_start(const char *path, bool only_checks)
 {
+    path = config_path(path);
     if (!path)
-        path = secure_getenv("UDPDK_CONFIG");
-    if (!path || !path[0])
-        return (int)public_result(
-            refuse(EINVAL, "no configuration file; pass -c FILE, or set UDPDK_CONFIG"));
+        return (int)public_result(-EINVAL);
     if (forked)
         return (int)public_result(
             refuse(ENOTSUP, "DPDK cannot be used in the child of a fork; start udpdk after it"));

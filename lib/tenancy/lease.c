@@ -77,7 +77,8 @@ static int serve_buffers(const struct shared *shared)
 static int open_socket(struct lease *lease, const struct tenant_request *request,
                        struct tenant_answer *answer)
 {
-    int slot = proxy_open(lease->shared, request->first, lease->number,
+    struct socket_kind kind = {request->first, (uint8_t)request->bytes[0]};
+    int slot = proxy_open(lease->shared, kind, lease->number,
                           (struct socket_owner){lease->pid, request->second});
 
     if (slot >= 0) {

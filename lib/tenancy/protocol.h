@@ -30,7 +30,8 @@ enum tenant_verb {
     ASK_START_BEACON, /* `pointer`, as bell `first`. The request has a descriptor. */
     ASK_STOP_BEACON,
     ASK_TO_LEAVE, /* the process goes on, and so does its EAL */
-    ASK_OPEN,     /* of the domain `first`, for the descriptor `second`. The result is its slot. */
+    ASK_OPEN,     /* of the domain `first` and the raw protocol in the first byte, for the
+                     descriptor `second`. The result is its slot. */
 
     /* For the socket in `slot`. */
     ASK_CLOSE,

@@ -57,7 +57,7 @@ int twin_open(struct socket *socket, int adopted, int flags)
     store_relaxed(&twin->is_corked, false);
     twin->is_released = false;
     twin->forks_before = forks_count();
-    if (adopted < 0 && !host_shares())
+    if (adopted < 0 && (!host_shares() || socket->raw_protocol))
         return 0;
 
     int fd = adopted >= 0 ? descriptor_hide(adopted) : make_twin(socket);

@@ -222,6 +222,16 @@ void deliver(struct engine *engine, struct channel *channel, struct rte_mbuf *mb
     enqueue(engine, channel, mbuf);
 }
 
+void deliver_packet(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
+    if (unlikely(!mbuf)) {
+        deliver_refuse(engine, channel, DROP_NO_BUFFER, NULL);
+        return;
+    }
+    packet_of(mbuf)->queued = deliver_notes(channel, 0);
+    enqueue(engine, channel, mbuf);
+}
+
 void deliver_copy(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
 {
     struct rte_mbuf *copy = packet_copy(mbuf, 0, mbuf->pkt_len);

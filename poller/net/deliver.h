@@ -10,6 +10,9 @@ void deliver(struct engine *engine, struct channel *channel, struct rte_mbuf *mb
 /* Leaves it the caller's. */
 void deliver_copy(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf);
 
+/* Consumes all that a raw socket is to read. NULL is a copy that could not be made. */
+void deliver_packet(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf);
+
 /* For a run. The second consumes bare payloads, whose notes come from the first. */
 struct queued deliver_notes(const struct channel *channel, uint16_t source_port);
 void deliver_run(struct engine *engine, struct channel *channel, struct rte_mbuf **mbufs,

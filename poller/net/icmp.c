@@ -48,8 +48,18 @@ static void send_answer(struct engine *engine, struct rte_mbuf *mbuf, struct pac
     icmp_seal(rte_pktmbuf_mtod(mbuf, struct icmp_header *),
               packet_sum(mbuf) + icmp_pseudo_sum(&route.source, &asked.source, mbuf->pkt_len));
     packet_forget_verdicts(mbuf);
-    if (!output_datagram(engine, mbuf))
+    if (route.kind == DESTINATION_LOCAL)
+        ip_input_local(engine, mbuf); /* a raw socket has asked */
+    else if (!output_datagram(engine, mbuf))
         drop(&engine->drops, DROP_PORT_FULL, mbuf);
+}
+
+static void ignore(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    if (packet_of(mbuf)->flags & PACKET_RAW)
+        rte_pktmbuf_free(mbuf);
+    else
+        drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
 }
 
 static void answer_echo(struct engine *engine, struct rte_mbuf *mbuf, uint8_t type)
@@ -118,14 +128,14 @@ static void take_error(struct engine *engine, struct rte_mbuf *mbuf, const struc
     packet_pull(mbuf, sizeof(struct icmp_header));
     if (!icmp_read_quote(ip_family_of(&packet_of(mbuf)->source), rte_pktmbuf_mtod(mbuf, void *),
                          mbuf->data_len, &quote)) {
-        drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
+        ignore(engine, mbuf);
         return;
     }
     packet_pull(mbuf, (uint16_t)quote.payload_offset);
     if (errors_report(engine, mbuf, error, &quote))
         rte_pktmbuf_free(mbuf);
     else
-        drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
+        ignore(engine, mbuf);
 }
 
 static void icmp4_input(struct engine *engine, struct rte_mbuf *mbuf,
@@ -139,17 +149,18 @@ static void icmp4_input(struct engine *engine, struct rte_mbuf *mbuf,
     else if (is_local && icmp_read_error(FAMILY_IPV4, header, &error))
         take_error(engine, mbuf, &error);
     else
-        drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
+        ignore(engine, mbuf);
 }
 
 static void icmp6_input(struct engine *engine, struct rte_mbuf *mbuf,
                         const struct icmp_header *header)
 {
+    bool is_from_a_link = !(packet_of(mbuf)->flags & PACKET_LOOPED);
     struct icmp_error error;
 
-    if (header->type == NDP_SOLICITATION || header->type == NDP_ADVERTISEMENT)
+    if (is_from_a_link && (header->type == NDP_SOLICITATION || header->type == NDP_ADVERTISEMENT))
         ndp_input(engine, mbuf);
-    else if (header->type == MLD_TYPE_QUERY)
+    else if (is_from_a_link && header->type == MLD_TYPE_QUERY)
         reports_take_query(engine, mbuf);
     else if (header->type == ICMP6_TYPE_ECHO_REQUEST)
         answer_echo(engine, mbuf, ICMP6_TYPE_ECHO_REPLY);
@@ -157,7 +168,7 @@ static void icmp6_input(struct engine *engine, struct rte_mbuf *mbuf,
              icmp_read_error(FAMILY_IPV6, header, &error))
         take_error(engine, mbuf, &error);
     else
-        drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
+        ignore(engine, mbuf);
 }
 
 SLOW_PATH void icmp_input(struct engine *engine, struct rte_mbuf *mbuf)
@@ -174,8 +185,8 @@ SLOW_PATH void icmp_input(struct engine *engine, struct rte_mbuf *mbuf)
         icmp6_input(engine, mbuf, header);
     else if (packet->protocol == IPPROTO_ICMP)
         icmp4_input(engine, mbuf, header);
-    else if (header->type == IGMP_TYPE_QUERY)
+    else if (header->type == IGMP_TYPE_QUERY && !(packet->flags & PACKET_LOOPED))
         reports_take_query(engine, mbuf);
     else
-        drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
+        ignore(engine, mbuf);
 }

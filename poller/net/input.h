@@ -11,6 +11,9 @@ void input_overlay_frame(struct engine *engine, uint8_t interface, struct rte_mb
 void ipv4_input(struct engine *engine, struct rte_mbuf *mbuf);
 void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf);
 
+/* Takes what output_datagram() would, if it were not for this host. */
+void ip_input_local(struct engine *engine, struct rte_mbuf *mbuf);
+
 /* Takes a fragment's payload, whose struct packet is filled in. */
 void ip_take_fragment(struct engine *engine, struct rte_mbuf *mbuf, uint32_t id, bool is_last);
 

@@ -3,6 +3,9 @@
 #include "poller/mail.h"
 #include "poller/net/input.h"
 #include "poller/net/ndp.h"
+#include "poller/net/output.h"
+#include "poller/net/raw.h"
+#include "poller/policy/sorter.h"
 #include "wire/ipv4.h"
 #include "wire/ipv6.h"
 
@@ -18,6 +21,8 @@ static bool source_plausible(const struct interface_table *interfaces, const str
     if (unlikely(ip_is_any(&packet->source)))
         return packet->kind != DESTINATION_LOCAL;
     if (likely(route_classify(interfaces, &packet->source) == DESTINATION_REMOTE))
+        return true;
+    if (packet->flags & PACKET_LOOPED)
         return true;
     /* A link-local address of ours may be a neighbour's on another link. */
     return ip_needs_interface(&packet->source) && !ip_is_multicast(&packet->source) &&
@@ -54,7 +59,8 @@ static bool addressed_to_us(const struct shared *shared, const struct packet *pa
 
         return link->is_shared || interface_has_address(link, &packet->destination);
     }
-    return packet->kind != DESTINATION_REMOTE && !ip_is_loopback(&packet->destination);
+    return packet->kind != DESTINATION_REMOTE &&
+           (!ip_is_loopback(&packet->destination) || (packet->flags & PACKET_LOOPED));
 }
 
 bool ip_is_unicast_to_us(const struct shared *shared, const struct packet *packet)
@@ -63,13 +69,23 @@ bool ip_is_unicast_to_us(const struct shared *shared, const struct packet *packe
            addressed_to_us(shared, packet) && source_plausible(&shared->interfaces, packet);
 }
 
+/* Consumes a whole packet that a raw socket has the prefix of. A router would forward it. */
+static bool is_claimed(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    const struct shared *shared = engine->shared;
+    const struct packet *packet = packet_of(mbuf);
+
+    return packet->kind == DESTINATION_REMOTE && shared->l4_switch.ports[RAW_PLACE] &&
+           !(packet->flags & PACKET_TO_GROUP_MAC) && !ip_is_any(&packet->source) &&
+           source_plausible(&shared->interfaces, packet) && raw_claim(engine, mbuf);
+}
+
 /* Drops the packet unless its addresses are acceptable. */
 static bool admit(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct shared *shared = engine->shared;
-    struct packet *packet = packet_of(mbuf);
+    const struct packet *packet = packet_of(mbuf);
 
-    packet->kind = (uint8_t)kind_of(&shared->interfaces, packet);
     if (unlikely(!addressed_to_us(shared, packet))) {
         drop(&engine->drops, DROP_IP_OTHER_HOST, mbuf);
         return false;
@@ -82,6 +98,30 @@ static bool admit(struct engine *engine, struct rte_mbuf *mbuf)
         return false;
     }
     return true;
+}
+
+static bool is_control(const struct packet *packet)
+{
+    return ip_is_v4(&packet->source)
+               ? packet->protocol == IPPROTO_ICMP || packet->protocol == IPPROTO_IGMP
+               : packet->protocol == IPPROTO_ICMPV6;
+}
+
+static void pass_up(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    struct packet *packet = packet_of(mbuf);
+    bool is_heard = unlikely(engine->shared->l4_switch.copies_packets) && raw_offer(engine, mbuf);
+
+    if (likely(packet->protocol == IPPROTO_UDP)) {
+        udp_input(engine, mbuf);
+    } else if (is_control(packet)) {
+        packet->flags |= is_heard ? PACKET_RAW : 0;
+        icmp_input(engine, mbuf);
+    } else if (is_heard) {
+        rte_pktmbuf_free(mbuf);
+    } else {
+        drop(&engine->drops, DROP_IP_PROTOCOL, mbuf);
+    }
 }
 
 void ipv4_input(struct engine *engine, struct rte_mbuf *mbuf)
@@ -102,23 +142,20 @@ void ipv4_input(struct engine *engine, struct rte_mbuf *mbuf)
     packet->protocol = ip.protocol;
     packet->ttl = ip.ttl;
     packet->tos = ip.tos;
-    if (unlikely(!admit(engine, mbuf)))
+    packet->kind = (uint8_t)kind_of(&engine->shared->interfaces, packet);
+    packet_truncate(mbuf, ip.header_length + ip.payload_length); /* Ethernet's padding */
+    if (is_claimed(engine, mbuf) || unlikely(!admit(engine, mbuf)))
         return;
-    if (unlikely(ip.protocol != IPPROTO_UDP && ip.protocol != IPPROTO_ICMP &&
-                 ip.protocol != IPPROTO_IGMP)) {
-        drop(&engine->drops, DROP_IP_PROTOCOL, mbuf);
-        return;
-    }
 
     packet_pull(mbuf, ip.header_length);
-    packet_truncate(mbuf, ip.payload_length); /* Ethernet's padding */
-    if (unlikely(ipv4_is_fragment(&ip))) {
+    if (likely(!ipv4_is_fragment(&ip))) {
+        pass_up(engine, mbuf);
+    } else if (ip.protocol == IPPROTO_UDP || is_control(packet) ||
+               engine->shared->l4_switch.copies_packets) {
         packet->arrival.fragment_offset = ip.fragment_offset;
         ip_take_fragment(engine, mbuf, ip.id, !ip.more_fragments);
-    } else if (likely(ip.protocol == IPPROTO_UDP)) {
-        udp_input(engine, mbuf);
     } else {
-        icmp_input(engine, mbuf);
+        drop(&engine->drops, DROP_IP_PROTOCOL, mbuf);
     }
 }
 
@@ -137,18 +174,6 @@ static bool skip_extensions(struct engine *engine, struct rte_mbuf *mbuf, struct
     packet->arrival.header_length += chain->length;
     packet->protocol = chain->protocol;
     return true;
-}
-
-static void pass_up(struct engine *engine, struct rte_mbuf *mbuf)
-{
-    const struct packet *packet = packet_of(mbuf);
-
-    if (likely(packet->protocol == IPPROTO_UDP))
-        udp_input(engine, mbuf);
-    else if (packet->protocol == IPPROTO_ICMPV6 || ip_is_v4(&packet->source))
-        icmp_input(engine, mbuf);
-    else
-        drop(&engine->drops, DROP_IP_PROTOCOL, mbuf);
 }
 
 FAST_PATH SLOW_PATH void ip_take_fragment(struct engine *engine, struct rte_mbuf *mbuf, uint32_t id,
@@ -191,8 +216,11 @@ FAST_PATH SLOW_PATH void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf
     packet->protocol = ip.next_header;
     packet->ttl = ip.hop_limit;
     packet->tos = ip.traffic_class;
+    packet->kind = (uint8_t)kind_of(&engine->shared->interfaces, packet);
+    packet_truncate(mbuf, sizeof(struct ipv6_header) + ip.payload_length);
+    if (is_claimed(engine, mbuf))
+        return;
     packet_pull(mbuf, sizeof(struct ipv6_header));
-    packet_truncate(mbuf, ip.payload_length);
     if (unlikely(!skip_extensions(engine, mbuf, &chain) || !admit(engine, mbuf)))
         return;
 
@@ -202,4 +230,20 @@ FAST_PATH SLOW_PATH void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf
     } else {
         pass_up(engine, mbuf);
     }
+}
+
+SLOW_PATH void ip_input_local(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    struct packet *packet = packet_of(mbuf);
+
+    if (packet->kind == DESTINATION_MULTICAST && !in_a_group_of_ours(engine->shared, packet)) {
+        rte_pktmbuf_free(mbuf); /* only the copy for members, of whom there are none */
+        return;
+    }
+    output_ip_header(engine, mbuf, true);
+    engine->pool_spare = 0;
+    packet->flags = PACKET_LOOPED;
+    (ip_is_v4(&packet->destination) ? ipv4_input : ipv6_input)(engine, mbuf);
+    if (engine->sorter)
+        sorter_serve(engine);
 }

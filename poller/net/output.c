@@ -73,7 +73,11 @@ void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_ch
 {
     const struct packet *packet = packet_of(mbuf);
 
-    if (likely(ip_is_v4(&packet->destination))) {
+    if (unlikely(packet->flags & PACKET_WHOLE)) {
+        if (ip_is_v4(&packet->destination))
+            ipv4_complete(rte_pktmbuf_mtod(mbuf, struct ipv4_header *), mbuf->pkt_len,
+                          ip_to_v4(&packet->source), engine->next_ip_id++);
+    } else if (likely(ip_is_v4(&packet->destination))) {
         struct ipv4_fields fields = {
             .source = ip_to_v4(&packet->source),
             .destination = ip_to_v4(&packet->destination),
@@ -110,7 +114,7 @@ SLOW_PATH void output_drop(struct engine *engine, enum drop_reason reason, struc
 static void send_whole(struct engine *engine, const struct way_out *way, struct rte_mbuf *mbuf)
 {
     bool device_sums = engine->shared->ports[way->interface->port].sums_ip && way->is_v4 &&
-                       !way->interface->is_overlay;
+                       !way->interface->is_overlay && !(packet_of(mbuf)->flags & PACKET_WHOLE);
 
     output_ip_header(engine, mbuf, !device_sums);
     if (device_sums)
@@ -167,7 +171,8 @@ static bool send_to(struct engine *engine, const struct way_out *way, struct rte
     if (unlikely(way->interface->is_overlay) && !way->unresolved &&
         !vxlan_is_ready(engine, way->interface, &way->mac))
         return false;
-    if (unlikely(mbuf->nb_segs > 1 || length > packet->mtu || (packet->flags & PACKET_SEGMENTED)))
+    if (unlikely(mbuf->nb_segs > 1 || length > packet->mtu || (packet->flags & PACKET_SEGMENTED)) &&
+        !(packet->flags & PACKET_WHOLE))
         return send_in_pieces(engine, way, mbuf);
     send_whole(engine, way, mbuf);
     return true;
@@ -179,7 +184,7 @@ static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct
 {
     const struct packet *packet = packet_of(mbuf);
 
-    if (unlikely(packet->protocol != IPPROTO_UDP) &&
+    if (unlikely(packet->protocol != IPPROTO_UDP) && !(packet->flags & PACKET_RAW) &&
         !neighbour_admits_reply(engine, packet->interface, &packet->next_hop)) {
         output_drop(engine, DROP_NEIGHBOUR_BACKLOG, mbuf);
         return true;
@@ -212,7 +217,7 @@ static SLOW_PATH uint32_t flow_of(struct rte_mbuf *mbuf)
     const struct packet *packet = packet_of(mbuf);
     uint32_t ports = 0;
 
-    if (packet->protocol == IPPROTO_UDP)
+    if (packet->protocol == IPPROTO_UDP && !(packet->flags & PACKET_RAW))
         memcpy(&ports, rte_pktmbuf_mtod(mbuf, void *), sizeof(ports));
     return (uint32_t)ip_hash(&packet->destination, ip_hash(&packet->source, ports));
 }

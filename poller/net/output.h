@@ -32,7 +32,7 @@ void output_drop(struct engine *engine, enum drop_reason reason, struct rte_mbuf
 /* Consumes a complete frame. */
 void output_frame(struct engine *engine, const struct interface *interface, struct rte_mbuf *frame);
 
-/* Adds the header that the struct packet describes. */
+/* Adds the header that the struct packet describes, or completes that of a whole packet. */
 void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_checksum);
 
 /* Consumes one buffer that keeps the link working, such as ARP. It may pass waiting datagrams. */

@@ -45,7 +45,7 @@ static struct channel *admit(struct engine *engine, unsigned port, const struct 
     if (model->ethernet.type != htons(ETHER_TYPE_IPV4) || interface->vlan ||
         !mac_equal(&model->ethernet.destination, &interface->mac) ||
         model->ip.version_and_length != PLAIN_IPV4 || model->ip.protocol != IPPROTO_UDP ||
-        (model->ip.fragment & htons(FRAGMENT_BITS)))
+        (model->ip.fragment & htons(FRAGMENT_BITS)) || shared->l4_switch.copies_packets)
         return NULL;
     *notes = (struct packet){
         .source = ip_from_v4(model->ip.source),

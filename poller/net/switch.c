@@ -11,7 +11,7 @@ enum { EPHEMERAL_FIRST = 32768, EPHEMERAL_COUNT = 60999 - EPHEMERAL_FIRST + 1 };
 
 static bool is_hashed(const struct binding *binding)
 {
-    return binding->remote.port != 0;
+    return binding->remote.port != 0 && !binding->protocol;
 }
 
 /* Whether what is bound to `own` hears datagrams for `address`. */
@@ -36,6 +36,8 @@ static bool matches(const struct binding *binding, const struct flow *flow)
 /* Of two bindings that match, Linux takes the higher. */
 static unsigned rank(const struct binding *binding)
 {
+    if (binding->has_prefix)
+        return (binding->prefix_length + 1U) << 5 | (binding->device != 0);
     return is_hashed(binding) << 4 | !ip_is_any(&binding->local.address) << 3 |
            !ip_is_any(&binding->remote.address) << 2 | (binding->device != 0) << 1 |
            !binding->is_ipv6;
@@ -48,7 +50,8 @@ static bool same_group(const struct binding *a, const struct binding *b)
     return ip_equal(&a->local.address, &b->local.address) &&
            ip_equal(&a->remote.address, &b->remote.address) &&
            ip_equal(&a->former_peer, &b->former_peer) && a->device == b->device &&
-           a->is_ipv6 == b->is_ipv6 && a->v6_only == b->v6_only;
+           a->is_ipv6 == b->is_ipv6 && a->v6_only == b->v6_only && a->has_prefix == b->has_prefix &&
+           a->prefix_length == b->prefix_length;
 }
 
 static bool clashes(const struct binding *binding, const struct ip_address *address,
@@ -104,11 +107,19 @@ static struct binding **bucket_of(struct l4_switch *l4, const struct binding *bi
 /* The link that holds the binding's group, or where that would go. */
 static struct binding **find_group(struct l4_switch *l4, const struct binding *binding)
 {
-    struct binding **link = &l4->ports[binding->local.port];
+    struct binding **link = &l4->ports[binding_place(binding)];
 
     while (*link && !same_group(*link, binding) && rank(*link) >= rank(binding))
         link = &(*link)->next_group;
     return link;
+}
+
+static void count_listeners(struct l4_switch *l4)
+{
+    l4->copies_packets = false;
+    for (const struct binding *group = l4->ports[RAW_PLACE]; group; group = group->next_group)
+        for (const struct binding *one = group; one; one = one->older)
+            l4->copies_packets |= one->protocol != IPPROTO_RAW;
 }
 
 void switch_insert(struct l4_switch *l4, struct binding *binding)
@@ -129,6 +140,8 @@ void switch_insert(struct l4_switch *l4, struct binding *binding)
         binding->next_in_bucket = *bucket_of(l4, binding);
         *bucket_of(l4, binding) = binding;
     }
+    if (binding->protocol)
+        count_listeners(l4);
 }
 
 void switch_remove(struct l4_switch *l4, struct binding *binding)
@@ -154,6 +167,8 @@ void switch_remove(struct l4_switch *l4, struct binding *binding)
             link = &(*link)->next_in_bucket;
         *link = binding->next_in_bucket;
     }
+    if (binding->protocol)
+        count_listeners(l4);
 }
 
 int switch_bind(struct l4_switch *l4, struct binding *binding, const struct endpoint *local,
@@ -169,6 +184,24 @@ int switch_bind(struct l4_switch *l4, struct binding *binding, const struct endp
     binding->age = ++l4->bindings_made;
     switch_insert(l4, binding);
     return 0;
+}
+
+int switch_admits_prefix(const struct l4_switch *l4, const struct binding *binding,
+                         const struct ip_prefix *prefix)
+{
+    unsigned others = 0;
+
+    for (const struct binding *group = l4->ports[RAW_PLACE]; group && group->has_prefix;
+         group = group->next_group) {
+        bool is_the_same = group->prefix_length == prefix->length &&
+                           ip_equal(&group->local.address, &prefix->address) &&
+                           (!group->device || !binding->device || group->device == binding->device);
+
+        if (is_the_same && !(group->reuse_port && binding->reuse_port))
+            return -EADDRINUSE;
+        others += !is_the_same || group->device != binding->device;
+    }
+    return others < MAX_PREFIXES ? 0 : -ENOBUFS;
 }
 
 void switch_readdress(struct l4_switch *l4, struct binding *binding,
@@ -242,6 +275,28 @@ struct binding *switch_lookup(const struct l4_switch *l4, const struct flow *flo
         }
     }
     return NULL;
+}
+
+struct binding *switch_lookup_prefix(const struct l4_switch *l4, const struct flow *flow)
+{
+    for (struct binding *group = l4->ports[RAW_PLACE]; group && group->has_prefix;
+         group = group->next_group) {
+        struct ip_prefix prefix = binding_prefix(group);
+
+        if (prefix_contains(&prefix, flow->local) &&
+            (!group->device || group->device == flow->device))
+            return group->reuse_port && group->older ? pick_by_flow(l4, group, flow) : group;
+    }
+    return NULL;
+}
+
+bool switch_hears_raw(const struct binding *binding, const struct flow *flow)
+{
+    struct flow from_any_port = *flow;
+
+    from_any_port.remote_port = binding->remote.port;
+    return binding->protocol != IPPROTO_RAW && binding->local.port == flow->local_port &&
+           binding->is_ipv6 != ip_is_v4(flow->local) && matches(binding, &from_any_port);
 }
 
 SLOW_PATH struct binding *switch_member(struct l4_switch *l4, const struct binding *any,

@@ -5,7 +5,7 @@
  * A table indexed by port holds a short chain of groups, the most particular first. A group is the
  * sockets that would take the same datagrams, newest first. Connected sockets are all in the first
  * group, and are found by a hash of their flow. A look-up thus costs the same however many sockets
- * there are.
+ * there are. Raw sockets all hang at one further place, those with the longest prefix first.
  */
 #pragma once
 
@@ -23,6 +23,9 @@ struct binding {
     bool v6_only;
     bool reuse_address;
     bool reuse_port;
+    uint8_t protocol; /* of a raw socket, whose local port it is too; else zero */
+    bool has_prefix;  /* a raw socket's local address is the start of one */
+    uint8_t prefix_length;
 
     struct binding *next_group; /* in the first of a group */
     struct binding *older;
@@ -30,14 +33,26 @@ struct binding {
     uint64_t age; /* higher is newer */
 };
 
-enum { FLOW_BUCKETS = 4096 };
+enum { FLOW_BUCKETS = 4096, RAW_PLACE = UINT16_MAX + 1, MAX_PREFIXES = 16 };
 
 struct l4_switch {
-    struct binding *ports[UINT16_MAX + 1];
+    struct binding *ports[RAW_PLACE + 1];
+    bool copies_packets; /* for some raw socket */
     struct binding *flows[FLOW_BUCKETS];
     uint64_t bindings_made;
     uint64_t seed;
 };
+
+/* In `ports`. Zero if it is not in the switch. */
+static inline unsigned binding_place(const struct binding *binding)
+{
+    return binding->protocol ? RAW_PLACE : binding->local.port;
+}
+
+static inline struct ip_prefix binding_prefix(const struct binding *binding)
+{
+    return (struct ip_prefix){binding->local.address, binding->prefix_length};
+}
 
 /* A datagram's addresses, seen from the socket. */
 struct flow {
@@ -55,6 +70,10 @@ struct flow {
 int switch_bind(struct l4_switch *l4, struct binding *binding, const struct endpoint *local,
                 uint32_t random);
 
+/* Whether a raw socket may have this prefix: 0, -EADDRINUSE or -ENOBUFS. */
+int switch_admits_prefix(const struct l4_switch *l4, const struct binding *binding,
+                         const struct ip_prefix *prefix);
+
 /* Take a binding out to change it, and put it back. Both do nothing to an unbound one. */
 void switch_remove(struct l4_switch *l4, struct binding *binding);
 void switch_insert(struct l4_switch *l4, struct binding *binding);
@@ -67,6 +86,12 @@ void switch_unbind(struct l4_switch *l4, struct binding *binding);
 
 /* The one socket for a unicast datagram. NULL if nobody listens. */
 struct binding *switch_lookup(const struct l4_switch *l4, const struct flow *flow);
+
+/* The same for a packet that is for another host. The flow's ports are zero. */
+struct binding *switch_lookup_prefix(const struct l4_switch *l4, const struct flow *flow);
+
+/* Whether a raw socket gets a copy of a packet for this host. The local port is its protocol. */
+bool switch_hears_raw(const struct binding *binding, const struct flow *flow);
 
 /* Of the SO_REUSEPORT group that `any` is in, in the order in which they were bound. May be NULL.
  */

@@ -77,6 +77,27 @@ static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf
     return rule->actions;
 }
 
+/* Rules are about UDP. What raw sockets send and receive is in the default slice. */
+static void tag_raw(struct rte_mbuf *mbuf)
+{
+    packet_of(mbuf)->flags |= PACKET_SORTED;
+    *tag_of(mbuf) = (struct tag){.bucket = SPREAD_NO_BUCKET,
+                                 .lane = (packet_of(mbuf)->tos >> DSCP_SHIFT) / DSCPS_TO_A_LANE};
+}
+
+static void sort_raw_input(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
+    const struct packet *packet = packet_of(mbuf);
+    /* Without ports, so that a flow's fragments go with it. */
+    struct flow_key key = {.outer = {packet->source, packet->destination}};
+
+    tag_raw(mbuf);
+    if (channel->spread)
+        spread_input(engine, channel, mbuf, &key);
+    else
+        outlet_to_socket(engine, channel, mbuf);
+}
+
 FAST_PATH SLOW_PATH void sort_input(struct engine *engine, struct channel *channel,
                                     struct rte_mbuf *mbuf)
 {
@@ -85,6 +106,10 @@ FAST_PATH SLOW_PATH void sort_input(struct engine *engine, struct channel *chann
     struct udp_header ports = {packet->queued.source_port, channel->binding.local.port, 0, 0};
     union key_words words;
 
+    if (channel->binding.protocol) {
+        sort_raw_input(engine, channel, mbuf);
+        return;
+    }
     find_key(shared, mbuf, &ports, 0, &words.key);
 
     struct rule_actions actions = classify(engine, mbuf, &words, 0);
@@ -153,6 +178,8 @@ SLOW_PATH bool sort_output(struct engine *engine, struct rte_mbuf *mbuf)
 {
     if (packet_of(mbuf)->flags & PACKET_SEGMENTED)
         return sort_segments(engine, mbuf);
+    if (packet_of(mbuf)->flags & PACKET_RAW)
+        tag_raw(mbuf);
     /* One that had to wait for room comes again. */
     if (!(packet_of(mbuf)->flags & PACKET_SORTED) && !classify_output(engine, mbuf))
         return true;

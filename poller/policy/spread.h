@@ -21,7 +21,7 @@ enum {
 struct spread {
     int by; /* UDPDK_STEER_...; zero in an unused one */
     int device;
-    uint16_t port;
+    unsigned place;    /* in the L4 switch */
     bool is_moving;    /* some member has yet to pass its fence */
     bool is_unsettled; /* a member has come, and has no buckets yet */
     unsigned held;     /* buffers */
@@ -62,8 +62,8 @@ void spread_begin(struct engine *engine, struct spread *spread);
 /* Whether a socket may ask for this steering: zero, -EBUSY or -ENOBUFS. */
 int spreads_admit(const struct shared *shared, const struct channel *channel, int by);
 
-/* Call it when the sockets on a UDP port have changed, or their options. */
-void spreads_follow_port(struct shared *shared, uint16_t udp_port);
+/* Call it when the sockets at a place in the L4 switch have changed, or their options. */
+void spreads_follow_port(struct shared *shared, unsigned place);
 
 /* Gives all that a closing member has not read to the others. */
 void spreads_hand_on(struct shared *shared, struct channel *channel);

@@ -18,7 +18,8 @@ static struct spread *spread_in(const struct shared *shared, unsigned engine, un
 
 static bool may_be_member(const struct binding *binding)
 {
-    return binding->reuse_port && !binding->is_tunnel && binding->remote.port == 0;
+    return binding->reuse_port && !binding->is_tunnel && binding->remote.port == 0 &&
+           (!binding->protocol || binding->has_prefix);
 }
 
 /* A group keeps its way while it has members. Before that, the newest that has asked decides. */
@@ -109,31 +110,30 @@ static void follow_group(struct shared *shared, struct binding *group)
         if (!spread->by)
             spread_begin(shared->engines[i], spread);
         spread->by = by;
-        spread->port = group->local.port;
+        spread->place = binding_place(group);
         spread->device = group->device;
     }
 }
 
 static bool belongs(const struct spread *spread, const struct binding *binding)
 {
-    return may_be_member(binding) && binding->local.port == spread->port &&
+    return may_be_member(binding) && binding_place(binding) == spread->place &&
            binding->device == spread->device;
 }
 
-void spreads_follow_port(struct shared *shared, uint16_t udp_port)
+void spreads_follow_port(struct shared *shared, unsigned place)
 {
-    if (!shared->engines[0]->sorter || udp_port == 0)
+    if (!shared->engines[0]->sorter || place == 0)
         return;
     for (unsigned number = 1; number <= MAX_SPREADS; number++) {
         const struct spread *spread = spread_in(shared, 0, number);
 
-        for (unsigned i = 0; spread->port == udp_port && i < SPREAD_MEMBERS; i++)
+        for (unsigned i = 0; spread->place == place && i < SPREAD_MEMBERS; i++)
             if (spread->members[i].channel &&
                 !belongs(spread, &spread->members[i].channel->binding))
                 leave(shared, spread->members[i].channel, false);
     }
-    for (struct binding *group = shared->l4_switch.ports[udp_port]; group;
-         group = group->next_group)
+    for (struct binding *group = shared->l4_switch.ports[place]; group; group = group->next_group)
         follow_group(shared, group);
     sorters_follow_policy(shared);
 }

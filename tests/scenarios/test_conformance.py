@@ -81,7 +81,7 @@ def play(world, suite, stack="kernel", queues=1):
             "preload": [*RUN, "-i", "eth0", "--", on_kernel],
             "loopback": [*RUN, "-i", "eth0", "--loopback", "--", on_kernel],
         }[stack]
-    process = world.run([*command, peer.path, *SUITES[suite]], host)
+    process = world.run([*command, peer.path, *SUITES.get(suite, [suite])], host)
     process.popen.wait(300)
     (BUILD / f"tests/conformance-{suite}-{stack}.txt").write_text(process.stdout)
     return process
@@ -102,11 +102,11 @@ def differences(expected, actual):
             )
 
 
-def assert_same(reference, process):
+def assert_same(reference, process, is_whole=not CASES):
     reference.finish()
     transcript = reference.stdout
     assert transcript, "no case has that name"
-    if not CASES:
+    if is_whole:
         assert transcript.count("\n") > 2000
         assert transcript.count(" data=") > 200
         assert all(f"= {error}" in transcript for error in ("EAGAIN", "EINVAL", "ECONNREFUSED"))
@@ -136,3 +136,9 @@ def test_the_preload_agrees_with_linux(world, suite, stack):
     assert_same(play(world, suite), process)
     # The random calls send nothing over the link.
     assert min(paths_of(process)[0]) > 200 or CASES or (suite, stack) == ("random", "preload")
+
+
+def test_raw_sockets_agree_with_linux(world, device):
+    process = play(world, "raw", device.partition(":")[0])
+    assert_same(play(world, "raw"), process, is_whole=False)
+    assert process.stdout.count(" data=") > 30

@@ -129,10 +129,34 @@ static __always_inline bool can_take(const struct xdp_rules *rules, const struct
     return packet->length <= (packet->is_fragment ? rules->longest_fragment : rules->longest_whole);
 }
 
+static __always_inline bool is_for_our_mac(const struct ethhdr *frame,
+                                           const struct xdp_rules *rules)
+{
+    const __u16 *mac = (const void *)frame->h_dest;
+
+    return !((mac[0] ^ rules->mac[0]) | (mac[1] ^ rules->mac[1]) | (mac[2] ^ rules->mac[2]));
+}
+
+static __always_inline bool is_in_a_prefix(const struct ethhdr *frame,
+                                           const struct xdp_rules *rules,
+                                           const struct packet *packet)
+{
+    const union address *to = &packet->datagram.destination;
+    bool is_in = false;
+
+    for (__u32 i = 0; i < RULES_MAX_PREFIXES && i < rules->prefix_count && !is_in; i++) {
+        const struct rules_prefix *prefix = &rules->prefixes[i];
+
+        is_in = !(((prefix->address[0] ^ to->halves[0]) & prefix->mask[0]) |
+                  ((prefix->address[1] ^ to->halves[1]) & prefix->mask[1]) |
+                  (prefix->is_ipv4 ^ packet->is_ipv4));
+    }
+    return is_in && is_for_our_mac(frame, rules) && !find_address(rules, to, packet->vlan);
+}
+
 static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr *frame,
                                     const struct xdp_rules *rules, const struct packet *packet)
 {
-    const __u16 *mac = (const void *)frame->h_dest;
     __u32 listeners = packet->port ? rules->ports[packet->port] : 0;
     bool is_for_our_port;
 
@@ -141,7 +165,7 @@ static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr 
         is_for_our_port =
             (listeners & RULES_GROUP_BIT) && find_taker(context, packet) == TAKER_NONE;
     } else {
-        if ((mac[0] ^ rules->mac[0]) | (mac[1] ^ rules->mac[1]) | (mac[2] ^ rules->mac[2]))
+        if (!is_for_our_mac(frame, rules))
             return false;
 
         const struct rules_address *to =
@@ -171,11 +195,14 @@ int udpdk_filter(struct xdp_md *context)
     struct packet packet;
 
     __builtin_memset(&packet, 0, sizeof(packet));
-    if (!rules || (const void *)(frame + 1) > end || !read_frame(frame, end, &packet) ||
-        !is_ours(context, frame, rules, &packet))
+    if (!rules || (const void *)(frame + 1) > end || !read_frame(frame, end, &packet))
         return XDP_PASS;
-    if (rules->drop_shapes && is_to_be_dropped(context))
+    if (!is_ours(context, frame, rules, &packet)) {
+        if (!is_in_a_prefix(frame, rules, &packet))
+            return XDP_PASS;
+    } else if (rules->drop_shapes && is_to_be_dropped(context)) {
         return XDP_DROP;
+    }
     /* A queue without a socket, as after udpdk's death, is the kernel's. */
     return (int)bpf_redirect_map(&udpdk_queues, context->rx_queue_index, XDP_PASS);
 }

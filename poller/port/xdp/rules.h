@@ -12,6 +12,7 @@ enum {
     RULES_DROP_SHAPES = 8,
     RULES_MAX_DROPS = 1 << 16,
     RULES_TUNNEL_PORTS = 8,
+    RULES_MAX_PREFIXES = 16,
 };
 
 /* In `ports`: a socket hears broadcast and multicast. */
@@ -65,6 +66,12 @@ struct xdp_rules {
         __u32 vlan;
         __u32 bit; /* zero: all of its traffic is udpdk's */
     } addresses[RULES_MAX_ADDRESSES];
+    __u64 prefix_count;
+    struct rules_prefix { /* that a raw socket has */
+        __u64 address[2];
+        __u64 mask[2];
+        __u64 is_ipv4;
+    } prefixes[RULES_MAX_PREFIXES];
     __u32 ports[1 << 16]; /* by UDP port, in network byte order */
 
     /* By port too: a connected socket of the kernel's may have it, beside our unconnected one. */

@@ -5,6 +5,7 @@
 
 _Static_assert(RULES_MAX_ADDRESSES >= MAX_PORT_SECTIONS * MAX_INTERFACE_ADDRESSES,
                "all of a port's own addresses fit");
+_Static_assert((int)RULES_MAX_PREFIXES >= (int)MAX_PREFIXES, "and all prefixes");
 
 struct address_plan {
     struct rules_address entries[RULES_MAX_ADDRESSES];
@@ -119,11 +120,64 @@ void steering_set_mtu(const struct port *port, unsigned ours, unsigned kernels)
     __atomic_store_n(&rules->longest_fragment, kernels > ours ? 0 : ours, __ATOMIC_RELAXED);
 }
 
-void steering_follow_port(const struct shared *shared, uint16_t udp_port)
+static bool hears_port(const struct interface_table *interfaces, const struct binding *binding,
+                       unsigned port)
 {
-    for (unsigned i = 0; udp_port != 0 && i < shared->port_count; i++)
-        if (shared->ports[i].xdp)
-            follow_on(shared, &shared->ports[i], udp_port);
+    int place = binding->device ? interface_by_index(interfaces, binding->device) : -1;
+
+    return !binding->device ||
+           (place >= 0 && place != INTERFACE_LOOPBACK && interfaces->entries[place].port == port &&
+            !interfaces->entries[place].is_overlay);
+}
+
+/* A lasting prefix keeps its place, so that it is never missing. An unused one matches nothing. */
+static void list_prefixes(const struct shared *shared, unsigned port)
+{
+    enum { OF_NO_FAMILY = 2 };
+    struct xdp_rules *rules = shared->ports[port].xdp->program.rules;
+    struct rules_prefix wanted[MAX_PREFIXES];
+    unsigned count = 0;
+
+    for (const struct binding *group = shared->l4_switch.ports[RAW_PLACE];
+         group && group->has_prefix && count < MAX_PREFIXES; group = group->next_group) {
+        struct ip_prefix prefix = binding_prefix(group);
+        struct ip_address mask = prefix_mask(&prefix);
+
+        if (hears_port(&shared->interfaces, group, port))
+            wanted[count++] = (struct rules_prefix){
+                {prefix.address.high, prefix.address.low}, {mask.high, mask.low}, !group->is_ipv6};
+    }
+    for (struct rules_prefix *had = rules->prefixes; had < rules->prefixes + rules->prefix_count;
+         had++) {
+        unsigned i = 0;
+
+        while (i < count && memcmp(had, &wanted[i], sizeof(*had)) != 0)
+            i++;
+        if (i < count)
+            wanted[i] = wanted[--count];
+        else
+            __atomic_store_n(&had->is_ipv4, OF_NO_FAMILY, __ATOMIC_RELEASE);
+    }
+    for (unsigned i = 0; count > 0; i++) {
+        if (i < rules->prefix_count && rules->prefixes[i].is_ipv4 != OF_NO_FAMILY)
+            continue;
+        memcpy(&rules->prefixes[i], &wanted[--count], offsetof(struct rules_prefix, is_ipv4));
+        __atomic_store_n(&rules->prefixes[i].is_ipv4, wanted[count].is_ipv4, __ATOMIC_RELEASE);
+        __atomic_store_n(&rules->prefix_count, RTE_MAX(rules->prefix_count, i + 1ULL),
+                         __ATOMIC_RELEASE);
+    }
+}
+
+void steering_follow_port(const struct shared *shared, unsigned place)
+{
+    for (unsigned i = 0; place != 0 && i < shared->port_count; i++) {
+        const struct port *port = &shared->ports[i];
+
+        if (port->xdp && place != RAW_PLACE)
+            follow_on(shared, port, (uint16_t)place);
+        else if (port->xdp && !shared->interfaces.entries[port->interface].is_shared)
+            list_prefixes(shared, i);
+    }
 }
 
 uint64_t steering_dropped(const struct shared *shared)

@@ -17,5 +17,5 @@ void steering_set_mtu(const struct port *port, unsigned ours, unsigned kernels);
 /* How many frames the programs have dropped for a rule. Needs no lock. */
 uint64_t steering_dropped(const struct shared *shared);
 
-/* Call it when the sockets on a UDP port have changed. */
-void steering_follow_port(const struct shared *shared, uint16_t udp_port);
+/* Call it when the sockets at a place in the L4 switch have changed. */
+void steering_follow_port(const struct shared *shared, unsigned place);

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Where raw sockets differ from UDP's. All return 0 or a negative errno, unless they say. */
+#pragma once
+
+#include "lib/socket/socket.h"
+
+/* For a new socket, which hears its protocol from now on. */
+int raw_open(struct socket *socket);
+
+/* ---- With the socket's lock held. ---- */
+
+int raw_bind(struct socket *socket, const struct sockaddr *given, socklen_t size);
+
+int raw_read_destination(const struct socket *socket, const struct outgoing *message,
+                         const union socket_address *address, struct way_request *request);
+
+/* Makes the way of a UDP datagram that of a raw socket's packet. */
+void raw_adapt_way(const struct socket *socket, unsigned link_mtu, struct way *way);
+
+/* ---- For what is sent with these notes. ---- */
+
+int raw_check(const struct packet *notes, const struct outgoing *message);
+
+/* Makes an mbuf that holds a checked message one for output_datagram(). */
+void raw_finish(struct rte_mbuf *mbuf, const struct packet *notes);
