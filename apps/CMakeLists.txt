@@ -1,7 +1,8 @@
-add_library(udpdk_app_common STATIC common/cli.c common/histogram.c pktgen_meter.c)
+add_library(udpdk_app_common STATIC common/cli.c common/histogram.c common/ip.c pfcp/pfcp.c
+  pktgen_meter.c)
 target_link_libraries(udpdk_app_common PUBLIC PkgConfig::JANSSON)
 
-add_library(udpdk_app_session STATIC common/session.c)
+add_library(udpdk_app_session STATIC common/interrupt.c common/session.c common/user_plane.c)
 target_link_libraries(udpdk_app_session PUBLIC udpdk_app_common udpdk)
 
 add_executable(udpdk-pingpong pingpong.c pingpong_report.c)
@@ -21,3 +22,15 @@ target_link_libraries(udpdk-ctl PRIVATE udpdk_app_common PkgConfig::PCAP)
 add_executable(udpdk-run run.c run_program.c run_stats.c run_witness.c)
 add_dependencies(udpdk-run udpdk-preload)
 target_link_libraries(udpdk-run PRIVATE udpdk_app_common udpdk ${CMAKE_DL_LIBS})
+
+# All of the UPF that does no I/O, and so can be tested and fuzzed alone.
+add_library(udpdk_upf_logic STATIC upf/answers.c upf/edit.c upf/filter.c upf/held.c upf/index.c
+  upf/n4.c upf/n4_session.c upf/rules.c upf/scaling.c upf/table.c upf/verdict.c)
+target_link_libraries(udpdk_upf_logic PUBLIC udpdk_app_common Threads::Threads)
+
+add_executable(udpdk-upf upf/forward.c upf/main.c upf/settings.c upf/workers.c)
+target_link_libraries(udpdk-upf PRIVATE udpdk_upf_logic udpdk_app_session)
+
+add_executable(udpdk-ran ran/gnb.c ran/main.c ran/mirror.c ran/plan.c ran/requests.c ran/smf.c
+  ran/tally.c)
+target_link_libraries(udpdk-ran PRIVATE udpdk_app_session)

@@ -6,7 +6,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 install(TARGETS udpdk EXPORT udpdk LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
 install(TARGETS udpdk-preload LIBRARY)
 install(TARGETS udpdk-doctor udpdk-poller RUNTIME DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/udpdk")
-install(TARGETS udpdk-pingpong udpdk-pktgen udpdk-ctl udpdk-run RUNTIME)
+install(TARGETS udpdk-pingpong udpdk-pktgen udpdk-ctl udpdk-ran udpdk-run udpdk-upf RUNTIME)
 install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" TYPE DOC RENAME copyright)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
@@ -28,5 +28,5 @@ configure_file("${PROJECT_SOURCE_DIR}/cmake/udpdk.pc.in" udpdk.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/udpdk.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 
 file(RELATIVE_PATH lib_from_bin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-set_target_properties(udpdk-pingpong udpdk-pktgen udpdk-run
+set_target_properties(udpdk-pingpong udpdk-pktgen udpdk-ran udpdk-run udpdk-upf
                       PROPERTIES INSTALL_RPATH "$ORIGIN/${lib_from_bin}")

@@ -27,6 +27,26 @@ void histogram_add(struct histogram *histogram, uint64_t ns)
     histogram->cells[cell_of(ns)]++;
 }
 
+void histogram_merge(struct histogram *into, const struct histogram *part)
+{
+    if (part->count == 0)
+        return;
+    if (into->count == 0 || part->min < into->min)
+        into->min = part->min;
+    if (part->max > into->max)
+        into->max = part->max;
+    into->count += part->count;
+    for (unsigned cell = cell_of(part->min); cell <= cell_of(part->max); cell++)
+        into->cells[cell] += part->cells[cell];
+}
+
+void histogram_clear(struct histogram *histogram)
+{
+    for (unsigned cell = cell_of(histogram->min); cell <= cell_of(histogram->max); cell++)
+        histogram->cells[cell] = 0;
+    histogram->count = histogram->min = histogram->max = 0;
+}
+
 uint64_t histogram_quantile(const struct histogram *histogram, unsigned per_mille)
 {
     uint64_t rank = (histogram->count * per_mille + 999) / 1000;

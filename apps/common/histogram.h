@@ -19,6 +19,11 @@ struct histogram {
 
 void histogram_add(struct histogram *histogram, uint64_t ns);
 
+void histogram_merge(struct histogram *into, const struct histogram *part);
+
+/* Touches only the cells that are in use. */
+void histogram_clear(struct histogram *histogram);
+
 /* The least value that at least this share of the samples does not exceed. */
 uint64_t histogram_quantile(const struct histogram *histogram, unsigned per_mille);
 

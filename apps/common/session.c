@@ -37,9 +37,6 @@ static const struct socket_calls udpdk_calls = {
     udpdk_recvfrom,      udpdk_close,     udpdk_sendmmsg,   udpdk_recvmmsg,
     udpdk_epoll_create1, udpdk_epoll_ctl, udpdk_epoll_wait};
 
-volatile sig_atomic_t interrupted;
-static volatile sig_atomic_t kernel_fd = -1;
-
 void session_take_option(struct session *session, int option, const char *help)
 {
     switch (option) {
@@ -97,24 +94,11 @@ bool session_choose_side(struct session *session, int argc, char **argv, const c
     return is_active;
 }
 
-static void on_signal(int number)
-{
-    int error = errno;
-
-    interrupted = 1;
-    /* Each also ends a receive that is just about to start. */
-    udpdk_interrupt(number); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
-    shutdown(kernel_fd, SHUT_RD);
-    errno = error;
-}
-
 bool session_open(struct session *session)
 {
-    struct sigaction action = {.sa_handler = on_signal};
     char text[ADDRESS_TEXT_SIZE];
 
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
+    catch_interrupts();
     session->calls = session->kernel ? &kernel_calls : &udpdk_calls;
     session->fd = session->set = -1;
     if (!session->kernel && udpdk_init_file(session->config) < 0)
@@ -122,7 +106,7 @@ bool session_open(struct session *session)
 
     session->fd = session->calls->socket(AF_INET, SOCK_DGRAM, 0);
     if (session->kernel)
-        kernel_fd = session->fd;
+        interrupted_socket = session->fd;
     if (session->fd >= 0 && session->calls->bind(session->fd, (struct sockaddr *)&session->local,
                                                  sizeof(session->local)) == 0)
         return true;
@@ -225,18 +209,10 @@ void session_announce(const struct session *session)
 
 void session_close(struct session *session)
 {
-    kernel_fd = -1;
+    interrupted_socket = -1;
     if (session->fd >= 0)
         session->calls->close(session->fd);
     if (session->set >= 0)
         session->calls->close(session->set);
     udpdk_cleanup();
-}
-
-bool failure_is_harmless(const char *action)
-{
-    if (errno == EAGAIN || errno == EINTR)
-        return true;
-    complain("cannot %s: %s", action, strerror(errno));
-    return false;
 }

@@ -2,9 +2,10 @@
 /* One UDP socket, udpdk's or the kernel's, with the options and the Ctrl-C that go with it. */
 #pragma once
 
+#include "apps/common/interrupt.h"
+
 #include <getopt.h>
 #include <netinet/in.h>
-#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/epoll.h>
@@ -107,9 +108,3 @@ void session_set_timeout(const struct session *session, int option, uint64_t mic
 void session_announce(const struct session *session);
 
 void session_close(struct session *session);
-
-/* Set by SIGINT and SIGTERM. */
-extern volatile sig_atomic_t interrupted;
-
-/* Whether a failed call only timed out or was interrupted. If not, complains of it. */
-bool failure_is_harmless(const char *action);

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Ending cleanly on Ctrl-C. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+/* Set by SIGINT and SIGTERM. */
+extern volatile sig_atomic_t interrupted;
+
+/* A kernel's socket that they shut down for reading, or -1. */
+extern volatile sig_atomic_t interrupted_socket;
+
+/* From now on they also end udpdk's blocked calls. */
+void catch_interrupts(void);
+
+/* Whether a failed call only timed out or was interrupted. If not, complains of it. */
+bool failure_is_harmless(const char *action);

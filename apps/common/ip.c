@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/common/ip.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+
+/* The bits of an address's byte that lie within a prefix. */
+static uint8_t mask_of(unsigned length, unsigned byte)
+{
+    return length <= byte * 8 ? 0 : length >= byte * 8 + 8 ? 0xff : (uint8_t)(0xff00 >> length % 8);
+}
+
+bool prefix_read(const char *text, struct prefix *prefix)
+{
+    char address[INET6_ADDRSTRLEN] = "";
+    size_t size = strcspn(text, "/");
+    bool is_ipv6 = memchr(text, ':', size);
+    unsigned long most = is_ipv6 ? 128 : 32;
+    unsigned long length = most;
+
+    if (text[size] == '/') {
+        const char *digits = text + size + 1;
+
+        if (!digits[0] || digits[strspn(digits, "0123456789")])
+            return false;
+        length = strtoul(digits, NULL, 10);
+    }
+    if (size >= sizeof(address) || length > most)
+        return false;
+    *prefix = (struct prefix){.length = (uint8_t)length, .family = is_ipv6 ? AF_INET6 : AF_INET};
+    if (inet_pton(prefix->family, memcpy(address, text, size), prefix->bytes) != 1)
+        return false;
+    for (unsigned i = 0; i < sizeof(prefix->bytes); i++)
+        prefix->bytes[i] &= mask_of(prefix->length, i);
+    return true;
+}
+
+bool prefix_has(const struct prefix *prefix, int family, const void *address)
+{
+    if (prefix->family != family)
+        return prefix->family == AF_UNSPEC;
+    for (unsigned i = 0; i * 8 < prefix->length; i++)
+        if ((((const uint8_t *)address)[i] & mask_of(prefix->length, i)) != prefix->bytes[i])
+            return false;
+    return true;
+}

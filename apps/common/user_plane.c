@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/common/user_plane.h"
+
+#include "apps/common/cli.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+
+/* Some thousands of packets: what comes while a thread is off its core for a few milliseconds. */
+enum { QUEUE_BYTES = 1 << 20 };
+
+static bool set(int fd, int level, int name, int value)
+{
+    return udpdk_setsockopt(fd, level, name, &value, sizeof(value)) == 0;
+}
+
+static bool follow_plan(int fd, struct socket_plan plan)
+{
+    const char *interface = plan.interface ? plan.interface : "";
+
+    return fd >= 0 && set(fd, SOL_SOCKET, SO_RCVBUF, QUEUE_BYTES) &&
+           set(fd, SOL_SOCKET, SO_SNDBUF, QUEUE_BYTES) &&
+           udpdk_setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface,
+                            (socklen_t)strlen(interface)) == 0 &&
+           (!plan.is_steered || (set(fd, SOL_SOCKET, SO_REUSEPORT, 1) &&
+                                 set(fd, SOL_UDPDK, UDPDK_STEERING, UDPDK_STEER_TEID)));
+}
+
+static int give_up(int fd, const char *what, const char *remedy)
+{
+    complain("cannot take %s: %s", what, remedy ? remedy : strerror(errno));
+    udpdk_close(fd);
+    return -1;
+}
+
+int open_udp(const struct sockaddr_in *local, struct socket_plan plan)
+{
+    char text[ADDRESS_TEXT_SIZE];
+    int fd = udpdk_socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+
+    /* A tunnel's packets may be fragmented on their way (TS 29.281, clause 4.2.2). */
+    if (follow_plan(fd, plan) && set(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT) &&
+        udpdk_bind(fd, (const struct sockaddr *)local, sizeof(*local)) == 0)
+        return fd;
+
+    const char *remedy =
+        errno == EADDRNOTAVAIL ? "no interface of the configuration has that address" : NULL;
+
+    return give_up(fd, format_address(local, text), remedy);
+}
+
+int open_prefix(const struct prefix *prefix, struct socket_plan plan)
+{
+    struct udpdk_buffer named = {.address.any.sa_family = prefix->family};
+    char address[INET6_ADDRSTRLEN];
+    char text[sizeof(address) + sizeof("/128")];
+
+    snprintf(text, sizeof(text), "%s/%u",
+             inet_ntop(prefix->family, prefix->bytes, address, sizeof(address)), prefix->length);
+    if (prefix->family == AF_INET)
+        memcpy(&named.address.v4.sin_addr, prefix->bytes, sizeof(struct in_addr));
+    else
+        memcpy(&named.address.v6.sin6_addr, prefix->bytes, sizeof(struct in6_addr));
+
+    int fd = udpdk_socket(prefix->family, SOCK_RAW | SOCK_NONBLOCK, IPPROTO_RAW);
+
+    if (follow_plan(fd, plan) && set(fd, SOL_UDPDK, UDPDK_PREFIX_LENGTH, prefix->length) &&
+        udpdk_bind(fd, &named.address.any, sizeof(named.address)) == 0)
+        return fd;
+    return give_up(fd, text,
+                   errno == EOPNOTSUPP   ? "it needs an interface with an address of udpdk's own"
+                   : errno == EADDRINUSE ? "it is taken, or is an interface's own address"
+                                         : NULL);
+}
+
+void outbox_add(struct outbox *outbox, const struct udpdk_buffer *buffer)
+{
+    outbox->buffers[outbox->count++] = *buffer;
+    if (outbox->count == BURST)
+        outbox_flush(outbox);
+}
+
+void outbox_flush(struct outbox *outbox)
+{
+    for (unsigned done = 0; done < outbox->count;) {
+        int sent = udpdk_buffers_send(outbox->fd, outbox->buffers + done, outbox->count - done, 0);
+
+        if (sent < 0) {
+            unsigned lost = errno == EAGAIN ? outbox->count - done : 1;
+
+            udpdk_buffers_return(outbox->buffers + done, lost);
+            outbox->unsent += lost;
+            sent = (int)lost;
+        }
+        done += (unsigned)sent;
+    }
+    outbox->count = 0;
+}
+
+bool gtpu_wrap(struct udpdk_buffer *buffer, struct udpdk_gtpu header)
+{
+    header.payload_length = (uint16_t)buffer->length;
+
+    int size = udpdk_gtpu_size(&header);
+
+    if (size < 0)
+        return false;
+    buffer->data = (char *)buffer->data - size;
+    buffer->length += (size_t)size;
+    return udpdk_gtpu_write(buffer->data, (size_t)size, &header) > 0;
+}
+
+void gtpu_answer_echo(struct udpdk_buffer *buffer, const struct udpdk_gtpu *request)
+{
+    static const uint8_t recovery[] = {14, 0}; /* TS 29.281, clause 8.2 */
+
+    memcpy(buffer->data, recovery, buffer->length = sizeof(recovery));
+    gtpu_wrap(buffer, (struct udpdk_gtpu){.type = UDPDK_GTPU_ECHO_RESPONSE,
+                                          .flags = UDPDK_GTPU_HAS_SEQUENCE,
+                                          .sequence = request->sequence});
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The sockets of a 5G user plane, and what any GTP-U node does with borrowed buffers. */
+#pragma once
+
+#include "apps/common/ip.h"
+
+#include <udpdk/gtpu.h>
+#include <udpdk/zero_copy.h>
+
+enum { BURST = 32 };
+
+struct socket_plan {
+    const char *interface; /* NULL or empty: any */
+    bool is_steered;       /* one of a group, by TEID */
+};
+
+/* These return the socket, or -1 after complaining. The second is for whole IP packets. */
+int open_udp(const struct sockaddr_in *local, struct socket_plan plan);
+int open_prefix(const struct prefix *prefix, struct socket_plan plan);
+
+static inline struct sockaddr_in address_of(in_addr_t host, uint16_t port)
+{
+    return (struct sockaddr_in){AF_INET, htons(port), {host}, {0}};
+}
+
+/* Buffers on their way to one socket. */
+struct outbox {
+    int fd;
+    unsigned count;
+    uint64_t unsent; /* so far: for want of room or a route, or for their size */
+    struct udpdk_buffer buffers[BURST];
+};
+
+/* Both take the loans over, and never wait. */
+void outbox_add(struct outbox *outbox, const struct udpdk_buffer *buffer);
+void outbox_flush(struct outbox *outbox);
+
+/* Puts the header in front of the buffer's payload. False if that is too long for GTP-U. */
+bool gtpu_wrap(struct udpdk_buffer *buffer, struct udpdk_gtpu header);
+
+/* Makes a received echo request the response to it. */
+void gtpu_answer_echo(struct udpdk_buffer *buffer, const struct udpdk_gtpu *request);

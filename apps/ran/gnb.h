@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The gNB and its UEs: probes go up their tunnels, and the mirror's replies come down. */
+#pragma once
+
+#include "apps/common/user_plane.h"
+#include "apps/ran/requests.h"
+#include "apps/ran/tally.h"
+
+struct gnb {
+    const struct plan *plan;
+    struct tallies *tallies;
+    struct ue *ues;
+    int fd;
+    uint32_t stream;
+    uint64_t sent;
+    uint64_t echoed;   /* by a data network that is no mirror */
+    bool has_answer;   /* to the last query */
+    uint32_t turns[2]; /* among the other UEs, and the heavy ones */
+};
+
+/* Sends up to a burst, and returns how many had room; -1 after complaining. */
+int gnb_send(struct gnb *gnb, uint64_t count, uint64_t now);
+
+/* Asks the mirror how many it has seen. The answer counts for the tally that has `time`. */
+void gnb_query(struct gnb *gnb, uint64_t time);
+
+void gnb_receive(struct gnb *gnb, const struct udpdk_buffer *datagram, uint64_t now);

@@ -1,0 +1,279 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* udpdk-ran: loads a UPF, in one thread. docs/upf.md describes it. */
+#include "apps/common/cli.h"
+#include "apps/common/interrupt.h"
+#include "apps/common/timing.h"
+#include "apps/ran/gnb.h"
+#include "apps/ran/mirror.h"
+#include "apps/ran/smf.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+enum {
+    TICK_NS = 10000000,
+    GRACE_NS = 200000000, /* how long an interval's packets are waited for, at most */
+    QUERIES = 5,
+    DRAIN_BURSTS = 8, /* from each socket, for each burst sent */
+};
+
+enum { N4, N3, N6, SOCKETS };
+
+static struct plan plan;
+static struct pollfd sockets[SOCKETS] = {{-1, POLLIN, 0}, {-1, POLLIN, 0}, {-1, POLLIN, 0}};
+static struct smf smf;
+static struct gnb gnb;
+static struct mirror mirror;
+static struct tally intervals[2], total;
+static struct tallies tallies = {&intervals[0], NULL, &total};
+static bool has_failed;
+
+/* Returns how many. */
+static int receive_burst(unsigned which)
+{
+    struct udpdk_buffer buffers[BURST];
+    int count = udpdk_buffers_receive(sockets[which].fd, buffers, BURST, 0);
+    uint64_t now = now_ns();
+
+    if (count < 0) {
+        has_failed |= !failure_is_harmless("receive");
+    } else if (which == N6) {
+        mirror_burst(&mirror, buffers, (unsigned)count);
+    } else {
+        for (int i = 0; i < count; i++)
+            if (which == N4)
+                smf_receive(&smf, &buffers[i], now);
+            else
+                gnb_receive(&gnb, &buffers[i], now);
+        udpdk_buffers_return(buffers, (unsigned)count);
+    }
+    return count;
+}
+
+/* Takes what has come, or waits for something until `deadline`. False once udpdk has failed. */
+static bool listen_until(uint64_t deadline)
+{
+    uint64_t now = now_ns();
+    uint64_t wait = deadline <= now ? 0 : deadline - now < TICK_NS ? deadline - now : TICK_NS;
+
+    if (udpdk_ppoll(sockets, SOCKETS, &(struct timespec){0, (long)wait}, NULL) > 0)
+        for (unsigned which = 0; which < SOCKETS; which++)
+            for (int i = 0;
+                 sockets[which].revents && i < DRAIN_BURSTS && receive_burst(which) == BURST; i++)
+                continue;
+    return !has_failed;
+}
+
+/* Until every request has had its answer. With `needs_all` false, until there is room for another.
+ */
+static bool await_smf(bool needs_all)
+{
+    for (;;) {
+        smf_tick(&smf, now_ns(), UINT64_MAX);
+        if (needs_all ? smf.open_count == 0 : smf_has_room(&smf))
+            return !smf.is_silent;
+        if (smf.is_silent || !listen_until(UINT64_MAX))
+            return false;
+    }
+}
+
+static void print_phase(const char *type, uint64_t started_at)
+{
+    tallies.current->to_ns = now_ns();
+    tallies.current->sessions = smf.sessions;
+    tally_print(tallies.current, type, started_at, plan.format);
+}
+
+static bool set_up(void)
+{
+    const struct tally *tally = tallies.current;
+
+    tally_begin(tallies.current, now_ns());
+    smf_request(&smf, PFCP_ASSOCIATION_SETUP, 0);
+    if (!await_smf(true) || !smf.is_associated)
+        return false;
+    for (uint32_t ue = 0;
+         ue < plan.sessions && await_smf(false) && !tally->failures && !interrupted; ue++)
+        smf_request(&smf, PFCP_ESTABLISHMENT, ue);
+    await_smf(true);
+    print_phase("setup", tally->from_ns);
+    return !tally->failures && !interrupted && !has_failed;
+}
+
+static bool tear_down(uint64_t started_at)
+{
+    tally_begin(tallies.current, now_ns());
+    for (uint32_t ue = 0; ue < plan.sessions && await_smf(false); ue++)
+        if (smf.ues[ue].seid)
+            smf_request(&smf, PFCP_DELETION, ue);
+    if (await_smf(true))
+        smf_request(&smf, PFCP_ASSOCIATION_RELEASE, 0);
+    await_smf(true);
+    print_phase("teardown", started_at);
+    return !tallies.current->failures;
+}
+
+/* What the mirror has not seen of all that was sent up to its end, and no earlier one has lost. */
+static void close_previous(void)
+{
+    struct tally *tally = tallies.previous;
+
+    total.seen = tally->seen > total.seen ? tally->seen : total.seen;
+    tally->uplink_lost = (int64_t)(total.sent + tally->sent - total.seen) - total.uplink_lost;
+    tally_print(tally, "interval", total.from_ns, plan.format);
+    tally_merge(&total, tally);
+    tallies.previous = NULL;
+}
+
+static void end_interval(uint64_t now)
+{
+    if (tallies.previous)
+        close_previous();
+    tallies.previous = tallies.current;
+    tallies.previous->to_ns = total.to_ns = now;
+    tallies.previous->sessions = total.sessions = smf.sessions;
+    tallies.current = &intervals[tallies.current == intervals];
+    tally_begin(tallies.current, now);
+    gnb_query(&gnb, now - 1);
+}
+
+/* When the next of something that has happened `done` times in this interval is due. */
+static uint64_t due_at(uint64_t done, double rate)
+{
+    double offset = rate > 0 ? (double)done * NS_PER_SECOND / rate : (double)INT64_MAX;
+
+    return tallies.current->from_ns + (offset < (double)INT64_MAX ? (uint64_t)offset : INT64_MAX);
+}
+
+static uint64_t earliest(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static uint64_t grace_ns(void)
+{
+    return earliest(GRACE_NS, (uint64_t)(plan.interval * NS_PER_SECOND / 2));
+}
+
+/* What cannot be sent within its interval is not made up for. */
+static void run_interval(double uplink, uint64_t end)
+{
+    const struct tally *tally = tallies.current;
+    uint64_t admitted = 0;
+    uint64_t now;
+
+    while ((now = now_ns()) < end && !interrupted && !has_failed) {
+        uint64_t next_packet = due_at(tally->sent, uplink);
+
+        if (tallies.previous && now - tally->from_ns >= grace_ns())
+            close_previous();
+        smf_tick(&smf, now, now);
+        while (due_at(admitted, plan.churn) <= now && smf_admit(&smf))
+            admitted++;
+        if (next_packet <= now)
+            has_failed |=
+                gnb_send(&gnb, 1 + (uint64_t)((double)(now - next_packet) * uplink / NS_PER_SECOND),
+                         now) < 0;
+
+        uint64_t next_ue = due_at(admitted, plan.churn);
+
+        listen_until(
+            earliest(earliest(end, due_at(tally->sent, uplink)), next_ue > now ? next_ue : end));
+    }
+    end_interval(now);
+}
+
+/* Waits for the last packets and sessions. Their times count towards the total alone. */
+static void settle(void)
+{
+    uint64_t deadline = now_ns() + GRACE_NS;
+
+    await_smf(true);
+    while (gnb.sent > 0 && now_ns() < deadline && listen_until(deadline))
+        continue;
+    close_previous();
+    for (int i = 0; i < QUERIES && total.seen < total.sent && (i == 0 || !gnb.has_answer); i++) {
+        gnb_query(&gnb, total.from_ns);
+        for (deadline = now_ns() + GRACE_NS;
+             !gnb.has_answer && now_ns() < deadline && listen_until(deadline);)
+            continue;
+    }
+    tally_merge(&total, tallies.current);
+    total.uplink_lost = (int64_t)(total.sent - total.seen);
+}
+
+static bool run(void)
+{
+    uint64_t start = total.from_ns = now_ns();
+    uint64_t end =
+        plan.duration > 0 ? start + (uint64_t)(plan.duration * NS_PER_SECOND) : UINT64_MAX;
+
+    tally_begin(tallies.current, start);
+    for (uint64_t i = 0; i == 0 || (total.to_ns < end && !interrupted && !has_failed); i++)
+        run_interval(
+            plan.sessions > 0 ? plan.uplink + plan.step * (double)i : 0,
+            earliest(end,
+                     start + (uint64_t)((double)(i + 1) * plan.interval * NS_PER_SECOND + 0.5)));
+    settle();
+    if (total.sent > 0 && total.seen == 0)
+        complain(
+            "nothing has come back: is a mirror behind the UPF, and are there routes both ways?");
+    return !has_failed && !total.failures && (total.sent == 0 || total.seen > 0);
+}
+
+static bool load(void)
+{
+    struct sockaddr_in local = address_of(plan.gnb, UDPDK_GTPU_PORT);
+
+    if (!smf_start(&smf, &plan, &tallies))
+        return false;
+    gnb = (struct gnb){&plan, &tallies, smf.ues, open_udp(&local, (struct socket_plan){0}),
+                       .stream = 0};
+    sockets[N4].fd = smf.fd;
+    sockets[N3].fd = gnb.fd;
+    if (gnb.fd < 0 || getrandom(&gnb.stream, sizeof(gnb.stream), 0) < 0)
+        return false;
+
+    bool is_set_up = set_up();
+    bool ok = is_set_up && run();
+
+    if (smf.is_associated && !has_failed)
+        ok &= tear_down(is_set_up ? total.from_ns : now_ns());
+    if (is_set_up)
+        tally_print(&total, "total", total.from_ns, plan.format);
+    return ok;
+}
+
+static bool only_mirror(void)
+{
+    complain("listening");
+    while (!interrupted && listen_until(UINT64_MAX))
+        continue;
+
+    uint64_t sent = mirror.replies - mirror.outbox.unsent;
+
+    printf(plan.format == FORMAT_JSON ? "{\"received\": %" PRIu64 ", \"sent\": %" PRIu64
+                                        ", \"unsent\": %" PRIu64 "}\n"
+           : plan.format == FORMAT_CSV
+               ? "received,sent,unsent\n%" PRIu64 ",%" PRIu64 ",%" PRIu64 "\n"
+               : "received %" PRIu64 ", sent %" PRIu64 ", could not send %" PRIu64 "\n",
+           mirror.received, sent, mirror.outbox.unsent);
+    return !has_failed;
+}
+
+int main(int argc, char *argv[])
+{
+    plan = plan_read(argc, argv);
+    catch_interrupts();
+
+    bool ok = udpdk_init_file(plan.config) == 0;
+
+    if (ok && plan.mirrors)
+        ok = (sockets[N6].fd = mirror.outbox.fd = open_prefix(&plan.dn, (struct socket_plan){0})) >=
+             0;
+    ok = ok && (plan.loads ? load() : only_mirror());
+    udpdk_cleanup();
+    smf_stop(&smf);
+    return outputs_close(NULL, NULL) && ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/ran/mirror.h"
+
+#include "apps/ran/probe.h"
+
+#include <netinet/ip_icmp.h>
+
+static void reply(struct mirror *mirror, struct udpdk_buffer *buffer)
+{
+    buffer->address.v4 = address_of(((const struct probe *)buffer->data)->ip.daddr, 0);
+    mirror->replies++;
+    outbox_add(&mirror->outbox, buffer);
+}
+
+/* The request's buffer serves for the last reply if it can. Returns whether it has. */
+static bool answer_probe(struct mirror *mirror, struct udpdk_buffer *buffer)
+{
+    struct probe probe = *(const struct probe *)buffer->data;
+    struct mirror_stream *stream = &mirror->streams[probe.stream % MIRROR_STREAMS];
+    uint16_t size = ntohs(probe.reply_size);
+
+    if (size < sizeof(probe) || probe.replies > MAX_REPLIES || (probe.flags & PROBE_IS_MIRRORED))
+        return false;
+    if (stream->id != probe.stream)
+        *stream = (struct mirror_stream){probe.stream, 0};
+    stream->seen += !(probe.flags & PROBE_IS_QUERY);
+    probe.seen = htobe64(stream->seen);
+    probe.flags |= PROBE_IS_MIRRORED;
+
+    bool reuses = probe.replies > 0 && size <= (char *)buffer->end - (char *)buffer->data;
+
+    for (unsigned i = reuses; i < probe.replies; i++) {
+        struct udpdk_buffer further;
+
+        if (udpdk_buffers_get(&further, 1, size) != 1)
+            break;
+        probe_write(further.data, &probe, size);
+        reply(mirror, &further);
+    }
+    if (reuses) {
+        probe_write(buffer->data, &probe, size);
+        buffer->length = size;
+        reply(mirror, buffer);
+    }
+    return reuses;
+}
+
+/* Returns whether the buffer has gone with an answer. Swapping fields leaves checksums right. */
+static bool answer(struct mirror *mirror, struct udpdk_buffer *buffer)
+{
+    struct probe *packet = buffer->data;
+    uint8_t *icmp = (uint8_t *)buffer->data + sizeof(packet->ip);
+    in_addr_t source = packet->ip.saddr;
+
+    if (buffer->length < offsetof(struct probe, stream) ||
+        packet->ip.ihl * 4U != sizeof(packet->ip) ||
+        (packet->ip.frag_off & htons(IP_MF | IP_OFFMASK)))
+        return false;
+    packet->ip.saddr = packet->ip.daddr;
+    packet->ip.daddr = source;
+    if (packet->ip.protocol == IPPROTO_UDP) {
+        uint16_t port = packet->udp.dest;
+
+        packet->udp.dest = packet->udp.source;
+        packet->udp.source = port;
+        if (port == htons(PROBE_PORT) && buffer->length >= sizeof(*packet))
+            return answer_probe(mirror, buffer);
+    } else if (packet->ip.protocol == IPPROTO_ICMP && icmp[0] == ICMP_ECHO) {
+        unsigned sum = (unsigned)(icmp[2] << 8 | icmp[3]) + (ICMP_ECHO << 8); /* RFC 1624 */
+
+        sum += sum >> 16;
+        memcpy(icmp, (uint8_t[]){ICMP_ECHOREPLY, icmp[1], (uint8_t)(sum >> 8), (uint8_t)sum}, 4);
+    } else {
+        return false;
+    }
+    reply(mirror, buffer);
+    return true;
+}
+
+void mirror_burst(struct mirror *mirror, struct udpdk_buffer *buffers, unsigned count)
+{
+    unsigned spent = 0;
+
+    mirror->received += count;
+    for (unsigned i = 0; i < count; i++)
+        if (!answer(mirror, &buffers[i]))
+            buffers[spent++] = buffers[i];
+    udpdk_buffers_return(buffers, spent);
+    outbox_flush(&mirror->outbox);
+}

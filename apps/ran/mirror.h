@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The data network. It answers probes as they ask, and other UDP and pings with themselves. */
+#pragma once
+
+#include "apps/common/user_plane.h"
+
+enum { MIRROR_STREAMS = 256 };
+
+struct mirror {
+    struct outbox outbox; /* its socket receives too */
+    uint64_t received;
+    uint64_t replies;
+    struct mirror_stream {
+        uint32_t id;
+        uint64_t seen;
+    } streams[MIRROR_STREAMS];
+};
+
+void mirror_burst(struct mirror *mirror, struct udpdk_buffer *buffers, unsigned count);

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The packet that a UE sends to the mirror, and gets back. Zeros fill it up to its size. */
+#pragma once
+
+#include "apps/common/ip.h"
+
+#include <netinet/ip.h>
+#include <netinet/udp.h>
+
+enum { PROBE_PORT = 9000, MAX_REPLIES = 32 };
+
+enum probe_flag {
+    PROBE_IS_QUERY = 1 << 0, /* it only asks for `seen`, and nobody counts it */
+    PROBE_IS_MIRRORED = 1 << 1,
+};
+
+/* What the mirror reads or writes is in network byte order. */
+struct probe {
+    struct iphdr ip;
+    struct udphdr udp;
+    uint32_t stream; /* one for each run */
+    uint16_t reply_size;
+    uint8_t replies;
+    uint8_t flags;
+    uint64_t sequence;
+    uint64_t sent_at;
+    uint64_t seen; /* how many of the stream have reached the mirror */
+} __attribute__((packed, may_alias));
+
+/* Writes it out at `size` bytes, with its lengths and its checksum. */
+static inline void probe_write(void *bytes, const struct probe *model, uint16_t size)
+{
+    struct probe *probe = bytes;
+
+    *probe = *model;
+    probe->ip.tot_len = htons(size);
+    probe->ip.check = probe->udp.check = 0;
+    probe->udp.len = htons(size - sizeof(probe->ip));
+    probe->ip.check = header_checksum(bytes, sizeof(probe->ip));
+    memset(probe + 1, 0, size - sizeof(*probe));
+}

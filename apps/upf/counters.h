@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What udpdk-upf counts. The names are public: its JSON has them. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define COUNTERS(X)                                                                           \
+    X(PFCP_ACCEPTED, "pfcp_accepted", "requests carried out")                                 \
+    X(PFCP_REFUSED, "pfcp_refused", "requests answered with another cause")                   \
+    X(PFCP_REPEATED, "pfcp_repeated", "requests that got their earlier answer again")         \
+    X(PFCP_DROPPED, "pfcp_dropped", "messages without a whole header, unknown or unexpected") \
+    X(PFCP_NOTIFIED, "pfcp_notified", "reports of buffered data that the SMF has answered")   \
+    X(UPLINK, "uplink", "packets forwarded from UEs")                                         \
+    X(DOWNLINK, "downlink", "packets forwarded to UEs")                                       \
+    X(BUFFERED, "buffered", "packets kept for a FAR that buffers")                            \
+    X(ECHOES, "echoes", "GTP-U echo requests answered")                                       \
+    X(END_MARKERS, "end_markers", "sent down a path that has been left")                      \
+    X(GTPU_MALFORMED, "drop_gtpu_malformed", "not GTP-U")                                     \
+    X(GTPU_IGNORED, "drop_gtpu_ignored", "GTP-U that is neither data nor an echo request")    \
+    X(IP_MALFORMED, "drop_ip_malformed", "not a valid IP packet")                             \
+    X(UNKNOWN_TEID, "drop_unknown_teid", "for a TEID of no session")                          \
+    X(UNKNOWN_UE, "drop_unknown_ue", "from N6, for an address of no session")                 \
+    X(SPOOFED, "drop_spoofed", "from another address than its session's")                     \
+    X(FORBIDDEN, "drop_forbidden",                                                            \
+      "for N3's or N4's address, or not for one host beyond the link")                        \
+    X(NO_RULE, "drop_no_rule", "no PDR of its session matches")                               \
+    X(FAR, "drop_far", "its FAR says so, or has no tunnel to the UE")                         \
+    X(GATE, "drop_gate", "a QER's gate is closed")                                            \
+    X(RATE, "drop_rate", "over a QER's maximum rate")                                         \
+    X(BUFFER, "drop_buffer", "no room to buffer it, or its session's buffer was emptied")     \
+    X(UNSENT, "drop_unsent", "forwarded, but over N6's MTU, without a route, or its port was full")
+
+enum counter {
+#define X(id, name, meaning) COUNT_##id,
+    COUNTERS(X)
+#undef X
+        COUNTER_COUNT
+};
+
+/* One thread writes them, and any reads. */
+struct counters {
+    _Atomic uint64_t of[COUNTER_COUNT];
+};
+
+static inline uint64_t counter_read(const struct counters *counters, enum counter which)
+{
+    return atomic_load_explicit(&counters->of[which], memory_order_relaxed);
+}
+
+static inline void counter_add(struct counters *counters, enum counter which, uint64_t amount)
+{
+    atomic_store_explicit(&counters->of[which], counter_read(counters, which) + amount,
+                          memory_order_relaxed);
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Applying a request's rules to the draft of a session. Faults go to the request. */
+#pragma once
+
+#include "apps/pfcp/pfcp.h"
+#include "apps/upf/settings.h"
+#include "apps/upf/table.h"
+
+struct edit {
+    struct session *draft; /* has room for MAX_RULES */
+    struct table *table;
+    const struct settings *settings;
+
+    /* Results, with a bit for each place. */
+    uint64_t chosen;  /* PDRs whose TEID is ours */
+    uint64_t removed; /* with those that have been created again */
+    uint64_t queried; /* URRs */
+
+    uint64_t vacant; /* while it is at work: removed, but still known by their id */
+};
+
+/* An establishment can only create rules. */
+void edit_apply(struct edit *edit, struct pfcp_ie request, bool is_establishment);
+
+/* ---- Between edit.c and rules.c ---- */
+
+/* Each reads a Create or an Update element. */
+typedef void rule_reader(struct edit *edit, struct rule *rule, struct pfcp_ie group, bool is_new);
+rule_reader read_pdr, read_far, read_qer, read_urr;
+
+/* NULL if there is none. */
+struct rule *edit_find(const struct edit *edit, enum rule_kind kind, uint32_t id);
+
+/* NULL, after refusing `blamed`, if the session is full. */
+struct rule *edit_add(struct edit *edit, enum rule_kind kind, uint32_t id, struct pfcp_ie blamed);
+
+void edit_drop_filters(struct edit *edit, struct pdr *pdr);
+
+void edit_refuse_rule(struct pfcp_ie request, enum rule_kind kind, uint32_t id);

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/upf/index.h"
+
+#include <stdlib.h>
+
+enum { LEAST_BITS = 8 };
+
+static size_t home_of(const struct index *index, uint64_t key)
+{
+    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15); /* puts numbers in a row far apart */
+
+    return key * odd >> (64 - index->bits);
+}
+
+static size_t wrapped(const struct index *index, size_t place)
+{
+    return place & (((size_t)1 << index->bits) - 1);
+}
+
+/* The key's place, or the free one where it would go. */
+static size_t place_of(const struct index *index, uint64_t key)
+{
+    size_t place = home_of(index, key);
+
+    while (index->entries[place].session && index->entries[place].key != key)
+        place = wrapped(index, place + 1);
+    return place;
+}
+
+struct session *index_find(const struct index *index, uint64_t key)
+{
+    return index->entries ? index->entries[place_of(index, key)].session : NULL;
+}
+
+bool index_reserve(struct index *index, size_t more)
+{
+    struct index larger = {.bits = index->entries ? index->bits : LEAST_BITS};
+
+    while (2 * (index->count + more) > (size_t)1 << larger.bits)
+        larger.bits++;
+    if (larger.bits == index->bits)
+        return true;
+    larger.entries = calloc((size_t)1 << larger.bits, sizeof(*larger.entries));
+    if (!larger.entries)
+        return false;
+    for (size_t i = 0; index->entries && i < (size_t)1 << index->bits; i++)
+        if (index->entries[i].session)
+            index_set(&larger, index->entries[i].key, index->entries[i].session);
+    free(index->entries);
+    *index = larger;
+    return true;
+}
+
+void index_set(struct index *index, uint64_t key, struct session *session)
+{
+    struct index_entry *entries = index->entries;
+    size_t place = place_of(index, key);
+
+    index->count += (session != NULL) - (entries[place].session != NULL);
+    entries[place] = (struct index_entry){key, session};
+    /* Those that had to pass a removed one move up, or a search would stop short of them. */
+    for (size_t next = wrapped(index, place + 1); !session && entries[next].session;
+         next = wrapped(index, next + 1)) {
+        if (wrapped(index, next - home_of(index, entries[next].key)) >=
+            wrapped(index, next - place)) {
+            entries[place] = entries[next];
+            entries[place = next].session = NULL;
+        }
+    }
+}

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/upf/verdict.h"
+
+/* How much of a maximum rate can be saved up. */
+#define BURST_NS UINT64_C(100000000)
+
+static bool passes_filters(const struct session *session, const struct pdr *pdr,
+                           const struct user_packet *packet)
+{
+    const struct rule *rule;
+
+    EACH_RULE (rule, session, pdr->filters)
+        if (filter_matches(&rule->filter, packet, pdr->direction))
+            return true;
+    return !pdr->filters;
+}
+
+/* The one that matches with the lowest precedence. NULL if none does. */
+static const struct rule *detect(const struct session *session, struct arrival arrival,
+                                 const struct user_packet *packet)
+{
+    const struct rule *best = NULL;
+    const struct rule *rule;
+
+    EACH_RULE (rule, session, arrival.teid ? session->tunnel_pdrs : session->n6_pdrs) {
+        const struct pdr *pdr = &rule->pdr;
+
+        /* A packet from N6 has no QFI yet. */
+        if (pdr->teid == arrival.teid && (!best || pdr->precedence < best->pdr.precedence) &&
+            (!pdr->qfis || !arrival.teid || (pdr->qfis & arrival.qfi_bit)) &&
+            passes_filters(session, pdr, packet))
+            best = rule;
+    }
+    return best;
+}
+
+static bool is_from_the_ue(const struct session *session, const struct user_packet *packet)
+{
+    if (packet->family == AF_INET)
+        return session->ue4 && memcmp(packet->source, &session->ue4, sizeof(session->ue4)) == 0;
+    return session->ue6 && memcmp(packet->source, &session->ue6, sizeof(session->ue6)) == 0;
+}
+
+/* What is for this host would reach its sockets, and a UE could then speak PFCP. */
+static bool may_go_to_n6(const struct settings *settings, const struct user_packet *packet)
+{
+    struct in6_addr v6;
+    in_addr_t v4;
+
+    if (packet->family == AF_INET6) {
+        memcpy(&v6, packet->destination, sizeof(v6));
+        return v6.s6_addr[0] != 0 && !IN6_IS_ADDR_MULTICAST(&v6) && !IN6_IS_ADDR_LINKLOCAL(&v6);
+    }
+    memcpy(&v4, packet->destination, sizeof(v4));
+    return v4 != settings->n4 && v4 != settings->n3 && packet->destination[0] != 0 &&
+           packet->destination[0] != IN_LOOPBACKNET && ntohl(v4) < INADDR_UNSPEC_GROUP;
+}
+
+/* A packet that one QER stops is charged to none. Two workers may let one packet too many pass. */
+static enum counter enforce(struct session *session, const struct pdr *pdr, uint32_t length,
+                            uint64_t now_ns, const struct qer **marker)
+{
+    enum direction direction = pdr->direction;
+    struct rule *rule;
+
+    EACH_RULE (rule, session, pdr->qers) {
+        if (rule->qer.is_closed[direction])
+            return COUNT_GATE;
+        if (atomic_load_explicit(&rule->qer.due_at[direction], memory_order_relaxed) >
+            now_ns + BURST_NS)
+            return COUNT_RATE;
+    }
+    EACH_RULE (rule, session, pdr->qers) {
+        _Atomic uint64_t *due_at = &rule->qer.due_at[direction];
+        uint64_t cost = (uint64_t)(int64_t)(rule->qer.ns_per_byte[direction] * length + 0.5);
+        uint64_t was = atomic_load_explicit(due_at, memory_order_relaxed);
+
+        while (cost > 0 &&
+               !atomic_compare_exchange_weak(due_at, &was, (was > now_ns ? was : now_ns) + cost))
+            continue;
+        /* A QER for the whole session has no QFI, or zero. */
+        if (rule->qer.has_qfi && (!*marker || !(*marker)->qfi))
+            *marker = &rule->qer;
+    }
+    EACH_RULE (rule, session, pdr->urrs)
+        atomic_fetch_add_explicit(&rule->urr.bytes[direction], length, memory_order_relaxed);
+    return direction == UPLINK ? COUNT_UPLINK : COUNT_DOWNLINK;
+}
+
+struct verdict judge(const struct settings *settings, struct session *session,
+                     struct arrival arrival, const struct user_packet *packet, const void *bytes,
+                     uint64_t now_ns)
+{
+    const struct rule *rule = detect(session, arrival, packet);
+
+    if (!rule)
+        return (struct verdict){.fate = COUNT_NO_RULE};
+
+    const struct far *far = &session->rules[rule->pdr.far].far;
+    bool is_uplink = rule->pdr.direction == UPLINK;
+    /* One that only joins two tunnels need not know the UE's address. */
+    bool is_relay = far->tunnel.peer && !session->ue4 && !session->ue6;
+    struct verdict verdict = {.tunnel = far->tunnel};
+
+    if (is_uplink && !is_relay && !is_from_the_ue(session, packet)) {
+        verdict.fate = COUNT_SPOOFED;
+    } else if (far->action & ACTION_BUFFER) {
+        verdict.fate =
+            held_add(session, arrival, bytes, packet->length) ? COUNT_BUFFERED : COUNT_BUFFER;
+        if (far->action & ACTION_NOTIFY)
+            notice_raise(session, rule->id);
+    } else if ((far->action & ACTION_DROP) || (!is_uplink && !far->tunnel.peer)) {
+        verdict.fate = COUNT_FAR;
+    } else if (!far->tunnel.peer && !may_go_to_n6(settings, packet)) {
+        verdict.fate = COUNT_FORBIDDEN;
+    } else {
+        verdict.fate = enforce(session, &rule->pdr, packet->length, now_ns, &verdict.marker);
+    }
+    return verdict;
+}

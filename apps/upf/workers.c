@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/upf/workers.h"
+
+#include "apps/common/cli.h"
+#include "apps/common/interrupt.h"
+#include "apps/common/timing.h"
+#include "apps/upf/scaling.h"
+
+#include <linux/sock_diag.h>
+#include <pthread.h>
+#include <stdalign.h>
+#include <sys/ioctl.h>
+
+enum { SAMPLE_MS = 1, IDLE_MS = 100, NS_PER_MS = 1000000, DRAIN_NS = NS_PER_MS };
+
+struct worker {
+    alignas(64) struct forwarder forwarder;
+    struct pollfd sockets[1 + MAX_POOLS + 1]; /* N3's, the pools', and room for N4's */
+    unsigned socket_count;
+    _Atomic uint64_t packets;
+    _Atomic bool must_end;
+    pthread_t thread;
+};
+
+static struct worker workers[MAX_WORKERS];
+static unsigned worker_count;
+static unsigned most_so_far;
+static unsigned most_allowed;
+
+/* Workers take it once a burst. N4 must not wait behind a flood. */
+static pthread_rwlock_t table_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+static void close_sockets(struct worker *worker)
+{
+    while (worker->socket_count > 0)
+        udpdk_close(worker->sockets[--worker->socket_count].fd);
+}
+
+static bool add_socket(struct worker *worker, int fd, struct outbox *outbox)
+{
+    if (fd >= 0)
+        worker->sockets[worker->socket_count++] = (struct pollfd){outbox->fd = fd, POLLIN, 0};
+    return fd >= 0;
+}
+
+static bool open_sockets(struct worker *worker)
+{
+    const struct settings *settings = worker->forwarder.settings;
+    struct outbox *outboxes = worker->forwarder.outboxes;
+    struct sockaddr_in n3 = address_of(settings->n3, UDPDK_GTPU_PORT);
+    bool is_steered = most_allowed > 1;
+    bool ok =
+        add_socket(worker, open_udp(&n3, (struct socket_plan){NULL, is_steered}), &outboxes[TO_N3]);
+
+    outboxes[TO_N6_IPV4].fd = outboxes[TO_N6_IPV6].fd = -1;
+    for (const struct prefix *pool = settings->pools;
+         ok && pool < settings->pools + settings->pool_count; pool++)
+        ok = add_socket(worker, open_prefix(pool, (struct socket_plan){settings->n6, is_steered}),
+                        &outboxes[pool->family == AF_INET ? TO_N6_IPV4 : TO_N6_IPV6]);
+    return ok;
+}
+
+/* False after complaining. */
+static bool step(struct worker *worker, unsigned polled, int timeout_ms)
+{
+    struct udpdk_buffer buffers[BURST];
+
+    if (udpdk_poll(worker->sockets, polled, timeout_ms) < 0)
+        return failure_is_harmless("wait for packets");
+    for (unsigned i = 0; i < worker->socket_count; i++) {
+        int count = worker->sockets[i].revents
+                        ? udpdk_buffers_receive(worker->sockets[i].fd, buffers, BURST, 0)
+                        : 0;
+
+        if (count < 0 && !failure_is_harmless("receive"))
+            return false;
+        if (count <= 0)
+            continue;
+        pthread_rwlock_rdlock(&table_lock);
+        forward_burst(&worker->forwarder, buffers, (unsigned)count, i == 0);
+        pthread_rwlock_unlock(&table_lock);
+        atomic_fetch_add_explicit(&worker->packets, (unsigned)count, memory_order_relaxed);
+    }
+    return true;
+}
+
+/* An error that ends one is the instance's, so the main thread meets it too. */
+static void *work(void *self)
+{
+    struct worker *worker = self;
+
+    while (!worker->must_end && step(worker, worker->socket_count, IDLE_MS))
+        continue;
+    return NULL;
+}
+
+static unsigned count_cores(void)
+{
+    cpu_set_t cores;
+    int count = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : MAX_WORKERS;
+
+    return count < MAX_WORKERS ? (unsigned)count : MAX_WORKERS;
+}
+
+bool workers_start(const struct settings *settings, const struct table *table)
+{
+    most_allowed = settings->workers ? settings->workers : count_cores();
+    for (unsigned i = 0; i < most_allowed; i++) {
+        workers[i].forwarder.settings = settings;
+        workers[i].forwarder.table = table;
+    }
+    most_so_far = worker_count = 1;
+    return open_sockets(&workers[0]);
+}
+
+static void grow(void)
+{
+    struct worker *worker = &workers[worker_count];
+
+    worker->must_end = false;
+    if (open_sockets(worker) && pthread_create(&worker->thread, NULL, work, worker) == 0) {
+        most_so_far += ++worker_count > most_so_far;
+        return;
+    }
+    close_sockets(worker);
+    complain("cannot start another worker; staying with %u", most_allowed = worker_count);
+}
+
+void workers_stop(void)
+{
+    for (unsigned i = 1; i < worker_count; i++)
+        workers[i].must_end = true;
+    for (; worker_count > 1; worker_count--)
+        pthread_join(workers[worker_count - 1].thread, NULL);
+    for (unsigned i = 0; i < most_so_far; i++)
+        close_sockets(&workers[i]);
+}
+
+struct forwarder *workers_first(void)
+{
+    return &workers[0].forwarder;
+}
+
+int workers_step(int fd)
+{
+    struct pollfd *further = &workers[0].sockets[workers[0].socket_count];
+
+    *further = (struct pollfd){fd, POLLIN, 0};
+    if (!step(&workers[0], workers[0].socket_count + 1, worker_count > 1 ? SAMPLE_MS : IDLE_MS))
+        return -1;
+    return further->revents != 0;
+}
+
+static struct load measure(uint64_t now_ns)
+{
+    struct load load = {.now_ns = now_ns};
+
+    for (const struct worker *worker = workers; worker < workers + most_so_far; worker++) {
+        load.packets += worker->packets;
+        for (unsigned i = 0; i < worker->socket_count; i++) {
+            uint32_t memory[SK_MEMINFO_VARS] = {0};
+
+            udpdk_getsockopt(worker->sockets[i].fd, SOL_SOCKET, SO_MEMINFO, memory,
+                             &(socklen_t){sizeof(memory)});
+            if (memory[SK_MEMINFO_RMEM_ALLOC] > load.longest_queue)
+                load.longest_queue = memory[SK_MEMINFO_RMEM_ALLOC];
+        }
+    }
+    return load;
+}
+
+void workers_follow_load(uint64_t now_ns)
+{
+    static struct scaling scaling;
+    static uint64_t sampled_at;
+    struct worker *last = &workers[worker_count - 1];
+
+    if (last->must_end && pthread_tryjoin_np(last->thread, NULL) == 0) {
+        close_sockets(last);
+        worker_count--;
+    }
+    if (most_allowed == 1 || last->must_end ||
+        now_ns - sampled_at < (uint64_t)SAMPLE_MS * NS_PER_MS)
+        return;
+    sampled_at = now_ns;
+
+    unsigned wanted = scaling_decide(&scaling, measure(now_ns), worker_count, most_allowed);
+
+    if (wanted > worker_count)
+        grow();
+    else if (wanted < worker_count)
+        last->must_end = true;
+}
+
+void workers_pause(void)
+{
+    pthread_rwlock_wrlock(&table_lock);
+}
+
+void workers_resume(void)
+{
+    pthread_rwlock_unlock(&table_lock);
+}
+
+void workers_drain(void)
+{
+    uint64_t deadline = now_ns() + DRAIN_NS;
+    int queued;
+
+    for (unsigned i = 0; worker_count > 1 && i < worker_count; i++)
+        while (udpdk_ioctl(workers[i].sockets[0].fd, TIOCOUTQ, &queued) == 0 && queued > 0 &&
+               now_ns() < deadline)
+            sched_yield();
+}
+
+struct workers_summary workers_summarise(void)
+{
+    struct workers_summary summary = {worker_count, most_so_far, {0}};
+
+    for (unsigned i = 0; i < most_so_far; i++)
+        for (enum counter which = 0; which < COUNTER_COUNT; which++)
+            summary.counters[which] += counter_read(&workers[i].forwarder.counters, which);
+    return summary;
+}

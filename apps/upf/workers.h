@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The workers. Each has a socket on N3 and one for each pool, in groups that udpdk steers: it moves
+ * flows in order when a socket joins, and hands on what a closed one has not read. The first worker
+ * is the main thread, which alone calls these.
+ */
+#pragma once
+
+#include "apps/upf/forward.h"
+
+/* Opens the first one's sockets. False after complaining. Call workers_stop() either way. */
+bool workers_start(const struct settings *settings, const struct table *table);
+void workers_stop(void);
+
+struct forwarder *workers_first(void);
+
+/* Waits for packets or for `fd`, and forwards a burst from each socket. Returns 1 if `fd` is
+ * readable, or -1 after complaining. */
+int workers_step(int fd);
+
+/* Starts or ends one, if the queues say so. */
+void workers_follow_load(uint64_t now_ns);
+
+/* Between these two, the others are between bursts, and the table may change. */
+void workers_pause(void);
+void workers_resume(void);
+
+/* Waits a moment for what any has sent on N3 to reach its port, so that nothing later passes it. */
+void workers_drain(void);
+
+struct workers_summary {
+    unsigned count;
+    unsigned most; /* at any time */
+    uint64_t counters[COUNTER_COUNT];
+};
+
+struct workers_summary workers_summarise(void);
