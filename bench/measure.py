@@ -15,7 +15,7 @@ from typing import Any
 
 from bench.lab import BUILD, LAB, Host, Process, program, wait_for
 from bench.stack import FRAME_OVERHEAD, Stack
-from bench.usage import cpu_seconds, family, status_kb
+from bench.usage import cpu_seconds, family, megabytes
 
 # The kernel and udpdk have different subnets on the same veth pair.
 KERNEL_ADDRESSES = ("192.0.2.1", "192.0.2.2")
@@ -220,10 +220,8 @@ class Testbed:
                 before = cpu_seconds(pids)
                 time.sleep(seconds)
                 idle = 100 * (cpu_seconds(pids) - before) / seconds
-                # Hugepages are mapped by both processes, and are not part of either's RSS.
-                kilobytes = sum(status_kb(pid, "VmRSS") for pid in pids)
-                kilobytes += status_kb(server.pid, "HugetlbPages")
+                memory = megabytes(server.pid)
                 client.popen.send_signal(signal.SIGINT)
                 client.popen.wait()
             server.interrupt()
-        return Footprint(start_seconds, idle, kilobytes * 1024 / 1e6)
+        return Footprint(start_seconds, idle, memory)

@@ -7,7 +7,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from bench import cost_parts, curves, device_parts, policy_parts
+from bench import cost_parts, curves, device_parts, policy_parts, upf_parts
 from bench.instructions import instructions
 from bench.lab import LAB
 from bench.measure import Testbed
@@ -28,6 +28,8 @@ PARTS = {
     "steering": policy_parts.steering,
     "slices": policy_parts.slices,
     "overflow": policy_parts.overflow,
+    "upf-rate": upf_parts.forwarding,
+    "upf-sessions": upf_parts.sessions,
     "instructions": instructions,
     "preload": device_parts.preload,
     "loss": device_parts.loss,

@@ -25,3 +25,9 @@ def cpu_seconds(pids: list[int]) -> float:
 def status_kb(pid: int, key: str) -> int:
     found = re.search(rf"{key}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) if found else 0
+
+
+def megabytes(pid: int) -> float:
+    """Of an instance with its poller. Both map the hugepages, which are in neither's RSS."""
+    kilobytes = sum(status_kb(each, "VmRSS") for each in family(pid))
+    return (kilobytes + status_kb(pid, "HugetlbPages")) * 1024 / 1e6

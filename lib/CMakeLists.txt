@@ -13,7 +13,7 @@ add_library(udpdk SHARED
   control/capture.c control/counters.c control/request.c control/server.c
   control/stats.c control/supervisor.c control/tables.c control/telemetry.c
   host/host.c host/links.c host/netlink.c
-  loan/loan.c loan/receive.c loan/send.c
+  loan/loan.c loan/receive.c loan/send.c loan/send_whole.c
   poll/direct.c poll/epoll_wait.c poll/items.c poll/poll.c poll/release.c poll/select.c poll/set.c
   socket/ancillary_in.c socket/ancillary_out.c socket/await.c socket/bind.c socket/connect.c
   socket/cork.c socket/datagram.c socket/file_control.c socket/interface_names.c socket/multicast.c

@@ -174,6 +174,8 @@ static unsigned receive_from(struct engine *engine, unsigned port, unsigned burs
         for (unsigned i = 0; i < count;) {
             unsigned taken = count - i > 1 ? run_input(engine, port, frames + i, count - i) : 0;
 
+            if (taken == 0 && unlikely(engine->shared->l4_switch.ports[RAW_PLACE]))
+                taken = run_input_whole(engine, port, frames + i, count - i);
             if (taken == 0)
                 input_frame(engine, port, frames[i]);
             i += RTE_MAX(taken, 1U);

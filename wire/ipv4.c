@@ -116,6 +116,12 @@ void ipv4_seal(struct ipv4_header *header)
 
 void ipv4_complete(struct ipv4_header *header, size_t total_length, in_addr_t source, uint16_t id)
 {
+    /* One that is being forwarded needs nothing, and its sum would have to wait for the stores. */
+    if (header->version_and_length == VERSION_AND_MIN_LENGTH &&
+        ntohs(header->total_length) == total_length && header->source &&
+        (header->id || header->fragment) &&
+        checksum_valid(checksum_add(0, header, sizeof(*header))))
+        return;
     header->total_length = htons((uint16_t)total_length);
     if (header->source == 0)
         header->source = source;

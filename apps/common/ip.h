@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Prefixes, and the checksum of an IPv4 header. */
+/* Prefixes, and the Internet checksum. */
 #pragma once
 
 #include <netinet/in.h>
@@ -18,18 +18,10 @@ bool prefix_read(const char *text, struct prefix *prefix);
 
 bool prefix_has(const struct prefix *prefix, int family, const void *address);
 
-/* Of whole 32-bit words. Zero if they include a checksum that is right. */
-static inline uint16_t header_checksum(const void *header, size_t length)
+/* The checksum field for a sum of words, which is zero if they include a field that is right. */
+static inline uint16_t checksum_of(uint64_t sum)
 {
-    uint64_t sum = 0;
-
-    for (size_t at = 0; at < length; at += sizeof(uint32_t)) {
-        uint32_t word;
-
-        memcpy(&word, (const char *)header + at, sizeof(word));
-        sum += word;
-    }
-    while (sum > UINT16_MAX)
-        sum = (sum >> 16) + (uint16_t)sum;
-    return (uint16_t)~sum;
+    sum = (sum >> 16) + (uint16_t)sum;
+    sum = (sum >> 16) + (uint16_t)sum;
+    return (uint16_t) ~(sum + (sum >> 16));
 }

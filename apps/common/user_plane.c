@@ -73,13 +73,6 @@ int open_prefix(const struct prefix *prefix, struct socket_plan plan)
                                          : NULL);
 }
 
-void outbox_add(struct outbox *outbox, const struct udpdk_buffer *buffer)
-{
-    outbox->buffers[outbox->count++] = *buffer;
-    if (outbox->count == BURST)
-        outbox_flush(outbox);
-}
-
 void outbox_flush(struct outbox *outbox)
 {
     for (unsigned done = 0; done < outbox->count;) {
@@ -97,17 +90,16 @@ void outbox_flush(struct outbox *outbox)
     outbox->count = 0;
 }
 
-bool gtpu_wrap(struct udpdk_buffer *buffer, struct udpdk_gtpu header)
+void gtpu_wrap(struct udpdk_buffer *buffer, struct udpdk_gtpu *header)
 {
-    header.payload_length = (uint16_t)buffer->length;
+    header->payload_length = (uint16_t)buffer->length;
 
-    int size = udpdk_gtpu_size(&header);
+    /* It cannot be too long, since the payload has come in a UDP datagram or a frame. */
+    size_t size = (size_t)udpdk_gtpu_size(header);
 
-    if (size < 0)
-        return false;
     buffer->data = (char *)buffer->data - size;
-    buffer->length += (size_t)size;
-    return udpdk_gtpu_write(buffer->data, (size_t)size, &header) > 0;
+    buffer->length += size;
+    udpdk_gtpu_write(buffer->data, size, header);
 }
 
 void gtpu_answer_echo(struct udpdk_buffer *buffer, const struct udpdk_gtpu *request)
@@ -115,7 +107,7 @@ void gtpu_answer_echo(struct udpdk_buffer *buffer, const struct udpdk_gtpu *requ
     static const uint8_t recovery[] = {14, 0}; /* TS 29.281, clause 8.2 */
 
     memcpy(buffer->data, recovery, buffer->length = sizeof(recovery));
-    gtpu_wrap(buffer, (struct udpdk_gtpu){.type = UDPDK_GTPU_ECHO_RESPONSE,
-                                          .flags = UDPDK_GTPU_HAS_SEQUENCE,
-                                          .sequence = request->sequence});
+    gtpu_wrap(buffer, &(struct udpdk_gtpu){.type = UDPDK_GTPU_ECHO_RESPONSE,
+                                           .flags = UDPDK_GTPU_HAS_SEQUENCE,
+                                           .sequence = request->sequence});
 }

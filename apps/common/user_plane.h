@@ -31,12 +31,21 @@ struct outbox {
     struct udpdk_buffer buffers[BURST];
 };
 
-/* Both take the loans over, and never wait. */
-void outbox_add(struct outbox *outbox, const struct udpdk_buffer *buffer);
+/* Never waits. */
 void outbox_flush(struct outbox *outbox);
 
-/* Puts the header in front of the buffer's payload. False if that is too long for GTP-U. */
-bool gtpu_wrap(struct udpdk_buffer *buffer, struct udpdk_gtpu header);
+/* Takes the loan over. Returns its copy, which may still be changed. */
+static inline struct udpdk_buffer *outbox_add(struct outbox *outbox,
+                                              const struct udpdk_buffer *buffer)
+{
+    if (outbox->count == BURST)
+        outbox_flush(outbox);
+    outbox->buffers[outbox->count] = *buffer;
+    return &outbox->buffers[outbox->count++];
+}
+
+/* Puts the header in front of the buffer's payload. */
+void gtpu_wrap(struct udpdk_buffer *buffer, struct udpdk_gtpu *header);
 
 /* Makes a received echo request the response to it. */
 void gtpu_answer_echo(struct udpdk_buffer *buffer, const struct udpdk_gtpu *request);

@@ -47,19 +47,20 @@ static struct probe model_for(const struct gnb *gnb, uint64_t time)
     };
 }
 
-static void fill(const struct gnb *gnb, struct udpdk_buffer *buffer, struct probe *model,
-                 uint32_t number, uint16_t size)
+/* The buffer has a copy of the model. */
+static void fill(const struct gnb *gnb, struct udpdk_buffer *buffer, uint32_t number, uint16_t size)
 {
     const struct ue *ue = &gnb->ues[number];
+    struct probe *probe = buffer->data;
 
-    model->ip.saddr = plan_ue_address(gnb->plan, number);
-    probe_write(buffer->data, model, size);
+    probe->ip.saddr = plan_ue_address(gnb->plan, number);
+    probe_finish(probe, size);
     buffer->length = size;
     buffer->address.v4 = address_of(ue->n3, UDPDK_GTPU_PORT);
-    gtpu_wrap(buffer, (struct udpdk_gtpu){.type = UDPDK_GTPU_G_PDU,
-                                          .teid = ue->teid,
-                                          .flags = UDPDK_GTPU_HAS_QFI | UDPDK_GTPU_UPLINK,
-                                          .qfi = SESSION_QFI});
+    gtpu_wrap(buffer, &(struct udpdk_gtpu){.type = UDPDK_GTPU_G_PDU,
+                                           .teid = ue->teid,
+                                           .flags = UDPDK_GTPU_HAS_QFI | UDPDK_GTPU_UPLINK,
+                                           .qfi = SESSION_QFI});
 }
 
 static uint16_t largest_of(const struct sizes *sizes)
@@ -82,13 +83,13 @@ int gnb_send(struct gnb *gnb, uint64_t count, uint64_t now)
                                  largest_of(&plan->uplink_sizes));
 
     for (int i = 0; i < lent; i++) {
-        uint64_t sequence = model.sequence = gnb->sent + (unsigned)i;
+        struct probe *probe = memcpy(buffers[i].data, &model, sizeof(model));
+        uint64_t sequence = probe->sequence = gnb->sent + (unsigned)i;
         uint64_t asked = share_of(sequence, ratio);
 
-        model.replies = (uint8_t)(share_of(sequence + 1, ratio) - asked);
-        model.reply_size = htons(size_for(&plan->downlink_sizes, ratio < 1 ? asked : sequence));
-        fill(gnb, &buffers[i], &model, next_ue(gnb, sequence),
-             size_for(&plan->uplink_sizes, sequence));
+        probe->replies = (uint8_t)(share_of(sequence + 1, ratio) - asked);
+        probe->reply_size = htons(size_for(&plan->downlink_sizes, ratio < 1 ? asked : sequence));
+        fill(gnb, &buffers[i], next_ue(gnb, sequence), size_for(&plan->uplink_sizes, sequence));
     }
 
     int sent = lent > 0 ? udpdk_buffers_send(gnb->fd, buffers, (unsigned)lent, 0) : lent;
@@ -122,8 +123,9 @@ void gnb_query(struct gnb *gnb, uint64_t time)
     gnb->has_answer = gnb->sent == 0;
     if (gnb->has_answer || udpdk_buffers_get(&buffer, 1, sizeof(model)) != 1)
         return;
+    memcpy(buffer.data, &model, sizeof(model));
     /* By the UE that is least likely to be at its maximum rate. */
-    fill(gnb, &buffer, &model, gnb->plan->sessions - 1, sizeof(model));
+    fill(gnb, &buffer, gnb->plan->sessions - 1, sizeof(model));
     send_one(gnb, &buffer);
 }
 

@@ -5,42 +5,44 @@
 
 #include <netinet/ip_icmp.h>
 
-static void reply(struct mirror *mirror, struct udpdk_buffer *buffer)
+static void reply(struct mirror *mirror, const struct udpdk_buffer *buffer, in_addr_t to,
+                  size_t length)
 {
-    buffer->address.v4 = address_of(((const struct probe *)buffer->data)->ip.daddr, 0);
+    struct udpdk_buffer *leaving = outbox_add(&mirror->outbox, buffer);
+
+    leaving->address.v4 = address_of(to, 0);
+    leaving->length = length;
     mirror->replies++;
-    outbox_add(&mirror->outbox, buffer);
 }
 
 /* The request's buffer serves for the last reply if it can. Returns whether it has. */
-static bool answer_probe(struct mirror *mirror, struct udpdk_buffer *buffer)
+static bool answer_probe(struct mirror *mirror, const struct udpdk_buffer *buffer)
 {
-    struct probe probe = *(const struct probe *)buffer->data;
-    struct mirror_stream *stream = &mirror->streams[probe.stream % MIRROR_STREAMS];
-    uint16_t size = ntohs(probe.reply_size);
+    struct probe *probe = buffer->data;
+    struct mirror_stream *stream = &mirror->streams[probe->stream % MIRROR_STREAMS];
+    uint16_t size = ntohs(probe->reply_size);
 
-    if (size < sizeof(probe) || probe.replies > MAX_REPLIES || (probe.flags & PROBE_IS_MIRRORED))
+    if (size < sizeof(*probe) || probe->replies > MAX_REPLIES || (probe->flags & PROBE_IS_MIRRORED))
         return false;
-    if (stream->id != probe.stream)
-        *stream = (struct mirror_stream){probe.stream, 0};
-    stream->seen += !(probe.flags & PROBE_IS_QUERY);
-    probe.seen = htobe64(stream->seen);
-    probe.flags |= PROBE_IS_MIRRORED;
+    if (stream->id != probe->stream)
+        *stream = (struct mirror_stream){probe->stream, 0};
+    stream->seen += !(probe->flags & PROBE_IS_QUERY);
+    probe->seen = htobe64(stream->seen);
+    probe->flags |= PROBE_IS_MIRRORED;
 
-    bool reuses = probe.replies > 0 && size <= (char *)buffer->end - (char *)buffer->data;
+    bool reuses = probe->replies > 0 && size <= (char *)buffer->end - (char *)buffer->data;
 
-    for (unsigned i = reuses; i < probe.replies; i++) {
+    for (unsigned i = reuses; i < probe->replies; i++) {
         struct udpdk_buffer further;
 
         if (udpdk_buffers_get(&further, 1, size) != 1)
             break;
-        probe_write(further.data, &probe, size);
-        reply(mirror, &further);
+        probe_finish(memcpy(further.data, probe, sizeof(*probe)), size);
+        reply(mirror, &further, probe->ip.daddr, size);
     }
     if (reuses) {
-        probe_write(buffer->data, &probe, size);
-        buffer->length = size;
-        reply(mirror, buffer);
+        probe_finish(probe, size);
+        reply(mirror, buffer, probe->ip.daddr, size);
     }
     return reuses;
 }
@@ -73,7 +75,7 @@ static bool answer(struct mirror *mirror, struct udpdk_buffer *buffer)
     } else {
         return false;
     }
-    reply(mirror, buffer);
+    reply(mirror, buffer, source, buffer->length);
     return true;
 }
 

@@ -27,15 +27,16 @@ struct probe {
     uint64_t seen; /* how many of the stream have reached the mirror */
 } __attribute__((packed, may_alias));
 
-/* Writes it out at `size` bytes, with its lengths and its checksum. */
-static inline void probe_write(void *bytes, const struct probe *model, uint16_t size)
+/* Gives it `size` bytes, with its lengths and its checksum. */
+static inline void probe_finish(struct probe *probe, uint16_t size)
 {
-    struct probe *probe = bytes;
+    const struct iphdr ip = probe->ip;
 
-    *probe = *model;
     probe->ip.tot_len = htons(size);
-    probe->ip.check = probe->udp.check = 0;
-    probe->udp.len = htons(size - sizeof(probe->ip));
-    probe->ip.check = header_checksum(bytes, sizeof(probe->ip));
+    probe->ip.check =
+        checksum_of((uint64_t)htons(0x4500 | ip.tos) + htons(size) + ip.id + ip.frag_off +
+                    htons(ip.ttl << 8 | ip.protocol) + ip.saddr + ip.daddr);
+    probe->udp.len = htons(size - sizeof(ip));
+    probe->udp.check = 0;
     memset(probe + 1, 0, size - sizeof(*probe));
 }

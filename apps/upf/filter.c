@@ -11,6 +11,19 @@ static unsigned read16(const uint8_t *bytes)
     return (unsigned)bytes[0] << 8 | bytes[1];
 }
 
+static bool is_intact(const uint8_t *header, size_t length)
+{
+    uint32_t words[sizeof(struct iphdr) / sizeof(uint32_t)];
+
+    memcpy(words, header, sizeof(words));
+
+    uint64_t sum = (uint64_t)words[0] + words[1] + words[2] + words[3] + words[4];
+
+    for (size_t at = sizeof(words); at < length; at += sizeof(uint16_t))
+        sum += htons((uint16_t)read16(header + at));
+    return checksum_of(sum) == 0;
+}
+
 bool user_packet_read(const uint8_t *bytes, size_t length, struct user_packet *packet)
 {
     size_t header = sizeof(struct ip6_hdr);
@@ -42,7 +55,7 @@ bool user_packet_read(const uint8_t *bytes, size_t length, struct user_packet *p
         (packet->protocol == IPPROTO_UDP || packet->protocol == IPPROTO_TCP ||
          packet->protocol == IPPROTO_SCTP))
         packet->ports = bytes + header;
-    return packet->family == AF_INET6 || header_checksum(bytes, header) == 0;
+    return packet->family == AF_INET6 || is_intact(bytes, header);
 }
 
 /* "" at the end. */

@@ -5,9 +5,11 @@
 
 enum { CACHE_LINE = 64, USUAL_RULES = 6, ERROR_BURST = 100, ERROR_GAP_NS = 1000000 };
 
-/* A packet whose session has been found. */
+/* A packet on its way through a burst's passes. */
 struct item {
     struct udpdk_buffer *buffer;
+    const struct index *index; /* where its session is to be found */
+    uint64_t key;
     struct session *session;
     struct arrival arrival;
     struct user_packet packet;
@@ -28,48 +30,50 @@ static void flush(struct forwarder *self)
     }
 }
 
-static void send_to_n3(struct forwarder *self, struct udpdk_buffer *buffer, in_addr_t peer,
-                       struct udpdk_gtpu header)
+/* The payload is the buffer's first `length` bytes. */
+static void send_to_n3(struct forwarder *self, const struct udpdk_buffer *buffer, size_t length,
+                       in_addr_t peer, struct udpdk_gtpu *header)
 {
-    buffer->address.v4 = address_of(peer, UDPDK_GTPU_PORT);
-    if (gtpu_wrap(buffer, header))
-        outbox_add(&self->outboxes[TO_N3], buffer);
-    else
-        discard(self, buffer, COUNT_UNSENT);
+    struct udpdk_buffer *leaving = outbox_add(&self->outboxes[TO_N3], buffer);
+
+    leaving->length = length;
+    leaving->address.v4 = address_of(peer, UDPDK_GTPU_PORT);
+    gtpu_wrap(leaving, header);
 }
 
-static void send_to_n6(struct forwarder *self, struct udpdk_buffer *buffer,
+static void send_to_n6(struct forwarder *self, const struct udpdk_buffer *buffer,
                        const struct user_packet *packet)
 {
-    buffer->address.v6 = (struct sockaddr_in6){.sin6_family = packet->family};
+    struct udpdk_buffer *leaving =
+        outbox_add(&self->outboxes[packet->family == AF_INET ? TO_N6_IPV4 : TO_N6_IPV6], buffer);
+
+    leaving->length = packet->length;
+    leaving->address.v6 = (struct sockaddr_in6){.sin6_family = packet->family};
     if (packet->family == AF_INET)
-        memcpy(&buffer->address.v4.sin_addr, packet->destination, sizeof(struct in_addr));
+        memcpy(&leaving->address.v4.sin_addr, packet->destination, sizeof(struct in_addr));
     else
-        memcpy(&buffer->address.v6.sin6_addr, packet->destination, sizeof(struct in6_addr));
-    outbox_add(&self->outboxes[packet->family == AF_INET ? TO_N6_IPV4 : TO_N6_IPV6], buffer);
+        memcpy(&leaving->address.v6.sin6_addr, packet->destination, sizeof(struct in6_addr));
 }
 
 /* Disposes of the buffer, and returns its fate. */
 static enum counter pass_on(struct forwarder *self, const struct item *item)
 {
-    struct udpdk_buffer *buffer = item->buffer;
     struct verdict verdict = judge(self->settings, item->session, item->arrival, &item->packet,
-                                   buffer->data, self->now_ns);
+                                   item->buffer->data, self->now_ns);
 
-    buffer->length = item->packet.length;
     if (verdict.fate != COUNT_UPLINK && verdict.fate != COUNT_DOWNLINK) {
-        udpdk_buffers_return(buffer, 1);
+        udpdk_buffers_return(item->buffer, 1);
     } else if (verdict.tunnel.peer) {
         uint8_t container =
             UDPDK_GTPU_HAS_QFI | (verdict.fate == COUNT_UPLINK ? UDPDK_GTPU_UPLINK : 0);
 
-        send_to_n3(self, buffer, verdict.tunnel.peer,
-                   (struct udpdk_gtpu){.type = UDPDK_GTPU_G_PDU,
-                                       .teid = verdict.tunnel.teid,
-                                       .flags = verdict.marker ? container : 0,
-                                       .qfi = verdict.marker ? verdict.marker->qfi : 0});
+        send_to_n3(self, item->buffer, item->packet.length, verdict.tunnel.peer,
+                   &(struct udpdk_gtpu){.type = UDPDK_GTPU_G_PDU,
+                                        .teid = verdict.tunnel.teid,
+                                        .flags = verdict.marker ? container : 0,
+                                        .qfi = verdict.marker ? verdict.marker->qfi : 0});
     } else {
-        send_to_n6(self, buffer, &item->packet);
+        send_to_n6(self, item->buffer, &item->packet);
     }
     return verdict.fate;
 }
@@ -96,10 +100,10 @@ static void indicate_error(struct forwarder *self, struct udpdk_buffer *buffer, 
         (self->errors_due_at > self->now_ns ? self->errors_due_at : self->now_ns) + ERROR_GAP_NS;
     counter_add(&self->counters, COUNT_UNKNOWN_TEID, 1);
     buffer->data = (char *)buffer->data - sizeof(elements);
-    memcpy(buffer->data, &elements, buffer->length = sizeof(elements));
-    send_to_n3(
-        self, buffer, buffer->address.v4.sin_addr.s_addr,
-        (struct udpdk_gtpu){.type = UDPDK_GTPU_ERROR_INDICATION, .flags = UDPDK_GTPU_HAS_SEQUENCE});
+    memcpy(buffer->data, &elements, sizeof(elements));
+    send_to_n3(self, buffer, sizeof(elements), buffer->address.v4.sin_addr.s_addr,
+               &(struct udpdk_gtpu){.type = UDPDK_GTPU_ERROR_INDICATION,
+                                    .flags = UDPDK_GTPU_HAS_SEQUENCE});
 }
 
 /* These two fill the item in, or else dispose of its buffer. */
@@ -114,18 +118,15 @@ static bool admit_from_n3(struct forwarder *self, struct item *item)
         discard(self, buffer, COUNT_GTPU_MALFORMED);
     } else if (header.type == UDPDK_GTPU_ECHO_REQUEST) {
         counter_add(&self->counters, COUNT_ECHOES, 1);
-        gtpu_answer_echo(buffer, &header);
-        outbox_add(&self->outboxes[TO_N3], buffer);
+        gtpu_answer_echo(outbox_add(&self->outboxes[TO_N3], buffer), &header);
     } else if (header.type != UDPDK_GTPU_G_PDU) {
         discard(self, buffer, COUNT_GTPU_IGNORED);
-    } else if (!(item->session = index_find(&self->table->by_teid, header.teid))) {
-        indicate_error(self, buffer, header.teid);
-    } else if (!user_packet_read(buffer->data = (char *)buffer->data + size, header.payload_length,
-                                 &item->packet)) {
-        discard(self, buffer, COUNT_IP_MALFORMED);
     } else {
-        item->arrival = (struct arrival){
-            header.teid, header.flags & UDPDK_GTPU_HAS_QFI ? UINT64_C(1) << header.qfi : 0};
+        buffer->data = (char *)buffer->data + size;
+        buffer->length = header.payload_length;
+        item->index = &self->table->by_teid;
+        item->key = item->arrival.teid = header.teid;
+        item->arrival.qfi_bit = header.flags & UDPDK_GTPU_HAS_QFI ? UINT64_C(1) << header.qfi : 0;
         return true;
     }
     return false;
@@ -133,7 +134,6 @@ static bool admit_from_n3(struct forwarder *self, struct item *item)
 
 static bool admit_from_n6(struct forwarder *self, struct item *item)
 {
-    uint64_t ue6;
     in_addr_t ue4;
 
     if (!user_packet_read(item->buffer->data, item->buffer->length, &item->packet)) {
@@ -142,35 +142,51 @@ static bool admit_from_n6(struct forwarder *self, struct item *item)
     }
     if (item->packet.family == AF_INET) {
         memcpy(&ue4, item->packet.destination, sizeof(ue4));
-        item->session = index_find(&self->table->by_ue4, ue4);
+        item->key = ue4;
+        item->index = &self->table->by_ue4;
     } else {
-        memcpy(&ue6, item->packet.destination, sizeof(ue6));
-        item->session = index_find(&self->table->by_ue6, ue6);
+        memcpy(&item->key, item->packet.destination, sizeof(item->key));
+        item->index = &self->table->by_ue6;
     }
     item->arrival = (struct arrival){0};
-    if (!item->session)
-        discard(self, item->buffer, COUNT_UNKNOWN_UE);
-    return item->session != NULL;
+    return true;
 }
 
-/* In two passes, so that the sessions' cache misses overlap. */
+/* In passes, so that cache misses overlap: those for the packets, the index, and the sessions. */
 void forward_burst(struct forwarder *self, struct udpdk_buffer *buffers, unsigned count,
                    bool is_from_n3)
 {
     struct item items[BURST];
     struct item *end = items;
 
+    for (unsigned i = 0; i < count; i++) {
+        __builtin_prefetch(buffers[i].data);
+        __builtin_prefetch((char *)buffers[i].data + CACHE_LINE);
+    }
     self->now_ns = now_ns();
     for (unsigned i = 0; i < count; i++) {
         end->buffer = &buffers[i];
         if (!(is_from_n3 ? admit_from_n3(self, end) : admit_from_n6(self, end)))
             continue;
-        for (size_t at = 0; at < session_size(USUAL_RULES); at += CACHE_LINE)
-            __builtin_prefetch((char *)end->session + at);
+        index_prefetch(end->index, end->key);
         end++;
     }
-    for (const struct item *item = items; item < end; item++)
-        counter_add(&self->counters, pass_on(self, item), 1);
+    for (struct item *item = items; item < end; item++) {
+        item->session = index_find(item->index, item->key);
+        for (size_t at = 0; item->session && at < session_size(USUAL_RULES); at += CACHE_LINE)
+            __builtin_prefetch((char *)item->session + at);
+    }
+    for (struct item *item = items; item < end; item++) {
+        if (!item->session && is_from_n3)
+            indicate_error(self, item->buffer, item->arrival.teid);
+        else if (!item->session)
+            discard(self, item->buffer, COUNT_UNKNOWN_UE);
+        else if (is_from_n3 &&
+                 !user_packet_read(item->buffer->data, item->buffer->length, &item->packet))
+            discard(self, item->buffer, COUNT_IP_MALFORMED);
+        else
+            counter_add(&self->counters, pass_on(self, item), 1);
+    }
     flush(self);
 }
 
@@ -198,8 +214,8 @@ void forward_end_marker(struct forwarder *self, struct tunnel tunnel)
 
     counter_add(&self->counters, COUNT_END_MARKERS, 1);
     if (udpdk_buffers_get(&buffer, 1, 0) == 1)
-        send_to_n3(self, &buffer, tunnel.peer,
-                   (struct udpdk_gtpu){.type = UDPDK_GTPU_END_MARKER, .teid = tunnel.teid});
+        send_to_n3(self, &buffer, 0, tunnel.peer,
+                   &(struct udpdk_gtpu){.type = UDPDK_GTPU_END_MARKER, .teid = tunnel.teid});
     else
         counter_add(&self->counters, COUNT_UNSENT, 1);
     flush(self);

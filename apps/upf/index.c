@@ -32,6 +32,12 @@ struct session *index_find(const struct index *index, uint64_t key)
     return index->entries ? index->entries[place_of(index, key)].session : NULL;
 }
 
+void index_prefetch(const struct index *index, uint64_t key)
+{
+    if (index->entries)
+        __builtin_prefetch(&index->entries[home_of(index, key)]);
+}
+
 bool index_reserve(struct index *index, size_t more)
 {
     struct index larger = {.bits = index->entries ? index->bits : LEAST_BITS};

@@ -18,6 +18,7 @@ struct index {
 };
 
 struct session *index_find(const struct index *index, uint64_t key);
+void index_prefetch(const struct index *index, uint64_t key);
 
 /* Makes room for so many more. False if memory is short. */
 bool index_reserve(struct index *index, size_t more);

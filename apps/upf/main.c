@@ -120,12 +120,6 @@ static bool serve(bool as_json)
 {
     struct sockaddr_in local = address_of(settings.n4, PFCP_PORT);
     char text[ADDRESS_TEXT_SIZE];
-
-    if (settings.n6[0] && !udpdk_if_nametoindex(settings.n6)) {
-        complain("n6 = %s: there is no such interface; name a section, such as port1", settings.n6);
-        return false;
-    }
-
     int fd = open_udp(&local, (struct socket_plan){0});
     bool ok = fd >= 0 && workers_start(&settings, &n4.table);
 
@@ -170,14 +164,12 @@ int main(int argc, char *argv[])
     catch_interrupts();
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_report_signal}, NULL);
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
-    if (!settings_load(path, &settings))
-        return EXIT_FAILURE;
 
     bool ok = n4_start(&n4, &settings, &workers_first()->counters);
 
     if (!ok)
         complain("out of memory");
-    ok = ok && udpdk_init_file(path) == 0 && serve(as_json);
+    ok = ok && settings_start(path, &settings) && serve(as_json);
     workers_stop();
     udpdk_cleanup();
     n4_stop(&n4);

@@ -5,6 +5,7 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <udpdk/udpdk.h>
 
@@ -75,17 +76,35 @@ static const char *on_setting(const char *key, const char *value, void *settings
     return read_key(key, plain, settings);
 }
 
-bool settings_load(const char *path, struct settings *settings)
+static unsigned count_cores(void)
 {
+    cpu_set_t cores;
+    int count = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : MAX_WORKERS;
+
+    return count < MAX_WORKERS ? (unsigned)count : MAX_WORKERS;
+}
+
+bool settings_start(const char *path, struct settings *settings)
+{
+    path = path ? path : getenv("UDPDK_CONFIG");
     *settings = (struct settings){.max_sessions = DEFAULT_SESSIONS};
     if (udpdk_read_settings(path, on_setting, settings) < 0)
         return false;
     if (!settings->n4 || !settings->pool_count) {
-        complain("%s: [app] needs %s", path ? path : getenv("UDPDK_CONFIG"),
+        complain("%s: [app] needs %s", path,
                  settings->n4 ? "ue_pool: the UEs' prefix, such as 10.60.0.0/14"
                               : "n4_addr: the interface's address that PFCP comes to");
         return false;
     }
+    if (udpdk_init_file(path) < 0)
+        return false;
+    if (settings->n6[0] && !udpdk_if_nametoindex(settings->n6)) {
+        complain("%s: n6 = %s: there is no such interface; name a section, such as port1", path,
+                 settings->n6);
+        return false;
+    }
     settings->n3 = settings->n3 ? settings->n3 : settings->n4;
+    /* Only now, since lcores_primary may have pinned this thread. */
+    settings->workers = settings->workers ? settings->workers : count_cores();
     return true;
 }

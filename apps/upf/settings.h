@@ -18,5 +18,5 @@ struct settings {
     unsigned workers; /* at most */
 };
 
-/* False after complaining. */
-bool settings_load(const char *path, struct settings *settings);
+/* Reads the file, and starts udpdk from it. False after complaining. */
+bool settings_start(const char *path, struct settings *settings);

@@ -82,9 +82,21 @@ static enum counter enforce(struct session *session, const struct pdr *pdr, uint
         if (rule->qer.has_qfi && (!*marker || !(*marker)->qfi))
             *marker = &rule->qer;
     }
-    EACH_RULE (rule, session, pdr->urrs)
-        atomic_fetch_add_explicit(&rule->urr.bytes[direction], length, memory_order_relaxed);
     return direction == UPLINK ? COUNT_UPLINK : COUNT_DOWNLINK;
+}
+
+static void measure(struct session *session, const struct pdr *pdr, uint32_t length, bool is_alone)
+{
+    struct rule *rule;
+
+    EACH_RULE (rule, session, pdr->urrs) {
+        _Atomic uint64_t *bytes = &rule->urr.bytes[pdr->direction];
+
+        if (is_alone)
+            atomic_store_explicit(bytes, *bytes + length, memory_order_relaxed);
+        else
+            atomic_fetch_add_explicit(bytes, length, memory_order_relaxed);
+    }
 }
 
 struct verdict judge(const struct settings *settings, struct session *session,
@@ -116,5 +128,7 @@ struct verdict judge(const struct settings *settings, struct session *session,
     } else {
         verdict.fate = enforce(session, &rule->pdr, packet->length, now_ns, &verdict.marker);
     }
+    if (verdict.fate == COUNT_UPLINK || verdict.fate == COUNT_DOWNLINK)
+        measure(session, &rule->pdr, packet->length, settings->workers == 1);
     return verdict;
 }

@@ -94,17 +94,9 @@ static void *work(void *self)
     return NULL;
 }
 
-static unsigned count_cores(void)
-{
-    cpu_set_t cores;
-    int count = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : MAX_WORKERS;
-
-    return count < MAX_WORKERS ? (unsigned)count : MAX_WORKERS;
-}
-
 bool workers_start(const struct settings *settings, const struct table *table)
 {
-    most_allowed = settings->workers ? settings->workers : count_cores();
+    most_allowed = settings->workers;
     for (unsigned i = 0; i < most_allowed; i++) {
         workers[i].forwarder.settings = settings;
         workers[i].forwarder.table = table;

@@ -59,6 +59,12 @@ static int lend_queued(const struct call *call, struct udpdk_buffer *loans, unsi
 
     count = rte_ring_dequeue_burst_start(queue->ring, (void **)batch,
                                          RTE_MIN(count, (unsigned)UIO_MAXIOV), NULL);
+    /* In a long queue they have left the cache. */
+    for (unsigned i = 0; i < RTE_MIN(count, (unsigned)BURST); i++) {
+        rte_prefetch0(batch[i]);
+        rte_prefetch0(&batch[i]->next);
+        rte_prefetch0(batch[i] + 1);
+    }
     for (; lent < count && lend(socket, &loans[lent], batch[lent], ticket); lent++) {
         bytes += batch[lent]->pkt_len;
         buffers += batch[lent]->nb_segs;

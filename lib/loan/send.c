@@ -2,23 +2,14 @@
 /* udpdk_buffers_send(). */
 #include "lib/socket/send.h"
 
-#include "lib/loan/loan.h"
+#include "lib/loan/sending.h"
 #include "lib/socket/datagram.h"
-#include "lib/socket/outgoing.h"
-#include "lib/socket/raw.h"
 #include "lib/socket/send_batch.h"
 #include "poller/net/output.h"
 #include "poller/net/run.h"
 #include "poller/notify.h"
 
 #include <netinet/udp.h>
-
-enum {
-    /* Ethernet with a tag, IPv6, UDP and VXLAN. */
-    MAX_OUTER_HEADERS = 74,
-    /* A shorter payload is padded. */
-    LEAST_PAYLOAD = ETHER_MIN_FRAME - sizeof(struct run_headers),
-};
 
 static struct outgoing outgoing_of(const struct udpdk_buffer *loan, struct iovec *part, int flags)
 {
@@ -39,21 +30,6 @@ static bool goes_the_same_way(const struct udpdk_buffer *first, const struct udp
     return memcmp(&first->address, &next->address, offsetof(struct sockaddr_in, sin_zero)) == 0 &&
            (likely(first->address.any.sa_family != AF_INET6) ||
             memcmp(&first->address.v6, &next->address.v6, sizeof(first->address.v6)) == 0);
-}
-
-/* Makes the payload the mbuf's data. False if our headers would not fit around it. */
-static bool place(struct rte_mbuf *mbuf, const struct udpdk_buffer *loan, size_t headroom)
-{
-    size_t offset = (uintptr_t)loan->data - (uintptr_t)mbuf->buf_addr;
-
-    if (unlikely(loan->data < loan->begin || offset < headroom || offset > mbuf->buf_len ||
-                 RTE_MAX(loan->length, (size_t)LEAST_PAYLOAD) > mbuf->buf_len - offset))
-        return false;
-    mbuf->data_off = (uint16_t)offset;
-    mbuf->pkt_len = mbuf->data_len = (uint16_t)loan->length;
-    mbuf->ol_flags = 0;
-    mbuf->tx_offload = 0;
-    return true;
 }
 
 /* Skips the ring, if nothing is ahead in it and the engine is free. Sends all or none. */
@@ -120,90 +96,12 @@ static unsigned send_in_place(const struct call *call, const struct udpdk_buffer
 
     unsigned ended = loans_end(loans, alike, mbufs);
 
-    while (ready < ended && place(mbufs[ready], &loans[ready], headroom))
+    while (ready < ended && loan_place(mbufs[ready], &loans[ready], headroom, LEAST_PAYLOAD))
         ready++;
 
     unsigned sent = ready == 0 || send_as_a_run(call->socket, way, mbufs, ready)
                         ? ready
                         : send_by_ring(call, way, mbufs, ready);
-
-    for (unsigned i = sent; unlikely(i < ended); i++)
-        loan_resume(&loans[i]);
-    return sent;
-}
-
-/* Routes `query`, and sets the notes. False unless the packet only leaves, for one host. */
-static bool route_packet(const struct socket *socket, const struct route_query *query,
-                         struct packet *notes)
-{
-    const struct interface_table *interfaces = &socket->engine->shared->interfaces;
-    struct route route;
-
-    if (!ip_is_host(&query->destination) || ip_needs_interface(&query->destination) ||
-        ip_family_of(&query->destination) != socket_family(socket) ||
-        route_find(interfaces, query, &route) < 0 || route.kind != DESTINATION_REMOTE)
-        return false;
-    *notes = (struct packet){.destination = query->destination,
-                             .protocol = socket->raw_protocol,
-                             .flags = PACKET_RAW | PACKET_WHOLE};
-    route_apply(interfaces, &route, notes);
-    return true;
-}
-
-static bool place_packet(const struct socket *socket, struct route_query *query,
-                         struct packet *notes, const struct udpdk_buffer *loan,
-                         struct rte_mbuf *mbuf)
-{
-    struct iovec part;
-    struct outgoing message = outgoing_of(loan, &part, 0);
-
-    query->destination = endpoint_of((const union socket_address *)&loan->address).address;
-    if (loan->address.any.sa_family != (socket->is_ipv6 ? AF_INET6 : AF_INET) ||
-        ((!notes->mtu || !ip_equal(&query->destination, &notes->destination)) &&
-         !route_packet(socket, query, notes)))
-        return false;
-
-    const struct interface *interface =
-        &socket->engine->shared->interfaces.entries[notes->interface];
-
-    if (loan->length > notes->mtu ||
-        !place(mbuf, loan,
-               output_link_header_size(interface) +
-                   (interface->is_overlay ? MAX_OUTER_HEADERS : 0)) ||
-        rte_pktmbuf_tailroom(mbuf) + loan->length < ETHER_MIN_FRAME ||
-        raw_check(notes, &message) < 0)
-        return false;
-    raw_finish(mbuf, notes);
-    return true;
-}
-
-/* The same for whole IP packets. Those go to too many places for their ways to be remembered. */
-static FAST_PATH SLOW_PATH unsigned send_packets(const struct call *call,
-                                                 const struct udpdk_buffer *loans, unsigned count)
-{
-    struct socket *socket = call->socket;
-    struct rte_mbuf *mbufs[BURST];
-    struct packet notes = {0};
-    unsigned ready = 0;
-
-    pthread_mutex_lock(&socket->lock);
-
-    bool is_open = prepare_to_send(socket) == 0 && !load_relaxed(&socket->channel->error);
-    struct route_query query = {.source = socket->sources[socket_family(socket)],
-                                .index = socket->channel->binding.device};
-
-    pthread_mutex_unlock(&socket->lock);
-    if (unlikely(!is_open))
-        return 0;
-    count = (unsigned)RTE_MIN((uint64_t)RTE_MIN(count, (unsigned)BURST),
-                              datagram_buffer_allowance(socket));
-
-    unsigned ended = loans_end(loans, count, mbufs);
-
-    while (ready < ended && place_packet(socket, &query, &notes, &loans[ready], mbufs[ready]))
-        ready++;
-
-    unsigned sent = ready > 0 ? datagrams_submit(call, mbufs, ready) : 0;
 
     for (unsigned i = sent; unlikely(i < ended); i++)
         loan_resume(&loans[i]);
@@ -244,7 +142,7 @@ static int send_loans(struct call *call, const struct udpdk_buffer *loans, unsig
     call->self->buffers.engine = call->socket->engine;
     while (sent < count) {
         unsigned in_place = channel_has(call->socket->channel, FLAG_HDRINCL)
-                                ? send_packets(call, loans + sent, count - sent)
+                                ? loans_send_whole(call, loans + sent, count - sent)
                                 : send_in_place(call, loans + sent, count - sent, flags);
         int result = likely(in_place > 0) ? 0 : send_a_copy(call, &loans[sent], flags);
 

@@ -20,6 +20,15 @@ void ip_take_fragment(struct engine *engine, struct rte_mbuf *mbuf, uint32_t id,
 /* Whether the first two would take a packet with these addresses as one for this host alone. */
 bool ip_is_unicast_to_us(const struct shared *shared, const struct packet *packet);
 
+/* Whether a router would forward it: it is from one other host to another. */
+static inline bool ip_is_passing_through(const struct interface_table *interfaces,
+                                         const struct packet *packet)
+{
+    return route_classify(interfaces, &packet->destination) == DESTINATION_REMOTE &&
+           !ip_is_any(&packet->source) &&
+           route_classify(interfaces, &packet->source) == DESTINATION_REMOTE;
+}
+
 /* These take an IP payload whose struct packet is filled in. The first is for IGMP too. */
 void icmp_input(struct engine *engine, struct rte_mbuf *mbuf);
 void udp_input(struct engine *engine, struct rte_mbuf *mbuf);

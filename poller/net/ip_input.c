@@ -69,15 +69,15 @@ bool ip_is_unicast_to_us(const struct shared *shared, const struct packet *packe
            addressed_to_us(shared, packet) && source_plausible(&shared->interfaces, packet);
 }
 
-/* Consumes a whole packet that a raw socket has the prefix of. A router would forward it. */
+/* Consumes a whole packet that a raw socket has the prefix of. */
 static bool is_claimed(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct shared *shared = engine->shared;
     const struct packet *packet = packet_of(mbuf);
 
     return packet->kind == DESTINATION_REMOTE && shared->l4_switch.ports[RAW_PLACE] &&
-           !(packet->flags & PACKET_TO_GROUP_MAC) && !ip_is_any(&packet->source) &&
-           source_plausible(&shared->interfaces, packet) && raw_claim(engine, mbuf);
+           !(packet->flags & PACKET_TO_GROUP_MAC) &&
+           ip_is_passing_through(&shared->interfaces, packet) && raw_claim(engine, mbuf);
 }
 
 /* Drops the packet unless its addresses are acceptable. */

@@ -29,12 +29,7 @@ static void add_link_header(const struct interface *interface,
     }
     ethernet_write(packet_push(mbuf, sizeof(struct ethernet_header)), destination, &interface->mac,
                    type);
-    /* Not every device pads. */
-    if (unlikely(mbuf->data_len < ETHER_MIN_FRAME)) {
-        memset(rte_pktmbuf_mtod_offset(mbuf, void *, mbuf->data_len), 0,
-               ETHER_MIN_FRAME - mbuf->data_len);
-        mbuf->pkt_len = mbuf->data_len = ETHER_MIN_FRAME;
-    }
+    output_pad(mbuf);
 }
 
 void output_frame(struct engine *engine, const struct interface *interface, struct rte_mbuf *frame)

@@ -44,3 +44,13 @@ static inline uint16_t output_link_header_size(const struct interface *interface
 {
     return sizeof(struct ethernet_header) + (interface->vlan ? sizeof(struct vlan_tag) : 0);
 }
+
+/* Not every device pads a frame. */
+static inline void output_pad(struct rte_mbuf *frame)
+{
+    if (unlikely(frame->data_len < ETHER_MIN_FRAME)) {
+        memset(rte_pktmbuf_mtod_offset(frame, void *, frame->data_len), 0,
+               ETHER_MIN_FRAME - frame->data_len);
+        frame->pkt_len = frame->data_len = ETHER_MIN_FRAME;
+    }
+}

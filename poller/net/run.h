@@ -21,6 +21,10 @@ struct run_headers {
 /* Delivers the run at the start of a burst. Returns how many frames it took, perhaps none. */
 unsigned run_input(struct engine *engine, unsigned port, struct rte_mbuf **frames, unsigned count);
 
+/* The same for IPv4 packets that one raw socket has the prefix of. */
+unsigned run_input_whole(struct engine *engine, unsigned port, struct rte_mbuf **frames,
+                         unsigned count);
+
 /* The headers of a run on its way out. */
 struct run {
     struct run_headers headers;
@@ -54,3 +58,7 @@ bool run_output(struct engine *engine, const struct run *run, const struct iovec
  */
 uint64_t run_output_in_place(struct engine *engine, const struct run *run, struct rte_mbuf **mbufs,
                              unsigned count);
+
+/* Sends a raw socket's whole packets as far as they have one next hop. Returns how many, perhaps
+ * none. */
+unsigned run_output_whole(struct engine *engine, struct rte_mbuf **mbufs, unsigned count);

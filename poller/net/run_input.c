@@ -140,3 +140,57 @@ FAST_PATH SLOW_PATH unsigned run_input(struct engine *engine, unsigned port,
     deliver_run(engine, channel, frames, taken);
     return taken;
 }
+
+/* Fills in the notes, and returns the socket. NULL if it is not so simple. */
+static struct binding *claim(const struct shared *shared, uint8_t place, struct rte_mbuf *frame)
+{
+    const struct interface *interface = &shared->interfaces.entries[place];
+    const struct run_headers *headers = headers_of(frame);
+    const struct ipv4_header *ip = &headers->ip;
+    struct packet *notes = packet_of(frame);
+
+    if (frame->data_len < sizeof(*headers) || headers->ethernet.type != htons(ETHER_TYPE_IPV4) ||
+        ip->version_and_length != PLAIN_IPV4 ||
+        !mac_equal(&headers->ethernet.destination, &interface->mac))
+        return NULL;
+    *notes = (struct packet){.source = ip_from_v4(ip->source),
+                             .destination = ip_from_v4(ip->destination),
+                             .protocol = ip->protocol,
+                             .interface = place,
+                             .ttl = ip->ttl,
+                             .tos = ip->tos};
+    if (!ip_is_passing_through(&shared->interfaces, notes) || frame->nb_segs > 1 ||
+        (frame->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) || ntohs(ip->total_length) < sizeof(*ip) ||
+        ntohs(ip->total_length) > frame->data_len - AT(ip) ||
+        !checksum_valid(checksum_add(0, ip, sizeof(*ip))))
+        return NULL;
+    return switch_lookup_prefix(
+        &shared->l4_switch,
+        &(struct flow){&notes->destination, &notes->source, 0, 0, interface->index});
+}
+
+FAST_PATH SLOW_PATH unsigned run_input_whole(struct engine *engine, unsigned port,
+                                             struct rte_mbuf **frames, unsigned count)
+{
+    uint8_t place = engine->shared->ports[port].interface;
+    const struct interface *interface = &engine->shared->interfaces.entries[place];
+    bool is_plain = !interface->vlan && !interface->is_shared && !interface->trusts_unfinished_sums;
+    struct binding *binding = is_plain ? claim(engine->shared, place, frames[0]) : NULL;
+    unsigned taken = 0;
+
+    if (!binding)
+        return 0;
+
+    struct channel *channel = container_of(binding, struct channel, binding);
+    struct queued queued = deliver_notes(channel, 0);
+
+    do {
+        struct rte_mbuf *frame = frames[taken];
+
+        frame->pkt_len = frame->data_len = ntohs(headers_of(frame)->ip.total_length);
+        frame->data_off += sizeof(struct ethernet_header);
+        packet_of(frame)->queued = queued;
+    } while (++taken < count && claim(engine->shared, place, frames[taken]) == binding);
+    deliver_run(engine, channel, frames, taken);
+    return taken;
+}

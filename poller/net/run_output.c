@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/net/output.h"
 #include "poller/net/run.h"
 
 static const struct mac_address *
@@ -140,4 +141,31 @@ FAST_PATH SLOW_PATH uint64_t run_output_in_place(struct engine *engine, const st
     engine->next_ip_id = id;
     port_send_burst(engine, run->port, mbufs, count);
     return bytes;
+}
+
+FAST_PATH SLOW_PATH unsigned run_output_whole(struct engine *engine, struct rte_mbuf **mbufs,
+                                              unsigned count)
+{
+    const struct packet *first = packet_of(mbufs[0]);
+    const struct interface *interface = &engine->shared->interfaces.entries[first->interface];
+    struct run run = {.port = interface->port};
+    unsigned taken = 0;
+
+    if (!ip_is_v4(&first->destination) || interface->vlan || interface->is_overlay ||
+        !run_aim(engine, &run, first) || !port_make_room(engine, run.port))
+        return 0;
+    for (; taken < count; taken++) {
+        struct rte_mbuf *mbuf = mbufs[taken];
+        const struct packet *packet = packet_of(mbuf);
+
+        if (packet->interface != first->interface || !ip_equal(&packet->next_hop, &first->next_hop))
+            break;
+        ipv4_complete(rte_pktmbuf_mtod(mbuf, struct ipv4_header *), mbuf->pkt_len,
+                      ip_to_v4(&packet->source), engine->next_ip_id++);
+        *(struct ethernet_header *)packet_push(mbuf, sizeof(struct ethernet_header)) =
+            run.headers.ethernet;
+        output_pad(mbuf);
+    }
+    port_send_burst(engine, run.port, mbufs, taken);
+    return taken;
 }
