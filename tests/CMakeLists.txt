@@ -14,7 +14,7 @@ endfunction()
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
 test_program(unit_tests
   SOURCES ${unit_sources} ../lib/start/interfaces.c ../lib/start/tunnels.c
-  LIBRARIES udpdk_policy udpdk_app_common "${RING_DRIVER}")
+  LIBRARIES udpdk_policy udpdk_upf_logic "${RING_DRIVER}")
 foreach(source IN LISTS unit_sources)
   if(source MATCHES "([a-z0-9_]+)_test\\.c$")
     add_test(NAME unit.${CMAKE_MATCH_1}
@@ -37,6 +37,7 @@ test_program(installed SOURCES clients/installed.c LIBRARIES udpdk)
 test_program(guest_test SOURCES api/guest_test.c LIBRARIES udpdk)
 test_program(host_eal_test SOURCES api/host_eal_test.c LIBRARIES udpdk PkgConfig::DPDK)
 test_program(observe_test SOURCES api/observe_test.c LIBRARIES udpdk)
+test_program(raw_test SOURCES api/raw_test.c LIBRARIES udpdk)
 test_program(real_time_test SOURCES api/real_time_test.c LIBRARIES udpdk)
 test_program(full_port_test SOURCES api/full_port_test.c LIBRARIES udpdk)
 test_program(threads_test SOURCES api/threads_test.c LIBRARIES udpdk)
@@ -73,7 +74,7 @@ set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANI
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
 # The longest first. Those that build, boot or mostly wait are not repeated under the sanitizers.
 set(scenarios faults datagrams api conformance members memif queues shared soak policy capture ctl
-  fragments vxlan multicast routing ipv6 start_errors doctor zero_copy)
+  fragments vxlan multicast routing ipv6 start_errors doctor zero_copy upf pfcp ran)
 if(NOT UDPDK_SANITIZE)
   list(PREPEND scenarios qemu install programs oai_patch run preload package lifecycle arp oai_glue
     tshark)

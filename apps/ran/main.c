@@ -184,20 +184,28 @@ static void run_interval(double uplink, uint64_t end)
     end_interval(now);
 }
 
-/* Waits for the last packets and sessions. Their times count towards the total alone. */
+/* Until all replies have come, and the answer to the last query. False if `ns` have not sufficed.
+ */
+static bool await_replies(uint64_t ns)
+{
+    const struct tally *previous = tallies.previous ? tallies.previous : tallies.current;
+    uint64_t deadline = now_ns() + ns;
+
+    while (!gnb.has_answer || total.received + previous->received < total.asked + previous->asked)
+        if (now_ns() >= deadline || !listen_until(deadline))
+            return false;
+    return true;
+}
+
+/* Waits for the last packets and sessions. What comes late counts towards the total alone. */
 static void settle(void)
 {
-    uint64_t deadline = now_ns() + GRACE_NS;
-
     await_smf(true);
-    while (gnb.sent > 0 && now_ns() < deadline && listen_until(deadline))
-        continue;
+    await_replies(GRACE_NS);
     close_previous();
-    for (int i = 0; i < QUERIES && total.seen < total.sent && (i == 0 || !gnb.has_answer); i++) {
+    for (int i = 0; i < QUERIES && (total.seen < total.sent || total.received < total.asked); i++) {
         gnb_query(&gnb, total.from_ns);
-        for (deadline = now_ns() + GRACE_NS;
-             !gnb.has_answer && now_ns() < deadline && listen_until(deadline);)
-            continue;
+        await_replies(GRACE_NS);
     }
     tally_merge(&total, tallies.current);
     total.uplink_lost = (int64_t)(total.sent - total.seen);

@@ -9,7 +9,7 @@
 
 enum { ANSWER_RING_BYTES = 32 << 20, ANSWER_BUCKETS = 1 << 18, ANSWER_ERAS = 256 };
 
-/* Start from all zeros, but for a random seed. Its memory is touched only as it fills. */
+/* Start from all zeros, but for the seed. Its memory is touched only as it fills. */
 struct answers {
     uint64_t seed;
     uint64_t written; /* bytes ever. A place is such a count, at the end of an entry's head. */

@@ -28,6 +28,7 @@ static const char help[] =
     "  workers       the most threads that forward (default: one for each core)\n";
 
 static struct settings settings;
+static struct answers answers;
 static struct n4 n4;
 static volatile sig_atomic_t must_report;
 
@@ -165,10 +166,12 @@ int main(int argc, char *argv[])
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_report_signal}, NULL);
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
 
-    bool ok = n4_start(&n4, &settings, &workers_first()->counters);
+    bool ok = n4_start(&n4, &settings, &workers_first()->counters, &answers);
 
     if (!ok)
         complain("out of memory");
+    /* So that a gNB's tunnels from before a restart lead to no other UE's session. */
+    n4.table.last_teid = (uint32_t)(answers.seed = read_clock_ns(CLOCK_REALTIME));
     ok = ok && settings_start(path, &settings) && serve(as_json);
     workers_stop();
     udpdk_cleanup();

@@ -5,19 +5,16 @@
 #include "apps/upf/held.h"
 
 #include <stdlib.h>
-#include <sys/random.h>
 
-bool n4_start(struct n4 *n4, const struct settings *settings, struct counters *counters)
+bool n4_start(struct n4 *n4, const struct settings *settings, struct counters *counters,
+              struct answers *answers)
 {
     *n4 = (struct n4){.settings = settings,
                       .counters = counters,
-                      .answers = calloc(1, sizeof(*n4->answers)),
+                      .answers = answers,
                       .draft = malloc(session_size(MAX_RULES)),
                       .started_at = pfcp_now()};
-    if (!n4->answers || !n4->draft || getrandom(&n4->answers->seed, sizeof(uint64_t), 0) < 0)
-        return false;
-    /* So that a gNB's tunnels from before a restart lead to no other UE's session. */
-    return getrandom(&n4->table.last_teid, sizeof(uint32_t), 0) > 0;
+    return n4->draft != NULL;
 }
 
 static void end_association(struct n4 *n4, struct association *association)
@@ -40,7 +37,6 @@ void n4_stop(struct n4 *n4)
         end_association(n4, &n4->associations[i]);
     notice_next(&n4->table, UINT64_MAX, &unused);
     table_release(&n4->table);
-    free(n4->answers);
     free(n4->draft);
 }
 

@@ -30,7 +30,8 @@ struct outcome {
 };
 
 /* False if memory is short. Call n4_stop() either way. */
-bool n4_start(struct n4 *n4, const struct settings *settings, struct counters *counters);
+bool n4_start(struct n4 *n4, const struct settings *settings, struct counters *counters,
+              struct answers *answers);
 void n4_stop(struct n4 *n4);
 
 /* No other thread may use the table meanwhile. */

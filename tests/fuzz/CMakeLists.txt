@@ -2,7 +2,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.c)
 add_library(fuzz_rig STATIC EXCLUDE_FROM_ALL harness.c ../unit/fixture.c ../unit/rig.c ../unit/site.c
   ../unit/traffic.c ../unit/users.c ../../lib/control/request.c ../../lib/start/interfaces.c ../../lib/start/tunnels.c)
-target_link_libraries(fuzz_rig PUBLIC udpdk_policy PkgConfig::CMOCKA "${RING_DRIVER}")
+target_link_libraries(fuzz_rig PUBLIC udpdk_policy udpdk_upf_logic PkgConfig::CMOCKA "${RING_DRIVER}")
 
 add_custom_target(fuzzers)
 foreach(source IN LISTS sources)

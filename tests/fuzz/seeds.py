@@ -141,7 +141,57 @@ def policy():
     yield b'\6{"version": 1, "operation": "remove", "slice": {"name": "a"}}'
 
 
-for target in frames, icmp, reassembly, config, control, tunnels, policy:
+def pfcp():
+    def ie(kind, *parts):
+        return struct.pack("!HH", kind, len(b"".join(parts))) + b"".join(parts)
+
+    def message(kind, seid, *elements):
+        header = (b"" if seid is None else seid.to_bytes(8, "big")) + bytes([0, 0, 1, 0])
+        return records(0, ie((0x20 | (seid is not None)) << 8 | kind, header, *elements))
+
+    one, two = (number.to_bytes(4, "big") for number in (1, 2))
+    node, address = ie(60, b"\0\xc0\0\2\2"), ie(93, b"\3\x0a\0\0\1\x20" + bytes(15))
+    text = b"permit out 17 from 192.0.2.0/24 1-9 to assigned"
+    sdf = ie(23, b"\1\0", struct.pack("!H", len(text)), text)
+    links = ie(109, one), ie(81, one)
+    up = ie(2, ie(20, b"\0"), ie(21, b"\1", one, one), address, sdf, ie(124, b"\x09"))
+    chosen = ie(2, ie(20, b"\0"), ie(21, b"\x0d\1"))
+    tunnel = ie(42, b"\0"), ie(84, b"\1\0", two, two)
+    rules = (
+        ie(1, ie(56, b"\0\1"), ie(29, one), up, ie(95, b"\0"), ie(108, one), *links),
+        ie(1, ie(56, b"\0\2"), ie(2, ie(20, b"\1")), ie(108, two), *links),
+        ie(3, ie(108, one), ie(44, b"\2"), ie(4, *tunnel)),
+        ie(3, ie(108, two), ie(44, b"\x0c")),
+        ie(7, ie(109, one), ie(25, b"\0"), ie(26, b"\0", one, b"\0", two), ie(124, b"\x09")),
+        ie(6, ie(81, one), ie(62, b"\2"), ie(37, b"\0\0")),
+    )
+    start = message(5, None, node, ie(96, one)) + message(
+        50, 0, node, ie(57, b"\2", bytes(8), one), *rules
+    )
+    start += records(1, ipv4(udp(b"data", 7, 9), source="10.0.0.1")[14:])
+    yield (
+        start
+        + message(52, 1, ie(10, ie(108, two), ie(44, b"\2"), ie(11, *tunnel)), ie(77, ie(81, one)))
+        + message(54, 1)
+    )
+    yield start + message(
+        52,
+        1,
+        ie(9, ie(56, b"\0\1"), chosen),
+        ie(17, ie(81, one)),
+        ie(18, ie(109, one)),
+        ie(49, b"\5"),
+    )
+    yield (
+        start
+        + message(52, 1, ie(15, ie(56, b"\0\1")), ie(16, ie(108, one)), rules[2])
+        + message(57, 1)
+        + message(9, None, node)
+    )
+    yield message(1, None, ie(96, one)) + message(5, None, ie(60, b"\2\3smf"), ie(96, one))
+
+
+for target in pfcp, frames, icmp, reassembly, config, control, tunnels, policy:
     folder = Path(sys.argv[1], target.__name__)
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(target()):

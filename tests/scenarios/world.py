@@ -272,9 +272,9 @@ class World:
         udp.bind((address, port))
         return udp
 
-    def wire(self, frame_type=0):
+    def wire(self, frame_type=0, host=None):
         """A packet socket on the peer's end of the link."""
-        with inside(self.peer):
+        with inside(host or self.peer):
             raw = self.stack.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
         raw.settimeout(PATIENCE)
         raw.bind(("eth0", frame_type))

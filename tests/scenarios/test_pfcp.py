@@ -1,0 +1,214 @@
+"""udpdk-upf's N4, and its file."""
+
+import struct
+import subprocess
+
+import pytest
+from frames import OURS, PEERS
+from mobile import (
+    ACCEPTED,
+    DN,
+    Recording,
+    cause,
+    every,
+    far,
+    one,
+    pdr,
+    plain_rules,
+    qer,
+    start_core,
+    tunnel,
+    ue,
+)
+from scapy.contrib import pfcp as p
+from scapy.layers.inet import UDP
+from scapy.packet import Raw
+from scapy.utils import rdpcap
+from test_tshark import CAPTURES
+
+from bench.lab import program
+
+
+def raw(kind, value=b""):
+    return Raw(struct.pack("!HH", kind, len(value)) + value)
+
+
+def blame(answer):
+    """The cause, and the offending element or the failed rule's id."""
+    rules = [rule.pdr_id or rule.far_id or rule.qer_id for rule in every(answer, p.IE_FailedRuleId)]
+    return cause(answer), *(ie.type for ie in every(answer, p.IE_OffendingIE)), *rules
+
+
+def test_a_repeated_request_gets_the_same_answer_and_acts_once(world):
+    core = start_core(world)
+    setup = core.message(p.PFCPAssociationSetupRequest, core.node, p.IE_RecoveryTimeStamp())
+    core.exchange(setup)
+    establishment = core.establishment(pdr(1, 1, p.IE_FTEID(CH=1, V4=1), ue()), far(1))
+    first = core.exchange(establishment)
+    core.exchange(setup)
+    assert core.exchange(establishment) == first
+    core.await_counters(sessions=1, pfcp_repeated=2)
+    seid = one(first, p.IE_FSEID).seid
+    creation = core.message(p.PFCPSessionModificationRequest, far(2), seid=seid)
+    for request in creation, core.message(p.PFCPSessionDeletionRequest, seid=seid):
+        assert [cause(core.exchange(request)) for _ in range(2)] == [ACCEPTED] * 2
+    assert blame(core.ask(p.PFCPSessionDeletionRequest, seid=seid)) == (65,)
+
+    # An SMF that has started again counts from the start too.
+    core.establish(*plain_rules())
+    core.associate()
+    core.await_counters(sessions=0)
+    assert one(core.exchange(establishment), p.IE_FSEID).seid != seid
+    core.await_counters(sessions=1)
+
+
+def bad_rules():
+    def access(*pdi, **settings):
+        return pdr(7, 1, *pdi, **settings)
+
+    def far_with(*elements):
+        return p.IE_CreateFAR(IE_list=[p.IE_FAR_Id(id=7), *elements])
+
+    def forwarding(*elements):
+        group = p.IE_ForwardingParameters(IE_list=[p.IE_DestinationInterface(), *elements])
+        return far_with(p.IE_ApplyAction(FORW=1), group)
+
+    return [
+        (p.IE_CreatePDR(IE_list=[p.IE_PDR_Id(id=7), p.IE_FAR_Id(id=1)]), (66, 2)),
+        (p.IE_CreateQER(IE_list=[p.IE_QER_Id(id=7)]), (66, 25)),
+        (far_with(), (66, 44)),
+        (access(), (67, 21)),
+        (access(raw(21, b"\1\0\0")), (68, 21)),
+        (raw(3, b"\0\x6c\0\x09\0"), (68, 108)),
+        (qer(7, raw(26, bytes(9))), (68, 26)),
+        (far(7, FORW=1, DROP=1), (69, 44)),
+        (access(tunnel(0)), (69, 21)),
+        (forwarding(p.IE_ForwardingPolicy(policy_identifier="a")), (70, 41)),
+        (access(p.IE_FTEID(CH=1, V6=1)), (71, 21)),
+        (pdr(7, 99, tunnel(7)), (73, 7)),
+        (access(tunnel(7), more=[p.IE_QER_Id(id=99)]), (73, 7)),
+        (access(tunnel(2)), (73, 7)),  # another session's
+        (access(tunnel(7), ue("10.60.9.9")), (73, 7)),
+        (far(1), (73, 1)),
+        (far(7, FORW=1, DUPL=1), (76, 44)),
+        (forwarding(p.IE_OuterHeaderCreation(UDPIPV4=1, ipv4=DN, port=9)), (76, 84)),
+        (access(tunnel(7), p.IE_SDF_Filter(FD=1, flow_description="deny all")), (76, 23)),
+        (access(tunnel(7), p.IE_ApplicationId(id="a")), (76, 24)),
+        (Raw(b"".join(bytes(far(number)) for number in range(10, 80))), (75,)),
+    ]
+
+
+def test_a_refused_request_names_its_fault_and_changes_nothing(world):
+    recording = Recording(world)
+    core = start_core(world)
+    assert blame(core.exchange(core.establishment(*plain_rules()))) == (72,)
+    core.associate()
+    seid = core.establish(*plain_rules())
+    core.establish(*plain_rules(2, ue("10.60.0.2")))
+    third = plain_rules(3, ue("10.60.0.3"))
+    harm = far(2, 999, update=True), p.IE_RemovePDR(IE_list=[p.IE_PDR_Id(id=2)])
+
+    def modified(*rules):
+        answer = core.ask(p.PFCPSessionModificationRequest, *rules, seid=seid)
+        assert answer.seid == 77
+        return blame(answer)
+
+    for rule, fault in bad_rules():
+        assert blame(core.exchange(core.establishment(*third, rule))) == fault
+        assert modified(*harm, rule) == fault
+    assert modified(p.IE_RemoveFAR(IE_list=[p.IE_FAR_Id(id=2)])) == (73, 2)
+    assert modified(*harm, far(9, update=True)) == (73, 9)
+    for address in "10.60.0.2", "10.61.0.1":  # taken, and in no pool
+        assert blame(core.exchange(core.establishment(*plain_rules(3, ue(address))))) == (73, 2)
+    assert blame(core.exchange(core.establishment(far(1)))) == (66, 1)
+    assert blame(core.ask(p.PFCPSessionEstablishmentRequest, core.node, *third, seid=0)) == (66, 57)
+    assert blame(core.ask(p.PFCPAssociationSetupRequest, core.node)) == (66, 96)
+    assert blame(core.ask(p.PFCPPFDManagementRequest)) == (76,)
+    assert blame(core.ask(p.PFCPSessionSetDeletionRequest, core.node)) == (76,)
+    assert blame(core.exchange(core.message(p.PFCPSessionDeletionRequest, seid=seid) + b"\0")) == (
+        68,
+    )
+    assert blame(core.exchange(core.establishment(*third)[:-3])) == (68,)
+    assert core.exchange(b"\x40\x01\0\4\0\0\7\0").message_type == 11
+    for ignored in b"", b"\x21\x32\0\x0c\0", b"\x20\x63\0\4\0\0\7\0", b"\x20\x06\0\4\0\0\7\0":
+        core.n4.sendto(ignored, (OURS, 8805))
+
+    core.await_counters(sessions=2, pfcp_accepted=3, pfcp_dropped=4, end_markers=0)
+    core.assert_pings()
+    core.establish(*third)
+    recording.stop()
+    recording.assert_sound({4, 11, 15, 51, 53, 55}, {255}, f"ip.src == {OURS}")
+
+
+def test_unknown_elements_are_skipped_and_chosen_teids_can_be_shared(world):
+    core = start_core(world)
+    core.node = p.IE_NodeId(id_type="FQDN", id="smf.example")
+    core.associate()
+    unknown = raw(999, b"later"), raw(0x8001, b"\x12\x34a vendor's"), raw(998)
+    rules = [
+        pdr(n, 1, *unknown, p.IE_FTEID(CH=1, CHID=1, V4=1, choose_id=n // 2), ue(), more=unknown)
+        for n in (4, 5, 6)
+    ]
+    answer = core.exchange(core.establishment(*unknown, *rules, *plain_rules()[1:], *unknown))
+    first, second, third = (one(r, p.IE_FTEID).TEID for r in every(answer, p.IE_CreatedPDR))
+    assert first == second != third
+    core.assert_pings(first)
+    core.assert_pings(third)
+
+
+def test_past_the_session_limit(world):
+    core = start_core(world, app="max_sessions = 2")
+    core.associate()
+    rules = [plain_rules(number, ue(f"10.60.0.{number}")) for number in (1, 2, 3)]
+    seid, _ = (core.establish(*each) for each in rules[:2])
+    assert blame(core.exchange(core.establishment(*rules[2]))) == (75,)
+    core.modify(seid, far(9))
+    assert cause(core.ask(p.PFCPSessionDeletionRequest, seid=seid)) == ACCEPTED
+    core.establish(*rules[2])
+    core.assert_pings(3, 103, "10.60.0.3")
+
+
+def test_free5gcs_requests_are_accepted_and_its_ping_passes(world):
+    path = CAPTURES / "telekom_free5gc.pcap"
+    if not path.exists():
+        pytest.skip(f"optional: needs {path}")
+    datagrams = [frame[UDP] for frame in rdpcap(str(path)) if UDP in frame]
+    requests = [bytes(d)[8:] for d in datagrams if d.dport == 8805][::2]
+    gnb = "10.200.200.1"
+    core = start_core(world, pool="60.60.0.0/26", route=f"{gnb}/32")
+    core.network.ip("address add 60.60.0.101/32 dev lo")
+    world.peer.ip(f"address add {gnb}/32 dev eth0")
+    assert [cause(core.exchange(request)) for request in requests] == [ACCEPTED] * 3
+
+    up, down = (bytes(d)[8:] for d in datagrams if d.dport == 2152)
+    radio = world.socket(gnb, 2152)
+    radio.sendto(up, (OURS, 2152))
+    reply = radio.recv(65536)
+    assert (reply[:8], reply[20:]) == (down[:8], down[20:])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("ue_pool = 10.60.0.0/16", "[app] needs n4_addr"),
+        (f"n4_addr = {OURS}", "[app] needs ue_pool"),
+        ("n4_addr = 192.0.2", "upf.ini:5: n4_addr = 192.0.2: write one of"),
+        ("ue_pool = 10.60.0.0/33", "upf.ini:5: ue_pool = 10.60.0.0/33: write the UEs' prefix"),
+        ("workers = 65", "write a number from 1 to 64"),
+        ("workers = 1\nworkers = 2", "upf.ini:6: workers = 2: an earlier line sets it too"),
+        ("colour = red", "unknown key; [app] takes n4_addr"),
+        (
+            f"n4_addr = {PEERS}\nue_pool = 10.60.0.0/16",
+            "no interface of the configuration has that",
+        ),
+        (f"n4_addr = {OURS}\nue_pool = 10.60.0.0/16\nn6 = port3", "n6 = port3: there is no such"),
+    ],
+)
+def test_a_wrong_file_is_explained(world, keys, message):
+    path = world.folder / "upf.ini"
+    path.write_text(f"[port0]\ndevice = {world.memif}\nip_addr = {OURS}/24\n[app]\n{keys}\n")
+    result = subprocess.run(
+        [program("upf"), "-c", path], capture_output=True, text=True, timeout=20
+    )
+    assert result.returncode == 1
+    assert message in result.stderr
