@@ -30,8 +30,9 @@ extern "C" {
 /** One loan. It may be copied and moved as a whole. Its size will not change. */
 struct udpdk_buffer {
     /**
-     * The UDP payload. To add or remove a header, move `data` and change `length`, keeping between
-     * `begin` and `end`. A send may overwrite what lies outside the payload, even if it fails.
+     * The UDP payload, or a raw socket's packet. To add or remove a header, move `data` and change
+     * `length`, keeping between `begin` and `end`. A send may overwrite what lies outside the
+     * payload, even if it fails.
      */
     void *data;
     size_t length;

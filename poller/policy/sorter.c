@@ -89,7 +89,7 @@ static void sort_raw_input(struct engine *engine, struct channel *channel, struc
 {
     const struct packet *packet = packet_of(mbuf);
     /* Without ports, so that a flow's fragments go with it. */
-    struct flow_key key = {.outer = {packet->source, packet->destination}};
+    struct flow_key key = {.outer = {.source = packet->source, .destination = packet->destination}};
 
     tag_raw(mbuf);
     if (channel->spread)

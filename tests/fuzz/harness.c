@@ -14,33 +14,6 @@ static const char site[] = "[port0]\ndevice = memif:x\nip_addr = " OURS4 "/24\ni
                            "[vxlan0]\nvni = 42\nremote = " PEERS4 ", " PEERS6
                            "\nip_addr = 10.0.0.1/24\nip6_addr = fd00::1\n";
 
-uint8_t take_byte(struct input *input)
-{
-    if (input->size == 0)
-        return 0;
-    input->size--;
-    return *input->data++;
-}
-
-uint16_t take_word(struct input *input)
-{
-    unsigned high = take_byte(input);
-
-    return (uint16_t)(high << 8 | take_byte(input));
-}
-
-size_t take_run(struct input *input, void *bytes, size_t room)
-{
-    size_t wanted = take_word(input);
-    size_t length = RTE_MIN(wanted, room);
-
-    length = RTE_MIN(length, input->size);
-    memcpy(bytes, input->data, length);
-    input->data += length;
-    input->size -= length;
-    return length;
-}
-
 static void join(struct membership *membership, struct channel *channel, const char *group)
 {
     struct ip_address joined = address(group);

@@ -2,22 +2,8 @@
 /* What the fuzz targets share: an engine with every kind of interface and socket. */
 #pragma once
 
+#include "tests/fuzz/input.h"
 #include "tests/unit/traffic.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-/* What is left of the fuzzer's bytes. */
-struct input {
-    const uint8_t *data;
-    size_t size;
-};
-
-/* Zero past the end. */
-uint8_t take_byte(struct input *input);
-uint16_t take_word(struct input *input);
-
-/* As many bytes as a word in front of them says, as far as they and `room` go. Returns how many. */
-size_t take_run(struct input *input, void *bytes, size_t room);
 
 /* Only the first call does anything. A failed assertion aborts from then on. */
 void harness_start(void);

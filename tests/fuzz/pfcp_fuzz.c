@@ -2,7 +2,8 @@
 /* PFCP messages and users' packets in turn, for one UPF. A refused request must change nothing. */
 #include "apps/upf/n4.h"
 #include "apps/upf/verdict.h"
-#include "tests/fuzz/harness.h"
+#include "tests/check.h"
+#include "tests/fuzz/input.h"
 
 #include <stdlib.h>
 

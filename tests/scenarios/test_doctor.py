@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
 from frames import OURS
+from world import ROOT
 
 from bench.lab import program
 
@@ -77,3 +79,16 @@ def test_shared_cores_are_a_warning(world):
     cores = f"[dpdk]\nlcores_primary = {core}\nlcores_secondary = {core}\n"
     (warning,) = doctor(world, f"[port0]\ndevice = xdp:eth0\n{cores}")
     assert (warning["check"], warning["status"]) == ("cores", "warning")
+
+
+def test_the_docs_configurations_have_only_known_keys(tmp_path):
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pattern = r"^    \[\w+\]\n(?:    (?:\[\w+\]|\w+ = .*)\n|\n)+"
+    samples = [s for page in pages for s in re.findall(pattern, page.read_text(), re.MULTILINE)]
+    assert len(samples) > 5
+    for sample in samples:
+        (tmp_path / "sample.ini").write_text(sample)
+        command = [program("ctl"), "doctor", "-c", tmp_path / "sample.ini"]
+        assert (
+            "unknown" not in subprocess.run(command, capture_output=True, text=True).stdout
+        ), sample

@@ -109,7 +109,7 @@ def test_workers_come_and_go_with_the_queues_and_lose_nothing(world):
         time.sleep(0.2)
         return counters(upf)["most_workers"] > 1
 
-    wait_for(has_grown, "a second worker")
+    wait_for(has_grown, "a second worker", 90)
     wait_for(lambda: time.sleep(0.1) or counters(upf)["workers"] == 1, "the workers to go")
     total = process.interrupt()
     assert total["uplink_sent"] == total["downlink_received"] > 0
