@@ -109,7 +109,8 @@ class Process:
         return self
 
     def json_lines(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in self.stdout.splitlines() if line.startswith("{")]
+        *whole, _ = self.stdout.split("\n")  # the last may be in the middle of being written
+        return [json.loads(line) for line in whole if line.startswith("{")]
 
     def finish(self, seconds: float = 120) -> dict[str, Any]:
         """Wait for a clean end, and return the last line of JSON."""

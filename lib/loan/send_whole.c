@@ -11,31 +11,32 @@ static bool prepare(const struct socket *socket, int device, const struct udpdk_
                     struct rte_mbuf *mbuf)
 {
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
-    struct packet notes = {.destination =
-                               endpoint_of((const union socket_address *)&loan->address).address,
-                           .protocol = socket->raw_protocol,
-                           .flags = PACKET_RAW | PACKET_WHOLE};
+    struct ip_address destination =
+        endpoint_of((const union socket_address *)&loan->address).address;
+    struct packet *notes = packet_of(mbuf);
     struct outgoing message = {.parts = &(struct iovec){loan->data, loan->length},
                                .part_count = 1,
                                .length = loan->length};
     struct route route;
 
     if (loan->address.any.sa_family != (socket->is_ipv6 ? AF_INET6 : AF_INET) ||
-        ip_is_v4(&notes.destination) == socket->is_ipv6 ||
-        !route_onward(interfaces, &notes.destination, device, &route))
+        ip_is_v4(&destination) == socket->is_ipv6 ||
+        !route_onward(interfaces, &destination, device, &route))
         return false;
 
     const struct interface *interface = &interfaces->entries[route.interface];
     size_t headroom =
         output_link_header_size(interface) + (interface->is_overlay ? MAX_OUTER_HEADERS : 0);
 
+    *notes = (struct packet){.destination = destination,
+                             .protocol = socket->raw_protocol,
+                             .flags = PACKET_RAW | PACKET_WHOLE};
+    route_apply(interfaces, &route, notes);
     if (loan->length > interface->mtu || !loan_place(mbuf, loan, headroom, LEAST_PACKET) ||
-        raw_check(&notes, &message) < 0 ||
-        (!socket->is_ipv6 && rte_pktmbuf_mtod(mbuf, struct ipv4_header *)->source == 0))
+        raw_check(notes, &message) < 0)
         return false;
-    route_apply(interfaces, &route, &notes);
-    raw_finish(mbuf, &notes);
-    return true;
+    raw_finish(mbuf);
+    return socket->is_ipv6 || rte_pktmbuf_mtod(mbuf, struct ipv4_header *)->source != 0;
 }
 
 /* Skips the ring, if nothing is ahead in it and the engine is free. Returns how many. */

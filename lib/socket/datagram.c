@@ -117,10 +117,12 @@ struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
             return NULL;
         }
     }
-    if (unlikely(way->notes.flags & PACKET_RAW))
-        raw_finish(mbuf, &way->notes);
-    else
+    if (unlikely(way->notes.flags & PACKET_RAW)) {
+        *packet_of(mbuf) = way->notes;
+        raw_finish(mbuf);
+    } else {
         datagram_add_header(mbuf, way, message);
+    }
     return mbuf;
 }
 

@@ -175,14 +175,13 @@ int raw_check(const struct packet *notes, const struct outgoing *message)
                : 0;
 }
 
-void raw_finish(struct rte_mbuf *mbuf, const struct packet *notes)
+void raw_finish(struct rte_mbuf *mbuf)
 {
     const uint8_t *bytes = rte_pktmbuf_mtod(mbuf, const uint8_t *);
-    struct packet *packet = packet_of(mbuf);
+    struct packet *notes = packet_of(mbuf);
 
-    *packet = *notes;
     if (notes->flags & PACKET_WHOLE) {
-        packet->tos =
+        notes->tos =
             ip_is_v4(&notes->destination) ? bytes[1] : (uint8_t)(bytes[0] << 4 | bytes[1] >> 4);
     } else if (needs_checksum(notes)) {
         struct icmp_header *header = rte_pktmbuf_mtod(mbuf, struct icmp_header *);

@@ -21,5 +21,5 @@ void raw_adapt_way(const struct socket *socket, unsigned link_mtu, struct way *w
 
 int raw_check(const struct packet *notes, const struct outgoing *message);
 
-/* Makes an mbuf that holds a checked message one for output_datagram(). */
-void raw_finish(struct rte_mbuf *mbuf, const struct packet *notes);
+/* Makes an mbuf that has those notes, and holds a checked message, one for output_datagram(). */
+void raw_finish(struct rte_mbuf *mbuf);
