@@ -39,7 +39,7 @@ def run(plane: UserPlane, options: list[str], stack: ExitStack) -> int:
     status = generator.wait()
     for helper in helpers:
         helper.interrupt()
-    if status != 2 and "--help" not in options:
+    if status != 2 and {"-h", "--help"}.isdisjoint(options):
         print(f"\nudpdk-upf: {helpers[0].stdout}", end="", file=sys.stderr)
     return status
 

@@ -46,7 +46,8 @@ void packet_read_at(const struct rte_mbuf *mbuf, size_t offset, void *data, size
 
 struct rte_mbuf *packet_copy(struct rte_mbuf *mbuf, uint32_t offset, uint32_t length)
 {
-    struct rte_mbuf *copy = rte_pktmbuf_copy(mbuf, mbuf->pool, offset, length);
+    struct rte_mbuf *copy = mbuf->pkt_len > 0 ? rte_pktmbuf_copy(mbuf, mbuf->pool, offset, length)
+                                              : rte_pktmbuf_alloc(mbuf->pool);
 
     if (copy) {
         *packet_of(copy) = *packet_of(mbuf);

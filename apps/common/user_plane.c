@@ -73,6 +73,21 @@ int open_prefix(const struct prefix *prefix, struct socket_plan plan)
                                          : NULL);
 }
 
+in_addr_t source_for(in_addr_t peer, const char *interface)
+{
+    struct sockaddr_in address = address_of(peer, UDPDK_GTPU_PORT);
+    int fd = udpdk_socket(AF_INET, SOCK_DGRAM, 0);
+    bool is_found =
+        follow_plan(fd, (struct socket_plan){interface, false}) &&
+        udpdk_connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
+        udpdk_getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) == 0;
+    int error = errno;
+
+    udpdk_close(fd);
+    errno = error;
+    return is_found ? address.sin_addr.s_addr : 0;
+}
+
 void outbox_flush(struct outbox *outbox)
 {
     for (unsigned done = 0; done < outbox->count;) {

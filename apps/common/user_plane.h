@@ -18,6 +18,9 @@ struct socket_plan {
 int open_udp(const struct sockaddr_in *local, struct socket_plan plan);
 int open_prefix(const struct prefix *prefix, struct socket_plan plan);
 
+/* Our address towards `peer`, by that interface or by any. Zero and errno if there is none. */
+in_addr_t source_for(in_addr_t peer, const char *interface);
+
 static inline struct sockaddr_in address_of(in_addr_t host, uint16_t port)
 {
     return (struct sockaddr_in){AF_INET, htons(port), {host}, {0}};

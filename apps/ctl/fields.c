@@ -46,3 +46,16 @@ void make_printable(json_t *value)
     json_array_foreach (value, i, member)
         make_printable(member);
 }
+
+const char *socket_name(const json_t *socket, char text[ENDPOINT_TEXT_SIZE])
+{
+    if (json_is_integer(json_object_get(socket, "prefix_length")))
+        snprintf(text, ENDPOINT_TEXT_SIZE, "%s/%lld raw", text_of(socket, "address"),
+                 number_of(socket, "prefix_length"));
+    else if (number_of(socket, "raw_protocol"))
+        snprintf(text, ENDPOINT_TEXT_SIZE, "%s raw %lld", text_of(socket, "address"),
+                 number_of(socket, "raw_protocol"));
+    else
+        return endpoint_of(socket, "address", "port", text);
+    return text;
+}

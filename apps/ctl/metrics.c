@@ -113,8 +113,7 @@ static void add_all(const struct report *report)
     json_array_foreach (json_object_get(stats, "sockets"), i, each)
         add_fields(report, of_sockets, each,
                    json_pack("{s:o, s:o, s:s}", "pid", decimal(each, "pid"), "fd",
-                             decimal(each, "fd"), "local",
-                             endpoint_of(each, "address", "port", local)));
+                             decimal(each, "fd"), "local", socket_name(each, local)));
 }
 
 static void print_label_value(const char *text)

@@ -61,19 +61,6 @@ static void print_ports(const json_t *stats, bool all)
         print_interface(each);
 }
 
-static const char *name_of(const json_t *socket, char text[ENDPOINT_TEXT_SIZE])
-{
-    if (json_is_integer(json_object_get(socket, "prefix_length")))
-        snprintf(text, ENDPOINT_TEXT_SIZE, "%s/%lld raw", text_of(socket, "address"),
-                 number_of(socket, "prefix_length"));
-    else if (number_of(socket, "raw_protocol"))
-        snprintf(text, ENDPOINT_TEXT_SIZE, "%s raw %lld", text_of(socket, "address"),
-                 number_of(socket, "raw_protocol"));
-    else
-        return endpoint_of(socket, "address", "port", text);
-    return text;
-}
-
 static void print_sockets(const json_t *stats, bool all)
 {
     static const char *const columns[] = {"rx_datagrams", "rx_queued", "rx_dropped", "tx_datagrams",
@@ -90,7 +77,7 @@ static void print_sockets(const json_t *stats, bool all)
     printf("  peer\n");
     json_array_foreach (json_object_get(stats, "sockets"), row, socket) {
         printf("%7lld %5lld  %-21s", number_of(socket, "pid"), number_of(socket, "fd"),
-               name_of(socket, text));
+               socket_name(socket, text));
         for (size_t i = 0; i < column_count; i++)
             printf(" %12lld", number_of(socket, columns[i]));
         printf("  %s\n", endpoint_of(socket, "peer_address", "peer_port", text));

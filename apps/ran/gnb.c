@@ -32,7 +32,7 @@ static uint16_t size_for(const struct sizes *sizes, uint64_t sequence)
     return sizes->of[sizes->count > 1 ? sequence % sizes->count : 0];
 }
 
-static struct probe model_for(const struct gnb *gnb, uint64_t time)
+static struct probe model_for(const struct gnb *gnb, const struct tally *tally, uint64_t time)
 {
     return (struct probe){
         .ip = {.ihl = sizeof(struct iphdr) / 4,
@@ -44,6 +44,7 @@ static struct probe model_for(const struct gnb *gnb, uint64_t time)
         .udp = {.source = htons(PROBE_PORT), .dest = htons(PROBE_PORT)},
         .stream = gnb->stream,
         .sent_at = time,
+        .interval = htobe64(tally->number),
     };
 }
 
@@ -77,16 +78,17 @@ int gnb_send(struct gnb *gnb, uint64_t count, uint64_t now)
     const struct plan *plan = gnb->plan;
     struct tally *tally = gnb->tallies->current;
     double ratio = plan->uplink > 0 ? plan->downlink / plan->uplink : 1;
-    struct probe model = model_for(gnb, now);
+    struct probe model = model_for(gnb, tally, now);
     struct udpdk_buffer buffers[BURST];
     int lent = udpdk_buffers_get(buffers, count < BURST ? (unsigned)count : BURST,
                                  largest_of(&plan->uplink_sizes));
 
     for (int i = 0; i < lent; i++) {
         struct probe *probe = memcpy(buffers[i].data, &model, sizeof(model));
-        uint64_t sequence = probe->sequence = gnb->sent + (unsigned)i;
+        uint64_t sequence = gnb->sent + (unsigned)i;
         uint64_t asked = share_of(sequence, ratio);
 
+        probe->sequence = (uint32_t)sequence;
         probe->replies = (uint8_t)(share_of(sequence + 1, ratio) - asked);
         probe->reply_size = htons(size_for(&plan->downlink_sizes, ratio < 1 ? asked : sequence));
         fill(gnb, &buffers[i], next_ue(gnb, sequence), size_for(&plan->uplink_sizes, sequence));
@@ -101,8 +103,7 @@ int gnb_send(struct gnb *gnb, uint64_t count, uint64_t now)
         udpdk_buffers_return(buffers + sent, (unsigned)(lent - sent));
     tally->sent += (unsigned)sent;
     tally->asked += share_of(gnb->sent + (unsigned)sent, ratio) - share_of(gnb->sent, ratio);
-    for (int i = 0; i < sent; i++)
-        tally->sent_bytes += size_for(&plan->uplink_sizes, gnb->sent++);
+    gnb->sent += (unsigned)sent;
     return sent;
 }
 
@@ -112,12 +113,12 @@ static void send_one(const struct gnb *gnb, const struct udpdk_buffer *buffer)
         udpdk_buffers_return(buffer, 1);
 }
 
-void gnb_query(struct gnb *gnb, uint64_t time)
+void gnb_query(struct gnb *gnb, const struct tally *tally)
 {
-    struct probe model = model_for(gnb, time);
+    struct probe model = model_for(gnb, tally, tally->from_ns);
     struct udpdk_buffer buffer;
 
-    model.flags = PROBE_IS_QUERY;
+    model.flags = PROBE_IS_QUERY | (tally == gnb->tallies->total ? PROBE_ASKS_TOTAL : 0);
     model.replies = 1;
     model.reply_size = htons(sizeof(model));
     gnb->has_answer = gnb->sent == 0;
@@ -138,16 +139,20 @@ static void take_reply(struct gnb *gnb, struct ue *ue, const struct probe *probe
                               ? tallies->previous
                               : tallies->total;
     bool is_query = probe->flags & PROBE_IS_QUERY;
-    uint64_t seen =
-        probe->flags & PROBE_IS_MIRRORED ? be64toh(probe->seen) : (gnb->echoed += !is_query);
 
-    tally->seen = seen > tally->seen ? seen : tally->seen;
+    if (!(probe->flags & PROBE_IS_MIRRORED)) { /* by a plain echo server */
+        tally->seen.packets += !is_query;
+        tally->seen.bytes += is_query ? 0 : length;
+    } else if ((tally == tallies->total) == !!(probe->flags & PROBE_ASKS_TOTAL) &&
+               be64toh(probe->seen.packets) > tally->seen.packets) {
+        tally->seen = (struct seen){be64toh(probe->seen.packets), be64toh(probe->seen.bytes)};
+    }
     gnb->has_answer |= is_query;
     if (is_query)
         return;
     tally->received++;
     tally->received_bytes += length;
-    if (probe->sequence < ue->newest)
+    if (ue->newest && (int32_t)(probe->sequence - ue->newest) < 0)
         tally->reordered++;
     else
         ue->newest = probe->sequence;

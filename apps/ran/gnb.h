@@ -13,7 +13,6 @@ struct gnb {
     int fd;
     uint32_t stream;
     uint64_t sent;
-    uint64_t echoed;   /* by a data network that is no mirror */
     bool has_answer;   /* to the last query */
     uint32_t turns[2]; /* among the other UEs, and the heavy ones */
 };
@@ -21,7 +20,7 @@ struct gnb {
 /* Sends up to a burst, and returns how many had room; -1 after complaining. */
 int gnb_send(struct gnb *gnb, uint64_t count, uint64_t now);
 
-/* Asks the mirror how many it has seen. The answer counts for the tally that has `time`. */
-void gnb_query(struct gnb *gnb, uint64_t time);
+/* Asks the mirror what it has seen of an interval that is over, or of the total. */
+void gnb_query(struct gnb *gnb, const struct tally *tally);
 
 void gnb_receive(struct gnb *gnb, const struct udpdk_buffer *datagram, uint64_t now);

@@ -5,6 +5,7 @@
 #include "apps/common/timing.h"
 #include "apps/ran/gnb.h"
 #include "apps/ran/mirror.h"
+#include "apps/ran/pace.h"
 #include "apps/ran/smf.h"
 
 #include <inttypes.h>
@@ -27,6 +28,7 @@ static struct gnb gnb;
 static struct mirror mirror;
 static struct tally intervals[2], total;
 static struct tallies tallies = {&intervals[0], NULL, &total};
+static uint64_t leaving_by; /* outside the intervals: whose stay is over by then goes */
 static bool has_failed;
 
 /* Returns how many. */
@@ -70,7 +72,7 @@ static bool listen_until(uint64_t deadline)
 static bool await_smf(bool needs_all)
 {
     for (;;) {
-        smf_tick(&smf, now_ns(), UINT64_MAX);
+        smf_tick(&smf, now_ns(), leaving_by);
         if (needs_all ? smf.open_count == 0 : smf_has_room(&smf))
             return !smf.is_silent;
         if (smf.is_silent || !listen_until(UINT64_MAX))
@@ -103,6 +105,7 @@ static bool set_up(void)
 
 static bool tear_down(uint64_t started_at)
 {
+    leaving_by = UINT64_MAX;
     tally_begin(tallies.current, now_ns());
     for (uint32_t ue = 0; ue < plan.sessions && await_smf(false); ue++)
         if (smf.ues[ue].seid)
@@ -114,15 +117,10 @@ static bool tear_down(uint64_t started_at)
     return !tallies.current->failures;
 }
 
-/* What the mirror has not seen of all that was sent up to its end, and no earlier one has lost. */
 static void close_previous(void)
 {
-    struct tally *tally = tallies.previous;
-
-    total.seen = tally->seen > total.seen ? tally->seen : total.seen;
-    tally->uplink_lost = (int64_t)(total.sent + tally->sent - total.seen) - total.uplink_lost;
-    tally_print(tally, "interval", total.from_ns, plan.format);
-    tally_merge(&total, tally);
+    tally_print(tallies.previous, "interval", total.from_ns, plan.format);
+    tally_merge(&total, tallies.previous);
     tallies.previous = NULL;
 }
 
@@ -135,15 +133,8 @@ static void end_interval(uint64_t now)
     tallies.previous->sessions = total.sessions = smf.sessions;
     tallies.current = &intervals[tallies.current == intervals];
     tally_begin(tallies.current, now);
-    gnb_query(&gnb, now - 1);
-}
-
-/* When the next of something that has happened `done` times in this interval is due. */
-static uint64_t due_at(uint64_t done, double rate)
-{
-    double offset = rate > 0 ? (double)done * NS_PER_SECOND / rate : (double)INT64_MAX;
-
-    return tallies.current->from_ns + (offset < (double)INT64_MAX ? (uint64_t)offset : INT64_MAX);
+    tallies.current->number = tallies.previous->number + 1;
+    gnb_query(&gnb, tallies.previous);
 }
 
 static uint64_t earliest(uint64_t a, uint64_t b)
@@ -156,30 +147,30 @@ static uint64_t grace_ns(void)
     return earliest(GRACE_NS, (uint64_t)(plan.interval * NS_PER_SECOND / 2));
 }
 
-/* What cannot be sent within its interval is not made up for. */
 static void run_interval(double uplink, uint64_t end)
 {
-    const struct tally *tally = tallies.current;
-    uint64_t admitted = 0;
+    static struct pace packets, arrivals;
+    uint64_t start = tallies.current->from_ns;
     uint64_t now;
 
+    pace_set(&packets, uplink, start);
+    pace_set(&arrivals, plan.churn, start);
     while ((now = now_ns()) < end && !interrupted && !has_failed) {
-        uint64_t next_packet = due_at(tally->sent, uplink);
+        uint64_t due = pace_due_count(&packets, now);
+        int sent = due > 0 ? gnb_send(&gnb, due, now) : 0;
 
-        if (tallies.previous && now - tally->from_ns >= grace_ns())
+        has_failed |= sent < 0;
+        pace_advance(&packets, sent > 0 ? (uint64_t)sent : 0);
+        if (tallies.previous && now - start >= grace_ns())
             close_previous();
         smf_tick(&smf, now, now);
-        while (due_at(admitted, plan.churn) <= now && smf_admit(&smf))
-            admitted++;
-        if (next_packet <= now)
-            has_failed |=
-                gnb_send(&gnb, 1 + (uint64_t)((double)(now - next_packet) * uplink / NS_PER_SECOND),
-                         now) < 0;
+        while (pace_due_at(&arrivals) <= now && smf_admit(&smf))
+            pace_advance(&arrivals, 1);
 
-        uint64_t next_ue = due_at(admitted, plan.churn);
+        /* One that is overdue waits for an answer. */
+        uint64_t next_ue = pace_due_at(&arrivals) > now ? pace_due_at(&arrivals) : end;
 
-        listen_until(
-            earliest(earliest(end, due_at(tally->sent, uplink)), next_ue > now ? next_ue : end));
+        listen_until(earliest(earliest(end, pace_due_at(&packets)), next_ue));
     }
     end_interval(now);
 }
@@ -200,15 +191,16 @@ static bool await_replies(uint64_t ns)
 /* Waits for the last packets and sessions. What comes late counts towards the total alone. */
 static void settle(void)
 {
+    leaving_by = plan.hold > 0 ? total.to_ns : UINT64_MAX;
     await_smf(true);
     await_replies(GRACE_NS);
     close_previous();
-    for (int i = 0; i < QUERIES && (total.seen < total.sent || total.received < total.asked); i++) {
-        gnb_query(&gnb, total.from_ns);
+    for (int i = 0;
+         i < QUERIES && (total.seen.packets < total.sent || total.received < total.asked); i++) {
+        gnb_query(&gnb, &total);
         await_replies(GRACE_NS);
     }
     tally_merge(&total, tallies.current);
-    total.uplink_lost = (int64_t)(total.sent - total.seen);
 }
 
 static bool run(void)
@@ -224,10 +216,15 @@ static bool run(void)
             earliest(end,
                      start + (uint64_t)((double)(i + 1) * plan.interval * NS_PER_SECOND + 0.5)));
     settle();
-    if (total.sent > 0 && total.seen == 0)
-        complain(
-            "nothing has come back: is a mirror behind the UPF, and are there routes both ways?");
-    return !has_failed && !total.failures && (total.sent == 0 || total.seen > 0);
+
+    bool is_dead = total.sent > 0 && total.seen.packets == 0;
+
+    if (is_dead)
+        complain("nothing has come back: check the mirror, the routes both ways, and the MTUs");
+    if (mirror.outbox.unsent > 0)
+        complain("%" PRIu64 " of the lost replies are the mirror's: no room, no route, or too long",
+                 mirror.outbox.unsent);
+    return !has_failed && !total.failures && !is_dead;
 }
 
 static bool load(void)

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/ran/mirror.h"
 
-#include "apps/ran/probe.h"
-
 #include <netinet/ip_icmp.h>
 
 static void reply(struct mirror *mirror, const struct udpdk_buffer *buffer, in_addr_t to,
@@ -15,19 +13,39 @@ static void reply(struct mirror *mirror, const struct udpdk_buffer *buffer, in_a
     mirror->replies++;
 }
 
+/* Returns what the probe asks for. */
+static struct seen count_probe(struct mirror_stream *stream, const struct probe *probe,
+                               size_t length)
+{
+    uint64_t number = be64toh(probe->interval);
+    struct mirror_interval *interval = &stream->intervals[number % MIRROR_INTERVALS];
+    bool counts = !(probe->flags & PROBE_IS_QUERY);
+
+    if (stream->id != probe->stream)
+        *stream = (struct mirror_stream){.id = probe->stream};
+    if (interval->number < number)
+        *interval = (struct mirror_interval){.number = number};
+    stream->total.packets += counts;
+    stream->total.bytes += counts * length;
+    counts &= interval->number == number;
+    interval->seen.packets += counts;
+    interval->seen.bytes += counts * length;
+    return probe->flags & PROBE_ASKS_TOTAL ? stream->total : interval->seen;
+}
+
 /* The request's buffer serves for the last reply if it can. Returns whether it has. */
 static bool answer_probe(struct mirror *mirror, const struct udpdk_buffer *buffer)
 {
     struct probe *probe = buffer->data;
-    struct mirror_stream *stream = &mirror->streams[probe->stream % MIRROR_STREAMS];
     uint16_t size = ntohs(probe->reply_size);
 
     if (size < sizeof(*probe) || probe->replies > MAX_REPLIES || (probe->flags & PROBE_IS_MIRRORED))
         return false;
-    if (stream->id != probe->stream)
-        *stream = (struct mirror_stream){probe->stream, 0};
-    stream->seen += !(probe->flags & PROBE_IS_QUERY);
-    probe->seen = htobe64(stream->seen);
+
+    struct seen seen =
+        count_probe(&mirror->streams[probe->stream % MIRROR_STREAMS], probe, buffer->length);
+
+    probe->seen = (struct seen){htobe64(seen.packets), htobe64(seen.bytes)};
     probe->flags |= PROBE_IS_MIRRORED;
 
     bool reuses = probe->replies > 0 && size <= (char *)buffer->end - (char *)buffer->data;

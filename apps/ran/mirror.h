@@ -3,8 +3,9 @@
 #pragma once
 
 #include "apps/common/user_plane.h"
+#include "apps/ran/probe.h"
 
-enum { MIRROR_STREAMS = 256 };
+enum { MIRROR_STREAMS = 256, MIRROR_INTERVALS = 4 };
 
 struct mirror {
     struct outbox outbox; /* its socket receives too */
@@ -12,7 +13,11 @@ struct mirror {
     uint64_t replies;
     struct mirror_stream {
         uint32_t id;
-        uint64_t seen;
+        struct seen total;
+        struct mirror_interval {
+            uint64_t number;
+            struct seen seen;
+        } intervals[MIRROR_INTERVALS];
     } streams[MIRROR_STREAMS];
 };
 

@@ -37,7 +37,7 @@ static const char help[] =
     "      --step RATE        add this to the uplink each interval; the downlink keeps its ratio\n"
     "      --heavy USERS:SHARE  so many per cent of the UEs have so many of the packets, such as "
     "10:90\n"
-    "  -s, --size LIST        IP packets' bytes, 60 to 9000, used in turn (default: 64)\n"
+    "  -s, --size LIST        IP packets' bytes, 64 to 9000, used in turn (default: 64)\n"
     "      --downlink-size LIST  the same for the downlink (default: --size)\n"
     "  -t, --duration SECS    0 runs until Ctrl-C (default: 10)\n"
     "  -i, --interval SECS    between lines, 0.01 or more (default: 1)\n"
@@ -178,6 +178,8 @@ static void complete(struct plan *plan)
 {
     if (plan->downlink < 0)
         plan->downlink = plan->uplink;
+    else if (plan->downlink == FLOOD && plan->uplink * MAX_REPLIES < FLOOD)
+        plan->downlink = plan->uplink * MAX_REPLIES;
     if (plan->downlink_sizes.count == 0)
         plan->downlink_sizes = plan->uplink_sizes;
     if (!plan->loads)

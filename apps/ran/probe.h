@@ -10,8 +10,15 @@
 enum { PROBE_PORT = 9000, MAX_REPLIES = 32 };
 
 enum probe_flag {
-    PROBE_IS_QUERY = 1 << 0, /* it only asks for `seen`, and nobody counts it */
-    PROBE_IS_MIRRORED = 1 << 1,
+    PROBE_IS_QUERY = 1 << 0,   /* it only asks for `seen`, and nobody counts it */
+    PROBE_ASKS_TOTAL = 1 << 1, /* for the whole stream, and not for its interval */
+    PROBE_IS_MIRRORED = 1 << 2,
+};
+
+/* What has reached the mirror. */
+struct seen {
+    uint64_t packets;
+    uint64_t bytes;
 };
 
 /* What the mirror reads or writes is in network byte order. */
@@ -22,9 +29,12 @@ struct probe {
     uint16_t reply_size;
     uint8_t replies;
     uint8_t flags;
-    uint64_t sequence;
+    uint32_t sequence;
     uint64_t sent_at;
-    uint64_t seen; /* how many of the stream have reached the mirror */
+    union {
+        uint64_t interval; /* on the way up */
+        struct seen seen;  /* on the way down */
+    };
 } __attribute__((packed, may_alias));
 
 /* Gives it `size` bytes, with its lengths and its checksum. */

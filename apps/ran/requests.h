@@ -11,7 +11,7 @@ struct ue {
     uint64_t seid; /* the UPF's; zero without a session */
     uint32_t teid; /* for the uplink. The downlink's, and our SEID, are ue_id(). */
     in_addr_t n3;
-    uint64_t newest; /* the highest sequence number that has come back */
+    uint32_t newest; /* the highest sequence number that has come back */
     uint64_t leaves_at;
 };
 

@@ -15,20 +15,15 @@ enum { TRIES = 4, MOST_PASSING = 1 << 20, CHECK_GAP_NS = 10000000 };
 static struct pfcp_writer out;
 
 /* Our address towards `peer`. Zero after complaining. */
-static in_addr_t source_for(in_addr_t peer)
+static in_addr_t reach(in_addr_t peer)
 {
-    struct sockaddr_in address = address_of(peer, PFCP_PORT);
     char text[INET_ADDRSTRLEN];
-    int fd = udpdk_socket(AF_INET, SOCK_DGRAM, 0);
-    bool is_found =
-        udpdk_connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
-        udpdk_getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) == 0;
+    in_addr_t source = source_for(peer, NULL);
 
-    if (!is_found)
+    if (!source)
         complain("cannot reach %s: %s", inet_ntop(AF_INET, &peer, text, sizeof(text)),
                  strerror(errno));
-    udpdk_close(fd);
-    return is_found ? address.sin_addr.s_addr : 0;
+    return source;
 }
 
 static void push(const struct smf *smf, struct ue_queue *queue, uint32_t ue)
@@ -48,7 +43,7 @@ bool smf_start(struct smf *smf, const struct plan *plan, struct tallies *tallies
 
     room = room < MOST_PASSING ? room : MOST_PASSING;
     *smf = (struct smf){
-        .peering = {plan, source_for(plan->upf.sin_addr.s_addr), pfcp_now(), .gnb = plan->gnb},
+        .peering = {plan, reach(plan->upf.sin_addr.s_addr), pfcp_now(), .gnb = plan->gnb},
         .tallies = tallies,
         .passing_count = needed < room ? (uint32_t)needed : room,
         .sequence = (uint32_t)now_ns()};
@@ -220,7 +215,7 @@ static void read_establishment(struct smf *smf, uint32_t number, struct pfcp_ie 
     }
     if (!ue->teid)
         pfcp_refuse(body, CAUSE_CONDITIONAL_MISSING);
-    if (!peering->gnb && !body.fault->cause && !(peering->gnb = source_for(ue->n3)))
+    if (!peering->gnb && !body.fault->cause && !(peering->gnb = reach(ue->n3)))
         peering->gnb = peering->smf;
 }
 

@@ -17,8 +17,8 @@ void tally_begin(struct tally *tally, uint64_t from_ns)
 void tally_merge(struct tally *into, const struct tally *part)
 {
     into->sent += part->sent;
-    into->sent_bytes += part->sent_bytes;
-    into->uplink_lost += part->uplink_lost;
+    into->seen.packets += part->seen.packets;
+    into->seen.bytes += part->seen.bytes;
     into->asked += part->asked;
     into->received += part->received;
     into->received_bytes += part->received_bytes;
@@ -64,8 +64,7 @@ static json_t *describe(const struct tally *tally, const char *type, uint64_t st
                                                  {"modification", "modifications"},
                                                  {"deletion", "deletions"}};
     double seconds = (double)(tally->to_ns - tally->from_ns) / NS_PER_SECOND;
-    double delivered = (double)tally->sent - (double)tally->uplink_lost;
-    double mean_bits = tally->sent ? 8.0 * (double)tally->sent_bytes / (double)tally->sent : 0;
+    int64_t uplink_lost = (int64_t)(tally->sent - tally->seen.packets);
     int64_t downlink_lost = (int64_t)(tally->asked - tally->received);
     json_t *line =
         json_pack("{s:s, s:f, s:f}", "type", type, "time",
@@ -73,10 +72,10 @@ static json_t *describe(const struct tally *tally, const char *type, uint64_t st
 
     set_count(line, "sessions", (int64_t)tally->sessions);
     set_count(line, "uplink_sent", (int64_t)tally->sent);
-    set_count(line, "uplink_lost", tally->uplink_lost);
-    set_ratio(line, "uplink_loss_percent", 100.0 * (double)tally->uplink_lost, (double)tally->sent);
-    set_ratio(line, "uplink_pps", delivered, seconds);
-    set_ratio(line, "uplink_mbps", delivered * mean_bits / 1e6, seconds);
+    set_count(line, "uplink_lost", uplink_lost);
+    set_ratio(line, "uplink_loss_percent", 100.0 * (double)uplink_lost, (double)tally->sent);
+    set_ratio(line, "uplink_pps", (double)tally->seen.packets, seconds);
+    set_ratio(line, "uplink_mbps", 8.0 * (double)tally->seen.bytes / 1e6, seconds);
     set_count(line, "downlink_received", (int64_t)tally->received);
     set_count(line, "downlink_lost", downlink_lost);
     set_ratio(line, "downlink_loss_percent", 100.0 * (double)downlink_lost, (double)tally->asked);

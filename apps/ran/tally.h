@@ -4,18 +4,18 @@
 
 #include "apps/common/histogram.h"
 #include "apps/ran/plan.h"
+#include "apps/ran/probe.h"
 
 enum delay { DELAY_ROUND_TRIP, DELAY_ESTABLISHMENT, DELAY_MODIFICATION, DELAY_DELETION, DELAYS };
 
 struct tally {
+    uint64_t number; /* of an interval */
     uint64_t from_ns;
     uint64_t to_ns;
     uint64_t sessions; /* at its end */
 
     uint64_t sent; /* a packet belongs to the stretch in which it, or its request, was sent */
-    uint64_t sent_bytes;
-    int64_t uplink_lost;
-    uint64_t seen; /* by the mirror, in the whole run so far */
+    struct seen seen;
     uint64_t asked;
     uint64_t received;
     uint64_t received_bytes;
@@ -38,7 +38,7 @@ struct tallies {
 /* Makes it an empty one that begins then. */
 void tally_begin(struct tally *tally, uint64_t from_ns);
 
-/* Adds all but the times and what the mirror has seen. */
+/* Adds its counts and delays. */
 void tally_merge(struct tally *into, const struct tally *part);
 
 /* `started_at` is the time that counts as zero. */

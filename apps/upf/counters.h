@@ -16,6 +16,7 @@
     X(BUFFERED, "buffered", "packets kept for a FAR that buffers")                            \
     X(ECHOES, "echoes", "GTP-U echo requests answered")                                       \
     X(END_MARKERS, "end_markers", "sent down a path that has been left")                      \
+    X(FROM_N6, "drop_from_n6", "PFCP or GTP-U from the data network")                         \
     X(GTPU_MALFORMED, "drop_gtpu_malformed", "not GTP-U")                                     \
     X(GTPU_IGNORED, "drop_gtpu_ignored", "GTP-U that is neither data nor an echo request")    \
     X(IP_MALFORMED, "drop_ip_malformed", "not a valid IP packet")                             \
@@ -25,7 +26,7 @@
     X(FORBIDDEN, "drop_forbidden",                                                            \
       "for N3's or N4's address, or not for one host beyond the link")                        \
     X(NO_RULE, "drop_no_rule", "no PDR of its session matches")                               \
-    X(FAR, "drop_far", "its FAR says so, or has no tunnel to the UE")                         \
+    X(FAR, "drop_far", "its FAR says so, or lacks the tunnel that it needs")                  \
     X(GATE, "drop_gate", "a QER's gate is closed")                                            \
     X(RATE, "drop_rate", "over a QER's maximum rate")                                         \
     X(BUFFER, "drop_buffer", "no room to buffer it, or its session's buffer was emptied")     \

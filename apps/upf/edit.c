@@ -101,19 +101,65 @@ static bool is_anothers(const struct edit *edit, const struct index *index, uint
     return owner && owner->seid != edit->draft->seid;
 }
 
-/* Whether N6's packets for the UE would come to this session. */
+/* 1 if a pool has it, -1 if others of its family exist, and else 0. */
+static int fit_to_pools(const struct settings *settings, int family, const void *address)
+{
+    int fit = 0;
+
+    for (const struct prefix *pool = settings->pools;
+         fit < 1 && pool < settings->pools + settings->pool_count; pool++)
+        if (pool->family == family)
+            fit = prefix_has(pool, family, address) ? 1 : -1;
+    return fit;
+}
+
+/* Whether N6's packets for the UE would come to this session. A family without a pool is not
+ * served. */
 static bool is_reachable(const struct edit *edit)
 {
     const struct session *draft = edit->draft;
-    const uint64_t ue6[2] = {draft->ue6};
-    bool is_in_a_pool = false;
+    int fit4 = draft->ue4 ? fit_to_pools(edit->settings, AF_INET, &draft->ue4) : 0;
+    int fit6 = draft->ue6 ? fit_to_pools(edit->settings, AF_INET6, (uint64_t[2]){draft->ue6}) : 0;
 
-    for (unsigned i = 0; i < edit->settings->pool_count; i++)
-        is_in_a_pool |=
-            (draft->ue4 && prefix_has(&edit->settings->pools[i], AF_INET, &draft->ue4)) ||
-            (draft->ue6 && prefix_has(&edit->settings->pools[i], AF_INET6, ue6));
-    return is_in_a_pool && !is_anothers(edit, &edit->table->by_ue4, draft->ue4) &&
+    return fit4 + fit6 > 0 && !is_anothers(edit, &edit->table->by_ue4, draft->ue4) &&
            !is_anothers(edit, &edit->table->by_ue6, draft->ue6);
+}
+
+/* False if a filter has only a name, and none has ever had that with a description. */
+static bool borrow_filters(struct session *draft, const struct pdr *pdr)
+{
+    const struct rule *lender;
+    struct rule *rule;
+    bool are_known = true;
+
+    EACH_RULE (rule, draft, pdr->filters) {
+        EACH_RULE (lender, draft,
+                   rule->filter.is_borrowed ? rules_of_kind(draft, RULE_FILTER) : 0) {
+            if (lender->id == rule->id && lender->filter.is_named && !lender->filter.is_borrowed) {
+                rule->filter = lender->filter;
+                rule->filter.is_borrowed = true;
+            }
+        }
+        are_known &= rule->filter.is_known;
+    }
+    return are_known;
+}
+
+static bool finish_pdr(struct edit *edit, struct pdr *pdr)
+{
+    struct session *draft = edit->draft;
+    const struct rule *far = &draft->rules[pdr->far];
+
+    pdr->qers &= ~edit->vacant;
+    pdr->urrs &= ~edit->vacant;
+    if (far->kind != RULE_FAR || !borrow_filters(draft, pdr) ||
+        is_anothers(edit, &edit->table->by_teid, pdr->teid))
+        return false;
+    if (pdr->teid &&
+        !(pdr->direction == UPLINK && far_leads_to_n6(&far->far) && (draft->ue4 || draft->ue6)))
+        return true;
+    draft->is_on_n6 = true;
+    return is_reachable(edit);
 }
 
 static void finish(struct edit *edit, struct pfcp_ie request)
@@ -123,14 +169,10 @@ static void finish(struct edit *edit, struct pfcp_ie request)
 
     free_places(draft, edit->vacant);
     draft->tunnel_pdrs = draft->n6_pdrs = 0;
+    draft->is_on_n6 = false;
     EACH_RULE (rule, draft, rules_of_kind(draft, RULE_PDR)) {
-        struct pdr *pdr = &rule->pdr;
-
-        pdr->qers &= ~edit->vacant;
-        pdr->urrs &= ~edit->vacant;
-        *(pdr->teid ? &draft->tunnel_pdrs : &draft->n6_pdrs) |= rule_bit(draft, rule);
-        if (draft->rules[pdr->far].kind != RULE_FAR ||
-            (pdr->teid ? is_anothers(edit, &edit->table->by_teid, pdr->teid) : !is_reachable(edit)))
+        *(rule->pdr.teid ? &draft->tunnel_pdrs : &draft->n6_pdrs) |= rule_bit(draft, rule);
+        if (!finish_pdr(edit, &rule->pdr))
             edit_refuse_rule(request, RULE_PDR, rule->id);
     }
 }

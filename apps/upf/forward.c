@@ -64,8 +64,7 @@ static enum counter pass_on(struct forwarder *self, const struct item *item)
     if (verdict.fate != COUNT_UPLINK && verdict.fate != COUNT_DOWNLINK) {
         udpdk_buffers_return(item->buffer, 1);
     } else if (verdict.tunnel.peer) {
-        uint8_t container =
-            UDPDK_GTPU_HAS_QFI | (verdict.fate == COUNT_UPLINK ? UDPDK_GTPU_UPLINK : 0);
+        uint8_t container = UDPDK_GTPU_HAS_QFI | (verdict.is_for_the_core ? UDPDK_GTPU_UPLINK : 0);
 
         send_to_n3(self, item->buffer, item->packet.length, verdict.tunnel.peer,
                    &(struct udpdk_gtpu){.type = UDPDK_GTPU_G_PDU,
@@ -114,7 +113,9 @@ static bool admit_from_n3(struct forwarder *self, struct item *item)
     struct udpdk_gtpu header;
     int size = udpdk_gtpu_read(buffer->data, buffer->length, &header);
 
-    if (size < 0) {
+    if (buffer->ifindex == self->settings->barred_from_n3) {
+        discard(self, buffer, COUNT_FROM_N6);
+    } else if (size < 0) {
         discard(self, buffer, COUNT_GTPU_MALFORMED);
     } else if (header.type == UDPDK_GTPU_ECHO_REQUEST) {
         counter_add(&self->counters, COUNT_ECHOES, 1);

@@ -97,6 +97,10 @@ static bool serve_n4(int fd, uint64_t now)
         return failure_is_harmless("receive");
     workers_pause();
     for (const struct udpdk_buffer *request = requests; request < requests + count; request++) {
+        if (request->ifindex == settings.barred_from_n4) {
+            counter_add(n4.counters, COUNT_FROM_N6, 1);
+            continue;
+        }
         n4_handle(&n4, &request->address.v4, request->data, request->length, now, &outcome);
         switch_paths(&outcome);
         send_pfcp(fd, &outcome.answer, &request->address.v4);

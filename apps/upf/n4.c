@@ -136,10 +136,10 @@ static bool act(struct n4 *n4, const struct sockaddr_in *peer, struct pfcp_messa
         n4_establish(n4, need_association(n4, request), peer, request, outcome);
         return true;
     case PFCP_MODIFICATION:
-        n4_modify(n4, request, outcome);
+        n4_modify(n4, peer->sin_addr.s_addr, request, outcome);
         return true;
     case PFCP_DELETION:
-        n4_delete(n4, request, outcome);
+        n4_delete(n4, peer->sin_addr.s_addr, request, outcome);
         return true;
     case PFCP_PFD_MANAGEMENT:
     case PFCP_SET_DELETION:

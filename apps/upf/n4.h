@@ -47,7 +47,9 @@ bool n4_begin_answer(const struct n4 *n4, const struct pfcp_message *request, ui
 void n4_establish(struct n4 *n4, const struct association *association,
                   const struct sockaddr_in *peer, struct pfcp_message *request,
                   struct outcome *outcome);
-void n4_modify(struct n4 *n4, struct pfcp_message *request, struct outcome *outcome);
-void n4_delete(struct n4 *n4, struct pfcp_message *request, struct outcome *outcome);
+void n4_modify(struct n4 *n4, in_addr_t sender, struct pfcp_message *request,
+               struct outcome *outcome);
+void n4_delete(struct n4 *n4, in_addr_t sender, struct pfcp_message *request,
+               struct outcome *outcome);
 
 void n4_end_session(struct n4 *n4, struct session *session);

@@ -32,7 +32,7 @@ static void add_chosen(const struct edit *edit, struct pfcp_writer *out)
 {
     const struct rule *rule;
 
-    EACH_RULE (rule, edit->draft, edit->chosen) {
+    EACH_RULE (rule, edit->draft, edit->chosen & edit->draft->tunnel_pdrs) {
         size_t opened = pfcp_open(out, IE_CREATED_PDR);
 
         pfcp_add(out, IE_PDR_ID, rule->id, 2);
@@ -79,7 +79,8 @@ void n4_establish(struct n4 *n4, const struct association *association,
 
     *n4->draft =
         (struct session){.association = association ? (uint8_t)(association - n4->associations) : 0,
-                         .smf = peer->sin_addr.s_addr};
+                         .smf = peer->sin_addr.s_addr,
+                         .founder = peer->sin_addr.s_addr};
     read_f_seid(n4->draft, pfcp_need(request->body, IE_F_SEID));
     pfcp_need(request->body, IE_CREATE_PDR);
     pfcp_need(request->body, IE_CREATE_FAR);
@@ -96,17 +97,17 @@ void n4_establish(struct n4 *n4, const struct association *association,
     }
 }
 
-/* NULL after answering. */
-static struct session *need_session(struct n4 *n4, struct pfcp_message *request,
+/* NULL after answering. A SEID from before a restart may be another SMF's by now. */
+static struct session *need_session(struct n4 *n4, in_addr_t sender, struct pfcp_message *request,
                                     struct pfcp_writer *out)
 {
     struct session *session = index_find(&n4->table.by_seid, request->seid);
 
-    if (!session) {
-        pfcp_refuse(request->body, CAUSE_NO_SESSION);
-        n4_begin_answer(n4, request, 0, out);
-    }
-    return session;
+    if (session && (sender == session->smf || sender == session->founder))
+        return session;
+    pfcp_refuse(request->body, CAUSE_NO_SESSION);
+    n4_begin_answer(n4, request, 0, out);
+    return NULL;
 }
 
 static bool has_tunnel(const struct tunnel *tunnels, unsigned count, struct tunnel tunnel)
@@ -139,17 +140,21 @@ static void note_paths_left(const struct session *old, const struct session *new
     struct tunnel after[MAX_RULES];
     unsigned count = list_paths(old, before);
     unsigned kept = list_paths(new, after);
+    bool has_a_new_one = false;
 
-    for (unsigned i = 0; kept > 0 && i < count; i++)
+    for (unsigned i = 0; i < kept; i++)
+        has_a_new_one |= !has_tunnel(before, count, after[i]);
+    for (unsigned i = 0; has_a_new_one && i < count; i++)
         if (!has_tunnel(after, kept, before[i]))
             outcome->left[outcome->left_count++] = before[i];
 }
 
-void n4_modify(struct n4 *n4, struct pfcp_message *request, struct outcome *outcome)
+void n4_modify(struct n4 *n4, in_addr_t sender, struct pfcp_message *request,
+               struct outcome *outcome)
 {
     struct pfcp_writer *out = &outcome->answer;
     struct edit edit = {.draft = n4->draft, .table = &n4->table, .settings = n4->settings};
-    struct session *old = need_session(n4, request, out);
+    struct session *old = need_session(n4, sender, request, out);
 
     if (!old)
         return;
@@ -179,9 +184,10 @@ void n4_modify(struct n4 *n4, struct pfcp_message *request, struct outcome *outc
     free(old);
 }
 
-void n4_delete(struct n4 *n4, struct pfcp_message *request, struct outcome *outcome)
+void n4_delete(struct n4 *n4, in_addr_t sender, struct pfcp_message *request,
+               struct outcome *outcome)
 {
-    struct session *session = need_session(n4, request, &outcome->answer);
+    struct session *session = need_session(n4, sender, request, &outcome->answer);
 
     if (session && n4_begin_answer(n4, request, session->smf_seid, &outcome->answer)) {
         add_usage(session, UINT64_MAX, IE_DELETION_REPORT, TRIGGER_TERMINATION, &outcome->answer);

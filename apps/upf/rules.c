@@ -10,6 +10,7 @@ enum {
     INTERFACE_MASK = 0x0f,
     SDF_DESCRIPTION = 0x01,
     SDF_OTHER_FIELDS = 0x0e,
+    SDF_ID = 0x10,
     MAX_DESCRIPTION = 255,
     ONE_ACTION = ACTION_DROP | ACTION_FORWARD | ACTION_BUFFER,
 };
@@ -36,6 +37,7 @@ static void read_f_teid(struct edit *edit, struct rule *rule, struct pfcp_ie ie)
 
     if (!(flags & F_TEID_CHOOSE)) {
         pdr->teid = (uint32_t)pfcp_take(&ie, 4);
+        pdr->choose_id = 0;
         pfcp_take_bytes(&ie, (flags & F_TEID_V4 ? 4 : 0) + (flags & F_TEID_V6 ? 16 : 0));
         if (pdr->teid == 0 || !(flags & (F_TEID_V4 | F_TEID_V6)))
             pfcp_refuse(ie, CAUSE_MANDATORY_INCORRECT);
@@ -45,11 +47,15 @@ static void read_f_teid(struct edit *edit, struct rule *rule, struct pfcp_ie ie)
     }
     if (!(flags & F_TEID_V4))
         pfcp_refuse(ie, CAUSE_INVALID_ALLOCATION);
-    pdr->choose_id = flags & F_TEID_CHOOSE_ID ? (uint16_t)(pfcp_take(&ie, 1) + 1) : 0;
-    pdr->teid = table_new_teid(edit->table);
-    EACH_RULE (other, edit->draft, pdr->choose_id ? edit->chosen : 0)
-        if (other->pdr.choose_id == pdr->choose_id)
-            pdr->teid = other->pdr.teid;
+
+    uint16_t choose_id = flags & F_TEID_CHOOSE_ID ? (uint16_t)(pfcp_take(&ie, 1) + 1) : 0;
+    uint32_t teid = table_new_teid(edit->table);
+
+    /* Open5GS means those of earlier requests too. */
+    EACH_RULE (other, edit->draft, choose_id ? rules_of_kind(edit->draft, RULE_PDR) : 0)
+        teid = other->pdr.choose_id == choose_id ? other->pdr.teid : teid;
+    pdr->choose_id = choose_id;
+    pdr->teid = teid;
     edit->chosen |= rule_bit(edit->draft, rule);
 }
 
@@ -78,18 +84,25 @@ static void read_filter(struct edit *edit, struct pdr *pdr, struct pfcp_ie ie)
     unsigned flags = (unsigned)(pfcp_take(&ie, 2) >> 8);
     size_t length = flags & SDF_DESCRIPTION ? pfcp_take(&ie, 2) : 0;
     const uint8_t *bytes = pfcp_take_bytes(&ie, length);
-    struct rule *rule = edit_add(edit, RULE_FILTER, 0, ie);
+    struct rule *rule =
+        edit_add(edit, RULE_FILTER, flags & SDF_ID ? (uint32_t)pfcp_take(&ie, 4) : 0, ie);
     char text[MAX_DESCRIPTION + 1] = "";
 
     if (!bytes || !rule)
         return;
+
+    struct filter *filter = &rule->filter;
+
+    filter->is_named = flags & SDF_ID;
+    filter->is_borrowed = filter->is_named && !(flags & SDF_DESCRIPTION);
+    filter->is_known = !filter->is_borrowed;
     if ((flags & SDF_OTHER_FIELDS) || length > MAX_DESCRIPTION ||
-        !filter_read(memcpy(text, bytes, length), &rule->filter))
+        (filter->is_known && !filter_read(memcpy(text, bytes, length), filter)))
         pfcp_refuse(ie, CAUSE_NOT_SUPPORTED);
     pdr->filters |= rule_bit(edit->draft, rule);
 }
 
-/* It replaces the earlier one as a whole. */
+/* It replaces the earlier one, but for an F-TEID that Open5GS does not repeat. */
 static void read_pdi(struct edit *edit, struct rule *rule, struct pfcp_ie pdi)
 {
     struct pdr *pdr = &rule->pdr;
@@ -103,12 +116,13 @@ static void read_pdi(struct edit *edit, struct rule *rule, struct pfcp_ie pdi)
     if (interface > INTERFACE_CP)
         pfcp_refuse(source, CAUSE_NOT_SUPPORTED);
     edit_drop_filters(edit, pdr);
-    edit->chosen &= ~rule_bit(edit->draft, rule);
-    pdr->qfis = pdr->teid = 0;
+    pdr->qfis = 0;
     pdr->direction = interface == INTERFACE_ACCESS ? UPLINK : DOWNLINK;
     if (ie.at)
         read_f_teid(edit, rule, ie);
-    else if (interface == INTERFACE_ACCESS || interface == INTERFACE_CP)
+    else if (interface == INTERFACE_CORE || interface == INTERFACE_N6)
+        pdr->teid = pdr->choose_id = 0;
+    else if (!pdr->teid)
         pfcp_refuse(ie, CAUSE_CONDITIONAL_MISSING);
     for (struct pfcp_ie rest = pdi; pfcp_next(&rest, IE_UE_ADDRESS, &ie);)
         read_ue_address(edit->draft, rule, ie);
@@ -165,7 +179,8 @@ void read_pdr(struct edit *edit, struct rule *rule, struct pfcp_ie group, bool i
     pdr->urrs = read_links(edit, rule, group, IE_URR_ID, RULE_URR, pdr->urrs);
 }
 
-static struct tunnel read_tunnel(struct pfcp_ie ie)
+static struct tunnel read_tunnel(const struct edit *edit, const struct rule *rule,
+                                 struct pfcp_ie ie)
 {
     struct tunnel tunnel = {0};
 
@@ -175,6 +190,10 @@ static struct tunnel read_tunnel(struct pfcp_ie ie)
         pfcp_refuse(ie, CAUSE_NOT_SUPPORTED);
     tunnel.teid = (uint32_t)pfcp_take(&ie, 4);
     tunnel.peer = pfcp_take_ipv4(&ie);
+    if (!tunnel.peer)
+        pfcp_refuse(ie, CAUSE_MANDATORY_INCORRECT);
+    if (tunnel.peer == edit->settings->n3) /* a packet could go round for ever */
+        edit_refuse_rule(ie, RULE_FAR, rule->id);
     return tunnel;
 }
 
@@ -194,11 +213,12 @@ void read_far(struct edit *edit, struct rule *rule, struct pfcp_ie group, bool i
     /* free5GC leaves them out of a FAR that forwards to N6. */
     struct pfcp_ie forwarding = pfcp_find(group, is_new ? IE_FORWARDING : IE_UPDATE_FORWARDING);
 
-    pfcp_number(find(forwarding, IE_DESTINATION_INTERFACE, is_new), 1);
+    if ((ie = find(forwarding, IE_DESTINATION_INTERFACE, is_new)).at || is_new)
+        rule->far.destination = ie.at ? pfcp_number(ie, 1) & INTERFACE_MASK : INTERFACE_CORE;
     refuse_if_there(forwarding, IE_REDIRECT, CAUSE_NOT_SUPPORTED);
     refuse_if_there(forwarding, IE_FORWARDING_POLICY, CAUSE_INVALID_POLICY);
     if ((ie = pfcp_find(forwarding, IE_OUTER_HEADER_CREATION)).at)
-        rule->far.tunnel = read_tunnel(ie);
+        rule->far.tunnel = read_tunnel(edit, rule, ie);
 }
 
 void read_qer(struct edit *edit, struct rule *rule, struct pfcp_ie group, bool is_new)

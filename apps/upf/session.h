@@ -7,6 +7,7 @@
 #pragma once
 
 #include "apps/common/ip.h"
+#include "apps/pfcp/numbers.h"
 
 #include <stdatomic.h>
 
@@ -37,7 +38,14 @@ struct tunnel {
 struct far {
     struct tunnel tunnel;
     uint8_t action;
+    uint8_t destination; /* INTERFACE_... */
 };
+
+static inline bool far_leads_to_n6(const struct far *far)
+{
+    return !far->tunnel.peer &&
+           (far->destination == INTERFACE_CORE || far->destination == INTERFACE_N6);
+}
 
 struct qer {
     double ns_per_byte[DIRECTIONS];      /* zero: no maximum rate */
@@ -62,6 +70,9 @@ struct filter {
         uint16_t last_port;
     } remote, ue;
     uint8_t protocol; /* zero: any */
+    bool is_named;    /* by its rule's id */
+    bool is_borrowed; /* from another of that name, as the second direction of a flow is */
+    bool is_known;
 };
 
 struct rule {
@@ -81,12 +92,14 @@ struct session {
     in_addr_t ue4;
     uint8_t rule_count;
     uint8_t association;
+    bool is_on_n6; /* so its addresses are its own alone */
     uint64_t tunnel_pdrs;
     uint64_t n6_pdrs;
 
     uint64_t seid;
     uint64_t smf_seid;
-    in_addr_t smf;
+    in_addr_t smf;     /* its F-SEID's address */
+    in_addr_t founder; /* where the establishment came from */
 
     /* See held.h. */
     uint32_t notice;

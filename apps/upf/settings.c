@@ -2,9 +2,11 @@
 #include "apps/upf/settings.h"
 
 #include "apps/common/cli.h"
+#include "apps/common/user_plane.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <udpdk/udpdk.h>
@@ -84,6 +86,18 @@ static unsigned count_cores(void)
     return count < MAX_WORKERS ? (unsigned)count : MAX_WORKERS;
 }
 
+/* False after complaining. */
+static bool place_address(const char *path, const char *key, in_addr_t address, const char *n6,
+                          unsigned *barred)
+{
+    *barred = n6[0] && source_for(address, n6) != address ? udpdk_if_nametoindex(n6) : UINT_MAX;
+    if (source_for(address, NULL) == address)
+        return true;
+    complain("%s: %s = %s: no interface of the configuration has that address", path, key,
+             inet_ntoa((struct in_addr){address}));
+    return false;
+}
+
 bool settings_start(const char *path, struct settings *settings)
 {
     path = path ? path : getenv("UDPDK_CONFIG");
@@ -106,5 +120,6 @@ bool settings_start(const char *path, struct settings *settings)
     settings->n3 = settings->n3 ? settings->n3 : settings->n4;
     /* Only now, since lcores_primary may have pinned this thread. */
     settings->workers = settings->workers ? settings->workers : count_cores();
-    return true;
+    return place_address(path, "n4_addr", settings->n4, settings->n6, &settings->barred_from_n4) &&
+           place_address(path, "n3_addr", settings->n3, settings->n6, &settings->barred_from_n3);
 }

@@ -16,6 +16,10 @@ struct settings {
     unsigned pool_count;
     unsigned max_sessions;
     unsigned workers; /* at most */
+
+    /* N6's interface, unless that has the address too: nothing for it may come from there. */
+    unsigned barred_from_n4;
+    unsigned barred_from_n3;
 };
 
 /* Reads the file, and starts udpdk from it. False after complaining. */

@@ -21,9 +21,9 @@ static void point_keys(struct table *table, const struct session *keys, struct s
     index_set(&table->by_seid, keys->seid, to);
     EACH_RULE (rule, keys, keys->tunnel_pdrs)
         index_set(&table->by_teid, rule->pdr.teid, to);
-    if (keys->n6_pdrs && keys->ue4)
+    if (keys->is_on_n6 && keys->ue4)
         index_set(&table->by_ue4, keys->ue4, to);
-    if (keys->n6_pdrs && keys->ue6)
+    if (keys->is_on_n6 && keys->ue6)
         index_set(&table->by_ue6, keys->ue6, to);
 }
 

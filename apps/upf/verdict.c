@@ -34,11 +34,24 @@ static const struct rule *detect(const struct session *session, struct arrival a
     return best;
 }
 
-static bool is_from_the_ue(const struct session *session, const struct user_packet *packet)
+static bool is_the_ues(const struct session *session, int family, const uint8_t *address)
 {
-    if (packet->family == AF_INET)
-        return session->ue4 && memcmp(packet->source, &session->ue4, sizeof(session->ue4)) == 0;
-    return session->ue6 && memcmp(packet->source, &session->ue6, sizeof(session->ue6)) == 0;
+    if (family == AF_INET)
+        return session->ue4 && memcmp(address, &session->ue4, sizeof(session->ue4)) == 0;
+    return session->ue6 && memcmp(address, &session->ue6, sizeof(session->ue6)) == 0;
+}
+
+/* For a packet from the access side. */
+static bool is_genuine(const struct session *session, const struct far *far,
+                       const struct user_packet *packet)
+{
+    if (is_the_ues(session, packet->family, packet->source))
+        return true;
+    /* A session that only joins tunnels need not know the UE. In a handover, one gNB passes the
+     * downlink to the next. */
+    return far->tunnel.peer && ((!session->ue4 && !session->ue6) ||
+                                (far->destination == INTERFACE_ACCESS &&
+                                 is_the_ues(session, packet->family, packet->destination)));
 }
 
 /* What is for this host would reach its sockets, and a UE could then speak PFCP. */
@@ -110,18 +123,18 @@ struct verdict judge(const struct settings *settings, struct session *session,
 
     const struct far *far = &session->rules[rule->pdr.far].far;
     bool is_uplink = rule->pdr.direction == UPLINK;
-    /* One that only joins two tunnels need not know the UE's address. */
-    bool is_relay = far->tunnel.peer && !session->ue4 && !session->ue6;
-    struct verdict verdict = {.tunnel = far->tunnel};
+    struct verdict verdict = {.tunnel = far->tunnel,
+                              .is_for_the_core = is_uplink && far->destination != INTERFACE_ACCESS};
 
-    if (is_uplink && !is_relay && !is_from_the_ue(session, packet)) {
+    if (is_uplink && !is_genuine(session, far, packet)) {
         verdict.fate = COUNT_SPOOFED;
     } else if (far->action & ACTION_BUFFER) {
         verdict.fate =
             held_add(session, arrival, bytes, packet->length) ? COUNT_BUFFERED : COUNT_BUFFER;
         if (far->action & ACTION_NOTIFY)
             notice_raise(session, rule->id);
-    } else if ((far->action & ACTION_DROP) || (!is_uplink && !far->tunnel.peer)) {
+    } else if ((far->action & ACTION_DROP) ||
+               (!far->tunnel.peer && !(is_uplink && far_leads_to_n6(far)))) {
         verdict.fate = COUNT_FAR;
     } else if (!far->tunnel.peer && !may_go_to_n6(settings, packet)) {
         verdict.fate = COUNT_FORBIDDEN;

@@ -11,6 +11,7 @@ struct verdict {
     enum counter fate;        /* COUNT_UPLINK and COUNT_DOWNLINK send it on */
     struct tunnel tunnel;     /* without one, to N6 */
     const struct qer *marker; /* whose QFI it gets, or NULL */
+    bool is_for_the_core;
 };
 
 /* Charges the rates, counts the volume, and keeps a copy if it is to be buffered. `bytes` is its

@@ -52,7 +52,12 @@ struct udpdk_buffer {
     /** udpdk's own. */
     void *handle;
     uint64_t ticket;
-    uint64_t reserved[2];
+
+    /** The interface that it came by, as udpdk_if_nametoindex() has it. Zero: it came by the
+     * kernel, or is new. */
+    uint32_t ifindex;
+
+    uint32_t reserved[3];
 };
 
 #pragma GCC visibility push(default)

@@ -30,7 +30,7 @@ static inline void loan_begin(struct udpdk_buffer *loan, struct rte_mbuf *mbuf, 
     loan->length = length;
     loan->begin = start + RTE_MIN(offset - UDPDK_BUFFER_HEADROOM, (unsigned)LOAN_OWN_HEADROOM);
     loan->end = start + mbuf->buf_len;
-    loan->segment_size = 0;
+    loan->segment_size = loan->ifindex = 0;
     loan->handle = mbuf;
     loan->ticket = ticket;
 }

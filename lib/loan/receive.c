@@ -25,9 +25,9 @@ static bool lend(const struct socket *socket, struct udpdk_buffer *loan, struct 
         loan_begin(loan, mbuf, ticket, mbuf->data_off, mbuf->data_len);
     else if (!lend_chain(loan, mbuf, ticket))
         return false;
+    loan->ifindex = (uint32_t)interfaces[packet->interface].index;
     address_make((union socket_address *)&loan->address, socket->is_ipv6, &packet->source,
-                 packet->queued.source_port,
-                 socket->is_ipv6 ? interfaces[packet->interface].index : 0);
+                 packet->queued.source_port, (int)loan->ifindex);
     if (unlikely(packet->flags & PACKET_SEGMENTED))
         loan->segment_size = mbuf->tso_segsz;
     return true;

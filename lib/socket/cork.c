@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/cork.h"
 
+#include "wire/ipv6.h"
+
 #include <stdlib.h>
 
 /* It lies outside the pool, since the application may leave it unfinished for ever. */
 struct cork {
     struct way way; /* the first send's */
     size_t length;
-    char payload[UDP_MAX_IPV6_PAYLOAD];
+    char payload[IPV6_MAX_PAYLOAD]; /* a raw socket's longest */
 };
 
 static bool more_follows(const struct socket *socket, int flags)

@@ -170,9 +170,11 @@ int raw_check(const struct packet *notes, const struct outgoing *message)
         return 0;
     if (message->length < ip_header_size(family))
         return -EINVAL;
-    return family == FAMILY_IPV4 && ipv4_header_length(first_byte(message)) > message->length
-               ? -EINVAL
-               : 0;
+
+    size_t header =
+        family == FAMILY_IPV4 ? ipv4_header_length(first_byte(message)) : ip_header_size(family);
+
+    return header < ip_header_size(family) || header > message->length ? -EINVAL : 0;
 }
 
 void raw_finish(struct rte_mbuf *mbuf)

@@ -145,8 +145,22 @@ CASE(whole_packets, BOTH)
     SHOW(next_packet(ours, true));
     SHOW(take(fd));
     whole_packet(stranger, ip->peer, 40);
+    scratch[0] &= 0xf0;
+    SHOW(api.sendto(fd, scratch, 40, 0, AT(ip->peer, 0)));
     scratch[0] |= 0x0f;
     SHOW(api.sendto(fd, scratch, 40, 0, AT(ip->peer, 0)));
+}
+
+CASE(shortest_and_longest, BOTH)
+{
+    int fd = raw(EXPERIMENT);
+    size_t longest = ip == &ipv4 ? UINT16_MAX - sizeof(struct iphdr) : UINT16_MAX;
+
+    SHOW(put_to(fd, 0, ip->own, 0));
+    SHOW(next_packet(fd, false));
+    SHOW(put_flags(fd, 100, MSG_MORE, ip->own, 0));
+    SHOW(put_to(fd, longest - 100, ip->own, 0));
+    SHOW(next_packet(fd, false));
 }
 
 CASE(ping, BOTH)

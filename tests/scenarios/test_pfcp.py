@@ -8,6 +8,7 @@ from frames import OURS, PEERS
 from mobile import (
     ACCEPTED,
     DN,
+    UE6,
     Recording,
     cause,
     every,
@@ -90,6 +91,9 @@ def bad_rules():
         (access(tunnel(2)), (73, 7)),  # another session's
         (access(tunnel(7), ue("10.60.9.9")), (73, 7)),
         (far(1), (73, 1)),
+        (far(7, 1, OURS), (73, 7)),
+        (far(7, 1, "0.0.0.0"), (69, 84)),
+        (access(tunnel(7), p.IE_SDF_Filter(BID=1, sdf_filter_id=1)), (73, 7)),
         (far(7, FORW=1, DUPL=1), (76, 44)),
         (forwarding(p.IE_OuterHeaderCreation(UDPIPV4=1, ipv4=DN, port=9)), (76, 84)),
         (access(tunnel(7), p.IE_SDF_Filter(FD=1, flow_description="deny all")), (76, 23)),
@@ -119,7 +123,9 @@ def test_a_refused_request_names_its_fault_and_changes_nothing(world):
     assert modified(p.IE_RemoveFAR(IE_list=[p.IE_FAR_Id(id=2)])) == (73, 2)
     assert modified(*harm, far(9, update=True)) == (73, 9)
     for address in "10.60.0.2", "10.61.0.1":  # taken, and in no pool
-        assert blame(core.exchange(core.establishment(*plain_rules(3, ue(address))))) == (73, 2)
+        rules = plain_rules(3, p.IE_UE_IP_Address(V4=1, V6=1, ipv4=address, ipv6=UE6))
+        assert blame(core.exchange(core.establishment(*rules[::2]))) == (73, 1)
+        assert blame(core.exchange(core.establishment(*rules[1::2]))) == (73, 2)
     assert blame(core.exchange(core.establishment(far(1)))) == (66, 1)
     assert blame(core.ask(p.PFCPSessionEstablishmentRequest, core.node, *third, seid=0)) == (66, 57)
     assert blame(core.ask(p.PFCPAssociationSetupRequest, core.node)) == (66, 96)
@@ -194,6 +200,7 @@ def test_free5gcs_requests_are_accepted_and_its_ping_passes(world):
         (f"n4_addr = {OURS}", "[app] needs ue_pool"),
         ("n4_addr = 192.0.2", "upf.ini:5: n4_addr = 192.0.2: write one of"),
         ("ue_pool = 10.60.0.0/33", "upf.ini:5: ue_pool = 10.60.0.0/33: write the UEs' prefix"),
+        ("n4_addr = 192.0.2.255\nue_pool = 10.60.0.0/16", "n4_addr = 192.0.2.255: no interface"),
         ("workers = 65", "write a number from 1 to 64"),
         ("workers = 1\nworkers = 2", "upf.ini:6: workers = 2: an earlier line sets it too"),
         ("colour = red", "unknown key; [app] takes n4_addr"),

@@ -40,15 +40,10 @@ def lines_of(world, command, options):
 
 def test_every_packet_and_request_is_accounted_for(world):
     upf, ran = start_plane(world)
-    options = "-n 300 -u 1k -d 2500 --step 500 -s 60,1400 --downlink-size 100 -t 1.5 -i 0.5"
+    options = "-n 300 -u 1k -d 2500 --step 500 -s 64,1400 --downlink-size 100 -t 1.5 -i 0.5"
     setup, *intervals, teardown, total = lines_of(world, ran, f"{options} --churn 400 --hold 0.1")
     assert (setup["type"], teardown["type"], total["type"]) == ("setup", "teardown", "total")
-    assert (
-        setup["establishments"],
-        setup["modifications"],
-        teardown["deletions"],
-        teardown["sessions"],
-    ) == (300, 300, 300, 0)
+    assert (setup["establishments"], setup["modifications"], teardown["sessions"]) == (300, 300, 0)
     sent = total["uplink_sent"]
     assert sum(line["uplink_sent"] for line in intervals) == sent
     assert 0 < sent <= 500 + 750 + 1000 + 3
@@ -57,13 +52,17 @@ def test_every_packet_and_request_is_accounted_for(world):
         0,
         0,
     )
-    assert total["uplink_mbps"] / total["uplink_pps"] == pytest.approx(730 * 8e-6, rel=0.02)
+    assert total["uplink_mbps"] / total["uplink_pps"] == pytest.approx(732 * 8e-6, rel=0.02)
     assert total["downlink_mbps"] / total["downlink_pps"] == pytest.approx(100 * 8e-6)
-    assert 0 < total["establishments"] == total["modifications"] == total["deletions"] <= 603
+    assert 0 < total["establishments"] == total["modifications"] <= 601
+    assert total["deletions"] + teardown["deletions"] == total["establishments"] + 300
     assert 0 < total["round_trip_median_us"] <= total["round_trip_p99_us"]
     assert total["failures"] + total["strays"] == 0
     found = counters(upf)
-    assert (found["sessions"], found["pfcp_accepted"]) == (0, 3 * (300 + total["deletions"]) + 2)
+    assert (found["sessions"], found["pfcp_accepted"]) == (
+        0,
+        3 * (300 + total["establishments"]) + 2,
+    )
     assert found["downlink"] - found["uplink"] == total["downlink_received"] - sent
 
 
@@ -72,6 +71,15 @@ def test_loss_on_the_uplink_is_found_without_a_downlink(world):
     *_, total = lines_of(world, ran, "-n 2 --heavy 50:100 -u 1k -d 0 -s 1000 --mbr 100k -t 0.5")
     assert total["uplink_lost"] == counters(upf)["drop_rate"] > 0
     assert (total["downlink_received"], total["downlink_loss_percent"]) == (0, None)
+
+
+def test_rates_are_of_what_arrives_and_hold_across_intervals(world):
+    _, ran = start_plane(world)
+    *_, total = lines_of(world, ran, "-n 1 -u 10 -d 0 -s 64,1501 --churn 4 -t 1 -i 0.02")
+    assert 0 < total["uplink_sent"] <= 10
+    assert total["uplink_lost"] == total["uplink_sent"] // 2
+    assert total["uplink_mbps"] / total["uplink_pps"] == pytest.approx(64 * 8e-6)
+    assert total["establishments"] <= 4
 
 
 def test_the_table_the_csv_and_a_refusal(world):
@@ -206,7 +214,7 @@ def test_the_mirror_answers_linux(world, device):
         "-f x",
         "-u 1x",
         "-u 1 -d 33",
-        "-s 59",
+        "-s 63",
         "-s 64,",
         "--heavy 10",
         "--ue 10.0.0.0/24",

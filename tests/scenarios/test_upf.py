@@ -185,9 +185,8 @@ def test_the_matching_pdr_with_the_lowest_precedence_wins(world):
     core.modify(seid, p.IE_UpdatePDR(IE_list=[p.IE_PDR_Id(id=1), p.IE_Precedence(precedence=15)]))
     assert [way_of(53), way_of(53, 5)] == [101, 102]
     core.modify(seid, p.IE_RemovePDR(IE_list=[p.IE_PDR_Id(id=1)]))
-    assert core.downlink().gtp_type == 254
     core.send_up(1, ping())
-    core.await_counters(drop_no_rule=1)
+    core.await_counters(drop_no_rule=1, end_markers=0)
 
 
 def test_gates_actions_and_the_maximum_rate(world):
@@ -283,3 +282,53 @@ def test_usage_is_reported_when_it_is_asked_for_or_its_rule_goes(world):
     assert usage(p.IE_RemoveURR(IE_list=[p.IE_URR_Id(id=2)])) == [(2, 0, 2)]
     core.assert_pings()
     assert usage(p.IE_PFCPSMReqFlags(QUARR=1)) == [(1, 1, 2)]
+
+
+def test_a_dedicated_flow_and_a_handover_as_open5gs_asks_for_them(world):
+    core = start_core(world)
+    core.associate()
+    shared = p.IE_FTEID(CH=1, CHID=1, V4=1, choose_id=5)
+    answer = core.exchange(core.establishment(pdr(1, 1, shared), *plain_rules()[1:]))
+    seid, teid = one(answer, p.IE_FSEID).seid, one(one(answer, p.IE_CreatedPDR), p.IE_FTEID).TEID
+
+    def both_ways(port, kind, *more):
+        text = f"permit out 17 from any {port} to assigned"
+        down = p.IE_SDF_Filter(FD=1, flow_description=text, BID=1, sdf_filter_id=8)
+        up = p.IE_SDF_Filter(BID=1, sdf_filter_id=8)
+        return pdr(3, 3, *more, up, precedence=1, kind=kind), pdr(
+            4, 2, down, source="Core", precedence=1, kind=kind
+        )
+
+    def way_of(packet, teid=teid):
+        core.send_up(teid, packet)
+        return core.downlink().teid
+
+    core.modify(seid, *both_ways(5060, p.IE_CreatePDR, shared), far(3, 103))
+    calls = [IP(src=UE, dst=DN) / UDP(dport=port) for port in (5060, 5061)]
+    assert [way_of(call) for call in calls] == [103, 101]  # the second is Linux's refusal
+    core.modify(seid, *both_ways(5061, p.IE_UpdatePDR))
+    assert [way_of(call) for call in calls] == [101, 103]
+
+    core.modify(seid, pdr(5, 5, tunnel(55)), far(5, 105))
+    core.send_up(55, ping(DN, destination="10.60.0.2"))
+    assert way_of(ping(DN, destination=UE), 55) == 105
+    nowhere = p.IE_UpdateForwardingParameters(
+        IE_list=[p.IE_DestinationInterface(interface="Access")]
+    )
+    core.modify(seid, p.IE_UpdateFAR(IE_list=[p.IE_FAR_Id(id=1), nowhere]))
+    core.send_up(teid, ping())
+    core.await_counters(drop_spoofed=1, drop_far=1, end_markers=0)
+
+
+def test_only_its_smf_and_its_gnbs_side_reach_a_session(world):
+    core = start_core(world, app="n6 = port1")
+    core.associate()
+    deletion = core.message(p.PFCPSessionDeletionRequest, seid=core.establish(*plain_rules()))
+    outsider = world.socket(DN, 8805, core.network)
+    outsider.sendto(deletion, (OURS, 8805))
+    outsider.sendto(bytes(GTP_U_Header(gtp_type=255, teid=1) / ping()), (OURS, 2152))
+    world.peer.ip("address add 192.0.2.3/24 dev eth0")
+    other_smf = world.socket("192.0.2.3", 8805)
+    other_smf.sendto(deletion, (OURS, 8805))
+    assert cause(p.PFCP(other_smf.recv(65536))) == 65
+    core.await_counters(drop_from_n6=2, uplink=0, sessions=1)
