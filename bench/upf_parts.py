@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from statistics import median
 from typing import Any
 
-from bench.lab import BUILD, Process, program
+from bench.lab import BUILD, Process, program, wait_for
 from bench.measure import CLIENT, KERNEL_ADDRESSES, SERVER, Testbed
 from bench.stack import KERNEL, Stack
 from bench.trials import Verdict, at_least, at_most, median_ratio, run_trials
@@ -19,8 +19,8 @@ TUNNELLED = 64 + 16  # a user's packet behind GTP-U with a QFI
 
 
 @contextmanager
-def _running(testbed: Testbed, options: str) -> Iterator[tuple[Process, Process]]:
-    plane = UserPlane(testbed.folder)
+def _running(testbed: Testbed, options: str, **rings: int) -> Iterator[tuple[Process, Process]]:
+    plane = UserPlane(testbed.folder, **rings)
     with testbed.start(SERVER, plane.upf()) as upf:
         upf.wait_for_text("listening")
         with testbed.start(CLIENT, [*plane.ran("both"), "--json", *options.split()]) as ran:
@@ -28,8 +28,8 @@ def _running(testbed: Testbed, options: str) -> Iterator[tuple[Process, Process]
         upf.interrupt()
 
 
-def _total(testbed: Testbed, options: str) -> dict[str, Any]:
-    with _running(testbed, options) as (_, ran):
+def _total(testbed: Testbed, options: str, **rings: int) -> dict[str, Any]:
+    with _running(testbed, options, **rings) as (_, ran):
         ran.popen.wait()  # with a timeout, Python would poll
         return ran.finish()
 
@@ -51,23 +51,23 @@ def forwarding(testbed: Testbed, wanted: int) -> list[Verdict]:
         Stack("both ways", "1,000"): "",
         Stack("both ways", f"{MANY:,}"): f"--sessions {MANY}",
     }
+    long_rings = Stack("long rings", "1,000")
 
     def measure(stack: Stack) -> float:
         if stack == KERNEL:
             return _relayed_mpps(testbed)
-        total = _total(testbed, f"--uplink max --duration 1 {loads[stack]}")
+        rings = {"ring_bits": 10} if stack == long_rings else {}
+        total = _total(testbed, f"--uplink max --duration 1 {loads.get(stack, '')}", **rings)
         return float(total["uplink_pps"] + total["downlink_pps"]) / 1e6
 
+    def against_the_relay(stack: Stack) -> tuple[str, float]:
+        what = f"UPF, {stack.kind}, {stack.variant} sessions / kernel relay"
+        return what, median_ratio(trials, stack, KERNEL)
+
     title = "64-byte user packets forwarded, Mpps: a kernel relay, and udpdk-upf by its sessions"
-    trials = run_trials(title, [KERNEL, *loads], measure, [], wanted)
-    return [
-        at_least(
-            f"UPF, {stack.kind}, {stack.variant} sessions / kernel relay",
-            median_ratio(trials, stack, KERNEL),
-            10,
-        )
-        for stack in loads
-    ]
+    trials = run_trials(title, [KERNEL, *loads, long_rings], measure, [], wanted)
+    verdicts = [at_least(*against_the_relay(stack), 10) for stack in loads]
+    return [*verdicts, Verdict(*against_the_relay(long_rings))]
 
 
 def _cycles(total: dict[str, Any]) -> float:
@@ -76,9 +76,9 @@ def _cycles(total: dict[str, Any]) -> float:
 
 def _megabytes(testbed: Testbed) -> float:
     """After enough requests to fill its memory of answers."""
-    options = f"--sessions {MANY} --churn max --duration 4"
+    options = f"--sessions {MANY} --churn max --duration 5"
     with _running(testbed, options) as (upf, ran):
-        ran.wait_for_text('"time": 3.')
+        wait_for(lambda: len(ran.json_lines()) > 4, "the fourth second")
         used = megabytes(upf.pid)
         ran.finish()
         return used
