@@ -145,7 +145,7 @@ CASE(whole_packets, BOTH)
     SHOW(next_packet(ours, true));
     SHOW(take(fd));
     whole_packet(stranger, ip->peer, 40);
-    scratch[0] &= 0xf0;
+    scratch[0] &= ~0x0f;
     SHOW(api.sendto(fd, scratch, 40, 0, AT(ip->peer, 0)));
     scratch[0] |= 0x0f;
     SHOW(api.sendto(fd, scratch, 40, 0, AT(ip->peer, 0)));
