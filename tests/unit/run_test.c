@@ -42,7 +42,9 @@ static void collect(struct channel *channel, struct outcome *outcome)
 static void damage(struct udp_frame *frame, uint64_t dice)
 {
     ((uint8_t *)frame)[dice % sizeof(*frame)] ^= (uint8_t)(1 << (dice >> 8) % 8);
-    if (dice >> 16 & 1)
+    /* A damaged header may claim to be longer than the frame. */
+    if (dice >> 16 & 1 && ipv4_header_length(frame->ip.version_and_length) <=
+                              sizeof(*frame) - sizeof(frame->ethernet))
         ipv4_seal(&frame->ip);
     if (dice >> 17 & 1)
         frame->udp.checksum = 0;
