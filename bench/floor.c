@@ -4,8 +4,9 @@
  *
  *     udpdk-floor EAL-ARGUMENTS -- ping COUNT [LOG] | pong | send SECONDS [FRAME-SIZE] | recv
  *
- * pong and recv run until SIGINT. Results are JSON, with the keys that the programs use. LOG gets
- * each round trip, as udpdk-pingpong writes it.
+ * pong and recv run until SIGINT. When done, every side waits for a further SIGINT to end. Results
+ * are JSON, with the keys that the programs use. LOG gets each round trip, as udpdk-pingpong writes
+ * it.
  */
 #include "apps/common/cli.h"
 #include "apps/common/histogram.h"
@@ -183,10 +184,12 @@ int main(int argc, char **argv)
         send_for(amount, detail);
     else
         count_frames();
+    interrupted = 0;
     puts("{\"done\": true}");
     fflush(NULL);
 
-    /* A memif port crashes if its peer goes while it polls: stay until both have stopped. */
+    /* A memif port crashes if its peer goes while it polls or closes. So the caller waits until
+     * both are done, and then ends one after the other. */
     while (!interrupted)
         usleep(LINGER_US);
     usleep(LINGER_US);

@@ -125,7 +125,7 @@ class Testbed:
                 server.popen.send_signal(signal.SIGINT)
                 server.wait_for_text("done")
                 client.interrupt()
-                server.finish()
+                server.interrupt()
                 return client.json_lines()[0] | server.json_lines()[0]
 
     def round_trips(
