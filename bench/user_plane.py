@@ -14,7 +14,7 @@ class UserPlane:
     """Writes the configurations into `folder`, and gives the command lines."""
 
     def __init__(self, folder: Path, ring_bits: int = 8) -> None:
-        """DPDK's rings of 1,024 frames spread four of them over 2,048 pages, which is slower."""
+        """DPDK's default, rings of 1,024 frames, is slower on some machines."""
         self.folder, self.ring_bits = folder, ring_bits
 
     def _config(self, name: str, *sections: str, more: str = "") -> list[str]:
