@@ -3,6 +3,8 @@
 
 #include "apps/common/timing.h"
 
+#include <sys/param.h>
+
 enum {
     /* About 400 small packets: more than one poll of a port brings, and an eighth of what fits. */
     LONG_QUEUE_BYTES = 256 << 10,
@@ -10,8 +12,17 @@ enum {
     SHRINK_AFTER_NS = 1000000000,
 };
 
-/* Short queues alone would not do: they are short because of the worker that is to go. */
-#define SHRINK_BELOW 0.6
+/*
+ * The rate up to which `workers` will do, now that their queues have grown at `rate`. It lies well
+ * below that, or the next one would come and go without end. But a stall grows queues at any rate:
+ * so they are trusted with what they have just carried, and with what is easy on any device.
+ */
+static double safe_rate(const struct scaling *scaling, unsigned workers, double rate)
+{
+    const double margin = 0.6, jitter = 1.1, easy_for_one = 50000;
+
+    return MAX(MAX(margin * rate, jitter * scaling->calm_rate), easy_for_one * workers);
+}
 
 unsigned scaling_decide(struct scaling *scaling, struct load load, unsigned workers, unsigned most)
 {
@@ -26,11 +37,12 @@ unsigned scaling_decide(struct scaling *scaling, struct load load, unsigned work
         double rate =
             (double)(load.packets - scaling->packets_then) * NS_PER_SECOND / (double)lasted;
 
-        if (is_long && workers < most)
-            scaling->outgrown_at[wanted++] = rate;
-        else if (!is_long && workers > 1 &&
-                 rate <= SHRINK_BELOW * scaling->outgrown_at[workers - 1])
-            wanted--;
+        if (!is_long) {
+            wanted -= workers > 1 && rate <= scaling->enough_up_to[workers - 1];
+            scaling->calm_rate = wanted == workers ? rate : 0;
+        } else if (workers < most) {
+            scaling->enough_up_to[wanted++] = safe_rate(scaling, workers, rate);
+        }
     }
     scaling->since_ns = load.now_ns;
     scaling->packets_then = load.packets;

@@ -9,8 +9,10 @@ struct scaling {
     uint64_t since_ns; /* the queues have been long, or short, from then on */
     uint64_t packets_then;
     bool is_long;
-    double outgrown_at[MAX_WORKERS +
-                       1]; /* the packets a second at which so many workers were too few */
+
+    /* Packets a second. */
+    double calm_rate;                 /* the last with short queues, since a worker ended */
+    double enough_up_to[MAX_WORKERS]; /* by the number of workers */
 };
 
 struct load {

@@ -56,6 +56,8 @@ TEST(answers_last_until_they_are_old_or_overwritten)
         answers_recall(&answers, (COUNT - 1) * (uint64_t)STRIDE, 31 * NS_PER_SECOND, &answer));
 }
 
+enum { LONG = 1 << 20 };
+
 static struct scaling scaling;
 static struct load load;
 
@@ -71,16 +73,29 @@ static unsigned workers_after(unsigned workers, unsigned ms, unsigned per_ms, ui
 
 TEST(workers_follow_lasting_queues_and_stay_while_they_are_needed)
 {
-    enum { LONG = 1 << 20 };
-
     assert_int_equal(workers_after(1, 2, 1000, LONG), 1);
-    assert_int_equal(workers_after(1, 5000, 1000, 0), 1);
+    assert_int_equal(workers_after(1, 5000, 700, 0), 1);
     assert_int_equal(workers_after(1, 3, 1000, LONG), 2);
     assert_int_equal(workers_after(2, 5000, 1500, 0), 2);
     assert_int_equal(workers_after(2, 100, 2000, LONG), 3);
     assert_int_equal(workers_after(3, 900, 1000, 0), 3);
     assert_int_equal(workers_after(3, 5000, 1000, 0), 2);
     assert_int_equal(workers_after(2, 5000, 0, 0), 1);
+}
+
+TEST(workers_that_a_stall_has_called_go_again)
+{
+    scaling = (struct scaling){0};
+    assert_int_equal(workers_after(1, 3, 0, LONG), 2);
+    assert_int_equal(workers_after(2, 1100, 4, 0), 1);
+
+    assert_int_equal(workers_after(1, 3000, 1000, 0), 1);
+    assert_int_equal(workers_after(1, 10, 0, LONG), 3);
+    assert_int_equal(workers_after(3, 2100, 1020, 0), 1);
+
+    /* If one is too few again at once, it was no stall. */
+    assert_int_equal(workers_after(1, 3, 1000, LONG), 2);
+    assert_int_equal(workers_after(2, 5000, 1020, 0), 2);
 }
 
 static bool is_a_filter(const char *text)
@@ -109,6 +124,7 @@ UNIT_SUITE(upf)
         cmocka_unit_test(the_index_agrees_with_an_array_as_it_grows_and_empties),
         cmocka_unit_test(answers_last_until_they_are_old_or_overwritten),
         cmocka_unit_test(workers_follow_lasting_queues_and_stay_while_they_are_needed),
+        cmocka_unit_test(workers_that_a_stall_has_called_go_again),
         cmocka_unit_test(a_filter_is_taken_whole_or_not_at_all),
     };
 
