@@ -35,7 +35,7 @@
     X(UDP_MALFORMED, "udp_malformed", "wrong UDP length")                                        \
     X(UDP_CHECKSUM, "udp_checksum", "wrong UDP checksum")                                        \
     X(VXLAN_MALFORMED, "vxlan_malformed", "on a tunnel's UDP port, but not VXLAN from a link")   \
-    X(VXLAN_VNI, "vxlan_vni", "for a VNI that no [vxlanN] has on that UDP port")                 \
+    X(VXLAN_VNI, "vxlan_vni", "for a VNI that no [vxlanN] has on that link and UDP port")        \
     X(NO_SOCKET, "no_socket", "no socket is bound to the port")                                  \
     X(SOCKET_FULL, "socket_full", "the receive buffer is full: read faster or raise SO_RCVBUF")  \
     X(SOCKET_SHARE, "socket_share", "the socket holds its share of the packet buffers")          \

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Prefixes, and the Internet checksum. */
+/* Addresses, prefixes, and the Internet checksum. */
 #pragma once
 
 #include <netinet/in.h>
@@ -17,6 +17,13 @@ struct prefix {
 bool prefix_read(const char *text, struct prefix *prefix);
 
 bool prefix_has(const struct prefix *prefix, int family, const void *address);
+
+static inline bool is_one_other_host(in_addr_t address)
+{
+    uint32_t network = ntohl(address) >> IN_CLASSA_NSHIFT;
+
+    return network != 0 && network != IN_LOOPBACKNET && ntohl(address) < INADDR_UNSPEC_GROUP;
+}
 
 /* The checksum field for a sum of words, which is zero if they include a field that is right. */
 static inline uint16_t checksum_of(uint64_t sum)

@@ -40,6 +40,7 @@ int open_udp(const struct sockaddr_in *local, struct socket_plan plan)
 
     /* A tunnel's packets may be fragmented on their way (TS 29.281, clause 4.2.2). */
     if (follow_plan(fd, plan) && set(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT) &&
+        set(fd, SOL_IP, IP_PKTINFO, 1) && /* for the ifindex of what the kernel takes */
         udpdk_bind(fd, (const struct sockaddr *)local, sizeof(*local)) == 0)
         return fd;
 
@@ -86,6 +87,14 @@ in_addr_t source_for(in_addr_t peer, const char *interface)
     udpdk_close(fd);
     errno = error;
     return is_found ? address.sin_addr.s_addr : 0;
+}
+
+uint32_t socket_figure(int fd, unsigned which)
+{
+    uint32_t figures[SK_MEMINFO_VARS] = {0};
+
+    udpdk_getsockopt(fd, SOL_SOCKET, SO_MEMINFO, figures, &(socklen_t){sizeof(figures)});
+    return figures[which];
 }
 
 void outbox_flush(struct outbox *outbox)

@@ -4,6 +4,7 @@
 
 #include "apps/common/ip.h"
 
+#include <linux/sock_diag.h>
 #include <udpdk/gtpu.h>
 #include <udpdk/zero_copy.h>
 
@@ -20,6 +21,9 @@ int open_prefix(const struct prefix *prefix, struct socket_plan plan);
 
 /* Our address towards `peer`, by that interface or by any. Zero and errno if there is none. */
 in_addr_t source_for(in_addr_t peer, const char *interface);
+
+/* One of SK_MEMINFO_...; zero for no socket. */
+uint32_t socket_figure(int fd, unsigned which);
 
 static inline struct sockaddr_in address_of(in_addr_t host, uint16_t port)
 {

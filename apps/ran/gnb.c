@@ -2,6 +2,7 @@
 #include "apps/ran/gnb.h"
 
 #include "apps/common/interrupt.h"
+#include "apps/common/timing.h"
 #include "apps/ran/probe.h"
 
 #include <errno.h>
@@ -121,6 +122,7 @@ void gnb_query(struct gnb *gnb, const struct tally *tally)
     model.flags = PROBE_IS_QUERY | (tally == gnb->tallies->total ? PROBE_ASKS_TOTAL : 0);
     model.replies = 1;
     model.reply_size = htons(sizeof(model));
+    gnb->queried_at = now_ns();
     gnb->has_answer = gnb->sent == 0;
     if (gnb->has_answer || udpdk_buffers_get(&buffer, 1, sizeof(model)) != 1)
         return;

@@ -13,6 +13,7 @@ struct gnb {
     int fd;
     uint32_t stream;
     uint64_t sent;
+    uint64_t queried_at;
     bool has_answer;   /* to the last query */
     uint32_t turns[2]; /* among the other UEs, and the heavy ones */
 };

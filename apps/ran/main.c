@@ -15,7 +15,8 @@
 enum {
     TICK_NS = 10000000,
     GRACE_NS = 200000000, /* how long an interval's packets are waited for, at most */
-    QUERIES = 5,
+    INTERVAL_QUERIES = 16,
+    TOTAL_QUERIES = 5,
     DRAIN_BURSTS = 8, /* from each socket, for each burst sent */
 };
 
@@ -53,12 +54,33 @@ static int receive_burst(unsigned which)
     return count;
 }
 
+static uint64_t earliest(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static uint64_t grace_ns(void)
+{
+    return earliest(GRACE_NS, (uint64_t)(plan.interval * NS_PER_SECOND / 2));
+}
+
+/* Without an answer or a downlink, the whole interval would seem lost. */
+static void repeat_query(uint64_t now)
+{
+    const struct tally *tally = tallies.previous;
+
+    if (tally && !gnb.has_answer && tally->seen.packets < tally->sent &&
+        now - gnb.queried_at >= grace_ns() / INTERVAL_QUERIES)
+        gnb_query(&gnb, tally);
+}
+
 /* Takes what has come, or waits for something until `deadline`. False once udpdk has failed. */
 static bool listen_until(uint64_t deadline)
 {
     uint64_t now = now_ns();
     uint64_t wait = deadline <= now ? 0 : deadline - now < TICK_NS ? deadline - now : TICK_NS;
 
+    repeat_query(now);
     if (udpdk_ppoll(sockets, SOCKETS, &(struct timespec){0, (long)wait}, NULL) > 0)
         for (unsigned which = 0; which < SOCKETS; which++)
             for (int i = 0;
@@ -137,16 +159,6 @@ static void end_interval(uint64_t now)
     gnb_query(&gnb, tallies.previous);
 }
 
-static uint64_t earliest(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static uint64_t grace_ns(void)
-{
-    return earliest(GRACE_NS, (uint64_t)(plan.interval * NS_PER_SECOND / 2));
-}
-
 static void run_interval(double uplink, uint64_t end)
 {
     static struct pace packets, arrivals;
@@ -196,11 +208,23 @@ static void settle(void)
     await_replies(GRACE_NS);
     close_previous();
     for (int i = 0;
-         i < QUERIES && (total.seen.packets < total.sent || total.received < total.asked); i++) {
+         i < TOTAL_QUERIES && (total.seen.packets < total.sent || total.received < total.asked);
+         i++) {
         gnb_query(&gnb, &total);
         await_replies(GRACE_NS);
     }
     tally_merge(&total, tallies.current);
+}
+
+/* So that they are not taken for the UPF's. */
+static void confess_drops(void)
+{
+    uint32_t dropped = socket_figure(sockets[N3].fd, SK_MEMINFO_DROPS) +
+                       socket_figure(sockets[N6].fd, SK_MEMINFO_DROPS);
+
+    if (dropped > 0)
+        complain("%" PRIu32 " packets were lost here, since they came faster than they were read",
+                 dropped);
 }
 
 static bool run(void)
@@ -216,6 +240,7 @@ static bool run(void)
             earliest(end,
                      start + (uint64_t)((double)(i + 1) * plan.interval * NS_PER_SECOND + 0.5)));
     settle();
+    confess_drops();
 
     bool is_dead = total.sent > 0 && total.seen.packets == 0;
 
@@ -255,6 +280,7 @@ static bool only_mirror(void)
     complain("listening");
     while (!interrupted && listen_until(UINT64_MAX))
         continue;
+    confess_drops();
 
     uint64_t sent = mirror.replies - mirror.outbox.unsent;
 

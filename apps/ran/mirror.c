@@ -53,8 +53,11 @@ static bool answer_probe(struct mirror *mirror, const struct udpdk_buffer *buffe
     for (unsigned i = reuses; i < probe->replies; i++) {
         struct udpdk_buffer further;
 
-        if (udpdk_buffers_get(&further, 1, size) != 1)
-            break;
+        if (udpdk_buffers_get(&further, 1, size) != 1) {
+            mirror->replies++;
+            mirror->outbox.unsent++;
+            continue;
+        }
         probe_finish(memcpy(further.data, probe, sizeof(*probe)), size);
         reply(mirror, &further, probe->ip.daddr, size);
     }

@@ -189,6 +189,8 @@ static void complete(struct plan *plan)
     if (plan->downlink > plan->uplink * MAX_REPLIES)
         usage_error("an uplink packet asks for at most %d; give --uplink %.0f or more", MAX_REPLIES,
                     plan->downlink / MAX_REPLIES + 0.5);
+    if (plan->uplink == FLOOD && plan->downlink > 0 && plan->downlink < FLOOD)
+        usage_error("the downlink is a ratio to the uplink; with --uplink max, give 0 or max");
     if (plan->sessions + (plan->churn > 0) > plan_ue_count(plan))
         usage_error("--ue has room for %u sessions; give a shorter prefix", plan_ue_count(plan));
     if (plan->interval < 0.01)

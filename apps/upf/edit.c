@@ -54,18 +54,12 @@ struct rule *edit_add(struct edit *edit, enum rule_kind kind, uint32_t id, struc
     return rule;
 }
 
-static void free_places(struct session *draft, uint64_t bits)
+void edit_free_places(struct session *draft, uint64_t bits)
 {
     struct rule *rule;
 
     EACH_RULE (rule, draft, bits)
         *rule = (struct rule){.kind = RULE_NONE};
-}
-
-void edit_drop_filters(struct edit *edit, struct pdr *pdr)
-{
-    free_places(edit->draft, pdr->filters);
-    pdr->filters = 0;
 }
 
 /* Carries out each element of `type`, which is one of the kind's three or a query. */
@@ -87,7 +81,7 @@ static void apply_each(struct edit *edit, struct pfcp_ie request, const struct k
             edit->removed |= rule_bit(edit->draft, rule);
             edit->vacant |= rule_bit(edit->draft, rule);
             if (kind->kind == RULE_PDR)
-                edit_drop_filters(edit, &rule->pdr);
+                edit_free_places(edit->draft, rule->pdr.filters);
         } else {
             edit->queried |= rule_bit(edit->draft, rule);
         }
@@ -125,24 +119,14 @@ static bool is_reachable(const struct edit *edit)
            !is_anothers(edit, &edit->table->by_ue6, draft->ue6);
 }
 
-/* False if a filter has only a name, and none has ever had that with a description. */
-static bool borrow_filters(struct session *draft, const struct pdr *pdr)
+static bool knows_its_filters(const struct session *draft, const struct pdr *pdr)
 {
-    const struct rule *lender;
-    struct rule *rule;
-    bool are_known = true;
+    const struct rule *rule;
 
-    EACH_RULE (rule, draft, pdr->filters) {
-        EACH_RULE (lender, draft,
-                   rule->filter.is_borrowed ? rules_of_kind(draft, RULE_FILTER) : 0) {
-            if (lender->id == rule->id && lender->filter.is_named && !lender->filter.is_borrowed) {
-                rule->filter = lender->filter;
-                rule->filter.is_borrowed = true;
-            }
-        }
-        are_known &= rule->filter.is_known;
-    }
-    return are_known;
+    EACH_RULE (rule, draft, pdr->filters)
+        if (!rule->filter.is_known)
+            return false;
+    return true;
 }
 
 static bool finish_pdr(struct edit *edit, struct pdr *pdr)
@@ -152,7 +136,7 @@ static bool finish_pdr(struct edit *edit, struct pdr *pdr)
 
     pdr->qers &= ~edit->vacant;
     pdr->urrs &= ~edit->vacant;
-    if (far->kind != RULE_FAR || !borrow_filters(draft, pdr) ||
+    if (far->kind != RULE_FAR || !knows_its_filters(draft, pdr) ||
         is_anothers(edit, &edit->table->by_teid, pdr->teid))
         return false;
     if (pdr->teid &&
@@ -167,7 +151,7 @@ static void finish(struct edit *edit, struct pfcp_ie request)
     struct session *draft = edit->draft;
     struct rule *rule;
 
-    free_places(draft, edit->vacant);
+    edit_free_places(draft, edit->vacant);
     draft->tunnel_pdrs = draft->n6_pdrs = 0;
     draft->is_on_n6 = false;
     EACH_RULE (rule, draft, rules_of_kind(draft, RULE_PDR)) {

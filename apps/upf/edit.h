@@ -34,6 +34,6 @@ struct rule *edit_find(const struct edit *edit, enum rule_kind kind, uint32_t id
 /* NULL, after refusing `blamed`, if the session is full. */
 struct rule *edit_add(struct edit *edit, enum rule_kind kind, uint32_t id, struct pfcp_ie blamed);
 
-void edit_drop_filters(struct edit *edit, struct pdr *pdr);
+void edit_free_places(struct session *draft, uint64_t bits);
 
 void edit_refuse_rule(struct pfcp_ie request, enum rule_kind kind, uint32_t id);

@@ -118,14 +118,24 @@ static bool has_tunnel(const struct tunnel *tunnels, unsigned count, struct tunn
     return false;
 }
 
+static uint64_t pdrs_of(const struct session *session)
+{
+    return session->tunnel_pdrs | session->n6_pdrs;
+}
+
+static struct tunnel path_of(const struct session *session, const struct rule *pdr)
+{
+    return session->rules[pdr->pdr.far].far.tunnel;
+}
+
 /* The tunnels of the FARs that the session's PDRs use. Returns how many. */
 static unsigned list_paths(const struct session *session, struct tunnel paths[MAX_RULES])
 {
     const struct rule *rule;
     unsigned count = 0;
 
-    EACH_RULE (rule, session, session->tunnel_pdrs | session->n6_pdrs) {
-        struct tunnel tunnel = session->rules[rule->pdr.far].far.tunnel;
+    EACH_RULE (rule, session, pdrs_of(session)) {
+        struct tunnel tunnel = path_of(session, rule);
 
         if (tunnel.peer && !has_tunnel(paths, count, tunnel))
             paths[count++] = tunnel;
@@ -133,6 +143,7 @@ static unsigned list_paths(const struct session *session, struct tunnel paths[MA
     return count;
 }
 
+/* A tunnel is left for another if a new one has come, or if one of its PDRs has moved. */
 static void note_paths_left(const struct session *old, const struct session *new,
                             struct outcome *outcome)
 {
@@ -140,11 +151,19 @@ static void note_paths_left(const struct session *old, const struct session *new
     struct tunnel after[MAX_RULES];
     unsigned count = list_paths(old, before);
     unsigned kept = list_paths(new, after);
-    bool has_a_new_one = false;
+    const struct rule *rule;
+    bool has_moved = false;
 
-    for (unsigned i = 0; i < kept; i++)
-        has_a_new_one |= !has_tunnel(before, count, after[i]);
-    for (unsigned i = 0; has_a_new_one && i < count; i++)
+    EACH_RULE (rule, new, pdrs_of(new)) {
+        struct tunnel path = path_of(new, rule);
+        struct tunnel earlier = pdrs_of(old) & rule_bit(new, rule)
+                                    ? path_of(old, &old->rules[rule - new->rules])
+                                    : (struct tunnel){0};
+
+        has_moved |= path.peer && (!has_tunnel(before, count, path) ||
+                                   (earlier.peer && !has_tunnel(after, kept, earlier)));
+    }
+    for (unsigned i = 0; has_moved && i < count; i++)
         if (!has_tunnel(after, kept, before[i]))
             outcome->left[outcome->left_count++] = before[i];
 }

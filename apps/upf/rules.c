@@ -79,6 +79,22 @@ static void read_ue_address(struct session *draft, const struct rule *rule, stru
     draft->ue6 = ue6;
 }
 
+/* A description holds for all filters of its name, as for both directions of a flow. */
+static void share_filter(struct session *draft, struct rule *rule)
+{
+    struct rule *other;
+    bool is_described = rule->filter.is_known;
+
+    EACH_RULE (other, draft, rules_of_kind(draft, RULE_FILTER)) {
+        if (other == rule || other->id != rule->id || !other->filter.is_named)
+            continue;
+        if (is_described)
+            other->filter = rule->filter;
+        else
+            rule->filter = other->filter;
+    }
+}
+
 static void read_filter(struct edit *edit, struct pdr *pdr, struct pfcp_ie ie)
 {
     unsigned flags = (unsigned)(pfcp_take(&ie, 2) >> 8);
@@ -94,11 +110,12 @@ static void read_filter(struct edit *edit, struct pdr *pdr, struct pfcp_ie ie)
     struct filter *filter = &rule->filter;
 
     filter->is_named = flags & SDF_ID;
-    filter->is_borrowed = filter->is_named && !(flags & SDF_DESCRIPTION);
-    filter->is_known = !filter->is_borrowed;
+    filter->is_known = !filter->is_named || (flags & SDF_DESCRIPTION);
     if ((flags & SDF_OTHER_FIELDS) || length > MAX_DESCRIPTION ||
         (filter->is_known && !filter_read(memcpy(text, bytes, length), filter)))
         pfcp_refuse(ie, CAUSE_NOT_SUPPORTED);
+    if (filter->is_named)
+        share_filter(edit->draft, rule);
     pdr->filters |= rule_bit(edit->draft, rule);
 }
 
@@ -109,14 +126,14 @@ static void read_pdi(struct edit *edit, struct rule *rule, struct pfcp_ie pdi)
     struct pfcp_ie source = pfcp_need(pdi, IE_SOURCE_INTERFACE);
     unsigned interface = pfcp_number(source, 1) & INTERFACE_MASK;
     struct pfcp_ie ie = pfcp_find(pdi, IE_F_TEID);
+    uint64_t old_filters = pdr->filters; /* a new one may be just the name of one of them */
 
     refuse_if_there(pdi, IE_APPLICATION_ID, CAUSE_NOT_SUPPORTED);
     refuse_if_there(pdi, IE_TRAFFIC_ENDPOINT_ID, CAUSE_NOT_SUPPORTED);
     refuse_if_there(pdi, IE_ETHERNET_FILTER, CAUSE_NOT_SUPPORTED);
     if (interface > INTERFACE_CP)
         pfcp_refuse(source, CAUSE_NOT_SUPPORTED);
-    edit_drop_filters(edit, pdr);
-    pdr->qfis = 0;
+    pdr->qfis = pdr->filters = 0;
     pdr->direction = interface == INTERFACE_ACCESS ? UPLINK : DOWNLINK;
     if (ie.at)
         read_f_teid(edit, rule, ie);
@@ -130,6 +147,7 @@ static void read_pdi(struct edit *edit, struct rule *rule, struct pfcp_ie pdi)
         pdr->qfis |= UINT64_C(1) << (pfcp_number(ie, 1) & QFI_MASK);
     for (struct pfcp_ie rest = pdi; pfcp_next(&rest, IE_SDF_FILTER, &ie);)
         read_filter(edit, pdr, ie);
+    edit_free_places(edit->draft, old_filters);
 }
 
 /* The rules that a PDR's elements of `type` name. Without any, they stay the `earlier` ones. */
@@ -190,7 +208,7 @@ static struct tunnel read_tunnel(const struct edit *edit, const struct rule *rul
         pfcp_refuse(ie, CAUSE_NOT_SUPPORTED);
     tunnel.teid = (uint32_t)pfcp_take(&ie, 4);
     tunnel.peer = pfcp_take_ipv4(&ie);
-    if (!tunnel.peer)
+    if (!is_one_other_host(tunnel.peer))
         pfcp_refuse(ie, CAUSE_MANDATORY_INCORRECT);
     if (tunnel.peer == edit->settings->n3) /* a packet could go round for ever */
         edit_refuse_rule(ie, RULE_FAR, rule->id);
@@ -215,6 +233,8 @@ void read_far(struct edit *edit, struct rule *rule, struct pfcp_ie group, bool i
 
     if ((ie = find(forwarding, IE_DESTINATION_INTERFACE, is_new)).at || is_new)
         rule->far.destination = ie.at ? pfcp_number(ie, 1) & INTERFACE_MASK : INTERFACE_CORE;
+    if (rule->far.destination > INTERFACE_CP)
+        pfcp_refuse(ie, CAUSE_NOT_SUPPORTED);
     refuse_if_there(forwarding, IE_REDIRECT, CAUSE_NOT_SUPPORTED);
     refuse_if_there(forwarding, IE_FORWARDING_POLICY, CAUSE_INVALID_POLICY);
     if ((ie = pfcp_find(forwarding, IE_OUTER_HEADER_CREATION)).at)

@@ -43,7 +43,7 @@ struct far {
 
 static inline bool far_leads_to_n6(const struct far *far)
 {
-    return !far->tunnel.peer &&
+    return (far->action & ACTION_FORWARD) && !far->tunnel.peer &&
            (far->destination == INTERFACE_CORE || far->destination == INTERFACE_N6);
 }
 
@@ -70,9 +70,8 @@ struct filter {
         uint16_t last_port;
     } remote, ue;
     uint8_t protocol; /* zero: any */
-    bool is_named;    /* by its rule's id */
-    bool is_borrowed; /* from another of that name, as the second direction of a flow is */
-    bool is_known;
+    bool is_named;    /* by its rule's id. All of one name are equal. */
+    bool is_known;    /* it has more than a name */
 };
 
 struct rule {

@@ -47,11 +47,17 @@ static bool is_genuine(const struct session *session, const struct far *far,
 {
     if (is_the_ues(session, packet->family, packet->source))
         return true;
+
+    /* It is judged again when it is let go, and its way is known. */
+    bool is_held = far->action & ACTION_BUFFER;
+
+    if (!far->tunnel.peer && !is_held)
+        return false;
     /* A session that only joins tunnels need not know the UE. In a handover, one gNB passes the
      * downlink to the next. */
-    return far->tunnel.peer && ((!session->ue4 && !session->ue6) ||
-                                (far->destination == INTERFACE_ACCESS &&
-                                 is_the_ues(session, packet->family, packet->destination)));
+    return (!session->ue4 && !session->ue6) ||
+           ((is_held || far->destination == INTERFACE_ACCESS) &&
+            is_the_ues(session, packet->family, packet->destination));
 }
 
 /* What is for this host would reach its sockets, and a UE could then speak PFCP. */
@@ -65,8 +71,7 @@ static bool may_go_to_n6(const struct settings *settings, const struct user_pack
         return v6.s6_addr[0] != 0 && !IN6_IS_ADDR_MULTICAST(&v6) && !IN6_IS_ADDR_LINKLOCAL(&v6);
     }
     memcpy(&v4, packet->destination, sizeof(v4));
-    return v4 != settings->n4 && v4 != settings->n3 && packet->destination[0] != 0 &&
-           packet->destination[0] != IN_LOOPBACKNET && ntohl(v4) < INADDR_UNSPEC_GROUP;
+    return v4 != settings->n4 && v4 != settings->n3 && is_one_other_host(v4);
 }
 
 /* A packet that one QER stops is charged to none. Two workers may let one packet too many pass. */

@@ -6,7 +6,6 @@
 #include "apps/common/timing.h"
 #include "apps/upf/scaling.h"
 
-#include <linux/sock_diag.h>
 #include <pthread.h>
 #include <stdalign.h>
 #include <sys/ioctl.h>
@@ -150,12 +149,10 @@ static struct load measure(uint64_t now_ns)
     for (const struct worker *worker = workers; worker < workers + most_so_far; worker++) {
         load.packets += worker->packets;
         for (unsigned i = 0; i < worker->socket_count; i++) {
-            uint32_t memory[SK_MEMINFO_VARS] = {0};
+            uint32_t queue = socket_figure(worker->sockets[i].fd, SK_MEMINFO_RMEM_ALLOC);
 
-            udpdk_getsockopt(worker->sockets[i].fd, SOL_SOCKET, SO_MEMINFO, memory,
-                             &(socklen_t){sizeof(memory)});
-            if (memory[SK_MEMINFO_RMEM_ALLOC] > load.longest_queue)
-                load.longest_queue = memory[SK_MEMINFO_RMEM_ALLOC];
+            if (queue > load.longest_queue)
+                load.longest_queue = queue;
         }
     }
     return load;

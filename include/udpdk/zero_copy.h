@@ -53,8 +53,8 @@ struct udpdk_buffer {
     void *handle;
     uint64_t ticket;
 
-    /** The interface that it came by, as udpdk_if_nametoindex() has it. Zero: it came by the
-     * kernel, or is new. */
+    /** The interface that it came by, as udpdk_if_nametoindex() has it. Zero if it is new. If
+     * the kernel took it, that needs IP_PKTINFO or IPV6_RECVPKTINFO, and is else zero. */
     uint32_t ifindex;
 
     uint32_t reserved[3];

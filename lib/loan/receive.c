@@ -80,14 +80,18 @@ static int lend_queued(const struct call *call, struct udpdk_buffer *loans, unsi
     return (int)lent;
 }
 
-static uint32_t segment_size_in(struct msghdr *message)
+static void take_notes(struct udpdk_buffer *loan, struct msghdr *message)
 {
-    int size = 0;
+    for (struct cmsghdr *at = CMSG_FIRSTHDR(message); at; at = CMSG_NXTHDR(message, at)) {
+        const unsigned char *data = CMSG_DATA(at);
 
-    for (struct cmsghdr *at = CMSG_FIRSTHDR(message); at; at = CMSG_NXTHDR(message, at))
         if (at->cmsg_level == SOL_UDP && at->cmsg_type == UDP_GRO)
-            memcpy(&size, CMSG_DATA(at), sizeof(size));
-    return (uint32_t)size;
+            memcpy(&loan->segment_size, data, sizeof(int));
+        else if (at->cmsg_level == SOL_IP && at->cmsg_type == IP_PKTINFO)
+            memcpy(&loan->ifindex, data + offsetof(struct in_pktinfo, ipi_ifindex), sizeof(int));
+        else if (at->cmsg_level == SOL_IPV6 && at->cmsg_type == IPV6_PKTINFO)
+            memcpy(&loan->ifindex, data + offsetof(struct in6_pktinfo, ipi6_ifindex), sizeof(int));
+    }
 }
 
 static SLOW_PATH int lend_from_twin(const struct call *call, struct udpdk_buffer *loan)
@@ -114,7 +118,7 @@ static SLOW_PATH int lend_from_twin(const struct call *call, struct udpdk_buffer
         return (int)length;
     }
     loan->length = (size_t)length;
-    loan->segment_size = segment_size_in(&message);
+    take_notes(loan, &message);
     return 1;
 }
 

@@ -104,6 +104,15 @@ static const struct tunnel *find_tunnel(const struct tunnel_table *table, uint16
     return NULL;
 }
 
+/* Or any link would be a way into the overlay, and could draw its stations' frames to itself. */
+static bool runs_over(const struct tunnel *tunnel, uint8_t interface)
+{
+    for (unsigned i = 0; i < tunnel->remote_count; i++)
+        if (tunnel->remotes[i].route.interface == interface)
+            return true;
+    return false;
+}
+
 SLOW_PATH void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct interface *interfaces = engine->shared->interfaces.entries;
@@ -121,7 +130,7 @@ SLOW_PATH void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf)
     const struct tunnel *tunnel =
         find_tunnel(&engine->shared->tunnels, udp->destination_port, &vni);
 
-    if (!tunnel) {
+    if (!tunnel || !runs_over(tunnel, outer->interface)) {
         drop(&engine->drops, DROP_VXLAN_VNI, mbuf);
         return;
     }

@@ -16,6 +16,7 @@ from world import SO_RCVBUFFORCE, add_address
 from bench.lab import wait_for
 
 UE, DN, UE6, DN6 = "10.60.0.1", "198.51.100.2", "2001:db8:60:1::7", "2001:db8:6::2"
+POOLS = "10.60.0.0/16, 2001:db8:60::/48"
 ACCEPTED = 1
 ETH_P_ALL = 3
 
@@ -174,9 +175,9 @@ def add_data_network(world):
     return network, "ip_addr = 198.51.100.1/24\nip6_addr = 2001:db8:6::1/64\n"
 
 
-def start_upf(world, device, more="", app="", pool="10.60.0.0/16, 2001:db8:60::/48", n4=OURS):
+def start_upf(world, device, more="", app="", pool=POOLS, n4=OURS, **settings):
     more += f"\n[app]\nn4_addr = {n4}\nue_pool = {pool}\n{app}"
-    upf = world.app("upf", "", device, more=more)
+    upf = world.app("upf", "", device, more=more, **settings)
     upf.process.wait_for_text("listening")
     return upf
 

@@ -70,8 +70,9 @@ def bad_rules():
     def far_with(*elements):
         return p.IE_CreateFAR(IE_list=[p.IE_FAR_Id(id=7), *elements])
 
-    def forwarding(*elements):
-        group = p.IE_ForwardingParameters(IE_list=[p.IE_DestinationInterface(), *elements])
+    def forwarding(*elements, interface="Access"):
+        destination = p.IE_DestinationInterface(interface=interface)
+        group = p.IE_ForwardingParameters(IE_list=[destination, *elements])
         return far_with(p.IE_ApplyAction(FORW=1), group)
 
     return [
@@ -92,7 +93,8 @@ def bad_rules():
         (access(tunnel(7), ue("10.60.9.9")), (73, 7)),
         (far(1), (73, 1)),
         (far(7, 1, OURS), (73, 7)),
-        (far(7, 1, "0.0.0.0"), (69, 84)),
+        *((far(7, 1, peer), (69, 84)) for peer in ("0.0.0.0", "127.0.0.1", "224.0.0.1")),
+        (forwarding(interface=5), (76, 42)),
         (access(tunnel(7), p.IE_SDF_Filter(BID=1, sdf_filter_id=1)), (73, 7)),
         (far(7, FORW=1, DUPL=1), (76, 44)),
         (forwarding(p.IE_OuterHeaderCreation(UDPIPV4=1, ipv4=DN, port=9)), (76, 84)),

@@ -73,6 +73,37 @@ def test_loss_on_the_uplink_is_found_without_a_downlink(world):
     assert (total["downlink_received"], total["downlink_loss_percent"]) == (0, None)
 
 
+def test_a_lost_query_is_repeated(world):
+    upf, ran = start_plane(world)
+
+    def is_found_by_a_later_query():
+        """The one packet uses up the session's rate until just after its interval."""
+        before = counters(upf)["drop_rate"]
+        _, interval, *_ = lines_of(world, ran, "-n 1 -u 1 -d 0 -s 1400 --mbr 17k -t 0.5")
+        is_found = (interval["uplink_sent"], interval["uplink_lost"]) == (1, 0)
+        return is_found and counters(upf)["drop_rate"] > before
+
+    wait_for(is_found_by_a_later_query, "a run that no pause of the machine spoils")
+
+
+def test_the_mirror_owns_up_to_what_it_has_dropped(world):
+    _, ran = start_plane(world)
+    mirror = world.instances[1]
+    flood = world.run([*ran, "--json", "-n1", "-umax", "-t0", "-i0.1"]).wait_for_text("interval")
+
+    def has_dropped():
+        mirror.popen.send_signal(signal.SIGSTOP)
+        time.sleep(0.2)
+        mirror.popen.send_signal(signal.SIGCONT)
+        return mirror.stats()["drops"]["socket_full"]
+
+    wait_for(has_dropped, "a full socket", 90)
+    flood.interrupt()
+    dropped = mirror.stats()["sockets"][0]["rx_dropped"]
+    mirror.stop()
+    assert f": {dropped} packets were lost here" in mirror.process.stderr
+
+
 def test_rates_are_of_what_arrives_and_hold_across_intervals(world):
     _, ran = start_plane(world)
     *_, total = lines_of(world, ran, "-n 1 -u 10 -d 0 -s 64,1501 --churn 4 -t 1 -i 0.02")
@@ -214,6 +245,7 @@ def test_the_mirror_answers_linux(world, device):
         "-f x",
         "-u 1x",
         "-u 1 -d 33",
+        "-u max -d 400k",
         "-s 63",
         "-s 64,",
         "--heavy 10",

@@ -13,6 +13,7 @@ from mobile import (
     UE6,
     Core,
     Recording,
+    add_data_network,
     cause,
     counters,
     every,
@@ -32,7 +33,11 @@ from scapy.contrib import pfcp as p
 from scapy.contrib.gtp import GTP_U_Header, GTPEchoRequest, GTPPDUSessionContainer
 from scapy.layers.inet import ICMP, IP, TCP, UDP, fragment
 from scapy.layers.inet6 import ICMPv6EchoReply, ICMPv6EchoRequest, IPv6
+from scapy.layers.l2 import Ether
+from scapy.layers.vxlan import VXLAN
 from world import inside
+
+from bench.lab import wait_for
 
 
 def test_a_sessions_whole_life(world, device):
@@ -332,3 +337,80 @@ def test_only_its_smf_and_its_gnbs_side_reach_a_session(world):
     other_smf.sendto(deletion, (OURS, 8805))
     assert cause(p.PFCP(other_smf.recv(65536))) == 65
     core.await_counters(drop_from_n6=2, uplink=0, sessions=1)
+
+
+def test_the_data_network_has_no_way_to_n4_through_the_kernel(world):
+    network, keys = add_data_network(world)
+    world.host.ip(f"address add {OURS}/24 dev eth0")
+    n6 = f"[port1]\ndevice = packet:eth1\n{keys}"
+    core = Core(world, start_upf(world, "xdp:eth0", n6, "n6 = port1", address=None))
+    core.associate()
+    core.establish(*plain_rules())
+    outsider = world.socket(DN, 8805, network)
+    outsider.sendto(core.message(p.PFCPAssociationReleaseRequest, core.node), (OURS, 8805))
+    outsider.sendto(bytes(GTP_U_Header(gtp_type=255, teid=1) / ping()), (OURS, 2152))
+    core.await_counters(drop_from_n6=2, uplink=0, sessions=1)
+
+
+def test_the_data_network_has_no_way_to_n4_through_vxlan(world):
+    network, keys = add_data_network(world)
+    mac = "02:00:00:00:00:42"
+    more = f"[port1]\ndevice = packet:eth1\n{keys}"
+    more += f"[vxlan0]\nvni = 42\nremote = {PEERS}\nip_addr = 172.16.0.1/24\nmac_addr = {mac}"
+    core = Core(world, start_upf(world, "packet:eth0", more, "n6 = port1"))
+    core.associate()
+    core.establish(*plain_rules())
+    frame = VXLAN(flags=8, vni=42) / Ether(src="02:00:00:00:00:07", dst=mac)
+    frame /= IP(src="172.16.0.9", dst=OURS) / UDP(dport=8805)
+    frame /= core.message(p.PFCPAssociationReleaseRequest, core.node)
+    for address in OURS, "198.51.100.1":
+        world.socket(DN, 0, network).sendto(bytes(frame), (address, 4789))
+    wait_for(lambda: core.upf.stats()["drops"]["vxlan_vni"] == 2, "both to be dropped")
+    core.await_counters(sessions=1)
+    world.socket().sendto(bytes(frame), (OURS, 4789))
+    core.await_counters(sessions=0)
+
+
+def test_a_tunnel_that_is_not_known_yet(world):
+    core = start_core(world)
+    core.associate()
+    core.establish(*plain_rules())
+    core.establish(pdr(1, 1, tunnel(6), ue("172.16.0.1")), far(1, DROP=1))  # in no pool
+    seid = core.establish(pdr(1, 1, tunnel(7), ue()), far(1, BUFF=1))  # for a handover
+    core.send_up(7, ping(DN, destination=UE))
+    core.send_up(7, ping(DN, destination="10.60.0.2"))
+    core.await_counters(buffered=1, drop_spoofed=1)
+    onto_n6 = core.ask(p.PFCPSessionModificationRequest, far(1, update=True), seid=seid)
+    assert cause(onto_n6) == 73
+    core.modify(seid, far(1, 707, update=True))
+    assert core.downlink().teid == 707
+
+
+def test_an_end_marker_when_two_tunnels_become_one(world):
+    core = start_core(world)
+    core.associate()
+    second = pdr(3, 3, sdf("permit out 17 from any to assigned"), source="Core"), far(3, 303)
+    core.modify(core.establish(*plain_rules(), *second), far(3, 101, update=True))
+    marker = core.downlink()
+    assert (marker.gtp_type, marker.teid) == (254, 303)
+
+
+def test_a_filters_id_means_the_same_while_any_pdr_has_it(world):
+    def named(number, protocol=None, **more):
+        text = {"FD": 1, "flow_description": f"permit out {protocol} from any to assigned"}
+        by_id = p.IE_SDF_Filter(BID=1, sdf_filter_id=5, **(text if protocol else {}))
+        if number == 1:
+            return pdr(1, 1, tunnel(1), ue(), by_id, **more)
+        return pdr(number, 2, by_id, source="Core", **more)
+
+    core = start_core(world)
+    core.associate()
+    seid = core.establish(named(1), named(2, 17), far(1), far(2, 101))
+    core.modify(seid, named(1, 1, kind=p.IE_UpdatePDR))
+    core.assert_pings()
+    core.modify(seid, p.IE_RemovePDR(IE_list=[p.IE_PDR_Id(id=2)]))
+    core.modify(seid, named(1, kind=p.IE_UpdatePDR))
+    core.modify(seid, named(3))
+    core.assert_pings()
+    core.send_up(1, IP(src=UE, dst=DN) / UDP(dport=9))
+    core.await_counters(drop_no_rule=1)
