@@ -10,7 +10,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME udpdk)
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_SECTION net)
-set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The library, udpdk-run, udpdk-ctl and the measuring programs.")
+set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The library, udpdk-run, udpdk-ctl, a 5G UPF and the measuring programs.")
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 
