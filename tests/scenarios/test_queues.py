@@ -36,6 +36,7 @@ def test_flows_from_linux_come_whole_and_in_order(world, device, address):
         give_the_kernel_our_addresses(world)
     pong = world.pong(device, address=address, more="queues = 3")
     flows = [world.socket() for _ in range(FLOWS)]
+    assert_echoes(flows[0], b"first")  # what Linux holds during ARP can be passed by later ones
     for size, count in (8, 4), (8, 4), (8, 4), (8, 4), (8, 4), (2000, 1):
         payloads = [os.urandom(size) for _ in range(count)]
         for payload in payloads:
