@@ -18,6 +18,10 @@ int af_xdp_prepare(struct device *device, struct problem *problem)
     if (result == 0 && device->settings->queues > 1)
         return PROBLEM(problem, EINVAL, "queues",
                        "net_af_xdp is used with one; for more, write xdp:%s", device->kernel.name);
+    /* Copy mode, as in xdp/queues.c, unless the string itself asks otherwise. */
+    if (!strstr(device->settings->device, ",force_copy="))
+        snprintf(device->devargs, sizeof(device->devargs), "%s,force_copy=1",
+                 device->settings->device);
     return result;
 }
 

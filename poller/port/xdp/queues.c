@@ -5,7 +5,6 @@
 #include "poller/hints.h"
 
 #include <fcntl.h>
-#include <rte_eal.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -83,8 +82,9 @@ static int open_queue(struct xdp_queues *queues, const struct kernel_link *link,
         .rx_size = receive_ring_size(queues->count),
         .tx_size = RING_SIZE,
         .libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
-        /* A NIC cannot itself fill a buffer that lies across two small pages. */
-        .bind_flags = XDP_USE_NEED_WAKEUP | (rte_eal_has_hugepages() ? 0 : XDP_COPY),
+        /* In zero-copy mode the NIC fills our buffers with the kernel's traffic too, and the whole
+         * interface goes deaf when it has none that it can use. */
+        .bind_flags = XDP_USE_NEED_WAKEUP | XDP_COPY,
     };
     int result = xsk_socket__create_shared(&queue->socket, link->name, number, queues->memory,
                                            &queue->rx, number < queues->engines ? &queue->tx : NULL,
@@ -106,8 +106,6 @@ static int open_sockets(struct xdp_queues *queues, const struct kernel_link *lin
 
 int queues_open(struct xdp_queues *queues, const struct kernel_link *link, struct rte_mempool *pool)
 {
-    struct xdp_options options = {0};
-
     queues->pool = pool;
 
     int result = open_sockets(queues, link);
@@ -123,8 +121,6 @@ int queues_open(struct xdp_queues *queues, const struct kernel_link *link, struc
         for (unsigned given = 0; given < receive_ring_size(queues->count); given += BURST)
             if (!refill(queues, &queues->entries[i], BURST))
                 return -ENOMEM;
-    getsockopt(queues->fds[0], SOL_XDP, XDP_OPTIONS, &options, &(socklen_t){sizeof(options)});
-    queues->is_zero_copy = options.flags & XDP_OPTIONS_ZEROCOPY;
     return 0;
 }
 
@@ -168,12 +164,8 @@ static unsigned receive_from(struct xdp_queues *queues, unsigned number, struct 
     uint32_t slot;
     unsigned count = xsk_ring_cons__peek(&queue->rx, room, &slot);
 
-    if (count == 0) {
-        /* A NIC that has run out of buffers waits to be told of new ones. */
-        if (queues->is_zero_copy && xsk_ring_prod__needs_wakeup(&queue->fill))
-            recv(queues->fds[number], NULL, 0, MSG_DONTWAIT);
+    if (count == 0)
         return 0;
-    }
     if (unlikely(!refill(queues, queue, count))) {
         xsk_ring_cons__cancel(&queue->rx, count);
         return 0;
@@ -242,7 +234,7 @@ static uint32_t unsent(const struct xsk_ring_prod *tx)
     return tx->cached_prod - __atomic_load_n(tx->consumer, __ATOMIC_ACQUIRE);
 }
 
-/* Without zero copy the system call itself sends, and only some frames each time. */
+/* In copy mode the system call itself sends, and only some frames each time. */
 SLOW_PATH bool queues_push(struct xdp_queues *queues, unsigned engine)
 {
     struct xsk_ring_prod *tx = &queues->entries[engine].tx;
@@ -254,8 +246,6 @@ SLOW_PATH bool queues_push(struct xdp_queues *queues, unsigned engine)
             send(queues->fds[engine], NULL, 0, MSG_DONTWAIT) < 0 && errno == EBUSY)
             atomic_fetch_add(&queues->entries[engine].refused, 1);
         queues_reap(queues, engine);
-        if (queues->is_zero_copy)
-            return true;
     }
     return left == 0;
 }

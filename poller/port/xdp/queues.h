@@ -14,7 +14,6 @@ struct xdp_queues {
     char *base; /* of the pool's memory, from which the kernel counts */
     unsigned count;
     unsigned engines; /* engine N sends on queue N, and receives on every so-manieth from there */
-    bool is_zero_copy;
     struct xsk_umem *memory;
     struct xdp_queue {
         alignas(RTE_CACHE_LINE_SIZE) unsigned next; /* in an engine's first: to be looked at next */
