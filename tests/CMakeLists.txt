@@ -77,7 +77,7 @@ set(scenarios faults datagrams api conformance members memif queues shared soak 
   fragments vxlan multicast routing ipv6 start_errors doctor zero_copy upf pfcp ran)
 if(NOT UDPDK_SANITIZE)
   list(PREPEND scenarios qemu install programs oai_patch run preload package lifecycle arp oai_glue
-    tshark)
+    tshark xdp)
 endif()
 foreach(scenario IN LISTS scenarios)
   add_test(NAME scenario.${scenario}

@@ -3,6 +3,7 @@
 
 #include "poller/port/kernel.h"
 #include "poller/port/xdp/steering.h"
+#include "poller/port/xdp/xdp.h"
 
 #include <ifaddrs.h>
 
@@ -34,14 +35,31 @@ static struct ip_prefix prefix_of(const struct ifaddrs *entry)
     return (struct ip_prefix){address_in(entry->ifa_addr), (uint8_t)length};
 }
 
+static bool is_ip(const struct ifaddrs *entry)
+{
+    return entry->ifa_addr && entry->ifa_netmask &&
+           (entry->ifa_addr->sa_family == AF_INET || entry->ifa_addr->sa_family == AF_INET6);
+}
+
+/* A raw socket's prefix must leave them to the kernel, whichever interface has them. */
+static void reserve_addresses(struct program *program, const struct ifaddrs *all)
+{
+    for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next) {
+        if (is_ip(entry)) {
+            struct ip_address address = address_in(entry->ifa_addr);
+
+            program_add_kernel_address(program, &address);
+        }
+    }
+    program_sweep_kernel_addresses(program);
+}
+
 /* An IPv4 address may have a label, such as eth0:1. */
 static bool is_address_of(const struct ifaddrs *entry, const char *name)
 {
     size_t length = strcspn(entry->ifa_name, ":");
 
-    return entry->ifa_addr && entry->ifa_netmask &&
-           (entry->ifa_addr->sa_family == AF_INET || entry->ifa_addr->sa_family == AF_INET6) &&
-           length == strlen(name) && strncmp(entry->ifa_name, name, length) == 0;
+    return is_ip(entry) && length == strlen(name) && strncmp(entry->ifa_name, name, length) == 0;
 }
 
 void links_read(struct links *links)
@@ -57,6 +75,8 @@ void links_read(struct links *links)
         link->mtu = kernel_link_mtu(&link->device->kernel);
         if (!has_addresses)
             continue;
+        if (!link->device->settings->is_shared)
+            reserve_addresses(&link->device->xdp->program, all);
         link->address_count = 0;
         for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next)
             if (link->address_count < MAX_HOST_ADDRESSES &&

@@ -5,6 +5,7 @@
  *
  *     socket PORT [SHARED]               -> FD           (1: with SO_REUSEADDR)
  *     socket6 PORT [SHARED]              -> FD           (for both families)
+ *     prefix LENGTH ADDRESS [INTERFACE]  -> FD           (a raw socket for that prefix)
  *     set FD OPTION VALUE                -> 0            (microseconds, for a timeout)
  *     get FD LEVEL OPTION                -> VALUE
  *     connect FD ADDRESS PORT            -> 0
@@ -80,6 +81,21 @@ static long open_socket(const char *address, int port, int is_shared)
     if (fd < 0 ||
         udpdk_setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &is_shared, sizeof(is_shared)) < 0 ||
         udpdk_bind(fd, (struct sockaddr *)&local, sizeof(local)) < 0)
+        return -errno;
+    return fd;
+}
+
+static long open_prefix(int length)
+{
+    struct sockaddr_storage start = address_of(next_word(), 0);
+    const char *interface = next_word();
+    int fd = udpdk_socket(start.ss_family, SOCK_RAW, IPPROTO_RAW);
+
+    if (fd < 0 ||
+        udpdk_setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface, (socklen_t)strlen(interface)) <
+            0 ||
+        udpdk_setsockopt(fd, SOL_UDPDK, UDPDK_PREFIX_LENGTH, &length, sizeof(length)) < 0 ||
+        udpdk_bind(fd, (struct sockaddr *)&start, sizeof(start)) < 0)
         return -errno;
     return fd;
 }
@@ -193,6 +209,8 @@ int main(int argc, char **argv)
             printf("%ld\n", open_socket("0.0.0.0", first, next_number()));
         } else if (strcmp(command, "socket6") == 0) {
             printf("%ld\n", open_socket("::", first, next_number()));
+        } else if (strcmp(command, "prefix") == 0) {
+            printf("%ld\n", open_prefix(first));
         } else if (strcmp(command, "get") == 0) {
             printf("%ld\n", get_option(first));
         } else if (strcmp(command, "connect") == 0) {

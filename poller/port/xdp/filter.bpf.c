@@ -29,6 +29,15 @@ struct {
     __type(value, struct fate);
 } udpdk_fates SEC(".maps");
 
+/* The kernel's addresses, on whichever interface. The value is the loader's own. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LPM_TRIE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, RULES_MAX_KERNEL_ADDRESSES);
+    __uint(key_size, sizeof(struct kernel_address_key));
+    __uint(value_size, sizeof(__u32));
+} udpdk_kernels SEC(".maps");
+
 static __always_inline const struct rules_address *
 find_address(const struct xdp_rules *rules, const union address *address, __u32 vlan)
 {
@@ -142,6 +151,7 @@ static __always_inline bool is_in_a_prefix(const struct ethhdr *frame,
                                            const struct packet *packet)
 {
     const union address *to = &packet->datagram.destination;
+    __u64 interface = rules->interface_bits[packet->vlan & VLAN_ID];
     bool is_in = false;
 
     for (__u32 i = 0; i < RULES_MAX_PREFIXES && i < rules->prefix_count && !is_in; i++) {
@@ -149,9 +159,16 @@ static __always_inline bool is_in_a_prefix(const struct ethhdr *frame,
 
         is_in = !(((prefix->address[0] ^ to->halves[0]) & prefix->mask[0]) |
                   ((prefix->address[1] ^ to->halves[1]) & prefix->mask[1]) |
-                  (prefix->is_ipv4 ^ packet->is_ipv4));
+                  (prefix->is_ipv4 ^ packet->is_ipv4) | (interface & ~prefix->interfaces));
     }
-    return is_in && is_for_our_mac(frame, rules) && !find_address(rules, to, packet->vlan);
+    if (!is_in || !interface || !is_for_our_mac(frame, rules) ||
+        find_address(rules, to, packet->vlan))
+        return false;
+
+    struct kernel_address_key key = {8 * sizeof(key.address), {0}};
+
+    __builtin_memcpy(key.address, to, sizeof(key.address));
+    return !bpf_map_lookup_elem(&udpdk_kernels, &key);
 }
 
 static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr *frame,

@@ -210,6 +210,7 @@ static int connect_maps(struct program *program, const int *sockets, unsigned qu
         return -errno;
     program->rules = memory;
     program->drops = bpf_object__find_map_fd_by_name(program->object, "udpdk_drops");
+    program->kernels = bpf_object__find_map_fd_by_name(program->object, "udpdk_kernels");
     for (uint32_t queue = 0; queue < queues && result == 0; queue++)
         result = bpf_map_update_elem(map, &queue, &sockets[queue], BPF_ANY);
     return result;
@@ -243,6 +244,33 @@ int program_attach(struct program *program, const struct kernel_link *link, cons
                        strerror(-result), link->name);
     program->rules->is_generic = is_generic(link);
     return 0;
+}
+
+void program_add_kernel_address(struct program *program, const struct ip_address *address)
+{
+    struct kernel_address_key key = {CHAR_BIT * sizeof(key.address), {0}};
+
+    memcpy(key.address, address, sizeof(key.address));
+    if (bpf_map_update_elem(program->kernels, &key, &program->kernels_version, BPF_ANY) < 0)
+        log_warning("cannot tell the XDP program of an address of the kernel's (%s); a raw "
+                    "socket's prefix may take its traffic",
+                    strerror(errno));
+}
+
+void program_sweep_kernel_addresses(struct program *program)
+{
+    struct kernel_address_key next;
+
+    for (int result = bpf_map_get_next_key(program->kernels, NULL, &next); result == 0;) {
+        struct kernel_address_key key = next;
+        uint32_t version;
+
+        result = bpf_map_get_next_key(program->kernels, &key, &next);
+        if (bpf_map_lookup_elem(program->kernels, &key, &version) == 0 &&
+            version != program->kernels_version)
+            bpf_map_delete_elem(program->kernels, &key);
+    }
+    program->kernels_version++;
 }
 
 void program_release(struct program *program, const struct kernel_link *link)

@@ -9,7 +9,9 @@ struct program {
     struct bpf_object *object;
     struct xdp_program *member; /* set instead of `link` if it has joined libxdp's dispatcher */
     int link;
-    int drops; /* the map, which belongs to `object` */
+    int drops; /* these two maps belong to `object` */
+    int kernels;
+    uint32_t kernels_version; /* the value of the entries that are up to date */
     struct xdp_rules *rules;
 };
 
@@ -25,6 +27,13 @@ int program_attach(struct program *program, const struct kernel_link *link, cons
  * Any user of libxdp attaches the same one, and a later start may remove only ours.
  */
 void program_mark_drivers(const struct kernel_link *link);
+
+/*
+ * Tells it of the kernel's addresses, which no prefix takes: add all that there are, and then sweep
+ * away those that have not been added since the last sweep. So a lasting one is never missing.
+ */
+void program_add_kernel_address(struct program *program, const struct ip_address *address);
+void program_sweep_kernel_addresses(struct program *program);
 
 /* Undoes as much as was done. */
 void program_release(struct program *program, const struct kernel_link *link);

@@ -13,6 +13,7 @@ enum {
     RULES_MAX_DROPS = 1 << 16,
     RULES_TUNNEL_PORTS = 8,
     RULES_MAX_PREFIXES = 16,
+    RULES_MAX_KERNEL_ADDRESSES = 1 << 20,
 };
 
 /* In `ports`: a socket hears broadcast and multicast. */
@@ -50,6 +51,12 @@ struct drop_entry {
     __u32 priority;
 };
 
+/* In the map udpdk_kernels. It is a trie, since a hash would take its largest size at once. */
+struct kernel_address_key {
+    __u32 length; /* always the whole address's */
+    __u32 address[4];
+};
+
 struct xdp_rules {
     __u64 drop_shapes; /* a byte of fields for each kind of key, from the lowest, until a zero */
     __u32 drop_floor;  /* an entry with a lower priority is left to the engine */
@@ -70,9 +77,11 @@ struct xdp_rules {
     struct rules_prefix { /* that a raw socket has */
         __u64 address[2];
         __u64 mask[2];
+        __u64 interfaces; /* a bit for each that the socket hears */
         __u64 is_ipv4;
     } prefixes[RULES_MAX_PREFIXES];
-    __u32 ports[1 << 16]; /* by UDP port, in network byte order */
+    __u8 interface_bits[1 << 12]; /* by VLAN: the bit of udpdk's interface there, or zero */
+    __u32 ports[1 << 16];         /* by UDP port, in network byte order */
 
     /* By port too: a connected socket of the kernel's may have it, beside our unconnected one. */
     __u8 is_reused[1 << 16];

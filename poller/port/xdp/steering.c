@@ -6,12 +6,18 @@
 _Static_assert(RULES_MAX_ADDRESSES >= MAX_PORT_SECTIONS * MAX_INTERFACE_ADDRESSES,
                "all of a port's own addresses fit");
 _Static_assert((int)RULES_MAX_PREFIXES >= (int)MAX_PREFIXES, "and all prefixes");
+_Static_assert(MAX_PORT_SECTIONS <= CHAR_BIT, "and each section has a bit in a byte");
 
 struct address_plan {
     struct rules_address entries[RULES_MAX_ADDRESSES];
     unsigned count;
     unsigned bits;
 };
+
+static bool is_link_of(const struct interface *interface, unsigned port)
+{
+    return interface->port == port && !interface->is_overlay;
+}
 
 static void plan_address(struct address_plan *plan, const struct ip_address *address, unsigned vlan,
                          bool is_the_kernels)
@@ -98,9 +104,12 @@ void steering_set_addresses(struct shared *shared, unsigned port, const struct i
     struct address_plan plan = {0};
 
     memcpy(rules->mac, &interfaces->entries[shared->ports[port].interface].mac, sizeof(rules->mac));
-    for (unsigned i = 0; i < interfaces->count; i++)
-        if (interfaces->entries[i].port == port && !interfaces->entries[i].is_overlay)
-            plan_interface(&plan, &interfaces->entries[i], kernels, count);
+    for (unsigned i = 0; i < interfaces->count; i++) {
+        if (!is_link_of(&interfaces->entries[i], port))
+            continue;
+        plan_interface(&plan, &interfaces->entries[i], kernels, count);
+        rules->interface_bits[interfaces->entries[i].vlan] = (uint8_t)(1U << i);
+    }
     if (memcmp(rules->addresses, plan.entries, sizeof(plan.entries)) == 0)
         return;
     /* Meanwhile the program may err either way. Both sides deliver what the other should have. */
@@ -120,14 +129,17 @@ void steering_set_mtu(const struct port *port, unsigned ours, unsigned kernels)
     __atomic_store_n(&rules->longest_fragment, kernels > ours ? 0 : ours, __ATOMIC_RELAXED);
 }
 
-static bool hears_port(const struct interface_table *interfaces, const struct binding *binding,
-                       unsigned port)
+/* A bit for each of the port's interfaces that it hears. */
+static unsigned interfaces_heard(const struct interface_table *interfaces,
+                                 const struct binding *binding, unsigned port)
 {
-    int place = binding->device ? interface_by_index(interfaces, binding->device) : -1;
+    unsigned bits = 0;
 
-    return !binding->device ||
-           (place >= 0 && place != INTERFACE_LOOPBACK && interfaces->entries[place].port == port &&
-            !interfaces->entries[place].is_overlay);
+    for (unsigned i = 0; i < interfaces->count; i++)
+        if (is_link_of(&interfaces->entries[i], port) &&
+            (!binding->device || binding->device == interfaces->entries[i].index))
+            bits |= 1U << i;
+    return bits;
 }
 
 /* A lasting prefix keeps its place, so that it is never missing. An unused one matches nothing. */
@@ -142,10 +154,13 @@ static void list_prefixes(const struct shared *shared, unsigned port)
          group && group->has_prefix && count < MAX_PREFIXES; group = group->next_group) {
         struct ip_prefix prefix = binding_prefix(group);
         struct ip_address mask = prefix_mask(&prefix);
+        unsigned heard = interfaces_heard(&shared->interfaces, group, port);
 
-        if (hears_port(&shared->interfaces, group, port))
-            wanted[count++] = (struct rules_prefix){
-                {prefix.address.high, prefix.address.low}, {mask.high, mask.low}, !group->is_ipv6};
+        if (heard)
+            wanted[count++] = (struct rules_prefix){{prefix.address.high, prefix.address.low},
+                                                    {mask.high, mask.low},
+                                                    heard,
+                                                    !group->is_ipv6};
     }
     for (struct rules_prefix *had = rules->prefixes; had < rules->prefixes + rules->prefix_count;
          had++) {

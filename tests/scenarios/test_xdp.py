@@ -1,0 +1,70 @@
+"""What an xdp: port leaves to the kernel: the NIC's buffers, other VLANs, and its addresses."""
+
+import socket
+
+import frames
+import pytest
+from frames import OURS, OURS6, PEERS
+from world import PATIENCE, add_address
+
+from bench.lab import program
+
+ETH_P_ALL = 3
+
+
+@pytest.mark.parametrize("device", ["xdp:eth0", "net_af_xdp0,iface=eth0"])
+def test_zero_copy_is_never_asked_for(world, device):
+    """No device here could do it, so only the request shows."""
+    _, config = world.config(device)
+    ping = [program("pingpong"), "-c", config, "-f", "ping", "-p", PEERS, "-n1", "-w0", "-t1"]
+    trace = world.run(["strace", "--follow-forks", "--seccomp-bpf", "--trace=bind", *ping])
+    trace.popen.wait(PATIENCE)
+    binds = [line for line in trace.stderr.splitlines() if "AF_XDP" in line]
+    assert binds and all("XDP_COPY" in line for line in binds)
+
+
+def prefix_socket(agent, *words):
+    fd = agent("prefix", *words)
+    assert agent("set", fd, socket.SO_RCVTIMEO, PATIENCE * 10**6) == 0
+    return fd
+
+
+@pytest.mark.parametrize(
+    ("via", "start", "length", "address", "header"),
+    [(OURS, "10.60.0.0", 16, "10.60.0.1", 28), (OURS6, "fd60::", 64, "fd60::1", 48)],
+)
+def test_a_prefix_leaves_the_kernel_its_addresses(world, via, start, length, address, header):
+    is_ipv6 = ":" in address
+    add_address(world.host, "2001:db8::9/64" if is_ipv6 else "192.0.2.9/24")
+    world.add_ipv6()
+    world.peer.ip(f"route add {start}/{length} via {via}")
+    world.host.ip(f"address add {address} dev lo")
+    agent = world.agent("xdp:eth0", more=f"ip6_addr = {OURS6}")
+    fd = prefix_socket(agent, length, start)
+    udp, kernels = (world.socket("::" if is_ipv6 else PEERS), world.socket(address, 7, world.host))
+
+    for change, size in ("replace", 1), ("delete", 2), ("add", 3):
+        world.host.ip(f"address {change} {address} dev lo")
+        agent.stats()  # the thread that answers this has heard of the change
+        udp.sendto(bytes(size), (address, 7))
+        if change == "delete":
+            assert agent("receive", fd)[0] == header + size
+        else:
+            assert len(kernels.recv(9)) == size
+
+
+@pytest.mark.parametrize(("interface", "taken"), [("", {5, 6}), ("port1", {6})])
+def test_a_prefix_is_taken_only_in_the_vlans_that_its_socket_hears(world, interface, taken):
+    second = "[port1]\ndevice = xdp:eth0\nvlan = 6\nip_addr = 198.51.100.2/24"
+    agent = world.agent("xdp:eth0", address="203.0.113.1", more=f"vlan = 5\n{second}")
+    fd, wire = prefix_socket(agent, 24, OURS, interface), world.wire()
+    kernels = world.wire(ETH_P_ALL, world.host)
+    for vlan in 0, 5, 6, 7:
+        frame = frames.ipv4(frames.udp(bytes(100 + vlan), 7, 7))
+        wire.send(frames.tagged(frame, vlan) if vlan else frame)
+        if vlan in taken:
+            assert agent("receive", fd)[0] == 128 + vlan
+        else:
+            while kernels.recv(999) != frame:  # it shows the frame without its tag
+                pass
+    assert agent.drops() == {}
