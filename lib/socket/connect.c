@@ -5,6 +5,7 @@
 #include "lib/twin/noticer.h"
 #include "poller/notify.h"
 
+#include <sched.h>
 #include <udpdk/udpdk.h>
 
 static void disconnect(struct socket *socket, struct l4_switch *l4)
@@ -108,6 +109,20 @@ static int connect_to_peer(struct socket *socket, const union socket_address *ad
     return result;
 }
 
+/* Either may have received from the peer, and both must choose alike: see switch_note_arrival(). */
+static void share_incoming_core(struct socket *socket)
+{
+    struct binding *binding = &socket->channel->binding;
+    int core = -1;
+
+    getsockopt(socket->twin.fd, SOL_SOCKET, SO_INCOMING_CPU, &core, &(socklen_t){sizeof(core)});
+    if (core >= 0)
+        store_relaxed(&binding->has_heard_peer, true);
+    else if (load_relaxed(&binding->has_heard_peer))
+        setsockopt(socket->twin.fd, SOL_SOCKET, SO_INCOMING_CPU, &(int){sched_getcpu()},
+                   sizeof(int));
+}
+
 int socket_connect(struct socket *socket, const union socket_address *address, socklen_t size,
                    const struct ip_address *source)
 {
@@ -117,6 +132,10 @@ int socket_connect(struct socket *socket, const union socket_address *address, s
 
     if (result < 0 || socket->channel->binding.has_prefix)
         return result < 0 ? result : -EOPNOTSUPP;
+    /* In an SO_REUSEPORT group the option would steer. */
+    if (socket_has_twin(socket) && socket->channel->binding.names_a_peer &&
+        !socket->channel->binding.reuse_port)
+        share_incoming_core(socket);
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
     if (address->family == AF_UNSPEC)

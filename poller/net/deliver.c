@@ -214,6 +214,7 @@ static SLOW_PATH void deliver_with_segments(struct engine *engine, struct channe
 
 void deliver(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
 {
+    switch_note_arrival(&channel->binding, &packet_of(mbuf)->source);
     if (unlikely(channel_has(channel, FLAG_GRO) || (packet_of(mbuf)->flags & PACKET_SEGMENTED))) {
         deliver_with_segments(engine, channel, mbuf);
         return;

@@ -126,6 +126,7 @@ FAST_PATH SLOW_PATH unsigned run_input(struct engine *engine, unsigned port,
 
     struct sums sums = sums_of(model, &notes, &engine->shared->interfaces.entries[notes.interface]);
 
+    switch_note_arrival(&channel->binding, &notes.source);
     notes.queued = deliver_notes(channel, model->udp.source_port);
     for (; taken < count; taken++) {
         struct rte_mbuf *frame = frames[taken];

@@ -43,6 +43,21 @@ static unsigned rank(const struct binding *binding)
            !binding->is_ipv6;
 }
 
+/* The same in full, for a flow that it matches. The lowest bit of the rank is one of its points. */
+static unsigned score(const struct binding *binding, const struct flow *flow)
+{
+    bool is_closer = ip_is_v4(flow->remote) ? !binding->is_ipv6 : !ip_is_any(&binding->former_peer);
+
+    return (rank(binding) >> 1 << 2) + is_closer + load_relaxed(&binding->has_heard_peer);
+}
+
+static bool is_preferred(const struct binding *one, const struct binding *other,
+                         const struct flow *flow)
+{
+    return score(one, flow) == score(other, flow) ? one->age > other->age
+                                                  : score(one, flow) > score(other, flow);
+}
+
 static bool same_group(const struct binding *a, const struct binding *b)
 {
     if (is_hashed(a) || is_hashed(b))
@@ -136,9 +151,13 @@ void switch_insert(struct l4_switch *l4, struct binding *binding)
     binding->older = joins ? *link : NULL;
     *link = binding;
 
+    binding->names_a_peer =
+        !ip_is_any(&binding->remote.address) || !ip_is_any(&binding->former_peer);
     if (is_hashed(binding)) {
         binding->next_in_bucket = *bucket_of(l4, binding);
         *bucket_of(l4, binding) = binding;
+    } else if (binding->names_a_peer || load_relaxed(&binding->has_heard_peer)) {
+        l4->has_had_peers = true;
     }
     if (binding->protocol)
         count_listeners(l4);
@@ -225,7 +244,7 @@ static SLOW_PATH struct binding *find_connected(const struct l4_switch *l4, cons
 
     for (struct binding *one = l4->flows[hash % FLOW_BUCKETS]; one; one = one->next_in_bucket)
         if (one->local.port == flow->local_port && matches(one, flow) &&
-            (!best || rank(one) > rank(best) || (rank(one) == rank(best) && one->age > best->age)))
+            (!best || is_preferred(one, best, flow)))
             best = one;
     return best;
 }
@@ -249,14 +268,16 @@ static SLOW_PATH struct binding *pick_by_flow(const struct l4_switch *l4, struct
     return winner;
 }
 
-/* Groups of one rank can both match only if they differ in their former peer. */
-static SLOW_PATH struct binding *best_of_equals(struct binding *best, const struct flow *flow)
+/* The chain's order leaves peers out. An SO_REUSEPORT group stands or falls with its first. */
+static SLOW_PATH struct binding *best_of_equals(struct binding *first, const struct flow *flow)
 {
-    for (struct binding *group = best->next_group; group && rank(group) == rank(best);
+    struct binding *best = first;
+
+    for (struct binding *group = first; group && rank(group) >> 1 == rank(first) >> 1;
          group = group->next_group)
-        if (matches(group, flow) &&
-            (ip_is_v4(flow->remote) ? group->age > best->age : !ip_is_any(&group->former_peer)))
-            best = group;
+        for (struct binding *one = group; one; one = group->reuse_port ? NULL : one->older)
+            if (matches(one, flow) && is_preferred(one, best, flow))
+                best = one;
     return best;
 }
 
@@ -269,7 +290,7 @@ struct binding *switch_lookup(const struct l4_switch *l4, const struct flow *flo
             if (connected)
                 return connected;
         } else if (matches(group, flow)) {
-            if (unlikely(group->next_group && group->is_ipv6))
+            if (unlikely(l4->has_had_peers) && (group->next_group || group->older))
                 group = best_of_equals(group, flow);
             return group->reuse_port && group->older ? pick_by_flow(l4, group, flow) : group;
         }

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "poller/atomic.h"
 #include "wire/udp.h"
 
 /* Only the reuse flags may change while it is in the switch. */
@@ -26,6 +27,8 @@ struct binding {
     uint8_t protocol; /* of a raw socket, whose local port it is too; else zero */
     bool has_prefix;  /* a raw socket's local address is the start of one */
     uint8_t prefix_length;
+    bool names_a_peer;           /* `remote` or `former_peer` does; set on insertion */
+    _Atomic bool has_heard_peer; /* see switch_note_arrival() */
 
     struct binding *next_group; /* in the first of a group */
     struct binding *older;
@@ -38,6 +41,7 @@ enum { FLOW_BUCKETS = 4096, RAW_PLACE = UINT16_MAX + 1, MAX_PREFIXES = 16 };
 struct l4_switch {
     struct binding *ports[RAW_PLACE + 1];
     bool copies_packets; /* for some raw socket */
+    bool has_had_peers;  /* some socket outside `flows` has named a peer, or heard one */
     struct binding *flows[FLOW_BUCKETS];
     uint64_t bindings_made;
     uint64_t seed;
@@ -62,6 +66,17 @@ struct flow {
     uint16_t remote_port;
     int device;
 };
+
+/*
+ * Of sockets that match equally well, Linux prefers one that has ever received while connected, if
+ * that was on the same core (sk_incoming_cpu). We take it that it was.
+ */
+static inline void switch_note_arrival(struct binding *binding, const struct ip_address *source)
+{
+    if (binding->names_a_peer && !load_relaxed(&binding->has_heard_peer) &&
+        (!ip_is_any(&binding->remote.address) || !ip_is_v4(source)))
+        store_relaxed(&binding->has_heard_peer, true);
+}
 
 /*
  * Binds by Linux's rules. Port 0 takes the first free ephemeral port from a place that `random`

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Usage: conformance PEER_NAMESPACE [NAME_PREFIX]
- *        conformance PEER_NAMESPACE --random FIRST_SEED SEEDS STEPS
+ *        conformance PEER_NAMESPACE --random FIRST_SEED SEEDS STEPS [FURTHER_SEED]...
  *
  * tests/scenarios/test_conformance.py makes the network that it needs.
  */
 #include "tests/conformance/conformance.h"
 
+#include <sched.h>
 #include <stdio.h>
 
 enum { WATCHDOG_SECONDS = 8 };
@@ -68,22 +69,39 @@ static void run_cases(const char *prefix)
     }
 }
 
-static void run_seeds(unsigned first, unsigned count, unsigned steps)
+static void run_seed(unsigned seed, unsigned steps)
 {
-    for (unsigned seed = first; seed < first + count; seed++) {
-        snprintf(running, sizeof(running), "seed %u", seed);
-        begin(&ipv4);
-        play_random(seed, steps);
-        release_all();
-    }
+    snprintf(running, sizeof(running), "seed %u", seed);
+    begin(&ipv4);
+    play_random(seed, steps);
+    release_all();
+}
+
+/* `words` are those after --random. */
+static void run_seeds(char *const *words)
+{
+    unsigned first = strtoul(words[0], NULL, 0);
+    unsigned count = strtoul(words[1], NULL, 0);
+    unsigned steps = strtoul(words[2], NULL, 0);
+    cpu_set_t core;
+
+    /* Linux's choice among sockets on one port depends on the core that each has received on. */
+    CPU_ZERO(&core);
+    CPU_SET(MUST(sched_getcpu()), &core);
+    MUST(sched_setaffinity(0, sizeof(core), &core));
+    for (unsigned seed = first; seed < first + count; seed++)
+        run_seed(seed, steps);
+    for (words += 3; *words; words++)
+        run_seed(strtoul(*words, NULL, 0), steps);
 }
 
 int main(int argc, char *argv[])
 {
-    bool is_random = argc == 6 && strcmp(argv[2], "--random") == 0;
+    bool is_random = argc >= 6 && strcmp(argv[2], "--random") == 0;
 
     if (!is_random && argc != 2 && argc != 3) {
-        fprintf(stderr, "usage: %s PEER_NAMESPACE [PREFIX | --random SEED SEEDS STEPS]\n", argv[0]);
+        fprintf(stderr, "usage: %s PEER_NAMESPACE [PREFIX | --random SEED SEEDS STEPS [SEED]...]\n",
+                argv[0]);
         return 2;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
@@ -91,7 +109,7 @@ int main(int argc, char *argv[])
     MUST(start_stack());
     signal(SIGALRM, give_up);
     if (is_random)
-        run_seeds(strtoul(argv[3], NULL, 0), strtoul(argv[4], NULL, 0), strtoul(argv[5], NULL, 0));
+        run_seeds(argv + 3);
     else
         run_cases(argc == 3 ? argv[2] : "");
     alarm(0);

@@ -1,7 +1,8 @@
 """Runs tests/conformance on Linux's sockets and on udpdk's, and compares what the two print.
 
 $CONFORMANCE_CASES chooses cases by the start of their names. $CONFORMANCE_RANDOM is the first seed,
-the number of seeds and the steps of each. The transcripts stay in tests/ of the build directory.
+the number of seeds, the steps of each, and any further seeds. The transcripts stay in tests/ of the
+build directory.
 """
 
 import difflib
@@ -18,9 +19,11 @@ from bench.lab import BUILD, wait_for
 
 OURS6 = "2001:db8::1"
 CASES = os.environ.get("CONFORMANCE_CASES", "")
+# The further seeds are rare ones, in which sockets that have been connected share a port.
+SEEDS = os.environ.get("CONFORMANCE_RANDOM", "1 20 2000 436 616 811 834")
 SUITES = {
     "cases": [CASES],
-    "random": ["--random", *os.environ.get("CONFORMANCE_RANDOM", "1 20 2000").split()],
+    "random": ["--random", *SEEDS.split()],
 }
 # A second multicast source, and one address for each case that lowers a path MTU.
 SPARE_PEERS = [3, *range(10, 30)]
