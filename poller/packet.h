@@ -35,7 +35,9 @@ struct packet {
             struct mac_address mac; /* the sender's; for IPv6 only */
             uint16_t header_length; /* of IP's, which still lie before the data */
             uint16_t fragment_offset;
-        } arrival; /* on the way in */
+            bool has_changed_queue; /* these two are a fragment's too */
+            uint32_t source_count;  /* see fragment_count() */
+        } arrival;                  /* on the way in */
         struct queued {
             uint64_t arrived_ns;   /* zero if the socket did not ask */
             uint32_t drops_before; /* by that socket */

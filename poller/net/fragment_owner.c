@@ -6,9 +6,16 @@
 #include "poller/limits.h"
 #include "poller/net/reassembly.h"
 
-/* An entry is the key's high bits, the second in which it was made, and the engine. */
+/* An entry is the key's high bits, the second in which it was last used, and the engine. */
 enum { WAYS = 8, ENGINE_BITS = 8, SECOND_BITS = 24, KEY_SHIFT = ENGINE_BITS + SECOND_BITS };
 enum { EXPIRED = REASSEMBLY_TIMEOUT_MS / MS_PER_S + 3 };
+
+uint32_t fragment_count(struct fragment_owners *owners, const struct packet *packet, uint64_t seed)
+{
+    return atomic_fetch_add_explicit(
+        &owners->counts[ip_hash(&packet->source, seed) % FRAGMENT_SOURCES], 1,
+        memory_order_relaxed);
+}
 
 uint64_t fragment_key(const struct packet *packet, uint32_t id, uint64_t seed)
 {
@@ -48,8 +55,14 @@ unsigned fragment_owner(struct fragment_owners *owners, uint64_t key, unsigned a
         for (int i = 0; i < WAYS; i++) {
             uint64_t entry = load_relaxed(&ways[i]);
 
-            if (age_of(entry, second) < EXPIRED && is_for(entry, key))
-                return entry % (1 << ENGINE_BITS);
+            if (age_of(entry, second) < EXPIRED && is_for(entry, key)) {
+                unsigned owner = entry % (1 << ENGINE_BITS);
+
+                /* Or it could expire amid a later datagram with the same id. */
+                if (age_of(entry, second) > 1)
+                    atomic_compare_exchange_strong(&ways[i], &entry, claim - asker + owner);
+                return owner;
+            }
             if (!oldest || age_of(entry, second) > age_of(found, second)) {
                 oldest = &ways[i];
                 found = entry;

@@ -7,11 +7,15 @@
 
 #include "poller/packet.h"
 
-enum { FRAGMENT_OWNERS = 8192 };
+enum { FRAGMENT_OWNERS = 8192, FRAGMENT_SOURCES = 4096 };
 
 struct fragment_owners {
     _Atomic uint64_t entries[FRAGMENT_OWNERS];
+    _Atomic uint32_t counts[FRAGMENT_SOURCES]; /* by a hash of the source */
 };
+
+/* Counts a fragment. Returns how many its source has sent, over all queues. */
+uint32_t fragment_count(struct fragment_owners *owners, const struct packet *packet, uint64_t seed);
 
 /* Names a datagram to the next two. */
 uint64_t fragment_key(const struct packet *packet, uint32_t id, uint64_t seed);

@@ -124,6 +124,20 @@ static void pass_up(struct engine *engine, struct rte_mbuf *mbuf)
     }
 }
 
+static SLOW_PATH void fragment_input(struct engine *engine, struct rte_mbuf *mbuf, uint32_t id,
+                                     bool is_last)
+{
+    struct shared *shared = engine->shared;
+    struct packet *packet = packet_of(mbuf);
+
+    packet->arrival.has_changed_queue = false;
+    packet->arrival.source_count =
+        shared->engine_count > 1
+            ? fragment_count(&shared->fragment_owners, packet, shared->paths.seed)
+            : 0;
+    ip_take_fragment(engine, mbuf, id, is_last);
+}
+
 void ipv4_input(struct engine *engine, struct rte_mbuf *mbuf)
 {
     struct packet *packet = packet_of(mbuf);
@@ -153,7 +167,7 @@ void ipv4_input(struct engine *engine, struct rte_mbuf *mbuf)
     } else if (ip.protocol == IPPROTO_UDP || is_control(packet) ||
                engine->shared->l4_switch.copies_packets) {
         packet->arrival.fragment_offset = ip.fragment_offset;
-        ip_take_fragment(engine, mbuf, ip.id, !ip.more_fragments);
+        fragment_input(engine, mbuf, ip.id, !ip.more_fragments);
     } else {
         drop(&engine->drops, DROP_IP_PROTOCOL, mbuf);
     }
@@ -189,6 +203,7 @@ FAST_PATH SLOW_PATH void ip_take_fragment(struct engine *engine, struct rte_mbuf
 
     if (owner != engine->queue) {
         mbuf->hash.usr = id;
+        packet_of(mbuf)->arrival.has_changed_queue = true;
         mail_send(engine, owner, is_last ? MAIL_LAST_FRAGMENT : MAIL_FRAGMENT, mbuf);
         return;
     }
@@ -226,7 +241,7 @@ FAST_PATH SLOW_PATH void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf
 
     if (unlikely(chain.is_fragment)) {
         packet->arrival.fragment_offset = chain.fragment_offset;
-        ip_take_fragment(engine, mbuf, chain.id, !chain.more_fragments);
+        fragment_input(engine, mbuf, chain.id, !chain.more_fragments);
     } else {
         pass_up(engine, mbuf);
     }

@@ -2,10 +2,17 @@
 #include "poller/net/reassembly.h"
 
 #include "poller/clock.h"
+#include "poller/pool.h"
 #include "wire/ipv4.h"
 #include "wire/ipv6.h"
 
+#include <netinet/ip.h>
+#include <rte_random.h>
+
 enum { FRAGMENT_ALIGNMENT = 8 };
+
+/* See choose_victim(). */
+enum { OVERDUE_MS = 500, SPARED_NEWEST = 32 };
 
 enum fit { FIT_NEW, FIT_REPEATED, FIT_CONFLICT };
 
@@ -25,14 +32,17 @@ void reassembly_init(struct reassembly *table, struct drop_counters *drops)
     TAILQ_INIT(&table->unused);
     table->buffers = 0;
     table->drops = drops;
-    for (unsigned i = 0; i < REASSEMBLY_MAX_DATAGRAMS; i++)
-        TAILQ_INSERT_TAIL(&table->unused, &table->slots[i], link);
+    table->seed = rte_rand();
+    table->slots_used = 0;
+    for (unsigned i = 0; i < REASSEMBLY_BUCKETS; i++)
+        LIST_INIT(&table->buckets[i]);
 }
 
 /* Frees the slot, and hands over its fragments. */
 static struct packet_list retire(struct reassembly *table, struct partial_datagram *datagram)
 {
     TAILQ_REMOVE(&table->active, datagram, link);
+    LIST_REMOVE(datagram, in_bucket);
     TAILQ_INSERT_HEAD(&table->unused, datagram, link);
     table->buffers -= datagram->buffers;
     return datagram->fragments;
@@ -57,23 +67,84 @@ static bool of_one_flow(const struct packet *a, const struct packet *b)
            !(ip_is_multicast(&a->destination) || ip_needs_interface(&a->destination));
 }
 
-/* Starts a datagram if none has. */
-static struct partial_datagram *datagram_for(struct reassembly *table, const struct packet *packet,
-                                             uint32_t id, uint64_t now)
+/* An IPv4 source's datagrams share a bucket. The distance limits how many it has. */
+static struct partial_bucket *bucket_of(struct reassembly *table, const struct packet *packet,
+                                        uint32_t id)
 {
-    struct partial_datagram *datagram;
+    uint64_t seed =
+        ip_is_v4(&packet->source) ? table->seed : ip_hash(&packet->destination, table->seed + id);
 
-    TAILQ_FOREACH_REVERSE (datagram, &table->active, partial_list, link)
-        if (datagram->id == id && of_one_flow(packet_of(datagram->fragments.head), packet))
-            return datagram;
-    if (TAILQ_EMPTY(&table->unused))
-        discard(table, TAILQ_FIRST(&table->active), DROP_FRAGMENT_EVICTED);
+    return &table->buckets[ip_hash(&packet->source, seed) % REASSEMBLY_BUCKETS];
+}
 
-    datagram = TAILQ_FIRST(&table->unused);
-    TAILQ_REMOVE(&table->unused, datagram, link);
+static bool is_outrun_elsewhere(const struct partial_datagram *datagram,
+                                const struct packet *packet)
+{
+    return (int32_t)(packet->arrival.source_count - datagram->source_count) >
+           (packet->arrival.has_changed_queue ? REASSEMBLY_MAX_DISTANCE : REASSEMBLY_MAX_LEAD);
+}
+
+/* The fragment's datagram, or NULL. Gives up those of its source that it leaves too far behind. */
+static struct partial_datagram *find_datagram(struct reassembly *table, const struct packet *packet,
+                                              uint32_t id)
+{
+    struct partial_datagram *found = NULL;
+
+    for (struct partial_datagram *next, *each = LIST_FIRST(bucket_of(table, packet, id)); each;
+         each = next) {
+        const struct packet *first = packet_of(each->fragments.head);
+        bool is_match = each->id == id && of_one_flow(first, packet);
+
+        next = LIST_NEXT(each, in_bucket);
+        if (ip_is_v4(&packet->source) && ip_equal(&first->source, &packet->source) &&
+            (is_match ? is_outrun_elsewhere(each, packet)
+                      : ++each->distance >= REASSEMBLY_MAX_DISTANCE))
+            discard(table, each, DROP_FRAGMENT_EXPIRED);
+        else if (is_match)
+            found = each;
+    }
+    return found;
+}
+
+/* There is a slot, since each datagram has a buffer. */
+static struct partial_datagram *
+start_datagram(struct reassembly *table, const struct packet *packet, uint32_t id, uint64_t now)
+{
+    struct partial_datagram *datagram = TAILQ_FIRST(&table->unused);
+
+    if (datagram)
+        TAILQ_REMOVE(&table->unused, datagram, link);
+    else
+        datagram = &table->slots[table->slots_used++];
     *datagram = (struct partial_datagram){.started_at = now, .id = id};
     TAILQ_INSERT_TAIL(&table->active, datagram, link);
+    LIST_INSERT_HEAD(bucket_of(table, packet, id), datagram, in_bucket);
     return datagram;
+}
+
+static bool has_room(const struct reassembly *table, const struct rte_mbuf *fragment)
+{
+    unsigned buffers = table->buffers + fragment->nb_segs;
+
+    return buffers <= REASSEMBLY_ASSURED_BUFFERS ||
+           (buffers <= REASSEMBLY_MAX_BUFFERS &&
+            pool_allows(pool_spare(fragment->pool), 0, POOL_FLOOR_BACKLOG));
+}
+
+/*
+ * If the oldest always went, none would complete once too many senders take turns. If the newest
+ * did, a flood would shut all others out. So unless the oldest is overdue, nearly the newest goes.
+ */
+static struct partial_datagram *choose_victim(struct reassembly *table, uint64_t now)
+{
+    struct partial_datagram *oldest = TAILQ_FIRST(&table->active);
+    struct partial_datagram *victim = TAILQ_LAST(&table->active, partial_list);
+
+    if (!within_ms(now, oldest->started_at, OVERDUE_MS))
+        return oldest;
+    for (int i = 0; i < SPARED_NEWEST && victim != oldest; i++)
+        victim = TAILQ_PREV(victim, partial_list, link);
+    return victim;
 }
 
 /* Whether a fragment that ends at `end` agrees with what is known of the datagram's length. */
@@ -132,17 +203,39 @@ static bool well_formed(struct rte_mbuf *fragment, bool is_last)
            (is_last || fragment->pkt_len % FRAGMENT_ALIGNMENT == 0);
 }
 
+/* RFC 3168, 5.3: a mark of congestion is kept, and all or none must be capable of it. */
+static struct rte_mbuf *complete(struct reassembly *table, struct partial_datagram *datagram)
+{
+    const unsigned incapable = 1 << IPTOS_ECN_NOT_ECT;
+
+    if ((datagram->ecn_seen & incapable) && datagram->ecn_seen != incapable) {
+        discard(table, datagram, DROP_FRAGMENT_OVERLAP);
+        return NULL;
+    }
+    if (datagram->ecn_seen & 1 << IPTOS_ECN_CE)
+        packet_of(datagram->fragments.head)->tos |= IPTOS_ECN_CE;
+    return chain(retire(table, datagram), datagram->length);
+}
+
 SLOW_PATH struct rte_mbuf *reassembly_add(struct reassembly *table, struct rte_mbuf *fragment,
                                           uint32_t id, bool is_last, uint64_t now)
 {
+    const struct packet *packet = packet_of(fragment);
+
     if (!well_formed(fragment, is_last)) {
         drop(table->drops, DROP_FRAGMENT_MALFORMED, fragment);
         return NULL;
     }
-    while (table->buffers > 0 && table->buffers + fragment->nb_segs > REASSEMBLY_MAX_BUFFERS)
-        discard(table, TAILQ_FIRST(&table->active), DROP_FRAGMENT_EVICTED);
+    while (table->buffers > 0 && !has_room(table, fragment))
+        discard(table, choose_victim(table, now), DROP_FRAGMENT_EVICTED);
 
-    struct partial_datagram *datagram = datagram_for(table, packet_of(fragment), id, now);
+    struct partial_datagram *datagram = find_datagram(table, packet, id);
+
+    if (!datagram)
+        datagram = start_datagram(table, packet, id, now);
+    datagram->distance = 0;
+    datagram->source_count = packet->arrival.source_count;
+
     struct rte_mbuf *previous;
     enum fit fit = find_place(datagram, fragment, &previous);
 
@@ -161,11 +254,10 @@ SLOW_PATH struct rte_mbuf *reassembly_add(struct reassembly *table, struct rte_m
     table->buffers += fragment->nb_segs;
     datagram->buffers += fragment->nb_segs;
     datagram->bytes += fragment->pkt_len;
+    datagram->ecn_seen |= 1 << IPTOS_ECN(packet->tos);
     if (is_last)
         datagram->length = end_of(fragment);
-    if (datagram->bytes != datagram->length)
-        return NULL;
-    return chain(retire(table, datagram), datagram->length);
+    return datagram->bytes == datagram->length ? complete(table, datagram) : NULL;
 }
 
 void reassembly_expire(struct reassembly *table, uint64_t now)

@@ -119,6 +119,30 @@ TEST(a_datagram_that_stays_incomplete_frees_its_buffers_and_its_id)
     assert_only_datagram_is_on(2);
 }
 
+TEST(a_stale_fragment_is_not_used_when_its_source_has_moved_on_by_another_queue)
+{
+    /* The id comes again on the busy queue, and then on the stale fragment's own. */
+    for (unsigned queue = 0; queue < 2; queue++) {
+        on_queue(1);
+        give_fragment(FAMILY_IPV4, 7, PIECES - 1);
+        on_queue(0);
+        for (unsigned sent = 0; sent <= (queue ? REASSEMBLY_MAX_LEAD : REASSEMBLY_MAX_DISTANCE);) {
+            for (unsigned i = 0; i < PIECES; i++, sent++)
+                give_fragment(FAMILY_IPV4, 8, i);
+            assert_only_datagram_is_on(0);
+        }
+        for (unsigned i = 0; i < PIECES; i++) {
+            assert_int_equal(channel_rx_length(channel), 0);
+            on_queue(queue);
+            give_fragment(FAMILY_IPV4, 7, i);
+            step_all();
+        }
+        assert_only_datagram_is_on(1);
+        on_queue(1);
+        expect_drops(DROP_FRAGMENT_EXPIRED, 1);
+    }
+}
+
 /* As after an overload, in which datagrams have lost a fragment each. */
 TEST(fragments_meet_however_many_datagrams_have_stayed_incomplete)
 {
@@ -246,6 +270,7 @@ UNIT_SUITE(queues)
     const struct CMUnitTest tests[] = {
         QUEUES_TEST(fragments_meet_on_the_queue_that_had_the_first_to_come),
         QUEUES_TEST(a_datagram_that_stays_incomplete_frees_its_buffers_and_its_id),
+        QUEUES_TEST(a_stale_fragment_is_not_used_when_its_source_has_moved_on_by_another_queue),
         QUEUES_TEST(fragments_meet_however_many_datagrams_have_stayed_incomplete),
         QUEUES_TEST(mail_for_an_engine_that_stands_still_is_bounded_and_counted),
         QUEUES_TEST(a_neighbours_answer_reaches_the_queue_that_asked),

@@ -48,6 +48,15 @@ static struct rte_mbuf *add(uint32_t id, size_t offset, size_t length, bool is_l
     return reassembly_add(&table, fragment_at(offset, length), id, is_last, now);
 }
 
+/* Eight bytes of the datagram of a host that sends nothing else. */
+static struct rte_mbuf *add_from(uint32_t sender, size_t offset, bool is_last)
+{
+    struct rte_mbuf *fragment = fragment_at(offset, 8);
+
+    packet_of(fragment)->source = ip_from_v4(1000 + sender);
+    return reassembly_add(&table, fragment, 1, is_last, now);
+}
+
 static void assert_whole(struct rte_mbuf *datagram, size_t length)
 {
     assert_pattern(datagram, length);
@@ -147,17 +156,70 @@ TEST(an_incomplete_datagram_expires)
     assert_whole(add(2, 8, 8, LAST), 16);
 }
 
+TEST(a_datagram_is_given_up_when_its_source_has_moved_on)
+{
+    for (unsigned others = REASSEMBLY_MAX_DISTANCE - 1; others <= REASSEMBLY_MAX_DISTANCE;
+         others++) {
+        assert_null(add(7, 8, 8, LAST));
+        for (unsigned i = 0; i < others; i++) {
+            assert_whole(add(8, 0, 8, LAST), 8);
+            assert_whole(add_from(i, 0, LAST), 8);
+        }
+        if (others < REASSEMBLY_MAX_DISTANCE)
+            assert_whole(add(7, 0, 8, MORE), 16);
+    }
+    assert_null(add(7, 0, 8, MORE));
+    assert_whole(add(7, 8, 3, LAST), 11);
+    assert_int_equal(drops.count[DROP_FRAGMENT_EXPIRED], 1);
+}
+
+/* Returns how many datagrams come whole. */
+static unsigned take_turns(uint32_t senders)
+{
+    unsigned whole = 0;
+
+    for (uint32_t i = 0; i < senders; i++)
+        assert_null(add_from(i, 0, MORE));
+    for (uint32_t i = 0; i < senders; i++) {
+        struct rte_mbuf *datagram = add_from(i, 8, LAST);
+
+        whole += datagram != NULL;
+        rte_pktmbuf_free(datagram);
+    }
+    return whole;
+}
+
+TEST(of_too_many_senders_as_many_get_through_as_fit)
+{
+    assert_int_equal(take_turns(REASSEMBLY_MAX_BUFFERS - 1), REASSEMBLY_MAX_BUFFERS - 1);
+    assert_in_range(take_turns(2 * REASSEMBLY_MAX_BUFFERS), REASSEMBLY_MAX_BUFFERS - 64,
+                    REASSEMBLY_MAX_BUFFERS);
+}
+
+TEST(a_pool_that_is_short_keeps_its_last_buffers)
+{
+    static struct rte_mbuf *taken[POOL_SHARED_BUFFERS - POOL_FLOOR_BACKLOG];
+
+    assert_int_equal(rte_pktmbuf_alloc_bulk(pool, taken, COUNT_OF(taken)), 0);
+    for (uint32_t i = 0; i < POOL_FLOOR_BACKLOG; i++)
+        assert_null(add_from(i, 0, MORE));
+    assert_int_equal(table.buffers, REASSEMBLY_ASSURED_BUFFERS);
+    rte_pktmbuf_free_bulk(taken, COUNT_OF(taken));
+}
+
 TEST(a_flood_takes_bounded_memory_and_blocks_nobody)
 {
-    for (uint32_t id = 100; id < 10000; id++)
-        assert_null(add(id, 0, 8, MORE));
-    assert_int_equal(rte_mempool_in_use_count(pool), REASSEMBLY_MAX_DATAGRAMS);
+    for (uint32_t sender = 0; sender < 14000; sender++)
+        assert_null(add_from(sender, 0, MORE));
+    assert_int_equal(rte_mempool_in_use_count(pool), REASSEMBLY_MAX_BUFFERS);
     for (size_t offset = 0; offset < 65000; offset += 16) {
         assert_null(add(99, offset, 8, MORE));
         assert_true(rte_mempool_in_use_count(pool) <= REASSEMBLY_MAX_BUFFERS);
     }
     assert_true(drops.count[DROP_FRAGMENT_EVICTED] > 9000);
     assert_null(add(1, 0, 8, MORE));
+    for (uint32_t sender = 20000; sender < 20010; sender++)
+        assert_null(add_from(sender, 0, MORE));
     assert_whole(add(1, 8, 8, LAST), 16);
 }
 
@@ -206,6 +268,12 @@ UNIT_SUITE(reassembly)
         cmocka_unit_test_setup_teardown(each_part_of_the_key_keeps_datagrams_apart, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(an_incomplete_datagram_expires, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_datagram_is_given_up_when_its_source_has_moved_on, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(of_too_many_senders_as_many_get_through_as_fit, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_pool_that_is_short_keeps_its_last_buffers, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(a_flood_takes_bounded_memory_and_blocks_nobody, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(dpdks_table_falls_short, set_up, tear_down),
