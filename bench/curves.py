@@ -7,7 +7,7 @@ from statistics import median
 
 from bench.cost_parts import FLOOD_SECONDS, FLOOR, PLAIN
 from bench.measure import Testbed
-from bench.stack import FRAME_OVERHEAD, KERNEL, ZERO_COPY, Stack
+from bench.stack import FRAME_OVERHEAD, KERNEL, SPINNING, XDP, ZERO_COPY, Stack, with_gso
 from bench.trials import run_trials
 
 FRAME_SIZES = (64, 128, 256, 512, 1024, 1500)
@@ -16,11 +16,13 @@ MOST_TRIALS = 3  # there is no verdict to make sure of
 
 def round_trips_us(testbed: Testbed, wanted: int) -> dict[Stack, list[float]]:
     """Every sample of all trials, sorted."""
-    samples: dict[Stack, list[float]] = {KERNEL: [], PLAIN: [], FLOOR: []}
+    samples: dict[Stack, list[float]] = {s: [] for s in (KERNEL, SPINNING, XDP, PLAIN, FLOOR)}
     log = testbed.folder / "round-trips"
 
     def measure(stack: Stack) -> float:
-        result = testbed.round_trips(stack, 20_000 if stack == KERNEL else 100_000, log=log)
+        result = testbed.round_trips(
+            stack, 100_000 if stack.variant == "memif" else 20_000, log=log
+        )
         samples[stack] += (int(ns) / 1000 for ns in log.read_text().split())
         return float(result["median_us"])
 
@@ -31,7 +33,8 @@ def round_trips_us(testbed: Testbed, wanted: int) -> dict[Stack, list[float]]:
 
 def delivered_mpps(testbed: Testbed, wanted: int) -> dict[Stack, dict[int, float]]:
     """The median for each frame size."""
-    rates: dict[Stack, dict[int, float]] = {KERNEL: {}, PLAIN: {}, ZERO_COPY: {}, FLOOR: {}}
+    stacks = SPINNING, with_gso(SPINNING), XDP, with_gso(XDP), PLAIN, ZERO_COPY, FLOOR
+    rates: dict[Stack, dict[int, float]] = {stack: {} for stack in stacks}
     for size in FRAME_SIZES:
         trials = run_trials(
             f"Delivered in frames of {size} bytes, Mpps",

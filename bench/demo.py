@@ -3,17 +3,13 @@
 import argparse
 import sys
 
+from bench.headline import PAYLOADS, STACKS
 from bench.lab import LAB
 from bench.measure import Testbed
-from bench.stack import KERNEL, Stack
+from bench.stack import Stack, with_gso
 
-ROW = "{:<8}{:<23}{:<19}{:>10}{:>9}{:>9}{:>8}"
-LINKS = {
-    "blocking": "loopback" if LAB == "none" else "veth",
-    "xdp": "veth, xdp:",
-    "packet": "veth, packet:",
-    "memif": "memif (shared memory)",
-}
+FLOOD_SECONDS = 0.25
+ROW = "{:<16}{:<10}{:>11}{:>12}{:>6}{:>12}{:>6}  {}"
 LEFT_OUT = {
     "root": {},
     "user": {"xdp": "it needs root"},
@@ -21,30 +17,35 @@ LEFT_OUT = {
 }[LAB]
 
 
+def row_of(testbed: Testbed, stack: Stack) -> str:
+    link = "memory" if stack.variant == "memif" else "veth" if testbed.hosts else "loopback"
+    trips = testbed.round_trips(stack, 20_000 if len(testbed.cores) > 1 else 500)
+    rates = [
+        testbed.delivered_mpps(way, FLOOD_SECONDS, size)
+        for size in PAYLOADS
+        for way in (stack, with_gso(stack))
+    ]
+    figures = (f"{figure:.2f}" for figure in (trips["median_us"], *rates))
+    return ROW.format(str(stack), link, *figures, trips["poller"])
+
+
 def show(testbed: Testbed) -> bool:
     """Print the table. False if a row failed."""
-    stacks = [KERNEL, *(Stack("udpdk", v) for v in ("xdp", "packet", "memif") if v not in LEFT_OUT)]
-    pings = 20_000 if len(testbed.cores) > 1 else 500
-    kernel: tuple[float, float] | None = None
     complete = True
+    sizes = "".join(f"{f'{size} B, Mpps':>18}" for size in PAYLOADS)
 
-    print("\nUDP in 64-byte frames between two processes. x: times faster than the kernel.\n")
-    print(ROW.format("", "link", "poller", "round trip", "", "rate", ""))
-    print(ROW.format("", "", "", "median us", "x", "Mpps", "x"), flush=True)
-    for stack in stacks:
+    print("\nUDP between two processes. GSO: 32 datagrams a send, to a socket with UDP_GRO.\n")
+    print(f"{'round trip':>37}{sizes}")
+    print(ROW.format("", "link", "median us", *["one a call", "GSO"] * 2, "poller"), flush=True)
+    for stack in STACKS:
+        # On one core each of two ends that spin waits for the other's time slice to end.
+        if stack.variant in LEFT_OUT or (stack.variant == "spinning" and len(testbed.cores) < 2):
+            continue
         try:
-            trips = testbed.round_trips(stack, pings)
-            rate = testbed.delivered_mpps(stack, 1)
+            print(row_of(testbed, stack), flush=True)
         except (RuntimeError, TimeoutError) as error:
             print(f"{stack} failed: {error}", file=sys.stderr)
             complete = False
-            continue
-        kernel = (trips["median_us"], rate) if stack == KERNEL else kernel
-        gains = (
-            [f"{kernel[0] / trips['median_us']:.1f}", f"{rate / kernel[1]:.1f}"] if kernel else "--"
-        )
-        figures = [f"{trips['median_us']:.2f}", gains[0], f"{rate:.2f}", gains[1]]
-        print(ROW.format(stack.kind, LINKS[stack.variant], trips["poller"], *figures), flush=True)
     return complete
 
 
@@ -54,7 +55,10 @@ def main() -> int:
         complete = show(testbed)
         one_core = len(testbed.cores) < 2
 
-    print("\nmemif is shared memory, so only the veth rows compare like with like.")
+    print(
+        "\nudpdk spins while traffic flows, so its like is the spinning kernel, in the same column."
+    )
+    print("memif is shared memory, and has no like among the kernel's rows.")
     print("No physical NIC is involved. This is one short run; scripts/bench measures properly.")
     for variant, reason in LEFT_OUT.items():
         print(f"Left out: {variant}:, since {reason}.")
@@ -63,7 +67,7 @@ def main() -> int:
             "Left out: hugepages, and so the poller as a secondary process, since they need root."
         )
     if one_core:
-        print("Both ends had to share one core, which is the worst case for polling.")
+        print("Both ends had to share one core, the worst case for polling: no spinning kernel.")
     return 0 if complete else 1
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from statistics import median
 
 from bench.measure import Testbed
-from bench.stack import KERNEL, Stack, floor, udpdk
+from bench.stack import KERNEL, SPINNING, floor, udpdk
 from bench.trials import Ratio, Verdict, run_trials
 
 DEVICES = ("xdp", "packet", "memif")
 ON_VETH = [
-    Stack("kernel", "spinning"),
+    SPINNING,
     KERNEL,
     *(make(device) for device in ("xdp", "packet") for make in (floor, udpdk)),
 ]

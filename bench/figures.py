@@ -12,12 +12,19 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMe
 from bench.cost_parts import FLOOR, PLAIN
 from bench.curves import FRAME_SIZES
 from bench.policy_parts import Report
-from bench.stack import KERNEL, ZERO_COPY, Stack
+from bench.stack import KERNEL, SPINNING, XDP, ZERO_COPY, Stack, with_gso
 
 # There is no background, so all colours are of a middle lightness, to show on white and on dark.
 INK = "#777f89"
 LINES = {
-    KERNEL: ("Kernel (veth)", {"color": "#d55e00", "marker": "s"}),
+    KERNEL: ("Kernel, blocking (veth)", {"color": "#d55e00", "marker": "s"}),
+    SPINNING: ("Kernel, spinning (veth)", {"color": "#c98a00", "marker": "D"}),
+    with_gso(SPINNING): (
+        "The same with GSO",
+        {"color": "#c98a00", "marker": "d", "linestyle": ":"},
+    ),
+    XDP: ("udpdk xdp: (veth)", {"color": "#b86bb0", "marker": "v"}),
+    with_gso(XDP): ("The same with GSO", {"color": "#b86bb0", "marker": "1", "linestyle": ":"}),
     PLAIN: ("udpdk sendto (memif)", {"color": "#2f81f7", "marker": "o"}),
     ZERO_COPY: ("udpdk zero copy (memif)", {"color": "#009e73", "marker": "^"}),
     FLOOR: ("Bare DPDK (memif)", {"color": INK, "marker": "x", "linestyle": "--"}),
@@ -70,7 +77,7 @@ def draw_round_trips(samples: dict[Stack, list[float]], path: Path) -> None:
     axes.xaxis.set_major_formatter(StrMethodFormatter(PLAIN_NUMBERS))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), labelspacing=1.2)
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), labelspacing=0.9)
     _save(figure, path)
 
 
@@ -87,7 +94,7 @@ def draw_throughput(rates: dict[Stack, dict[int, float]], path: Path) -> None:
         axes.set_xticks(FRAME_SIZES, [*map(str, FRAME_SIZES)], fontsize=9)
         axes.minorticks_off()
     figure.get_layout_engine().set(rect=(0, 0, 1, 0.84))
-    figure.legend(loc="upper center", ncol=2)
+    figure.legend(loc="upper center", ncol=4, fontsize=9)
     _save(figure, path)
 
 

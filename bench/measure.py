@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import signal
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -85,19 +86,21 @@ class Testbed:
         if stack.kind == "kernel":
             peer = KERNEL_ADDRESSES[SERVER] if self.hosts else "127.0.0.1"
             where = ["--peer" if end == CLIENT else "--bind", peer]
-            return ["--kernel", *where, *(["--spin"] if stack.variant == "spinning" else [])]
+            spin = ["--spin"] if stack.variant == "spinning" else []
+            return ["--kernel", *where, *spin, *stack.options]
         config = self._config(stack, end)
         return ["-c", str(config), "--peer", UDPDK_ADDRESSES[SERVER], *stack.options]
 
     def _app(self, stack: Stack, end: int, name: str, *options: object) -> Process:
         words = [*self._stack_options(stack, end), "--json", *map(str, options)]
-        return self.start(end, [program(name), *words])
+        path = str(BUILD / "bench/udpdk-segments") if stack.gso else program(name)
+        return self.start(end, [path, *words])
 
     @contextmanager
     def _pair(
-        self, stack: Stack, name: str, server_side: str, *client_options: object
+        self, stack: Stack, name: str, server_options: str, *client_options: object
     ) -> Iterator[tuple[Process, Process]]:
-        with self._app(stack, SERVER, name, "-f", server_side) as server:
+        with self._app(stack, SERVER, name, "-f", *server_options.split()) as server:
             server.wait_for_text("listening")
             with self._app(stack, CLIENT, name, *client_options) as client:
                 yield client, server
@@ -201,10 +204,24 @@ class Testbed:
             words = ["send", seconds, size + FRAME_OVERHEAD]
             return float(self._floor(stack, "recv", seconds, *words)["mpps"])
         options = ["-f", "send", "-t", seconds, "-s", size]
-        with self._pair(stack, "pktgen", "recv", *options) as (client, server):
+        with self._pair(stack, "pktgen", f"recv -s {size}", *options) as (client, server):
             client.popen.wait()
             client.finish()
             return float(server.interrupt()["mpps"])
+
+    def tcp_gbps(self, beside: Stack, is_inward: bool) -> float:
+        """One stream of the kernel's. Unless `beside` is the kernel, the server has it running."""
+        with ExitStack() as running:
+            if beside.kind == "udpdk":
+                pong = running.enter_context(self._app(beside, SERVER, "pingpong", "-f", "pong"))
+                running.callback(pong.wait_for_text("listening").interrupt)
+            server = self.start(SERVER, ["iperf3", "--server", "--one-off", "--forceflush"])
+            running.enter_context(server).wait_for_text("listening")
+            options = ["--json", "--time=1", *([] if is_inward else ["--reverse"])]
+            with self.start(CLIENT, ["iperf3", "-c", KERNEL_ADDRESSES[SERVER], *options]) as client:
+                client.popen.wait()
+                received = json.loads(client.stdout)["end"]["sum_received"]
+        return float(received["bits_per_second"]) / 1e9
 
     def footprint(self, stack: Stack, seconds: float) -> Footprint:
         """Of a pong that has served a peer and now waits, with its poller."""

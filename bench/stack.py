@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 FRAME_OVERHEAD = 46  # the Ethernet, IPv4 and UDP headers, and the frame's checksum
 
@@ -14,6 +14,7 @@ class Stack:
     kind: str
     variant: str  # blocking or spinning for the kernel; else xdp, packet, memif or null
     epoll: int = 0  # sockets in the set that udpdk-pingpong waits on
+    gso: int = 0  # datagrams a send, by bench/segments.c
     # The rest are udpdk-pktgen's.
     batch: int = 0
     zero_copy: bool = False
@@ -25,8 +26,8 @@ class Stack:
 
     @property
     def _counts(self) -> dict[str, int]:
-        counts = {name: getattr(self, name) for name in ("epoll", "batch", "idle", "threads")}
-        return {name: count for name, count in counts.items() if count}
+        names = "epoll", "gso", "batch", "idle", "threads"
+        return {name: getattr(self, name) for name in names if getattr(self, name)}
 
     @property
     def options(self) -> list[str]:
@@ -37,6 +38,8 @@ class Stack:
     def manner(self) -> str:
         """A column's heading."""
         counts = ", ".join(f"{name} {count}" for name, count in self._counts.items())
+        if self.gso:
+            return f"{self.variant} GSO"
         return "zero copy" if self.zero_copy else counts or self.variant
 
 
@@ -48,5 +51,11 @@ def floor(device: str) -> Stack:
     return Stack("floor", device)
 
 
+def with_gso(stack: Stack) -> Stack:
+    return replace(stack, gso=32)
+
+
 KERNEL = Stack("kernel", "blocking")
+SPINNING = Stack("kernel", "spinning")
+XDP = udpdk("xdp")
 ZERO_COPY = Stack("udpdk", "memif", batch=32, zero_copy=True)

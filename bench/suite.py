@@ -7,12 +7,14 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from bench import cost_parts, curves, device_parts, policy_parts, upf_parts
+from bench import cost_parts, curves, device_parts, headline, policy_parts, upf_parts
 from bench.instructions import instructions
 from bench.lab import LAB
 from bench.measure import Testbed
 
 PARTS = {
+    "headline": headline.headline,
+    "tcp": headline.tcp,
     "round-trip": device_parts.round_trip,
     "sparse": device_parts.sparse,
     "rate": device_parts.rate,

@@ -77,8 +77,8 @@ def run_trials(
 ) -> list[Trial]:
     """Run until each ratio has the trials wanted, or three times that many have run."""
     trials: list[Trial] = []
-    print(f"\n{title}\n{'':6}" + "".join(f"{s.kind:>11}" for s in stacks))
-    print(f"{'':6}" + "".join(f"{s.manner:>11}" for s in stacks))
+    print(f"\n{title}\n{'':6}" + "".join(f"{s.kind:>13}" for s in stacks))
+    print(f"{'':6}" + "".join(f"{s.manner:>13}" for s in stacks))
     while len(trials) < wanted or (
         len(trials) < 3 * wanted and any(sum(map(r.admits, trials)) < wanted for r in ratios)
     ):
@@ -88,7 +88,7 @@ def run_trials(
         missed = ", ".join(ratio.device for ratio in ratios if not ratio.admits(trial))
         note = f"  left out, as the floor misses: {missed}" if missed else ""
         print(
-            f"{len(trials):>6}" + "".join(f"{trial[s]:>11.2f}" for s in stacks) + note, flush=True
+            f"{len(trials):>6}" + "".join(f"{trial[s]:>13.2f}" for s in stacks) + note, flush=True
         )
-    print("median" + "".join(f"{median(t[s] for t in trials):>11.2f}" for s in stacks))
+    print("median" + "".join(f"{median(t[s] for t in trials):>13.2f}" for s in stacks))
     return trials
