@@ -9,7 +9,7 @@ add_custom_command(OUTPUT xdp_filter.c
           -c "${filter}" -o xdp_filter.o
   COMMAND "${CMAKE_COMMAND}" -DINPUT=xdp_filter.o -DOUTPUT=xdp_filter.c -DNAME=xdp_filter
           -P "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake"
-  DEPENDS "${filter}" port/xdp/drops.bpf.h port/xdp/packet.bpf.h port/xdp/rules.h
+  DEPENDS "${filter}" port/xdp/divert.h port/xdp/drops.bpf.h port/xdp/packet.bpf.h port/xdp/rules.h
   COMMAND_EXPAND_LISTS VERBATIM)
 
 add_library(udpdk_engine STATIC
@@ -22,7 +22,7 @@ add_library(udpdk_engine STATIC
   policy/balance.c policy/outlet.c policy/overflow.c policy/rules.c policy/scheduler.c policy/sorter.c
   policy/spread.c policy/spread_members.c
   port/af_packet.c port/af_xdp.c port/device.c port/drivers.c port/kernel.c port/memif.c
-  port/memif_relay.c port/pci.c port/port.c port/watch.c
+  port/memif_relay.c port/pci.c port/port.c port/tpacket.c port/tpacket_io.c port/watch.c
   port/xdp/copies.c port/xdp/program.c port/xdp/queues.c port/xdp/steering.c port/xdp/xdp.c
   "${CMAKE_CURRENT_BINARY_DIR}/xdp_filter.c")
 target_link_libraries(udpdk_engine PUBLIC udpdk_wire PkgConfig::DPDK PkgConfig::PCAP PkgConfig::XDP

@@ -12,6 +12,7 @@
     X(FRAME_OTHER_HOST, "frame_other_host", "for another MAC address")                           \
     X(FRAME_VLAN, "frame_vlan", "for a VLAN that is not configured, or lacking its tag")         \
     X(FRAME_TYPE, "frame_type", "neither IP nor ARP")                                            \
+    X(FRAME_OFFLOAD, "frame_offload", "its sender left work to a device that udpdk cannot do")   \
     X(ARP_MALFORMED, "arp_malformed", "not a valid ARP request or reply")                        \
     X(ARP_OTHER_HOST, "arp_other_host", "ARP that concerns neither us nor a neighbour")          \
     X(ARP_CONFLICT, "arp_conflict", "another station claims our address")                        \

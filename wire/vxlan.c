@@ -2,7 +2,6 @@
 #include "wire/vxlan.h"
 
 #include "wire/ether.h"
-#include "wire/icmp.h"
 #include "wire/ipv4.h"
 #include "wire/ipv6.h"
 
@@ -63,23 +62,4 @@ void vxlan_mark_congestion(void *frame, size_t length)
         v4->checksum =
             checksum_finish((uint16_t)~v4->checksum + (uint64_t)htons((uint16_t)missing));
     }
-}
-
-bool vxlan_inner_sum_is_unfinished(const void *frame, size_t length)
-{
-    const struct ethernet_header *ethernet = frame;
-    const char *packet = (const char *)(ethernet + 1);
-    bool is_v4 = has_header(ethernet, length, ETHER_TYPE_IPV4, 0);
-    struct icmp_quote quote;
-
-    if ((!is_v4 && !has_header(ethernet, length, ETHER_TYPE_IPV6, 0)) ||
-        !icmp_read_quote(is_v4 ? FAMILY_IPV4 : FAMILY_IPV6, packet, length - sizeof(*ethernet),
-                         &quote))
-        return false;
-
-    const struct udp_header *udp = (const struct udp_header *)(packet + quote.payload_offset) - 1;
-
-    return udp_checksum_unfinished(udp,
-                                   checksum_pseudo_header(&quote.from.address, &quote.to.address,
-                                                          IPPROTO_UDP, ntohs(udp->length)));
 }

@@ -23,6 +23,3 @@ uint8_t vxlan_outer_class(const void *frame, size_t length);
 
 /* Passes an outer header's congestion mark on, if the packet can take one (RFC 6040, 4.2). */
 void vxlan_mark_congestion(void *frame, size_t length);
-
-/* Whether it is a UDP datagram whose sender has left the checksum to a device. */
-bool vxlan_inner_sum_is_unfinished(const void *frame, size_t length);

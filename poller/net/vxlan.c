@@ -4,6 +4,7 @@
 #include "poller/mail.h"
 #include "poller/net/input.h"
 #include "poller/net/output.h"
+#include "wire/gso.h"
 #include "wire/vxlan.h"
 
 #include <netinet/ip.h>
@@ -156,8 +157,7 @@ SLOW_PATH bool vxlan_excuses_checksum(const struct engine *engine, struct rte_mb
                .trusts_unfinished_sums &&
            find_tunnel(&engine->shared->tunnels, udp->destination_port, NULL) &&
            datagram->data_len >= WRAPPING &&
-           vxlan_inner_sum_is_unfinished((const char *)udp + WRAPPING,
-                                         datagram->data_len - WRAPPING);
+           gso_checksum_is_unfinished((const char *)udp + WRAPPING, datagram->data_len - WRAPPING);
 }
 
 bool vxlan_take_error(struct engine *engine, const struct icmp_error *error,

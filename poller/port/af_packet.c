@@ -1,20 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/af_packet.h"
 
-#include "poller/packet.h"
 #include "poller/port/kernel.h"
+#include "poller/port/tpacket.h"
 
 #include <linux/if_packet.h>
 #include <rte_ether.h>
+#include <stdlib.h>
 
-enum {
-    SLOT_OVERHEAD = 128, /* the slot's header and Ethernet's */
-    SLOT_UNIT = 256,
-    SLOTS_PER_BLOCK = 16, /* with SLOT_UNIT, makes a block a whole number of pages */
-    /* In each direction. The rings are locked in memory, and the usual limit for that is 8 MiB. */
-    RING_BYTES = 2 << 20,
-    OVERSIZE_QUEUE_BYTES = 4 << 20,
-    MAX_SEGMENTS = UINT16_MAX / RTE_MBUF_DEFAULT_DATAROOM + 2,
+enum { FRAME_OVERHEAD = RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN };
+
+/* All that comes in, and what the kernel sends to many. */
+static const struct sock_filter wanted[] = {
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PKTTYPE),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PACKET_OUTGOING, 0, 2),
+    BPF_STMT(BPF_LD | BPF_B | BPF_ABS, 0),
+    BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, 1, 0, 1),
+    BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+    BPF_STMT(BPF_RET | BPF_K, 0),
 };
 
 int af_packet_prepare(struct device *device, struct problem *problem)
@@ -23,85 +26,47 @@ int af_packet_prepare(struct device *device, struct problem *problem)
 
     if (result < 0)
         return result;
-
-    unsigned slot = RTE_MAX(RTE_ALIGN_CEIL(device->kernel.mtu + SLOT_OVERHEAD, SLOT_UNIT),
-                            (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
-    unsigned block = slot * SLOTS_PER_BLOCK;
-    char name[DEVICE_TEXT_SIZE];
-
-    if (device->target)
-        snprintf(name, sizeof(name), "net_af_packet_udpdk%u,iface=%s", device->index,
-                 device->kernel.name);
-    else
-        snprintf(name, sizeof(name), "%s", device->settings->device);
-    /* The driver takes the last of repeated arguments, so these hold for a user's string too. */
-    snprintf(device->devargs, sizeof(device->devargs),
-             "%s,framesz=%u,blocksz=%u,framecnt=%u,qpairs=%u", name, slot, block,
-             RING_BYTES / block * SLOTS_PER_BLOCK, device->settings->queues);
-    device->frame_room = (uint16_t)slot;
+    device->frame_room =
+        (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(device->kernel.mtu + FRAME_OVERHEAD, RTE_CACHE_LINE_SIZE),
+                          (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
+    device->tpacket = aligned_alloc(alignof(struct tpacket), sizeof(*device->tpacket));
+    if (!device->tpacket)
+        return PROBLEM(problem, ENOMEM, "device", "out of memory");
+    memset(device->tpacket, 0, sizeof(*device->tpacket));
     return 0;
 }
 
-int af_packet_started(struct device *device, struct problem *problem)
+int af_packet_open(struct device *device, struct rte_mempool *pool, struct mac_address *mac,
+                   struct problem *problem)
 {
-    int result = kernel_link_started(device, problem);
+    struct tpacket_options options = {.queues = device->settings->queues,
+                                      .filter = {RTE_DIM(wanted), (struct sock_filter *)wanted},
+                                      .hears_host = true,
+                                      .defragments = true};
+    int result = tpacket_open(device->tpacket, &device->kernel, pool, &options);
 
     if (result < 0)
-        return result;
-
-    for (unsigned i = 0; i < device->kernel.socket_count; i++) {
-        int socket = device->kernel.sockets[i];
-        int bytes = OVERSIZE_QUEUE_BYTES;
-
-        setsockopt(socket, SOL_PACKET, PACKET_COPY_THRESH, &(int){1}, sizeof(int));
-        if (setsockopt(socket, SOL_SOCKET, SO_RCVBUFFORCE, &bytes, sizeof(bytes)) < 0)
-            setsockopt(socket, SOL_SOCKET, SO_RCVBUF, &bytes, sizeof(bytes));
-    }
-    /* Any frame that was cut is longer than this. The driver may have put a VLAN tag back in. */
-    device->port->clip_over = (uint16_t)(device->frame_room - SLOT_OVERHEAD);
-    return 0;
+        return PROBLEM(problem, -result, "device", "cannot open its rings (%s); each takes 2 MiB",
+                       strerror(-result));
+    for (unsigned i = 0; i < options.queues; i++)
+        device->port->signal_fds[i] = device->tpacket->queues[i].socket;
+    device->port->signal = SIGNAL_SOCKET;
+    device->port->tpacket = device->tpacket;
+    *mac = mac_is_station(&device->settings->mac) ? device->settings->mac
+                                                  : kernel_link_mac(&device->kernel);
+    return kernel_link_open_filter(device, problem);
 }
 
-/* The length of the socket's next packet if `frame` is its beginning, else zero. */
-static size_t queued_length(int socket, const struct rte_mbuf *frame)
+void af_packet_disown(struct device *device)
 {
-    /* Only past the Ethernet header, where the tag may differ. This covers IP's id and length. */
-    char head[64];
-    size_t tag = frame->ol_flags & RTE_MBUF_F_RX_VLAN ? RTE_VLAN_HLEN : 0;
-    ssize_t length = recv(socket, head, sizeof(head), MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC);
-    const char *ours = rte_pktmbuf_mtod_offset(frame, const char *, RTE_ETHER_HDR_LEN + tag);
-
-    if (length < (ssize_t)sizeof(head) ||
-        memcmp(head + RTE_ETHER_HDR_LEN, ours, sizeof(head) - RTE_ETHER_HDR_LEN) != 0)
-        return 0;
-    return (size_t)length;
+    tpacket_disown(device->tpacket);
+    kernel_link_release(device);
 }
 
-SLOW_PATH void af_packet_restore(int socket, struct rte_mbuf *frame)
+void af_packet_release(struct device *device)
 {
-    size_t length = queued_length(socket, frame);
-
-    if (length == 0)
-        return;
-    /* The socket's copy overwrites the frame, and lacks the tag that the driver has put back. */
-    if (frame->ol_flags & RTE_MBUF_F_RX_VLAN) {
-        frame->ol_flags |= RTE_MBUF_F_RX_VLAN_STRIPPED;
-        packet_truncate(frame, frame->pkt_len - RTE_VLAN_HLEN);
-    }
-
-    struct iovec parts[MAX_SEGMENTS] = {{rte_pktmbuf_mtod(frame, void *), frame->data_len}};
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = 1};
-    struct rte_mbuf *last = frame;
-
-    while (frame->pkt_len < length && message.msg_iovlen < MAX_SEGMENTS &&
-           (last->next = rte_pktmbuf_alloc(frame->pool)) != NULL) {
-        last = last->next;
-        last->data_len = (uint16_t)RTE_MIN(length - frame->pkt_len, rte_pktmbuf_tailroom(last));
-        frame->pkt_len += last->data_len;
-        frame->nb_segs++;
-        parts[message.msg_iovlen++] =
-            (struct iovec){rte_pktmbuf_mtod(last, void *), last->data_len};
-    }
-    if (recvmsg(socket, &message, MSG_DONTWAIT) < (ssize_t)frame->pkt_len)
-        packet_truncate(frame, frame->data_len);
+    if (device->tpacket)
+        tpacket_close(device->tpacket);
+    free(device->tpacket);
+    kernel_link_release(device);
 }

@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* packet:IFACE, through DPDK's af_packet driver. */
+/*
+ * packet:IFACE, on packet sockets of our own. DPDK's af_packet driver is not told what a sender has
+ * left to a device, moves a flow between queues, counts no overflow, and needs CAP_NET_ADMIN.
+ */
 #pragma once
 
 #include "poller/port/device.h"
 
 int af_packet_prepare(struct device *device, struct problem *problem);
-int af_packet_started(struct device *device, struct problem *problem);
-
-/*
- * Before DPDK 25.11 the driver has the kernel reassemble IP fragments, and the result is then cut
- * to the size of a ring slot. We have the kernel queue the whole packet on the socket as well, and
- * this appends the missing part. A frame that stays short is dropped as malformed further on.
- */
-void af_packet_restore(int socket, struct rte_mbuf *frame);
+int af_packet_open(struct device *device, struct rte_mempool *pool, struct mac_address *mac,
+                   struct problem *problem);
+void af_packet_disown(struct device *device);
+void af_packet_release(struct device *device);

@@ -134,7 +134,7 @@ static int check_limits(const struct device *device, const struct rte_eth_dev_in
         return PROBLEM(problem, EINVAL, "queues",
                        "[port%u]'s device has %u; set queues to that or less", device->index,
                        queues);
-    if (device->driver->own_mtu_limit || device->mtu <= limit)
+    if (device->mtu <= limit)
         return 0;
     return PROBLEM(problem, EINVAL, "mtu", "the device's limit is %u; set mtu to that or less",
                    limit);
@@ -309,8 +309,12 @@ void device_read_counters(const struct device *device, struct rte_eth_stats *cou
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&lock);
     if (device->xdp)
-        *counters = (struct rte_eth_stats){.imissed = queues_missed(&device->xdp->queues),
+        *counters = (struct rte_eth_stats){.imissed = queues_missed(&device->xdp->queues) +
+                                                      tpacket_missed(&device->xdp->copies),
                                            .oerrors = queues_refused(&device->xdp->queues)};
+    else if (device->tpacket)
+        *counters = (struct rte_eth_stats){.imissed = tpacket_missed(device->tpacket),
+                                           .oerrors = tpacket_refused(device->tpacket)};
     else if (rte_eth_stats_get(device->port->id, counters) != 0)
         *counters = (struct rte_eth_stats){0};
     pthread_mutex_unlock(&lock);

@@ -59,7 +59,6 @@ struct kernel_link {
 
     /* The driver's sockets, one for each queue, and others like them that the process had before.
      */
-    int family;
     unsigned socket_count;
     int sockets[MAX_ENGINES];
     ino_t socket_inodes[MAX_ENGINES];
@@ -82,6 +81,7 @@ struct device {
     struct kernel_link kernel;
     struct memif_link *memif;
     struct xdp_port *xdp;
+    struct tpacket *tpacket;
 
     struct rte_device *probed; /* set if it is ours to remove */
     bool opened;
@@ -102,7 +102,6 @@ struct driver {
     bool gapless_pool;    /* see struct pool_layout */
     bool reaps_on_send;   /* takes sent buffers back only in a send, which may be empty */
     bool try_interrupt;   /* may have a receive interrupt */
-    bool own_mtu_limit;   /* prepare() checks the MTU, since the driver reports a wrong limit */
     uint16_t descriptors; /* in each direction */
     uint16_t buffers;     /* the most that a queue holds */
 

@@ -72,17 +72,13 @@ static const struct driver drivers[] = {
             .name = "packet",
             .scheme = "packet:",
             .dpdk_prefix = "net_af_packet",
-            .failure_hint = "AF_PACKET needs CAP_NET_RAW, and for each queue 4 MiB of lockable "
-                            "memory (ulimit -l)",
+            .failure_hint = "AF_PACKET needs CAP_NET_RAW",
             .kernel_backed = true,
-            .own_mtu_limit = true,
-            .descriptors = 512,
             .prepare = af_packet_prepare,
-            .opening = kernel_link_opening,
-            .started = af_packet_started,
+            .open = af_packet_open,
             .link_is_up = kernel_link_is_up,
-            .disown = kernel_link_release,
-            .release = kernel_link_release,
+            .disown = af_packet_disown,
+            .release = af_packet_release,
         },
     [DRIVER_MEMIF] =
         {

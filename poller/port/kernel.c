@@ -73,17 +73,12 @@ static int find_interface(struct device *device, struct problem *problem)
     return 0;
 }
 
-static bool is_driver_socket(int fd, int family, unsigned index)
+static bool is_driver_socket(int fd)
 {
     int domain = 0;
     socklen_t size = sizeof(domain);
-    struct sockaddr_ll bound = {0};
-    socklen_t bound_size = sizeof(bound);
 
-    if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) < 0 || domain != family)
-        return false;
-    return family != AF_PACKET || (getsockname(fd, (struct sockaddr *)&bound, &bound_size) == 0 &&
-                                   bound.sll_ifindex == (int)index);
+    return getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_XDP;
 }
 
 /* The first such socket whose inode is not among the `known`. -1 if there is none. */
@@ -96,7 +91,7 @@ static int find_socket(const struct kernel_link *link, ino_t *inode)
         int fd = (int)strtol(entry->d_name, NULL, 10);
         struct stat status;
 
-        if (!is_driver_socket(fd, link->family, link->index) || fstat(fd, &status) < 0)
+        if (!is_driver_socket(fd) || fstat(fd, &status) < 0)
             continue;
         found = fd;
         *inode = status.st_ino;
@@ -134,7 +129,6 @@ int kernel_link_prepare(struct device *device, int family, unsigned max_mtu,
                        strerror(errno), device->driver->failure_hint);
     close(trial);
 
-    link->family = family;
     link->control = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     result = inspect(link, problem);
     return result < 0 ? result : settle_mtu(device, max_mtu, problem);

@@ -2,11 +2,31 @@
 #include "poller/port/port.h"
 
 #include "poller/engine.h"
-#include "poller/port/af_packet.h"
+#include "poller/port/tpacket.h"
 #include "poller/port/xdp/xdp.h"
 #include "poller/tap.h"
 
 #include <rte_ethdev.h>
+
+static unsigned receive_burst(struct engine *engine, const struct port *device,
+                              struct rte_mbuf *frames[BURST])
+{
+    if (device->xdp)
+        return xdp_receive(device->xdp, engine->queue, &engine->drops, frames);
+    if (device->tpacket)
+        return tpacket_receive(device->tpacket, engine->queue, &engine->drops, frames, BURST);
+    return rte_eth_rx_burst(device->id, engine->queue, frames, BURST);
+}
+
+static unsigned transmit_burst(const struct engine *engine, const struct port *device,
+                               struct rte_mbuf **frames, unsigned count)
+{
+    if (device->xdp)
+        return queues_send(&device->xdp->queues, engine->queue, frames, count);
+    if (device->tpacket)
+        return tpacket_send(device->tpacket, engine->queue, frames, count);
+    return rte_eth_tx_burst(device->id, engine->queue, frames, (uint16_t)count);
+}
 
 unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *frames[BURST])
 {
@@ -16,14 +36,10 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
     if (unlikely(!device->attached))
         return 0;
 
-    unsigned count = device->xdp ? xdp_receive(device->xdp, engine->queue, frames)
-                                 : rte_eth_rx_burst(device->id, engine->queue, frames, BURST);
+    unsigned count = receive_burst(engine, device, frames);
 
     if (count == 0)
         return 0;
-    for (unsigned i = 0; unlikely(device->clip_over) && i < count; i++)
-        if (frames[i]->pkt_len > device->clip_over)
-            af_packet_restore(device->signal_fds[engine->queue], frames[i]);
 
     uint64_t bytes = 0;
 
@@ -112,10 +128,7 @@ void port_flush(struct engine *engine, unsigned port)
     while (port_backlog(queue) > 0) {
         unsigned first = queue->head % PORT_BACKLOG_SIZE;
         unsigned count = RTE_MIN(port_backlog(queue), PORT_BACKLOG_SIZE - first);
-        struct rte_mbuf **frames = &queue->backlog[first];
-        unsigned sent = device->xdp
-                            ? queues_send(&device->xdp->queues, engine->queue, frames, count)
-                            : rte_eth_tx_burst(device->id, engine->queue, frames, (uint16_t)count);
+        unsigned sent = transmit_burst(engine, device, &queue->backlog[first], count);
 
         if (sent == 0)
             break;

@@ -34,7 +34,7 @@ struct port {
     enum port_signal signal;
     int signal_fds[MAX_ENGINES]; /* in the application's process */
     struct xdp_port *xdp;        /* there too. If it is set, DPDK knows nothing of the port. */
-    uint16_t clip_over;          /* if not zero, longer frames may need af_packet_restore() */
+    struct tpacket *tpacket;     /* the same, for packet: */
 };
 
 enum {

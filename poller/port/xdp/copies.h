@@ -1,23 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The frames that both the kernel and a udpdk with addresses of its own need: ARP, neighbour
- * discovery, broadcast and multicast. An XDP program cannot copy, so it passes them, and a packet
- * socket's ring brings them here.
+ * What a udpdk with addresses of its own gets through packet sockets, after the XDP program has
+ * passed it:
+ * - ARP, neighbour discovery, broadcast and multicast. The kernel needs them too, and XDP cannot
+ * copy.
+ * - In generic mode, all else. A frame may then stand for several, and only a packet socket is told
+ *   their size. The program readdresses it to DIVERTED_MAC, so the kernel has no use for it.
  */
 #pragma once
 
-#include "poller/port/device.h"
+#include "poller/port/tpacket.h"
+#include "poller/port/xdp/rules.h"
 
-struct copies {
-    int socket;
-    char *ring; /* NULL unless it is open */
-    unsigned next;
-};
+/* 0 or a negative errno. Call tpacket_close() either way. */
+int copies_open(struct tpacket *copies, const struct kernel_link *link, struct rte_mempool *pool,
+                unsigned engines);
 
-/* 0 or a negative errno. Call copies_close() either way. */
-int copies_open(struct copies *copies, const struct kernel_link *link);
-void copies_close(struct copies *copies);
-
-/* With the engine's lock held. */
-unsigned copies_receive(struct copies *copies, struct rte_mempool *pool, struct rte_mbuf **frames,
-                        unsigned room);
+/* Gives diverted frames their address back. */
+void copies_restore(const struct xdp_rules *rules, struct rte_mbuf *const *frames, unsigned count);

@@ -3,6 +3,7 @@
  * The XDP program. It hands udpdk what is udpdk's, and passes all else to the kernel. In doubt it
  * passes: the kernel's socket that reserves a port delivers too.
  */
+#include "poller/port/xdp/divert.h"
 #include "poller/port/xdp/drops.bpf.h"
 
 enum { FOLLOWED_DATAGRAMS = 4096 };
@@ -126,8 +127,24 @@ static __always_inline bool checksum_is_unfinished(const struct packet *packet)
     return packet->checksum != 0 && sum % 0xffff == packet->checksum % 0xffffU;
 }
 
+static __always_inline bool must_divert(const struct xdp_rules *rules)
+{
+    return rules->is_generic && rules->has_copies;
+}
+
+/* What is sent to many reaches the packet sockets as it is. */
+static __always_inline int divert(struct ethhdr *frame)
+{
+    if (!(frame->h_dest[0] & 1))
+        for (int i = 0; i < ETH_ALEN; i++)
+            frame->h_dest[i] = diverted_mac_byte(i);
+    return XDP_PASS;
+}
+
 static __always_inline bool can_take(const struct xdp_rules *rules, const struct packet *packet)
 {
+    if (must_divert(rules))
+        return true;
     /*
      * In generic mode, what a peer on this host sends with UDP_SEGMENT comes uncut, and looks like
      * one datagram. Only the kernel knows the segments' size. The checksum of all such is
@@ -205,7 +222,7 @@ SEC("xdp")
 int udpdk_filter(struct xdp_md *context)
 {
     /* NOLINTBEGIN(performance-no-int-to-ptr): the kernel turns these into pointers. */
-    const struct ethhdr *frame = (const void *)(long)context->data;
+    struct ethhdr *frame = (void *)(long)context->data;
     const void *end = (const void *)(long)context->data_end;
     /* NOLINTEND(performance-no-int-to-ptr) */
     const struct xdp_rules *rules = bpf_map_lookup_elem(&udpdk_rules, &(__u32){0});
@@ -215,11 +232,15 @@ int udpdk_filter(struct xdp_md *context)
     if (!rules || (const void *)(frame + 1) > end || !read_frame(frame, end, &packet))
         return XDP_PASS;
     if (!is_ours(context, frame, rules, &packet)) {
+        if (is_diverted(frame->h_dest))
+            return XDP_DROP; /* or a sender could get round this program */
         if (!is_in_a_prefix(frame, rules, &packet))
             return XDP_PASS;
     } else if (rules->drop_shapes && is_to_be_dropped(context)) {
         return XDP_DROP;
     }
+    if (must_divert(rules))
+        return divert(frame);
     /* A queue without a socket, as after udpdk's death, is the kernel's. */
     return (int)bpf_redirect_map(&udpdk_queues, context->rx_queue_index, XDP_PASS);
 }

@@ -67,6 +67,7 @@ struct xdp_rules {
     __u16 longest_whole;
     __u16 longest_fragment;
     __u16 is_generic; /* the program runs in the kernel's stack, not in a driver */
+    __u16 has_copies; /* udpdk has packet sockets too; see copies.h */
     struct rules_address {
         __u64 high; /* as in struct ip_address */
         __u64 low;

@@ -50,7 +50,7 @@ int xdp_prepare(struct device *device, struct problem *problem)
     if (!device->xdp)
         return PROBLEM(problem, ENOMEM, "device", "out of memory");
     memset(device->xdp, 0, sizeof(*device->xdp));
-    device->xdp->copies.socket = device->xdp->program.link = -1;
+    device->xdp->program.link = -1;
     memset(device->xdp->signals, -1, sizeof(device->xdp->signals));
     memset(device->xdp->queues.fds, -1, sizeof(device->xdp->queues.fds));
 
@@ -83,7 +83,7 @@ static int add_to_signal(int signal, int socket)
 static int make_signal(struct xdp_port *xdp, struct port *port, unsigned engine)
 {
     const struct xdp_queues *queues = &xdp->queues;
-    bool has_copies = engine == 0 && xdp->copies.ring;
+    bool has_copies = xdp->copies.count > 0;
     bool has_several = engine + queues->engines < queues->count || has_copies;
     int signal = xdp->signals[engine] = has_several ? epoll_create1(EPOLL_CLOEXEC) : -1;
     int result = has_several && signal < 0 ? -errno : 0;
@@ -91,7 +91,7 @@ static int make_signal(struct xdp_port *xdp, struct port *port, unsigned engine)
     for (unsigned i = engine; i < queues->count && result == 0; i += queues->engines)
         result = add_to_signal(signal, queues->fds[i]);
     if (has_copies && result == 0)
-        result = add_to_signal(signal, xdp->copies.socket);
+        result = add_to_signal(signal, xdp->copies.queues[engine].socket);
     port->signal = SIGNAL_SOCKET;
     port->signal_fds[engine] = has_several ? signal : queues->fds[engine];
     return result;
@@ -103,7 +103,7 @@ static int open_sockets(struct device *device, struct rte_mempool *pool, struct 
     int result = queues_open(&xdp->queues, &device->kernel, pool);
 
     if (result == 0 && !device->settings->is_shared)
-        result = copies_open(&xdp->copies, &device->kernel);
+        result = copies_open(&xdp->copies, &device->kernel, pool, xdp->queues.engines);
     for (unsigned engine = 0; engine < xdp->queues.engines && result == 0; engine++)
         result = make_signal(xdp, device->port, engine);
     if (result < 0)
@@ -127,6 +127,8 @@ int xdp_open(struct device *device, struct rte_mempool *pool, struct mac_address
     program_quieten_libraries(false);
     if (result == 0 && !device->settings->is_shared)
         result = kernel_link_open_filter(device, problem);
+    if (result == 0)
+        xdp->program.rules->has_copies = xdp->copies.count > 0;
     *mac = mac_is_station(&device->settings->mac) ? device->settings->mac
                                                   : kernel_link_mac(&device->kernel);
     device->port->xdp = xdp;
@@ -135,10 +137,7 @@ int xdp_open(struct device *device, struct rte_mempool *pool, struct mac_address
 
 bool xdp_link_is_up(struct device *device)
 {
-    /* After "ip link set down" this has an error, which would end every sleep. */
-    if (device->xdp->copies.ring)
-        getsockopt(device->xdp->copies.socket, SOL_SOCKET, SO_ERROR, &(int){0},
-                   &(socklen_t){sizeof(int)});
+    tpacket_clear_errors(&device->xdp->copies);
     return kernel_link_is_up(device);
 }
 
@@ -154,7 +153,7 @@ void xdp_disown(struct device *device)
 
     for (unsigned i = 0; i < xdp->queues.count; i++)
         close_fd(&xdp->queues.fds[i]);
-    close_fd(&xdp->copies.socket);
+    tpacket_disown(&xdp->copies);
     close_fd(&xdp->program.link);
     close_signals(xdp);
     kernel_link_release(device);
@@ -169,7 +168,7 @@ void xdp_release(struct device *device)
         program_release(&xdp->program, &device->kernel);
         queues_close(&xdp->queues);
         program_quieten_libraries(false);
-        copies_close(&xdp->copies);
+        tpacket_close(&xdp->copies);
         close_signals(xdp);
         free(xdp);
     }

@@ -12,7 +12,7 @@
 
 /* In the application's process, which is why the poller is a thread. */
 struct xdp_port {
-    struct copies copies;
+    struct tpacket copies;
     struct program program;
     int signals[MAX_ENGINES]; /* an epoll set of the engine's sockets, if it has several */
     struct xdp_queues queues;
@@ -30,11 +30,15 @@ void xdp_release(struct device *device);
 
 /* With the engine's lock held. */
 static inline unsigned xdp_receive(struct xdp_port *xdp, unsigned engine,
-                                   struct rte_mbuf *frames[BURST])
+                                   struct drop_counters *drops, struct rte_mbuf *frames[BURST])
 {
-    unsigned count = engine == 0 && xdp->copies.ring
-                         ? copies_receive(&xdp->copies, xdp->queues.pool, frames, BURST / 2)
-                         : 0;
+    unsigned count = 0;
 
+    if (xdp->copies.count > 0) {
+        /* A flood of broadcasts leaves the queues half. In generic mode they are empty. */
+        count = tpacket_receive(&xdp->copies, engine, drops, frames,
+                                xdp->program.rules->is_generic ? BURST : BURST / 2);
+        copies_restore(xdp->program.rules, frames, count);
+    }
     return count + queues_receive(&xdp->queues, engine, frames + count, BURST - count);
 }

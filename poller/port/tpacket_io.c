@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Moving frames through the packet sockets. Each frame follows a struct virtio_net_hdr. */
+#include "poller/packet.h"
+#include "poller/port/tpacket.h"
+
+#include <linux/if_packet.h>
+#include <linux/virtio_net.h>
+#include <stdatomic.h>
+#include <sys/socket.h>
+
+/* Adds to a frame, with further buffers if need be. False if none is free. */
+static bool append(struct rte_mbuf *frame, const uint8_t *data, size_t length)
+{
+    for (struct rte_mbuf *last = rte_pktmbuf_lastseg(frame);; last = last->next) {
+        size_t part = RTE_MIN(length, (size_t)rte_pktmbuf_tailroom(last));
+
+        memcpy(rte_pktmbuf_mtod_offset(last, void *, last->data_len), data, part);
+        last->data_len += (uint16_t)part;
+        frame->pkt_len += (uint32_t)part;
+        data += part;
+        length -= part;
+        if (likely(length == 0))
+            return true;
+        last->next = rte_pktmbuf_alloc(frame->pool);
+        if (!last->next)
+            return false;
+        frame->nb_segs++;
+    }
+}
+
+/*
+ * The slot has only the frame's beginning. The kernel has queued all of it on the socket too, if
+ * there was room. NULL if there was not.
+ */
+static SLOW_PATH uint8_t *read_long_frame(struct tpacket_queue *queue,
+                                          const struct tpacket2_hdr *slot)
+{
+    if (!(slot->tp_status & TP_STATUS_COPY))
+        return NULL;
+
+    ssize_t length;
+
+    /* That the interface has been down is told once, in place of the frame. */
+    do
+        length = recv(queue->socket, queue->long_frame, TPACKET_LONG_FRAME_ROOM, MSG_DONTWAIT);
+    while (length < 0 && errno == ENETDOWN);
+    return length < 0 ? NULL : queue->long_frame + sizeof(struct virtio_net_hdr);
+}
+
+enum outcome { FRAME_MADE, FRAME_LOST, FRAME_NEEDS_BUFFER, FRAME_NOT_FINISHED };
+
+static enum outcome cut_segment(struct tpacket_queue *queue, struct rte_mbuf *frame)
+{
+    const struct gso_frame *gso = &queue->gso;
+    size_t size = gso_write_headers(gso, queue->cut_at,
+                                    rte_pktmbuf_append(frame, (uint16_t)gso->header_length));
+    const uint8_t *payload = gso->data + queue->cut_at;
+
+    queue->cut_at = queue->cut_at + size < gso->length ? queue->cut_at + size : 0;
+    frame->ol_flags = RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+    return append(frame, payload, size) ? FRAME_MADE : FRAME_NEEDS_BUFFER;
+}
+
+/* Fills `frame` with the slot's, or with the first segment of that. */
+static enum outcome take_frame(struct tpacket_queue *queue, struct tpacket2_hdr *slot,
+                               struct rte_mbuf *frame)
+{
+    uint8_t *data = (uint8_t *)slot + slot->tp_mac;
+    struct virtio_net_hdr left; /* to a device */
+
+    memcpy(&left, data - sizeof(left), sizeof(left));
+    if (unlikely(slot->tp_snaplen < slot->tp_len)) {
+        data = read_long_frame(queue, slot);
+        if (!data)
+            return FRAME_LOST;
+        if (slot->tp_len > TPACKET_LONG_FRAME_ROOM - sizeof(left))
+            return FRAME_NOT_FINISHED;
+    }
+    if (unlikely(left.gso_type != VIRTIO_NET_HDR_GSO_NONE)) {
+        if (!gso_parse(data, slot->tp_len, left.csum_start, left.gso_size, &queue->gso))
+            return FRAME_NOT_FINISHED;
+        queue->cut_at = queue->gso.header_length;
+        return cut_segment(queue, frame);
+    }
+    if (left.flags & VIRTIO_NET_HDR_F_NEEDS_CSUM) {
+        if (!gso_finish_checksum(data, slot->tp_len, left.csum_start, left.csum_offset))
+            return FRAME_NOT_FINISHED;
+        frame->ol_flags = RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+    }
+    return append(frame, data, slot->tp_len) ? FRAME_MADE : FRAME_NEEDS_BUFFER;
+}
+
+static SLOW_PATH void lose(struct tpacket_queue *queue, struct drop_counters *drops,
+                           enum outcome outcome, struct rte_mbuf *frame)
+{
+    rte_pktmbuf_free(frame);
+    if (outcome == FRAME_LOST)
+        atomic_fetch_add(&queue->missed, 1);
+    else
+        drop(drops, outcome == FRAME_NEEDS_BUFFER ? DROP_NO_BUFFER : DROP_FRAME_OFFLOAD, NULL);
+}
+
+FAST_PATH SLOW_PATH unsigned tpacket_receive(struct tpacket *tpacket, unsigned engine,
+                                             struct drop_counters *drops, struct rte_mbuf **frames,
+                                             unsigned room)
+{
+    struct tpacket_queue *queue = &tpacket->queues[engine];
+    unsigned count = 0;
+
+    for (unsigned tries = 0; tries < room; tries++) {
+        struct tpacket2_hdr *slot = (void *)(queue->ring + (size_t)queue->next * queue->slot_size);
+        uint32_t status = __atomic_load_n(&slot->tp_status, __ATOMIC_ACQUIRE);
+        struct rte_mbuf *frame = status & TP_STATUS_USER ? rte_pktmbuf_alloc(tpacket->pool) : NULL;
+
+        if (!frame)
+            break;
+
+        enum outcome outcome =
+            unlikely(queue->cut_at) ? cut_segment(queue, frame) : take_frame(queue, slot, frame);
+
+        if (unlikely(status & TP_STATUS_VLAN_VALID)) {
+            frame->ol_flags |= RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED;
+            frame->vlan_tci = slot->tp_vlan_tci;
+        }
+        if (likely(outcome == FRAME_MADE))
+            frames[count++] = frame;
+        else
+            lose(queue, drops, outcome, frame);
+        /* Keeping the slot until its last segment keeps the socket readable. */
+        if (likely(queue->cut_at == 0)) {
+            __atomic_store_n(&slot->tp_status, TP_STATUS_KERNEL, __ATOMIC_RELEASE);
+            queue->next = queue->next + 1 < queue->slot_count ? queue->next + 1 : 0;
+        }
+    }
+    return count;
+}
+
+SLOW_PATH unsigned tpacket_send(struct tpacket *tpacket, unsigned engine, struct rte_mbuf **frames,
+                                unsigned count)
+{
+    static const struct virtio_net_hdr nothing_left;
+    struct tpacket_queue *queue = &tpacket->queues[engine];
+    struct mmsghdr messages[BURST];
+    struct iovec parts[BURST][2];
+
+    count = RTE_MIN(count, (unsigned)BURST);
+    for (unsigned i = 0; i < count; i++) {
+        parts[i][0] = (struct iovec){(void *)&nothing_left, sizeof(nothing_left)};
+        parts[i][1] = (struct iovec){rte_pktmbuf_mtod(frames[i], void *), frames[i]->data_len};
+        messages[i].msg_hdr = (struct msghdr){.msg_iov = parts[i], .msg_iovlen = 2};
+    }
+
+    int sent = sendmmsg(queue->socket, messages, count, MSG_DONTWAIT);
+
+    /* That the interface has been down is told once, even if it is up again. */
+    if (unlikely(sent < 0) && errno == ENETDOWN)
+        sent = sendmmsg(queue->socket, messages, count, MSG_DONTWAIT);
+    if (unlikely(sent < 0)) {
+        if (errno == EAGAIN)
+            return 0;
+        atomic_fetch_add(&queue->refused, 1);
+        sent = 1;
+    }
+    rte_pktmbuf_free_bulk(frames, (unsigned)sent);
+    return (unsigned)sent;
+}

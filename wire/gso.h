@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Work that Linux leaves to a device, and that a veth pair, a bridge or a macvlan never does:
+ * cutting a TCP or UDP frame into segments, and finishing its checksum.
+ */
+#pragma once
+
+#include "wire/address.h"
+
+enum { GSO_MAX_HEADERS = 512, GSO_MAX_LAYERS = 2 };
+
+/* An Ethernet frame that stands for several. Offsets count from its start. */
+struct gso_frame {
+    const uint8_t *data;
+    size_t length;
+    size_t header_length; /* of all that each segment repeats */
+    size_t segment_size;
+    unsigned layer_count; /* two in a tunnel, the outer one first */
+    struct gso_layer {
+        struct ip_address source;
+        struct ip_address destination;
+        size_t ip;
+        size_t transport;
+        uint8_t protocol;
+        bool is_ipv4;
+    } layers[GSO_MAX_LAYERS];
+};
+
+/*
+ * `transport` is the offset of the innermost TCP or UDP header, or zero if that is the first.
+ * False unless the frame is TCP or UDP with a payload, bare or in VXLAN.
+ */
+bool gso_parse(const void *data, size_t length, size_t transport, size_t segment_size,
+               struct gso_frame *frame);
+
+/*
+ * Writes the headers of the segment whose payload begins at `offset`, with all checksums. Returns
+ * the length of that payload. The first begins at `header_length`.
+ */
+size_t gso_write_headers(const struct gso_frame *frame, size_t offset, void *headers);
+
+/* For a frame of which nothing more is known: whether TCP's or UDP's covers only the pseudo-header.
+ */
+bool gso_checksum_is_unfinished(const void *data, size_t length);
+
+/*
+ * Finishes a checksum that covers the frame from `start` on, and lies `field` bytes after that.
+ * False if it lies outside the frame, or is SCTP's, which is a CRC.
+ */
+bool gso_finish_checksum(void *data, size_t length, size_t start, size_t field);
