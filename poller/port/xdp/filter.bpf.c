@@ -5,16 +5,7 @@
  */
 #include "poller/port/xdp/divert.h"
 #include "poller/port/xdp/drops.bpf.h"
-
-enum { FOLLOWED_DATAGRAMS = 4096 };
-
-/* As long as udpdk keeps a datagram's fragments. */
-#define FOLLOW_NS 3000000000ULL
-
-struct fate {
-    __u64 decided_at;
-    __u64 is_ours;
-};
+#include "poller/port/xdp/fragments.bpf.h"
 
 struct {
     __uint(type, BPF_MAP_TYPE_XSKMAP);
@@ -22,13 +13,6 @@ struct {
     __type(key, __u32);
     __type(value, __u32);
 } udpdk_queues SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, FOLLOWED_DATAGRAMS);
-    __type(key, struct datagram);
-    __type(value, struct fate);
-} udpdk_fates SEC(".maps");
 
 /* The kernel's addresses, on whichever interface. The value is the loader's own. */
 struct {
@@ -50,26 +34,6 @@ find_address(const struct xdp_rules *rules, const union address *address, __u32 
             return entry;
     }
     return 0;
-}
-
-/*
- * Only the first fragment has the port, so the others follow it. If one of them comes before it,
- * all go to the kernel. Two queues may race for a datagram; the first to enter it decides.
- */
-static __always_inline bool follow(const struct packet *packet, bool is_for_our_port)
-{
-    struct fate fate = {bpf_ktime_get_ns(), is_for_our_port};
-    struct fate *known = bpf_map_lookup_elem(&udpdk_fates, &packet->datagram);
-
-    if (!known && bpf_map_update_elem(&udpdk_fates, &packet->datagram, &fate, BPF_NOEXIST) < 0)
-        known = bpf_map_lookup_elem(&udpdk_fates, &packet->datagram);
-    if (!known)
-        return is_for_our_port;
-    /* The id has been used again. */
-    if ((__s64)(fate.decided_at - known->decided_at) > (__s64)FOLLOW_NS ||
-        (packet->is_first && !is_for_our_port))
-        *known = fate;
-    return known->is_ours;
 }
 
 enum taker { TAKER_NONE, TAKER_UNCONNECTED, TAKER_CONNECTED };
