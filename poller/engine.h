@@ -49,7 +49,7 @@ struct error_budget {
 
 struct engine {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t lock;
-    _Atomic uint32_t lock_wanted; /* threads in engine_lock(), to whom polling gives way */
+    _Atomic uint32_t lock_wanted; /* threads in engine_lock(), to whom try-locks give way */
     _Atomic bool has_mail;        /* see mail.h */
     _Atomic bool unfinished;      /* the last holder left datagrams that could not go out yet */
 
@@ -58,6 +58,7 @@ struct engine {
     _Atomic uint64_t caller_polled_at; /* zero once that caller has gone to sleep */
     _Atomic uint64_t owner_polled_at;  /* a caller whose first choice among the engines it is */
     _Atomic uint64_t traffic_at;       /* a packet came, or a caller began to wait for one */
+    _Atomic uint64_t contended_at;     /* a sender kept a waiting caller from polling */
     _Atomic uint64_t deferred_at;      /* a sender left a datagram for later */
 
     /* When the poller will look next. Zero while it is awake. */
@@ -145,13 +146,19 @@ void engine_shield(struct engine *engine);
 /* For the holder: whether somebody is waiting for it to unlock. */
 bool engine_is_wanted(const struct engine *engine);
 
+/* Whether a try-lock would fail. */
+bool engine_is_busy(const struct engine *engine);
+
 /* Waits for the locks of all engines; not for the packet path. False if the instance has failed. */
 bool engine_lock(struct engine *engine);
 
-/* Also wakes whom the holder's work concerns, and sends what others queued meanwhile. */
+/* Also wakes whom the holder's work concerns, and sends or polls for those who missed the lock. */
 void engine_unlock(struct engine *engine);
 
-/* Runs a step unless somebody else has the engine. Returns the frames received, or -EBUSY. */
+/*
+ * Runs a step, and returns the frames received. -EBUSY if somebody else has the engine, who then
+ * runs one on unlocking if it has not polled lately.
+ */
 int engine_try_step(struct engine *engine, uint64_t now, struct step step);
 
 /* Tells the engine of datagrams that were just pushed on a channel's TX ring. */
@@ -170,6 +177,13 @@ static inline bool engine_has_unsent(const struct engine *engine)
 {
     return atomic_load(&engine->pending_summary) != 0 || atomic_load(&engine->unfinished) ||
            atomic_load(&engine->has_mail);
+}
+
+static inline bool engine_poll_is_overdue(const struct engine *engine, uint64_t now)
+{
+    enum { OVERDUE_US = 10 };
+
+    return !within_us(now, load_relaxed(&engine->polled_at), OVERDUE_US);
 }
 
 /* Whether an application thread has polled so lately that it will probably do so again. */
