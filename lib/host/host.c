@@ -105,8 +105,10 @@ int host_start(struct shared *shared, const struct device *devices, struct probl
         open_raw_sockets(shared);
     if (!host.answers)
         return PROBLEM(problem, ENOMEM, NULL, "out of memory");
-    if (!links_init(&host.links, shared, devices))
-        return 0; /* then it can do without netlink, which a sandbox may deny */
+    if (!links_init(&host.links, shared, devices)) {
+        host.news = host_has_own() ? NULL : netlink_open(true);
+        return 0; /* it can do without netlink, which a sandbox may deny */
+    }
     host.news = netlink_open(true);
     if (!host.questions || !host.news)
         return PROBLEM(problem, errno, NULL, "cannot open a netlink socket (%s); allow AF_NETLINK",
@@ -285,8 +287,10 @@ static enum host_verdict choose(const struct host_query *asked, struct route *ro
     *route = (struct route){.source = found.source,
                             .kind = is_local ? DESTINATION_LOCAL : DESTINATION_REMOTE,
                             .interface = (uint8_t)place};
-    if (is_local)
-        return HOST_CARRIES_NOT;
+    if (is_local) {
+        route->mtu = found.mtu > UINT16_MAX ? 0 : (uint16_t)found.mtu;
+        return found.mtu < MIN_MTU ? HOST_CARRIES : HOST_CARRIES_NOT;
+    }
 
     const struct kernel_interface *link =
         &host.links.entries[host.shared->interfaces.entries[place].port];

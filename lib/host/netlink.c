@@ -3,6 +3,8 @@
 
 #include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
 
 enum { MESSAGE_SIZE = 8192 };
 
@@ -124,6 +126,17 @@ static void read_route(const struct nlmsghdr *answer, enum ip_family family,
     }
 }
 
+/* Zero if the kernel does not tell. */
+static unsigned mtu_of(struct mnl_socket *socket, int index)
+{
+    struct ifreq request = {.ifr_ifindex = index};
+    int fd = mnl_socket_get_fd(socket);
+
+    return ioctl(fd, SIOCGIFNAME, &request) == 0 && ioctl(fd, SIOCGIFMTU, &request) == 0
+               ? (unsigned)request.ifr_mtu
+               : 0;
+}
+
 struct kernel_route netlink_route(struct mnl_socket *socket, const struct host_query *asked)
 {
     const struct route_query *query = &asked->route;
@@ -143,6 +156,8 @@ struct kernel_route netlink_route(struct mnl_socket *socket, const struct host_q
     mnl_attr_put_u16(&message.header, RTA_DPORT, asked->port);
     if (exchange(socket, &message) == RTM_NEWROUTE)
         read_route(&message.header, ip_family_of(&query->destination), &route);
+    if (route.kind == ROUTE_LOCAL && !route.mtu)
+        route.mtu = mtu_of(socket, route.index);
     return route;
 }
 

@@ -21,7 +21,7 @@ enum netlink_news netlink_read_news(struct mnl_socket *socket, bool (*matters)(i
 struct kernel_route {
     enum { ROUTE_OTHER, ROUTE_LOCAL, ROUTE_UNICAST } kind;
     int index;
-    unsigned mtu;       /* zero: the interface's */
+    unsigned mtu;       /* zero: the interface's, which for a local route is filled in */
     unsigned hop_limit; /* zero: the system's */
     struct ip_address source;
     struct ip_address gateway; /* unspecified: the destination is on the link */

@@ -140,9 +140,11 @@ int way_check_sequel(const struct socket *socket, const struct way *way,
 
 static uint32_t link_mtu(const struct shared *shared, const struct route *route)
 {
+    if (route->mtu)
+        return route->mtu;
     if (route->kind == DESTINATION_LOCAL || route->interface == INTERFACE_LOOPBACK)
         return ip_is_v4(&route->source) ? IPV4_MAX_LENGTH : LOOPBACK_IPV6_MTU;
-    return route->mtu ? route->mtu : shared->interfaces.entries[route->interface].mtu;
+    return shared->interfaces.entries[route->interface].mtu;
 }
 
 /* As reported, so perhaps below PATH_LEAST_IPV4_MTU. */
@@ -234,7 +236,18 @@ static bool may_be_remembered(const struct outgoing *message, const union socket
 {
     size_t least = address->family == AF_INET6 ? sizeof(address->v6) : sizeof(address->v4);
 
-    return message->control_size == 0 && (!message->address || message->address_size >= least);
+    return message->control_size == 0 && !(message->flags & MSG_DONTROUTE) &&
+           (!message->address || message->address_size >= least);
+}
+
+/* MSG_DONTROUTE, which only IPv4 heeds. A socket that names an interface takes the peer to be on
+ * it. */
+static int bypass_gateway(const struct way_request *request, struct route *route)
+{
+    if (!ip_is_v4(&request->to.address) || ip_equal(&route->next_hop, &request->to.address))
+        return 0;
+    route->next_hop = request->to.address;
+    return request->index ? 0 : -ENETUNREACH;
 }
 
 int way_find(const struct socket *socket, const struct outgoing *message, struct way *way)
@@ -261,13 +274,15 @@ int way_find(const struct socket *socket, const struct outgoing *message, struct
         result = ancillary_read(socket, message, &request);
 
     enum host_verdict verdict = HOST_CARRIES_NOT;
+    bool is_direct = message->flags & MSG_DONTROUTE;
 
     way->is_borrowed =
         socket_has_twin(socket) &&
         (result < 0 ? socket_follows_twin(socket) : !twin_is_bypassed(socket, &request));
     if (way->is_borrowed)
-        verdict = result < 0 ? HOST_CARRIES_NOW : twin_route(socket, &request, &route);
-    else if (result < 0 || (result = way_route(socket, &request, &route)) < 0)
+        verdict = result < 0 || is_direct ? HOST_CARRIES_NOW : twin_route(socket, &request, &route);
+    else if (result < 0 || (result = way_route(socket, &request, &route)) < 0 ||
+             (is_direct && (result = bypass_gateway(&request, &route)) < 0))
         return result;
     way->is_twins = verdict != HOST_CARRIES_NOT;
     if (!way->is_twins)

@@ -55,7 +55,8 @@ static void run_cases(const char *prefix)
     for (const struct test_case *entry = cases; entry; entry = entry->next) {
         const char *file = basename(entry->file);
 
-        if (strcmp(file, "raw.c") == 0 && !prefix[0])
+        /* These need a stack or a network of their own. */
+        if ((strcmp(file, "raw.c") == 0 || strcmp(file, "narrow.c") == 0) && !prefix[0])
             continue;
         for (size_t i = 0; i < COUNT_OF(families); i++) {
             snprintf(running, sizeof(running), "%.*s.%s/%s", (int)strcspn(file, "."), file,

@@ -18,6 +18,7 @@ from world import RUN, connect_with_queues
 from bench.lab import BUILD, wait_for
 
 OURS6 = "2001:db8::1"
+ROUTE = f"198.51.100.0/24 via {PEERS}"
 CASES = os.environ.get("CONFORMANCE_CASES", "")
 # The further seeds are rare ones, in which sockets that have been connected share a port.
 SEEDS = os.environ.get("CONFORMANCE_RANDOM", "1 20 2000 436 616 811 834")
@@ -74,15 +75,20 @@ def play(world, suite, stack="kernel", queues=1):
     host, peer = new_network(world, queues)
     on_kernel, on_udpdk = (BUILD / f"tests/conformance_on_{each}" for each in ("kernel", "udpdk"))
     if stack in ("xdp", "packet"):
-        _, config = world.config(f"{stack}:eth0", more=f"ip6_addr = {OURS6}/64\nqueues = {queues}")
+        more = f"ip6_addr = {OURS6}/64\nqueues = {queues}\nroute = {ROUTE}"
+        _, config = world.config(f"{stack}:eth0", more=more)
         command = ["env", f"UDPDK_CONFIG={config}", on_udpdk]
     else:
         start_ip(host, [f"{OURS}/24", f"{OURS6}/64"])
+        host.ip(f"route add {ROUTE}")
+        if suite == "narrow":
+            host.ip("link set lo mtu 1500")
         command = {
             "kernel": [on_kernel],
             "shared": ["env", "UDPDK_CONFIG=xdp:eth0", on_udpdk],
             "preload": [*RUN, "-i", "eth0", "--", on_kernel],
             "loopback": [*RUN, "-i", "eth0", "--loopback", "--", on_kernel],
+            "only-loopback": [*RUN, "--loopback", "--", on_kernel],
         }[stack]
     process = world.run([*command, peer.path, *SUITES.get(suite, [suite])], host)
     process.popen.wait(300)
@@ -139,6 +145,14 @@ def test_the_preload_agrees_with_linux(world, suite, stack):
     assert_same(play(world, suite), process)
     # The random calls send nothing over the link.
     assert min(paths_of(process)[0]) > 200 or CASES or (suite, stack) == ("random", "preload")
+
+
+@pytest.mark.parametrize("stack", ["shared", "loopback", "only-loopback"])
+def test_a_narrow_loopback_agrees_with_linux(world, stack):
+    process = play(world, "narrow", stack)
+    assert_same(play(world, "narrow"), process, is_whole=False)
+    assert "= EMSGSIZE" in process.stdout
+    assert stack == "shared" or min(paths_of(process)[0]) > 20
 
 
 def test_raw_sockets_agree_with_linux(world, device):
