@@ -50,7 +50,6 @@ static int send_batch(const struct sender *sender, uint64_t number)
     return sender->session.calls->sendmmsg(sender->session.fd, batch->messages, count, 0);
 }
 
-/* Only the stamp is written. The rest is what the buffer last held. */
 static int send_borrowed(const struct sender *sender, uint64_t number)
 {
     const struct sockaddr_in peer = sender->session.peer;
@@ -63,6 +62,7 @@ static int send_borrowed(const struct sender *sender, uint64_t number)
         return errno == ENOBUFS ? 0 : -1;
     for (int i = 0; i < count; i++) {
         buffers[i].address.v4 = peer;
+        memset(buffers[i].data, 0, size); /* it still holds an earlier datagram */
         if (size >= sizeof(struct stamp))
             write_stamp(sender, buffers[i].data, number + (unsigned)i, now);
     }
