@@ -54,6 +54,7 @@ struct socket_settings {
     in_addr_t multicast_source;
     int segment_size;
     int steering;
+    int pushes_out;
     int ipv6_mtu;      /* zero: the path's */
     int prefix_length; /* for the next bind; -1: none */
 };

@@ -99,7 +99,8 @@ static unsigned send_burst(struct engine *engine, struct channel *channel)
         uint32_t length = burst[sent]->pkt_len;
         uint16_t segments = burst[sent]->nb_segs;
 
-        if (!engine_output(engine, burst[sent]))
+        if (!engine_output(engine, burst[sent]) &&
+            !(channel->settings.pushes_out && sort_pushing_out(engine, burst[sent])))
             break;
         bytes += length;
         buffers += segments;

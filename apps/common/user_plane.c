@@ -19,7 +19,7 @@ static bool follow_plan(int fd, struct socket_plan plan)
     const char *interface = plan.interface ? plan.interface : "";
 
     return fd >= 0 && set(fd, SOL_SOCKET, SO_RCVBUF, QUEUE_BYTES) &&
-           set(fd, SOL_SOCKET, SO_SNDBUF, QUEUE_BYTES) &&
+           set(fd, SOL_SOCKET, SO_SNDBUF, QUEUE_BYTES) && set(fd, SOL_UDPDK, UDPDK_PUSH_OUT, 1) &&
            udpdk_setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface,
                             (socklen_t)strlen(interface)) == 0 &&
            (!plan.is_steered || (set(fd, SOL_SOCKET, SO_REUSEPORT, 1) &&

@@ -63,6 +63,13 @@ struct timespec;
 #define UDPDK_PREFIX_LENGTH 3
 
 /**
+ * An int, 0 or 1. While there are slices, a send to a full port does not wait, but pushes the least
+ * urgent packet out of the port's queue. It is for a forwarder, whose one socket carries all slices
+ * and must not stall behind the slowest. See docs/rules.md.
+ */
+#define UDPDK_PUSH_OUT 4
+
+/**
  * Gets a key of [app] in lower case, and its value without quotes or a comment. Returns NULL if it
  * accepts them, and else a remedy, such as "write a number".
  */
@@ -91,8 +98,9 @@ int udpdk_init(int argc, char *argv[]);
 int udpdk_init_file(const char *path);
 
 /**
- * The same, but it stops short of starting DPDK, and changes nothing. It finds most faults. Returns
- * 1 in place of 0 if the process would join a running instance.
+ * The same as a trial, which takes no traffic, announces no address and leaves nothing behind.
+ * Unless DPDK is running already, it is made in a child process. Returns 1 in place of 0 if the
+ * process would join a running instance.
  */
 int udpdk_check_file(const char *path);
 

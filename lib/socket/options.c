@@ -448,6 +448,7 @@ static const struct socket_option options[] = {
      .offset = offsetof(struct socket_settings, prefix_length)},
     {SOL_UDPDK, UDPDK_STEERING, SETTING_AT(steering), .set = set_steering,
      RANGE(0, UDPDK_STEER_INNER)},
+    {SOL_UDPDK, UDPDK_PUSH_OUT, SETTING(pushes_out), RANGE(0, 1)},
 };
 
 const struct socket_option *option_find(int level, int name)

@@ -142,6 +142,12 @@ SLOW_PATH bool neighbour_admits_reply(struct engine *engine, uint8_t interface,
     return (known && known->resolved) || engine->neighbours.held < NEIGHBOURS_MAX_HELD_REPLIES;
 }
 
+bool neighbour_may_answer(const struct engine *engine, const struct neighbour *neighbour)
+{
+    return !neighbour->was_silent && neighbour->probes == 1 &&
+           within_ms(engine->now, neighbour->probed_at, NEIGHBOUR_PATIENCE_MS);
+}
+
 enum hold_verdict neighbour_may_hold(const struct engine *engine, const struct neighbour *neighbour)
 {
     /* Half is kept for first datagrams, which dead peers' backlogs must not crowd out. */
@@ -154,10 +160,7 @@ enum hold_verdict neighbour_may_hold(const struct engine *engine, const struct n
      * An answer is probably on its way, so hold the sender back rather than lose its burst. But not
      * for long, nor twice: the same socket may be serving peers that are alive.
      */
-    bool hopeful = !neighbour->was_silent && neighbour->probes == 1 &&
-                   within_ms(engine->now, neighbour->probed_at, NEIGHBOUR_PATIENCE_MS);
-
-    return hopeful ? HOLD_LATER : HOLD_NEVER;
+    return neighbour_may_answer(engine, neighbour) ? HOLD_LATER : HOLD_NEVER;
 }
 
 void neighbour_hold(struct engine *engine, struct neighbour *neighbour, struct rte_mbuf *frame)

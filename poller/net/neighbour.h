@@ -61,6 +61,9 @@ struct neighbour *neighbour_use(struct engine *engine, uint8_t interface,
 bool neighbour_admits_reply(struct engine *engine, uint8_t interface,
                             const struct ip_address *address);
 
+/* Of an unresolved one: it has only just been asked for the first time. */
+bool neighbour_may_answer(const struct engine *engine, const struct neighbour *neighbour);
+
 enum hold_verdict { HOLD_NOW, HOLD_LATER, HOLD_NEVER };
 
 /* Whether an unresolved neighbour has room for one more datagram. */

@@ -7,115 +7,96 @@ enum {
     TOLERANCE = 5, /* a fifth of the mean */
 };
 
-struct loads {
-    uint64_t of[SPREAD_MEMBERS];
-    uint64_t mean;
-    unsigned count;
-    uint8_t present[SPREAD_MEMBERS];
-};
-
 static uint64_t weight_of(const struct spread_bucket *bucket)
 {
     return (uint64_t)bucket->load * PACKET_WEIGHT + 1;
 }
 
-unsigned balance_member_count(const struct spread *spread)
+/* Sets each member's load, and returns the mean. */
+static uint64_t weigh(struct spread *spread)
 {
-    unsigned count = 0;
+    struct spread_member *member;
+    uint64_t total = 0;
 
-    for (unsigned i = 0; i < SPREAD_MEMBERS; i++)
-        count += spread->members[i].channel != NULL;
-    return count;
-}
-
-static struct loads weigh(const struct spread *spread)
-{
-    struct loads loads = {0};
-
-    for (unsigned i = 0; i < SPREAD_MEMBERS; i++)
-        if (spread->members[i].channel)
-            loads.present[loads.count++] = (uint8_t)i;
+    LIST_FOREACH (member, &spread->members, link)
+        member->load = 0;
     for (const struct spread_bucket *bucket = spread->buckets;
          bucket < spread->buckets + SPREAD_BUCKETS; bucket++) {
-        loads.of[bucket->member] += weight_of(bucket);
-        loads.mean += weight_of(bucket);
+        bucket->member->load += weight_of(bucket);
+        total += weight_of(bucket);
     }
-    loads.mean /= RTE_MAX(loads.count, 1U);
-    return loads;
+    return total / spread->member_count;
 }
 
-static uint8_t lightest(const struct loads *loads)
+static struct spread_member *lightest(const struct spread *spread)
 {
-    uint8_t found = loads->present[0];
+    struct spread_member *found = LIST_FIRST(&spread->members);
 
-    for (unsigned i = 1; i < loads->count; i++)
-        found = loads->of[loads->present[i]] < loads->of[found] ? loads->present[i] : found;
+    for (struct spread_member *member = found; member; member = LIST_NEXT(member, link))
+        found = member->load < found->load ? member : found;
     return found;
 }
 
-static void move(struct loads *loads, struct spread_bucket *bucket, uint8_t to)
+static void move(struct spread_bucket *bucket, struct spread_member *to)
 {
-    loads->of[bucket->member] -= weight_of(bucket);
-    loads->of[to] += weight_of(bucket);
+    bucket->member->load -= weight_of(bucket);
+    to->load += weight_of(bucket);
     bucket->member = to;
     bucket->is_moving = true;
 }
 
-uint64_t balance_deal(struct spread *spread)
+void balance_deal(struct spread *spread)
 {
-    struct loads loads = weigh(spread);
-    uint64_t members = 0;
+    struct spread_member *member;
+    unsigned dealt = 0;
+    unsigned served = 0;
 
-    for (unsigned i = 0; loads.count > 0 && i < SPREAD_BUCKETS; i++) {
-        spread->buckets[i] =
-            (struct spread_bucket){loads.present[i * loads.count / SPREAD_BUCKETS], true, 0};
-        members |= UINT64_C(1) << spread->buckets[i].member;
+    LIST_FOREACH (member, &spread->members, link) {
+        unsigned end = ++served * SPREAD_BUCKETS / spread->member_count;
+
+        while (dealt < end)
+            spread->buckets[dealt++] = (struct spread_bucket){member, true, 0};
+        member->has_lost = true;
     }
-    return members;
 }
 
 void balance_orphans(struct spread *spread)
 {
-    struct loads loads = weigh(spread);
-
+    weigh(spread);
     for (struct spread_bucket *bucket = spread->buckets; bucket < spread->buckets + SPREAD_BUCKETS;
          bucket++)
-        if (!spread->members[bucket->member].channel)
-            move(&loads, bucket, lightest(&loads));
+        if (!bucket->member->channel)
+            move(bucket, lightest(spread));
 }
 
-static bool is_even(const struct loads *loads)
+static bool is_even(const struct spread *spread, uint64_t mean)
 {
-    for (unsigned i = 0; i < loads->count; i++) {
-        uint64_t load = loads->of[loads->present[i]];
+    const struct spread_member *member;
 
-        if (RTE_MAX(load, loads->mean) - RTE_MIN(load, loads->mean) > loads->mean / TOLERANCE)
+    LIST_FOREACH (member, &spread->members, link)
+        if (RTE_MAX(member->load, mean) - RTE_MIN(member->load, mean) > mean / TOLERANCE)
             return false;
-    }
     return true;
 }
 
-uint64_t balance_buckets(struct spread *spread, bool always)
+void balance_buckets(struct spread *spread, bool always)
 {
-    struct loads loads = weigh(spread);
-    uint64_t losers = 0;
+    uint64_t mean = weigh(spread);
 
-    if (!always && is_even(&loads))
-        return 0;
+    if (!always && is_even(spread, mean))
+        return;
+
+    struct spread_member *to = lightest(spread);
+
     for (struct spread_bucket *bucket = spread->buckets; bucket < spread->buckets + SPREAD_BUCKETS;
          bucket++) {
-        uint64_t load = loads.of[bucket->member];
+        uint64_t load = bucket->member->load;
         uint64_t weight = weight_of(bucket);
 
-        if (load <= loads.mean + weight / 2 || weight >= loads.mean)
-            continue;
-
-        uint8_t to = lightest(&loads);
-
-        if (loads.of[to] + weight < load) {
-            losers |= UINT64_C(1) << bucket->member;
-            move(&loads, bucket, to);
+        if (load > mean + weight / 2 && weight <= mean && to->load + weight < load) {
+            bucket->member->has_lost = true;
+            move(bucket, to);
+            to = lightest(spread);
         }
     }
-    return losers;
 }

@@ -13,6 +13,8 @@ enum {
     ETHERNET_OVERHEAD = 38,
     /* Without slices nothing is to pass, and a sender is held back once this many wait. */
     PLAIN_BACKLOG = BURST,
+    /* What a lane may hold in front of a port, however full the others are. */
+    LANE_RESERVE = OUTLET_BUFFERS / 4,
 };
 
 static uint64_t bit_of(const struct engine *engine, const struct outlet *outlet)
@@ -57,9 +59,10 @@ static void pass_on(struct engine *engine, const struct outlet *outlet, struct r
     overflow_send(engine, outlet->channel, mbuf);
 }
 
-static void add(struct engine *engine, struct outlet *outlet, struct rte_mbuf *mbuf)
+static void add(struct engine *engine, struct outlet *outlet, struct rte_mbuf *mbuf,
+                bool pushes_out)
 {
-    unsigned most = may_grow(engine, outlet) ? UINT_MAX : outlet->scheduler.buffers;
+    unsigned most = pushes_out && !may_grow(engine, outlet) ? outlet->scheduler.buffers : UINT_MAX;
 
     scheduler_add(&outlet->scheduler, mbuf);
     engine->sorter->busy_outlets |= bit_of(engine, outlet);
@@ -121,7 +124,7 @@ void outlet_to_socket(struct engine *engine, struct channel *channel, struct rte
                               outlet->scheduler.shares[tag_of(mbuf)->slice].buffers))
         pass_on(engine, outlet, mbuf);
     else
-        add(engine, outlet, mbuf);
+        add(engine, outlet, mbuf, true);
 }
 
 bool outlet_has_room(const struct engine *engine, const struct channel *channel)
@@ -134,19 +137,49 @@ static unsigned port_of(const struct engine *engine, struct rte_mbuf *mbuf)
     return engine->shared->interfaces.entries[packet_of(mbuf)->interface].port;
 }
 
+/* How many may wait in its lane while its link or its next hop is about to come up. Else -1. */
+static int allowance_while_starting(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    const struct packet *packet = packet_of(mbuf);
+    const struct interface *interface = &engine->shared->interfaces.entries[packet->interface];
+
+    if (engine->shared->ports[interface->port].link == LINK_STARTING)
+        return PLAIN_BACKLOG;
+    if (engine->shared->ports[interface->port].link == LINK_DOWN || interface->is_shared ||
+        interface->next_hop_fixed || packet->kind != DESTINATION_REMOTE)
+        return -1;
+
+    const struct neighbour *neighbour = neighbour_use(engine, packet->interface, &packet->next_hop);
+
+    if (!neighbour || neighbour->resolved || !neighbour_may_answer(engine, neighbour))
+        return -1;
+    return neighbour_may_hold(engine, neighbour) == HOLD_NOW ? PLAIN_BACKLOG : 0;
+}
+
 bool outlet_port_admits(struct engine *engine, struct rte_mbuf *mbuf)
 {
     struct outlet *outlet = &engine->sorter->outlets[port_of(engine, mbuf)];
+    const struct scheduler *scheduler = &outlet->scheduler;
 
-    if (outlet->scheduler.buffers >= PLAIN_BACKLOG)
+    if (scheduler->buffers >= PLAIN_BACKLOG)
         outlet_serve(engine, outlet);
-    return engine->shared->policy.has_slices || outlet->scheduler.buffers < PLAIN_BACKLOG;
+
+    int allowance = allowance_while_starting(engine, mbuf);
+    unsigned in_lane = scheduler->lanes[tag_of(mbuf)->slice][tag_of(mbuf)->lane].count;
+
+    if (!engine->shared->policy.has_slices)
+        return allowance != 0 && scheduler->buffers < PLAIN_BACKLOG;
+    if (unlikely(allowance >= 0))
+        return in_lane < (unsigned)allowance;
+    return in_lane == 0 || may_grow(engine, outlet) ||
+           (in_lane < LANE_RESERVE &&
+            pool_allows(pool_spare(engine->shared->pool), in_lane, POOL_FLOOR_BACKLOG));
 }
 
-void outlet_add_for_port(struct engine *engine, struct rte_mbuf *mbuf)
+void outlet_add_for_port(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
 {
     tag_of(mbuf)->lane = engine->shared->policy.has_slices ? tag_of(mbuf)->lane : 0;
-    add(engine, &engine->sorter->outlets[port_of(engine, mbuf)], mbuf);
+    add(engine, &engine->sorter->outlets[port_of(engine, mbuf)], mbuf, pushes_out);
 }
 
 bool outlet_to_port(struct engine *engine, struct rte_mbuf *mbuf)
@@ -159,7 +192,7 @@ bool outlet_to_port(struct engine *engine, struct rte_mbuf *mbuf)
         return output_datagram(engine, mbuf);
     if (!outlet_port_admits(engine, mbuf))
         return false;
-    outlet_add_for_port(engine, mbuf);
+    outlet_add_for_port(engine, mbuf, false);
     return true;
 }
 

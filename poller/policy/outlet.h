@@ -28,9 +28,12 @@ bool outlet_has_room(const struct engine *engine, const struct channel *channel)
 /* As output_datagram(), for a tagged datagram. */
 bool outlet_to_port(struct engine *engine, struct rte_mbuf *mbuf);
 
-/* The same in two steps, for a datagram that is let in whole and then split. */
+/*
+ * The same in two steps, for a datagram that is let in whole and then split. With `pushes_out`, a
+ * full outlet drops the packet that is missed least.
+ */
 bool outlet_port_admits(struct engine *engine, struct rte_mbuf *mbuf);
-void outlet_add_for_port(struct engine *engine, struct rte_mbuf *mbuf);
+void outlet_add_for_port(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out);
 
 /* Returns whether what is left needs the poller. */
 bool outlet_serve(struct engine *engine, struct outlet *outlet);

@@ -39,6 +39,8 @@ static bool matches(const struct rule *rule, const struct shape *shape, const un
 
 static void count(struct rule *rule, uint32_t bytes, bool is_only_engine)
 {
+    if (bytes == 0)
+        return;
     if (is_only_engine) {
         counter_add(&rule->packets, 1);
         counter_add(&rule->bytes, bytes);

@@ -88,6 +88,7 @@ static inline unsigned rules_bucket(uint32_t hash)
     return hash >> (32 - RULE_BUCKET_BITS);
 }
 
-/* The rule that acts on the packet, or NULL. Counts it there, and in all that only count. */
+/* The rule that acts on the packet, or NULL. Counts it there, and in all that only count, unless
+ * `bytes` is zero. */
 const struct rule *rules_apply(struct rule_table *table, const union key_words *key, uint32_t bytes,
                                bool is_only_engine);

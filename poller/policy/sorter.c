@@ -49,6 +49,11 @@ static void find_key(const struct shared *shared, struct rte_mbuf *mbuf,
                          mbuf->data_len - skipped, mbuf->pkt_len - skipped);
 }
 
+static uint8_t lane_by_dscp(const struct flow_key *key)
+{
+    return (key->inner.has ? key->inner.dscp : key->outer.dscp) / DSCPS_TO_A_LANE;
+}
+
 /* Tags the packet, and sets its DSCP. Returns what its rule asks for. */
 static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf,
                                     const union key_words *words, size_t skipped)
@@ -61,7 +66,7 @@ static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf
 
     packet->flags |= PACKET_SORTED;
     *tag = (struct tag){
-        .lane = (key->inner.has ? key->inner.dscp : key->outer.dscp) / DSCPS_TO_A_LANE,
+        .lane = lane_by_dscp(key),
         .header_size = (uint8_t)(ip_header_size(ip_family_of(&packet->source)) +
                                  sizeof(struct udp_header) - skipped),
     };
@@ -148,36 +153,71 @@ SLOW_PATH bool sort_stray(struct engine *engine, struct rte_mbuf *mbuf)
     return true;
 }
 
+static void find_output_key(const struct shared *shared, struct rte_mbuf *mbuf,
+                            struct flow_key *key)
+{
+    find_key(shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *), sizeof(struct udp_header),
+             key);
+    key->has |= KEY_IS_SENT;
+}
+
 /* False if a rule has dropped it. */
 static bool classify_output(struct engine *engine, struct rte_mbuf *mbuf)
 {
     union key_words words;
 
-    find_key(engine->shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *),
-             sizeof(struct udp_header), &words.key);
-    words.key.has |= KEY_IS_SENT;
+    find_output_key(engine->shared, mbuf, &words.key);
     if (!(classify(engine, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP))
         return true;
     output_drop(engine, DROP_RULE, mbuf);
     return false;
 }
 
+/* Gives a send that is yet to be split the slice and lane of its first segment. */
+static void tag_as_first_segment(const struct shared *shared, struct rte_mbuf *mbuf)
+{
+    union key_words words;
+
+    find_output_key(shared, mbuf, &words.key);
+
+    const struct rule *rule = shared->policy.has_rules[OUTBOUND]
+                                  ? rules_apply(shared->policy.rules, &words, 0, false)
+                                  : NULL;
+    bool names_lane = rule && (rule->actions.which & ACTION_LANE);
+
+    *tag_of(mbuf) =
+        (struct tag){.slice = rule ? rule->actions.slice : 0,
+                     .lane = names_lane ? rule->actions.lane : lane_by_dscp(&words.key)};
+}
+
 /* Each may be another user's. */
-static bool sort_segments(struct engine *engine, struct rte_mbuf *mbuf)
+static bool sort_segments(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
 {
     struct rte_mbuf *segments[MAX_PIECES];
-    unsigned count = outlet_port_admits(engine, mbuf) ? split_into_segments(mbuf, segments) : 0;
+    unsigned count = split_into_segments(mbuf, segments);
 
     for (unsigned i = 0; i < count; i++)
         if (classify_output(engine, segments[i]))
-            outlet_add_for_port(engine, segments[i]);
+            outlet_add_for_port(engine, segments[i], pushes_out);
     return count > 0;
+}
+
+SLOW_PATH bool sort_pushing_out(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    if (!engine->shared->policy.has_slices)
+        return false;
+    if (packet_of(mbuf)->flags & PACKET_SEGMENTED)
+        return sort_segments(engine, mbuf, true);
+    outlet_add_for_port(engine, mbuf, true);
+    return true;
 }
 
 SLOW_PATH bool sort_output(struct engine *engine, struct rte_mbuf *mbuf)
 {
-    if (packet_of(mbuf)->flags & PACKET_SEGMENTED)
-        return sort_segments(engine, mbuf);
+    if (packet_of(mbuf)->flags & PACKET_SEGMENTED) {
+        tag_as_first_segment(engine->shared, mbuf);
+        return outlet_port_admits(engine, mbuf) && sort_segments(engine, mbuf, false);
+    }
     if (packet_of(mbuf)->flags & PACKET_RAW)
         tag_raw(mbuf);
     /* One that had to wait for room comes again. */

@@ -23,6 +23,7 @@ struct sorter {
     bool needs_poller;                  /* something waits that no caller is sure to come for */
     struct outlet outlets[MAX_OUTLETS]; /* the ports' first */
     struct spread spreads[MAX_SPREADS];
+    struct spread_member members[MAX_SOCKETS]; /* in the order of the channels */
     struct lane_counters counters[MAX_SLICES][DIRECTIONS][LANES];
 };
 
@@ -37,6 +38,9 @@ bool sort_stray(struct engine *engine, struct rte_mbuf *mbuf);
 
 /* As output_datagram(). */
 bool sort_output(struct engine *engine, struct rte_mbuf *mbuf);
+
+/* For UDPDK_PUSH_OUT: the same for what that has just refused, at the cost of another packet. */
+bool sort_pushing_out(struct engine *engine, struct rte_mbuf *mbuf);
 
 /* Passes on what may go now. */
 void sorter_serve(struct engine *engine);

@@ -37,7 +37,7 @@ void spread_input(struct engine *engine, struct channel *any, struct rte_mbuf *m
 {
     struct spread *spread = &engine->sorter->spreads[any->spread - 1];
     struct spread_bucket *bucket = &spread->buckets[tag_of(mbuf)->bucket = bucket_for(spread, key)];
-    struct spread_member *member = &spread->members[bucket->member];
+    struct spread_member *member = bucket->member;
 
     bucket->load++;
     spread->packets++;
@@ -56,9 +56,11 @@ void spread_input(struct engine *engine, struct channel *any, struct rte_mbuf *m
  */
 static struct packet_list hold_first(struct spread *spread, struct packet_list packets)
 {
-    struct rte_mbuf *last[SPREAD_MEMBERS] = {0};
     struct packet_list rest = {0};
+    struct spread_member *member;
 
+    LIST_FOREACH (member, &spread->members, link)
+        member->last_put = NULL;
     for (struct rte_mbuf *mbuf; (mbuf = packet_list_pop(&packets)) != NULL;) {
         unsigned bucket = tag_of(mbuf)->bucket;
 
@@ -66,23 +68,24 @@ static struct packet_list hold_first(struct spread *spread, struct packet_list p
             packet_list_insert(&rest, rest.tail, mbuf);
             continue;
         }
-
-        unsigned member = spread->buckets[bucket].member;
-
-        packet_list_insert(&spread->members[member].held, last[member], mbuf);
-        last[member] = mbuf;
+        member = spread->buckets[bucket].member;
+        packet_list_insert(&member->held, member->last_put, mbuf);
+        member->last_put = mbuf;
         spread->held += mbuf->nb_segs;
     }
     return rest;
 }
 
-/* `losers` has a bit for each member that has lost buckets. */
-static void begin_move(struct engine *engine, struct spread *spread, uint64_t losers)
+static void begin_move(struct engine *engine, struct spread *spread)
 {
-    for (; losers; losers &= losers - 1) {
-        struct spread_member *member = &spread->members[__builtin_ctzll(losers)];
+    struct spread_member *member;
+
+    LIST_FOREACH (member, &spread->members, link) {
         struct queue *queue = channel_rx(member->channel, engine->queue);
 
+        if (!member->has_lost)
+            continue;
+        member->has_lost = false;
         member->fence = load_relaxed(&queue->in.datagrams);
         if (queue->outlet) {
             struct scheduler *scheduler = &engine->sorter->outlets[queue->outlet].scheduler;
@@ -122,23 +125,20 @@ static void release(struct engine *engine, struct spread *spread, struct spread_
 
 SLOW_PATH void spread_serve(struct engine *engine, struct spread *spread)
 {
-    bool was_moving = spread->is_moving;
+    struct spread_member *first = LIST_FIRST(&spread->members);
+    struct spread_member *member = spread->is_moving ? first : NULL;
 
-    spread->is_moving = false;
-    for (struct spread_member *member = spread->members;
-         was_moving && member < spread->members + SPREAD_MEMBERS; member++) {
+    for (spread->is_moving = false; member; member = LIST_NEXT(member, link)) {
         if (member->fence && has_passed(engine, spread, member))
             member->fence = 0;
         spread->is_moving |= member->fence != 0;
     }
     if (spread->is_moving)
         return;
-    for (unsigned i = 0; spread->held > 0 && i < SPREAD_MEMBERS; i++)
-        release(engine, spread, &spread->members[i]);
+    for (member = first; member && spread->held > 0; member = LIST_NEXT(member, link))
+        release(engine, spread, member);
     /* A member that does not read must not keep the others from settling. */
-    for (unsigned i = 0; spread->held > 0 && i < SPREAD_MEMBERS; i++) {
-        struct spread_member *member = &spread->members[i];
-
+    for (member = first; member && spread->held > 0; member = LIST_NEXT(member, link)) {
         while (member->held.head &&
                !within_ms(engine->now,
                           RTE_MAX(spread->moved_at, load_relaxed(&member->channel->read_at)),
@@ -155,16 +155,18 @@ SLOW_PATH void spread_serve(struct engine *engine, struct spread *spread)
     set_busy(engine, spread, false);
     if (spread->is_unsettled) {
         spread->is_unsettled = false;
-        begin_move(engine, spread, balance_buckets(spread, true));
+        balance_buckets(spread, true);
+        begin_move(engine, spread);
     }
 }
 
 void spread_watch_load(struct engine *engine, struct spread *spread)
 {
     if (!spread->by || spread->is_moving || spread->held > 0 ||
-        spread->packets < LEAST_PACKETS * balance_member_count(spread))
+        spread->packets < LEAST_PACKETS * spread->member_count)
         return;
-    begin_move(engine, spread, balance_buckets(spread, false));
+    balance_buckets(spread, false);
+    begin_move(engine, spread);
     spread->packets = 0;
     for (unsigned i = 0; i < SPREAD_BUCKETS; i++)
         spread->buckets[i].load = 0;
@@ -172,7 +174,25 @@ void spread_watch_load(struct engine *engine, struct spread *spread)
 
 void spread_begin(struct engine *engine, struct spread *spread)
 {
-    begin_move(engine, spread, balance_deal(spread));
+    balance_deal(spread);
+    begin_move(engine, spread);
+}
+
+static struct spread_member *member_for(const struct engine *engine, const struct channel *channel)
+{
+    return &engine->sorter->members[channel - engine->shared->channels];
+}
+
+void spread_add(struct engine *engine, struct spread *spread, struct channel *channel)
+{
+    struct spread_member *member = member_for(engine, channel);
+
+    *member = (struct spread_member){.channel = channel};
+    LIST_INSERT_HEAD(&spread->members, member, link);
+    spread->member_count++;
+    spread->is_unsettled = true;
+    set_busy(engine, spread, true);
+    engine->sorter->needs_poller = true;
 }
 
 static void append(struct packet_list *list, struct packet_list more)
@@ -182,7 +202,7 @@ static void append(struct packet_list *list, struct packet_list more)
 }
 
 /* What has no bucket, or was queued before its group had any, goes with one of the member's. */
-static void give_buckets(const struct spread *spread, unsigned member,
+static void give_buckets(const struct spread *spread, const struct spread_member *member,
                          const struct packet_list *packets)
 {
     uint16_t own = 0;
@@ -196,30 +216,33 @@ static void give_buckets(const struct spread *spread, unsigned member,
             tag_of(mbuf)->bucket = own;
 }
 
-void spread_remove(struct engine *engine, struct spread *spread, unsigned member, bool takes_ring)
+void spread_remove(struct engine *engine, struct spread *spread, struct channel *channel,
+                   bool takes_ring)
 {
-    struct spread_member leaver = spread->members[member];
-    struct queue *queue = channel_rx(leaver.channel, engine->queue);
+    struct spread_member *member = member_for(engine, channel);
+    struct queue *queue = channel_rx(channel, engine->queue);
     struct packet_list left = {0};
 
-    for (struct rte_mbuf *mbuf = leaver.held.head; mbuf; mbuf = packet_of(mbuf)->next)
+    for (struct rte_mbuf *mbuf = member->held.head; mbuf; mbuf = packet_of(mbuf)->next)
         spread->held -= mbuf->nb_segs;
     for (struct rte_mbuf *mbuf; takes_ring && (mbuf = queue_pop(queue)) != NULL;)
         packet_list_insert(&left, left.tail, mbuf);
-    append(&left, outlet_close(engine, leaver.channel));
-    append(&left, leaver.held);
+    append(&left, outlet_close(engine, channel));
+    append(&left, member->held);
     give_buckets(spread, member, &left);
-    spread->members[member] = (struct spread_member){0};
-    if (balance_member_count(spread) > 0) {
+    LIST_REMOVE(member, link);
+    *member = (struct spread_member){0};
+    spread->member_count--;
+    if (spread->member_count > 0) {
         balance_orphans(spread);
         for (struct rte_mbuf *mbuf = left.head; mbuf; mbuf = packet_of(mbuf)->next)
             spread->buckets[tag_of(mbuf)->bucket].is_moving = true;
         left = hold_first(spread, left);
         spread->moved_at = engine->now;
     }
-    set_busy(engine, spread, balance_member_count(spread) > 0);
+    set_busy(engine, spread, spread->member_count > 0);
     engine->sorter->needs_poller = true;
     while (left.head && !takes_ring)
-        outlet_to_socket(engine, leaver.channel, packet_list_pop(&left));
+        outlet_to_socket(engine, channel, packet_list_pop(&left));
     packet_list_drop(&left, &engine->drops, DROP_SOCKET_CLOSED);
 }

@@ -12,10 +12,20 @@
 
 enum {
     MAX_SPREADS = 16,
-    SPREAD_MEMBERS = 64,
     SPREAD_BUCKET_BITS = 12,
     SPREAD_BUCKETS = 1 << SPREAD_BUCKET_BITS,
     SPREAD_NO_BUCKET = UINT16_MAX, /* in a tag */
+};
+
+/* The sorter has one for each socket, since a socket is in at most one spread. */
+struct spread_member {
+    LIST_ENTRY(spread_member) link;
+    struct channel *channel; /* NULL in an unused one */
+    uint64_t fence;          /* how many had entered its ring; zero once it has passed */
+    struct packet_list held;
+    struct rte_mbuf *last_put; /* only within hold_first() */
+    uint64_t load;             /* only within balance.c */
+    bool has_lost;             /* buckets, and has yet to get its fence */
 };
 
 struct spread {
@@ -27,13 +37,10 @@ struct spread {
     unsigned held;     /* buffers */
     uint32_t packets;  /* since the loads were zero */
     uint64_t moved_at;
-    struct spread_member {
-        struct channel *channel; /* NULL in a free place */
-        uint64_t fence;          /* how many had entered its ring; zero once it has passed */
-        struct packet_list held;
-    } members[SPREAD_MEMBERS];
+    unsigned member_count;
+    LIST_HEAD(, spread_member) members;
     struct spread_bucket {
-        uint8_t member;
+        struct spread_member *member;
         bool is_moving;
         uint32_t load;
     } buckets[SPREAD_BUCKETS];
@@ -50,9 +57,12 @@ void spread_watch_load(struct engine *engine, struct spread *spread);
 
 /* ---- For spread_members.c. ---- */
 
+void spread_add(struct engine *engine, struct spread *spread, struct channel *channel);
+
 /* Takes a member's buckets from it, and with them what waits for it. With `takes_ring`, that too.
  */
-void spread_remove(struct engine *engine, struct spread *spread, unsigned member, bool takes_ring);
+void spread_remove(struct engine *engine, struct spread *spread, struct channel *channel,
+                   bool takes_ring);
 
 /* Its members are in place. All its flows may have been anywhere. */
 void spread_begin(struct engine *engine, struct spread *spread);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Keeping the spreads up with the L4 switch's groups. A spread has the same place in every engine.
  */
-#include "poller/policy/balance.h"
 #include "poller/policy/sorter.h"
 
 #include <errno.h>
@@ -46,14 +45,11 @@ int spreads_admit(const struct shared *shared, const struct channel *channel, in
 static void leave(struct shared *shared, struct channel *channel, bool takes_ring)
 {
     unsigned number = channel->spread;
-    unsigned place = 0;
 
-    while (spread_in(shared, 0, number)->members[place].channel != channel)
-        place++;
     channel->spread = 0;
     for (unsigned i = 0; i < shared->engine_count; i++)
-        spread_remove(shared->engines[i], spread_in(shared, i, number), place, takes_ring);
-    if (balance_member_count(spread_in(shared, 0, number)) > 0)
+        spread_remove(shared->engines[i], spread_in(shared, i, number), channel, takes_ring);
+    if (spread_in(shared, 0, number)->member_count > 0)
         return;
     for (unsigned i = 0; i < shared->engine_count; i++)
         memset(spread_in(shared, i, number), 0, sizeof(struct spread));
@@ -68,17 +64,9 @@ void spreads_hand_on(struct shared *shared, struct channel *channel)
 
 static void join(struct shared *shared, unsigned number, struct channel *channel)
 {
-    unsigned place = 0;
-
-    while (place < SPREAD_MEMBERS && spread_in(shared, 0, number)->members[place].channel)
-        place++;
-    for (unsigned i = 0; place < SPREAD_MEMBERS && i < shared->engine_count; i++) {
-        channel->spread = (uint8_t)number;
-        spread_in(shared, i, number)->members[place].channel = channel;
-        spread_in(shared, i, number)->is_unsettled = true;
-        shared->engines[i]->sorter->busy_spreads |= 1U << (number - 1);
-        shared->engines[i]->sorter->needs_poller = true;
-    }
+    channel->spread = (uint8_t)number;
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        spread_add(shared->engines[i], spread_in(shared, i, number), channel);
 }
 
 /* The one that the group has, else an unused one, else zero. */
@@ -127,11 +115,16 @@ void spreads_follow_port(struct shared *shared, unsigned place)
         return;
     for (unsigned number = 1; number <= MAX_SPREADS; number++) {
         const struct spread *spread = spread_in(shared, 0, number);
+        const struct spread_member *next =
+            spread->place == place ? LIST_FIRST(&spread->members) : NULL;
 
-        for (unsigned i = 0; spread->place == place && i < SPREAD_MEMBERS; i++)
-            if (spread->members[i].channel &&
-                !belongs(spread, &spread->members[i].channel->binding))
-                leave(shared, spread->members[i].channel, false);
+        while (next) {
+            struct channel *channel = next->channel;
+
+            next = LIST_NEXT(next, link);
+            if (!belongs(spread, &channel->binding))
+                leave(shared, channel, false);
+        }
     }
     for (struct binding *group = shared->l4_switch.ports[place]; group; group = group->next_group)
         follow_group(shared, group);

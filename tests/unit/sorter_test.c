@@ -113,6 +113,27 @@ TEST(a_heavy_flow_keeps_its_socket_and_loses_its_neighbours)
     assert_int_equal(neighbours, 0);
 }
 
+TEST(every_socket_of_a_large_group_gets_flows)
+{
+    enum { MEMBERS = 300, FLOWS = 4096 };
+    struct channel *members[MEMBERS];
+    unsigned total = 0;
+
+    for (unsigned i = 0; i < MEMBERS; i++)
+        members[i] = join_group(i, UDPDK_STEER_TEID);
+    for (uint32_t teid = 0; teid < FLOWS; teid++)
+        give(in_gtpu(teid, user_frame(80, 0, teid)));
+    for (unsigned i = 0; i < MEMBERS; i++) {
+        unsigned count = 0;
+
+        while (read_number(members[i]) >= 0)
+            count++;
+        assert_in_range(count, 1, 2 * FLOWS / MEMBERS);
+        total += count;
+    }
+    assert_int_equal(total, FLOWS);
+}
+
 TEST(a_rule_names_a_socket_of_the_group)
 {
     struct channel *members[] = {join_group(0, 0), join_group(1, 0), join_group(2, 0)};
@@ -166,6 +187,73 @@ TEST(an_urgent_packet_passes_those_that_wait_for_a_limited_port)
     expect_drops(DROP_RULE, 1);
     for (int ms = 0; ms < 100; ms++)
         advance_ms(1);
+}
+
+/* As a sender that blocks, for as long as the port stands still. Returns how many it has sent. */
+static unsigned flood(struct channel *channel, unsigned most)
+{
+    unsigned sent = 0;
+
+    for (; sent < most && queue_has_room(&channel->tx); sent++) {
+        queue_datagrams(channel, host(PEER), 0x101, 1);
+        advance_ms(0);
+    }
+    return sent;
+}
+
+static unsigned drain_port(void)
+{
+    unsigned total = 0;
+
+    shared->policy.port_paces[0] = (struct pace){0};
+    advance_ms(1);
+    for (unsigned count; (count = discard_frames()) > 0; advance_ms(1))
+        total += count;
+    return total;
+}
+
+static void stall_port_with_slices(void)
+{
+    change(POLICY_SLICE_ADD, "urgent priority=1");
+    change(POLICY_RULE_ADD, "src_port=0x202 slice=urgent");
+    shared->policy.port_paces[0] = (struct pace){pace_cost(66 * 8 * 1000), engine->now + 1};
+}
+
+TEST(a_full_port_holds_its_sender_back_and_lets_an_urgent_one_pass)
+{
+    struct channel *bulk = open_channel(0, GTPU);
+    struct udp_frame frame;
+
+    stall_port_with_slices();
+
+    unsigned sent = flood(bulk, 2 * OUTLET_BUFFERS);
+
+    assert_false(queue_has_room(&bulk->tx));
+    queue_datagrams(open_channel(1, VXLAN), host(PEER), 0x202, 100);
+    advance_ms(0);
+    for (int urgent = 0; urgent < 100;) {
+        advance_ms(1);
+        for (; urgent < 100 && take_frame(&frame); urgent++)
+            assert_int_equal(frame.udp.source_port, 0x202);
+    }
+    assert_int_equal(drain_port(), sent);
+}
+
+TEST(a_forwarder_may_push_out_instead)
+{
+    struct channel *channel = open_channel(0, GTPU);
+    struct udp_frame frame;
+
+    stall_port_with_slices();
+    channel->settings.pushes_out = true;
+    assert_int_equal(flood(channel, 2 * OUTLET_BUFFERS), 2 * OUTLET_BUFFERS);
+    queue_datagrams(channel, host(PEER), 0x202, 1);
+    advance_ms(0);
+    advance_ms(1);
+    assert_true(take_frame(&frame));
+    assert_int_equal(frame.udp.source_port, 0x202);
+    expect_drops(DROP_SLICE_FULL, OUTLET_BUFFERS);
+    assert_int_equal(drain_port(), OUTLET_BUFFERS);
 }
 
 TEST(sockets_that_are_not_read_leave_buffers_for_one_that_is)
@@ -295,9 +383,12 @@ UNIT_SUITE(sorter)
         POLICY_TEST(the_same_holds_for_what_waits_in_slices),
         POLICY_TEST(a_socket_that_closes_hands_on_what_it_has_not_read),
         POLICY_TEST(a_heavy_flow_keeps_its_socket_and_loses_its_neighbours),
+        POLICY_TEST(every_socket_of_a_large_group_gets_flows),
         POLICY_TEST(a_rule_names_a_socket_of_the_group),
         POLICY_TEST(an_urgent_packet_passes_a_flood_that_its_socket_cannot_take),
         POLICY_TEST(an_urgent_packet_passes_those_that_wait_for_a_limited_port),
+        POLICY_TEST(a_full_port_holds_its_sender_back_and_lets_an_urgent_one_pass),
+        POLICY_TEST(a_forwarder_may_push_out_instead),
         POLICY_TEST(sockets_that_are_not_read_leave_buffers_for_one_that_is),
         POLICY_TEST(a_slice_above_its_maximum_takes_no_room_from_lower_ones),
         POLICY_TEST(nothing_passes_what_still_waits_when_the_last_slice_has_gone),
