@@ -30,3 +30,5 @@ install(FILES "${PROJECT_BINARY_DIR}/udpdk.pc" DESTINATION "${CMAKE_INSTALL_LIBD
 file(RELATIVE_PATH lib_from_bin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 set_target_properties(udpdk-pingpong udpdk-pktgen udpdk-ran udpdk-run udpdk-upf
                       PROPERTIES INSTALL_RPATH "$ORIGIN/${lib_from_bin}")
+file(RELATIVE_PATH lib_from_libexec "${CMAKE_INSTALL_FULL_LIBEXECDIR}/udpdk" "${CMAKE_INSTALL_FULL_LIBDIR}")
+set_target_properties(udpdk-doctor PROPERTIES INSTALL_RPATH "$ORIGIN/${lib_from_libexec}")

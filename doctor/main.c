@@ -10,8 +10,10 @@
 #include "lib/start/plan.h"
 #include "poller/port/pci.h"
 
+#include <dlfcn.h>
 #include <libgen.h>
 #include <stdlib.h>
+#include <udpdk/udpdk.h>
 #include <unistd.h>
 
 static struct config config;
@@ -74,11 +76,9 @@ static void check_device(struct device *device, unsigned section, const char *fo
 
     if (device->driver->on_pci)
         return;
-    if (result == 0)
-        report("device", VERDICT_OK,
-               device->driver->prepare ? "%s can be used" : "%s can be judged only by starting it",
-               settings->device);
-    else
+    if (result == 0 && device->driver->prepare)
+        report("device", VERDICT_OK, "%s can be used", settings->device);
+    else if (result < 0)
         report_problem(result == -EPERM || result == -EACCES ? "permissions" : "device", &problem);
 }
 
@@ -101,6 +101,12 @@ static void check_devices(void)
     runtime_release(&runtime);
 }
 
+static void report_shortage(struct shortage shortage, enum verdict verdict)
+{
+    if (shortage.fault[0])
+        report("hugepages", verdict, "%s; %s", shortage.fault, shortage.remedy);
+}
+
 static void check_memory(size_t megabytes)
 {
     bool has_nic = false;
@@ -118,8 +124,14 @@ static void check_memory(size_t megabytes)
         check_hugepages(megabytes, VERDICT_WARNING);
     else
         report("hugepages", VERDICT_OK, "this configuration works without them");
-    if (wants_process && config.hugepages != HUGEPAGES_OFF)
-        check_hugetlbfs(megabytes, config.mode == MODE_PROCESS ? VERDICT_FAULT : VERDICT_WARNING);
+    if (!wants_process || config.hugepages == HUGEPAGES_OFF)
+        return;
+
+    enum verdict lack = config.mode == MODE_PROCESS ? VERDICT_FAULT : VERDICT_WARNING;
+
+    check_hugetlbfs(megabytes, lack);
+    report_shortage(hugepages_check_files(2), lack);
+    report_shortage(hugepages_check_addresses(false), lack);
 }
 
 /* Returns the NUMA node of the first. */
@@ -159,6 +171,23 @@ static void examine(bool has_file)
         device_close(&devices[i]);
 }
 
+/* The checks above explain, and find several faults at once. This one decides. */
+static void try_to_start(const char *path)
+{
+    /* libudpdk's, and not those of this program's own copy of the log. */
+    typeof(udpdk_log_to) *log_to = dlsym(RTLD_NEXT, "udpdk_log_to");
+    typeof(udpdk_log_level) *log_level = dlsym(RTLD_NEXT, "udpdk_log_level");
+
+    log_to(report_message, "start");
+    log_level(UDPDK_LOG_ERROR);
+
+    int result = udpdk_check_file(path);
+
+    if (result >= 0)
+        report("start", VERDICT_OK, "a trial has %s",
+               result == 0 ? "started" : "joined the running instance of this name");
+}
+
 int main(int argc, char **argv)
 {
     const char *path = argc > 2 ? argv[2] : getenv("UDPDK_CONFIG");
@@ -181,6 +210,8 @@ int main(int argc, char **argv)
         report("configuration", VERDICT_OK,
                "none is given, so this is about the host alone; -c FILE gives one");
     examine(has_file);
+    if (has_file && report_is_healthy())
+        try_to_start(path);
     config_release(&config);
 
     bool is_healthy = report_print(strcmp(argv[1], "json") == 0);

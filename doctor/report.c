@@ -62,6 +62,11 @@ const char *shell_word(const char *text)
     return word;
 }
 
+bool report_is_healthy(void)
+{
+    return faults == 0;
+}
+
 static void print_text(void)
 {
     json_t *finding;

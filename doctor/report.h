@@ -20,5 +20,8 @@ void prescribe(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* For a command: the text as one word of the shell's. It lasts until the next call. */
 const char *shell_word(const char *text);
 
+/* Whether none so far is a fault. */
+bool report_is_healthy(void);
+
 /* Prints them all. False if any is a fault. */
 bool report_print(bool as_json);

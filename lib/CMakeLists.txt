@@ -2,8 +2,9 @@ add_library(udpdk_config STATIC config/config.c config/ini_file.c config/keys.c 
   policy/words.c)
 target_link_libraries(udpdk_config PUBLIC udpdk_engine PkgConfig::INIH)
 
-add_library(udpdk_policy STATIC control/json.c policy/commands.c policy/intent.c policy/listing.c
-  policy/loose_json.c policy/memory.c policy/offload.c policy/rule_text.c policy/slices.c policy/store.c)
+add_library(udpdk_policy STATIC control/json.c policy/commands.c policy/intent.c policy/json_pieces.c
+  policy/listing.c policy/loose_json.c policy/memory.c policy/offload.c policy/rule_text.c
+  policy/slices.c policy/store.c)
 target_link_libraries(udpdk_policy PUBLIC udpdk_config PkgConfig::JANSSON)
 
 add_library(udpdk SHARED
@@ -20,7 +21,8 @@ add_library(udpdk SHARED
   socket/option_calls.c socket/options.c socket/raw.c socket/receive.c socket/send.c socket/send_batch.c
   socket/state.c socket/submit.c socket/table.c socket/way.c
   start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/interfaces.c
-  start/cores.c start/plan.c start/poller.c start/spawn.c start/tunnels.c start/watchdog.c
+  start/cores.c start/limits.c start/plan.c start/poller.c start/spawn.c start/trial.c
+  start/tunnels.c start/watchdog.c
   tenancy/ask.c tenancy/join.c tenancy/landlord.c tenancy/lease.c tenancy/protocol.c
   twin/address.c twin/forks.c twin/life.c twin/noticer.c twin/options.c twin/route.c twin/traffic.c)
 add_library(udpdk::udpdk ALIAS udpdk)

@@ -10,11 +10,13 @@
 #include <libgen.h>
 #include <limits.h>
 #include <mntent.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { BASE_SIZE = FOLDER_SIZE - NAME_SIZE, PRIVATE = 0700, CLAIM_TRIES = 8 };
@@ -128,6 +130,19 @@ bool runtime_make_dpdk_folder(const char *name, char path[PATH_MAX + NAME_MAX])
     return lstat(path, &status) == 0 && status.st_uid == geteuid() &&
            (status.st_mode & (S_IFMT | ACCESSPERMS)) == (S_IFDIR | PRIVATE) &&
            access(path, W_OK) == 0;
+}
+
+size_t runtime_room_for_dpdk(char path[PATH_MAX])
+{
+    struct statvfs status;
+
+    dpdk_base(path);
+    if (access(path, F_OK) < 0)
+        *strrchr(path, '/') = '\0';
+    /* A file system without a limit reports no blocks. */
+    if (statvfs(path, &status) < 0 || status.f_blocks == 0)
+        return SIZE_MAX;
+    return status.f_bavail * status.f_frsize;
 }
 
 static void sweep(const char *base)

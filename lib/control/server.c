@@ -5,6 +5,7 @@
 #include "lib/control/json.h"
 #include "lib/control/stats.h"
 #include "lib/control/tables.h"
+#include "lib/policy/memory.h"
 #include "poller/clock.h"
 #include "poller/unix_socket.h"
 
@@ -90,7 +91,7 @@ static json_t *make_change(int client, const struct control_request *request)
     uint64_t start_ns = clock_monotonic_ns();
     int result = length == request->size ? policy_run(request->command, text, length, &refusal) : 0;
 
-    free(text);
+    free_with_pages(text);
     if (length < request->size)
         return NULL;
     if (result < 0)

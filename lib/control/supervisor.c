@@ -98,9 +98,10 @@ static void follow_link(struct instance *instance, unsigned port)
     }
 }
 
+/* A link that comes up has its addresses announced, so a trial's never does. */
 static void follow_links(struct instance *instance)
 {
-    for (unsigned port = 0; port < instance->shared->port_count; port++)
+    for (unsigned port = 0; port < instance->shared->port_count && !instance->is_trial; port++)
         follow_link(instance, port);
 }
 

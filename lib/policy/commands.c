@@ -199,7 +199,7 @@ int policy_run(enum policy_command command, const void *bytes, size_t size, stru
         store_roll_back();
     else if (!store_commit())
         result = has_failed(refusal);
-    free(text);
+    free_with_pages(text);
     unlock(cancel_state);
     return result;
 }

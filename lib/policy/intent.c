@@ -2,10 +2,11 @@
 #include "lib/policy/intent.h"
 
 #include "lib/config/text_file.h"
+#include "lib/policy/json_pieces.h"
 #include "lib/policy/loose_json.h"
+#include "lib/policy/memory.h"
 #include "lib/policy/store.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 
 enum { WORD_SIZE = 96 };
@@ -17,6 +18,8 @@ struct reading {
     const char *top;
     long index;
     const char *key;
+    struct json_pieces pieces;
+    json_t *flow; /* the one at `index`, which owns `key` */
 };
 
 static void copy_in_lower_case(char to[WORD_SIZE], const char *text)
@@ -90,10 +93,13 @@ static int stage_flows(struct reading *reading, json_t *flows)
 
     if (flows && !json_is_array(flows))
         return REFUSE(reading->refusal, EINVAL, "flows: write a list, in [ ]");
-    for (reading->index = 0; (size_t)reading->index < json_array_size(flows); reading->index++) {
+    for (reading->index = 0; reading->pieces.next; reading->index++) {
+        json_decref(reading->flow);
+        reading->flow = json_pieces_next(&reading->pieces, reading->refusal);
+        if (!reading->flow)
+            return -EINVAL;
         rule_spec_init(&spec);
-        result = read_members(reading, json_array_get(flows, (size_t)reading->index), take_for_flow,
-                              &spec);
+        result = read_members(reading, reading->flow, take_for_flow, &spec);
         if (result == 0 && matches_all(&spec))
             return REFUSE(reading->refusal, EINVAL,
                           "flows: this one has no field to match, and would take all traffic");
@@ -103,7 +109,7 @@ static int stage_flows(struct reading *reading, json_t *flows)
             (!reading->intent->removes && (result = store_add(&spec, reading->refusal)) < 0))
             return result;
     }
-    return (int)json_array_size(flows);
+    return (int)reading->index;
 }
 
 enum { VERSION, OPERATION, SLICE, FLOWS, PARTS };
@@ -170,22 +176,20 @@ static int stage_document(struct reading *reading, json_t *document)
 
 int intent_stage(struct intent *intent, const char *text, struct refusal *refusal)
 {
-    struct reading reading = {intent, refusal, NULL, -1, NULL};
+    struct reading reading = {.intent = intent, .refusal = refusal, .index = -1};
     char *strict = loose_json_mend(text);
-    json_error_t error;
 
     if (!strict)
         return REFUSE(refusal, ENOMEM, "out of memory");
     *intent = (struct intent){0};
 
-    json_t *document = json_loads(strict, JSON_REJECT_DUPLICATES, &error);
-    int result = document ? stage_document(&reading, document)
-                          : REFUSE(refusal, EINVAL, "it is not JSON: %s", error.text);
+    json_t *document = json_pieces_open(&reading.pieces, strict, refusal);
+    int result = document ? stage_document(&reading, document) : -EINVAL;
 
-    if (result < 0)
-        refusal->line = document ? json_line_of(strict, reading.top, reading.index, reading.key)
-                                 : (unsigned)RTE_MAX(error.line, 1);
+    if (result < 0 && refusal->line == 0)
+        refusal->line = json_line_of(strict, reading.top, reading.index, reading.key);
+    json_decref(reading.flow);
     json_decref(document);
-    free(strict);
+    free_with_pages(strict);
     return result;
 }

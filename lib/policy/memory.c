@@ -4,8 +4,10 @@
 #include "poller/heap.h"
 #include "poller/policy/sorter.h"
 
+#include <malloc.h>
 #include <pthread.h>
-#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static bool uses_heap;
 
@@ -19,9 +21,21 @@ void *policy_alloc(size_t size)
     return uses_heap ? heap_alloc(size) : calloc(1, size);
 }
 
+void free_with_pages(void *memory)
+{
+    size_t page = (size_t)getpagesize();
+    char *start = RTE_PTR_ALIGN_CEIL(memory, page);
+    char *end =
+        memory ? RTE_PTR_ALIGN_FLOOR((char *)memory + malloc_usable_size(memory), page) : start;
+
+    if (start < end)
+        madvise(start, (size_t)(end - start), MADV_DONTNEED);
+    free(memory);
+}
+
 void policy_free(void *memory)
 {
-    (uses_heap ? heap_free : free)(memory);
+    (uses_heap ? heap_free : free_with_pages)(memory);
 }
 
 static int provide(struct shared *shared)

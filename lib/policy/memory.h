@@ -12,6 +12,9 @@ void policy_memory_choose(bool is_shared);
 void *policy_alloc(size_t size);
 void policy_free(void *memory);
 
+/* free(), for a large text. On its own it would keep up to 64 MB of pages in the application. */
+void free_with_pages(void *memory);
+
 /* Gives each engine its sorter, unless it has it. 0, -ENOMEM or -ENETDOWN. For any thread. */
 int sorters_provide(struct shared *shared);
 

@@ -22,6 +22,7 @@ static struct store {
     struct rule_table *table;
     struct entry *chunks[MAX_CHUNKS];
     uint32_t made; /* ids run from 1 to this */
+    uint32_t kept; /* the same, before the change */
     struct entry *unused;
     struct entry *changed;
     unsigned count;
@@ -299,8 +300,10 @@ static void sweep(void)
     for (struct entry *entry; (entry = store.changed) != NULL;) {
         store.changed = entry->next_listed;
         entry->is_listed = false;
-        if (!will_live(&entry->rule)) {
-            entry->rule.born = 0;
+        if (will_live(&entry->rule))
+            continue;
+        entry->rule.born = 0;
+        if (entry->rule.id <= store.kept) {
             entry->next_listed = store.unused;
             store.unused = entry;
         }
@@ -358,6 +361,7 @@ bool store_commit(void)
 
     for_changed(false, generation, after_removing);
     for_changed(true, generation, after_adding);
+    store.kept = store.made;
     sweep();
     return is_alive;
 }
@@ -368,6 +372,11 @@ void store_roll_back(void)
         store_relaxed(&entry->rule.dies,
                       entry->rule.born == next_generation() ? entry->rule.born : NEVER_DIES);
     sweep();
+    store.made = store.kept;
+    for (unsigned i = MAX_CHUNKS; i-- > 0 && i * CHUNK_RULES >= store.made;) {
+        policy_free(store.chunks[i]);
+        store.chunks[i] = NULL;
+    }
 }
 
 unsigned store_count(void)

@@ -35,7 +35,7 @@ static int take_port(struct socket *socket, const struct bind_request *request)
     if (local.port == 0 && syscall(SYS_getrandom, &random, sizeof(random), GRND_NONBLOCK) < 0)
         random = (uint32_t)clock_now();
 
-    int result = socket_size_queue(socket, &channel->rx, load_relaxed(&channel->rx.limit));
+    int result = socket_make_rings(socket);
 
     if (result < 0)
         return result;

@@ -58,7 +58,7 @@ static inline struct way *recall_way(const struct call *call, const struct outgo
 /* With the socket's lock held. */
 static inline int prepare_to_send(struct socket *socket)
 {
-    struct queue *tx = &socket->channel->tx;
+    const struct queue *tx = &socket->channel->tx;
 
     if (is_tenant() && (!tx->ring || socket->channel->binding.local.port == 0))
         return ask_to_change(socket, &(struct tenant_request){.verb = ASK_PREPARE_TO_SEND}, NULL,
@@ -66,6 +66,6 @@ static inline int prepare_to_send(struct socket *socket)
 
     int result = socket_autobind(socket);
 
-    return result < 0 || tx->ring ? result
-                                  : socket_size_queue(socket, tx, load_relaxed(&tx->limit));
+    /* A socket that has gone to the kernel stays unbound. */
+    return result < 0 || tx->ring ? result : socket_make_rings(socket);
 }

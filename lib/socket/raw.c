@@ -9,7 +9,7 @@ int raw_open(struct socket *socket)
     struct channel *channel = socket->channel;
     struct binding *binding = &channel->binding;
     struct l4_switch *l4 = &socket->engine->shared->l4_switch;
-    int result = socket_size_queue(socket, &channel->rx, load_relaxed(&channel->rx.limit));
+    int result = socket_make_rings(socket);
 
     if (result < 0 || (result = socket_change_begin(socket)) < 0)
         return result;

@@ -84,6 +84,9 @@ void socket_outdate_ways(struct socket *socket);
  */
 int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit);
 
+/* For both directions, before binding, so that no send fails for want of memory. */
+int socket_make_rings(struct socket *socket);
+
 /* Which of poll()'s events hold. It may be racing with a close. */
 uint32_t socket_events(const struct shared *shared, struct socket *socket, uint32_t wanted);
 

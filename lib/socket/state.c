@@ -74,6 +74,18 @@ int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit
     return result;
 }
 
+int socket_make_rings(struct socket *socket)
+{
+    struct channel *channel = socket->channel;
+    int result = socket_size_queue(socket, &channel->rx, load_relaxed(&channel->rx.limit));
+
+    if (result == 0 && !channel->tx.ring)
+        result = socket_size_queue(socket, &channel->tx, load_relaxed(&channel->tx.limit));
+    if (result == -ENOBUFS)
+        log_warning("DPDK has no memory left for another socket; reserve more hugepages");
+    return result;
+}
+
 /* One with nothing queued always is: no event would tell it of buffers that others give back. */
 static bool is_writable(const struct shared *shared, const struct channel *channel)
 {

@@ -2,6 +2,7 @@
 #include "lib/start/eal.h"
 
 #include "lib/control/telemetry.h"
+#include "lib/start/limits.h"
 #include "lib/start/poller.h"
 
 #include <fcntl.h>
@@ -205,8 +206,8 @@ int eal_start(const struct config *config, const struct plan *plan, const struct
         return PROBLEM(problem, EINVAL, "eal_args", "%s is not an option; remove it",
                        list.values[list.count - 1]);
     return PROBLEM(problem, -result, user_count > 0 ? "eal_args" : NULL,
-                   "DPDK cannot start (%s); set UDPDK_LOG=debug to see its log",
-                   log_cause(-result));
+                   "DPDK cannot start (%s); set UDPDK_LOG=debug to see its log%s",
+                   log_cause(-result), limits_memory_hint());
 }
 
 void eal_hide_memory_from_exec(const void *object)

@@ -1,15 +1,24 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/start/hugepages.h"
 
+#include "poller/runtime.h"
+
 #include <dirent.h>
+#include <glob.h>
 #include <mntent.h>
+#include <rte_memory.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #define POOLS "/sys/kernel/mm/hugepages"
+#define NODES "/sys/devices/system/node/node[0-9]*"
+
+/* For the alignment of the largest pages; and for the memzones' table and the smaller files. */
+enum { FURTHER_ADDRESSES_MB = 2048, FURTHER_FILES_KB = 384 };
 
 static unsigned long read_count(const char *pool, const char *name)
 {
@@ -64,4 +73,51 @@ void hugepages_find(struct hugepages *found, size_t bytes)
         }
     }
     closedir(pools);
+}
+
+/* At least one. */
+static size_t count_of(const char *pattern)
+{
+    glob_t found = {0};
+    size_t count = glob(pattern, GLOB_NOSORT, NULL, &found) == 0 ? found.gl_pathc : 1;
+
+    globfree(&found);
+    return count;
+}
+
+struct shortage hugepages_check_addresses(bool of_each_size)
+{
+    size_t types = count_of(NODES) * (of_each_size ? count_of(POOLS "/*") : 1);
+    size_t megabytes =
+        RTE_MIN(types * RTE_MAX_MEM_MB_PER_TYPE, (size_t)RTE_MAX_MEM_MB) + FURTHER_ADDRESSES_MB;
+    void *area = mmap(NULL, megabytes << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct shortage shortage = {0};
+
+    if (area != MAP_FAILED) {
+        munmap(area, megabytes << 20);
+        return shortage;
+    }
+    snprintf(shortage.fault, sizeof(shortage.fault),
+             "DPDK needs %zu GB of address space to use hugepages, and this process has less",
+             megabytes >> 10);
+    snprintf(shortage.remedy, sizeof(shortage.remedy), "raise ulimit -v (RLIMIT_AS)");
+    return shortage;
+}
+
+struct shortage hugepages_check_files(unsigned processes)
+{
+    size_t tables = count_of(NODES) * RTE_MAX_MEMSEG_PER_TYPE * sizeof(struct rte_memseg);
+    size_t needed_kb = processes * ((tables >> 10) + FURTHER_FILES_KB);
+    struct shortage shortage = {0};
+    char folder[PATH_MAX];
+    size_t room_kb = runtime_room_for_dpdk(folder) >> 10;
+
+    if (room_kb >= needed_kb)
+        return shortage;
+    snprintf(shortage.fault, sizeof(shortage.fault),
+             "DPDK needs %zu KB for its files in %.40s, and %zu are free", needed_kb, folder,
+             room_kb);
+    snprintf(shortage.remedy, sizeof(shortage.remedy),
+             "make room there, or name another folder in RUNTIME_DIRECTORY");
+    return shortage;
 }

@@ -13,5 +13,17 @@ struct hugepages {
 
 void hugepages_find(struct hugepages *found, size_t bytes);
 
+/* What is short, and what to do about it. `fault` is empty if nothing is. */
+struct shortage {
+    char fault[128];
+    char remedy[128];
+};
+
+/* The EAL reserves addresses for all that it could ever map: of one page size, or of each. */
+struct shortage hugepages_check_addresses(bool of_each_size);
+
+/* Processes that share hugepages map files with DPDK's tables. A full disk would be a SIGBUS. */
+struct shortage hugepages_check_files(unsigned processes);
+
 /* Sets `mount`, unless it is set, whether or not pages are free. */
 void hugepages_find_mount(struct hugepages *found, size_t page_size);

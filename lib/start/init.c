@@ -9,6 +9,7 @@
 #include "lib/socket/socket.h"
 #include "lib/start/eal.h"
 #include "lib/start/instance.h"
+#include "lib/start/trial.h"
 #include "lib/tenancy/landlord.h"
 #include "lib/thread.h"
 #include "lib/twin/forks.h"
@@ -52,11 +53,10 @@ static void *start_or_undo(void *argument)
     struct attempt *attempt = argument;
     struct problem problem = {0};
 
-    attempt->result =
-        (attempt->only_checks ? instance_check : instance_start)(&the_instance, &problem);
+    attempt->result = (attempt->only_checks ? trial_run : instance_start)(&the_instance, &problem);
     if (attempt->result < 0)
         config_report(&the_instance.config, &problem);
-    if (attempt->result < 0 || attempt->only_checks)
+    if (attempt->result < 0 && !attempt->only_checks)
         instance_stop(&the_instance);
     return NULL;
 }

@@ -7,6 +7,7 @@
 #include "lib/start/cores.h"
 #include "lib/start/eal.h"
 #include "lib/start/interfaces.h"
+#include "lib/start/limits.h"
 #include "lib/tenancy/join.h"
 #include "lib/tenancy/landlord.h"
 #include "lib/twin/noticer.h"
@@ -16,16 +17,15 @@
 
 #include <rte_errno.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 enum {
-    FLUSH_TIMEOUT_MS = 1000,
+    FLUSH_STALL_MS = 1000,
+    FLUSH_TIMEOUT_MS = 60000,
     FLUSH_POLL_US = 100,
     /* An instance has its name before it listens, and a killed one's poller holds on a moment. */
     NAME_TRIES = 1000,
     NAME_RETRY_US = 10000,
-    DESCRIPTORS_NEEDED = 48,
 };
 
 static int check_cores(const cpu_set_t *cores, const char *key, struct problem *problem)
@@ -38,22 +38,6 @@ static int check_cores(const cpu_set_t *cores, const char *key, struct problem *
                    "this process cannot run on core %d; the machine has %ld, numbered "
                    "from 0: choose among them, or remove the line",
                    core, sysconf(_SC_NPROCESSORS_ONLN));
-}
-
-/* DPDK takes a shortage of descriptors for all kinds of other faults, and may abort over it. */
-static int check_descriptors(struct problem *problem)
-{
-    int fds[DESCRIPTORS_NEEDED];
-    int count = 0;
-
-    while (count < DESCRIPTORS_NEEDED && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
-        count++;
-    for (int i = 0; i < count; i++)
-        close(fds[i]);
-    if (count == DESCRIPTORS_NEEDED)
-        return 0;
-    return PROBLEM(problem, EMFILE, NULL, "fewer than %d descriptors are free; raise ulimit -n",
-                   DESCRIPTORS_NEEDED);
 }
 
 /* PROGRAM-PID, and a number more if that is taken in another PID namespace. */
@@ -103,7 +87,7 @@ static int claim_name(struct instance *instance, struct problem *problem)
 static int prepare(struct instance *instance, struct plan *plan, struct problem *problem)
 {
     struct config *config = &instance->config;
-    int result = check_descriptors(problem);
+    int result = limits_check_descriptors(problem);
 
     if (result == 0)
         result = check_cores(&config->primary_cores, "lcores_primary", problem);
@@ -179,8 +163,8 @@ static int make_shared_state(struct instance *instance, const struct plan *plan,
     if (!instance->shared)
         return PROBLEM(
             problem, ENOMEM, "hugepages",
-            "DPDK cannot provide the buffers (%s); see that %zu MB of its memory is free",
-            log_cause(rte_errno), plan->megabytes);
+            "DPDK cannot provide the buffers (%s); see that %zu MB of its memory is free%s",
+            log_cause(rte_errno), plan->megabytes, limits_memory_hint());
     eal_hide_memory_from_exec(instance->shared);
     instance->shared->spin_us = instance->config.spin_us;
     place_poller(instance->shared, &instance->config);
@@ -193,9 +177,11 @@ static int open_ports(struct instance *instance, struct problem *problem)
     struct interface links[MAX_PORTS];
 
     for (unsigned i = 0; i < instance->config.port_count; i++) {
-        int result = device_open(&instance->devices[i], instance->pool, &shared->ports[i],
-                                 &links[i], problem);
+        struct device *device = &instance->devices[i];
+        int result = limits_check_memlock(device, instance->pool, problem);
 
+        if (result == 0)
+            result = device_open(device, instance->pool, &shared->ports[i], &links[i], problem);
         if (result < 0)
             return result;
     }
@@ -244,17 +230,6 @@ static int start_poller(struct instance *instance, const struct plan *plan, stru
     return 0;
 }
 
-int instance_check(struct instance *instance, struct problem *problem)
-{
-    instance->runtime.lock = -1;
-
-    int result = prepare(instance, &(struct plan){0}, problem);
-
-    if (instance->is_tenant)
-        return join(instance, true, problem);
-    return result < 0 ? result : interfaces_check(&instance->config, instance->devices, problem);
-}
-
 int instance_start(struct instance *instance, struct problem *problem)
 {
     struct plan plan;
@@ -265,7 +240,7 @@ int instance_start(struct instance *instance, struct problem *problem)
     int result = prepare(instance, &plan, problem);
 
     if (instance->is_tenant)
-        return join(instance, false, problem);
+        return join(instance, problem);
     if (result == 0)
         result =
             eal_start(&instance->config, &plan, instance->devices, instance->runtime.name, problem);
@@ -281,7 +256,7 @@ int instance_start(struct instance *instance, struct problem *problem)
         result = start_poller(instance, &plan, problem);
     if (result == 0)
         result = supervisor_start(instance, problem);
-    return result < 0 ? result : landlord_start(instance, &plan, problem);
+    return result < 0 || instance->is_trial ? result : landlord_start(instance, &plan, problem);
 }
 
 /* Only a try-lock: at exit, this very thread may have been interrupted while it held it. */
@@ -301,18 +276,29 @@ void instance_flush(struct instance *instance)
 {
     const struct shared *shared = instance->shared;
     uint64_t start = clock_now();
+    uint64_t progress_at = start;
+    unsigned most_free = 0;
 
     if (instance->is_tenant)
         return; /* the landlord sends what it leaves behind */
-    for (uint64_t now = start;
-         within_ms(now, start, FLUSH_TIMEOUT_MS) && !load_relaxed(&shared->failed);
-         now = clock_now()) {
+    for (uint64_t now = start; !load_relaxed(&shared->failed); now = clock_now()) {
         bool is_done = true;
 
         for (unsigned i = 0; i < shared->engine_count; i++)
             is_done &= has_sent_all(shared->engines[i], now);
         if (is_done)
-            break;
+            return;
+
+        /* Not what has been sent: replies, or a thread that sends on, would count without end. */
+        unsigned now_free = rte_mempool_avail_count(instance->pool);
+
+        progress_at = now_free > most_free ? now : progress_at;
+        most_free = RTE_MAX(now_free, most_free);
+        if (!within_ms(now, progress_at, FLUSH_STALL_MS) ||
+            !within_ms(now, start, FLUSH_TIMEOUT_MS)) {
+            log_warning("ending with datagrams unsent, since their port or next hop takes none");
+            return;
+        }
         sleep_us(FLUSH_POLL_US);
     }
 }

@@ -8,6 +8,7 @@
 struct instance {
     struct config config;
     bool is_tenant; /* it has joined another process's, and has little more than `shared` */
+    bool is_trial;  /* see trial.h */
     struct runtime runtime;
     struct device devices[MAX_PORTS];
     struct rte_mempool *pool;
@@ -23,10 +24,8 @@ struct instance {
  */
 int instance_start(struct instance *instance, struct problem *problem);
 
-/* The same, as far as is possible without the EAL. Call instance_stop() afterwards. */
-int instance_check(struct instance *instance, struct problem *problem);
-
-/* Waits, for at most a second, until all that was sent has reached the devices. */
+/* Waits until all that was sent has reached the devices: for a minute, or a second of standstill.
+ */
 void instance_flush(struct instance *instance);
 
 /* In the child of a fork: lets go of all that would outlive the parent and hinder its next start.

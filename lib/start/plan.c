@@ -10,8 +10,6 @@ enum {
     HUGEPAGE_MB = 2,
 };
 
-#define RESERVE_PAGES "reserve %zu more with \"sysctl vm.nr_hugepages\""
-
 static size_t megabytes_for(const struct pool_layout *pool, unsigned queues, bool on_hugepages)
 {
     return (pool_bytes(pool, on_hugepages) >> 20) + MEGABYTES_BESIDE_POOL +
@@ -53,29 +51,60 @@ int plan_size(struct plan *plan, const struct config *config, const struct devic
     return 0;
 }
 
+static bool may_be_process(const struct config *config, const struct device *devices)
+{
+    for (unsigned i = 0; i < config->port_count; i++)
+        if (!devices[i].driver->multi_process)
+            return false;
+    return config->mode != MODE_THREAD;
+}
+
+static void look_at_host(struct plan *plan, bool wants_process)
+{
+    struct shortage *shortage = &plan->shortage;
+
+    hugepages_find(&plan->hugepages, plan->megabytes << 20);
+    if (!plan->hugepages.enough) {
+        *shortage = (struct shortage){.fault = "too few hugepages are free"};
+        snprintf(shortage->remedy, sizeof(shortage->remedy),
+                 "reserve %zu more with \"sysctl vm.nr_hugepages\"",
+                 plan->megabytes / HUGEPAGE_MB + 1);
+        return;
+    }
+    if (wants_process && plan->hugepages.mount[0])
+        *shortage = hugepages_check_files(2);
+    else if (wants_process)
+        *shortage = (struct shortage){"no hugetlbfs is mounted that this user can write to",
+                                      "run \"mount -t hugetlbfs none /dev/hugepages\""};
+
+    struct shortage addresses = hugepages_check_addresses(!wants_process || shortage->fault[0]);
+
+    plan->uses_hugepages = !addresses.fault[0];
+    if (!plan->uses_hugepages)
+        *shortage = addresses;
+}
+
 static int choose_memory(struct plan *plan, const struct config *config,
                          const struct device *devices, struct problem *problem)
 {
-    size_t pages = plan->megabytes / HUGEPAGE_MB + 1;
+    const struct shortage *shortage = &plan->shortage;
 
     if (config->hugepages == HUGEPAGES_OFF || plan->eal_runs)
         return 0;
-    hugepages_find(&plan->hugepages, plan->megabytes << 20);
-    plan->uses_hugepages = plan->hugepages.enough;
+    look_at_host(plan, may_be_process(config, devices));
     if (plan->uses_hugepages)
         return 0;
     if (config->hugepages == HUGEPAGES_ON)
-        return PROBLEM(problem, ENOMEM, "hugepages",
-                       "too few hugepages are free; " RESERVE_PAGES ", or set hugepages = auto",
-                       pages);
+        return PROBLEM(problem, ENOMEM, "hugepages", "%s; %s, or set hugepages = auto",
+                       shortage->fault, shortage->remedy);
 
     for (unsigned i = 0; i < config->port_count; i++) {
         problem->port = devices[i].index;
         if (devices[i].driver->on_pci)
             return PROBLEM(problem, ENOMEM, "device",
-                           "a PCI device needs hugepages, and too few are free; " RESERVE_PAGES
-                           ", or name a device such as xdp:eth1",
-                           pages);
+                           "a PCI device needs hugepages, but %s; %s, or name a device such as "
+                           "xdp:eth1",
+                           shortage->fault, shortage->remedy);
     }
     return 0;
 }
@@ -100,12 +129,9 @@ static bool process_is_possible(struct plan *plan, const struct config *config,
     } else if (config->hugepages == HUGEPAGES_OFF) {
         reason = "hugepages are off";
         snprintf(remedy, size, "remove \"hugepages = off\"");
-    } else if (!plan->uses_hugepages) {
-        reason = "too few hugepages are free";
-        snprintf(remedy, size, RESERVE_PAGES, plan->megabytes / HUGEPAGE_MB + 1);
-    } else if (!plan->hugepages.mount[0]) {
-        reason = "no hugetlbfs is mounted that this user can write to";
-        snprintf(remedy, size, "run \"mount -t hugetlbfs none /dev/hugepages\"");
+    } else if (plan->shortage.fault[0]) {
+        reason = plan->shortage.fault;
+        snprintf(remedy, size, "%s", plan->shortage.remedy);
     }
     snprintf(plan->reason, sizeof(plan->reason), "%s",
              reason ? reason : "hugepages and the driver allow it");
@@ -130,9 +156,7 @@ static int choose_mode(struct plan *plan, const struct config *config, const str
 int plan_check_mode(const struct config *config, const struct device *devices,
                     struct problem *problem)
 {
-    struct plan ample = {.uses_hugepages = true, .hugepages = {true, "/"}};
-
-    return choose_mode(&ample, config, devices, problem);
+    return choose_mode(&(struct plan){0}, config, devices, problem);
 }
 
 int plan_make(struct plan *plan, const struct config *config, const struct device *devices,

@@ -12,6 +12,7 @@ struct plan {
     bool eal_runs;    /* already */
     bool uses_hugepages;
     struct hugepages hugepages;
+    struct shortage shortage; /* what keeps it from hugepages, or from sharing them */
     bool poller_is_process;
     char reason[128]; /* for the poller being what it is */
 };

@@ -107,15 +107,25 @@ static int move_in(struct instance *instance, const struct welcome *welcome,
     return 0;
 }
 
-int join(struct instance *instance, bool only_checks, struct problem *problem)
+static int start_secondary(struct instance *instance, struct problem *problem)
+{
+    struct shortage shortage = hugepages_check_files(1);
+
+    if (!shortage.fault[0])
+        shortage = hugepages_check_addresses(false);
+    if (shortage.fault[0])
+        return PROBLEM(problem, ENOMEM, "name", "cannot join the instance: %s; %s", shortage.fault,
+                       shortage.remedy);
+    return eal_start(&instance->config, NULL, NULL, instance->runtime.name, problem);
+}
+
+int join(struct instance *instance, struct problem *problem)
 {
     struct welcome welcome = {0};
     int result = read_welcome(&instance->config, &welcome, problem);
 
-    if (result < 0 || only_checks)
-        return result < 0 ? result : 1;
-    if (!eal_is_running())
-        result = eal_start(&instance->config, NULL, NULL, instance->runtime.name, problem);
+    if (result == 0 && !eal_is_running())
+        result = start_secondary(instance, problem);
     return result < 0 ? result : move_in(instance, &welcome, problem);
 }
 

@@ -8,8 +8,8 @@
  */
 bool join_knock(const struct runtime *runtime);
 
-/* After that. Sets the instance's `shared`, unless it `only_checks`. Call join_end() either way. */
-int join(struct instance *instance, bool only_checks, struct problem *problem);
+/* After that. Sets the instance's `shared`. Call join_end() either way. */
+int join(struct instance *instance, struct problem *problem);
 
 /* No call may be in progress. */
 void join_end(void);

@@ -183,6 +183,8 @@ static int start(const struct device *device, const struct rte_eth_conf *conf,
         if (result == 0)
             result = rte_eth_tx_queue_setup(id, queue, tx_size, node, NULL);
     }
+    if (device->settings->is_trial)
+        return result; /* a started device may take traffic from the kernel's driver */
     /* Starting applies DPDK's idea of this flag to the kernel's interface. */
     if (result == 0 && device->kernel.was_promiscuous)
         result = rte_eth_promiscuous_enable(id);
@@ -241,7 +243,7 @@ static void describe(const struct device *device, const struct rte_eth_conf *con
     struct port *port = device->port;
 
     port->link = LINK_STARTING;
-    port->attached = !device->driver->disconnect;
+    port->attached = !device->driver->disconnect && !device->settings->is_trial;
     port->sums_ip = conf->txmode.offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
     port->needs_prepare = conf->txmode.offloads != 0;
     port->reaps_on_send = device->driver->reaps_on_send;
@@ -278,7 +280,9 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
 
     struct rte_eth_conf conf = make_conf(device, &info);
 
-    result = start(device, &conf, pool);
+    /* DPDK's af_xdp attaches its program, which takes all traffic, when a queue is set up. */
+    if (!device->settings->is_trial || !device->driver->kernel_backed)
+        result = start(device, &conf, pool);
     if (result < 0 && conf.intr_conf.rxq) {
         /* Trying is the only way to ask a device whether it has receive interrupts. */
         conf.intr_conf.rxq = 0;
@@ -287,6 +291,9 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
     }
     if (result < 0)
         return refused(device, "start", result, problem);
+    describe(device, &conf, interface);
+    if (device->settings->is_trial)
+        return 0;
     if (conf.intr_conf.rxq)
         listen_for_interrupts(port, (uint16_t)device->settings->queues);
 
@@ -294,7 +301,6 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
     if (!device->driver->kernel_backed && rte_eth_allmulticast_enable(port->id) != 0)
         rte_eth_promiscuous_enable(port->id);
 
-    describe(device, &conf, interface);
     result = choose_mac(device, &interface->mac, problem);
     return result == 0 && device->driver->started ? device->driver->started(device, problem)
                                                   : result;

@@ -46,6 +46,7 @@ struct port_settings {
     unsigned mtu;                    /* zero: the device's default */
     uint64_t max_rate;               /* bits a second; zero: none */
     struct overlay_settings overlay;
+    bool is_trial; /* set up only as far as no peer, and no other user of the device, can tell */
 };
 
 /* A kernel interface behind a port. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Finding the place and the role of a memif port. */
 #include "poller/clock.h"
+#include "poller/heap.h"
 #include "poller/port/memif_link.h"
 
 #include <fcntl.h>
@@ -93,6 +94,35 @@ static int take_role(struct memif_link *link, enum role role)
     return result < 0 ? result : 0;
 }
 
+/*
+ * Whether take_role() would work, without calling the peer: its socket refuses these two kinds.
+ * The driver then serves nobody.
+ */
+static int try_role(struct memif_link *link, enum role role)
+{
+    char path[sizeof(link->public_address.name.sun_path)];
+    int result = unix_connect(&link->public_address, SOCK_DGRAM);
+    struct stat status;
+
+    link->is_server = true;
+    if (result == -EPROTOTYPE)
+        result = unix_connect(&link->public_address, SOCK_STREAM);
+    if (result >= 0) {
+        close(result);
+        return -EPROTOTYPE;
+    }
+    if (result == -EPROTOTYPE)
+        return role == ROLE_SERVER ? -EADDRINUSE : 0;
+    if (result != -ENOENT && result != -ECONNREFUSED)
+        return result;
+    memcpy(path, link->public_address.name.sun_path, sizeof(path));
+    if (role == ROLE_CLIENT || !path[0])
+        return 0;
+    if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
+        return -EADDRINUSE;
+    return access(dirname(path), W_OK | X_OK) == 0 ? 0 : -errno;
+}
+
 static const char *remedy(int error)
 {
     if (error == EADDRINUSE || error == EPROTOTYPE)
@@ -117,7 +147,7 @@ int memif_prepare(struct device *device, struct problem *problem)
     snprintf(path, sizeof(path), "%s/memif%u", device->private_dir, device->index);
     unix_address_set(&link->driver_address, path, false);
 
-    int result = take_role(link, role);
+    int result = (device->settings->is_trial ? try_role : take_role)(link, role);
 
     if (result == 0 && !link->is_server)
         result = link->listener = unix_listen(&link->driver_address, SOCK_SEQPACKET);
@@ -153,5 +183,6 @@ void memif_release(struct device *device)
         status.st_ino == link->socket_file)
         unlink(link->public_address.name.sun_path);
     memif_disown(device);
+    heap_free(link->reserve);
     free(link);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Relaying memif's control messages between the peer and the driver. See memif.h for why. */
 #include "poller/clock.h"
+#include "poller/heap.h"
 #include "poller/port/memif_link.h"
 
 #include <rte_alarm.h>
@@ -19,6 +20,21 @@ struct message {
 enum { MESSAGE_ADD_RING = 5, MESSAGE_CONNECT = 6, MESSAGE_CONNECTED = 7 };
 
 enum { DRIVER_TIMEOUT_MS = 1000, LINK_CHECK_US = 100, CALL_INTERVAL_MS = TIMER_PERIOD_MS / 2 };
+
+enum { HANDSHAKE_BYTES = 64 << 10 };
+
+static void take_reserve(struct memif_link *link)
+{
+    if (!link->reserve)
+        link->reserve = heap_alloc(HANDSHAKE_BYTES);
+}
+
+static void begin_handshake(struct memif_link *link)
+{
+    heap_free(link->reserve);
+    link->reserve = NULL;
+    log_forget_cause();
+}
 
 /*
  * Whether a client's message suits a server with our queues. The driver accepts too few rings, and
@@ -112,6 +128,7 @@ void memif_disconnect(struct device *device)
         continue;
     close_fd(&link->driver);
     await_interrupt_thread();
+    take_reserve(link);
 }
 
 static void answer_client(struct memif_link *link)
@@ -123,8 +140,10 @@ static void answer_client(struct memif_link *link)
         return;
     }
     link->peer = caller;
-    if (link->peer >= 0)
-        link->driver = unix_connect(&link->driver_address, SOCK_SEQPACKET);
+    if (link->peer < 0)
+        return;
+    begin_handshake(link);
+    link->driver = unix_connect(&link->driver_address, SOCK_SEQPACKET);
 }
 
 static void call_server(struct memif_link *link, uint16_t port)
@@ -138,6 +157,7 @@ static void call_server(struct memif_link *link, uint16_t port)
     }
     if (link->peer < 0 || link->driver >= 0)
         return;
+    begin_handshake(link);
 
     /* As a client the driver calls once, when its port starts. */
     link->driver = unix_accept(link->listener);
@@ -173,13 +193,27 @@ static bool continue_handshake(struct device *device)
     if (from_driver != MESSAGE_CONNECTED && from_peer != MESSAGE_CONNECTED)
         return true;
     link->connected = await_driver_link(device->port->id);
-    link->has_complained = false;
+    link->has_complained &= !link->connected;
     return link->connected;
+}
+
+static void give_up_handshake(struct device *device)
+{
+    if (!device->memif->has_complained)
+        log_warning("[port%u] cannot connect to its peer (%s); see that the peer has no other, and "
+                    "that neither is out of hugepages or descriptors",
+                    device->index, log_cause(ECONNRESET));
+    device->memif->has_complained = true;
+    memif_disconnect(device);
 }
 
 bool memif_link_is_up(struct device *device)
 {
     struct memif_link *link = device->memif;
+
+    if (!link->has_begun)
+        take_reserve(link);
+    link->has_begun = true;
 
     /* On a live link the only news is its end, which memif_disconnect() passes on. */
     if (link->connected && wait_for_fd(link->peer, POLLIN, 0))
@@ -190,7 +224,7 @@ bool memif_link_is_up(struct device *device)
     else
         call_server(link, device->port->id);
     if (link->peer >= 0 && !link->connected && !continue_handshake(device))
-        memif_disconnect(device);
+        give_up_handshake(device);
     return link->connected;
 }
 

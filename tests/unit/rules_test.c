@@ -226,6 +226,13 @@ TEST(a_wrong_intent_changes_nothing_and_is_named_with_its_line)
         {CREATE "{\"drop\": true}]}", 4, "drop:"},
         {CREATE "{\"teid\": null, \"lane\": 1}]}", 4, "all traffic"},
         {CREATE "{\"teid\": 1}\n{}]}", 5, "not JSON"},
+        {CREATE "{\"teid\": 1,\n{\"teid\": 2},\n{\"teid\": 3}]}", 5, "not JSON"},
+        {CREATE "{\"teid\": 1},\n{\"teid\": 2, \"teid\": 3}]}", 5, "duplicate"},
+        {CREATE "{\"teid\": 1},\n,{\"teid\": 2}]}", 5, "not JSON"},
+        {CREATE "{\"teid\": 1},\n{\"teid\": 2}\n],\n\"version\" 1}", 7, "not JSON"},
+        {CREATE "{\"teid\": 1},\n{\"teid\": 2}", 5, "not JSON"},
+        {CREATE "{\"teid\": 1}]}\n[]", 5, "not JSON"},
+        {"{\"operation\" \"create\",\n\"flows\": [\n{}\n]}", 1, "not JSON"},
         {"{\"flows\": [],\n\"operation\": \"create\", \"slice\": {\"name\": \"a\",\n\"max\": "
          "\"1X\"}}",
          3, "max=1x"},

@@ -145,7 +145,7 @@ static int attach_alone(struct program *program, const struct kernel_link *link)
     LIBBPF_OPTS(bpf_link_create_opts, generic, .flags = XDP_FLAGS_SKB_MODE);
     int result = bpf_object__load(program->object);
 
-    if (result < 0)
+    if (result < 0 || program->is_trial)
         return result;
 
     int fd = bpf_program__fd(bpf_object__find_program_by_name(program->object, OUR_NAME));
@@ -220,7 +220,7 @@ int program_attach(struct program *program, const struct kernel_link *link, cons
                    unsigned queues, struct problem *problem)
 {
     uint32_t id;
-    enum occupant occupant = find_occupant(link, &id);
+    enum occupant occupant = program->is_trial ? OCCUPANT_NONE : find_occupant(link, &id);
 
     program->object = bpf_object__open_mem(xdp_filter, xdp_filter_size, NULL);
 

@@ -9,7 +9,8 @@ struct program {
     struct bpf_object *object;
     struct xdp_program *member; /* set instead of `link` if it has joined libxdp's dispatcher */
     int link;
-    int drops; /* these two maps belong to `object` */
+    bool is_trial; /* it is loaded and not attached, which may reset the device */
+    int drops;     /* these two maps belong to `object` */
     int kernels;
     uint32_t kernels_version; /* the value of the entries that are up to date */
     struct xdp_rules *rules;

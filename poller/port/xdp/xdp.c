@@ -117,6 +117,7 @@ int xdp_open(struct device *device, struct rte_mempool *pool, struct mac_address
 {
     struct xdp_port *xdp = device->xdp;
 
+    xdp->program.is_trial = device->settings->is_trial;
     program_quieten_libraries(true);
 
     int result = open_sockets(device, pool, problem);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The process's resource limits, which DPDK and the kernel would report as other faults. */
+#pragma once
+
+#include "poller/port/device.h"
+
+int limits_check_descriptors(struct problem *problem);
+
+/* AF_XDP locks the whole pool. */
+int limits_check_memlock(const struct device *device, const struct rte_mempool *pool,
+                         struct problem *problem);
+
+/* To end a message on memory that could not be had. Empty if the process has no limit on it. */
+const char *limits_memory_hint(void);
