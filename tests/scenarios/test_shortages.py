@@ -116,10 +116,10 @@ def test_a_trial_start_sends_nothing_and_takes_nothing(world, device):
 
 def use_up_hugepages(agent):
     """Those that its own mount has left."""
-    with open(f"/proc/{agent.pid}/root/run/hugepages/hog", "wb") as hog:
-        with contextlib.suppress(OSError):
-            for page in range(64):
-                os.posix_fallocate(hog.fileno(), page << 21, 1 << 21)
+    path = f"/proc/{agent.pid}/root/run/hugepages/hog"
+    with open(path, "wb") as hog, contextlib.suppress(OSError):
+        for page in range(64):
+            os.posix_fallocate(hog.fileno(), page << 21, 1 << 21)
 
 
 def test_when_hugepages_run_out_what_is_bound_still_sends(world, capfd):
