@@ -6,15 +6,21 @@
 #include "poller/port/xdp/xdp.h"
 
 #include <ifaddrs.h>
+#include <linux/if_vlan.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 
 bool links_init(struct links *links, const struct shared *shared, const struct device *devices)
 {
     bool any = false;
 
     for (unsigned port = 0; port < shared->port_count; port++) {
-        links->entries[port].device = devices[port].xdp ? &devices[port] : NULL;
-        any |= devices[port].xdp != NULL;
+        bool is_kernels = devices[port].xdp || devices[port].tpacket;
+
+        links->entries[port].device = is_kernels ? &devices[port] : NULL;
+        any |= is_kernels;
     }
+    links->interfaces = &shared->interfaces;
     return any;
 }
 
@@ -62,6 +68,50 @@ static bool is_address_of(const struct ifaddrs *entry, const char *name)
     return is_ip(entry) && length == strlen(name) && strncmp(entry->ifa_name, name, length) == 0;
 }
 
+/* Zero unless the kernel's interface of that name is a VLAN on the link. */
+static unsigned vlan_of(const struct kernel_link *link, const char *name)
+{
+    struct vlan_ioctl_args parent = {.cmd = GET_VLAN_REALDEV_NAME_CMD};
+
+    snprintf(parent.device1, sizeof(parent.device1), "%.*s", (int)strcspn(name, ":"), name);
+
+    struct vlan_ioctl_args id = parent;
+
+    id.cmd = GET_VLAN_VID_CMD;
+    if (ioctl(link->control, SIOCGIFVLAN, &parent) < 0 ||
+        ioctl(link->control, SIOCGIFVLAN, &id) < 0)
+        return 0;
+    return strcmp(parent.u.device2, link->name) == 0 ? (unsigned)id.u.VID : 0;
+}
+
+static bool is_on_link(const struct ifaddrs *entry, const struct kernel_link *link, unsigned vlan)
+{
+    return vlan ? vlan_of(link, entry->ifa_name) == vlan : is_address_of(entry, link->name);
+}
+
+static struct kernel_overlap find_overlap(const struct interface *interface,
+                                          const struct kernel_interface *link,
+                                          const struct ifaddrs *all)
+{
+    bool is_packet = link->device && link->device->tpacket && !interface->is_overlay;
+    struct kernel_overlap overlap = {0};
+
+    for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next) {
+        for (unsigned i = 0; is_ip(entry) && i < interface->address_count; i++) {
+            struct ip_address address = address_in(entry->ifa_addr);
+
+            if (!ip_equal(&address, &interface->addresses[i].address))
+                continue;
+            overlap.on_host |= 1U << i;
+            if (is_packet && is_on_link(entry, &link->device->kernel, interface->vlan))
+                overlap.on_link |= 1U << i;
+        }
+    }
+    overlap.hears = is_packet && mac_equal(&interface->mac, &link->mac) &&
+                    (!interface->vlan || overlap.on_link);
+    return overlap;
+}
+
 void links_read(struct links *links)
 {
     struct ifaddrs *all;
@@ -75,7 +125,7 @@ void links_read(struct links *links)
         link->mtu = kernel_link_mtu(&link->device->kernel);
         if (!has_addresses)
             continue;
-        if (!link->device->settings->is_shared)
+        if (link->device->xdp && !link->device->settings->is_shared)
             reserve_addresses(&link->device->xdp->program, all);
         link->address_count = 0;
         for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next)
@@ -83,16 +133,24 @@ void links_read(struct links *links)
                 is_address_of(entry, link->device->kernel.name))
                 link->addresses[link->address_count++] = prefix_of(entry);
     }
-    if (has_addresses)
-        freeifaddrs(all);
+    if (!has_addresses)
+        return;
+    for (unsigned i = 0; i < links->interfaces->count; i++) {
+        const struct interface *interface = &links->interfaces->entries[i];
+
+        links->overlaps[i] = find_overlap(interface, &links->entries[interface->port], all);
+    }
+    freeifaddrs(all);
 }
 
 void links_apply(const struct links *links, struct shared *shared)
 {
+    for (unsigned i = 0; i < shared->interfaces.count; i++)
+        shared->interfaces.entries[i].kernel = links->overlaps[i];
     for (unsigned port = 0; port < shared->port_count; port++) {
         const struct kernel_interface *link = &links->entries[port];
 
-        if (!link->device)
+        if (!link->device || !link->device->xdp)
             continue;
         if (link->device->settings->is_shared)
             shared->interfaces.entries[link->device->index].mac = link->mac;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The kernel's side of the xdp: ports' interfaces. */
+/* The kernel's side of the xdp: and packet: ports' interfaces. */
 #pragma once
 
 #include "lib/host/host.h"
@@ -7,12 +7,14 @@
 /* By port. */
 struct links {
     struct kernel_interface {
-        const struct device *device; /* NULL unless it is an xdp: port */
+        const struct device *device; /* NULL unless it is such a port */
         struct mac_address mac;
         unsigned mtu; /* as it is now, so perhaps more than the device's */
         unsigned address_count;
         struct ip_prefix addresses[MAX_HOST_ADDRESSES];
     } entries[MAX_PORTS];
+    const struct interface_table *interfaces;
+    struct kernel_overlap overlaps[MAX_INTERFACES]; /* by interface */
 };
 
 /* False if there is no such port. */

@@ -72,6 +72,7 @@ int twin_open(struct socket *socket, int adopted, int flags)
 
     if (result < 0)
         descriptor_close_hidden(&(int){atomic_exchange(&twin->fd, -1)});
+    socket->channel->binding.has_twin = result == 0;
     return result;
 }
 

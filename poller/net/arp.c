@@ -47,7 +47,8 @@ void arp_announce(struct engine *engine, uint8_t interface)
     const struct interface *link = &engine->shared->interfaces.entries[interface];
 
     for (unsigned i = 0; i < link->address_count; i++)
-        if (ip_is_v4(&link->addresses[i].address))
+        if (ip_is_v4(&link->addresses[i].address) &&
+            !interface_kernel_answers(link, &link->addresses[i].address))
             ask(engine, link, &link->addresses[i].address, &link->addresses[i].address);
 }
 
@@ -87,12 +88,13 @@ SLOW_PATH void arp_input(struct engine *engine, uint8_t interface, struct rte_mb
     bool learnt = ip_is_host(&message.sender) &&
                   neighbour_learn(engine, interface, &message.sender, &message.sender_mac,
                                   asks_us ? LEARN_ADD : LEARN_UPDATE);
-    bool answers_another_engine = for_us && engine->shared->engine_count > 1;
+    bool answers_another = for_us && (engine->shared->engine_count > 1 ||
+                                      interface_kernel_answers(link, &message.target));
     bool is_announcement = ip_equal(&message.sender, &message.target);
 
-    if (asks_us)
+    if (asks_us && !interface_kernel_answers(link, &message.target))
         answer(engine, link, &message, mbuf);
-    else if (learnt || answers_another_engine || is_announcement)
+    else if (learnt || answers_another || is_announcement)
         rte_pktmbuf_free(mbuf);
     else
         drop(&engine->drops, DROP_ARP_OTHER_HOST, mbuf);

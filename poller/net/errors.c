@@ -85,6 +85,8 @@ bool errors_report(struct engine *engine, struct rte_mbuf *message, const struct
 
     if (error->is_about_mtu && !follow_mtu(engine, channel, &quote->to.address, &note.error))
         return true;
+    if (binding->has_twin && interface_kernel_receives(&engine->shared->interfaces, packet))
+        return true;
     if (asks_for_errors(channel, family)) {
         struct rte_mbuf *entry = new_entry(engine, channel, &note);
 

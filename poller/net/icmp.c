@@ -66,6 +66,10 @@ static void answer_echo(struct engine *engine, struct rte_mbuf *mbuf, uint8_t ty
 {
     struct icmp_header *header = rte_pktmbuf_mtod(mbuf, struct icmp_header *);
 
+    if (interface_kernel_receives(&engine->shared->interfaces, packet_of(mbuf))) {
+        rte_pktmbuf_free(mbuf);
+        return;
+    }
     header->type = type;
     header->checksum = 0;
     send_answer(engine, mbuf, *packet_of(mbuf), packet_of(mbuf)->tos);

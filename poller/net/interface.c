@@ -85,6 +85,34 @@ bool interface_has_address(const struct interface *interface, const struct ip_ad
     return false;
 }
 
+static bool has_among(const struct interface *interface, unsigned mask,
+                      const struct ip_address *address)
+{
+    for (; mask != 0; mask &= mask - 1)
+        if (ip_equal(&interface->addresses[__builtin_ctz(mask)].address, address))
+            return true;
+    return false;
+}
+
+bool interface_kernel_answers(const struct interface *interface, const struct ip_address *address)
+{
+    return has_among(interface, interface->kernel.on_link, address);
+}
+
+bool interface_kernel_receives(const struct interface_table *table, const struct packet *packet)
+{
+    const struct interface *arrival = &table->entries[packet->interface];
+
+    if (likely(!arrival->kernel.hears) || (packet->flags & PACKET_LOOPED))
+        return false;
+    if (ip_needs_interface(&packet->destination))
+        return interface_kernel_answers(arrival, &packet->destination);
+    for (unsigned i = 0; i < table->count; i++)
+        if (has_among(&table->entries[i], table->entries[i].kernel.on_host, &packet->destination))
+            return true;
+    return false;
+}
+
 /* The right scope, then the same subnet, then for IPv6 the longest match (RFC 6724, section 5). */
 static unsigned merit_as_source(const struct ip_prefix *own, const struct ip_address *destination)
 {

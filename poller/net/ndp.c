@@ -59,7 +59,8 @@ void ndp_announce(struct engine *engine, uint8_t interface)
     struct ip_address all_nodes = IPV6_ALL_NODES;
 
     for (unsigned i = 0; i < link->address_count; i++)
-        if (!ip_is_v4(&link->addresses[i].address))
+        if (!ip_is_v4(&link->addresses[i].address) &&
+            !interface_kernel_answers(link, &link->addresses[i].address))
             advertise(engine, link, &link->addresses[i].address, &all_nodes, &link->mac);
 }
 
@@ -76,7 +77,8 @@ static void answer(struct engine *engine, struct rte_mbuf *mbuf, const struct nd
         mac = request->mac;
         neighbour_learn(engine, packet->interface, &packet->source, &mac, LEARN_ADD);
     }
-    advertise(engine, link, &request->target, &to, &mac);
+    if (!interface_kernel_answers(link, &request->target))
+        advertise(engine, link, &request->target, &to, &mac);
     rte_pktmbuf_free(mbuf);
 }
 

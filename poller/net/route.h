@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Interfaces, their addresses, and the way to a destination. Fixed while an instance runs. */
+/* Interfaces, their addresses, and the way to a destination. */
 #pragma once
 
 #include "poller/limits.h"
@@ -17,6 +17,18 @@ enum {
     LOOPBACK_INDEX = 1,
 };
 
+/*
+ * A packet: port cannot keep a frame from the kernel, so it leaves to the kernel what that answers
+ * or delivers too. The masks have a bit for each of the interface's addresses.
+ */
+struct kernel_overlap {
+    uint16_t on_host; /* the kernel has it, and takes its packets from any link */
+    uint16_t on_link; /* on this very link, where it also answers ARP and neighbour discovery */
+    bool hears;       /* the kernel gets the frames that we get here */
+};
+
+_Static_assert(MAX_INTERFACE_ADDRESSES <= 16, "each has a bit");
+
 struct interface {
     struct mac_address mac;
     struct mac_address next_hop_mac; /* used for every neighbour, if `next_hop_fixed` */
@@ -24,6 +36,7 @@ struct interface {
     bool sums_udp;               /* the device finishes UDP checksums */
     bool trusts_unfinished_sums; /* a kernel on this host may have left them to a device */
     bool is_overlay;
+    struct kernel_overlap kernel; /* changes under engine_lock() */
     bool is_shared; /* with the kernel, which has its addresses, routes and neighbours */
     uint8_t tunnel; /* of an overlay: its place among them */
     uint8_t port;   /* of an overlay: that of its first remote */
@@ -93,6 +106,12 @@ int interface_by_name(const struct interface_table *table, const char *name);
 int interface_by_address(const struct interface_table *table, const struct ip_address *address);
 
 bool interface_has_address(const struct interface *interface, const struct ip_address *address);
+
+/* Whether the kernel tells the interface's neighbours where this address of ours is. */
+bool interface_kernel_answers(const struct interface *interface, const struct ip_address *address);
+
+/* Whether the kernel has got this packet too, as one for an address of its own. */
+bool interface_kernel_receives(const struct interface_table *table, const struct packet *packet);
 
 /* The interface's best address for sending to `destination`. Unspecified if it has none. */
 struct ip_address interface_source_for(const struct interface *interface,

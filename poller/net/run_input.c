@@ -56,7 +56,8 @@ static struct channel *admit(struct engine *engine, unsigned port, const struct 
         .ttl = model->ip.ttl,
         .tos = model->ip.tos,
     };
-    if (!ip_is_unicast_to_us(shared, notes))
+    if (!ip_is_unicast_to_us(shared, notes) ||
+        interface_kernel_receives(&shared->interfaces, notes))
         return NULL;
 
     struct flow flow = {&notes->destination, &notes->source, model->udp.destination_port,

@@ -21,6 +21,7 @@ struct binding {
     int device;     /* the index of the only interface that it hears, or zero */
     bool is_ipv6;   /* the socket's family, whatever its address is */
     bool is_tunnel; /* there is no socket around it */
+    bool has_twin;  /* a socket of the kernel's has the same address */
     bool v6_only;
     bool reuse_address;
     bool reuse_port;

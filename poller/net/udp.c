@@ -126,6 +126,15 @@ static SLOW_PATH void refuse(struct engine *engine, struct rte_mbuf *mbuf)
     give_back(engine, mbuf, header.destination_port);
 }
 
+/* Only a tunnel, or a socket without a twin, needs what the kernel has received too. */
+static SLOW_PATH bool is_left_to_the_kernel(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    struct flow flow = flow_of(engine, mbuf);
+    const struct binding *binding = switch_lookup(&engine->shared->l4_switch, &flow);
+
+    return !binding || binding->has_twin;
+}
+
 void udp_input(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct udp_header *header = rte_pktmbuf_mtod(mbuf, struct udp_header *);
@@ -135,7 +144,10 @@ void udp_input(struct engine *engine, struct rte_mbuf *mbuf)
         return;
     }
     packet_truncate(mbuf, ntohs(header->length));
-    if (unlikely(!checksum_acceptable(engine, mbuf)))
+    if (unlikely(interface_kernel_receives(&engine->shared->interfaces, packet_of(mbuf))) &&
+        is_left_to_the_kernel(engine, mbuf))
+        rte_pktmbuf_free(mbuf);
+    else if (unlikely(!checksum_acceptable(engine, mbuf)))
         drop(&engine->drops, DROP_UDP_CHECKSUM, mbuf);
     else if (unlikely(!switch_datagram(engine, mbuf)))
         refuse(engine, mbuf);

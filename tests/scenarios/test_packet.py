@@ -1,5 +1,6 @@
-"""packet: ports: their privileges, their losses and their order."""
+"""packet: ports: their privileges, their losses, their order, and the kernel beside them."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -8,12 +9,18 @@ import threading
 from pathlib import Path
 
 import pytest
-from frames import OURS, PEERS
-from world import ECHO, assert_echoes
+from frames import OUR_MAC, OURS, OURS6, PEER_MAC, PEERS, PEERS6, arp_request
+from mobile import ETH_P_ALL
+from scapy.layers.inet import ICMP, IP, UDP, UDPerror
+from scapy.layers.inet6 import ICMPv6EchoReply, ICMPv6EchoRequest, ICMPv6ND_NA, ICMPv6ND_NS, IPv6
+from scapy.layers.l2 import ARP, Ether
+from test_run import ASYNCIO_ECHO
+from world import ECHO, RUN, Instance, add_address, assert_echoes
 
 from bench.lab import program, wait_for
 
 UDP_SEGMENT = 103
+ALONE = "192.0.2.9"  # the kernel never has it
 
 
 def freeze(instance):
@@ -100,3 +107,65 @@ def test_cap_net_raw_is_enough(world, more):
     assert "CapEff:\t0000000000002000" in Path(f"/proc/{pong.pid}/status").read_text()
     assert_echoes(world.socket(), os.urandom(20000), ECHO)
     pong.interrupt()
+
+
+def answers_to(world, request, is_answer):
+    """Awaits the first, and counts all that come before udpdk and the kernel have moved on."""
+    wire, udp, found = world.wire(ETH_P_ALL), world.socket(), 0
+    wire.send(request)
+    while not is_answer(Ether(wire.recv(2000))):
+        pass
+    for address in ALONE, OURS:
+        udp.sendto(b"barrier", (address, ECHO[1]))
+        udp.recv(99)
+    wire.setblocking(False)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            found += is_answer(Ether(wire.recv(2000)))
+    return 1 + found
+
+
+def assert_all_is_answered_once(world):
+    to_us = Ether(src=PEER_MAC.hex(":"), dst=OUR_MAC.hex(":"))
+    v4, v6 = to_us / IP(src=PEERS, dst=OURS), to_us / IPv6(src=PEERS6, dst=OURS6)
+    for request, is_answer in (
+        (v4 / UDP(sport=9, dport=ECHO[1]) / b"x", lambda frame: UDP in frame and frame[UDP].dport == 9),
+        (v4 / UDP(dport=9), lambda frame: UDPerror in frame and frame[UDPerror].dport == 9),
+        (v4 / ICMP(), lambda frame: ICMP in frame and frame[ICMP].type == 0),
+        (v6 / ICMPv6EchoRequest(), lambda frame: ICMPv6EchoReply in frame),
+        (v6 / ICMPv6ND_NS(tgt=OURS6), lambda frame: ICMPv6ND_NA in frame and frame.tgt == OURS6),
+        (
+            arp_request(PEERS, OURS),
+            lambda frame: ARP in frame and frame[ARP].op == 2 and frame.psrc == OURS,
+        ),
+    ):
+        assert answers_to(world, bytes(request), is_answer) == 1, request
+
+
+def test_an_address_that_the_kernel_gains_and_loses_is_answered_for_once(world):
+    world.add_ipv6()
+    for address in OURS, ALONE, OURS6:
+        world.peer.ip(f"neighbour add {address} lladdr {OUR_MAC.hex(':')} dev eth0")
+    name, config = world.config("packet:eth0", f"{ALONE}/24, {OURS}", more=f"ip6_addr = {OURS6}/64")
+    echo = world.run([*RUN, "-c", config, "--", *ASYNCIO_ECHO])
+    echo.wait_for_text("listening")
+    assert_all_is_answered_once(world)
+
+    add_address(world.host, f"{OURS6}/64")
+    world.host.ip(f"address add {OURS}/24 dev eth0")
+    Instance(name, echo.pid).stats()  # is served after the kernel's news
+    assert_all_is_answered_once(world)
+
+    world.host.ip("address flush dev eth0")
+    Instance(name, echo.pid).stats()
+    assert_all_is_answered_once(world)
+    echo.interrupt()
+
+
+def test_a_linked_programs_socket_goes_on_when_the_kernel_gains_its_address(world):
+    agent, udp = world.agent("packet:eth0"), world.socket()
+    fd = agent.socket(7)
+    world.host.ip(f"address add {OURS}/24 dev eth0")
+    agent.stats()
+    for payload in b"once", b"and not twice":
+        agent.assert_echoes(fd, udp, payload, (OURS, 7))
