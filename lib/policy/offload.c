@@ -13,7 +13,10 @@ static struct offload {
     unsigned users[RULES_DROP_SHAPES];
 } offload;
 
-static uint32_t others_by_priority[UINT16_MAX + 1];
+/* A rule that only counts sees every packet, so it stands above all priorities. */
+enum { PRIORITY_OF_COUNT = UINT16_MAX + 1 };
+
+static uint32_t others_by_priority[PRIORITY_OF_COUNT + 1];
 
 void offload_start(struct shared *shared)
 {
@@ -44,17 +47,23 @@ static void publish(void)
     }
 }
 
-static bool may_save(const struct rule *rule)
+/* Whether a drop rule of a lower priority must leave its packets to the engine, for this one. */
+static bool needs_engine(const struct rule *rule)
 {
-    return !(rule->actions.which & (ACTION_DROP | ACTION_COUNT));
+    return !(rule->actions.which & ACTION_DROP) && !(rule->value.key.has & KEY_IS_SENT);
+}
+
+static uint32_t priority_of(const struct rule *rule)
+{
+    return rule->actions.which == ACTION_COUNT ? PRIORITY_OF_COUNT : rule->rank >> 16;
 }
 
 void offload_yield_to(const struct rule *rule)
 {
-    if (offload.program_count == 0 || !may_save(rule))
+    if (offload.program_count == 0 || !needs_engine(rule))
         return;
-    others_by_priority[rule->rank >> 16]++;
-    offload.floor = RTE_MAX(offload.floor, rule->rank >> 16);
+    others_by_priority[priority_of(rule)]++;
+    offload.floor = RTE_MAX(offload.floor, priority_of(rule));
     publish();
 }
 
@@ -148,8 +157,8 @@ void offload_remove(const struct rule *rule, const union key_words *mask)
             bpf_map_delete_elem(offload.programs[i]->drops, &key) == 0 &&
             --offload.users[place] == 0)
             publish();
-    if (offload.program_count > 0 && may_save(rule) &&
-        --others_by_priority[rule->rank >> 16] == 0) {
+    if (offload.program_count > 0 && needs_engine(rule) &&
+        --others_by_priority[priority_of(rule)] == 0) {
         while (offload.floor > 0 && others_by_priority[offload.floor] == 0)
             offload.floor--;
         publish();

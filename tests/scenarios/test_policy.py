@@ -58,6 +58,13 @@ def test_exact_drops_are_made_in_xdp_unless_another_rule_may_win(world):
     agent.assert_echoes(fds[2152], peer, gtpu(7), (OURS, 2152))
     assert change(agent, f"rule del {saving}")["removed"] == 1
     assert change(agent, "rule list")["rules"][1]["in_xdp"]
+
+    counter = change(agent, "rule add dst_port=2152 count")["id"]
+    peer.sendto(gtpu(7), (OURS, 2152))
+    agent.await_drops(rule=5)
+    assert [r["packets"] for r in change(agent, "rule list")["rules"] if r["id"] == counter] == [1]
+    change(agent, f"rule del {counter}")
+    assert change(agent, "rule list")["rules"][1]["in_xdp"]
     change(agent, "rule del all")
     agent.assert_echoes(fds[9000], peer, b"hello", (OURS, 9000))
 
