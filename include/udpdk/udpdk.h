@@ -123,7 +123,8 @@ int udpdk_read_settings(const char *path, udpdk_setting_reader *reader, void *co
 void udpdk_interrupt(int signum);
 
 /**
- * Closes all sockets, sends what is queued (waiting up to a second for the link) and stops udpdk.
+ * Closes all sockets, sends what is queued and stops udpdk. It waits up to a minute for a slow port
+ * or slice, and a second for one that takes nothing; what is left then is lost, with a warning.
  * Calls blocked on a socket fail with EBADF, and those that wait for several with EINTR. Epoll sets
  * stay open. Safe twice, and after a failed start.
  */

@@ -64,7 +64,8 @@ struct udpdk_buffer {
 
 /**
  * Borrows up to `count` buffers to fill, each with a `length` of `size` and AF_UNSPEC. Never waits.
- * Returns how many, which is at least one unless `count` is zero.
+ * Returns how many, which is at least one unless `count` is zero. They are not cleared, and may
+ * hold other datagrams: write every byte that is to be sent.
  *
  * ENOBUFS: those that are left are needed for receiving. EMSGSIZE: `size` is over UDPDK_BUFFER_MAX.
  * ENETDOWN: udpdk is not running.
