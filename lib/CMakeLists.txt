@@ -11,7 +11,7 @@ add_library(udpdk SHARED
   dump.c gtpu.c policy/api.c request.c settings.c thread.c
   call/bells.c call/buffers.c call/call.c call/caller.c call/descriptor.c call/duplicate.c
   call/interrupt.c call/signals.c call/sleep.c call/wait.c
-  control/capture.c control/counters.c control/request.c control/server.c
+  control/capture.c control/counters.c control/kernel_ports.c control/request.c control/server.c
   control/stats.c control/supervisor.c control/tables.c control/telemetry.c
   host/host.c host/links.c host/netlink.c
   loan/loan.c loan/receive.c loan/send.c loan/send_whole.c

@@ -21,12 +21,12 @@ add_library(udpdk_engine STATIC
   net/vxlan.c
   policy/balance.c policy/outlet.c policy/overflow.c policy/rules.c policy/scheduler.c policy/sorter.c
   policy/spread.c policy/spread_members.c
-  port/af_packet.c port/af_xdp.c port/device.c port/drivers.c port/kernel.c port/memif.c
-  port/memif_relay.c port/pci.c port/port.c port/tpacket.c port/tpacket_io.c port/watch.c
+  port/af_packet.c port/af_xdp.c port/attachment.c port/device.c port/drivers.c port/kernel.c port/memif.c
+  port/memif_relay.c port/pci.c port/port.c port/rtnl.c port/tpacket.c port/tpacket_io.c port/watch.c
   port/xdp/copies.c port/xdp/program.c port/xdp/queues.c port/xdp/steering.c port/xdp/xdp.c
   "${CMAKE_CURRENT_BINARY_DIR}/xdp_filter.c")
 target_link_libraries(udpdk_engine PUBLIC udpdk_wire PkgConfig::DPDK PkgConfig::PCAP PkgConfig::XDP
-  Threads::Threads)
+  PkgConfig::MNL Threads::Threads)
 
 add_executable(udpdk-poller main.c)
 target_link_libraries(udpdk-poller PRIVATE udpdk_engine)

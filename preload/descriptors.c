@@ -72,7 +72,7 @@ STANDS_IN int dup3(int fd, int fd2, int flags)
     guard_forget(fd2);
     if (may_change(fd) || may_change(fd2))
         return note_descriptor(library.dup3(fd, fd2, flags));
-    return LIBC(dup3)(fd, fd2, flags);
+    return guard_note(LIBC(dup3)(fd, fd2, flags));
 }
 
 STANDS_IN int dup2(int fd, int fd2)

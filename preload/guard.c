@@ -2,7 +2,8 @@
 /*
  * DPDK does not tell which descriptors it opens. They are those that appear while it starts, unless
  * the program has other threads: then only those are sure that we have seen it make. The low
- * numbers are kept taken meanwhile, since programs count on those.
+ * numbers are kept taken meanwhile, since programs count on those. Later, as when a port attaches
+ * again, they are those that we see the library's threads make.
  */
 #include "preload/preload.h"
 
@@ -22,7 +23,6 @@ enum guard {
 
 static _Atomic uint8_t guards[GUARDED_NUMBERS];
 static _Atomic int guards_end;
-static _Atomic bool is_starting;
 
 int descriptor_table_size(void)
 {
@@ -76,12 +76,10 @@ int guard_start(int (*start)(void))
     take_low_numbers();
     for (int fd = 0, end = watched_numbers(); fd < end; fd++)
         was_open[fd] = is_open(fd);
-    is_starting = true;
 
     int result = start();
     int end = watched_numbers();
 
-    is_starting = false;
     for (int fd = 0; fd < end; fd++) {
         if (guards[fd] == RESERVED) { /* else the program has closed or replaced it */
             guards[fd] = UNGUARDED;
@@ -92,13 +90,12 @@ int guard_start(int (*start)(void))
             guards[fd] = is_alone ? DPDKS : PERHAPS_DPDKS;
         }
     }
-    guards_end = end;
     return result;
 }
 
 int guard_note(int fd)
 {
-    if (works_for_library && is_starting && fd >= 0 && fd < GUARDED_NUMBERS)
+    if (works_for_library && fd >= 0 && fd < guards_end)
         guards[fd] = DPDKS;
     return fd;
 }

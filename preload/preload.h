@@ -132,7 +132,7 @@ void watcher_do(void (*job)(void));
 /* Runs `start`, and notes what it has opened. Returns its result. */
 int guard_start(int (*start)(void));
 
-/* For what a call has just returned: it is DPDK's if this thread is starting that. Returns it. */
+/* For what a call has just returned: it is DPDK's if this thread is the library's. Returns it. */
 int guard_note(int fd);
 
 /* Whether the program may not close it. `is_blind`: it is closing a whole range. */

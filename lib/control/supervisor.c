@@ -2,6 +2,7 @@
 #include "lib/control/supervisor.h"
 
 #include "lib/control/capture.h"
+#include "lib/control/kernel_ports.h"
 #include "lib/control/server.h"
 #include "lib/control/telemetry.h"
 #include "lib/host/host.h"
@@ -33,6 +34,7 @@ struct supervisor {
     void (*_Atomic last_job)(void);
     uint64_t started_at;
     enum link_state links[MAX_PORTS];
+    struct kernel_port kernel_ports[MAX_PORTS];
 };
 
 static void set_link(struct instance *instance, unsigned port, bool up, bool attached)
@@ -85,24 +87,29 @@ static void follow_link(struct instance *instance, unsigned port)
 {
     struct device *device = &instance->devices[port];
     enum link_state known = instance->supervisor->links[port];
-    bool up = device_link_is_up(device);
+    bool cannot_run = device->driver->kernel_backed && !device->port->attached;
+    bool up = !cannot_run && device_link_is_up(device);
 
     if (up == (known == LINK_UP)) {
         if (known == LINK_STARTING &&
-            !within_ms(clock_now(), instance->supervisor->started_at, LINK_PATIENCE_MS))
-            set_link(instance, port, false, !device->driver->disconnect);
+            (cannot_run ||
+             !within_ms(clock_now(), instance->supervisor->started_at, LINK_PATIENCE_MS)))
+            set_link(instance, port, false, device->port->attached);
     } else if (device->driver->disconnect) {
         follow_connection(instance, port, up);
     } else {
-        set_link(instance, port, up, true);
+        set_link(instance, port, up, !cannot_run);
     }
 }
 
 /* A link that comes up has its addresses announced, so a trial's never does. */
 static void follow_links(struct instance *instance)
 {
-    for (unsigned port = 0; port < instance->shared->port_count && !instance->is_trial; port++)
+    for (unsigned port = 0; port < instance->shared->port_count && !instance->is_trial; port++) {
+        if (instance->devices[port].driver->kernel_backed)
+            kernel_port_follow(instance, port, &instance->supervisor->kernel_ports[port]);
         follow_link(instance, port);
+    }
 }
 
 /* Sleeps until there is news, or it is time to look at the links. */

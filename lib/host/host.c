@@ -84,9 +84,16 @@ static void read_links(void)
     host.ruled = netlink_ruled_ports(host.questions);
     if (engine_lock(engine)) {
         links_apply(&links, host.shared);
+        path_outdate(&host.shared->paths);
         engine_unlock(engine);
     }
     unlock_host();
+}
+
+void host_read_links(void)
+{
+    if (host.news)
+        read_links();
 }
 
 /* Opened now, since the application may give up its privileges. Without any, nothing is given. */
@@ -294,9 +301,8 @@ static enum host_verdict choose(const struct host_query *asked, struct route *ro
 
     const struct kernel_interface *link =
         &host.links.entries[host.shared->interfaces.entries[place].port];
-    unsigned link_mtu = RTE_MIN(link->mtu, (unsigned)link->device->mtu);
 
-    route->mtu = (uint16_t)RTE_MIN(found.mtu ? found.mtu : link_mtu, link_mtu);
+    route->mtu = (uint16_t)RTE_MIN(found.mtu ? found.mtu : link->mtu, link->mtu);
     /* Only the twin knows whether the socket's hop limit was set, and so overrides the route's. */
     if (route->mtu < MIN_MTU || (found.hop_limit && found.hop_limit != DEFAULT_TTL))
         return HOST_CARRIES;

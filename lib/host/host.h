@@ -24,6 +24,9 @@ int host_news_fd(void);
 /* Call it then, and at least every timer period. Only one thread may. */
 void host_follow(void);
 
+/* For that thread, when a port has followed its interface. */
+void host_read_links(void);
+
 /* Whether the socket lies in the instance's network namespace. */
 bool host_has_socket(int fd);
 

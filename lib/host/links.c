@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/host/links.h"
 
-#include "poller/port/kernel.h"
 #include "poller/port/xdp/steering.h"
 #include "poller/port/xdp/xdp.h"
 
@@ -121,8 +120,8 @@ void links_read(struct links *links)
          link++) {
         if (!link->device)
             continue;
-        link->mac = kernel_link_mac(&link->device->kernel);
-        link->mtu = kernel_link_mtu(&link->device->kernel);
+        link->mac = link->device->kernel.mac;
+        link->mtu = link->device->port->attached ? link->device->mtu : 0;
         if (!has_addresses)
             continue;
         if (link->device->xdp && !link->device->settings->is_shared)
@@ -152,9 +151,8 @@ void links_apply(const struct links *links, struct shared *shared)
 
         if (!link->device || !link->device->xdp)
             continue;
-        if (link->device->settings->is_shared)
-            shared->interfaces.entries[link->device->index].mac = link->mac;
-        steering_set_mtu(&shared->ports[port], link->device->kernel.mtu, link->mtu);
+        steering_set_mtu(&shared->ports[port], link->device->kernel.max_mtu,
+                         link->device->kernel.mtu);
         steering_set_addresses(shared, port, link->addresses, link->address_count);
     }
 }

@@ -9,7 +9,7 @@ struct links {
     struct kernel_interface {
         const struct device *device; /* NULL unless it is such a port */
         struct mac_address mac;
-        unsigned mtu; /* as it is now, so perhaps more than the device's */
+        unsigned mtu; /* the most that udpdk sends; zero while the port is detached */
         unsigned address_count;
         struct ip_prefix addresses[MAX_HOST_ADDRESSES];
     } entries[MAX_PORTS];

@@ -34,6 +34,12 @@ static void leave_groups_to_udpdk(const struct interface_table *interfaces, int 
                sizeof(struct sock_fprog));
 }
 
+void twin_follow_interfaces(const struct socket *socket)
+{
+    if (socket_has_twin(socket) && !socket->twin.is_released)
+        leave_groups_to_udpdk(&socket->engine->shared->interfaces, socket->twin.fd);
+}
+
 static int make_twin(const struct socket *owner)
 {
     int fd = descriptor_move_to_hiding(

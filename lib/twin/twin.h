@@ -61,6 +61,9 @@ int twin_open(struct socket *socket, int adopted, int flags);
 /* The socket is being destroyed, and is still bound. */
 void twin_close(struct socket *socket);
 
+/* With the socket's lock held, when one of udpdk's own interfaces has a new index. */
+void twin_follow_interfaces(const struct socket *socket);
+
 /* Leaves an adopted socket to the kernel for good, with what is queued for it. */
 void twin_release(struct socket *socket);
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/af_packet.h"
 
+#include "poller/port/attachment.h"
 #include "poller/port/kernel.h"
 #include "poller/port/tpacket.h"
 
@@ -29,6 +30,8 @@ int af_packet_prepare(struct device *device, struct problem *problem)
     device->frame_room =
         (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(device->kernel.mtu + FRAME_OVERHEAD, RTE_CACHE_LINE_SIZE),
                           (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
+    device->kernel.max_mtu =
+        RTE_MIN((unsigned)device->frame_room - FRAME_OVERHEAD, (unsigned)MAX_MTU);
     device->tpacket = aligned_alloc(alignof(struct tpacket), sizeof(*device->tpacket));
     if (!device->tpacket)
         return PROBLEM(problem, ENOMEM, "device", "out of memory");
@@ -36,25 +39,43 @@ int af_packet_prepare(struct device *device, struct problem *problem)
     return 0;
 }
 
-int af_packet_open(struct device *device, struct rte_mempool *pool, struct mac_address *mac,
-                   struct problem *problem)
+int af_packet_open(struct device *device, struct rte_mempool *pool, struct problem *problem)
+{
+    (void)problem;
+    device->tpacket->pool = pool;
+    device->port->tpacket = device->tpacket;
+    return 0;
+}
+
+int af_packet_attach(struct device *device, struct problem *problem)
 {
     struct tpacket_options options = {.queues = device->settings->queues,
                                       .filter = {RTE_DIM(wanted), (struct sock_filter *)wanted},
                                       .hears_host = true,
                                       .defragments = true};
-    int result = tpacket_open(device->tpacket, &device->kernel, pool, &options);
+    int result = tpacket_open(device->tpacket, &device->kernel, device->tpacket->pool, &options);
 
     if (result < 0)
         return PROBLEM(problem, -result, "device", "cannot open its rings (%s); each takes 2 MiB",
                        strerror(-result));
     for (unsigned i = 0; i < options.queues; i++)
-        device->port->signal_fds[i] = device->tpacket->queues[i].socket;
-    device->port->signal = SIGNAL_SOCKET;
-    device->port->tpacket = device->tpacket;
-    *mac = mac_is_station(&device->settings->mac) ? device->settings->mac
-                                                  : kernel_link_mac(&device->kernel);
-    return kernel_link_open_filter(device, problem);
+        attachment_set_signal(device, i, device->tpacket->queues[i].socket);
+    return 0;
+}
+
+void af_packet_detach(struct device *device)
+{
+    tpacket_close(device->tpacket);
+}
+
+/* The kernel unbinds the socket when the interface is deleted, or leaves the namespace. */
+bool af_packet_is_attached(struct device *device)
+{
+    struct sockaddr_ll bound = {0};
+
+    getsockname(device->tpacket->queues[0].socket, (struct sockaddr *)&bound,
+                &(socklen_t){sizeof(bound)});
+    return bound.sll_ifindex == (int)device->kernel.index;
 }
 
 void af_packet_disown(struct device *device)

@@ -8,7 +8,9 @@
 #include "poller/port/device.h"
 
 int af_packet_prepare(struct device *device, struct problem *problem);
-int af_packet_open(struct device *device, struct rte_mempool *pool, struct mac_address *mac,
-                   struct problem *problem);
+int af_packet_open(struct device *device, struct rte_mempool *pool, struct problem *problem);
+int af_packet_attach(struct device *device, struct problem *problem);
+void af_packet_detach(struct device *device);
+bool af_packet_is_attached(struct device *device);
 void af_packet_disown(struct device *device);
 void af_packet_release(struct device *device);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/device.h"
 
+#include "poller/port/attachment.h"
 #include "poller/port/kernel.h"
 #include "poller/port/xdp/xdp.h"
 #include "poller/unix_socket.h"
@@ -45,7 +46,7 @@ int device_prepare(struct device *device, unsigned index, const struct port_sett
         .frame_room = (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(mtu + FRAME_OVERHEAD, NIC_BUFFER_UNIT),
                                         (unsigned)RTE_MBUF_DEFAULT_DATAROOM),
         .buffers = driver->buffers * settings->queues,
-        .kernel = {.control = -1, .promiscuity = -1},
+        .kernel = {.control = -1, .promiscuity = -1, .claim = -1, .drivers_socket = -1},
     };
     if (scheme && strncasecmp(settings->device, driver->scheme, scheme) == 0)
         device->target = settings->device + scheme + strspn(settings->device + scheme, " ");
@@ -229,7 +230,8 @@ static int choose_mac(const struct device *device, struct mac_address *mac, stru
 
     *mac = device->settings->mac;
     memcpy(&address, mac, sizeof(address));
-    /* A kernel interface keeps its own address; kernel_link_started() lets ours in beside it. */
+    /* A kernel interface keeps its own address; kernel_link_open_filter() lets ours in beside it.
+     */
     if (device->driver->kernel_backed || rte_eth_dev_default_mac_addr_set(id, &address) == 0 ||
         rte_eth_promiscuous_enable(id) == 0)
         return 0;
@@ -266,7 +268,11 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
     log_forget_cause();
     if (device->driver->open) {
         describe(device, &(struct rte_eth_conf){0}, interface);
-        return device->driver->open(device, pool, &interface->mac, problem);
+        interface->mac = kernel_link_source_mac(device);
+
+        int result = device->driver->open(device, pool, problem);
+
+        return result < 0 ? result : attachment_open(device, problem);
     }
     if (device->driver->opening)
         device->driver->opening(device);
@@ -297,7 +303,8 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
     if (conf.intr_conf.rxq)
         listen_for_interrupts(port, (uint16_t)device->settings->queues);
 
-    /* The engine sorts the groups out. A kernel interface does this in kernel_link_started(). */
+    /* The engine sorts the groups out. A kernel interface does this in kernel_link_open_filter().
+     */
     if (!device->driver->kernel_backed && rte_eth_allmulticast_enable(port->id) != 0)
         rte_eth_promiscuous_enable(port->id);
 
@@ -306,14 +313,15 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
                                                   : result;
 }
 
+/* Drivers add up registers that a read clears, and sockets come and go. */
+static pthread_mutex_t counters_lock = PTHREAD_MUTEX_INITIALIZER;
+
 void device_read_counters(const struct device *device, struct rte_eth_stats *counters)
 {
-    /* Drivers add up registers that a read clears. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     int cancel_state;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&counters_lock);
     if (device->xdp)
         *counters = (struct rte_eth_stats){.imissed = queues_missed(&device->xdp->queues) +
                                                       tpacket_missed(&device->xdp->copies),
@@ -323,8 +331,25 @@ void device_read_counters(const struct device *device, struct rte_eth_stats *cou
                                            .oerrors = tpacket_refused(device->tpacket)};
     else if (rte_eth_stats_get(device->port->id, counters) != 0)
         *counters = (struct rte_eth_stats){0};
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&counters_lock);
     pthread_setcancelstate(cancel_state, NULL);
+}
+
+int device_attach(struct device *device, struct problem *problem)
+{
+    pthread_mutex_lock(&counters_lock);
+
+    int result = attachment_take(device, problem);
+
+    pthread_mutex_unlock(&counters_lock);
+    return result;
+}
+
+void device_detach(struct device *device)
+{
+    pthread_mutex_lock(&counters_lock);
+    attachment_drop(device);
+    pthread_mutex_unlock(&counters_lock);
 }
 
 bool device_link_is_up(struct device *device)

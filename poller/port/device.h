@@ -5,6 +5,7 @@
 #include "poller/log.h"
 #include "poller/net/tunnel.h"
 #include "poller/port/port.h"
+#include "poller/port/rtnl.h"
 #include "wire/vxlan.h"
 
 #include <net/if.h>
@@ -51,19 +52,31 @@ struct port_settings {
 
 /* A kernel interface behind a port. */
 struct kernel_link {
-    char name[IF_NAMESIZE];
-    unsigned index;
-    unsigned mtu;
+    char given_name[IF_NAMESIZE];
+    unsigned max_mtu; /* that the port's buffers were made for */
     bool was_promiscuous;
+
+    /* As of the last kernel_link_refresh(). */
+    char name[IF_NAMESIZE];
+    unsigned index; /* zero while it is gone */
+    unsigned mtu;
+    struct mac_address mac;
+    struct rtnl_link details;
+
+    struct mnl_socket *netlink;
     int control;     /* a socket for ioctls */
     int promiscuity; /* a socket that keeps its address filter open */
+    int claim;       /* a socket whose name keeps other udpdks off the interface `claimed` */
+    unsigned claimed;
+    unsigned signal_count;
+    int signals[MAX_ENGINES]; /* the port's `signal_fds` */
 
-    /* The driver's sockets, one for each queue, and others like them that the process had before.
-     */
-    unsigned socket_count;
-    int sockets[MAX_ENGINES];
-    ino_t socket_inodes[MAX_ENGINES];
-    ino_t known[64 + MAX_ENGINES];
+    /* DPDK's af_xdp driver's program and socket, and the sockets like it that the process had
+     * before. */
+    uint32_t drivers_program;
+    int drivers_socket;
+    ino_t drivers_inode;
+    ino_t known[64];
     unsigned known_count;
 };
 
@@ -86,6 +99,7 @@ struct device {
 
     struct rte_device *probed; /* set if it is ours to remove */
     bool opened;
+    unsigned buffers_held; /* in its receive rings, where that changes with the interface */
     struct port *port;
 };
 
@@ -109,12 +123,16 @@ struct driver {
     /* Before the EAL starts: finds the faults that can be found without it. */
     int (*prepare)(struct device *device, struct problem *problem);
     /* For a port that is no device of DPDK's, in place of the next two. */
-    int (*open)(struct device *device, struct rte_mempool *pool, struct mac_address *mac,
-                struct problem *problem);
+    int (*open)(struct device *device, struct rte_mempool *pool, struct problem *problem);
     /* Just before DPDK opens the device. */
     void (*opening)(struct device *device);
     /* Once the port has started. */
     int (*started)(struct device *device, struct problem *problem);
+    /* For a kernel interface; see attachment.h. detach() also follows an attach() that fails. */
+    int (*attach)(struct device *device, struct problem *problem);
+    void (*detach)(struct device *device);
+    /* Whether what attach() has made still serves the interface as it is now. */
+    bool (*is_attached)(struct device *device);
     /* Descriptors on which news of the link arrives. Returns how many. */
     unsigned (*link_fds)(const struct device *device, struct pollfd fds[DEVICE_MAX_FDS]);
     /* In place of asking DPDK. */
@@ -146,6 +164,10 @@ struct rte_eth_stats;
 
 /* The device's own. Zero for what it does not count. */
 void device_read_counters(const struct device *device, struct rte_eth_stats *counters);
+
+/* attachment_take() and attachment_drop(), while other threads may read those counters. */
+int device_attach(struct device *device, struct problem *problem);
+void device_detach(struct device *device);
 
 /* Never waits for long. Only one thread may call it. */
 bool device_link_is_up(struct device *device);

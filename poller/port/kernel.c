@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/kernel.h"
 
-#include <dirent.h>
+#include "poller/unix_socket.h"
+
 #include <fcntl.h>
 #include <linux/ethtool.h>
 #include <linux/if_packet.h>
@@ -20,20 +21,64 @@ static int ask(const struct kernel_link *link, unsigned long question, struct if
     return ioctl(link->control, question, request);
 }
 
-static int inspect(struct kernel_link *link, struct problem *problem)
+/* False unless it is Ethernet. Keeps what it has if the interface has just gone. */
+static bool read_state(struct kernel_link *link, short *flags)
 {
     struct ifreq request = {0};
+    bool is_ethernet = true;
 
-    if (ask(link, SIOCGIFHWADDR, &request) < 0 || request.ifr_hwaddr.sa_family != ARPHRD_ETHER)
+    if (ask(link, SIOCGIFHWADDR, &request) == 0) {
+        is_ethernet = request.ifr_hwaddr.sa_family == ARPHRD_ETHER;
+        memcpy(&link->mac, request.ifr_hwaddr.sa_data, sizeof(link->mac));
+    }
+    if (ask(link, SIOCGIFMTU, &request) == 0)
+        link->mtu = (unsigned)request.ifr_mtu;
+    *flags = (short)(ask(link, SIOCGIFFLAGS, &request) == 0 ? request.ifr_flags : 0);
+    rtnl_get_link(link->netlink, link->index, &link->details);
+    return is_ethernet;
+}
+
+const char *kernel_link_master(const struct kernel_link *link, char name[IF_NAMESIZE])
+{
+    struct ifreq request = {.ifr_ifindex = (int)link->details.master};
+
+    ioctl(link->control, SIOCGIFNAME, &request);
+    return memcpy(name, request.ifr_name, IF_NAMESIZE);
+}
+
+/* The master has the addresses and the routes, or as a VRF decides which sockets hear the link. */
+bool kernel_link_is_bypassed(const struct device *device)
+{
+    return device->settings->is_shared && device->kernel.details.master;
+}
+
+int kernel_link_blame_master(const struct kernel_link *link, struct problem *problem)
+{
+    char master[IF_NAMESIZE];
+
+    kernel_link_master(link, master);
+    return PROBLEM(problem, EBUSY, "device", "%s is a member of %s; name %s in its place",
+                   link->name, master, master);
+}
+
+/* An interface that is down may be kept, but is not taken: its set-up may be under way. */
+static int inspect(struct device *device, struct problem *problem)
+{
+    struct kernel_link *link = &device->kernel;
+    short flags;
+
+    if (!read_state(link, &flags))
         return PROBLEM(problem, EINVAL, "device",
                        "%s is not an Ethernet interface; choose another from \"ip link\"",
                        link->name);
-    if (ask(link, SIOCGIFFLAGS, &request) < 0 || !(request.ifr_flags & IFF_UP))
+    if (!(flags & IFF_UP) && !(device->port && device->port->attached))
         return PROBLEM(problem, ENETDOWN, "device", "%s is down; run \"ip link set %s up\"",
                        link->name, link->name);
-    link->was_promiscuous = request.ifr_flags & IFF_PROMISC;
-    link->mtu = kernel_link_mtu(link);
-    return 0;
+    link->was_promiscuous = flags & IFF_PROMISC;
+    /* The far end spreads flows over all of a bond's members. */
+    return link->details.is_in_bond && !device->settings->is_shared
+               ? kernel_link_blame_master(link, problem)
+               : 0;
 }
 
 static int settle_mtu(struct device *device, unsigned max_mtu, struct problem *problem)
@@ -58,59 +103,67 @@ static int settle_mtu(struct device *device, unsigned max_mtu, struct problem *p
     return 0;
 }
 
+static bool find_by_name(struct kernel_link *link, const char name[IF_NAMESIZE])
+{
+    struct ifreq request = {0};
+
+    memcpy(request.ifr_name, name, IF_NAMESIZE);
+    if (ioctl(link->control, SIOCGIFINDEX, &request) < 0)
+        return false;
+    memcpy(link->name, request.ifr_name, IF_NAMESIZE);
+    link->index = (unsigned)request.ifr_ifindex;
+    return true;
+}
+
 static int find_interface(struct device *device, struct problem *problem)
 {
     struct kernel_link *link = &device->kernel;
+    char *name = link->given_name;
     bool named = device->target
-                     ? (size_t)snprintf(link->name, sizeof(link->name), "%s", device->target) <
-                           sizeof(link->name)
-                     : devargs_get(device->devargs, "iface", link->name, sizeof(link->name));
+                     ? (size_t)snprintf(name, IF_NAMESIZE, "%s", device->target) < IF_NAMESIZE
+                     : devargs_get(device->devargs, "iface", name, IF_NAMESIZE);
 
-    link->index = named ? if_nametoindex(link->name) : 0;
-    if (link->index == 0)
+    link->control = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (!named || !find_by_name(link, name))
         return PROBLEM(problem, ENODEV, "device",
                        "there is no such interface; \"ip link\" lists them");
     return 0;
 }
 
-static bool is_driver_socket(int fd)
+/* Under whatever name, for as long as it lasts. After that, the one with its first or last name. */
+static bool find_again(struct kernel_link *link)
 {
-    int domain = 0;
-    socklen_t size = sizeof(domain);
+    struct ifreq request = {.ifr_ifindex = (int)link->index};
 
-    return getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_XDP;
-}
-
-/* The first such socket whose inode is not among the `known`. -1 if there is none. */
-static int find_socket(const struct kernel_link *link, ino_t *inode)
-{
-    DIR *fds = opendir("/proc/self/fd");
-    int found = -1;
-
-    for (const struct dirent *entry; fds && found < 0 && (entry = readdir(fds)) != NULL;) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        struct stat status;
-
-        if (!is_driver_socket(fd) || fstat(fd, &status) < 0)
-            continue;
-        found = fd;
-        *inode = status.st_ino;
-        for (unsigned i = 0; i < link->known_count; i++)
-            if (link->known[i] == status.st_ino)
-                found = -1;
+    if (ioctl(link->control, SIOCGIFNAME, &request) == 0) {
+        memcpy(link->name, request.ifr_name, IF_NAMESIZE);
+        return true;
     }
-    if (fds)
-        closedir(fds);
-    return found;
+    link->index = 0;
+    return find_by_name(link, link->given_name) || find_by_name(link, link->name);
 }
 
-void kernel_link_opening(struct device *device)
+int kernel_link_refresh(struct device *device, unsigned least_mtu, struct problem *problem)
 {
     struct kernel_link *link = &device->kernel;
-    ino_t inode;
+    unsigned wanted = device->settings->mtu;
 
-    while (link->known_count < RTE_DIM(link->known) - MAX_ENGINES && find_socket(link, &inode) >= 0)
-        link->known[link->known_count++] = inode;
+    if (!find_again(link))
+        return PROBLEM(problem, ENODEV, "device", "%s is gone; udpdk waits for it to come back",
+                       link->name);
+
+    int result = inspect(device, problem);
+
+    if (result < 0)
+        return result;
+    if (kernel_link_is_bypassed(device))
+        return kernel_link_blame_master(link, problem);
+    if (link->mtu < least_mtu)
+        return PROBLEM(problem, EINVAL, "device",
+                       "%s has an MTU of %u; run \"ip link set %s mtu %u\"", link->name, link->mtu,
+                       link->name, least_mtu);
+    device->mtu = (uint16_t)RTE_MIN(link->mtu, wanted ? wanted : link->max_mtu);
+    return 0;
 }
 
 int kernel_link_prepare(struct device *device, int family, unsigned max_mtu,
@@ -129,8 +182,8 @@ int kernel_link_prepare(struct device *device, int family, unsigned max_mtu,
                        strerror(errno), device->driver->failure_hint);
     close(trial);
 
-    link->control = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    result = inspect(link, problem);
+    link->netlink = rtnl_open();
+    result = inspect(device, problem);
     return result < 0 ? result : settle_mtu(device, max_mtu, problem);
 }
 
@@ -164,25 +217,6 @@ void kernel_link_keep_from_children(int socket)
         fclose(maps);
 }
 
-int kernel_link_started(struct device *device, struct problem *problem)
-{
-    struct kernel_link *link = &device->kernel;
-
-    /* The driver has opened them in the order of the queues. */
-    for (unsigned i = 0; i < device->settings->queues; i++) {
-        int fd = link->sockets[i] = find_socket(link, &link->socket_inodes[i]);
-
-        if (fd < 0)
-            return PROBLEM(problem, ENOENT, "device",
-                           "cannot find the driver's socket; mount /proc");
-        link->known[link->known_count++] = link->socket_inodes[link->socket_count++];
-        kernel_link_keep_from_children(fd);
-        device->port->signal_fds[i] = fd;
-    }
-    device->port->signal = SIGNAL_SOCKET;
-    return kernel_link_open_filter(device, problem);
-}
-
 int kernel_link_open_filter(struct device *device, struct problem *problem)
 {
     struct kernel_link *link = &device->kernel;
@@ -208,27 +242,20 @@ bool kernel_link_is_up(struct device *device)
     return ask(&device->kernel, SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_RUNNING);
 }
 
-struct mac_address kernel_link_mac(const struct kernel_link *link)
+struct mac_address kernel_link_source_mac(const struct device *device)
 {
-    struct ifreq request = {0};
-    struct mac_address mac;
-
-    ask(link, SIOCGIFHWADDR, &request);
-    memcpy(&mac, request.ifr_hwaddr.sa_data, sizeof(mac));
-    return mac;
-}
-
-unsigned kernel_link_mtu(const struct kernel_link *link)
-{
-    struct ifreq request = {0};
-
-    return ask(link, SIOCGIFMTU, &request) == 0 ? (unsigned)request.ifr_mtu : DEFAULT_MTU;
+    return mac_is_station(&device->settings->mac) && !device->settings->is_shared
+               ? device->settings->mac
+               : device->kernel.mac;
 }
 
 struct queue_counts kernel_link_queues(const struct kernel_link *link)
 {
     struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
 
+    /* A bond's frames keep the number of their member's queue, as far as it has that many. */
+    if (link->details.is_bond)
+        return (struct queue_counts){link->details.rx_queues, link->details.rx_queues};
     if (ask(link, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&channels}) < 0)
         return (struct queue_counts){1, 1};
     return (struct queue_counts){RTE_MAX(channels.combined_count + channels.rx_count, 1U),
@@ -237,18 +264,15 @@ struct queue_counts kernel_link_queues(const struct kernel_link *link)
 
 void kernel_link_release(struct device *device)
 {
-    const struct kernel_link *link = &device->kernel;
-    struct stat status;
+    struct kernel_link *link = &device->kernel;
 
-    /* DPDK 22.11's af_xdp leaves its socket open, and with it the interface's queue taken. */
-    for (unsigned i = 0; i < link->socket_count; i++)
-        if (fstat(link->sockets[i], &status) == 0 && S_ISSOCK(status.st_mode) &&
-            status.st_ino == link->socket_inodes[i])
-            close(link->sockets[i]);
-    if (link->promiscuity >= 0)
-        close(link->promiscuity);
-    if (link->control >= 0)
-        close(link->control);
+    while (link->signal_count > 0)
+        close_fd(&link->signals[--link->signal_count]);
+    close_fd(&link->promiscuity);
+    close_fd(&link->claim);
+    close_fd(&link->control);
+    rtnl_close(link->netlink);
+    link->netlink = NULL;
 }
 
 int kernel_link_node(const struct kernel_link *link)

@@ -8,9 +8,20 @@
 int kernel_link_prepare(struct device *device, int family, unsigned max_mtu,
                         struct problem *problem);
 
-/* DPDK does not tell which socket a driver has opened. It is the one that appears between these. */
-void kernel_link_opening(struct device *device);
-int kernel_link_started(struct device *device, struct problem *problem);
+/*
+ * Finds the interface as it is now, and settles the MTU again. Fails if the port cannot run on it.
+ * Only one thread may call it.
+ */
+int kernel_link_refresh(struct device *device, unsigned least_mtu, struct problem *problem);
+
+/* Whether the interface's master leaves the port nothing to carry. */
+bool kernel_link_is_bypassed(const struct device *device);
+
+/* Returns `name`. */
+const char *kernel_link_master(const struct kernel_link *link, char name[IF_NAMESIZE]);
+
+/* Returns a negative errno. */
+int kernel_link_blame_master(const struct kernel_link *link, struct problem *problem);
 
 /* Lets in the multicast, the VLANs and the MAC address that the kernel has no use for. */
 int kernel_link_open_filter(struct device *device, struct problem *problem);
@@ -20,8 +31,8 @@ void kernel_link_keep_from_children(int socket);
 
 bool kernel_link_is_up(struct device *device);
 
-struct mac_address kernel_link_mac(const struct kernel_link *link);
-unsigned kernel_link_mtu(const struct kernel_link *link);
+/* The configuration's, or else the interface's. */
+struct mac_address kernel_link_source_mac(const struct device *device);
 
 struct queue_counts {
     unsigned receiving;

@@ -134,7 +134,7 @@ void port_flush(struct engine *engine, unsigned port)
             break;
         queue->head += sent;
     }
-    if ((device->xdp && !queues_push(&device->xdp->queues, engine->queue) &&
+    if ((device->xdp && device->attached && !queues_push(&device->xdp->queues, engine->queue) &&
          device->link != LINK_DOWN) ||
         port_backlog(queue) > 0)
         return;
@@ -156,8 +156,10 @@ void port_reap(struct engine *engine, unsigned port)
 {
     const struct port *device = &engine->shared->ports[port];
 
+    if (!device->attached)
+        return;
     if (device->xdp)
         queues_reap(&device->xdp->queues, engine->queue);
-    else if (device->attached && device->reaps_on_send)
+    else if (device->reaps_on_send)
         rte_eth_tx_burst(device->id, engine->queue, engine->ports[port].backlog, 0);
 }

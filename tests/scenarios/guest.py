@@ -45,7 +45,11 @@ def add_programs(root):
     drivers = [min(plugins.glob(f"librte_{name}.so.*")) for name in DRIVERS]
     for name in PROGRAMS:
         place(root, BUILD / name, name)
-    needed = subprocess.check_output(["ldd", *(BUILD / p for p in PROGRAMS), *drivers], text=True)
+    tools = [shutil.which(name) for name in ("ip", "ethtool")]
+    for tool in tools:
+        place(root, tool, f"sbin/{Path(tool).name}")
+    programs = (BUILD / name for name in PROGRAMS)
+    needed = subprocess.check_output(["ldd", *programs, *drivers, *tools], text=True)
     for library in {*map(Path, re.findall(r"(/\S+) \(0x", needed)), *drivers}:
         if not library.is_relative_to(BUILD):
             add_library(root, library)
@@ -75,7 +79,7 @@ def make_initramfs(folder):
     place(root, shutil.which("busybox"), "bin/busybox")
     place(root, Path(__file__).with_name("guest_init.sh"), "init")
     add_programs(root)
-    for module in "vfio_iommu_type1", "vfio_pci", "virtio_pci", "virtio_net":
+    for module in "vfio_iommu_type1", "vfio_pci", "virtio_pci", "virtio_net", "bonding", "veth":
         add_module(root, module, order)
     (root / "modules/order").write_text("".join(f"{line}\n" for line in order))
     subprocess.run(

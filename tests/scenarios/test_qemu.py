@@ -106,3 +106,44 @@ def test_virtio_taken_from_the_kernels_driver(machine):
     assert "driver" in follow_the_doctor(guest, "0000:00:06.0")
     stats = play_with_the_kernel(guest, host, "tap6", "/short.ini")
     assert stats["ports"][0]["wakes_by"] == "interrupt"
+
+
+@pytest.fixture(scope="module")
+def bonded(machine):
+    """Ours is bond1. The peer's, in a namespace, sends on its two members by turns."""
+    guest, _ = machine
+    ours, peers = "/sbin/ip", "/sbin/ip -n peer"
+    lines = [f"{ours} netns add peer"]
+    lines += [f"{ip} link add bond1 up type bond mode balance-rr" for ip in (ours, peers)]
+    for member in "m0", "m1":
+        lines += [f"{ours} link add {member} type veth peer name {member} netns peer"]
+        lines += [f"{ip} link set {member} master bond1" for ip in (ours, peers)]
+        # Checksums are then finished, as on a wire.
+        lines += [f"{ours} netns exec peer /sbin/ethtool -K {member} tx off"]
+    for line in [*lines, f"{peers} address add {PEERS}/24 dev bond1"]:
+        guest(line)
+    return guest
+
+
+def configure(guest, device):
+    guest(f"printf '[port0]\\ndevice = {device}\\nip_addr = {OURS}/24\\n' >/bond.ini")
+
+
+def test_a_bonds_member_is_refused(bonded):
+    for device in "xdp:m0", "packet:m0":
+        configure(bonded, device)
+        refusal = bonded(f"udpdk-pingpong -c /bond.ini -f ping -p {PEERS} -n 1 -w 0", status=1)
+        assert "name bond1 in its place" in refusal
+
+
+def test_a_bond_carries_what_comes_on_any_member(bonded):
+    guest = bonded
+    configure(guest, "xdp:bond1")
+    ping = f"udpdk-pingpong --kernel -f ping -p {OURS} -n 20 -w 0 -t 5000 --json"
+    for config in "/bond.ini", "xdp:bond1":
+        guest(f": >/log; udpdk-pingpong -c {config} -f pong >/dev/null 2>/log & true")
+        guest("until grep -q listening /log || ! kill -0 $!; do sleep 0.2; done; cat /log")
+        assert json.loads(guest(f"/sbin/ip netns exec peer {ping}"))["received"] == 20
+        (pong,) = stats_of(guest)["sockets"]
+        assert pong["rx_datagrams"] == 20 and pong["tx_datagrams"] > 10
+        guest(f"kill -INT $!; wait $!; /sbin/ip address replace {OURS}/24 dev bond1")

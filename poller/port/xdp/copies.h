@@ -6,6 +6,7 @@
  * copy.
  * - In generic mode, all else. A frame may then stand for several, and only a packet socket is told
  *   their size. The program readdresses it to DIVERTED_MAC, so the kernel has no use for it.
+ * - In the same way, a frame that is too long for a buffer, or comes on a queue without a socket.
  */
 #pragma once
 

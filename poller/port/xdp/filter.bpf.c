@@ -9,7 +9,7 @@
 
 struct {
     __uint(type, BPF_MAP_TYPE_XSKMAP);
-    __uint(max_entries, 1); /* the loader makes it one for each queue */
+    __uint(max_entries, 1); /* the loader sets it */
     __type(key, __u32);
     __type(value, __u32);
 } udpdk_queues SEC(".maps");
@@ -91,9 +91,16 @@ static __always_inline bool checksum_is_unfinished(const struct packet *packet)
     return packet->checksum != 0 && sum % 0xffff == packet->checksum % 0xffffU;
 }
 
-static __always_inline bool must_divert(const struct xdp_rules *rules)
+/* Whether it goes to the packet sockets, in place of a queue's. Never after udpdk's death. */
+static __always_inline bool must_divert(const struct xdp_md *context, const struct xdp_rules *rules,
+                                        const struct packet *packet)
 {
-    return rules->is_generic && rules->has_copies;
+    __u32 queue = context->rx_queue_index;
+
+    return rules->has_copies &&
+           (rules->is_generic || packet->length > rules->longest_whole ||
+            !bpf_map_lookup_elem(&udpdk_queues, &queue)) &&
+           bpf_map_lookup_elem(&udpdk_queues, &(__u32){0});
 }
 
 /* What is sent to many reaches the packet sockets as it is. */
@@ -107,7 +114,7 @@ static __always_inline int divert(struct ethhdr *frame)
 
 static __always_inline bool can_take(const struct xdp_rules *rules, const struct packet *packet)
 {
-    if (must_divert(rules))
+    if (rules->has_copies)
         return true;
     /*
      * In generic mode, what a peer on this host sends with UDP_SEGMENT comes uncut, and looks like
@@ -203,7 +210,7 @@ int udpdk_filter(struct xdp_md *context)
     } else if (rules->drop_shapes && is_to_be_dropped(context)) {
         return XDP_DROP;
     }
-    if (must_divert(rules))
+    if (must_divert(context, rules, &packet))
         return divert(frame);
     /* A queue without a socket, as after udpdk's death, is the kernel's. */
     return (int)bpf_redirect_map(&udpdk_queues, context->rx_queue_index, XDP_PASS);

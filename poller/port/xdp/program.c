@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/xdp/program.h"
 
+#include "poller/port/xdp/queues.h"
 #include "poller/unix_socket.h"
 
 #include <bpf/bpf.h>
@@ -138,22 +139,33 @@ int program_check(const struct kernel_link *link, struct problem *problem)
     return find_occupant(link, &id) == OCCUPANT_OTHER ? occupied(link, id, problem) : 0;
 }
 
-/* Only an attachment by link is sure to end with the process. Drivers without XDP get the kernel's.
+static int map_of(const struct program *program, const char *name)
+{
+    return bpf_object__find_map_fd_by_name(program->object, name);
+}
+
+static int create_link(struct program *program, uint32_t mode)
+{
+    LIBBPF_OPTS(bpf_link_create_opts, options, .flags = mode);
+    int fd = bpf_program__fd(bpf_object__find_program_by_name(program->object, OUR_NAME));
+
+    program->rules->is_generic = mode == XDP_FLAGS_SKB_MODE;
+    program->link = bpf_link_create(fd, program->index, BPF_XDP, &options);
+    return RTE_MIN(program->link, 0);
+}
+
+/*
+ * Only an attachment by link is sure to end with the process. Drivers without XDP get the kernel's.
+ * So does a bond: it would run the program on its members, whose frames AF_XDP drops as not its
+ * own.
  */
 static int attach_alone(struct program *program, const struct kernel_link *link)
 {
-    LIBBPF_OPTS(bpf_link_create_opts, generic, .flags = XDP_FLAGS_SKB_MODE);
-    int result = bpf_object__load(program->object);
+    int result = link->details.is_bond ? -EOPNOTSUPP : create_link(program, XDP_FLAGS_DRV_MODE);
 
-    if (result < 0 || program->is_trial)
-        return result;
-
-    int fd = bpf_program__fd(bpf_object__find_program_by_name(program->object, OUR_NAME));
-
-    program->link = bpf_link_create(fd, (int)link->index, BPF_XDP, NULL);
-    if (program->link < 0 && program->link != -EBUSY && program->link != -EEXIST)
-        program->link = bpf_link_create(fd, (int)link->index, BPF_XDP, &generic);
-    return RTE_MIN(program->link, 0);
+    return result < 0 && result != -EBUSY && result != -EEXIST
+               ? create_link(program, XDP_FLAGS_SKB_MODE)
+               : result;
 }
 
 /* That of a killed udpdk is still in the dispatcher, where it passes everything. */
@@ -164,28 +176,44 @@ static void remove_predecessor(struct xdp_multiprog *all, int index)
             xdp_program__detach(one, index, xdp_multiprog__attach_mode(all), 0);
 }
 
+/* The program once more, with the same maps. NULL on failure. */
+static struct xdp_program *open_member(struct program *program)
+{
+    struct bpf_map *map;
+
+    program->member_object = bpf_object__open_mem(xdp_filter, xdp_filter_size, NULL);
+    if (!program->member_object)
+        return NULL;
+    bpf_object__for_each_map(map, program->member_object)
+    {
+        if (bpf_map__reuse_fd(map, map_of(program, bpf_map__name(map))) < 0)
+            return NULL;
+    }
+
+    struct xdp_program *member = xdp_program__from_bpf_obj(program->member_object, "xdp");
+
+    return libxdp_get_error(member) ? NULL : member;
+}
+
 static int join_dispatcher(struct program *program, const struct kernel_link *link)
 {
-    struct xdp_multiprog *all = xdp_multiprog__get_from_ifindex((int)link->index);
+    struct xdp_multiprog *all = xdp_multiprog__get_from_ifindex(program->index);
 
     if (libxdp_get_error(all))
         return -EBUSY;
 
     enum xdp_attach_mode mode = xdp_multiprog__attach_mode(all);
-    struct xdp_program *member = xdp_program__from_bpf_obj(program->object, "xdp");
-    int result = (int)libxdp_get_error(member);
 
-    remove_predecessor(all, (int)link->index);
+    remove_predecessor(all, program->index);
     xdp_multiprog__close(all);
-    if (result < 0)
-        return result;
-    xdp_program__set_run_prio(member, RUN_PRIORITY);
-    result = xdp_program__attach(member, (int)link->index, mode, 0);
-    if (result < 0)
-        xdp_program__close(member);
-    else
-        program->member = member;
-    return result;
+    if (link->details.is_bond && mode != XDP_MODE_SKB)
+        return -EBUSY;
+    program->member = open_member(program);
+    if (!program->member)
+        return -ENOMEM;
+    program->rules->is_generic = mode == XDP_MODE_SKB;
+    xdp_program__set_run_prio(program->member, RUN_PRIORITY);
+    return xdp_program__attach(program->member, program->index, mode, 0);
 }
 
 /* Every queue's socket is ours by now, so it serves nobody. Nothing else is removed by mistake. */
@@ -198,52 +226,87 @@ static void remove_leftover(const struct kernel_link *link, uint32_t id)
     close_fd(&exactly.old_prog_fd);
 }
 
-static int connect_maps(struct program *program, const int *sockets, unsigned queues)
+static int unsupported(const struct kernel_link *link, int error, struct problem *problem)
 {
-    int rules = bpf_object__find_map_fd_by_name(program->object, "udpdk_rules");
-    int map = bpf_object__find_map_fd_by_name(program->object, "udpdk_queues");
-    void *memory =
-        mmap(NULL, sizeof(*program->rules), PROT_READ | PROT_WRITE, MAP_SHARED, rules, 0);
-    int result = 0;
+    return PROBLEM(problem, error, "device",
+                   "cannot attach an XDP program (%s); that needs Linux 5.10, or try packet:%s",
+                   strerror(error), link->name);
+}
+
+int program_load(struct program *program, const struct kernel_link *link, struct problem *problem)
+{
+    program->object = bpf_object__open_mem(xdp_filter, xdp_filter_size, NULL);
+    if (!program->object)
+        return unsupported(link, errno, problem);
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "udpdk_queues"),
+                             MAX_XDP_QUEUES);
+
+    int result = bpf_object__load(program->object);
+
+    if (result < 0)
+        return unsupported(link, -result, problem);
+
+    void *memory = mmap(NULL, sizeof(*program->rules), PROT_READ | PROT_WRITE, MAP_SHARED,
+                        map_of(program, "udpdk_rules"), 0);
 
     if (memory == MAP_FAILED)
-        return -errno;
+        return unsupported(link, errno, problem);
     program->rules = memory;
-    program->drops = bpf_object__find_map_fd_by_name(program->object, "udpdk_drops");
-    program->kernels = bpf_object__find_map_fd_by_name(program->object, "udpdk_kernels");
-    for (uint32_t queue = 0; queue < queues && result == 0; queue++)
-        result = bpf_map_update_elem(map, &queue, &sockets[queue], BPF_ANY);
-    return result;
+    program->drops = map_of(program, "udpdk_drops");
+    program->kernels = map_of(program, "udpdk_kernels");
+    return 0;
 }
 
 int program_attach(struct program *program, const struct kernel_link *link, const int *sockets,
                    unsigned queues, struct problem *problem)
 {
     uint32_t id;
-    enum occupant occupant = program->is_trial ? OCCUPANT_NONE : find_occupant(link, &id);
+    enum occupant occupant = find_occupant(link, &id);
+    int map = map_of(program, "udpdk_queues");
+    int result = 0;
 
-    program->object = bpf_object__open_mem(xdp_filter, xdp_filter_size, NULL);
-
-    int result = program->object ? 0 : -errno;
-
+    program->index = (int)link->index;
     if (occupant == OCCUPANT_LEFTOVER)
         remove_leftover(link, id);
-    if (result == 0) {
-        bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "udpdk_queues"),
-                                 queues);
+    for (uint32_t queue = 0; queue < queues && result == 0; queue++)
+        result = bpf_map_update_elem(map, &queue, &sockets[queue], BPF_ANY);
+    if (result == 0)
         result = occupant == OCCUPANT_DISPATCHER ? join_dispatcher(program, link)
                                                  : attach_alone(program, link);
-    }
-    if (result < 0 && find_occupant(link, &id) != OCCUPANT_NONE)
-        return occupied(link, id, problem);
+    occupant = find_occupant(link, &program->id);
     if (result == 0)
-        result = connect_maps(program, sockets, queues);
-    if (result < 0)
-        return PROBLEM(problem, -result, "device",
-                       "cannot attach an XDP program (%s); that needs Linux 5.10, or try packet:%s",
-                       strerror(-result), link->name);
-    program->rules->is_generic = is_generic(link);
-    return 0;
+        return 0;
+    return occupant == OCCUPANT_NONE ? unsupported(link, -result, problem)
+                                     : occupied(link, program->id, problem);
+}
+
+void program_detach(struct program *program)
+{
+    enum xdp_attach_mode mode = program->member
+                                    ? xdp_program__is_attached(program->member, program->index)
+                                    : XDP_MODE_UNSPEC;
+
+    if (mode != XDP_MODE_UNSPEC)
+        xdp_program__detach(program->member, program->index, mode, 0);
+    xdp_program__close(program->member);
+    bpf_object__close(program->member_object);
+    program->member = NULL;
+    program->member_object = NULL;
+    close_fd(&program->link);
+}
+
+bool program_is_attached(struct program *program, const struct kernel_link *link)
+{
+    uint32_t id = link->details.xdp_program;
+
+    /* The dispatcher is made anew whenever a program joins or leaves it. */
+    if (id != program->id && program->member) {
+        program_quieten_libraries(true);
+        if (xdp_program__is_attached(program->member, program->index) != XDP_MODE_UNSPEC)
+            program->id = id;
+        program_quieten_libraries(false);
+    }
+    return id == program->id;
 }
 
 void program_add_kernel_address(struct program *program, const struct ip_address *address)
@@ -273,16 +336,8 @@ void program_sweep_kernel_addresses(struct program *program)
     program->kernels_version++;
 }
 
-void program_release(struct program *program, const struct kernel_link *link)
+void program_release(struct program *program)
 {
-    int index = (int)link->index;
-
-    if (program->member) {
-        xdp_program__detach(program->member, index,
-                            xdp_program__is_attached(program->member, index), 0);
-        xdp_program__close(program->member);
-    }
-    close_fd(&program->link);
     if (program->rules)
         munmap(program->rules, sizeof(*program->rules));
     bpf_object__close(program->object);

@@ -7,10 +7,13 @@
 
 struct program {
     struct bpf_object *object;
-    struct xdp_program *member; /* set instead of `link` if it has joined libxdp's dispatcher */
     int link;
-    bool is_trial; /* it is loaded and not attached, which may reset the device */
-    int drops;     /* these two maps belong to `object` */
+    /* Set instead of `link` if it has joined libxdp's dispatcher, which loads a copy of its own. */
+    struct xdp_program *member;
+    struct bpf_object *member_object;
+    int index;   /* of the interface that it is attached to */
+    uint32_t id; /* of what that interface runs: the program, or the dispatcher */
+    int drops;   /* these two maps belong to `object` */
     int kernels;
     uint32_t kernels_version; /* the value of the entries that are up to date */
     struct xdp_rules *rules;
@@ -19,9 +22,17 @@ struct program {
 /* Finds what would keep the program from being attached. Changes nothing. */
 int program_check(const struct kernel_link *link, struct problem *problem);
 
-/* With empty rules, so it passes everything. `sockets` has an AF_XDP socket for each queue. */
+/* With empty rules, so it passes everything. They last until program_release(). */
+int program_load(struct program *program, const struct kernel_link *link, struct problem *problem);
+
+/* `sockets` has an AF_XDP socket for each queue. Call program_detach() either way. */
 int program_attach(struct program *program, const struct kernel_link *link, const int *sockets,
                    unsigned queues, struct problem *problem);
+
+void program_detach(struct program *program);
+
+/* As of the last kernel_link_refresh(). */
+bool program_is_attached(struct program *program, const struct kernel_link *link);
 
 /*
  * Call it when DPDK's af_xdp driver has attached its program, after program_check() found no other.
@@ -36,8 +47,8 @@ void program_mark_drivers(const struct kernel_link *link);
 void program_add_kernel_address(struct program *program, const struct ip_address *address);
 void program_sweep_kernel_addresses(struct program *program);
 
-/* Undoes as much as was done. */
-void program_release(struct program *program, const struct kernel_link *link);
+/* After program_detach(). Undoes as much of the rest as was done. */
+void program_release(struct program *program);
 
 /* libbpf and libxdp write to standard error even when all is well. */
 void program_quieten_libraries(bool quiet);

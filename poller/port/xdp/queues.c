@@ -25,9 +25,15 @@ static unsigned receive_ring_size(unsigned count)
                    (uint32_t)RING_SIZE);
 }
 
-unsigned queues_buffers(const struct xdp_queues *queues)
+unsigned queues_plan(struct xdp_queues *queues, unsigned count)
 {
-    return queues->count * receive_ring_size(queues->count) + queues->engines * RING_SIZE;
+    queues->budget = count * receive_ring_size(count);
+    return queues->budget + queues->engines * RING_SIZE;
+}
+
+unsigned queues_most(const struct xdp_queues *queues)
+{
+    return RTE_MIN(queues->budget / BURST, (unsigned)MAX_XDP_QUEUES);
 }
 
 /* A buffer goes by the offset of its mbuf, with that of its data from there in the high bits. */
@@ -36,9 +42,13 @@ static uint64_t address_of(const struct xdp_queues *queues, const struct rte_mbu
     return (uint64_t)((const char *)mbuf - queues->base);
 }
 
-static struct rte_mbuf *mbuf_at(const struct xdp_queues *queues, uint64_t address)
+/* For a buffer that the kernel has given back. */
+static struct rte_mbuf *take_back(const struct xdp_queues *queues, uint64_t address)
 {
-    return (struct rte_mbuf *)(queues->base + xsk_umem__extract_addr(address));
+    struct rte_mbuf *mbuf = (struct rte_mbuf *)(queues->base + xsk_umem__extract_addr(address));
+
+    mbuf->port = RTE_MBUF_PORT_INVALID;
+    return mbuf;
 }
 
 /* Gives the kernel up to a burst of empty buffers, or none. */
@@ -50,8 +60,10 @@ static bool refill(struct xdp_queues *queues, struct xdp_queue *queue, unsigned 
     if (unlikely(rte_pktmbuf_alloc_bulk(queues->pool, fresh, count) < 0))
         return false;
     xsk_ring_prod__reserve(&queue->fill, count, &slot); /* it has room for twice the buffers */
-    for (unsigned i = 0; i < count; i++)
+    for (unsigned i = 0; i < count; i++) {
+        fresh[i]->port = queues->mark;
         *xsk_ring_prod__fill_addr(&queue->fill, slot++) = address_of(queues, fresh[i]);
+    }
     xsk_ring_prod__submit(&queue->fill, count);
     return true;
 }
@@ -61,7 +73,7 @@ static int register_pool(struct xdp_queues *queues)
     const struct rte_mempool_memhdr *chunk = STAILQ_FIRST(&queues->pool->mem_list);
     size_t page = (size_t)getpagesize();
     struct xsk_umem_config config = {
-        .fill_size = 2 * receive_ring_size(queues->count),
+        .fill_size = 2 * queues->ring_size,
         .comp_size = RING_SIZE,
         .frame_size = queues->pool->elt_size,
         .frame_headroom =
@@ -79,7 +91,7 @@ static int open_queue(struct xdp_queues *queues, const struct kernel_link *link,
 {
     struct xdp_queue *queue = &queues->entries[number];
     struct xsk_socket_config config = {
-        .rx_size = receive_ring_size(queues->count),
+        .rx_size = queues->ring_size,
         .tx_size = RING_SIZE,
         .libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
         /* In zero-copy mode the NIC fills our buffers with the kernel's traffic too, and the whole
@@ -104,40 +116,82 @@ static int open_sockets(struct xdp_queues *queues, const struct kernel_link *lin
     return result;
 }
 
-int queues_open(struct xdp_queues *queues, const struct kernel_link *link, struct rte_mempool *pool)
-{
-    queues->pool = pool;
-
-    int result = open_sockets(queues, link);
-
-    for (int tries = 1; result == -EBUSY && tries < BUSY_TRIES; tries++) {
-        queues_close(queues);
-        sleep_us(BUSY_PAUSE_US);
-        result = open_sockets(queues, link);
-    }
-    if (result < 0)
-        return result;
-    for (unsigned i = 0; i < queues->count; i++)
-        for (unsigned given = 0; given < receive_ring_size(queues->count); given += BURST)
-            if (!refill(queues, &queues->entries[i], BURST))
-                return -ENOMEM;
-    return 0;
-}
-
-void queues_close(struct xdp_queues *queues)
+static void close_sockets(struct xdp_queues *queues)
 {
     for (unsigned i = queues->count; i-- > 0;) {
+        queues->fds[i] = -1;
         xsk_socket__delete(queues->entries[i].socket);
         queues->entries[i] = (struct xdp_queue){0};
-        queues->fds[i] = -1;
     }
     xsk_umem__delete(queues->memory);
     queues->memory = NULL;
 }
 
+static void reclaim(struct rte_mempool *pool, void *queues, void *object, unsigned index)
+{
+    struct rte_mbuf *mbuf = object;
+
+    (void)pool;
+    (void)index;
+    if (mbuf->port == ((const struct xdp_queues *)queues)->mark) {
+        mbuf->port = RTE_MBUF_PORT_INVALID;
+        rte_pktmbuf_free(mbuf);
+    }
+}
+
+int queues_open(struct xdp_queues *queues, const struct kernel_link *link, unsigned count)
+{
+    queues->count = count;
+    queues->ring_size =
+        RTE_MIN(receive_ring_size(count), rte_align32prevpow2(queues->budget / count));
+
+    int result = open_sockets(queues, link);
+
+    for (int tries = 1; result == -EBUSY && tries < BUSY_TRIES; tries++) {
+        close_sockets(queues);
+        sleep_us(BUSY_PAUSE_US);
+        result = open_sockets(queues, link);
+    }
+    if (result < 0)
+        return result;
+    /* Only now that their queues are free is it sure that the last sockets write no more. */
+    rte_mempool_obj_iter(queues->pool, reclaim, queues);
+    for (unsigned i = 0; i < count; i++)
+        for (unsigned given = 0; given < queues->ring_size; given += BURST)
+            if (!refill(queues, &queues->entries[i], BURST))
+                return -ENOMEM;
+    return 0;
+}
+
+static uint32_t unsent(const struct xsk_ring_prod *tx)
+{
+    return tx->cached_prod - __atomic_load_n(tx->consumer, __ATOMIC_ACQUIRE);
+}
+
+void queues_close(struct xdp_queues *queues)
+{
+    queues->missed = queues_missed(queues);
+    queues->refused = queues_refused(queues);
+    for (unsigned i = 0; i < queues->count && queues->entries[i].socket; i++) {
+        queues->missed += xsk_cons_nb_avail(&queues->entries[i].rx, queues->ring_size);
+        if (i < queues->engines) {
+            queues->refused += unsent(&queues->entries[i].tx);
+            queues_reap(queues, i);
+        }
+    }
+    close_sockets(queues);
+    queues->count = 0;
+}
+
+/* A send that may wait is refused in any case, but an unbound socket's is refused first. */
+bool xsk_is_bound(int fd)
+{
+    return send(fd, NULL, 0, 0) == 0 || errno != ENXIO;
+}
+
 uint64_t queues_missed(const struct xdp_queues *queues)
 {
-    uint64_t missed = 0;
+    uint64_t missed = queues->missed;
 
     for (unsigned i = 0; i < queues->count; i++) {
         struct xdp_statistics counts = {0};
@@ -150,7 +204,7 @@ uint64_t queues_missed(const struct xdp_queues *queues)
 
 uint64_t queues_refused(const struct xdp_queues *queues)
 {
-    uint64_t refused = 0;
+    uint64_t refused = queues->refused;
 
     for (unsigned i = 0; i < queues->engines; i++)
         refused += atomic_load(&queues->entries[i].refused);
@@ -172,7 +226,7 @@ static unsigned receive_from(struct xdp_queues *queues, unsigned number, struct 
     }
     for (unsigned i = 0; i < count; i++) {
         const struct xdp_desc *entry = xsk_ring_cons__rx_desc(&queue->rx, slot++);
-        struct rte_mbuf *frame = frames[i] = mbuf_at(queues, entry->addr);
+        struct rte_mbuf *frame = frames[i] = take_back(queues, entry->addr);
 
         frame->data_off = (uint16_t)((char *)frame + xsk_umem__extract_offset(entry->addr) -
                                      (char *)frame->buf_addr);
@@ -204,7 +258,7 @@ FAST_PATH SLOW_PATH void queues_reap(struct xdp_queues *queues, unsigned engine)
 
     for (unsigned count; (count = xsk_ring_cons__peek(sent, BURST, &slot)) > 0;) {
         for (unsigned i = 0; i < count; i++)
-            frames[i] = mbuf_at(queues, *xsk_ring_cons__comp_addr(sent, slot++));
+            frames[i] = take_back(queues, *xsk_ring_cons__comp_addr(sent, slot++));
         xsk_ring_cons__release(sent, count);
         rte_pktmbuf_free_bulk(frames, count);
     }
@@ -221,17 +275,13 @@ SLOW_PATH unsigned queues_send(struct xdp_queues *queues, unsigned engine,
     for (unsigned i = 0; i < count; i++) {
         uint64_t offset = (uint64_t)(rte_pktmbuf_mtod(frames[i], char *) - (char *)frames[i]);
 
+        frames[i]->port = queues->mark;
         *xsk_ring_prod__tx_desc(tx, slot++) = (struct xdp_desc){
             .addr = address_of(queues, frames[i]) | offset << XSK_UNALIGNED_BUF_OFFSET_SHIFT,
             .len = frames[i]->pkt_len};
     }
     xsk_ring_prod__submit(tx, count);
     return count;
-}
-
-static uint32_t unsent(const struct xsk_ring_prod *tx)
-{
-    return tx->cached_prod - __atomic_load_n(tx->consumer, __ATOMIC_ACQUIRE);
 }
 
 /* In copy mode the system call itself sends, and only some frames each time. */

@@ -14,6 +14,11 @@ struct xdp_queues {
     char *base; /* of the pool's memory, from which the kernel counts */
     unsigned count;
     unsigned engines; /* engine N sends on queue N, and receives on every so-manieth from there */
+    unsigned budget;  /* the buffers that all receive rings together may hold */
+    unsigned ring_size;
+    uint16_t mark;   /* in the `port` of each buffer that the kernel has */
+    uint64_t missed; /* these two are of the sockets that have been closed */
+    uint64_t refused;
     struct xsk_umem *memory;
     struct xdp_queue {
         alignas(RTE_CACHE_LINE_SIZE) unsigned next; /* in an engine's first: to be looked at next */
@@ -27,13 +32,20 @@ struct xdp_queues {
     int fds[MAX_XDP_QUEUES];
 };
 
-/* The most buffers that they hold. */
-unsigned queues_buffers(const struct xdp_queues *queues);
+/* Sets the budget for `count` queues. Returns the most buffers that they hold, sending too. */
+unsigned queues_plan(struct xdp_queues *queues, unsigned count);
 
-/* Opens `queues->count` of them. 0 or a negative errno. Call queues_close() either way. */
-int queues_open(struct xdp_queues *queues, const struct kernel_link *link,
-                struct rte_mempool *pool);
+/* The most queues that the budget suffices for. */
+unsigned queues_most(const struct xdp_queues *queues);
+
+/* 0 or a negative errno. Call queues_close() either way. */
+int queues_open(struct xdp_queues *queues, const struct kernel_link *link, unsigned count);
+
+/* The buffers that the kernel had come back at the next queues_open(). */
 void queues_close(struct xdp_queues *queues);
+
+/* False once the socket's interface has been deleted, or has left the namespace. */
+bool xsk_is_bound(int fd);
 
 /* The frames that the kernel has dropped for want of room or buffers. */
 uint64_t queues_missed(const struct xdp_queues *queues);

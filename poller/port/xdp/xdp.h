@@ -14,7 +14,6 @@
 struct xdp_port {
     struct tpacket copies;
     struct program program;
-    int signals[MAX_ENGINES]; /* an epoll set of the engine's sockets, if it has several */
     struct xdp_queues queues;
 };
 
@@ -22,8 +21,10 @@ struct xdp_port {
 int xdp_claim(struct device *device, struct problem *problem);
 
 int xdp_prepare(struct device *device, struct problem *problem);
-int xdp_open(struct device *device, struct rte_mempool *pool, struct mac_address *mac,
-             struct problem *problem);
+int xdp_open(struct device *device, struct rte_mempool *pool, struct problem *problem);
+int xdp_attach(struct device *device, struct problem *problem);
+void xdp_detach(struct device *device);
+bool xdp_is_attached(struct device *device);
 bool xdp_link_is_up(struct device *device);
 void xdp_disown(struct device *device);
 void xdp_release(struct device *device);

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Keeping the ports that work through a kernel interface in step with it. */
+#pragma once
+
+#include "lib/start/instance.h"
+
+/* What has been done and said about one port. All zero at the start. */
+struct kernel_port {
+    uint64_t failed_at; /* an attempt to attach it */
+    unsigned mtu;       /* these two are the interface's, as last seen */
+    unsigned master;
+    struct problem obstacle; /* its text is empty unless the port cannot run */
+};
+
+/* Call it at least every timer period, from one thread. */
+void kernel_port_follow(struct instance *instance, unsigned port, struct kernel_port *state);
