@@ -7,8 +7,6 @@
 #include "wire/tcp.h"
 #include "wire/vxlan.h"
 
-enum { SCTP_CHECKSUM_FIELD = 8 };
-
 /* These three read the header at `header_length`, and move that past it. */
 
 static bool read_ip(struct gso_frame *frame, struct gso_layer *layer)
@@ -176,7 +174,7 @@ bool gso_finish_checksum(void *data, size_t length, size_t start, size_t field)
 {
     uint16_t checksum;
 
-    if (field == SCTP_CHECKSUM_FIELD || start + field + sizeof(checksum) > length)
+    if (start + field + sizeof(checksum) > length)
         return false;
     /* The field holds the pseudo-header's sum. */
     checksum = udp_checksum_of(checksum_add(0, (uint8_t *)data + start, length - start));

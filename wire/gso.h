@@ -45,6 +45,6 @@ bool gso_checksum_is_unfinished(const void *data, size_t length);
 
 /*
  * Finishes a checksum that covers the frame from `start` on, and lies `field` bytes after that.
- * False if it lies outside the frame, or is SCTP's, which is a CRC.
+ * False if it lies outside the frame.
  */
 bool gso_finish_checksum(void *data, size_t length, size_t start, size_t field);

@@ -5,6 +5,8 @@
 
 #include <linux/if_packet.h>
 #include <linux/virtio_net.h>
+#include <rte_hash_crc.h>
+#include <rte_sctp.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
 
@@ -47,6 +49,21 @@ static SLOW_PATH uint8_t *read_long_frame(struct tpacket_queue *queue,
     return length < 0 ? NULL : queue->long_frame + sizeof(struct virtio_net_hdr);
 }
 
+/* Only its place tells SCTP's, which is a CRC (RFC 9260, appendix A). The field is zero. */
+static bool finish_checksum(uint8_t *data, uint32_t length, const struct virtio_net_hdr *left)
+{
+    if (likely(left->csum_offset != offsetof(struct rte_sctp_hdr, cksum)))
+        return gso_finish_checksum(data, length, left->csum_start, left->csum_offset);
+    if (left->csum_start + sizeof(struct rte_sctp_hdr) > length)
+        return false;
+
+    uint8_t *sctp = data + left->csum_start;
+    rte_le32_t crc = rte_cpu_to_le_32(~rte_hash_crc(sctp, length - left->csum_start, UINT32_MAX));
+
+    memcpy(sctp + left->csum_offset, &crc, sizeof(crc));
+    return true;
+}
+
 enum outcome { FRAME_MADE, FRAME_LOST, FRAME_NEEDS_BUFFER, FRAME_NOT_FINISHED };
 
 static enum outcome cut_segment(struct tpacket_queue *queue, struct rte_mbuf *frame)
@@ -83,7 +100,7 @@ static enum outcome take_frame(struct tpacket_queue *queue, struct tpacket2_hdr 
         return cut_segment(queue, frame);
     }
     if (left.flags & VIRTIO_NET_HDR_F_NEEDS_CSUM) {
-        if (!gso_finish_checksum(data, slot->tp_len, left.csum_start, left.csum_offset))
+        if (!finish_checksum(data, slot->tp_len, &left))
             return FRAME_NOT_FINISHED;
         frame->ol_flags = RTE_MBUF_F_RX_L4_CKSUM_GOOD;
     }

@@ -13,7 +13,10 @@ import frames
 import pytest
 from beside import give_the_kernel_our_addresses
 from frames import OUR_MAC, OURS, OURS6, PEERS, PEERS6
-from mobile import DN, UE, Core, add_data_network, plain_rules, start_upf
+from mobile import DN, UE, Core, add_data_network, plain_rules, start_core, start_upf
+from scapy.layers.inet import IP
+from scapy.layers.l2 import Ether
+from scapy.layers.sctp import SCTP, SCTPChunkData
 from test_vxlan import FAR, INNER, add_vxlan, overlay
 from world import PATIENCE, add_address, inside
 
@@ -72,12 +75,22 @@ def test_on_a_shared_interface_in_generic_mode_too(world):
 def test_what_cannot_be_finished_is_a_named_drop(world):
     agent, wire = world.agent("packet:eth0"), world.wire()
     wire.setsockopt(SOL_PACKET, PACKET_VNET_HDR, 1)
-    sctp = frames.ipv4(bytes(32), protocol=132)
-    wire.send(struct.pack("BBHHHH", 1, 0, 0, 0, 34, 8) + sctp)
     tcp = bytes(12) + b"\x50" + bytes(7)
     source_routed = frames.ipv4(tcp + bytes(3000), options=b"\x83\x07\x04" + bytes(5), protocol=6)
     wire.send(struct.pack("BBHHHH", 1, 1, 62, 1000, 42, 16) + source_routed)
-    agent.await_drops(frame_offload=2)
+    agent.await_drops(frame_offload=1)
+
+
+def test_sctp_gets_its_crc(world):
+    core = start_core(world)
+    core.associate()
+    core.establish(*plain_rules())
+    wire = world.wire(host=core.network)
+    wire.setsockopt(SOL_PACKET, PACKET_VNET_HDR, 1)
+    to_upf = Ether(dst=core.upf.stats()["ports"][1]["mac"], src="02:00:00:00:00:06")
+    frame = bytes(to_upf / IP(src=DN, dst=UE) / SCTP() / SCTPChunkData(data=DATA[:101]))
+    wire.send(struct.pack("BBHHHH", 1, 0, 0, 0, 34, 8) + frame[:42] + bytes(4) + frame[46:])
+    assert core.n3.recv(2000).endswith(frame[14:])
 
 
 @contextlib.contextmanager
