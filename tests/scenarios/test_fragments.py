@@ -102,9 +102,6 @@ def test_many_senders_at_once(world, receiver):
         assert receiver.receive() == (2000, number)
 
 
-# On packet: the kernel has reassembled before we see anything, so these are for xdp: only.
-
-
 def test_an_overlap_drops_the_datagram_and_the_rest_expires(world):
     pong = world.pong("xdp:eth0")
     udp, wire = world.socket(port=7), world.wire()
@@ -115,8 +112,8 @@ def test_an_overlap_drops_the_datagram_and_the_rest_expires(world):
     pong.await_drops(fragment_overlap=2, fragment_expired=len(rest))
 
 
-def test_a_flood_of_fragments_takes_bounded_memory(world):
-    pong = world.pong("xdp:eth0")
+def test_a_flood_of_fragments_takes_bounded_memory(world, device):
+    pong = world.pong(device)
     udp, wire = world.socket(port=7), world.wire()
     for sender in range(100, 250):
         for at in range(552, 65000, 552):
