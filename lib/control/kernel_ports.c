@@ -34,8 +34,8 @@ static void detach(struct shared *shared, struct device *device)
         return;
     device->port->attached = false;
     engine_unlock(engine);
+    host_read_links(); /* first, so that senders turn to the kernel meanwhile */
     device_detach(device);
-    host_read_links();
     wake_sleepers(shared);
 }
 
@@ -134,6 +134,7 @@ static void publish(struct instance *instance, unsigned port)
     wake_sleepers(shared);
 }
 
+/* With no limit on the rate, since the last line must be true. */
 static void tell_of_obstacle(const struct device *device, struct kernel_port *state,
                              const struct problem *problem)
 {
@@ -141,11 +142,12 @@ static void tell_of_obstacle(const struct device *device, struct kernel_port *st
         return;
     state->obstacle = *problem;
     if (!problem->text[0])
-        log_notice("port%u runs on %s again", device->index, device->kernel.name);
+        log_at(UDPDK_LOG_NOTICE, NULL, "port%u runs on %s again", device->index,
+               device->kernel.name);
     else
-        log_warning("port%u's link is down%s: %s", device->index,
-                    device->settings->is_shared ? ", and the kernel carries its UDP" : "",
-                    problem->text);
+        log_at(UDPDK_LOG_WARNING, NULL, "port%u's link is down%s: %s", device->index,
+               device->settings->is_shared ? ", and the kernel carries its UDP" : "",
+               problem->text);
 }
 
 static void tell_of_limits(const struct device *device, struct kernel_port *state)
@@ -169,7 +171,8 @@ void kernel_port_follow(struct instance *instance, unsigned port, struct kernel_
 {
     struct device *device = &instance->devices[port];
     struct problem problem = {0};
-    int result = kernel_link_refresh(device, least_mtu(&instance->config, port), &problem);
+    unsigned mtu = least_mtu(&instance->config, port);
+    int result = kernel_link_refresh(device, mtu, &problem);
 
     if (device->port->attached && (result < 0 || !device->driver->is_attached(device)))
         detach(instance->shared, device);
@@ -179,7 +182,9 @@ void kernel_port_follow(struct instance *instance, unsigned port, struct kernel_
         if (state->failed_at && within_ms(clock_now(), state->failed_at, RETRY_MS))
             return;
         result = attach(instance, device, &problem);
-        state->failed_at = result < 0 ? clock_now() : 0;
+        /* If the interface has gone meanwhile, that is the cause to tell of. */
+        state->failed_at =
+            result < 0 && kernel_link_refresh(device, mtu, &problem) == 0 ? clock_now() : 0;
     }
     if (result == 0 && (!device->port->attached || device->kernel.mtu != state->mtu ||
                         is_outdated(instance, port)))

@@ -45,11 +45,9 @@ def add_programs(root):
     drivers = [min(plugins.glob(f"librte_{name}.so.*")) for name in DRIVERS]
     for name in PROGRAMS:
         place(root, BUILD / name, name)
-    tools = [shutil.which(name) for name in ("ip", "ethtool")]
-    for tool in tools:
-        place(root, tool, f"sbin/{Path(tool).name}")
+    place(root, ip := shutil.which("ip"), "sbin/ip")  # busybox's makes no bonds
     programs = (BUILD / name for name in PROGRAMS)
-    needed = subprocess.check_output(["ldd", *programs, *drivers, *tools], text=True)
+    needed = subprocess.check_output(["ldd", *programs, *drivers, ip], text=True)
     for library in {*map(Path, re.findall(r"(/\S+) \(0x", needed)), *drivers}:
         if not library.is_relative_to(BUILD):
             add_library(root, library)
