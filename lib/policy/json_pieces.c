@@ -34,9 +34,10 @@ static unsigned lines_between(const char *from, const char *to)
     return count;
 }
 
-/* By its brackets alone. NULL if it is larger than a piece may be. */
+/* By its brackets alone. NULL if they do not match, or it is larger than a piece may be. */
 static const char *end_of_value(const char *text)
 {
+    char opened[64] = ""; /* for the first so many levels */
     size_t size = 0;
 
     for (int depth = 0; *text && (depth > 0 || (*text != ',' && depth_change(*text) >= 0));) {
@@ -44,23 +45,29 @@ static const char *end_of_value(const char *text)
 
         text = skip_token(token);
         size += json_is_space(*token) ? 0 : (size_t)(text - token);
-        depth += depth_change(*token);
         if (size > JSON_PIECE_SIZE)
             return NULL;
-        if (depth == 0 && depth_change(*token) < 0)
+        if (depth_change(*token) > 0 && depth < (int)sizeof(opened))
+            opened[depth] = *token;
+        depth += depth_change(*token);
+        if (depth_change(*token) >= 0)
+            continue;
+        if (depth < (int)sizeof(opened) && (opened[depth] == '[') != (*token == ']'))
+            return NULL;
+        if (depth == 0)
             break;
     }
     return text;
 }
 
 /*
- * Without an `end`, only its beginning is parsed, for a missing bracket is the likelier fault.
+ * Without an `end`, only its beginning is parsed, which shows a wrong bracket.
  * The refusal's line counts from `start`.
  */
 static json_t *parse(const char *start, const char *end, struct refusal *refusal)
 {
     json_error_t error;
-    json_t *value = json_loadb(start, end ? (size_t)(end - start) : JSON_PIECE_SIZE,
+    json_t *value = json_loadb(start, end ? (size_t)(end - start) : strnlen(start, JSON_PIECE_SIZE),
                                JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
 
     if (value && end)
@@ -125,6 +132,20 @@ static const char *end_of_list(struct json_pieces rest, struct refusal *refusal)
     }
 }
 
+/* A fault before the list is what has made that look wrong, if there is one. */
+static void prefer_earlier_fault(const char *text, const char *list, struct refusal *refusal)
+{
+    json_error_t error = {0};
+
+    if (list - text > JSON_PIECE_SIZE)
+        return;
+    json_decref(json_loadb(text, (size_t)(list - text), 0, &error));
+    if (json_error_code(&error) == json_error_premature_end_of_input)
+        return;
+    refusal_describe(refusal, "it is not JSON: %s", error.text);
+    refusal->line = (unsigned)error.line;
+}
+
 json_t *json_pieces_open(struct json_pieces *pieces, const char *text, struct refusal *refusal)
 {
     const char *start = start_of_list(text);
@@ -135,8 +156,10 @@ json_t *json_pieces_open(struct json_pieces *pieces, const char *text, struct re
 
     const char *end = pieces->next ? end_of_list(*pieces, refusal) : first;
 
-    if (!end)
+    if (!end) {
+        prefer_earlier_fault(text, start, refusal);
         return NULL;
+    }
     /* The newline tells a fault before the list from one after it. */
     if (asprintf(&outline, "%.*s%s%s", (int)(start - text), text, *end ? "\n" : "", end) < 0) {
         refusal_describe(refusal, "out of memory");

@@ -228,6 +228,8 @@ TEST(a_wrong_intent_changes_nothing_and_is_named_with_its_line)
         {CREATE "{\"teid\": 1}\n{}]}", 5, "not JSON"},
         {CREATE "{\"teid\": 1,\n{\"teid\": 2},\n{\"teid\": 3}]}", 5, "not JSON"},
         {CREATE "{\"teid\": 1},\n{\"teid\": 2, \"teid\": 3}]}", 5, "duplicate"},
+        {CREATE "{\"teid\": 1],\n\"version\": 1}", 4, "'}' expected"},
+        {"{[\"operation\": \"create\",\n\"flows\": []}", 1, "not JSON"},
         {CREATE "{\"teid\": 1},\n,{\"teid\": 2}]}", 5, "not JSON"},
         {CREATE "{\"teid\": 1},\n{\"teid\": 2}\n],\n\"version\" 1}", 7, "not JSON"},
         {CREATE "{\"teid\": 1},\n{\"teid\": 2}", 5, "not JSON"},
