@@ -26,11 +26,12 @@ INNER6, FAR6 = "2001:db8:7::1", "2001:db8:7::2"
 DATA = random.Random(5).randbytes(2 << 20)
 
 
-def stack_a_macvlan(host, link="eth0"):
+def stack_a_macvlan(host, link="eth0", mode="vepa"):
     """It takes the link's name and address. Its driver has no XDP, so that runs in generic mode."""
     host.ip(f"link set {link} down")
     host.ip(f"link set {link} name lower-{link} address 02:00:00:00:00:99 up")
-    host.ip(f"link add {link} link lower-{link} address {OUR_MAC.hex(':')} up type macvlan")
+    host.ip(f"link add {link} link lower-{link} up type macvlan mode {mode}")
+    host.ip(f"link set {link} address {OUR_MAC.hex(':')}")
 
 
 def assert_segments_arrive(agent, fd, udp, address):
@@ -70,6 +71,16 @@ def test_on_a_shared_interface_in_generic_mode_too(world):
     fd = agent.socket(7, ipv6=True, buffer=1 << 20)
     for source, address in (PEERS, OURS), (PEERS6, OURS6):
         assert_segments_arrive(agent, fd, world.socket(source), address)
+
+
+def test_a_sender_cannot_mark_a_frame_as_diverted(world):
+    stack_a_macvlan(world.host, mode="passthru")  # which lets in any destination
+    agent, wire = world.agent("xdp:eth0"), world.wire()
+    fd = agent.socket(7)
+    marked = b"\2udpdk" + frames.ipv4(frames.udp(b"marked", 9, 7))[6:]
+    wire.send(marked)
+    wire.send(marked[:12] + b"\x88\xa8\0\0" + marked[12:])
+    agent.assert_echoes(fd, world.socket(), b"only this", (OURS, 7))
 
 
 def test_what_cannot_be_finished_is_a_named_drop(world):

@@ -129,7 +129,10 @@ def assert_all_is_answered_once(world):
     to_us = Ether(src=PEER_MAC.hex(":"), dst=OUR_MAC.hex(":"))
     v4, v6 = to_us / IP(src=PEERS, dst=OURS), to_us / IPv6(src=PEERS6, dst=OURS6)
     for request, is_answer in (
-        (v4 / UDP(sport=9, dport=ECHO[1]) / b"x", lambda frame: UDP in frame and frame[UDP].dport == 9),
+        (
+            v4 / UDP(sport=9, dport=ECHO[1]) / b"x",
+            lambda frame: UDP in frame and frame[UDP].dport == 9,
+        ),
         (v4 / UDP(dport=9), lambda frame: UDPerror in frame and frame[UDPerror].dport == 9),
         (v4 / ICMP(), lambda frame: ICMP in frame and frame[ICMP].type == 0),
         (v6 / ICMPv6EchoRequest(), lambda frame: ICMPv6EchoReply in frame),

@@ -200,19 +200,22 @@ int udpdk_filter(struct xdp_md *context)
     struct packet packet;
 
     __builtin_memset(&packet, 0, sizeof(packet));
-    if (!rules || (const void *)(frame + 1) > end || !read_frame(frame, end, &packet))
+    if (!rules || (const void *)(frame + 1) > end)
+        return XDP_PASS;
+    if (is_diverted(frame->h_dest))
+        return XDP_DROP; /* or a sender could get round this program */
+    if (!read_frame(frame, end, &packet))
         return XDP_PASS;
     if (!is_ours(context, frame, rules, &packet)) {
-        if (is_diverted(frame->h_dest))
-            return XDP_DROP; /* or a sender could get round this program */
         if (!is_in_a_prefix(frame, rules, &packet))
             return XDP_PASS;
     } else if (rules->drop_shapes && is_to_be_dropped(context)) {
         return XDP_DROP;
     }
-    if (must_divert(context, rules, &packet))
-        return divert(frame);
     /* A queue without a socket, as after udpdk's death, is the kernel's. */
+    if (must_divert(context, rules, &packet) &&
+        bpf_map_lookup_elem(&udpdk_queues, &(__u32){context->rx_queue_index}))
+        return divert(frame);
     return (int)bpf_redirect_map(&udpdk_queues, context->rx_queue_index, XDP_PASS);
 }
 
