@@ -2,6 +2,7 @@
 /* Taking turns at an engine: its lock, and the hand-overs that let nobody wait for it. */
 #include "poller/engine.h"
 
+#include "poller/log.h"
 #include "poller/unix_socket.h"
 
 #include <poll.h>
@@ -12,14 +13,17 @@
 enum {
     LOCK_HELD = 1 << 0,
     LOCK_BY_POLLER = 1 << 1,
-    LOCK_MORE_TO_SEND = 1 << 2, /* set by a sender that found the lock held */
+    LOCK_PENDING = 1 << 2, /* somebody missed the lock, and relies on its present or next holder */
 };
 
 enum {
-    /* How often a holder sends for others before it leaves the rest to the poller. */
+    /* How often a holder works for others before it leaves the rest to the poller. */
     MAX_FAVOURS = 4,
     LOCK_SPIN_US = 20,
     LOCK_SLEEP_US = 20,
+    /* In looks at a lock, and not by the clock: the whole process may have been stopped. */
+    LOOKS_TO_SLOW_DOWN = 1000, /* to one each millisecond */
+    LOOKS_TO_FAIL = LOOKS_TO_SLOW_DOWN + 10 * MS_PER_S,
     NOT_SHIELDED = -1, /* in place of a cancel state */
 };
 
@@ -46,10 +50,10 @@ void engine_follow_poller(int lifeline)
 
 static bool take_lock(struct engine *engine)
 {
-    uint32_t unlocked = 0;
+    uint32_t seen = load_relaxed(&engine->lock);
 
-    return load_relaxed(&engine->lock) == 0 &&
-           atomic_compare_exchange_strong(&engine->lock, &unlocked, held_by_this_process);
+    return !(seen & LOCK_HELD) &&
+           atomic_compare_exchange_strong(&engine->lock, &seen, seen | held_by_this_process);
 }
 
 static void enter(struct engine *engine, uint64_t now)
@@ -73,7 +77,7 @@ void engine_shield(struct engine *engine)
 
 bool engine_try_lock_lightly(struct engine *engine, uint64_t now)
 {
-    if (is_tenant() || !take_lock(engine))
+    if (is_tenant() || unlikely(load_relaxed(&engine->lock_wanted) > 0) || !take_lock(engine))
         return false;
     enter(engine, now);
     return true;
@@ -89,13 +93,37 @@ bool engine_try_lock(struct engine *engine, uint64_t now)
 
 bool engine_is_wanted(const struct engine *engine)
 {
-    return (load_relaxed(&engine->lock) & LOCK_MORE_TO_SEND) ||
-           load_relaxed(&engine->lock_wanted) > 0;
+    return (load_relaxed(&engine->lock) & LOCK_PENDING) || load_relaxed(&engine->lock_wanted) > 0;
+}
+
+bool engine_is_busy(const struct engine *engine)
+{
+    return (load_relaxed(&engine->lock) & LOCK_HELD) || load_relaxed(&engine->lock_wanted) > 0;
+}
+
+/* Sleeps, since the holder may need this core. Fails the instance if the holder is gone. */
+static void sleep_for_holder(struct engine *engine, unsigned looks)
+{
+    struct shared *shared = engine->shared;
+
+    if (wait_for_fd(atomic_load(&poller_lifeline), POLLRDHUP, 0) &&
+        engine_locked_by_poller(engine)) {
+        atomic_store(&shared->failed, true);
+    } else if (looks < LOOKS_TO_FAIL || engine_locked_by_poller(engine) ||
+               (held_by_this_process & LOCK_BY_POLLER)) {
+        sleep_us(looks < LOOKS_TO_SLOW_DOWN ? LOCK_SLEEP_US : US_PER_MS);
+    } else if (!atomic_exchange(&shared->failed, true)) {
+        log_error("a thread has not come back to its call, perhaps from a signal handler; sockets "
+                  "fail until udpdk is restarted");
+        sleepers_wake_anyway(&shared->sleepers);
+    }
 }
 
 static bool await_lock(struct engine *engine)
 {
     uint64_t start = clock_now();
+    uint64_t polled_at = 0;
+    unsigned looks = 0;
     bool locked = false;
 
     atomic_fetch_add(&engine->lock_wanted, 1);
@@ -103,13 +131,12 @@ static bool await_lock(struct engine *engine)
         locked = take_lock(engine);
         if (locked)
             break;
+        looks = polled_at == load_relaxed(&engine->polled_at) ? looks : 0;
+        polled_at = load_relaxed(&engine->polled_at);
         if (within_us(now, start, LOCK_SPIN_US))
             rte_pause();
-        else if (wait_for_fd(atomic_load(&poller_lifeline), POLLRDHUP, 0) &&
-                 engine_locked_by_poller(engine))
-            atomic_store(&engine->shared->failed, true);
         else
-            sleep_us(LOCK_SLEEP_US); /* the holder may need this core */
+            sleep_for_holder(engine, ++looks);
     }
     atomic_fetch_sub(&engine->lock_wanted, 1);
     return locked;
@@ -139,20 +166,29 @@ bool engine_lock(struct engine *engine)
     return true;
 }
 
-/* Takes the lock, or else leaves word for its holder that there is more to send. */
-static bool lock_or_leave_word(struct engine *engine, uint64_t now)
+/*
+ * Takes the lock, or else leaves word for its holder, or for a thread in engine_lock() that will
+ * be. A holder's first favour `goes_first`, or such threads could pass the word on for ever.
+ */
+static SLOW_PATH bool lock_or_leave_word(struct engine *engine, uint64_t now, bool goes_first)
 {
-    while (!engine_try_lock(engine, now)) {
-        uint32_t seen = atomic_load(&engine->lock);
+    for (;;) {
+        bool gives_way = !goes_first && atomic_load(&engine->lock_wanted) > 0;
 
-        if (seen != 0 &&
-            atomic_compare_exchange_strong(&engine->lock, &seen, seen | LOCK_MORE_TO_SEND))
+        if (!gives_way && take_lock(engine))
+            break;
+
+        uint32_t seen = atomic_fetch_or(&engine->lock, LOCK_PENDING);
+
+        if ((seen & LOCK_HELD) || (gives_way && atomic_load(&engine->lock_wanted) > 0))
             return false;
     }
+    enter(engine, now);
+    engine_shield(engine);
     return true;
 }
 
-/* Returns whether a sender left word. */
+/* Returns whether somebody left word. */
 static bool let_go(struct engine *engine)
 {
     uint32_t wake_bits = engine->wake_bits;
@@ -173,7 +209,7 @@ static bool let_go(struct engine *engine)
         sleepers_wake(&engine->shared->sleepers, wake_bits);
     if (unlikely(unfinished))
         engine_need_poller(engine, now);
-    return lock & LOCK_MORE_TO_SEND;
+    return lock & LOCK_PENDING;
 }
 
 /* Unlocks the other engines. Returns a bit for each that must be seen to. */
@@ -224,8 +260,11 @@ static SLOW_PATH void work_for_others(const struct shared *shared, uint32_t due)
         due &= due - 1;
         if (favours >= MAX_FAVOURS + shared->engine_count - 1) {
             engine_need_poller(engine, clock_now());
-        } else if (lock_or_leave_word(engine, clock_now())) {
-            engine_transmit(engine);
+        } else if (lock_or_leave_word(engine, clock_now(), favours == 0)) {
+            if (engine_poll_is_overdue(engine, engine->now))
+                engine_step(engine, STEP_ONCE);
+            else
+                engine_transmit(engine);
             due |= release(engine);
         }
     }
@@ -241,7 +280,9 @@ void engine_unlock(struct engine *engine)
 
 int engine_try_step(struct engine *engine, uint64_t now, struct step step)
 {
-    if (unlikely(load_relaxed(&engine->lock_wanted) > 0) || !engine_try_lock(engine, now))
+    if (unlikely(!engine_try_lock(engine, now)) &&
+        (is_tenant() || !engine_poll_is_overdue(engine, now) ||
+         !lock_or_leave_word(engine, now, false)))
         return -EBUSY;
 
     unsigned received = engine_step(engine, step);
@@ -265,7 +306,7 @@ SLOW_PATH void engine_flush(struct engine *engine, uint64_t now)
 {
     if (is_tenant()) {
         engine_summon(engine, now);
-    } else if (lock_or_leave_word(engine, now)) {
+    } else if (lock_or_leave_word(engine, now, false)) {
         engine_transmit(engine);
         engine_unlock(engine);
     }

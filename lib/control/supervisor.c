@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/supervisor.h"
 
+#include "lib/call/bells.h"
 #include "lib/control/capture.h"
 #include "lib/control/kernel_ports.h"
 #include "lib/control/server.h"
@@ -132,6 +133,22 @@ static void await_news(const struct instance *instance, struct pollfd *fds)
     poll(fds, count, TIMER_PERIOD_MS);
 }
 
+/* engine_lock() fails the instance if a lock's holder never comes back. Sleepers do not call it. */
+static void check_engines(const struct shared *shared)
+{
+    for (unsigned i = 0; i < shared->engine_count && !load_relaxed(&shared->failed); i++) {
+        struct engine *engine = shared->engines[i];
+
+        if (within_ms(clock_now(), load_relaxed(&engine->polled_at), MS_PER_S) ||
+            engine_locked_by_poller(engine))
+            continue;
+        if (engine_lock(engine))
+            engine_unlock(engine);
+        else
+            beacons_ring_all();
+    }
+}
+
 static void *supervise(void *argument)
 {
     struct instance *instance = argument;
@@ -146,6 +163,7 @@ static void *supervise(void *argument)
         follow_links(instance);
         host_follow();
         forks_serve();
+        check_engines(instance->shared);
         telemetry_keep_socket();
         if (fds[FD_CONTROL].revents)
             control_serve(instance->supervisor->control, instance);
