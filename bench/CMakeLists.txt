@@ -18,3 +18,6 @@ target_link_libraries(udpdk-segments PRIVATE udpdk_app_session)
 
 add_executable(udpdk-relay relay.c)
 target_link_libraries(udpdk-relay PRIVATE udpdk_app_session)
+
+add_executable(udpdk-busy-echo busy_echo.c)
+target_link_libraries(udpdk-busy-echo PRIVATE udpdk_app_common Threads::Threads)

@@ -7,7 +7,15 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from bench import cost_parts, curves, device_parts, headline, policy_parts, upf_parts
+from bench import (
+    cost_parts,
+    curves,
+    device_parts,
+    headline,
+    neighbour_parts,
+    policy_parts,
+    upf_parts,
+)
 from bench.instructions import instructions
 from bench.lab import LAB
 from bench.measure import Testbed
@@ -34,6 +42,10 @@ PARTS = {
     "upf-sessions": upf_parts.sessions,
     "instructions": instructions,
     "preload": device_parts.preload,
+    "busy-sender": neighbour_parts.busy_sender,
+    "shared-core": neighbour_parts.shared_core,
+    "unbound": neighbour_parts.unbound,
+    "quota": neighbour_parts.quota,
     "loss": device_parts.loss,
     "footprint": device_parts.footprint,
 }

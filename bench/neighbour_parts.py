@@ -1,0 +1,206 @@
+"""The parts that show what udpdk costs its neighbours: other threads, programs, and a CPU quota.
+
+The same unmodified programs run on the kernel and under udpdk-run.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+import struct
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from bench.lab import BUILD, Process, program
+from bench.measure import CLIENT, KERNEL_ADDRESSES, SERVER, UDPDK_ADDRESSES, Testbed
+from bench.stack import KERNEL, Stack, udpdk
+from bench.trials import Verdict, at_most, median_ratio, run_trials
+from bench.usage import cpu_seconds, family
+
+XDP, PACKET = udpdk("xdp"), udpdk("packet")
+MAX_TRIALS = 5  # each starts several programs
+ECHO_PORT, SINK_PORT = 10001, 10002
+PINGPONG = [program("pingpong"), "--kernel", "--json"]
+QUERIES = 1000  # in one second
+QUOTA_US, PERIOD_US = 10_000, 100_000
+
+UNBOUND = """server:
+    interface: {address}
+    access-control: 0.0.0.0/0 allow
+    do-daemonize: no
+    do-ip6: no
+    username: ""
+    chroot: ""
+    pidfile: ""
+    use-syslog: no
+    module-config: "iterator"
+    local-zone: "." static
+    local-data: "host.test. A 192.0.2.9"
+"""
+QUERY = struct.pack("!6H", 1, 0x100, 1, 0, 0, 0) + b"\4host\4test\0" + struct.pack("!2H", 1, 1)
+
+
+def _start(
+    testbed: Testbed, stack: Stack, end: int, command: Sequence[object], cores: Sequence[int]
+) -> Process:
+    """xdp: shares the kernel's address, and packet: has one of its own."""
+    run = []
+    if stack == XDP:
+        run = [program("run"), "-i", "eth0", "--"]
+    elif stack == PACKET:
+        run = [program("run"), "-c", str(testbed.config(end, "packet:eth0")), "--"]
+    pin = ["taskset", "-c", ",".join(map(str, cores))]
+    return Process([*pin, *run, *map(str, command)], testbed.hosts[end])
+
+
+def _ping(
+    testbed: Testbed, stack: Stack, cores: Sequence[int], peer: str, *options: object
+) -> dict[str, Any]:
+    command = [*PINGPONG, "-f", "ping", "-p", peer, "-t", 100, *options]
+    with _start(testbed, stack, CLIENT, command, cores) as client:
+        client.popen.wait()  # with a timeout, Python would poll
+        return client.finish()
+
+
+@contextmanager
+def _sink(testbed: Testbed) -> Iterator[None]:
+    """A kernel socket that is never read, and an address from which it reaches packet:'s."""
+    address = f"{UDPDK_ADDRESSES[CLIENT]}/24 dev eth0"
+    hold = f"import signal, socket; s = socket.socket(type=2); s.bind(('', {SINK_PORT}))"
+    command = [sys.executable, "-uc", f"{hold}; print('bound'); signal.pause()"]
+    testbed.hosts[CLIENT].ip(f"address add {address}")
+    try:
+        with Process(command, testbed.hosts[CLIENT]) as sink:
+            sink.wait_for_text("bound")
+            yield
+    finally:
+        testbed.hosts[CLIENT].ip(f"address delete {address}")
+
+
+def _print_table(title: str, reports: dict[Stack, list[dict[str, Any]]], key: str) -> None:
+    figures = {stack: [each[key] for each in reports[stack]] for stack in reports}
+    run_trials(title, [*reports], lambda stack: figures[stack].pop(0), [], len(figures[KERNEL]))
+
+
+def _beside_senders(testbed: Testbed, wanted: int, senders: int, pinned: bool) -> list[Verdict]:
+    reports: dict[Stack, list[dict[str, Any]]] = {XDP: [], KERNEL: [], PACKET: []}
+    cores = [[core] if pinned else testbed.cores for core in testbed.cores]
+
+    def measure(stack: Stack) -> float:
+        addresses = UDPDK_ADDRESSES if stack == PACKET else KERNEL_ADDRESSES
+        sink = f"{addresses[CLIENT]}:{SINK_PORT}"
+        command = [BUILD / "bench/udpdk-busy-echo", ECHO_PORT, senders, sink]
+        with _start(testbed, stack, SERVER, command, cores[SERVER]) as server:
+            server.wait_for_text("listening", 60)
+            options = ["-n", 120, "-w", 5, "-d", 2000]
+            result = _ping(testbed, KERNEL, cores[CLIENT], addresses[SERVER], *options)
+            reports[stack].append(server.interrupt() | result)
+        return float(result["median_us"])
+
+    what = f"echo beside {senders} flooding, {'pinned' if pinned else 'unpinned'}"
+    trials = run_trials(f"Median round trip, {what}, us", [*reports], measure, [], wanted)
+    _print_table("p99 of the same round trips, us", reports, "p99_us")
+    _print_table("The flood, Mpps", reports, "mpps")
+    _print_table("Opening, binding and closing a socket meanwhile, us", reports, "socket_us")
+    return [
+        at_most(f"{what}, {stack.variant} / kernel", median_ratio(trials, stack, KERNEL), 2)
+        for stack in (XDP, PACKET)
+    ]
+
+
+def busy_sender(testbed: Testbed, wanted: int) -> list[Verdict]:
+    cases = [(1, True), (8, True), (64, True), (1, False), (64, False)]
+    with _sink(testbed):
+        return [v for case in cases for v in _beside_senders(testbed, min(wanted, 3), *case)]
+
+
+def shared_core(testbed: Testbed, wanted: int) -> list[Verdict]:
+    core = testbed.cores[:1]
+
+    def measure(stack: Stack) -> float:
+        with _start(testbed, stack, SERVER, [*PINGPONG, "-f", "pong"], core) as server:
+            server.wait_for_text("listening")
+            result = _ping(testbed, stack, core, KERNEL_ADDRESSES[SERVER], "-n", 5000, "-w", 500)
+            server.interrupt()
+        return float(result["median_us"])
+
+    title = "Median round trip of two programs on one core, us"
+    trials = run_trials(title, [KERNEL, XDP], measure, [], min(wanted, MAX_TRIALS))
+    return [at_most("round trip on one core, xdp / kernel", median_ratio(trials, XDP, KERNEL), 1.5)]
+
+
+def ask_queries() -> None:
+    """Runs on the client's host."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as udp:
+        udp.connect((KERNEL_ADDRESSES[SERVER], 53))
+        udp.settimeout(5)
+        start = time.monotonic()
+        for number in range(QUERIES):
+            time.sleep(max(start + number / QUERIES - time.monotonic(), 0))
+            udp.send(QUERY)
+            if not udp.recv(512).endswith(socket.inet_aton("192.0.2.9")):
+                raise RuntimeError("unbound's answer is wrong")
+        print(f'{{"seconds": {time.monotonic() - start}}}')
+
+
+def unbound(testbed: Testbed, wanted: int) -> list[Verdict]:
+    config = testbed.folder / "unbound.conf"
+    config.write_text(UNBOUND.format(address=KERNEL_ADDRESSES[SERVER]))
+    ask = [sys.executable, "-c", f"import {__name__} as parts; parts.ask_queries()"]
+
+    def measure(stack: Stack) -> float:
+        command = ["unbound", "-c", config]
+        with _start(testbed, stack, SERVER, command, testbed.cores[SERVER:]) as server:
+            server.wait_for_text("start of service")
+            pids = family(server.pid)
+            before = cpu_seconds(pids)
+            with testbed.start(CLIENT, ask) as client:
+                client.popen.wait()
+                percent = 100 * (cpu_seconds(pids) - before) / float(client.finish()["seconds"])
+            server.interrupt()
+        return percent
+
+    title = f"unbound at {QUERIES} queries a second, % of a core"
+    trials = run_trials(title, [KERNEL, XDP], measure, [], min(wanted, MAX_TRIALS))
+    return [at_most("unbound's CPU time, xdp / kernel", median_ratio(trials, XDP, KERNEL), 1.5)]
+
+
+@contextmanager
+def _cpu_quota() -> Iterator[Path]:
+    """A new cgroup, of version 1 or 2."""
+    root = Path("/sys/fs/cgroup")
+    is_unified = (root / "cgroup.controllers").exists()
+    group = (root if is_unified else root / "cpu") / f"udpdk-bench-{os.getpid()}"
+    group.mkdir()
+    try:
+        if is_unified:
+            (group / "cpu.max").write_text(f"{QUOTA_US} {PERIOD_US}")
+        else:
+            (group / "cpu.cfs_period_us").write_text(str(PERIOD_US))
+            (group / "cpu.cfs_quota_us").write_text(str(QUOTA_US))
+        yield group
+    finally:
+        group.rmdir()
+
+
+def quota(testbed: Testbed, wanted: int) -> list[Verdict]:
+    def measure(stack: Stack) -> float:
+        pong = [*PINGPONG, "-f", "pong"]
+        with (
+            _cpu_quota() as group,
+            _start(testbed, stack, SERVER, pong, testbed.cores[SERVER:]) as server,
+        ):
+            server.wait_for_text("listening")
+            (group / "cgroup.procs").write_text(str(server.pid))
+            options = ["-n", 1000, "-w", 10, "-d", 1000]
+            result = _ping(testbed, KERNEL, testbed.cores[:1], KERNEL_ADDRESSES[SERVER], *options)
+            server.interrupt()
+        return float(result["p99_us"])
+
+    title = "p99 round trip of a ping each ms, to an echo with a 10% CPU quota, us"
+    trials = run_trials(title, [KERNEL, XDP], measure, [], min(wanted, MAX_TRIALS))
+    return [at_most("p99 under a CPU quota, xdp / kernel", median_ratio(trials, XDP, KERNEL), 2)]
