@@ -18,7 +18,8 @@ add_library(udpdk SHARED
   poll/direct.c poll/epoll_wait.c poll/items.c poll/poll.c poll/release.c poll/select.c poll/set.c
   socket/ancillary_in.c socket/ancillary_out.c socket/await.c socket/bind.c socket/connect.c
   socket/cork.c socket/datagram.c socket/file_control.c socket/interface_names.c socket/multicast.c
-  socket/option_calls.c socket/options.c socket/raw.c socket/receive.c socket/send.c socket/send_batch.c
+  socket/option_calls.c socket/options.c socket/pacing.c
+  socket/raw.c socket/receive.c socket/send.c socket/send_batch.c
   socket/state.c socket/submit.c socket/table.c socket/way.c
   start/arguments.c start/eal.c start/hugepages.c start/init.c start/instance.c start/interfaces.c
   start/cores.c start/limits.c start/plan.c start/poller.c start/spawn.c start/trial.c

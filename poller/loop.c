@@ -2,6 +2,7 @@
 #include "poller/loop.h"
 
 #include "poller/port/watch.h"
+#include "poller/spin.h"
 
 #include <pthread.h>
 #include <rte_pause.h>
@@ -15,6 +16,11 @@ enum {
     BACK_OFF_MAX_US = 2000, /* a look each millisecond can take 2% of a virtual core */
     /* Between checks that the caller which has the ports is still there. */
     STAND_BY_US = 1000,
+    /*
+     * The same while the only sleeper watches the ports. A check costs as much as the packet that
+     * wakes it. The ports' rings hold what a kernel socket can bring in this time.
+     */
+    WATCHED_STAND_BY_US = 4000,
     /* The same for a poller that never sleeps. Each check costs the caller a cache miss. */
     SPINNING_STAND_BY_US = 10,
     /* After a deferred send more will follow, and to keep looking is cheaper than to be rung. */
@@ -33,16 +39,48 @@ static bool stopping(const struct engine *engine)
     return load_relaxed(&engine->shared->stopping);
 }
 
-static bool is_summoned(const struct engine *engine, uint64_t now)
+/* The loop's wait for its next work: a packet, or a tenant's summons. */
+struct idle {
+    struct spin_policy policy;
+    uint64_t since;
+    uint64_t summoned_at; /* the last that it has seen */
+    uint32_t spin_us;     /* zero once it has given up */
+};
+
+static bool is_summoned(const struct engine *engine, const struct idle *idle, uint64_t now)
 {
-    return within_us(now, atomic_load(&engine->summoned_at), engine->shared->spin_us);
+    uint64_t summoned_at = atomic_load(&engine->summoned_at);
+
+    /* Tenants do not repeat a summons for half of this time. */
+    return summoned_at != idle->summoned_at ||
+           within_us(now, summoned_at, engine->shared->spin_us / 4);
+}
+
+/* After a look at the engine: whether to look again at once. */
+static bool spins_on(const struct engine *engine, struct idle *idle, bool has_received,
+                     uint64_t now)
+{
+    uint64_t summoned_at = atomic_load(&engine->summoned_at);
+    bool has_work = has_received || summoned_at != idle->summoned_at;
+
+    if (!has_work && within_us(now, idle->since, idle->spin_us))
+        return true;
+    if (idle->spin_us > 0)
+        spin_record(&idle->policy, idle->spin_us, has_work, idle->since, now);
+    idle->spin_us = 0;
+    if (!has_work)
+        return is_summoned(engine, idle, now);
+    spin_record_wait(&idle->policy, engine->shared->spin_us, idle->since, now);
+    idle->since = now;
+    idle->summoned_at = summoned_at;
+    idle->spin_us = spin_budget_us(&idle->policy, engine->shared->spin_us, now);
+    return true;
 }
 
 /* Polls for as long as packets keep coming and no caller takes over. */
-static enum turn take_turn(struct engine *engine)
+static enum turn take_turn(struct engine *engine, struct idle *idle)
 {
-    uint64_t received_at = 0;
-
+    idle->spin_us = 0;
     for (uint64_t now = clock_now(); !stopping(engine); now = clock_now()) {
         if (engine_caller_is_polling(engine, now)) {
             if (engine_has_unsent(engine))
@@ -55,9 +93,7 @@ static enum turn take_turn(struct engine *engine)
         /* A thread that waits in the kernel takes the lock only to send, and never polls. */
         if (received < 0 && load_relaxed(&engine->shared->sleepers.beacons) == 0)
             return TURN_MISSED;
-        if (received > 0)
-            received_at = now;
-        else if (!within_us(now, received_at, engine->shared->spin_us) && !is_summoned(engine, now))
+        if (!spins_on(engine, idle, received > 0, now))
             return received < 0 ? TURN_MISSED : TURN_QUIET;
         /* The thread that these packets are for may be waiting for this very core. */
         sched_yield();
@@ -77,13 +113,20 @@ static uint64_t back_off_us(const struct engine *engine, uint64_t now)
 static uint64_t receive_limit_us(const struct engine *engine, enum turn turn, bool watching,
                                  uint64_t now)
 {
-    if (turn != TURN_QUIET)
-        return turn == TURN_CALLER ? STAND_BY_US : SEND_DEADLINE_US;
+    const struct sleepers *sleepers = &engine->shared->sleepers;
+
+    if (turn == TURN_CALLER)
+        return STAND_BY_US;
+    if (turn == TURN_MISSED && load_relaxed(&sleepers->watcher_bits) == 0)
+        return SEND_DEADLINE_US;
     if (!watch_is_reliable(engine->shared))
         return back_off_us(engine, now);
-    /* If we are not watching the ports, a caller is, and may leave at any time. */
-    return watching ? (uint64_t)TIMER_PERIOD_MS * US_PER_MS
-                    : RTE_MAX(back_off_us(engine, now), (uint64_t)STAND_BY_US);
+    if (watching)
+        return (uint64_t)TIMER_PERIOD_MS * US_PER_MS;
+    /* A caller is, and may leave at any time: with no word to the others, if by longjmp(). */
+    return (load_relaxed(&sleepers->count) | load_relaxed(&sleepers->beacons)) == 0
+               ? WATCHED_STAND_BY_US
+               : RTE_MAX(back_off_us(engine, now), (uint64_t)STAND_BY_US);
 }
 
 /* Whether somebody has relied, or is about to rely, on engine_need_poller(). */
@@ -108,7 +151,7 @@ static void sleep_for(struct engine *engine, bool watching, uint64_t us)
         bell_silence(bells.pollers[engine->queue]);
 }
 
-static void rest(struct engine *engine, enum turn turn)
+static void rest(struct engine *engine, const struct idle *idle, enum turn turn)
 {
     uint64_t now = clock_now();
     bool watching = turn == TURN_QUIET && watch_is_possible(engine->shared) &&
@@ -121,7 +164,7 @@ static void rest(struct engine *engine, enum turn turn)
         us = SEND_DEADLINE_US;
         atomic_store(&engine->poller_due, now + ticks_from_us(us));
     }
-    if (turn == TURN_CALLER || !is_summoned(engine, now))
+    if (turn == TURN_CALLER || !is_summoned(engine, idle, now))
         sleep_for(engine, watching, us);
     atomic_store(&engine->poller_due, 0);
     store_relaxed(&engine->poller_watches, false);
@@ -165,7 +208,7 @@ void *poller_run(void *first_engine)
     }
     if (shared->poller_spins)
         spin(shared, engine->queue);
-    while (!stopping(engine))
-        rest(engine, take_turn(engine));
+    for (struct idle idle = {0}; !stopping(engine);)
+        rest(engine, &idle, take_turn(engine, &idle));
     return NULL;
 }

@@ -42,6 +42,9 @@ test_program(real_time_test SOURCES api/real_time_test.c LIBRARIES udpdk)
 test_program(full_port_test SOURCES api/full_port_test.c LIBRARIES udpdk)
 test_program(threads_test SOURCES api/threads_test.c LIBRARIES udpdk)
 test_program(waiting_test SOURCES api/waiting_test.c LIBRARIES udpdk)
+test_program(jump_test SOURCES api/jump_test.c LIBRARIES udpdk)
+test_program(preload_jump_test SOURCES api/jump_test.c)
+target_compile_definitions(preload_jump_test PRIVATE PRELOADED)
 test_program(zero_copy_test SOURCES api/zero_copy_test.c LIBRARIES udpdk)
 test_program(preload_calls_test SOURCES api/preload_calls_test.c LIBRARIES ${CMAKE_DL_LIBS})
 test_program(preload_fork_test SOURCES api/preload_fork_test.c)
@@ -78,7 +81,7 @@ set(scenarios faults datagrams api conformance members memif queues shared soak 
   links)
 if(NOT UDPDK_SANITIZE)
   list(PREPEND scenarios qemu install programs oai_patch run preload package lifecycle arp oai_glue
-    tshark xdp)
+    tshark neighbours xdp)
 endif()
 foreach(scenario IN LISTS scenarios)
   add_test(NAME scenario.${scenario}

@@ -13,6 +13,7 @@ enum {
 static _Atomic(struct shared *) running;
 static _Atomic uint32_t epoch; /* counts the instances that have ended */
 static struct object no_object;
+static struct call table_call; /* of whoever has called call_lock_table() */
 
 /* Ends a call that is asleep. False if it is not. */
 static SLOW_PATH bool evict(struct caller *caller)
@@ -35,20 +36,36 @@ static SLOW_PATH bool end_earlier_call(struct caller *self)
     return true;
 }
 
-/* The calling thread, free for a new call. NULL, with errno set, if it is not. */
-static struct caller *idle_caller(void)
+static bool is_idle(struct caller *self)
 {
-    struct caller *self = caller_self();
+    return likely(!load_relaxed(&self->using)) || end_earlier_call(self);
+}
 
-    if (likely(self) && (likely(!load_relaxed(&self->using)) || end_earlier_call(self)))
-        return self;
-    errno = self ? EDEADLK : ENOMEM;
-    return NULL;
+/* Gives the call its thread. False, with errno set, if that is not free for a new call. */
+static bool take_thread(struct call *call)
+{
+    struct caller *self = call->self = caller_self();
+
+    call->is_lost = call->holds_signals = false;
+    if (unlikely(!self)) {
+        errno = ENOMEM;
+        return false;
+    }
+    if (likely(self->handlers.calls_until_look > 0))
+        self->handlers.calls_until_look--;
+    else
+        call_hold_signals(call);
+    if (likely(is_idle(self)))
+        return true;
+    if (call->holds_signals)
+        call_release_signals(call);
+    errno = EDEADLK;
+    return false;
 }
 
 bool call_may_begin(void)
 {
-    return !table_is_mine() && (idle_caller() || errno != EDEADLK);
+    return !table_is_mine() && (!caller_self() || is_idle(caller_self()));
 }
 
 /* Either who ends the object or the instance sees this store, or we see that it has begun to. */
@@ -72,14 +89,12 @@ static int refusal(const struct call *call, enum object_kind kind)
 
 bool call_begin(struct call *call, int fd, enum object_kind kind)
 {
-    call->is_lost = call->holds_signals = false;
     for (;; call_end(call, 0)) {
         call->object = descriptor_find(fd);
         call->is_foreign = !call->object || load_relaxed(&call->object->kind) != kind;
         if (unlikely(call->is_foreign))
             return false;
-        call->self = idle_caller();
-        if (unlikely(!call->self))
+        if (unlikely(!take_thread(call)))
             return false;
         hold(call);
         if (likely(descriptor_find(fd) == call->object))
@@ -98,10 +113,11 @@ bool call_begin(struct call *call, int fd, enum object_kind kind)
 
 bool call_begin_on_instance(struct call *call)
 {
-    *call = (struct call){.self = idle_caller(), .object = &no_object};
-    if (call->self)
-        hold(call);
-    return call->self != NULL;
+    *call = (struct call){.object = &no_object};
+    if (!take_thread(call))
+        return false;
+    hold(call);
+    return true;
 }
 
 SLOW_PATH void call_hold_signals(struct call *call)
@@ -114,6 +130,7 @@ SLOW_PATH void call_hold_signals(struct call *call)
     sigemptyset(&call->own_mask);
     pthread_sigmask(SIG_BLOCK, &all, &call->own_mask);
     call->holds_signals = true;
+    handlers_look_for_alarms(&call->self->handlers, &call->own_mask);
 }
 
 SLOW_PATH void call_release_signals(const struct call *call)
@@ -148,22 +165,29 @@ void call_resume(struct call *call, struct call_mark mark)
 
 bool call_lock_table(void)
 {
-    struct caller *self = table_is_mine() ? NULL : idle_caller();
+    struct call call = {0};
 
-    if (table_is_mine())
+    if (table_is_mine()) {
         errno = EDEADLK;
-    if (!self)
         return false;
-    store_relaxed(&self->is_offline, true);
-    store_release(&self->using, &no_object);
+    }
+    if (!take_thread(&call))
+        return false;
+    store_relaxed(&call.self->is_offline, true);
+    store_release(&call.self->using, &no_object);
     table_lock();
+    table_call = call;
     return true;
 }
 
 int call_unlock_table(int result)
 {
+    struct call call = table_call;
+
     table_unlock();
-    store_release(&caller_self()->using, NULL);
+    store_release(&call.self->using, NULL);
+    if (call.holds_signals)
+        call_release_signals(&call);
     return (int)public_result(result);
 }
 

@@ -48,8 +48,9 @@ void call_attach(struct call *call);
 bool call_must_end(const struct call *call);
 
 /*
- * From a call's first sleep to its end, signals get in only while it sleeps. A handler that ran
- * between two sleeps would go unnoticed, and leave the call blocked.
+ * From here to the call's end, signals get in only while it sleeps. A handler that ran elsewhere
+ * would go unnoticed and leave the call blocked, or jump out from under a lock. It costs two system
+ * calls, so only a long wait does it, and every call of a thread that expects such a jump.
  */
 void call_hold_signals(struct call *call);
 void call_release_signals(const struct call *call);

@@ -8,6 +8,7 @@
 #include "lib/socket/way.h"
 #include "poller/atomic.h"
 #include "poller/hints.h"
+#include "poller/spin.h"
 
 #include <stdbool.h>
 #include <sys/queue.h>
@@ -22,15 +23,19 @@ struct caller {
     _Atomic(struct object *) using;
     _Atomic bool is_offline; /* that call does not touch the instance */
     bool is_real_time;
+    bool waits_long;             /* its last wait did */
     unsigned number;             /* threads are numbered as they come */
     unsigned sends_in_a_row;     /* that each closely followed the one before */
     unsigned clockless_receives; /* that may follow before one must see to the port again */
     uint64_t sent_at;            /* when its last send ended */
-    uint64_t next_ticket;        /* see lib/loan/loan.h */
+    unsigned paced_in_a_row;     /* these two: see lib/socket/pacing.h */
+    uint64_t paced_at;
+    uint64_t next_ticket; /* see lib/loan/loan.h */
     uint64_t policy_read_at;
     uint64_t interrupts_heard_ns; /* see interrupt.h */
     uint64_t last_poll_seen; /* an engine's `polled_at`, and since when this thread has known it */
     uint64_t last_poll_seen_at;
+    struct spin_policy spin;
     struct buffer_cache buffers;
     struct sleep sleep;
     struct handlers handlers;

@@ -8,6 +8,10 @@
 
 #include <string.h>
 #include <sys/signalfd.h>
+#include <udpdk/udpdk.h>
+
+/* A thread that never waits long still notices an alarm's new handler after this many calls. */
+enum { CALLS_PER_LOOK = 4096 };
 
 static bool is_a_fault(int signal)
 {
@@ -59,6 +63,23 @@ void signals_that_can_wait(sigset_t *signals)
     for (int signal = 1; signal < SIGRTMIN; signal++)
         if (is_a_fault(signal))
             sigdelset(signals, signal);
+}
+
+static bool may_jump_on(int signal, const sigset_t *blocked)
+{
+    struct sigaction action;
+
+    return !sigismember(blocked, signal) && sigaction(signal, NULL, &action) == 0 &&
+           action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN &&
+           action.sa_handler != udpdk_interrupt;
+}
+
+void handlers_look_for_alarms(struct handlers *handlers, const sigset_t *blocked)
+{
+    if (handlers->may_jump)
+        return;
+    handlers->may_jump = may_jump_on(SIGALRM, blocked) || may_jump_on(SIGVTALRM, blocked);
+    handlers->calls_until_look = handlers->may_jump ? 0 : CALLS_PER_LOOK;
 }
 
 int handlers_prepare(struct handlers *handlers, sigset_t *mask)

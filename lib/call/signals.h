@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * SA_RESTART for a call that sleeps in ppoll(), which tells only that some handler has run.
+ * What a call must know of the program's signal handlers.
  *
- * If the program has handlers of both kinds, the sleep blocks the signals that restart, and wakes
- * for them through a signalfd. EINTR is then always one of the others.
+ * ppoll() tells only that some handler has run, not whether it has SA_RESTART. If the program has
+ * both kinds, the sleep blocks the signals that restart, and wakes for them through a signalfd.
+ * EINTR is then always one of the others.
  */
 #pragma once
 
@@ -14,6 +15,8 @@
 /* The program's handlers, as one thread last saw them. */
 struct handlers {
     uint64_t read_at;
+    unsigned calls_until_look; /* at the alarms' handlers; stays zero once `may_jump` is set */
+    bool may_jump;             /* see handlers_look_for_alarms() */
     bool are_mixed;
     sigset_t restarting;
     sigset_t watched; /* by `fd` */
@@ -22,6 +25,12 @@ struct handlers {
 
 /* All but those of faults. */
 void signals_that_can_wait(sigset_t *signals);
+
+/*
+ * Sets `may_jump` for good if an alarm outside `blocked` has a handler. The classic timeout leaves
+ * that by siglongjmp(), which must never happen under a lock.
+ */
+void handlers_look_for_alarms(struct handlers *handlers, const sigset_t *blocked);
 
 /* The signalfd to sleep on, whose signals are added to `*mask`. -1 if the sleep needs none. */
 int handlers_prepare(struct handlers *handlers, sigset_t *mask);

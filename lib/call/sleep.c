@@ -124,14 +124,6 @@ int kernel_poll_now(struct pollfd *fds, nfds_t count)
     return result < 0 ? -errno : (int)result;
 }
 
-int sleep_test_cancel(struct call *call)
-{
-    bool is_undone;
-
-    park(call, (long[7]){SYS_getpid}, &is_undone);
-    return is_undone;
-}
-
 static const sigset_t *mask_asleep(const struct wait *wait)
 {
     call_hold_signals(wait->call);
@@ -213,6 +205,11 @@ static int sleep_on_descriptors(struct wait *wait, int bell, uint64_t until_ns)
     return is_undone || (result > 0 && any_is_ready(fds, wait->kernel_count));
 }
 
+int sleep_no_time(struct wait *wait)
+{
+    return sleep_on_descriptors(wait, -1, 0);
+}
+
 static int sleep_on_ports(struct wait *wait, uint64_t until_ns)
 {
     wait->call->self->sleep.place = SLEEP_ON_PORTS;
@@ -227,7 +224,7 @@ static int sleep_on_bell(struct wait *wait, uint64_t until_ns)
     int index = sleeper_bell_take(sleep->sleepers);
 
     if (index < 0 && !is_tenant() && wait->kernel_count == 0 && !wait->signal_mask &&
-        (!wait->restarts || until_ns == NO_DEADLINE))
+        !wait->call->self->handlers.may_jump && (!wait->restarts || until_ns == NO_DEADLINE))
         return sleep_on_word(wait, until_ns);
     if (index < 0)
         return sleep_on_descriptors(wait, -1,

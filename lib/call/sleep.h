@@ -54,8 +54,8 @@ int sleep_once(struct wait *wait, bool may_watch, uint64_t until_ns);
 /* For an offline call: on the wait's kernel descriptors alone. */
 int sleep_in_kernel(struct wait *wait, uint64_t until_ns);
 
-/* Does not sleep at all. */
-int sleep_test_cancel(struct call *call);
+/* For a long spin: only lets in the signals and the cancellation that are pending. */
+int sleep_no_time(struct wait *wait);
 
 /* Neither waits nor is a cancellation point. Returns how many are ready, or a negative errno. */
 int kernel_poll_now(struct pollfd *fds, nfds_t count);

@@ -10,12 +10,14 @@
 enum {
     /* A caller that misses the lock for this long sleeps: the holder may need its core. */
     LOCK_PATIENCE_US = 20,
+    /* One that has woken to find the lock held gives the holder this long to poll for it. */
+    HOLDER_PATIENCE_NS = 200 * NS_PER_US,
     /* Looks at the ports for each taking of the lock, which costs more than a look does. */
     SPIN_RETRIES = 32,
-    /* How often a caller that spins looks at the kernel's descriptors, and for its cancellation. */
+    /* How often a caller that spins looks at the kernel's descriptors, and for signals. */
     KERNEL_GAP_US = 4,
     CANCEL_GAP_US = 1000,
-    /* See hears_signals_late(). */
+    /* A wait holds signals from this age on. Back-to-back round trips take less. */
     SIGNAL_GAP_US = 10,
     OWNER_GAP_US = 5,
     RECHECK_NS = NS_PER_MS,
@@ -64,6 +66,8 @@ void wait_provide_for_sleepers(const struct wait *wait)
 {
     const struct shared *shared = wait->engine->shared;
 
+    if (unlikely(wait->relies_on_holder))
+        return;
     for (unsigned i = 0;
          unlikely(sleepers_unattended(&shared->sleepers)) && i < shared->engine_count; i++)
         if (!load_relaxed(&shared->engines[i]->poller_watches))
@@ -177,24 +181,13 @@ void wait_keep_port_polled(const struct wait *wait, uint64_t now)
             poll_while_busy(wait, shared->engines[i], now);
 }
 
-/*
- * A handler that runs while the call spins does not end it. A program that was not written for
- * udpdk cannot know that, so its signals are held back for the sleep, if that is soon to come.
- */
-static bool hears_signals_late(const struct wait *wait, uint64_t now)
-{
-    return !within_us(now, wait->started_at, SIGNAL_GAP_US) &&
-           load_relaxed(&wait->call->shared->has_adopted) &&
-           wait->call->shared->spin_us <= CANCEL_GAP_US;
-}
-
 enum spin_end { SPIN_SUCCEEDED, SPIN_PAUSED, SPIN_FAILED };
 
 static enum spin_end spin(const struct wait *wait, bool (*is_over)(const struct wait *),
                           uint64_t start)
 {
     const struct call *call = wait->call;
-    uint64_t spin_us = RTE_MIN((int64_t)call->shared->spin_us, wait->timeout_ns / NS_PER_US);
+    uint64_t spin_us = wait->spin_us;
     uint64_t locked_at = start;
     uint64_t kernel_seen_at = start;
 
@@ -214,7 +207,7 @@ static enum spin_end spin(const struct wait *wait, bool (*is_over)(const struct 
             if (kernel_poll_now(wait->kernel, wait->kernel_count) != 0)
                 return SPIN_SUCCEEDED;
         }
-        if (unlikely(hears_signals_late(wait, now)))
+        if (unlikely(!within_us(now, wait->started_at, SIGNAL_GAP_US)))
             call_hold_signals(wait->call);
         if (!within_us(now, start, CANCEL_GAP_US))
             return SPIN_PAUSED;
@@ -234,6 +227,40 @@ static void set_deadline(struct wait *wait)
         wait->deadline_ns = clock_monotonic_ns() + (uint64_t)wait->timeout_ns - spun_us * NS_PER_US;
 }
 
+static _Atomic int flooding_cpus[MAX_ENGINES];
+
+void wait_note_flooder(const struct engine *engine)
+{
+    int cpu = sched_getcpu();
+
+    if (load_relaxed(&flooding_cpus[engine->queue]) != cpu)
+        store_relaxed(&flooding_cpus[engine->queue], cpu);
+}
+
+/* A holder on another core is done sooner than a second sleep would be. One on this is not. */
+static bool poll_on_waking(const struct wait *wait, uint64_t start)
+{
+    struct engine *engine = wait->engine;
+
+    for (uint64_t now = start; !poll_once(wait, now, 0); now = clock_now()) {
+        if (now == start)
+            store_relaxed(&engine->contended_at, now);
+        if (wait->is_over(wait) || !within_us(now, start, LOCK_PATIENCE_US) ||
+            load_relaxed(&flooding_cpus[engine->queue]) == sched_getcpu())
+            return false;
+        rte_pause();
+    }
+    return true;
+}
+
+static uint64_t wake_up_time_ns(const struct wait *wait, uint64_t now_ns)
+{
+    if (wait->relies_on_holder)
+        return RTE_MIN(wait->deadline_ns, now_ns + HOLDER_PATIENCE_NS);
+    return wait->needs_rechecks ? RTE_MIN(wait->deadline_ns, now_ns + RECHECK_NS)
+                                : wait->deadline_ns;
+}
+
 static int sleep_until(struct wait *wait)
 {
     struct engine *engine = wait->engine;
@@ -247,9 +274,7 @@ static int sleep_until(struct wait *wait)
             return result < 0 ? result : -EAGAIN;
         for (unsigned i = 0; may_watch && i < engine->shared->engine_count; i++)
             store_relaxed(&engine->shared->engines[i]->caller_polled_at, 0);
-        result = sleep_once(wait, may_watch,
-                            wait->needs_rechecks ? RTE_MIN(wait->deadline_ns, now_ns + RECHECK_NS)
-                                                 : wait->deadline_ns);
+        result = sleep_once(wait, may_watch, wake_up_time_ns(wait, now_ns));
         if (wait->call->is_lost)
             return result < 0 ? result : -EBADF;
         if (result != 0 || wait->is_over(wait))
@@ -257,8 +282,11 @@ static int sleep_until(struct wait *wait)
 
         /* Leave the ports to whoever else is at them, rather than be woken by every packet. */
         uint64_t now = clock_now();
+        bool polls = may_poll && !engine_caller_is_polling(engine, now);
+        bool was_watching = may_watch;
 
-        may_watch = may_poll && !engine_caller_is_polling(engine, now) && poll_once(wait, now, 0);
+        may_watch = polls && poll_on_waking(wait, now);
+        wait->relies_on_holder = was_watching && polls && !may_watch;
         if (wait->is_over(wait))
             return 0;
     }
@@ -266,6 +294,16 @@ static int sleep_until(struct wait *wait)
 
 static SLOW_PATH int sleep_after_spin(struct wait *wait)
 {
+    struct spin_policy *policy = &wait->call->self->spin;
+    uint32_t spin_us = wait->call->shared->spin_us;
+    uint64_t now = clock_now();
+
+    /* One that was cut short says nothing. */
+    if (wait->spin_us > 0 && !within_us(now, wait->started_at, wait->spin_us)) {
+        spin_record(policy, wait->spin_us, false, wait->started_at, now);
+        wait->spin_us = 0;
+    }
+    wait->call->self->waits_long = true;
     call_hold_signals(wait->call);
     set_deadline(wait);
     for (unsigned i = 0; !wait->is_passive && i < wait->call->shared->engine_count; i++)
@@ -273,8 +311,8 @@ static SLOW_PATH int sleep_after_spin(struct wait *wait)
 
     int result = sleep_until(wait);
 
-    if (result == -EINTR)
-        interrupt_acknowledge(wait->call->self);
+    wait->relies_on_holder = false;
+    spin_record_wait(policy, spin_us, wait->started_at, clock_now());
     return result;
 }
 
@@ -296,20 +334,45 @@ static int give_up(const struct wait *wait, uint64_t now)
     return -EAGAIN;
 }
 
+static void begin_wait(struct wait *wait, uint64_t now)
+{
+    struct caller *self = wait->call->self;
+    int64_t budget_us = spin_budget_us(&self->spin, wait->call->shared->spin_us, now);
+
+    wait->started_at = now;
+    wait->spin_us = wait->is_passive ? 0 : RTE_MIN(budget_us, wait->timeout_ns / NS_PER_US);
+    /* It will probably come to that, and then no handler finds it at work. */
+    if (unlikely(self->waits_long) && wait->timeout_ns != 0)
+        call_hold_signals(wait->call);
+}
+
+static void note_spin_won(const struct wait *wait)
+{
+    struct caller *self = wait->call->self;
+    uint64_t now = clock_now();
+
+    self->waits_long = !within_us(now, wait->started_at, SIGNAL_GAP_US);
+    spin_record(&self->spin, wait->spin_us, true, wait->started_at, now);
+}
+
 int wait_until(struct wait *wait, uint64_t now)
 {
     bool (*is_over)(const struct wait *) = wait->is_over; /* read here, it is inlined */
     int result = 0;
 
     if (wait->started_at == 0)
-        wait->started_at = now;
+        begin_wait(wait, now);
 
     enum spin_end end = wait->is_passive ? SPIN_FAILED : spin(wait, is_over, now);
 
     if (unlikely(end == SPIN_PAUSED))
-        sleep_test_cancel(wait->call);
+        result = RTE_MIN(sleep_no_time(wait), 0);
     else if (end == SPIN_FAILED)
         result = wait->timeout_ns == 0 ? give_up(wait, now) : sleep_after_spin(wait);
+    else if (wait->spin_us > 0)
+        note_spin_won(wait);
+    if (unlikely(result == -EINTR))
+        interrupt_acknowledge(wait->call->self);
     if (unlikely(wait->call->is_lost))
         return result < 0 ? result : -EBADF;
     if (!wait->is_brief && !wait->is_passive)

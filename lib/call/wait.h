@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* How a caller waits: it runs the engine for a while, and then sleeps. */
+/* How a caller waits: it runs the engine for a while if that has paid lately, and then sleeps. */
 #pragma once
 
 #include "lib/call/call.h"
@@ -28,6 +28,8 @@ struct wait {
 
     uint64_t started_at;
     uint64_t deadline_ns;
+    bool relies_on_holder; /* to poll for it during a short sleep, so the poller need not */
+    uint32_t spin_us;      /* from `started_at`; see poller/spin.h */
 };
 
 /* The engine for a call on no one socket. NULL if the call is offline. */
@@ -54,6 +56,9 @@ int wait_in_kernel(struct wait *wait);
 
 /* For a call that did not have to wait: runs the engine if nobody has done so lately. */
 void wait_keep_port_polled(const struct wait *wait, uint64_t now);
+
+/* Tells waiters that a thread on this core keeps taking the engine's lock. */
+void wait_note_flooder(const struct engine *engine);
 
 /* Runs each engine once, unless somebody else has it. */
 void wait_step_all(const struct shared *shared);

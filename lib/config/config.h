@@ -4,6 +4,7 @@
 
 #include "poller/port/device.h"
 #include "poller/runtime.h"
+#include "poller/spin.h"
 
 #include <sched.h>
 
@@ -11,7 +12,7 @@
 enum hugepages_setting { HUGEPAGES_AUTO, HUGEPAGES_ON, HUGEPAGES_OFF };
 enum poller_mode { MODE_AUTO, MODE_PROCESS, MODE_THREAD };
 
-enum { EAL_ARGS_SIZE = 4096, DEFAULT_SPIN_US = 200, MAX_ENTRIES = 368 };
+enum { EAL_ARGS_SIZE = 4096, MAX_ENTRIES = 368 };
 
 enum { FIRST_OVERLAY = MAX_PORT_SECTIONS };
 

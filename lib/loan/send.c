@@ -4,6 +4,7 @@
 
 #include "lib/loan/sending.h"
 #include "lib/socket/datagram.h"
+#include "lib/socket/pacing.h"
 #include "lib/socket/send_batch.h"
 #include "poller/net/output.h"
 #include "poller/net/run.h"
@@ -141,9 +142,14 @@ static int send_loans(struct call *call, const struct udpdk_buffer *loans, unsig
 
     call->self->buffers.engine = call->socket->engine;
     while (sent < count) {
+        pacing_begin(call);
+
         unsigned in_place = channel_has(call->socket->channel, FLAG_HDRINCL)
                                 ? loans_send_whole(call, loans + sent, count - sent)
                                 : send_in_place(call, loans + sent, count - sent, flags);
+
+        pacing_end(call, in_place);
+
         int result = likely(in_place > 0) ? 0 : send_a_copy(call, &loans[sent], flags);
 
         if (unlikely(result < 0))

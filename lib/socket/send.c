@@ -4,6 +4,7 @@
 
 #include "lib/socket/cork.h"
 #include "lib/socket/outgoing.h"
+#include "lib/socket/pacing.h"
 #include "lib/socket/send_batch.h"
 
 #include <udpdk/udpdk.h>
@@ -92,12 +93,15 @@ static SLOW_PATH int wait_and_send(struct call *call, const struct outgoing *mes
 
 static ssize_t send_message(struct call *call, const struct outgoing *message)
 {
+    pacing_begin(call);
+
     struct way *way = recall_way(call, message);
     int result =
         likely(way && datagram_submit_as_frame(call, way, message)) ? 0 : try_send(call, message);
 
     if (unlikely(result == NO_ROOM))
         result = wait_and_send(call, message);
+    pacing_end(call, 1);
     return likely(result == 0) ? (ssize_t)message->length : result;
 }
 
@@ -169,8 +173,11 @@ static int send_many(struct call *call, struct mmsghdr *messages, unsigned count
     if (!messages && count > 0)
         return -EFAULT;
     while (sent < count) {
+        pacing_begin(call);
+
         unsigned batched = count > 1 ? send_batch(call, messages + sent, count - sent, flags) : 0;
 
+        pacing_end(call, batched);
         sent += batched;
         if (batched > 0)
             continue;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/submit.h"
 
+#include "lib/socket/pacing.h"
 #include "poller/net/output.h"
 #include "poller/notify.h"
 #include "poller/pool.h"
@@ -35,9 +36,9 @@ static unsigned place_in_run(const struct call *call, uint64_t now)
     return place;
 }
 
-static bool may_wait(unsigned place)
+static bool may_wait(const struct engine *engine, unsigned place, uint64_t now)
 {
-    return place > RUN_START && place < RUN_START + BURST;
+    return place > RUN_START && place < RUN_START + pacing_batch(engine, now);
 }
 
 static void note_deferred(const struct call *call, unsigned place, uint64_t now)
@@ -87,7 +88,7 @@ bool datagram_submit_as_frame(const struct call *call, struct way *way,
         run_output_one(engine, &way->run, frame, message->parts);
         count_direct(socket, (uint32_t)(message->length + sizeof(struct udp_header)));
     }
-    if (likely(is_open) && may_wait(place)) {
+    if (likely(is_open) && may_wait(engine, place, now)) {
         note_deferred(call, place, now);
         engine_unlock(engine); /* which has the poller see to the port's backlog */
         return true;
@@ -148,7 +149,7 @@ bool datagram_submit(const struct call *call, struct rte_mbuf *mbuf)
     if (place > RUN_START || !send_directly(call->socket, mbuf, now)) {
         if (unlikely(!datagram_buffer_allowance(call->socket) || !enqueue(call->socket, &mbuf, 1)))
             return false;
-        if (may_wait(place)) {
+        if (may_wait(engine, place, now)) {
             note_deferred(call, place, now);
             engine_need_poller(engine, now);
             return true;

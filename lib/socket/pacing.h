@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Keeps busy senders from monopolising an engine whose ports are kernel sockets.
+ *
+ * There the lock's holder spends microseconds on each frame, and a sender can queue twenty times as
+ * fast. Full rings would then stand before every other thread's datagram, and a holder that was
+ * preempted would wait for a core behind all who fill them. So threads that send back to back take
+ * time slices in order of arrival, and no sender runs far ahead of the holder.
+ */
+#pragma once
+
+#include "lib/socket/socket.h"
+
+static inline bool sends_are_paced(const struct shared *shared)
+{
+    for (unsigned i = 0; i < shared->port_count; i++)
+        if (shared->ports[i].signal == SIGNAL_SOCKET)
+            return true;
+    return false;
+}
+
+void pace_sender(const struct call *call);
+
+/* Around the sending of some datagrams. The first may sleep briefly, and needs no lock held. */
+static inline void pacing_begin(const struct call *call)
+{
+    if (sends_are_paced(call->shared))
+        pace_sender(call);
+}
+
+static inline void pacing_end(const struct call *call, unsigned sent)
+{
+    struct caller *self = call->self;
+
+    if (likely(!call->is_lost) && sends_are_paced(call->shared)) {
+        self->paced_in_a_row = RTE_MIN(self->paced_in_a_row + sent, (unsigned)BURST);
+        self->paced_at = clock_now();
+    }
+}
+
+/* How many datagrams a sender may hold back, and then send with the lock held. */
+unsigned pacing_batch(const struct engine *engine, uint64_t now);

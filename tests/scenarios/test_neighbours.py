@@ -1,0 +1,43 @@
+"""A program's threads and signal handlers beside its calls."""
+
+import pytest
+from beside import give_the_kernel_our_addresses
+from frames import OURS, PEERS
+from world import RUN, assert_echoes
+
+from bench.lab import BUILD, program
+
+SINK_PORT = 10002
+
+
+def test_an_echo_and_a_new_socket_get_through_64_flooding_threads(world, device):
+    world.socket(port=SINK_PORT)
+    udp = world.socket()
+    config = world.config(device, more="[dpdk]\nhugepages = off")[1]
+    command = [BUILD / "bench/udpdk-busy-echo", 10001, 64, f"{PEERS}:{SINK_PORT}"]
+    server = world.run([*RUN, "-c", config, "--", *command])
+    server.wait_for_text("listening")  # every thread has sent
+    for number in range(200):
+        assert_echoes(udp, b"%d" % number, (OURS, 10001))
+    assert "socket_us" in server.interrupt()
+
+
+def run_jumps(world, *command):
+    echo = [program("pingpong"), "--kernel", "-f", "pong"]
+    world.run(echo, world.peer).wait_for_text("listening")
+    process = world.run(command)
+    process.finish(60)
+    assert "PASSED" in process.stderr
+
+
+@pytest.mark.parametrize("spin_us", [200, 1_000_000])
+def test_signals_in_a_linked_program(world, spin_us):
+    more = f"[dpdk]\nhugepages = off\n[poller]\nspin_us = {spin_us}"
+    config = world.config("xdp:eth0", more=more)[1]
+    run_jumps(world, "env", f"UDPDK_CONFIG={config}", BUILD / "tests/jump_test")
+
+
+@pytest.mark.parametrize("run", [[], [*RUN, "-i", "eth0", "--"]], ids=["kernel", "preload"])
+def test_signals_in_an_unmodified_program(world, run):
+    give_the_kernel_our_addresses(world)
+    run_jumps(world, *run, BUILD / "tests/preload_jump_test")
