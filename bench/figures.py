@@ -90,7 +90,8 @@ def draw_throughput(rates: dict[Stack, dict[int, float]], path: Path) -> None:
         packets.plot([*curve], [*curve.values()], label=name, **style)
         bits.plot([*curve], [mpps * size * 8 / 1000 for size, mpps in curve.items()], **style)
     for axes, unit in (packets, "Delivered, Mpps"), (bits, "Delivered, Gbit/s of frames"):
-        axes.set(xscale="log", xlabel="Frame size, bytes", ylabel=unit, ylim=(0, None))
+        axes.set(xscale="log", yscale="log", xlabel="Frame size, bytes", ylabel=unit)
+        axes.yaxis.set_major_formatter(StrMethodFormatter(PLAIN_NUMBERS))
         axes.set_xticks(FRAME_SIZES, [*map(str, FRAME_SIZES)], fontsize=9)
         axes.minorticks_off()
     figure.get_layout_engine().set(rect=(0, 0, 1, 0.84))
