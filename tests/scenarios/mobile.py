@@ -193,21 +193,19 @@ def start_core(world, device="packet:eth0", route=None, **settings):
 
 
 class Recording:
-    """All frames at the peer's end of the link, and perhaps at the other."""
+    """All frames at the peer's end of the link."""
 
-    def __init__(self, world, *more):
+    def __init__(self, world):
         self.path = world.folder / "link.pcap"
-        self.wires = [world.wire(ETH_P_ALL, host) for host in (world.peer, *more)]
-        for wire in self.wires:
-            wire.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 16 << 20)
-            wire.setblocking(False)
+        self.wire = world.wire(ETH_P_ALL)
+        self.wire.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 16 << 20)
+        self.wire.setblocking(False)
 
     def stop(self):
         frames = []
-        for wire in self.wires:
-            with contextlib.suppress(BlockingIOError):
-                while True:
-                    frames.append(wire.recv(65536))
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                frames.append(self.wire.recv(65536))
         wrpcap(str(self.path), frames, linktype=1)
 
     def fields(self, wanted, *names):

@@ -156,7 +156,7 @@ def test_workers_come_and_go_with_the_queues_and_lose_nothing(world):
 
 
 def test_tshark_reads_all_of_it_and_sees_the_heavy_users(world):
-    recording = Recording(world, world.host)  # a packet socket's frames pass no other
+    recording = Recording(world)
     world.peer.ip(f"address delete {PEERS}/24 dev eth0")
     start_upf(world, "packet:eth0", f"gateway = {PEERS}")
     options = f"-f both --upf {OURS} -n 10 --heavy 20:75 -u 2k -s 64,200 --mbr 1G --churn 20 -t 0.3"
