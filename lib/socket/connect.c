@@ -102,6 +102,9 @@ static int connect_to_peer(struct socket *socket, const union socket_address *ad
             ip_is_v4(source) ? *source : ip_loopback(ip_family_of(&request.to.address));
     if (result == 0) {
         adopt_source(socket, l4, source ? source : &route.source);
+        if (!ip_equal(&binding->remote.address, &request.to.address) ||
+            binding->remote.port != request.to.port)
+            binding->connection_age = ++l4->bindings_made;
         binding->remote = request.to;
         binding->former_peer = ip_any(FAMILY_IPV6);
     }

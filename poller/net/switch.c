@@ -244,7 +244,8 @@ static SLOW_PATH struct binding *find_connected(const struct l4_switch *l4, cons
 
     for (struct binding *one = l4->flows[hash % FLOW_BUCKETS]; one; one = one->next_in_bucket)
         if (one->local.port == flow->local_port && matches(one, flow) &&
-            (!best || is_preferred(one, best, flow)))
+            (!best || rank(one) >> 1 > rank(best) >> 1 ||
+             (rank(one) >> 1 == rank(best) >> 1 && one->connection_age > best->connection_age)))
             best = one;
     return best;
 }

@@ -34,7 +34,8 @@ struct binding {
     struct binding *next_group; /* in the first of a group */
     struct binding *older;
     struct binding *next_in_bucket;
-    uint64_t age; /* higher is newer */
+    uint64_t age;            /* higher is newer */
+    uint64_t connection_age; /* the same for `remote`; of two with one flow, the newer takes it */
 };
 
 enum { FLOW_BUCKETS = 4096, RAW_PLACE = UINT16_MAX + 1, MAX_PREFIXES = 16 };
