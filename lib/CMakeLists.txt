@@ -17,7 +17,7 @@ add_library(udpdk SHARED
   loan/loan.c loan/receive.c loan/send.c loan/send_whole.c
   poll/direct.c poll/epoll_wait.c poll/items.c poll/poll.c poll/release.c poll/select.c poll/set.c
   socket/ancillary_in.c socket/ancillary_out.c socket/await.c socket/bind.c socket/connect.c
-  socket/cork.c socket/datagram.c socket/file_control.c socket/interface_names.c socket/multicast.c
+  socket/cork.c socket/datagram.c socket/file_control.c socket/interface_names.c socket/kernel_limits.c socket/multicast.c
   socket/option_calls.c socket/options.c socket/pacing.c
   socket/raw.c socket/receive.c socket/send.c socket/send_batch.c
   socket/state.c socket/submit.c socket/table.c socket/way.c

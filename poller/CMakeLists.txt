@@ -14,9 +14,9 @@ add_custom_command(OUTPUT xdp_filter.c
 
 add_library(udpdk_engine STATIC
   clock.c drop.c engine.c heap.c log.c loop.c mail.c notify.c packet.c pool.c queue.c runtime.c shared.c
-  tap.c tenant.c turns.c unix_socket.c wake.c
+  spill.c spill_memory.c tap.c tenant.c turns.c unix_socket.c wake.c
   net/arp.c net/deliver.c net/errors.c net/fragment_owner.c net/give_back.c net/groups.c net/icmp.c net/input.c net/interface.c
-  net/ip_input.c net/ndp.c net/neighbour.c net/output.c net/path_mtu.c net/raw.c net/reassembly.c
+  net/ip_id.c net/ip_input.c net/ndp.c net/neighbour.c net/output.c net/path_mtu.c net/raw.c net/reassembly.c
   net/reports.c net/route.c net/run_input.c net/run_output.c net/split.c net/switch.c net/udp.c
   net/vxlan.c
   policy/balance.c policy/outlet.c policy/overflow.c policy/rules.c policy/scheduler.c policy/sorter.c

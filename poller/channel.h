@@ -35,6 +35,8 @@ enum socket_flag {
     FLAG_SHUT_READ = 1 << 19,
     FLAG_SHUT_WRITE = 1 << 20,
     FLAG_HDRINCL = 1 << 21,
+    FLAG_SELECT_ERR_QUEUE = 1 << 22,
+    FLAG_KEEPS_STAMP = 1 << 23, /* SIOCGSTAMP has been asked; set without the engine's lock */
 
     FLAGS_WITH_CONTROL_MESSAGES = FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS | FLAG_RXQ_OVFL | FLAG_GRO |
                                   FLAG_IP_PKTINFO | FLAG_IP_RECVTOS | FLAG_IP_RECVTTL |
@@ -59,10 +61,14 @@ struct socket_settings {
     int prefix_length; /* for the next bind; -1: none */
 };
 
+/* Beside a time, `stamp_ns` may say that a datagram has been received, or that the twin knows. */
+enum { STAMP_UNTIMED = 0, STAMP_NOT_OURS = -1 };
+
 struct channel {
     struct queue rx; /* the first engine's; it has the sleepers for all */
     struct queue tx;
     _Atomic uint64_t read_at; /* when the application last asked for a datagram */
+    _Atomic int64_t stamp_ns; /* for SIOCGSTAMP: when the last one that it received had come */
 
     /* Set under the engine's lock, and read without it. */
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t flags;
@@ -131,5 +137,7 @@ static inline void channel_note_finished(struct channel *channel)
 /* The time of day, if the socket asks for timestamps. Else zero. */
 static inline uint64_t channel_stamp(const struct channel *channel)
 {
-    return unlikely(channel_has(channel, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS)) ? clock_real_ns() : 0;
+    return unlikely(channel_has(channel, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS | FLAG_KEEPS_STAMP))
+               ? clock_real_ns()
+               : 0;
 }

@@ -39,7 +39,7 @@
     X(VXLAN_VNI, "vxlan_vni", "for a VNI that no [vxlanN] has on that link and UDP port")        \
     X(NO_SOCKET, "no_socket", "no socket is bound to the port")                                  \
     X(SOCKET_FULL, "socket_full", "the receive buffer is full: read faster or raise SO_RCVBUF")  \
-    X(SOCKET_SHARE, "socket_share", "the socket holds its share of the packet buffers")          \
+    X(SOCKET_SHARE, "socket_share", "the socket has its share of buffers, and memory is short")  \
     X(SOCKET_CLOSED, "socket_closed", "still queued when its socket was closed")                 \
     X(RULE, "rule", "a rule says so")                                                            \
     X(SLICE_FULL, "slice_full", "pushed out of its slice, since its socket or port is too slow") \

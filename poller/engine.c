@@ -15,8 +15,6 @@
 #include "poller/policy/sorter.h"
 #include "poller/pool.h"
 
-#include <rte_random.h>
-
 /* Bounds a step: each sender gets at most this many bursts. */
 enum { TRANSMIT_ROUNDS = 16 };
 
@@ -28,7 +26,8 @@ struct engine *engine_create(struct shared *shared, uint16_t queue, unsigned eng
         return NULL;
     engine->shared = shared;
     engine->queue = queue;
-    engine->next_ip_id = (uint16_t)rte_rand();
+    engine->spills.chunks.memory = &shared->spill_memory;
+    ip_id_counters_init(&engine->ip_ids);
     STAILQ_INIT(&engine->senders);
     reassembly_init(&engine->reassembly, &engine->drops);
 
@@ -192,6 +191,7 @@ static SLOW_PATH void run_timers(struct engine *engine)
 {
     engine->timers_ran_at = engine->now;
     reassembly_expire(&engine->reassembly, engine->now);
+    spills_run_timers(&engine->spills, engine->now);
     neighbour_run_timers(engine);
     if (engine->sorter)
         sorter_run_timers(engine);

@@ -73,7 +73,6 @@ struct engine {
     /* All below is the lock holder's. */
     alignas(RTE_CACHE_LINE_SIZE) struct shared *shared;
     uint16_t queue;
-    uint16_t next_ip_id;
     unsigned holder_lcore; /* these two are restored on unlocking */
     int holder_cancel_state;
     unsigned pool_spare;       /* as of the burst at hand; zero until somebody asks */
@@ -97,6 +96,8 @@ struct engine {
     struct port_queue ports[MAX_PORTS];
     struct neighbour_table neighbours;
     struct reassembly reassembly;
+    struct spills spills;
+    struct ip_id_counters ip_ids;
     struct error_budget error_budget;
     struct port_counters tunnels[MAX_OVERLAYS];
     struct station stations[MAX_STATIONS];

@@ -104,6 +104,7 @@ static _Noreturn void attach(const char *folder, const char *address, int argc, 
     for (unsigned i = 0; i < shared->engine_count; i++)
         bells.pollers[i] = POLLER_FD_OWN_BELLS + (int)i;
     bells.watcher = POLLER_FD_WATCHER_BELL;
+    spill_memory_attach(POLLER_FD_SPILL_MEMORY);
     engine_lock_as_poller();
     for (unsigned i = 1; i < shared->loop_count; i++)
         if (pthread_create(&loops[i], NULL, poller_run, shared->engines[i]) != 0)

@@ -63,4 +63,5 @@ void queue_purge(struct queue *queue, struct drop_counters *counters)
 {
     for (struct rte_mbuf *mbuf; (mbuf = queue_pop(queue)) != NULL;)
         drop(counters, DROP_SOCKET_CLOSED, mbuf);
+    spill_purge(&queue->spill, counters);
 }

@@ -7,6 +7,7 @@
 
 #include "poller/atomic.h"
 #include "poller/drop.h"
+#include "poller/spill.h"
 
 #include <rte_prefetch.h>
 #include <rte_ring.h>
@@ -15,7 +16,7 @@
 
 enum {
     QUEUE_DEFAULT_LIMIT = 212992,
-    /* Less than Linux charges for an sk_buff, so that a queue holds at least as much as Linux's. */
+    /* For a datagram. Linux charges more for an sk_buff, so a queue holds at least as much. */
     QUEUE_BUFFER_CHARGE = 512,
 };
 
@@ -33,6 +34,7 @@ struct queue {
     uint32_t wake_bit;         /* see wake.h; never changes */
     _Atomic uint32_t sleepers; /* application threads asleep on this queue */
     uint8_t outlet;            /* its place in the engine's sorter, or zero */
+    struct spill spill;        /* of a receive queue; the tallies include it */
     struct queue_tally in;
     struct queue_tally out;
     struct queue_tally direct; /* datagrams that never entered the ring */
@@ -89,7 +91,7 @@ static inline uint64_t queue_buffers(const struct queue *queue)
 static inline uint64_t queue_charge(const struct queue *queue)
 {
     return tally_difference(&queue->in.bytes, &queue->out.bytes) +
-           queue_buffers(queue) * QUEUE_BUFFER_CHARGE;
+           queue_length(queue) * QUEUE_BUFFER_CHARGE;
 }
 
 /* As in Linux, the datagram that crosses the limit is let in, so any size fits an empty queue. */
@@ -108,7 +110,8 @@ static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *m
     unsigned taken = 0;
 
     /* Once they are in the ring, the mbufs are the consumer's. */
-    for (; taken < count && (int64_t)(bytes + buffers * QUEUE_BUFFER_CHARGE) < room; taken++) {
+    for (; taken < count && (int64_t)(bytes + (uint64_t)taken * QUEUE_BUFFER_CHARGE) < room;
+         taken++) {
         bytes += mbufs[taken]->pkt_len;
         buffers += mbufs[taken]->nb_segs;
     }
@@ -121,7 +124,7 @@ static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *m
 /* Whatever the limit. False if the ring itself is full. */
 bool queue_push_anyway(struct queue *queue, struct rte_mbuf *mbuf);
 
-/* NULL if the queue is empty. */
+/* NULL if the ring is empty. */
 static inline struct rte_mbuf *queue_pop(struct queue *queue)
 {
     enum { LOOK_AHEAD = 4 };

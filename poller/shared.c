@@ -50,7 +50,7 @@ struct shared *shared_create(struct rte_mempool *pool, unsigned engine_count)
     shared->pool = pool;
     shared->raw_sockets[FAMILY_IPV4] = shared->raw_sockets[FAMILY_IPV6] = -1;
     shared->paths.version = 1;
-    shared->next_fragment_id = (uint16_t)rte_rand();
+    ip_ids_init(&shared->ip_ids);
     shared->l4_switch.seed = shared->paths.seed = rte_rand();
     /* The kernel may restart a wait on the word of an instance that has ended: never match it. */
     shared->sleepers.word = (uint32_t)rte_rand() | 1;
@@ -93,6 +93,7 @@ void channel_reset(struct channel *channel)
         queue_reset(channel_rx(channel, i));
     queue_reset(&channel->tx);
     store_relaxed(&channel->read_at, 0);
+    store_relaxed(&channel->stamp_ns, STAMP_NOT_OURS);
     store_relaxed(&channel->rx_dropped, 0);
     store_relaxed(&channel->error, 0);
     store_relaxed(&channel->owes_room, false);

@@ -7,6 +7,7 @@
 
 #include "poller/channel.h"
 #include "poller/net/fragment_owner.h"
+#include "poller/net/ip_id.h"
 #include "poller/net/path_mtu.h"
 #include "poller/net/route.h"
 #include "poller/net/tunnel.h"
@@ -51,7 +52,8 @@ struct shared {
     struct tenant_table tenants;
     struct policy policy;
 
-    _Atomic uint16_t next_fragment_id; /* IPv4's, if there are several engines */
+    struct ip_ids ip_ids;
+    struct spill_memory spill_memory;
     struct fragment_owners fragment_owners;
     struct sleepers sleepers;
     struct channel channels[MAX_SOCKETS];

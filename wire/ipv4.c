@@ -118,14 +118,13 @@ void ipv4_complete(struct ipv4_header *header, size_t total_length, in_addr_t so
 {
     /* One that is being forwarded needs nothing, and its sum would have to wait for the stores. */
     if (header->version_and_length == VERSION_AND_MIN_LENGTH &&
-        ntohs(header->total_length) == total_length && header->source &&
-        (header->id || header->fragment) &&
+        ntohs(header->total_length) == total_length && header->source && !ipv4_lacks_id(header) &&
         checksum_valid(checksum_add(0, header, sizeof(*header))))
         return;
     header->total_length = htons((uint16_t)total_length);
     if (header->source == 0)
         header->source = source;
-    if (header->id == 0 && header->fragment == 0)
+    if (ipv4_lacks_id(header))
         header->id = htons(id);
     ipv4_seal(header);
 }

@@ -61,6 +61,11 @@ void ipv4_seal(struct ipv4_header *header);
  */
 void ipv4_complete(struct ipv4_header *header, size_t total_length, in_addr_t source, uint16_t id);
 
+static inline bool ipv4_lacks_id(const struct ipv4_header *header)
+{
+    return header->id == 0 && header->fragment == 0;
+}
+
 static inline size_t ipv4_header_length(uint8_t first_byte)
 {
     return (first_byte & 0x0fU) * sizeof(uint32_t);

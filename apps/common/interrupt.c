@@ -31,7 +31,7 @@ void catch_interrupts(void)
 
 bool failure_is_harmless(const char *action)
 {
-    if (errno == EAGAIN || errno == EINTR)
+    if (errno == EAGAIN || errno == EINTR || errno == ENOBUFS)
         return true;
     complain("cannot %s: %s", action, strerror(errno));
     return false;

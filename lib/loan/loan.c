@@ -14,8 +14,6 @@
 enum {
     TICKETS_PER_ROLL = 1 << 20, /* a thread takes so many at a time */
     GUARDS = 16,
-    /* Where a frame that starts on a cache line has its payload, over IPv4. */
-    FRESH_OFFSET = RTE_PKTMBUF_HEADROOM + 42,
     BLOCK_MARGIN = 128,
 };
 

@@ -16,6 +16,9 @@
 /* What is kept of an mbuf's headroom for our own headers. */
 enum { LOAN_OWN_HEADROOM = 64 };
 
+/* Where a frame that starts on a cache line has its payload, over IPv4. */
+enum { FRESH_OFFSET = RTE_PKTMBUF_HEADROOM + 42 };
+
 /* For the loans of one call. */
 uint64_t loan_ticket(struct caller *self);
 

@@ -3,6 +3,7 @@
 #include "lib/loan/loan.h"
 #include "lib/socket/await.h"
 #include "lib/socket/inbox.h"
+#include "poller/pool.h"
 
 #include <netinet/udp.h>
 
@@ -15,21 +16,26 @@ static SLOW_PATH bool lend_chain(struct udpdk_buffer *loan, struct rte_mbuf *mbu
     return true;
 }
 
-static bool lend(const struct socket *socket, struct udpdk_buffer *loan, struct rte_mbuf *mbuf,
-                 uint64_t ticket)
+static void describe(const struct socket *socket, struct udpdk_buffer *loan, struct rte_mbuf *mbuf)
 {
     const struct interface *interfaces = socket->engine->shared->interfaces.entries;
     const struct packet *packet = packet_of(mbuf);
 
-    if (likely(!mbuf->next))
-        loan_begin(loan, mbuf, ticket, mbuf->data_off, mbuf->data_len);
-    else if (!lend_chain(loan, mbuf, ticket))
-        return false;
     loan->ifindex = (uint32_t)interfaces[packet->interface].index;
     address_make((union socket_address *)&loan->address, socket->is_ipv6, &packet->source,
                  packet->queued.source_port, (int)loan->ifindex);
     if (unlikely(packet->flags & PACKET_SEGMENTED))
         loan->segment_size = mbuf->tso_segsz;
+}
+
+static bool lend(const struct socket *socket, struct udpdk_buffer *loan, struct rte_mbuf *mbuf,
+                 uint64_t ticket)
+{
+    if (likely(!mbuf->next))
+        loan_begin(loan, mbuf, ticket, mbuf->data_off, mbuf->data_len);
+    else if (!lend_chain(loan, mbuf, ticket))
+        return false;
+    describe(socket, loan, mbuf);
     return true;
 }
 
@@ -43,6 +49,47 @@ static SLOW_PATH void free_tails(const struct call *call, struct rte_mbuf **head
     }
 }
 
+/* Lends a copy of the queue's next datagram, if that has been spilled. 0 or a negative errno. */
+static int lend_copy(const struct call *call, struct queue *queue, struct udpdk_buffer *loan,
+                     uint64_t ticket)
+{
+    struct spill_view view;
+    int result = spill_peek(queue, &view);
+
+    if (result < 0)
+        return result;
+
+    struct rte_mbuf *mbuf = pool_allows(pool_spare(call->shared->pool), 0, POOL_FLOOR_ACTIVE)
+                                ? socket_alloc(call)
+                                : NULL;
+    uint32_t length = view.head.pkt_len;
+
+    if (!mbuf)
+        return -ENOBUFS;
+    if (FRESH_OFFSET + length <= mbuf->buf_len) {
+        loan_begin(loan, mbuf, ticket, FRESH_OFFSET, length);
+    } else if (!loan_begin_block(loan, mbuf, ticket, length)) {
+        socket_free(call, mbuf);
+        return -ENOMEM;
+    }
+    packet_read(&view.head, loan->data, length);
+    describe(call->socket, loan, &view.head);
+    spill_consume(queue, &view);
+    return 0;
+}
+
+/* With the socket's `rx.lock` held. Returns as lend_queued() does. */
+static SLOW_PATH int lend_spilled(const struct call *call, struct queue *queue,
+                                  struct udpdk_buffer *loans, unsigned count, uint64_t ticket)
+{
+    unsigned lent = 0;
+    int result = 0;
+
+    while (lent < count && (result = lend_copy(call, queue, &loans[lent], ticket)) == 0)
+        lent++;
+    return lent > 0 ? (int)lent : result;
+}
+
 /* -EAGAIN if others were quicker. */
 static int lend_queued(const struct call *call, struct udpdk_buffer *loans, unsigned count)
 {
@@ -51,14 +98,14 @@ static int lend_queued(const struct call *call, struct udpdk_buffer *loans, unsi
     uint64_t ticket = loan_ticket(call->self);
     uint64_t bytes = 0;
     uint64_t buffers = 0;
+    unsigned wanted = RTE_MIN(count, (unsigned)UIO_MAXIOV);
     unsigned lent = 0;
 
     pthread_mutex_lock(&socket->rx.lock);
 
     struct queue *queue = inbox_next(socket);
 
-    count = rte_ring_dequeue_burst_start(queue->ring, (void **)batch,
-                                         RTE_MIN(count, (unsigned)UIO_MAXIOV), NULL);
+    count = rte_ring_dequeue_burst_start(queue->ring, (void **)batch, wanted, NULL);
     /* In a long queue they have left the cache. */
     for (unsigned i = 0; i < RTE_MIN(count, (unsigned)BURST); i++) {
         rte_prefetch0(batch[i]);
@@ -71,13 +118,16 @@ static int lend_queued(const struct call *call, struct udpdk_buffer *loans, unsi
     }
     rte_ring_dequeue_finish(queue->ring, lent);
     queue_tally_add(&queue->out, lent, bytes, buffers);
+
+    int result = likely(lent > 0) ? (int)lent
+                 : count > 0      ? -ENOMEM
+                                  : lend_spilled(call, queue, loans, wanted, ticket);
+
     socket->rx_turn++;
     pthread_mutex_unlock(&socket->rx.lock);
     if (unlikely(buffers > lent))
         free_tails(call, batch, lent);
-    if (unlikely(lent == 0))
-        return count == 0 ? -EAGAIN : -ENOMEM;
-    return (int)lent;
+    return result;
 }
 
 static void take_notes(struct udpdk_buffer *loan, struct msghdr *message)

@@ -2,6 +2,7 @@
 /* udpdk_fcntl() and udpdk_ioctl(). */
 #include "lib/socket/inbox.h"
 
+#include <linux/sockios.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -52,6 +53,8 @@ int udpdk_fcntl(int fd, int cmd, ...)
 
 static int next_length(struct socket *socket)
 {
+    struct spill_view view;
+    struct rte_mbuf *next;
     int length = 0;
 
     /* A program may do nothing but ask this until something has come. */
@@ -61,13 +64,40 @@ static int next_length(struct socket *socket)
         (twin_events(&socket->twin) & POLLIN))
         return ioctl(socket->twin.fd, FIONREAD, &length) == 0 ? length : 0;
     pthread_mutex_lock(&socket->rx.lock);
-
-    const struct rte_mbuf *next = inbox_peek(socket);
-
-    length = next ? (int)next->pkt_len : 0;
-
+    length = inbox_peek(socket, &view, &next) == 0 ? (int)next->pkt_len : 0;
     pthread_mutex_unlock(&socket->rx.lock);
     return length;
+}
+
+/* With 64 bits, the old and the new form of each are alike. */
+static bool asks_for_stamp_ns(unsigned long request)
+{
+    return request == SIOCGSTAMPNS_OLD || request == SIOCGSTAMPNS_NEW;
+}
+
+/* As in Linux, arrivals are timed from the first such request on; until then, "now" must do. */
+static int tell_stamp(struct socket *socket, unsigned long request, void *answer)
+{
+    struct channel *channel = socket->channel;
+    int64_t stamp_ns = STAMP_UNTIMED;
+
+    atomic_fetch_or(&channel->flags, FLAG_KEEPS_STAMP);
+    atomic_compare_exchange_strong(&channel->stamp_ns, &stamp_ns, (int64_t)clock_real_ns());
+    stamp_ns = load_relaxed(&channel->stamp_ns);
+    if (stamp_ns == STAMP_NOT_OURS && !socket_has_twin(socket))
+        return -ENOENT;
+    if (stamp_ns == STAMP_NOT_OURS)
+        return ioctl(socket->twin.fd, request, answer) < 0 ? -errno : 0;
+    if (!answer)
+        return -EFAULT;
+
+    struct timespec time = timespec_from_ns((uint64_t)stamp_ns);
+
+    if (asks_for_stamp_ns(request))
+        *(struct timespec *)answer = time;
+    else
+        *(struct timeval *)answer = (struct timeval){time.tv_sec, time.tv_nsec / NS_PER_US};
+    return 0;
 }
 
 static int control(struct socket *socket, unsigned long request, int *number)
@@ -109,5 +139,7 @@ int udpdk_ioctl(int fd, unsigned long request, ...)
         return (int)syscall(SYS_ioctl, fd, request);
     if (!socket_call_begin(&call, fd))
         return call.is_foreign ? ioctl(fd, request, argument) : -1;
+    if (request == SIOCGSTAMP_OLD || request == SIOCGSTAMP_NEW || asks_for_stamp_ns(request))
+        return (int)call_end(&call, tell_stamp(call.socket, request, argument));
     return twin_call_end(&call, control(call.socket, request, argument));
 }

@@ -25,7 +25,8 @@ static inline struct queue *inbox_next(struct socket *socket)
     return channel_rx(channel, socket->rx_turn % channel->rx_count);
 }
 
-static inline struct rte_mbuf *inbox_pop(struct socket *socket)
+/* NULL if the next datagram is not in a ring. */
+static inline struct rte_mbuf *inbox_pop_ring(struct socket *socket)
 {
     struct rte_mbuf *mbuf = queue_pop(inbox_next(socket));
 
@@ -33,8 +34,17 @@ static inline struct rte_mbuf *inbox_pop(struct socket *socket)
     return mbuf;
 }
 
-/* What inbox_pop() would return. */
-static inline struct rte_mbuf *inbox_peek(struct socket *socket)
+/* Wherever it is. Not for a tenant. */
+static inline struct rte_mbuf *inbox_pop(struct socket *socket)
 {
-    return queue_peek(inbox_next(socket));
+    return inbox_pop_ring(socket) ?: spill_pop(inbox_next(socket), socket->engine->shared->pool);
+}
+
+/* Sets `*next` to the next datagram, which may be `view`'s. Returns as spill_peek() does. */
+static inline int inbox_peek(struct socket *socket, struct spill_view *view, struct rte_mbuf **next)
+{
+    struct queue *queue = inbox_next(socket);
+
+    *next = queue_peek(queue) ?: &view->head;
+    return *next == &view->head ? spill_peek(queue, view) : 0;
 }

@@ -2,6 +2,7 @@
 /* The table of socket options, and what each does. */
 #include "lib/policy/memory.h"
 #include "lib/socket/cork.h"
+#include "lib/socket/kernel_limits.h"
 #include "lib/socket/option.h"
 #include "poller/net/errors.h"
 #include "poller/net/output.h"
@@ -36,7 +37,8 @@ static int change_flags(struct option_call *at, uint32_t cleared, uint32_t set)
 
     if (result < 0)
         return result;
-    store_relaxed(&channel->flags, (load_relaxed(&channel->flags) & ~cleared) | set);
+    atomic_fetch_or(&channel->flags, set);
+    atomic_fetch_and(&channel->flags, ~cleared | set);
     if (cleared & ~set & (FLAG_IP_RECVERR | FLAG_IPV6_RECVERR))
         errors_purge(at->call.socket->engine, channel);
     socket_change_end(at->call.socket);
@@ -97,7 +99,9 @@ static int locked(struct option_call *at, int (*read)(const struct option_call *
     }
 
 LOCKED_GETTER(get_setting, *setting_of(at))
-LOCKED_GETTER(get_binding_flag, *binding_flag_of(at))
+/* A raw socket hears one family, but in Linux not for the sake of IPV6_V6ONLY. */
+LOCKED_GETTER(get_binding_flag, *binding_flag_of(at) && !(at->option->level == SOL_IPV6 &&
+                                                          at->call.socket->raw_protocol))
 LOCKED_GETTER(get_device_index, channel_of(at)->binding.device)
 LOCKED_GETTER(get_mtu,
               socket_follows_twin(at->call.socket)
@@ -258,7 +262,11 @@ static int force_buffer(struct option_call *at, int value)
 
 static int set_buffer(struct option_call *at, int value)
 {
-    return force_buffer(at, (int)RTE_MIN((unsigned)value, (unsigned)MAX_BUFFER_REQUEST));
+    uint32_t most = MAX_BUFFER_REQUEST;
+
+    if ((uint32_t)value > most && at->option->name == SO_RCVBUF)
+        most = RTE_MAX(most, kernel_largest_receive_buffer());
+    return force_buffer(at, (int)RTE_MIN((uint32_t)value, most));
 }
 
 static int get_error(struct option_call *at)
@@ -379,6 +387,7 @@ static const struct socket_option options[] = {
     {SOL_SOCKET, SO_REUSEADDR, BINDING_FLAG(reuse_address)},
     {SOL_SOCKET, SO_REUSEPORT, BINDING_FLAG(reuse_port)},
     {SOL_SOCKET, SO_RXQ_OVFL, FLAG(FLAG_RXQ_OVFL)},
+    {SOL_SOCKET, SO_SELECT_ERR_QUEUE, FLAG(FLAG_SELECT_ERR_QUEUE)},
     {SOL_SOCKET, SO_SNDBUF, .get = get_buffer, .set = set_buffer, QUEUE(tx)},
     {SOL_SOCKET, SO_SNDBUFFORCE, .set = force_buffer, QUEUE(tx)},
     {SOL_SOCKET, SO_SNDTIMEO, .get_bytes = get_timeout, .set_bytes = set_timeout, .is_own = true},

@@ -48,7 +48,8 @@ static inline struct way *recall_way(const struct call *call, const struct outgo
 {
     struct way *way = way_slot(call, message);
 
-    if (unlikely(message->control_size > 0 || (message->flags & (MSG_MORE | MSG_OOB)) ||
+    if (unlikely(message->control_size > 0 ||
+                 (message->flags & (MSG_MORE | MSG_OOB | MSG_DONTROUTE)) ||
                  way->socket_version != load_acquire(&call->socket->version) ||
                  way->paths_version != load_relaxed(&call->shared->paths.version)))
         return NULL;

@@ -53,6 +53,31 @@ static int tell_address(const struct socket *socket, struct rte_mbuf *mbuf,
     return address_export(&address, size, message->msg_name, &message->msg_namelen);
 }
 
+/* As in Linux, SIOCGSTAMP is not told what a control message is. */
+static SLOW_PATH void keep_stamp(struct channel *channel, int64_t stamp_ns)
+{
+    if (channel_has(channel, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS))
+        return;
+    if (stamp_ns == STAMP_UNTIMED && channel_has(channel, FLAG_KEEPS_STAMP))
+        stamp_ns = (int64_t)clock_real_ns();
+    store_relaxed(&channel->stamp_ns, stamp_ns);
+}
+
+static void note_arrival(struct channel *channel, struct rte_mbuf *mbuf)
+{
+    if (unlikely(load_relaxed(&channel->stamp_ns) != STAMP_UNTIMED))
+        keep_stamp(channel, (int64_t)packet_of(mbuf)->queued.arrived_ns);
+}
+
+static SLOW_PATH ssize_t receive_from_twin(struct socket *socket, struct msghdr *message, int flags)
+{
+    ssize_t result = twin_receive(socket, message, flags);
+
+    if (result >= 0)
+        keep_stamp(socket->channel, STAMP_NOT_OURS);
+    return result;
+}
+
 static ssize_t copy_out(const struct socket *socket, struct rte_mbuf *mbuf, struct msghdr *message,
                         int flags)
 {
@@ -65,6 +90,7 @@ static ssize_t copy_out(const struct socket *socket, struct rte_mbuf *mbuf, stru
     if (unlikely(result < 0))
         return result;
     message->msg_flags = (copied < mbuf->pkt_len ? MSG_TRUNC : 0) | (flags & MSG_CMSG_CLOEXEC);
+    note_arrival(socket->channel, mbuf);
     /* Programs leave msg_control uninitialised if they have asked for nothing. */
     if (unlikely(channel_has(socket->channel, FLAGS_WITH_CONTROL_MESSAGES)))
         ancillary_write(socket, mbuf, message);
@@ -79,7 +105,7 @@ static SLOW_PATH ssize_t receive_error(const struct call *call, struct msghdr *m
     struct error_note note;
 
     if (!load_relaxed(&socket->channel->error_count) && socket_follows_twin(socket))
-        return twin_receive(socket, message, flags);
+        return receive_from_twin(socket, message, flags);
 
     struct rte_mbuf *entry = NULL;
     int result = socket_take_queued_error(socket, &entry);
@@ -94,6 +120,7 @@ static SLOW_PATH ssize_t receive_error(const struct call *call, struct msghdr *m
     if (copied >= 0) {
         message->msg_flags =
             MSG_ERRQUEUE | (copied < entry->pkt_len ? MSG_TRUNC : 0) | (flags & MSG_CMSG_CLOEXEC);
+        note_arrival(socket->channel, entry);
         ancillary_write_error(socket, entry, &note, message);
         if (tell_address(socket, entry, &note.to.address, note.to.port, message) < 0)
             copied = -EINVAL;
@@ -114,16 +141,35 @@ static SLOW_PATH ssize_t end_of_input(struct msghdr *message, int flags)
 /* -EAGAIN if the queue is empty. */
 static SLOW_PATH ssize_t peek(struct socket *socket, struct msghdr *message, int flags)
 {
+    struct spill_view view;
+    struct rte_mbuf *mbuf;
+
     pthread_mutex_lock(&socket->rx.lock);
 
-    struct rte_mbuf *mbuf = inbox_peek(socket);
-    ssize_t result = mbuf ? copy_out(socket, mbuf, message, flags) : -EAGAIN;
+    ssize_t result = inbox_peek(socket, &view, &mbuf);
 
+    if (result == 0)
+        result = copy_out(socket, mbuf, message, flags);
     pthread_mutex_unlock(&socket->rx.lock);
     return result;
 }
 
-/* The same. `mbuf` is a datagram that was handed over, or NULL. */
+/* With the socket's `rx.lock` held. -EAGAIN unless the next datagram has been spilled. */
+static SLOW_PATH ssize_t take_spilled(struct socket *socket, struct msghdr *message, int flags)
+{
+    struct queue *queue = inbox_next(socket);
+    struct spill_view view;
+    ssize_t result = spill_peek(queue, &view);
+
+    if (result < 0)
+        return result;
+    result = copy_out(socket, &view.head, message, flags);
+    spill_consume(queue, &view);
+    socket->rx_turn++;
+    return result;
+}
+
+/* -EAGAIN if the queue is empty. `mbuf` is a datagram that was handed over, or NULL. */
 static ssize_t take(const struct call *call, struct msghdr *message, int flags,
                     struct rte_mbuf *mbuf)
 {
@@ -131,11 +177,14 @@ static ssize_t take(const struct call *call, struct msghdr *message, int flags,
 
     if (!mbuf) {
         pthread_mutex_lock(&socket->rx.lock);
-        mbuf = inbox_pop(socket);
+        mbuf = inbox_pop_ring(socket);
+
+        ssize_t spilled = unlikely(!mbuf) ? take_spilled(socket, message, flags) : 0;
+
         pthread_mutex_unlock(&socket->rx.lock);
+        if (unlikely(!mbuf))
+            return spilled;
     }
-    if (unlikely(!mbuf))
-        return -EAGAIN;
 
     ssize_t result = copy_out(socket, mbuf, message, flags);
 
@@ -154,7 +203,7 @@ static ssize_t wait_and_receive(struct call *call, struct msghdr *message, int f
     do {
         result = await_datagram(&wait);
         if (unlikely(result == IS_THE_TWINS_TURN))
-            result = twin_receive(call->socket, message, flags);
+            result = receive_from_twin(call->socket, message, flags);
         else if (result != HAS_DATAGRAM)
             return result < 0 ? result : end_of_input(message, flags);
         else if (unlikely(flags & MSG_PEEK))
@@ -297,11 +346,27 @@ static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct m
     }
     rte_ring_dequeue_finish(queue->ring, taken);
     queue_tally_add(&queue->out, taken, bytes, buffers);
-    socket->rx_turn++;
+    socket->rx_turn += taken > 0;
     pthread_mutex_unlock(&socket->rx.lock);
     free_batch(call, batch, taken, buffers);
     *error = RTE_MIN(result, (ssize_t)0);
     return RTE_MIN(taken, count);
+}
+
+/* The same for what has been spilled. */
+static SLOW_PATH unsigned take_spilled_batch(struct socket *socket, struct mmsghdr *messages,
+                                             unsigned count, int flags, ssize_t *error)
+{
+    unsigned taken = 0;
+    ssize_t result = 0;
+
+    pthread_mutex_lock(&socket->rx.lock);
+    while (taken < count && (result = message_length(&messages[taken].msg_hdr)) >= 0 &&
+           (result = take_spilled(socket, &messages[taken].msg_hdr, flags)) >= 0)
+        messages[taken++].msg_len = (unsigned)result;
+    pthread_mutex_unlock(&socket->rx.lock);
+    *error = result == -EAGAIN ? 0 : RTE_MIN(result, (ssize_t)0);
+    return taken;
 }
 
 /* Receives at least one, unless it sets `*error` or others were quicker. Returns how many. */
@@ -317,7 +382,12 @@ static unsigned receive_some(struct call *call, struct mmsghdr *messages, unsign
 
         store_relaxed(&socket->channel->read_at, now);
         wait_keep_port_polled(&wait, now);
-        return take_batch(call, messages, count, flags, error);
+
+        unsigned taken = take_batch(call, messages, count, flags, error);
+
+        return likely(taken > 0) || *error < 0
+                   ? taken
+                   : take_spilled_batch(socket, messages, count, flags, error);
     }
     *error = receive_given(call, &messages->msg_hdr, flags);
     if (*error < 0)

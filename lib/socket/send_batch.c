@@ -60,7 +60,7 @@ static FAST_PATH SLOW_PATH unsigned send_by_ring(const struct call *call, struct
         if (unlikely(!batch[built]))
             break;
         messages[built].msg_len = batch[built]->pkt_len - sizeof(struct udp_header);
-        room -= batch[built]->pkt_len + batch[built]->nb_segs * QUEUE_BUFFER_CHARGE;
+        room -= batch[built]->pkt_len + QUEUE_BUFFER_CHARGE;
         buffers -= batch[built]->nb_segs;
     }
 

@@ -10,6 +10,9 @@
 #include "poller/pool.h"
 #include "poller/port/xdp/steering.h"
 
+/* The pool lets no socket keep more buffers than this is charged for. The rest is spilled. */
+enum { MOST_IN_RX_RING = 8000 * QUEUE_BUFFER_CHARGE };
+
 static _Atomic uint64_t versions_made;
 
 void socket_outdate_ways(struct socket *socket)
@@ -42,7 +45,8 @@ void sockets_changed_on_port(struct shared *shared, unsigned place)
 static int size_queue(struct socket *socket, struct socket_end *end, struct queue *queue,
                       uint32_t limit)
 {
-    struct rte_ring *ring = queue_ring_create(limit);
+    struct rte_ring *ring =
+        queue_ring_create(end == &socket->rx ? RTE_MIN(limit, (uint32_t)MOST_IN_RX_RING) : limit);
     int result = -ENETDOWN;
 
     if (!ring)
@@ -113,6 +117,8 @@ uint32_t socket_events(const struct shared *shared, struct socket *socket, uint3
 
         events |= twins | (twins & POLLIN ? readable : 0);
     }
+    if ((events & POLLERR) && (flags & FLAG_SELECT_ERR_QUEUE))
+        events |= POLLPRI;
     if (flags & FLAG_SHUT_READ)
         events |= readable | POLLRDHUP | (flags & FLAG_SHUT_WRITE ? POLLHUP : 0);
     return events & wanted;

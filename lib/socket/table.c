@@ -2,6 +2,7 @@
 /* Opening and destroying sockets. */
 #include "lib/poll/set.h"
 #include "lib/socket/cork.h"
+#include "lib/socket/kernel_limits.h"
 #include "lib/socket/raw.h"
 #include "lib/tenancy/ask.h"
 #include "lib/twin/forks.h"
@@ -137,6 +138,8 @@ static int open_slot(struct shared *shared, struct socket_kind kind, int flags, 
     if (result < 0)
         return result;
     channel_reset(socket->channel);
+    for (unsigned i = 0; i < socket->channel->rx_count; i++)
+        store_relaxed(&channel_rx(socket->channel, i)->limit, kernel_default_receive_buffer());
     socket->channel->tenant = (uint8_t)tenant;
     socket->channel->binding.is_ipv6 = socket->is_ipv6;
     socket_forget_address(socket);

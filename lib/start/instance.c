@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/start/instance.h"
 
+#include "lib/call/descriptor.h"
 #include "lib/control/supervisor.h"
 #include "lib/host/host.h"
 #include "lib/policy/commands.h"
@@ -171,6 +172,23 @@ static int make_shared_state(struct instance *instance, const struct plan *plan,
     return 0;
 }
 
+static int open_spill_memory(struct shared *shared, struct problem *problem)
+{
+    int fd = descriptor_move_to_hiding(spill_memory_create(&shared->spill_memory));
+
+    if (fd < 0)
+        return PROBLEM(problem, -fd, NULL,
+                       "cannot make a file in memory (%s); allow memfd_create, or raise ulimit -n",
+                       strerror(-fd));
+    spill_memory_attach(fd);
+    return 0;
+}
+
+static void close_spill_memory(void)
+{
+    descriptor_close_hidden(&(int){spill_memory_detach()});
+}
+
 static int open_ports(struct instance *instance, struct problem *problem)
 {
     struct shared *shared = instance->shared;
@@ -247,6 +265,8 @@ int instance_start(struct instance *instance, struct problem *problem)
     if (result == 0)
         result = make_shared_state(instance, &plan, problem);
     if (result == 0)
+        result = open_spill_memory(instance->shared, problem);
+    if (result == 0)
         result = open_ports(instance, problem);
     if (result == 0)
         result = host_start(instance->shared, instance->devices, problem);
@@ -305,6 +325,7 @@ void instance_flush(struct instance *instance)
 
 void instance_disown(struct instance *instance)
 {
+    close_spill_memory();
     if (instance->is_tenant) {
         join_disown();
         return;
@@ -324,6 +345,7 @@ void instance_stop(struct instance *instance)
 {
     if (instance->is_tenant) {
         join_end();
+        close_spill_memory();
         bells_close();
         return;
     }
@@ -342,6 +364,7 @@ void instance_stop(struct instance *instance)
         shared_destroy(instance->shared);
         rte_mempool_free(instance->pool);
     }
+    close_spill_memory();
     bells_close();
     eal_remove_files();
     runtime_release(&instance->runtime);

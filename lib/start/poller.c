@@ -56,13 +56,13 @@ int poller_start_process(struct poller *poller, struct shared *shared,
     snprintf(address, sizeof(address), "%p", (void *)shared);
 
     const char *const extra[] = {runtime->folder, address};
-    int fds[2 + MAX_ENGINES] = {bells.watcher, runtime->lock};
+    int fds[3 + MAX_ENGINES] = {bells.watcher, runtime->lock, spill_memory_file()};
 
-    memcpy(fds + 2, bells.pollers, sizeof(bells.pollers));
+    memcpy(fds + 3, bells.pollers, sizeof(bells.pollers));
 
     struct arguments *command = command_for(POLLER_ATTACH, extra, RTE_DIM(extra), eal);
     int result = poller->lifeline = command
-                                        ? spawn_poller(command, fds, 2 + (int)shared->engine_count,
+                                        ? spawn_poller(command, fds, 3 + (int)shared->engine_count,
                                                        !log_has_stderr(), &poller->pid)
                                         : -ENOMEM;
 

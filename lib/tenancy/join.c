@@ -2,6 +2,7 @@
 #include "lib/tenancy/join.h"
 
 #include "lib/call/bells.h"
+#include "lib/call/descriptor.h"
 #include "lib/start/eal.h"
 #include "lib/tenancy/ask.h"
 #include "lib/thread.h"
@@ -62,6 +63,19 @@ static int fetch_poller_bells(const struct shared *shared)
     return 0;
 }
 
+static int fetch_spill_memory(void)
+{
+    int fd = -1;
+    int result =
+        ask(&(struct tenant_request){.verb = ASK_SPILL_MEMORY}, &(struct tenant_answer){0}, &fd);
+
+    if (fd < 0)
+        return result < 0 ? result : -EMFILE;
+    fd = descriptor_move_to_hiding(fd);
+    spill_memory_attach(fd);
+    return RTE_MIN(fd, 0);
+}
+
 static void *follow_landlord(void *argument)
 {
     struct shared *shared = argument;
@@ -97,6 +111,8 @@ static int move_in(struct instance *instance, const struct welcome *welcome,
 
     int result = fetch_poller_bells(shared);
 
+    if (result == 0)
+        result = fetch_spill_memory();
     if (result == 0)
         result = thread_start(&follower, follow_landlord, shared);
     if (result < 0)

@@ -160,6 +160,8 @@ struct tenant_answer lease_serve(struct lease *lease, const struct tenant_reques
         *fd = bells.pollers[(unsigned)request->first % bells.poller_count];
     } else if (request->verb == ASK_SLEEPER_BELL) {
         answer.result = lend_sleeper_bell(lease, fd);
+    } else if (request->verb == ASK_SPILL_MEMORY) {
+        *fd = spill_memory_file();
     } else if (request->verb == ASK_BUFFERS) {
         answer.result = serve_buffers(lease->shared);
     } else if (request->verb == ASK_ALLOC) {

@@ -24,6 +24,7 @@ struct welcome {
 enum tenant_verb {
     ASK_POLLER_BELL,  /* of the engine `first`. The answer has a descriptor. */
     ASK_SLEEPER_BELL, /* the same; the result is its index */
+    ASK_SPILL_MEMORY, /* the answer has its descriptor */
     ASK_BUFFERS,      /* tenants_serve(), now */
     ASK_ALLOC,        /* `size` bytes */
     ASK_FREE,         /* `pointer` */

@@ -50,9 +50,21 @@ static bool hand_over(struct engine *engine, struct channel *channel, struct rte
     return true;
 }
 
-/* Returns how many had room. */
+/* Frees those that it has copied, and returns how many. */
+static SLOW_PATH unsigned push_copies(struct engine *engine, struct queue *queue,
+                                      struct rte_mbuf **mbufs, unsigned count)
+{
+    unsigned copied = 0;
+
+    while (copied < count && queue_has_room(queue) &&
+           spill_push(&engine->spills, queue, mbufs[copied], engine->now))
+        rte_pktmbuf_free(mbufs[copied++]);
+    return copied;
+}
+
+/* Returns how many had room. Unless the socket `may_keep` the buffers, it gets copies. */
 static unsigned push(struct engine *engine, struct channel *channel, struct rte_mbuf **mbufs,
-                     unsigned count)
+                     unsigned count, bool may_keep)
 {
     struct queue *queue = queue_of(engine, channel);
 
@@ -60,31 +72,33 @@ static unsigned push(struct engine *engine, struct channel *channel, struct rte_
         tenant_mark(engine->shared, mbufs, count, channel->tenant);
     notify_before(engine, channel, EVENTS_READABLE);
 
-    unsigned pushed = queue_push(queue, mbufs, count);
+    unsigned pushed =
+        likely(may_keep && spill_is_empty(&queue->spill)) ? queue_push(queue, mbufs, count) : 0;
 
+    if (unlikely(pushed < count)) {
+        if (channel->tenant)
+            tenant_mark(engine->shared, mbufs + pushed, count - pushed, 0);
+        pushed += push_copies(engine, queue, mbufs + pushed, count - pushed);
+    }
     notify_after(engine, channel, EVENTS_READABLE);
     engine->wake_bits |= queue->wake_bit;
-    if (unlikely(channel->tenant))
-        tenant_mark(engine->shared, mbufs + pushed, count - pushed, 0);
     return pushed;
 }
 
 void deliver_admitted(struct engine *engine, struct channel *channel, struct rte_mbuf **mbufs,
                       unsigned count)
 {
-    for (unsigned i = count > 0 ? push(engine, channel, mbufs, count) : 0; i < count; i++)
+    for (unsigned i = count > 0 ? push(engine, channel, mbufs, count, true) : 0; i < count; i++)
         deliver_refuse(engine, channel, DROP_SOCKET_FULL, mbufs[i]);
 }
 
 void deliver_payload(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
 {
-    if (unlikely(!deliver_is_within_share(engine, channel, 0))) {
-        deliver_refuse(engine, channel, DROP_SOCKET_SHARE, mbuf);
-    } else if (unlikely(!queue_has_room(queue_of(engine, channel)))) {
+    if (unlikely(!queue_has_room(queue_of(engine, channel))))
         deliver_refuse(engine, channel, DROP_SOCKET_FULL, mbuf);
-    } else {
-        push(engine, channel, &mbuf, 1);
-    }
+    else if (unlikely(
+                 !push(engine, channel, &mbuf, 1, deliver_is_within_share(engine, channel, 0))))
+        deliver_refuse(engine, channel, DROP_SOCKET_SHARE, mbuf);
 }
 
 /* Takes the payload. */
@@ -112,7 +126,7 @@ void deliver_run(struct engine *engine, struct channel *channel, struct rte_mbuf
     if (done < count && queue_has_room(queue_of(engine, channel)) &&
         pool_allows(engine->pool_spare, queue_buffers(queue_of(engine, channel)) + count,
                     POOL_FLOOR_BACKLOG))
-        done += push(engine, channel, mbufs + done, count - done);
+        done += push(engine, channel, mbufs + done, count - done, true);
     for (; done < count; done++) {
         packet_of(mbufs[done])->queued.drops_before = (uint32_t)load_relaxed(&channel->rx_dropped);
         enqueue(engine, channel, mbufs[done]);

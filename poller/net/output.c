@@ -64,20 +64,34 @@ static void emit(struct engine *engine, const struct way_out *way, struct rte_mb
         output_frame(engine, way->interface, mbuf);
 }
 
+static uint64_t id_key_of(const struct engine *engine, const struct packet *packet)
+{
+    return ip_id_key(&engine->shared->ip_ids, &packet->source, &packet->destination);
+}
+
+void output_complete_ipv4(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    struct ipv4_header *header = rte_pktmbuf_mtod(mbuf, struct ipv4_header *);
+    const struct packet *packet = packet_of(mbuf);
+    uint16_t id =
+        ipv4_lacks_id(header) ? ip_id_take(&engine->ip_ids, id_key_of(engine, packet), 1) : 0;
+
+    ipv4_complete(header, mbuf->pkt_len, ip_to_v4(&packet->source), id);
+}
+
 void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_checksum)
 {
     const struct packet *packet = packet_of(mbuf);
 
     if (unlikely(packet->flags & PACKET_WHOLE)) {
         if (ip_is_v4(&packet->destination))
-            ipv4_complete(rte_pktmbuf_mtod(mbuf, struct ipv4_header *), mbuf->pkt_len,
-                          ip_to_v4(&packet->source), engine->next_ip_id++);
+            output_complete_ipv4(engine, mbuf);
     } else if (likely(ip_is_v4(&packet->destination))) {
         struct ipv4_fields fields = {
             .source = ip_to_v4(&packet->source),
             .destination = ip_to_v4(&packet->destination),
             .payload_length = (uint16_t)mbuf->pkt_len,
-            .id = engine->next_ip_id++,
+            .id = ip_id_take(&engine->ip_ids, id_key_of(engine, packet), 1),
             .dont_fragment = packet->flags & PACKET_DONT_FRAGMENT,
             .protocol = packet->protocol,
             .ttl = packet->ttl,
@@ -143,13 +157,12 @@ static SLOW_PATH bool send_in_pieces(struct engine *engine, const struct way_out
             send_whole(engine, way, pieces[0]);
         }
     } else {
+        uint32_t id = ip_id_for_fragments(&engine->shared->ip_ids, id_key_of(engine, packet),
+                                          ip_family_of(&packet->destination));
+
         packet->flags &= ~PACKET_DONT_FRAGMENT;
         output_ip_header(engine, mbuf, false);
-        /* Two engines' own counters may meet, and the receiver would then mix the fragments. */
-        if (way->is_v4 && engine->shared->engine_count > 1)
-            rte_pktmbuf_mtod(mbuf, struct ipv4_header *)->id =
-                htons(atomic_fetch_add(&engine->shared->next_fragment_id, 1));
-        count = split_into_fragments(mbuf, pieces);
+        count = split_into_fragments(mbuf, id, pieces);
         if (count == 0)
             packet_pull(mbuf, (uint16_t)header_size);
         for (unsigned i = 0; i < count; i++)

@@ -35,6 +35,9 @@ void output_frame(struct engine *engine, const struct interface *interface, stru
 /* Adds the header that the struct packet describes, or completes that of a whole packet. */
 void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_checksum);
 
+/* ipv4_complete() for a whole packet. */
+void output_complete_ipv4(struct engine *engine, struct rte_mbuf *mbuf);
+
 /* Consumes one buffer that keeps the link working, such as ARP. It may pass waiting datagrams. */
 void output_on_link(struct engine *engine, const struct interface *interface,
                     const struct mac_address *destination, uint16_t type, struct rte_mbuf *mbuf);

@@ -30,6 +30,7 @@ struct run {
     struct run_headers headers;
     uint64_t ip_sum; /* of the fields that do not change */
     uint64_t udp_sum;
+    uint64_t id_key; /* zero until it is first aimed */
     uint32_t max_payload;
     uint8_t port;
     bool device_sums_udp;

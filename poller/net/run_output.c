@@ -24,6 +24,8 @@ bool run_aim(struct engine *engine, struct run *run, const struct packet *notes)
             ? find_next_hop(engine, interface, notes)
             : NULL;
 
+    if (unlikely(!run->id_key))
+        run->id_key = ip_id_key(&engine->shared->ip_ids, &notes->source, &notes->destination);
     /* Only if need be: the template's next reader would have to wait for these narrow stores. */
     if (mac && unlikely(!mac_equal(&header->destination, mac) ||
                         !mac_equal(&header->source, &interface->mac)))
@@ -53,6 +55,7 @@ bool run_prepare(struct run *run, const struct interface *interface, const struc
     headers->udp = (struct udp_header){source_port, destination_port, 0, 0};
     run->ip_sum = checksum_add(0, &headers->ip, sizeof(headers->ip));
     run->udp_sum = checksum_pseudo_header(&notes->source, &notes->destination, IPPROTO_UDP, 0);
+    run->id_key = 0;
     run->max_payload = notes->mtu - sizeof(headers->ip) - sizeof(headers->udp);
     run->port = interface->port;
     run->device_sums_udp = interface->sums_udp;
@@ -102,7 +105,7 @@ static void fill(const struct run *run, struct rte_mbuf *frame, const struct iov
 void run_output_one(struct engine *engine, const struct run *run, struct rte_mbuf *frame,
                     const struct iovec *payload)
 {
-    fill(run, frame, payload, engine->next_ip_id++);
+    fill(run, frame, payload, ip_id_take(&engine->ip_ids, run->id_key, 1));
     port_send(engine, run->port, frame);
 }
 
@@ -110,16 +113,17 @@ FAST_PATH SLOW_PATH bool run_output(struct engine *engine, const struct run *run
                                     const struct iovec *payloads, unsigned count)
 {
     struct rte_mbuf *frames[BURST];
-    uint16_t id = engine->next_ip_id;
 
     if (!port_make_room(engine, run->port) ||
         rte_mempool_get_bulk(engine->shared->pool, (void **)frames, count) < 0)
         return false;
+
+    uint16_t id = ip_id_take(&engine->ip_ids, run->id_key, count);
+
     for (unsigned i = 0; i < count; i++) {
         rte_pktmbuf_reset(frames[i]);
         fill(run, frames[i], &payloads[i], id++);
     }
-    engine->next_ip_id = id;
     port_send_burst(engine, run->port, frames, count);
     return true;
 }
@@ -127,7 +131,7 @@ FAST_PATH SLOW_PATH bool run_output(struct engine *engine, const struct run *run
 FAST_PATH SLOW_PATH uint64_t run_output_in_place(struct engine *engine, const struct run *run,
                                                  struct rte_mbuf **mbufs, unsigned count)
 {
-    uint16_t id = engine->next_ip_id;
+    uint16_t id = ip_id_take(&engine->ip_ids, run->id_key, count);
     uint64_t bytes = count * sizeof(struct udp_header);
 
     for (unsigned i = 0; i < count; i++) {
@@ -138,7 +142,6 @@ FAST_PATH SLOW_PATH uint64_t run_output_in_place(struct engine *engine, const st
         mbuf->data_off -= sizeof(struct run_headers);
         make_frame(run, mbuf, payload, mbuf->data_len, id++);
     }
-    engine->next_ip_id = id;
     port_send_burst(engine, run->port, mbufs, count);
     return bytes;
 }
@@ -148,7 +151,7 @@ FAST_PATH SLOW_PATH unsigned run_output_whole(struct engine *engine, struct rte_
 {
     const struct packet *first = packet_of(mbufs[0]);
     const struct interface *interface = &engine->shared->interfaces.entries[first->interface];
-    struct run run = {.port = interface->port};
+    struct run run = {.port = interface->port, .id_key = 1 /* unused */};
     unsigned taken = 0;
 
     if (!ip_is_v4(&first->destination) || interface->vlan || interface->is_overlay ||
@@ -160,8 +163,7 @@ FAST_PATH SLOW_PATH unsigned run_output_whole(struct engine *engine, struct rte_
 
         if (packet->interface != first->interface || !ip_equal(&packet->next_hop, &first->next_hop))
             break;
-        ipv4_complete(rte_pktmbuf_mtod(mbuf, struct ipv4_header *), mbuf->pkt_len,
-                      ip_to_v4(&packet->source), engine->next_ip_id++);
+        output_complete_ipv4(engine, mbuf);
         *(struct ethernet_header *)packet_push(mbuf, sizeof(struct ethernet_header)) =
             run.headers.ethernet;
         output_pad(mbuf);

@@ -7,14 +7,15 @@
 #include "wire/udp.h"
 
 #include <rte_ip_frag.h>
-#include <rte_random.h>
 
 _Static_assert(IPV4_MAX_LENGTH / ((PATH_LEAST_IPV4_MTU - sizeof(struct ipv4_header)) & ~7U) <
                    MAX_PIECES,
                "the largest packet has room for its fragments on the narrowest path");
 
-static int32_t fragment_ipv4(struct rte_mbuf *mbuf, struct rte_mbuf **pieces)
+static int32_t fragment_ipv4(struct rte_mbuf *mbuf, uint32_t id, struct rte_mbuf **pieces)
 {
+    rte_pktmbuf_mtod(mbuf, struct ipv4_header *)->id = htons((uint16_t)id);
+
     int32_t count = rte_ipv4_fragment_copy_nonseg_packet(mbuf, pieces, MAX_PIECES,
                                                          packet_of(mbuf)->mtu, mbuf->pool);
 
@@ -24,11 +25,10 @@ static int32_t fragment_ipv4(struct rte_mbuf *mbuf, struct rte_mbuf **pieces)
 }
 
 /* The library makes chains, and gives every packet the id zero. */
-static int32_t fragment_ipv6(struct rte_mbuf *mbuf, struct rte_mbuf **pieces)
+static int32_t fragment_ipv6(struct rte_mbuf *mbuf, uint32_t id, struct rte_mbuf **pieces)
 {
     int32_t count = rte_ipv6_fragment_packet(mbuf, pieces, MAX_PIECES, packet_of(mbuf)->mtu,
                                              mbuf->pool, mbuf->pool);
-    uint32_t id = (uint32_t)rte_rand(); /* RFC 7739 */
 
     for (int32_t i = 0; i < count; i++) {
         rte_pktmbuf_linearize(pieces[i]); /* cannot fail: a buffer holds a frame */
@@ -39,10 +39,11 @@ static int32_t fragment_ipv6(struct rte_mbuf *mbuf, struct rte_mbuf **pieces)
     return count;
 }
 
-unsigned split_into_fragments(struct rte_mbuf *mbuf, struct rte_mbuf *pieces[MAX_PIECES])
+unsigned split_into_fragments(struct rte_mbuf *mbuf, uint32_t id,
+                              struct rte_mbuf *pieces[MAX_PIECES])
 {
-    int32_t count = ip_is_v4(&packet_of(mbuf)->destination) ? fragment_ipv4(mbuf, pieces)
-                                                            : fragment_ipv6(mbuf, pieces);
+    int32_t count = ip_is_v4(&packet_of(mbuf)->destination) ? fragment_ipv4(mbuf, id, pieces)
+                                                            : fragment_ipv6(mbuf, id, pieces);
 
     if (count <= 0)
         return 0;

@@ -237,7 +237,7 @@ static bool serve_socket(struct engine *engine, struct outlet *outlet)
     for (; length + count < outlet->depth && room > 0 &&
            (burst[count] = take_next(engine, outlet, INBOUND)) != NULL;
          count++)
-        room -= burst[count]->pkt_len + burst[count]->nb_segs * QUEUE_BUFFER_CHARGE;
+        room -= burst[count]->pkt_len + QUEUE_BUFFER_CHARGE;
     deliver_admitted(engine, channel, burst, count);
     return (length + count < outlet->depth && room > 0) || channel->tenant ||
            load_relaxed(&channel->beacons) > 0;

@@ -295,6 +295,36 @@ TEST(a_hoarder_can_send_what_it_has)
     }
 }
 
+TEST(a_backlog_beyond_the_pool_is_lent_as_buffers_come_back)
+{
+    enum { COUNT = 20000 };
+    int fd = bound_socket(7000);
+    unsigned held = 0;
+
+    assert_int_equal(
+        udpdk_setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){32 << 20}, sizeof(int)), 0);
+    for (unsigned i = 0; i < COUNT; i++) {
+        struct udpdk_buffer loan = filled(i % 1000 ? 20 : 9000, i);
+
+        assert_int_equal(udpdk_sendto(fd, loan.data, loan.length, 0, LOCAL(7000)), loan.length);
+        assert_int_equal(udpdk_buffers_return(&loan, 1), 0);
+    }
+    for (unsigned next = 0; next < COUNT;) {
+        int more = udpdk_buffers_receive(fd, loans + held, BURST, MSG_DONTWAIT);
+
+        if (more < 0) {
+            assert_int_equal(errno, ENOBUFS);
+            assert_true(held > 8000);
+            assert_int_equal(udpdk_buffers_return(loans, held), 0);
+            held = 0;
+        }
+        for (; more > 0; more--, next++)
+            assert_filled(&loans[held++], next % 1000 ? 20 : 9000, next);
+    }
+    assert_int_equal(udpdk_buffers_return(loans, held), 0);
+    udpdk_close(fd);
+}
+
 TEST(a_loan_ends_with_its_instance)
 {
     struct udpdk_buffer old[] = {filled(10, 0), filled(10000, 0)};
@@ -323,6 +353,7 @@ int main(void)
         cmocka_unit_test(a_buffer_outlives_its_socket),
         cmocka_unit_test(a_hoarder_leaves_enough_for_traffic),
         cmocka_unit_test(a_hoarder_can_send_what_it_has),
+        cmocka_unit_test(a_backlog_beyond_the_pool_is_lent_as_buffers_come_back),
     };
     const struct CMUnitTest last[] = {cmocka_unit_test(a_loan_ends_with_its_instance)};
     sigset_t go_on;

@@ -293,3 +293,26 @@ CASE(dontfrag_and_a_chosen_mtu, V6)
     settle();
     SHOW(drain(remote));
 }
+
+CASE(an_error_can_be_urgent, ALL)
+{
+    for (int recverr = 0; recverr < 2; recverr++) {
+        int fd = refused(recverr), epoll = new_set();
+
+        SHOW(watch(epoll, EPOLL_CTL_ADD, fd, EPOLLPRI, 1));
+        for (int on = 0; on < 2; on++) {
+            SHOW(set(fd, SOL_SOCKET, SO_SELECT_ERR_QUEUE, 7 * on));
+            SHOW(get(fd, SOL_SOCKET, SO_SELECT_ERR_QUEUE));
+            SHOW(ready(fd));
+            SHOW(selected(fd));
+            SHOW(events_of(epoll, 1));
+        }
+        SHOW(get(fd, SOL_SOCKET, SO_ERROR));
+        SHOW(ready(fd));
+        SHOW(take_error(fd));
+        SHOW(ready(fd));
+        SHOW(put(fd, 1, 0));
+        SHOW(ready_for(fd, POLLPRI));
+        SHOW(events_of(epoll, 1));
+    }
+}

@@ -85,6 +85,7 @@ CASE(identity, BOTH)
     SHOW(get(udp(), ip->level, included));
     SHOW(set(udp(), ip->level, included, 1));
     SHOW(set(fd, SOL_UDP, UDP_CORK, 1));
+    SHOW(ip == &ipv6 ? get(fd, SOL_IPV6, IPV6_V6ONLY) : 0);
     SHOW(name_of(fd));
     SHOW(peer_of(fd));
 }

@@ -172,3 +172,14 @@ CASE(local_segments_reach_gro_whole, ALL)
     SHOW(put_with(fd, 1500, NULL, 0, segment_message(1000)));
     SHOW(drain(receiver));
 }
+
+CASE(dontroute_keeps_to_the_link, V4 | MAPPED)
+{
+    const char *beyond = ip == &ipv4 ? "198.51.100.1" : "::ffff:198.51.100.1";
+    int fd = udp(), remote = peer();
+
+    SHOW_EACH(put_flags(fd, 1, n, beyond, PEER_PORT), 0, MSG_DONTROUTE, 0);
+    SHOW(put_flags(fd, 2, MSG_DONTROUTE, ip->peer, PEER_PORT));
+    SHOW(await(remote));
+    SHOW(put_flags(fd, 3, MSG_DONTROUTE, ip->loopback, CLOSED_PORT));
+}

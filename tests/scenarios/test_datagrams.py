@@ -126,7 +126,7 @@ def test_unread_sockets_starve_nobody(world, device):
             udp.sendto(b"unread", (OURS, port))
         udp.sendto(DATA[:20000], (OURS, 7))
         assert agent.answer()[0] == 20000
-    assert list(agent.drops()) == ["socket_share"]
+    assert "socket_share" not in agent.drops()
     world.peer.ip("neighbour flush all")
     assert " 1 received" in world.peer.run("ping", "-n", "-c1", "-W20", OURS)
 

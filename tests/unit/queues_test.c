@@ -251,7 +251,7 @@ TEST(two_engines_never_give_fragments_the_same_id)
 
         discard_frames();
         on_queue(queue);
-        engine->next_ip_id = 1;
+        engine->ip_ids = (struct ip_id_counters){0};
         queue_datagrams(channel, address(PEERS4), 1, 1);
         rte_pktmbuf_append(queue_peek(&channel->tx), DEFAULT_MTU);
         engine_transmit(engine);
