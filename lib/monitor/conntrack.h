@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The UDP flows that conntrack translates. Their rule may be gone, or be about another host: the
+ * answers to a container that is masqueraded come to this host's address, and to any port.
+ */
+#pragma once
+
+#include "lib/monitor/report.h"
+
+#include <libmnl/libmnl.h>
+#include <stdbool.h>
+
+/* For the notices of new ones. NULL if the kernel has none. */
+struct mnl_socket *conntrack_listen(void);
+
+/* Sets the report's `translated` anew. */
+void conntrack_read_all(struct monitor_report *report);
+
+/* Adds those that have been announced, and calls `tell` for each. False if some were lost. */
+bool conntrack_read_news(struct mnl_socket *socket, struct monitor_report *report,
+                         void (*tell)(const struct host_flow *flow));

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Which flows the host's policy leaves untouched. The XDP program and the senders look in the same
+ * table, so both directions of a flow take one path. udpdk-monitor makes it.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+    HOST_TABLE_RANGES = 256,
+    HOST_FLOW_SLOTS = 1 << 16,
+};
+
+/* Further ones are places in the report's texts. */
+enum { REASON_NONE, REASON_MARTIAN, REASON_UNSURVEYED, FIRST_TEXT_REASON };
+
+/* A flow, seen from this host, in its byte order. An IPv4 address is mapped. */
+struct host_flow {
+    __u64 local[2]; /* the high half first */
+    __u64 peer[2];
+    __u16 port;
+    __u16 peer_port;
+};
+
+/* The flows whose every member lies between those of these two. */
+struct host_range {
+    struct host_flow first;
+    struct host_flow last;
+    __u8 reason;
+    __u8 is_outbound; /* it is what they send that may be touched */
+};
+
+/* The first range that holds a flow decides. One that is in none is the kernel's. */
+struct host_table {
+    __u32 count;
+    __u32 tracks; /* some rule goes by a connection's state */
+    struct host_range ranges[HOST_TABLE_RANGES];
+};
+
+static inline int host_address_at_most(const __u64 address[2], const __u64 limit[2])
+{
+    return address[0] != limit[0] ? address[0] < limit[0] : address[1] <= limit[1];
+}
+
+static inline int host_flow_at_most(const struct host_flow *flow, const struct host_flow *limit)
+{
+    return flow->port <= limit->port && flow->peer_port <= limit->peer_port &&
+           host_address_at_most(flow->peer, limit->peer) &&
+           host_address_at_most(flow->local, limit->local);
+}
+
+static inline __attribute__((always_inline)) unsigned
+host_table_reason(const struct host_table *table, const struct host_flow *flow)
+{
+    for (__u32 i = 0; i < HOST_TABLE_RANGES && i < table->count; i++)
+        if (host_flow_at_most(flow, &table->ranges[i].last) &&
+            host_flow_at_most(&table->ranges[i].first, flow))
+            return table->ranges[i].reason;
+    return REASON_UNSURVEYED;
+}
+
+/* Single flows are left to the kernel by a hash, which is the same from either end. */
+static inline __u32 host_flow_slot(const struct host_flow *flow)
+{
+    const __u64 mixer = 0x9e3779b97f4a7c15ULL; /* 2^64 over the golden ratio */
+    __u64 here = ((flow->local[0] * mixer + flow->local[1]) * mixer + flow->port) * mixer;
+    __u64 there = ((flow->peer[0] * mixer + flow->peer[1]) * mixer + flow->peer_port) * mixer;
+
+    return (__u32)((here ^ there) * mixer >> 48);
+}
