@@ -20,12 +20,13 @@
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 static const char help[] =
-    "Usage: udpdk-run [-i IFACE | -c FILE] [--loopback] [--stats] -- PROGRAM [ARGUMENT]...\n"
+    "Usage: udpdk-run [-i IFACE | -c FILE] [OPTION]... -- PROGRAM [ARGUMENT]...\n"
     "Runs a program with its UDP sockets on udpdk.\n"
     "\n"
     "  -i, --interface IFACE  share this interface and its addresses with the kernel\n"
     "  -c, --config FILE      use this configuration (default: $UDPDK_CONFIG)\n"
     "      --loopback         also carry what the program sends to itself; alone, only that\n"
+    "      --bypass-host-policy  also carry what the firewall, NAT, tc or IPsec would act on\n"
     "      --stats            at exit, print how many datagrams took each path\n"
     "      --json             the same, as JSON\n"
     "  -h, --help             show this\n"
@@ -37,6 +38,7 @@ struct options {
     const char *interface;
     const char *config;
     bool takes_loopback;
+    bool bypasses_host_policy;
     bool has_stats;
     bool as_json;
 };
@@ -47,6 +49,7 @@ static struct options read_options(int argc, char **argv)
         {"interface", required_argument, NULL, 'i'},
         {"config", required_argument, NULL, 'c'},
         {"loopback", no_argument, NULL, 'l'},
+        {"bypass-host-policy", no_argument, NULL, 'b'},
         {"stats", no_argument, NULL, 's'},
         {"json", no_argument, NULL, 'j'},
         {"help", no_argument, NULL, 'h'},
@@ -65,6 +68,7 @@ static struct options read_options(int argc, char **argv)
         options.interface = option == 'i' ? optarg : options.interface;
         options.config = option == 'c' ? optarg : options.config;
         options.takes_loopback |= option == 'l';
+        options.bypasses_host_policy |= option == 'b';
         options.has_stats |= option == 's' || option == 'j';
         options.as_json |= option == 'j';
     }
@@ -149,6 +153,7 @@ int main(int argc, char **argv)
     if (verdict != 0)
         return EXIT_CANNOT_START;
     if (!add_preload() || setenv(SETTING_CONFIG, config, 1) < 0 ||
+        (options.bypasses_host_policy && setenv(SETTING_HOST_POLICY, "bypass", 1) < 0) ||
         setenv(SETTING_LOOPBACK, options.takes_loopback ? "1" : "0", 1) < 0) {
         complain("cannot use " PRELOAD "; it must lie beside libudpdk, on a path without a colon");
         return EXIT_CANNOT_START;

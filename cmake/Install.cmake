@@ -5,7 +5,8 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/udpdk")
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 install(TARGETS udpdk EXPORT udpdk LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
 install(TARGETS udpdk-preload LIBRARY)
-install(TARGETS udpdk-doctor udpdk-poller RUNTIME DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/udpdk")
+install(TARGETS udpdk-doctor udpdk-monitor udpdk-poller RUNTIME
+        DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/udpdk")
 install(TARGETS udpdk-pingpong udpdk-pktgen udpdk-ctl udpdk-ran udpdk-run udpdk-upf RUNTIME)
 install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" TYPE DOC RENAME copyright)
 

@@ -6,6 +6,7 @@
 #include "apps/common/cli.h"
 #include "doctor/host.h"
 #include "doctor/nic.h"
+#include "doctor/paths.h"
 #include "lib/start/interfaces.h"
 #include "lib/start/plan.h"
 #include "poller/port/pci.h"
@@ -167,6 +168,8 @@ static void examine(bool has_file)
     check_memory(plan.megabytes);
     check_cores(&config, has_file ? check_nics(plan.megabytes)
                                   : check_any_nic(plan.megabytes, VERDICT_WARNING));
+    check_host_policy(&config, devices);
+    check_running_sockets();
     for (unsigned i = 0; i < config.port_count; i++)
         device_close(&devices[i]);
 }

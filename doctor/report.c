@@ -13,6 +13,7 @@ enum { TEXT_SIZE = 4 * PATH_MAX };
 
 static json_t *findings;
 static unsigned faults;
+static unsigned warnings;
 
 static __attribute__((format(printf, 2, 0))) void set_text(const char *key, const char *format,
                                                            va_list arguments)
@@ -31,6 +32,7 @@ void report(const char *check, enum verdict verdict, const char *format, ...)
 
     findings = findings ? findings : json_array();
     faults += verdict == VERDICT_FAULT;
+    warnings += verdict == VERDICT_WARNING;
     json_array_append_new(findings, json_pack("{s:s, s:s, s:n, s:n}", "check", check, "status",
                                               names[verdict], "message", "command"));
     va_start(arguments, format);
@@ -79,7 +81,10 @@ static void print_text(void)
         if (json_is_string(json_object_get(finding, "command")))
             printf("%23s # %s\n", "", text_of(finding, "command"));
     }
-    if (faults == 0)
+    if (faults == 0 && warnings > 0)
+        printf("\n%u warning%s, and nothing that keeps udpdk from starting.\n", warnings,
+               warnings == 1 ? "" : "s");
+    else if (faults == 0)
         puts("\nNo fault.");
     else
         printf("\n%u fault%s. A line after # is a command that mends one; run those as root.\n",

@@ -13,7 +13,7 @@ add_library(udpdk SHARED
   call/interrupt.c call/signals.c call/sleep.c call/wait.c
   control/capture.c control/counters.c control/kernel_ports.c control/request.c control/server.c
   control/stats.c control/supervisor.c control/tables.c control/telemetry.c
-  host/host.c host/links.c host/netlink.c
+  host/fallback.c host/host.c host/host_policy.c host/links.c host/netlink.c
   loan/loan.c loan/receive.c loan/send.c loan/send_whole.c
   poll/direct.c poll/epoll_wait.c poll/items.c poll/poll.c poll/release.c poll/select.c poll/set.c
   socket/ancillary_in.c socket/ancillary_out.c socket/await.c socket/bind.c socket/connect.c
@@ -25,14 +25,15 @@ add_library(udpdk SHARED
   start/cores.c start/limits.c start/plan.c start/poller.c start/spawn.c start/trial.c
   start/tunnels.c start/watchdog.c
   tenancy/ask.c tenancy/join.c tenancy/landlord.c tenancy/lease.c tenancy/protocol.c
-  twin/address.c twin/forks.c twin/life.c twin/noticer.c twin/options.c twin/route.c twin/traffic.c)
+  twin/address.c twin/explain.c twin/forks.c twin/life.c twin/noticer.c twin/option_names.c
+  twin/options.c twin/route.c twin/traffic.c)
 add_library(udpdk::udpdk ALIAS udpdk)
-add_dependencies(udpdk udpdk-poller)
+add_dependencies(udpdk udpdk-monitor udpdk-poller)
 
-file(RELATIVE_PATH poller_from_lib "${CMAKE_INSTALL_FULL_LIBDIR}"
-     "${CMAKE_INSTALL_FULL_LIBEXECDIR}/udpdk/udpdk-poller")
-target_compile_definitions(udpdk PRIVATE POLLER_INSTALL_PATH="${poller_from_lib}"
-                                         POLLER_BUILD_PATH="../libexec/udpdk/udpdk-poller")
+file(RELATIVE_PATH libexec_from_lib "${CMAKE_INSTALL_FULL_LIBDIR}"
+     "${CMAKE_INSTALL_FULL_LIBEXECDIR}/udpdk")
+target_compile_definitions(udpdk PRIVATE LIBEXEC_INSTALL_PATH="${libexec_from_lib}"
+                                         LIBEXEC_BUILD_PATH="../libexec/udpdk")
 target_include_directories(udpdk INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
                                            "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(udpdk PRIVATE udpdk_policy PkgConfig::MNL ${CMAKE_DL_LIBS})

@@ -9,7 +9,8 @@ add_custom_command(OUTPUT xdp_filter.c
           -c "${filter}" -o xdp_filter.o
   COMMAND "${CMAKE_COMMAND}" -DINPUT=xdp_filter.o -DOUTPUT=xdp_filter.c -DNAME=xdp_filter
           -P "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake"
-  DEPENDS "${filter}" port/xdp/divert.h port/xdp/drops.bpf.h port/xdp/fragments.bpf.h port/xdp/packet.bpf.h port/xdp/rules.h
+  DEPENDS "${filter}" port/xdp/divert.h port/xdp/drops.bpf.h port/xdp/fragments.bpf.h port/xdp/host_policy.bpf.h port/xdp/host_table.h
+          port/xdp/packet.bpf.h port/xdp/rules.h
   COMMAND_EXPAND_LISTS VERBATIM)
 
 add_library(udpdk_engine STATIC

@@ -52,6 +52,7 @@
       "too much is already waiting for the next hop's answer")                                   \
     X(NEIGHBOUR_TABLE, "neighbour_table", "the neighbour table is full")                         \
     X(QUEUE_BACKLOG, "queue_backlog", "for another queue, whose engine has too much waiting")    \
+    X(HOST_POLICY, "host_policy", "for a tunnel that the host's firewall or IPsec may act on")   \
     X(LINK_DOWN, "link_down", "the link is down")                                                \
     X(PORT_FULL, "port_full", "a message of our own for which the port had no room")             \
     X(PORT_REFUSED, "port_refused", "the driver refused the frame")

@@ -118,6 +118,6 @@ STANDS_IN int ioctl(int fd, unsigned long request, ...)
 STANDS_IN FILE *fdopen(int fd, const char *modes)
 {
     if (may_change(fd))
-        library.release(fd);
+        library.release_for(fd, "it is given to fdopen");
     return LIBC(fdopen)(fd, modes);
 }

@@ -12,7 +12,7 @@ static void release_inherited_sockets(void)
         return;
     for (int fd = 0; fd < descriptors_end; fd++)
         if (is_udpdks_socket(fd) && LIBC(fcntl)(fd, F_GETFD) == 0)
-            library.release(fd);
+            library.release_for(fd, "it stays open across an exec");
 }
 
 STANDS_IN int execve(const char *path, char *const argv[], char *const envp[])

@@ -35,7 +35,8 @@ enum { MS_PER_S = 1000, NS_PER_MS = 1000000, NS_PER_S = MS_PER_S * NS_PER_MS };
 #define LIBC_CALLS(X) X(socket) X(syscall) X(fdopen) X(pthread_create) X(close_range) X(closefrom) \
     X(epoll_pwait2) X(fork) X(forkpty) X(_exit) X(execve) X(execvpe) X(execveat) X(fexecve) \
     X(eventfd) X(timerfd_create) X(pipe) X(openlog)
-#define UDPDK_CALLS(X) X(init_file) X(adopt) X(release) X(owner) X(kernel_datagrams)
+#define UDPDK_CALLS(X) X(init_file) X(adopt) X(release) X(release_for) X(owner) \
+    X(kernel_datagrams)
 // clang-format on
 
 #define AS_IN_LIBC(name) __typeof__(name) *(name);

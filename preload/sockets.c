@@ -3,8 +3,6 @@
 #include "preload/preload.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <strings.h>
 
 #define ON_ITS_STACK(name, fd, ...) \
     (is_udpdks_socket(fd) ? library.name : LIBC(name))(fd, __VA_ARGS__)
@@ -53,27 +51,7 @@ STANDS_IN int getsockopt(int fd, int level, int optname, void *optval, socklen_t
     return ON_ITS_STACK(getsockopt, fd, level, optname, optval, optlen);
 }
 
-static bool is_asked_to_talk(void)
-{
-    const char *level = getenv("UDPDK_LOG");
-
-    return level ? strcasecmp(level, "info") == 0 || strcasecmp(level, "debug") == 0
-                 : getenv("UDPDK_DEBUG") != NULL;
-}
-
 STANDS_IN int setsockopt(int fd, int level, int optname, const void *optval, socklen_t optlen)
 {
-    static _Atomic bool has_told;
-
-    if (!is_udpdks_socket(fd))
-        return LIBC(setsockopt)(fd, level, optname, optval, optlen);
-
-    int result = library.setsockopt(fd, level, optname, optval, optlen);
-
-    if (!is_udpdks_socket(fd) && watcher_is_here() && (counts || is_asked_to_talk()) &&
-        !atomic_exchange(&has_told, true))
-        say("udpdk: a UDP socket of %s goes through the kernel: udpdk lacks option %d of level "
-            "%d\n",
-            program_invocation_short_name, optname, level);
-    return result;
+    return ON_ITS_STACK(setsockopt, fd, level, optname, optval, optlen);
 }

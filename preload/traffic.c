@@ -56,7 +56,7 @@ static void release_passed_sockets(const struct msghdr *message)
 
             memcpy(&fd, control + at + item, sizeof(fd));
             if (is_udpdks_socket(fd))
-                library.release(fd);
+                library.release_for(fd, "it is passed on with SCM_RIGHTS");
         }
     }
 }

@@ -92,7 +92,8 @@ STANDS_IN int epoll_ctl(int epfd, int op, int fd, struct epoll_event *event)
     int result = library.epoll_ctl(epfd, op, fd, event);
 
     /* The set is the kernel's alone: inherited, or one too many. */
-    if (result < 0 && errno == EPERM && library.release(fd) == 0)
+    if (result < 0 && errno == EPERM &&
+        library.release_for(fd, "it is in an epoll set that udpdk does not know") == 0)
         result = LIBC(epoll_ctl)(epfd, op, fd, event);
     return result;
 }

@@ -29,6 +29,7 @@ target_link_libraries(hoard PUBLIC PkgConfig::DPDK)
 test_program(agent SOURCES clients/agent.c LIBRARIES udpdk hoard)
 test_program(soak_peer SOURCES clients/soak_peer.c LIBRARIES udpdk hoard)
 test_program(flow_keys SOURCES clients/flow_keys.c LIBRARIES udpdk_policy udpdk_app_common)
+test_program(judge SOURCES clients/judge.c LIBRARIES udpdk_survey)
 test_program(policy_test SOURCES api/policy_test.c LIBRARIES udpdk)
 test_program(restarter SOURCES clients/restarter.c LIBRARIES udpdk)
 test_program(failing_start SOURCES api/failing_start.c LIBRARIES udpdk PkgConfig::DPDK)
@@ -76,7 +77,7 @@ set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANI
   ASAN_OPTIONS=use_sigaltstack=0:verify_asan_link_order=0
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
 # The longest first. Those that build, boot or mostly wait are not repeated under the sanitizers.
-set(scenarios faults datagrams api conformance members memif queues shared soak policy capture ctl
+set(scenarios faults datagrams api conformance members memif queues shared soak policy host_policy survey capture ctl
   backlog fragments vxlan multicast routing ipv6 start_errors shortages slices doctor zero_copy upf pfcp ran packet offloads
   links)
 if(NOT UDPDK_SANITIZE)

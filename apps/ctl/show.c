@@ -81,6 +81,10 @@ static void print_sockets(const json_t *stats, bool all)
         for (size_t i = 0; i < column_count; i++)
             printf(" %12lld", number_of(socket, columns[i]));
         printf("  %s\n", endpoint_of(socket, "peer_address", "peer_port", text));
+        if (json_is_string(json_object_get(socket, "reason")))
+            printf("%15s%s through the kernel: %s\n", "",
+                   strcmp(text_of(socket, "path"), "kernel") == 0 ? "all goes" : "some goes",
+                   text_of(socket, "reason"));
     }
 }
 

@@ -241,6 +241,12 @@ int udpdk_adopt(int fd, int flags);
  */
 int udpdk_release(int fd);
 
+/**
+ * The same, and the reason is logged once and shown by udpdk-ctl. It completes "a UDP socket goes
+ * through the kernel: ".
+ */
+int udpdk_release_for(int fd, const char *reason);
+
 #define UDPDK_FD_KERNEL 0
 #define UDPDK_FD_SOCKET 1
 #define UDPDK_FD_SET 2

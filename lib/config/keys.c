@@ -234,6 +234,12 @@ KEY_PARSER(set_max_rate)
     return rate_read(value, &port->max_rate);
 }
 
+KEY_PARSER(set_host_policy)
+{
+    port->bypasses_host_policy = strcasecmp(value, "bypass") == 0;
+    return port->bypasses_host_policy || strcasecmp(value, "obey") == 0;
+}
+
 KEY_PARSER(set_queues)
 {
     return parse_number(value, 1, MAX_ENGINES, &port->queues);
@@ -320,6 +326,7 @@ static const struct config_key keys[] = {
     {SECTION_PORT, false, "vlan", set_vlan, "a number from 1 to 4094"},
     {SECTION_PORT, false, "queues", set_queues, "a number from 1 to 16"},
     {SECTION_PORT, false, "max_rate", set_max_rate, RATE_EXPECTED},
+    {SECTION_PORT, false, "host_policy", set_host_policy, "obey or bypass"},
     {SECTION_INTERFACE, false, "mtu", set_mtu, "a number from 576 to 9216"},
     {SECTION_INTERFACE, false, "mac_addr", set_mac, EXPECT_MAC},
     {SECTION_VXLAN, false, "vni", set_vni, "a number from 0 to 16777215"},

@@ -109,6 +109,7 @@ static int assign_port(struct config *config, unsigned index, struct problem *pr
         return PROBLEM(problem, EINVAL, "mac_addr", "a device has one; set it in [port%u]", first);
     port->port = first == index ? config->port_count++ : config->ports[first].port;
     config->ports[first].has_vlans |= port->vlan != 0;
+    config->ports[first].bypasses_host_policy |= port->bypasses_host_policy;
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "lib/control/json.h"
 #include "lib/socket/socket.h"
 #include "lib/tenancy/landlord.h"
+#include "lib/twin/explain.h"
 #include "poller/port/xdp/steering.h"
 
 #include <rte_ethdev.h>
@@ -171,9 +172,8 @@ static void add_tally(struct totals *totals, const struct queue_tally *tally)
     totals->bytes += load_relaxed(&tally->bytes);
 }
 
-static void add_socket(const struct socket *socket, struct socket_owner owner, void *list)
+static json_t *describe_socket(const struct channel *channel, struct socket_owner owner)
 {
-    const struct channel *channel = socket->channel;
     const struct endpoint *local = &channel->binding.local;
     const struct endpoint *peer = &channel->binding.remote;
     json_t *entry =
@@ -190,7 +190,7 @@ static void add_socket(const struct socket *socket, struct socket_owner owner, v
     }
     add_tally(&tx, &channel->tx.out);
     add_tally(&tx, &channel->tx.direct);
-    json_set_count(entry, "raw_protocol", socket->raw_protocol);
+    json_set_count(entry, "raw_protocol", channel->binding.protocol);
     json_object_set_new(entry, "prefix_length",
                         channel->binding.has_prefix ? json_integer(channel->binding.prefix_length)
                                                     : json_null());
@@ -201,11 +201,37 @@ static void add_socket(const struct socket *socket, struct socket_owner owner, v
     json_set_count(entry, "tx_datagrams", tx.datagrams);
     json_set_count(entry, "tx_bytes",
                    tx.bytes -
-                       (socket->raw_protocol ? 0 : tx.datagrams * sizeof(struct udp_header)));
+                       (channel->binding.protocol ? 0 : tx.datagrams * sizeof(struct udp_header)));
     json_set_count(entry, "tx_queued", queue_length(&channel->tx));
     json_set_count(entry, "rx_buffer", load_relaxed(&channel->rx.limit));
     json_set_count(entry, "tx_buffer", load_relaxed(&channel->tx.limit));
+    return entry;
+}
+
+static void add_with_path(json_t *list, json_t *entry, enum socket_path path, const char *reason)
+{
+    static const char *const paths[] = {"udpdk", "both", "kernel"};
+
+    json_object_set_new(entry, "path", json_string(paths[path]));
+    json_object_set_new(entry, "reason", reason ? json_text(reason) : json_null());
     json_array_append_new(list, entry);
+}
+
+static void add_socket(const struct socket *socket, struct socket_owner owner, void *list)
+{
+    const char *reason;
+    enum socket_path path = explain_path(socket, &reason);
+
+    add_with_path(list, describe_socket(socket->channel, owner), path, reason);
+}
+
+static void add_released(int fd, const char *reason, void *list)
+{
+    struct channel channel = {.binding = {.local = kernel_socket_name(fd, false),
+                                          .remote = kernel_socket_name(fd, true)}};
+
+    add_with_path(list, describe_socket(&channel, (struct socket_owner){getpid(), fd}), PATH_KERNEL,
+                  reason);
 }
 
 static json_t *describe_poller(const struct poller *poller)
@@ -242,6 +268,7 @@ json_t *stats_collect(const struct instance *instance)
     for (unsigned i = 0; i < instance->shared->interfaces.count; i++)
         json_array_append_new(interfaces, describe_interface(instance, &snapshot, i));
     sockets_visit(add_socket, sockets);
+    released_visit(add_released, sockets);
     for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++) {
         json_set_count(drops, drop_name(reason), snapshot.drops.count[reason]);
         json_object_set_new(meanings, drop_name(reason), json_string(drop_meaning(reason)));

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/host/host.h"
 
+#include "lib/host/host_policy.h"
 #include "lib/host/links.h"
 #include "lib/host/netlink.h"
 #include "poller/engine.h"
+#include "poller/net/give_back.h"
 #include "poller/net/output.h"
 #include "poller/unix_socket.h"
 
@@ -92,24 +94,19 @@ static void read_links(void)
 
 void host_read_links(void)
 {
-    if (host.news)
-        read_links();
+    if (!host.news)
+        return;
+    read_links();
+    host_policy_follow_links(&host.links);
 }
 
-/* Opened now, since the application may give up its privileges. Without any, nothing is given. */
-static void open_raw_sockets(struct shared *shared)
-{
-    for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
-        shared->raw_sockets[family] = socket(family == FAMILY_IPV4 ? AF_INET : AF_INET6,
-                                             SOCK_RAW | SOCK_CLOEXEC, IPPROTO_RAW);
-}
-
-int host_start(struct shared *shared, const struct device *devices, struct problem *problem)
+static int start_following(struct shared *shared, const struct device *devices,
+                           struct problem *problem)
 {
     host = (struct host){.shared = shared, .answers = calloc(REMEMBERED, sizeof(struct answer))};
     host.questions = netlink_open(false);
     if (host_shares() || !host_has_own())
-        open_raw_sockets(shared);
+        give_back_open(shared);
     if (!host.answers)
         return PROBLEM(problem, ENOMEM, NULL, "out of memory");
     if (!links_init(&host.links, shared, devices)) {
@@ -124,10 +121,18 @@ int host_start(struct shared *shared, const struct device *devices, struct probl
     return 0;
 }
 
-static void close_sockets(int raw_sockets[FAMILY_COUNT])
+int host_start(struct shared *shared, const struct device *devices, struct problem *problem)
 {
-    for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
-        close_fd(&raw_sockets[family]);
+    int result = start_following(shared, devices, problem);
+
+    if (result == 0)
+        host_policy_start(shared, &host.links);
+    return result;
+}
+
+static void close_sockets(void)
+{
+    give_back_close(host.shared);
     if (host.questions)
         mnl_socket_close(host.questions);
     if (host.news)
@@ -136,17 +141,17 @@ static void close_sockets(int raw_sockets[FAMILY_COUNT])
 
 void host_stop(void)
 {
+    host_policy_stop();
     if (host.shared)
-        close_sockets(host.shared->raw_sockets);
+        close_sockets();
     free(host.answers);
     host = (struct host){0};
 }
 
 void host_disown(void)
 {
-    const int *parents = host.shared->raw_sockets;
-
-    close_sockets((int[]){parents[FAMILY_IPV4], parents[FAMILY_IPV6]});
+    host_policy_disown();
+    close_sockets();
 }
 
 int host_news_fd(void)
@@ -172,7 +177,8 @@ void host_follow(void)
     enum netlink_news news = host.news ? netlink_read_news(host.news, is_shared) : NEWS_NONE;
 
     if (news == NEWS_OF_LINKS)
-        read_links();
+        host_read_links();
+    host_policy_follow_errors();
     if ((news != NEWS_NONE || !within_ms(clock_now(), host.refreshed_at, REFRESH_MS)) &&
         engine_lock(engine)) {
         host.refreshed_at = engine->now;
@@ -279,48 +285,173 @@ static int owner_of(const struct ip_address *address)
     return links_classify(&host.links, address, &place) == DESTINATION_LOCAL ? place : -1;
 }
 
-static enum host_verdict choose(const struct host_query *asked, struct route *route)
+static const char finding_neighbour[] = "the kernel has yet to find the neighbour";
+static const char opening_connection[] =
+    "conntrack must see the first of a connection, or the firewall would drop its ICMP errors";
+
+bool host_reason_passes(const char *reason)
 {
-    const struct route_query *query = &asked->route;
-    struct kernel_route found = find_route(*asked);
-    bool is_local = found.kind == ROUTE_LOCAL;
-    int place = is_local ? owner_of(&query->destination) : shared_interface(found.index);
-    int source_place = owner_of(&found.source);
-
-    if (found.kind == ROUTE_OTHER || place < 0 || source_place < 0 ||
-        (!is_local && source_place == INTERFACE_LOOPBACK) ||
-        (query->index && query->index != host.shared->interfaces.entries[place].index))
-        return HOST_CARRIES;
-    *route = (struct route){.source = found.source,
-                            .kind = is_local ? DESTINATION_LOCAL : DESTINATION_REMOTE,
-                            .interface = (uint8_t)place};
-    if (is_local) {
-        route->mtu = found.mtu > UINT16_MAX ? 0 : (uint16_t)found.mtu;
-        return found.mtu < MIN_MTU ? HOST_CARRIES : HOST_CARRIES_NOT;
-    }
-
-    const struct kernel_interface *link =
-        &host.links.entries[host.shared->interfaces.entries[place].port];
-
-    route->mtu = (uint16_t)RTE_MIN(found.mtu ? found.mtu : link->mtu, link->mtu);
-    /* Only the twin knows whether the socket's hop limit was set, and so overrides the route's. */
-    if (route->mtu < MIN_MTU || (found.hop_limit && found.hop_limit != DEFAULT_TTL))
-        return HOST_CARRIES;
-    return find_neighbour(found.index,
-                          ip_is_any(&found.gateway) ? &query->destination : &found.gateway,
-                          &route->next_hop_mac)
-               ? HOST_CARRIES_NOT
-               : HOST_CARRIES_NOW;
+    return reason == finding_neighbour || reason == opening_connection;
 }
 
-enum host_verdict host_route(const struct host_query *query, struct route *route)
+static unsigned port_of(const struct route *route)
+{
+    return host.shared->interfaces.entries[route->interface].port;
+}
+
+/* Returns why the kernel must carry it, or NULL after setting all of the route but its next hop. */
+static const char *choose(const struct host_query *asked, const struct kernel_route *found,
+                          struct route *route)
+{
+    const struct route_query *query = &asked->route;
+    bool is_local = found->kind == ROUTE_LOCAL;
+    int place = is_local ? owner_of(&query->destination) : shared_interface(found->index);
+    int source_place = owner_of(&found->source);
+
+    if (found->kind == ROUTE_OTHER)
+        return "it is a broadcast, or has a route of a kind that udpdk lacks";
+    if (place < 0 || (query->index && query->index != host.shared->interfaces.entries[place].index))
+        return is_local ? HOST_REASON_LOCAL : "it uses an interface that udpdk does not share";
+    if (source_place < 0 || (!is_local && source_place == INTERFACE_LOOPBACK))
+        return "its address here is not one of those that udpdk shares";
+    *route = (struct route){.source = found->source,
+                            .kind = is_local ? DESTINATION_LOCAL : DESTINATION_REMOTE,
+                            .interface = (uint8_t)place};
+
+    unsigned mtu = found->mtu;
+
+    if (!is_local) {
+        unsigned link_mtu = host.links.entries[port_of(route)].mtu;
+
+        if (link_mtu == 0)
+            return "udpdk has lost its interface";
+        mtu = RTE_MIN(mtu ? mtu : link_mtu, link_mtu);
+    }
+    route->mtu = mtu > UINT16_MAX ? 0 : (uint16_t)mtu;
+    /* Only the twin knows whether the socket's hop limit was set, and so overrides the route's. */
+    if (mtu < MIN_MTU || (!is_local && found->hop_limit && found->hop_limit != DEFAULT_TTL))
+        return "its route has a hop limit, or a very small MTU";
+    return host_policy_reason(is_local ? REPORT_LOOPBACK : port_of(route),
+                              (struct endpoint){found->source, asked->source_port},
+                              (struct endpoint){query->destination, asked->port});
+}
+
+enum host_verdict host_route(const struct host_query *query, struct route *route,
+                             const char **reason)
 {
     lock_host();
 
-    enum host_verdict verdict = choose(query, route);
+    struct kernel_route found = find_route(*query);
+
+    *reason = choose(query, &found, route);
+    if (!*reason && route->kind == DESTINATION_REMOTE) {
+        if (query->opens_connection && host_policy_tracks(port_of(route)))
+            *reason = opening_connection;
+        else if (!find_neighbour(found.index,
+                                 ip_is_any(&found.gateway) ? &query->route.destination
+                                                           : &found.gateway,
+                                 &route->next_hop_mac))
+            *reason = finding_neighbour;
+    }
+    unlock_host();
+    return !*reason                      ? HOST_CARRIES_NOT
+           : host_reason_passes(*reason) ? HOST_CARRIES_NOW
+                                         : HOST_CARRIES;
+}
+
+const char *host_explain(struct endpoint local, struct endpoint peer)
+{
+    struct host_query query = {.route = {peer.address, local.address, 0}, local.port, peer.port};
+    struct route route;
+
+    if (ip_is_any(&local.address) || ip_is_multicast(&local.address))
+        query.route.source = ip_any(ip_family_of(&peer.address));
+    lock_host();
+
+    struct kernel_route found = find_route(query);
+    const char *reason = found.kind == ROUTE_OTHER ? NULL : choose(&query, &found, &route);
 
     unlock_host();
-    return verdict;
+    return !reason && found.kind == ROUTE_LOCAL ? HOST_REASON_LOCAL : reason;
+}
+
+static bool hears_address(const struct binding *binding, const struct ip_address *address)
+{
+    if (!ip_is_any(&binding->local.address))
+        return ip_equal(&binding->local.address, address);
+    return ip_is_v4(address) ? !binding->v6_only : !ip_is_v4(&binding->local.address);
+}
+
+static const char *reason_on_link(unsigned port, struct endpoint local, struct endpoint peer)
+{
+    if (!host.links.entries[port].device->xdp)
+        return HOST_REASON_PACKET;
+    return peer.port ? host_policy_reason(port, local, peer)
+                     : host_policy_reason_for_all(port, local);
+}
+
+const char *host_reason_for(const struct binding *binding, bool *is_for_all)
+{
+    const char *reason = NULL;
+
+    *is_for_all = true;
+    lock_host();
+    for (unsigned port = 0; port < MAX_PORTS; port++) {
+        const struct kernel_interface *link = &host.links.entries[port];
+
+        for (unsigned i = 0; i < link->address_count; i++) {
+            struct endpoint local = {link->addresses[i].address, binding->local.port};
+
+            if (!hears_address(binding, &local.address) ||
+                (!link->device->settings->is_shared &&
+                 interface_by_address(&host.shared->interfaces, &local.address) < 0))
+                continue;
+
+            const char *found = reason_on_link(port, local, binding->remote);
+
+            reason = reason ? reason : found;
+            *is_for_all &= found != NULL;
+        }
+    }
+    unlock_host();
+    return reason;
+}
+
+bool host_needs_twins(void)
+{
+    bool needs = host_shares();
+
+    lock_host();
+    for (unsigned port = 0; port < MAX_PORTS && !needs; port++)
+        needs = links_overlap(&host.links, port) && host_policy_is_obeyed(port);
+    unlock_host();
+    return needs;
+}
+
+bool host_shares_source(const struct route *route)
+{
+    if (!host.news)
+        return false;
+    lock_host();
+
+    bool shares = route->kind == DESTINATION_REMOTE &&
+                  interface_shares_address(&host.shared->interfaces.entries[route->interface],
+                                           &route->source) &&
+                  host_policy_is_obeyed(port_of(route));
+
+    unlock_host();
+    return shares;
+}
+
+const char *host_judge_own_route(const struct route *route, uint16_t port, struct endpoint peer,
+                                 bool has_twin)
+{
+    struct endpoint local = {route->source, port};
+
+    if (!host_shares_source(route))
+        return NULL;
+    return has_twin ? reason_on_link(port_of(route), local, peer)
+                    : host_policy_bars(port_of(route), local, peer);
 }
 
 bool host_is_near(const struct ip_address *destination)

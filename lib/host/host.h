@@ -54,11 +54,41 @@ struct host_query {
     uint16_t source_port;
     uint16_t port;
     uint8_t tos;
-    bool is_afresh; /* the kernel does not announce a lower path MTU */
+    bool is_afresh;        /* the kernel does not announce a lower path MTU */
+    bool opens_connection; /* its socket is connected, and has yet to send */
 };
 
-/* For a unicast destination. The answer holds until the version of the instance's paths changes. */
-enum host_verdict host_route(const struct host_query *query, struct route *route);
+#define HOST_REASON_LOCAL "it stays within this host"
+#define HOST_REASON_PACKET "the kernel has its address too, and packet: cannot keep a frame from it"
+
+/*
+ * For a unicast destination. The answer holds until the version of the instance's paths changes. A
+ * reason, here and below, is a lasting text that tells why the kernel carries a datagram.
+ */
+enum host_verdict host_route(const struct host_query *query, struct route *route,
+                             const char **reason);
+
+/* Whether it is one of those for HOST_CARRIES_NOW. */
+bool host_reason_passes(const char *reason);
+
+/* For a datagram that the kernel has received. NULL if its flow is not the cause. */
+const char *host_explain(struct endpoint local, struct endpoint peer);
+
+/*
+ * Why the kernel gets all that comes over a link for one of the binding's addresses, or NULL.
+ * `*is_for_all` tells whether that is so of each.
+ */
+const char *host_reason_for(const struct binding *binding, bool *is_for_all);
+
+/* Whether the kernel may have to carry a new socket's datagrams. */
+bool host_needs_twins(void);
+
+/* For a route of udpdk's own: whether the kernel has its source too, and its policy applies. */
+bool host_shares_source(const struct route *route);
+
+/* Why a datagram may not take such a route, or NULL. A port of zero stands for all. */
+const char *host_judge_own_route(const struct route *route, uint16_t port, struct endpoint peer,
+                                 bool has_twin);
 
 /* Whether the destination is the kernel's own, or on one of its links. */
 bool host_is_near(const struct ip_address *destination);

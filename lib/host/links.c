@@ -93,6 +93,7 @@ static struct kernel_overlap find_overlap(const struct interface *interface,
                                           const struct ifaddrs *all)
 {
     bool is_packet = link->device && link->device->tpacket && !interface->is_overlay;
+    bool is_xdp = link->device && link->device->xdp && !interface->is_overlay && !interface->vlan;
     struct kernel_overlap overlap = {0};
 
     for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next) {
@@ -104,10 +105,15 @@ static struct kernel_overlap find_overlap(const struct interface *interface,
             overlap.on_host |= 1U << i;
             if (is_packet && is_on_link(entry, &link->device->kernel, interface->vlan))
                 overlap.on_link |= 1U << i;
+            if (!ip_needs_interface(&address) &&
+                (is_packet || (is_xdp && is_address_of(entry, link->device->kernel.name))))
+                overlap.shared |= 1U << i;
         }
     }
     overlap.hears = is_packet && mac_equal(&interface->mac, &link->mac) &&
                     (!interface->vlan || overlap.on_link);
+    if (is_packet && !overlap.hears)
+        overlap.shared = 0;
     return overlap;
 }
 
@@ -173,4 +179,14 @@ enum destination_kind links_classify(const struct links *links, const struct ip_
         }
     }
     return DESTINATION_REMOTE;
+}
+
+bool links_overlap(const struct links *links, unsigned port)
+{
+    const struct device *device = links->entries[port].device;
+
+    for (unsigned i = 0; device && i < links->interfaces->count; i++)
+        if (links->interfaces->entries[i].port == port && links->overlaps[i].shared)
+            return true;
+    return device && device->settings->is_shared;
 }

@@ -29,3 +29,6 @@ void links_apply(const struct links *links, struct shared *shared);
 /* Among the shared interfaces. Sets `*place`, which may be NULL, unless the address is remote. */
 enum destination_kind links_classify(const struct links *links, const struct ip_address *address,
                                      int *place);
+
+/* Whether the kernel and udpdk have an address in common on the port, but for a link-local one. */
+bool links_overlap(const struct links *links, unsigned port);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/cork.h"
 
+#include "lib/twin/explain.h"
 #include "wire/ipv6.h"
 
 #include <stdlib.h>
@@ -37,6 +38,7 @@ static int begin(struct socket *socket, const struct outgoing *message)
     if (result < 0)
         return result;
     if (way.is_borrowed) {
+        explain_next_send(socket, "it is put together with MSG_MORE or UDP_CORK");
         store_relaxed(&socket->twin.is_corked, true);
         socket_outdate_ways(socket);
         return FOR_THE_TWIN;

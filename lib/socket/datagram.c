@@ -3,6 +3,7 @@
 
 #include "lib/socket/raw.h"
 #include "lib/tenancy/ask.h"
+#include "lib/twin/explain.h"
 #include "poller/net/input.h"
 #include "poller/net/output.h"
 #include "poller/net/split.h"
@@ -188,9 +189,11 @@ static SLOW_PATH int loop_back(const struct call *call, const struct way *way,
     if (is_ours)
         deliver_here(socket, mbuf, way->leaves);
     engine_unlock(socket->engine);
-    if (!is_ours)
-        socket_free(call, mbuf);
-    return is_ours ? 0 : FOR_THE_TWIN;
+    if (is_ours)
+        return 0;
+    socket_free(call, mbuf);
+    explain_next_send(socket, HOST_REASON_LOCAL);
+    return FOR_THE_TWIN;
 }
 
 int datagram_send(const struct call *call, const struct way *way, const struct outgoing *message)

@@ -9,6 +9,8 @@
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
+#define REASON_ASYNC "it has O_ASYNC, which udpdk lacks"
+
 /* Unless it is the twin, the descriptor itself stays non-blocking, as a beacon must be. */
 static int status_flags(struct socket *socket, int command, int flags)
 {
@@ -18,7 +20,7 @@ static int status_flags(struct socket *socket, int command, int flags)
         if (fcntl(socket->twin.fd, F_SETFL, flags) < 0)
             return -errno;
         if (flags & O_ASYNC)
-            return RELEASE_THE_SOCKET;
+            return twin_must_release(socket, REASON_ASYNC);
     }
     if (flags & (O_ASYNC | O_DIRECT))
         return -EINVAL;
@@ -108,7 +110,7 @@ static int control(struct socket *socket, unsigned long request, int *number)
         if (ioctl(socket->twin.fd, request, number) < 0)
             return -errno;
         if (!is_ours)
-            return request == FIOASYNC && *number ? RELEASE_THE_SOCKET : 0;
+            return request == FIOASYNC && *number ? twin_must_release(socket, REASON_ASYNC) : 0;
     }
     if (!is_ours)
         return -ENOTTY;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Opening and destroying sockets. */
+#include "lib/host/fallback.h"
 #include "lib/poll/set.h"
 #include "lib/socket/cork.h"
 #include "lib/socket/kernel_limits.h"
@@ -266,6 +267,15 @@ static int number_of(int fd, int name)
                                                                                      : value;
 }
 
+static int leave_unadopted(int error)
+{
+    fallback_say(error == -EXDEV    ? "it lies in another network namespace"
+                 : error == -EMFILE ? "udpdk has 4,096 sockets already, or no descriptor is free"
+                                    : strerror(-error),
+                 "a UDP socket goes");
+    return error;
+}
+
 static int adopt(int fd, int flags)
 {
     struct shared *shared = calls_instance();
@@ -285,13 +295,13 @@ static int adopt(int fd, int flags)
     if (shared && is_tenant())
         return -EOPNOTSUPP;
     if (!shared || !host_has_socket(fd))
-        return shared ? -EXDEV : -ENETDOWN;
+        return shared ? leave_unadopted(-EXDEV) : -ENETDOWN;
     store_relaxed(&shared->has_adopted, true);
 
     int result = open_as(fd, shared, (struct socket_kind){name.family, 0},
                          fcntl(fd, F_GETFL) & O_NONBLOCK, flags);
 
-    return RTE_MIN(result, 0);
+    return result < 0 ? leave_unadopted(result) : 0;
 }
 
 int udpdk_adopt(int fd, int flags)

@@ -2,8 +2,10 @@
 /* The checks are in Linux's order, so that a call with two faults gets the same errno. */
 #include "lib/socket/way.h"
 
+#include "lib/host/fallback.h"
 #include "lib/socket/ancillary.h"
 #include "lib/socket/raw.h"
+#include "lib/twin/explain.h"
 #include "poller/net/output.h"
 
 enum { LOOPBACK_IPV6_MTU = 65536 };
@@ -250,6 +252,29 @@ static int bypass_gateway(const struct way_request *request, struct route *route
     return request->index ? 0 : -ENETUNREACH;
 }
 
+/* For a route of udpdk's own, from an address that the kernel may have too. */
+static int obey_host_policy(const struct socket *socket, const struct way_request *request,
+                            const struct route *route)
+{
+    bool is_raw = socket->raw_protocol;
+    const char *reason =
+        channel_has(socket->channel, FLAG_HDRINCL)
+            ? NULL
+            : host_judge_own_route(
+                  route, is_raw ? 0 : socket->channel->binding.local.port,
+                  (struct endpoint){request->to.address, is_raw ? 0 : request->to.port},
+                  socket_has_twin(socket));
+
+    if (!reason)
+        return 0;
+    if (socket_has_twin(socket)) {
+        explain_next_send(socket, reason);
+        return FOR_THE_TWIN;
+    }
+    fallback_say(reason, "a send fails, since its socket is udpdk's alone and it would have to go");
+    return -EPERM;
+}
+
 int way_find(const struct socket *socket, const struct outgoing *message, struct way *way)
 {
     const struct channel *channel = socket->channel;
@@ -279,11 +304,20 @@ int way_find(const struct socket *socket, const struct outgoing *message, struct
     way->is_borrowed =
         socket_has_twin(socket) &&
         (result < 0 ? socket_follows_twin(socket) : !twin_is_bypassed(socket, &request));
-    if (way->is_borrowed)
-        verdict = result < 0 || is_direct ? HOST_CARRIES_NOW : twin_route(socket, &request, &route);
-    else if (result < 0 || (result = way_route(socket, &request, &route)) < 0 ||
-             (is_direct && (result = bypass_gateway(&request, &route)) < 0))
+    if (way->is_borrowed && (result < 0 || is_direct)) {
+        explain_next_send(socket, result < 0 ? "it has a control message that udpdk lacks"
+                                             : "it is sent with MSG_DONTROUTE");
+        verdict = HOST_CARRIES_NOW;
+    } else if (way->is_borrowed) {
+        verdict = twin_route(socket, &request, &route);
+    } else if (result < 0 || (result = way_route(socket, &request, &route)) < 0 ||
+               (is_direct && (result = bypass_gateway(&request, &route)) < 0) ||
+               (result = obey_host_policy(socket, &request, &route)) < 0) {
         return result;
+    } else if (result == FOR_THE_TWIN) {
+        way->is_borrowed = true;
+        verdict = HOST_CARRIES;
+    }
     way->is_twins = verdict != HOST_CARRIES_NOT;
     if (!way->is_twins)
         describe(socket, &request, &route, way);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Running the udpdk-poller program. */
+/* Running udpdk-poller and udpdk-monitor. */
 #pragma once
 
 #include "lib/start/arguments.h"
@@ -12,6 +12,9 @@
  */
 int spawn_poller(const struct arguments *arguments, const int *fds, int fd_count, bool silent,
                  pid_t *pid);
+
+/* Returns our end of its socket, or a negative errno. It is no child of this process. */
+int spawn_monitor(void);
 
 /* After these two, the lifeline is hung up. The second gives it a second to end by itself. */
 void kill_poller(pid_t pid, int lifeline);

@@ -1,16 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Binding and connecting a twin, and making the socket follow it. */
-#include "lib/socket/socket.h"
+#include "lib/twin/explain.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static struct endpoint name_of(const struct socket *socket)
+struct endpoint kernel_socket_name(int fd, bool of_peer)
 {
     union socket_address address = {0};
 
-    getsockname(socket->twin.fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)});
+    syscall(of_peer ? SYS_getpeername : SYS_getsockname, fd, &address,
+            &(socklen_t){sizeof(address)});
     return endpoint_of(&address);
+}
+
+static struct endpoint name_of(const struct socket *socket)
+{
+    return kernel_socket_name(socket->twin.fd, false);
 }
 
 static int option_of(const struct socket *socket, int level, int name)
@@ -116,8 +122,13 @@ int twin_bind(struct socket *socket, const struct sockaddr *address, socklen_t s
         return result;
     }
     if (is_adopted && !is_heard(socket, ip))
-        return RELEASE_THE_SOCKET;
-    return socket_bind(socket, &request, kind == DESTINATION_LOCAL);
+        return twin_must_release(
+            socket, ip_is_loopback(ip) ? "it is bound to a loopback address"
+                                       : "it is bound to an address that udpdk does not carry");
+    result = socket_bind(socket, &request, kind == DESTINATION_LOCAL);
+    if (result == 0)
+        explain_binding(socket);
+    return result;
 }
 
 /* Takes the port that the twin has got on the way. */
@@ -137,7 +148,9 @@ int twin_connect(struct socket *socket, const struct sockaddr *address, socklen_
         twin_is_bypassed(socket, &request)) {
         result = socket_connect(socket, &given, size, NULL);
         if (result == 0)
-            atomic_store(&socket->twin.is_apart, true);
+            atomic_store(&socket->twin.is_apart,
+                         !twin_shares_source(socket, &request) ||
+                             syscall(SYS_connect, socket->twin.fd, address, size) < 0);
         return result;
     }
     if (result == 0)
@@ -148,6 +161,7 @@ int twin_connect(struct socket *socket, const struct sockaddr *address, socklen_
         return result;
     }
     atomic_store(&socket->twin.is_apart, false);
+    store_relaxed(&socket->twin.has_sent, false);
 
     struct endpoint name = name_of(socket);
 

@@ -99,7 +99,7 @@ void forks_serve(void)
         uint64_t serial = atomic_load(&all->serials[slot]);
 
         if (serial != 0 && load_relaxed(&socket_in_slot(slot)->object.serial) == serial)
-            twin_release(socket_in_slot(slot));
+            twin_release(socket_in_slot(slot), "the child of a fork uses it");
         atomic_compare_exchange_strong(&all->serials[slot], &serial, 0);
     }
     table_unlock();

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Giving a socket a twin, and parting the two. */
+#include "lib/host/fallback.h"
+#include "lib/host/host_policy.h"
 #include "lib/poll/set.h"
 #include "lib/socket/inbox.h"
+#include "lib/twin/explain.h"
 #include "lib/twin/forks.h"
 #include "lib/twin/noticer.h"
 #include "poller/net/give_back.h"
@@ -62,9 +65,15 @@ int twin_open(struct socket *socket, int adopted, int flags)
     twin->takes_loopback = adopted < 0 || (flags & UDPDK_ADOPT_LOOPBACK);
     store_relaxed(&twin->is_corked, false);
     twin->is_released = false;
+    store_relaxed(&twin->has_sent, false);
+    store_relaxed(&twin->next_reason, NULL);
+    store_relaxed(&twin->last_reason, NULL);
+    store_relaxed(&twin->explained_at, 0);
     twin->forks_before = forks_count();
-    if (adopted < 0 && (!host_shares() || socket->raw_protocol))
+    if (adopted < 0 && (socket->raw_protocol || !host_needs_twins()))
         return 0;
+
+    host_policy_on_change(explain_all);
 
     int fd = adopted >= 0 ? descriptor_hide(adopted) : make_twin(socket);
 
@@ -118,14 +127,22 @@ void twin_close(struct socket *socket)
     store_relaxed(&twin->has_errors.cleared_at, load_relaxed(&twin->has_errors.sets));
 }
 
-void twin_release(struct socket *socket)
+void twin_release(struct socket *socket, const char *reason)
 {
     struct shared *shared = socket->engine->shared;
 
+    explain_release(socket, reason);
     step_aside(socket);
     sets_release_socket(socket);
     descriptors_remove(&socket->object);
     sleepers_wake(&shared->sleepers, WAKE_ALL); /* those in poll() must ask the kernel now */
+}
+
+int twin_must_release(struct socket *socket, const char *reason)
+{
+    store_relaxed(&socket->twin.release_reason, reason ? fallback_say(reason, "a UDP socket goes")
+                                                       : "the program has released it");
+    return RELEASE_THE_SOCKET;
 }
 
 int twin_call_end(const struct call *call, int result)
@@ -139,16 +156,22 @@ int twin_call_end(const struct call *call, int result)
     if (!call_lock_table())
         return -1;
     if (serial != 0 && load_relaxed(&socket->object.serial) == serial)
-        twin_release(socket);
+        twin_release(socket, load_relaxed(&socket->twin.release_reason));
     return call_unlock_table(0);
 }
 
-int udpdk_release(int fd)
+int udpdk_release_for(int fd, const char *reason)
 {
     struct call call;
 
     if (!socket_call_begin(&call, fd))
         return !call.is_foreign ? -1 : descriptor_find(fd) ? (int)public_result(-EINVAL) : 0;
-    return twin_call_end(&call, load_relaxed(&call.socket->twin.is_adopted) ? RELEASE_THE_SOCKET
-                                                                            : -EINVAL);
+    return twin_call_end(&call, load_relaxed(&call.socket->twin.is_adopted)
+                                    ? twin_must_release(call.socket, reason)
+                                    : -EINVAL);
+}
+
+int udpdk_release(int fd)
+{
+    return udpdk_release_for(fd, NULL);
 }

@@ -79,6 +79,16 @@ static void follow_reuse(struct socket *socket)
     }
 }
 
+static int release_for_option(struct socket *socket, int level, int name)
+{
+    char option[OPTION_NAME_SIZE];
+    char reason[2 * OPTION_NAME_SIZE];
+
+    twin_name_option(level, name, option);
+    snprintf(reason, sizeof(reason), "it has the option %s, which udpdk lacks", option);
+    return twin_must_release(socket, reason);
+}
+
 int twin_set_option(struct socket *socket, int level, int name, const void *value, socklen_t size,
                     int (*mirror)(void *context), void *context)
 {
@@ -91,8 +101,9 @@ int twin_set_option(struct socket *socket, int level, int name, const void *valu
     int result = setsockopt(socket->twin.fd, level, name, value, size) < 0 ? -errno : 0;
 
     if (!option)
-        return result < 0 || is_harmless(level, name) || is_off(value, size) ? result
-                                                                             : RELEASE_THE_SOCKET;
+        return result < 0 || is_harmless(level, name) || is_off(value, size)
+                   ? result
+                   : release_for_option(socket, level, name);
 
     /* The interface may be one that only udpdk has. On the others, groups are the kernel's. */
     bool is_mirrored =

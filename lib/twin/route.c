@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Whether udpdk or the twin carries a datagram. */
-#include "lib/socket/socket.h"
+#include "lib/twin/explain.h"
 
 bool twin_is_bypassed(const struct socket *socket, const struct way_request *request)
 {
@@ -23,38 +23,64 @@ bool twin_is_bypassed(const struct socket *socket, const struct way_request *req
     return !route.is_default || has_source || request->index || !host_is_near(&request->to.address);
 }
 
-static enum host_verdict find_carrier(const struct socket *socket,
-                                      const struct way_request *request, bool is_afresh,
-                                      struct route *route)
+bool twin_shares_source(const struct socket *socket, const struct way_request *request)
+{
+    struct way_request trial = *request;
+    struct route route = {0};
+
+    return way_route(socket, &trial, &route) == 0 && host_shares_source(&route);
+}
+
+/* Whatever its route is. An empty text: there is nothing to say. */
+static const char *find_reason(const struct socket *socket, const struct way_request *request)
 {
     const struct ip_address *destination = &request->to.address;
-    struct host_query query = {{*destination, request->source, request->index},
-                               socket->channel->binding.local.port,
+
+    if (socket->twin.is_released || ip_family_of(&request->source) != ip_family_of(destination) ||
+        (ip_needs_interface(destination) && !request->index && !ip_is_multicast(destination)) ||
+        channel_has(socket->channel, FLAG_SHUT_WRITE))
+        return "";
+    if (ip_is_multicast(destination) || ip_is_limited_broadcast(destination))
+        return "it is sent to many, and other programs on this host may want a copy";
+    if (ip_is_any(destination) || (!socket->twin.takes_loopback && ip_is_loopback(destination)))
+        return HOST_REASON_LOCAL;
+    return !socket->twin.takes_loopback && !host_shares() ? "udpdk has no route for it" : NULL;
+}
+
+static enum host_verdict find_carrier(const struct socket *socket,
+                                      const struct way_request *request, bool is_afresh,
+                                      struct route *route, const char **reason)
+{
+    const struct binding *binding = &socket->channel->binding;
+    struct host_query query = {{request->to.address, request->source, request->index},
+                               binding->local.port,
                                request->to.port,
                                (uint8_t)request->tos,
-                               is_afresh};
+                               is_afresh,
+                               binding->remote.port && !load_relaxed(&socket->twin.has_sent)};
 
-    /* Other sockets on this host may want a copy of what is sent to many. */
-    if (socket->twin.is_released || ip_is_any(destination) || ip_is_multicast(destination) ||
-        ip_is_limited_broadcast(destination) ||
-        ip_family_of(&request->source) != ip_family_of(destination) ||
-        (ip_needs_interface(destination) && !request->index) ||
-        channel_has(socket->channel, FLAG_SHUT_WRITE) ||
-        (!socket->twin.takes_loopback && (ip_is_loopback(destination) || !host_shares())))
+    *reason = find_reason(socket, request);
+    if (*reason)
         return HOST_CARRIES;
 
-    enum host_verdict verdict = host_route(&query, route);
+    enum host_verdict verdict = host_route(&query, route, reason);
 
-    return verdict == HOST_CARRIES_NOT && route->kind == DESTINATION_LOCAL &&
-                   !socket->twin.takes_loopback
-               ? HOST_CARRIES
-               : verdict;
+    if (verdict == HOST_CARRIES_NOT && route->kind == DESTINATION_LOCAL &&
+        !socket->twin.takes_loopback) {
+        *reason = HOST_REASON_LOCAL;
+        return HOST_CARRIES;
+    }
+    return verdict;
 }
 
 enum host_verdict twin_route(const struct socket *socket, const struct way_request *request,
                              struct route *route)
 {
-    return find_carrier(socket, request, false, route);
+    const char *reason;
+    enum host_verdict verdict = find_carrier(socket, request, false, route, &reason);
+
+    explain_next_send(socket, reason && reason[0] ? reason : NULL);
+    return verdict;
 }
 
 int twin_connected_mtu(const struct socket *socket, int level, int name)
@@ -65,6 +91,6 @@ int twin_connected_mtu(const struct socket *socket, int level, int name)
 
     if (getsockopt(socket->twin.fd, level, name, &mtu, &(socklen_t){sizeof(mtu)}) < 0)
         return -errno;
-    find_carrier(socket, &request, true, &route);
+    find_carrier(socket, &request, true, &route, &(const char *){NULL});
     return route.mtu ? RTE_MIN(mtu, (int)route.mtu) : mtu;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Sending and receiving through a twin. The system calls are made so that none can be cancelled. */
 #include "lib/socket/datagram.h"
-#include "lib/socket/socket.h"
+#include "lib/twin/explain.h"
 #include "lib/twin/noticer.h"
 #include "poller/hints.h"
 #include "poller/notify.h"
@@ -51,6 +51,9 @@ SLOW_PATH int twin_send(struct socket *socket, const struct outgoing *message)
         return NO_ROOM;
     }
     carried += result == 0;
+    if (result == 0)
+        store_relaxed(&socket->twin.has_sent, true);
+    explain_sent(socket, result);
     notice_effects(socket, result == 0);
     return result;
 }
@@ -125,6 +128,7 @@ SLOW_PATH ssize_t twin_receive(struct socket *socket, struct msghdr *message, in
         store_relaxed(&twin->turn_at, 0);
     } else if (result >= 0) {
         count_turn(socket);
+        explain_received(socket, message);
     }
     return result >= 0 && is_misnamed ? -EINVAL : result;
 }

@@ -5,7 +5,7 @@
  * the kernel decides what is allowed. Datagrams and errors stay in it until the application takes
  * them; udpdk only notices that they are there.
  *
- * Sockets have one if the instance shares an interface, or if they were adopted. The descriptor of
+ * Sockets have one if the instance shares an address, or if they were adopted. The descriptor of
  * an adopted socket is the twin itself, so it goes on working where udpdk does not.
  */
 #pragma once
@@ -36,7 +36,14 @@ struct twin {
     _Atomic uint64_t turn_at;  /* its next datagram comes after so many from the socket's ring */
     _Atomic unsigned in_a_row; /* taken from it while the ring had some too */
     _Atomic bool is_corked;    /* it has begun a datagram */
+    _Atomic bool has_sent;     /* since it was connected */
     unsigned forks_before;
+
+    /* See explain.h. */
+    const char *_Atomic next_reason;
+    const char *_Atomic last_reason;
+    const char *_Atomic release_reason;
+    _Atomic uint32_t explained_at;
 
     /* Under the socket's lock. */
     bool is_released; /* the kernel has the socket alone; only blocked calls still come here */
@@ -65,7 +72,10 @@ void twin_close(struct socket *socket);
 void twin_follow_interfaces(const struct socket *socket);
 
 /* Leaves an adopted socket to the kernel for good, with what is queued for it. */
-void twin_release(struct socket *socket);
+void twin_release(struct socket *socket, const char *reason);
+
+/* Says why, and returns RELEASE_THE_SOCKET. Needs no lock. */
+int twin_must_release(struct socket *socket, const char *reason);
 
 /* Ends a call whose result may be RELEASE_THE_SOCKET, which is a success. */
 int twin_call_end(const struct call *call, int result);
@@ -76,6 +86,9 @@ int twin_call_end(const struct call *call, int result);
 int twin_bind(struct socket *socket, const struct sockaddr *address, socklen_t size);
 int twin_connect(struct socket *socket, const struct sockaddr *address, socklen_t size);
 
+/* Unspecified if it has none. Needs no lock. */
+struct endpoint kernel_socket_name(int fd, bool of_peer);
+
 /* The port that the twin has, or now gets; or a negative errno. */
 int twin_take_port(struct socket *socket);
 
@@ -85,10 +98,19 @@ int twin_take_port(struct socket *socket);
 int twin_set_option(struct socket *socket, int level, int name, const void *value, socklen_t size,
                     int (*mirror)(void *context), void *context);
 
+/* ---- option_names.c ---- */
+
+enum { OPTION_NAME_SIZE = 48 };
+
+void twin_name_option(int level, int name, char text[OPTION_NAME_SIZE]);
+
 /* ---- route.c: with the socket's lock held ---- */
 
 /* Whether the request leads to an interface of udpdk's own, which the kernel knows nothing of. */
 bool twin_is_bypassed(const struct socket *socket, const struct way_request *request);
+
+/* For such a request: whether the kernel has its source too, and so may have to carry its flow. */
+bool twin_shares_source(const struct socket *socket, const struct way_request *request);
 
 /* For any other: decides who carries it, and sets the route if udpdk does. */
 enum host_verdict twin_route(const struct socket *socket, const struct way_request *request,

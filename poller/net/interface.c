@@ -94,6 +94,11 @@ static bool has_among(const struct interface *interface, unsigned mask,
     return false;
 }
 
+bool interface_shares_address(const struct interface *interface, const struct ip_address *address)
+{
+    return has_among(interface, interface->kernel.shared, address);
+}
+
 bool interface_kernel_answers(const struct interface *interface, const struct ip_address *address)
 {
     return has_among(interface, interface->kernel.on_link, address);

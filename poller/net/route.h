@@ -24,6 +24,7 @@ enum {
 struct kernel_overlap {
     uint16_t on_host; /* the kernel has it, and takes its packets from any link */
     uint16_t on_link; /* on this very link, where it also answers ARP and neighbour discovery */
+    uint16_t shared;  /* it gets their packets here, also on xdp:. No link-local one counts. */
     bool hears;       /* the kernel gets the frames that we get here */
 };
 
@@ -106,6 +107,9 @@ int interface_by_name(const struct interface_table *table, const char *name);
 int interface_by_address(const struct interface_table *table, const struct ip_address *address);
 
 bool interface_has_address(const struct interface *interface, const struct ip_address *address);
+
+/* Whether the kernel has this address of the interface's too, so that its policy applies. */
+bool interface_shares_address(const struct interface *interface, const struct ip_address *address);
 
 /* Whether the kernel tells the interface's neighbours where this address of ours is. */
 bool interface_kernel_answers(const struct interface *interface, const struct ip_address *address);

@@ -21,6 +21,7 @@ struct tunnel {
     uint32_t vni;
     uint16_t udp_port; /* network byte order */
     uint8_t interface;
+    bool is_barred; /* by the host's policy; changes under engine_lock() */
     uint32_t ports; /* a bit for each that leads to a remote */
     unsigned remote_count;
     struct remote remotes[MAX_REMOTES];

@@ -245,6 +245,10 @@ SLOW_PATH void vxlan_output(struct engine *engine, const struct interface *inter
         engine, tunnel, &rte_pktmbuf_mtod(frame, struct ethernet_header *)->destination, &count);
     bool may_go_itself = rte_pktmbuf_headroom(frame) >= MOST_OUTER_HEADERS;
 
+    if (unlikely(tunnel->is_barred)) {
+        drop(&engine->drops, DROP_HOST_POLICY, frame);
+        return;
+    }
     counters->tx_packets++;
     counters->tx_bytes += frame->pkt_len;
     for (unsigned i = 0; i < count; i++) {

@@ -5,6 +5,7 @@
  *
  *     socket PORT [SHARED]               -> FD           (1: with SO_REUSEADDR)
  *     socket6 PORT [SHARED]              -> FD           (for both families)
+ *     raw PROTOCOL                       -> FD
  *     prefix LENGTH ADDRESS [INTERFACE]  -> FD           (a raw socket for that prefix)
  *     set FD OPTION VALUE                -> 0            (microseconds, for a timeout)
  *     get FD LEVEL OPTION                -> VALUE
@@ -209,6 +210,8 @@ int main(int argc, char **argv)
             printf("%ld\n", open_socket("0.0.0.0", first, next_number()));
         } else if (strcmp(command, "socket6") == 0) {
             printf("%ld\n", open_socket("::", first, next_number()));
+        } else if (strcmp(command, "raw") == 0) {
+            printf("%d\n", udpdk_socket(AF_INET, SOCK_RAW, first));
         } else if (strcmp(command, "prefix") == 0) {
             printf("%ld\n", open_prefix(first));
         } else if (strcmp(command, "get") == 0) {

@@ -228,16 +228,6 @@ assert fcntl.ioctl(udp, SIOCGSTAMP, bytes(16)) != bytes(16)
     python(world, script)
 
 
-@WITH_AND_WITHOUT_STATS
-def test_stats_tell_of_an_option_that_udpdk_lacks(world, stats):
-    script = """
-from socket import *
-for _ in range(2):
-    socket(AF_INET, SOCK_DGRAM).setsockopt(SOL_SOCKET, SO_MARK, 7)
-"""
-    assert python(world, script, *stats).stderr.count("option 36 of level 1") == len(stats)
-
-
 def is_stopped(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
 

@@ -6,6 +6,7 @@
 #include "poller/port/xdp/divert.h"
 #include "poller/port/xdp/drops.bpf.h"
 #include "poller/port/xdp/fragments.bpf.h"
+#include "poller/port/xdp/host_policy.bpf.h"
 
 struct {
     __uint(type, BPF_MAP_TYPE_XSKMAP);
@@ -126,10 +127,9 @@ static __always_inline bool can_take(const struct xdp_rules *rules, const struct
     return packet->length <= (packet->is_fragment ? rules->longest_fragment : rules->longest_whole);
 }
 
-static __always_inline bool is_for_our_mac(const struct ethhdr *frame,
-                                           const struct xdp_rules *rules)
+static __always_inline bool is_our_mac(const void *address, const struct xdp_rules *rules)
 {
-    const __u16 *mac = (const void *)frame->h_dest;
+    const __u16 *mac = address;
 
     return !((mac[0] ^ rules->mac[0]) | (mac[1] ^ rules->mac[1]) | (mac[2] ^ rules->mac[2]));
 }
@@ -149,7 +149,7 @@ static __always_inline bool is_in_a_prefix(const struct ethhdr *frame,
                   ((prefix->address[1] ^ to->halves[1]) & prefix->mask[1]) |
                   (prefix->is_ipv4 ^ packet->is_ipv4) | (interface & ~prefix->interfaces));
     }
-    if (!is_in || !interface || !is_for_our_mac(frame, rules) ||
+    if (!is_in || !interface || !is_our_mac(frame->h_dest, rules) ||
         find_address(rules, to, packet->vlan))
         return false;
 
@@ -170,7 +170,7 @@ static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr 
         is_for_our_port =
             (listeners & RULES_GROUP_BIT) && find_taker(context, packet) == TAKER_NONE;
     } else {
-        if (!is_for_our_mac(frame, rules))
+        if (!is_our_mac(frame->h_dest, rules))
             return false;
 
         const struct rules_address *to =
@@ -178,10 +178,13 @@ static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr 
 
         if (!to || !to->bit)
             return to != 0;
+        if (is_our_mac(frame->h_source, rules))
+            return false; /* see give_back.c */
         /* The engine does not know the kernel's addresses, and would miss a forged source. */
         is_for_our_port = (listeners & to->bit) && can_take(rules, packet) &&
                           !find_address(rules, &packet->datagram.source, packet->vlan) &&
-                          !is_for_a_kernel_connection(context, rules, packet);
+                          !is_for_a_kernel_connection(context, rules, packet) &&
+                          host_policy_allows(packet);
     }
     return packet->is_udp && packet->is_fragment ? follow(packet, is_for_our_port)
                                                  : is_for_our_port;
@@ -206,6 +209,8 @@ int udpdk_filter(struct xdp_md *context)
         return XDP_DROP; /* or a sender could get round this program */
     if (!read_frame(frame, end, &packet))
         return XDP_PASS;
+    if (packet.is_icmp && rules->host_tables[rules->host_table_in_use & 1].tracks)
+        udpdk_note_error(context);
     if (!is_ours(context, frame, rules, &packet)) {
         if (!is_in_a_prefix(frame, rules, &packet))
             return XDP_PASS;

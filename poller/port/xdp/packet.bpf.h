@@ -50,6 +50,7 @@ struct packet {
     __u16 checksum;
     bool is_ipv4;
     bool is_udp;
+    bool is_icmp;
     bool is_fragment;
     bool is_first;
 };
@@ -77,6 +78,7 @@ static __always_inline bool read_ipv4(const struct iphdr *ip, const void *end,
     packet->length = bpf_ntohs(ip->tot_len);
     packet->is_ipv4 = true;
     packet->is_udp = ip->protocol == IPPROTO_UDP;
+    packet->is_icmp = ip->protocol == IPPROTO_ICMP;
     packet->is_fragment = ip->frag_off & bpf_htons(IPV4_OFFSET | IPV4_MORE);
     packet->is_first = !(ip->frag_off & bpf_htons(IPV4_OFFSET));
     if (ip->ihl == sizeof(*ip) / 4)
@@ -96,6 +98,7 @@ static __always_inline bool read_ipv6(const struct ipv6hdr *ip, const void *end,
     packet->length = sizeof(*ip) + bpf_ntohs(ip->payload_len);
     if (ip->nexthdr != IPPROTO_FRAGMENT || (const void *)(fragment + 1) > end) {
         packet->is_udp = ip->nexthdr == IPPROTO_UDP;
+        packet->is_icmp = ip->nexthdr == IPPROTO_ICMPV6;
         packet->is_first = true;
         read_ports((const void *)fragment, end, packet);
         return true;

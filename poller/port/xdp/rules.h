@@ -2,7 +2,7 @@
 /* What udpdk tells its XDP program. Both map it, so a change needs no system call or privilege. */
 #pragma once
 
-#include <linux/types.h>
+#include "poller/port/xdp/host_table.h"
 
 enum {
     RULES_MAX_ADDRESSES = 72,
@@ -88,6 +88,14 @@ struct xdp_rules {
     __u8 is_reused[1 << 16];
     /* Our connected sockets on such ports. Of two with one slot, one hears through its twin. */
     __u64 flows[1 << RULES_FLOW_BITS];
+
+    /* For an address that the kernel has too. The table that is not in use is being written. */
+    __u32 host_table_in_use;
+    __u32 has_translated;
+    struct host_table host_tables[2];
+    __u8 translated[HOST_FLOW_SLOTS]; /* these two by host_flow_slot() */
+    __u8 has_errors[HOST_FLOW_SLOTS]; /* the program writes it, and counts that in `new_errors` */
+    __u32 new_errors;
 
     __u64 dropped;
 };

@@ -205,3 +205,52 @@ uint64_t steering_dropped(const struct shared *shared)
                 __atomic_load_n(&shared->ports[i].xdp->program.rules->dropped, __ATOMIC_RELAXED);
     return dropped;
 }
+
+static struct xdp_rules *rules_of(const struct port *port)
+{
+    return port->xdp ? port->xdp->program.rules : NULL;
+}
+
+void steering_set_host_policy(const struct port *port, const struct host_table *table,
+                              const uint8_t *translated)
+{
+    struct xdp_rules *rules = rules_of(port);
+
+    if (!rules)
+        return;
+
+    bool has_translated = translated && memchr(translated, 1, HOST_FLOW_SLOTS);
+    unsigned spare = !rules->host_table_in_use;
+
+    if (has_translated || rules->has_translated)
+        for (unsigned slot = 0; slot < HOST_FLOW_SLOTS; slot++)
+            rules->translated[slot] = has_translated && translated[slot];
+    __atomic_store_n(&rules->has_translated, has_translated, __ATOMIC_RELEASE);
+    /* Or two changes in quick succession could overwrite one that the program is still reading. */
+    if (memcmp(&rules->host_tables[!spare], table, sizeof(*table)) == 0)
+        return;
+    memcpy(&rules->host_tables[spare], table, sizeof(*table));
+    __atomic_store_n(&rules->host_table_in_use, spare, __ATOMIC_RELEASE);
+}
+
+void steering_add_translated(const struct port *port, uint32_t slot)
+{
+    struct xdp_rules *rules = rules_of(port);
+
+    if (rules) {
+        rules->translated[slot] = 1;
+        __atomic_store_n(&rules->has_translated, true, __ATOMIC_RELEASE);
+    }
+}
+
+bool steering_read_errors(const struct port *port, uint8_t *has_errors, bool forgets)
+{
+    struct xdp_rules *rules = rules_of(port);
+    bool has_news = rules && __atomic_exchange_n(&rules->new_errors, 0, __ATOMIC_ACQ_REL) > 0;
+
+    if (rules && forgets)
+        memset(rules->has_errors, 0, sizeof(rules->has_errors));
+    for (unsigned slot = 0; has_news && slot < HOST_FLOW_SLOTS; slot++)
+        has_errors[slot] |= rules->has_errors[slot];
+    return has_news;
+}

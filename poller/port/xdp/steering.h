@@ -2,6 +2,7 @@
 /* Keeping the XDP program's rules up with addresses and sockets. Under the engine's lock. */
 #pragma once
 
+#include "poller/port/xdp/host_table.h"
 #include "poller/shared.h"
 
 /*
@@ -19,3 +20,13 @@ uint64_t steering_dropped(const struct shared *shared);
 
 /* Call it when the sockets at a place in the L4 switch have changed. */
 void steering_follow_port(const struct shared *shared, unsigned place);
+
+/* These do nothing for a port without a program. Both arrays are by host_flow_slot(). */
+
+/* `translated` may be NULL. */
+void steering_set_host_policy(const struct port *port, const struct host_table *table,
+                              const uint8_t *translated);
+void steering_add_translated(const struct port *port, uint32_t slot);
+
+/* Adds the flows that have had an ICMP error, or `forgets` them. True if there are new ones. */
+bool steering_read_errors(const struct port *port, uint8_t *has_errors, bool forgets);

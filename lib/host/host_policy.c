@@ -1,0 +1,430 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/host/host_policy.h"
+
+#include "lib/host/fallback.h"
+#include "lib/start/spawn.h"
+#include "lib/thread.h"
+#include "poller/engine.h"
+#include "poller/port/xdp/steering.h"
+#include "poller/unix_socket.h"
+
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    FIRST_REPORT_MS = 10000,
+    /* A flow that has had an ICMP error stays with the kernel for up to this long. */
+    ERROR_MEMORY_MS = 600000,
+};
+
+static const struct host_range ALL_FLOWS = {
+    .last = {{UINT64_MAX, UINT64_MAX}, {UINT64_MAX, UINT64_MAX}, UINT16_MAX, UINT16_MAX}};
+static const struct host_range LINK_LOCAL_FLOWS = {
+    .first = {.local = {UINT64_C(0xfe80) << 48}},
+    .last = {{(UINT64_C(0xfec0) << 48) - 1, UINT64_MAX},
+             {UINT64_MAX, UINT64_MAX},
+             UINT16_MAX,
+             UINT16_MAX}};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void (*_Atomic on_change)(void);
+
+static struct host_policy {
+    struct shared *shared;
+    int monitor;
+    pthread_t thread;
+    bool has_thread;
+    bool is_stopping;
+    bool bypasses[REPORT_LOOPBACK + 1];
+    bool is_shared[MAX_PORTS];
+    struct monitor_request request;
+    struct monitor_report incoming; /* the reader's alone */
+    struct monitor_report report;
+    struct host_table tables[REPORT_LOOPBACK + 1]; /* those that apply */
+    uint8_t has_errors[HOST_FLOW_SLOTS];
+    uint64_t errors_cleared_at;
+} * policy;
+
+static struct host_flow flow_between(struct endpoint local, struct endpoint peer)
+{
+    return (struct host_flow){{be64toh(local.address.high), be64toh(local.address.low)},
+                              {be64toh(peer.address.high), be64toh(peer.address.low)},
+                              ntohs(local.port),
+                              ntohs(peer.port)};
+}
+
+static const char *text_of(unsigned reason)
+{
+    if (reason == REASON_NONE)
+        return NULL;
+    if (reason >= FIRST_TEXT_REASON)
+        return fallback_reason(policy->report.reasons[reason % REPORT_REASONS]);
+    return reason == REASON_MARTIAN ? "its peer's address is one of this host's"
+                                    : "udpdk has yet to read the host's policy for its address";
+}
+
+/* A table that the monitor has made for another interface does not count. */
+static void choose_table(unsigned place)
+{
+    const struct monitor_request *request = &policy->request;
+    struct host_table *table = &policy->tables[place];
+    bool is_link = place < MAX_PORTS;
+
+    *table = policy->report.tables[place];
+    if (is_link && request->indexes[place] != policy->report.request.indexes[place])
+        table->count = 0;
+    if (policy->bypasses[place]) {
+        *table = (struct host_table){1, false, {ALL_FLOWS}};
+    } else if (is_link && !policy->is_shared[place]) {
+        /* The kernel makes the same address of the MAC address, and nobody has chosen that. */
+        memmove(table->ranges + 1, table->ranges, sizeof(table->ranges) - sizeof(*table->ranges));
+        table->ranges[0] = LINK_LOCAL_FLOWS;
+        table->count = RTE_MIN(table->count + 1, (unsigned)HOST_TABLE_RANGES);
+    }
+}
+
+static const char *find_bar(unsigned port, struct endpoint local, struct endpoint peer)
+{
+    const struct host_table *table = &policy->tables[port];
+    struct host_flow first = flow_between(local, peer);
+    struct host_flow last = first;
+
+    last.port = local.port ? first.port : UINT16_MAX;
+    last.peer_port = peer.port ? first.peer_port : UINT16_MAX;
+    for (const struct host_range *range = table->ranges; range < table->ranges + table->count;
+         range++)
+        if (host_flow_at_most(&first, &range->last) && host_flow_at_most(&range->first, &last) &&
+            (range->is_outbound || range->reason == REASON_NONE))
+            return text_of(range->reason);
+    return NULL;
+}
+
+/* No socket of the kernel's can carry a tunnel of ours. */
+static void check_tunnel(struct tunnel *tunnel)
+{
+    const struct interface *interfaces = policy->shared->interfaces.entries;
+    const char *bar = NULL;
+
+    for (const struct remote *remote = tunnel->remotes;
+         remote < tunnel->remotes + tunnel->remote_count && !bar; remote++) {
+        const struct interface *link = &interfaces[remote->route.interface];
+
+        if (interface_shares_address(link, &remote->route.source))
+            bar = find_bar(link->port, (struct endpoint){remote->route.source, 0},
+                           (struct endpoint){remote->address, tunnel->udp_port});
+    }
+    tunnel->is_barred = bar != NULL;
+    if (bar)
+        fallback_say(bar, "%s sends nothing, since its outer packets would have to go",
+                     interfaces[tunnel->interface].name);
+}
+
+static void apply(void)
+{
+    struct shared *shared = policy->shared;
+
+    for (unsigned place = 0; place <= REPORT_LOOPBACK; place++)
+        choose_table(place);
+    if (!engine_lock(shared->engines[0]))
+        return;
+    for (unsigned port = 0; port < shared->port_count; port++)
+        steering_set_host_policy(&shared->ports[port], &policy->tables[port],
+                                 policy->bypasses[port] ? NULL : policy->report.translated);
+    for (unsigned i = 0; i < shared->tunnels.count; i++)
+        check_tunnel(&shared->tunnels.entries[i]);
+    path_outdate(&shared->paths);
+    engine_unlock(shared->engines[0]);
+}
+
+static void apply_translated(const struct host_flow *flow)
+{
+    struct shared *shared = policy->shared;
+    uint32_t slot = host_flow_slot(flow);
+
+    policy->report.translated[slot] = 1;
+    if (!engine_lock(shared->engines[0]))
+        return;
+    for (unsigned port = 0; port < shared->port_count; port++)
+        if (!policy->bypasses[port])
+            steering_add_translated(&shared->ports[port], slot);
+    if (shared->l4_switch.ports[htons(flow->port)] ||
+        shared->l4_switch.ports[htons(flow->peer_port)])
+        path_outdate(&shared->paths);
+    engine_unlock(shared->engines[0]);
+}
+
+static void leave_all_to_the_kernel(const char *reason)
+{
+    struct host_range all = ALL_FLOWS;
+
+    all.reason = FIRST_TEXT_REASON;
+    all.is_outbound = true;
+    policy->report.request = policy->request;
+    snprintf(policy->report.reasons[FIRST_TEXT_REASON], REASON_SIZE, "%s", reason);
+    for (unsigned place = 0; place <= REPORT_LOOPBACK; place++)
+        policy->report.tables[place] = (struct host_table){1, false, {all}};
+    apply();
+}
+
+static bool receive(void *bytes, size_t size)
+{
+    for (ssize_t got; size > 0; size -= (size_t)got, bytes = (char *)bytes + got)
+        if ((got = TEMP_FAILURE_RETRY(recv(policy->monitor, bytes, size, 0))) <= 0)
+            return false;
+    return true;
+}
+
+/* Waits for one, and applies it. Returns its kind, or -1 if the monitor has ended. */
+static int take_message(void)
+{
+    struct monitor_message message;
+    bool is_whole =
+        receive(&message, sizeof(message)) &&
+        (message.news != MONITOR_REPORT || receive(&policy->incoming, sizeof(policy->incoming)));
+
+    pthread_mutex_lock(&lock);
+    if (!is_whole && !policy->is_stopping) {
+        leave_all_to_the_kernel(
+            "udpdk-monitor has ended, so udpdk cannot follow the host's policy");
+    } else if (is_whole && message.news == MONITOR_BUSY) {
+        leave_all_to_the_kernel("the host's policy has changed, and udpdk is still reading it");
+    } else if (is_whole && message.news == MONITOR_TRANSLATED) {
+        apply_translated(&message.flow);
+    } else if (is_whole) {
+        policy->report = policy->incoming;
+        apply();
+    }
+    pthread_mutex_unlock(&lock);
+    return is_whole ? (int)message.news : -1;
+}
+
+static void *follow_monitor(void *unused)
+{
+    pthread_setname_np(pthread_self(), "udpdk-host");
+    for (int news = MONITOR_REPORT; news >= 0;) {
+        news = take_message();
+
+        void (*callback)(void) = atomic_load(&on_change);
+
+        if (callback && news != MONITOR_TRANSLATED)
+            callback();
+    }
+    return unused;
+}
+
+/* Only interfaces on which udpdk and the kernel have an address in common. */
+static struct monitor_request request_for(const struct links *links)
+{
+    struct monitor_request request = {.has_loopback = !policy->bypasses[REPORT_LOOPBACK]};
+
+    for (unsigned port = 0; port < MAX_PORTS; port++)
+        if (!policy->bypasses[port] && links_overlap(links, port))
+            request.indexes[port] = links->entries[port].device->kernel.index;
+    return request;
+}
+
+static void send_request(void)
+{
+    send(policy->monitor, &policy->request, sizeof(policy->request), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static int start_monitor(void)
+{
+    bool is_asked = memcmp(&policy->request, &(struct monitor_request){0}, sizeof(policy->request));
+
+    policy->monitor = spawn_monitor();
+    if (policy->monitor < 0)
+        return policy->monitor;
+    send_request();
+    while (is_asked && wait_for_fd(policy->monitor, POLLIN, FIRST_REPORT_MS) &&
+           take_message() == MONITOR_BUSY)
+        continue;
+
+    int result = thread_start(&policy->thread, follow_monitor, NULL);
+
+    policy->has_thread = result == 0;
+    return result;
+}
+
+/* False if it bypasses all that it has. */
+static bool read_settings(const struct links *links)
+{
+    const char *setting = secure_getenv("UDPDK_HOST_POLICY");
+    bool bypasses_all = setting && strcasecmp(setting, "bypass") == 0;
+    bool obeys_on_a_link = false;
+    bool bypasses_a_link = false;
+
+    for (unsigned port = 0; port < MAX_PORTS; port++) {
+        const struct device *device = links->entries[port].device;
+
+        policy->is_shared[port] = device && device->settings->is_shared;
+        policy->bypasses[port] = bypasses_all || !device ||
+                                 device->settings->bypasses_host_policy ||
+                                 device->settings->is_trial;
+        obeys_on_a_link |= !policy->bypasses[port];
+        bypasses_a_link |= device && policy->bypasses[port];
+    }
+    /* Only sockets that have one of the kernel's use its loopback interface. */
+    policy->bypasses[REPORT_LOOPBACK] = bypasses_all || (bypasses_a_link && !obeys_on_a_link) ||
+                                        (!host_shares() && !log_is_preloaded());
+    return obeys_on_a_link || !policy->bypasses[REPORT_LOOPBACK];
+}
+
+void host_policy_start(struct shared *shared, const struct links *links)
+{
+    static struct host_policy state;
+    char reason[REASON_SIZE];
+
+    /* Its pages cost nothing in an instance that has no use for them. */
+    if (state.shared)
+        memset(&state, 0, sizeof(state));
+    policy = &state;
+    policy->shared = shared;
+    policy->monitor = -1;
+
+    bool needs_monitor = read_settings(links);
+
+    policy->request = request_for(links);
+    apply();
+
+    int result = needs_monitor ? start_monitor() : 0;
+
+    if (result < 0) {
+        snprintf(reason, sizeof(reason),
+                 "udpdk-monitor cannot be run from the library's libexec folder (%s)",
+                 strerror(-result));
+        leave_all_to_the_kernel(reason);
+    }
+}
+
+void host_policy_stop(void)
+{
+    if (!policy)
+        return;
+    pthread_mutex_lock(&lock);
+    policy->is_stopping = true;
+    pthread_mutex_unlock(&lock);
+    shutdown(policy->monitor, SHUT_RDWR);
+    if (policy->has_thread)
+        pthread_join(policy->thread, NULL);
+    close_fd(&policy->monitor);
+    policy = NULL;
+}
+
+void host_policy_disown(void)
+{
+    close_fd(&policy->monitor);
+}
+
+void host_policy_on_change(void (*callback)(void))
+{
+    atomic_store(&on_change, callback);
+}
+
+void host_policy_follow_links(const struct links *links)
+{
+    pthread_mutex_lock(&lock);
+
+    struct monitor_request request = request_for(links);
+
+    if (memcmp(&request, &policy->request, sizeof(request)) != 0) {
+        policy->request = request;
+        send_request();
+    }
+    apply();
+    pthread_mutex_unlock(&lock);
+}
+
+void host_policy_follow_errors(void)
+{
+    struct shared *shared = policy->shared;
+    bool is_tracked = false;
+
+    pthread_mutex_lock(&lock);
+    for (unsigned port = 0; port < shared->port_count; port++)
+        is_tracked |= policy->tables[port].tracks;
+    if (is_tracked && engine_lock(shared->engines[0])) {
+        bool forgets = !within_ms(clock_now(), policy->errors_cleared_at, ERROR_MEMORY_MS);
+        bool has_news = false;
+
+        if (forgets) {
+            memset(policy->has_errors, 0, sizeof(policy->has_errors));
+            policy->errors_cleared_at = clock_now();
+        }
+        for (unsigned port = 0; port < shared->port_count; port++)
+            has_news |= steering_read_errors(&shared->ports[port], policy->has_errors, forgets);
+        if (has_news)
+            path_outdate(&shared->paths);
+        engine_unlock(shared->engines[0]);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+bool host_policy_is_obeyed(unsigned port)
+{
+    return !policy->bypasses[port];
+}
+
+const char *host_policy_reason(unsigned table, struct endpoint local, struct endpoint peer)
+{
+    struct host_flow flow = flow_between(local, peer);
+    struct host_flow back = flow_between(peer, local);
+    uint32_t slot = host_flow_slot(&flow);
+
+    pthread_mutex_lock(&lock);
+
+    const char *reason = text_of(host_table_reason(&policy->tables[table], &flow));
+
+    /* Within the host, a datagram passes the rules of both ends. */
+    if (!reason && table == REPORT_LOOPBACK)
+        reason = text_of(host_table_reason(&policy->tables[table], &back));
+    if (!reason && !policy->bypasses[table] && policy->report.translated[slot])
+        reason = "conntrack applies NAT to it";
+    if (!reason && policy->tables[table].tracks && policy->has_errors[slot])
+        reason = "it has had an ICMP error, which the firewall must find in conntrack";
+    pthread_mutex_unlock(&lock);
+    return reason;
+}
+
+const char *host_policy_bars(unsigned port, struct endpoint local, struct endpoint peer)
+{
+    pthread_mutex_lock(&lock);
+
+    const char *reason = find_bar(port, local, peer);
+
+    pthread_mutex_unlock(&lock);
+    return reason;
+}
+
+bool host_policy_tracks(unsigned port)
+{
+    pthread_mutex_lock(&lock);
+
+    bool tracks = policy->tables[port].tracks;
+
+    pthread_mutex_unlock(&lock);
+    return tracks;
+}
+
+const char *host_policy_reason_for_all(unsigned port, struct endpoint local)
+{
+    enum ip_family family = ip_family_of(&local.address);
+    struct ip_address highest = family == FAMILY_IPV4 ? ip_from_v4(UINT32_MAX)
+                                                      : (struct ip_address){UINT64_MAX, UINT64_MAX};
+    struct host_flow first = flow_between(local, (struct endpoint){ip_any(family), 0});
+    struct host_flow last = flow_between(local, (struct endpoint){highest, UINT16_MAX});
+    const struct host_table *table = &policy->tables[port];
+    const char *reason = NULL;
+
+    pthread_mutex_lock(&lock);
+    for (const struct host_range *range = table->ranges; range < table->ranges + table->count;
+         range++) {
+        if (host_flow_at_most(&range->first, &first) && host_flow_at_most(&last, &range->last)) {
+            reason = text_of(range->reason);
+            break;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    return reason;
+}

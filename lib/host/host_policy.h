@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * What udpdk-monitor has found of the host's firewall, NAT, IPsec, tc and rp_filter. A thread takes
+ * its reports, and tells the XDP programs and the senders.
+ *
+ * The lock here comes after that of host.c, and before the engine's. A reason is a lasting text.
+ */
+#pragma once
+
+#include "lib/host/links.h"
+#include "lib/monitor/report.h"
+
+/* Returns once the first report applies. Without a monitor, every flow is the kernel's. */
+void host_policy_start(struct shared *shared, const struct links *links);
+void host_policy_stop(void);
+void host_policy_disown(void);
+
+/* After the links have changed. */
+void host_policy_follow_links(const struct links *links);
+
+/* Every timer period. */
+void host_policy_follow_errors(void);
+
+/* Called after each report, without any lock. */
+void host_policy_on_change(void (*callback)(void));
+
+bool host_policy_is_obeyed(unsigned port);
+
+/* Why the kernel must carry the flow, or NULL. `table` is a port, or REPORT_LOOPBACK. */
+const char *host_policy_reason(unsigned table, struct endpoint local, struct endpoint peer);
+
+/* Why nothing may be sent to the peer past the kernel, or NULL. A port of zero stands for all. */
+const char *host_policy_bars(unsigned port, struct endpoint local, struct endpoint peer);
+
+/* Whether the firewall may drop the ICMP errors about a flow that conntrack has not seen. */
+bool host_policy_tracks(unsigned port);
+
+/* The same as host_policy_reason(), if it holds for every peer. */
+const char *host_policy_reason_for_all(unsigned port, struct endpoint local);

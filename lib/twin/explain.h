@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Which of a socket's datagrams go through the kernel and why, for the log and for udpdk-ctl. */
+#pragma once
+
+#include "lib/socket/socket.h"
+
+enum socket_path { PATH_UDPDK, PATH_BOTH, PATH_KERNEL };
+
+/* With the socket's lock held. `*reason` is NULL for PATH_UDPDK. */
+enum socket_path explain_path(const struct socket *socket, const char **reason);
+
+/* Says so if the host's policy leaves nothing of the socket to udpdk. With its lock held. */
+void explain_binding(struct socket *socket);
+
+/* The same for every socket, after the policy has changed. */
+void explain_all(void);
+
+/* For the send that is about to go to the twin. It is said only if the kernel takes it. */
+static inline void explain_next_send(const struct socket *socket, const char *reason)
+{
+    store_relaxed(&((struct socket *)socket)->twin.next_reason, reason);
+}
+
+void explain_sent(struct socket *socket, int result);
+void explain_received(struct socket *socket, const struct msghdr *message);
+
+/* Remembers a socket that is about to be the kernel's alone. With the table's lock held. */
+void explain_release(struct socket *socket, const char *reason);
+
+/* Those of them that are still open. */
+typedef void released_visitor(int fd, const char *reason, void *context);
+void released_visit(released_visitor *visit, void *context);

@@ -1,0 +1,478 @@
+"""On an address that the kernel has too, a program gets what the host's policy gives it there."""
+
+import contextlib
+import ctypes
+import errno
+import json
+import os
+import signal
+import socket
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import firewalls
+import frames
+import pytest
+from beside import add_second_link, give_the_kernel_our_addresses, kernels_datagrams
+from firewalls import chain, iptables, nft
+from frames import IPV4, OURS, OURS6, PEERS, PEERS6
+from world import PATIENCE, RUN, Instance, add_address, assert_echoes, entries_of, inside, is_alive
+
+from bench.lab import program, wait_for
+
+SHARED = {"device": "xdp:eth0", "address": None}
+OPEN = (OURS, 9000)
+DROP_9000 = chain("input", "udp dport 9000 counter drop")
+
+ECHO = """
+import os, select, socket, sys
+sockets = [socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) for _ in range(2)]
+for udp, port in zip(sockets, (9000, 9001)):
+    udp.bind(("::", port))
+if "nobody" in sys.argv:
+    os.setuid(65534)
+print("listening", flush=True)
+while True:
+    for udp in select.select(sockets, [], [])[0]:
+        data, peer = udp.recvfrom(65536)
+        if data == b"end":
+            sys.exit()
+        udp.sendto(data, peer)
+"""
+
+
+@pytest.fixture
+def world(world):
+    give_the_kernel_our_addresses(world)
+    world.peer.run("ping", "-n", "-c1", "-W20", OURS)
+    return world
+
+
+class Echo(Instance):
+    """Under udpdk-run, on ports 9000 and 9001."""
+
+    def __init__(self, world, *options, argument="", config=("-i", "eth0")):
+        command = [program("run"), *config, *options, sys.executable, "-c", ECHO, argument]
+        self.process = world.run(command).wait_for_text("listening")
+        self.world = world
+        super().__init__(self.process.stderr.split(": ")[1], self.process.pid)
+
+    def paths(self):
+        return {each["port"]: each["path"] for each in self.stats()["sockets"]}
+
+    def await_path(self, port, path):
+        wait_for(lambda: self.paths()[port] == path, f"port {port} to take the path {path}")
+
+    def assert_accelerated(self, port, peers=PEERS, ours=OURS):
+        udp = self.world.socket(peers)
+        before = kernels_datagrams(self.world.host)
+        for size in 1, 3000:
+            assert_echoes(udp, bytes(size), (ours, port, 0, 0) if ":" in ours else (ours, port))
+        assert kernels_datagrams(self.world.host) == before
+
+    def end(self):
+        self.world.socket("127.0.0.1", host=self.world.host).sendto(b"end", ("127.0.0.1", 9001))
+        self.process.finish()
+        return self.process.stderr
+
+
+def counted(host):
+    return int(host.run("nft", "list", "ruleset").partition("packets ")[2].split()[0])
+
+
+def assert_dropped(world, count=counted):
+    """The firewall has seen it, and the next answer is to another."""
+    udp, before = world.socket(), count(world.host)
+    udp.sendto(b"forbidden", OPEN)
+    wait_for(lambda: count(world.host) > before, "the firewall to count it")
+    assert_echoes(udp, b"allowed", (OURS, 9001))
+
+
+def test_a_drop_rule_applies_from_the_start_and_says_so_once(world):
+    nft(world.host, DROP_9000)
+    echo = Echo(world)
+    assert_dropped(world)
+    echo.assert_accelerated(9001)
+    assert echo.paths() == {9000: "kernel", 9001: "udpdk"}
+    reason = "a rule in chain input of the firewall's table inet t may drop it"
+    assert reason in world.host.run(program("ctl"), "sockets")
+    for options in ["-c", "xdp:eth0"], []:
+        command = [*world.host.prefix, program("ctl"), "doctor", *options]
+        text = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
+        assert f"on eth0, UDP on port 9000 goes through the kernel: {reason}" in text
+        assert f"in {echo.name}, all UDP on port 9000 goes through the kernel" in text
+    nft(world.host, chain("input", "udp dport 1 drop"))
+    assert echo.end().count(f"udpdk: UDP port 9000 goes through the kernel: {reason}\n") == 1
+
+
+def test_changes_are_followed_after_the_program_has_given_up_root(world):
+    echo = Echo(world, argument="nobody")
+    echo.assert_accelerated(9000)
+    nft(world.host, DROP_9000)
+    echo.await_path(9000, "kernel")
+    assert_dropped(world)
+    nft(world.host, "flush ruleset")
+    echo.await_path(9000, "udpdk")
+    echo.assert_accelerated(9000)
+
+    def count(host):
+        return int(host.run("iptables-legacy", "-xvnL", "INPUT", "1").split()[0])
+
+    for port, other in (9001, 9000), (9000, 9001):  # the table's size stays the same
+        iptables(world.host, "legacy", f"*filter\n-A INPUT -p udp --dport {port} -j DROP")
+        wait_for(lambda p=port, o=other: echo.paths() == {p: "kernel", o: "udpdk"}, "the change")
+    assert_dropped(world, count)
+    echo.process.kill()
+    Echo(world).end()  # clears the files that nobody could not
+
+
+def await_refusal(agent, fd, *to):
+    wait_for(lambda: agent("send", fd, *to, 4, 1) == (0, errno.EPERM), "EPERM")
+
+
+@pytest.mark.parametrize("settings", [SHARED, {"device": "xdp:eth0"}, {"device": "packet:eth0"}])
+def test_a_linked_program_obeys_in_both_directions(world, settings):
+    agent, udp = world.agent(**settings), world.socket(port=7)
+    fd, connected = agent.socket(9000), agent.socket(9001)
+    assert agent("connect", connected, PEERS, 7) == 0
+    agent.assert_echoes(fd, udp, b"before", OPEN)
+    assert (kernels_datagrams(world.host) == (0, 0)) == settings["device"].startswith("xdp")
+    nft(world.host, chain("input", "udp length 17 counter drop"))
+    nft(world.host, chain("output", "udp dport 9 drop"))
+    await_refusal(agent, fd, PEERS, 9)
+    for each, port in (fd, 9000), (connected, 9001):
+        udp.sendto(b"forbidden", (OURS, port))
+        agent.assert_echoes(each, udp, b"allowed", (OURS, port))
+    assert counted(world.host) == 2
+
+
+def test_an_address_of_udpdks_own_is_not_the_firewalls(world):
+    nft(world.host, chain("input", "meta l4proto udp drop") + chain("output", "drop"))
+    agent = world.agent("xdp:eth0", address="192.0.2.7")
+    agent.assert_echoes(agent.socket(9000), world.socket(), b"mine", ("192.0.2.7", 9000))
+
+
+def test_dnat_answers_from_the_port_that_was_asked_also_once_the_rule_is_gone(world):
+    nft(world.host, chain("prerouting", f"udp dport 7053 dnat ip to {OURS}:9000", kind="nat"))
+    echo, udp = Echo(world), world.socket()
+    assert_echoes(udp, b"translated", (OURS, 7053))
+    echo.assert_accelerated(9001)
+    nft(world.host, "flush chain inet t prerouting\n" + chain("input", "ct state invalid drop"))
+    wait_for(lambda: echo.paths()[9000] != "kernel", "the rule to go")
+    assert_echoes(udp, b"still", (OURS, 7053))
+    echo.assert_accelerated(9000)
+    assert "conntrack applies NAT to it" in echo.end()
+
+
+def test_masquerade_hides_a_private_source(world):
+    world.host.ip("address add 10.0.0.1/24 dev eth0")
+    world.host.ip(f"route add {PEERS} dev eth0 src 10.0.0.1")
+    nft(world.host, chain("postrouting", "ip saddr 10.0.0.1 masquerade", kind="nat"))
+    agent, udp = world.agent(**SHARED), world.socket(port=7)
+    fd = agent.socket(9000)
+    assert agent("send", fd, PEERS, 7, 4, 1) == (1, 0)
+    assert udp.recvfrom(9)[1] == OPEN
+    udp.sendto(b"answer", OPEN)
+    assert agent("receive", fd)[0] == 6
+
+
+def test_the_answer_to_a_masqueraded_container_is_not_taken(world):
+    container = world.new_host()
+    world.host.connect(container, "eth1")
+    world.host.ip("address add 172.17.0.1/16 dev eth1")
+    container.ip("address add 172.17.0.2/16 dev eth0")
+    container.ip("route add default via 172.17.0.1")
+    world.host.run("sysctl", "-q", "net.ipv4.ip_forward=1")
+    nft(world.host, chain("postrouting", "ip saddr 172.17.0.0/16 masquerade", kind="nat"))
+    echo, udp, inner = Echo(world), world.socket(port=7), world.socket("0.0.0.0", 9000, container)
+    inner.sendto(b"question", (PEERS, 7))
+    assert udp.recvfrom(9)[1] == OPEN
+    inner.settimeout(0.05)
+
+    def is_answered():
+        udp.sendto(b"answer", OPEN)
+        with contextlib.suppress(TimeoutError):
+            return inner.recv(9) == b"answer"
+
+    wait_for(is_answered, "the container to get its answer")
+    echo.assert_accelerated(9000)
+    echo.end()
+
+
+def udp_on(wire):
+    """The destination ports of what has come, up to the first for port 8."""
+    ports = []
+    while 8 not in ports:
+        if (frame := wire.recv(2000))[23] == socket.IPPROTO_UDP:
+            ports.append(int.from_bytes(frame[36:38], "big"))
+    return ports
+
+
+def test_ipsec_leaves_nothing_in_clear(world):
+    world.host.ip(f"xfrm policy add dir out dst {PEERS} proto udp dport 7 tmpl proto esp")
+    agent, wire = world.agent(**SHARED), world.wire(IPV4)
+    fd = agent.socket()
+    agent("send", fd, PEERS, 7, 4, 5)
+    assert agent("send", fd, PEERS, 8, 4, 1) == (1, 0)
+    assert udp_on(wire) == [8]
+
+
+def test_a_tunnel_and_a_raw_socket_send_nothing_in_clear_either(world):
+    world.host.ip(f"xfrm policy add dir out dst {PEERS} tmpl proto esp")
+    tunnel = f"[vxlan0]\nvni = 1\nremote = {PEERS}\nip_addr = 10.0.0.1/24"
+    agent = world.agent("xdp:eth0", more=tunnel)
+    assert agent("send", agent.socket(), "10.0.0.2", 7, 4, 1) == (1, 0)
+    wait_for(lambda: agent.drops().get("host_policy"), "the drop")
+    assert agent.stats()["interfaces"][1]["vxlan"]["tx_packets"] == 0
+    assert agent("send", agent("raw", 253), PEERS, 0, 4, 1) == (0, errno.EPERM)
+
+
+def test_shaping_applies(world):
+    agent, udp = world.agent(**SHARED), world.socket(port=7)
+    fd = agent.socket(9000)
+    world.host.run("tc", *"qdisc add dev eth0 root tbf rate 1mbit burst 500 limit 9999".split())
+    wait_for(lambda: agent.stats()["sockets"][0]["path"] == "kernel", "the qdisc to be seen")
+    for size in 1000, 100:  # the first is more than the bucket holds
+        assert agent("send", fd, PEERS, 7, size, 1) == (1, 0)
+    assert len(udp.recv(2000)) == 100
+
+
+def test_rp_filter_applies(world):
+    add_second_link(world)
+    world.host.run("sysctl", "-q", "net.ipv4.conf.all.rp_filter=1")
+    world.peer.run("sysctl", "-q", "net.ipv4.conf.all.rp_filter=0")
+    agent, forger = world.agent(**SHARED), world.socket("198.51.100.2")
+    fd = agent.socket(9000)
+    forger.sendto(b"by the wrong link", OPEN)
+    agent.assert_echoes(fd, world.socket(), b"honest", OPEN)
+    assert kernels_datagrams(world.host) == (0, 0)
+
+
+def bpf(command, attributes):
+    libc = ctypes.CDLL(None, use_errno=True)
+    number = {"x86_64": 321, "aarch64": 280}[os.uname().machine]
+    result = libc.syscall(number, command, attributes.ljust(144, b"\0"), 144)
+    assert result >= 0, os.strerror(ctypes.get_errno())
+    return result
+
+
+def deny_sends(cgroup):
+    """Attaches `return 0` to the cgroup's hook for IPv4's sendmsg."""
+    load, attach, sock_addr, sendmsg4 = 5, 8, 18, 14
+    code = ctypes.create_string_buffer(struct.pack("=QQ", 0xB7, 0x95), 17)
+    start = ctypes.addressof(code)
+    fd = bpf(load, struct.pack("=IIQQ44xI", sock_addr, 2, start, start + 16, sendmsg4))
+    folder = os.open(cgroup, os.O_DIRECTORY)
+    bpf(attach, struct.pack("=III", folder, fd, sendmsg4))
+    os.close(folder)
+    os.close(fd)
+
+
+def test_a_cgroups_program_applies(world):
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    roots = [mount[1] for mount in mounts if mount[2] == "cgroup2" and os.access(mount[1], os.W_OK)]
+    if not roots:
+        pytest.skip("optional: needs a writable cgroup2")
+    cgroup = Path(roots[0], f"udpdk-test-{os.getpid()}")
+    cgroup.mkdir()
+    try:
+        agent = world.agent(**SHARED)
+        (cgroup / "cgroup.procs").write_text(str(agent.pid))
+        fd = agent.socket()
+        assert agent("send", fd, PEERS, 9, 4, 1) == (1, 0)
+        deny_sends(cgroup)
+        await_refusal(agent, fd, PEERS, 9)
+        agent.stop()
+    finally:
+        (cgroup / "cgroup.kill").write_text("1")
+        wait_for(lambda: not (cgroup / "cgroup.procs").read_text(), "the cgroup to empty")
+        cgroup.rmdir()
+
+
+@pytest.mark.parametrize("firewall", ["ufw", "firewalld"])
+def test_an_open_port_stays_accelerated_behind_a_firewall(world, firewall):
+    add_address(world.host, f"{OURS6}/64")
+    world.add_ipv6()
+    world.peer.run("ping", "-n", "-c1", "-W20", OURS6)
+    firewalls.like_docker(world.host, "legacy")
+    if firewall == "ufw":
+        firewalls.like_ufw(world.host, "nft")
+    else:
+        firewalls.like_firewalld(world.host)
+    echo = Echo(world)
+    echo.assert_accelerated(9000)
+    echo.assert_accelerated(9000, PEERS6, OURS6)
+    assert echo.paths() == {9000: "udpdk", 9001: "kernel"}
+    echo.end()
+
+
+def test_a_client_behind_a_firewall_gets_its_answer_and_its_icmp_errors(world):
+    firewalls.like_ufw(world.host, "nft")
+    agent, udp = world.agent(**SHARED), world.socket(port=7)
+    client, opened = agent.socket(), agent.socket(9000)
+    assert agent("send", client, PEERS, 7, 4, 1) == (1, 0)
+    udp.sendto(b"answer", udp.recvfrom(9)[1])
+    assert agent("receive", client)[0] == 6
+    assert agent("connect", opened, PEERS, 9) == 0
+    assert agent("send", opened, PEERS, 9, 4, 1) == (1, 0)
+    assert agent("receive", opened)[0] == -errno.ECONNREFUSED
+
+    world.host.run("sh", "-c", "conntrack -F 2>/dev/null")  # as when the entry has expired
+    world.peer.run("sysctl", "-q", "net.ipv4.icmp_ratemask=0")
+    refused = (0, errno.ECONNREFUSED)
+    wait_for(lambda: agent("send", opened, PEERS, 9, 4, 1) == refused, "an error to be heard")
+
+
+def test_bypass_by_the_flag_and_by_the_key(world):
+    nft(world.host, DROP_9000)
+    echo = Echo(world, "--bypass-host-policy")
+    echo.assert_accelerated(9000)
+    echo.end()
+    agent = world.agent(**SHARED, more="host_policy = Bypass")
+    agent.assert_echoes(agent.socket(9000), world.socket(), b"past", OPEN)
+    assert counted(world.host) == 0
+
+
+def monitor_of(pid):
+    def find():
+        for other in filter(str.isdigit, entries_of("/proc")):
+            with contextlib.suppress(OSError):
+                if Path(f"/proc/{other}/cmdline").read_text() == f"udpdk-monitor\0{pid}\0":
+                    return int(other)
+
+    return wait_for(find, "the monitor")
+
+
+def test_without_its_monitor_the_kernel_carries_all(world):
+    echo = Echo(world)
+    assert not Path(f"/proc/{echo.pid}/task/{echo.pid}/children").read_text()
+    os.kill(monitor_of(echo.pid), signal.SIGKILL)
+    echo.await_path(9001, "kernel")
+    nft(world.host, DROP_9000)
+    assert_dropped(world)
+    assert "udpdk-monitor has ended" in echo.end()
+
+
+def test_the_monitor_ends_with_the_program(world):
+    agent = world.agent(**SHARED)
+    monitor, child = monitor_of(agent.pid), agent("fork")
+    agent.popen.kill()
+    wait_for(lambda: not is_alive(monitor), "the monitor to end")
+    os.kill(child, signal.SIGKILL)
+    world.agent(**SHARED)  # clears its files
+
+
+ON_LOOPBACK = """
+import socket
+sender, receiver = (socket.socket(socket.AF_INET, socket.SOCK_DGRAM) for _ in range(2))
+receiver.bind(("127.0.0.1", 9000))
+for port in 9000, 9001:
+    sender.sendto(b"%d" % port, ("127.0.0.1", port))
+    if port == 9000:
+        receiver.close()
+        receiver = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        receiver.bind(("127.0.0.1", 9001))
+assert receiver.recv(9) == b"9001"
+"""
+
+
+def test_loopback_obeys_too(world):
+    nft(world.host, DROP_9000)
+    process = world.run([*RUN, "--loopback", sys.executable, "-c", ON_LOOPBACK])
+    process.finish()
+    assert counted(world.host) == 1
+    assert json.loads(process.stderr.splitlines()[-1])["udpdk"] == {"sent": 1, "received": 1}
+
+
+HANDS_OVER = """
+import select, socket, struct
+udp = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
+udp.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
+udp.bind(("::", 9000))
+print("listening", flush=True)
+select.select([udp], [], [])
+udp.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, 1)
+data, ((_, _, info),), _, _ = udp.recvmsg(65536, 99)
+print(len(data), socket.if_indextoname(struct.unpack("16sI", info)[1]))
+"""
+
+
+@pytest.mark.parametrize(("ours", "peers"), [(OURS, PEERS), (OURS6, PEERS6)])
+@pytest.mark.parametrize("size", [10, 60000])
+def test_what_is_given_back_arrives_on_its_interface(world, ours, peers, size):
+    if ":" in ours:
+        add_address(world.host, f"{OURS6}/64")
+        world.add_ipv6()
+    nft(world.host, chain("input", "iif lo counter drop"))
+    process = world.run([program("run"), "-i", "eth0", sys.executable, "-c", HANDS_OVER])
+    process.wait_for_text("listening")
+    world.socket(peers).sendto(bytes(size), (ours, 9000))
+    process.finish()
+    assert process.stdout.split()[1:] == [str(size), "eth0"]
+    assert counted(world.host) == 0
+
+
+def test_what_is_given_back_passes_a_generic_program(world):
+    world.host.ip("address flush dev eth0")
+    world.host.ip(f"link add br0 up address {frames.OUR_MAC.hex(':')} type bridge")
+    world.host.ip("link set eth0 master br0")
+    world.host.ip(f"address add {OURS}/24 dev br0")
+    agent = world.agent("xdp:br0", address=None)
+    assert agent("connect", agent.socket(9000, shared=True), PEERS, 8) == 0
+    with inside(world.host):
+        kernels = world.stack.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
+    kernels.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    kernels.settimeout(PATIENCE)
+    kernels.bind(OPEN)
+    world.wire().send(frames.ipv4(frames.udp(b"stranger", 9, 9000)))
+    assert kernels.recv(99) == b"stranger"
+    assert agent.stats()["ports"][0]["rx_packets"] == 1
+
+
+FALLS_BACK = """
+import fcntl, os, socket
+def new():
+    return socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+kept = []
+for _ in range(2):
+    kept += [marked := new(), local := new(), udp := new()]
+    marked.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, 7)
+    local.bind(("127.0.0.1", 0))
+    udp.sendto(b"x", ("198.51.100.2", 9))
+    udp.sendto(b"x", ("127.0.0.1", 9))
+    udp.sendto(b"x", socket.MSG_MORE, ("192.0.2.2", 9))
+    udp.sendto(b"x", ("192.0.2.2", 9))
+    udp.sendto(b"x", ("192.0.2.99", 9))
+    udp.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+    udp.sendto(b"x", ("192.0.2.255", 9))
+    fcntl.fcntl(new(), fcntl.F_SETFL, os.O_ASYNC)
+    ends = socket.socketpair()
+    socket.send_fds(ends[0], [b"x"], [(passed := new()).fileno()])
+udp = new()
+udp.bind(("", 9000))
+print("listening", flush=True)
+udp.recvfrom(9)
+udp.recvfrom(9)
+"""
+
+
+def test_each_fallback_is_said_once_in_words(world):
+    add_second_link(world)
+    process = world.run([program("run"), "-i", "eth0", sys.executable, "-c", FALLS_BACK])
+    process.wait_for_text("listening")
+    sockets = Instance(process.stderr.split(": ")[1], process.pid).stats()["sockets"]
+    released = [each["reason"] for each in sockets if each["path"] == "kernel"]
+    assert released.count("it has the option SO_MARK, which udpdk lacks") == 2
+    assert released.count("it is bound to a loopback address") == 2
+    udp = world.socket()
+    udp.setsockopt(socket.SOL_IP, socket.IP_OPTIONS, bytes([1] * 4))
+    for _ in range(2):
+        udp.sendto(b"x", OPEN)
+    process.finish()
+    said = [line.partition("through the kernel: ")[2] for line in process.stderr.splitlines()[1:]]
+    causes = ["SO_MARK", "loopback address", "does not share", "within this host", "MSG_MORE"]
+    causes += ["neighbour", "broadcast", "O_ASYNC", "SCM_RIGHTS", "IP options"]
+    assert len(said) == len(causes), said
+    assert all(cause in line for cause, line in zip(causes, said, strict=True)), said
