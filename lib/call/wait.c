@@ -349,8 +349,11 @@ static void begin_wait(struct wait *wait, uint64_t now)
 static void note_spin_won(const struct wait *wait)
 {
     struct caller *self = wait->call->self;
-    uint64_t now = clock_now();
+    uint64_t now = load_relaxed(&wait->engine->polled_at);
 
+    /* The clock would be a fiftieth of the shortest round trips. */
+    if (!within_us(now, wait->started_at, 1))
+        now = clock_now();
     self->waits_long = !within_us(now, wait->started_at, SIGNAL_GAP_US);
     spin_record(&self->spin, wait->spin_us, true, wait->started_at, now);
 }
