@@ -9,6 +9,7 @@
 #include "lib/socket/socket.h"
 #include "lib/start/eal.h"
 #include "lib/start/instance.h"
+#include "lib/start/limits.h"
 #include "lib/start/trial.h"
 #include "lib/tenancy/landlord.h"
 #include "lib/thread.h"
@@ -69,7 +70,8 @@ static int start_aside(bool only_checks)
     int result = thread_start(&thread, start_or_undo, &attempt);
 
     if (result < 0) {
-        log_error("cannot start a thread (%s); raise ulimit -u", strerror(-result));
+        log_error("cannot start a thread (%s); raise ulimit -u%s", strerror(-result),
+                  limits_memory_hint());
         return result;
     }
     pthread_join(thread, NULL);

@@ -243,8 +243,8 @@ static int start_poller(struct instance *instance, const struct plan *plan, stru
 
     result = poller_start_thread(poller, instance->shared);
     if (result < 0)
-        return PROBLEM(problem, -result, NULL, "cannot start a thread (%s); raise ulimit -u",
-                       strerror(-result));
+        return PROBLEM(problem, -result, NULL, "cannot start a thread (%s); raise ulimit -u%s",
+                       strerror(-result), limits_memory_hint());
     return 0;
 }
 

@@ -15,10 +15,10 @@ from test_policy import change, ctl
 from test_start_errors import refusal
 from world import ROOT, SANITIZED, Agent
 
-from bench.lab import BUILD, program
+from bench.lab import BUILD, program, wait_for
 from bench.usage import status_kb
 
-ETH_P_ALL = 3
+ETH_P_ARP = 0x806
 INTENT = '{"operation": "create", "slice": {"name": "a"}, "flows": [%s]}'
 unsanitized = pytest.mark.skipif(SANITIZED, reason="optional: ASan keeps memory and addresses")
 
@@ -96,21 +96,34 @@ def test_by_default_the_poller_is_then_a_thread(world, wrapper, reason):
     assert warning["status"] == "warning" and reason in warning["message"]
 
 
+def catch_up(world, monitor, mtu):
+    def has_seen():
+        world.host.ip("link set lo mtu 65536")
+        world.host.ip(f"link set lo mtu {mtu}")
+        return f"mtu {mtu}" in monitor.stdout
+
+    wait_for(has_seen, "ip monitor")
+
+
 @pytest.mark.parametrize("device", ["xdp:eth0", "packet:eth0", "net_af_xdp0,iface=eth0"])
 def test_a_trial_start_sends_nothing_and_takes_nothing(world, device):
     world.host.ip(f"address add {OURS}/24 dev eth0")
     ours, peer = world.socket(OURS, 9000, world.host), world.socket()
     peer.sendto(b"hello", (OURS, 9000))
     assert ours.recv(100) == b"hello"
-    wire, path = world.wire(ETH_P_ALL), world.config(device, "192.0.2.77")[1]
+    wire, path = world.wire(ETH_P_ARP), world.config(device, "192.0.2.77")[1]
+    monitor = world.run(["ip", "monitor", "link"])
+    catch_up(world, monitor, 60001)
     examination = world.run([program("ctl"), "doctor", "-c", path])
     while examination.popen.poll() is None:
-        assert "xdp" not in world.host.ip("link show eth0")
+        assert "xdp" not in world.host.ip("link show eth0")  # a BPF link makes no event
         peer.sendto(b"hello", (OURS, 9000))
         assert ours.recv(100) == b"hello"
     assert "a trial has started" in examination.stdout
-    peer.sendto(b"the end", (OURS, 9000))
-    while b"the end" not in (frame := wire.recv(2000)):
+    catch_up(world, monitor, 60002)
+    assert "xdp" not in monitor.stdout
+    ours.sendto(b"asks for this address last", ("192.0.2.99", 9))
+    while socket.inet_aton("192.0.2.99") not in (frame := wire.recv(2000)):
         assert socket.inet_aton("192.0.2.77") not in frame
 
 
