@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <linux/close_range.h>
-#include <linux/sockios.h>
 #include <stdarg.h>
 
 static bool may_change(int fd)
@@ -106,11 +105,6 @@ STANDS_IN int ioctl(int fd, unsigned long request, ...)
 {
     void *argument = LAST_ARGUMENT(request);
 
-    /* Only the kernel remembers when a socket's last datagram came. */
-    if ((request == SIOCGSTAMP_OLD || request == SIOCGSTAMPNS_OLD || request == SIOCGSTAMP_NEW ||
-         request == SIOCGSTAMPNS_NEW) &&
-        may_change(fd))
-        library.release(fd);
     return (is_udpdks_socket(fd) ? library.ioctl : LIBC(ioctl))(fd, request, argument);
 }
 
