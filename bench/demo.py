@@ -55,9 +55,7 @@ def main() -> int:
         complete = show(testbed)
         one_core = len(testbed.cores) < 2
 
-    print(
-        "\nudpdk spins while traffic flows, so its like is the spinning kernel, in the same column."
-    )
+    print("\nSince udpdk spins too, its like is the spinning kernel, in the same column.")
     print("memif is shared memory, and has no like among the kernel's rows.")
     print("No physical NIC is involved. This is one short run; scripts/bench measures properly.")
     for variant, reason in LEFT_OUT.items():
