@@ -32,6 +32,8 @@ static void detach(struct shared *shared, struct device *device)
 
     if (!engine_lock(engine))
         return;
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        port_reap(shared->engines[i], (unsigned)(device->port - shared->ports));
     device->port->attached = false;
     engine_unlock(engine);
     host_read_links(); /* first, so that senders turn to the kernel meanwhile */

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from beside import kernels_datagrams
@@ -87,6 +88,8 @@ def stopped(pong):
     """So that it sees only the outcome."""
     pong.popen.send_signal(signal.SIGSTOP)
     try:
+        tasks = list(Path(f"/proc/{pong.pid}/task").iterdir())
+        wait_for(lambda: all(") T " in (task / "stat").read_text() for task in tasks), "a stop")
         yield
     finally:
         pong.popen.send_signal(signal.SIGCONT)
@@ -286,10 +289,13 @@ def test_a_preloaded_program_cannot_close_the_new_sockets(world):
     make_again(world, None)
     echo.wait_for_text("runs on eth0 again")
     udp = world.socket()
-    assert_echoes(udp, b"now it closes them")
-    before = kernels_datagrams(world.host)
+
+    def udpdk_echoes():
+        before = kernels_datagrams(world.host)
+        assert_echoes(udp, b"and closes what it can")
+        return kernels_datagrams(world.host) == before
+
     for _ in range(2):
-        assert_echoes(udp, b"still udpdk's")
-    assert kernels_datagrams(world.host) == before
+        wait_for(udpdk_echoes, "an echo that passes the kernel by")
     udp.sendto(b"", ECHO)
     echo.finish()

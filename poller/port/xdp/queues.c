@@ -3,10 +3,12 @@
 
 #include "poller/clock.h"
 #include "poller/hints.h"
+#include "poller/port/kernel.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -116,8 +118,12 @@ static int open_sockets(struct xdp_queues *queues, const struct kernel_link *lin
     return result;
 }
 
+/* libxdp leaves the UMEM's rings mapped if no socket was ever bound, and so the pool pinned. */
 static void close_sockets(struct xdp_queues *queues)
 {
+    struct stat umem;
+    bool has_umem = queues->memory && fstat(xsk_umem__fd(queues->memory), &umem) == 0;
+
     for (unsigned i = queues->count; i-- > 0;) {
         queues->fds[i] = -1;
         xsk_socket__delete(queues->entries[i].socket);
@@ -125,6 +131,8 @@ static void close_sockets(struct xdp_queues *queues)
     }
     xsk_umem__delete(queues->memory);
     queues->memory = NULL;
+    if (has_umem)
+        kernel_link_unmap_rings(umem.st_ino);
 }
 
 static void reclaim(struct rte_mempool *pool, void *queues, void *object, unsigned index)

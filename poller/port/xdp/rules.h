@@ -63,7 +63,7 @@ struct xdp_rules {
     __be16 tunnel_ports[RULES_TUNNEL_PORTS]; /* rules are about what is inside udpdk's own */
     __u16 mac[3];
     __u16 address_count;
-    /* Of IP packets for an address that the kernel has too. It gets the longer ones. */
+    /* Of IP packets. Longer ones go to the packet sockets, or without those to the kernel. */
     __u16 longest_whole;
     __u16 longest_fragment;
     __u16 is_generic; /* the program runs in the kernel's stack, not in a driver */
