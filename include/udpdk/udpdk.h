@@ -163,8 +163,8 @@ ssize_t udpdk_write(int fd, const void *buf, size_t count);
 ssize_t udpdk_writev(int fd, const struct iovec *iov, int iovcnt);
 
 /*
- * ---- Receiving. A call that has to wait polls for spin_us, and then sleeps. A signal whose
- * handler runs before that ends the call only if the handler calls udpdk_interrupt(). ----
+ * ---- Receiving. A call that has to wait polls for up to spin_us, and then sleeps. A signal in
+ * its first 10 us is sure to end the call only if the handler calls udpdk_interrupt(). ----
  */
 
 ssize_t udpdk_recv(int sockfd, void *buf, size_t len, int flags);
