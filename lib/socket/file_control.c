@@ -63,8 +63,12 @@ static int next_length(struct socket *socket)
     if (channel_rx_length(socket->channel) == 0)
         wait_step_all(socket->engine->shared);
     if (socket_follows_twin(socket) && twin_is_next(socket) &&
-        (twin_events(&socket->twin) & POLLIN))
-        return ioctl(socket->twin.fd, FIONREAD, &length) == 0 ? length : 0;
+        (twin_events(&socket->twin) & POLLIN)) {
+        ioctl(socket->twin.fd, FIONREAD, &length);
+        /* One that is shut down also seems readable if it holds only errors. */
+        if (length > 0 || !channel_has(socket->channel, FLAG_SHUT_READ))
+            return length;
+    }
     pthread_mutex_lock(&socket->rx.lock);
     length = inbox_peek(socket, &view, &next) == 0 ? (int)next->pkt_len : 0;
     pthread_mutex_unlock(&socket->rx.lock);

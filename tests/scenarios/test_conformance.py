@@ -20,8 +20,8 @@ from bench.lab import BUILD, wait_for
 OURS6 = "2001:db8::1"
 ROUTE = f"198.51.100.0/24 via {PEERS}"
 CASES = os.environ.get("CONFORMANCE_CASES", "")
-# The further seeds are rare ones, in which sockets that have been connected share a port.
-SEEDS = os.environ.get("CONFORMANCE_RANDOM", "1 20 2000 436 544 616 811 834")
+# The further seeds meet rare states, such as once-connected sockets that share a port.
+SEEDS = os.environ.get("CONFORMANCE_RANDOM", "1 20 2000 436 544 616 811 834 1237")
 SUITES = {
     "cases": [CASES],
     "random": ["--random", *SEEDS.split()],
