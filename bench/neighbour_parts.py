@@ -44,7 +44,7 @@ UNBOUND = """server:
 QUERY = struct.pack("!6H", 1, 0x100, 1, 0, 0, 0) + b"\4host\4test\0" + struct.pack("!2H", 1, 1)
 
 
-def _start(
+def start(
     testbed: Testbed, stack: Stack, end: int, command: Sequence[object], cores: Sequence[int]
 ) -> Process:
     """xdp: shares the kernel's address, and packet: has one of its own."""
@@ -57,11 +57,11 @@ def _start(
     return Process([*pin, *run, *map(str, command)], testbed.hosts[end])
 
 
-def _ping(
+def ping(
     testbed: Testbed, stack: Stack, cores: Sequence[int], peer: str, *options: object
 ) -> dict[str, Any]:
     command = [*PINGPONG, "-f", "ping", "-p", peer, "-t", 100, *options]
-    with _start(testbed, stack, CLIENT, command, cores) as client:
+    with start(testbed, stack, CLIENT, command, cores) as client:
         client.popen.wait()  # with a timeout, Python would poll
         return client.finish()
 
@@ -94,10 +94,10 @@ def _beside_senders(testbed: Testbed, wanted: int, senders: int, pinned: bool) -
         addresses = UDPDK_ADDRESSES if stack == PACKET else KERNEL_ADDRESSES
         sink = f"{addresses[CLIENT]}:{SINK_PORT}"
         command = [BUILD / "bench/udpdk-busy-echo", ECHO_PORT, senders, sink]
-        with _start(testbed, stack, SERVER, command, cores[SERVER]) as server:
+        with start(testbed, stack, SERVER, command, cores[SERVER]) as server:
             server.wait_for_text("listening", 60)
             options = ["-n", 120, "-w", 5, "-d", 2000]
-            result = _ping(testbed, KERNEL, cores[CLIENT], addresses[SERVER], *options)
+            result = ping(testbed, KERNEL, cores[CLIENT], addresses[SERVER], *options)
             reports[stack].append(server.interrupt() | result)
         return float(result["median_us"])
 
@@ -122,9 +122,9 @@ def shared_core(testbed: Testbed, wanted: int) -> list[Verdict]:
     core = testbed.cores[:1]
 
     def measure(stack: Stack) -> float:
-        with _start(testbed, stack, SERVER, [*PINGPONG, "-f", "pong"], core) as server:
+        with start(testbed, stack, SERVER, [*PINGPONG, "-f", "pong"], core) as server:
             server.wait_for_text("listening")
-            result = _ping(testbed, stack, core, KERNEL_ADDRESSES[SERVER], "-n", 5000, "-w", 500)
+            result = ping(testbed, stack, core, KERNEL_ADDRESSES[SERVER], "-n", 5000, "-w", 500)
             server.interrupt()
         return float(result["median_us"])
 
@@ -138,13 +138,13 @@ def ask_queries() -> None:
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as udp:
         udp.connect((KERNEL_ADDRESSES[SERVER], 53))
         udp.settimeout(5)
-        start = time.monotonic()
+        begun = time.monotonic()
         for number in range(QUERIES):
-            time.sleep(max(start + number / QUERIES - time.monotonic(), 0))
+            time.sleep(max(begun + number / QUERIES - time.monotonic(), 0))
             udp.send(QUERY)
             if not udp.recv(512).endswith(socket.inet_aton("192.0.2.9")):
                 raise RuntimeError("unbound's answer is wrong")
-        print(f'{{"seconds": {time.monotonic() - start}}}')
+        print(f'{{"seconds": {time.monotonic() - begun}}}')
 
 
 def unbound(testbed: Testbed, wanted: int) -> list[Verdict]:
@@ -154,7 +154,7 @@ def unbound(testbed: Testbed, wanted: int) -> list[Verdict]:
 
     def measure(stack: Stack) -> float:
         command = ["unbound", "-c", config]
-        with _start(testbed, stack, SERVER, command, testbed.cores[SERVER:]) as server:
+        with start(testbed, stack, SERVER, command, testbed.cores[SERVER:]) as server:
             server.wait_for_text("start of service")
             pids = family(server.pid)
             before = cpu_seconds(pids)
@@ -192,12 +192,12 @@ def quota(testbed: Testbed, wanted: int) -> list[Verdict]:
         pong = [*PINGPONG, "-f", "pong"]
         with (
             _cpu_quota() as group,
-            _start(testbed, stack, SERVER, pong, testbed.cores[SERVER:]) as server,
+            start(testbed, stack, SERVER, pong, testbed.cores[SERVER:]) as server,
         ):
             server.wait_for_text("listening")
             (group / "cgroup.procs").write_text(str(server.pid))
             options = ["-n", 1000, "-w", 10, "-d", 1000]
-            result = _ping(testbed, KERNEL, testbed.cores[:1], KERNEL_ADDRESSES[SERVER], *options)
+            result = ping(testbed, KERNEL, testbed.cores[:1], KERNEL_ADDRESSES[SERVER], *options)
             server.interrupt()
         return float(result["p99_us"])
 

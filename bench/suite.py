@@ -12,6 +12,7 @@ from bench import (
     curves,
     device_parts,
     headline,
+    host_policy_parts,
     neighbour_parts,
     policy_parts,
     upf_parts,
@@ -46,6 +47,7 @@ PARTS = {
     "shared-core": neighbour_parts.shared_core,
     "unbound": neighbour_parts.unbound,
     "quota": neighbour_parts.quota,
+    "host-policy": host_policy_parts.host_policy,
     "loss": device_parts.loss,
     "footprint": device_parts.footprint,
 }

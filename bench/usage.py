@@ -5,12 +5,14 @@ from pathlib import Path
 
 
 def family(pid: int) -> list[int]:
-    """A process and its poller."""
+    """A process, its poller, and its monitor, which is no child of it."""
     stats = (path for path in Path("/proc").glob("[0-9]*/stat"))
     children = []
     for path in stats:
         try:
-            if int(path.read_text().rpartition(")")[2].split()[1]) == pid:
+            parent = int(path.read_text().rpartition(")")[2].split()[1])
+            command = path.with_name("cmdline").read_bytes()
+            if parent == pid or command == b"udpdk-monitor\0%d\0" % pid:
                 children.append(int(path.parent.name))
         except OSError:
             continue

@@ -428,6 +428,17 @@ bool host_needs_twins(void)
     return needs;
 }
 
+bool host_shares_address_on(unsigned place)
+{
+    lock_host();
+
+    bool shares = host.links.overlaps[place].shared &&
+                  host_policy_is_obeyed(host.shared->interfaces.entries[place].port);
+
+    unlock_host();
+    return shares;
+}
+
 bool host_shares_source(const struct route *route)
 {
     if (!host.news)

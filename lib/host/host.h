@@ -83,6 +83,9 @@ const char *host_reason_for(const struct binding *binding, bool *is_for_all);
 /* Whether the kernel may have to carry a new socket's datagrams. */
 bool host_needs_twins(void);
 
+/* Whether the kernel has one of an interface's own addresses too, and its policy applies. */
+bool host_shares_address_on(unsigned place);
+
 /* For a route of udpdk's own: whether the kernel has its source too, and its policy applies. */
 bool host_shares_source(const struct route *route);
 

@@ -19,13 +19,14 @@ enum {
 };
 
 static const struct host_range ALL_FLOWS = {
-    .last = {{UINT64_MAX, UINT64_MAX}, {UINT64_MAX, UINT64_MAX}, UINT16_MAX, UINT16_MAX}};
+    .last = {{UINT64_MAX, UINT64_MAX}, {UINT64_MAX, UINT64_MAX}, UINT16_MAX, UINT16_MAX, 0}};
 static const struct host_range LINK_LOCAL_FLOWS = {
     .first = {.local = {UINT64_C(0xfe80) << 48}},
     .last = {{(UINT64_C(0xfec0) << 48) - 1, UINT64_MAX},
              {UINT64_MAX, UINT64_MAX},
              UINT16_MAX,
-             UINT16_MAX}};
+             UINT16_MAX,
+             0}};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void (*_Atomic on_change)(void);
@@ -51,7 +52,8 @@ static struct host_flow flow_between(struct endpoint local, struct endpoint peer
     return (struct host_flow){{be64toh(local.address.high), be64toh(local.address.low)},
                               {be64toh(peer.address.high), be64toh(peer.address.low)},
                               ntohs(local.port),
-                              ntohs(peer.port)};
+                              ntohs(peer.port),
+                              0};
 }
 
 static const char *text_of(unsigned reason)

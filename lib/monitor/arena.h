@@ -12,10 +12,10 @@ void arena_free_all(void);
 /* For LIST_ADD(): the items, with room for one more. */
 void *arena_grow(void *items, size_t count, size_t size);
 
-#define LIST_OF(type) \
-    {                 \
-        type *items;  \
-        size_t count; \
+#define LIST_OF(type)            \
+    {                            \
+        __typeof__(type) *items; \
+        size_t count;            \
     }
 
 #define LIST_ADD(list, ...)                                                            \

@@ -16,8 +16,7 @@
 enum { MAX_TABLE_BYTES = 1 << 20 };
 
 _Static_assert(sizeof(struct ipt_getinfo) == sizeof(struct ip6t_getinfo) &&
-                   sizeof(struct ipt_get_entries) == sizeof(struct ip6t_get_entries) &&
-                   IPT_SO_GET_ENTRIES == IP6T_SO_GET_ENTRIES && IPT_INV_PROTO == IP6T_INV_PROTO,
+                   sizeof(struct ipt_get_entries) == sizeof(struct ip6t_get_entries),
                "the families differ only in their entries");
 
 struct table {
@@ -141,10 +140,12 @@ uint64_t iptables_digest(void)
 }
 
 /* Chains by the offset of their first rule. */
-struct starts LIST_OF(struct start {
+struct start {
     size_t offset;
     struct chain *chain;
-});
+};
+
+struct starts LIST_OF(struct start);
 
 static struct chain *chain_at(const struct starts *starts, size_t offset)
 {

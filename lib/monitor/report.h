@@ -20,7 +20,7 @@ enum {
 /* All that the monitor takes from the library, which may have less privilege. */
 struct monitor_request {
     uint32_t indexes[MAX_PORTS]; /* of the interfaces to survey, or zero */
-    uint32_t has_loopback;
+    uint64_t has_loopback;
 };
 
 struct monitor_report {

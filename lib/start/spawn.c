@@ -135,6 +135,7 @@ static int spawn_connected(struct launch *launch, int type, const int *fds, int 
 
     int result = count <= fd_count ? -EMFILE : spawn_with(launch);
 
+    launch->sources = NULL;
     while (count > 0)
         close(sources[--count]);
     close(lifeline[1]);

@@ -13,9 +13,14 @@
 #include <linux/if_packet.h>
 #include <udpdk/udpdk.h>
 
-/* On an interface where udpdk has its own addresses, both get what is sent to many. */
-static void leave_groups_to_udpdk(const struct interface_table *interfaces, int fd)
+/*
+ * On an interface where udpdk has its own addresses, both get what is sent to many. udpdk delivers
+ * it, unless the kernel has one of them too: then it must pass the firewall.
+ */
+static void divide_groups(const struct socket *socket, int fd)
 {
+    const struct interface_table *interfaces = &socket->engine->shared->interfaces;
+    uint16_t by_twin = 0;
     struct sock_filter code[2 * MAX_INTERFACES + 5] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PKTTYPE),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PACKET_HOST, 0, 1),
@@ -27,20 +32,23 @@ static void leave_groups_to_udpdk(const struct interface_table *interfaces, int 
     for (unsigned i = 0; i < interfaces->count; i++) {
         uint32_t index = (uint32_t)interfaces->entries[i].index;
 
-        if (interfaces->entries[i].is_shared)
+        if (interfaces->entries[i].is_shared || host_shares_address_on(i)) {
+            by_twin |= 1U << i;
             continue;
+        }
         code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, index, 0, 1);
         code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0);
     }
     code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, UINT32_MAX);
     setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &(struct sock_fprog){length, code},
                sizeof(struct sock_fprog));
+    __atomic_store_n(&socket->channel->binding.groups_by_twin, by_twin, __ATOMIC_RELAXED);
 }
 
 void twin_follow_interfaces(const struct socket *socket)
 {
     if (socket_has_twin(socket) && !socket->twin.is_released)
-        leave_groups_to_udpdk(&socket->engine->shared->interfaces, socket->twin.fd);
+        divide_groups(socket, socket->twin.fd);
 }
 
 static int make_twin(const struct socket *owner)
@@ -80,7 +88,7 @@ int twin_open(struct socket *socket, int adopted, int flags)
     if (fd < 0)
         return fd;
     if (host_has_own())
-        leave_groups_to_udpdk(&socket->engine->shared->interfaces, fd);
+        divide_groups(socket, fd);
     store_relaxed(&twin->fd, fd);
 
     int result = noticer_add(socket);

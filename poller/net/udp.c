@@ -36,6 +36,7 @@ struct fan_out {
     struct engine *engine;
     struct rte_mbuf *mbuf;
     struct channel *first; /* gets the original, once the others have their copies */
+    bool is_heard;         /* by a socket's twin */
 };
 
 static void offer(struct binding *binding, void *context)
@@ -43,7 +44,12 @@ static void offer(struct binding *binding, void *context)
     struct fan_out *fan = context;
     struct channel *channel = container_of(binding, struct channel, binding);
     const struct packet *packet = packet_of(fan->mbuf);
+    unsigned by_twin = __atomic_load_n(&binding->groups_by_twin, __ATOMIC_RELAXED);
 
+    if (!(packet->flags & PACKET_LOOPED) && (by_twin & 1U << packet->interface)) {
+        fan->is_heard = true;
+        return;
+    }
     if (binding->is_tunnel ||
         (packet->kind == DESTINATION_MULTICAST && !wants_multicast(channel, packet)))
         return;
@@ -56,11 +62,13 @@ static void offer(struct binding *binding, void *context)
 static SLOW_PATH void deliver_to_all(struct engine *engine, struct rte_mbuf *mbuf)
 {
     struct flow flow = flow_of(engine, mbuf);
-    struct fan_out fan = {engine, mbuf, NULL};
+    struct fan_out fan = {engine, mbuf, NULL, false};
 
     switch_visit(&engine->shared->l4_switch, &flow, offer, &fan);
     if (fan.first)
         deliver(engine, fan.first, mbuf);
+    else if (fan.is_heard)
+        rte_pktmbuf_free(mbuf);
     else
         drop(&engine->drops, DROP_NO_SOCKET, mbuf);
 }

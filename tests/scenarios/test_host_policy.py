@@ -18,9 +18,10 @@ import pytest
 from beside import add_second_link, give_the_kernel_our_addresses, kernels_datagrams
 from firewalls import chain, iptables, nft
 from frames import IPV4, OURS, OURS6, PEERS, PEERS6
-from world import PATIENCE, RUN, Instance, add_address, assert_echoes, entries_of, inside, is_alive
+from world import PATIENCE, RUN, Instance, add_address, assert_echoes, inside, is_alive
 
 from bench.lab import program, wait_for
+from bench.usage import family, status_kb
 
 SHARED = {"device": "xdp:eth0", "address": None}
 OPEN = (OURS, 9000)
@@ -145,7 +146,12 @@ def test_a_linked_program_obeys_in_both_directions(world, settings):
     for each, port in (fd, 9000), (connected, 9001):
         udp.sendto(b"forbidden", (OURS, port))
         agent.assert_echoes(each, udp, b"allowed", (OURS, port))
-    assert counted(world.host) == 2
+    udp.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+    for payload in b"forbidden", b"to all":
+        udp.sendto(payload, ("192.0.2.255", 9000))
+    assert agent("receive", fd)[0] == 6
+    agent.assert_echoes(fd, udp, b"once", OPEN)
+    assert counted(world.host) == 3
 
 
 def test_an_address_of_udpdks_own_is_not_the_firewalls(world):
@@ -336,18 +342,15 @@ def test_bypass_by_the_flag_and_by_the_key(world):
 
 
 def monitor_of(pid):
-    def find():
-        for other in filter(str.isdigit, entries_of("/proc")):
-            with contextlib.suppress(OSError):
-                if Path(f"/proc/{other}/cmdline").read_text() == f"udpdk-monitor\0{pid}\0":
-                    return int(other)
-
-    return wait_for(find, "the monitor")
+    (monitor,) = (
+        each for each in family(pid) if "monitor" in Path(f"/proc/{each}/comm").read_text()
+    )
+    return monitor
 
 
 def test_without_its_monitor_the_kernel_carries_all(world):
     echo = Echo(world)
-    assert not Path(f"/proc/{echo.pid}/task/{echo.pid}/children").read_text()
+    assert status_kb(monitor_of(echo.pid), "PPid") != echo.pid  # or wait() would never end
     os.kill(monitor_of(echo.pid), signal.SIGKILL)
     echo.await_path(9001, "kernel")
     nft(world.host, DROP_9000)

@@ -13,7 +13,8 @@ static __always_inline struct host_flow flow_of(const union address *local, __be
         {bpf_be64_to_cpu(local->halves[0]), bpf_be64_to_cpu(local->halves[1])},
         {bpf_be64_to_cpu(peer->halves[0]), bpf_be64_to_cpu(peer->halves[1])},
         bpf_ntohs(port),
-        bpf_ntohs(peer_port)};
+        bpf_ntohs(peer_port),
+        0};
 }
 
 int udpdk_may_take(__u64 local_high, __u64 local_low, __u64 peer_high, __u64 peer_low, __u32 ports);
@@ -24,7 +25,7 @@ __attribute__((noinline)) int udpdk_may_take(__u64 local_high, __u64 local_low, 
 {
     const struct xdp_rules *rules = bpf_map_lookup_elem(&udpdk_rules, &(__u32){0});
     struct host_flow flow = {
-        {local_high, local_low}, {peer_high, peer_low}, (__u16)ports, (__u16)(ports >> 16)};
+        {local_high, local_low}, {peer_high, peer_low}, (__u16)ports, (__u16)(ports >> 16), 0};
 
     if (!rules)
         return false;

@@ -21,14 +21,15 @@ struct host_flow {
     __u64 peer[2];
     __u16 port;
     __u16 peer_port;
+    __u32 unused; /* without padding, tables can be compared as bytes */
 };
 
 /* The flows whose every member lies between those of these two. */
 struct host_range {
     struct host_flow first;
     struct host_flow last;
-    __u8 reason;
-    __u8 is_outbound; /* it is what they send that may be touched */
+    __u32 reason;
+    __u32 is_outbound; /* it is what they send that may be touched */
 };
 
 /* The first range that holds a flow decides. One that is in none is the kernel's. */
