@@ -184,7 +184,7 @@ static void try_to_start(const char *path)
     log_to(report_message, "start");
     log_level(UDPDK_LOG_ERROR);
 
-    int result = udpdk_check_file(path);
+    int result = udpdk_try_file(path);
 
     if (result >= 0)
         report("start", VERDICT_OK, "a trial has %s",

@@ -98,11 +98,17 @@ int udpdk_init(int argc, char *argv[]);
 int udpdk_init_file(const char *path);
 
 /**
- * The same as a trial, which takes no traffic, announces no address and leaves nothing behind.
- * Unless DPDK is running already, it is made in a child process. Returns 1 in place of 0 if the
- * process would join a running instance.
+ * The same, but it stops short of starting DPDK, and changes nothing. It finds most faults. Returns
+ * 1 in place of 0 if the process would join a running instance.
  */
 int udpdk_check_file(const char *path);
+
+/**
+ * As udpdk_check_file(), by a trial start, which also finds shortages and takes as long as a real
+ * one. It takes no traffic, announces no address and leaves nothing behind. Unless DPDK is running
+ * already, it is made in a child process.
+ */
+int udpdk_try_file(const char *path);
 
 /**
  * Calls `reader` for each key in the file's section [app], which is the application's own. `path`

@@ -44,8 +44,11 @@ static void watch_for_forks(void)
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
+/* instance_start(), or one that leaves nothing running. */
+typedef int starter(struct instance *instance, struct problem *problem);
+
 struct attempt {
-    bool only_checks;
+    starter *run;
     int result;
 };
 
@@ -54,18 +57,18 @@ static void *start_or_undo(void *argument)
     struct attempt *attempt = argument;
     struct problem problem = {0};
 
-    attempt->result = (attempt->only_checks ? trial_run : instance_start)(&the_instance, &problem);
+    attempt->result = attempt->run(&the_instance, &problem);
     if (attempt->result < 0)
         config_report(&the_instance.config, &problem);
-    if (attempt->result < 0 && !attempt->only_checks)
+    if (attempt->result < 0 && attempt->run == instance_start)
         instance_stop(&the_instance);
     return NULL;
 }
 
 /* On a thread of its own, because the EAL pins the one that starts it and makes it an lcore. */
-static int start_aside(bool only_checks)
+static int start_aside(starter *run)
 {
-    struct attempt attempt = {only_checks, 0};
+    struct attempt attempt = {run, 0};
     pthread_t thread;
     int result = thread_start(&thread, start_or_undo, &attempt);
 
@@ -101,7 +104,7 @@ static void close_for_calls(void)
     interrupts_direct_to(NULL);
 }
 
-static int start(const char *path, bool only_checks)
+static int start(const char *path, starter *run)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct instance *instance = &the_instance;
@@ -114,8 +117,8 @@ static int start(const char *path, bool only_checks)
     int result = config_load(&instance->config, path);
 
     if (result == 0)
-        result = start_aside(only_checks);
-    if (result < 0 || only_checks) {
+        result = start_aside(run);
+    if (result < 0 || run != instance_start) {
         config_release(&instance->config);
         return result;
     }
@@ -157,7 +160,7 @@ static int refuse(int error, const char *message)
     return -error;
 }
 
-static int try_to_start(const char *path, bool only_checks)
+static int try_to_start(const char *path, starter *run)
 {
     path = config_path(path);
     if (!path)
@@ -170,7 +173,7 @@ static int try_to_start(const char *path, bool only_checks)
 
     int cancel_state = lock_life();
     int result = running ? refuse(EALREADY, "already running; call udpdk_cleanup() first")
-                         : start(path, only_checks);
+                         : start(path, run);
 
     unlock_life(cancel_state);
     return (int)public_result(result);
@@ -178,12 +181,17 @@ static int try_to_start(const char *path, bool only_checks)
 
 int udpdk_init_file(const char *path)
 {
-    return try_to_start(path, false);
+    return try_to_start(path, instance_start);
 }
 
 int udpdk_check_file(const char *path)
 {
-    return try_to_start(path, true);
+    return try_to_start(path, instance_check);
+}
+
+int udpdk_try_file(const char *path)
+{
+    return try_to_start(path, trial_run);
 }
 
 int udpdk_init(int argc, char *argv[])

@@ -248,6 +248,20 @@ static int start_poller(struct instance *instance, const struct plan *plan, stru
     return 0;
 }
 
+int instance_check(struct instance *instance, struct problem *problem)
+{
+    instance->runtime.lock = -1;
+
+    int result = prepare(instance, &(struct plan){0}, problem);
+
+    if (instance->is_tenant)
+        result = join_check(instance, problem);
+    else if (result == 0)
+        result = interfaces_check(&instance->config, instance->devices, problem);
+    instance_stop(instance);
+    return result;
+}
+
 int instance_start(struct instance *instance, struct problem *problem)
 {
     struct plan plan;

@@ -24,6 +24,10 @@ struct instance {
  */
 int instance_start(struct instance *instance, struct problem *problem);
 
+/* The same as far as it goes without the EAL, with nothing to stop. 1: it would join an instance.
+ */
+int instance_check(struct instance *instance, struct problem *problem);
+
 /* Waits until all that was sent has reached the devices: for a minute, or a second of standstill.
  */
 void instance_flush(struct instance *instance);

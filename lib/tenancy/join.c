@@ -135,6 +135,13 @@ static int start_secondary(struct instance *instance, struct problem *problem)
     return eal_start(&instance->config, NULL, NULL, instance->runtime.name, problem);
 }
 
+int join_check(const struct instance *instance, struct problem *problem)
+{
+    int result = read_welcome(&instance->config, &(struct welcome){0}, problem);
+
+    return result < 0 ? result : 1;
+}
+
 int join(struct instance *instance, struct problem *problem)
 {
     struct welcome welcome = {0};

@@ -11,6 +11,9 @@ bool join_knock(const struct runtime *runtime);
 /* After that. Sets the instance's `shared`. Call join_end() either way. */
 int join(struct instance *instance, struct problem *problem);
 
+/* In place of that: 1 if it could. */
+int join_check(const struct instance *instance, struct problem *problem);
+
 /* No call may be in progress. */
 void join_end(void);
 

@@ -78,8 +78,9 @@ def test_start_doctor_and_udpdk_run_name_the_same_fault(world, device, more, wra
     assert any(
         f["status"] == "fault" and remedy in f["message"] for f in doctor(world, text, wrapper)
     )
-    run = world.run([*wrapper, program("run"), "-c", world.folder / "wrong.ini", "true"])
-    assert run.popen.wait(20) == 125 and remedy in run.stderr
+    ping = [program("pingpong"), "--kernel", "-f", "pong"]
+    run = world.run([*wrapper, program("run"), "-c", world.folder / "wrong.ini", *ping])
+    assert run.popen.wait(20) != 0 and remedy in run.stderr
 
 
 @pytest.mark.parametrize(
