@@ -142,13 +142,13 @@ static int send_loans(struct call *call, const struct udpdk_buffer *loans, unsig
 
     call->self->buffers.engine = call->socket->engine;
     while (sent < count) {
-        pacing_begin(call);
-
+        bool is_paced = pacing_begin(call);
         unsigned in_place = channel_has(call->socket->channel, FLAG_HDRINCL)
                                 ? loans_send_whole(call, loans + sent, count - sent)
                                 : send_in_place(call, loans + sent, count - sent, flags);
 
-        pacing_end(call, in_place);
+        if (is_paced)
+            pacing_end(call->self, in_place);
 
         int result = likely(in_place > 0) ? 0 : send_a_copy(call, &loans[sent], flags);
 

@@ -112,5 +112,5 @@ SLOW_PATH void pace_sender(const struct call *call)
 
 unsigned pacing_batch(const struct engine *engine, uint64_t now)
 {
-    return unlikely(is_contended(engine, now)) && sends_are_paced(engine->shared) ? 1 : BURST;
+    return sends_are_paced(engine->shared) && is_contended(engine, now) ? 1 : BURST;
 }

@@ -21,21 +21,20 @@ static inline bool sends_are_paced(const struct shared *shared)
 
 void pace_sender(const struct call *call);
 
-/* Around the sending of some datagrams. The first may sleep briefly, and needs no lock held. */
-static inline void pacing_begin(const struct call *call)
+/* Before sending, with no lock held; it may sleep briefly. If true, pacing_end() must follow. */
+static inline bool pacing_begin(const struct call *call)
 {
-    if (sends_are_paced(call->shared))
+    bool is_paced = sends_are_paced(call->shared);
+
+    if (is_paced)
         pace_sender(call);
+    return is_paced;
 }
 
-static inline void pacing_end(const struct call *call, unsigned sent)
+static inline void pacing_end(struct caller *self, unsigned sent)
 {
-    struct caller *self = call->self;
-
-    if (likely(!call->is_lost) && sends_are_paced(call->shared)) {
-        self->paced_in_a_row = RTE_MIN(self->paced_in_a_row + sent, (unsigned)BURST);
-        self->paced_at = clock_now();
-    }
+    self->paced_in_a_row = RTE_MIN(self->paced_in_a_row + sent, (unsigned)BURST);
+    self->paced_at = clock_now();
 }
 
 /* How many datagrams a sender may hold back, and then send with the lock held. */

@@ -93,15 +93,15 @@ static SLOW_PATH int wait_and_send(struct call *call, const struct outgoing *mes
 
 static ssize_t send_message(struct call *call, const struct outgoing *message)
 {
-    pacing_begin(call);
-
+    bool is_paced = pacing_begin(call);
     struct way *way = recall_way(call, message);
     int result =
         likely(way && datagram_submit_as_frame(call, way, message)) ? 0 : try_send(call, message);
 
     if (unlikely(result == NO_ROOM))
         result = wait_and_send(call, message);
-    pacing_end(call, 1);
+    if (is_paced)
+        pacing_end(call->self, 1);
     return likely(result == 0) ? (ssize_t)message->length : result;
 }
 
@@ -173,11 +173,11 @@ static int send_many(struct call *call, struct mmsghdr *messages, unsigned count
     if (!messages && count > 0)
         return -EFAULT;
     while (sent < count) {
-        pacing_begin(call);
-
+        bool is_paced = pacing_begin(call);
         unsigned batched = count > 1 ? send_batch(call, messages + sent, count - sent, flags) : 0;
 
-        pacing_end(call, batched);
+        if (is_paced)
+            pacing_end(call->self, batched);
         sent += batched;
         if (batched > 0)
             continue;
