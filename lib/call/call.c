@@ -130,7 +130,7 @@ SLOW_PATH void call_hold_signals(struct call *call)
     sigemptyset(&call->own_mask);
     pthread_sigmask(SIG_BLOCK, &all, &call->own_mask);
     call->holds_signals = true;
-    handlers_look_for_alarms(&call->self->handlers, &call->own_mask);
+    handlers_look_for_jumps(&call->self->handlers, &call->own_mask);
 }
 
 SLOW_PATH void call_release_signals(const struct call *call)

@@ -2,21 +2,67 @@
 #include "lib/call/signals.h"
 
 #include "lib/call/descriptor.h"
+#include "poller/atomic.h"
 #include "poller/clock.h"
 #include "poller/limits.h"
 #include "poller/unix_socket.h"
 
+#include <link.h>
 #include <string.h>
 #include <sys/signalfd.h>
-#include <udpdk/udpdk.h>
 
-/* A thread that never waits long still notices an alarm's new handler after this many calls. */
+/* A thread that never waits long still notices a new handler after this many calls. */
 enum { CALLS_PER_LOOK = 4096 };
 
 static bool is_a_fault(int signal)
 {
     return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
            signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
+}
+
+/* For dl_iterate_phdr(): 1 if the object has the handler and names longjmp(), 2 if it only has it.
+ */
+static int find_longjmp(struct dl_phdr_info *object, size_t size, void *handler)
+{
+    const ElfW(Dyn) *entry = NULL;
+    ElfW(Addr) names[DT_STRSZ + 1] = {0};
+    bool has_handler = false;
+
+    (void)size;
+    for (const ElfW(Phdr) *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum;
+         part++) {
+        ElfW(Addr) start = object->dlpi_addr + part->p_vaddr;
+
+        has_handler |= part->p_type == PT_LOAD && (uintptr_t)handler - start < part->p_memsz;
+        if (part->p_type == PT_DYNAMIC)
+            entry = (const void *)start; /* NOLINT(performance-no-int-to-ptr) */
+    }
+    if (!has_handler)
+        return 0;
+    for (; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_STRTAB || entry->d_tag == DT_STRSZ)
+            names[entry->d_tag] = entry->d_un.d_ptr;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the loader has relocated it, unless it is lower.
+     */
+    const void *table =
+        (void *)(names[DT_STRTAB] + (names[DT_STRTAB] < object->dlpi_addr ? object->dlpi_addr : 0));
+
+    return !entry || memmem(table, names[DT_STRSZ], "longjmp", strlen("longjmp")) ? 1 : 2;
+}
+
+/* Most handlers lie in a program or library that never jumps, and those cost a call nothing. */
+static bool may_jump(int signal, const struct sigaction *action, const sigset_t *blocked)
+{
+    static void *_Atomic harmless[NSIG];
+    void *handler = (void *)action->sa_handler;
+
+    if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN ||
+        sigismember(blocked, signal) || handler == load_relaxed(&harmless[signal]))
+        return false;
+    if (dl_iterate_phdr(find_longjmp, handler) != 2)
+        return true;
+    store_relaxed(&harmless[signal], handler);
+    return false;
 }
 
 /* Returns whether a signal outside `blocked` has a handler that does not restart. */
@@ -36,6 +82,7 @@ static bool read_handlers(struct handlers *handlers, const sigset_t *blocked)
         bool is_handled = (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN) ||
                           (action.sa_flags & SA_RESETHAND);
 
+        handlers->may_jump = handlers->may_jump || may_jump(signal, &action, blocked);
         if (is_handled && (action.sa_flags & SA_RESTART))
             any_restarts |= sigaddset(&handlers->restarting, signal) == 0;
         else if (is_handled)
@@ -65,20 +112,20 @@ void signals_that_can_wait(sigset_t *signals)
             sigdelset(signals, signal);
 }
 
-static bool may_jump_on(int signal, const sigset_t *blocked)
+static bool alarm_may_jump(int signal, const sigset_t *blocked)
 {
     struct sigaction action;
 
-    return !sigismember(blocked, signal) && sigaction(signal, NULL, &action) == 0 &&
-           action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN &&
-           action.sa_handler != udpdk_interrupt;
+    return sigaction(signal, NULL, &action) == 0 && may_jump(signal, &action, blocked);
 }
 
-void handlers_look_for_alarms(struct handlers *handlers, const sigset_t *blocked)
+void handlers_look_for_jumps(struct handlers *handlers, const sigset_t *blocked)
 {
-    if (handlers->may_jump)
-        return;
-    handlers->may_jump = may_jump_on(SIGALRM, blocked) || may_jump_on(SIGVTALRM, blocked);
+    /* To read all takes 60 system calls. An alarm's is often set just before the call. */
+    if (!handlers->may_jump && !within_ms(clock_now(), handlers->read_at, TIMER_PERIOD_MS))
+        read_handlers(handlers, blocked);
+    handlers->may_jump = handlers->may_jump || alarm_may_jump(SIGALRM, blocked) ||
+                         alarm_may_jump(SIGVTALRM, blocked);
     handlers->calls_until_look = handlers->may_jump ? 0 : CALLS_PER_LOOK;
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Signals at any instant of a call. It knows only libc's names for the calls if PRELOADED is
- * defined, and then passes on the kernel too. A peer echoes.
+ * Signals at any instant of a call: SIGALRM, or the argument. It knows only libc's names for the
+ * calls if PRELOADED is defined, and then passes on the kernel too. A peer echoes.
  */
 #include "tests/api/sockets.h"
 
@@ -18,15 +18,12 @@ enum { JUMPS = 300, TRIES = 200, TRY_MS = 100 };
 
 static sigjmp_buf way_out;
 static atomic_bool stop;
+static timer_t alarm_timer;
+static int alarm_signal;
 
 static void jump_out(int number)
 {
     siglongjmp(way_out, number);
-}
-
-static void do_nothing(int number)
-{
-    (void)number;
 }
 
 static int connect_to_echo(void)
@@ -56,7 +53,7 @@ static void *use_the_engine(void *failures)
 
 static void alarm_in_us(long us)
 {
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = us}, NULL);
+    timer_settime(alarm_timer, 0, &(struct itimerspec){.it_value.tv_nsec = us * 1000}, NULL);
 }
 
 static void receive(int fd, int set)
@@ -106,42 +103,25 @@ static void repeat_until_the_alarm(void (*call)(int, int), int fd, int set, long
             call(fd, set);
 }
 
-/* It comes first, while the process has no handler for an alarm. */
-TEST(a_signal_ends_a_call_that_spins)
-{
-    int fd = connect_to_echo();
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1};
-    struct timespec period = {0, 20000000};
-    timer_t timer;
-
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = do_nothing}, NULL);
-    assert_int_equal(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
-    timer_settime(timer, 0, &(struct itimerspec){period, period}, NULL);
-    assert_int_equal(CALL(setsockopt)(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 900000},
-                                      sizeof(struct timeval)),
-                     0);
-    assert_fails(CALL(recv)(fd, &(char){0}, 1, 0), EINTR);
-    timer_delete(timer);
-    assert_int_equal(CALL(close)(fd), 0);
-}
-
 TEST(an_alarm_may_jump_out_of_any_call_at_any_instant)
 {
     void (*const calls[])(int, int) = {receive, by_poll, by_select, by_epoll, ping, set_an_option};
     int fd = connect_to_echo();
     int set = CALL(epoll_create1)(0);
     int failures = 0;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = alarm_signal};
     sigset_t alarms;
     pthread_t other;
 
     assert_int_equal(CALL(epoll_ctl)(set, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {0}}),
                      0);
     sigemptyset(&alarms);
-    sigaddset(&alarms, SIGALRM);
+    sigaddset(&alarms, alarm_signal);
+    assert_int_equal(timer_create(CLOCK_MONOTONIC, &event, &alarm_timer), 0);
     pthread_sigmask(SIG_BLOCK, &alarms, NULL);
     pthread_create(&other, NULL, use_the_engine, &failures);
     pthread_sigmask(SIG_UNBLOCK, &alarms, NULL);
-    signal(SIGALRM, jump_out);
+    signal(alarm_signal, jump_out);
     /* A long wait shows udpdk the handler. */
     assert_int_equal(CALL(poll)(&(struct pollfd){fd, POLLIN, 0}, 1, 1), 0);
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
@@ -156,13 +136,15 @@ TEST(an_alarm_may_jump_out_of_any_call_at_any_instant)
     assert_int_equal(CALL(close)(set), 0);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_signal_ends_a_call_that_spins),
         cmocka_unit_test(an_alarm_may_jump_out_of_any_call_at_any_instant),
     };
 
+    alarm_signal = argc > 1 ? (int)strtol(argv[1], NULL, 10) : SIGALRM;
+    if (alarm_signal != SIGALRM)
+        signal(alarm_signal, jump_out);
 #ifndef PRELOADED
     if (udpdk_init_file(NULL) < 0)
         return EXIT_FAILURE;

@@ -1,5 +1,7 @@
 """A program's threads and signal handlers beside its calls."""
 
+import signal
+
 import pytest
 from beside import give_the_kernel_our_addresses
 from frames import OURS, PEERS
@@ -30,11 +32,19 @@ def run_jumps(world, *command):
     assert "PASSED" in process.stderr
 
 
-@pytest.mark.parametrize("spin_us", [200, 1_000_000])
-def test_signals_in_a_linked_program(world, spin_us):
+@pytest.mark.parametrize(
+    ("spin_us", "command"),
+    [
+        (200, ["jump_test"]),
+        (200, ["jump_test", int(signal.SIGUSR2)]),
+        (1_000_000, ["jump_test"]),
+        (1_000_000, ["spin_signal_test"]),
+    ],
+)
+def test_signals_in_a_linked_program(world, spin_us, command):
     more = f"[dpdk]\nhugepages = off\n[poller]\nspin_us = {spin_us}"
     config = world.config("xdp:eth0", more=more)[1]
-    run_jumps(world, "env", f"UDPDK_CONFIG={config}", BUILD / "tests/jump_test")
+    run_jumps(world, "env", f"UDPDK_CONFIG={config}", BUILD / "tests" / command[0], *command[1:])
 
 
 @pytest.mark.parametrize("run", [[], [*RUN, "-i", "eth0", "--"]], ids=["kernel", "preload"])
