@@ -6,6 +6,7 @@
 /* Lies within one chunk. The payload follows it, over as many as it needs. */
 struct record {
     struct packet notes;
+    typeof(((struct rte_mbuf *)NULL)->hash) tag; /* the sorter's */
     uint32_t length;
     uint16_t segment_size;
 };
@@ -103,7 +104,7 @@ bool spill_push(struct spills *spills, struct queue *queue, struct rte_mbuf *mbu
 
     if (!record || !lay_out(&view, spill->write_at, mbuf->pkt_len, &spills->chunks, now))
         return false;
-    *record = (struct record){*packet_of(mbuf), mbuf->pkt_len, mbuf->tso_segsz};
+    *record = (struct record){*packet_of(mbuf), mbuf->hash, mbuf->pkt_len, mbuf->tso_segsz};
     for (struct rte_mbuf *part = &view.head; part; copied += part->data_len, part = part->next)
         packet_read_at(mbuf, copied, rte_pktmbuf_mtod(part, void *), part->data_len);
     spill->write_at = view.next_at;
@@ -145,6 +146,7 @@ int spill_peek(const struct queue *queue, struct spill_view *view)
     if (!record || !lay_out(view, at, record->length, NULL, 0))
         return -ENOMEM;
     view->notes = record->notes;
+    view->head.hash = record->tag;
     view->head.tx_offload = 0;
     view->head.tso_segsz = record->segment_size;
     return 0;
@@ -165,7 +167,16 @@ struct rte_mbuf *spill_pop(struct queue *queue, struct rte_mempool *pool)
     struct rte_mbuf *mbuf =
         spill_peek(queue, &view) == 0 ? packet_copy(&view.head, 0, view.head.pkt_len) : NULL;
 
-    if (mbuf)
-        spill_consume(queue, &view);
+    if (!mbuf)
+        return NULL;
+    mbuf->hash = view.head.hash;
+    spill_consume(queue, &view);
     return mbuf;
+}
+
+struct rte_mbuf *spill_salvage(struct queue *queue, struct rte_mempool *pool)
+{
+    /* Not by the counts: a consumer that was killed may have moved on without counting. */
+    return load_relaxed(&queue->spill.read_at) != queue->spill.write_at ? spill_pop(queue, pool)
+                                                                        : NULL;
 }

@@ -50,6 +50,9 @@ bool spill_push(struct spills *spills, struct queue *queue, struct rte_mbuf *mbu
 /* Takes back the chunks that have been read. */
 void spills_run_timers(struct spills *spills, uint64_t now);
 
+/* As spill_pop(), for a queue whose consumer has gone. */
+struct rte_mbuf *spill_salvage(struct queue *queue, struct rte_mempool *pool);
+
 /* Drops all, for a queue whose consumer has gone. The timers take its chunks back. */
 void spill_purge(struct spill *spill, struct drop_counters *counters);
 

@@ -22,9 +22,9 @@ enum {
 static int file = -1;
 static void *_Atomic windows[WINDOWS];
 
-int spill_memory_create(struct spill_memory *memory)
+int spill_memory_create(struct spill_memory *memory, uint64_t ram_bytes)
 {
-    uint64_t size = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / SHARE_OF_RAM;
+    uint64_t size = ram_bytes / SHARE_OF_RAM;
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     int fd = memfd_create("udpdk-spill", MFD_CLOEXEC);
 

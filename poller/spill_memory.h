@@ -31,8 +31,8 @@ struct chunk {
     uint64_t next; /* or zero */
 };
 
-/* Makes the file. Returns its descriptor, or -1 with errno set. */
-int spill_memory_create(struct spill_memory *memory);
+/* Makes the file, for a share of `ram_bytes`. Returns its descriptor, or -1 with errno set. */
+int spill_memory_create(struct spill_memory *memory, uint64_t ram_bytes);
 
 /* This process's descriptor of it, or -1. The caller keeps it open meanwhile. */
 int spill_memory_file(void);

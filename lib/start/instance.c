@@ -174,7 +174,8 @@ static int make_shared_state(struct instance *instance, const struct plan *plan,
 
 static int open_spill_memory(struct shared *shared, struct problem *problem)
 {
-    int fd = descriptor_move_to_hiding(spill_memory_create(&shared->spill_memory));
+    int fd =
+        descriptor_move_to_hiding(spill_memory_create(&shared->spill_memory, limits_ram_bytes()));
 
     if (fd < 0)
         return PROBLEM(problem, -fd, NULL,

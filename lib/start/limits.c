@@ -2,6 +2,7 @@
 #include "lib/start/limits.h"
 
 #include <linux/capability.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -54,6 +55,56 @@ int limits_check_memlock(const struct device *device, const struct rte_mempool *
                    "AF_XDP must lock %zu MB of buffers, and ulimit -l (RLIMIT_MEMLOCK) allows %ju; "
                    "raise that, grant CAP_IPC_LOCK, or use packet:%s",
                    (needed >> 20) + 1, (uintmax_t)allowed >> 20, device->kernel.name);
+}
+
+static uint64_t read_limit(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    char text[32] = "";
+
+    if (!file)
+        return UINT64_MAX;
+
+    bool is_number = fgets(text, sizeof(text), file) && text[0] != 'm'; /* "max" */
+
+    fclose(file);
+    return is_number ? strtoull(text, NULL, 10) : UINT64_MAX;
+}
+
+/* Up to the mount itself, which in a container may be the only part of `group` that exists. */
+static uint64_t lowest_limit(const char *mount, char *group, const char *file)
+{
+    uint64_t lowest = UINT64_MAX;
+    char path[PATH_MAX];
+
+    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+        *end = '\0';
+        if (snprintf(path, sizeof(path), "%s%s/%s", mount, group, file) < (int)sizeof(path))
+            lowest = RTE_MIN(lowest, read_limit(path));
+    }
+    return lowest;
+}
+
+uint64_t limits_ram_bytes(void)
+{
+    uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+    FILE *groups = fopen("/proc/self/cgroup", "re");
+    char line[PATH_MAX];
+    char group[PATH_MAX];
+
+    if (!groups)
+        return bytes;
+    while (fgets(line, sizeof(line), groups)) {
+        uint64_t limit = UINT64_MAX;
+
+        if (sscanf(line, "0::%4095[^\n]", group) == 1)
+            limit = lowest_limit("/sys/fs/cgroup", group, "memory.max");
+        else if (sscanf(line, "%*[0-9]:memory:%4095[^\n]", group) == 1)
+            limit = lowest_limit("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes");
+        bytes = RTE_MIN(bytes, limit);
+    }
+    fclose(groups);
+    return bytes;
 }
 
 const char *limits_memory_hint(void)

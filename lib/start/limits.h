@@ -10,5 +10,8 @@ int limits_check_descriptors(struct problem *problem);
 int limits_check_memlock(const struct device *device, const struct rte_mempool *pool,
                          struct problem *problem);
 
+/* The machine's memory, or the lowest limit of this process's cgroup and its ancestors. */
+uint64_t limits_ram_bytes(void);
+
 /* To end a message on memory that could not be had. Empty if the process has no limit on it. */
 const char *limits_memory_hint(void);

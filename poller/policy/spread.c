@@ -201,40 +201,75 @@ static void append(struct packet_list *list, struct packet_list more)
         packet_list_insert(list, list->tail, packet_list_pop(&more));
 }
 
-/* What has no bucket, or was queued before its group had any, goes with one of the member's. */
-static void give_buckets(const struct spread *spread, const struct spread_member *member,
-                         const struct packet_list *packets)
+static uint16_t first_bucket_of(const struct spread *spread, const struct spread_member *member)
 {
     uint16_t own = 0;
 
     while (own < SPREAD_BUCKETS - 1 && spread->buckets[own].member != member)
         own++;
-    for (struct rte_mbuf *mbuf = packets->head; mbuf; mbuf = packet_of(mbuf)->next)
-        if (!(packet_of(mbuf)->flags & PACKET_SORTED))
-            *tag_of(mbuf) = (struct tag){.bucket = own};
-        else if (tag_of(mbuf)->bucket >= SPREAD_BUCKETS)
-            tag_of(mbuf)->bucket = own;
+    return own;
+}
+
+/* What has no bucket, or was queued before its group had any, goes with one of the member's. */
+static void give_bucket(struct rte_mbuf *mbuf, uint16_t own)
+{
+    if (!(packet_of(mbuf)->flags & PACKET_SORTED))
+        *tag_of(mbuf) = (struct tag){.bucket = own};
+    else if (tag_of(mbuf)->bucket >= SPREAD_BUCKETS)
+        tag_of(mbuf)->bucket = own;
+}
+
+/*
+ * A closing member's queue may hold more than the pool could. Nothing of its flows is older, so it
+ * goes straight to the others until one is full. Returns the rest, as far as buffers can be spared.
+ */
+static struct packet_list hand_on(struct engine *engine, const struct spread *spread,
+                                  struct queue *queue, uint16_t own)
+{
+    struct rte_mempool *pool = engine->shared->pool;
+    struct packet_list rest = {0};
+
+    for (;;) {
+        struct rte_mbuf *mbuf = queue_pop(queue);
+
+        engine->pool_spare = pool_spare(pool);
+        if (!mbuf && (!rest.head || pool_allows(engine->pool_spare, 0, POOL_FLOOR_BACKLOG)))
+            mbuf = spill_salvage(queue, pool);
+        if (!mbuf)
+            return rest;
+        give_bucket(mbuf, own);
+
+        struct channel *heir = spread->buckets[tag_of(mbuf)->bucket].member->channel;
+
+        if (!rest.head && outlet_has_room(engine, heir))
+            outlet_to_socket(engine, heir, mbuf);
+        else
+            packet_list_insert(&rest, rest.tail, mbuf);
+    }
 }
 
 void spread_remove(struct engine *engine, struct spread *spread, struct channel *channel,
                    bool takes_ring)
 {
     struct spread_member *member = member_for(engine, channel);
-    struct queue *queue = channel_rx(channel, engine->queue);
+    struct packet_list later = outlet_close(engine, channel);
     struct packet_list left = {0};
+    uint16_t own = first_bucket_of(spread, member);
 
     for (struct rte_mbuf *mbuf = member->held.head; mbuf; mbuf = packet_of(mbuf)->next)
         spread->held -= mbuf->nb_segs;
-    for (struct rte_mbuf *mbuf; takes_ring && (mbuf = queue_pop(queue)) != NULL;)
-        packet_list_insert(&left, left.tail, mbuf);
-    append(&left, outlet_close(engine, channel));
-    append(&left, member->held);
-    give_buckets(spread, member, &left);
+    append(&later, member->held);
+    for (struct rte_mbuf *mbuf = later.head; mbuf; mbuf = packet_of(mbuf)->next)
+        give_bucket(mbuf, own);
     LIST_REMOVE(member, link);
     *member = (struct spread_member){0};
     spread->member_count--;
-    if (spread->member_count > 0) {
+    if (spread->member_count > 0)
         balance_orphans(spread);
+    if (spread->member_count > 0 && takes_ring)
+        left = hand_on(engine, spread, channel_rx(channel, engine->queue), own);
+    append(&left, later);
+    if (spread->member_count > 0) {
         for (struct rte_mbuf *mbuf = left.head; mbuf; mbuf = packet_of(mbuf)->next)
             spread->buckets[tag_of(mbuf)->bucket].is_moving = true;
         left = hold_first(spread, left);

@@ -5,6 +5,7 @@
 #include "tests/unit/users.h"
 
 #include <udpdk/udpdk.h>
+#include <unistd.h>
 
 enum { TEIDS = 128 };
 
@@ -87,6 +88,28 @@ TEST(a_socket_that_closes_hands_on_what_it_has_not_read)
     spreads_follow_port(shared, htons(GTPU));
     give_round(1);
     assert_int_equal(read_all(members[1]) + read_all(members[2]), 2 * TEIDS);
+}
+
+TEST(the_same_holds_for_more_than_the_pool_has_buffers)
+{
+    enum { ROUNDS = 400 };
+    struct channel *members[] = {join_group(0, UDPDK_STEER_TEID), join_group(1, 0),
+                                 join_group(2, 0)};
+
+    spill_memory_attach(spill_memory_create(&shared->spill_memory, UINT64_MAX));
+    memset(rounds_read, 0, sizeof(rounds_read));
+    for (unsigned i = 0; i < RTE_DIM(members); i++)
+        members[i]->rx.limit = INT_MAX;
+    for (uint32_t round = 0; round < ROUNDS; round++)
+        give_round(round);
+    assert_true(queue_length(&members[0]->rx) > pool->size);
+    sorters_forget_channel(shared, members[0]);
+    switch_unbind(&shared->l4_switch, &members[0]->binding);
+    spreads_follow_port(shared, htons(GTPU));
+    give_round(ROUNDS);
+    assert_int_equal(read_all(members[1]) + read_all(members[2]), (ROUNDS + 1) * TEIDS);
+    advance_ms(10000);
+    close(spill_memory_detach());
 }
 
 TEST(a_heavy_flow_keeps_its_socket_and_loses_its_neighbours)
@@ -382,6 +405,7 @@ UNIT_SUITE(sorter)
         POLICY_TEST(a_socket_that_joins_gets_its_flows_once_their_last_owner_is_done_with_them),
         POLICY_TEST(the_same_holds_for_what_waits_in_slices),
         POLICY_TEST(a_socket_that_closes_hands_on_what_it_has_not_read),
+        POLICY_TEST(the_same_holds_for_more_than_the_pool_has_buffers),
         POLICY_TEST(a_heavy_flow_keeps_its_socket_and_loses_its_neighbours),
         POLICY_TEST(every_socket_of_a_large_group_gets_flows),
         POLICY_TEST(a_rule_names_a_socket_of_the_group),

@@ -15,7 +15,7 @@ static struct channel *channel;
 static int set_up(void **state)
 {
     rig_set_up(state);
-    spill_memory_attach(spill_memory_create(&shared->spill_memory));
+    spill_memory_attach(spill_memory_create(&shared->spill_memory, UINT64_MAX));
     channel = open_channel(0, PORT);
     channel->rx.limit = INT_MAX;
     return 0;

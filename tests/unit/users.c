@@ -90,7 +90,7 @@ long read_number(struct channel *channel)
     if (queue_length(&channel->rx) == 0)
         engine_step(engine, STEP_ONCE);
 
-    struct rte_mbuf *mbuf = queue_pop(&channel->rx);
+    struct rte_mbuf *mbuf = queue_pop(&channel->rx) ?: spill_pop(&channel->rx, pool);
 
     if (!mbuf)
         return -1;
