@@ -16,6 +16,8 @@ static void print_port(json_t *port, bool all)
     printf("port%lld  %s  %s  %s  mtu %lld  link %s\n", number_of(port, "port"),
            text_of(port, "device"), text_of(port, "address"), text_of(port, "mac"),
            number_of(port, "mtu"), text_of(port, "link"));
+    if (json_is_string(json_object_get(port, "link_reason")))
+        printf("  %s\n", text_of(port, "link_reason"));
     printf("  rx %lld packets, %lld bytes\n", number_of(port, "rx_packets"),
            number_of(port, "rx_bytes"));
     printf("  tx %lld packets, %lld bytes\n", number_of(port, "tx_packets"),

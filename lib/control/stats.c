@@ -2,6 +2,7 @@
 #include "lib/control/stats.h"
 
 #include "lib/control/json.h"
+#include "lib/control/supervisor.h"
 #include "lib/socket/socket.h"
 #include "lib/tenancy/landlord.h"
 #include "lib/twin/explain.h"
@@ -115,6 +116,10 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
                   links[snapshot->links[index]], "wakes_by", signals[device->port->signal],
                   "checksum_offload", interface->sums_udp);
 
+    json_object_set_new(port, "link_reason",
+                        snapshot->links[index] == LINK_UP
+                            ? json_null()
+                            : json_text(supervisor_link_reason(instance, index)));
     set_frame_counts(port, counters);
     json_object_set_new(port, "queues", describe_queues(snapshot->queues[index], instance->shared));
     device_read_counters(device, &own);

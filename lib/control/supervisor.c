@@ -113,6 +113,16 @@ static void follow_links(struct instance *instance)
     }
 }
 
+const char *supervisor_link_reason(const struct instance *instance, unsigned port)
+{
+    const struct driver *driver = instance->devices[port].driver;
+    const char *obstacle = instance->supervisor->kernel_ports[port].obstacle.text;
+
+    if (driver->kernel_backed)
+        return obstacle[0] ? obstacle : "the interface is down or has no carrier";
+    return driver->disconnect ? "no peer is connected" : "the device has no carrier";
+}
+
 /* Sleeps until there is news, or it is time to look at the links. */
 static void await_news(const struct instance *instance, struct pollfd *fds)
 {

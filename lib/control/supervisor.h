@@ -10,6 +10,9 @@ int supervisor_start(struct instance *instance, struct problem *problem);
 /* Does nothing unless it was started. */
 void supervisor_stop(struct instance *instance);
 
+/* For its own thread: why a port's link is not up. */
+const char *supervisor_link_reason(const struct instance *instance, unsigned port);
+
 /* In the child of a fork, which must not keep a dead instance's control socket open. */
 void supervisor_disown(struct instance *instance);
 

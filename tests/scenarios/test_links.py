@@ -50,6 +50,9 @@ def assert_down(pong, reason):
     pong.process.wait_for_text(reason)
     pong.await_link("down")
     assert pong.process.stderr.count(reason) == 1
+    said = pong.stats()["ports"][0]["link_reason"]
+    assert f": {said}\n" in pong.process.stderr
+    assert said in subprocess.check_output([program("ctl"), "stats", "-n", pong.name], text=True)
 
 
 def sockets_of(instance):
@@ -120,11 +123,13 @@ def test_renamed(world, device, address):
     pong = start(world, device, address)
     world.host.ip("link set eth0 down")
     pong.await_link("down")
+    assert "is down or has no carrier" in pong.stats()["ports"][0]["link_reason"]
     world.host.ip("link set eth0 name wan0")
     world.host.ip("link add eth0 up type veth peer name other")  # not the one to follow
     bring_up(world, address, "wan0")
     assert_carries(world, pong)
     assert pong.stats()["interfaces"][0]["name"] == "wan0"
+    assert pong.stats()["ports"][0]["link_reason"] is None
 
 
 @on_each_port
