@@ -7,6 +7,8 @@
 #include "doctor/host.h"
 #include "doctor/nic.h"
 #include "doctor/paths.h"
+#include "lib/config/ini_file.h"
+#include "lib/config/text_file.h"
 #include "lib/start/interfaces.h"
 #include "lib/start/plan.h"
 #include "poller/port/pci.h"
@@ -14,15 +16,52 @@
 #include <dlfcn.h>
 #include <libgen.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
 static struct config config;
 static struct device devices[MAX_PORTS];
 
+/* A pipe can be read only once, and the trial start reads the file again. */
+static struct {
+    const char *name;
+    char copy[32]; /* the path of what was in it, or empty */
+} piped;
+
+static const char *make_rereadable(const char *path)
+{
+    struct stat status;
+    char *text = NULL;
+
+    if (stat(path, &status) < 0 || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
+        return path;
+
+    int fd = memfd_create("configuration", MFD_CLOEXEC);
+    int result = fd < 0 ? -errno : text_file_load(path, INI_FILE_MAX_BYTES, &text);
+
+    if (result == 0) {
+        result = dprintf(fd, "%s", text) < 0 ? -errno : 0;
+        free(text);
+    }
+    if (result < 0) {
+        report("configuration", VERDICT_FAULT,
+               "%s: cannot read it (%s); give a text of at most 1 MiB", path, strerror(-result));
+        return NULL;
+    }
+    piped.name = path;
+    snprintf(piped.copy, sizeof(piped.copy), "/proc/self/fd/%d", fd);
+    return piped.copy;
+}
+
 static void report_message(int level, const char *message, void *check)
 {
-    report(check, level == UDPDK_LOG_ERROR ? VERDICT_FAULT : VERDICT_WARNING, "%s", message);
+    size_t length = strlen(piped.copy);
+    bool names_copy = length > 0 && strncmp(message, piped.copy, length) == 0;
+
+    report(check, level == UDPDK_LOG_ERROR ? VERDICT_FAULT : VERDICT_WARNING, "%s%s",
+           names_copy ? piped.name : "", names_copy ? message + length : message);
 }
 
 /* A problem's text has its remedy, and puts one that is a command behind `run "`. */
@@ -201,7 +240,8 @@ int main(int argc, char **argv)
     udpdk_log_to(report_message, "configuration");
 
     bool is_named = path && (path[0] || argc > 2);
-    bool has_file = is_named && config_load(&config, path) == 0;
+    const char *source = is_named ? make_rereadable(path) : NULL;
+    bool has_file = source && config_load(&config, source) == 0;
 
     if (has_file) {
         report("configuration", VERDICT_OK, "%s reads well", path);
@@ -214,7 +254,7 @@ int main(int argc, char **argv)
                "none is given, so this is about the host alone; -c FILE gives one");
     examine(has_file);
     if (has_file && report_is_healthy())
-        try_to_start(path);
+        try_to_start(source);
     config_release(&config);
 
     bool is_healthy = report_print(strcmp(argv[1], "json") == 0);

@@ -42,6 +42,16 @@ def test_a_good_file_has_no_finding_and_disturbs_nobody(world, device):
     assert running.stats()["ports"][0]["link"] == "starting"
 
 
+@pytest.mark.parametrize(
+    ("more", "expected"), [("", "a trial has started"), ("mtu = x", "/dev/stdin:4: mtu")]
+)
+def test_the_file_may_be_a_pipe(world, more, expected):
+    command = [*world.host.prefix, program("ctl"), "doctor", "-c", "/dev/stdin"]
+    text = f"[port0]\ndevice = packet:eth0\n{ADDRESS}{more}"
+    result = subprocess.run(command, input=text, capture_output=True, text=True)
+    assert expected in result.stdout and (result.returncode == 0) == (not more)
+
+
 def test_its_commands_mend_an_interface(world):
     world.host.ip("link set eth0 down")
     text = f"[port0]\ndevice = packet:eth0\n{ADDRESS}mtu = 9000\n"
