@@ -97,10 +97,10 @@ def test_by_default_the_poller_is_then_a_thread(world, wrapper, reason):
     assert warning["status"] == "warning" and reason in warning["message"]
 
 
-def catch_up(world, monitor, mtu):
+def catch_up(host, monitor, mtu):
     def has_seen():
-        world.host.ip("link set lo mtu 65536")
-        world.host.ip(f"link set lo mtu {mtu}")
+        host.ip("link set lo mtu 65536")
+        host.ip(f"link set lo mtu {mtu}")
         return f"mtu {mtu}" in monitor.stdout
 
     wait_for(has_seen, "ip monitor")
@@ -113,16 +113,16 @@ def test_a_trial_start_sends_nothing_and_takes_nothing(world, device):
     peer.sendto(b"hello", (OURS, 9000))
     assert ours.recv(100) == b"hello"
     wire, path = world.wire(ETH_P_ARP), world.config(device, "192.0.2.77")[1]
-    monitor = world.run(["ip", "monitor", "link"])
-    catch_up(world, monitor, 60001)
+    # A BPF link makes no event, but a program on a veth takes offloads from its peer.
+    monitor = world.run(["ip", "monitor", "link"], world.peer)
+    catch_up(world.peer, monitor, 60001)
     examination = world.run([program("ctl"), "doctor", "-c", path])
     while examination.popen.poll() is None:
-        assert "xdp" not in world.host.ip("link show eth0")  # a BPF link makes no event
         peer.sendto(b"hello", (OURS, 9000))
         assert ours.recv(100) == b"hello"
     assert "a trial has started" in examination.stdout
-    catch_up(world, monitor, 60002)
-    assert "xdp" not in monitor.stdout
+    catch_up(world.peer, monitor, 60002)
+    assert "FEATURE" not in monitor.stdout
     ours.sendto(b"asks for this address last", ("192.0.2.99", 9))
     while socket.inet_aton("192.0.2.99") not in (frame := wire.recv(2000)):
         assert socket.inet_aton("192.0.2.77") not in frame
