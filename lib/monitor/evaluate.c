@@ -3,6 +3,8 @@
 #include "lib/monitor/ruleset.h"
 
 #include <arpa/inet.h>
+#include <netinet/ip.h>
+
 #include <linux/if_ether.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_conntrack_common.h>
@@ -20,6 +22,7 @@ struct pass {
     struct scope *scope;
     bool is_outbound;
     bool sees_fragments; /* which have no ports, and so pass no rule that asks for one */
+    bool may_meet_dnat;  /* which may lead touched flows to peers that are not yet */
     struct fact {
         bits value;
         bits known;
@@ -170,6 +173,19 @@ static void touch(const struct pass *pass, struct flows *flows, const char *reas
     flows_free(flows);
 }
 
+/* The answers come from where the flows were sent to, and the kernel must translate them back. */
+static void touch_answers(struct scope *scope, const struct flows *flows, const struct dnat *dnat)
+{
+    LIST_EACH (box, flows) {
+        struct box answers = *box;
+
+        answers.on[AXIS_PEER] = dnat->addresses;
+        if (!dnat->keeps_port)
+            answers.on[AXIS_PEER_PORT] = dnat->ports;
+        scope_touch(scope, answers, false, dnat->reason);
+    }
+}
+
 static void run_chain(struct pass *pass, const struct chain *chain, struct flows *flows,
                       unsigned depth);
 
@@ -192,7 +208,11 @@ static void run_rule(struct pass *pass, const struct rule *rule, struct flows *l
 
     if (rule->action == ACTION_TOUCH) {
         touch(pass, &met, rule->reason);
-        is_taken &= rest.count == 0;
+        is_taken &= rest.count == 0 && !pass->may_meet_dnat;
+    } else if (rule->action == ACTION_DNAT) {
+        if (pass->is_outbound)
+            touch_answers(pass->scope, &met, rule->dnat);
+        is_taken = false;
     } else if (rule->action == ACTION_LOG) {
         for (size_t i = 0; i < met.count && pass->logged.count < MAX_BOXES; i++)
             LIST_ADD(&pass->logged, (struct touch){met.items[i], rule->reason, pass->is_outbound});
@@ -254,6 +274,10 @@ static void enter_hook(struct pass *pass, const struct base_chain *base)
     bits name = bits_from(scope->name, strlen(scope->name));
 
     pass->sees_fragments = base->hook <= HOOK_PREROUTING || base->hook == HOOK_EGRESS;
+    if (!pass->sees_fragments)
+        pass->facts[FIELD_FRAGMENT].known = bits_of_port(IP_MF | IP_OFFMASK);
+    if (!out && !scope->is_loopback)
+        know(pass, FIELD_ARRIVAL_TYPE, bits_of_u32(RTN_LOCAL));
     know(pass, FIELD_ZERO, 0);
     know(pass, FIELD_IN_INDEX, out ? 0 : bits_of_u32(scope->index));
     know(pass, FIELD_OUT_INDEX, out ? bits_of_u32(scope->index) : 0);
@@ -293,6 +317,7 @@ static void run_base_chain(const struct ruleset *ruleset, const struct base_chai
     struct condition condition;
 
     pass.steps = *steps;
+    pass.may_meet_dnat = base->hook == HOOK_OUTPUT && ruleset->dnats.count > 0;
     enter_hook(&pass, base);
     if (!make_condition(&pass, &base->tests, &condition))
         return;

@@ -3,6 +3,7 @@
 #include "lib/monitor/xtables.h"
 
 #include <netinet/in.h>
+#include <netinet/ip.h>
 
 #include <errno.h>
 #include <linux/netfilter_ipv4/ip_tables.h>
@@ -213,7 +214,8 @@ static struct tests tests_of(struct ruleset *ruleset, const struct entry *entry)
         ruleset_test_value(ruleset, &tests, FIELD_PROTOCOL, prefix_bits(8),
                            bits_from(&entry->protocol, 1), inverted & IPT_INV_PROTO);
     if (entry->is_for_fragments)
-        ruleset_test_unknown(&tests);
+        ruleset_test_value(ruleset, &tests, FIELD_FRAGMENT, bits_of_port(IP_OFFMASK), 0,
+                           !(inverted & IPT_INV_FRAG));
     return tests;
 }
 
@@ -235,10 +237,8 @@ static void add_rule(struct ruleset *ruleset, const struct starts *starts, struc
     for (const char *at = entry->matches; at < (const char *)entry->target;) {
         struct extension match = extension_at(at);
 
-        if (!xtables_match(ruleset, &rule.tests, &match)) {
+        if (!xtables_match(ruleset, &rule.tests, &match))
             chain_touch(chain, rule.tests, "act on");
-            return;
-        }
         at = (const char *)match.data + match.size;
     }
     if (target.name[0]) {

@@ -54,6 +54,7 @@ static void load_field(struct cell *cells, struct place place)
 static struct cell payload_cell(int family, uint32_t base, uint32_t offset)
 {
     static const struct place ipv4[] = {{offsetof(struct iphdr, protocol), 1, FIELD_PROTOCOL},
+                                        {offsetof(struct iphdr, frag_off), 2, FIELD_FRAGMENT},
                                         {offsetof(struct iphdr, saddr), 4, FIELD_SOURCE},
                                         {offsetof(struct iphdr, daddr), 4, FIELD_DESTINATION},
                                         {0}};
@@ -120,6 +121,8 @@ static struct place fib_field(const struct attributes *fib)
         return (struct place){0, 4, FIELD_SOURCE_TYPE};
     if (result == NFT_FIB_RESULT_ADDRTYPE && flags == NFTA_FIB_F_DADDR)
         return (struct place){0, 4, FIELD_DESTINATION_TYPE};
+    if (result == NFT_FIB_RESULT_ADDRTYPE && flags == (NFTA_FIB_F_DADDR | NFTA_FIB_F_IIF))
+        return (struct place){0, 4, FIELD_ARRIVAL_TYPE};
     if (result != NFT_FIB_RESULT_OIF ||
         (flags & ~(NFTA_FIB_F_IIF | NFTA_FIB_F_PRESENT)) != NFTA_FIB_F_SADDR)
         return (struct place){0};

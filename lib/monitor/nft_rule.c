@@ -137,7 +137,8 @@ static void add_verdict(const struct translation *rule, struct tests tests,
 {
     struct attributes verdict = attributes_in(attributes_in(data).at[NFTA_DATA_VERDICT]);
     int code = (int)attribute_be32(verdict.at[NFTA_VERDICT_CODE]);
-    struct rule made = {tests, code == NF_ACCEPT ? ACTION_ACCEPT : ACTION_RETURN, NULL, NULL};
+    struct rule made = {.tests = tests,
+                        .action = code == NF_ACCEPT ? ACTION_ACCEPT : ACTION_RETURN};
 
     if (code == NFT_JUMP || code == NFT_GOTO) {
         made.action = code == NFT_JUMP ? ACTION_JUMP : ACTION_GOTO;
@@ -227,25 +228,28 @@ static struct range range_in_registers(struct translation *rule, const struct nl
     return range;
 }
 
-static void end_with_dnat(struct translation *rule, struct range addresses,
+/* Without addresses, it is a redirect. */
+static void end_with_dnat(struct translation *rule, const struct nlattr *const addresses[2],
                           const struct nlattr *const ports[2], uint32_t flags)
 {
+    size_t size = rule->ruleset->family == AF_INET ? 4 : 16;
     struct dnat dnat = {
         .tests = without_choices(rule),
-        .addresses = addresses,
+        .addresses = addresses ? range_in_registers(rule, addresses[0], addresses[1], size)
+                               : (struct range){0, ALL_BITS},
+        .is_redirect = !addresses,
         .ports = range_in_registers(rule, ports[0], ports[1], sizeof(uint16_t)),
         .keeps_port = !ports[0] && !(flags & NF_NAT_RANGE_PROTO_RANDOM_ALL),
         .reason = touch(rule, "apply DNAT to"),
     };
 
     if (dnat.reason)
-        LIST_ADD(&rule->ruleset->dnats, dnat);
+        chain_add_dnat(rule->ruleset, rule->chain, dnat);
 }
 
 static void end_with_nat(struct translation *rule, const struct attributes *nat)
 {
     const struct nlattr *const *at = nat->at;
-    size_t size = rule->ruleset->family == AF_INET ? 4 : 16;
     uint32_t family = attribute_be32(at[NFTA_NAT_FAMILY]);
 
     if (family == (rule->ruleset->family == AF_INET ? NFPROTO_IPV6 : NFPROTO_IPV4))
@@ -253,10 +257,8 @@ static void end_with_nat(struct translation *rule, const struct attributes *nat)
     if (attribute_be32(at[NFTA_NAT_TYPE]) == NFT_NAT_SNAT)
         touch(rule, "apply SNAT to");
     else
-        end_with_dnat(
-            rule,
-            range_in_registers(rule, at[NFTA_NAT_REG_ADDR_MIN], at[NFTA_NAT_REG_ADDR_MAX], size),
-            &at[NFTA_NAT_REG_PROTO_MIN], attribute_be32(at[NFTA_NAT_FLAGS]));
+        end_with_dnat(rule, &at[NFTA_NAT_REG_ADDR_MIN], &at[NFTA_NAT_REG_PROTO_MIN],
+                      attribute_be32(at[NFTA_NAT_FLAGS]));
 }
 
 /* A target's attributes have the same numbers. */
@@ -269,7 +271,19 @@ static struct extension extension_of(const struct attributes *match)
         info ? mnl_attr_get_payload(info) : "", info ? mnl_attr_get_payload_len(info) : 0};
 }
 
-static void end_rule(struct translation *rule, const char *name,
+/* The rule goes on, since a DNAT that follows touches further flows. */
+static void run_unknown(struct translation *rule, const char *name)
+{
+    bool is_a_verb =
+        strcmp(name, "reject") == 0 || strcmp(name, "log") == 0 || strcmp(name, "queue") == 0;
+
+    touch(rule, is_a_verb ? name : strcmp(name, "masq") == 0 ? "masquerade" : "act on");
+    ruleset_test_unknown(&rule->tests);
+    rule->registers = (struct registers){0};
+}
+
+/* False if the expression is none that ends a rule. */
+static bool end_rule(struct translation *rule, const char *name,
                      const struct attributes *expression)
 {
     if (strcmp(name, "immediate") == 0) {
@@ -281,17 +295,22 @@ static void end_rule(struct translation *rule, const char *name,
     } else if (strcmp(name, "nat") == 0) {
         end_with_nat(rule, expression);
     } else if (strcmp(name, "redir") == 0) {
-        end_with_dnat(rule, (struct range){0, ALL_BITS}, &expression->at[NFTA_REDIR_REG_PROTO_MIN],
+        end_with_dnat(rule, NULL, &expression->at[NFTA_REDIR_REG_PROTO_MIN],
                       attribute_be32(expression->at[NFTA_REDIR_FLAGS]));
     } else {
-        bool is_a_verb =
-            strcmp(name, "reject") == 0 || strcmp(name, "log") == 0 || strcmp(name, "queue") == 0;
-
-        touch(rule, is_a_verb ? name : strcmp(name, "masq") == 0 ? "masquerade" : "act on");
+        return false;
     }
+    return true;
 }
 
-/* False if it ends the rule: nothing after a verdict runs, and nothing after a touch matters. */
+static bool only_counts(const char *name, const struct attributes *expression)
+{
+    return strcmp(name, "counter") == 0 || strcmp(name, "last") == 0 ||
+           (strcmp(name, "objref") == 0 &&
+            attribute_be32(expression->at[NFTA_OBJREF_IMM_TYPE]) == NFT_OBJECT_COUNTER);
+}
+
+/* False if it ends the rule. */
 static bool run_expression(struct translation *rule, const char *name,
                            const struct attributes *expression)
 {
@@ -300,7 +319,7 @@ static bool run_expression(struct translation *rule, const char *name,
     if (strcmp(name, "match") == 0)
         match = extension_of(expression);
     if (registers_load(&rule->registers, rule->ruleset->family, name, expression) ||
-        strcmp(name, "counter") == 0 || strcmp(name, "last") == 0 ||
+        only_counts(name, expression) ||
         (match.name && xtables_match(rule->ruleset, &rule->tests, &match)))
         return true;
     if (strcmp(name, "lookup") == 0)
@@ -313,9 +332,10 @@ static bool run_expression(struct translation *rule, const char *name,
         ruleset_test_unknown(&rule->tests);
     } else if (strcmp(name, "notrack") == 0) {
         rule->ruleset->has_notrack = true;
-    } else {
-        end_rule(rule, name, expression);
+    } else if (end_rule(rule, name, expression)) {
         return false;
+    } else {
+        run_unknown(rule, name);
     }
     return true;
 }

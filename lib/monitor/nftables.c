@@ -132,15 +132,30 @@ static void add_chain(const struct nft_table *table, const struct attributes *ch
     LIST_ADD(&ruleset->bases, base);
 }
 
-static void add_rule(const struct nft_table *table, const struct attributes *rule)
+/* A set that a rule fills has no flag that says so, if it is older than the rule. */
+static void forget_filled_sets(const struct nft_table *table, const struct nlattr *expressions)
 {
-    nft_add_rule(table, nft_chain(table, attribute_text(rule->at[NFTA_RULE_CHAIN])),
-                 rule->at[NFTA_RULE_EXPRESSIONS]);
+    const struct nlattr *element;
+
+    if (!expressions)
+        return;
+    mnl_attr_for_each_nested (element, expressions) {
+        struct attributes parts = attributes_in(element);
+
+        if (strcmp(attribute_text(parts.at[NFTA_EXPR_NAME]), "dynset") != 0)
+            continue;
+
+        struct attributes update = attributes_in(parts.at[NFTA_EXPR_DATA]);
+
+        find_object(table, 's', attribute_text(update.at[NFTA_DYNSET_SET_NAME]))->is_read = true;
+    }
 }
 
+struct members LIST_OF(struct attributes);
+
 /* Chains and rules both name their table first. */
-static int visit_members(const struct nft_table *table, enum nf_tables_msg_types type,
-                         void (*visit)(const struct nft_table *, const struct attributes *))
+static int list_members(const struct nft_table *table, enum nf_tables_msg_types type,
+                        struct members *members)
 {
     struct messages messages = {0};
     union request request;
@@ -154,7 +169,7 @@ static int visit_members(const struct nft_table *table, enum nf_tables_msg_types
         struct attributes member = attributes_of(*message, sizeof(struct nfgenmsg));
 
         if (strcmp(attribute_text(member.at[NFTA_RULE_TABLE]), table->name) == 0)
-            visit(table, &member);
+            LIST_ADD(members, member);
     }
     return result;
 }
@@ -172,9 +187,20 @@ static int add_table(struct nft_reader *reader, const struct nlmsghdr *message)
         (attribute_be32(attributes.at[NFTA_TABLE_FLAGS]) & NFT_TABLE_F_DORMANT))
         return 0;
 
-    int result = visit_members(&table, NFT_MSG_GETCHAIN, add_chain);
+    struct members chains = {0};
+    struct members rules = {0};
+    int result = list_members(&table, NFT_MSG_GETCHAIN, &chains);
 
-    return result < 0 ? result : visit_members(&table, NFT_MSG_GETRULE, add_rule);
+    if (result == 0)
+        result = list_members(&table, NFT_MSG_GETRULE, &rules);
+    LIST_EACH (chain, &chains)
+        add_chain(&table, chain);
+    LIST_EACH (rule, &rules)
+        forget_filled_sets(&table, rule->at[NFTA_RULE_EXPRESSIONS]);
+    LIST_EACH (rule, &rules)
+        nft_add_rule(&table, nft_chain(&table, attribute_text(rule->at[NFTA_RULE_CHAIN])),
+                     rule->at[NFTA_RULE_EXPRESSIONS]);
+    return result;
 }
 
 int nftables_read(struct ruleset *ruleset)

@@ -29,6 +29,16 @@ const char *chain_touch(struct chain *chain, struct tests tests, const char *ver
     const char *reason = arena_format("a rule in %s may %s it", chain->place, verb);
     enum action action = strcmp(verb, "log") == 0 ? ACTION_LOG : ACTION_TOUCH;
 
-    LIST_ADD(&chain->rules, (struct rule){tests, action, NULL, reason});
+    LIST_ADD(&chain->rules, (struct rule){.tests = tests, .action = action, .reason = reason});
     return reason;
+}
+
+void chain_add_dnat(struct ruleset *ruleset, struct chain *chain, struct dnat dnat)
+{
+    LIST_ADD(&ruleset->dnats, dnat);
+    if (!dnat.is_redirect)
+        LIST_ADD(&chain->rules,
+                 (struct rule){.tests = dnat.tests,
+                               .action = ACTION_DNAT,
+                               .dnat = memcpy(arena_alloc(sizeof(dnat)), &dnat, sizeof(dnat))});
 }

@@ -18,6 +18,7 @@ enum field {
     FIELD_FAMILY,
     FIELD_ETHER_TYPE,
     FIELD_PROTOCOL,
+    FIELD_FRAGMENT, /* IPv4's flags and offset */
     FIELD_PACKET_TYPE,
     FIELD_IN_INDEX,
     FIELD_IN_NAME,
@@ -27,6 +28,7 @@ enum field {
     FIELD_CT_STATUS,
     FIELD_SOURCE_TYPE,
     FIELD_DESTINATION_TYPE,
+    FIELD_ARRIVAL_TYPE,    /* the destination's, on the interface that the packet came by */
     FIELD_REVERSE_INDEX,   /* of the interface that leads to the source */
     FIELD_REVERSE_PRESENT, /* 1 if there is one */
     FIELDS
@@ -41,13 +43,22 @@ struct test {
 
 struct tests LIST_OF(struct test);
 
-enum action { ACTION_ACCEPT, ACTION_RETURN, ACTION_JUMP, ACTION_GOTO, ACTION_TOUCH, ACTION_LOG };
+enum action {
+    ACTION_ACCEPT,
+    ACTION_RETURN,
+    ACTION_JUMP,
+    ACTION_GOTO,
+    ACTION_TOUCH,
+    ACTION_LOG,
+    ACTION_DNAT
+};
 
 struct rule {
     struct tests tests;
     enum action action;
     const struct chain *target;
-    const char *reason; /* for the last two */
+    const char *reason; /* for ACTION_TOUCH and ACTION_LOG */
+    const struct dnat *dnat;
 };
 
 enum hook { HOOK_INGRESS, HOOK_PREROUTING, HOOK_INPUT, HOOK_OUTPUT, HOOK_POSTROUTING, HOOK_EGRESS };
@@ -71,6 +82,7 @@ struct dnat {
     struct range addresses;
     struct range ports;
     bool keeps_port;
+    bool is_redirect; /* to this host, whichever address that is */
     const char *reason;
 };
 
@@ -94,6 +106,9 @@ void ruleset_test_unknown(struct tests *tests);
 
 /* Adds a rule that may `verb` what passes the tests, and returns its reason. */
 const char *chain_touch(struct chain *chain, struct tests tests, const char *verb);
+
+/* Follows the chain_touch() for a rule that applies DNAT. */
+void chain_add_dnat(struct ruleset *ruleset, struct chain *chain, struct dnat dnat);
 
 /* These add to the ruleset, and return 0 or a negative errno. */
 int nftables_read(struct ruleset *ruleset);

@@ -230,13 +230,15 @@ static struct nf_nat_range nat_range_of(const struct ruleset *ruleset,
     return (struct nf_nat_range){old->flags, {{old->min_ip}}, {{old->max_ip}}, old->min, old->max};
 }
 
-static void add_dnat(struct ruleset *ruleset, struct dnat dnat, const struct extension *target)
+static void add_dnat(struct ruleset *ruleset, struct chain *chain, struct dnat dnat,
+                     const struct extension *target)
 {
     struct nf_nat_range range = nat_range_of(ruleset, target);
     size_t size = address_size(ruleset);
 
     dnat.addresses = (struct range){0, ALL_BITS};
-    if ((range.flags & NF_NAT_RANGE_MAP_IPS) && strcmp(target->name, "REDIRECT") != 0)
+    dnat.is_redirect = strcmp(target->name, "REDIRECT") == 0;
+    if ((range.flags & NF_NAT_RANGE_MAP_IPS) && !dnat.is_redirect)
         dnat.addresses = (struct range){bits_from(&range.min_addr, size),
                                         bits_from(&range.max_addr, size) | ~prefix_bits(8 * size)};
     dnat.keeps_port =
@@ -245,7 +247,7 @@ static void add_dnat(struct ruleset *ruleset, struct dnat dnat, const struct ext
     if (range.flags & NF_NAT_RANGE_PROTO_SPECIFIED)
         dnat.ports = (struct range){bits_from(&range.min_proto, 2),
                                     bits_from(&range.max_proto, 2) | ~prefix_bits(16)};
-    LIST_ADD(&ruleset->dnats, dnat);
+    chain_add_dnat(ruleset, chain, dnat);
 }
 
 void xtables_target(struct ruleset *ruleset, struct chain *chain, struct tests tests,
@@ -264,5 +266,5 @@ void xtables_target(struct ruleset *ruleset, struct chain *chain, struct tests t
         chain_touch(chain, tests, logs ? "log" : arena_format("apply %s to", name));
 
     if (strcmp(name, "DNAT") == 0 || strcmp(name, "REDIRECT") == 0 || strcmp(name, "NETMAP") == 0)
-        add_dnat(ruleset, (struct dnat){.tests = tests, .reason = reason}, target);
+        add_dnat(ruleset, chain, (struct dnat){.tests = tests, .reason = reason}, target);
 }

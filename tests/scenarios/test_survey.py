@@ -119,6 +119,13 @@ NFTABLES = [
     (chain("ingress device eth0", "udp dport 53 drop", table="netdev n"), lambda f: f.port == 53),
     (chain("ingress device lo", "", "drop", table="netdev n"), nothing),
     (chain("forward", "", "drop"), nothing),
+    ("table inet t { counter n {}; quota q { over 1 bytes; }; }\n"
+     + chain("input", "counter name n\nudp dport 53 quota name q drop"), lambda f: f.port == 53),
+    (chain("input", "ip frag-off & 0x1fff != 0 drop"), nothing),
+    (chain("input", "udp dport 53 ip frag-off & 0x4000 != 0 drop"),
+     lambda f: f.v4 and f.port == 53),
+    (chain("prerouting", "ip frag-off & 0x1fff != 0 drop", priority=-500), lambda f: f.v4),
+    (chain("prerouting", "fib daddr . iif type != { local, broadcast, multicast } drop"), nothing),
     ("table inet t { flags dormant; chain c { type filter hook input priority 0; drop; }; }",
      nothing),
     ("table inet t { set s { type ipv4_addr; flags dynamic; }; }\n"
@@ -128,6 +135,12 @@ NFTABLES = [
      lambda f: f[:2] == (OURS, 9000)),
     (chain("prerouting", f"ip daddr 203.0.113.1 udp dport 53 dnat ip to {SECOND}", kind="nat"),
      lambda f: f[:2] == (SECOND, 53)),
+    (chain("prerouting", f"udp dport 1 log meta mark set 1 dnat ip to {OURS}:9000", kind="nat"),
+     lambda f: f[:2] == (OURS, 9000)),
+    (chain("output", f"ip daddr 203.0.113.1 meta mark set 1\nudp dport 1 dnat ip to {OTHER}:7",
+           kind="nat"), lambda f: f[2:] == (OTHER, 7)),
+    (chain("prerouting", f"udp dport 1 dnat ip to {OTHER}:7", kind="nat"), nothing),
+    (chain("output", "udp dport 1 redirect to 7", kind="nat"), nothing),
     (chain("prerouting", "iif lo udp dport 1 redirect to 9001", kind="nat"),
      lambda f: f.port == 9001),
     (chain("prerouting", f"tcp dport 53 dnat ip to {OURS}:9000", kind="nat"), nothing),
@@ -149,10 +162,17 @@ IPTABLES = [
      nothing),
     ("*filter\n-A INPUT -p udp --dport 53 -m length --length 999 -j DROP", lambda f: f.port == 53),
     ("*filter\n-A INPUT -p udp --dport 53 -m recent --set", lambda f: f.port == 53),
+    ("*filter\n-A INPUT -f -j DROP\n-A OUTPUT ! -f -p udp --sport 53 -j DROP",
+     lambda f: f.port == 53),
+    ("*raw\n-A PREROUTING -f -j DROP", everything),
     ("*mangle\n-A OUTPUT -p udp --sport 53 -j MARK --set-mark 1", lambda f: f.port == 53),
     ("*raw\n-A PREROUTING -m rpfilter --invert -j DROP\n-A PREROUTING -j CT --notrack", nothing),
     (f"*nat\n-A PREROUTING -p udp --dport 7053 -j DNAT --to {OURS}:9000",
      lambda f: f[:2] == (OURS, 9000)),
+    (f"*nat\n-A PREROUTING -p udp --dport 1 -m recent --rcheck -j DNAT --to {OURS}:9000",
+     lambda f: f[:2] == (OURS, 9000)),
+    (f"*nat\n-A OUTPUT -d 203.0.113.1 -p udp --dport 7 -j DNAT --to {OTHER}",
+     lambda f: f[2:] == (OTHER, 7)),
     ("*nat\n-A PREROUTING -p udp --dport 1 -j REDIRECT --to-ports 9001", lambda f: f.port == 9001),
     ("*nat\n-A POSTROUTING -o eth0 -j MASQUERADE", everything),
 ]
@@ -165,6 +185,15 @@ def test_nftables(survey):
         print(rules)
         nft(survey.host, "flush ruleset\n" + rules)
         survey.assert_touches(wanted)
+
+
+def test_a_set_that_a_rule_fills_is_not_taken_as_it_is(survey):
+    """It has no flag that says so if it is older than the rule."""
+    nft(survey.host, "table inet t { set s { type ipv4_addr; }; }")
+    nft(survey.host, chain("input", "udp dport 53 ip saddr @s drop"))
+    survey.assert_touches(nothing)
+    nft(survey.host, "add rule inet t input tcp dport 23 add @s { ip saddr }")
+    survey.assert_touches(lambda flow: flow.v4 and flow.port == 53)
 
 
 @pytest.mark.parametrize("back_end", ["nft", "legacy"])
