@@ -445,7 +445,7 @@ bool host_shares_source(const struct route *route)
         return false;
     lock_host();
 
-    bool shares = route->kind == DESTINATION_REMOTE &&
+    bool shares = route->kind != DESTINATION_LOCAL && route->interface != INTERFACE_LOOPBACK &&
                   interface_shares_address(&host.shared->interfaces.entries[route->interface],
                                            &route->source) &&
                   host_policy_is_obeyed(port_of(route));
@@ -461,8 +461,10 @@ const char *host_judge_own_route(const struct route *route, uint16_t port, struc
 
     if (!host_shares_source(route))
         return NULL;
-    return has_twin ? reason_on_link(port_of(route), local, peer)
-                    : host_policy_bars(port_of(route), local, peer);
+    if (!has_twin)
+        return host_policy_bars(port_of(route), local, peer);
+    return route->kind == DESTINATION_REMOTE ? reason_on_link(port_of(route), local, peer)
+                                             : HOST_REASON_MANY;
 }
 
 bool host_is_near(const struct ip_address *destination)

@@ -59,6 +59,7 @@ struct host_query {
 };
 
 #define HOST_REASON_LOCAL "it stays within this host"
+#define HOST_REASON_MANY "it is sent to many, and other programs on this host may want a copy"
 #define HOST_REASON_PACKET "the kernel has its address too, and packet: cannot keep a frame from it"
 
 /*

@@ -41,7 +41,7 @@ static const char *find_reason(const struct socket *socket, const struct way_req
         channel_has(socket->channel, FLAG_SHUT_WRITE))
         return "";
     if (ip_is_multicast(destination) || ip_is_limited_broadcast(destination))
-        return "it is sent to many, and other programs on this host may want a copy";
+        return HOST_REASON_MANY;
     if (ip_is_any(destination) || (!socket->twin.takes_loopback && ip_is_loopback(destination)))
         return HOST_REASON_LOCAL;
     return !socket->twin.takes_loopback && !host_shares() ? "udpdk has no route for it" : NULL;

@@ -97,6 +97,13 @@ static bool admit(struct engine *engine, struct rte_mbuf *mbuf)
         drop(&engine->drops, is_claim ? DROP_NDP_CONFLICT : DROP_IP_SOURCE, mbuf);
         return false;
     }
+    /* On xdp: such a frame is a copy that has not met the host's policy. The kernel has it too. */
+    if (unlikely(packet->flags & PACKET_TO_GROUP_MAC) &&
+        interface_shares_address(&shared->interfaces.entries[packet->interface],
+                                 &packet->destination)) {
+        rte_pktmbuf_free(mbuf);
+        return false;
+    }
     return true;
 }
 

@@ -154,6 +154,43 @@ def test_a_linked_program_obeys_in_both_directions(world, settings):
     assert counted(world.host) == 3
 
 
+@pytest.mark.parametrize("settings", [SHARED, {"device": "xdp:eth0"}, {"device": "packet:eth0"}])
+def test_the_links_broadcast_address_is_no_way_round_the_firewall(world, settings):
+    nft(world.host, chain("input", "udp sport 9 counter drop"))
+    agent, wire = world.agent(**settings), world.wire()
+    fd = agent.socket(9000)
+    for payload, port in (b"forbidden", 9), (b"once", 7):
+        wire.send(b"\xff" * 6 + frames.ipv4(frames.udp(payload, port, 9000))[6:])
+    assert agent("receive", fd)[0] == 4
+    agent.assert_echoes(fd, world.socket(), b"the next", OPEN)
+    assert counted(world.host) == 1
+
+
+@pytest.mark.parametrize("settings", [SHARED, {"device": "xdp:eth0"}, {"device": "packet:eth0"}])
+def test_what_is_sent_to_many_passes_the_firewall(world, settings):
+    world.host.ip("route add 224.0.0.0/4 dev eth0")
+    nft(world.host, chain("output", "udp dport 9 drop"))
+    agent, wire = world.agent(**settings), world.wire(IPV4)
+    fd = agent.socket()
+    assert agent("set", fd, socket.SO_BROADCAST, 1) == 0
+    for many in "192.0.2.255", "239.1.1.1":
+        assert agent("send", fd, many, 9, 4, 1) == (0, errno.EPERM)
+        assert agent("send", fd, many, 8, 4, 1) == (1, 0)
+        assert udp_on(wire) == [8]
+
+
+def test_a_new_rule_outdates_the_routes_that_senders_remember(world):
+    agent = world.agent(**SHARED)
+    fd = agent.socket(9000)
+    for _ in range(3):  # they are also outdated once a second
+        nft(world.host, "flush ruleset")
+        wait_for(lambda: agent.stats()["sockets"][0]["path"] != "kernel", "the rule to go")
+        assert agent("send", fd, PEERS, 7, 4, 1) == (1, 0)
+        nft(world.host, chain("output", "udp sport 9000 drop"))
+        wait_for(lambda: agent.stats()["sockets"][0]["path"] == "kernel", "the rule to be seen")
+        assert agent("send", fd, PEERS, 7, 4, 1) == (0, errno.EPERM)
+
+
 def test_an_address_of_udpdks_own_is_not_the_firewalls(world):
     nft(world.host, chain("input", "meta l4proto udp drop") + chain("output", "drop"))
     agent = world.agent("xdp:eth0", address="192.0.2.7")
@@ -364,7 +401,20 @@ def test_the_monitor_ends_with_the_program(world):
     agent.popen.kill()
     wait_for(lambda: not is_alive(monitor), "the monitor to end")
     os.kill(child, signal.SIGKILL)
+    agent.popen.wait(PATIENCE)  # its hold on eth0 may outlast its socket to the monitor
     world.agent(**SHARED)  # clears its files
+
+
+def test_a_second_start_has_a_new_monitor_and_obeys_it(world):
+    agent = world.agent(**SHARED)
+    first = monitor_of(agent.pid)
+    assert agent("restart") == 0
+    wait_for(lambda: not is_alive(first), "the first monitor to end")
+    fd = agent.socket(9000)
+    agent.assert_echoes(fd, world.socket(), b"again", OPEN)
+    assert kernels_datagrams(world.host) == (0, 0)
+    nft(world.host, chain("output", "udp dport 9 drop"))
+    await_refusal(agent, fd, PEERS, 9)
 
 
 ON_LOOPBACK = """
