@@ -42,7 +42,7 @@ void check_hugetlbfs(size_t megabytes, enum verdict lack)
 
     hugepages_find(&found, megabytes << 20);
     if (!found.enough)
-        hugepages_find_mount(&found, (size_t)HUGEPAGE_MB << 20);
+        hugepages_find_mount(&found, (size_t)HUGEPAGE_MB << 20, megabytes << 20);
     if (found.mount[0]) {
         report("hugetlbfs", VERDICT_OK, "this user can write to %s", found.mount);
         return;
@@ -50,7 +50,8 @@ void check_hugetlbfs(size_t megabytes, enum verdict lack)
     if (geteuid() != 0)
         snprintf(folder, sizeof(folder), "/run/hugepages-%u", geteuid());
     report("hugetlbfs", lack,
-           "none is mounted that this user can write to, and a poller process needs one");
+           "none is mounted that this user can write to and that has room, and a poller process "
+           "needs one");
     prescribe("mkdir -p %s && mount -t hugetlbfs -o pagesize=2M,uid=%u none %s", folder, geteuid(),
               folder);
 }

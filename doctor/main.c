@@ -170,6 +170,7 @@ static void check_memory(size_t megabytes)
     enum verdict lack = config.mode == MODE_PROCESS ? VERDICT_FAULT : VERDICT_WARNING;
 
     check_hugetlbfs(megabytes, lack);
+    report_shortage(hugepages_check_file_size(megabytes), lack);
     report_shortage(hugepages_check_files(2), lack);
     report_shortage(hugepages_check_addresses(false), lack);
 }

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -38,7 +39,7 @@ static unsigned long read_count(const char *pool, const char *name)
     return count;
 }
 
-void hugepages_find_mount(struct hugepages *found, size_t page_size)
+void hugepages_find_mount(struct hugepages *found, size_t page_size, size_t bytes)
 {
     FILE *mounts = setmntent("/proc/mounts", "re");
     char line[PATH_MAX];
@@ -49,7 +50,8 @@ void hugepages_find_mount(struct hugepages *found, size_t page_size)
         return;
     while (!found->mount[0] && getmntent_r(mounts, &mount, line, sizeof(line)))
         if (strcmp(mount.mnt_type, "hugetlbfs") == 0 && access(mount.mnt_dir, R_OK | W_OK) == 0 &&
-            statfs(mount.mnt_dir, &status) == 0 && (size_t)status.f_bsize == page_size)
+            statfs(mount.mnt_dir, &status) == 0 && (size_t)status.f_bsize == page_size &&
+            (status.f_blocks == 0 || status.f_bavail > bytes / page_size)) /* zero: no quota */
             snprintf(found->mount, sizeof(found->mount), "%s", mount.mnt_dir);
     endmntent(mounts);
 }
@@ -69,7 +71,7 @@ void hugepages_find(struct hugepages *found, size_t bytes)
 
         if (unused > promised && (unused - promised) * page_size >= bytes) {
             found->enough = true;
-            hugepages_find_mount(found, page_size);
+            hugepages_find_mount(found, page_size, bytes);
         }
     }
     closedir(pools);
@@ -101,6 +103,20 @@ struct shortage hugepages_check_addresses(bool of_each_size)
              "DPDK needs %zu GB of address space to use hugepages, and this process has less",
              megabytes >> 10);
     snprintf(shortage.remedy, sizeof(shortage.remedy), "raise ulimit -v (RLIMIT_AS)");
+    return shortage;
+}
+
+struct shortage hugepages_check_file_size(size_t megabytes)
+{
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    struct shortage shortage = {0};
+
+    getrlimit(RLIMIT_FSIZE, &limit);
+    if (limit.rlim_cur >> 20 > megabytes)
+        return shortage;
+    snprintf(shortage.fault, sizeof(shortage.fault),
+             "DPDK keeps %zu MB of hugepages in a file, which ulimit -f forbids", megabytes);
+    snprintf(shortage.remedy, sizeof(shortage.remedy), "raise that limit (RLIMIT_FSIZE)");
     return shortage;
 }
 

@@ -8,7 +8,7 @@
 
 struct hugepages {
     bool enough;          /* pages of some size are free */
-    char mount[PATH_MAX]; /* a writable hugetlbfs of that size, which a secondary process needs */
+    char mount[PATH_MAX]; /* a writable hugetlbfs with room for them, for a secondary process */
 };
 
 void hugepages_find(struct hugepages *found, size_t bytes);
@@ -22,8 +22,11 @@ struct shortage {
 /* The EAL reserves addresses for all that it could ever map: of one page size, or of each. */
 struct shortage hugepages_check_addresses(bool of_each_size);
 
+/* The hugepages are one file, even without a mount. */
+struct shortage hugepages_check_file_size(size_t megabytes);
+
 /* Processes that share hugepages map files with DPDK's tables. A full disk would be a SIGBUS. */
 struct shortage hugepages_check_files(unsigned processes);
 
 /* Sets `mount`, unless it is set, whether or not pages are free. */
-void hugepages_find_mount(struct hugepages *found, size_t page_size);
+void hugepages_find_mount(struct hugepages *found, size_t page_size, size_t bytes);

@@ -103,8 +103,11 @@ static int prepare(struct instance *instance, struct plan *plan, struct problem 
         if (config->ports[i].port == port)
             result = device_prepare(&instance->devices[port++], i, &config->ports[i],
                                     instance->runtime.folder, problem);
-    return result < 0 ? result
-                      : plan_make(plan, config, instance->devices, eal_is_running(), problem);
+    if (result == 0)
+        result = plan_make(plan, config, instance->devices, eal_is_running(), problem);
+    for (unsigned i = 0; i < config->port_count && result == 0; i++)
+        result = limits_check_memlock(&instance->devices[i], &plan->pool, problem);
+    return result;
 }
 
 /* Loops that spin divide the engines among them. One that sleeps has a single engine. */
@@ -196,11 +199,9 @@ static int open_ports(struct instance *instance, struct problem *problem)
     struct interface links[MAX_PORTS];
 
     for (unsigned i = 0; i < instance->config.port_count; i++) {
-        struct device *device = &instance->devices[i];
-        int result = limits_check_memlock(device, instance->pool, problem);
+        int result = device_open(&instance->devices[i], instance->pool, &shared->ports[i],
+                                 &links[i], problem);
 
-        if (result == 0)
-            result = device_open(device, instance->pool, &shared->ports[i], &links[i], problem);
         if (result < 0)
             return result;
     }

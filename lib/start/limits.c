@@ -42,10 +42,10 @@ static bool may_lock_any(void)
            (sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK));
 }
 
-int limits_check_memlock(const struct device *device, const struct rte_mempool *pool,
+int limits_check_memlock(const struct device *device, const struct pool_layout *pool,
                          struct problem *problem)
 {
-    size_t needed = STAILQ_FIRST(&pool->mem_list)->len;
+    size_t needed = pool_bytes(pool, true);
     rlim_t allowed = limit_on(RLIMIT_MEMLOCK);
 
     if (!device->driver->gapless_pool || allowed >= needed || may_lock_any())

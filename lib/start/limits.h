@@ -2,12 +2,13 @@
 /* The process's resource limits, which DPDK and the kernel would report as other faults. */
 #pragma once
 
+#include "poller/pool.h"
 #include "poller/port/device.h"
 
 int limits_check_descriptors(struct problem *problem);
 
 /* AF_XDP locks the whole pool. */
-int limits_check_memlock(const struct device *device, const struct rte_mempool *pool,
+int limits_check_memlock(const struct device *device, const struct pool_layout *pool,
                          struct problem *problem);
 
 /* The machine's memory, or the lowest limit of this process's cgroup and its ancestors. */

@@ -71,11 +71,15 @@ static void look_at_host(struct plan *plan, bool wants_process)
                  plan->megabytes / HUGEPAGE_MB + 1);
         return;
     }
+    *shortage = hugepages_check_file_size(plan->megabytes);
+    if (shortage->fault[0])
+        return;
     if (wants_process && plan->hugepages.mount[0])
         *shortage = hugepages_check_files(2);
     else if (wants_process)
-        *shortage = (struct shortage){"no hugetlbfs is mounted that this user can write to",
-                                      "run \"mount -t hugetlbfs none /dev/hugepages\""};
+        *shortage = (struct shortage){
+            "no hugetlbfs is mounted that this user can write to and that has room",
+            "run \"mount -t hugetlbfs none /dev/hugepages\""};
 
     struct shortage addresses = hugepages_check_addresses(!wants_process || shortage->fault[0]);
 

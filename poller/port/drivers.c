@@ -9,9 +9,9 @@
 
 enum { DRIVER_PCI, DRIVER_OTHER, DRIVER_XDP, DRIVER_AF_XDP, DRIVER_PACKET, DRIVER_MEMIF };
 
-#define XDP_HINT                                                                                  \
-    "AF_XDP needs root, queues that no other program uses, and room under ulimit -l beside this " \
-    "user's other programs; or try packet:IFACE"
+#define XDP_HINT                                                                                   \
+    "AF_XDP needs queues that no other program uses, and room under ulimit -l beside this user's " \
+    "other programs; a packet: port needs neither"
 
 static const struct driver drivers[] = {
     [DRIVER_PCI] =

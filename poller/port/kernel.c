@@ -179,7 +179,9 @@ int kernel_link_prepare(struct device *device, int family, unsigned max_mtu,
 
     if (trial < 0)
         return PROBLEM(problem, errno, "device", "cannot open a raw socket (%s); %s",
-                       strerror(errno), device->driver->failure_hint);
+                       strerror(errno),
+                       family == AF_XDP ? "AF_XDP needs a kernel that has it, and " XDP_PRIVILEGES
+                                        : device->driver->failure_hint);
     close(trial);
 
     link->netlink = rtnl_open();

@@ -4,6 +4,8 @@
 
 #include "poller/port/device.h"
 
+#define XDP_PRIVILEGES "CAP_NET_RAW, CAP_NET_ADMIN and CAP_BPF"
+
 /* Checks the interface and the right to open sockets of `family`, and settles the MTU. */
 int kernel_link_prepare(struct device *device, int family, unsigned max_mtu,
                         struct problem *problem);

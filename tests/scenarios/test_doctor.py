@@ -79,7 +79,7 @@ def test_a_wrong_file_is_blamed_and_its_text_is_no_command(world):
 def test_permissions(world):
     no_privilege = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
     (fault,) = doctor(world, "[port0]\ndevice = xdp:eth0\n", no_privilege)
-    assert fault["check"] == "permissions" and "needs root" in fault["message"]
+    assert fault["check"] == "permissions" and "CAP_NET_RAW" in fault["message"]
     (fault,) = doctor(world, f"[port0]\ndevice = memif:/no/such/folder\n{ADDRESS}")
     assert fault["command"] == "install -d -o 0 -- /no/such"
 

@@ -6,6 +6,7 @@ import os
 import resource
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,14 @@ SMALL_RUN = [
     ' && mount -t hugetlbfs x /run/hugepages && exec "$@"',
     "-",
 ]
+SMALL_QUOTA = [
+    *("unshare", "--mount", "sh", "-c"),
+    'umount --lazy /run/hugepages && mount -t hugetlbfs -o size=20M x /run/hugepages && exec "$@"',
+    "-",
+]
+SMALL_FILES = ["prlimit", f"--fsize={1 << 20}"]
+NO_BPF = ["setpriv", "--bounding-set=-all,+net_admin,+net_raw,+ipc_lock"]
+NO_RAW = ["setpriv", "--bounding-set=-net_raw"]
 LITTLE_MEMLOCK = ["prlimit", f"--memlock={8 << 20}", "setpriv", "--bounding-set=-ipc_lock"]
 FEW_ADDRESSES = ["prlimit", f"--as={8 << 30}"]
 
@@ -68,6 +77,9 @@ def test_no_text_takes_much_memory_or_leaves_any_behind(world):
         pytest.param(
             "xdp:eth0", "[dpdk]\nhugepages = on", FEW_ADDRESSES, "ulimit -v", marks=unsanitized
         ),
+        ("MEMIF", "[dpdk]\nhugepages = on", SMALL_FILES, "ulimit -f"),
+        ("xdp:eth0", "", NO_BPF, "CAP_BPF"),
+        ("xdp:eth0", "", NO_RAW, "CAP_NET_RAW"),
         ("eth0", "", [], "xdp:IFACE"),
         ("MEMIF", "mtu = 1501", [], "set mtu"),
     ],
@@ -78,14 +90,20 @@ def test_start_doctor_and_udpdk_run_name_the_same_fault(world, device, more, wra
     assert any(
         f["status"] == "fault" and remedy in f["message"] for f in doctor(world, text, wrapper)
     )
-    ping = [program("pingpong"), "--kernel", "-f", "pong"]
-    run = world.run([*wrapper, program("run"), "-c", world.folder / "wrong.ini", *ping])
-    assert run.popen.wait(20) != 0 and remedy in run.stderr
+    opener = [sys.executable, "-c", "from socket import *; socket(AF_INET, SOCK_DGRAM)"]
+    run = world.run([*wrapper, program("run"), "-c", world.folder / "wrong.ini", *opener])
+    # A shortage shows before the program runs. Only DPDK finds the other faults.
+    assert run.popen.wait(20) == (125 if wrapper else 1) and remedy in run.stderr
 
 
 @pytest.mark.parametrize(
     ("wrapper", "reason"),
-    [(SMALL_RUN, "for its files"), pytest.param(FEW_ADDRESSES, "address space", marks=unsanitized)],
+    [
+        (SMALL_RUN, "for its files"),
+        (SMALL_QUOTA, "has room"),
+        (SMALL_FILES, "ulimit -f"),
+        pytest.param(FEW_ADDRESSES, "address space", marks=unsanitized),
+    ],
 )
 def test_by_default_the_poller_is_then_a_thread(world, wrapper, reason):
     _, path = world.config(world.memif)

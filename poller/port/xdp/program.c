@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/xdp/program.h"
 
+#include "poller/port/kernel.h"
 #include "poller/port/xdp/queues.h"
 #include "poller/unix_socket.h"
 
@@ -133,7 +134,8 @@ int program_check(const struct kernel_link *link, struct problem *problem)
 
     if (trial < 0)
         return PROBLEM(problem, -trial, "device",
-                       "cannot load an XDP program (%s); that needs root, or try packet:%s",
+                       "cannot load an XDP program (%s); that needs root with " XDP_PRIVILEGES
+                       "; or give udpdk an address of its own on packet:%s",
                        strerror(-trial), link->name);
     close_fd(&trial);
     return find_occupant(link, &id) == OCCUPANT_OTHER ? occupied(link, id, problem) : 0;
