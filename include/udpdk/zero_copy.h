@@ -77,7 +77,7 @@ int udpdk_buffers_get(struct udpdk_buffer *buffers, unsigned int count, size_t s
  * `count`. Returns how many, or zero once the socket is shut down for reading and empty.
  *
  * `flags` may be MSG_DONTWAIT; others fail with EINVAL. Control messages are not delivered.
- * ENOBUFS: a datagram waits, and stays queued, but too many buffers are out on loan.
+ * While too many buffers are out on loan, datagrams stay queued and it waits as if none had come.
  */
 int udpdk_buffers_receive(int sockfd, struct udpdk_buffer *buffers, unsigned int count, int flags);
 

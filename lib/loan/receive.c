@@ -49,6 +49,11 @@ static SLOW_PATH void free_tails(const struct call *call, struct rte_mbuf **head
     }
 }
 
+static bool may_lend_copy(const struct call *call)
+{
+    return pool_allows(pool_spare(call->shared->pool), 0, POOL_FLOOR_ACTIVE);
+}
+
 /* Lends a copy of the queue's next datagram, if that has been spilled. 0 or a negative errno. */
 static int lend_copy(const struct call *call, struct queue *queue, struct udpdk_buffer *loan,
                      uint64_t ticket)
@@ -59,9 +64,7 @@ static int lend_copy(const struct call *call, struct queue *queue, struct udpdk_
     if (result < 0)
         return result;
 
-    struct rte_mbuf *mbuf = pool_allows(pool_spare(call->shared->pool), 0, POOL_FLOOR_ACTIVE)
-                                ? socket_alloc(call)
-                                : NULL;
+    struct rte_mbuf *mbuf = may_lend_copy(call) ? socket_alloc(call) : NULL;
     uint32_t length = view.head.pkt_len;
 
     if (!mbuf)
@@ -172,6 +175,30 @@ static SLOW_PATH int lend_from_twin(const struct call *call, struct udpdk_buffer
     return 1;
 }
 
+static bool has_buffers_or_news(const struct wait *wait)
+{
+    const struct channel *channel = wait->call->socket->channel;
+
+    return may_lend_copy(wait->call) || load_relaxed(&channel->error) ||
+           channel_has(channel, FLAG_SHUT_READ);
+}
+
+/* Goes on with the wait for a datagram, under its timeout. 0 or a negative errno. */
+static SLOW_PATH int await_buffers(struct wait *wait)
+{
+    bool (*has_news)(const struct wait *) = wait->is_over;
+
+    if (channel_has(wait->call->socket->channel, FLAG_SHUT_READ))
+        return -EAGAIN;
+    wait->is_over = has_buffers_or_news;
+    wait->needs_rechecks = true; /* buffers come back to the pool without a word */
+
+    int result = wait_until(wait, clock_now());
+
+    wait->is_over = has_news;
+    return result;
+}
+
 static int borrow(struct call *call, struct udpdk_buffer *loans, unsigned count, int flags)
 {
     /* What is handed over is not counted against the pool, and these may be kept for long. */
@@ -188,7 +215,9 @@ static int borrow(struct call *call, struct udpdk_buffer *loans, unsigned count,
             result = lend_from_twin(call, loans);
         else
             return RTE_MIN(result, 0);
-    } while (unlikely(result == -EAGAIN));
+        if (unlikely(result == -ENOBUFS) && (result = await_buffers(&wait)) < 0)
+            return result;
+    } while (unlikely(result == -EAGAIN || result == 0));
     return result;
 }
 

@@ -313,7 +313,7 @@ TEST(a_backlog_beyond_the_pool_is_lent_as_buffers_come_back)
         int more = udpdk_buffers_receive(fd, loans + held, BURST, MSG_DONTWAIT);
 
         if (more < 0) {
-            assert_int_equal(errno, ENOBUFS);
+            assert_int_equal(errno, EAGAIN);
             assert_true(held > 8000);
             assert_int_equal(udpdk_buffers_return(loans, held), 0);
             held = 0;
@@ -323,6 +323,41 @@ TEST(a_backlog_beyond_the_pool_is_lent_as_buffers_come_back)
     }
     assert_int_equal(udpdk_buffers_return(loans, held), 0);
     udpdk_close(fd);
+}
+
+static void *borrow_once(void *argument)
+{
+    struct reader *reader = argument;
+    struct udpdk_buffer loan;
+
+    reader->id = gettid();
+    reader->result = udpdk_buffers_receive(reader->fd, &loan, 1, 0);
+    if (reader->result == 1)
+        udpdk_buffers_return(&loan, 1);
+    return NULL;
+}
+
+TEST(a_blocking_receive_waits_for_buffers_to_come_back)
+{
+    struct reader reader = {.fd = bound_socket(7000)};
+    unsigned held = 0;
+
+    assert_int_equal(
+        udpdk_setsockopt(reader.fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){32 << 20}, sizeof(int)), 0);
+    for (unsigned i = 0; i < 20000; i++)
+        assert_int_equal(udpdk_sendto(reader.fd, "x", 1, 0, LOCAL(7000)), 1);
+    for (int more;
+         (more = udpdk_buffers_receive(reader.fd, loans + held, BURST, MSG_DONTWAIT)) > 0;)
+        held += (unsigned)more;
+    assert_int_equal(set_timeout(reader.fd, SO_RCVTIMEO, 0, 20000), 0);
+    assert_fails(udpdk_buffers_receive(reader.fd, loans + held, 1, 0), EAGAIN);
+    assert_int_equal(set_timeout(reader.fd, SO_RCVTIMEO, 0, 0), 0);
+    assert_int_equal(pthread_create(&reader.thread, NULL, borrow_once, &reader), 0);
+    await_sleep(&reader);
+    assert_int_equal(udpdk_buffers_return(loans, held), 0);
+    pthread_join(reader.thread, NULL);
+    assert_int_equal(reader.result, 1);
+    udpdk_close(reader.fd);
 }
 
 TEST(a_loan_ends_with_its_instance)
@@ -354,6 +389,7 @@ int main(void)
         cmocka_unit_test(a_hoarder_leaves_enough_for_traffic),
         cmocka_unit_test(a_hoarder_can_send_what_it_has),
         cmocka_unit_test(a_backlog_beyond_the_pool_is_lent_as_buffers_come_back),
+        cmocka_unit_test(a_blocking_receive_waits_for_buffers_to_come_back),
     };
     const struct CMUnitTest last[] = {cmocka_unit_test(a_loan_ends_with_its_instance)};
     sigset_t go_on;
