@@ -1,5 +1,6 @@
 """What goes wrong while an instance runs, and how it goes on."""
 
+import contextlib
 import errno
 import os
 import signal
@@ -90,6 +91,20 @@ def test_a_failed_instance_starts_again_with_its_other_queue_left_alone(world):
     peer.await_link("up")
     assert peer("send", outs[0], OURS, 8, 20, 1) == (1, 0)
     assert agent("receive", fd) == (20, 0)
+
+
+def test_a_poller_that_works_is_kept_though_its_heartbeat_is_late(world):
+    agent, _, poller, assert_goes_on = with_a_spinning_poller(world)
+    heart = next(tid for tid in faults.threads_of(poller) if tid != poller)  # the first it starts
+    faults.ptrace(faults.PTRACE_SEIZE, heart)
+    faults.ptrace(faults.PTRACE_INTERRUPT, heart)
+    os.waitpid(heart, faults.ANY_CHILD_KIND)
+    time.sleep(2)
+    faults.ptrace(faults.PTRACE_DETACH, heart)
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(heart, faults.ANY_CHILD_KIND)  # returns once a dead one has been let go
+    assert_goes_on()
+    assert agent.stats()["poller"]["pid"] == poller
 
 
 def test_stopping_the_whole_instance_is_no_fault(world):
