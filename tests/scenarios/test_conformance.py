@@ -73,6 +73,8 @@ def new_network(world, queues):
 
 def play(world, suite, stack="kernel", queues=1):
     host, peer = new_network(world, queues)
+    if suite == "raw":  # or Linux would show raw sockets the checksums that veth leaves unfinished
+        peer.run("ethtool", "-K", "eth0", "tx", "off")
     on_kernel, on_udpdk = (BUILD / f"tests/conformance_on_{each}" for each in ("kernel", "udpdk"))
     if stack in ("xdp", "packet"):
         more = f"ip6_addr = {OURS6}/64\nqueues = {queues}\nroute = {ROUTE}"

@@ -59,6 +59,9 @@ def test_flows_on_memif_come_whole_and_in_order(world, mode, pinned):
         port: (sender.socket(), receiver.socket(port, buffer=4 << 20)) for port in range(7, 11)
     }
     sizes = {7: 4, 8: 4, 9: 2000, 10: 2000}
+    for port, (out, into) in flows.items():  # as in Linux, a burst does not outlast a slow ARP
+        assert sender("send", out, OURS, port, 4, 1) == (1, 0)
+        assert receiver("receive", into) == (4, 0)
     for port, (out, _) in flows.items():
         assert sender("send", out, OURS, port, sizes[port], 300) == (300, 0)
 
