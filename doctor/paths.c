@@ -111,7 +111,7 @@ static void check_device(const struct device *device, const struct ifaddrs *all)
         overlaps |= is_ip(entry) && is_configured(device->settings, entry->ifa_addr);
     if (!overlaps || !device->kernel.index)
         return;
-    if (device->settings->bypasses_host_policy)
+    if (device->settings->host_policy == HOST_POLICY_BYPASS)
         report(CHECK, VERDICT_WARNING, "on %s, udpdk bypasses the firewall, NAT, tc and IPsec",
                device->kernel.name);
     else if (!device->driver->can_share)

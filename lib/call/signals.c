@@ -42,12 +42,12 @@ static int find_longjmp(struct dl_phdr_info *object, size_t size, void *handler)
     for (; entry && entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == DT_STRTAB || entry->d_tag == DT_STRSZ)
             names[entry->d_tag] = entry->d_un.d_ptr;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the loader has relocated it, unless it is lower.
-     */
-    const void *table =
-        (void *)(names[DT_STRTAB] + (names[DT_STRTAB] < object->dlpi_addr ? object->dlpi_addr : 0));
+    if (names[DT_STRTAB] < object->dlpi_addr) /* most loaders have relocated it */
+        names[DT_STRTAB] += object->dlpi_addr;
 
-    return !entry || memmem(table, names[DT_STRSZ], "longjmp", strlen("longjmp")) ? 1 : 2;
+    const void *table = (void *)names[DT_STRTAB]; /* NOLINT(performance-no-int-to-ptr) */
+
+    return !table || memmem(table, names[DT_STRSZ], "longjmp", strlen("longjmp")) ? 1 : 2;
 }
 
 /* Most handlers lie in a program or library that never jumps, and those cost a call nothing. */

@@ -236,8 +236,8 @@ KEY_PARSER(set_max_rate)
 
 KEY_PARSER(set_host_policy)
 {
-    port->bypasses_host_policy = strcasecmp(value, "bypass") == 0;
-    return port->bypasses_host_policy || strcasecmp(value, "obey") == 0;
+    port->host_policy = strcasecmp(value, "bypass") == 0 ? HOST_POLICY_BYPASS : HOST_POLICY_OBEY;
+    return port->host_policy == HOST_POLICY_BYPASS || strcasecmp(value, "obey") == 0;
 }
 
 KEY_PARSER(set_queues)

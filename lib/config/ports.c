@@ -107,9 +107,12 @@ static int assign_port(struct config *config, unsigned index, struct problem *pr
     if (first != index && mac_is_station(&port->mac) &&
         !mac_equal(&port->mac, &config->ports[first].mac))
         return PROBLEM(problem, EINVAL, "mac_addr", "a device has one; set it in [port%u]", first);
+    if (port->host_policy != HOST_POLICY_UNSET &&
+        port->host_policy != config->ports[first].host_policy)
+        return PROBLEM(problem, EINVAL, "host_policy", "a device has one; set it in [port%u]",
+                       first);
     port->port = first == index ? config->port_count++ : config->ports[first].port;
     config->ports[first].has_vlans |= port->vlan != 0;
-    config->ports[first].bypasses_host_policy |= port->bypasses_host_policy;
     return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "poller/engine.h"
 #include "poller/net/give_back.h"
 #include "poller/net/output.h"
+#include "poller/port/xdp/xdp.h"
 #include "poller/unix_socket.h"
 
 #include <netinet/ip.h>
@@ -178,7 +179,7 @@ void host_follow(void)
 
     if (news == NEWS_OF_LINKS)
         host_read_links();
-    host_policy_follow_errors();
+    host_policy_follow_flows();
     if ((news != NEWS_NONE || !within_ms(clock_now(), host.refreshed_at, REFRESH_MS)) &&
         engine_lock(engine)) {
         host.refreshed_at = engine->now;
@@ -288,10 +289,12 @@ static int owner_of(const struct ip_address *address)
 static const char finding_neighbour[] = "the kernel has yet to find the neighbour";
 static const char opening_connection[] =
     "conntrack must see the first of a connection, or the firewall would drop its ICMP errors";
+static const char claiming_flow[] =
+    "the host masquerades, so the first of a flow may be an answer to another host";
 
 bool host_reason_passes(const char *reason)
 {
-    return reason == finding_neighbour || reason == opening_connection;
+    return reason == finding_neighbour || reason == opening_connection || reason == claiming_flow;
 }
 
 static unsigned port_of(const struct route *route)
@@ -352,11 +355,27 @@ enum host_verdict host_route(const struct host_query *query, struct route *route
                                                            : &found.gateway,
                                  &route->next_hop_mac))
             *reason = finding_neighbour;
+        else
+            host_policy_note_flow(port_of(route),
+                                  (struct endpoint){route->source, query->source_port},
+                                  (struct endpoint){query->route.destination, query->port}, true);
     }
     unlock_host();
     return !*reason                      ? HOST_CARRIES_NOT
            : host_reason_passes(*reason) ? HOST_CARRIES_NOW
                                          : HOST_CARRIES;
+}
+
+/* The XDP program does not tell why it has passed a datagram whose flow udpdk could carry. */
+static const char *guess_reason(unsigned port)
+{
+    if (host.links.entries[port].device->xdp->program.rules->is_generic)
+        return "XDP runs in generic mode on its interface, where udpdk cannot take what a peer on "
+               "this machine sends";
+    return host_policy_masquerades() ? claiming_flow
+                                     : "it came by broadcast or multicast, with IP options, in "
+                                       "fragments out of order, or "
+                                       "in too long a frame";
 }
 
 const char *host_explain(struct endpoint local, struct endpoint peer)
@@ -369,10 +388,13 @@ const char *host_explain(struct endpoint local, struct endpoint peer)
     lock_host();
 
     struct kernel_route found = find_route(query);
-    const char *reason = found.kind == ROUTE_OTHER ? NULL : choose(&query, &found, &route);
+    const char *reason = found.kind == ROUTE_OTHER ? "its sender has no unicast route"
+                                                   : choose(&query, &found, &route);
 
+    if (!reason)
+        reason = found.kind == ROUTE_LOCAL ? HOST_REASON_LOCAL : guess_reason(port_of(&route));
     unlock_host();
-    return !reason && found.kind == ROUTE_LOCAL ? HOST_REASON_LOCAL : reason;
+    return reason;
 }
 
 static bool hears_address(const struct binding *binding, const struct ip_address *address)
@@ -404,7 +426,8 @@ const char *host_reason_for(const struct binding *binding, bool *is_for_all)
 
             if (!hears_address(binding, &local.address) ||
                 (!link->device->settings->is_shared &&
-                 interface_by_address(&host.shared->interfaces, &local.address) < 0))
+                 !interface_shares_address(&host.shared->interfaces.entries[link->device->index],
+                                           &local.address)))
                 continue;
 
             const char *found = reason_on_link(port, local, binding->remote);
@@ -461,10 +484,15 @@ const char *host_judge_own_route(const struct route *route, uint16_t port, struc
 
     if (!host_shares_source(route))
         return NULL;
-    if (!has_twin)
-        return host_policy_bars(port_of(route), local, peer);
-    return route->kind == DESTINATION_REMOTE ? reason_on_link(port_of(route), local, peer)
-                                             : HOST_REASON_MANY;
+    if (has_twin && route->kind != DESTINATION_REMOTE)
+        return HOST_REASON_MANY;
+
+    const char *reason = has_twin ? reason_on_link(port_of(route), local, peer)
+                                  : host_policy_bars(port_of(route), local, peer);
+
+    if (!reason && port)
+        host_policy_note_flow(port_of(route), local, peer, true);
+    return reason;
 }
 
 bool host_is_near(const struct ip_address *destination)

@@ -69,10 +69,10 @@ struct host_query {
 enum host_verdict host_route(const struct host_query *query, struct route *route,
                              const char **reason);
 
-/* Whether it is one of those for HOST_CARRIES_NOW. */
+/* Whether it holds only for the start of a flow. */
 bool host_reason_passes(const char *reason);
 
-/* For a datagram that the kernel has received. NULL if its flow is not the cause. */
+/* For a datagram that the kernel has received. */
 const char *host_explain(struct endpoint local, struct endpoint peer);
 
 /*

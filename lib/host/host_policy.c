@@ -10,12 +10,16 @@
 
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
     FIRST_REPORT_MS = 10000,
     /* A flow that has had an ICMP error stays with the kernel for up to this long. */
     ERROR_MEMORY_MS = 600000,
+    /* conntrack is told of a flow once in each, and one that has been quiet for two is forgotten.
+     */
+    EPOCH_MS = 10000,
 };
 
 static const struct host_range ALL_FLOWS = {
@@ -37,9 +41,12 @@ static struct host_policy {
     pthread_t thread;
     bool has_thread;
     bool is_stopping;
+    _Atomic bool masquerades; /* on some port */
     bool bypasses[REPORT_LOOPBACK + 1];
     bool is_shared[MAX_PORTS];
-    struct monitor_request request;
+    struct monitor_order order;
+    bool is_request_new; /* the monitor has yet to get it */
+    uint64_t epoch_began_at;
     struct monitor_report incoming; /* the reader's alone */
     struct monitor_report report;
     struct host_table tables[REPORT_LOOPBACK + 1]; /* those that apply */
@@ -69,7 +76,7 @@ static const char *text_of(unsigned reason)
 /* A table that the monitor has made for another interface does not count. */
 static void choose_table(unsigned place)
 {
-    const struct monitor_request *request = &policy->request;
+    const struct monitor_request *request = &policy->order.request;
     struct host_table *table = &policy->tables[place];
     bool is_link = place < MAX_PORTS;
 
@@ -77,7 +84,7 @@ static void choose_table(unsigned place)
     if (is_link && request->indexes[place] != policy->report.request.indexes[place])
         table->count = 0;
     if (policy->bypasses[place]) {
-        *table = (struct host_table){1, false, {ALL_FLOWS}};
+        *table = (struct host_table){.count = 1, .ranges = {ALL_FLOWS}};
     } else if (is_link && !policy->is_shared[place]) {
         /* The kernel makes the same address of the MAC address, and nobody has chosen that. */
         memmove(table->ranges + 1, table->ranges, sizeof(table->ranges) - sizeof(*table->ranges));
@@ -86,9 +93,10 @@ static void choose_table(unsigned place)
     }
 }
 
-static const char *find_bar(unsigned port, struct endpoint local, struct endpoint peer)
+static const char *find_bar(unsigned port, bool is_raw, struct endpoint local, struct endpoint peer)
 {
-    const struct host_table *table = &policy->tables[port];
+    const struct host_table *table =
+        is_raw ? &policy->report.raw_tables[port] : &policy->tables[port];
     struct host_flow first = flow_between(local, peer);
     struct host_flow last = first;
 
@@ -113,7 +121,7 @@ static void check_tunnel(struct tunnel *tunnel)
         const struct interface *link = &interfaces[remote->route.interface];
 
         if (interface_shares_address(link, &remote->route.source))
-            bar = find_bar(link->port, (struct endpoint){remote->route.source, 0},
+            bar = find_bar(link->port, false, (struct endpoint){remote->route.source, 0},
                            (struct endpoint){remote->address, tunnel->udp_port});
     }
     tunnel->is_barred = bar != NULL;
@@ -125,9 +133,13 @@ static void check_tunnel(struct tunnel *tunnel)
 static void apply(void)
 {
     struct shared *shared = policy->shared;
+    bool masquerades = false;
 
-    for (unsigned place = 0; place <= REPORT_LOOPBACK; place++)
+    for (unsigned place = 0; place <= REPORT_LOOPBACK; place++) {
         choose_table(place);
+        masquerades |= place < MAX_PORTS && policy->tables[place].masquerades;
+    }
+    store_relaxed(&policy->masquerades, masquerades);
     if (!engine_lock(shared->engines[0]))
         return;
     for (unsigned port = 0; port < shared->port_count; port++)
@@ -162,10 +174,11 @@ static void leave_all_to_the_kernel(const char *reason)
 
     all.reason = FIRST_TEXT_REASON;
     all.is_outbound = true;
-    policy->report.request = policy->request;
+    policy->report.request = policy->order.request;
     snprintf(policy->report.reasons[FIRST_TEXT_REASON], REASON_SIZE, "%s", reason);
     for (unsigned place = 0; place <= REPORT_LOOPBACK; place++)
-        policy->report.tables[place] = (struct host_table){1, false, {all}};
+        policy->report.tables[place] = (struct host_table){.count = 1, .ranges = {all}};
+    memcpy(policy->report.raw_tables, policy->report.tables, sizeof(policy->report.raw_tables));
     apply();
 }
 
@@ -220,25 +233,36 @@ static struct monitor_request request_for(const struct links *links)
 {
     struct monitor_request request = {.has_loopback = !policy->bypasses[REPORT_LOOPBACK]};
 
-    for (unsigned port = 0; port < MAX_PORTS; port++)
-        if (!policy->bypasses[port] && links_overlap(links, port))
-            request.indexes[port] = links->entries[port].device->kernel.index;
+    for (unsigned port = 0; port < MAX_PORTS; port++) {
+        if (policy->bypasses[port] || !links_overlap(links, port))
+            continue;
+        request.indexes[port] = links->entries[port].device->kernel.index;
+        request.own_ports |= (unsigned)!policy->is_shared[port] << port;
+    }
     return request;
 }
 
-static void send_request(void)
+/* One this short is taken whole or not at all. Flows that find no room wait for the next epoch. */
+static void send_order(void)
 {
-    send(policy->monitor, &policy->request, sizeof(policy->request), MSG_NOSIGNAL | MSG_DONTWAIT);
+    struct monitor_order *order = &policy->order;
+    size_t size = offsetof(struct monitor_order, flows) + order->count * sizeof(*order->flows);
+
+    /* libc's call would be a cancellation point. */
+    if (syscall(SYS_sendto, policy->monitor, order, size, MSG_NOSIGNAL | MSG_DONTWAIT, NULL, 0) > 0)
+        policy->is_request_new = false;
+    order->count = 0;
 }
 
 static int start_monitor(void)
 {
-    bool is_asked = memcmp(&policy->request, &(struct monitor_request){0}, sizeof(policy->request));
+    bool is_asked =
+        memcmp(&policy->order.request, &(struct monitor_request){0}, sizeof(policy->order.request));
 
     policy->monitor = spawn_monitor();
     if (policy->monitor < 0)
         return policy->monitor;
-    send_request();
+    send_order();
     while (is_asked && wait_for_fd(policy->monitor, POLLIN, FIRST_REPORT_MS) &&
            take_message() == MONITOR_BUSY)
         continue;
@@ -257,12 +281,14 @@ static bool read_settings(const struct links *links)
     bool obeys_on_a_link = false;
     bool bypasses_a_link = false;
 
+    if (setting && setting[0] && !bypasses_all && strcasecmp(setting, "obey") != 0)
+        log_warning("UDPDK_HOST_POLICY is neither obey nor bypass, and is ignored");
     for (unsigned port = 0; port < MAX_PORTS; port++) {
         const struct device *device = links->entries[port].device;
 
         policy->is_shared[port] = device && device->settings->is_shared;
         policy->bypasses[port] = bypasses_all || !device ||
-                                 device->settings->bypasses_host_policy ||
+                                 device->settings->host_policy == HOST_POLICY_BYPASS ||
                                  device->settings->is_trial;
         obeys_on_a_link |= !policy->bypasses[port];
         bypasses_a_link |= device && policy->bypasses[port];
@@ -287,7 +313,7 @@ void host_policy_start(struct shared *shared, const struct links *links)
 
     bool needs_monitor = read_settings(links);
 
-    policy->request = request_for(links);
+    policy->order.request = request_for(links);
     apply();
 
     int result = needs_monitor ? start_monitor() : 0;
@@ -330,20 +356,53 @@ void host_policy_follow_links(const struct links *links)
 
     struct monitor_request request = request_for(links);
 
-    if (memcmp(&request, &policy->request, sizeof(request)) != 0) {
-        policy->request = request;
-        send_request();
+    if (memcmp(&request, &policy->order.request, sizeof(request)) != 0) {
+        policy->order.request = request;
+        policy->is_request_new = true;
+        send_order();
     }
     apply();
     pthread_mutex_unlock(&lock);
 }
 
-void host_policy_follow_errors(void)
+void host_policy_note_flow(unsigned port, struct endpoint local, struct endpoint peer, bool is_sent)
+{
+    const struct host_table *table = &policy->tables[port];
+    struct host_flow flow = flow_between(local, peer);
+
+    pthread_mutex_lock(&lock);
+    if ((table->masquerades || (table->records && is_sent)) &&
+        steering_add_known(&policy->shared->ports[port], &flow) && is_sent && table->records) {
+        policy->order.flows[policy->order.count++] = flow;
+        if (policy->order.count == ORDER_FLOWS)
+            send_order();
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+bool host_policy_masquerades(void)
+{
+    return policy && load_relaxed(&policy->masquerades);
+}
+
+static void follow_known_flows(void)
+{
+    if (policy->order.count > 0 || policy->is_request_new)
+        send_order();
+    if (within_ms(clock_now(), policy->epoch_began_at, EPOCH_MS))
+        return;
+    policy->epoch_began_at = clock_now();
+    for (unsigned port = 0; port < policy->shared->port_count; port++)
+        steering_end_epoch(&policy->shared->ports[port]);
+}
+
+void host_policy_follow_flows(void)
 {
     struct shared *shared = policy->shared;
     bool is_tracked = false;
 
     pthread_mutex_lock(&lock);
+    follow_known_flows();
     for (unsigned port = 0; port < shared->port_count; port++)
         is_tracked |= policy->tables[port].tracks;
     if (is_tracked && engine_lock(shared->engines[0])) {
@@ -393,7 +452,7 @@ const char *host_policy_bars(unsigned port, struct endpoint local, struct endpoi
 {
     pthread_mutex_lock(&lock);
 
-    const char *reason = find_bar(port, local, peer);
+    const char *reason = find_bar(port, local.port == 0, local, peer);
 
     pthread_mutex_unlock(&lock);
     return reason;

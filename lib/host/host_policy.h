@@ -19,7 +19,15 @@ void host_policy_disown(void);
 void host_policy_follow_links(const struct links *links);
 
 /* Every timer period. */
-void host_policy_follow_errors(void);
+void host_policy_follow_flows(void);
+
+/*
+ * A flow is ours: udpdk is about to send on it, or one of its sockets has received on it through
+ * the kernel. The second matters only while the host masquerades.
+ */
+void host_policy_note_flow(unsigned port, struct endpoint local, struct endpoint peer,
+                           bool is_sent);
+bool host_policy_masquerades(void);
 
 /* Called after each report, without any lock. */
 void host_policy_on_change(void (*callback)(void));
@@ -29,7 +37,7 @@ bool host_policy_is_obeyed(unsigned port);
 /* Why the kernel must carry the flow, or NULL. `table` is a port, or REPORT_LOOPBACK. */
 const char *host_policy_reason(unsigned table, struct endpoint local, struct endpoint peer);
 
-/* Why nothing may be sent to the peer past the kernel, or NULL. A port of zero stands for all. */
+/* Why nothing may be sent to the peer past the kernel, or NULL. Ports of zero: a raw socket. */
 const char *host_policy_bars(unsigned port, struct endpoint local, struct endpoint peer);
 
 /* Whether the firewall may drop the ICMP errors about a flow that conntrack has not seen. */

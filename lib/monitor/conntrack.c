@@ -5,11 +5,15 @@
 
 #include <netinet/in.h>
 
+#include <endian.h>
 #include <linux/filter.h>
 #include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_conntrack.h>
 #include <string.h>
+
+/* Linux's for a flow without an answer. The library renews them three times as often. */
+enum { ENTRY_SECONDS = 30, ENTRY_MESSAGE_SIZE = 192 };
 
 struct reader {
     struct monitor_report *report;
@@ -94,16 +98,95 @@ static void add_connection(const struct nlmsghdr *message, void *reader)
 
 void conntrack_read_all(struct monitor_report *report)
 {
-    union request request;
-
     memset(report->translated, 0, sizeof(report->translated));
-    query_begin(&request, NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_GET, true,
-                sizeof(struct nfgenmsg));
-    query_run(NETLINK_NETFILTER, &request, add_connection, &(struct reader){report, NULL});
+    /* From Linux 5.15 the kernel picks those with the bit, which is quick in a large table too. */
+    for (uint32_t bit = IPS_SRC_NAT; bit <= IPS_DST_NAT; bit <<= 1) {
+        union request request;
+
+        query_begin(&request, NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_GET, true,
+                    sizeof(struct nfgenmsg));
+        mnl_attr_put_u32(&request.header, CTA_STATUS, htonl(bit));
+        query_run(NETLINK_NETFILTER, &request, add_connection, &(struct reader){report, NULL});
+    }
 }
 
 bool conntrack_read_news(struct mnl_socket *socket, struct monitor_report *report,
                          void (*tell)(const struct host_flow *flow))
 {
     return query_drain(socket, add_connection, &(struct reader){report, tell});
+}
+
+static bool is_ipv4(const __u64 address[2])
+{
+    return address[0] == 0 && address[1] >> 32 == UINT16_MAX;
+}
+
+static void put_address(struct nlmsghdr *message, bool is_source, const __u64 address[2])
+{
+    uint64_t bytes[] = {htobe64(address[0]), htobe64(address[1])};
+
+    if (is_ipv4(address))
+        mnl_attr_put_u32(message, is_source ? CTA_IP_V4_SRC : CTA_IP_V4_DST,
+                         htonl((uint32_t)address[1]));
+    else
+        mnl_attr_put(message, is_source ? CTA_IP_V6_SRC : CTA_IP_V6_DST, sizeof(bytes), bytes);
+}
+
+static void put_tuple(struct nlmsghdr *message, const struct host_flow *flow, bool is_outbound)
+{
+    struct nlattr *tuple =
+        mnl_attr_nest_start(message, is_outbound ? CTA_TUPLE_ORIG : CTA_TUPLE_REPLY);
+    struct nlattr *part = mnl_attr_nest_start(message, CTA_TUPLE_IP);
+
+    put_address(message, is_outbound, flow->local);
+    put_address(message, !is_outbound, flow->peer);
+    mnl_attr_nest_end(message, part);
+    part = mnl_attr_nest_start(message, CTA_TUPLE_PROTO);
+    mnl_attr_put_u8(message, CTA_PROTO_NUM, IPPROTO_UDP);
+    mnl_attr_put_u16(message, CTA_PROTO_SRC_PORT,
+                     htons(is_outbound ? flow->port : flow->peer_port));
+    mnl_attr_put_u16(message, CTA_PROTO_DST_PORT,
+                     htons(is_outbound ? flow->peer_port : flow->port));
+    mnl_attr_nest_end(message, part);
+    mnl_attr_nest_end(message, tuple);
+}
+
+/* Returns the message's size. */
+static size_t write_entry(void *to, const struct host_flow *flow)
+{
+    struct nlmsghdr *message = mnl_nlmsg_put_header(to);
+    struct nfgenmsg *header = mnl_nlmsg_put_extra_header(message, sizeof(*header));
+
+    message->nlmsg_type = NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_NEW;
+    message->nlmsg_flags = NLM_F_REQUEST | NLM_F_CREATE;
+    header->nfgen_family = is_ipv4(flow->local) ? AF_INET : AF_INET6;
+    put_tuple(message, flow, true);
+    put_tuple(message, flow, false);
+    mnl_attr_put_u32(message, CTA_TIMEOUT, htonl(ENTRY_SECONDS));
+    return message->nlmsg_len;
+}
+
+static bool is_to_be_recorded(const struct monitor_report *report, const struct host_flow *flow)
+{
+    for (const struct host_table *table = report->tables; table < report->tables + MAX_PORTS;
+         table++)
+        if (table->records && host_table_reason(table, flow) == REASON_NONE)
+            return true;
+    return false;
+}
+
+/* Nobody reads the socket: only refusals come back, as when the table is full. */
+void conntrack_record(const struct monitor_report *report, const struct monitor_order *order)
+{
+    static uint32_t batch[ORDER_FLOWS * ENTRY_MESSAGE_SIZE / sizeof(uint32_t)];
+    static struct mnl_socket *socket;
+    size_t size = 0;
+
+    for (size_t i = 0; i < order->count; i++)
+        if (is_to_be_recorded(report, &order->flows[i]))
+            size += write_entry((char *)batch + size, &order->flows[i]);
+    if (size > 0 && !socket)
+        socket = mnl_socket_open2(NETLINK_NETFILTER, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (size > 0 && socket)
+        mnl_socket_sendto(socket, batch, size);
 }

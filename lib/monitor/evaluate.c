@@ -263,7 +263,8 @@ static struct pass begin_pass(struct scope *scope)
 
     know(&pass, FIELD_FAMILY, bits_from(&(uint8_t){is_ipv4 ? NFPROTO_IPV4 : NFPROTO_IPV6}, 1));
     know(&pass, FIELD_ETHER_TYPE, bits_of_port(is_ipv4 ? ETH_P_IP : ETH_P_IPV6));
-    know(&pass, FIELD_PROTOCOL, bits_from(&(uint8_t){IPPROTO_UDP}, 1));
+    if (!scope->is_raw)
+        know(&pass, FIELD_PROTOCOL, bits_from(&(uint8_t){IPPROTO_UDP}, 1));
     return pass;
 }
 

@@ -32,7 +32,7 @@ static void apply_policy(const struct nlmsghdr *message, void *context)
 
     /* One with a mark or an interface's id is for packets that something else has touched. */
     if ((!out && policy.dir != XFRM_POLICY_IN) || selector->family != scope->family ||
-        (selector->proto != 0 && selector->proto != IPPROTO_UDP) ||
+        (selector->proto != 0 && selector->proto != IPPROTO_UDP && !scope->is_raw) ||
         (policy.action == XFRM_POLICY_ALLOW && !attributes.at[XFRMA_TMPL]) ||
         attribute_u32(attributes.at[XFRMA_MARK]) || attribute_u32(attributes.at[XFRMA_IF_ID]))
         return;

@@ -123,8 +123,11 @@ static void survey_anew(void)
     setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
 }
 
-/* Listening makes the kernel announce every connection, so it is done only where there is NAT. */
-static void follow_conntrack(void)
+/*
+ * Listening makes the kernel announce every connection, so it is done only where there is NAT. True
+ * if the report has changed in other ways than have been told.
+ */
+static bool follow_conntrack(void)
 {
     static int64_t read_at;
     struct mnl_socket **socket = &sockets[BY_CONNTRACK];
@@ -134,25 +137,41 @@ static void follow_conntrack(void)
         mnl_socket_close(*socket);
         *socket = NULL;
         memset(report.translated, 0, sizeof(report.translated));
-        tell_report();
+        return true;
     }
     if (!*socket && needs.conntrack)
         is_due |= (*socket = conntrack_listen()) != NULL;
-    if (*socket && (!conntrack_read_news(*socket, &report, tell_translated) || is_due)) {
-        conntrack_read_all(&report);
-        read_at = now_ms();
-        tell_report();
-    }
+    if (!*socket || (conntrack_read_news(*socket, &report, tell_translated) && !is_due))
+        return false;
+    conntrack_read_all(&report);
+    read_at = now_ms();
+    return true;
 }
 
-static void read_request(void)
+static void receive(void *bytes, size_t size)
 {
-    if (recv(MONITOR_FD, &report.request, sizeof(report.request), MSG_WAITALL) !=
-        sizeof(report.request))
+    if (size > 0 && recv(MONITOR_FD, bytes, size, MSG_WAITALL) != (ssize_t)size)
         _exit(EXIT_SUCCESS);
 }
 
-/* True if the library has sent a request. */
+/* True if the request has changed. */
+static bool take_order(void)
+{
+    static struct monitor_order order;
+
+    receive(&order, offsetof(struct monitor_order, flows));
+    if (order.count > ORDER_FLOWS)
+        _exit(EXIT_FAILURE);
+    receive(order.flows, order.count * sizeof(*order.flows));
+    conntrack_record(&report, &order);
+
+    bool has_changed = memcmp(&order.request, &report.request, sizeof(order.request)) != 0;
+
+    report.request = order.request;
+    return has_changed;
+}
+
+/* True if the library has changed its request. */
 static bool await_news(int timeout_ms)
 {
     struct pollfd fds[SOURCES] = {[BY_LIBRARY] = {MONITOR_FD, POLLIN, 0}};
@@ -161,9 +180,7 @@ static bool await_news(int timeout_ms)
         fds[source] =
             (struct pollfd){sockets[source] ? mnl_socket_get_fd(sockets[source]) : -1, POLLIN, 0};
     poll(fds, SOURCES, timeout_ms > 0 ? timeout_ms : 0);
-    if (fds[BY_LIBRARY].revents)
-        read_request();
-    return fds[BY_LIBRARY].revents;
+    return fds[BY_LIBRARY].revents && take_order();
 }
 
 /* Where one of these cannot be opened, the survey cannot ask either, and says so. */
@@ -196,12 +213,11 @@ int main(int argc, char **argv)
 
     for (int64_t polled_at = now_ms();;) {
         while (!survey_has_links(&report.request) && !report.request.has_loopback)
-            read_request();
-        if (has_changed) {
+            take_order();
+        if (has_changed)
             survey_anew();
+        if (follow_conntrack() || has_changed)
             tell_report();
-        }
-        follow_conntrack();
         has_changed = await_news((int)(polled_at + POLL_MS - now_ms()));
         has_changed |= read_news();
         if (now_ms() - polled_at >= POLL_MS) {

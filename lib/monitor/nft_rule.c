@@ -254,7 +254,11 @@ static void end_with_nat(struct translation *rule, const struct attributes *nat)
 
     if (family == (rule->ruleset->family == AF_INET ? NFPROTO_IPV6 : NFPROTO_IPV4))
         return;
-    if (attribute_be32(at[NFTA_NAT_TYPE]) == NFT_NAT_SNAT)
+
+    bool is_snat = attribute_be32(at[NFTA_NAT_TYPE]) == NFT_NAT_SNAT;
+
+    rule->ruleset->masquerades |= is_snat && at[NFTA_NAT_REG_ADDR_MIN];
+    if (is_snat)
         touch(rule, "apply SNAT to");
     else
         end_with_dnat(rule, &at[NFTA_NAT_REG_ADDR_MIN], &at[NFTA_NAT_REG_PROTO_MIN],
@@ -277,6 +281,7 @@ static void run_unknown(struct translation *rule, const char *name)
     bool is_a_verb =
         strcmp(name, "reject") == 0 || strcmp(name, "log") == 0 || strcmp(name, "queue") == 0;
 
+    rule->ruleset->masquerades |= strcmp(name, "masq") == 0;
     touch(rule, is_a_verb ? name : strcmp(name, "masq") == 0 ? "masquerade" : "act on");
     ruleset_test_unknown(&rule->tests);
     rule->registers = (struct registers){0};

@@ -92,6 +92,7 @@ struct ruleset {
     struct LIST_OF(struct dnat) dnats;
     bool has_nat_chains;
     bool has_notrack;
+    bool masquerades; /* some rule gives packets another source address */
     bool reads[FIELDS];
 };
 

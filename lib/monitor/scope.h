@@ -19,6 +19,7 @@ struct scope {
     unsigned index;
     char name[IF_NAMESIZE];
     bool is_loopback;
+    bool is_raw; /* of any protocol, and not only UDP */
     struct ranges addresses;
     struct ranges not_routed_here; /* peers; see reverse_path_apply() */
 

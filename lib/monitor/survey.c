@@ -71,6 +71,8 @@ static const char *unreadable(const struct findings *findings, const char *part,
         return NULL;
     if (result == -ENOMEDIUM)
         return arena_format("udpdk cannot read %s; mount cgroup2 at /sys/fs/cgroup", part);
+    if (result == -EACCES)
+        return arena_format("udpdk cannot read %s; that needs root, or CAP_DAC_READ_SEARCH", part);
     if (result == -E2BIG)
         return arena_format("%s has more rules than udpdk can follow", part);
     return arena_format("udpdk cannot read %s (%s)", part, strerror(-result));
@@ -173,17 +175,22 @@ static void write_scope(struct monitor_report *report, struct host_table *table,
     }
 }
 
-static void fill_table(struct findings *findings, struct host_table *table, unsigned index)
+static void fill_table(struct findings *findings, struct host_table *table, unsigned index,
+                       bool is_raw)
 {
     struct scope scopes[FAMILIES] = {0};
 
     for (unsigned i = 0; i < FAMILIES; i++) {
         const struct ruleset *ruleset = &findings->rulesets[i];
 
-        scopes[i] = (struct scope){ruleset->family, index, .is_loopback = index == LOOPBACK};
+        scopes[i] = (struct scope){ruleset->family, index, .is_loopback = index == LOOPBACK,
+                                   .is_raw = is_raw};
         if (if_indextoname(index, scopes[i].name))
             examine(findings, ruleset, &scopes[i]);
         table->tracks |= ruleset->reads[FIELD_CT_STATE];
+        table->masquerades |= ruleset->masquerades && scopes[i].addresses.count > 0;
+        table->records |=
+            (ruleset->reads[FIELD_CT_STATE] || ruleset->masquerades) && !ruleset->has_notrack;
     }
     write_scope(findings->report, table, &scopes[0], HOST_TABLE_RANGES - scopes[1].touches.count);
     write_scope(findings->report, table, &scopes[1], HOST_TABLE_RANGES);
@@ -202,6 +209,7 @@ struct survey_needs survey(struct monitor_report *report, pid_t pid)
     };
 
     memset(report->tables, 0, sizeof(report->tables));
+    memset(report->raw_tables, 0, sizeof(report->raw_tables));
     memset(report->reasons, 0, sizeof(report->reasons));
     findings.of_all = programs_reason(&findings, "the process's cgroup", programs_on_cgroup(pid));
     if (!findings.of_all)
@@ -214,11 +222,16 @@ struct survey_needs survey(struct monitor_report *report, pid_t pid)
             findings.of_all = unreadable(&findings, "iptables-legacy", iptables_read(each));
         findings.needs.conntrack |= each->has_nat_chains;
     }
-    for (unsigned i = 0; i < MAX_PORTS; i++)
-        if (report->request.indexes[i])
-            fill_table(&findings, &report->tables[i], report->request.indexes[i]);
+    for (unsigned i = 0; i < MAX_PORTS; i++) {
+        unsigned index = report->request.indexes[i];
+
+        if (index)
+            fill_table(&findings, &report->tables[i], index, false);
+        if (index && (report->request.own_ports & 1U << i))
+            fill_table(&findings, &report->raw_tables[i], index, true);
+    }
     if (report->request.has_loopback)
-        fill_table(&findings, &report->tables[REPORT_LOOPBACK], LOOPBACK);
+        fill_table(&findings, &report->tables[REPORT_LOOPBACK], LOOPBACK, false);
     arena_free_all();
     return findings.needs;
 }

@@ -265,6 +265,9 @@ void xtables_target(struct ruleset *ruleset, struct chain *chain, struct tests t
     const char *reason =
         chain_touch(chain, tests, logs ? "log" : arena_format("apply %s to", name));
 
+    ruleset->masquerades |=
+        strcmp(name, "MASQUERADE") == 0 ||
+        (strcmp(name, "SNAT") == 0 && (nat_range_of(ruleset, target).flags & NF_NAT_RANGE_MAP_IPS));
     if (strcmp(name, "DNAT") == 0 || strcmp(name, "REDIRECT") == 0 || strcmp(name, "NETMAP") == 0)
         add_dnat(ruleset, chain, (struct dnat){.tests = tests, .reason = reason}, target);
 }

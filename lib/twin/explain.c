@@ -73,29 +73,19 @@ void explain_sent(struct socket *socket, int result)
 }
 
 /* Finding out takes system calls, so only one datagram is looked at until the routes change. */
-void explain_received(struct socket *socket, const struct msghdr *message)
+void explain_received(struct socket *socket, struct endpoint peer)
 {
     uint32_t version = load_relaxed(&socket->engine->shared->paths.version);
-    union socket_address sender = {0};
 
     if (load_relaxed(&socket->twin.explained_at) == version || socket->twin.is_released)
         return;
     store_relaxed(&socket->twin.explained_at, version);
-    if (message->msg_name)
-        memcpy(&sender, message->msg_name,
-               RTE_MIN(message->msg_namelen, (socklen_t)sizeof(sender)));
 
     struct endpoint local = kernel_socket_name(socket->twin.fd, false);
-    struct endpoint peer =
-        message->msg_name ? endpoint_of(&sender) : kernel_socket_name(socket->twin.fd, true);
-    struct binding binding = {.local = local, .is_ipv6 = socket->is_ipv6};
-    const char *reason =
-        peer.port ? host_explain(local, peer) : host_reason_for(&binding, &(bool){false});
+    bool is_for_all;
+    const char *reason = host_reason_for(&(struct binding){.local = local}, &is_for_all);
 
-    note(socket, reason
-                     ? reason
-                     : "it came by another interface, by broadcast or multicast, with IP options, "
-                       "in fragments out of order, or in a frame that udpdk cannot take");
+    note(socket, reason && is_for_all ? reason : host_explain(local, peer));
 }
 
 static ino_t inode_of(int fd)

@@ -22,7 +22,7 @@ static inline void explain_next_send(const struct socket *socket, const char *re
 }
 
 void explain_sent(struct socket *socket, int result);
-void explain_received(struct socket *socket, const struct msghdr *message);
+void explain_received(struct socket *socket, struct endpoint peer);
 
 /* Remembers a socket that is about to be the kernel's alone. With the table's lock held. */
 void explain_release(struct socket *socket, const char *reason);

@@ -11,7 +11,10 @@
 
 #include <linux/filter.h>
 #include <linux/if_packet.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <udpdk/udpdk.h>
+#include <unistd.h>
 
 /*
  * On an interface where udpdk has its own addresses, both get what is sent to many. udpdk delivers
@@ -148,6 +151,13 @@ void twin_release(struct socket *socket, const char *reason)
 
 int twin_must_release(struct socket *socket, const char *reason)
 {
+    siginfo_t ended = {0};
+
+    /* The parent of a daemon says so as it ends, since the child has closed standard error. */
+    if (!reason && socket->twin.forks_before != forks_count() &&
+        syscall(SYS_waitid, P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT, NULL) == 0 &&
+        !ended.si_pid)
+        forks_warn();
     store_relaxed(&socket->twin.release_reason, reason ? fallback_say(reason, "a UDP socket goes")
                                                        : "the program has released it");
     return RELEASE_THE_SOCKET;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Sending and receiving through a twin. The system calls are made so that none can be cancelled. */
+#include "lib/host/host_policy.h"
 #include "lib/socket/datagram.h"
 #include "lib/twin/explain.h"
 #include "lib/twin/noticer.h"
@@ -107,18 +108,41 @@ static void count_turn(struct socket *socket)
     }
 }
 
+static void note_sender(struct socket *socket, const void *name, socklen_t size)
+{
+    struct endpoint local = {
+        .port = __atomic_load_n(&socket->channel->binding.local.port, __ATOMIC_RELAXED)};
+    union socket_address sender = {0};
+
+    memcpy(&sender, name, RTE_MIN(size, (socklen_t)sizeof(sender)));
+    explain_received(socket, endpoint_of(&sender));
+    /* It has passed NAT and come to this socket, so the XDP program may take the flow's next. */
+    for (unsigned port = 0; host_policy_masquerades() && port < MAX_PORTS; port++)
+        host_policy_note_flow(port, local, endpoint_of(&sender), false);
+}
+
 SLOW_PATH ssize_t twin_receive(struct socket *socket, struct msghdr *message, int flags)
 {
     struct twin *twin = &socket->twin;
     uint64_t sets = atomic_load(&twin->has_data.sets);
     /* recvfrom() finds this fault only after it has taken the datagram. */
     bool is_misnamed = message->msg_name && (int)message->msg_namelen < 0;
+    union socket_address sender;
+    struct msghdr named = *message;
+    bool is_named = message->msg_name && !is_misnamed;
 
-    if (is_misnamed)
-        message->msg_name = NULL;
+    if (!is_named) {
+        named.msg_name = &sender;
+        named.msg_namelen = sizeof(sender);
+    }
 
-    long length = syscall(SYS_recvmsg, twin->fd, message, flags | MSG_DONTWAIT);
+    long length = syscall(SYS_recvmsg, twin->fd, &named, flags | MSG_DONTWAIT);
     ssize_t result = length < 0 ? -errno : length;
+    socklen_t name_size = RTE_MIN(named.msg_namelen, is_named ? message->msg_namelen : UINT32_MAX);
+
+    message->msg_namelen = is_named ? named.msg_namelen : message->msg_namelen;
+    message->msg_controllen = named.msg_controllen;
+    message->msg_flags = named.msg_flags;
 
     if (flags & MSG_ERRQUEUE) {
         notice_effects(socket, false); /* the next error is raised */
@@ -128,7 +152,7 @@ SLOW_PATH ssize_t twin_receive(struct socket *socket, struct msghdr *message, in
         store_relaxed(&twin->turn_at, 0);
     } else if (result >= 0) {
         count_turn(socket);
-        explain_received(socket, message);
+        note_sender(socket, named.msg_name, name_size);
     }
     return result >= 0 && is_misnamed ? -EINVAL : result;
 }

@@ -38,7 +38,7 @@ struct port_settings {
     unsigned route_count;
     struct route_entry routes[MAX_STATIC_ROUTES];
     bool is_shared; /* it has no address of its own, and uses the kernel's */
-    bool bypasses_host_policy;
+    enum { HOST_POLICY_UNSET, HOST_POLICY_OBEY, HOST_POLICY_BYPASS } host_policy;
     unsigned vlan;  /* zero: untagged */
     unsigned port;  /* sections that name the same device share one. The first sets it up. */
     bool has_vlans; /* in that first one: some frames are tagged */

@@ -1,6 +1,5 @@
 """On an address that the kernel has too, a program gets what the host's policy gives it there."""
 
-import contextlib
 import ctypes
 import errno
 import json
@@ -207,6 +206,9 @@ def test_dnat_answers_from_the_port_that_was_asked_also_once_the_rule_is_gone(wo
     assert_echoes(udp, b"still", (OURS, 7053))
     echo.assert_accelerated(9000)
     assert "conntrack applies NAT to it" in echo.end()
+    echo = Echo(world)  # has heard of neither the rule nor the connection
+    assert_echoes(udp, b"after a restart", (OURS, 7053))
+    echo.end()
 
 
 def test_masquerade_hides_a_private_source(world):
@@ -221,7 +223,7 @@ def test_masquerade_hides_a_private_source(world):
     assert agent("receive", fd)[0] == 6
 
 
-def test_the_answer_to_a_masqueraded_container_is_not_taken(world):
+def add_container(world):
     container = world.new_host()
     world.host.connect(container, "eth1")
     world.host.ip("address add 172.17.0.1/16 dev eth1")
@@ -229,18 +231,61 @@ def test_the_answer_to_a_masqueraded_container_is_not_taken(world):
     container.ip("route add default via 172.17.0.1")
     world.host.run("sysctl", "-q", "net.ipv4.ip_forward=1")
     nft(world.host, chain("postrouting", "ip saddr 172.17.0.0/16 masquerade", kind="nat"))
-    echo, udp, inner = Echo(world), world.socket(port=7), world.socket("0.0.0.0", 9000, container)
+    return world.socket("0.0.0.0", 9000, container)
+
+
+def await_conntrack(world, port):
+    command = "conntrack -L -p udp 2>/dev/null"
+    wait_for(lambda: f"dport={port} " in world.host.run("sh", "-c", command), "conntrack's entry")
+
+
+def test_the_answer_to_a_masqueraded_container_is_not_taken(world):
+    inner, echo, udp = add_container(world), Echo(world), world.socket(port=7)
+    monitor = monitor_of(echo.pid)
+    os.kill(monitor, signal.SIGSTOP)  # the answer may be quicker than it is
     inner.sendto(b"question", (PEERS, 7))
+    udp.sendto(b"answer", udp.recvfrom(9)[1])
+    assert inner.recv(9) == b"answer"
+    os.kill(monitor, signal.SIGCONT)
+
+    other = world.socket(port=8)
+    assert_echoes(other, b"the first", OPEN)
+    before = kernels_datagrams(world.host)
+    assert_echoes(other, b"the second", OPEN)
+    assert kernels_datagrams(world.host) == before
+    echo.end()
+
+
+def test_a_masqueraded_container_does_not_take_a_flow_of_ours(world):
+    inner, agent, udp = add_container(world), world.agent(**SHARED), world.socket(port=7)
+    fd = agent.socket(9000)
+    assert agent("send", fd, PEERS, 7, 4, 1) == (1, 0)
     assert udp.recvfrom(9)[1] == OPEN
-    inner.settimeout(0.05)
+    await_conntrack(world, 7)
+    inner.sendto(b"question", (PEERS, 7))
+    assert udp.recvfrom(9)[1] != OPEN
+    agent.assert_echoes(fd, udp, b"still ours", OPEN)
+    assert kernels_datagrams(world.host) == (0, 0)
 
-    def is_answered():
-        udp.sendto(b"answer", OPEN)
-        with contextlib.suppress(TimeoutError):
-            return inner.recv(9) == b"answer"
 
-    wait_for(is_answered, "the container to get its answer")
-    echo.assert_accelerated(9000)
+def test_a_flow_that_only_receives_is_taken_too_where_the_host_masquerades(world):
+    add_container(world)
+    agent, udp = world.agent(**SHARED), world.socket()
+    fd = agent.socket(9000)
+    for _ in range(3):
+        udp.sendto(b"four", OPEN)
+        assert agent("receive", fd)[0] == 4
+    assert kernels_datagrams(world.host) == (1, 0)
+
+
+def test_an_established_flow_outlives_the_closing_of_its_port(world):
+    firewalls.like_ufw(world.host, "nft")
+    echo, udp = Echo(world), world.socket(port=7)
+    assert_echoes(udp, b"open", OPEN)
+    await_conntrack(world, 7)
+    world.host.run("iptables-nft", "-F", "opened")
+    echo.await_path(9000, "kernel")
+    assert_echoes(udp, b"established", OPEN)
     echo.end()
 
 
@@ -270,6 +315,35 @@ def test_a_tunnel_and_a_raw_socket_send_nothing_in_clear_either(world):
     wait_for(lambda: agent.drops().get("host_policy"), "the drop")
     assert agent.stats()["interfaces"][1]["vxlan"]["tx_packets"] == 0
     assert agent("send", agent("raw", 253), PEERS, 0, 4, 1) == (0, errno.EPERM)
+
+
+@pytest.mark.parametrize("by", ["ipsec", "firewall"])
+def test_a_raw_socket_obeys_rules_about_its_own_protocol(world, by):
+    agent = world.agent("xdp:eth0")
+    fd = agent("raw", 253)
+    assert agent("send", fd, PEERS, 0, 4, 1) == (1, 0)
+    if by == "ipsec":
+        world.host.ip(f"xfrm policy add dir out dst {PEERS} proto 253 tmpl proto esp")
+    else:
+        nft(world.host, chain("output", "meta l4proto udp accept", "drop"))
+    await_refusal(agent, fd, PEERS, 0)
+    assert agent("send", agent.socket(), PEERS, 9, 4, 1) == (1, 0)
+
+
+def test_a_link_local_address_that_both_make_is_no_fallback(world):
+    add_address(world.host, f"{OURS6}/64")
+    _, path = world.config("packet:eth0", "192.0.2.7", "ip6_addr = 2001:db8::7")
+    echo = Echo(world, config=("-c", path))
+    assert echo.paths() == {9000: "udpdk", 9001: "udpdk"}
+    echo.end()
+
+
+def test_a_daemons_parent_says_that_the_kernel_takes_over(world):
+    script = "import os, socket, time; s = socket.socket(type=2); s.bind(('', 9))\n"
+    script += "if os.fork() == 0: os.close(2); time.sleep(1); os._exit(0)"
+    process = world.run([program("run"), "-i", "eth0", sys.executable, "-c", script])
+    process.finish()
+    assert process.stderr.count("the child's UDP sockets go through the kernel") == 1
 
 
 def test_shaping_applies(world):

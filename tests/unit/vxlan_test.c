@@ -24,7 +24,7 @@ static int set_up(void **state)
 
     struct tunnel *tunnel = &shared->tunnels.entries[shared->tunnels.count++];
 
-    *tunnel = (struct tunnel){VNI, htons(VXLAN_PORT), 1, 1, .binding.is_tunnel = true};
+    *tunnel = (struct tunnel){VNI, htons(VXLAN_PORT), 1, .ports = 1, .binding.is_tunnel = true};
     for (unsigned number = PEER; number <= OTHER; number++) {
         struct remote *remote = &tunnel->remotes[tunnel->remote_count++];
 

@@ -17,6 +17,14 @@ static __always_inline struct host_flow flow_of(const union address *local, __be
         0};
 }
 
+static __always_inline bool is_known(const struct xdp_rules *rules, const struct host_flow *flow)
+{
+    __u64 key = host_flow_key(flow);
+    __u32 entry = rules->known_flows[host_key_slot(key)];
+
+    return (entry & ~0xffU) == (__u32)key && (__u8)(rules->epoch - entry) <= 1;
+}
+
 int udpdk_may_take(__u64 local_high, __u64 local_low, __u64 peer_high, __u64 peer_low, __u32 ports);
 
 /* Global, so that the verifier walks its loop once, and not for each way of getting here. */
@@ -34,7 +42,8 @@ __attribute__((noinline)) int udpdk_may_take(__u64 local_high, __u64 local_low, 
     __u32 slot = host_flow_slot(&flow);
 
     if ((rules->has_translated && rules->translated[slot]) ||
-        (table->tracks && rules->has_errors[slot]))
+        (table->tracks && rules->has_errors[slot]) ||
+        (table->masquerades && !is_known(rules, &flow)))
         return false;
     return host_table_reason(table, &flow) == REASON_NONE;
 }

@@ -12,6 +12,8 @@ enum {
     HOST_FLOW_SLOTS = 1 << 16,
 };
 
+#define HOST_MIXER 0x9e3779b97f4a7c15ULL /* 2^64 over the golden ratio */
+
 /* Further ones are places in the report's texts. */
 enum { REASON_NONE, REASON_MARTIAN, REASON_UNSURVEYED, FIRST_TEXT_REASON };
 
@@ -35,7 +37,10 @@ struct host_range {
 /* The first range that holds a flow decides. One that is in none is the kernel's. */
 struct host_table {
     __u32 count;
-    __u32 tracks; /* some rule goes by a connection's state */
+    __u32 tracks;  /* some rule goes by a connection's state */
+    __u32 records; /* conntrack must be told of the flows that udpdk sends on */
+    /* An answer to another host may come to any port, so only flows known to be ours are taken. */
+    __u32 masquerades;
     struct host_range ranges[HOST_TABLE_RANGES];
 };
 
@@ -64,9 +69,24 @@ host_table_reason(const struct host_table *table, const struct host_flow *flow)
 /* Single flows are left to the kernel by a hash, which is the same from either end. */
 static inline __u32 host_flow_slot(const struct host_flow *flow)
 {
-    const __u64 mixer = 0x9e3779b97f4a7c15ULL; /* 2^64 over the golden ratio */
-    __u64 here = ((flow->local[0] * mixer + flow->local[1]) * mixer + flow->port) * mixer;
-    __u64 there = ((flow->peer[0] * mixer + flow->peer[1]) * mixer + flow->peer_port) * mixer;
+    __u64 here =
+        ((flow->local[0] * HOST_MIXER + flow->local[1]) * HOST_MIXER + flow->port) * HOST_MIXER;
+    __u64 there =
+        ((flow->peer[0] * HOST_MIXER + flow->peer[1]) * HOST_MIXER + flow->peer_port) * HOST_MIXER;
 
-    return (__u32)((here ^ there) * mixer >> 48);
+    return (__u32)((here ^ there) * HOST_MIXER >> 48);
+}
+
+/* Of a flow that is known to be ours, but for its local address. The low byte is for an epoch. */
+static inline __u64 host_flow_key(const struct host_flow *flow)
+{
+    __u64 ports = (__u64)flow->port << 16 | flow->peer_port;
+    __u64 hash = ((flow->peer[0] * HOST_MIXER + flow->peer[1]) * HOST_MIXER + ports) * HOST_MIXER;
+
+    return (hash ^ hash >> 32) * HOST_MIXER & ~0xffULL;
+}
+
+static inline __u32 host_key_slot(__u64 key)
+{
+    return (__u32)(key >> 48);
 }

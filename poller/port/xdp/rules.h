@@ -22,8 +22,6 @@ enum {
 /* In `flows`: the program ignores it. */
 #define RULES_FLOW_MARK (1ULL << 63)
 
-#define RULES_MIXER 0x9e3779b97f4a7c15ULL /* 2^64 over the golden ratio */
-
 enum drop_field {
     DROP_BY_SOURCE = 1 << 0,
     DROP_BY_DESTINATION = 1 << 1,
@@ -96,6 +94,9 @@ struct xdp_rules {
     __u8 translated[HOST_FLOW_SLOTS]; /* these two by host_flow_slot() */
     __u8 has_errors[HOST_FLOW_SLOTS]; /* the program writes it, and counts that in `new_errors` */
     __u32 new_errors;
+    /* By host_key_slot(): a key's low half, with this epoch or the one before. */
+    __u32 epoch;
+    __u32 known_flows[HOST_FLOW_SLOTS];
 
     __u64 dropped;
 };
@@ -103,12 +104,12 @@ struct xdp_rules {
 /* The two ports, and 31 bits of a hash of the peer's address. It has no mark. */
 static inline __u64 rules_flow(__u16 port, __u16 peer_port, __u64 peer_high, __u64 peer_low)
 {
-    __u64 hash = (peer_high * RULES_MIXER + peer_low) * RULES_MIXER;
+    __u64 hash = (peer_high * HOST_MIXER + peer_low) * HOST_MIXER;
 
     return hash >> 33 << 32 | (__u64)peer_port << 16 | port;
 }
 
 static inline __u64 rules_flow_slot(__u64 flow)
 {
-    return flow * RULES_MIXER >> (64 - RULES_FLOW_BITS);
+    return flow * HOST_MIXER >> (64 - RULES_FLOW_BITS);
 }

@@ -254,3 +254,29 @@ bool steering_read_errors(const struct port *port, uint8_t *has_errors, bool for
         has_errors[slot] |= rules->has_errors[slot];
     return has_news;
 }
+
+bool steering_add_known(const struct port *port, const struct host_flow *flow)
+{
+    struct xdp_rules *rules = rules_of(port);
+    uint64_t key = host_flow_key(flow);
+
+    if (!rules)
+        return false;
+
+    uint32_t entry = (uint32_t)key | (uint8_t)rules->epoch;
+
+    return __atomic_exchange_n(&rules->known_flows[host_key_slot(key)], entry, __ATOMIC_RELAXED) !=
+           entry;
+}
+
+void steering_end_epoch(const struct port *port)
+{
+    struct xdp_rules *rules = rules_of(port);
+
+    /* Or they would count again when the epoch's byte comes round. */
+    for (unsigned slot = 0; rules && slot < HOST_FLOW_SLOTS; slot++)
+        if (rules->known_flows[slot] && (uint8_t)rules->known_flows[slot] != (uint8_t)rules->epoch)
+            rules->known_flows[slot] = 0;
+    if (rules)
+        __atomic_store_n(&rules->epoch, rules->epoch + 1, __ATOMIC_RELAXED);
+}

@@ -30,3 +30,9 @@ void steering_add_translated(const struct port *port, uint32_t slot);
 
 /* Adds the flows that have had an ICMP error, or `forgets` them. True if there are new ones. */
 bool steering_read_errors(const struct port *port, uint8_t *has_errors, bool forgets);
+
+/* Notes that a flow is ours. False if that was done in this epoch. Needs no lock. */
+bool steering_add_known(const struct port *port, const struct host_flow *flow);
+
+/* Forgets the flows that were not noted in the epoch that ends. Needs no lock. */
+void steering_end_epoch(const struct port *port);
