@@ -112,8 +112,11 @@ static void step_aside(struct socket *socket)
     if (engine_lock(socket->engine)) {
         for (unsigned i = 0; i < channel->rx_count; i++)
             engine_step(socket->engine->shared->engines[i], STEP_ONCE);
-        for (struct rte_mbuf *mbuf; (mbuf = inbox_pop(socket)) != NULL;)
+        for (struct rte_mbuf *mbuf; (mbuf = inbox_pop(socket)) != NULL;) {
             give_back(socket->engine, mbuf, channel->binding.local.port);
+            /* A long backlog takes seconds, and those who wait must not think that we are gone. */
+            store_relaxed(&socket->engine->shared->engines[0]->polled_at, clock_now());
+        }
         socket_unbind(socket);
         engine_unlock(socket->engine);
     }

@@ -339,7 +339,7 @@ def test_a_link_local_address_that_both_make_is_no_fallback(world):
 
 
 def test_a_daemons_parent_says_that_the_kernel_takes_over(world):
-    script = "import os, socket, time; s = socket.socket(type=2); s.bind(('', 9))\n"
+    script = "import os, socket, time; s = socket.socket(type=2); s.bind(('', 9)); s.detach()\n"
     script += "if os.fork() == 0: os.close(2); time.sleep(1); os._exit(0)"
     process = world.run([program("run"), "-i", "eth0", sys.executable, "-c", script])
     process.finish()
