@@ -49,6 +49,16 @@ static SLOW_PATH uint8_t *read_long_frame(struct tpacket_queue *queue,
     return length < 0 ? NULL : queue->long_frame + sizeof(struct virtio_net_hdr);
 }
 
+/* rte_hash_crc() loads whole words, so it gets the data from where they are aligned. */
+static uint32_t crc32c(const uint8_t *data, uint32_t length)
+{
+    uint32_t crc = UINT32_MAX;
+
+    for (; length > 0 && !rte_is_aligned(data, sizeof(uint64_t)); length--)
+        crc = rte_hash_crc_1byte(*data++, crc);
+    return ~rte_hash_crc(data, length, crc);
+}
+
 /* Only its place tells SCTP's, which is a CRC (RFC 9260, appendix A). The field is zero. */
 static bool finish_checksum(uint8_t *data, uint32_t length, const struct virtio_net_hdr *left)
 {
@@ -58,7 +68,7 @@ static bool finish_checksum(uint8_t *data, uint32_t length, const struct virtio_
         return false;
 
     uint8_t *sctp = data + left->csum_start;
-    rte_le32_t crc = rte_cpu_to_le_32(~rte_hash_crc(sctp, length - left->csum_start, UINT32_MAX));
+    rte_le32_t crc = rte_cpu_to_le_32(crc32c(sctp, length - left->csum_start));
 
     memcpy(sctp + left->csum_offset, &crc, sizeof(crc));
     return true;
