@@ -14,6 +14,7 @@ add_library(udpdk SHARED
   control/capture.c control/counters.c control/kernel_ports.c control/request.c control/server.c
   control/stats.c control/supervisor.c control/tables.c control/telemetry.c
   host/fallback.c host/host.c host/host_policy.c host/links.c host/netlink.c
+  host/overlap.c host/routes.c
   loan/loan.c loan/receive.c loan/send.c loan/send_whole.c
   poll/direct.c poll/epoll_wait.c poll/items.c poll/poll.c poll/release.c poll/select.c poll/set.c
   socket/ancillary_in.c socket/ancillary_out.c socket/await.c socket/bind.c socket/connect.c

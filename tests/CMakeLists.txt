@@ -79,7 +79,7 @@ set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANI
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
 # The longest first. Those that build, boot or mostly wait are not repeated under the sanitizers.
 set(scenarios faults datagrams api conformance members memif queues shared soak policy host_policy
-  survey capture ctl backlog fragments vxlan multicast routing ipv6 start_errors slices doctor zero_copy
+  fallback survey capture ctl backlog fragments vxlan multicast routing ipv6 start_errors slices doctor zero_copy
   upf pfcp ran packet offloads links)
 if(NOT UDPDK_SANITIZE)
   list(PREPEND scenarios qemu install programs oai_patch run preload package lifecycle arp oai_glue

@@ -14,6 +14,10 @@ def nft(host, text):
     load(host, "nft -f -", text + "\n")
 
 
+def counted(host):
+    return int(host.run("nft", "list", "ruleset").partition("packets ")[2].split()[0])
+
+
 def chain(hook, rules, policy="accept", kind="filter", table="inet t", priority=0):
     head = f"type {kind} hook {hook} priority {priority}; policy {policy};"
     return f"table {table} {{\nchain {hook.split()[0]} {{\n{head}\n{rules}\n}}\n}}\n"

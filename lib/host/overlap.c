@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What follows for a socket, or a route of udpdk's own, from addresses that the kernel has too. */
+#include "lib/host/host_policy.h"
+#include "lib/host/state.h"
+
+static bool hears_address(const struct binding *binding, const struct ip_address *address)
+{
+    if (!ip_is_any(&binding->local.address))
+        return ip_equal(&binding->local.address, address);
+    return ip_is_v4(address) ? !binding->v6_only : !ip_is_v4(&binding->local.address);
+}
+
+static const char *reason_on_link(unsigned port, struct endpoint local, struct endpoint peer)
+{
+    if (!host.links.entries[port].device->xdp)
+        return HOST_REASON_PACKET;
+    return peer.port ? host_policy_reason(port, local, peer)
+                     : host_policy_reason_for_all(port, local);
+}
+
+const char *host_reason_for(const struct binding *binding, bool *is_for_all)
+{
+    const char *reason = NULL;
+
+    *is_for_all = true;
+    lock_host();
+    for (unsigned port = 0; port < MAX_PORTS; port++) {
+        const struct kernel_interface *link = &host.links.entries[port];
+
+        for (unsigned i = 0; i < link->address_count; i++) {
+            struct endpoint local = {link->addresses[i].address, binding->local.port};
+
+            if (!hears_address(binding, &local.address) ||
+                (!link->device->settings->is_shared &&
+                 !interface_shares_address(&host.shared->interfaces.entries[link->device->index],
+                                           &local.address)))
+                continue;
+
+            const char *found = reason_on_link(port, local, binding->remote);
+
+            reason = reason ? reason : found;
+            *is_for_all &= found != NULL;
+        }
+    }
+    unlock_host();
+    return reason;
+}
+
+bool host_needs_twins(void)
+{
+    bool needs = host_shares();
+
+    lock_host();
+    for (unsigned port = 0; port < MAX_PORTS && !needs; port++)
+        needs = links_overlap(&host.links, port) && host_policy_is_obeyed(port);
+    unlock_host();
+    return needs;
+}
+
+bool host_shares_address_on(unsigned place)
+{
+    lock_host();
+
+    bool shares = host.links.overlaps[place].shared &&
+                  host_policy_is_obeyed(host.shared->interfaces.entries[place].port);
+
+    unlock_host();
+    return shares;
+}
+
+bool host_shares_source(const struct route *route)
+{
+    if (!host.news)
+        return false;
+    lock_host();
+
+    bool shares = route->kind != DESTINATION_LOCAL && route->interface != INTERFACE_LOOPBACK &&
+                  interface_shares_address(&host.shared->interfaces.entries[route->interface],
+                                           &route->source) &&
+                  host_policy_is_obeyed(port_of(route));
+
+    unlock_host();
+    return shares;
+}
+
+const char *host_judge_own_route(const struct route *route, uint16_t port, struct endpoint peer,
+                                 bool has_twin)
+{
+    struct endpoint local = {route->source, port};
+
+    if (!host_shares_source(route))
+        return NULL;
+    if (has_twin && route->kind != DESTINATION_REMOTE)
+        return HOST_REASON_MANY;
+
+    const char *reason = has_twin ? reason_on_link(port_of(route), local, peer)
+                                  : host_policy_bars(port_of(route), local, peer);
+
+    if (!reason && port)
+        host_policy_note_flow(port_of(route), local, peer, true);
+    return reason;
+}

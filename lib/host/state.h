@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the files behind host.h share. */
+#pragma once
+
+#include "lib/host/links.h"
+#include "lib/host/netlink.h"
+
+enum { REMEMBERED = 4096 };
+
+/* An answer of the kernel's. */
+struct answer {
+    struct host_query query;
+    uint32_t version; /* of the instance's paths, when it was asked for */
+    union {
+        struct kernel_route route;
+        struct mac_address mac;
+    };
+};
+
+extern struct host {
+    struct shared *shared;
+    struct mnl_socket *questions;
+    struct mnl_socket *news;
+    struct answer *answers;
+    uint64_t refreshed_at;
+    int cancel_state;
+    struct ruled_ports ruled;
+    struct links links;
+} host;
+
+/* The holder cannot be cancelled. */
+void lock_host(void);
+void unlock_host(void);
+
+static inline int shared_interface(int index)
+{
+    int place = interface_by_index(&host.shared->interfaces, index);
+
+    return place >= 0 && host.shared->interfaces.entries[place].is_shared ? place : -ENODEV;
+}
+
+static inline unsigned port_of(const struct route *route)
+{
+    return host.shared->interfaces.entries[route->interface].port;
+}
