@@ -85,7 +85,7 @@ int main(int argc, char *argv[])
         usage_error("needs a port, the number of senders, and their sink");
 
     int fd = open_socket((uint16_t)parse_count("the port", argv[1], 1, UINT16_MAX));
-    unsigned count = (unsigned)parse_count("the senders", argv[2], 1, MAX_SENDERS);
+    unsigned count = (unsigned)parse_count("the senders", argv[2], 0, MAX_SENDERS);
     pthread_t echoer;
     sigset_t ending;
 

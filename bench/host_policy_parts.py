@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bench.measure import CLIENT, KERNEL_ADDRESSES, SERVER, Testbed
-from bench.neighbour_parts import ECHO_PORT, MAX_TRIALS, PINGPONG, XDP, ping, start
+from bench.measure import CLIENT, KERNEL_ADDRESSES, SERVER, Testbed, stop
+from bench.neighbour_parts import ECHO_PORT, LONE_ECHO, MAX_TRIALS, XDP, ping, start
 from bench.stack import KERNEL, Stack
 from bench.trials import Verdict, at_most, median_ratio, run_trials
 
@@ -56,12 +56,11 @@ def _firewall(testbed: Testbed, condition: str) -> Iterator[None]:
 
 def _round_trip(testbed: Testbed, wanted: int, what: str, condition: str) -> Verdict:
     def measure(stack: Stack) -> float:
-        pong = [*PINGPONG, "-f", "pong"]
-        with start(testbed, stack, SERVER, pong, testbed.cores[SERVER:]) as server:
+        with start(testbed, stack, SERVER, LONE_ECHO, testbed.cores[SERVER:]) as server:
             server.wait_for_text("listening")
             options = ["-n", 5000, "-w", 500, "--spin"]
-            result = ping(testbed, KERNEL, testbed.cores[:1], KERNEL_ADDRESSES[SERVER], *options)
-            server.interrupt()
+            result = ping(testbed, testbed.cores[:1], KERNEL_ADDRESSES[SERVER], *options)
+            stop(server, is_left_to_kernel=stack == XDP and bool(condition))
         return float(result["median_us"])
 
     with _firewall(testbed, condition):

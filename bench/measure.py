@@ -39,6 +39,13 @@ def poller_mode(process: Process) -> str:
     return found[1] if found else "-"
 
 
+def stop(server: Process, is_left_to_kernel: bool = False) -> dict[str, Any]:
+    """Refuses a figure that udpdk, without being meant to, has left to the kernel."""
+    if ("through the kernel" in server.stderr) != is_left_to_kernel:
+        raise RuntimeError(f"{' '.join(server.command)} took the wrong path:\n{server.stderr}")
+    return server.interrupt()
+
+
 class Testbed:
     """Two hosts and a veth pair; or, without namespaces, this host's loopback."""
 
@@ -165,22 +172,24 @@ class Testbed:
             server.interrupt()
         return float(result["median_us"])
 
-    def _sockperf(self, stack: Stack, end: int, *words: str) -> Process:
+    def _sockperf(self, stack: Stack, end: int, core: int, *words: str) -> Process:
         run = [program("run"), "-i", "eth0", "--"] if stack.kind == "udpdk" else []
-        return self.start(end, [*run, "sockperf", *words, "-i", KERNEL_ADDRESSES[SERVER]])
+        command = [*run, "sockperf", *words, "-i", KERNEL_ADDRESSES[SERVER]]
+        return Process(["taskset", "-c", str(core), *command], self.hosts[end])
 
-    def sockperf_round_trip_us(self, stack: Stack) -> float:
+    def sockperf_round_trip_us(self, stack: Stack, on_one_core: bool = False) -> float:
         """Debian's sockperf at both ends, on the kernel's own addresses."""
-        with self._sockperf(stack, SERVER, "server") as server:
+        cores = self.cores[:1] if on_one_core else self.cores[:2]
+        with self._sockperf(stack, SERVER, cores[-1], "server") as server:
             wait_for(lambda: self.hosts[SERVER].run("ss", "-Hlnu"), "sockperf to listen")
             options = ["--full-rtt", "--msg-size=22", "--pre-warmup-wait=1", "--time=1"]
-            with self._sockperf(stack, CLIENT, "ping-pong", *options) as client:
+            with self._sockperf(stack, CLIENT, cores[0], "ping-pong", *options) as client:
                 client.popen.wait()
                 client.finish()
                 found = re.search(r"percentile 50.000 =\s*([\d.]+)", client.stdout)
                 if not found:
                     raise RuntimeError(f"sockperf has no result:\n{client.stdout}")
-            server.interrupt()
+            stop(server)
         return float(found[1])
 
     def passed_on_ns(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.lab import BUILD, Process, program
-from bench.measure import CLIENT, KERNEL_ADDRESSES, SERVER, UDPDK_ADDRESSES, Testbed
+from bench.measure import CLIENT, KERNEL_ADDRESSES, SERVER, UDPDK_ADDRESSES, Testbed, stop
 from bench.stack import KERNEL, Stack, udpdk
 from bench.trials import Verdict, at_most, median_ratio, run_trials
 from bench.usage import cpu_seconds, family
@@ -24,7 +24,8 @@ from bench.usage import cpu_seconds, family
 XDP, PACKET = udpdk("xdp"), udpdk("packet")
 MAX_TRIALS = 5  # each starts several programs
 ECHO_PORT, SINK_PORT = 10001, 10002
-PINGPONG = [program("pingpong"), "--kernel", "--json"]
+ECHO = [BUILD / "bench/udpdk-busy-echo", ECHO_PORT]
+LONE_ECHO = [*ECHO, 0, "127.0.0.1:9"]
 QUERIES = 1000  # in one second
 QUOTA_US, PERIOD_US = 10_000, 100_000
 
@@ -57,11 +58,10 @@ def start(
     return Process([*pin, *run, *map(str, command)], testbed.hosts[end])
 
 
-def ping(
-    testbed: Testbed, stack: Stack, cores: Sequence[int], peer: str, *options: object
-) -> dict[str, Any]:
-    command = [*PINGPONG, "-f", "ping", "-p", peer, "-t", 100, *options]
-    with start(testbed, stack, CLIENT, command, cores) as client:
+def ping(testbed: Testbed, cores: Sequence[int], peer: str, *options: object) -> dict[str, Any]:
+    """On the kernel."""
+    command = [program("pingpong"), "--kernel", "--json", "-f", "ping", "-p", peer, "-t", 100]
+    with start(testbed, KERNEL, CLIENT, [*command, *options], cores) as client:
         client.popen.wait()  # with a timeout, Python would poll
         return client.finish()
 
@@ -92,13 +92,12 @@ def _beside_senders(testbed: Testbed, wanted: int, senders: int, pinned: bool) -
 
     def measure(stack: Stack) -> float:
         addresses = UDPDK_ADDRESSES if stack == PACKET else KERNEL_ADDRESSES
-        sink = f"{addresses[CLIENT]}:{SINK_PORT}"
-        command = [BUILD / "bench/udpdk-busy-echo", ECHO_PORT, senders, sink]
+        command = [*ECHO, senders, f"{addresses[CLIENT]}:{SINK_PORT}"]
         with start(testbed, stack, SERVER, command, cores[SERVER]) as server:
             server.wait_for_text("listening", 60)
             options = ["-n", 120, "-w", 5, "-d", 2000]
-            result = ping(testbed, KERNEL, cores[CLIENT], addresses[SERVER], *options)
-            reports[stack].append(server.interrupt() | result)
+            result = ping(testbed, cores[CLIENT], addresses[SERVER], *options)
+            reports[stack].append(stop(server) | result)
         return float(result["median_us"])
 
     what = f"echo beside {senders} flooding, {'pinned' if pinned else 'unpinned'}"
@@ -119,14 +118,8 @@ def busy_sender(testbed: Testbed, wanted: int) -> list[Verdict]:
 
 
 def shared_core(testbed: Testbed, wanted: int) -> list[Verdict]:
-    core = testbed.cores[:1]
-
     def measure(stack: Stack) -> float:
-        with start(testbed, stack, SERVER, [*PINGPONG, "-f", "pong"], core) as server:
-            server.wait_for_text("listening")
-            result = ping(testbed, stack, core, KERNEL_ADDRESSES[SERVER], "-n", 5000, "-w", 500)
-            server.interrupt()
-        return float(result["median_us"])
+        return testbed.sockperf_round_trip_us(stack, on_one_core=True)
 
     title = "Median round trip of two programs on one core, us"
     trials = run_trials(title, [KERNEL, XDP], measure, [], min(wanted, MAX_TRIALS))
@@ -161,7 +154,7 @@ def unbound(testbed: Testbed, wanted: int) -> list[Verdict]:
             with testbed.start(CLIENT, ask) as client:
                 client.popen.wait()
                 percent = 100 * (cpu_seconds(pids) - before) / float(client.finish()["seconds"])
-            server.interrupt()
+            stop(server)
         return percent
 
     title = f"unbound at {QUERIES} queries a second, % of a core"
@@ -189,16 +182,15 @@ def _cpu_quota() -> Iterator[Path]:
 
 def quota(testbed: Testbed, wanted: int) -> list[Verdict]:
     def measure(stack: Stack) -> float:
-        pong = [*PINGPONG, "-f", "pong"]
         with (
             _cpu_quota() as group,
-            start(testbed, stack, SERVER, pong, testbed.cores[SERVER:]) as server,
+            start(testbed, stack, SERVER, LONE_ECHO, testbed.cores[SERVER:]) as server,
         ):
             server.wait_for_text("listening")
             (group / "cgroup.procs").write_text(str(server.pid))
             options = ["-n", 1000, "-w", 10, "-d", 1000]
-            result = ping(testbed, KERNEL, testbed.cores[:1], KERNEL_ADDRESSES[SERVER], *options)
-            server.interrupt()
+            result = ping(testbed, testbed.cores[:1], KERNEL_ADDRESSES[SERVER], *options)
+            stop(server)
         return float(result["p99_us"])
 
     title = "p99 round trip of a ping each ms, to an echo with a 10% CPU quota, us"
