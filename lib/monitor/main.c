@@ -24,7 +24,7 @@
 
 enum {
     /* A change applies within 100 ms: it is noticed in the first, and known in the second. */
-    POLL_MS = 50,
+    POLL_MS = 70,
     SURVEY_CPU_US = 20000,
     /* Between surveys, while changes keep coming. */
     PAUSE_US = 5000,
