@@ -163,7 +163,8 @@ static struct rte_eth_conf make_conf(const struct device *device,
             info->tx_offload_capa & (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM),
         .rxmode.mq_mode = hashed ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
         .rx_adv_conf.rss_conf.rss_hf = hashed,
-        .intr_conf.rxq = device->driver->try_interrupt,
+        /* virtio drops its interrupt handler only if it has run. With one left, DPDK may abort. */
+        .intr_conf.rxq = device->driver->try_interrupt && !device->settings->is_trial,
     };
 }
 
