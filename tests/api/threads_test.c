@@ -271,12 +271,28 @@ TEST(each_of_many_sleepers_is_woken)
     }
 }
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
+/* Cancellation leaves ASan's marks on the frames that it ends, where destructors then run. */
+static void clear_stack_marks(void *frame)
+{
+    (void)frame;
+#ifdef __SANITIZE_ADDRESS__
+    enum { DEPTH = 1 << 18 };
+
+    __asan_unpoison_memory_region((char *)frame - DEPTH, DEPTH);
+#endif
+}
+
 static void *exchange_for_ever(void *worker)
 {
     static _Thread_local struct epoll_event event;
     static _Thread_local struct pollfd entry;
 
     entry = (struct pollfd){shared_socket, POLLIN, 0};
+    pthread_cleanup_push(clear_stack_marks, __builtin_frame_address(0));
     for (;;) {
         if (*(int *)worker == 0) {
             udpdk_send(shared_socket, "x", 1, 0);
@@ -287,6 +303,7 @@ static void *exchange_for_ever(void *worker)
             udpdk_epoll_wait(shared_set, &event, 1, -1);
         }
     }
+    pthread_cleanup_pop(0);
     return NULL;
 }
 
