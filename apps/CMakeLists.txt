@@ -1,15 +1,15 @@
-add_library(udpdk_app_common STATIC common/cli.c common/histogram.c common/ip.c pfcp/pfcp.c
-  pktgen_meter.c)
+add_library(udpdk_app_common STATIC common/cli.c common/histogram.c common/ip.c common/pfcp.c
+  pktgen/meter.c)
 target_link_libraries(udpdk_app_common PUBLIC PkgConfig::JANSSON)
 
 add_library(udpdk_app_session STATIC common/interrupt.c common/session.c common/user_plane.c)
 target_link_libraries(udpdk_app_session PUBLIC udpdk_app_common udpdk)
 
-add_executable(udpdk-pingpong pingpong.c pingpong_report.c)
+add_executable(udpdk-pingpong pingpong/main.c pingpong/report.c)
 target_link_libraries(udpdk-pingpong PRIVATE udpdk_app_session)
 
-add_executable(udpdk-pktgen pktgen.c pktgen_batch.c pktgen_receive.c pktgen_send.c pktgen_sender.c
-  pktgen_lanes.c pktgen_users.c)
+add_executable(udpdk-pktgen pktgen/main.c pktgen/batch.c pktgen/receive.c pktgen/send.c pktgen/sender.c
+  pktgen/lanes.c pktgen/users.c)
 target_link_libraries(udpdk-pktgen PRIVATE udpdk_app_session Threads::Threads)
 
 add_executable(udpdk-ctl ctl/capture.c ctl/client.c ctl/doctor.c ctl/fields.c ctl/main.c
@@ -19,7 +19,7 @@ target_compile_definitions(udpdk-ctl PRIVATE LIBEXEC_FROM_BIN="${libexec_from_bi
 add_dependencies(udpdk-ctl udpdk-doctor)
 target_link_libraries(udpdk-ctl PRIVATE udpdk_app_common PkgConfig::PCAP)
 
-add_executable(udpdk-run run.c run_program.c run_stats.c run_witness.c)
+add_executable(udpdk-run run/main.c run/program.c run/stats.c run/witness.c)
 add_dependencies(udpdk-run udpdk-preload)
 target_link_libraries(udpdk-run PRIVATE udpdk_app_common udpdk ${CMAKE_DL_LIBS})
 

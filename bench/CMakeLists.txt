@@ -10,7 +10,7 @@ add_executable(udpdk-calls calls.c)
 target_link_libraries(udpdk-calls PRIVATE udpdk_app_common udpdk)
 set_target_properties(udpdk-calls PROPERTIES ENABLE_EXPORTS ON)
 
-add_executable(udpdk-steering steering.c ../apps/pktgen_users.c)
+add_executable(udpdk-steering steering.c ../apps/pktgen/users.c)
 target_link_libraries(udpdk-steering PRIVATE udpdk_app_common udpdk Threads::Threads)
 
 add_executable(udpdk-segments segments.c)

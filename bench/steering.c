@@ -5,7 +5,7 @@
  * with `leave` shrinks again. Once they stop coming it prints what it has seen.
  */
 #include "apps/common/cli.h"
-#include "apps/pktgen_users.h"
+#include "apps/pktgen/users.h"
 
 #include <limits.h>
 #include <pthread.h>

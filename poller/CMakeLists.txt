@@ -1,5 +1,5 @@
 # clang has no headers of its own for this target, and borrows the host's.
-set(filter "${CMAKE_CURRENT_SOURCE_DIR}/port/xdp/filter.bpf.c")
+set(filter "${CMAKE_CURRENT_SOURCE_DIR}/bpf/filter.bpf.c")
 set(host_includes ${XDP_INCLUDE_DIRS} ${CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES})
 list(TRANSFORM host_includes PREPEND -idirafter)
 add_custom_command(OUTPUT xdp_filter.c
@@ -9,22 +9,22 @@ add_custom_command(OUTPUT xdp_filter.c
           -c "${filter}" -o xdp_filter.o
   COMMAND "${CMAKE_COMMAND}" -DINPUT=xdp_filter.o -DOUTPUT=xdp_filter.c -DNAME=xdp_filter
           -P "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake"
-  DEPENDS "${filter}" port/xdp/divert.h port/xdp/drops.bpf.h port/xdp/fragments.bpf.h port/xdp/host_policy.bpf.h port/xdp/host_table.h
-          port/xdp/packet.bpf.h port/xdp/rules.h
+  DEPENDS "${filter}" bpf/divert.h bpf/drops.bpf.h bpf/fragments.bpf.h bpf/host_policy.bpf.h bpf/host_table.h
+          bpf/packet.bpf.h bpf/rules.h
   COMMAND_EXPAND_LISTS VERBATIM)
 
 add_library(udpdk_engine STATIC
-  clock.c drop.c engine.c heap.c log.c loop.c mail.c notify.c packet.c pool.c queue.c runtime.c shared.c
-  spill.c spill_memory.c tap.c tenant.c turns.c unix_socket.c wake.c
-  net/arp.c net/deliver.c net/errors.c net/fragment_owner.c net/give_back.c net/groups.c net/icmp.c net/input.c net/interface.c
-  net/ip_id.c net/ip_input.c net/ndp.c net/neighbour.c net/output.c net/path_mtu.c net/raw.c net/reassembly.c
-  net/reports.c net/route.c net/run_input.c net/run_output.c net/split.c net/switch.c net/udp.c
+  base/clock.c shm/drop.c engine/engine.c base/heap.c base/log.c engine/loop.c engine/handoff.c shm/notify.c shm/packet.c shm/pool.c shm/queue.c base/runtime.c shm/shared.c
+  shm/spill.c shm/spill_memory.c shm/tap.c shm/client.c engine/lock.c base/unix_socket.c shm/wake.c
+  net/arp.c net/deliver.c net/errors.c shm/fragment_owner.c net/reinject.c shm/groups.c net/icmp.c net/input.c shm/interface.c
+  shm/ip_id.c net/ip_input.c net/ndp.c net/neighbour.c net/output.c shm/path_mtu.c net/raw.c net/reassembly.c
+  net/reports.c shm/route.c net/run_input.c net/run_output.c net/split.c shm/switch.c net/udp.c
   net/vxlan.c
-  policy/balance.c policy/outlet.c policy/overflow.c policy/rules.c policy/scheduler.c policy/sorter.c
-  policy/spread.c policy/spread_members.c
+  qos/balance.c qos/sched_queue.c qos/overflow.c shm/rules.c shm/scheduler.c qos/classifier.c
+  qos/indir.c qos/indir_members.c
   port/af_packet.c port/af_xdp.c port/attachment.c port/device.c port/drivers.c port/kernel.c port/memif.c
-  port/memif_relay.c port/pci.c port/port.c port/rtnl.c port/tpacket.c port/tpacket_io.c port/watch.c
-  port/xdp/copies.c port/xdp/program.c port/xdp/queues.c port/xdp/steering.c port/xdp/xdp.c
+  port/memif_relay.c port/pci.c port/port.c port/rtnl.c port/tpacket.c port/tpacket_io.c port/rx_wakeup.c
+  port/xdp_copies.c port/xdp_program.c port/xdp_queues.c port/xdp_steering.c port/xdp.c
   "${CMAKE_CURRENT_BINARY_DIR}/xdp_filter.c")
 target_link_libraries(udpdk_engine PUBLIC udpdk_wire PkgConfig::DPDK PkgConfig::PCAP PkgConfig::XDP
   PkgConfig::MNL Threads::Threads)

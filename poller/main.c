@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk-poller: the poller as a DPDK secondary process. The library starts it; see protocol.h. */
-#include "poller/log.h"
-#include "poller/loop.h"
-#include "poller/pool.h"
-#include "poller/protocol.h"
-#include "poller/runtime.h"
-#include "poller/unix_socket.h"
+#include "poller/base/log.h"
+#include "poller/base/protocol.h"
+#include "poller/base/runtime.h"
+#include "poller/base/unix_socket.h"
+#include "poller/engine/loop.h"
+#include "poller/shm/pool.h"
 
 #include <poll.h>
 #include <pthread.h>

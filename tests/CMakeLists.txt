@@ -13,7 +13,7 @@ endfunction()
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
 test_program(unit_tests
-  SOURCES ${unit_sources} ../lib/start/interfaces.c ../lib/start/tunnels.c
+  SOURCES ${unit_sources} ../lib/init/interfaces.c ../lib/init/tunnels.c
   LIBRARIES udpdk_policy udpdk_upf_logic "${RING_DRIVER}")
 foreach(source IN LISTS unit_sources)
   if(source MATCHES "([a-z0-9_]+)_test\\.c$")

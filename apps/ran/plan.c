@@ -2,7 +2,7 @@
 #include "apps/ran/plan.h"
 
 #include "apps/common/cli.h"
-#include "apps/pfcp/numbers.h"
+#include "apps/common/pfcp_numbers.h"
 #include "apps/ran/probe.h"
 
 #include <arpa/inet.h>

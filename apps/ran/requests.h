@@ -2,7 +2,7 @@
 /* The SMF's requests. A session has a PDR and a FAR each way, one QER and one URR. */
 #pragma once
 
-#include "apps/pfcp/pfcp.h"
+#include "apps/common/pfcp.h"
 #include "apps/ran/plan.h"
 
 enum { UPLINK_RULE = 1, DOWNLINK_RULE = 2, SESSION_QFI = 9 };

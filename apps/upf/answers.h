@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "apps/pfcp/pfcp.h"
+#include "apps/common/pfcp.h"
 
 enum { ANSWER_RING_BYTES = 32 << 20, ANSWER_BUCKETS = 1 << 18, ANSWER_ERAS = 256 };
 

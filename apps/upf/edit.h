@@ -2,7 +2,7 @@
 /* Applying a request's rules to the draft of a session. Faults go to the request. */
 #pragma once
 
-#include "apps/pfcp/pfcp.h"
+#include "apps/common/pfcp.h"
 #include "apps/upf/settings.h"
 #include "apps/upf/table.h"
 

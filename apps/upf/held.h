@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "apps/pfcp/pfcp.h"
+#include "apps/common/pfcp.h"
 #include "apps/upf/table.h"
 
 /* How a packet came. Zeros: from N6. */

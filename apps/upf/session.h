@@ -7,7 +7,7 @@
 #pragma once
 
 #include "apps/common/ip.h"
-#include "apps/pfcp/numbers.h"
+#include "apps/common/pfcp_numbers.h"
 
 #include <stdatomic.h>
 

@@ -2,9 +2,9 @@
 /* The configuration file's meaning. docs/configuration.md is the reference. */
 #pragma once
 
+#include "poller/base/runtime.h"
+#include "poller/base/spin.h"
 #include "poller/port/device.h"
-#include "poller/runtime.h"
-#include "poller/spin.h"
 
 #include <sched.h>
 

@@ -6,7 +6,7 @@
  */
 #include "lib/config/ini_file.h"
 
-#include "lib/config/text_file.h"
+#include "lib/base/text_file.h"
 
 #include <errno.h>
 #include <ini.h>

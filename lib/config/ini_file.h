@@ -2,7 +2,7 @@
 /* Reading an .ini file as people save it. What its keys mean is config.c's business. */
 #pragma once
 
-#include "poller/log.h"
+#include "poller/base/log.h"
 
 enum { INI_FILE_MAX_BYTES = 1 << 20 };
 

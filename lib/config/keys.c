@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/config/keys.h"
 
-#include "lib/policy/words.h"
+#include "lib/base/words.h"
 #include "wire/ether.h"
 
 #include <rte_ether.h>

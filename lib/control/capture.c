@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/capture.h"
 
-#include "lib/control/json.h"
-#include "lib/thread.h"
-#include "poller/engine.h"
-#include "poller/heap.h"
-#include "poller/unix_socket.h"
+#include "lib/base/json.h"
+#include "lib/base/thread.h"
+#include "poller/base/heap.h"
+#include "poller/base/unix_socket.h"
+#include "poller/engine/engine.h"
 #include "wire/pcapng.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/control/request.h"
-#include "lib/start/instance.h"
+#include "lib/init/instance.h"
 
 /* Only the control thread calls these, or whoever has stopped it. */
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/counters.h"
 
-#include "lib/call/call.h"
-#include "poller/port/xdp/steering.h"
+#include "lib/fd/call.h"
+#include "poller/port/xdp_steering.h"
 
 #include <rte_ethdev.h>
 

@@ -3,7 +3,7 @@
 
 #include "lib/host/host.h"
 #include "lib/socket/socket.h"
-#include "poller/engine.h"
+#include "poller/engine/engine.h"
 #include "poller/port/kernel.h"
 #include "wire/ipv6.h"
 

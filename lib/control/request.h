@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "lib/policy/commands.h"
-#include "poller/tap.h"
+#include "lib/qos/commands.h"
+#include "poller/shm/tap.h"
 
 enum { CONTROL_MAX_REQUEST = 256 << 10 };
 

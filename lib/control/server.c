@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/server.h"
 
+#include "lib/base/json.h"
 #include "lib/control/capture.h"
-#include "lib/control/json.h"
 #include "lib/control/stats.h"
 #include "lib/control/tables.h"
-#include "lib/policy/memory.h"
-#include "poller/clock.h"
-#include "poller/unix_socket.h"
+#include "lib/qos/memory.h"
+#include "poller/base/clock.h"
+#include "poller/base/unix_socket.h"
 
 #include <limits.h>
 #include <stdlib.h>

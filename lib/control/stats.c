@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/stats.h"
 
-#include "lib/control/json.h"
+#include "lib/base/json.h"
+#include "lib/client/owner.h"
 #include "lib/control/supervisor.h"
+#include "lib/kernel/explain.h"
 #include "lib/socket/socket.h"
-#include "lib/tenancy/landlord.h"
-#include "lib/twin/explain.h"
-#include "poller/port/xdp/steering.h"
+#include "poller/port/xdp_steering.h"
 
 #include <rte_ethdev.h>
 #include <unistd.h>

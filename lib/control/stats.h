@@ -2,7 +2,7 @@
 /* The answer to `udpdk-ctl stats`. Its fields are public; docs/programs.md lists them. */
 #pragma once
 
-#include "lib/start/instance.h"
+#include "lib/init/instance.h"
 
 #include <jansson.h>
 

@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/supervisor.h"
 
-#include "lib/call/bells.h"
+#include "lib/base/poller_request.h"
+#include "lib/base/thread.h"
 #include "lib/control/capture.h"
 #include "lib/control/kernel_ports.h"
 #include "lib/control/server.h"
 #include "lib/control/telemetry.h"
+#include "lib/fd/doorbells.h"
 #include "lib/host/host.h"
-#include "lib/request.h"
-#include "lib/thread.h"
-#include "lib/twin/forks.h"
-#include "poller/engine.h"
-#include "poller/unix_socket.h"
+#include "lib/kernel/forks.h"
+#include "poller/base/unix_socket.h"
+#include "poller/engine/engine.h"
 
 #include <semaphore.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "lib/start/instance.h"
+#include "lib/init/instance.h"
 
 int supervisor_start(struct instance *instance, struct problem *problem);
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/tables.h"
 
-#include "lib/control/json.h"
-#include "poller/engine.h"
+#include "lib/base/json.h"
+#include "poller/engine/engine.h"
 
 #include <stdlib.h>
 

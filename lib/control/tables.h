@@ -2,7 +2,7 @@
 /* The neighbours and routes, for udpdk-ctl. docs/programs.md has the fields. */
 #pragma once
 
-#include "poller/shared.h"
+#include "poller/shm/shared.h"
 
 #include <jansson.h>
 

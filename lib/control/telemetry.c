@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/telemetry.h"
 
-#include "poller/log.h"
-#include "poller/runtime.h"
-#include "poller/unix_socket.h"
+#include "poller/base/log.h"
+#include "poller/base/runtime.h"
+#include "poller/base/unix_socket.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/host/fallback.h"
 
-#include "poller/log.h"
+#include "poller/base/log.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

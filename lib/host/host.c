@@ -2,9 +2,9 @@
 /* Starting, stopping, and following the kernel's links. */
 #include "lib/host/host_policy.h"
 #include "lib/host/state.h"
-#include "poller/engine.h"
-#include "poller/net/give_back.h"
-#include "poller/unix_socket.h"
+#include "poller/base/unix_socket.h"
+#include "poller/engine/engine.h"
+#include "poller/net/reinject.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -6,9 +6,9 @@
  */
 #pragma once
 
+#include "poller/bpf/rules.h"
 #include "poller/port/device.h"
-#include "poller/port/xdp/rules.h"
-#include "poller/shared.h"
+#include "poller/shm/shared.h"
 
 enum { MAX_HOST_ADDRESSES = RULES_SHARED_BITS };
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/host/host_policy.h"
 
+#include "lib/base/spawn.h"
+#include "lib/base/thread.h"
 #include "lib/host/fallback.h"
-#include "lib/start/spawn.h"
-#include "lib/thread.h"
-#include "poller/engine.h"
-#include "poller/port/xdp/steering.h"
-#include "poller/unix_socket.h"
+#include "poller/base/unix_socket.h"
+#include "poller/engine/engine.h"
+#include "poller/port/xdp_steering.h"
 
 #include <stdlib.h>
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/host/links.h"
 
-#include "poller/port/xdp/steering.h"
-#include "poller/port/xdp/xdp.h"
+#include "poller/port/xdp.h"
+#include "poller/port/xdp_steering.h"
 
 #include <ifaddrs.h>
 #include <linux/if_vlan.h>

@@ -3,7 +3,7 @@
 #include "lib/host/host_policy.h"
 #include "lib/host/state.h"
 #include "poller/net/output.h"
-#include "poller/port/xdp/xdp.h"
+#include "poller/port/xdp.h"
 
 #include <netinet/ip.h>
 

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "poller/limits.h"
-#include "poller/port/xdp/host_table.h"
+#include "poller/base/limits.h"
+#include "poller/bpf/host_table.h"
 
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/monitor/scope.h"
 
-#include "poller/port/xdp/host_table.h"
+#include "poller/bpf/host_table.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 /* Control messages. */
 #pragma once
 
-#include "lib/socket/way.h"
+#include "lib/socket/dst.h"
 
 struct error_note;
 

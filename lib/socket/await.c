@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/await.h"
 
-#include "lib/twin/noticer.h"
+#include "lib/kernel/ksock_monitor.h"
 
 enum { MAX_CLOCKLESS = 7 };
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Binding a socket, and telling its two addresses. */
+#include "lib/client/request.h"
 #include "lib/socket/raw.h"
-#include "lib/tenancy/ask.h"
 
 #include <sys/random.h>
 #include <sys/syscall.h>

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_connect() and udpdk_shutdown(). */
+#include "lib/client/request.h"
+#include "lib/kernel/ksock_monitor.h"
 #include "lib/socket/socket.h"
-#include "lib/tenancy/ask.h"
-#include "lib/twin/noticer.h"
-#include "poller/notify.h"
+#include "poller/shm/notify.h"
 
 #include <sched.h>
 #include <udpdk/udpdk.h>

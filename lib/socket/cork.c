@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/cork.h"
 
-#include "lib/twin/explain.h"
+#include "lib/kernel/explain.h"
 #include "wire/ipv6.h"
 
 #include <stdlib.h>

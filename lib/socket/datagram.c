@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/datagram.h"
 
+#include "lib/client/request.h"
+#include "lib/kernel/explain.h"
 #include "lib/socket/raw.h"
-#include "lib/tenancy/ask.h"
-#include "lib/twin/explain.h"
 #include "poller/net/input.h"
 #include "poller/net/output.h"
 #include "poller/net/split.h"
-#include "poller/notify.h"
+#include "poller/shm/notify.h"
 
 static SLOW_PATH int refuse_length(struct socket *socket, const struct way *way, size_t length)
 {

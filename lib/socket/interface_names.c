@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_if_nametoindex() and udpdk_if_indextoname(). */
-#include "lib/call/call.h"
+#include "lib/fd/call.h"
 
 #include <udpdk/udpdk.h>
 

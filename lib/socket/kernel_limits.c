@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/kernel_limits.h"
 
-#include "poller/queue.h"
+#include "poller/shm/queue.h"
 
 #include <sys/socket.h>
 #include <sys/syscall.h>

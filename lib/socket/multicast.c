@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The options that join groups, and choose the interface for sending to them. */
 #include "lib/socket/option.h"
-#include "poller/heap.h"
+#include "poller/base/heap.h"
 
 /* Every form of request, as the MCAST_ option that does the same. */
 struct request {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_getsockopt() and udpdk_setsockopt(): how each of Linux's levels passes a value. */
-#include "lib/poll/set.h"
+#include "lib/client/request.h"
+#include "lib/event/set.h"
 #include "lib/socket/option.h"
-#include "lib/tenancy/ask.h"
 
 #include <netinet/udp.h>
 #include <udpdk/udpdk.h>

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The table of socket options, and what each does. */
-#include "lib/policy/memory.h"
+#include "lib/qos/memory.h"
 #include "lib/socket/cork.h"
 #include "lib/socket/kernel_limits.h"
 #include "lib/socket/option.h"
 #include "poller/net/errors.h"
 #include "poller/net/output.h"
-#include "poller/policy/spread.h"
+#include "poller/qos/indir.h"
 
 #include <linux/sock_diag.h>
 #include <netinet/udp.h>

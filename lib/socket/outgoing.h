@@ -2,9 +2,9 @@
 /* The first steps of every send: reading the message, and recalling its way. */
 #pragma once
 
+#include "lib/client/request.h"
 #include "lib/socket/message.h"
 #include "lib/socket/socket.h"
-#include "lib/tenancy/ask.h"
 
 static inline int import_message(struct outgoing *message, const struct msghdr *given, int flags)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/pacing.h"
 
-#include "lib/call/wait.h"
+#include "lib/fd/wait.h"
 
 #include <pthread.h>
 #include <rte_pause.h>

@@ -4,7 +4,7 @@
 #include "lib/socket/cork.h"
 #include "lib/socket/outgoing.h"
 #include "poller/net/run.h"
-#include "poller/notify.h"
+#include "poller/shm/notify.h"
 
 /* It has no effect that a second try would repeat. */
 static SLOW_PATH struct way *way_for_batch(const struct call *call, const struct outgoing *message)

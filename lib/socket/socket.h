@@ -2,8 +2,8 @@
 /* Sockets as the application's threads see them. */
 #pragma once
 
-#include "lib/call/wait.h"
-#include "lib/twin/twin.h"
+#include "lib/fd/wait.h"
+#include "lib/kernel/ksock.h"
 
 #include <fcntl.h>
 #include <pthread.h>

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Changing a socket's state, and telling how ready it is. */
-#include "lib/call/bells.h"
+#include "lib/client/request.h"
+#include "lib/fd/doorbells.h"
 #include "lib/socket/socket.h"
-#include "lib/tenancy/ask.h"
-#include "poller/heap.h"
+#include "poller/base/heap.h"
 #include "poller/net/errors.h"
-#include "poller/notify.h"
-#include "poller/policy/spread.h"
-#include "poller/pool.h"
-#include "poller/port/xdp/steering.h"
+#include "poller/port/xdp_steering.h"
+#include "poller/qos/indir.h"
+#include "poller/shm/notify.h"
+#include "poller/shm/pool.h"
 
 /* The pool lets no socket keep more buffers than this is charged for. The rest is spilled. */
 enum { MOST_IN_RX_RING = 8000 * QUEUE_BUFFER_CHARGE };

@@ -3,8 +3,8 @@
 
 #include "lib/socket/pacing.h"
 #include "poller/net/output.h"
-#include "poller/notify.h"
-#include "poller/pool.h"
+#include "poller/shm/notify.h"
+#include "poller/shm/pool.h"
 
 enum {
     /* A send that starts this soon after the thread's last one ended belongs to a run. */

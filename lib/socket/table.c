@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Opening and destroying sockets. */
+#include "lib/client/request.h"
+#include "lib/event/set.h"
 #include "lib/host/fallback.h"
-#include "lib/poll/set.h"
+#include "lib/kernel/forks.h"
 #include "lib/socket/cork.h"
 #include "lib/socket/kernel_limits.h"
 #include "lib/socket/raw.h"
-#include "lib/tenancy/ask.h"
-#include "lib/twin/forks.h"
-#include "poller/heap.h"
+#include "poller/base/heap.h"
 #include "poller/net/errors.h"
-#include "poller/policy/sorter.h"
+#include "poller/qos/classifier.h"
 
 #include <sys/eventfd.h>
 #include <udpdk/udpdk.h>

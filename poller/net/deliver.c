@@ -2,9 +2,9 @@
 #include "poller/net/deliver.h"
 
 #include "poller/net/split.h"
-#include "poller/notify.h"
-#include "poller/policy/sorter.h"
-#include "poller/pool.h"
+#include "poller/qos/classifier.h"
+#include "poller/shm/notify.h"
+#include "poller/shm/pool.h"
 
 #include <poll.h>
 

@@ -3,8 +3,8 @@
 
 #include "poller/net/output.h"
 #include "poller/net/vxlan.h"
-#include "poller/notify.h"
-#include "poller/pool.h"
+#include "poller/shm/notify.h"
+#include "poller/shm/pool.h"
 
 #include <poll.h>
 

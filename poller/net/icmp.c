@@ -2,7 +2,7 @@
 /* ICMP, ICMPv6 and IGMP on the way in, and the answers that we give. */
 #include "wire/icmp.h"
 
-#include "poller/mail.h"
+#include "poller/engine/handoff.h"
 #include "poller/net/errors.h"
 #include "poller/net/input.h"
 #include "poller/net/ndp.h"

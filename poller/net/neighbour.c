@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/neighbour.h"
 
-#include "poller/engine.h"
-#include "poller/heap.h"
-#include "poller/mail.h"
+#include "poller/base/heap.h"
+#include "poller/engine/engine.h"
+#include "poller/engine/handoff.h"
 #include "poller/net/arp.h"
 #include "poller/net/errors.h"
 #include "poller/net/ndp.h"
 #include "poller/net/output.h"
-#include "poller/tap.h"
+#include "poller/shm/tap.h"
 
 #include <rte_errno.h>
 #include <rte_hash.h>

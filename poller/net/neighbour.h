@@ -2,7 +2,7 @@
 /* The neighbour cache: next hops' MAC addresses, their ageing, and the frames that wait for one. */
 #pragma once
 
-#include "poller/packet.h"
+#include "poller/shm/packet.h"
 
 struct engine;
 

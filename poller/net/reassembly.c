@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/reassembly.h"
 
-#include "poller/clock.h"
-#include "poller/pool.h"
+#include "poller/base/clock.h"
+#include "poller/shm/pool.h"
 #include "wire/ipv4.h"
 #include "wire/ipv6.h"
 

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "poller/packet.h"
+#include "poller/shm/packet.h"
 
 #include <sys/queue.h>
 

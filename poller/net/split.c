@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/split.h"
 
-#include "poller/net/path_mtu.h"
+#include "poller/shm/path_mtu.h"
 #include "wire/ipv4.h"
 #include "wire/ipv6.h"
 #include "wire/udp.h"

@@ -2,7 +2,7 @@
 /* Cutting a packet into pieces of one buffer each, because not every driver sends chains. */
 #pragma once
 
-#include "poller/packet.h"
+#include "poller/shm/packet.h"
 
 /* Linux's limit for UDP_SEGMENT. No packet has more fragments than that either. */
 enum { MAX_PIECES = 128 };

@@ -4,10 +4,10 @@
 
 #include "poller/net/deliver.h"
 #include "poller/net/errors.h"
-#include "poller/net/give_back.h"
 #include "poller/net/input.h"
+#include "poller/net/reinject.h"
 #include "poller/net/vxlan.h"
-#include "poller/policy/sorter.h"
+#include "poller/qos/classifier.h"
 
 static struct flow flow_of(const struct engine *engine, struct rte_mbuf *mbuf)
 {

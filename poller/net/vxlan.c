@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/vxlan.h"
 
-#include "poller/mail.h"
+#include "poller/engine/handoff.h"
 #include "poller/net/input.h"
 #include "poller/net/output.h"
 #include "wire/gso.h"

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/af_xdp.h"
 
-#include "poller/clock.h"
+#include "poller/base/clock.h"
 #include "poller/port/attachment.h"
 #include "poller/port/kernel.h"
-#include "poller/port/xdp/xdp.h"
+#include "poller/port/xdp.h"
 
 #include <dirent.h>
 #include <stdlib.h>

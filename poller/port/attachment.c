@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/attachment.h"
 
+#include "poller/base/unix_socket.h"
 #include "poller/port/kernel.h"
-#include "poller/unix_socket.h"
 
 #include <fcntl.h>
 #include <unistd.h>

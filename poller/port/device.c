@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/device.h"
 
+#include "poller/base/unix_socket.h"
 #include "poller/port/attachment.h"
 #include "poller/port/kernel.h"
-#include "poller/port/xdp/xdp.h"
-#include "poller/unix_socket.h"
+#include "poller/port/xdp.h"
 
 #include <rte_dev.h>
 #include <rte_ethdev.h>

@@ -2,10 +2,10 @@
 /* Setting a port up and taking it down. This runs in the application's process only. */
 #pragma once
 
-#include "poller/log.h"
-#include "poller/net/tunnel.h"
+#include "poller/base/log.h"
 #include "poller/port/port.h"
 #include "poller/port/rtnl.h"
+#include "poller/shm/tunnel.h"
 #include "wire/vxlan.h"
 
 #include <net/if.h>

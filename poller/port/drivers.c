@@ -5,7 +5,7 @@
 #include "poller/port/kernel.h"
 #include "poller/port/memif.h"
 #include "poller/port/pci.h"
-#include "poller/port/xdp/xdp.h"
+#include "poller/port/xdp.h"
 
 enum { DRIVER_PCI, DRIVER_OTHER, DRIVER_XDP, DRIVER_AF_XDP, DRIVER_PACKET, DRIVER_MEMIF };
 

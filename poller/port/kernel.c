@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/kernel.h"
 
-#include "poller/unix_socket.h"
+#include "poller/base/unix_socket.h"
 
 #include <fcntl.h>
 #include <linux/ethtool.h>

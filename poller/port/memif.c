@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Finding the place and the role of a memif port. */
-#include "poller/clock.h"
-#include "poller/heap.h"
+#include "poller/base/clock.h"
+#include "poller/base/heap.h"
 #include "poller/port/memif_link.h"
 
 #include <fcntl.h>

@@ -2,8 +2,8 @@
 /* The state that memif.c sets up and memif_relay.c runs. */
 #pragma once
 
+#include "poller/base/unix_socket.h"
 #include "poller/port/memif.h"
-#include "poller/unix_socket.h"
 
 /* Descriptors are negative while not open. */
 struct memif_link {

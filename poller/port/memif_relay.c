@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Relaying memif's control messages between the peer and the driver. See memif.h for why. */
-#include "poller/clock.h"
-#include "poller/heap.h"
+#include "poller/base/clock.h"
+#include "poller/base/heap.h"
 #include "poller/port/memif_link.h"
 
 #include <rte_alarm.h>

@@ -2,8 +2,8 @@
 /* Ports as the engine sees them, and moving frames through them. Set-up is in device.h. */
 #pragma once
 
-#include "poller/drop.h"
-#include "poller/limits.h"
+#include "poller/base/limits.h"
+#include "poller/shm/drop.h"
 
 #include <rte_mbuf.h>
 #include <stdbool.h>

@@ -2,7 +2,7 @@
 /* Opening and closing the packet sockets, and their counts. */
 #include "poller/port/tpacket.h"
 
-#include "poller/unix_socket.h"
+#include "poller/base/unix_socket.h"
 
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Moving frames through the packet sockets. Each frame follows a struct virtio_net_hdr. */
-#include "poller/packet.h"
 #include "poller/port/tpacket.h"
+#include "poller/shm/packet.h"
 
 #include <linux/if_packet.h>
 #include <linux/virtio_net.h>

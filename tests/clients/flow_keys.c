@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* `flow_keys FILE`: prints the flow key of each packet in a capture, as a line of JSON. */
 #include "apps/common/cli.h"
-#include "lib/control/json.h"
+#include "lib/base/json.h"
 #include "wire/flow_key.h"
 
 #include <pcap/pcap.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A configuration file. It is refused in one clean line, or else its interfaces are built. */
-#include "lib/start/interfaces.h"
+#include "lib/init/interfaces.h"
 #include "tests/fuzz/harness.h"
 
 static void count_line(int level, const char *message, void *count)

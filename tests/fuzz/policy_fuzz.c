@@ -3,7 +3,7 @@
  * A rule, a rule file, a slice, an intent or a list of nodes, as the first byte says. A refusal
  * changes nothing, and the rules that are listed load again as they were.
  */
-#include "lib/policy/store.h"
+#include "lib/qos/store.h"
 #include "tests/fuzz/harness.h"
 #include "tests/unit/users.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The programs' arithmetic. */
 #include "apps/common/histogram.h"
-#include "apps/pktgen_meter.h"
+#include "apps/pktgen/meter.h"
 #include "tests/check.h"
 
 #include <endian.h>

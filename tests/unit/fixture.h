@@ -2,9 +2,9 @@
 /* An EAL without devices, and a pool that every test must leave full. */
 #pragma once
 
-#include "poller/clock.h"
-#include "poller/packet.h"
-#include "poller/pool.h"
+#include "poller/base/clock.h"
+#include "poller/shm/packet.h"
+#include "poller/shm/pool.h"
 #include "tests/check.h"
 
 extern struct rte_mempool *pool;

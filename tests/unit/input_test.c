@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The way in: what is delivered, and under which reason the rest is dropped. */
 #include "poller/net/input.h"
-#include "poller/pool.h"
+#include "poller/shm/pool.h"
 #include "tests/unit/rig.h"
 #include "wire/icmp.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The limit on a message's rate. */
-#include "poller/clock.h"
-#include "poller/log.h"
+#include "poller/base/clock.h"
+#include "poller/base/log.h"
 #include "tests/check.h"
 
 static unsigned heard;

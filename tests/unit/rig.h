@@ -2,7 +2,7 @@
 /* An engine on a port of DPDK's ring driver, whose other end and whose clock the test works. */
 #pragma once
 
-#include "poller/engine.h"
+#include "poller/engine/engine.h"
 #include "tests/unit/fixture.h"
 #include "wire/arp.h"
 #include "wire/ether.h"

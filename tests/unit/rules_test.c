@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Rules: their text, what they match, and changes that are whole or not at all. */
-#include "lib/policy/store.h"
+#include "lib/qos/store.h"
 #include "tests/unit/users.h"
 
 static uint64_t packets_of(int id)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Slices and lanes, on a simulated clock. */
-#include "poller/policy/scheduler.h"
+#include "poller/shm/scheduler.h"
 #include "tests/unit/fixture.h"
 
 enum { SLICES = 4, SIZE = 1000 };

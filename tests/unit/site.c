@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/unit/site.h"
 
-#include "lib/start/interfaces.h"
+#include "lib/init/interfaces.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

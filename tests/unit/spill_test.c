@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poller/heap.h"
+#include "poller/base/heap.h"
 #include "poller/net/deliver.h"
 #include "tests/unit/rig.h"
 

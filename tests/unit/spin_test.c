@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* When a waiting thread spins, on a simulated clock. */
-#include "poller/spin.h"
+#include "poller/base/spin.h"
 #include "tests/check.h"
 
 enum { SPIN = DEFAULT_SPIN_US, SECOND = 1000000, WAKE_UP = 30 };

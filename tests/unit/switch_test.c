@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poller/net/switch.h"
+#include "poller/shm/switch.h"
 #include "tests/check.h"
 
 #include <errno.h>

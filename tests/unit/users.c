@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/unit/users.h"
 
-#include "poller/policy/sorter.h"
+#include "poller/qos/classifier.h"
 #include "wire/bytes.h"
 
 struct refusal refusal;

@@ -2,7 +2,7 @@
 /* The site with a policy, and users' packets in tunnels for it. */
 #pragma once
 
-#include "lib/policy/commands.h"
+#include "lib/qos/commands.h"
 #include "tests/unit/traffic.h"
 
 enum { GTPU = 2152, VXLAN = 4789 };

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Reading and writing PFCP (3GPP TS 29.244). Nothing here fails: a read that cannot be made yields
+ * zeros, and the message keeps its first fault. So a reader checks once, at its end.
+ */
+#pragma once
+
+#include "apps/common/pfcp_numbers.h"
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct pfcp_fault {
+    uint8_t cause;     /* zero: none */
+    uint16_t ie;       /* the offending one, or zero */
+    uint8_t rule_kind; /* these two are for CAUSE_RULE_FAILURE */
+    uint32_t rule_id;
+};
+
+/* What is left to read of an information element's value, or of a message's elements. */
+struct pfcp_ie {
+    const uint8_t *at; /* NULL if it is absent */
+    size_t left;
+    uint16_t type;
+    struct pfcp_fault *fault;
+};
+
+struct pfcp_message {
+    uint8_t version;
+    uint8_t type;
+    uint32_t sequence;
+    uint64_t seid;
+    struct pfcp_ie body;
+    struct pfcp_fault fault;
+};
+
+/* False if the datagram has no whole header. `message` must then stay where it is. */
+bool pfcp_read(const void *datagram, size_t length, struct pfcp_message *message);
+
+/* Blames `ie`, unless the message has a fault already. */
+void pfcp_refuse(struct pfcp_ie ie, enum pfcp_cause cause);
+
+/* Takes elements from `group` up to the next of `type`. False if there is none. */
+bool pfcp_next(struct pfcp_ie *group, uint16_t type, struct pfcp_ie *ie);
+
+/* The first of `type`. For the second call, its absence from a group that is there is a fault. */
+struct pfcp_ie pfcp_find(struct pfcp_ie group, uint16_t type);
+struct pfcp_ie pfcp_need(struct pfcp_ie group, uint16_t type);
+
+/* Take from the start of a value: bytes, or NULL; a number of up to 8 bytes; an address. */
+const uint8_t *pfcp_take_bytes(struct pfcp_ie *ie, size_t size);
+uint64_t pfcp_take(struct pfcp_ie *ie, size_t size);
+in_addr_t pfcp_take_ipv4(struct pfcp_ie *ie);
+
+/* For a value of which only the first number counts. */
+static inline uint64_t pfcp_number(struct pfcp_ie ie, size_t size)
+{
+    return pfcp_take(&ie, size);
+}
+
+/* Room for a usage report on each rule of a session. */
+enum { PFCP_WRITER_SIZE = 8192 };
+
+struct pfcp_writer {
+    size_t length;
+    uint8_t bytes[PFCP_WRITER_SIZE];
+};
+
+/* Starts a message. Its length is right after each whole element. */
+void pfcp_begin(struct pfcp_writer *out, uint8_t type, uint64_t seid, uint32_t sequence);
+
+/* Around an element's value. The first returns what the second needs. */
+size_t pfcp_open(struct pfcp_writer *out, uint16_t type);
+void pfcp_close(struct pfcp_writer *out, size_t opened);
+
+void pfcp_put_bytes(struct pfcp_writer *out, const void *bytes, size_t size);
+void pfcp_put(struct pfcp_writer *out, uint64_t number, size_t size);
+
+/* These write whole elements. */
+void pfcp_add(struct pfcp_writer *out, uint16_t type, uint64_t number, size_t size);
+void pfcp_add_node_id(struct pfcp_writer *out, in_addr_t address);
+void pfcp_add_f_seid(struct pfcp_writer *out, uint64_t seid, in_addr_t address);
+void pfcp_add_f_teid(struct pfcp_writer *out, uint32_t teid, in_addr_t address);
+
+/* The time of day in PFCP's seconds, which are NTP's. */
+uint32_t pfcp_now(void);
+
+const char *pfcp_cause_text(unsigned cause);

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/base/json.h"
+
+#include "poller/port/device.h"
+
+#include <limits.h>
+#include <rte_ether.h>
+
+json_t *json_text(const char *text)
+{
+    json_t *string = json_string(text);
+    char ascii[DEVICE_TEXT_SIZE];
+
+    if (string)
+        return string;
+    snprintf(ascii, sizeof(ascii), "%s", text);
+    for (char *c = ascii; *c; c++)
+        if ((unsigned char)*c > SCHAR_MAX)
+            *c = '?';
+    return json_string(ascii);
+}
+
+json_t *json_address(const struct ip_address *address)
+{
+    char text[INET6_ADDRSTRLEN];
+
+    if (!ip_is_v4(address))
+        return json_string(inet_ntop(AF_INET6, address, text, sizeof(text)));
+    return json_string(inet_ntop(AF_INET, &(in_addr_t){ip_to_v4(address)}, text, sizeof(text)));
+}
+
+void json_set_count(json_t *object, const char *key, uint64_t count)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)count));
+}
+
+json_t *json_mac(const struct mac_address *mac)
+{
+    char text[RTE_ETHER_ADDR_FMT_SIZE];
+    struct rte_ether_addr address;
+
+    memcpy(&address, mac, sizeof(address));
+    rte_ether_format_addr(text, sizeof(text), &address);
+    return json_string(text);
+}

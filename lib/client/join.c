@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/client/join.h"
+
+#include "lib/base/thread.h"
+#include "lib/client/request.h"
+#include "lib/fd/descriptor.h"
+#include "lib/fd/doorbells.h"
+#include "lib/init/eal.h"
+
+#include <poll.h>
+
+enum { WELCOME_TIMEOUT_MS = 10000 };
+
+static int connection = -1;
+static uint64_t attached_to; /* the instance whose memory this process's EAL has mapped */
+static pthread_t follower;
+static bool is_following;
+static _Atomic bool is_leaving;
+
+bool join_knock(const struct runtime *runtime)
+{
+    struct unix_address address = landlord_address(runtime);
+
+    connection = unix_connect(&address, SOCK_SEQPACKET);
+    return connection >= 0;
+}
+
+static int read_welcome(const struct config *config, struct welcome *welcome,
+                        struct problem *problem)
+{
+    ssize_t length = wait_for_fd(connection, POLLIN, WELCOME_TIMEOUT_MS)
+                         ? recv(connection, welcome, sizeof(*welcome), 0)
+                         : -1;
+    const char *fault = NULL;
+
+    if (length < BUILD_SIZE)
+        fault = "it does not answer; try again, or choose another name";
+    else if (length != sizeof(*welcome) || !build_is_ours(welcome->build))
+        fault = "it has another version of udpdk; stop it, or choose another name";
+    else if (welcome->refusal)
+        return PROBLEM(problem, welcome->refusal, "name",
+                       "a running instance has this name, and %s", welcome->reason);
+    else if (welcome->ports != ports_digest(config))
+        fault = "it has other devices or addresses; give the same, or choose another name";
+    else if (eal_is_running() && attached_to != welcome->instance)
+        fault = "DPDK is already running in this process, so it cannot join; restart the program";
+    return fault
+               ? PROBLEM(problem, EEXIST, "name", "a running instance has this name, and %s", fault)
+               : 0;
+}
+
+static int fetch_poller_bells(const struct shared *shared)
+{
+    for (; bells.poller_count < shared->engine_count; bells.poller_count++) {
+        struct tenant_request request = {.verb = ASK_POLLER_BELL, .first = (int)bells.poller_count};
+        int fd = -1;
+        int result = ask(&request, &(struct tenant_answer){0}, &fd);
+
+        if (fd < 0)
+            return result < 0 ? result : -EMFILE;
+        bells.pollers[bells.poller_count] = fd;
+    }
+    return 0;
+}
+
+static int fetch_spill_memory(void)
+{
+    int fd = -1;
+    int result =
+        ask(&(struct tenant_request){.verb = ASK_SPILL_MEMORY}, &(struct tenant_answer){0}, &fd);
+
+    if (fd < 0)
+        return result < 0 ? result : -EMFILE;
+    fd = descriptor_move_to_hiding(fd);
+    spill_memory_attach(fd);
+    return RTE_MIN(fd, 0);
+}
+
+static void *follow_landlord(void *argument)
+{
+    struct shared *shared = argument;
+
+    pthread_setname_np(pthread_self(), "udpdk-member");
+    while (!wait_for_fd(connection, POLLRDHUP, INT_MAX))
+        continue;
+    if (!atomic_load(&is_leaving)) {
+        atomic_store(&shared->failed, true);
+        log_error(
+            "the instance's first member has ended; sockets fail until this program restarts");
+        sleepers_wake_anyway(&shared->sleepers);
+        beacons_ring_all();
+    }
+    return NULL;
+}
+
+static int move_in(struct instance *instance, const struct welcome *welcome,
+                   struct problem *problem)
+{
+    struct shared *shared = welcome->shared;
+
+    if (!rte_mem_virt2memseg(shared, NULL) || !pool_usable_here(shared->pool))
+        return PROBLEM(problem, ENOTSUP, "eal_args",
+                       "DPDK is set up otherwise than in the instance's first member; give the "
+                       "same arguments");
+    attached_to = welcome->instance;
+    tenant_number = welcome->number;
+    clock_calibrate();
+    eal_hide_memory_from_exec(shared);
+    asking_direct_to(connection);
+    atomic_store(&is_leaving, false);
+
+    int result = fetch_poller_bells(shared);
+
+    if (result == 0)
+        result = fetch_spill_memory();
+    if (result == 0)
+        result = thread_start(&follower, follow_landlord, shared);
+    if (result < 0)
+        return PROBLEM(problem, -result, "name", "cannot join the instance (%s); try again",
+                       strerror(-result));
+    is_following = true;
+    instance->shared = shared;
+    return 0;
+}
+
+static int start_secondary(struct instance *instance, struct problem *problem)
+{
+    struct shortage shortage = hugepages_check_files(1);
+
+    if (!shortage.fault[0])
+        shortage = hugepages_check_addresses(false);
+    if (shortage.fault[0])
+        return PROBLEM(problem, ENOMEM, "name", "cannot join the instance: %s; %s", shortage.fault,
+                       shortage.remedy);
+    return eal_start(&instance->config, NULL, NULL, instance->runtime.name, problem);
+}
+
+int join_check(const struct instance *instance, struct problem *problem)
+{
+    int result = read_welcome(&instance->config, &(struct welcome){0}, problem);
+
+    return result < 0 ? result : 1;
+}
+
+int join(struct instance *instance, struct problem *problem)
+{
+    struct welcome welcome = {0};
+    int result = read_welcome(&instance->config, &welcome, problem);
+
+    if (result == 0 && !eal_is_running())
+        result = start_secondary(instance, problem);
+    return result < 0 ? result : move_in(instance, &welcome, problem);
+}
+
+void join_end(void)
+{
+    asking_direct_to(-1);
+    if (attached_to) /* with no wait for the answer, from a landlord that may be stopped */
+        unix_send(connection, &(struct tenant_request){.verb = ASK_TO_LEAVE},
+                  sizeof(struct tenant_request), -1);
+    if (is_following) {
+        /* Our own direction only: the landlord must not hear of it while the thread is at work. */
+        atomic_store(&is_leaving, true);
+        shutdown(connection, SHUT_RD);
+        pthread_join(follower, NULL);
+        is_following = false;
+    }
+    close_fd(&connection);
+    tenant_number = 0;
+}
+
+void join_disown(void)
+{
+    close_fd(&connection);
+}

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A set that has nothing of udpdk's is waited for in the kernel, at next to no cost. */
+#include "lib/event/set.h"
+#include "poller/base/unix_socket.h"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum {
+    /* A waiter that takes longer to come back has left by longjmp(), or was cancelled. */
+    RECALL_PATIENCE_US = 100000,
+    RECALL_POLL_US = 50,
+    COARSE_TICK_MS = 10,
+};
+
+static int64_t coarse_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * MS_PER_S + now.tv_nsec / NS_PER_MS;
+}
+
+/* libc's own calls. By their names, the preload would send them back here. */
+static __typeof__(epoll_wait) *libc_epoll_wait;
+static __typeof__(epoll_pwait) *libc_epoll_pwait;
+
+static __attribute__((constructor)) void find_libc(void)
+{
+    void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+
+    libc_epoll_wait = dlsym(libc, "epoll_wait");
+    libc_epoll_pwait = dlsym(libc, "epoll_pwait");
+}
+
+static int wait_in_kernel_set(int fd, struct epoll_event *events, int room, int timeout,
+                              const sigset_t *mask)
+{
+    return mask ? libc_epoll_pwait(fd, events, room, timeout, mask)
+                : libc_epoll_wait(fd, events, room, timeout);
+}
+
+static void count_out(struct set *set)
+{
+    unsigned count = load_relaxed(&set->direct_waiters);
+
+    while (count > 0 && !atomic_compare_exchange_weak(&set->direct_waiters, &count, count - 1))
+        continue;
+}
+
+int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int room, int *timeout,
+                      const sigset_t *mask)
+{
+    if (*timeout == 0)
+        return sets_strip_beacons(events, wait_in_kernel_set(fd, events, room, 0, mask));
+
+    int64_t started_at = *timeout > 0 ? coarse_ms() : 0;
+
+    atomic_fetch_add(&set->direct_waiters, 1);
+
+    int count = set_has_work(set) ? -2 : wait_in_kernel_set(fd, events, room, *timeout, mask);
+
+    count_out(set);
+    if (count == 0 || count == -1 || (count = sets_strip_beacons(events, count)) > 0)
+        return count;
+    if (*timeout > 0) {
+        int64_t spent = RTE_MAX(coarse_ms() - started_at - COARSE_TICK_MS, INT64_C(0));
+
+        *timeout = (int)RTE_MAX(*timeout - spent, INT64_C(0));
+    }
+    return WAIT_AGAIN;
+}
+
+/* A descriptor that is always readable, and that looks like the set's beacon, wakes them all. */
+void set_recall_waiters(struct set *set)
+{
+    atomic_thread_fence(memory_order_seq_cst); /* they count themselves in, and then look */
+    if (!set_has_work(set) || load_relaxed(&set->direct_waiters) == 0)
+        return;
+
+    int fd = eventfd(1, EFD_CLOEXEC);
+
+    epoll_ctl(set->kernel_set, EPOLL_CTL_ADD, fd,
+              &(struct epoll_event){EPOLLIN, {.u64 = (uintptr_t)set}});
+    for (int us = 0; us < RECALL_PATIENCE_US && atomic_load(&set->direct_waiters) > 0;
+         us += 2 * RECALL_POLL_US)
+        sleep_us(RECALL_POLL_US);
+    atomic_store(&set->direct_waiters, 0);
+    epoll_ctl(set->kernel_set, EPOLL_CTL_DEL, fd, NULL);
+    close_fd(&fd);
+}

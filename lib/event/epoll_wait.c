@@ -1,0 +1,172 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* udpdk_epoll_wait() and udpdk_epoll_pwait(). */
+#include "lib/event/set.h"
+#include "lib/kernel/ksock_monitor.h"
+
+#include <sys/syscall.h>
+#include <udpdk/udpdk.h>
+#include <unistd.h>
+
+struct set_wait {
+    struct wait wait;
+    struct pollfd kernel[2 + SLEEP_FDS];
+};
+
+static int report_sockets(struct set *set, struct epoll_event *events, int room)
+{
+    pthread_mutex_lock(&set->lock);
+
+    int count = items_report(set, events, room);
+
+    items_settle_beacon(set);
+    pthread_mutex_unlock(&set->lock);
+    return count;
+}
+
+/* Leaves the set's own beacon out. */
+static int report_kernels(struct set *set, struct epoll_event *events, int room)
+{
+    int kept = 0;
+
+    if (load_relaxed(&set->has_nested))
+        sets_settle();
+    /* If the beacon took the only place, the kernel has moved it behind the others. */
+    for (int tries = 0, count = 1; tries < 2 && kept == 0 && count > 0; tries++) {
+        count = (int)syscall(SYS_epoll_pwait, set->kernel_set, events, room, 0, NULL, 0);
+        kept = RTE_MAX(sets_strip_beacons(events, count), 0);
+    }
+    return kept;
+}
+
+/* The two halves take turns to go first, so that neither can starve the other. */
+static SLOW_PATH int report_both(struct set *set, struct epoll_event *events, int room)
+{
+    bool kernel_is_first = atomic_fetch_add(&set->turn, 1) % 2;
+    int count = (kernel_is_first ? report_kernels : report_sockets)(set, events, room);
+
+    if (count < room)
+        count +=
+            (kernel_is_first ? report_sockets : report_kernels)(set, events + count, room - count);
+    return count;
+}
+
+static bool may_have_events(const struct set *set)
+{
+    const struct watch_set *watched = load_acquire(&set->watched);
+
+    return watched && (atomic_load(&watched->stirred) || load_acquire(&set->has_listed));
+}
+
+/* Also when the set has changed so that it must be waited for in another way. */
+static bool has_news(const struct wait *wait)
+{
+    const struct set *set = wait->call->set;
+
+    return may_have_events(set) || (wait->is_passive && set_has_work(set)) ||
+           (wait->kernel_count == 0 && load_relaxed(&set->kernel_members) > 0);
+}
+
+static SLOW_PATH int wait_offline(struct set_wait *state)
+{
+    state->kernel[1] = (struct pollfd){.fd = sets_start_signal(), .events = POLLIN};
+    state->wait.kernel_count = 2;
+
+    int result = wait_in_kernel(&state->wait);
+
+    if (result == 0)
+        call_attach(state->wait.call);
+    return result;
+}
+
+static void describe_wait(struct set_wait *state)
+{
+    struct wait *wait = &state->wait;
+    const struct set *set = wait->call->set;
+
+    state->kernel[0] = (struct pollfd){.fd = set->kernel_set, .events = POLLIN};
+    wait->kernel_count = load_relaxed(&set->kernel_members) > 0;
+    wait->engine = call_engine(wait->call);
+    wait->is_passive = !set_has_work(set);
+    wait->is_brief = wait->timeout_ns == 0 && load_relaxed(&set->is_pollable);
+}
+
+static int wait_for_events(struct set_wait *state, struct epoll_event *events, int room)
+{
+    struct wait *wait = &state->wait;
+    struct call *call = wait->call;
+    bool has_waited = false;
+    int result = 0;
+
+    for (; result == 0; has_waited = true) {
+        describe_wait(state);
+
+        /* Just after a wait that a socket has ended, the kernel can be left for the next call. */
+        int count =
+            wait->kernel_count == 0 || has_waited ? report_sockets(call->set, events, room) : 0;
+
+        if (count == 0 && wait->kernel_count > 0)
+            count = report_both(call->set, events, room);
+        if (count > 0) {
+            if (!has_waited && wait->engine && !wait->is_passive)
+                wait_keep_port_polled(wait, clock_now());
+            call->self->clockless_receives = 1;
+            return count;
+        }
+        if (has_waited && wait->timeout_ns == 0)
+            return 0;
+        call->self->sends_in_a_row = 0;
+        result = likely(wait->engine) ? wait_until(wait, clock_now()) : wait_offline(state);
+    }
+    return result == -EAGAIN ? 0 : result == -EBADF ? -EINTR : result;
+}
+
+static FAST_PATH SLOW_PATH int wait_for_both_halves(int epfd, struct epoll_event *events,
+                                                    int maxevents, int timeout,
+                                                    const sigset_t *sigmask)
+{
+    struct set_wait state;
+    struct call call;
+
+    pthread_testcancel();
+    if (unlikely(!call_begin(&call, epfd, OBJECT_SET)))
+        return call.is_foreign ? (int)public_result(-EBADF) : -1;
+    if (unlikely(maxevents <= 0 || (size_t)maxevents > INT_MAX / sizeof(*events)))
+        return (int)call_end(&call, -EINVAL);
+    if (unlikely(!events))
+        return (int)call_end(&call, -EFAULT);
+    if (call.shared)
+        noticer_catch_up(call.shared->engines[0]);
+    state.wait = (struct wait){
+        .call = &call,
+        .is_over = has_news,
+        .timeout_ns = timeout_from_ms(timeout),
+        .bits = set_wake_bit(call.set),
+        .signal_mask = sigmask,
+        .kernel = state.kernel,
+    };
+    return (int)call_end(&call, wait_for_events(&state, events, maxevents));
+}
+
+int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int timeout,
+                      const sigset_t *sigmask)
+{
+    struct object *object = descriptor_use(epfd);
+    int count = WAIT_AGAIN;
+
+    if (!object)
+        return epoll_pwait(epfd, events, maxevents, timeout, sigmask);
+    if (load_relaxed(&object->kind) != OBJECT_SET)
+        return (int)public_result(-EINVAL);
+
+    struct set *set = container_of(object, struct set, object);
+
+    while (count == WAIT_AGAIN && !set_has_work(set))
+        count = set_wait_directly(set, epfd, events, maxevents, &timeout, sigmask);
+    return count != WAIT_AGAIN ? count
+                               : wait_for_both_halves(epfd, events, maxevents, timeout, sigmask);
+}
+
+int udpdk_epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
+{
+    return udpdk_epoll_pwait(epfd, events, maxevents, timeout, NULL);
+}

@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The sockets of an epoll set, and which of them are ready. */
+#include "lib/client/request.h"
+#include "lib/event/set.h"
+#include "lib/fd/doorbells.h"
+
+static void list(struct item *item)
+{
+    if (!item->is_listed)
+        TAILQ_INSERT_TAIL(&item->set->ready, item, in_ready);
+    item->is_listed = true;
+}
+
+static void unlist(struct item *item)
+{
+    if (item->is_listed)
+        TAILQ_REMOVE(&item->set->ready, item, in_ready);
+    item->is_listed = false;
+}
+
+/* A waiter looks for `stirred` and then for this, without the lock. */
+static void publish_list(struct set *set)
+{
+    store_release(&set->has_listed, !TAILQ_EMPTY(&set->ready));
+}
+
+/* Lists what the engine has stirred, oldest first. */
+static void list_stirred(struct set *set)
+{
+    struct watch_set *watched = load_relaxed(&set->watched);
+    struct watch *oldest = NULL;
+    struct item *item;
+
+    if (!watched)
+        return;
+    if (unlikely(load_relaxed(&set->engine->shared->failed)) && !set->knows_of_failure) {
+        set->knows_of_failure = true;
+        LIST_FOREACH (item, &set->items, in_set)
+            list(item);
+    }
+    if (!load_relaxed(&watched->stirred))
+        return;
+    store_relaxed(&set->has_listed, true);
+    for (struct watch *watch = atomic_exchange(&watched->stirred, NULL), *next; watch;
+         watch = next) {
+        next = watch->next_stirred;
+        watch->next_stirred = oldest;
+        oldest = watch;
+    }
+    for (struct watch *watch = oldest, *next; watch; watch = next) {
+        next = watch->next_stirred;
+        store_release(&watch->is_stirred, false);
+        list(container_of(watch, struct item, watch));
+    }
+}
+
+static uint32_t events_of(const struct item *item)
+{
+    const struct shared *shared = item->set->engine->shared;
+    uint32_t interest = load_relaxed(&item->watch.interest);
+    uint32_t events = socket_events(shared, item->socket, interest);
+
+    if (events)
+        return events;
+    atomic_thread_fence(memory_order_seq_cst); /* pairs with the one in notify_watches() */
+    return socket_events(shared, item->socket, interest);
+}
+
+int items_report(struct set *set, struct epoll_event *events, int room)
+{
+    struct item *first_again = NULL;
+    int count = 0;
+
+    list_stirred(set);
+    for (struct item *item; count < room && (item = TAILQ_FIRST(&set->ready)) != first_again;) {
+        uint32_t ready = events_of(item);
+
+        unlist(item);
+        if (!ready)
+            continue;
+        events[count++] = (struct epoll_event){ready, item->event.data};
+        if (item->event.events & EPOLLONESHOT) {
+            store_relaxed(&item->watch.interest, 0);
+        } else if (!(item->event.events & EPOLLET)) {
+            list(item);
+            first_again = first_again ? first_again : item;
+        }
+    }
+    publish_list(set);
+    return count;
+}
+
+static bool any_is_ready(void *owner)
+{
+    struct set *set = owner;
+
+    list_stirred(set);
+    while (!TAILQ_EMPTY(&set->ready) && !events_of(TAILQ_FIRST(&set->ready)))
+        unlist(TAILQ_FIRST(&set->ready));
+    publish_list(set);
+    return !TAILQ_EMPTY(&set->ready);
+}
+
+void items_settle_beacon(struct set *set)
+{
+    struct watch_set *watched = load_relaxed(&set->watched);
+
+    if (unlikely(watched && watched->beacon.bell))
+        beacon_settle(&watched->beacon, any_is_ready, set);
+}
+
+static void arm(struct item *item, const struct epoll_event *event)
+{
+    struct set *set = item->set;
+
+    item->event = *event;
+    atomic_store(&item->watch.interest, (event->events & UINT16_MAX) | EPOLLERR | EPOLLHUP);
+    list_stirred(set);
+    if (events_of(item))
+        list(item);
+    publish_list(set);
+    atomic_thread_fence(memory_order_seq_cst);
+    sleepers_wake(&set->engine->shared->sleepers, set_wake_bit(set));
+}
+
+static int add(struct set *set, struct socket *socket, int fd, const struct epoll_event *event)
+{
+    struct watch_set *watched = load_relaxed(&set->watched);
+    struct item *item = member_alloc(sizeof(*item));
+
+    if (!item)
+        return load_relaxed(&set->engine->shared->failed) ? -ENETDOWN : -ENOMEM;
+    *item = (struct item){.watch.set = watched, .set = set, .socket = socket, .fd = fd};
+    if (socket_watch(socket, &item->watch) < 0) {
+        member_free(item);
+        return -ENETDOWN;
+    }
+    LIST_INSERT_HEAD(&set->items, item, in_set);
+    store_relaxed(&set->has_items, true);
+    arm(item, event);
+    return 0;
+}
+
+static void remove_item(struct item *item)
+{
+    struct set *set = item->set;
+
+    socket_unwatch(item->socket, &item->watch);
+    list_stirred(set);
+    unlist(item);
+    publish_list(set);
+    LIST_REMOVE(item, in_set);
+    store_relaxed(&set->has_items, !LIST_EMPTY(&set->items));
+    member_free(item);
+}
+
+static struct item *find(const struct set *set, const struct socket *socket, int fd)
+{
+    struct watch *watch;
+
+    LIST_FOREACH (watch, &socket->channel->watches, in_channel) {
+        struct item *item = container_of(watch, struct item, watch);
+
+        if (item->set == set && item->fd == fd)
+            return item;
+    }
+    return NULL;
+}
+
+static int check_operation(int operation, const struct item *item, const struct epoll_event *event)
+{
+    const uint32_t fit_exclusive =
+        EPOLLIN | EPOLLOUT | EPOLLERR | EPOLLHUP | EPOLLWAKEUP | EPOLLET | EPOLLEXCLUSIVE;
+
+    if (operation != EPOLL_CTL_DEL && (event->events & EPOLLEXCLUSIVE) &&
+        (operation != EPOLL_CTL_ADD || (event->events & ~fit_exclusive)))
+        return -EINVAL;
+    if (operation == EPOLL_CTL_ADD)
+        return item ? -EEXIST : 0;
+    if (operation != EPOLL_CTL_MOD && operation != EPOLL_CTL_DEL)
+        return -EINVAL;
+    if (!item)
+        return -ENOENT;
+    return operation == EPOLL_CTL_MOD && (item->event.events & EPOLLEXCLUSIVE) ? -EINVAL : 0;
+}
+
+int items_control(struct set *set, int operation, struct socket *socket, int fd,
+                  const struct epoll_event *event)
+{
+    struct item *item = find(set, socket, fd);
+    int result = check_operation(operation, item, event);
+
+    if (result == 0)
+        result = set_attach(set, socket->engine);
+    if (result < 0)
+        return result;
+    pthread_mutex_lock(&set->lock);
+    if (!item)
+        result = add(set, socket, fd, event);
+    else if (operation == EPOLL_CTL_MOD)
+        arm(item, event);
+    else
+        remove_item(item);
+    items_settle_beacon(set);
+    pthread_mutex_unlock(&set->lock);
+    return result;
+}
+
+void sets_forget_socket(struct socket *socket)
+{
+    for (struct watch *watch; (watch = LIST_FIRST(&socket->channel->watches)) != NULL;) {
+        struct item *item = container_of(watch, struct item, watch);
+        struct set *set = item->set;
+
+        pthread_mutex_lock(&set->lock);
+        remove_item(item);
+        items_settle_beacon(set);
+        pthread_mutex_unlock(&set->lock);
+    }
+}
+
+void items_remove_all(struct set *set)
+{
+    while (!LIST_EMPTY(&set->items))
+        remove_item(LIST_FIRST(&set->items));
+}

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Epoll sets. One is a kernel's set for the kernel's descriptors, and beside it our own for
+ * sockets. A set within a set is among the former: its beacon makes its descriptor show our half
+ * too.
+ */
+#pragma once
+
+#include "lib/socket/socket.h"
+#include "poller/shm/notify.h"
+
+#include <sys/epoll.h>
+
+/* A socket in a set. It lies in shared memory for its watch's sake. */
+struct item {
+    struct watch watch;
+    struct set *set;
+    struct socket *socket;
+    int fd; /* under which it was added */
+    struct epoll_event event;
+    bool is_listed;
+    TAILQ_ENTRY(item) in_ready;
+    LIST_ENTRY(item) in_set;
+};
+
+struct set {
+    struct object object;
+    int kernel_set;                  /* a descriptor of our own for it */
+    _Atomic unsigned kernel_members; /* at most: closing one takes it out unseen */
+    _Atomic unsigned turn;           /* tells which half is asked first */
+    _Atomic unsigned direct_waiters; /* see direct.c */
+    _Atomic bool has_nested;
+    _Atomic bool has_items;
+    _Atomic bool has_listed;
+    _Atomic bool is_pollable;
+    _Atomic(struct watch_set *) watched; /* from the first item until the instance ends */
+
+    /* Guards what follows and the beacon. Items come and go with the table's lock held too. */
+    pthread_mutex_t lock;
+    struct engine *engine; /* while `watched` is set */
+    bool is_open;
+    bool knows_of_failure;
+    LIST_HEAD(, item) items;
+    TAILQ_HEAD(, item) ready; /* those that may be, in the order in which they are reported */
+};
+
+/* Whether any member is udpdk's. */
+static inline bool set_has_work(const struct set *set)
+{
+    return atomic_load(&set->has_items) || atomic_load(&set->has_nested);
+}
+
+/* ---- direct.c ---- */
+
+enum { WAIT_AGAIN = -2 };
+
+/*
+ * epoll_pwait() on a set without work. WAIT_AGAIN if it has got some meanwhile: `*timeout` is then
+ * what is left.
+ */
+int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int room, int *timeout,
+                      const sigset_t *mask);
+
+/* With the table's lock held, when the set may have got work. */
+void set_recall_waiters(struct set *set);
+
+/* ---- release.c: with the table's lock held ---- */
+
+/* An item, outside shared memory. */
+struct member {
+    struct set *set;
+    struct socket *socket;
+    int fd;
+    struct epoll_event event;
+};
+
+struct member_list {
+    struct member *entries; /* from malloc() */
+    size_t count;
+};
+
+void sets_list_adopted(struct member_list *list);
+void sets_release_socket(struct socket *socket);
+void set_give_to_kernel(struct set *set, int fd, struct epoll_event event);
+
+/* ---- set.c ---- */
+
+/* In the child of a fork: every set keeps only its kernel's half. */
+void sets_disown(void);
+
+uint32_t set_wake_bit(const struct set *set);
+
+/* Takes the events of beacons out of what the kernel has reported. Returns how many are left. */
+int sets_strip_beacons(struct epoll_event *events, int count);
+
+/* A descriptor that is readable while an instance runs, once a set has been made. */
+int sets_start_signal(void);
+
+/* Makes every beacon of a set tell the truth, before the kernel is asked about them. */
+void sets_settle(void);
+
+/* UDPDK_POLLABLE, as a whole call. Returns the setting, or a negative errno. */
+enum pollable_order { POLLABLE_OFF, POLLABLE_ON, POLLABLE_ASK };
+int set_pollable(int fd, enum pollable_order order);
+
+/* The rest of these need the table's lock. */
+
+int set_make_pollable(struct set *set, bool on);
+
+/* Gives the set its half in shared memory, unless it has it. */
+int set_attach(struct set *set, struct engine *engine);
+
+void sets_start(void);
+void sets_prepare_to_stop(void);
+void sets_stop(void);
+
+/* ---- items.c. The first two need the table's lock, and the others the set's. ---- */
+
+/* epoll_ctl() for a socket. */
+int items_control(struct set *set, int operation, struct socket *socket, int fd,
+                  const struct epoll_event *event);
+void sets_forget_socket(struct socket *socket);
+
+/* Also needs the table's. */
+void items_remove_all(struct set *set);
+
+/* Reports up to `room` events, and returns how many. */
+int items_report(struct set *set, struct epoll_event *events, int room);
+
+void items_settle_beacon(struct set *set);

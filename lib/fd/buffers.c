@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/fd/buffers.h"
+
+#include "lib/client/request.h"
+#include "poller/engine/engine.h"
+
+enum {
+    /* Bounds the buffers that idle threads can keep. Further threads have no cache. */
+    MAX_CACHES = 32,
+    CACHE_STEP = BUFFER_CACHE_SIZE / 2,
+};
+
+static _Atomic unsigned cache_count;
+
+static bool try_lock(struct engine *engine, unsigned count)
+{
+    enum { WORTH_THE_LOCK = 8 };
+
+    return count >= WORTH_THE_LOCK &&
+           engine_try_lock_lightly(engine, load_relaxed(&engine->polled_at));
+}
+
+/* Returns how many it has got. */
+static unsigned draw(struct engine *engine, struct rte_mbuf **mbufs, unsigned count)
+{
+    struct rte_mempool *pool = engine->shared->pool;
+
+    if (is_tenant())
+        return tenant_draw(engine->shared, mbufs, count);
+    if (!try_lock(engine, count))
+        return rte_mempool_generic_get(pool, (void **)mbufs, count, NULL) == 0 ? count : 0;
+
+    int result = rte_mempool_get_bulk(pool, (void **)mbufs, count);
+
+    engine_unlock(engine);
+    return result == 0 ? count : 0;
+}
+
+static void deposit(struct engine *engine, struct rte_mbuf *const *mbufs, unsigned count)
+{
+    struct rte_mempool *pool = engine->shared->pool;
+
+    if (is_tenant()) {
+        tenant_deposit(engine->shared, mbufs, count);
+    } else if (try_lock(engine, count)) {
+        rte_mempool_put_bulk(pool, (void *const *)mbufs, count);
+        engine_unlock(engine);
+    } else {
+        rte_mempool_generic_put(pool, (void *const *)mbufs, count, NULL);
+    }
+}
+
+/* Whether the thread has a cache. */
+static bool open_cache(struct buffer_cache *cache, struct engine *engine)
+{
+    cache->engine = engine;
+    if (unlikely(cache->capacity == 0 && !cache->is_denied)) {
+        cache->is_denied = atomic_fetch_add(&cache_count, 1) >= MAX_CACHES;
+        if (cache->is_denied)
+            atomic_fetch_sub(&cache_count, 1);
+        else
+            cache->capacity = BUFFER_CACHE_SIZE;
+    }
+    return !cache->is_denied;
+}
+
+SLOW_PATH unsigned buffers_take(struct buffer_cache *cache, struct engine *engine,
+                                struct rte_mbuf **mbufs, unsigned count)
+{
+    unsigned held = load_relaxed(&cache->count);
+
+    if (open_cache(cache, engine) && held < count && count < CACHE_STEP)
+        held += draw(engine, cache->held + held, CACHE_STEP);
+
+    unsigned drawn = held < count ? draw(engine, mbufs, count) : 0;
+
+    if (drawn > 0) {
+        store_relaxed(&cache->count, held);
+        return drawn;
+    }
+    count = RTE_MIN(count, held);
+    memcpy(mbufs, cache->held + held - count, count * sizeof(struct rte_mbuf *));
+    store_relaxed(&cache->count, held - count);
+    return count;
+}
+
+SLOW_PATH void buffers_give(struct buffer_cache *cache, struct engine *engine,
+                            struct rte_mbuf *const *mbufs, unsigned count)
+{
+    unsigned held = load_relaxed(&cache->count);
+
+    if (!open_cache(cache, engine) || count >= CACHE_STEP) {
+        deposit(engine, mbufs, count);
+        return;
+    }
+    if (held + count > BUFFER_CACHE_SIZE) {
+        held -= CACHE_STEP;
+        deposit(engine, cache->held + held, CACHE_STEP);
+    }
+    memcpy(cache->held + held, mbufs, count * sizeof(struct rte_mbuf *));
+    store_relaxed(&cache->count, held + count);
+}
+
+void buffers_release(struct buffer_cache *cache)
+{
+    unsigned held = atomic_exchange(&cache->count, 0);
+
+    if (held > 0)
+        deposit(cache->engine, cache->held, held);
+    if (cache->capacity > 0)
+        atomic_fetch_sub(&cache_count, 1);
+    cache->capacity = 0;
+    cache->is_denied = false;
+    cache->engine = NULL;
+}

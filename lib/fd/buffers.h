@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Where a thread gets packet buffers: from a small cache of its own. That is filled from, and
+ * emptied into, the cache of the engine at hand, which is where the port frees and takes its own.
+ * So threads on different queues do not meet at the pool.
+ */
+#pragma once
+
+#include "poller/base/atomic.h"
+
+#include <rte_mbuf.h>
+#include <stdbool.h>
+
+struct engine;
+
+enum { BUFFER_CACHE_SIZE = 64 };
+
+struct buffer_cache {
+    _Atomic unsigned count; /* read by others, as a statistic */
+    unsigned capacity;      /* zero until it is first used, and for good if it `is_denied` */
+    bool is_denied;
+    struct engine *engine; /* that it last dealt with */
+    struct rte_mbuf *held[BUFFER_CACHE_SIZE];
+};
+
+/* Returns how many it has got, as they were freed. */
+unsigned buffers_take(struct buffer_cache *cache, struct engine *engine, struct rte_mbuf **mbufs,
+                      unsigned count);
+
+/* For buffers that are in no chain. */
+void buffers_give(struct buffer_cache *cache, struct engine *engine, struct rte_mbuf *const *mbufs,
+                  unsigned count);
+
+/* Empties the cache, and makes it as new. */
+void buffers_release(struct buffer_cache *cache);
+
+static inline struct rte_mbuf *buffer_alloc(struct buffer_cache *cache, struct engine *engine)
+{
+    unsigned count = load_relaxed(&cache->count);
+    struct rte_mbuf *mbuf;
+
+    if (likely(count > 0)) {
+        mbuf = cache->held[count - 1];
+        store_relaxed(&cache->count, count - 1);
+    } else if (buffers_take(cache, engine, &mbuf, 1) == 0) {
+        return NULL;
+    }
+    rte_pktmbuf_reset(mbuf);
+    return mbuf;
+}
+
+/* Frees a whole chain, or NULL. No buffer that reaches a socket is shared. */
+static inline void buffer_free(struct buffer_cache *cache, struct engine *engine,
+                               struct rte_mbuf *mbuf)
+{
+    for (struct rte_mbuf *next; mbuf; mbuf = next) {
+        unsigned count = load_relaxed(&cache->count);
+
+        next = mbuf->next;
+        if (unlikely(next)) {
+            mbuf->next = NULL;
+            mbuf->nb_segs = 1;
+        }
+        if (likely(count < cache->capacity)) {
+            cache->held[count] = mbuf;
+            store_relaxed(&cache->count, count + 1);
+        } else {
+            buffers_give(cache, engine, &(struct rte_mbuf *){mbuf}, 1);
+        }
+    }
+}

@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/fd/call.h"
+
+#include <pthread.h>
+
+enum {
+    STOP_POLL_US = 50,
+    /* A sleeper that does not wake in this time is in a signal handler, or has jumped out of one.
+     */
+    STOP_PATIENCE_MS = 1000,
+};
+
+static _Atomic(struct shared *) running;
+static _Atomic uint32_t epoch; /* counts the instances that have ended */
+static struct object no_object;
+static struct call table_call; /* of whoever has called call_lock_table() */
+
+/* Ends a call that is asleep. False if it is not. */
+static SLOW_PATH bool evict(struct caller *caller)
+{
+    if (!sleep_seize(&caller->sleep))
+        return false;
+    atomic_store(&caller->using, NULL);
+    sleep_release(&caller->sleep);
+    return true;
+}
+
+static SLOW_PATH bool end_earlier_call(struct caller *self)
+{
+    struct object *object = atomic_load(&self->using);
+
+    if (!evict(self))
+        return !atomic_load(&self->using);
+    if (load_relaxed(&object->is_orphan))
+        object_reap(object);
+    return true;
+}
+
+static bool is_idle(struct caller *self)
+{
+    return likely(!load_relaxed(&self->using)) || end_earlier_call(self);
+}
+
+/* Gives the call its thread. False, with errno set, if that is not free for a new call. */
+static bool take_thread(struct call *call)
+{
+    struct caller *self = call->self = caller_self();
+
+    call->is_lost = call->holds_signals = false;
+    if (unlikely(!self)) {
+        errno = ENOMEM;
+        return false;
+    }
+    if (likely(self->handlers.calls_until_look > 0))
+        self->handlers.calls_until_look--;
+    else
+        call_hold_signals(call);
+    if (likely(is_idle(self)))
+        return true;
+    if (call->holds_signals)
+        call_release_signals(call);
+    errno = EDEADLK;
+    return false;
+}
+
+bool call_may_begin(void)
+{
+    return !table_is_mine() && (!caller_self() || is_idle(caller_self()));
+}
+
+/* Either who ends the object or the instance sees this store, or we see that it has begun to. */
+static void hold(struct call *call)
+{
+    store_relaxed(&call->self->is_offline, false);
+    atomic_store(&call->self->using, call->object);
+    call->shared = atomic_load(&running);
+    if (unlikely(!call->shared))
+        store_release(&call->self->is_offline, true);
+}
+
+static int refusal(const struct call *call, enum object_kind kind)
+{
+    if (kind != OBJECT_SOCKET)
+        return 0;
+    if (unlikely(!call->shared))
+        return descriptors_are_disowned() ? -ENETDOWN : -EBADF;
+    return unlikely(load_relaxed(&call->shared->failed)) ? -ENETDOWN : 0;
+}
+
+bool call_begin(struct call *call, int fd, enum object_kind kind)
+{
+    for (;; call_end(call, 0)) {
+        call->object = descriptor_find(fd);
+        call->is_foreign = !call->object || load_relaxed(&call->object->kind) != kind;
+        if (unlikely(call->is_foreign))
+            return false;
+        if (unlikely(!take_thread(call)))
+            return false;
+        hold(call);
+        if (likely(descriptor_find(fd) == call->object))
+            break;
+    }
+
+    int result = refusal(call, kind);
+
+    if (unlikely(result < 0)) {
+        call_end(call, 0);
+        call->is_foreign = !descriptor_use(fd);
+        errno = -result;
+    }
+    return result == 0;
+}
+
+bool call_begin_on_instance(struct call *call)
+{
+    *call = (struct call){.object = &no_object};
+    if (!take_thread(call))
+        return false;
+    hold(call);
+    return true;
+}
+
+SLOW_PATH void call_hold_signals(struct call *call)
+{
+    sigset_t all;
+
+    if (call->holds_signals)
+        return;
+    signals_that_can_wait(&all);
+    sigemptyset(&call->own_mask);
+    pthread_sigmask(SIG_BLOCK, &all, &call->own_mask);
+    call->holds_signals = true;
+    handlers_look_for_jumps(&call->self->handlers, &call->own_mask);
+}
+
+SLOW_PATH void call_release_signals(const struct call *call)
+{
+    pthread_sigmask(SIG_SETMASK, &call->own_mask, NULL);
+}
+
+void call_attach(struct call *call)
+{
+    hold(call);
+}
+
+bool call_must_end(const struct call *call)
+{
+    return load_relaxed(&running) != call->shared;
+}
+
+struct call_mark call_mark(const struct call *call)
+{
+    return (struct call_mark){load_relaxed(&call->object->serial), load_relaxed(&epoch)};
+}
+
+void call_resume(struct call *call, struct call_mark mark)
+{
+    const struct shared *before = call->shared;
+
+    hold(call);
+    call->is_lost = (before && (call->shared != before || atomic_load(&epoch) != mark.epoch)) ||
+                    atomic_load(&call->object->serial) != mark.serial ||
+                    (mark.serial == 0 && call->object != &no_object);
+}
+
+bool call_lock_table(void)
+{
+    struct call call = {0};
+
+    if (table_is_mine()) {
+        errno = EDEADLK;
+        return false;
+    }
+    if (!take_thread(&call))
+        return false;
+    store_relaxed(&call.self->is_offline, true);
+    store_release(&call.self->using, &no_object);
+    table_lock();
+    table_call = call;
+    return true;
+}
+
+int call_unlock_table(int result)
+{
+    struct call call = table_call;
+
+    table_unlock();
+    store_release(&call.self->using, NULL);
+    if (call.holds_signals)
+        call_release_signals(&call);
+    return (int)public_result(result);
+}
+
+struct shared *calls_instance(void)
+{
+    return atomic_load(&running);
+}
+
+void calls_start(struct shared *shared)
+{
+    atomic_store(&running, shared);
+}
+
+static bool uses_instance(struct caller *caller, const void *is_overdue)
+{
+    return atomic_load(&caller->using) && !atomic_load(&caller->is_offline) &&
+           !(*(const bool *)is_overdue && evict(caller));
+}
+
+void calls_stop(void)
+{
+    struct shared *shared = atomic_exchange(&running, NULL);
+    uint64_t start = clock_now();
+
+    for (bool is_overdue = false; callers_any(uses_instance, &is_overdue);) {
+        sleepers_wake(&shared->sleepers, WAKE_ALL);
+        sleep_us(STOP_POLL_US);
+        is_overdue = !within_ms(clock_now(), start, STOP_PATIENCE_MS);
+    }
+    atomic_fetch_add(&epoch, 1);
+}
+
+void calls_disown(void)
+{
+    atomic_store(&running, NULL);
+    descriptors_disown();
+}

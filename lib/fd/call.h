@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The start and end of the application's calls. Between them a hazard pointer keeps the object and
+ * the instance alive, at the cost of one fence.
+ */
+#pragma once
+
+#include "lib/fd/caller.h"
+#include "lib/fd/descriptor.h"
+#include "poller/engine/engine.h"
+
+struct call {
+    struct caller *self;
+    union {
+        struct object *object;
+        struct socket *socket;
+        struct set *set;
+    };
+    struct shared *shared; /* NULL if the call is offline */
+    bool is_foreign;       /* why it did not begin: the descriptor is the kernel's business */
+    bool is_lost;          /* see call_resume(); it may touch neither its object nor `shared` */
+    bool holds_signals;    /* see call_hold_signals() */
+    sigset_t own_mask;     /* the thread's, while it does */
+};
+
+/* The public edge: turns a negative errno into -1 and errno. */
+static inline ssize_t public_result(ssize_t result)
+{
+    if (likely(result >= 0))
+        return result;
+    errno = (int)-result;
+    return -1;
+}
+
+/*
+ * Begins a call on one of our sockets or sets, which call_end() must end. False if it is foreign,
+ * or else with errno set. A call on a set is offline while no instance runs.
+ */
+bool call_begin(struct call *call, int fd, enum object_kind kind);
+
+/* The same for a call on no one object, which may be offline too. */
+bool call_begin_on_instance(struct call *call);
+
+/* For an offline call: looks whether an instance has started. */
+void call_attach(struct call *call);
+
+/* Whether udpdk_cleanup() is waiting for the call. */
+bool call_must_end(const struct call *call);
+
+/*
+ * From here to the call's end, signals get in only while it sleeps. A handler that ran elsewhere
+ * would go unnoticed and leave the call blocked, or jump out from under a lock. It costs two system
+ * calls, so only a long wait does it, and every call of a thread that expects such a jump.
+ */
+void call_hold_signals(struct call *call);
+void call_release_signals(const struct call *call);
+
+static inline ssize_t call_end(const struct call *call, ssize_t result)
+{
+    store_release(&call->self->using, NULL);
+    if (unlikely(load_relaxed(&call->object->is_orphan)))
+        object_reap(call->object);
+    if (unlikely(call->holds_signals))
+        call_release_signals(call);
+    return public_result(result);
+}
+
+/*
+ * False if the thread is in a signal handler that found it at work in a call. One that was found
+ * asleep, or was cancelled or left by longjmp() there, is ended: it may never go on.
+ */
+bool call_may_begin(void);
+
+/* What a sleeping call remembers, in case it is ended behind its back and then does go on. */
+struct call_mark {
+    uint64_t serial;
+    uint32_t epoch;
+};
+
+struct call_mark call_mark(const struct call *call);
+
+/* Begins it again, or sets `is_lost` if what it was on is gone. */
+void call_resume(struct call *call, struct call_mark mark);
+
+/* A call that holds the table's lock throughout. The first sets errno if it fails. */
+bool call_lock_table(void);
+int call_unlock_table(int result);
+
+/* fcntl()'s F_DUPFD and F_DUPFD_CLOEXEC, as a whole call on any descriptor. */
+int call_duplicate(int fd, int command, int lowest);
+
+/* ---- With the table's lock held. ---- */
+
+/* NULL while udpdk is not running. */
+struct shared *calls_instance(void);
+
+void calls_start(struct shared *shared);
+
+/* Returns once no call uses the instance. */
+void calls_stop(void);
+
+/* In the child of a fork. */
+void calls_disown(void);

@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/fd/caller.h"
+
+#include "lib/base/thread.h"
+#include "lib/fd/call.h"
+#include "lib/fd/interrupt.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* An outgrown one is kept: the call that a signal handler has interrupted may still name it. */
+struct scratch {
+    struct scratch *outgrown;
+    size_t count;
+    struct pollfd entries[];
+};
+
+static _Thread_local struct caller *this_thread FAST_TLS;
+
+static pthread_once_t key_once = PTHREAD_ONCE_INIT;
+static pthread_key_t exit_key;
+static bool have_key;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, caller) callers;
+static unsigned callers_seen;
+
+static void discard(struct caller *caller)
+{
+    LIST_REMOVE(caller, link);
+    handlers_release(&caller->handlers);
+    for (struct scratch *next; caller->scratch; caller->scratch = next) {
+        next = caller->scratch->outgrown;
+        free(caller->scratch);
+    }
+    free(caller);
+}
+
+static void on_thread_exit(void *value)
+{
+    struct caller *self = value;
+
+    call_may_begin(); /* ends the call in which the thread was cancelled */
+    this_thread = NULL;
+    pthread_mutex_lock(&lock);
+    buffers_release(&self->buffers);
+    discard(self);
+    pthread_mutex_unlock(&lock);
+}
+
+static void lock_for_fork(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void unlock_after_fork(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* Caches and sleeps lie in memory that the child shares with its parent. */
+static void forget_parent(void)
+{
+    for (struct caller *caller = LIST_FIRST(&callers), *next; caller; caller = next) {
+        next = LIST_NEXT(caller, link);
+        if (caller != this_thread)
+            discard(caller);
+    }
+    if (this_thread) {
+        this_thread->buffers = (struct buffer_cache){0};
+        this_thread->sleep.place = SLEEP_UNANNOUNCED;
+        this_thread->sleep.queue = NULL;
+        handlers_release(&this_thread->handlers);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static void make_key(void)
+{
+    have_key = pthread_key_create(&exit_key, on_thread_exit) == 0 &&
+               pthread_atfork(lock_for_fork, unlock_after_fork, forget_parent) == 0;
+}
+
+static SLOW_PATH struct caller *register_thread(void)
+{
+    pthread_once(&key_once, make_key);
+
+    struct caller *self = have_key ? calloc(1, sizeof(*self)) : NULL;
+
+    if (!self || pthread_setspecific(exit_key, self) != 0) {
+        free(self);
+        return NULL;
+    }
+    self->handlers.fd = -1;
+    interrupts_welcome(self);
+    pthread_mutex_lock(&lock);
+    self->number = callers_seen++;
+    LIST_INSERT_HEAD(&callers, self, link);
+    pthread_mutex_unlock(&lock);
+    this_thread = self;
+    return self;
+}
+
+struct caller *caller_self(void)
+{
+    return likely(this_thread) ? this_thread : register_thread();
+}
+
+bool caller_is_real_time(struct caller *self, uint64_t now)
+{
+    if (unlikely(!within_ms(now, self->policy_read_at, TIMER_PERIOD_MS))) {
+        self->policy_read_at = now;
+        self->is_real_time = thread_is_real_time();
+    }
+    return self->is_real_time;
+}
+
+struct pollfd *caller_scratch(struct caller *self, size_t count)
+{
+    if (!self->scratch || self->scratch->count < count) {
+        struct scratch *larger = malloc(sizeof(*larger) + 2 * count * sizeof(struct pollfd));
+
+        if (!larger)
+            return NULL;
+        larger->outgrown = self->scratch;
+        larger->count = 2 * count;
+        self->scratch = larger;
+    }
+    return self->scratch->entries;
+}
+
+bool callers_any(bool (*test)(struct caller *caller, const void *context), const void *context)
+{
+    struct caller *caller;
+    bool any = false;
+
+    pthread_mutex_lock(&lock);
+    LIST_FOREACH (caller, &callers, link)
+        any |= test(caller, context);
+    pthread_mutex_unlock(&lock);
+    return any;
+}
+
+unsigned callers_cached_buffers(void)
+{
+    const struct caller *caller;
+    unsigned buffers = 0;
+
+    pthread_mutex_lock(&lock);
+    LIST_FOREACH (caller, &callers, link)
+        buffers += load_relaxed(&caller->buffers.count);
+    pthread_mutex_unlock(&lock);
+    return buffers;
+}
+
+void callers_release_caches(void)
+{
+    struct caller *caller;
+
+    pthread_mutex_lock(&lock);
+    LIST_FOREACH (caller, &callers, link)
+        buffers_release(&caller->buffers);
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the library keeps for each application thread. */
+#pragma once
+
+#include "lib/fd/buffers.h"
+#include "lib/fd/signals.h"
+#include "lib/fd/sleep.h"
+#include "lib/socket/dst.h"
+#include "poller/base/atomic.h"
+#include "poller/base/compiler.h"
+#include "poller/base/spin.h"
+
+#include <stdbool.h>
+#include <sys/queue.h>
+#include <sys/uio.h>
+
+struct object;
+
+enum { KNOWN_WAYS = 64 };
+
+struct caller {
+    /* What the call in progress is on. It, and the instance, stay until this is cleared. */
+    _Atomic(struct object *) using;
+    _Atomic bool is_offline; /* that call does not touch the instance */
+    bool is_real_time;
+    bool waits_long;             /* its last wait did */
+    unsigned number;             /* threads are numbered as they come */
+    unsigned sends_in_a_row;     /* that each closely followed the one before */
+    unsigned clockless_receives; /* that may follow before one must see to the port again */
+    uint64_t sent_at;            /* when its last send ended */
+    unsigned paced_in_a_row;     /* these two: see lib/socket/pacing.h */
+    uint64_t paced_at;
+    uint64_t next_ticket; /* see lib/socket/zc.h */
+    uint64_t policy_read_at;
+    uint64_t interrupts_heard_ns; /* see interrupt.h */
+    uint64_t last_poll_seen; /* an engine's `polled_at`, and since when this thread has known it */
+    uint64_t last_poll_seen_at;
+    struct spin_policy spin;
+    struct buffer_cache buffers;
+    struct sleep sleep;
+    struct handlers handlers;
+    struct scratch *scratch;
+    LIST_ENTRY(caller) link;
+    struct way ways[KNOWN_WAYS];
+    struct rte_mbuf *batch[UIO_MAXIOV]; /* never kept over a wait */
+};
+
+/* The calling thread's. NULL if memory is short. */
+struct caller *caller_self(void);
+
+/* Whether the calling thread has a real-time policy, as of at most a timer period ago. */
+bool caller_is_real_time(struct caller *self, uint64_t now);
+
+/* Room that a cancelled call cannot leak. A later request may reuse it. NULL if memory is short. */
+struct pollfd *caller_scratch(struct caller *self, size_t count);
+
+/* Whether `test` holds for any thread. It is tried on all. */
+bool callers_any(bool (*test)(struct caller *caller, const void *context), const void *context);
+
+/* Buffers in all threads' caches. */
+unsigned callers_cached_buffers(void);
+
+/* Returns all caches to their pool. No call may be in progress. */
+void callers_release_caches(void);

@@ -1,0 +1,273 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/fd/descriptor.h"
+
+#include "lib/fd/caller.h"
+#include "poller/base/clock.h"
+#include "poller/base/unix_socket.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/select.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    MAX_DESCRIPTORS = 1 << 20, /* Linux's default fs.nr_open */
+    PAGE_ENTRIES = 1024,
+    CLOSE_POLL_US = 50,
+    FLUX_POLL_US = 5,
+};
+
+typedef _Atomic(struct object *) table_entry;
+
+/* Calls read these without a lock, so a page is never freed. */
+static _Atomic(table_entry *) pages[MAX_DESCRIPTORS / PAGE_ENTRIES];
+
+static _Atomic uint64_t hidden[MAX_DESCRIPTORS / 64];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int holder_cancel_state;
+static uint64_t objects_opened;
+static bool disowned;
+static _Thread_local bool holds_table;
+
+/* In an entry while the kernel closes or replaces the descriptor. */
+static struct object in_flux;
+
+static table_entry *entry_of(int fd)
+{
+    table_entry *page =
+        (unsigned)fd < MAX_DESCRIPTORS ? load_acquire(&pages[(unsigned)fd / PAGE_ENTRIES]) : NULL;
+
+    return likely(page) ? &page[(unsigned)fd % PAGE_ENTRIES] : NULL;
+}
+
+static SLOW_PATH struct object *await_entry(table_entry *entry)
+{
+    struct object *object;
+
+    while ((object = atomic_load(entry)) == &in_flux && !holds_table && !disowned)
+        sleep_us(FLUX_POLL_US);
+    return object == &in_flux ? NULL : object;
+}
+
+struct object *descriptor_find(int fd)
+{
+    table_entry *entry = entry_of(fd);
+    struct object *object = likely(entry) ? atomic_load(entry) : NULL;
+
+    return unlikely(object == &in_flux) ? await_entry(entry) : object;
+}
+
+enum object_kind descriptor_kind(int fd)
+{
+    struct object *object = descriptor_find(fd);
+
+    return object ? load_relaxed(&object->kind) : OBJECT_NONE;
+}
+
+struct object *descriptor_use(int fd)
+{
+    struct object *object = descriptor_find(fd);
+
+    if (likely(!disowned) || !object || !object->inherit || holds_table)
+        return object;
+    table_lock();
+    if (descriptor_find(fd) == object && object->inherit)
+        object->inherit(object);
+    table_unlock();
+    return descriptor_find(fd);
+}
+
+int descriptor_hide(int fd)
+{
+    int copy = -1;
+
+    /* If the limit allows, beyond the numbers that select() can take. */
+    for (int lowest = FD_SETSIZE; copy < 0 && lowest >= 0; lowest -= FD_SETSIZE / 2)
+        copy = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, lowest);
+    if (copy >= 0 && copy < MAX_DESCRIPTORS)
+        atomic_fetch_or(&hidden[copy / 64], UINT64_C(1) << copy % 64);
+    return copy < 0 ? -errno : copy;
+}
+
+int descriptor_move_to_hiding(int fd)
+{
+    int copy = fd < 0 ? -errno : descriptor_hide(fd);
+
+    close_fd(&fd);
+    return copy;
+}
+
+bool descriptor_is_hidden(int fd)
+{
+    return (unsigned)fd < MAX_DESCRIPTORS && (load_relaxed(&hidden[fd / 64]) >> fd % 64 & 1);
+}
+
+void descriptor_close_hidden(int *fd)
+{
+    if (descriptor_is_hidden(*fd))
+        atomic_fetch_and(&hidden[*fd / 64], ~(UINT64_C(1) << *fd % 64));
+    close_fd(fd);
+}
+
+void descriptors_disown(void)
+{
+    disowned = true;
+    if (!holds_table)
+        lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+bool descriptors_are_disowned(void)
+{
+    return disowned;
+}
+
+bool table_is_mine(void)
+{
+    return holds_table;
+}
+
+void table_lock(void)
+{
+    holds_table = true;
+    pthread_mutex_lock(&lock);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &holder_cancel_state);
+}
+
+void table_unlock(void)
+{
+    int cancel_state = holder_cancel_state;
+
+    pthread_mutex_unlock(&lock);
+    holds_table = false;
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
+void object_open(struct object *object, enum object_kind kind, void (*destroy)(struct object *))
+{
+    store_relaxed(&object->kind, kind);
+    store_relaxed(&object->serial, ++objects_opened);
+    object->descriptors = 0;
+    object->destroy = destroy;
+    object->inherit = NULL;
+}
+
+static bool uses(struct caller *caller, const void *object)
+{
+    return atomic_load(&caller->using) == object;
+}
+
+static bool works_on(struct caller *caller, const void *object)
+{
+    return uses(caller, object) && !sleep_is_parked(&caller->sleep);
+}
+
+static void destroy_if_unused(struct object *object)
+{
+    if (load_relaxed(&object->is_orphan) && !callers_any(uses, object)) {
+        store_relaxed(&object->is_orphan, false);
+        object->destroy(object);
+    }
+}
+
+SLOW_PATH void object_reap(struct object *object)
+{
+    if (holds_table)
+        return;
+    table_lock();
+    if (!disowned)
+        destroy_if_unused(object);
+    table_unlock();
+}
+
+/* A call at work could end without seeing `is_orphan`. One that sleeps fences when it wakes. */
+static void close_object(struct object *object)
+{
+    atomic_store(&object->serial, 0);
+    atomic_store(&object->is_orphan, true);
+    while (callers_any(works_on, object))
+        sleep_us(CLOSE_POLL_US);
+    destroy_if_unused(object);
+}
+
+static int make_entry(int fd)
+{
+    if (fd >= MAX_DESCRIPTORS)
+        return -EMFILE;
+    if (!entry_of(fd))
+        store_release(&pages[fd / PAGE_ENTRIES], calloc(PAGE_ENTRIES, sizeof(table_entry)));
+    return entry_of(fd) ? 0 : -ENOMEM;
+}
+
+/* Gives an entry its new object, or none, and only then lets go of the old one. */
+static void replace(int fd, struct object *old, struct object *object)
+{
+    if (object)
+        object->descriptors++;
+    atomic_store(entry_of(fd), object);
+    if (old && --old->descriptors == 0 && !disowned)
+        close_object(old);
+}
+
+int descriptor_add(int fd, struct object *object)
+{
+    int result = make_entry(fd);
+
+    if (result < 0) {
+        if (object->descriptors == 0)
+            close_object(object);
+        return result;
+    }
+    /* There is an old one if the application has given it to plain close(). */
+    replace(fd, descriptor_find(fd), object);
+    return fd;
+}
+
+void descriptor_remove(int fd)
+{
+    if (descriptor_find(fd))
+        replace(fd, descriptor_find(fd), NULL);
+}
+
+void descriptors_remove(const struct object *object)
+{
+    for (int fd = descriptor_next(0); fd >= 0 && object->descriptors > 0;
+         fd = descriptor_next(fd + 1))
+        if (descriptor_find(fd) == object)
+            descriptor_remove(fd);
+}
+
+int descriptor_close(int fd)
+{
+    struct object *old = descriptor_find(fd);
+
+    if (!old)
+        return -EBADF;
+    atomic_store(entry_of(fd), &in_flux);
+    close(fd);
+    replace(fd, old, NULL);
+    return 0;
+}
+
+int descriptor_copy_onto(int from, int fd, int flags)
+{
+    struct object *object = descriptor_find(from);
+    int result = fd < 0 || fd >= MAX_DESCRIPTORS ? -EBADF : make_entry(fd);
+
+    if (result < 0)
+        return result;
+
+    struct object *old = atomic_exchange(entry_of(fd), &in_flux);
+
+    result = dup3(from, fd, flags) < 0 ? -errno : fd;
+    replace(fd, old, result < 0 ? old : object);
+    return result;
+}
+
+int descriptor_next(int fd)
+{
+    while (fd < MAX_DESCRIPTORS && !descriptor_find(fd))
+        fd = entry_of(fd) ? fd + 1 : (fd / PAGE_ENTRIES + 1) * PAGE_ENTRIES;
+    return fd < MAX_DESCRIPTORS ? fd : -1;
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/fd/interrupt.h"
+
+#include "poller/base/clock.h"
+#include "poller/shm/shared.h"
+
+#include <udpdk/udpdk.h>
+
+enum { JUST_MISSED_NS = 100000000, INTERRUPTER_POLL_US = 20 };
+
+static _Atomic uint64_t interrupted_at_ns;
+static _Atomic uint32_t interrupters;
+static _Atomic(struct shared *) interrupt_target;
+
+void udpdk_interrupt(int signum)
+{
+    int error = errno;
+
+    (void)signum;
+    atomic_store(&interrupted_at_ns, clock_monotonic_ns());
+    atomic_fetch_add(&interrupters, 1);
+
+    struct shared *shared = atomic_load(&interrupt_target);
+
+    if (shared)
+        sleepers_wake(&shared->sleepers, WAKE_ALL);
+    atomic_fetch_sub(&interrupters, 1);
+    errno = error;
+}
+
+void interrupts_direct_to(struct shared *shared)
+{
+    atomic_store(&interrupt_target, shared);
+    while (atomic_load(&interrupters) > 0)
+        sleep_us(INTERRUPTER_POLL_US);
+    if (!shared)
+        atomic_store(&interrupted_at_ns, 0);
+}
+
+void interrupts_disown(void)
+{
+    atomic_store(&interrupt_target, NULL);
+}
+
+void interrupts_welcome(struct caller *self)
+{
+    self->interrupts_heard_ns = clock_monotonic_ns() - JUST_MISSED_NS;
+}
+
+bool interrupt_is_pending(const struct caller *self)
+{
+    return load_relaxed(&interrupted_at_ns) > self->interrupts_heard_ns;
+}
+
+void interrupt_acknowledge(struct caller *self)
+{
+    self->interrupts_heard_ns =
+        RTE_MAX(self->interrupts_heard_ns, load_relaxed(&interrupted_at_ns));
+}

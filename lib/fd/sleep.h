@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * How a caller sleeps.
+ *
+ * A thread may never come back from a sleep: it can be cancelled there, or leave a signal handler
+ * by longjmp(). So all that a sleeper holds is written down in its struct sleep, and it is
+ * "parked". Whoever takes it out of that state undoes what is written: the sleeper itself, the
+ * thread's next call, its exit, or udpdk_cleanup().
+ */
+#pragma once
+
+#include "poller/base/atomic.h"
+#include "poller/base/limits.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <time.h>
+
+struct call;
+struct wait;
+
+/* What a sleep adds to the descriptors that the caller waits for: a bell, a signalfd, the ports. */
+enum { SLEEP_FDS = 2 + MAX_PORTS };
+
+struct sleep {
+    _Atomic enum { SLEEP_AWAKE, SLEEP_PARKED, SLEEP_SEIZED } state;
+    enum { SLEEP_UNANNOUNCED, SLEEP_ON_WORD, SLEEP_ON_BELL, SLEEP_ON_PORTS } place;
+    struct sleepers *sleepers;
+    struct queue *queue; /* among whose sleepers it is counted, or NULL */
+    uint32_t bits;
+    unsigned bell;
+    /* The kernel reads it here, so a sleep that was undone just before it began ends at once. */
+    struct timespec timeout;
+};
+
+static inline bool sleep_is_parked(const struct sleep *sleep)
+{
+    return atomic_load(&sleep->state) == SLEEP_PARKED;
+}
+
+/* Undoes a parked sleep, whose thread then waits for sleep_release(). False if it is not parked. */
+bool sleep_seize(struct sleep *sleep);
+void sleep_release(struct sleep *sleep);
+
+/*
+ * Each of these is a cancellation point, and may leave the call lost. They return 1 if the caller
+ * must look at its descriptors afresh, -EINTR if a signal ends the call, and else 0.
+ */
+
+/* Until something that concerns the wait has happened, or at most until `until_ns`. */
+int sleep_once(struct wait *wait, bool may_watch, uint64_t until_ns);
+
+/* For an offline call: on the wait's kernel descriptors alone. */
+int sleep_in_kernel(struct wait *wait, uint64_t until_ns);
+
+/* For a long spin: only lets in the signals and the cancellation that are pending. */
+int sleep_no_time(struct wait *wait);
+
+/* Neither waits nor is a cancellation point. Returns how many are ready, or a negative errno. */
+int kernel_poll_now(struct pollfd *fds, nfds_t count);

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* How a caller waits: it runs the engine for a while if that has paid lately, and then sleeps. */
+#pragma once
+
+#include "lib/fd/call.h"
+
+#define WAIT_FOREVER INT64_MAX
+#define NO_DEADLINE ((uint64_t)INT64_MAX)
+
+struct wait {
+    struct call *call;
+    struct engine
+        *engine; /* that it polls first. The others it polls unless another caller does. */
+    bool (*is_over)(const struct wait *wait);
+    int64_t timeout_ns; /* zero: look once */
+    uint32_t bits;      /* under which it is woken; see poller/shm/wake.h */
+
+    /* The rest may be zero. */
+    bool restarts;       /* after a handler with SA_RESTART */
+    bool needs_rechecks; /* nobody will wake us when it is over */
+    bool is_passive;     /* no packet can end it, so it leaves the ports to others */
+    bool is_brief;       /* the thread goes on to sleep in the kernel: the poller must stay at it */
+    struct queue *queue;
+    struct handover *handover; /* if the caller can take a datagram from a step */
+    const sigset_t *signal_mask;
+    struct pollfd *kernel; /* the kernel's descriptors that end it, with room for SLEEP_FDS more */
+    nfds_t kernel_count;
+
+    uint64_t started_at;
+    uint64_t deadline_ns;
+    bool relies_on_holder; /* to poll for it during a short sleep, so the poller need not */
+    uint32_t spin_us;      /* from `started_at`; see poller/base/spin.h */
+};
+
+/* The engine for a call on no one socket. NULL if the call is offline. */
+static inline struct engine *call_engine(const struct call *call)
+{
+    const struct shared *shared = call->shared;
+
+    if (unlikely(!shared))
+        return NULL;
+    return shared
+        ->engines[likely(shared->engine_count == 1) ? 0
+                                                    : call->self->number % shared->engine_count];
+}
+
+/*
+ * Returns 0 when the wait may be over; else -EAGAIN at the timeout, -EINTR, -EBADF or -ENETDOWN. A
+ * caller that finds nothing calls again, and the timeout runs on. `now` is the clock's reading.
+ * After a failure the call may be lost.
+ */
+int wait_until(struct wait *wait, uint64_t now);
+
+/* The same for an offline call, on the kernel's descriptors alone. */
+int wait_in_kernel(struct wait *wait);
+
+/* For a call that did not have to wait: runs the engine if nobody has done so lately. */
+void wait_keep_port_polled(const struct wait *wait, uint64_t now);
+
+/* Tells waiters that a thread on this core keeps taking the engine's lock. */
+void wait_note_flooder(const struct engine *engine);
+
+/* Runs each engine once, unless somebody else has it. */
+void wait_step_all(const struct shared *shared);
+
+/* For sleep.c. The first looks again, after the sleeper has announced itself. */
+bool wait_goes_on(const struct wait *wait);
+void wait_provide_for_sleepers(const struct wait *wait);
+
+/* These take the timeouts of the poll calls. The second is -EINVAL if it is not a time. */
+int64_t timeout_from_ms(int ms);
+int64_t timeout_from_timespec(const struct timespec *time);

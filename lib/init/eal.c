@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/init/eal.h"
+
+#include "lib/control/telemetry.h"
+#include "lib/init/limits.h"
+#include "lib/init/poller.h"
+
+#include <fcntl.h>
+#include <getopt.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_lcore.h>
+#include <rte_memory.h>
+
+/* Options that would undo our own, and the keys to use in their place. */
+static const struct {
+    const char *option;
+    const char *instead;
+} reserved[] = {
+    {"-l", "lcores_primary"},
+    {"-c", "lcores_primary"},
+    {"--lcores", "lcores_primary"},
+    {"--file-prefix", "name"},
+    {"--no-huge", "hugepages = off"},
+    {"--proc-type", "[poller] mode"},
+    {"--in-memory", "[poller] mode = thread"},
+    {"--no-shconf", "[poller] mode = thread"},
+};
+
+static bool start_failed;
+static bool is_ours;
+static char started_for[NAME_SIZE]; /* the instance whose prefix the EAL has, if we started it */
+
+bool eal_is_running(void)
+{
+    return !start_failed && rte_lcore_count() > 0;
+}
+
+bool eal_is_a_tenants(void)
+{
+    return is_ours && !started_for[0];
+}
+
+void eal_adopt_vdev(struct config *config)
+{
+    char *device = config->ports[0].device;
+    char *option = strstr(config->eal_args, "--vdev");
+
+    if (device[0] || !option)
+        return;
+
+    const char *value = option + strlen("--vdev");
+
+    value += strspn(value, "= \"'");
+    snprintf(device, sizeof(config->ports[0].device), "%.*s", (int)strcspn(value, " \"'"), value);
+    memset(option, ' ', (size_t)(value - option) + strcspn(value, " "));
+}
+
+/* One lcore that may run wherever this thread may. DPDK's own threads then may, too. */
+static void add_lcore(struct arguments *list)
+{
+    char cores[sizeof("1023,") * CPU_SETSIZE] = "0";
+    size_t used = 0;
+    cpu_set_t allowed;
+
+    CPU_ZERO(&allowed);
+    sched_getaffinity(0, sizeof(allowed), &allowed);
+    for (int core = 0; core < RTE_MIN(CPU_SETSIZE, RTE_MAX_LCORE); core++)
+        if (CPU_ISSET(core, &allowed))
+            used +=
+                (size_t)snprintf(cores + used, sizeof(cores) - used, "%s%d", used ? "," : "", core);
+    arguments_add(list, "--lcores=0@(%s)", cores);
+}
+
+static void add_memory(struct arguments *list, const struct plan *plan)
+{
+    if (!plan->uses_hugepages) {
+        arguments_add_words(list, "--no-huge --no-shconf -m");
+        arguments_add(list, "%zu", plan->megabytes);
+        return;
+    }
+    arguments_add(list, "--single-file-segments"); /* one descriptor, not one a page */
+    if (plan->poller_is_process)
+        arguments_add(list, "--huge-dir=%s", plan->hugepages.mount);
+    else
+        arguments_add(list, "--in-memory");
+}
+
+/* PCI devices are named here, since the EAL chooses its kind of DMA address by them. */
+static void add_devices(struct arguments *list, const struct config *config,
+                        const struct device *devices)
+{
+    bool any_pci = false;
+
+    for (unsigned i = 0; i < config->port_count; i++) {
+        any_pci |= devices[i].driver->on_pci;
+        if (devices[i].driver->on_pci && devices[i].devargs[0])
+            arguments_add(list, "--allow=%s", devices[i].devargs);
+    }
+    if (!any_pci)
+        arguments_add(list, "--no-pci");
+}
+
+void eal_arguments(struct arguments *list, const struct config *config, const struct plan *plan,
+                   const struct device *devices, const char *name, bool secondary)
+{
+    char prefix[NAME_MAX];
+
+    runtime_prefix(name, prefix, sizeof(prefix));
+    arguments_add(list, "%s", program_invocation_short_name); /* the EAL gives it to openlog() */
+    arguments_add(list, "--proc-type=%s", secondary ? "secondary" : "primary");
+    arguments_add(list, "--file-prefix=%s", prefix);
+    if (secondary || !telemetry_is_possible(name))
+        arguments_add(list, "--no-telemetry");
+#ifdef __SANITIZE_ADDRESS__
+    arguments_add(list, "--base-virtaddr=0x200000000000"); /* clear of the shadow memory */
+#endif
+    add_lcore(list);
+    if (plan) {
+        add_memory(list, plan);
+        add_devices(list, config, devices);
+    } else {
+        arguments_add_words(list, "--single-file-segments --no-pci");
+    }
+    if (config->memory_channels)
+        arguments_add(list, "-n%u", config->memory_channels);
+    arguments_add_words(list, config->eal_args);
+}
+
+static int check_user_arguments(const struct arguments *list, int first, struct problem *problem)
+{
+    char reason[256];
+
+    if (list->overflowed)
+        return PROBLEM(problem, E2BIG, "eal_args", "too many arguments; give fewer than 200");
+    for (int i = first; i < list->count; i++)
+        for (size_t k = 0; k < RTE_DIM(reserved); k++)
+            if (strncmp(list->values[i], reserved[k].option, strlen(reserved[k].option)) == 0)
+                return PROBLEM(problem, EINVAL, "eal_args", "udpdk sets %s itself; use %s instead",
+                               reserved[k].option, reserved[k].instead);
+    if (first < list->count && poller_check_arguments(list, reason, sizeof(reason)) == -EINVAL)
+        return PROBLEM(problem, EINVAL, "eal_args",
+                       "DPDK does not take these (%s); see its list of EAL parameters", reason);
+    return 0;
+}
+
+/* Returns how many arguments the EAL took, or a negative errno. */
+static int init_eal(struct arguments *list)
+{
+    int saved_optind = optind;
+    int saved_opterr = opterr;
+    int saved_optopt = optopt;
+    char *saved_optarg = optarg;
+    int result = rte_eal_init(list->count, list->values);
+
+    optind = saved_optind;
+    opterr = saved_opterr;
+    optopt = saved_optopt;
+    optarg = saved_optarg;
+    RTE_PER_LCORE(_lcore_id) = LCORE_ID_ANY; /* see engine_try_lock() */
+    return result >= 0 ? result : -(rte_errno ? rte_errno : EIO);
+}
+
+int eal_start(const struct config *config, const struct plan *plan, const struct device *devices,
+              const char *name, struct problem *problem)
+{
+    static struct arguments list; /* getopt and the EAL keep pointers into it */
+
+    if (start_failed)
+        return PROBLEM(problem, EALREADY, NULL,
+                       "DPDK has failed to start in this process, and cannot try again; restart "
+                       "the program");
+    if (eal_is_running() && config->port_count > 0 && !config->ports[0].device[0])
+        return PROBLEM(problem, EINVAL, "device",
+                       "DPDK is already running, and its first port may be in use; name a device");
+    if (eal_is_running()) {
+        if (started_for[0])
+            runtime_make_dpdk_folder(started_for, (char[PATH_MAX + NAME_MAX]){""});
+        telemetry_start(false);
+        return 0;
+    }
+
+    list = (struct arguments){0};
+    arguments_add_words(&list, config->eal_args);
+
+    int user_count = list.count;
+
+    list = (struct arguments){0};
+    eal_arguments(&list, config, plan, devices, name, !plan);
+
+    int result = check_user_arguments(&list, list.count - user_count, problem);
+
+    if (result < 0)
+        return result;
+    is_ours = true;
+    snprintf(started_for, sizeof(started_for), "%s", plan ? name : "");
+    log_capture_dpdk();
+    log_forget_cause();
+    result = init_eal(&list);
+    start_failed = result < 0;
+    if (result == list.count - 1) {
+        telemetry_start(plan != NULL);
+        return 0;
+    }
+    if (result >= 0)
+        return PROBLEM(problem, EINVAL, "eal_args", "%s is not an option; remove it",
+                       list.values[list.count - 1]);
+    return PROBLEM(problem, -result, user_count > 0 ? "eal_args" : NULL,
+                   "DPDK cannot start (%s); set UDPDK_LOG=debug to see its log%s",
+                   log_cause(-result), limits_memory_hint());
+}
+
+void eal_hide_memory_from_exec(const void *object)
+{
+    if (is_ours)
+        fcntl(rte_memseg_get_fd(rte_mem_virt2memseg(object, NULL)), F_SETFD, FD_CLOEXEC);
+}
+
+void eal_remove_files(void)
+{
+    if (started_for[0])
+        runtime_remove_dpdk_files(started_for);
+}

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/init/plan.h"
+
+#include <rte_ether.h>
+
+enum {
+    /* Two default rings for every socket take 38; the shared state and DPDK's own, the rest. */
+    MEGABYTES_BESIDE_POOL = 48,
+    MEGABYTES_PER_FURTHER_QUEUE = 21,
+    HUGEPAGE_MB = 2,
+};
+
+static size_t megabytes_for(const struct pool_layout *pool, unsigned queues, bool on_hugepages)
+{
+    return (pool_bytes(pool, on_hugepages) >> 20) + MEGABYTES_BESIDE_POOL +
+           (size_t)(queues - 1) * MEGABYTES_PER_FURTHER_QUEUE;
+}
+
+int plan_size(struct plan *plan, const struct config *config, const struct device *devices,
+              struct problem *problem)
+{
+    bool must_be_gapless = false;
+
+    *plan = (struct plan){
+        .pool = {POOL_SHARED_BUFFERS + (config->queues - 1) * POOL_FURTHER_QUEUE_BUFFERS,
+                 RTE_MBUF_DEFAULT_DATAROOM, true}};
+    plan->megabytes = megabytes_for(&plan->pool, config->queues, true);
+    for (unsigned i = 0; i < config->port_count; i++) {
+        plan->pool.count += devices[i].buffers;
+        plan->pool.frame_room = RTE_MAX(plan->pool.frame_room, devices[i].frame_room);
+        plan->pool.gapless &= !devices[i].driver->uses_iova;
+        must_be_gapless |= devices[i].driver->gapless_pool;
+        problem->port = devices[i].index;
+        if (must_be_gapless &&
+            (!plan->pool.gapless || plan->pool.frame_room > AF_XDP_MAX_FRAME_ROOM))
+            return PROBLEM(problem, EINVAL, "device",
+                           "an xdp: port can share its buffers only with xdp:, packet: and memif: "
+                           "ports without a jumbo MTU; use packet: for it");
+    }
+    for (unsigned i = FIRST_OVERLAY; i < FIRST_OVERLAY + config->overlay_count; i++) {
+        unsigned room =
+            RTE_ALIGN_CEIL(config->ports[i].mtu + RTE_ETHER_HDR_LEN, RTE_CACHE_LINE_SIZE);
+
+        plan->pool.frame_room = (uint16_t)RTE_MAX((unsigned)plan->pool.frame_room, room);
+        problem->port = i;
+        if (must_be_gapless && room > AF_XDP_MAX_FRAME_ROOM)
+            return PROBLEM(problem, EINVAL, "mtu", "beside an xdp: port it can be at most %d",
+                           AF_XDP_MAX_FRAME_ROOM - RTE_ETHER_HDR_LEN);
+    }
+    plan->megabytes = megabytes_for(&plan->pool, config->queues, true);
+    return 0;
+}
+
+static bool may_be_process(const struct config *config, const struct device *devices)
+{
+    for (unsigned i = 0; i < config->port_count; i++)
+        if (!devices[i].driver->multi_process)
+            return false;
+    return config->mode != MODE_THREAD;
+}
+
+static void look_at_host(struct plan *plan, bool wants_process)
+{
+    struct shortage *shortage = &plan->shortage;
+
+    hugepages_find(&plan->hugepages, plan->megabytes << 20);
+    if (!plan->hugepages.enough) {
+        *shortage = (struct shortage){.fault = "too few hugepages are free"};
+        snprintf(shortage->remedy, sizeof(shortage->remedy),
+                 "reserve %zu more with \"sysctl vm.nr_hugepages\"",
+                 plan->megabytes / HUGEPAGE_MB + 1);
+        return;
+    }
+    *shortage = hugepages_check_file_size(plan->megabytes);
+    if (shortage->fault[0])
+        return;
+    if (wants_process && plan->hugepages.mount[0])
+        *shortage = hugepages_check_files(2);
+    else if (wants_process)
+        *shortage = (struct shortage){
+            "no hugetlbfs is mounted that this user can write to and that has room",
+            "run \"mount -t hugetlbfs none /dev/hugepages\""};
+
+    struct shortage addresses = hugepages_check_addresses(!wants_process || shortage->fault[0]);
+
+    plan->uses_hugepages = !addresses.fault[0];
+    if (!plan->uses_hugepages)
+        *shortage = addresses;
+}
+
+static int choose_memory(struct plan *plan, const struct config *config,
+                         const struct device *devices, struct problem *problem)
+{
+    const struct shortage *shortage = &plan->shortage;
+
+    if (config->hugepages == HUGEPAGES_OFF || plan->eal_runs)
+        return 0;
+    look_at_host(plan, may_be_process(config, devices));
+    if (plan->uses_hugepages)
+        return 0;
+    if (config->hugepages == HUGEPAGES_ON)
+        return PROBLEM(problem, ENOMEM, "hugepages", "%s; %s, or set hugepages = auto",
+                       shortage->fault, shortage->remedy);
+
+    for (unsigned i = 0; i < config->port_count; i++) {
+        problem->port = devices[i].index;
+        if (devices[i].driver->on_pci)
+            return PROBLEM(problem, ENOMEM, "device",
+                           "a PCI device needs hugepages, but %s; %s, or name a device such as "
+                           "xdp:eth1",
+                           shortage->fault, shortage->remedy);
+    }
+    return 0;
+}
+
+/* Puts in `reason` what rules a secondary process out, and in `remedy` what would allow one. */
+static bool process_is_possible(struct plan *plan, const struct config *config,
+                                const struct device *devices, char *remedy, size_t size)
+{
+    const char *reason = NULL;
+
+    for (unsigned i = 0; i < config->port_count; i++) {
+        if (!devices[i].driver->multi_process) {
+            snprintf(plan->reason, sizeof(plan->reason),
+                     "the driver of port%u is tied to its process", devices[i].index);
+            snprintf(remedy, size, "use a PCI or memif device");
+            return false;
+        }
+    }
+    if (plan->eal_runs) {
+        reason = "DPDK was already running in this process";
+        snprintf(remedy, size, "let udpdk start DPDK");
+    } else if (config->hugepages == HUGEPAGES_OFF) {
+        reason = "hugepages are off";
+        snprintf(remedy, size, "remove \"hugepages = off\"");
+    } else if (plan->shortage.fault[0]) {
+        reason = plan->shortage.fault;
+        snprintf(remedy, size, "%s", plan->shortage.remedy);
+    }
+    snprintf(plan->reason, sizeof(plan->reason), "%s",
+             reason ? reason : "hugepages and the driver allow it");
+    return !reason;
+}
+
+static int choose_mode(struct plan *plan, const struct config *config, const struct device *devices,
+                       struct problem *problem)
+{
+    char remedy[128];
+    bool possible = process_is_possible(plan, config, devices, remedy, sizeof(remedy));
+
+    if (config->mode == MODE_PROCESS && !possible)
+        return PROBLEM(problem, ENOTSUP, "mode", "%s; %s, or set mode = auto", plan->reason,
+                       remedy);
+    if (config->mode != MODE_AUTO)
+        snprintf(plan->reason, sizeof(plan->reason), "the configuration says so");
+    plan->poller_is_process = possible && config->mode != MODE_THREAD;
+    return 0;
+}
+
+int plan_check_mode(const struct config *config, const struct device *devices,
+                    struct problem *problem)
+{
+    return choose_mode(&(struct plan){0}, config, devices, problem);
+}
+
+int plan_make(struct plan *plan, const struct config *config, const struct device *devices,
+              bool eal_runs, struct problem *problem)
+{
+    int result = plan_size(plan, config, devices, problem);
+
+    plan->eal_runs = eal_runs;
+    if (result == 0)
+        result = choose_memory(plan, config, devices, problem);
+    if (!plan->uses_hugepages)
+        plan->megabytes = megabytes_for(&plan->pool, config->queues, false);
+    return result < 0 ? result : choose_mode(plan, config, devices, problem);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Adopted sockets after a fork(). The child cannot use udpdk, but it has their twins. At its first
+ * use of one it claims the socket, and the parent leaves that to the kernel for both. A child that
+ * only closes them, itself or by exec, costs the parent nothing.
+ */
+#pragma once
+
+#include "lib/fd/descriptor.h"
+
+/* Call it before the table holds anything, and after caller_self(). */
+void forks_watch(void);
+
+/* How many there have been. With the table's lock held. */
+unsigned forks_count(void);
+
+/* For the thread that serves claims: at its start, each timer period, and at its end. */
+void forks_begin_serving(void);
+void forks_serve(void);
+void forks_end_serving(void);
+
+/* In the child: what struct object's `inherit` does for a socket, and for a set. */
+void forks_inherit_socket(struct object *object);
+void forks_inherit_set(struct object *object);
+
+/* In the child, at once: lets go of the hidden twins. */
+void forks_disown(void);
+
+/* In the child: tells the user, unless that has been done for this instance. */
+void forks_warn(void);

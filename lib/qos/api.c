@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* <udpdk/policy.h>. */
+#include "lib/fd/call.h"
+#include "lib/qos/commands.h"
+
+#include <udpdk/policy.h>
+
+/* In the heap, since a library that is dlopen()ed has little room for each thread. */
+static pthread_key_t last_message;
+
+static __attribute__((constructor)) void make_key(void)
+{
+    pthread_key_create(&last_message, free);
+}
+
+const char *udpdk_policy_error(void)
+{
+    const char *message = pthread_getspecific(last_message);
+
+    return message ? message : "";
+}
+
+static int end(const struct call *call, int result, const struct refusal *refusal)
+{
+    char line[sizeof("line 4294967295: ")] = "";
+    char *message;
+
+    if (result < 0) {
+        if (refusal->line)
+            snprintf(line, sizeof(line), "line %u: ", refusal->line);
+        free(pthread_getspecific(last_message));
+        pthread_setspecific(last_message,
+                            asprintf(&message, "%s%s", line, refusal->text) < 0 ? NULL : message);
+    }
+    return (int)call_end(call, result);
+}
+
+static int admit(const struct call *call, struct refusal *refusal)
+{
+    if (!call->shared || load_relaxed(&call->shared->failed))
+        return REFUSE(refusal, ENETDOWN, "udpdk is not running");
+    return is_tenant() ? REFUSE(refusal, EOPNOTSUPP,
+                                "only the instance's first member and udpdk-ctl have its rules")
+                       : 0;
+}
+
+static int run(enum policy_command command, const void *bytes, size_t size)
+{
+    struct refusal refusal = {0};
+    struct call call;
+
+    if (!call_begin_on_instance(&call))
+        return -1;
+
+    int result = !bytes                       ? REFUSE(&refusal, EFAULT, "the text is NULL")
+                 : command == POLICY_COMMANDS ? REFUSE(&refusal, EINVAL, "unknown flags")
+                                              : admit(&call, &refusal);
+
+    return end(&call, result < 0 ? result : policy_run(command, bytes, size, &refusal), &refusal);
+}
+
+static int run_text(enum policy_command command, const char *text)
+{
+    return run(command, text, text ? strlen(text) : 0);
+}
+
+int udpdk_rule_add(const char *rule)
+{
+    return run_text(POLICY_RULE_ADD, rule);
+}
+
+int udpdk_rule_del(const char *rule)
+{
+    return run_text(POLICY_RULE_DEL, rule);
+}
+
+int udpdk_rule_load(const void *contents, size_t size, int flags)
+{
+    return run(flags == 0                     ? POLICY_RULE_LOAD
+               : flags == UDPDK_RULES_REPLACE ? POLICY_RULE_REPLACE
+                                              : POLICY_COMMANDS,
+               contents, size);
+}
+
+int udpdk_rule_counters(int id, uint64_t *packets, uint64_t *bytes)
+{
+    struct refusal refusal = {0};
+    struct call call;
+
+    if (!call_begin_on_instance(&call))
+        return -1;
+
+    int result = admit(&call, &refusal);
+
+    if (result == 0 && policy_rule_counters((uint32_t)id, packets ? packets : &(uint64_t){0},
+                                            bytes ? bytes : &(uint64_t){0}) < 0)
+        result = REFUSE(&refusal, ENOENT, "there is no rule %d", id);
+    return end(&call, result, &refusal);
+}
+
+int udpdk_slice_add(const char *slice)
+{
+    return run_text(POLICY_SLICE_ADD, slice);
+}
+
+int udpdk_slice_del(const char *name)
+{
+    return run_text(POLICY_SLICE_DEL, name);
+}
+
+int udpdk_intent(const void *contents, size_t size)
+{
+    return run(POLICY_INTENT, contents, size);
+}
+
+int udpdk_overflow_set(const char *nodes)
+{
+    return run_text(POLICY_OVERFLOW, nodes);
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The changes that the C API, udpdk-ctl and intents all come to. Any thread of the first member may
+ * call. */
+#pragma once
+
+#include "lib/base/words.h"
+#include "poller/shm/shared.h"
+
+#include <jansson.h>
+
+enum policy_command {
+    POLICY_RULE_ADD,
+    POLICY_RULE_DEL,
+    POLICY_RULE_LOAD,
+    POLICY_RULE_REPLACE,
+    POLICY_SLICE_ADD,
+    POLICY_SLICE_DEL,
+    POLICY_INTENT,
+    POLICY_OVERFLOW,
+    POLICY_COMMANDS,
+};
+
+enum { POLICY_MAX_BYTES = 64 << 20 };
+
+/* Once the ports are open. `port_rates` are in bits a second. 0 or a negative errno. */
+int policy_start(struct shared *shared, bool poller_is_process,
+                 const uint64_t port_rates[MAX_PORTS]);
+
+/* Once no engine runs. */
+void policy_stop(void);
+
+/* Takes text as any editor saves it. Returns what <udpdk/policy.h> says, or a negative errno. */
+int policy_run(enum policy_command command, const void *bytes, size_t size,
+               struct refusal *refusal);
+
+/* 0 or -ENOENT. */
+int policy_rule_counters(uint32_t id, uint64_t *packets, uint64_t *bytes);
+
+/* For the control socket: a page of the rules from an id on, and all the slices. */
+json_t *policy_list_rules(uint32_t from);
+json_t *policy_list_slices(void);

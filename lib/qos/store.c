@@ -1,0 +1,407 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/qos/store.h"
+
+#include "lib/qos/memory.h"
+#include "lib/qos/offload.h"
+#include "poller/qos/classifier.h"
+
+#include <rte_random.h>
+
+/* Twice the limit, so that all rules can be replaced at once. */
+enum { CHUNK_RULES = 2048, MAX_CHUNKS = 2 * MAX_RULES / CHUNK_RULES, RANK_OF_DROP = 1 << 15 };
+
+/* A rule, and what only this side needs. */
+struct entry {
+    struct rule rule;          /* its `born` is zero while it is free */
+    struct entry *next_listed; /* among the free ones, or those that the change concerns */
+    bool is_listed;
+};
+
+static struct store {
+    struct shared *shared;
+    struct rule_table *table;
+    struct entry *chunks[MAX_CHUNKS];
+    uint32_t made; /* ids run from 1 to this */
+    uint32_t kept; /* the same, before the change */
+    struct entry *unused;
+    struct entry *changed;
+    unsigned count;
+    unsigned staged_count; /* as it will be */
+    unsigned in_direction[DIRECTIONS];
+    unsigned in_shape[MAX_SHAPES]; /* linked ones */
+    unsigned in_slice[MAX_SLICES];
+} store;
+
+void store_start(struct shared *shared)
+{
+    store = (struct store){.shared = shared};
+    offload_start(shared);
+}
+
+void store_stop(void)
+{
+    for (unsigned i = 0; i < MAX_CHUNKS; i++)
+        policy_free(store.chunks[i]);
+    policy_free(store.table);
+    store = (struct store){0};
+}
+
+static struct entry *entry_of(uint32_t id)
+{
+    return &store.chunks[(id - 1) / CHUNK_RULES][(id - 1) % CHUNK_RULES];
+}
+
+static uint32_t next_generation(void)
+{
+    return load_relaxed(&store.table->generation) + 1;
+}
+
+static bool will_live(const struct rule *rule)
+{
+    return rule->born != 0 && load_relaxed(&rule->dies) == NEVER_DIES;
+}
+
+static struct entry *take_entry(void)
+{
+    struct entry *entry = store.unused;
+
+    if (entry) {
+        store.unused = entry->next_listed;
+        return entry;
+    }
+    if (store.made == MAX_CHUNKS * CHUNK_RULES)
+        return NULL;
+
+    struct entry **chunk = &store.chunks[store.made / CHUNK_RULES];
+
+    if (!*chunk && !(*chunk = policy_alloc(CHUNK_RULES * sizeof(**chunk))))
+        return NULL;
+    entry = entry_of(++store.made);
+    entry->rule.id = store.made;
+    return entry;
+}
+
+static void set_fate(struct rule *rule, bool lives)
+{
+    struct entry *entry = container_of(rule, struct entry, rule);
+
+    store_relaxed(&rule->dies, lives ? NEVER_DIES : next_generation());
+    store.staged_count += lives ? 1 : -1U;
+    if (!entry->is_listed) {
+        entry->next_listed = store.changed;
+        store.changed = entry;
+    }
+    entry->is_listed = true;
+}
+
+/* The used shape with this mask; else with `makes` an unused one that is given it; else -1. */
+static int find_shape(const union key_words *mask, bool makes)
+{
+    struct shape *shapes = store.table->shapes;
+    int unused = -1;
+
+    for (int i = MAX_SHAPES; i-- > 0;) {
+        if (store.in_shape[i] == 0)
+            unused = i;
+        else if (memcmp(shapes[i].mask.words, mask->words, sizeof(mask->words)) == 0)
+            return i;
+    }
+    if (!makes || unused < 0)
+        return -1;
+    shapes[unused].mask = *mask;
+    shapes[unused].word_count = 0;
+    for (unsigned word = 0; word < KEY_WORDS; word++)
+        if (mask->words[word])
+            shapes[unused].words[shapes[unused].word_count++] = (uint8_t)word;
+    return unused;
+}
+
+/* Between equal priorities a drop wins, and then the rule that asks for more bits. */
+static uint32_t rank_of(const struct rule_spec *spec)
+{
+    unsigned bits = 0;
+
+    for (unsigned word = 0; word < KEY_WORDS; word++)
+        bits += (unsigned)__builtin_popcountll(spec->mask.words[word]);
+    for (unsigned i = 0; i < RULE_RANGES; i++)
+        bits += (unsigned)__builtin_clz(spec->ranges[i].span * 2U + 1) - 15;
+    return (uint32_t)spec->priority << 16 | (spec->actions.which & ACTION_DROP ? RANK_OF_DROP : 0) |
+           bits;
+}
+
+static bool has_actions(const struct rule *rule, const struct rule_actions *actions)
+{
+    return memcmp(&rule->actions, actions, sizeof(*actions)) == 0;
+}
+
+struct kin {
+    struct rule *living; /* with the same match and priority */
+    struct rule *dying;  /* the same, with the same actions too */
+    unsigned alike;
+};
+
+static struct kin find_kin(const struct rule_spec *spec, unsigned shape)
+{
+    struct kin kin = {0};
+
+    for (struct rule *rule = load_relaxed(
+             &store.table->buckets[rules_bucket(rules_hash(store.table, shape, &spec->value))]);
+         rule; rule = load_relaxed(&rule->next)) {
+        if (rule->shape != shape ||
+            memcmp(rule->value.words, spec->value.words, sizeof(spec->value.words)) != 0)
+            continue;
+        kin.alike += will_live(rule);
+        if (rule->rank >> 16 != spec->priority ||
+            memcmp(rule->ranges, spec->ranges, sizeof(spec->ranges)) != 0 ||
+            (rule->actions.which == ACTION_COUNT) != (spec->actions.which == ACTION_COUNT))
+            continue;
+        if (will_live(rule))
+            kin.living = rule;
+        else if (has_actions(rule, &spec->actions))
+            kin.dying = rule;
+    }
+    return kin;
+}
+
+static void link_rule(struct rule *rule, const struct rule_spec *spec, unsigned shape)
+{
+    struct rule_table *table = store.table;
+
+    *rule = (struct rule){.born = next_generation(),
+                          .rank = rank_of(spec),
+                          .id = rule->id,
+                          .hash = rules_hash(table, shape, &spec->value),
+                          .shape = (uint8_t)shape,
+                          .actions = spec->actions,
+                          .value = spec->value};
+    memcpy(rule->ranges, spec->ranges, sizeof(rule->ranges));
+    for (unsigned i = 0; i < RULE_RANGES; i++)
+        rule->has_ranges |= spec->ranges[i].span != UINT16_MAX;
+    store_relaxed(&rule->next, load_relaxed(&table->buckets[rules_bucket(rule->hash)]));
+    store_release(&table->buckets[rules_bucket(rule->hash)], rule);
+    store.in_shape[shape]++;
+    store_release(&table->shapes[shape].is_used, true);
+    store_release(&table->shape_count, RTE_MAX(load_relaxed(&table->shape_count), shape + 1));
+}
+
+static bool provide_table(void)
+{
+    if (!store.table && sorters_provide(store.shared) == 0 &&
+        (store.table = policy_alloc(sizeof(*store.table))) != NULL)
+        store.table->seed = rte_rand();
+    return store.table != NULL;
+}
+
+#define NO_MEMORY \
+    "out of memory; with a poller process, reserve a hugepage more for each 10,000 rules"
+
+int store_add(const struct rule_spec *spec, struct refusal *refusal)
+{
+    if (!provide_table())
+        return REFUSE(refusal, ENOMEM, NO_MEMORY);
+
+    int shape = find_shape(&spec->mask, true);
+
+    if (shape < 0)
+        return REFUSE(refusal, ENOSPC,
+                      "rules can have %d different sets of fields, prefix lengths and masks, and "
+                      "this is one more",
+                      MAX_SHAPES);
+
+    struct kin kin = find_kin(spec, (unsigned)shape);
+
+    if (kin.living && has_actions(kin.living, &spec->actions))
+        return (int)kin.living->id;
+    if (!kin.living && store.staged_count == MAX_RULES)
+        return REFUSE(refusal, ENOSPC, "there can be %d rules, and this is one more", MAX_RULES);
+    if (!kin.living && kin.alike == MAX_ALIKE_RULES)
+        return REFUSE(
+            refusal, ENOSPC,
+            "%d rules can differ in only their port ranges and priority, and this is one more",
+            MAX_ALIKE_RULES);
+
+    struct entry *entry = kin.dying ? container_of(kin.dying, struct entry, rule) : take_entry();
+
+    if (!entry)
+        return REFUSE(refusal, ENOMEM, NO_MEMORY);
+    if (kin.living)
+        set_fate(kin.living, false);
+    if (!kin.dying)
+        link_rule(&entry->rule, spec, (unsigned)shape);
+    set_fate(&entry->rule, true);
+    return (int)entry->rule.id;
+}
+
+int store_remove(const struct rule_spec *spec)
+{
+    int shape = store.table ? find_shape(&spec->mask, false) : -1;
+    const struct rule *rule = shape < 0 ? NULL : find_kin(spec, (unsigned)shape).living;
+
+    return rule ? store_remove_id(rule->id) : 0;
+}
+
+int store_remove_id(uint32_t id)
+{
+    if (id == 0 || id > store.made || !will_live(&entry_of(id)->rule))
+        return 0;
+    set_fate(&entry_of(id)->rule, false);
+    return 1;
+}
+
+int store_remove_all(int slice)
+{
+    int count = 0;
+
+    for (uint32_t id = 1; id <= store.made; id++) {
+        const struct rule_actions *actions = &entry_of(id)->rule.actions;
+
+        if (slice < 0 || ((actions->which & ACTION_SLICE) && actions->slice == slice))
+            count += store_remove_id(id);
+    }
+    return count;
+}
+
+static void unlink_rule(struct rule *rule)
+{
+    _Atomic(struct rule *) *link = &store.table->buckets[rules_bucket(rule->hash)];
+
+    while (load_relaxed(link) != rule)
+        link = &load_relaxed(link)->next;
+    store_release(link, load_relaxed(&rule->next));
+    if (--store.in_shape[rule->shape] == 0)
+        store_relaxed(&store.table->shapes[rule->shape].is_used, false);
+}
+
+/* Taking the engines' locks also shows that none is still looking at what has been unlinked. */
+static bool tell_engines(void)
+{
+    if (!engine_lock(store.shared->engines[0]))
+        return false;
+    store.shared->policy.rules = store.table;
+    for (enum direction direction = 0; direction < DIRECTIONS; direction++)
+        store.shared->policy.has_rules[direction] = store.in_direction[direction] > 0;
+    sorters_follow_policy(store.shared);
+    engine_unlock(store.shared->engines[0]);
+    return true;
+}
+
+/* Frees those of the change that do not live. */
+static void sweep(void)
+{
+    bool has_dead = false;
+
+    for (struct entry *entry = store.changed; entry; entry = entry->next_listed) {
+        has_dead |= !will_live(&entry->rule);
+        if (!will_live(&entry->rule))
+            unlink_rule(&entry->rule);
+    }
+    if (has_dead)
+        tell_engines();
+    for (struct entry *entry; (entry = store.changed) != NULL;) {
+        store.changed = entry->next_listed;
+        entry->is_listed = false;
+        if (will_live(&entry->rule))
+            continue;
+        entry->rule.born = 0;
+        if (entry->rule.id <= store.kept) {
+            entry->next_listed = store.unused;
+            store.unused = entry;
+        }
+    }
+    store.staged_count = store.count;
+}
+
+static void account(const struct rule *rule, unsigned change)
+{
+    uint8_t either = store.table->shapes[rule->shape].mask.key.has & KEY_IS_SENT ? 0 : 1;
+    bool is_for_sent = rule->value.key.has & KEY_IS_SENT;
+
+    store.count += change;
+    store.in_direction[INBOUND] += either || !is_for_sent ? change : 0;
+    store.in_direction[OUTBOUND] += either || is_for_sent ? change : 0;
+    store.in_slice[rule->actions.slice] += rule->actions.which & ACTION_SLICE ? change : 0;
+}
+
+/* Calls `visit` for each rule that the change adds, or else for each that it removes. */
+static void for_changed(bool added, uint32_t generation, void (*visit)(const struct rule *))
+{
+    for (const struct entry *entry = store.changed; entry; entry = entry->next_listed)
+        if ((entry->rule.born == generation) == added && will_live(&entry->rule) == added)
+            visit(&entry->rule);
+}
+
+static void before_adding(const struct rule *rule)
+{
+    account(rule, 1);
+    offload_yield_to(rule);
+}
+
+static void after_removing(const struct rule *rule)
+{
+    account(rule, -1U);
+    offload_remove(rule, &store.table->shapes[rule->shape].mask);
+}
+
+static void after_adding(const struct rule *rule)
+{
+    offload_add(rule, &store.table->shapes[rule->shape].mask);
+}
+
+bool store_commit(void)
+{
+    if (!store.changed)
+        return true;
+
+    uint32_t generation = next_generation();
+
+    for_changed(true, generation, before_adding);
+    store_release(&store.table->generation, generation);
+
+    bool is_alive = tell_engines();
+
+    for_changed(false, generation, after_removing);
+    for_changed(true, generation, after_adding);
+    store.kept = store.made;
+    sweep();
+    return is_alive;
+}
+
+void store_roll_back(void)
+{
+    for (struct entry *entry = store.changed; entry; entry = entry->next_listed)
+        store_relaxed(&entry->rule.dies,
+                      entry->rule.born == next_generation() ? entry->rule.born : NEVER_DIES);
+    sweep();
+    store.made = store.kept;
+    for (unsigned i = MAX_CHUNKS; i-- > 0 && i * CHUNK_RULES >= store.made;) {
+        policy_free(store.chunks[i]);
+        store.chunks[i] = NULL;
+    }
+}
+
+unsigned store_count(void)
+{
+    return store.count;
+}
+
+unsigned store_slice_users(unsigned slice)
+{
+    return store.in_slice[slice];
+}
+
+const struct rule *store_next(uint32_t id)
+{
+    for (id = RTE_MAX(id, 1U); id <= store.made; id++)
+        if (will_live(&entry_of(id)->rule))
+            return &entry_of(id)->rule;
+    return NULL;
+}
+
+void store_describe(const struct rule *rule, struct rule_spec *spec)
+{
+    *spec = (struct rule_spec){.value = rule->value,
+                               .mask = store.table->shapes[rule->shape].mask,
+                               .priority = (uint16_t)(rule->rank >> 16),
+                               .actions = rule->actions};
+    memcpy(spec->ranges, rule->ranges, sizeof(spec->ranges));
+}

@@ -1,0 +1,233 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/base/runtime.h"
+
+#include "poller/base/unix_socket.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <libgen.h>
+#include <limits.h>
+#include <mntent.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum { BASE_SIZE = FOLDER_SIZE - NAME_SIZE, PRIVATE = 0700, CLAIM_TRIES = 8 };
+
+bool runtime_name_allows(char c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' ||
+           c == '_' || c == '.';
+}
+
+void runtime_prefix(const char *name, char *prefix, size_t size)
+{
+    snprintf(prefix, size, "udpdk-%s", name);
+}
+
+/* docs/programs.md states this rule, and udpdk-ctl follows it. */
+static void choose_base(char base[BASE_SIZE])
+{
+    const char *session = secure_getenv("XDG_RUNTIME_DIR");
+
+    if (geteuid() == 0 && access("/run", W_OK) == 0)
+        snprintf(base, BASE_SIZE, "/run/udpdk");
+    else if (!session || access(session, W_OK) < 0 ||
+             snprintf(base, BASE_SIZE, "%s/udpdk", session) >= BASE_SIZE)
+        snprintf(base, BASE_SIZE, "/tmp/udpdk-%u", geteuid());
+}
+
+/* The EAL's rule. It has no call to ask by before it has started. */
+static void dpdk_base(char path[PATH_MAX])
+{
+    const char *parent = getenv("RUNTIME_DIRECTORY");
+
+    if (!parent)
+        parent = getuid() == 0 ? "/var/run" : getenv("XDG_RUNTIME_DIR");
+    snprintf(path, PATH_MAX, "%s/dpdk", parent ? parent : "/tmp");
+}
+
+static int open_folder(int parent, const char *path)
+{
+    return openat(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+static void remove_matching(const char *folder, const char *pattern)
+{
+    int fd = open_folder(AT_FDCWD, folder);
+    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+
+    if (!entries) {
+        close_fd(&fd);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(entries)) != NULL;)
+        if (fnmatch(pattern, entry->d_name, 0) == 0)
+            unlinkat(fd, entry->d_name, 0);
+    closedir(entries);
+}
+
+static void remove_folder(const char *parent, const char *name)
+{
+    char path[2 * PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/%s", parent, name);
+    remove_matching(path, "*");
+    rmdir(path);
+}
+
+void runtime_remove_dpdk_files(const char *name)
+{
+    char prefix[NAME_MAX];
+    char text[PATH_MAX];
+    char line[PATH_MAX];
+    struct mntent mount;
+    FILE *mounts = setmntent("/proc/thread-self/mounts", "re");
+
+    runtime_prefix(name, prefix, sizeof(prefix));
+    snprintf(text, sizeof(text), "%smap_[0-9]*", prefix);
+    while (mounts && getmntent_r(mounts, &mount, line, sizeof(line)))
+        if (strcmp(mount.mnt_type, "hugetlbfs") == 0)
+            remove_matching(mount.mnt_dir, text);
+    if (mounts)
+        endmntent(mounts);
+
+    dpdk_base(text);
+    remove_folder(text, prefix);
+}
+
+/* Adds the instance's folder to dpdk_base(). */
+static const char *descend(char path[PATH_MAX + NAME_MAX], const char *name)
+{
+    runtime_prefix(name, stpcpy(path + strlen(path), "/"), NAME_MAX);
+    return path;
+}
+
+void runtime_forget_process(const char *name, pid_t pid)
+{
+    char path[PATH_MAX + NAME_MAX];
+    char pattern[NAME_MAX];
+
+    dpdk_base(path);
+    snprintf(pattern, sizeof(pattern), "mp_socket_%d_*", pid);
+    remove_matching(descend(path, name), pattern);
+}
+
+bool runtime_make_dpdk_folder(const char *name, char path[PATH_MAX + NAME_MAX])
+{
+    struct stat status;
+
+    dpdk_base(path);
+    mkdir(path, PRIVATE);
+    mkdir(descend(path, name), PRIVATE);
+    return lstat(path, &status) == 0 && status.st_uid == geteuid() &&
+           (status.st_mode & (S_IFMT | ACCESSPERMS)) == (S_IFDIR | PRIVATE) &&
+           access(path, W_OK) == 0;
+}
+
+size_t runtime_room_for_dpdk(char path[PATH_MAX])
+{
+    struct statvfs status;
+
+    dpdk_base(path);
+    if (access(path, F_OK) < 0)
+        *strrchr(path, '/') = '\0';
+    /* A file system without a limit reports no blocks. */
+    if (statvfs(path, &status) < 0 || status.f_blocks == 0)
+        return SIZE_MAX;
+    return status.f_bavail * status.f_frsize;
+}
+
+static void sweep(const char *base)
+{
+    DIR *entries = opendir(base);
+
+    for (const struct dirent *entry; entries && (entry = readdir(entries)) != NULL;) {
+        int folder = entry->d_name[0] == '.' ? -1 : open_folder(dirfd(entries), entry->d_name);
+
+        if (folder >= 0 && flock(folder, LOCK_EX | LOCK_NB) == 0) {
+            runtime_remove_dpdk_files(entry->d_name);
+            remove_folder(base, entry->d_name);
+        }
+        close_fd(&folder);
+    }
+    if (entries)
+        closedir(entries);
+}
+
+/* Locks the base, so that no sweep meets a folder that is made and not yet locked. */
+static int lock_base(const char *base)
+{
+    struct stat status;
+
+    if (mkdir(base, PRIVATE) < 0 && errno != EEXIST)
+        return -errno;
+
+    int fd = open_folder(AT_FDCWD, base);
+
+    if (fd < 0)
+        return -errno;
+    if (fstat(fd, &status) < 0 || status.st_uid != geteuid() || flock(fd, LOCK_EX) < 0) {
+        close(fd);
+        return -EACCES;
+    }
+    return fd;
+}
+
+static int claim_in(struct runtime *runtime, const char *base)
+{
+    int guard = lock_base(base);
+
+    if (guard < 0)
+        return guard;
+    sweep(base);
+    if (mkdirat(guard, runtime->name, PRIVATE) == 0)
+        runtime->lock = open_folder(guard, runtime->name);
+
+    int result = runtime->lock >= 0 && flock(runtime->lock, LOCK_EX) == 0 ? 0 : -errno;
+
+    flock(guard, LOCK_UN); /* a child forked meanwhile would keep it past the close */
+    close(guard);
+    return result;
+}
+
+int runtime_claim(struct runtime *runtime, const char *name)
+{
+    char base[BASE_SIZE];
+    int result = -ENOENT;
+
+    choose_base(base);
+    runtime->lock = -1;
+    snprintf(runtime->name, sizeof(runtime->name), "%s", name);
+    snprintf(runtime->folder, sizeof(runtime->folder), "%s/%.*s", base, NAME_SIZE - 1, name);
+    /* The last instance to end removes the base, perhaps just as we enter it. */
+    for (int i = 0; i < CLAIM_TRIES && result == -ENOENT; i++)
+        result = claim_in(runtime, base);
+    return result;
+}
+
+void runtime_release(struct runtime *runtime)
+{
+    char path[PATH_MAX];
+
+    if (runtime->lock < 0)
+        return;
+    runtime_remove_dpdk_files(runtime->name);
+    snprintf(path, sizeof(path), "%s", runtime->folder);
+
+    const char *base = dirname(path);
+
+    remove_folder(base, runtime->name);
+    if (rmdir(base) == 0) {
+        dpdk_base(path);
+        rmdir(path);
+    }
+    close_fd(&runtime->lock);
+}

@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The XDP program's exact drop rules. It drops only what the engine would: see wire/flow_key.c. */
+#pragma once
+
+#include "poller/bpf/packet.bpf.h"
+#include "poller/bpf/rules.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct xdp_rules));
+} udpdk_rules SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, RULES_MAX_DROPS);
+    __type(key, struct drop_key);
+    __type(value, struct drop_entry);
+} udpdk_drops SEC(".maps");
+
+enum {
+    VXLAN_PORT = 4789,
+    GENEVE_PORT = 6081,
+    GTPU_PORT = 2152,
+    VXLAN_HAS_VNI = 0x08,
+    GTPU_VERSION_1 = 3
+};
+
+/* VXLAN's header has the same size, with its flags first and its id last. */
+struct tunnel_header {
+    __u8 flags;
+    __u8 type;
+    __be16 length;
+    __be32 id;
+};
+
+/* NULL unless the packet is whole, and its UDP header is where it mostly is. */
+static __always_inline const struct tunnel_header *payload_of(const struct ethhdr *frame,
+                                                              const struct packet *packet)
+{
+    __u32 size = sizeof(*frame) + sizeof(struct udphdr) +
+                 (frame->h_proto == bpf_htons(ETH_P_8021Q) ? sizeof(struct vlan_tag) : 0) +
+                 (packet->is_ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr));
+
+    return packet->port && !packet->is_fragment ? (const void *)((const char *)frame + size) : 0;
+}
+
+static __always_inline void read_gtpu(const struct tunnel_header *header, const void *end,
+                                      const struct packet *carrier, struct drop_key *key)
+{
+    if (header && (const void *)(header + 1) <= end && header->flags >> 4 == GTPU_VERSION_1 &&
+        carrier->port != bpf_htons(VXLAN_PORT) && carrier->port != bpf_htons(GENEVE_PORT) &&
+        (carrier->port == bpf_htons(GTPU_PORT) || carrier->source_port == bpf_htons(GTPU_PORT)) &&
+        sizeof(struct udphdr) + sizeof(*header) + bpf_ntohs(header->length) <=
+            bpf_ntohs(carrier->udp_length)) {
+        key->teid = header->id;
+        key->fields |= DROP_BY_TEID;
+    }
+}
+
+static __always_inline void read_tunnels(const struct tunnel_header *header, const void *end,
+                                         const struct packet *packet, struct drop_key *key)
+{
+    const struct ethhdr *frame = (const void *)(header + 1);
+    struct packet inner;
+
+    read_gtpu(header, end, packet, key);
+    if (packet->port != bpf_htons(VXLAN_PORT) || (const void *)(frame + 1) > end ||
+        !(header->flags & VXLAN_HAS_VNI))
+        return;
+    key->vni = header->id & bpf_htonl(0xffffff00);
+    key->fields |= DROP_BY_VNI;
+    __builtin_memset(&inner, 0, sizeof(inner));
+    if (read_frame(frame, end, &inner))
+        read_gtpu(payload_of(frame, &inner), end, &inner, key);
+}
+
+static __always_inline struct drop_entry *find_drop(const struct drop_key *whole, __u32 fields)
+{
+    __u64 source = fields & DROP_BY_SOURCE ? ~0ULL : 0;
+    __u64 destination = fields & DROP_BY_DESTINATION ? ~0ULL : 0;
+    struct drop_key key = {
+        {whole->source[0] & source, whole->source[1] & source},
+        {whole->destination[0] & destination, whole->destination[1] & destination},
+        fields & DROP_BY_VNI ? whole->vni : 0,
+        fields & DROP_BY_TEID ? whole->teid : 0,
+        fields & DROP_BY_SOURCE_PORT ? whole->source_port : 0,
+        fields & DROP_BY_PORT ? whole->port : 0,
+        fields,
+    };
+
+    return fields & ~whole->fields ? 0 : bpf_map_lookup_elem(&udpdk_drops, &key);
+}
+
+static __always_inline bool is_for_a_tunnel(const struct xdp_rules *rules, __be16 port)
+{
+    for (int i = 0; i < RULES_TUNNEL_PORTS; i++)
+        if (rules->tunnel_ports[i] == port)
+            return true;
+    return false;
+}
+
+/* A global function is verified once, and not again for each path that leads to it. */
+int is_to_be_dropped(struct xdp_md *context);
+
+__attribute__((noinline)) int is_to_be_dropped(struct xdp_md *context)
+{
+    /* NOLINTBEGIN(performance-no-int-to-ptr): the kernel turns these into pointers. */
+    const struct ethhdr *frame = (const void *)(long)context->data;
+    const void *end = (const void *)(long)context->data_end;
+    /* NOLINTEND(performance-no-int-to-ptr) */
+    struct xdp_rules *rules = bpf_map_lookup_elem(&udpdk_rules, &(__u32){0});
+    struct packet packet;
+
+    __builtin_memset(&packet, 0, sizeof(packet));
+    if (!rules || (const void *)(frame + 1) > end || !read_frame(frame, end, &packet) ||
+        !payload_of(frame, &packet) || is_for_a_tunnel(rules, packet.port))
+        return false;
+
+    const struct datagram *datagram = &packet.datagram;
+    struct drop_key whole = {{datagram->source.halves[0], datagram->source.halves[1]},
+                             {datagram->destination.halves[0], datagram->destination.halves[1]},
+                             0,
+                             0,
+                             packet.source_port,
+                             packet.port,
+                             DROP_BY_SOURCE | DROP_BY_DESTINATION | DROP_BY_SOURCE_PORT |
+                                 DROP_BY_PORT};
+    __u64 shapes = rules->drop_shapes;
+
+    read_tunnels(payload_of(frame, &packet), end, &packet, &whole);
+    for (int i = 0; i < RULES_DROP_SHAPES && shapes; i++, shapes >>= 8) {
+        struct drop_entry *entry = find_drop(&whole, shapes & 0xff);
+
+        if (entry && entry->priority >= rules->drop_floor) {
+            __sync_fetch_and_add(&entry->packets, 1);
+            __sync_fetch_and_add(&entry->bytes, packet.length);
+            __sync_fetch_and_add(&rules->dropped, 1);
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sleeping until a port has a packet. Called without the engine's lock. */
+#pragma once
+
+#include "poller/engine/engine.h"
+
+#include <poll.h>
+
+/* Whether every port can end a sleep in this process. */
+bool watch_is_possible(const struct shared *shared);
+
+/* Whether that can be depended on. Drivers' receive interrupts vary too much, and only hasten. */
+bool watch_is_reliable(const struct shared *shared);
+
+/*
+ * Fills in a descriptor to sleep on for each port. False if packets have come meanwhile: do not
+ * sleep then. Call watch_end() either way.
+ */
+bool watch_begin(struct engine *engine, struct pollfd *fds);
+void watch_end(struct engine *engine, const struct pollfd *fds);

@@ -1,0 +1,260 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/qos/classifier.h"
+
+#include "poller/net/deliver.h"
+#include "poller/net/output.h"
+#include "poller/net/split.h"
+#include "poller/qos/overflow.h"
+
+enum { DSCP_SHIFT = 2, ECN_BITS = 3, DSCPS_TO_A_LANE = 8 };
+
+/* The stage stays on while anything waits in it, which newer packets would otherwise pass. */
+static void follow_policy(struct engine *engine)
+{
+    const struct policy *policy = &engine->shared->policy;
+    bool holds = policy->has_slices || (engine->sorter && engine->sorter->busy_outlets);
+    bool paces_a_port = false;
+
+    for (unsigned port = 0; port < MAX_PORTS; port++)
+        paces_a_port |= policy->port_paces[port].cost != 0;
+    engine->sorts_input = holds || policy->has_rules[INBOUND] || policy->spread_count > 0 ||
+                          policy_has_overflow(policy);
+    engine->sorts_output = holds || policy->has_rules[OUTBOUND] || paces_a_port;
+}
+
+void sorters_follow_policy(struct shared *shared)
+{
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        follow_policy(shared->engines[i]);
+}
+
+/* `skipped` is how much of the UDP header the mbuf still has. */
+static void find_key(const struct shared *shared, struct rte_mbuf *mbuf,
+                     const struct udp_header *ports, size_t skipped, struct flow_key *key)
+{
+    const struct packet *packet = packet_of(mbuf);
+    const struct interface *interface = &shared->interfaces.entries[packet->interface];
+
+    *key = (struct flow_key){
+        .outer = {packet->source, packet->destination, ntohs(ports->source_port),
+                  ntohs(ports->destination_port), IPPROTO_UDP, packet->tos >> DSCP_SHIFT,
+                  LEVEL_IP | LEVEL_PORTS | (ip_is_v4(&packet->source) ? 0 : LEVEL_IPV6), 0},
+        .vlan = interface->vlan,
+    };
+    if (unlikely(interface->is_overlay)) {
+        key->vni = shared->tunnels.entries[interface->tunnel].vni;
+        key->has = KEY_VNI;
+    }
+    flow_key_look_inside(key, rte_pktmbuf_mtod_offset(mbuf, void *, skipped),
+                         mbuf->data_len - skipped, mbuf->pkt_len - skipped);
+}
+
+static uint8_t lane_by_dscp(const struct flow_key *key)
+{
+    return (key->inner.has ? key->inner.dscp : key->outer.dscp) / DSCPS_TO_A_LANE;
+}
+
+/* Tags the packet, and sets its DSCP. Returns what its rule asks for. */
+static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf,
+                                    const union key_words *words, size_t skipped)
+{
+    const struct flow_key *key = &words->key;
+    const struct policy *policy = &engine->shared->policy;
+    struct packet *packet = packet_of(mbuf);
+    struct tag *tag = tag_of(mbuf);
+    const struct rule *rule = NULL;
+
+    packet->flags |= PACKET_SORTED;
+    *tag = (struct tag){
+        .lane = lane_by_dscp(key),
+        .header_size = (uint8_t)(ip_header_size(ip_family_of(&packet->source)) +
+                                 sizeof(struct udp_header) - skipped),
+    };
+    if (policy->has_rules[key->has & KEY_IS_SENT ? OUTBOUND : INBOUND])
+        rule = rules_apply(policy->rules, words, tagged_bytes(mbuf),
+                           engine->shared->engine_count == 1);
+    if (!rule)
+        return (struct rule_actions){0};
+    tag->slice = rule->actions.slice;
+    tag->lane = rule->actions.which & ACTION_LANE ? rule->actions.lane : tag->lane;
+    if (rule->actions.which & ACTION_DSCP)
+        packet->tos = (uint8_t)(rule->actions.dscp << DSCP_SHIFT | (packet->tos & ECN_BITS));
+    return rule->actions;
+}
+
+/* Rules are about UDP. What raw sockets send and receive is in the default slice. */
+static void tag_raw(struct rte_mbuf *mbuf)
+{
+    packet_of(mbuf)->flags |= PACKET_SORTED;
+    *tag_of(mbuf) = (struct tag){.bucket = SPREAD_NO_BUCKET,
+                                 .lane = (packet_of(mbuf)->tos >> DSCP_SHIFT) / DSCPS_TO_A_LANE};
+}
+
+static void sort_raw_input(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+{
+    const struct packet *packet = packet_of(mbuf);
+    /* Without ports, so that a flow's fragments go with it. */
+    struct flow_key key = {.outer = {.source = packet->source, .destination = packet->destination}};
+
+    tag_raw(mbuf);
+    if (channel->spread)
+        spread_input(engine, channel, mbuf, &key);
+    else
+        outlet_to_socket(engine, channel, mbuf);
+}
+
+FAST_PATH SLOW_PATH void sort_input(struct engine *engine, struct channel *channel,
+                                    struct rte_mbuf *mbuf)
+{
+    struct shared *shared = engine->shared;
+    struct packet *packet = packet_of(mbuf);
+    struct udp_header ports = {packet->queued.source_port, channel->binding.local.port, 0, 0};
+    union key_words words;
+
+    if (channel->binding.protocol) {
+        sort_raw_input(engine, channel, mbuf);
+        return;
+    }
+    find_key(shared, mbuf, &ports, 0, &words.key);
+
+    struct rule_actions actions = classify(engine, mbuf, &words, 0);
+    bool is_unicast = packet->kind == DESTINATION_LOCAL;
+    struct binding *named =
+        (actions.which & ACTION_SOCKET) && is_unicast
+            ? switch_member(&shared->l4_switch, &channel->binding, actions.socket)
+            : NULL;
+
+    if (unlikely(actions.which & ACTION_DROP)) {
+        drop(&engine->drops, DROP_RULE, mbuf);
+        return;
+    }
+    if (unlikely(policy_has_overflow(&shared->policy)))
+        overflow_consider(&shared->policy, mbuf, &words.key);
+    if (unlikely(named)) {
+        channel = container_of(named, struct channel, binding);
+        deliver_readdress(channel, mbuf);
+    }
+    tag_of(mbuf)->bucket = SPREAD_NO_BUCKET;
+    if (channel->spread && is_unicast && !named)
+        spread_input(engine, channel, mbuf, &words.key);
+    else
+        outlet_to_socket(engine, channel, mbuf);
+}
+
+SLOW_PATH bool sort_stray(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    union key_words words;
+
+    find_key(engine->shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *),
+             sizeof(struct udp_header), &words.key);
+    if (!(classify(engine, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP))
+        return false;
+    drop(&engine->drops, DROP_RULE, mbuf);
+    return true;
+}
+
+static void find_output_key(const struct shared *shared, struct rte_mbuf *mbuf,
+                            struct flow_key *key)
+{
+    find_key(shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *), sizeof(struct udp_header),
+             key);
+    key->has |= KEY_IS_SENT;
+}
+
+/* False if a rule has dropped it. */
+static bool classify_output(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    union key_words words;
+
+    find_output_key(engine->shared, mbuf, &words.key);
+    if (!(classify(engine, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP))
+        return true;
+    output_drop(engine, DROP_RULE, mbuf);
+    return false;
+}
+
+/* Gives a send that is yet to be split the slice and lane of its first segment. */
+static void tag_as_first_segment(const struct shared *shared, struct rte_mbuf *mbuf)
+{
+    union key_words words;
+
+    find_output_key(shared, mbuf, &words.key);
+
+    const struct rule *rule = shared->policy.has_rules[OUTBOUND]
+                                  ? rules_apply(shared->policy.rules, &words, 0, false)
+                                  : NULL;
+    bool names_lane = rule && (rule->actions.which & ACTION_LANE);
+
+    *tag_of(mbuf) =
+        (struct tag){.slice = rule ? rule->actions.slice : 0,
+                     .lane = names_lane ? rule->actions.lane : lane_by_dscp(&words.key)};
+}
+
+/* Each may be another user's. */
+static bool sort_segments(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
+{
+    struct rte_mbuf *segments[MAX_PIECES];
+    unsigned count = split_into_segments(mbuf, segments);
+
+    for (unsigned i = 0; i < count; i++)
+        if (classify_output(engine, segments[i]))
+            outlet_add_for_port(engine, segments[i], pushes_out);
+    return count > 0;
+}
+
+SLOW_PATH bool sort_pushing_out(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    if (!engine->shared->policy.has_slices)
+        return false;
+    if (packet_of(mbuf)->flags & PACKET_SEGMENTED)
+        return sort_segments(engine, mbuf, true);
+    outlet_add_for_port(engine, mbuf, true);
+    return true;
+}
+
+SLOW_PATH bool sort_output(struct engine *engine, struct rte_mbuf *mbuf)
+{
+    if (packet_of(mbuf)->flags & PACKET_SEGMENTED) {
+        tag_as_first_segment(engine->shared, mbuf);
+        return outlet_port_admits(engine, mbuf) && sort_segments(engine, mbuf, false);
+    }
+    if (packet_of(mbuf)->flags & PACKET_RAW)
+        tag_raw(mbuf);
+    /* One that had to wait for room comes again. */
+    if (!(packet_of(mbuf)->flags & PACKET_SORTED) && !classify_output(engine, mbuf))
+        return true;
+    return outlet_to_port(engine, mbuf);
+}
+
+SLOW_PATH void sorter_serve(struct engine *engine)
+{
+    struct sorter *sorter = engine->sorter;
+
+    for (uint32_t left = sorter->busy_spreads; left; left &= left - 1)
+        spread_serve(engine, &sorter->spreads[__builtin_ctz(left)]);
+    sorter->needs_poller = sorter->busy_spreads != 0;
+    for (uint64_t left = sorter->busy_outlets; left; left &= left - 1)
+        sorter->needs_poller |= outlet_serve(engine, &sorter->outlets[__builtin_ctzll(left)]);
+}
+
+SLOW_PATH void sorter_run_timers(struct engine *engine)
+{
+    for (unsigned i = 0; i < MAX_SPREADS; i++)
+        spread_watch_load(engine, &engine->sorter->spreads[i]);
+    for (unsigned i = MAX_PORTS; i < MAX_OUTLETS; i++)
+        overflow_ease(&engine->sorter->outlets[i].overflow);
+    follow_policy(engine);
+}
+
+void sorters_forget_channel(struct shared *shared, struct channel *channel)
+{
+    if (!shared->engines[0]->sorter)
+        return;
+    if (channel->spread)
+        spreads_hand_on(shared, channel);
+    for (unsigned i = 0; i < shared->engine_count; i++) {
+        struct packet_list left = outlet_close(shared->engines[i], channel);
+
+        packet_list_drop(&left, &shared->engines[i]->drops, DROP_SOCKET_CLOSED);
+    }
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/shm/drop.h"
+
+#include "poller/shm/tap.h"
+
+static const struct {
+    const char *name;
+    const char *meaning;
+} reasons[DROP_REASON_COUNT] = {
+#define X(id, name, meaning) {name, meaning},
+    DROP_REASONS(X)
+#undef X
+};
+
+SLOW_PATH void drop(struct drop_counters *counters, enum drop_reason reason, struct rte_mbuf *mbuf)
+{
+    counters->count[reason]++;
+    if (counters->tap)
+        tap_drop(counters->tap, reason, mbuf);
+    rte_pktmbuf_free(mbuf);
+}
+
+const char *drop_name(enum drop_reason reason)
+{
+    return reasons[reason].name;
+}
+
+const char *drop_meaning(enum drop_reason reason)
+{
+    return reasons[reason].meaning;
+}

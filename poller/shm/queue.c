@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/shm/queue.h"
+
+#include "poller/base/heap.h"
+
+enum { MAX_SLOTS = 1 << 16 }; /* more than any pool has buffers */
+
+struct rte_ring *queue_ring_create(uint32_t limit)
+{
+    /* A slot for the datagram that crosses the limit, one for a cork's, and one never used. */
+    unsigned slots = RTE_MIN(rte_align32pow2(limit / QUEUE_BUFFER_CHARGE + 3), (uint32_t)MAX_SLOTS);
+    /* Not rte_ring_create(): it takes a memzone, and DPDK has too few for all our sockets. */
+    struct rte_ring *ring = heap_alloc((size_t)rte_ring_get_memsize(slots));
+
+    if (ring)
+        rte_ring_init(ring, "udpdk", slots, RING_F_SP_ENQ | RING_F_SC_DEQ);
+    return ring;
+}
+
+struct rte_ring *queue_adopt_ring(struct queue *queue, struct rte_ring *ring)
+{
+    struct rte_ring *old = queue->ring;
+    void *object;
+
+    if (old && rte_ring_get_size(old) >= rte_ring_get_size(ring))
+        return ring;
+    while (old && rte_ring_sc_dequeue(old, &object) == 0)
+        rte_ring_sp_enqueue(ring, object);
+    queue->ring = ring;
+    return old;
+}
+
+SLOW_PATH struct rte_mbuf *queue_peek(struct queue *queue)
+{
+    void *object = NULL;
+
+    if (queue->ring && rte_ring_dequeue_burst_start(queue->ring, &object, 1, NULL) > 0)
+        rte_ring_dequeue_finish(queue->ring, 0);
+    return object;
+}
+
+bool queue_push_anyway(struct queue *queue, struct rte_mbuf *mbuf)
+{
+    uint32_t bytes = mbuf->pkt_len;
+    uint16_t buffers = mbuf->nb_segs;
+
+    if (rte_ring_sp_enqueue(queue->ring, mbuf) != 0)
+        return false;
+    queue_tally_add(&queue->in, 1, bytes, buffers);
+    return true;
+}
+
+void queue_reset(struct queue *queue)
+{
+    queue->ring = NULL;
+    store_relaxed(&queue->limit, QUEUE_DEFAULT_LIMIT);
+    queue_tally_reset(&queue->in);
+    queue_tally_reset(&queue->out);
+    queue_tally_reset(&queue->direct);
+}
+
+void queue_purge(struct queue *queue, struct drop_counters *counters)
+{
+    for (struct rte_mbuf *mbuf; (mbuf = queue_pop(queue)) != NULL;)
+        drop(counters, DROP_SOCKET_CLOSED, mbuf);
+    spill_purge(&queue->spill, counters);
+}

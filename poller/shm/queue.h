@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * One direction of a socket: a single-producer, single-consumer ring of datagrams, and the
+ * accounting behind SO_RCVBUF and SO_SNDBUF. The engine is one end and the application the other.
+ */
+#pragma once
+
+#include "poller/base/atomic.h"
+#include "poller/shm/drop.h"
+#include "poller/shm/spill.h"
+
+#include <rte_prefetch.h>
+#include <rte_ring.h>
+#include <stdalign.h>
+#include <stdbool.h>
+
+enum {
+    QUEUE_DEFAULT_LIMIT = 212992,
+    /* For a datagram. Linux charges more for an sk_buff, so a queue holds at least as much. */
+    QUEUE_BUFFER_CHARGE = 512,
+};
+
+/* What has passed one end. Each has one writer, so neither end needs an atomic operation. */
+struct queue_tally {
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t datagrams;
+    _Atomic uint64_t bytes;
+    _Atomic uint64_t buffers;
+    _Atomic uint64_t finished; /* see channel_note_finished() */
+};
+
+struct queue {
+    struct rte_ring *ring; /* NULL until needed; replaced only with both ends locked */
+    _Atomic uint32_t limit;
+    uint32_t wake_bit;         /* see wake.h; never changes */
+    _Atomic uint32_t sleepers; /* application threads asleep on this queue */
+    uint8_t outlet;            /* its place in the engine's sorter, or zero */
+    struct spill spill;        /* of a receive queue; the tallies include it */
+    struct queue_tally in;
+    struct queue_tally out;
+    struct queue_tally direct; /* datagrams that never entered the ring */
+};
+
+/* A ring large enough for `limit` bytes of datagrams, or NULL. Release it with heap_free(). */
+struct rte_ring *queue_ring_create(uint32_t limit);
+
+/* Moves the queue onto `ring` unless its own is as large. Returns the ring that is left over. */
+struct rte_ring *queue_adopt_ring(struct queue *queue, struct rte_ring *ring);
+
+/* Makes an empty queue as new. A poll() may be looking at it. */
+void queue_reset(struct queue *queue);
+
+void queue_purge(struct queue *queue, struct drop_counters *counters);
+
+static inline void queue_tally_reset(struct queue_tally *tally)
+{
+    store_relaxed(&tally->datagrams, 0);
+    store_relaxed(&tally->bytes, 0);
+    store_relaxed(&tally->buffers, 0);
+    store_relaxed(&tally->finished, 0);
+}
+
+static inline void queue_tally_add(struct queue_tally *tally, uint64_t datagrams, uint64_t bytes,
+                                   uint64_t buffers)
+{
+    counter_add(&tally->bytes, bytes);
+    counter_add(&tally->buffers, buffers);
+    counter_add(&tally->datagrams, datagrams);
+}
+
+/* The consumer can count a datagram before its producer has, so the difference may be negative. */
+static inline uint64_t tally_difference(const _Atomic uint64_t *in, const _Atomic uint64_t *out)
+{
+    uint64_t taken = load_acquire(out);
+    int64_t difference = (int64_t)(load_acquire(in) - taken);
+
+    return difference > 0 ? (uint64_t)difference : 0;
+}
+
+/* These four read no ring, so any thread may call them without a lock. */
+
+static inline uint64_t queue_length(const struct queue *queue)
+{
+    return tally_difference(&queue->in.datagrams, &queue->out.datagrams);
+}
+
+static inline uint64_t queue_buffers(const struct queue *queue)
+{
+    return tally_difference(&queue->in.buffers, &queue->out.buffers);
+}
+
+static inline uint64_t queue_charge(const struct queue *queue)
+{
+    return tally_difference(&queue->in.bytes, &queue->out.bytes) +
+           queue_length(queue) * QUEUE_BUFFER_CHARGE;
+}
+
+/* As in Linux, the datagram that crosses the limit is let in, so any size fits an empty queue. */
+static inline bool queue_has_room(const struct queue *queue)
+{
+    return queue_charge(queue) < load_relaxed(&queue->limit);
+}
+
+/* One ring operation. Returns how many of the datagrams had room. */
+static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *mbufs,
+                                  unsigned count)
+{
+    int64_t room = (int64_t)load_relaxed(&queue->limit) - (int64_t)queue_charge(queue);
+    uint64_t bytes = 0;
+    uint64_t buffers = 0;
+    unsigned taken = 0;
+
+    /* Once they are in the ring, the mbufs are the consumer's. */
+    for (; taken < count && (int64_t)(bytes + (uint64_t)taken * QUEUE_BUFFER_CHARGE) < room;
+         taken++) {
+        bytes += mbufs[taken]->pkt_len;
+        buffers += mbufs[taken]->nb_segs;
+    }
+    if (taken == 0 || !rte_ring_sp_enqueue_bulk(queue->ring, (void *const *)mbufs, taken, NULL))
+        return 0;
+    queue_tally_add(&queue->in, taken, bytes, buffers);
+    return taken;
+}
+
+/* Whatever the limit. False if the ring itself is full. */
+bool queue_push_anyway(struct queue *queue, struct rte_mbuf *mbuf);
+
+/* NULL if the ring is empty. */
+static inline struct rte_mbuf *queue_pop(struct queue *queue)
+{
+    enum { LOOK_AHEAD = 4 };
+    struct rte_ring_zc_data slots;
+
+    if (!queue->ring || rte_ring_dequeue_zc_burst_start(queue->ring, LOOK_AHEAD, &slots, NULL) == 0)
+        return NULL;
+
+    struct rte_mbuf *const *waiting = slots.ptr1;
+    struct rte_mbuf *mbuf = waiting[0];
+
+    /* In a long queue they have left the cache. */
+    if (slots.n1 == LOOK_AHEAD) {
+        rte_prefetch0(waiting[LOOK_AHEAD - 1]);
+        rte_prefetch0(&waiting[LOOK_AHEAD - 1]->next);
+        rte_prefetch0(waiting[LOOK_AHEAD - 1] + 1);
+        rte_prefetch0(rte_pktmbuf_mtod(waiting[1], void *));
+    }
+    rte_ring_dequeue_zc_finish(queue->ring, 1);
+    queue_tally_add(&queue->out, 1, mbuf->pkt_len, mbuf->nb_segs);
+    return mbuf;
+}
+
+/* The datagram that queue_pop() would return. */
+struct rte_mbuf *queue_peek(struct queue *queue);

@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The part of a socket that the engine sees. */
+#pragma once
+
+#include "poller/base/clock.h"
+#include "poller/shm/groups.h"
+#include "poller/shm/packet.h"
+#include "poller/shm/queue.h"
+#include "poller/shm/switch.h"
+#include "poller/shm/wake.h"
+
+#include <sys/queue.h>
+
+/* The options that are on or off, and how far the socket is shut down. */
+enum socket_flag {
+    FLAG_BROADCAST = 1 << 0,
+    FLAG_TIMESTAMP = 1 << 1,
+    FLAG_TIMESTAMP_NS = 1 << 2,
+    FLAG_RXQ_OVFL = 1 << 3,
+    FLAG_GRO = 1 << 4,
+    FLAG_CORK = 1 << 5,
+    FLAG_IP_PKTINFO = 1 << 6,
+    FLAG_IP_RECVTOS = 1 << 7,
+    FLAG_IP_RECVTTL = 1 << 8,
+    FLAG_IP_RECVERR = 1 << 9,
+    FLAG_IP_MULTICAST_LOOP = 1 << 10,
+    FLAG_IP_MULTICAST_ALL = 1 << 11,
+    FLAG_IPV6_RECVPKTINFO = 1 << 12,
+    FLAG_IPV6_RECVTCLASS = 1 << 13,
+    FLAG_IPV6_RECVHOPLIMIT = 1 << 14,
+    FLAG_IPV6_RECVERR = 1 << 15,
+    FLAG_IPV6_MULTICAST_LOOP = 1 << 16,
+    FLAG_IPV6_MULTICAST_ALL = 1 << 17,
+    FLAG_IPV6_DONTFRAG = 1 << 18,
+    FLAG_SHUT_READ = 1 << 19,
+    FLAG_SHUT_WRITE = 1 << 20,
+    FLAG_HDRINCL = 1 << 21,
+    FLAG_SELECT_ERR_QUEUE = 1 << 22,
+    FLAG_KEEPS_STAMP = 1 << 23, /* SIOCGSTAMP has been asked; set without the engine's lock */
+
+    FLAGS_WITH_CONTROL_MESSAGES = FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS | FLAG_RXQ_OVFL | FLAG_GRO |
+                                  FLAG_IP_PKTINFO | FLAG_IP_RECVTOS | FLAG_IP_RECVTTL |
+                                  FLAG_IPV6_RECVPKTINFO | FLAG_IPV6_RECVTCLASS |
+                                  FLAG_IPV6_RECVHOPLIMIT,
+};
+
+/* The options that are numbers. */
+struct socket_settings {
+    struct family_settings {
+        int ttl;
+        int multicast_ttl;
+        int tos;
+        int mtu_discovery; /* IP_PMTUDISC_..., which IPV6_PMTUDISC_... equal */
+        int multicast_device;
+    } of[FAMILY_COUNT];
+    in_addr_t multicast_source;
+    int segment_size;
+    int steering;
+    int pushes_out;
+    int ipv6_mtu;      /* zero: the path's */
+    int prefix_length; /* for the next bind; -1: none */
+};
+
+/* Beside a time, `stamp_ns` may say that a datagram has been received, or that the twin knows. */
+enum { STAMP_UNTIMED = 0, STAMP_NOT_OURS = -1 };
+
+struct channel {
+    struct queue rx; /* the first engine's; it has the sleepers for all */
+    struct queue tx;
+    _Atomic uint64_t read_at; /* when the application last asked for a datagram */
+    _Atomic int64_t stamp_ns; /* for SIOCGSTAMP: when the last one that it received had come */
+
+    /* Set under the engine's lock, and read without it. */
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t flags;
+    _Atomic int error; /* SO_ERROR; whoever reports it exchanges it for zero */
+    _Atomic uint32_t error_count;
+    _Atomic uint32_t beacons; /* its own, and those of the sets that watch it */
+    _Atomic bool owes_room;   /* a send has failed with EAGAIN, and it has a beacon */
+    uint8_t tenant;           /* whose socket it is, or zero; see tenant.h */
+    _Atomic uint8_t spread;   /* one more than its place in the sorters, or zero */
+    LIST_HEAD(, watch) watches;
+    unsigned rx_count;     /* these two never change */
+    struct queue *more_rx; /* the other engines' */
+
+    /* Under the engine's lock. The first two change only with the socket's own lock held too. */
+    struct binding binding;
+    struct socket_settings settings;
+    struct membership_list memberships;
+    struct packet_list errors;
+    struct beacon beacon;
+    STAILQ_ENTRY(channel) next_sender;
+    bool is_sender; /* on the engine's list of channels with datagrams to send */
+    _Atomic uint64_t rx_dropped;
+};
+
+STAILQ_HEAD(channel_list, channel);
+
+static inline bool channel_has(const struct channel *channel, uint32_t any_of_flags)
+{
+    return load_relaxed(&channel->flags) & any_of_flags;
+}
+
+static inline struct queue *channel_rx(const struct channel *channel, unsigned engine)
+{
+    return likely(engine == 0) ? (struct queue *)&channel->rx : &channel->more_rx[engine - 1];
+}
+
+/* Over all of its receive queues. Any thread may call these without a lock. */
+
+static inline uint64_t channel_rx_length(const struct channel *channel)
+{
+    uint64_t length = queue_length(&channel->rx);
+
+    for (unsigned i = 1; unlikely(i < channel->rx_count); i++)
+        length += queue_length(channel_rx(channel, i));
+    return length;
+}
+
+static inline uint64_t channel_rx_taken(const struct channel *channel)
+{
+    uint64_t taken = 0;
+
+    for (unsigned i = 0; i < channel->rx_count; i++)
+        taken += load_relaxed(&channel_rx(channel, i)->out.datagrams);
+    return taken;
+}
+
+/* For a reader that asks for more, and so is done with what it has taken. Steering waits for that.
+ */
+static inline void channel_note_finished(struct channel *channel)
+{
+    for (unsigned i = 0; unlikely(load_relaxed(&channel->spread)) && i < channel->rx_count; i++)
+        store_release(&channel_rx(channel, i)->out.finished,
+                      load_relaxed(&channel_rx(channel, i)->out.datagrams));
+}
+
+/* The time of day, if the socket asks for timestamps. Else zero. */
+static inline uint64_t channel_stamp(const struct channel *channel)
+{
+    return unlikely(channel_has(channel, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS | FLAG_KEEPS_STAMP))
+               ? clock_real_ns()
+               : 0;
+}
