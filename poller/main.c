@@ -63,11 +63,11 @@ static void *follow_application(void *unused)
     while (await_request(&request, &fd)) {
         if (request.verb == POLLER_SYNC_LINKS)
             sync_links();
-        else if (request.verb == POLLER_TAKE_BELL)
-            bells.numbered[request.bell] = fd;
+        else if (request.verb == POLLER_TAKE_DOORBELL)
+            doorbells.numbered[request.doorbell] = fd;
         else
-            close(atomic_exchange(&bells.numbered[request.bell], -1));
-        tell(request.verb == POLLER_TAKE_BELL && fd < 0 ? "out of descriptors" : POLLER_OK);
+            close(atomic_exchange(&doorbells.numbered[request.doorbell], -1));
+        tell(request.verb == POLLER_TAKE_DOORBELL && fd < 0 ? "out of descriptors" : POLLER_OK);
     }
     runtime_release(&runtime);
     _exit(EXIT_SUCCESS);
@@ -102,8 +102,8 @@ static _Noreturn void attach(const char *folder, const char *address, int argc, 
     atomic_store(&is_attached, true);
     clock_calibrate();
     for (unsigned i = 0; i < shared->engine_count; i++)
-        bells.pollers[i] = POLLER_FD_OWN_BELLS + (int)i;
-    bells.watcher = POLLER_FD_WATCHER_BELL;
+        doorbells.pollers[i] = POLLER_FD_OWN_DOORBELLS + (int)i;
+    doorbells.watcher = POLLER_FD_WATCHER_DOORBELL;
     spill_memory_attach(POLLER_FD_SPILL_MEMORY);
     engine_lock_as_poller();
     for (unsigned i = 1; i < shared->loop_count; i++)

@@ -51,7 +51,7 @@ struct udpdk_buffer {
 
     /** udpdk's own. */
     void *handle;
-    uint64_t ticket;
+    uint64_t cookie;
 
     /** The interface that it came by, as udpdk_if_nametoindex() has it. Zero if it is new. If
      * the kernel took it, that needs IP_PKTINFO or IPV6_RECVPKTINFO, and is else zero. */

@@ -57,12 +57,12 @@ void request_sync_links(void)
     ask((struct poller_request){.verb = POLLER_SYNC_LINKS}, -1);
 }
 
-int request_take_bell(unsigned bell, int fd)
+int request_take_doorbell(unsigned doorbell, int fd)
 {
-    return ask((struct poller_request){POLLER_TAKE_BELL, bell}, fd) ? 0 : -EMFILE;
+    return ask((struct poller_request){POLLER_TAKE_DOORBELL, doorbell}, fd) ? 0 : -EMFILE;
 }
 
-void request_drop_bell(unsigned bell)
+void request_drop_doorbell(unsigned doorbell)
 {
-    ask((struct poller_request){POLLER_DROP_BELL, bell}, -1);
+    ask((struct poller_request){POLLER_DROP_DOORBELL, doorbell}, -1);
 }

@@ -13,6 +13,6 @@ int request_await_answer(int lifeline, char *reason, size_t size);
 /* Returns once its drivers have seen their links' present state. */
 void request_sync_links(void);
 
-/* Gives it a copy of a numbered bell. 0 or -EMFILE. */
-int request_take_bell(unsigned bell, int fd);
-void request_drop_bell(unsigned bell);
+/* Gives it a copy of a numbered doorbell. 0 or -EMFILE. */
+int request_take_doorbell(unsigned doorbell, int fd);
+void request_drop_doorbell(unsigned doorbell);

@@ -33,35 +33,36 @@ static bool strike_off(struct holdings *holdings, const void *entry)
     return false;
 }
 
-static void *allocate(struct lease *lease, size_t size)
+static void *allocate(struct client_state *client_state, size_t size)
 {
-    void *memory = make_room(&lease->memory) ? heap_alloc(size) : NULL;
+    void *memory = make_room(&client_state->memory) ? heap_alloc(size) : NULL;
 
     if (memory)
-        lease->memory.entries[lease->memory.count++] = memory;
+        client_state->memory.entries[client_state->memory.count++] = memory;
     return memory;
 }
 
-static int start_beacon(struct lease *lease, const struct tenant_request *request, int fd)
+static int start_readyfd(struct client_state *client_state, const struct client_request *request,
+                         int fd)
 {
-    int result = fd < 0 || !make_room(&lease->beacons)
+    int result = fd < 0 || !make_room(&client_state->readyfds)
                      ? -EMFILE
-                     : beacon_start(lease->shared->engines[0], request->pointer,
-                                    (unsigned)request->first, descriptor_hide(fd));
+                     : readyfd_start(client_state->shared->engines[0], request->pointer,
+                                     (unsigned)request->first, descriptor_hide(fd));
 
     if (result == 0)
-        lease->beacons.entries[lease->beacons.count++] = request->pointer;
+        client_state->readyfds.entries[client_state->readyfds.count++] = request->pointer;
     return result;
 }
 
-static int lend_sleeper_bell(struct lease *lease, int *fd)
+static int lend_sleeper_doorbell(struct client_state *client_state, int *fd)
 {
-    int index = sleeper_bell_take(&lease->shared->sleepers);
+    int index = sleeper_doorbell_take(&client_state->shared->sleepers);
 
     if (index < 0)
         return -EMFILE;
-    lease->has_sleeper_bell[index] = true;
-    *fd = bells.numbered[BELL_OF_FIRST_SLEEPER + index];
+    client_state->has_sleeper_doorbell[index] = true;
+    *fd = doorbells.numbered[DOORBELL_OF_FIRST_SLEEPER + index];
     return index;
 }
 
@@ -69,120 +70,122 @@ static int serve_buffers(const struct shared *shared)
 {
     if (!engine_lock(shared->engines[0]))
         return -ENETDOWN;
-    tenants_serve(shared->engines[0]);
+    clients_serve(shared->engines[0]);
     engine_unlock(shared->engines[0]);
     return 0;
 }
 
-static int open_socket(struct lease *lease, const struct tenant_request *request,
-                       struct tenant_answer *answer)
+static int open_socket(struct client_state *client_state, const struct client_request *request,
+                       struct client_answer *answer)
 {
     struct socket_kind kind = {request->first, (uint8_t)request->bytes[0]};
-    int slot = proxy_open(lease->shared, kind, lease->number,
-                          (struct socket_owner){lease->pid, request->second});
+    int slot = proxy_open(client_state->shared, kind, client_state->number,
+                          (struct socket_owner){client_state->pid, request->second});
 
     if (slot >= 0) {
-        lease->has_socket[slot] = true;
+        client_state->has_socket[slot] = true;
         memcpy(answer->sources, socket_in_slot((unsigned)slot)->sources, sizeof(answer->sources));
     }
     return slot;
 }
 
-static int with_lock(struct socket *socket, const struct tenant_request *request)
+static int with_lock(struct socket *socket, const struct client_request *request)
 {
     const void *data = request->pointer ? request->bytes : NULL;
 
     pthread_mutex_lock(&socket->lock);
 
-    int result = request->verb == ASK_BIND      ? socket_bind_to(socket, data, request->size)
-                 : request->verb == ASK_CONNECT ? socket_connect_to(socket, data, request->size)
-                                                : prepare_to_send(socket);
+    int result = request->verb == REQUEST_BIND      ? socket_bind_to(socket, data, request->size)
+                 : request->verb == REQUEST_CONNECT ? socket_connect_to(socket, data, request->size)
+                                                    : prepare_to_send(socket);
 
     pthread_mutex_unlock(&socket->lock);
     return result;
 }
 
-static int set_option(const struct lease *lease, struct socket *socket,
-                      const struct tenant_request *request)
+static int set_option(const struct client_state *client_state, struct socket *socket,
+                      const struct client_request *request)
 {
-    struct option_call at = {{.self = caller_self(), .socket = socket, .shared = lease->shared},
-                             .fd = -1,
-                             .option = option_find(request->first, request->second)};
+    struct option_call at = {
+        {.self = caller_self(), .socket = socket, .shared = client_state->shared},
+        .fd = -1,
+        .option = option_find(request->first, request->second)};
 
     return option_set(&at, request->first, request->pointer ? request->bytes : NULL, request->size);
 }
 
-static int serve_socket(struct lease *lease, struct socket *socket,
-                        const struct tenant_request *request, struct tenant_answer *answer)
+static int serve_socket(struct client_state *client_state, struct socket *socket,
+                        const struct client_request *request, struct client_answer *answer)
 {
     struct rte_mbuf *mbuf = request->pointer;
     struct endpoint to;
     int result = 0;
 
     switch (request->verb) {
-    case ASK_CLOSE:
-        lease->has_socket[request->slot] = false;
+    case REQUEST_CLOSE:
+        client_state->has_socket[request->slot] = false;
         proxy_close(socket);
         return 0;
-    case ASK_SET_OPTION:
-        return set_option(lease, socket, request);
-    case ASK_SHUTDOWN:
+    case REQUEST_SET_OPTION:
+        return set_option(client_state, socket, request);
+    case REQUEST_SHUTDOWN:
         return socket_shut_down(socket, request->first);
-    case ASK_NOTE_TOO_LONG:
+    case REQUEST_NOTE_TOO_LONG:
         memcpy(&to, request->bytes, sizeof(to));
         socket_note_too_long(socket, to, (unsigned)request->first);
         return 0;
-    case ASK_TAKE_ERROR:
+    case REQUEST_TAKE_ERROR:
         result = socket_take_queued_error(socket, &mbuf);
-        tenant_mark(lease->shared, &mbuf, result == 0, lease->number);
+        client_mark(client_state->shared, &mbuf, result == 0, client_state->number);
         answer->pointer = mbuf;
         return result;
-    case ASK_LOOP_BACK:
-        tenant_mark(lease->shared, &mbuf, 1, 0);
+    case REQUEST_LOOP_BACK:
+        client_mark(client_state->shared, &mbuf, 1, 0);
         return datagram_loop(socket, mbuf, request->first);
-    case ASK_WATCH:
-        return socket_watch(socket, request->pointer);
-    case ASK_UNWATCH:
-        socket_unwatch(socket, request->pointer);
+    case REQUEST_ADD_EPITEM:
+        return socket_add_epitem(socket, request->pointer);
+    case REQUEST_REMOVE_EPITEM:
+        socket_remove_epitem(socket, request->pointer);
         return 0;
     default:
         return with_lock(socket, request);
     }
 }
 
-struct tenant_answer lease_serve(struct lease *lease, const struct tenant_request *request, int *fd)
+struct client_answer client_state_serve(struct client_state *client_state,
+                                        const struct client_request *request, int *fd)
 {
-    struct tenant_answer answer = {0};
+    struct client_answer answer = {0};
     int given = *fd;
 
     *fd = -1;
-    if (request->verb == ASK_POLLER_BELL) {
-        *fd = bells.pollers[(unsigned)request->first % bells.poller_count];
-    } else if (request->verb == ASK_SLEEPER_BELL) {
-        answer.result = lend_sleeper_bell(lease, fd);
-    } else if (request->verb == ASK_SPILL_MEMORY) {
+    if (request->verb == REQUEST_POLLER_DOORBELL) {
+        *fd = doorbells.pollers[(unsigned)request->first % doorbells.poller_count];
+    } else if (request->verb == REQUEST_SLEEPER_DOORBELL) {
+        answer.result = lend_sleeper_doorbell(client_state, fd);
+    } else if (request->verb == REQUEST_SPILL_MEMORY) {
         *fd = spill_memory_file();
-    } else if (request->verb == ASK_BUFFERS) {
-        answer.result = serve_buffers(lease->shared);
-    } else if (request->verb == ASK_ALLOC) {
-        answer.pointer = allocate(lease, request->size);
-    } else if (request->verb == ASK_FREE) {
-        if (strike_off(&lease->memory, request->pointer))
+    } else if (request->verb == REQUEST_BUFFERS) {
+        answer.result = serve_buffers(client_state->shared);
+    } else if (request->verb == REQUEST_ALLOC) {
+        answer.pointer = allocate(client_state, request->size);
+    } else if (request->verb == REQUEST_FREE) {
+        if (strike_off(&client_state->memory, request->pointer))
             heap_free(request->pointer);
-    } else if (request->verb == ASK_START_BEACON) {
-        answer.result = start_beacon(lease, request, given);
-    } else if (request->verb == ASK_STOP_BEACON) {
-        if (strike_off(&lease->beacons, request->pointer))
-            beacon_stop(lease->shared->engines[0], request->pointer);
-    } else if (request->verb == ASK_TO_LEAVE) {
-        lease->has_given_notice = true;
-    } else if (request->verb == ASK_OPEN) {
-        answer.result = open_socket(lease, request, &answer);
-    } else if (request->slot < MAX_SOCKETS && lease->has_socket[request->slot]) {
+    } else if (request->verb == REQUEST_START_READYFD) {
+        answer.result = start_readyfd(client_state, request, given);
+    } else if (request->verb == REQUEST_STOP_READYFD) {
+        if (strike_off(&client_state->readyfds, request->pointer))
+            readyfd_stop(client_state->shared->engines[0], request->pointer);
+    } else if (request->verb == REQUEST_TO_LEAVE) {
+        client_state->has_given_notice = true;
+    } else if (request->verb == REQUEST_OPEN) {
+        answer.result = open_socket(client_state, request, &answer);
+    } else if (request->slot < MAX_SOCKETS && client_state->has_socket[request->slot]) {
         struct socket *socket = socket_in_slot(request->slot);
 
-        answer.result = serve_socket(lease, socket, request, &answer);
-        if (request->verb != ASK_CLOSE)
+        answer.result = serve_socket(client_state, socket, request, &answer);
+        if (request->verb != REQUEST_CLOSE)
             memcpy(answer.sources, socket->sources, sizeof(answer.sources));
     } else {
         answer.result = -EBADF;
@@ -191,33 +194,33 @@ struct tenant_answer lease_serve(struct lease *lease, const struct tenant_reques
     return answer;
 }
 
-void lease_end(struct lease *lease)
+void client_state_end(struct client_state *client_state)
 {
-    struct shared *shared = lease->shared;
+    struct shared *shared = client_state->shared;
 
-    for (size_t i = 0; i < lease->beacons.count; i++)
-        beacon_stop(shared->engines[0], lease->beacons.entries[i]);
+    for (size_t i = 0; i < client_state->readyfds.count; i++)
+        readyfd_stop(shared->engines[0], client_state->readyfds.entries[i]);
     for (unsigned slot = 0; slot < MAX_SOCKETS; slot++)
-        if (lease->has_socket[slot])
+        if (client_state->has_socket[slot])
             proxy_close(socket_in_slot(slot));
-    for (size_t i = 0; i < lease->memory.count; i++)
-        heap_free(lease->memory.entries[i]);
-    for (unsigned i = 0; i < MAX_SLEEPER_BELLS; i++) {
-        if (lease->has_sleeper_bell[i]) {
-            atomic_store(&shared->sleepers.bell_bits[i], 0);
-            sleeper_bell_return(i);
+    for (size_t i = 0; i < client_state->memory.count; i++)
+        heap_free(client_state->memory.entries[i]);
+    for (unsigned i = 0; i < MAX_SLEEPER_DOORBELLS; i++) {
+        if (client_state->has_sleeper_doorbell[i]) {
+            atomic_store(&shared->sleepers.doorbell_bits[i], 0);
+            sleeper_doorbell_return(i);
         }
     }
-    tenant_dismiss(shared, lease->number);
+    client_dismiss(shared, client_state->number);
     /* It may have died between waking sleepers, or the poller, on paper and in fact. */
     sleepers_wake_anyway(&shared->sleepers);
     for (unsigned i = 0; i < shared->engine_count; i++)
-        bell_ring(bells.pollers[i]);
+        doorbell_ring(doorbells.pollers[i]);
 }
 
-void lease_free(struct lease *lease)
+void client_state_free(struct client_state *client_state)
 {
-    free(lease->memory.entries);
-    free(lease->beacons.entries);
-    free(lease);
+    free(client_state->memory.entries);
+    free(client_state->readyfds.entries);
+    free(client_state);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the landlord does for one tenant, and takes back when it has gone. */
+/* What the owner does for one client, and takes back when it has gone. */
 #pragma once
 
 #include "lib/client/protocol.h"
@@ -12,22 +12,22 @@ struct holdings {
     size_t room;
 };
 
-struct lease {
+struct client_state {
     struct shared *shared;
     unsigned number;
     pid_t pid;
     bool has_given_notice;
     bool has_socket[MAX_SOCKETS];
-    bool has_sleeper_bell[MAX_SLEEPER_BELLS];
+    bool has_sleeper_doorbell[MAX_SLEEPER_DOORBELLS];
     struct holdings memory;
-    struct holdings beacons;
+    struct holdings readyfds;
 };
 
 /* Takes over `*fd`, and replaces it by one for the answer, which stays ours, or by -1. */
-struct tenant_answer lease_serve(struct lease *lease, const struct tenant_request *request,
-                                 int *fd);
+struct client_answer client_state_serve(struct client_state *client_state,
+                                        const struct client_request *request, int *fd);
 
-/* The tenant has gone, at whatever point. */
-void lease_end(struct lease *lease);
+/* The client has gone, at whatever point. */
+void client_state_end(struct client_state *client_state);
 
-void lease_free(struct lease *lease);
+void client_state_free(struct client_state *client_state);

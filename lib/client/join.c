@@ -19,7 +19,7 @@ static _Atomic bool is_leaving;
 
 bool join_knock(const struct runtime *runtime)
 {
-    struct unix_address address = landlord_address(runtime);
+    struct unix_address address = owner_address(runtime);
 
     connection = unix_connect(&address, SOCK_SEQPACKET);
     return connection >= 0;
@@ -49,16 +49,17 @@ static int read_welcome(const struct config *config, struct welcome *welcome,
                : 0;
 }
 
-static int fetch_poller_bells(const struct shared *shared)
+static int fetch_poller_doorbells(const struct shared *shared)
 {
-    for (; bells.poller_count < shared->engine_count; bells.poller_count++) {
-        struct tenant_request request = {.verb = ASK_POLLER_BELL, .first = (int)bells.poller_count};
+    for (; doorbells.poller_count < shared->engine_count; doorbells.poller_count++) {
+        struct client_request request = {.verb = REQUEST_POLLER_DOORBELL,
+                                         .first = (int)doorbells.poller_count};
         int fd = -1;
-        int result = ask(&request, &(struct tenant_answer){0}, &fd);
+        int result = client_request(&request, &(struct client_answer){0}, &fd);
 
         if (fd < 0)
             return result < 0 ? result : -EMFILE;
-        bells.pollers[bells.poller_count] = fd;
+        doorbells.pollers[doorbells.poller_count] = fd;
     }
     return 0;
 }
@@ -66,8 +67,8 @@ static int fetch_poller_bells(const struct shared *shared)
 static int fetch_spill_memory(void)
 {
     int fd = -1;
-    int result =
-        ask(&(struct tenant_request){.verb = ASK_SPILL_MEMORY}, &(struct tenant_answer){0}, &fd);
+    int result = client_request(&(struct client_request){.verb = REQUEST_SPILL_MEMORY},
+                                &(struct client_answer){0}, &fd);
 
     if (fd < 0)
         return result < 0 ? result : -EMFILE;
@@ -76,7 +77,7 @@ static int fetch_spill_memory(void)
     return RTE_MIN(fd, 0);
 }
 
-static void *follow_landlord(void *argument)
+static void *follow_owner(void *argument)
 {
     struct shared *shared = argument;
 
@@ -88,7 +89,7 @@ static void *follow_landlord(void *argument)
         log_error(
             "the instance's first member has ended; sockets fail until this program restarts");
         sleepers_wake_anyway(&shared->sleepers);
-        beacons_ring_all();
+        readyfds_ring_all();
     }
     return NULL;
 }
@@ -103,18 +104,18 @@ static int move_in(struct instance *instance, const struct welcome *welcome,
                        "DPDK is set up otherwise than in the instance's first member; give the "
                        "same arguments");
     attached_to = welcome->instance;
-    tenant_number = welcome->number;
+    client_number = welcome->number;
     clock_calibrate();
     eal_hide_memory_from_exec(shared);
     asking_direct_to(connection);
     atomic_store(&is_leaving, false);
 
-    int result = fetch_poller_bells(shared);
+    int result = fetch_poller_doorbells(shared);
 
     if (result == 0)
         result = fetch_spill_memory();
     if (result == 0)
-        result = thread_start(&follower, follow_landlord, shared);
+        result = thread_start(&follower, follow_owner, shared);
     if (result < 0)
         return PROBLEM(problem, -result, "name", "cannot join the instance (%s); try again",
                        strerror(-result));
@@ -155,18 +156,18 @@ int join(struct instance *instance, struct problem *problem)
 void join_end(void)
 {
     asking_direct_to(-1);
-    if (attached_to) /* with no wait for the answer, from a landlord that may be stopped */
-        unix_send(connection, &(struct tenant_request){.verb = ASK_TO_LEAVE},
-                  sizeof(struct tenant_request), -1);
+    if (attached_to) /* with no wait for the answer, from an owner that may be stopped */
+        unix_send(connection, &(struct client_request){.verb = REQUEST_TO_LEAVE},
+                  sizeof(struct client_request), -1);
     if (is_following) {
-        /* Our own direction only: the landlord must not hear of it while the thread is at work. */
+        /* Our own direction only: the owner must not hear of it while the thread is at work. */
         atomic_store(&is_leaving, true);
         shutdown(connection, SHUT_RD);
         pthread_join(follower, NULL);
         is_following = false;
     }
     close_fd(&connection);
-    tenant_number = 0;
+    client_number = 0;
 }
 
 void join_disown(void)

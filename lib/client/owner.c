@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-enum { FD_STOP, FD_LISTENER, FD_TENANTS, FD_COUNT = FD_TENANTS + MAX_TENANTS };
+enum { FD_STOP, FD_LISTENER, FD_CLIENTS, FD_COUNT = FD_CLIENTS + MAX_CLIENTS };
 
 static struct {
     bool is_open;
@@ -18,11 +18,11 @@ static struct {
     pthread_t thread;
     const char *name;
     struct welcome welcome;
-    size_t reserve; /* bytes of DPDK's heap to take before the first tenant comes */
+    size_t reserve; /* bytes of DPDK's heap to take before the first client comes */
     struct pollfd fds[FD_COUNT];
-    struct lease *leases[MAX_TENANTS];
-    _Atomic pid_t pids[MAX_TENANTS];
-} landlord;
+    struct client_state *client_states[MAX_CLIENTS];
+    _Atomic pid_t pids[MAX_CLIENTS];
+} owner;
 
 static void refuse(struct welcome *welcome, int error, const char *reason)
 {
@@ -30,47 +30,47 @@ static void refuse(struct welcome *welcome, int error, const char *reason)
     snprintf(welcome->reason, sizeof(welcome->reason), "%s", reason);
 }
 
-static void make_lease(struct welcome *welcome, unsigned place, int connection)
+static void make_client_state(struct welcome *welcome, unsigned place, int connection)
 {
-    struct lease *lease = calloc(1, sizeof(*lease));
+    struct client_state *client_state = calloc(1, sizeof(*client_state));
     struct ucred peer = {0};
 
-    heap_reserve(landlord.reserve);
-    landlord.reserve = 0;
+    heap_reserve(owner.reserve);
+    owner.reserve = 0;
 
-    int result = lease ? tenant_admit(welcome->shared, place + 1) : -ENOMEM;
+    int result = client_state ? client_admit(welcome->shared, place + 1) : -ENOMEM;
 
     if (result < 0) {
         refuse(welcome, -result,
                result == -ENOMEM ? "it is out of memory; reserve more hugepages"
                                  : "it has failed; restart its first member");
-        free(lease);
+        free(client_state);
         return;
     }
     getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
-    lease->shared = welcome->shared;
-    lease->number = welcome->number = place + 1;
-    landlord.pids[place] = lease->pid = peer.pid;
-    landlord.leases[place] = lease;
-    landlord.fds[FD_TENANTS + place].fd = connection;
+    client_state->shared = welcome->shared;
+    client_state->number = welcome->number = place + 1;
+    owner.pids[place] = client_state->pid = peer.pid;
+    owner.client_states[place] = client_state;
+    owner.fds[FD_CLIENTS + place].fd = connection;
 }
 
 static void let_in(void)
 {
-    struct welcome welcome = landlord.welcome;
-    int connection = unix_accept(landlord.fds[FD_LISTENER].fd);
+    struct welcome welcome = owner.welcome;
+    int connection = unix_accept(owner.fds[FD_LISTENER].fd);
     unsigned place = 0;
 
     if (connection < 0) {
         sleep_us(US_PER_MS); /* for want of descriptors; the listener stays ready */
         return;
     }
-    while (place < MAX_TENANTS && landlord.leases[place])
+    while (place < MAX_CLIENTS && owner.client_states[place])
         place++;
-    if (!welcome.refusal && place == MAX_TENANTS)
+    if (!welcome.refusal && place == MAX_CLIENTS)
         refuse(&welcome, EUSERS, "it has as many members as it can have; stop one");
     if (!welcome.refusal)
-        make_lease(&welcome, place, connection);
+        make_client_state(&welcome, place, connection);
     unix_send(connection, &welcome, sizeof(welcome), -1);
     if (welcome.refusal)
         close_fd(&connection);
@@ -78,35 +78,35 @@ static void let_in(void)
 
 static void forget(unsigned place)
 {
-    lease_free(landlord.leases[place]);
-    landlord.leases[place] = NULL;
-    landlord.pids[place] = 0;
-    close_fd(&landlord.fds[FD_TENANTS + place].fd);
+    client_state_free(owner.client_states[place]);
+    owner.client_states[place] = NULL;
+    owner.pids[place] = 0;
+    close_fd(&owner.fds[FD_CLIENTS + place].fd);
 }
 
 static void listen_to(unsigned place)
 {
-    int connection = landlord.fds[FD_TENANTS + place].fd;
-    struct tenant_request request;
+    int connection = owner.fds[FD_CLIENTS + place].fd;
+    struct client_request request;
     int fd;
     ssize_t length = unix_receive(connection, &request, sizeof(request), &fd);
 
     if (length == sizeof(request)) {
-        struct tenant_answer answer = lease_serve(landlord.leases[place], &request, &fd);
+        struct client_answer answer = client_state_serve(owner.client_states[place], &request, &fd);
 
         if (unix_send(connection, &answer, sizeof(answer), fd) < 0 && fd >= 0)
             unix_send(connection, &answer, sizeof(answer), -1);
     } else if (length != -EAGAIN) {
-        if (!landlord.leases[place]->has_given_notice)
-            runtime_forget_process(landlord.name, landlord.pids[place]);
-        lease_end(landlord.leases[place]);
+        if (!owner.client_states[place]->has_given_notice)
+            runtime_forget_process(owner.name, owner.pids[place]);
+        client_state_end(owner.client_states[place]);
         forget(place);
     }
 }
 
 static void *serve(void *unused)
 {
-    struct pollfd *fds = landlord.fds;
+    struct pollfd *fds = owner.fds;
 
     (void)unused;
     pthread_setname_np(pthread_self(), "udpdk-members");
@@ -114,8 +114,8 @@ static void *serve(void *unused)
         poll(fds, FD_COUNT, -1);
         stops = fds[FD_STOP].revents;
         /* First, so that one who is started again finds its place and its ports free. */
-        for (unsigned place = 0; place < MAX_TENANTS; place++)
-            if (fds[FD_TENANTS + place].revents)
+        for (unsigned place = 0; place < MAX_CLIENTS; place++)
+            if (fds[FD_CLIENTS + place].revents)
                 listen_to(place);
         if (fds[FD_LISTENER].revents && !stops)
             let_in();
@@ -125,7 +125,7 @@ static void *serve(void *unused)
 
 static void write_welcome(const struct instance *instance, const struct plan *plan)
 {
-    struct welcome *welcome = &landlord.welcome;
+    struct welcome *welcome = &owner.welcome;
 
     *welcome = (struct welcome){.ports = ports_digest(&instance->config),
                                 .shared = instance->shared,
@@ -140,71 +140,71 @@ static void write_welcome(const struct instance *instance, const struct plan *pl
     }
 }
 
-int landlord_start(struct instance *instance, const struct plan *plan, struct problem *problem)
+int owner_start(struct instance *instance, const struct plan *plan, struct problem *problem)
 {
-    struct unix_address address = landlord_address(&instance->runtime);
-    struct pollfd *fds = landlord.fds;
+    struct unix_address address = owner_address(&instance->runtime);
+    struct pollfd *fds = owner.fds;
 
     if (!instance->config.name[0])
         return 0;
     write_welcome(instance, plan);
-    landlord.name = instance->runtime.name;
-    landlord.reserve = (plan->megabytes << 20) - pool_bytes(&plan->pool, true);
+    owner.name = instance->runtime.name;
+    owner.reserve = (plan->megabytes << 20) - pool_bytes(&plan->pool, true);
     for (unsigned i = 0; i < FD_COUNT; i++)
         fds[i] = (struct pollfd){.fd = -1, .events = POLLIN};
-    landlord.is_open = true;
+    owner.is_open = true;
     fds[FD_LISTENER].fd = unix_listen(&address, SOCK_SEQPACKET);
     fds[FD_STOP].fd = eventfd(0, EFD_CLOEXEC);
 
     int result = fds[FD_STOP].fd < 0 ? -errno : RTE_MIN(fds[FD_LISTENER].fd, 0);
 
     if (result == 0)
-        result = thread_start(&landlord.thread, serve, NULL);
-    landlord.is_serving = result == 0;
+        result = thread_start(&owner.thread, serve, NULL);
+    owner.is_serving = result == 0;
     if (result < 0)
         return PROBLEM(problem, -result, NULL,
                        "cannot listen for other members (%s); check ulimit -a", strerror(-result));
     return 0;
 }
 
-void landlord_stop_serving(void)
+void owner_stop_serving(void)
 {
-    if (!landlord.is_serving)
+    if (!owner.is_serving)
         return;
-    bell_ring(landlord.fds[FD_STOP].fd);
-    pthread_join(landlord.thread, NULL);
-    close_fd(&landlord.fds[FD_LISTENER].fd);
-    landlord.is_serving = false;
+    doorbell_ring(owner.fds[FD_STOP].fd);
+    pthread_join(owner.thread, NULL);
+    close_fd(&owner.fds[FD_LISTENER].fd);
+    owner.is_serving = false;
 }
 
-void landlord_disown(void)
+void owner_disown(void)
 {
-    for (unsigned i = 0; landlord.is_open && i < FD_COUNT; i++)
-        close_fd(&landlord.fds[i].fd);
-    landlord.is_open = false;
+    for (unsigned i = 0; owner.is_open && i < FD_COUNT; i++)
+        close_fd(&owner.fds[i].fd);
+    owner.is_open = false;
 }
 
-bool landlord_stop(void)
+bool owner_stop(void)
 {
-    bool has_tenants = false;
+    bool has_clients = false;
 
-    landlord_stop_serving();
-    for (unsigned place = 0; place < MAX_TENANTS; place++) {
-        if (landlord.leases[place]) {
-            has_tenants = true;
+    owner_stop_serving();
+    for (unsigned place = 0; place < MAX_CLIENTS; place++) {
+        if (owner.client_states[place]) {
+            has_clients = true;
             forget(place);
         }
     }
-    landlord_disown();
-    return has_tenants;
+    owner_disown();
+    return has_clients;
 }
 
-unsigned landlord_list_tenants(pid_t pids[MAX_TENANTS])
+unsigned owner_list_clients(pid_t pids[MAX_CLIENTS])
 {
     unsigned count = 0;
 
-    for (unsigned place = 0; place < MAX_TENANTS; place++)
-        if ((pids[count] = landlord.pids[place]) != 0)
+    for (unsigned place = 0; place < MAX_CLIENTS; place++)
+        if ((pids[count] = owner.pids[place]) != 0)
             count++;
     return count;
 }

@@ -3,7 +3,7 @@
 
 #include <rte_jhash.h>
 
-struct unix_address landlord_address(const struct runtime *runtime)
+struct unix_address owner_address(const struct runtime *runtime)
 {
     struct unix_address address;
     char path[sizeof(address.name.sun_path)];

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * What a tenant and its landlord say to each other, over a sequenced-packet socket in the
- * instance's folder. The landlord begins with a welcome, and then answers each request. The
- * connection's end tells either that the other has gone. poller/shm/client.h says why a tenant must
+ * What a client and its owner say to each other, over a sequenced-packet socket in the
+ * instance's folder. The owner begins with a welcome, and then answers each request. The
+ * connection's end tells either that the other has gone. poller/shm/client.h says why a client must
  * ask.
  */
 #pragma once
@@ -21,35 +21,35 @@ struct welcome {
     uint64_t instance; /* at random */
 };
 
-enum tenant_verb {
-    ASK_POLLER_BELL,  /* of the engine `first`. The answer has a descriptor. */
-    ASK_SLEEPER_BELL, /* the same; the result is its index */
-    ASK_SPILL_MEMORY, /* the answer has its descriptor */
-    ASK_BUFFERS,      /* tenants_serve(), now */
-    ASK_ALLOC,        /* `size` bytes */
-    ASK_FREE,         /* `pointer` */
-    ASK_START_BEACON, /* `pointer`, as bell `first`. The request has a descriptor. */
-    ASK_STOP_BEACON,
-    ASK_TO_LEAVE, /* the process goes on, and so does its EAL */
-    ASK_OPEN,     /* of the domain `first` and the raw protocol in the first byte, for the
+enum client_verb {
+    REQUEST_POLLER_DOORBELL,  /* of the engine `first`. The answer has a descriptor. */
+    REQUEST_SLEEPER_DOORBELL, /* the same; the result is its index */
+    REQUEST_SPILL_MEMORY,     /* the answer has its descriptor */
+    REQUEST_BUFFERS,          /* clients_serve(), now */
+    REQUEST_ALLOC,            /* `size` bytes */
+    REQUEST_FREE,             /* `pointer` */
+    REQUEST_START_READYFD,    /* `pointer`, as doorbell `first`. The request has a descriptor. */
+    REQUEST_STOP_READYFD,
+    REQUEST_TO_LEAVE, /* the process goes on, and so does its EAL */
+    REQUEST_OPEN,     /* of the domain `first` and the raw protocol in the first byte, for the
                      descriptor `second`. The result is its slot. */
 
     /* For the socket in `slot`. */
-    ASK_CLOSE,
-    ASK_BIND, /* these three have `size` bytes, if `pointer` is set */
-    ASK_CONNECT,
-    ASK_SET_OPTION, /* of the level `first` and the name `second` */
-    ASK_SHUTDOWN,   /* `first` is how */
-    ASK_PREPARE_TO_SEND,
-    ASK_NOTE_TOO_LONG, /* `first` is the MTU, and the bytes are an endpoint */
-    ASK_TAKE_ERROR,    /* the answer's `pointer` */
-    ASK_LOOP_BACK,     /* the mbuf `pointer`; `first` tells whether it has left too */
-    ASK_WATCH,         /* `pointer` */
-    ASK_UNWATCH,
+    REQUEST_CLOSE,
+    REQUEST_BIND, /* these three have `size` bytes, if `pointer` is set */
+    REQUEST_CONNECT,
+    REQUEST_SET_OPTION, /* of the level `first` and the name `second` */
+    REQUEST_SHUTDOWN,   /* `first` is how */
+    REQUEST_PREPARE_TO_SEND,
+    REQUEST_NOTE_TOO_LONG, /* `first` is the MTU, and the bytes are an endpoint */
+    REQUEST_TAKE_ERROR,    /* the answer's `pointer` */
+    REQUEST_LOOP_BACK,     /* the mbuf `pointer`; `first` tells whether it has left too */
+    REQUEST_ADD_EPITEM,    /* `pointer` */
+    REQUEST_REMOVE_EPITEM,
 };
 
-struct tenant_request {
-    enum tenant_verb verb;
+struct client_request {
+    enum client_verb verb;
     unsigned slot;
     int first;
     int second;
@@ -58,13 +58,13 @@ struct tenant_request {
     char bytes[sizeof(struct group_source_req)]; /* no call reads more */
 };
 
-struct tenant_answer {
+struct client_answer {
     int result; /* or a negative errno */
     void *pointer;
     struct ip_address sources[FAMILY_COUNT]; /* the socket's */
 };
 
-struct unix_address landlord_address(const struct runtime *runtime);
+struct unix_address owner_address(const struct runtime *runtime);
 
 /* Of the devices, their VLANs and their addresses. */
 uint32_t ports_digest(const struct config *config);

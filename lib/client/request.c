@@ -7,34 +7,35 @@
 static pthread_mutex_t asking_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t supply_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t returns_lock = PTHREAD_MUTEX_INITIALIZER;
-static int landlord = -1;
+static int owner = -1;
 
 void asking_direct_to(int connection)
 {
     pthread_mutex_lock(&asking_lock);
-    landlord = connection;
+    owner = connection;
     pthread_mutex_unlock(&asking_lock);
 }
 
-static ssize_t await_answer(struct tenant_answer *answer, int *fd)
+static ssize_t await_answer(struct client_answer *answer, int *fd)
 {
     ssize_t length;
 
-    while ((length = unix_receive(landlord, answer, sizeof(*answer), fd)) == -EAGAIN)
-        wait_for_fd(landlord, POLLIN, MS_PER_S);
+    while ((length = unix_receive(owner, answer, sizeof(*answer), fd)) == -EAGAIN)
+        wait_for_fd(owner, POLLIN, MS_PER_S);
     return length;
 }
 
-SLOW_PATH int ask(const struct tenant_request *request, struct tenant_answer *answer, int *fd)
+NOINLINE int client_request(const struct client_request *request, struct client_answer *answer,
+                            int *fd)
 {
     int received = -1;
     int cancel_state;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&asking_lock);
-    if (unix_send(landlord, request, sizeof(*request), fd ? *fd : -1) < 0 ||
+    if (unix_send(owner, request, sizeof(*request), fd ? *fd : -1) < 0 ||
         await_answer(answer, &received) != sizeof(*answer))
-        *answer = (struct tenant_answer){.result = -ENETDOWN};
+        *answer = (struct client_answer){.result = -ENETDOWN};
     pthread_mutex_unlock(&asking_lock);
     pthread_setcancelstate(cancel_state, NULL);
     if (fd)
@@ -42,33 +43,33 @@ SLOW_PATH int ask(const struct tenant_request *request, struct tenant_answer *an
     return answer->result;
 }
 
-SLOW_PATH int ask_to_change(struct socket *socket, struct tenant_request *request, const void *data,
-                            socklen_t size)
+NOINLINE int client_request_change(struct socket *socket, struct client_request *request,
+                                   const void *data, socklen_t size)
 {
-    struct tenant_answer answer;
+    struct client_answer answer;
 
     request->slot = socket_slot(socket);
     request->size = size;
     request->pointer = (void *)data;
     if (data && (int)size > 0)
         memcpy(request->bytes, data, RTE_MIN((size_t)size, sizeof(request->bytes)));
-    /* The landlord may replace the rings. */
+    /* The owner may replace the rings. */
     pthread_mutex_lock(&socket->rx.lock);
     pthread_mutex_lock(&socket->tx.lock);
-    if (ask(request, &answer, NULL) != -ENETDOWN)
+    if (client_request(request, &answer, NULL) != -ENETDOWN)
         memcpy(socket->sources, answer.sources, sizeof(answer.sources));
     pthread_mutex_unlock(&socket->tx.lock);
     pthread_mutex_unlock(&socket->rx.lock);
-    socket_outdate_ways(socket);
+    socket_invalidate_dsts(socket);
     return answer.result;
 }
 
-int lock_and_ask(struct socket *socket, struct tenant_request *request, const void *data,
+int lock_and_ask(struct socket *socket, struct client_request *request, const void *data,
                  socklen_t size)
 {
     pthread_mutex_lock(&socket->lock);
 
-    int result = ask_to_change(socket, request, data, size);
+    int result = client_request_change(socket, request, data, size);
 
     pthread_mutex_unlock(&socket->lock);
     return result;
@@ -76,31 +77,32 @@ int lock_and_ask(struct socket *socket, struct tenant_request *request, const vo
 
 void *member_alloc(size_t size)
 {
-    struct tenant_answer answer;
+    struct client_answer answer;
 
-    if (!is_tenant())
+    if (!is_client())
         return heap_alloc(size);
-    ask(&(struct tenant_request){.verb = ASK_ALLOC, .size = (socklen_t)size}, &answer, NULL);
+    client_request(&(struct client_request){.verb = REQUEST_ALLOC, .size = (socklen_t)size},
+                   &answer, NULL);
     return answer.pointer;
 }
 
 void member_free(void *memory)
 {
-    if (!is_tenant())
+    if (!is_client())
         heap_free(memory);
     else if (memory)
-        ask_only(&(struct tenant_request){.verb = ASK_FREE, .pointer = memory});
+        client_request_only(&(struct client_request){.verb = REQUEST_FREE, .pointer = memory});
 }
 
 /* The engine sees to the rings at each step, but it may be asleep. */
 static bool ask_for_service(void)
 {
-    return ask_only(&(struct tenant_request){.verb = ASK_BUFFERS}) == 0;
+    return client_request_only(&(struct client_request){.verb = REQUEST_BUFFERS}) == 0;
 }
 
-SLOW_PATH unsigned tenant_draw(const struct shared *shared, struct rte_mbuf **mbufs, unsigned count)
+NOINLINE unsigned client_draw(const struct shared *shared, struct rte_mbuf **mbufs, unsigned count)
 {
-    struct rte_ring *supply = shared->tenants.rings[tenant_number].supply;
+    struct rte_ring *supply = shared->clients.rings[client_number].supply;
 
     pthread_mutex_lock(&supply_lock);
     if (rte_ring_empty(supply))
@@ -110,10 +112,10 @@ SLOW_PATH unsigned tenant_draw(const struct shared *shared, struct rte_mbuf **mb
     return count;
 }
 
-SLOW_PATH void tenant_deposit(const struct shared *shared, struct rte_mbuf *const *mbufs,
-                              unsigned count)
+NOINLINE void client_deposit(const struct shared *shared, struct rte_mbuf *const *mbufs,
+                             unsigned count)
 {
-    struct rte_ring *returns = shared->tenants.rings[tenant_number].returns;
+    struct rte_ring *returns = shared->clients.rings[client_number].returns;
     unsigned done = 0;
 
     pthread_mutex_lock(&returns_lock);

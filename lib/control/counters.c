@@ -55,7 +55,7 @@ static void add_port(struct listing *listing, const struct shared *shared, unsig
     add(listing, owner, "rx_bytes", sum_of(shared, &first->rx_bytes));
     add(listing, owner, "tx_packets", sum_of(shared, &first->tx_packets));
     add(listing, owner, "tx_bytes", sum_of(shared, &first->tx_bytes));
-    if (counted->is_tenant)
+    if (counted->is_client)
         return;
     device_read_counters(&counted->devices[port], &own);
     add(listing, owner, "device_missed", own.imissed);

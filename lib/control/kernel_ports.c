@@ -23,7 +23,7 @@ static void wake_sleepers(struct shared *shared)
 {
     sleepers_wake(&shared->sleepers, WAKE_ALL);
     for (unsigned i = 0; i < shared->engine_count; i++)
-        bell_ring(bells.pollers[i]);
+        doorbell_ring(doorbells.pollers[i]);
 }
 
 static void detach(struct shared *shared, struct device *device)
@@ -60,16 +60,16 @@ static void renumber(const struct socket *visited, struct socket_owner owner, vo
 {
     const struct renumbering *change = context;
     struct socket *socket = socket_in_slot(socket_slot(visited));
-    struct family_settings *settings = socket->channel->settings.of;
+    struct family_settings *settings = socket->sock->settings.of;
 
     (void)owner;
-    if (socket->channel->binding.device == change->from)
+    if (socket->sock->binding.device == change->from)
         socket_keep_device(socket, change->to);
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
         if (settings[family].multicast_device == change->from)
             settings[family].multicast_device = change->to;
-    socket_outdate_ways(socket);
-    twin_follow_interfaces(socket);
+    socket_invalidate_dsts(socket);
+    ksock_follow_interfaces(socket);
 }
 
 /* What a section's interface should now be. */

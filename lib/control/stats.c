@@ -53,7 +53,7 @@ static void take_snapshot(const struct shared *shared, struct snapshot *snapshot
         snapshot->macs[i] = shared->interfaces.entries[shared->ports[i].interface].mac;
         snapshot->links[i] = shared->ports[i].link;
     }
-    snapshot->free_buffers = rte_mempool_avail_count(shared->pool) + tenants_spare_buffers(shared);
+    snapshot->free_buffers = rte_mempool_avail_count(shared->pool) + clients_spare_buffers(shared);
     if (locked)
         engine_unlock(engine);
     snapshot->drops.count[DROP_RULE] += steering_dropped(shared);
@@ -177,10 +177,10 @@ static void add_tally(struct totals *totals, const struct queue_tally *tally)
     totals->bytes += load_relaxed(&tally->bytes);
 }
 
-static json_t *describe_socket(const struct channel *channel, struct socket_owner owner)
+static json_t *describe_socket(const struct sock *sock, struct socket_owner owner)
 {
-    const struct endpoint *local = &channel->binding.local;
-    const struct endpoint *peer = &channel->binding.remote;
+    const struct endpoint *local = &sock->binding.local;
+    const struct endpoint *peer = &sock->binding.remote;
     json_t *entry =
         json_pack("{s:i, s:i, s:o, s:i, s:o, s:i}", "pid", owner.pid, "fd", owner.fd, "address",
                   json_address(&local->address), "port", ntohs(local->port), "peer_address",
@@ -189,27 +189,27 @@ static json_t *describe_socket(const struct channel *channel, struct socket_owne
     struct totals rx = {0};
     struct totals tx = {0};
 
-    for (unsigned i = 0; i < channel->rx_count; i++) {
-        add_tally(&rx, &channel_rx(channel, i)->in);
-        add_tally(&rx, &channel_rx(channel, i)->direct);
+    for (unsigned i = 0; i < sock->rx_count; i++) {
+        add_tally(&rx, &sock_rx(sock, i)->in);
+        add_tally(&rx, &sock_rx(sock, i)->direct);
     }
-    add_tally(&tx, &channel->tx.out);
-    add_tally(&tx, &channel->tx.direct);
-    json_set_count(entry, "raw_protocol", channel->binding.protocol);
+    add_tally(&tx, &sock->tx.out);
+    add_tally(&tx, &sock->tx.direct);
+    json_set_count(entry, "raw_protocol", sock->binding.protocol);
     json_object_set_new(entry, "prefix_length",
-                        channel->binding.has_prefix ? json_integer(channel->binding.prefix_length)
-                                                    : json_null());
+                        sock->binding.has_prefix ? json_integer(sock->binding.prefix_length)
+                                                 : json_null());
     json_set_count(entry, "rx_datagrams", rx.datagrams);
     json_set_count(entry, "rx_bytes", rx.bytes);
-    json_set_count(entry, "rx_queued", channel_rx_length(channel));
-    json_set_count(entry, "rx_dropped", load_relaxed(&channel->rx_dropped));
+    json_set_count(entry, "rx_queued", sock_rx_length(sock));
+    json_set_count(entry, "rx_dropped", load_relaxed(&sock->rx_dropped));
     json_set_count(entry, "tx_datagrams", tx.datagrams);
     json_set_count(entry, "tx_bytes",
                    tx.bytes -
-                       (channel->binding.protocol ? 0 : tx.datagrams * sizeof(struct udp_header)));
-    json_set_count(entry, "tx_queued", queue_length(&channel->tx));
-    json_set_count(entry, "rx_buffer", load_relaxed(&channel->rx.limit));
-    json_set_count(entry, "tx_buffer", load_relaxed(&channel->tx.limit));
+                       (sock->binding.protocol ? 0 : tx.datagrams * sizeof(struct udp_header)));
+    json_set_count(entry, "tx_queued", queue_length(&sock->tx));
+    json_set_count(entry, "rx_buffer", load_relaxed(&sock->rx.limit));
+    json_set_count(entry, "tx_buffer", load_relaxed(&sock->tx.limit));
     return entry;
 }
 
@@ -227,15 +227,15 @@ static void add_socket(const struct socket *socket, struct socket_owner owner, v
     const char *reason;
     enum socket_path path = explain_path(socket, &reason);
 
-    add_with_path(list, describe_socket(socket->channel, owner), path, reason);
+    add_with_path(list, describe_socket(socket->sock, owner), path, reason);
 }
 
 static void add_released(int fd, const char *reason, void *list)
 {
-    struct channel channel = {.binding = {.local = kernel_socket_name(fd, false),
-                                          .remote = kernel_socket_name(fd, true)}};
+    struct sock sock = {.binding = {.local = kernel_socket_name(fd, false),
+                                    .remote = kernel_socket_name(fd, true)}};
 
-    add_with_path(list, describe_socket(&channel, (struct socket_owner){getpid(), fd}), PATH_KERNEL,
+    add_with_path(list, describe_socket(&sock, (struct socket_owner){getpid(), fd}), PATH_KERNEL,
                   reason);
 }
 
@@ -250,11 +250,11 @@ static json_t *describe_poller(const struct poller *poller)
 
 static json_t *describe_members(void)
 {
-    pid_t tenants[MAX_TENANTS];
+    pid_t clients[MAX_CLIENTS];
     json_t *members = json_pack("[{s:i}]", "pid", getpid());
 
-    for (unsigned i = 0, count = landlord_list_tenants(tenants); i < count; i++)
-        json_array_append_new(members, json_pack("{s:i}", "pid", tenants[i]));
+    for (unsigned i = 0, count = owner_list_clients(clients); i < count; i++)
+        json_array_append_new(members, json_pack("{s:i}", "pid", clients[i]));
     return members;
 }
 

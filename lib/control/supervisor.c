@@ -155,7 +155,7 @@ static void check_engines(const struct shared *shared)
         if (engine_lock(engine))
             engine_unlock(engine);
         else
-            beacons_ring_all();
+            readyfds_ring_all();
     }
 }
 
@@ -223,7 +223,7 @@ void supervisor_stop(struct instance *instance)
 {
     if (!instance->supervisor)
         return;
-    bell_ring(instance->supervisor->stop);
+    doorbell_ring(instance->supervisor->stop);
     pthread_join(instance->supervisor->thread, NULL);
     discard(instance);
 }
@@ -241,6 +241,6 @@ void supervisor_end_with(struct instance *instance, void (*job)(void))
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += LAST_JOB_PATIENCE_S;
     instance->supervisor->last_job = job;
-    bell_ring(instance->supervisor->stop);
+    doorbell_ring(instance->supervisor->stop);
     pthread_timedjoin_np(instance->supervisor->thread, NULL, &deadline);
 }

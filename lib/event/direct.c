@@ -54,7 +54,7 @@ int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int r
                       const sigset_t *mask)
 {
     if (*timeout == 0)
-        return sets_strip_beacons(events, wait_in_kernel_set(fd, events, room, 0, mask));
+        return sets_strip_readyfds(events, wait_in_kernel_set(fd, events, room, 0, mask));
 
     int64_t started_at = *timeout > 0 ? coarse_ms() : 0;
 
@@ -63,7 +63,7 @@ int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int r
     int count = set_has_work(set) ? -2 : wait_in_kernel_set(fd, events, room, *timeout, mask);
 
     count_out(set);
-    if (count == 0 || count == -1 || (count = sets_strip_beacons(events, count)) > 0)
+    if (count == 0 || count == -1 || (count = sets_strip_readyfds(events, count)) > 0)
         return count;
     if (*timeout > 0) {
         int64_t spent = RTE_MAX(coarse_ms() - started_at - COARSE_TICK_MS, INT64_C(0));
@@ -73,7 +73,8 @@ int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int r
     return WAIT_AGAIN;
 }
 
-/* A descriptor that is always readable, and that looks like the set's beacon, wakes them all. */
+/* A descriptor that is always readable, and that looks like the set's readiness descriptor, wakes
+ * them all. */
 void set_recall_waiters(struct set *set)
 {
     atomic_thread_fence(memory_order_seq_cst); /* they count themselves in, and then look */

@@ -18,28 +18,29 @@ static int report_sockets(struct set *set, struct epoll_event *events, int room)
 
     int count = items_report(set, events, room);
 
-    items_settle_beacon(set);
+    items_settle_readyfd(set);
     pthread_mutex_unlock(&set->lock);
     return count;
 }
 
-/* Leaves the set's own beacon out. */
+/* Leaves the set's own readiness descriptor out. */
 static int report_kernels(struct set *set, struct epoll_event *events, int room)
 {
     int kept = 0;
 
     if (load_relaxed(&set->has_nested))
         sets_settle();
-    /* If the beacon took the only place, the kernel has moved it behind the others. */
+    /* If the readiness descriptor took the only place, the kernel has moved it behind the others.
+     */
     for (int tries = 0, count = 1; tries < 2 && kept == 0 && count > 0; tries++) {
         count = (int)syscall(SYS_epoll_pwait, set->kernel_set, events, room, 0, NULL, 0);
-        kept = RTE_MAX(sets_strip_beacons(events, count), 0);
+        kept = RTE_MAX(sets_strip_readyfds(events, count), 0);
     }
     return kept;
 }
 
 /* The two halves take turns to go first, so that neither can starve the other. */
-static SLOW_PATH int report_both(struct set *set, struct epoll_event *events, int room)
+static NOINLINE int report_both(struct set *set, struct epoll_event *events, int room)
 {
     bool kernel_is_first = atomic_fetch_add(&set->turn, 1) % 2;
     int count = (kernel_is_first ? report_kernels : report_sockets)(set, events, room);
@@ -52,9 +53,9 @@ static SLOW_PATH int report_both(struct set *set, struct epoll_event *events, in
 
 static bool may_have_events(const struct set *set)
 {
-    const struct watch_set *watched = load_acquire(&set->watched);
+    const struct ready_list *watched = load_acquire(&set->watched);
 
-    return watched && (atomic_load(&watched->stirred) || load_acquire(&set->has_listed));
+    return watched && (atomic_load(&watched->ready) || load_acquire(&set->has_listed));
 }
 
 /* Also when the set has changed so that it must be waited for in another way. */
@@ -66,7 +67,7 @@ static bool has_news(const struct wait *wait)
            (wait->kernel_count == 0 && load_relaxed(&set->kernel_members) > 0);
 }
 
-static SLOW_PATH int wait_offline(struct set_wait *state)
+static NOINLINE int wait_offline(struct set_wait *state)
 {
     state->kernel[1] = (struct pollfd){.fd = sets_start_signal(), .events = POLLIN};
     state->wait.kernel_count = 2;
@@ -120,9 +121,9 @@ static int wait_for_events(struct set_wait *state, struct epoll_event *events, i
     return result == -EAGAIN ? 0 : result == -EBADF ? -EINTR : result;
 }
 
-static FAST_PATH SLOW_PATH int wait_for_both_halves(int epfd, struct epoll_event *events,
-                                                    int maxevents, int timeout,
-                                                    const sigset_t *sigmask)
+static FLATTEN NOINLINE int wait_for_both_halves(int epfd, struct epoll_event *events,
+                                                 int maxevents, int timeout,
+                                                 const sigset_t *sigmask)
 {
     struct set_wait state;
     struct call call;
@@ -135,7 +136,7 @@ static FAST_PATH SLOW_PATH int wait_for_both_halves(int epfd, struct epoll_event
     if (unlikely(!events))
         return (int)call_end(&call, -EFAULT);
     if (call.shared)
-        noticer_catch_up(call.shared->engines[0]);
+        ksock_monitor_catch_up(call.shared->engines[0]);
     state.wait = (struct wait){
         .call = &call,
         .is_over = has_news,

@@ -18,17 +18,17 @@ static void unlist(struct item *item)
     item->is_listed = false;
 }
 
-/* A waiter looks for `stirred` and then for this, without the lock. */
+/* A waiter looks for `ready` and then for this, without the lock. */
 static void publish_list(struct set *set)
 {
     store_release(&set->has_listed, !TAILQ_EMPTY(&set->ready));
 }
 
 /* Lists what the engine has stirred, oldest first. */
-static void list_stirred(struct set *set)
+static void list_ready(struct set *set)
 {
-    struct watch_set *watched = load_relaxed(&set->watched);
-    struct watch *oldest = NULL;
+    struct ready_list *watched = load_relaxed(&set->watched);
+    struct epitem *oldest = NULL;
     struct item *item;
 
     if (!watched)
@@ -38,31 +38,31 @@ static void list_stirred(struct set *set)
         LIST_FOREACH (item, &set->items, in_set)
             list(item);
     }
-    if (!load_relaxed(&watched->stirred))
+    if (!load_relaxed(&watched->ready))
         return;
     store_relaxed(&set->has_listed, true);
-    for (struct watch *watch = atomic_exchange(&watched->stirred, NULL), *next; watch;
-         watch = next) {
-        next = watch->next_stirred;
-        watch->next_stirred = oldest;
-        oldest = watch;
+    for (struct epitem *epitem = atomic_exchange(&watched->ready, NULL), *next; epitem;
+         epitem = next) {
+        next = epitem->next_ready;
+        epitem->next_ready = oldest;
+        oldest = epitem;
     }
-    for (struct watch *watch = oldest, *next; watch; watch = next) {
-        next = watch->next_stirred;
-        store_release(&watch->is_stirred, false);
-        list(container_of(watch, struct item, watch));
+    for (struct epitem *epitem = oldest, *next; epitem; epitem = next) {
+        next = epitem->next_ready;
+        store_release(&epitem->is_ready, false);
+        list(container_of(epitem, struct item, epitem));
     }
 }
 
 static uint32_t events_of(const struct item *item)
 {
     const struct shared *shared = item->set->engine->shared;
-    uint32_t interest = load_relaxed(&item->watch.interest);
+    uint32_t interest = load_relaxed(&item->epitem.interest);
     uint32_t events = socket_events(shared, item->socket, interest);
 
     if (events)
         return events;
-    atomic_thread_fence(memory_order_seq_cst); /* pairs with the one in notify_watches() */
+    atomic_thread_fence(memory_order_seq_cst); /* pairs with the one in notify_epitems() */
     return socket_events(shared, item->socket, interest);
 }
 
@@ -71,7 +71,7 @@ int items_report(struct set *set, struct epoll_event *events, int room)
     struct item *first_again = NULL;
     int count = 0;
 
-    list_stirred(set);
+    list_ready(set);
     for (struct item *item; count < room && (item = TAILQ_FIRST(&set->ready)) != first_again;) {
         uint32_t ready = events_of(item);
 
@@ -80,7 +80,7 @@ int items_report(struct set *set, struct epoll_event *events, int room)
             continue;
         events[count++] = (struct epoll_event){ready, item->event.data};
         if (item->event.events & EPOLLONESHOT) {
-            store_relaxed(&item->watch.interest, 0);
+            store_relaxed(&item->epitem.interest, 0);
         } else if (!(item->event.events & EPOLLET)) {
             list(item);
             first_again = first_again ? first_again : item;
@@ -94,19 +94,19 @@ static bool any_is_ready(void *owner)
 {
     struct set *set = owner;
 
-    list_stirred(set);
+    list_ready(set);
     while (!TAILQ_EMPTY(&set->ready) && !events_of(TAILQ_FIRST(&set->ready)))
         unlist(TAILQ_FIRST(&set->ready));
     publish_list(set);
     return !TAILQ_EMPTY(&set->ready);
 }
 
-void items_settle_beacon(struct set *set)
+void items_settle_readyfd(struct set *set)
 {
-    struct watch_set *watched = load_relaxed(&set->watched);
+    struct ready_list *watched = load_relaxed(&set->watched);
 
-    if (unlikely(watched && watched->beacon.bell))
-        beacon_settle(&watched->beacon, any_is_ready, set);
+    if (unlikely(watched && watched->readyfd.doorbell))
+        readyfd_settle(&watched->readyfd, any_is_ready, set);
 }
 
 static void arm(struct item *item, const struct epoll_event *event)
@@ -114,8 +114,8 @@ static void arm(struct item *item, const struct epoll_event *event)
     struct set *set = item->set;
 
     item->event = *event;
-    atomic_store(&item->watch.interest, (event->events & UINT16_MAX) | EPOLLERR | EPOLLHUP);
-    list_stirred(set);
+    atomic_store(&item->epitem.interest, (event->events & UINT16_MAX) | EPOLLERR | EPOLLHUP);
+    list_ready(set);
     if (events_of(item))
         list(item);
     publish_list(set);
@@ -125,13 +125,13 @@ static void arm(struct item *item, const struct epoll_event *event)
 
 static int add(struct set *set, struct socket *socket, int fd, const struct epoll_event *event)
 {
-    struct watch_set *watched = load_relaxed(&set->watched);
+    struct ready_list *watched = load_relaxed(&set->watched);
     struct item *item = member_alloc(sizeof(*item));
 
     if (!item)
         return load_relaxed(&set->engine->shared->failed) ? -ENETDOWN : -ENOMEM;
-    *item = (struct item){.watch.set = watched, .set = set, .socket = socket, .fd = fd};
-    if (socket_watch(socket, &item->watch) < 0) {
+    *item = (struct item){.epitem.set = watched, .set = set, .socket = socket, .fd = fd};
+    if (socket_add_epitem(socket, &item->epitem) < 0) {
         member_free(item);
         return -ENETDOWN;
     }
@@ -145,8 +145,8 @@ static void remove_item(struct item *item)
 {
     struct set *set = item->set;
 
-    socket_unwatch(item->socket, &item->watch);
-    list_stirred(set);
+    socket_remove_epitem(item->socket, &item->epitem);
+    list_ready(set);
     unlist(item);
     publish_list(set);
     LIST_REMOVE(item, in_set);
@@ -156,10 +156,10 @@ static void remove_item(struct item *item)
 
 static struct item *find(const struct set *set, const struct socket *socket, int fd)
 {
-    struct watch *watch;
+    struct epitem *epitem;
 
-    LIST_FOREACH (watch, &socket->channel->watches, in_channel) {
-        struct item *item = container_of(watch, struct item, watch);
+    LIST_FOREACH (epitem, &socket->sock->epitems, in_sock) {
+        struct item *item = container_of(epitem, struct item, epitem);
 
         if (item->set == set && item->fd == fd)
             return item;
@@ -201,20 +201,20 @@ int items_control(struct set *set, int operation, struct socket *socket, int fd,
         arm(item, event);
     else
         remove_item(item);
-    items_settle_beacon(set);
+    items_settle_readyfd(set);
     pthread_mutex_unlock(&set->lock);
     return result;
 }
 
 void sets_forget_socket(struct socket *socket)
 {
-    for (struct watch *watch; (watch = LIST_FIRST(&socket->channel->watches)) != NULL;) {
-        struct item *item = container_of(watch, struct item, watch);
+    for (struct epitem *epitem; (epitem = LIST_FIRST(&socket->sock->epitems)) != NULL;) {
+        struct item *item = container_of(epitem, struct item, epitem);
         struct set *set = item->set;
 
         pthread_mutex_lock(&set->lock);
         remove_item(item);
-        items_settle_beacon(set);
+        items_settle_readyfd(set);
         pthread_mutex_unlock(&set->lock);
     }
 }

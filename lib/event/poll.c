@@ -79,13 +79,13 @@ static void look_at_sockets(struct list_wait *list)
         struct socket *socket = socket_of(wait->call->shared, entry->fd);
 
         if (socket) {
-            struct channel *channel = &wait->call->shared->channels[socket_slot(socket)];
+            struct sock *sock = &wait->call->shared->socks[socket_slot(socket)];
 
             if (entry->events & POLLIN)
-                channel_note_finished(channel);
+                sock_note_finished(sock);
             entry->revents = socket_answer(list, entry, socket);
-            wait->bits |= channel->rx.wake_bit;
-            wait->bits |= entry->events & EVENTS_WRITABLE ? channel->tx.wake_bit : 0;
+            wait->bits |= sock->rx.wake_bit;
+            wait->bits |= entry->events & EVENTS_WRITABLE ? sock->tx.wake_bit : 0;
         } else if (entry->fd < 0) {
             entry->revents = 0;
         } else if (descriptors_are_disowned() && descriptor_kind(entry->fd) == OBJECT_SOCKET) {
@@ -181,7 +181,7 @@ int list_wait(struct list_wait *list, int64_t timeout_ns, const sigset_t *mask,
     };
 
     if (call.shared)
-        noticer_catch_up(call.shared->engines[0]);
+        ksock_monitor_catch_up(call.shared->engines[0]);
 
     int result = look_and_wait(list, fill);
 

@@ -11,25 +11,25 @@ void set_give_to_kernel(struct set *set, int fd, struct epoll_event event)
     atomic_fetch_add(&set->kernel_members, 1);
 }
 
-static struct member member_of(struct watch *watch)
+static struct member member_of(struct epitem *epitem)
 {
-    struct item *item = container_of(watch, struct item, watch);
+    struct item *item = container_of(epitem, struct item, epitem);
     struct member member = {item->set, item->socket, item->fd, item->event};
 
-    if (load_relaxed(&watch->interest) == 0)
+    if (load_relaxed(&epitem->interest) == 0)
         member.event.events &= EPOLLONESHOT | EPOLLET; /* it has fired */
     return member;
 }
 
 void sets_release_socket(struct socket *socket)
 {
-    struct watch *watch;
+    struct epitem *epitem;
 
-    LIST_FOREACH (watch, &socket->channel->watches, in_channel) {
-        struct member member = member_of(watch);
+    LIST_FOREACH (epitem, &socket->sock->epitems, in_sock) {
+        struct member member = member_of(epitem);
         bool is_open = descriptor_find(member.fd) == &socket->object;
 
-        set_give_to_kernel(member.set, is_open ? member.fd : socket->twin.fd, member.event);
+        set_give_to_kernel(member.set, is_open ? member.fd : socket->ksock.fd, member.event);
     }
     sets_forget_socket(socket);
 }
@@ -41,13 +41,13 @@ static size_t list_adopted(struct member *entries)
 
     for (unsigned slot = 0; slot < MAX_SOCKETS; slot++) {
         const struct socket *socket = socket_in_slot(slot);
-        struct watch *watch;
+        struct epitem *epitem;
 
-        if (!load_relaxed(&socket->object.serial) || !load_relaxed(&socket->twin.is_adopted))
+        if (!load_relaxed(&socket->object.serial) || !load_relaxed(&socket->ksock.is_adopted))
             continue;
-        LIST_FOREACH (watch, &socket->channel->watches, in_channel) {
+        LIST_FOREACH (epitem, &socket->sock->epitems, in_sock) {
             if (entries)
-                entries[count] = member_of(watch);
+                entries[count] = member_of(epitem);
             count++;
         }
     }

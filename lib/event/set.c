@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Making and destroying epoll sets, their beacons, and udpdk_epoll_ctl(). */
+/* Making and destroying epoll sets, their readiness descriptors, and udpdk_epoll_ctl(). */
 #include "lib/event/set.h"
 
 #include "lib/client/request.h"
@@ -24,16 +24,16 @@ uint32_t set_wake_bit(const struct set *set)
     return wake_bit_for_set(slot_of(set));
 }
 
-static void count_beacons(const struct set *set, int change)
+static void count_readyfds(const struct set *set, int change)
 {
     const struct item *item;
 
     LIST_FOREACH (item, &set->items, in_set)
-        atomic_fetch_add(&item->socket->channel->beacons, (uint32_t)change);
+        atomic_fetch_add(&item->socket->sock->readyfds, (uint32_t)change);
 }
 
-/* The beacon is a member of the kernel's half, under the set's own address. */
-static int start_beacon(struct set *set, struct beacon *beacon)
+/* The readiness descriptor is a member of the kernel's half, under the set's own address. */
+static int start_readyfd(struct set *set, struct readyfd *readyfd)
 {
     int hidden = descriptor_move_to_hiding(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     struct epoll_event event = {EPOLLIN, {.u64 = (uintptr_t)set}};
@@ -42,30 +42,30 @@ static int start_beacon(struct set *set, struct beacon *beacon)
         descriptor_close_hidden(&hidden);
         hidden = -ENOMEM;
     }
-    count_beacons(set, 1);
+    count_readyfds(set, 1);
 
-    int result =
-        beacon_start(set->engine, beacon,
-                     BELL_OF_FIRST_SET + tenant_number * MAX_EPOLL_SETS + slot_of(set), hidden);
+    int result = readyfd_start(
+        set->engine, readyfd, DOORBELL_OF_FIRST_SET + client_number * MAX_EPOLL_SETS + slot_of(set),
+        hidden);
 
     if (result < 0)
-        count_beacons(set, -1);
-    items_settle_beacon(set);
+        count_readyfds(set, -1);
+    items_settle_readyfd(set);
     return result;
 }
 
 /* With the set's lock held. */
-static int switch_beacon(struct set *set, bool on)
+static int switch_readyfd(struct set *set, bool on)
 {
-    struct watch_set *watched = load_relaxed(&set->watched);
+    struct ready_list *watched = load_relaxed(&set->watched);
 
-    if (!watched || on == (watched->beacon.bell != 0))
+    if (!watched || on == (watched->readyfd.doorbell != 0))
         return 0;
     if (on)
-        return start_beacon(set, &watched->beacon);
-    epoll_ctl(set->kernel_set, EPOLL_CTL_DEL, bells.numbered[watched->beacon.bell], NULL);
-    beacon_stop(set->engine, &watched->beacon);
-    count_beacons(set, -1);
+        return start_readyfd(set, &watched->readyfd);
+    epoll_ctl(set->kernel_set, EPOLL_CTL_DEL, doorbells.numbered[watched->readyfd.doorbell], NULL);
+    readyfd_stop(set->engine, &watched->readyfd);
+    count_readyfds(set, -1);
     return 0;
 }
 
@@ -73,7 +73,7 @@ int set_make_pollable(struct set *set, bool on)
 {
     pthread_mutex_lock(&set->lock);
 
-    int result = switch_beacon(set, on);
+    int result = switch_readyfd(set, on);
 
     if (result == 0)
         store_relaxed(&set->is_pollable, on);
@@ -84,7 +84,7 @@ int set_make_pollable(struct set *set, bool on)
 int set_attach(struct set *set, struct engine *engine)
 {
     if (!load_relaxed(&set->watched)) {
-        struct watch_set *watched = member_alloc(sizeof(*watched));
+        struct ready_list *watched = member_alloc(sizeof(*watched));
 
         if (!watched)
             return load_relaxed(&engine->shared->failed) ? -ENETDOWN : -ENOMEM;
@@ -102,7 +102,7 @@ static void detach(struct set *set)
 {
     pthread_mutex_lock(&set->lock);
     items_remove_all(set);
-    switch_beacon(set, false);
+    switch_readyfd(set, false);
     member_free(atomic_exchange(&set->watched, NULL));
     pthread_mutex_unlock(&set->lock);
 }
@@ -286,12 +286,12 @@ void sets_settle(void)
         if (!load_relaxed(&set->is_pollable))
             continue;
         pthread_mutex_lock(&set->lock);
-        items_settle_beacon(set);
+        items_settle_readyfd(set);
         pthread_mutex_unlock(&set->lock);
     }
 }
 
-int sets_strip_beacons(struct epoll_event *events, int count)
+int sets_strip_readyfds(struct epoll_event *events, int count)
 {
     int kept = 0;
 
@@ -309,13 +309,13 @@ int sets_start_signal(void)
 void sets_start(void)
 {
     if (start_signal >= 0)
-        bell_ring(start_signal);
+        doorbell_ring(start_signal);
 }
 
 void sets_prepare_to_stop(void)
 {
     if (start_signal >= 0)
-        bell_silence(start_signal);
+        doorbell_silence(start_signal);
 }
 
 void sets_stop(void)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Epoll sets. One is a kernel's set for the kernel's descriptors, and beside it our own for
- * sockets. A set within a set is among the former: its beacon makes its descriptor show our half
- * too.
+ * sockets. A set within a set is among the former: its readiness descriptor makes its descriptor
+ * show our half too.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 
 /* A socket in a set. It lies in shared memory for its watch's sake. */
 struct item {
-    struct watch watch;
+    struct epitem epitem;
     struct set *set;
     struct socket *socket;
     int fd; /* under which it was added */
@@ -33,9 +33,10 @@ struct set {
     _Atomic bool has_items;
     _Atomic bool has_listed;
     _Atomic bool is_pollable;
-    _Atomic(struct watch_set *) watched; /* from the first item until the instance ends */
+    _Atomic(struct ready_list *) watched; /* from the first item until the instance ends */
 
-    /* Guards what follows and the beacon. Items come and go with the table's lock held too. */
+    /* Guards what follows and the readiness descriptor. Items come and go with the table's lock
+     * held too. */
     pthread_mutex_t lock;
     struct engine *engine; /* while `watched` is set */
     bool is_open;
@@ -90,13 +91,15 @@ void sets_disown(void);
 
 uint32_t set_wake_bit(const struct set *set);
 
-/* Takes the events of beacons out of what the kernel has reported. Returns how many are left. */
-int sets_strip_beacons(struct epoll_event *events, int count);
+/* Takes the events of readiness descriptors out of what the kernel has reported. Returns how many
+ * are left. */
+int sets_strip_readyfds(struct epoll_event *events, int count);
 
 /* A descriptor that is readable while an instance runs, once a set has been made. */
 int sets_start_signal(void);
 
-/* Makes every beacon of a set tell the truth, before the kernel is asked about them. */
+/* Makes every readiness descriptor of a set tell the truth, before the kernel is asked about them.
+ */
 void sets_settle(void);
 
 /* UDPDK_POLLABLE, as a whole call. Returns the setting, or a negative errno. */
@@ -127,4 +130,4 @@ void items_remove_all(struct set *set);
 /* Reports up to `room` events, and returns how many. */
 int items_report(struct set *set, struct epoll_event *events, int room);
 
-void items_settle_beacon(struct set *set);
+void items_settle_readyfd(struct set *set);

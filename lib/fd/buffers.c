@@ -25,8 +25,8 @@ static unsigned draw(struct engine *engine, struct rte_mbuf **mbufs, unsigned co
 {
     struct rte_mempool *pool = engine->shared->pool;
 
-    if (is_tenant())
-        return tenant_draw(engine->shared, mbufs, count);
+    if (is_client())
+        return client_draw(engine->shared, mbufs, count);
     if (!try_lock(engine, count))
         return rte_mempool_generic_get(pool, (void **)mbufs, count, NULL) == 0 ? count : 0;
 
@@ -40,8 +40,8 @@ static void deposit(struct engine *engine, struct rte_mbuf *const *mbufs, unsign
 {
     struct rte_mempool *pool = engine->shared->pool;
 
-    if (is_tenant()) {
-        tenant_deposit(engine->shared, mbufs, count);
+    if (is_client()) {
+        client_deposit(engine->shared, mbufs, count);
     } else if (try_lock(engine, count)) {
         rte_mempool_put_bulk(pool, (void *const *)mbufs, count);
         engine_unlock(engine);
@@ -64,8 +64,8 @@ static bool open_cache(struct buffer_cache *cache, struct engine *engine)
     return !cache->is_denied;
 }
 
-SLOW_PATH unsigned buffers_take(struct buffer_cache *cache, struct engine *engine,
-                                struct rte_mbuf **mbufs, unsigned count)
+NOINLINE unsigned buffers_take(struct buffer_cache *cache, struct engine *engine,
+                               struct rte_mbuf **mbufs, unsigned count)
 {
     unsigned held = load_relaxed(&cache->count);
 
@@ -84,8 +84,8 @@ SLOW_PATH unsigned buffers_take(struct buffer_cache *cache, struct engine *engin
     return count;
 }
 
-SLOW_PATH void buffers_give(struct buffer_cache *cache, struct engine *engine,
-                            struct rte_mbuf *const *mbufs, unsigned count)
+NOINLINE void buffers_give(struct buffer_cache *cache, struct engine *engine,
+                           struct rte_mbuf *const *mbufs, unsigned count)
 {
     unsigned held = load_relaxed(&cache->count);
 

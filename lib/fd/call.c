@@ -16,7 +16,7 @@ static struct object no_object;
 static struct call table_call; /* of whoever has called call_lock_table() */
 
 /* Ends a call that is asleep. False if it is not. */
-static SLOW_PATH bool evict(struct caller *caller)
+static NOINLINE bool evict(struct caller *caller)
 {
     if (!sleep_seize(&caller->sleep))
         return false;
@@ -25,7 +25,7 @@ static SLOW_PATH bool evict(struct caller *caller)
     return true;
 }
 
-static SLOW_PATH bool end_earlier_call(struct caller *self)
+static NOINLINE bool end_earlier_call(struct caller *self)
 {
     struct object *object = atomic_load(&self->using);
 
@@ -120,7 +120,7 @@ bool call_begin_on_instance(struct call *call)
     return true;
 }
 
-SLOW_PATH void call_hold_signals(struct call *call)
+NOINLINE void call_hold_signals(struct call *call)
 {
     sigset_t all;
 
@@ -133,7 +133,7 @@ SLOW_PATH void call_hold_signals(struct call *call)
     handlers_look_for_jumps(&call->self->handlers, &call->own_mask);
 }
 
-SLOW_PATH void call_release_signals(const struct call *call)
+NOINLINE void call_release_signals(const struct call *call)
 {
     pthread_sigmask(SIG_SETMASK, &call->own_mask, NULL);
 }

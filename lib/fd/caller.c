@@ -81,7 +81,7 @@ static void make_key(void)
                pthread_atfork(lock_for_fork, unlock_after_fork, forget_parent) == 0;
 }
 
-static SLOW_PATH struct caller *register_thread(void)
+static NOINLINE struct caller *register_thread(void)
 {
     pthread_once(&key_once, make_key);
 

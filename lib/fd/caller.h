@@ -16,7 +16,7 @@
 
 struct object;
 
-enum { KNOWN_WAYS = 64 };
+enum { DST_CACHE_SIZE = 64 };
 
 struct caller {
     /* What the call in progress is on. It, and the instance, stay until this is cleared. */
@@ -30,7 +30,7 @@ struct caller {
     uint64_t sent_at;            /* when its last send ended */
     unsigned paced_in_a_row;     /* these two: see lib/socket/pacing.h */
     uint64_t paced_at;
-    uint64_t next_ticket; /* see lib/socket/zc.h */
+    uint64_t next_cookie; /* see lib/socket/zc.h */
     uint64_t policy_read_at;
     uint64_t interrupts_heard_ns; /* see interrupt.h */
     uint64_t last_poll_seen; /* an engine's `polled_at`, and since when this thread has known it */
@@ -41,7 +41,7 @@ struct caller {
     struct handlers handlers;
     struct scratch *scratch;
     LIST_ENTRY(caller) link;
-    struct way ways[KNOWN_WAYS];
+    struct dst dsts[DST_CACHE_SIZE];
     struct rte_mbuf *batch[UIO_MAXIOV]; /* never kept over a wait */
 };
 

@@ -42,7 +42,7 @@ static table_entry *entry_of(int fd)
     return likely(page) ? &page[(unsigned)fd % PAGE_ENTRIES] : NULL;
 }
 
-static SLOW_PATH struct object *await_entry(table_entry *entry)
+static NOINLINE struct object *await_entry(table_entry *entry)
 {
     struct object *object;
 
@@ -171,7 +171,7 @@ static void destroy_if_unused(struct object *object)
     }
 }
 
-SLOW_PATH void object_reap(struct object *object)
+NOINLINE void object_reap(struct object *object)
 {
     if (holds_table)
         return;

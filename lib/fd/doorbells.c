@@ -14,168 +14,170 @@
 enum { RING_PATIENCE_MS = 1000 };
 
 static pthread_mutex_t making_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic bool is_taken[MAX_SLEEPER_BELLS];
-static unsigned bells_made;
+static _Atomic bool is_taken[MAX_SLEEPER_DOORBELLS];
+static unsigned doorbells_made;
 
-static int share(unsigned bell, int fd)
+static int share(unsigned doorbell, int fd)
 {
-    int result = fd < 0 ? fd : request_take_bell(bell, fd);
+    int result = fd < 0 ? fd : request_take_doorbell(doorbell, fd);
 
     if (result < 0)
         descriptor_close_hidden(&fd);
     else
-        bells.numbered[bell] = fd;
+        doorbells.numbered[doorbell] = fd;
     return result;
 }
 
-static void close_bell(unsigned bell)
+static void close_doorbell(unsigned doorbell)
 {
-    descriptor_close_hidden(&(int){atomic_exchange(&bells.numbered[bell], -1)});
+    descriptor_close_hidden(&(int){atomic_exchange(&doorbells.numbered[doorbell], -1)});
 }
 
-static int make_sleeper_bell(struct sleepers *sleepers)
+static int make_sleeper_doorbell(struct sleepers *sleepers)
 {
     int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int index = -1;
 
     pthread_mutex_lock(&making_lock);
-    if (bells_made < MAX_SLEEPER_BELLS &&
-        share(BELL_OF_FIRST_SLEEPER + bells_made, descriptor_hide(fd)) == 0) {
-        index = (int)bells_made++;
+    if (doorbells_made < MAX_SLEEPER_DOORBELLS &&
+        share(DOORBELL_OF_FIRST_SLEEPER + doorbells_made, descriptor_hide(fd)) == 0) {
+        index = (int)doorbells_made++;
         atomic_store(&is_taken[index], true);
-        atomic_store(&sleepers->bells_made, bells_made);
+        atomic_store(&sleepers->doorbells_made, doorbells_made);
     }
     pthread_mutex_unlock(&making_lock);
     close_fd(&fd);
     return index;
 }
 
-static int borrow_sleeper_bell(void)
+static int borrow_sleeper_doorbell(void)
 {
     int fd = -1;
-    int index =
-        ask(&(struct tenant_request){.verb = ASK_SLEEPER_BELL}, &(struct tenant_answer){0}, &fd);
+    int index = client_request(&(struct client_request){.verb = REQUEST_SLEEPER_DOORBELL},
+                               &(struct client_answer){0}, &fd);
 
     if (fd < 0 || (fd = descriptor_move_to_hiding(fd)) < 0)
         return -1;
     atomic_store(&is_taken[index], true);
-    bells.numbered[BELL_OF_FIRST_SLEEPER + index] = fd;
+    doorbells.numbered[DOORBELL_OF_FIRST_SLEEPER + index] = fd;
     return index;
 }
 
-int sleeper_bell_take(struct sleepers *sleepers)
+int sleeper_doorbell_take(struct sleepers *sleepers)
 {
-    for (unsigned i = 0, made = load_acquire(&sleepers->bells_made); i < made; i++)
-        if (bells.numbered[BELL_OF_FIRST_SLEEPER + i] > 0 && !load_relaxed(&is_taken[i]) &&
+    for (unsigned i = 0, made = load_acquire(&sleepers->doorbells_made); i < made; i++)
+        if (doorbells.numbered[DOORBELL_OF_FIRST_SLEEPER + i] > 0 && !load_relaxed(&is_taken[i]) &&
             !atomic_exchange(&is_taken[i], true))
             return (int)i;
-    return is_tenant() ? borrow_sleeper_bell() : make_sleeper_bell(sleepers);
+    return is_client() ? borrow_sleeper_doorbell() : make_sleeper_doorbell(sleepers);
 }
 
-void sleeper_bell_return(unsigned index)
+void sleeper_doorbell_return(unsigned index)
 {
     store_release(&is_taken[index], false);
 }
 
-void numbered_bells_close(void)
+void numbered_doorbells_close(void)
 {
     pthread_mutex_lock(&making_lock);
-    for (unsigned bell = BELL_OF_FIRST_SLEEPER; bell < BELL_END; bell++)
-        if (bells.numbered[bell] > 0)
-            close_bell(bell);
-    bells_made = 0;
+    for (unsigned doorbell = DOORBELL_OF_FIRST_SLEEPER; doorbell < DOORBELL_END; doorbell++)
+        if (doorbells.numbered[doorbell] > 0)
+            close_doorbell(doorbell);
+    doorbells_made = 0;
     pthread_mutex_unlock(&making_lock);
 }
 
-static void set_bell(struct engine *engine, struct beacon *beacon, unsigned bell)
+static void set_doorbell(struct engine *engine, struct readyfd *readyfd, unsigned doorbell)
 {
     bool locked = engine_lock(engine); /* a failed engine rings no more */
 
-    beacon->bell = bell;
+    readyfd->doorbell = doorbell;
     if (locked)
         engine_unlock(engine);
 }
 
-static int start_as_tenant(struct beacon *beacon, unsigned bell, int fd)
+static int start_as_client(struct readyfd *readyfd, unsigned doorbell, int fd)
 {
-    struct tenant_request request = {ASK_START_BEACON, .first = (int)bell, .pointer = beacon};
-    int result = fd < 0 ? fd : ask(&request, &(struct tenant_answer){0}, &(int){fd});
+    struct client_request request = {REQUEST_START_READYFD, .first = (int)doorbell,
+                                     .pointer = readyfd};
+    int result = fd < 0 ? fd : client_request(&request, &(struct client_answer){0}, &(int){fd});
 
     if (result < 0)
         descriptor_close_hidden(&fd);
     else
-        bells.numbered[bell] = fd;
+        doorbells.numbered[doorbell] = fd;
     return result;
 }
 
-int beacon_start(struct engine *engine, struct beacon *beacon, unsigned bell, int fd)
+int readyfd_start(struct engine *engine, struct readyfd *readyfd, unsigned doorbell, int fd)
 {
-    if (is_tenant())
-        return start_as_tenant(beacon, bell, fd);
+    if (is_client())
+        return start_as_client(readyfd, doorbell, fd);
 
-    int result = share(bell, fd);
+    int result = share(doorbell, fd);
 
     if (result == 0) {
-        set_bell(engine, beacon, bell);
-        atomic_fetch_add(&engine->shared->sleepers.beacons, 1);
+        set_doorbell(engine, readyfd, doorbell);
+        atomic_fetch_add(&engine->shared->sleepers.readyfds, 1);
     }
     return result;
 }
 
-static void hear_all(struct beacon *beacon, int fd)
+static void hear_all(struct readyfd *readyfd, int fd)
 {
-    uint64_t rings = atomic_load(&beacon->rings);
+    uint64_t rings = atomic_load(&readyfd->rings);
 
-    while ((int64_t)(rings - beacon->rings_heard) > 0) {
-        uint64_t heard = bell_silence(fd);
+    while ((int64_t)(rings - readyfd->rings_heard) > 0) {
+        uint64_t heard = doorbell_silence(fd);
 
-        beacon->rings_heard += heard;
+        readyfd->rings_heard += heard;
         if (heard == 0 && !wait_for_fd(fd, POLLIN, RING_PATIENCE_MS))
-            beacon->rings_heard = rings;
+            readyfd->rings_heard = rings;
     }
 }
 
-void beacon_stop(struct engine *engine, struct beacon *beacon)
+void readyfd_stop(struct engine *engine, struct readyfd *readyfd)
 {
-    unsigned bell = beacon->bell;
+    unsigned doorbell = readyfd->doorbell;
 
-    if (!bell)
+    if (!doorbell)
         return;
-    if (is_tenant()) {
-        ask_only(&(struct tenant_request){ASK_STOP_BEACON, .pointer = beacon});
-        beacon->bell = 0; /* even if the landlord has gone */
+    if (is_client()) {
+        client_request_only(&(struct client_request){REQUEST_STOP_READYFD, .pointer = readyfd});
+        readyfd->doorbell = 0; /* even if the owner has gone */
     } else {
-        set_bell(engine, beacon, 0);
-        hear_all(beacon, bells.numbered[bell]); /* so nobody is about to write to the descriptor */
-        atomic_fetch_sub(&engine->shared->sleepers.beacons, 1);
-        request_drop_bell(bell);
+        set_doorbell(engine, readyfd, 0);
+        hear_all(readyfd,
+                 doorbells.numbered[doorbell]); /* so nobody is about to write to the descriptor */
+        atomic_fetch_sub(&engine->shared->sleepers.readyfds, 1);
+        request_drop_doorbell(doorbell);
     }
-    close_bell(bell);
+    close_doorbell(doorbell);
 }
 
-void beacons_ring_all(void)
+void readyfds_ring_all(void)
 {
     table_lock();
-    for (unsigned bell = BELL_OF_FIRST_SOCKET; bell < BELL_END; bell++)
-        if (bells.numbered[bell] > 0)
-            bell_ring(bells.numbered[bell]);
+    for (unsigned doorbell = DOORBELL_OF_FIRST_SOCKET; doorbell < DOORBELL_END; doorbell++)
+        if (doorbells.numbered[doorbell] > 0)
+            doorbell_ring(doorbells.numbered[doorbell]);
     table_unlock();
 }
 
-void beacon_settle(struct beacon *beacon, bool (*is_ready)(void *owner), void *owner)
+void readyfd_settle(struct readyfd *readyfd, bool (*is_ready)(void *owner), void *owner)
 {
-    if (!beacon->bell)
+    if (!readyfd->doorbell)
         return;
 
-    int fd = bells.numbered[beacon->bell];
+    int fd = doorbells.numbered[readyfd->doorbell];
 
     if (!is_ready(owner)) {
-        hear_all(beacon, fd);
+        hear_all(readyfd, fd);
         if (!is_ready(owner))
             return;
     }
-    if ((int64_t)(atomic_load(&beacon->rings) - beacon->rings_heard) <= 0) {
-        atomic_fetch_add(&beacon->rings, 1);
-        bell_ring(fd);
+    if ((int64_t)(atomic_load(&readyfd->rings) - readyfd->rings_heard) <= 0) {
+        atomic_fetch_add(&readyfd->rings, 1);
+        doorbell_ring(fd);
     }
 }

@@ -1,23 +1,24 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The bells that are made when needed: those of sleepers, and beacons. See poller/shm/wake.h. */
+/* The doorbells that are made when needed: those of sleepers, and readiness descriptors. See
+ * poller/shm/wake.h. */
 #pragma once
 
 #include "poller/engine/engine.h"
 
-/* A sleeper's bell, counted from zero, that nobody else has. -1 if none can be had. */
-int sleeper_bell_take(struct sleepers *sleepers);
-void sleeper_bell_return(unsigned index);
+/* A sleeper's doorbell, counted from zero, that nobody else has. -1 if none can be had. */
+int sleeper_doorbell_take(struct sleepers *sleepers);
+void sleeper_doorbell_return(unsigned index);
 
 /* Once the instance has stopped. */
-void numbered_bells_close(void);
+void numbered_doorbells_close(void);
 
 /* The owner's lock guards the next three. The first takes over `fd`, an eventfd, even if it fails.
  */
-int beacon_start(struct engine *engine, struct beacon *beacon, unsigned bell, int fd);
-void beacon_stop(struct engine *engine, struct beacon *beacon);
+int readyfd_start(struct engine *engine, struct readyfd *readyfd, unsigned doorbell, int fd);
+void readyfd_stop(struct engine *engine, struct readyfd *readyfd);
 
 /* For an instance that has failed, whose every socket now has an error. */
-void beacons_ring_all(void);
+void readyfds_ring_all(void);
 
-/* Leaves the bell ringing if the owner is ready, and else silent. */
-void beacon_settle(struct beacon *beacon, bool (*is_ready)(void *owner), void *owner);
+/* Leaves the doorbell ringing if the owner is ready, and else silent. */
+void readyfd_settle(struct readyfd *readyfd, bool (*is_ready)(void *owner), void *owner);

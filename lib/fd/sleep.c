@@ -13,7 +13,7 @@
 enum {
     KERNEL_SIGSET_SIZE = NSIG / CHAR_BIT,
     SEIZURE_POLL_US = 20,
-    /* Between the looks of a sleeper for whom no bell is left. */
+    /* Between the looks of a sleeper for whom no doorbell is left. */
     DEAF_RECHECK_NS = NS_PER_MS,
 };
 
@@ -23,9 +23,9 @@ static void withdraw(struct sleep *sleep)
         sleepers_withdraw(sleep->sleepers);
     } else if (sleep->place == SLEEP_ON_PORTS) {
         watcher_withdraw(sleep->sleepers);
-    } else if (sleep->place == SLEEP_ON_BELL) {
-        bell_sleeper_withdraw(sleep->sleepers, sleep->bell);
-        sleeper_bell_return(sleep->bell);
+    } else if (sleep->place == SLEEP_ON_DOORBELL) {
+        doorbell_sleeper_withdraw(sleep->sleepers, sleep->doorbell);
+        sleeper_doorbell_return(sleep->doorbell);
     }
     if (sleep->queue)
         atomic_fetch_sub(&sleep->queue->sleepers, 1);
@@ -140,13 +140,13 @@ int sleep_in_kernel(struct wait *wait, uint64_t until_ns)
 }
 
 /*
- * For want of a bell. It takes no mask, so a signal just before or after it is missed. Without a
- * timeout, the kernel itself restarts it after a handler with SA_RESTART.
+ * For want of a doorbell. It takes no mask, so a signal just before or after it is missed. Without
+ * a timeout, the kernel itself restarts it after a handler with SA_RESTART.
  */
 static int sleep_on_word(struct wait *wait, uint64_t until_ns)
 {
     struct sleep *sleep = &wait->call->self->sleep;
-    uint32_t ticket = sleepers_announce(sleep->sleepers, wait->bits);
+    uint32_t cookie = sleepers_announce(sleep->sleepers, wait->bits);
     bool is_undone = false;
     long result = 0;
 
@@ -158,7 +158,7 @@ static int sleep_on_word(struct wait *wait, uint64_t until_ns)
     wait_provide_for_sleepers(wait);
     if (wait_goes_on(wait))
         result = park(wait->call,
-                      (long[7]){SYS_futex, (long)&sleep->sleepers->word, FUTEX_WAIT_BITSET, ticket,
+                      (long[7]){SYS_futex, (long)&sleep->sleepers->word, FUTEX_WAIT_BITSET, cookie,
                                 wait->restarts ? 0 : (long)&sleep->timeout, 0, wait->bits},
                       &is_undone);
     return result == -EINTR ? -EINTR : is_undone;
@@ -172,8 +172,8 @@ static bool any_is_ready(const struct pollfd *fds, nfds_t count)
     return false;
 }
 
-/* On `bell`, the wait's own descriptors, and the ports if it is the watcher. */
-static int sleep_on_descriptors(struct wait *wait, int bell, uint64_t until_ns)
+/* On `doorbell`, the wait's own descriptors, and the ports if it is the watcher. */
+static int sleep_on_descriptors(struct wait *wait, int doorbell, uint64_t until_ns)
 {
     struct caller *self = wait->call->self;
     bool watches = self->sleep.place == SLEEP_ON_PORTS;
@@ -186,14 +186,14 @@ static int sleep_on_descriptors(struct wait *wait, int bell, uint64_t until_ns)
     bool is_undone = false;
     long result = 0;
 
-    ours[0] = (struct pollfd){.fd = bell, .events = POLLIN};
+    ours[0] = (struct pollfd){.fd = doorbell, .events = POLLIN};
     ours[1] = (struct pollfd){.fd = signal_fd, .events = POLLIN};
-    if ((!watches || watch_begin(wait->engine, ours + 2)) && wait_goes_on(wait))
+    if ((!watches || rx_wakeup_arm(wait->engine, ours + 2)) && wait_goes_on(wait))
         result = park_in_ppoll(wait->call, fds, count, until_ns, &mask, &is_undone);
     if (watches && !is_undone)
-        watch_end(wait->engine, ours + 2);
+        rx_wakeup_disarm(wait->engine, ours + 2);
     if (!is_undone && ours[0].revents)
-        bell_silence(bell);
+        doorbell_silence(doorbell);
     if (result == -EINTR && wait->restarts && handlers_restart(&self->handlers, &mask))
         result = 0;
     if (!is_undone && ours[1].revents) {
@@ -213,27 +213,28 @@ int sleep_no_time(struct wait *wait)
 static int sleep_on_ports(struct wait *wait, uint64_t until_ns)
 {
     wait->call->self->sleep.place = SLEEP_ON_PORTS;
-    if (!watch_is_reliable(wait->call->shared))
+    if (!rx_wakeup_is_reliable(wait->call->shared))
         engine_need_poller(wait->engine, clock_now());
-    return sleep_on_descriptors(wait, bells.watcher, until_ns);
+    return sleep_on_descriptors(wait, doorbells.watcher, until_ns);
 }
 
-static int sleep_on_bell(struct wait *wait, uint64_t until_ns)
+static int sleep_on_doorbell(struct wait *wait, uint64_t until_ns)
 {
     struct sleep *sleep = &wait->call->self->sleep;
-    int index = sleeper_bell_take(sleep->sleepers);
+    int index = sleeper_doorbell_take(sleep->sleepers);
 
-    if (index < 0 && !is_tenant() && wait->kernel_count == 0 && !wait->signal_mask &&
+    if (index < 0 && !is_client() && wait->kernel_count == 0 && !wait->signal_mask &&
         !wait->call->self->handlers.may_jump && (!wait->restarts || until_ns == NO_DEADLINE))
         return sleep_on_word(wait, until_ns);
     if (index < 0)
         return sleep_on_descriptors(wait, -1,
                                     RTE_MIN(until_ns, clock_monotonic_ns() + DEAF_RECHECK_NS));
-    sleep->place = SLEEP_ON_BELL;
-    sleep->bell = (unsigned)index;
-    bell_sleeper_announce(sleep->sleepers, sleep->bell, wait->bits);
+    sleep->place = SLEEP_ON_DOORBELL;
+    sleep->doorbell = (unsigned)index;
+    doorbell_sleeper_announce(sleep->sleepers, sleep->doorbell, wait->bits);
     wait_provide_for_sleepers(wait);
-    return sleep_on_descriptors(wait, bells.numbered[BELL_OF_FIRST_SLEEPER + index], until_ns);
+    return sleep_on_descriptors(wait, doorbells.numbered[DOORBELL_OF_FIRST_SLEEPER + index],
+                                until_ns);
 }
 
 int sleep_once(struct wait *wait, bool may_watch, uint64_t until_ns)
@@ -249,10 +250,10 @@ int sleep_once(struct wait *wait, bool may_watch, uint64_t until_ns)
         atomic_fetch_add(&sleep->queue->sleepers, 1);
 
     if (may_watch && !shared->poller_spins && shared->engine_count == 1 &&
-        watch_is_possible(shared) && watcher_announce(&shared->sleepers, wait->bits))
+        rx_wakeup_is_possible(shared) && watcher_announce(&shared->sleepers, wait->bits))
         result = sleep_on_ports(wait, until_ns);
     else
-        result = sleep_on_bell(wait, until_ns);
+        result = sleep_on_doorbell(wait, until_ns);
     withdraw(sleep);
     return result;
 }

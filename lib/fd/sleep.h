@@ -20,16 +20,17 @@
 struct call;
 struct wait;
 
-/* What a sleep adds to the descriptors that the caller waits for: a bell, a signalfd, the ports. */
+/* What a sleep adds to the descriptors that the caller waits for: a doorbell, a signalfd, the
+ * ports. */
 enum { SLEEP_FDS = 2 + MAX_PORTS };
 
 struct sleep {
     _Atomic enum { SLEEP_AWAKE, SLEEP_PARKED, SLEEP_SEIZED } state;
-    enum { SLEEP_UNANNOUNCED, SLEEP_ON_WORD, SLEEP_ON_BELL, SLEEP_ON_PORTS } place;
+    enum { SLEEP_UNANNOUNCED, SLEEP_ON_WORD, SLEEP_ON_DOORBELL, SLEEP_ON_PORTS } place;
     struct sleepers *sleepers;
     struct queue *queue; /* among whose sleepers it is counted, or NULL */
     uint32_t bits;
-    unsigned bell;
+    unsigned doorbell;
     /* The kernel reads it here, so a sleep that was undone just before it began ends at once. */
     struct timespec timeout;
 };

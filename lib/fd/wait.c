@@ -101,7 +101,7 @@ static uint64_t oldest_poll(const struct shared *shared)
     return oldest;
 }
 
-static SLOW_PATH bool poll_each_once(const struct wait *wait, uint64_t now)
+static NOINLINE bool poll_each_once(const struct wait *wait, uint64_t now)
 {
     const struct shared *shared = wait->engine->shared;
     bool has_polled = false;
@@ -124,34 +124,34 @@ static SLOW_PATH bool poll_each_once(const struct wait *wait, uint64_t now)
     return has_polled && !is_one_stuck;
 }
 
-/* All that a tenant can do. The poller may be waiting for this very core. */
-static SLOW_PATH void have_polled(const struct wait *wait, uint64_t now)
+/* All that a client can do. The poller may be waiting for this very core. */
+static NOINLINE void have_polled(const struct wait *wait, uint64_t now)
 {
     const struct shared *shared = wait->call->shared;
 
     for (unsigned i = 0; now == wait->started_at && i < shared->engine_count; i++)
-        engine_summon(shared->engines[i], now);
+        engine_wake_poller(shared->engines[i], now);
     sched_yield();
 }
 
 /* Runs the engines once. False if others have them. */
 static bool poll_once(const struct wait *wait, uint64_t now, unsigned retries)
 {
-    if (is_tenant()) {
+    if (is_client()) {
         have_polled(wait, now);
         return true;
     }
-    noticer_look_if_due(wait->engine, now);
+    ksock_monitor_look_if_due(wait->engine, now);
     if (unlikely(wait->call->shared->engine_count > 1))
         return poll_each_once(wait, now);
     tell_poller_to_stand_aside(wait, wait->engine, now);
     return engine_try_step(wait->engine, now, (struct step){1, retries, wait->handover}) >= 0;
 }
 
-static SLOW_PATH void poll_while_busy(const struct wait *wait, struct engine *engine, uint64_t now)
+static NOINLINE void poll_while_busy(const struct wait *wait, struct engine *engine, uint64_t now)
 {
-    if (is_tenant()) {
-        engine_summon(engine, now);
+    if (is_client()) {
+        engine_wake_poller(engine, now);
         return;
     }
     tell_poller_to_stand_aside(wait, engine, now);
@@ -264,7 +264,7 @@ static uint64_t wake_up_time_ns(const struct wait *wait, uint64_t now_ns)
 static int sleep_until(struct wait *wait)
 {
     struct engine *engine = wait->engine;
-    bool may_poll = !wait->is_passive && !is_tenant();
+    bool may_poll = !wait->is_passive && !is_client();
 
     for (bool may_watch = may_poll;;) {
         uint64_t now_ns = clock_monotonic_ns();
@@ -292,7 +292,7 @@ static int sleep_until(struct wait *wait)
     }
 }
 
-static SLOW_PATH int sleep_after_spin(struct wait *wait)
+static NOINLINE int sleep_after_spin(struct wait *wait)
 {
     struct spin_policy *policy = &wait->call->self->spin;
     uint32_t spin_us = wait->call->shared->spin_us;

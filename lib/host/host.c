@@ -78,7 +78,7 @@ static int start_following(struct shared *shared, const struct device *devices,
     host = (struct host){.shared = shared, .answers = calloc(REMEMBERED, sizeof(struct answer))};
     host.questions = netlink_open(false);
     if (host_shares() || !host_has_own())
-        give_back_open(shared);
+        reinject_open(shared);
     if (!host.answers)
         return PROBLEM(problem, ENOMEM, NULL, "out of memory");
     if (!links_init(&host.links, shared, devices)) {
@@ -104,7 +104,7 @@ int host_start(struct shared *shared, const struct device *devices, struct probl
 
 static void close_sockets(void)
 {
-    give_back_close(host.shared);
+    reinject_close(host.shared);
     if (host.questions)
         mnl_socket_close(host.questions);
     if (host.news)

@@ -82,7 +82,7 @@ const char *host_explain(struct endpoint local, struct endpoint peer);
 const char *host_reason_for(const struct binding *binding, bool *is_for_all);
 
 /* Whether the kernel may have to carry a new socket's datagrams. */
-bool host_needs_twins(void);
+bool host_needs_ksocks(void);
 
 /* Whether the kernel has one of an interface's own addresses too, and its policy applies. */
 bool host_shares_address_on(unsigned place);
@@ -92,7 +92,7 @@ bool host_shares_source(const struct route *route);
 
 /* Why a datagram may not take such a route, or NULL. A port of zero stands for all. */
 const char *host_judge_own_route(const struct route *route, uint16_t port, struct endpoint peer,
-                                 bool has_twin);
+                                 bool has_ksock);
 
 /* Whether the destination is the kernel's own, or on one of its links. */
 bool host_is_near(const struct ip_address *destination);

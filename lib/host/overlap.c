@@ -46,7 +46,7 @@ const char *host_reason_for(const struct binding *binding, bool *is_for_all)
     return reason;
 }
 
-bool host_needs_twins(void)
+bool host_needs_ksocks(void)
 {
     bool needs = host_shares();
 
@@ -84,17 +84,17 @@ bool host_shares_source(const struct route *route)
 }
 
 const char *host_judge_own_route(const struct route *route, uint16_t port, struct endpoint peer,
-                                 bool has_twin)
+                                 bool has_ksock)
 {
     struct endpoint local = {route->source, port};
 
     if (!host_shares_source(route))
         return NULL;
-    if (has_twin && route->kind != DESTINATION_REMOTE)
+    if (has_ksock && route->kind != DESTINATION_REMOTE)
         return HOST_REASON_MANY;
 
-    const char *reason = has_twin ? reason_on_link(port_of(route), local, peer)
-                                  : host_policy_bars(port_of(route), local, peer);
+    const char *reason = has_ksock ? reason_on_link(port_of(route), local, peer)
+                                   : host_policy_bars(port_of(route), local, peer);
 
     if (!reason && port)
         host_policy_note_flow(port_of(route), local, peer, true);

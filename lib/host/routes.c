@@ -113,7 +113,8 @@ static const char *choose(const struct host_query *asked, const struct kernel_ro
         mtu = RTE_MIN(mtu ? mtu : link_mtu, link_mtu);
     }
     route->mtu = mtu > UINT16_MAX ? 0 : (uint16_t)mtu;
-    /* Only the twin knows whether the socket's hop limit was set, and so overrides the route's. */
+    /* Only the kernel socket knows whether the socket's hop limit was set, and so overrides the
+     * route's. */
     if (mtu < MIN_MTU || (!is_local && found->hop_limit && found->hop_limit != DEFAULT_TTL))
         return "its route has a hop limit, or a very small MTU";
     return host_policy_reason(is_local ? REPORT_LOOPBACK : port_of(route),

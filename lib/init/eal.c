@@ -36,7 +36,7 @@ bool eal_is_running(void)
     return !start_failed && rte_lcore_count() > 0;
 }
 
-bool eal_is_a_tenants(void)
+bool eal_is_a_clients(void)
 {
     return is_ours && !started_for[0];
 }

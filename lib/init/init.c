@@ -84,7 +84,7 @@ static int start_aside(starter *run)
 static void open_for_calls(struct shared *shared)
 {
     interrupts_direct_to(shared);
-    loans_start();
+    zc_start();
     table_lock();
     calls_start(shared);
     sets_start();
@@ -99,7 +99,7 @@ static void close_for_calls(void)
     sockets_stop();
     sets_stop();
     table_unlock();
-    loans_stop();
+    zc_stop();
     callers_release_caches();
     interrupts_direct_to(NULL);
 }
@@ -124,7 +124,7 @@ static int start(const char *path, starter *run)
     }
     if (CPU_COUNT(cores) > 0)
         sched_setaffinity(0, sizeof(*cores), cores);
-    if (instance->is_tenant)
+    if (instance->is_client)
         log_notice("%s: joined the running instance", instance->runtime.name);
     else
         log_notice("%s: the poller is a %s: %s", instance->runtime.name,
@@ -217,11 +217,11 @@ void udpdk_cleanup(void)
 
     if (running) {
         running = false;
-        landlord_stop_serving();
+        owner_stop_serving();
         close_for_calls();
         instance_flush(&the_instance);
         instance_stop(&the_instance);
-        numbered_bells_close();
+        numbered_doorbells_close();
         config_release(&the_instance.config);
     }
     unlock_life(cancel_state);

@@ -66,8 +66,8 @@ static int claim_name(struct instance *instance, struct problem *problem)
         if (given[0] && attempt > 0)
             sleep_us(NAME_RETRY_US);
         result = runtime_claim(&instance->runtime, given[0] ? given : made);
-        instance->is_tenant = result == -EEXIST && given[0] && join_knock(&instance->runtime);
-        if (instance->is_tenant)
+        instance->is_client = result == -EEXIST && given[0] && join_knock(&instance->runtime);
+        if (instance->is_client)
             return 0;
     }
     if (result == -EEXIST)
@@ -77,7 +77,7 @@ static int claim_name(struct instance *instance, struct problem *problem)
         return PROBLEM(problem, -result, NULL,
                        "cannot make %s (%s); set XDG_RUNTIME_DIR to a folder of this user's",
                        instance->runtime.folder, strerror(-result));
-    if (eal_is_a_tenants())
+    if (eal_is_a_clients())
         return PROBLEM(problem, ENOTSUP, NULL,
                        "this process has been a member of another instance, and DPDK cannot start "
                        "again; restart the program");
@@ -97,7 +97,7 @@ static int prepare(struct instance *instance, struct plan *plan, struct problem 
     if (result == 0)
         result = claim_name(instance, problem);
     eal_adopt_vdev(config);
-    if (instance->is_tenant)
+    if (instance->is_client)
         return result;
     for (unsigned i = 0, port = 0; i < config->section_count && result == 0; i++)
         if (config->ports[i].port == port)
@@ -154,7 +154,7 @@ static void make_memory(struct instance *instance, const struct plan *plan)
 static int make_shared_state(struct instance *instance, const struct plan *plan,
                              struct problem *problem)
 {
-    int result = bells_open(instance->config.queues);
+    int result = doorbells_open(instance->config.queues);
 
     if (result < 0)
         return PROBLEM(problem, -result, NULL, "cannot make an eventfd (%s); raise ulimit -n",
@@ -256,7 +256,7 @@ int instance_check(struct instance *instance, struct problem *problem)
 
     int result = prepare(instance, &(struct plan){0}, problem);
 
-    if (instance->is_tenant)
+    if (instance->is_client)
         result = join_check(instance, problem);
     else if (result == 0)
         result = interfaces_check(&instance->config, instance->devices, problem);
@@ -273,7 +273,7 @@ int instance_start(struct instance *instance, struct problem *problem)
 
     int result = prepare(instance, &plan, problem);
 
-    if (instance->is_tenant)
+    if (instance->is_client)
         return join(instance, problem);
     if (result == 0)
         result =
@@ -292,7 +292,7 @@ int instance_start(struct instance *instance, struct problem *problem)
         result = start_poller(instance, &plan, problem);
     if (result == 0)
         result = supervisor_start(instance, problem);
-    return result < 0 || instance->is_trial ? result : landlord_start(instance, &plan, problem);
+    return result < 0 || instance->is_trial ? result : owner_start(instance, &plan, problem);
 }
 
 /* Only a try-lock: at exit, this very thread may have been interrupted while it held it. */
@@ -315,8 +315,8 @@ void instance_flush(struct instance *instance)
     uint64_t progress_at = start;
     unsigned most_free = 0;
 
-    if (instance->is_tenant)
-        return; /* the landlord sends what it leaves behind */
+    if (instance->is_client)
+        return; /* the owner sends what it leaves behind */
     for (uint64_t now = start; !load_relaxed(&shared->failed); now = clock_now()) {
         bool is_done = true;
 
@@ -342,11 +342,11 @@ void instance_flush(struct instance *instance)
 void instance_disown(struct instance *instance)
 {
     close_spill_memory();
-    if (instance->is_tenant) {
+    if (instance->is_client) {
         join_disown();
         return;
     }
-    landlord_disown();
+    owner_disown();
     supervisor_disown(instance);
     for (unsigned i = 0; i < instance->config.port_count; i++)
         if (instance->devices[i].driver->disown)
@@ -359,20 +359,20 @@ void instance_disown(struct instance *instance)
 
 void instance_stop(struct instance *instance)
 {
-    if (instance->is_tenant) {
+    if (instance->is_client) {
         join_end();
         close_spill_memory();
-        bells_close();
+        doorbells_close();
         return;
     }
-    landlord_stop_serving();
+    owner_stop_serving();
     supervisor_stop(instance);
-    noticer_stop();
+    ksock_monitor_stop();
     poller_stop(&instance->poller, instance->shared);
     host_stop();
     policy_stop();
 
-    bool is_still_mapped = landlord_stop();
+    bool is_still_mapped = owner_stop();
 
     for (unsigned i = 0; i < MAX_PORTS; i++)
         device_close(&instance->devices[i]);
@@ -381,7 +381,7 @@ void instance_stop(struct instance *instance)
         rte_mempool_free(instance->pool);
     }
     close_spill_memory();
-    bells_close();
+    doorbells_close();
     eal_remove_files();
     runtime_release(&instance->runtime);
 }

@@ -7,7 +7,7 @@
 
 struct instance {
     struct config config;
-    bool is_tenant; /* it has joined another process's, and has little more than `shared` */
+    bool is_client; /* it has joined another process's, and has little more than `shared` */
     bool is_trial;  /* see trial.h */
     struct runtime runtime;
     struct device devices[MAX_PORTS];

@@ -56,9 +56,9 @@ int poller_start_process(struct poller *poller, struct shared *shared,
     snprintf(address, sizeof(address), "%p", (void *)shared);
 
     const char *const extra[] = {runtime->folder, address};
-    int fds[3 + MAX_ENGINES] = {bells.watcher, runtime->lock, spill_memory_file()};
+    int fds[3 + MAX_ENGINES] = {doorbells.watcher, runtime->lock, spill_memory_file()};
 
-    memcpy(fds + 3, bells.pollers, sizeof(bells.pollers));
+    memcpy(fds + 3, doorbells.pollers, sizeof(doorbells.pollers));
 
     struct arguments *command = command_for(POLLER_ATTACH, extra, RTE_DIM(extra), eal);
     int result = poller->lifeline = command
@@ -95,7 +95,7 @@ static void tell_to_stop(struct shared *shared)
 {
     atomic_store(&shared->stopping, true);
     for (unsigned i = 0; i < shared->engine_count; i++)
-        bell_ring(bells.pollers[i]);
+        doorbell_ring(doorbells.pollers[i]);
 }
 
 static void join_threads(struct poller *poller)
@@ -149,7 +149,7 @@ void poller_recover(struct poller *poller, struct shared *shared)
     } else {
         atomic_store(&shared->failed, true);
         log_error("the poller process died at work; sockets fail until udpdk is restarted");
-        beacons_ring_all();
+        readyfds_ring_all();
     }
     /* It may have died between waking sleepers on paper and in fact. */
     sleepers_wake_anyway(&shared->sleepers);

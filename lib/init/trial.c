@@ -25,7 +25,7 @@ static int start_and_stop(struct instance *instance, struct problem *problem)
     int result = instance_start(instance, problem);
 
     instance_stop(instance);
-    return result < 0 ? result : instance->is_tenant;
+    return result < 0 ? result : instance->is_client;
 }
 
 static _Noreturn void run_in_child(struct instance *instance, struct outcome *outcome)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Binding and connecting a twin, and making the socket follow it. */
+/* Binding and connecting a kernel socket, and making the socket follow it. */
 #include "lib/kernel/explain.h"
 
 #include <sys/syscall.h>
@@ -16,14 +16,14 @@ struct endpoint kernel_socket_name(int fd, bool of_peer)
 
 static struct endpoint name_of(const struct socket *socket)
 {
-    return kernel_socket_name(socket->twin.fd, false);
+    return kernel_socket_name(socket->ksock.fd, false);
 }
 
 static int option_of(const struct socket *socket, int level, int name)
 {
     int value = 0;
 
-    getsockopt(socket->twin.fd, level, name, &value, &(socklen_t){sizeof(value)});
+    getsockopt(socket->ksock.fd, level, name, &value, &(socklen_t){sizeof(value)});
     return value;
 }
 
@@ -34,10 +34,10 @@ static bool is_udpdks_alone(const struct socket *socket, const struct ip_address
 }
 
 /* The kernel lacks udpdk's own addresses, and reserves the port all the same. */
-static int bind_twin(const struct socket *socket, const void *address, socklen_t size,
-                     const struct ip_address *ip)
+static int bind_ksock(const struct socket *socket, const void *address, socklen_t size,
+                      const struct ip_address *ip)
 {
-    int fd = socket->twin.fd;
+    int fd = socket->ksock.fd;
     bool frees = is_udpdks_alone(socket, ip) && !option_of(socket, SOL_IP, IP_FREEBIND);
 
     if (frees)
@@ -50,23 +50,24 @@ static int bind_twin(const struct socket *socket, const void *address, socklen_t
     return result;
 }
 
-int twin_take_port(struct socket *socket)
+int ksock_take_port(struct socket *socket)
 {
-    const struct binding *binding = &socket->channel->binding;
+    const struct binding *binding = &socket->sock->binding;
     union socket_address address;
     socklen_t size =
         address_make(&address, socket->is_ipv6, &binding->local.address, 0, binding->device);
 
-    if (name_of(socket).port == 0 && bind_twin(socket, &address, size, &binding->local.address) < 0)
+    if (name_of(socket).port == 0 &&
+        bind_ksock(socket, &address, size, &binding->local.address) < 0)
         return -EAGAIN;
     return name_of(socket).port;
 }
 
-/* A bind or a connect can tie the twin to an interface, even if it fails. */
+/* A bind or a connect can tie the kernel socket to an interface, even if it fails. */
 static int device_of(const struct socket *socket)
 {
-    return load_relaxed(&socket->twin.is_apart) && socket->channel->binding.device
-               ? socket->channel->binding.device
+    return load_relaxed(&socket->ksock.is_apart) && socket->sock->binding.device
+               ? socket->sock->binding.device
                : option_of(socket, SOL_SOCKET, SO_BINDTOIFINDEX);
 }
 
@@ -81,9 +82,9 @@ static enum destination_kind classify(const struct socket *socket, const struct 
 static bool is_heard(const struct socket *socket, const struct ip_address *ip)
 {
     if (ip_is_loopback(ip))
-        return socket->twin.takes_loopback;
+        return socket->ksock.takes_loopback;
     if (ip_is_multicast(ip) || ip_is_limited_broadcast(ip))
-        return host_has_own() || socket->twin.takes_loopback;
+        return host_has_own() || socket->ksock.takes_loopback;
     return ip_is_any(ip) || is_udpdks_alone(socket, ip) || host_classify(ip) == DESTINATION_LOCAL;
 }
 
@@ -96,25 +97,25 @@ static bool is_bindable(const struct socket *socket, const union socket_address 
     struct ip_address ip = endpoint_of(address).address;
 
     return address->family == AF_INET6 && size >= LEAST_IPV6_ADDRESS_SIZE &&
-           socket->channel->binding.local.port == 0 && !ip_needs_interface(&ip) &&
-           !(ip_is_v4(&ip) && socket->channel->binding.v6_only);
+           socket->sock->binding.local.port == 0 && !ip_needs_interface(&ip) &&
+           !(ip_is_v4(&ip) && socket->sock->binding.v6_only);
 }
 
-int twin_bind(struct socket *socket, const struct sockaddr *address, socklen_t size)
+int ksock_bind(struct socket *socket, const struct sockaddr *address, socklen_t size)
 {
     union socket_address given;
     int result = address_import(&given, address, size);
     struct bind_request request = {endpoint_of(&given), 0, false};
     const struct ip_address *ip = &request.local.address;
     enum destination_kind kind = classify(socket, ip);
-    bool is_adopted = load_relaxed(&socket->twin.is_adopted);
+    bool is_adopted = load_relaxed(&socket->ksock.is_adopted);
 
     /* The kernel may have it on another interface. It finds all other faults itself. */
     if (result == 0 && !is_adopted && !ip_is_any(ip) && kind == DESTINATION_REMOTE &&
         is_bindable(socket, &given, size))
         return -EADDRNOTAVAIL;
     if (result == 0)
-        result = bind_twin(socket, address, size, ip);
+        result = bind_ksock(socket, address, size, ip);
     request.device = device_of(socket);
     request.v6_only = socket->is_ipv6 && option_of(socket, SOL_IPV6, IPV6_V6ONLY);
     if (result < 0) {
@@ -122,7 +123,7 @@ int twin_bind(struct socket *socket, const struct sockaddr *address, socklen_t s
         return result;
     }
     if (is_adopted && !is_heard(socket, ip))
-        return twin_must_release(
+        return ksock_must_release(
             socket, ip_is_loopback(ip) ? "it is bound to a loopback address"
                                        : "it is bound to an address that udpdk does not carry");
     result = socket_bind(socket, &request, kind == DESTINATION_LOCAL);
@@ -131,44 +132,45 @@ int twin_bind(struct socket *socket, const struct sockaddr *address, socklen_t s
     return result;
 }
 
-/* Takes the port that the twin has got on the way. */
+/* Takes the port that the kernel socket has got on the way. */
 static int follow_port(struct socket *socket)
 {
     return name_of(socket).port != 0 ? socket_autobind(socket) : 0;
 }
 
-int twin_connect(struct socket *socket, const struct sockaddr *address, socklen_t size)
+int ksock_connect(struct socket *socket, const struct sockaddr *address, socklen_t size)
 {
     union socket_address given;
-    struct way_request request;
+    struct dst_request request;
     int result = address_import(&given, address, size);
 
     if (result == 0 && size >= sizeof(given.family) && given.family != AF_UNSPEC &&
         socket_read_peer(socket, &given, size, &request) == 0 &&
-        twin_is_bypassed(socket, &request)) {
+        ksock_is_bypassed(socket, &request)) {
         result = socket_connect(socket, &given, size, NULL);
         if (result == 0)
-            atomic_store(&socket->twin.is_apart,
-                         !twin_shares_source(socket, &request) ||
-                             syscall(SYS_connect, socket->twin.fd, address, size) < 0);
+            atomic_store(&socket->ksock.is_apart,
+                         !ksock_shares_source(socket, &request) ||
+                             syscall(SYS_connect, socket->ksock.fd, address, size) < 0);
         return result;
     }
     if (result == 0)
-        result = syscall(SYS_connect, socket->twin.fd, address, size) < 0 ? -errno : 0;
+        result = syscall(SYS_connect, socket->ksock.fd, address, size) < 0 ? -errno : 0;
     if (result < 0) {
         follow_port(socket);
         socket_keep_device(socket, device_of(socket));
         return result;
     }
-    atomic_store(&socket->twin.is_apart, false);
-    store_relaxed(&socket->twin.has_sent, false);
+    atomic_store(&socket->ksock.is_apart, false);
+    store_relaxed(&socket->ksock.has_sent, false);
 
     struct endpoint name = name_of(socket);
 
     result = socket_connect(socket, &given, size, &name.address);
 
-    /* If its name does not tell the twin's source, this makes the twin carry what it sends. */
-    enum ip_family family = ip_family_of(&socket->channel->binding.remote.address);
+    /* If its name does not tell the kernel socket's source, this makes the kernel socket carry what
+     * it sends. */
+    enum ip_family family = ip_family_of(&socket->sock->binding.remote.address);
 
     if (given.family != AF_UNSPEC && ip_is_any(&socket->sources[family]))
         socket->sources[family] = name.address;

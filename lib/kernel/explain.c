@@ -17,8 +17,8 @@ static enum socket_path path_by_policy(const struct socket *socket, const char *
 {
     bool is_for_all = false;
 
-    *reason = socket_has_twin(socket) && socket->channel->binding.local.port
-                  ? host_reason_for(&socket->channel->binding, &is_for_all)
+    *reason = socket_has_ksock(socket) && socket->sock->binding.local.port
+                  ? host_reason_for(&socket->sock->binding, &is_for_all)
                   : NULL;
     return !*reason ? PATH_UDPDK : is_for_all ? PATH_KERNEL : PATH_BOTH;
 }
@@ -27,8 +27,8 @@ enum socket_path explain_path(const struct socket *socket, const char **reason)
 {
     enum socket_path path = path_by_policy(socket, reason);
 
-    if (path == PATH_UDPDK && socket_has_twin(socket))
-        *reason = load_relaxed(&socket->twin.last_reason);
+    if (path == PATH_UDPDK && socket_has_ksock(socket))
+        *reason = load_relaxed(&socket->ksock.last_reason);
     return path == PATH_UDPDK && *reason ? PATH_BOTH : path;
 }
 
@@ -36,9 +36,9 @@ void explain_binding(struct socket *socket)
 {
     const char *reason;
 
-    store_relaxed(&socket->twin.last_reason, NULL);
+    store_relaxed(&socket->ksock.last_reason, NULL);
     if (path_by_policy(socket, &reason) == PATH_KERNEL)
-        fallback_say(reason, "UDP port %u goes", ntohs(socket->channel->binding.local.port));
+        fallback_say(reason, "UDP port %u goes", ntohs(socket->sock->binding.local.port));
 }
 
 static void explain_visited(const struct socket *socket, struct socket_owner owner, void *context)
@@ -55,19 +55,19 @@ void explain_all(void)
 
 static void note(struct socket *socket, const char *reason)
 {
-    if (reason == load_relaxed(&socket->twin.last_reason))
+    if (reason == load_relaxed(&socket->ksock.last_reason))
         return;
     fallback_say(reason, "datagrams of UDP port %u go",
-                 ntohs(kernel_socket_name(socket->twin.fd, false).port));
+                 ntohs(kernel_socket_name(socket->ksock.fd, false).port));
     if (!host_reason_passes(reason))
-        store_relaxed(&socket->twin.last_reason, reason);
+        store_relaxed(&socket->ksock.last_reason, reason);
 }
 
 void explain_sent(struct socket *socket, int result)
 {
-    const char *reason = load_relaxed(&socket->twin.next_reason);
+    const char *reason = load_relaxed(&socket->ksock.next_reason);
 
-    store_relaxed(&socket->twin.next_reason, NULL);
+    store_relaxed(&socket->ksock.next_reason, NULL);
     if (reason && (result == 0 || result == -EPERM))
         note(socket, reason);
 }
@@ -77,11 +77,11 @@ void explain_received(struct socket *socket, struct endpoint peer)
 {
     uint32_t version = load_relaxed(&socket->engine->shared->paths.version);
 
-    if (load_relaxed(&socket->twin.explained_at) == version || socket->twin.is_released)
+    if (load_relaxed(&socket->ksock.explained_at) == version || socket->ksock.is_released)
         return;
-    store_relaxed(&socket->twin.explained_at, version);
+    store_relaxed(&socket->ksock.explained_at, version);
 
-    struct endpoint local = kernel_socket_name(socket->twin.fd, false);
+    struct endpoint local = kernel_socket_name(socket->ksock.fd, false);
     bool is_for_all;
     const char *reason = host_reason_for(&(struct binding){.local = local}, &is_for_all);
 

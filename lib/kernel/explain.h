@@ -15,10 +15,10 @@ void explain_binding(struct socket *socket);
 /* The same for every socket, after the policy has changed. */
 void explain_all(void);
 
-/* For the send that is about to go to the twin. It is said only if the kernel takes it. */
+/* For the send that is about to go to the kernel socket. It is said only if the kernel takes it. */
 static inline void explain_next_send(const struct socket *socket, const char *reason)
 {
-    store_relaxed(&((struct socket *)socket)->twin.next_reason, reason);
+    store_relaxed(&((struct socket *)socket)->ksock.next_reason, reason);
 }
 
 void explain_sent(struct socket *socket, int result);

@@ -99,7 +99,7 @@ void forks_serve(void)
         uint64_t serial = atomic_load(&all->serials[slot]);
 
         if (serial != 0 && load_relaxed(&socket_in_slot(slot)->object.serial) == serial)
-            twin_release(socket_in_slot(slot), "the child of a fork uses it");
+            ksock_release(socket_in_slot(slot), "the child of a fork uses it");
         atomic_compare_exchange_strong(&all->serials[slot], &serial, 0);
     }
     table_unlock();
@@ -139,7 +139,7 @@ static void claim(struct socket *socket)
     struct claims *all = atomic_load(&claims);
 
     forks_warn();
-    socket->twin.is_released = true;
+    socket->ksock.is_released = true;
     if (all) {
         atomic_store(&all->serials[socket_slot(socket)], load_relaxed(&socket->object.serial));
         atomic_store(&all->has_any, true);
@@ -168,7 +168,7 @@ void forks_inherit_set(struct object *object)
     object->inherit = NULL;
     members = (struct member_list){0};
     for (struct member *member = list.entries; member < list.entries + list.count; member++)
-        if (member->socket->twin.is_released ||
+        if (member->socket->ksock.is_released ||
             descriptor_find(member->fd) == &member->socket->object)
             set_give_to_kernel(member->set, member->fd, member->event);
     for (struct member *member = list.entries; member < list.entries + list.count; member++)
@@ -183,7 +183,7 @@ void forks_disown(void)
         if (descriptor_kind(fd) == OBJECT_SOCKET) {
             struct socket *socket = container_of(descriptor_find(fd), struct socket, object);
 
-            descriptor_close_hidden(&(int){atomic_exchange(&socket->twin.fd, -1)});
+            descriptor_close_hidden(&(int){atomic_exchange(&socket->ksock.fd, -1)});
         }
     }
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Adopted sockets after a fork(). The child cannot use udpdk, but it has their twins. At its first
- * use of one it claims the socket, and the parent leaves that to the kernel for both. A child that
- * only closes them, itself or by exec, costs the parent nothing.
+ * Adopted sockets after a fork(). The child cannot use udpdk, but it has their kernel sockets. At
+ * its first use of one it claims the socket, and the parent leaves that to the kernel for both. A
+ * child that only closes them, itself or by exec, costs the parent nothing.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ void forks_end_serving(void);
 void forks_inherit_socket(struct object *object);
 void forks_inherit_set(struct object *object);
 
-/* In the child, at once: lets go of the hidden twins. */
+/* In the child, at once: lets go of the hidden kernel sockets. */
 void forks_disown(void);
 
 /* In the child: tells the user, unless that has been done for this instance. */

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A socket's twin is a socket of the kernel's with the same address and options. It reserves the
- * port, and carries what udpdk does not. Binding, connecting and options are tried on it first, so
- * the kernel decides what is allowed. Datagrams and errors stay in it until the application takes
- * them; udpdk only notices that they are there.
+ * A socket's kernel socket is a socket of the kernel's with the same address and options. It
+ * reserves the port, and carries what udpdk does not. Binding, connecting and options are tried on
+ * it first, so the kernel decides what is allowed. Datagrams and errors stay in it until the
+ * application takes them; udpdk only notices that they are there.
  *
  * Sockets have one if the instance shares an address, or if they were adopted. The descriptor of
- * an adopted socket is the twin itself, so it goes on working where udpdk does not.
+ * an adopted socket is the kernel socket itself, so it goes on working where udpdk does not.
  */
 #pragma once
 
@@ -25,8 +25,8 @@ struct latch {
     _Atomic uint64_t cleared_at;
 };
 
-struct twin {
-    _Atomic int fd; /* a hidden one; -1 if the socket has no twin */
+struct ksock {
+    _Atomic int fd; /* a hidden one; -1 if the socket has no kernel socket */
     _Atomic bool is_adopted;
     bool takes_loopback;
     _Atomic bool is_full;  /* a send has found no room */
@@ -49,11 +49,11 @@ struct twin {
     bool is_released; /* the kernel has the socket alone; only blocked calls still come here */
 };
 
-/* In a channel's `error`: the twin has it. */
-enum { ERROR_IS_THE_TWINS = -1 };
+/* In a sock's `error`: the kernel socket has it. */
+enum { ERROR_IN_KSOCK = -1 };
 
 /* Beside the results of datagram.h. */
-enum { FOR_THE_TWIN = 2, RELEASE_THE_SOCKET = 3 };
+enum { FOR_KSOCK = 2, RELEASE_THE_SOCKET = 3 };
 
 static inline bool latch_is_set(const struct latch *latch)
 {
@@ -62,75 +62,76 @@ static inline bool latch_is_set(const struct latch *latch)
 
 /* ---- life.c: with the table's lock held ---- */
 
-/* Gives a new socket its twin, if it needs one: `adopted`, or one made here if that is -1. */
-int twin_open(struct socket *socket, int adopted, int flags);
+/* Gives a new socket its kernel socket, if it needs one: `adopted`, or one made here if that is -1.
+ */
+int ksock_open(struct socket *socket, int adopted, int flags);
 
 /* The socket is being destroyed, and is still bound. */
-void twin_close(struct socket *socket);
+void ksock_close(struct socket *socket);
 
 /* With the socket's lock held, when one of udpdk's own interfaces has a new index. */
-void twin_follow_interfaces(const struct socket *socket);
+void ksock_follow_interfaces(const struct socket *socket);
 
 /* Leaves an adopted socket to the kernel for good, with what is queued for it. */
-void twin_release(struct socket *socket, const char *reason);
+void ksock_release(struct socket *socket, const char *reason);
 
 /* Says why, and returns RELEASE_THE_SOCKET. Needs no lock. */
-int twin_must_release(struct socket *socket, const char *reason);
+int ksock_must_release(struct socket *socket, const char *reason);
 
 /* Ends a call whose result may be RELEASE_THE_SOCKET, which is a success. */
-int twin_call_end(const struct call *call, int result);
+int ksock_call_end(const struct call *call, int result);
 
 /* ---- address.c: with the socket's lock held. The first two take what the application gave. ----
  */
 
-int twin_bind(struct socket *socket, const struct sockaddr *address, socklen_t size);
-int twin_connect(struct socket *socket, const struct sockaddr *address, socklen_t size);
+int ksock_bind(struct socket *socket, const struct sockaddr *address, socklen_t size);
+int ksock_connect(struct socket *socket, const struct sockaddr *address, socklen_t size);
 
 /* Unspecified if it has none. Needs no lock. */
 struct endpoint kernel_socket_name(int fd, bool of_peer);
 
-/* The port that the twin has, or now gets; or a negative errno. */
-int twin_take_port(struct socket *socket);
+/* The port that the kernel socket has, or now gets; or a negative errno. */
+int ksock_take_port(struct socket *socket);
 
 /* ---- options.c ---- */
 
 /* `mirror` sets it in udpdk. */
-int twin_set_option(struct socket *socket, int level, int name, const void *value, socklen_t size,
-                    int (*mirror)(void *context), void *context);
+int ksock_set_option(struct socket *socket, int level, int name, const void *value, socklen_t size,
+                     int (*mirror)(void *context), void *context);
 
 /* ---- option_names.c ---- */
 
 enum { OPTION_NAME_SIZE = 48 };
 
-void twin_name_option(int level, int name, char text[OPTION_NAME_SIZE]);
+void ksock_name_option(int level, int name, char text[OPTION_NAME_SIZE]);
 
 /* ---- route.c: with the socket's lock held ---- */
 
 /* Whether the request leads to an interface of udpdk's own, which the kernel knows nothing of. */
-bool twin_is_bypassed(const struct socket *socket, const struct way_request *request);
+bool ksock_is_bypassed(const struct socket *socket, const struct dst_request *request);
 
 /* For such a request: whether the kernel has its source too, and so may have to carry its flow. */
-bool twin_shares_source(const struct socket *socket, const struct way_request *request);
+bool ksock_shares_source(const struct socket *socket, const struct dst_request *request);
 
 /* For any other: decides who carries it, and sets the route if udpdk does. */
-enum host_verdict twin_route(const struct socket *socket, const struct way_request *request,
-                             struct route *route);
+enum host_verdict ksock_route(const struct socket *socket, const struct dst_request *request,
+                              struct route *route);
 
-/* IP_MTU or IPV6_MTU. The twin's own answer is as old as its last send. */
-int twin_connected_mtu(const struct socket *socket, int level, int name);
+/* IP_MTU or IPV6_MTU. The kernel socket's own answer is as old as its last send. */
+int ksock_connected_mtu(const struct socket *socket, int level, int name);
 
 /* ---- traffic.c. None of these waits. ---- */
 
 /* 0, NO_ROOM or a negative errno. */
-int twin_send(struct socket *socket, const struct outgoing *message);
+int ksock_send(struct socket *socket, const struct outgoing *message);
 
 /* -EAGAIN if it has nothing. */
-ssize_t twin_receive(struct socket *socket, struct msghdr *message, int flags);
+ssize_t ksock_receive(struct socket *socket, struct msghdr *message, int flags);
 
-/* Whether the next datagram should be asked of the twin, rather than the ring. */
-bool twin_is_next(const struct socket *socket);
+/* Whether the next datagram should be asked of the kernel socket, rather than the ring. */
+bool ksock_is_next(const struct socket *socket);
 
 /* Which of POLLIN and POLLERR hold. It may be racing with a close. */
-uint32_t twin_events(struct twin *twin);
+uint32_t ksock_events(struct ksock *ksock);
 
-int twin_take_error(const struct socket *socket);
+int ksock_take_error(const struct socket *socket);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Giving a socket a twin, and parting the two. */
+/* Giving a socket a kernel socket, and parting the two. */
 #include "lib/event/set.h"
 #include "lib/host/fallback.h"
 #include "lib/host/host_policy.h"
@@ -23,7 +23,7 @@
 static void divide_groups(const struct socket *socket, int fd)
 {
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
-    uint16_t by_twin = 0;
+    uint16_t by_ksock = 0;
     struct sock_filter code[2 * MAX_INTERFACES + 5] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PKTTYPE),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PACKET_HOST, 0, 1),
@@ -36,7 +36,7 @@ static void divide_groups(const struct socket *socket, int fd)
         uint32_t index = (uint32_t)interfaces->entries[i].index;
 
         if (interfaces->entries[i].is_shared || host_shares_address_on(i)) {
-            by_twin |= 1U << i;
+            by_ksock |= 1U << i;
             continue;
         }
         code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, index, 0, 1);
@@ -45,16 +45,16 @@ static void divide_groups(const struct socket *socket, int fd)
     code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, UINT32_MAX);
     setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &(struct sock_fprog){length, code},
                sizeof(struct sock_fprog));
-    __atomic_store_n(&socket->channel->binding.groups_by_twin, by_twin, __ATOMIC_RELAXED);
+    __atomic_store_n(&socket->sock->binding.groups_by_ksock, by_ksock, __ATOMIC_RELAXED);
 }
 
-void twin_follow_interfaces(const struct socket *socket)
+void ksock_follow_interfaces(const struct socket *socket)
 {
-    if (socket_has_twin(socket) && !socket->twin.is_released)
-        divide_groups(socket, socket->twin.fd);
+    if (socket_has_ksock(socket) && !socket->ksock.is_released)
+        divide_groups(socket, socket->ksock.fd);
 }
 
-static int make_twin(const struct socket *owner)
+static int make_ksock(const struct socket *owner)
 {
     int fd = descriptor_move_to_hiding(
         socket(owner->is_ipv6 ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
@@ -65,83 +65,83 @@ static int make_twin(const struct socket *owner)
     return -EXDEV;
 }
 
-int twin_open(struct socket *socket, int adopted, int flags)
+int ksock_open(struct socket *socket, int adopted, int flags)
 {
-    struct twin *twin = &socket->twin;
+    struct ksock *ksock = &socket->ksock;
 
-    store_relaxed(&twin->fd, -1);
-    store_relaxed(&twin->is_adopted, adopted >= 0);
-    store_relaxed(&twin->is_full, false);
-    store_relaxed(&twin->is_apart, false);
-    twin->takes_loopback = adopted < 0 || (flags & UDPDK_ADOPT_LOOPBACK);
-    store_relaxed(&twin->is_corked, false);
-    twin->is_released = false;
-    store_relaxed(&twin->has_sent, false);
-    store_relaxed(&twin->next_reason, NULL);
-    store_relaxed(&twin->last_reason, NULL);
-    store_relaxed(&twin->explained_at, 0);
-    twin->forks_before = forks_count();
-    if (adopted < 0 && (socket->raw_protocol || !host_needs_twins()))
+    store_relaxed(&ksock->fd, -1);
+    store_relaxed(&ksock->is_adopted, adopted >= 0);
+    store_relaxed(&ksock->is_full, false);
+    store_relaxed(&ksock->is_apart, false);
+    ksock->takes_loopback = adopted < 0 || (flags & UDPDK_ADOPT_LOOPBACK);
+    store_relaxed(&ksock->is_corked, false);
+    ksock->is_released = false;
+    store_relaxed(&ksock->has_sent, false);
+    store_relaxed(&ksock->next_reason, NULL);
+    store_relaxed(&ksock->last_reason, NULL);
+    store_relaxed(&ksock->explained_at, 0);
+    ksock->forks_before = forks_count();
+    if (adopted < 0 && (socket->raw_protocol || !host_needs_ksocks()))
         return 0;
 
     host_policy_on_change(explain_all);
 
-    int fd = adopted >= 0 ? descriptor_hide(adopted) : make_twin(socket);
+    int fd = adopted >= 0 ? descriptor_hide(adopted) : make_ksock(socket);
 
     if (fd < 0)
         return fd;
     if (host_has_own())
         divide_groups(socket, fd);
-    store_relaxed(&twin->fd, fd);
+    store_relaxed(&ksock->fd, fd);
 
-    int result = noticer_add(socket);
+    int result = ksock_monitor_add(socket);
 
     if (result < 0)
-        descriptor_close_hidden(&(int){atomic_exchange(&twin->fd, -1)});
-    socket->channel->binding.has_twin = result == 0;
+        descriptor_close_hidden(&(int){atomic_exchange(&ksock->fd, -1)});
+    socket->sock->binding.has_ksock = result == 0;
     return result;
 }
 
 /* From now on the kernel gets all of the socket's datagrams, and first those that are queued. */
 static void step_aside(struct socket *socket)
 {
-    struct channel *channel = socket->channel;
+    struct sock *sock = socket->sock;
 
     pthread_mutex_lock(&socket->lock);
     pthread_mutex_lock(&socket->rx.lock);
     if (engine_lock(socket->engine)) {
-        for (unsigned i = 0; i < channel->rx_count; i++)
+        for (unsigned i = 0; i < sock->rx_count; i++)
             engine_step(socket->engine->shared->engines[i], STEP_ONCE);
         for (struct rte_mbuf *mbuf; (mbuf = inbox_pop(socket)) != NULL;) {
-            give_back(socket->engine, mbuf, channel->binding.local.port);
+            reinject(socket->engine, mbuf, sock->binding.local.port);
             /* A long backlog takes seconds, and those who wait must not think that we are gone. */
             store_relaxed(&socket->engine->shared->engines[0]->polled_at, clock_now());
         }
         socket_unbind(socket);
         engine_unlock(socket->engine);
     }
-    socket->twin.is_released = true;
-    socket_outdate_ways(socket);
+    socket->ksock.is_released = true;
+    socket_invalidate_dsts(socket);
     pthread_mutex_unlock(&socket->rx.lock);
     pthread_mutex_unlock(&socket->lock);
 }
 
-void twin_close(struct socket *socket)
+void ksock_close(struct socket *socket)
 {
-    struct twin *twin = &socket->twin;
+    struct ksock *ksock = &socket->ksock;
 
-    if (!socket_has_twin(socket))
+    if (!socket_has_ksock(socket))
         return;
     /* A child may have the socket still. */
-    if (load_relaxed(&twin->is_adopted) && twin->forks_before != forks_count())
+    if (load_relaxed(&ksock->is_adopted) && ksock->forks_before != forks_count())
         step_aside(socket);
-    noticer_remove(socket);
-    descriptor_close_hidden(&(int){atomic_exchange(&twin->fd, -1)});
-    store_relaxed(&twin->has_data.cleared_at, load_relaxed(&twin->has_data.sets));
-    store_relaxed(&twin->has_errors.cleared_at, load_relaxed(&twin->has_errors.sets));
+    ksock_monitor_remove(socket);
+    descriptor_close_hidden(&(int){atomic_exchange(&ksock->fd, -1)});
+    store_relaxed(&ksock->has_data.cleared_at, load_relaxed(&ksock->has_data.sets));
+    store_relaxed(&ksock->has_errors.cleared_at, load_relaxed(&ksock->has_errors.sets));
 }
 
-void twin_release(struct socket *socket, const char *reason)
+void ksock_release(struct socket *socket, const char *reason)
 {
     struct shared *shared = socket->engine->shared;
 
@@ -152,21 +152,21 @@ void twin_release(struct socket *socket, const char *reason)
     sleepers_wake(&shared->sleepers, WAKE_ALL); /* those in poll() must ask the kernel now */
 }
 
-int twin_must_release(struct socket *socket, const char *reason)
+int ksock_must_release(struct socket *socket, const char *reason)
 {
     siginfo_t ended = {0};
 
     /* The parent of a daemon says so as it ends, since the child has closed standard error. */
-    if (!reason && socket->twin.forks_before != forks_count() &&
+    if (!reason && socket->ksock.forks_before != forks_count() &&
         syscall(SYS_waitid, P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT, NULL) == 0 &&
         !ended.si_pid)
         forks_warn();
-    store_relaxed(&socket->twin.release_reason, reason ? fallback_say(reason, "a UDP socket goes")
-                                                       : "the program has released it");
+    store_relaxed(&socket->ksock.release_reason, reason ? fallback_say(reason, "a UDP socket goes")
+                                                        : "the program has released it");
     return RELEASE_THE_SOCKET;
 }
 
-int twin_call_end(const struct call *call, int result)
+int ksock_call_end(const struct call *call, int result)
 {
     struct socket *socket = call->socket;
     uint64_t serial = load_relaxed(&socket->object.serial);
@@ -177,7 +177,7 @@ int twin_call_end(const struct call *call, int result)
     if (!call_lock_table())
         return -1;
     if (serial != 0 && load_relaxed(&socket->object.serial) == serial)
-        twin_release(socket, load_relaxed(&socket->twin.release_reason));
+        ksock_release(socket, load_relaxed(&socket->ksock.release_reason));
     return call_unlock_table(0);
 }
 
@@ -187,9 +187,9 @@ int udpdk_release_for(int fd, const char *reason)
 
     if (!socket_call_begin(&call, fd))
         return !call.is_foreign ? -1 : descriptor_find(fd) ? (int)public_result(-EINVAL) : 0;
-    return twin_call_end(&call, load_relaxed(&call.socket->twin.is_adopted)
-                                    ? twin_must_release(call.socket, reason)
-                                    : -EINVAL);
+    return ksock_call_end(&call, load_relaxed(&call.socket->ksock.is_adopted)
+                                     ? ksock_must_release(call.socket, reason)
+                                     : -EINVAL);
 }
 
 int udpdk_release(int fd)

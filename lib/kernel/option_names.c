@@ -52,7 +52,7 @@ static const struct {
 };
 // clang-format on
 
-void twin_name_option(int level, int name, char text[OPTION_NAME_SIZE])
+void ksock_name_option(int level, int name, char text[OPTION_NAME_SIZE])
 {
     snprintf(text, OPTION_NAME_SIZE, "number %d of level %d", name, level);
     for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Setting an option on both a socket and its twin. */
+/* Setting an option on both a socket and its kernel socket. */
 #include "lib/kernel/ksock_monitor.h"
 #include "lib/socket/option.h"
 
@@ -41,31 +41,31 @@ static bool is_about_a_device(int level, int name)
 static bool is_on_own_device(const struct socket *socket)
 {
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
-    int place = interface_by_index(interfaces, socket->channel->binding.device);
+    int place = interface_by_index(interfaces, socket->sock->binding.device);
 
     return place >= 0 && place != INTERFACE_LOOPBACK && !interfaces->entries[place].is_shared;
 }
 
-/* udpdk may not know the twin's interface by its name, nor the kernel udpdk's. */
-static void follow_device(struct socket *socket, bool twin_has_it)
+/* udpdk may not know the kernel socket's interface by its name, nor the kernel udpdk's. */
+static void follow_device(struct socket *socket, bool ksock_has_it)
 {
     int index = 0;
 
     pthread_mutex_lock(&socket->lock);
-    if (!twin_has_it)
-        atomic_store(&socket->twin.is_apart, is_on_own_device(socket));
-    else if (getsockopt(socket->twin.fd, SOL_SOCKET, SO_BINDTOIFINDEX, &index,
+    if (!ksock_has_it)
+        atomic_store(&socket->ksock.is_apart, is_on_own_device(socket));
+    else if (getsockopt(socket->ksock.fd, SOL_SOCKET, SO_BINDTOIFINDEX, &index,
                         &(socklen_t){sizeof(index)}) == 0)
         socket_keep_device(socket, index);
     pthread_mutex_unlock(&socket->lock);
 }
 
-/* That sends what the twin has gathered. */
+/* That sends what the kernel socket has gathered. */
 static void follow_uncorking(struct socket *socket)
 {
     if (socket_change_begin(socket) == 0) {
-        store_relaxed(&socket->twin.is_corked, false);
-        noticer_look(socket->engine);
+        store_relaxed(&socket->ksock.is_corked, false);
+        ksock_monitor_look(socket->engine);
         socket_change_end(socket);
     }
 }
@@ -74,7 +74,7 @@ static void follow_uncorking(struct socket *socket)
 static void follow_reuse(struct socket *socket)
 {
     if (socket_change_begin(socket) == 0) {
-        sockets_changed_on_port(socket->engine->shared, socket->channel->binding.local.port);
+        sockets_changed_on_port(socket->engine->shared, socket->sock->binding.local.port);
         socket_change_end(socket);
     }
 }
@@ -84,21 +84,21 @@ static int release_for_option(struct socket *socket, int level, int name)
     char option[OPTION_NAME_SIZE];
     char reason[2 * OPTION_NAME_SIZE];
 
-    twin_name_option(level, name, option);
+    ksock_name_option(level, name, option);
     snprintf(reason, sizeof(reason), "it has the option %s, which udpdk lacks", option);
-    return twin_must_release(socket, reason);
+    return ksock_must_release(socket, reason);
 }
 
-int twin_set_option(struct socket *socket, int level, int name, const void *value, socklen_t size,
-                    int (*mirror)(void *context), void *context)
+int ksock_set_option(struct socket *socket, int level, int name, const void *value, socklen_t size,
+                     int (*mirror)(void *context), void *context)
 {
     const struct socket_option *option = option_find(level, name);
-    bool is_adopted = load_relaxed(&socket->twin.is_adopted);
+    bool is_adopted = load_relaxed(&socket->ksock.is_adopted);
 
     if (level == SOL_UDPDK || (!option && !is_adopted))
         return mirror(context);
 
-    int result = setsockopt(socket->twin.fd, level, name, value, size) < 0 ? -errno : 0;
+    int result = setsockopt(socket->ksock.fd, level, name, value, size) < 0 ? -errno : 0;
 
     if (!option)
         return result < 0 || is_harmless(level, name) || is_off(value, size)

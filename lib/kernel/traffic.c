@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Sending and receiving through a twin. The system calls are made so that none can be cancelled. */
+/* Sending and receiving through a kernel socket. The system calls are made so that none can be
+ * cancelled. */
 #include "lib/host/host_policy.h"
 #include "lib/kernel/explain.h"
 #include "lib/kernel/ksock_monitor.h"
@@ -25,12 +26,12 @@ static void notice_effects(struct socket *socket, bool has_sent)
     if (!engine_lock(socket->engine))
         return;
     if (has_sent)
-        notify_sent(socket->engine, socket->channel);
-    noticer_look(socket->engine);
+        notify_sent(socket->engine, socket->sock);
+    ksock_monitor_look(socket->engine);
     engine_unlock(socket->engine);
 }
 
-SLOW_PATH int twin_send(struct socket *socket, const struct outgoing *message)
+NOINLINE int ksock_send(struct socket *socket, const struct outgoing *message)
 {
     struct msghdr header = {(void *)message->address,
                             message->address_size,
@@ -42,18 +43,18 @@ SLOW_PATH int twin_send(struct socket *socket, const struct outgoing *message)
     int flags = message->flags | MSG_DONTWAIT;
     /* The two differ in what they make of an address of no length. */
     long sent = message->part_count == 1 && message->control_size == 0
-                    ? syscall(SYS_sendto, socket->twin.fd, message->parts->iov_base,
+                    ? syscall(SYS_sendto, socket->ksock.fd, message->parts->iov_base,
                               message->parts->iov_len, flags, header.msg_name, header.msg_namelen)
-                    : syscall(SYS_sendmsg, socket->twin.fd, &header, flags);
+                    : syscall(SYS_sendmsg, socket->ksock.fd, &header, flags);
     int result = sent < 0 ? -errno : 0;
 
     if (result == -EAGAIN) {
-        noticer_await_room(socket);
+        ksock_monitor_await_room(socket);
         return NO_ROOM;
     }
     carried += result == 0;
     if (result == 0)
-        store_relaxed(&socket->twin.has_sent, true);
+        store_relaxed(&socket->ksock.has_sent, true);
     explain_sent(socket, result);
     notice_effects(socket, result == 0);
     return result;
@@ -67,51 +68,50 @@ static bool is_empty(int fd)
     return memory[SK_MEMINFO_RMEM_ALLOC] == 0;
 }
 
-uint32_t twin_events(struct twin *twin)
+uint32_t ksock_events(struct ksock *ksock)
 {
-    uint64_t data_sets = atomic_load(&twin->has_data.sets);
-    uint64_t error_sets = atomic_load(&twin->has_errors.sets);
-    struct pollfd entry = {load_relaxed(&twin->fd), POLLIN | POLLRDHUP, 0};
+    uint64_t data_sets = atomic_load(&ksock->has_data.sets);
+    uint64_t error_sets = atomic_load(&ksock->has_errors.sets);
+    struct pollfd entry = {load_relaxed(&ksock->fd), POLLIN | POLLRDHUP, 0};
 
     kernel_poll_now(&entry, 1);
     /* One that is shut down is always readable. */
     if ((entry.revents & POLLRDHUP) && is_empty(entry.fd))
         entry.revents &= ~POLLIN;
     if (!(entry.revents & POLLIN))
-        store_relaxed(&twin->has_data.cleared_at, data_sets);
+        store_relaxed(&ksock->has_data.cleared_at, data_sets);
     if (!(entry.revents & POLLERR))
-        store_relaxed(&twin->has_errors.cleared_at, error_sets);
+        store_relaxed(&ksock->has_errors.cleared_at, error_sets);
     return entry.revents & (POLLIN | POLLERR);
 }
 
-SLOW_PATH bool twin_is_next(const struct socket *socket)
+NOINLINE bool ksock_is_next(const struct socket *socket)
 {
-    const struct channel *channel = socket->channel;
+    const struct sock *sock = socket->sock;
 
-    return channel_rx_length(channel) == 0 ||
-           channel_rx_taken(channel) >= load_relaxed(&socket->twin.turn_at);
+    return sock_rx_length(sock) == 0 || sock_rx_taken(sock) >= load_relaxed(&socket->ksock.turn_at);
 }
 
 /* It keeps its turn, but not for so long that a flood could starve the ring. */
 static void count_turn(struct socket *socket)
 {
-    struct twin *twin = &socket->twin;
-    const struct channel *channel = socket->channel;
+    struct ksock *ksock = &socket->ksock;
+    const struct sock *sock = socket->sock;
 
     carried++;
-    if (!(twin_events(twin) & POLLIN) || channel_rx_length(channel) == 0) {
-        store_relaxed(&twin->in_a_row, 0);
-    } else if (atomic_fetch_add(&twin->in_a_row, 1) >= BURST) {
-        store_relaxed(&twin->in_a_row, 0);
-        store_relaxed(&twin->turn_at, channel_rx_taken(channel) +
-                                          RTE_MIN(channel_rx_length(channel), (uint64_t)BURST));
+    if (!(ksock_events(ksock) & POLLIN) || sock_rx_length(sock) == 0) {
+        store_relaxed(&ksock->in_a_row, 0);
+    } else if (atomic_fetch_add(&ksock->in_a_row, 1) >= BURST) {
+        store_relaxed(&ksock->in_a_row, 0);
+        store_relaxed(&ksock->turn_at,
+                      sock_rx_taken(sock) + RTE_MIN(sock_rx_length(sock), (uint64_t)BURST));
     }
 }
 
 static void note_sender(struct socket *socket, const void *name, socklen_t size)
 {
     struct endpoint local = {
-        .port = __atomic_load_n(&socket->channel->binding.local.port, __ATOMIC_RELAXED)};
+        .port = __atomic_load_n(&socket->sock->binding.local.port, __ATOMIC_RELAXED)};
     union socket_address sender = {0};
 
     memcpy(&sender, name, RTE_MIN(size, (socklen_t)sizeof(sender)));
@@ -121,10 +121,10 @@ static void note_sender(struct socket *socket, const void *name, socklen_t size)
         host_policy_note_flow(port, local, endpoint_of(&sender), false);
 }
 
-SLOW_PATH ssize_t twin_receive(struct socket *socket, struct msghdr *message, int flags)
+NOINLINE ssize_t ksock_receive(struct socket *socket, struct msghdr *message, int flags)
 {
-    struct twin *twin = &socket->twin;
-    uint64_t sets = atomic_load(&twin->has_data.sets);
+    struct ksock *ksock = &socket->ksock;
+    uint64_t sets = atomic_load(&ksock->has_data.sets);
     /* recvfrom() finds this fault only after it has taken the datagram. */
     bool is_misnamed = message->msg_name && (int)message->msg_namelen < 0;
     union socket_address sender;
@@ -136,7 +136,7 @@ SLOW_PATH ssize_t twin_receive(struct socket *socket, struct msghdr *message, in
         named.msg_namelen = sizeof(sender);
     }
 
-    long length = syscall(SYS_recvmsg, twin->fd, &named, flags | MSG_DONTWAIT);
+    long length = syscall(SYS_recvmsg, ksock->fd, &named, flags | MSG_DONTWAIT);
     ssize_t result = length < 0 ? -errno : length;
     socklen_t name_size = RTE_MIN(named.msg_namelen, is_named ? message->msg_namelen : UINT32_MAX);
 
@@ -147,9 +147,9 @@ SLOW_PATH ssize_t twin_receive(struct socket *socket, struct msghdr *message, in
     if (flags & MSG_ERRQUEUE) {
         notice_effects(socket, false); /* the next error is raised */
     } else if (result == -EAGAIN) {
-        store_relaxed(&twin->has_data.cleared_at, sets);
+        store_relaxed(&ksock->has_data.cleared_at, sets);
     } else if (result >= 0 && (flags & MSG_PEEK)) {
-        store_relaxed(&twin->turn_at, 0);
+        store_relaxed(&ksock->turn_at, 0);
     } else if (result >= 0) {
         count_turn(socket);
         note_sender(socket, named.msg_name, name_size);
@@ -157,10 +157,10 @@ SLOW_PATH ssize_t twin_receive(struct socket *socket, struct msghdr *message, in
     return result >= 0 && is_misnamed ? -EINVAL : result;
 }
 
-SLOW_PATH int twin_take_error(const struct socket *socket)
+NOINLINE int ksock_take_error(const struct socket *socket)
 {
     int error = 0;
 
-    getsockopt(socket->twin.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
+    getsockopt(socket->ksock.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
     return -error;
 }

@@ -39,7 +39,7 @@ static int admit(const struct call *call, struct refusal *refusal)
 {
     if (!call->shared || load_relaxed(&call->shared->failed))
         return REFUSE(refusal, ENETDOWN, "udpdk is not running");
-    return is_tenant() ? REFUSE(refusal, EOPNOTSUPP,
+    return is_client() ? REFUSE(refusal, EOPNOTSUPP,
                                 "only the instance's first member and udpdk-ctl have its rules")
                        : 0;
 }

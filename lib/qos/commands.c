@@ -24,10 +24,10 @@ int policy_start(struct shared *shared, bool poller_is_process,
     store_start(shared);
     slices_start(shared);
     for (unsigned port = 0; port < MAX_PORTS && result == 0; port++) {
-        result = port_rates[port] ? sorters_provide(shared) : 0;
+        result = port_rates[port] ? classifiers_provide(shared) : 0;
         shared->policy.port_paces[port].cost = pace_cost(port_rates[port]);
     }
-    sorters_follow_policy(shared);
+    classifiers_follow_policy(shared);
     return result;
 }
 
@@ -36,7 +36,7 @@ void policy_stop(void)
     if (!instance)
         return;
     store_stop();
-    sorters_release(instance);
+    classifiers_release(instance);
     instance = NULL;
 }
 

@@ -51,12 +51,12 @@ struct lane_totals {
 };
 
 /* Under engine_lock(). */
-static void add_up(const struct sorter *sorter, unsigned slice,
+static void add_up(const struct classifier *classifier, unsigned slice,
                    struct lane_totals totals[DIRECTIONS][LANES])
 {
     for (enum direction direction = 0; direction < DIRECTIONS; direction++) {
         for (unsigned lane = 0; lane < LANES; lane++) {
-            const struct lane_counters *own = &sorter->counters[slice][direction][lane];
+            const struct lane_counters *own = &classifier->counters[slice][direction][lane];
             struct lane_counters *sum = &totals[direction][lane].counters;
 
             *sum = (struct lane_counters){sum->packets + own->packets, sum->bytes + own->bytes,
@@ -64,12 +64,12 @@ static void add_up(const struct sorter *sorter, unsigned slice,
                                           sum->overflowed + own->overflowed};
         }
     }
-    for (uint64_t left = sorter->busy_outlets; left; left &= left - 1) {
-        const struct outlet *outlet = &sorter->outlets[__builtin_ctzll(left)];
+    for (uint64_t left = classifier->busy_sched_queues; left; left &= left - 1) {
+        const struct sched_queue *sched_queue = &classifier->sched_queues[__builtin_ctzll(left)];
 
         for (unsigned lane = 0; lane < LANES; lane++)
-            totals[outlet->channel ? INBOUND : OUTBOUND][lane].waiting +=
-                outlet->scheduler.lanes[slice][lane].count;
+            totals[sched_queue->sock ? INBOUND : OUTBOUND][lane].waiting +=
+                sched_queue->scheduler.lanes[slice][lane].count;
     }
 }
 
@@ -96,8 +96,8 @@ static json_t *describe_slice(const struct shared *shared, unsigned place)
     struct lane_totals totals[DIRECTIONS][LANES] = {0};
 
     if (engine_lock(shared->engines[0])) {
-        for (unsigned i = 0; i < shared->engine_count && shared->engines[i]->sorter; i++)
-            add_up(shared->engines[i]->sorter, place, totals);
+        for (unsigned i = 0; i < shared->engine_count && shared->engines[i]->classifier; i++)
+            add_up(shared->engines[i]->classifier, place, totals);
         engine_unlock(shared->engines[0]);
     }
     return json_pack("{s:s, s:i, s:I, s:I, s:i, s:o, s:o}", "name", spec->name, "priority",

@@ -40,35 +40,35 @@ void policy_free(void *memory)
 
 static int provide(struct shared *shared)
 {
-    struct sorter *sorters = policy_alloc(shared->engine_count * sizeof(*sorters));
+    struct classifier *classifiers = policy_alloc(shared->engine_count * sizeof(*classifiers));
 
-    if (!sorters)
+    if (!classifiers)
         return -ENOMEM;
     if (!engine_lock(shared->engines[0])) {
-        policy_free(sorters);
+        policy_free(classifiers);
         return -ENETDOWN;
     }
     for (unsigned i = 0; i < shared->engine_count; i++)
-        shared->engines[i]->sorter = &sorters[i];
+        shared->engines[i]->classifier = &classifiers[i];
     engine_unlock(shared->engines[0]);
     return 0;
 }
 
-int sorters_provide(struct shared *shared)
+int classifiers_provide(struct shared *shared)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
     pthread_mutex_lock(&lock);
 
-    int result = shared->engines[0]->sorter ? 0 : provide(shared);
+    int result = shared->engines[0]->classifier ? 0 : provide(shared);
 
     pthread_mutex_unlock(&lock);
     return result;
 }
 
-void sorters_release(struct shared *shared)
+void classifiers_release(struct shared *shared)
 {
-    policy_free(shared->engines[0]->sorter);
+    policy_free(shared->engines[0]->classifier);
     for (unsigned i = 0; i < shared->engine_count; i++)
-        shared->engines[i]->sorter = NULL;
+        shared->engines[i]->classifier = NULL;
 }

@@ -15,8 +15,8 @@ void policy_free(void *memory);
 /* free(), for a large text. On its own it would keep up to 64 MB of pages in the application. */
 void free_with_pages(void *memory);
 
-/* Gives each engine its sorter, unless it has it. 0, -ENOMEM or -ENETDOWN. For any thread. */
-int sorters_provide(struct shared *shared);
+/* Gives each engine its classifier, unless it has it. 0, -ENOMEM or -ENETDOWN. For any thread. */
+int classifiers_provide(struct shared *shared);
 
 /* Once no engine runs. */
-void sorters_release(struct shared *shared);
+void classifiers_release(struct shared *shared);

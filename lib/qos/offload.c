@@ -8,9 +8,9 @@
 static struct offload {
     struct program *programs[MAX_PORTS];
     unsigned program_count;
-    uint32_t floor;                    /* the highest priority of a rule that does not drop */
-    uint8_t shapes[RULES_DROP_SHAPES]; /* the fields of each, while it has users */
-    unsigned users[RULES_DROP_SHAPES];
+    uint32_t floor;                          /* the highest priority of a rule that does not drop */
+    uint8_t subtables[RULES_DROP_SUBTABLES]; /* the fields of each, while it has users */
+    unsigned users[RULES_DROP_SUBTABLES];
 } offload;
 
 /* A rule that only counts sees every packet, so it stands above all priorities. */
@@ -37,13 +37,13 @@ void offload_start(struct shared *shared)
 
 static void publish(void)
 {
-    uint64_t shapes = 0;
+    uint64_t subtables = 0;
 
-    for (unsigned i = 0; i < RULES_DROP_SHAPES; i++)
-        shapes = offload.users[i] ? shapes << CHAR_BIT | offload.shapes[i] : shapes;
+    for (unsigned i = 0; i < RULES_DROP_SUBTABLES; i++)
+        subtables = offload.users[i] ? subtables << CHAR_BIT | offload.subtables[i] : subtables;
     for (unsigned i = 0; i < offload.program_count; i++) {
         __atomic_store_n(&offload.programs[i]->rules->drop_floor, offload.floor, __ATOMIC_SEQ_CST);
-        __atomic_store_n(&offload.programs[i]->rules->drop_shapes, shapes, __ATOMIC_SEQ_CST);
+        __atomic_store_n(&offload.programs[i]->rules->drop_subtables, subtables, __ATOMIC_SEQ_CST);
     }
 }
 
@@ -117,8 +117,8 @@ static int place_of(uint32_t fields)
 {
     int unused = -1;
 
-    for (int i = 0; i < RULES_DROP_SHAPES; i++) {
-        if (offload.users[i] > 0 && offload.shapes[i] == fields)
+    for (int i = 0; i < RULES_DROP_SUBTABLES; i++) {
+        if (offload.users[i] > 0 && offload.subtables[i] == fields)
             return i;
         unused = offload.users[i] == 0 ? i : unused;
     }
@@ -139,7 +139,7 @@ void offload_add(const struct rule *rule, const union key_words *mask)
     int place = make_key(rule, mask, &key) ? place_of(key.fields) : -1;
 
     for (unsigned i = 0; place >= 0 && i < offload.program_count; i++) {
-        offload.shapes[place] = (uint8_t)key.fields;
+        offload.subtables[place] = (uint8_t)key.fields;
         if (bpf_map_update_elem(offload.programs[i]->drops, &key, &entry, BPF_NOEXIST) == 0 &&
             offload.users[place]++ == 0)
             publish();

@@ -95,9 +95,9 @@ int slices_find(const char *name, struct refusal *refusal)
                : REFUSE(refusal, ENOENT, "slice=%.40s: there is no such slice; add it first", name);
 }
 
-static int provide_sorters(struct shared *shared, struct refusal *refusal)
+static int provide_classifiers(struct shared *shared, struct refusal *refusal)
 {
-    int result = sorters_provide(shared);
+    int result = classifiers_provide(shared);
 
     return result < 0 ? REFUSE(refusal, -result, "%s",
                                result == -ENOMEM ? "out of memory; reserve more hugepages"
@@ -114,7 +114,7 @@ int slices_make_room(const char *name, struct refusal *refusal)
                       "there can be %d slices beside the default one, and %s is one more",
                       MAX_SLICES - 1, name);
 
-    int result = provide_sorters(instance, refusal);
+    int result = provide_classifiers(instance, refusal);
 
     return result < 0 ? result : place;
 }
@@ -139,12 +139,12 @@ bool slices_set(unsigned place, const struct slice_spec *spec)
         set_pace(&policy->slices[place].ceiling[direction], spec->max);
     }
     for (unsigned i = 0; is_new && i < instance->engine_count; i++)
-        memset(instance->engines[i]->sorter->counters[place], 0,
-               sizeof(instance->engines[i]->sorter->counters[place]));
+        memset(instance->engines[i]->classifier->counters[place], 0,
+               sizeof(instance->engines[i]->classifier->counters[place]));
     policy->has_slices = false;
     for (unsigned i = 0; i < MAX_SLICES; i++)
         policy->has_slices |= specs[i].given != 0;
-    sorters_follow_policy(instance);
+    classifiers_follow_policy(instance);
     engine_unlock(instance->engines[0]);
     return true;
 }
@@ -189,12 +189,12 @@ int overflow_configure(struct shared *shared, char *text, struct refusal *refusa
 
     while (result == 0 && word_next(&text, &word))
         result = read_node(shared, &word, nodes, refusal);
-    if (result < 0 || (result = provide_sorters(shared, refusal)) < 0)
+    if (result < 0 || (result = provide_classifiers(shared, refusal)) < 0)
         return result;
     if (!engine_lock(shared->engines[0]))
         return REFUSE(refusal, ENETDOWN, "the instance has failed");
     memcpy(shared->policy.overflow, nodes, sizeof(nodes));
-    sorters_follow_policy(shared);
+    classifiers_follow_policy(shared);
     engine_unlock(shared->engines[0]);
     return (int)(nodes[FAMILY_IPV4].count + nodes[FAMILY_IPV6].count);
 }

@@ -28,7 +28,7 @@ static struct store {
     unsigned count;
     unsigned staged_count; /* as it will be */
     unsigned in_direction[DIRECTIONS];
-    unsigned in_shape[MAX_SHAPES]; /* linked ones */
+    unsigned in_subtable[MAX_SUBTABLES]; /* linked ones */
     unsigned in_slice[MAX_SLICES];
 } store;
 
@@ -95,24 +95,24 @@ static void set_fate(struct rule *rule, bool lives)
 }
 
 /* The used shape with this mask; else with `makes` an unused one that is given it; else -1. */
-static int find_shape(const union key_words *mask, bool makes)
+static int find_subtable(const union key_words *mask, bool makes)
 {
-    struct shape *shapes = store.table->shapes;
+    struct subtable *subtables = store.table->subtables;
     int unused = -1;
 
-    for (int i = MAX_SHAPES; i-- > 0;) {
-        if (store.in_shape[i] == 0)
+    for (int i = MAX_SUBTABLES; i-- > 0;) {
+        if (store.in_subtable[i] == 0)
             unused = i;
-        else if (memcmp(shapes[i].mask.words, mask->words, sizeof(mask->words)) == 0)
+        else if (memcmp(subtables[i].mask.words, mask->words, sizeof(mask->words)) == 0)
             return i;
     }
     if (!makes || unused < 0)
         return -1;
-    shapes[unused].mask = *mask;
-    shapes[unused].word_count = 0;
+    subtables[unused].mask = *mask;
+    subtables[unused].word_count = 0;
     for (unsigned word = 0; word < KEY_WORDS; word++)
         if (mask->words[word])
-            shapes[unused].words[shapes[unused].word_count++] = (uint8_t)word;
+            subtables[unused].words[subtables[unused].word_count++] = (uint8_t)word;
     return unused;
 }
 
@@ -140,14 +140,14 @@ struct kin {
     unsigned alike;
 };
 
-static struct kin find_kin(const struct rule_spec *spec, unsigned shape)
+static struct kin find_kin(const struct rule_spec *spec, unsigned subtable)
 {
     struct kin kin = {0};
 
     for (struct rule *rule = load_relaxed(
-             &store.table->buckets[rules_bucket(rules_hash(store.table, shape, &spec->value))]);
+             &store.table->buckets[rules_bucket(rules_hash(store.table, subtable, &spec->value))]);
          rule; rule = load_relaxed(&rule->next)) {
-        if (rule->shape != shape ||
+        if (rule->subtable != subtable ||
             memcmp(rule->value.words, spec->value.words, sizeof(spec->value.words)) != 0)
             continue;
         kin.alike += will_live(rule);
@@ -163,15 +163,15 @@ static struct kin find_kin(const struct rule_spec *spec, unsigned shape)
     return kin;
 }
 
-static void link_rule(struct rule *rule, const struct rule_spec *spec, unsigned shape)
+static void link_rule(struct rule *rule, const struct rule_spec *spec, unsigned subtable)
 {
     struct rule_table *table = store.table;
 
     *rule = (struct rule){.born = next_generation(),
                           .rank = rank_of(spec),
                           .id = rule->id,
-                          .hash = rules_hash(table, shape, &spec->value),
-                          .shape = (uint8_t)shape,
+                          .hash = rules_hash(table, subtable, &spec->value),
+                          .subtable = (uint8_t)subtable,
                           .actions = spec->actions,
                           .value = spec->value};
     memcpy(rule->ranges, spec->ranges, sizeof(rule->ranges));
@@ -179,14 +179,15 @@ static void link_rule(struct rule *rule, const struct rule_spec *spec, unsigned 
         rule->has_ranges |= spec->ranges[i].span != UINT16_MAX;
     store_relaxed(&rule->next, load_relaxed(&table->buckets[rules_bucket(rule->hash)]));
     store_release(&table->buckets[rules_bucket(rule->hash)], rule);
-    store.in_shape[shape]++;
-    store_release(&table->shapes[shape].is_used, true);
-    store_release(&table->shape_count, RTE_MAX(load_relaxed(&table->shape_count), shape + 1));
+    store.in_subtable[subtable]++;
+    store_release(&table->subtables[subtable].is_used, true);
+    store_release(&table->subtable_count,
+                  RTE_MAX(load_relaxed(&table->subtable_count), subtable + 1));
 }
 
 static bool provide_table(void)
 {
-    if (!store.table && sorters_provide(store.shared) == 0 &&
+    if (!store.table && classifiers_provide(store.shared) == 0 &&
         (store.table = policy_alloc(sizeof(*store.table))) != NULL)
         store.table->seed = rte_rand();
     return store.table != NULL;
@@ -200,15 +201,15 @@ int store_add(const struct rule_spec *spec, struct refusal *refusal)
     if (!provide_table())
         return REFUSE(refusal, ENOMEM, NO_MEMORY);
 
-    int shape = find_shape(&spec->mask, true);
+    int subtable = find_subtable(&spec->mask, true);
 
-    if (shape < 0)
+    if (subtable < 0)
         return REFUSE(refusal, ENOSPC,
                       "rules can have %d different sets of fields, prefix lengths and masks, and "
                       "this is one more",
-                      MAX_SHAPES);
+                      MAX_SUBTABLES);
 
-    struct kin kin = find_kin(spec, (unsigned)shape);
+    struct kin kin = find_kin(spec, (unsigned)subtable);
 
     if (kin.living && has_actions(kin.living, &spec->actions))
         return (int)kin.living->id;
@@ -227,15 +228,15 @@ int store_add(const struct rule_spec *spec, struct refusal *refusal)
     if (kin.living)
         set_fate(kin.living, false);
     if (!kin.dying)
-        link_rule(&entry->rule, spec, (unsigned)shape);
+        link_rule(&entry->rule, spec, (unsigned)subtable);
     set_fate(&entry->rule, true);
     return (int)entry->rule.id;
 }
 
 int store_remove(const struct rule_spec *spec)
 {
-    int shape = store.table ? find_shape(&spec->mask, false) : -1;
-    const struct rule *rule = shape < 0 ? NULL : find_kin(spec, (unsigned)shape).living;
+    int subtable = store.table ? find_subtable(&spec->mask, false) : -1;
+    const struct rule *rule = subtable < 0 ? NULL : find_kin(spec, (unsigned)subtable).living;
 
     return rule ? store_remove_id(rule->id) : 0;
 }
@@ -268,8 +269,8 @@ static void unlink_rule(struct rule *rule)
     while (load_relaxed(link) != rule)
         link = &load_relaxed(link)->next;
     store_release(link, load_relaxed(&rule->next));
-    if (--store.in_shape[rule->shape] == 0)
-        store_relaxed(&store.table->shapes[rule->shape].is_used, false);
+    if (--store.in_subtable[rule->subtable] == 0)
+        store_relaxed(&store.table->subtables[rule->subtable].is_used, false);
 }
 
 /* Taking the engines' locks also shows that none is still looking at what has been unlinked. */
@@ -280,7 +281,7 @@ static bool tell_engines(void)
     store.shared->policy.rules = store.table;
     for (enum direction direction = 0; direction < DIRECTIONS; direction++)
         store.shared->policy.has_rules[direction] = store.in_direction[direction] > 0;
-    sorters_follow_policy(store.shared);
+    classifiers_follow_policy(store.shared);
     engine_unlock(store.shared->engines[0]);
     return true;
 }
@@ -313,7 +314,7 @@ static void sweep(void)
 
 static void account(const struct rule *rule, unsigned change)
 {
-    uint8_t either = store.table->shapes[rule->shape].mask.key.has & KEY_IS_SENT ? 0 : 1;
+    uint8_t either = store.table->subtables[rule->subtable].mask.key.has & KEY_IS_SENT ? 0 : 1;
     bool is_for_sent = rule->value.key.has & KEY_IS_SENT;
 
     store.count += change;
@@ -339,12 +340,12 @@ static void before_adding(const struct rule *rule)
 static void after_removing(const struct rule *rule)
 {
     account(rule, -1U);
-    offload_remove(rule, &store.table->shapes[rule->shape].mask);
+    offload_remove(rule, &store.table->subtables[rule->subtable].mask);
 }
 
 static void after_adding(const struct rule *rule)
 {
-    offload_add(rule, &store.table->shapes[rule->shape].mask);
+    offload_add(rule, &store.table->subtables[rule->subtable].mask);
 }
 
 bool store_commit(void)
@@ -400,7 +401,7 @@ const struct rule *store_next(uint32_t id)
 void store_describe(const struct rule *rule, struct rule_spec *spec)
 {
     *spec = (struct rule_spec){.value = rule->value,
-                               .mask = store.table->shapes[rule->shape].mask,
+                               .mask = store.table->subtables[rule->subtable].mask,
                                .priority = (uint16_t)(rule->rank >> 16),
                                .actions = rule->actions};
     memcpy(spec->ranges, rule->ranges, sizeof(spec->ranges));

@@ -26,7 +26,7 @@ static int read_number(const struct item *item, int least, int most, int *number
     return 0;
 }
 
-static int read_ipv4(const struct item *item, struct way_request *request)
+static int read_ipv4(const struct item *item, struct dst_request *request)
 {
     struct in_pktinfo info;
 
@@ -60,7 +60,7 @@ static int check_ipv6_source(const struct interface_table *interfaces,
 }
 
 static int read_ipv6_pktinfo(const struct socket *socket, const struct item *item,
-                             struct way_request *request)
+                             struct dst_request *request)
 {
     struct in6_pktinfo info;
 
@@ -79,13 +79,13 @@ static int read_ipv6_pktinfo(const struct socket *socket, const struct item *ite
         request->index = index;
     if (is_mapped || !ip_is_any(&source))
         request->source = source;
-    /* The kernel knows the addresses that a twin may use. */
-    return is_mapped || socket_has_twin(socket)
+    /* The kernel knows the addresses that a kernel socket may use. */
+    return is_mapped || socket_has_ksock(socket)
                ? 0
                : check_ipv6_source(&socket->engine->shared->interfaces, &source, request->index);
 }
 
-static int read_ipv6(const struct item *item, struct way_request *request)
+static int read_ipv6(const struct item *item, struct dst_request *request)
 {
     int on = 0;
 
@@ -99,7 +99,7 @@ static int read_ipv6(const struct item *item, struct way_request *request)
     return 0;
 }
 
-static int read_udp(const struct item *item, struct way_request *request)
+static int read_udp(const struct item *item, struct dst_request *request)
 {
     uint16_t size;
 
@@ -112,7 +112,7 @@ static int read_udp(const struct item *item, struct way_request *request)
 
 /* As in Linux, those for the other family or another protocol are skipped. */
 static int read_item(const struct socket *socket, const struct item *item,
-                     struct way_request *request)
+                     struct dst_request *request)
 {
     bool is_ipv4 = ip_is_v4(&request->to.address);
 
@@ -128,7 +128,7 @@ static int read_item(const struct socket *socket, const struct item *item,
 }
 
 int ancillary_read(const struct socket *socket, const struct outgoing *message,
-                   struct way_request *request)
+                   struct dst_request *request)
 {
     const char *control = message->control;
     struct cmsghdr header;

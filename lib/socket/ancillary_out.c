@@ -119,12 +119,11 @@ static void put_ip_fields(struct writer *writer)
 static struct writer writer_for(const struct socket *socket, struct rte_mbuf *mbuf,
                                 struct msghdr *message)
 {
-    return (struct writer){socket, packet_of(mbuf), load_relaxed(&socket->channel->flags), message,
-                           0};
+    return (struct writer){socket, packet_of(mbuf), load_relaxed(&socket->sock->flags), message, 0};
 }
 
-SLOW_PATH void ancillary_write(const struct socket *socket, struct rte_mbuf *datagram,
-                               struct msghdr *message)
+NOINLINE void ancillary_write(const struct socket *socket, struct rte_mbuf *datagram,
+                              struct msghdr *message)
 {
     struct writer writer = writer_for(socket, datagram, message);
 
@@ -138,7 +137,7 @@ SLOW_PATH void ancillary_write(const struct socket *socket, struct rte_mbuf *dat
 }
 
 void ancillary_write_error(const struct socket *socket, struct rte_mbuf *entry,
-                           const struct error_note *note, struct msghdr *message)
+                           const struct extended_error *note, struct msghdr *message)
 {
     struct writer writer = writer_for(socket, entry, message);
     struct {

@@ -7,11 +7,11 @@ enum { MAX_CLOCKLESS = 7 };
 
 static bool has_news(const struct wait *wait)
 {
-    const struct channel *channel = container_of(wait->queue, struct channel, rx);
+    const struct sock *sock = container_of(wait->queue, struct sock, rx);
 
-    return wait->handover->datagram || channel_rx_length(channel) > 0 ||
-           load_relaxed(&channel->error) || latch_is_set(&wait->call->socket->twin.has_data) ||
-           (channel_has(channel, FLAG_SHUT_READ) && wait->timeout_ns != 0);
+    return wait->handover->datagram || sock_rx_length(sock) > 0 || load_relaxed(&sock->error) ||
+           latch_is_set(&wait->call->socket->ksock.has_data) ||
+           (sock_has(sock, FLAG_SHUT_READ) && wait->timeout_ns != 0);
 }
 
 struct wait wait_to_receive(struct call *call, int flags, struct handover *handover)
@@ -19,17 +19,17 @@ struct wait wait_to_receive(struct call *call, int flags, struct handover *hando
     struct socket *socket = call->socket;
     int64_t timeout_ns = socket_timeout(socket, &socket->rx, flags);
 
-    *handover = (struct handover){.channel = flags & MSG_PEEK ? NULL : socket->channel};
+    *handover = (struct handover){.sock = flags & MSG_PEEK ? NULL : socket->sock};
     return (struct wait){
         .call = call,
         .engine = socket->engine,
         .is_over = has_news,
         .timeout_ns = timeout_ns,
-        .bits = socket->channel->rx.wake_bit,
+        .bits = socket->sock->rx.wake_bit,
         .restarts = timeout_ns == WAIT_FOREVER,
         .is_brief = load_relaxed(&socket->is_pollable) &&
-                    (timeout_ns == 0 || channel_rx_length(socket->channel) > 0),
-        .queue = &socket->channel->rx,
+                    (timeout_ns == 0 || sock_rx_length(socket->sock) > 0),
+        .queue = &socket->sock->rx,
         .handover = handover,
     };
 }
@@ -39,26 +39,26 @@ int await_datagram(struct wait *wait)
     struct socket *socket = wait->call->socket;
     uint64_t now = clock_now();
 
-    store_relaxed(&socket->channel->read_at, now);
-    channel_note_finished(socket->channel);
-    if (wait->timeout_ns == 0 && channel_rx_length(socket->channel) == 0)
-        noticer_catch_up(socket->engine);
+    store_relaxed(&socket->sock->read_at, now);
+    sock_note_finished(socket->sock);
+    if (wait->timeout_ns == 0 && sock_rx_length(socket->sock) == 0)
+        ksock_monitor_catch_up(socket->engine);
     for (bool has_waited = false;; has_waited = true, now = clock_now()) {
         int result = socket_take_error(socket);
 
         if (unlikely(result < 0))
             return result;
-        if (unlikely(latch_is_set(&socket->twin.has_data)) && twin_is_next(socket))
-            return IS_THE_TWINS_TURN;
-        if (channel_rx_length(socket->channel) > 0) {
+        if (unlikely(latch_is_set(&socket->ksock.has_data)) && ksock_is_next(socket))
+            return KSOCK_IS_NEXT;
+        if (sock_rx_length(socket->sock) > 0) {
             if (!has_waited)
                 wait_keep_port_polled(wait, now);
             /* The clock costs a tenth of a receive. If these take long, the poller steps in. */
             wait->call->self->clockless_receives =
-                (unsigned)RTE_MIN(channel_rx_length(socket->channel) - 1, (uint64_t)MAX_CLOCKLESS);
+                (unsigned)RTE_MIN(sock_rx_length(socket->sock) - 1, (uint64_t)MAX_CLOCKLESS);
             return HAS_DATAGRAM;
         }
-        if (unlikely(channel_has(socket->channel, FLAG_SHUT_READ)) && wait->timeout_ns != 0)
+        if (unlikely(sock_has(socket->sock, FLAG_SHUT_READ)) && wait->timeout_ns != 0)
             return IS_SHUT_DOWN;
         wait->call->self->sends_in_a_row = 0; /* the answer to what comes must not be held back */
         result = wait_until(wait, now);

@@ -5,7 +5,7 @@
 #include "lib/socket/socket.h"
 
 /* What await_datagram() has found, beside an error. */
-enum { HAS_DATAGRAM, IS_SHUT_DOWN, IS_THE_TWINS_TURN };
+enum { HAS_DATAGRAM, IS_SHUT_DOWN, KSOCK_IS_NEXT };
 
 /* With MSG_PEEK among the flags, nothing is handed over. */
 struct wait wait_to_receive(struct call *call, int flags, struct handover *handover);

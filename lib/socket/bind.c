@@ -12,20 +12,20 @@ void socket_forget_address(struct socket *socket)
 {
     struct ip_address any = ip_any(socket_family(socket));
 
-    switch_readdress(&socket->engine->shared->l4_switch, &socket->channel->binding, &any);
+    switch_readdress(&socket->engine->shared->l4_switch, &socket->sock->binding, &any);
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
         socket->sources[family] = ip_any(family);
 }
 
 static int take_port(struct socket *socket, const struct bind_request *request)
 {
-    struct channel *channel = socket->channel;
-    struct binding *binding = &channel->binding;
+    struct sock *sock = socket->sock;
+    struct binding *binding = &sock->binding;
     struct endpoint local = request->local;
     uint32_t random = 0;
 
-    if (local.port == 0 && socket_has_twin(socket)) {
-        int port = twin_take_port(socket);
+    if (local.port == 0 && socket_has_ksock(socket)) {
+        int port = ksock_take_port(socket);
 
         if (port < 0)
             return port;
@@ -53,15 +53,15 @@ static int take_port(struct socket *socket, const struct bind_request *request)
     }
     sockets_changed_on_port(socket->engine->shared, binding->local.port);
     engine_unlock(socket->engine);
-    socket_outdate_ways(socket);
+    socket_invalidate_dsts(socket);
     return result;
 }
 
 int socket_autobind(struct socket *socket)
 {
-    const struct binding *binding = &socket->channel->binding;
+    const struct binding *binding = &socket->sock->binding;
 
-    if (binding->local.port != 0 || socket->twin.is_released)
+    if (binding->local.port != 0 || socket->ksock.is_released)
         return 0;
 
     int result = take_port(
@@ -114,7 +114,7 @@ static int check_ipv6(const struct socket *socket, const union socket_address *a
         return -EINVAL;
     if (address->family != AF_INET6)
         return -EAFNOSUPPORT;
-    if ((socket->channel->binding.local.port != 0 && !socket->raw_protocol) ||
+    if ((socket->sock->binding.local.port != 0 && !socket->raw_protocol) ||
         (ip_is_v4(ip) && request->v6_only))
         return -EINVAL;
     request->v6_only |= !ip_is_v4(ip) && !ip_is_any(ip);
@@ -133,7 +133,7 @@ int socket_check_address(const struct socket *socket, const union socket_address
 
 void socket_keep_device(struct socket *socket, int device)
 {
-    struct binding *binding = &socket->channel->binding;
+    struct binding *binding = &socket->sock->binding;
     struct shared *shared = socket->engine->shared;
 
     if (device != binding->device && engine_lock(socket->engine)) {
@@ -142,22 +142,22 @@ void socket_keep_device(struct socket *socket, int device)
         switch_insert(&shared->l4_switch, binding);
         sockets_changed_on_port(shared, binding_place(binding));
         engine_unlock(socket->engine);
-        socket_outdate_ways(socket);
+        socket_invalidate_dsts(socket);
     }
 }
 
 void socket_unbind(struct socket *socket)
 {
-    unsigned place = binding_place(&socket->channel->binding);
+    unsigned place = binding_place(&socket->sock->binding);
 
-    switch_unbind(&socket->engine->shared->l4_switch, &socket->channel->binding);
+    switch_unbind(&socket->engine->shared->l4_switch, &socket->sock->binding);
     sockets_changed_on_port(socket->engine->shared, place);
 }
 
 int socket_bind(struct socket *socket, const struct bind_request *request, bool is_own_address)
 {
     const struct ip_address *ip = &request->local.address;
-    int result = socket->channel->binding.local.port != 0 ? -EINVAL : take_port(socket, request);
+    int result = socket->sock->binding.local.port != 0 ? -EINVAL : take_port(socket, request);
 
     if (result < 0)
         return result;
@@ -174,7 +174,7 @@ int socket_bind(struct socket *socket, const struct bind_request *request, bool 
 static int bind_alone(struct socket *socket, const struct sockaddr *given, socklen_t size)
 {
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
-    const struct binding *binding = &socket->channel->binding;
+    const struct binding *binding = &socket->sock->binding;
     union socket_address address;
     int result = address_import(&address, given, size);
     struct bind_request request = {endpoint_of(&address), binding->device, binding->v6_only};
@@ -191,11 +191,12 @@ static int bind_alone(struct socket *socket, const struct sockaddr *given, sockl
 
 int socket_bind_to(struct socket *socket, const struct sockaddr *given, socklen_t size)
 {
-    if (is_tenant())
-        return ask_to_change(socket, &(struct tenant_request){.verb = ASK_BIND}, given, size);
+    if (is_client())
+        return client_request_change(socket, &(struct client_request){.verb = REQUEST_BIND}, given,
+                                     size);
     if (socket->raw_protocol)
         return raw_bind(socket, given, size);
-    return (socket_has_twin(socket) ? twin_bind : bind_alone)(socket, given, size);
+    return (socket_has_ksock(socket) ? ksock_bind : bind_alone)(socket, given, size);
 }
 
 int udpdk_bind(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
@@ -209,16 +210,16 @@ int udpdk_bind(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
     int result = socket_bind_to(call.socket, addr, addrlen);
 
     pthread_mutex_unlock(&call.socket->lock);
-    return twin_call_end(&call, result);
+    return ksock_call_end(&call, result);
 }
 
 static int tell_name(struct socket *socket, bool of_peer, struct sockaddr *to, socklen_t *room)
 {
-    const struct binding *binding = &socket->channel->binding;
+    const struct binding *binding = &socket->sock->binding;
     union socket_address address;
 
-    if (socket_follows_twin(socket))
-        return syscall(of_peer ? SYS_getpeername : SYS_getsockname, socket->twin.fd, to, room) < 0
+    if (socket_follows_ksock(socket))
+        return syscall(of_peer ? SYS_getpeername : SYS_getsockname, socket->ksock.fd, to, room) < 0
                    ? -errno
                    : 0;
     pthread_mutex_lock(&socket->lock);

@@ -10,7 +10,7 @@
 
 static void disconnect(struct socket *socket, struct l4_switch *l4)
 {
-    struct binding *binding = &socket->channel->binding;
+    struct binding *binding = &socket->sock->binding;
 
     switch_remove(l4, binding);
     if (socket->is_ipv6 && !ip_is_any(&binding->remote.address))
@@ -28,10 +28,10 @@ static void disconnect(struct socket *socket, struct l4_switch *l4)
 static int read_peer(const struct socket *socket, const union socket_address *address,
                      socklen_t size, struct endpoint *peer, int *device)
 {
-    const struct channel *channel = socket->channel;
+    const struct sock *sock = socket->sock;
     bool is_ipv6 = socket->is_ipv6 && address->family != AF_INET;
 
-    if (socket->is_ipv6 && !is_ipv6 && channel->binding.v6_only)
+    if (socket->is_ipv6 && !is_ipv6 && sock->binding.v6_only)
         return -EAFNOSUPPORT;
     if (size < (is_ipv6 ? LEAST_IPV6_ADDRESS_SIZE : sizeof(address->v4)))
         return -EINVAL;
@@ -40,8 +40,8 @@ static int read_peer(const struct socket *socket, const union socket_address *ad
 
     *peer = endpoint_of(address);
     if (!ip_is_v4(&peer->address) && ip_is_any(&peer->address))
-        peer->address = ip_loopback(ip_family_of(&channel->binding.local.address));
-    if (ip_is_v4(&peer->address) && channel->binding.v6_only)
+        peer->address = ip_loopback(ip_family_of(&sock->binding.local.address));
+    if (ip_is_v4(&peer->address) && sock->binding.v6_only)
         return -ENETUNREACH;
     if (!ip_needs_interface(&peer->address))
         return 0;
@@ -53,7 +53,7 @@ static int read_peer(const struct socket *socket, const union socket_address *ad
     if (scope)
         *device = scope;
     if (!*device && ip_is_multicast(&peer->address))
-        *device = channel->settings.of[FAMILY_IPV6].multicast_device;
+        *device = sock->settings.of[FAMILY_IPV6].multicast_device;
     return *device ? 0 : -EINVAL;
 }
 
@@ -61,7 +61,7 @@ static int read_peer(const struct socket *socket, const union socket_address *ad
 static void adopt_source(struct socket *socket, struct l4_switch *l4,
                          const struct ip_address *source)
 {
-    struct binding *binding = &socket->channel->binding;
+    struct binding *binding = &socket->sock->binding;
 
     if (ip_is_v4(source) && ip_is_any(&socket->sources[FAMILY_IPV4]))
         socket->sources[FAMILY_IPV4] = *source;
@@ -72,9 +72,9 @@ static void adopt_source(struct socket *socket, struct l4_switch *l4,
 }
 
 int socket_read_peer(const struct socket *socket, const union socket_address *address,
-                     socklen_t size, struct way_request *request)
+                     socklen_t size, struct dst_request *request)
 {
-    *request = (struct way_request){.index = socket->channel->binding.device};
+    *request = (struct dst_request){.index = socket->sock->binding.device};
 
     int result = read_peer(socket, address, size, &request->to, &request->index);
 
@@ -86,8 +86,8 @@ static int connect_to_peer(struct socket *socket, const union socket_address *ad
                            socklen_t size, const struct ip_address *source)
 {
     struct l4_switch *l4 = &socket->engine->shared->l4_switch;
-    struct binding *binding = &socket->channel->binding;
-    struct way_request request;
+    struct binding *binding = &socket->sock->binding;
+    struct dst_request request;
     struct route route;
     int result = socket_read_peer(socket, address, size, &request);
 
@@ -96,7 +96,7 @@ static int connect_to_peer(struct socket *socket, const union socket_address *ad
     switch_remove(l4, binding);
     binding->device = request.index;
     if (!source)
-        result = way_route(socket, &request, &route);
+        result = dst_route(socket, &request, &route);
     else if (ip_is_any(&request.to.address))
         request.to.address =
             ip_is_v4(source) ? *source : ip_loopback(ip_family_of(&request.to.address));
@@ -115,14 +115,14 @@ static int connect_to_peer(struct socket *socket, const union socket_address *ad
 /* Either may have received from the peer, and both must choose alike: see switch_note_arrival(). */
 static void share_incoming_core(struct socket *socket)
 {
-    struct binding *binding = &socket->channel->binding;
+    struct binding *binding = &socket->sock->binding;
     int core = -1;
 
-    getsockopt(socket->twin.fd, SOL_SOCKET, SO_INCOMING_CPU, &core, &(socklen_t){sizeof(core)});
+    getsockopt(socket->ksock.fd, SOL_SOCKET, SO_INCOMING_CPU, &core, &(socklen_t){sizeof(core)});
     if (core >= 0)
         store_relaxed(&binding->has_heard_peer, true);
     else if (load_relaxed(&binding->has_heard_peer))
-        setsockopt(socket->twin.fd, SOL_SOCKET, SO_INCOMING_CPU, &(int){sched_getcpu()},
+        setsockopt(socket->ksock.fd, SOL_SOCKET, SO_INCOMING_CPU, &(int){sched_getcpu()},
                    sizeof(int));
 }
 
@@ -131,13 +131,13 @@ int socket_connect(struct socket *socket, const union socket_address *address, s
 {
     struct shared *shared = socket->engine->shared;
     int result = address->family == AF_UNSPEC ? 0 : socket_autobind(socket);
-    unsigned place = binding_place(&socket->channel->binding);
+    unsigned place = binding_place(&socket->sock->binding);
 
-    if (result < 0 || socket->channel->binding.has_prefix)
+    if (result < 0 || socket->sock->binding.has_prefix)
         return result < 0 ? result : -EOPNOTSUPP;
     /* In an SO_REUSEPORT group the option would steer. */
-    if (socket_has_twin(socket) && socket->channel->binding.names_a_peer &&
-        !socket->channel->binding.reuse_port)
+    if (socket_has_ksock(socket) && socket->sock->binding.names_a_peer &&
+        !socket->sock->binding.reuse_port)
         share_incoming_core(socket);
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
@@ -147,7 +147,7 @@ int socket_connect(struct socket *socket, const union socket_address *address, s
         result = connect_to_peer(socket, address, size, source);
     sockets_changed_on_port(shared, place);
     engine_unlock(socket->engine);
-    socket_outdate_ways(socket);
+    socket_invalidate_dsts(socket);
     return result;
 }
 
@@ -163,9 +163,10 @@ static int connect_alone(struct socket *socket, const struct sockaddr *given, so
 
 int socket_connect_to(struct socket *socket, const struct sockaddr *given, socklen_t size)
 {
-    if (is_tenant())
-        return ask_to_change(socket, &(struct tenant_request){.verb = ASK_CONNECT}, given, size);
-    return (socket_has_twin(socket) ? twin_connect : connect_alone)(socket, given, size);
+    if (is_client())
+        return client_request_change(socket, &(struct client_request){.verb = REQUEST_CONNECT},
+                                     given, size);
+    return (socket_has_ksock(socket) ? ksock_connect : connect_alone)(socket, given, size);
 }
 
 int udpdk_connect(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
@@ -185,27 +186,28 @@ int udpdk_connect(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
 /* As in Linux, it takes effect on a socket that is not connected, although it fails. */
 int socket_shut_down(struct socket *socket, int how)
 {
-    struct channel *channel = socket->channel;
+    struct sock *sock = socket->sock;
 
     if (how != SHUT_RD && how != SHUT_WR && how != SHUT_RDWR)
         return -EINVAL;
-    if (is_tenant())
-        return lock_and_ask(socket, &(struct tenant_request){ASK_SHUTDOWN, .first = how}, NULL, 0);
+    if (is_client())
+        return lock_and_ask(socket, &(struct client_request){REQUEST_SHUTDOWN, .first = how}, NULL,
+                            0);
 
     int result = socket_change_begin(socket);
 
     if (result < 0)
         return result;
-    if (socket_has_twin(socket)) {
-        shutdown(socket->twin.fd, how);
-        noticer_look(socket->engine); /* or an edge would be reported twice */
+    if (socket_has_ksock(socket)) {
+        shutdown(socket->ksock.fd, how);
+        ksock_monitor_look(socket->engine); /* or an edge would be reported twice */
     }
-    notify_before(socket->engine, channel, UINT32_MAX);
-    atomic_fetch_or(&channel->flags,
+    notify_before(socket->engine, sock, UINT32_MAX);
+    atomic_fetch_or(&sock->flags,
                     (how != SHUT_WR ? FLAG_SHUT_READ : 0) | (how != SHUT_RD ? FLAG_SHUT_WRITE : 0));
-    notify_after(socket->engine, channel, UINT32_MAX);
-    socket->engine->wake_bits |= channel->rx.wake_bit | channel->tx.wake_bit;
-    result = ip_is_any(&channel->binding.remote.address) ? -ENOTCONN : 0;
+    notify_after(socket->engine, sock, UINT32_MAX);
+    socket->engine->wake_bits |= sock->rx.wake_bit | sock->tx.wake_bit;
+    result = ip_is_any(&sock->binding.remote.address) ? -ENOTCONN : 0;
     socket_change_end(socket);
     return result;
 }

@@ -8,20 +8,20 @@
 
 /* It lies outside the pool, since the application may leave it unfinished for ever. */
 struct cork {
-    struct way way; /* the first send's */
+    struct dst dst; /* the first send's */
     size_t length;
     char payload[IPV6_MAX_PAYLOAD]; /* a raw socket's longest */
 };
 
 static bool more_follows(const struct socket *socket, int flags)
 {
-    return ((flags & MSG_MORE) && !channel_has(socket->channel, FLAG_HDRINCL)) ||
-           channel_has(socket->channel, FLAG_CORK);
+    return ((flags & MSG_MORE) && !sock_has(socket->sock, FLAG_HDRINCL)) ||
+           sock_has(socket->sock, FLAG_CORK);
 }
 
 bool cork_applies(const struct socket *socket, int flags)
 {
-    return socket->cork || load_relaxed(&socket->twin.is_corked) || more_follows(socket, flags);
+    return socket->cork || load_relaxed(&socket->ksock.is_corked) || more_follows(socket, flags);
 }
 
 void cork_discard(struct socket *socket)
@@ -32,26 +32,26 @@ void cork_discard(struct socket *socket)
 
 static int begin(struct socket *socket, const struct outgoing *message)
 {
-    struct way way;
-    int result = way_find(socket, message, &way);
+    struct dst dst;
+    int result = dst_find(socket, message, &dst);
 
     if (result < 0)
         return result;
-    if (way.is_borrowed) {
+    if (dst.is_borrowed) {
         explain_next_send(socket, "it is put together with MSG_MORE or UDP_CORK");
-        store_relaxed(&socket->twin.is_corked, true);
-        socket_outdate_ways(socket);
-        return FOR_THE_TWIN;
+        store_relaxed(&socket->ksock.is_corked, true);
+        socket_invalidate_dsts(socket);
+        return FOR_KSOCK;
     }
     /* Room is asked for now, as in Linux, since whoever finishes it may not be able to wait. */
-    if (way.leaves && !queue_has_room(&socket->channel->tx))
+    if (dst.leaves && !queue_has_room(&socket->sock->tx))
         return NO_ROOM;
     socket->cork = malloc(sizeof(*socket->cork));
     if (!socket->cork)
         return -ENOBUFS;
-    socket->cork->way = way;
+    socket->cork->dst = dst;
     socket->cork->length = 0;
-    socket_outdate_ways(socket); /* so that every send comes here */
+    socket_invalidate_dsts(socket); /* so that every send comes here */
     return 0;
 }
 
@@ -60,13 +60,13 @@ static int extend(const struct call *call, struct cork *cork, const struct outgo
 {
     bool is_last = !more_follows(call->socket, message->flags);
     struct outgoing whole = *message;
-    struct way way = cork->way;
+    struct dst dst = cork->dst;
     char *end = cork->payload + cork->length;
 
     whole.length += cork->length;
-    way.segment_size = is_last || whole.length > way.max_payload ? way.segment_size : 0;
+    dst.segment_size = is_last || whole.length > dst.max_payload ? dst.segment_size : 0;
 
-    int result = datagram_admit(call, &way, &whole, is_begun);
+    int result = datagram_admit(call, &dst, &whole, is_begun);
 
     if (result < 0)
         return result;
@@ -79,11 +79,11 @@ static int extend(const struct call *call, struct cork *cork, const struct outgo
     }
     whole.parts = &(struct iovec){cork->payload, whole.length};
     whole.part_count = 1;
-    if (ip_is_v4(&way.notes.destination)) /* as in Linux, after a disconnect has changed it */
-        way.source_port = call->socket->channel->binding.local.port;
-    result = datagram_send(call, &way, &whole);
+    if (ip_is_v4(&dst.meta.destination)) /* as in Linux, after a disconnect has changed it */
+        dst.source_port = call->socket->sock->binding.local.port;
+    result = datagram_send(call, &dst, &whole);
     if (result == NO_ROOM)
-        datagram_send_anyway(call, &way, &whole);
+        datagram_send_anyway(call, &dst, &whole);
     cork_discard(call->socket);
     return RTE_MIN(result, 0);
 }
@@ -93,11 +93,11 @@ int cork_send(const struct call *call, const struct outgoing *message)
     struct socket *socket = call->socket;
     bool is_begun = socket->cork != NULL;
 
-    if (load_relaxed(&socket->twin.is_corked))
-        return FOR_THE_TWIN;
+    if (load_relaxed(&socket->ksock.is_corked))
+        return FOR_KSOCK;
 
     int result =
-        is_begun ? way_check_sequel(socket, &socket->cork->way, message) : begin(socket, message);
+        is_begun ? dst_check_sequel(socket, &socket->cork->dst, message) : begin(socket, message);
 
     if (result != 0)
         return result;
@@ -107,10 +107,10 @@ int cork_send(const struct call *call, const struct outgoing *message)
     return result;
 }
 
-void cork_follow_twin(struct socket *socket, int flags)
+void cork_follow_ksock(struct socket *socket, int flags)
 {
     if (!more_follows(socket, flags))
-        store_relaxed(&socket->twin.is_corked, false);
+        store_relaxed(&socket->ksock.is_corked, false);
 }
 
 void cork_flush(const struct call *call)

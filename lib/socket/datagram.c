@@ -9,43 +9,43 @@
 #include "poller/net/split.h"
 #include "poller/shm/notify.h"
 
-static SLOW_PATH int refuse_length(struct socket *socket, const struct way *way, size_t length)
+static NOINLINE int refuse_length(struct socket *socket, const struct dst *dst, size_t length)
 {
-    struct endpoint to = {way->notes.destination, way->destination_port};
+    struct endpoint to = {dst->meta.destination, dst->destination_port};
     bool is_ipv4 = ip_is_v4(&to.address);
     uint32_t mtu =
-        way->segment_size && !is_ipv4 ? IPV6_MAX_PAYLOAD + sizeof(struct ipv6_header) : way->mtu;
+        dst->segment_size && !is_ipv4 ? IPV6_MAX_PAYLOAD + sizeof(struct ipv6_header) : dst->mtu;
 
     if (!is_ipv4 || length <= UINT16_MAX)
         socket_note_too_long(socket, to, mtu);
     return -EMSGSIZE;
 }
 
-static int check_segments(const struct way *way, size_t length)
+static int check_segments(const struct dst *dst, size_t length)
 {
     size_t headers =
-        ip_header_size(ip_family_of(&way->notes.destination)) + sizeof(struct udp_header);
+        ip_header_size(ip_family_of(&dst->meta.destination)) + sizeof(struct udp_header);
 
-    if (headers + RTE_MIN(length, (size_t)way->segment_size) > way->mtu)
+    if (headers + RTE_MIN(length, (size_t)dst->segment_size) > dst->mtu)
         return -EMSGSIZE;
-    return length > (size_t)way->segment_size * MAX_PIECES ? -EINVAL : 0;
+    return length > (size_t)dst->segment_size * MAX_PIECES ? -EINVAL : 0;
 }
 
-int datagram_admit(const struct call *call, const struct way *way, const struct outgoing *message,
+int datagram_admit(const struct call *call, const struct dst *dst, const struct outgoing *message,
                    bool is_begun)
 {
-    if (unlikely(message->length > way->max_payload || way->is_twins))
-        return way->is_borrowed ? FOR_THE_TWIN : refuse_length(call->socket, way, message->length);
+    if (unlikely(message->length > dst->max_payload || dst->is_kernels))
+        return dst->is_borrowed ? FOR_KSOCK : refuse_length(call->socket, dst, message->length);
 
     int result = is_begun ? 0 : socket_take_error(call->socket);
 
-    if (unlikely(result < 0 || (way->is_shut && !is_begun)))
+    if (unlikely(result < 0 || (dst->is_shut && !is_begun)))
         return result < 0 ? result : -EPIPE;
     if (unlikely(!outgoing_is_readable(message)))
         return -EFAULT;
-    if (unlikely(way->notes.flags & PACKET_RAW))
-        return raw_check(&way->notes, message);
-    return unlikely(way->segment_size) ? check_segments(way, message->length) : 0;
+    if (unlikely(dst->meta.flags & PACKET_RAW))
+        return raw_check(&dst->meta, message);
+    return unlikely(dst->segment_size) ? check_segments(dst, message->length) : 0;
 }
 
 /* Returns the chain's new last buffer, or NULL if there are no more. */
@@ -71,15 +71,15 @@ static struct rte_mbuf *append(const struct call *call, struct rte_mbuf *head,
     return last;
 }
 
-void datagram_add_header(struct rte_mbuf *mbuf, const struct way *way,
+void datagram_add_header(struct rte_mbuf *mbuf, const struct dst *dst,
                          const struct outgoing *message)
 {
-    const struct packet *notes = &way->notes;
-    bool is_segmented = way->segment_size && message->length > way->segment_size;
-    bool needs_sum = way->leaves && !is_segmented;
+    const struct packet *meta = &dst->meta;
+    bool is_segmented = dst->segment_size && message->length > dst->segment_size;
+    bool needs_sum = dst->leaves && !is_segmented;
     uint64_t sum = 0;
 
-    if (needs_sum && message->length < way->max_offloaded) {
+    if (needs_sum && message->length < dst->max_offloaded) {
         mbuf->ol_flags = RTE_MBUF_F_TX_UDP_CKSUM;
         needs_sum = false;
     }
@@ -91,16 +91,16 @@ void datagram_add_header(struct rte_mbuf *mbuf, const struct way *way,
 
     struct udp_header *header = packet_push(mbuf, sizeof(*header));
 
-    udp_write(header, &(struct endpoint){notes->source, way->source_port},
-              &(struct endpoint){notes->destination, way->destination_port}, message->length);
+    udp_write(header, &(struct endpoint){meta->source, dst->source_port},
+              &(struct endpoint){meta->destination, dst->destination_port}, message->length);
     if (needs_sum)
         udp_finish(header, sum);
-    *packet_of(mbuf) = *notes;
+    *packet_of(mbuf) = *meta;
     if (unlikely(is_segmented))
-        packet_set_segment_size(mbuf, way->segment_size);
+        packet_set_segment_size(mbuf, dst->segment_size);
 }
 
-struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
+struct rte_mbuf *datagram_build(const struct call *call, const struct dst *dst,
                                 const struct outgoing *message)
 {
     struct rte_mbuf *mbuf = socket_alloc(call);
@@ -109,8 +109,8 @@ struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
     if (unlikely(!mbuf))
         return NULL;
     /* So that the finished frame starts on a cache line. */
-    if (likely(!(way->notes.flags & PACKET_RAW)))
-        mbuf->data_off += way->link_header_size + sizeof(struct udp_header);
+    if (likely(!(dst->meta.flags & PACKET_RAW)))
+        mbuf->data_off += dst->link_header_size + sizeof(struct udp_header);
     for (size_t i = 0; i < message->part_count; i++) {
         last = append(call, mbuf, last, &message->parts[i]);
         if (unlikely(!last)) {
@@ -118,38 +118,38 @@ struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
             return NULL;
         }
     }
-    if (unlikely(way->notes.flags & PACKET_RAW)) {
-        *packet_of(mbuf) = way->notes;
+    if (unlikely(dst->meta.flags & PACKET_RAW)) {
+        *packet_of(mbuf) = dst->meta;
         raw_finish(mbuf);
     } else {
-        datagram_add_header(mbuf, way, message);
+        datagram_add_header(mbuf, dst, message);
     }
     return mbuf;
 }
 
-/* One whose twin has datagrams does not count: this one must not overtake them. */
-static bool has_local_receiver(const struct shared *shared, const struct way *way)
+/* One whose kernel socket has datagrams does not count: this one must not overtake them. */
+static bool has_local_receiver(const struct shared *shared, const struct dst *dst)
 {
-    struct flow flow = {&way->notes.destination, &way->notes.source, way->destination_port,
-                        way->source_port, shared->interfaces.entries[way->notes.interface].index};
+    struct flow flow = {&dst->meta.destination, &dst->meta.source, dst->destination_port,
+                        dst->source_port, shared->interfaces.entries[dst->meta.interface].index};
 
     const struct binding *binding = switch_lookup(&shared->l4_switch, &flow);
 
     if (!binding || binding->is_tunnel)
         return false;
 
-    const struct channel *channel = container_of(binding, const struct channel, binding);
-    struct twin *twin = &socket_in_slot((unsigned)(channel - shared->channels))->twin;
+    const struct sock *sock = container_of(binding, const struct sock, binding);
+    struct ksock *ksock = &socket_in_slot((unsigned)(sock - shared->socks))->ksock;
 
-    return !latch_is_set(&twin->has_data) || !(twin_events(twin) & POLLIN);
+    return !latch_is_set(&ksock->has_data) || !(ksock_events(ksock) & POLLIN);
 }
 
 /* Under engine_lock(). By one engine for all senders, or their datagrams would pass each other. */
 static void deliver_here(struct socket *socket, struct rte_mbuf *mbuf, bool has_left)
 {
     if (!has_left) {
-        queue_tally_add(&socket->channel->tx.direct, 1, mbuf->pkt_len, 0);
-        notify_sent(socket->engine, socket->channel);
+        queue_tally_add(&socket->sock->tx.direct, 1, mbuf->pkt_len, 0);
+        notify_sent(socket->engine, socket->sock);
     }
     if (mbuf)
         (socket->raw_protocol ? ip_input_local
@@ -160,9 +160,9 @@ static void deliver_here(struct socket *socket, struct rte_mbuf *mbuf, bool has_
 
 int datagram_loop(struct socket *socket, struct rte_mbuf *mbuf, bool has_left)
 {
-    if (is_tenant())
-        return ask_only(&(struct tenant_request){ASK_LOOP_BACK, socket_slot(socket),
-                                                 .first = has_left, .pointer = mbuf});
+    if (is_client())
+        return client_request_only(&(struct client_request){REQUEST_LOOP_BACK, socket_slot(socket),
+                                                            .first = has_left, .pointer = mbuf});
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
     deliver_here(socket, mbuf, has_left);
@@ -171,35 +171,35 @@ int datagram_loop(struct socket *socket, struct rte_mbuf *mbuf, bool has_left)
 }
 
 /* As in Linux, the datagram is at its socket when the send returns. */
-static SLOW_PATH int loop_back(const struct call *call, const struct way *way,
-                               const struct outgoing *message)
+static NOINLINE int loop_back(const struct call *call, const struct dst *dst,
+                              const struct outgoing *message)
 {
     struct socket *socket = call->socket;
-    struct rte_mbuf *mbuf = datagram_build(call, way, message);
+    struct rte_mbuf *mbuf = datagram_build(call, dst, message);
 
-    if (!mbuf && !way->leaves)
+    if (!mbuf && !dst->leaves)
         return NO_ROOM;
-    if (!way->is_borrowed)
-        return datagram_loop(socket, mbuf, way->leaves);
+    if (!dst->is_borrowed)
+        return datagram_loop(socket, mbuf, dst->leaves);
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
 
-    bool is_ours = has_local_receiver(call->shared, way);
+    bool is_ours = has_local_receiver(call->shared, dst);
 
     if (is_ours)
-        deliver_here(socket, mbuf, way->leaves);
+        deliver_here(socket, mbuf, dst->leaves);
     engine_unlock(socket->engine);
     if (is_ours)
         return 0;
     socket_free(call, mbuf);
     explain_next_send(socket, HOST_REASON_LOCAL);
-    return FOR_THE_TWIN;
+    return FOR_KSOCK;
 }
 
-int datagram_send(const struct call *call, const struct way *way, const struct outgoing *message)
+int datagram_send(const struct call *call, const struct dst *dst, const struct outgoing *message)
 {
-    if (likely(way->leaves)) {
-        struct rte_mbuf *mbuf = datagram_build(call, way, message);
+    if (likely(dst->leaves)) {
+        struct rte_mbuf *mbuf = datagram_build(call, dst, message);
 
         if (unlikely(!mbuf || !datagram_submit(call, mbuf))) {
             if (mbuf)
@@ -207,25 +207,25 @@ int datagram_send(const struct call *call, const struct way *way, const struct o
             return NO_ROOM;
         }
     }
-    return unlikely(way->loops) ? loop_back(call, way, message) : 0;
+    return unlikely(dst->loops) ? loop_back(call, dst, message) : 0;
 }
 
-void datagram_send_anyway(const struct call *call, const struct way *way,
+void datagram_send_anyway(const struct call *call, const struct dst *dst,
                           const struct outgoing *message)
 {
     struct socket *socket = call->socket;
-    struct rte_mbuf *mbuf = way->leaves ? datagram_build(call, way, message) : NULL;
+    struct rte_mbuf *mbuf = dst->leaves ? datagram_build(call, dst, message) : NULL;
 
     pthread_mutex_lock(&socket->tx.lock);
 
-    bool queued = mbuf && queue_push_anyway(&socket->channel->tx, mbuf);
+    bool queued = mbuf && queue_push_anyway(&socket->sock->tx, mbuf);
 
     pthread_mutex_unlock(&socket->tx.lock);
     if (queued) {
-        engine_mark_pending(socket->engine, socket->channel);
+        engine_mark_pending(socket->engine, socket->sock);
         engine_flush(socket->engine, clock_now());
-        if (way->loops)
-            loop_back(call, way, message);
+        if (dst->loops)
+            loop_back(call, dst, message);
     } else {
         socket_free(call, mbuf);
         datagram_loop(socket, NULL, true);

@@ -8,22 +8,22 @@
 enum { NO_ROOM = 1 };
 
 /* Linux's verdict on a datagram of this length. Takes a pending error, unless it `is_begun`. */
-int datagram_admit(const struct call *call, const struct way *way, const struct outgoing *message,
+int datagram_admit(const struct call *call, const struct dst *dst, const struct outgoing *message,
                    bool is_begun);
 
 /* The UDP header and the payload, as output_datagram() takes them. NULL if buffers are short. */
-struct rte_mbuf *datagram_build(const struct call *call, const struct way *way,
+struct rte_mbuf *datagram_build(const struct call *call, const struct dst *dst,
                                 const struct outgoing *message);
 
 /* Makes that of an mbuf which holds the message's payload, and has room for all headers. */
-void datagram_add_header(struct rte_mbuf *mbuf, const struct way *way,
+void datagram_add_header(struct rte_mbuf *mbuf, const struct dst *dst,
                          const struct outgoing *message);
 
 /* Builds and sends one that has been admitted. 0, NO_ROOM or a negative errno. */
-int datagram_send(const struct call *call, const struct way *way, const struct outgoing *message);
+int datagram_send(const struct call *call, const struct dst *dst, const struct outgoing *message);
 
 /* For one that has met NO_ROOM and cannot wait: queues it beyond the limit, or counts a drop. */
-void datagram_send_anyway(const struct call *call, const struct way *way,
+void datagram_send_anyway(const struct call *call, const struct dst *dst,
                           const struct outgoing *message);
 
 /* Gives a built one to the instance's own sockets. With none, which `has_left`, it counts a drop.

@@ -10,9 +10,9 @@
 
 enum { LOOPBACK_IPV6_MTU = 65536 };
 
-int way_route(const struct socket *socket, struct way_request *request, struct route *route)
+int dst_route(const struct socket *socket, struct dst_request *request, struct route *route)
 {
-    const struct socket_settings *settings = &socket->channel->settings;
+    const struct socket_settings *settings = &socket->sock->settings;
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
     struct ip_address *destination = &request->to.address;
     enum ip_family family = ip_family_of(destination);
@@ -48,13 +48,12 @@ int way_route(const struct socket *socket, struct way_request *request, struct r
         return -EAFNOSUPPORT;
     if (is_unspecified)
         route->interface = INTERFACE_LOOPBACK;
-    return route->kind == DESTINATION_BROADCAST && !channel_has(socket->channel, FLAG_BROADCAST)
-               ? -EACCES
-               : 0;
+    return route->kind == DESTINATION_BROADCAST && !sock_has(socket->sock, FLAG_BROADCAST) ? -EACCES
+                                                                                           : 0;
 }
 
 static int read_ipv4_address(const union socket_address *address, socklen_t size,
-                             struct way_request *request)
+                             struct dst_request *request)
 {
     if (size < sizeof(address->v4))
         return -EINVAL;
@@ -65,7 +64,7 @@ static int read_ipv4_address(const union socket_address *address, socklen_t size
 }
 
 static int read_ipv6_address(const struct socket *socket, const union socket_address *address,
-                             socklen_t size, struct way_request *request)
+                             socklen_t size, struct dst_request *request)
 {
     if (address->family != AF_INET6 || size < LEAST_IPV6_ADDRESS_SIZE)
         return -EINVAL;
@@ -80,7 +79,7 @@ static int read_ipv6_address(const struct socket *socket, const union socket_add
 /* The faults that IPv4 finds before it looks at the address. */
 static int check_ipv4_message(const struct socket *socket, const struct outgoing *message)
 {
-    if (socket->channel->binding.v6_only)
+    if (socket->sock->binding.v6_only)
         return -ENETUNREACH;
     if (message->length > UINT16_MAX)
         return -EMSGSIZE;
@@ -88,7 +87,7 @@ static int check_ipv4_message(const struct socket *socket, const struct outgoing
 }
 
 static int read_destination(const struct socket *socket, const struct outgoing *message,
-                            const union socket_address *address, struct way_request *request)
+                            const union socket_address *address, struct dst_request *request)
 {
     bool is_given = message->address != NULL;
     int result = 0;
@@ -107,7 +106,7 @@ static int read_destination(const struct socket *socket, const struct outgoing *
     }
     if (result < 0)
         return result;
-    request->to = socket->channel->binding.remote;
+    request->to = socket->sock->binding.remote;
     if (ip_is_any(&request->to.address))
         return -EDESTADDRREQ;
     if (!socket->is_ipv6 || !ip_is_v4(&request->to.address))
@@ -119,11 +118,11 @@ static int read_destination(const struct socket *socket, const struct outgoing *
     return result == 0 && request->to.port == 0 ? -EINVAL : result;
 }
 
-int way_check_sequel(const struct socket *socket, const struct way *way,
+int dst_check_sequel(const struct socket *socket, const struct dst *dst,
                      const struct outgoing *message)
 {
-    bool continues_ipv4 = ip_is_v4(&way->notes.destination);
-    struct way_request request = {0};
+    bool continues_ipv4 = ip_is_v4(&dst->meta.destination);
+    struct dst_request request = {0};
     union socket_address address;
 
     if (socket->raw_protocol)
@@ -159,11 +158,11 @@ static uint32_t narrowest_mtu(const struct shared *shared, const struct route *r
                                   : RTE_MIN(reported, link_mtu(shared, route));
 }
 
-static void set_sizes(const struct socket *socket, const struct way_request *request,
-                      const struct route *route, struct way *way)
+static void set_sizes(const struct socket *socket, const struct dst_request *request,
+                      const struct route *route, struct dst *dst)
 {
     const struct shared *shared = socket->engine->shared;
-    const struct socket_settings *settings = &socket->channel->settings;
+    const struct socket_settings *settings = &socket->sock->settings;
     enum ip_family family = ip_family_of(&request->to.address);
     uint32_t headers = (uint32_t)(ip_header_size(family) + sizeof(struct udp_header));
     int mode = settings->of[family].mtu_discovery;
@@ -174,66 +173,66 @@ static void set_sizes(const struct socket *socket, const struct way_request *req
 
     if (mode == IP_PMTUDISC_DO || mode == IP_PMTUDISC_PROBE ||
         (mode == IP_PMTUDISC_WANT && mtu >= PATH_LEAST_IPV4_MTU))
-        way->notes.flags = PACKET_DONT_FRAGMENT;
+        dst->meta.flags = PACKET_DONT_FRAGMENT;
     if (family == FAMILY_IPV6 && settings->ipv6_mtu)
         mtu = RTE_MIN(mtu, (uint32_t)settings->ipv6_mtu);
-    way->mtu = RTE_MAX(mtu, (uint32_t)PATH_LEAST_IPV4_MTU);
-    way->notes.mtu = (uint16_t)RTE_MIN(way->mtu, (uint32_t)UINT16_MAX);
-    way->segment_size = (uint16_t)request->segment_size;
-    way->max_payload = family == FAMILY_IPV4 ? UDP_MAX_PAYLOAD : UDP_MAX_IPV6_PAYLOAD;
-    if (!may_fragment && !way->segment_size)
-        way->max_payload = way->mtu - headers;
+    dst->mtu = RTE_MAX(mtu, (uint32_t)PATH_LEAST_IPV4_MTU);
+    dst->meta.mtu = (uint16_t)RTE_MIN(dst->mtu, (uint32_t)UINT16_MAX);
+    dst->segment_size = (uint16_t)request->segment_size;
+    dst->max_payload = family == FAMILY_IPV4 ? UDP_MAX_PAYLOAD : UDP_MAX_IPV6_PAYLOAD;
+    if (!may_fragment && !dst->segment_size)
+        dst->max_payload = dst->mtu - headers;
     if (shared->interfaces.entries[route->interface].sums_udp)
-        way->max_offloaded = way->mtu - headers + 1;
+        dst->max_offloaded = dst->mtu - headers + 1;
 }
 
-static void set_reach(const struct socket *socket, const struct route *route, struct way *way)
+static void set_reach(const struct socket *socket, const struct route *route, struct dst *dst)
 {
-    const struct ip_address *destination = &way->notes.destination;
+    const struct ip_address *destination = &dst->meta.destination;
 
-    way->leaves = route->kind != DESTINATION_LOCAL && route->interface != INTERFACE_LOOPBACK;
-    way->loops = !way->leaves || route->kind == DESTINATION_BROADCAST;
+    dst->leaves = route->kind != DESTINATION_LOCAL && route->interface != INTERFACE_LOOPBACK;
+    dst->loops = !dst->leaves || route->kind == DESTINATION_BROADCAST;
     if (route->kind == DESTINATION_MULTICAST) {
         /* Linux goes by the socket's family, not the group's. */
-        way->loops |= channel_has(socket->channel, socket->is_ipv6 ? FLAG_IPV6_MULTICAST_LOOP
-                                                                   : FLAG_IP_MULTICAST_LOOP);
-        way->loops &= !way->leaves || !ip_is_loopback(&route->source);
-        way->leaves &= way->notes.ttl > 0 && ip_scope(destination) > SCOPE_INTERFACE;
+        dst->loops |= sock_has(socket->sock,
+                               socket->is_ipv6 ? FLAG_IPV6_MULTICAST_LOOP : FLAG_IP_MULTICAST_LOOP);
+        dst->loops &= !dst->leaves || !ip_is_loopback(&route->source);
+        dst->leaves &= dst->meta.ttl > 0 && ip_scope(destination) > SCOPE_INTERFACE;
     }
-    way->is_shut = channel_has(socket->channel, FLAG_SHUT_WRITE);
-    way->is_plain = way->leaves && !way->loops && !way->is_shut && !way->segment_size;
+    dst->is_shut = sock_has(socket->sock, FLAG_SHUT_WRITE);
+    dst->is_plain = dst->leaves && !dst->loops && !dst->is_shut && !dst->segment_size;
 }
 
-static void describe(const struct socket *socket, const struct way_request *request,
-                     const struct route *route, struct way *way)
+static void describe(const struct socket *socket, const struct dst_request *request,
+                     const struct route *route, struct dst *dst)
 {
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
     enum ip_family family = ip_family_of(&request->to.address);
-    const struct family_settings *settings = &socket->channel->settings.of[family];
+    const struct family_settings *settings = &socket->sock->settings.of[family];
     int ttl = route->kind == DESTINATION_MULTICAST ? settings->multicast_ttl : settings->ttl;
 
-    way->notes = (struct packet){
+    dst->meta = (struct packet){
         .destination = request->to.address,
         .protocol = IPPROTO_UDP,
         .ttl = (uint8_t)(request->ttl >= 0 ? request->ttl : ttl),
         .tos = (uint8_t)request->tos,
     };
-    route_apply(interfaces, route, &way->notes);
-    way->source_port = socket->channel->binding.local.port;
-    way->destination_port = request->to.port;
-    way->link_header_size =
+    route_apply(interfaces, route, &dst->meta);
+    dst->source_port = socket->sock->binding.local.port;
+    dst->destination_port = request->to.port;
+    dst->link_header_size =
         (uint16_t)(output_link_header_size(&interfaces->entries[route->interface]) +
                    ip_header_size(family));
-    set_sizes(socket, request, route, way);
-    set_reach(socket, route, way);
+    set_sizes(socket, request, route, dst);
+    set_reach(socket, route, dst);
     if (socket->raw_protocol)
-        raw_adapt_way(socket, link_mtu(socket->engine->shared, route), way);
-    if (way->is_plain && run_prepare(&way->run, &interfaces->entries[route->interface], &way->notes,
-                                     way->source_port, way->destination_port))
-        way->framed_below = way->run.max_payload + 1;
+        raw_adapt_dst(socket, link_mtu(socket->engine->shared, route), dst);
+    if (dst->is_plain && run_prepare(&dst->run, &interfaces->entries[route->interface], &dst->meta,
+                                     dst->source_port, dst->destination_port))
+        dst->framed_below = dst->run.max_payload + 1;
 }
 
-/* Whether way_is_for() may read as much of the address as it wants to, and nothing else counts. */
+/* Whether dst_is_for() may read as much of the address as it wants to, and nothing else counts. */
 static bool may_be_remembered(const struct outgoing *message, const union socket_address *address)
 {
     size_t least = address->family == AF_INET6 ? sizeof(address->v6) : sizeof(address->v4);
@@ -244,7 +243,7 @@ static bool may_be_remembered(const struct outgoing *message, const union socket
 
 /* MSG_DONTROUTE, which only IPv4 heeds. A socket that names an interface takes the peer to be on
  * it. */
-static int bypass_gateway(const struct way_request *request, struct route *route)
+static int bypass_gateway(const struct dst_request *request, struct route *route)
 {
     if (!ip_is_v4(&request->to.address) || ip_equal(&route->next_hop, &request->to.address))
         return 0;
@@ -253,93 +252,93 @@ static int bypass_gateway(const struct way_request *request, struct route *route
 }
 
 /* For a route of udpdk's own, from an address that the kernel may have too. */
-static int obey_host_policy(const struct socket *socket, const struct way_request *request,
+static int obey_host_policy(const struct socket *socket, const struct dst_request *request,
                             const struct route *route)
 {
     bool is_raw = socket->raw_protocol;
     const char *reason =
-        channel_has(socket->channel, FLAG_HDRINCL)
+        sock_has(socket->sock, FLAG_HDRINCL)
             ? NULL
             : host_judge_own_route(
-                  route, is_raw ? 0 : socket->channel->binding.local.port,
+                  route, is_raw ? 0 : socket->sock->binding.local.port,
                   (struct endpoint){request->to.address, is_raw ? 0 : request->to.port},
-                  socket_has_twin(socket));
+                  socket_has_ksock(socket));
 
     if (!reason)
         return 0;
-    if (socket_has_twin(socket)) {
+    if (socket_has_ksock(socket)) {
         explain_next_send(socket, reason);
-        return FOR_THE_TWIN;
+        return FOR_KSOCK;
     }
     fallback_say(reason, "a send fails, since its socket is udpdk's alone and it would have to go");
     return -EPERM;
 }
 
-int way_find(const struct socket *socket, const struct outgoing *message, struct way *way)
+int dst_find(const struct socket *socket, const struct outgoing *message, struct dst *dst)
 {
-    const struct channel *channel = socket->channel;
-    struct way_request request = {.index = channel->binding.device, .ttl = -1};
+    const struct sock *sock = socket->sock;
+    struct dst_request request = {.index = sock->binding.device, .ttl = -1};
     struct route route = {0};
 
-    *way = (struct way){.paths_version = load_acquire(&socket->engine->shared->paths.version)};
+    *dst = (struct dst){.paths_version = load_acquire(&socket->engine->shared->paths.version)};
     if (message->address) {
-        way->asked_size = message->address_size;
-        address_import(&way->asked, message->address, message->address_size);
+        dst->asked_size = message->address_size;
+        address_import(&dst->asked, message->address, message->address_size);
     }
 
     int result = (socket->raw_protocol ? raw_read_destination
-                                       : read_destination)(socket, message, &way->asked, &request);
+                                       : read_destination)(socket, message, &dst->asked, &request);
     enum ip_family family = ip_family_of(&request.to.address);
 
     request.source = socket->sources[family];
-    request.tos = channel->settings.of[family].tos;
-    request.segment_size = channel->settings.segment_size;
-    request.dont_fragment = family == FAMILY_IPV6 && channel_has(channel, FLAG_IPV6_DONTFRAG);
+    request.tos = sock->settings.of[family].tos;
+    request.segment_size = sock->settings.segment_size;
+    request.dont_fragment = family == FAMILY_IPV6 && sock_has(sock, FLAG_IPV6_DONTFRAG);
     if (result == 0 && message->control_size > 0)
         result = ancillary_read(socket, message, &request);
 
     enum host_verdict verdict = HOST_CARRIES_NOT;
     bool is_direct = message->flags & MSG_DONTROUTE;
 
-    way->is_borrowed =
-        socket_has_twin(socket) &&
-        (result < 0 ? socket_follows_twin(socket) : !twin_is_bypassed(socket, &request));
-    if (way->is_borrowed && (result < 0 || is_direct)) {
+    dst->is_borrowed =
+        socket_has_ksock(socket) &&
+        (result < 0 ? socket_follows_ksock(socket) : !ksock_is_bypassed(socket, &request));
+    if (dst->is_borrowed && (result < 0 || is_direct)) {
         explain_next_send(socket, result < 0 ? "it has a control message that udpdk lacks"
                                              : "it is sent with MSG_DONTROUTE");
         verdict = HOST_CARRIES_NOW;
-    } else if (way->is_borrowed) {
-        verdict = twin_route(socket, &request, &route);
-    } else if (result < 0 || (result = way_route(socket, &request, &route)) < 0 ||
+    } else if (dst->is_borrowed) {
+        verdict = ksock_route(socket, &request, &route);
+    } else if (result < 0 || (result = dst_route(socket, &request, &route)) < 0 ||
                (is_direct && (result = bypass_gateway(&request, &route)) < 0) ||
                (result = obey_host_policy(socket, &request, &route)) < 0) {
         return result;
-    } else if (result == FOR_THE_TWIN) {
-        way->is_borrowed = true;
+    } else if (result == FOR_KSOCK) {
+        dst->is_borrowed = true;
         verdict = HOST_CARRIES;
     }
-    way->is_twins = verdict != HOST_CARRIES_NOT;
-    if (!way->is_twins)
-        describe(socket, &request, &route, way);
-    if (verdict != HOST_CARRIES_NOW && may_be_remembered(message, &way->asked))
-        way->socket_version = load_relaxed(&socket->version);
+    dst->is_kernels = verdict != HOST_CARRIES_NOT;
+    if (!dst->is_kernels)
+        describe(socket, &request, &route, dst);
+    if (verdict != HOST_CARRIES_NOW && may_be_remembered(message, &dst->asked))
+        dst->socket_version = load_relaxed(&socket->version);
     return 0;
 }
 
-struct way_request way_to_peer(const struct socket *socket)
+struct dst_request dst_to_peer(const struct socket *socket)
 {
-    const struct binding *binding = &socket->channel->binding;
+    const struct binding *binding = &socket->sock->binding;
 
-    return (struct way_request){.to = binding->remote,
+    return (struct dst_request){.to = binding->remote,
                                 .source = socket->sources[ip_family_of(&binding->remote.address)],
                                 .index = binding->device};
 }
 
-int way_connected_mtu(const struct socket *socket)
+int dst_connected_mtu(const struct socket *socket)
 {
-    struct way_request request = way_to_peer(socket);
+    struct dst_request request = dst_to_peer(socket);
     struct route route;
-    int result = ip_is_any(&request.to.address) ? -ENOTCONN : way_route(socket, &request, &route);
+    int result = ip_is_any(&request.to.address) ? -ENOTCONN : dst_route(socket, &request, &route);
 
     if (result < 0 && result != -EACCES)
         return -ENOTCONN;

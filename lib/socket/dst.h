@@ -29,7 +29,7 @@ static inline bool outgoing_is_readable(const struct outgoing *message)
     return true;
 }
 
-struct way {
+struct dst {
     /* For what this was worked out. A thread remembers a few, since it mostly sends as before. */
     uint64_t socket_version;
     uint32_t paths_version;
@@ -39,7 +39,7 @@ struct way {
     uint32_t framed_below; /* a payload that is shorter makes one frame, from this template */
     struct run run;
 
-    struct packet notes;
+    struct packet meta;
     uint16_t source_port;
     uint16_t destination_port;
     uint16_t segment_size;
@@ -50,13 +50,14 @@ struct way {
     bool leaves;            /* by a port */
     bool loops;             /* back to this instance's sockets */
     bool is_shut;
-    bool is_borrowed; /* from the kernel, so the socket's twin takes whatever udpdk does not */
-    bool is_twins;    /* it takes all, and the rest here is not set */
+    bool is_borrowed; /* from the kernel, so the socket's kernel socket takes whatever udpdk does
+                         not */
+    bool is_kernels;  /* it takes all, and the rest here is not set */
     bool is_plain;    /* it only leaves, and all that can be wrong is the length */
 };
 
 /* The choices that control messages can make. */
-struct way_request {
+struct dst_request {
     struct endpoint to;
     struct ip_address source;
     int index; /* of the interface, or zero */
@@ -69,29 +70,29 @@ struct way_request {
 /* These need the socket's lock, and return 0 or a negative errno. */
 
 /* Also replaces an unspecified destination by the address that it stands for. */
-int way_route(const struct socket *socket, struct way_request *request, struct route *route);
+int dst_route(const struct socket *socket, struct dst_request *request, struct route *route);
 
-int way_find(const struct socket *socket, const struct outgoing *message, struct way *way);
+int dst_find(const struct socket *socket, const struct outgoing *message, struct dst *dst);
 
-/* For a send that adds to a datagram on `way`: the faults after which Linux keeps that. */
-int way_check_sequel(const struct socket *socket, const struct way *way,
+/* For a send that adds to a datagram on `dst`: the faults after which Linux keeps that. */
+int dst_check_sequel(const struct socket *socket, const struct dst *dst,
                      const struct outgoing *message);
 
-struct way_request way_to_peer(const struct socket *socket);
+struct dst_request dst_to_peer(const struct socket *socket);
 
 /* The MTU towards the connected peer. */
-int way_connected_mtu(const struct socket *socket);
+int dst_connected_mtu(const struct socket *socket);
 
-static inline bool way_is_for(const struct way *way, const struct outgoing *message)
+static inline bool dst_is_for(const struct dst *dst, const struct outgoing *message)
 {
     enum { SHARED_PART = offsetof(struct sockaddr_in6, sin6_addr) };
     const char *address = message->address;
 
     if (!address)
-        return way->asked_size == 0;
-    if (message->address_size != way->asked_size || way->asked_size == 0 ||
-        memcmp(address, &way->asked, SHARED_PART) != 0)
+        return dst->asked_size == 0;
+    if (message->address_size != dst->asked_size || dst->asked_size == 0 ||
+        memcmp(address, &dst->asked, SHARED_PART) != 0)
         return false;
-    return way->asked.family != AF_INET6 || memcmp(address + SHARED_PART, &way->asked.v6.sin6_addr,
-                                                   sizeof(way->asked.v6) - SHARED_PART) == 0;
+    return dst->asked.family != AF_INET6 || memcmp(address + SHARED_PART, &dst->asked.v6.sin6_addr,
+                                                   sizeof(dst->asked.v6) - SHARED_PART) == 0;
 }

@@ -11,16 +11,17 @@
 
 #define REASON_ASYNC "it has O_ASYNC, which udpdk lacks"
 
-/* Unless it is the twin, the descriptor itself stays non-blocking, as a beacon must be. */
+/* Unless it is the kernel socket, the descriptor itself stays non-blocking, as a readiness
+ * descriptor must be. */
 static int status_flags(struct socket *socket, int command, int flags)
 {
     if (command == F_GETFL)
         return O_RDWR | load_relaxed(&socket->status_flags);
-    if (load_relaxed(&socket->twin.is_adopted)) {
-        if (fcntl(socket->twin.fd, F_SETFL, flags) < 0)
+    if (load_relaxed(&socket->ksock.is_adopted)) {
+        if (fcntl(socket->ksock.fd, F_SETFL, flags) < 0)
             return -errno;
         if (flags & O_ASYNC)
-            return twin_must_release(socket, REASON_ASYNC);
+            return ksock_must_release(socket, REASON_ASYNC);
     }
     if (flags & (O_ASYNC | O_DIRECT))
         return -EINVAL;
@@ -50,7 +51,7 @@ int udpdk_fcntl(int fd, int cmd, ...)
 
     int result = status_flags(call.socket, cmd, number);
 
-    return cmd == F_GETFL ? (int)call_end(&call, result) : twin_call_end(&call, result);
+    return cmd == F_GETFL ? (int)call_end(&call, result) : ksock_call_end(&call, result);
 }
 
 static int next_length(struct socket *socket)
@@ -60,13 +61,13 @@ static int next_length(struct socket *socket)
     int length = 0;
 
     /* A program may do nothing but ask this until something has come. */
-    if (channel_rx_length(socket->channel) == 0)
+    if (sock_rx_length(socket->sock) == 0)
         wait_step_all(socket->engine->shared);
-    if (socket_follows_twin(socket) && twin_is_next(socket) &&
-        (twin_events(&socket->twin) & POLLIN)) {
-        ioctl(socket->twin.fd, FIONREAD, &length);
+    if (socket_follows_ksock(socket) && ksock_is_next(socket) &&
+        (ksock_events(&socket->ksock) & POLLIN)) {
+        ioctl(socket->ksock.fd, FIONREAD, &length);
         /* One that is shut down also seems readable if it holds only errors. */
-        if (length > 0 || !channel_has(socket->channel, FLAG_SHUT_READ))
+        if (length > 0 || !sock_has(socket->sock, FLAG_SHUT_READ))
             return length;
     }
     pthread_mutex_lock(&socket->rx.lock);
@@ -84,16 +85,16 @@ static bool asks_for_stamp_ns(unsigned long request)
 /* As in Linux, arrivals are timed from the first such request on; until then, "now" must do. */
 static int tell_stamp(struct socket *socket, unsigned long request, void *answer)
 {
-    struct channel *channel = socket->channel;
+    struct sock *sock = socket->sock;
     int64_t stamp_ns = STAMP_UNTIMED;
 
-    atomic_fetch_or(&channel->flags, FLAG_KEEPS_STAMP);
-    atomic_compare_exchange_strong(&channel->stamp_ns, &stamp_ns, (int64_t)clock_real_ns());
-    stamp_ns = load_relaxed(&channel->stamp_ns);
-    if (stamp_ns == STAMP_NOT_OURS && !socket_has_twin(socket))
+    atomic_fetch_or(&sock->flags, FLAG_KEEPS_STAMP);
+    atomic_compare_exchange_strong(&sock->stamp_ns, &stamp_ns, (int64_t)clock_real_ns());
+    stamp_ns = load_relaxed(&sock->stamp_ns);
+    if (stamp_ns == STAMP_NOT_OURS && !socket_has_ksock(socket))
         return -ENOENT;
     if (stamp_ns == STAMP_NOT_OURS)
-        return ioctl(socket->twin.fd, request, answer) < 0 ? -errno : 0;
+        return ioctl(socket->ksock.fd, request, answer) < 0 ? -errno : 0;
     if (!answer)
         return -EFAULT;
 
@@ -110,11 +111,11 @@ static int control(struct socket *socket, unsigned long request, int *number)
 {
     bool is_ours = request == FIONBIO || request == FIONREAD || request == TIOCOUTQ;
 
-    if (load_relaxed(&socket->twin.is_adopted) && (!is_ours || request == FIONBIO)) {
-        if (ioctl(socket->twin.fd, request, number) < 0)
+    if (load_relaxed(&socket->ksock.is_adopted) && (!is_ours || request == FIONBIO)) {
+        if (ioctl(socket->ksock.fd, request, number) < 0)
             return -errno;
         if (!is_ours)
-            return request == FIOASYNC && *number ? twin_must_release(socket, REASON_ASYNC) : 0;
+            return request == FIOASYNC && *number ? ksock_must_release(socket, REASON_ASYNC) : 0;
     }
     if (!is_ours)
         return -ENOTTY;
@@ -123,7 +124,7 @@ static int control(struct socket *socket, unsigned long request, int *number)
     if (request == FIONREAD)
         *number = next_length(socket);
     else if (request == TIOCOUTQ)
-        *number = (int)queue_charge(&socket->channel->tx);
+        *number = (int)queue_charge(&socket->sock->tx);
     else if (*number)
         atomic_fetch_or(&socket->status_flags, O_NONBLOCK);
     else
@@ -147,5 +148,5 @@ int udpdk_ioctl(int fd, unsigned long request, ...)
         return call.is_foreign ? ioctl(fd, request, argument) : -1;
     if (request == SIOCGSTAMP_OLD || request == SIOCGSTAMP_NEW || asks_for_stamp_ns(request))
         return (int)call_end(&call, tell_stamp(call.socket, request, argument));
-    return twin_call_end(&call, control(call.socket, request, argument));
+    return ksock_call_end(&call, control(call.socket, request, argument));
 }

@@ -8,21 +8,21 @@
 #include "lib/socket/socket.h"
 
 /* With the socket's `rx.lock` held: the queue that the next datagram comes from. Whoever takes from
- * it adds one to `rx_turn`. */
+ * it adds one to `rx_cursor`. */
 static inline struct queue *inbox_next(struct socket *socket)
 {
-    struct channel *channel = socket->channel;
+    struct sock *sock = socket->sock;
 
-    if (likely(channel->rx_count <= 1))
-        return &channel->rx;
-    for (unsigned left = channel->rx_count; left > 0; left--) {
-        socket->rx_turn %= channel->rx_count;
-        if (queue_length(channel_rx(channel, socket->rx_turn)) > 0)
-            return channel_rx(channel, socket->rx_turn);
-        socket->rx_turn++;
+    if (likely(sock->rx_count <= 1))
+        return &sock->rx;
+    for (unsigned left = sock->rx_count; left > 0; left--) {
+        socket->rx_cursor %= sock->rx_count;
+        if (queue_length(sock_rx(sock, socket->rx_cursor)) > 0)
+            return sock_rx(sock, socket->rx_cursor);
+        socket->rx_cursor++;
     }
     /* Not just any: a datagram that comes now may be peeked at, and must then be the next. */
-    return channel_rx(channel, socket->rx_turn % channel->rx_count);
+    return sock_rx(sock, socket->rx_cursor % sock->rx_count);
 }
 
 /* NULL if the next datagram is not in a ring. */
@@ -30,11 +30,11 @@ static inline struct rte_mbuf *inbox_pop_ring(struct socket *socket)
 {
     struct rte_mbuf *mbuf = queue_pop(inbox_next(socket));
 
-    socket->rx_turn += mbuf != NULL;
+    socket->rx_cursor += mbuf != NULL;
     return mbuf;
 }
 
-/* Wherever it is. Not for a tenant. */
+/* Wherever it is. Not for a client. */
 static inline struct rte_mbuf *inbox_pop(struct socket *socket)
 {
     return inbox_pop_ring(socket) ?: spill_pop(inbox_next(socket), socket->engine->shared->pool);

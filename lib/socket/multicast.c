@@ -107,13 +107,13 @@ static int find_interface(const struct interface_table *interfaces, const struct
     return route_find(interfaces, &query, &route) < 0 ? -ENODEV : route.interface;
 }
 
-static struct membership *find_membership(const struct channel *channel,
-                                          const struct request *request, int place)
+static struct membership *find_membership(const struct sock *sock, const struct request *request,
+                                          int place)
 {
     bool on_any_interface = !ip_is_v4(&request->group) && request->index == 0;
     struct membership *membership;
 
-    LIST_FOREACH (membership, &channel->memberships, in_channel)
+    LIST_FOREACH (membership, &sock->memberships, in_sock)
         if (ip_equal(&membership->group->address, &request->group) &&
             (on_any_interface || membership->group->interface == place))
             break;
@@ -123,7 +123,7 @@ static struct membership *find_membership(const struct channel *channel,
 /* A change, made under the engine's lock. Memory is taken and given back outside it. */
 struct change {
     struct engine *engine;
-    struct channel *channel;
+    struct sock *sock;
     struct membership *membership;
     struct membership *spare;
 };
@@ -131,7 +131,7 @@ struct change {
 static int join(struct change *change, const struct request *request, int place)
 {
     if (place >= 0 && change->engine->shared->interfaces.entries[place].is_shared)
-        place = -ENODEV; /* the socket's twin joins */
+        place = -ENODEV; /* the socket's kernel socket joins */
 
     int result = place < 0 ? place
                            : groups_add_member(&change->engine->shared->groups, change->spare,
@@ -141,13 +141,13 @@ static int join(struct change *change, const struct request *request, int place)
         return result;
     change->membership = change->spare;
     change->spare = NULL;
-    LIST_INSERT_HEAD(&change->channel->memberships, change->membership, in_channel);
+    LIST_INSERT_HEAD(&change->sock->memberships, change->membership, in_sock);
     return 0;
 }
 
 static void leave(struct change *change)
 {
-    LIST_REMOVE(change->membership, in_channel);
+    LIST_REMOVE(change->membership, in_sock);
     groups_remove_member(change->engine, change->membership);
 }
 
@@ -184,7 +184,7 @@ static int apply(struct change *change, const struct request *request, bool *end
     int place = find_interface(&change->engine->shared->interfaces, request);
     int result = 0;
 
-    change->membership = find_membership(change->channel, request, place);
+    change->membership = find_membership(change->sock, request, place);
     if (request->verb == MCAST_LEAVE_GROUP) {
         bool names_none =
             ip_is_v4(&request->group) && !request->index && ip_is_any(&request->local);
@@ -222,7 +222,7 @@ int multicast_set_membership(struct option_call *at, const void *data, socklen_t
         !(is_ipv4 && request.verb == MCAST_LEAVE_GROUP))
         return -EINVAL;
 
-    struct change change = {socket->engine, socket->channel, NULL,
+    struct change change = {socket->engine, socket->sock, NULL,
                             heap_alloc(sizeof(struct membership))};
 
     result = change.spare ? socket_change_begin(socket) : -ENOBUFS;
@@ -240,9 +240,9 @@ int multicast_set_membership(struct option_call *at, const void *data, socklen_t
 
 void socket_leave_groups(struct socket *socket)
 {
-    struct change change = {socket->engine, socket->channel, NULL, NULL};
+    struct change change = {socket->engine, socket->sock, NULL, NULL};
 
-    while ((change.membership = LIST_FIRST(&socket->channel->memberships)) != NULL &&
+    while ((change.membership = LIST_FIRST(&socket->sock->memberships)) != NULL &&
            engine_lock(socket->engine)) {
         leave(&change);
         engine_unlock(socket->engine);
@@ -253,17 +253,17 @@ void socket_leave_groups(struct socket *socket)
 static int choose_interface(struct socket *socket, enum ip_family family, int index,
                             in_addr_t source)
 {
-    struct channel *channel = socket->channel;
+    struct sock *sock = socket->sock;
     int result = socket_change_begin(socket);
 
     if (result < 0)
         return result;
-    if (index && channel->binding.device && index != channel->binding.device) {
+    if (index && sock->binding.device && index != sock->binding.device) {
         result = -EINVAL;
     } else {
-        channel->settings.of[family].multicast_device = index;
+        sock->settings.of[family].multicast_device = index;
         if (family == FAMILY_IPV4)
-            channel->settings.multicast_source = source;
+            sock->settings.multicast_source = source;
     }
     socket_change_end(socket);
     return result;
@@ -296,7 +296,7 @@ int multicast_get_ipv4_interface(struct option_call *at, void *data, socklen_t *
 {
     pthread_mutex_lock(&at->call.socket->lock);
 
-    in_addr_t source = at->call.socket->channel->settings.multicast_source;
+    in_addr_t source = at->call.socket->sock->settings.multicast_source;
 
     pthread_mutex_unlock(&at->call.socket->lock);
     return option_export(&source, sizeof(source), data, size);

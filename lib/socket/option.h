@@ -36,14 +36,15 @@ struct socket_option {
     int fallback;      /* what -1 stands for, if `least` is that */
     bool may_be_empty; /* a value that is too short counts as zero */
     bool names_an_interface;
-    bool is_own;    /* a tenant runs the setter itself */
-    bool asks_both; /* the getter asks the socket's twin itself */
+    bool is_own;    /* a client runs the setter itself */
+    bool asks_both; /* the getter asks the socket's kernel socket itself */
 };
 
 /* NULL if there is none. */
 const struct socket_option *option_find(int level, int name);
 
-/* udpdk_setsockopt(), short of the socket's twin. The second has a tenant's landlord do it. */
+/* udpdk_setsockopt(), short of the socket's kernel socket. The second has a client's owner do it.
+ */
 int option_set(struct option_call *at, int level, const void *data, socklen_t size);
 int option_forward(struct option_call *at, const void *data, socklen_t size);
 

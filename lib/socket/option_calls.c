@@ -87,7 +87,7 @@ static int read_number(const struct socket_option *option, int level, const void
 
 int option_forward(struct option_call *at, const void *data, socklen_t size)
 {
-    struct tenant_request request = {ASK_SET_OPTION, .first = at->option->level,
+    struct client_request request = {REQUEST_SET_OPTION, .first = at->option->level,
                                      .second = at->option->name};
 
     return lock_and_ask(at->call.socket, &request, data, size);
@@ -102,7 +102,7 @@ int option_set(struct option_call *at, int level, const void *data, socklen_t si
         return -EINVAL;
     if (!has_level(at->call.socket, level))
         return -ENOPROTOOPT;
-    if (is_tenant() && option && !option->is_own)
+    if (is_client() && option && !option->is_own)
         return option_forward(at, data, size);
     if (option && option->set_bytes)
         return option->set_bytes(at, data, size);
@@ -132,13 +132,13 @@ static int apply(void *context)
     return option_set(setting->at, setting->level, setting->data, setting->size);
 }
 
-static bool is_for_the_twin(const struct option_call *at, int level)
+static bool is_for_the_ksock(const struct option_call *at, int level)
 {
     const struct socket *socket = at->call.socket;
 
     if (!at->option)
-        return level != SOL_UDPDK && load_relaxed(&socket->twin.is_adopted);
-    return socket_follows_twin(socket) && level != SOL_UDPDK && !at->option->asks_both;
+        return level != SOL_UDPDK && load_relaxed(&socket->ksock.is_adopted);
+    return socket_follows_ksock(socket) && level != SOL_UDPDK && !at->option->asks_both;
 }
 
 static bool is_for_a_set(int fd, int level)
@@ -174,9 +174,9 @@ int udpdk_getsockopt(int sockfd, int level, int optname, void *optval, socklen_t
     if (!socket_call_begin(&at.call, sockfd))
         return at.call.is_foreign ? getsockopt(sockfd, level, optname, optval, optlen) : -1;
 
-    int result = !is_for_the_twin(&at, level) ? get_option(&at, level, optval, optlen)
-                 : getsockopt(at.call.socket->twin.fd, level, optname, optval, optlen) < 0 ? -errno
-                                                                                           : 0;
+    int result = !is_for_the_ksock(&at, level) ? get_option(&at, level, optval, optlen)
+                 : getsockopt(at.call.socket->ksock.fd, level, optname, optval, optlen) < 0 ? -errno
+                                                                                            : 0;
 
     return (int)socket_call_end(&at.call, result);
 }
@@ -193,8 +193,8 @@ int udpdk_setsockopt(int sockfd, int level, int optname, const void *optval, soc
     struct setting setting = {&at, level, optval, optlen};
     struct socket *socket = at.call.socket;
 
-    return twin_call_end(
-        &at.call, socket_has_twin(socket)
-                      ? twin_set_option(socket, level, optname, optval, optlen, apply, &setting)
+    return ksock_call_end(
+        &at.call, socket_has_ksock(socket)
+                      ? ksock_set_option(socket, level, optname, optval, optlen, apply, &setting)
                       : apply(&setting));
 }

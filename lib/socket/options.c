@@ -20,27 +20,27 @@ enum {
     MAX_BUFFER_REQUEST = 4 << 20,
 };
 
-static struct channel *channel_of(const struct option_call *at)
+static struct sock *sock_of(const struct option_call *at)
 {
-    return at->call.socket->channel;
+    return at->call.socket->sock;
 }
 
 static int get_flag(struct option_call *at)
 {
-    return channel_has(channel_of(at), at->option->flag);
+    return sock_has(sock_of(at), at->option->flag);
 }
 
 static int change_flags(struct option_call *at, uint32_t cleared, uint32_t set)
 {
-    struct channel *channel = channel_of(at);
+    struct sock *sock = sock_of(at);
     int result = socket_change_begin(at->call.socket);
 
     if (result < 0)
         return result;
-    atomic_fetch_or(&channel->flags, set);
-    atomic_fetch_and(&channel->flags, ~cleared | set);
+    atomic_fetch_or(&sock->flags, set);
+    atomic_fetch_and(&sock->flags, ~cleared | set);
     if (cleared & ~set & (FLAG_IP_RECVERR | FLAG_IPV6_RECVERR))
-        errors_purge(at->call.socket->engine, channel);
+        errors_purge(at->call.socket->engine, sock);
     socket_change_end(at->call.socket);
     return 0;
 }
@@ -57,7 +57,7 @@ static int set_timestamp(struct option_call *at, int on)
 
 static int set_cork(struct option_call *at, int on)
 {
-    int result = is_tenant() ? option_forward(at, &on, sizeof(on)) : set_flag(at, on);
+    int result = is_client() ? option_forward(at, &on, sizeof(on)) : set_flag(at, on);
 
     if (result == 0 && !on) {
         pthread_mutex_lock(&at->call.socket->lock);
@@ -69,12 +69,12 @@ static int set_cork(struct option_call *at, int on)
 
 static int *setting_of(const struct option_call *at)
 {
-    return (int *)((char *)&channel_of(at)->settings + at->option->offset);
+    return (int *)((char *)&sock_of(at)->settings + at->option->offset);
 }
 
 static bool *binding_flag_of(const struct option_call *at)
 {
-    return (bool *)((char *)&channel_of(at)->binding + at->option->offset);
+    return (bool *)((char *)&sock_of(at)->binding + at->option->offset);
 }
 
 /* Runs `read` with the socket's lock held. */
@@ -102,11 +102,11 @@ LOCKED_GETTER(get_setting, *setting_of(at))
 /* A raw socket hears one family, but in Linux not for the sake of IPV6_V6ONLY. */
 LOCKED_GETTER(get_binding_flag, *binding_flag_of(at) && !(at->option->level == SOL_IPV6 &&
                                                           at->call.socket->raw_protocol))
-LOCKED_GETTER(get_device_index, channel_of(at)->binding.device)
+LOCKED_GETTER(get_device_index, sock_of(at)->binding.device)
 LOCKED_GETTER(get_mtu,
-              socket_follows_twin(at->call.socket)
-                  ? twin_connected_mtu(at->call.socket, at->option->level, at->option->name)
-                  : way_connected_mtu(at->call.socket))
+              socket_follows_ksock(at->call.socket)
+                  ? ksock_connected_mtu(at->call.socket, at->option->level, at->option->name)
+                  : dst_connected_mtu(at->call.socket))
 
 static int set_setting(struct option_call *at, int value)
 {
@@ -140,11 +140,11 @@ static int set_binding_flag(struct option_call *at, int on)
 
     if (result < 0)
         return result;
-    if (at->option->level == SOL_IPV6 && channel_of(at)->binding.local.port != 0)
+    if (at->option->level == SOL_IPV6 && sock_of(at)->binding.local.port != 0)
         result = -EINVAL; /* IPV6_V6ONLY comes too late */
     else
         *binding_flag_of(at) = on != 0;
-    spreads_follow_port(at->call.socket->engine->shared, binding_place(&channel_of(at)->binding));
+    indirs_follow_port(at->call.socket->engine->shared, binding_place(&sock_of(at)->binding));
     socket_change_end(at->call.socket);
     return result;
 }
@@ -152,14 +152,14 @@ static int set_binding_flag(struct option_call *at, int on)
 static int set_steering(struct option_call *at, int by)
 {
     struct shared *shared = at->call.socket->engine->shared;
-    int result = by ? sorters_provide(shared) : 0;
+    int result = by ? classifiers_provide(shared) : 0;
 
     if (result < 0 || (result = socket_change_begin(at->call.socket)) < 0)
         return result;
-    result = spreads_admit(shared, channel_of(at), by);
+    result = indirs_admit(shared, sock_of(at), by);
     if (result == 0)
         *setting_of(at) = by;
-    spreads_follow_port(shared, binding_place(&channel_of(at)->binding));
+    indirs_follow_port(shared, binding_place(&sock_of(at)->binding));
     socket_change_end(at->call.socket);
     return result;
 }
@@ -239,7 +239,7 @@ static int set_timeout(struct option_call *at, const void *data, socklen_t size)
 
 static struct queue *queue_of(const struct option_call *at)
 {
-    return (struct queue *)((char *)channel_of(at) + at->option->offset);
+    return (struct queue *)((char *)sock_of(at) + at->option->offset);
 }
 
 static int get_buffer(struct option_call *at)
@@ -249,7 +249,7 @@ static int get_buffer(struct option_call *at)
 
 static int force_buffer(struct option_call *at, int value)
 {
-    int least = queue_of(at) == &channel_of(at)->rx ? MIN_RECEIVE_BUFFER : MIN_SEND_BUFFER;
+    int least = queue_of(at) == &sock_of(at)->rx ? MIN_RECEIVE_BUFFER : MIN_SEND_BUFFER;
     int limit = 2 * RTE_MIN(RTE_MAX(value, least / 2), INT_MAX / 2);
 
     pthread_mutex_lock(&at->call.socket->lock);
@@ -274,7 +274,7 @@ static int get_error(struct option_call *at)
     const struct socket *socket = at->call.socket;
     int result = socket_take_error(socket);
 
-    return -(result == 0 && socket_follows_twin(socket) ? twin_take_error(socket) : result);
+    return -(result == 0 && socket_follows_ksock(socket) ? ksock_take_error(socket) : result);
 }
 
 static int get_constant(struct option_call *at)
@@ -327,18 +327,18 @@ static int set_prefix_length(struct option_call *at, int length)
 
 static int get_memory(struct option_call *at, void *data, socklen_t *size)
 {
-    const struct channel *channel = channel_of(at);
+    const struct sock *sock = sock_of(at);
     uint32_t figures[SK_MEMINFO_VARS] = {0};
 
-    if (socket_follows_twin(at->call.socket))
-        getsockopt(at->call.socket->twin.fd, SOL_SOCKET, SO_MEMINFO, figures,
+    if (socket_follows_ksock(at->call.socket))
+        getsockopt(at->call.socket->ksock.fd, SOL_SOCKET, SO_MEMINFO, figures,
                    &(socklen_t){sizeof(figures)});
-    for (unsigned i = 0; i < channel->rx_count; i++)
-        figures[SK_MEMINFO_RMEM_ALLOC] += (uint32_t)queue_charge(channel_rx(channel, i));
-    figures[SK_MEMINFO_RCVBUF] = load_relaxed(&channel->rx.limit);
-    figures[SK_MEMINFO_WMEM_ALLOC] += (uint32_t)queue_charge(&channel->tx);
-    figures[SK_MEMINFO_SNDBUF] = load_relaxed(&channel->tx.limit);
-    figures[SK_MEMINFO_DROPS] += (uint32_t)load_relaxed(&channel->rx_dropped);
+    for (unsigned i = 0; i < sock->rx_count; i++)
+        figures[SK_MEMINFO_RMEM_ALLOC] += (uint32_t)queue_charge(sock_rx(sock, i));
+    figures[SK_MEMINFO_RCVBUF] = load_relaxed(&sock->rx.limit);
+    figures[SK_MEMINFO_WMEM_ALLOC] += (uint32_t)queue_charge(&sock->tx);
+    figures[SK_MEMINFO_SNDBUF] = load_relaxed(&sock->tx.limit);
+    figures[SK_MEMINFO_DROPS] += (uint32_t)load_relaxed(&sock->rx_dropped);
     return option_export(figures, sizeof(figures), data, size);
 }
 
@@ -349,7 +349,7 @@ static int get_pollable(struct option_call *at)
 
 static int set_socket_pollable(struct option_call *at, int on)
 {
-    if (on && load_relaxed(&at->call.socket->twin.is_adopted))
+    if (on && load_relaxed(&at->call.socket->ksock.is_adopted))
         return -EOPNOTSUPP;
     return socket_set_pollable(at->call.socket, at->fd, on != 0);
 }
@@ -359,7 +359,7 @@ static int set_socket_pollable(struct option_call *at, int on)
 #define SETTING(member) SETTING_AT(member), .set = set_setting
 #define BINDING_FLAG(member) \
     .get = get_binding_flag, .set = set_binding_flag, .offset = offsetof(struct binding, member)
-#define QUEUE(member) .offset = offsetof(struct channel, member)
+#define QUEUE(member) .offset = offsetof(struct sock, member)
 #define CONSTANT(value) .get = get_constant, .fallback = (value)
 #define RANGE(from, to) .least = (from), .most = (to)
 #define BYTE_OR(value) RANGE(-1, UINT8_MAX), .fallback = (value)

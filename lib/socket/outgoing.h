@@ -29,7 +29,7 @@ static inline int import_message(struct outgoing *message, const struct msghdr *
 }
 
 /* By socket, port and the end of the address, so that a server keeps the ways to many peers. */
-static inline struct way *way_slot(const struct call *call, const struct outgoing *message)
+static inline struct dst *dst_slot(const struct call *call, const struct outgoing *message)
 {
     const uint8_t *address = message->address;
     unsigned sum = socket_slot(call->socket) * 13;
@@ -40,30 +40,30 @@ static inline struct way *way_slot(const struct call *call, const struct outgoin
                address[offsetof(struct sockaddr_in, sin_zero) - 1] * 7U;
     if (address && message->address_size == sizeof(struct sockaddr_in6))
         sum += address[offsetof(struct sockaddr_in6, sin6_scope_id) - 1] * 7U;
-    return &call->self->ways[sum % KNOWN_WAYS];
+    return &call->self->dsts[sum % DST_CACHE_SIZE];
 }
 
 /* NULL unless the thread knows it. */
-static inline struct way *recall_way(const struct call *call, const struct outgoing *message)
+static inline struct dst *dst_lookup(const struct call *call, const struct outgoing *message)
 {
-    struct way *way = way_slot(call, message);
+    struct dst *dst = dst_slot(call, message);
 
     if (unlikely(message->control_size > 0 ||
                  (message->flags & (MSG_MORE | MSG_OOB | MSG_DONTROUTE)) ||
-                 way->socket_version != load_acquire(&call->socket->version) ||
-                 way->paths_version != load_relaxed(&call->shared->paths.version)))
+                 dst->socket_version != load_acquire(&call->socket->version) ||
+                 dst->paths_version != load_relaxed(&call->shared->paths.version)))
         return NULL;
-    return likely(way_is_for(way, message)) ? way : NULL;
+    return likely(dst_is_for(dst, message)) ? dst : NULL;
 }
 
 /* With the socket's lock held. */
 static inline int prepare_to_send(struct socket *socket)
 {
-    const struct queue *tx = &socket->channel->tx;
+    const struct queue *tx = &socket->sock->tx;
 
-    if (is_tenant() && (!tx->ring || socket->channel->binding.local.port == 0))
-        return ask_to_change(socket, &(struct tenant_request){.verb = ASK_PREPARE_TO_SEND}, NULL,
-                             0);
+    if (is_client() && (!tx->ring || socket->sock->binding.local.port == 0))
+        return client_request_change(
+            socket, &(struct client_request){.verb = REQUEST_PREPARE_TO_SEND}, NULL, 0);
 
     int result = socket_autobind(socket);
 

@@ -41,7 +41,7 @@ static __attribute__((constructor)) void make_queues(void)
     pthread_mutexattr_destroy(&attributes);
 }
 
-static SLOW_PATH void await_slice(struct time_slice *slice, const struct caller *self)
+static NOINLINE void await_slice(struct time_slice *slice, const struct caller *self)
 {
     pthread_mutex_lock(&slice->queue);
     while (within_us(clock_now(), slice->began_at, SLICE_US) &&
@@ -60,11 +60,11 @@ static SLOW_PATH void await_slice(struct time_slice *slice, const struct caller 
 static bool must_wait(const struct socket *socket, bool floods, uint64_t now)
 {
     return engine_is_busy(socket->engine) &&
-           (queue_length(&socket->channel->tx) >= MAX_AHEAD ||
+           (queue_length(&socket->sock->tx) >= MAX_AHEAD ||
             (floods && !within_us(now, load_relaxed(&socket->engine->polled_at), POLL_GAP_US)));
 }
 
-static SLOW_PATH void await_holder(const struct socket *socket, bool floods)
+static NOINLINE void await_holder(const struct socket *socket, bool floods)
 {
     uint64_t start = clock_now();
     unsigned us = HOLDER_SPIN_US;
@@ -85,7 +85,7 @@ static bool is_contended(const struct engine *engine, uint64_t now)
     return within_ms(now, load_relaxed(&engine->contended_at), CONTENTION_MS);
 }
 
-SLOW_PATH void pace_sender(const struct call *call)
+NOINLINE void pace_sender(const struct call *call)
 {
     struct caller *self = call->self;
     struct engine *engine = call->socket->engine;

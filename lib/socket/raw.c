@@ -6,8 +6,8 @@
 
 int raw_open(struct socket *socket)
 {
-    struct channel *channel = socket->channel;
-    struct binding *binding = &channel->binding;
+    struct sock *sock = socket->sock;
+    struct binding *binding = &sock->binding;
     struct l4_switch *l4 = &socket->engine->shared->l4_switch;
     int result = socket_make_rings(socket);
 
@@ -19,7 +19,7 @@ int raw_open(struct socket *socket)
     binding->age = ++l4->bindings_made;
     switch_insert(l4, binding);
     if (socket->raw_protocol == IPPROTO_RAW)
-        atomic_fetch_or(&channel->flags, FLAG_HDRINCL);
+        atomic_fetch_or(&sock->flags, FLAG_HDRINCL);
     socket_change_end(socket);
     return 0;
 }
@@ -37,7 +37,7 @@ static bool has_own_link(const struct interface_table *interfaces, int device)
 static int check_prefix(const struct socket *socket, struct ip_prefix *prefix)
 {
     const struct shared *shared = socket->engine->shared;
-    const struct binding *binding = &socket->channel->binding;
+    const struct binding *binding = &socket->sock->binding;
     struct ip_address mask = prefix_mask(prefix);
 
     prefix->address =
@@ -55,7 +55,7 @@ static int take_address(struct socket *socket, const struct bind_request *reques
                         int prefix_length)
 {
     struct shared *shared = socket->engine->shared;
-    struct binding *binding = &socket->channel->binding;
+    struct binding *binding = &socket->sock->binding;
     struct ip_prefix prefix = {request->local.address, (uint8_t)RTE_MAX(prefix_length, 0)};
     int result = prefix_length < 0 ? 0 : check_prefix(socket, &prefix);
 
@@ -79,8 +79,8 @@ static int take_address(struct socket *socket, const struct bind_request *reques
 /* As in Linux, it may be bound again until it is connected, and the port is ignored. */
 int raw_bind(struct socket *socket, const struct sockaddr *given, socklen_t size)
 {
-    const struct binding *binding = &socket->channel->binding;
-    int prefix_length = socket->channel->settings.prefix_length;
+    const struct binding *binding = &socket->sock->binding;
+    int prefix_length = socket->sock->settings.prefix_length;
     union socket_address address;
     int result = address_import(&address, given, size);
 
@@ -96,12 +96,12 @@ int raw_bind(struct socket *socket, const struct sockaddr *given, socklen_t size
         return -ENETDOWN;
     result = take_address(socket, &request, prefix_length);
     engine_unlock(socket->engine);
-    socket_outdate_ways(socket);
+    socket_invalidate_dsts(socket);
     return result;
 }
 
 int raw_read_destination(const struct socket *socket, const struct outgoing *message,
-                         const union socket_address *address, struct way_request *request)
+                         const union socket_address *address, struct dst_request *request)
 {
     int family = socket->is_ipv6 ? AF_INET6 : AF_INET;
     union socket_address named = *address;
@@ -111,7 +111,7 @@ int raw_read_destination(const struct socket *socket, const struct outgoing *mes
     if (message->flags & MSG_OOB)
         return -EOPNOTSUPP;
     if (!message->address) {
-        request->to.address = socket->channel->binding.remote.address;
+        request->to.address = socket->sock->binding.remote.address;
         return ip_is_any(&request->to.address) ? -EDESTADDRREQ : 0;
     }
     if (message->address_size < (socket->is_ipv6 ? LEAST_IPV6_ADDRESS_SIZE : sizeof(named.v4)))
@@ -131,16 +131,16 @@ int raw_read_destination(const struct socket *socket, const struct outgoing *mes
     return ip_is_v4(&request->to.address) ? -ENETUNREACH : 0;
 }
 
-void raw_adapt_way(const struct socket *socket, unsigned link_mtu, struct way *way)
+void raw_adapt_dst(const struct socket *socket, unsigned link_mtu, struct dst *dst)
 {
-    way->notes.protocol = socket->raw_protocol;
-    way->notes.flags |= PACKET_RAW;
-    way->max_payload += sizeof(struct udp_header);
-    way->is_plain = false;
-    way->is_shut = false; /* Linux lets a raw socket go on sending */
-    if (channel_has(socket->channel, FLAG_HDRINCL)) {
-        way->notes.flags |= PACKET_WHOLE;
-        way->mtu = way->max_payload = RTE_MIN(link_mtu, (unsigned)UINT16_MAX);
+    dst->meta.protocol = socket->raw_protocol;
+    dst->meta.flags |= PACKET_RAW;
+    dst->max_payload += sizeof(struct udp_header);
+    dst->is_plain = false;
+    dst->is_shut = false; /* Linux lets a raw socket go on sending */
+    if (sock_has(socket->sock, FLAG_HDRINCL)) {
+        dst->meta.flags |= PACKET_HDRINCL;
+        dst->mtu = dst->max_payload = RTE_MIN(link_mtu, (unsigned)UINT16_MAX);
     }
 }
 
@@ -153,20 +153,20 @@ static uint8_t first_byte(const struct outgoing *message)
     return *(const uint8_t *)part->iov_base;
 }
 
-static bool needs_checksum(const struct packet *notes)
+static bool needs_checksum(const struct packet *meta)
 {
-    return !(notes->flags & PACKET_WHOLE) && notes->protocol == IPPROTO_ICMPV6 &&
-           !ip_is_v4(&notes->destination);
+    return !(meta->flags & PACKET_HDRINCL) && meta->protocol == IPPROTO_ICMPV6 &&
+           !ip_is_v4(&meta->destination);
 }
 
-int raw_check(const struct packet *notes, const struct outgoing *message)
+int raw_check(const struct packet *meta, const struct outgoing *message)
 {
-    enum ip_family family = ip_family_of(&notes->destination);
+    enum ip_family family = ip_family_of(&meta->destination);
 
-    if (needs_checksum(notes) && !(message->flags & MSG_MORE))
+    if (needs_checksum(meta) && !(message->flags & MSG_MORE))
         return message->length < offsetof(struct icmp_header, checksum) + sizeof(uint16_t) ? -EINVAL
                                                                                            : 0;
-    if (!(notes->flags & PACKET_WHOLE))
+    if (!(meta->flags & PACKET_HDRINCL))
         return 0;
     if (message->length < ip_header_size(family))
         return -EINVAL;
@@ -180,16 +180,16 @@ int raw_check(const struct packet *notes, const struct outgoing *message)
 void raw_finish(struct rte_mbuf *mbuf)
 {
     const uint8_t *bytes = rte_pktmbuf_mtod(mbuf, const uint8_t *);
-    struct packet *notes = packet_of(mbuf);
+    struct packet *meta = packet_of(mbuf);
 
-    if (notes->flags & PACKET_WHOLE) {
-        notes->tos =
-            ip_is_v4(&notes->destination) ? bytes[1] : (uint8_t)(bytes[0] << 4 | bytes[1] >> 4);
-    } else if (needs_checksum(notes)) {
+    if (meta->flags & PACKET_HDRINCL) {
+        meta->tos =
+            ip_is_v4(&meta->destination) ? bytes[1] : (uint8_t)(bytes[0] << 4 | bytes[1] >> 4);
+    } else if (needs_checksum(meta)) {
         struct icmp_header *header = rte_pktmbuf_mtod(mbuf, struct icmp_header *);
 
         header->checksum = 0;
         icmp_seal(header, packet_sum(mbuf) +
-                              icmp_pseudo_sum(&notes->source, &notes->destination, mbuf->pkt_len));
+                              icmp_pseudo_sum(&meta->source, &meta->destination, mbuf->pkt_len));
     }
 }

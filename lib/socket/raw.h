@@ -12,14 +12,14 @@ int raw_open(struct socket *socket);
 int raw_bind(struct socket *socket, const struct sockaddr *given, socklen_t size);
 
 int raw_read_destination(const struct socket *socket, const struct outgoing *message,
-                         const union socket_address *address, struct way_request *request);
+                         const union socket_address *address, struct dst_request *request);
 
 /* Makes the way of a UDP datagram that of a raw socket's packet. */
-void raw_adapt_way(const struct socket *socket, unsigned link_mtu, struct way *way);
+void raw_adapt_dst(const struct socket *socket, unsigned link_mtu, struct dst *dst);
 
 /* ---- For what is sent with these notes. ---- */
 
-int raw_check(const struct packet *notes, const struct outgoing *message);
+int raw_check(const struct packet *meta, const struct outgoing *message);
 
 /* Makes an mbuf that has those notes, and holds a checked message, one for output_datagram(). */
 void raw_finish(struct rte_mbuf *mbuf);

@@ -54,27 +54,27 @@ static int tell_address(const struct socket *socket, struct rte_mbuf *mbuf,
 }
 
 /* As in Linux, SIOCGSTAMP is not told what a control message is. */
-static SLOW_PATH void keep_stamp(struct channel *channel, int64_t stamp_ns)
+static NOINLINE void keep_stamp(struct sock *sock, int64_t stamp_ns)
 {
-    if (channel_has(channel, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS))
+    if (sock_has(sock, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS))
         return;
-    if (stamp_ns == STAMP_UNTIMED && channel_has(channel, FLAG_KEEPS_STAMP))
+    if (stamp_ns == STAMP_UNTIMED && sock_has(sock, FLAG_KEEPS_STAMP))
         stamp_ns = (int64_t)clock_real_ns();
-    store_relaxed(&channel->stamp_ns, stamp_ns);
+    store_relaxed(&sock->stamp_ns, stamp_ns);
 }
 
-static void note_arrival(struct channel *channel, struct rte_mbuf *mbuf)
+static void note_arrival(struct sock *sock, struct rte_mbuf *mbuf)
 {
-    if (unlikely(load_relaxed(&channel->stamp_ns) != STAMP_UNTIMED))
-        keep_stamp(channel, (int64_t)packet_of(mbuf)->queued.arrived_ns);
+    if (unlikely(load_relaxed(&sock->stamp_ns) != STAMP_UNTIMED))
+        keep_stamp(sock, (int64_t)packet_of(mbuf)->queued.arrived_ns);
 }
 
-static SLOW_PATH ssize_t receive_from_twin(struct socket *socket, struct msghdr *message, int flags)
+static NOINLINE ssize_t receive_from_ksock(struct socket *socket, struct msghdr *message, int flags)
 {
-    ssize_t result = twin_receive(socket, message, flags);
+    ssize_t result = ksock_receive(socket, message, flags);
 
     if (result >= 0)
-        keep_stamp(socket->channel, STAMP_NOT_OURS);
+        keep_stamp(socket->sock, STAMP_NOT_OURS);
     return result;
 }
 
@@ -90,22 +90,22 @@ static ssize_t copy_out(const struct socket *socket, struct rte_mbuf *mbuf, stru
     if (unlikely(result < 0))
         return result;
     message->msg_flags = (copied < mbuf->pkt_len ? MSG_TRUNC : 0) | (flags & MSG_CMSG_CLOEXEC);
-    note_arrival(socket->channel, mbuf);
+    note_arrival(socket->sock, mbuf);
     /* Programs leave msg_control uninitialised if they have asked for nothing. */
-    if (unlikely(channel_has(socket->channel, FLAGS_WITH_CONTROL_MESSAGES)))
+    if (unlikely(sock_has(socket->sock, FLAGS_WITH_CONTROL_MESSAGES)))
         ancillary_write(socket, mbuf, message);
     else
         message->msg_controllen = 0;
     return flags & MSG_TRUNC ? mbuf->pkt_len : copied;
 }
 
-static SLOW_PATH ssize_t receive_error(const struct call *call, struct msghdr *message, int flags)
+static NOINLINE ssize_t receive_error(const struct call *call, struct msghdr *message, int flags)
 {
     struct socket *socket = call->socket;
-    struct error_note note;
+    struct extended_error note;
 
-    if (!load_relaxed(&socket->channel->error_count) && socket_follows_twin(socket))
-        return receive_from_twin(socket, message, flags);
+    if (!load_relaxed(&socket->sock->error_count) && socket_follows_ksock(socket))
+        return receive_from_ksock(socket, message, flags);
 
     struct rte_mbuf *entry = NULL;
     int result = socket_take_queued_error(socket, &entry);
@@ -120,7 +120,7 @@ static SLOW_PATH ssize_t receive_error(const struct call *call, struct msghdr *m
     if (copied >= 0) {
         message->msg_flags =
             MSG_ERRQUEUE | (copied < entry->pkt_len ? MSG_TRUNC : 0) | (flags & MSG_CMSG_CLOEXEC);
-        note_arrival(socket->channel, entry);
+        note_arrival(socket->sock, entry);
         ancillary_write_error(socket, entry, &note, message);
         if (tell_address(socket, entry, &note.to.address, note.to.port, message) < 0)
             copied = -EINVAL;
@@ -129,7 +129,7 @@ static SLOW_PATH ssize_t receive_error(const struct call *call, struct msghdr *m
     return copied;
 }
 
-static SLOW_PATH ssize_t end_of_input(struct msghdr *message, int flags)
+static NOINLINE ssize_t end_of_input(struct msghdr *message, int flags)
 {
     if (message->msg_name)
         message->msg_namelen = 0;
@@ -139,7 +139,7 @@ static SLOW_PATH ssize_t end_of_input(struct msghdr *message, int flags)
 }
 
 /* -EAGAIN if the queue is empty. */
-static SLOW_PATH ssize_t peek(struct socket *socket, struct msghdr *message, int flags)
+static NOINLINE ssize_t peek(struct socket *socket, struct msghdr *message, int flags)
 {
     struct spill_view view;
     struct rte_mbuf *mbuf;
@@ -155,7 +155,7 @@ static SLOW_PATH ssize_t peek(struct socket *socket, struct msghdr *message, int
 }
 
 /* With the socket's `rx.lock` held. -EAGAIN unless the next datagram has been spilled. */
-static SLOW_PATH ssize_t take_spilled(struct socket *socket, struct msghdr *message, int flags)
+static NOINLINE ssize_t take_spilled(struct socket *socket, struct msghdr *message, int flags)
 {
     struct queue *queue = inbox_next(socket);
     struct spill_view view;
@@ -165,7 +165,7 @@ static SLOW_PATH ssize_t take_spilled(struct socket *socket, struct msghdr *mess
         return result;
     result = copy_out(socket, &view.head, message, flags);
     spill_consume(queue, &view);
-    socket->rx_turn++;
+    socket->rx_cursor++;
     return result;
 }
 
@@ -202,8 +202,8 @@ static ssize_t wait_and_receive(struct call *call, struct msghdr *message, int f
         return receive_error(call, message, flags);
     do {
         result = await_datagram(&wait);
-        if (unlikely(result == IS_THE_TWINS_TURN))
-            result = receive_from_twin(call->socket, message, flags);
+        if (unlikely(result == KSOCK_IS_NEXT))
+            result = receive_from_ksock(call->socket, message, flags);
         else if (result != HAS_DATAGRAM)
             return result < 0 ? result : end_of_input(message, flags);
         else if (unlikely(flags & MSG_PEEK))
@@ -217,29 +217,29 @@ static ssize_t wait_and_receive(struct call *call, struct msghdr *message, int f
 /* Whether the ring's next datagram is what a receive with these flags must return. */
 static bool ring_comes_first(const struct socket *socket, int flags)
 {
-    return !(flags & (MSG_PEEK | MSG_ERRQUEUE)) && !load_relaxed(&socket->channel->error) &&
-           !latch_is_set(&socket->twin.has_data);
+    return !(flags & (MSG_PEEK | MSG_ERRQUEUE)) && !load_relaxed(&socket->sock->error) &&
+           !latch_is_set(&socket->ksock.has_data);
 }
 
 /* The message has been checked. */
 static ssize_t receive(struct call *call, struct msghdr *message, int flags)
 {
     struct caller *self = call->self;
-    struct channel *channel = call->socket->channel;
+    struct sock *sock = call->socket->sock;
 
     if (self->clockless_receives > 0 && ring_comes_first(call->socket, flags)) {
         ssize_t result = take(call, message, flags, NULL);
 
         self->clockless_receives = result == -EAGAIN ? 0 : self->clockless_receives - 1;
-        store_relaxed(&channel->read_at, load_relaxed(&call->socket->engine->polled_at));
+        store_relaxed(&sock->read_at, load_relaxed(&call->socket->engine->polled_at));
         if (likely(result != -EAGAIN))
             return result;
     }
     return wait_and_receive(call, message, flags);
 }
 
-FAST_PATH ssize_t udpdk_recvfrom(int sockfd, void *buf, size_t len, int flags,
-                                 struct sockaddr *src_addr, socklen_t *addrlen)
+FLATTEN ssize_t udpdk_recvfrom(int sockfd, void *buf, size_t len, int flags,
+                               struct sockaddr *src_addr, socklen_t *addrlen)
 {
     struct iovec part = {buf, len};
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
@@ -276,8 +276,7 @@ ssize_t udpdk_read(int fd, void *buf, size_t count)
     return count > 0 ? udpdk_recv(fd, buf, count, 0) : 0;
 }
 
-static FAST_PATH SLOW_PATH ssize_t receive_given(struct call *call, struct msghdr *message,
-                                                 int flags)
+static FLATTEN NOINLINE ssize_t receive_given(struct call *call, struct msghdr *message, int flags)
 {
     ssize_t length = message_length(message);
 
@@ -316,8 +315,8 @@ static void free_batch(const struct call *call, struct rte_mbuf **batch, unsigne
 }
 
 /* Takes what is queued in one ring operation. Returns how many; `*error` tells why it stopped. */
-static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct mmsghdr *messages,
-                                               unsigned count, int flags, ssize_t *error)
+static FLATTEN NOINLINE unsigned take_batch(const struct call *call, struct mmsghdr *messages,
+                                            unsigned count, int flags, ssize_t *error)
 {
     struct socket *socket = call->socket;
     struct rte_mbuf **batch = call->self->batch;
@@ -346,7 +345,7 @@ static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct m
     }
     rte_ring_dequeue_finish(queue->ring, taken);
     queue_tally_add(&queue->out, taken, bytes, buffers);
-    socket->rx_turn += taken > 0;
+    socket->rx_cursor += taken > 0;
     pthread_mutex_unlock(&socket->rx.lock);
     free_batch(call, batch, taken, buffers);
     *error = RTE_MIN(result, (ssize_t)0);
@@ -354,8 +353,8 @@ static FAST_PATH SLOW_PATH unsigned take_batch(const struct call *call, struct m
 }
 
 /* The same for what has been spilled. */
-static SLOW_PATH unsigned take_spilled_batch(struct socket *socket, struct mmsghdr *messages,
-                                             unsigned count, int flags, ssize_t *error)
+static NOINLINE unsigned take_spilled_batch(struct socket *socket, struct mmsghdr *messages,
+                                            unsigned count, int flags, ssize_t *error)
 {
     unsigned taken = 0;
     ssize_t result = 0;
@@ -375,12 +374,12 @@ static unsigned receive_some(struct call *call, struct mmsghdr *messages, unsign
 {
     struct socket *socket = call->socket;
 
-    if (count > 1 && ring_comes_first(socket, flags) && channel_rx_length(socket->channel) > 0) {
+    if (count > 1 && ring_comes_first(socket, flags) && sock_rx_length(socket->sock) > 0) {
         struct handover handover;
         struct wait wait = wait_to_receive(call, flags, &handover);
         uint64_t now = clock_now();
 
-        store_relaxed(&socket->channel->read_at, now);
+        store_relaxed(&socket->sock->read_at, now);
         wait_keep_port_polled(&wait, now);
 
         unsigned taken = take_batch(call, messages, count, flags, error);
@@ -400,7 +399,7 @@ static unsigned receive_some(struct call *call, struct mmsghdr *messages, unsign
 static void keep_error(const struct call *call, ssize_t error)
 {
     if (error < 0 && error != -EAGAIN && error != -EINTR && error != -EBADF && !call->is_lost)
-        atomic_store(&call->socket->channel->error, (int)-error);
+        atomic_store(&call->socket->sock->error, (int)-error);
 }
 
 /* As in Linux, the timeout is looked at only when a datagram has come. */

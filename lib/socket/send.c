@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 /* Sets `*way`, unless the send fails or was a corked one, which is done here. */
-static SLOW_PATH int learn_way(const struct call *call, const struct outgoing *message,
-                               struct way **way)
+static NOINLINE int dst_resolve(const struct call *call, const struct outgoing *message,
+                                struct dst **dst)
 {
     struct socket *socket = call->socket;
 
@@ -23,39 +23,39 @@ static SLOW_PATH int learn_way(const struct call *call, const struct outgoing *m
     if (result == 0 && cork_applies(socket, message->flags)) {
         result = cork_send(call, message);
     } else if (result == 0) {
-        result = way_find(socket, message, way_slot(call, message));
-        *way = result == 0 ? way_slot(call, message) : NULL;
+        result = dst_find(socket, message, dst_slot(call, message));
+        *dst = result == 0 ? dst_slot(call, message) : NULL;
     }
     pthread_mutex_unlock(&socket->lock);
     return result;
 }
 
-static SLOW_PATH int send_by_twin(struct socket *socket, const struct outgoing *message)
+static NOINLINE int send_by_ksock(struct socket *socket, const struct outgoing *message)
 {
-    int result = twin_send(socket, message);
+    int result = ksock_send(socket, message);
 
     if (result == 0)
-        cork_follow_twin(socket, message->flags);
+        cork_follow_ksock(socket, message->flags);
     return result;
 }
 
 /* 0, NO_ROOM or a negative errno. */
-static FAST_PATH SLOW_PATH int try_send(const struct call *call, const struct outgoing *message)
+static FLATTEN NOINLINE int try_send(const struct call *call, const struct outgoing *message)
 {
-    struct way *way = recall_way(call, message);
+    struct dst *dst = dst_lookup(call, message);
     int result = 0;
 
-    if (!way) {
-        result = learn_way(call, message, &way);
-        if (way && datagram_submit_as_frame(call, way, message))
+    if (!dst) {
+        result = dst_resolve(call, message, &dst);
+        if (dst && datagram_submit_as_frame(call, dst, message))
             return 0;
     }
-    if (likely(way)) {
-        result = datagram_admit(call, way, message, false);
+    if (likely(dst)) {
+        result = datagram_admit(call, dst, message, false);
         if (likely(result == 0))
-            result = datagram_send(call, way, message);
+            result = datagram_send(call, dst, message);
     }
-    return unlikely(result == FOR_THE_TWIN) ? send_by_twin(call->socket, message) : result;
+    return unlikely(result == FOR_KSOCK) ? send_by_ksock(call->socket, message) : result;
 }
 
 static bool may_send(const struct wait *wait)
@@ -63,11 +63,11 @@ static bool may_send(const struct wait *wait)
     const struct socket *socket = wait->call->socket;
 
     return (queue_has_room(wait->queue) && datagram_buffer_allowance(socket) > 0 &&
-            !load_relaxed(&socket->twin.is_full) && !load_relaxed(&wait->call->shared->failed)) ||
-           load_relaxed(&socket->channel->error) || channel_has(socket->channel, FLAG_SHUT_WRITE);
+            !load_relaxed(&socket->ksock.is_full) && !load_relaxed(&wait->call->shared->failed)) ||
+           load_relaxed(&socket->sock->error) || sock_has(socket->sock, FLAG_SHUT_WRITE);
 }
 
-static SLOW_PATH int wait_and_send(struct call *call, const struct outgoing *message)
+static NOINLINE int wait_and_send(struct call *call, const struct outgoing *message)
 {
     struct socket *socket = call->socket;
     int64_t timeout_ns = socket_timeout(socket, &socket->tx, message->flags);
@@ -76,15 +76,15 @@ static SLOW_PATH int wait_and_send(struct call *call, const struct outgoing *mes
         .engine = socket->engine,
         .is_over = may_send,
         .timeout_ns = timeout_ns,
-        .bits = socket->channel->tx.wake_bit,
+        .bits = socket->sock->tx.wake_bit,
         .restarts = timeout_ns == WAIT_FOREVER,
         .needs_rechecks = true, /* buffers come back to the pool without a word */
-        .queue = &socket->channel->tx,
+        .queue = &socket->sock->tx,
     };
     int result;
 
     if (load_relaxed(&socket->is_pollable))
-        atomic_store(&socket->channel->owes_room, true);
+        atomic_store(&socket->sock->owes_room, true);
     do
         result = wait_until(&wait, clock_now());
     while (result == 0 && (result = try_send(call, message)) == NO_ROOM);
@@ -94,9 +94,9 @@ static SLOW_PATH int wait_and_send(struct call *call, const struct outgoing *mes
 static ssize_t send_message(struct call *call, const struct outgoing *message)
 {
     bool is_paced = pacing_begin(call);
-    struct way *way = recall_way(call, message);
+    struct dst *dst = dst_lookup(call, message);
     int result =
-        likely(way && datagram_submit_as_frame(call, way, message)) ? 0 : try_send(call, message);
+        likely(dst && datagram_submit_as_frame(call, dst, message)) ? 0 : try_send(call, message);
 
     if (unlikely(result == NO_ROOM))
         result = wait_and_send(call, message);
@@ -105,8 +105,8 @@ static ssize_t send_message(struct call *call, const struct outgoing *message)
     return likely(result == 0) ? (ssize_t)message->length : result;
 }
 
-FAST_PATH ssize_t udpdk_sendto(int sockfd, const void *buf, size_t len, int flags,
-                               const struct sockaddr *dest_addr, socklen_t addrlen)
+FLATTEN ssize_t udpdk_sendto(int sockfd, const void *buf, size_t len, int flags,
+                             const struct sockaddr *dest_addr, socklen_t addrlen)
 {
     struct iovec part = {(void *)buf, len};
     struct outgoing message = {&part, 1, len, flags, addrlen, dest_addr, NULL, 0};
@@ -131,7 +131,7 @@ ssize_t udpdk_write(int fd, const void *buf, size_t count)
                                                 : write(fd, buf, count);
 }
 
-FAST_PATH SLOW_PATH ssize_t socket_send(struct call *call, const struct outgoing *message)
+FLATTEN NOINLINE ssize_t socket_send(struct call *call, const struct outgoing *message)
 {
     return send_message(call, message);
 }

@@ -7,26 +7,26 @@
 #include "poller/shm/notify.h"
 
 /* It has no effect that a second try would repeat. */
-static SLOW_PATH struct way *way_for_batch(const struct call *call, const struct outgoing *message)
+static NOINLINE struct dst *dst_for_batch(const struct call *call, const struct outgoing *message)
 {
     struct socket *socket = call->socket;
 
     pthread_mutex_lock(&socket->lock);
 
     bool is_found = prepare_to_send(socket) == 0 && !cork_applies(socket, message->flags) &&
-                    way_find(socket, message, way_slot(call, message)) == 0;
+                    dst_find(socket, message, dst_slot(call, message)) == 0;
 
     pthread_mutex_unlock(&socket->lock);
-    return is_found ? way_slot(call, message) : NULL;
+    return is_found ? dst_slot(call, message) : NULL;
 }
 
-struct way *plain_way(const struct call *call, const struct outgoing *message)
+struct dst *plain_dst(const struct call *call, const struct outgoing *message)
 {
-    struct way *way = recall_way(call, message);
+    struct dst *dst = dst_lookup(call, message);
 
-    if (unlikely(!way))
-        way = way_for_batch(call, message);
-    return way && way->is_plain ? way : NULL;
+    if (unlikely(!dst))
+        dst = dst_for_batch(call, message);
+    return dst && dst->is_plain ? dst : NULL;
 }
 
 /* NULL for a message that needs more than its place in the ring. */
@@ -38,18 +38,18 @@ static struct rte_mbuf *build_for_batch(const struct call *call, const struct ms
     if (unlikely(import_message(&message, given, flags) != 0))
         return NULL;
 
-    const struct way *way = plain_way(call, &message);
+    const struct dst *dst = plain_dst(call, &message);
 
-    if (unlikely(!way || message.length > way->max_payload || !outgoing_is_readable(&message)))
+    if (unlikely(!dst || message.length > dst->max_payload || !outgoing_is_readable(&message)))
         return NULL;
-    return datagram_build(call, way, &message);
+    return datagram_build(call, dst, &message);
 }
 
 /* In one ring operation. */
-static FAST_PATH SLOW_PATH unsigned send_by_ring(const struct call *call, struct mmsghdr *messages,
-                                                 unsigned count, int flags)
+static FLATTEN NOINLINE unsigned send_by_ring(const struct call *call, struct mmsghdr *messages,
+                                              unsigned count, int flags)
 {
-    const struct queue *tx = &call->socket->channel->tx;
+    const struct queue *tx = &call->socket->sock->tx;
     struct rte_mbuf **batch = call->self->batch;
     int64_t room = (int64_t)load_relaxed(&tx->limit) - (int64_t)queue_charge(tx);
     int64_t buffers = (int64_t)datagram_buffer_allowance(call->socket);
@@ -83,48 +83,48 @@ static bool continues_run(const struct msghdr *first, const struct msghdr *next,
 }
 
 /* With the engine's lock held. */
-static unsigned send_run_locked(struct socket *socket, struct way *way, struct mmsghdr *messages,
+static unsigned send_run_locked(struct socket *socket, struct dst *dst, struct mmsghdr *messages,
                                 unsigned count)
 {
     struct iovec payloads[BURST];
     uint64_t bytes = 0;
     unsigned length = 0;
 
-    if (!run_aim(socket->engine, &way->run, &way->notes))
+    if (!run_aim(socket->engine, &dst->run, &dst->meta))
         return 0;
     for (; length < count &&
-           continues_run(&messages->msg_hdr, &messages[length].msg_hdr, way->run.max_payload);
+           continues_run(&messages->msg_hdr, &messages[length].msg_hdr, dst->run.max_payload);
          length++) {
         payloads[length] = *messages[length].msg_hdr.msg_iov;
         bytes += payloads[length].iov_len + sizeof(struct udp_header);
     }
-    if (length == 0 || !run_output(socket->engine, &way->run, payloads, length))
+    if (length == 0 || !run_output(socket->engine, &dst->run, payloads, length))
         return 0;
     for (unsigned i = 0; i < length; i++)
         messages[i].msg_len = (unsigned)payloads[i].iov_len;
-    queue_tally_add(&socket->channel->tx.direct, length, bytes, 0);
-    notify_sent(socket->engine, socket->channel);
+    queue_tally_add(&socket->sock->tx.direct, length, bytes, 0);
+    notify_sent(socket->engine, socket->sock);
     return length;
 }
 
 /* Datagrams for one address skip the ring, if nothing is ahead in it and the engine is free. */
-static FAST_PATH SLOW_PATH unsigned send_run(const struct call *call, struct mmsghdr *messages,
-                                             unsigned count, int flags)
+static FLATTEN NOINLINE unsigned send_run(const struct call *call, struct mmsghdr *messages,
+                                          unsigned count, int flags)
 {
     struct socket *socket = call->socket;
     struct outgoing first;
 
-    if (count < 2 || queue_length(&socket->channel->tx) > 0 ||
+    if (count < 2 || queue_length(&socket->sock->tx) > 0 ||
         import_message(&first, &messages[0].msg_hdr, flags) != 0 ||
         !continues_run(&messages[0].msg_hdr, &messages[1].msg_hdr, UDP_MAX_PAYLOAD))
         return 0;
 
-    struct way *way = plain_way(call, &first);
+    struct dst *dst = plain_dst(call, &first);
 
-    if (!way || !way->framed_below || !engine_try_lock(socket->engine, clock_now()))
+    if (!dst || !dst->framed_below || !engine_try_lock(socket->engine, clock_now()))
         return 0;
 
-    unsigned sent = send_run_locked(socket, way, messages, RTE_MIN(count, (unsigned)BURST));
+    unsigned sent = send_run_locked(socket, dst, messages, RTE_MIN(count, (unsigned)BURST));
 
     engine_transmit(socket->engine);
     engine_unlock(socket->engine);
@@ -133,7 +133,7 @@ static FAST_PATH SLOW_PATH unsigned send_run(const struct call *call, struct mms
 
 unsigned send_batch(const struct call *call, struct mmsghdr *messages, unsigned count, int flags)
 {
-    if (unlikely(load_relaxed(&call->socket->channel->error)))
+    if (unlikely(load_relaxed(&call->socket->sock->error)))
         return 0;
 
     unsigned sent = send_run(call, messages, count, flags);

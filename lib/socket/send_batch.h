@@ -11,4 +11,4 @@
 unsigned send_batch(const struct call *call, struct mmsghdr *messages, unsigned count, int flags);
 
 /* The message's way, if that only leads out of a port. Else NULL. */
-struct way *plain_way(const struct call *call, const struct outgoing *message);
+struct dst *plain_dst(const struct call *call, const struct outgoing *message);

@@ -8,14 +8,14 @@
 #include <fcntl.h>
 #include <pthread.h>
 
-/* The application's end of one of a channel's queues. */
+/* The application's end of one of a sock's queues. */
 struct socket_end {
     /* Makes one of several threads the ring's single producer or consumer. Never held to wait. */
     alignas(RTE_CACHE_LINE_SIZE) pthread_mutex_t lock;
     _Atomic int64_t timeout_ns; /* as in struct wait */
 };
 
-/* Who has the socket that a landlord's stands for. */
+/* Who has the socket that an owner's stands for. */
 struct socket_owner {
     pid_t pid;
     int fd;
@@ -29,20 +29,21 @@ struct socket_kind {
 struct socket {
     struct object object;
     struct engine *engine; /* that sends for it */
-    struct channel *channel;
-    _Atomic uint64_t version; /* of all that a struct way depends on; never the same for two */
+    struct sock *sock;
+    _Atomic uint64_t version; /* of all that a struct dst depends on; never the same for two */
     _Atomic int status_flags; /* O_NONBLOCK and the like */
     _Atomic bool is_pollable;
     bool is_ipv6;
     uint8_t raw_protocol; /* zero: it is a UDP socket */
     struct socket_owner owner;
 
-    struct twin twin;
+    struct ksock ksock;
     struct socket_end rx;
-    unsigned rx_turn; /* under `rx.lock`; see inbox.h */
+    unsigned rx_cursor; /* under `rx.lock`; see inbox.h */
     struct socket_end tx;
 
-    /* Guards what follows and the beacon. With it, the binding and the settings can be read. */
+    /* Guards what follows and the readiness descriptor. With it, the binding and the settings can
+     * be read. */
     alignas(RTE_CACHE_LINE_SIZE) pthread_mutex_t lock;
     struct ip_address sources[FAMILY_COUNT]; /* for each family; unspecified: the route's */
     bool keeps_address;                      /* these two were given to bind() */
@@ -62,9 +63,9 @@ void sockets_stop(void);
 typedef void socket_visitor(const struct socket *socket, struct socket_owner owner, void *context);
 void sockets_visit(socket_visitor *visit, void *context);
 
-/* A landlord's socket, without a descriptor, that stands for a tenant's. The first returns its
+/* An owner's socket, without a descriptor, that stands for a client's. The first returns its
  * slot. */
-int proxy_open(struct shared *shared, struct socket_kind kind, unsigned tenant,
+int proxy_open(struct shared *shared, struct socket_kind kind, unsigned client,
                struct socket_owner owner);
 void proxy_close(struct socket *socket);
 
@@ -78,9 +79,9 @@ void socket_change_end(struct socket *socket);
 void sockets_changed_on_port(struct shared *shared, unsigned place);
 
 /* Makes the threads forget their ways. With the socket's lock held. */
-void socket_outdate_ways(struct socket *socket);
+void socket_invalidate_dsts(struct socket *socket);
 
-/* Gives a queue a ring that suits `limit`, and then that limit. The channel's `rx` stands for all.
+/* Gives a queue a ring that suits `limit`, and then that limit. The sock's `rx` stands for all.
  */
 int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit);
 
@@ -92,12 +93,12 @@ uint32_t socket_events(const struct shared *shared, struct socket *socket, uint3
 
 /* UDPDK_POLLABLE. `fd` is one of the socket's. */
 int socket_set_pollable(struct socket *socket, int fd, bool on);
-void socket_settle_beacon(struct socket *socket);
+void socket_settle_readyfd(struct socket *socket);
 
 /* Has the engine tell an epoll set of the socket, and no longer. */
-struct watch;
-int socket_watch(struct socket *socket, struct watch *watch);
-void socket_unwatch(struct socket *socket, struct watch *watch);
+struct epitem;
+int socket_add_epitem(struct socket *socket, struct epitem *epitem);
+void socket_remove_epitem(struct socket *socket, struct epitem *epitem);
 
 /* The error queue. The second sets `*entry`, or returns a negative errno. */
 void socket_note_too_long(struct socket *socket, struct endpoint to, unsigned mtu);
@@ -140,9 +141,9 @@ int socket_shut_down(struct socket *socket, int how);
 int socket_connect_to(struct socket *socket, const struct sockaddr *given, socklen_t size);
 
 int socket_read_peer(const struct socket *socket, const union socket_address *address,
-                     socklen_t size, struct way_request *request);
+                     socklen_t size, struct dst_request *request);
 
-/* `source` is what the twin has chosen, or NULL to find a route. */
+/* `source` is what the kernel socket has chosen, or NULL to find a route. */
 int socket_connect(struct socket *socket, const union socket_address *address, socklen_t size,
                    const struct ip_address *source);
 
@@ -159,23 +160,23 @@ static inline enum ip_family socket_family(const struct socket *socket)
 /* Takes SO_ERROR, as a negative errno. */
 static inline int socket_take_error(const struct socket *socket)
 {
-    if (likely(!load_relaxed(&socket->channel->error)))
+    if (likely(!load_relaxed(&socket->sock->error)))
         return 0;
 
-    int error = atomic_exchange(&socket->channel->error, 0);
+    int error = atomic_exchange(&socket->sock->error, 0);
 
-    return error == ERROR_IS_THE_TWINS ? twin_take_error(socket) : -error;
+    return error == ERROR_IN_KSOCK ? ksock_take_error(socket) : -error;
 }
 
-static inline bool socket_has_twin(const struct socket *socket)
+static inline bool socket_has_ksock(const struct socket *socket)
 {
-    return load_relaxed(&socket->twin.fd) >= 0;
+    return load_relaxed(&socket->ksock.fd) >= 0;
 }
 
-/* Whether the twin has the true answer about the socket's addresses and options. */
-static inline bool socket_follows_twin(const struct socket *socket)
+/* Whether the kernel socket has the true answer about the socket's addresses and options. */
+static inline bool socket_follows_ksock(const struct socket *socket)
 {
-    return socket_has_twin(socket) && !load_relaxed(&socket->twin.is_apart);
+    return socket_has_ksock(socket) && !load_relaxed(&socket->ksock.is_apart);
 }
 
 static inline int64_t socket_timeout(const struct socket *socket, const struct socket_end *end,
@@ -206,6 +207,6 @@ static inline bool socket_call_begin(struct call *call, int fd)
 static inline ssize_t socket_call_end(const struct call *call, ssize_t result)
 {
     if (likely(!call->is_lost) && unlikely(load_relaxed(&call->socket->is_pollable)))
-        socket_settle_beacon(call->socket);
+        socket_settle_readyfd(call->socket);
     return call_end(call, result);
 }

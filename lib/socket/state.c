@@ -15,7 +15,7 @@ enum { MOST_IN_RX_RING = 8000 * QUEUE_BUFFER_CHARGE };
 
 static _Atomic uint64_t versions_made;
 
-void socket_outdate_ways(struct socket *socket)
+void socket_invalidate_dsts(struct socket *socket)
 {
     store_release(&socket->version, atomic_fetch_add(&versions_made, 1) + 1);
 }
@@ -31,7 +31,7 @@ int socket_change_begin(struct socket *socket)
 
 void socket_change_end(struct socket *socket)
 {
-    socket_outdate_ways(socket);
+    socket_invalidate_dsts(socket);
     engine_unlock(socket->engine);
     pthread_mutex_unlock(&socket->lock);
 }
@@ -39,7 +39,7 @@ void socket_change_end(struct socket *socket)
 void sockets_changed_on_port(struct shared *shared, unsigned place)
 {
     steering_follow_port(shared, place);
-    spreads_follow_port(shared, place);
+    indirs_follow_port(shared, place);
 }
 
 static int size_queue(struct socket *socket, struct socket_end *end, struct queue *queue,
@@ -57,7 +57,7 @@ static int size_queue(struct socket *socket, struct socket_end *end, struct queu
         store_relaxed(&queue->limit, limit);
         socket->engine->wake_bits |= queue->wake_bit; /* a blocked sender may have room now */
         if (end == &socket->tx)
-            notify_sent(socket->engine, socket->channel);
+            notify_sent(socket->engine, socket->sock);
         engine_unlock(socket->engine);
         result = 0;
     }
@@ -68,54 +68,54 @@ static int size_queue(struct socket *socket, struct socket_end *end, struct queu
 
 int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit)
 {
-    const struct channel *channel = socket->channel;
+    const struct sock *sock = socket->sock;
     int result = 0;
 
-    if (queue == &channel->tx)
+    if (queue == &sock->tx)
         return size_queue(socket, &socket->tx, queue, limit);
-    for (unsigned i = channel->rx_count; i-- > 0 && result == 0;)
-        result = size_queue(socket, &socket->rx, channel_rx(channel, i), limit);
+    for (unsigned i = sock->rx_count; i-- > 0 && result == 0;)
+        result = size_queue(socket, &socket->rx, sock_rx(sock, i), limit);
     return result;
 }
 
 int socket_make_rings(struct socket *socket)
 {
-    struct channel *channel = socket->channel;
-    int result = socket_size_queue(socket, &channel->rx, load_relaxed(&channel->rx.limit));
+    struct sock *sock = socket->sock;
+    int result = socket_size_queue(socket, &sock->rx, load_relaxed(&sock->rx.limit));
 
-    if (result == 0 && !channel->tx.ring)
-        result = socket_size_queue(socket, &channel->tx, load_relaxed(&channel->tx.limit));
+    if (result == 0 && !sock->tx.ring)
+        result = socket_size_queue(socket, &sock->tx, load_relaxed(&sock->tx.limit));
     if (result == -ENOBUFS)
         log_warning("DPDK has no memory left for another socket; reserve more hugepages");
     return result;
 }
 
 /* One with nothing queued always is: no event would tell it of buffers that others give back. */
-static bool is_writable(const struct shared *shared, const struct channel *channel)
+static bool is_writable(const struct shared *shared, const struct sock *sock)
 {
-    uint64_t held = queue_buffers(&channel->tx);
+    uint64_t held = queue_buffers(&sock->tx);
 
-    return held == 0 || (queue_charge(&channel->tx) < load_relaxed(&channel->tx.limit) / 2 &&
+    return held == 0 || (queue_charge(&sock->tx) < load_relaxed(&sock->tx.limit) / 2 &&
                          pool_allows(pool_spare(shared->pool), held, POOL_FLOOR_BACKLOG));
 }
 
 uint32_t socket_events(const struct shared *shared, struct socket *socket, uint32_t wanted)
 {
     const uint32_t readable = POLLIN | POLLRDNORM;
-    const struct channel *channel = &shared->channels[socket_slot(socket)];
-    struct twin *twin = &socket->twin;
-    uint32_t flags = load_relaxed(&channel->flags);
-    uint32_t events = channel_rx_length(channel) > 0 ? readable : 0;
+    const struct sock *sock = &shared->socks[socket_slot(socket)];
+    struct ksock *ksock = &socket->ksock;
+    uint32_t flags = load_relaxed(&sock->flags);
+    uint32_t events = sock_rx_length(sock) > 0 ? readable : 0;
 
-    if ((wanted & EVENTS_WRITABLE) && is_writable(shared, channel) && !load_relaxed(&twin->is_full))
+    if ((wanted & EVENTS_WRITABLE) && is_writable(shared, sock) && !load_relaxed(&ksock->is_full))
         events |= EVENTS_WRITABLE;
-    if (load_relaxed(&channel->error) > 0 || load_relaxed(&channel->error_count) ||
+    if (load_relaxed(&sock->error) > 0 || load_relaxed(&sock->error_count) ||
         load_relaxed(&shared->failed))
         events |= POLLERR;
-    if (unlikely(latch_is_set(&twin->has_data) || latch_is_set(&twin->has_errors))) {
-        uint32_t twins = twin_events(twin);
+    if (unlikely(latch_is_set(&ksock->has_data) || latch_is_set(&ksock->has_errors))) {
+        uint32_t ksocks = ksock_events(ksock);
 
-        events |= twins | (twins & POLLIN ? readable : 0);
+        events |= ksocks | (ksocks & POLLIN ? readable : 0);
     }
     if ((events & POLLERR) && (flags & FLAG_SELECT_ERR_QUEUE))
         events |= POLLPRI;
@@ -131,28 +131,29 @@ static bool needs_reading(void *owner)
     return socket_events(socket->engine->shared, socket, POLLIN | POLLERR);
 }
 
-SLOW_PATH void socket_settle_beacon(struct socket *socket)
+NOINLINE void socket_settle_readyfd(struct socket *socket)
 {
     pthread_mutex_lock(&socket->lock);
-    beacon_settle(&socket->channel->beacon, needs_reading, socket);
+    readyfd_settle(&socket->sock->readyfd, needs_reading, socket);
     pthread_mutex_unlock(&socket->lock);
 }
 
 int socket_set_pollable(struct socket *socket, int fd, bool on)
 {
-    struct channel *channel = socket->channel;
+    struct sock *sock = socket->sock;
     int result = 0;
 
     pthread_mutex_lock(&socket->lock);
     if (on != load_relaxed(&socket->is_pollable)) {
         if (on) {
-            atomic_fetch_add(&channel->beacons, 1);
-            result = beacon_start(socket->engine, &channel->beacon,
-                                  BELL_OF_FIRST_SOCKET + socket_slot(socket), descriptor_hide(fd));
+            atomic_fetch_add(&sock->readyfds, 1);
+            result =
+                readyfd_start(socket->engine, &sock->readyfd,
+                              DOORBELL_OF_FIRST_SOCKET + socket_slot(socket), descriptor_hide(fd));
         }
         if (!on || result < 0) {
-            beacon_stop(socket->engine, &channel->beacon);
-            atomic_fetch_sub(&channel->beacons, 1);
+            readyfd_stop(socket->engine, &sock->readyfd);
+            atomic_fetch_sub(&sock->readyfds, 1);
         }
         atomic_store(&socket->is_pollable, on && result == 0);
     }
@@ -160,63 +161,66 @@ int socket_set_pollable(struct socket *socket, int fd, bool on)
     return result;
 }
 
-int socket_watch(struct socket *socket, struct watch *watch)
+int socket_add_epitem(struct socket *socket, struct epitem *epitem)
 {
-    if (is_tenant())
-        return ask_only(&(struct tenant_request){ASK_WATCH, socket_slot(socket), .pointer = watch});
+    if (is_client())
+        return client_request_only(
+            &(struct client_request){REQUEST_ADD_EPITEM, socket_slot(socket), .pointer = epitem});
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
-    LIST_INSERT_HEAD(&socket->channel->watches, watch, in_channel);
-    if (watch->set->beacon.bell)
-        atomic_fetch_add(&socket->channel->beacons, 1);
+    LIST_INSERT_HEAD(&socket->sock->epitems, epitem, in_sock);
+    if (epitem->set->readyfd.doorbell)
+        atomic_fetch_add(&socket->sock->readyfds, 1);
     engine_unlock(socket->engine);
     return 0;
 }
 
-void socket_unwatch(struct socket *socket, struct watch *watch)
+void socket_remove_epitem(struct socket *socket, struct epitem *epitem)
 {
-    if (is_tenant() &&
-        ask_only(&(struct tenant_request){ASK_UNWATCH, socket_slot(socket), .pointer = watch}) == 0)
+    if (is_client() && client_request_only(&(struct client_request){
+                           REQUEST_REMOVE_EPITEM, socket_slot(socket), .pointer = epitem}) == 0)
         return;
 
     bool locked = engine_lock(socket->engine); /* a failed engine looks at no list again */
 
-    LIST_REMOVE(watch, in_channel);
-    if (watch->set->beacon.bell)
-        atomic_fetch_sub(&socket->channel->beacons, 1);
+    LIST_REMOVE(epitem, in_sock);
+    if (epitem->set->readyfd.doorbell)
+        atomic_fetch_sub(&socket->sock->readyfds, 1);
     if (locked)
         engine_unlock(socket->engine);
 }
 
 void socket_note_too_long(struct socket *socket, struct endpoint to, unsigned mtu)
 {
-    if (is_tenant()) {
-        struct tenant_request request = {ASK_NOTE_TOO_LONG, socket_slot(socket), .first = (int)mtu};
+    if (is_client()) {
+        struct client_request request = {REQUEST_NOTE_TOO_LONG, socket_slot(socket),
+                                         .first = (int)mtu};
 
         memcpy(request.bytes, &to, sizeof(to));
-        ask_only(&request);
+        client_request_only(&request);
     } else if (engine_lock(socket->engine)) {
         if (ip_is_v4(&to.address))
-            to.port = socket->channel->binding.remote.port; /* as Linux reports it */
-        errors_note_too_long(socket->engine, socket->channel, &to, mtu);
+            to.port = socket->sock->binding.remote.port; /* as Linux reports it */
+        errors_note_too_long(socket->engine, socket->sock, &to, mtu);
         engine_unlock(socket->engine);
     }
 }
 
 int socket_take_queued_error(struct socket *socket, struct rte_mbuf **entry)
 {
-    if (is_tenant()) {
-        struct tenant_answer answer;
+    if (is_client()) {
+        struct client_answer answer;
 
-        ask(&(struct tenant_request){ASK_TAKE_ERROR, .slot = socket_slot(socket)}, &answer, NULL);
+        client_request(&(struct client_request){REQUEST_TAKE_ERROR, .slot = socket_slot(socket)},
+                       &answer, NULL);
         *entry = answer.pointer;
         return answer.result;
     }
-    if (!load_relaxed(&socket->channel->error_count))
+    if (!load_relaxed(&socket->sock->error_count))
         wait_step_all(socket->engine->shared);
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
-    *entry = errors_take(socket->engine, socket->channel);
+    *entry = errors_take(socket->engine, socket->sock);
     engine_unlock(socket->engine);
     return *entry ? 0 : -EAGAIN;
 }

@@ -16,7 +16,7 @@ enum {
 /* Senders whose port has stalled must not take the buffers that receivers and ARP need. */
 uint64_t datagram_buffer_allowance(const struct socket *socket)
 {
-    uint64_t held = queue_buffers(&socket->channel->tx);
+    uint64_t held = queue_buffers(&socket->sock->tx);
     unsigned spare = pool_spare(socket->engine->shared->pool);
 
     if (likely(pool_allows(spare, held, POOL_FLOOR_BACKLOG)))
@@ -57,19 +57,19 @@ static void note_flushed(const struct call *call, unsigned place)
 /* With the engine's lock held. */
 static void count_direct(const struct socket *socket, uint32_t udp_length)
 {
-    queue_tally_add(&socket->channel->tx.direct, 1, udp_length, 0);
-    notify_sent(socket->engine, socket->channel);
+    queue_tally_add(&socket->sock->tx.direct, 1, udp_length, 0);
+    notify_sent(socket->engine, socket->sock);
 }
 
-bool datagram_submit_as_frame(const struct call *call, struct way *way,
+bool datagram_submit_as_frame(const struct call *call, struct dst *dst,
                               const struct outgoing *message)
 {
     const struct socket *socket = call->socket;
     struct engine *engine = socket->engine;
 
-    if (message->length >= way->framed_below || message->part_count != 1 ||
-        !message->parts->iov_base || load_relaxed(&socket->channel->error) ||
-        queue_length(&socket->channel->tx) > 0)
+    if (message->length >= dst->framed_below || message->part_count != 1 ||
+        !message->parts->iov_base || load_relaxed(&socket->sock->error) ||
+        queue_length(&socket->sock->tx) > 0)
         return false;
 
     struct rte_mbuf *frame = socket_alloc(call);
@@ -81,11 +81,11 @@ bool datagram_submit_as_frame(const struct call *call, struct way *way,
         return false;
     }
 
-    bool is_open = port_backlog(&engine->ports[way->run.port]) < BURST &&
-                   run_aim(engine, &way->run, &way->notes);
+    bool is_open = port_backlog(&engine->ports[dst->run.port]) < BURST &&
+                   run_aim(engine, &dst->run, &dst->meta);
 
     if (likely(is_open)) {
-        run_output_one(engine, &way->run, frame, message->parts);
+        run_output_one(engine, &dst->run, frame, message->parts);
         count_direct(socket, (uint32_t)(message->length + sizeof(struct udp_header)));
     }
     if (likely(is_open) && may_wait(engine, place, now)) {
@@ -93,7 +93,7 @@ bool datagram_submit_as_frame(const struct call *call, struct way *way,
         engine_unlock(engine); /* which has the poller see to the port's backlog */
         return true;
     }
-    engine_shield(engine);
+    engine_disable_cancel(engine);
     engine_transmit(engine);
     engine_unlock(engine);
     if (likely(is_open))
@@ -108,7 +108,7 @@ static bool send_directly(const struct socket *socket, struct rte_mbuf *mbuf, ui
 {
     uint32_t bytes = mbuf->pkt_len;
 
-    if (queue_length(&socket->channel->tx) > 0 || !engine_try_lock(socket->engine, now))
+    if (queue_length(&socket->sock->tx) > 0 || !engine_try_lock(socket->engine, now))
         return false;
 
     bool sent = engine_output(socket->engine, mbuf);
@@ -124,11 +124,11 @@ static unsigned enqueue(struct socket *socket, struct rte_mbuf *const *mbufs, un
 {
     pthread_mutex_lock(&socket->tx.lock);
 
-    unsigned queued = queue_push(&socket->channel->tx, mbufs, count);
+    unsigned queued = queue_push(&socket->sock->tx, mbufs, count);
 
     pthread_mutex_unlock(&socket->tx.lock);
     if (likely(queued > 0))
-        engine_mark_pending(socket->engine, socket->channel);
+        engine_mark_pending(socket->engine, socket->sock);
     return queued;
 }
 

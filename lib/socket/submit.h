@@ -14,7 +14,7 @@ unsigned datagrams_submit(const struct call *call, struct rte_mbuf *const *mbufs
  * Makes the frame from the way's template, and skips the ring. False, with no effect, unless the
  * datagram is a plain one and the engine is free.
  */
-bool datagram_submit_as_frame(const struct call *call, struct way *way,
+bool datagram_submit_as_frame(const struct call *call, struct dst *dst,
                               const struct outgoing *message);
 
 /* The buffers that the socket may take now. */

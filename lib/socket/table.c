@@ -20,7 +20,7 @@ enum { SOCKET_TYPE_MASK = 0xf };
 enum slot_state {
     SLOT_FREE,
     SLOT_OPEN,
-    SLOT_PROXY,     /* a tenant has it */
+    SLOT_PROXY,     /* a client has it */
     SLOT_LINGERING, /* closed, with datagrams still to send */
 };
 
@@ -40,21 +40,21 @@ struct socket *socket_in_slot(unsigned slot)
 /* Frees a closed socket's slot if all that it sent has left its ring. */
 static void reclaim(struct socket *socket)
 {
-    struct rte_ring *ring = socket->channel->tx.ring;
+    struct rte_ring *ring = socket->sock->tx.ring;
 
-    if (queue_length(&socket->channel->tx) > 0 || !engine_lock(socket->engine))
+    if (queue_length(&socket->sock->tx) > 0 || !engine_lock(socket->engine))
         return;
-    engine_forget_channel(socket->engine, socket->channel);
-    channel_reset(socket->channel);
+    engine_forget_sock(socket->engine, socket->sock);
+    sock_reset(socket->sock);
     engine_unlock(socket->engine);
     heap_free(ring);
     states[socket_slot(socket)] = SLOT_FREE;
 }
 
 /* The part that the engine sees. */
-static void close_channel(struct socket *socket)
+static void close_sock(struct socket *socket)
 {
-    struct channel *channel = socket->channel;
+    struct sock *sock = socket->sock;
 
     socket_leave_groups(socket);
     states[socket_slot(socket)] = SLOT_LINGERING;
@@ -63,21 +63,21 @@ static void close_channel(struct socket *socket)
 
     struct rte_ring *rings[MAX_ENGINES] = {0};
 
-    if (channel->tenant)
-        tenant_vacate(socket->engine, channel);
-    sorters_forget_channel(socket->engine->shared, channel);
+    if (sock->client)
+        client_vacate(socket->engine, sock);
+    classifiers_forget_sock(socket->engine->shared, sock);
     socket_unbind(socket);
-    for (unsigned i = 0; i < channel->rx_count; i++) {
-        struct queue *queue = channel_rx(channel, i);
+    for (unsigned i = 0; i < sock->rx_count; i++) {
+        struct queue *queue = sock_rx(sock, i);
 
         queue_purge(queue, &socket->engine->drops);
         rings[i] = queue->ring;
         queue->ring = NULL;
     }
-    errors_purge(socket->engine, channel);
+    errors_purge(socket->engine, sock);
     engine_transmit(socket->engine);
     engine_unlock(socket->engine);
-    for (unsigned i = 0; i < channel->rx_count; i++)
+    for (unsigned i = 0; i < sock->rx_count; i++)
         heap_free(rings[i]);
     reclaim(socket);
 }
@@ -88,13 +88,13 @@ static void destroy(struct object *object)
 
     sets_forget_socket(socket);
     socket_set_pollable(socket, -1, false);
-    twin_close(socket);
+    ksock_close(socket);
     cork_discard(socket);
-    if (is_tenant()) {
-        ask_only(&(struct tenant_request){ASK_CLOSE, .slot = socket_slot(socket)});
+    if (is_client()) {
+        client_request_only(&(struct client_request){REQUEST_CLOSE, .slot = socket_slot(socket)});
         states[socket_slot(socket)] = SLOT_FREE;
     } else {
-        close_channel(socket);
+        close_sock(socket);
     }
 }
 
@@ -114,7 +114,7 @@ static void furnish(struct socket *socket, struct shared *shared, struct socket_
                     int flags)
 {
     socket->engine = shared->engines[socket_slot(socket) % shared->engine_count];
-    socket->channel = &shared->channels[socket_slot(socket)];
+    socket->sock = &shared->socks[socket_slot(socket)];
     socket->is_ipv6 = kind.domain == AF_INET6;
     socket->raw_protocol = kind.raw_protocol;
     socket->keeps_address = false;
@@ -126,7 +126,7 @@ static void furnish(struct socket *socket, struct shared *shared, struct socket_
 
 /* These two return the slot. */
 
-static int open_slot(struct shared *shared, struct socket_kind kind, int flags, unsigned tenant)
+static int open_slot(struct shared *shared, struct socket_kind kind, int flags, unsigned client)
 {
     struct socket *socket = find_free_slot();
 
@@ -138,17 +138,17 @@ static int open_slot(struct shared *shared, struct socket_kind kind, int flags, 
 
     if (result < 0)
         return result;
-    channel_reset(socket->channel);
-    for (unsigned i = 0; i < socket->channel->rx_count; i++)
-        store_relaxed(&channel_rx(socket->channel, i)->limit, kernel_default_receive_buffer());
-    socket->channel->tenant = (uint8_t)tenant;
-    socket->channel->binding.is_ipv6 = socket->is_ipv6;
+    sock_reset(socket->sock);
+    for (unsigned i = 0; i < socket->sock->rx_count; i++)
+        store_relaxed(&sock_rx(socket->sock, i)->limit, kernel_default_receive_buffer());
+    socket->sock->client = (uint8_t)client;
+    socket->sock->binding.is_ipv6 = socket->is_ipv6;
     socket_forget_address(socket);
     if (socket->is_ipv6)
-        atomic_fetch_and(&socket->channel->flags, ~(uint32_t)FLAG_IP_MULTICAST_ALL);
+        atomic_fetch_and(&socket->sock->flags, ~(uint32_t)FLAG_IP_MULTICAST_ALL);
     socket_change_end(socket);
     if (kind.raw_protocol && (result = raw_open(socket)) < 0) {
-        close_channel(socket);
+        close_sock(socket);
         return result;
     }
     return (int)socket_slot(socket);
@@ -156,28 +156,28 @@ static int open_slot(struct shared *shared, struct socket_kind kind, int flags, 
 
 static int rent_slot(struct shared *shared, struct socket_kind kind, int flags, int fd)
 {
-    struct tenant_answer answer;
-    struct tenant_request request = {ASK_OPEN, .first = kind.domain, .second = fd,
+    struct client_answer answer;
+    struct client_request request = {REQUEST_OPEN, .first = kind.domain, .second = fd,
                                      .bytes = {(char)kind.raw_protocol}};
-    int slot = ask(&request, &answer, NULL);
+    int slot = client_request(&request, &answer, NULL);
 
     if (slot >= 0) {
         furnish(&sockets[slot], shared, kind, flags);
         memcpy(sockets[slot].sources, answer.sources, sizeof(answer.sources));
-        socket_outdate_ways(&sockets[slot]);
+        socket_invalidate_dsts(&sockets[slot]);
     }
     return slot;
 }
 
-int proxy_open(struct shared *shared, struct socket_kind kind, unsigned tenant,
+int proxy_open(struct shared *shared, struct socket_kind kind, unsigned client,
                struct socket_owner owner)
 {
     table_lock();
 
-    int slot = open_slot(shared, kind, 0, tenant);
+    int slot = open_slot(shared, kind, 0, client);
 
     if (slot >= 0) {
-        twin_open(&sockets[slot], -1, -1);
+        ksock_open(&sockets[slot], -1, -1);
         sockets[slot].owner = owner;
         states[slot] = SLOT_PROXY;
     }
@@ -188,7 +188,7 @@ int proxy_open(struct shared *shared, struct socket_kind kind, unsigned tenant,
 void proxy_close(struct socket *socket)
 {
     table_lock();
-    close_channel(socket);
+    close_sock(socket);
     table_unlock();
 }
 
@@ -197,13 +197,13 @@ static int open_as(int fd, struct shared *shared, struct socket_kind kind, int f
 {
     descriptor_remove(fd); /* the application has given one of ours to plain close() */
 
-    int slot = is_tenant() ? rent_slot(shared, kind, flags, fd) : open_slot(shared, kind, flags, 0);
+    int slot = is_client() ? rent_slot(shared, kind, flags, fd) : open_slot(shared, kind, flags, 0);
 
     if (slot < 0)
         return slot;
 
     struct socket *socket = &sockets[slot];
-    int result = twin_open(socket, adoption < 0 ? -1 : fd, adoption);
+    int result = ksock_open(socket, adoption < 0 ? -1 : fd, adoption);
 
     if (result < 0)
         return result;
@@ -220,7 +220,8 @@ static int open_socket(struct socket_kind kind, int flags)
     if (!shared)
         return -ENETDOWN;
 
-    /* The descriptor reserves the number, and is the beacon if the socket ever needs one. */
+    /* The descriptor reserves the number, and is the readiness descriptor if the socket ever needs
+     * one. */
     int fd = eventfd(0, EFD_NONBLOCK | (flags & SOCK_CLOEXEC ? EFD_CLOEXEC : 0));
 
     if (fd < 0)
@@ -292,7 +293,7 @@ static int adopt(int fd, int flags)
         return -EINVAL;
     if (descriptors_are_disowned())
         forks_warn();
-    if (shared && is_tenant())
+    if (shared && is_client())
         return -EOPNOTSUPP;
     if (!shared || !host_has_socket(fd))
         return shared ? leave_unadopted(-EXDEV) : -ENETDOWN;

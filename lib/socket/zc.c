@@ -8,11 +8,11 @@
 #include <stdlib.h>
 
 /* A ticket lies where a list's pointer otherwise does, and no pointer has the first of these. */
-#define IS_A_TICKET (UINT64_C(1) << 63)
+#define IS_A_COOKIE (UINT64_C(1) << 63)
 #define IS_OF_A_BLOCK (UINT64_C(1) << 62)
 
 enum {
-    TICKETS_PER_ROLL = 1 << 20, /* a thread takes so many at a time */
+    COOKIES_PER_BLOCK = 1 << 20, /* a thread takes so many at a time */
     GUARDS = 16,
     BLOCK_MARGIN = 128,
 };
@@ -28,7 +28,8 @@ struct block {
 static _Atomic uint64_t next_roll;
 static uint64_t oldest_ticket; /* of this instance */
 
-/* Two threads may end one loan at once. A lock for each burst costs less than a CAS for each. */
+/* Two threads may end one zero-copy buffer at once. A lock for each burst costs less than a CAS for
+ * each. */
 static struct guard {
     alignas(RTE_CACHE_LINE_SIZE) pthread_mutex_t lock;
 } guards[GUARDS];
@@ -37,32 +38,32 @@ static pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, block) blocks;
 
 /* At random, since the members of an instance share the pool. */
-static SLOW_PATH uint64_t take_roll(void)
+static NOINLINE uint64_t take_roll(void)
 {
     uint64_t none = 0;
-    uint64_t first = IS_A_TICKET | (rte_rand() >> 4) / TICKETS_PER_ROLL * TICKETS_PER_ROLL;
+    uint64_t first = IS_A_COOKIE | (rte_rand() >> 4) / COOKIES_PER_BLOCK * COOKIES_PER_BLOCK;
 
     atomic_compare_exchange_strong(&next_roll, &none, first);
-    return atomic_fetch_add(&next_roll, TICKETS_PER_ROLL);
+    return atomic_fetch_add(&next_roll, COOKIES_PER_BLOCK);
 }
 
-uint64_t loan_ticket(struct caller *self)
+uint64_t zc_cookie(struct caller *self)
 {
-    if (unlikely(self->next_ticket % TICKETS_PER_ROLL == 0 || self->next_ticket < oldest_ticket))
-        self->next_ticket = take_roll();
-    return self->next_ticket++;
+    if (unlikely(self->next_cookie % COOKIES_PER_BLOCK == 0 || self->next_cookie < oldest_ticket))
+        self->next_cookie = take_roll();
+    return self->next_cookie++;
 }
 
-static pthread_mutex_t *guard_of(const struct udpdk_buffer *loan)
+static pthread_mutex_t *guard_of(const struct udpdk_buffer *zc_buf)
 {
-    return &guards[loan->ticket / TICKETS_PER_ROLL % GUARDS].lock;
+    return &guards[zc_buf->cookie / COOKIES_PER_BLOCK % GUARDS].lock;
 }
 
-/* The mbuf of an earlier instance's loan is gone. */
-static bool is_open(const struct udpdk_buffer *loan)
+/* The mbuf of an earlier instance's zero-copy buffer is gone. */
+static bool is_open(const struct udpdk_buffer *zc_buf)
 {
-    return (loan->ticket & ~IS_OF_A_BLOCK) >= oldest_ticket && loan->handle &&
-           packet_of(loan->handle)->ticket == loan->ticket;
+    return (zc_buf->cookie & ~IS_OF_A_BLOCK) >= oldest_ticket && zc_buf->handle &&
+           packet_of(zc_buf->handle)->cookie == zc_buf->cookie;
 }
 
 static struct block **block_of(const struct rte_mbuf *mbuf)
@@ -70,8 +71,8 @@ static struct block **block_of(const struct rte_mbuf *mbuf)
     return mbuf->buf_addr;
 }
 
-SLOW_PATH bool loan_begin_block(struct udpdk_buffer *loan, struct rte_mbuf *mbuf, uint64_t ticket,
-                                size_t length)
+NOINLINE bool zc_begin_block(struct udpdk_buffer *zc_buf, struct rte_mbuf *mbuf, uint64_t cookie,
+                             size_t length)
 {
     size_t size = BLOCK_MARGIN + length + BLOCK_MARGIN;
     struct block *block = *block_of(mbuf) = malloc(sizeof(*block) + size);
@@ -82,10 +83,10 @@ SLOW_PATH bool loan_begin_block(struct udpdk_buffer *loan, struct rte_mbuf *mbuf
     pthread_mutex_lock(&blocks_lock);
     LIST_INSERT_HEAD(&blocks, block, link);
     pthread_mutex_unlock(&blocks_lock);
-    loan_begin(loan, mbuf, ticket | IS_OF_A_BLOCK, FRESH_OFFSET, length);
-    loan->begin = block->bytes;
-    loan->data = block->bytes + BLOCK_MARGIN;
-    loan->end = block->bytes + size;
+    zc_begin(zc_buf, mbuf, cookie | IS_OF_A_BLOCK, FRESH_OFFSET, length);
+    zc_buf->begin = block->bytes;
+    zc_buf->data = block->bytes + BLOCK_MARGIN;
+    zc_buf->end = block->bytes + size;
     return true;
 }
 
@@ -97,68 +98,68 @@ static void free_block(struct block *block)
     free(block);
 }
 
-static bool lies_within(const struct udpdk_buffer *loan, const void *start, size_t size)
+static bool lies_within(const struct udpdk_buffer *zc_buf, const void *start, size_t size)
 {
-    size_t offset = (uintptr_t)loan->data - (uintptr_t)start;
+    size_t offset = (uintptr_t)zc_buf->data - (uintptr_t)start;
 
-    return loan->data >= loan->begin && offset <= size && loan->length <= size - offset;
+    return zc_buf->data >= zc_buf->begin && offset <= size && zc_buf->length <= size - offset;
 }
 
-bool loan_is_sound(const struct udpdk_buffer *loan)
+bool zc_is_sound(const struct udpdk_buffer *zc_buf)
 {
-    const struct rte_mbuf *mbuf = loan->handle;
+    const struct rte_mbuf *mbuf = zc_buf->handle;
 
-    pthread_mutex_lock(guard_of(loan));
+    pthread_mutex_lock(guard_of(zc_buf));
 
-    bool is_sound =
-        is_open(loan) && (loan->ticket & IS_OF_A_BLOCK
-                              ? lies_within(loan, (*block_of(mbuf))->bytes, (*block_of(mbuf))->size)
-                              : lies_within(loan, mbuf->buf_addr, mbuf->buf_len));
+    bool is_sound = is_open(zc_buf) &&
+                    (zc_buf->cookie & IS_OF_A_BLOCK
+                         ? lies_within(zc_buf, (*block_of(mbuf))->bytes, (*block_of(mbuf))->size)
+                         : lies_within(zc_buf, mbuf->buf_addr, mbuf->buf_len));
 
-    pthread_mutex_unlock(guard_of(loan));
+    pthread_mutex_unlock(guard_of(zc_buf));
     return is_sound;
 }
 
 /* Up to the first that has ended, or differs from `kind` in IS_OF_A_BLOCK. */
-static unsigned end_of_kind(const struct udpdk_buffer *loans, unsigned count, uint64_t kind,
+static unsigned end_of_kind(const struct udpdk_buffer *zc_bufs, unsigned count, uint64_t kind,
                             struct rte_mbuf **mbufs)
 {
-    pthread_mutex_t *held = guard_of(loans);
+    pthread_mutex_t *held = guard_of(zc_bufs);
     unsigned ended = 0;
 
     pthread_mutex_lock(held);
     for (; ended < count; ended++) {
-        const struct udpdk_buffer *loan = &loans[ended];
+        const struct udpdk_buffer *zc_buf = &zc_bufs[ended];
 
-        if (unlikely(guard_of(loan) != held)) {
+        if (unlikely(guard_of(zc_buf) != held)) {
             pthread_mutex_unlock(held);
-            pthread_mutex_lock(held = guard_of(loan));
+            pthread_mutex_lock(held = guard_of(zc_buf));
         }
-        if (unlikely((loan->ticket & IS_OF_A_BLOCK) != kind || !is_open(loan)))
+        if (unlikely((zc_buf->cookie & IS_OF_A_BLOCK) != kind || !is_open(zc_buf)))
             break;
-        mbufs[ended] = loan->handle;
-        packet_of(loan->handle)->ticket = 0;
+        mbufs[ended] = zc_buf->handle;
+        packet_of(zc_buf->handle)->cookie = 0;
     }
     pthread_mutex_unlock(held);
     return ended;
 }
 
-unsigned loans_end(const struct udpdk_buffer *loans, unsigned count, struct rte_mbuf **mbufs)
+unsigned zc_end(const struct udpdk_buffer *zc_bufs, unsigned count, struct rte_mbuf **mbufs)
 {
-    return end_of_kind(loans, count, 0, mbufs);
+    return end_of_kind(zc_bufs, count, 0, mbufs);
 }
 
-bool loans_return(struct caller *self, struct engine *engine, const struct udpdk_buffer *loans,
-                  unsigned count)
+bool zc_return(struct caller *self, struct engine *engine, const struct udpdk_buffer *zc_bufs,
+               unsigned count)
 {
     bool were_open = true;
 
     for (unsigned done = 0; done < count;) {
         unsigned ended =
-            loans_end(loans + done, RTE_MIN(count - done, (unsigned)UIO_MAXIOV), self->batch);
+            zc_end(zc_bufs + done, RTE_MIN(count - done, (unsigned)UIO_MAXIOV), self->batch);
 
         if (unlikely(ended == 0)) {
-            ended = end_of_kind(loans + done, 1, IS_OF_A_BLOCK, self->batch);
+            ended = end_of_kind(zc_bufs + done, 1, IS_OF_A_BLOCK, self->batch);
             if (ended > 0)
                 free_block(*block_of(self->batch[0]));
             were_open &= ended > 0;
@@ -169,12 +170,12 @@ bool loans_return(struct caller *self, struct engine *engine, const struct udpdk
     return were_open;
 }
 
-void loans_start(void)
+void zc_start(void)
 {
     oldest_ticket = take_roll();
 }
 
-void loans_stop(void)
+void zc_stop(void)
 {
     for (struct block *block = LIST_FIRST(&blocks), *next; block; block = next) {
         next = LIST_NEXT(block, link);
@@ -182,7 +183,7 @@ void loans_stop(void)
     }
 }
 
-bool loan_call_begin(struct call *call, int fd)
+bool zc_call_begin(struct call *call, int fd)
 {
     if (likely(socket_call_begin(call, fd)))
         return true;
@@ -197,32 +198,32 @@ static struct engine *engine_at_hand(const struct call *call)
     return call->self->buffers.engine ? call->self->buffers.engine : call_engine(call);
 }
 
-static int lend(const struct call *call, struct udpdk_buffer *loans, unsigned count, size_t size)
+static int lend(const struct call *call, struct udpdk_buffer *zc_bufs, unsigned count, size_t size)
 {
     struct caller *self = call->self;
     struct engine *engine = engine_at_hand(call);
     unsigned spare = pool_spare(call->shared->pool);
-    unsigned most = spare > POOL_FLOOR_LOAN ? spare - POOL_FLOOR_LOAN : 0;
+    unsigned most = spare > POOL_FLOOR_ZC ? spare - POOL_FLOOR_ZC : 0;
     unsigned taken = buffers_take(&self->buffers, engine, self->batch,
                                   RTE_MIN(RTE_MIN(count, (unsigned)UIO_MAXIOV), most));
-    uint64_t ticket = loan_ticket(self);
+    uint64_t cookie = zc_cookie(self);
     unsigned lent = 0;
 
     for (; lent < taken; lent++) {
         struct rte_mbuf *mbuf = self->batch[lent];
 
         if (likely(FRESH_OFFSET + size <= mbuf->buf_len))
-            loan_begin(&loans[lent], mbuf, ticket, FRESH_OFFSET, size);
-        else if (!loan_begin_block(&loans[lent], mbuf, ticket, size))
+            zc_begin(&zc_bufs[lent], mbuf, cookie, FRESH_OFFSET, size);
+        else if (!zc_begin_block(&zc_bufs[lent], mbuf, cookie, size))
             break;
-        memset(&loans[lent].address, 0, sizeof(loans[lent].address));
+        memset(&zc_bufs[lent].address, 0, sizeof(zc_bufs[lent].address));
     }
     if (unlikely(lent < taken))
         buffers_give(&self->buffers, engine, self->batch + lent, taken - lent);
     return lent > 0 || count == 0 ? (int)lent : -ENOBUFS;
 }
 
-FAST_PATH int udpdk_buffers_get(struct udpdk_buffer *buffers, unsigned int count, size_t size)
+FLATTEN int udpdk_buffers_get(struct udpdk_buffer *buffers, unsigned int count, size_t size)
 {
     struct call call;
 
@@ -235,7 +236,7 @@ FAST_PATH int udpdk_buffers_get(struct udpdk_buffer *buffers, unsigned int count
     return (int)call_end(&call, lend(&call, buffers, count, size));
 }
 
-FAST_PATH int udpdk_buffers_return(const struct udpdk_buffer *buffers, unsigned int count)
+FLATTEN int udpdk_buffers_return(const struct udpdk_buffer *buffers, unsigned int count)
 {
     struct call call;
 
@@ -244,7 +245,6 @@ FAST_PATH int udpdk_buffers_return(const struct udpdk_buffer *buffers, unsigned 
     if (unlikely(!call_begin_on_instance(&call)))
         return -1;
     return (int)call_end(
-        &call, call.shared && loans_return(call.self, engine_at_hand(&call), buffers, count)
-                   ? 0
-                   : -EINVAL);
+        &call,
+        call.shared && zc_return(call.self, engine_at_hand(&call), buffers, count) ? 0 : -EINVAL);
 }

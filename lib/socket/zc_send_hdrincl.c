@@ -7,19 +7,19 @@
 #include "poller/net/output.h"
 #include "poller/shm/notify.h"
 
-static bool prepare(const struct socket *socket, int device, const struct udpdk_buffer *loan,
+static bool prepare(const struct socket *socket, int device, const struct udpdk_buffer *zc_buf,
                     struct rte_mbuf *mbuf)
 {
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
     struct ip_address destination =
-        endpoint_of((const union socket_address *)&loan->address).address;
-    struct packet *notes = packet_of(mbuf);
-    struct outgoing message = {.parts = &(struct iovec){loan->data, loan->length},
+        endpoint_of((const union socket_address *)&zc_buf->address).address;
+    struct packet *meta = packet_of(mbuf);
+    struct outgoing message = {.parts = &(struct iovec){zc_buf->data, zc_buf->length},
                                .part_count = 1,
-                               .length = loan->length};
+                               .length = zc_buf->length};
     struct route route;
 
-    if (loan->address.any.sa_family != (socket->is_ipv6 ? AF_INET6 : AF_INET) ||
+    if (zc_buf->address.any.sa_family != (socket->is_ipv6 ? AF_INET6 : AF_INET) ||
         ip_is_v4(&destination) == socket->is_ipv6 ||
         !route_onward(interfaces, &destination, device, &route))
         return false;
@@ -28,40 +28,40 @@ static bool prepare(const struct socket *socket, int device, const struct udpdk_
     size_t headroom =
         output_link_header_size(interface) + (interface->is_overlay ? MAX_OUTER_HEADERS : 0);
 
-    *notes = (struct packet){.destination = destination,
-                             .protocol = socket->raw_protocol,
-                             .flags = PACKET_RAW | PACKET_WHOLE};
-    route_apply(interfaces, &route, notes);
-    if (loan->length > interface->mtu || !loan_place(mbuf, loan, headroom, LEAST_PACKET) ||
-        raw_check(notes, &message) < 0)
+    *meta = (struct packet){.destination = destination,
+                            .protocol = socket->raw_protocol,
+                            .flags = PACKET_RAW | PACKET_HDRINCL};
+    route_apply(interfaces, &route, meta);
+    if (zc_buf->length > interface->mtu || !zc_place(mbuf, zc_buf, headroom, LEAST_PACKET) ||
+        raw_check(meta, &message) < 0)
         return false;
     raw_finish(mbuf);
     return socket->is_ipv6 || rte_pktmbuf_mtod(mbuf, struct ipv4_header *)->source != 0;
 }
 
 /* Skips the ring, if nothing is ahead in it and the engine is free. Returns how many. */
-static unsigned send_as_runs(const struct socket *socket, const struct udpdk_buffer *loans,
+static unsigned send_as_runs(const struct socket *socket, const struct udpdk_buffer *zc_bufs,
                              struct rte_mbuf **mbufs, unsigned count)
 {
     struct engine *engine = socket->engine;
     uint64_t bytes = 0;
     unsigned sent = 0;
 
-    if (queue_length(&socket->channel->tx) > 0 || !engine_try_lock(engine, clock_now()))
+    if (queue_length(&socket->sock->tx) > 0 || !engine_try_lock(engine, clock_now()))
         return 0;
     for (unsigned run = 1; run > 0 && sent < count; sent += run)
-        run = run_output_whole(engine, mbufs + sent, count - sent);
+        run = run_output_hdrincl(engine, mbufs + sent, count - sent);
     for (unsigned i = 0; i < sent; i++)
-        bytes += loans[i].length;
-    queue_tally_add(&socket->channel->tx.direct, sent, bytes, 0);
-    notify_sent(engine, socket->channel);
+        bytes += zc_bufs[i].length;
+    queue_tally_add(&socket->sock->tx.direct, sent, bytes, 0);
+    notify_sent(engine, socket->sock);
     engine_transmit(engine);
     engine_unlock(engine);
     return sent;
 }
 
-FAST_PATH SLOW_PATH unsigned loans_send_whole(const struct call *call,
-                                              const struct udpdk_buffer *loans, unsigned count)
+FLATTEN NOINLINE unsigned zc_send_hdrincl(const struct call *call,
+                                          const struct udpdk_buffer *zc_bufs, unsigned count)
 {
     struct socket *socket = call->socket;
     struct rte_mbuf *mbufs[BURST];
@@ -70,25 +70,24 @@ FAST_PATH SLOW_PATH unsigned loans_send_whole(const struct call *call,
     pthread_mutex_lock(&socket->lock);
 
     /* An address of its own may keep it to an overlay's routes. */
-    bool is_plain = prepare_to_send(socket) == 0 && !load_relaxed(&socket->channel->error) &&
+    bool is_plain = prepare_to_send(socket) == 0 && !load_relaxed(&socket->sock->error) &&
                     ip_is_any(&socket->sources[socket_family(socket)]);
-    int device = socket->channel->binding.device;
+    int device = socket->sock->binding.device;
 
     pthread_mutex_unlock(&socket->lock);
 
-    unsigned ended =
-        likely(is_plain) ? loans_end(loans, RTE_MIN(count, (unsigned)BURST), mbufs) : 0;
+    unsigned ended = likely(is_plain) ? zc_end(zc_bufs, RTE_MIN(count, (unsigned)BURST), mbufs) : 0;
 
-    while (ready < ended && prepare(socket, device, &loans[ready], mbufs[ready]))
+    while (ready < ended && prepare(socket, device, &zc_bufs[ready], mbufs[ready]))
         ready++;
 
-    unsigned sent = ready > 0 ? send_as_runs(socket, loans, mbufs, ready) : 0;
+    unsigned sent = ready > 0 ? send_as_runs(socket, zc_bufs, mbufs, ready) : 0;
 
     if (sent < ready)
         sent += datagrams_submit(
             call, mbufs + sent,
             (unsigned)RTE_MIN((uint64_t)(ready - sent), datagram_buffer_allowance(socket)));
     for (unsigned i = sent; unlikely(i < ended); i++)
-        loan_resume(&loans[i]);
+        zc_resume(&zc_bufs[i]);
     return sent;
 }

@@ -13,7 +13,7 @@ void clock_calibrate(void)
     clock_ticks_per_us = RTE_MAX(rte_get_tsc_hz() / US_PER_S, UINT64_C(1));
 }
 
-static SLOW_PATH uint64_t read_ns(clockid_t clock)
+static NOINLINE uint64_t read_ns(clockid_t clock)
 {
     struct timespec now;
 

@@ -4,11 +4,11 @@
 #pragma once
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define FAST_PATH
+#define FLATTEN
 #else
-#define FAST_PATH __attribute__((flatten))
+#define FLATTEN __attribute__((flatten))
 #endif
-#define SLOW_PATH __attribute__((noinline))
+#define NOINLINE __attribute__((noinline))
 
 /* Reached without a call. A library that is dlopen()ed gets only some hundred bytes of this. */
 #define FAST_TLS __attribute__((tls_model("initial-exec")))

@@ -12,7 +12,7 @@ enum {
     MAX_ENGINES = 16, /* one for each queue */
     MAX_SOCKETS = 4096,
     MAX_EPOLL_SETS = 1024, /* in each process */
-    MAX_TENANTS = 8,
+    MAX_CLIENTS = 8,
 
     MIN_MTU = 576,
     DEFAULT_MTU = 1500,

@@ -19,11 +19,11 @@
 enum {
     /* A sequenced-packet socket. Its end tells either side that the other is gone. */
     POLLER_FD_LIFELINE = 3,
-    POLLER_FD_WATCHER_BELL,
+    POLLER_FD_WATCHER_DOORBELL,
     POLLER_FD_FOLDER_LOCK,
     POLLER_FD_SPILL_MEMORY,
-    POLLER_FD_OWN_BELLS, /* one for each engine */
-    POLLER_FD_END = POLLER_FD_OWN_BELLS + MAX_ENGINES,
+    POLLER_FD_OWN_DOORBELLS, /* one for each engine */
+    POLLER_FD_END = POLLER_FD_OWN_DOORBELLS + MAX_ENGINES,
 };
 
 /*
@@ -37,9 +37,9 @@ enum { POLLER_HEARTBEAT_MS = 100 };
 
 struct poller_request {
     enum {
-        POLLER_SYNC_LINKS, /* let the drivers see their links' state */
-        POLLER_TAKE_BELL,  /* whose descriptor comes with the request */
-        POLLER_DROP_BELL,
+        POLLER_SYNC_LINKS,    /* let the drivers see their links' state */
+        POLLER_TAKE_DOORBELL, /* whose descriptor comes with the request */
+        POLLER_DROP_DOORBELL,
     } verb;
-    unsigned bell;
+    unsigned doorbell;
 };

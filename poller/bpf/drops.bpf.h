@@ -129,11 +129,11 @@ __attribute__((noinline)) int is_to_be_dropped(struct xdp_md *context)
                              packet.port,
                              DROP_BY_SOURCE | DROP_BY_DESTINATION | DROP_BY_SOURCE_PORT |
                                  DROP_BY_PORT};
-    __u64 shapes = rules->drop_shapes;
+    __u64 subtables = rules->drop_subtables;
 
     read_tunnels(payload_of(frame, &packet), end, &packet, &whole);
-    for (int i = 0; i < RULES_DROP_SHAPES && shapes; i++, shapes >>= 8) {
-        struct drop_entry *entry = find_drop(&whole, shapes & 0xff);
+    for (int i = 0; i < RULES_DROP_SUBTABLES && subtables; i++, subtables >>= 8) {
+        struct drop_entry *entry = find_drop(&whole, subtables & 0xff);
 
         if (entry && entry->priority >= rules->drop_floor) {
             __sync_fetch_and_add(&entry->packets, 1);

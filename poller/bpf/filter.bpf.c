@@ -39,7 +39,8 @@ find_address(const struct xdp_rules *rules, const union address *address, __u32 
 
 enum taker { TAKER_NONE, TAKER_UNCONNECTED, TAKER_CONNECTED };
 
-/* Which kind of socket the kernel would give it to. That may be the twin of one of ours. */
+/* Which kind of socket the kernel would give it to. That may be the kernel socket of one of ours.
+ */
 static __always_inline enum taker find_taker(struct xdp_md *context, const struct packet *packet)
 {
     const struct datagram *datagram = &packet->datagram;
@@ -179,7 +180,7 @@ static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr 
         if (!to || !to->bit)
             return to != 0;
         if (is_our_mac(frame->h_source, rules))
-            return false; /* see give_back.c */
+            return false; /* see reinject.c */
         /* The engine does not know the kernel's addresses, and would miss a forged source. */
         is_for_our_port = (listeners & to->bit) && can_take(rules, packet) &&
                           !find_address(rules, &packet->datagram.source, packet->vlan) &&
@@ -214,7 +215,7 @@ int udpdk_filter(struct xdp_md *context)
     if (!is_ours(context, frame, rules, &packet)) {
         if (!is_in_a_prefix(frame, rules, &packet))
             return XDP_PASS;
-    } else if (rules->drop_shapes && is_to_be_dropped(context)) {
+    } else if (rules->drop_subtables && is_to_be_dropped(context)) {
         return XDP_DROP;
     }
     /* A queue without a socket, as after udpdk's death, is the kernel's. */

@@ -9,7 +9,7 @@ enum {
     /* In `ports`, each address that the kernel has too has one of this many bits. */
     RULES_SHARED_BITS = 31,
     RULES_FLOW_BITS = 12,
-    RULES_DROP_SHAPES = 8,
+    RULES_DROP_SUBTABLES = 8,
     RULES_MAX_DROPS = 1 << 16,
     RULES_TUNNEL_PORTS = 8,
     RULES_MAX_PREFIXES = 16,
@@ -56,8 +56,8 @@ struct kernel_address_key {
 };
 
 struct xdp_rules {
-    __u64 drop_shapes; /* a byte of fields for each kind of key, from the lowest, until a zero */
-    __u32 drop_floor;  /* an entry with a lower priority is left to the engine */
+    __u64 drop_subtables; /* a byte of fields for each kind of key, from the lowest, until a zero */
+    __u32 drop_floor;     /* an entry with a lower priority is left to the engine */
     __be16 tunnel_ports[RULES_TUNNEL_PORTS]; /* rules are about what is inside udpdk's own */
     __u16 mac[3];
     __u16 address_count;
@@ -84,7 +84,8 @@ struct xdp_rules {
 
     /* By port too: a connected socket of the kernel's may have it, beside our unconnected one. */
     __u8 is_reused[1 << 16];
-    /* Our connected sockets on such ports. Of two with one slot, one hears through its twin. */
+    /* Our connected sockets on such ports. Of two with one slot, one hears through its kernel
+     * socket. */
     __u64 flows[1 << RULES_FLOW_BITS];
 
     /* For an address that the kernel has too. The table that is not in use is being written. */

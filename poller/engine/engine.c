@@ -35,7 +35,7 @@ struct engine *engine_create(struct shared *shared, uint16_t queue, unsigned eng
 
     for (unsigned from = 0; from < engine_count && is_whole; from++)
         if (from != queue)
-            is_whole = (engine->mail[from] = queue_ring_create(QUEUE_DEFAULT_LIMIT)) != NULL;
+            is_whole = (engine->handoff[from] = queue_ring_create(QUEUE_DEFAULT_LIMIT)) != NULL;
     if (is_whole)
         return engine;
     engine_destroy(engine);
@@ -45,7 +45,7 @@ struct engine *engine_create(struct shared *shared, uint16_t queue, unsigned eng
 void engine_destroy(struct engine *engine)
 {
     for (unsigned from = 0; from < MAX_ENGINES; from++)
-        heap_free(engine->mail[from]);
+        heap_free(engine->handoff[from]);
     neighbour_table_release(&engine->neighbours);
     heap_free(engine);
 }
@@ -59,18 +59,18 @@ static unsigned take_bit(uint64_t *bits)
     return index;
 }
 
-/* Moves the channels that senders have marked onto the list. An idle socket is never visited. */
+/* Moves the socks that senders have marked onto the list. An idle socket is never visited. */
 static void collect_senders(struct engine *engine)
 {
     for (uint64_t words = atomic_exchange(&engine->pending_summary, 0); words;) {
         unsigned word = take_bit(&words);
 
         for (uint64_t bits = atomic_exchange(&engine->pending[word], 0); bits;) {
-            struct channel *channel = &engine->shared->channels[word * 64 + take_bit(&bits)];
+            struct sock *sock = &engine->shared->socks[word * 64 + take_bit(&bits)];
 
-            if (!channel->is_sender && channel->tx.ring) {
-                channel->is_sender = true;
-                STAILQ_INSERT_TAIL(&engine->senders, channel, next_sender);
+            if (!sock->is_sender && sock->tx.ring) {
+                sock->is_sender = true;
+                STAILQ_INSERT_TAIL(&engine->senders, sock, next_sender);
             }
         }
     }
@@ -78,37 +78,37 @@ static void collect_senders(struct engine *engine)
 
 bool engine_output(struct engine *engine, struct rte_mbuf *mbuf)
 {
-    return unlikely(engine->sorts_output) ? sort_output(engine, mbuf)
-                                          : output_datagram(engine, mbuf);
+    return unlikely(engine->classifies_output) ? classify_output(engine, mbuf)
+                                               : output_datagram(engine, mbuf);
 }
 
 /* Sends up to a burst. What the output cannot take yet stays in the ring. Returns the number. */
-static unsigned send_burst(struct engine *engine, struct channel *channel)
+static unsigned send_burst(struct engine *engine, struct sock *sock)
 {
-    struct queue *queue = &channel->tx;
+    struct queue *queue = &sock->tx;
     struct rte_mbuf *burst[BURST];
     unsigned count = rte_ring_dequeue_burst_start(queue->ring, (void **)burst, BURST, NULL);
     uint64_t bytes = 0;
     uint64_t buffers = 0;
     unsigned sent = 0;
 
-    if (unlikely(channel->tenant))
-        tenant_mark(engine->shared, burst, count, 0);
+    if (unlikely(sock->client))
+        client_mark(engine->shared, burst, count, 0);
     for (; sent < count; sent++) {
         uint32_t length = burst[sent]->pkt_len;
         uint16_t segments = burst[sent]->nb_segs;
 
         if (!engine_output(engine, burst[sent]) &&
-            !(channel->settings.pushes_out && sort_pushing_out(engine, burst[sent])))
+            !(sock->settings.pushes_out && classify_pushing_out(engine, burst[sent])))
             break;
         bytes += length;
         buffers += segments;
     }
     rte_ring_dequeue_finish(queue->ring, sent);
     if (sent > 0) {
-        notify_before(engine, channel, EVENTS_WRITABLE);
+        notify_before(engine, sock, EVENTS_WRITABLE);
         queue_tally_add(&queue->out, sent, bytes, buffers);
-        notify_after(engine, channel, EVENTS_WRITABLE);
+        notify_after(engine, sock, EVENTS_WRITABLE);
         engine->wake_bits |= queue->wake_bit;
     }
     return sent;
@@ -117,20 +117,20 @@ static unsigned send_burst(struct engine *engine, struct channel *channel)
 /* Offers each sender a burst. Those that got one go behind those that did not. True if any did. */
 static bool transmit_round(struct engine *engine)
 {
-    struct channel_list waiting = STAILQ_HEAD_INITIALIZER(waiting);
-    struct channel_list served = STAILQ_HEAD_INITIALIZER(served);
+    struct sock_list waiting = STAILQ_HEAD_INITIALIZER(waiting);
+    struct sock_list served = STAILQ_HEAD_INITIALIZER(served);
     bool progress = false;
 
-    for (struct channel *channel; (channel = STAILQ_FIRST(&engine->senders)) != NULL;) {
-        bool sent = send_burst(engine, channel) > 0;
-        struct channel_list *list = sent ? &served : &waiting;
+    for (struct sock *sock; (sock = STAILQ_FIRST(&engine->senders)) != NULL;) {
+        bool sent = send_burst(engine, sock) > 0;
+        struct sock_list *list = sent ? &served : &waiting;
 
         STAILQ_REMOVE_HEAD(&engine->senders, next_sender);
         progress |= sent;
-        if (queue_length(&channel->tx) == 0)
-            channel->is_sender = false;
+        if (queue_length(&sock->tx) == 0)
+            sock->is_sender = false;
         else
-            STAILQ_INSERT_TAIL(list, channel, next_sender);
+            STAILQ_INSERT_TAIL(list, sock, next_sender);
     }
     STAILQ_CONCAT(&engine->senders, &waiting);
     STAILQ_CONCAT(&engine->senders, &served);
@@ -143,7 +143,7 @@ static void flush_ports(struct engine *engine)
         port_flush(engine, take_bit(&ports));
 }
 
-static FAST_PATH SLOW_PATH void serve_senders(struct engine *engine)
+static FLATTEN NOINLINE void serve_senders(struct engine *engine)
 {
     collect_senders(engine);
     for (unsigned round = 0; round < TRANSMIT_ROUNDS && !STAILQ_EMPTY(&engine->senders); round++)
@@ -153,12 +153,12 @@ static FAST_PATH SLOW_PATH void serve_senders(struct engine *engine)
 
 void engine_transmit(struct engine *engine)
 {
-    if (unlikely(load_relaxed(&engine->has_mail)))
-        mail_take(engine);
+    if (unlikely(load_relaxed(&engine->has_handoff)))
+        handoff_take(engine);
     if (load_relaxed(&engine->pending_summary) != 0 || !STAILQ_EMPTY(&engine->senders))
         serve_senders(engine);
-    if (unlikely(engine->sorter))
-        sorter_serve(engine);
+    if (unlikely(engine->classifier))
+        classifier_serve(engine);
     flush_ports(engine);
 }
 
@@ -175,7 +175,7 @@ static unsigned receive_from(struct engine *engine, unsigned port, unsigned burs
             unsigned taken = count - i > 1 ? run_input(engine, port, frames + i, count - i) : 0;
 
             if (taken == 0 && unlikely(engine->shared->l4_switch.ports[RAW_PLACE]))
-                taken = run_input_whole(engine, port, frames + i, count - i);
+                taken = run_input_hdrincl(engine, port, frames + i, count - i);
             if (taken == 0)
                 input_frame(engine, port, frames[i]);
             i += RTE_MAX(taken, 1U);
@@ -187,14 +187,14 @@ static unsigned receive_from(struct engine *engine, unsigned port, unsigned burs
     return total;
 }
 
-static SLOW_PATH void run_timers(struct engine *engine)
+static NOINLINE void run_timers(struct engine *engine)
 {
     engine->timers_ran_at = engine->now;
     reassembly_expire(&engine->reassembly, engine->now);
     spills_run_timers(&engine->spills, engine->now);
     neighbour_run_timers(engine);
-    if (engine->sorter)
-        sorter_run_timers(engine);
+    if (engine->classifier)
+        classifier_run_timers(engine);
     if (engine->queue == 0) {
         reports_run_timers(engine);
         path_expire(&engine->shared->paths, engine->now);
@@ -209,12 +209,12 @@ static void begin_step(struct engine *engine)
     store_relaxed(&engine->polled_at, engine->now);
     if (unlikely(!within_ms(engine->now, engine->timers_ran_at, TIMER_PERIOD_MS)))
         run_timers(engine);
-    if (unlikely(engine->shared->tenants.present) && engine->queue == 0)
-        tenants_serve(engine);
+    if (unlikely(engine->shared->clients.present) && engine->queue == 0)
+        clients_serve(engine);
     engine_transmit(engine);
 }
 
-FAST_PATH SLOW_PATH unsigned engine_step(struct engine *engine, struct step step)
+FLATTEN NOINLINE unsigned engine_step(struct engine *engine, struct step step)
 {
     const struct shared *shared = engine->shared;
     unsigned received = 0;
@@ -229,8 +229,8 @@ FAST_PATH SLOW_PATH unsigned engine_step(struct engine *engine, struct step step
     engine->handover = NULL;
     if (received > 0) {
         store_relaxed(&engine->traffic_at, engine->now);
-        if (unlikely(engine->sorter))
-            sorter_serve(engine);
+        if (unlikely(engine->classifier))
+            classifier_serve(engine);
         flush_ports(engine); /* replies, and what an ARP reply has released */
     }
     return received;
@@ -239,15 +239,15 @@ FAST_PATH SLOW_PATH unsigned engine_step(struct engine *engine, struct step step
 bool engine_has_backlog(const struct engine *engine)
 {
     return engine->backlogged_ports != 0 || !STAILQ_EMPTY(&engine->senders) ||
-           load_relaxed(&engine->has_mail) ||
-           (unlikely(engine->sorter) && engine->sorter->needs_poller);
+           load_relaxed(&engine->has_handoff) ||
+           (unlikely(engine->classifier) && engine->classifier->needs_poller);
 }
 
-void engine_forget_channel(struct engine *engine, struct channel *channel)
+void engine_forget_sock(struct engine *engine, struct sock *sock)
 {
-    if (channel->is_sender)
-        STAILQ_REMOVE(&engine->senders, channel, channel, next_sender);
-    channel->is_sender = false;
+    if (sock->is_sender)
+        STAILQ_REMOVE(&engine->senders, sock, sock, next_sender);
+    sock->is_sender = false;
 }
 
 void engine_set_link(struct engine *engine, unsigned port, bool up)

@@ -11,11 +11,11 @@
 #include "poller/net/reassembly.h"
 #include "poller/shm/shared.h"
 
-enum { PENDING_WORDS = MAX_SOCKETS / 64, MAX_DUE_BEACONS = 8 };
+enum { PENDING_WORDS = MAX_SOCKETS / 64, MAX_DUE_READYFDS = 8 };
 
 /* A receiver that runs a step can take a datagram straight from it, if its ring is empty. */
 struct handover {
-    const struct channel *channel;
+    const struct sock *sock;
     struct rte_mbuf *datagram;
 };
 
@@ -31,7 +31,7 @@ struct step {
 /* The datagram to which UDP_GRO is adding others, if `head` is set. */
 struct gathered {
     struct rte_mbuf *head;
-    struct channel *channel;
+    struct sock *sock;
     uint32_t segment_size;
 };
 
@@ -50,7 +50,7 @@ struct error_budget {
 struct engine {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t lock;
     _Atomic uint32_t lock_wanted; /* threads in engine_lock(), to whom try-locks give way */
-    _Atomic bool has_mail;        /* see mail.h */
+    _Atomic bool has_handoff;     /* see handoff.h */
     _Atomic bool unfinished;      /* the last holder left datagrams that could not go out yet */
 
     /* Times, by which callers and the poller decide who polls. */
@@ -64,9 +64,9 @@ struct engine {
     /* When the poller will look next. Zero while it is awake. */
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t poller_due;
     _Atomic bool poller_watches; /* a packet will wake it sooner */
-    _Atomic uint64_t summoned_at;
+    _Atomic uint64_t wake_requested_at;
 
-    /* A bit for each channel with new datagrams to send, and one for each word that has any. */
+    /* A bit for each sock with new datagrams to send, and one for each word that has any. */
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t pending_summary;
     _Atomic uint64_t pending[PENDING_WORDS];
 
@@ -78,20 +78,20 @@ struct engine {
     unsigned pool_spare;       /* as of the burst at hand; zero until somebody asks */
     uint32_t wake_bits;        /* to be woken on unlocking */
     uint32_t backlogged_ports; /* a bit for each */
-    uint32_t mailed;           /* a bit for each engine, to be seen to on unlocking */
+    uint32_t handoff_targets;  /* a bit for each engine, to be seen to on unlocking */
     bool holds_all;            /* by engine_lock() */
-    bool sorts_input;          /* these two need `sorter` */
-    bool sorts_output;
+    bool classifies_input;     /* these two need `classifier` */
+    bool classifies_output;
     unsigned due_count;
     struct handover *handover;
-    struct tap *tap;       /* NULL unless a capture is running */
-    struct sorter *sorter; /* NULL until rules, slices or steering need it */
+    struct tap *tap;               /* NULL unless a capture is running */
+    struct classifier *classifier; /* NULL until rules, slices or steering need it */
     struct gathered gathered;
     uint64_t now;
     uint64_t timers_ran_at;
-    struct channel_list senders;
-    struct beacon *due_beacons[MAX_DUE_BEACONS]; /* to be rung on unlocking */
-    struct rte_ring *mail[MAX_ENGINES];          /* from each other engine */
+    struct sock_list senders;
+    struct readyfd *due_readyfds[MAX_DUE_READYFDS]; /* to be rung on unlocking */
+    struct rte_ring *handoff[MAX_ENGINES];          /* from each other engine */
     struct drop_counters drops;
     struct port_queue ports[MAX_PORTS];
     struct neighbour_table neighbours;
@@ -100,7 +100,7 @@ struct engine {
     struct ip_id_counters ip_ids;
     struct error_budget error_budget;
     struct port_counters tunnels[MAX_OVERLAYS];
-    struct station stations[MAX_STATIONS];
+    struct fdb_entry fdb[MAX_FDB_ENTRIES];
 };
 
 /* NULL if memory is short. */
@@ -121,14 +121,14 @@ unsigned engine_step(struct engine *engine, struct step step);
 /* Whether datagrams wait for room in a port. */
 bool engine_has_backlog(const struct engine *engine);
 
-/* Takes a closed channel with an empty TX ring off the engine's lists. */
-void engine_forget_channel(struct engine *engine, struct channel *channel);
+/* Takes a closed sock with an empty TX ring off the engine's lists. */
+void engine_forget_sock(struct engine *engine, struct sock *sock);
 
 /* Records a link's new state: announces us on it, or drops what was waiting for it. Needs
  * engine_lock(). */
 void engine_set_link(struct engine *engine, unsigned port, bool up);
 
-/* ---- Without the lock (turns.c). A tenant never gets it. ---- */
+/* ---- Without the lock (lock.c). A client never gets it. ---- */
 
 /* Marks locks taken by this process as the poller process's. */
 void engine_lock_as_poller(void);
@@ -142,7 +142,7 @@ bool engine_try_lock(struct engine *engine, uint64_t now);
 
 /* The same in two steps, for a holder that may have no need to call a driver. That costs less. */
 bool engine_try_lock_lightly(struct engine *engine, uint64_t now);
-void engine_shield(struct engine *engine);
+void engine_disable_cancel(struct engine *engine);
 
 /* For the holder: whether somebody is waiting for it to unlock. */
 bool engine_is_wanted(const struct engine *engine);
@@ -162,8 +162,8 @@ void engine_unlock(struct engine *engine);
  */
 int engine_try_step(struct engine *engine, uint64_t now, struct step step);
 
-/* Tells the engine of datagrams that were just pushed on a channel's TX ring. */
-void engine_mark_pending(struct engine *engine, const struct channel *channel);
+/* Tells the engine of datagrams that were just pushed on a sock's TX ring. */
+void engine_mark_pending(struct engine *engine, const struct sock *sock);
 
 /* Sends what is pending, or has the lock's holder do so when it unlocks. Never waits. */
 void engine_flush(struct engine *engine, uint64_t now);
@@ -171,13 +171,13 @@ void engine_flush(struct engine *engine, uint64_t now);
 /* Makes sure that the poller looks at the engine within SEND_DEADLINE_US. */
 void engine_need_poller(struct engine *engine, uint64_t now);
 
-/* For a tenant: has the poller, or whoever is polling, poll at once and for `spin_us`. */
-void engine_summon(struct engine *engine, uint64_t now);
+/* For a client: has the poller, or whoever is polling, poll at once and for `spin_us`. */
+void engine_wake_poller(struct engine *engine, uint64_t now);
 
 static inline bool engine_has_unsent(const struct engine *engine)
 {
     return atomic_load(&engine->pending_summary) != 0 || atomic_load(&engine->unfinished) ||
-           atomic_load(&engine->has_mail);
+           atomic_load(&engine->has_handoff);
 }
 
 static inline bool engine_poll_is_overdue(const struct engine *engine, uint64_t now)

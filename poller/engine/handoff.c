@@ -9,22 +9,22 @@
 /* Bounds the work of one call. */
 enum { MAX_BURSTS = 8 };
 
-SLOW_PATH void mail_send(struct engine *engine, unsigned to, enum mail_kind kind,
-                         struct rte_mbuf *mbuf)
+NOINLINE void handoff_send(struct engine *engine, unsigned to, enum handoff_kind kind,
+                           struct rte_mbuf *mbuf)
 {
     struct engine *other = engine->shared->engines[to];
 
     mbuf->packet_type = kind;
-    if (rte_ring_sp_enqueue(other->mail[engine->queue], mbuf) != 0) {
+    if (rte_ring_sp_enqueue(other->handoff[engine->queue], mbuf) != 0) {
         drop(&engine->drops, DROP_QUEUE_BACKLOG, mbuf);
         return;
     }
-    atomic_store(&other->has_mail, true);
-    engine->mailed |= 1U << to;
+    atomic_store(&other->has_handoff, true);
+    engine->handoff_targets |= 1U << to;
 }
 
-SLOW_PATH void mail_announce(struct engine *engine, enum mail_kind kind, const void *news,
-                             size_t size)
+NOINLINE void handoff_announce(struct engine *engine, enum handoff_kind kind, const void *news,
+                               size_t size)
 {
     for (unsigned to = 0; to < engine->shared->engine_count; to++) {
         if (to == engine->queue)
@@ -37,41 +37,41 @@ SLOW_PATH void mail_announce(struct engine *engine, enum mail_kind kind, const v
             continue;
         }
         memcpy(rte_pktmbuf_append(mbuf, (uint16_t)size), news, size);
-        mail_send(engine, to, kind, mbuf);
+        handoff_send(engine, to, kind, mbuf);
     }
 }
 
 static void handle(struct engine *engine, struct rte_mbuf *mbuf)
 {
-    enum mail_kind kind = mbuf->packet_type;
+    enum handoff_kind kind = mbuf->packet_type;
 
-    if (kind == MAIL_FRAGMENT || kind == MAIL_LAST_FRAGMENT) {
-        ip_take_fragment(engine, mbuf, mbuf->hash.usr, kind == MAIL_LAST_FRAGMENT);
-    } else if (kind == MAIL_ICMP) {
+    if (kind == HANDOFF_FRAGMENT || kind == HANDOFF_LAST_FRAGMENT) {
+        ip_take_fragment(engine, mbuf, mbuf->hash.usr, kind == HANDOFF_LAST_FRAGMENT);
+    } else if (kind == HANDOFF_ICMP) {
         icmp_input(engine, mbuf);
-    } else if (kind == MAIL_UNDELIVERED) {
+    } else if (kind == HANDOFF_UNDELIVERED) {
         neighbour_report_silence(engine, mbuf);
     } else {
-        if (kind == MAIL_NEIGHBOUR)
+        if (kind == HANDOFF_NEIGHBOUR)
             neighbour_take_news(engine, rte_pktmbuf_mtod(mbuf, const struct neighbour_news *));
         else
-            vxlan_take_station(engine, rte_pktmbuf_mtod(mbuf, const struct station *));
+            vxlan_take_fdb_entry(engine, rte_pktmbuf_mtod(mbuf, const struct fdb_entry *));
         rte_pktmbuf_free(mbuf);
     }
 }
 
-SLOW_PATH void mail_take(struct engine *engine)
+NOINLINE void handoff_take(struct engine *engine)
 {
-    atomic_store(&engine->has_mail, false);
+    atomic_store(&engine->has_handoff, false);
     engine->pool_spare = 0;
     for (unsigned from = 0; from < engine->shared->engine_count; from++) {
-        struct rte_ring *ring = engine->mail[from];
+        struct rte_ring *ring = engine->handoff[from];
         void *mbuf;
 
         for (int left = MAX_BURSTS * BURST; ring && rte_ring_sc_dequeue(ring, &mbuf) == 0;) {
             handle(engine, mbuf);
             if (--left == 0) {
-                atomic_store(&engine->has_mail, true);
+                atomic_store(&engine->has_handoff, true);
                 break;
             }
         }

@@ -8,20 +8,21 @@
 
 #include "poller/engine/engine.h"
 
-enum mail_kind {
-    MAIL_FRAGMENT, /* with its id in the mbuf's `hash.usr` */
-    MAIL_LAST_FRAGMENT,
-    MAIL_ICMP,
-    MAIL_UNDELIVERED, /* a frame whose next hop has stayed silent */
-    MAIL_NEIGHBOUR,
-    MAIL_STATION,
+enum handoff_kind {
+    HANDOFF_FRAGMENT, /* with its id in the mbuf's `hash.usr` */
+    HANDOFF_LAST_FRAGMENT,
+    HANDOFF_ICMP,
+    HANDOFF_UNDELIVERED, /* a frame whose next hop has stayed silent */
+    HANDOFF_NEIGHBOUR,
+    HANDOFF_FDB_ENTRY,
 };
 
 /* Consumes the mbuf. It is handled when this engine is unlocked, or by the other's holder. */
-void mail_send(struct engine *engine, unsigned to, enum mail_kind kind, struct rte_mbuf *mbuf);
+void handoff_send(struct engine *engine, unsigned to, enum handoff_kind kind,
+                  struct rte_mbuf *mbuf);
 
 /* Sends a copy of `size` bytes to every other engine. */
-void mail_announce(struct engine *engine, enum mail_kind kind, const void *news, size_t size);
+void handoff_announce(struct engine *engine, enum handoff_kind kind, const void *news, size_t size);
 
 /* Handles what has come. */
-void mail_take(struct engine *engine);
+void handoff_take(struct engine *engine);

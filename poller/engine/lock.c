@@ -18,13 +18,13 @@ enum {
 
 enum {
     /* How often a holder works for others before it leaves the rest to the poller. */
-    MAX_FAVOURS = 4,
+    MAX_COMBINING_ROUNDS = 4,
     LOCK_SPIN_US = 20,
     LOCK_SLEEP_US = 20,
     /* In looks at a lock, and not by the clock: the whole process may have been stopped. */
     LOOKS_TO_SLOW_DOWN = 1000, /* to one each millisecond */
     LOOKS_TO_FAIL = LOOKS_TO_SLOW_DOWN + 10 * MS_PER_S,
-    NOT_SHIELDED = -1, /* in place of a cancel state */
+    CANCEL_UNCHANGED = -1, /* in place of a cancel state */
 };
 
 static uint32_t held_by_this_process = LOCK_HELD;
@@ -67,17 +67,17 @@ static void enter(struct engine *engine, uint64_t now)
     engine->holder_lcore = *lcore_id;
     *lcore_id = engine->queue;
     engine->now = now;
-    engine->holder_cancel_state = NOT_SHIELDED;
+    engine->holder_cancel_state = CANCEL_UNCHANGED;
 }
 
-void engine_shield(struct engine *engine)
+void engine_disable_cancel(struct engine *engine)
 {
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &engine->holder_cancel_state);
 }
 
 bool engine_try_lock_lightly(struct engine *engine, uint64_t now)
 {
-    if (is_tenant() || unlikely(load_relaxed(&engine->lock_wanted) > 0) || !take_lock(engine))
+    if (is_client() || unlikely(load_relaxed(&engine->lock_wanted) > 0) || !take_lock(engine))
         return false;
     enter(engine, now);
     return true;
@@ -87,7 +87,7 @@ bool engine_try_lock(struct engine *engine, uint64_t now)
 {
     if (!engine_try_lock_lightly(engine, now))
         return false;
-    engine_shield(engine);
+    engine_disable_cancel(engine);
     return true;
 }
 
@@ -148,10 +148,10 @@ bool engine_lock(struct engine *engine)
 
     /* After a failure no lock is taken again, so those that we have need not be given back. */
     for (unsigned i = 0; i < shared->engine_count; i++)
-        if (is_tenant() || !await_lock(shared->engines[i]))
+        if (is_client() || !await_lock(shared->engines[i]))
             return false;
     enter(engine, clock_now());
-    engine_shield(engine);
+    engine_disable_cancel(engine);
     engine->holds_all = shared->engine_count > 1;
     /* Unlocking the others leaves this thread as it is now. */
     for (unsigned i = 0; i < shared->engine_count; i++) {
@@ -159,7 +159,7 @@ bool engine_lock(struct engine *engine)
 
         if (other != engine) {
             other->holder_lcore = engine->queue;
-            other->holder_cancel_state = NOT_SHIELDED;
+            other->holder_cancel_state = CANCEL_UNCHANGED;
             other->now = engine->now;
         }
     }
@@ -170,7 +170,7 @@ bool engine_lock(struct engine *engine)
  * Takes the lock, or else leaves word for its holder, or for a thread in engine_lock() that will
  * be. A holder's first favour `goes_first`, or such threads could pass the word on for ever.
  */
-static SLOW_PATH bool lock_or_leave_word(struct engine *engine, uint64_t now, bool goes_first)
+static NOINLINE bool lock_or_set_pending(struct engine *engine, uint64_t now, bool goes_first)
 {
     for (;;) {
         bool gives_way = !goes_first && atomic_load(&engine->lock_wanted) > 0;
@@ -184,12 +184,12 @@ static SLOW_PATH bool lock_or_leave_word(struct engine *engine, uint64_t now, bo
             return false;
     }
     enter(engine, now);
-    engine_shield(engine);
+    engine_disable_cancel(engine);
     return true;
 }
 
 /* Returns whether somebody left word. */
-static bool let_go(struct engine *engine)
+static bool unlock_one(struct engine *engine)
 {
     uint32_t wake_bits = engine->wake_bits;
     int cancel_state = engine->holder_cancel_state;
@@ -203,7 +203,7 @@ static bool let_go(struct engine *engine)
     /* This exchange is also the waker's fence of wake.h. */
     uint32_t lock = atomic_exchange(&engine->lock, 0);
 
-    if (cancel_state != NOT_SHIELDED)
+    if (cancel_state != CANCEL_UNCHANGED)
         pthread_setcancelstate(cancel_state, NULL);
     if (wake_bits)
         sleepers_wake(&engine->shared->sleepers, wake_bits);
@@ -213,22 +213,22 @@ static bool let_go(struct engine *engine)
 }
 
 /* Unlocks the other engines. Returns a bit for each that must be seen to. */
-static uint32_t let_others_go(struct engine *engine);
+static uint32_t unlock_others(struct engine *engine);
 
 /* Returns a bit for each engine that must be seen to, since it has been left word or mail. */
-static SLOW_PATH uint32_t let_go_with_duties(struct engine *engine)
+static NOINLINE uint32_t unlock_and_notify(struct engine *engine)
 {
-    unsigned late[MAX_DUE_BEACONS];
+    unsigned late[MAX_DUE_READYFDS];
     unsigned count = engine->due_count;
     uint32_t own_bit = 1U << engine->queue;
-    uint32_t due = engine->mailed | (engine->holds_all ? let_others_go(engine) : 0);
+    uint32_t due = engine->handoff_targets | (engine->holds_all ? unlock_others(engine) : 0);
 
     for (unsigned i = 0; i < count; i++)
-        late[i] = engine->due_beacons[i]->bell;
-    engine->due_count = engine->mailed = 0;
-    due |= let_go(engine) ? own_bit : 0;
+        late[i] = engine->due_readyfds[i]->doorbell;
+    engine->due_count = engine->handoff_targets = 0;
+    due |= unlock_one(engine) ? own_bit : 0;
     while (count > 0)
-        bell_ring(bells.numbered[late[--count]]);
+        doorbell_ring(doorbells.numbered[late[--count]]);
     return due;
 }
 
@@ -236,12 +236,12 @@ static uint32_t release(struct engine *engine)
 {
     uint32_t own_bit = 1U << engine->queue;
 
-    if (unlikely(engine->due_count | engine->mailed | engine->holds_all))
-        return let_go_with_duties(engine);
-    return unlikely(let_go(engine)) ? own_bit : 0;
+    if (unlikely(engine->due_count | engine->handoff_targets | engine->holds_all))
+        return unlock_and_notify(engine);
+    return unlikely(unlock_one(engine)) ? own_bit : 0;
 }
 
-static uint32_t let_others_go(struct engine *engine)
+static uint32_t unlock_others(struct engine *engine)
 {
     uint32_t due = 0;
 
@@ -252,15 +252,15 @@ static uint32_t let_others_go(struct engine *engine)
     return due;
 }
 
-static SLOW_PATH void work_for_others(const struct shared *shared, uint32_t due)
+static NOINLINE void combine(const struct shared *shared, uint32_t due)
 {
-    for (unsigned favours = 0; due != 0; favours++) {
+    for (unsigned rounds = 0; due != 0; rounds++) {
         struct engine *engine = shared->engines[__builtin_ctz(due)];
 
         due &= due - 1;
-        if (favours >= MAX_FAVOURS + shared->engine_count - 1) {
+        if (rounds >= MAX_COMBINING_ROUNDS + shared->engine_count - 1) {
             engine_need_poller(engine, clock_now());
-        } else if (lock_or_leave_word(engine, clock_now(), favours == 0)) {
+        } else if (lock_or_set_pending(engine, clock_now(), rounds == 0)) {
             if (engine_poll_is_overdue(engine, engine->now))
                 engine_step(engine, STEP_ONCE);
             else
@@ -275,14 +275,14 @@ void engine_unlock(struct engine *engine)
     uint32_t due = release(engine);
 
     if (unlikely(due))
-        work_for_others(engine->shared, due);
+        combine(engine->shared, due);
 }
 
 int engine_try_step(struct engine *engine, uint64_t now, struct step step)
 {
     if (unlikely(!engine_try_lock(engine, now)) &&
-        (is_tenant() || !engine_poll_is_overdue(engine, now) ||
-         !lock_or_leave_word(engine, now, false)))
+        (is_client() || !engine_poll_is_overdue(engine, now) ||
+         !lock_or_set_pending(engine, now, false)))
         return -EBUSY;
 
     unsigned received = engine_step(engine, step);
@@ -291,9 +291,9 @@ int engine_try_step(struct engine *engine, uint64_t now, struct step step)
     return (int)received;
 }
 
-void engine_mark_pending(struct engine *engine, const struct channel *channel)
+void engine_mark_pending(struct engine *engine, const struct sock *sock)
 {
-    size_t index = (size_t)(channel - engine->shared->channels);
+    size_t index = (size_t)(sock - engine->shared->socks);
     uint64_t word_bit = UINT64_C(1) << (index / 64);
 
     /* The engine clears the summary first, so a summary bit seen after this still leads here. */
@@ -302,11 +302,11 @@ void engine_mark_pending(struct engine *engine, const struct channel *channel)
         atomic_fetch_or(&engine->pending_summary, word_bit);
 }
 
-SLOW_PATH void engine_flush(struct engine *engine, uint64_t now)
+NOINLINE void engine_flush(struct engine *engine, uint64_t now)
 {
-    if (is_tenant()) {
-        engine_summon(engine, now);
-    } else if (lock_or_leave_word(engine, now, false)) {
+    if (is_client()) {
+        engine_wake_poller(engine, now);
+    } else if (lock_or_set_pending(engine, now, false)) {
         engine_transmit(engine);
         engine_unlock(engine);
     }
@@ -321,16 +321,16 @@ void engine_need_poller(struct engine *engine, uint64_t now)
     if (likely(due <= now + deadline) || due <= clock_now() + deadline)
         return;
     if (atomic_exchange(&engine->poller_due, 0) != 0)
-        bell_ring(bells.pollers[engine->queue]);
+        doorbell_ring(doorbells.pollers[engine->queue]);
 }
 
-SLOW_PATH void engine_summon(struct engine *engine, uint64_t now)
+NOINLINE void engine_wake_poller(struct engine *engine, uint64_t now)
 {
     /* Each write costs the poller a cache miss. */
-    if (!within_us(now, load_relaxed(&engine->summoned_at), engine->shared->spin_us / 8))
-        atomic_store(&engine->summoned_at, now);
+    if (!within_us(now, load_relaxed(&engine->wake_requested_at), engine->shared->spin_us / 8))
+        atomic_store(&engine->wake_requested_at, now);
     if (engine_caller_is_polling(engine, now))
         engine_need_poller(engine, now);
     else if (atomic_load(&engine->poller_due) != 0 && atomic_exchange(&engine->poller_due, 0) != 0)
-        bell_ring(bells.pollers[engine->queue]);
+        doorbell_ring(doorbells.pollers[engine->queue]);
 }

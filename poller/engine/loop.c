@@ -39,29 +39,29 @@ static bool stopping(const struct engine *engine)
     return load_relaxed(&engine->shared->stopping);
 }
 
-/* The loop's wait for its next work: a packet, or a tenant's summons. */
+/* The loop's wait for its next work: a packet, or a client's summons. */
 struct idle {
     struct spin_policy policy;
     uint64_t since;
-    uint64_t summoned_at; /* the last that it has seen */
-    uint32_t spin_us;     /* zero once it has given up */
+    uint64_t wake_requested_at; /* the last that it has seen */
+    uint32_t spin_us;           /* zero once it has given up */
 };
 
-static bool is_summoned(const struct engine *engine, const struct idle *idle, uint64_t now)
+static bool is_wake_requested(const struct engine *engine, const struct idle *idle, uint64_t now)
 {
-    uint64_t summoned_at = atomic_load(&engine->summoned_at);
+    uint64_t wake_requested_at = atomic_load(&engine->wake_requested_at);
 
-    /* Tenants do not repeat a summons for half of this time. */
-    return summoned_at != idle->summoned_at ||
-           within_us(now, summoned_at, engine->shared->spin_us / 4);
+    /* Clients do not repeat a summons for half of this time. */
+    return wake_requested_at != idle->wake_requested_at ||
+           within_us(now, wake_requested_at, engine->shared->spin_us / 4);
 }
 
 /* After a look at the engine: whether to look again at once. */
 static bool spins_on(const struct engine *engine, struct idle *idle, bool has_received,
                      uint64_t now)
 {
-    uint64_t summoned_at = atomic_load(&engine->summoned_at);
-    bool has_work = has_received || summoned_at != idle->summoned_at;
+    uint64_t wake_requested_at = atomic_load(&engine->wake_requested_at);
+    bool has_work = has_received || wake_requested_at != idle->wake_requested_at;
 
     if (!has_work && within_us(now, idle->since, idle->spin_us))
         return true;
@@ -69,10 +69,10 @@ static bool spins_on(const struct engine *engine, struct idle *idle, bool has_re
         spin_record(&idle->policy, idle->spin_us, has_work, idle->since, now);
     idle->spin_us = 0;
     if (!has_work)
-        return is_summoned(engine, idle, now);
+        return is_wake_requested(engine, idle, now);
     spin_record_wait(&idle->policy, engine->shared->spin_us, idle->since, now);
     idle->since = now;
-    idle->summoned_at = summoned_at;
+    idle->wake_requested_at = wake_requested_at;
     idle->spin_us = spin_budget_us(&idle->policy, engine->shared->spin_us, now);
     return true;
 }
@@ -91,7 +91,7 @@ static enum turn take_turn(struct engine *engine, struct idle *idle)
         int received = engine_try_step(engine, now, (struct step){.bursts = POLLER_BURSTS});
 
         /* A thread that waits in the kernel takes the lock only to send, and never polls. */
-        if (received < 0 && load_relaxed(&engine->shared->sleepers.beacons) == 0)
+        if (received < 0 && load_relaxed(&engine->shared->sleepers.readyfds) == 0)
             return TURN_MISSED;
         if (!spins_on(engine, idle, received > 0, now))
             return received < 0 ? TURN_MISSED : TURN_QUIET;
@@ -119,12 +119,12 @@ static uint64_t receive_limit_us(const struct engine *engine, enum turn turn, bo
         return STAND_BY_US;
     if (turn == TURN_MISSED && load_relaxed(&sleepers->watcher_bits) == 0)
         return SEND_DEADLINE_US;
-    if (!watch_is_reliable(engine->shared))
+    if (!rx_wakeup_is_reliable(engine->shared))
         return back_off_us(engine, now);
     if (watching)
         return (uint64_t)TIMER_PERIOD_MS * US_PER_MS;
     /* A caller is, and may leave at any time: with no word to the others, if by longjmp(). */
-    return (load_relaxed(&sleepers->count) | load_relaxed(&sleepers->beacons)) == 0
+    return (load_relaxed(&sleepers->count) | load_relaxed(&sleepers->readyfds)) == 0
                ? WATCHED_STAND_BY_US
                : RTE_MAX(back_off_us(engine, now), (uint64_t)STAND_BY_US);
 }
@@ -137,24 +137,24 @@ static bool needed_soon(const struct engine *engine, enum turn turn, uint64_t no
            (turn == TURN_CALLER && sleepers_unattended(&engine->shared->sleepers));
 }
 
-/* Until the bell rings, the time is up or, if `watching`, a packet comes. */
+/* Until the doorbell rings, the time is up or, if `watching`, a packet comes. */
 static void sleep_for(struct engine *engine, bool watching, uint64_t us)
 {
-    struct pollfd fds[1 + MAX_PORTS] = {{.fd = bells.pollers[engine->queue], .events = POLLIN}};
+    struct pollfd fds[1 + MAX_PORTS] = {{.fd = doorbells.pollers[engine->queue], .events = POLLIN}};
     struct timespec timeout = timespec_from_ns(us * NS_PER_US);
 
-    if (!watching || watch_begin(engine, fds + 1))
+    if (!watching || rx_wakeup_arm(engine, fds + 1))
         ppoll(fds, 1 + (watching ? engine->shared->port_count : 0), &timeout, NULL);
     if (watching)
-        watch_end(engine, fds + 1);
+        rx_wakeup_disarm(engine, fds + 1);
     if (fds[0].revents)
-        bell_silence(bells.pollers[engine->queue]);
+        doorbell_silence(doorbells.pollers[engine->queue]);
 }
 
 static void rest(struct engine *engine, const struct idle *idle, enum turn turn)
 {
     uint64_t now = clock_now();
-    bool watching = turn == TURN_QUIET && watch_is_possible(engine->shared) &&
+    bool watching = turn == TURN_QUIET && rx_wakeup_is_possible(engine->shared) &&
                     load_relaxed(&engine->shared->sleepers.watcher_bits) == 0;
     uint64_t us = receive_limit_us(engine, turn, watching, now);
 
@@ -164,7 +164,7 @@ static void rest(struct engine *engine, const struct idle *idle, enum turn turn)
         us = SEND_DEADLINE_US;
         atomic_store(&engine->poller_due, now + ticks_from_us(us));
     }
-    if (turn == TURN_CALLER || !is_summoned(engine, idle, now))
+    if (turn == TURN_CALLER || !is_wake_requested(engine, idle, now))
         sleep_for(engine, watching, us);
     atomic_store(&engine->poller_due, 0);
     store_relaxed(&engine->poller_watches, false);
@@ -183,7 +183,7 @@ static void spin(const struct shared *shared, unsigned first)
             if (!engine_caller_is_polling(engine, now))
                 is_needed |=
                     engine_try_step(engine, now, (struct step){.bursts = POLLER_BURSTS}) >= 0 ||
-                    load_relaxed(&shared->sleepers.beacons) != 0;
+                    load_relaxed(&shared->sleepers.readyfds) != 0;
             else if (engine_has_unsent(engine))
                 engine_flush(engine, now);
         }

@@ -6,6 +6,6 @@
 
 /*
  * A thread's function: the loop that begins with this engine. It returns once `shared->stopping` is
- * set and the engine's bell rung.
+ * set and the engine's doorbell rung.
  */
 void *poller_run(void *first_engine);

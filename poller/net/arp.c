@@ -16,8 +16,8 @@ static void send_in(struct engine *engine, const struct interface *interface,
     output_on_link(engine, interface, &to, ETHER_TYPE_ARP, mbuf);
 }
 
-static SLOW_PATH void ask(struct engine *engine, const struct interface *interface,
-                          const struct ip_address *sender, const struct ip_address *target)
+static NOINLINE void ask(struct engine *engine, const struct interface *interface,
+                         const struct ip_address *sender, const struct ip_address *target)
 {
     struct arp_message request = {
         .operation = ARP_REQUEST,
@@ -66,7 +66,7 @@ static void answer(struct engine *engine, const struct interface *interface,
     send_in(engine, interface, &reply, mbuf);
 }
 
-SLOW_PATH void arp_input(struct engine *engine, uint8_t interface, struct rte_mbuf *mbuf)
+NOINLINE void arp_input(struct engine *engine, uint8_t interface, struct rte_mbuf *mbuf)
 {
     const struct interface *link = &engine->shared->interfaces.entries[interface];
     struct arp_message message;

@@ -8,20 +8,19 @@
 
 #include <poll.h>
 
-static bool asks_for_errors(const struct channel *channel, enum ip_family family)
+static bool asks_for_errors(const struct sock *sock, enum ip_family family)
 {
-    return channel_has(channel, family == FAMILY_IPV4 ? FLAG_IP_RECVERR : FLAG_IPV6_RECVERR);
+    return sock_has(sock, family == FAMILY_IPV4 ? FLAG_IP_RECVERR : FLAG_IPV6_RECVERR);
 }
 
 /* NULL, and counted, if the socket has no room. */
-static struct rte_mbuf *new_entry(struct engine *engine, const struct channel *channel,
-                                  const struct error_note *note)
+static struct rte_mbuf *new_entry(struct engine *engine, const struct sock *sock,
+                                  const struct extended_error *note)
 {
     struct rte_mempool *pool = engine->shared->pool;
-    uint64_t held = channel->errors.count;
+    uint64_t held = sock->errors.count;
 
-    if (queue_charge(&channel->rx) + held * QUEUE_BUFFER_CHARGE >=
-        load_relaxed(&channel->rx.limit)) {
+    if (queue_charge(&sock->rx) + held * QUEUE_BUFFER_CHARGE >= load_relaxed(&sock->rx.limit)) {
         drop(&engine->drops, DROP_SOCKET_FULL, NULL);
         return NULL;
     }
@@ -37,28 +36,28 @@ static struct rte_mbuf *new_entry(struct engine *engine, const struct channel *c
 }
 
 /* Either of `entry` and `number` may be missing. */
-static void raise_error(struct engine *engine, struct channel *channel, struct rte_mbuf *entry,
+static void raise_error(struct engine *engine, struct sock *sock, struct rte_mbuf *entry,
                         int number)
 {
-    notify_before(engine, channel, POLLERR);
+    notify_before(engine, sock, POLLERR);
     if (entry) {
         packet_of(entry)->queued =
-            (struct queued){.arrived_ns = channel_stamp(channel), .has_pktinfo = true};
-        packet_list_insert(&channel->errors, channel->errors.tail, entry);
-        store_relaxed(&channel->error_count, channel->errors.count);
+            (struct queued){.arrived_ns = sock_stamp(sock), .has_pktinfo = true};
+        packet_list_insert(&sock->errors, sock->errors.tail, entry);
+        store_relaxed(&sock->error_count, sock->errors.count);
     }
     if (number)
-        atomic_store(&channel->error, number);
-    notify_after(engine, channel, POLLERR);
-    engine->wake_bits |= channel->rx.wake_bit | channel->tx.wake_bit;
+        atomic_store(&sock->error, number);
+    notify_after(engine, sock, POLLERR);
+    engine->wake_bits |= sock->rx.wake_bit | sock->tx.wake_bit;
 }
 
 /* Whether the socket still wants to hear of it. */
-static bool follow_mtu(struct engine *engine, const struct channel *channel,
+static bool follow_mtu(struct engine *engine, const struct sock *sock,
                        const struct ip_address *destination, struct icmp_error *error)
 {
     enum ip_family family = ip_family_of(destination);
-    int mode = channel->settings.of[family].mtu_discovery;
+    int mode = sock->settings.of[family].mtu_discovery;
     bool ignores_paths = mode == IP_PMTUDISC_INTERFACE || mode == IP_PMTUDISC_OMIT;
 
     path_lower_mtu(&engine->shared->paths, destination, error->info, engine->now);
@@ -73,22 +72,22 @@ bool errors_report(struct engine *engine, struct rte_mbuf *message, const struct
     struct flow flow = {&quote->from.address, &quote->to.address, quote->from.port, quote->to.port,
                         engine->shared->interfaces.entries[packet->interface].index};
     struct binding *binding = switch_lookup(&engine->shared->l4_switch, &flow);
-    struct error_note note = {.error = *error, .to = quote->to};
+    struct extended_error note = {.error = *error, .to = quote->to};
 
     if (vxlan_take_error(engine, error, quote))
         return true;
     if (!binding || binding->is_tunnel)
         return false;
 
-    struct channel *channel = container_of(binding, struct channel, binding);
+    struct sock *sock = container_of(binding, struct sock, binding);
     enum ip_family family = ip_family_of(&quote->to.address);
 
-    if (error->is_about_mtu && !follow_mtu(engine, channel, &quote->to.address, &note.error))
+    if (error->is_about_mtu && !follow_mtu(engine, sock, &quote->to.address, &note.error))
         return true;
-    if (binding->has_twin && interface_kernel_receives(&engine->shared->interfaces, packet))
+    if (binding->has_ksock && interface_kernel_receives(&engine->shared->interfaces, packet))
         return true;
-    if (asks_for_errors(channel, family)) {
-        struct rte_mbuf *entry = new_entry(engine, channel, &note);
+    if (asks_for_errors(sock, family)) {
+        struct rte_mbuf *entry = new_entry(engine, sock, &note);
 
         if (entry) {
             uint16_t length =
@@ -97,9 +96,9 @@ bool errors_report(struct engine *engine, struct rte_mbuf *message, const struct
             packet_read(message, rte_pktmbuf_append(entry, length), length);
             *packet_of(entry) = *packet;
         }
-        raise_error(engine, channel, entry, error->number);
+        raise_error(engine, sock, entry, error->number);
     } else if (note.error.is_hard && !ip_is_any(&binding->remote.address)) {
-        raise_error(engine, channel, NULL, error->number);
+        raise_error(engine, sock, NULL, error->number);
     }
     return true;
 }
@@ -128,42 +127,42 @@ void errors_report_unreachable(struct engine *engine, struct rte_mbuf *payload,
     errors_report(engine, payload, &error, quote);
 }
 
-void errors_note_too_long(struct engine *engine, struct channel *channel, const struct endpoint *to,
+void errors_note_too_long(struct engine *engine, struct sock *sock, const struct endpoint *to,
                           unsigned mtu)
 {
-    struct error_note note = {{.number = EMSGSIZE, .info = mtu}, *to, true};
-    struct rte_mbuf *entry = asks_for_errors(channel, ip_family_of(&to->address))
-                                 ? new_entry(engine, channel, &note)
-                                 : NULL;
+    struct extended_error note = {{.number = EMSGSIZE, .info = mtu}, *to, true};
+    struct rte_mbuf *entry =
+        asks_for_errors(sock, ip_family_of(&to->address)) ? new_entry(engine, sock, &note) : NULL;
 
     if (entry) {
         *packet_of(entry) = (struct packet){.interface = INTERFACE_LOOPBACK};
-        raise_error(engine, channel, entry, 0);
+        raise_error(engine, sock, entry, 0);
     }
 }
 
 static int icmp_error_in(const struct rte_mbuf *entry)
 {
-    const struct error_note *note = entry ? rte_pktmbuf_mtod(entry, struct error_note *) : NULL;
+    const struct extended_error *note =
+        entry ? rte_pktmbuf_mtod(entry, struct extended_error *) : NULL;
 
     return note && !note->is_local ? note->error.number : 0;
 }
 
-struct rte_mbuf *errors_take(struct engine *engine, struct channel *channel)
+struct rte_mbuf *errors_take(struct engine *engine, struct sock *sock)
 {
-    struct rte_mbuf *entry = packet_list_pop(&channel->errors);
-    int next = icmp_error_in(channel->errors.head);
+    struct rte_mbuf *entry = packet_list_pop(&sock->errors);
+    int next = icmp_error_in(sock->errors.head);
 
-    store_relaxed(&channel->error_count, channel->errors.count);
+    store_relaxed(&sock->error_count, sock->errors.count);
     if (icmp_error_in(entry) && !next)
-        atomic_store(&channel->error, 0);
-    if (channel->errors.head)
-        raise_error(engine, channel, NULL, next);
+        atomic_store(&sock->error, 0);
+    if (sock->errors.head)
+        raise_error(engine, sock, NULL, next);
     return entry;
 }
 
-void errors_purge(struct engine *engine, struct channel *channel)
+void errors_purge(struct engine *engine, struct sock *sock)
 {
-    packet_list_drop(&channel->errors, &engine->drops, DROP_SOCKET_CLOSED);
-    store_relaxed(&channel->error_count, 0);
+    packet_list_drop(&sock->errors, &engine->drops, DROP_SOCKET_CLOSED);
+    store_relaxed(&sock->error_count, 0);
 }

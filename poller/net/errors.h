@@ -9,7 +9,7 @@
  * An entry of the error queue starts with this. The datagram's first bytes follow, and its struct
  * packet is that of the ICMP message.
  */
-struct error_note {
+struct extended_error {
     struct icmp_error error;
     struct endpoint to;
     bool is_local; /* no ICMP message: the send itself failed */
@@ -29,10 +29,10 @@ void errors_report_unreachable(struct engine *engine, struct rte_mbuf *payload,
                                const struct icmp_quote *quote, enum icmp_unreachable what);
 
 /* Queues a note that a send has failed with EMSGSIZE, if the socket asks for errors. */
-void errors_note_too_long(struct engine *engine, struct channel *channel, const struct endpoint *to,
+void errors_note_too_long(struct engine *engine, struct sock *sock, const struct endpoint *to,
                           unsigned mtu);
 
 /* Takes the oldest entry, and sets SO_ERROR by the next. NULL if there is none. */
-struct rte_mbuf *errors_take(struct engine *engine, struct channel *channel);
+struct rte_mbuf *errors_take(struct engine *engine, struct sock *sock);
 
-void errors_purge(struct engine *engine, struct channel *channel);
+void errors_purge(struct engine *engine, struct sock *sock);

@@ -175,14 +175,14 @@ static void icmp6_input(struct engine *engine, struct rte_mbuf *mbuf,
         ignore(engine, mbuf);
 }
 
-SLOW_PATH void icmp_input(struct engine *engine, struct rte_mbuf *mbuf)
+NOINLINE void icmp_input(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct icmp_header *header = rte_pktmbuf_mtod(mbuf, struct icmp_header *);
     const struct packet *packet = packet_of(mbuf);
     uint64_t pseudo_sum = icmp_pseudo_sum(&packet->source, &packet->destination, mbuf->pkt_len);
 
     if (engine->queue != 0)
-        mail_send(engine, 0, MAIL_ICMP, mbuf);
+        handoff_send(engine, 0, HANDOFF_ICMP, mbuf);
     else if (mbuf->data_len < sizeof(*header) || !checksum_valid(packet_sum(mbuf) + pseudo_sum))
         drop(&engine->drops, DROP_ICMP_MALFORMED, mbuf);
     else if (packet->protocol == IPPROTO_ICMPV6)

@@ -6,8 +6,8 @@
 #include "wire/ether.h"
 
 /* The port's interface for the frame's VLAN, or -1. Takes the tag off. */
-static SLOW_PATH int untag(const struct interface_table *interfaces, unsigned port,
-                           struct rte_mbuf *mbuf, uint16_t *type)
+static NOINLINE int untag(const struct interface_table *interfaces, unsigned port,
+                          struct rte_mbuf *mbuf, uint16_t *type)
 {
     unsigned vlan = 0;
 

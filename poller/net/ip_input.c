@@ -29,7 +29,7 @@ static bool source_plausible(const struct interface_table *interfaces, const str
            !interface_has_address(&interfaces->entries[packet->interface], &packet->source);
 }
 
-static SLOW_PATH bool in_a_group_of_ours(const struct shared *shared, const struct packet *packet)
+static NOINLINE bool in_a_group_of_ours(const struct shared *shared, const struct packet *packet)
 {
     /* A router asks about a group whichever sources we take. */
     bool may_be_query = packet->protocol == IPPROTO_IGMP || packet->protocol == IPPROTO_ICMPV6;
@@ -131,8 +131,8 @@ static void pass_up(struct engine *engine, struct rte_mbuf *mbuf)
     }
 }
 
-static SLOW_PATH void fragment_input(struct engine *engine, struct rte_mbuf *mbuf, uint32_t id,
-                                     bool is_last)
+static NOINLINE void fragment_input(struct engine *engine, struct rte_mbuf *mbuf, uint32_t id,
+                                    bool is_last)
 {
     struct shared *shared = engine->shared;
     struct packet *packet = packet_of(mbuf);
@@ -197,8 +197,8 @@ static bool skip_extensions(struct engine *engine, struct rte_mbuf *mbuf, struct
     return true;
 }
 
-FAST_PATH SLOW_PATH void ip_take_fragment(struct engine *engine, struct rte_mbuf *mbuf, uint32_t id,
-                                          bool is_last)
+FLATTEN NOINLINE void ip_take_fragment(struct engine *engine, struct rte_mbuf *mbuf, uint32_t id,
+                                       bool is_last)
 {
     struct shared *shared = engine->shared;
     bool is_one_of_several = shared->engine_count > 1;
@@ -211,7 +211,7 @@ FAST_PATH SLOW_PATH void ip_take_fragment(struct engine *engine, struct rte_mbuf
     if (owner != engine->queue) {
         mbuf->hash.usr = id;
         packet_of(mbuf)->arrival.has_changed_queue = true;
-        mail_send(engine, owner, is_last ? MAIL_LAST_FRAGMENT : MAIL_FRAGMENT, mbuf);
+        handoff_send(engine, owner, is_last ? HANDOFF_LAST_FRAGMENT : HANDOFF_FRAGMENT, mbuf);
         return;
     }
     mbuf = reassembly_add(&engine->reassembly, mbuf, id, is_last, engine->now);
@@ -221,7 +221,7 @@ FAST_PATH SLOW_PATH void ip_take_fragment(struct engine *engine, struct rte_mbuf
         pass_up(engine, mbuf);
 }
 
-FAST_PATH SLOW_PATH void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf)
+FLATTEN NOINLINE void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf)
 {
     struct packet *packet = packet_of(mbuf);
     struct ipv6_fields ip;
@@ -254,7 +254,7 @@ FAST_PATH SLOW_PATH void ipv6_input(struct engine *engine, struct rte_mbuf *mbuf
     }
 }
 
-SLOW_PATH void ip_input_local(struct engine *engine, struct rte_mbuf *mbuf)
+NOINLINE void ip_input_local(struct engine *engine, struct rte_mbuf *mbuf)
 {
     struct packet *packet = packet_of(mbuf);
 
@@ -266,6 +266,6 @@ SLOW_PATH void ip_input_local(struct engine *engine, struct rte_mbuf *mbuf)
     engine->pool_spare = 0;
     packet->flags = PACKET_LOOPED;
     (ip_is_v4(&packet->destination) ? ipv4_input : ipv6_input)(engine, mbuf);
-    if (engine->sorter)
-        sorter_serve(engine);
+    if (engine->classifier)
+        classifier_serve(engine);
 }

@@ -109,7 +109,7 @@ static bool suits_addresses(const struct ndp_message *message, const struct pack
            (!mac_is_station(&message->mac) && ip_equal(&packet->destination, &group));
 }
 
-SLOW_PATH bool ndp_claims_our_address(const struct interface *link, struct rte_mbuf *mbuf)
+NOINLINE bool ndp_claims_our_address(const struct interface *link, struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
     struct ndp_message message;

@@ -84,7 +84,7 @@ static struct neighbour *add(struct neighbour_table *table, const struct neighbo
     return &table->entries[position];
 }
 
-static SLOW_PATH void probe(struct engine *engine, struct neighbour *neighbour)
+static NOINLINE void probe(struct engine *engine, struct neighbour *neighbour)
 {
     neighbour->probes++;
     neighbour->probed_at = engine->now;
@@ -94,8 +94,8 @@ static SLOW_PATH void probe(struct engine *engine, struct neighbour *neighbour)
         ndp_solicit(engine, (uint8_t)neighbour->key.interface, &neighbour->key.address);
 }
 
-static SLOW_PATH struct neighbour *find_or_make_room(struct neighbour_table *table,
-                                                     const struct neighbour_key *key)
+static NOINLINE struct neighbour *find_or_make_room(struct neighbour_table *table,
+                                                    const struct neighbour_key *key)
 {
     struct neighbour *neighbour = find(table, key);
 
@@ -133,8 +133,8 @@ struct neighbour *neighbour_use(struct engine *engine, uint8_t interface,
     return neighbour;
 }
 
-SLOW_PATH bool neighbour_admits_reply(struct engine *engine, uint8_t interface,
-                                      const struct ip_address *address)
+NOINLINE bool neighbour_admits_reply(struct engine *engine, uint8_t interface,
+                                     const struct ip_address *address)
 {
     const struct neighbour *known =
         find(&engine->neighbours, &(struct neighbour_key){*address, interface});
@@ -206,7 +206,7 @@ bool neighbour_learn(struct engine *engine, uint8_t interface, const struct ip_a
 {
     struct neighbour_news news = {{*address, interface}, *mac, how};
 
-    mail_announce(engine, MAIL_NEIGHBOUR, &news, sizeof(news));
+    handoff_announce(engine, HANDOFF_NEIGHBOUR, &news, sizeof(news));
     return neighbour_take_news(engine, &news);
 }
 
@@ -247,7 +247,7 @@ static void give_up(struct engine *engine, struct neighbour *neighbour)
         if (engine->queue == 0)
             neighbour_report_silence(engine, frame);
         else
-            mail_send(engine, 0, MAIL_UNDELIVERED, frame);
+            handoff_send(engine, 0, HANDOFF_UNDELIVERED, frame);
     }
     neighbour->resolved = false;
     neighbour->was_silent = true;

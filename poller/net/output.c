@@ -83,7 +83,7 @@ void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_ch
 {
     const struct packet *packet = packet_of(mbuf);
 
-    if (unlikely(packet->flags & PACKET_WHOLE)) {
+    if (unlikely(packet->flags & PACKET_HDRINCL)) {
         if (ip_is_v4(&packet->destination))
             output_complete_ipv4(engine, mbuf);
     } else if (likely(ip_is_v4(&packet->destination))) {
@@ -107,7 +107,7 @@ void output_ip_header(struct engine *engine, struct rte_mbuf *mbuf, bool with_ch
     }
 }
 
-SLOW_PATH void output_drop(struct engine *engine, enum drop_reason reason, struct rte_mbuf *mbuf)
+NOINLINE void output_drop(struct engine *engine, enum drop_reason reason, struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
     const struct interface *interface = &engine->shared->interfaces.entries[packet->interface];
@@ -123,7 +123,7 @@ SLOW_PATH void output_drop(struct engine *engine, enum drop_reason reason, struc
 static void send_whole(struct engine *engine, const struct way_out *way, struct rte_mbuf *mbuf)
 {
     bool device_sums = engine->shared->ports[way->interface->port].sums_ip && way->is_v4 &&
-                       !way->interface->is_overlay && !(packet_of(mbuf)->flags & PACKET_WHOLE);
+                       !way->interface->is_overlay && !(packet_of(mbuf)->flags & PACKET_HDRINCL);
 
     output_ip_header(engine, mbuf, !device_sums);
     if (device_sums)
@@ -137,8 +137,8 @@ static void send_whole(struct engine *engine, const struct way_out *way, struct 
 }
 
 /* False if buffers are short. */
-static SLOW_PATH bool send_in_pieces(struct engine *engine, const struct way_out *way,
-                                     struct rte_mbuf *mbuf)
+static NOINLINE bool send_in_pieces(struct engine *engine, const struct way_out *way,
+                                    struct rte_mbuf *mbuf)
 {
     struct packet *packet = packet_of(mbuf);
     size_t header_size = ip_header_size(ip_family_of(&packet->destination));
@@ -180,7 +180,7 @@ static bool send_to(struct engine *engine, const struct way_out *way, struct rte
         !vxlan_is_ready(engine, way->interface, &way->mac))
         return false;
     if (unlikely(mbuf->nb_segs > 1 || length > packet->mtu || (packet->flags & PACKET_SEGMENTED)) &&
-        !(packet->flags & PACKET_WHOLE))
+        !(packet->flags & PACKET_HDRINCL))
         return send_in_pieces(engine, way, mbuf);
     send_whole(engine, way, mbuf);
     return true;
@@ -220,7 +220,7 @@ static bool send_to_neighbour(struct engine *engine, struct way_out *way, struct
 }
 
 /* Taken before fragmentation, so that all of a flow goes one way through the underlay. */
-static SLOW_PATH uint32_t flow_of(struct rte_mbuf *mbuf)
+static NOINLINE uint32_t flow_of(struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
     uint32_t ports = 0;

@@ -13,7 +13,7 @@ static const struct interface *interface_of(const struct engine *engine, struct 
 }
 
 /* What Linux leaves to a veth pair must be done before the packet goes anywhere else. */
-static SLOW_PATH void finish_checksum(struct rte_mbuf *mbuf)
+static NOINLINE void finish_checksum(struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
     size_t length = mbuf->pkt_len - packet->arrival.header_length;
@@ -44,7 +44,7 @@ bool raw_claim(struct engine *engine, struct rte_mbuf *mbuf)
         return false;
     if (interface->trusts_unfinished_sums)
         finish_checksum(mbuf);
-    deliver_packet(engine, container_of(binding, struct channel, binding), mbuf);
+    deliver_packet(engine, container_of(binding, struct sock, binding), mbuf);
     return true;
 }
 
@@ -67,7 +67,7 @@ static struct rte_mbuf *copy_of(struct rte_mbuf *mbuf)
     return copy;
 }
 
-SLOW_PATH bool raw_offer(struct engine *engine, struct rte_mbuf *mbuf)
+NOINLINE bool raw_offer(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
     const struct interface *interface = interface_of(engine, mbuf);
@@ -87,7 +87,7 @@ SLOW_PATH bool raw_offer(struct engine *engine, struct rte_mbuf *mbuf)
             if (!switch_hears_raw(one, &flow))
                 continue;
             engine->pool_spare = 0;
-            deliver_packet(engine, container_of(one, struct channel, binding), copy_of(mbuf));
+            deliver_packet(engine, container_of(one, struct sock, binding), copy_of(mbuf));
             is_heard = true;
         }
     }

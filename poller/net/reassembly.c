@@ -217,8 +217,8 @@ static struct rte_mbuf *complete(struct reassembly *table, struct partial_datagr
     return chain(retire(table, datagram), datagram->length);
 }
 
-SLOW_PATH struct rte_mbuf *reassembly_add(struct reassembly *table, struct rte_mbuf *fragment,
-                                          uint32_t id, bool is_last, uint64_t now)
+NOINLINE struct rte_mbuf *reassembly_add(struct reassembly *table, struct rte_mbuf *fragment,
+                                         uint32_t id, bool is_last, uint64_t now)
 {
     const struct packet *packet = packet_of(fragment);
 

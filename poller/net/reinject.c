@@ -32,7 +32,7 @@ struct frame {
 
 static int injector = -1;
 
-void give_back_open(struct shared *shared)
+void reinject_open(struct shared *shared)
 {
     /* return bpf_clone_redirect(skb, skb->cb[0], BPF_F_INGRESS); */
     static const struct bpf_insn to_ingress[] = {
@@ -53,7 +53,7 @@ void give_back_open(struct shared *shared)
                                  RTE_DIM(to_ingress), NULL);
 }
 
-void give_back_close(const struct shared *shared)
+void reinject_close(const struct shared *shared)
 {
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
         close_fd(&(int){shared->raw_sockets[family]});
@@ -142,7 +142,7 @@ static bool inject(const struct shared *shared, const struct packet *packet,
     return true;
 }
 
-SLOW_PATH void give_back(struct engine *engine, struct rte_mbuf *payload, uint16_t port)
+NOINLINE void reinject(struct engine *engine, struct rte_mbuf *payload, uint16_t port)
 {
     static struct whole_datagram datagrams[MAX_ENGINES];
     struct whole_datagram *whole = &datagrams[engine->queue];

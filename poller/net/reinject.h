@@ -5,13 +5,13 @@
 #include "poller/engine/engine.h"
 
 /* At the start, since the application may give up its privileges. Without any, nothing is given. */
-void give_back_open(struct shared *shared);
+void reinject_open(struct shared *shared);
 
 /* Leaves the shared state alone, so the child of a fork may call it. */
-void give_back_close(const struct shared *shared);
+void reinject_close(const struct shared *shared);
 
 /*
  * Consumes a bare payload, whose struct packet is filled in as for a socket's queue. It arrives on
  * the interface that it came by, and passes the firewall there. Needs the engine's lock.
  */
-void give_back(struct engine *engine, struct rte_mbuf *payload, uint16_t port);
+void reinject(struct engine *engine, struct rte_mbuf *payload, uint16_t port);

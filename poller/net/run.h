@@ -22,8 +22,8 @@ struct run_headers {
 unsigned run_input(struct engine *engine, unsigned port, struct rte_mbuf **frames, unsigned count);
 
 /* The same for IPv4 packets that one raw socket has the prefix of. */
-unsigned run_input_whole(struct engine *engine, unsigned port, struct rte_mbuf **frames,
-                         unsigned count);
+unsigned run_input_hdrincl(struct engine *engine, unsigned port, struct rte_mbuf **frames,
+                           unsigned count);
 
 /* The headers of a run on its way out. */
 struct run {
@@ -37,12 +37,12 @@ struct run {
 };
 
 /* Makes the template, and needs no lock. False unless it is IPv4 unicast, on an untagged port. */
-bool run_prepare(struct run *run, const struct interface *interface, const struct packet *notes,
+bool run_prepare(struct run *run, const struct interface *interface, const struct packet *meta,
                  uint16_t source_port, uint16_t destination_port);
 
 /* Before each use: brings its MAC addresses up to date. False if the link or the neighbour is not
  * there, or if datagrams must be sorted. */
-bool run_aim(struct engine *engine, struct run *run, const struct packet *notes);
+bool run_aim(struct engine *engine, struct run *run, const struct packet *meta);
 
 /* Makes a fresh mbuf the frame for one payload, and adds it to the port's backlog. */
 void run_output_one(struct engine *engine, const struct run *run, struct rte_mbuf *frame,
@@ -62,4 +62,4 @@ uint64_t run_output_in_place(struct engine *engine, const struct run *run, struc
 
 /* Sends a raw socket's whole packets as far as they have one next hop. Returns how many, perhaps
  * none. */
-unsigned run_output_whole(struct engine *engine, struct rte_mbuf **mbufs, unsigned count);
+unsigned run_output_hdrincl(struct engine *engine, struct rte_mbuf **mbufs, unsigned count);

@@ -35,8 +35,8 @@ static bool is_alike(const struct run_headers *model, const struct rte_mbuf *fra
 
 /* The socket that takes the flow's datagrams, with the notes for them. NULL if it is not so simple.
  */
-static struct channel *admit(struct engine *engine, unsigned port, const struct run_headers *model,
-                             struct packet *notes)
+static struct sock *admit(struct engine *engine, unsigned port, const struct run_headers *model,
+                          struct packet *meta)
 {
     const struct shared *shared = engine->shared;
     uint8_t place = shared->ports[port].interface;
@@ -47,7 +47,7 @@ static struct channel *admit(struct engine *engine, unsigned port, const struct 
         model->ip.version_and_length != PLAIN_IPV4 || model->ip.protocol != IPPROTO_UDP ||
         (model->ip.fragment & htons(FRAGMENT_BITS)) || shared->l4_switch.copies_packets)
         return NULL;
-    *notes = (struct packet){
+    *meta = (struct packet){
         .source = ip_from_v4(model->ip.source),
         .destination = ip_from_v4(model->ip.destination),
         .protocol = IPPROTO_UDP,
@@ -56,15 +56,14 @@ static struct channel *admit(struct engine *engine, unsigned port, const struct 
         .ttl = model->ip.ttl,
         .tos = model->ip.tos,
     };
-    if (!ip_is_unicast_to_us(shared, notes) ||
-        interface_kernel_receives(&shared->interfaces, notes))
+    if (!ip_is_unicast_to_us(shared, meta) || interface_kernel_receives(&shared->interfaces, meta))
         return NULL;
 
-    struct flow flow = {&notes->destination, &notes->source, model->udp.destination_port,
+    struct flow flow = {&meta->destination, &meta->source, model->udp.destination_port,
                         model->udp.source_port, interface->index};
     struct binding *binding = switch_lookup(&shared->l4_switch, &flow);
 
-    return binding && !binding->is_tunnel ? container_of(binding, struct channel, binding) : NULL;
+    return binding && !binding->is_tunnel ? container_of(binding, struct sock, binding) : NULL;
 }
 
 /* What the fields that are alike add to the two checksums. */
@@ -79,16 +78,15 @@ static uint64_t varying_ip_fields(const struct run_headers *headers)
     return (uint64_t)headers->ip.total_length + headers->ip.id + headers->ip.checksum;
 }
 
-static struct sums sums_of(const struct run_headers *model, const struct packet *notes,
+static struct sums sums_of(const struct run_headers *model, const struct packet *meta,
                            const struct interface *interface)
 {
     struct ipv4_header constant = model->ip;
 
     constant.total_length = constant.id = constant.checksum = 0;
-    return (struct sums){
-        checksum_add(0, &constant, sizeof(constant)),
-        checksum_pseudo_header(&notes->source, &notes->destination, IPPROTO_UDP, 0),
-        interface->trusts_unfinished_sums};
+    return (struct sums){checksum_add(0, &constant, sizeof(constant)),
+                         checksum_pseudo_header(&meta->source, &meta->destination, IPPROTO_UDP, 0),
+                         interface->trusts_unfinished_sums};
 }
 
 static bool is_intact(const struct rte_mbuf *frame, const struct sums *sums)
@@ -109,10 +107,10 @@ static bool is_intact(const struct rte_mbuf *frame, const struct sums *sums)
             checksum_valid(checksum_add(pseudo_sum, &headers->udp, length)));
 }
 
-FAST_PATH SLOW_PATH unsigned run_input(struct engine *engine, unsigned port,
-                                       struct rte_mbuf **frames, unsigned count)
+FLATTEN NOINLINE unsigned run_input(struct engine *engine, unsigned port, struct rte_mbuf **frames,
+                                    unsigned count)
 {
-    struct packet notes;
+    struct packet meta;
     unsigned taken = 0;
 
     if (frames[0]->data_len < sizeof(struct run_headers) ||
@@ -120,15 +118,15 @@ FAST_PATH SLOW_PATH unsigned run_input(struct engine *engine, unsigned port,
         return 0;
 
     const struct run_headers *model = headers_of(frames[0]);
-    struct channel *channel = admit(engine, port, model, &notes);
+    struct sock *sock = admit(engine, port, model, &meta);
 
-    if (!channel || channel_has(channel, FLAG_GRO))
+    if (!sock || sock_has(sock, FLAG_GRO))
         return 0;
 
-    struct sums sums = sums_of(model, &notes, &engine->shared->interfaces.entries[notes.interface]);
+    struct sums sums = sums_of(model, &meta, &engine->shared->interfaces.entries[meta.interface]);
 
-    switch_note_arrival(&channel->binding, &notes.source);
-    notes.queued = deliver_notes(channel, model->udp.source_port);
+    switch_note_arrival(&sock->binding, &meta.source);
+    meta.queued = deliver_meta(sock, model->udp.source_port);
     for (; taken < count; taken++) {
         struct rte_mbuf *frame = frames[taken];
 
@@ -137,9 +135,9 @@ FAST_PATH SLOW_PATH unsigned run_input(struct engine *engine, unsigned port,
         frame->pkt_len = frame->data_len =
             (uint16_t)(ntohs(headers_of(frame)->udp.length) - sizeof(struct udp_header));
         frame->data_off += sizeof(struct run_headers);
-        *packet_of(frame) = notes;
+        *packet_of(frame) = meta;
     }
-    deliver_run(engine, channel, frames, taken);
+    deliver_run(engine, sock, frames, taken);
     return taken;
 }
 
@@ -149,30 +147,30 @@ static struct binding *claim(const struct shared *shared, uint8_t place, struct 
     const struct interface *interface = &shared->interfaces.entries[place];
     const struct run_headers *headers = headers_of(frame);
     const struct ipv4_header *ip = &headers->ip;
-    struct packet *notes = packet_of(frame);
+    struct packet *meta = packet_of(frame);
 
     if (frame->data_len < sizeof(*headers) || headers->ethernet.type != htons(ETHER_TYPE_IPV4) ||
         ip->version_and_length != PLAIN_IPV4 ||
         !mac_equal(&headers->ethernet.destination, &interface->mac))
         return NULL;
-    *notes = (struct packet){.source = ip_from_v4(ip->source),
-                             .destination = ip_from_v4(ip->destination),
-                             .protocol = ip->protocol,
-                             .interface = place,
-                             .ttl = ip->ttl,
-                             .tos = ip->tos};
-    if (!ip_is_passing_through(&shared->interfaces, notes) || frame->nb_segs > 1 ||
+    *meta = (struct packet){.source = ip_from_v4(ip->source),
+                            .destination = ip_from_v4(ip->destination),
+                            .protocol = ip->protocol,
+                            .interface = place,
+                            .ttl = ip->ttl,
+                            .tos = ip->tos};
+    if (!ip_is_passing_through(&shared->interfaces, meta) || frame->nb_segs > 1 ||
         (frame->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) || ntohs(ip->total_length) < sizeof(*ip) ||
         ntohs(ip->total_length) > frame->data_len - AT(ip) ||
         !checksum_valid(checksum_add(0, ip, sizeof(*ip))))
         return NULL;
     return switch_lookup_prefix(
         &shared->l4_switch,
-        &(struct flow){&notes->destination, &notes->source, 0, 0, interface->index});
+        &(struct flow){&meta->destination, &meta->source, 0, 0, interface->index});
 }
 
-FAST_PATH SLOW_PATH unsigned run_input_whole(struct engine *engine, unsigned port,
-                                             struct rte_mbuf **frames, unsigned count)
+FLATTEN NOINLINE unsigned run_input_hdrincl(struct engine *engine, unsigned port,
+                                            struct rte_mbuf **frames, unsigned count)
 {
     uint8_t place = engine->shared->ports[port].interface;
     const struct interface *interface = &engine->shared->interfaces.entries[place];
@@ -183,8 +181,8 @@ FAST_PATH SLOW_PATH unsigned run_input_whole(struct engine *engine, unsigned por
     if (!binding)
         return 0;
 
-    struct channel *channel = container_of(binding, struct channel, binding);
-    struct queued queued = deliver_notes(channel, 0);
+    struct sock *sock = container_of(binding, struct sock, binding);
+    struct queued queued = deliver_meta(sock, 0);
 
     do {
         struct rte_mbuf *frame = frames[taken];
@@ -193,6 +191,6 @@ FAST_PATH SLOW_PATH unsigned run_input_whole(struct engine *engine, unsigned por
         frame->data_off += sizeof(struct ethernet_header);
         packet_of(frame)->queued = queued;
     } while (++taken < count && claim(engine->shared, place, frames[taken]) == binding);
-    deliver_run(engine, channel, frames, taken);
+    deliver_run(engine, sock, frames, taken);
     return taken;
 }

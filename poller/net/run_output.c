@@ -3,29 +3,29 @@
 #include "poller/net/run.h"
 
 static const struct mac_address *
-find_next_hop(struct engine *engine, const struct interface *interface, const struct packet *notes)
+find_next_hop(struct engine *engine, const struct interface *interface, const struct packet *meta)
 {
     if (interface->is_shared)
-        return &notes->next_hop_mac;
+        return &meta->next_hop_mac;
     if (interface->next_hop_fixed)
         return &interface->next_hop_mac;
 
-    const struct neighbour *neighbour = neighbour_use(engine, notes->interface, &notes->next_hop);
+    const struct neighbour *neighbour = neighbour_use(engine, meta->interface, &meta->next_hop);
 
     return neighbour && neighbour->resolved ? &neighbour->mac : NULL;
 }
 
-bool run_aim(struct engine *engine, struct run *run, const struct packet *notes)
+bool run_aim(struct engine *engine, struct run *run, const struct packet *meta)
 {
-    const struct interface *interface = &engine->shared->interfaces.entries[notes->interface];
+    const struct interface *interface = &engine->shared->interfaces.entries[meta->interface];
     struct ethernet_header *header = &run->headers.ethernet;
     const struct mac_address *mac =
-        engine->shared->ports[run->port].link == LINK_UP && likely(!engine->sorts_output)
-            ? find_next_hop(engine, interface, notes)
+        engine->shared->ports[run->port].link == LINK_UP && likely(!engine->classifies_output)
+            ? find_next_hop(engine, interface, meta)
             : NULL;
 
     if (unlikely(!run->id_key))
-        run->id_key = ip_id_key(&engine->shared->ip_ids, &notes->source, &notes->destination);
+        run->id_key = ip_id_key(&engine->shared->ip_ids, &meta->source, &meta->destination);
     /* Only if need be: the template's next reader would have to wait for these narrow stores. */
     if (mac && unlikely(!mac_equal(&header->destination, mac) ||
                         !mac_equal(&header->source, &interface->mac)))
@@ -33,30 +33,30 @@ bool run_aim(struct engine *engine, struct run *run, const struct packet *notes)
     return mac != NULL;
 }
 
-bool run_prepare(struct run *run, const struct interface *interface, const struct packet *notes,
+bool run_prepare(struct run *run, const struct interface *interface, const struct packet *meta,
                  uint16_t source_port, uint16_t destination_port)
 {
     struct run_headers *headers = &run->headers;
 
-    if (!ip_is_v4(&notes->destination) || notes->kind != DESTINATION_REMOTE || interface->vlan ||
+    if (!ip_is_v4(&meta->destination) || meta->kind != DESTINATION_REMOTE || interface->vlan ||
         interface->is_overlay)
         return false;
 
-    struct ipv4_fields fields = {.source = ip_to_v4(&notes->source),
-                                 .destination = ip_to_v4(&notes->destination),
-                                 .dont_fragment = notes->flags & PACKET_DONT_FRAGMENT,
+    struct ipv4_fields fields = {.source = ip_to_v4(&meta->source),
+                                 .destination = ip_to_v4(&meta->destination),
+                                 .dont_fragment = meta->flags & PACKET_DONT_FRAGMENT,
                                  .protocol = IPPROTO_UDP,
-                                 .ttl = notes->ttl,
-                                 .tos = notes->tos};
+                                 .ttl = meta->ttl,
+                                 .tos = meta->tos};
 
     headers->ethernet = (struct ethernet_header){.type = htons(ETHER_TYPE_IPV4)};
     ipv4_write(&headers->ip, &fields, false);
     headers->ip.total_length = 0;
     headers->udp = (struct udp_header){source_port, destination_port, 0, 0};
     run->ip_sum = checksum_add(0, &headers->ip, sizeof(headers->ip));
-    run->udp_sum = checksum_pseudo_header(&notes->source, &notes->destination, IPPROTO_UDP, 0);
+    run->udp_sum = checksum_pseudo_header(&meta->source, &meta->destination, IPPROTO_UDP, 0);
     run->id_key = 0;
-    run->max_payload = notes->mtu - sizeof(headers->ip) - sizeof(headers->udp);
+    run->max_payload = meta->mtu - sizeof(headers->ip) - sizeof(headers->udp);
     run->port = interface->port;
     run->device_sums_udp = interface->sums_udp;
     return true;
@@ -109,8 +109,8 @@ void run_output_one(struct engine *engine, const struct run *run, struct rte_mbu
     port_send(engine, run->port, frame);
 }
 
-FAST_PATH SLOW_PATH bool run_output(struct engine *engine, const struct run *run,
-                                    const struct iovec *payloads, unsigned count)
+FLATTEN NOINLINE bool run_output(struct engine *engine, const struct run *run,
+                                 const struct iovec *payloads, unsigned count)
 {
     struct rte_mbuf *frames[BURST];
 
@@ -128,8 +128,8 @@ FAST_PATH SLOW_PATH bool run_output(struct engine *engine, const struct run *run
     return true;
 }
 
-FAST_PATH SLOW_PATH uint64_t run_output_in_place(struct engine *engine, const struct run *run,
-                                                 struct rte_mbuf **mbufs, unsigned count)
+FLATTEN NOINLINE uint64_t run_output_in_place(struct engine *engine, const struct run *run,
+                                              struct rte_mbuf **mbufs, unsigned count)
 {
     uint16_t id = ip_id_take(&engine->ip_ids, run->id_key, count);
     uint64_t bytes = count * sizeof(struct udp_header);
@@ -146,8 +146,8 @@ FAST_PATH SLOW_PATH uint64_t run_output_in_place(struct engine *engine, const st
     return bytes;
 }
 
-FAST_PATH SLOW_PATH unsigned run_output_whole(struct engine *engine, struct rte_mbuf **mbufs,
-                                              unsigned count)
+FLATTEN NOINLINE unsigned run_output_hdrincl(struct engine *engine, struct rte_mbuf **mbufs,
+                                             unsigned count)
 {
     const struct packet *first = packet_of(mbufs[0]);
     const struct interface *interface = &engine->shared->interfaces.entries[first->interface];

@@ -20,46 +20,46 @@ static struct flow flow_of(const struct engine *engine, struct rte_mbuf *mbuf)
 }
 
 /* As in Linux, a socket that is not in the group hears what others have joined for. */
-static bool wants_multicast(const struct channel *channel, const struct packet *packet)
+static bool wants_multicast(const struct sock *sock, const struct packet *packet)
 {
     const struct membership *membership;
     bool is_v4 = ip_is_v4(&packet->destination);
 
-    LIST_FOREACH (membership, &channel->memberships, in_channel)
+    LIST_FOREACH (membership, &sock->memberships, in_sock)
         if (ip_equal(&membership->group->address, &packet->destination) &&
             (!is_v4 || membership->group->interface == packet->interface))
             return filter_admits(&membership->filter, &packet->source);
-    return channel_has(channel, is_v4 ? FLAG_IP_MULTICAST_ALL : FLAG_IPV6_MULTICAST_ALL);
+    return sock_has(sock, is_v4 ? FLAG_IP_MULTICAST_ALL : FLAG_IPV6_MULTICAST_ALL);
 }
 
 struct fan_out {
     struct engine *engine;
     struct rte_mbuf *mbuf;
-    struct channel *first; /* gets the original, once the others have their copies */
-    bool is_heard;         /* by a socket's twin */
+    struct sock *first; /* gets the original, once the others have their copies */
+    bool is_heard;      /* by a socket's kernel socket */
 };
 
 static void offer(struct binding *binding, void *context)
 {
     struct fan_out *fan = context;
-    struct channel *channel = container_of(binding, struct channel, binding);
+    struct sock *sock = container_of(binding, struct sock, binding);
     const struct packet *packet = packet_of(fan->mbuf);
-    unsigned by_twin = __atomic_load_n(&binding->groups_by_twin, __ATOMIC_RELAXED);
+    unsigned by_ksock = __atomic_load_n(&binding->groups_by_ksock, __ATOMIC_RELAXED);
 
-    if (!(packet->flags & PACKET_LOOPED) && (by_twin & 1U << packet->interface)) {
+    if (!(packet->flags & PACKET_LOOPED) && (by_ksock & 1U << packet->interface)) {
         fan->is_heard = true;
         return;
     }
     if (binding->is_tunnel ||
-        (packet->kind == DESTINATION_MULTICAST && !wants_multicast(channel, packet)))
+        (packet->kind == DESTINATION_MULTICAST && !wants_multicast(sock, packet)))
         return;
     if (fan->first)
-        deliver_copy(fan->engine, channel, fan->mbuf);
+        deliver_copy(fan->engine, sock, fan->mbuf);
     else
-        fan->first = channel;
+        fan->first = sock;
 }
 
-static SLOW_PATH void deliver_to_all(struct engine *engine, struct rte_mbuf *mbuf)
+static NOINLINE void deliver_to_all(struct engine *engine, struct rte_mbuf *mbuf)
 {
     struct flow flow = flow_of(engine, mbuf);
     struct fan_out fan = {engine, mbuf, NULL, false};
@@ -89,7 +89,7 @@ static bool switch_datagram(struct engine *engine, struct rte_mbuf *mbuf)
     if (unlikely(binding->is_tunnel))
         vxlan_input(engine, mbuf);
     else
-        deliver(engine, container_of(binding, struct channel, binding), mbuf);
+        deliver(engine, container_of(binding, struct sock, binding), mbuf);
     return true;
 }
 
@@ -116,13 +116,13 @@ static bool checksum_acceptable(const struct engine *engine, struct rte_mbuf *mb
            vxlan_excuses_checksum(engine, mbuf);
 }
 
-static SLOW_PATH void refuse(struct engine *engine, struct rte_mbuf *mbuf)
+static NOINLINE void refuse(struct engine *engine, struct rte_mbuf *mbuf)
 {
     struct udp_header header = *rte_pktmbuf_mtod(mbuf, struct udp_header *);
     struct packet *packet = packet_of(mbuf);
 
     if (!engine->shared->interfaces.entries[packet->interface].is_shared) {
-        if (engine->sorts_input && sort_stray(engine, mbuf))
+        if (engine->classifies_input && classify_stray(engine, mbuf))
             return;
         icmp_refuse(engine, mbuf);
         drop(&engine->drops, DROP_NO_SOCKET, mbuf);
@@ -131,16 +131,16 @@ static SLOW_PATH void refuse(struct engine *engine, struct rte_mbuf *mbuf)
     /* Ours on that port are connected elsewhere, or just closed. The kernel may have another. */
     packet->queued.source_port = header.source_port;
     packet_pull(mbuf, sizeof(header));
-    give_back(engine, mbuf, header.destination_port);
+    reinject(engine, mbuf, header.destination_port);
 }
 
-/* Only a tunnel, or a socket without a twin, needs what the kernel has received too. */
-static SLOW_PATH bool is_left_to_the_kernel(struct engine *engine, struct rte_mbuf *mbuf)
+/* Only a tunnel, or a socket without a kernel socket, needs what the kernel has received too. */
+static NOINLINE bool is_left_to_the_kernel(struct engine *engine, struct rte_mbuf *mbuf)
 {
     struct flow flow = flow_of(engine, mbuf);
     const struct binding *binding = switch_lookup(&engine->shared->l4_switch, &flow);
 
-    return !binding || binding->has_twin;
+    return !binding || binding->has_ksock;
 }
 
 void udp_input(struct engine *engine, struct rte_mbuf *mbuf)
@@ -161,7 +161,7 @@ void udp_input(struct engine *engine, struct rte_mbuf *mbuf)
         refuse(engine, mbuf);
 }
 
-FAST_PATH SLOW_PATH void udp_input_local(struct engine *engine, struct rte_mbuf *mbuf)
+FLATTEN NOINLINE void udp_input_local(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct udp_header *header = rte_pktmbuf_mtod(mbuf, struct udp_header *);
     struct packet *packet = packet_of(mbuf);
@@ -175,8 +175,8 @@ FAST_PATH SLOW_PATH void udp_input_local(struct engine *engine, struct rte_mbuf 
         return;
     }
     if (switch_datagram(engine, mbuf)) {
-        if (unlikely(engine->sorter))
-            sorter_serve(engine);
+        if (unlikely(engine->classifier))
+            classifier_serve(engine);
         return;
     }
 

@@ -10,8 +10,8 @@
 #include <netinet/ip.h>
 
 enum {
-    STATION_WAYS = 4,
-    STATION_REFRESH_MS = 1000,
+    FDB_WAYS = 4,
+    FDB_REFRESH_MS = 1000,
     FIRST_SOURCE_PORT = 49152, /* RFC 7348, section 5 */
     WRAPPING = sizeof(struct udp_header) + sizeof(struct vxlan_header),
     MOST_OUTER_HEADERS = sizeof(struct ethernet_header) + sizeof(struct vlan_tag) +
@@ -29,32 +29,32 @@ static const struct tunnel *tunnel_of(const struct engine *engine, const struct 
 }
 
 /* The station's entry, or else the one that it may take. */
-static struct station *place_of(struct engine *engine, uint8_t interface,
-                                const struct mac_address *mac)
+static struct fdb_entry *place_of(struct engine *engine, uint8_t interface,
+                                  const struct mac_address *mac)
 {
     struct ip_address key = {.high = interface};
 
     memcpy(&key.low, mac, sizeof(*mac));
 
-    struct station *set = &engine->stations[ip_hash(&key, engine->shared->l4_switch.seed) %
-                                            (MAX_STATIONS / STATION_WAYS) * STATION_WAYS];
-    struct station *oldest = set;
+    struct fdb_entry *set = &engine->fdb[ip_hash(&key, engine->shared->l4_switch.seed) %
+                                         (MAX_FDB_ENTRIES / FDB_WAYS) * FDB_WAYS];
+    struct fdb_entry *oldest = set;
 
-    for (struct station *station = set; station < set + STATION_WAYS; station++) {
-        if (station->interface == interface && mac_equal(&station->mac, mac))
-            return station;
-        if (station->heard_at < oldest->heard_at)
-            oldest = station;
+    for (struct fdb_entry *fdb_entry = set; fdb_entry < set + FDB_WAYS; fdb_entry++) {
+        if (fdb_entry->interface == interface && mac_equal(&fdb_entry->mac, mac))
+            return fdb_entry;
+        if (fdb_entry->heard_at < oldest->heard_at)
+            oldest = fdb_entry;
     }
     return oldest;
 }
 
-static bool is_known(const struct engine *engine, const struct station *station, uint8_t interface,
-                     const struct mac_address *mac)
+static bool is_known(const struct engine *engine, const struct fdb_entry *fdb_entry,
+                     uint8_t interface, const struct mac_address *mac)
 {
-    return station->heard_at != 0 && station->interface == interface &&
-           mac_equal(&station->mac, mac) &&
-           within_ms(engine->now, station->heard_at, STATION_LIFETIME_MS);
+    return fdb_entry->heard_at != 0 && fdb_entry->interface == interface &&
+           mac_equal(&fdb_entry->mac, mac) &&
+           within_ms(engine->now, fdb_entry->heard_at, FDB_LIFETIME_MS);
 }
 
 /* As in Linux, a station need not be behind one of the configured remotes. */
@@ -76,23 +76,23 @@ static bool find_remote(const struct interface_table *interfaces, const struct t
 static void learn(struct engine *engine, const struct tunnel *tunnel, const struct mac_address *mac,
                   const struct packet *outer)
 {
-    struct station *station = place_of(engine, tunnel->interface, mac);
+    struct fdb_entry *fdb_entry = place_of(engine, tunnel->interface, mac);
     struct remote remote;
 
     /* Not at every frame, since the other engines must be told. */
-    if (is_known(engine, station, tunnel->interface, mac) &&
-        ip_equal(&station->remote.address, &outer->source) &&
-        within_ms(engine->now, station->heard_at, STATION_REFRESH_MS))
+    if (is_known(engine, fdb_entry, tunnel->interface, mac) &&
+        ip_equal(&fdb_entry->remote.address, &outer->source) &&
+        within_ms(engine->now, fdb_entry->heard_at, FDB_REFRESH_MS))
         return;
     if (mac_is_station(mac) && find_remote(&engine->shared->interfaces, tunnel, outer, &remote)) {
-        *station = (struct station){*mac, tunnel->interface, engine->now, remote};
-        mail_announce(engine, MAIL_STATION, station, sizeof(*station));
+        *fdb_entry = (struct fdb_entry){*mac, tunnel->interface, engine->now, remote};
+        handoff_announce(engine, HANDOFF_FDB_ENTRY, fdb_entry, sizeof(*fdb_entry));
     }
 }
 
-void vxlan_take_station(struct engine *engine, const struct station *station)
+void vxlan_take_fdb_entry(struct engine *engine, const struct fdb_entry *fdb_entry)
 {
-    *place_of(engine, station->interface, &station->mac) = *station;
+    *place_of(engine, fdb_entry->interface, &fdb_entry->mac) = *fdb_entry;
 }
 
 static const struct tunnel *find_tunnel(const struct tunnel_table *table, uint16_t udp_port,
@@ -114,7 +114,7 @@ static bool runs_over(const struct tunnel *tunnel, uint8_t interface)
     return false;
 }
 
-SLOW_PATH void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf)
+NOINLINE void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct interface *interfaces = engine->shared->interfaces.entries;
     const struct udp_header *udp = rte_pktmbuf_mtod(mbuf, struct udp_header *);
@@ -149,7 +149,7 @@ SLOW_PATH void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf)
     input_overlay_frame(engine, tunnel->interface, mbuf);
 }
 
-SLOW_PATH bool vxlan_excuses_checksum(const struct engine *engine, struct rte_mbuf *datagram)
+NOINLINE bool vxlan_excuses_checksum(const struct engine *engine, struct rte_mbuf *datagram)
 {
     const struct udp_header *udp = rte_pktmbuf_mtod(datagram, struct udp_header *);
 
@@ -175,15 +175,15 @@ bool vxlan_take_error(struct engine *engine, const struct icmp_error *error,
 static const struct remote *remotes_for(struct engine *engine, const struct tunnel *tunnel,
                                         const struct mac_address *mac, unsigned *count)
 {
-    const struct station *station = place_of(engine, tunnel->interface, mac);
-    bool known = is_known(engine, station, tunnel->interface, mac);
+    const struct fdb_entry *fdb_entry = place_of(engine, tunnel->interface, mac);
+    bool known = is_known(engine, fdb_entry, tunnel->interface, mac);
 
     *count = known ? 1 : tunnel->remote_count;
-    return known ? &station->remote : tunnel->remotes;
+    return known ? &fdb_entry->remote : tunnel->remotes;
 }
 
-SLOW_PATH bool vxlan_is_ready(struct engine *engine, const struct interface *interface,
-                              const struct mac_address *mac)
+NOINLINE bool vxlan_is_ready(struct engine *engine, const struct interface *interface,
+                             const struct mac_address *mac)
 {
     const struct tunnel *tunnel = tunnel_of(engine, interface);
     unsigned count = 0;
@@ -234,8 +234,8 @@ static void wrap(struct engine *engine, const struct tunnel *tunnel, const struc
     output_admitted(engine, frame);
 }
 
-SLOW_PATH void vxlan_output(struct engine *engine, const struct interface *interface,
-                            struct rte_mbuf *frame)
+NOINLINE void vxlan_output(struct engine *engine, const struct interface *interface,
+                           struct rte_mbuf *frame)
 {
     const struct tunnel *tunnel = tunnel_of(engine, interface);
     struct port_counters *counters = &engine->tunnels[interface->tunnel];

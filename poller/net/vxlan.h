@@ -12,7 +12,7 @@ unsigned vxlan_overhead(enum ip_family family);
 void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf);
 
 /* Records what another engine has learnt. */
-void vxlan_take_station(struct engine *engine, const struct station *station);
+void vxlan_take_fdb_entry(struct engine *engine, const struct fdb_entry *fdb_entry);
 
 /* Whether a wrong UDP checksum is one that Linux has made for an inner one it left unfinished. */
 bool vxlan_excuses_checksum(const struct engine *engine, struct rte_mbuf *datagram);

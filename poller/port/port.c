@@ -52,8 +52,8 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
     return count;
 }
 
-SLOW_PATH void port_drop(struct engine *engine, unsigned port, enum drop_reason reason,
-                         struct rte_mbuf *frame)
+NOINLINE void port_drop(struct engine *engine, unsigned port, enum drop_reason reason,
+                        struct rte_mbuf *frame)
 {
     if (engine->tap)
         tap_mark(engine->tap, port, TAP_OUT, frame);
@@ -105,7 +105,7 @@ void port_send_burst(struct engine *engine, unsigned port, struct rte_mbuf **fra
     engine->backlogged_ports |= 1U << port;
 }
 
-static SLOW_PATH void drop_backlog(struct engine *engine, unsigned port)
+static NOINLINE void drop_backlog(struct engine *engine, unsigned port)
 {
     struct port_queue *queue = &engine->ports[port];
 

@@ -14,13 +14,13 @@ static bool any_port_signals_by(const struct shared *shared, enum port_signal si
     return false;
 }
 
-bool watch_is_possible(const struct shared *shared)
+bool rx_wakeup_is_possible(const struct shared *shared)
 {
     /* A secondary process gets neither interrupts nor the drivers' sockets. */
     return rte_eal_process_type() == RTE_PROC_PRIMARY && !any_port_signals_by(shared, SIGNAL_NONE);
 }
 
-bool watch_is_reliable(const struct shared *shared)
+bool rx_wakeup_is_reliable(const struct shared *shared)
 {
     return !any_port_signals_by(shared, SIGNAL_NONE) &&
            !any_port_signals_by(shared, SIGNAL_INTERRUPT);
@@ -49,14 +49,14 @@ static unsigned switch_interrupts(struct engine *engine, bool on)
     return received;
 }
 
-bool watch_begin(struct engine *engine, struct pollfd *fds)
+bool rx_wakeup_arm(struct engine *engine, struct pollfd *fds)
 {
     const struct shared *shared = engine->shared;
 
     for (unsigned i = 0; i < shared->port_count; i++)
         fds[i] =
             (struct pollfd){.fd = shared->ports[i].signal_fds[engine->queue], .events = POLLIN};
-    return watch_is_reliable(shared) || switch_interrupts(engine, true) == 0;
+    return rx_wakeup_is_reliable(shared) || switch_interrupts(engine, true) == 0;
 }
 
 /* Clears whatever would keep the descriptor ready although the port has been polled. */
@@ -77,12 +77,12 @@ static void acknowledge(const struct port *port, const struct pollfd *entry)
     }
 }
 
-void watch_end(struct engine *engine, const struct pollfd *fds)
+void rx_wakeup_disarm(struct engine *engine, const struct pollfd *fds)
 {
     const struct shared *shared = engine->shared;
 
     for (unsigned i = 0; i < shared->port_count; i++)
         acknowledge(&shared->ports[i], &fds[i]);
-    if (!watch_is_reliable(shared))
+    if (!rx_wakeup_is_reliable(shared))
         switch_interrupts(engine, false);
 }

@@ -7,14 +7,14 @@
 #include <poll.h>
 
 /* Whether every port can end a sleep in this process. */
-bool watch_is_possible(const struct shared *shared);
+bool rx_wakeup_is_possible(const struct shared *shared);
 
 /* Whether that can be depended on. Drivers' receive interrupts vary too much, and only hasten. */
-bool watch_is_reliable(const struct shared *shared);
+bool rx_wakeup_is_reliable(const struct shared *shared);
 
 /*
  * Fills in a descriptor to sleep on for each port. False if packets have come meanwhile: do not
- * sleep then. Call watch_end() either way.
+ * sleep then. Call rx_wakeup_disarm() either way.
  */
-bool watch_begin(struct engine *engine, struct pollfd *fds);
-void watch_end(struct engine *engine, const struct pollfd *fds);
+bool rx_wakeup_arm(struct engine *engine, struct pollfd *fds);
+void rx_wakeup_disarm(struct engine *engine, const struct pollfd *fds);

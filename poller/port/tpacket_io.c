@@ -34,8 +34,8 @@ static bool append(struct rte_mbuf *frame, const uint8_t *data, size_t length)
  * The slot has only the frame's beginning. The kernel has queued all of it on the socket too, if
  * there was room. NULL if there was not.
  */
-static SLOW_PATH uint8_t *read_long_frame(struct tpacket_queue *queue,
-                                          const struct tpacket2_hdr *slot)
+static NOINLINE uint8_t *read_long_frame(struct tpacket_queue *queue,
+                                         const struct tpacket2_hdr *slot)
 {
     if (!(slot->tp_status & TP_STATUS_COPY))
         return NULL;
@@ -117,8 +117,8 @@ static enum outcome take_frame(struct tpacket_queue *queue, struct tpacket2_hdr 
     return append(frame, data, slot->tp_len) ? FRAME_MADE : FRAME_NEEDS_BUFFER;
 }
 
-static SLOW_PATH void lose(struct tpacket_queue *queue, struct drop_counters *drops,
-                           enum outcome outcome, struct rte_mbuf *frame)
+static NOINLINE void lose(struct tpacket_queue *queue, struct drop_counters *drops,
+                          enum outcome outcome, struct rte_mbuf *frame)
 {
     rte_pktmbuf_free(frame);
     if (outcome == FRAME_LOST)
@@ -127,9 +127,9 @@ static SLOW_PATH void lose(struct tpacket_queue *queue, struct drop_counters *dr
         drop(drops, outcome == FRAME_NEEDS_BUFFER ? DROP_NO_BUFFER : DROP_FRAME_OFFLOAD, NULL);
 }
 
-FAST_PATH SLOW_PATH unsigned tpacket_receive(struct tpacket *tpacket, unsigned engine,
-                                             struct drop_counters *drops, struct rte_mbuf **frames,
-                                             unsigned room)
+FLATTEN NOINLINE unsigned tpacket_receive(struct tpacket *tpacket, unsigned engine,
+                                          struct drop_counters *drops, struct rte_mbuf **frames,
+                                          unsigned room)
 {
     struct tpacket_queue *queue = &tpacket->queues[engine];
     unsigned count = 0;
@@ -162,8 +162,8 @@ FAST_PATH SLOW_PATH unsigned tpacket_receive(struct tpacket *tpacket, unsigned e
     return count;
 }
 
-SLOW_PATH unsigned tpacket_send(struct tpacket *tpacket, unsigned engine, struct rte_mbuf **frames,
-                                unsigned count)
+NOINLINE unsigned tpacket_send(struct tpacket *tpacket, unsigned engine, struct rte_mbuf **frames,
+                               unsigned count)
 {
     static const struct virtio_net_hdr nothing_left;
     struct tpacket_queue *queue = &tpacket->queues[engine];

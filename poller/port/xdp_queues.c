@@ -244,8 +244,8 @@ static unsigned receive_from(struct xdp_queues *queues, unsigned number, struct 
     return count;
 }
 
-FAST_PATH SLOW_PATH unsigned queues_receive(struct xdp_queues *queues, unsigned engine,
-                                            struct rte_mbuf **frames, unsigned room)
+FLATTEN NOINLINE unsigned queues_receive(struct xdp_queues *queues, unsigned engine,
+                                         struct rte_mbuf **frames, unsigned room)
 {
     unsigned *next = &queues->entries[engine].next;
     unsigned first = *next;
@@ -258,7 +258,7 @@ FAST_PATH SLOW_PATH unsigned queues_receive(struct xdp_queues *queues, unsigned 
     return count;
 }
 
-FAST_PATH SLOW_PATH void queues_reap(struct xdp_queues *queues, unsigned engine)
+FLATTEN NOINLINE void queues_reap(struct xdp_queues *queues, unsigned engine)
 {
     struct xsk_ring_cons *sent = &queues->entries[engine].sent;
     struct rte_mbuf *frames[BURST];
@@ -272,8 +272,8 @@ FAST_PATH SLOW_PATH void queues_reap(struct xdp_queues *queues, unsigned engine)
     }
 }
 
-SLOW_PATH unsigned queues_send(struct xdp_queues *queues, unsigned engine,
-                               struct rte_mbuf *const *frames, unsigned count)
+NOINLINE unsigned queues_send(struct xdp_queues *queues, unsigned engine,
+                              struct rte_mbuf *const *frames, unsigned count)
 {
     struct xsk_ring_prod *tx = &queues->entries[engine].tx;
     uint32_t slot = 0;
@@ -293,7 +293,7 @@ SLOW_PATH unsigned queues_send(struct xdp_queues *queues, unsigned engine,
 }
 
 /* In copy mode the system call itself sends, and only some frames each time. */
-SLOW_PATH bool queues_push(struct xdp_queues *queues, unsigned engine)
+NOINLINE bool queues_push(struct xdp_queues *queues, unsigned engine)
 {
     struct xsk_ring_prod *tx = &queues->entries[engine].tx;
     uint32_t left = unsent(tx);

@@ -7,37 +7,37 @@ enum {
     TOLERANCE = 5, /* a fifth of the mean */
 };
 
-static uint64_t weight_of(const struct spread_bucket *bucket)
+static uint64_t weight_of(const struct indir_bucket *bucket)
 {
     return (uint64_t)bucket->load * PACKET_WEIGHT + 1;
 }
 
 /* Sets each member's load, and returns the mean. */
-static uint64_t weigh(struct spread *spread)
+static uint64_t weigh(struct indir *indir)
 {
-    struct spread_member *member;
+    struct indir_member *member;
     uint64_t total = 0;
 
-    LIST_FOREACH (member, &spread->members, link)
+    LIST_FOREACH (member, &indir->members, link)
         member->load = 0;
-    for (const struct spread_bucket *bucket = spread->buckets;
-         bucket < spread->buckets + SPREAD_BUCKETS; bucket++) {
+    for (const struct indir_bucket *bucket = indir->buckets;
+         bucket < indir->buckets + INDIR_BUCKETS; bucket++) {
         bucket->member->load += weight_of(bucket);
         total += weight_of(bucket);
     }
-    return total / spread->member_count;
+    return total / indir->member_count;
 }
 
-static struct spread_member *lightest(const struct spread *spread)
+static struct indir_member *lightest(const struct indir *indir)
 {
-    struct spread_member *found = LIST_FIRST(&spread->members);
+    struct indir_member *found = LIST_FIRST(&indir->members);
 
-    for (struct spread_member *member = found; member; member = LIST_NEXT(member, link))
+    for (struct indir_member *member = found; member; member = LIST_NEXT(member, link))
         found = member->load < found->load ? member : found;
     return found;
 }
 
-static void move(struct spread_bucket *bucket, struct spread_member *to)
+static void move(struct indir_bucket *bucket, struct indir_member *to)
 {
     bucket->member->load -= weight_of(bucket);
     to->load += weight_of(bucket);
@@ -45,50 +45,50 @@ static void move(struct spread_bucket *bucket, struct spread_member *to)
     bucket->is_moving = true;
 }
 
-void balance_deal(struct spread *spread)
+void balance_deal(struct indir *indir)
 {
-    struct spread_member *member;
+    struct indir_member *member;
     unsigned dealt = 0;
     unsigned served = 0;
 
-    LIST_FOREACH (member, &spread->members, link) {
-        unsigned end = ++served * SPREAD_BUCKETS / spread->member_count;
+    LIST_FOREACH (member, &indir->members, link) {
+        unsigned end = ++served * INDIR_BUCKETS / indir->member_count;
 
         while (dealt < end)
-            spread->buckets[dealt++] = (struct spread_bucket){member, true, 0};
+            indir->buckets[dealt++] = (struct indir_bucket){member, true, 0};
         member->has_lost = true;
     }
 }
 
-void balance_orphans(struct spread *spread)
+void balance_orphans(struct indir *indir)
 {
-    weigh(spread);
-    for (struct spread_bucket *bucket = spread->buckets; bucket < spread->buckets + SPREAD_BUCKETS;
+    weigh(indir);
+    for (struct indir_bucket *bucket = indir->buckets; bucket < indir->buckets + INDIR_BUCKETS;
          bucket++)
-        if (!bucket->member->channel)
-            move(bucket, lightest(spread));
+        if (!bucket->member->sock)
+            move(bucket, lightest(indir));
 }
 
-static bool is_even(const struct spread *spread, uint64_t mean)
+static bool is_even(const struct indir *indir, uint64_t mean)
 {
-    const struct spread_member *member;
+    const struct indir_member *member;
 
-    LIST_FOREACH (member, &spread->members, link)
+    LIST_FOREACH (member, &indir->members, link)
         if (RTE_MAX(member->load, mean) - RTE_MIN(member->load, mean) > mean / TOLERANCE)
             return false;
     return true;
 }
 
-void balance_buckets(struct spread *spread, bool always)
+void balance_buckets(struct indir *indir, bool always)
 {
-    uint64_t mean = weigh(spread);
+    uint64_t mean = weigh(indir);
 
-    if (!always && is_even(spread, mean))
+    if (!always && is_even(indir, mean))
         return;
 
-    struct spread_member *to = lightest(spread);
+    struct indir_member *to = lightest(indir);
 
-    for (struct spread_bucket *bucket = spread->buckets; bucket < spread->buckets + SPREAD_BUCKETS;
+    for (struct indir_bucket *bucket = indir->buckets; bucket < indir->buckets + INDIR_BUCKETS;
          bucket++) {
         uint64_t load = bucket->member->load;
         uint64_t weight = weight_of(bucket);
@@ -96,7 +96,7 @@ void balance_buckets(struct spread *spread, bool always)
         if (load > mean + weight / 2 && weight <= mean && to->load + weight < load) {
             bucket->member->has_lost = true;
             move(bucket, to);
-            to = lightest(spread);
+            to = lightest(indir);
         }
     }
 }

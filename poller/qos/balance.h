@@ -6,13 +6,13 @@
 #include "poller/qos/indir.h"
 
 /* Deals all buckets out in turn. Any member may have had them. */
-void balance_deal(struct spread *spread);
+void balance_deal(struct indir *indir);
 
 /* Gives the buckets of a member that has gone to those with the least load. */
-void balance_orphans(struct spread *spread);
+void balance_orphans(struct indir *indir);
 
 /*
  * Moves buckets from members with more than the mean load, if `always` or if some member is far
  * from it. One that is itself above the mean stays, and loses its neighbours.
  */
-void balance_buckets(struct spread *spread, bool always);
+void balance_buckets(struct indir *indir, bool always);

@@ -12,17 +12,18 @@ enum { DSCP_SHIFT = 2, ECN_BITS = 3, DSCPS_TO_A_LANE = 8 };
 static void follow_policy(struct engine *engine)
 {
     const struct policy *policy = &engine->shared->policy;
-    bool holds = policy->has_slices || (engine->sorter && engine->sorter->busy_outlets);
+    bool holds =
+        policy->has_slices || (engine->classifier && engine->classifier->busy_sched_queues);
     bool paces_a_port = false;
 
     for (unsigned port = 0; port < MAX_PORTS; port++)
         paces_a_port |= policy->port_paces[port].cost != 0;
-    engine->sorts_input = holds || policy->has_rules[INBOUND] || policy->spread_count > 0 ||
-                          policy_has_overflow(policy);
-    engine->sorts_output = holds || policy->has_rules[OUTBOUND] || paces_a_port;
+    engine->classifies_input = holds || policy->has_rules[INBOUND] || policy->indir_count > 0 ||
+                               policy_has_overflow(policy);
+    engine->classifies_output = holds || policy->has_rules[OUTBOUND] || paces_a_port;
 }
 
-void sorters_follow_policy(struct shared *shared)
+void classifiers_follow_policy(struct shared *shared)
 {
     for (unsigned i = 0; i < shared->engine_count; i++)
         follow_policy(shared->engines[i]);
@@ -64,7 +65,7 @@ static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf
     struct tag *tag = tag_of(mbuf);
     const struct rule *rule = NULL;
 
-    packet->flags |= PACKET_SORTED;
+    packet->flags |= PACKET_CLASSIFIED;
     *tag = (struct tag){
         .lane = lane_by_dscp(key),
         .header_size = (uint8_t)(ip_header_size(ip_family_of(&packet->source)) +
@@ -85,44 +86,43 @@ static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf
 /* Rules are about UDP. What raw sockets send and receive is in the default slice. */
 static void tag_raw(struct rte_mbuf *mbuf)
 {
-    packet_of(mbuf)->flags |= PACKET_SORTED;
-    *tag_of(mbuf) = (struct tag){.bucket = SPREAD_NO_BUCKET,
+    packet_of(mbuf)->flags |= PACKET_CLASSIFIED;
+    *tag_of(mbuf) = (struct tag){.bucket = INDIR_NO_BUCKET,
                                  .lane = (packet_of(mbuf)->tos >> DSCP_SHIFT) / DSCPS_TO_A_LANE};
 }
 
-static void sort_raw_input(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+static void classify_raw_input(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
     /* Without ports, so that a flow's fragments go with it. */
     struct flow_key key = {.outer = {.source = packet->source, .destination = packet->destination}};
 
     tag_raw(mbuf);
-    if (channel->spread)
-        spread_input(engine, channel, mbuf, &key);
+    if (sock->indir)
+        indir_input(engine, sock, mbuf, &key);
     else
-        outlet_to_socket(engine, channel, mbuf);
+        sched_queue_to_socket(engine, sock, mbuf);
 }
 
-FAST_PATH SLOW_PATH void sort_input(struct engine *engine, struct channel *channel,
-                                    struct rte_mbuf *mbuf)
+FLATTEN NOINLINE void classify_input(struct engine *engine, struct sock *sock,
+                                     struct rte_mbuf *mbuf)
 {
     struct shared *shared = engine->shared;
     struct packet *packet = packet_of(mbuf);
-    struct udp_header ports = {packet->queued.source_port, channel->binding.local.port, 0, 0};
+    struct udp_header ports = {packet->queued.source_port, sock->binding.local.port, 0, 0};
     union key_words words;
 
-    if (channel->binding.protocol) {
-        sort_raw_input(engine, channel, mbuf);
+    if (sock->binding.protocol) {
+        classify_raw_input(engine, sock, mbuf);
         return;
     }
     find_key(shared, mbuf, &ports, 0, &words.key);
 
     struct rule_actions actions = classify(engine, mbuf, &words, 0);
     bool is_unicast = packet->kind == DESTINATION_LOCAL;
-    struct binding *named =
-        (actions.which & ACTION_SOCKET) && is_unicast
-            ? switch_member(&shared->l4_switch, &channel->binding, actions.socket)
-            : NULL;
+    struct binding *named = (actions.which & ACTION_SOCKET) && is_unicast
+                                ? switch_member(&shared->l4_switch, &sock->binding, actions.socket)
+                                : NULL;
 
     if (unlikely(actions.which & ACTION_DROP)) {
         drop(&engine->drops, DROP_RULE, mbuf);
@@ -131,17 +131,17 @@ FAST_PATH SLOW_PATH void sort_input(struct engine *engine, struct channel *chann
     if (unlikely(policy_has_overflow(&shared->policy)))
         overflow_consider(&shared->policy, mbuf, &words.key);
     if (unlikely(named)) {
-        channel = container_of(named, struct channel, binding);
-        deliver_readdress(channel, mbuf);
+        sock = container_of(named, struct sock, binding);
+        deliver_readdress(sock, mbuf);
     }
-    tag_of(mbuf)->bucket = SPREAD_NO_BUCKET;
-    if (channel->spread && is_unicast && !named)
-        spread_input(engine, channel, mbuf, &words.key);
+    tag_of(mbuf)->bucket = INDIR_NO_BUCKET;
+    if (sock->indir && is_unicast && !named)
+        indir_input(engine, sock, mbuf, &words.key);
     else
-        outlet_to_socket(engine, channel, mbuf);
+        sched_queue_to_socket(engine, sock, mbuf);
 }
 
-SLOW_PATH bool sort_stray(struct engine *engine, struct rte_mbuf *mbuf)
+NOINLINE bool classify_stray(struct engine *engine, struct rte_mbuf *mbuf)
 {
     union key_words words;
 
@@ -191,69 +191,70 @@ static void tag_as_first_segment(const struct shared *shared, struct rte_mbuf *m
 }
 
 /* Each may be another user's. */
-static bool sort_segments(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
+static bool classify_segments(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
 {
     struct rte_mbuf *segments[MAX_PIECES];
     unsigned count = split_into_segments(mbuf, segments);
 
     for (unsigned i = 0; i < count; i++)
         if (classify_output(engine, segments[i]))
-            outlet_add_for_port(engine, segments[i], pushes_out);
+            sched_queue_add_for_port(engine, segments[i], pushes_out);
     return count > 0;
 }
 
-SLOW_PATH bool sort_pushing_out(struct engine *engine, struct rte_mbuf *mbuf)
+NOINLINE bool classify_pushing_out(struct engine *engine, struct rte_mbuf *mbuf)
 {
     if (!engine->shared->policy.has_slices)
         return false;
     if (packet_of(mbuf)->flags & PACKET_SEGMENTED)
-        return sort_segments(engine, mbuf, true);
-    outlet_add_for_port(engine, mbuf, true);
+        return classify_segments(engine, mbuf, true);
+    sched_queue_add_for_port(engine, mbuf, true);
     return true;
 }
 
-SLOW_PATH bool sort_output(struct engine *engine, struct rte_mbuf *mbuf)
+NOINLINE bool classify_output(struct engine *engine, struct rte_mbuf *mbuf)
 {
     if (packet_of(mbuf)->flags & PACKET_SEGMENTED) {
         tag_as_first_segment(engine->shared, mbuf);
-        return outlet_port_admits(engine, mbuf) && sort_segments(engine, mbuf, false);
+        return sched_queue_port_admits(engine, mbuf) && classify_segments(engine, mbuf, false);
     }
     if (packet_of(mbuf)->flags & PACKET_RAW)
         tag_raw(mbuf);
     /* One that had to wait for room comes again. */
-    if (!(packet_of(mbuf)->flags & PACKET_SORTED) && !classify_output(engine, mbuf))
+    if (!(packet_of(mbuf)->flags & PACKET_CLASSIFIED) && !classify_output(engine, mbuf))
         return true;
-    return outlet_to_port(engine, mbuf);
+    return sched_queue_to_port(engine, mbuf);
 }
 
-SLOW_PATH void sorter_serve(struct engine *engine)
+NOINLINE void classifier_serve(struct engine *engine)
 {
-    struct sorter *sorter = engine->sorter;
+    struct classifier *classifier = engine->classifier;
 
-    for (uint32_t left = sorter->busy_spreads; left; left &= left - 1)
-        spread_serve(engine, &sorter->spreads[__builtin_ctz(left)]);
-    sorter->needs_poller = sorter->busy_spreads != 0;
-    for (uint64_t left = sorter->busy_outlets; left; left &= left - 1)
-        sorter->needs_poller |= outlet_serve(engine, &sorter->outlets[__builtin_ctzll(left)]);
+    for (uint32_t left = classifier->busy_indirs; left; left &= left - 1)
+        indir_serve(engine, &classifier->indirs[__builtin_ctz(left)]);
+    classifier->needs_poller = classifier->busy_indirs != 0;
+    for (uint64_t left = classifier->busy_sched_queues; left; left &= left - 1)
+        classifier->needs_poller |=
+            sched_queue_serve(engine, &classifier->sched_queues[__builtin_ctzll(left)]);
 }
 
-SLOW_PATH void sorter_run_timers(struct engine *engine)
+NOINLINE void classifier_run_timers(struct engine *engine)
 {
-    for (unsigned i = 0; i < MAX_SPREADS; i++)
-        spread_watch_load(engine, &engine->sorter->spreads[i]);
-    for (unsigned i = MAX_PORTS; i < MAX_OUTLETS; i++)
-        overflow_ease(&engine->sorter->outlets[i].overflow);
+    for (unsigned i = 0; i < MAX_INDIRS; i++)
+        indir_watch_load(engine, &engine->classifier->indirs[i]);
+    for (unsigned i = MAX_PORTS; i < MAX_SCHED_QUEUES; i++)
+        overflow_ease(&engine->classifier->sched_queues[i].overflow);
     follow_policy(engine);
 }
 
-void sorters_forget_channel(struct shared *shared, struct channel *channel)
+void classifiers_forget_sock(struct shared *shared, struct sock *sock)
 {
-    if (!shared->engines[0]->sorter)
+    if (!shared->engines[0]->classifier)
         return;
-    if (channel->spread)
-        spreads_hand_on(shared, channel);
+    if (sock->indir)
+        indirs_hand_on(shared, sock);
     for (unsigned i = 0; i < shared->engine_count; i++) {
-        struct packet_list left = outlet_close(shared->engines[i], channel);
+        struct packet_list left = sched_queue_close(shared->engines[i], sock);
 
         packet_list_drop(&left, &shared->engines[i]->drops, DROP_SOCKET_CLOSED);
     }

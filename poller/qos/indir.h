@@ -11,24 +11,24 @@
 #include "poller/engine/engine.h"
 
 enum {
-    MAX_SPREADS = 16,
-    SPREAD_BUCKET_BITS = 12,
-    SPREAD_BUCKETS = 1 << SPREAD_BUCKET_BITS,
-    SPREAD_NO_BUCKET = UINT16_MAX, /* in a tag */
+    MAX_INDIRS = 16,
+    INDIR_BUCKET_BITS = 12,
+    INDIR_BUCKETS = 1 << INDIR_BUCKET_BITS,
+    INDIR_NO_BUCKET = UINT16_MAX, /* in a tag */
 };
 
-/* The sorter has one for each socket, since a socket is in at most one spread. */
-struct spread_member {
-    LIST_ENTRY(spread_member) link;
-    struct channel *channel; /* NULL in an unused one */
-    uint64_t fence;          /* how many had entered its ring; zero once it has passed */
+/* The classifier has one for each socket, since a socket is in at most one spread. */
+struct indir_member {
+    LIST_ENTRY(indir_member) link;
+    struct sock *sock; /* NULL in an unused one */
+    uint64_t fence;    /* how many had entered its ring; zero once it has passed */
     struct packet_list held;
     struct rte_mbuf *last_put; /* only within hold_first() */
     uint64_t load;             /* only within balance.c */
     bool has_lost;             /* buckets, and has yet to get its fence */
 };
 
-struct spread {
+struct indir {
     int by; /* UDPDK_STEER_...; zero in an unused one */
     int device;
     unsigned place;    /* in the L4 switch */
@@ -38,42 +38,41 @@ struct spread {
     uint32_t packets;  /* since the loads were zero */
     uint64_t moved_at;
     unsigned member_count;
-    LIST_HEAD(, spread_member) members;
-    struct spread_bucket {
-        struct spread_member *member;
+    LIST_HEAD(, indir_member) members;
+    struct indir_bucket {
+        struct indir_member *member;
         bool is_moving;
         uint32_t load;
-    } buckets[SPREAD_BUCKETS];
+    } buckets[INDIR_BUCKETS];
 };
 
 /* Consumes a tagged payload that the L4 switch has given to any member. */
-void spread_input(struct engine *engine, struct channel *any, struct rte_mbuf *mbuf,
-                  const struct flow_key *key);
+void indir_input(struct engine *engine, struct sock *any, struct rte_mbuf *mbuf,
+                 const struct flow_key *key);
 
-void spread_serve(struct engine *engine, struct spread *spread);
+void indir_serve(struct engine *engine, struct indir *indir);
 
 /* Each timer period: moves buckets if the members' loads are far apart. */
-void spread_watch_load(struct engine *engine, struct spread *spread);
+void indir_watch_load(struct engine *engine, struct indir *indir);
 
-/* ---- For spread_members.c. ---- */
+/* ---- For indir_members.c. ---- */
 
-void spread_add(struct engine *engine, struct spread *spread, struct channel *channel);
+void indir_add(struct engine *engine, struct indir *indir, struct sock *sock);
 
 /* Takes a member's buckets from it, and with them what waits for it. With `takes_ring`, that too.
  */
-void spread_remove(struct engine *engine, struct spread *spread, struct channel *channel,
-                   bool takes_ring);
+void indir_remove(struct engine *engine, struct indir *indir, struct sock *sock, bool takes_ring);
 
 /* Its members are in place. All its flows may have been anywhere. */
-void spread_begin(struct engine *engine, struct spread *spread);
+void indir_begin(struct engine *engine, struct indir *indir);
 
-/* ---- Under engine_lock(): spread_members.c. ---- */
+/* ---- Under engine_lock(): indir_members.c. ---- */
 
 /* Whether a socket may ask for this steering: zero, -EBUSY or -ENOBUFS. */
-int spreads_admit(const struct shared *shared, const struct channel *channel, int by);
+int indirs_admit(const struct shared *shared, const struct sock *sock, int by);
 
 /* Call it when the sockets at a place in the L4 switch have changed, or their options. */
-void spreads_follow_port(struct shared *shared, unsigned place);
+void indirs_follow_port(struct shared *shared, unsigned place);
 
 /* Gives all that a closing member has not read to the others. */
-void spreads_hand_on(struct shared *shared, struct channel *channel);
+void indirs_hand_on(struct shared *shared, struct sock *sock);

@@ -5,14 +5,14 @@
 
 #include <errno.h>
 
-static struct channel *channel_of(struct binding *binding)
+static struct sock *sock_of(struct binding *binding)
 {
-    return container_of(binding, struct channel, binding);
+    return container_of(binding, struct sock, binding);
 }
 
-static struct spread *spread_in(const struct shared *shared, unsigned engine, unsigned number)
+static struct indir *indir_in(const struct shared *shared, unsigned engine, unsigned number)
 {
-    return &shared->engines[engine]->sorter->spreads[number - 1];
+    return &shared->engines[engine]->classifier->indirs[number - 1];
 }
 
 static bool may_be_member(const struct binding *binding)
@@ -27,56 +27,56 @@ static int steering_of(const struct shared *shared, struct binding *group)
     int by = 0;
 
     for (struct binding *one = group; one; one = one->older) {
-        if (may_be_member(one) && channel_of(one)->spread)
-            return spread_in(shared, 0, channel_of(one)->spread)->by;
+        if (may_be_member(one) && sock_of(one)->indir)
+            return indir_in(shared, 0, sock_of(one)->indir)->by;
         if (may_be_member(one) && !by)
-            by = channel_of(one)->settings.steering;
+            by = sock_of(one)->settings.steering;
     }
     return by;
 }
 
-int spreads_admit(const struct shared *shared, const struct channel *channel, int by)
+int indirs_admit(const struct shared *shared, const struct sock *sock, int by)
 {
-    if (channel->spread)
-        return spread_in(shared, 0, channel->spread)->by == by ? 0 : -EBUSY;
-    return by && shared->policy.spread_count == MAX_SPREADS ? -ENOBUFS : 0;
+    if (sock->indir)
+        return indir_in(shared, 0, sock->indir)->by == by ? 0 : -EBUSY;
+    return by && shared->policy.indir_count == MAX_INDIRS ? -ENOBUFS : 0;
 }
 
-static void leave(struct shared *shared, struct channel *channel, bool takes_ring)
+static void leave(struct shared *shared, struct sock *sock, bool takes_ring)
 {
-    unsigned number = channel->spread;
+    unsigned number = sock->indir;
 
-    channel->spread = 0;
+    sock->indir = 0;
     for (unsigned i = 0; i < shared->engine_count; i++)
-        spread_remove(shared->engines[i], spread_in(shared, i, number), channel, takes_ring);
-    if (spread_in(shared, 0, number)->member_count > 0)
+        indir_remove(shared->engines[i], indir_in(shared, i, number), sock, takes_ring);
+    if (indir_in(shared, 0, number)->member_count > 0)
         return;
     for (unsigned i = 0; i < shared->engine_count; i++)
-        memset(spread_in(shared, i, number), 0, sizeof(struct spread));
-    shared->policy.spread_count--;
+        memset(indir_in(shared, i, number), 0, sizeof(struct indir));
+    shared->policy.indir_count--;
 }
 
-void spreads_hand_on(struct shared *shared, struct channel *channel)
+void indirs_hand_on(struct shared *shared, struct sock *sock)
 {
-    leave(shared, channel, true);
-    sorters_follow_policy(shared);
+    leave(shared, sock, true);
+    classifiers_follow_policy(shared);
 }
 
-static void join(struct shared *shared, unsigned number, struct channel *channel)
+static void join(struct shared *shared, unsigned number, struct sock *sock)
 {
-    channel->spread = (uint8_t)number;
+    sock->indir = (uint8_t)number;
     for (unsigned i = 0; i < shared->engine_count; i++)
-        spread_add(shared->engines[i], spread_in(shared, i, number), channel);
+        indir_add(shared->engines[i], indir_in(shared, i, number), sock);
 }
 
 /* The one that the group has, else an unused one, else zero. */
 static unsigned number_for(const struct shared *shared, struct binding *group)
 {
     for (struct binding *one = group; one; one = one->older)
-        if (may_be_member(one) && channel_of(one)->spread)
-            return channel_of(one)->spread;
-    for (unsigned number = 1; number <= MAX_SPREADS; number++)
-        if (!spread_in(shared, 0, number)->by)
+        if (may_be_member(one) && sock_of(one)->indir)
+            return sock_of(one)->indir;
+    for (unsigned number = 1; number <= MAX_INDIRS; number++)
+        if (!indir_in(shared, 0, number)->by)
             return number;
     return 0;
 }
@@ -89,44 +89,44 @@ static void follow_group(struct shared *shared, struct binding *group)
     if (number == 0)
         return;
     for (struct binding *one = group; one; one = one->older)
-        if (may_be_member(one) && !channel_of(one)->spread)
-            join(shared, number, channel_of(one));
-    shared->policy.spread_count += !spread_in(shared, 0, number)->by;
+        if (may_be_member(one) && !sock_of(one)->indir)
+            join(shared, number, sock_of(one));
+    shared->policy.indir_count += !indir_in(shared, 0, number)->by;
     for (unsigned i = 0; i < shared->engine_count; i++) {
-        struct spread *spread = spread_in(shared, i, number);
+        struct indir *indir = indir_in(shared, i, number);
 
-        if (!spread->by)
-            spread_begin(shared->engines[i], spread);
-        spread->by = by;
-        spread->place = binding_place(group);
-        spread->device = group->device;
+        if (!indir->by)
+            indir_begin(shared->engines[i], indir);
+        indir->by = by;
+        indir->place = binding_place(group);
+        indir->device = group->device;
     }
 }
 
-static bool belongs(const struct spread *spread, const struct binding *binding)
+static bool belongs(const struct indir *indir, const struct binding *binding)
 {
-    return may_be_member(binding) && binding_place(binding) == spread->place &&
-           binding->device == spread->device;
+    return may_be_member(binding) && binding_place(binding) == indir->place &&
+           binding->device == indir->device;
 }
 
-void spreads_follow_port(struct shared *shared, unsigned place)
+void indirs_follow_port(struct shared *shared, unsigned place)
 {
-    if (!shared->engines[0]->sorter || place == 0)
+    if (!shared->engines[0]->classifier || place == 0)
         return;
-    for (unsigned number = 1; number <= MAX_SPREADS; number++) {
-        const struct spread *spread = spread_in(shared, 0, number);
-        const struct spread_member *next =
-            spread->place == place ? LIST_FIRST(&spread->members) : NULL;
+    for (unsigned number = 1; number <= MAX_INDIRS; number++) {
+        const struct indir *indir = indir_in(shared, 0, number);
+        const struct indir_member *next =
+            indir->place == place ? LIST_FIRST(&indir->members) : NULL;
 
         while (next) {
-            struct channel *channel = next->channel;
+            struct sock *sock = next->sock;
 
             next = LIST_NEXT(next, link);
-            if (!belongs(spread, &channel->binding))
-                leave(shared, channel, false);
+            if (!belongs(indir, &sock->binding))
+                leave(shared, sock, false);
         }
     }
     for (struct binding *group = shared->l4_switch.ports[place]; group; group = group->next_group)
         follow_group(shared, group);
-    sorters_follow_policy(shared);
+    classifiers_follow_policy(shared);
 }

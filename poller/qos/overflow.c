@@ -7,7 +7,7 @@
 
 enum {
     ALL_FLOWS = 1 << 16,
-    /* So all flows have gone before the backlog is two thirds of an outlet's buffers. */
+    /* So all flows have gone before the backlog is two thirds of a scheduler queue's buffers. */
     FIRST_RISE_AT = 256,
     RISE_EVERY = 32,
     RISE = ALL_FLOWS / 32,
@@ -47,8 +47,7 @@ void overflow_ease(struct overflow *overflow)
     overflow->has_risen = false;
 }
 
-SLOW_PATH void overflow_send(struct engine *engine, const struct channel *channel,
-                             struct rte_mbuf *mbuf)
+NOINLINE void overflow_send(struct engine *engine, const struct sock *sock, struct rte_mbuf *mbuf)
 {
     struct shared *shared = engine->shared;
     struct packet *packet = packet_of(mbuf);
@@ -59,8 +58,7 @@ SLOW_PATH void overflow_send(struct engine *engine, const struct channel *channe
     uint64_t sum = packet_sum(mbuf);
     struct udp_header *header = packet_push(mbuf, sizeof(*header));
 
-    udp_write(header, &from, &(struct endpoint){node->address, channel->binding.local.port},
-              length);
+    udp_write(header, &from, &(struct endpoint){node->address, sock->binding.local.port}, length);
     udp_finish(header, sum);
     *packet = (struct packet){.destination = node->address,
                               .protocol = IPPROTO_UDP,

@@ -33,4 +33,4 @@ bool overflow_diverts(struct overflow *overflow, struct rte_mbuf *mbuf, unsigned
 void overflow_ease(struct overflow *overflow);
 
 /* Consumes it. The node gets it from its first sender. */
-void overflow_send(struct engine *engine, const struct channel *channel, struct rte_mbuf *mbuf);
+void overflow_send(struct engine *engine, const struct sock *sock, struct rte_mbuf *mbuf);

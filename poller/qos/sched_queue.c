@@ -14,25 +14,25 @@ enum {
     /* Without slices nothing is to pass, and a sender is held back once this many wait. */
     PLAIN_BACKLOG = BURST,
     /* What a lane may hold in front of a port, however full the others are. */
-    LANE_RESERVE = OUTLET_BUFFERS / 4,
+    LANE_RESERVE = SCHED_QUEUE_BUFFERS / 4,
 };
 
-static uint64_t bit_of(const struct engine *engine, const struct outlet *outlet)
+static uint64_t bit_of(const struct engine *engine, const struct sched_queue *sched_queue)
 {
-    return UINT64_C(1) << (outlet - engine->sorter->outlets);
+    return UINT64_C(1) << (sched_queue - engine->classifier->sched_queues);
 }
 
 static struct lane_counters *counters_of(struct engine *engine, enum direction direction,
                                          struct rte_mbuf *mbuf)
 {
-    return &engine->sorter->counters[tag_of(mbuf)->slice][direction][tag_of(mbuf)->lane];
+    return &engine->classifier->counters[tag_of(mbuf)->slice][direction][tag_of(mbuf)->lane];
 }
 
-static struct rte_mbuf *take_next(struct engine *engine, struct outlet *outlet,
+static struct rte_mbuf *take_next(struct engine *engine, struct sched_queue *sched_queue,
                                   enum direction direction)
 {
-    struct rte_mbuf *mbuf =
-        scheduler_next(&outlet->scheduler, engine->shared->policy.slices, direction, engine->now);
+    struct rte_mbuf *mbuf = scheduler_next(&sched_queue->scheduler, engine->shared->policy.slices,
+                                           direction, engine->now);
 
     if (mbuf) {
         counters_of(engine, direction, mbuf)->packets++;
@@ -41,65 +41,68 @@ static struct rte_mbuf *take_next(struct engine *engine, struct outlet *outlet,
     return mbuf;
 }
 
-static bool may_grow(struct engine *engine, const struct outlet *outlet)
+static bool may_grow(struct engine *engine, const struct sched_queue *sched_queue)
 {
-    unsigned held = outlet->scheduler.buffers;
+    unsigned held = sched_queue->scheduler.buffers;
 
-    if (held >= OUTLET_BUFFERS)
+    if (held >= SCHED_QUEUE_BUFFERS)
         return false;
-    if (outlet->channel)
-        return deliver_is_within_share(engine, outlet->channel, held);
+    if (sched_queue->sock)
+        return deliver_is_within_share(engine, sched_queue->sock, held);
     return held <= MOST_DEPTH + MOST_DEPTH ||
            pool_allows(pool_spare(engine->shared->pool), held, POOL_FLOOR_BACKLOG);
 }
 
-static void pass_on(struct engine *engine, const struct outlet *outlet, struct rte_mbuf *mbuf)
+static void pass_on(struct engine *engine, const struct sched_queue *sched_queue,
+                    struct rte_mbuf *mbuf)
 {
     counters_of(engine, INBOUND, mbuf)->overflowed++;
-    overflow_send(engine, outlet->channel, mbuf);
+    overflow_send(engine, sched_queue->sock, mbuf);
 }
 
-static void add(struct engine *engine, struct outlet *outlet, struct rte_mbuf *mbuf,
+static void add(struct engine *engine, struct sched_queue *sched_queue, struct rte_mbuf *mbuf,
                 bool pushes_out)
 {
-    unsigned most = pushes_out && !may_grow(engine, outlet) ? outlet->scheduler.buffers : UINT_MAX;
+    unsigned most =
+        pushes_out && !may_grow(engine, sched_queue) ? sched_queue->scheduler.buffers : UINT_MAX;
 
-    scheduler_add(&outlet->scheduler, mbuf);
-    engine->sorter->busy_outlets |= bit_of(engine, outlet);
-    while (unlikely(outlet->scheduler.buffers > most)) {
-        mbuf = scheduler_evict(&outlet->scheduler, engine->shared->policy.slices,
-                               outlet->channel ? INBOUND : OUTBOUND, engine->now);
-        if (!outlet->channel) {
+    scheduler_add(&sched_queue->scheduler, mbuf);
+    engine->classifier->busy_sched_queues |= bit_of(engine, sched_queue);
+    while (unlikely(sched_queue->scheduler.buffers > most)) {
+        mbuf = scheduler_evict(&sched_queue->scheduler, engine->shared->policy.slices,
+                               sched_queue->sock ? INBOUND : OUTBOUND, engine->now);
+        if (!sched_queue->sock) {
             counters_of(engine, OUTBOUND, mbuf)->dropped++;
             output_drop(engine, DROP_SLICE_FULL, mbuf);
         } else if (overflow_takes(&engine->shared->policy, mbuf)) {
-            pass_on(engine, outlet, mbuf);
+            pass_on(engine, sched_queue, mbuf);
         } else {
             counters_of(engine, INBOUND, mbuf)->dropped++;
-            deliver_refuse(engine, outlet->channel, DROP_SLICE_FULL, mbuf);
+            deliver_refuse(engine, sched_queue->sock, DROP_SLICE_FULL, mbuf);
         }
     }
 }
 
 /* An unused one, or else one that is idle. NULL if all are at work. */
-static SLOW_PATH struct outlet *open_outlet(struct engine *engine, struct channel *channel)
+static NOINLINE struct sched_queue *open_sched_queue(struct engine *engine, struct sock *sock)
 {
-    struct outlet *outlets = engine->sorter->outlets;
+    struct sched_queue *sched_queues = engine->classifier->sched_queues;
     unsigned chosen = 0;
 
-    for (unsigned i = MAX_PORTS; i < MAX_OUTLETS && (!chosen || outlets[chosen].channel); i++)
-        if (!outlets[i].channel ||
-            (!chosen && !outlets[i].scheduler.waiting && !outlets[i].overflow.share))
+    for (unsigned i = MAX_PORTS; i < MAX_SCHED_QUEUES && (!chosen || sched_queues[chosen].sock);
+         i++)
+        if (!sched_queues[i].sock ||
+            (!chosen && !sched_queues[i].scheduler.waiting && !sched_queues[i].overflow.share))
             chosen = i;
     if (!chosen)
         return NULL;
-    if (outlets[chosen].channel)
-        outlet_close(engine, outlets[chosen].channel);
-    channel_rx(channel, engine->queue)->outlet = (uint8_t)chosen;
-    outlets[chosen].channel = channel;
-    outlets[chosen].depth = LEAST_DEPTH;
-    outlets[chosen].measured_at = 0;
-    return &outlets[chosen];
+    if (sched_queues[chosen].sock)
+        sched_queue_close(engine, sched_queues[chosen].sock);
+    sock_rx(sock, engine->queue)->sched_queue = (uint8_t)chosen;
+    sched_queues[chosen].sock = sock;
+    sched_queues[chosen].depth = LEAST_DEPTH;
+    sched_queues[chosen].measured_at = 0;
+    return &sched_queues[chosen];
 }
 
 static bool keeps_slices(const struct engine *engine)
@@ -107,29 +110,29 @@ static bool keeps_slices(const struct engine *engine)
     return engine->shared->policy.has_slices || policy_has_overflow(&engine->shared->policy);
 }
 
-void outlet_to_socket(struct engine *engine, struct channel *channel, struct rte_mbuf *mbuf)
+void sched_queue_to_socket(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf)
 {
-    unsigned index = channel_rx(channel, engine->queue)->outlet;
-    struct outlet *outlet = index ? &engine->sorter->outlets[index] : NULL;
+    unsigned index = sock_rx(sock, engine->queue)->sched_queue;
+    struct sched_queue *sched_queue = index ? &engine->classifier->sched_queues[index] : NULL;
 
     /* After the last slice has gone, nothing may pass what still waits. */
-    if (!keeps_slices(engine) && (!outlet || !outlet->scheduler.waiting))
-        outlet = NULL;
-    else if (unlikely(!outlet))
-        outlet = open_outlet(engine, channel);
-    if (!outlet)
-        deliver_payload(engine, channel, mbuf);
+    if (!keeps_slices(engine) && (!sched_queue || !sched_queue->scheduler.waiting))
+        sched_queue = NULL;
+    else if (unlikely(!sched_queue))
+        sched_queue = open_sched_queue(engine, sock);
+    if (!sched_queue)
+        deliver_payload(engine, sock, mbuf);
     else if (overflow_takes(&engine->shared->policy, mbuf) &&
-             overflow_diverts(&outlet->overflow, mbuf,
-                              outlet->scheduler.shares[tag_of(mbuf)->slice].buffers))
-        pass_on(engine, outlet, mbuf);
+             overflow_diverts(&sched_queue->overflow, mbuf,
+                              sched_queue->scheduler.shares[tag_of(mbuf)->slice].buffers))
+        pass_on(engine, sched_queue, mbuf);
     else
-        add(engine, outlet, mbuf, true);
+        add(engine, sched_queue, mbuf, true);
 }
 
-bool outlet_has_room(const struct engine *engine, const struct channel *channel)
+bool sched_queue_has_room(const struct engine *engine, const struct sock *sock)
 {
-    return keeps_slices(engine) || queue_has_room(channel_rx(channel, engine->queue));
+    return keeps_slices(engine) || queue_has_room(sock_rx(sock, engine->queue));
 }
 
 static unsigned port_of(const struct engine *engine, struct rte_mbuf *mbuf)
@@ -156,13 +159,13 @@ static int allowance_while_starting(struct engine *engine, struct rte_mbuf *mbuf
     return neighbour_may_hold(engine, neighbour) == HOLD_NOW ? PLAIN_BACKLOG : 0;
 }
 
-bool outlet_port_admits(struct engine *engine, struct rte_mbuf *mbuf)
+bool sched_queue_port_admits(struct engine *engine, struct rte_mbuf *mbuf)
 {
-    struct outlet *outlet = &engine->sorter->outlets[port_of(engine, mbuf)];
-    const struct scheduler *scheduler = &outlet->scheduler;
+    struct sched_queue *sched_queue = &engine->classifier->sched_queues[port_of(engine, mbuf)];
+    const struct scheduler *scheduler = &sched_queue->scheduler;
 
     if (scheduler->buffers >= PLAIN_BACKLOG)
-        outlet_serve(engine, outlet);
+        sched_queue_serve(engine, sched_queue);
 
     int allowance = allowance_while_starting(engine, mbuf);
     unsigned in_lane = scheduler->lanes[tag_of(mbuf)->slice][tag_of(mbuf)->lane].count;
@@ -171,37 +174,37 @@ bool outlet_port_admits(struct engine *engine, struct rte_mbuf *mbuf)
         return allowance != 0 && scheduler->buffers < PLAIN_BACKLOG;
     if (unlikely(allowance >= 0))
         return in_lane < (unsigned)allowance;
-    return in_lane == 0 || may_grow(engine, outlet) ||
+    return in_lane == 0 || may_grow(engine, sched_queue) ||
            (in_lane < LANE_RESERVE &&
             pool_allows(pool_spare(engine->shared->pool), in_lane, POOL_FLOOR_BACKLOG));
 }
 
-void outlet_add_for_port(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
+void sched_queue_add_for_port(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
 {
     tag_of(mbuf)->lane = engine->shared->policy.has_slices ? tag_of(mbuf)->lane : 0;
-    add(engine, &engine->sorter->outlets[port_of(engine, mbuf)], mbuf, pushes_out);
+    add(engine, &engine->classifier->sched_queues[port_of(engine, mbuf)], mbuf, pushes_out);
 }
 
-bool outlet_to_port(struct engine *engine, struct rte_mbuf *mbuf)
+bool sched_queue_to_port(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct policy *policy = &engine->shared->policy;
     unsigned port = port_of(engine, mbuf);
 
     if (!policy->has_slices && !policy->port_paces[port].cost &&
-        !engine->sorter->outlets[port].scheduler.waiting)
+        !engine->classifier->sched_queues[port].scheduler.waiting)
         return output_datagram(engine, mbuf);
-    if (!outlet_port_admits(engine, mbuf))
+    if (!sched_queue_port_admits(engine, mbuf))
         return false;
-    outlet_add_for_port(engine, mbuf, false);
+    sched_queue_add_for_port(engine, mbuf, false);
     return true;
 }
 
-static void serve_port(struct engine *engine, struct outlet *outlet, unsigned port)
+static void serve_port(struct engine *engine, struct sched_queue *sched_queue, unsigned port)
 {
     struct pace *pace = &engine->shared->policy.port_paces[port];
 
     for (struct rte_mbuf *mbuf; pace_is_due(pace, engine->now) && port_make_room(engine, port) &&
-                                (mbuf = take_next(engine, outlet, OUTBOUND)) != NULL;) {
+                                (mbuf = take_next(engine, sched_queue, OUTBOUND)) != NULL;) {
         const struct packet *packet = packet_of(mbuf);
         uint32_t frames = (tagged_bytes(mbuf) + packet->mtu - 1) / packet->mtu;
 
@@ -210,63 +213,63 @@ static void serve_port(struct engine *engine, struct outlet *outlet, unsigned po
     }
 }
 
-static void measure_reader(struct outlet *outlet, const struct queue *queue, uint64_t now)
+static void measure_reader(struct sched_queue *sched_queue, const struct queue *queue, uint64_t now)
 {
     uint64_t taken = load_relaxed(&queue->out.datagrams);
-    uint64_t depth =
-        (taken - outlet->taken_then) * ticks_from_us(DEPTH_US) / (now - outlet->measured_at);
+    uint64_t depth = (taken - sched_queue->taken_then) * ticks_from_us(DEPTH_US) /
+                     (now - sched_queue->measured_at);
 
-    outlet->depth = (unsigned)RTE_MIN(depth + LEAST_DEPTH, (uint64_t)MOST_DEPTH);
-    outlet->taken_then = taken;
-    outlet->measured_at = now;
+    sched_queue->depth = (unsigned)RTE_MIN(depth + LEAST_DEPTH, (uint64_t)MOST_DEPTH);
+    sched_queue->taken_then = taken;
+    sched_queue->measured_at = now;
 }
 
-/* A reader that finds its ring empty runs the engine, unless it is a tenant or waits in the kernel.
+/* A reader that finds its ring empty runs the engine, unless it is a client or waits in the kernel.
  */
-static bool serve_socket(struct engine *engine, struct outlet *outlet)
+static bool serve_socket(struct engine *engine, struct sched_queue *sched_queue)
 {
-    struct channel *channel = outlet->channel;
-    const struct queue *queue = channel_rx(channel, engine->queue);
+    struct sock *sock = sched_queue->sock;
+    const struct queue *queue = sock_rx(sock, engine->queue);
     int64_t room = (int64_t)load_relaxed(&queue->limit) - (int64_t)queue_charge(queue);
     uint64_t length = queue_length(queue);
     struct rte_mbuf *burst[MOST_DEPTH];
     unsigned count = 0;
 
-    if (!within_us(engine->now, outlet->measured_at, MEASURE_US))
-        measure_reader(outlet, queue, engine->now);
-    for (; length + count < outlet->depth && room > 0 &&
-           (burst[count] = take_next(engine, outlet, INBOUND)) != NULL;
+    if (!within_us(engine->now, sched_queue->measured_at, MEASURE_US))
+        measure_reader(sched_queue, queue, engine->now);
+    for (; length + count < sched_queue->depth && room > 0 &&
+           (burst[count] = take_next(engine, sched_queue, INBOUND)) != NULL;
          count++)
         room -= burst[count]->pkt_len + QUEUE_BUFFER_CHARGE;
-    deliver_admitted(engine, channel, burst, count);
-    return (length + count < outlet->depth && room > 0) || channel->tenant ||
-           load_relaxed(&channel->beacons) > 0;
+    deliver_admitted(engine, sock, burst, count);
+    return (length + count < sched_queue->depth && room > 0) || sock->client ||
+           load_relaxed(&sock->readyfds) > 0;
 }
 
-FAST_PATH SLOW_PATH bool outlet_serve(struct engine *engine, struct outlet *outlet)
+FLATTEN NOINLINE bool sched_queue_serve(struct engine *engine, struct sched_queue *sched_queue)
 {
     bool needs_poller = true;
 
-    if (outlet->channel)
-        needs_poller = serve_socket(engine, outlet);
+    if (sched_queue->sock)
+        needs_poller = serve_socket(engine, sched_queue);
     else
-        serve_port(engine, outlet, (unsigned)(outlet - engine->sorter->outlets));
-    if (outlet->scheduler.waiting)
+        serve_port(engine, sched_queue, (unsigned)(sched_queue - engine->classifier->sched_queues));
+    if (sched_queue->scheduler.waiting)
         return needs_poller;
-    engine->sorter->busy_outlets &= ~bit_of(engine, outlet);
+    engine->classifier->busy_sched_queues &= ~bit_of(engine, sched_queue);
     return false;
 }
 
-struct packet_list outlet_close(struct engine *engine, struct channel *channel)
+struct packet_list sched_queue_close(struct engine *engine, struct sock *sock)
 {
-    struct queue *queue = channel_rx(channel, engine->queue);
-    struct outlet *outlet = &engine->sorter->outlets[queue->outlet];
+    struct queue *queue = sock_rx(sock, engine->queue);
+    struct sched_queue *sched_queue = &engine->classifier->sched_queues[queue->sched_queue];
 
-    if (!queue->outlet)
+    if (!queue->sched_queue)
         return (struct packet_list){0};
-    queue->outlet = 0;
-    outlet->channel = NULL;
-    outlet->overflow = (struct overflow){0};
-    engine->sorter->busy_outlets &= ~bit_of(engine, outlet);
-    return scheduler_empty(&outlet->scheduler);
+    queue->sched_queue = 0;
+    sched_queue->sock = NULL;
+    sched_queue->overflow = (struct overflow){0};
+    engine->classifier->busy_sched_queues &= ~bit_of(engine, sched_queue);
+    return scheduler_empty(&sched_queue->scheduler);
 }

@@ -9,15 +9,15 @@
 
 enum { SUPPLY_SIZE = 256, RETURNS_SIZE = 2000 };
 
-unsigned tenant_number;
+unsigned client_number;
 
 static uint8_t *mark_of(const struct shared *shared, struct rte_mbuf *mbuf)
 {
-    return RTE_MBUF_DYNFIELD(mbuf, shared->tenants.mark_offset, uint8_t *);
+    return RTE_MBUF_DYNFIELD(mbuf, shared->clients.mark_offset, uint8_t *);
 }
 
-SLOW_PATH void tenant_mark(const struct shared *shared, struct rte_mbuf *const *mbufs,
-                           unsigned count, unsigned number)
+NOINLINE void client_mark(const struct shared *shared, struct rte_mbuf *const *mbufs,
+                          unsigned count, unsigned number)
 {
     for (unsigned i = 0; i < count; i++)
         for (struct rte_mbuf *segment = mbufs[i]; segment; segment = segment->next)
@@ -26,14 +26,14 @@ SLOW_PATH void tenant_mark(const struct shared *shared, struct rte_mbuf *const *
 
 static void serve(const struct shared *shared, unsigned number)
 {
-    const struct tenant_rings *rings = &shared->tenants.rings[number];
+    const struct client_rings *rings = &shared->clients.rings[number];
     struct rte_mbuf *burst[BURST];
 
     for (unsigned left = rte_ring_count(rings->returns); left > 0;) {
         unsigned count = rte_ring_sc_dequeue_burst(rings->returns, (void **)burst,
                                                    RTE_MIN(left, (unsigned)BURST), NULL);
 
-        tenant_mark(shared, burst, count, 0);
+        client_mark(shared, burst, count, 0);
         rte_mempool_put_bulk(shared->pool, (void **)burst, count);
         left -= count;
     }
@@ -46,50 +46,50 @@ static void serve(const struct shared *shared, unsigned number)
 
         if (!is_allowed || rte_mempool_get_bulk(shared->pool, (void **)burst, BURST) < 0)
             break;
-        tenant_mark(shared, burst, BURST, number);
+        client_mark(shared, burst, BURST, number);
         rte_ring_sp_enqueue_bulk(rings->supply, (void **)burst, BURST, NULL);
     }
 }
 
-SLOW_PATH void tenants_serve(struct engine *engine)
+NOINLINE void clients_serve(struct engine *engine)
 {
-    for (uint32_t left = engine->shared->tenants.present; left; left &= left - 1)
+    for (uint32_t left = engine->shared->clients.present; left; left &= left - 1)
         serve(engine->shared, (unsigned)__builtin_ctz(left));
 }
 
-unsigned tenants_spare_buffers(const struct shared *shared)
+unsigned clients_spare_buffers(const struct shared *shared)
 {
     unsigned buffers = 0;
 
-    for (uint32_t left = shared->tenants.present; left; left &= left - 1) {
-        const struct tenant_rings *rings = &shared->tenants.rings[__builtin_ctz(left)];
+    for (uint32_t left = shared->clients.present; left; left &= left - 1) {
+        const struct client_rings *rings = &shared->clients.rings[__builtin_ctz(left)];
 
         buffers += rte_ring_count(rings->supply) + rte_ring_count(rings->returns);
     }
     return buffers;
 }
 
-static void free_rings(const struct tenant_rings *rings)
+static void free_rings(const struct client_rings *rings)
 {
     heap_free(rings->supply);
     heap_free(rings->returns);
 }
 
 /*
- * The tenant's threads sleep uncounted, since one that is killed would stay counted. Instead the
- * tenant as a whole always counts as asleep.
+ * The client's threads sleep uncounted, since one that is killed would stay counted. Instead the
+ * client as a whole always counts as asleep.
  */
 static void count_as_sleeper(struct sleepers *sleepers, int change)
 {
-    atomic_fetch_add(&sleepers->beacons, (uint32_t)change);
-    atomic_fetch_add(&sleepers->bells_in_use, (uint32_t)change);
+    atomic_fetch_add(&sleepers->readyfds, (uint32_t)change);
+    atomic_fetch_add(&sleepers->doorbells_in_use, (uint32_t)change);
 }
 
-int tenant_admit(struct shared *shared, unsigned number)
+int client_admit(struct shared *shared, unsigned number)
 {
     static const struct rte_mbuf_dynfield mark = {.name = "udpdk_tenant", .size = 1, .align = 1};
     struct engine *engine = shared->engines[0];
-    struct tenant_rings rings = {queue_ring_create(SUPPLY_SIZE * QUEUE_BUFFER_CHARGE),
+    struct client_rings rings = {queue_ring_create(SUPPLY_SIZE * QUEUE_BUFFER_CHARGE),
                                  queue_ring_create(RETURNS_SIZE * QUEUE_BUFFER_CHARGE)};
 
     heap_lock();
@@ -104,9 +104,9 @@ int tenant_admit(struct shared *shared, unsigned number)
         free_rings(&rings);
         return has_room ? -ENETDOWN : -ENOMEM;
     }
-    shared->tenants.mark_offset = offset;
-    shared->tenants.rings[number] = rings;
-    shared->tenants.present |= 1U << number;
+    shared->clients.mark_offset = offset;
+    shared->clients.rings[number] = rings;
+    shared->clients.present |= 1U << number;
     count_as_sleeper(&shared->sleepers, 1);
     serve(shared, number);
     engine_unlock(engine);
@@ -132,15 +132,15 @@ static void free_if_marked(struct rte_mempool *pool, void *context, void *object
     rte_mempool_generic_put(pool, &object, 1, NULL);
 }
 
-void tenant_dismiss(struct shared *shared, unsigned number)
+void client_dismiss(struct shared *shared, unsigned number)
 {
     if (!engine_lock(shared->engines[0]))
         return;
-    shared->tenants.present &= ~(1U << number);
+    shared->clients.present &= ~(1U << number);
     count_as_sleeper(&shared->sleepers, -1);
     engine_unlock(shared->engines[0]);
     rte_mempool_obj_iter(shared->pool, free_if_marked, &(struct sweep){shared, number});
-    free_rings(&shared->tenants.rings[number]);
+    free_rings(&shared->clients.rings[number]);
 }
 
 /* Undoes an operation that was begun and not finished. Returns how many datagrams it holds. */
@@ -156,25 +156,25 @@ static unsigned take_over(const struct shared *shared, struct rte_ring *ring)
     unsigned count = rte_ring_dequeue_zc_burst_start(ring, rte_ring_get_size(ring), &slots, NULL);
 
     if (count > 0) {
-        tenant_mark(shared, slots.ptr1, slots.n1, 0);
-        tenant_mark(shared, slots.ptr2, count - slots.n1, 0);
+        client_mark(shared, slots.ptr1, slots.n1, 0);
+        client_mark(shared, slots.ptr2, count - slots.n1, 0);
         rte_ring_dequeue_zc_finish(ring, 0);
     }
     return count;
 }
 
-void tenant_vacate(struct engine *engine, struct channel *channel)
+void client_vacate(struct engine *engine, struct sock *sock)
 {
-    struct queue *tx = &channel->tx;
+    struct queue *tx = &sock->tx;
 
-    for (unsigned i = 0; i < channel->rx_count; i++)
-        take_over(engine->shared, channel_rx(channel, i)->ring);
+    for (unsigned i = 0; i < sock->rx_count; i++)
+        take_over(engine->shared, sock_rx(sock, i)->ring);
     store_relaxed(&tx->in.datagrams,
                   load_relaxed(&tx->out.datagrams) + take_over(engine->shared, tx->ring));
-    engine_mark_pending(engine, channel);
-    store_relaxed(&channel->rx.sleepers, 0);
+    engine_mark_pending(engine, sock);
+    store_relaxed(&sock->rx.sleepers, 0);
     store_relaxed(&tx->sleepers, 0);
-    store_relaxed(&channel->beacons, 0);
-    LIST_INIT(&channel->watches);
-    channel->tenant = 0;
+    store_relaxed(&sock->readyfds, 0);
+    LIST_INIT(&sock->epitems);
+    sock->client = 0;
 }

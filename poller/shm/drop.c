@@ -12,7 +12,7 @@ static const struct {
 #undef X
 };
 
-SLOW_PATH void drop(struct drop_counters *counters, enum drop_reason reason, struct rte_mbuf *mbuf)
+NOINLINE void drop(struct drop_counters *counters, enum drop_reason reason, struct rte_mbuf *mbuf)
 {
     counters->count[reason]++;
     if (counters->tap)

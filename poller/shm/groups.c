@@ -37,8 +37,8 @@ struct group *groups_find(const struct group_table *table, uint8_t interface,
     return group;
 }
 
-SLOW_PATH bool groups_admit(const struct group_table *table, uint8_t interface,
-                            const struct ip_address *address, const struct ip_address *source)
+NOINLINE bool groups_admit(const struct group_table *table, uint8_t interface,
+                           const struct ip_address *address, const struct ip_address *source)
 {
     const struct group *group = groups_find(table, interface, address);
 

@@ -21,7 +21,7 @@ struct source_filter {
 /* One socket's, in one group. */
 struct membership {
     LIST_ENTRY(membership) in_group;
-    LIST_ENTRY(membership) in_channel;
+    LIST_ENTRY(membership) in_sock;
     struct group *group;
     bool has_had_sources; /* then Linux no longer lets the filter's mode change */
     struct source_filter filter;

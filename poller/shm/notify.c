@@ -2,72 +2,72 @@
 #include "poller/shm/notify.h"
 
 /* Takes the place of the oldest, whose cause can be seen by now. */
-static void ring_early(struct engine *engine, struct beacon *beacon)
+static void ring_early(struct engine *engine, struct readyfd *readyfd)
 {
-    bell_ring(bells.numbered[engine->due_beacons[0]->bell]);
-    memmove(engine->due_beacons, engine->due_beacons + 1,
-            (MAX_DUE_BEACONS - 1) * sizeof(struct beacon *));
-    engine->due_beacons[MAX_DUE_BEACONS - 1] = beacon;
+    doorbell_ring(doorbells.numbered[engine->due_readyfds[0]->doorbell]);
+    memmove(engine->due_readyfds, engine->due_readyfds + 1,
+            (MAX_DUE_READYFDS - 1) * sizeof(struct readyfd *));
+    engine->due_readyfds[MAX_DUE_READYFDS - 1] = readyfd;
 }
 
 /* The ring itself waits for the unlocking: it may wake a thread that takes the holder's core. */
-static void promise_ring(struct engine *engine, struct beacon *beacon)
+static void promise_ring(struct engine *engine, struct readyfd *readyfd)
 {
-    if (!beacon->bell)
+    if (!readyfd->doorbell)
         return;
     for (unsigned i = 0; i < engine->due_count; i++)
-        if (engine->due_beacons[i] == beacon)
+        if (engine->due_readyfds[i] == readyfd)
             return;
-    atomic_fetch_add(&beacon->rings, 1);
-    if (engine->due_count < MAX_DUE_BEACONS)
-        engine->due_beacons[engine->due_count++] = beacon;
+    atomic_fetch_add(&readyfd->rings, 1);
+    if (engine->due_count < MAX_DUE_READYFDS)
+        engine->due_readyfds[engine->due_count++] = readyfd;
     else
-        ring_early(engine, beacon);
+        ring_early(engine, readyfd);
 }
 
-SLOW_PATH void notify_beacons(struct engine *engine, struct channel *channel, uint32_t events)
+NOINLINE void notify_readyfds(struct engine *engine, struct sock *sock, uint32_t events)
 {
-    struct watch *watch;
+    struct epitem *epitem;
 
     if (events != EVENTS_WRITABLE)
-        promise_ring(engine, &channel->beacon);
-    else if (channel->beacon.bell && atomic_exchange(&channel->owes_room, false))
-        bell_touch(bells.numbered[channel->beacon.bell]);
-    LIST_FOREACH (watch, &channel->watches, in_channel)
-        if (atomic_load(&watch->interest) & events)
-            promise_ring(engine, &watch->set->beacon);
+        promise_ring(engine, &sock->readyfd);
+    else if (sock->readyfd.doorbell && atomic_exchange(&sock->owes_room, false))
+        doorbell_touch(doorbells.numbered[sock->readyfd.doorbell]);
+    LIST_FOREACH (epitem, &sock->epitems, in_sock)
+        if (atomic_load(&epitem->interest) & events)
+            promise_ring(engine, &epitem->set->readyfd);
 }
 
-static void stir(const struct engine *engine, struct watch *watch)
+static void mark_ready(const struct engine *engine, struct epitem *epitem)
 {
-    struct watch_set *set = watch->set;
+    struct ready_list *set = epitem->set;
 
     if (engine->shared->engine_count == 1)
-        store_relaxed(&watch->is_stirred, true);
-    else if (atomic_exchange(&watch->is_stirred, true))
+        store_relaxed(&epitem->is_ready, true);
+    else if (atomic_exchange(&epitem->is_ready, true))
         return;
-    watch->next_stirred = load_relaxed(&set->stirred);
-    while (!atomic_compare_exchange_weak(&set->stirred, &watch->next_stirred, watch))
+    epitem->next_ready = load_relaxed(&set->ready);
+    while (!atomic_compare_exchange_weak(&set->ready, &epitem->next_ready, epitem))
         continue;
 }
 
-static bool wants_a_stir(const struct watch *watch, uint32_t events)
+static bool needs_marking(const struct epitem *epitem, uint32_t events)
 {
-    return (load_relaxed(&watch->interest) & events) && !load_acquire(&watch->is_stirred);
+    return (load_relaxed(&epitem->interest) & events) && !load_acquire(&epitem->is_ready);
 }
 
-void notify_watches(struct engine *engine, struct channel *channel, uint32_t events)
+void notify_epitems(struct engine *engine, struct sock *sock, uint32_t events)
 {
-    struct watch *watch;
+    struct epitem *epitem;
 
-    LIST_FOREACH (watch, &channel->watches, in_channel) {
-        /* The set changes `interest` or clears `is_stirred`, fences, and then looks at the socket.
+    LIST_FOREACH (epitem, &sock->epitems, in_sock) {
+        /* The set changes `interest` or clears `is_ready`, fences, and then looks at the socket.
          * A needless stir does no harm, so only leaving one out needs our own fence. */
-        if (!wants_a_stir(watch, events))
+        if (!needs_marking(epitem, events))
             atomic_thread_fence(memory_order_seq_cst);
-        if (wants_a_stir(watch, events))
-            stir(engine, watch);
-        if (load_relaxed(&watch->interest) & events)
-            engine->wake_bits |= watch->set->wake_bit;
+        if (needs_marking(epitem, events))
+            mark_ready(engine, epitem);
+        if (load_relaxed(&epitem->interest) & events)
+            engine->wake_bits |= epitem->set->wake_bit;
     }
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Telling epoll sets and the kernel that a socket has changed. A socket that is in no set and has
- * no beacon pays one test at each of these. All need the engine's lock.
+ * no readiness descriptor pays one test at each of these. All need the engine's lock.
  */
 #pragma once
 
@@ -16,42 +16,42 @@ enum {
 };
 
 /* The engine's side of an epoll set. */
-struct watch_set {
+struct ready_list {
     /* The watches that may have become ready, newest first. The set's owner takes all at once. */
-    _Atomic(struct watch *) stirred;
+    _Atomic(struct epitem *) ready;
     uint32_t wake_bit;
-    struct beacon beacon;
+    struct readyfd readyfd;
 };
 
 /* One socket in one set. */
-struct watch {
-    LIST_ENTRY(watch) in_channel;
-    struct watch_set *set;
-    struct watch *next_stirred;
+struct epitem {
+    LIST_ENTRY(epitem) in_sock;
+    struct ready_list *set;
+    struct epitem *next_ready;
     _Atomic uint32_t interest;
-    _Atomic bool is_stirred;
+    _Atomic bool is_ready;
 };
 
-void notify_beacons(struct engine *engine, struct channel *channel, uint32_t events);
-void notify_watches(struct engine *engine, struct channel *channel, uint32_t events);
+void notify_readyfds(struct engine *engine, struct sock *sock, uint32_t events);
+void notify_epitems(struct engine *engine, struct sock *sock, uint32_t events);
 
-/* Call the first before the change can be seen (see struct beacon), and the second after it. */
+/* Call the first before the change can be seen (see struct readyfd), and the second after it. */
 
-static inline void notify_before(struct engine *engine, struct channel *channel, uint32_t events)
+static inline void notify_before(struct engine *engine, struct sock *sock, uint32_t events)
 {
-    if (unlikely(load_relaxed(&channel->beacons) > 0))
-        notify_beacons(engine, channel, events);
+    if (unlikely(load_relaxed(&sock->readyfds) > 0))
+        notify_readyfds(engine, sock, events);
 }
 
-static inline void notify_after(struct engine *engine, struct channel *channel, uint32_t events)
+static inline void notify_after(struct engine *engine, struct sock *sock, uint32_t events)
 {
-    if (!LIST_EMPTY(&channel->watches))
-        notify_watches(engine, channel, events);
+    if (!LIST_EMPTY(&sock->epitems))
+        notify_epitems(engine, sock, events);
 }
 
 /* Datagrams have left the socket. */
-static inline void notify_sent(struct engine *engine, struct channel *channel)
+static inline void notify_sent(struct engine *engine, struct sock *sock)
 {
-    notify_before(engine, channel, EVENTS_WRITABLE);
-    notify_after(engine, channel, EVENTS_WRITABLE);
+    notify_before(engine, sock, EVENTS_WRITABLE);
+    notify_after(engine, sock, EVENTS_WRITABLE);
 }

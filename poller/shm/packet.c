@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/shm/packet.h"
 
-SLOW_PATH void packet_shorten(struct rte_mbuf *mbuf, uint32_t length)
+NOINLINE void packet_shorten(struct rte_mbuf *mbuf, uint32_t length)
 {
     struct rte_mbuf *last = mbuf;
 

@@ -19,9 +19,9 @@ enum packet_flag {
     PACKET_LOOPED = 1 << 2,    /* a socket of this instance sent it */
     PACKET_TO_GROUP_MAC = 1 << 3, /* came by the link's broadcast or multicast */
     PACKET_REASSEMBLED = 1 << 4,
-    PACKET_SORTED = 1 << 5, /* it has a tag; see policy/scheduler.h */
-    PACKET_RAW = 1 << 6,    /* a raw socket has sent it; or it is ICMP, and one has a copy */
-    PACKET_WHOLE = 1 << 7,  /* that socket has given it an IP header */
+    PACKET_CLASSIFIED = 1 << 5, /* it has a tag; see policy/scheduler.h */
+    PACKET_RAW = 1 << 6,        /* a raw socket has sent it; or it is ICMP, and one has a copy */
+    PACKET_HDRINCL = 1 << 7,    /* that socket has given it an IP header */
 };
 
 /* Lies in the mbuf's private area. Above the IP layer the mbuf's data holds no IP header. */
@@ -47,7 +47,7 @@ struct packet {
     };
     union {
         struct rte_mbuf *next; /* while on a packet_list */
-        uint64_t ticket;       /* while the application has it; see lib/socket/zc.h */
+        uint64_t cookie;       /* while the application has it; see lib/socket/zc.h */
     };
     uint16_t mtu; /* on the way out */
     uint8_t protocol;

@@ -22,7 +22,7 @@ struct policy {
     struct rule_table *rules; /* NULL until the first */
     bool has_rules[DIRECTIONS];
     bool has_slices; /* beside the default one */
-    unsigned spread_count;
+    unsigned indir_count;
     struct pace port_paces[MAX_PORTS];
     struct overflow_nodes overflow[FAMILY_COUNT];
     struct slice slices[MAX_SLICES];

@@ -30,9 +30,9 @@ static unsigned padded_size(const struct pool_layout *layout)
 static unsigned pool_flags(const struct pool_layout *layout)
 {
     /* Padding must not push a buffer over the page that af_xdp allows it. */
-    unsigned spread = padded_size(layout) > SMALL_PAGE ? RTE_MEMPOOL_F_NO_SPREAD : 0;
+    unsigned indir = padded_size(layout) > SMALL_PAGE ? RTE_MEMPOOL_F_NO_SPREAD : 0;
 
-    return layout->gapless ? RTE_MEMPOOL_F_NO_IOVA_CONTIG | spread : 0;
+    return layout->gapless ? RTE_MEMPOOL_F_NO_IOVA_CONTIG | indir : 0;
 }
 
 size_t pool_bytes(const struct pool_layout *layout, bool on_hugepages)
@@ -49,7 +49,7 @@ struct rte_mempool *pool_create(const struct pool_layout *layout)
         .mbuf_data_room_size = (uint16_t)(RTE_PKTMBUF_HEADROOM + layout->frame_room),
         .mbuf_priv_size = PRIVATE_SIZE,
     };
-    static unsigned made; /* an earlier instance's may have been left to its tenants */
+    static unsigned made; /* an earlier instance's may have been left to its clients */
     char name[RTE_MEMPOOL_NAMESIZE];
 
     snprintf(name, sizeof(name), "udpdk%u", made++);

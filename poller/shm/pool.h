@@ -17,7 +17,7 @@ enum pool_floor {
     POOL_FLOOR_SENDER = 256,
     POOL_FLOOR_ACTIVE = 512,   /* a socket that is being read */
     POOL_FLOOR_EMPTY = 1536,   /* the first datagram for a socket that is not being read */
-    POOL_FLOOR_LOAN = 2048,    /* udpdk_buffers_get(), however many it has lent */
+    POOL_FLOOR_ZC = 2048,      /* udpdk_buffers_get(), however many it has lent */
     POOL_FLOOR_BACKLOG = 2560, /* any other datagram for a socket, or from one */
 };
 

@@ -30,7 +30,7 @@ struct rte_ring *queue_adopt_ring(struct queue *queue, struct rte_ring *ring)
     return old;
 }
 
-SLOW_PATH struct rte_mbuf *queue_peek(struct queue *queue)
+NOINLINE struct rte_mbuf *queue_peek(struct queue *queue)
 {
     void *object = NULL;
 

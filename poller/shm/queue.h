@@ -25,7 +25,7 @@ struct queue_tally {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t datagrams;
     _Atomic uint64_t bytes;
     _Atomic uint64_t buffers;
-    _Atomic uint64_t finished; /* see channel_note_finished() */
+    _Atomic uint64_t finished; /* see sock_note_finished() */
 };
 
 struct queue {
@@ -33,7 +33,7 @@ struct queue {
     _Atomic uint32_t limit;
     uint32_t wake_bit;         /* see wake.h; never changes */
     _Atomic uint32_t sleepers; /* application threads asleep on this queue */
-    uint8_t outlet;            /* its place in the engine's sorter, or zero */
+    uint8_t sched_queue;       /* its place in the engine's classifier, or zero */
     struct spill spill;        /* of a receive queue; the tallies include it */
     struct queue_tally in;
     struct queue_tally out;

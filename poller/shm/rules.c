@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/shm/rules.h"
 
-uint32_t rules_hash(const struct rule_table *table, unsigned shape, const union key_words *key)
+uint32_t rules_hash(const struct rule_table *table, unsigned subtable, const union key_words *key)
 {
     const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15); /* 2^64 over the golden ratio */
-    const struct shape *own = &table->shapes[shape];
-    uint64_t hash = table->seed + shape;
+    const struct subtable *own = &table->subtables[subtable];
+    uint64_t hash = table->seed + subtable;
 
     for (unsigned i = 0; i < own->word_count; i++) {
         hash = (hash ^ (key->words[own->words[i]] & own->mask.words[own->words[i]])) * odd;
@@ -25,14 +25,15 @@ static bool is_in_ranges(const struct rule *rule, const struct flow_key *key)
     return true;
 }
 
-static bool matches(const struct rule *rule, const struct shape *shape, const union key_words *key)
+static bool matches(const struct rule *rule, const struct subtable *subtable,
+                    const union key_words *key)
 {
     uint64_t difference = 0;
 
-    for (unsigned i = 0; i < shape->word_count; i++) {
-        unsigned word = shape->words[i];
+    for (unsigned i = 0; i < subtable->word_count; i++) {
+        unsigned word = subtable->words[i];
 
-        difference |= (key->words[word] & shape->mask.words[word]) ^ rule->value.words[word];
+        difference |= (key->words[word] & subtable->mask.words[word]) ^ rule->value.words[word];
     }
     return difference == 0 && (!rule->has_ranges || is_in_ranges(rule, &key->key));
 }
@@ -61,17 +62,18 @@ const struct rule *rules_apply(struct rule_table *table, const union key_words *
     uint32_t generation = load_acquire(&table->generation);
     struct rule *best = NULL;
 
-    for (unsigned shape = 0, end = load_acquire(&table->shape_count); shape < end; shape++) {
-        if (!load_acquire(&table->shapes[shape].is_used))
+    for (unsigned subtable = 0, end = load_acquire(&table->subtable_count); subtable < end;
+         subtable++) {
+        if (!load_acquire(&table->subtables[subtable].is_used))
             continue;
 
-        uint32_t hash = rules_hash(table, shape, key);
+        uint32_t hash = rules_hash(table, subtable, key);
 
         for (struct rule *rule = load_acquire(&table->buckets[rules_bucket(hash)]); rule;
              rule = load_acquire(&rule->next)) {
-            if (rule->hash != hash || rule->shape != shape || rule->born > generation ||
+            if (rule->hash != hash || rule->subtable != subtable || rule->born > generation ||
                 load_relaxed(&rule->dies) <= generation ||
-                !matches(rule, &table->shapes[shape], key))
+                !matches(rule, &table->subtables[subtable], key))
                 continue;
             if (rule->actions.which == ACTION_COUNT)
                 count(rule, bytes, is_only_engine);

@@ -14,7 +14,7 @@
 
 enum {
     MAX_RULES = 1 << 18,
-    MAX_SHAPES = 64,
+    MAX_SUBTABLES = 64,
     RULE_BUCKET_BITS = 18,
     KEY_WORDS = sizeof(struct flow_key) / sizeof(uint64_t),
     RULE_RANGES = 4,
@@ -57,7 +57,7 @@ struct rule {
     uint32_t rank; /* the highest wins; its upper half is the priority */
     uint32_t id;
     uint32_t hash;
-    uint8_t shape;
+    uint8_t subtable;
     bool has_ranges;
     struct rule_actions actions;
     _Atomic uint64_t packets;
@@ -66,7 +66,7 @@ struct rule {
     union key_words value;
 };
 
-struct shape {
+struct subtable {
     _Atomic bool is_used;
     uint8_t word_count; /* those in which the mask has any bit */
     uint8_t words[KEY_WORDS];
@@ -75,13 +75,13 @@ struct shape {
 
 struct rule_table {
     _Atomic uint32_t generation;
-    _Atomic unsigned shape_count; /* none from here on is used */
+    _Atomic unsigned subtable_count; /* none from here on is used */
     uint64_t seed;
-    struct shape shapes[MAX_SHAPES];
+    struct subtable subtables[MAX_SUBTABLES];
     _Atomic(struct rule *) buckets[1 << RULE_BUCKET_BITS];
 };
 
-uint32_t rules_hash(const struct rule_table *table, unsigned shape, const union key_words *key);
+uint32_t rules_hash(const struct rule_table *table, unsigned subtable, const union key_words *key);
 
 static inline unsigned rules_bucket(uint32_t hash)
 {

@@ -21,7 +21,7 @@ bool build_is_ours(const char build[BUILD_SIZE])
     return strncmp(build, ours, BUILD_SIZE) == 0;
 }
 
-static bool make_channels(struct shared *shared, unsigned engine_count)
+static bool make_socks(struct shared *shared, unsigned engine_count)
 {
     unsigned more = engine_count - 1;
     struct queue *queues = more ? heap_alloc(sizeof(*queues) * more * MAX_SOCKETS) : NULL;
@@ -29,13 +29,13 @@ static bool make_channels(struct shared *shared, unsigned engine_count)
     if (more && !queues)
         return false;
     for (unsigned i = 0; i < MAX_SOCKETS; i++) {
-        struct channel *channel = &shared->channels[i];
+        struct sock *sock = &shared->socks[i];
 
-        channel->rx_count = engine_count;
-        channel->more_rx = more ? &queues[i * more] : NULL;
+        sock->rx_count = engine_count;
+        sock->more_rx = more ? &queues[i * more] : NULL;
         for (unsigned k = 0; k < engine_count; k++)
-            channel_rx(channel, k)->wake_bit = wake_bit_for_receiver(i);
-        channel->tx.wake_bit = WAKE_BIT_SENDERS;
+            sock_rx(sock, k)->wake_bit = wake_bit_for_receiver(i);
+        sock->tx.wake_bit = WAKE_BIT_SENDERS;
     }
     return true;
 }
@@ -55,8 +55,8 @@ struct shared *shared_create(struct rte_mempool *pool, unsigned engine_count)
     /* The kernel may restart a wait on the word of an instance that has ended: never match it. */
     shared->sleepers.word = (uint32_t)rte_rand() | 1;
     interface_table_init(&shared->interfaces);
-    for (bool has_channels = make_channels(shared, engine_count);
-         has_channels && shared->engine_count < engine_count; shared->engine_count++) {
+    for (bool has_socks = make_socks(shared, engine_count);
+         has_socks && shared->engine_count < engine_count; shared->engine_count++) {
         struct engine *engine = engine_create(shared, (uint16_t)shared->engine_count, engine_count);
 
         if (!engine)
@@ -76,29 +76,29 @@ void shared_destroy(struct shared *shared)
     for (unsigned i = 0; i < shared->engine_count; i++)
         engine_destroy(shared->engines[i]);
     for (unsigned i = 0; i < MAX_SOCKETS; i++) {
-        for (unsigned k = 0; k < shared->channels[i].rx_count; k++)
-            heap_free(channel_rx(&shared->channels[i], k)->ring);
-        heap_free(shared->channels[i].tx.ring);
+        for (unsigned k = 0; k < shared->socks[i].rx_count; k++)
+            heap_free(sock_rx(&shared->socks[i], k)->ring);
+        heap_free(shared->socks[i].tx.ring);
     }
-    heap_free(shared->channels[0].more_rx);
+    heap_free(shared->socks[0].more_rx);
     heap_free(shared);
 }
 
-void channel_reset(struct channel *channel)
+void sock_reset(struct sock *sock)
 {
     const struct family_settings defaults = {DEFAULT_TTL, DEFAULT_MULTICAST_TTL, 0,
                                              IP_PMTUDISC_WANT, 0};
 
-    for (unsigned i = 0; i < channel->rx_count; i++)
-        queue_reset(channel_rx(channel, i));
-    queue_reset(&channel->tx);
-    store_relaxed(&channel->read_at, 0);
-    store_relaxed(&channel->stamp_ns, STAMP_NOT_OURS);
-    store_relaxed(&channel->rx_dropped, 0);
-    store_relaxed(&channel->error, 0);
-    store_relaxed(&channel->owes_room, false);
-    store_relaxed(&channel->flags, FLAG_IP_MULTICAST_LOOP | FLAG_IP_MULTICAST_ALL |
-                                       FLAG_IPV6_MULTICAST_LOOP | FLAG_IPV6_MULTICAST_ALL);
-    channel->binding = (struct binding){0};
-    channel->settings = (struct socket_settings){.of = {defaults, defaults}, .prefix_length = -1};
+    for (unsigned i = 0; i < sock->rx_count; i++)
+        queue_reset(sock_rx(sock, i));
+    queue_reset(&sock->tx);
+    store_relaxed(&sock->read_at, 0);
+    store_relaxed(&sock->stamp_ns, STAMP_NOT_OURS);
+    store_relaxed(&sock->rx_dropped, 0);
+    store_relaxed(&sock->error, 0);
+    store_relaxed(&sock->owes_room, false);
+    store_relaxed(&sock->flags, FLAG_IP_MULTICAST_LOOP | FLAG_IP_MULTICAST_ALL |
+                                    FLAG_IPV6_MULTICAST_LOOP | FLAG_IPV6_MULTICAST_ALL);
+    sock->binding = (struct binding){0};
+    sock->settings = (struct socket_settings){.of = {defaults, defaults}, .prefix_length = -1};
 }

@@ -33,7 +33,7 @@ struct shared {
     int loop_cores[MAX_ENGINES];   /* -1 for one that may run anywhere */
     bool poller_spins;             /* the loops have those cores to themselves */
     bool poller_is_confined;       /* to one core, which it shares */
-    int raw_sockets[FAMILY_COUNT]; /* the application's, for give_back(); or -1 */
+    int raw_sockets[FAMILY_COUNT]; /* the application's, for reinject(); or -1 */
     struct interface_table interfaces;
     struct tunnel_table tunnels;
 
@@ -49,14 +49,14 @@ struct shared {
     struct path_table paths;
     struct l4_switch l4_switch;
     struct group_table groups;
-    struct tenant_table tenants;
+    struct client_table clients;
     struct policy policy;
 
     struct ip_ids ip_ids;
     struct spill_memory spill_memory;
     struct fragment_owners fragment_owners;
     struct sleepers sleepers;
-    struct channel channels[MAX_SOCKETS];
+    struct sock socks[MAX_SOCKETS];
 };
 
 /* NULL if memory is short. */
@@ -68,5 +68,5 @@ void shared_destroy(struct shared *shared);
 /* Nobody must work on the state of another version's library. */
 bool build_is_ours(const char build[BUILD_SIZE]);
 
-/* Makes a channel as new. The engine must be locked, and have nothing that leads to it. */
-void channel_reset(struct channel *channel);
+/* Makes a sock as new. The engine must be locked, and have nothing that leads to it. */
+void sock_reset(struct sock *sock);

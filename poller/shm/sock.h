@@ -61,10 +61,11 @@ struct socket_settings {
     int prefix_length; /* for the next bind; -1: none */
 };
 
-/* Beside a time, `stamp_ns` may say that a datagram has been received, or that the twin knows. */
+/* Beside a time, `stamp_ns` may say that a datagram has been received, or that the kernel socket
+ * knows. */
 enum { STAMP_UNTIMED = 0, STAMP_NOT_OURS = -1 };
 
-struct channel {
+struct sock {
     struct queue rx; /* the first engine's; it has the sleepers for all */
     struct queue tx;
     _Atomic uint64_t read_at; /* when the application last asked for a datagram */
@@ -74,11 +75,11 @@ struct channel {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t flags;
     _Atomic int error; /* SO_ERROR; whoever reports it exchanges it for zero */
     _Atomic uint32_t error_count;
-    _Atomic uint32_t beacons; /* its own, and those of the sets that watch it */
-    _Atomic bool owes_room;   /* a send has failed with EAGAIN, and it has a beacon */
-    uint8_t tenant;           /* whose socket it is, or zero; see tenant.h */
-    _Atomic uint8_t spread;   /* one more than its place in the sorters, or zero */
-    LIST_HEAD(, watch) watches;
+    _Atomic uint32_t readyfds; /* its own, and those of the sets that watch it */
+    _Atomic bool owes_room; /* a send has failed with EAGAIN, and it has a readiness descriptor */
+    uint8_t client;         /* whose socket it is, or zero; see client.h */
+    _Atomic uint8_t indir;  /* one more than its place in the classifiers, or zero */
+    LIST_HEAD(, epitem) epitems;
     unsigned rx_count;     /* these two never change */
     struct queue *more_rx; /* the other engines' */
 
@@ -87,57 +88,57 @@ struct channel {
     struct socket_settings settings;
     struct membership_list memberships;
     struct packet_list errors;
-    struct beacon beacon;
-    STAILQ_ENTRY(channel) next_sender;
-    bool is_sender; /* on the engine's list of channels with datagrams to send */
+    struct readyfd readyfd;
+    STAILQ_ENTRY(sock) next_sender;
+    bool is_sender; /* on the engine's list of socks with datagrams to send */
     _Atomic uint64_t rx_dropped;
 };
 
-STAILQ_HEAD(channel_list, channel);
+STAILQ_HEAD(sock_list, sock);
 
-static inline bool channel_has(const struct channel *channel, uint32_t any_of_flags)
+static inline bool sock_has(const struct sock *sock, uint32_t any_of_flags)
 {
-    return load_relaxed(&channel->flags) & any_of_flags;
+    return load_relaxed(&sock->flags) & any_of_flags;
 }
 
-static inline struct queue *channel_rx(const struct channel *channel, unsigned engine)
+static inline struct queue *sock_rx(const struct sock *sock, unsigned engine)
 {
-    return likely(engine == 0) ? (struct queue *)&channel->rx : &channel->more_rx[engine - 1];
+    return likely(engine == 0) ? (struct queue *)&sock->rx : &sock->more_rx[engine - 1];
 }
 
 /* Over all of its receive queues. Any thread may call these without a lock. */
 
-static inline uint64_t channel_rx_length(const struct channel *channel)
+static inline uint64_t sock_rx_length(const struct sock *sock)
 {
-    uint64_t length = queue_length(&channel->rx);
+    uint64_t length = queue_length(&sock->rx);
 
-    for (unsigned i = 1; unlikely(i < channel->rx_count); i++)
-        length += queue_length(channel_rx(channel, i));
+    for (unsigned i = 1; unlikely(i < sock->rx_count); i++)
+        length += queue_length(sock_rx(sock, i));
     return length;
 }
 
-static inline uint64_t channel_rx_taken(const struct channel *channel)
+static inline uint64_t sock_rx_taken(const struct sock *sock)
 {
     uint64_t taken = 0;
 
-    for (unsigned i = 0; i < channel->rx_count; i++)
-        taken += load_relaxed(&channel_rx(channel, i)->out.datagrams);
+    for (unsigned i = 0; i < sock->rx_count; i++)
+        taken += load_relaxed(&sock_rx(sock, i)->out.datagrams);
     return taken;
 }
 
 /* For a reader that asks for more, and so is done with what it has taken. Steering waits for that.
  */
-static inline void channel_note_finished(struct channel *channel)
+static inline void sock_note_finished(struct sock *sock)
 {
-    for (unsigned i = 0; unlikely(load_relaxed(&channel->spread)) && i < channel->rx_count; i++)
-        store_release(&channel_rx(channel, i)->out.finished,
-                      load_relaxed(&channel_rx(channel, i)->out.datagrams));
+    for (unsigned i = 0; unlikely(load_relaxed(&sock->indir)) && i < sock->rx_count; i++)
+        store_release(&sock_rx(sock, i)->out.finished,
+                      load_relaxed(&sock_rx(sock, i)->out.datagrams));
 }
 
 /* The time of day, if the socket asks for timestamps. Else zero. */
-static inline uint64_t channel_stamp(const struct channel *channel)
+static inline uint64_t sock_stamp(const struct sock *sock)
 {
-    return unlikely(channel_has(channel, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS | FLAG_KEEPS_STAMP))
+    return unlikely(sock_has(sock, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS | FLAG_KEEPS_STAMP))
                ? clock_real_ns()
                : 0;
 }

@@ -5,13 +5,13 @@
 
 /* Lies within one chunk. The payload follows it, over as many as it needs. */
 struct record {
-    struct packet notes;
-    typeof(((struct rte_mbuf *)NULL)->hash) tag; /* the sorter's */
+    struct packet meta;
+    typeof(((struct rte_mbuf *)NULL)->hash) tag; /* the classifier's */
     uint32_t length;
     uint16_t segment_size;
 };
 
-_Static_assert(offsetof(struct spill_view, notes) == sizeof(struct rte_mbuf), "the private area");
+_Static_assert(offsetof(struct spill_view, meta) == sizeof(struct rte_mbuf), "the private area");
 
 static uint32_t chunk_of(uint32_t offset)
 {
@@ -145,7 +145,7 @@ int spill_peek(const struct queue *queue, struct spill_view *view)
 
     if (!record || !lay_out(view, at, record->length, NULL, 0))
         return -ENOMEM;
-    view->notes = record->notes;
+    view->meta = record->meta;
     view->head.hash = record->tag;
     view->head.tx_offload = 0;
     view->head.tso_segsz = record->segment_size;

@@ -32,7 +32,7 @@ struct spills {
 /* A datagram where it lies, dressed as a chain of mbufs that can only be read. */
 struct spill_view {
     struct rte_mbuf head;
-    struct packet notes; /* where packet_of() looks */
+    struct packet meta; /* where packet_of() looks */
     uint32_t next_at;
     struct rte_mbuf more[UINT16_MAX / CHUNK_SIZE + 2];
 };

@@ -60,7 +60,7 @@ int spill_memory_detach(void)
     return fd;
 }
 
-static SLOW_PATH void *map_window(unsigned index)
+static NOINLINE void *map_window(unsigned index)
 {
     void *other = NULL;
     void *window = mmap(NULL, WINDOW_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file,

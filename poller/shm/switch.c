@@ -237,7 +237,7 @@ void switch_unbind(struct l4_switch *l4, struct binding *binding)
     binding->local.port = 0;
 }
 
-static SLOW_PATH struct binding *find_connected(const struct l4_switch *l4, const struct flow *flow)
+static NOINLINE struct binding *find_connected(const struct l4_switch *l4, const struct flow *flow)
 {
     uint64_t hash = hash_flow(l4, flow->remote, flow->remote_port, flow->local_port);
     struct binding *best = NULL;
@@ -251,8 +251,8 @@ static SLOW_PATH struct binding *find_connected(const struct l4_switch *l4, cons
 }
 
 /* Each member draws a lot for the flow, so one that joins or leaves moves only its own flows. */
-static SLOW_PATH struct binding *pick_by_flow(const struct l4_switch *l4, struct binding *group,
-                                              const struct flow *flow)
+static NOINLINE struct binding *pick_by_flow(const struct l4_switch *l4, struct binding *group,
+                                             const struct flow *flow)
 {
     struct ip_address lot = {hash_flow(l4, flow->remote, flow->remote_port, flow->local_port), 0};
     struct binding *winner = group;
@@ -270,7 +270,7 @@ static SLOW_PATH struct binding *pick_by_flow(const struct l4_switch *l4, struct
 }
 
 /* The chain's order leaves peers out. An SO_REUSEPORT group stands or falls with its first. */
-static SLOW_PATH struct binding *best_of_equals(struct binding *first, const struct flow *flow)
+static NOINLINE struct binding *best_of_equals(struct binding *first, const struct flow *flow)
 {
     struct binding *best = first;
 
@@ -321,8 +321,8 @@ bool switch_hears_raw(const struct binding *binding, const struct flow *flow)
            binding->is_ipv6 != ip_is_v4(flow->local) && matches(binding, &from_any_port);
 }
 
-SLOW_PATH struct binding *switch_member(struct l4_switch *l4, const struct binding *any,
-                                        unsigned index)
+NOINLINE struct binding *switch_member(struct l4_switch *l4, const struct binding *any,
+                                       unsigned index)
 {
     struct binding *member = any->reuse_port && !is_hashed(any) ? *find_group(l4, any) : NULL;
     unsigned count = 0;

@@ -18,11 +18,11 @@ struct binding {
     struct endpoint remote; /* unspecified and zero unless connected */
     /* After a disconnect, Linux goes on taking IPv6 datagrams from this address alone. */
     struct ip_address former_peer;
-    int device;              /* the index of the only interface that it hears, or zero */
-    bool is_ipv6;            /* the socket's family, whatever its address is */
-    bool is_tunnel;          /* there is no socket around it */
-    bool has_twin;           /* a socket of the kernel's has the same address */
-    uint16_t groups_by_twin; /* a bit for each interface whose broadcasts and groups that hears */
+    int device;               /* the index of the only interface that it hears, or zero */
+    bool is_ipv6;             /* the socket's family, whatever its address is */
+    bool is_tunnel;           /* there is no socket around it */
+    bool has_ksock;           /* a socket of the kernel's has the same address */
+    uint16_t groups_by_ksock; /* a bit for each interface whose broadcasts and groups that hears */
     bool v6_only;
     bool reuse_address;
     bool reuse_port;

@@ -160,15 +160,15 @@ static struct mark mark_for(unsigned port, enum tap_direction direction,
                          (uint8_t)direction, lacks_tag,       frame->vlan_tci};
 }
 
-SLOW_PATH void tap_mark(const struct tap *tap, unsigned port, enum tap_direction direction,
-                        struct rte_mbuf *frame)
+NOINLINE void tap_mark(const struct tap *tap, unsigned port, enum tap_direction direction,
+                       struct rte_mbuf *frame)
 {
     *RTE_MBUF_DYNFIELD(frame, tap->mark_offset, struct mark *) = mark_for(port, direction, frame);
     frame->ol_flags |= tap->mark_flag;
 }
 
-SLOW_PATH void tap_frames(struct tap *tap, unsigned port, enum tap_direction direction,
-                          struct rte_mbuf *const *frames, unsigned count)
+NOINLINE void tap_frames(struct tap *tap, unsigned port, enum tap_direction direction,
+                         struct rte_mbuf *const *frames, unsigned count)
 {
     struct tap_record record = {.time_ns = clock_real_ns()};
 
@@ -182,7 +182,7 @@ SLOW_PATH void tap_frames(struct tap *tap, unsigned port, enum tap_direction dir
     }
 }
 
-SLOW_PATH void tap_drop(struct tap *tap, enum drop_reason reason, struct rte_mbuf *mbuf)
+NOINLINE void tap_drop(struct tap *tap, enum drop_reason reason, struct rte_mbuf *mbuf)
 {
     struct tap_record record = {
         .time_ns = clock_real_ns(), .is_dropped = true, .reason = (uint8_t)reason};

@@ -7,8 +7,8 @@
 
 enum {
     MAX_REMOTES = 8, /* of one tunnel */
-    MAX_STATIONS = 1024,
-    STATION_LIFETIME_MS = 300000, /* Linux's default */
+    MAX_FDB_ENTRIES = 1024,
+    FDB_LIFETIME_MS = 300000, /* Linux's default */
 };
 
 /* The far end of a tunnel. */
@@ -34,7 +34,7 @@ struct tunnel_table {
 };
 
 /* Behind which remote a MAC address was last heard. */
-struct station {
+struct fdb_entry {
     struct mac_address mac;
     uint8_t interface;
     uint64_t heard_at; /* zero in an unused entry */

@@ -2,9 +2,9 @@
 /*
  * Who sleeps, and how they are woken.
  *
- * Each sleeping caller, and the poller, has an eventfd: a bell. A caller sleeps under the bits of
- * the queues that it waits for. One of them, the watcher, sleeps on the ports too, so that a packet
- * wakes it with no poller in between. Those for whom no bell is left share a futex word.
+ * Each sleeping caller, and the poller, has an eventfd: a doorbell. A caller sleeps under the bits
+ * of the queues that it waits for. One of them, the watcher, sleeps on the ports too, so that a
+ * packet wakes it with no poller in between. Those for whom no doorbell is left share a futex word.
  *
  * A sleeper announces itself, fences and looks again; a waker publishes its work, fences and looks
  * for sleepers. So one of the two always sees the other.
@@ -18,33 +18,33 @@
 #include <stdalign.h>
 #include <stdbool.h>
 
-/* Bells that are made when needed have a number, which all processes know. Zero is none. */
+/* Doorbells that are made when needed have a number, which all processes know. Zero is none. */
 enum {
-    MAX_SLEEPER_BELLS = 256,
-    BELL_OF_FIRST_SLEEPER = 1,
-    BELL_OF_FIRST_SOCKET = BELL_OF_FIRST_SLEEPER + MAX_SLEEPER_BELLS,
-    BELL_OF_FIRST_SET = BELL_OF_FIRST_SOCKET + MAX_SOCKETS,
-    BELL_END = BELL_OF_FIRST_SET + (1 + MAX_TENANTS) * MAX_EPOLL_SETS,
+    MAX_SLEEPER_DOORBELLS = 256,
+    DOORBELL_OF_FIRST_SLEEPER = 1,
+    DOORBELL_OF_FIRST_SOCKET = DOORBELL_OF_FIRST_SLEEPER + MAX_SLEEPER_DOORBELLS,
+    DOORBELL_OF_FIRST_SET = DOORBELL_OF_FIRST_SOCKET + MAX_SOCKETS,
+    DOORBELL_END = DOORBELL_OF_FIRST_SET + (1 + MAX_CLIENTS) * MAX_EPOLL_SETS,
 };
 
 struct sleepers {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t word; /* changes with every wake-up */
     _Atomic uint32_t bits;         /* under which somebody sleeps on the word */
-    _Atomic uint32_t count;        /* how many sleep on the word or a bell */
+    _Atomic uint32_t count;        /* how many sleep on the word or a doorbell */
     _Atomic uint32_t watcher_bits; /* zero if there is no watcher */
-    _Atomic uint32_t beacons;      /* for each, a thread may sleep in the kernel, unknown to us */
-    _Atomic uint32_t bells_in_use;
-    _Atomic uint32_t bells_made;
-    _Atomic uint32_t bell_bits[MAX_SLEEPER_BELLS];
+    _Atomic uint32_t readyfds;     /* for each, a thread may sleep in the kernel, unknown to us */
+    _Atomic uint32_t doorbells_in_use;
+    _Atomic uint32_t doorbells_made;
+    _Atomic uint32_t doorbell_bits[MAX_SLEEPER_DOORBELLS];
 };
 
 #define WAKE_BIT_SENDERS (UINT32_C(1) << 31)
 #define WAKE_ALL UINT32_MAX
 
 /* Sleepers whose bits coincide wake each other needlessly, and go back to sleep. */
-static inline uint32_t wake_bit_for_receiver(unsigned channel)
+static inline uint32_t wake_bit_for_receiver(unsigned sock)
 {
-    return UINT32_C(1) << (channel % 23);
+    return UINT32_C(1) << (sock % 23);
 }
 
 static inline uint32_t wake_bit_for_set(unsigned set)
@@ -53,38 +53,38 @@ static inline uint32_t wake_bit_for_set(unsigned set)
 }
 
 /*
- * A bell that the application polls, and that is readable just while it has something to take.
+ * A doorbell that the application polls, and that is readable just while it has something to take.
  * Since it rings after the engine is unlocked, a reader may be quicker than the ring. So each ring
- * is counted before its cause can be seen, and who silences the bell waits for all that are
+ * is counted before its cause can be seen, and who silences the doorbell waits for all that are
  * counted.
  */
-struct beacon {
-    unsigned bell;
+struct readyfd {
+    unsigned doorbell;
     _Atomic uint64_t rings;
     uint64_t rings_heard; /* the application's */
 };
 
-/* This process's descriptors for the bells. A tenant has only its own, and the pollers'. */
-struct bells {
+/* This process's descriptors for the doorbells. A client has only its own, and the pollers'. */
+struct doorbells {
     int pollers[MAX_ENGINES];
     unsigned poller_count;
     int watcher;
-    _Atomic int numbered[BELL_END];
+    _Atomic int numbered[DOORBELL_END];
 };
 
-extern struct bells bells;
+extern struct doorbells doorbells;
 
 /* None of these is a cancellation point. */
 
-int bells_open(unsigned engine_count);
-void bells_close(void);
-void bell_ring(int bell);
+int doorbells_open(unsigned engine_count);
+void doorbells_close(void);
+void doorbell_ring(int doorbell);
 
-/* Gives the kernel's edge-triggered watchers an event, and leaves the bell silent. */
-void bell_touch(int bell);
+/* Gives the kernel's edge-triggered watchers an event, and leaves the doorbell silent. */
+void doorbell_touch(int doorbell);
 
 /* Returns how often it has rung. */
-uint64_t bell_silence(int bell);
+uint64_t doorbell_silence(int doorbell);
 
 /* Wakes those who sleep under any of `bits`, if there are any. Safe in a signal handler. */
 void sleepers_wake(struct sleepers *sleepers, uint32_t bits);
@@ -96,9 +96,9 @@ void sleepers_wake_anyway(struct sleepers *sleepers);
 uint32_t sleepers_announce(struct sleepers *sleepers, uint32_t bits);
 void sleepers_withdraw(struct sleepers *sleepers);
 
-/* The same for one who has sleeper's bell number `index`, counted from zero. */
-void bell_sleeper_announce(struct sleepers *sleepers, unsigned index, uint32_t bits);
-void bell_sleeper_withdraw(struct sleepers *sleepers, unsigned index);
+/* The same for one who has sleeper's doorbell number `index`, counted from zero. */
+void doorbell_sleeper_announce(struct sleepers *sleepers, unsigned index, uint32_t bits);
+void doorbell_sleeper_withdraw(struct sleepers *sleepers, unsigned index);
 
 /* False if there is a watcher already. */
 bool watcher_announce(struct sleepers *sleepers, uint32_t bits);
@@ -107,6 +107,6 @@ void watcher_withdraw(struct sleepers *sleepers);
 /* Whether some sleeping caller may depend on others to poll for it. */
 static inline bool sleepers_unattended(const struct sleepers *sleepers)
 {
-    return (load_relaxed(&sleepers->count) | load_relaxed(&sleepers->beacons)) != 0 &&
+    return (load_relaxed(&sleepers->count) | load_relaxed(&sleepers->readyfds)) != 0 &&
            load_relaxed(&sleepers->watcher_bits) == 0;
 }

@@ -24,7 +24,7 @@
 #include <unistd.h>
 
 enum { THREADS = 2, FIRST_PORT = 7000, BATCH = 8, LARGEST = 65507, STREAMS = 1 << 12 };
-enum manner { ONE_BY_ONE, BY_MMSG, BY_LOAN, MANNERS };
+enum manner { ONE_BY_ONE, BY_MMSG, BY_ZC, MANNERS };
 
 /* Each sending socket is a stream. Bytes of `noise` follow, from a place that the number picks. */
 struct header {
@@ -78,19 +78,19 @@ static void aim_messages(struct worker *self, size_t length)
     }
 }
 
-static int send_loans(struct worker *self, unsigned count, size_t length)
+static int send_zc_bufs(struct worker *self, unsigned count, size_t length)
 {
-    struct udpdk_buffer loans[BATCH];
-    int lent = udpdk_buffers_get(loans, count, length);
+    struct udpdk_buffer zc_bufs[BATCH];
+    int lent = udpdk_buffers_get(zc_bufs, count, length);
 
     for (int i = 0; i < lent; i++)
-        memcpy(loans[i].data, self->data[i], length);
+        memcpy(zc_bufs[i].data, self->data[i], length);
 
-    int done = lent > 0 ? udpdk_buffers_send(self->fd, loans, (unsigned)lent, 0) : -1;
+    int done = lent > 0 ? udpdk_buffers_send(self->fd, zc_bufs, (unsigned)lent, 0) : -1;
     int kept = done < 0 ? 0 : done;
 
     if (lent > kept)
-        udpdk_buffers_return(loans + kept, (unsigned)(lent - kept));
+        udpdk_buffers_return(zc_bufs + kept, (unsigned)(lent - kept));
     return done;
 }
 
@@ -105,7 +105,7 @@ static void send_batch(struct worker *self, struct header *next)
     for (unsigned i = 0; i < count; i++, next->number++)
         fill(self->data[i], next);
 
-    int done = manner == BY_LOAN   ? send_loans(self, count, next->length)
+    int done = manner == BY_ZC     ? send_zc_bufs(self, count, next->length)
                : manner == BY_MMSG ? udpdk_sendmmsg(self->fd, self->messages, count, 0)
                : udpdk_send(self->fd, self->data[0], next->length, 0) < 0 ? -1
                                                                           : 1;
@@ -168,15 +168,15 @@ static void check(struct worker *self, const char *data, size_t length)
 static void receive_batch(struct worker *self)
 {
     enum manner manner = below(self, MANNERS);
-    struct udpdk_buffer loans[BATCH];
+    struct udpdk_buffer zc_bufs[BATCH];
     ssize_t result;
 
     aim_messages(self, LARGEST);
-    if (manner == BY_LOAN) {
-        result = udpdk_buffers_receive(self->fd, loans, BATCH, 0);
+    if (manner == BY_ZC) {
+        result = udpdk_buffers_receive(self->fd, zc_bufs, BATCH, 0);
         for (int i = 0; i < result; i++)
-            check(self, loans[i].data, loans[i].length);
-        failed_calls += result > 0 && udpdk_buffers_return(loans, (unsigned)result) < 0;
+            check(self, zc_bufs[i].data, zc_bufs[i].length);
+        failed_calls += result > 0 && udpdk_buffers_return(zc_bufs, (unsigned)result) < 0;
     } else if (manner == BY_MMSG) {
         result = udpdk_recvmmsg(self->fd, self->messages, BATCH, MSG_WAITFORONE, NULL);
         for (int i = 0; i < result; i++)

@@ -14,12 +14,12 @@ static const char site[] = "[port0]\ndevice = memif:x\nip_addr = " OURS4 "/24\ni
                            "[vxlan0]\nvni = 42\nremote = " PEERS4 ", " PEERS6
                            "\nip_addr = 10.0.0.1/24\nip6_addr = fd00::1\n";
 
-static void join(struct membership *membership, struct channel *channel, const char *group)
+static void join(struct membership *membership, struct sock *sock, const char *group)
 {
     struct ip_address joined = address(group);
 
     assert_int_equal(groups_add_member(&shared->groups, membership, 0, &joined), 0);
-    LIST_INSERT_HEAD(&channel->memberships, membership, in_channel);
+    LIST_INSERT_HEAD(&sock->memberships, membership, in_sock);
     groups_set_filter(engine, membership, &(struct source_filter){.excludes = true});
 }
 
@@ -33,13 +33,13 @@ void harness_start(void)
     assert_int_equal(rig_start(NULL), 0);
     rig_set_up(NULL);
     configure(site);
-    open_dual_channel(0, PORT)->flags |= ADDRESSED_FLAGS;
-    open_dual_channel(1, PORT + 1)->flags |= FLAG_GRO;
-    open_channel(2, PORT + 2);
-    join(&memberships[FAMILY_IPV4], &shared->channels[0], "239.1.1.1");
-    join(&memberships[FAMILY_IPV6], &shared->channels[0], "ff05::1");
+    open_dual_sock(0, PORT)->flags |= ADDRESSED_FLAGS;
+    open_dual_sock(1, PORT + 1)->flags |= FLAG_GRO;
+    open_sock(2, PORT + 2);
+    join(&memberships[FAMILY_IPV4], &shared->socks[0], "239.1.1.1");
+    join(&memberships[FAMILY_IPV6], &shared->socks[0], "ff05::1");
 
-    struct binding *connected = &open_channel(3, PORT + 3)->binding;
+    struct binding *connected = &open_sock(3, PORT + 3)->binding;
 
     switch_remove(&shared->l4_switch, connected);
     connected->local.address = host(US);
@@ -91,13 +91,12 @@ void harness_step(void)
         continue;
     for (size_t length; (length = take_bytes(frame, sizeof(frame))) > 0;)
         assert_true(length <= DEFAULT_MTU + IP_AT + sizeof(struct vlan_tag));
-    for (struct channel *channel = shared->channels; channel < shared->channels + SOCKETS;
-         channel++) {
+    for (struct sock *sock = shared->socks; sock < shared->socks + SOCKETS; sock++) {
         for (struct rte_mbuf *mbuf;
-             (mbuf = queue_pop(&channel->rx)) || (mbuf = packet_list_pop(&channel->errors));)
+             (mbuf = queue_pop(&sock->rx)) || (mbuf = packet_list_pop(&sock->errors));)
             read_and_free(mbuf);
-        channel->error = 0;
-        channel->error_count = 0;
+        sock->error = 0;
+        sock->error_count = 0;
     }
 }
 

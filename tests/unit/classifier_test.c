@@ -9,21 +9,21 @@
 
 enum { TEIDS = 128 };
 
-static struct channel *join_group(unsigned index, int by)
+static struct sock *join_group(unsigned index, int by)
 {
-    struct channel *channel = open_channel(index, (uint16_t)(100 + index));
+    struct sock *sock = open_sock(index, (uint16_t)(100 + index));
     uint64_t now = engine->now;
 
-    assert_int_equal(sorters_provide(shared), 0);
+    assert_int_equal(classifiers_provide(shared), 0);
     engine->now = now;
-    switch_unbind(&shared->l4_switch, &channel->binding);
-    channel->binding.reuse_port = true;
-    channel->settings.steering = by;
-    switch_bind(&shared->l4_switch, &channel->binding,
-                &(struct endpoint){ip_from_v4(0), htons(GTPU)}, 0);
-    spreads_follow_port(shared, htons(GTPU));
+    switch_unbind(&shared->l4_switch, &sock->binding);
+    sock->binding.reuse_port = true;
+    sock->settings.steering = by;
+    switch_bind(&shared->l4_switch, &sock->binding, &(struct endpoint){ip_from_v4(0), htons(GTPU)},
+                0);
+    indirs_follow_port(shared, htons(GTPU));
     engine_step(engine, STEP_ONCE);
-    return channel;
+    return sock;
 }
 
 static void give_round(uint32_t round)
@@ -35,23 +35,23 @@ static void give_round(uint32_t round)
 static uint32_t rounds_read[TEIDS];
 
 /* Each TEID's must come in order, whichever socket has them. Returns how many. */
-static unsigned read_all(struct channel *channel)
+static unsigned read_all(struct sock *sock)
 {
     unsigned count = 0;
 
-    for (long number; (number = read_number(channel)) >= 0; count++)
+    for (long number; (number = read_number(sock)) >= 0; count++)
         assert_int_equal(number / TEIDS, rounds_read[number % TEIDS]++);
     return count;
 }
 
 static void join_under_load(void)
 {
-    struct channel *first = join_group(0, UDPDK_STEER_TEID);
+    struct sock *first = join_group(0, UDPDK_STEER_TEID);
 
     memset(rounds_read, 0, sizeof(rounds_read));
     give_round(0);
 
-    struct channel *second = join_group(1, 0);
+    struct sock *second = join_group(1, 0);
 
     give_round(1);
     assert_true(read_all(second) <= TEIDS);
@@ -78,14 +78,13 @@ TEST(the_same_holds_for_what_waits_in_slices)
 
 TEST(a_socket_that_closes_hands_on_what_it_has_not_read)
 {
-    struct channel *members[] = {join_group(0, UDPDK_STEER_TEID), join_group(1, 0),
-                                 join_group(2, 0)};
+    struct sock *members[] = {join_group(0, UDPDK_STEER_TEID), join_group(1, 0), join_group(2, 0)};
 
     memset(rounds_read, 0, sizeof(rounds_read));
     give_round(0);
-    sorters_forget_channel(shared, members[0]);
+    classifiers_forget_sock(shared, members[0]);
     switch_unbind(&shared->l4_switch, &members[0]->binding);
-    spreads_follow_port(shared, htons(GTPU));
+    indirs_follow_port(shared, htons(GTPU));
     give_round(1);
     assert_int_equal(read_all(members[1]) + read_all(members[2]), 2 * TEIDS);
 }
@@ -93,8 +92,7 @@ TEST(a_socket_that_closes_hands_on_what_it_has_not_read)
 TEST(the_same_holds_for_more_than_the_pool_has_buffers)
 {
     enum { ROUNDS = 400 };
-    struct channel *members[] = {join_group(0, UDPDK_STEER_TEID), join_group(1, 0),
-                                 join_group(2, 0)};
+    struct sock *members[] = {join_group(0, UDPDK_STEER_TEID), join_group(1, 0), join_group(2, 0)};
 
     spill_memory_attach(spill_memory_create(&shared->spill_memory, UINT64_MAX));
     memset(rounds_read, 0, sizeof(rounds_read));
@@ -103,9 +101,9 @@ TEST(the_same_holds_for_more_than_the_pool_has_buffers)
     for (uint32_t round = 0; round < ROUNDS; round++)
         give_round(round);
     assert_true(queue_length(&members[0]->rx) > pool->size);
-    sorters_forget_channel(shared, members[0]);
+    classifiers_forget_sock(shared, members[0]);
     switch_unbind(&shared->l4_switch, &members[0]->binding);
-    spreads_follow_port(shared, htons(GTPU));
+    indirs_follow_port(shared, htons(GTPU));
     give_round(ROUNDS);
     assert_int_equal(read_all(members[1]) + read_all(members[2]), (ROUNDS + 1) * TEIDS);
     advance_ms(10000);
@@ -114,7 +112,7 @@ TEST(the_same_holds_for_more_than_the_pool_has_buffers)
 
 TEST(a_heavy_flow_keeps_its_socket_and_loses_its_neighbours)
 {
-    struct channel *members[] = {join_group(0, UDPDK_STEER_INNER), join_group(1, 0)};
+    struct sock *members[] = {join_group(0, UDPDK_STEER_INNER), join_group(1, 0)};
     int owner = -1;
     unsigned neighbours = 0;
 
@@ -139,7 +137,7 @@ TEST(a_heavy_flow_keeps_its_socket_and_loses_its_neighbours)
 TEST(every_socket_of_a_large_group_gets_flows)
 {
     enum { MEMBERS = 300, FLOWS = 4096 };
-    struct channel *members[MEMBERS];
+    struct sock *members[MEMBERS];
     unsigned total = 0;
 
     for (unsigned i = 0; i < MEMBERS; i++)
@@ -159,7 +157,7 @@ TEST(every_socket_of_a_large_group_gets_flows)
 
 TEST(a_rule_names_a_socket_of_the_group)
 {
-    struct channel *members[] = {join_group(0, 0), join_group(1, 0), join_group(2, 0)};
+    struct sock *members[] = {join_group(0, 0), join_group(1, 0), join_group(2, 0)};
 
     change(POLICY_RULE_LOAD, "teid=0 socket=2\nteid=1 socket=0\nteid=2 socket=1\nteid=3 socket=3");
     for (uint32_t teid = 0; teid < 3; teid++) {
@@ -173,7 +171,7 @@ TEST(a_rule_names_a_socket_of_the_group)
 
 TEST(an_urgent_packet_passes_a_flood_that_its_socket_cannot_take)
 {
-    struct channel *channel = open_channel(0, GTPU);
+    struct sock *sock = open_sock(0, GTPU);
     int place = 0;
 
     change(POLICY_SLICE_ADD, "urgent priority=1");
@@ -182,26 +180,26 @@ TEST(an_urgent_packet_passes_a_flood_that_its_socket_cannot_take)
         give(in_gtpu(1, user_frame(80, 0, 0)));
     give(in_gtpu(1, user_frame(80, 46, 1)));
     give(in_gtpu(2, user_frame(80, 0, 2)));
-    expect_drops(DROP_SLICE_FULL, 3002 - OUTLET_BUFFERS - queue_length(&channel->rx));
-    while (read_number(channel) != 2)
+    expect_drops(DROP_SLICE_FULL, 3002 - SCHED_QUEUE_BUFFERS - queue_length(&sock->rx));
+    while (read_number(sock) != 2)
         assert_true(++place <= 2);
-    assert_int_equal(read_number(channel), 1);
+    assert_int_equal(read_number(sock), 1);
 }
 
 TEST(an_urgent_packet_passes_those_that_wait_for_a_limited_port)
 {
-    struct channel *channel = open_channel(0, GTPU);
+    struct sock *sock = open_sock(0, GTPU);
     struct udp_frame frame;
 
     shared->policy.port_paces[0].cost = pace_cost(66 * 8 * 1000); /* one of these a millisecond */
     change(POLICY_SLICE_ADD, "urgent priority=1");
     change(POLICY_RULE_LOAD, "src_port=0x202 slice=urgent set_dscp=46\nsrc_port=0x303 drop");
-    queue_datagrams(channel, host(PEER), 0x101, 200);
+    queue_datagrams(sock, host(PEER), 0x101, 200);
     for (int ms = 0; ms < 100; ms++)
         advance_ms(1);
     assert_in_range(discard_frames(), 100, 105);
-    queue_datagrams(channel, host(PEER), 0x303, 1);
-    queue_datagrams(channel, host(PEER), 0x202, 1);
+    queue_datagrams(sock, host(PEER), 0x303, 1);
+    queue_datagrams(sock, host(PEER), 0x202, 1);
     advance_ms(0);
     advance_ms(1);
     assert_true(take_frame(&frame));
@@ -213,12 +211,12 @@ TEST(an_urgent_packet_passes_those_that_wait_for_a_limited_port)
 }
 
 /* As a sender that blocks, for as long as the port stands still. Returns how many it has sent. */
-static unsigned flood(struct channel *channel, unsigned most)
+static unsigned flood(struct sock *sock, unsigned most)
 {
     unsigned sent = 0;
 
-    for (; sent < most && queue_has_room(&channel->tx); sent++) {
-        queue_datagrams(channel, host(PEER), 0x101, 1);
+    for (; sent < most && queue_has_room(&sock->tx); sent++) {
+        queue_datagrams(sock, host(PEER), 0x101, 1);
         advance_ms(0);
     }
     return sent;
@@ -244,15 +242,15 @@ static void stall_port_with_slices(void)
 
 TEST(a_full_port_holds_its_sender_back_and_lets_an_urgent_one_pass)
 {
-    struct channel *bulk = open_channel(0, GTPU);
+    struct sock *bulk = open_sock(0, GTPU);
     struct udp_frame frame;
 
     stall_port_with_slices();
 
-    unsigned sent = flood(bulk, 2 * OUTLET_BUFFERS);
+    unsigned sent = flood(bulk, 2 * SCHED_QUEUE_BUFFERS);
 
     assert_false(queue_has_room(&bulk->tx));
-    queue_datagrams(open_channel(1, VXLAN), host(PEER), 0x202, 100);
+    queue_datagrams(open_sock(1, VXLAN), host(PEER), 0x202, 100);
     advance_ms(0);
     for (int urgent = 0; urgent < 100;) {
         advance_ms(1);
@@ -264,29 +262,29 @@ TEST(a_full_port_holds_its_sender_back_and_lets_an_urgent_one_pass)
 
 TEST(a_forwarder_may_push_out_instead)
 {
-    struct channel *channel = open_channel(0, GTPU);
+    struct sock *sock = open_sock(0, GTPU);
     struct udp_frame frame;
 
     stall_port_with_slices();
-    channel->settings.pushes_out = true;
-    assert_int_equal(flood(channel, 2 * OUTLET_BUFFERS), 2 * OUTLET_BUFFERS);
-    queue_datagrams(channel, host(PEER), 0x202, 1);
+    sock->settings.pushes_out = true;
+    assert_int_equal(flood(sock, 2 * SCHED_QUEUE_BUFFERS), 2 * SCHED_QUEUE_BUFFERS);
+    queue_datagrams(sock, host(PEER), 0x202, 1);
     advance_ms(0);
     advance_ms(1);
     assert_true(take_frame(&frame));
     assert_int_equal(frame.udp.source_port, 0x202);
-    expect_drops(DROP_SLICE_FULL, OUTLET_BUFFERS);
-    assert_int_equal(drain_port(), OUTLET_BUFFERS);
+    expect_drops(DROP_SLICE_FULL, SCHED_QUEUE_BUFFERS);
+    assert_int_equal(drain_port(), SCHED_QUEUE_BUFFERS);
 }
 
 TEST(sockets_that_are_not_read_leave_buffers_for_one_that_is)
 {
-    struct channel *read = open_channel(0, GTPU);
+    struct sock *read = open_sock(0, GTPU);
 
     change(POLICY_SLICE_ADD, "a");
     for (uint16_t port = 1; port <= 40; port++) {
-        open_channel(port, port);
-        for (unsigned i = 0; i < (port < 8 ? OUTLET_BUFFERS : 200); i++)
+        open_sock(port, port);
+        for (unsigned i = 0; i < (port < 8 ? SCHED_QUEUE_BUFFERS : 200); i++)
             give(in_udp(BETWEEN(PEERS4, OURS4), port, "", 0, (const uint8_t *)&i, sizeof(i)));
     }
     assert_true(engine->drops.count[DROP_SLICE_FULL] > 0);
@@ -300,14 +298,14 @@ TEST(sockets_that_are_not_read_leave_buffers_for_one_that_is)
 
 TEST(a_slice_above_its_maximum_takes_no_room_from_lower_ones)
 {
-    struct channel *channel = open_channel(0, GTPU);
+    struct sock *sock = open_sock(0, GTPU);
     unsigned others = 0;
 
     change(POLICY_SLICE_ADD, "capped priority=7 max=100k");
     change(POLICY_RULE_ADD, "teid=2 slice=capped");
     for (uint32_t i = 0; i < 3000; i++)
         give(in_gtpu(i < 2500 ? 2 : 1, user_frame(80, 0, i >= 2500)));
-    for (long number; (number = read_number(channel)) >= 0;)
+    for (long number; (number = read_number(sock)) >= 0;)
         others += number == 1;
     assert_int_equal(others, 500);
     engine->drops.count[DROP_SLICE_FULL] = 0;
@@ -315,7 +313,7 @@ TEST(a_slice_above_its_maximum_takes_no_room_from_lower_ones)
 
 TEST(nothing_passes_what_still_waits_when_the_last_slice_has_gone)
 {
-    struct channel *channel = open_channel(0, GTPU);
+    struct sock *sock = open_sock(0, GTPU);
 
     change(POLICY_SLICE_ADD, "a");
     for (uint32_t i = 0; i < 200; i++) {
@@ -324,9 +322,9 @@ TEST(nothing_passes_what_still_waits_when_the_last_slice_has_gone)
         give(in_gtpu(1, user_frame(80, 0, i)));
     }
     for (long i = 0; i < 200; i++)
-        assert_int_equal(read_number(channel), i);
+        assert_int_equal(read_number(sock), i);
     advance_ms(TIMER_PERIOD_MS);
-    assert_false(engine->sorts_input || engine->sorts_output);
+    assert_false(engine->classifies_input || engine->classifies_output);
 }
 
 TEST(each_segment_of_a_send_meets_the_rules)
@@ -352,14 +350,14 @@ TEST(each_segment_of_a_send_meets_the_rules)
 }
 
 /* For a millisecond, in which the reader takes `taken`. Returns how many were passed on. */
-static unsigned offer_16_flows(struct channel *channel, unsigned taken)
+static unsigned offer_16_flows(struct sock *sock, unsigned taken)
 {
     unsigned passed_on = 0;
 
     for (uint16_t flow = 0; flow < 16; flow++)
         give(in_gtpu(flow < 8, user_frame(flow, 0, flow)));
     while (taken-- > 0)
-        read_number(channel);
+        read_number(sock);
     advance_ms(1);
     for (uint8_t bytes[FRAME_ROOM]; take_bytes(bytes, sizeof(bytes)) > 0; passed_on++) {
         struct flow_key key;
@@ -374,32 +372,32 @@ static unsigned offer_16_flows(struct channel *channel, unsigned taken)
 
 TEST(what_has_no_priority_overflows_and_comes_home)
 {
-    struct channel *channel = open_channel(0, GTPU);
+    struct sock *sock = open_sock(0, GTPU);
     unsigned passed_on = 0;
 
     change(POLICY_SLICE_ADD, "urgent priority=1");
     change(POLICY_RULE_ADD, "teid=1 slice=urgent");
     change(POLICY_OVERFLOW, "192.0.2.3");
     for (int ms = 0; ms < 1000; ms++)
-        passed_on += offer_16_flows(channel, 12);
+        passed_on += offer_16_flows(sock, 12);
     assert_in_range(passed_on, 3000, 6000);
     for (int ms = 0; ms < 2000; ms++)
-        passed_on = offer_16_flows(channel, 32) + (ms > 1800 ? passed_on : 0);
+        passed_on = offer_16_flows(sock, 32) + (ms > 1800 ? passed_on : 0);
     assert_int_equal(passed_on, 0);
 }
 
 TEST(what_has_been_passed_on_is_not_passed_on_again)
 {
-    open_channel(0, PORT);
+    open_sock(0, PORT);
     change(POLICY_OVERFLOW, "192.0.2.3");
-    for (unsigned i = 0; i < OUTLET_BUFFERS + 10; i++)
+    for (unsigned i = 0; i < SCHED_QUEUE_BUFFERS + 10; i++)
         give_datagram((struct envelope){.from = PEERS4, .to = OURS4, .tos = OVERFLOW_DSCP << 2}, 9);
     assert_int_equal(discard_frames(), 0);
     expect_drops(DROP_SLICE_FULL, 8);
     assert_int_equal(try_change(POLICY_OVERFLOW, OURS4), -EINVAL);
 }
 
-UNIT_SUITE(sorter)
+UNIT_SUITE(classifier)
 {
     const struct CMUnitTest tests[] = {
         POLICY_TEST(a_socket_that_joins_gets_its_flows_once_their_last_owner_is_done_with_them),

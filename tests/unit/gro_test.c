@@ -4,12 +4,12 @@
 
 #define TO_US BETWEEN(PEERS4, OURS4)
 
-static struct channel *open_gatherer(unsigned index, uint16_t port)
+static struct sock *open_gatherer(unsigned index, uint16_t port)
 {
-    struct channel *channel = open_dual_channel(index, port);
+    struct sock *sock = open_dual_sock(index, port);
 
-    channel->flags |= FLAG_GRO;
-    return channel;
+    sock->flags |= FLAG_GRO;
+    return sock;
 }
 
 static void add(struct envelope envelope, uint16_t from_port, uint16_t to_port, size_t length)
@@ -20,9 +20,9 @@ static void add(struct envelope envelope, uint16_t from_port, uint16_t to_port, 
 }
 
 /* A segment size of zero: a single datagram. */
-static void expect_gathered(struct channel *channel, size_t length, size_t segment_size)
+static void expect_gathered(struct sock *sock, size_t length, size_t segment_size)
 {
-    struct rte_mbuf *mbuf = queue_pop(&channel->rx);
+    struct rte_mbuf *mbuf = queue_pop(&sock->rx);
     size_t step = segment_size ? segment_size : length;
 
     assert_non_null(mbuf);
@@ -41,17 +41,17 @@ static void expect_gathered(struct channel *channel, size_t length, size_t segme
 TEST(a_shorter_datagram_ends_a_train_and_a_longer_starts_one)
 {
     static const size_t lengths[] = {100, 100, 100, 40, 40, 41, 41, 0, 0, 7};
-    struct channel *channel = open_gatherer(0, PORT);
+    struct sock *sock = open_gatherer(0, PORT);
 
     for (size_t i = 0; i < COUNT_OF(lengths); i++)
         add(TO_US, PEER_PORT, PORT, lengths[i]);
     advance_ms(0);
-    expect_gathered(channel, 340, 100);
-    expect_gathered(channel, 40, 0);
-    expect_gathered(channel, 82, 41);
-    expect_gathered(channel, 0, 0);
-    expect_gathered(channel, 0, 0);
-    expect_gathered(channel, 7, 0);
+    expect_gathered(sock, 340, 100);
+    expect_gathered(sock, 40, 0);
+    expect_gathered(sock, 82, 41);
+    expect_gathered(sock, 0, 0);
+    expect_gathered(sock, 0, 0);
+    expect_gathered(sock, 7, 0);
 }
 
 TEST(datagrams_that_differ_in_what_the_receiver_can_see_stay_apart)
@@ -62,7 +62,7 @@ TEST(datagrams_that_differ_in_what_the_receiver_can_see_stay_apart)
         {.from = PEERS4, .to = OURS4, .ttl = 9},
         {.from = PEERS4, .to = OURS4, .tos = 1},
     };
-    struct channel *channel = open_gatherer(0, PORT);
+    struct sock *sock = open_gatherer(0, PORT);
 
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         add(others[i], PEER_PORT, PORT, 10);
@@ -70,14 +70,14 @@ TEST(datagrams_that_differ_in_what_the_receiver_can_see_stay_apart)
     }
     add(TO_US, PEER_PORT + 1, PORT, 10);
     advance_ms(0);
-    assert_int_equal(queue_length(&channel->rx), 2 * COUNT_OF(others) + 1);
+    assert_int_equal(queue_length(&sock->rx), 2 * COUNT_OF(others) + 1);
 }
 
 TEST(each_socket_gets_its_own_and_as_it_asked)
 {
-    struct channel *first = open_gatherer(0, PORT);
-    struct channel *second = open_gatherer(1, PORT + 1);
-    struct channel *plain = open_dual_channel(2, PORT + 2);
+    struct sock *first = open_gatherer(0, PORT);
+    struct sock *second = open_gatherer(1, PORT + 1);
+    struct sock *plain = open_dual_sock(2, PORT + 2);
 
     for (unsigned i = 0; i < 6; i++)
         add(BETWEEN(PEERS6, OURS6), PEER_PORT, (uint16_t)(PORT + i / 2), 10);
@@ -90,30 +90,30 @@ TEST(each_socket_gets_its_own_and_as_it_asked)
 
 TEST(a_full_socket_drops_a_whole_train)
 {
-    struct channel *channel = open_gatherer(0, PORT);
+    struct sock *sock = open_gatherer(0, PORT);
 
-    channel->rx.limit = 1;
+    sock->rx.limit = 1;
     give_datagram(TO_US, 10);
     add(TO_US, PEER_PORT, PORT, 10);
     add(TO_US, PEER_PORT, PORT, 10);
     advance_ms(0);
     expect_drops(DROP_SOCKET_FULL, 1);
-    expect_gathered(channel, 10, 0);
+    expect_gathered(sock, 10, 0);
 }
 
 TEST(each_segment_leaves_as_a_datagram_of_its_own)
 {
     enum { SIZE = 251, LENGTH = 2 * SIZE + 9 }; /* the pattern starts again with each */
-    struct channel *channel = open_channel(0, PORT);
+    struct sock *sock = open_sock(0, PORT);
 
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++) {
-        queue_datagrams(channel, address(peers[family]), htons(PORT), 1);
+        queue_datagrams(sock, address(peers[family]), htons(PORT), 1);
 
-        struct rte_mbuf *mbuf = queue_pop(&channel->tx);
+        struct rte_mbuf *mbuf = queue_pop(&sock->tx);
 
         fill_pattern((uint8_t *)rte_pktmbuf_append(mbuf, LENGTH), 0, LENGTH);
         packet_set_segment_size(mbuf, SIZE);
-        queue_push(&channel->tx, &mbuf, 1);
+        queue_push(&sock->tx, &mbuf, 1);
         advance_ms(0);
         for (size_t at = 0; at < LENGTH; at += SIZE) {
             size_t length = RTE_MIN((size_t)SIZE, LENGTH - at);

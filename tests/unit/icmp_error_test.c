@@ -86,31 +86,31 @@ TEST(all_hosts_together_get_a_burst_and_then_one_a_millisecond)
     assert_in_range(refusals_to_many(), 9, 10);
 }
 
-static struct channel *connected_to(const char *peer)
+static struct sock *connected_to(const char *peer)
 {
-    struct channel *channel = open_dual_channel(0, PORT);
+    struct sock *sock = open_dual_sock(0, PORT);
 
-    switch_remove(&shared->l4_switch, &channel->binding);
-    channel->binding.remote = (struct endpoint){address(peer), htons(PEER_PORT)};
+    switch_remove(&shared->l4_switch, &sock->binding);
+    sock->binding.remote = (struct endpoint){address(peer), htons(PEER_PORT)};
     switch_readdress(
-        &shared->l4_switch, &channel->binding,
+        &shared->l4_switch, &sock->binding,
         &(struct ip_address[]){address(OURS4), address(OURS6)}[strchr(peer, ':') != NULL]);
-    switch_insert(&shared->l4_switch, &channel->binding);
-    return channel;
+    switch_insert(&shared->l4_switch, &sock->binding);
+    return sock;
 }
 
 TEST(a_connected_socket_hears_of_hard_errors_only)
 {
-    struct channel *channel = connected_to(PEERS4);
+    struct sock *sock = connected_to(PEERS4);
 
     give(error_frame(ICMP_TYPE_UNREACHABLE, 1, 0, PEERS4));
     give(error_frame(ICMP_TYPE_TIME_EXCEEDED, 0, 0, PEERS4));
-    assert_int_equal(channel->error, 0);
+    assert_int_equal(sock->error, 0);
     give(error_frame(ICMP_TYPE_UNREACHABLE, 3, 0, "192.0.2.3"));
     expect_drops(DROP_ICMP_IGNORED, 1);
     give(error_frame(ICMP_TYPE_UNREACHABLE, 3, 0, PEERS4));
-    assert_int_equal(channel->error, ECONNREFUSED);
-    assert_int_equal(channel->error_count, 0);
+    assert_int_equal(sock->error, ECONNREFUSED);
+    assert_int_equal(sock->error_count, 0);
 }
 
 TEST(an_unconnected_socket_hears_of_errors_only_if_it_asks)
@@ -126,28 +126,28 @@ TEST(an_unconnected_socket_hears_of_errors_only_if_it_asks)
         {PEERS6, 1, 4, ECONNREFUSED},  {PEERS6, 1, 7, EPROTO},       {PEERS6, 3, 0, EHOSTUNREACH},
         {PEERS6, 100, 0, EPROTO},
     };
-    struct channel *channel = open_dual_channel(0, PORT);
+    struct sock *sock = open_dual_sock(0, PORT);
 
     give(error_frame(ICMP6_TYPE_UNREACHABLE, 4, 0, PEERS6));
-    assert_int_equal(channel->error, 0);
-    channel->flags |= FLAG_IP_RECVERR | FLAG_IPV6_RECVERR;
+    assert_int_equal(sock->error, 0);
+    sock->flags |= FLAG_IP_RECVERR | FLAG_IPV6_RECVERR;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         give(error_frame(cases[i].type, cases[i].code, 0, cases[i].to));
-        assert_int_equal(channel->error, cases[i].number);
+        assert_int_equal(sock->error, cases[i].number);
 
-        struct rte_mbuf *entry = errors_take(engine, channel);
+        struct rte_mbuf *entry = errors_take(engine, sock);
 
-        assert_address(rte_pktmbuf_mtod(entry, struct error_note *)->to.address, cases[i].to);
-        packet_pull(entry, sizeof(struct error_note));
+        assert_address(rte_pktmbuf_mtod(entry, struct extended_error *)->to.address, cases[i].to);
+        packet_pull(entry, sizeof(struct extended_error));
         assert_pattern(entry, 20);
         rte_pktmbuf_free(entry);
-        assert_int_equal(channel->error, 0);
+        assert_int_equal(sock->error, 0);
     }
 }
 
 TEST(an_error_without_a_whole_udp_header_is_ignored)
 {
-    open_dual_channel(0, PORT);
+    open_dual_sock(0, PORT);
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++) {
         struct frame whole = error_frame(3, 0, 0, peers[family]);
         size_t header = family == FAMILY_IPV4 ? 20 : 40;
@@ -163,14 +163,14 @@ TEST(an_error_without_a_whole_udp_header_is_ignored)
 
 TEST(the_error_queue_is_bounded_by_the_receive_buffer)
 {
-    struct channel *channel = open_dual_channel(0, PORT);
+    struct sock *sock = open_dual_sock(0, PORT);
 
-    channel->flags |= FLAG_IP_RECVERR;
-    channel->rx.limit = 4 * QUEUE_BUFFER_CHARGE;
+    sock->flags |= FLAG_IP_RECVERR;
+    sock->rx.limit = 4 * QUEUE_BUFFER_CHARGE;
     for (unsigned i = 0; i < 10; i++)
         give(error_frame(ICMP_TYPE_UNREACHABLE, 3, 0, PEERS4));
     expect_drops(DROP_SOCKET_FULL, 6);
-    errors_purge(engine, channel);
+    errors_purge(engine, sock);
     expect_drops(DROP_SOCKET_CLOSED, 4);
 }
 

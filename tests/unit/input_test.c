@@ -11,9 +11,9 @@ enum { PORT = 9 };
 
 #define AT(member) offsetof(struct udp_frame, member)
 
-static void assert_receives(struct channel *channel, size_t length)
+static void assert_receives(struct sock *sock, size_t length)
 {
-    struct rte_mbuf *datagram = queue_pop(&channel->rx);
+    struct rte_mbuf *datagram = queue_pop(&sock->rx);
 
     assert_pattern(datagram, length);
     rte_pktmbuf_free(datagram);
@@ -46,7 +46,7 @@ TEST(one_wrong_byte_is_a_named_drop)
         {AT(payload), 0xff, DROP_UDP_CHECKSUM},
     };
 
-    open_channel(0, PORT);
+    open_sock(0, PORT);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct udp_frame frame = frame_to_port(PORT);
 
@@ -78,13 +78,13 @@ TEST(other_faults_are_named_drops)
 
 TEST(padding_is_cut_at_both_layers)
 {
-    struct channel *channel = open_channel(0, PORT);
+    struct sock *sock = open_sock(0, PORT);
     struct udp_frame frame = frame_to_port(PORT);
 
     frame.udp.checksum = 0;
     frame.udp.length = htons(sizeof(frame.udp) + 3);
     inject(&frame, sizeof(frame), 0);
-    assert_receives(channel, 3);
+    assert_receives(sock, 3);
 
     /* The UDP length must not reach into Ethernet's padding. */
     frame.ip.total_length = htons(sizeof(frame.ip) + sizeof(frame.udp) + 2);
@@ -95,19 +95,19 @@ TEST(padding_is_cut_at_both_layers)
 
 TEST(a_device_is_believed_only_if_it_says_good)
 {
-    struct channel *channel = open_channel(0, PORT);
+    struct sock *sock = open_sock(0, PORT);
     struct udp_frame frame = frame_to_port(PORT);
 
     inject(&frame, sizeof(frame), RTE_MBUF_F_RX_L4_CKSUM_BAD | RTE_MBUF_F_RX_IP_CKSUM_BAD);
-    assert_receives(channel, sizeof(frame.payload));
+    assert_receives(sock, sizeof(frame.payload));
     frame.udp.checksum++;
     inject(&frame, sizeof(frame), RTE_MBUF_F_RX_L4_CKSUM_GOOD);
-    assert_receives(channel, sizeof(frame.payload));
+    assert_receives(sock, sizeof(frame.payload));
 }
 
 TEST(an_unfinished_checksum_passes_on_kernel_devices_only)
 {
-    struct channel *channel = open_channel(0, PORT);
+    struct sock *sock = open_sock(0, PORT);
     struct udp_frame frame = frame_to_port(PORT);
 
     udp_write(&frame.udp, &(struct endpoint){host(PEER), 1},
@@ -117,7 +117,7 @@ TEST(an_unfinished_checksum_passes_on_kernel_devices_only)
 
     shared->interfaces.entries[0].trusts_unfinished_sums = true;
     inject(&frame, sizeof(frame), 0);
-    assert_receives(channel, sizeof(frame.payload));
+    assert_receives(sock, sizeof(frame.payload));
     frame.udp.checksum++;
     inject(&frame, sizeof(frame), 0);
     expect_drops(DROP_UDP_CHECKSUM, 1);
@@ -149,26 +149,26 @@ TEST(only_echo_requests_to_us_are_answered)
 
 TEST(a_full_socket_drops_the_newest)
 {
-    struct channel *channel = open_channel(0, PORT);
+    struct sock *sock = open_sock(0, PORT);
     struct udp_frame frame = frame_to_port(PORT);
     const unsigned fit = QUEUE_DEFAULT_LIMIT / (QUEUE_BUFFER_CHARGE + sizeof(frame.payload)) + 1;
 
     for (unsigned i = 0; i < fit + 5; i++)
         inject(&frame, sizeof(frame), 0);
-    assert_int_equal(queue_length(&channel->rx), fit);
-    assert_int_equal(channel->rx_dropped, 5);
+    assert_int_equal(queue_length(&sock->rx), fit);
+    assert_int_equal(sock->rx_dropped, 5);
     expect_drops(DROP_SOCKET_FULL, 5);
-    queue_purge(&channel->rx, &engine->drops);
+    queue_purge(&sock->rx, &engine->drops);
     expect_drops(DROP_SOCKET_CLOSED, fit);
 }
 
 TEST(unread_sockets_starve_neither_a_reader_nor_arp)
 {
-    struct channel *reader = open_channel(0, PORT);
+    struct sock *reader = open_sock(0, PORT);
     struct udp_frame frame;
 
     for (unsigned i = 1; i < MAX_SOCKETS; i++) {
-        open_channel(i, (uint16_t)(PORT + i));
+        open_sock(i, (uint16_t)(PORT + i));
         frame = frame_to_port((uint16_t)(PORT + i));
         for (unsigned k = 0; k < (i < 100 ? 400 : 4); k++)
             inject(&frame, sizeof(frame), 0);
@@ -188,22 +188,22 @@ TEST(unread_sockets_starve_neither_a_reader_nor_arp)
 
 TEST(a_waiting_receiver_is_never_handed_a_datagram_out_of_turn)
 {
-    struct channel *channel = open_channel(0, PORT);
+    struct sock *sock = open_sock(0, PORT);
     struct udp_frame frame = frame_to_port(PORT);
-    struct handover handover = {.channel = channel};
+    struct handover handover = {.sock = sock};
     struct rte_mbuf *mbuf = mbuf_with(&frame, sizeof(frame));
 
     inject(&frame, sizeof(frame), 0);
     engine->handover = &handover;
     input_frame(engine, 0, mbuf);
     assert_null(handover.datagram);
-    assert_int_equal(queue_length(&channel->rx), 2);
+    assert_int_equal(queue_length(&sock->rx), 2);
 }
 
 /* Under the sanitizers this is a search for overruns; the tear-down looks for leaks. */
 TEST(every_damaged_frame_is_accounted_for)
 {
-    struct channel *channel = open_channel(0, PORT);
+    struct sock *sock = open_sock(0, PORT);
     const unsigned frames = 200000;
     uint64_t accounted = 0;
 
@@ -215,7 +215,7 @@ TEST(every_damaged_frame_is_accounted_for)
             ((uint8_t *)&frame)[rte_rand_max(AT(payload))] = (uint8_t)rte_rand();
         inject(&frame, i % 4 ? sizeof(frame) : rte_rand_max(sizeof(frame)),
                RTE_MBUF_F_RX_IP_CKSUM_GOOD);
-        queue_purge(&channel->rx, &engine->drops);
+        queue_purge(&sock->rx, &engine->drops);
     }
     advance_ms(REASSEMBLY_TIMEOUT_MS + TIMER_PERIOD_MS);
     for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++)

@@ -3,13 +3,13 @@
 
 #include <rte_random.h>
 
-static struct channel *channel;
+static struct sock *sock;
 
 static int set_up(void **state)
 {
     rte_srand(1);
     rig_set_up(state);
-    channel = open_channel(0, 9);
+    sock = open_sock(0, 9);
     for (unsigned peer = PEER; peer <= PEER + 1; peer++)
         inject_arp(ARP_REQUEST, peer, peer, US);
     discard_frames();
@@ -20,9 +20,9 @@ static uint16_t id_sent_to(unsigned peer, bool in_fragments)
 {
     struct udp_frame frame;
 
-    queue_datagrams(channel, host(peer), 1, 1);
+    queue_datagrams(sock, host(peer), 1, 1);
     if (in_fragments)
-        rte_pktmbuf_append(queue_peek(&channel->tx), DEFAULT_MTU);
+        rte_pktmbuf_append(queue_peek(&sock->tx), DEFAULT_MTU);
     engine_transmit(engine);
     assert_true(take_frame(&frame));
     assert_int_equal(discard_frames(), in_fragments);

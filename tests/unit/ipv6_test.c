@@ -20,19 +20,19 @@ static struct envelope extended(uint8_t first, const uint8_t *headers, size_t le
 
 TEST(a_datagram_arrives_without_padding_and_with_its_fields)
 {
-    struct channel *channel = open_dual_channel(0, PORT);
+    struct sock *sock = open_dual_sock(0, PORT);
     struct frame frame = datagram_frame(
         (struct envelope){.from = PEERS6, .to = OURS6, .ttl = 9, .tos = 0xb9}, PEER_PORT, PORT, 5);
 
     frame.length += 7;
     give(frame);
 
-    const struct packet *packet = packet_of(queue_peek(&channel->rx));
+    const struct packet *packet = packet_of(queue_peek(&sock->rx));
 
     assert_address(packet->source, PEERS6);
     assert_int_equal(packet->ttl, 9);
     assert_int_equal(packet->tos, 0xb9);
-    assert_receives(channel, 5);
+    assert_receives(sock, 5);
 }
 
 TEST(one_wrong_byte_is_a_named_drop)
@@ -115,13 +115,13 @@ TEST(extension_headers_are_skipped_or_refused)
         {IPPROTO_ROUTING, 8, false, {UDP, 9}},          /* overruns the packet */
         {IPPROTO_DSTOPTS, 16, false, {IPPROTO_HOPOPTS, [8] = UDP}},
     };
-    struct channel *channel = open_dual_channel(0, PORT);
+    struct sock *sock = open_dual_sock(0, PORT);
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         give_datagram(extended(cases[i].first, cases[i].bytes, cases[i].length), 10);
         expect_drops(DROP_IP_OPTIONS, !cases[i].passes);
         if (cases[i].passes)
-            assert_receives(channel, 10);
+            assert_receives(sock, 10);
     }
 }
 
@@ -138,12 +138,12 @@ static void give_in_fragments(struct frame whole)
 
 TEST(fragments_may_hold_options_but_no_fragments)
 {
-    struct channel *channel = open_dual_channel(0, PORT);
+    struct sock *sock = open_dual_sock(0, PORT);
     const uint8_t options[8] = {IPPROTO_UDP};
     const uint8_t fragment[8] = {IPPROTO_UDP, 0, 0, 1};
 
     give_in_fragments(datagram_frame(extended(IPPROTO_DSTOPTS, options, 8), PEER_PORT, PORT, 99));
-    assert_receives(channel, 99);
+    assert_receives(sock, 99);
     give_in_fragments(datagram_frame(extended(IPPROTO_FRAGMENT, fragment, 8), PEER_PORT, PORT, 96));
     expect_drops(DROP_IP_OPTIONS, 1);
 }
@@ -220,17 +220,17 @@ TEST(damaged_frames_do_no_harm)
     static const enum drop_reason reached[] = {
         DROP_IP_OPTIONS,   DROP_NDP_MALFORMED,   DROP_NDP_OTHER_HOST,   DROP_NDP_CONFLICT,
         DROP_ICMP_IGNORED, DROP_QUERY_MALFORMED, DROP_FRAGMENT_EXPIRED, DROP_NO_SOCKET};
-    struct channel *channel = open_dual_channel(0, PORT);
+    struct sock *sock = open_dual_sock(0, PORT);
 
-    channel->flags |= FLAG_IP_RECVERR | FLAG_IPV6_RECVERR;
+    sock->flags |= FLAG_IP_RECVERR | FLAG_IPV6_RECVERR;
     rte_srand(6);
     for (unsigned i = 0; i < 200000; i++) {
         struct frame frame = damage(seeds[i % COUNT_OF(seeds)]);
 
         engine->now += ticks_from_ms(1);
         inject(frame.bytes, frame.length, RTE_MBUF_F_RX_IP_CKSUM_GOOD);
-        queue_purge(&channel->rx, &engine->drops);
-        errors_purge(engine, channel);
+        queue_purge(&sock->rx, &engine->drops);
+        errors_purge(engine, sock);
         discard_frames();
     }
     for (size_t i = 0; i < COUNT_OF(reached); i++)

@@ -148,12 +148,12 @@ TEST(a_change_that_follows_at_once_costs_the_last_no_repeat)
 
 TEST(only_sources_that_somebody_wants_get_in)
 {
-    struct channel *channel = open_dual_channel(0, PORT);
+    struct sock *sock = open_dual_sock(0, PORT);
 
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++) {
         join(0, groups[family], INCLUDE, LIST(peers[family]));
         give_datagram(BETWEEN(peers[family], groups[family]), 5);
-        assert_receives(channel, 5);
+        assert_receives(sock, 5);
         give_datagram(BETWEEN(family == FAMILY_IPV4 ? "10.0.0.1" : "1::1", groups[family]), 5);
         leave(0);
         give_datagram(BETWEEN(peers[family], groups[family]), 5);

@@ -40,9 +40,9 @@ static struct sent expect_message(const char *from, const char *to, struct messa
     return sent;
 }
 
-static void send_to_peer(struct channel *channel)
+static void send_to_peer(struct sock *sock)
 {
-    queue_datagrams(channel, address(PEERS6), 0, 1);
+    queue_datagrams(sock, address(PEERS6), 0, 1);
     advance_ms(0);
 }
 
@@ -53,7 +53,7 @@ TEST(a_solicitation_is_answered_and_its_sender_learnt)
     configure(NO_FIXED_HOP);
     give_message(PEERS6, OUR_GROUP, message_of(SOLICITATION, 0, OURS6, 7));
     assert_mac(expect_message(OURS6, PEERS6, answer).mac, mac_of(7));
-    send_to_peer(open_channel(0, PORT));
+    send_to_peer(open_sock(0, PORT));
     assert_mac(take_sent().mac, mac_of(7));
 
     give_message("fe80::2", OURS6, message_of(SOLICITATION, 0, OURS6, NO_MAC));
@@ -70,7 +70,7 @@ TEST(our_address_is_defended_against_a_newcomer)
 TEST(a_datagram_waits_for_the_advertisement)
 {
     configure(NO_FIXED_HOP);
-    send_to_peer(open_channel(0, PORT));
+    send_to_peer(open_sock(0, PORT));
     assert_mac(expect_message(OURS6, "ff02::1:ff00:2", message_of(SOLICITATION, 0, PEERS6, US)).mac,
                (struct mac_address){{0x33, 0x33, 0xff, 0, 0, 2}});
     assert_int_equal(discard_frames(), 0);
@@ -80,32 +80,32 @@ TEST(a_datagram_waits_for_the_advertisement)
 
 TEST(only_an_override_changes_a_known_address)
 {
-    struct channel *channel = open_channel(0, PORT);
+    struct sock *sock = open_sock(0, PORT);
 
     configure(NO_FIXED_HOP);
     give_message(PEERS6, OUR_GROUP, message_of(SOLICITATION, 0, OURS6, 7));
     discard_frames();
     give_message(PEERS6, "ff02::1", message_of(ADVERTISEMENT, 0, PEERS6, 8));
-    send_to_peer(channel);
+    send_to_peer(sock);
     assert_mac(take_sent().mac, mac_of(7));
     give_message(PEERS6, "ff02::1", message_of(ADVERTISEMENT, OVERRIDE, PEERS6, 8));
-    send_to_peer(channel);
+    send_to_peer(sock);
     assert_mac(take_sent().mac, mac_of(8));
 }
 
 TEST(silence_ends_in_an_error_for_the_sender)
 {
-    struct channel *channel = open_dual_channel(0, PORT);
+    struct sock *sock = open_dual_sock(0, PORT);
 
     configure(NO_FIXED_HOP);
-    channel->flags |= FLAG_IPV6_RECVERR;
-    queue_datagrams(channel, address(PEERS6), htons(PORT), 1);
+    sock->flags |= FLAG_IPV6_RECVERR;
+    queue_datagrams(sock, address(PEERS6), htons(PORT), 1);
     advance_ms(0);
     advance_ms(NEIGHBOUR_PROBES * (NEIGHBOUR_PROBE_INTERVAL_MS + TIMER_PERIOD_MS));
     assert_int_equal(discard_frames(), NEIGHBOUR_PROBES);
     expect_drops(DROP_NEIGHBOUR_SILENT, 1);
-    assert_int_equal(channel->error, EHOSTUNREACH);
-    rte_pktmbuf_free(packet_list_pop(&channel->errors));
+    assert_int_equal(sock->error, EHOSTUNREACH);
+    rte_pktmbuf_free(packet_list_pop(&sock->errors));
 }
 
 TEST(a_link_that_comes_up_hears_of_every_address)

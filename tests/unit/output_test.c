@@ -28,18 +28,18 @@ static void assert_datagram(unsigned mac, uint16_t tag)
     assert_int_equal(frame.udp.source_port, tag);
 }
 
-static void send_to(struct channel *channel, unsigned peer, uint16_t tag, unsigned count)
+static void send_to(struct sock *sock, unsigned peer, uint16_t tag, unsigned count)
 {
-    queue_datagrams(channel, host(peer), tag, count);
+    queue_datagrams(sock, host(peer), tag, count);
     advance_ms(0);
 }
 
 /* A socket, and PEER resolved. */
-static struct channel *acquainted(void)
+static struct sock *acquainted(void)
 {
     inject_arp(ARP_REQUEST, PEER, PEER, US);
     assert_arp(ARP_REPLY, PEER);
-    return open_channel(0, 9);
+    return open_sock(0, 9);
 }
 
 TEST(the_longest_prefix_wins_and_then_the_gateway)
@@ -66,10 +66,10 @@ TEST(the_longest_prefix_wins_and_then_the_gateway)
 
 TEST(a_link_that_comes_up_is_told_of_us_and_gets_what_waited)
 {
-    struct channel *channel = open_channel(0, 9);
+    struct sock *sock = open_sock(0, 9);
 
     shared->ports[0].link = LINK_STARTING;
-    send_to(channel, PEER, 1, 1);
+    send_to(sock, PEER, 1, 1);
     advance_ms(5000);
     assert_int_equal(discard_frames(), 0);
     engine_set_link(engine, 0, true);
@@ -81,10 +81,10 @@ TEST(a_link_that_comes_up_is_told_of_us_and_gets_what_waited)
 
 TEST(a_burst_to_a_new_peer_waits_in_order)
 {
-    struct channel *channel = open_channel(0, 9);
+    struct sock *sock = open_sock(0, 9);
 
     for (uint16_t tag = 0; tag < 400; tag++)
-        send_to(channel, PEER, tag, 1);
+        send_to(sock, PEER, tag, 1);
     assert_arp(ARP_REQUEST, PEER);
     assert_int_equal(discard_frames(), 0);
     inject_arp(ARP_REPLY, PEER, PEER, US);
@@ -95,10 +95,10 @@ TEST(a_burst_to_a_new_peer_waits_in_order)
 
 TEST(a_silent_peer_is_asked_three_times_and_soon_blocks_nobody)
 {
-    struct channel *channel = acquainted();
+    struct sock *sock = acquainted();
 
-    send_to(channel, 9, 1, NEIGHBOUR_MAX_HELD + 10);
-    send_to(channel, PEER, 2, 1);
+    send_to(sock, 9, 1, NEIGHBOUR_MAX_HELD + 10);
+    send_to(sock, PEER, 2, 1);
     assert_arp(ARP_REQUEST, 9);
     advance_ms(NEIGHBOUR_PATIENCE_MS);
     expect_drops(DROP_NEIGHBOUR_BACKLOG, 10);
@@ -111,20 +111,20 @@ TEST(a_silent_peer_is_asked_three_times_and_soon_blocks_nobody)
     expect_drops(DROP_NEIGHBOUR_SILENT, NEIGHBOUR_MAX_HELD);
 
     /* The second time it holds nobody up at all. */
-    send_to(channel, 9, 1, NEIGHBOUR_MAX_HELD + 1);
+    send_to(sock, 9, 1, NEIGHBOUR_MAX_HELD + 1);
     expect_drops(DROP_NEIGHBOUR_BACKLOG, 1);
 }
 
 TEST(dead_peers_leave_room_for_a_first_datagram)
 {
-    struct channel *channel = open_channel(0, 9);
+    struct sock *sock = open_sock(0, 9);
 
     for (unsigned dead = 10; dead < 16; dead++) {
-        send_to(channel, dead, 1, NEIGHBOUR_MAX_HELD);
+        send_to(sock, dead, 1, NEIGHBOUR_MAX_HELD);
         advance_ms(NEIGHBOUR_PATIENCE_MS);
     }
     engine->drops.count[DROP_NEIGHBOUR_BACKLOG] = 0;
-    send_to(channel, PEER, 2, 1);
+    send_to(sock, PEER, 2, 1);
     advance_ms(NEIGHBOUR_PATIENCE_MS);
     discard_frames();
     inject_arp(ARP_REPLY, PEER, PEER, US);
@@ -133,41 +133,41 @@ TEST(dead_peers_leave_room_for_a_first_datagram)
 
 TEST(a_stale_neighbour_is_used_while_it_is_checked)
 {
-    struct channel *channel = acquainted();
+    struct sock *sock = acquainted();
 
     advance_ms(NEIGHBOUR_REACHABLE_MS - 1);
-    send_to(channel, PEER, 1, 1);
+    send_to(sock, PEER, 1, 1);
     assert_datagram(PEER, 1);
     advance_ms(1);
-    send_to(channel, PEER, 2, 1);
+    send_to(sock, PEER, 2, 1);
     assert_arp(ARP_REQUEST, PEER);
     assert_datagram(PEER, 2);
 
     inject_arp(ARP_REPLY, PEER, 77, US);
     advance_ms(5000);
-    send_to(channel, PEER, 3, 1);
+    send_to(sock, PEER, 3, 1);
     assert_datagram(77, 3);
 }
 
 TEST(an_unused_neighbour_is_forgotten)
 {
-    struct channel *channel = acquainted();
+    struct sock *sock = acquainted();
 
     advance_ms(NEIGHBOUR_FORGET_MS + TIMER_PERIOD_MS);
-    send_to(channel, PEER, 1, 1);
+    send_to(sock, PEER, 1, 1);
     assert_arp(ARP_REQUEST, PEER);
     assert_int_equal(discard_frames(), 0);
 }
 
 TEST(an_announcement_updates_a_neighbour_and_adds_none)
 {
-    struct channel *channel = acquainted();
+    struct sock *sock = acquainted();
 
     inject_arp(ARP_REQUEST, PEER, 77, PEER);
-    send_to(channel, PEER, 1, 1);
+    send_to(sock, PEER, 1, 1);
     assert_datagram(77, 1);
     inject_arp(ARP_REQUEST, 9, 9, 9);
-    send_to(channel, 9, 2, 1);
+    send_to(sock, 9, 2, 1);
     assert_arp(ARP_REQUEST, 9);
     inject_arp(ARP_REQUEST, 8, 8, 7);
     expect_drops(DROP_ARP_OTHER_HOST, 1);
@@ -178,7 +178,7 @@ TEST(an_announcement_updates_a_neighbour_and_adds_none)
 
 TEST(a_full_table_makes_room_unless_all_are_awaited)
 {
-    struct channel *channel = open_channel(0, 9);
+    struct sock *sock = open_sock(0, 9);
 
     shared->interfaces.entries[0].addresses[0].length = 8;
     shared->interfaces.routes[0].prefix.length = 8;
@@ -187,28 +187,28 @@ TEST(a_full_table_makes_room_unless_all_are_awaited)
         assert_int_equal(discard_frames(), 1);
     }
     for (unsigned i = 0; i < MAX_NEIGHBOURS; i++) {
-        send_to(channel, 1000 + i, 1, 1);
+        send_to(sock, 1000 + i, 1, 1);
         assert_arp(ARP_REQUEST, 1000 + i);
     }
-    send_to(channel, PEER, 1, 1);
+    send_to(sock, PEER, 1, 1);
     expect_drops(DROP_NEIGHBOUR_TABLE, 1);
 }
 
-static void fill_the_port(struct channel *channel)
+static void fill_the_port(struct sock *sock)
 {
-    while (queue_length(&channel->tx) == 0)
-        send_to(channel, PEER, 0, 1);
+    while (queue_length(&sock->tx) == 0)
+        send_to(sock, PEER, 0, 1);
 }
 
 TEST(a_full_port_holds_senders_back_and_then_serves_them_in_turn)
 {
-    struct channel *first = acquainted();
+    struct sock *first = acquainted();
     unsigned served[3] = {0};
     struct udp_frame frame;
 
     fill_the_port(first);
     send_to(first, PEER, 1, 400);
-    send_to(open_channel(1, 10), PEER, 2, 400);
+    send_to(open_sock(1, 10), PEER, 2, 400);
     assert_true(engine_has_backlog(engine));
 
     /* The wire takes one frame at a time. */
@@ -235,9 +235,9 @@ TEST(arp_gets_a_bounded_place_in_a_full_port)
 
 TEST(a_link_that_goes_down_frees_its_senders)
 {
-    struct channel *channel = acquainted();
+    struct sock *sock = acquainted();
 
-    fill_the_port(channel);
+    fill_the_port(sock);
     engine_set_link(engine, 0, false);
     assert_false(engine_has_backlog(engine));
     expect_drops(DROP_LINK_DOWN, BURST + 1);
@@ -254,13 +254,13 @@ static uint16_t refuse_all(void *queue, struct rte_mbuf **frames, uint16_t count
 
 TEST(a_frame_that_the_driver_refuses_is_dropped)
 {
-    struct channel *channel = acquainted();
+    struct sock *sock = acquainted();
     eth_tx_prep_t *prepare = &rte_eth_fp_ops[shared->ports[0].id].tx_pkt_prepare;
     eth_tx_prep_t real = *prepare;
 
     shared->ports[0].needs_prepare = true;
     *prepare = refuse_all;
-    send_to(channel, PEER, 1, 1);
+    send_to(sock, PEER, 1, 1);
     *prepare = real;
     expect_drops(DROP_PORT_REFUSED, 1);
 }

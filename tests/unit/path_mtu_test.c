@@ -22,7 +22,7 @@ static void report(const char *destination, uint32_t mtu)
 
 TEST(a_report_only_lowers_and_only_its_own_path)
 {
-    open_dual_channel(0, PORT);
+    open_dual_sock(0, PORT);
     report(FAR4, 1000);
     report(FAR6, 1400);
     report(FAR4, 1200);
@@ -48,7 +48,7 @@ TEST(a_report_that_concerns_no_socket_changes_nothing)
 
 TEST(ipv6_never_goes_below_its_least_mtu)
 {
-    open_dual_channel(0, PORT);
+    open_dual_sock(0, PORT);
     report(FAR6, 1279);
     assert_int_equal(mtu_to(FAR6), UINT16_MAX);
     report(FAR6, 1280);
@@ -57,7 +57,7 @@ TEST(ipv6_never_goes_below_its_least_mtu)
 
 TEST(a_path_is_forgotten_ten_minutes_after_it_was_lowered)
 {
-    open_dual_channel(0, PORT);
+    open_dual_sock(0, PORT);
     report(FAR4, 1000);
     advance_ms(60000);
     report(FAR6, 1300);
@@ -94,7 +94,7 @@ TEST(a_full_table_forgets_old_paths_first)
 
 TEST(an_echo_reply_fits_the_path)
 {
-    open_dual_channel(0, PORT);
+    open_dual_sock(0, PORT);
     report(FAR6, 1280);
     give_echo_request(BETWEEN(FAR6, OURS6), 1400);
     assert_int_equal(take_sent().length, 1280 - sizeof(struct ipv6_header));

@@ -5,10 +5,10 @@
 
 #include <rte_random.h>
 
-static struct channel *open_prefix(unsigned index, const char *start, uint8_t length)
+static struct sock *open_prefix(unsigned index, const char *start, uint8_t length)
 {
-    struct channel *channel = open_channel(index, PORT);
-    struct binding *binding = &channel->binding;
+    struct sock *sock = open_sock(index, PORT);
+    struct binding *binding = &sock->binding;
 
     switch_remove(&shared->l4_switch, binding);
     *binding = (struct binding){.local = {address(start), htons(IPPROTO_RAW)},
@@ -17,10 +17,10 @@ static struct channel *open_prefix(unsigned index, const char *start, uint8_t le
                                 .has_prefix = true,
                                 .prefix_length = length};
     switch_insert(&shared->l4_switch, binding);
-    return channel;
+    return sock;
 }
 
-static void assert_gets(struct channel *channel, struct envelope envelope)
+static void assert_gets(struct sock *sock, struct envelope envelope)
 {
     struct frame frame = ip_frame(envelope, IPPROTO_SCTP, "any", 3);
     size_t length =
@@ -29,7 +29,7 @@ static void assert_gets(struct channel *channel, struct envelope envelope)
     frame.length += 5; /* padding */
     give(frame);
 
-    struct rte_mbuf *mbuf = queue_pop(&channel->rx);
+    struct rte_mbuf *mbuf = queue_pop(&sock->rx);
 
     assert_non_null(mbuf);
     assert_int_equal(mbuf->pkt_len, length);
@@ -39,10 +39,10 @@ static void assert_gets(struct channel *channel, struct envelope envelope)
 
 TEST(the_longest_prefix_gets_the_packet_as_it_came)
 {
-    struct channel *narrow = open_prefix(0, "10.1.0.0", 17);
-    struct channel *all = open_prefix(1, "0.0.0.0", 0);
-    struct channel *wide = open_prefix(2, "10.0.0.0", 8);
-    struct channel *ipv6 = open_prefix(3, "2001:db8:60::", 47);
+    struct sock *narrow = open_prefix(0, "10.1.0.0", 17);
+    struct sock *all = open_prefix(1, "0.0.0.0", 0);
+    struct sock *wide = open_prefix(2, "10.0.0.0", 8);
+    struct sock *ipv6 = open_prefix(3, "2001:db8:60::", 47);
 
     assert_gets(narrow, BETWEEN(PEERS4, "10.1.127.255"));
     assert_gets(wide, BETWEEN(PEERS4, "10.1.128.0"));
@@ -63,12 +63,12 @@ TEST(the_longest_prefix_gets_the_packet_as_it_came)
 }
 
 /* Of what the sockets have got, and the drops. */
-static uint64_t digest(struct channel *const channels[2])
+static uint64_t digest(struct sock *const socks[2])
 {
     uint64_t sum = 0;
 
     for (unsigned i = 0; i < 2; i++) {
-        for (struct rte_mbuf *mbuf; (mbuf = queue_pop(&channels[i]->rx)) != NULL;) {
+        for (struct rte_mbuf *mbuf; (mbuf = queue_pop(&socks[i]->rx)) != NULL;) {
             sum = (sum * 31 + packet_sum(mbuf) + mbuf->pkt_len + packet_of(mbuf)->tos) * 31 +
                   ip_hash(&packet_of(mbuf)->source, i);
             rte_pktmbuf_free(mbuf);
@@ -82,8 +82,7 @@ static uint64_t digest(struct channel *const channels[2])
 
 TEST(a_damaged_burst_fares_as_on_the_general_path)
 {
-    struct channel *const channels[] = {open_prefix(0, "10.0.0.0", 8),
-                                        open_prefix(1, "10.0.0.0", 28)};
+    struct sock *const socks[] = {open_prefix(0, "10.0.0.0", 8), open_prefix(1, "10.0.0.0", 28)};
     struct udp_frame frames[8];
 
     rte_srand(3);
@@ -99,10 +98,10 @@ TEST(a_damaged_burst_fares_as_on_the_general_path)
             input_frame(engine, 0, mbuf_with(frame, sizeof(*frame)));
         }
 
-        uint64_t alone = digest(channels);
+        uint64_t alone = digest(socks);
 
         inject_burst(frames, COUNT_OF(frames));
-        assert_int_equal(digest(channels), alone);
+        assert_int_equal(digest(socks), alone);
     }
 }
 

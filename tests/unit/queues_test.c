@@ -7,7 +7,7 @@
 
 enum { PIECE = 64, PIECES = 3, WHOLE = PIECE * PIECES - sizeof(struct udp_header) };
 
-static struct channel *channel;
+static struct sock *sock;
 
 static void on_queue(unsigned queue)
 {
@@ -37,9 +37,9 @@ static int set_up(void **state)
     (void)state;
     rig_set_up_queues(RIG_QUEUES);
     configure("[port0]\nip_addr = " OURS4 "/24\nip6_addr = " OURS6 "\n");
-    channel = open_dual_channel(0, PORT);
+    sock = open_dual_sock(0, PORT);
     for (unsigned i = 1; i < RIG_QUEUES; i++)
-        channel_rx(channel, i)->ring = queue_ring_create(QUEUE_DEFAULT_LIMIT);
+        sock_rx(sock, i)->ring = queue_ring_create(QUEUE_DEFAULT_LIMIT);
     return 0;
 }
 
@@ -78,9 +78,9 @@ static void give_fragment(enum ip_family family, uint16_t id, unsigned number)
 
 static void assert_only_datagram_is_on(unsigned queue)
 {
-    assert_int_equal(channel_rx_length(channel), 1);
+    assert_int_equal(sock_rx_length(sock), 1);
 
-    struct rte_mbuf *datagram = queue_pop(channel_rx(channel, queue));
+    struct rte_mbuf *datagram = queue_pop(sock_rx(sock, queue));
 
     assert_non_null(datagram);
     assert_pattern(datagram, WHOLE);
@@ -132,7 +132,7 @@ TEST(a_stale_fragment_is_not_used_when_its_source_has_moved_on_by_another_queue)
             assert_only_datagram_is_on(0);
         }
         for (unsigned i = 0; i < PIECES; i++) {
-            assert_int_equal(channel_rx_length(channel), 0);
+            assert_int_equal(sock_rx_length(sock), 0);
             on_queue(queue);
             give_fragment(FAMILY_IPV4, 7, i);
             step_all();
@@ -157,10 +157,10 @@ TEST(fragments_meet_however_many_datagrams_have_stayed_incomplete)
     assert_only_datagram_is_on(1);
 }
 
-TEST(mail_for_an_engine_that_stands_still_is_bounded_and_counted)
+TEST(handoff_for_an_engine_that_stands_still_is_bounded_and_counted)
 {
     enum { EXCESS = 5 };
-    unsigned room = rte_ring_get_capacity(engine->mail[1]);
+    unsigned room = rte_ring_get_capacity(engine->handoff[1]);
 
     give_fragment(FAMILY_IPV4, 7, 0);
     on_queue(1);
@@ -188,7 +188,7 @@ TEST(a_neighbours_answer_reaches_the_queue_that_asked)
 {
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++) {
         on_queue(1);
-        queue_datagrams(channel, address(peers[family]), 1, 2);
+        queue_datagrams(sock, address(peers[family]), 1, 2);
         engine_transmit(engine);
         assert_int_equal(discard_frames(), 1);
         on_queue(2);
@@ -211,19 +211,19 @@ TEST(arp_between_other_hosts_is_counted_as_on_one_queue)
 
 static void assert_takes_error(int number)
 {
-    assert_int_equal(atomic_exchange(&channel->error, 0), number);
-    assert_int_equal(channel->errors.count, 1);
-    rte_pktmbuf_free(errors_take(engine, channel));
+    assert_int_equal(atomic_exchange(&sock->error, 0), number);
+    assert_int_equal(sock->errors.count, 1);
+    rte_pktmbuf_free(errors_take(engine, sock));
 }
 
 TEST(only_the_first_engine_writes_what_an_icmp_error_changes)
 {
     struct ip_address peer = address(PEERS4);
 
-    channel->flags |= FLAG_IP_RECVERR;
+    sock->flags |= FLAG_IP_RECVERR;
     on_queue(2);
     give(error_frame(ICMP_TYPE_UNREACHABLE, 4, 1000, PEERS4));
-    assert_int_equal(channel->error, 0);
+    assert_int_equal(sock->error, 0);
     step_all();
     assert_takes_error(EMSGSIZE);
     assert_int_equal(path_mtu(&shared->paths, &peer), 1000);
@@ -231,9 +231,9 @@ TEST(only_the_first_engine_writes_what_an_icmp_error_changes)
 
 TEST(a_socket_on_any_queue_hears_of_a_silent_neighbour)
 {
-    channel->flags |= FLAG_IP_RECVERR;
+    sock->flags |= FLAG_IP_RECVERR;
     on_queue(1);
-    queue_datagrams(channel, address(PEERS4), htons(PORT), 1);
+    queue_datagrams(sock, address(PEERS4), htons(PORT), 1);
     advance_all_ms((NEIGHBOUR_PROBES + 1) * NEIGHBOUR_PROBE_INTERVAL_MS);
     assert_takes_error(EHOSTUNREACH);
     expect_drops(DROP_NEIGHBOUR_SILENT, 1);
@@ -252,8 +252,8 @@ TEST(two_engines_never_give_fragments_the_same_id)
         discard_frames();
         on_queue(queue);
         engine->ip_ids = (struct ip_id_counters){0};
-        queue_datagrams(channel, address(PEERS4), 1, 1);
-        rte_pktmbuf_append(queue_peek(&channel->tx), DEFAULT_MTU);
+        queue_datagrams(sock, address(PEERS4), 1, 1);
+        rte_pktmbuf_append(queue_peek(&sock->tx), DEFAULT_MTU);
         engine_transmit(engine);
         assert_true(take_frame(&frame));
         ids[queue] = frame.ip.id;
@@ -272,7 +272,7 @@ UNIT_SUITE(queues)
         QUEUES_TEST(a_datagram_that_stays_incomplete_frees_its_buffers_and_its_id),
         QUEUES_TEST(a_stale_fragment_is_not_used_when_its_source_has_moved_on_by_another_queue),
         QUEUES_TEST(fragments_meet_however_many_datagrams_have_stayed_incomplete),
-        QUEUES_TEST(mail_for_an_engine_that_stands_still_is_bounded_and_counted),
+        QUEUES_TEST(handoff_for_an_engine_that_stands_still_is_bounded_and_counted),
         QUEUES_TEST(a_neighbours_answer_reaches_the_queue_that_asked),
         QUEUES_TEST(arp_between_other_hosts_is_counted_as_on_one_queue),
         QUEUES_TEST(only_the_first_engine_writes_what_an_icmp_error_changes),

@@ -66,7 +66,7 @@ int rig_tear_down(void **state)
     struct drop_counters unexpected = engine->drops;
 
     for (unsigned i = 0; i < MAX_SOCKETS; i++)
-        queue_purge(&shared->channels[i].rx, &engine->drops);
+        queue_purge(&shared->socks[i].rx, &engine->drops);
     engine_set_link(engine, 0, false);
     advance_ms(NEIGHBOUR_PROBES * NEIGHBOUR_PROBE_INTERVAL_MS + TIMER_PERIOD_MS);
     discard_frames();
@@ -175,17 +175,17 @@ unsigned discard_frames(void)
     return count;
 }
 
-struct channel *open_channel(unsigned index, uint16_t port)
+struct sock *open_sock(unsigned index, uint16_t port)
 {
-    struct channel *channel = &shared->channels[index];
+    struct sock *sock = &shared->socks[index];
 
-    channel_reset(channel);
-    channel->rx.ring = queue_ring_create(QUEUE_DEFAULT_LIMIT);
-    channel->tx.ring = queue_ring_create(QUEUE_DEFAULT_LIMIT);
-    assert_int_equal(switch_bind(&shared->l4_switch, &channel->binding,
+    sock_reset(sock);
+    sock->rx.ring = queue_ring_create(QUEUE_DEFAULT_LIMIT);
+    sock->tx.ring = queue_ring_create(QUEUE_DEFAULT_LIMIT);
+    assert_int_equal(switch_bind(&shared->l4_switch, &sock->binding,
                                  &(struct endpoint){ip_from_v4(0), htons(port)}, 0),
                      0);
-    return channel;
+    return sock;
 }
 
 int route_to(struct ip_address destination, struct route *route)
@@ -194,7 +194,7 @@ int route_to(struct ip_address destination, struct route *route)
                       route);
 }
 
-void queue_datagrams(struct channel *channel, struct ip_address to, uint16_t tag, unsigned count)
+void queue_datagrams(struct sock *sock, struct ip_address to, uint16_t tag, unsigned count)
 {
     struct udp_header header = {.source_port = tag};
     struct route route;
@@ -206,9 +206,9 @@ void queue_datagrams(struct channel *channel, struct ip_address to, uint16_t tag
         *packet_of(mbuf) =
             (struct packet){.source = route.source, .destination = to, .protocol = IPPROTO_UDP};
         route_apply(&shared->interfaces, &route, packet_of(mbuf));
-        assert_true(queue_push(&channel->tx, &mbuf, 1));
+        assert_true(queue_push(&sock->tx, &mbuf, 1));
     }
-    engine_mark_pending(engine, channel);
+    engine_mark_pending(engine, sock);
 }
 
 void expect_drops(enum drop_reason reason, uint64_t count)

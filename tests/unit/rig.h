@@ -53,11 +53,11 @@ bool take_frame(struct udp_frame *frame);
 size_t take_bytes(void *bytes, size_t size); /* returns the whole length, or zero */
 unsigned discard_frames(void);
 
-struct channel *open_channel(unsigned index, uint16_t port);
+struct sock *open_sock(unsigned index, uint16_t port);
 
 int route_to(struct ip_address destination, struct route *route);
 
 /* Queues datagrams, whose source port is `tag`, as sendto would. Runs no step. */
-void queue_datagrams(struct channel *channel, struct ip_address to, uint16_t tag, unsigned count);
+void queue_datagrams(struct sock *sock, struct ip_address to, uint16_t tag, unsigned count);
 
 void expect_drops(enum drop_reason reason, uint64_t count);

@@ -49,14 +49,14 @@ TEST(every_field_matches_exactly_by_prefix_by_mask_and_by_range)
         {"inner_dscp=46", "inner_dscp=0"},
         {"vni=1093 teid=263", "vni=1093 teid=7"},
     };
-    struct channel *channel = open_channel(0, VXLAN);
+    struct sock *sock = open_sock(0, VXLAN);
     char text[128];
 
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
         snprintf(text, sizeof(text), "%s drop", cases[i / 2][i % 2]);
         change(POLICY_RULE_REPLACE, text);
         give(in_vxlan(1093, in_gtpu(263, user_frame(80, 46, 1))));
-        if (read_number(channel) != (i % 2 ? 1 : -1))
+        if (read_number(sock) != (i % 2 ? 1 : -1))
             fail_msg("%s", text);
         expect_drops(DROP_RULE, i % 2 == 0);
     }
@@ -64,17 +64,17 @@ TEST(every_field_matches_exactly_by_prefix_by_mask_and_by_range)
 
 TEST(what_is_no_tunnel_is_delivered_and_lacks_the_tunnels_fields)
 {
-    struct channel *channel = open_channel(0, GTPU);
+    struct sock *sock = open_sock(0, GTPU);
 
     change(POLICY_RULE_LOAD,
            "teid=0/0 drop\nvni=0 drop\ninner_dscp=0 drop\ninner_dst_port=0-9 drop");
     give(datagram_frame(BETWEEN(PEERS4, OURS4), PEER_PORT, GTPU, 40));
-    assert_receives(channel, 40);
+    assert_receives(sock, 40);
 }
 
 TEST(priority_then_a_drop_then_the_narrower_rule_wins_and_a_count_hides_none)
 {
-    struct channel *channel = open_channel(0, GTPU);
+    struct sock *sock = open_sock(0, GTPU);
     int wide = change(POLICY_RULE_ADD, "dst_port=2152 lane=1");
     int narrow = change(POLICY_RULE_ADD, "teid=7 set_dscp=10");
     int counting = change(POLICY_RULE_ADD, "priority=9 count");
@@ -82,7 +82,7 @@ TEST(priority_then_a_drop_then_the_narrower_rule_wins_and_a_count_hides_none)
     uint64_t bytes;
 
     give(frame);
-    assert_int_equal(packet_of(queue_peek(&channel->rx))->tos, 10 << 2);
+    assert_int_equal(packet_of(queue_peek(&sock->rx))->tos, 10 << 2);
     change(POLICY_RULE_ADD, "dir=in drop");
     give(frame);
     expect_drops(DROP_RULE, 1);
@@ -126,7 +126,7 @@ TEST(a_rule_is_listed_as_it_can_be_loaded)
     assert_int_equal(change(POLICY_RULE_DEL, " 1 "), 1);
     assert_int_equal(try_change(POLICY_RULE_DEL, "1"), -ENOENT);
     assert_int_equal(change(POLICY_RULE_DEL, "All"), 2);
-    assert_false(engine->sorts_input && !shared->policy.has_slices);
+    assert_false(engine->classifies_input && !shared->policy.has_slices);
 }
 
 TEST(one_wrong_line_changes_nothing_and_is_named_with_its_field)
@@ -176,19 +176,19 @@ static int load_many(const char *before, const char *after, unsigned count)
 
 TEST(each_limit_is_reached_and_then_refused)
 {
-    struct channel *channel = open_channel(0, GTPU);
+    struct sock *sock = open_sock(0, GTPU);
 
     assert_int_equal(load_many("priority=", " drop", MAX_ALIKE_RULES), MAX_ALIKE_RULES);
     assert_int_equal(try_change(POLICY_RULE_ADD, "drop"), -ENOSPC);
     change(POLICY_RULE_DEL, "all");
-    assert_int_equal(load_many("teid=0/", " drop", MAX_SHAPES + 1), -ENOSPC);
-    assert_int_equal(refusal.line, MAX_SHAPES + 1);
+    assert_int_equal(load_many("teid=0/", " drop", MAX_SUBTABLES + 1), -ENOSPC);
+    assert_int_equal(refusal.line, MAX_SUBTABLES + 1);
     assert_int_equal(load_many("teid=", " drop", MAX_RULES), MAX_RULES);
     assert_int_equal(try_change(POLICY_RULE_ADD, "teid=0 drop"), -ENOSPC);
     give(in_gtpu(MAX_RULES, user_frame(80, 0, 1)));
     give(in_gtpu(MAX_RULES + 1, user_frame(80, 0, 2)));
     expect_drops(DROP_RULE, 1);
-    assert_int_equal(read_number(channel), 2);
+    assert_int_equal(read_number(sock), 2);
 }
 
 #define CREATE \

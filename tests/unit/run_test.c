@@ -13,23 +13,23 @@ struct outcome {
     struct {
         uint8_t payload[sizeof((struct udp_frame){0}.payload)];
         uint32_t length;
-        struct packet notes;
+        struct packet meta;
     } datagrams[FRAMES];
 };
 
-static void collect(struct channel *channel, struct outcome *outcome)
+static void collect(struct sock *sock, struct outcome *outcome)
 {
     memset(outcome, 0, sizeof(*outcome));
-    for (struct rte_mbuf *mbuf; (mbuf = queue_pop(&channel->rx)) != NULL; outcome->count++) {
-        const struct packet *notes = packet_of(mbuf);
+    for (struct rte_mbuf *mbuf; (mbuf = queue_pop(&sock->rx)) != NULL; outcome->count++) {
+        const struct packet *meta = packet_of(mbuf);
 
         packet_read(mbuf, outcome->datagrams[outcome->count].payload, mbuf->pkt_len);
         outcome->datagrams[outcome->count].length = mbuf->pkt_len;
-        outcome->datagrams[outcome->count].notes.source = notes->source;
-        outcome->datagrams[outcome->count].notes.destination = notes->destination;
-        outcome->datagrams[outcome->count].notes.queued.source_port = notes->queued.source_port;
-        outcome->datagrams[outcome->count].notes.tos = notes->tos;
-        outcome->datagrams[outcome->count].notes.ttl = notes->ttl;
+        outcome->datagrams[outcome->count].meta.source = meta->source;
+        outcome->datagrams[outcome->count].meta.destination = meta->destination;
+        outcome->datagrams[outcome->count].meta.queued.source_port = meta->queued.source_port;
+        outcome->datagrams[outcome->count].meta.tos = meta->tos;
+        outcome->datagrams[outcome->count].meta.ttl = meta->ttl;
         rte_pktmbuf_free(mbuf);
     }
     advance_ms(REASSEMBLY_TIMEOUT_MS + TIMER_PERIOD_MS);
@@ -52,7 +52,7 @@ static void damage(struct udp_frame *frame, uint64_t dice)
 
 TEST(a_damaged_burst_fares_as_its_frames_would_alone)
 {
-    struct channel *channel = open_channel(0, PORT);
+    struct sock *sock = open_sock(0, PORT);
     struct udp_frame frames[FRAMES];
     struct outcome alone;
     struct outcome together;
@@ -69,51 +69,50 @@ TEST(a_damaged_burst_fares_as_its_frames_would_alone)
                 damage(&frames[i], round % 2 ? dice : rte_rand());
             inject(&frames[i], sizeof(frames[i]), 0);
         }
-        collect(channel, &alone);
+        collect(sock, &alone);
         inject_burst(frames, FRAMES);
-        collect(channel, &together);
+        collect(sock, &together);
         assert_memory_equal(&alone, &together, sizeof(alone));
     }
 }
 
 TEST(a_run_stops_at_the_sockets_limit)
 {
-    struct channel *channel = open_channel(0, PORT);
+    struct sock *sock = open_sock(0, PORT);
     struct udp_frame frames[FRAMES];
 
     for (unsigned i = 0; i < FRAMES; i++)
         frames[i] = frame_to_port(PORT);
-    channel->rx.limit = 3 * QUEUE_BUFFER_CHARGE;
+    sock->rx.limit = 3 * QUEUE_BUFFER_CHARGE;
     inject_burst(frames, FRAMES);
-    assert_int_equal(queue_length(&channel->rx), 3);
+    assert_int_equal(queue_length(&sock->rx), 3);
     expect_drops(DROP_SOCKET_FULL, FRAMES - 3);
 }
 
 TEST(a_run_makes_the_frames_that_the_peer_would_accept)
 {
     struct udp_frame expected = frame_to_port(PORT);
-    struct packet notes = {.destination = host(PEER), .ttl = 64};
+    struct packet meta = {.destination = host(PEER), .ttl = 64};
     struct iovec payloads[sizeof(expected.payload) + 1];
     struct udp_frame frame;
     struct route route;
     struct run run;
 
     route_to(host(PEER), &route);
-    route_apply(&shared->interfaces, &route, &notes);
-    assert_true(run_prepare(&run, &shared->interfaces.entries[notes.interface], &notes, htons(7),
+    route_apply(&shared->interfaces, &route, &meta);
+    assert_true(run_prepare(&run, &shared->interfaces.entries[meta.interface], &meta, htons(7),
                             htons(PORT)));
-    assert_false(run_aim(engine, &run, &notes));
+    assert_false(run_aim(engine, &run, &meta));
     inject_arp(ARP_REPLY, PEER, PEER, US);
     discard_frames();
-    assert_true(run_aim(engine, &run, &notes));
+    assert_true(run_aim(engine, &run, &meta));
     for (size_t i = 0; i < COUNT_OF(payloads); i++)
         payloads[i] = (struct iovec){expected.payload, i};
     assert_true(run_output(engine, &run, payloads, COUNT_OF(payloads)));
     advance_ms(0);
     for (size_t i = 0; i < COUNT_OF(payloads); i++) {
         uint16_t length = (uint16_t)(sizeof(frame.udp) + i);
-        uint64_t sum =
-            checksum_pseudo_header(&notes.source, &notes.destination, IPPROTO_UDP, length);
+        uint64_t sum = checksum_pseudo_header(&meta.source, &meta.destination, IPPROTO_UDP, length);
 
         assert_true(take_frame(&frame));
         assert_int_equal(frame.ethernet.destination.bytes[5], PEER);
@@ -127,25 +126,25 @@ TEST(a_run_makes_the_frames_that_the_peer_would_accept)
 
 TEST(a_template_follows_the_neighbour_and_the_link)
 {
-    struct packet notes = {.destination = host(PEER), .ttl = 64};
+    struct packet meta = {.destination = host(PEER), .ttl = 64};
     struct route route;
     struct run run;
 
     route_to(host(PEER), &route);
-    route_apply(&shared->interfaces, &route, &notes);
-    assert_true(run_prepare(&run, &shared->interfaces.entries[notes.interface], &notes, 1, 1));
-    assert_false(run_aim(engine, &run, &notes));
+    route_apply(&shared->interfaces, &route, &meta);
+    assert_true(run_prepare(&run, &shared->interfaces.entries[meta.interface], &meta, 1, 1));
+    assert_false(run_aim(engine, &run, &meta));
     for (int mac = PEER; mac <= PEER + 1; mac++) {
         struct mac_address expected = mac_of((uint8_t)mac);
 
-        neighbour_learn(engine, notes.interface, &notes.next_hop, &expected, LEARN_ADD);
-        assert_true(run_aim(engine, &run, &notes));
+        neighbour_learn(engine, meta.interface, &meta.next_hop, &expected, LEARN_ADD);
+        assert_true(run_aim(engine, &run, &meta));
         assert_memory_equal(&run.headers.ethernet.destination, &expected, sizeof(expected));
     }
     advance_ms(0);
     discard_frames();
     engine_set_link(engine, run.port, false);
-    assert_false(run_aim(engine, &run, &notes));
+    assert_false(run_aim(engine, &run, &meta));
 }
 
 UNIT_SUITE(run)

@@ -70,21 +70,21 @@ void assert_address(struct ip_address found, const char *expected)
         fail_msg("%s, not %s", inet_ntop(AF_INET6, &found, text, sizeof(text)), expected);
 }
 
-struct channel *open_dual_channel(unsigned index, uint16_t port)
+struct sock *open_dual_sock(unsigned index, uint16_t port)
 {
-    struct channel *channel = open_channel(index, port);
+    struct sock *sock = open_sock(index, port);
 
-    switch_unbind(&shared->l4_switch, &channel->binding);
-    channel->binding.is_ipv6 = true;
-    assert_int_equal(switch_bind(&shared->l4_switch, &channel->binding,
+    switch_unbind(&shared->l4_switch, &sock->binding);
+    sock->binding.is_ipv6 = true;
+    assert_int_equal(switch_bind(&shared->l4_switch, &sock->binding,
                                  &(struct endpoint){ip_any(FAMILY_IPV6), htons(port)}, 0),
                      0);
-    return channel;
+    return sock;
 }
 
-void assert_receives(struct channel *channel, size_t length)
+void assert_receives(struct sock *sock, size_t length)
 {
-    struct rte_mbuf *datagram = queue_pop(&channel->rx);
+    struct rte_mbuf *datagram = queue_pop(&sock->rx);
 
     assert_pattern(datagram, length);
     rte_pktmbuf_free(datagram);

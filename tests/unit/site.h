@@ -23,7 +23,7 @@ struct ip_address address(const char *text);
 void assert_address(struct ip_address found, const char *expected);
 
 /* Takes both families. */
-struct channel *open_dual_channel(unsigned index, uint16_t port);
+struct sock *open_dual_sock(unsigned index, uint16_t port);
 
 /* The next datagram has the pattern, and this length. */
-void assert_receives(struct channel *channel, size_t length);
+void assert_receives(struct sock *sock, size_t length);

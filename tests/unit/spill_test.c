@@ -10,14 +10,14 @@
 
 enum { PORT = 9, LONGEST = 65507 };
 
-static struct channel *channel;
+static struct sock *sock;
 
 static int set_up(void **state)
 {
     rig_set_up(state);
     spill_memory_attach(spill_memory_create(&shared->spill_memory, UINT64_MAX));
-    channel = open_channel(0, PORT);
-    channel->rx.limit = INT_MAX;
+    sock = open_sock(0, PORT);
+    sock->rx.limit = INT_MAX;
     return 0;
 }
 
@@ -60,12 +60,12 @@ static void give(uint32_t number, size_t length)
     } while (at < length);
     packet_of(head)->queued.drops_before = number;
     engine->pool_spare = 0;
-    deliver_payload(engine, channel, head);
+    deliver_payload(engine, sock, head);
 }
 
 static void assert_next(uint32_t number, size_t length)
 {
-    struct rte_mbuf *mbuf = queue_pop(&channel->rx) ?: spill_pop(&channel->rx, pool);
+    struct rte_mbuf *mbuf = queue_pop(&sock->rx) ?: spill_pop(&sock->rx, pool);
 
     assert_pattern(mbuf, length);
     assert_int_equal(packet_of(mbuf)->queued.drops_before, number);
@@ -92,8 +92,8 @@ TEST(order_and_bytes_hold_as_the_queue_grows_and_empties)
         advance_ms(round % 2 * TIMER_PERIOD_MS);
     }
     assert_true(memory_in_use() > 0);
-    assert_int_equal(queue_length(&channel->rx), given - taken);
-    queue_purge(&channel->rx, &engine->drops);
+    assert_int_equal(queue_length(&sock->rx), given - taken);
+    queue_purge(&sock->rx, &engine->drops);
     expect_drops(DROP_SOCKET_CLOSED, given - taken);
 }
 
@@ -105,9 +105,9 @@ TEST(a_shortage_drops_only_what_does_not_fit)
     for (uint32_t i = 0; i < COUNT; i++)
         give(i, 4000);
 
-    uint32_t kept = (uint32_t)queue_length(&channel->rx);
+    uint32_t kept = (uint32_t)queue_length(&sock->rx);
 
-    assert_in_range(kept - rte_ring_count(channel->rx.ring), 240, 64 * CHUNK_SIZE / 4000);
+    assert_in_range(kept - rte_ring_count(sock->rx.ring), 240, 64 * CHUNK_SIZE / 4000);
     expect_drops(DROP_SOCKET_SHARE, COUNT - kept);
     for (uint32_t i = 0; i < kept - 1; i++)
         assert_next(i, 4000);
@@ -122,7 +122,7 @@ enum { RACED = 300000 };
 static void *read_all(void *count)
 {
     for (uint32_t *next = count, number = 0; number < RACED - 1;) {
-        struct rte_mbuf *mbuf = queue_pop(&channel->rx) ?: spill_pop(&channel->rx, pool);
+        struct rte_mbuf *mbuf = queue_pop(&sock->rx) ?: spill_pop(&sock->rx, pool);
 
         if (!mbuf) {
             sched_yield();
@@ -140,8 +140,8 @@ TEST(a_reader_that_races_the_engine_gets_all_in_order)
     uint32_t in_order = 0;
     pthread_t reader;
 
-    heap_free(channel->rx.ring);
-    channel->rx.ring = queue_ring_create(1);
+    heap_free(sock->rx.ring);
+    sock->rx.ring = queue_ring_create(1);
     assert_int_equal(pthread_create(&reader, NULL, read_all, &in_order), 0);
     for (uint32_t i = 0; i < RACED; i++) {
         give(i, i % 50);

@@ -17,10 +17,10 @@ int policy_tear_down(void **state)
     struct drop_counters drops = engine->drops;
 
     for (unsigned i = 0; i < MAX_SOCKETS; i++)
-        sorters_forget_channel(shared, &shared->channels[i]);
+        classifiers_forget_sock(shared, &shared->socks[i]);
     engine->drops = drops;
     policy_stop();
-    engine->sorts_input = engine->sorts_output = false;
+    engine->classifies_input = engine->classifies_output = false;
     return rig_tear_down(state);
 }
 
@@ -81,16 +81,16 @@ struct frame user_frame(uint16_t port, uint8_t dscp, uint32_t number)
     return in_udp(envelope, port, "", 0, (const uint8_t *)&number, sizeof(number));
 }
 
-long read_number(struct channel *channel)
+long read_number(struct sock *sock)
 {
     uint32_t number;
 
-    channel->read_at = engine->now;
-    channel_note_finished(channel);
-    if (queue_length(&channel->rx) == 0)
+    sock->read_at = engine->now;
+    sock_note_finished(sock);
+    if (queue_length(&sock->rx) == 0)
         engine_step(engine, STEP_ONCE);
 
-    struct rte_mbuf *mbuf = queue_pop(&channel->rx) ?: spill_pop(&channel->rx, pool);
+    struct rte_mbuf *mbuf = queue_pop(&sock->rx) ?: spill_pop(&sock->rx, pool);
 
     if (!mbuf)
         return -1;

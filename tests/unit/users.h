@@ -30,4 +30,4 @@ struct frame in_vxlan(uint32_t vni, struct frame inner);
 struct frame user_frame(uint16_t port, uint8_t dscp, uint32_t number);
 
 /* The number of the next datagram, as a reader would get it; -1 if there is none. */
-long read_number(struct channel *channel);
+long read_number(struct sock *sock);

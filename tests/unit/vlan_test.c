@@ -11,27 +11,27 @@
 #define ON(tag, source, destination) \
     ((struct envelope){.from = (source), .to = (destination), .vlan = (tag)})
 
-static void assert_arrives_on(struct channel *channel, unsigned interface, size_t length)
+static void assert_arrives_on(struct sock *sock, unsigned interface, size_t length)
 {
-    assert_int_equal(queue_length(&channel->rx), 1);
-    assert_int_equal(packet_of(queue_peek(&channel->rx))->interface, interface);
-    assert_receives(channel, length);
+    assert_int_equal(queue_length(&sock->rx), 1);
+    assert_int_equal(packet_of(queue_peek(&sock->rx))->interface, interface);
+    assert_receives(sock, length);
 }
 
 TEST(the_tag_chooses_the_interface)
 {
     /* The top bits are a priority, and VLAN 0 is no VLAN. */
     static const uint16_t cases[][2] = {{5, 0}, {0xe005, 0}, {4094, 1}, {0, 2}, {0xe000, 2}};
-    struct channel *channel = open_dual_channel(0, PORT);
+    struct sock *sock = open_dual_sock(0, PORT);
     struct frame frame = datagram_frame(BETWEEN(PEERS4, OURS4), PEER_PORT, PORT, 5);
 
     configure(MIXED);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         give_datagram(ON(cases[i][0], PEERS4, OURS4), 5);
-        assert_arrives_on(channel, cases[i][1], 5);
+        assert_arrives_on(sock, cases[i][1], 5);
     }
     inject(frame.bytes, frame.length, RTE_MBUF_F_RX_VLAN_STRIPPED);
-    assert_arrives_on(channel, 0, 5);
+    assert_arrives_on(sock, 0, 5);
 }
 
 TEST(a_wrong_missing_or_cut_tag_is_a_named_drop)
@@ -49,12 +49,12 @@ TEST(a_wrong_missing_or_cut_tag_is_a_named_drop)
 
 TEST(what_is_sent_has_its_interfaces_tag)
 {
-    struct channel *channel = open_channel(0, PORT);
+    struct sock *sock = open_sock(0, PORT);
 
     configure(MIXED);
-    queue_datagrams(channel, address("10.6.0.2"), 0, 1);
-    queue_datagrams(channel, address("fd05::2"), 0, 1);
-    queue_datagrams(channel, address(PEERS4), 0, 1);
+    queue_datagrams(sock, address("10.6.0.2"), 0, 1);
+    queue_datagrams(sock, address("fd05::2"), 0, 1);
+    queue_datagrams(sock, address(PEERS4), 0, 1);
     advance_ms(0);
     assert_int_equal(take_sent().vlan, 4094);
     assert_int_equal(take_sent().vlan, 5);
@@ -75,7 +75,7 @@ TEST(a_link_local_address_holds_on_its_own_vlan_only)
 
 TEST(fragments_to_a_group_are_joined_on_each_vlan_apart)
 {
-    struct channel *channel = open_dual_channel(0, PORT);
+    struct sock *sock = open_dual_sock(0, PORT);
     struct frame whole = datagram_frame(BETWEEN(PEERS6, "ff02::1"), PEER_PORT, PORT, 24);
     const uint16_t vlans[] = {5, 4094};
 
@@ -89,7 +89,7 @@ TEST(fragments_to_a_group_are_joined_on_each_vlan_apart)
         envelope.extensions_length = sizeof(header);
         give(ip_frame(envelope, 0, whole.bytes + whole.length - (i < 2 ? 32 : 16), 16));
         if (i >= 2)
-            assert_arrives_on(channel, i % 2, 24);
+            assert_arrives_on(sock, i % 2, 24);
     }
 }
 

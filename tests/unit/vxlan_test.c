@@ -16,7 +16,7 @@ struct wrapped {
     struct udp_frame inner;
 } WIRE_LAYOUT;
 
-static struct channel *channel;
+static struct sock *sock;
 
 static int set_up(void **state)
 {
@@ -42,7 +42,7 @@ static int set_up(void **state)
                                             .next_hop_mac = mac_of(PEER),
                                             .next_hop_fixed = true,
                                             .mtu = 1450});
-    channel = open_channel(0, PORT);
+    sock = open_sock(0, PORT);
     discard_frames();
     return 0;
 }
@@ -72,7 +72,7 @@ static unsigned remotes_reached(void)
     struct udp_frame frame;
     unsigned reached = 0;
 
-    queue_datagrams(channel, host(INNER + PEER), 1, 1);
+    queue_datagrams(sock, host(INNER + PEER), 1, 1);
     advance_ms(0);
     while (take_frame(&frame))
         reached |= 1U << frame.ethernet.destination.bytes[5];
@@ -88,7 +88,7 @@ TEST(a_station_is_followed_and_then_forgotten)
         inject(&frame, sizeof(frame), 0);
         assert_int_equal(remotes_reached(), 1 << remote);
     }
-    advance_ms(STATION_LIFETIME_MS);
+    advance_ms(FDB_LIFETIME_MS);
     inject_arp(ARP_REQUEST, PEER, PEER, US);
     inject_arp(ARP_REQUEST, OTHER, OTHER, US);
     discard_frames();
@@ -102,10 +102,10 @@ TEST(a_full_port_holds_the_sender_back)
 
     inject(&frame, sizeof(frame), 0);
     for (unsigned i = 0; i < 4; i++) {
-        queue_datagrams(channel, host(INNER + PEER), 1, 300);
+        queue_datagrams(sock, host(INNER + PEER), 1, 300);
         advance_ms(0);
     }
-    assert_true(queue_length(&channel->tx) > 0);
+    assert_true(queue_length(&sock->tx) > 0);
     for (unsigned taken; (taken = discard_frames()) > 0; advance_ms(0))
         arrived += taken;
     assert_int_equal(arrived, 1200);
@@ -124,7 +124,7 @@ TEST(a_congestion_mark_is_passed_to_a_packet_that_can_take_it)
                          inner == 0xbb ? 0xba : inner);
         inject(&frame, sizeof(frame), 0);
 
-        struct rte_mbuf *datagram = queue_pop(&channel->rx);
+        struct rte_mbuf *datagram = queue_pop(&sock->rx);
 
         assert_int_equal(packet_of(datagram)->tos, inner == 0xb8 ? inner : 0xbb);
         rte_pktmbuf_free(datagram);
@@ -143,7 +143,7 @@ TEST(only_an_unfinished_inner_checksum_excuses_the_outer_one)
     udp_write(&frame.inner.udp, &(struct endpoint){host(INNER + PEER), 1},
               &(struct endpoint){host(INNER + US), htons(PORT)}, sizeof(frame.inner.payload));
     inject(&frame, sizeof(frame), 0);
-    assert_int_equal(queue_length(&channel->rx), 1);
+    assert_int_equal(queue_length(&sock->rx), 1);
 }
 
 TEST(every_damaged_frame_is_accounted_for)
@@ -161,7 +161,7 @@ TEST(every_damaged_frame_is_accounted_for)
         if (i % 4 == 0)
             frame.udp.length = htons((uint16_t)rte_rand_max(ntohs(frame.udp.length) + 1));
         inject(&frame, sizeof(frame), RTE_MBUF_F_RX_IP_CKSUM_GOOD);
-        queue_purge(&channel->rx, &engine->drops);
+        queue_purge(&sock->rx, &engine->drops);
         discard_frames();
     }
     advance_ms(REASSEMBLY_TIMEOUT_MS + TIMER_PERIOD_MS);
