@@ -1,33 +1,123 @@
-add_library(udpdk_config STATIC config/config.c config/ini_file.c config/keys.c config/ports.c base/text_file.c
-  base/words.c)
+add_library(udpdk_config STATIC
+  base/text_file.c
+  base/words.c
+  config/config.c
+  config/ini_file.c
+  config/keys.c
+  config/ports.c
+)
 target_link_libraries(udpdk_config PUBLIC udpdk_engine PkgConfig::INIH)
 
-add_library(udpdk_policy STATIC base/json.c qos/commands.c qos/intent.c qos/json_pieces.c
-  qos/listing.c qos/loose_json.c qos/memory.c qos/offload.c qos/rule_text.c
-  qos/slices.c qos/store.c)
+add_library(udpdk_policy STATIC
+  base/json.c
+  qos/commands.c
+  qos/intent.c
+  qos/json_pieces.c
+  qos/listing.c
+  qos/loose_json.c
+  qos/memory.c
+  qos/offload.c
+  qos/rule_text.c
+  qos/slices.c
+  qos/store.c
+)
 target_link_libraries(udpdk_policy PUBLIC udpdk_config PkgConfig::JANSSON)
 
 add_library(udpdk SHARED
-  control/dump.c socket/gtpu.c qos/api.c base/poller_request.c init/settings.c base/thread.c
-  fd/doorbells.c fd/buffers.c fd/call.c fd/caller.c fd/descriptor.c fd/duplicate.c
-  fd/interrupt.c fd/signals.c fd/sleep.c fd/wait.c
-  control/capture.c control/counters.c control/kernel_ports.c control/request.c control/server.c
-  control/stats.c control/supervisor.c control/tables.c control/telemetry.c
-  host/fallback.c host/host.c host/host_policy.c host/links.c host/netlink.c
-  host/overlap.c host/routes.c
-  socket/zc.c socket/zc_receive.c socket/zc_send.c socket/zc_send_hdrincl.c
-  event/direct.c event/epoll_wait.c event/items.c event/poll.c event/release.c event/select.c event/set.c
-  socket/ancillary_in.c socket/ancillary_out.c socket/await.c socket/bind.c socket/connect.c
-  socket/cork.c socket/datagram.c socket/file_control.c socket/interface_names.c socket/kernel_limits.c socket/multicast.c
-  socket/option_calls.c socket/options.c socket/pacing.c
-  socket/raw.c socket/receive.c socket/send.c socket/send_batch.c
-  socket/state.c socket/submit.c socket/table.c socket/dst.c
-  base/arguments.c init/eal.c init/hugepages.c init/init.c init/instance.c init/interfaces.c
-  init/cores.c init/limits.c init/plan.c init/poller.c base/spawn.c init/trial.c
-  init/tunnels.c init/watchdog.c
-  client/request.c client/join.c client/owner.c client/client_state.c client/protocol.c
-  kernel/address.c kernel/explain.c kernel/forks.c kernel/life.c kernel/ksock_monitor.c kernel/option_names.c
-  kernel/options.c kernel/route.c kernel/traffic.c)
+  base/arguments.c
+  base/poller_request.c
+  base/spawn.c
+  base/thread.c
+  client/client_state.c
+  client/join.c
+  client/owner.c
+  client/protocol.c
+  client/request.c
+  control/capture.c
+  control/counters.c
+  control/dump.c
+  control/kernel_ports.c
+  control/request.c
+  control/server.c
+  control/stats.c
+  control/supervisor.c
+  control/tables.c
+  control/telemetry.c
+  event/direct.c
+  event/epoll_wait.c
+  event/items.c
+  event/poll.c
+  event/release.c
+  event/select.c
+  event/set.c
+  fd/buffers.c
+  fd/call.c
+  fd/caller.c
+  fd/descriptor.c
+  fd/doorbells.c
+  fd/duplicate.c
+  fd/interrupt.c
+  fd/signals.c
+  fd/sleep.c
+  fd/wait.c
+  host/fallback.c
+  host/host.c
+  host/host_policy.c
+  host/links.c
+  host/netlink.c
+  host/overlap.c
+  host/routes.c
+  init/cores.c
+  init/eal.c
+  init/hugepages.c
+  init/init.c
+  init/instance.c
+  init/interfaces.c
+  init/limits.c
+  init/plan.c
+  init/poller.c
+  init/settings.c
+  init/trial.c
+  init/tunnels.c
+  init/watchdog.c
+  kernel/address.c
+  kernel/explain.c
+  kernel/forks.c
+  kernel/ksock_monitor.c
+  kernel/life.c
+  kernel/option_names.c
+  kernel/options.c
+  kernel/route.c
+  kernel/traffic.c
+  qos/api.c
+  socket/ancillary_in.c
+  socket/ancillary_out.c
+  socket/await.c
+  socket/bind.c
+  socket/connect.c
+  socket/cork.c
+  socket/datagram.c
+  socket/dst.c
+  socket/file_control.c
+  socket/gtpu.c
+  socket/interface_names.c
+  socket/kernel_limits.c
+  socket/multicast.c
+  socket/option_calls.c
+  socket/options.c
+  socket/pacing.c
+  socket/raw.c
+  socket/receive.c
+  socket/send.c
+  socket/send_batch.c
+  socket/state.c
+  socket/submit.c
+  socket/table.c
+  socket/zc.c
+  socket/zc_receive.c
+  socket/zc_send.c
+  socket/zc_send_hdrincl.c
+)
 add_library(udpdk::udpdk ALIAS udpdk)
 add_dependencies(udpdk udpdk-monitor udpdk-poller)
 

@@ -14,18 +14,80 @@ add_custom_command(OUTPUT xdp_filter.c
   COMMAND_EXPAND_LISTS VERBATIM)
 
 add_library(udpdk_engine STATIC
-  base/clock.c shm/drop.c engine/engine.c base/heap.c base/log.c engine/loop.c engine/handoff.c shm/notify.c shm/packet.c shm/pool.c shm/queue.c base/runtime.c shm/shared.c
-  shm/spill.c shm/spill_memory.c shm/tap.c shm/client.c engine/lock.c base/unix_socket.c shm/wake.c
-  net/arp.c net/deliver.c net/errors.c shm/fragment_owner.c net/reinject.c shm/groups.c net/icmp.c net/input.c shm/interface.c
-  shm/ip_id.c net/ip_input.c net/ndp.c net/neighbour.c net/output.c shm/path_mtu.c net/raw.c net/reassembly.c
-  net/reports.c shm/route.c net/run_input.c net/run_output.c net/split.c shm/switch.c net/udp.c
+  base/clock.c
+  base/heap.c
+  base/log.c
+  base/runtime.c
+  base/unix_socket.c
+  engine/clients.c
+  engine/engine.c
+  engine/handoff.c
+  engine/lock.c
+  engine/loop.c
+  engine/rx_wakeup.c
+  engine/shared.c
+  net/arp.c
+  net/deliver.c
+  net/errors.c
+  net/groups.c
+  net/icmp.c
+  net/input.c
+  net/ip_input.c
+  net/ndp.c
+  net/neighbour.c
+  net/output.c
+  net/raw.c
+  net/reinject.c
+  net/reports.c
+  net/run_input.c
+  net/run_output.c
+  net/split.c
+  net/udp.c
   net/vxlan.c
-  qos/balance.c qos/sched_queue.c qos/overflow.c shm/rules.c shm/scheduler.c qos/classifier.c
-  qos/indir.c qos/indir_members.c
-  port/af_packet.c port/af_xdp.c port/attachment.c port/device.c port/drivers.c port/kernel.c port/memif.c
-  port/memif_relay.c port/pci.c port/port.c port/rtnl.c port/tpacket.c port/tpacket_io.c port/rx_wakeup.c
-  port/xdp_copies.c port/xdp_program.c port/xdp_queues.c port/xdp_steering.c port/xdp.c
-  "${CMAKE_CURRENT_BINARY_DIR}/xdp_filter.c")
+  port/af_packet.c
+  port/af_xdp.c
+  port/attachment.c
+  port/device.c
+  port/drivers.c
+  port/kernel.c
+  port/memif.c
+  port/memif_relay.c
+  port/pci.c
+  port/port.c
+  port/rtnl.c
+  port/tpacket.c
+  port/tpacket_io.c
+  port/xdp.c
+  port/xdp_copies.c
+  port/xdp_program.c
+  port/xdp_queues.c
+  port/xdp_steering.c
+  qos/balance.c
+  qos/classifier.c
+  qos/indir.c
+  qos/indir_members.c
+  qos/overflow.c
+  qos/sched_queue.c
+  shm/drop.c
+  shm/fragment_owner.c
+  shm/interface.c
+  shm/ip_id.c
+  shm/notify.c
+  shm/packet.c
+  shm/path_mtu.c
+  shm/pool.c
+  shm/queue.c
+  shm/reassembly.c
+  shm/route.c
+  shm/rules.c
+  shm/scheduler.c
+  shm/spill.c
+  shm/spill_memory.c
+  shm/switch.c
+  shm/tap.c
+  shm/wake.c
+  "${CMAKE_CURRENT_BINARY_DIR}/xdp_filter.c"
+)
 target_link_libraries(udpdk_engine PUBLIC udpdk_wire PkgConfig::DPDK PkgConfig::PCAP PkgConfig::XDP
   PkgConfig::MNL Threads::Threads)
 

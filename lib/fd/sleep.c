@@ -3,7 +3,7 @@
 
 #include "lib/fd/doorbells.h"
 #include "lib/fd/wait.h"
-#include "poller/port/rx_wakeup.h"
+#include "poller/engine/rx_wakeup.h"
 
 #include <linux/futex.h>
 #include <pthread.h>

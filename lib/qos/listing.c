@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/qos/listing.h"
+#include "poller/engine/engine.h"
 
 #include "lib/base/json.h"
 #include "lib/qos/offload.h"

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/qos/memory.h"
+#include "poller/engine/engine.h"
 
 #include "poller/base/heap.h"
 #include "poller/qos/classifier.h"

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/qos/store.h"
+#include "poller/engine/engine.h"
 
 #include "lib/qos/memory.h"
 #include "lib/qos/offload.h"

@@ -2,7 +2,7 @@
 #include "poller/engine/loop.h"
 
 #include "poller/base/spin.h"
-#include "poller/port/rx_wakeup.h"
+#include "poller/engine/rx_wakeup.h"
 
 #include <pthread.h>
 #include <rte_pause.h>

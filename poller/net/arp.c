@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/arp.h"
+#include "poller/net/neighbour.h"
 
 #include "poller/net/output.h"
 #include "wire/arp.h"

@@ -2,7 +2,7 @@
 /* Speaking ARP. What is learnt goes to the neighbour cache. */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 
 /* Consumes a frame whose Ethernet header has been removed. */
 void arp_input(struct engine *engine, uint8_t interface, struct rte_mbuf *mbuf);

@@ -2,7 +2,7 @@
 /* Putting a datagram in its socket's RX ring. It still has its UDP header. */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 
 /* Consumes the mbuf. */
 void deliver(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf);

@@ -2,7 +2,7 @@
 /* Telling a socket that what it sent did not arrive: SO_ERROR, and the error queue. */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 #include "wire/icmp.h"
 
 /*

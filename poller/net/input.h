@@ -2,7 +2,7 @@
 /* The way in: Ethernet, then IP and reassembly, then a protocol. Each call consumes its mbuf. */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 
 void input_frame(struct engine *engine, unsigned port, struct rte_mbuf *mbuf);
 void input_overlay_frame(struct engine *engine, uint8_t interface, struct rte_mbuf *mbuf);

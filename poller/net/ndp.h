@@ -2,7 +2,7 @@
 /* Speaking IPv6 neighbour discovery. What is learnt goes to the neighbour cache. */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 
 /* Consumes a solicitation or an advertisement whose checksum is right. */
 void ndp_input(struct engine *engine, struct rte_mbuf *mbuf);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/output.h"
+#include "poller/net/neighbour.h"
+#include "poller/port/port.h"
 
 #include "poller/net/split.h"
 #include "poller/net/vxlan.h"

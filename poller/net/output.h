@@ -2,7 +2,7 @@
 /* The way out: neighbour, IP header, fragmentation, Ethernet, port. */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 #include "wire/ether.h"
 #include "wire/ipv4.h"
 #include "wire/ipv6.h"

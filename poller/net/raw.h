@@ -2,7 +2,7 @@
 /* Raw sockets on the way in. The packet's notes are filled in. */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 
 /* Takes a whole packet for another host. False, and still the caller's, if no prefix has it. */
 bool raw_claim(struct engine *engine, struct rte_mbuf *mbuf);

@@ -2,7 +2,7 @@
 /* Giving the kernel a datagram that udpdk has taken from it and cannot deliver. */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 
 /* At the start, since the application may give up its privileges. Without any, nothing is given. */
 void reinject_open(struct shared *shared);

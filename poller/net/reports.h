@@ -2,7 +2,7 @@
 /* Speaking IGMP and MLD: telling routers and switches which groups we are in. */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 
 /* Gives the group a new filter, and reports the difference. */
 void reports_change(struct engine *engine, struct group *group, const struct source_filter *filter);

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 #include "wire/ether.h"
 #include "wire/ipv4.h"
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/net/neighbour.h"
 #include "poller/net/output.h"
 #include "poller/net/run.h"
+#include "poller/port/port.h"
 
 static const struct mac_address *
 find_next_hop(struct engine *engine, const struct interface *interface, const struct packet *meta)

@@ -2,7 +2,7 @@
 /* Wrapping and unwrapping the frames of overlay interfaces. All of these need the engine's lock. */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 #include "wire/icmp.h"
 
 /* What a frame gains on a link of this family. */

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/port.h"
 
-#include "poller/engine/engine.h"
 #include "poller/port/tpacket.h"
 #include "poller/port/xdp.h"
+#include "poller/shm/engine.h"
 #include "poller/shm/tap.h"
 
 #include <rte_ethdev.h>

@@ -162,7 +162,7 @@ static void find_output_key(const struct shared *shared, struct rte_mbuf *mbuf,
 }
 
 /* False if a rule has dropped it. */
-static bool classify_output(struct engine *engine, struct rte_mbuf *mbuf)
+static bool apply_output_rules(struct engine *engine, struct rte_mbuf *mbuf)
 {
     union key_words words;
 
@@ -197,7 +197,7 @@ static bool classify_segments(struct engine *engine, struct rte_mbuf *mbuf, bool
     unsigned count = split_into_segments(mbuf, segments);
 
     for (unsigned i = 0; i < count; i++)
-        if (classify_output(engine, segments[i]))
+        if (apply_output_rules(engine, segments[i]))
             sched_queue_add_for_port(engine, segments[i], pushes_out);
     return count > 0;
 }
@@ -221,7 +221,7 @@ NOINLINE bool classify_output(struct engine *engine, struct rte_mbuf *mbuf)
     if (packet_of(mbuf)->flags & PACKET_RAW)
         tag_raw(mbuf);
     /* One that had to wait for room comes again. */
-    if (!(packet_of(mbuf)->flags & PACKET_CLASSIFIED) && !classify_output(engine, mbuf))
+    if (!(packet_of(mbuf)->flags & PACKET_CLASSIFIED) && !apply_output_rules(engine, mbuf))
         return true;
     return sched_queue_to_port(engine, mbuf);
 }

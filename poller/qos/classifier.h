@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "poller/engine/engine.h"
 #include "poller/qos/indir.h"
 #include "poller/qos/sched_queue.h"
+#include "poller/shm/engine.h"
 
 struct lane_counters {
     uint64_t packets; /* these two have gone on */

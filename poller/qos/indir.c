@@ -106,7 +106,7 @@ static bool has_passed(const struct engine *engine, const struct indir *indir,
     const struct sock *sock = member->sock;
     const struct queue *queue = sock_rx(sock, engine->queue);
     bool is_at_rest = load_acquire(&queue->out.datagrams) >= member->fence &&
-                      (!LIST_EMPTY(&sock->watches) || load_relaxed(&sock->readyfds) > 0);
+                      (!LIST_EMPTY(&sock->epitems) || load_relaxed(&sock->readyfds) > 0);
 
     return load_acquire(&queue->out.finished) >= member->fence ||
            !within_ms(engine->now, RTE_MAX(indir->moved_at, load_relaxed(&sock->read_at)),

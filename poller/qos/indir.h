@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 
 enum {
     MAX_INDIRS = 16,

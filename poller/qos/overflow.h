@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 
 /* Marks what has been passed on. It is from the pool for local use (RFC 2474, section 6). */
 enum { OVERFLOW_DSCP = 3 };

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/deliver.h"
+#include "poller/net/neighbour.h"
 #include "poller/net/output.h"
+#include "poller/port/port.h"
 #include "poller/qos/classifier.h"
 #include "poller/shm/pool.h"
 

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "poller/engine/engine.h"
 #include "poller/qos/overflow.h"
+#include "poller/shm/engine.h"
 
 enum { MAX_SCHED_QUEUES = 64, SCHED_QUEUE_BUFFERS = 2048 };
 

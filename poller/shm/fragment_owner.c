@@ -4,7 +4,7 @@
 #include "poller/base/atomic.h"
 #include "poller/base/clock.h"
 #include "poller/base/limits.h"
-#include "poller/net/reassembly.h"
+#include "poller/shm/reassembly.h"
 
 /* An entry is the key's high bits, the second in which it was last used, and the engine. */
 enum { WAYS = 8, ENGINE_BITS = 8, SECOND_BITS = 24, KEY_SHIFT = ENGINE_BITS + SECOND_BITS };

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 
 #include <poll.h>
 

@@ -5,12 +5,12 @@
  */
 #pragma once
 
-#include "poller/port/port.h"
 #include "poller/shm/client.h"
 #include "poller/shm/fragment_owner.h"
 #include "poller/shm/ip_id.h"
 #include "poller/shm/path_mtu.h"
 #include "poller/shm/policy.h"
+#include "poller/shm/port.h"
 #include "poller/shm/route.h"
 #include "poller/shm/sock.h"
 #include "poller/shm/tunnel.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poller/net/reassembly.h"
+#include "poller/shm/reassembly.h"
 #include "tests/unit/fixture.h"
 #include "wire/ipv4.h"
 

@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The state of one engine. There is an engine for each queue pair of the ports. */
+#pragma once
+
+#include "poller/base/clock.h"
+#include "poller/shm/neighbour_table.h"
+#include "poller/shm/reassembly.h"
+#include "poller/shm/shared.h"
+
+enum { PENDING_WORDS = MAX_SOCKETS / 64, MAX_DUE_READYFDS = 8 };
+
+/* A receiver that runs a step can take a datagram straight from it, if its ring is empty. */
+struct handover {
+    const struct sock *sock;
+    struct rte_mbuf *datagram;
+};
+
+/* How much a step does. */
+struct step {
+    unsigned bursts;  /* from each port, at most */
+    unsigned retries; /* further looks, while nothing comes and nobody else wants the engine */
+    struct handover *handover; /* may be NULL */
+};
+
+#define STEP_ONCE ((struct step){.bursts = 1})
+
+/* The datagram to which UDP_GRO is adding others, if `head` is set. */
+struct gathered {
+    struct rte_mbuf *head;
+    struct sock *sock;
+    uint32_t segment_size;
+};
+
+enum { ERROR_BUCKETS = 256 };
+
+/* The rate limits of ICMP errors. */
+struct error_budget {
+    uint64_t total;
+    /* A host that finds another in its place takes it over, and starts afresh. */
+    struct host_budget {
+        struct ip_address address;
+        uint64_t full_at;
+    } hosts[ERROR_BUCKETS];
+};
+
+struct engine {
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t lock;
+    _Atomic uint32_t lock_wanted; /* threads in engine_lock(), to whom try-locks give way */
+    _Atomic bool has_handoff;     /* see handoff.h */
+    _Atomic bool unfinished;      /* the last holder left datagrams that could not go out yet */
+
+    /* Times, by which callers and the poller decide who polls. */
+    _Atomic uint64_t polled_at;
+    _Atomic uint64_t caller_polled_at; /* zero once that caller has gone to sleep */
+    _Atomic uint64_t owner_polled_at;  /* a caller whose first choice among the engines it is */
+    _Atomic uint64_t traffic_at;       /* a packet came, or a caller began to wait for one */
+    _Atomic uint64_t contended_at;     /* a sender kept a waiting caller from polling */
+    _Atomic uint64_t deferred_at;      /* a sender left a datagram for later */
+
+    /* When the poller will look next. Zero while it is awake. */
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t poller_due;
+    _Atomic bool poller_watches; /* a packet will wake it sooner */
+    _Atomic uint64_t wake_requested_at;
+
+    /* A bit for each sock with new datagrams to send, and one for each word that has any. */
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t pending_summary;
+    _Atomic uint64_t pending[PENDING_WORDS];
+
+    /* All below is the lock holder's. */
+    alignas(RTE_CACHE_LINE_SIZE) struct shared *shared;
+    uint16_t queue;
+    unsigned holder_lcore; /* these two are restored on unlocking */
+    int holder_cancel_state;
+    unsigned pool_spare;       /* as of the burst at hand; zero until somebody asks */
+    uint32_t wake_bits;        /* to be woken on unlocking */
+    uint32_t backlogged_ports; /* a bit for each */
+    uint32_t handoff_targets;  /* a bit for each engine, to be seen to on unlocking */
+    bool holds_all;            /* by engine_lock() */
+    bool classifies_input;     /* these two need `classifier` */
+    bool classifies_output;
+    unsigned due_count;
+    struct handover *handover;
+    struct tap *tap;               /* NULL unless a capture is running */
+    struct classifier *classifier; /* NULL until rules, slices or steering need it */
+    struct gathered gathered;
+    uint64_t now;
+    uint64_t timers_ran_at;
+    struct sock_list senders;
+    struct readyfd *due_readyfds[MAX_DUE_READYFDS]; /* to be rung on unlocking */
+    struct rte_ring *handoff[MAX_ENGINES];          /* from each other engine */
+    struct drop_counters drops;
+    struct port_queue ports[MAX_PORTS];
+    struct neighbour_table neighbours;
+    struct reassembly reassembly;
+    struct spills spills;
+    struct ip_id_counters ip_ids;
+    struct error_budget error_budget;
+    struct port_counters tunnels[MAX_OVERLAYS];
+    struct fdb_entry fdb[MAX_FDB_ENTRIES];
+};
