@@ -45,7 +45,7 @@ TEST(a_holder_that_never_comes_back_fails_the_instance)
     engine_unlock(engine);
 }
 
-UNIT_SUITE(turns)
+UNIT_SUITE(lock)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(the_holder_polls_for_a_receiver_that_it_has_kept_out,
