@@ -26,6 +26,7 @@ add_library(udpdk_engine STATIC
   engine/loop.c
   engine/rx_wakeup.c
   engine/shared.c
+  engine/tx.c
   net/arp.c
   net/deliver.c
   net/errors.c

@@ -19,6 +19,9 @@ void engine_destroy(struct engine *engine);
 /* Sends what the sockets have queued, as far as the ports take it. */
 void engine_transmit(struct engine *engine);
 
+/* Gives the devices as much of the ports' backlogs as they take. */
+void engine_flush_ports(struct engine *engine);
+
 /* As output_datagram(), for what a socket sends. */
 bool engine_output(struct engine *engine, struct rte_mbuf *mbuf);
 
