@@ -37,12 +37,14 @@ add_library(udpdk SHARED
   control/counters.c
   control/dump.c
   control/kernel_ports.c
+  control/poller.c
   control/request.c
   control/server.c
   control/stats.c
   control/supervisor.c
   control/tables.c
   control/telemetry.c
+  control/watchdog.c
   event/direct.c
   event/epoll_wait.c
   event/items.c
@@ -75,11 +77,9 @@ add_library(udpdk SHARED
   init/interfaces.c
   init/limits.c
   init/plan.c
-  init/poller.c
   init/settings.c
   init/trial.c
   init/tunnels.c
-  init/watchdog.c
   kernel/address.c
   kernel/explain.c
   kernel/forks.c

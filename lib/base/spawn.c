@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/base/spawn.h"
 
-#include "lib/monitor/report.h"
 #include "poller/base/clock.h"
 #include "poller/base/protocol.h"
 #include "poller/base/unix_socket.h"
@@ -162,7 +161,6 @@ int spawn_monitor(void)
                             .silent = true,
                             .is_detached = true};
 
-    _Static_assert((int)MONITOR_FD == (int)POLLER_FD_LIFELINE, "both get it first");
     snprintf(pid, sizeof(pid), "%d", getpid());
     return spawn_connected(&launch, SOCK_STREAM, NULL, 0);
 }

@@ -2,8 +2,8 @@
 /* A capture: a thread that turns the engines' taps into pcapng for one client. */
 #pragma once
 
+#include "lib/control/instance.h"
 #include "lib/control/request.h"
-#include "lib/init/instance.h"
 
 /* Only the control thread calls these, or whoever has stopped it. */
 

@@ -2,7 +2,7 @@
 /* udpdk_counters(). */
 #pragma once
 
-#include "lib/init/instance.h"
+#include "lib/control/instance.h"
 
 /* Before the instance is opened for calls. */
 void counters_direct_to(const struct instance *instance);

@@ -2,7 +2,7 @@
 /* Keeping the ports that work through a kernel interface in step with it. */
 #pragma once
 
-#include "lib/init/instance.h"
+#include "lib/control/instance.h"
 
 /* What has been done and said about one port. All zero at the start. */
 struct kernel_port {

@@ -5,9 +5,9 @@
 #include "lib/control/capture.h"
 #include "lib/control/stats.h"
 #include "lib/control/tables.h"
-#include "lib/qos/memory.h"
 #include "poller/base/clock.h"
 #include "poller/base/unix_socket.h"
+#include "poller/qos/memory.h"
 
 #include <limits.h>
 #include <stdlib.h>

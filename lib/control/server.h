@@ -2,7 +2,7 @@
 /* The control socket. A client sends one line, gets one JSON document, and the socket closes. */
 #pragma once
 
-#include "lib/init/instance.h"
+#include "lib/control/instance.h"
 
 /* Returns the listening socket, or a negative errno. */
 int control_listen(const char *folder);

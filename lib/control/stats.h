@@ -2,7 +2,7 @@
 /* The answer to `udpdk-ctl stats`. Its fields are public; docs/programs.md lists them. */
 #pragma once
 
-#include "lib/init/instance.h"
+#include "lib/control/instance.h"
 
 #include <jansson.h>
 

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "lib/init/instance.h"
+#include "lib/control/instance.h"
 
 int supervisor_start(struct instance *instance, struct problem *problem);
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/init/eal.h"
 
+#include "lib/control/poller.h"
 #include "lib/control/telemetry.h"
 #include "lib/init/limits.h"
-#include "lib/init/poller.h"
 
 #include <fcntl.h>
 #include <getopt.h>

@@ -1,22 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A running udpdk: everything that udpdk_init() makes and udpdk_cleanup() undoes. */
+/* Starting and stopping an instance. */
 #pragma once
 
-#include "lib/config/config.h"
-#include "lib/init/poller.h"
-
-struct instance {
-    struct config config;
-    bool is_client; /* it has joined another process's, and has little more than `shared` */
-    bool is_trial;  /* see trial.h */
-    struct runtime runtime;
-    struct device devices[MAX_PORTS];
-    struct rte_mempool *pool;
-    unsigned free_at_start; /* buffers, once the devices had filled their rings */
-    struct shared *shared;
-    struct poller poller;
-    struct supervisor *supervisor;
-};
+#include "lib/control/instance.h"
 
 /*
  * Starts an instance whose `config` is loaded and whose other members are zero. It changes the

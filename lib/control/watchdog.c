@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lib/init/watchdog.h"
+#include "lib/control/watchdog.h"
 
 #include "lib/base/spawn.h"
-#include "lib/init/poller.h"
+#include "lib/control/poller.h"
 #include "poller/base/log.h"
 #include "poller/base/protocol.h"
 #include "poller/base/unix_socket.h"

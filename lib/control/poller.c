@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lib/init/poller.h"
+#include "lib/control/poller.h"
 
 #include "lib/base/poller_request.h"
 #include "lib/base/spawn.h"
 #include "lib/base/thread.h"
+#include "lib/control/watchdog.h"
 #include "lib/fd/doorbells.h"
-#include "lib/init/watchdog.h"
 #include "poller/base/log.h"
 #include "poller/base/protocol.h"
 #include "poller/engine/loop.h"
