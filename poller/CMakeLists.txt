@@ -30,6 +30,7 @@ add_library(udpdk_engine STATIC
   net/arp.c
   net/deliver.c
   net/errors.c
+  net/fdb.c
   net/groups.c
   net/icmp.c
   net/input.c
@@ -45,6 +46,7 @@ add_library(udpdk_engine STATIC
   net/split.c
   net/udp.c
   net/vxlan.c
+  net/vxlan_input.c
   port/af_packet.c
   port/af_xdp.c
   port/attachment.c
@@ -71,6 +73,7 @@ add_library(udpdk_engine STATIC
   qos/sched_queue.c
   shm/drop.c
   shm/fragment_owner.c
+  shm/handoff.c
   shm/interface.c
   shm/ip_id.c
   shm/notify.c

@@ -4,7 +4,11 @@
 
 #include "wire/udp.h"
 
-enum { VXLAN_PORT = 4789, VXLAN_MAX_VNI = 0xffffff };
+enum {
+    VXLAN_PORT = 4789,
+    VXLAN_MAX_VNI = 0xffffff,
+    VXLAN_FIRST_SOURCE_PORT = 49152, /* RFC 7348, section 5 */
+};
 
 struct vxlan_header {
     uint32_t flags;

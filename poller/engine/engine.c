@@ -3,7 +3,6 @@
 #include "poller/engine/engine.h"
 
 #include "poller/base/heap.h"
-#include "poller/engine/handoff.h"
 #include "poller/net/arp.h"
 #include "poller/net/deliver.h"
 #include "poller/net/input.h"
@@ -11,6 +10,7 @@
 #include "poller/net/reports.h"
 #include "poller/net/run.h"
 #include "poller/qos/classifier.h"
+#include "poller/shm/handoff.h"
 #include "poller/shm/pool.h"
 
 struct engine *engine_create(struct shared *shared, uint16_t queue, unsigned engine_count)

@@ -25,6 +25,9 @@ void engine_flush_ports(struct engine *engine);
 /* As output_datagram(), for what a socket sends. */
 bool engine_output(struct engine *engine, struct rte_mbuf *mbuf);
 
+/* Handles what other engines have handed off. */
+void handoff_take(struct engine *engine);
+
 /* Runs the timers, sends and receives. Returns the frames received. */
 unsigned engine_step(struct engine *engine, struct step step);
 

@@ -1,45 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poller/engine/handoff.h"
+#include "poller/shm/handoff.h"
 
-#include "poller/base/compiler.h"
+#include "poller/engine/engine.h"
 #include "poller/net/deliver.h"
+#include "poller/net/fdb.h"
 #include "poller/net/input.h"
-#include "poller/net/vxlan.h"
 
 /* Bounds the work of one call. */
 enum { MAX_BURSTS = 8 };
-
-NOINLINE void handoff_send(struct engine *engine, unsigned to, enum handoff_kind kind,
-                           struct rte_mbuf *mbuf)
-{
-    struct engine *other = engine->shared->engines[to];
-
-    mbuf->packet_type = kind;
-    if (rte_ring_sp_enqueue(other->handoff[engine->queue], mbuf) != 0) {
-        drop(&engine->drops, DROP_QUEUE_BACKLOG, mbuf);
-        return;
-    }
-    atomic_store(&other->has_handoff, true);
-    engine->handoff_targets |= 1U << to;
-}
-
-NOINLINE void handoff_announce(struct engine *engine, enum handoff_kind kind, const void *news,
-                               size_t size)
-{
-    for (unsigned to = 0; to < engine->shared->engine_count; to++) {
-        if (to == engine->queue)
-            continue;
-
-        struct rte_mbuf *mbuf = rte_pktmbuf_alloc(engine->shared->pool);
-
-        if (!mbuf) {
-            drop(&engine->drops, DROP_NO_BUFFER, NULL);
-            continue;
-        }
-        memcpy(rte_pktmbuf_append(mbuf, (uint16_t)size), news, size);
-        handoff_send(engine, to, kind, mbuf);
-    }
-}
 
 static void handle(struct engine *engine, struct rte_mbuf *mbuf)
 {
@@ -55,7 +23,7 @@ static void handle(struct engine *engine, struct rte_mbuf *mbuf)
         if (kind == HANDOFF_NEIGHBOUR)
             neighbour_take_news(engine, rte_pktmbuf_mtod(mbuf, const struct neighbour_news *));
         else
-            vxlan_take_fdb_entry(engine, rte_pktmbuf_mtod(mbuf, const struct fdb_entry *));
+            fdb_insert(engine, rte_pktmbuf_mtod(mbuf, const struct fdb_entry *));
         rte_pktmbuf_free(mbuf);
     }
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The engine's half of the send pipeline: from a socket or its TX ring, through QoS, to a port. */
 #include "poller/engine/engine.h"
-#include "poller/engine/handoff.h"
 #include "poller/net/output.h"
 #include "poller/qos/classifier.h"
+#include "poller/shm/handoff.h"
 #include "poller/shm/notify.h"
 
 /* Bounds a step: each sender gets at most this many bursts. */

@@ -2,7 +2,7 @@
 #include "poller/net/errors.h"
 
 #include "poller/net/output.h"
-#include "poller/net/vxlan.h"
+#include "poller/net/vxlan_input.h"
 #include "poller/shm/notify.h"
 #include "poller/shm/pool.h"
 

@@ -2,12 +2,12 @@
 /* ICMP, ICMPv6 and IGMP on the way in, and the answers that we give. */
 #include "wire/icmp.h"
 
-#include "poller/engine/handoff.h"
 #include "poller/net/errors.h"
 #include "poller/net/input.h"
 #include "poller/net/ndp.h"
 #include "poller/net/output.h"
 #include "poller/net/reports.h"
+#include "poller/shm/handoff.h"
 #include "wire/membership.h"
 #include "wire/ndp.h"
 

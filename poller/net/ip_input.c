@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* IPv4 and IPv6 on the way in. */
-#include "poller/engine/handoff.h"
 #include "poller/net/input.h"
 #include "poller/net/ndp.h"
 #include "poller/net/output.h"
 #include "poller/net/raw.h"
 #include "poller/qos/classifier.h"
+#include "poller/shm/handoff.h"
 #include "wire/ipv4.h"
 #include "wire/ipv6.h"
 

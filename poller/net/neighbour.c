@@ -2,12 +2,12 @@
 #include "poller/net/neighbour.h"
 
 #include "poller/base/heap.h"
-#include "poller/engine/handoff.h"
 #include "poller/net/arp.h"
 #include "poller/net/errors.h"
 #include "poller/net/ndp.h"
 #include "poller/net/output.h"
 #include "poller/shm/engine.h"
+#include "poller/shm/handoff.h"
 #include "poller/shm/tap.h"
 
 #include <rte_errno.h>

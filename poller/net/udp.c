@@ -6,7 +6,7 @@
 #include "poller/net/errors.h"
 #include "poller/net/input.h"
 #include "poller/net/reinject.h"
-#include "poller/net/vxlan.h"
+#include "poller/net/vxlan_input.h"
 #include "poller/qos/classifier.h"
 
 static struct flow flow_of(const struct engine *engine, struct rte_mbuf *mbuf)

@@ -96,5 +96,6 @@ struct engine {
     struct ip_id_counters ip_ids;
     struct error_budget error_budget;
     struct port_counters tunnels[MAX_OVERLAYS];
+    uint16_t fdb_last_heard; /* an index in `fdb` */
     struct fdb_entry fdb[MAX_FDB_ENTRIES];
 };

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/shm/engine.h"
 
 enum handoff_kind {
     HANDOFF_FRAGMENT, /* with its id in the mbuf's `hash.usr` */
@@ -23,6 +23,3 @@ void handoff_send(struct engine *engine, unsigned to, enum handoff_kind kind,
 
 /* Sends a copy of `size` bytes to every other engine. */
 void handoff_announce(struct engine *engine, enum handoff_kind kind, const void *news, size_t size);
-
-/* Handles what has come. */
-void handoff_take(struct engine *engine);

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* VXLAN decapsulation. All of these need the engine's lock. */
+#pragma once
+
+#include "poller/shm/engine.h"
+#include "wire/icmp.h"
+
+/* Consumes a checked UDP datagram for a tunnel's port. */
+void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf);
+
+/* Whether a wrong UDP checksum is one that Linux has made for an inner one it left unfinished. */
+bool vxlan_excuses_checksum(const struct engine *engine, struct rte_mbuf *datagram);
+
+/* False unless the ICMP error is about a wrapped frame. */
+bool vxlan_take_error(struct engine *engine, const struct icmp_error *error,
+                      const struct icmp_quote *quote);
