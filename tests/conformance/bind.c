@@ -45,7 +45,7 @@ CASE(addresses, V4)
         note("%s", candidates[i]);
         SHOW(bind_to(fd, candidates[i], PORT));
         SHOW(name_of(fd));
-        SHOW(get_bytes(fd, SOL_SOCKET, SO_BINDTODEVICE, 16));
+        SHOW(get_device(fd, 16));
         release(fd);
     }
 }

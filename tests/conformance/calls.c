@@ -239,7 +239,26 @@ int set_timeout(int fd, int option, long seconds, long microseconds)
 
 int bind_device(int fd, const char *name)
 {
+    if (!is_peers(fd) && strcmp(name, "eth0") == 0)
+        name = link_name();
     return set_bytes(fd, SOL_SOCKET, SO_BINDTODEVICE, name, strlen(name));
+}
+
+int get_device(int fd, socklen_t size)
+{
+    char name[32];
+
+    memset(name, 0xee, sizeof(name));
+    if (api.getsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, name, &size) < 0)
+        return -1;
+    if (size == strlen(link_name()) + 1 && memcmp(name, link_name(), size) == 0)
+        note("eth0");
+    else
+        note_bytes(name, size);
+    for (size_t i = size; i < sizeof(name); i++)
+        if (name[i] != (char)0xee)
+            note("overrun");
+    return 0;
 }
 
 int queued(int fd)

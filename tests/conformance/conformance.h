@@ -45,6 +45,9 @@ struct test_case {
     }                                                                                   \
     static void name(void)
 
+/* A case, or a step of the random calls, that takes longer ends the program. */
+enum { WATCHDOG_SECONDS = 8 };
+
 void add_case(struct test_case *entry);
 void play_random(unsigned seed, unsigned steps);
 
@@ -100,6 +103,9 @@ extern const struct family ipv4, ipv6, mapped, *ip;
 struct sockaddr *at(const char *host, int port);
 struct sockaddr *as_family(int family, struct sockaddr *address);
 socklen_t size_at(const char *host);
+
+/* The name of our end of the link, which cases call "eth0". A memif port is only "port0". */
+const char *link_name(void);
 int eth0(void);
 int lo(void);
 
@@ -128,6 +134,14 @@ const char *fresh_peer(const char **on_the_wire);
 
 /* Returns when all that has been sent between ip->own and ip->peer, or to a group, has arrived. */
 void settle(void);
+
+/* The same, for a case that settles often and keeps the sockets that it takes. */
+struct sentinels {
+    int here[2], there;
+};
+
+struct sentinels open_sentinels(void);
+void settle_with(struct sentinels pair);
 
 /* ---- Calls with their details noted, on our sockets or the peer's: calls.c ---- */
 
@@ -183,6 +197,9 @@ int get_bytes(int fd, int level, int option, int size);
 int set_timeout(int fd, int option, long seconds, long microseconds);
 int bind_device(int fd, const char *name);
 int queued(int fd);
+
+/* Gets SO_BINDTODEVICE. The link's name is shown as "eth0", whatever it is. */
+int get_device(int fd, socklen_t size);
 
 /* One of the MCAST_ options on eth0, at the level that suits `group`. `source` may be NULL. */
 int membership(int fd, int option, const char *group, const char *source);

@@ -137,7 +137,7 @@ CASE(undoing_forgets_the_device, BOTH)
     SHOW(bind_device(fd, "eth0"));
     SHOW(connect_to(fd, ip->peer, PEER_PORT));
     SHOW(disconnect(fd));
-    SHOW(get_bytes(fd, SOL_SOCKET, SO_BINDTODEVICE, 16));
+    SHOW(get_device(fd, 16));
 }
 
 static void try_shutdown(int how, bool is_connected)

@@ -157,7 +157,7 @@ CASE(link_local_over_the_wire, V6)
     SHOW(put_to(remote, 2, "fe80::ff:fe00:1%peer", PORT));
     SHOW(await(fd));
     SHOW(connect_to(fd, "fe80::ff:fe00:2%eth0", PEER_PORT));
-    SHOW(get_bytes(fd, SOL_SOCKET, SO_BINDTODEVICE, 16));
+    SHOW(get_device(fd, 16));
     SHOW(put(fd, 3, 0));
     SHOW(await(remote));
 }

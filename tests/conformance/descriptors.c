@@ -169,5 +169,5 @@ CASE(interface_names, V4)
     SHOW(lo());
     SHOW(api.if_nametoindex("nothing"));
     SHOW(api.if_indextoname(UNKNOWN, scratch) ? 0 : -1);
-    SHOW(api.if_indextoname(eth0(), scratch) && strcmp(scratch, "eth0") == 0);
+    SHOW(api.if_indextoname(eth0(), scratch) && strcmp(scratch, link_name()) == 0);
 }

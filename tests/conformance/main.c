@@ -10,8 +10,6 @@
 #include <sched.h>
 #include <stdio.h>
 
-enum { WATCHDOG_SECONDS = 8 };
-
 static struct test_case *cases;
 static char running[128];
 
@@ -75,7 +73,6 @@ static void run_seed(unsigned seed, unsigned steps)
     snprintf(running, sizeof(running), "seed %u", seed);
     begin(&ipv4);
     play_random(seed, steps);
-    release_all();
 }
 
 /* `words` are those after --random. */

@@ -91,8 +91,8 @@ struct sockaddr *at(const char *host, int port)
         struct sockaddr_in v4;
         struct sockaddr_in6 v6;
     } pool[16];
-    static size_t turn;
-    union address *address = &pool[turn++ % COUNT_OF(pool)];
+    static size_t next;
+    union address *address = &pool[next++ % COUNT_OF(pool)];
     char text[INET6_ADDRSTRLEN];
 
     if (!host)
@@ -107,9 +107,10 @@ struct sockaddr *at(const char *host, int port)
     address->v4.sin_port = htons(port);
     snprintf(text, sizeof(text), "%.*s", (int)strcspn(host, "%"), host);
     MUST(inet_pton(domain, text, bytes) - 1);
-    if (scope)
-        address->v6.sin6_scope_id =
-            strcmp(scope, "%peer") == 0 ? (unsigned)peer_index : api.if_nametoindex(scope + 1);
+    if (scope && strcmp(scope, "%peer") == 0)
+        address->v6.sin6_scope_id = peer_index;
+    else if (scope)
+        address->v6.sin6_scope_id = strcmp(scope, "%lo") == 0 ? lo() : eth0();
     return &address->any;
 }
 
@@ -119,9 +120,14 @@ struct sockaddr *as_family(int family, struct sockaddr *address)
     return address;
 }
 
+const char *link_name(void)
+{
+    return api.if_nametoindex("eth0") ? "eth0" : "port0";
+}
+
 int eth0(void)
 {
-    return (int)(api.if_nametoindex("eth0") ?: api.if_nametoindex("port0")); /* or a memif port */
+    return (int)api.if_nametoindex(link_name());
 }
 
 int lo(void)
@@ -247,19 +253,40 @@ const char *fresh_peer(const char **on_the_wire)
     return ip == &mapped ? text : *on_the_wire;
 }
 
-/* Two round trips: the first one's datagrams may overtake those of other sockets in their burst. */
-void settle(void)
+enum { SENTINEL_PORT = 9999 };
+
+/* Two of ours, since sockets that are opened in a row send by different queues. */
+struct sentinels open_sentinels(void)
 {
-    enum { SENTINEL_PORT = 9999 };
-    int here = bound(ip->wire->own, SENTINEL_PORT), there = peer_at(ip->wire->peer, SENTINEL_PORT);
+    struct sentinels sentinels;
+
+    for (int i = 0; i < 2; i++)
+        sentinels.here[i] = bound(ip->wire->own, SENTINEL_PORT + i);
+    sentinels.there = peer_at(ip->wire->peer, SENTINEL_PORT);
+    return sentinels;
+}
+
+/* A round trip by each queue, and a third: a datagram may overtake other sockets' in its burst. */
+void settle_with(struct sentinels sentinels)
+{
     char byte = 0;
 
-    for (int trip = 0; trip < 2; trip++) {
+    for (int trip = 0; trip < 3; trip++) {
+        int here = sentinels.here[trip % 2], port = SENTINEL_PORT + trip % 2;
+
         MUST(api.sendto(here, &byte, 1, 0, AT(ip->wire->peer, SENTINEL_PORT)));
-        MUST(kernel.recv(there, &byte, 1, 0));
-        MUST(kernel.sendto(there, &byte, 1, 0, AT(ip->wire->own, SENTINEL_PORT)));
+        MUST(kernel.recv(sentinels.there, &byte, 1, 0));
+        MUST(kernel.sendto(sentinels.there, &byte, 1, 0, AT(ip->wire->own, port)));
         MUST(api.recv(here, &byte, 1, 0));
     }
-    release(here);
-    release(there);
+}
+
+void settle(void)
+{
+    struct sentinels sentinels = open_sentinels();
+
+    settle_with(sentinels);
+    release(sentinels.here[0]);
+    release(sentinels.here[1]);
+    release(sentinels.there);
 }

@@ -152,17 +152,17 @@ CASE(devices, BOTH)
 
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         SHOW(bind_device(fd, names[i]));
-        SHOW_EACH(get_bytes(fd, SOL_SOCKET, SO_BINDTODEVICE, n), 0, 15, 16);
+        SHOW_EACH(get_device(fd, n), 0, 15, 16);
     }
     SHOW(set_bytes(fd, SOL_SOCKET, SO_BINDTODEVICE, "long", 2));
     SHOW(get(fd, SOL_SOCKET, SO_BINDTOIFINDEX));
     SHOW_EACH(set_bytes(fd, SOL_SOCKET, SO_BINDTODEVICE, NULL, n), 4, 0);
     SHOW(get(fd, SOL_SOCKET, SO_BINDTOIFINDEX));
     SHOW(set(fd, SOL_SOCKET, SO_BINDTOIFINDEX, eth0()));
-    SHOW(get_bytes(fd, SOL_SOCKET, SO_BINDTODEVICE, 16));
+    SHOW(get_device(fd, 16));
     SHOW_EACH(set(fd, SOL_SOCKET, SO_BINDTOIFINDEX, n), -1, UNKNOWN);
     SHOW(get(fd, SOL_SOCKET, SO_BINDTOIFINDEX));
-    SHOW(get_bytes(fd, SOL_SOCKET, SO_BINDTODEVICE, 16));
+    SHOW(get_device(fd, 16));
     SHOW(put_to(fd, 1, ip->peer, PEER_PORT));
 }
 

@@ -1,11 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Random calls on a few sockets. All that they send is delivered before the call returns. */
+/*
+ * Random calls on a few sockets. In a seed's first part they send to each other, and a datagram is
+ * delivered before its call returns. In the second they exchange datagrams with the peer, and each
+ * step waits for the link to settle. The parts do not mix, since on a shared interface datagrams
+ * from the link and from this host may pass each other.
+ */
 #include "tests/conformance/conformance.h"
 
 #define ONE_OF(...) ((const int[]){__VA_ARGS__})[below(COUNT_OF(((const int[]){__VA_ARGS__})))]
 
 /* No queue can hold more than BUDGET, which is far from full on either stack. */
 enum { SLOTS = 6, PORTS = 3, BUDGET = 80000, OVERHEAD = 1500, SEGMENT = 500, BATCH = 3 };
+
+/* The peer listens on all of the PORTS but the last. A burst is longer than any batch of udpdk's.
+ */
+enum { OPEN_PORTS = PORTS - 1, BURST = 40, LINK_SHARE = 4 };
 
 static struct slot {
     int fd;
@@ -15,7 +24,11 @@ static struct slot {
 static uint64_t state;
 static int epoll;
 static size_t spent;
-static unsigned watches;
+static unsigned next_tag;
+
+static bool is_over_link;
+static int peers[2][OPEN_PORTS]; /* IPv4's, and IPv6's */
+static struct sentinels sentinels;
 
 /* Knuth's linear congruential generator, of which the high bits are good. */
 static unsigned below(unsigned limit)
@@ -51,6 +64,10 @@ static const char *some_host(const struct slot *slot, bool to_bind)
     const char *host = hosts[to_bind ? ONE_OF(0, 0, 0, 0, 0, 0, 1, 1, 2, 3, 4)
                                      : ONE_OF(0, 1, 1, 1, 1, 1, 2, 2, 2, 3, 4)];
 
+    if (is_over_link && !to_bind)
+        host = one_in(30) ? family->unroutable : family->peer;
+    else if (is_over_link && host == family->loopback)
+        host = family->own;
     note("%s", host);
     return host;
 }
@@ -58,6 +75,12 @@ static const char *some_host(const struct slot *slot, bool to_bind)
 static int some_port(void)
 {
     return noted("port", one_in(40) ? 0 : PORT + (int)below(PORTS));
+}
+
+/* For all but the last of several sends: only Linux has the ICMP error before the next one. */
+static int some_open_port(void)
+{
+    return is_over_link ? noted("port", PORT + (int)below(OPEN_PORTS)) : some_port();
 }
 
 static size_t some_size(void)
@@ -143,6 +166,18 @@ static struct control some_control(const struct slot *slot)
     }
 }
 
+/* Shows what has reached the peer. */
+static void after_sending(void)
+{
+    if (!is_over_link)
+        return;
+    settle_with(sentinels);
+    for (int v6 = 0; v6 < 2; v6++)
+        for (int i = 0; i < OPEN_PORTS; i++)
+            for (ssize_t size; (size = take(peers[v6][i])) >= 0;)
+                show(PORT + i, "at the peer", size);
+}
+
 static void do_send(struct slot *slot)
 {
     const char *host = one_in(5) ? NULL : some_host(slot, false);
@@ -160,6 +195,7 @@ static void do_send(struct slot *slot)
         SHOW(api.write(slot->fd, payload(), size));
     else
         SHOW(api.writev(slot->fd, &(struct iovec){payload(), size}, 1));
+    after_sending();
 }
 
 static void do_send_batch(struct slot *slot)
@@ -169,12 +205,52 @@ static void do_send_batch(struct slot *slot)
 
     for (int i = 0; i < BATCH; i++) {
         const char *host = some_host(slot, false);
-        int port = some_port();
+        int port = some_open_port();
 
         parts[i] = (struct iovec){payload(), some_size()};
         batch[i] = (struct mmsghdr){{AT(host, port), &parts[i], 1, NULL, 0, 0}, 0};
     }
     SHOW(api.sendmmsg(slot->fd, batch, BATCH, 0));
+    after_sending();
+}
+
+/* Sends back to back, now and then to another flow. Showing each result would slow that down. */
+static void do_send_burst(struct slot *slot)
+{
+    struct sockaddr_in6 flows[2];
+    socklen_t sizes[2];
+    int sent = 0;
+
+    for (int i = 0; i < 2; i++) {
+        const char *host = some_host(slot, false);
+
+        sizes[i] = size_at(host);
+        memcpy(&flows[i], at(host, some_open_port()), sizes[i]);
+    }
+    for (int i = 0, flow = 0, count = (int)below(BURST) + 1; i < count; i++, flow ^= one_in(8))
+        sent += api.sendto(slot->fd, payload(), ONE_OF(0, 17, 17, 17, 1400), 0,
+                           (struct sockaddr *)&flows[flow], sizes[flow]) >= 0;
+    SHOW(sent);
+    after_sending();
+}
+
+/* Mostly of one flow, with the header fields that control messages show changing within it. */
+static void do_peer_sends(struct slot *slot)
+{
+    const struct family *family = some_family(slot)->wire;
+    int port = some_port(), from = 0;
+
+    for (int count = ONE_OF(1, 1, 1, 2, 5); count--; from ^= one_in(4)) {
+        struct control control = no_control();
+
+        if (one_in(3)) {
+            int type = one_in(2) ? family->tos : family->ttl_message;
+
+            control = int_message(family->level, type, noted("value", ONE_OF(1, 8, 255)));
+        }
+        SHOW(put_with(peers[family == &ipv6][from], some_size(), family->own, port, control));
+    }
+    settle_with(sentinels);
 }
 
 static void do_receive(struct slot *slot)
@@ -216,6 +292,8 @@ static void do_option(struct slot *slot)
     };
     const int *option = options[below(COUNT_OF(options))];
 
+    if (is_over_link && option[0] == SOL_UDP) /* what UDP_GRO joins there depends on timing */
+        return;
     note("%d/%d", option[0], option[1]);
     if (one_in(4))
         SHOW(get(slot->fd, option[0], option[1]));
@@ -259,8 +337,8 @@ static void do_watch(struct slot *slot)
     int events = ONE_OF(0, EPOLLIN, EPOLLIN | EPOLLOUT, EPOLLIN | EPOLLRDHUP,
                         EPOLLIN | EPOLLONESHOT, (int)(EPOLLIN | EPOLLET));
 
-    note("events=%#x tag=%u", events, ++watches);
-    SHOW(watch(epoll, operation, slot->fd, events, watches));
+    note("events=%#x tag=%u", events, ++next_tag);
+    SHOW(watch(epoll, operation, slot->fd, events, next_tag));
 }
 
 static void do_wait(struct slot *slot)
@@ -281,20 +359,40 @@ static void empty_all_queues(void)
     spent = 0;
 }
 
-void play_random(unsigned seed, unsigned steps)
+static void open_peers(void)
+{
+    for (int v6 = 0; v6 < 2; v6++) {
+        const struct family *family = v6 ? &ipv6 : &ipv4;
+
+        for (int i = 0; i < OPEN_PORTS; i++) {
+            peers[v6][i] = peer_at(family->peer, PORT + i);
+            MUST(set(peers[v6][i], family->level, family->recv_ttl, 1));
+            MUST(set(peers[v6][i], family->level, family->recv_tos, 1));
+        }
+    }
+    /* Both neighbours are known from here on. */
+    for (int v6 = 1; v6 >= 0; v6--) {
+        ip = v6 ? &ipv6 : &ipv4;
+        settle();
+    }
+    sentinels = open_sentinels();
+}
+
+static void play_part(unsigned steps)
 {
     static const struct {
-        unsigned percent;
+        unsigned percent[2]; /* within this host, and over the link */
         void (*run)(struct slot *);
     } actions[] = {
-        {4, do_reopen},        {1, do_dup},     {3, do_bind},       {4, do_connect},
-        {1, do_shutdown},      {28, do_send},   {3, do_send_batch}, {20, do_receive},
-        {2, do_receive_batch}, {12, do_option}, {3, do_membership}, {4, do_ask},
-        {5, do_poll},          {5, do_watch},   {5, do_wait},
+        {{4, 4}, do_reopen},     {{1, 1}, do_dup},         {{3, 2}, do_bind},
+        {{4, 4}, do_connect},    {{1, 1}, do_shutdown},    {{28, 20}, do_send},
+        {{3, 4}, do_send_batch}, {{20, 18}, do_receive},   {{2, 3}, do_receive_batch},
+        {{12, 14}, do_option},   {{3, 0}, do_membership},  {{4, 3}, do_ask},
+        {{5, 3}, do_poll},       {{5, 3}, do_watch},       {{5, 3}, do_wait},
+        {{0, 2}, do_send_burst}, {{0, 15}, do_peer_sends},
     };
 
-    state = seed * 0x9e3779b97f4a7c15;
-    spent = watches = 0;
+    spent = next_tag = 0;
     epoll = new_set();
     for (int i = 0; i < SLOTS; i++) {
         slots[i].fd = -1;
@@ -303,10 +401,22 @@ void play_random(unsigned seed, unsigned steps)
     while (steps--) {
         size_t action = 0;
 
-        for (unsigned lot = below(100); lot >= actions[action].percent; action++)
-            lot -= actions[action].percent;
+        alarm(WATCHDOG_SECONDS);
+        for (unsigned lot = below(100); lot >= actions[action].percent[is_over_link]; action++)
+            lot -= actions[action].percent[is_over_link];
         actions[action].run(&slots[noted("slot", (int)below(SLOTS))]);
         if (spent > BUDGET)
             empty_all_queues();
     }
+    release_all();
+}
+
+void play_random(unsigned seed, unsigned steps)
+{
+    state = seed * 0x9e3779b97f4a7c15;
+    is_over_link = false;
+    play_part(steps);
+    is_over_link = true;
+    open_peers();
+    play_part(steps / LINK_SHARE);
 }

@@ -12,12 +12,11 @@ import re
 
 import pytest
 from beside import paths_of
-from frames import OUR_MAC, OURS, PEER_MAC, PEERS
+from frames import OUR_MAC, OURS, OURS6, PEER_MAC, PEERS, PEERS6
 from world import RUN, connect_with_queues
 
 from bench.lab import BUILD, wait_for
 
-OURS6 = "2001:db8::1"
 ROUTE = f"198.51.100.0/24 via {PEERS}"
 CASES = os.environ.get("CONFORMANCE_CASES", "")
 # The further seeds meet rare states, such as once-connected sockets that share a port.
@@ -29,6 +28,7 @@ SUITES = {
 # A second multicast source, and one address for each case that lowers a path MTU.
 SPARE_PEERS = [3, *range(10, 30)]
 SHOWN_LINES = 400
+REFERENCES = {}
 
 
 def configure(host, settings):
@@ -71,14 +71,34 @@ def new_network(world, queues):
     return host, peer
 
 
+def bridge_to_memif(world, host, peer):
+    """Puts world.memif on the link, in place of the host's eth0."""
+    peer.run("ethtool", "-K", "eth0", "tx", "off")  # memif passes on no offload
+    path = world.memif.partition(":")[2]
+    eal = "--no-huge -m 32 --no-pci --no-shconf --no-telemetry --file-prefix bridge".split()
+    device = f"--vdev=net_memif0,role=server,socket={path},socket-abstract=no"
+    world.run([BUILD / "tests/memif_bridge", "eth0", *eal, device], host).wait_for_text("listening")
+
+
 def play(world, suite, stack="kernel", queues=1):
     host, peer = new_network(world, queues)
+    # Or Linux's UDP_SEGMENT would reach the peer in one piece, and get one ICMP error.
+    if suite == "random":
+        host.run("ethtool", "-K", "eth0", "tx-udp-segmentation", "off")
     if suite == "raw":  # or Linux would show raw sockets the checksums that veth leaves unfinished
         peer.run("ethtool", "-K", "eth0", "tx", "off")
     on_kernel, on_udpdk = (BUILD / f"tests/conformance_on_{each}" for each in ("kernel", "udpdk"))
+    more = f"ip6_addr = {OURS6}/64\nqueues = {queues}\nroute = {ROUTE}"
     if stack in ("xdp", "packet"):
-        more = f"ip6_addr = {OURS6}/64\nqueues = {queues}\nroute = {ROUTE}"
         _, config = world.config(f"{stack}:eth0", more=more)
+        command = ["env", f"UDPDK_CONFIG={config}", on_udpdk]
+    elif stack in ("process", "member"):
+        bridge_to_memif(world, host, peer)
+        settings = {"more": f"{more}\nmac_addr = {OUR_MAC.hex(':')}", "mode": "process"}
+        if stack == "member":
+            config = world.folder / f"{world.agent(world.memif, **settings).name}.ini"
+        else:
+            _, config = world.config(world.memif, **settings)
         command = ["env", f"UDPDK_CONFIG={config}", on_udpdk]
     else:
         start_ip(host, [f"{OURS}/24", f"{OURS6}/64"])
@@ -98,6 +118,15 @@ def play(world, suite, stack="kernel", queues=1):
     return process
 
 
+def on_linux(world, suite):
+    """The kernel's transcript, which is made once."""
+    if suite not in REFERENCES:
+        process = play(world, suite)
+        process.finish()
+        REFERENCES[suite] = process.stdout
+    return REFERENCES[suite]
+
+
 def differences(expected, actual):
     """Case by case, which keeps difflib fast and puts the case's name above each difference."""
 
@@ -113,9 +142,7 @@ def differences(expected, actual):
             )
 
 
-def assert_same(reference, process, is_whole=not CASES):
-    reference.finish()
-    transcript = reference.stdout
+def assert_same(transcript, process, is_whole=not CASES):
     assert transcript, "no case has that name"
     if is_whole:
         assert transcript.count("\n") > 2000
@@ -129,35 +156,58 @@ def assert_same(reference, process, is_whole=not CASES):
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_linux_agrees_with_itself(world, suite):
-    assert_same(play(world, suite), play(world, suite))
+    assert_same(on_linux(world, suite), play(world, suite))
+
+
+def test_the_random_calls_use_the_link(world):
+    transcript = on_linux(world, "random")
+    assert transcript.count("at the peer") > 200
+    assert all(f"<{size} {peer} " in transcript for size, peer in ((16, PEERS), (28, PEERS6)))
 
 
 @pytest.mark.parametrize("stack", ["xdp", "packet", "shared"])
 @pytest.mark.parametrize("suite", SUITES)
 def test_udpdk_agrees_with_linux(world, suite, stack):
     process = play(world, suite, stack)
-    assert_same(play(world, suite), process)
+    assert_same(on_linux(world, suite), process)
     assert "the poller is a" in process.stderr
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_with_the_poller_as_a_process(world, suite):
+    process = play(world, suite, "process")
+    assert_same(on_linux(world, suite), process)
+    assert "the poller is a secondary process" in process.stderr
+
+
+def test_as_a_later_member(world):
+    process = play(world, "random", "member")
+    assert_same(on_linux(world, "random"), process)
+    assert "joined the running instance" in process.stderr
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_with_two_queues(world, suite):
+    assert_same(on_linux(world, suite), play(world, suite, "xdp", queues=2))
 
 
 @pytest.mark.parametrize("stack", ["preload", "loopback"])
 @pytest.mark.parametrize("suite", SUITES)
 def test_the_preload_agrees_with_linux(world, suite, stack):
     process = play(world, suite, stack)
-    assert_same(play(world, suite), process)
-    # The random calls send nothing over the link.
-    assert min(paths_of(process)[0]) > 200 or CASES or (suite, stack) == ("random", "preload")
+    assert_same(on_linux(world, suite), process)
+    assert min(paths_of(process)[0]) > 200 or CASES
 
 
 @pytest.mark.parametrize("stack", ["shared", "loopback", "only-loopback"])
 def test_a_narrow_loopback_agrees_with_linux(world, stack):
     process = play(world, "narrow", stack)
-    assert_same(play(world, "narrow"), process, is_whole=False)
+    assert_same(on_linux(world, "narrow"), process, is_whole=False)
     assert "= EMSGSIZE" in process.stdout
     assert stack == "shared" or min(paths_of(process)[0]) > 20
 
 
 def test_raw_sockets_agree_with_linux(world, device):
     process = play(world, "raw", device.partition(":")[0])
-    assert_same(play(world, "raw"), process, is_whole=False)
+    assert_same(on_linux(world, "raw"), process, is_whole=False)
     assert process.stdout.count(" data=") > 30

@@ -9,9 +9,8 @@ import time
 from pathlib import Path
 
 import pytest
-from frames import OUR_MAC, OURS, PEERS
+from frames import OURS, PEERS
 from test_api import run
-from test_conformance import OURS6, SUITES, assert_same, new_network, play
 from test_start_errors import refusal
 from test_zero_copy import passes
 from world import SANITIZED, Agent
@@ -90,17 +89,6 @@ def test_a_later_member_borrows_buffers(world):
     first = first_member(world)
     world.pong(world.memif, address=PEERS, mode="thread")
     assert passes(world, None, first.config)
-    await_members(first)
-
-
-def test_a_later_members_calls_agree_with_linux(world):
-    first = first_member(world, f"ip6_addr = {OURS6}/64\nmac_addr = {OUR_MAC.hex(':')}")
-    linked_peer(world, first)
-    host, peer = new_network(world, 1)
-    command = ["env", f"UDPDK_CONFIG={first.config}", BUILD / "tests/conformance_on_udpdk"]
-    process = world.run([*command, peer.path, *SUITES["random"]], host)
-    process.popen.wait(300)
-    assert_same(play(world, "random"), process)
     await_members(first)
 
 

@@ -10,7 +10,6 @@ import pytest
 from beside import give_the_kernel_our_addresses, kernels_datagrams
 from frames import OURS, OURS6, PEERS, PEERS6, fragments, udp
 from test_api import kernel_echo, run, run_in_real_time
-from test_conformance import SUITES, assert_same, play
 from test_start_errors import ADDRESS, refusal
 from world import ECHO, assert_echoes
 
@@ -135,11 +134,6 @@ def test_waiting(world):
 
 def test_a_real_time_thread_lets_the_holder_of_any_engine_finish(world):
     run_in_real_time(world, "queues = 2")
-
-
-@pytest.mark.parametrize("suite", SUITES)
-def test_conformance(world, suite):
-    assert_same(play(world, suite), play(world, suite, "xdp", queues=2))
 
 
 def test_a_null_device(world):
