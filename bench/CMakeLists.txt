@@ -13,8 +13,8 @@ set_target_properties(udpdk-calls PROPERTIES ENABLE_EXPORTS ON)
 add_executable(udpdk-steering steering.c ../apps/pktgen/users.c)
 target_link_libraries(udpdk-steering PRIVATE udpdk_app_common udpdk Threads::Threads)
 
-add_executable(udpdk-segments segments.c)
-target_link_libraries(udpdk-segments PRIVATE udpdk_app_session)
+add_executable(udpdk-flood flood.c)
+target_link_libraries(udpdk-flood PRIVATE udpdk_app_session)
 
 add_executable(udpdk-relay relay.c)
 target_link_libraries(udpdk-relay PRIVATE udpdk_app_session)

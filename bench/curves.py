@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 from statistics import median
 
-from bench.cost_parts import FLOOD_SECONDS, FLOOR, PLAIN
+from bench.cost_parts import FLOOD_SECONDS, FLOOR
 from bench.measure import Testbed
-from bench.stack import FRAME_OVERHEAD, KERNEL, SPINNING, XDP, ZERO_COPY, Stack, with_gso
+from bench.stack import FRAME_OVERHEAD, KERNEL, MEMIF, SPINNING, XDP, ZERO_COPY, Stack, with_gso
 from bench.trials import run_trials
 
 FRAME_SIZES = (64, 128, 256, 512, 1024, 1500)
@@ -16,7 +16,7 @@ MOST_TRIALS = 3  # there is no verdict to make sure of
 
 def round_trips_us(testbed: Testbed, wanted: int) -> dict[Stack, list[float]]:
     """Every sample of all trials, sorted."""
-    samples: dict[Stack, list[float]] = {s: [] for s in (KERNEL, SPINNING, XDP, PLAIN, FLOOR)}
+    samples: dict[Stack, list[float]] = {s: [] for s in (KERNEL, SPINNING, XDP, MEMIF, FLOOR)}
     log = testbed.folder / "round-trips"
 
     def measure(stack: Stack) -> float:
@@ -33,7 +33,7 @@ def round_trips_us(testbed: Testbed, wanted: int) -> dict[Stack, list[float]]:
 
 def delivered_mpps(testbed: Testbed, wanted: int) -> dict[Stack, dict[int, float]]:
     """The median for each frame size."""
-    stacks = SPINNING, with_gso(SPINNING), XDP, with_gso(XDP), PLAIN, ZERO_COPY, FLOOR
+    stacks = SPINNING, with_gso(SPINNING), XDP, with_gso(XDP), MEMIF, ZERO_COPY, FLOOR
     rates: dict[Stack, dict[int, float]] = {stack: {} for stack in stacks}
     for size in FRAME_SIZES:
         trials = run_trials(

@@ -5,11 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 from statistics import median
 
+from bench.cost_parts import FLOOD_SECONDS
 from bench.measure import Testbed
-from bench.stack import KERNEL, SPINNING, floor, udpdk
-from bench.trials import Ratio, Verdict, run_trials
+from bench.stack import KERNEL, PACKET, SPINNING, XDP, floor, udpdk
+from bench.trials import Ratio, Verdict, at_least, at_most, median_excess, median_ratio, run_trials
 
 DEVICES = ("xdp", "packet", "memif")
+# "shared" is xdp: on the kernel's addresses, where udpdk-monitor runs too.
+IDLE_PERCENT = {"xdp": 0.2, "shared": 0.2, "packet": 0.2, "memif": 1}
+IDLE_TRIALS = 3  # at most: they are long, and vary little
 ON_VETH = [
     SPINNING,
     KERNEL,
@@ -26,7 +30,12 @@ def round_trip(testbed: Testbed, wanted: int) -> list[Verdict]:
         ratios,
         wanted,
     )
-    return [ratio.judge("round trip", trials, wanted) for ratio in ratios]
+    xdp, packet = (median_excess(trials, s, floor(s.variant)) for s in (XDP, PACKET))
+    return [
+        *(ratio.judge("round trip", trials, wanted) for ratio in ratios),
+        at_most("round trip, xdp above the floor, us", xdp, 0.4),
+        Verdict("round trip, packet above the floor, us", packet),
+    ]
 
 
 def sparse_at(testbed: Testbed, wanted: int, gap_ms: int, pings: int) -> list[Verdict]:
@@ -50,11 +59,18 @@ def rate(testbed: Testbed, wanted: int) -> list[Verdict]:
     trials = run_trials(
         "Delivered, Mpps",
         ON_VETH,
-        lambda stack: testbed.delivered_mpps(stack, 1),
+        lambda stack: testbed.delivered_mpps(stack, FLOOD_SECONDS),
         ratios,
         wanted,
     )
-    return [ratio.judge("delivered", trials, wanted) for ratio in ratios]
+    xdp, packet = (median_ratio(trials, s, floor(s.variant)) for s in (XDP, PACKET))
+    over_kernel = min(median_ratio(trials, PACKET, kernel) for kernel in (KERNEL, SPINNING))
+    return [
+        *(ratio.judge("delivered", trials, wanted) for ratio in ratios),
+        at_least("delivered, xdp / floor", xdp, 0.9),
+        at_least("delivered, packet / floor", packet, 0.9),
+        at_least("delivered, packet / the faster kernel", over_kernel, 1),
+    ]
 
 
 def loss(testbed: Testbed, _wanted: int) -> list[Verdict]:
@@ -64,10 +80,10 @@ def loss(testbed: Testbed, _wanted: int) -> list[Verdict]:
 
 def footprint(testbed: Testbed, wanted: int) -> list[Verdict]:
     verdicts = []
-    for device in DEVICES:
-        runs = [testbed.footprint(udpdk(device), 1) for _ in range(wanted)]
+    for device, idle_limit in IDLE_PERCENT.items():
+        runs = [testbed.footprint(udpdk(device), 2) for _ in range(min(wanted, IDLE_TRIALS))]
         for what, value, limit in (
-            ("idle, % of a core", median(run.idle_percent for run in runs), 2),
+            ("idle, % of a core", median(run.idle_percent for run in runs), idle_limit),
             ("memory, MB", median(run.megabytes for run in runs), 128),
             ("start-up, s", median(run.start_seconds for run in runs), 0.5),
         ):

@@ -9,10 +9,10 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
-from bench.cost_parts import FLOOR, PLAIN
+from bench.cost_parts import FLOOR
 from bench.curves import FRAME_SIZES
 from bench.policy_parts import Report
-from bench.stack import KERNEL, SPINNING, XDP, ZERO_COPY, Stack, with_gso
+from bench.stack import KERNEL, MEMIF, SPINNING, XDP, ZERO_COPY, Stack, with_gso
 
 # There is no background, so all colours are of a middle lightness, to show on white and on dark.
 INK = "#777f89"
@@ -25,7 +25,7 @@ LINES = {
     ),
     XDP: ("udpdk xdp: (veth)", {"color": "#b86bb0", "marker": "v"}),
     with_gso(XDP): ("The same with GSO", {"color": "#b86bb0", "marker": "1", "linestyle": ":"}),
-    PLAIN: ("udpdk sendto (memif)", {"color": "#2f81f7", "marker": "o"}),
+    MEMIF: ("udpdk sendto (memif)", {"color": "#2f81f7", "marker": "o"}),
     ZERO_COPY: ("udpdk zero copy (memif)", {"color": "#009e73", "marker": "^"}),
     FLOOR: ("Bare DPDK (memif)", {"color": INK, "marker": "x", "linestyle": "--"}),
 }
@@ -105,7 +105,7 @@ def draw_lanes(report: Report, path: Path) -> None:
     delays, losses = figure.subplots(1, 2)
     lanes = {lane: [each for each in report if each["lane"] == lane] for lane in range(7, -1, -1)}
     names = [*map(str, lanes)]
-    for field, name, stack in ("p99_us", "p99", KERNEL), ("median_us", "Median", PLAIN):
+    for field, name, stack in ("p99_us", "p99", KERNEL), ("median_us", "Median", MEMIF):
         values = [[e[field] for e in lines if e["packets"]] for lines in lanes.values()]
         points = [median(each) if each else float("nan") for each in values]
         delays.plot(names, points, label=name, **LINES[stack][1])

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bench.measure import CLIENT, KERNEL_ADDRESSES, SERVER, Testbed, stop
-from bench.neighbour_parts import ECHO_PORT, LONE_ECHO, MAX_TRIALS, XDP, ping, start
-from bench.stack import KERNEL, Stack
+from bench.neighbour_parts import ECHO_PORT, LONE_ECHO, MAX_TRIALS, ping, start
+from bench.stack import KERNEL, XDP, Stack
 from bench.trials import Verdict, at_most, median_ratio, run_trials
 
 FIREWALL = """table inet bench {{

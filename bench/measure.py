@@ -16,15 +16,19 @@ from typing import Any
 
 from bench.lab import BUILD, LAB, Host, Process, program, wait_for
 from bench.stack import FRAME_OVERHEAD, Stack
-from bench.usage import cpu_seconds, family, megabytes
+from bench.usage import cpu_seconds, family, idle_seconds, megabytes
 
 # The kernel and udpdk have different subnets on the same veth pair.
 KERNEL_ADDRESSES = ("192.0.2.1", "192.0.2.2")
 UDPDK_ADDRESSES = ("198.51.100.1", "198.51.100.2")
+IPV6_ADDRESSES = ("2001:db8::1", "2001:db8::2")
+OVERLAY_ADDRESSES = ("203.0.113.1", "203.0.113.2")
 CLIENT, SERVER = 0, 1
 SMALLEST = 64 - FRAME_OVERHEAD
 # Without no-rx the device makes up frames for ever, and the poller would be busy with them.
 NULL_DEVICE = "net_null0,no-rx=1"
+# An idle instance wakes less often as the silence grows.
+SETTLING_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,23 @@ class Footprint:
     start_seconds: float
     idle_percent: float
     megabytes: float
+
+
+@dataclass(frozen=True)
+class Flood:
+    mpps: float  # delivered
+    busy_cores: float  # by anything, the kernel's threads too
+
+    @property
+    def cpu_ns(self) -> float:
+        """Of both ends together, for each datagram delivered."""
+        return 1000 * self.busy_cores / self.mpps
+
+
+def address_of(stack: Stack, end: int) -> str:
+    """udpdk's."""
+    others = {"ipv6": IPV6_ADDRESSES, "vxlan": OVERLAY_ADDRESSES}
+    return others.get(stack.headers, UDPDK_ADDRESSES)[end]
 
 
 def poller_mode(process: Process) -> str:
@@ -83,11 +104,21 @@ class Testbed:
         next_hop = "[port0_dst]\nmac_addr = 02:00:00:00:00:02"
         return self.config(CLIENT, NULL_DEVICE, f"queues = {queues}\n{next_hop}\n{more}")
 
-    def _config(self, stack: Stack, end: int) -> Path:
+    def config_for(self, stack: Stack, end: int, more: str = "") -> Path:
         if stack.variant == "null":
             return self.null_config(stack.threads)
+        if stack.variant == "shared":
+            config = self.folder / f"end{end}.ini"
+            config.write_text(f"[port0]\ndevice = xdp:eth0\n{more}\n")
+            return config
         target = self.folder / "memif" if stack.variant == "memif" else "eth0"
-        return self.config(end, f"{stack.variant}:{target}")
+        headers = {
+            "ipv6": f"ip6_addr = {IPV6_ADDRESSES[end]}",
+            "vlan": "vlan = 100",
+            "vxlan": f"[vxlan0]\nvni = 42\nremote = {UDPDK_ADDRESSES[1 - end]}\n"
+            f"ip_addr = {OVERLAY_ADDRESSES[end]}/24",
+        }.get(stack.headers, "")
+        return self.config(end, f"{stack.variant}:{target}", f"{headers}\n{more}")
 
     def _stack_options(self, stack: Stack, end: int) -> list[str]:
         if stack.kind == "kernel":
@@ -95,12 +126,16 @@ class Testbed:
             where = ["--peer" if end == CLIENT else "--bind", peer]
             spin = ["--spin"] if stack.variant == "spinning" else []
             return ["--kernel", *where, *spin, *stack.options]
-        config = self._config(stack, end)
-        return ["-c", str(config), "--peer", UDPDK_ADDRESSES[SERVER], *stack.options]
+        peer = KERNEL_ADDRESSES[SERVER] if stack.variant == "shared" else address_of(stack, SERVER)
+        where = {
+            "ipv6": ["--peer", UDPDK_ADDRESSES[SERVER], "--ipv6", peer],
+            "pktinfo": ["--peer", peer, "--pktinfo", address_of(stack, end)],
+        }.get(stack.headers, ["--peer", peer])
+        return ["-c", str(self.config_for(stack, end)), *where, *stack.options]
 
     def _app(self, stack: Stack, end: int, name: str, *options: object) -> Process:
         words = [*self._stack_options(stack, end), "--json", *map(str, options)]
-        path = str(BUILD / "bench/udpdk-segments") if stack.gso else program(name)
+        path = str(BUILD / "bench/udpdk-flood") if stack.gso or stack.headers else program(name)
         return self.start(end, [path, *words])
 
     @contextmanager
@@ -154,7 +189,7 @@ class Testbed:
     def _gtpu_end(self, stack: Stack, end: int, driver: Path, *count: str) -> Process:
         on_kernel = stack.kind == "kernel"
         addresses = KERNEL_ADDRESSES if on_kernel else UDPDK_ADDRESSES
-        config = f"UDPDK_CONFIG={'' if on_kernel else self._config(stack, end)}"
+        config = f"UDPDK_CONFIG={'' if on_kernel else self.config_for(stack, end)}"
         words = [str(driver), addresses[end], addresses[1 - end], *count]
         # Real-time threads that spin would be throttled, and the kernel's side would not.
         ordinary = ["setpriv", "--bounding-set=-sys_nice"]
@@ -207,16 +242,29 @@ class Testbed:
             sender.popen.wait()
             return float(sender.finish()["mpps"])
 
-    def delivered_mpps(self, stack: Stack, seconds: float, size: int = SMALLEST) -> float:
+    def _busy_cores(self, seconds: float) -> float:
+        """During the middle of a flood that has just begun."""
+        time.sleep(0.2 * seconds)
+        started, idle = time.monotonic(), idle_seconds(self.cores)
+        time.sleep(0.7 * seconds)
+        return len(self.cores) - (idle_seconds(self.cores) - idle) / (time.monotonic() - started)
+
+    def flood(self, stack: Stack, seconds: float, size: int = SMALLEST) -> Flood:
         """What the receiver gets from a sender that goes as fast as it can. `size`: the payload."""
         if stack.kind == "floor":
             words = ["send", seconds, size + FRAME_OVERHEAD]
-            return float(self._floor(stack, "recv", seconds, *words)["mpps"])
+            return Flood(self._floor(stack, "recv", seconds, *words)["mpps"], len(self.cores))
         options = ["-f", "send", "-t", seconds, "-s", size]
         with self._pair(stack, "pktgen", f"recv -s {size}", *options) as (client, server):
+            if stack.kind == "udpdk":
+                client.wait_for_text("the poller is")
+            busy_cores = self._busy_cores(seconds)
             client.popen.wait()
             client.finish()
-            return float(server.interrupt()["mpps"])
+            return Flood(server.interrupt()["mpps"], busy_cores)
+
+    def delivered_mpps(self, stack: Stack, seconds: float, size: int = SMALLEST) -> float:
+        return self.flood(stack, seconds, size).mpps
 
     def tcp_gbps(self, beside: Stack, is_inward: bool) -> float:
         """One stream of the kernel's. Unless `beside` is the kernel, the server has it running."""
@@ -233,7 +281,7 @@ class Testbed:
         return float(received["bits_per_second"]) / 1e9
 
     def footprint(self, stack: Stack, seconds: float) -> Footprint:
-        """Of a pong that has served a peer and now waits, with its poller."""
+        """Of a pong that has served a peer and now waits: all its processes and threads."""
         started = time.monotonic()
         with self._app(stack, SERVER, "pingpong", "-f", "pong") as server:
             server.wait_for_text("listening")
@@ -241,7 +289,7 @@ class Testbed:
             options = ["-f", "ping", "-w", 1, "-d", 60_000_000]
             with self._app(stack, CLIENT, "pingpong", *options) as client:
                 client.wait_for_text("the poller is")
-                time.sleep(0.5)
+                time.sleep(SETTLING_SECONDS)
                 pids = family(server.pid)
                 before = cpu_seconds(pids)
                 time.sleep(seconds)

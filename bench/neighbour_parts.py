@@ -17,11 +17,10 @@ from typing import Any
 
 from bench.lab import BUILD, Process, program
 from bench.measure import CLIENT, KERNEL_ADDRESSES, SERVER, UDPDK_ADDRESSES, Testbed, stop
-from bench.stack import KERNEL, Stack, udpdk
-from bench.trials import Verdict, at_most, median_ratio, run_trials
+from bench.stack import KERNEL, PACKET, XDP, Stack
+from bench.trials import Verdict, at_most, median_ratio, print_trials, run_trials
 from bench.usage import cpu_seconds, family
 
-XDP, PACKET = udpdk("xdp"), udpdk("packet")
 MAX_TRIALS = 5  # each starts several programs
 ECHO_PORT, SINK_PORT = 10001, 10002
 ECHO = [BUILD / "bench/udpdk-busy-echo", ECHO_PORT]
@@ -82,8 +81,7 @@ def _sink(testbed: Testbed) -> Iterator[None]:
 
 
 def _print_table(title: str, reports: dict[Stack, list[dict[str, Any]]], key: str) -> None:
-    figures = {stack: [each[key] for each in reports[stack]] for stack in reports}
-    run_trials(title, [*reports], lambda stack: figures[stack].pop(0), [], len(figures[KERNEL]))
+    print_trials(title, {stack: [each[key] for each in reports[stack]] for stack in reports})
 
 
 def _beside_senders(testbed: Testbed, wanted: int, senders: int, pinned: bool) -> list[Verdict]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 FRAME_OVERHEAD = 46  # the Ethernet, IPv4 and UDP headers, and the frame's checksum
+HEADERS = ("ipv4", "ipv6", "vlan", "pktinfo", "vxlan")
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,9 @@ class Stack:
     kind: str
     variant: str  # blocking or spinning for the kernel; else xdp, packet, memif or null
     epoll: int = 0  # sockets in the set that udpdk-pingpong waits on
-    gso: int = 0  # datagrams a send, by bench/segments.c
+    # These two are bench/flood.c's.
+    gso: int = 0  # datagrams a send
+    headers: str = ""  # one of HEADERS
     # The rest are udpdk-pktgen's.
     batch: int = 0
     zero_copy: bool = False
@@ -40,7 +43,9 @@ class Stack:
         counts = ", ".join(f"{name} {count}" for name, count in self._counts.items())
         if self.gso:
             return f"{self.variant} GSO"
-        return "zero copy" if self.zero_copy else counts or self.variant
+        if self.batch and not self.zero_copy:
+            return f"{self.variant} mmsg"
+        return "zero copy" if self.zero_copy else counts or self.headers or self.variant
 
 
 def udpdk(device: str) -> Stack:
@@ -51,6 +56,10 @@ def floor(device: str) -> Stack:
     return Stack("floor", device)
 
 
+def with_mmsg(stack: Stack) -> Stack:
+    return replace(stack, batch=32)
+
+
 def with_gso(stack: Stack) -> Stack:
     return replace(stack, gso=32)
 
@@ -58,4 +67,6 @@ def with_gso(stack: Stack) -> Stack:
 KERNEL = Stack("kernel", "blocking")
 SPINNING = Stack("kernel", "spinning")
 XDP = udpdk("xdp")
+PACKET = udpdk("packet")
+MEMIF = udpdk("memif")
 ZERO_COPY = Stack("udpdk", "memif", batch=32, zero_copy=True)

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
+import time
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,11 +21,13 @@ from bench import (
     policy_parts,
     upf_parts,
 )
-from bench.instructions import instructions
+from bench.instructions import CALLS, instructions
 from bench.lab import LAB
-from bench.measure import Testbed
+from bench.measure import SMALLEST, Testbed
+from bench.stack import HEADERS, Stack
+from bench.trials import Verdict
 
-PARTS = {
+PARTS: dict[str, Callable[[Testbed, int], list[Verdict]]] = {
     "headline": headline.headline,
     "tcp": headline.tcp,
     "round-trip": device_parts.round_trip,
@@ -32,6 +38,8 @@ PARTS = {
     "sendto": cost_parts.sendto,
     "batch": cost_parts.batch,
     "zero-copy": cost_parts.zero_copy,
+    "gso": cost_parts.gso,
+    "headers": cost_parts.headers,
     "sockets": cost_parts.sockets,
     "large": cost_parts.large,
     "threads": cost_parts.threads,
@@ -61,7 +69,7 @@ def draw_figures(testbed: Testbed, wanted: int, folder: Path) -> None:
     figures.draw_lanes(policy_parts.overloaded_slices(testbed, {}).lanes, folder / "lanes.svg")
 
 
-def main() -> int:
+def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__, allow_abbrev=False)
     parser.add_argument("--only", action="append", choices=PARTS, help="run just this part")
     parser.add_argument("--trials", type=int, default=9, help="paired trials (default: 9)")
@@ -71,6 +79,12 @@ def main() -> int:
     parser.add_argument(
         "--figures", type=Path, metavar="FOLDER", help="also measure and draw the figures"
     )
+    counts = parser.add_argument_group("for the part `instructions`")
+    counts.add_argument("--call", action="append", choices=CALLS, help="count just this call")
+    counts.add_argument("--device", choices=device_parts.DEVICES, default="memif")
+    counts.add_argument("--headers", choices=[h for h in HEADERS if h != "pktinfo"], default="")
+    counts.add_argument("--size", type=int, default=SMALLEST, help="of the payload, up to 1400")
+    counts.add_argument("--breakdown", action="store_true", help="by function, and by file")
     options = parser.parse_args()
     if options.trials < 1:
         parser.error("--trials must be 1 or more")
@@ -80,17 +94,34 @@ def main() -> int:
         parser.error(f"--figures needs matplotlib for {sys.executable}")
     if LAB != "root":
         parser.error("AF_XDP and hugepages need root")
+    if len(os.sched_getaffinity(0)) < 2:
+        parser.error("two cores are needed")
+    return options
 
+
+def main() -> int:
+    options = read_options()
+    stack = Stack("udpdk", options.device, headers=options.headers)
+    PARTS["instructions"] = partial(
+        instructions,
+        calls=options.call or CALLS,
+        stack=stack,
+        size=options.size,
+        breakdown=options.breakdown,
+    )
+    verdicts = []
     with Testbed() as testbed:
-        if len(testbed.cores) < 2:
-            parser.error("two cores are needed")
-        parts = options.only or ([] if options.oai else PARTS)
-        verdicts = [v for part in parts for v in PARTS[part](testbed, options.trials)]
+        for part in options.only or ([] if options.oai else PARTS):
+            started = time.monotonic()
+            found = PARTS[part](testbed, options.trials)
+            print(f"\n{part}, in {time.monotonic() - started:.0f} s", *found, sep="\n", flush=True)
+            verdicts += found
         if options.oai:
             verdicts += device_parts.oai(testbed, options.trials, options.oai.resolve())
         if options.figures:
             draw_figures(testbed, options.trials, options.figures)
-    print("\nMedians of the paired trials", *verdicts, sep="\n")
+    if len(options.only or PARTS) > 1:
+        print("\nMedians of the paired trials", *verdicts, sep="\n")
     return 0 if all(verdict.met for verdict in verdicts) else 1
 
 

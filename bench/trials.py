@@ -32,6 +32,10 @@ def at_least(what: str, figure: float, limit: float) -> Verdict:
     return Verdict(what, figure, f"at least {limit}", figure >= limit)
 
 
+def median_excess(trials: list[Trial], stack: Stack, base: Stack) -> float:
+    return median(trial[stack] - trial[base] for trial in trials)
+
+
 def median_ratio(trials: list[Trial], stack: Stack, base: Stack) -> float:
     return median(trial[stack] / trial[base] for trial in trials)
 
@@ -77,8 +81,8 @@ def run_trials(
 ) -> list[Trial]:
     """Run until each ratio has the trials wanted, or three times that many have run."""
     trials: list[Trial] = []
-    print(f"\n{title}\n{'':6}" + "".join(f"{s.kind:>13}" for s in stacks))
-    print(f"{'':6}" + "".join(f"{s.manner:>13}" for s in stacks))
+    print(f"\n{title}\n{'':6}" + "".join(f"{s.kind:>14}" for s in stacks))
+    print(f"{'':6}" + "".join(f"{s.manner:>14}" for s in stacks))
     while len(trials) < wanted or (
         len(trials) < 3 * wanted and any(sum(map(r.admits, trials)) < wanted for r in ratios)
     ):
@@ -88,7 +92,14 @@ def run_trials(
         missed = ", ".join(ratio.device for ratio in ratios if not ratio.admits(trial))
         note = f"  left out, as the floor misses: {missed}" if missed else ""
         print(
-            f"{len(trials):>6}" + "".join(f"{trial[s]:>13.2f}" for s in stacks) + note, flush=True
+            f"{len(trials):>6}" + "".join(f"{trial[s]:>14.2f}" for s in stacks) + note, flush=True
         )
-    print("median" + "".join(f"{median(t[s] for t in trials):>13.2f}" for s in stacks))
+    print("median" + "".join(f"{median(t[s] for t in trials):>14.2f}" for s in stacks))
     return trials
+
+
+def print_trials(title: str, figures: dict[Stack, list[float]]) -> list[Trial]:
+    """For a second figure that was noted during run_trials()."""
+    rows = {stack: iter(values) for stack, values in figures.items()}
+    count = min(map(len, figures.values()))
+    return run_trials(title, [*figures], lambda stack: next(rows[stack]), [], count)

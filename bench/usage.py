@@ -1,6 +1,8 @@
 """What processes use of the machine, from /proc."""
 
+import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 
@@ -22,6 +24,15 @@ def family(pid: int) -> list[int]:
 def cpu_seconds(pids: list[int]) -> float:
     tasks = (task for pid in pids for task in Path(f"/proc/{pid}/task").iterdir())
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def idle_seconds(cores: Sequence[int]) -> float:
+    """Since boot, in steps of a clock tick."""
+    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    names = {f"cpu{core}" for core in cores}
+    idle, iowait = 4, 5
+    ticks = sum(int(row[idle]) + int(row[iowait]) for row in rows if row[0] in names)
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def status_kb(pid: int, key: str) -> int:
