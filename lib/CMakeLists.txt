@@ -52,6 +52,7 @@ add_library(udpdk SHARED
   event/release.c
   event/select.c
   event/set.c
+  fd/biased_lock.c
   fd/buffers.c
   fd/call.c
   fd/caller.c

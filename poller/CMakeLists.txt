@@ -17,6 +17,7 @@ add_library(udpdk_engine STATIC
   base/clock.c
   base/heap.c
   base/log.c
+  base/membarrier.c
   base/runtime.c
   base/unix_socket.c
   engine/clients.c

@@ -77,7 +77,7 @@ static void check_attachment(void)
 {
     if (!rte_mem_virt2memseg(shared, NULL) || !build_is_ours(shared->build))
         give_up("udpdk-poller is from another build than the library");
-    if (!pool_usable_here(shared->pool))
+    if (pool_attach(shared->pool) < 0)
         give_up("the application loads DPDK's mempool drivers in an order of its own");
     for (unsigned i = 0; i < shared->port_count; i++)
         if (!rte_eth_dev_is_valid_port(shared->ports[i].id))
@@ -96,8 +96,6 @@ static _Noreturn void attach(const char *folder, const char *address, int argc, 
         give_up("udpdk-poller cannot follow its application");
     if (rte_eal_init(argc, argv) < 0)
         give_up(log_cause(rte_errno));
-
-    RTE_PER_LCORE(_lcore_id) = LCORE_ID_ANY; /* see engine_try_lock() */
     check_attachment();
     atomic_store(&is_attached, true);
     clock_calibrate();
@@ -105,7 +103,7 @@ static _Noreturn void attach(const char *folder, const char *address, int argc, 
         doorbells.pollers[i] = POLLER_FD_OWN_DOORBELLS + (int)i;
     doorbells.watcher = POLLER_FD_WATCHER_DOORBELL;
     spill_memory_attach(POLLER_FD_SPILL_MEMORY);
-    engine_lock_as_poller();
+    engine_set_role(ENGINE_POLLER);
     for (unsigned i = 1; i < shared->loop_count; i++)
         if (pthread_create(&loops[i], NULL, poller_run, shared->engines[i]) != 0)
             give_up("udpdk-poller cannot start a thread");

@@ -213,7 +213,7 @@ void client_state_end(struct client_state *client_state)
     }
     client_dismiss(shared, client_state->number);
     /* It may have died between waking sleepers, or the poller, on paper and in fact. */
-    sleepers_wake_anyway(&shared->sleepers);
+    sleepers_wake_all(&shared->sleepers);
     for (unsigned i = 0; i < shared->engine_count; i++)
         doorbell_ring(doorbells.pollers[i]);
 }

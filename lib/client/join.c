@@ -88,7 +88,7 @@ static void *follow_owner(void *argument)
         atomic_store(&shared->failed, true);
         log_error(
             "the instance's first member has ended; sockets fail until this program restarts");
-        sleepers_wake_anyway(&shared->sleepers);
+        sleepers_wake_all(&shared->sleepers);
         readyfds_ring_all();
     }
     return NULL;
@@ -99,12 +99,13 @@ static int move_in(struct instance *instance, const struct welcome *welcome,
 {
     struct shared *shared = welcome->shared;
 
-    if (!rte_mem_virt2memseg(shared, NULL) || !pool_usable_here(shared->pool))
+    if (!rte_mem_virt2memseg(shared, NULL) || pool_attach(shared->pool) < 0)
         return PROBLEM(problem, ENOTSUP, "eal_args",
                        "DPDK is set up otherwise than in the instance's first member; give the "
                        "same arguments");
     attached_to = welcome->instance;
     client_number = welcome->number;
+    engine_set_role(ENGINE_CLIENT);
     clock_calibrate();
     eal_hide_memory_from_exec(shared);
     asking_direct_to(connection);
@@ -168,6 +169,7 @@ void join_end(void)
     }
     close_fd(&connection);
     client_number = 0;
+    engine_set_role(ENGINE_OWNER);
 }
 
 void join_disown(void)

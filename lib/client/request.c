@@ -54,12 +54,12 @@ NOINLINE int client_request_change(struct socket *socket, struct client_request 
     if (data && (int)size > 0)
         memcpy(request->bytes, data, RTE_MIN((size_t)size, sizeof(request->bytes)));
     /* The owner may replace the rings. */
-    pthread_mutex_lock(&socket->rx.lock);
-    pthread_mutex_lock(&socket->tx.lock);
+    biased_lock(&socket->rx.lock);
+    biased_lock(&socket->tx.lock);
     if (client_request(request, &answer, NULL) != -ENETDOWN)
         memcpy(socket->sources, answer.sources, sizeof(answer.sources));
-    pthread_mutex_unlock(&socket->tx.lock);
-    pthread_mutex_unlock(&socket->rx.lock);
+    biased_unlock(&socket->tx.lock);
+    biased_unlock(&socket->rx.lock);
     socket_invalidate_dsts(socket);
     return answer.result;
 }

@@ -152,7 +152,7 @@ void poller_recover(struct poller *poller, struct shared *shared)
         readyfds_ring_all();
     }
     /* It may have died between waking sleepers on paper and in fact. */
-    sleepers_wake_anyway(&shared->sleepers);
+    sleepers_wake_all(&shared->sleepers);
 }
 
 void poller_stop(struct poller *poller, struct shared *shared)

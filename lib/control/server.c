@@ -7,7 +7,7 @@
 #include "lib/control/tables.h"
 #include "poller/base/clock.h"
 #include "poller/base/unix_socket.h"
-#include "poller/qos/memory.h"
+#include "lib/qos/memory.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -16,8 +16,7 @@ static bool try_lock(struct engine *engine, unsigned count)
 {
     enum { WORTH_THE_LOCK = 8 };
 
-    return count >= WORTH_THE_LOCK &&
-           engine_try_lock_lightly(engine, load_relaxed(&engine->polled_at));
+    return count >= WORTH_THE_LOCK && engine_try_lock(engine, load_relaxed(&engine->polled_at));
 }
 
 /* Returns how many it has got. */

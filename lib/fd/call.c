@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/fd/call.h"
 
+#include "poller/base/membarrier.h"
+
 #include <pthread.h>
 
 enum {
@@ -87,7 +89,7 @@ static int refusal(const struct call *call, enum object_kind kind)
     return unlikely(load_relaxed(&call->shared->failed)) ? -ENETDOWN : 0;
 }
 
-bool call_begin(struct call *call, int fd, enum object_kind kind)
+static NOINLINE bool begin_slowly(struct call *call, int fd, enum object_kind kind)
 {
     for (;; call_end(call, 0)) {
         call->object = descriptor_find(fd);
@@ -109,6 +111,30 @@ bool call_begin(struct call *call, int fd, enum object_kind kind)
         errno = -result;
     }
     return result == 0;
+}
+
+bool call_begin(struct call *call, int fd, enum object_kind kind)
+{
+    struct caller *self = this_caller;
+    table_entry *entry = descriptor_entry(fd);
+    struct object *object = likely(entry) ? load_relaxed(entry) : NULL;
+
+    if (unlikely(!object || !self || load_relaxed(&self->using) ||
+                 self->handlers.calls_until_look == 0))
+        return begin_slowly(call, fd, kind);
+    self->handlers.calls_until_look--;
+    store_relaxed(&self->is_offline, false);
+    store_relaxed(&self->using, object);
+    fence_light(); /* as hold(): who closes the object or stops the instance fences for us */
+    call->self = self;
+    call->object = object;
+    call->shared = load_acquire(&running);
+    call->is_lost = call->holds_signals = false;
+    if (likely(load_acquire(entry) == object && load_relaxed(&object->kind) == kind &&
+               call->shared && !load_relaxed(&call->shared->failed)))
+        return true;
+    call_end(call, 0);
+    return begin_slowly(call, fd, kind);
 }
 
 bool call_begin_on_instance(struct call *call)
@@ -212,6 +238,7 @@ void calls_stop(void)
     struct shared *shared = atomic_exchange(&running, NULL);
     uint64_t start = clock_now();
 
+    fence_heavy(); /* pairs with call_begin() */
     for (bool is_overdue = false; callers_any(uses_instance, &is_overdue);) {
         sleepers_wake(&shared->sleepers, WAKE_ALL);
         sleep_us(STOP_POLL_US);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The start and end of the application's calls. Between them a hazard pointer keeps the object and
- * the instance alive, at the cost of one fence.
+ * the instance alive.
  */
 #pragma once
 

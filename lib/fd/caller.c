@@ -15,7 +15,7 @@ struct scratch {
     struct pollfd entries[];
 };
 
-static _Thread_local struct caller *this_thread FAST_TLS;
+_Thread_local struct caller *this_caller FAST_TLS;
 
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
@@ -41,7 +41,7 @@ static void on_thread_exit(void *value)
     struct caller *self = value;
 
     call_may_begin(); /* ends the call in which the thread was cancelled */
-    this_thread = NULL;
+    this_caller = NULL;
     pthread_mutex_lock(&lock);
     buffers_release(&self->buffers);
     discard(self);
@@ -63,14 +63,14 @@ static void forget_parent(void)
 {
     for (struct caller *caller = LIST_FIRST(&callers), *next; caller; caller = next) {
         next = LIST_NEXT(caller, link);
-        if (caller != this_thread)
+        if (caller != this_caller)
             discard(caller);
     }
-    if (this_thread) {
-        this_thread->buffers = (struct buffer_cache){0};
-        this_thread->sleep.place = SLEEP_UNANNOUNCED;
-        this_thread->sleep.queue = NULL;
-        handlers_release(&this_thread->handlers);
+    if (this_caller) {
+        this_caller->buffers = (struct buffer_cache){0};
+        this_caller->sleep.place = SLEEP_UNANNOUNCED;
+        this_caller->sleep.queue = NULL;
+        handlers_release(&this_caller->handlers);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -97,13 +97,13 @@ static NOINLINE struct caller *register_thread(void)
     self->number = callers_seen++;
     LIST_INSERT_HEAD(&callers, self, link);
     pthread_mutex_unlock(&lock);
-    this_thread = self;
+    this_caller = self;
     return self;
 }
 
 struct caller *caller_self(void)
 {
-    return likely(this_thread) ? this_thread : register_thread();
+    return likely(this_caller) ? this_caller : register_thread();
 }
 
 bool caller_is_real_time(struct caller *self, uint64_t now)

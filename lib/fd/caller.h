@@ -14,6 +14,7 @@
 #include <sys/queue.h>
 #include <sys/uio.h>
 
+struct biased_lock;
 struct object;
 
 enum { DST_CACHE_SIZE = 64 };
@@ -21,7 +22,8 @@ enum { DST_CACHE_SIZE = 64 };
 struct caller {
     /* What the call in progress is on. It, and the instance, stay until this is cleared. */
     _Atomic(struct object *) using;
-    _Atomic bool is_offline; /* that call does not touch the instance */
+    _Atomic(struct biased_lock *) biased; /* the one that it holds without the mutex */
+    _Atomic bool is_offline;              /* that call does not touch the instance */
     bool is_real_time;
     bool waits_long;             /* its last wait did */
     unsigned number;             /* threads are numbered as they come */
@@ -45,7 +47,10 @@ struct caller {
     struct rte_mbuf *batch[UIO_MAXIOV]; /* never kept over a wait */
 };
 
-/* The calling thread's. NULL if memory is short. */
+/* The calling thread's, or NULL before its first call. */
+extern _Thread_local struct caller *this_caller FAST_TLS;
+
+/* The same, made if need be. NULL if memory is short. */
 struct caller *caller_self(void);
 
 /* Whether the calling thread has a real-time policy, as of at most a timer period ago. */

@@ -3,6 +3,7 @@
 
 #include "lib/fd/caller.h"
 #include "poller/base/clock.h"
+#include "poller/base/membarrier.h"
 #include "poller/base/unix_socket.h"
 
 #include <fcntl.h>
@@ -19,8 +20,6 @@ enum {
     FLUX_POLL_US = 5,
 };
 
-typedef _Atomic(struct object *) table_entry;
-
 /* Calls read these without a lock, so a page is never freed. */
 static _Atomic(table_entry *) pages[MAX_DESCRIPTORS / PAGE_ENTRIES];
 
@@ -34,7 +33,7 @@ static _Thread_local bool holds_table;
 /* In an entry while the kernel closes or replaces the descriptor. */
 static struct object in_flux;
 
-static table_entry *entry_of(int fd)
+table_entry *descriptor_entry(int fd)
 {
     table_entry *page =
         (unsigned)fd < MAX_DESCRIPTORS ? load_acquire(&pages[(unsigned)fd / PAGE_ENTRIES]) : NULL;
@@ -53,7 +52,7 @@ static NOINLINE struct object *await_entry(table_entry *entry)
 
 struct object *descriptor_find(int fd)
 {
-    table_entry *entry = entry_of(fd);
+    table_entry *entry = descriptor_entry(fd);
     struct object *object = likely(entry) ? atomic_load(entry) : NULL;
 
     return unlikely(object == &in_flux) ? await_entry(entry) : object;
@@ -186,6 +185,7 @@ static void close_object(struct object *object)
 {
     atomic_store(&object->serial, 0);
     atomic_store(&object->is_orphan, true);
+    fence_heavy(); /* pairs with call_begin() */
     while (callers_any(works_on, object))
         sleep_us(CLOSE_POLL_US);
     destroy_if_unused(object);
@@ -195,9 +195,9 @@ static int make_entry(int fd)
 {
     if (fd >= MAX_DESCRIPTORS)
         return -EMFILE;
-    if (!entry_of(fd))
+    if (!descriptor_entry(fd))
         store_release(&pages[fd / PAGE_ENTRIES], calloc(PAGE_ENTRIES, sizeof(table_entry)));
-    return entry_of(fd) ? 0 : -ENOMEM;
+    return descriptor_entry(fd) ? 0 : -ENOMEM;
 }
 
 /* Gives an entry its new object, or none, and only then lets go of the old one. */
@@ -205,7 +205,7 @@ static void replace(int fd, struct object *old, struct object *object)
 {
     if (object)
         object->descriptors++;
-    atomic_store(entry_of(fd), object);
+    atomic_store(descriptor_entry(fd), object);
     if (old && --old->descriptors == 0 && !disowned)
         close_object(old);
 }
@@ -244,7 +244,7 @@ int descriptor_close(int fd)
 
     if (!old)
         return -EBADF;
-    atomic_store(entry_of(fd), &in_flux);
+    atomic_store(descriptor_entry(fd), &in_flux);
     close(fd);
     replace(fd, old, NULL);
     return 0;
@@ -258,7 +258,7 @@ int descriptor_copy_onto(int from, int fd, int flags)
     if (result < 0)
         return result;
 
-    struct object *old = atomic_exchange(entry_of(fd), &in_flux);
+    struct object *old = atomic_exchange(descriptor_entry(fd), &in_flux);
 
     result = dup3(from, fd, flags) < 0 ? -errno : fd;
     replace(fd, old, result < 0 ? old : object);
@@ -268,6 +268,6 @@ int descriptor_copy_onto(int from, int fd, int flags)
 int descriptor_next(int fd)
 {
     while (fd < MAX_DESCRIPTORS && !descriptor_find(fd))
-        fd = entry_of(fd) ? fd + 1 : (fd / PAGE_ENTRIES + 1) * PAGE_ENTRIES;
+        fd = descriptor_entry(fd) ? fd + 1 : (fd / PAGE_ENTRIES + 1) * PAGE_ENTRIES;
     return fd < MAX_DESCRIPTORS ? fd : -1;
 }

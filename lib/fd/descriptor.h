@@ -25,7 +25,12 @@ struct object {
     void (*inherit)(struct object *object); /* see descriptor_use(); may be NULL */
 };
 
-/* NULL for any descriptor but ours. */
+typedef _Atomic(struct object *) table_entry;
+
+/* May be NULL if `fd` is not ours. While a close is under way, it names an OBJECT_NONE. */
+table_entry *descriptor_entry(int fd);
+
+/* NULL for any descriptor but ours. It waits for a close that is under way. */
 struct object *descriptor_find(int fd);
 
 enum object_kind descriptor_kind(int fd);

@@ -15,7 +15,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
-#include <time.h>
 
 struct call;
 struct wait;
@@ -26,13 +25,10 @@ enum { SLEEP_FDS = 2 + MAX_PORTS };
 
 struct sleep {
     _Atomic enum { SLEEP_AWAKE, SLEEP_PARKED, SLEEP_SEIZED } state;
-    enum { SLEEP_UNANNOUNCED, SLEEP_ON_WORD, SLEEP_ON_DOORBELL, SLEEP_ON_PORTS } place;
+    enum { SLEEP_UNANNOUNCED, SLEEP_ON_DOORBELL, SLEEP_ON_PORTS } place;
     struct sleepers *sleepers;
     struct queue *queue; /* among whose sleepers it is counted, or NULL */
-    uint32_t bits;
     unsigned doorbell;
-    /* The kernel reads it here, so a sleep that was undone just before it began ends at once. */
-    struct timespec timeout;
 };
 
 static inline bool sleep_is_parked(const struct sleep *sleep)

@@ -137,7 +137,7 @@ static NOINLINE void have_polled(const struct wait *wait, uint64_t now)
 /* Runs the engines once. False if others have them. */
 static bool poll_once(const struct wait *wait, uint64_t now, unsigned retries)
 {
-    if (is_client()) {
+    if (!engine_runs_here()) {
         have_polled(wait, now);
         return true;
     }
@@ -150,7 +150,7 @@ static bool poll_once(const struct wait *wait, uint64_t now, unsigned retries)
 
 static NOINLINE void poll_while_busy(const struct wait *wait, struct engine *engine, uint64_t now)
 {
-    if (is_client()) {
+    if (!engine_runs_here()) {
         engine_wake_poller(engine, now);
         return;
     }
@@ -264,7 +264,7 @@ static uint64_t wake_up_time_ns(const struct wait *wait, uint64_t now_ns)
 static int sleep_until(struct wait *wait)
 {
     struct engine *engine = wait->engine;
-    bool may_poll = !wait->is_passive && !is_client();
+    bool may_poll = !wait->is_passive && engine_runs_here();
 
     for (bool may_watch = may_poll;;) {
         uint64_t now_ns = clock_monotonic_ns();
@@ -351,8 +351,8 @@ static void note_spin_won(const struct wait *wait)
     struct caller *self = wait->call->self;
     uint64_t now = load_relaxed(&wait->engine->polled_at);
 
-    /* The clock would be a fiftieth of the shortest round trips. */
-    if (!within_us(now, wait->started_at, 1))
+    /* The last step's start is near enough for a short wait, and spares its reply the clock. */
+    if (!within_us(now, wait->started_at, SIGNAL_GAP_US / 2))
         now = clock_now();
     self->waits_long = !within_us(now, wait->started_at, SIGNAL_GAP_US);
     spin_record(&self->spin, wait->spin_us, true, wait->started_at, now);

@@ -157,7 +157,6 @@ static int init_eal(struct arguments *list)
     opterr = saved_opterr;
     optopt = saved_optopt;
     optarg = saved_optarg;
-    RTE_PER_LCORE(_lcore_id) = LCORE_ID_ANY; /* see engine_try_lock() */
     return result >= 0 ? result : -(rte_errno ? rte_errno : EIO);
 }
 

@@ -13,6 +13,7 @@
 #include "lib/kernel/ksock_monitor.h"
 #include "lib/qos/commands.h"
 #include "poller/base/heap.h"
+#include "poller/base/membarrier.h"
 #include "poller/base/unix_socket.h"
 #include "poller/engine/engine.h"
 
@@ -158,6 +159,10 @@ static int make_shared_state(struct instance *instance, const struct plan *plan,
 
     if (result < 0)
         return PROBLEM(problem, -result, NULL, "cannot make an eventfd (%s); raise ulimit -n",
+                       strerror(-result));
+    result = fence_heavy();
+    if (result < 0)
+        return PROBLEM(problem, -result, NULL, "membarrier() fails (%s); allow that system call",
                        strerror(-result));
     clock_calibrate();
     make_memory(instance, plan);

@@ -9,6 +9,8 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* Between the looks of callers that spin, each of which is a system call. */
 enum { LOOK_GAP_US = 8 };
@@ -67,7 +69,7 @@ void ksock_monitor_look(struct engine *engine)
     store_release(&ksock_monitor_due_at, engine->now + ticks_from_us(LOOK_GAP_US));
     atomic_store(&ksock_monitor.is_looking, true);
     do {
-        count = epoll_wait(ksock_monitor.set, events, BURST, 0);
+        count = (int)syscall(SYS_epoll_pwait, ksock_monitor.set, events, BURST, 0, NULL, 0L);
         for (int i = 0; i < count; i++)
             take_event(engine, events[i].data.ptr, events[i].events);
     } while (count == BURST && ++rounds < MAX_SOCKETS / BURST);

@@ -108,7 +108,7 @@ static void step_aside(struct socket *socket)
     struct sock *sock = socket->sock;
 
     pthread_mutex_lock(&socket->lock);
-    pthread_mutex_lock(&socket->rx.lock);
+    biased_lock(&socket->rx.lock);
     if (engine_lock(socket->engine)) {
         for (unsigned i = 0; i < sock->rx_count; i++)
             engine_step(socket->engine->shared->engines[i], STEP_ONCE);
@@ -122,7 +122,7 @@ static void step_aside(struct socket *socket)
     }
     socket->ksock.is_released = true;
     socket_invalidate_dsts(socket);
-    pthread_mutex_unlock(&socket->rx.lock);
+    biased_unlock(&socket->rx.lock);
     pthread_mutex_unlock(&socket->lock);
 }
 

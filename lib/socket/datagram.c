@@ -216,11 +216,11 @@ void datagram_send_anyway(const struct call *call, const struct dst *dst,
     struct socket *socket = call->socket;
     struct rte_mbuf *mbuf = dst->leaves ? datagram_build(call, dst, message) : NULL;
 
-    pthread_mutex_lock(&socket->tx.lock);
+    biased_lock(&socket->tx.lock);
 
     bool queued = mbuf && queue_push_anyway(&socket->sock->tx, mbuf);
 
-    pthread_mutex_unlock(&socket->tx.lock);
+    biased_unlock(&socket->tx.lock);
     if (queued) {
         engine_mark_pending(socket->engine, socket->sock);
         engine_flush(socket->engine, clock_now());

@@ -70,9 +70,9 @@ static int next_length(struct socket *socket)
         if (length > 0 || !sock_has(socket->sock, FLAG_SHUT_READ))
             return length;
     }
-    pthread_mutex_lock(&socket->rx.lock);
+    biased_lock(&socket->rx.lock);
     length = inbox_peek(socket, &view, &next) == 0 ? (int)next->pkt_len : 0;
-    pthread_mutex_unlock(&socket->rx.lock);
+    biased_unlock(&socket->rx.lock);
     return length;
 }
 

@@ -144,13 +144,13 @@ static NOINLINE ssize_t peek(struct socket *socket, struct msghdr *message, int 
     struct spill_view view;
     struct rte_mbuf *mbuf;
 
-    pthread_mutex_lock(&socket->rx.lock);
+    biased_lock(&socket->rx.lock);
 
     ssize_t result = inbox_peek(socket, &view, &mbuf);
 
     if (result == 0)
         result = copy_out(socket, mbuf, message, flags);
-    pthread_mutex_unlock(&socket->rx.lock);
+    biased_unlock(&socket->rx.lock);
     return result;
 }
 
@@ -176,12 +176,12 @@ static ssize_t take(const struct call *call, struct msghdr *message, int flags,
     struct socket *socket = call->socket;
 
     if (!mbuf) {
-        pthread_mutex_lock(&socket->rx.lock);
+        biased_lock(&socket->rx.lock);
         mbuf = inbox_pop_ring(socket);
 
         ssize_t spilled = unlikely(!mbuf) ? take_spilled(socket, message, flags) : 0;
 
-        pthread_mutex_unlock(&socket->rx.lock);
+        biased_unlock(&socket->rx.lock);
         if (unlikely(!mbuf))
             return spilled;
     }
@@ -325,7 +325,7 @@ static FLATTEN NOINLINE unsigned take_batch(const struct call *call, struct mmsg
     unsigned taken = 0;
     ssize_t result = 0;
 
-    pthread_mutex_lock(&socket->rx.lock);
+    biased_lock(&socket->rx.lock);
 
     struct queue *queue = inbox_next(socket);
 
@@ -346,7 +346,7 @@ static FLATTEN NOINLINE unsigned take_batch(const struct call *call, struct mmsg
     rte_ring_dequeue_finish(queue->ring, taken);
     queue_tally_add(&queue->out, taken, bytes, buffers);
     socket->rx_cursor += taken > 0;
-    pthread_mutex_unlock(&socket->rx.lock);
+    biased_unlock(&socket->rx.lock);
     free_batch(call, batch, taken, buffers);
     *error = RTE_MIN(result, (ssize_t)0);
     return RTE_MIN(taken, count);
@@ -359,11 +359,11 @@ static NOINLINE unsigned take_spilled_batch(struct socket *socket, struct mmsghd
     unsigned taken = 0;
     ssize_t result = 0;
 
-    pthread_mutex_lock(&socket->rx.lock);
+    biased_lock(&socket->rx.lock);
     while (taken < count && (result = message_length(&messages[taken].msg_hdr)) >= 0 &&
            (result = take_spilled(socket, &messages[taken].msg_hdr, flags)) >= 0)
         messages[taken++].msg_len = (unsigned)result;
-    pthread_mutex_unlock(&socket->rx.lock);
+    biased_unlock(&socket->rx.lock);
     *error = result == -EAGAIN ? 0 : RTE_MIN(result, (ssize_t)0);
     return taken;
 }

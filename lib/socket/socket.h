@@ -2,6 +2,7 @@
 /* Sockets as the application's threads see them. */
 #pragma once
 
+#include "lib/fd/biased_lock.h"
 #include "lib/fd/wait.h"
 #include "lib/kernel/ksock.h"
 
@@ -11,7 +12,7 @@
 /* The application's end of one of a sock's queues. */
 struct socket_end {
     /* Makes one of several threads the ring's single producer or consumer. Never held to wait. */
-    alignas(RTE_CACHE_LINE_SIZE) pthread_mutex_t lock;
+    alignas(RTE_CACHE_LINE_SIZE) struct biased_lock lock;
     _Atomic int64_t timeout_ns; /* as in struct wait */
 };
 

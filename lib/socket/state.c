@@ -51,7 +51,7 @@ static int size_queue(struct socket *socket, struct socket_end *end, struct queu
 
     if (!ring)
         return -ENOBUFS;
-    pthread_mutex_lock(&end->lock);
+    biased_lock(&end->lock);
     if (engine_lock(socket->engine)) {
         ring = queue_adopt_ring(queue, ring);
         store_relaxed(&queue->limit, limit);
@@ -61,7 +61,7 @@ static int size_queue(struct socket *socket, struct socket_end *end, struct queu
         engine_unlock(socket->engine);
         result = 0;
     }
-    pthread_mutex_unlock(&end->lock);
+    biased_unlock(&end->lock);
     heap_free(ring);
     return result;
 }

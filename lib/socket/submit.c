@@ -76,7 +76,7 @@ bool datagram_submit_as_frame(const struct call *call, struct dst *dst,
     uint64_t now = clock_now();
     unsigned place = place_in_run(call, now);
 
-    if (unlikely(!frame || !engine_try_lock_lightly(engine, now))) {
+    if (unlikely(!frame || !engine_try_lock(engine, now))) {
         socket_free(call, frame);
         return false;
     }
@@ -93,7 +93,6 @@ bool datagram_submit_as_frame(const struct call *call, struct dst *dst,
         engine_unlock(engine); /* which has the poller see to the port's backlog */
         return true;
     }
-    engine_disable_cancel(engine);
     engine_transmit(engine);
     engine_unlock(engine);
     if (likely(is_open))
@@ -122,11 +121,11 @@ static bool send_directly(const struct socket *socket, struct rte_mbuf *mbuf, ui
 
 static unsigned enqueue(struct socket *socket, struct rte_mbuf *const *mbufs, unsigned count)
 {
-    pthread_mutex_lock(&socket->tx.lock);
+    biased_lock(&socket->tx.lock);
 
     unsigned queued = queue_push(&socket->sock->tx, mbufs, count);
 
-    pthread_mutex_unlock(&socket->tx.lock);
+    biased_unlock(&socket->tx.lock);
     if (likely(queued > 0))
         engine_mark_pending(socket->engine, socket->sock);
     return queued;

@@ -105,7 +105,7 @@ static int lend_queued(const struct call *call, struct udpdk_buffer *zc_bufs, un
     unsigned wanted = RTE_MIN(count, (unsigned)UIO_MAXIOV);
     unsigned lent = 0;
 
-    pthread_mutex_lock(&socket->rx.lock);
+    biased_lock(&socket->rx.lock);
 
     struct queue *queue = inbox_next(socket);
 
@@ -128,7 +128,7 @@ static int lend_queued(const struct call *call, struct udpdk_buffer *zc_bufs, un
                                   : lend_spilled(call, queue, zc_bufs, wanted, cookie);
 
     socket->rx_cursor++;
-    pthread_mutex_unlock(&socket->rx.lock);
+    biased_unlock(&socket->rx.lock);
     if (unlikely(buffers > lent))
         free_tails(call, batch, lent);
     return result;

@@ -82,7 +82,6 @@ static void free_rings(const struct client_rings *rings)
 static void count_as_sleeper(struct sleepers *sleepers, int change)
 {
     atomic_fetch_add(&sleepers->readyfds, (uint32_t)change);
-    atomic_fetch_add(&sleepers->doorbells_in_use, (uint32_t)change);
 }
 
 int client_admit(struct shared *shared, unsigned number)

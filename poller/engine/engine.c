@@ -21,6 +21,7 @@ struct engine *engine_create(struct shared *shared, uint16_t queue, unsigned eng
         return NULL;
     engine->shared = shared;
     engine->queue = queue;
+    engine->pool_cache = pool_cache(shared->pool, queue);
     engine->spills.chunks.memory = &shared->spill_memory;
     ip_id_counters_init(&engine->ip_ids);
     STAILQ_INIT(&engine->senders);

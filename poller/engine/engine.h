@@ -41,21 +41,26 @@ void engine_forget_sock(struct engine *engine, struct sock *sock);
  * engine_lock(). */
 void engine_set_link(struct engine *engine, unsigned port, bool up);
 
-/* ---- Without the lock (lock.c). A client never gets it. ---- */
+/* ---- Without the lock (lock.c). ---- */
 
-/* Marks locks taken by this process as the poller process's. */
-void engine_lock_as_poller(void);
+/*
+ * What this process is to the engines. A held lock contains its holder's role. A client may be
+ * killed at any instruction, so it never gets a lock, and the poller does its work.
+ */
+enum engine_role { ENGINE_CLIENT, ENGINE_OWNER, ENGINE_POLLER };
+
+void engine_set_role(enum engine_role role);
+bool engine_runs_here(void);
 bool engine_locked_by_poller(const struct engine *engine);
 
-/* Gives engine_lock() a descriptor that hangs up when the poller process dies, or -1. */
+/* Gives the waiting locks a descriptor that hangs up when the poller process dies, or -1. */
 void engine_follow_poller(int lifeline);
 
-/* The holder cannot be cancelled: drivers make system calls that would allow it. */
+/* Cancellation stays enabled, so the holder must call no cancellation point. */
 bool engine_try_lock(struct engine *engine, uint64_t now);
 
-/* The same in two steps, for a holder that may have no need to call a driver. That costs less. */
-bool engine_try_lock_lightly(struct engine *engine, uint64_t now);
-void engine_disable_cancel(struct engine *engine);
+/* The same, but it waits, and try-locks give way to it. False if the instance has failed. */
+bool engine_lock_one(struct engine *engine);
 
 /* For the holder: whether somebody is waiting for it to unlock. */
 bool engine_is_wanted(const struct engine *engine);
@@ -63,7 +68,7 @@ bool engine_is_wanted(const struct engine *engine);
 /* Whether a try-lock would fail. */
 bool engine_is_busy(const struct engine *engine);
 
-/* Waits for the locks of all engines; not for the packet path. False if the instance has failed. */
+/* For control calls: engine_lock_one() on all engines, with cancellation disabled. */
 bool engine_lock(struct engine *engine);
 
 /* Also wakes whom the holder's work concerns, and sends or polls for those who missed the lock. */

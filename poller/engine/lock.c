@@ -1,46 +1,52 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Taking turns at an engine: its lock, and the hand-overs that let nobody wait for it. */
+/*
+ * The engine's lock. The packet path does not wait for it: a thread that finds it held sets the
+ * pending flag, and the holder transmits or polls for that thread after it has unlocked.
+ *
+ * Unlocking is a store to `lock` and then a load of `lock_requests`. A contender does the reverse,
+ * so one of them must fence. The holder does so only while LOCK_CONTENDED is set, and the thread
+ * that sets that flag fences for it, with membarrier().
+ */
 #include "poller/engine/engine.h"
 
 #include "poller/base/log.h"
+#include "poller/base/membarrier.h"
 #include "poller/base/unix_socket.h"
+#include "poller/shm/pool.h"
 
 #include <poll.h>
 #include <pthread.h>
-#include <rte_lcore.h>
 #include <rte_pause.h>
 
+/* In `lock_requests`. */
 enum {
-    LOCK_HELD = 1 << 0,
-    LOCK_BY_POLLER = 1 << 1,
-    LOCK_PENDING = 1 << 2, /* somebody missed the lock, and relies on its present or next holder */
+    LOCK_PENDING = 1 << 0,
+    LOCK_CONTENDED = 1 << 1,
+    LOCK_WAITER = 1 << 2, /* the bits from here up count the threads in await_lock() */
 };
 
 enum {
     /* How often a holder works for others before it leaves the rest to the poller. */
     MAX_COMBINING_ROUNDS = 4,
+    CONTENDED_MS = 100,
     LOCK_SPIN_US = 20,
     LOCK_SLEEP_US = 20,
-    /* In looks at a lock, and not by the clock: the whole process may have been stopped. */
-    LOOKS_TO_SLOW_DOWN = 1000, /* to one each millisecond */
-    LOOKS_TO_FAIL = LOOKS_TO_SLOW_DOWN + 10 * MS_PER_S,
-    CANCEL_UNCHANGED = -1, /* in place of a cancel state */
+    /* In tries, and not by the clock: the whole process may have been stopped. */
+    TRIES_TO_SLOW_DOWN = 1000, /* to one each millisecond */
+    TRIES_TO_FAIL = TRIES_TO_SLOW_DOWN + 10 * MS_PER_S,
 };
 
-static uint32_t held_by_this_process = LOCK_HELD;
+static enum engine_role role = ENGINE_OWNER;
 static _Atomic int poller_lifeline = -1;
 
-/* This thread's, in DPDK's library, where finding it takes a call. */
-static _Thread_local unsigned *lcore_id FAST_TLS;
-
-void engine_lock_as_poller(void)
+void engine_set_role(enum engine_role new_role)
 {
-    held_by_this_process = LOCK_HELD | LOCK_BY_POLLER;
+    role = new_role;
 }
 
-bool engine_locked_by_poller(const struct engine *engine)
+bool engine_runs_here(void)
 {
-    return atomic_load(&engine->lock) & LOCK_BY_POLLER;
+    return likely(role != ENGINE_CLIENT);
 }
 
 void engine_follow_poller(int lifeline)
@@ -48,241 +54,242 @@ void engine_follow_poller(int lifeline)
     atomic_store(&poller_lifeline, lifeline);
 }
 
-static bool take_lock(struct engine *engine)
+bool engine_locked_by_poller(const struct engine *engine)
 {
-    uint32_t seen = load_relaxed(&engine->lock);
-
-    return !(seen & LOCK_HELD) &&
-           atomic_compare_exchange_strong(&engine->lock, &seen, seen | held_by_this_process);
+    return atomic_load(&engine->lock) == ENGINE_POLLER;
 }
 
-static void enter(struct engine *engine, uint64_t now)
+static bool has_waiters(const struct engine *engine)
 {
-    /*
-     * Drivers pick their mempool cache by lcore id, which application threads lack and two
-     * processes must not share. So the id belongs to the engine, and goes with the lock.
-     */
-    if (unlikely(!lcore_id))
-        lcore_id = &RTE_PER_LCORE(_lcore_id);
-    engine->holder_lcore = *lcore_id;
-    *lcore_id = engine->queue;
-    engine->now = now;
-    engine->holder_cancel_state = CANCEL_UNCHANGED;
+    return atomic_load(&engine->lock_requests) >= LOCK_WAITER;
 }
 
-void engine_disable_cancel(struct engine *engine)
+bool engine_is_wanted(const struct engine *engine)
 {
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &engine->holder_cancel_state);
+    return load_relaxed(&engine->lock_requests) & ~LOCK_CONTENDED;
 }
 
-bool engine_try_lock_lightly(struct engine *engine, uint64_t now)
+bool engine_is_busy(const struct engine *engine)
 {
-    if (is_client() || unlikely(load_relaxed(&engine->lock_wanted) > 0) || !take_lock(engine))
+    return load_relaxed(&engine->lock) || has_waiters(engine);
+}
+
+static bool acquire(struct engine *engine, uint64_t now)
+{
+    if (unlikely(atomic_load(&engine->lock) ||
+                 !atomic_compare_exchange_strong(&engine->lock, &(uint32_t){0}, role)))
         return false;
-    enter(engine, now);
+    pool_use_cache(engine->pool_cache);
+    engine->now = now;
     return true;
 }
 
 bool engine_try_lock(struct engine *engine, uint64_t now)
 {
-    if (!engine_try_lock_lightly(engine, now))
-        return false;
-    engine_disable_cancel(engine);
-    return true;
-}
-
-bool engine_is_wanted(const struct engine *engine)
-{
-    return (load_relaxed(&engine->lock) & LOCK_PENDING) || load_relaxed(&engine->lock_wanted) > 0;
-}
-
-bool engine_is_busy(const struct engine *engine)
-{
-    return (load_relaxed(&engine->lock) & LOCK_HELD) || load_relaxed(&engine->lock_wanted) > 0;
+    return engine_runs_here() && likely(!has_waiters(engine)) && acquire(engine, now);
 }
 
 /* Sleeps, since the holder may need this core. Fails the instance if the holder is gone. */
-static void sleep_for_holder(struct engine *engine, unsigned looks)
+static void sleep_for_holder(struct engine *engine, unsigned tries)
 {
     struct shared *shared = engine->shared;
 
     if (wait_for_fd(atomic_load(&poller_lifeline), POLLRDHUP, 0) &&
         engine_locked_by_poller(engine)) {
         atomic_store(&shared->failed, true);
-    } else if (looks < LOOKS_TO_FAIL || engine_locked_by_poller(engine) ||
-               (held_by_this_process & LOCK_BY_POLLER)) {
-        sleep_us(looks < LOOKS_TO_SLOW_DOWN ? LOCK_SLEEP_US : US_PER_MS);
+    } else if (tries < TRIES_TO_FAIL || engine_locked_by_poller(engine) || role == ENGINE_POLLER) {
+        sleep_us(tries < TRIES_TO_SLOW_DOWN ? LOCK_SLEEP_US : US_PER_MS);
     } else if (!atomic_exchange(&shared->failed, true)) {
         log_error("a thread has not come back to its call, perhaps from a signal handler; sockets "
                   "fail until udpdk is restarted");
-        sleepers_wake_anyway(&shared->sleepers);
+        sleepers_wake_all(&shared->sleepers);
     }
 }
 
-static bool await_lock(struct engine *engine)
+static NOINLINE bool await_lock(struct engine *engine, uint64_t start)
 {
-    uint64_t start = clock_now();
     uint64_t polled_at = 0;
-    unsigned looks = 0;
+    unsigned tries = 0;
     bool locked = false;
 
-    atomic_fetch_add(&engine->lock_wanted, 1);
+    if (!engine_runs_here())
+        return false;
+    atomic_fetch_add(&engine->lock_requests, LOCK_WAITER);
     for (uint64_t now = start; !load_relaxed(&engine->shared->failed); now = clock_now()) {
-        locked = take_lock(engine);
+        locked = acquire(engine, now);
         if (locked)
             break;
-        looks = polled_at == load_relaxed(&engine->polled_at) ? looks : 0;
+        tries = polled_at == load_relaxed(&engine->polled_at) ? tries : 0;
         polled_at = load_relaxed(&engine->polled_at);
         if (within_us(now, start, LOCK_SPIN_US))
             rte_pause();
         else
-            sleep_for_holder(engine, ++looks);
+            sleep_for_holder(engine, ++tries);
     }
-    atomic_fetch_sub(&engine->lock_wanted, 1);
+    atomic_fetch_sub(&engine->lock_requests, LOCK_WAITER);
     return locked;
+}
+
+bool engine_lock_one(struct engine *engine)
+{
+    uint64_t now = clock_now();
+
+    return (likely(!load_relaxed(&engine->shared->failed)) && engine_try_lock(engine, now)) ||
+           await_lock(engine, now);
 }
 
 bool engine_lock(struct engine *engine)
 {
     const struct shared *shared = engine->shared;
 
-    /* After a failure no lock is taken again, so those that we have need not be given back. */
-    for (unsigned i = 0; i < shared->engine_count; i++)
-        if (is_client() || !await_lock(shared->engines[i]))
-            return false;
-    enter(engine, clock_now());
-    engine_disable_cancel(engine);
-    engine->holds_all = shared->engine_count > 1;
-    /* Unlocking the others leaves this thread as it is now. */
     for (unsigned i = 0; i < shared->engine_count; i++) {
-        struct engine *other = shared->engines[i];
-
-        if (other != engine) {
-            other->holder_lcore = engine->queue;
-            other->holder_cancel_state = CANCEL_UNCHANGED;
-            other->now = engine->now;
+        /* After a failure no lock is taken again, so those that we have need not be released. */
+        if (!engine_lock_one(shared->engines[i])) {
+            pool_use_cache(NULL);
+            return false;
         }
     }
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        shared->engines[i]->now = shared->engines[shared->engine_count - 1]->now;
+    pool_use_cache(engine->pool_cache);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &engine->holder_cancel_state);
+    engine->holds_all = true;
     return true;
+}
+
+static void set_pending(struct engine *engine, uint64_t now)
+{
+    if (role == ENGINE_POLLER) {
+        /* Its membarrier() would not reach the application, so it comes back to check. */
+        atomic_fetch_or(&engine->lock_requests, LOCK_PENDING);
+        engine_need_poller(engine, now);
+    } else if (!(atomic_fetch_or(&engine->lock_requests, LOCK_PENDING | LOCK_CONTENDED) &
+                 LOCK_CONTENDED)) {
+        store_relaxed(&engine->lock_contended_at, now);
+        fence_heavy();
+    }
 }
 
 /*
- * Takes the lock, or else leaves word for its holder, or for a thread in engine_lock() that will
- * be. A holder's first favour `goes_first`, or such threads could pass the word on for ever.
+ * Takes the lock, or else leaves the work to its holder, or to a waiter that soon will hold it.
+ * The first round of combining `overtakes` waiters, which could otherwise pass the work on for
+ * ever.
  */
-static NOINLINE bool lock_or_set_pending(struct engine *engine, uint64_t now, bool goes_first)
+static NOINLINE bool lock_or_delegate(struct engine *engine, uint64_t now, bool overtakes)
 {
-    for (;;) {
-        bool gives_way = !goes_first && atomic_load(&engine->lock_wanted) > 0;
-
-        if (!gives_way && take_lock(engine))
-            break;
-
-        uint32_t seen = atomic_fetch_or(&engine->lock, LOCK_PENDING);
-
-        if ((seen & LOCK_HELD) || (gives_way && atomic_load(&engine->lock_wanted) > 0))
-            return false;
+    if (!engine_runs_here()) {
+        engine_wake_poller(engine, now);
+        return false;
     }
-    enter(engine, now);
-    engine_disable_cancel(engine);
-    return true;
+    if ((overtakes || !has_waiters(engine)) && acquire(engine, now))
+        return true;
+    set_pending(engine, now);
+    return (overtakes || !has_waiters(engine)) && acquire(engine, now);
 }
 
-/* Returns whether somebody left word. */
-static bool unlock_one(struct engine *engine)
+/* After the unlocking store. Returns the engine's bit if work is pending. It is a full fence. */
+static uint32_t take_pending(struct engine *engine, uint64_t now)
 {
+    bool is_calm = !within_ms(now, load_relaxed(&engine->lock_contended_at), CONTENDED_MS);
+    uint32_t taken = is_calm ? LOCK_PENDING | LOCK_CONTENDED : LOCK_PENDING;
+
+    return atomic_fetch_and(&engine->lock_requests, ~taken) & LOCK_PENDING ? 1U << engine->queue
+                                                                           : 0;
+}
+
+/*
+ * Unlocks one engine, and only then wakes others, who might take this core. Returns a bit for each
+ * engine that has pending work.
+ */
+static uint32_t release(struct engine *engine)
+{
+    unsigned ready[MAX_DUE_READYFDS];
+    unsigned ready_count = engine->due_count;
+    uint32_t pending = engine->handoff_targets;
     uint32_t wake_bits = engine->wake_bits;
-    int cancel_state = engine->holder_cancel_state;
     uint64_t now = engine->now;
     bool unfinished = engine_has_backlog(engine);
 
-    engine->wake_bits = 0;
+    for (unsigned i = 0; i < ready_count; i++)
+        ready[i] = engine->due_readyfds[i]->doorbell;
+    engine->due_count = engine->handoff_targets = engine->wake_bits = 0;
     store_relaxed(&engine->unfinished, unfinished);
-    *lcore_id = engine->holder_lcore;
-
-    /* This exchange is also the waker's fence of wake.h. */
-    uint32_t lock = atomic_exchange(&engine->lock, 0);
-
-    if (cancel_state != CANCEL_UNCHANGED)
-        pthread_setcancelstate(cancel_state, NULL);
+    pool_use_cache(NULL);
+    store_release(&engine->lock, 0);
+    pending |= take_pending(engine, now);
     if (wake_bits)
         sleepers_wake(&engine->shared->sleepers, wake_bits);
-    if (unlikely(unfinished))
+    if (unfinished)
         engine_need_poller(engine, now);
-    return lock & LOCK_PENDING;
+    while (ready_count > 0)
+        doorbell_ring(doorbells.numbered[ready[--ready_count]]);
+    return pending;
 }
 
-/* Unlocks the other engines. Returns a bit for each that must be seen to. */
-static uint32_t unlock_others(struct engine *engine);
-
-/* Returns a bit for each engine that must be seen to, since it has been left word or mail. */
-static NOINLINE uint32_t unlock_and_notify(struct engine *engine)
+static NOINLINE void combine(const struct shared *shared, uint32_t pending)
 {
-    unsigned late[MAX_DUE_READYFDS];
-    unsigned count = engine->due_count;
-    uint32_t own_bit = 1U << engine->queue;
-    uint32_t due = engine->handoff_targets | (engine->holds_all ? unlock_others(engine) : 0);
+    for (unsigned rounds = 0; pending != 0; rounds++) {
+        struct engine *engine = shared->engines[__builtin_ctz(pending)];
 
-    for (unsigned i = 0; i < count; i++)
-        late[i] = engine->due_readyfds[i]->doorbell;
-    engine->due_count = engine->handoff_targets = 0;
-    due |= unlock_one(engine) ? own_bit : 0;
-    while (count > 0)
-        doorbell_ring(doorbells.numbered[late[--count]]);
-    return due;
-}
-
-static uint32_t release(struct engine *engine)
-{
-    uint32_t own_bit = 1U << engine->queue;
-
-    if (unlikely(engine->due_count | engine->handoff_targets | engine->holds_all))
-        return unlock_and_notify(engine);
-    return unlikely(unlock_one(engine)) ? own_bit : 0;
-}
-
-static uint32_t unlock_others(struct engine *engine)
-{
-    uint32_t due = 0;
-
-    engine->holds_all = false;
-    for (unsigned i = 0; i < engine->shared->engine_count; i++)
-        if (i != engine->queue)
-            due |= release(engine->shared->engines[i]);
-    return due;
-}
-
-static NOINLINE void combine(const struct shared *shared, uint32_t due)
-{
-    for (unsigned rounds = 0; due != 0; rounds++) {
-        struct engine *engine = shared->engines[__builtin_ctz(due)];
-
-        due &= due - 1;
+        pending &= pending - 1;
         if (rounds >= MAX_COMBINING_ROUNDS + shared->engine_count - 1) {
             engine_need_poller(engine, clock_now());
-        } else if (lock_or_set_pending(engine, clock_now(), rounds == 0)) {
+        } else if (lock_or_delegate(engine, clock_now(), rounds == 0)) {
             if (engine_poll_is_overdue(engine, engine->now))
                 engine_step(engine, STEP_ONCE);
             else
                 engine_transmit(engine);
-            due |= release(engine);
+            pending |= release(engine);
         }
     }
 }
 
+static NOINLINE void unlock_and_notify(struct engine *engine)
+{
+    const struct shared *shared = engine->shared;
+    int cancel_state = engine->holder_cancel_state;
+    bool held_all = engine->holds_all;
+    uint32_t pending = 0;
+
+    engine->holds_all = false;
+    for (unsigned i = 0; held_all && i < shared->engine_count; i++)
+        if (i != engine->queue)
+            pending |= release(shared->engines[i]);
+    pending |= release(engine);
+    if (pending)
+        combine(shared, pending);
+    if (held_all)
+        pthread_setcancelstate(cancel_state, NULL);
+}
+
+static NOINLINE void serve_requests(struct engine *engine, uint64_t now)
+{
+    combine(engine->shared, take_pending(engine, now));
+}
+
 void engine_unlock(struct engine *engine)
 {
-    uint32_t due = release(engine);
+    uint64_t now = engine->now;
 
-    if (unlikely(due))
-        combine(engine->shared, due);
+    /* The poller needs telling only when a backlog begins. It then keeps coming back. */
+    if (unlikely(
+            (engine->wake_bits | engine->due_count | engine->handoff_targets | engine->holds_all) ||
+            engine_has_backlog(engine) != load_relaxed(&engine->unfinished) ||
+            role == ENGINE_POLLER)) {
+        unlock_and_notify(engine);
+        return;
+    }
+    pool_use_cache(NULL);
+    store_release(&engine->lock, 0);
+    fence_light();
+    if (unlikely(load_relaxed(&engine->lock_requests)))
+        serve_requests(engine, now);
 }
 
 int engine_try_step(struct engine *engine, uint64_t now, struct step step)
 {
     if (unlikely(!engine_try_lock(engine, now)) &&
-        (is_client() || !engine_poll_is_overdue(engine, now) ||
-         !lock_or_set_pending(engine, now, false)))
+        (!engine_poll_is_overdue(engine, now) || !lock_or_delegate(engine, now, false)))
         return -EBUSY;
 
     unsigned received = engine_step(engine, step);
@@ -304,12 +311,16 @@ void engine_mark_pending(struct engine *engine, const struct sock *sock)
 
 NOINLINE void engine_flush(struct engine *engine, uint64_t now)
 {
-    if (is_client()) {
-        engine_wake_poller(engine, now);
-    } else if (lock_or_set_pending(engine, now, false)) {
+    if (lock_or_delegate(engine, now, false)) {
         engine_transmit(engine);
         engine_unlock(engine);
     }
+}
+
+static void ring_poller(struct engine *engine)
+{
+    if (atomic_exchange(&engine->poller_due, 0) != 0)
+        doorbell_ring(doorbells.pollers[engine->queue]);
 }
 
 void engine_need_poller(struct engine *engine, uint64_t now)
@@ -318,10 +329,8 @@ void engine_need_poller(struct engine *engine, uint64_t now)
     uint64_t due = atomic_load(&engine->poller_due);
 
     /* `now` may be older than the poller's choice of `due`: check afresh before ringing. */
-    if (likely(due <= now + deadline) || due <= clock_now() + deadline)
-        return;
-    if (atomic_exchange(&engine->poller_due, 0) != 0)
-        doorbell_ring(doorbells.pollers[engine->queue]);
+    if (unlikely(due > now + deadline) && due > clock_now() + deadline)
+        ring_poller(engine);
 }
 
 NOINLINE void engine_wake_poller(struct engine *engine, uint64_t now)
@@ -331,6 +340,6 @@ NOINLINE void engine_wake_poller(struct engine *engine, uint64_t now)
         atomic_store(&engine->wake_requested_at, now);
     if (engine_caller_is_polling(engine, now))
         engine_need_poller(engine, now);
-    else if (atomic_load(&engine->poller_due) != 0 && atomic_exchange(&engine->poller_due, 0) != 0)
-        doorbell_ring(doorbells.pollers[engine->queue]);
+    else if (atomic_load(&engine->poller_due) != 0)
+        ring_poller(engine);
 }

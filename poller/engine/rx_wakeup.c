@@ -30,10 +30,12 @@ bool rx_wakeup_is_reliable(const struct shared *shared)
 static unsigned switch_interrupts(struct engine *engine, bool on)
 {
     const struct shared *shared = engine->shared;
+    int cancel_state;
 
     /* If another thread has the engine, it is the one that polls. */
     if (!engine_try_lock(engine, clock_now()))
         return 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state); /* UIO writes to a file */
     for (unsigned i = 0; i < shared->port_count; i++) {
         if (shared->ports[i].signal != SIGNAL_INTERRUPT)
             continue;
@@ -42,6 +44,7 @@ static unsigned switch_interrupts(struct engine *engine, bool on)
         else
             rte_eth_dev_rx_intr_disable(shared->ports[i].id, engine->queue);
     }
+    pthread_setcancelstate(cancel_state, NULL);
 
     unsigned received = on ? engine_step(engine, STEP_ONCE) : 0;
 

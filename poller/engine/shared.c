@@ -53,7 +53,6 @@ struct shared *shared_create(struct rte_mempool *pool, unsigned engine_count)
     ip_ids_init(&shared->ip_ids);
     shared->l4_switch.seed = shared->paths.seed = rte_rand();
     /* The kernel may restart a wait on the word of an instance that has ended: never match it. */
-    shared->sleepers.word = (uint32_t)rte_rand() | 1;
     interface_table_init(&shared->interfaces);
     for (bool has_socks = make_socks(shared, engine_count);
          has_socks && shared->engine_count < engine_count; shared->engine_count++) {

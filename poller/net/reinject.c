@@ -9,6 +9,8 @@
 #include <bpf/bpf.h>
 #include <rte_random.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* The kernel's test run takes a frame that fits a page, beside the kernel's own data. */
 enum { LONGEST_PACKET = 3072, FRAGMENT_UNIT = 8 };
@@ -107,7 +109,7 @@ static bool send_to_loopback(const struct shared *shared, const struct packet *p
         message.msg_name = &v6;
         message.msg_namelen = sizeof(v6);
     }
-    return sendmsg(shared->raw_sockets[ip_family_of(&packet->destination)], &message,
+    return syscall(SYS_sendmsg, shared->raw_sockets[ip_family_of(&packet->destination)], &message,
                    MSG_DONTWAIT) >= 0;
 }
 

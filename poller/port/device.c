@@ -249,6 +249,8 @@ static void describe(const struct device *device, const struct rte_eth_conf *con
     port->attached = !device->driver->disconnect && !device->settings->is_trial;
     port->sums_ip = conf->txmode.offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
     port->needs_prepare = conf->txmode.offloads != 0;
+    port->rx_may_cancel = device->driver->rx_may_cancel;
+    port->tx_may_cancel = device->driver->tx_may_cancel;
     port->reaps_on_send = device->driver->reaps_on_send;
 
     *interface = (struct interface){

@@ -112,10 +112,12 @@ struct driver {
     const char *failure_hint;
     bool multi_process; /* works in a secondary process */
     bool on_pci;
-    bool uses_iova;       /* may need the buffers' bus addresses */
-    bool kernel_backed;   /* peers may leave their UDP checksums unfinished */
-    bool can_share;       /* an interface and its addresses with the kernel */
-    bool gapless_pool;    /* see struct pool_layout */
+    bool uses_iova;     /* may need the buffers' bus addresses */
+    bool kernel_backed; /* peers may leave their UDP checksums unfinished */
+    bool can_share;     /* an interface and its addresses with the kernel */
+    bool gapless_pool;  /* see struct pool_layout */
+    bool rx_may_cancel; /* these two: a burst may call one of libc's cancellation points */
+    bool tx_may_cancel;
     bool reaps_on_send;   /* takes sent buffers back only in a send, which may be empty */
     bool try_interrupt;   /* may have a receive interrupt */
     uint16_t descriptors; /* in each direction */

@@ -6,7 +6,20 @@
 #include "poller/shm/engine.h"
 #include "poller/shm/tap.h"
 
+#include <pthread.h>
 #include <rte_ethdev.h>
+
+/* For a driver that calls a cancellation point, which must not end the lock's holder. */
+static NOINLINE unsigned burst_uncancelled(__typeof__(rte_eth_rx_burst) *burst, uint16_t port,
+                                           uint16_t queue, struct rte_mbuf **frames, unsigned count)
+{
+    int cancel_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    count = burst(port, queue, frames, (uint16_t)count);
+    pthread_setcancelstate(cancel_state, NULL);
+    return count;
+}
 
 static unsigned receive_burst(struct engine *engine, const struct port *device,
                               struct rte_mbuf *frames[BURST])
@@ -15,6 +28,8 @@ static unsigned receive_burst(struct engine *engine, const struct port *device,
         return xdp_receive(device->xdp, engine->queue, &engine->drops, frames);
     if (device->tpacket)
         return tpacket_receive(device->tpacket, engine->queue, &engine->drops, frames, BURST);
+    if (device->rx_may_cancel)
+        return burst_uncancelled(rte_eth_rx_burst, device->id, engine->queue, frames, BURST);
     return rte_eth_rx_burst(device->id, engine->queue, frames, BURST);
 }
 
@@ -25,6 +40,8 @@ static unsigned transmit_burst(const struct engine *engine, const struct port *d
         return queues_send(&device->xdp->queues, engine->queue, frames, count);
     if (device->tpacket)
         return tpacket_send(device->tpacket, engine->queue, frames, count);
+    if (device->tx_may_cancel)
+        return burst_uncancelled(rte_eth_tx_burst, device->id, engine->queue, frames, count);
     return rte_eth_tx_burst(device->id, engine->queue, frames, (uint16_t)count);
 }
 
@@ -161,5 +178,5 @@ void port_reap(struct engine *engine, unsigned port)
     if (device->xdp)
         queues_reap(&device->xdp->queues, engine->queue);
     else if (device->reaps_on_send)
-        rte_eth_tx_burst(device->id, engine->queue, engine->ports[port].backlog, 0);
+        transmit_burst(engine, device, engine->ports[port].backlog, 0);
 }

@@ -9,6 +9,8 @@
 #include <rte_sctp.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* Adds to a frame, with further buffers if need be. False if none is free. */
 static bool append(struct rte_mbuf *frame, const uint8_t *data, size_t length)
@@ -44,7 +46,8 @@ static NOINLINE uint8_t *read_long_frame(struct tpacket_queue *queue,
 
     /* That the interface has been down is told once, in place of the frame. */
     do
-        length = recv(queue->socket, queue->long_frame, TPACKET_LONG_FRAME_ROOM, MSG_DONTWAIT);
+        length = syscall(SYS_recvfrom, queue->socket, queue->long_frame,
+                         (size_t)TPACKET_LONG_FRAME_ROOM, MSG_DONTWAIT, NULL, NULL);
     while (length < 0 && errno == ENETDOWN);
     return length < 0 ? NULL : queue->long_frame + sizeof(struct virtio_net_hdr);
 }
@@ -177,11 +180,11 @@ NOINLINE unsigned tpacket_send(struct tpacket *tpacket, unsigned engine, struct 
         messages[i].msg_hdr = (struct msghdr){.msg_iov = parts[i], .msg_iovlen = 2};
     }
 
-    int sent = sendmmsg(queue->socket, messages, count, MSG_DONTWAIT);
+    int sent = (int)syscall(SYS_sendmmsg, queue->socket, messages, count, MSG_DONTWAIT);
 
     /* That the interface has been down is told once, even if it is up again. */
     if (unlikely(sent < 0) && errno == ENETDOWN)
-        sent = sendmmsg(queue->socket, messages, count, MSG_DONTWAIT);
+        sent = (int)syscall(SYS_sendmmsg, queue->socket, messages, count, MSG_DONTWAIT);
     if (unlikely(sent < 0)) {
         if (errno == EAGAIN)
             return 0;

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -194,7 +195,7 @@ void queues_close(struct xdp_queues *queues)
 /* A send that may wait is refused in any case, but an unbound socket's is refused first. */
 bool xsk_is_bound(int fd)
 {
-    return send(fd, NULL, 0, 0) == 0 || errno != ENXIO;
+    return syscall(SYS_sendto, fd, NULL, 0L, 0, NULL, 0) == 0 || errno != ENXIO;
 }
 
 uint64_t queues_missed(const struct xdp_queues *queues)
@@ -301,7 +302,8 @@ NOINLINE bool queues_push(struct xdp_queues *queues, unsigned engine)
     for (uint32_t before = 0; left != 0 && left != before; left = unsent(tx)) {
         before = left;
         if (xsk_ring_prod__needs_wakeup(tx) &&
-            send(queues->fds[engine], NULL, 0, MSG_DONTWAIT) < 0 && errno == EBUSY)
+            syscall(SYS_sendto, queues->fds[engine], NULL, 0L, MSG_DONTWAIT, NULL, 0) < 0 &&
+            errno == EBUSY)
             atomic_fetch_add(&queues->entries[engine].refused, 1);
         queues_reap(queues, engine);
     }

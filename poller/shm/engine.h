@@ -44,10 +44,10 @@ struct error_budget {
 };
 
 struct engine {
-    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t lock;
-    _Atomic uint32_t lock_wanted; /* threads in engine_lock(), to whom try-locks give way */
-    _Atomic bool has_handoff;     /* see handoff.h */
-    _Atomic bool unfinished;      /* the last holder left datagrams that could not go out yet */
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t lock; /* these two: see engine/lock.c */
+    _Atomic uint32_t lock_requests;
+    _Atomic bool has_handoff; /* see handoff.h */
+    _Atomic bool unfinished;  /* the last holder left datagrams that could not go out yet */
 
     /* Times, by which callers and the poller decide who polls. */
     _Atomic uint64_t polled_at;
@@ -61,6 +61,7 @@ struct engine {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t poller_due;
     _Atomic bool poller_watches; /* a packet will wake it sooner */
     _Atomic uint64_t wake_requested_at;
+    _Atomic uint64_t lock_contended_at;
 
     /* A bit for each sock with new datagrams to send, and one for each word that has any. */
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t pending_summary;
@@ -69,8 +70,8 @@ struct engine {
     /* All below is the lock holder's. */
     alignas(RTE_CACHE_LINE_SIZE) struct shared *shared;
     uint16_t queue;
-    unsigned holder_lcore; /* these two are restored on unlocking */
-    int holder_cancel_state;
+    struct pool_cache *pool_cache;
+    int holder_cancel_state;   /* if it `holds_all` */
     unsigned pool_spare;       /* as of the burst at hand; zero until somebody asks */
     uint32_t wake_bits;        /* to be woken on unlocking */
     uint32_t backlogged_ports; /* a bit for each */

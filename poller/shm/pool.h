@@ -38,14 +38,20 @@ struct rte_mempool *pool_create(const struct pool_layout *layout);
 /* The NUMA node that its buffers are on. */
 int pool_node(const struct rte_mempool *pool);
 
-/* Whether this process numbers the mempool drivers as the pool's creator did. */
-bool pool_usable_here(const struct rte_mempool *pool);
+/* For a secondary process. Fails unless it numbers the mempool drivers as the pool's creator did.
+ */
+int pool_attach(const struct rte_mempool *pool);
+
+/*
+ * Each engine has a cache, which goes with its lock. The holder selects it, so that all that this
+ * thread allocates and frees, in drivers too, passes through it. NULL selects none.
+ */
+struct pool_cache;
+struct pool_cache *pool_cache(const struct rte_mempool *pool, unsigned engine);
+void pool_use_cache(struct pool_cache *cache);
 
 /* Free buffers outside all caches: a cheap lower bound. */
-static inline unsigned pool_spare(const struct rte_mempool *pool)
-{
-    return rte_mempool_get_ops(pool->ops_index)->get_count(pool);
-}
+unsigned pool_spare(const struct rte_mempool *pool);
 
 static inline bool pool_allows(unsigned spare, uint64_t held, enum pool_floor floor)
 {

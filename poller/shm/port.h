@@ -27,7 +27,9 @@ struct port {
     bool attached;      /* the driver's queues may be touched */
     bool sums_ip;       /* the device makes IP header checksums */
     bool needs_prepare; /* some offload is on, so frames must pass rte_eth_tx_prepare() */
-    bool reaps_on_send; /* see struct driver */
+    bool reaps_on_send; /* these three: see struct driver */
+    bool rx_may_cancel;
+    bool tx_may_cancel;
     enum port_signal signal;
     int signal_fds[MAX_ENGINES]; /* in the application's process */
     struct xdp_port *xdp;        /* there too. If it is set, DPDK knows nothing of the port. */

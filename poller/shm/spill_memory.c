@@ -8,6 +8,7 @@
 #include <rte_common.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -102,7 +103,8 @@ static void release(struct spill_memory *memory, uint32_t offset)
 {
     uint32_t index = offset / CHUNK_SIZE;
 
-    fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, CHUNK_SIZE);
+    syscall(SYS_fallocate, file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+            (off_t)CHUNK_SIZE);
     atomic_fetch_and(&memory->taken[index / 64], ~(UINT64_C(1) << index % 64));
 }
 
@@ -128,7 +130,8 @@ uint32_t chunk_take(struct chunk_cache *cache, uint64_t now)
         return offset;
     offset = claim(cache->memory);
     /* Unlike a page fault, fallocate() can fail without a signal. */
-    if (!offset || (spill_memory_at(offset) && fallocate(file, 0, offset, CHUNK_SIZE) == 0))
+    if (!offset || (spill_memory_at(offset) &&
+                    syscall(SYS_fallocate, file, 0, (off_t)offset, (off_t)CHUNK_SIZE) == 0))
         return offset;
     release(cache->memory, offset);
     return 0;

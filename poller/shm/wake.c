@@ -3,11 +3,8 @@
 
 #include "poller/base/compiler.h"
 #include "poller/base/unix_socket.h"
-#include "poller/shm/client.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <linux/futex.h>
 #include <rte_branch_prediction.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -66,72 +63,14 @@ void sleepers_wake(struct sleepers *sleepers, uint32_t bits)
 {
     if (unlikely(atomic_load(&sleepers->watcher_bits) & bits))
         doorbell_ring(doorbells.watcher);
-    if (unlikely(atomic_load(&sleepers->bits) & bits)) {
-        /* Whoever set one of these bits has its ticket, so the new word keeps it awake. */
-        atomic_fetch_and(&sleepers->bits, ~bits);
-        atomic_fetch_add(&sleepers->word, 1);
-        syscall(SYS_futex, &sleepers->word, FUTEX_WAKE_BITSET, INT_MAX, NULL, NULL, bits);
-    }
-    if (unlikely(atomic_load(&sleepers->doorbells_in_use) > 0))
+    if (unlikely(atomic_load(&sleepers->count) | atomic_load(&sleepers->readyfds)))
         ring_sleepers(sleepers, bits);
 }
 
-void sleepers_wake_anyway(struct sleepers *sleepers)
+void sleepers_wake_all(struct sleepers *sleepers)
 {
-    atomic_store(&sleepers->bits, WAKE_ALL);
-    sleepers_wake(sleepers, WAKE_ALL);
+    doorbell_ring(doorbells.watcher);
     for (unsigned i = 0, made = load_acquire(&sleepers->doorbells_made); i < made; i++)
         if (sleeper_doorbell(i) > 0)
             doorbell_ring(sleeper_doorbell(i));
-}
-
-uint32_t sleepers_announce(struct sleepers *sleepers, uint32_t bits)
-{
-    uint32_t cookie = atomic_load(&sleepers->word);
-
-    atomic_fetch_add(&sleepers->count, 1);
-    atomic_fetch_or(&sleepers->bits, bits);
-    atomic_thread_fence(memory_order_seq_cst);
-    return cookie;
-}
-
-void sleepers_withdraw(struct sleepers *sleepers)
-{
-    atomic_fetch_sub(&sleepers->count, 1);
-}
-
-/* For a client, see client_admit(). */
-static void count_doorbell_sleeper(struct sleepers *sleepers, int change)
-{
-    if (!is_client()) {
-        atomic_fetch_add(&sleepers->count, (uint32_t)change);
-        atomic_fetch_add(&sleepers->doorbells_in_use, (uint32_t)change);
-    }
-}
-
-void doorbell_sleeper_announce(struct sleepers *sleepers, unsigned index, uint32_t bits)
-{
-    count_doorbell_sleeper(sleepers, 1);
-    atomic_store(&sleepers->doorbell_bits[index], bits);
-    atomic_thread_fence(memory_order_seq_cst);
-}
-
-void doorbell_sleeper_withdraw(struct sleepers *sleepers, unsigned index)
-{
-    atomic_store(&sleepers->doorbell_bits[index], 0);
-    count_doorbell_sleeper(sleepers, -1);
-}
-
-bool watcher_announce(struct sleepers *sleepers, uint32_t bits)
-{
-    uint32_t nobody = 0;
-    bool chosen = atomic_compare_exchange_strong(&sleepers->watcher_bits, &nobody, bits);
-
-    atomic_thread_fence(memory_order_seq_cst);
-    return chosen;
-}
-
-void watcher_withdraw(struct sleepers *sleepers)
-{
-    atomic_store(&sleepers->watcher_bits, 0);
 }

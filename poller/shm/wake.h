@@ -4,7 +4,7 @@
  *
  * Each sleeping caller, and the poller, has an eventfd: a doorbell. A caller sleeps under the bits
  * of the queues that it waits for. One of them, the watcher, sleeps on the ports too, so that a
- * packet wakes it with no poller in between. Those for whom no doorbell is left share a futex word.
+ * packet wakes it with no poller in between.
  *
  * A sleeper announces itself, fences and looks again; a waker publishes its work, fences and looks
  * for sleepers. So one of the two always sees the other.
@@ -20,7 +20,7 @@
 
 /* Doorbells that are made when needed have a number, which all processes know. Zero is none. */
 enum {
-    MAX_SLEEPER_DOORBELLS = 256,
+    MAX_SLEEPER_DOORBELLS = MAX_SOCKETS,
     DOORBELL_OF_FIRST_SLEEPER = 1,
     DOORBELL_OF_FIRST_SOCKET = DOORBELL_OF_FIRST_SLEEPER + MAX_SLEEPER_DOORBELLS,
     DOORBELL_OF_FIRST_SET = DOORBELL_OF_FIRST_SOCKET + MAX_SOCKETS,
@@ -28,14 +28,11 @@ enum {
 };
 
 struct sleepers {
-    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t word; /* changes with every wake-up */
-    _Atomic uint32_t bits;         /* under which somebody sleeps on the word */
-    _Atomic uint32_t count;        /* how many sleep on the word or a doorbell */
-    _Atomic uint32_t watcher_bits; /* zero if there is no watcher */
-    _Atomic uint32_t readyfds;     /* for each, a thread may sleep in the kernel, unknown to us */
-    _Atomic uint32_t doorbells_in_use;
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t count; /* the owner's threads, but the watcher */
+    _Atomic uint32_t watcher_bits;                       /* zero if there is no watcher */
+    _Atomic uint32_t readyfds; /* and clients: for each, a thread may sleep that is not counted */
     _Atomic uint32_t doorbells_made;
-    _Atomic uint32_t doorbell_bits[MAX_SLEEPER_DOORBELLS];
+    _Atomic uint32_t doorbell_bits[MAX_SLEEPER_DOORBELLS]; /* zero unless it is to be rung */
 };
 
 #define WAKE_BIT_SENDERS (UINT32_C(1) << 31)
@@ -89,20 +86,8 @@ uint64_t doorbell_silence(int doorbell);
 /* Wakes those who sleep under any of `bits`, if there are any. Safe in a signal handler. */
 void sleepers_wake(struct sleepers *sleepers, uint32_t bits);
 
-/* Wakes all, even those whom a waker that died has struck off the lists. */
-void sleepers_wake_anyway(struct sleepers *sleepers);
-
-/* Returns the futex word's value. Look again before sleeping on it, and withdraw afterwards. */
-uint32_t sleepers_announce(struct sleepers *sleepers, uint32_t bits);
-void sleepers_withdraw(struct sleepers *sleepers);
-
-/* The same for one who has sleeper's doorbell number `index`, counted from zero. */
-void doorbell_sleeper_announce(struct sleepers *sleepers, unsigned index, uint32_t bits);
-void doorbell_sleeper_withdraw(struct sleepers *sleepers, unsigned index);
-
-/* False if there is a watcher already. */
-bool watcher_announce(struct sleepers *sleepers, uint32_t bits);
-void watcher_withdraw(struct sleepers *sleepers);
+/* Also wakes those whose bits a waker cleared just before it died. */
+void sleepers_wake_all(struct sleepers *sleepers);
 
 /* Whether some sleeping caller may depend on others to poll for it. */
 static inline bool sleepers_unattended(const struct sleepers *sleepers)
