@@ -15,7 +15,7 @@ extern "C" {
 
 #define UDPDK_GTPU_PORT 2152
 
-/** Message types. Of all but a G-PDU, the payload is the message's information elements. */
+/** Message types. Except in a G-PDU, the payload is the message's information elements. */
 #define UDPDK_GTPU_ECHO_REQUEST 1
 #define UDPDK_GTPU_ECHO_RESPONSE 2
 #define UDPDK_GTPU_ERROR_INDICATION 26
@@ -30,7 +30,7 @@ extern "C" {
 #define UDPDK_GTPU_RQI 0x10       /**< its reflective QoS indicator; downlink only */
 #define UDPDK_GTPU_HAS_OTHER 0x20 /**< set by a read that has skipped an extension header */
 
-/** A header's meaning, in the host's byte order. Start from all zeros. Its size will not change. */
+/** A header's fields, in the host's byte order. Zero it before use. Its size will not change. */
 struct udpdk_gtpu {
     uint32_t teid;
     uint16_t payload_length; /**< what follows the header and its extensions */

@@ -16,7 +16,7 @@ extern "C" {
 #define UDPDK_LOG_OFF 0
 #define UDPDK_LOG_ERROR 3   /**< why a start has failed, or sockets will */
 #define UDPDK_LOG_WARNING 4 /**< it works, but not as it was meant to */
-#define UDPDK_LOG_NOTICE 5  /**< one line at the start; the default level */
+#define UDPDK_LOG_NOTICE 5  /**< the start, and why the kernel is used; the default */
 #define UDPDK_LOG_INFO 6    /**< links and captures that come and go */
 #define UDPDK_LOG_DEBUG 7   /**< DPDK's own log too */
 
@@ -47,7 +47,7 @@ int udpdk_log_level(int level);
 
 /**
  * Fills in up to `count` of the instance's counters, and returns how many there are. Later releases
- * may add some anywhere, so go by the names. It takes no lock of the packet path.
+ * may add some anywhere, so look them up by name. It takes no datapath lock.
  *
  * Returns -1 with ENETDOWN if udpdk is not running.
  */

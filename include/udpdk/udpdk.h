@@ -5,15 +5,15 @@
  * A call is `udpdk_` plus the libc name. It has libc's signature, and answers as Linux does: its
  * manual page is the reference. docs/sockets.md lists the options and every known difference.
  *
- * A socket's number is a real descriptor, but only udpdk's calls may use and close it. They give
+ * A socket's number is a real descriptor, but only udpdk's calls may use and close it. They pass
  * any other descriptor to the kernel, so a program can use the prefix throughout.
  *
  * Every call is safe from any thread, and those that can block are cancellation points. In a signal
- * handler udpdk_interrupt() is safe. Other calls work there if the handler found its thread asleep
- * in a call, and fail with EDEADLK if it found it at work in one.
+ * handler udpdk_interrupt() is safe. Other calls work there if the signal has interrupted a call's
+ * sleep, and fail with EDEADLK if it has interrupted a call anywhere else.
  *
- * Calls on a socket fail with ENETDOWN if the poller was killed in the middle of its work; if this
- * process has joined an instance whose first member has ended; and in the child of a fork(), which
+ * Calls on a socket fail with ENETDOWN if the poller was killed while it held the engine lock; if
+ * this process has joined an instance whose owner has ended; and in the child of a fork(), which
  * has no instance and cannot start one.
  */
 #ifndef UDPDK_UDPDK_H
@@ -46,19 +46,19 @@ struct timespec;
 #define UDPDK_POLLABLE 1
 
 /**
- * An int, for a socket with SO_REUSEPORT: how its group shares datagrams out. It is enough that one
- * member has asked. The group keeps that way until its last member has gone, and asking it for
- * another fails with EBUSY. See docs/rules.md.
+ * An int, for a socket with SO_REUSEPORT: how its group divides the datagrams. One socket sets the
+ * mode for the group, which keeps it until its last socket closes. Setting another mode fails with
+ * EBUSY. See docs/rules.md.
  */
 #define UDPDK_STEERING 2
 #define UDPDK_STEER_OUTER 0 /**< by the addresses and ports, as Linux does */
-#define UDPDK_STEER_TEID 1  /**< by GTP-U's TEID; without one, as the next */
+#define UDPDK_STEER_TEID 1  /**< by GTP-U's TEID; without one, by the innermost flow */
 #define UDPDK_STEER_INNER 2 /**< by the innermost flow */
 
 /**
  * An int, for a SOCK_RAW socket of IPPROTO_RAW, or -1 for none. The address that udpdk_bind() is
  * then given stands for a prefix of this length. The socket gets each packet that arrives for
- * another host within it, whole and as it came. See docs/raw-sockets.md.
+ * another host within it, unchanged and with its IP header. See docs/raw-sockets.md.
  */
 #define UDPDK_PREFIX_LENGTH 3
 
@@ -98,8 +98,8 @@ int udpdk_init(int argc, char *argv[]);
 int udpdk_init_file(const char *path);
 
 /**
- * The same, but it stops short of starting DPDK, and changes nothing. It finds most faults. Returns
- * 1 in place of 0 if the process would join a running instance.
+ * Makes the checks of udpdk_init_file() that do not need DPDK, which find most faults, and changes
+ * nothing. Returns 1 in place of 0 if the process would join a running instance.
  */
 int udpdk_check_file(const char *path);
 
@@ -122,7 +122,7 @@ int udpdk_read_settings(const char *path, udpdk_setting_reader *reader, void *co
 /**
  * Ends blocked calls with EINTR. A thread that is not blocked gets the EINTR from its next call
  * that would block, so a signal that lands just before the call is not missed. Later calls, and
- * new threads, block as usual. It does not reach a call on none but the kernel's descriptors, or
+ * new threads, block as usual. It does not end a call that waits only for kernel descriptors, or
  * one made while udpdk is not running. Safe in a signal handler and at any time; `signum` is
  * ignored.
  */
@@ -130,9 +130,9 @@ void udpdk_interrupt(int signum);
 
 /**
  * Closes all sockets, sends what is queued and stops udpdk. It waits up to a minute for a slow port
- * or slice, and a second for one that takes nothing; what is left then is lost, with a warning.
- * Calls blocked on a socket fail with EBADF, and those that wait for several with EINTR. Epoll sets
- * stay open. Safe twice, and after a failed start.
+ * or slice, and a second for one that is stalled; datagrams still queued then are lost, with a
+ * warning. Calls blocked on a socket fail with EBADF, and those that wait for several with EINTR.
+ * Epoll sets stay open. It is safe to call twice, and after a failed start.
  */
 void udpdk_cleanup(void);
 
@@ -146,7 +146,10 @@ void udpdk_cleanup(void);
  */
 int udpdk_socket(int domain, int type, int protocol);
 
-/** Port 0 picks a free one from 32768 to 60999. Ports below 1024 need no privilege. */
+/**
+ * Port 0 picks a free one from 32768 to 60999, and ports below 1024 need no privilege. If an
+ * interface is shared, the kernel decides both.
+ */
 int udpdk_bind(int sockfd, const struct sockaddr *addr, socklen_t addrlen);
 
 int udpdk_connect(int sockfd, const struct sockaddr *addr, socklen_t addrlen);
@@ -154,11 +157,14 @@ int udpdk_shutdown(int sockfd, int how);
 int udpdk_getsockname(int sockfd, struct sockaddr *addr, socklen_t *addrlen);
 int udpdk_getpeername(int sockfd, struct sockaddr *addr, socklen_t *addrlen);
 
-/** An option that docs/sockets.md does not list fails with ENOPROTOOPT. */
+/** docs/sockets.md and docs/raw-sockets.md list the options. Others fail with ENOPROTOOPT. */
 int udpdk_getsockopt(int sockfd, int level, int optname, void *optval, socklen_t *optlen);
 int udpdk_setsockopt(int sockfd, int level, int optname, const void *optval, socklen_t optlen);
 
-/* ---- Sending. The data is copied before the call returns. A full send buffer never drops. ---- */
+/*
+ * ---- Sending. The data is copied before the call returns. If the send buffer is full, a call
+ * waits, or fails with EAGAIN. ----
+ */
 
 ssize_t udpdk_send(int sockfd, const void *buf, size_t len, int flags);
 ssize_t udpdk_sendto(int sockfd, const void *buf, size_t len, int flags,
@@ -197,7 +203,10 @@ int udpdk_dup3(int oldfd, int newfd, int flags);
 /** On a socket, O_ASYNC fails with EINVAL: udpdk sends no SIGIO. */
 int udpdk_fcntl(int fd, int cmd, ...);
 
-/** On a socket: FIONBIO, FIONREAD, TIOCOUTQ, FIOCLEX and FIONCLEX. Others fail with ENOTTY. */
+/**
+ * On a socket: FIONBIO, FIONREAD, TIOCOUTQ, FIOCLEX, FIONCLEX, SIOCGSTAMP and SIOCGSTAMPNS. Others
+ * fail with ENOTTY.
+ */
 int udpdk_ioctl(int fd, unsigned long request, ...);
 
 /* ---- Waiting, for any mixture of udpdk's descriptors and the kernel's ---- */
@@ -230,10 +239,10 @@ int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int t
 #define UDPDK_ADOPT_LOOPBACK 1
 
 /**
- * Makes udpdk's a UDP socket that socket() has just returned. The kernel's socket stays behind the
- * descriptor, and carries what udpdk cannot: other interfaces, loopback, and all in the child of a
- * fork(). If the socket is bound to another interface's address, or gets an option that udpdk
- * lacks, it becomes the kernel's alone again. It cannot be UDPDK_POLLABLE.
+ * Puts a UDP socket that socket() has just returned on udpdk. The kernel socket stays behind the
+ * descriptor, and carries what udpdk cannot: other interfaces, loopback, and all traffic in the
+ * child of a fork(). If the socket is bound to another interface's address, or gets an option that
+ * udpdk lacks, it is released to the kernel again. It cannot be UDPDK_POLLABLE.
  *
  * Returns 0, or -1 and leaves the socket as it is. EXDEV: it lies in another network namespace.
  * EINVAL: it is bound. EPROTONOSUPPORT: it is not UDP. EOPNOTSUPP: this process has joined
@@ -242,14 +251,14 @@ int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int t
 int udpdk_adopt(int fd, int flags);
 
 /**
- * Leaves an adopted socket to the kernel, with what is queued for it and its place in epoll sets.
+ * Hands an adopted socket over to the kernel, with its queued datagrams and its epoll items.
  * EINVAL: it is udpdk's, but was not adopted.
  */
 int udpdk_release(int fd);
 
 /**
- * The same, and the reason is logged once and shown by udpdk-ctl. It completes "a UDP socket goes
- * through the kernel: ".
+ * As udpdk_release(). `reason` is logged once and shown by udpdk-ctl, after the words "a UDP socket
+ * goes through the kernel: ".
  */
 int udpdk_release_for(int fd, const char *reason);
 
@@ -258,7 +267,7 @@ int udpdk_release_for(int fd, const char *reason);
 #define UDPDK_FD_SET 2
 #define UDPDK_FD_HIDDEN 3 /**< the library's own: udpdk_close() and udpdk_dup2() refuse it */
 
-/** Whose a descriptor is. Safe in a signal handler, and at any time. */
+/** Returns the UDPDK_FD_ kind of `fd`. Safe in a signal handler, and at any time. */
 int udpdk_owner(int fd);
 
 /** How many datagrams the kernel has sent or received for this thread's calls on udpdk sockets. */
