@@ -22,9 +22,11 @@ add_library(udpdk_engine STATIC
   base/unix_socket.c
   engine/clients.c
   engine/engine.c
-  engine/handoff.c
   engine/lock.c
   engine/loop.c
+  engine/rx.c
+  engine/rx_exception.c
+  engine/rx_reentry.c
   engine/rx_wakeup.c
   engine/shared.c
   engine/tx.c
@@ -32,20 +34,19 @@ add_library(udpdk_engine STATIC
   net/deliver.c
   net/errors.c
   net/fdb.c
+  net/flow_cache.c
+  net/gro.c
   net/groups.c
   net/icmp.c
   net/input.c
-  net/ip_input.c
   net/ndp.c
   net/neighbour.c
   net/output.c
   net/raw.c
   net/reinject.c
   net/reports.c
-  net/run_input.c
   net/run_output.c
   net/split.c
-  net/udp.c
   net/vxlan.c
   net/vxlan_input.c
   port/af_packet.c

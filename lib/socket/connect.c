@@ -112,7 +112,8 @@ static int connect_to_peer(struct socket *socket, const union socket_address *ad
     return result;
 }
 
-/* Either may have received from the peer, and both must choose alike: see switch_note_arrival(). */
+/* Either may have received from the peer, and both must choose alike: see switch_record_arrival().
+ */
 static void share_incoming_core(struct socket *socket)
 {
     struct binding *binding = &socket->sock->binding;

@@ -4,7 +4,6 @@
 #include "lib/client/request.h"
 #include "lib/kernel/explain.h"
 #include "lib/socket/raw.h"
-#include "poller/net/input.h"
 #include "poller/net/output.h"
 #include "poller/net/split.h"
 #include "poller/shm/notify.h"
@@ -152,8 +151,7 @@ static void deliver_here(struct socket *socket, struct rte_mbuf *mbuf, bool has_
         notify_sent(socket->engine, socket->sock);
     }
     if (mbuf)
-        (socket->raw_protocol ? ip_input_local
-                              : udp_input_local)(socket->engine->shared->engines[0], mbuf);
+        rx_loopback(socket->engine->shared->engines[0], mbuf);
     else
         drop(&socket->engine->drops, DROP_NO_BUFFER, NULL);
 }

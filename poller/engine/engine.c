@@ -1,16 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The step: what the holder of an engine's lock does. */
+/* An engine's life, timers and links. Its datapath is in rx.c and tx.c. */
 #include "poller/engine/engine.h"
 
 #include "poller/base/heap.h"
 #include "poller/net/arp.h"
-#include "poller/net/deliver.h"
-#include "poller/net/input.h"
 #include "poller/net/ndp.h"
 #include "poller/net/reports.h"
-#include "poller/net/run.h"
 #include "poller/qos/classifier.h"
-#include "poller/shm/handoff.h"
 #include "poller/shm/pool.h"
 
 struct engine *engine_create(struct shared *shared, uint16_t queue, unsigned engine_count)
@@ -27,12 +23,12 @@ struct engine *engine_create(struct shared *shared, uint16_t queue, unsigned eng
     STAILQ_INIT(&engine->senders);
     reassembly_init(&engine->reassembly, &engine->drops);
 
-    bool is_whole = neighbour_table_init(&engine->neighbours, queue) == 0;
+    int result = neighbour_table_init(&engine->neighbours, queue);
 
-    for (unsigned from = 0; from < engine_count && is_whole; from++)
-        if (from != queue)
-            is_whole = (engine->handoff[from] = queue_ring_create(QUEUE_DEFAULT_LIMIT)) != NULL;
-    if (is_whole)
+    for (unsigned from = 0; from < engine_count && result == 0; from++)
+        if (from != queue && !(engine->handoff[from] = queue_ring_create(QUEUE_DEFAULT_LIMIT)))
+            result = -ENOMEM;
+    if (result == 0)
         return engine;
     engine_destroy(engine);
     return NULL;
@@ -46,32 +42,7 @@ void engine_destroy(struct engine *engine)
     heap_free(engine);
 }
 
-static unsigned receive_from(struct engine *engine, unsigned port, unsigned bursts)
-{
-    struct rte_mbuf *frames[BURST];
-    unsigned total = 0;
-    unsigned count = BURST;
-
-    for (; bursts > 0 && count == BURST; bursts--) {
-        count = port_receive(engine, port, frames);
-        engine->pool_spare = 0;
-        for (unsigned i = 0; i < count;) {
-            unsigned taken = count - i > 1 ? run_input(engine, port, frames + i, count - i) : 0;
-
-            if (taken == 0 && unlikely(engine->shared->l4_switch.ports[RAW_PLACE]))
-                taken = run_input_hdrincl(engine, port, frames + i, count - i);
-            if (taken == 0)
-                input_frame(engine, port, frames[i]);
-            i += RTE_MAX(taken, 1U);
-        }
-        if (unlikely(engine->gathered.head))
-            deliver_gathered(engine);
-        total += count;
-    }
-    return total;
-}
-
-static NOINLINE void run_timers(struct engine *engine)
+NOINLINE void engine_run_timers(struct engine *engine)
 {
     engine->timers_ran_at = engine->now;
     reassembly_expire(&engine->reassembly, engine->now);
@@ -85,39 +56,6 @@ static NOINLINE void run_timers(struct engine *engine)
     }
     for (unsigned port = 0; port < engine->shared->port_count; port++)
         port_reap(engine, port);
-}
-
-/* What must be done before receiving, so that nothing stands between a packet and its reader. */
-static void begin_step(struct engine *engine)
-{
-    store_relaxed(&engine->polled_at, engine->now);
-    if (unlikely(!within_ms(engine->now, engine->timers_ran_at, TIMER_PERIOD_MS)))
-        run_timers(engine);
-    if (unlikely(engine->shared->clients.present) && engine->queue == 0)
-        clients_serve(engine);
-    engine_transmit(engine);
-}
-
-FLATTEN NOINLINE unsigned engine_step(struct engine *engine, struct step step)
-{
-    const struct shared *shared = engine->shared;
-    unsigned received = 0;
-
-    begin_step(engine);
-    engine->handover = step.handover;
-    do {
-        for (unsigned port = 0; port < shared->port_count; port++)
-            received += receive_from(engine, port, step.bursts);
-    } while (received == 0 && step.retries-- > 0 && !engine->wake_bits &&
-             !engine_is_wanted(engine));
-    engine->handover = NULL;
-    if (received > 0) {
-        store_relaxed(&engine->traffic_at, engine->now);
-        if (unlikely(engine->classifier))
-            classifier_serve(engine);
-        engine_flush_ports(engine); /* replies, and what an ARP reply has released */
-    }
-    return received;
 }
 
 bool engine_has_backlog(const struct engine *engine)

@@ -28,6 +28,12 @@ bool engine_output(struct engine *engine, struct rte_mbuf *mbuf);
 /* Handles what other engines have handed off. */
 void handoff_take(struct engine *engine);
 
+/* On the first engine: consumes an outgoing IP payload that is for this host. */
+void rx_loopback(struct engine *engine, struct rte_mbuf *mbuf);
+
+/* For the step, once each TIMER_PERIOD_MS. */
+void engine_run_timers(struct engine *engine);
+
 /* Runs the timers, sends and receives. Returns the frames received. */
 unsigned engine_step(struct engine *engine, struct step step);
 

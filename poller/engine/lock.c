@@ -154,6 +154,7 @@ bool engine_lock(struct engine *engine)
     pool_use_cache(engine->pool_cache);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &engine->holder_cancel_state);
     engine->holds_all = true;
+    switch_invalidate(&engine->shared->l4_switch); /* the holder may change anything */
     return true;
 }
 

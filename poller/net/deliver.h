@@ -1,34 +1,41 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Putting a datagram in its socket's RX ring. It still has its UDP header. */
+/* Putting payloads in a socket's receive queue. All of these need the engine's lock. */
 #pragma once
 
 #include "poller/shm/engine.h"
 
-/* Consumes the mbuf. */
-void deliver(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf);
+/* Consumes a burst: queues what SO_RCVBUF admits, as copies if the pool is short of buffers. */
+void deliver(struct engine *engine, struct sock *sock, struct rte_mbuf **mbufs, unsigned count);
 
-/* Leaves it the caller's. */
-void deliver_copy(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf);
-
-/* Consumes all that a raw socket is to read. NULL is a copy that could not be made. */
-void deliver_packet(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf);
-
-/* For a run. The second consumes bare payloads, whose notes come from the first. */
-struct queued deliver_meta(const struct sock *sock, uint16_t source_port);
-void deliver_run(struct engine *engine, struct sock *sock, struct rte_mbuf **mbufs, unsigned count);
-
-/* For policy/. The first checks for room; the second is for those that were found to have it. */
-void deliver_payload(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf);
+/* The same for buffers that deliver_is_within_share() has already granted. */
 void deliver_admitted(struct engine *engine, struct sock *sock, struct rte_mbuf **mbufs,
                       unsigned count);
+
+/* drop(), counted for the socket too. */
 void deliver_refuse(struct engine *engine, struct sock *sock, enum drop_reason reason,
                     struct rte_mbuf *mbuf);
 
-/* Makes a bare payload's notes those for another socket. */
-void deliver_readdress(const struct sock *sock, struct rte_mbuf *mbuf);
-
-/* Ends the burst: delivers what UDP_GRO has gathered in `engine->gathered`. */
-void deliver_gathered(struct engine *engine);
-
-/* Whether the pool can spare a socket one more, beside its ring's and `waiting` other buffers. */
+/* Whether the pool can spare a socket one more buffer, beside its ring's and `waiting` others. */
 bool deliver_is_within_share(struct engine *engine, const struct sock *sock, unsigned waiting);
+
+/* Records in the payloads' metadata what the socket's control messages need of their arrival. */
+static inline void deliver_stamp(const struct sock *sock, struct rte_mbuf **mbufs, unsigned count)
+{
+    uint64_t arrived_ns = sock_stamp(sock);
+    uint32_t drops_before = (uint32_t)load_relaxed(&sock->rx_dropped);
+    bool has_pktinfo = sock_has(sock, FLAGS_WITH_PKTINFO);
+
+    for (unsigned i = 0; i < count; i++) {
+        struct queued *queued = &packet_of(mbufs[i])->queued;
+
+        queued->arrived_ns = arrived_ns;
+        queued->drops_before = drops_before;
+        queued->has_pktinfo = has_pktinfo;
+    }
+}
+
+/* Whether that would record anything but zeros, which the parser has written already. */
+static inline bool deliver_needs_stamp(const struct sock *sock)
+{
+    return sock_has(sock, FLAGS_WITH_TIME | FLAGS_WITH_PKTINFO) || load_relaxed(&sock->rx_dropped);
+}

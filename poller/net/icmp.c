@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* ICMP, ICMPv6 and IGMP on the way in, and the answers that we give. */
-#include "wire/icmp.h"
+#include "poller/net/icmp.h"
 
 #include "poller/net/errors.h"
-#include "poller/net/input.h"
 #include "poller/net/ndp.h"
 #include "poller/net/output.h"
 #include "poller/net/reports.h"
-#include "poller/shm/handoff.h"
+#include "wire/icmp.h"
 #include "wire/membership.h"
 #include "wire/ndp.h"
 
@@ -17,8 +15,8 @@ enum { HOST_BURST = 6, HOST_GAP_MS = 1000, TOTAL_BURST = 50, TOTAL_GAP_MS = 1 };
 enum { ERROR_TOS = 0xc0, ECN_MASK = 3 };
 
 /* Consumes `mbuf`, an ICMP message without a checksum, in answer to `asked`. */
-static void send_answer(struct engine *engine, struct rte_mbuf *mbuf, struct packet asked,
-                        uint8_t tos)
+static struct rte_mbuf *send_answer(struct engine *engine, struct rte_mbuf *mbuf,
+                                    struct packet asked, uint8_t tos)
 {
     struct shared *shared = engine->shared;
     struct packet *packet = packet_of(mbuf);
@@ -31,7 +29,7 @@ static void send_answer(struct engine *engine, struct rte_mbuf *mbuf, struct pac
         query.index = shared->interfaces.entries[asked.interface].index;
     if (ip_is_any(&asked.source) || route_find(&shared->interfaces, &query, &route) < 0) {
         drop(&engine->drops, DROP_NO_ROUTE, mbuf);
-        return;
+        return NULL;
     }
     *packet = (struct packet){
         .destination = asked.source,
@@ -49,9 +47,10 @@ static void send_answer(struct engine *engine, struct rte_mbuf *mbuf, struct pac
               packet_sum(mbuf) + icmp_pseudo_sum(&route.source, &asked.source, mbuf->pkt_len));
     packet_forget_verdicts(mbuf);
     if (route.kind == DESTINATION_LOCAL)
-        ip_input_local(engine, mbuf); /* a raw socket has asked */
-    else if (!output_datagram(engine, mbuf))
+        return mbuf;
+    if (!output_datagram(engine, mbuf))
         drop(&engine->drops, DROP_PORT_FULL, mbuf);
+    return NULL;
 }
 
 static void ignore(struct engine *engine, struct rte_mbuf *mbuf)
@@ -62,17 +61,17 @@ static void ignore(struct engine *engine, struct rte_mbuf *mbuf)
         drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
 }
 
-static void answer_echo(struct engine *engine, struct rte_mbuf *mbuf, uint8_t type)
+static struct rte_mbuf *answer_echo(struct engine *engine, struct rte_mbuf *mbuf, uint8_t type)
 {
     struct icmp_header *header = rte_pktmbuf_mtod(mbuf, struct icmp_header *);
 
     if (interface_kernel_receives(&engine->shared->interfaces, packet_of(mbuf))) {
         rte_pktmbuf_free(mbuf);
-        return;
+        return NULL;
     }
     header->type = type;
     header->checksum = 0;
-    send_answer(engine, mbuf, *packet_of(mbuf), packet_of(mbuf)->tos);
+    return send_answer(engine, mbuf, *packet_of(mbuf), packet_of(mbuf)->tos);
 }
 
 /* A token bucket, kept as the time at which it will be full again. */
@@ -98,20 +97,20 @@ static bool may_send_error(struct engine *engine, const struct ip_address *host)
     return true;
 }
 
-void icmp_refuse(struct engine *engine, struct rte_mbuf *datagram)
+struct rte_mbuf *icmp_port_unreachable(struct engine *engine, struct rte_mbuf *datagram)
 {
     const struct packet *packet = packet_of(datagram);
     enum ip_family family = ip_family_of(&packet->source);
 
     /* RFC 1122, section 3.2.2: never about what came by the link's broadcast. */
     if (packet->flags & PACKET_TO_GROUP_MAC || !may_send_error(engine, &packet->source))
-        return;
+        return NULL;
 
     struct rte_mbuf *mbuf = rte_pktmbuf_alloc(engine->shared->pool);
 
     if (!mbuf) {
         drop(&engine->drops, DROP_NO_BUFFER, NULL);
-        return;
+        return NULL;
     }
 
     size_t headers = packet->arrival.header_length;
@@ -121,8 +120,8 @@ void icmp_refuse(struct engine *engine, struct rte_mbuf *datagram)
 
     *header = icmp_unreachable(family, UNREACHABLE_PORT);
     memcpy(header + 1, rte_pktmbuf_mtod(datagram, char *) - headers, quoted);
-    send_answer(engine, mbuf, *packet,
-                family == FAMILY_IPV4 ? ERROR_TOS | (packet->tos & 0x1f & ~ECN_MASK) : 0);
+    return send_answer(engine, mbuf, *packet,
+                       family == FAMILY_IPV4 ? ERROR_TOS | (packet->tos & 0x1f & ~ECN_MASK) : 0);
 }
 
 static void take_error(struct engine *engine, struct rte_mbuf *mbuf, const struct icmp_error *error)
@@ -142,55 +141,39 @@ static void take_error(struct engine *engine, struct rte_mbuf *mbuf, const struc
         ignore(engine, mbuf);
 }
 
-static void icmp4_input(struct engine *engine, struct rte_mbuf *mbuf,
-                        const struct icmp_header *header)
+bool icmp_is_intact(struct rte_mbuf *mbuf)
 {
-    bool is_local = packet_of(mbuf)->kind == DESTINATION_LOCAL;
-    struct icmp_error error;
+    const struct packet *packet = packet_of(mbuf);
 
-    if (is_local && header->type == ICMP_TYPE_ECHO_REQUEST)
-        answer_echo(engine, mbuf, ICMP_TYPE_ECHO_REPLY);
-    else if (is_local && icmp_read_error(FAMILY_IPV4, header, &error))
-        take_error(engine, mbuf, &error);
-    else
-        ignore(engine, mbuf);
+    return checksum_valid(packet_sum(mbuf) +
+                          icmp_pseudo_sum(&packet->source, &packet->destination, mbuf->pkt_len));
 }
 
-static void icmp6_input(struct engine *engine, struct rte_mbuf *mbuf,
-                        const struct icmp_header *header)
-{
-    bool is_from_a_link = !(packet_of(mbuf)->flags & PACKET_LOOPED);
-    struct icmp_error error;
-
-    if (is_from_a_link && (header->type == NDP_SOLICITATION || header->type == NDP_ADVERTISEMENT))
-        ndp_input(engine, mbuf);
-    else if (is_from_a_link && header->type == MLD_TYPE_QUERY)
-        reports_take_query(engine, mbuf);
-    else if (header->type == ICMP6_TYPE_ECHO_REQUEST)
-        answer_echo(engine, mbuf, ICMP6_TYPE_ECHO_REPLY);
-    else if (packet_of(mbuf)->kind == DESTINATION_LOCAL &&
-             icmp_read_error(FAMILY_IPV6, header, &error))
-        take_error(engine, mbuf, &error);
-    else
-        ignore(engine, mbuf);
-}
-
-NOINLINE void icmp_input(struct engine *engine, struct rte_mbuf *mbuf)
+NOINLINE struct rte_mbuf *icmp_input(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct icmp_header *header = rte_pktmbuf_mtod(mbuf, struct icmp_header *);
     const struct packet *packet = packet_of(mbuf);
-    uint64_t pseudo_sum = icmp_pseudo_sum(&packet->source, &packet->destination, mbuf->pkt_len);
+    bool is_v6 = packet->protocol == IPPROTO_ICMPV6;
+    bool is_igmp = packet->protocol == IPPROTO_IGMP;
+    bool is_unicast = packet->kind == DESTINATION_LOCAL && !is_igmp;
+    bool is_from_a_link = !(packet->flags & PACKET_LOOPED);
+    struct icmp_error error;
 
-    if (engine->queue != 0)
-        handoff_send(engine, 0, HANDOFF_ICMP, mbuf);
-    else if (mbuf->data_len < sizeof(*header) || !checksum_valid(packet_sum(mbuf) + pseudo_sum))
+    if (mbuf->data_len < sizeof(*header) || !icmp_is_intact(mbuf))
         drop(&engine->drops, DROP_ICMP_MALFORMED, mbuf);
-    else if (packet->protocol == IPPROTO_ICMPV6)
-        icmp6_input(engine, mbuf, header);
-    else if (packet->protocol == IPPROTO_ICMP)
-        icmp4_input(engine, mbuf, header);
-    else if (header->type == IGMP_TYPE_QUERY && !(packet->flags & PACKET_LOOPED))
+    else if (is_v6 && header->type == ICMP6_TYPE_ECHO_REQUEST)
+        return answer_echo(engine, mbuf, ICMP6_TYPE_ECHO_REPLY);
+    else if (!is_v6 && is_unicast && header->type == ICMP_TYPE_ECHO_REQUEST)
+        return answer_echo(engine, mbuf, ICMP_TYPE_ECHO_REPLY);
+    else if (is_from_a_link && is_v6 &&
+             (header->type == NDP_SOLICITATION || header->type == NDP_ADVERTISEMENT))
+        ndp_input(engine, mbuf);
+    else if (is_from_a_link && ((is_v6 && header->type == MLD_TYPE_QUERY) ||
+                                (is_igmp && header->type == IGMP_TYPE_QUERY)))
         reports_take_query(engine, mbuf);
+    else if (is_unicast && icmp_read_error(ip_family_of(&packet->source), header, &error))
+        take_error(engine, mbuf, &error);
     else
         ignore(engine, mbuf);
+    return NULL;
 }

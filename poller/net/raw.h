@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Raw sockets on the way in. The packet's notes are filled in. */
+/* Making a packet what a raw socket reads. */
 #pragma once
 
-#include "poller/shm/engine.h"
+#include "poller/shm/packet.h"
 
-/* Takes a whole packet for another host. False, and still the caller's, if no prefix has it. */
-bool raw_claim(struct engine *engine, struct rte_mbuf *mbuf);
+/* For a transit packet with its IP header: finishes a checksum that Linux has left to a device. */
+void raw_finish_checksum(struct rte_mbuf *mbuf);
 
-/* Gives the sockets of its protocol copies of an IP payload for this host. False if it has none. */
-bool raw_offer(struct engine *engine, struct rte_mbuf *mbuf);
+/* Copies an IP payload; for IPv4, with its header, as in Linux. NULL if no buffer is free. */
+struct rte_mbuf *raw_copy(struct rte_mbuf *mbuf);

@@ -18,13 +18,6 @@ struct run_headers {
     struct udp_header udp;
 } WIRE_LAYOUT;
 
-/* Delivers the run at the start of a burst. Returns how many frames it took, perhaps none. */
-unsigned run_input(struct engine *engine, unsigned port, struct rte_mbuf **frames, unsigned count);
-
-/* The same for IPv4 packets that one raw socket has the prefix of. */
-unsigned run_input_hdrincl(struct engine *engine, unsigned port, struct rte_mbuf **frames,
-                           unsigned count);
-
 /* The headers of a run on its way out. */
 struct run {
     struct run_headers headers;

@@ -2,14 +2,13 @@
 #include "poller/net/vxlan_input.h"
 
 #include "poller/net/fdb.h"
-#include "poller/net/input.h"
 #include "wire/ether.h"
 #include "wire/gso.h"
 #include "wire/vxlan.h"
 
 #include <netinet/ip.h>
 
-enum { WRAPPING = sizeof(struct udp_header) + sizeof(struct vxlan_header) };
+enum { OUTER_HEADERS = sizeof(struct udp_header) + sizeof(struct vxlan_header) };
 
 static const struct tunnel *find_tunnel(const struct tunnel_table *table, uint16_t udp_port,
                                         const uint32_t *vni)
@@ -30,28 +29,26 @@ static bool runs_over(const struct tunnel *tunnel, uint8_t interface)
     return false;
 }
 
-NOINLINE void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf)
+int vxlan_input(struct engine *engine, uint16_t udp_port, struct rte_mbuf *mbuf)
 {
     const struct interface *interfaces = engine->shared->interfaces.entries;
-    const struct udp_header *udp = rte_pktmbuf_mtod(mbuf, struct udp_header *);
     const struct packet *outer = packet_of(mbuf);
     uint32_t vni;
 
     if (interfaces[outer->interface].is_overlay || (outer->flags & PACKET_LOOPED) ||
-        mbuf->data_len < WRAPPING + sizeof(struct ethernet_header) ||
-        !vxlan_read((const struct vxlan_header *)(udp + 1), &vni)) {
+        mbuf->data_len < sizeof(struct vxlan_header) + sizeof(struct ethernet_header) ||
+        !vxlan_read(rte_pktmbuf_mtod(mbuf, const struct vxlan_header *), &vni)) {
         drop(&engine->drops, DROP_VXLAN_MALFORMED, mbuf);
-        return;
+        return -EPROTO;
     }
 
-    const struct tunnel *tunnel =
-        find_tunnel(&engine->shared->tunnels, udp->destination_port, &vni);
+    const struct tunnel *tunnel = find_tunnel(&engine->shared->tunnels, udp_port, &vni);
 
     if (!tunnel || !runs_over(tunnel, outer->interface)) {
         drop(&engine->drops, DROP_VXLAN_VNI, mbuf);
-        return;
+        return -ENODEV;
     }
-    packet_pull(mbuf, WRAPPING);
+    packet_pull(mbuf, sizeof(struct vxlan_header));
 
     struct ethernet_header *frame = rte_pktmbuf_mtod(mbuf, struct ethernet_header *);
     struct port_counters *counters = &engine->tunnels[interfaces[tunnel->interface].tunnel];
@@ -62,7 +59,7 @@ NOINLINE void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf)
     if (IPTOS_ECN(outer->tos) == IPTOS_ECN_CE)
         vxlan_mark_congestion(frame, mbuf->data_len);
     packet_forget_verdicts(mbuf); /* they are about the outer headers */
-    input_overlay_frame(engine, tunnel->interface, mbuf);
+    return tunnel->interface;
 }
 
 NOINLINE bool vxlan_excuses_checksum(const struct engine *engine, struct rte_mbuf *datagram)
@@ -72,8 +69,9 @@ NOINLINE bool vxlan_excuses_checksum(const struct engine *engine, struct rte_mbu
     return engine->shared->interfaces.entries[packet_of(datagram)->interface]
                .trusts_unfinished_sums &&
            find_tunnel(&engine->shared->tunnels, udp->destination_port, NULL) &&
-           datagram->data_len >= WRAPPING &&
-           gso_checksum_is_unfinished((const char *)udp + WRAPPING, datagram->data_len - WRAPPING);
+           datagram->data_len >= OUTER_HEADERS &&
+           gso_checksum_is_unfinished((const char *)udp + OUTER_HEADERS,
+                                      datagram->data_len - OUTER_HEADERS);
 }
 
 bool vxlan_take_error(struct engine *engine, const struct icmp_error *error,

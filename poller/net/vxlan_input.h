@@ -5,8 +5,11 @@
 #include "poller/shm/engine.h"
 #include "wire/icmp.h"
 
-/* Consumes a checked UDP datagram for a tunnel's port. */
-void vxlan_input(struct engine *engine, struct rte_mbuf *mbuf);
+/*
+ * Reduces a UDP payload for a tunnel's port to its inner frame, and returns the overlay interface.
+ * Or drops it, and returns a negative errno.
+ */
+int vxlan_input(struct engine *engine, uint16_t udp_port, struct rte_mbuf *mbuf);
 
 /* Whether a wrong UDP checksum is one that Linux has made for an inner one it left unfinished. */
 bool vxlan_excuses_checksum(const struct engine *engine, struct rte_mbuf *datagram);

@@ -132,7 +132,7 @@ FLATTEN NOINLINE void classify_input(struct engine *engine, struct sock *sock,
         overflow_consider(&shared->policy, mbuf, &words.key);
     if (unlikely(named)) {
         sock = container_of(named, struct sock, binding);
-        deliver_readdress(sock, mbuf);
+        deliver_stamp(sock, &mbuf, 1);
     }
     tag_of(mbuf)->bucket = INDIR_NO_BUCKET;
     if (sock->indir && is_unicast && !named)

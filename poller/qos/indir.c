@@ -40,7 +40,7 @@ void indir_input(struct engine *engine, struct sock *any, struct rte_mbuf *mbuf,
 
     bucket->load++;
     indir->packets++;
-    deliver_readdress(member->sock, mbuf);
+    deliver_stamp(member->sock, &mbuf, 1);
     if (likely(!bucket->is_moving)) {
         sched_queue_to_socket(engine, member->sock, mbuf);
     } else if (pool_allows(pool_spare(engine->shared->pool), indir->held, POOL_FLOOR_ACTIVE)) {

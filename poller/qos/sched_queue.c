@@ -123,7 +123,7 @@ void sched_queue_to_socket(struct engine *engine, struct sock *sock, struct rte_
     else if (unlikely(!sched_queue))
         sched_queue = open_sched_queue(engine, sock);
     if (!sched_queue)
-        deliver_payload(engine, sock, mbuf);
+        deliver(engine, sock, &mbuf, 1);
     else if (overflow_takes(&engine->shared->policy, mbuf) &&
              overflow_diverts(&sched_queue->overflow, mbuf,
                               sched_queue->scheduler.shares[tag_of(mbuf)->slice].buffers))

@@ -20,6 +20,15 @@ NOINLINE void drop(struct drop_counters *counters, enum drop_reason reason, stru
     rte_pktmbuf_free(mbuf);
 }
 
+NOINLINE void drop_burst(struct drop_counters *counters, enum drop_reason reason,
+                         struct rte_mbuf **mbufs, unsigned count)
+{
+    counters->count[reason] += count;
+    for (unsigned i = 0; counters->tap && i < count; i++)
+        tap_drop(counters->tap, reason, mbufs[i]);
+    rte_pktmbuf_free_bulk(mbufs, count);
+}
+
 const char *drop_name(enum drop_reason reason)
 {
     return reasons[reason].name;

@@ -74,5 +74,8 @@ struct drop_counters {
 void drop(struct drop_counters *counters, enum drop_reason reason, struct rte_mbuf *mbuf)
     __attribute__((cold));
 
+void drop_burst(struct drop_counters *counters, enum drop_reason reason, struct rte_mbuf **mbufs,
+                unsigned count);
+
 const char *drop_name(enum drop_reason reason);
 const char *drop_meaning(enum drop_reason reason);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "poller/base/clock.h"
+#include "poller/shm/flow_cache.h"
 #include "poller/shm/neighbour_table.h"
 #include "poller/shm/reassembly.h"
 #include "poller/shm/shared.h"
@@ -23,13 +24,6 @@ struct step {
 };
 
 #define STEP_ONCE ((struct step){.bursts = 1})
-
-/* The datagram to which UDP_GRO is adding others, if `head` is set. */
-struct gathered {
-    struct rte_mbuf *head;
-    struct sock *sock;
-    uint32_t segment_size;
-};
 
 enum { ERROR_BUCKETS = 256 };
 
@@ -83,12 +77,12 @@ struct engine {
     struct handover *handover;
     struct tap *tap;               /* NULL unless a capture is running */
     struct classifier *classifier; /* NULL until rules, slices or steering need it */
-    struct gathered gathered;
     uint64_t now;
     uint64_t timers_ran_at;
     struct sock_list senders;
     struct readyfd *due_readyfds[MAX_DUE_READYFDS]; /* to be rung on unlocking */
     struct rte_ring *handoff[MAX_ENGINES];          /* from each other engine */
+    struct cached_flow flows[MAX_INTERFACES];       /* by link; see ether_input() */
     struct drop_counters drops;
     struct port_queue ports[MAX_PORTS];
     struct neighbour_table neighbours;

@@ -9,8 +9,7 @@
 #include "poller/shm/engine.h"
 
 enum handoff_kind {
-    HANDOFF_FRAGMENT, /* with its id in the mbuf's `hash.usr` */
-    HANDOFF_LAST_FRAGMENT,
+    HANDOFF_FRAGMENT,
     HANDOFF_ICMP,
     HANDOFF_UNDELIVERED, /* a frame whose next hop has stayed silent */
     HANDOFF_NEIGHBOUR,

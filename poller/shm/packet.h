@@ -35,6 +35,7 @@ struct packet {
             struct mac_address mac; /* the sender's; for IPv6 only */
             uint16_t header_length; /* of IP's, which still lie before the data */
             uint16_t fragment_offset;
+            bool is_last_fragment;  /* its id is in the mbuf's `hash.usr` */
             bool has_changed_queue; /* these two are a fragment's too */
             uint32_t source_count;  /* see fragment_count() */
         } arrival;                  /* on the way in */

@@ -100,25 +100,34 @@ static inline bool queue_has_room(const struct queue *queue)
     return queue_charge(queue) < load_relaxed(&queue->limit);
 }
 
-/* One ring operation. Returns how many of the datagrams had room. */
-static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *mbufs,
-                                  unsigned count)
+/*
+ * One ring operation. Returns how many of the datagrams had room. It stops once they have more than
+ * `most_buffers` buffers between them.
+ */
+static inline unsigned queue_push_within(struct queue *queue, struct rte_mbuf *const *mbufs,
+                                         unsigned count, int64_t most_buffers)
 {
     int64_t room = (int64_t)load_relaxed(&queue->limit) - (int64_t)queue_charge(queue);
-    uint64_t bytes = 0;
-    uint64_t buffers = 0;
+    int64_t charge = 0;
+    int64_t buffers = 0;
     unsigned taken = 0;
 
     /* Once they are in the ring, the mbufs are the consumer's. */
-    for (; taken < count && (int64_t)(bytes + (uint64_t)taken * QUEUE_BUFFER_CHARGE) < room;
-         taken++) {
-        bytes += mbufs[taken]->pkt_len;
+    for (; taken < count && charge < room && buffers <= most_buffers; taken++) {
+        charge += mbufs[taken]->pkt_len + QUEUE_BUFFER_CHARGE;
         buffers += mbufs[taken]->nb_segs;
     }
     if (taken == 0 || !rte_ring_sp_enqueue_bulk(queue->ring, (void *const *)mbufs, taken, NULL))
         return 0;
-    queue_tally_add(&queue->in, taken, bytes, buffers);
+    queue_tally_add(&queue->in, taken, (uint64_t)charge - (uint64_t)taken * QUEUE_BUFFER_CHARGE,
+                    (uint64_t)buffers);
     return taken;
+}
+
+static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *mbufs,
+                                  unsigned count)
+{
+    return queue_push_within(queue, mbufs, count, INT64_MAX);
 }
 
 /* Whatever the limit. False if the ring itself is full. */

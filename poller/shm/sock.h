@@ -38,6 +38,8 @@ enum socket_flag {
     FLAG_SELECT_ERR_QUEUE = 1 << 22,
     FLAG_KEEPS_STAMP = 1 << 23, /* SIOCGSTAMP has been asked; set without the engine's lock */
 
+    FLAGS_WITH_TIME = FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS | FLAG_KEEPS_STAMP,
+    FLAGS_WITH_PKTINFO = FLAG_IP_PKTINFO | FLAG_IPV6_RECVPKTINFO,
     FLAGS_WITH_CONTROL_MESSAGES = FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS | FLAG_RXQ_OVFL | FLAG_GRO |
                                   FLAG_IP_PKTINFO | FLAG_IP_RECVTOS | FLAG_IP_RECVTTL |
                                   FLAG_IPV6_RECVPKTINFO | FLAG_IPV6_RECVTCLASS |
@@ -138,7 +140,5 @@ static inline void sock_note_finished(struct sock *sock)
 /* The time of day, if the socket asks for timestamps. Else zero. */
 static inline uint64_t sock_stamp(const struct sock *sock)
 {
-    return unlikely(sock_has(sock, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS | FLAG_KEEPS_STAMP))
-               ? clock_real_ns()
-               : 0;
+    return unlikely(sock_has(sock, FLAGS_WITH_TIME)) ? clock_real_ns() : 0;
 }

@@ -29,8 +29,8 @@ static uint32_t follow(uint32_t chunk_at, struct chunk_cache *cache, uint64_t no
 }
 
 /* Finds the parts of the payload of a record that is mapped, and the next record's place. */
-static bool lay_out(struct spill_view *view, uint32_t at, uint32_t length,
-                    struct chunk_cache *cache, uint64_t now)
+static int lay_out(struct spill_view *view, uint32_t at, uint32_t length, struct chunk_cache *cache,
+                   uint64_t now)
 {
     uint32_t chunk = chunk_of(at);
     uint32_t used = at - chunk + sizeof(struct record);
@@ -40,7 +40,7 @@ static bool lay_out(struct spill_view *view, uint32_t at, uint32_t length,
     for (view->head.nb_segs = 1;; view->head.nb_segs++, part = part->next) {
         part->buf_addr = spill_memory_at(chunk);
         if (!part->buf_addr)
-            return false;
+            return -ENOMEM;
         part->data_off = (uint16_t)used;
         part->data_len = (uint16_t)RTE_MIN(length, CHUNK_SIZE - used);
         length -= part->data_len;
@@ -49,7 +49,7 @@ static bool lay_out(struct spill_view *view, uint32_t at, uint32_t length,
         view->next_at =
             used + sizeof(struct record) <= CHUNK_SIZE ? chunk + used : follow(chunk, cache, now);
         if (length == 0 || !view->next_at)
-            return view->next_at != 0;
+            return view->next_at ? 0 : -ENOMEM;
         chunk = chunk_of(view->next_at);
         used = sizeof(struct chunk);
     }
@@ -79,38 +79,38 @@ static void retire(struct spills *spills, struct spill *spill)
     LIST_REMOVE(spill, link);
 }
 
-static bool begin(struct spills *spills, struct spill *spill, uint64_t now)
+static int begin(struct spills *spills, struct spill *spill, uint64_t now)
 {
     spill->oldest = chunk_take(&spills->chunks, now);
     if (!spill->oldest)
-        return false;
+        return -ENOMEM;
     spill->write_at = spill->oldest + sizeof(struct chunk);
     store_relaxed(&spill->read_at, spill->write_at);
     LIST_INSERT_HEAD(&spills->in_use, spill, link);
-    return true;
+    return 0;
 }
 
-bool spill_push(struct spills *spills, struct queue *queue, struct rte_mbuf *mbuf, uint64_t now)
+int spill_push(struct spills *spills, struct queue *queue, struct rte_mbuf *mbuf, uint64_t now)
 {
     struct spill *spill = &queue->spill;
     struct spill_view view;
     size_t copied = 0;
 
-    if (!spill->oldest && !begin(spills, spill, now))
-        return false;
+    if (!spill->oldest && begin(spills, spill, now) < 0)
+        return -ENOMEM;
     trim_to_reader(spills, spill);
 
     struct record *record = spill_memory_at(spill->write_at);
 
-    if (!record || !lay_out(&view, spill->write_at, mbuf->pkt_len, &spills->chunks, now))
-        return false;
+    if (!record || lay_out(&view, spill->write_at, mbuf->pkt_len, &spills->chunks, now) < 0)
+        return -ENOMEM;
     *record = (struct record){*packet_of(mbuf), mbuf->hash, mbuf->pkt_len, mbuf->tso_segsz};
     for (struct rte_mbuf *part = &view.head; part; copied += part->data_len, part = part->next)
         packet_read_at(mbuf, copied, rte_pktmbuf_mtod(part, void *), part->data_len);
     spill->write_at = view.next_at;
     store_release(&spill->pushed, load_relaxed(&spill->pushed) + 1);
     queue_tally_add(&queue->in, 1, mbuf->pkt_len, 0);
-    return true;
+    return 0;
 }
 
 void spills_run_timers(struct spills *spills, uint64_t now)
@@ -143,7 +143,7 @@ int spill_peek(const struct queue *queue, struct spill_view *view)
     uint32_t at = load_relaxed(&queue->spill.read_at);
     const struct record *record = spill_memory_at(at);
 
-    if (!record || !lay_out(view, at, record->length, NULL, 0))
+    if (!record || lay_out(view, at, record->length, NULL, 0) < 0)
         return -ENOMEM;
     view->meta = record->meta;
     view->head.hash = record->tag;

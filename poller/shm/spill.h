@@ -44,8 +44,8 @@ static inline bool spill_is_empty(const struct spill *spill)
 
 /* ---- For the engine ---- */
 
-/* Copies a datagram, and counts it in the queue. False if memory is short. */
-bool spill_push(struct spills *spills, struct queue *queue, struct rte_mbuf *mbuf, uint64_t now);
+/* Copies a datagram, and counts it in the queue. 0 or -ENOMEM. */
+int spill_push(struct spills *spills, struct queue *queue, struct rte_mbuf *mbuf, uint64_t now);
 
 /* Takes back the chunks that have been read. */
 void spills_run_timers(struct spills *spills, uint64_t now);

@@ -22,7 +22,7 @@ static bool covers(const struct ip_address *own, bool v6_only, const struct ip_a
     return ip_is_v4(address) ? !v6_only : !ip_is_v4(own);
 }
 
-static bool matches(const struct binding *binding, const struct flow *flow)
+bool switch_matches(const struct binding *binding, const struct flow *flow)
 {
     return covers(&binding->local.address, binding->v6_only, flow->local) &&
            (!binding->device || binding->device == flow->device) &&
@@ -86,10 +86,9 @@ static bool clashes(const struct binding *binding, const struct ip_address *addr
 static bool conflicts(const struct l4_switch *l4, const struct binding *binding,
                       const struct endpoint *local)
 {
-    for (const struct binding *group = l4->ports[local->port]; group; group = group->next_group)
-        for (const struct binding *other = group; other; other = other->older)
-            if (clashes(binding, &local->address, other))
-                return true;
+    SWITCH_FOREACH (other, l4, local->port)
+        if (clashes(binding, &local->address, other))
+            return true;
     return false;
 }
 
@@ -132,15 +131,15 @@ static struct binding **find_group(struct l4_switch *l4, const struct binding *b
 static void count_listeners(struct l4_switch *l4)
 {
     l4->copies_packets = false;
-    for (const struct binding *group = l4->ports[RAW_PLACE]; group; group = group->next_group)
-        for (const struct binding *one = group; one; one = one->older)
-            l4->copies_packets |= one->protocol != IPPROTO_RAW;
+    SWITCH_FOREACH (one, l4, RAW_PLACE)
+        l4->copies_packets |= one->protocol != IPPROTO_RAW;
 }
 
 void switch_insert(struct l4_switch *l4, struct binding *binding)
 {
     if (binding->local.port == 0)
         return;
+    switch_invalidate(l4);
 
     struct binding **link = find_group(l4, binding);
     bool joins = *link && same_group(*link, binding);
@@ -167,6 +166,7 @@ void switch_remove(struct l4_switch *l4, struct binding *binding)
 {
     if (binding->local.port == 0)
         return;
+    switch_invalidate(l4);
 
     struct binding **link = find_group(l4, binding);
 
@@ -243,7 +243,7 @@ static NOINLINE struct binding *find_connected(const struct l4_switch *l4, const
     struct binding *best = NULL;
 
     for (struct binding *one = l4->flows[hash % FLOW_BUCKETS]; one; one = one->next_in_bucket)
-        if (one->local.port == flow->local_port && matches(one, flow) &&
+        if (one->local.port == flow->local_port && switch_matches(one, flow) &&
             (!best || rank(one) >> 1 > rank(best) >> 1 ||
              (rank(one) >> 1 == rank(best) >> 1 && one->connection_age > best->connection_age)))
             best = one;
@@ -277,7 +277,7 @@ static NOINLINE struct binding *best_of_equals(struct binding *first, const stru
     for (struct binding *group = first; group && rank(group) >> 1 == rank(first) >> 1;
          group = group->next_group)
         for (struct binding *one = group; one; one = group->reuse_port ? NULL : one->older)
-            if (matches(one, flow) && is_preferred(one, best, flow))
+            if (switch_matches(one, flow) && is_preferred(one, best, flow))
                 best = one;
     return best;
 }
@@ -290,7 +290,7 @@ struct binding *switch_lookup(const struct l4_switch *l4, const struct flow *flo
 
             if (connected)
                 return connected;
-        } else if (matches(group, flow)) {
+        } else if (switch_matches(group, flow)) {
             if (unlikely(l4->has_had_peers) && (group->next_group || group->older))
                 group = best_of_equals(group, flow);
             return group->reuse_port && group->older ? pick_by_flow(l4, group, flow) : group;
@@ -318,7 +318,7 @@ bool switch_hears_raw(const struct binding *binding, const struct flow *flow)
 
     from_any_port.remote_port = binding->remote.port;
     return binding->protocol != IPPROTO_RAW && binding->local.port == flow->local_port &&
-           binding->is_ipv6 != ip_is_v4(flow->local) && matches(binding, &from_any_port);
+           binding->is_ipv6 != ip_is_v4(flow->local) && switch_matches(binding, &from_any_port);
 }
 
 NOINLINE struct binding *switch_member(struct l4_switch *l4, const struct binding *any,
@@ -336,19 +336,9 @@ NOINLINE struct binding *switch_member(struct l4_switch *l4, const struct bindin
 
 bool switch_listens(const struct l4_switch *l4, const struct endpoint *local, int device)
 {
-    for (const struct binding *group = l4->ports[local->port]; group; group = group->next_group)
-        for (const struct binding *member = group; member; member = member->older)
-            if (covers(&member->local.address, member->v6_only, &local->address) &&
-                (!member->device || member->device == device))
-                return true;
+    SWITCH_FOREACH (member, l4, local->port)
+        if (covers(&member->local.address, member->v6_only, &local->address) &&
+            (!member->device || member->device == device))
+            return true;
     return false;
-}
-
-void switch_visit(const struct l4_switch *l4, const struct flow *flow,
-                  void (*visit)(struct binding *binding, void *context), void *context)
-{
-    for (struct binding *group = l4->ports[flow->local_port]; group; group = group->next_group)
-        for (struct binding *member = group; member; member = member->older)
-            if (matches(member, flow))
-                visit(member, context);
 }

@@ -30,7 +30,7 @@ struct binding {
     bool has_prefix;  /* a raw socket's local address is the start of one */
     uint8_t prefix_length;
     bool names_a_peer;           /* `remote` or `former_peer` does; set on insertion */
-    _Atomic bool has_heard_peer; /* see switch_note_arrival() */
+    _Atomic bool has_heard_peer; /* see switch_record_arrival() */
 
     struct binding *next_group; /* in the first of a group */
     struct binding *older;
@@ -43,12 +43,24 @@ enum { FLOW_BUCKETS = 4096, RAW_PLACE = UINT16_MAX + 1, MAX_PREFIXES = 16 };
 
 struct l4_switch {
     struct binding *ports[RAW_PLACE + 1];
-    bool copies_packets; /* for some raw socket */
-    bool has_had_peers;  /* some socket outside `flows` has named a peer, or heard one */
+    bool copies_packets;         /* for some raw socket */
+    bool has_had_peers;          /* some socket outside `flows` has named a peer, or heard one */
+    _Atomic uint64_t generation; /* see switch_invalidate() */
     struct binding *flows[FLOW_BUCKETS];
     uint64_t bindings_made;
     uint64_t seed;
 };
+
+/* Outdates the engines' flow caches, when the switch or an interface changes. */
+static inline void switch_invalidate(struct l4_switch *l4)
+{
+    atomic_fetch_add_explicit(&l4->generation, 1, memory_order_relaxed);
+}
+
+/* Visits each binding at a place in `ports`. `break` does not end it. */
+#define SWITCH_FOREACH(one, l4, place)                                                     \
+    for (struct binding *group_ = (l4)->ports[place]; group_; group_ = group_->next_group) \
+        for (struct binding *one = group_; one; one = one->older)
 
 /* In `ports`. Zero if it is not in the switch. */
 static inline unsigned binding_place(const struct binding *binding)
@@ -74,11 +86,14 @@ struct flow {
  * Of sockets that match equally well, Linux prefers one that has ever received while connected, if
  * that was on the same core (sk_incoming_cpu). We take it that it was.
  */
-static inline void switch_note_arrival(struct binding *binding, const struct ip_address *source)
+static inline void switch_record_arrival(struct l4_switch *l4, struct binding *binding,
+                                         const struct ip_address *source)
 {
     if (binding->names_a_peer && !load_relaxed(&binding->has_heard_peer) &&
-        (!ip_is_any(&binding->remote.address) || !ip_is_v4(source)))
+        (!ip_is_any(&binding->remote.address) || !ip_is_v4(source))) {
         store_relaxed(&binding->has_heard_peer, true);
+        switch_invalidate(l4);
+    }
 }
 
 /*
@@ -118,6 +133,5 @@ struct binding *switch_member(struct l4_switch *l4, const struct binding *any, u
 /* Whether any socket would take a datagram for this endpoint from some peer. */
 bool switch_listens(const struct l4_switch *l4, const struct endpoint *local, int device);
 
-/* Calls `visit` for every socket that a broadcast or multicast datagram matches. */
-void switch_visit(const struct l4_switch *l4, const struct flow *flow,
-                  void (*visit)(struct binding *binding, void *context), void *context);
+/* Whether a binding on the flow's local port would take its datagrams. */
+bool switch_matches(const struct binding *binding, const struct flow *flow);

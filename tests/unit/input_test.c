@@ -191,11 +191,10 @@ TEST(a_waiting_receiver_is_never_handed_a_datagram_out_of_turn)
     struct sock *sock = open_sock(0, PORT);
     struct udp_frame frame = frame_to_port(PORT);
     struct handover handover = {.sock = sock};
-    struct rte_mbuf *mbuf = mbuf_with(&frame, sizeof(frame));
 
     inject(&frame, sizeof(frame), 0);
-    engine->handover = &handover;
-    input_frame(engine, 0, mbuf);
+    stage(&frame, sizeof(frame), 0);
+    engine_step(engine, (struct step){.bursts = 1, .handover = &handover});
     assert_null(handover.datagram);
     assert_int_equal(queue_length(&sock->rx), 2);
 }

@@ -80,7 +80,7 @@ static uint64_t digest(struct sock *const socks[2])
     return sum;
 }
 
-TEST(a_damaged_burst_fares_as_on_the_general_path)
+TEST(a_damaged_burst_fares_as_its_frames_do_alone)
 {
     struct sock *const socks[] = {open_prefix(0, "10.0.0.0", 8), open_prefix(1, "10.0.0.0", 28)};
     struct udp_frame frames[8];
@@ -95,7 +95,7 @@ TEST(a_damaged_burst_fares_as_on_the_general_path)
             if (round % 2 &&
                 ipv4_header_length(frame->ip.version_and_length) <= sizeof(*frame) - IP_AT)
                 ipv4_seal(&frame->ip);
-            input_frame(engine, 0, mbuf_with(frame, sizeof(*frame)));
+            inject(frame, sizeof(*frame), 0);
         }
 
         uint64_t alone = digest(socks);
@@ -109,7 +109,7 @@ UNIT_SUITE(prefix)
 {
     const struct CMUnitTest tests[] = {
         SITE_TEST(the_longest_prefix_gets_the_packet_as_it_came),
-        SITE_TEST(a_damaged_burst_fares_as_on_the_general_path),
+        SITE_TEST(a_damaged_burst_fares_as_its_frames_do_alone),
     };
 
     return cmocka_run_group_tests(tests, rig_start, NULL);

@@ -3,91 +3,7 @@
 #include "poller/net/run.h"
 #include "tests/unit/rig.h"
 
-#include <rte_random.h>
-
-enum { PORT = 9, FRAMES = 8 };
-
-struct outcome {
-    struct drop_counters drops;
-    unsigned count;
-    struct {
-        uint8_t payload[sizeof((struct udp_frame){0}.payload)];
-        uint32_t length;
-        struct packet meta;
-    } datagrams[FRAMES];
-};
-
-static void collect(struct sock *sock, struct outcome *outcome)
-{
-    memset(outcome, 0, sizeof(*outcome));
-    for (struct rte_mbuf *mbuf; (mbuf = queue_pop(&sock->rx)) != NULL; outcome->count++) {
-        const struct packet *meta = packet_of(mbuf);
-
-        packet_read(mbuf, outcome->datagrams[outcome->count].payload, mbuf->pkt_len);
-        outcome->datagrams[outcome->count].length = mbuf->pkt_len;
-        outcome->datagrams[outcome->count].meta.source = meta->source;
-        outcome->datagrams[outcome->count].meta.destination = meta->destination;
-        outcome->datagrams[outcome->count].meta.queued.source_port = meta->queued.source_port;
-        outcome->datagrams[outcome->count].meta.tos = meta->tos;
-        outcome->datagrams[outcome->count].meta.ttl = meta->ttl;
-        rte_pktmbuf_free(mbuf);
-    }
-    advance_ms(REASSEMBLY_TIMEOUT_MS + TIMER_PERIOD_MS);
-    outcome->drops = engine->drops;
-    engine->drops = (struct drop_counters){0};
-    outcome->drops.count[DROP_NO_ROUTE] = outcome->drops.count[DROP_NEIGHBOUR_SILENT] = 0;
-    discard_frames();
-}
-
-static void damage(struct udp_frame *frame, uint64_t dice)
-{
-    ((uint8_t *)frame)[dice % sizeof(*frame)] ^= (uint8_t)(1 << (dice >> 8) % 8);
-    /* A damaged header may claim to be longer than the frame. */
-    if (dice >> 16 & 1 && ipv4_header_length(frame->ip.version_and_length) <=
-                              sizeof(*frame) - sizeof(frame->ethernet))
-        ipv4_seal(&frame->ip);
-    if (dice >> 17 & 1)
-        frame->udp.checksum = 0;
-}
-
-TEST(a_damaged_burst_fares_as_its_frames_would_alone)
-{
-    struct sock *sock = open_sock(0, PORT);
-    struct udp_frame frames[FRAMES];
-    struct outcome alone;
-    struct outcome together;
-
-    rte_srand(3);
-    for (unsigned round = 0; round < 3000; round++) {
-        uint64_t dice = rte_rand();
-
-        for (unsigned i = 0; i < FRAMES; i++) {
-            frames[i] = frame_to_port(PORT);
-            frames[i].ip.id = (uint16_t)i;
-            ipv4_seal(&frames[i].ip);
-            if (round % 2 || rte_rand_max(4) == 0)
-                damage(&frames[i], round % 2 ? dice : rte_rand());
-            inject(&frames[i], sizeof(frames[i]), 0);
-        }
-        collect(sock, &alone);
-        inject_burst(frames, FRAMES);
-        collect(sock, &together);
-        assert_memory_equal(&alone, &together, sizeof(alone));
-    }
-}
-
-TEST(a_run_stops_at_the_sockets_limit)
-{
-    struct sock *sock = open_sock(0, PORT);
-    struct udp_frame frames[FRAMES];
-
-    for (unsigned i = 0; i < FRAMES; i++)
-        frames[i] = frame_to_port(PORT);
-    sock->rx.limit = 3 * QUEUE_BUFFER_CHARGE;
-    inject_burst(frames, FRAMES);
-    assert_int_equal(queue_length(&sock->rx), 3);
-    expect_drops(DROP_SOCKET_FULL, FRAMES - 3);
-}
+enum { PORT = 9 };
 
 TEST(a_run_makes_the_frames_that_the_peer_would_accept)
 {
@@ -150,10 +66,6 @@ TEST(a_template_follows_the_neighbour_and_the_link)
 UNIT_SUITE(run)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(a_damaged_burst_fares_as_its_frames_would_alone, rig_set_up,
-                                        rig_tear_down),
-        cmocka_unit_test_setup_teardown(a_run_stops_at_the_sockets_limit, rig_set_up,
-                                        rig_tear_down),
         cmocka_unit_test_setup_teardown(a_run_makes_the_frames_that_the_peer_would_accept,
                                         rig_set_up, rig_tear_down),
         cmocka_unit_test_setup_teardown(a_template_follows_the_neighbour_and_the_link, rig_set_up,

@@ -60,7 +60,7 @@ static void give(uint32_t number, size_t length)
     } while (at < length);
     packet_of(head)->queued.drops_before = number;
     engine->pool_spare = 0;
-    deliver_payload(engine, sock, head);
+    deliver(engine, sock, &head, 1);
 }
 
 static void assert_next(uint32_t number, size_t length)
