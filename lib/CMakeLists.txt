@@ -54,6 +54,7 @@ add_library(udpdk SHARED
   event/set.c
   fd/biased_lock.c
   fd/buffers.c
+  fd/busy_poll.c
   fd/call.c
   fd/caller.c
   fd/descriptor.c

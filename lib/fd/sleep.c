@@ -1,19 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/fd/sleep.h"
 
+#include "lib/fd/busy_poll.h"
 #include "lib/fd/doorbells.h"
-#include "lib/fd/wait.h"
 #include "poller/engine/rx_wakeup.h"
 
 #include <dlfcn.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum {
-    SEIZURE_POLL_US = 20,
-    /* Between the checks of a sleeper that could get no doorbell. */
-    RECHECK_NS = NS_PER_MS,
-};
+enum { SEIZURE_POLL_US = 20 };
 
 /* The preload's would hand a list with one of our epoll sets back to us. */
 static __typeof__(ppoll) *libc_ppoll;
@@ -94,7 +90,7 @@ static int park(struct call *call, struct pollfd *fds, nfds_t count, uint64_t un
     return result;
 }
 
-int kernel_poll_now(struct pollfd *fds, nfds_t count)
+NOINLINE int kernel_poll_now(struct pollfd *fds, nfds_t count)
 {
     long result;
 
@@ -143,7 +139,8 @@ static int sleep_on_descriptors(struct wait *wait, int doorbell, uint64_t until_
 
     ours[0] = (struct pollfd){.fd = doorbell, .events = POLLIN};
     ours[1] = (struct pollfd){.fd = signal_fd, .events = POLLIN};
-    if ((!watches || rx_wakeup_arm(wait->engine, ours + 2)) && wait_goes_on(wait))
+    if ((!watches || rx_wakeup_arm(wait->engine, ours + 2)) && !wait->is_over(wait) &&
+        wait_check(wait) == 0)
         result = park(wait->call, fds, count, until_ns, &mask, &is_undone);
     if (watches && !is_undone)
         rx_wakeup_disarm(wait->engine, ours + 2);
@@ -160,7 +157,7 @@ static int sleep_on_descriptors(struct wait *wait, int doorbell, uint64_t until_
     return is_undone || (result > 0 && any_is_ready(fds, wait->kernel_count));
 }
 
-int sleep_no_time(struct wait *wait)
+NOINLINE int sleep_no_time(struct wait *wait)
 {
     return sleep_on_descriptors(wait, -1, 0);
 }
@@ -174,7 +171,7 @@ static int sleep_on_ports(struct wait *wait, uint64_t until_ns)
     return sleep_on_descriptors(wait, doorbells.watcher, until_ns);
 }
 
-static int sleep_on_doorbell(struct wait *wait, uint64_t until_ns)
+static int sleep_on_doorbell(struct wait *wait, enum sleep_mode mode, uint64_t until_ns)
 {
     struct sleep *sleep = &wait->call->self->sleep;
     int index = sleeper_doorbell_take(sleep->sleepers);
@@ -186,12 +183,13 @@ static int sleep_on_doorbell(struct wait *wait, uint64_t until_ns)
     count_sleeper(sleep->sleepers, 1);
     atomic_store(&sleep->sleepers->doorbell_bits[index], wait->bits);
     atomic_thread_fence(memory_order_seq_cst);
-    wait_provide_for_sleepers(wait);
+    if (mode != SLEEP_ON_HOLDER)
+        busy_poll_end(wait->call->shared);
     return sleep_on_descriptors(wait, doorbells.numbered[DOORBELL_OF_FIRST_SLEEPER + index],
                                 until_ns);
 }
 
-int sleep_once(struct wait *wait, bool may_watch, uint64_t until_ns)
+NOINLINE int sleep_once(struct wait *wait, enum sleep_mode mode, uint64_t until_ns)
 {
     struct shared *shared = wait->call->shared;
     struct sleep *sleep = &wait->call->self->sleep;
@@ -202,12 +200,12 @@ int sleep_once(struct wait *wait, bool may_watch, uint64_t until_ns)
     if (sleep->queue)
         atomic_fetch_add(&sleep->queue->sleepers, 1);
 
-    if (may_watch && !shared->poller_spins && shared->engine_count == 1 &&
+    if (mode == SLEEP_WATCHING && !shared->poller_spins && shared->engine_count == 1 &&
         rx_wakeup_is_possible(shared) &&
         atomic_compare_exchange_strong(&shared->sleepers.watcher_bits, &(uint32_t){0}, wait->bits))
         result = sleep_on_ports(wait, until_ns);
     else
-        result = sleep_on_doorbell(wait, until_ns);
+        result = sleep_on_doorbell(wait, mode, until_ns);
     withdraw(sleep);
     return result;
 }

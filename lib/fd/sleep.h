@@ -23,6 +23,16 @@ struct wait;
  * ports. */
 enum { SLEEP_FDS = 2 + MAX_PORTS };
 
+/* Between the checks of a sleeper whom nobody can wake. */
+enum { RECHECK_NS = 1000000 };
+
+/* Who polls the ports during a sleep. */
+enum sleep_mode {
+    SLEEP_WATCHING,  /* the sleeper, whom a packet wakes; if it cannot, the poller */
+    SLEEP_ON_POLLER, /* the poller, or another caller */
+    SLEEP_ON_HOLDER, /* the lock's present holder, so the poller is not woken */
+};
+
 struct sleep {
     _Atomic enum { SLEEP_AWAKE, SLEEP_PARKED, SLEEP_SEIZED } state;
     enum { SLEEP_UNANNOUNCED, SLEEP_ON_DOORBELL, SLEEP_ON_PORTS } place;
@@ -46,7 +56,7 @@ void sleep_release(struct sleep *sleep);
  */
 
 /* Until something that concerns the wait has happened, or at most until `until_ns`. */
-int sleep_once(struct wait *wait, bool may_watch, uint64_t until_ns);
+int sleep_once(struct wait *wait, enum sleep_mode mode, uint64_t until_ns);
 
 /* For an offline call: on the wait's kernel descriptors alone. */
 int sleep_in_kernel(struct wait *wait, uint64_t until_ns);

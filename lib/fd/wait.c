@@ -1,30 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/fd/wait.h"
 
+#include "lib/fd/busy_poll.h"
 #include "lib/fd/interrupt.h"
-#include "lib/kernel/ksock_monitor.h"
 
 #include <rte_pause.h>
-#include <sched.h>
 
 enum {
-    /* A caller that misses the lock for this long sleeps: the holder may need its core. */
-    LOCK_PATIENCE_US = 20,
-    /* One that has woken to find the lock held gives the holder this long to poll for it. */
-    HOLDER_PATIENCE_NS = 200 * NS_PER_US,
-    /* Looks at the ports for each taking of the lock, which costs more than a look does. */
+    /* Polls of the ports in one step. Taking the lock costs more than a poll does. */
     SPIN_RETRIES = 32,
-    /* How often a caller that spins looks at the kernel's descriptors, and for signals. */
+    /* How often a spin polls the kernel's descriptors, and lets in signals and cancellation. */
     KERNEL_GAP_US = 4,
     CANCEL_GAP_US = 1000,
     /* A wait holds signals from this age on. Back-to-back round trips take less. */
-    SIGNAL_GAP_US = 10,
-    OWNER_GAP_US = 5,
-    RECHECK_NS = NS_PER_MS,
-    /* A receiver that always finds data still polls this often, and this much. */
-    BUSY_POLL_US = 25,
-    BUSY_POLL_BURSTS = 8,
-    FLOOD_PAUSE_US = 300, /* at most */
+    LONG_WAIT_US = 10,
+    /* A sleeper that woke to find the lock held gives the holder this long to poll for it. */
+    HOLDER_PATIENCE_NS = 200 * NS_PER_US,
 };
 
 /* A timeout of more than a century is none, and would overflow as nanoseconds. */
@@ -44,8 +35,7 @@ int64_t timeout_from_timespec(const struct timespec *time)
     return time->tv_sec * NS_PER_S + time->tv_nsec;
 }
 
-/* Why the call must end although the wait is not over, or 0. */
-static int reason_to_stop(const struct wait *wait)
+int wait_check(const struct wait *wait)
 {
     const struct call *call = wait->call;
 
@@ -56,165 +46,7 @@ static int reason_to_stop(const struct wait *wait)
     return unlikely(interrupt_is_pending(call->self)) ? -EINTR : 0;
 }
 
-bool wait_goes_on(const struct wait *wait)
-{
-    return !wait->is_over(wait) && reason_to_stop(wait) == 0;
-}
-
-/* Sleeping callers need the poller when no caller polls or watches the ports for them. */
-void wait_provide_for_sleepers(const struct wait *wait)
-{
-    const struct shared *shared = wait->engine->shared;
-
-    if (unlikely(wait->relies_on_holder))
-        return;
-    for (unsigned i = 0;
-         unlikely(sleepers_unattended(&shared->sleepers)) && i < shared->engine_count; i++)
-        if (!load_relaxed(&shared->engines[i]->poller_watches))
-            engine_need_poller(shared->engines[i], clock_now());
-}
-
-void wait_step_all(const struct shared *shared)
-{
-    for (unsigned i = 0; i < shared->engine_count; i++)
-        engine_try_step(shared->engines[i], clock_now(), STEP_ONCE);
-}
-
-static void tell_poller_to_stand_aside(const struct wait *wait, struct engine *engine, uint64_t now)
-{
-    if (likely(!wait->is_brief))
-        store_relaxed(&engine->caller_polled_at, now);
-}
-
-/* Whether another thread has just polled the engine as its own, and will again. */
-static bool is_attended(const struct engine *engine, uint64_t now)
-{
-    return within_us(now, load_relaxed(&engine->owner_polled_at), OWNER_GAP_US);
-}
-
-static uint64_t oldest_poll(const struct shared *shared)
-{
-    uint64_t oldest = UINT64_MAX;
-
-    for (unsigned i = 0; i < shared->engine_count; i++)
-        oldest = RTE_MIN(oldest, load_relaxed(&shared->engines[i]->polled_at));
-    return oldest;
-}
-
-static NOINLINE bool poll_each_once(const struct wait *wait, uint64_t now)
-{
-    const struct shared *shared = wait->engine->shared;
-    bool has_polled = false;
-    bool is_one_stuck = false; /* its holder may need this core */
-
-    store_relaxed(&wait->engine->owner_polled_at, now);
-    for (unsigned i = 0; i < shared->engine_count; i++) {
-        struct engine *engine = shared->engines[(wait->engine->queue + i) % shared->engine_count];
-
-        if (wait->handover && wait->handover->datagram)
-            break;
-        if (i > 0 && is_attended(engine, now))
-            continue;
-        tell_poller_to_stand_aside(wait, engine, now);
-        if (engine_try_step(engine, now, (struct step){1, 0, wait->handover}) >= 0)
-            has_polled = true;
-        else
-            is_one_stuck |= !within_us(now, load_relaxed(&engine->polled_at), LOCK_PATIENCE_US);
-    }
-    return has_polled && !is_one_stuck;
-}
-
-/* All that a client can do. The poller may be waiting for this very core. */
-static NOINLINE void have_polled(const struct wait *wait, uint64_t now)
-{
-    const struct shared *shared = wait->call->shared;
-
-    for (unsigned i = 0; now == wait->started_at && i < shared->engine_count; i++)
-        engine_wake_poller(shared->engines[i], now);
-    sched_yield();
-}
-
-/* Runs the engines once. False if others have them. */
-static bool poll_once(const struct wait *wait, uint64_t now, unsigned retries)
-{
-    if (!engine_runs_here()) {
-        have_polled(wait, now);
-        return true;
-    }
-    ksock_monitor_look_if_due(wait->engine, now);
-    if (unlikely(wait->call->shared->engine_count > 1))
-        return poll_each_once(wait, now);
-    tell_poller_to_stand_aside(wait, wait->engine, now);
-    return engine_try_step(wait->engine, now, (struct step){1, retries, wait->handover}) >= 0;
-}
-
-static NOINLINE void poll_while_busy(const struct wait *wait, struct engine *engine, uint64_t now)
-{
-    if (!engine_runs_here()) {
-        engine_wake_poller(engine, now);
-        return;
-    }
-    tell_poller_to_stand_aside(wait, engine, now);
-
-    int received = engine_try_step(engine, now, (struct step){.bursts = BUSY_POLL_BURSTS});
-
-    if (received < BURST)
-        return;
-
-    /* Count from its end, or under a flood one step would follow the other. */
-    uint64_t end = clock_now();
-
-    /* A flood that it cannot keep up with must not leave it all but no time to read. */
-    if (received >= BUSY_POLL_BURSTS * BURST)
-        end += RTE_MIN(2 * (end - now), ticks_from_us(FLOOD_PAUSE_US));
-    store_relaxed(&engine->polled_at, end);
-    tell_poller_to_stand_aside(wait, engine, end);
-}
-
-/* Overload must show in our queues, where it is counted, and not as the device's blind drops. */
-void wait_keep_port_polled(const struct wait *wait, uint64_t now)
-{
-    const struct shared *shared = wait->call->shared;
-
-    for (unsigned i = 0; i < shared->engine_count; i++)
-        if (unlikely(!within_us(now, load_relaxed(&shared->engines[i]->polled_at), BUSY_POLL_US)))
-            poll_while_busy(wait, shared->engines[i], now);
-}
-
-enum spin_end { SPIN_SUCCEEDED, SPIN_PAUSED, SPIN_FAILED };
-
-static enum spin_end spin(const struct wait *wait, bool (*is_over)(const struct wait *),
-                          uint64_t start)
-{
-    const struct call *call = wait->call;
-    uint64_t spin_us = wait->spin_us;
-    uint64_t locked_at = start;
-    uint64_t kernel_seen_at = start;
-
-    for (uint64_t now = start;; now = clock_now()) {
-        if (poll_once(wait, now, spin_us > 0 ? SPIN_RETRIES : 0))
-            locked_at = now;
-        else
-            rte_pause();
-        if (is_over(wait))
-            return SPIN_SUCCEEDED;
-        if (!within_us(now, wait->started_at, spin_us) ||
-            !within_us(now, locked_at, LOCK_PATIENCE_US) || reason_to_stop(wait) < 0 ||
-            load_relaxed(&call->object->is_orphan))
-            return SPIN_FAILED;
-        if (wait->kernel_count > 0 && !within_us(now, kernel_seen_at, KERNEL_GAP_US)) {
-            kernel_seen_at = now;
-            if (kernel_poll_now(wait->kernel, wait->kernel_count) != 0)
-                return SPIN_SUCCEEDED;
-        }
-        if (unlikely(!within_us(now, wait->started_at, SIGNAL_GAP_US)))
-            call_hold_signals(wait->call);
-        if (!within_us(now, start, CANCEL_GAP_US))
-            return SPIN_PAUSED;
-    }
-}
-
-/* Reckoned only now, to keep the system's clock off the fast path. */
+/* Computed only before a sleep, to keep the system's clock off the fast path. */
 static void set_deadline(struct wait *wait)
 {
     uint64_t spun_us = wait->started_at ? (clock_now() - wait->started_at) / clock_ticks_per_us : 0;
@@ -227,66 +59,36 @@ static void set_deadline(struct wait *wait)
         wait->deadline_ns = clock_monotonic_ns() + (uint64_t)wait->timeout_ns - spun_us * NS_PER_US;
 }
 
-static _Atomic int flooding_cpus[MAX_ENGINES];
-
-void wait_note_flooder(const struct engine *engine)
+static int sleep_until_over(struct wait *wait)
 {
-    int cpu = sched_getcpu();
-
-    if (load_relaxed(&flooding_cpus[engine->queue]) != cpu)
-        store_relaxed(&flooding_cpus[engine->queue], cpu);
-}
-
-/* A holder on another core is done sooner than a second sleep would be. One on this is not. */
-static bool poll_on_waking(const struct wait *wait, uint64_t start)
-{
-    struct engine *engine = wait->engine;
-
-    for (uint64_t now = start; !poll_once(wait, now, 0); now = clock_now()) {
-        if (now == start)
-            store_relaxed(&engine->contended_at, now);
-        if (wait->is_over(wait) || !within_us(now, start, LOCK_PATIENCE_US) ||
-            load_relaxed(&flooding_cpus[engine->queue]) == sched_getcpu())
-            return false;
-        rte_pause();
-    }
-    return true;
-}
-
-static uint64_t wake_up_time_ns(const struct wait *wait, uint64_t now_ns)
-{
-    if (wait->relies_on_holder)
-        return RTE_MIN(wait->deadline_ns, now_ns + HOLDER_PATIENCE_NS);
-    return wait->needs_rechecks ? RTE_MIN(wait->deadline_ns, now_ns + RECHECK_NS)
-                                : wait->deadline_ns;
-}
-
-static int sleep_until(struct wait *wait)
-{
-    struct engine *engine = wait->engine;
+    const struct shared *shared = wait->call->shared;
     bool may_poll = !wait->is_passive && engine_runs_here();
+    enum sleep_mode mode = may_poll ? SLEEP_WATCHING : SLEEP_ON_POLLER;
 
-    for (bool may_watch = may_poll;;) {
+    for (;;) {
         uint64_t now_ns = clock_monotonic_ns();
-        int result = reason_to_stop(wait);
+        uint64_t until_ns = mode == SLEEP_ON_HOLDER ? now_ns + HOLDER_PATIENCE_NS
+                            : wait->needs_rechecks  ? now_ns + RECHECK_NS
+                                                    : NO_DEADLINE;
+        int result = wait_check(wait);
 
         if (result < 0 || now_ns >= wait->deadline_ns)
             return result < 0 ? result : -EAGAIN;
-        for (unsigned i = 0; may_watch && i < engine->shared->engine_count; i++)
-            store_relaxed(&engine->shared->engines[i]->caller_polled_at, 0);
-        result = sleep_once(wait, may_watch, wake_up_time_ns(wait, now_ns));
-        if (wait->call->is_lost)
-            return result < 0 ? result : -EBADF;
-        if (result != 0 || wait->is_over(wait))
+        for (unsigned i = 0; mode == SLEEP_WATCHING && i < shared->engine_count; i++)
+            store_relaxed(&shared->engines[i]->caller_polled_at, 0);
+        result = sleep_once(wait, mode, RTE_MIN(until_ns, wait->deadline_ns));
+        if (result != 0 || wait->call->is_lost || wait->is_over(wait))
             return RTE_MIN(result, 0);
 
-        /* Leave the ports to whoever else is at them, rather than be woken by every packet. */
+        /* Leave the ports to a caller that is polling them, rather than wake for every packet. */
         uint64_t now = clock_now();
-        bool polls = may_poll && !engine_caller_is_polling(engine, now);
-        bool was_watching = may_watch;
 
-        may_watch = polls && poll_on_waking(wait, now);
-        wait->relies_on_holder = was_watching && polls && !may_watch;
+        if (!may_poll || engine_caller_is_polling(wait->engine, now))
+            mode = SLEEP_ON_POLLER;
+        else if (busy_poll_after_sleep(wait, now))
+            mode = SLEEP_WATCHING;
+        else
+            mode = mode == SLEEP_WATCHING ? SLEEP_ON_HOLDER : SLEEP_ON_POLLER;
         if (wait->is_over(wait))
             return 0;
     }
@@ -294,25 +96,25 @@ static int sleep_until(struct wait *wait)
 
 static NOINLINE int sleep_after_spin(struct wait *wait)
 {
-    struct spin_policy *policy = &wait->call->self->spin;
-    uint32_t spin_us = wait->call->shared->spin_us;
+    const struct shared *shared = wait->call->shared;
+    struct caller *self = wait->call->self;
+    uint32_t full_spin_us = shared->spin_us; /* the instance may end during the sleep */
     uint64_t now = clock_now();
 
-    /* One that was cut short says nothing. */
+    /* A spin that was cut short says nothing about the next. */
     if (wait->spin_us > 0 && !within_us(now, wait->started_at, wait->spin_us)) {
-        spin_record(policy, wait->spin_us, false, wait->started_at, now);
+        spin_record(&self->spin, wait->spin_us, false, wait->started_at, now);
         wait->spin_us = 0;
     }
-    wait->call->self->waits_long = true;
+    self->waits_long = true;
     call_hold_signals(wait->call);
     set_deadline(wait);
-    for (unsigned i = 0; !wait->is_passive && i < wait->call->shared->engine_count; i++)
-        store_relaxed(&wait->call->shared->engines[i]->traffic_at, wait->started_at);
+    for (unsigned i = 0; !wait->is_passive && i < shared->engine_count; i++)
+        store_relaxed(&shared->engines[i]->awaited_at, wait->started_at);
 
-    int result = sleep_until(wait);
+    int result = sleep_until_over(wait);
 
-    wait->relies_on_holder = false;
-    spin_record_wait(policy, spin_us, wait->started_at, clock_now());
+    spin_record_wait(&self->spin, full_spin_us, wait->started_at, clock_now());
     return result;
 }
 
@@ -320,11 +122,14 @@ static NOINLINE int sleep_after_spin(struct wait *wait)
  * Ends a call that may not wait. A loop of such calls in a real-time thread could keep the lock's
  * holder off this core for good, so it sleeps a moment if an engine has stood still meanwhile.
  */
-static int give_up(const struct wait *wait, uint64_t now)
+static int would_block(const struct wait *wait, uint64_t now)
 {
+    const struct shared *shared = wait->call->shared;
     struct caller *self = wait->call->self;
-    uint64_t polled_at = oldest_poll(wait->engine->shared);
+    uint64_t polled_at = UINT64_MAX;
 
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        polled_at = RTE_MIN(polled_at, load_relaxed(&shared->engines[i]->polled_at));
     if (polled_at != self->last_poll_seen) {
         self->last_poll_seen = polled_at;
         self->last_poll_seen_at = now;
@@ -334,53 +139,91 @@ static int give_up(const struct wait *wait, uint64_t now)
     return -EAGAIN;
 }
 
-static void begin_wait(struct wait *wait, uint64_t now)
+/* `now` is when the last poll began. That does for a short wait, and spares a reply the clock. */
+static int spin_won(const struct wait *wait, uint64_t now)
 {
     struct caller *self = wait->call->self;
-    int64_t budget_us = spin_budget_us(&self->spin, wait->call->shared->spin_us, now);
 
-    wait->started_at = now;
-    wait->spin_us = wait->is_passive ? 0 : RTE_MIN(budget_us, wait->timeout_ns / NS_PER_US);
-    /* It will probably come to that, and then no handler finds it at work. */
-    if (unlikely(self->waits_long) && wait->timeout_ns != 0)
-        call_hold_signals(wait->call);
+    if (!within_us(now, wait->started_at, LONG_WAIT_US / 2))
+        now = clock_now();
+    if (wait->spin_us > 0) {
+        self->waits_long = !within_us(now, wait->started_at, LONG_WAIT_US);
+        spin_record(&self->spin, wait->spin_us, true, wait->started_at, now);
+    }
+    return 0;
 }
 
-static void note_spin_won(const struct wait *wait)
+/* Goes on from a first poll that began at `start` and did not end the wait. */
+static int spin(struct wait *wait, uint64_t start)
 {
-    struct caller *self = wait->call->self;
-    uint64_t now = load_relaxed(&wait->engine->polled_at);
+    uint64_t locked_at = start;
+    uint64_t kernel_polled_at = start;
 
-    /* The last step's start is near enough for a short wait, and spares its reply the clock. */
-    if (!within_us(now, wait->started_at, SIGNAL_GAP_US / 2))
+    for (uint64_t now = start;;) {
+        if (!within_us(now, wait->started_at, wait->spin_us) ||
+            !within_us(now, locked_at, LOCK_PATIENCE_US) || wait_check(wait) < 0 ||
+            load_relaxed(&wait->call->object->is_orphan))
+            return wait->timeout_ns == 0 ? would_block(wait, start) : sleep_after_spin(wait);
+        if (wait->kernel_count > 0 && !within_us(now, kernel_polled_at, KERNEL_GAP_US)) {
+            kernel_polled_at = now;
+            if (kernel_poll_now(wait->kernel, wait->kernel_count) != 0)
+                return spin_won(wait, now);
+        }
+        if (unlikely(!within_us(now, wait->started_at, LONG_WAIT_US)))
+            call_hold_signals(wait->call);
+        if (unlikely(!within_us(now, start, CANCEL_GAP_US)))
+            return RTE_MIN(sleep_no_time(wait), 0);
         now = clock_now();
-    self->waits_long = !within_us(now, wait->started_at, SIGNAL_GAP_US);
-    spin_record(&self->spin, wait->spin_us, true, wait->started_at, now);
+        if (likely(busy_poll(wait, now, SPIN_RETRIES)))
+            locked_at = now;
+        else
+            rte_pause();
+        if ((wait->handover && wait->handover->datagram) || wait->is_over(wait))
+            return spin_won(wait, now);
+    }
+}
+
+static FLATTEN NOINLINE int spin_then_sleep(struct wait *wait, uint64_t start)
+{
+    struct call *call = wait->call;
+    int result = spin(wait, start);
+
+    if (unlikely(result == -EINTR))
+        interrupt_acknowledge(call->self);
+    if (unlikely(call->is_lost))
+        return result < 0 ? result : -EBADF;
+    if (!wait->is_brief && !wait->is_passive)
+        busy_poll_end(call->shared);
+    return result;
 }
 
 int wait_until(struct wait *wait, uint64_t now)
 {
-    bool (*is_over)(const struct wait *) = wait->is_over; /* read here, it is inlined */
-    int result = 0;
+    bool (*is_over)(const struct wait *) = wait->is_over; /* read this early, it is inlined */
+    const struct shared *shared = wait->call->shared;
+    struct caller *self = wait->call->self;
 
-    if (wait->started_at == 0)
-        begin_wait(wait, now);
-
-    enum spin_end end = wait->is_passive ? SPIN_FAILED : spin(wait, is_over, now);
-
-    if (unlikely(end == SPIN_PAUSED))
-        result = RTE_MIN(sleep_no_time(wait), 0);
-    else if (end == SPIN_FAILED)
-        result = wait->timeout_ns == 0 ? give_up(wait, now) : sleep_after_spin(wait);
-    else if (wait->spin_us > 0)
-        note_spin_won(wait);
-    if (unlikely(result == -EINTR))
-        interrupt_acknowledge(wait->call->self);
-    if (unlikely(wait->call->is_lost))
-        return result < 0 ? result : -EBADF;
-    if (!wait->is_brief && !wait->is_passive)
-        wait_provide_for_sleepers(wait);
-    return result;
+    if (wait->started_at == 0) {
+        wait->started_at = now;
+        wait->spin_us = spin_budget_us(&self->spin, shared->spin_us, now);
+        if (wait->timeout_ns < (int64_t)wait->spin_us * NS_PER_US)
+            wait->spin_us = (uint32_t)(wait->timeout_ns / NS_PER_US);
+        /* This wait will probably be long too, and then no handler finds it at work. */
+        if (unlikely(self->waits_long) && wait->timeout_ns != 0)
+            call_hold_signals(wait->call);
+    }
+    if (unlikely(wait->is_passive)) {
+        wait->spin_us = 0;
+        return spin_then_sleep(wait, now);
+    }
+    busy_poll(wait, now, wait->spin_us > 0 ? SPIN_RETRIES : 0);
+    if (!is_over(wait))
+        return spin_then_sleep(wait, now);
+    if (unlikely(self->waits_long || self->spin.debt))
+        spin_won(wait, now);
+    if (!wait->is_brief)
+        busy_poll_end(shared);
+    return 0;
 }
 
 int wait_in_kernel(struct wait *wait)

@@ -9,17 +9,16 @@
 
 struct wait {
     struct call *call;
-    struct engine
-        *engine; /* that it polls first. The others it polls unless another caller does. */
+    struct engine *engine; /* polled first; the others only if no other caller polls them */
     bool (*is_over)(const struct wait *wait);
-    int64_t timeout_ns; /* zero: look once */
+    int64_t timeout_ns; /* zero: poll once */
     uint32_t bits;      /* under which it is woken; see poller/shm/wake.h */
 
     /* The rest may be zero. */
     bool restarts;       /* after a handler with SA_RESTART */
     bool needs_rechecks; /* nobody will wake us when it is over */
     bool is_passive;     /* no packet can end it, so it leaves the ports to others */
-    bool is_brief;       /* the thread goes on to sleep in the kernel: the poller must stay at it */
+    bool is_brief; /* the thread goes on to sleep in the kernel: the poller must keep polling */
     struct queue *queue;
     struct handover *handover; /* if the caller can take a datagram from a step */
     const sigset_t *signal_mask;
@@ -28,8 +27,7 @@ struct wait {
 
     uint64_t started_at;
     uint64_t deadline_ns;
-    bool relies_on_holder; /* to poll for it during a short sleep, so the poller need not */
-    uint32_t spin_us;      /* from `started_at`; see poller/base/spin.h */
+    uint32_t spin_us; /* from `started_at`; see poller/base/spin.h */
 };
 
 /* The engine for a call on no one socket. NULL if the call is offline. */
@@ -63,9 +61,8 @@ void wait_note_flooder(const struct engine *engine);
 /* Runs each engine once, unless somebody else has it. */
 void wait_step_all(const struct shared *shared);
 
-/* For sleep.c. The first looks again, after the sleeper has announced itself. */
-bool wait_goes_on(const struct wait *wait);
-void wait_provide_for_sleepers(const struct wait *wait);
+/* Why the call must end although the wait is not over: -EBADF, -ENETDOWN or -EINTR. Else 0. */
+int wait_check(const struct wait *wait);
 
 /* These take the timeouts of the poll calls. The second is -EINVAL if it is not a time. */
 int64_t timeout_from_ms(int ms);

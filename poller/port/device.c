@@ -246,6 +246,7 @@ static void describe(const struct device *device, const struct rte_eth_conf *con
     struct port *port = device->port;
 
     port->link = LINK_STARTING;
+    port->has_backpressure = device->memif != NULL;
     port->attached = !device->driver->disconnect && !device->settings->is_trial;
     port->sums_ip = conf->txmode.offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
     port->needs_prepare = conf->txmode.offloads != 0;

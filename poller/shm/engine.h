@@ -47,7 +47,8 @@ struct engine {
     _Atomic uint64_t polled_at;
     _Atomic uint64_t caller_polled_at; /* zero once that caller has gone to sleep */
     _Atomic uint64_t owner_polled_at;  /* a caller whose first choice among the engines it is */
-    _Atomic uint64_t traffic_at;       /* a packet came, or a caller began to wait for one */
+    _Atomic uint64_t traffic_at;       /* a packet came */
+    _Atomic uint64_t awaited_at;       /* a caller began a wait in which it slept */
     _Atomic uint64_t contended_at;     /* a sender kept a waiting caller from polling */
     _Atomic uint64_t deferred_at;      /* a sender left a datagram for later */
 

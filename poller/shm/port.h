@@ -30,6 +30,7 @@ struct port {
     bool reaps_on_send; /* these three: see struct driver */
     bool rx_may_cancel;
     bool tx_may_cancel;
+    bool has_backpressure; /* a full receive ring holds the peer back */
     enum port_signal signal;
     int signal_fds[MAX_ENGINES]; /* in the application's process */
     struct xdp_port *xdp;        /* there too. If it is set, DPDK knows nothing of the port. */
