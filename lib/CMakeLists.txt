@@ -1,25 +1,22 @@
 add_library(udpdk_config STATIC
-  base/text_file.c
-  base/words.c
+  base/scan.c
+  base/text.c
   config/config.c
   config/ini_file.c
   config/keys.c
   config/ports.c
 )
-target_link_libraries(udpdk_config PUBLIC udpdk_engine PkgConfig::INIH)
+target_link_libraries(udpdk_config PUBLIC udpdk_engine)
 
 add_library(udpdk_policy STATIC
   base/json.c
   qos/commands.c
   qos/intent.c
-  qos/json_pieces.c
+  qos/json_reader.c
   qos/listing.c
-  qos/loose_json.c
-  qos/memory.c
-  qos/offload.c
   qos/rule_text.c
   qos/slices.c
-  qos/store.c
+  qos/words.c
 )
 target_link_libraries(udpdk_policy PUBLIC udpdk_config PkgConfig::JANSSON)
 
@@ -33,6 +30,7 @@ add_library(udpdk SHARED
   client/owner.c
   client/protocol.c
   client/request.c
+  config/settings.c
   control/capture.c
   control/counters.c
   control/dump.c
@@ -79,7 +77,6 @@ add_library(udpdk SHARED
   init/interfaces.c
   init/limits.c
   init/plan.c
-  init/settings.c
   init/trial.c
   init/tunnels.c
   kernel/address.c

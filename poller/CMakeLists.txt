@@ -24,6 +24,7 @@ add_library(udpdk_engine STATIC
   engine/engine.c
   engine/lock.c
   engine/loop.c
+  engine/policy.c
   engine/rx.c
   engine/rx_exception.c
   engine/rx_reentry.c
@@ -71,7 +72,10 @@ add_library(udpdk_engine STATIC
   qos/classifier.c
   qos/indir.c
   qos/indir_members.c
+  qos/memory.c
   qos/overflow.c
+  qos/rule_offload.c
+  qos/rule_store.c
   qos/sched_queue.c
   shm/drop.c
   shm/fragment_owner.c

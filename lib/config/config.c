@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/config/config.h"
 
+#include "lib/base/scan.h"
 #include "lib/config/ini_file.h"
 #include "lib/config/keys.h"
 #include "lib/config/ports.h"
@@ -44,23 +45,15 @@ static const struct config_origin *find_origin(const struct config *config,
     return NULL;
 }
 
-/* "A; B" is more likely a list than A with a comment. */
-static bool is_a_further_address(const char *rest)
-{
-    char word[INET6_ADDRSTRLEN];
-    struct in6_addr address;
-
-    return sscanf(rest, "; %45[0-9a-fA-F.:]", word) == 1 &&
-           (inet_pton(AF_INET, word, &address) == 1 || inet_pton(AF_INET6, word, &address) == 1);
-}
-
 static int set_key(struct config *config, const struct config_key *key, unsigned port,
                    const struct ini_entry *entry, struct problem *problem)
 {
     const struct config_origin *earlier = find_origin(config, key, port);
     size_t length = strcspn(entry->value, key->free_text ? "" : "#;");
+    const char *comment = entry->value + length;
 
-    if (is_a_further_address(entry->value + length))
+    /* "A; B" is more likely a list than A with a comment. */
+    if (scan_skip(&comment, ";") && scan_address(&comment, &(struct ip_address){0}) == 0)
         return PROBLEM(problem, EINVAL, NULL,
                        ENTRY_FORMAT "put commas between addresses, and '#' before a comment",
                        entry->key, entry->value);
@@ -76,7 +69,7 @@ static int set_key(struct config *config, const struct config_key *key, unsigned
     if (!value)
         return PROBLEM(problem, ENOMEM, NULL, "out of memory");
     config->origins[config->origin_count++] = (struct config_origin){key, port, entry->line, value};
-    if (key->parse(config, &config->ports[port], value))
+    if (config_key_parse(key, value, config, port) == 0)
         return 0;
     return PROBLEM(problem, EINVAL, NULL, ENTRY_FORMAT "write %s", entry->key, entry->value,
                    key->expected);
@@ -131,37 +124,24 @@ bool config_is_shorthand(const char *path)
            access(path, F_OK) != 0;
 }
 
-static bool read_shorthand(struct config *config, const char *path)
-{
-    if (!config_is_shorthand(path))
-        return false;
-    config->is_shorthand = true;
-    config->section_count = driver_for(path)->can_share;
-    snprintf(config->ports[0].device, sizeof(config->ports[0].device), "%s", path);
-    return true;
-}
-
 int config_load(struct config *config, const char *path)
 {
     struct problem problem = {0};
-    unsigned line = 0;
+    int result;
 
     *config = (struct config){.path = strdup(path), .section_count = 1, .spin_us = DEFAULT_SPIN_US};
     if (!config->path) {
         log_error("%s: out of memory", path);
         return -ENOMEM;
     }
-
-    int result = read_shorthand(config, path)
-                     ? 0
-                     : ini_file_read(path, visit_entry, config, &line, &problem);
-
-    if (result < 0 && line > 0) {
-        log_error("%s:%u: %s", path, line, problem.text);
+    config->is_shorthand = config_is_shorthand(path);
+    if (config->is_shorthand) {
+        config->section_count = driver_for(path)->can_share;
+        snprintf(config->ports[0].device, sizeof(config->ports[0].device), "%s", path);
+    } else if ((result = ini_file_read(path, visit_entry, config)) < 0) {
         return result;
     }
-    if (result == 0)
-        result = config_check_ports(config, &problem);
+    result = config_check_ports(config, &problem);
     if (result < 0)
         config_report(config, &problem);
     return result;

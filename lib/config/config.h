@@ -8,7 +8,6 @@
 
 #include <sched.h>
 
-/* The order is that of the words in keys.c. */
 enum hugepages_setting { HUGEPAGES_AUTO, HUGEPAGES_ON, HUGEPAGES_OFF };
 enum poller_mode { MODE_AUTO, MODE_PROCESS, MODE_THREAD };
 

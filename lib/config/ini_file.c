@@ -1,40 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * inih parses the lines. It gets them through a reader that closes three gaps: it takes an indented
- * line to continue the last value, knows neither quotes nor trailing '#' comments, and stops at 200
- * bytes. Its switches for these are global, and so the host's.
+ * Not inih: it knows no quotes, so it would cut a value at a quoted " ;", and its switches for
+ * indented keys, '#' comments and long lines are globals, which belong to the application.
  */
 #include "lib/config/ini_file.h"
 
-#include "lib/base/text_file.h"
+#include "lib/base/text.h"
 
 #include <errno.h>
-#include <ini.h>
-#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { WORD_SIZE = 64 };
+enum { MAX_FILE_BYTES = 1 << 20 };
 
-struct reader {
-    char *rest;        /* of the text; NULL at its end */
-    char *line;        /* the one at hand, whole */
-    const char *shown; /* inih's copy of its beginning */
-    unsigned line_number;
-    bool was_key; /* inih found a key on it */
-    ini_visitor *visit;
-    void *context;
-    struct problem *problem;
-    int result;
-};
-
-static bool is_blank(char c)
-{
-    return c == ' ' || c == '\t' || c == '\f' || c == '\v';
-}
-
-/* In place: cuts the comment, trims, and makes each run of blanks outside quotes one space. */
-static void tidy(char *line)
+/* In place: cuts the comment off, and makes each run of blanks outside quotes one space. */
+static char *strip_line(char *line)
 {
     char *out = line;
     char quote = '\0';
@@ -46,7 +27,7 @@ static void tidy(char *line)
         if (quote) {
             if (c == quote)
                 quote = '\0';
-        } else if (is_blank(c)) {
+        } else if (strchr(" \t\f\v", c)) {
             c = ' ';
             if (previous == ' ')
                 continue;
@@ -57,106 +38,83 @@ static void tidy(char *line)
         }
         *out++ = previous = c;
     }
-    if (out > line && out[-1] == ' ')
-        out--;
     *out = '\0';
-}
-
-static bool line_is_understood(const struct reader *reader)
-{
-    const char *line = reader->line;
-
-    return !line || !line[0] || reader->was_key ||
-           (line[0] == '[' && strchr(line, ']') == line + strlen(line) - 1);
-}
-
-static char *next_line(char *buffer, int size, void *stream)
-{
-    struct reader *reader = stream;
-
-    if (reader->result == 0 && !line_is_understood(reader))
-        reader->result = PROBLEM(reader->problem, EINVAL, NULL,
-                                 "%.100s: write \"[section]\" or \"key = value\", or start a "
-                                 "comment with #",
-                                 reader->line);
-    if (reader->result < 0 || !reader->rest)
-        return NULL;
-
-    reader->line = strsep(&reader->rest, "\n");
-    reader->line_number++;
-    reader->was_key = false;
-    reader->shown = buffer;
-    tidy(reader->line);
-    /* With its newline and room to spare, so that no version of inih asks for the rest. */
-    snprintf(buffer, (size_t)size, "%.*s\n", size - 4, reader->line);
-    return buffer;
-}
-
-static void copy_word(char word[WORD_SIZE], const char *text)
-{
-    size_t length = 0;
-
-    for (text += strspn(text, " "); text[length] && length < WORD_SIZE - 1; length++)
-        word[length] = text_lower(text[length]);
-    if (length > 0 && word[length - 1] == ' ')
-        length--;
-    word[length] = '\0';
+    return text_trim(line);
 }
 
 static const char *unquote(char *value)
 {
-    size_t length = strlen(value);
+    char *closing = value[0] == '"' || value[0] == '\'' ? strchr(value + 1, value[0]) : NULL;
 
-    if (length < 2 || (value[0] != '"' && value[0] != '\'') ||
-        strchr(value + 1, value[0]) != value + length - 1)
+    if (!closing || closing[1])
         return value;
-    value[length - 1] = '\0';
+    *closing = '\0';
     return value + 1;
 }
 
-static int on_key(void *user, const char *section, const char *key, const char *value)
+static int parse(char *text, ini_visitor *visit, void *context, struct problem *problem)
 {
-    struct reader *reader = user;
-    char section_word[WORD_SIZE];
-    char key_word[WORD_SIZE];
+    struct ini_entry entry = {.section = ""};
+    int result = 0;
 
-    copy_word(section_word, section);
-    copy_word(key_word, key);
+    while (text && result == 0) {
+        char *line = strip_line(strsep(&text, "\n"));
+        char *delimiter = strpbrk(line, line[0] == '[' ? "]" : "=:");
 
-    /* inih parses in place, so its value starts at the same offset as the whole one. */
-    size_t offset = strnlen(reader->line, (size_t)(value - reader->shown));
-    struct ini_entry entry = {section_word, key_word, unquote(reader->line + offset),
-                              reader->line_number};
-
-    reader->was_key = true;
-    reader->result = reader->visit(reader->context, &entry, reader->problem);
-    return 1;
+        problem->line = ++entry.line;
+        if (!line[0])
+            continue;
+        if (!delimiter || (line[0] == '[' && delimiter[1]))
+            return PROBLEM(problem, EINVAL, NULL,
+                           "%.100s: write \"[section]\" or \"key = value\", or start a comment "
+                           "with #",
+                           line);
+        *delimiter = '\0';
+        if (line[0] == '[') {
+            entry.section = text_lower(text_trim(line + 1));
+        } else {
+            entry.key = text_lower(text_trim(line));
+            entry.value = unquote(text_trim(delimiter + 1));
+            result = visit(context, &entry, problem);
+        }
+    }
+    return result;
 }
 
-static int describe_load_failure(int error, struct problem *problem)
+static int load(const char *path, char **text)
 {
-    if (error == EFBIG)
-        return PROBLEM(problem, error, NULL, "larger than 1 MiB; name a configuration file");
-    if (error == EILSEQ)
-        return PROBLEM(problem, error, NULL, "not a text file; save it as UTF-8");
-    return PROBLEM(problem, error, NULL, "cannot read it (%s); check the path and its permissions",
-                   strerror(error));
+    FILE *file = fopen(path, "re");
+
+    if (!file)
+        return -errno;
+
+    char *bytes = malloc(MAX_FILE_BYTES + 1);
+    size_t size = bytes ? fread(bytes, 1, MAX_FILE_BYTES + 1, file) : 0;
+    int result = !bytes                  ? -ENOMEM
+                 : ferror(file)          ? -errno
+                 : size > MAX_FILE_BYTES ? -EFBIG
+                                         : text_decode(bytes, size, text);
+
+    free(bytes);
+    fclose(file);
+    return result;
 }
 
-int ini_file_read(const char *path, ini_visitor *visit, void *context, unsigned *line,
-                  struct problem *problem)
+int ini_file_read(const char *path, ini_visitor *visit, void *context)
 {
-    char *text;
-    int result = text_file_load(path, INI_FILE_MAX_BYTES, &text);
+    struct problem problem = {0};
+    char *text = NULL;
+    int result = load(path, &text);
 
-    *line = 0;
-    if (result < 0)
-        return describe_load_failure(-result, problem);
-
-    struct reader reader = {.rest = text, .visit = visit, .context = context, .problem = problem};
-
-    ini_parse_stream(next_line, &reader, on_key, &reader);
+    if (result == -EFBIG)
+        log_error("%s: larger than 1 MiB; name a configuration file", path);
+    else if (result == -EILSEQ)
+        log_error("%s: not a text file; save it as UTF-8", path);
+    else if (result < 0)
+        log_error("%s: cannot read it (%s); check the path and its permissions", path,
+                  strerror(-result));
+    else if ((result = parse(text, visit, context, &problem)) < 0)
+        log_error("%s:%u: %s", path, problem.line, problem.text);
     free(text);
-    *line = reader.line_number;
-    return reader.result;
+    return result;
 }

@@ -15,13 +15,23 @@ enum section_kind {
 
 struct config_key {
     enum section_kind section; /* all that have it */
+    const char *name;
+    /* Of its field: in struct config for [dpdk] and [poller], else in struct port_settings. */
+    uint32_t offset;
+    uint32_t size;
+    int (*parse)(const struct config_key *key, const char *text, void *field);
+    const char *expected; /* completes "write ..." in a message */
+    uint32_t min;         /* of a number, or of a text's length */
+    uint32_t max;
+    enum ip_family family; /* of an address */
+    const char *words[3];  /* for an enum: the name of each value */
     /* May hold '#' or ';', so a comment after it needs a space before it. */
     bool free_text;
-    const char *name;
-    /* Stores the value. False if it is not as `expected` says. */
-    bool (*parse)(struct config *config, struct port_settings *port, const char *value);
-    const char *expected;
 };
+
+/* Stores the value. `port` is the section's place in `config->ports`. 0 or -EINVAL. */
+int config_key_parse(const struct config_key *key, const char *text, struct config *config,
+                     unsigned port);
 
 /* NULL if the section has no such key. */
 const struct config_key *config_key_find(enum section_kind section, const char *name);

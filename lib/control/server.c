@@ -6,8 +6,8 @@
 #include "lib/control/stats.h"
 #include "lib/control/tables.h"
 #include "poller/base/clock.h"
+#include "poller/base/heap.h"
 #include "poller/base/unix_socket.h"
-#include "lib/qos/memory.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -76,7 +76,7 @@ static size_t receive_line(int client, char *line)
 static json_t *make_change(int client, const struct control_request *request)
 {
     char *text = malloc(request->size + 1);
-    struct refusal refusal;
+    struct problem refusal;
     size_t length = 0;
 
     if (!text)

@@ -11,11 +11,11 @@
 #include "lib/init/interfaces.h"
 #include "lib/init/limits.h"
 #include "lib/kernel/ksock_monitor.h"
-#include "lib/qos/commands.h"
 #include "poller/base/heap.h"
 #include "poller/base/membarrier.h"
 #include "poller/base/unix_socket.h"
 #include "poller/engine/engine.h"
+#include "poller/engine/policy.h"
 
 #include <rte_errno.h>
 #include <stdlib.h>

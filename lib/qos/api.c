@@ -20,43 +20,43 @@ const char *udpdk_policy_error(void)
     return message ? message : "";
 }
 
-static int end(const struct call *call, int result, const struct refusal *refusal)
+static int end(const struct call *call, int result, const struct problem *problem)
 {
     char line[sizeof("line 4294967295: ")] = "";
     char *message;
 
     if (result < 0) {
-        if (refusal->line)
-            snprintf(line, sizeof(line), "line %u: ", refusal->line);
+        if (problem->line)
+            snprintf(line, sizeof(line), "line %u: ", problem->line);
         free(pthread_getspecific(last_message));
         pthread_setspecific(last_message,
-                            asprintf(&message, "%s%s", line, refusal->text) < 0 ? NULL : message);
+                            asprintf(&message, "%s%s", line, problem->text) < 0 ? NULL : message);
     }
     return (int)call_end(call, result);
 }
 
-static int admit(const struct call *call, struct refusal *refusal)
+static int admit(const struct call *call, struct problem *problem)
 {
     if (!call->shared || load_relaxed(&call->shared->failed))
-        return REFUSE(refusal, ENETDOWN, "udpdk is not running");
-    return is_client() ? REFUSE(refusal, EOPNOTSUPP,
-                                "only the instance's first member and udpdk-ctl have its rules")
+        return PROBLEM(problem, ENETDOWN, NULL, "udpdk is not running");
+    return is_client() ? PROBLEM(problem, EOPNOTSUPP, NULL,
+                                 "only the instance's first member and udpdk-ctl have its rules")
                        : 0;
 }
 
 static int run(enum policy_command command, const void *bytes, size_t size)
 {
-    struct refusal refusal = {0};
+    struct problem problem = {0};
     struct call call;
 
     if (!call_begin_on_instance(&call))
         return -1;
 
-    int result = !bytes                       ? REFUSE(&refusal, EFAULT, "the text is NULL")
-                 : command == POLICY_COMMANDS ? REFUSE(&refusal, EINVAL, "unknown flags")
-                                              : admit(&call, &refusal);
+    int result = !bytes                       ? PROBLEM(&problem, EFAULT, NULL, "the text is NULL")
+                 : command == POLICY_COMMANDS ? PROBLEM(&problem, EINVAL, NULL, "unknown flags")
+                                              : admit(&call, &problem);
 
-    return end(&call, result < 0 ? result : policy_run(command, bytes, size, &refusal), &refusal);
+    return end(&call, result < 0 ? result : policy_run(command, bytes, size, &problem), &problem);
 }
 
 static int run_text(enum policy_command command, const char *text)
@@ -84,18 +84,18 @@ int udpdk_rule_load(const void *contents, size_t size, int flags)
 
 int udpdk_rule_counters(int id, uint64_t *packets, uint64_t *bytes)
 {
-    struct refusal refusal = {0};
+    struct problem problem = {0};
     struct call call;
 
     if (!call_begin_on_instance(&call))
         return -1;
 
-    int result = admit(&call, &refusal);
+    int result = admit(&call, &problem);
 
     if (result == 0 && policy_rule_counters((uint32_t)id, packets ? packets : &(uint64_t){0},
                                             bytes ? bytes : &(uint64_t){0}) < 0)
-        result = REFUSE(&refusal, ENOENT, "there is no rule %d", id);
-    return end(&call, result, &refusal);
+        result = PROBLEM(&problem, ENOENT, NULL, "there is no rule %d", id);
+    return end(&call, result, &problem);
 }
 
 int udpdk_slice_add(const char *slice)

@@ -1,77 +1,46 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/qos/commands.h"
 
-#include "lib/base/text_file.h"
+#include "lib/base/scan.h"
+#include "lib/base/text.h"
 #include "lib/qos/intent.h"
 #include "lib/qos/listing.h"
-#include "lib/qos/memory.h"
-#include "lib/qos/store.h"
-#include "poller/qos/classifier.h"
+#include "lib/qos/rule_text.h"
+#include "lib/qos/slices.h"
+#include "poller/base/heap.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct shared *instance;
-
-int policy_start(struct shared *shared, bool poller_is_process,
-                 const uint64_t port_rates[MAX_PORTS])
-{
-    int result = 0;
-
-    instance = shared;
-    policy_memory_choose(poller_is_process);
-    store_start(shared);
-    slices_start(shared);
-    for (unsigned port = 0; port < MAX_PORTS && result == 0; port++) {
-        result = port_rates[port] ? classifiers_provide(shared) : 0;
-        shared->policy.port_paces[port].cost = pace_cost(port_rates[port]);
-    }
-    classifiers_follow_policy(shared);
-    return result;
-}
-
-void policy_stop(void)
-{
-    if (!instance)
-        return;
-    store_stop();
-    classifiers_release(instance);
-    instance = NULL;
-}
-
-static int has_failed(struct refusal *refusal)
-{
-    return REFUSE(refusal, ENETDOWN, "the instance has failed");
-}
 
 /* Returns its id, or zero for a line without a rule. */
-static int stage_line(char *line, struct refusal *refusal)
+static int stage_line(char *line, struct problem *problem)
 {
     struct rule_spec spec;
-    int result = rule_read(&spec, line, refusal);
+    int result = rule_read(&spec, line, problem);
 
-    if (result < 0 || spec.given == 0 || (result = rule_check_actions(&spec, refusal)) < 0)
+    if (result < 0 || spec.given == 0 || (result = rule_check_actions(&spec, problem)) < 0)
         return result;
-    if ((spec.actions.which & ACTION_SLICE) && (result = slices_find(spec.slice, refusal)) < 0)
-        return result;
+    if ((spec.actions.which & ACTION_SLICE) && (result = slice_find(spec.slice)) < 0)
+        return PROBLEM(problem, ENOENT, NULL, "slice=%s: there is no such slice; add it first",
+                       spec.slice);
     spec.actions.slice = (uint8_t)result;
-    return store_add(&spec, refusal);
+    return rule_store_add(&spec, problem);
 }
 
-static int add_rule(char *text, struct refusal *refusal)
+static int add_rule(char *text, struct problem *problem)
 {
     const char *second_line = strchrnul(text, '\n');
 
     if (second_line[strspn(second_line, " \t\n")])
-        return REFUSE(refusal, EINVAL, "give one rule; several are loaded from a file");
+        return PROBLEM(problem, EINVAL, NULL, "give one rule; several are loaded from a file");
 
-    int id = stage_line(text, refusal);
+    int id = stage_line(text, problem);
 
-    return id == 0 ? REFUSE(refusal, EINVAL, "give a rule, such as: teid=7 drop") : id;
+    return id == 0 ? PROBLEM(problem, EINVAL, NULL, "give a rule, such as: teid=7 drop") : id;
 }
 
-static int delete_rule(char *text, struct refusal *refusal)
+static int delete_rule(char *text, struct problem *problem)
 {
     struct rule_spec spec;
     char only[16] = "";
@@ -81,84 +50,96 @@ static int delete_rule(char *text, struct refusal *refusal)
     if (sscanf(text, "%15s %c", only, &(char){0}) != 1)
         only[0] = '\0';
     if (strcasecmp(only, "all") == 0)
-        return store_remove_all(-1);
-
-    const char *end = number_read(only, INT32_MAX, &id);
-
-    if (end && !*end)
-        count = store_remove_id(id);
-    else if ((count = rule_read(&spec, text, refusal)) == 0 && spec.given)
-        count = store_remove(&spec);
-    return count == 0 ? REFUSE(refusal, ENOENT,
-                               "there is no such rule; give its id, or its match and priority")
+        return rule_store_remove_all(-1);
+    if (parse_number(only, INT32_MAX, &id) == 0)
+        count = rule_store_remove_id(id);
+    else if ((count = rule_read(&spec, text, problem)) == 0 && spec.given)
+        count = rule_store_remove(&spec);
+    return count == 0 ? PROBLEM(problem, ENOENT, NULL,
+                                "there is no such rule; give its id, or its match and priority")
                       : count;
 }
 
-static int load_rules(char *text, struct refusal *refusal)
+static int load_rules(char *text, struct problem *problem)
 {
     int count = 0;
 
-    for (char *line; (line = strsep(&text, "\n")) != NULL;) {
-        int id = stage_line(line, refusal);
+    for (unsigned line = 1; text; line++) {
+        int id = stage_line(strsep(&text, "\n"), problem);
 
-        refusal->line++;
-        if (id < 0)
+        if (id < 0) {
+            problem->line = line;
             return id;
+        }
         count += id > 0;
     }
-    refusal->line = 0;
     return count;
 }
 
-static int replace_rules(char *text, struct refusal *refusal)
+static int replace_rules(char *text, struct problem *problem)
 {
-    store_remove_all(-1);
-    return load_rules(text, refusal);
+    rule_store_remove_all(-1);
+    return load_rules(text, problem);
 }
 
-static int add_slice(char *text, struct refusal *refusal)
+static int add_slice(char *text, struct problem *problem)
 {
     struct slice_spec spec;
-    int result = slice_read(&spec, text, refusal);
+    int index = slice_read(&spec, text, problem);
 
-    if (result < 0 || (result = slices_make_room(spec.name, refusal)) < 0)
+    if (index < 0 || (index = slice_find_or_unused(spec.name, problem)) < 0)
+        return index;
+    return policy_set_slice((unsigned)index, &spec);
+}
+
+static int delete_slice(char *text, struct problem *problem)
+{
+    struct slice_spec spec;
+    int index = slice_read(&spec, text, problem);
+
+    if (index < 0)
+        return index;
+    if ((index = slice_find(spec.name)) < 0)
+        return PROBLEM(problem, ENOENT, NULL, "there is no slice named %s", spec.name);
+    if (index > 0 && rule_store_slice_users((unsigned)index) > 0)
+        return PROBLEM(problem, EBUSY, NULL,
+                       "%u rules name %s; delete them first, or remove all with an intent",
+                       rule_store_slice_users((unsigned)index), spec.name);
+    return policy_set_slice((unsigned)index, &(struct slice_spec){0});
+}
+
+static int take_node(void *lists, const struct word *word, struct problem *problem)
+{
+    const char *rest = word->name;
+    struct overflow_node node;
+
+    if (word->value || scan_address(&rest, &node.address) < 0 || *rest)
+        return PROBLEM(problem, EINVAL, NULL, "%.60s: write a node's address, without a port",
+                       word->name);
+    if (policy_route_overflow_node(&node) < 0)
+        return PROBLEM(problem, EINVAL, NULL,
+                       "%s: it must be another host, with a route by an interface that has an "
+                       "address of its own",
+                       word->name);
+
+    struct overflow_nodes *nodes = (struct overflow_nodes *)lists + ip_family_of(&node.address);
+
+    if (nodes->count == MAX_OVERFLOW_NODES)
+        return PROBLEM(problem, ENOSPC, NULL,
+                       "there can be %d nodes of a family, and %s is one more", MAX_OVERFLOW_NODES,
+                       word->name);
+    nodes->entries[nodes->count++] = node;
+    return 0;
+}
+
+static int set_overflow(char *text, struct problem *problem)
+{
+    struct overflow_nodes nodes[FAMILY_COUNT] = {0};
+    int result = words_read(text, take_node, nodes, problem);
+
+    if (result < 0 || (result = policy_set_overflow(nodes)) < 0)
         return result;
-    return slices_set((unsigned)result, &spec) ? 0 : has_failed(refusal);
-}
-
-static int delete_slice(char *text, struct refusal *refusal)
-{
-    struct slice_spec spec;
-    int place = slice_read(&spec, text, refusal);
-
-    if (place < 0 || (place = slices_find(spec.name, refusal)) < 0)
-        return place == -ENOENT ? REFUSE(refusal, ENOENT, "there is no slice named %s", spec.name)
-                                : place;
-    if (place > 0 && store_slice_users((unsigned)place) > 0)
-        return REFUSE(refusal, EBUSY,
-                      "%u rules name %s; delete them first, or remove all with an intent",
-                      store_slice_users((unsigned)place), spec.name);
-    return slices_set((unsigned)place, &(struct slice_spec){0}) ? 0 : has_failed(refusal);
-}
-
-/* A slice is there before its rules, and after them. */
-static int follow_intent(char *text, struct refusal *refusal)
-{
-    struct intent intent;
-    int count = intent_stage(&intent, text, refusal);
-
-    if (count < 0 || intent.place < 0)
-        return count;
-    if (intent.removes)
-        intent.slice = (struct slice_spec){0};
-    return (!intent.removes || store_commit()) && slices_set((unsigned)intent.place, &intent.slice)
-               ? count
-               : has_failed(refusal);
-}
-
-static int set_overflow(char *text, struct refusal *refusal)
-{
-    return overflow_configure(instance, text, refusal);
+    return (int)(nodes[FAMILY_IPV4].count + nodes[FAMILY_IPV6].count);
 }
 
 /* Returns the cancel state for unlock(). */
@@ -177,43 +158,55 @@ static void unlock(int cancel_state)
     pthread_setcancelstate(cancel_state, NULL);
 }
 
-int policy_run(enum policy_command command, const void *bytes, size_t size, struct refusal *refusal)
+int policy_run(enum policy_command command, const void *bytes, size_t size, struct problem *problem)
 {
-    static int (*const stages[POLICY_COMMANDS])(char *, struct refusal *) = {
-        add_rule,  delete_rule,  load_rules,    replace_rules,
-        add_slice, delete_slice, follow_intent, set_overflow,
+    static int (*const stages[POLICY_COMMANDS])(char *, struct problem *) = {
+        [POLICY_RULE_ADD] = add_rule,    [POLICY_RULE_DEL] = delete_rule,
+        [POLICY_RULE_LOAD] = load_rules, [POLICY_RULE_REPLACE] = replace_rules,
+        [POLICY_SLICE_ADD] = add_slice,  [POLICY_SLICE_DEL] = delete_slice,
+        [POLICY_INTENT] = intent_apply,  [POLICY_OVERFLOW] = set_overflow,
     };
-    char *text = NULL;
-    int cancel_state = take_lock();
-    int result = size > POLICY_MAX_BYTES ? -EFBIG : text_from_bytes(bytes, size, &text);
+    char *text;
 
-    *refusal = (struct refusal){0};
-    if (result == -EFBIG)
-        refusal_describe(refusal, "it is over %d MiB", POLICY_MAX_BYTES >> 20);
-    else if (result < 0)
-        result = REFUSE(refusal, result == -ENOMEM ? ENOMEM : EINVAL, "%s",
-                        result == -ENOMEM ? "out of memory" : "it is not text");
-    else
-        result = stages[command](text, refusal);
+    *problem = (struct problem){0};
+    if (size > POLICY_MAX_BYTES)
+        return PROBLEM(problem, EFBIG, NULL, "it is over %d MiB", POLICY_MAX_BYTES >> 20);
+
+    int cancel_state = take_lock();
+    int count = text_decode(bytes, size, &text);
+
+    if (count == 0)
+        count = stages[command](text, problem);
+
+    int result = count < 0 ? count : policy_commit();
+
     if (result < 0)
-        store_roll_back();
-    else if (!store_commit())
-        result = has_failed(refusal);
+        policy_roll_back();
     free_with_pages(text);
     unlock(cancel_state);
-    return result;
+    if (result == -EILSEQ)
+        return PROBLEM(problem, EINVAL, NULL, "it is not text");
+    if (result == -ENOMEM)
+        return PROBLEM(problem, ENOMEM, NULL,
+                       "out of memory; with a poller process, reserve more hugepages: one for each "
+                       "10,000 rules");
+    if (result == -ENETDOWN)
+        return PROBLEM(problem, ENETDOWN, NULL, "the instance has failed");
+    return result < 0 ? result : count;
 }
 
 int policy_rule_counters(uint32_t id, uint64_t *packets, uint64_t *bytes)
 {
+    struct rule_info info;
     int cancel_state = take_lock();
-    const struct rule *rule = store_next(id);
-    bool is_there = rule && rule->id == id;
+    int found = rule_store_next(id, &info);
 
-    if (is_there)
-        listing_count(rule, packets, bytes);
     unlock(cancel_state);
-    return is_there ? 0 : -ENOENT;
+    if (found < 0 || (uint32_t)found != id)
+        return -ENOENT;
+    *packets = info.packets;
+    *bytes = info.bytes;
+    return 0;
 }
 
 json_t *policy_list_rules(uint32_t from)
@@ -228,7 +221,7 @@ json_t *policy_list_rules(uint32_t from)
 json_t *policy_list_slices(void)
 {
     int cancel_state = take_lock();
-    json_t *all = listing_of_slices(instance);
+    json_t *all = listing_of_slices();
 
     unlock(cancel_state);
     return all;

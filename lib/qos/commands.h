@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The changes that the C API, udpdk-ctl and intents all come to. Any thread of the first member may
- * call. */
+/* The changes behind <udpdk/policy.h> and udpdk-ctl. Any thread of the owner may call these. */
 #pragma once
 
-#include "lib/base/words.h"
-#include "poller/shm/shared.h"
+#include "poller/engine/policy.h"
 
 #include <jansson.h>
 
@@ -22,16 +20,9 @@ enum policy_command {
 
 enum { POLICY_MAX_BYTES = 64 << 20 };
 
-/* Once the ports are open. `port_rates` are in bits a second. 0 or a negative errno. */
-int policy_start(struct shared *shared, bool poller_is_process,
-                 const uint64_t port_rates[MAX_PORTS]);
-
-/* Once no engine runs. */
-void policy_stop(void);
-
 /* Takes text as any editor saves it. Returns what <udpdk/policy.h> says, or a negative errno. */
 int policy_run(enum policy_command command, const void *bytes, size_t size,
-               struct refusal *refusal);
+               struct problem *problem);
 
 /* 0 or -ENOENT. */
 int policy_rule_counters(uint32_t id, uint64_t *packets, uint64_t *bytes);

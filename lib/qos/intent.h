@@ -1,15 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* An intent: a JSON document that creates or removes a slice with its flows. docs/rules.md has it.
- */
+/* An intent: a JSON document that creates or removes a slice with its flows. See docs/rules.md. */
 #pragma once
 
-#include "lib/qos/slices.h"
+#include "poller/base/log.h"
 
-struct intent {
-    bool removes;
-    int place; /* of the slice, or negative if there is none to remove */
-    struct slice_spec slice;
-};
-
-/* Stages its rules. Returns how many flows come or go, or a negative errno. */
-int intent_stage(struct intent *intent, const char *text, struct refusal *refusal);
+/* Returns how many flows it adds or removes, or a negative errno. The caller commits the rules. */
+int intent_apply(char *text, struct problem *problem);

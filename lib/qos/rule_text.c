@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/qos/rule_text.h"
 
+#include "lib/base/scan.h"
+#include "lib/qos/slices.h"
+
 #include <errno.h>
 #include <stdarg.h>
 
@@ -23,12 +26,11 @@ enum kind {
 #define ACTION(member, which) \
     offsetof(struct rule_actions, member), RTE_SIZEOF_FIELD(struct rule_actions, member), 0, which
 
-/* A packet that lacks the `bits` at `has_offset` lacks the field. An action has its own bit there.
- */
+/* A packet has a field if it has its `bits` at `has_offset`. An action's `bits` are its own bit. */
 static const struct field {
     const char *name;
     enum kind kind;
-    uint32_t most;
+    uint32_t max;
     uint8_t offset;
     uint8_t size;
     uint8_t has_offset;
@@ -107,95 +109,87 @@ void rule_spec_init(struct rule_spec *spec)
         spec->ranges[i].span = UINT16_MAX;
 }
 
-static bool read_address(struct rule_spec *spec, const struct field *field, const char *text)
+static int read_address(struct rule_spec *spec, const struct field *field, const char *text)
 {
-    size_t length = strcspn(text, "/");
-    enum ip_family family = memchr(text, ':', length) ? FAMILY_IPV6 : FAMILY_IPV4;
-    uint32_t most = family == FAMILY_IPV4 ? 32 : 128;
-    uint32_t bits = most;
-    const char *end = text[length] ? number_read(text + length + 1, most, &bits) : "";
-    uint8_t *mask = bytes_of(&spec->mask, field->offset);
-    char word[INET6_ADDRSTRLEN];
-    struct in6_addr given;
+    struct ip_prefix prefix;
 
-    if (length >= sizeof(word) || !end || *end)
-        return false;
-    *(char *)mempcpy(word, text, length) = '\0';
-    if (inet_pton(family == FAMILY_IPV4 ? AF_INET : AF_INET6, word, &given) != 1)
-        return false;
+    if (scan_prefix(&text, 32, 128, &prefix) < 0 || *text)
+        return -EINVAL;
 
-    struct ip_address address = ip_read(family, &given);
-    uint8_t version = family == FAMILY_IPV6 ? LEVEL_IPV6 : 0;
+    uint8_t version = ip_is_v4(&prefix.address) ? 0 : LEVEL_IPV6;
     bool has_family = *bytes_of(&spec->mask, field->has_offset) & LEVEL_IPV6;
+    struct ip_address mask = prefix_mask(&prefix);
+    struct ip_address value = {prefix.address.high & mask.high, prefix.address.low & mask.low};
 
-    if (ip_family_of(&address) != family ||
-        (has_family && (*bytes_of(&spec->value, field->has_offset) & LEVEL_IPV6) != version))
-        return false;
-    bits += 128 - most;
-    memcpy(bytes_of(&spec->value, field->offset), &address, sizeof(address));
-    for (unsigned i = 0; i < sizeof(address); i++) {
-        mask[i] = (uint8_t)(0xff00 >> RTE_MIN(bits - RTE_MIN(bits, 8 * i), 8U));
-        *bytes_of(&spec->value, field->offset + i) &= mask[i];
-    }
+    if (has_family && (*bytes_of(&spec->value, field->has_offset) & LEVEL_IPV6) != version)
+        return -EINVAL;
+    memcpy(bytes_of(&spec->value, field->offset), &value, sizeof(value));
+    memcpy(bytes_of(&spec->mask, field->offset), &mask, sizeof(mask));
     require(spec, field, LEVEL_IPV6, version);
-    return true;
+    return 0;
 }
 
-static bool read_number(struct rule_spec *spec, const struct field *field, const char *text)
+/* VALUE or VALUE/MASK; for a port also FIRST-LAST, and for a protocol its name. */
+static int read_number(struct rule_spec *spec, const struct field *field, const char *text)
 {
     uint32_t number = 0;
-    uint32_t mask = field->most;
+    uint32_t mask = field->max;
     uint32_t last;
-    const char *end = number_read(text, field->most, &number);
 
-    for (uint32_t i = 0; !end && field->kind == KIND_PROTOCOL && i < RTE_DIM(protocols); i++) {
-        end = protocols[i] && strcmp(text, protocols[i]) == 0 ? "" : NULL;
-        number = i;
-    }
-    if (end && *end == '/') {
-        end = number_read(end + 1, field->most, &mask);
-    } else if (end && *end == '-' && field->kind == KIND_PORT) {
-        end = number_read(end + 1, field->most, &last);
-        if (last < number)
-            return false;
+    while (number < RTE_DIM(protocols) &&
+           (!protocols[number] || strcmp(text, protocols[number]) != 0))
+        number++;
+    if (field->kind == KIND_PROTOCOL && number < RTE_DIM(protocols))
+        text = "";
+    else if (scan_number(&text, field->max, &number) < 0)
+        return -EINVAL;
+    if (scan_skip(&text, "/")) {
+        if (scan_number(&text, field->max, &mask) < 0)
+            return -EINVAL;
+    } else if (field->kind == KIND_PORT && scan_skip(&text, "-")) {
+        if (scan_number(&text, field->max, &last) < 0 || last < number)
+            return -EINVAL;
         spec->ranges[field - fields] =
             (struct port_range){(uint16_t)number, (uint16_t)(last - number)};
         number = mask = 0;
     }
     put(&spec->value, field, number);
     put(&spec->mask, field, mask);
-    return end && !*end && !(number & ~mask);
+    return *text || (number & ~mask) ? -EINVAL : 0;
 }
 
-static bool read_action(struct rule_spec *spec, const struct field *field, const char *text)
+static int read_action(struct rule_spec *spec, const struct field *field, const char *text)
 {
-    uint32_t number = 0;
-    const char *end = text ? number_read(text, field->most, &number) : NULL;
+    uint32_t number;
 
-    if (field->kind == KIND_PRIORITY)
-        spec->priority = (uint16_t)number;
     spec->actions.which |= field->bits;
     if (field->bits == ACTION_SLICE)
-        return text && slice_name_is_valid(text) && stpcpy(spec->slice, text);
-    if (field->size)
+        return text && slice_name_is_valid(text) && stpcpy(spec->slice, text) ? 0 : -EINVAL;
+    if (field->max == 0)
+        return text ? -EINVAL : 0;
+    if (!text || parse_number(text, field->max, &number) < 0)
+        return -EINVAL;
+    if (field->kind == KIND_PRIORITY)
+        spec->priority = (uint16_t)number;
+    else
         put(&spec->actions, field, number);
-    return field->most ? end && !*end : !text;
+    return 0;
 }
 
-static bool read_value(struct rule_spec *spec, const struct field *field, const char *text)
+static int read_value(struct rule_spec *spec, const struct field *field, const char *text)
 {
     if (field->kind >= KIND_PRIORITY)
         return read_action(spec, field, text);
     if (!text)
-        return false;
+        return -EINVAL;
     require(spec, field, field->bits,
             field->kind == KIND_DIRECTION && text[0] == 'i' ? 0 : field->bits);
     if (field->kind == KIND_DIRECTION)
-        return strcmp(text, "in") == 0 || strcmp(text, "out") == 0;
+        return strcmp(text, "in") == 0 || strcmp(text, "out") == 0 ? 0 : -EINVAL;
     return (field->kind == KIND_ADDRESS ? read_address : read_number)(spec, field, text);
 }
 
-static int refuse_value(const struct field *field, const struct word *word, struct refusal *refusal)
+static int refuse_value(const struct field *field, const struct word *word, struct problem *problem)
 {
     static const char *const forms[] = {
         [KIND_PORT] = ", FIRST-LAST, or VALUE/MASK with no bit outside the mask",
@@ -211,53 +205,51 @@ static int refuse_value(const struct field *field, const struct word *word, stru
                                                            : "it without a value";
     const char *value = word->value ? word->value : "";
 
-    if (field->most)
-        return REFUSE(refusal, EINVAL, "%s=%.60s: write a number from 0 to %u%s", field->name,
-                      value, field->most, forms[field->kind]);
-    return REFUSE(refusal, EINVAL, "%s=%.60s: write %s", field->name, value, expected);
+    if (field->max)
+        return PROBLEM(problem, EINVAL, NULL, "%s=%.60s: write a number from 0 to %u%s",
+                       field->name, value, field->max, forms[field->kind]);
+    return PROBLEM(problem, EINVAL, NULL, "%s=%.60s: write %s", field->name, value, expected);
 }
 
-int rule_take_word(struct rule_spec *spec, const struct word *word, struct refusal *refusal)
+int rule_take_word(void *rule, const struct word *word, struct problem *problem)
 {
+    struct rule_spec *spec = rule;
+
     for (const struct field *field = fields; field < fields + RTE_DIM(fields); field++) {
         if (strcmp(word->name, field->name) != 0)
             continue;
         if (spec->given & 1U << (field - fields))
-            return REFUSE(refusal, EINVAL, "%s: it is given twice; write two rules", field->name);
+            return PROBLEM(problem, EINVAL, NULL, "%s: it is given twice; write two rules",
+                           field->name);
         spec->given |= 1U << (field - fields);
-        return read_value(spec, field, word->value) ? 0 : refuse_value(field, word, refusal);
+        return read_value(spec, field, word->value) < 0 ? refuse_value(field, word, problem) : 0;
     }
 
     char known[RTE_DIM(fields) * 16] = "";
 
     for (size_t i = 0, used = 0; i < RTE_DIM(fields); i++)
         used += (size_t)sprintf(known + used, " %s", fields[i].name);
-    return REFUSE(refusal, EINVAL, "%.40s: unknown field; use%s", word->name, known);
+    return PROBLEM(problem, EINVAL, NULL, "%.40s: unknown field; use%s", word->name, known);
 }
 
-int rule_read(struct rule_spec *spec, char *line, struct refusal *refusal)
+int rule_read(struct rule_spec *spec, char *line, struct problem *problem)
 {
-    struct word word;
-    int result = 0;
-
     rule_spec_init(spec);
-    while (result == 0 && word_next(&line, &word))
-        result = rule_take_word(spec, &word, refusal);
-    return result;
+    return words_read(line, rule_take_word, spec, problem);
 }
 
-int rule_check_actions(struct rule_spec *spec, struct refusal *refusal)
+int rule_check_actions(struct rule_spec *spec, struct problem *problem)
 {
     uint8_t *which = &spec->actions.which;
 
     if (*which != ACTION_COUNT)
         *which &= (uint8_t)~ACTION_COUNT; /* every rule counts */
     if (*which == 0)
-        return REFUSE(
-            refusal, EINVAL,
+        return PROBLEM(
+            problem, EINVAL, NULL,
             "the rule has no action; add drop, count, slice=, lane=, socket= or set_dscp=");
     if ((*which & ACTION_DROP) && *which != ACTION_DROP)
-        return REFUSE(refusal, EINVAL, "drop: it goes with no other action");
+        return PROBLEM(problem, EINVAL, NULL, "drop: it goes with no other action");
     return 0;
 }
 
@@ -307,10 +299,10 @@ static void write_number(const struct rule_spec *spec, const struct field *field
 
     if (range && range->span != UINT16_MAX)
         append(text, " %s=%u-%u", field->name, range->first, range->first + range->span);
-    else if (mask == field->most && field->kind == KIND_PROTOCOL && number < RTE_DIM(protocols) &&
+    else if (mask == field->max && field->kind == KIND_PROTOCOL && number < RTE_DIM(protocols) &&
              protocols[number])
         append(text, " %s=%s", field->name, protocols[number]);
-    else if (mask == field->most)
+    else if (mask == field->max)
         append(text, " %s=%u", field->name, number);
     else if (mask != 0)
         append(text, " %s=0x%x/0x%x", field->name, number, mask);

@@ -2,30 +2,20 @@
 /* A rule as people write it. docs/rules.md is the reference. */
 #pragma once
 
-#include "lib/base/words.h"
-#include "poller/shm/policy.h"
+#include "lib/qos/words.h"
+#include "poller/engine/policy.h"
 
 enum { RULE_TEXT_SIZE = 768 };
-
-struct rule_spec {
-    union key_words value;
-    union key_words mask;
-    struct port_range ranges[RULE_RANGES];
-    uint16_t priority;
-    struct rule_actions actions; /* but for `slice` */
-    char slice[SLICE_NAME_SIZE];
-    uint32_t given; /* a bit for each word */
-};
 
 /* One that matches all, and does nothing. */
 void rule_spec_init(struct rule_spec *spec);
 
 /* These return 0 or -EINVAL. The second cuts the line up. */
-int rule_take_word(struct rule_spec *spec, const struct word *word, struct refusal *refusal);
-int rule_read(struct rule_spec *spec, char *line, struct refusal *refusal);
+word_taker rule_take_word;
+int rule_read(struct rule_spec *spec, char *line, struct problem *problem);
 
-/* Whether its actions go together. */
-int rule_check_actions(struct rule_spec *spec, struct refusal *refusal);
+/* 0, or -EINVAL if it has no action, or actions that exclude each other. */
+int rule_check_actions(struct rule_spec *spec, struct problem *problem);
 
-/* What rule_read() would make the same of. */
+/* Writes a text that rule_read() reads as the same rule. */
 void rule_write(const struct rule_spec *spec, char text[RULE_TEXT_SIZE]);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The table of socket options, and what each does. */
-#include "lib/qos/memory.h"
 #include "lib/socket/cork.h"
 #include "lib/socket/kernel_limits.h"
 #include "lib/socket/option.h"
+#include "poller/engine/policy.h"
 #include "poller/net/errors.h"
 #include "poller/net/output.h"
 #include "poller/qos/indir.h"

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/base/heap.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <rte_malloc.h>
 #include <rte_memory.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* DPDK's own lock spins: a real-time thread would never let a preempted holder finish. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -78,4 +81,16 @@ void heap_reserve(size_t size)
     rte_memseg_walk(keep_page, NULL);
     rte_free(room);
     heap_unlock();
+}
+
+void free_with_pages(void *memory)
+{
+    size_t page = (size_t)getpagesize();
+    char *start = RTE_PTR_ALIGN_CEIL(memory, page);
+    char *end =
+        memory ? RTE_PTR_ALIGN_FLOOR((char *)memory + malloc_usable_size(memory), page) : start;
+
+    if (start < end)
+        madvise(start, (size_t)(end - start), MADV_DONTNEED);
+    free(memory);
 }

@@ -18,6 +18,9 @@ void heap_free(void *memory);
  */
 void heap_reserve(size_t size);
 
+/* free(), for a large block of libc's heap, whose pages free() alone may keep in the process. */
+void free_with_pages(void *memory);
+
 /* Around any other call of DPDK's that takes memory from it, or gives it back. */
 void heap_lock(void);
 void heap_unlock(void);

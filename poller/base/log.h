@@ -48,10 +48,11 @@ void log_forget_cause(void);
 /* The first error that DPDK logged since log_forget_cause(), else the text for `error`. */
 const char *log_cause(int error);
 
-/* Why a start failed, and which setting to blame. */
+/* Why a start failed or a change was refused, and which setting or line to blame. */
 struct problem {
     const char *key;
     unsigned port; /* the section's place in the configuration, if it has one */
+    unsigned line; /* of the text that was read, or zero */
     char text[640];
 };
 

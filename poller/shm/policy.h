@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the engines share of rules, slices and overflow. lib/policy/ changes it. */
+/* What the engines share of rules, slices and overflow. poller/engine/policy.c changes it. */
 #pragma once
 
 #include "poller/base/limits.h"

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the scripts share: installing packages, and building. Source it from the top of the tree.
 
-BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdpdk-dev libinih-dev libjansson-dev
+BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdpdk-dev libjansson-dev
     libxdp-dev libbpf-dev libmnl-dev libpcap-dev clang python3 iproute2 util-linux mount)
 # shellcheck disable=SC2034 # for the scripts
 PACKAGING_PACKAGES=(dpkg-dev file help2man lowdown)

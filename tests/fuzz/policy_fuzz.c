@@ -3,7 +3,6 @@
  * A rule, a rule file, a slice, an intent or a list of nodes, as the first byte says. A refusal
  * changes nothing, and the rules that are listed load again as they were.
  */
-#include "lib/qos/store.h"
 #include "tests/fuzz/harness.h"
 #include "tests/unit/users.h"
 
@@ -29,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     change(POLICY_SLICE_ADD, "a");
     change(POLICY_RULE_ADD, "teid=7 slice=a");
     if (policy_run(command, input.data, input.size, &refusal) < 0)
-        assert_true(store_count() == 1 && refusal.text[0]);
+        assert_true(rule_store_count() == 1 && refusal.text[0]);
     reload_each_rule();
     policy_stop();
     memset(&shared->policy, 0, sizeof(shared->policy));

@@ -58,8 +58,9 @@ def test_no_text_takes_much_memory_or_leaves_any_behind(world):
     flows = ",".join(f'{{"teid": {n}}}' for n in range(262_144))
     for command, text, message in (
         ("intent", INTENT % ("{}," * 20_000_000), "no field to match"),
-        ("intent", INTENT % ('{"teid": [%s]}' % ("{}," * 5_000_000)), "over 64 KiB"),
-        ("intent", '{"slice": {"name": [%s]}}' % ("{}," * 5_000_000), "over 64 KiB"),
+        ("intent", INTENT % ('{"teid": [%s]}' % ("{}," * 5_000_000)), "teid=?: write a number"),
+        ("intent", INTENT % ('{"teid": "%s"}' % ("7" * 60_000_000)), "over 64 KiB"),
+        ("intent", INTENT.replace('"a"', "[%s]") % ("{}," * 5_000_000, ""), "name=?: write"),
         ("intent", INTENT % (flows + ', {"vni": 1}'), "one more"),
         ("rule load", "".join(f"vni={n} drop\n" for n in range(262_144)), "one more"),
     ):

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Steering, slices toward a socket and a port, and overflow, in the engine. */
-#include "lib/qos/memory.h"
+#include "poller/engine/policy.h"
 #include "poller/qos/classifier.h"
 #include "tests/unit/users.h"
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Rules: their text, what they match, and changes that are whole or not at all. */
-#include "lib/qos/store.h"
 #include "tests/unit/users.h"
 
 static uint64_t packets_of(int id)
@@ -213,6 +212,12 @@ TEST(an_intent_makes_its_slice_have_just_its_flows_or_removes_it)
     assert_false(shared->policy.has_slices);
 }
 
+TEST(an_intents_version_may_be_a_string)
+{
+    assert_int_equal(change(POLICY_INTENT, CREATE "{\"teid\": 1}], \"version\": \"1\"}"), 1);
+    assert_listed("teid=1 slice=a\n");
+}
+
 TEST(a_wrong_intent_changes_nothing_and_is_named_with_its_line)
 {
     static const struct {
@@ -227,7 +232,7 @@ TEST(a_wrong_intent_changes_nothing_and_is_named_with_its_line)
         {CREATE "{\"teid\": null, \"lane\": 1}]}", 4, "all traffic"},
         {CREATE "{\"teid\": 1}\n{}]}", 5, "not JSON"},
         {CREATE "{\"teid\": 1,\n{\"teid\": 2},\n{\"teid\": 3}]}", 5, "not JSON"},
-        {CREATE "{\"teid\": 1},\n{\"teid\": 2, \"teid\": 3}]}", 5, "duplicate"},
+        {CREATE "{\"teid\": 1},\n{\"teid\": 2, \"teid\": 3}]}", 5, "teid: it is given twice"},
         {CREATE "{\"teid\": 1],\n\"version\": 1}", 4, "'}' expected"},
         {"{[\"operation\": \"create\",\n\"flows\": []}", 1, "not JSON"},
         {CREATE "{\"teid\": 1},\n,{\"teid\": 2}]}", 5, "not JSON"},
@@ -240,6 +245,10 @@ TEST(a_wrong_intent_changes_nothing_and_is_named_with_its_line)
          3, "max=1x"},
         {"{\"slice\": {},\n\"operation\": \"make\"}", 2, "operation:"},
         {"{\n\n\"version\": 2}", 3, "version:"},
+        {"{\n\"version\": \"2\"}", 2, "version:"},
+        {"{\"flows\": [],\n\"Flows\": []}", 2, "one each"},
+        {CREATE "{\"teid\": 1},\n{\"teid\": 1o}]}", 5, "not JSON"},
+        {CREATE "\n[[[[[[[[[[[[[[[[[[[[", 5, "too deeply"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -262,6 +271,7 @@ UNIT_SUITE(rules)
         POLICY_TEST(one_wrong_line_changes_nothing_and_is_named_with_its_field),
         POLICY_TEST(each_limit_is_reached_and_then_refused),
         POLICY_TEST(an_intent_makes_its_slice_have_just_its_flows_or_removes_it),
+        POLICY_TEST(an_intents_version_may_be_a_string),
         POLICY_TEST(a_wrong_intent_changes_nothing_and_is_named_with_its_line),
     };
 

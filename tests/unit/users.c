@@ -4,7 +4,7 @@
 #include "poller/qos/classifier.h"
 #include "wire/bytes.h"
 
-struct refusal refusal;
+struct problem refusal;
 
 int policy_set_up(void **state)
 {

@@ -12,7 +12,7 @@ int policy_tear_down(void **state);
 
 #define POLICY_TEST(name) cmocka_unit_test_setup_teardown(name, policy_set_up, policy_tear_down)
 
-extern struct refusal refusal;
+extern struct problem refusal;
 
 int try_change(enum policy_command command, const char *text);
 

@@ -2,7 +2,6 @@
 /* udpdk_read_settings(): the application's own section of the configuration file. */
 #include "lib/config/config.h"
 #include "lib/config/ini_file.h"
-#include "lib/fd/call.h"
 
 #include <jansson.h>
 #include <udpdk/udpdk.h>
@@ -36,30 +35,19 @@ static int visit(void *context, const struct ini_entry *entry, struct problem *p
                : 0;
 }
 
-static int read_file(const char *path, struct reading *reading)
-{
-    struct problem problem = {0};
-    unsigned line;
-    int result = ini_file_read(path, visit, reading, &line, &problem);
-
-    if (result < 0 && line > 0)
-        log_error("%s:%u: %s", path, line, problem.text);
-    else if (result < 0)
-        log_error("%s: %s", path, problem.text);
-    return result;
-}
-
 int udpdk_read_settings(const char *path, udpdk_setting_reader *reader, void *context)
 {
-    path = config_path(path);
-    if (!path || !reader)
-        return (int)public_result(path ? -EFAULT : -EINVAL);
-    if (config_is_shorthand(path))
-        return 0;
-
     struct reading reading = {reader, context, json_object()};
-    int result = read_file(path, &reading);
+
+    path = config_path(path);
+
+    int result = !path                       ? -EINVAL
+                 : !reader                   ? -EFAULT
+                 : config_is_shorthand(path) ? 0
+                                             : ini_file_read(path, visit, &reading);
 
     json_decref(reading.seen);
-    return (int)public_result(result);
+    if (result < 0)
+        errno = -result;
+    return result < 0 ? -1 : 0;
 }

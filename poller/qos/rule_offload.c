@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lib/qos/offload.h"
+#include "poller/qos/rule_offload.h"
 
 #include "poller/port/xdp.h"
 

@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lib/qos/store.h"
-#include "poller/engine/engine.h"
+#include "poller/qos/rule_store.h"
 
-#include "lib/qos/memory.h"
-#include "lib/qos/offload.h"
-#include "poller/qos/classifier.h"
+#include "poller/qos/memory.h"
+#include "poller/qos/rule_offload.h"
 
 #include <rte_random.h>
 
@@ -19,7 +17,6 @@ struct entry {
 };
 
 static struct store {
-    struct shared *shared;
     struct rule_table *table;
     struct entry *chunks[MAX_CHUNKS];
     uint32_t made; /* ids run from 1 to this */
@@ -33,17 +30,17 @@ static struct store {
     unsigned in_slice[MAX_SLICES];
 } store;
 
-void store_start(struct shared *shared)
+void rule_store_start(struct shared *shared)
 {
-    store = (struct store){.shared = shared};
+    store = (struct store){0};
     offload_start(shared);
 }
 
-void store_stop(void)
+void rule_store_stop(void)
 {
     for (unsigned i = 0; i < MAX_CHUNKS; i++)
-        policy_free(store.chunks[i]);
-    policy_free(store.table);
+        qos_free(store.chunks[i]);
+    qos_free(store.table);
     store = (struct store){0};
 }
 
@@ -75,7 +72,7 @@ static struct entry *take_entry(void)
 
     struct entry **chunk = &store.chunks[store.made / CHUNK_RULES];
 
-    if (!*chunk && !(*chunk = policy_alloc(CHUNK_RULES * sizeof(**chunk))))
+    if (!*chunk && !(*chunk = qos_alloc(CHUNK_RULES * sizeof(**chunk))))
         return NULL;
     entry = entry_of(++store.made);
     entry->rule.id = store.made;
@@ -186,46 +183,39 @@ static void link_rule(struct rule *rule, const struct rule_spec *spec, unsigned 
                   RTE_MAX(load_relaxed(&table->subtable_count), subtable + 1));
 }
 
-static bool provide_table(void)
+int rule_store_add(const struct rule_spec *spec, struct problem *problem)
 {
-    if (!store.table && classifiers_provide(store.shared) == 0 &&
-        (store.table = policy_alloc(sizeof(*store.table))) != NULL)
+    if (!store.table) {
+        if (!(store.table = qos_alloc(sizeof(*store.table))))
+            return -ENOMEM;
         store.table->seed = rte_rand();
-    return store.table != NULL;
-}
-
-#define NO_MEMORY \
-    "out of memory; with a poller process, reserve a hugepage more for each 10,000 rules"
-
-int store_add(const struct rule_spec *spec, struct refusal *refusal)
-{
-    if (!provide_table())
-        return REFUSE(refusal, ENOMEM, NO_MEMORY);
+    }
 
     int subtable = find_subtable(&spec->mask, true);
 
     if (subtable < 0)
-        return REFUSE(refusal, ENOSPC,
-                      "rules can have %d different sets of fields, prefix lengths and masks, and "
-                      "this is one more",
-                      MAX_SUBTABLES);
+        return PROBLEM(problem, ENOSPC, NULL,
+                       "rules can have %d different sets of fields, prefix lengths and masks, and "
+                       "this is one more",
+                       MAX_SUBTABLES);
 
     struct kin kin = find_kin(spec, (unsigned)subtable);
 
     if (kin.living && has_actions(kin.living, &spec->actions))
         return (int)kin.living->id;
     if (!kin.living && store.staged_count == MAX_RULES)
-        return REFUSE(refusal, ENOSPC, "there can be %d rules, and this is one more", MAX_RULES);
+        return PROBLEM(problem, ENOSPC, NULL, "there can be %d rules, and this is one more",
+                       MAX_RULES);
     if (!kin.living && kin.alike == MAX_ALIKE_RULES)
-        return REFUSE(
-            refusal, ENOSPC,
+        return PROBLEM(
+            problem, ENOSPC, NULL,
             "%d rules can differ in only their port ranges and priority, and this is one more",
             MAX_ALIKE_RULES);
 
     struct entry *entry = kin.dying ? container_of(kin.dying, struct entry, rule) : take_entry();
 
     if (!entry)
-        return REFUSE(refusal, ENOMEM, NO_MEMORY);
+        return -ENOMEM;
     if (kin.living)
         set_fate(kin.living, false);
     if (!kin.dying)
@@ -234,15 +224,15 @@ int store_add(const struct rule_spec *spec, struct refusal *refusal)
     return (int)entry->rule.id;
 }
 
-int store_remove(const struct rule_spec *spec)
+int rule_store_remove(const struct rule_spec *spec)
 {
     int subtable = store.table ? find_subtable(&spec->mask, false) : -1;
     const struct rule *rule = subtable < 0 ? NULL : find_kin(spec, (unsigned)subtable).living;
 
-    return rule ? store_remove_id(rule->id) : 0;
+    return rule ? rule_store_remove_id(rule->id) : 0;
 }
 
-int store_remove_id(uint32_t id)
+int rule_store_remove_id(uint32_t id)
 {
     if (id == 0 || id > store.made || !will_live(&entry_of(id)->rule))
         return 0;
@@ -250,7 +240,7 @@ int store_remove_id(uint32_t id)
     return 1;
 }
 
-int store_remove_all(int slice)
+int rule_store_remove_all(int slice)
 {
     int count = 0;
 
@@ -258,7 +248,7 @@ int store_remove_all(int slice)
         const struct rule_actions *actions = &entry_of(id)->rule.actions;
 
         if (slice < 0 || ((actions->which & ACTION_SLICE) && actions->slice == slice))
-            count += store_remove_id(id);
+            count += rule_store_remove_id(id);
     }
     return count;
 }
@@ -274,31 +264,21 @@ static void unlink_rule(struct rule *rule)
         store_relaxed(&store.table->subtables[rule->subtable].is_used, false);
 }
 
-/* Taking the engines' locks also shows that none is still looking at what has been unlinked. */
-static bool tell_engines(void)
+unsigned rule_store_unlink_dead(void)
 {
-    if (!engine_lock(store.shared->engines[0]))
-        return false;
-    store.shared->policy.rules = store.table;
-    for (enum direction direction = 0; direction < DIRECTIONS; direction++)
-        store.shared->policy.has_rules[direction] = store.in_direction[direction] > 0;
-    classifiers_follow_policy(store.shared);
-    engine_unlock(store.shared->engines[0]);
-    return true;
-}
-
-/* Frees those of the change that do not live. */
-static void sweep(void)
-{
-    bool has_dead = false;
+    unsigned count = 0;
 
     for (struct entry *entry = store.changed; entry; entry = entry->next_listed) {
-        has_dead |= !will_live(&entry->rule);
-        if (!will_live(&entry->rule))
+        if (!will_live(&entry->rule)) {
             unlink_rule(&entry->rule);
+            count++;
+        }
     }
-    if (has_dead)
-        tell_engines();
+    return count;
+}
+
+void rule_store_reclaim(void)
+{
     for (struct entry *entry; (entry = store.changed) != NULL;) {
         store.changed = entry->next_listed;
         entry->is_listed = false;
@@ -311,6 +291,12 @@ static void sweep(void)
         }
     }
     store.staged_count = store.count;
+    /* A reverted change gives back the chunks that it has allocated. */
+    store.made = store.kept;
+    for (unsigned i = MAX_CHUNKS; i-- > 0 && i * CHUNK_RULES >= store.made;) {
+        qos_free(store.chunks[i]);
+        store.chunks[i] = NULL;
+    }
 }
 
 static void account(const struct rule *rule, unsigned change)
@@ -324,86 +310,85 @@ static void account(const struct rule *rule, unsigned change)
     store.in_slice[rule->actions.slice] += rule->actions.which & ACTION_SLICE ? change : 0;
 }
 
-/* Calls `visit` for each rule that the change adds, or else for each that it removes. */
-static void for_changed(bool added, uint32_t generation, void (*visit)(const struct rule *))
+static const union key_words *mask_of(const struct rule *rule)
 {
-    for (const struct entry *entry = store.changed; entry; entry = entry->next_listed)
-        if ((entry->rule.born == generation) == added && will_live(&entry->rule) == added)
-            visit(&entry->rule);
+    return &store.table->subtables[rule->subtable].mask;
 }
 
-static void before_adding(const struct rule *rule)
+bool rule_store_has_staged(void)
 {
-    account(rule, 1);
-    offload_yield_to(rule);
+    return store.changed != NULL;
 }
 
-static void after_removing(const struct rule *rule)
+void rule_store_publish(void)
 {
-    account(rule, -1U);
-    offload_remove(rule, &store.table->subtables[rule->subtable].mask);
-}
-
-static void after_adding(const struct rule *rule)
-{
-    offload_add(rule, &store.table->subtables[rule->subtable].mask);
-}
-
-bool store_commit(void)
-{
-    if (!store.changed)
-        return true;
-
     uint32_t generation = next_generation();
 
-    for_changed(true, generation, before_adding);
+    for (const struct entry *entry = store.changed; entry; entry = entry->next_listed) {
+        if (entry->rule.born == generation && will_live(&entry->rule)) {
+            account(&entry->rule, 1);
+            offload_yield_to(&entry->rule);
+        }
+    }
     store_release(&store.table->generation, generation);
-
-    bool is_alive = tell_engines();
-
-    for_changed(false, generation, after_removing);
-    for_changed(true, generation, after_adding);
     store.kept = store.made;
-    sweep();
-    return is_alive;
 }
 
-void store_roll_back(void)
+void rule_store_export(struct policy *policy)
+{
+    policy->rules = store.table;
+    for (enum direction direction = 0; direction < DIRECTIONS; direction++)
+        policy->has_rules[direction] = store.in_direction[direction] > 0;
+}
+
+void rule_store_finish_commit(void)
+{
+    uint32_t generation = load_relaxed(&store.table->generation);
+
+    for (const struct entry *entry = store.changed; entry; entry = entry->next_listed) {
+        if (entry->rule.born != generation && !will_live(&entry->rule)) {
+            account(&entry->rule, -1U);
+            offload_remove(&entry->rule, mask_of(&entry->rule));
+        }
+    }
+    for (const struct entry *entry = store.changed; entry; entry = entry->next_listed)
+        if (entry->rule.born == generation && will_live(&entry->rule))
+            offload_add(&entry->rule, mask_of(&entry->rule));
+}
+
+void rule_store_revert(void)
 {
     for (struct entry *entry = store.changed; entry; entry = entry->next_listed)
         store_relaxed(&entry->rule.dies,
                       entry->rule.born == next_generation() ? entry->rule.born : NEVER_DIES);
-    sweep();
-    store.made = store.kept;
-    for (unsigned i = MAX_CHUNKS; i-- > 0 && i * CHUNK_RULES >= store.made;) {
-        policy_free(store.chunks[i]);
-        store.chunks[i] = NULL;
-    }
 }
 
-unsigned store_count(void)
+unsigned rule_store_count(void)
 {
     return store.count;
 }
 
-unsigned store_slice_users(unsigned slice)
+unsigned rule_store_slice_users(unsigned slice)
 {
     return store.in_slice[slice];
 }
 
-const struct rule *store_next(uint32_t id)
+int rule_store_next(uint32_t id, struct rule_info *info)
 {
-    for (id = RTE_MAX(id, 1U); id <= store.made; id++)
-        if (will_live(&entry_of(id)->rule))
-            return &entry_of(id)->rule;
-    return NULL;
-}
+    for (id = RTE_MAX(id, 1U); id <= store.made; id++) {
+        const struct rule *rule = &entry_of(id)->rule;
 
-void store_describe(const struct rule *rule, struct rule_spec *spec)
-{
-    *spec = (struct rule_spec){.value = rule->value,
-                               .mask = store.table->subtables[rule->subtable].mask,
-                               .priority = (uint16_t)(rule->rank >> 16),
-                               .actions = rule->actions};
-    memcpy(spec->ranges, rule->ranges, sizeof(spec->ranges));
+        if (!will_live(rule))
+            continue;
+        *info = (struct rule_info){.spec = {.value = rule->value,
+                                            .mask = *mask_of(rule),
+                                            .priority = (uint16_t)(rule->rank >> 16),
+                                            .actions = rule->actions},
+                                   .packets = load_relaxed(&rule->packets),
+                                   .bytes = load_relaxed(&rule->bytes)};
+        memcpy(info->spec.ranges, rule->ranges, sizeof(rule->ranges));
+        info->is_in_xdp = offload_count(rule, mask_of(rule), &info->packets, &info->bytes);
+        return (int)id;
+    }
+    return -ENOENT;
 }

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/qos/memory.h"
+
+#include "poller/base/heap.h"
+
+#include <stdlib.h>
+
+static bool uses_heap;
+
+void qos_memory_init(bool poller_is_process)
+{
+    uses_heap = poller_is_process;
+}
+
+void *qos_alloc(size_t size)
+{
+    return uses_heap ? heap_alloc(size) : calloc(1, size);
+}
+
+void qos_free(void *memory)
+{
+    (uses_heap ? heap_free : free_with_pages)(memory);
+}
