@@ -13,8 +13,10 @@ endfunction()
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
 test_program(unit_tests
-  SOURCES ${unit_sources} ../lib/init/interfaces.c ../lib/init/tunnels.c
+  SOURCES ${unit_sources} ../lib/config/settings.c ../lib/init/interfaces.c ../lib/init/tunnels.c
   LIBRARIES udpdk_policy udpdk_upf_logic "${RING_DRIVER}")
+set_source_files_properties(unit/release_test.c PROPERTIES
+  COMPILE_DEFINITIONS "RELEASE_FILES=\"${CMAKE_CURRENT_SOURCE_DIR}/release\"")
 foreach(source IN LISTS unit_sources)
   if(source MATCHES "([a-z0-9_]+)_test\\.c$")
     add_test(NAME unit.${CMAKE_MATCH_1}
