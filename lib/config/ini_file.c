@@ -81,7 +81,7 @@ static int parse(char *text, ini_visitor *visit, void *context, struct problem *
     return result;
 }
 
-static int load(const char *path, char **text)
+int ini_file_load(const char *path, char **text)
 {
     FILE *file = fopen(path, "re");
 
@@ -104,7 +104,7 @@ int ini_file_read(const char *path, ini_visitor *visit, void *context)
 {
     struct problem problem = {0};
     char *text = NULL;
-    int result = load(path, &text);
+    int result = ini_file_load(path, &text);
 
     if (result == -EFBIG)
         log_error("%s: larger than 1 MiB; name a configuration file", path);

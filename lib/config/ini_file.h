@@ -15,5 +15,8 @@ struct ini_entry {
 /* Returns 0, or a negative errno after describing the problem. */
 typedef int ini_visitor(void *context, const struct ini_entry *entry, struct problem *problem);
 
+/* Reads up to 1 MiB as text_decode() does. 0 or a negative errno. The caller frees `*text`. */
+int ini_file_load(const char *path, char **text);
+
 /* Calls `visit` for each key until one fails. Returns 0, or a negative errno after logging why. */
 int ini_file_read(const char *path, ini_visitor *visit, void *context);

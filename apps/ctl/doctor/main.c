@@ -7,7 +7,6 @@
 #include "apps/ctl/doctor/host.h"
 #include "apps/ctl/doctor/nic.h"
 #include "apps/ctl/doctor/paths.h"
-#include "lib/base/text_file.h"
 #include "lib/config/ini_file.h"
 #include "lib/init/interfaces.h"
 #include "lib/init/plan.h"
@@ -39,12 +38,11 @@ static const char *make_rereadable(const char *path)
         return path;
 
     int fd = memfd_create("configuration", MFD_CLOEXEC);
-    int result = fd < 0 ? -errno : text_file_load(path, INI_FILE_MAX_BYTES, &text);
+    int result = fd < 0 ? -errno : ini_file_load(path, &text);
 
-    if (result == 0) {
-        result = dprintf(fd, "%s", text) < 0 ? -errno : 0;
-        free(text);
-    }
+    if (result == 0 && dprintf(fd, "%s", text) < 0)
+        result = -errno;
+    free(text);
     if (result < 0) {
         report("configuration", VERDICT_FAULT,
                "%s: cannot read it (%s); give a text of at most 1 MiB", path, strerror(-result));
