@@ -91,7 +91,6 @@ add_library(udpdk SHARED
   qos/api.c
   socket/ancillary_in.c
   socket/ancillary_out.c
-  socket/await.c
   socket/bind.c
   socket/connect.c
   socket/cork.c

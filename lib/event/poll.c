@@ -82,7 +82,7 @@ static void look_at_sockets(struct list_wait *list)
             struct sock *sock = &wait->call->shared->socks[socket_slot(socket)];
 
             if (entry->events & POLLIN)
-                sock_note_finished(sock);
+                sock_mark_finished(sock);
             entry->revents = socket_answer(list, entry, socket);
             wait->bits |= sock->rx.wake_bit;
             wait->bits |= entry->events & EVENTS_WRITABLE ? sock->tx.wake_bit : 0;

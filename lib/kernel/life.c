@@ -6,7 +6,7 @@
 #include "lib/kernel/explain.h"
 #include "lib/kernel/forks.h"
 #include "lib/kernel/ksock_monitor.h"
-#include "lib/socket/inbox.h"
+#include "lib/socket/receive.h"
 #include "poller/net/reinject.h"
 
 #include <linux/filter.h>
@@ -112,7 +112,7 @@ static void step_aside(struct socket *socket)
     if (engine_lock(socket->engine)) {
         for (unsigned i = 0; i < sock->rx_count; i++)
             engine_step(socket->engine->shared->engines[i], STEP_ONCE);
-        for (struct rte_mbuf *mbuf; (mbuf = inbox_pop(socket)) != NULL;) {
+        for (struct rte_mbuf *mbuf; (mbuf = socket_dequeue(socket)) != NULL;) {
             reinject(socket->engine, mbuf, sock->binding.local.port);
             /* A long backlog takes seconds, and those who wait must not think that we are gone. */
             store_relaxed(&socket->engine->shared->engines[0]->polled_at, clock_now());

@@ -15,20 +15,35 @@ struct writer {
     size_t used;
 };
 
-/* One that does not fit is cut short. */
+static NOINLINE size_t put_truncated(struct msghdr *message, size_t used, struct cmsghdr *header,
+                                     const void *data)
+{
+    size_t room = message->msg_control ? message->msg_controllen - used : 0;
+
+    if (room < header->cmsg_len)
+        message->msg_flags |= MSG_CTRUNC;
+    if (room < sizeof(*header))
+        return used;
+    header->cmsg_len = RTE_MIN(header->cmsg_len, room);
+    memcpy(mempcpy((char *)message->msg_control + used, header, sizeof(*header)), data,
+           header->cmsg_len - sizeof(*header));
+    return used + room;
+}
+
 static void put(struct writer *writer, int level, int type, const void *data, size_t size)
 {
     struct msghdr *message = writer->message;
-    size_t room = message->msg_control ? message->msg_controllen - writer->used : 0;
-    struct cmsghdr header = {RTE_MIN(CMSG_LEN(size), room), level, type};
+    struct cmsghdr header = {CMSG_LEN(size), level, type};
 
-    if (room < CMSG_LEN(size))
-        message->msg_flags |= MSG_CTRUNC;
-    if (room < sizeof(header))
+    if (unlikely(!message->msg_control ||
+                 message->msg_controllen - writer->used < CMSG_SPACE(size))) {
+        writer->used = put_truncated(message, writer->used,
+                                     &(struct cmsghdr){CMSG_LEN(size), level, type}, data);
         return;
+    }
     memcpy(mempcpy((char *)message->msg_control + writer->used, &header, sizeof(header)), data,
-           header.cmsg_len - sizeof(header));
-    writer->used += RTE_MIN(CMSG_SPACE(size), room);
+           size);
+    writer->used += CMSG_SPACE(size);
 }
 
 static void put_int(struct writer *writer, int level, int type, int value)
@@ -122,8 +137,8 @@ static struct writer writer_for(const struct socket *socket, struct rte_mbuf *mb
     return (struct writer){socket, packet_of(mbuf), load_relaxed(&socket->sock->flags), message, 0};
 }
 
-NOINLINE void ancillary_write(const struct socket *socket, struct rte_mbuf *datagram,
-                              struct msghdr *message)
+FLATTEN NOINLINE void ancillary_write(const struct socket *socket, struct rte_mbuf *datagram,
+                                      struct msghdr *message)
 {
     struct writer writer = writer_for(socket, datagram, message);
 

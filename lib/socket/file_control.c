@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_fcntl() and udpdk_ioctl(). */
-#include "lib/socket/inbox.h"
+#include "lib/socket/receive.h"
 
 #include <linux/sockios.h>
 #include <stdarg.h>
@@ -56,8 +56,6 @@ int udpdk_fcntl(int fd, int cmd, ...)
 
 static int next_length(struct socket *socket)
 {
-    struct spill_view view;
-    struct rte_mbuf *next;
     int length = 0;
 
     /* A program may do nothing but ask this until something has come. */
@@ -70,10 +68,7 @@ static int next_length(struct socket *socket)
         if (length > 0 || !sock_has(socket->sock, FLAG_SHUT_READ))
             return length;
     }
-    biased_lock(&socket->rx.lock);
-    length = inbox_peek(socket, &view, &next) == 0 ? (int)next->pkt_len : 0;
-    biased_unlock(&socket->rx.lock);
-    return length;
+    return socket_next_length(socket);
 }
 
 /* With 64 bits, the old and the new form of each are alike. */

@@ -1,61 +1,97 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The receive calls. */
+/*
+ * The receive calls. All run one pipeline: wait -> dequeue a burst -> copy or lend. recvfrom() is a
+ * burst of one.
+ */
+#include "lib/socket/receive.h"
+
+#include "lib/kernel/ksock_monitor.h"
 #include "lib/socket/ancillary.h"
-#include "lib/socket/await.h"
-#include "lib/socket/inbox.h"
 #include "lib/socket/message.h"
+#include "lib/socket/zc_receive.h"
 #include "poller/net/errors.h"
 
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
+/* Receives that may skip the clock, which would be a fifth of their cost. */
+enum { MAX_CLOCKLESS = 7 };
+
+/* Where a call's datagrams go: they are copied to `messages`, or lent as `buffers`. */
+struct receiver {
+    struct mmsghdr *messages; /* the first has been checked */
+    struct udpdk_buffer *buffers;
+    unsigned count;
+    int flags;
+};
+
+/* What has become of the first datagrams of a burst. */
+struct outcome {
+    int received; /* or a negative errno, if none was */
+    unsigned consumed;
+};
+
 /* Returns how many bytes were copied, or -EFAULT. */
-static ssize_t scatter(const struct rte_mbuf *mbuf, const struct iovec *parts, size_t count)
+static NOINLINE ssize_t scatter(const struct rte_mbuf *mbuf, const struct iovec *parts,
+                                size_t count)
 {
     size_t copied = 0;
 
-    if (likely(count == 1 && parts->iov_base && parts->iov_len >= mbuf->pkt_len && !mbuf->next)) {
-        memcpy(parts->iov_base, rte_pktmbuf_mtod(mbuf, const void *), mbuf->pkt_len);
-        return mbuf->pkt_len;
-    }
     for (size_t i = 0; i < count && copied < mbuf->pkt_len; i++) {
         size_t size = RTE_MIN(parts[i].iov_len, mbuf->pkt_len - copied);
 
         if (unlikely(!parts[i].iov_base && size > 0))
             return -EFAULT;
-        packet_read_at(mbuf, copied, parts[i].iov_base, size);
+        if (size > 0)
+            packet_read_at(mbuf, copied, parts[i].iov_base, size);
         copied += size;
     }
     return (ssize_t)copied;
 }
 
-static int tell_address(const struct socket *socket, struct rte_mbuf *mbuf,
+/* Sets msg_flags. Returns what recvmsg() does. */
+static ssize_t copy_payload(const struct rte_mbuf *mbuf, struct msghdr *message, int flags)
+{
+    const struct iovec *parts = message->msg_iov;
+    uint32_t length = mbuf->pkt_len;
+
+    if (likely(message->msg_iovlen == 1 && parts->iov_base && parts->iov_len >= length &&
+               length == mbuf->data_len)) {
+        message->msg_flags = flags & MSG_CMSG_CLOEXEC;
+        memcpy(parts->iov_base, rte_pktmbuf_mtod(mbuf, const void *), length);
+        return length;
+    }
+
+    ssize_t copied = scatter(mbuf, parts, message->msg_iovlen);
+
+    if (copied < 0)
+        return copied;
+    message->msg_flags = (flags & MSG_CMSG_CLOEXEC) | (copied < length ? MSG_TRUNC : 0);
+    return flags & MSG_TRUNC ? length : copied;
+}
+
+static int copy_address(const struct call *call, const struct packet *packet,
                         const struct ip_address *ip, uint16_t port, struct msghdr *message)
 {
     union socket_address address;
 
     if (!message->msg_name)
         return 0;
-    /* Straight to its place: a copy would have to wait for the narrow stores that made it. */
-    if (likely(!socket->is_ipv6 && (int)message->msg_namelen >= (int)sizeof(address.v4))) {
-        struct sockaddr_in v4 = {AF_INET, port, {ip_to_v4(ip)}, {0}};
+    if (!call->socket->is_ipv6)
+        return address_export(&address, address_make(&address, false, ip, port, 0),
+                              message->msg_name, &message->msg_namelen);
 
-        memcpy(message->msg_name, &v4, sizeof(v4));
-        message->msg_namelen = sizeof(v4);
-        return 0;
-    }
+    int index = call->shared->interfaces.entries[packet->interface].index;
 
-    const struct interface *interfaces = socket->engine->shared->interfaces.entries;
-    socklen_t size =
-        address_make(&address, socket->is_ipv6, ip, port,
-                     socket->is_ipv6 ? interfaces[packet_of(mbuf)->interface].index : 0);
-
-    return address_export(&address, size, message->msg_name, &message->msg_namelen);
+    return address_export(&address, address_make(&address, true, ip, port, index),
+                          message->msg_name, &message->msg_namelen);
 }
 
-/* As in Linux, SIOCGSTAMP is not told what a control message is. */
-static NOINLINE void keep_stamp(struct sock *sock, int64_t stamp_ns)
+/* For SIOCGSTAMP. As in Linux, that is not told what a control message is. */
+static NOINLINE void save_stamp(struct sock *sock, const struct packet *packet)
 {
+    int64_t stamp_ns = (int64_t)packet->queued.arrived_ns;
+
     if (sock_has(sock, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS))
         return;
     if (stamp_ns == STAMP_UNTIMED && sock_has(sock, FLAG_KEEPS_STAMP))
@@ -63,205 +99,340 @@ static NOINLINE void keep_stamp(struct sock *sock, int64_t stamp_ns)
     store_relaxed(&sock->stamp_ns, stamp_ns);
 }
 
-static void note_arrival(struct sock *sock, struct rte_mbuf *mbuf)
-{
-    if (unlikely(load_relaxed(&sock->stamp_ns) != STAMP_UNTIMED))
-        keep_stamp(sock, (int64_t)packet_of(mbuf)->queued.arrived_ns);
-}
-
-static NOINLINE ssize_t receive_from_ksock(struct socket *socket, struct msghdr *message, int flags)
-{
-    ssize_t result = ksock_receive(socket, message, flags);
-
-    if (result >= 0)
-        keep_stamp(socket->sock, STAMP_NOT_OURS);
-    return result;
-}
-
-static ssize_t copy_out(const struct socket *socket, struct rte_mbuf *mbuf, struct msghdr *message,
+static ssize_t copy_out(const struct call *call, struct rte_mbuf *mbuf, struct msghdr *message,
                         int flags)
 {
+    struct sock *sock = call->socket->sock;
     const struct packet *packet = packet_of(mbuf);
-    ssize_t copied = scatter(mbuf, message->msg_iov, message->msg_iovlen);
-    int result = unlikely(copied < 0) ? (int)copied
-                                      : tell_address(socket, mbuf, &packet->source,
-                                                     packet->queued.source_port, message);
+    ssize_t length = copy_payload(mbuf, message, flags);
 
-    if (unlikely(result < 0))
-        return result;
-    message->msg_flags = (copied < mbuf->pkt_len ? MSG_TRUNC : 0) | (flags & MSG_CMSG_CLOEXEC);
-    note_arrival(socket->sock, mbuf);
+    if (unlikely(length < 0))
+        return length;
+    if (unlikely(copy_address(call, packet, &packet->source, packet->queued.source_port, message)))
+        return -EINVAL;
+    if (unlikely(load_relaxed(&sock->stamp_ns) != STAMP_UNTIMED))
+        save_stamp(sock, packet);
     /* Programs leave msg_control uninitialised if they have asked for nothing. */
-    if (unlikely(sock_has(socket->sock, FLAGS_WITH_CONTROL_MESSAGES)))
-        ancillary_write(socket, mbuf, message);
+    if (sock_has(sock, FLAGS_WITH_CONTROL_MESSAGES))
+        ancillary_write(call->socket, mbuf, message);
     else
         message->msg_controllen = 0;
-    return flags & MSG_TRUNC ? mbuf->pkt_len : copied;
+    return length;
 }
 
-static NOINLINE ssize_t receive_error(const struct call *call, struct msghdr *message, int flags)
+/* As in Linux, an error that follows some datagrams is kept for the next call. */
+static void defer_error(const struct call *call, int error)
 {
-    struct socket *socket = call->socket;
-    struct extended_error note;
+    if (error != -EAGAIN && error != -EINTR && error != -EBADF && !call->is_lost)
+        atomic_store(&call->socket->sock->error, -error);
+}
 
-    if (!load_relaxed(&socket->sock->error_count) && socket_follows_ksock(socket))
-        return receive_from_ksock(socket, message, flags);
+/* Gives a burst to the receiver's entries from `first` on. It stays in the queue meanwhile. */
+static struct outcome consume(const struct call *call, struct receiver to, unsigned first,
+                              struct rte_mbuf **mbufs, unsigned count)
+{
+    if (to.buffers) {
+        int lent = zc_lend(call, to.buffers + first, mbufs, count);
 
-    struct rte_mbuf *entry = NULL;
-    int result = socket_take_queued_error(socket, &entry);
-
-    if (result < 0)
-        return result;
-    packet_read(entry, &note, sizeof(note));
-    packet_pull(entry, sizeof(note));
-
-    ssize_t copied = scatter(entry, message->msg_iov, message->msg_iovlen);
-
-    if (copied >= 0) {
-        message->msg_flags =
-            MSG_ERRQUEUE | (copied < entry->pkt_len ? MSG_TRUNC : 0) | (flags & MSG_CMSG_CLOEXEC);
-        note_arrival(socket->sock, entry);
-        ancillary_write_error(socket, entry, &note, message);
-        if (tell_address(socket, entry, &note.to.address, note.to.port, message) < 0)
-            copied = -EINVAL;
+        return (struct outcome){lent, (unsigned)RTE_MAX(lent, 0)};
     }
-    socket_free(call, entry);
-    return copied;
+    for (unsigned i = 0; i < count; i++) {
+        struct mmsghdr *message = &to.messages[first + i];
+
+        if (first + i > 0 && unlikely(message_length(&message->msg_hdr) < 0))
+            return (struct outcome){(int)i, i};
+
+        ssize_t length = copy_out(call, mbufs[i], &message->msg_hdr, to.flags);
+
+        if (unlikely(length < 0)) {
+            if (first + i > 0)
+                defer_error(call, (int)length);
+            /* As in Linux, that datagram is lost. */
+            return (struct outcome){first + i > 0 ? (int)i : (int)length, i + 1};
+        }
+        message->msg_len = (unsigned)length;
+    }
+    return (struct outcome){(int)count, count};
 }
 
-static NOINLINE ssize_t end_of_input(struct msghdr *message, int flags)
+/* A socket has a queue for each engine, and takes from them in turn. A flow comes by one engine. */
+static struct queue *next_queue(struct socket *socket)
 {
-    if (message->msg_name)
-        message->msg_namelen = 0;
-    message->msg_controllen = 0;
-    message->msg_flags = flags & MSG_CMSG_CLOEXEC;
-    return 0;
+    struct sock *sock = socket->sock;
+
+    if (likely(sock->rx_count <= 1))
+        return &sock->rx;
+    /* If all are empty it ends where it began: what comes there may be peeked at, and must be next.
+     */
+    for (unsigned left = sock->rx_count; left > 0; left--, socket->rx_cursor++)
+        if (queue_length(sock_rx(sock, socket->rx_cursor %= sock->rx_count)) > 0)
+            break;
+    return sock_rx(sock, socket->rx_cursor %= sock->rx_count);
 }
 
-/* -EAGAIN if the queue is empty. */
-static NOINLINE ssize_t peek(struct socket *socket, struct msghdr *message, int flags)
+/* Spilled datagrams are read where they lie, one at a time. */
+static NOINLINE int dequeue_spilled(const struct call *call, struct receiver to,
+                                    struct queue *queue)
 {
     struct spill_view view;
-    struct rte_mbuf *mbuf;
+    int received = 0;
+    int result;
+
+    do {
+        struct outcome outcome = {.received = spill_peek(queue, &view)};
+
+        if (outcome.received == 0 && to.buffers) {
+            outcome.received = zc_lend_copy(call, to.buffers + received, &view.head);
+            outcome.consumed = outcome.received > 0;
+        } else if (outcome.received == 0) {
+            outcome = consume(call, to, (unsigned)received, &(struct rte_mbuf *){&view.head}, 1);
+        }
+        if (outcome.consumed > 0 && !(to.flags & MSG_PEEK))
+            spill_consume(queue, &view);
+        result = outcome.received;
+    } while (result > 0 && (unsigned)++received < to.count);
+    return received > 0 ? received : result;
+}
+
+/* Frees what has left the queue: the copied datagrams, or all but the heads of the lent ones. */
+static void release(const struct call *call, struct receiver to, struct rte_mbuf **mbufs,
+                    unsigned count, bool has_chains)
+{
+    if (to.buffers) {
+        if (unlikely(has_chains))
+            zc_free_tails(call, mbufs, count);
+    } else if (count > 1 && !has_chains) {
+        buffers_give(&call->self->buffers, call->socket->engine, mbufs, count);
+    } else {
+        for (unsigned i = 0; i < count; i++)
+            socket_free(call, mbufs[i]);
+    }
+}
+
+/* Returns how many were received, or a negative errno: -EAGAIN if the queue is empty. */
+static int dequeue(const struct call *call, struct receiver to)
+{
+    struct socket *socket = call->socket;
+    struct rte_mbuf **mbufs = call->self->batch;
+    bool peeks = to.flags & MSG_PEEK;
 
     biased_lock(&socket->rx.lock);
 
-    ssize_t result = inbox_peek(socket, &view, &mbuf);
+    struct queue *queue = next_queue(socket);
+    unsigned count = queue_peek_burst(queue, mbufs, RTE_MIN(to.count, (unsigned)UIO_MAXIOV));
+    struct outcome outcome = likely(count > 0)
+                                 ? consume(call, to, 0, mbufs, count)
+                                 : (struct outcome){dequeue_spilled(call, to, queue), 0};
+    unsigned taken = peeks ? 0 : outcome.consumed;
+    uint64_t buffers = queue_advance(queue, mbufs, taken);
 
-    if (result == 0)
-        result = copy_out(socket, mbuf, message, flags);
+    socket->rx_cursor += !peeks;
     biased_unlock(&socket->rx.lock);
-    return result;
+    release(call, to, mbufs, taken, buffers > taken);
+    return outcome.received;
 }
 
-/* With the socket's `rx.lock` held. -EAGAIN unless the next datagram has been spilled. */
-static NOINLINE ssize_t take_spilled(struct socket *socket, struct msghdr *message, int flags)
+static NOINLINE int receive_from_kernel(const struct call *call, struct receiver to)
 {
-    struct queue *queue = inbox_next(socket);
-    struct spill_view view;
-    ssize_t result = spill_peek(queue, &view);
+    if (to.buffers)
+        return zc_lend_from_kernel(call, to.buffers);
 
-    if (result < 0)
-        return result;
-    result = copy_out(socket, &view.head, message, flags);
-    spill_consume(queue, &view);
-    socket->rx_cursor++;
-    return result;
+    ssize_t length = ksock_receive(call->socket, &to.messages->msg_hdr, to.flags);
+
+    if (length < 0)
+        return (int)length;
+    if (!sock_has(call->socket->sock, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS))
+        store_relaxed(&call->socket->sock->stamp_ns, STAMP_NOT_OURS);
+    to.messages->msg_len = (unsigned)length;
+    return 1;
 }
 
-/* -EAGAIN if the queue is empty. `mbuf` is a datagram that was handed over, or NULL. */
-static ssize_t take(const struct call *call, struct msghdr *message, int flags,
-                    struct rte_mbuf *mbuf)
+static NOINLINE int receive_error(const struct call *call, struct receiver to)
 {
     struct socket *socket = call->socket;
+    struct msghdr *message = &to.messages->msg_hdr;
+    struct extended_error error;
+    struct rte_mbuf *entry = NULL;
 
-    if (!mbuf) {
-        biased_lock(&socket->rx.lock);
-        mbuf = inbox_pop_ring(socket);
+    if (!load_relaxed(&socket->sock->error_count) && socket_follows_ksock(socket))
+        return receive_from_kernel(call, to);
 
-        ssize_t spilled = unlikely(!mbuf) ? take_spilled(socket, message, flags) : 0;
+    ssize_t result = socket_take_queued_error(socket, &entry);
 
-        biased_unlock(&socket->rx.lock);
-        if (unlikely(!mbuf))
-            return spilled;
+    if (result < 0)
+        return (int)result;
+    packet_read(entry, &error, sizeof(error));
+    packet_pull(entry, sizeof(error));
+    result = copy_payload(entry, message, to.flags & ~MSG_TRUNC);
+    if (result >= 0) {
+        to.messages->msg_len = (unsigned)result;
+        message->msg_flags |= MSG_ERRQUEUE;
+        if (load_relaxed(&socket->sock->stamp_ns) != STAMP_UNTIMED)
+            save_stamp(socket->sock, packet_of(entry));
+        ancillary_write_error(socket, entry, &error, message);
+        result = copy_address(call, packet_of(entry), &error.to.address, error.to.port, message);
     }
+    socket_free(call, entry);
+    return result < 0 ? (int)result : 1;
+}
 
-    ssize_t result = copy_out(socket, mbuf, message, flags);
+/* After shutdown(), a receive that would block returns an empty message, or no buffer. */
+static NOINLINE int end_of_input(struct receiver to)
+{
+    if (to.buffers)
+        return 0;
+    if (to.messages->msg_hdr.msg_name)
+        to.messages->msg_hdr.msg_namelen = 0;
+    to.messages->msg_hdr.msg_controllen = 0;
+    to.messages->msg_hdr.msg_flags = to.flags & MSG_CMSG_CLOEXEC;
+    to.messages->msg_len = 0;
+    return 1;
+}
+
+static int take_handed_over(const struct call *call, struct receiver to, struct rte_mbuf *mbuf)
+{
+    int received = consume(call, to, 0, &mbuf, 1).received;
 
     socket_free(call, mbuf);
+    return received;
+}
+
+static bool can_receive(const struct wait *wait)
+{
+    const struct sock *sock = container_of(wait->queue, struct sock, rx);
+
+    return wait->handover->datagram || sock_rx_length(sock) > 0 || load_relaxed(&sock->error) ||
+           latch_is_set(&wait->call->socket->ksock.has_data) ||
+           (sock_has(sock, FLAG_SHUT_READ) && wait->timeout_ns != 0);
+}
+
+static struct wait wait_for_datagram(struct call *call, int flags, struct handover *handover)
+{
+    struct socket *socket = call->socket;
+    struct sock *sock = socket->sock;
+    int64_t timeout_ns = socket_timeout(socket, &socket->rx, flags);
+
+    return (struct wait){
+        .call = call,
+        .engine = socket->engine,
+        .is_over = can_receive,
+        .timeout_ns = timeout_ns,
+        .bits = sock->rx.wake_bit,
+        .restarts = timeout_ns == WAIT_FOREVER,
+        .is_brief =
+            load_relaxed(&socket->is_pollable) && (timeout_ns == 0 || sock_rx_length(sock) > 0),
+        .queue = &sock->rx,
+        .handover = handover,
+    };
+}
+
+static bool can_lend_copy(const struct wait *wait)
+{
+    const struct sock *sock = wait->call->socket->sock;
+
+    return zc_may_lend_copy(wait->call) || load_relaxed(&sock->error) ||
+           sock_has(sock, FLAG_SHUT_READ);
+}
+
+/* Goes on with the same wait, under its timeout, until the pool can spare a buffer. */
+static NOINLINE int wait_for_buffers(struct wait *wait)
+{
+    if (sock_has(wait->call->socket->sock, FLAG_SHUT_READ))
+        return -EAGAIN;
+    wait->is_over = can_lend_copy;
+    wait->needs_rechecks = true; /* a buffer's return to the pool wakes nobody */
+
+    int result = wait_until(wait, clock_now());
+
+    wait->is_over = can_receive;
     return result;
 }
 
-static ssize_t wait_and_receive(struct call *call, struct msghdr *message, int flags)
+static int wait_and_receive(struct call *call, struct receiver to)
 {
-    struct handover handover;
-    struct wait wait = wait_to_receive(call, flags, &handover);
-    ssize_t result;
+    struct socket *socket = call->socket;
+    struct sock *sock = socket->sock;
+    /* A datagram that is handed over escapes the pool's limits, so it must be freed at once. */
+    struct handover handover = {.sock = to.buffers || (to.flags & MSG_PEEK) ? NULL : sock};
+    struct wait wait = wait_for_datagram(call, to.flags, &handover);
+    uint64_t now = clock_now();
 
-    if (unlikely(flags & MSG_ERRQUEUE))
-        return receive_error(call, message, flags);
-    do {
-        result = await_datagram(&wait);
-        if (unlikely(result == KSOCK_IS_NEXT))
-            result = receive_from_ksock(call->socket, message, flags);
-        else if (result != HAS_DATAGRAM)
-            return result < 0 ? result : end_of_input(message, flags);
-        else if (unlikely(flags & MSG_PEEK))
-            result = peek(call->socket, message, flags);
-        else
-            result = take(call, message, flags, handover.datagram);
-    } while (unlikely(result == -EAGAIN));
-    return result;
-}
-
-/* Whether the ring's next datagram is what a receive with these flags must return. */
-static bool ring_comes_first(const struct socket *socket, int flags)
-{
-    return !(flags & (MSG_PEEK | MSG_ERRQUEUE)) && !load_relaxed(&socket->sock->error) &&
-           !latch_is_set(&socket->ksock.has_data);
-}
-
-/* The message has been checked. */
-static ssize_t receive(struct call *call, struct msghdr *message, int flags)
-{
-    struct caller *self = call->self;
-    struct sock *sock = call->socket->sock;
-
-    if (self->clockless_receives > 0 && ring_comes_first(call->socket, flags)) {
-        ssize_t result = take(call, message, flags, NULL);
-
-        self->clockless_receives = result == -EAGAIN ? 0 : self->clockless_receives - 1;
-        store_relaxed(&sock->read_at, load_relaxed(&call->socket->engine->polled_at));
-        if (likely(result != -EAGAIN))
+    store_relaxed(&sock->read_at, now);
+    sock_mark_finished(sock);
+    if (wait.timeout_ns == 0 && sock_rx_length(sock) == 0)
+        ksock_monitor_catch_up(socket->engine);
+    for (int result;; now = clock_now()) {
+        if (unlikely((result = socket_take_error(socket)) < 0))
+            return result;
+        if (latch_is_set(&socket->ksock.has_data) && ksock_is_next(socket)) {
+            result = receive_from_kernel(call, to);
+        } else if (sock_rx_length(sock) > 0) {
+            if (wait.started_at == 0)
+                wait_keep_port_polled(&wait, now);
+            result = dequeue(call, to);
+            call->self->clockless_receives =
+                (unsigned)RTE_MIN(sock_rx_length(sock), (uint64_t)MAX_CLOCKLESS);
+        } else if (unlikely(sock_has(sock, FLAG_SHUT_READ)) && wait.timeout_ns != 0) {
+            return end_of_input(to);
+        } else {
+            call->self->sends_in_a_row = 0; /* the answer to what comes must not be held back */
+            result = wait_until(&wait, now);
+            if (result < 0 || handover.datagram)
+                return result < 0 ? result : take_handed_over(call, to, handover.datagram);
+            continue;
+        }
+        if (to.buffers && unlikely(result == -ENOBUFS) && (result = wait_for_buffers(&wait)) < 0)
+            return result;
+        if (likely(result != -EAGAIN && result != 0))
             return result;
     }
-    return wait_and_receive(call, message, flags);
+}
+
+/* Returns how many of the receiver's entries it has filled, or a negative errno. */
+static int receive(struct call *call, struct receiver to)
+{
+    struct caller *self = call->self;
+    struct socket *socket = call->socket;
+
+    if (unlikely(to.flags & MSG_ERRQUEUE))
+        return receive_error(call, to);
+    /* While a backlog lasts. If these calls come slowly, the poller sees to the port. */
+    if (self->clockless_receives > 0 && to.count == 1 && !load_relaxed(&socket->sock->error) &&
+        !latch_is_set(&socket->ksock.has_data)) {
+        int result = dequeue(call, to);
+
+        self->clockless_receives = result > 0 ? self->clockless_receives - 1 : 0;
+        store_relaxed(&socket->sock->read_at, load_relaxed(&socket->engine->polled_at));
+        if (likely(result != -EAGAIN && result != -ENOBUFS))
+            return result;
+    }
+    return wait_and_receive(call, to);
 }
 
 FLATTEN ssize_t udpdk_recvfrom(int sockfd, void *buf, size_t len, int flags,
                                struct sockaddr *src_addr, socklen_t *addrlen)
 {
     struct iovec part = {buf, len};
-    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
+    struct mmsghdr message = {{.msg_iov = &part, .msg_iovlen = 1}, 0};
     struct call call;
 
     pthread_testcancel();
     if (unlikely(!socket_call_begin(&call, sockfd)))
         return call.is_foreign ? recvfrom(sockfd, buf, len, flags, src_addr, addrlen) : -1;
     if (src_addr && addrlen) {
-        message.msg_name = src_addr;
-        message.msg_namelen = *addrlen;
+        message.msg_hdr.msg_name = src_addr;
+        message.msg_hdr.msg_namelen = *addrlen;
     }
 
-    ssize_t result = receive(&call, &message, flags);
+    int result = receive(&call, (struct receiver){&message, NULL, 1, flags});
 
-    if (result >= 0 && src_addr) {
+    if (result > 0 && src_addr) {
         if (likely(addrlen))
-            *addrlen = message.msg_namelen;
+            *addrlen = message.msg_hdr.msg_namelen;
         else
             result = -EFAULT;
     }
-    return socket_call_end(&call, result);
+    return socket_call_end(&call, result < 0 ? (ssize_t)result : (ssize_t)message.msg_len);
 }
 
 ssize_t udpdk_recv(int sockfd, void *buf, size_t len, int flags)
@@ -276,21 +447,29 @@ ssize_t udpdk_read(int fd, void *buf, size_t count)
     return count > 0 ? udpdk_recv(fd, buf, count, 0) : 0;
 }
 
-static FLATTEN NOINLINE ssize_t receive_given(struct call *call, struct msghdr *message, int flags)
-{
-    ssize_t length = message_length(message);
-
-    return unlikely(length < 0) ? length : receive(call, message, flags);
-}
-
-ssize_t udpdk_recvmsg(int sockfd, struct msghdr *msg, int flags)
+FLATTEN ssize_t udpdk_recvmsg(int sockfd, struct msghdr *msg, int flags)
 {
     struct call call;
 
     pthread_testcancel();
     if (unlikely(!socket_call_begin(&call, sockfd)))
         return call.is_foreign ? recvmsg(sockfd, msg, flags) : -1;
-    return socket_call_end(&call, receive_given(&call, msg, flags));
+
+    ssize_t result = message_length(msg);
+
+    if (unlikely(result < 0))
+        return socket_call_end(&call, result);
+
+    struct mmsghdr message = {*msg, 0};
+
+    result = receive(&call, (struct receiver){&message, NULL, 1, flags});
+    if (likely(result > 0)) {
+        msg->msg_namelen = message.msg_hdr.msg_namelen;
+        msg->msg_controllen = message.msg_hdr.msg_controllen;
+        msg->msg_flags = message.msg_hdr.msg_flags;
+        result = message.msg_len;
+    }
+    return socket_call_end(&call, result);
 }
 
 ssize_t udpdk_readv(int fd, const struct iovec *iov, int iovcnt)
@@ -304,123 +483,33 @@ ssize_t udpdk_readv(int fd, const struct iovec *iov, int iovcnt)
     return length <= 0 ? public_result(length) : udpdk_recvmsg(fd, &message, 0);
 }
 
-static void free_batch(const struct call *call, struct rte_mbuf **batch, unsigned count,
-                       uint64_t buffers)
-{
-    if (likely(buffers == count))
-        buffers_give(&call->self->buffers, call->socket->engine, batch, count);
-    else
-        for (unsigned i = 0; i < count; i++)
-            socket_free(call, batch[i]);
-}
-
-/* Takes what is queued in one ring operation. Returns how many; `*error` tells why it stopped. */
-static FLATTEN NOINLINE unsigned take_batch(const struct call *call, struct mmsghdr *messages,
-                                            unsigned count, int flags, ssize_t *error)
-{
-    struct socket *socket = call->socket;
-    struct rte_mbuf **batch = call->self->batch;
-    uint64_t bytes = 0;
-    uint64_t buffers = 0;
-    unsigned taken = 0;
-    ssize_t result = 0;
-
-    biased_lock(&socket->rx.lock);
-
-    struct queue *queue = inbox_next(socket);
-
-    count = rte_ring_dequeue_burst_start(queue->ring, (void **)batch,
-                                         RTE_MIN(count, (unsigned)UIO_MAXIOV), NULL);
-    while (taken < count && result >= 0) {
-        result = message_length(&messages[taken].msg_hdr);
-        if (unlikely(result < 0))
-            break;
-        result = copy_out(socket, batch[taken], &messages[taken].msg_hdr, flags);
-        if (likely(result >= 0))
-            messages[taken].msg_len = (unsigned)result;
-        else
-            count = taken; /* it is consumed, as in Linux, but not received */
-        bytes += batch[taken]->pkt_len;
-        buffers += batch[taken++]->nb_segs;
-    }
-    rte_ring_dequeue_finish(queue->ring, taken);
-    queue_tally_add(&queue->out, taken, bytes, buffers);
-    socket->rx_cursor += taken > 0;
-    biased_unlock(&socket->rx.lock);
-    free_batch(call, batch, taken, buffers);
-    *error = RTE_MIN(result, (ssize_t)0);
-    return RTE_MIN(taken, count);
-}
-
-/* The same for what has been spilled. */
-static NOINLINE unsigned take_spilled_batch(struct socket *socket, struct mmsghdr *messages,
-                                            unsigned count, int flags, ssize_t *error)
-{
-    unsigned taken = 0;
-    ssize_t result = 0;
-
-    biased_lock(&socket->rx.lock);
-    while (taken < count && (result = message_length(&messages[taken].msg_hdr)) >= 0 &&
-           (result = take_spilled(socket, &messages[taken].msg_hdr, flags)) >= 0)
-        messages[taken++].msg_len = (unsigned)result;
-    biased_unlock(&socket->rx.lock);
-    *error = result == -EAGAIN ? 0 : RTE_MIN(result, (ssize_t)0);
-    return taken;
-}
-
-/* Receives at least one, unless it sets `*error` or others were quicker. Returns how many. */
-static unsigned receive_some(struct call *call, struct mmsghdr *messages, unsigned count, int flags,
-                             ssize_t *error)
-{
-    struct socket *socket = call->socket;
-
-    if (count > 1 && ring_comes_first(socket, flags) && sock_rx_length(socket->sock) > 0) {
-        struct handover handover;
-        struct wait wait = wait_to_receive(call, flags, &handover);
-        uint64_t now = clock_now();
-
-        store_relaxed(&socket->sock->read_at, now);
-        wait_keep_port_polled(&wait, now);
-
-        unsigned taken = take_batch(call, messages, count, flags, error);
-
-        return likely(taken > 0) || *error < 0
-                   ? taken
-                   : take_spilled_batch(socket, messages, count, flags, error);
-    }
-    *error = receive_given(call, &messages->msg_hdr, flags);
-    if (*error < 0)
-        return 0;
-    messages->msg_len = (unsigned)*error;
-    return 1;
-}
-
-/* Keeps an error that came after some datagrams for the next call. */
-static void keep_error(const struct call *call, ssize_t error)
-{
-    if (error < 0 && error != -EAGAIN && error != -EINTR && error != -EBADF && !call->is_lost)
-        atomic_store(&call->socket->sock->error, (int)-error);
-}
-
-/* As in Linux, the timeout is looked at only when a datagram has come. */
+/* As in Linux, the timeout is checked only when a datagram has come. */
 static int receive_many(struct call *call, struct mmsghdr *messages, unsigned count, int flags,
                         struct timespec *timeout)
 {
     int64_t timeout_ns = timeout_from_timespec(timeout);
     uint64_t deadline_ns = timeout ? clock_monotonic_ns() + (uint64_t)timeout_ns : 0;
-    ssize_t error = timeout_ns < 0 || (flags & MSG_ERRQUEUE) ? RTE_MIN(timeout_ns, INT64_C(0))
-                                                             : socket_take_error(call->socket);
+    int result = timeout_ns < 0         ? -EINVAL
+                 : flags & MSG_ERRQUEUE ? 0
+                                        : socket_take_error(call->socket);
     unsigned received = 0;
 
-    if (error == 0 && count > 0 && !messages)
-        error = -EFAULT;
+    if (result == 0 && count > 0 && !messages)
+        result = -EFAULT;
     if (timeout_ns == 0)
         count = RTE_MIN(count, 1U);
-    while (received < count && error >= 0) {
-        received += receive_some(call, messages + received, count - received, flags, &error);
-        if (received > 0 && (flags & MSG_WAITFORONE))
+    while (received < count && result >= 0) {
+        struct receiver to = {messages + received, NULL, flags & MSG_PEEK ? 1 : count - received,
+                              flags};
+        ssize_t length = message_length(&to.messages->msg_hdr);
+
+        result = length < 0 ? (int)length : receive(call, to);
+        if (result < 0)
+            break;
+        received += (unsigned)result;
+        if (flags & MSG_WAITFORONE)
             flags |= MSG_DONTWAIT;
-        if (timeout && received > 0 && error >= 0) {
+        if (timeout) {
             uint64_t now_ns = RTE_MIN(clock_monotonic_ns(), deadline_ns);
 
             *timeout = timespec_from_ns(deadline_ns - now_ns);
@@ -429,13 +518,14 @@ static int receive_many(struct call *call, struct mmsghdr *messages, unsigned co
         }
     }
     if (received == 0)
-        return (int)RTE_MIN(error, (ssize_t)0);
-    keep_error(call, error);
+        return result;
+    if (result < 0)
+        defer_error(call, result);
     return (int)received;
 }
 
-int udpdk_recvmmsg(int sockfd, struct mmsghdr *msgvec, unsigned int vlen, int flags,
-                   struct timespec *timeout)
+FLATTEN int udpdk_recvmmsg(int sockfd, struct mmsghdr *msgvec, unsigned int vlen, int flags,
+                           struct timespec *timeout)
 {
     struct call call;
 
@@ -443,4 +533,47 @@ int udpdk_recvmmsg(int sockfd, struct mmsghdr *msgvec, unsigned int vlen, int fl
     if (unlikely(!socket_call_begin(&call, sockfd)))
         return call.is_foreign ? recvmmsg(sockfd, msgvec, vlen, flags, timeout) : -1;
     return (int)socket_call_end(&call, receive_many(&call, msgvec, vlen, flags, timeout));
+}
+
+FLATTEN int udpdk_buffers_receive(int sockfd, struct udpdk_buffer *buffers, unsigned int count,
+                                  int flags)
+{
+    struct call call;
+
+    pthread_testcancel();
+    if (unlikely(!zc_call_begin(&call, sockfd)))
+        return -1;
+    if (unlikely(flags & ~MSG_DONTWAIT))
+        return (int)call_end(&call, -EINVAL);
+    if (unlikely(!buffers || count == 0))
+        return (int)call_end(&call, count > 0 ? -EFAULT : 0);
+    call.self->buffers.engine = call.socket->engine;
+    return (int)socket_call_end(&call,
+                                receive(&call, (struct receiver){NULL, buffers, count, flags}));
+}
+
+int socket_next_length(struct socket *socket)
+{
+    struct spill_view view;
+
+    biased_lock(&socket->rx.lock);
+
+    struct queue *queue = next_queue(socket);
+    const struct rte_mbuf *next = queue_peek(queue);
+
+    if (!next && spill_peek(queue, &view) == 0)
+        next = &view.head;
+
+    int length = next ? (int)next->pkt_len : 0;
+
+    biased_unlock(&socket->rx.lock);
+    return length;
+}
+
+struct rte_mbuf *socket_dequeue(struct socket *socket)
+{
+    struct queue *queue = next_queue(socket);
+
+    socket->rx_cursor++;
+    return queue_pop(queue) ?: spill_pop(queue, socket->engine->shared->pool);
 }

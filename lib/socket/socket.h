@@ -40,7 +40,7 @@ struct socket {
 
     struct ksock ksock;
     struct socket_end rx;
-    unsigned rx_cursor; /* under `rx.lock`; see inbox.h */
+    unsigned rx_cursor; /* under `rx.lock`: the engine whose queue is next */
     struct socket_end tx;
 
     /* Guards what follows and the readiness descriptor. With it, the binding and the settings can

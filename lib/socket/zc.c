@@ -71,14 +71,14 @@ static struct block **block_of(const struct rte_mbuf *mbuf)
     return mbuf->buf_addr;
 }
 
-NOINLINE bool zc_begin_block(struct udpdk_buffer *zc_buf, struct rte_mbuf *mbuf, uint64_t cookie,
-                             size_t length)
+NOINLINE int zc_begin_block(struct udpdk_buffer *zc_buf, struct rte_mbuf *mbuf, uint64_t cookie,
+                            size_t length)
 {
     size_t size = BLOCK_MARGIN + length + BLOCK_MARGIN;
     struct block *block = *block_of(mbuf) = malloc(sizeof(*block) + size);
 
     if (!block)
-        return false;
+        return -ENOMEM;
     block->size = size;
     pthread_mutex_lock(&blocks_lock);
     LIST_INSERT_HEAD(&blocks, block, link);
@@ -87,7 +87,7 @@ NOINLINE bool zc_begin_block(struct udpdk_buffer *zc_buf, struct rte_mbuf *mbuf,
     zc_buf->begin = block->bytes;
     zc_buf->data = block->bytes + BLOCK_MARGIN;
     zc_buf->end = block->bytes + size;
-    return true;
+    return 0;
 }
 
 static void free_block(struct block *block)
@@ -210,11 +210,7 @@ static int lend(const struct call *call, struct udpdk_buffer *zc_bufs, unsigned 
     unsigned lent = 0;
 
     for (; lent < taken; lent++) {
-        struct rte_mbuf *mbuf = self->batch[lent];
-
-        if (likely(FRESH_OFFSET + size <= mbuf->buf_len))
-            zc_begin(&zc_bufs[lent], mbuf, cookie, FRESH_OFFSET, size);
-        else if (!zc_begin_block(&zc_bufs[lent], mbuf, cookie, size))
+        if (unlikely(zc_begin_fresh(&zc_bufs[lent], self->batch[lent], cookie, size) < 0))
             break;
         memset(&zc_bufs[lent].address, 0, sizeof(zc_bufs[lent].address));
     }

@@ -38,9 +38,19 @@ static inline void zc_begin(struct udpdk_buffer *zc_buf, struct rte_mbuf *mbuf, 
     zc_buf->cookie = cookie;
 }
 
-/* Lends a block instead. False if memory is short. The mbuf's data stays as it is. */
-bool zc_begin_block(struct udpdk_buffer *zc_buf, struct rte_mbuf *mbuf, uint64_t cookie,
-                    size_t length);
+/* Lends a block instead. 0 or -ENOMEM. The mbuf's data stays as it is. */
+int zc_begin_block(struct udpdk_buffer *zc_buf, struct rte_mbuf *mbuf, uint64_t cookie,
+                   size_t length);
+
+/* Lends room for `length` bytes: in an empty mbuf if they fit, else in a block. 0 or -ENOMEM. */
+static inline int zc_begin_fresh(struct udpdk_buffer *zc_buf, struct rte_mbuf *mbuf,
+                                 uint64_t cookie, size_t length)
+{
+    if (unlikely(FRESH_OFFSET + length > mbuf->buf_len))
+        return zc_begin_block(zc_buf, mbuf, cookie, length);
+    zc_begin(zc_buf, mbuf, cookie, FRESH_OFFSET, length);
+    return 0;
+}
 
 /* Whether it has not ended, and its payload lies within it. */
 bool zc_is_sound(const struct udpdk_buffer *zc_buf);

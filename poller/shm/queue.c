@@ -30,13 +30,21 @@ struct rte_ring *queue_adopt_ring(struct queue *queue, struct rte_ring *ring)
     return old;
 }
 
-NOINLINE struct rte_mbuf *queue_peek(struct queue *queue)
+struct rte_mbuf *queue_pop(struct queue *queue)
 {
-    void *object = NULL;
+    struct rte_mbuf *mbuf = NULL;
 
-    if (queue->ring && rte_ring_dequeue_burst_start(queue->ring, &object, 1, NULL) > 0)
-        rte_ring_dequeue_finish(queue->ring, 0);
-    return object;
+    queue_advance(queue, &mbuf, queue_peek_burst(queue, &mbuf, 1));
+    return mbuf;
+}
+
+struct rte_mbuf *queue_peek(struct queue *queue)
+{
+    struct rte_mbuf *mbuf = NULL;
+
+    queue_peek_burst(queue, &mbuf, 1);
+    queue_advance(queue, &mbuf, 0);
+    return mbuf;
 }
 
 bool queue_push_anyway(struct queue *queue, struct rte_mbuf *mbuf)

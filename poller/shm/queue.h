@@ -25,7 +25,7 @@ struct queue_tally {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t datagrams;
     _Atomic uint64_t bytes;
     _Atomic uint64_t buffers;
-    _Atomic uint64_t finished; /* see sock_note_finished() */
+    _Atomic uint64_t finished; /* see sock_mark_finished() */
 };
 
 struct queue {
@@ -133,29 +133,32 @@ static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *m
 /* Whatever the limit. False if the ring itself is full. */
 bool queue_push_anyway(struct queue *queue, struct rte_mbuf *mbuf);
 
-/* NULL if the ring is empty. */
-static inline struct rte_mbuf *queue_pop(struct queue *queue)
+/* Reads up to `most` datagrams, and leaves them in the ring. queue_advance() must follow. */
+static inline unsigned queue_peek_burst(struct queue *queue, struct rte_mbuf **mbufs, unsigned most)
 {
-    enum { LOOK_AHEAD = 4 };
-    struct rte_ring_zc_data slots;
-
-    if (!queue->ring || rte_ring_dequeue_zc_burst_start(queue->ring, LOOK_AHEAD, &slots, NULL) == 0)
-        return NULL;
-
-    struct rte_mbuf *const *waiting = slots.ptr1;
-    struct rte_mbuf *mbuf = waiting[0];
-
-    /* In a long queue they have left the cache. */
-    if (slots.n1 == LOOK_AHEAD) {
-        rte_prefetch0(waiting[LOOK_AHEAD - 1]);
-        rte_prefetch0(&waiting[LOOK_AHEAD - 1]->next);
-        rte_prefetch0(waiting[LOOK_AHEAD - 1] + 1);
-        rte_prefetch0(rte_pktmbuf_mtod(waiting[1], void *));
-    }
-    rte_ring_dequeue_zc_finish(queue->ring, 1);
-    queue_tally_add(&queue->out, 1, mbuf->pkt_len, mbuf->nb_segs);
-    return mbuf;
+    return likely(queue->ring)
+               ? rte_ring_dequeue_burst_start(queue->ring, (void **)mbufs, most, NULL)
+               : 0;
 }
 
-/* The datagram that queue_pop() would return. */
+/* Takes the first `count` of those out of the ring. Returns how many buffers they have. */
+static inline uint64_t queue_advance(struct queue *queue, struct rte_mbuf *const *mbufs,
+                                     unsigned count)
+{
+    uint64_t bytes = 0;
+    uint64_t buffers = 0;
+
+    for (unsigned i = 0; i < count; i++) {
+        bytes += mbufs[i]->pkt_len;
+        buffers += mbufs[i]->nb_segs;
+    }
+    if (likely(queue->ring))
+        rte_ring_dequeue_finish(queue->ring, count);
+    queue_tally_add(&queue->out, count, bytes, buffers);
+    return buffers;
+}
+
+/* The same for one datagram: the first takes it, and the second leaves it. NULL if there is none.
+ */
+struct rte_mbuf *queue_pop(struct queue *queue);
 struct rte_mbuf *queue_peek(struct queue *queue);

@@ -130,7 +130,7 @@ static inline uint64_t sock_rx_taken(const struct sock *sock)
 
 /* For a reader that asks for more, and so is done with what it has taken. Steering waits for that.
  */
-static inline void sock_note_finished(struct sock *sock)
+static inline void sock_mark_finished(struct sock *sock)
 {
     for (unsigned i = 0; unlikely(load_relaxed(&sock->indir)) && i < sock->rx_count; i++)
         store_release(&sock_rx(sock, i)->out.finished,

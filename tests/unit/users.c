@@ -86,7 +86,7 @@ long read_number(struct sock *sock)
     uint32_t number;
 
     sock->read_at = engine->now;
-    sock_note_finished(sock);
+    sock_mark_finished(sock);
     if (queue_length(&sock->rx) == 0)
         engine_step(engine, STEP_ONCE);
 
