@@ -54,7 +54,7 @@ add_library(udpdk_engine STATIC
   port/af_xdp.c
   port/attachment.c
   port/device.c
-  port/drivers.c
+  port/ethdev.c
   port/kernel.c
   port/memif.c
   port/memif_relay.c

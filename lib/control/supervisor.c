@@ -89,7 +89,7 @@ static void follow_link(struct instance *instance, unsigned port)
     struct device *device = &instance->devices[port];
     enum link_state known = instance->supervisor->links[port];
     bool cannot_run = device->driver->kernel_backed && !device->port->attached;
-    bool up = !cannot_run && device_link_is_up(device);
+    bool up = !cannot_run && device->driver->link_is_up(device);
 
     if (up == (known == LINK_UP)) {
         if (known == LINK_STARTING &&

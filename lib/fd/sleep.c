@@ -131,7 +131,8 @@ static int sleep_on_descriptors(struct wait *wait, int doorbell, uint64_t until_
     struct pollfd alone[SLEEP_FDS];
     struct pollfd *fds = wait->kernel ? wait->kernel : alone;
     struct pollfd *ours = fds + wait->kernel_count;
-    nfds_t count = wait->kernel_count + 2 + (watches ? wait->call->shared->port_count : 0);
+    nfds_t count =
+        wait->kernel_count + 2 + (watches ? wait->call->shared->port_count * PORT_SIGNALS : 0);
     sigset_t mask = *mask_asleep(wait);
     int signal_fd = wait->restarts ? handlers_prepare(&self->handlers, &mask) : -1;
     bool is_undone = false;

@@ -11,6 +11,7 @@
 
 #include "poller/base/atomic.h"
 #include "poller/base/limits.h"
+#include "poller/shm/port.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -21,7 +22,7 @@ struct wait;
 
 /* What a sleep adds to the descriptors that the caller waits for: a doorbell, a signalfd, the
  * ports. */
-enum { SLEEP_FDS = 2 + MAX_PORTS };
+enum { SLEEP_FDS = 2 + MAX_PORTS * PORT_SIGNALS };
 
 /* Between the checks of a sleeper whom nobody can wake. */
 enum { RECHECK_NS = 1000000 };

@@ -163,11 +163,12 @@ static bool may_sleep_on_ports(const struct engine *engine, uint64_t now)
 /* Until the doorbell rings, the time is up or, if `on_ports`, a packet comes. */
 static void sleep_for(struct engine *engine, bool on_ports, uint64_t us)
 {
-    struct pollfd fds[1 + MAX_PORTS] = {{.fd = doorbells.pollers[engine->queue], .events = POLLIN}};
+    struct pollfd fds[1 + MAX_PORTS * PORT_SIGNALS] = {
+        {.fd = doorbells.pollers[engine->queue], .events = POLLIN}};
     struct timespec timeout = timespec_from_ns(us * NS_PER_US);
 
     if (!on_ports || rx_wakeup_arm(engine, fds + 1))
-        ppoll(fds, 1 + (on_ports ? engine->shared->port_count : 0), &timeout, NULL);
+        ppoll(fds, 1 + (on_ports ? engine->shared->port_count * PORT_SIGNALS : 0), &timeout, NULL);
     if (on_ports)
         rx_wakeup_disarm(engine, fds + 1);
     if (fds[0].revents)

@@ -56,9 +56,11 @@ bool rx_wakeup_arm(struct engine *engine, struct pollfd *fds)
 {
     const struct shared *shared = engine->shared;
 
-    for (unsigned i = 0; i < shared->port_count; i++)
-        fds[i] =
-            (struct pollfd){.fd = shared->ports[i].signal_fds[engine->queue], .events = POLLIN};
+    for (unsigned i = 0; i < shared->port_count * PORT_SIGNALS; i++) {
+        const int *signals = shared->ports[i / PORT_SIGNALS].signal_fds[engine->queue];
+
+        fds[i] = (struct pollfd){.fd = signals[i % PORT_SIGNALS], .events = POLLIN};
+    }
     return rx_wakeup_is_reliable(shared) || switch_interrupts(engine, true) == 0;
 }
 
@@ -84,8 +86,8 @@ void rx_wakeup_disarm(struct engine *engine, const struct pollfd *fds)
 {
     const struct shared *shared = engine->shared;
 
-    for (unsigned i = 0; i < shared->port_count; i++)
-        acknowledge(&shared->ports[i], &fds[i]);
+    for (unsigned i = 0; i < shared->port_count * PORT_SIGNALS; i++)
+        acknowledge(&shared->ports[i / PORT_SIGNALS], &fds[i]);
     if (!rx_wakeup_is_reliable(shared))
         switch_interrupts(engine, false);
 }

@@ -13,7 +13,7 @@ bool rx_wakeup_is_possible(const struct shared *shared);
 bool rx_wakeup_is_reliable(const struct shared *shared);
 
 /*
- * Fills in a descriptor to sleep on for each port. False if packets have come meanwhile: do not
+ * Fills in PORT_SIGNALS descriptors for each port. False if packets have come meanwhile: do not
  * sleep then. Call rx_wakeup_disarm() either way.
  */
 bool rx_wakeup_arm(struct engine *engine, struct pollfd *fds);

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poller/port/af_packet.h"
-
+/*
+ * packet:IFACE, on packet sockets of our own. DPDK's af_packet driver is not told what a sender has
+ * left to a device, moves a flow between queues, counts no overflow, and needs CAP_NET_ADMIN.
+ */
 #include "poller/port/attachment.h"
 #include "poller/port/kernel.h"
 #include "poller/port/tpacket.h"
 
 #include <linux/if_packet.h>
-#include <rte_ether.h>
+#include <rte_ethdev.h>
 #include <stdlib.h>
 
 enum { FRAME_OVERHEAD = RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN };
@@ -21,17 +23,12 @@ static const struct sock_filter wanted[] = {
     BPF_STMT(BPF_RET | BPF_K, 0),
 };
 
-int af_packet_prepare(struct device *device, struct problem *problem)
+static int af_packet_prepare(struct device *device, struct problem *problem)
 {
-    int result = kernel_link_prepare(device, AF_PACKET, MAX_MTU, problem);
+    int result = kernel_link_prepare(device, AF_PACKET, MAX_MTU, FRAME_OVERHEAD, problem);
 
     if (result < 0)
         return result;
-    device->frame_room =
-        (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(device->kernel.mtu + FRAME_OVERHEAD, RTE_CACHE_LINE_SIZE),
-                          (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
-    device->kernel.max_mtu =
-        RTE_MIN((unsigned)device->frame_room - FRAME_OVERHEAD, (unsigned)MAX_MTU);
     device->tpacket = aligned_alloc(alignof(struct tpacket), sizeof(*device->tpacket));
     if (!device->tpacket)
         return PROBLEM(problem, ENOMEM, "device", "out of memory");
@@ -39,37 +36,38 @@ int af_packet_prepare(struct device *device, struct problem *problem)
     return 0;
 }
 
-int af_packet_open(struct device *device, struct rte_mempool *pool, struct problem *problem)
+static int af_packet_open(struct device *device, struct rte_mempool *pool,
+                          struct interface *interface, struct problem *problem)
 {
-    (void)problem;
     device->tpacket->pool = pool;
     device->port->tpacket = device->tpacket;
-    return 0;
+    interface->mac = kernel_link_source_mac(device);
+    return attachment_open(device, 1, problem);
 }
 
-int af_packet_attach(struct device *device, struct problem *problem)
+static int af_packet_attach(struct device *device, struct problem *problem)
 {
     struct tpacket_options options = {.queues = device->settings->queues,
                                       .filter = {RTE_DIM(wanted), (struct sock_filter *)wanted},
                                       .hears_host = true,
                                       .defragments = true};
-    int result = tpacket_open(device->tpacket, &device->kernel, device->tpacket->pool, &options);
+    int result = tpacket_open(device->tpacket, &device->kernel, &options);
 
     if (result < 0)
         return PROBLEM(problem, -result, "device", "cannot open its rings (%s); each takes 2 MiB",
                        strerror(-result));
     for (unsigned i = 0; i < options.queues; i++)
-        attachment_set_signal(device, i, device->tpacket->queues[i].socket);
+        attachment_set_signal(device, i, 0, device->tpacket->queues[i].socket);
     return 0;
 }
 
-void af_packet_detach(struct device *device)
+static void af_packet_detach(struct device *device)
 {
     tpacket_close(device->tpacket);
 }
 
 /* The kernel unbinds the socket when the interface is deleted, or leaves the namespace. */
-bool af_packet_is_attached(struct device *device)
+static bool af_packet_is_attached(struct device *device)
 {
     struct sockaddr_ll bound = {0};
 
@@ -78,16 +76,40 @@ bool af_packet_is_attached(struct device *device)
     return bound.sll_ifindex == (int)device->kernel.index;
 }
 
-void af_packet_disown(struct device *device)
+static void af_packet_read_counters(const struct device *device, struct rte_eth_stats *counters)
+{
+    counters->imissed = tpacket_missed(device->tpacket);
+    counters->oerrors = tpacket_refused(device->tpacket);
+}
+
+static void af_packet_disown(struct device *device)
 {
     tpacket_disown(device->tpacket);
     kernel_link_release(device);
 }
 
-void af_packet_release(struct device *device)
+static void af_packet_close(struct device *device)
 {
     if (device->tpacket)
         tpacket_close(device->tpacket);
     free(device->tpacket);
     kernel_link_release(device);
 }
+
+const struct driver af_packet_driver = {
+    .name = "packet",
+    .scheme = "packet:",
+    .dpdk_prefix = "net_af_packet",
+    .failure_hint = "AF_PACKET needs CAP_NET_RAW",
+    .io = PORT_IO_PACKET,
+    .kernel_backed = true,
+    .prepare = af_packet_prepare,
+    .open = af_packet_open,
+    .attach = af_packet_attach,
+    .detach = af_packet_detach,
+    .is_attached = af_packet_is_attached,
+    .link_is_up = kernel_link_is_up,
+    .read_counters = af_packet_read_counters,
+    .disown = af_packet_disown,
+    .close = af_packet_close,
+};

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poller/port/af_xdp.h"
-
+/* DPDK's af_xdp driver, for a device string that names it. It takes all of one queue's traffic. */
 #include "poller/base/clock.h"
 #include "poller/port/attachment.h"
+#include "poller/port/ethdev.h"
 #include "poller/port/kernel.h"
 #include "poller/port/xdp.h"
 
@@ -15,11 +15,24 @@
 /* The kernel frees a queue some time after its socket has closed. */
 enum { QUEUE_RELEASE_MS = 100 };
 
+struct af_xdp_pmd {
+    uint32_t program; /* the id of the driver's */
+    int socket;
+    ino_t inode;
+    ino_t known[64]; /* the AF_XDP sockets that the process had before */
+    unsigned known_count;
+};
+
 /* When this process last closed such a socket. Any other's is gone by the time an EAL starts. */
 static uint64_t released_at_ns;
 
-int af_xdp_prepare(struct device *device, struct problem *problem)
+static int af_xdp_prepare(struct device *device, struct problem *problem)
 {
+    device->af_xdp = calloc(1, sizeof(*device->af_xdp));
+    if (!device->af_xdp)
+        return PROBLEM(problem, ENOMEM, "device", "out of memory");
+    device->af_xdp->socket = -1;
+
     int result = xdp_claim(device, problem);
 
     if (result == 0 && device->settings->queues > 1)
@@ -28,7 +41,7 @@ int af_xdp_prepare(struct device *device, struct problem *problem)
     if (result == 0 && device->kernel.details.is_bond)
         return PROBLEM(problem, EINVAL, "device",
                        "net_af_xdp would drop a bond's traffic; write xdp:%s", device->kernel.name);
-    /* Copy mode, as in xdp/queues.c, unless the string itself asks otherwise. */
+    /* Copy mode, as in xdp_queues.c, unless the string itself asks otherwise. */
     if (!strstr(device->settings->device, ",force_copy="))
         snprintf(device->devargs, sizeof(device->devargs), "%s,force_copy=1",
                  device->settings->device);
@@ -43,11 +56,11 @@ static bool is_driver_socket(int fd)
     return getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_XDP;
 }
 
-/* The first such socket whose inode is not among the `known`. -1 if there is none. */
-static int find_socket(const struct kernel_link *link, ino_t *inode)
+/* The first such socket whose inode is not among the `known`. -ENOENT if there is none. */
+static int find_socket(const struct af_xdp_pmd *pmd, ino_t *inode)
 {
     DIR *fds = opendir("/proc/self/fd");
-    int found = -1;
+    int found = -ENOENT;
 
     for (const struct dirent *entry; fds && found < 0 && (entry = readdir(fds)) != NULL;) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
@@ -57,89 +70,107 @@ static int find_socket(const struct kernel_link *link, ino_t *inode)
             continue;
         found = fd;
         *inode = status.st_ino;
-        for (unsigned i = 0; i < link->known_count; i++)
-            if (link->known[i] == status.st_ino)
-                found = -1;
+        for (unsigned i = 0; i < pmd->known_count; i++)
+            if (pmd->known[i] == status.st_ino)
+                found = -ENOENT;
     }
     if (fds)
         closedir(fds);
     return found;
 }
 
-/* DPDK does not tell which socket the driver opens. It is the one that appears after this. */
-void af_xdp_opening(struct device *device)
+static int af_xdp_open(struct device *device, struct rte_mempool *pool, struct interface *interface,
+                       struct problem *problem)
 {
+    struct af_xdp_pmd *pmd = device->af_xdp;
     struct kernel_link *link = &device->kernel;
-    ino_t inode;
 
-    if (clock_monotonic_ns() - released_at_ns < (uint64_t)QUEUE_RELEASE_MS * US_PER_MS * NS_PER_US)
+    if (clock_monotonic_ns() - released_at_ns < (uint64_t)QUEUE_RELEASE_MS * NS_PER_MS)
         sleep_us((uint64_t)QUEUE_RELEASE_MS * US_PER_MS);
+    /* DPDK does not tell which socket the driver opens. It is the one that appears after this. */
+    while (pmd->known_count < RTE_DIM(pmd->known) && find_socket(pmd, &pmd->inode) >= 0)
+        pmd->known[pmd->known_count++] = pmd->inode;
     program_quieten_libraries(true);
-    while (link->known_count < RTE_DIM(link->known) && find_socket(link, &inode) >= 0)
-        link->known[link->known_count++] = inode;
-}
 
-int af_xdp_started(struct device *device, struct problem *problem)
-{
-    struct kernel_link *link = &device->kernel;
+    int result = ethdev_open(device, pool, interface, problem);
     unsigned queues = kernel_link_queues(link).receiving;
 
+    if (result < 0 || device->settings->is_trial)
+        return result;
     program_mark_drivers(link);
     program_quieten_libraries(false);
     if (queues > 1)
         log_warning("%s has %u receive queues and only the first is read; write xdp:%s", link->name,
                     queues, link->name);
     rtnl_get_link(link->netlink, link->index, &link->details);
-    link->drivers_program = link->details.xdp_program;
-    link->drivers_socket = find_socket(link, &link->drivers_inode);
-    if (link->drivers_socket < 0)
+    pmd->program = link->details.xdp_program;
+    pmd->socket = find_socket(pmd, &pmd->inode);
+    if (pmd->socket < 0)
         return PROBLEM(problem, ENOENT, "device", "cannot find the driver's socket; mount /proc");
-    kernel_link_keep_from_children(link->drivers_socket);
-    return attachment_open(device, problem);
+    kernel_link_keep_from_children(pmd->socket);
+    device->port->reaps_on_send = true;
+    return attachment_open(device, 1, problem);
 }
 
-bool af_xdp_is_attached(struct device *device)
+static bool af_xdp_is_attached(struct device *device)
 {
     const struct kernel_link *link = &device->kernel;
 
-    return xsk_is_bound(link->drivers_socket) &&
-           link->details.xdp_program == link->drivers_program && link->mtu <= link->max_mtu;
+    return xsk_is_bound(device->af_xdp->socket) &&
+           link->details.xdp_program == device->af_xdp->program && link->mtu <= link->max_mtu;
 }
 
 /* The driver's socket and program cannot be made anew, only used again. */
-int af_xdp_attach(struct device *device, struct problem *problem)
+static int af_xdp_attach(struct device *device, struct problem *problem)
 {
     if (!af_xdp_is_attached(device))
         return PROBLEM(
             problem, ENOTSUP, "device",
             "net_af_xdp cannot follow what has been done to %s; restart, or write xdp:%s",
             device->kernel.name, device->kernel.name);
-    attachment_set_signal(device, 0, device->kernel.drivers_socket);
+    attachment_set_signal(device, 0, 0, device->af_xdp->socket);
     return 0;
 }
 
-void af_xdp_closing(struct device *device)
-{
-    (void)device;
-    program_quieten_libraries(true);
-}
-
 /* DPDK 22.11 leaves its socket open, and with it the interface's queue taken. */
-void af_xdp_disown(struct device *device)
+static void af_xdp_disown(struct device *device)
 {
-    const struct kernel_link *link = &device->kernel;
+    const struct af_xdp_pmd *pmd = device->af_xdp;
     struct stat status;
 
-    if (fstat(link->drivers_socket, &status) == 0 && S_ISSOCK(status.st_mode) &&
-        status.st_ino == link->drivers_inode)
-        close(link->drivers_socket);
+    if (fstat(pmd->socket, &status) == 0 && S_ISSOCK(status.st_mode) && status.st_ino == pmd->inode)
+        close(pmd->socket);
     kernel_link_release(device);
 }
 
-void af_xdp_release(struct device *device)
+static void af_xdp_close(struct device *device)
 {
+    if (!device->af_xdp)
+        return;
+    program_quieten_libraries(true);
+    ethdev_close(device);
     program_quieten_libraries(false);
-    if (device->kernel.drivers_socket >= 0)
+    if (device->af_xdp->socket >= 0)
         released_at_ns = clock_monotonic_ns();
     af_xdp_disown(device);
+    free(device->af_xdp);
 }
+
+const struct driver af_xdp_driver = {
+    .name = "xdp",
+    .dpdk_prefix = "net_af_xdp",
+    .failure_hint = XDP_HINT,
+    .io = PORT_IO_CANCELLABLE,
+    .kernel_backed = true,
+    .gapless_pool = true, /* or the last buffers lie outside the UMEM, and get lost */
+    .descriptors = 2048,
+    .buffers = 4096,
+    .prepare = af_xdp_prepare,
+    .open = af_xdp_open,
+    .attach = af_xdp_attach,
+    .is_attached = af_xdp_is_attached,
+    .link_is_up = kernel_link_is_up,
+    .read_counters = ethdev_read_counters,
+    .disown = af_xdp_disown,
+    .close = af_xdp_close,
+};

@@ -8,24 +8,24 @@
 #include <unistd.h>
 
 /* Sleepers read a signal's number without a lock, so it stays, and only its file changes. */
-void attachment_set_signal(const struct device *device, unsigned engine, int fd)
+void attachment_set_signal(const struct device *device, unsigned engine, unsigned signal, int fd)
 {
-    dup3(fd, device->kernel.signals[engine], O_CLOEXEC);
+    dup3(fd, device->kernel.signals[engine][signal], O_CLOEXEC);
 }
 
-int attachment_open(struct device *device, struct problem *problem)
+int attachment_open(struct device *device, unsigned signals, struct problem *problem)
 {
     struct kernel_link *link = &device->kernel;
     struct port *port = device->port;
 
-    for (; link->signal_count < device->settings->queues; link->signal_count++) {
-        int fd = fcntl(link->control, F_DUPFD_CLOEXEC, 0);
+    for (unsigned i = 0; i < device->settings->queues * signals; i++) {
+        int fd = link->signals[i / signals][i % signals] = fcntl(link->control, F_DUPFD_CLOEXEC, 0);
 
         if (fd < 0)
             return PROBLEM(problem, errno, NULL, "cannot make a descriptor (%s); raise ulimit -n",
                            strerror(errno));
-        port->signal_fds[link->signal_count] = link->signals[link->signal_count] = fd;
     }
+    memcpy(port->signal_fds, link->signals, sizeof(link->signals));
     port->signal = SIGNAL_SOCKET;
     if (!kernel_link_is_bypassed(device))
         return attachment_take(device, problem);
@@ -49,8 +49,9 @@ void attachment_drop(struct device *device)
     struct kernel_link *link = &device->kernel;
 
     /* That socket never becomes readable. */
-    for (unsigned engine = 0; engine < link->signal_count; engine++)
-        attachment_set_signal(device, engine, link->control);
+    for (unsigned engine = 0; engine < MAX_ENGINES; engine++)
+        for (unsigned i = 0; i < PORT_SIGNALS && link->signals[engine][i] >= 0; i++)
+            attachment_set_signal(device, engine, i, link->control);
     close_fd(&link->promiscuity);
     if (device->driver->detach)
         device->driver->detach(device);

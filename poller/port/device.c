@@ -1,16 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/device.h"
 
-#include "poller/base/unix_socket.h"
 #include "poller/port/attachment.h"
+#include "poller/port/ethdev.h"
 #include "poller/port/kernel.h"
-#include "poller/port/xdp.h"
+#include "poller/port/pci.h"
 
-#include <rte_dev.h>
+#include <pthread.h>
 #include <rte_ethdev.h>
-#include <rte_kvargs.h>
-#include <sys/epoll.h>
-#include <unistd.h>
 
 enum {
     /* Header, two VLAN tags and the frame check sequence. */
@@ -19,22 +16,26 @@ enum {
     NIC_BUFFER_UNIT = 1024,
 };
 
-bool devargs_get(const char *devargs, const char *key, char *value, size_t size)
+static bool starts_with(const char *text, const char *prefix)
 {
-    const char *comma = strchr(devargs, ',');
-    struct rte_kvargs *arguments = comma ? rte_kvargs_parse(comma + 1, NULL) : NULL;
-    const char *found = rte_kvargs_get(arguments, key);
-    bool copied = found && (size_t)snprintf(value, size, "%s", found) < size;
+    return prefix && strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
 
-    rte_kvargs_free(arguments);
-    return copied;
+const struct driver *driver_for(const char *device)
+{
+    const struct driver *named[] = {&xdp_driver, &af_xdp_driver, &af_packet_driver, &memif_driver};
+    char address[PCI_PRI_STR_SIZE];
+
+    for (size_t i = 0; i < RTE_DIM(named); i++)
+        if (starts_with(device, named[i]->scheme) || starts_with(device, named[i]->dpdk_prefix))
+            return named[i];
+    return device[0] == '\0' || pci_name(device, address) == 0 ? &pci_driver : &vdev_driver;
 }
 
 int device_prepare(struct device *device, unsigned index, const struct port_settings *settings,
                    const char *private_dir, struct problem *problem)
 {
     const struct driver *driver = driver_for(settings->device);
-    size_t scheme = driver->scheme ? strlen(driver->scheme) : 0;
     unsigned mtu = settings->mtu ? settings->mtu : DEFAULT_MTU;
 
     *device = (struct device){
@@ -46,275 +47,44 @@ int device_prepare(struct device *device, unsigned index, const struct port_sett
         .frame_room = (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(mtu + FRAME_OVERHEAD, NIC_BUFFER_UNIT),
                                         (unsigned)RTE_MBUF_DEFAULT_DATAROOM),
         .buffers = driver->buffers * settings->queues,
-        .kernel = {.control = -1, .promiscuity = -1, .claim = -1, .drivers_socket = -1},
+        .kernel = {.control = -1, .promiscuity = -1, .claim = -1},
     };
-    if (scheme && strncasecmp(settings->device, driver->scheme, scheme) == 0)
-        device->target = settings->device + scheme + strspn(settings->device + scheme, " ");
+    memset(device->kernel.signals, -1, sizeof(device->kernel.signals));
+    if (starts_with(settings->device, driver->scheme)) {
+        device->target = settings->device + strlen(driver->scheme);
+        device->target += strspn(device->target, " ");
+    }
     snprintf(device->devargs, sizeof(device->devargs), "%s", settings->device);
     problem->port = index;
     return driver->prepare ? driver->prepare(device, problem) : 0;
 }
 
-static int refused(const struct device *device, const char *step, int result,
-                   struct problem *problem)
-{
-    /* Some drivers return just -1, and an unknown name gives -EFAULT. */
-    int error = result == -1 || result == -EFAULT ? ENODEV : -result;
-
-    return PROBLEM(problem, error, "device", "DPDK cannot %s it (%s); %s", step, log_cause(error),
-                   device->driver->failure_hint);
-}
-
-static bool find_port(const struct device *device, uint16_t *id)
-{
-    char name[DEVICE_TEXT_SIZE];
-
-    if (device->devargs[0] == '\0') {
-        *id = rte_eth_find_next(0);
-        return *id < RTE_MAX_ETHPORTS;
-    }
-    snprintf(name, sizeof(name), "%.*s", (int)strcspn(device->devargs, ","), device->devargs);
-    if (rte_eth_dev_get_port_by_name(name, id) == 0)
-        return true;
-
-    /* Some drivers name their ports differently from their device. */
-    RTE_ETH_FOREACH_DEV (*id) {
-        struct rte_eth_dev_info info;
-
-        if (rte_eth_dev_info_get(*id, &info) == 0 && strcmp(rte_dev_name(info.device), name) == 0)
-            return true;
-    }
-    return false;
-}
-
 int device_node(const struct device *device)
 {
-    uint16_t id;
-
     if (device->driver->kernel_backed)
         return kernel_link_node(&device->kernel);
-    return device->driver->on_pci && find_port(device, &id) ? rte_eth_dev_socket_id(id)
-                                                            : SOCKET_ID_ANY;
-}
 
-static int probe(struct device *device, struct rte_eth_dev_info *info, struct problem *problem)
-{
-    uint16_t *id = &device->port->id;
-    bool present = find_port(device, id);
+    int id = device->driver->on_pci ? ethdev_find(device) : -ENODEV;
 
-    if (!present && device->devargs[0] == '\0')
-        return PROBLEM(problem, ENODEV, "device",
-                       "DPDK found no port; bind a NIC to vfio-pci, or add a line such as "
-                       "\"device = xdp:eth1\"");
-
-    int result = present ? 0 : rte_dev_probe(device->devargs);
-
-    if (result == 0)
-        result = find_port(device, id) ? rte_eth_dev_info_get(*id, info) : -ENODEV;
-    if (result != 0)
-        return refused(device, "open", result, problem);
-    device->opened = true;
-    device->probed = present ? NULL : info->device;
-    return 0;
-}
-
-static unsigned mtu_limit(const struct rte_eth_dev_info *info)
-{
-    return info->max_mtu != UINT16_MAX
-               ? info->max_mtu
-               : info->max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN;
-}
-
-static int check_limits(const struct device *device, const struct rte_eth_dev_info *info,
-                        struct problem *problem)
-{
-    unsigned limit = mtu_limit(info);
-    unsigned queues = RTE_MIN(info->max_rx_queues, info->max_tx_queues);
-
-    if (device->settings->queues > queues)
-        return PROBLEM(problem, EINVAL, "queues",
-                       "[port%u]'s device has %u; set queues to that or less", device->index,
-                       queues);
-    if (device->mtu <= limit)
-        return 0;
-    return PROBLEM(problem, EINVAL, "mtu", "the device's limit is %u; set mtu to that or less",
-                   limit);
-}
-
-/* The checksum offloads and the RSS that the device offers, and the MTU. */
-static struct rte_eth_conf make_conf(const struct device *device,
-                                     const struct rte_eth_dev_info *info)
-{
-    /* A small MTU limits what we send, not what we accept. */
-    unsigned mtu = RTE_MAX((unsigned)device->mtu, (unsigned)RTE_ETHER_MTU);
-    uint64_t hashed =
-        device->settings->queues > 1
-            ? info->flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_GTPU)
-            : 0;
-
-    /* Not every driver allows for a tag beyond the MTU. */
-    if (device->settings->has_vlans && mtu + RTE_VLAN_HLEN <= mtu_limit(info))
-        mtu += RTE_VLAN_HLEN;
-    return (struct rte_eth_conf){
-        .rxmode.mtu = device->driver->kernel_backed ? RTE_ETHER_MTU : mtu,
-        .rxmode.offloads =
-            info->rx_offload_capa & (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM),
-        .txmode.offloads =
-            info->tx_offload_capa & (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM),
-        .rxmode.mq_mode = hashed ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
-        .rx_adv_conf.rss_conf.rss_hf = hashed,
-        /* virtio drops its interrupt handler only if it has run. With one left, DPDK may abort. */
-        .intr_conf.rxq = device->driver->try_interrupt && !device->settings->is_trial,
-    };
-}
-
-static int start(const struct device *device, const struct rte_eth_conf *conf,
-                 struct rte_mempool *pool)
-{
-    uint16_t id = device->port->id;
-    uint16_t queues = (uint16_t)device->settings->queues;
-    uint16_t rx_size = device->driver->descriptors;
-    uint16_t tx_size = device->driver->descriptors;
-    unsigned node = (unsigned)rte_eth_dev_socket_id(id);
-    int result = rte_eth_dev_configure(id, queues, queues, conf);
-
-    if (result == 0)
-        result = rte_eth_dev_adjust_nb_rx_tx_desc(id, &rx_size, &tx_size);
-    for (uint16_t queue = 0; queue < queues && result == 0; queue++) {
-        result = rte_eth_rx_queue_setup(id, queue, rx_size, node, NULL, pool);
-        if (result == 0)
-            result = rte_eth_tx_queue_setup(id, queue, tx_size, node, NULL);
-    }
-    if (device->settings->is_trial)
-        return result; /* a started device may take traffic from the kernel's driver */
-    /* Starting applies DPDK's idea of this flag to the kernel's interface. */
-    if (result == 0 && device->kernel.was_promiscuous)
-        result = rte_eth_promiscuous_enable(id);
-    return result == 0 ? rte_eth_dev_start(id) : result;
-}
-
-static void stop_listening(const struct port *port, uint16_t queues)
-{
-    for (uint16_t queue = 0; queue < queues; queue++) {
-        rte_eth_dev_rx_intr_ctl_q(port->id, queue, port->signal_fds[queue], RTE_INTR_EVENT_DEL,
-                                  NULL);
-        close(port->signal_fds[queue]);
-    }
-}
-
-static void listen_for_interrupts(struct port *port, uint16_t queues)
-{
-    for (uint16_t queue = 0; queue < queues; queue++) {
-        int set = port->signal_fds[queue] = epoll_create1(EPOLL_CLOEXEC);
-
-        if (set < 0 ||
-            rte_eth_dev_rx_intr_ctl_q(port->id, queue, set, RTE_INTR_EVENT_ADD, NULL) != 0) {
-            close_fd(&set);
-            stop_listening(port, queue);
-            return;
-        }
-    }
-    port->signal = SIGNAL_INTERRUPT;
-}
-
-static int choose_mac(const struct device *device, struct mac_address *mac, struct problem *problem)
-{
-    uint16_t id = device->port->id;
-    struct rte_ether_addr address;
-    int result = rte_eth_macaddr_get(id, &address);
-
-    if (result < 0)
-        return refused(device, "read the address of", result, problem);
-    memcpy(mac, &address, sizeof(*mac));
-    if (!mac_is_station(&device->settings->mac) || mac_equal(mac, &device->settings->mac))
-        return 0;
-
-    *mac = device->settings->mac;
-    memcpy(&address, mac, sizeof(address));
-    /* A kernel interface keeps its own address; kernel_link_open_filter() lets ours in beside it.
-     */
-    if (device->driver->kernel_backed || rte_eth_dev_default_mac_addr_set(id, &address) == 0 ||
-        rte_eth_promiscuous_enable(id) == 0)
-        return 0;
-    return PROBLEM(problem, ENOTSUP, "mac_addr",
-                   "the device can neither take this address nor listen to all; remove mac_addr");
-}
-
-static void describe(const struct device *device, const struct rte_eth_conf *conf,
-                     struct interface *interface)
-{
-    struct port *port = device->port;
-
-    port->link = LINK_STARTING;
-    port->has_backpressure = device->memif != NULL;
-    port->attached = !device->driver->disconnect && !device->settings->is_trial;
-    port->sums_ip = conf->txmode.offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
-    port->needs_prepare = conf->txmode.offloads != 0;
-    port->rx_may_cancel = device->driver->rx_may_cancel;
-    port->tx_may_cancel = device->driver->tx_may_cancel;
-    port->reaps_on_send = device->driver->reaps_on_send;
-
-    *interface = (struct interface){
-        .sums_udp = conf->txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM,
-        .trusts_unfinished_sums = device->driver->kernel_backed,
-        .is_shared = device->settings->is_shared,
-        .mtu = device->mtu,
-    };
+    return id < 0 ? SOCKET_ID_ANY : rte_eth_dev_socket_id((uint16_t)id);
 }
 
 int device_open(struct device *device, struct rte_mempool *pool, struct port *port,
                 struct interface *interface, struct problem *problem)
 {
-    struct rte_eth_dev_info info = {0};
-
     device->port = port;
+    port->link = LINK_STARTING;
+    port->attached = !device->driver->disconnect && !device->settings->is_trial;
+    store_relaxed(&port->io, device->driver->io);
+    memset(port->signal_fds, -1, sizeof(port->signal_fds));
+    *interface = (struct interface){
+        .trusts_unfinished_sums = device->driver->kernel_backed,
+        .is_shared = device->settings->is_shared,
+        .mtu = device->mtu,
+    };
     problem->port = device->index;
     log_forget_cause();
-    if (device->driver->open) {
-        describe(device, &(struct rte_eth_conf){0}, interface);
-        interface->mac = kernel_link_source_mac(device);
-
-        int result = device->driver->open(device, pool, problem);
-
-        return result < 0 ? result : attachment_open(device, problem);
-    }
-    if (device->driver->opening)
-        device->driver->opening(device);
-
-    int result = probe(device, &info, problem);
-
-    if (result == 0)
-        result = check_limits(device, &info, problem);
-    if (result != 0)
-        return result;
-
-    struct rte_eth_conf conf = make_conf(device, &info);
-
-    /* DPDK's af_xdp attaches its program, which takes all traffic, when a queue is set up. */
-    if (!device->settings->is_trial || !device->driver->kernel_backed)
-        result = start(device, &conf, pool);
-    if (result < 0 && conf.intr_conf.rxq) {
-        /* Trying is the only way to ask a device whether it has receive interrupts. */
-        conf.intr_conf.rxq = 0;
-        log_forget_cause();
-        result = start(device, &conf, pool);
-    }
-    if (result < 0)
-        return refused(device, "start", result, problem);
-    describe(device, &conf, interface);
-    if (device->settings->is_trial)
-        return 0;
-    if (conf.intr_conf.rxq)
-        listen_for_interrupts(port, (uint16_t)device->settings->queues);
-
-    /* The engine sorts the groups out. A kernel interface does this in kernel_link_open_filter().
-     */
-    if (!device->driver->kernel_backed && rte_eth_allmulticast_enable(port->id) != 0)
-        rte_eth_promiscuous_enable(port->id);
-
-    result = choose_mac(device, &interface->mac, problem);
-    return result == 0 && device->driver->started ? device->driver->started(device, problem)
-                                                  : result;
+    return device->driver->open(device, pool, interface, problem);
 }
 
 /* Drivers add up registers that a read clears, and sockets come and go. */
@@ -324,17 +94,10 @@ void device_read_counters(const struct device *device, struct rte_eth_stats *cou
 {
     int cancel_state;
 
+    *counters = (struct rte_eth_stats){0};
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&counters_lock);
-    if (device->xdp)
-        *counters = (struct rte_eth_stats){.imissed = queues_missed(&device->xdp->queues) +
-                                                      tpacket_missed(&device->xdp->copies),
-                                           .oerrors = queues_refused(&device->xdp->queues)};
-    else if (device->tpacket)
-        *counters = (struct rte_eth_stats){.imissed = tpacket_missed(device->tpacket),
-                                           .oerrors = tpacket_refused(device->tpacket)};
-    else if (rte_eth_stats_get(device->port->id, counters) != 0)
-        *counters = (struct rte_eth_stats){0};
+    device->driver->read_counters(device, counters);
     pthread_mutex_unlock(&counters_lock);
     pthread_setcancelstate(cancel_state, NULL);
 }
@@ -356,39 +119,9 @@ void device_detach(struct device *device)
     pthread_mutex_unlock(&counters_lock);
 }
 
-bool device_link_is_up(struct device *device)
-{
-    struct rte_eth_link link;
-
-    if (device->driver->link_is_up)
-        return device->driver->link_is_up(device);
-
-    int result = rte_eth_link_get_nowait(device->port->id, &link);
-
-    return result == -ENOTSUP || (result == 0 && link.link_status == RTE_ETH_LINK_UP);
-}
-
-static void close_port(struct device *device)
-{
-    const struct port *port = device->port;
-
-    if (device->driver->disconnect)
-        device->driver->disconnect(device);
-    if (port->signal == SIGNAL_INTERRUPT)
-        stop_listening(port, (uint16_t)device->settings->queues);
-    if (device->driver->closing)
-        device->driver->closing(device);
-    rte_eth_dev_stop(port->id);
-    rte_eth_dev_close(port->id);
-    if (device->probed)
-        rte_dev_remove(device->probed);
-}
-
 void device_close(struct device *device)
 {
-    if (device->opened)
-        close_port(device);
-    if (device->driver && device->driver->release)
-        device->driver->release(device);
+    if (device->driver)
+        device->driver->close(device);
     *device = (struct device){0};
 }

@@ -11,6 +11,8 @@
 #include <net/if.h>
 #include <poll.h>
 
+struct rte_eth_stats;
+
 enum { DEVICE_TEXT_SIZE = 1024, DEVICE_MAX_FDS = 3 };
 
 /* What only a [vxlanN] section has. */
@@ -69,16 +71,7 @@ struct kernel_link {
     int promiscuity; /* a socket that keeps its address filter open */
     int claim;       /* a socket whose name keeps other udpdks off the interface `claimed` */
     unsigned claimed;
-    unsigned signal_count;
-    int signals[MAX_ENGINES]; /* the port's `signal_fds` */
-
-    /* DPDK's af_xdp driver's program and socket, and the sockets like it that the process had
-     * before. */
-    uint32_t drivers_program;
-    int drivers_socket;
-    ino_t drivers_inode;
-    ino_t known[64];
-    unsigned known_count;
+    int signals[MAX_ENGINES][PORT_SIGNALS]; /* the port's `signal_fds` */
 };
 
 struct device {
@@ -97,6 +90,7 @@ struct device {
     struct memif_link *memif;
     struct xdp_port *xdp;
     struct tpacket *tpacket;
+    struct af_xdp_pmd *af_xdp;
 
     struct rte_device *probed; /* set if it is ours to remove */
     bool opened;
@@ -104,51 +98,54 @@ struct device {
     struct port *port;
 };
 
-/* All that is special to a driver. drivers.c has the table. Any function may be NULL. */
+/* All that is special to a kind of device. */
 struct driver {
     const char *name;
     const char *scheme;      /* "xdp:" */
     const char *dpdk_prefix; /* "net_af_xdp" */
     const char *failure_hint;
+    enum port_io io;
     bool multi_process; /* works in a secondary process */
     bool on_pci;
-    bool uses_iova;     /* may need the buffers' bus addresses */
-    bool kernel_backed; /* peers may leave their UDP checksums unfinished */
-    bool can_share;     /* an interface and its addresses with the kernel */
-    bool gapless_pool;  /* see struct pool_layout */
-    bool rx_may_cancel; /* these two: a burst may call one of libc's cancellation points */
-    bool tx_may_cancel;
-    bool reaps_on_send;   /* takes sent buffers back only in a send, which may be empty */
+    bool uses_iova;       /* may need the buffers' bus addresses */
+    bool kernel_backed;   /* peers may leave their UDP checksums unfinished */
+    bool can_share;       /* an interface and its addresses with the kernel */
+    bool gapless_pool;    /* see struct pool_layout */
     bool try_interrupt;   /* may have a receive interrupt */
     uint16_t descriptors; /* in each direction */
     uint16_t buffers;     /* the most that a queue holds */
 
+    /* Starts the port, and fills in what the device decides of `interface`. */
+    int (*open)(struct device *device, struct rte_mempool *pool, struct interface *interface,
+                struct problem *problem);
+    /* Never waits for long. Only one thread may call it. */
+    bool (*link_is_up)(struct device *device);
+    /* `counters` is zero at the start. */
+    void (*read_counters)(const struct device *device, struct rte_eth_stats *counters);
+    /* Undoes as much of prepare() and open() as was done. */
+    void (*close)(struct device *device);
+
+    /* All below may be NULL. */
+
     /* Before the EAL starts: finds the faults that can be found without it. */
     int (*prepare)(struct device *device, struct problem *problem);
-    /* For a port that is no device of DPDK's, in place of the next two. */
-    int (*open)(struct device *device, struct rte_mempool *pool, struct problem *problem);
-    /* Just before DPDK opens the device. */
-    void (*opening)(struct device *device);
-    /* Once the port has started. */
-    int (*started)(struct device *device, struct problem *problem);
+    /* In the child of a fork: closes its copies of what keeps the device taken. */
+    void (*disown)(struct device *device);
+
     /* For a kernel interface; see attachment.h. detach() also follows an attach() that fails. */
     int (*attach)(struct device *device, struct problem *problem);
     void (*detach)(struct device *device);
     /* Whether what attach() has made still serves the interface as it is now. */
     bool (*is_attached)(struct device *device);
-    /* Descriptors on which news of the link arrives. Returns how many. */
-    unsigned (*link_fds)(const struct device *device, struct pollfd fds[DEVICE_MAX_FDS]);
-    /* In place of asking DPDK. */
-    bool (*link_is_up)(struct device *device);
-    /* For a driver whose queues vanish with the link: called once the engine has let go of them. */
+
+    /* For a driver whose queues vanish with the link: called once the engines keep off them. */
     void (*disconnect)(struct device *device);
-    /* Just before DPDK closes the device. */
-    void (*closing)(struct device *device);
-    /* In the child of a fork: closes its copies of what keeps the device taken. */
-    void (*disown)(struct device *device);
-    /* Undoes prepare() and started(), after the port has been closed. */
-    void (*release)(struct device *device);
+    /* Descriptors that become readable when the link may have changed. Returns how many. */
+    unsigned (*link_fds)(const struct device *device, struct pollfd fds[DEVICE_MAX_FDS]);
 };
+
+extern const struct driver af_packet_driver, af_xdp_driver, memif_driver, pci_driver, vdev_driver,
+    xdp_driver;
 
 const struct driver *driver_for(const char *device);
 
@@ -163,8 +160,6 @@ int device_node(const struct device *device);
 int device_open(struct device *device, struct rte_mempool *pool, struct port *port,
                 struct interface *interface, struct problem *problem);
 
-struct rte_eth_stats;
-
 /* The device's own. Zero for what it does not count. */
 void device_read_counters(const struct device *device, struct rte_eth_stats *counters);
 
@@ -172,10 +167,4 @@ void device_read_counters(const struct device *device, struct rte_eth_stats *cou
 int device_attach(struct device *device, struct problem *problem);
 void device_detach(struct device *device);
 
-/* Never waits for long. Only one thread may call it. */
-bool device_link_is_up(struct device *device);
-
 void device_close(struct device *device);
-
-/* Copies the value of `key` in a DPDK device string. False if it is absent or too long. */
-bool devargs_get(const char *devargs, const char *key, char *value, size_t size);

@@ -2,6 +2,7 @@
 #include "poller/port/kernel.h"
 
 #include "poller/base/unix_socket.h"
+#include "poller/port/ethdev.h"
 
 #include <fcntl.h>
 #include <linux/ethtool.h>
@@ -15,27 +16,10 @@
 #include <unistd.h>
 
 /* Any socket serves for interface ioctls, and answers for the namespace that it was made in. */
-static int ask(const struct kernel_link *link, unsigned long question, struct ifreq *request)
+static int link_ioctl(const struct kernel_link *link, unsigned long command, struct ifreq *request)
 {
     memcpy(request->ifr_name, link->name, sizeof(link->name));
-    return ioctl(link->control, question, request);
-}
-
-/* False unless it is Ethernet. Keeps what it has if the interface has just gone. */
-static bool read_state(struct kernel_link *link, short *flags)
-{
-    struct ifreq request = {0};
-    bool is_ethernet = true;
-
-    if (ask(link, SIOCGIFHWADDR, &request) == 0) {
-        is_ethernet = request.ifr_hwaddr.sa_family == ARPHRD_ETHER;
-        memcpy(&link->mac, request.ifr_hwaddr.sa_data, sizeof(link->mac));
-    }
-    if (ask(link, SIOCGIFMTU, &request) == 0)
-        link->mtu = (unsigned)request.ifr_mtu;
-    *flags = (short)(ask(link, SIOCGIFFLAGS, &request) == 0 ? request.ifr_flags : 0);
-    rtnl_get_link(link->netlink, link->index, &link->details);
-    return is_ethernet;
+    return ioctl(link->control, command, request);
 }
 
 const char *kernel_link_master(const struct kernel_link *link, char name[IF_NAMESIZE])
@@ -52,7 +36,7 @@ bool kernel_link_is_bypassed(const struct device *device)
     return device->settings->is_shared && device->kernel.details.master;
 }
 
-int kernel_link_blame_master(const struct kernel_link *link, struct problem *problem)
+int kernel_link_master_error(const struct kernel_link *link, struct problem *problem)
 {
     char master[IF_NAMESIZE];
 
@@ -65,23 +49,33 @@ int kernel_link_blame_master(const struct kernel_link *link, struct problem *pro
 static int inspect(struct device *device, struct problem *problem)
 {
     struct kernel_link *link = &device->kernel;
-    short flags;
+    struct ifreq request = {0};
 
-    if (!read_state(link, &flags))
-        return PROBLEM(problem, EINVAL, "device",
-                       "%s is not an Ethernet interface; choose another from \"ip link\"",
-                       link->name);
+    /* If the interface has just gone, the old values stay. */
+    if (link_ioctl(link, SIOCGIFHWADDR, &request) == 0) {
+        if (request.ifr_hwaddr.sa_family != ARPHRD_ETHER)
+            return PROBLEM(problem, EINVAL, "device",
+                           "%s is not an Ethernet interface; choose another from \"ip link\"",
+                           link->name);
+        memcpy(&link->mac, request.ifr_hwaddr.sa_data, sizeof(link->mac));
+    }
+    if (link_ioctl(link, SIOCGIFMTU, &request) == 0)
+        link->mtu = (unsigned)request.ifr_mtu;
+    rtnl_get_link(link->netlink, link->index, &link->details);
+
+    int flags = link_ioctl(link, SIOCGIFFLAGS, &request) == 0 ? request.ifr_flags : 0;
+
     if (!(flags & IFF_UP) && !(device->port && device->port->attached))
         return PROBLEM(problem, ENETDOWN, "device", "%s is down; run \"ip link set %s up\"",
                        link->name, link->name);
     link->was_promiscuous = flags & IFF_PROMISC;
     /* The far end spreads flows over all of a bond's members. */
     return link->details.is_in_bond && !device->settings->is_shared
-               ? kernel_link_blame_master(link, problem)
+               ? kernel_link_master_error(link, problem)
                : 0;
 }
 
-static int settle_mtu(struct device *device, unsigned max_mtu, struct problem *problem)
+static int choose_mtu(struct device *device, unsigned max_mtu, struct problem *problem)
 {
     const struct kernel_link *link = &device->kernel;
     unsigned wanted = device->settings->mtu;
@@ -103,16 +97,16 @@ static int settle_mtu(struct device *device, unsigned max_mtu, struct problem *p
     return 0;
 }
 
-static bool find_by_name(struct kernel_link *link, const char name[IF_NAMESIZE])
+static int find_by_name(struct kernel_link *link, const char name[IF_NAMESIZE])
 {
     struct ifreq request = {0};
 
     memcpy(request.ifr_name, name, IF_NAMESIZE);
     if (ioctl(link->control, SIOCGIFINDEX, &request) < 0)
-        return false;
+        return -ENODEV;
     memcpy(link->name, request.ifr_name, IF_NAMESIZE);
     link->index = (unsigned)request.ifr_ifindex;
-    return true;
+    return 0;
 }
 
 static int find_interface(struct device *device, struct problem *problem)
@@ -121,26 +115,26 @@ static int find_interface(struct device *device, struct problem *problem)
     char *name = link->given_name;
     bool named = device->target
                      ? (size_t)snprintf(name, IF_NAMESIZE, "%s", device->target) < IF_NAMESIZE
-                     : devargs_get(device->devargs, "iface", name, IF_NAMESIZE);
+                     : devargs_get(device->devargs, "iface", name, IF_NAMESIZE) == 0;
 
     link->control = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (!named || !find_by_name(link, name))
+    if (!named || find_by_name(link, name) < 0)
         return PROBLEM(problem, ENODEV, "device",
                        "there is no such interface; \"ip link\" lists them");
     return 0;
 }
 
-/* Under whatever name, for as long as it lasts. After that, the one with its first or last name. */
-static bool find_again(struct kernel_link *link)
+/* By its index while it exists, and then by the configured name or its last one. */
+static int find_again(struct kernel_link *link)
 {
     struct ifreq request = {.ifr_ifindex = (int)link->index};
 
     if (ioctl(link->control, SIOCGIFNAME, &request) == 0) {
         memcpy(link->name, request.ifr_name, IF_NAMESIZE);
-        return true;
+        return 0;
     }
     link->index = 0;
-    return find_by_name(link, link->given_name) || find_by_name(link, link->name);
+    return find_by_name(link, link->given_name) == 0 ? 0 : find_by_name(link, link->name);
 }
 
 int kernel_link_refresh(struct device *device, unsigned least_mtu, struct problem *problem)
@@ -148,7 +142,7 @@ int kernel_link_refresh(struct device *device, unsigned least_mtu, struct proble
     struct kernel_link *link = &device->kernel;
     unsigned wanted = device->settings->mtu;
 
-    if (!find_again(link))
+    if (find_again(link) < 0)
         return PROBLEM(problem, ENODEV, "device", "%s is gone; udpdk waits for it to come back",
                        link->name);
 
@@ -157,7 +151,7 @@ int kernel_link_refresh(struct device *device, unsigned least_mtu, struct proble
     if (result < 0)
         return result;
     if (kernel_link_is_bypassed(device))
-        return kernel_link_blame_master(link, problem);
+        return kernel_link_master_error(link, problem);
     if (link->mtu < least_mtu)
         return PROBLEM(problem, EINVAL, "device",
                        "%s has an MTU of %u; run \"ip link set %s mtu %u\"", link->name, link->mtu,
@@ -166,7 +160,7 @@ int kernel_link_refresh(struct device *device, unsigned least_mtu, struct proble
     return 0;
 }
 
-int kernel_link_prepare(struct device *device, int family, unsigned max_mtu,
+int kernel_link_prepare(struct device *device, int family, unsigned max_mtu, unsigned overhead,
                         struct problem *problem)
 {
     struct kernel_link *link = &device->kernel;
@@ -186,7 +180,11 @@ int kernel_link_prepare(struct device *device, int family, unsigned max_mtu,
 
     link->netlink = rtnl_open();
     result = inspect(device, problem);
-    return result < 0 ? result : settle_mtu(device, max_mtu, problem);
+    device->frame_room =
+        (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(link->mtu + overhead, RTE_CACHE_LINE_SIZE),
+                          (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
+    link->max_mtu = RTE_MIN(device->frame_room - overhead, max_mtu);
+    return result < 0 ? result : choose_mtu(device, max_mtu, problem);
 }
 
 /* The kernel undoes this when the socket closes, however the process ends. */
@@ -255,9 +253,10 @@ bool kernel_link_is_up(struct device *device)
     struct ifreq request = {.ifr_data = (void *)&carrier};
 
     /* The flag is the second choice: it can lag a second behind the carrier. */
-    if (ask(&device->kernel, SIOCETHTOOL, &request) == 0)
+    if (link_ioctl(&device->kernel, SIOCETHTOOL, &request) == 0)
         return carrier.data != 0;
-    return ask(&device->kernel, SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_RUNNING);
+    return link_ioctl(&device->kernel, SIOCGIFFLAGS, &request) == 0 &&
+           (request.ifr_flags & IFF_RUNNING);
 }
 
 struct mac_address kernel_link_source_mac(const struct device *device)
@@ -274,7 +273,7 @@ struct queue_counts kernel_link_queues(const struct kernel_link *link)
     /* A bond's frames keep the number of their member's queue, as far as it has that many. */
     if (link->details.is_bond)
         return (struct queue_counts){link->details.rx_queues, link->details.rx_queues};
-    if (ask(link, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&channels}) < 0)
+    if (link_ioctl(link, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&channels}) < 0)
         return (struct queue_counts){1, 1};
     return (struct queue_counts){RTE_MAX(channels.combined_count + channels.rx_count, 1U),
                                  RTE_MAX(channels.combined_count + channels.tx_count, 1U)};
@@ -284,8 +283,9 @@ void kernel_link_release(struct device *device)
 {
     struct kernel_link *link = &device->kernel;
 
-    while (link->signal_count > 0)
-        close_fd(&link->signals[--link->signal_count]);
+    for (unsigned engine = 0; engine < MAX_ENGINES; engine++)
+        for (unsigned i = 0; i < PORT_SIGNALS; i++)
+            close_fd(&link->signals[engine][i]);
     close_fd(&link->promiscuity);
     close_fd(&link->claim);
     close_fd(&link->control);

@@ -6,12 +6,15 @@
 
 #define XDP_PRIVILEGES "CAP_NET_RAW, CAP_NET_ADMIN and CAP_BPF"
 
-/* Checks the interface and the right to open sockets of `family`, and settles the MTU. */
-int kernel_link_prepare(struct device *device, int family, unsigned max_mtu,
+/*
+ * Checks the interface and the right to open sockets of `family`, and sets the MTU and the buffers'
+ * size. A buffer needs `overhead` bytes beyond the MTU.
+ */
+int kernel_link_prepare(struct device *device, int family, unsigned max_mtu, unsigned overhead,
                         struct problem *problem);
 
 /*
- * Finds the interface as it is now, and settles the MTU again. Fails if the port cannot run on it.
+ * Finds the interface as it is now, and sets the MTU again. Fails if the port cannot run on it.
  * Only one thread may call it.
  */
 int kernel_link_refresh(struct device *device, unsigned least_mtu, struct problem *problem);
@@ -22,8 +25,8 @@ bool kernel_link_is_bypassed(const struct device *device);
 /* Returns `name`. */
 const char *kernel_link_master(const struct kernel_link *link, char name[IF_NAMESIZE]);
 
-/* Returns a negative errno. */
-int kernel_link_blame_master(const struct kernel_link *link, struct problem *problem);
+/* Says that the master should be named in its place. Returns a negative errno. */
+int kernel_link_master_error(const struct kernel_link *link, struct problem *problem);
 
 /* Lets in the multicast, the VLANs and the MAC address that the kernel has no use for. */
 int kernel_link_open_filter(struct device *device, struct problem *problem);

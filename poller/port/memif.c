@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Finding the place and the role of a memif port. */
+#include "poller/port/memif.h"
 #include "poller/base/clock.h"
 #include "poller/base/heap.h"
-#include "poller/port/memif_link.h"
+#include "poller/port/ethdev.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -130,7 +131,7 @@ static const char *remedy(int error)
     return "choose a path in a folder that exists and that this user can write to";
 }
 
-int memif_prepare(struct device *device, struct problem *problem)
+static int memif_prepare(struct device *device, struct problem *problem)
 {
     struct memif_link *link = device->memif = calloc(1, sizeof(*link));
     char path[PATH_MAX];
@@ -165,20 +166,30 @@ int memif_prepare(struct device *device, struct problem *problem)
     return 0;
 }
 
-void memif_disown(struct device *device)
+static int memif_open(struct device *device, struct rte_mempool *pool, struct interface *interface,
+                      struct problem *problem)
+{
+    device->port->has_backpressure = true;
+    return ethdev_open(device, pool, interface, problem);
+}
+
+static void memif_disown(struct device *device)
 {
     close_fd(&device->memif->listener);
     close_fd(&device->memif->peer);
     close_fd(&device->memif->driver);
 }
 
-void memif_release(struct device *device)
+static void memif_close(struct device *device)
 {
     struct memif_link *link = device->memif;
     struct stat status;
 
     if (!link)
         return;
+    if (device->opened)
+        memif_disconnect(device);
+    ethdev_close(device);
     if (link->socket_file && lstat(link->public_address.name.sun_path, &status) == 0 &&
         status.st_ino == link->socket_file)
         unlink(link->public_address.name.sun_path);
@@ -186,3 +197,21 @@ void memif_release(struct device *device)
     heap_free(link->reserve);
     free(link);
 }
+
+const struct driver memif_driver = {
+    .name = "memif",
+    .scheme = "memif:",
+    .dpdk_prefix = "net_memif",
+    .failure_hint = "check the device's arguments",
+    .io = PORT_IO_CANCELLABLE,
+    .multi_process = true,
+    .descriptors = 1024,
+    .prepare = memif_prepare,
+    .open = memif_open,
+    .link_is_up = memif_link_is_up,
+    .link_fds = memif_link_fds,
+    .disconnect = memif_disconnect,
+    .read_counters = ethdev_read_counters,
+    .disown = memif_disown,
+    .close = memif_close,
+};

@@ -2,7 +2,7 @@
 /* Relaying memif's control messages between the peer and the driver. See memif.h for why. */
 #include "poller/base/clock.h"
 #include "poller/base/heap.h"
-#include "poller/port/memif_link.h"
+#include "poller/port/memif.h"
 
 #include <rte_alarm.h>
 #include <rte_ethdev.h>
@@ -12,12 +12,27 @@
 /* From the memif protocol, version 2.0: a message is 128 bytes, and starts with its type. */
 struct message {
     uint16_t type;
-    uint16_t ring_flags; /* these two in MESSAGE_ADD_RING */
-    uint16_t ring_index;
-    uint8_t rest[122];
+    union {
+        char hello_name[32]; /* of the server's program */
+        struct {
+            uint8_t settings[31];
+            char name[32]; /* of the client's program */
+        } init;
+        struct {
+            uint16_t flags;
+            uint16_t index;
+        } ring;
+        uint8_t body[126];
+    };
 };
 
-enum { MESSAGE_ADD_RING = 5, MESSAGE_CONNECT = 6, MESSAGE_CONNECTED = 7 };
+enum {
+    MESSAGE_HELLO = 2,
+    MESSAGE_INIT = 3,
+    MESSAGE_ADD_RING = 5,
+    MESSAGE_CONNECT = 6,
+    MESSAGE_CONNECTED = 7,
+};
 
 enum { DRIVER_TIMEOUT_MS = 1000, LINK_CHECK_US = 100, CALL_INTERVAL_MS = TIMER_PERIOD_MS / 2 };
 
@@ -47,7 +62,7 @@ static bool suits_our_queues(struct device *device, const struct message *messag
 
     link->rings += message->type == MESSAGE_ADD_RING;
     if (message->type == MESSAGE_ADD_RING
-            ? message->ring_index < queues
+            ? message->ring.index < queues
             : message->type != MESSAGE_CONNECT || link->rings == 2 * queues)
         return true;
     if (!link->has_complained)
@@ -59,7 +74,19 @@ static bool suits_our_queues(struct device *device, const struct message *messag
     return false;
 }
 
-/* Passes on one message and its descriptor. Returns its type, 0 if none has come, -1 at the end. */
+/* The port is detached, so no engine reads `io`. See memif.h for the reason. */
+static void choose_io(struct port *port, const struct message *from_peer)
+{
+    static const char dpdk[] = "DPDK ";
+    const char *name =
+        from_peer->type == MESSAGE_INIT ? from_peer->init.name : from_peer->hello_name;
+    bool is_dpdk = strncmp(name, dpdk, strlen(dpdk)) == 0;
+
+    if (from_peer->type == MESSAGE_HELLO || from_peer->type == MESSAGE_INIT)
+        store_relaxed(&port->io, is_dpdk ? PORT_IO_CANCELLABLE_UNTIL_RX : PORT_IO_CANCELLABLE);
+}
+
+/* Passes on one message and its descriptor. Returns its type, or 0 if none has come. */
 static int relay(struct device *device, int from, int to)
 {
     struct message message;
@@ -76,7 +103,7 @@ static int relay(struct device *device, int from, int to)
     ssize_t size = recvmsg(from, &envelope, MSG_CMSG_CLOEXEC);
 
     if (size <= 0)
-        return size < 0 && errno == EAGAIN ? 0 : -1;
+        return size < 0 && errno == EAGAIN ? 0 : -ECONNRESET;
 
     bool passed = size == sizeof(message) &&
                   (!device->memif->is_server || suits_our_queues(device, &message)) &&
@@ -88,7 +115,9 @@ static int relay(struct device *device, int from, int to)
         memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
         close(fd);
     }
-    return passed ? message.type : -1;
+    if (passed && from == device->memif->peer)
+        choose_io(device->port, &message);
+    return passed ? message.type : -EPROTO;
 }
 
 static void post(void *semaphore)
@@ -165,36 +194,38 @@ static void call_server(struct memif_link *link, uint16_t port)
         link->driver = unix_accept(link->listener);
 }
 
-static bool await_driver_link(uint16_t port)
+static int await_driver_link(uint16_t port)
 {
     struct rte_eth_link status;
 
     for (int i = 0; i < DRIVER_TIMEOUT_MS * US_PER_MS / LINK_CHECK_US; i++) {
         if (rte_eth_link_get_nowait(port, &status) == 0 && status.link_status == RTE_ETH_LINK_UP)
-            return true;
+            return 0;
         sleep_us(LINK_CHECK_US);
     }
-    return false;
+    return -ETIMEDOUT;
 }
 
-/* False if the handshake has failed. */
-static bool continue_handshake(struct device *device)
+static int continue_handshake(struct device *device)
 {
     struct memif_link *link = device->memif;
 
     if (link->driver < 0)
-        return false;
+        return -ENOTCONN;
 
     int from_driver = relay(device, link->driver, link->peer);
     int from_peer = from_driver == MESSAGE_CONNECTED ? 0 : relay(device, link->peer, link->driver);
 
     if (from_driver < 0 || from_peer < 0)
-        return false;
+        return RTE_MIN(from_driver, from_peer);
     if (from_driver != MESSAGE_CONNECTED && from_peer != MESSAGE_CONNECTED)
-        return true;
-    link->connected = await_driver_link(device->port->id);
+        return 0;
+
+    int result = await_driver_link(device->port->id);
+
+    link->connected = result == 0;
     link->has_complained &= !link->connected;
-    return link->connected;
+    return result;
 }
 
 static void give_up_handshake(struct device *device)
@@ -223,7 +254,7 @@ bool memif_link_is_up(struct device *device)
         answer_client(link);
     else
         call_server(link, device->port->id);
-    if (link->peer >= 0 && !link->connected && !continue_handshake(device))
+    if (link->peer >= 0 && !link->connected && continue_handshake(device) < 0)
         give_up_handshake(device);
     return link->connected;
 }

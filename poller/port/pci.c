@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/pci.h"
 
+#include "poller/port/ethdev.h"
+
 #include <limits.h>
 #include <unistd.h>
 
@@ -17,23 +19,16 @@ bool pci_driver_is_usable(const char *driver)
     return false;
 }
 
-bool pci_name(const char *device, char name[PCI_PRI_STR_SIZE])
+int pci_name(const char *device, char name[PCI_PRI_STR_SIZE])
 {
     struct rte_pci_addr address;
     int length = (int)strcspn(device, ",");
 
     if ((size_t)snprintf(name, PCI_PRI_STR_SIZE, "%.*s", length, device) >= PCI_PRI_STR_SIZE ||
         rte_pci_addr_parse(name, &address) != 0)
-        return false;
+        return -EINVAL;
     rte_pci_device_name(&address, name, PCI_PRI_STR_SIZE);
-    return true;
-}
-
-bool pci_is_address(const char *device)
-{
-    char name[PCI_PRI_STR_SIZE];
-
-    return pci_name(device, name);
+    return 0;
 }
 
 /* The last component of what a link in the device's sysfs folder points to; empty if none. */
@@ -69,13 +64,13 @@ static int check_binding(const char *name, struct problem *problem)
     return 0;
 }
 
-int pci_prepare(struct device *device, struct problem *problem)
+static int pci_prepare(struct device *device, struct problem *problem)
 {
     const char *text = device->settings->device;
     char name[PCI_PRI_STR_SIZE];
     char target[PATH_MAX];
 
-    if (!pci_name(text, name))
+    if (pci_name(text, name) < 0)
         return 0; /* none was named */
     snprintf(device->devargs, sizeof(device->devargs), "%s%s", name, text + strcspn(text, ","));
     if (read_link(name, "subsystem", target)[0] == '\0')
@@ -83,3 +78,20 @@ int pci_prepare(struct device *device, struct problem *problem)
                        "there is no such PCI device; \"lspci -D\" lists them");
     return check_binding(name, problem);
 }
+
+const struct driver pci_driver = {
+    .name = "pci",
+    .failure_hint =
+        "check its binding with dpdk-devbind.py --status, and that no other program uses it",
+    .multi_process = true,
+    .on_pci = true,
+    .uses_iova = true,
+    .try_interrupt = true,
+    .descriptors = 1024,
+    .buffers = 2048,
+    .prepare = pci_prepare,
+    .open = ethdev_open,
+    .link_is_up = ethdev_link_is_up,
+    .read_counters = ethdev_read_counters,
+    .close = ethdev_close,
+};

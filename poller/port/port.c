@@ -1,17 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/port.h"
 
-#include "poller/port/tpacket.h"
 #include "poller/port/xdp.h"
-#include "poller/shm/engine.h"
 #include "poller/shm/tap.h"
 
 #include <pthread.h>
 #include <rte_ethdev.h>
 
-/* For a driver that calls a cancellation point, which must not end the lock's holder. */
-static NOINLINE unsigned burst_uncancelled(__typeof__(rte_eth_rx_burst) *burst, uint16_t port,
-                                           uint16_t queue, struct rte_mbuf **frames, unsigned count)
+/* Cancellation must not end the holder of the engine's lock. */
+static unsigned burst_uncancelled(__typeof__(rte_eth_rx_burst) *burst, uint16_t port,
+                                  uint16_t queue, struct rte_mbuf **frames, unsigned count)
 {
     int cancel_state;
 
@@ -21,51 +19,46 @@ static NOINLINE unsigned burst_uncancelled(__typeof__(rte_eth_rx_burst) *burst, 
     return count;
 }
 
-static unsigned receive_burst(struct engine *engine, const struct port *device,
-                              struct rte_mbuf *frames[BURST])
+static NOINLINE FLATTEN unsigned rx_burst(struct engine *engine, struct port *device,
+                                          struct rte_mbuf *frames[BURST])
 {
-    if (device->xdp)
-        return xdp_receive(device->xdp, engine->queue, &engine->drops, frames);
-    if (device->tpacket)
-        return tpacket_receive(device->tpacket, engine->queue, &engine->drops, frames, BURST);
-    if (device->rx_may_cancel)
-        return burst_uncancelled(rte_eth_rx_burst, device->id, engine->queue, frames, BURST);
-    return rte_eth_rx_burst(device->id, engine->queue, frames, BURST);
-}
+    enum port_io io = load_relaxed(&device->io);
 
-static unsigned transmit_burst(const struct engine *engine, const struct port *device,
-                               struct rte_mbuf **frames, unsigned count)
-{
-    if (device->xdp)
-        return queues_send(&device->xdp->queues, engine->queue, frames, count);
-    if (device->tpacket)
-        return tpacket_send(device->tpacket, engine->queue, frames, count);
-    if (device->tx_may_cancel)
-        return burst_uncancelled(rte_eth_tx_burst, device->id, engine->queue, frames, count);
-    return rte_eth_tx_burst(device->id, engine->queue, frames, (uint16_t)count);
+    if (io == PORT_IO_XDP)
+        return xdp_receive(device->xdp, engine->queue, &engine->drops, frames);
+    if (io == PORT_IO_PACKET)
+        return tpacket_receive(device->tpacket, engine->queue, &engine->drops, frames, BURST);
+
+    unsigned count = burst_uncancelled(rte_eth_rx_burst, device->id, engine->queue, frames, BURST);
+
+    if (count > 0 && io == PORT_IO_CANCELLABLE_UNTIL_RX)
+        store_relaxed(&device->io, PORT_IO_ETHDEV);
+    return count;
 }
 
 unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *frames[BURST])
 {
-    const struct port *device = &engine->shared->ports[port];
-    struct port_counters *counters = &engine->ports[port].counters;
+    struct port *device = &engine->shared->ports[port];
 
     if (unlikely(!device->attached))
         return 0;
 
-    unsigned count = receive_burst(engine, device, frames);
+    unsigned count = load_relaxed(&device->io) == PORT_IO_ETHDEV
+                         ? rte_eth_rx_burst(device->id, engine->queue, frames, BURST)
+                         : rx_burst(engine, device, frames);
 
     if (count == 0)
         return 0;
 
+    struct port_counters *counters = &engine->ports[port].counters;
     uint64_t bytes = 0;
 
     for (unsigned i = 0; i < count; i++)
         bytes += frames[i]->pkt_len;
-    if (unlikely(engine->tap))
-        tap_frames(engine->tap, port, TAP_IN, frames, count);
     counters->rx_packets += count;
     counters->rx_bytes += bytes;
+    if (unlikely(engine->tap))
+        tap_frames(engine->tap, port, TAP_IN, frames, count);
     return count;
 }
 
@@ -77,86 +70,114 @@ NOINLINE void port_drop(struct engine *engine, unsigned port, enum drop_reason r
     drop(&engine->drops, reason, frame);
 }
 
-static bool prepare(const struct engine *engine, const struct port *device, struct rte_mbuf *frame)
+static void add_to_backlog(struct engine *engine, unsigned port, struct rte_mbuf *const *frames,
+                           unsigned count)
 {
-    return rte_eth_tx_prepare(device->id, engine->queue, &frame, 1) == 1;
+    struct port_queue *queue = &engine->ports[port];
+    struct rte_mbuf **end = queue->backlog + queue->length;
+    uint64_t bytes = 0;
+
+    for (unsigned i = 0; i < count; i++) {
+        bytes += frames[i]->pkt_len;
+        end[i] = frames[i];
+    }
+    queue->length += count;
+    queue->counters.tx_packets += count;
+    queue->counters.tx_bytes += bytes;
+    engine->backlogged_ports |= 1U << port;
 }
 
-void port_send(struct engine *engine, unsigned port, struct rte_mbuf *frame)
+NOINLINE void port_send(struct engine *engine, unsigned port, struct rte_mbuf *frame)
 {
     const struct port *device = &engine->shared->ports[port];
-    struct port_queue *queue = &engine->ports[port];
 
-    if (unlikely(port_backlog(queue) == PORT_BACKLOG_SIZE)) {
+    if (unlikely(port_backlog(&engine->ports[port]) == PORT_BACKLOG_SIZE)) {
         port_drop(engine, port, DROP_PORT_FULL, frame);
-    } else if (device->needs_prepare && !prepare(engine, device, frame)) {
+    } else if (device->needs_prepare &&
+               rte_eth_tx_prepare(device->id, engine->queue, &frame, 1) == 0) {
         port_drop(engine, port, DROP_PORT_REFUSED, frame);
     } else {
         if (unlikely(engine->tap))
-            tap_frames(engine->tap, port, TAP_OUT, &(struct rte_mbuf *){frame}, 1);
-        queue->counters.tx_packets++;
-        queue->counters.tx_bytes += frame->pkt_len;
-        queue->backlog[queue->tail++ % PORT_BACKLOG_SIZE] = frame;
-        engine->backlogged_ports |= 1U << port;
+            tap_frames(engine->tap, port, TAP_OUT, &frame, 1);
+        add_to_backlog(engine, port, &frame, 1);
     }
 }
 
 void port_send_burst(struct engine *engine, unsigned port, struct rte_mbuf **frames, unsigned count)
 {
-    struct port_queue *queue = &engine->ports[port];
-    uint32_t tail = queue->tail;
-    uint64_t bytes = 0;
-
-    if (engine->shared->ports[port].needs_prepare || unlikely(engine->tap)) {
-        for (unsigned i = 0; i < count; i++)
-            port_send(engine, port, frames[i]);
+    if (likely(!engine->shared->ports[port].needs_prepare && !engine->tap)) {
+        add_to_backlog(engine, port, frames, count);
         return;
     }
-    for (unsigned i = 0; i < count; i++) {
-        bytes += frames[i]->pkt_len;
-        queue->backlog[tail++ % PORT_BACKLOG_SIZE] = frames[i];
+    for (unsigned i = 0; i < count; i++)
+        port_send(engine, port, frames[i]);
+}
+
+static unsigned tx_burst(const struct engine *engine, const struct port *device,
+                         struct rte_mbuf **frames, unsigned count)
+{
+    switch (load_relaxed(&device->io)) {
+    case PORT_IO_ETHDEV:
+        return rte_eth_tx_burst(device->id, engine->queue, frames, (uint16_t)count);
+    case PORT_IO_XDP:
+        return queues_enqueue(&device->xdp->queues, engine->queue, frames, count);
+    case PORT_IO_PACKET:
+        return tpacket_send(device->tpacket, engine->queue, frames, count);
+    default:
+        return burst_uncancelled(rte_eth_tx_burst, device->id, engine->queue, frames, count);
     }
-    queue->tail = tail;
-    queue->counters.tx_packets += count;
-    queue->counters.tx_bytes += bytes;
-    engine->backlogged_ports |= 1U << port;
 }
 
 static NOINLINE void drop_backlog(struct engine *engine, unsigned port)
 {
     struct port_queue *queue = &engine->ports[port];
 
-    while (port_backlog(queue) > 0) {
-        struct rte_mbuf *frame = queue->backlog[queue->head++ % PORT_BACKLOG_SIZE];
-
+    for (unsigned i = 0; i < queue->length; i++) {
         queue->counters.tx_packets--;
-        queue->counters.tx_bytes -= frame->pkt_len;
-        port_drop(engine, port, DROP_LINK_DOWN, frame);
+        queue->counters.tx_bytes -= queue->backlog[i]->pkt_len;
+        port_drop(engine, port, DROP_LINK_DOWN, queue->backlog[i]);
     }
+    queue->length = 0;
+}
+
+/* Goes on after the backlog's first `sent` frames, for as long as the device takes any. */
+static NOINLINE FLATTEN void flush_rest(struct engine *engine, unsigned port, unsigned sent)
+{
+    const struct port *device = &engine->shared->ports[port];
+    struct port_queue *queue = &engine->ports[port];
+    bool is_down = device->link == LINK_DOWN;
+
+    if (unlikely(!device->attached || is_down))
+        drop_backlog(engine, port);
+    for (unsigned more = 1; sent < queue->length && more > 0; sent += more)
+        more = tx_burst(engine, device, queue->backlog + sent, queue->length - sent);
+    queue->length -= sent;
+    if (unlikely(queue->length > 0 && sent > 0))
+        memmove(queue->backlog, queue->backlog + sent, queue->length * sizeof(void *));
+
+    bool needs_kick = device->xdp && device->attached &&
+                      queues_kick(&device->xdp->queues, engine->queue) > 0 && !is_down;
+
+    if (queue->length == 0 && !needs_kick)
+        engine->backlogged_ports &= ~(1U << port);
 }
 
 void port_flush(struct engine *engine, unsigned port)
 {
     const struct port *device = &engine->shared->ports[port];
     struct port_queue *queue = &engine->ports[port];
+    unsigned sent = 0;
 
-    if (unlikely(!device->attached || device->link == LINK_DOWN))
-        drop_backlog(engine, port);
-    while (port_backlog(queue) > 0) {
-        unsigned first = queue->head % PORT_BACKLOG_SIZE;
-        unsigned count = RTE_MIN(port_backlog(queue), PORT_BACKLOG_SIZE - first);
-        unsigned sent = transmit_burst(engine, device, &queue->backlog[first], count);
-
-        if (sent == 0)
-            break;
-        queue->head += sent;
+    if (load_relaxed(&device->io) == PORT_IO_ETHDEV &&
+        likely(device->attached && device->link != LINK_DOWN && queue->length > 0)) {
+        sent = rte_eth_tx_burst(device->id, engine->queue, queue->backlog, (uint16_t)queue->length);
+        if (likely(sent == queue->length)) {
+            queue->length = 0;
+            engine->backlogged_ports &= ~(1U << port);
+            return;
+        }
     }
-    if ((device->xdp && device->attached && !queues_push(&device->xdp->queues, engine->queue) &&
-         device->link != LINK_DOWN) ||
-        port_backlog(queue) > 0)
-        return;
-    queue->head = queue->tail = 0; /* keeps to the same few cache lines */
-    engine->backlogged_ports &= ~(1U << port);
+    flush_rest(engine, port, sent);
 }
 
 bool port_make_room(struct engine *engine, unsigned port)
@@ -165,7 +186,7 @@ bool port_make_room(struct engine *engine, unsigned port)
         return false;
     if (likely(port_backlog(&engine->ports[port]) < BURST))
         return true;
-    port_flush(engine, port);
+    flush_rest(engine, port, 0);
     return port_backlog(&engine->ports[port]) < BURST;
 }
 
@@ -176,7 +197,7 @@ void port_reap(struct engine *engine, unsigned port)
     if (!device->attached)
         return;
     if (device->xdp)
-        queues_reap(&device->xdp->queues, engine->queue);
+        queues_complete(&device->xdp->queues, engine->queue);
     else if (device->reaps_on_send)
-        transmit_burst(engine, device, engine->ports[port].backlog, 0);
+        tx_burst(engine, device, engine->ports[port].backlog, 0);
 }

@@ -107,12 +107,11 @@ static int join_fanout(const struct tpacket *tpacket, bool defragments)
     return 0;
 }
 
-int tpacket_open(struct tpacket *tpacket, const struct kernel_link *link, struct rte_mempool *pool,
+int tpacket_open(struct tpacket *tpacket, const struct kernel_link *link,
                  const struct tpacket_options *options)
 {
     int result = 0;
 
-    tpacket->pool = pool;
     while (tpacket->count < options->queues && result == 0)
         result = open_queue(&tpacket->queues[tpacket->count++], link, options->hears_host);
     if (result == 0 && tpacket->count > 1)

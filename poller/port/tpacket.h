@@ -38,8 +38,8 @@ struct tpacket_options {
     bool defragments; /* the kernel reassembles IPv4, so that fragments go to their flow's queue */
 };
 
-/* 0 or a negative errno. Call tpacket_close() either way. */
-int tpacket_open(struct tpacket *tpacket, const struct kernel_link *link, struct rte_mempool *pool,
+/* Set `pool` first. Call tpacket_close() either way. */
+int tpacket_open(struct tpacket *tpacket, const struct kernel_link *link,
                  const struct tpacket_options *options);
 void tpacket_close(struct tpacket *tpacket);
 

@@ -12,8 +12,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Adds to a frame, with further buffers if need be. False if none is free. */
-static bool append(struct rte_mbuf *frame, const uint8_t *data, size_t length)
+/* Adds to a frame, with further buffers if need be. */
+static int append(struct rte_mbuf *frame, const uint8_t *data, size_t length)
 {
     for (struct rte_mbuf *last = rte_pktmbuf_lastseg(frame);; last = last->next) {
         size_t part = RTE_MIN(length, (size_t)rte_pktmbuf_tailroom(last));
@@ -24,10 +24,10 @@ static bool append(struct rte_mbuf *frame, const uint8_t *data, size_t length)
         data += part;
         length -= part;
         if (likely(length == 0))
-            return true;
+            return 0;
         last->next = rte_pktmbuf_alloc(frame->pool);
         if (!last->next)
-            return false;
+            return -ENOBUFS;
         frame->nb_segs++;
     }
 }
@@ -63,23 +63,23 @@ static uint32_t crc32c(const uint8_t *data, uint32_t length)
 }
 
 /* Only its place tells SCTP's, which is a CRC (RFC 9260, appendix A). The field is zero. */
-static bool finish_checksum(uint8_t *data, uint32_t length, const struct virtio_net_hdr *left)
+static int finish_checksum(uint8_t *data, uint32_t length, const struct virtio_net_hdr *offloads)
 {
-    if (likely(left->csum_offset != offsetof(struct rte_sctp_hdr, cksum)))
-        return gso_finish_checksum(data, length, left->csum_start, left->csum_offset);
-    if (left->csum_start + sizeof(struct rte_sctp_hdr) > length)
-        return false;
+    if (likely(offloads->csum_offset != offsetof(struct rte_sctp_hdr, cksum)))
+        return gso_finish_checksum(data, length, offloads->csum_start, offloads->csum_offset)
+                   ? 0
+                   : -EPROTO;
+    if (offloads->csum_start + sizeof(struct rte_sctp_hdr) > length)
+        return -EPROTO;
 
-    uint8_t *sctp = data + left->csum_start;
-    rte_le32_t crc = rte_cpu_to_le_32(crc32c(sctp, length - left->csum_start));
+    uint8_t *sctp = data + offloads->csum_start;
+    rte_le32_t crc = rte_cpu_to_le_32(crc32c(sctp, length - offloads->csum_start));
 
-    memcpy(sctp + left->csum_offset, &crc, sizeof(crc));
-    return true;
+    memcpy(sctp + offloads->csum_offset, &crc, sizeof(crc));
+    return 0;
 }
 
-enum outcome { FRAME_MADE, FRAME_LOST, FRAME_NEEDS_BUFFER, FRAME_NOT_FINISHED };
-
-static enum outcome cut_segment(struct tpacket_queue *queue, struct rte_mbuf *frame)
+static int cut_segment(struct tpacket_queue *queue, struct rte_mbuf *frame)
 {
     const struct gso_frame *gso = &queue->gso;
     size_t size = gso_write_headers(gso, queue->cut_at,
@@ -88,51 +88,53 @@ static enum outcome cut_segment(struct tpacket_queue *queue, struct rte_mbuf *fr
 
     queue->cut_at = queue->cut_at + size < gso->length ? queue->cut_at + size : 0;
     frame->ol_flags = RTE_MBUF_F_RX_L4_CKSUM_GOOD;
-    return append(frame, payload, size) ? FRAME_MADE : FRAME_NEEDS_BUFFER;
+    return append(frame, payload, size);
 }
 
-/* Fills `frame` with the slot's, or with the first segment of that. */
-static enum outcome take_frame(struct tpacket_queue *queue, struct tpacket2_hdr *slot,
-                               struct rte_mbuf *frame)
+/*
+ * Fills `frame` with the slot's, or with the first segment of that. -EOVERFLOW: the kernel had no
+ * room for it. -EPROTO: its offloads cannot be finished.
+ */
+static int take_frame(struct tpacket_queue *queue, struct tpacket2_hdr *slot,
+                      struct rte_mbuf *frame)
 {
     uint8_t *data = (uint8_t *)slot + slot->tp_mac;
-    struct virtio_net_hdr left; /* to a device */
+    struct virtio_net_hdr offloads;
 
-    memcpy(&left, data - sizeof(left), sizeof(left));
+    memcpy(&offloads, data - sizeof(offloads), sizeof(offloads));
     if (unlikely(slot->tp_snaplen < slot->tp_len)) {
         data = read_long_frame(queue, slot);
         if (!data)
-            return FRAME_LOST;
-        if (slot->tp_len > TPACKET_LONG_FRAME_ROOM - sizeof(left))
-            return FRAME_NOT_FINISHED;
+            return -EOVERFLOW;
+        if (slot->tp_len > TPACKET_LONG_FRAME_ROOM - sizeof(offloads))
+            return -EPROTO;
     }
-    if (unlikely(left.gso_type != VIRTIO_NET_HDR_GSO_NONE)) {
-        if (!gso_parse(data, slot->tp_len, left.csum_start, left.gso_size, &queue->gso))
-            return FRAME_NOT_FINISHED;
+    if (unlikely(offloads.gso_type != VIRTIO_NET_HDR_GSO_NONE)) {
+        if (!gso_parse(data, slot->tp_len, offloads.csum_start, offloads.gso_size, &queue->gso))
+            return -EPROTO;
         queue->cut_at = queue->gso.header_length;
         return cut_segment(queue, frame);
     }
-    if (left.flags & VIRTIO_NET_HDR_F_NEEDS_CSUM) {
-        if (!finish_checksum(data, slot->tp_len, &left))
-            return FRAME_NOT_FINISHED;
+    if (offloads.flags & VIRTIO_NET_HDR_F_NEEDS_CSUM) {
+        if (finish_checksum(data, slot->tp_len, &offloads) < 0)
+            return -EPROTO;
         frame->ol_flags = RTE_MBUF_F_RX_L4_CKSUM_GOOD;
     }
-    return append(frame, data, slot->tp_len) ? FRAME_MADE : FRAME_NEEDS_BUFFER;
+    return append(frame, data, slot->tp_len);
 }
 
-static NOINLINE void lose(struct tpacket_queue *queue, struct drop_counters *drops,
-                          enum outcome outcome, struct rte_mbuf *frame)
+static NOINLINE void drop_frame(struct tpacket_queue *queue, struct drop_counters *drops, int error,
+                                struct rte_mbuf *frame)
 {
     rte_pktmbuf_free(frame);
-    if (outcome == FRAME_LOST)
+    if (error == -EOVERFLOW)
         atomic_fetch_add(&queue->missed, 1);
     else
-        drop(drops, outcome == FRAME_NEEDS_BUFFER ? DROP_NO_BUFFER : DROP_FRAME_OFFLOAD, NULL);
+        drop(drops, error == -ENOBUFS ? DROP_NO_BUFFER : DROP_FRAME_OFFLOAD, NULL);
 }
 
-FLATTEN NOINLINE unsigned tpacket_receive(struct tpacket *tpacket, unsigned engine,
-                                          struct drop_counters *drops, struct rte_mbuf **frames,
-                                          unsigned room)
+unsigned tpacket_receive(struct tpacket *tpacket, unsigned engine, struct drop_counters *drops,
+                         struct rte_mbuf **frames, unsigned room)
 {
     struct tpacket_queue *queue = &tpacket->queues[engine];
     unsigned count = 0;
@@ -145,17 +147,17 @@ FLATTEN NOINLINE unsigned tpacket_receive(struct tpacket *tpacket, unsigned engi
         if (!frame)
             break;
 
-        enum outcome outcome =
+        int result =
             unlikely(queue->cut_at) ? cut_segment(queue, frame) : take_frame(queue, slot, frame);
 
         if (unlikely(status & TP_STATUS_VLAN_VALID)) {
             frame->ol_flags |= RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED;
             frame->vlan_tci = slot->tp_vlan_tci;
         }
-        if (likely(outcome == FRAME_MADE))
+        if (likely(result == 0))
             frames[count++] = frame;
         else
-            lose(queue, drops, outcome, frame);
+            drop_frame(queue, drops, result, frame);
         /* Keeping the slot until its last segment keeps the socket readable. */
         if (likely(queue->cut_at == 0)) {
             __atomic_store_n(&slot->tp_status, TP_STATUS_KERNEL, __ATOMIC_RELEASE);
@@ -165,17 +167,17 @@ FLATTEN NOINLINE unsigned tpacket_receive(struct tpacket *tpacket, unsigned engi
     return count;
 }
 
-NOINLINE unsigned tpacket_send(struct tpacket *tpacket, unsigned engine, struct rte_mbuf **frames,
-                               unsigned count)
+unsigned tpacket_send(struct tpacket *tpacket, unsigned engine, struct rte_mbuf **frames,
+                      unsigned count)
 {
-    static const struct virtio_net_hdr nothing_left;
+    static const struct virtio_net_hdr no_offloads;
     struct tpacket_queue *queue = &tpacket->queues[engine];
     struct mmsghdr messages[BURST];
     struct iovec parts[BURST][2];
 
     count = RTE_MIN(count, (unsigned)BURST);
     for (unsigned i = 0; i < count; i++) {
-        parts[i][0] = (struct iovec){(void *)&nothing_left, sizeof(nothing_left)};
+        parts[i][0] = (struct iovec){(void *)&no_offloads, sizeof(no_offloads)};
         parts[i][1] = (struct iovec){rte_pktmbuf_mtod(frames[i], void *), frames[i]->data_len};
         messages[i].msg_hdr = (struct msghdr){.msg_iov = parts[i], .msg_iovlen = 2};
     }

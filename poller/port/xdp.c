@@ -6,7 +6,7 @@
 #include "poller/port/kernel.h"
 #include "poller/shm/pool.h"
 
-#include <rte_ether.h>
+#include <rte_ethdev.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 
@@ -35,17 +35,12 @@ int xdp_claim(struct device *device, struct problem *problem)
 {
     struct kernel_link *link = &device->kernel;
     unsigned overhead = FRAME_OVERHEAD + (device->settings->has_vlans ? RTE_VLAN_HLEN : 0);
-    int result = kernel_link_prepare(device, AF_XDP, AF_XDP_MAX_FRAME_ROOM - overhead, problem);
+    int result =
+        kernel_link_prepare(device, AF_XDP, AF_XDP_MAX_FRAME_ROOM - overhead, overhead, problem);
 
     if (result == 0)
         result = claim_interface(link, problem);
-    if (result == 0)
-        result = program_check(link, problem);
-    device->frame_room =
-        (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(link->mtu + overhead, RTE_CACHE_LINE_SIZE),
-                          (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
-    link->max_mtu = device->frame_room - overhead;
-    return result;
+    return result == 0 ? program_check(link, problem) : result;
 }
 
 /* Returns how many receive queues the interface has, or a negative errno. */
@@ -66,7 +61,7 @@ static int count_queues(const struct device *device, unsigned most, struct probl
     return (int)counts.receiving;
 }
 
-int xdp_prepare(struct device *device, struct problem *problem)
+static int xdp_prepare(struct device *device, struct problem *problem)
 {
     int result = xdp_claim(device, problem);
 
@@ -87,30 +82,29 @@ int xdp_prepare(struct device *device, struct problem *problem)
     return 0;
 }
 
-static int add_to_signal(int signal, int socket)
-{
-    struct epoll_event event = {.events = EPOLLIN, .data.fd = socket};
-
-    kernel_link_keep_from_children(socket);
-    return signal < 0 || epoll_ctl(signal, EPOLL_CTL_ADD, socket, &event) == 0 ? 0 : -errno;
-}
-
-/* The engine's socket, or an epoll set if it has several. */
-static int make_signal(const struct device *device, unsigned engine)
+/*
+ * Sleepers wait on the engine's sockets themselves where they can. A socket in an epoll set costs
+ * the kernel a wake-up callback for each frame in either direction, even while nobody sleeps.
+ */
+static int set_signals(const struct device *device, unsigned engine)
 {
     const struct xdp_port *xdp = device->xdp;
     const struct xdp_queues *queues = &xdp->queues;
-    bool has_copies = xdp->copies.count > 0;
-    bool has_several = engine + queues->engines < queues->count || has_copies;
+    bool has_several = engine + queues->engines < queues->count;
     int set = has_several ? epoll_create1(EPOLL_CLOEXEC) : -1;
     int result = has_several && set < 0 ? -errno : 0;
 
-    for (unsigned i = engine; i < queues->count && result == 0; i += queues->engines)
-        result = add_to_signal(set, queues->fds[i]);
-    if (has_copies && result == 0)
-        result = add_to_signal(set, xdp->copies.queues[engine].socket);
+    for (unsigned i = engine; i < queues->count && result == 0; i += queues->engines) {
+        struct epoll_event event = {.events = EPOLLIN};
+
+        kernel_link_keep_from_children(queues->fds[i]);
+        if (has_several && epoll_ctl(set, EPOLL_CTL_ADD, queues->fds[i], &event) < 0)
+            result = -errno;
+    }
     if (result == 0)
-        attachment_set_signal(device, engine, has_several ? set : queues->fds[engine]);
+        attachment_set_signal(device, engine, 0, has_several ? set : queues->fds[engine]);
+    if (xdp->copies.count > 0)
+        attachment_set_signal(device, engine, 1, xdp->copies.queues[engine].socket);
     close_fd(&set);
     return result;
 }
@@ -129,28 +123,31 @@ static int open_sockets(struct device *device, struct problem *problem)
     if (result == 0)
         device->buffers_held = queues->count * queues->ring_size;
     if (result == 0 && !device->settings->is_shared)
-        result = copies_open(&xdp->copies, &device->kernel, queues->pool, queues->engines);
+        result = copies_open(&xdp->copies, &device->kernel, queues->engines);
     for (unsigned engine = 0; engine < queues->engines && result == 0; engine++)
-        result = make_signal(device, engine);
+        result = set_signals(device, engine);
     if (result < 0)
         return PROBLEM(problem, -result, "device", "cannot open its queues (%s); %s",
                        strerror(-result), device->driver->failure_hint);
     return 0;
 }
 
-int xdp_open(struct device *device, struct rte_mempool *pool, struct problem *problem)
+static int xdp_open(struct device *device, struct rte_mempool *pool, struct interface *interface,
+                    struct problem *problem)
 {
     struct xdp_port *xdp = device->port->xdp = device->xdp;
 
-    xdp->queues.pool = pool;
+    xdp->queues.pool = xdp->copies.pool = pool;
+    interface->mac = kernel_link_source_mac(device);
     program_quieten_libraries(true);
 
     int result = program_load(&xdp->program, &device->kernel, problem);
 
     program_quieten_libraries(false);
-    if (result == 0)
-        xdp->program.rules->has_copies = !device->settings->is_shared;
-    return result;
+    if (result < 0)
+        return result;
+    xdp->program.rules->has_copies = !device->settings->is_shared;
+    return attachment_open(device, xdp->program.rules->has_copies ? 2 : 1, problem);
 }
 
 /* In generic mode the program readdresses our frames, and a bridge would flood them. */
@@ -159,7 +156,7 @@ static bool would_leak(const struct device *device)
     return device->kernel.details.master && device->xdp->program.rules->is_generic;
 }
 
-int xdp_attach(struct device *device, struct problem *problem)
+static int xdp_attach(struct device *device, struct problem *problem)
 {
     struct xdp_port *xdp = device->xdp;
     struct kernel_link *link = &device->kernel;
@@ -173,10 +170,10 @@ int xdp_attach(struct device *device, struct problem *problem)
     if (result == 0 && !device->settings->is_trial) /* attaching may reset the device */
         result = program_attach(&xdp->program, link, xdp->queues.fds, xdp->queues.count, problem);
     program_quieten_libraries(false);
-    return result == 0 && would_leak(device) ? kernel_link_blame_master(link, problem) : result;
+    return result == 0 && would_leak(device) ? kernel_link_master_error(link, problem) : result;
 }
 
-void xdp_detach(struct device *device)
+static void xdp_detach(struct device *device)
 {
     program_quieten_libraries(true);
     program_detach(&device->xdp->program);
@@ -185,7 +182,7 @@ void xdp_detach(struct device *device)
     tpacket_close(&device->xdp->copies);
 }
 
-bool xdp_is_attached(struct device *device)
+static bool xdp_is_attached(struct device *device)
 {
     struct xdp_port *xdp = device->xdp;
 
@@ -195,13 +192,19 @@ bool xdp_is_attached(struct device *device)
            !would_leak(device);
 }
 
-bool xdp_link_is_up(struct device *device)
+static bool xdp_link_is_up(struct device *device)
 {
     tpacket_clear_errors(&device->xdp->copies);
     return kernel_link_is_up(device);
 }
 
-void xdp_disown(struct device *device)
+static void xdp_read_counters(const struct device *device, struct rte_eth_stats *counters)
+{
+    counters->imissed = queues_missed(&device->xdp->queues) + tpacket_missed(&device->xdp->copies);
+    counters->oerrors = queues_refused(&device->xdp->queues);
+}
+
+static void xdp_disown(struct device *device)
 {
     struct xdp_port *xdp = device->xdp;
 
@@ -212,7 +215,7 @@ void xdp_disown(struct device *device)
     kernel_link_release(device);
 }
 
-void xdp_release(struct device *device)
+static void xdp_close(struct device *device)
 {
     if (device->xdp) {
         xdp_detach(device);
@@ -221,3 +224,22 @@ void xdp_release(struct device *device)
     }
     kernel_link_release(device);
 }
+
+const struct driver xdp_driver = {
+    .name = "xdp",
+    .scheme = "xdp:",
+    .failure_hint = XDP_HINT,
+    .io = PORT_IO_XDP,
+    .kernel_backed = true,
+    .gapless_pool = true,
+    .can_share = true,
+    .prepare = xdp_prepare,
+    .open = xdp_open,
+    .attach = xdp_attach,
+    .detach = xdp_detach,
+    .is_attached = xdp_is_attached,
+    .link_is_up = xdp_link_is_up,
+    .read_counters = xdp_read_counters,
+    .disown = xdp_disown,
+    .close = xdp_close,
+};

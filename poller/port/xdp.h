@@ -17,17 +17,12 @@ struct xdp_port {
     struct xdp_queues queues;
 };
 
+#define XDP_HINT                                                                                   \
+    "AF_XDP needs queues that no other program uses, and room under ulimit -l beside this user's " \
+    "other programs; a packet: port needs neither"
+
 /* Checks what AF_XDP needs of the interface, claims it, and sets the buffers' size. */
 int xdp_claim(struct device *device, struct problem *problem);
-
-int xdp_prepare(struct device *device, struct problem *problem);
-int xdp_open(struct device *device, struct rte_mempool *pool, struct problem *problem);
-int xdp_attach(struct device *device, struct problem *problem);
-void xdp_detach(struct device *device);
-bool xdp_is_attached(struct device *device);
-bool xdp_link_is_up(struct device *device);
-void xdp_disown(struct device *device);
-void xdp_release(struct device *device);
 
 /* With the engine's lock held. */
 static inline unsigned xdp_receive(struct xdp_port *xdp, unsigned engine,

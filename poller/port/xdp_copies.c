@@ -31,11 +31,10 @@ static const struct sock_filter wanted[] = {
     BPF_STMT(BPF_RET | BPF_K, 0),
 };
 
-int copies_open(struct tpacket *copies, const struct kernel_link *link, struct rte_mempool *pool,
-                unsigned engines)
+int copies_open(struct tpacket *copies, const struct kernel_link *link, unsigned engines)
 {
     return tpacket_open(
-        copies, link, pool,
+        copies, link,
         &(struct tpacket_options){.queues = engines,
                                   .filter = {RTE_DIM(wanted), (struct sock_filter *)wanted}});
 }

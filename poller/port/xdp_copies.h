@@ -13,9 +13,8 @@
 #include "poller/bpf/rules.h"
 #include "poller/port/tpacket.h"
 
-/* 0 or a negative errno. Call tpacket_close() either way. */
-int copies_open(struct tpacket *copies, const struct kernel_link *link, struct rte_mempool *pool,
-                unsigned engines);
+/* As tpacket_open(). */
+int copies_open(struct tpacket *copies, const struct kernel_link *link, unsigned engines);
 
 /* Gives diverted frames their address back. */
 void copies_restore(const struct xdp_rules *rules, struct rte_mbuf *const *frames, unsigned count);

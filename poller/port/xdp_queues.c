@@ -2,7 +2,6 @@
 #include "poller/port/xdp_queues.h"
 
 #include "poller/base/clock.h"
-#include "poller/base/compiler.h"
 #include "poller/port/kernel.h"
 
 #include <fcntl.h>
@@ -45,8 +44,8 @@ static uint64_t address_of(const struct xdp_queues *queues, const struct rte_mbu
     return (uint64_t)((const char *)mbuf - queues->base);
 }
 
-/* For a buffer that the kernel has given back. */
-static struct rte_mbuf *take_back(const struct xdp_queues *queues, uint64_t address)
+/* For a buffer that the kernel has given back. Clears its mark. */
+static struct rte_mbuf *mbuf_at(const struct xdp_queues *queues, uint64_t address)
 {
     struct rte_mbuf *mbuf = (struct rte_mbuf *)(queues->base + xsk_umem__extract_addr(address));
 
@@ -55,20 +54,20 @@ static struct rte_mbuf *take_back(const struct xdp_queues *queues, uint64_t addr
 }
 
 /* Gives the kernel up to a burst of empty buffers, or none. */
-static bool refill(struct xdp_queues *queues, struct xdp_queue *queue, unsigned count)
+static int refill(struct xdp_queues *queues, struct xdp_queue *queue, unsigned count)
 {
     struct rte_mbuf *fresh[BURST];
     uint32_t slot = 0;
 
     if (unlikely(rte_pktmbuf_alloc_bulk(queues->pool, fresh, count) < 0))
-        return false;
+        return -ENOMEM;
     xsk_ring_prod__reserve(&queue->fill, count, &slot); /* it has room for twice the buffers */
     for (unsigned i = 0; i < count; i++) {
         fresh[i]->port = queues->mark;
         *xsk_ring_prod__fill_addr(&queue->fill, slot++) = address_of(queues, fresh[i]);
     }
     xsk_ring_prod__submit(&queue->fill, count);
-    return true;
+    return 0;
 }
 
 static int register_pool(struct xdp_queues *queues)
@@ -87,7 +86,7 @@ static int register_pool(struct xdp_queues *queues)
 
     queues->base = (char *)chunk->addr - lead;
     return xsk_umem__create(&queues->memory, queues->base, RTE_ALIGN_CEIL(lead + chunk->len, page),
-                            &queues->entries[0].fill, &queues->entries[0].sent, &config);
+                            &queues->entries[0].fill, &queues->entries[0].completion, &config);
 }
 
 static int open_queue(struct xdp_queues *queues, const struct kernel_link *link, unsigned number)
@@ -103,7 +102,7 @@ static int open_queue(struct xdp_queues *queues, const struct kernel_link *link,
     };
     int result = xsk_socket__create_shared(&queue->socket, link->name, number, queues->memory,
                                            &queue->rx, number < queues->engines ? &queue->tx : NULL,
-                                           &queue->fill, &queue->sent, &config);
+                                           &queue->fill, &queue->completion, &config);
 
     queue->next = number;
     queues->fds[number] = result == 0 ? xsk_socket__fd(queue->socket) : -1;
@@ -167,7 +166,7 @@ int queues_open(struct xdp_queues *queues, const struct kernel_link *link, unsig
     rte_mempool_obj_iter(queues->pool, reclaim, queues);
     for (unsigned i = 0; i < count; i++)
         for (unsigned given = 0; given < queues->ring_size; given += BURST)
-            if (!refill(queues, &queues->entries[i], BURST))
+            if (refill(queues, &queues->entries[i], BURST) < 0)
                 return -ENOMEM;
     return 0;
 }
@@ -185,7 +184,7 @@ void queues_close(struct xdp_queues *queues)
         queues->missed += xsk_cons_nb_avail(&queues->entries[i].rx, queues->ring_size);
         if (i < queues->engines) {
             queues->refused += unsent(&queues->entries[i].tx);
-            queues_reap(queues, i);
+            queues_complete(queues, i);
         }
     }
     close_sockets(queues);
@@ -229,13 +228,13 @@ static unsigned receive_from(struct xdp_queues *queues, unsigned number, struct 
 
     if (count == 0)
         return 0;
-    if (unlikely(!refill(queues, queue, count))) {
+    if (unlikely(refill(queues, queue, count) < 0)) {
         xsk_ring_cons__cancel(&queue->rx, count);
         return 0;
     }
     for (unsigned i = 0; i < count; i++) {
         const struct xdp_desc *entry = xsk_ring_cons__rx_desc(&queue->rx, slot++);
-        struct rte_mbuf *frame = frames[i] = take_back(queues, entry->addr);
+        struct rte_mbuf *frame = frames[i] = mbuf_at(queues, entry->addr);
 
         frame->data_off = (uint16_t)((char *)frame + xsk_umem__extract_offset(entry->addr) -
                                      (char *)frame->buf_addr);
@@ -245,8 +244,8 @@ static unsigned receive_from(struct xdp_queues *queues, unsigned number, struct 
     return count;
 }
 
-FLATTEN NOINLINE unsigned queues_receive(struct xdp_queues *queues, unsigned engine,
-                                         struct rte_mbuf **frames, unsigned room)
+unsigned queues_receive(struct xdp_queues *queues, unsigned engine, struct rte_mbuf **frames,
+                        unsigned room)
 {
     unsigned *next = &queues->entries[engine].next;
     unsigned first = *next;
@@ -259,22 +258,22 @@ FLATTEN NOINLINE unsigned queues_receive(struct xdp_queues *queues, unsigned eng
     return count;
 }
 
-FLATTEN NOINLINE void queues_reap(struct xdp_queues *queues, unsigned engine)
+void queues_complete(struct xdp_queues *queues, unsigned engine)
 {
-    struct xsk_ring_cons *sent = &queues->entries[engine].sent;
+    struct xsk_ring_cons *done = &queues->entries[engine].completion;
     struct rte_mbuf *frames[BURST];
     uint32_t slot;
 
-    for (unsigned count; (count = xsk_ring_cons__peek(sent, BURST, &slot)) > 0;) {
+    for (unsigned count; (count = xsk_ring_cons__peek(done, BURST, &slot)) > 0;) {
         for (unsigned i = 0; i < count; i++)
-            frames[i] = take_back(queues, *xsk_ring_cons__comp_addr(sent, slot++));
-        xsk_ring_cons__release(sent, count);
+            frames[i] = mbuf_at(queues, *xsk_ring_cons__comp_addr(done, slot++));
+        xsk_ring_cons__release(done, count);
         rte_pktmbuf_free_bulk(frames, count);
     }
 }
 
-NOINLINE unsigned queues_send(struct xdp_queues *queues, unsigned engine,
-                              struct rte_mbuf *const *frames, unsigned count)
+unsigned queues_enqueue(struct xdp_queues *queues, unsigned engine, struct rte_mbuf *const *frames,
+                        unsigned count)
 {
     struct xsk_ring_prod *tx = &queues->entries[engine].tx;
     uint32_t slot = 0;
@@ -294,18 +293,17 @@ NOINLINE unsigned queues_send(struct xdp_queues *queues, unsigned engine,
 }
 
 /* In copy mode the system call itself sends, and only some frames each time. */
-NOINLINE bool queues_push(struct xdp_queues *queues, unsigned engine)
+unsigned queues_kick(struct xdp_queues *queues, unsigned engine)
 {
     struct xsk_ring_prod *tx = &queues->entries[engine].tx;
     uint32_t left = unsent(tx);
 
     for (uint32_t before = 0; left != 0 && left != before; left = unsent(tx)) {
         before = left;
-        if (xsk_ring_prod__needs_wakeup(tx) &&
-            syscall(SYS_sendto, queues->fds[engine], NULL, 0L, MSG_DONTWAIT, NULL, 0) < 0 &&
+        if (syscall(SYS_sendto, queues->fds[engine], NULL, 0L, MSG_DONTWAIT, NULL, 0) < 0 &&
             errno == EBUSY)
             atomic_fetch_add(&queues->entries[engine].refused, 1);
-        queues_reap(queues, engine);
+        queues_complete(queues, engine);
     }
-    return left == 0;
+    return left;
 }

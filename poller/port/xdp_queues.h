@@ -25,7 +25,7 @@ struct xdp_queues {
         struct xsk_ring_prod tx;
         struct xsk_ring_cons rx;
         struct xsk_ring_prod fill;
-        struct xsk_ring_cons sent;
+        struct xsk_ring_cons completion;
         struct xsk_socket *socket;
         _Atomic uint64_t refused;
     } entries[MAX_XDP_QUEUES];
@@ -38,7 +38,7 @@ unsigned queues_plan(struct xdp_queues *queues, unsigned count);
 /* The most queues that the budget suffices for. */
 unsigned queues_most(const struct xdp_queues *queues);
 
-/* 0 or a negative errno. Call queues_close() either way. */
+/* Call queues_close() either way. */
 int queues_open(struct xdp_queues *queues, const struct kernel_link *link, unsigned count);
 
 /* The buffers that the kernel had come back at the next queues_open(). */
@@ -58,12 +58,12 @@ uint64_t queues_refused(const struct xdp_queues *queues);
 unsigned queues_receive(struct xdp_queues *queues, unsigned engine, struct rte_mbuf **frames,
                         unsigned room);
 
-/* Returns how many had room. queues_push() must follow. */
-unsigned queues_send(struct xdp_queues *queues, unsigned engine, struct rte_mbuf *const *frames,
-                     unsigned count);
+/* Returns how many had room. queues_kick() must follow. */
+unsigned queues_enqueue(struct xdp_queues *queues, unsigned engine, struct rte_mbuf *const *frames,
+                        unsigned count);
 
-/* Has the kernel send. False if it must be asked again later. */
-bool queues_push(struct xdp_queues *queues, unsigned engine);
+/* Has the kernel transmit. Returns how many frames are left, and need another kick. */
+unsigned queues_kick(struct xdp_queues *queues, unsigned engine);
 
 /* Takes back the buffers of frames that have left. */
-void queues_reap(struct xdp_queues *queues, unsigned engine);
+void queues_complete(struct xdp_queues *queues, unsigned engine);

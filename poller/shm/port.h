@@ -20,21 +20,34 @@ enum port_signal {
     SIGNAL_INTERRUPT, /* an epoll set does, if the receive interrupt has been enabled */
 };
 
+/* Which functions move a port's frames. A pointer to them would be wrong in another process. */
+enum port_io {
+    PORT_IO_ETHDEV,
+    PORT_IO_CANCELLABLE,          /* a DPDK driver that may call a cancellation point of libc's */
+    PORT_IO_CANCELLABLE_UNTIL_RX, /* becomes PORT_IO_ETHDEV with the first frame; see memif.h */
+    PORT_IO_XDP,
+    PORT_IO_PACKET,
+};
+
+/* An engine sleeps on up to this many descriptors of a port. */
+enum { PORT_SIGNALS = 2 };
+
 struct port {
     uint16_t id;       /* DPDK's */
     uint8_t interface; /* the first, if it has several VLANs */
     enum link_state link;
-    bool attached;      /* the driver's queues may be touched */
-    bool sums_ip;       /* the device makes IP header checksums */
-    bool needs_prepare; /* some offload is on, so frames must pass rte_eth_tx_prepare() */
-    bool reaps_on_send; /* these three: see struct driver */
-    bool rx_may_cancel;
-    bool tx_may_cancel;
+    _Atomic enum port_io io;
+    bool attached;         /* the driver's queues may be touched */
+    bool sums_ip;          /* the device makes IP header checksums */
+    bool needs_prepare;    /* some offload is on, so frames must pass rte_eth_tx_prepare() */
+    bool reaps_on_send;    /* the driver frees sent buffers only in a send, which may be empty */
     bool has_backpressure; /* a full receive ring holds the peer back */
     enum port_signal signal;
-    int signal_fds[MAX_ENGINES]; /* in the application's process */
-    struct xdp_port *xdp;        /* there too. If it is set, DPDK knows nothing of the port. */
-    struct tpacket *tpacket;     /* the same, for packet: */
+
+    /* These are valid only in the application's process. */
+    struct xdp_port *xdp;
+    struct tpacket *tpacket;
+    int signal_fds[MAX_ENGINES][PORT_SIGNALS]; /* -1 where unused */
 };
 
 enum {
@@ -53,12 +66,11 @@ struct port_counters {
 /* One engine's share of a port. */
 struct port_queue {
     struct port_counters counters;
-    uint32_t head; /* frames from `head` to `tail`, both modulo the size, wait for the device */
-    uint32_t tail;
+    uint32_t length; /* of the backlog: the frames that wait for the device, oldest first */
     struct rte_mbuf *backlog[PORT_BACKLOG_SIZE];
 };
 
 static inline unsigned port_backlog(const struct port_queue *queue)
 {
-    return queue->tail - queue->head;
+    return queue->length;
 }

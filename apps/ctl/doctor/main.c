@@ -184,7 +184,7 @@ static int check_nics(size_t megabytes)
         if (!devices[i].driver->on_pci)
             continue;
 
-        int node = pci_name(devices[i].settings->device, address)
+        int node = pci_name(devices[i].settings->device, address) == 0
                        ? check_nic(address, megabytes)
                        : check_any_nic(megabytes, VERDICT_FAULT);
 

@@ -1,0 +1,275 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "poller/port/ethdev.h"
+
+#include "poller/base/unix_socket.h"
+
+#include <rte_dev.h>
+#include <rte_ethdev.h>
+#include <rte_kvargs.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+int devargs_get(const char *devargs, const char *key, char *value, size_t size)
+{
+    const char *comma = strchr(devargs, ',');
+    struct rte_kvargs *arguments = comma ? rte_kvargs_parse(comma + 1, NULL) : NULL;
+    const char *found = rte_kvargs_get(arguments, key);
+    bool copied = found && (size_t)snprintf(value, size, "%s", found) < size;
+
+    rte_kvargs_free(arguments);
+    return copied ? 0 : -ENOENT;
+}
+
+static int refused(const struct device *device, const char *step, int result,
+                   struct problem *problem)
+{
+    /* Some drivers return just -1, and an unknown name gives -EFAULT. */
+    int error = result == -1 || result == -EFAULT ? ENODEV : -result;
+
+    return PROBLEM(problem, error, "device", "DPDK cannot %s it (%s); %s", step, log_cause(error),
+                   device->driver->failure_hint);
+}
+
+int ethdev_find(const struct device *device)
+{
+    char name[DEVICE_TEXT_SIZE];
+    uint16_t id;
+
+    snprintf(name, sizeof(name), "%.*s", (int)strcspn(device->devargs, ","), device->devargs);
+    if (name[0] && rte_eth_dev_get_port_by_name(name, &id) == 0)
+        return id;
+
+    /* Some drivers name their ports differently from their device. */
+    RTE_ETH_FOREACH_DEV (id) {
+        struct rte_eth_dev_info info;
+
+        if (device->devargs[0] == '\0' ||
+            (rte_eth_dev_info_get(id, &info) == 0 && strcmp(rte_dev_name(info.device), name) == 0))
+            return id;
+    }
+    return -ENODEV;
+}
+
+static int probe(struct device *device, struct rte_eth_dev_info *info, struct problem *problem)
+{
+    bool present = ethdev_find(device) >= 0;
+
+    if (!present && device->devargs[0] == '\0')
+        return PROBLEM(problem, ENODEV, "device",
+                       "DPDK found no port; bind a NIC to vfio-pci, or add a line such as "
+                       "\"device = xdp:eth1\"");
+
+    int result = present ? 0 : rte_dev_probe(device->devargs);
+    int id = result == 0 ? ethdev_find(device) : -ENODEV;
+
+    if (result == 0)
+        result = id < 0 ? id : rte_eth_dev_info_get((uint16_t)id, info);
+    if (result != 0)
+        return refused(device, "open", result, problem);
+    device->port->id = (uint16_t)id;
+    device->opened = true;
+    device->probed = present ? NULL : info->device;
+    return 0;
+}
+
+static unsigned mtu_limit(const struct rte_eth_dev_info *info)
+{
+    return info->max_mtu != UINT16_MAX
+               ? info->max_mtu
+               : info->max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN;
+}
+
+static int check_limits(const struct device *device, const struct rte_eth_dev_info *info,
+                        struct problem *problem)
+{
+    unsigned limit = mtu_limit(info);
+    unsigned queues = RTE_MIN(info->max_rx_queues, info->max_tx_queues);
+
+    if (device->settings->queues > queues)
+        return PROBLEM(problem, EINVAL, "queues",
+                       "[port%u]'s device has %u; set queues to that or less", device->index,
+                       queues);
+    if (device->mtu <= limit)
+        return 0;
+    return PROBLEM(problem, EINVAL, "mtu", "the device's limit is %u; set mtu to that or less",
+                   limit);
+}
+
+/* The checksum offloads and the RSS that the device offers, and the MTU. */
+static struct rte_eth_conf make_conf(const struct device *device,
+                                     const struct rte_eth_dev_info *info)
+{
+    /* A small MTU limits what we send, not what we accept. */
+    unsigned mtu = RTE_MAX((unsigned)device->mtu, (unsigned)RTE_ETHER_MTU);
+    uint64_t hashed =
+        device->settings->queues > 1
+            ? info->flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_GTPU)
+            : 0;
+
+    /* Not every driver allows for a tag beyond the MTU. */
+    if (device->settings->has_vlans && mtu + RTE_VLAN_HLEN <= mtu_limit(info))
+        mtu += RTE_VLAN_HLEN;
+    return (struct rte_eth_conf){
+        .rxmode.mtu = device->driver->kernel_backed ? RTE_ETHER_MTU : mtu,
+        .rxmode.offloads =
+            info->rx_offload_capa & (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM),
+        .txmode.offloads =
+            info->tx_offload_capa & (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM),
+        .rxmode.mq_mode = hashed ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
+        .rx_adv_conf.rss_conf.rss_hf = hashed,
+        /* virtio drops its interrupt handler only if it has run. With one left, DPDK may abort. */
+        .intr_conf.rxq = device->driver->try_interrupt && !device->settings->is_trial,
+    };
+}
+
+static int start(const struct device *device, const struct rte_eth_conf *conf,
+                 struct rte_mempool *pool)
+{
+    uint16_t id = device->port->id;
+    uint16_t queues = (uint16_t)device->settings->queues;
+    uint16_t rx_size = device->driver->descriptors;
+    uint16_t tx_size = device->driver->descriptors;
+    unsigned node = (unsigned)rte_eth_dev_socket_id(id);
+    int result = rte_eth_dev_configure(id, queues, queues, conf);
+
+    if (result == 0)
+        result = rte_eth_dev_adjust_nb_rx_tx_desc(id, &rx_size, &tx_size);
+    for (uint16_t queue = 0; queue < queues && result == 0; queue++) {
+        result = rte_eth_rx_queue_setup(id, queue, rx_size, node, NULL, pool);
+        if (result == 0)
+            result = rte_eth_tx_queue_setup(id, queue, tx_size, node, NULL);
+    }
+    if (device->settings->is_trial)
+        return result; /* a started device may take traffic from the kernel's driver */
+    /* Starting applies DPDK's idea of this flag to the kernel's interface. */
+    if (result == 0 && device->kernel.was_promiscuous)
+        result = rte_eth_promiscuous_enable(id);
+    return result == 0 ? rte_eth_dev_start(id) : result;
+}
+
+static void stop_listening(const struct port *port, uint16_t queues)
+{
+    for (uint16_t queue = 0; queue < queues; queue++) {
+        rte_eth_dev_rx_intr_ctl_q(port->id, queue, port->signal_fds[queue][0], RTE_INTR_EVENT_DEL,
+                                  NULL);
+        close(port->signal_fds[queue][0]);
+    }
+}
+
+static void listen_for_interrupts(struct port *port, uint16_t queues)
+{
+    for (uint16_t queue = 0; queue < queues; queue++) {
+        int set = port->signal_fds[queue][0] = epoll_create1(EPOLL_CLOEXEC);
+
+        if (set < 0 ||
+            rte_eth_dev_rx_intr_ctl_q(port->id, queue, set, RTE_INTR_EVENT_ADD, NULL) != 0) {
+            close_fd(&set);
+            stop_listening(port, queue);
+            return;
+        }
+    }
+    port->signal = SIGNAL_INTERRUPT;
+}
+
+static int choose_mac(const struct device *device, struct mac_address *mac, struct problem *problem)
+{
+    uint16_t id = device->port->id;
+    struct rte_ether_addr address;
+    int result = rte_eth_macaddr_get(id, &address);
+
+    if (result < 0)
+        return refused(device, "read the address of", result, problem);
+    memcpy(mac, &address, sizeof(*mac));
+    if (!mac_is_station(&device->settings->mac) || mac_equal(mac, &device->settings->mac))
+        return 0;
+
+    *mac = device->settings->mac;
+    memcpy(&address, mac, sizeof(address));
+    /* A kernel interface keeps its address, and kernel_link_open_filter() admits ours too. */
+    if (device->driver->kernel_backed || rte_eth_dev_default_mac_addr_set(id, &address) == 0 ||
+        rte_eth_promiscuous_enable(id) == 0)
+        return 0;
+    return PROBLEM(problem, ENOTSUP, "mac_addr",
+                   "the device can neither take this address nor listen to all; remove mac_addr");
+}
+
+int ethdev_open(struct device *device, struct rte_mempool *pool, struct interface *interface,
+                struct problem *problem)
+{
+    struct port *port = device->port;
+    struct rte_eth_dev_info info = {0};
+    int result = probe(device, &info, problem);
+
+    if (result == 0)
+        result = check_limits(device, &info, problem);
+    if (result != 0)
+        return result;
+
+    struct rte_eth_conf conf = make_conf(device, &info);
+
+    /* DPDK's af_xdp attaches its program, which takes all traffic, when a queue is set up. */
+    if (!device->settings->is_trial || !device->driver->kernel_backed)
+        result = start(device, &conf, pool);
+    if (result < 0 && conf.intr_conf.rxq) {
+        /* Trying is the only way to ask a device whether it has receive interrupts. */
+        conf.intr_conf.rxq = 0;
+        log_forget_cause();
+        result = start(device, &conf, pool);
+    }
+    if (result < 0)
+        return refused(device, "start", result, problem);
+    port->needs_prepare = conf.txmode.offloads != 0;
+    port->sums_ip = conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
+    interface->sums_udp = conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
+    if (device->settings->is_trial)
+        return 0;
+    if (conf.intr_conf.rxq)
+        listen_for_interrupts(port, (uint16_t)device->settings->queues);
+
+    /* The engine filters multicast. For a kernel interface, see kernel_link_open_filter(). */
+    if (!device->driver->kernel_backed && rte_eth_allmulticast_enable(port->id) != 0)
+        rte_eth_promiscuous_enable(port->id);
+    return choose_mac(device, &interface->mac, problem);
+}
+
+bool ethdev_link_is_up(struct device *device)
+{
+    struct rte_eth_link link;
+    int result = rte_eth_link_get_nowait(device->port->id, &link);
+
+    return result == -ENOTSUP || (result == 0 && link.link_status == RTE_ETH_LINK_UP);
+}
+
+void ethdev_read_counters(const struct device *device, struct rte_eth_stats *counters)
+{
+    if (rte_eth_stats_get(device->port->id, counters) != 0)
+        *counters = (struct rte_eth_stats){0};
+}
+
+void ethdev_close(struct device *device)
+{
+    if (!device->opened)
+        return;
+    if (device->port->signal == SIGNAL_INTERRUPT)
+        stop_listening(device->port, (uint16_t)device->settings->queues);
+    rte_eth_dev_stop(device->port->id);
+    rte_eth_dev_close(device->port->id);
+    if (device->probed)
+        rte_dev_remove(device->probed);
+}
+
+/* Any device string that no other driver knows. */
+const struct driver vdev_driver = {
+    .name = "other",
+    .failure_hint =
+        "write a PCI address, xdp:IFACE, packet:IFACE, memif:PATH or a DPDK device string",
+    .io = PORT_IO_CANCELLABLE,
+    .uses_iova = true,
+    .try_interrupt = true,
+    .descriptors = 1024,
+    .buffers = 2048,
+    .open = ethdev_open,
+    .link_is_up = ethdev_link_is_up,
+    .read_counters = ethdev_read_counters,
+    .close = ethdev_close,
+};
