@@ -29,7 +29,7 @@ add_library(udpdk SHARED
   client/join.c
   client/owner.c
   client/protocol.c
-  client/request.c
+  client/remote.c
   config/settings.c
   control/capture.c
   control/counters.c
@@ -59,6 +59,7 @@ add_library(udpdk SHARED
   fd/doorbells.c
   fd/duplicate.c
   fd/interrupt.c
+  fd/ops.c
   fd/signals.c
   fd/sleep.c
   fd/wait.c
@@ -82,8 +83,8 @@ add_library(udpdk SHARED
   kernel/address.c
   kernel/explain.c
   kernel/forks.c
-  kernel/ksock_monitor.c
-  kernel/life.c
+  kernel/monitor.c
+  kernel/open.c
   kernel/option_names.c
   kernel/options.c
   kernel/route.c
@@ -93,6 +94,7 @@ add_library(udpdk SHARED
   socket/ancillary_out.c
   socket/bind.c
   socket/connect.c
+  socket/control_calls.c
   socket/cork.c
   socket/datagram.c
   socket/dst.c
@@ -100,6 +102,7 @@ add_library(udpdk SHARED
   socket/gtpu.c
   socket/interface_names.c
   socket/kernel_limits.c
+  socket/local.c
   socket/multicast.c
   socket/option_calls.c
   socket/options.c
@@ -108,6 +111,7 @@ add_library(udpdk SHARED
   socket/receive.c
   socket/send.c
   socket/send_batch.c
+  socket/standalone.c
   socket/state.c
   socket/submit.c
   socket/table.c

@@ -2,7 +2,7 @@
 #include "lib/client/join.h"
 
 #include "lib/base/thread.h"
-#include "lib/client/request.h"
+#include "lib/client/remote.h"
 #include "lib/fd/descriptor.h"
 #include "lib/fd/doorbells.h"
 #include "lib/init/eal.h"
@@ -49,29 +49,16 @@ static int read_welcome(const struct config *config, struct welcome *welcome,
                : 0;
 }
 
-static int fetch_poller_doorbells(const struct shared *shared)
+static int fetch_descriptors(const struct shared *shared)
 {
-    for (; doorbells.poller_count < shared->engine_count; doorbells.poller_count++) {
-        struct client_request request = {.verb = REQUEST_POLLER_DOORBELL,
-                                         .first = (int)doorbells.poller_count};
-        int fd = -1;
-        int result = client_request(&request, &(struct client_answer){0}, &fd);
+    int result = 0;
+    int fd;
 
-        if (fd < 0)
-            return result < 0 ? result : -EMFILE;
-        doorbells.pollers[doorbells.poller_count] = fd;
-    }
-    return 0;
-}
-
-static int fetch_spill_memory(void)
-{
-    int fd = -1;
-    int result = client_request(&(struct client_request){.verb = REQUEST_SPILL_MEMORY},
-                                &(struct client_answer){0}, &fd);
-
-    if (fd < 0)
-        return result < 0 ? result : -EMFILE;
+    while (doorbells.poller_count < shared->engine_count &&
+           (result = remote_fetch(REQUEST_POLLER_DOORBELL, (int)doorbells.poller_count, &fd)) == 0)
+        doorbells.pollers[doorbells.poller_count++] = fd;
+    if (result < 0 || (result = remote_fetch(REQUEST_SPILL_MEMORY, 0, &fd)) < 0)
+        return result;
     fd = descriptor_move_to_hiding(fd);
     spill_memory_attach(fd);
     return RTE_MIN(fd, 0);
@@ -104,17 +91,15 @@ static int move_in(struct instance *instance, const struct welcome *welcome,
                        "DPDK is set up otherwise than in the instance's first member; give the "
                        "same arguments");
     attached_to = welcome->instance;
-    client_number = welcome->number;
+    instance_ops = &remote_instance_ops;
     engine_set_role(ENGINE_CLIENT);
     clock_calibrate();
     eal_hide_memory_from_exec(shared);
-    asking_direct_to(connection);
+    remote_connect(connection, welcome->number);
     atomic_store(&is_leaving, false);
 
-    int result = fetch_poller_doorbells(shared);
+    int result = fetch_descriptors(shared);
 
-    if (result == 0)
-        result = fetch_spill_memory();
     if (result == 0)
         result = thread_start(&follower, follow_owner, shared);
     if (result < 0)
@@ -156,7 +141,7 @@ int join(struct instance *instance, struct problem *problem)
 
 void join_end(void)
 {
-    asking_direct_to(-1);
+    remote_connect(-1, 0);
     if (attached_to) /* with no wait for the answer, from an owner that may be stopped */
         unix_send(connection, &(struct client_request){.verb = REQUEST_TO_LEAVE},
                   sizeof(struct client_request), -1);
@@ -168,7 +153,6 @@ void join_end(void)
         is_following = false;
     }
     close_fd(&connection);
-    client_number = 0;
     engine_set_role(ENGINE_OWNER);
 }
 

@@ -8,8 +8,8 @@
 #pragma once
 
 #include "lib/config/config.h"
+#include "lib/socket/control.h"
 #include "poller/base/unix_socket.h"
-#include "poller/shm/shared.h"
 
 struct welcome {
     char build[BUILD_SIZE]; /* stays the first member */
@@ -22,40 +22,28 @@ struct welcome {
 };
 
 enum client_verb {
-    REQUEST_POLLER_DOORBELL,  /* of the engine `first`. The answer has a descriptor. */
-    REQUEST_SLEEPER_DOORBELL, /* the same; the result is its index */
-    REQUEST_SPILL_MEMORY,     /* the answer has its descriptor */
-    REQUEST_BUFFERS,          /* clients_serve(), now */
-    REQUEST_ALLOC,            /* `size` bytes */
-    REQUEST_FREE,             /* `pointer` */
-    REQUEST_START_READYFD,    /* `pointer`, as doorbell `first`. The request has a descriptor. */
-    REQUEST_STOP_READYFD,
-    REQUEST_TO_LEAVE, /* the process goes on, and so does its EAL */
-    REQUEST_OPEN,     /* of the domain `first` and the raw protocol in the first byte, for the
-                     descriptor `second`. The result is its slot. */
+    /* The answers to these three have a descriptor. */
+    REQUEST_POLLER_DOORBELL,  /* of the engine `number` */
+    REQUEST_SLEEPER_DOORBELL, /* the result is its index */
+    REQUEST_SPILL_MEMORY,
 
-    /* For the socket in `slot`. */
-    REQUEST_CLOSE,
-    REQUEST_BIND, /* these three have `size` bytes, if `pointer` is set */
-    REQUEST_CONNECT,
-    REQUEST_SET_OPTION, /* of the level `first` and the name `second` */
-    REQUEST_SHUTDOWN,   /* `first` is how */
-    REQUEST_PREPARE_TO_SEND,
-    REQUEST_NOTE_TOO_LONG, /* `first` is the MTU, and the bytes are an endpoint */
-    REQUEST_TAKE_ERROR,    /* the answer's `pointer` */
-    REQUEST_LOOP_BACK,     /* the mbuf `pointer`; `first` tells whether it has left too */
-    REQUEST_ADD_EPITEM,    /* `pointer` */
-    REQUEST_REMOVE_EPITEM,
+    REQUEST_BUFFERS,        /* clients_serve(), now */
+    REQUEST_ALLOC,          /* `number` bytes */
+    REQUEST_FREE,           /* `pointer` */
+    REQUEST_START_READYFD,  /* `pointer`, as doorbell `number`. The request has a descriptor. */
+    REQUEST_STOP_READYFD,   /* `pointer` */
+    REQUEST_OPEN_SOCKET,    /* `params`. The result is its slot. */
+    REQUEST_CONTROL_SOCKET, /* `command`, for the slot `number` */
+    REQUEST_TO_LEAVE,       /* the process goes on, and so does its EAL */
 };
 
 struct client_request {
     enum client_verb verb;
-    unsigned slot;
-    int first;
-    int second;
-    socklen_t size;
+    int number;
     void *pointer;
-    char bytes[sizeof(struct group_source_req)]; /* no call reads more */
+    struct socket_params params;
+    struct socket_command command;
+    char data[sizeof(struct group_source_req)]; /* the command's; no call reads more */
 };
 
 struct client_answer {

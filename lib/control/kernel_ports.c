@@ -2,7 +2,7 @@
 #include "lib/control/kernel_ports.h"
 
 #include "lib/host/host.h"
-#include "lib/socket/socket.h"
+#include "lib/kernel/kernel.h"
 #include "poller/engine/engine.h"
 #include "poller/port/kernel.h"
 #include "wire/ipv6.h"
@@ -64,7 +64,7 @@ static void renumber(const struct socket *visited, struct socket_owner owner, vo
 
     (void)owner;
     if (socket->sock->binding.device == change->from)
-        socket_keep_device(socket, change->to);
+        socket_set_device(socket, change->to);
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
         if (settings[family].multicast_device == change->from)
             settings[family].multicast_device = change->to;

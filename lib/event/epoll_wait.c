@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_epoll_wait() and udpdk_epoll_pwait(). */
 #include "lib/event/set.h"
-#include "lib/kernel/ksock_monitor.h"
+#include "lib/fd/ksock_poll.h"
 
 #include <sys/syscall.h>
 #include <udpdk/udpdk.h>
@@ -136,7 +136,7 @@ static FLATTEN NOINLINE int wait_for_both_halves(int epfd, struct epoll_event *e
     if (unlikely(!events))
         return (int)call_end(&call, -EFAULT);
     if (call.shared)
-        ksock_monitor_catch_up(call.shared->engines[0]);
+        ksock_catch_up(call.shared->engines[0]);
     state.wait = (struct wait){
         .call = &call,
         .is_over = has_news,

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The sockets of an epoll set, and which of them are ready. */
-#include "lib/client/request.h"
 #include "lib/event/set.h"
 #include "lib/fd/doorbells.h"
 
@@ -126,15 +125,16 @@ static void arm(struct item *item, const struct epoll_event *event)
 static int add(struct set *set, struct socket *socket, int fd, const struct epoll_event *event)
 {
     struct ready_list *watched = load_relaxed(&set->watched);
-    struct item *item = member_alloc(sizeof(*item));
+    struct item *item = instance_ops->alloc(sizeof(*item));
 
     if (!item)
         return load_relaxed(&set->engine->shared->failed) ? -ENETDOWN : -ENOMEM;
     *item = (struct item){.epitem.set = watched, .set = set, .socket = socket, .fd = fd};
     if (socket_add_epitem(socket, &item->epitem) < 0) {
-        member_free(item);
+        instance_ops->free(item);
         return -ENETDOWN;
     }
+    store_relaxed(&socket->leave_sets, sets_forget_socket);
     LIST_INSERT_HEAD(&set->items, item, in_set);
     store_relaxed(&set->has_items, true);
     arm(item, event);
@@ -151,7 +151,7 @@ static void remove_item(struct item *item)
     publish_list(set);
     LIST_REMOVE(item, in_set);
     store_relaxed(&set->has_items, !LIST_EMPTY(&set->items));
-    member_free(item);
+    instance_ops->free(item);
 }
 
 static struct item *find(const struct set *set, const struct socket *socket, int fd)

@@ -3,7 +3,7 @@
 #include "lib/event/poll.h"
 
 #include "lib/event/set.h"
-#include "lib/kernel/ksock_monitor.h"
+#include "lib/fd/ksock_poll.h"
 
 #include <sys/resource.h>
 #include <udpdk/udpdk.h>
@@ -24,10 +24,7 @@ int list_include(struct list_wait *list, int fd)
     list->has_sets = true;
     if (load_relaxed(&container_of(object, struct set, object)->is_pollable))
         return 0;
-
-    int result = set_pollable(fd, POLLABLE_ON);
-
-    return result == -EBADF ? 0 : RTE_MIN(result, 0);
+    return set_enable_readyfd(fd);
 }
 
 /* NULL unless it is a socket's. Its memory stays, even if it is being closed. */
@@ -181,7 +178,7 @@ int list_wait(struct list_wait *list, int64_t timeout_ns, const sigset_t *mask,
     };
 
     if (call.shared)
-        ksock_monitor_catch_up(call.shared->engines[0]);
+        ksock_catch_up(call.shared->engines[0]);
 
     int result = look_and_wait(list, fill);
 

@@ -2,9 +2,7 @@
 /* Making and destroying epoll sets, their readiness descriptors, and udpdk_epoll_ctl(). */
 #include "lib/event/set.h"
 
-#include "lib/client/request.h"
 #include "lib/fd/doorbells.h"
-#include "lib/kernel/forks.h"
 #include "poller/base/unix_socket.h"
 
 #include <sys/eventfd.h>
@@ -44,9 +42,8 @@ static int start_readyfd(struct set *set, struct readyfd *readyfd)
     }
     count_readyfds(set, 1);
 
-    int result = readyfd_start(
-        set->engine, readyfd, DOORBELL_OF_FIRST_SET + client_number * MAX_EPOLL_SETS + slot_of(set),
-        hidden);
+    int result = instance_ops->start_readyfd(set->engine, readyfd,
+                                             DOORBELL_OF_FIRST_SET + slot_of(set), hidden);
 
     if (result < 0)
         count_readyfds(set, -1);
@@ -64,7 +61,7 @@ static int switch_readyfd(struct set *set, bool on)
     if (on)
         return start_readyfd(set, &watched->readyfd);
     epoll_ctl(set->kernel_set, EPOLL_CTL_DEL, doorbells.numbered[watched->readyfd.doorbell], NULL);
-    readyfd_stop(set->engine, &watched->readyfd);
+    instance_ops->stop_readyfd(set->engine, &watched->readyfd);
     count_readyfds(set, -1);
     return 0;
 }
@@ -84,7 +81,7 @@ int set_make_pollable(struct set *set, bool on)
 int set_attach(struct set *set, struct engine *engine)
 {
     if (!load_relaxed(&set->watched)) {
-        struct ready_list *watched = member_alloc(sizeof(*watched));
+        struct ready_list *watched = instance_ops->alloc(sizeof(*watched));
 
         if (!watched)
             return load_relaxed(&engine->shared->failed) ? -ENETDOWN : -ENOMEM;
@@ -103,7 +100,7 @@ static void detach(struct set *set)
     pthread_mutex_lock(&set->lock);
     items_remove_all(set);
     switch_readyfd(set, false);
-    member_free(atomic_exchange(&set->watched, NULL));
+    instance_ops->free(atomic_exchange(&set->watched, NULL));
     pthread_mutex_unlock(&set->lock);
 }
 
@@ -116,6 +113,14 @@ static void destroy(struct object *object)
     store_relaxed(&set->is_pollable, false);
     descriptor_close_hidden(&set->kernel_set);
     set->is_open = false;
+}
+
+static int pollable(struct object *object, const int *on)
+{
+    struct set *set = container_of(object, struct set, object);
+    int result = on ? set_make_pollable(set, *on) : 0;
+
+    return result < 0 ? result : load_relaxed(&set->is_pollable);
 }
 
 static int open_start_signal(void)
@@ -146,7 +151,7 @@ static int open_set(int flags)
 
     while (set < sets + MAX_EPOLL_SETS && set->is_open)
         set++;
-    forks_watch();
+    sets_watch_forks();
     pthread_once(&once, watch_for_forks);
     if (set == sets + MAX_EPOLL_SETS || (start_signal < 0 && open_start_signal() < 0))
         return -EMFILE;
@@ -167,7 +172,8 @@ static int open_set(int flags)
     pthread_mutex_unlock(&set->lock);
     store_release(&high_water, RTE_MAX(load_relaxed(&high_water), slot_of(set) + 1));
     object_open(&set->object, OBJECT_SET, destroy);
-    set->object.inherit = forks_inherit_set;
+    set->object.inherit = sets_inherit;
+    set->object.pollable = pollable;
 
     int result = descriptor_add(fd, &set->object);
 
@@ -204,16 +210,13 @@ static struct set *set_of(int fd)
                                              : NULL;
 }
 
-int set_pollable(int fd, enum pollable_order order)
+int set_enable_readyfd(int fd)
 {
     if (!call_lock_table())
         return -errno;
 
-    struct set *set = set_of(fd);
-    int result = !set ? -EBADF : order == POLLABLE_ASK ? 0 : set_make_pollable(set, order);
+    int result = set_of(fd) ? set_make_pollable(set_of(fd), true) : 0;
 
-    if (result == 0)
-        result = load_relaxed(&set->is_pollable);
     call_unlock_table(0);
     return result;
 }

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "lib/fd/instance_ops.h"
 #include "lib/socket/socket.h"
 #include "poller/shm/notify.h"
 
@@ -65,24 +66,20 @@ int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int r
 /* With the table's lock held, when the set may have got work. */
 void set_recall_waiters(struct set *set);
 
-/* ---- release.c: with the table's lock held ---- */
+/* ---- release.c ---- */
 
-/* An item, outside shared memory. */
-struct member {
-    struct set *set;
-    struct socket *socket;
-    int fd;
-    struct epoll_event event;
-};
+/* Installs the handlers that take the table's lock around a fork. Call it after caller_self(). */
+void sets_watch_forks(void);
 
-struct member_list {
-    struct member *entries; /* from malloc() */
-    size_t count;
-};
+/* The rest need the table's lock. */
 
-void sets_list_adopted(struct member_list *list);
+unsigned fork_count(void);
+
+/* Moves the socket's items to the kernel's halves of their sets. */
 void sets_release_socket(struct socket *socket);
-void set_give_to_kernel(struct set *set, int fd, struct epoll_event event);
+
+/* struct object's `inherit`. */
+void sets_inherit(struct object *object);
 
 /* ---- set.c ---- */
 
@@ -102,9 +99,8 @@ int sets_start_signal(void);
  */
 void sets_settle(void);
 
-/* UDPDK_POLLABLE, as a whole call. Returns the setting, or a negative errno. */
-enum pollable_order { POLLABLE_OFF, POLLABLE_ON, POLLABLE_ASK };
-int set_pollable(int fd, enum pollable_order order);
+/* Turns UDPDK_POLLABLE on, as a whole call. Does nothing unless `fd` is a set. */
+int set_enable_readyfd(int fd);
 
 /* The rest of these need the table's lock. */
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/fd/buffers.h"
 
-#include "lib/client/request.h"
+#include "lib/fd/instance_ops.h"
 #include "poller/engine/engine.h"
 
 enum {
@@ -19,13 +19,10 @@ static bool try_lock(struct engine *engine, unsigned count)
     return count >= WORTH_THE_LOCK && engine_try_lock(engine, load_relaxed(&engine->polled_at));
 }
 
-/* Returns how many it has got. */
-static unsigned draw(struct engine *engine, struct rte_mbuf **mbufs, unsigned count)
+unsigned pool_get_buffers(struct engine *engine, struct rte_mbuf **mbufs, unsigned count)
 {
     struct rte_mempool *pool = engine->shared->pool;
 
-    if (is_client())
-        return client_draw(engine->shared, mbufs, count);
     if (!try_lock(engine, count))
         return rte_mempool_generic_get(pool, (void **)mbufs, count, NULL) == 0 ? count : 0;
 
@@ -35,13 +32,11 @@ static unsigned draw(struct engine *engine, struct rte_mbuf **mbufs, unsigned co
     return result == 0 ? count : 0;
 }
 
-static void deposit(struct engine *engine, struct rte_mbuf *const *mbufs, unsigned count)
+void pool_put_buffers(struct engine *engine, struct rte_mbuf *const *mbufs, unsigned count)
 {
     struct rte_mempool *pool = engine->shared->pool;
 
-    if (is_client()) {
-        client_deposit(engine->shared, mbufs, count);
-    } else if (try_lock(engine, count)) {
+    if (try_lock(engine, count)) {
         rte_mempool_put_bulk(pool, (void *const *)mbufs, count);
         engine_unlock(engine);
     } else {
@@ -69,9 +64,9 @@ NOINLINE unsigned buffers_take(struct buffer_cache *cache, struct engine *engine
     unsigned held = load_relaxed(&cache->count);
 
     if (open_cache(cache, engine) && held < count && count < CACHE_STEP)
-        held += draw(engine, cache->held + held, CACHE_STEP);
+        held += instance_ops->get_buffers(engine, cache->held + held, CACHE_STEP);
 
-    unsigned drawn = held < count ? draw(engine, mbufs, count) : 0;
+    unsigned drawn = held < count ? instance_ops->get_buffers(engine, mbufs, count) : 0;
 
     if (drawn > 0) {
         store_relaxed(&cache->count, held);
@@ -89,12 +84,12 @@ NOINLINE void buffers_give(struct buffer_cache *cache, struct engine *engine,
     unsigned held = load_relaxed(&cache->count);
 
     if (!open_cache(cache, engine) || count >= CACHE_STEP) {
-        deposit(engine, mbufs, count);
+        instance_ops->put_buffers(engine, mbufs, count);
         return;
     }
     if (held + count > BUFFER_CACHE_SIZE) {
         held -= CACHE_STEP;
-        deposit(engine, cache->held + held, CACHE_STEP);
+        instance_ops->put_buffers(engine, cache->held + held, CACHE_STEP);
     }
     memcpy(cache->held + held, mbufs, count * sizeof(struct rte_mbuf *));
     store_relaxed(&cache->count, held + count);
@@ -105,7 +100,7 @@ void buffers_release(struct buffer_cache *cache)
     unsigned held = atomic_exchange(&cache->count, 0);
 
     if (held > 0)
-        deposit(cache->engine, cache->held, held);
+        instance_ops->put_buffers(cache->engine, cache->held, held);
     if (cache->capacity > 0)
         atomic_fetch_sub(&cache_count, 1);
     cache->capacity = 0;

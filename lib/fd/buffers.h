@@ -34,6 +34,10 @@ void buffers_give(struct buffer_cache *cache, struct engine *engine, struct rte_
 /* Empties the cache, and makes it as new. */
 void buffers_release(struct buffer_cache *cache);
 
+/* The owner's get_buffers() and put_buffers(); see instance_ops.h. */
+unsigned pool_get_buffers(struct engine *engine, struct rte_mbuf **mbufs, unsigned count);
+void pool_put_buffers(struct engine *engine, struct rte_mbuf *const *mbufs, unsigned count);
+
 static inline struct rte_mbuf *buffer_alloc(struct buffer_cache *cache, struct engine *engine)
 {
     unsigned count = load_relaxed(&cache->count);

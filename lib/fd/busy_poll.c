@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/fd/busy_poll.h"
 
-#include "lib/kernel/ksock_monitor.h"
+#include "lib/fd/ksock_poll.h"
 
 #include <rte_pause.h>
 #include <sched.h>
@@ -63,7 +63,7 @@ bool busy_poll(const struct wait *wait, uint64_t now, unsigned retries)
 {
     if (!engine_runs_here())
         return yield_to_poller(wait, now);
-    ksock_monitor_look_if_due(wait->engine, now);
+    ksock_poll_if_due(wait->engine, now);
     if (unlikely(wait->call->shared->engine_count > 1))
         return poll_all_engines(wait, now);
     return step_as_caller(wait, wait->engine, now, (struct step){1, retries, wait->handover}) >= 0;

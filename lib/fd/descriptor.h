@@ -23,6 +23,8 @@ struct object {
     unsigned descriptors;
     void (*destroy)(struct object *object);
     void (*inherit)(struct object *object); /* see descriptor_use(); may be NULL */
+    /* An epoll set's UDPDK_POLLABLE: changes it unless `on` is NULL, and returns it. */
+    int (*pollable)(struct object *object, const int *on);
 };
 
 typedef _Atomic(struct object *) table_entry;

@@ -2,8 +2,8 @@
 #include "lib/fd/doorbells.h"
 
 #include "lib/base/poller_request.h"
-#include "lib/client/request.h"
 #include "lib/fd/descriptor.h"
+#include "lib/fd/instance_ops.h"
 #include "poller/base/unix_socket.h"
 
 #include <poll.h>
@@ -14,7 +14,7 @@
 enum { RING_PATIENCE_MS = 1000 };
 
 static pthread_mutex_t making_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic bool is_taken[MAX_SLEEPER_DOORBELLS];
+static _Atomic bool is_free[MAX_SLEEPER_DOORBELLS];
 static unsigned doorbells_made;
 
 static int share(unsigned doorbell, int fd)
@@ -33,16 +33,15 @@ static void close_doorbell(unsigned doorbell)
     descriptor_close_hidden(&(int){atomic_exchange(&doorbells.numbered[doorbell], -1)});
 }
 
-static int make_sleeper_doorbell(struct sleepers *sleepers)
+int sleeper_doorbell_create(struct sleepers *sleepers)
 {
     int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    int index = -1;
+    int index = -EMFILE;
 
     pthread_mutex_lock(&making_lock);
     if (doorbells_made < MAX_SLEEPER_DOORBELLS &&
         share(DOORBELL_OF_FIRST_SLEEPER + doorbells_made, descriptor_hide(fd)) == 0) {
         index = (int)doorbells_made++;
-        atomic_store(&is_taken[index], true);
         atomic_store(&sleepers->doorbells_made, doorbells_made);
     }
     pthread_mutex_unlock(&making_lock);
@@ -50,31 +49,17 @@ static int make_sleeper_doorbell(struct sleepers *sleepers)
     return index;
 }
 
-static int borrow_sleeper_doorbell(void)
-{
-    int fd = -1;
-    int index = client_request(&(struct client_request){.verb = REQUEST_SLEEPER_DOORBELL},
-                               &(struct client_answer){0}, &fd);
-
-    if (fd < 0 || (fd = descriptor_move_to_hiding(fd)) < 0)
-        return -1;
-    atomic_store(&is_taken[index], true);
-    doorbells.numbered[DOORBELL_OF_FIRST_SLEEPER + index] = fd;
-    return index;
-}
-
 int sleeper_doorbell_take(struct sleepers *sleepers)
 {
     for (unsigned i = 0, made = load_acquire(&sleepers->doorbells_made); i < made; i++)
-        if (doorbells.numbered[DOORBELL_OF_FIRST_SLEEPER + i] > 0 && !load_relaxed(&is_taken[i]) &&
-            !atomic_exchange(&is_taken[i], true))
+        if (load_relaxed(&is_free[i]) && atomic_exchange(&is_free[i], false))
             return (int)i;
-    return is_client() ? borrow_sleeper_doorbell() : make_sleeper_doorbell(sleepers);
+    return instance_ops->add_sleeper_doorbell(sleepers);
 }
 
 void sleeper_doorbell_return(unsigned index)
 {
-    store_release(&is_taken[index], false);
+    store_release(&is_free[index], true);
 }
 
 void numbered_doorbells_close(void)
@@ -83,6 +68,8 @@ void numbered_doorbells_close(void)
     for (unsigned doorbell = DOORBELL_OF_FIRST_SLEEPER; doorbell < DOORBELL_END; doorbell++)
         if (doorbells.numbered[doorbell] > 0)
             close_doorbell(doorbell);
+    for (unsigned i = 0; i < MAX_SLEEPER_DOORBELLS; i++)
+        store_relaxed(&is_free[i], false);
     doorbells_made = 0;
     pthread_mutex_unlock(&making_lock);
 }
@@ -96,24 +83,8 @@ static void set_doorbell(struct engine *engine, struct readyfd *readyfd, unsigne
         engine_unlock(engine);
 }
 
-static int start_as_client(struct readyfd *readyfd, unsigned doorbell, int fd)
-{
-    struct client_request request = {REQUEST_START_READYFD, .first = (int)doorbell,
-                                     .pointer = readyfd};
-    int result = fd < 0 ? fd : client_request(&request, &(struct client_answer){0}, &(int){fd});
-
-    if (result < 0)
-        descriptor_close_hidden(&fd);
-    else
-        doorbells.numbered[doorbell] = fd;
-    return result;
-}
-
 int readyfd_start(struct engine *engine, struct readyfd *readyfd, unsigned doorbell, int fd)
 {
-    if (is_client())
-        return start_as_client(readyfd, doorbell, fd);
-
     int result = share(doorbell, fd);
 
     if (result == 0) {
@@ -142,16 +113,10 @@ void readyfd_stop(struct engine *engine, struct readyfd *readyfd)
 
     if (!doorbell)
         return;
-    if (is_client()) {
-        client_request_only(&(struct client_request){REQUEST_STOP_READYFD, .pointer = readyfd});
-        readyfd->doorbell = 0; /* even if the owner has gone */
-    } else {
-        set_doorbell(engine, readyfd, 0);
-        hear_all(readyfd,
-                 doorbells.numbered[doorbell]); /* so nobody is about to write to the descriptor */
-        atomic_fetch_sub(&engine->shared->sleepers.readyfds, 1);
-        request_drop_doorbell(doorbell);
-    }
+    set_doorbell(engine, readyfd, 0);
+    hear_all(readyfd, doorbells.numbered[doorbell]); /* so nobody is about to write to it */
+    atomic_fetch_sub(&engine->shared->sleepers.readyfds, 1);
+    request_drop_doorbell(doorbell);
     close_doorbell(doorbell);
 }
 

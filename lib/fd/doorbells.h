@@ -5,9 +5,12 @@
 
 #include "poller/engine/engine.h"
 
-/* A sleeper's doorbell, counted from zero, that nobody else has. -1 if none can be had. */
+/* A sleeper's doorbell, counted from zero, that nobody else has. Or a negative errno. */
 int sleeper_doorbell_take(struct sleepers *sleepers);
 void sleeper_doorbell_return(unsigned index);
+
+/* The owner's add_sleeper_doorbell(); see instance_ops.h. */
+int sleeper_doorbell_create(struct sleepers *sleepers);
 
 /* Once the instance has stopped. */
 void numbered_doorbells_close(void);

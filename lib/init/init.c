@@ -12,7 +12,7 @@
 #include "lib/init/limits.h"
 #include "lib/init/trial.h"
 #include "lib/kernel/forks.h"
-#include "lib/socket/socket.h"
+#include "lib/kernel/kernel.h"
 #include "lib/socket/zc.h"
 
 #include <stdlib.h>
@@ -86,6 +86,7 @@ static void open_for_calls(struct shared *shared)
     interrupts_direct_to(shared);
     zc_start();
     table_lock();
+    sockets_start(the_instance.is_client ? &standalone_ops : &kernel_ops);
     calls_start(shared);
     sets_start();
     table_unlock();
@@ -110,7 +111,7 @@ static int start(const char *path, starter *run)
     struct instance *instance = &the_instance;
     const cpu_set_t *cores = &instance->config.primary_cores;
 
-    forks_watch();
+    sets_watch_forks();
     pthread_once(&once, watch_for_forks);
     memset(instance, 0, sizeof(*instance));
 

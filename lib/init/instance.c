@@ -10,7 +10,7 @@
 #include "lib/init/eal.h"
 #include "lib/init/interfaces.h"
 #include "lib/init/limits.h"
-#include "lib/kernel/ksock_monitor.h"
+#include "lib/kernel/kernel.h"
 #include "poller/base/heap.h"
 #include "poller/base/membarrier.h"
 #include "poller/base/unix_socket.h"
@@ -280,6 +280,7 @@ int instance_start(struct instance *instance, struct problem *problem)
 
     if (instance->is_client)
         return join(instance, problem);
+    instance_ops = &local_instance_ops;
     if (result == 0)
         result =
             eal_start(&instance->config, &plan, instance->devices, instance->runtime.name, problem);

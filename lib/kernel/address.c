@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Binding and connecting a kernel socket, and making the socket follow it. */
+#include "lib/fd/ksock_poll.h"
 #include "lib/kernel/explain.h"
 
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -19,14 +21,6 @@ static struct endpoint name_of(const struct socket *socket)
     return kernel_socket_name(socket->ksock.fd, false);
 }
 
-static int option_of(const struct socket *socket, int level, int name)
-{
-    int value = 0;
-
-    getsockopt(socket->ksock.fd, level, name, &value, &(socklen_t){sizeof(value)});
-    return value;
-}
-
 static bool is_udpdks_alone(const struct socket *socket, const struct ip_address *address)
 {
     return !ip_is_loopback(address) &&
@@ -38,19 +32,20 @@ static int bind_ksock(const struct socket *socket, const void *address, socklen_
                       const struct ip_address *ip)
 {
     int fd = socket->ksock.fd;
-    bool frees = is_udpdks_alone(socket, ip) && !option_of(socket, SOL_IP, IP_FREEBIND);
+    bool frees =
+        is_udpdks_alone(socket, ip) && !kernel_option(socket->ksock.fd, SOL_IP, IP_FREEBIND);
 
     if (frees)
         setsockopt(fd, SOL_IP, IP_FREEBIND, &(int){1}, sizeof(int));
 
-    int result = bind(fd, (const struct sockaddr *)address, size) < 0 ? -errno : 0;
+    int result = kernel_result(bind(fd, (const struct sockaddr *)address, size));
 
     if (frees)
         setsockopt(fd, SOL_IP, IP_FREEBIND, &(int){0}, sizeof(int));
     return result;
 }
 
-int ksock_take_port(struct socket *socket)
+int kernel_reserve_port(struct socket *socket)
 {
     const struct binding *binding = &socket->sock->binding;
     union socket_address address;
@@ -66,9 +61,9 @@ int ksock_take_port(struct socket *socket)
 /* A bind or a connect can tie the kernel socket to an interface, even if it fails. */
 static int device_of(const struct socket *socket)
 {
-    return load_relaxed(&socket->ksock.is_apart) && socket->sock->binding.device
+    return !ksock_is_in_step(socket) && socket->sock->binding.device
                ? socket->sock->binding.device
-               : option_of(socket, SOL_SOCKET, SO_BINDTOIFINDEX);
+               : kernel_option(socket->ksock.fd, SOL_SOCKET, SO_BINDTOIFINDEX);
 }
 
 static enum destination_kind classify(const struct socket *socket, const struct ip_address *ip)
@@ -101,14 +96,14 @@ static bool is_bindable(const struct socket *socket, const union socket_address 
            !(ip_is_v4(&ip) && socket->sock->binding.v6_only);
 }
 
-int ksock_bind(struct socket *socket, const struct sockaddr *address, socklen_t size)
+int kernel_bind(struct socket *socket, const struct sockaddr *address, socklen_t size)
 {
     union socket_address given;
     int result = address_import(&given, address, size);
     struct bind_request request = {endpoint_of(&given), 0, false};
     const struct ip_address *ip = &request.local.address;
     enum destination_kind kind = classify(socket, ip);
-    bool is_adopted = load_relaxed(&socket->ksock.is_adopted);
+    bool is_adopted = socket->ksock.is_adopted;
 
     /* The kernel may have it on another interface. It finds all other faults itself. */
     if (result == 0 && !is_adopted && !ip_is_any(ip) && kind == DESTINATION_REMOTE &&
@@ -117,62 +112,98 @@ int ksock_bind(struct socket *socket, const struct sockaddr *address, socklen_t 
     if (result == 0)
         result = bind_ksock(socket, address, size, ip);
     request.device = device_of(socket);
-    request.v6_only = socket->is_ipv6 && option_of(socket, SOL_IPV6, IPV6_V6ONLY);
+    request.v6_only = socket->is_ipv6 && kernel_option(socket->ksock.fd, SOL_IPV6, IPV6_V6ONLY);
     if (result < 0) {
-        socket_keep_device(socket, request.device);
+        socket_set_device(socket, request.device);
         return result;
     }
-    if (is_adopted && !is_heard(socket, ip))
-        return ksock_must_release(
-            socket, ip_is_loopback(ip) ? "it is bound to a loopback address"
-                                       : "it is bound to an address that udpdk does not carry");
-    result = socket_bind(socket, &request, kind == DESTINATION_LOCAL);
+    if (is_adopted && !is_heard(socket, ip)) {
+        kernel_release_later(socket, ip_is_loopback(ip)
+                                         ? "it is bound to a loopback address"
+                                         : "it is bound to an address that udpdk does not carry");
+        return 0;
+    }
+    result = socket_bind_checked(socket, &request, kind == DESTINATION_LOCAL);
     if (result == 0)
         explain_binding(socket);
     return result;
 }
 
-/* Takes the port that the kernel socket has got on the way. */
-static int follow_port(struct socket *socket)
+/* Either socket may have heard the peer, and both must choose alike: see switch_record_arrival().
+ */
+static void share_incoming_core(struct socket *socket)
 {
-    return name_of(socket).port != 0 ? socket_autobind(socket) : 0;
+    struct binding *binding = &socket->sock->binding;
+    int fd = socket->ksock.fd;
+
+    if (!binding->names_a_peer || binding->reuse_port) /* in a group, the option would steer */
+        return;
+    if (kernel_option(fd, SOL_SOCKET, SO_INCOMING_CPU) >= 0)
+        store_relaxed(&binding->has_heard_peer, true);
+    else if (load_relaxed(&binding->has_heard_peer))
+        setsockopt(fd, SOL_SOCKET, SO_INCOMING_CPU, &(int){sched_getcpu()}, sizeof(int));
 }
 
-int ksock_connect(struct socket *socket, const struct sockaddr *address, socklen_t size)
+/* libc's call is a cancellation point. */
+static int connect_ksock(const struct socket *socket, const void *address, socklen_t size)
+{
+    return kernel_result(syscall(SYS_connect, socket->ksock.fd, address, size));
+}
+
+int kernel_connect(struct socket *socket, const struct sockaddr *address, socklen_t size)
 {
     union socket_address given;
     struct dst_request request;
+    struct route route;
     int result = address_import(&given, address, size);
 
-    if (result == 0 && size >= sizeof(given.family) && given.family != AF_UNSPEC &&
+    if (result < 0)
+        return result;
+    /* On an interface of udpdk's own, the kernel socket follows only if it has the source too. */
+    if (size >= sizeof(given.family) && given.family != AF_UNSPEC &&
         socket_read_peer(socket, &given, size, &request) == 0 &&
-        ksock_is_bypassed(socket, &request)) {
-        result = socket_connect(socket, &given, size, NULL);
+        kernel_is_bypassed(socket, &request, &route)) {
+        share_incoming_core(socket);
+        result = socket_connect(socket, address, size, NULL);
         if (result == 0)
-            atomic_store(&socket->ksock.is_apart,
-                         !ksock_shares_source(socket, &request) ||
-                             syscall(SYS_connect, socket->ksock.fd, address, size) < 0);
+            atomic_store(&socket->ksock.is_in_step,
+                         host_shares_source(&route) && connect_ksock(socket, address, size) == 0);
         return result;
     }
-    if (result == 0)
-        result = syscall(SYS_connect, socket->ksock.fd, address, size) < 0 ? -errno : 0;
-    if (result < 0) {
-        follow_port(socket);
-        socket_keep_device(socket, device_of(socket));
-        return result;
-    }
-    atomic_store(&socket->ksock.is_apart, false);
-    store_relaxed(&socket->ksock.has_sent, false);
+    result = connect_ksock(socket, address, size);
 
     struct endpoint name = name_of(socket);
 
-    result = socket_connect(socket, &given, size, &name.address);
+    if (result < 0) {
+        if (name.port != 0)
+            socket_autobind(socket); /* takes the port that the kernel socket has got on the way */
+        socket_set_device(socket, device_of(socket));
+        return result;
+    }
+    atomic_store(&socket->ksock.is_in_step, true);
+    store_relaxed(&socket->ksock.has_sent, false);
+    share_incoming_core(socket);
+    result = socket_connect(socket, address, size, &name.address);
 
-    /* If its name does not tell the kernel socket's source, this makes the kernel socket carry what
-     * it sends. */
+    /* If its name does not tell the kernel socket's source, this makes it carry what is sent. */
     enum ip_family family = ip_family_of(&socket->sock->binding.remote.address);
 
     if (given.family != AF_UNSPEC && ip_is_any(&socket->sources[family]))
         socket->sources[family] = name.address;
     return result;
+}
+
+int kernel_shutdown(struct socket *socket, int how)
+{
+    shutdown(socket->ksock.fd, how);
+    ksock_catch_up(socket->engine); /* or an edge would be reported twice */
+    return standalone_ops.shutdown(socket, how);
+}
+
+int kernel_getname(struct socket *socket, bool of_peer, struct sockaddr *to, socklen_t *room)
+{
+    if (!ksock_is_in_step(socket))
+        return standalone_ops.getname(socket, of_peer, to, room);
+    return kernel_result(
+        syscall(of_peer ? SYS_getpeername : SYS_getsockname, socket->ksock.fd, to, room));
 }

@@ -17,7 +17,7 @@ static enum socket_path path_by_policy(const struct socket *socket, const char *
 {
     bool is_for_all = false;
 
-    *reason = socket_has_ksock(socket) && socket->sock->binding.local.port
+    *reason = ksock_exists(socket) && socket->sock->binding.local.port
                   ? host_reason_for(&socket->sock->binding, &is_for_all)
                   : NULL;
     return !*reason ? PATH_UDPDK : is_for_all ? PATH_KERNEL : PATH_BOTH;
@@ -27,7 +27,7 @@ enum socket_path explain_path(const struct socket *socket, const char **reason)
 {
     enum socket_path path = path_by_policy(socket, reason);
 
-    if (path == PATH_UDPDK && socket_has_ksock(socket))
+    if (path == PATH_UDPDK && ksock_exists(socket))
         *reason = load_relaxed(&socket->ksock.last_reason);
     return path == PATH_UDPDK && *reason ? PATH_BOTH : path;
 }
@@ -63,10 +63,10 @@ static void note(struct socket *socket, const char *reason)
         store_relaxed(&socket->ksock.last_reason, reason);
 }
 
-void explain_sent(struct socket *socket, int result)
+void explain_sent(struct socket *socket, int result, const char *reason)
 {
-    const char *reason = load_relaxed(&socket->ksock.next_reason);
-
+    if (!reason)
+        reason = load_relaxed(&socket->ksock.next_reason);
     store_relaxed(&socket->ksock.next_reason, NULL);
     if (reason && (result == 0 || result == -EPERM))
         note(socket, reason);

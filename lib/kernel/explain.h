@@ -2,7 +2,7 @@
 /* Which of a socket's datagrams go through the kernel and why, for the log and for udpdk-ctl. */
 #pragma once
 
-#include "lib/socket/socket.h"
+#include "lib/kernel/kernel.h"
 
 enum socket_path { PATH_UDPDK, PATH_BOTH, PATH_KERNEL };
 
@@ -21,7 +21,8 @@ static inline void explain_next_send(const struct socket *socket, const char *re
     store_relaxed(&((struct socket *)socket)->ksock.next_reason, reason);
 }
 
-void explain_sent(struct socket *socket, int result);
+/* `reason` replaces that one, unless it is NULL. */
+void explain_sent(struct socket *socket, int result, const char *reason);
 void explain_received(struct socket *socket, struct endpoint peer);
 
 /* Remembers a socket that is about to be the kernel's alone. With the table's lock held. */

@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/kernel/forks.h"
 
-#include "lib/event/set.h"
-#include "lib/socket/socket.h"
+#include "lib/kernel/kernel.h"
 #include "poller/base/log.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
 
 enum { CLAIM_PATIENCE_MS = 1000, CLAIM_POLL_US = 500 };
@@ -20,54 +18,6 @@ struct claims {
 };
 
 static _Atomic(struct claims *) claims;
-static unsigned forks;
-static bool locked_for_fork;
-/* The sets' adopted sockets at the fork. The items themselves are in the parent's memory. */
-static struct member_list members;
-
-static void prepare(void)
-{
-    bool may_lock = call_may_begin();
-
-    if (may_lock)
-        table_lock();
-    if (may_lock && !descriptors_are_disowned())
-        sets_list_adopted(&members);
-    locked_for_fork = may_lock;
-    forks++;
-}
-
-static void in_child(void)
-{
-    if (locked_for_fork)
-        table_unlock();
-}
-
-static void in_parent(void)
-{
-    if (!descriptors_are_disowned()) {
-        free(members.entries);
-        members = (struct member_list){0};
-    }
-    in_child();
-}
-
-static void register_handlers(void)
-{
-    pthread_atfork(prepare, in_parent, in_child);
-}
-
-void forks_watch(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, register_handlers);
-}
-
-unsigned forks_count(void)
-{
-    return forks;
-}
 
 void forks_begin_serving(void)
 {
@@ -99,7 +49,7 @@ void forks_serve(void)
         uint64_t serial = atomic_load(&all->serials[slot]);
 
         if (serial != 0 && load_relaxed(&socket_in_slot(slot)->object.serial) == serial)
-            ksock_release(socket_in_slot(slot), "the child of a fork uses it");
+            kernel_release(socket_in_slot(slot), "the child of a fork uses it");
         atomic_compare_exchange_strong(&all->serials[slot], &serial, 0);
     }
     table_unlock();
@@ -134,7 +84,7 @@ static bool is_served(struct claims *all)
     return atomic_load(&all->are_served);
 }
 
-static void claim(struct socket *socket)
+void forks_claim(struct socket *socket)
 {
     struct claims *all = atomic_load(&claims);
 
@@ -152,29 +102,12 @@ void forks_inherit_socket(struct object *object)
     struct socket *socket = container_of(object, struct socket, object);
     struct claims *all = atomic_load(&claims);
 
-    claim(socket);
+    forks_claim(socket);
     /* The parent may have seen a datagram, and made this child to take it. */
     for (int waits = 0; all && waits < CLAIM_PATIENCE_MS * US_PER_MS / CLAIM_POLL_US &&
                         atomic_load(&all->serials[socket_slot(socket)]) && is_served(all);
          waits++)
         sleep_us(CLAIM_POLL_US);
-}
-
-/* All sets at once, since this one may hold others. */
-void forks_inherit_set(struct object *object)
-{
-    struct member_list list = members;
-
-    object->inherit = NULL;
-    members = (struct member_list){0};
-    for (struct member *member = list.entries; member < list.entries + list.count; member++)
-        if (member->socket->ksock.is_released ||
-            descriptor_find(member->fd) == &member->socket->object)
-            set_give_to_kernel(member->set, member->fd, member->event);
-    for (struct member *member = list.entries; member < list.entries + list.count; member++)
-        if (descriptor_find(member->fd) == &member->socket->object)
-            claim(member->socket);
-    free(list.entries);
 }
 
 void forks_disown(void)

@@ -8,20 +8,17 @@
 
 #include "lib/fd/descriptor.h"
 
-/* Call it before the table holds anything, and after caller_self(). */
-void forks_watch(void);
-
-/* How many there have been. With the table's lock held. */
-unsigned forks_count(void);
+struct socket;
 
 /* For the thread that serves claims: at its start, each timer period, and at its end. */
 void forks_begin_serving(void);
 void forks_serve(void);
 void forks_end_serving(void);
 
-/* In the child: what struct object's `inherit` does for a socket, and for a set. */
+/* In the child: claims the socket. The second, struct object's `inherit`, also waits for the
+ * parent. */
+void forks_claim(struct socket *socket);
 void forks_inherit_socket(struct object *object);
-void forks_inherit_set(struct object *object);
 
 /* In the child, at once: lets go of the hidden kernel sockets. */
 void forks_disown(void);

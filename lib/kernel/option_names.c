@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The names of the options that a UDP socket of Linux's has, and udpdk lacks. */
-#include "lib/kernel/ksock.h"
+#include "lib/kernel/kernel.h"
 
 #include <netinet/udp.h>
-#include <stdio.h>
 
 /* Of <linux/in6.h>, which cannot be included beside libc's headers. */
 enum { IPV6_FLOWINFO = 11, IPV6_FLOWLABEL_MGR = 32, IPV6_FLOWINFO_SEND = 33 };
@@ -52,10 +51,10 @@ static const struct {
 };
 // clang-format on
 
-void ksock_name_option(int level, int name, char text[OPTION_NAME_SIZE])
+const char *kernel_option_name(int level, int name)
 {
-    snprintf(text, OPTION_NAME_SIZE, "number %d of level %d", name, level);
-    for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
+    for (size_t i = 0; i < RTE_DIM(names); i++)
         if (names[i].level == level && names[i].name == name)
-            snprintf(text, OPTION_NAME_SIZE, "%s", names[i].text);
+            return names[i].text;
+    return NULL;
 }

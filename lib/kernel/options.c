@@ -1,10 +1,55 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Setting an option on both a socket and its kernel socket. */
-#include "lib/kernel/ksock_monitor.h"
-#include "lib/socket/option.h"
+/* Options, status flags and ioctls of a socket that has a kernel socket. */
+#include "lib/fd/ksock_poll.h"
+#include "lib/kernel/kernel.h"
 
+#include <linux/sock_diag.h>
 #include <netinet/udp.h>
+#include <sys/ioctl.h>
 #include <udpdk/udpdk.h>
+
+#define REASON_ASYNC "it has O_ASYNC, which udpdk lacks"
+
+static int get_error(const struct option_call *at)
+{
+    return -(socket_take_error(at->socket) ?: kernel_take_error(at->socket));
+}
+
+static int get_meminfo(const struct option_call *at, void *data, socklen_t *room)
+{
+    uint32_t figures[SK_MEMINFO_VARS] = {0};
+
+    getsockopt(at->socket->ksock.fd, SOL_SOCKET, SO_MEMINFO, figures,
+               &(socklen_t){sizeof(figures)});
+    socket_add_meminfo(at->socket, figures);
+    return option_export(figures, sizeof(figures), data, room);
+}
+
+/* The options whose value comes from both sockets. */
+static const struct socket_option combined[] = {
+    {SOL_SOCKET, SO_ERROR, .get = get_error},
+    {SOL_SOCKET, SO_MEMINFO, .get_bytes = get_meminfo},
+    {SOL_IP, IP_MTU, .get = kernel_get_mtu},
+    {SOL_IPV6, IPV6_MTU, .get = kernel_get_mtu},
+};
+
+/* Only an adopted socket has the options that udpdk lacks. */
+static bool kernel_has_option(const struct option_call *at)
+{
+    return at->level != SOL_UDPDK && (at->option || at->socket->ksock.is_adopted);
+}
+
+int kernel_getsockopt(const struct option_call *at, void *data, socklen_t *room)
+{
+    struct option_call both = *at;
+
+    if (!kernel_has_option(at) || (at->option && !ksock_is_in_step(at->socket)))
+        return option_get(at, data, room);
+    for (both.option = combined; both.option < combined + RTE_DIM(combined); both.option++)
+        if (both.option->level == at->level && both.option->name == at->name)
+            return option_get(&both, data, room);
+    return kernel_result(getsockopt(at->socket->ksock.fd, at->level, at->name, data, room));
+}
 
 /* Options that udpdk lacks, and that change nothing which it does to a datagram. */
 static bool is_harmless(int level, int name)
@@ -28,97 +73,109 @@ static bool is_harmless(int level, int name)
     return false;
 }
 
-static bool is_off(const void *value, socklen_t size)
+static bool is_off(const struct option_call *at)
 {
-    return size == sizeof(int) && value && memcmp(value, &(int){0}, size) == 0;
+    return at->size == sizeof(int) && at->data && memcmp(at->data, &(int){0}, at->size) == 0;
 }
 
-static bool is_about_a_device(int level, int name)
+static void release_for_option(const struct option_call *at)
 {
-    return level == SOL_SOCKET && (name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX);
+    const char *name = kernel_option_name(at->level, at->name);
+    char numbers[48];
+    char reason[96];
+
+    snprintf(numbers, sizeof(numbers), "number %d of level %d", at->name, at->level);
+    snprintf(reason, sizeof(reason), "it has the option %s, which udpdk lacks", name ?: numbers);
+    kernel_release_later(at->socket, reason);
 }
 
-static bool is_on_own_device(const struct socket *socket)
+/* udpdk may not know the kernel's interface by its name, nor the kernel udpdk's. */
+static void follow_device(struct socket *socket, bool kernel_has_it)
 {
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
     int place = interface_by_index(interfaces, socket->sock->binding.device);
 
-    return place >= 0 && place != INTERFACE_LOOPBACK && !interfaces->entries[place].is_shared;
+    if (kernel_has_it)
+        socket_set_device(socket, kernel_option(socket->ksock.fd, SOL_SOCKET, SO_BINDTOIFINDEX));
+    else
+        atomic_store(&socket->ksock.is_in_step, place < 0 || place == INTERFACE_LOOPBACK ||
+                                                    interfaces->entries[place].is_shared);
 }
 
-/* udpdk may not know the kernel socket's interface by its name, nor the kernel udpdk's. */
-static void follow_device(struct socket *socket, bool ksock_has_it)
+int kernel_setsockopt(const struct option_call *at)
 {
-    int index = 0;
+    struct socket *socket = at->socket;
 
-    pthread_mutex_lock(&socket->lock);
-    if (!ksock_has_it)
-        atomic_store(&socket->ksock.is_apart, is_on_own_device(socket));
-    else if (getsockopt(socket->ksock.fd, SOL_SOCKET, SO_BINDTOIFINDEX, &index,
-                        &(socklen_t){sizeof(index)}) == 0)
-        socket_keep_device(socket, index);
-    pthread_mutex_unlock(&socket->lock);
-}
+    if (!kernel_has_option(at))
+        return option_set(at);
 
-/* That sends what the kernel socket has gathered. */
-static void follow_uncorking(struct socket *socket)
-{
-    if (socket_change_begin(socket) == 0) {
-        store_relaxed(&socket->ksock.is_corked, false);
-        ksock_monitor_look(socket->engine);
-        socket_change_end(socket);
+    int result =
+        kernel_result(setsockopt(socket->ksock.fd, at->level, at->name, at->data, at->size));
+
+    if (!at->option) {
+        if (result == 0 && !is_harmless(at->level, at->name) && !is_off(at))
+            release_for_option(at);
+        return result;
     }
-}
-
-/* It may be allowed after the bind. */
-static void follow_reuse(struct socket *socket)
-{
-    if (socket_change_begin(socket) == 0) {
-        sockets_changed_on_port(socket->engine->shared, socket->sock->binding.local.port);
-        socket_change_end(socket);
-    }
-}
-
-static int release_for_option(struct socket *socket, int level, int name)
-{
-    char option[OPTION_NAME_SIZE];
-    char reason[2 * OPTION_NAME_SIZE];
-
-    ksock_name_option(level, name, option);
-    snprintf(reason, sizeof(reason), "it has the option %s, which udpdk lacks", option);
-    return ksock_must_release(socket, reason);
-}
-
-int ksock_set_option(struct socket *socket, int level, int name, const void *value, socklen_t size,
-                     int (*mirror)(void *context), void *context)
-{
-    const struct socket_option *option = option_find(level, name);
-    bool is_adopted = load_relaxed(&socket->ksock.is_adopted);
-
-    if (level == SOL_UDPDK || (!option && !is_adopted))
-        return mirror(context);
-
-    int result = setsockopt(socket->ksock.fd, level, name, value, size) < 0 ? -errno : 0;
-
-    if (!option)
-        return result < 0 || is_harmless(level, name) || is_off(value, size)
-                   ? result
-                   : release_for_option(socket, level, name);
 
     /* The interface may be one that only udpdk has. On the others, groups are the kernel's. */
-    bool is_mirrored =
-        (option->names_an_interface ? host_has_own() : result == 0) && mirror(context) == 0;
+    bool udpdk_has_it =
+        (at->option->names_an_interface ? host_has_own() : result == 0) && option_set(at) == 0;
 
-    if (is_mirrored && result < 0) {
-        if (is_about_a_device(level, name))
-            follow_device(socket, false);
+    if (result < 0 && !udpdk_has_it)
+        return result;
+    if (at->level == SOL_SOCKET && at->option->names_an_interface)
+        follow_device(socket, result == 0);
+    if (at->level == SOL_UDP && at->name == UDP_CORK && is_off(at)) {
+        store_relaxed(&socket->ksock.is_corked, false); /* it has sent what it had gathered */
+        ksock_catch_up(socket->engine);
+    }
+    return 0;
+}
+
+int kernel_set_status_flags(struct socket *socket, int flags)
+{
+    if (!socket->ksock.is_adopted)
+        return socket_set_status_flags(socket, flags);
+    if (fcntl(socket->ksock.fd, F_SETFL, flags) < 0)
+        return -errno;
+    if (!(flags & O_ASYNC))
+        return socket_set_status_flags(socket, flags);
+    kernel_release_later(socket, REASON_ASYNC);
+    return 0;
+}
+
+/* FIONREAD, if the next datagram is the kernel socket's. Else -EAGAIN. */
+static int next_length(struct socket *socket)
+{
+    int length = 0;
+
+    if (!ksock_is_in_step(socket) || !ksock_goes_first(socket) || !(kernel_poll(socket) & POLLIN))
+        return -EAGAIN;
+    ioctl(socket->ksock.fd, FIONREAD, &length);
+    /* One that is shut down also seems readable if it holds only errors. */
+    return length == 0 && sock_has(socket->sock, FLAG_SHUT_READ) ? -EAGAIN : length;
+}
+
+int kernel_ioctl(struct socket *socket, unsigned long request, void *argument)
+{
+    int fd = socket->ksock.fd;
+    int *number = argument;
+    int result = request == FIONREAD && number ? next_length(socket) : -EAGAIN;
+
+    if (result >= 0) {
+        *number = result;
         return 0;
     }
-    if (result == 0 && is_about_a_device(level, name))
-        follow_device(socket, true);
-    if (result == 0 && level == SOL_UDP && name == UDP_CORK && is_off(value, size))
-        follow_uncorking(socket);
-    if (result == 0 && level == SOL_SOCKET && (name == SO_REUSEADDR || name == SO_REUSEPORT))
-        follow_reuse(socket);
-    return result;
+    if (request == FIONBIO && socket->ksock.is_adopted && ioctl(fd, request, argument) < 0)
+        return -errno;
+    result = socket_ioctl(socket, request, argument);
+    /* ENOENT: the last datagram did not come by udpdk, which therefore has no time for it. */
+    if (result != -ENOENT && (result != -ENOTTY || !socket->ksock.is_adopted))
+        return result;
+    if (ioctl(fd, request, argument) < 0)
+        return -errno;
+    if (request == FIOASYNC && number && *number)
+        kernel_release_later(socket, REASON_ASYNC);
+    return 0;
 }

@@ -2,33 +2,27 @@
 /* Whether udpdk or the kernel socket carries a datagram. */
 #include "lib/kernel/explain.h"
 
-bool ksock_is_bypassed(const struct socket *socket, const struct dst_request *request)
+bool kernel_is_bypassed(const struct socket *socket, const struct dst_request *request,
+                        struct route *route)
 {
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
     bool has_source = !ip_is_any(&request->source);
     struct dst_request trial = *request;
-    struct route route = {0};
 
+    *route = (struct route){0};
     if (!host_has_own() || socket->ksock.is_released ||
         (has_source && (ip_is_loopback(&request->source) ||
                         route_classify(interfaces, &request->source) != DESTINATION_LOCAL)))
         return false;
 
-    int result = dst_route(socket, &trial, &route);
+    int result = dst_route(socket, &trial, route);
 
-    if ((result < 0 && result != -EACCES) || route.interface == INTERFACE_LOOPBACK ||
-        interfaces->entries[route.interface].is_shared)
+    if ((result < 0 && result != -EACCES) || route->interface == INTERFACE_LOOPBACK ||
+        interfaces->entries[route->interface].is_shared)
         return false;
     /* A default route of udpdk's does not hide the kernel's other links. */
-    return !route.is_default || has_source || request->index || !host_is_near(&request->to.address);
-}
-
-bool ksock_shares_source(const struct socket *socket, const struct dst_request *request)
-{
-    struct dst_request trial = *request;
-    struct route route = {0};
-
-    return dst_route(socket, &trial, &route) == 0 && host_shares_source(&route);
+    return !route->is_default || has_source || request->index ||
+           !host_is_near(&request->to.address);
 }
 
 /* Whatever its route is. An empty text: there is nothing to say. */
@@ -73,24 +67,43 @@ static enum host_verdict find_carrier(const struct socket *socket,
     return verdict;
 }
 
-enum host_verdict ksock_route(const struct socket *socket, const struct dst_request *request,
-                              struct route *route)
+int kernel_route(const struct socket *socket, struct dst_request *request, int error, int flags,
+                 struct route *route, struct ksock_verdict *verdict)
 {
+    enum host_verdict carrier = HOST_CARRIES_NOW;
     const char *reason;
-    enum host_verdict verdict = find_carrier(socket, request, false, route, &reason);
 
+    if (error < 0) {
+        if (!ksock_is_in_step(socket))
+            return error;
+        reason = "it has a control message that udpdk lacks";
+    } else if (kernel_is_bypassed(socket, request, route)) {
+        int result = socket_route(socket, request, flags, route, &reason);
+
+        if (result < 0 || !reason)
+            return result;
+        carrier = HOST_CARRIES;
+    } else if (flags & MSG_DONTROUTE) {
+        reason = "it is sent with MSG_DONTROUTE";
+    } else {
+        carrier = find_carrier(socket, request, false, route, &reason);
+    }
     explain_next_send(socket, reason && reason[0] ? reason : NULL);
-    return verdict;
+    *verdict = (struct ksock_verdict){.kernel_route = true,
+                                      .via_kernel = carrier != HOST_CARRIES_NOT,
+                                      .is_transient = carrier == HOST_CARRIES_NOW};
+    return 0;
 }
 
-int ksock_connected_mtu(const struct socket *socket, int level, int name)
+/* The kernel socket's own answer is as old as its last send. */
+int kernel_get_mtu(const struct option_call *at)
 {
-    struct dst_request request = dst_to_peer(socket);
+    struct dst_request request = dst_to_peer(at->socket);
     struct route route = {0};
     int mtu = 0;
 
-    if (getsockopt(socket->ksock.fd, level, name, &mtu, &(socklen_t){sizeof(mtu)}) < 0)
+    if (getsockopt(at->socket->ksock.fd, at->level, at->name, &mtu, &(socklen_t){sizeof(mtu)}) < 0)
         return -errno;
-    find_carrier(socket, &request, true, &route, &(const char *){NULL});
+    find_carrier(at->socket, &request, true, &route, &(const char *){NULL});
     return route.mtu ? RTE_MIN(mtu, (int)route.mtu) : mtu;
 }

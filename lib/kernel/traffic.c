@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Sending and receiving through a kernel socket. The system calls are made so that none can be
  * cancelled. */
+#include "lib/fd/ksock_poll.h"
 #include "lib/host/host_policy.h"
 #include "lib/kernel/explain.h"
-#include "lib/kernel/ksock_monitor.h"
-#include "lib/socket/datagram.h"
 #include "poller/base/compiler.h"
 #include "poller/shm/notify.h"
 
@@ -20,18 +19,18 @@ unsigned long udpdk_kernel_datagrams(void)
     return carried;
 }
 
-/* As in Linux, what the call has caused on this host can be seen when it returns. */
-static void notice_effects(struct socket *socket, bool has_sent)
+/* Edge-triggered watchers get an event for each datagram that has left. */
+static void report_sent(struct socket *socket)
 {
-    if (!engine_lock(socket->engine))
-        return;
-    if (has_sent)
-        notify_sent(socket->engine, socket->sock);
-    ksock_monitor_look(socket->engine);
-    engine_unlock(socket->engine);
+    struct sock *sock = socket->sock;
+
+    if ((socket->leave_sets || load_relaxed(&sock->readyfds)) && engine_lock_one(socket->engine)) {
+        notify_sent(socket->engine, sock);
+        engine_unlock(socket->engine);
+    }
 }
 
-NOINLINE int ksock_send(struct socket *socket, const struct outgoing *message)
+int kernel_send(struct socket *socket, const struct outgoing *message, const char *reason)
 {
     struct msghdr header = {(void *)message->address,
                             message->address_size,
@@ -50,14 +49,28 @@ NOINLINE int ksock_send(struct socket *socket, const struct outgoing *message)
 
     if (result == -EAGAIN) {
         ksock_monitor_await_room(socket);
-        return NO_ROOM;
+        return result;
     }
-    carried += result == 0;
-    if (result == 0)
+    if (ksock_is_corked(socket))
+        reason = "it is put together with MSG_MORE or UDP_CORK";
+    explain_sent(socket, result, reason);
+    if (result == 0) {
+        carried++;
         store_relaxed(&socket->ksock.has_sent, true);
-    explain_sent(socket, result);
-    notice_effects(socket, result == 0);
+        if (!(message->flags & MSG_MORE) && !sock_has(socket->sock, FLAG_CORK))
+            store_relaxed(&socket->ksock.is_corked, false);
+        report_sent(socket);
+    }
+    /* As in Linux, what the call has caused on this host can be seen when it returns. */
+    ksock_catch_up(socket->engine);
     return result;
+}
+
+/* Clears flags in `pending`, unless an event has come since it was read as `before`. */
+static void clear_pending(struct ksock *ksock, uint32_t before, uint32_t flags)
+{
+    if (before & flags)
+        atomic_compare_exchange_strong(&ksock->pending, &before, before & ~flags);
 }
 
 static bool is_empty(int fd)
@@ -68,47 +81,39 @@ static bool is_empty(int fd)
     return memory[SK_MEMINFO_RMEM_ALLOC] == 0;
 }
 
-uint32_t ksock_events(struct ksock *ksock)
+uint32_t kernel_poll(struct socket *socket)
 {
-    uint64_t data_sets = atomic_load(&ksock->has_data.sets);
-    uint64_t error_sets = atomic_load(&ksock->has_errors.sets);
-    struct pollfd entry = {load_relaxed(&ksock->fd), POLLIN | POLLRDHUP, 0};
+    uint32_t pending = atomic_load(&socket->ksock.pending);
+    struct pollfd entry = {load_relaxed(&socket->ksock.fd), POLLIN | POLLRDHUP, 0};
 
     kernel_poll_now(&entry, 1);
     /* One that is shut down is always readable. */
     if ((entry.revents & POLLRDHUP) && is_empty(entry.fd))
         entry.revents &= ~POLLIN;
-    if (!(entry.revents & POLLIN))
-        store_relaxed(&ksock->has_data.cleared_at, data_sets);
-    if (!(entry.revents & POLLERR))
-        store_relaxed(&ksock->has_errors.cleared_at, error_sets);
+    clear_pending(&socket->ksock, pending,
+                  (entry.revents & POLLIN ? 0 : KSOCK_DATA) |
+                      (entry.revents & POLLERR ? 0 : KSOCK_POLLERR));
     return entry.revents & (POLLIN | POLLERR);
 }
 
-NOINLINE bool ksock_is_next(const struct socket *socket)
-{
-    const struct sock *sock = socket->sock;
-
-    return sock_rx_length(sock) == 0 || sock_rx_taken(sock) >= load_relaxed(&socket->ksock.turn_at);
-}
-
-/* It keeps its turn, but not for so long that a flood could starve the ring. */
-static void count_turn(struct socket *socket)
+/* The kernel socket stays first, but after a burst the RX rings get one, so a flood starves none.
+ */
+static void count_received(struct socket *socket)
 {
     struct ksock *ksock = &socket->ksock;
     const struct sock *sock = socket->sock;
 
     carried++;
-    if (!(ksock_events(ksock) & POLLIN) || sock_rx_length(sock) == 0) {
+    if (!(kernel_poll(socket) & POLLIN) || sock_rx_length(sock) == 0) {
         store_relaxed(&ksock->in_a_row, 0);
     } else if (atomic_fetch_add(&ksock->in_a_row, 1) >= BURST) {
         store_relaxed(&ksock->in_a_row, 0);
-        store_relaxed(&ksock->turn_at,
+        store_relaxed(&ksock->next_at,
                       sock_rx_taken(sock) + RTE_MIN(sock_rx_length(sock), (uint64_t)BURST));
     }
 }
 
-static void note_sender(struct socket *socket, const void *name, socklen_t size)
+static void record_sender(struct socket *socket, const void *name, socklen_t size)
 {
     struct endpoint local = {
         .port = __atomic_load_n(&socket->sock->binding.local.port, __ATOMIC_RELAXED)};
@@ -121,10 +126,10 @@ static void note_sender(struct socket *socket, const void *name, socklen_t size)
         host_policy_note_flow(port, local, endpoint_of(&sender), false);
 }
 
-NOINLINE ssize_t ksock_receive(struct socket *socket, struct msghdr *message, int flags)
+ssize_t kernel_receive(struct socket *socket, struct msghdr *message, int flags)
 {
     struct ksock *ksock = &socket->ksock;
-    uint64_t sets = atomic_load(&ksock->has_data.sets);
+    uint32_t pending = atomic_load(&ksock->pending);
     /* recvfrom() finds this fault only after it has taken the datagram. */
     bool is_misnamed = message->msg_name && (int)message->msg_namelen < 0;
     union socket_address sender;
@@ -145,22 +150,24 @@ NOINLINE ssize_t ksock_receive(struct socket *socket, struct msghdr *message, in
     message->msg_flags = named.msg_flags;
 
     if (flags & MSG_ERRQUEUE) {
-        notice_effects(socket, false); /* the next error is raised */
+        ksock_catch_up(socket->engine); /* the next error is raised */
     } else if (result == -EAGAIN) {
-        store_relaxed(&ksock->has_data.cleared_at, sets);
+        clear_pending(ksock, pending, KSOCK_DATA);
     } else if (result >= 0 && (flags & MSG_PEEK)) {
-        store_relaxed(&ksock->turn_at, 0);
+        store_relaxed(&ksock->next_at, 0);
     } else if (result >= 0) {
-        count_turn(socket);
-        note_sender(socket, named.msg_name, name_size);
+        count_received(socket);
+        record_sender(socket, named.msg_name, name_size);
     }
-    return result >= 0 && is_misnamed ? -EINVAL : result;
+    if (result >= 0 && is_misnamed)
+        return -EINVAL;
+    /* As in Linux, SIOCGSTAMP is not told what a control message is. */
+    if (result >= 0 && !sock_has(socket->sock, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS))
+        store_relaxed(&socket->sock->stamp_ns, STAMP_NOT_OURS);
+    return result;
 }
 
-NOINLINE int ksock_take_error(const struct socket *socket)
+int kernel_take_error(struct socket *socket)
 {
-    int error = 0;
-
-    getsockopt(socket->ksock.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
-    return -error;
+    return -kernel_option(socket->ksock.fd, SOL_SOCKET, SO_ERROR);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* <udpdk/policy.h>. */
-#include "lib/fd/call.h"
 #include "lib/qos/commands.h"
+#include "lib/socket/control.h"
 
 #include <udpdk/policy.h>
 
@@ -39,9 +39,10 @@ static int admit(const struct call *call, struct problem *problem)
 {
     if (!call->shared || load_relaxed(&call->shared->failed))
         return PROBLEM(problem, ENETDOWN, NULL, "udpdk is not running");
-    return is_client() ? PROBLEM(problem, EOPNOTSUPP, NULL,
-                                 "only the instance's first member and udpdk-ctl have its rules")
-                       : 0;
+    return instance_ops != &local_instance_ops
+               ? PROBLEM(problem, EOPNOTSUPP, NULL,
+                         "only the instance's first member and udpdk-ctl have its rules")
+               : 0;
 }
 
 static int run(enum policy_command command, const void *bytes, size_t size)

@@ -80,7 +80,7 @@ static int read_ipv6_pktinfo(const struct socket *socket, const struct item *ite
     if (is_mapped || !ip_is_any(&source))
         request->source = source;
     /* The kernel knows the addresses that a kernel socket may use. */
-    return is_mapped || socket_has_ksock(socket)
+    return is_mapped || ksock_exists(socket)
                ? 0
                : check_ipv6_source(&socket->engine->shared->interfaces, &source, request->index);
 }

@@ -1,12 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Binding a socket, and telling its two addresses. */
-#include "lib/client/request.h"
-#include "lib/socket/raw.h"
+/* Binding a socket: its place in the L4 switch. The checks are in Linux's order. */
+#include "lib/socket/control.h"
+#include "poller/port/xdp_steering.h"
+#include "poller/qos/indir.h"
 
 #include <sys/random.h>
 #include <sys/syscall.h>
-#include <udpdk/udpdk.h>
 #include <unistd.h>
+
+void sockets_changed_on_port(struct shared *shared, unsigned place)
+{
+    steering_follow_port(shared, place);
+    indirs_follow_port(shared, place);
+}
 
 void socket_forget_address(struct socket *socket)
 {
@@ -19,13 +25,12 @@ void socket_forget_address(struct socket *socket)
 
 static int take_port(struct socket *socket, const struct bind_request *request)
 {
-    struct sock *sock = socket->sock;
-    struct binding *binding = &sock->binding;
+    struct binding *binding = &socket->sock->binding;
     struct endpoint local = request->local;
     uint32_t random = 0;
 
-    if (local.port == 0 && socket_has_ksock(socket)) {
-        int port = ksock_take_port(socket);
+    if (local.port == 0) {
+        int port = ksock_ops(socket)->reserve_port(socket);
 
         if (port < 0)
             return port;
@@ -53,7 +58,6 @@ static int take_port(struct socket *socket, const struct bind_request *request)
     }
     sockets_changed_on_port(socket->engine->shared, binding->local.port);
     engine_unlock(socket->engine);
-    socket_invalidate_dsts(socket);
     return result;
 }
 
@@ -123,15 +127,7 @@ static int check_ipv6(const struct socket *socket, const union socket_address *a
     return is_foreign(interfaces, ip) ? -EADDRNOTAVAIL : 0;
 }
 
-int socket_check_address(const struct socket *socket, const union socket_address *address,
-                         socklen_t size, struct bind_request *request)
-{
-    return socket->is_ipv6
-               ? check_ipv6(socket, address, size, request)
-               : check_ipv4(&socket->engine->shared->interfaces, address, size, request);
-}
-
-void socket_keep_device(struct socket *socket, int device)
+void socket_set_device(struct socket *socket, int device)
 {
     struct binding *binding = &socket->sock->binding;
     struct shared *shared = socket->engine->shared;
@@ -154,7 +150,7 @@ void socket_unbind(struct socket *socket)
     sockets_changed_on_port(socket->engine->shared, place);
 }
 
-int socket_bind(struct socket *socket, const struct bind_request *request, bool is_own_address)
+int socket_bind_checked(struct socket *socket, const struct bind_request *request, bool is_local)
 {
     const struct ip_address *ip = &request->local.address;
     int result = socket->sock->binding.local.port != 0 ? -EINVAL : take_port(socket, request);
@@ -163,7 +159,7 @@ int socket_bind(struct socket *socket, const struct bind_request *request, bool 
         return result;
     /* One that is bound to a group or a broadcast address sends from the route's, unless mapped. */
     socket->sources[FAMILY_IPV4] =
-        ip_is_v4(ip) && (is_own_address || socket->is_ipv6) ? *ip : ip_any(FAMILY_IPV4);
+        ip_is_v4(ip) && (is_local || socket->is_ipv6) ? *ip : ip_any(FAMILY_IPV4);
     if (ip_is_v4(ip) || !ip_is_multicast(ip))
         socket->sources[FAMILY_IPV6] = *ip;
     socket->keeps_address |= !ip_is_any(ip) || (socket->is_ipv6 && ip_is_v4(ip));
@@ -171,7 +167,84 @@ int socket_bind(struct socket *socket, const struct bind_request *request, bool 
     return 0;
 }
 
-static int bind_alone(struct socket *socket, const struct sockaddr *given, socklen_t size)
+int socket_open_raw(struct socket *socket)
+{
+    struct binding *binding = &socket->sock->binding;
+    struct l4_switch *l4 = &socket->engine->shared->l4_switch;
+    int result = socket_make_rings(socket);
+
+    if (result < 0)
+        return result;
+    if (!engine_lock(socket->engine))
+        return -ENETDOWN;
+    binding->protocol = socket->raw_protocol;
+    binding->local.port = htons(socket->raw_protocol);
+    binding->v6_only = socket->is_ipv6;
+    binding->age = ++l4->bindings_made;
+    switch_insert(l4, binding);
+    if (socket->raw_protocol == IPPROTO_RAW)
+        atomic_fetch_or(&socket->sock->flags, FLAG_HDRINCL);
+    engine_unlock(socket->engine);
+    return 0;
+}
+
+static bool has_own_link(const struct interface_table *interfaces, int device)
+{
+    for (unsigned i = 0; i < interfaces->count; i++)
+        if (!interfaces->entries[i].is_shared &&
+            (!device || interfaces->entries[i].index == device))
+            return true;
+    return false;
+}
+
+/* Clears the address's host bits. */
+static int check_prefix(const struct socket *socket, struct ip_prefix *prefix)
+{
+    const struct shared *shared = socket->engine->shared;
+    const struct binding *binding = &socket->sock->binding;
+    struct ip_address mask = prefix_mask(prefix);
+
+    prefix->address =
+        (struct ip_address){prefix->address.high & mask.high, prefix->address.low & mask.low};
+    if (!has_own_link(&shared->interfaces, binding->device))
+        return -EOPNOTSUPP;
+    if (prefix->length == prefix_max_length(prefix) &&
+        route_classify(&shared->interfaces, &prefix->address) != DESTINATION_REMOTE)
+        return -EADDRINUSE;
+    return switch_admits_prefix(&shared->l4_switch, binding, prefix);
+}
+
+/* A raw socket has no port. With UDPDK_PREFIX_LENGTH it takes a whole prefix. */
+static int bind_raw(struct socket *socket, const struct bind_request *request)
+{
+    struct shared *shared = socket->engine->shared;
+    struct binding *binding = &socket->sock->binding;
+    int length = socket->sock->settings.prefix_length;
+    struct ip_prefix prefix = {request->local.address, (uint8_t)RTE_MAX(length, 0)};
+
+    if (!engine_lock(socket->engine))
+        return -ENETDOWN;
+
+    int result = length < 0 ? 0 : check_prefix(socket, &prefix);
+
+    if (result == 0) {
+        switch_remove(&shared->l4_switch, binding);
+        socket_forget_address(socket);
+        switch_readdress(&shared->l4_switch, binding, &prefix.address);
+        binding->device = request->device;
+        binding->has_prefix = length >= 0;
+        binding->prefix_length = prefix.length;
+        switch_insert(&shared->l4_switch, binding);
+        sockets_changed_on_port(shared, RAW_PLACE);
+        socket->keeps_address = true;
+        if (length < 0 && route_classify(&shared->interfaces, &prefix.address) == DESTINATION_LOCAL)
+            socket->sources[socket_family(socket)] = prefix.address;
+    }
+    engine_unlock(socket->engine);
+    return result;
+}
+
+int socket_bind(struct socket *socket, const struct sockaddr *given, socklen_t size)
 {
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
     const struct binding *binding = &socket->sock->binding;
@@ -179,73 +252,23 @@ static int bind_alone(struct socket *socket, const struct sockaddr *given, sockl
     int result = address_import(&address, given, size);
     struct bind_request request = {endpoint_of(&address), binding->device, binding->v6_only};
 
-    if (result == 0)
-        result = socket_check_address(socket, &address, size, &request);
-    if (result == 0)
-        return socket_bind(socket, &request,
-                           route_classify(interfaces, &request.local.address) == DESTINATION_LOCAL);
-    /* Linux binds the socket to an address's scope even if it then refuses the address. */
-    socket_keep_device(socket, request.device);
-    return result;
-}
+    if (result < 0)
+        return result;
+    /* A raw socket may be bound again until it is connected. */
+    if (socket->raw_protocol && (binding->has_prefix || !ip_is_any(&binding->remote.address)))
+        return -EINVAL;
+    result = socket->is_ipv6 ? check_ipv6(socket, &address, size, &request)
+                             : check_ipv4(interfaces, &address, size, &request);
+    if (socket->raw_protocol) {
+        bool is_prefix = result == -EADDRNOTAVAIL && socket->sock->settings.prefix_length >= 0;
 
-int socket_bind_to(struct socket *socket, const struct sockaddr *given, socklen_t size)
-{
-    if (is_client())
-        return client_request_change(socket, &(struct client_request){.verb = REQUEST_BIND}, given,
-                                     size);
-    if (socket->raw_protocol)
-        return raw_bind(socket, given, size);
-    return (socket_has_ksock(socket) ? ksock_bind : bind_alone)(socket, given, size);
-}
-
-int udpdk_bind(int sockfd, const struct sockaddr *addr, socklen_t addrlen)
-{
-    struct call call;
-
-    if (!socket_call_begin(&call, sockfd))
-        return call.is_foreign ? bind(sockfd, addr, addrlen) : -1;
-    pthread_mutex_lock(&call.socket->lock);
-
-    int result = socket_bind_to(call.socket, addr, addrlen);
-
-    pthread_mutex_unlock(&call.socket->lock);
-    return ksock_call_end(&call, result);
-}
-
-static int tell_name(struct socket *socket, bool of_peer, struct sockaddr *to, socklen_t *room)
-{
-    const struct binding *binding = &socket->sock->binding;
-    union socket_address address;
-
-    if (socket_follows_ksock(socket))
-        return syscall(of_peer ? SYS_getpeername : SYS_getsockname, socket->ksock.fd, to, room) < 0
-                   ? -errno
-                   : 0;
-    pthread_mutex_lock(&socket->lock);
-
-    struct endpoint name = of_peer ? binding->remote : binding->local;
-    socklen_t size =
-        address_make(&address, socket->is_ipv6, &name.address, name.port, binding->device);
-
-    pthread_mutex_unlock(&socket->lock);
-    return of_peer && name.port == 0 ? -ENOTCONN : address_export(&address, size, to, room);
-}
-
-int udpdk_getsockname(int sockfd, struct sockaddr *addr, socklen_t *addrlen)
-{
-    struct call call;
-
-    if (!socket_call_begin(&call, sockfd))
-        return call.is_foreign ? getsockname(sockfd, addr, addrlen) : -1;
-    return (int)call_end(&call, tell_name(call.socket, false, addr, addrlen));
-}
-
-int udpdk_getpeername(int sockfd, struct sockaddr *addr, socklen_t *addrlen)
-{
-    struct call call;
-
-    if (!socket_call_begin(&call, sockfd))
-        return call.is_foreign ? getpeername(sockfd, addr, addrlen) : -1;
-    return (int)call_end(&call, tell_name(call.socket, true, addr, addrlen));
+        return result < 0 && !is_prefix ? result : bind_raw(socket, &request);
+    }
+    if (result < 0) {
+        /* Linux binds the socket to an address's scope even if it then refuses the address. */
+        socket_set_device(socket, request.device);
+        return result;
+    }
+    return socket_bind_checked(
+        socket, &request, route_classify(interfaces, &request.local.address) == DESTINATION_LOCAL);
 }

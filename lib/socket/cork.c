@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/cork.h"
 
-#include "lib/kernel/explain.h"
 #include "wire/ipv6.h"
 
 #include <stdlib.h>
@@ -21,7 +20,7 @@ static bool more_follows(const struct socket *socket, int flags)
 
 bool cork_applies(const struct socket *socket, int flags)
 {
-    return socket->cork || load_relaxed(&socket->ksock.is_corked) || more_follows(socket, flags);
+    return socket->cork || ksock_is_corked(socket) || more_follows(socket, flags);
 }
 
 void cork_discard(struct socket *socket)
@@ -38,9 +37,7 @@ static int begin(struct socket *socket, const struct outgoing *message)
     if (result < 0)
         return result;
     if (dst.is_borrowed) {
-        explain_next_send(socket, "it is put together with MSG_MORE or UDP_CORK");
-        store_relaxed(&socket->ksock.is_corked, true);
-        socket_invalidate_dsts(socket);
+        ksock_begin_cork(socket);
         return FOR_KSOCK;
     }
     /* Room is asked for now, as in Linux, since whoever finishes it may not be able to wait. */
@@ -93,7 +90,7 @@ int cork_send(const struct call *call, const struct outgoing *message)
     struct socket *socket = call->socket;
     bool is_begun = socket->cork != NULL;
 
-    if (load_relaxed(&socket->ksock.is_corked))
+    if (ksock_is_corked(socket))
         return FOR_KSOCK;
 
     int result =
@@ -105,12 +102,6 @@ int cork_send(const struct call *call, const struct outgoing *message)
     if (result < 0)
         cork_discard(socket);
     return result;
-}
-
-void cork_follow_ksock(struct socket *socket, int flags)
-{
-    if (!more_follows(socket, flags))
-        store_relaxed(&socket->ksock.is_corked, false);
 }
 
 void cork_flush(const struct call *call)

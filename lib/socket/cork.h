@@ -10,9 +10,6 @@ bool cork_applies(const struct socket *socket, int flags);
 /* Adds to the datagram, and sends it unless more is to come. As datagram_send() returns. */
 int cork_send(const struct call *call, const struct outgoing *message);
 
-/* After a send that the kernel socket has taken. Needs no lock. */
-void cork_follow_ksock(struct socket *socket, int flags);
-
 /* Sends what has been gathered, if anything. */
 void cork_flush(const struct call *call);
 

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/datagram.h"
 
-#include "lib/client/request.h"
-#include "lib/kernel/explain.h"
+#include "lib/host/host.h"
 #include "lib/socket/raw.h"
 #include "poller/net/output.h"
 #include "poller/net/split.h"
@@ -16,7 +15,7 @@ static NOINLINE int refuse_length(struct socket *socket, const struct dst *dst, 
         dst->segment_size && !is_ipv4 ? IPV6_MAX_PAYLOAD + sizeof(struct ipv6_header) : dst->mtu;
 
     if (!is_ipv4 || length <= UINT16_MAX)
-        socket_note_too_long(socket, to, mtu);
+        socket_report_too_long(socket, to, mtu);
     return -EMSGSIZE;
 }
 
@@ -138,9 +137,8 @@ static bool has_local_receiver(const struct shared *shared, const struct dst *ds
         return false;
 
     const struct sock *sock = container_of(binding, const struct sock, binding);
-    struct ksock *ksock = &socket_in_slot((unsigned)(sock - shared->socks))->ksock;
 
-    return !latch_is_set(&ksock->has_data) || !(ksock_events(ksock) & POLLIN);
+    return !ksock_has_backlog(socket_in_slot((unsigned)(sock - shared->socks)));
 }
 
 /* Under engine_lock(). By one engine for all senders, or their datagrams would pass each other. */
@@ -158,9 +156,6 @@ static void deliver_here(struct socket *socket, struct rte_mbuf *mbuf, bool has_
 
 int datagram_loop(struct socket *socket, struct rte_mbuf *mbuf, bool has_left)
 {
-    if (is_client())
-        return client_request_only(&(struct client_request){REQUEST_LOOP_BACK, socket_slot(socket),
-                                                            .first = has_left, .pointer = mbuf});
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
     deliver_here(socket, mbuf, has_left);
@@ -178,7 +173,7 @@ static NOINLINE int loop_back(const struct call *call, const struct dst *dst,
     if (!mbuf && !dst->leaves)
         return NO_ROOM;
     if (!dst->is_borrowed)
-        return datagram_loop(socket, mbuf, dst->leaves);
+        return socket_loop_back(socket, mbuf, dst->leaves);
     if (!engine_lock(socket->engine))
         return -ENETDOWN;
 
@@ -190,8 +185,10 @@ static NOINLINE int loop_back(const struct call *call, const struct dst *dst,
     if (is_ours)
         return 0;
     socket_free(call, mbuf);
-    explain_next_send(socket, HOST_REASON_LOCAL);
-    return FOR_KSOCK;
+
+    int result = ksock_send(socket, message, HOST_REASON_LOCAL);
+
+    return result == -EAGAIN ? NO_ROOM : result;
 }
 
 int datagram_send(const struct call *call, const struct dst *dst, const struct outgoing *message)
@@ -226,6 +223,6 @@ void datagram_send_anyway(const struct call *call, const struct dst *dst,
             loop_back(call, dst, message);
     } else {
         socket_free(call, mbuf);
-        datagram_loop(socket, NULL, true);
+        socket_loop_back(socket, NULL, true);
     }
 }

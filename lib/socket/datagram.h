@@ -5,7 +5,7 @@
 #include "lib/socket/submit.h"
 
 /* Beside the negative errno values: the send must wait. */
-enum { NO_ROOM = 1 };
+enum { NO_ROOM = 1, FOR_KSOCK };
 
 /* Linux's verdict on a datagram of this length. Takes a pending error, unless it `is_begun`. */
 int datagram_admit(const struct call *call, const struct dst *dst, const struct outgoing *message,

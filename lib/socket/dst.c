@@ -2,8 +2,6 @@
 /* The checks are in Linux's order, so that a call with two faults gets the same errno. */
 #include "lib/socket/dst.h"
 
-#include "lib/host/fallback.h"
-#include "lib/kernel/explain.h"
 #include "lib/socket/ancillary.h"
 #include "lib/socket/raw.h"
 #include "poller/net/output.h"
@@ -241,39 +239,6 @@ static bool may_be_remembered(const struct outgoing *message, const union socket
            (!message->address || message->address_size >= least);
 }
 
-/* MSG_DONTROUTE, which only IPv4 heeds. A socket that names an interface takes the peer to be on
- * it. */
-static int bypass_gateway(const struct dst_request *request, struct route *route)
-{
-    if (!ip_is_v4(&request->to.address) || ip_equal(&route->next_hop, &request->to.address))
-        return 0;
-    route->next_hop = request->to.address;
-    return request->index ? 0 : -ENETUNREACH;
-}
-
-/* For a route of udpdk's own, from an address that the kernel may have too. */
-static int obey_host_policy(const struct socket *socket, const struct dst_request *request,
-                            const struct route *route)
-{
-    bool is_raw = socket->raw_protocol;
-    const char *reason =
-        sock_has(socket->sock, FLAG_HDRINCL)
-            ? NULL
-            : host_judge_own_route(
-                  route, is_raw ? 0 : socket->sock->binding.local.port,
-                  (struct endpoint){request->to.address, is_raw ? 0 : request->to.port},
-                  socket_has_ksock(socket));
-
-    if (!reason)
-        return 0;
-    if (socket_has_ksock(socket)) {
-        explain_next_send(socket, reason);
-        return FOR_KSOCK;
-    }
-    fallback_say(reason, "a send fails, since its socket is udpdk's alone and it would have to go");
-    return -EPERM;
-}
-
 int dst_find(const struct socket *socket, const struct outgoing *message, struct dst *dst)
 {
     const struct sock *sock = socket->sock;
@@ -297,30 +262,16 @@ int dst_find(const struct socket *socket, const struct outgoing *message, struct
     if (result == 0 && message->control_size > 0)
         result = ancillary_read(socket, message, &request);
 
-    enum host_verdict verdict = HOST_CARRIES_NOT;
-    bool is_direct = message->flags & MSG_DONTROUTE;
+    struct ksock_verdict verdict;
 
-    dst->is_borrowed =
-        socket_has_ksock(socket) &&
-        (result < 0 ? socket_follows_ksock(socket) : !ksock_is_bypassed(socket, &request));
-    if (dst->is_borrowed && (result < 0 || is_direct)) {
-        explain_next_send(socket, result < 0 ? "it has a control message that udpdk lacks"
-                                             : "it is sent with MSG_DONTROUTE");
-        verdict = HOST_CARRIES_NOW;
-    } else if (dst->is_borrowed) {
-        verdict = ksock_route(socket, &request, &route);
-    } else if (result < 0 || (result = dst_route(socket, &request, &route)) < 0 ||
-               (is_direct && (result = bypass_gateway(&request, &route)) < 0) ||
-               (result = obey_host_policy(socket, &request, &route)) < 0) {
+    result = ksock_route(socket, &request, result, message->flags, &route, &verdict);
+    if (result < 0)
         return result;
-    } else if (result == FOR_KSOCK) {
-        dst->is_borrowed = true;
-        verdict = HOST_CARRIES;
-    }
-    dst->is_kernels = verdict != HOST_CARRIES_NOT;
+    dst->is_borrowed = verdict.kernel_route;
+    dst->is_kernels = verdict.via_kernel;
     if (!dst->is_kernels)
         describe(socket, &request, &route, dst);
-    if (verdict != HOST_CARRIES_NOW && may_be_remembered(message, &dst->asked))
+    if (!verdict.is_transient && may_be_remembered(message, &dst->asked))
         dst->socket_version = load_relaxed(&socket->version);
     return 0;
 }

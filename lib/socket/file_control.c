@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_fcntl() and udpdk_ioctl(). */
+#include "lib/socket/control.h"
 #include "lib/socket/receive.h"
 
 #include <linux/sockios.h>
@@ -9,20 +10,9 @@
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
-#define REASON_ASYNC "it has O_ASYNC, which udpdk lacks"
-
-/* Unless it is the kernel socket, the descriptor itself stays non-blocking, as a readiness
- * descriptor must be. */
-static int status_flags(struct socket *socket, int command, int flags)
+/* The descriptor itself stays non-blocking, as a readiness descriptor must be. */
+int socket_set_status_flags(struct socket *socket, int flags)
 {
-    if (command == F_GETFL)
-        return O_RDWR | load_relaxed(&socket->status_flags);
-    if (load_relaxed(&socket->ksock.is_adopted)) {
-        if (fcntl(socket->ksock.fd, F_SETFL, flags) < 0)
-            return -errno;
-        if (flags & O_ASYNC)
-            return ksock_must_release(socket, REASON_ASYNC);
-    }
     if (flags & (O_ASYNC | O_DIRECT))
         return -EINVAL;
     store_relaxed(&socket->status_flags, flags & (O_NONBLOCK | O_APPEND | O_NOATIME));
@@ -46,29 +36,11 @@ int udpdk_fcntl(int fd, int cmd, ...)
         return call_duplicate(fd, cmd, number);
     if (cmd != F_GETFL && cmd != F_SETFL)
         return fcntl(fd, cmd, argument);
-    if (!socket_call_begin(&call, fd))
+    if (!socket_control_begin(&call, fd))
         return call.is_foreign ? fcntl(fd, cmd, argument) : -1;
-
-    int result = status_flags(call.socket, cmd, number);
-
-    return cmd == F_GETFL ? (int)call_end(&call, result) : ksock_call_end(&call, result);
-}
-
-static int next_length(struct socket *socket)
-{
-    int length = 0;
-
-    /* A program may do nothing but ask this until something has come. */
-    if (sock_rx_length(socket->sock) == 0)
-        wait_step_all(socket->engine->shared);
-    if (socket_follows_ksock(socket) && ksock_is_next(socket) &&
-        (ksock_events(&socket->ksock) & POLLIN)) {
-        ioctl(socket->ksock.fd, FIONREAD, &length);
-        /* One that is shut down also seems readable if it holds only errors. */
-        if (length > 0 || !sock_has(socket->sock, FLAG_SHUT_READ))
-            return length;
-    }
-    return socket_next_length(socket);
+    return socket_control_end(
+        &call, cmd == F_GETFL ? O_RDWR | load_relaxed(&call.socket->status_flags)
+                              : ksock_ops(call.socket)->set_status_flags(call.socket, number));
 }
 
 /* With 64 bits, the old and the new form of each are alike. */
@@ -86,10 +58,8 @@ static int tell_stamp(struct socket *socket, unsigned long request, void *answer
     atomic_fetch_or(&sock->flags, FLAG_KEEPS_STAMP);
     atomic_compare_exchange_strong(&sock->stamp_ns, &stamp_ns, (int64_t)clock_real_ns());
     stamp_ns = load_relaxed(&sock->stamp_ns);
-    if (stamp_ns == STAMP_NOT_OURS && !socket_has_ksock(socket))
-        return -ENOENT;
     if (stamp_ns == STAMP_NOT_OURS)
-        return ioctl(socket->ksock.fd, request, answer) < 0 ? -errno : 0;
+        return -ENOENT;
     if (!answer)
         return -EFAULT;
 
@@ -102,22 +72,18 @@ static int tell_stamp(struct socket *socket, unsigned long request, void *answer
     return 0;
 }
 
-static int control(struct socket *socket, unsigned long request, int *number)
+int socket_ioctl(struct socket *socket, unsigned long request, void *argument)
 {
-    bool is_ours = request == FIONBIO || request == FIONREAD || request == TIOCOUTQ;
+    int *number = argument;
 
-    if (load_relaxed(&socket->ksock.is_adopted) && (!is_ours || request == FIONBIO)) {
-        if (ioctl(socket->ksock.fd, request, number) < 0)
-            return -errno;
-        if (!is_ours)
-            return request == FIOASYNC && *number ? ksock_must_release(socket, REASON_ASYNC) : 0;
-    }
-    if (!is_ours)
+    if (request == SIOCGSTAMP_OLD || request == SIOCGSTAMP_NEW || asks_for_stamp_ns(request))
+        return tell_stamp(socket, request, argument);
+    if (request != FIONBIO && request != FIONREAD && request != TIOCOUTQ)
         return -ENOTTY;
     if (!number)
         return -EFAULT;
     if (request == FIONREAD)
-        *number = next_length(socket);
+        *number = socket_next_length(socket);
     else if (request == TIOCOUTQ)
         *number = (int)queue_charge(&socket->sock->tx);
     else if (*number)
@@ -139,9 +105,10 @@ int udpdk_ioctl(int fd, unsigned long request, ...)
     va_end(arguments);
     if (request == FIOCLEX || request == FIONCLEX)
         return (int)syscall(SYS_ioctl, fd, request);
-    if (!socket_call_begin(&call, fd))
+    if (!socket_control_begin(&call, fd))
         return call.is_foreign ? ioctl(fd, request, argument) : -1;
-    if (request == SIOCGSTAMP_OLD || request == SIOCGSTAMP_NEW || asks_for_stamp_ns(request))
-        return (int)call_end(&call, tell_stamp(call.socket, request, argument));
-    return ksock_call_end(&call, control(call.socket, request, argument));
+    /* A program may do nothing but ask this until something has come. */
+    if (request == FIONREAD && sock_rx_length(call.socket->sock) == 0)
+        wait_step_all(call.shared);
+    return socket_control_end(&call, ksock_ops(call.socket)->ioctl(call.socket, request, argument));
 }

@@ -208,11 +208,11 @@ static int apply(struct change *change, const struct request *request, bool *end
     return result;
 }
 
-int multicast_set_membership(struct option_call *at, const void *data, socklen_t size)
+int multicast_set_membership(const struct option_call *at)
 {
-    struct socket *socket = at->call.socket;
+    struct socket *socket = at->socket;
     struct request request = {0};
-    int result = read_request(at->option, data, size, &request);
+    int result = read_request(at->option, at->data, at->size, &request);
     bool is_ipv4 = at->option->level == SOL_IP;
     bool ends = false;
 
@@ -225,13 +225,13 @@ int multicast_set_membership(struct option_call *at, const void *data, socklen_t
     struct change change = {socket->engine, socket->sock, NULL,
                             heap_alloc(sizeof(struct membership))};
 
-    result = change.spare ? socket_change_begin(socket) : -ENOBUFS;
+    result = !change.spare ? -ENOBUFS : engine_lock(socket->engine) ? 0 : -ENETDOWN;
     if (result == 0) {
         result = apply(&change, &request, &ends);
         if (ends)
             leave(&change);
         engine_transmit(socket->engine);
-        socket_change_end(socket);
+        engine_unlock(socket->engine);
     }
     heap_free(change.spare);
     heap_free(ends ? change.membership : NULL);
@@ -254,57 +254,50 @@ static int choose_interface(struct socket *socket, enum ip_family family, int in
                             in_addr_t source)
 {
     struct sock *sock = socket->sock;
-    int result = socket_change_begin(socket);
 
-    if (result < 0)
-        return result;
-    if (index && sock->binding.device && index != sock->binding.device) {
-        result = -EINVAL;
-    } else {
-        sock->settings.of[family].multicast_device = index;
-        if (family == FAMILY_IPV4)
-            sock->settings.multicast_source = source;
-    }
-    socket_change_end(socket);
-    return result;
+    if (index && sock->binding.device && index != sock->binding.device)
+        return -EINVAL;
+    if (!engine_lock(socket->engine))
+        return -ENETDOWN;
+    sock->settings.of[family].multicast_device = index;
+    if (family == FAMILY_IPV4)
+        sock->settings.multicast_source = source;
+    engine_unlock(socket->engine);
+    return 0;
 }
 
-int multicast_set_ipv4_interface(struct option_call *at, const void *data, socklen_t size)
+int multicast_set_ipv4_interface(const struct option_call *at)
 {
-    const struct interface_table *interfaces = &at->call.shared->interfaces;
+    const struct interface_table *interfaces = &at->socket->engine->shared->interfaces;
     struct request request = {0};
     in_addr_t address = 0;
-    int result = size >= sizeof(struct ip_mreq)
-                     ? read_ipv4_request(IP_ADD_MEMBERSHIP, data, size, &request)
-                     : option_import(&address, sizeof(address), data, size);
+    int result = at->size >= sizeof(struct ip_mreq)
+                     ? read_ipv4_request(IP_ADD_MEMBERSHIP, at->data, at->size, &request)
+                     : option_import(&address, sizeof(address), at->data, at->size);
 
     if (result < 0)
         return result;
-    if (size < sizeof(struct ip_mreq))
+    if (at->size < sizeof(struct ip_mreq))
         request.local = ip_from_v4(address);
     if (!request.index && ip_is_any(&request.local))
-        return choose_interface(at->call.socket, FAMILY_IPV4, 0, 0);
+        return choose_interface(at->socket, FAMILY_IPV4, 0, 0);
 
     int place = find_interface(interfaces, &request);
 
     return place < 0 ? -EADDRNOTAVAIL
-                     : choose_interface(at->call.socket, FAMILY_IPV4,
-                                        interfaces->entries[place].index, ip_to_v4(&request.local));
+                     : choose_interface(at->socket, FAMILY_IPV4, interfaces->entries[place].index,
+                                        ip_to_v4(&request.local));
 }
 
-int multicast_get_ipv4_interface(struct option_call *at, void *data, socklen_t *size)
+int multicast_get_ipv4_interface(const struct option_call *at, void *data, socklen_t *room)
 {
-    pthread_mutex_lock(&at->call.socket->lock);
-
-    in_addr_t source = at->call.socket->sock->settings.multicast_source;
-
-    pthread_mutex_unlock(&at->call.socket->lock);
-    return option_export(&source, sizeof(source), data, size);
+    return option_export(&at->socket->sock->settings.multicast_source, sizeof(in_addr_t), data,
+                         room);
 }
 
-int multicast_set_ipv6_interface(struct option_call *at, int value)
+int multicast_set_ipv6_interface(const struct option_call *at, int value)
 {
-    if (value && interface_by_index(&at->call.shared->interfaces, value) < 0)
+    if (value && interface_by_index(&at->socket->engine->shared->interfaces, value) < 0)
         return -ENODEV;
-    return choose_interface(at->call.socket, FAMILY_IPV6, value, 0);
+    return choose_interface(at->socket, FAMILY_IPV6, value, 0);
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_getsockopt() and udpdk_setsockopt(): how each of Linux's levels passes a value. */
-#include "lib/client/request.h"
-#include "lib/event/set.h"
+#include "lib/socket/cork.h"
 #include "lib/socket/option.h"
 
 #include <netinet/udp.h>
@@ -42,159 +41,143 @@ static int check_room(int level, const socklen_t *size)
     return (int)*size < 0 && level != SOL_IPV6 ? -EINVAL : 0;
 }
 
-static int get_option(struct option_call *at, int level, void *data, socklen_t *size)
+int option_get(const struct option_call *at, void *data, socklen_t *room)
 {
     const struct socket_option *option = at->option;
 
-    if (!has_level(at->call.socket, level))
-        return at->call.socket->is_ipv6 ? -ENOPROTOOPT : -EOPNOTSUPP;
+    if (!has_level(at->socket, at->level))
+        return at->socket->is_ipv6 ? -ENOPROTOOPT : -EOPNOTSUPP;
 
-    int value = check_room(level, size);
+    int value = check_room(at->level, room);
 
     if (value < 0)
         return value;
     if (option && option->get_bytes)
-        return option->get_bytes(at, data, size);
+        return option->get_bytes(at, data, room);
     value = option && option->get ? option->get(at) : -ENOPROTOOPT;
     if (value < 0)
         return value;
-    if (level == SOL_IP && *size < sizeof(value) && value <= UINT8_MAX)
-        return option_export(&(uint8_t){(uint8_t)value}, 1, data, size);
-    return option_export(&value, sizeof(value), data, size);
+    if (at->level == SOL_IP && *room < sizeof(value) && value <= UINT8_MAX)
+        return option_export(&(uint8_t){(uint8_t)value}, 1, data, room);
+    return option_export(&value, sizeof(value), data, room);
 }
 
-static int read_number(const struct socket_option *option, int level, const void *data,
-                       socklen_t size, int *value)
+/* The IP levels look the option up first, and take short values. The others read an int first. */
+static int read_number(const struct option_call *at, int *value)
 {
+    bool is_known = at->option && (at->option->set || at->option->store);
+    bool is_short = at->size < (at->level == SOL_IP ? sizeof(uint8_t) : sizeof(*value));
     uint8_t byte = 0;
-    bool is_short = size < (level == SOL_IP ? sizeof(byte) : sizeof(*value));
 
     *value = 0;
-    if (level != SOL_IP && level != SOL_IPV6)
-        return option_import(value, sizeof(*value), data, size);
-    if (!option || !option->set)
+    if (at->level != SOL_IP && at->level != SOL_IPV6)
+        return option_import(value, sizeof(*value), at->data, at->size)
+                   ?: is_known ? 0
+                               : -ENOPROTOOPT;
+    if (!is_known)
         return -ENOPROTOOPT;
-    if (is_short || (level == SOL_IPV6 && !data))
-        return is_short && !option->may_be_empty ? -EINVAL : 0;
-    if (size >= sizeof(*value))
-        return option_import(value, sizeof(*value), data, size);
+    if (is_short || (at->level == SOL_IPV6 && !at->data))
+        return is_short && !at->option->may_be_empty ? -EINVAL : 0;
+    if (at->size >= sizeof(*value))
+        return option_import(value, sizeof(*value), at->data, at->size);
 
-    int result = option_import(&byte, sizeof(byte), data, size);
+    int result = option_import(&byte, sizeof(byte), at->data, at->size);
 
     *value = byte;
     return result;
 }
 
-int option_forward(struct option_call *at, const void *data, socklen_t size)
-{
-    struct client_request request = {REQUEST_SET_OPTION, .first = at->option->level,
-                                     .second = at->option->name};
-
-    return lock_and_ask(at->call.socket, &request, data, size);
-}
-
-int option_set(struct option_call *at, int level, const void *data, socklen_t size)
+int option_apply(const struct option_call *at)
 {
     const struct socket_option *option = at->option;
     int value;
 
-    if ((int)size < 0)
-        return -EINVAL;
-    if (!has_level(at->call.socket, level))
-        return -ENOPROTOOPT;
-    if (is_client() && option && !option->is_own)
-        return option_forward(at, data, size);
     if (option && option->set_bytes)
-        return option->set_bytes(at, data, size);
+        return option->set_bytes(at);
 
-    int result = read_number(option, level, data, size, &value);
+    int result = read_number(at, &value);
 
     if (result < 0)
         return result;
-    if (!option || !option->set)
-        return -ENOPROTOOPT;
     if (option->least != option->most && (value < option->least || value > option->most))
         return -EINVAL;
-    return option->set(at, value == -1 && option->least == -1 ? option->fallback : value);
+    if (value == -1 && option->least == -1)
+        value = option->fallback;
+    if (option->set)
+        return option->set(at, value);
+    if (!engine_lock(at->socket->engine))
+        return -ENETDOWN;
+    result = option->store(at, value);
+    engine_unlock(at->socket->engine);
+    return result;
 }
 
-struct setting {
-    struct option_call *at;
-    int level;
-    const void *data;
-    socklen_t size;
-};
-
-static int apply(void *context)
+int option_set(const struct option_call *at)
 {
-    const struct setting *setting = context;
-
-    return option_set(setting->at, setting->level, setting->data, setting->size);
+    if ((int)at->size < 0)
+        return -EINVAL;
+    if (!has_level(at->socket, at->level))
+        return -ENOPROTOOPT;
+    if (!at->option || at->option->is_local)
+        return option_apply(at);
+    socket_invalidate_dsts(at->socket);
+    return socket_command(at->socket, (struct socket_command){SOCKET_SET_OPTION, at->name, at->data,
+                                                              at->size, .level = at->level});
 }
 
-static bool is_for_the_ksock(const struct option_call *at, int level)
+/* An epoll set has one option, UDPDK_POLLABLE. Returns it after the change, if `on` is given. */
+static int set_is_pollable(int fd, int name, const int *on)
 {
-    const struct socket *socket = at->call.socket;
+    if (name != UDPDK_POLLABLE)
+        return -ENOPROTOOPT;
+    if (!call_lock_table())
+        return -errno;
 
-    if (!at->option)
-        return level != SOL_UDPDK && load_relaxed(&socket->ksock.is_adopted);
-    return socket_follows_ksock(socket) && level != SOL_UDPDK && !at->option->asks_both;
-}
+    struct object *set = descriptor_kind(fd) == OBJECT_SET ? descriptor_find(fd) : NULL;
+    int result = set ? set->pollable(set, on) : -EBADF;
 
-static bool is_for_a_set(int fd, int level)
-{
-    return level == SOL_UDPDK && descriptor_kind(fd) == OBJECT_SET;
-}
-
-static int get_for_set(int fd, int name, void *data, socklen_t *size)
-{
-    int value = name == UDPDK_POLLABLE ? check_room(SOL_UDPDK, size) : -ENOPROTOOPT;
-
-    if (value == 0)
-        value = set_pollable(fd, POLLABLE_ASK);
-    return value < 0 ? value : option_export(&value, sizeof(value), data, size);
-}
-
-static int set_for_set(int fd, int name, const void *data, socklen_t size)
-{
-    int value;
-    int result = option_import(&value, sizeof(value), data, size);
-
-    if (result < 0 || name != UDPDK_POLLABLE)
-        return result < 0 ? result : -ENOPROTOOPT;
-    return RTE_MIN(set_pollable(fd, value ? POLLABLE_ON : POLLABLE_OFF), 0);
+    call_unlock_table(0);
+    return result;
 }
 
 int udpdk_getsockopt(int sockfd, int level, int optname, void *optval, socklen_t *optlen)
 {
-    struct option_call at = {.fd = sockfd, .option = option_find(level, optname)};
+    struct call call;
 
-    if (is_for_a_set(sockfd, level))
-        return (int)public_result(get_for_set(sockfd, optname, optval, optlen));
-    if (!socket_call_begin(&at.call, sockfd))
-        return at.call.is_foreign ? getsockopt(sockfd, level, optname, optval, optlen) : -1;
+    if (level == SOL_UDPDK && descriptor_kind(sockfd) == OBJECT_SET) {
+        int on = set_is_pollable(sockfd, optname, NULL);
+        int result = on < 0 ? on : check_room(level, optlen);
 
-    int result = !is_for_the_ksock(&at, level) ? get_option(&at, level, optval, optlen)
-                 : getsockopt(at.call.socket->ksock.fd, level, optname, optval, optlen) < 0 ? -errno
-                                                                                            : 0;
+        return (int)public_result(result ?: option_export(&on, sizeof(on), optval, optlen));
+    }
+    if (!socket_control_begin(&call, sockfd))
+        return call.is_foreign ? getsockopt(sockfd, level, optname, optval, optlen) : -1;
 
-    return (int)socket_call_end(&at.call, result);
+    struct option_call at = {call.socket, sockfd, level, optname,
+                             .option = option_find(level, optname)};
+
+    return socket_control_end(&call, ksock_ops(call.socket)->getsockopt(&at, optval, optlen));
 }
 
 int udpdk_setsockopt(int sockfd, int level, int optname, const void *optval, socklen_t optlen)
 {
-    struct option_call at = {.fd = sockfd, .option = option_find(level, optname)};
+    struct call call;
 
-    if (is_for_a_set(sockfd, level))
-        return (int)public_result(set_for_set(sockfd, optname, optval, optlen));
-    if (!socket_call_begin(&at.call, sockfd))
-        return at.call.is_foreign ? setsockopt(sockfd, level, optname, optval, optlen) : -1;
+    if (level == SOL_UDPDK && descriptor_kind(sockfd) == OBJECT_SET) {
+        int on;
+        int result = option_import(&on, sizeof(on), optval, optlen);
 
-    struct setting setting = {&at, level, optval, optlen};
-    struct socket *socket = at.call.socket;
+        return (int)public_result(result ?: RTE_MIN(set_is_pollable(sockfd, optname, &on), 0));
+    }
+    if (!socket_control_begin(&call, sockfd))
+        return call.is_foreign ? setsockopt(sockfd, level, optname, optval, optlen) : -1;
 
-    return ksock_call_end(
-        &at.call, socket_has_ksock(socket)
-                      ? ksock_set_option(socket, level, optname, optval, optlen, apply, &setting)
-                      : apply(&setting));
+    struct option_call at = {call.socket, sockfd, level, optname, option_find(level, optname),
+                             optval,      optlen};
+    int result = ksock_ops(call.socket)->setsockopt(&at);
+
+    if (result == 0 && level == SOL_UDP && optname == UDP_CORK &&
+        !sock_has(call.socket->sock, FLAG_CORK))
+        cork_flush(&call);
+    return socket_control_end(&call, result);
 }

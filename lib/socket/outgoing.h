@@ -2,7 +2,6 @@
 /* The first steps of every send: reading the message, and recalling its way. */
 #pragma once
 
-#include "lib/client/request.h"
 #include "lib/socket/message.h"
 #include "lib/socket/socket.h"
 
@@ -54,19 +53,4 @@ static inline struct dst *dst_lookup(const struct call *call, const struct outgo
                  dst->paths_version != load_relaxed(&call->shared->paths.version)))
         return NULL;
     return likely(dst_is_for(dst, message)) ? dst : NULL;
-}
-
-/* With the socket's lock held. */
-static inline int prepare_to_send(struct socket *socket)
-{
-    const struct queue *tx = &socket->sock->tx;
-
-    if (is_client() && (!tx->ring || socket->sock->binding.local.port == 0))
-        return client_request_change(
-            socket, &(struct client_request){.verb = REQUEST_PREPARE_TO_SEND}, NULL, 0);
-
-    int result = socket_autobind(socket);
-
-    /* A socket that has gone to the kernel stays unbound. */
-    return result < 0 || tx->ring ? result : socket_make_rings(socket);
 }

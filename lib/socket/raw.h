@@ -4,12 +4,7 @@
 
 #include "lib/socket/socket.h"
 
-/* For a new socket, which hears its protocol from now on. */
-int raw_open(struct socket *socket);
-
 /* ---- With the socket's lock held. ---- */
-
-int raw_bind(struct socket *socket, const struct sockaddr *given, socklen_t size);
 
 int raw_read_destination(const struct socket *socket, const struct outgoing *message,
                          const union socket_address *address, struct dst_request *request);

@@ -5,7 +5,7 @@
  */
 #include "lib/socket/receive.h"
 
-#include "lib/kernel/ksock_monitor.h"
+#include "lib/fd/ksock_poll.h"
 #include "lib/socket/ancillary.h"
 #include "lib/socket/message.h"
 #include "lib/socket/zc_receive.h"
@@ -254,10 +254,10 @@ static NOINLINE int receive_error(const struct call *call, struct receiver to)
     struct extended_error error;
     struct rte_mbuf *entry = NULL;
 
-    if (!load_relaxed(&socket->sock->error_count) && socket_follows_ksock(socket))
+    if (!load_relaxed(&socket->sock->error_count) && ksock_is_in_step(socket))
         return receive_from_kernel(call, to);
 
-    ssize_t result = socket_take_queued_error(socket, &entry);
+    ssize_t result = socket_dequeue_error(socket, &entry);
 
     if (result < 0)
         return (int)result;
@@ -302,7 +302,7 @@ static bool can_receive(const struct wait *wait)
     const struct sock *sock = container_of(wait->queue, struct sock, rx);
 
     return wait->handover->datagram || sock_rx_length(sock) > 0 || load_relaxed(&sock->error) ||
-           latch_is_set(&wait->call->socket->ksock.has_data) ||
+           ksock_has_news(wait->call->socket) ||
            (sock_has(sock, FLAG_SHUT_READ) && wait->timeout_ns != 0);
 }
 
@@ -360,11 +360,11 @@ static int wait_and_receive(struct call *call, struct receiver to)
     store_relaxed(&sock->read_at, now);
     sock_mark_finished(sock);
     if (wait.timeout_ns == 0 && sock_rx_length(sock) == 0)
-        ksock_monitor_catch_up(socket->engine);
+        ksock_catch_up(socket->engine);
     for (int result;; now = clock_now()) {
         if (unlikely((result = socket_take_error(socket)) < 0))
             return result;
-        if (latch_is_set(&socket->ksock.has_data) && ksock_is_next(socket)) {
+        if (ksock_is_next(socket)) {
             result = receive_from_kernel(call, to);
         } else if (sock_rx_length(sock) > 0) {
             if (wait.started_at == 0)
@@ -398,7 +398,7 @@ static int receive(struct call *call, struct receiver to)
         return receive_error(call, to);
     /* While a backlog lasts. If these calls come slowly, the poller sees to the port. */
     if (self->clockless_receives > 0 && to.count == 1 && !load_relaxed(&socket->sock->error) &&
-        !latch_is_set(&socket->ksock.has_data)) {
+        !ksock_has_news(socket)) {
         int result = dequeue(call, to);
 
         self->clockless_receives = result > 0 ? self->clockless_receives - 1 : 0;

@@ -18,7 +18,7 @@ static NOINLINE int dst_resolve(const struct call *call, const struct outgoing *
 
     pthread_mutex_lock(&socket->lock);
 
-    int result = prepare_to_send(socket);
+    int result = socket_prepare_to_send(socket);
 
     if (result == 0 && cork_applies(socket, message->flags)) {
         result = cork_send(call, message);
@@ -32,11 +32,9 @@ static NOINLINE int dst_resolve(const struct call *call, const struct outgoing *
 
 static NOINLINE int send_by_ksock(struct socket *socket, const struct outgoing *message)
 {
-    int result = ksock_send(socket, message);
+    int result = ksock_send(socket, message, NULL);
 
-    if (result == 0)
-        cork_follow_ksock(socket, message->flags);
-    return result;
+    return result == -EAGAIN ? NO_ROOM : result;
 }
 
 /* 0, NO_ROOM or a negative errno. */

@@ -13,7 +13,7 @@ static NOINLINE struct dst *dst_for_batch(const struct call *call, const struct 
 
     pthread_mutex_lock(&socket->lock);
 
-    bool is_found = prepare_to_send(socket) == 0 && !cork_applies(socket, message->flags) &&
+    bool is_found = socket_prepare_to_send(socket) == 0 && !cork_applies(socket, message->flags) &&
                     dst_find(socket, message, dst_slot(call, message)) == 0;
 
     pthread_mutex_unlock(&socket->lock);

@@ -4,9 +4,10 @@
 
 #include "lib/fd/biased_lock.h"
 #include "lib/fd/wait.h"
-#include "lib/kernel/ksock.h"
+#include "lib/socket/ksock.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 
 /* The application's end of one of a sock's queues. */
@@ -16,15 +17,10 @@ struct socket_end {
     _Atomic int64_t timeout_ns; /* as in struct wait */
 };
 
-/* Who has the socket that an owner's stands for. */
+/* The process that has a socket, and its descriptor there. */
 struct socket_owner {
     pid_t pid;
     int fd;
-};
-
-struct socket_kind {
-    int domain;
-    uint8_t raw_protocol;
 };
 
 struct socket {
@@ -35,8 +31,10 @@ struct socket {
     _Atomic int status_flags; /* O_NONBLOCK and the like */
     _Atomic bool is_pollable;
     bool is_ipv6;
-    uint8_t raw_protocol; /* zero: it is a UDP socket */
-    struct socket_owner owner;
+    uint8_t raw_protocol;      /* zero: it is a UDP socket */
+    struct socket_owner owner; /* of a proxy: the owner's copy of a client's socket */
+    void (*_Atomic leave_sets)(
+        struct socket *socket); /* set once an epoll set has it; run at close */
 
     struct ksock ksock;
     struct socket_end rx;
@@ -52,132 +50,140 @@ struct socket {
     struct cork *cork; /* the datagram that MSG_MORE or UDP_CORK has begun */
 };
 
-/* ---- table.c ---- */
-
 unsigned socket_slot(const struct socket *socket);
 struct socket *socket_in_slot(unsigned slot);
-
-/* With the table's lock held and no call running. What the sockets have sent stays queued. */
-void sockets_stop(void);
 
 /* Calls `visit` for each open socket, with its lock held. None is opened or closed meanwhile. */
 typedef void socket_visitor(const struct socket *socket, struct socket_owner owner, void *context);
 void sockets_visit(socket_visitor *visit, void *context);
 
-/* An owner's socket, without a descriptor, that stands for a client's. The first returns its
- * slot. */
-int proxy_open(struct shared *shared, struct socket_kind kind, unsigned client,
-               struct socket_owner owner);
-void proxy_close(struct socket *socket);
-
-/* ---- state.c ---- */
-
-/* Around a change to the binding, the settings or the flags. The first returns 0 or -ENETDOWN. */
-int socket_change_begin(struct socket *socket);
-void socket_change_end(struct socket *socket);
-
-/* Under engine_lock(), when those at a place in the L4 switch have, or their options. */
-void sockets_changed_on_port(struct shared *shared, unsigned place);
-
-/* Makes the threads forget their ways. With the socket's lock held. */
+/* Makes the threads forget their cached routes. With the socket's lock held. */
 void socket_invalidate_dsts(struct socket *socket);
-
-/* Gives a queue a ring that suits `limit`, and then that limit. The sock's `rx` stands for all.
- */
-int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit);
-
-/* For both directions, before binding, so that no send fails for want of memory. */
-int socket_make_rings(struct socket *socket);
 
 /* Which of poll()'s events hold. It may be racing with a close. */
 uint32_t socket_events(const struct shared *shared, struct socket *socket, uint32_t wanted);
 
-/* UDPDK_POLLABLE. `fd` is one of the socket's. */
-int socket_set_pollable(struct socket *socket, int fd, bool on);
+/* For UDPDK_POLLABLE: leaves the descriptor readable just if the socket is. */
 void socket_settle_readyfd(struct socket *socket);
 
-/* Has the engine tell an epoll set of the socket, and no longer. */
+/* ---- The instance does these, for an owner and a client alike. ---- */
+
+/* Gives the socket a port and its rings, unless it has them. With its lock held. */
+int socket_prepare_to_send(struct socket *socket);
+
+/* Delivers a datagram to the instance's own sockets. */
+int socket_loop_back(struct socket *socket, struct rte_mbuf *mbuf, bool has_left);
+
+/* The error queue. The second sets `*entry`, or returns a negative errno. */
+void socket_report_too_long(struct socket *socket, struct endpoint to, unsigned mtu);
+int socket_dequeue_error(struct socket *socket, struct rte_mbuf **entry);
+
+/* Has the engine mark an epoll item ready when the socket changes, and no longer. */
 struct epitem;
 int socket_add_epitem(struct socket *socket, struct epitem *epitem);
 void socket_remove_epitem(struct socket *socket, struct epitem *epitem);
 
-/* The error queue. The second sets `*entry`, or returns a negative errno. */
-void socket_note_too_long(struct socket *socket, struct endpoint to, unsigned mtu);
-int socket_take_queued_error(struct socket *socket, struct rte_mbuf **entry);
+/* ---- The datapath's view of the kernel socket; see ksock.h. ---- */
 
-/* ---- bind.c ---- */
+static inline const struct ksock_ops *ksock_ops(const struct socket *socket)
+{
+    return load_relaxed(&socket->ksock.ops);
+}
 
-/* udpdk_bind(), with the socket's lock held. */
-int socket_bind_to(struct socket *socket, const struct sockaddr *given, socklen_t size);
+static inline bool ksock_exists(const struct socket *socket)
+{
+    return load_relaxed(&socket->ksock.fd) >= 0;
+}
 
-/* Gives it a port unless it has one. With the socket's lock held. 0, -EAGAIN or another errno. */
-int socket_autobind(struct socket *socket);
+/* Whether it has the socket's true addresses, options and errors. */
+static inline bool ksock_is_in_step(const struct socket *socket)
+{
+    return load_relaxed(&socket->ksock.is_in_step);
+}
 
-/* Whether the socket may have this address. It may change the request's device. */
-struct bind_request;
-int socket_check_address(const struct socket *socket, const union socket_address *address,
-                         socklen_t size, struct bind_request *request);
+/* Whether it may hold a datagram or an error for a receiver. */
+static inline bool ksock_has_news(const struct socket *socket)
+{
+    return load_relaxed(&socket->ksock.pending) & (KSOCK_DATA | KSOCK_ERROR);
+}
 
-/* During a change, with the binding out of the switch. */
-void socket_forget_address(struct socket *socket);
+/* Whether a datagram in it would come before those in the RX rings. */
+static inline bool ksock_goes_first(const struct socket *socket)
+{
+    return sock_rx_length(socket->sock) == 0 ||
+           sock_rx_taken(socket->sock) >= load_relaxed(&socket->ksock.next_at);
+}
 
-/* What a bind changes. */
-struct bind_request {
-    struct endpoint local;
-    int device;
-    bool v6_only;
-};
+/* Whether the next datagram should come from ksock_receive(). */
+static inline bool ksock_is_next(const struct socket *socket)
+{
+    return unlikely(load_relaxed(&socket->ksock.pending) & KSOCK_DATA) && ksock_goes_first(socket);
+}
 
-/* The next two need the socket's lock. For a request that has been checked. */
-int socket_bind(struct socket *socket, const struct bind_request *request, bool is_own_address);
-void socket_keep_device(struct socket *socket, int device);
+/* Whether it really holds datagrams. */
+static inline bool ksock_has_backlog(struct socket *socket)
+{
+    return unlikely(load_relaxed(&socket->ksock.pending) & KSOCK_DATA) &&
+           (ksock_ops(socket)->poll(socket) & POLLIN);
+}
 
-/* With the engine's lock held. */
-void socket_unbind(struct socket *socket);
+/* -EAGAIN if it has nothing. */
+static inline ssize_t ksock_receive(struct socket *socket, struct msghdr *message, int flags)
+{
+    return ksock_ops(socket)->receive(socket, message, flags);
+}
 
-/* ---- connect.c: the first without the socket's lock, and the others with it ---- */
+/*
+ * Decides who carries a datagram, and finds its route if udpdk does. `error` is from reading the
+ * address and the control messages: the kernel may accept what udpdk does not. With the lock held.
+ */
+static inline int ksock_route(const struct socket *socket, struct dst_request *request, int error,
+                              int flags, struct route *route, struct ksock_verdict *verdict)
+{
+    *verdict = (struct ksock_verdict){0};
+    return ksock_ops(socket)->route(socket, request, error, flags, route, verdict);
+}
 
-/* udpdk_shutdown() and udpdk_connect(). */
-int socket_shut_down(struct socket *socket, int how);
-int socket_connect_to(struct socket *socket, const struct sockaddr *given, socklen_t size);
+/* -EAGAIN if it is full. `reason` is for the log, or NULL for the one that ksock_route() found. */
+static inline int ksock_send(struct socket *socket, const struct outgoing *message,
+                             const char *reason)
+{
+    return ksock_ops(socket)->send(socket, message, reason);
+}
 
-int socket_read_peer(const struct socket *socket, const union socket_address *address,
-                     socklen_t size, struct dst_request *request);
+static inline bool ksock_is_full(const struct socket *socket)
+{
+    return load_relaxed(&socket->ksock.is_full);
+}
 
-/* `source` is what the kernel socket has chosen, or NULL to find a route. */
-int socket_connect(struct socket *socket, const union socket_address *address, socklen_t size,
-                   const struct ip_address *source);
+/* While it is corked, every send must go to ksock_send(), which ends that state. */
+static inline bool ksock_is_corked(const struct socket *socket)
+{
+    return load_relaxed(&socket->ksock.is_corked);
+}
 
-/* ---- multicast.c ---- */
+static inline void ksock_begin_cork(struct socket *socket)
+{
+    store_relaxed(&socket->ksock.is_corked, true);
+    socket_invalidate_dsts(socket);
+}
 
-/* With the table's lock held. */
-void socket_leave_groups(struct socket *socket);
+/* ---- For calls on a socket. ---- */
 
 static inline enum ip_family socket_family(const struct socket *socket)
 {
     return socket->is_ipv6 ? FAMILY_IPV6 : FAMILY_IPV4;
 }
 
-/* Takes SO_ERROR, as a negative errno. */
-static inline int socket_take_error(const struct socket *socket)
+/* Takes the socket's error or else its kernel socket's, as a negative errno. Both are cleared. */
+int socket_fetch_error(struct socket *socket);
+
+static inline int socket_take_error(struct socket *socket)
 {
-    if (likely(!load_relaxed(&socket->sock->error)))
-        return 0;
-
-    int error = atomic_exchange(&socket->sock->error, 0);
-
-    return error == ERROR_IN_KSOCK ? ksock_take_error(socket) : -error;
-}
-
-static inline bool socket_has_ksock(const struct socket *socket)
-{
-    return load_relaxed(&socket->ksock.fd) >= 0;
-}
-
-/* Whether the kernel socket has the true answer about the socket's addresses and options. */
-static inline bool socket_follows_ksock(const struct socket *socket)
-{
-    return socket_has_ksock(socket) && !load_relaxed(&socket->ksock.is_apart);
+    return unlikely(load_relaxed(&socket->sock->error) |
+                    (load_relaxed(&socket->ksock.pending) & KSOCK_ERROR))
+               ? socket_fetch_error(socket)
+               : 0;
 }
 
 static inline int64_t socket_timeout(const struct socket *socket, const struct socket_end *end,

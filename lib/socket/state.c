@@ -1,12 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Changing a socket's state, and telling how ready it is. */
-#include "lib/client/request.h"
+/* A socket's rings and readiness, and the commands that the datapath and epoll give. */
 #include "lib/fd/doorbells.h"
-#include "lib/socket/socket.h"
+#include "lib/socket/control.h"
 #include "poller/base/heap.h"
-#include "poller/net/errors.h"
-#include "poller/port/xdp_steering.h"
-#include "poller/qos/indir.h"
+#include "poller/base/log.h"
 #include "poller/shm/notify.h"
 #include "poller/shm/pool.h"
 
@@ -18,28 +15,6 @@ static _Atomic uint64_t versions_made;
 void socket_invalidate_dsts(struct socket *socket)
 {
     store_release(&socket->version, atomic_fetch_add(&versions_made, 1) + 1);
-}
-
-int socket_change_begin(struct socket *socket)
-{
-    pthread_mutex_lock(&socket->lock);
-    if (engine_lock(socket->engine))
-        return 0;
-    pthread_mutex_unlock(&socket->lock);
-    return -ENETDOWN;
-}
-
-void socket_change_end(struct socket *socket)
-{
-    socket_invalidate_dsts(socket);
-    engine_unlock(socket->engine);
-    pthread_mutex_unlock(&socket->lock);
-}
-
-void sockets_changed_on_port(struct shared *shared, unsigned place)
-{
-    steering_follow_port(shared, place);
-    indirs_follow_port(shared, place);
 }
 
 static int size_queue(struct socket *socket, struct socket_end *end, struct queue *queue,
@@ -103,19 +78,18 @@ uint32_t socket_events(const struct shared *shared, struct socket *socket, uint3
 {
     const uint32_t readable = POLLIN | POLLRDNORM;
     const struct sock *sock = &shared->socks[socket_slot(socket)];
-    struct ksock *ksock = &socket->ksock;
     uint32_t flags = load_relaxed(&sock->flags);
     uint32_t events = sock_rx_length(sock) > 0 ? readable : 0;
 
-    if ((wanted & EVENTS_WRITABLE) && is_writable(shared, sock) && !load_relaxed(&ksock->is_full))
+    if ((wanted & EVENTS_WRITABLE) && is_writable(shared, sock) && !ksock_is_full(socket))
         events |= EVENTS_WRITABLE;
-    if (load_relaxed(&sock->error) > 0 || load_relaxed(&sock->error_count) ||
+    if (load_relaxed(&sock->error) || load_relaxed(&sock->error_count) ||
         load_relaxed(&shared->failed))
         events |= POLLERR;
-    if (unlikely(latch_is_set(&ksock->has_data) || latch_is_set(&ksock->has_errors))) {
-        uint32_t ksocks = ksock_events(ksock);
+    if (unlikely(load_relaxed(&socket->ksock.pending) & (KSOCK_DATA | KSOCK_POLLERR))) {
+        uint32_t kernels = ksock_ops(socket)->poll(socket);
 
-        events |= ksocks | (ksocks & POLLIN ? readable : 0);
+        events |= kernels | (kernels & POLLIN ? readable : 0);
     }
     if ((events & POLLERR) && (flags & FLAG_SELECT_ERR_QUEUE))
         events |= POLLPRI;
@@ -143,84 +117,67 @@ int socket_set_pollable(struct socket *socket, int fd, bool on)
     struct sock *sock = socket->sock;
     int result = 0;
 
-    pthread_mutex_lock(&socket->lock);
-    if (on != load_relaxed(&socket->is_pollable)) {
-        if (on) {
-            atomic_fetch_add(&sock->readyfds, 1);
-            result =
-                readyfd_start(socket->engine, &sock->readyfd,
-                              DOORBELL_OF_FIRST_SOCKET + socket_slot(socket), descriptor_hide(fd));
-        }
-        if (!on || result < 0) {
-            readyfd_stop(socket->engine, &sock->readyfd);
-            atomic_fetch_sub(&sock->readyfds, 1);
-        }
-        atomic_store(&socket->is_pollable, on && result == 0);
+    if (on == load_relaxed(&socket->is_pollable))
+        return 0;
+    if (on) {
+        atomic_fetch_add(&sock->readyfds, 1);
+        result = instance_ops->start_readyfd(socket->engine, &sock->readyfd,
+                                             DOORBELL_OF_FIRST_SOCKET + socket_slot(socket),
+                                             descriptor_hide(fd));
     }
-    pthread_mutex_unlock(&socket->lock);
+    if (!on || result < 0) {
+        instance_ops->stop_readyfd(socket->engine, &sock->readyfd);
+        atomic_fetch_sub(&sock->readyfds, 1);
+    }
+    atomic_store(&socket->is_pollable, on && result == 0);
+    return result;
+}
+
+NOINLINE int socket_fetch_error(struct socket *socket)
+{
+    bool asks_kernel = atomic_fetch_and(&socket->ksock.pending, ~KSOCK_ERROR) & KSOCK_ERROR;
+    int error = atomic_exchange(&socket->sock->error, 0);
+
+    return error || !asks_kernel ? -error : ksock_ops(socket)->take_error(socket);
+}
+
+int socket_prepare_to_send(struct socket *socket)
+{
+    if (socket->sock->tx.ring && socket->sock->binding.local.port != 0)
+        return 0;
+    socket_invalidate_dsts(socket);
+    return socket_command(socket, (struct socket_command){.op = SOCKET_PREPARE_TO_SEND});
+}
+
+int socket_loop_back(struct socket *socket, struct rte_mbuf *mbuf, bool has_left)
+{
+    return socket_command(socket,
+                          (struct socket_command){SOCKET_LOOP_BACK, has_left, .object = mbuf});
+}
+
+void socket_report_too_long(struct socket *socket, struct endpoint to, unsigned mtu)
+{
+    socket_command(socket, (struct socket_command){SOCKET_REPORT_TOO_LONG, (int)mtu, .data = &to,
+                                                   .size = sizeof(to)});
+}
+
+int socket_dequeue_error(struct socket *socket, struct rte_mbuf **entry)
+{
+    struct socket_command command = {.op = SOCKET_DEQUEUE_ERROR};
+    int result = instance_ops->control_socket(socket, &command);
+
+    *entry = command.object;
     return result;
 }
 
 int socket_add_epitem(struct socket *socket, struct epitem *epitem)
 {
-    if (is_client())
-        return client_request_only(
-            &(struct client_request){REQUEST_ADD_EPITEM, socket_slot(socket), .pointer = epitem});
-    if (!engine_lock(socket->engine))
-        return -ENETDOWN;
-    LIST_INSERT_HEAD(&socket->sock->epitems, epitem, in_sock);
-    if (epitem->set->readyfd.doorbell)
-        atomic_fetch_add(&socket->sock->readyfds, 1);
-    engine_unlock(socket->engine);
-    return 0;
+    return socket_command(socket, (struct socket_command){SOCKET_ADD_EPITEM, .object = epitem});
 }
 
 void socket_remove_epitem(struct socket *socket, struct epitem *epitem)
 {
-    if (is_client() && client_request_only(&(struct client_request){
-                           REQUEST_REMOVE_EPITEM, socket_slot(socket), .pointer = epitem}) == 0)
-        return;
-
-    bool locked = engine_lock(socket->engine); /* a failed engine looks at no list again */
-
-    LIST_REMOVE(epitem, in_sock);
-    if (epitem->set->readyfd.doorbell)
-        atomic_fetch_sub(&socket->sock->readyfds, 1);
-    if (locked)
-        engine_unlock(socket->engine);
-}
-
-void socket_note_too_long(struct socket *socket, struct endpoint to, unsigned mtu)
-{
-    if (is_client()) {
-        struct client_request request = {REQUEST_NOTE_TOO_LONG, socket_slot(socket),
-                                         .first = (int)mtu};
-
-        memcpy(request.bytes, &to, sizeof(to));
-        client_request_only(&request);
-    } else if (engine_lock(socket->engine)) {
-        if (ip_is_v4(&to.address))
-            to.port = socket->sock->binding.remote.port; /* as Linux reports it */
-        errors_note_too_long(socket->engine, socket->sock, &to, mtu);
-        engine_unlock(socket->engine);
-    }
-}
-
-int socket_take_queued_error(struct socket *socket, struct rte_mbuf **entry)
-{
-    if (is_client()) {
-        struct client_answer answer;
-
-        client_request(&(struct client_request){REQUEST_TAKE_ERROR, .slot = socket_slot(socket)},
-                       &answer, NULL);
-        *entry = answer.pointer;
-        return answer.result;
-    }
-    if (!load_relaxed(&socket->sock->error_count))
-        wait_step_all(socket->engine->shared);
-    if (!engine_lock(socket->engine))
-        return -ENETDOWN;
-    *entry = errors_take(socket->engine, socket->sock);
-    engine_unlock(socket->engine);
-    return *entry ? 0 : -EAGAIN;
+    /* Only a failed instance refuses, and its engines never read the list again. */
+    if (socket_command(socket, (struct socket_command){SOCKET_REMOVE_EPITEM, .object = epitem}) < 0)
+        sock_remove_epitem(socket->sock, epitem);
 }

@@ -1,12 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Opening and destroying sockets. */
-#include "lib/client/request.h"
-#include "lib/event/set.h"
-#include "lib/host/fallback.h"
-#include "lib/kernel/forks.h"
+#include "lib/socket/control.h"
 #include "lib/socket/cork.h"
 #include "lib/socket/kernel_limits.h"
-#include "lib/socket/raw.h"
 #include "poller/base/heap.h"
 #include "poller/net/errors.h"
 #include "poller/qos/classifier.h"
@@ -20,12 +16,13 @@ enum { SOCKET_TYPE_MASK = 0xf };
 enum slot_state {
     SLOT_FREE,
     SLOT_OPEN,
-    SLOT_PROXY,     /* a client has it */
+    SLOT_PROXY,     /* it stands for a client's socket */
     SLOT_LINGERING, /* closed, with datagrams still to send */
 };
 
 static struct socket sockets[MAX_SOCKETS];
 static uint8_t states[MAX_SOCKETS];
+static const struct ksock_ops *ksock_provider;
 
 unsigned socket_slot(const struct socket *socket)
 {
@@ -51,8 +48,7 @@ static void reclaim(struct socket *socket)
     states[socket_slot(socket)] = SLOT_FREE;
 }
 
-/* The part that the engine sees. */
-static void close_sock(struct socket *socket)
+void socket_close_slot(struct socket *socket)
 {
     struct sock *sock = socket->sock;
 
@@ -86,16 +82,13 @@ static void destroy(struct object *object)
 {
     struct socket *socket = container_of(object, struct socket, object);
 
-    sets_forget_socket(socket);
+    if (socket->leave_sets)
+        socket->leave_sets(socket);
     socket_set_pollable(socket, -1, false);
-    ksock_close(socket);
+    ksock_ops(socket)->close(socket);
     cork_discard(socket);
-    if (is_client()) {
-        client_request_only(&(struct client_request){REQUEST_CLOSE, .slot = socket_slot(socket)});
-        states[socket_slot(socket)] = SLOT_FREE;
-    } else {
-        close_sock(socket);
-    }
+    states[socket_slot(socket)] = SLOT_FREE; /* the local instance may let it linger */
+    socket_command(socket, (struct socket_command){.op = SOCKET_CLOSE});
 }
 
 static struct socket *find_free_slot(void)
@@ -110,125 +103,107 @@ static struct socket *find_free_slot(void)
 }
 
 /* Member by member, since a call that races with a close may still read the atomic ones. */
-static void furnish(struct socket *socket, struct shared *shared, struct socket_kind kind,
-                    int flags)
+static void init_socket(struct socket *socket, struct shared *shared,
+                        const struct socket_params *params)
 {
+    const size_t zeroed_from = offsetof(struct ksock, next_at);
+
     socket->engine = shared->engines[socket_slot(socket) % shared->engine_count];
     socket->sock = &shared->socks[socket_slot(socket)];
-    socket->is_ipv6 = kind.domain == AF_INET6;
-    socket->raw_protocol = kind.raw_protocol;
+    socket->is_ipv6 = params->domain == AF_INET6;
+    socket->raw_protocol = params->raw_protocol;
+    socket->owner = params->owner;
+    socket->leave_sets = NULL;
     socket->keeps_address = false;
-    socket->keeps_port = kind.raw_protocol != 0;
-    store_relaxed(&socket->status_flags, flags & SOCK_NONBLOCK ? O_NONBLOCK : 0);
+    socket->keeps_port = params->raw_protocol != 0;
+    for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
+        socket->sources[family] = ip_any(family);
+    store_relaxed(&socket->status_flags, params->type & SOCK_NONBLOCK ? O_NONBLOCK : 0);
     store_relaxed(&socket->rx.timeout_ns, WAIT_FOREVER);
     store_relaxed(&socket->tx.timeout_ns, WAIT_FOREVER);
+    store_relaxed(&socket->ksock.ops, &standalone_ops);
+    store_relaxed(&socket->ksock.fd, -1);
+    store_relaxed(&socket->ksock.pending, 0);
+    store_relaxed(&socket->ksock.is_full, false);
+    memset((char *)&socket->ksock + zeroed_from, 0, sizeof(socket->ksock) - zeroed_from);
+    socket_invalidate_dsts(socket);
 }
 
-/* These two return the slot. */
-
-static int open_slot(struct shared *shared, struct socket_kind kind, int flags, unsigned client)
+int socket_open_slot(struct shared *shared, const struct socket_params *params)
 {
     struct socket *socket = find_free_slot();
 
     if (!socket)
         return -EMFILE;
-    furnish(socket, shared, kind, flags);
+    init_socket(socket, shared, params);
+    if (!engine_lock(socket->engine))
+        return -ENETDOWN;
 
-    int result = socket_change_begin(socket);
+    struct sock *sock = socket->sock;
 
-    if (result < 0)
-        return result;
-    sock_reset(socket->sock);
-    for (unsigned i = 0; i < socket->sock->rx_count; i++)
-        store_relaxed(&sock_rx(socket->sock, i)->limit, kernel_default_receive_buffer());
-    socket->sock->client = (uint8_t)client;
-    socket->sock->binding.is_ipv6 = socket->is_ipv6;
+    sock_reset(sock);
+    for (unsigned i = 0; i < sock->rx_count; i++)
+        store_relaxed(&sock_rx(sock, i)->limit, kernel_default_receive_buffer());
+    sock->client = (uint8_t)params->client;
+    sock->binding.is_ipv6 = socket->is_ipv6;
     socket_forget_address(socket);
     if (socket->is_ipv6)
-        atomic_fetch_and(&socket->sock->flags, ~(uint32_t)FLAG_IP_MULTICAST_ALL);
-    socket_change_end(socket);
-    if (kind.raw_protocol && (result = raw_open(socket)) < 0) {
-        close_sock(socket);
+        atomic_fetch_and(&sock->flags, ~(uint32_t)FLAG_IP_MULTICAST_ALL);
+    engine_unlock(socket->engine);
+
+    int result = params->raw_protocol ? socket_open_raw(socket) : 0;
+
+    if (result < 0) {
+        socket_close_slot(socket);
         return result;
     }
+    if (params->client)
+        states[socket_slot(socket)] = SLOT_PROXY;
     return (int)socket_slot(socket);
 }
 
-static int rent_slot(struct shared *shared, struct socket_kind kind, int flags, int fd)
+int socket_create(struct shared *shared, const struct socket_params *params, struct socket **made)
 {
-    struct client_answer answer;
-    struct client_request request = {REQUEST_OPEN, .first = kind.domain, .second = fd,
-                                     .bytes = {(char)kind.raw_protocol}};
-    int slot = client_request(&request, &answer, NULL);
+    descriptor_remove(params->owner.fd); /* the application has given one of ours to close() */
 
-    if (slot >= 0) {
-        furnish(&sockets[slot], shared, kind, flags);
-        memcpy(sockets[slot].sources, answer.sources, sizeof(answer.sources));
-        socket_invalidate_dsts(&sockets[slot]);
-    }
-    return slot;
-}
-
-int proxy_open(struct shared *shared, struct socket_kind kind, unsigned client,
-               struct socket_owner owner)
-{
-    table_lock();
-
-    int slot = open_slot(shared, kind, 0, client);
-
-    if (slot >= 0) {
-        ksock_open(&sockets[slot], -1, -1);
-        sockets[slot].owner = owner;
-        states[slot] = SLOT_PROXY;
-    }
-    table_unlock();
-    return slot;
-}
-
-void proxy_close(struct socket *socket)
-{
-    table_lock();
-    close_sock(socket);
-    table_unlock();
-}
-
-/* Makes `fd` a socket's descriptor. `adoption` is udpdk_adopt()'s flags, or -1. */
-static int open_as(int fd, struct shared *shared, struct socket_kind kind, int flags, int adoption)
-{
-    descriptor_remove(fd); /* the application has given one of ours to plain close() */
-
-    int slot = is_client() ? rent_slot(shared, kind, flags, fd) : open_slot(shared, kind, flags, 0);
+    int slot = instance_ops->open_socket(shared, params);
 
     if (slot < 0)
         return slot;
-
-    struct socket *socket = &sockets[slot];
-    int result = ksock_open(socket, adoption < 0 ? -1 : fd, adoption);
-
-    if (result < 0)
-        return result;
-    object_open(&socket->object, OBJECT_SOCKET, destroy);
-    socket->object.inherit = adoption < 0 ? NULL : forks_inherit_socket;
-    states[socket_slot(socket)] = SLOT_OPEN;
-    return descriptor_add(fd, &socket->object);
+    *made = &sockets[slot];
+    init_socket(*made, shared, params);
+    object_open(&(*made)->object, OBJECT_SOCKET, destroy);
+    states[slot] = SLOT_OPEN;
+    return 0;
 }
 
-static int open_socket(struct socket_kind kind, int flags)
+void socket_discard(struct socket *socket)
+{
+    store_relaxed(&socket->object.serial, 0);
+    destroy(&socket->object);
+}
+
+static int open_socket(struct socket_params *params)
 {
     struct shared *shared = calls_instance();
+    struct socket *socket;
 
     if (!shared)
         return -ENETDOWN;
 
-    /* The descriptor reserves the number, and is the readiness descriptor if the socket ever needs
-     * one. */
-    int fd = eventfd(0, EFD_NONBLOCK | (flags & SOCK_CLOEXEC ? EFD_CLOEXEC : 0));
+    /* The descriptor reserves the number, and shows readiness if the socket is made pollable. */
+    int fd = eventfd(0, EFD_NONBLOCK | (params->type & SOCK_CLOEXEC ? EFD_CLOEXEC : 0));
 
     if (fd < 0)
         return -errno;
+    params->owner.fd = fd;
 
-    int result = open_as(fd, shared, kind, flags, -1);
+    int result = socket_create(shared, params, &socket);
 
+    if (result == 0 && (result = ksock_provider->open(socket)) < 0)
+        socket_discard(socket);
+    if (result == 0)
+        result = descriptor_add(fd, &socket->object);
     if (result < 0)
         close(fd);
     return result;
@@ -251,63 +226,19 @@ static int check_socket_arguments(int domain, int type, int protocol)
 
 int udpdk_socket(int domain, int type, int protocol)
 {
-    struct socket_kind kind = {domain,
-                               (type & SOCKET_TYPE_MASK) == SOCK_RAW ? (uint8_t)protocol : 0};
+    struct socket_params params = {
+        domain, type,
+        .raw_protocol = (type & SOCKET_TYPE_MASK) == SOCK_RAW ? (uint8_t)protocol : 0};
     int result = check_socket_arguments(domain, type, protocol);
 
     if (result < 0)
         return (int)public_result(result);
-    return call_lock_table() ? call_unlock_table(open_socket(kind, type)) : -1;
+    return call_lock_table() ? call_unlock_table(open_socket(&params)) : -1;
 }
 
-static int number_of(int fd, int name)
+void sockets_start(const struct ksock_ops *ksocks)
 {
-    int value = 0;
-
-    return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof(value)}) < 0 ? -errno
-                                                                                     : value;
-}
-
-static int leave_unadopted(int error)
-{
-    fallback_say(error == -EXDEV    ? "it lies in another network namespace"
-                 : error == -EMFILE ? "udpdk has 4,096 sockets already, or no descriptor is free"
-                                    : strerror(-error),
-                 "a UDP socket goes");
-    return error;
-}
-
-static int adopt(int fd, int flags)
-{
-    struct shared *shared = calls_instance();
-    union socket_address name = {0};
-    int protocol = number_of(fd, SO_PROTOCOL);
-
-    if (protocol < 0)
-        return protocol;
-    getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name)});
-    if ((name.family != AF_INET && name.family != AF_INET6) || protocol != IPPROTO_UDP ||
-        number_of(fd, SO_TYPE) != SOCK_DGRAM)
-        return -EPROTONOSUPPORT;
-    if ((flags & ~UDPDK_ADOPT_LOOPBACK) || endpoint_of(&name).port != 0)
-        return -EINVAL;
-    if (descriptors_are_disowned())
-        forks_warn();
-    if (shared && is_client())
-        return -EOPNOTSUPP;
-    if (!shared || !host_has_socket(fd))
-        return shared ? leave_unadopted(-EXDEV) : -ENETDOWN;
-    store_relaxed(&shared->has_adopted, true);
-
-    int result = open_as(fd, shared, (struct socket_kind){name.family, 0},
-                         fcntl(fd, F_GETFL) & O_NONBLOCK, flags);
-
-    return result < 0 ? leave_unadopted(result) : 0;
-}
-
-int udpdk_adopt(int fd, int flags)
-{
-    return call_lock_table() ? call_unlock_table(adopt(fd, flags)) : -1;
+    ksock_provider = ksocks;
 }
 
 /* The application may have given it to plain close(), and the number be a file's by now. */

@@ -9,8 +9,6 @@
 
 enum { SUPPLY_SIZE = 256, RETURNS_SIZE = 2000 };
 
-unsigned client_number;
-
 static uint8_t *mark_of(const struct shared *shared, struct rte_mbuf *mbuf)
 {
     return RTE_MBUF_DYNFIELD(mbuf, shared->clients.mark_offset, uint8_t *);

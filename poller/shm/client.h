@@ -29,14 +29,6 @@ struct client_table {
     } rings[1 + MAX_CLIENTS];
 };
 
-/* This process's, or zero. */
-extern unsigned client_number;
-
-static inline bool is_client(void)
-{
-    return unlikely(client_number != 0);
-}
-
 /* For all segments. Zero wipes the marks. */
 void client_mark(const struct shared *shared, struct rte_mbuf *const *mbufs, unsigned count,
                  unsigned number);

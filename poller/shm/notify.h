@@ -32,6 +32,20 @@ struct epitem {
     _Atomic bool is_ready;
 };
 
+static inline void sock_add_epitem(struct sock *sock, struct epitem *epitem)
+{
+    LIST_INSERT_HEAD(&sock->epitems, epitem, in_sock);
+    if (epitem->set->readyfd.doorbell)
+        atomic_fetch_add(&sock->readyfds, 1);
+}
+
+static inline void sock_remove_epitem(struct sock *sock, struct epitem *epitem)
+{
+    LIST_REMOVE(epitem, in_sock);
+    if (epitem->set->readyfd.doorbell)
+        atomic_fetch_sub(&sock->readyfds, 1);
+}
+
 void notify_readyfds(struct engine *engine, struct sock *sock, uint32_t events);
 void notify_epitems(struct engine *engine, struct sock *sock, uint32_t events);
 

@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Where the layers above plug in their implementations. */
+#include "lib/fd/instance_ops.h"
+#include "lib/fd/ksock_poll.h"
+
+const struct instance_ops *instance_ops;
+struct ksock_poller ksock_poller = {.due_at = KSOCK_POLL_NEVER};

@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The control half of sockets, for the implementations of its two interfaces. A control call passes
+ * the kernel socket (ksock.h), and then becomes a command to the instance (lib/fd/instance_ops.h).
+ */
+#pragma once
+
+#include "lib/fd/instance_ops.h"
+#include "lib/socket/socket.h"
+
+struct socket_params {
+    int domain;
+    int type;             /* with SOCK_NONBLOCK */
+    uint8_t raw_protocol; /* zero: UDP */
+    unsigned client;      /* not zero: the socket is a proxy for that client's */
+    struct socket_owner owner;
+};
+
+enum socket_op {
+    /* These change what routes and rings depend on, and need the socket's lock. */
+    SOCKET_BIND, /* `data` is the address */
+    SOCKET_CONNECT,
+    SOCKET_SHUTDOWN,   /* `value` is how */
+    SOCKET_SET_OPTION, /* `value` is its name */
+    SOCKET_PREPARE_TO_SEND,
+    SOCKET_LAST_CHANGE = SOCKET_PREPARE_TO_SEND,
+
+    SOCKET_CLOSE,           /* with the table's lock held */
+    SOCKET_LOOP_BACK,       /* the mbuf `object`; `value` tells whether it has left by a port too */
+    SOCKET_REPORT_TOO_LONG, /* `data` is an endpoint, and `value` the MTU */
+    SOCKET_DEQUEUE_ERROR,   /* sets `object` to an mbuf */
+    SOCKET_ADD_EPITEM,      /* `object` */
+    SOCKET_REMOVE_EPITEM,
+};
+
+struct socket_command {
+    enum socket_op op;
+    int value;
+    const void *data; /* these two are as the application gave them, so perhaps invalid */
+    socklen_t size;
+    int level;
+    void *object; /* in shared memory */
+};
+
+static inline int socket_command(struct socket *socket, struct socket_command command)
+{
+    return instance_ops->control_socket(socket, &command);
+}
+
+extern const struct instance_ops local_instance_ops;
+extern const struct ksock_ops standalone_ops;
+
+/* ---- table.c, with the table's lock held ---- */
+
+/* `ksocks` gets to open a kernel socket for each new socket. */
+void sockets_start(const struct ksock_ops *ksocks);
+
+/* With no call running. What the sockets have sent stays queued. */
+void sockets_stop(void);
+
+/* Makes a socket for `owner.fd`. Give it to descriptor_add() afterwards, or else discard it. */
+int socket_create(struct shared *shared, const struct socket_params *params, struct socket **made);
+void socket_discard(struct socket *socket);
+
+/* The local instance's part of opening and closing. The first returns the slot. */
+int socket_open_slot(struct shared *shared, const struct socket_params *params);
+void socket_close_slot(struct socket *socket);
+
+/* ---- control_calls.c ---- */
+
+/* A call that holds the socket's lock. Its end releases the socket, if the call has asked for it.
+ */
+bool socket_control_begin(struct call *call, int fd);
+int socket_control_end(const struct call *call, int result);
+
+/* ---- The rest need the socket's lock, and work on the local instance unless they only read. ----
+ */
+
+/* Gives a queue a ring that suits `limit`, and then that limit. The sock's `rx` stands for all. */
+int socket_size_queue(struct socket *socket, struct queue *queue, uint32_t limit);
+
+/* For both directions, before binding, so that no send fails for want of memory. */
+int socket_make_rings(struct socket *socket);
+
+/* UDPDK_POLLABLE, on any instance. `fd` is one of the socket's. */
+int socket_set_pollable(struct socket *socket, int fd, bool on);
+
+struct bind_request {
+    struct endpoint local;
+    int device;
+    bool v6_only;
+};
+
+/* The first checks the address as Linux does. The second takes one that has been checked. */
+int socket_bind(struct socket *socket, const struct sockaddr *given, socklen_t size);
+int socket_bind_checked(struct socket *socket, const struct bind_request *request, bool is_local);
+
+/* Gives it a port unless it has one. -EAGAIN if none is free. */
+int socket_autobind(struct socket *socket);
+
+/* Makes a new raw socket receive its protocol. */
+int socket_open_raw(struct socket *socket);
+
+void socket_set_device(struct socket *socket, int device);
+
+/* Checks the address of connect(), and makes a request for the route to it. */
+int socket_read_peer(const struct socket *socket, const union socket_address *address,
+                     socklen_t size, struct dst_request *request);
+
+/* `source` is what the kernel socket has chosen, or NULL to find a route. */
+int socket_connect(struct socket *socket, const struct sockaddr *given, socklen_t size,
+                   const struct ip_address *source);
+
+int socket_shutdown(struct socket *socket, int how);
+
+/* udpdk's own route. Sets `*barred` to the reason if the host's policy forbids it, else to NULL. */
+int socket_route(const struct socket *socket, struct dst_request *request, int flags,
+                 struct route *route, const char **barred);
+
+int socket_set_status_flags(struct socket *socket, int flags);
+int socket_ioctl(struct socket *socket, unsigned long request, void *argument);
+
+/* At close, when no call has the socket, so its lock is not needed. */
+void socket_leave_groups(struct socket *socket);
+
+/* ---- Under engine_lock() ---- */
+
+/* Makes the local address and the sources unspecified. */
+void socket_forget_address(struct socket *socket);
+
+void socket_unbind(struct socket *socket);
+
+/* After the sockets at a place in the L4 switch have changed, or their options. */
+void sockets_changed_on_port(struct shared *shared, unsigned place);
