@@ -15,8 +15,8 @@ enum {
     BACK_OFF_MIN_US = 50,
     BACK_OFF_MAX_US = 2000,
     /* After a long silence it grows further, if the ports lose nothing by that. */
-    DEEP_BACK_OFF_DIVISOR = 256,
-    DEEP_BACK_OFF_MAX_US = 8000,
+    DEEP_BACK_OFF_DIVISOR = 200,
+    DEEP_BACK_OFF_MAX_US = 10000,
     /* Between checks that the caller which was polling still does. */
     STANDBY_US = 1000,
     /* The same while it sleeps on the ports. Their rings hold what can come in this time. */
