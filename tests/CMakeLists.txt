@@ -14,6 +14,7 @@ endfunction()
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
 test_program(unit_tests
   SOURCES ${unit_sources} ../lib/config/settings.c ../lib/init/interfaces.c ../lib/init/tunnels.c
+          ../lib/fd/biased_lock.c
   LIBRARIES udpdk_policy udpdk_upf_logic "${RING_DRIVER}")
 set_source_files_properties(unit/release_test.c PROPERTIES
   COMPILE_DEFINITIONS "RELEASE_FILES=\"${CMAKE_CURRENT_SOURCE_DIR}/release\"")

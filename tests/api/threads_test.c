@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 enum { WORKERS = 3, EACH = 8000, BATCH = 4, WINDOW = 100 };
 
@@ -255,7 +256,28 @@ TEST(dup2_leaves_no_gap)
     udpdk_close(REUSED_FD);
 }
 
-/* More than there are bells for. */
+/* It comes before the next test, which leaves hundreds of doorbells to spare. */
+TEST(a_sleeper_that_can_get_no_descriptor_still_receives)
+{
+    static struct reader readers[4 * WORKERS];
+    struct rlimit limit;
+
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        readers[i].fd = echo_socket();
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)readers[0].fd, limit.rlim_max});
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        launch_reader(&readers[i], readers[i].fd, BY_RECV);
+    usleep(50000); /* await_sleep() would need a descriptor */
+    for (size_t i = 0; i < COUNT_OF(readers); i++) {
+        udpdk_send(readers[i].fd, "abc", 3, 0);
+        assert_int_equal(finish_reader(&readers[i]), 3);
+    }
+    setrlimit(RLIMIT_NOFILE, &limit);
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        udpdk_close(readers[i].fd);
+}
+
 TEST(each_of_many_sleepers_is_woken)
 {
     static struct reader readers[450];
@@ -345,6 +367,7 @@ int main(void)
         CASE(a_socket_can_be_changed_under_traffic),
         CASE(a_reused_descriptor_never_sees_its_last_owners_datagrams),
         CASE(dup2_leaves_no_gap),
+        CASE(a_sleeper_that_can_get_no_descriptor_still_receives),
         CASE(each_of_many_sleepers_is_woken),
         CASE(cancellation_at_any_moment_leaves_nothing_locked),
         cmocka_unit_test(cleanup_ends_every_kind_of_wait),

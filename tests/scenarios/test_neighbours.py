@@ -1,13 +1,15 @@
 """A program's threads and signal handlers beside its calls."""
 
 import signal
+import time
+from pathlib import Path
 
 import pytest
 from beside import give_the_kernel_our_addresses
 from frames import OURS, PEERS
 from world import RUN, assert_echoes
 
-from bench.lab import BUILD, program
+from bench.lab import BUILD, program, wait_for
 
 SINK_PORT = 10002
 
@@ -51,3 +53,23 @@ def test_signals_in_a_linked_program(world, spin_us, command):
 def test_signals_in_an_unmodified_program(world, run):
     give_the_kernel_our_addresses(world)
     run_jumps(world, *run, BUILD / "tests/preload_jump_test")
+
+
+def wake_ups_of_the_poller(pid):
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    (poller,) = (task for task in tasks if (task / "comm").read_text() == "udpdk-poller\n")
+    return int((poller / "schedstat").read_text().split()[2])
+
+
+def test_an_idle_poller_stops_checking_on_a_blocked_caller(world, device):
+    pong = world.pong(device, more="[dpdk]\nhugepages = off")
+    udp = world.socket()
+
+    def sleeps_long():
+        before = wake_ups_of_the_poller(pong.process.pid)
+        time.sleep(0.4)
+        return wake_ups_of_the_poller(pong.process.pid) - before < 10
+
+    for _ in range(2):
+        assert_echoes(udp, b"awake", (OURS, 10001))
+        wait_for(sleeps_long, "the poller to sleep")

@@ -8,11 +8,13 @@
 #include <errno.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 
-enum { WATCH_PERIOD_MS = 100, JOB_PATIENCE_MS = 1000 };
+/* While the main thread lives, the process cannot have ended, and a rare check will do. */
+enum { WATCH_PERIOD_MS = 100, MAIN_PERIOD_MS = 1000, JOB_PATIENCE_MS = 1000 };
 enum { FIELD_STATE = 3, FIELD_THREADS = 20, FIELD_EXIT_CODE = 52 }; /* of proc_pid_stat(5) */
 
 /* A thread counts itself, so while the lock is held at least so many are udpdk's. */
@@ -22,6 +24,7 @@ static int thread_count;
 static struct {
     _Atomic pid_t process;
     pthread_t thread;
+    _Atomic bool main_has_ended;
     int stat; /* kept open, since the program may change its root */
     void (*_Atomic job)(void);
     sem_t has_job;
@@ -97,9 +100,11 @@ static int programs_end(void)
     pread(watcher.stat, stat, sizeof(stat) - 1, 0);
 
     /* The main thread stays in the kernel's count, as a zombie. */
-    bool has_ended = *field(stat, FIELD_STATE) == 'Z' &&
-                     strtol(field(stat, FIELD_THREADS), NULL, 10) == thread_count + 1;
+    bool is_zombie = *field(stat, FIELD_STATE) == 'Z';
+    bool has_ended = is_zombie && strtol(field(stat, FIELD_THREADS), NULL, 10) == thread_count + 1;
 
+    if (is_zombie)
+        watcher.main_has_ended = true;
     pthread_mutex_unlock(&count_lock);
     return has_ended ? (int)strtol(field(stat, FIELD_EXIT_CODE), NULL, 10) : -1;
 }
@@ -140,12 +145,29 @@ static void *watch(void *unused)
     (void)unused;
     pthread_setname_np(pthread_self(), "udpdk-watch");
     while ((status = programs_end()) < 0) {
-        if (await(&watcher.has_job, WATCH_PERIOD_MS)) {
-            watcher.job();
+        if (await(&watcher.has_job, watcher.main_has_ended ? WATCH_PERIOD_MS : MAIN_PERIOD_MS) &&
+            watcher.job) {
+            atomic_exchange(&watcher.job, NULL)();
             sem_post(&watcher.has_done_it);
         }
     }
     end_as(status);
+}
+
+static void on_main_thread_exit(void *unused)
+{
+    (void)unused;
+    watcher.main_has_ended = true;
+    if (watcher_is_here())
+        sem_post(&watcher.has_job);
+}
+
+static __attribute__((constructor)) void mark_main_thread(void)
+{
+    pthread_key_t key;
+
+    if (pthread_key_create(&key, on_main_thread_exit) == 0)
+        pthread_setspecific(key, &watcher);
 }
 
 void watcher_start(void)
