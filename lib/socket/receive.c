@@ -241,8 +241,6 @@ static NOINLINE int receive_from_kernel(const struct call *call, struct receiver
 
     if (length < 0)
         return (int)length;
-    if (!sock_has(call->socket->sock, FLAG_TIMESTAMP | FLAG_TIMESTAMP_NS))
-        store_relaxed(&call->socket->sock->stamp_ns, STAMP_NOT_OURS);
     to.messages->msg_len = (unsigned)length;
     return 1;
 }
@@ -330,7 +328,7 @@ static bool can_lend_copy(const struct wait *wait)
 {
     const struct sock *sock = wait->call->socket->sock;
 
-    return zc_may_lend_copy(wait->call) || load_relaxed(&sock->error) ||
+    return zc_may_lend_copy(wait->call) || socket_has_error(wait->call->socket) ||
            sock_has(sock, FLAG_SHUT_READ);
 }
 

@@ -62,7 +62,7 @@ static bool may_send(const struct wait *wait)
 
     return (queue_has_room(wait->queue) && datagram_buffer_allowance(socket) > 0 &&
             !load_relaxed(&socket->ksock.is_full) && !load_relaxed(&wait->call->shared->failed)) ||
-           load_relaxed(&socket->sock->error) || sock_has(socket->sock, FLAG_SHUT_WRITE);
+           socket_has_error(socket) || sock_has(socket->sock, FLAG_SHUT_WRITE);
 }
 
 static NOINLINE int wait_and_send(struct call *call, const struct outgoing *message)

@@ -133,7 +133,7 @@ static FLATTEN NOINLINE unsigned send_run(const struct call *call, struct mmsghd
 
 unsigned send_batch(const struct call *call, struct mmsghdr *messages, unsigned count, int flags)
 {
-    if (unlikely(load_relaxed(&call->socket->sock->error)))
+    if (unlikely(socket_has_error(call->socket)))
         return 0;
 
     unsigned sent = send_run(call, messages, count, flags);

@@ -175,15 +175,19 @@ static inline enum ip_family socket_family(const struct socket *socket)
     return socket->is_ipv6 ? FAMILY_IPV6 : FAMILY_IPV4;
 }
 
-/* Takes the socket's error or else its kernel socket's, as a negative errno. Both are cleared. */
-int socket_fetch_error(struct socket *socket);
-
-static inline int socket_take_error(struct socket *socket)
+/* Whether socket_take_error() may find one. */
+static inline bool socket_has_error(const struct socket *socket)
 {
     return unlikely(load_relaxed(&socket->sock->error) |
-                    (load_relaxed(&socket->ksock.pending) & KSOCK_ERROR))
-               ? socket_fetch_error(socket)
-               : 0;
+                    (load_relaxed(&socket->ksock.pending) & KSOCK_ERROR));
+}
+
+int socket_fetch_error(struct socket *socket);
+
+/* Takes the socket's error or else its kernel socket's, as a negative errno. Both are cleared. */
+static inline int socket_take_error(struct socket *socket)
+{
+    return socket_has_error(socket) ? socket_fetch_error(socket) : 0;
 }
 
 static inline int64_t socket_timeout(const struct socket *socket, const struct socket_end *end,

@@ -68,7 +68,7 @@ bool datagram_submit_as_frame(const struct call *call, struct dst *dst,
     struct engine *engine = socket->engine;
 
     if (message->length >= dst->framed_below || message->part_count != 1 ||
-        !message->parts->iov_base || load_relaxed(&socket->sock->error) ||
+        !message->parts->iov_base || socket_has_error(socket) ||
         queue_length(&socket->sock->tx) > 0)
         return false;
 

@@ -81,7 +81,7 @@ static unsigned send_in_place(const struct call *call, const struct udpdk_buffer
     unsigned alike = 0;
     unsigned ready = 0;
 
-    if (unlikely(!dst || load_relaxed(&call->socket->sock->error)))
+    if (unlikely(!dst || socket_has_error(call->socket)))
         return 0;
 
     bool is_overlay = call->shared->interfaces.entries[dst->meta.interface].is_overlay;

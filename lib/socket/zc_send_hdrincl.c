@@ -70,7 +70,7 @@ FLATTEN NOINLINE unsigned zc_send_hdrincl(const struct call *call,
     pthread_mutex_lock(&socket->lock);
 
     /* An address of its own may keep it to an overlay's routes. */
-    bool is_plain = socket_prepare_to_send(socket) == 0 && !load_relaxed(&socket->sock->error) &&
+    bool is_plain = socket_prepare_to_send(socket) == 0 && !socket_has_error(socket) &&
                     ip_is_any(&socket->sources[socket_family(socket)]);
     int device = socket->sock->binding.device;
 
