@@ -7,13 +7,14 @@ from statistics import median
 
 from bench.cost_parts import FLOOD_SECONDS
 from bench.measure import Testbed
-from bench.stack import KERNEL, PACKET, SPINNING, XDP, floor, udpdk
+from bench.stack import KERNEL, PACKET, SPINNING, XDP, Stack, floor, udpdk
 from bench.trials import Ratio, Verdict, at_least, at_most, median_excess, median_ratio, run_trials
 
 DEVICES = ("xdp", "packet", "memif")
 # "shared" is xdp: on the kernel's addresses, where udpdk-monitor runs too.
 IDLE_PERCENT = {"xdp": 0.2, "shared": 0.2, "packet": 0.2, "memif": 1}
 IDLE_TRIALS = 3  # at most: they are long, and vary little
+OWN_MAC = Stack("udpdk", "packet", own_mac=True)
 ON_VETH = [
     SPINNING,
     KERNEL,
@@ -58,17 +59,19 @@ def rate(testbed: Testbed, wanted: int) -> list[Verdict]:
     ratios = [Ratio("xdp", at_least=1.5), Ratio("packet")]
     trials = run_trials(
         "Delivered, Mpps",
-        ON_VETH,
+        [*ON_VETH, OWN_MAC],
         lambda stack: testbed.delivered_mpps(stack, FLOOD_SECONDS),
         ratios,
         wanted,
     )
     xdp, packet = (median_ratio(trials, s, floor(s.variant)) for s in (XDP, PACKET))
+    own_mac = median_ratio(trials, OWN_MAC, floor("packet"))
     over_kernel = min(median_ratio(trials, PACKET, kernel) for kernel in (KERNEL, SPINNING))
     return [
         *(ratio.judge("delivered", trials, wanted) for ratio in ratios),
         at_least("delivered, xdp / floor", xdp, 0.9),
         at_least("delivered, packet / floor", packet, 0.9),
+        Verdict("delivered, packet with its own MAC / floor", own_mac),
         at_least("delivered, packet / the faster kernel", over_kernel, 1),
     ]
 

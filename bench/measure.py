@@ -118,7 +118,8 @@ class Testbed:
             "vxlan": f"[vxlan0]\nvni = 42\nremote = {UDPDK_ADDRESSES[1 - end]}\n"
             f"ip_addr = {OVERLAY_ADDRESSES[end]}/24",
         }.get(stack.headers, "")
-        return self.config(end, f"{stack.variant}:{target}", f"{headers}\n{more}")
+        mac = f"mac_addr = 02:00:00:00:00:0{end + 1}" if stack.own_mac else ""
+        return self.config(end, f"{stack.variant}:{target}", f"{mac}\n{headers}\n{more}")
 
     def _stack_options(self, stack: Stack, end: int) -> list[str]:
         if stack.kind == "kernel":

@@ -4,7 +4,6 @@
 #include "apps/common/cli.h"
 #include "apps/common/timing.h"
 
-#include <endian.h>
 #include <inttypes.h>
 
 void meter_start(struct meter *meter, FILE *log, bool json)
@@ -38,7 +37,7 @@ static struct stream *stream_of(struct meter *meter, uint32_t id, uint64_t numbe
     return stream;
 }
 
-void meter_follow(struct meter *meter, const struct stamp *stamp)
+void meter_follow_any(struct meter *meter, const struct stamp *stamp)
 {
     uint64_t number = be64toh(stamp->number);
     struct stream *stream = stream_of(meter, stamp->stream, number);

@@ -2,6 +2,7 @@
 /* udpdk-pktgen's counting, and its line a second. */
 #pragma once
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -43,8 +44,19 @@ struct meter {
 void meter_start(struct meter *meter, FILE *log, bool json);
 void meter_count(struct meter *meter, uint64_t packets, uint64_t bytes, uint64_t coarse_now);
 
-/* Notes a received datagram's place in its stream. */
-void meter_follow(struct meter *meter, const struct stamp *stamp);
+/* meter_follow() for any datagram. */
+void meter_follow_any(struct meter *meter, const struct stamp *stamp);
+
+/* Records a received datagram's place in its stream. Mostly it is the next of the only one. */
+static inline void meter_follow(struct meter *meter, const struct stamp *stamp)
+{
+    struct stream *first = meter->streams;
+
+    if (stamp->stream == first->id && be64toh(stamp->number) == first->next && meter->streams_seen)
+        first->next++;
+    else
+        meter_follow_any(meter, stamp);
+}
 
 /* Prints a line if a second has passed. */
 void meter_tick(struct meter *meter, uint64_t coarse_now);

@@ -4,7 +4,6 @@
 #include "apps/pktgen/pktgen.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { RECEIVE_BUFFER = 4 << 20 };
 
@@ -13,12 +12,15 @@ struct receiver {
     const struct settings *settings;
     struct batch *batch;
     struct meter *meter;
+    bool is_plain;    /* no tunnel, and no work */
     uint64_t packets; /* these two are of the present run */
     uint64_t bytes;
 };
 
-static void take_slowly(const struct settings *settings, const void *payload, size_t length)
+static __attribute__((noinline)) void take_slowly(const struct receiver *receiver,
+                                                  const void *payload, size_t length)
 {
+    const struct settings *settings = receiver->settings;
     struct trailer trailer;
     bool has_trailer = settings->users.tunnel && trailer_read(&trailer, payload, length);
     uint64_t now = has_trailer || settings->work_ns ? read_clock_ns(CLOCK_REALTIME) : 0;
@@ -27,18 +29,18 @@ static void take_slowly(const struct settings *settings, const void *payload, si
         lanes_count(&trailer, length, now);
     while (settings->work_ns && read_clock_ns(CLOCK_REALTIME) - now < settings->work_ns)
         continue;
+    if (!settings->users.tunnel && length >= sizeof(struct stamp))
+        meter_follow(receiver->meter, payload);
 }
 
 static inline void take(struct receiver *receiver, const void *payload, size_t length)
 {
-    struct stamp stamp;
-
     receiver->packets++;
     receiver->bytes += length;
-    if (receiver->settings->users.tunnel || receiver->settings->work_ns)
-        take_slowly(receiver->settings, payload, length);
-    if (length >= sizeof(stamp) && !receiver->settings->users.tunnel)
-        meter_follow(receiver->meter, memcpy(&stamp, payload, sizeof(stamp)));
+    if (!receiver->is_plain)
+        take_slowly(receiver, payload, length);
+    else if (length >= sizeof(struct stamp))
+        meter_follow(receiver->meter, payload);
 }
 
 /* Each receives once, and is false if that fails. After Ctrl-C the kernel makes up empty ones. */
@@ -102,6 +104,7 @@ bool receive_streams(const struct session *session, const struct settings *setti
     struct receiver receiver = {.session = session, .settings = settings, .meter = meter};
     int buffer = RECEIVE_BUFFER;
 
+    receiver.is_plain = !settings->users.tunnel && !settings->work_ns;
     receiver.batch = batch_create(settings->batch, MAX_PAYLOAD, NULL);
     if (!receiver.batch)
         return false;
