@@ -90,15 +90,16 @@ add_library(udpdk SHARED
   kernel/route.c
   kernel/traffic.c
   qos/api.c
-  socket/ancillary_in.c
   socket/ancillary_out.c
   socket/bind.c
+  socket/cmsg_send.c
   socket/connect.c
   socket/control_calls.c
   socket/cork.c
-  socket/datagram.c
   socket/dst.c
+  socket/dst_request.c
   socket/file_control.c
+  socket/fill.c
   socket/gtpu.c
   socket/interface_names.c
   socket/kernel_limits.c
@@ -110,15 +111,12 @@ add_library(udpdk SHARED
   socket/raw.c
   socket/receive.c
   socket/send.c
-  socket/send_batch.c
   socket/standalone.c
   socket/state.c
-  socket/submit.c
   socket/table.c
   socket/zc.c
   socket/zc_receive.c
   socket/zc_send.c
-  socket/zc_send_hdrincl.c
 )
 add_library(udpdk::udpdk ALIAS udpdk)
 add_dependencies(udpdk udpdk-monitor udpdk-poller)

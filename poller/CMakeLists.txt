@@ -46,8 +46,8 @@ add_library(udpdk_engine STATIC
   net/raw.c
   net/reinject.c
   net/reports.c
-  net/run_output.c
   net/split.c
+  net/template.c
   net/vxlan.c
   net/vxlan_input.c
   port/af_packet.c

@@ -3,19 +3,25 @@
 
 typedef uint32_t lanes __attribute__((vector_size(32)));
 
-/* A lane adds at most 2,048 halves of each kind, so neither of the true sums overflows it. */
-static inline __attribute__((always_inline)) uint64_t sum_lanes(const uint8_t *bytes, size_t length)
+/* A lane adds at most 2,048 halves of each kind, so neither of the true sums overflows it. The
+ * blocks are also copied, unless `to` is NULL. */
+static inline __attribute__((always_inline)) uint64_t sum_lanes(uint8_t *to, const uint8_t *bytes,
+                                                                size_t length)
 {
     lanes wrapped = {0};
     lanes high = {0};
     uint64_t sum = 0;
 
-    for (const uint8_t *end = bytes + length; bytes < end; bytes += CHECKSUM_BLOCK) {
+    for (size_t at = 0; at < length; at += CHECKSUM_BLOCK) {
         lanes first;
         lanes second;
 
-        memcpy(&first, bytes, sizeof(first));
-        memcpy(&second, bytes + sizeof(first), sizeof(second));
+        memcpy(&first, bytes + at, sizeof(first));
+        memcpy(&second, bytes + at + sizeof(first), sizeof(second));
+        if (to) {
+            memcpy(to + at, &first, sizeof(first));
+            memcpy(to + at + sizeof(first), &second, sizeof(second));
+        }
         wrapped += first + second;
         high += (first >> 16) + (second >> 16);
     }
@@ -29,13 +35,19 @@ static inline __attribute__((always_inline)) uint64_t sum_lanes(const uint8_t *b
 
 uint64_t checksum_of_blocks_anywhere(const void *data, size_t length)
 {
-    return sum_lanes(data, length);
+    return sum_lanes(NULL, data, length);
 }
 
 #ifdef __x86_64__
 static __attribute__((target("avx2"))) uint64_t sum_with_avx2(const void *data, size_t length)
 {
-    return sum_lanes(data, length);
+    return sum_lanes(NULL, data, length);
+}
+
+static __attribute__((target("avx2"), nonnull)) uint64_t copy_with_avx2(void *to, const void *from,
+                                                                        size_t length)
+{
+    return sum_lanes(to, from, length);
 }
 #endif
 
@@ -46,4 +58,13 @@ __attribute__((noinline)) uint64_t checksum_of_blocks(const void *data, size_t l
         return sum_with_avx2(data, length);
 #endif
     return checksum_of_blocks_anywhere(data, length);
+}
+
+__attribute__((noinline)) uint64_t checksum_copy_blocks(void *to, const void *from, size_t length)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        return copy_with_avx2(to, from, length);
+#endif
+    return sum_lanes(to, from, length);
 }

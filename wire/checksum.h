@@ -4,12 +4,17 @@
 
 #include "wire/address.h"
 
+#include <endian.h>
+
 enum { CHECKSUM_BLOCK = 64 };
 
 /* The sum of whole blocks, with the widest vectors that this processor has. The second assumes
  * none. */
 uint64_t checksum_of_blocks(const void *data, size_t length);
 uint64_t checksum_of_blocks_anywhere(const void *data, size_t length);
+
+/* The same while copying them to `to`. */
+uint64_t checksum_copy_blocks(void *to, const void *from, size_t length);
 
 /* Adds up to 64 KiB to a running sum. `data` must lie at an even offset in the message. */
 static inline uint64_t checksum_add(uint64_t sum, const void *data, size_t length)
@@ -43,6 +48,34 @@ static inline uint64_t checksum_add(uint64_t sum, const void *data, size_t lengt
     }
     if (length & 1)
         sum += htons((uint16_t)(bytes[0] << 8));
+    return sum + (wide >> 32) + (uint32_t)wide;
+}
+
+/* Copies up to 64 KiB and returns their sum, in one pass. */
+static inline uint64_t checksum_copy(void *to, const void *from, size_t length)
+{
+    uint8_t *out = to;
+    const uint8_t *in = from;
+    uint64_t sum = 0;
+    uint64_t wide = 0;
+    uint64_t words;
+    size_t at = 0;
+
+    if (__builtin_expect(length < sizeof(words), false))
+        return checksum_add(0, memcpy(to, from, length), length);
+    if (length >= 2 * CHECKSUM_BLOCK) {
+        at = (length - 1) / CHECKSUM_BLOCK * CHECKSUM_BLOCK;
+        sum = checksum_copy_blocks(to, from, at);
+    }
+    for (length -= sizeof(words); at < length; at += sizeof(words)) {
+        memcpy(&words, in + at, sizeof(words));
+        memcpy(out + at, &words, sizeof(words));
+        sum += __builtin_add_overflow(wide, words, &wide);
+    }
+    /* The last eight bytes overlap those before them. The overlap is shifted out of the sum. */
+    memcpy(&words, in + length, sizeof(words));
+    memcpy(out + length, &words, sizeof(words));
+    sum += __builtin_add_overflow(wide, htole64(le64toh(words) >> 8 * (at - length)), &wide);
     return sum + (wide >> 32) + (uint32_t)wide;
 }
 

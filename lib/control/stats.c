@@ -193,8 +193,8 @@ static json_t *describe_socket(const struct sock *sock, struct socket_owner owne
         add_tally(&rx, &sock_rx(sock, i)->in);
         add_tally(&rx, &sock_rx(sock, i)->direct);
     }
-    add_tally(&tx, &sock->tx.out);
-    add_tally(&tx, &sock->tx.direct);
+    add_tally(&tx, &sock->sent);
+    add_tally(&tx, &sock->sent_locally);
     json_set_count(entry, "raw_protocol", sock->binding.protocol);
     json_object_set_new(entry, "prefix_length",
                         sock->binding.has_prefix ? json_integer(sock->binding.prefix_length)

@@ -33,6 +33,7 @@ static void discard(struct caller *caller)
         next = caller->scratch->outgrown;
         free(caller->scratch);
     }
+    free(caller->send_state);
     free(caller);
 }
 

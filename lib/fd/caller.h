@@ -5,7 +5,6 @@
 #include "lib/fd/buffers.h"
 #include "lib/fd/signals.h"
 #include "lib/fd/sleep.h"
-#include "lib/socket/dst.h"
 #include "poller/base/atomic.h"
 #include "poller/base/compiler.h"
 #include "poller/base/spin.h"
@@ -17,8 +16,6 @@
 struct biased_lock;
 struct object;
 
-enum { DST_CACHE_SIZE = 64 };
-
 struct caller {
     /* What the call in progress is on. It, and the instance, stay until this is cleared. */
     _Atomic(struct object *) using;
@@ -27,12 +24,9 @@ struct caller {
     bool is_real_time;
     bool waits_long;             /* its last wait did */
     unsigned number;             /* threads are numbered as they come */
-    unsigned sends_in_a_row;     /* that each closely followed the one before */
+    unsigned sends_in_a_row;     /* see lib/socket/pacing.h; a wait resets it */
     unsigned clockless_receives; /* that may follow before one must see to the port again */
-    uint64_t sent_at;            /* when its last send ended */
-    unsigned paced_in_a_row;     /* these two: see lib/socket/pacing.h */
-    uint64_t paced_at;
-    uint64_t next_cookie; /* see lib/socket/zc.h */
+    uint64_t next_cookie;        /* see lib/socket/zc.h */
     uint64_t policy_read_at;
     uint64_t interrupts_heard_ns; /* see interrupt.h */
     uint64_t last_poll_seen; /* an engine's `polled_at`, and since when this thread has known it */
@@ -43,7 +37,7 @@ struct caller {
     struct handlers handlers;
     struct scratch *scratch;
     LIST_ENTRY(caller) link;
-    struct dst dsts[DST_CACHE_SIZE];
+    struct send_state *send_state;      /* lib/socket's; NULL until its first send */
     struct rte_mbuf *batch[UIO_MAXIOV]; /* never kept over a wait */
 };
 

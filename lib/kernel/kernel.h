@@ -74,7 +74,7 @@ bool kernel_is_bypassed(const struct socket *socket, const struct dst_request *r
 int kernel_get_mtu(const struct option_call *at);
 
 /* traffic.c */
-int kernel_send(struct socket *socket, const struct outgoing *message, const char *reason);
+int kernel_send(struct socket *socket, const struct tx_message *message, const char *reason);
 ssize_t kernel_receive(struct socket *socket, struct msghdr *message, int flags);
 uint32_t kernel_poll(struct socket *socket);
 int kernel_take_error(struct socket *socket);

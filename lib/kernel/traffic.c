@@ -30,7 +30,7 @@ static void report_sent(struct socket *socket)
     }
 }
 
-int kernel_send(struct socket *socket, const struct outgoing *message, const char *reason)
+int kernel_send(struct socket *socket, const struct tx_message *message, const char *reason)
 {
     struct msghdr header = {(void *)message->address,
                             message->address_size,

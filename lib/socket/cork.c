@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/cork.h"
 
-#include "wire/ipv6.h"
+#include "lib/socket/send.h"
 
 #include <stdlib.h>
 
 /* It lies outside the pool, since the application may leave it unfinished for ever. */
 struct cork {
-    struct dst dst; /* the first send's */
+    struct dst dst; /* the first send's; it has no template, which could go stale */
     size_t length;
     char payload[IPV6_MAX_PAYLOAD]; /* a raw socket's longest */
 };
@@ -29,20 +29,22 @@ void cork_discard(struct socket *socket)
     socket->cork = NULL;
 }
 
-static int begin(struct socket *socket, const struct outgoing *message)
+/* Begins a datagram here, or in the kernel socket if the route is the kernel's. */
+static int begin(struct socket *socket, const struct tx_message *message)
 {
     struct dst dst;
-    int result = dst_find(socket, message, &dst);
+    int result = dst_resolve(socket, message, &dst);
 
     if (result < 0)
         return result;
-    if (dst.is_borrowed) {
+    if (dst.kernel_route) {
         ksock_begin_cork(socket);
-        return FOR_KSOCK;
+        return 0;
     }
-    /* Room is asked for now, as in Linux, since whoever finishes it may not be able to wait. */
-    if (dst.leaves && !queue_has_room(&socket->sock->tx))
-        return NO_ROOM;
+    /* Room is asked for now, as in Linux, since whoever finishes it may be unable to wait. */
+    if ((dst.target == DST_PORT || dst.target == DST_PORT_AND_LOCAL) &&
+        !queue_has_room(&socket->sock->tx))
+        return -EAGAIN;
     socket->cork = malloc(sizeof(*socket->cork));
     if (!socket->cork)
         return -ENOBUFS;
@@ -52,60 +54,64 @@ static int begin(struct socket *socket, const struct outgoing *message)
     return 0;
 }
 
-static int extend(const struct call *call, struct cork *cork, const struct outgoing *message,
-                  bool is_begun)
+static int extend(const struct call *call, const struct tx_message *message, bool is_begun)
 {
-    bool is_last = !more_follows(call->socket, message->flags);
-    struct outgoing whole = *message;
+    struct socket *socket = call->socket;
+    struct cork *cork = socket->cork;
+    bool is_last = !more_follows(socket, message->flags);
+    struct tx_message total = *message;
     struct dst dst = cork->dst;
     char *end = cork->payload + cork->length;
 
-    whole.length += cork->length;
-    dst.segment_size = is_last || whole.length > dst.max_payload ? dst.segment_size : 0;
+    total.length += cork->length;
+    dst.segment_size = is_last || total.length > dst.max_payload ? dst.segment_size : 0;
 
-    int result = datagram_admit(call, &dst, &whole, is_begun);
+    int result = send_check(socket, &dst, &total, is_begun);
 
-    if (result < 0)
-        return result;
-    for (size_t i = 0; i < message->part_count; i++)
+    for (size_t i = 0; result == 0 && i < message->part_count; i++)
         if (message->parts[i].iov_len > 0)
             end = mempcpy(end, message->parts[i].iov_base, message->parts[i].iov_len);
-    if (!is_last) {
-        cork->length = whole.length;
-        return 0;
+    cork->length = total.length;
+    if (result == 0 && is_last) {
+        total.parts = &(struct iovec){cork->payload, total.length};
+        total.part_count = 1;
+        if (ip_is_v4(&dst.meta.destination)) /* as in Linux, after a disconnect has changed it */
+            dst.ports.source_port = socket->sock->binding.local.port;
+        result = send_uncorked(call, &dst, &total);
     }
-    whole.parts = &(struct iovec){cork->payload, whole.length};
-    whole.part_count = 1;
-    if (ip_is_v4(&dst.meta.destination)) /* as in Linux, after a disconnect has changed it */
-        dst.source_port = call->socket->sock->binding.local.port;
-    result = datagram_send(call, &dst, &whole);
-    if (result == NO_ROOM)
-        datagram_send_anyway(call, &dst, &whole);
-    cork_discard(call->socket);
-    return RTE_MIN(result, 0);
-}
-
-int cork_send(const struct call *call, const struct outgoing *message)
-{
-    struct socket *socket = call->socket;
-    bool is_begun = socket->cork != NULL;
-
-    if (ksock_is_corked(socket))
-        return FOR_KSOCK;
-
-    int result =
-        is_begun ? dst_check_sequel(socket, &socket->cork->dst, message) : begin(socket, message);
-
-    if (result != 0)
-        return result;
-    result = extend(call, socket->cork, message, is_begun);
-    if (result < 0)
+    if (result < 0 || is_last)
         cork_discard(socket);
     return result;
 }
 
+int cork_send(const struct call *call, const struct tx_message *message)
+{
+    struct socket *socket = call->socket;
+    int result = 0;
+
+    pthread_mutex_lock(&socket->lock);
+
+    bool is_begun = socket->cork != NULL;
+
+    if (!ksock_is_corked(socket))
+        result = is_begun ? dst_request_check_sequel(socket, &socket->cork->dst.meta.destination,
+                                                     message)
+                          : begin(socket, message);
+
+    bool is_kernels = result == 0 && !socket->cork;
+
+    if (result == 0 && !is_kernels)
+        result = extend(call, message, is_begun);
+    pthread_mutex_unlock(&socket->lock);
+    return is_kernels ? ksock_send(socket, message, NULL) : result;
+}
+
 void cork_flush(const struct call *call)
 {
-    if (call->socket->cork)
-        cork_send(call, &(struct outgoing){0});
+    struct socket *socket = call->socket;
+    const struct tx_message nothing = {0};
+
+    if (socket->cork &&
+        dst_request_check_sequel(socket, &socket->cork->dst.meta.destination, &nothing) == 0)
+        extend(call, &nothing, true);
 }

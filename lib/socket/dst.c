@@ -1,141 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The checks are in Linux's order, so that a call with two faults gets the same errno. */
 #include "lib/socket/dst.h"
 
-#include "lib/socket/ancillary.h"
+#include "lib/socket/cork.h"
+#include "lib/socket/pacing.h"
 #include "lib/socket/raw.h"
-#include "poller/net/output.h"
 
-enum { LOOPBACK_IPV6_MTU = 65536 };
-
-int dst_route(const struct socket *socket, struct dst_request *request, struct route *route)
-{
-    const struct socket_settings *settings = &socket->sock->settings;
-    const struct interface_table *interfaces = &socket->engine->shared->interfaces;
-    struct ip_address *destination = &request->to.address;
-    enum ip_family family = ip_family_of(destination);
-    struct route_query query = {*destination, request->source, request->index};
-
-    if (ip_is_multicast(destination)) {
-        if (!query.index)
-            query.index = settings->of[family].multicast_device;
-        if (family == FAMILY_IPV4 && ip_is_any(&query.source))
-            query.source = ip_from_v4(settings->multicast_source);
-    }
-    if (family == FAMILY_IPV4 && !ip_is_any(&query.source)) {
-        if (ip_is_multicast(&query.source) || ip_is_limited_broadcast(&query.source))
-            return -EINVAL;
-        if (route_classify(interfaces, &query.source) != DESTINATION_LOCAL)
-            return -ENETUNREACH;
-    }
-
-    bool is_unspecified = ip_is_any(destination);
-
-    if (is_unspecified) {
-        bool means_source = family == FAMILY_IPV4 && !ip_is_any(&query.source);
-
-        query.destination = *destination = means_source ? query.source : ip_loopback(family);
-        query.index = family == FAMILY_IPV4 ? 0 : query.index;
-    }
-
-    int result = route_find(interfaces, &query, route);
-
-    if (result < 0)
-        return result;
-    if (ip_family_of(&query.source) != family)
-        return -EAFNOSUPPORT;
-    if (is_unspecified)
-        route->interface = INTERFACE_LOOPBACK;
-    return route->kind == DESTINATION_BROADCAST && !sock_has(socket->sock, FLAG_BROADCAST) ? -EACCES
-                                                                                           : 0;
-}
-
-static int read_ipv4_address(const union socket_address *address, socklen_t size,
-                             struct dst_request *request)
-{
-    if (size < sizeof(address->v4))
-        return -EINVAL;
-    if (address->family != AF_INET && address->family != AF_UNSPEC)
-        return -EAFNOSUPPORT;
-    request->to = endpoint_of(address);
-    return request->to.port ? 0 : -EINVAL;
-}
-
-static int read_ipv6_address(const struct socket *socket, const union socket_address *address,
-                             socklen_t size, struct dst_request *request)
-{
-    if (address->family != AF_INET6 || size < LEAST_IPV6_ADDRESS_SIZE)
-        return -EINVAL;
-    request->to = endpoint_of(address);
-    if (!ip_is_v4(&request->to.address) && ip_is_any(&request->to.address))
-        request->to.address = ip_loopback(ip_family_of(&socket->sources[FAMILY_IPV6]));
-    if (ip_needs_interface(&request->to.address) && address->v6.sin6_scope_id)
-        request->index = (int)address->v6.sin6_scope_id;
-    return 0;
-}
-
-/* The faults that IPv4 finds before it looks at the address. */
-static int check_ipv4_message(const struct socket *socket, const struct outgoing *message)
-{
-    if (socket->sock->binding.v6_only)
-        return -ENETUNREACH;
-    if (message->length > UINT16_MAX)
-        return -EMSGSIZE;
-    return message->flags & MSG_OOB ? -EOPNOTSUPP : 0;
-}
-
-static int read_destination(const struct socket *socket, const struct outgoing *message,
-                            const union socket_address *address, struct dst_request *request)
-{
-    bool is_given = message->address != NULL;
-    int result = 0;
-
-    if (socket->is_ipv6 && is_given && message->address_size < sizeof(address->family))
-        return -EINVAL;
-    if (!socket->is_ipv6 || address->family == AF_INET) {
-        result = check_ipv4_message(socket, message);
-        if (result == 0 && is_given)
-            return read_ipv4_address(address, message->address_size, request);
-    } else if (address->family != AF_UNSPEC) {
-        result = read_ipv6_address(socket, address, message->address_size, request);
-        if (result == 0 && ip_is_v4(&request->to.address))
-            result = check_ipv4_message(socket, message);
-        return result == 0 && request->to.port == 0 ? -EINVAL : result;
-    }
-    if (result < 0)
-        return result;
-    request->to = socket->sock->binding.remote;
-    if (ip_is_any(&request->to.address))
-        return -EDESTADDRREQ;
-    if (!socket->is_ipv6 || !ip_is_v4(&request->to.address))
-        return 0;
-    /* Linux looks for an IPv6 route to the mapped peer if the address was AF_UNSPEC. */
-    if (is_given)
-        return -ENETUNREACH;
-    result = check_ipv4_message(socket, message);
-    return result == 0 && request->to.port == 0 ? -EINVAL : result;
-}
-
-int dst_check_sequel(const struct socket *socket, const struct dst *dst,
-                     const struct outgoing *message)
-{
-    bool continues_ipv4 = ip_is_v4(&dst->meta.destination);
-    struct dst_request request = {0};
-    union socket_address address;
-
-    if (socket->raw_protocol)
-        return 0;
-    address_import(&address, message->address, message->address ? message->address_size : 0);
-    if (socket->is_ipv6 && address.family != AF_INET && address.family != AF_UNSPEC &&
-        read_ipv6_address(socket, &address, message->address_size, &request) < 0)
-        return -EINVAL;
-    if (!continues_ipv4 && address.family != AF_INET && !ip_is_v4(&request.to.address))
-        return 0;
-
-    int result = check_ipv4_message(socket, message);
-
-    return result == 0 && !continues_ipv4 ? -EINVAL : result;
-}
+enum {
+    DST_PROBES = 4, /* an entry lies at most this far from its hash */
+    /*
+     * A dst in use is worked out again this often, from tables in memory. That tells the neighbour
+     * table, the kernel's routes and conntrack that the flow is alive.
+     */
+    DST_LIFETIME_MS = 1000,
+    LOOPBACK_IPV6_MTU = 65536,
+};
 
 static uint32_t link_mtu(const struct shared *shared, const struct route *route)
 {
@@ -156,10 +34,41 @@ static uint32_t narrowest_mtu(const struct shared *shared, const struct route *r
                                   : RTE_MIN(reported, link_mtu(shared, route));
 }
 
+int dst_connected_mtu(const struct socket *socket)
+{
+    struct dst_request request = dst_to_peer(socket);
+    struct route route;
+    int result = ip_is_any(&request.to.address) ? -ENOTCONN : dst_route(socket, &request, &route);
+
+    if (result < 0 && result != -EACCES)
+        return -ENOTCONN;
+    return (int)RTE_MAX(narrowest_mtu(socket->engine->shared, &route, &request.to.address),
+                        (uint32_t)PATH_LEAST_IPV4_MTU);
+}
+
+static enum dst_target target_of(const struct socket *socket, const struct route *route,
+                                 const struct packet *meta)
+{
+    if (route->kind == DESTINATION_LOCAL || route->interface == INTERFACE_LOOPBACK)
+        return DST_LOCAL;
+    if (route->kind != DESTINATION_MULTICAST)
+        return route->kind == DESTINATION_BROADCAST ? DST_PORT_AND_LOCAL : DST_PORT;
+
+    /* Linux goes by the socket's family, not the group's. */
+    bool loops = sock_has(socket->sock,
+                          socket->is_ipv6 ? FLAG_IPV6_MULTICAST_LOOP : FLAG_IP_MULTICAST_LOOP) &&
+                 !ip_is_loopback(&route->source);
+
+    if (meta->ttl > 0 && ip_scope(&meta->destination) > SCOPE_INTERFACE)
+        return loops ? DST_PORT_AND_LOCAL : DST_PORT;
+    return loops ? DST_LOCAL : DST_NOWHERE;
+}
+
 static void set_sizes(const struct socket *socket, const struct dst_request *request,
                       const struct route *route, struct dst *dst)
 {
     const struct shared *shared = socket->engine->shared;
+    const struct interface *interface = &shared->interfaces.entries[route->interface];
     const struct socket_settings *settings = &socket->sock->settings;
     enum ip_family family = ip_family_of(&request->to.address);
     uint32_t headers = (uint32_t)(ip_header_size(family) + sizeof(struct udp_header));
@@ -177,36 +86,39 @@ static void set_sizes(const struct socket *socket, const struct dst_request *req
     dst->mtu = RTE_MAX(mtu, (uint32_t)PATH_LEAST_IPV4_MTU);
     dst->meta.mtu = (uint16_t)RTE_MIN(dst->mtu, (uint32_t)UINT16_MAX);
     dst->segment_size = (uint16_t)request->segment_size;
-    dst->max_payload = family == FAMILY_IPV4 ? UDP_MAX_PAYLOAD : UDP_MAX_IPV6_PAYLOAD;
-    if (!may_fragment && !dst->segment_size)
-        dst->max_payload = dst->mtu - headers;
-    if (shared->interfaces.entries[route->interface].sums_udp)
-        dst->max_offloaded = dst->mtu - headers + 1;
+    dst->header_size = (uint16_t)(output_link_header_size(interface) + headers);
+    dst->headroom = dst->header_size + (interface->is_overlay ? VXLAN_MAX_OUTER_HEADERS : 0);
+
+    uint32_t unfragmented = dst->mtu - headers;
+
+    dst->max_payload = !may_fragment && !dst->segment_size ? unfragmented
+                       : family == FAMILY_IPV4             ? UDP_MAX_PAYLOAD
+                                                           : UDP_MAX_IPV6_PAYLOAD;
+    dst->offload_limit = interface->sums_udp ? unfragmented + 1 : 0;
+    if (dst->target == DST_PORT && !dst->is_shut)
+        dst->plain_limit =
+            RTE_MIN(unfragmented, dst->segment_size ? dst->segment_size : UINT32_MAX) + 1;
 }
 
-static void set_reach(const struct socket *socket, const struct route *route, struct dst *dst)
+static void adapt_to_raw(const struct socket *socket, const struct route *route, struct dst *dst)
 {
-    const struct ip_address *destination = &dst->meta.destination;
-
-    dst->leaves = route->kind != DESTINATION_LOCAL && route->interface != INTERFACE_LOOPBACK;
-    dst->loops = !dst->leaves || route->kind == DESTINATION_BROADCAST;
-    if (route->kind == DESTINATION_MULTICAST) {
-        /* Linux goes by the socket's family, not the group's. */
-        dst->loops |= sock_has(socket->sock,
-                               socket->is_ipv6 ? FLAG_IPV6_MULTICAST_LOOP : FLAG_IP_MULTICAST_LOOP);
-        dst->loops &= !dst->leaves || !ip_is_loopback(&route->source);
-        dst->leaves &= dst->meta.ttl > 0 && ip_scope(destination) > SCOPE_INTERFACE;
+    dst->meta.protocol = socket->raw_protocol;
+    dst->meta.flags |= PACKET_RAW;
+    dst->max_payload += sizeof(struct udp_header);
+    dst->plain_limit = dst->segment_size = 0;
+    dst->is_shut = false; /* Linux lets a raw socket go on sending */
+    if (sock_has(socket->sock, FLAG_HDRINCL)) {
+        dst->meta.flags |= PACKET_HDRINCL;
+        dst->mtu = dst->max_payload =
+            RTE_MIN(link_mtu(socket->engine->shared, route), (uint32_t)UINT16_MAX);
     }
-    dst->is_shut = sock_has(socket->sock, FLAG_SHUT_WRITE);
-    dst->is_plain = dst->leaves && !dst->loops && !dst->is_shut && !dst->segment_size;
 }
 
-static void describe(const struct socket *socket, const struct dst_request *request,
-                     const struct route *route, struct dst *dst)
+static void apply_route(const struct socket *socket, const struct dst_request *request,
+                        const struct route *route, struct dst *dst)
 {
-    const struct interface_table *interfaces = &socket->engine->shared->interfaces;
-    enum ip_family family = ip_family_of(&request->to.address);
-    const struct family_settings *settings = &socket->sock->settings.of[family];
+    const struct family_settings *settings =
+        &socket->sock->settings.of[ip_family_of(&request->to.address)];
     int ttl = route->kind == DESTINATION_MULTICAST ? settings->multicast_ttl : settings->ttl;
 
     dst->meta = (struct packet){
@@ -215,84 +127,196 @@ static void describe(const struct socket *socket, const struct dst_request *requ
         .ttl = (uint8_t)(request->ttl >= 0 ? request->ttl : ttl),
         .tos = (uint8_t)request->tos,
     };
-    route_apply(interfaces, route, &dst->meta);
-    dst->source_port = socket->sock->binding.local.port;
-    dst->destination_port = request->to.port;
-    dst->link_header_size =
-        (uint16_t)(output_link_header_size(&interfaces->entries[route->interface]) +
-                   ip_header_size(family));
+    route_apply(&socket->engine->shared->interfaces, route, &dst->meta);
+    dst->ports = (struct udp_header){socket->sock->binding.local.port, request->to.port, 0, 0};
+    dst->target = target_of(socket, route, &dst->meta);
+    dst->is_shut = sock_has(socket->sock, FLAG_SHUT_WRITE);
     set_sizes(socket, request, route, dst);
-    set_reach(socket, route, dst);
     if (socket->raw_protocol)
-        raw_adapt_dst(socket, link_mtu(socket->engine->shared, route), dst);
-    if (dst->is_plain && run_prepare(&dst->run, &interfaces->entries[route->interface], &dst->meta,
-                                     dst->source_port, dst->destination_port))
-        dst->framed_below = dst->run.max_payload + 1;
+        adapt_to_raw(socket, route, dst);
 }
 
-/* Whether dst_is_for() may read as much of the address as it wants to, and nothing else counts. */
-static bool may_be_remembered(const struct outgoing *message, const union socket_address *address)
+int dst_resolve(const struct socket *socket, const struct tx_message *message, struct dst *dst)
 {
-    size_t least = address->family == AF_INET6 ? sizeof(address->v6) : sizeof(address->v4);
-
-    return message->control_size == 0 && !(message->flags & MSG_DONTROUTE) &&
-           (!message->address || message->address_size >= least);
-}
-
-int dst_find(const struct socket *socket, const struct outgoing *message, struct dst *dst)
-{
-    const struct sock *sock = socket->sock;
-    struct dst_request request = {.index = sock->binding.device, .ttl = -1};
+    struct ksock_verdict verdict;
+    struct dst_request request;
     struct route route = {0};
 
-    *dst = (struct dst){.paths_version = load_acquire(&socket->engine->shared->paths.version)};
+    memset(dst, 0, offsetof(struct dst, control));
+    dst->paths_version = load_acquire(&socket->engine->shared->paths.version);
     if (message->address) {
-        dst->asked_size = message->address_size;
-        address_import(&dst->asked, message->address, message->address_size);
+        dst->address_size = message->address_size;
+        address_import(&dst->address, message->address, message->address_size);
     }
 
-    int result = (socket->raw_protocol ? raw_read_destination
-                                       : read_destination)(socket, message, &dst->asked, &request);
-    enum ip_family family = ip_family_of(&request.to.address);
-
-    request.source = socket->sources[family];
-    request.tos = sock->settings.of[family].tos;
-    request.segment_size = sock->settings.segment_size;
-    request.dont_fragment = family == FAMILY_IPV6 && sock_has(sock, FLAG_IPV6_DONTFRAG);
-    if (result == 0 && message->control_size > 0)
-        result = ancillary_read(socket, message, &request);
-
-    struct ksock_verdict verdict;
+    int result = dst_request_read(socket, message, &dst->address, &request);
 
     result = ksock_route(socket, &request, result, message->flags, &route, &verdict);
     if (result < 0)
         return result;
-    dst->is_borrowed = verdict.kernel_route;
-    dst->is_kernels = verdict.via_kernel;
-    if (!dst->is_kernels)
-        describe(socket, &request, &route, dst);
-    if (!verdict.is_transient && may_be_remembered(message, &dst->asked))
+    dst->kernel_route = verdict.kernel_route;
+    if (verdict.via_kernel)
+        dst->target = DST_KERNEL;
+    else
+        apply_route(socket, &request, &route, dst);
+    if (!verdict.is_transient)
         dst->socket_version = load_relaxed(&socket->version);
     return 0;
 }
 
-struct dst_request dst_to_peer(const struct socket *socket)
+/* The padding between the messages is not compared: few programs set it. */
+NOINLINE bool dst_has_control(const struct dst *dst, const void *control)
 {
-    const struct binding *binding = &socket->sock->binding;
+    struct cmsghdr header;
 
-    return (struct dst_request){.to = binding->remote,
-                                .source = socket->sources[ip_family_of(&binding->remote.address)],
-                                .index = binding->device};
+    for (size_t at = 0; at + sizeof(header) <= dst->control_size;
+         at += CMSG_ALIGN(header.cmsg_len)) {
+        memcpy(&header, dst->control + at, sizeof(header));
+        if (memcmp(dst->control + at, (const char *)control + at, header.cmsg_len) != 0)
+            return false;
+    }
+    return true;
 }
 
-int dst_connected_mtu(const struct socket *socket)
+/* Whether dst_matches() may read as much of the message as it wants to, and nothing else counts. */
+static bool is_cacheable(const struct tx_message *message)
 {
-    struct dst_request request = dst_to_peer(socket);
-    struct route route;
-    int result = ip_is_any(&request.to.address) ? -ENOTCONN : dst_route(socket, &request, &route);
+    sa_family_t family;
 
-    if (result < 0 && result != -EACCES)
-        return -ENOTCONN;
-    return (int)RTE_MAX(narrowest_mtu(socket->engine->shared, &route, &request.to.address),
-                        (uint32_t)PATH_LEAST_IPV4_MTU);
+    if (!dst_flags_allow_caching(message->flags) || message->control_size > DST_MAX_CONTROL)
+        return false;
+    if (!message->address || message->address_size < sizeof(struct sockaddr_in))
+        return !message->address;
+    memcpy(&family, message->address, sizeof(family));
+    return family != AF_INET6 || message->address_size >= sizeof(struct sockaddr_in6);
+}
+
+/* The message's own entry, current or not, or else the one that expires first. */
+static struct dst *find_entry(struct dst_cache *cache, const struct socket *socket,
+                              const struct tx_message *message)
+{
+    unsigned hash = dst_hash(socket, message);
+    struct dst *oldest = &cache->entries[hash];
+
+    for (unsigned i = 0; i < DST_PROBES; i++) {
+        struct dst *dst = &cache->entries[(hash + i) % DST_CACHE_SIZE];
+
+        if (dst->socket_version == load_relaxed(&socket->version) && dst_matches(dst, message))
+            return dst;
+        if (dst->expires_at < oldest->expires_at)
+            oldest = dst;
+    }
+    return oldest;
+}
+
+static void refresh_template(struct dst *dst, const struct socket *socket, uint64_t now)
+{
+    if (dst->target != DST_PORT && dst->target != DST_PORT_AND_LOCAL) {
+        dst->template.generation = load_relaxed(&socket->engine->template_generation);
+        return;
+    }
+    engine_make_template(socket->engine, &dst->template, &dst->meta, &dst->ports, now);
+    dst->frame_limit = dst->meta.flags & PACKET_RAW ? 0 : dst->template.payload_limit;
+    if (dst->segment_size)
+        dst->frame_limit = RTE_MIN(dst->frame_limit, dst->segment_size + 1U);
+}
+
+/* For an entry that has just been given a route. */
+static void activate(struct dst *dst, const struct socket *socket, uint64_t now)
+{
+    dst->expires_at = now + ticks_from_ms(DST_LIFETIME_MS);
+    dst->is_paced = sends_are_paced(socket->engine->shared);
+    dst->template.generation = load_relaxed(&socket->engine->template_generation) - 1;
+}
+
+/* Returns `dst`, or the uncached entry for a send that fails or belongs to a cork. */
+static struct dst *refill(struct dst_cache *cache, struct dst *dst, struct socket *socket,
+                          const struct tx_message *message)
+{
+    pthread_mutex_lock(&socket->lock);
+
+    int result = socket_prepare_to_send(socket);
+    bool is_corked = cork_applies(socket, message->flags);
+
+    /* In the pipeline -EAGAIN means to wait for room, so the lack of a free port is renamed. */
+    if (result == -EAGAIN)
+        result = -EADDRINUSE;
+    if (result == 0 && !is_corked)
+        result = dst_resolve(socket, message, dst);
+    pthread_mutex_unlock(&socket->lock);
+    if (result == 0 && !is_corked)
+        return dst;
+    cache->uncached = (struct dst){.target = result < 0 ? DST_ERROR : DST_CORK, .error = result};
+    return &cache->uncached;
+}
+
+NOINLINE struct dst *dst_miss(struct dst_cache *cache, struct socket *socket,
+                              struct tx_message message, uint64_t now)
+{
+    struct dst *dst =
+        is_cacheable(&message) ? find_entry(cache, socket, &message) : &cache->uncached;
+
+    if (dst == &cache->uncached || !dst_is_current(dst, socket, now) ||
+        !dst_matches(dst, &message)) {
+        dst = refill(cache, dst, socket, &message);
+        if (dst != &cache->uncached && dst->socket_version && message.control_size > 0) {
+            dst->control_size = (uint32_t)message.control_size;
+            memcpy(dst->control, message.control, message.control_size);
+        }
+        activate(dst, socket, now);
+    }
+    if (!dst_has_current_template(dst, socket))
+        refresh_template(dst, socket, now);
+    return dst;
+}
+
+static NOINLINE void begin_forwarding(struct dst_cache *cache, struct socket *socket, uint64_t now)
+{
+    struct dst *dst = &cache->forwarding;
+
+    *dst = (struct dst){
+        .paths_version = load_acquire(&socket->engine->shared->paths.version),
+        .control_size = UINT32_MAX, /* so that it matches no message */
+        .meta = {.protocol = socket->raw_protocol, .flags = PACKET_RAW | PACKET_HDRINCL},
+    };
+    pthread_mutex_lock(&socket->lock);
+    /* An address of its own may keep the socket to an overlay's routes. */
+    if (socket_prepare_to_send(socket) == 0 && ip_is_any(&socket->sources[socket_family(socket)]))
+        dst->plain_limit = UINT32_MAX;
+    dst->socket_version = load_relaxed(&socket->version);
+    cache->forwarding_device = socket->sock->binding.device;
+    pthread_mutex_unlock(&socket->lock);
+    activate(dst, socket, now);
+}
+
+FLATTEN NOINLINE struct dst *dst_forward(struct dst_cache *cache, struct socket *socket,
+                                         const struct tx_message *message, uint64_t now)
+{
+    const struct interface_table *interfaces = &socket->engine->shared->interfaces;
+    const union socket_address *address = message->address;
+    struct dst *dst = &cache->forwarding;
+    struct route route;
+
+    if (!address || address->family != (socket->is_ipv6 ? AF_INET6 : AF_INET))
+        return NULL;
+    if (unlikely(!dst_is_current(dst, socket, now)))
+        begin_forwarding(cache, socket, now);
+    dst->meta.destination = endpoint_of(address).address;
+    if (ip_is_v4(&dst->meta.destination) == socket->is_ipv6 ||
+        route_onward(interfaces, &dst->meta.destination, cache->forwarding_device, &route) < 0)
+        return NULL;
+
+    const struct interface *interface = &interfaces->entries[route.interface];
+
+    if (message->length > interface->mtu || !raw_can_forward(&dst->meta, message->mbuf))
+        return NULL;
+    if (route.interface != dst->meta.interface || !ip_equal(&route.next_hop, &dst->meta.next_hop) ||
+        !dst_has_current_template(dst, socket)) {
+        route_apply(interfaces, &route, &dst->meta);
+        dst->headroom = output_link_header_size(interface) +
+                        (interface->is_overlay ? VXLAN_MAX_OUTER_HEADERS : 0);
+        dst->template.generation--;
+        refresh_template(dst, socket, now);
+    }
+    return dst;
 }

@@ -1,98 +1,139 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The way of a datagram: all that follows from the socket, the address and the control messages. */
+/*
+ * Cached routes. A dst is all that follows from a socket's options, a send's address and its
+ * control messages. Each thread has a cache of its own, so a hit takes no lock.
+ */
 #pragma once
 
-#include "lib/socket/address.h"
-#include "poller/net/run.h"
+#include "lib/socket/socket.h"
+#include "poller/engine/tx.h"
 
-#include <sys/uio.h>
-
-struct socket;
-
-/* What the application has given to a send. */
-struct outgoing {
-    const struct iovec *parts;
-    size_t part_count;
-    size_t length;
-    int flags;
-    socklen_t address_size;
-    const void *address;
-    const void *control;
-    size_t control_size;
+enum {
+    DST_CACHE_SIZE = 128,
+    DST_MAX_CONTROL = 128, /* a send with more control data is routed afresh */
 };
 
-static inline bool outgoing_is_readable(const struct outgoing *message)
-{
-    for (size_t i = 0; i < message->part_count; i++)
-        if (unlikely(!message->parts[i].iov_base && message->parts[i].iov_len > 0))
-            return false;
-    return true;
-}
+enum dst_target {
+    DST_PORT,
+    DST_PORT_AND_LOCAL, /* broadcast, and multicast that loops back */
+    DST_LOCAL,          /* this instance's sockets */
+    DST_KERNEL,         /* the kernel socket; only the key is set */
+    DST_NOWHERE,        /* multicast with no hops and no loop */
+    DST_CORK,           /* these two are never cached */
+    DST_ERROR,
+};
 
 struct dst {
-    /* For what this was worked out. A thread remembers a few, since it mostly sends as before. */
+    /* The key. A `socket_version` of zero matches nothing. */
     uint64_t socket_version;
+    uint64_t expires_at;
     uint32_t paths_version;
-    socklen_t asked_size; /* zero: to the connected peer */
-    union socket_address asked;
+    socklen_t address_size; /* zero: to the connected peer */
+    union socket_address address;
+    uint32_t control_size;
 
-    uint32_t framed_below; /* a payload that is shorter makes one frame, from this template */
-    struct run run;
+    uint32_t plain_limit; /* a shorter payload passes all checks, and only goes to a port */
+    uint32_t frame_limit; /* a shorter payload is one frame from the template */
+    uint16_t headroom;    /* that a zero-copy buffer needs */
+    bool is_paced;        /* see pacing.h */
+    struct header_template template;
 
+    enum dst_target target;
+    int error;
     struct packet meta;
-    uint16_t source_port;
-    uint16_t destination_port;
+    struct udp_header ports;
     uint16_t segment_size;
-    uint16_t link_header_size;
+    uint16_t header_size; /* link, IP and UDP, without a tunnel's */
     uint32_t mtu;
     uint32_t max_payload;
-    uint32_t max_offloaded; /* the device sums a payload that is shorter than this */
-    bool leaves;            /* by a port */
-    bool loops;             /* back to this instance's sockets */
+    uint32_t offload_limit; /* the device sums a shorter payload */
     bool is_shut;
-    bool is_borrowed; /* from the kernel, so the socket's kernel socket takes whatever udpdk does
-                         not */
-    bool is_kernels;  /* it takes all, and the rest here is not set */
-    bool is_plain;    /* it only leaves, and all that can be wrong is the length */
+    bool kernel_route; /* the kernel socket takes whatever udpdk cannot send on it */
+    char control[DST_MAX_CONTROL];
 };
 
-/* The choices that control messages can make. */
-struct dst_request {
-    struct endpoint to;
-    struct ip_address source;
-    int index; /* of the interface, or zero */
-    int ttl;   /* -1: the socket's */
-    int tos;
-    int segment_size;
-    bool dont_fragment;
+struct dst_cache {
+    struct dst entries[DST_CACHE_SIZE];
+    struct dst uncached;
+    struct dst forwarding; /* for the last next hop of dst_forward() */
+    int forwarding_device;
 };
 
-/* These need the socket's lock, and return 0 or a negative errno. */
+/* Makes a dst afresh, without a template. With the socket's lock held. */
+int dst_resolve(const struct socket *socket, const struct tx_message *message, struct dst *dst);
 
-/* Also replaces an unspecified destination by the address that it stands for. */
-int dst_route(const struct socket *socket, struct dst_request *request, struct route *route);
+/* The rest of dst_lookup(). */
+struct dst *dst_miss(struct dst_cache *cache, struct socket *socket, struct tx_message message,
+                     uint64_t now);
 
-int dst_find(const struct socket *socket, const struct outgoing *message, struct dst *dst);
+/*
+ * For a zero-copy IP_HDRINCL packet. A gateway's destinations are too many to cache, so each is
+ * routed, and only the next hop's template is kept. NULL unless it can be sent in place.
+ */
+struct dst *dst_forward(struct dst_cache *cache, struct socket *socket,
+                        const struct tx_message *message, uint64_t now);
 
-/* For a send that adds to a datagram on `dst`: the faults after which Linux keeps that. */
-int dst_check_sequel(const struct socket *socket, const struct dst *dst,
-                     const struct outgoing *message);
+bool dst_has_control(const struct dst *dst, const void *control);
 
-struct dst_request dst_to_peer(const struct socket *socket);
-
-/* The MTU towards the connected peer. */
-int dst_connected_mtu(const struct socket *socket);
-
-static inline bool dst_is_for(const struct dst *dst, const struct outgoing *message)
+/* Whether the message has the dst's address and control messages. */
+static inline bool dst_matches(const struct dst *dst, const struct tx_message *message)
 {
-    enum { SHARED_PART = offsetof(struct sockaddr_in6, sin6_addr) };
+    enum { COMMON = offsetof(struct sockaddr_in6, sin6_addr) };
     const char *address = message->address;
 
-    if (!address)
-        return dst->asked_size == 0;
-    if (message->address_size != dst->asked_size || dst->asked_size == 0 ||
-        memcmp(address, &dst->asked, SHARED_PART) != 0)
+    if (message->control_size != dst->control_size ||
+        (message->control_size > 0 && !dst_has_control(dst, message->control)))
         return false;
-    return dst->asked.family != AF_INET6 || memcmp(address + SHARED_PART, &dst->asked.v6.sin6_addr,
-                                                   sizeof(dst->asked.v6) - SHARED_PART) == 0;
+    if (!address)
+        return dst->address_size == 0;
+    if (message->address_size != dst->address_size || dst->address_size == 0 ||
+        memcmp(address, &dst->address, COMMON) != 0)
+        return false;
+    return dst->address.family != AF_INET6 || memcmp(address + COMMON, &dst->address.v6.sin6_addr,
+                                                     sizeof(dst->address.v6) - COMMON) == 0;
+}
+
+/* Whether its route still holds for the socket. */
+static inline bool dst_is_current(const struct dst *dst, const struct socket *socket, uint64_t now)
+{
+    return dst->socket_version == load_acquire(&socket->version) &&
+           dst->paths_version == load_relaxed(&socket->engine->shared->paths.version) &&
+           now < dst->expires_at;
+}
+
+static inline bool dst_has_current_template(const struct dst *dst, const struct socket *socket)
+{
+    return dst->template.generation == load_relaxed(&socket->engine->template_generation);
+}
+
+/* By the last bytes of the port and the address, so that a server keeps the routes to many peers.
+ */
+static inline unsigned dst_hash(const struct socket *socket, const struct tx_message *message)
+{
+    const uint8_t *address = message->address;
+    unsigned sum = (unsigned)(load_relaxed(&socket->version) * 13 + message->control_size);
+
+    if (address && message->address_size >= sizeof(struct sockaddr_in))
+        sum += address[offsetof(struct sockaddr_in, sin_addr) - 1] +
+               address[offsetof(struct sockaddr_in, sin_zero) - 1] * 7U;
+    if (address && message->address_size == sizeof(struct sockaddr_in6))
+        sum += address[offsetof(struct sockaddr_in6, sin6_scope_id) - 1] * 7U;
+    return sum % DST_CACHE_SIZE;
+}
+
+static inline bool dst_flags_allow_caching(int flags)
+{
+    return !(flags & (MSG_MORE | MSG_OOB | MSG_DONTROUTE));
+}
+
+/* Never NULL: a failure has the target DST_ERROR. The next lookup may reuse the entry. */
+static inline struct dst *dst_lookup(struct dst_cache *cache, struct socket *socket,
+                                     const struct tx_message *message, uint64_t now)
+{
+    struct dst *dst = &cache->entries[dst_hash(socket, message)];
+
+    if (likely(dst_flags_allow_caching(message->flags) && dst_is_current(dst, socket, now) &&
+               dst_matches(dst, message) && dst_has_current_template(dst, socket)))
+        return dst;
+    return dst_miss(cache, socket, *message, now);
 }

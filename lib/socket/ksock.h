@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "lib/socket/dst.h"
+#include "lib/socket/dst_request.h"
 
 struct option_call;
 
@@ -44,7 +44,7 @@ struct ksock_ops {
                  struct route *route, struct ksock_verdict *verdict);
 
     /* The datapath, with no lock. poll() tells POLLIN and POLLERR, and may race with a close. */
-    int (*send)(struct socket *socket, const struct outgoing *message, const char *reason);
+    int (*send)(struct socket *socket, const struct tx_message *message, const char *reason);
     ssize_t (*receive)(struct socket *socket, struct msghdr *message, int flags);
     uint32_t (*poll)(struct socket *socket);
     int (*take_error)(struct socket *socket);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The instance's operations in the process that owns it. Its clients' requests end here too. */
 #include "lib/fd/doorbells.h"
-#include "lib/socket/datagram.h"
 #include "lib/socket/option.h"
+#include "lib/socket/send.h"
 #include "poller/base/heap.h"
 #include "poller/net/errors.h"
 #include "poller/shm/notify.h"
@@ -62,7 +62,7 @@ static int control_socket(struct socket *socket, struct socket_command *command)
         socket_close_slot(socket);
         return 0;
     case SOCKET_LOOP_BACK:
-        return datagram_loop(socket, command->object, command->value);
+        return send_loop_back(socket, command->object, command->value);
     default:
         break;
     }

@@ -7,15 +7,11 @@
 #include <rte_pause.h>
 
 enum {
-    /* A thread floods once it has sent a burst with no longer gaps than this. */
-    FLOOD_GAP_US = 1,
     SLICE_US = 1000,
     SLICE_IDLE_US = 200, /* after which an owner that has stopped sending loses it */
     /* What a sender may queue for the holder, and how often one that polls does so. */
     MAX_AHEAD = 8,
     POLL_GAP_US = 2,
-    /* For this long after it has kept a receiver out, a sender holds nothing back. */
-    CONTENTION_MS = 100,
     /* It waits for the holder by spinning, and then by sleeps that double up to the second. */
     HOLDER_SPIN_US = 20,
     HOLDER_SLEEP_MAX_US = 1280,
@@ -41,16 +37,19 @@ static __attribute__((constructor)) void make_queues(void)
     pthread_mutexattr_destroy(&attributes);
 }
 
-static NOINLINE void await_slice(struct time_slice *slice, const struct caller *self)
+static NOINLINE uint64_t await_slice(struct time_slice *slice, const struct caller *self)
 {
     pthread_mutex_lock(&slice->queue);
     while (within_us(clock_now(), slice->began_at, SLICE_US) &&
            within_us(clock_now(), load_relaxed(&slice->used_at), SLICE_IDLE_US))
         sleep_us(SLICE_IDLE_US);
-    slice->began_at = clock_now();
-    store_relaxed(&slice->used_at, slice->began_at);
+
+    uint64_t now = slice->began_at = clock_now();
+
+    store_relaxed(&slice->used_at, now);
     store_relaxed(&slice->owner, self);
     pthread_mutex_unlock(&slice->queue);
+    return now;
 }
 
 /*
@@ -64,7 +63,7 @@ static bool must_wait(const struct socket *socket, bool floods, uint64_t now)
             (floods && !within_us(now, load_relaxed(&socket->engine->polled_at), POLL_GAP_US)));
 }
 
-static NOINLINE void await_holder(const struct socket *socket, bool floods)
+static NOINLINE uint64_t await_holder(const struct socket *socket, bool floods)
 {
     uint64_t start = clock_now();
     unsigned us = HOLDER_SPIN_US;
@@ -78,39 +77,34 @@ static NOINLINE void await_holder(const struct socket *socket, bool floods)
             us *= 2;
         }
     }
+    return clock_now();
 }
 
-static bool is_contended(const struct engine *engine, uint64_t now)
+bool sends_are_paced(const struct shared *shared)
 {
-    return within_ms(now, load_relaxed(&engine->contended_at), CONTENTION_MS);
+    for (unsigned i = 0; i < shared->port_count; i++)
+        if (shared->ports[i].signal == SIGNAL_SOCKET)
+            return true;
+    return false;
 }
 
-NOINLINE void pace_sender(const struct call *call)
+NOINLINE uint64_t pace_sender(const struct call *call, const struct tx_streak *streak, uint64_t now)
 {
-    struct caller *self = call->self;
     struct engine *engine = call->socket->engine;
     struct time_slice *slice = &time_slices[engine->queue];
-    uint64_t now = clock_now();
+    bool floods = streak->datagrams >= BURST;
 
-    if (!within_us(now, self->paced_at, FLOOD_GAP_US))
-        self->paced_in_a_row = 0;
-
-    bool floods = self->paced_in_a_row == BURST;
-
-    if (load_relaxed(&slice->owner) == self)
+    if (load_relaxed(&slice->owner) == call->self)
         store_relaxed(&slice->used_at, now);
     else if (floods)
-        await_slice(slice, self);
+        now = await_slice(slice, call->self);
     if (unlikely(must_wait(call->socket, floods, now)))
-        await_holder(call->socket, floods);
+        now = await_holder(call->socket, floods);
     if (floods)
         wait_note_flooder(engine);
     /* A receiver that a packet has just woken then finds it in its ring, and needs no lock. */
-    if (is_contended(engine, now) && engine_poll_is_overdue(engine, now) && !engine_is_busy(engine))
-        engine_try_step(engine, clock_now(), STEP_ONCE);
-}
-
-unsigned pacing_batch(const struct engine *engine, uint64_t now)
-{
-    return sends_are_paced(engine->shared) && is_contended(engine, now) ? 1 : BURST;
+    if (receiver_was_kept_out(engine, now) && engine_poll_is_overdue(engine, now) &&
+        !engine_is_busy(engine))
+        engine_try_step(engine, now, STEP_ONCE);
+    return now;
 }

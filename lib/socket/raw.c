@@ -1,54 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/raw.h"
 
-#include "poller/net/output.h"
+#include "poller/engine/tx.h"
 #include "wire/icmp.h"
 
-int raw_read_destination(const struct socket *socket, const struct outgoing *message,
-                         const union socket_address *address, struct dst_request *request)
-{
-    int family = socket->is_ipv6 ? AF_INET6 : AF_INET;
-    union socket_address named = *address;
-
-    if (!socket->is_ipv6 && message->length > UINT16_MAX)
-        return -EMSGSIZE;
-    if (message->flags & MSG_OOB)
-        return -EOPNOTSUPP;
-    if (!message->address) {
-        request->to.address = socket->sock->binding.remote.address;
-        return ip_is_any(&request->to.address) ? -EDESTADDRREQ : 0;
-    }
-    if (message->address_size < (socket->is_ipv6 ? LEAST_IPV6_ADDRESS_SIZE : sizeof(named.v4)))
-        return -EINVAL;
-    if (named.family != family && named.family != AF_UNSPEC)
-        return -EAFNOSUPPORT;
-    named.family = (sa_family_t)family;
-    request->to.address = endpoint_of(&named).address;
-    if (!socket->is_ipv6)
-        return 0;
-    /* IPv6 has the protocol in the port's place. */
-    if (named.v6.sin6_port && ntohs(named.v6.sin6_port) != socket->raw_protocol &&
-        socket->raw_protocol != IPPROTO_RAW)
-        return -EINVAL;
-    if (ip_needs_interface(&request->to.address) && named.v6.sin6_scope_id)
-        request->index = (int)named.v6.sin6_scope_id;
-    return ip_is_v4(&request->to.address) ? -ENETUNREACH : 0;
-}
-
-void raw_adapt_dst(const struct socket *socket, unsigned link_mtu, struct dst *dst)
-{
-    dst->meta.protocol = socket->raw_protocol;
-    dst->meta.flags |= PACKET_RAW;
-    dst->max_payload += sizeof(struct udp_header);
-    dst->is_plain = false;
-    dst->is_shut = false; /* Linux lets a raw socket go on sending */
-    if (sock_has(socket->sock, FLAG_HDRINCL)) {
-        dst->meta.flags |= PACKET_HDRINCL;
-        dst->mtu = dst->max_payload = RTE_MIN(link_mtu, (unsigned)UINT16_MAX);
-    }
-}
-
-static uint8_t first_byte(const struct outgoing *message)
+static uint8_t first_byte(const struct tx_message *message)
 {
     const struct iovec *part = message->parts;
 
@@ -63,22 +19,34 @@ static bool needs_checksum(const struct packet *meta)
            !ip_is_v4(&meta->destination);
 }
 
-int raw_check(const struct packet *meta, const struct outgoing *message)
+/* For at least a fixed header's bytes. */
+static bool header_fits(enum ip_family family, uint8_t first, size_t length)
+{
+    return family == FAMILY_IPV6 || (ipv4_header_length(first) >= sizeof(struct ipv4_header) &&
+                                     ipv4_header_length(first) <= length);
+}
+
+int raw_check(const struct packet *meta, const struct tx_message *message)
 {
     enum ip_family family = ip_family_of(&meta->destination);
+    bool is_valid = true;
 
     if (needs_checksum(meta) && !(message->flags & MSG_MORE))
-        return message->length < offsetof(struct icmp_header, checksum) + sizeof(uint16_t) ? -EINVAL
-                                                                                           : 0;
-    if (!(meta->flags & PACKET_HDRINCL))
-        return 0;
-    if (message->length < ip_header_size(family))
-        return -EINVAL;
+        is_valid = message->length >= offsetof(struct icmp_header, checksum) + sizeof(uint16_t);
+    else if (meta->flags & PACKET_HDRINCL)
+        is_valid = message->length >= ip_header_size(family) &&
+                   header_fits(family, first_byte(message), message->length);
+    return is_valid ? 0 : -EINVAL;
+}
 
-    size_t header =
-        family == FAMILY_IPV4 ? ipv4_header_length(first_byte(message)) : ip_header_size(family);
+bool raw_can_forward(const struct packet *meta, const struct rte_mbuf *mbuf)
+{
+    const struct ipv4_header *header = rte_pktmbuf_mtod(mbuf, const struct ipv4_header *);
+    enum ip_family family = ip_family_of(&meta->destination);
 
-    return header < ip_header_size(family) || header > message->length ? -EINVAL : 0;
+    return mbuf->data_len >= ip_header_size(family) &&
+           header_fits(family, header->version_and_length, mbuf->data_len) &&
+           (family == FAMILY_IPV6 || header->source != 0);
 }
 
 void raw_finish(struct rte_mbuf *mbuf)

@@ -1,20 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Where raw sockets differ from UDP's. All return 0 or a negative errno, unless they say. */
+/* What a raw socket's packet needs in the place of a UDP header. `meta` is its dst's. */
 #pragma once
 
-#include "lib/socket/socket.h"
+#include "lib/socket/dst_request.h"
 
-/* ---- With the socket's lock held. ---- */
+int raw_check(const struct packet *meta, const struct tx_message *message);
 
-int raw_read_destination(const struct socket *socket, const struct outgoing *message,
-                         const union socket_address *address, struct dst_request *request);
+/* Whether a PACKET_HDRINCL packet passes that check, and needs no source address from us. */
+bool raw_can_forward(const struct packet *meta, const struct rte_mbuf *mbuf);
 
-/* Makes the way of a UDP datagram that of a raw socket's packet. */
-void raw_adapt_dst(const struct socket *socket, unsigned link_mtu, struct dst *dst);
-
-/* ---- For what is sent with these notes. ---- */
-
-int raw_check(const struct packet *meta, const struct outgoing *message);
-
-/* Makes an mbuf that has those notes, and holds a checked message, one for output_datagram(). */
+/* For a checked packet with its metadata: sets the ICMPv6 checksum, or reads the header's TOS. */
 void raw_finish(struct rte_mbuf *mbuf);

@@ -145,7 +145,7 @@ static inline int ksock_route(const struct socket *socket, struct dst_request *r
 }
 
 /* -EAGAIN if it is full. `reason` is for the log, or NULL for the one that ksock_route() found. */
-static inline int ksock_send(struct socket *socket, const struct outgoing *message,
+static inline int ksock_send(struct socket *socket, const struct tx_message *message,
                              const char *reason)
 {
     return ksock_ops(socket)->send(socket, message, reason);

@@ -1,161 +1,113 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* udpdk_buffers_send(). */
+/* udpdk_buffers_send(): the send pipeline, with buffers that the application has filled. */
 #include "lib/socket/send.h"
-
-#include "lib/socket/datagram.h"
-#include "lib/socket/pacing.h"
-#include "lib/socket/send_batch.h"
-#include "lib/socket/zc_sending.h"
-#include "poller/net/output.h"
-#include "poller/net/run.h"
-#include "poller/shm/notify.h"
+#include "lib/socket/zc.h"
 
 #include <netinet/udp.h>
 
-static struct outgoing outgoing_of(const struct udpdk_buffer *zc_buf, struct iovec *part, int flags)
+static struct tx_message message_of(const struct udpdk_buffer *buffer, int flags)
 {
-    sa_family_t family = zc_buf->address.any.sa_family;
-    socklen_t size = family == AF_INET ? sizeof(zc_buf->address.v4) : sizeof(zc_buf->address.v6);
+    sa_family_t family = buffer->address.any.sa_family;
+    socklen_t size = family == AF_INET ? sizeof(buffer->address.v4) : sizeof(buffer->address.v6);
 
-    *part = (struct iovec){zc_buf->data, zc_buf->length};
-    return (struct outgoing){.parts = part,
-                             .part_count = 1,
-                             .length = zc_buf->length,
-                             .flags = flags,
-                             .address_size = family == AF_UNSPEC ? 0 : size,
-                             .address = family == AF_UNSPEC ? NULL : &zc_buf->address};
+    return (struct tx_message){.length = buffer->length,
+                               .flags = flags,
+                               .address_size = family == AF_UNSPEC ? 0 : size,
+                               .address = family == AF_UNSPEC ? NULL : &buffer->address};
 }
 
-static bool goes_the_same_way(const struct udpdk_buffer *first, const struct udpdk_buffer *next)
+/* Whether the payload lies within the mbuf, with room to be padded to `least` bytes. */
+static bool lies_in_mbuf(const struct udpdk_buffer *buffer, const struct rte_mbuf *mbuf,
+                         size_t least)
 {
-    return memcmp(&first->address, &next->address, offsetof(struct sockaddr_in, sin_zero)) == 0 &&
-           (likely(first->address.any.sa_family != AF_INET6) ||
-            memcmp(&first->address.v6, &next->address.v6, sizeof(first->address.v6)) == 0);
+    size_t offset = (uintptr_t)buffer->data - (uintptr_t)mbuf->buf_addr;
+
+    return buffer->data >= buffer->begin && offset <= mbuf->buf_len &&
+           RTE_MAX(buffer->length, least) <= mbuf->buf_len - offset;
 }
 
-/* Skips the ring, if nothing is ahead in it and the engine is free. Sends all or none. */
-static bool send_as_a_run(struct socket *socket, struct dst *dst, struct rte_mbuf **mbufs,
-                          unsigned count)
-{
-    struct engine *engine = socket->engine;
-
-    if (!dst->framed_below || queue_length(&socket->sock->tx) > 0 ||
-        !engine_try_lock(engine, clock_now()))
-        return false;
-
-    bool is_open = run_aim(engine, &dst->run, &dst->meta) && port_make_room(engine, dst->run.port);
-
-    if (likely(is_open)) {
-        queue_tally_add(&socket->sock->tx.direct, count,
-                        run_output_in_place(engine, &dst->run, mbufs, count), 0);
-        notify_sent(engine, socket->sock);
-    }
-    engine_transmit(engine);
-    engine_unlock(engine);
-    return is_open;
-}
-
-static FLATTEN NOINLINE unsigned send_by_ring(const struct call *call, const struct dst *dst,
-                                              struct rte_mbuf **mbufs, unsigned count)
-{
-    /* They are out of the pool already, but the borrower would replace them with more. */
-    count = (unsigned)RTE_MIN((uint64_t)count, datagram_buffer_allowance(call->socket));
-    for (unsigned i = 0; i < count; i++) {
-        struct iovec part = {rte_pktmbuf_mtod(mbufs[i], void *), mbufs[i]->data_len};
-
-        datagram_add_header(
-            mbufs[i], dst,
-            &(struct outgoing){.parts = &part, .part_count = 1, .length = part.iov_len});
-    }
-    return datagrams_submit(call, mbufs, count);
-}
-
-/* Sends some that go one plain way, each in a frame. Returns how many, perhaps none. */
-static unsigned send_in_place(const struct call *call, const struct udpdk_buffer *zc_bufs,
+/* Sends up to a burst where it lies, without waiting. Returns how many, perhaps none. */
+static unsigned send_in_place(const struct call *call, const struct udpdk_buffer *buffers,
                               unsigned count, int flags)
 {
+    size_t headers =
+        call->socket->raw_protocol ? 0 : sizeof(struct ipv4_header) + sizeof(struct udp_header);
+    size_t least = ETHER_MIN_FRAME - sizeof(struct ethernet_header) - headers;
+    struct tx_message messages[BURST];
     struct rte_mbuf *mbufs[BURST];
-    struct iovec part;
-    struct outgoing first = outgoing_of(zc_bufs, &part, flags);
-    struct dst *dst = plain_dst(call, &first);
-    unsigned alike = 0;
+    unsigned ended = zc_end(buffers, count, mbufs);
     unsigned ready = 0;
 
-    if (unlikely(!dst || socket_has_error(call->socket)))
-        return 0;
+    for (; ready < ended; ready++) {
+        const struct udpdk_buffer *buffer = &buffers[ready];
+        struct rte_mbuf *mbuf = mbufs[ready];
 
-    bool is_overlay = call->shared->interfaces.entries[dst->meta.interface].is_overlay;
-    size_t headroom =
-        dst->link_header_size + sizeof(struct udp_header) + (is_overlay ? MAX_OUTER_HEADERS : 0);
-    size_t longest = dst->meta.mtu - ip_header_size(ip_family_of(&dst->meta.destination)) -
-                     sizeof(struct udp_header);
-
-    for (count = RTE_MIN(count, (unsigned)BURST); alike < count; alike++)
-        if (zc_bufs[alike].length > longest || zc_bufs[alike].segment_size ||
-            !goes_the_same_way(zc_bufs, &zc_bufs[alike]))
+        if (unlikely(buffer->segment_size || !lies_in_mbuf(buffer, mbuf, least)))
             break;
+        mbuf->data_off = (uint16_t)((char *)buffer->data - (char *)mbuf->buf_addr);
+        mbuf->pkt_len = mbuf->data_len = (uint16_t)buffer->length;
+        mbuf->port = RTE_MBUF_PORT_INVALID;
+        mbuf->ol_flags = mbuf->tx_offload = 0;
+        messages[ready] = message_of(buffer, flags);
+        messages[ready].mbuf = mbuf;
+    }
 
-    unsigned ended = zc_end(zc_bufs, alike, mbufs);
-
-    while (ready < ended && zc_place(mbufs[ready], &zc_bufs[ready], headroom, LEAST_PAYLOAD))
-        ready++;
-
-    unsigned sent = ready == 0 || send_as_a_run(call->socket, dst, mbufs, ready)
-                        ? ready
-                        : send_by_ring(call, dst, mbufs, ready);
+    int result = likely(ready > 0) ? send_burst(call, messages, ready) : 0;
+    unsigned sent = (unsigned)RTE_MAX(result, 0);
 
     for (unsigned i = sent; unlikely(i < ended); i++)
-        zc_resume(&zc_bufs[i]);
+        zc_resume(&buffers[i]);
     return sent;
 }
 
-/* Whatever is unusual, waiting for room included. The zero-copy buffer lasts until the copy is
- * sent. */
-static NOINLINE int send_a_copy(struct call *call, const struct udpdk_buffer *zc_buf, int flags)
+/* For all else, waiting for room included. The buffer is the application's until the copy is sent.
+ */
+static NOINLINE int send_copy(struct call *call, const struct udpdk_buffer *buffer, int flags)
 {
-    struct iovec part;
-    struct outgoing message = outgoing_of(zc_buf, &part, flags);
+    struct iovec part = {buffer->data, buffer->length};
+    struct tx_message message = message_of(buffer, flags);
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof(uint16_t))];
     } control = {.header = {CMSG_LEN(sizeof(uint16_t)), SOL_UDP, UDP_SEGMENT}};
 
-    if (!zc_is_sound(zc_buf) || zc_buf->segment_size > UINT16_MAX)
+    if (!zc_is_sound(buffer) || buffer->segment_size > UINT16_MAX)
         return -EINVAL;
-    if (zc_buf->segment_size) {
-        memcpy(control.bytes + CMSG_LEN(0), &(uint16_t){(uint16_t)zc_buf->segment_size},
+    message.parts = &part;
+    message.part_count = 1;
+    if (buffer->segment_size) {
+        memcpy(control.bytes + CMSG_LEN(0), &(uint16_t){(uint16_t)buffer->segment_size},
                sizeof(uint16_t));
         message.control = &control;
         message.control_size = sizeof(control);
     }
 
-    ssize_t result = socket_send(call, &message);
+    int result = send_blocking(call, &message, 1);
 
-    if (result >= 0)
-        zc_return(call->self, call->socket->engine, zc_buf, 1);
-    return (int)RTE_MIN(result, (ssize_t)0);
+    if (result > 0)
+        zc_return(call->self, call->socket->engine, buffer, 1);
+    return result;
 }
 
-static int send_zc_bufs(struct call *call, const struct udpdk_buffer *zc_bufs, unsigned count,
+static int send_buffers(struct call *call, const struct udpdk_buffer *buffers, unsigned count,
                         int flags)
 {
+    bool can_send_in_place =
+        !call->socket->raw_protocol || sock_has(call->socket->sock, FLAG_HDRINCL);
+    unsigned burst = BURST;
     unsigned sent = 0;
 
     call->self->buffers.engine = call->socket->engine;
     while (sent < count) {
-        bool is_paced = pacing_begin(call);
-        unsigned in_place = sock_has(call->socket->sock, FLAG_HDRINCL)
-                                ? zc_send_hdrincl(call, zc_bufs + sent, count - sent)
-                                : send_in_place(call, zc_bufs + sent, count - sent, flags);
+        int result = can_send_in_place ? (int)send_in_place(call, buffers + sent,
+                                                            RTE_MIN(count - sent, burst), flags)
+                                       : 0;
 
-        if (is_paced)
-            pacing_end(call->self, in_place);
-
-        int result = likely(in_place > 0) ? 0 : send_a_copy(call, &zc_bufs[sent], flags);
-
-        if (unlikely(result < 0))
+        /* The next one probably needs a copy too, so it is tried alone. */
+        burst = result > 0 ? BURST : 1;
+        if (unlikely(result == 0) && (result = send_copy(call, &buffers[sent], flags)) < 0)
             return sent > 0 ? (int)sent : result;
-        sent += RTE_MAX(in_place, 1U);
+        sent += (unsigned)result;
     }
     return (int)sent;
 }
@@ -173,5 +125,5 @@ FLATTEN int udpdk_buffers_send(int sockfd, const struct udpdk_buffer *buffers, u
     if (unlikely(!buffers && count > 0))
         return (int)call_end(&call, -EFAULT);
     return (int)socket_call_end(
-        &call, send_zc_bufs(&call, buffers, RTE_MIN(count, (unsigned)INT_MAX), flags));
+        &call, send_buffers(&call, buffers, RTE_MIN(count, (unsigned)INT_MAX), flags));
 }

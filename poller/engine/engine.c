@@ -79,6 +79,8 @@ void engine_set_link(struct engine *engine, unsigned port, bool up)
         for (unsigned k = 0; k < engine->shared->engine_count; k++)
             neighbour_link_came_up(engine->shared->engines[k], (uint8_t)i);
     }
-    for (unsigned k = 0; k < engine->shared->engine_count; k++)
+    for (unsigned k = 0; k < engine->shared->engine_count; k++) {
+        engine_invalidate_templates(engine->shared->engines[k]);
         engine_transmit(engine->shared->engines[k]);
+    }
 }

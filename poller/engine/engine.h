@@ -22,9 +22,6 @@ void engine_transmit(struct engine *engine);
 /* Gives the devices as much of the ports' backlogs as they take. */
 void engine_flush_ports(struct engine *engine);
 
-/* As output_datagram(), for what a socket sends. */
-bool engine_output(struct engine *engine, struct rte_mbuf *mbuf);
-
 /* Handles what other engines have handed off. */
 void handoff_take(struct engine *engine);
 

@@ -91,6 +91,8 @@ void sock_reset(struct sock *sock)
     for (unsigned i = 0; i < sock->rx_count; i++)
         queue_reset(sock_rx(sock, i));
     queue_reset(&sock->tx);
+    queue_tally_reset(&sock->sent);
+    queue_tally_reset(&sock->sent_locally);
     store_relaxed(&sock->read_at, 0);
     store_relaxed(&sock->stamp_ns, STAMP_NOT_OURS);
     store_relaxed(&sock->rx_dropped, 0);

@@ -85,7 +85,7 @@ static NOINLINE void refresh(struct engine *engine, const struct tunnel *tunnel,
     if (is_up_to_date(engine, entry, tunnel, mac, outer) || !mac_is_station(mac) ||
         find_remote(&engine->shared->interfaces, tunnel, outer, &remote) < 0)
         return;
-    *entry = (struct fdb_entry){*mac, tunnel->interface, engine->now, remote};
+    fdb_insert(engine, &(struct fdb_entry){*mac, tunnel->interface, engine->now, remote});
     handoff_announce(engine, HANDOFF_FDB_ENTRY, entry, sizeof(*entry));
 }
 
@@ -98,5 +98,9 @@ void fdb_learn(struct engine *engine, const struct tunnel *tunnel, const struct 
 
 void fdb_insert(struct engine *engine, const struct fdb_entry *entry)
 {
+    const struct fdb_entry *old = fdb_lookup(engine, entry->interface, &entry->mac);
+
+    if (!old || !ip_equal(&old->remote.address, &entry->remote.address))
+        engine_invalidate_templates(engine);
     *find_slot(engine, entry->interface, &entry->mac) = *entry;
 }

@@ -48,7 +48,7 @@ static struct rte_mbuf *send_answer(struct engine *engine, struct rte_mbuf *mbuf
     packet_forget_verdicts(mbuf);
     if (route.kind == DESTINATION_LOCAL)
         return mbuf;
-    if (!output_datagram(engine, mbuf))
+    if (ip_output(engine, mbuf) < 0)
         drop(&engine->drops, DROP_PORT_FULL, mbuf);
     return NULL;
 }

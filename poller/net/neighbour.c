@@ -148,19 +148,19 @@ bool neighbour_may_answer(const struct engine *engine, const struct neighbour *n
            within_ms(engine->now, neighbour->probed_at, NEIGHBOUR_PATIENCE_MS);
 }
 
-enum hold_verdict neighbour_may_hold(const struct engine *engine, const struct neighbour *neighbour)
+int neighbour_check_room(const struct engine *engine, const struct neighbour *neighbour)
 {
     /* Half is kept for first datagrams, which dead peers' backlogs must not crowd out. */
     unsigned limit = neighbour->held.count == 0 ? NEIGHBOURS_MAX_HELD : NEIGHBOURS_MAX_HELD / 2;
 
     if (neighbour->held.count < NEIGHBOUR_MAX_HELD && engine->neighbours.held < limit)
-        return HOLD_NOW;
+        return 0;
 
     /*
      * An answer is probably on its way, so hold the sender back rather than lose its burst. But not
      * for long, nor twice: the same socket may be serving peers that are alive.
      */
-    return neighbour_may_answer(engine, neighbour) ? HOLD_LATER : HOLD_NEVER;
+    return neighbour_may_answer(engine, neighbour) ? -EAGAIN : -ENOBUFS;
 }
 
 void neighbour_hold(struct engine *engine, struct neighbour *neighbour, struct rte_mbuf *frame)
@@ -183,6 +183,8 @@ bool neighbour_take_news(struct engine *engine, const struct neighbour_news *new
         (how == LEARN_CONFIRM && neighbour->resolved && !mac_equal(&neighbour->mac, mac)))
         return false;
 
+    if (!neighbour->resolved || !mac_equal(&neighbour->mac, mac))
+        engine_invalidate_templates(engine);
     neighbour->mac = *mac;
     neighbour->resolved = true;
     neighbour->was_silent = false;
@@ -249,6 +251,7 @@ static void give_up(struct engine *engine, struct neighbour *neighbour)
         else
             handoff_send(engine, 0, HANDOFF_UNDELIVERED, frame);
     }
+    engine_invalidate_templates(engine);
     neighbour->resolved = false;
     neighbour->was_silent = true;
     neighbour->probes = 0;

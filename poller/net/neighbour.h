@@ -18,11 +18,11 @@ bool neighbour_admits_reply(struct engine *engine, uint8_t interface,
 /* Of an unresolved one: it has only just been asked for the first time. */
 bool neighbour_may_answer(const struct engine *engine, const struct neighbour *neighbour);
 
-enum hold_verdict { HOLD_NOW, HOLD_LATER, HOLD_NEVER };
-
-/* Whether an unresolved neighbour has room for one more datagram. */
-enum hold_verdict neighbour_may_hold(const struct engine *engine,
-                                     const struct neighbour *neighbour);
+/*
+ * Zero if an unresolved neighbour can hold one more datagram. -EAGAIN if that should wait in its
+ * socket, and -ENOBUFS if it should be dropped.
+ */
+int neighbour_check_room(const struct engine *engine, const struct neighbour *neighbour);
 
 void neighbour_hold(struct engine *engine, struct neighbour *neighbour, struct rte_mbuf *frame);
 

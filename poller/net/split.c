@@ -6,6 +6,7 @@
 #include "wire/ipv6.h"
 #include "wire/udp.h"
 
+#include <errno.h>
 #include <rte_ip_frag.h>
 
 _Static_assert(IPV4_MAX_LENGTH / ((PATH_LEAST_IPV4_MTU - sizeof(struct ipv4_header)) & ~7U) <
@@ -39,16 +40,15 @@ static int32_t fragment_ipv6(struct rte_mbuf *mbuf, uint32_t id, struct rte_mbuf
     return count;
 }
 
-unsigned split_into_fragments(struct rte_mbuf *mbuf, uint32_t id,
-                              struct rte_mbuf *pieces[MAX_PIECES])
+int split_into_fragments(struct rte_mbuf *mbuf, uint32_t id, struct rte_mbuf *pieces[MAX_PIECES])
 {
     int32_t count = ip_is_v4(&packet_of(mbuf)->destination) ? fragment_ipv4(mbuf, id, pieces)
                                                             : fragment_ipv6(mbuf, id, pieces);
 
     if (count <= 0)
-        return 0;
+        return -ENOBUFS;
     rte_pktmbuf_free(mbuf);
-    return (unsigned)count;
+    return count;
 }
 
 static void add_udp_header(struct rte_mbuf *segment, const struct udp_header *ports)
@@ -64,17 +64,17 @@ static void add_udp_header(struct rte_mbuf *segment, const struct udp_header *po
     udp_finish(header, sum);
 }
 
-unsigned split_into_segments(struct rte_mbuf *mbuf, struct rte_mbuf *pieces[MAX_PIECES])
+int split_into_segments(struct rte_mbuf *mbuf, struct rte_mbuf *pieces[MAX_PIECES])
 {
     const struct udp_header *header = rte_pktmbuf_mtod(mbuf, struct udp_header *);
     uint32_t size = mbuf->tso_segsz;
-    unsigned count = 0;
+    int count = 0;
 
     for (uint32_t at = sizeof(*header); at < mbuf->pkt_len; at += size) {
         pieces[count] = packet_copy(mbuf, at, size);
         if (!pieces[count]) {
-            rte_pktmbuf_free_bulk(pieces, count);
-            return 0;
+            rte_pktmbuf_free_bulk(pieces, (unsigned)count);
+            return -ENOBUFS;
         }
         add_udp_header(pieces[count++], header);
     }

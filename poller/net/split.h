@@ -7,11 +7,10 @@
 /* Linux's limit for UDP_SEGMENT. No packet has more fragments than that either. */
 enum { MAX_PIECES = 128 };
 
-/* Both return the number of pieces, and free `mbuf`; or zero if buffers are short, and leave it. */
+/* Both return the number of pieces and free `mbuf`, or return -ENOBUFS and leave it. */
 
 /* Takes an IP packet, header and all. The pieces fit its struct packet's MTU. */
-unsigned split_into_fragments(struct rte_mbuf *mbuf, uint32_t id,
-                              struct rte_mbuf *pieces[MAX_PIECES]);
+int split_into_fragments(struct rte_mbuf *mbuf, uint32_t id, struct rte_mbuf *pieces[MAX_PIECES]);
 
 /* Takes a PACKET_SEGMENTED UDP datagram. Each piece has its own UDP header and checksum. */
-unsigned split_into_segments(struct rte_mbuf *mbuf, struct rte_mbuf *pieces[MAX_PIECES]);
+int split_into_segments(struct rte_mbuf *mbuf, struct rte_mbuf *pieces[MAX_PIECES]);

@@ -20,7 +20,12 @@ static void follow_policy(struct engine *engine)
         paces_a_port |= policy->port_paces[port].cost != 0;
     engine->classifies_input = holds || policy->has_rules[INBOUND] || policy->indir_count > 0 ||
                                policy_has_overflow(policy);
-    engine->classifies_output = holds || policy->has_rules[OUTBOUND] || paces_a_port;
+
+    bool classifies_output = holds || policy->has_rules[OUTBOUND] || paces_a_port;
+
+    if (classifies_output != engine->classifies_output)
+        engine_invalidate_templates(engine);
+    engine->classifies_output = classifies_output;
 }
 
 void classifiers_follow_policy(struct shared *shared)
@@ -190,40 +195,40 @@ static void tag_as_first_segment(const struct shared *shared, struct rte_mbuf *m
                      .lane = names_lane ? rule->actions.lane : lane_by_dscp(&words.key)};
 }
 
-/* Each may be another user's. */
-static bool classify_segments(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
+/* Each segment may be another user's. */
+static int classify_segments(struct engine *engine, struct rte_mbuf *mbuf, bool may_push_out)
 {
     struct rte_mbuf *segments[MAX_PIECES];
-    unsigned count = split_into_segments(mbuf, segments);
 
-    for (unsigned i = 0; i < count; i++)
+    tag_as_first_segment(engine->shared, mbuf);
+
+    bool is_admitted = sched_queue_port_admits(engine, mbuf);
+    int count = is_admitted || may_push_out ? split_into_segments(mbuf, segments) : -EAGAIN;
+
+    for (int i = 0; i < count; i++)
         if (apply_output_rules(engine, segments[i]))
-            sched_queue_add_for_port(engine, segments[i], pushes_out);
-    return count > 0;
+            sched_queue_add_for_port(engine, segments[i], !is_admitted);
+    return count < 0 ? -EAGAIN : 0;
 }
 
-NOINLINE bool classify_pushing_out(struct engine *engine, struct rte_mbuf *mbuf)
+NOINLINE int classify_output(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
 {
-    if (!engine->shared->policy.has_slices)
-        return false;
+    bool may_push_out = pushes_out && engine->shared->policy.has_slices;
+
     if (packet_of(mbuf)->flags & PACKET_SEGMENTED)
-        return classify_segments(engine, mbuf, true);
-    sched_queue_add_for_port(engine, mbuf, true);
-    return true;
-}
-
-NOINLINE bool classify_output(struct engine *engine, struct rte_mbuf *mbuf)
-{
-    if (packet_of(mbuf)->flags & PACKET_SEGMENTED) {
-        tag_as_first_segment(engine->shared, mbuf);
-        return sched_queue_port_admits(engine, mbuf) && classify_segments(engine, mbuf, false);
-    }
+        return classify_segments(engine, mbuf, may_push_out);
     if (packet_of(mbuf)->flags & PACKET_RAW)
         tag_raw(mbuf);
     /* One that had to wait for room comes again. */
     if (!(packet_of(mbuf)->flags & PACKET_CLASSIFIED) && !apply_output_rules(engine, mbuf))
-        return true;
-    return sched_queue_to_port(engine, mbuf);
+        return 0;
+
+    int result = sched_queue_to_port(engine, mbuf);
+
+    if (result == 0 || !may_push_out)
+        return result;
+    sched_queue_add_for_port(engine, mbuf, true);
+    return 0;
 }
 
 NOINLINE void classifier_serve(struct engine *engine)

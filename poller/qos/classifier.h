@@ -36,11 +36,8 @@ void classify_input(struct engine *engine, struct sock *sock, struct rte_mbuf *m
 /* For a datagram that has its UDP header and no socket. True if a rule has dropped it. */
 bool classify_stray(struct engine *engine, struct rte_mbuf *mbuf);
 
-/* As output_datagram(). */
-bool classify_output(struct engine *engine, struct rte_mbuf *mbuf);
-
-/* For UDPDK_PUSH_OUT: the same for what that has just refused, at the cost of another packet. */
-bool classify_pushing_out(struct engine *engine, struct rte_mbuf *mbuf);
+/* As ip_output(). With `pushes_out`, a full slice drops another packet rather than refuse this. */
+int classify_output(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out);
 
 /* Passes on what may go now. */
 void classifier_serve(struct engine *engine);

@@ -67,6 +67,6 @@ NOINLINE void overflow_send(struct engine *engine, const struct sock *sock, stru
     route_apply(&shared->interfaces, &node->route, packet);
     packet->source = from.address;
     packet_forget_verdicts(mbuf);
-    if (!output_datagram(engine, mbuf))
+    if (ip_output(engine, mbuf) < 0)
         output_drop(engine, DROP_OVERFLOW_FULL, mbuf);
 }

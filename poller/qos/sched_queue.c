@@ -158,7 +158,7 @@ static int allowance_while_starting(struct engine *engine, struct rte_mbuf *mbuf
 
     if (!neighbour || neighbour->resolved || !neighbour_may_answer(engine, neighbour))
         return -1;
-    return neighbour_may_hold(engine, neighbour) == HOLD_NOW ? PLAIN_BACKLOG : 0;
+    return neighbour_check_room(engine, neighbour) == 0 ? PLAIN_BACKLOG : 0;
 }
 
 bool sched_queue_port_admits(struct engine *engine, struct rte_mbuf *mbuf)
@@ -187,18 +187,18 @@ void sched_queue_add_for_port(struct engine *engine, struct rte_mbuf *mbuf, bool
     add(engine, &engine->classifier->sched_queues[port_of(engine, mbuf)], mbuf, pushes_out);
 }
 
-bool sched_queue_to_port(struct engine *engine, struct rte_mbuf *mbuf)
+int sched_queue_to_port(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct policy *policy = &engine->shared->policy;
     unsigned port = port_of(engine, mbuf);
 
     if (!policy->has_slices && !policy->port_paces[port].cost &&
         !engine->classifier->sched_queues[port].scheduler.waiting)
-        return output_datagram(engine, mbuf);
+        return ip_output(engine, mbuf);
     if (!sched_queue_port_admits(engine, mbuf))
-        return false;
+        return -EAGAIN;
     sched_queue_add_for_port(engine, mbuf, false);
-    return true;
+    return 0;
 }
 
 static void serve_port(struct engine *engine, struct sched_queue *sched_queue, unsigned port)

@@ -25,8 +25,8 @@ void sched_queue_to_socket(struct engine *engine, struct sock *sock, struct rte_
 /* Whether that would not drop it for want of room in the ring. */
 bool sched_queue_has_room(const struct engine *engine, const struct sock *sock);
 
-/* As output_datagram(), for a tagged datagram. */
-bool sched_queue_to_port(struct engine *engine, struct rte_mbuf *mbuf);
+/* As ip_output(), for a tagged datagram. */
+int sched_queue_to_port(struct engine *engine, struct rte_mbuf *mbuf);
 
 /*
  * The same in two steps, for a datagram that is let in whole and then split. With `pushes_out`, a

@@ -58,6 +58,9 @@ struct engine {
     _Atomic uint64_t wake_requested_at;
     _Atomic uint64_t lock_contended_at;
 
+    /* Senders read it for each datagram, so it has a line of its own. See net/template.h. */
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t template_generation;
+
     /* A bit for each sock with new datagrams to send, and one for each word that has any. */
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t pending_summary;
     _Atomic uint64_t pending[PENDING_WORDS];
@@ -95,3 +98,9 @@ struct engine {
     uint16_t fdb_last_heard; /* an index in `fdb` */
     struct fdb_entry fdb[MAX_FDB_ENTRIES];
 };
+
+/* With the engine's lock, after a change to a neighbour, an FDB entry, a link or the QoS stage. */
+static inline void engine_invalidate_templates(struct engine *engine)
+{
+    store_relaxed(&engine->template_generation, load_relaxed(&engine->template_generation) + 1);
+}

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/shm/ip_id.h"
 
-#include "poller/base/atomic.h"
-
 #include <rte_random.h>
 
 enum { ROUNDS = 8 };
@@ -15,7 +13,7 @@ void ip_ids_init(struct ip_ids *ids)
 void ip_id_counters_init(struct ip_id_counters *counters)
 {
     for (unsigned i = 0; i < IP_ID_COUNTERS; i++)
-        counters->next[i] = (uint16_t)rte_rand();
+        store_relaxed(&counters->next[i], (uint16_t)rte_rand());
 }
 
 /* The permutation is a Feistel network. */

@@ -141,16 +141,16 @@ int route_find(const struct interface_table *table, const struct route_query *qu
     return leaves && ip_is_v4(&query->destination) && ip_is_loopback(&route->source) ? -EINVAL : 0;
 }
 
-bool route_onward(const struct interface_table *table, const struct ip_address *destination,
-                  int index, struct route *route)
+int route_onward(const struct interface_table *table, const struct ip_address *destination,
+                 int index, struct route *route)
 {
     int wanted = index ? interface_by_index(table, index) : ANY_INTERFACE;
     const struct route_entry *entry = longest_match(table, destination, wanted);
 
     if (!entry || route_classify(table, destination) != DESTINATION_REMOTE ||
         ip_is_any(destination) || ip_needs_interface(destination))
-        return false;
+        return -ENETUNREACH;
     *route = (struct route){.next_hop = ip_is_any(&entry->gateway) ? *destination : entry->gateway,
                             .interface = entry->interface};
-    return true;
+    return 0;
 }

@@ -128,9 +128,10 @@ enum destination_kind route_classify(const struct interface_table *table,
 int route_find(const struct interface_table *table, const struct route_query *query,
                struct route *route);
 
-/* The same for a packet that has its source already. False unless it goes to one other host. */
-bool route_onward(const struct interface_table *table, const struct ip_address *destination,
-                  int index, struct route *route);
+/* The same for a packet that has its source already. -ENETUNREACH unless it goes to one other host.
+ */
+int route_onward(const struct interface_table *table, const struct ip_address *destination,
+                 int index, struct route *route);
 
 /* Records in the packet what the output stage needs of its route. */
 static inline void route_apply(const struct interface_table *table, const struct route *route,

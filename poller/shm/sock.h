@@ -70,7 +70,9 @@ enum { STAMP_UNTIMED = 0, STAMP_NOT_OURS = -1 };
 struct sock {
     struct queue rx; /* the first engine's; it has the sleepers for all */
     struct queue tx;
-    _Atomic uint64_t read_at; /* when the application last asked for a datagram */
+    struct queue_tally sent;         /* to ports, under its own engine's lock */
+    struct queue_tally sent_locally; /* under the first engine's */
+    _Atomic uint64_t read_at;        /* when the application last asked for a datagram */
     _Atomic int64_t stamp_ns; /* for SIOCGSTAMP: when the last one that it received had come */
 
     /* Set under the engine's lock, and read without it. */

@@ -343,7 +343,7 @@ TEST(each_segment_of_a_send_meets_the_rules)
         (struct packet){.source = route.source, .destination = host(PEER), .protocol = IPPROTO_UDP};
     route_apply(&shared->interfaces, &route, packet_of(mbuf));
     packet_set_segment_size(mbuf, sizeof(batch.segments[0]));
-    assert_true(engine_output(engine, mbuf));
+    assert_int_equal(classify_output(engine, mbuf, false), 0);
     advance_ms(1);
     assert_int_equal(discard_frames(), 2);
     expect_drops(DROP_RULE, 1);

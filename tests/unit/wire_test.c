@@ -47,6 +47,24 @@ TEST(checksum_holds_at_every_length_and_alignment)
                      plain_sum(data, UINT16_MAX));
 }
 
+TEST(a_copy_with_its_checksum_holds_at_every_length_and_alignment)
+{
+    uint8_t from[408];
+    uint8_t to[sizeof(from) + 2];
+
+    for (size_t i = 0; i < sizeof(from); i++)
+        from[i] = (uint8_t)(i * 167 + 200);
+    for (size_t start = 0; start < 8; start++) {
+        for (size_t length = 0; length < 400; length++) {
+            memset(to, 0, sizeof(to));
+            assert_int_equal(ntohs(checksum_fold(checksum_copy(to + 1, from + start, length))),
+                             plain_sum(from + start, length));
+            assert_memory_equal(to + 1, from + start, length);
+            assert_int_equal(to[0] | to[1 + length], 0);
+        }
+    }
+}
+
 TEST(prefixes)
 {
     struct ip_prefix subnet = {ip("192.0.2.1"), 25};
@@ -217,6 +235,7 @@ UNIT_SUITE(wire)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(checksum_matches_the_example_of_rfc_1071),
         cmocka_unit_test(checksum_holds_at_every_length_and_alignment),
+        cmocka_unit_test(a_copy_with_its_checksum_holds_at_every_length_and_alignment),
         cmocka_unit_test(prefixes),
         cmocka_unit_test(a_group_address_keeps_its_low_23_bits),
         cmocka_unit_test(arp_is_read_and_written),

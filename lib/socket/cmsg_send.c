@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The control messages of a send. */
-#include "lib/socket/ancillary.h"
 #include "lib/socket/socket.h"
 
 #include <netinet/udp.h>
@@ -127,8 +126,8 @@ static int read_item(const struct socket *socket, const struct item *item,
     return item->level == SOL_IP && is_ipv4 ? read_ipv4(item, request) : 0;
 }
 
-int ancillary_read(const struct socket *socket, const struct outgoing *message,
-                   struct dst_request *request)
+int dst_request_read_control(const struct socket *socket, const struct tx_message *message,
+                             struct dst_request *request)
 {
     const char *control = message->control;
     struct cmsghdr header;
