@@ -9,9 +9,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* The kernel tells nobody of a lower path MTU, or of a neighbour that has gone stale. */
-enum { REFRESH_MS = 1000 };
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 struct host host;
 
@@ -138,18 +135,15 @@ static bool is_shared(int index)
 
 void host_follow(void)
 {
-    struct engine *engine = host.shared->engines[0];
     enum netlink_news news = host.news ? netlink_read_news(host.news, is_shared) : NEWS_NONE;
 
     if (news == NEWS_OF_LINKS)
         host_read_links();
     host_policy_follow_flows();
-    if ((news != NEWS_NONE || !within_ms(clock_now(), host.refreshed_at, REFRESH_MS)) &&
-        engine_lock(engine)) {
-        host.refreshed_at = engine->now;
+    if (news != NEWS_NONE)
         path_outdate(&host.shared->paths);
-        engine_unlock(engine);
-    }
+    else
+        host_refresh_routes();
 }
 
 static uint64_t namespace_of(int fd)

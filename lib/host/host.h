@@ -63,8 +63,9 @@ struct host_query {
 #define HOST_REASON_PACKET "the kernel has its address too, and packet: cannot keep a frame from it"
 
 /*
- * For a unicast destination. The answer holds until the version of the instance's paths changes. A
- * reason, here and below, is a lasting text that tells why the kernel carries a datagram.
+ * For a unicast destination. The answer holds for a second, or until the version of the instance's
+ * paths changes. A reason, here and below, is a lasting text that tells why the kernel carries a
+ * datagram.
  */
 enum host_verdict host_route(const struct host_query *query, struct route *route,
                              const char **reason);

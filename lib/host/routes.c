@@ -7,60 +7,112 @@
 
 #include <netinet/ip.h>
 
-enum { NEIGHBOUR_QUERY = -1 }; /* in place of an index, less the neighbour's interface */
+enum {
+    /* The kernel announces no lower path MTU, and probes a neighbour only while it is used. */
+    REFRESH_MS = 1000,
+    TRUSTED_MS = 3 * REFRESH_MS, /* an answer that has not been refreshed for this long is void */
+    IN_USE_MS = 10000,           /* an answer is refreshed for this long after its last use */
+};
 
 static uint64_t details_of(const struct host_query *query)
 {
     return (uint64_t)query->tos << 32 | (uint64_t)query->source_port << 16 | query->port;
 }
 
-/* The query's place. Unless it holds the answer, it is made to look as if it did. */
-static struct answer *recall(const struct host_query *query, bool *is_known)
+static bool is_valid(const struct answer *answer, uint64_t now)
+{
+    return answer->version == load_acquire(&host.shared->paths.version) && answer->asked_at &&
+           within_ms(now, answer->asked_at, TRUSTED_MS);
+}
+
+/* Puts the kernel's answer to the entry's query in it. A missing neighbour is not remembered. */
+static void ask_kernel(struct answer *answer, uint64_t now)
+{
+    const struct route_query *route = &answer->query.route;
+
+    answer->version = load_acquire(&host.shared->paths.version);
+    answer->asked_at = now;
+    answer->route = (struct kernel_route){0};
+    answer->mac = (struct mac_address){0};
+    if (!answer->is_neighbour && host.questions)
+        answer->route = netlink_route(host.questions, &answer->query);
+    else if (answer->is_neighbour && !netlink_use_neighbour(host.questions, route->index,
+                                                            &route->destination, &answer->mac))
+        answer->asked_at = 0;
+}
+
+/* From the table, or else from the kernel. */
+static const struct answer *find_answer(const struct host_query *query, bool is_neighbour)
 {
     const struct route_query *route = &query->route;
-    uint64_t seed = host.shared->paths.seed + (uint64_t)route->index + details_of(query);
+    uint64_t seed =
+        host.shared->paths.seed + (uint64_t)route->index + details_of(query) - is_neighbour;
     struct answer *answer =
         &host.answers[ip_hash(&route->destination, ip_hash(&route->source, seed)) % REMEMBERED];
-    uint32_t version = load_acquire(&host.shared->paths.version);
+    uint64_t now = clock_now();
 
-    *is_known = answer->version == version && answer->query.route.index == route->index &&
-                details_of(&answer->query) == details_of(query) &&
-                ip_equal(&answer->query.route.destination, &route->destination) &&
-                ip_equal(&answer->query.route.source, &route->source);
-    answer->query = *query;
-    answer->version = version;
+    if (query->is_afresh || !is_valid(answer, now) || answer->is_neighbour != is_neighbour ||
+        answer->query.route.index != route->index ||
+        details_of(&answer->query) != details_of(query) ||
+        !ip_equal(&answer->query.route.destination, &route->destination) ||
+        !ip_equal(&answer->query.route.source, &route->source)) {
+        answer->query = *query;
+        answer->is_neighbour = is_neighbour;
+        ask_kernel(answer, now);
+    }
+    host.answer_used_at = answer->used_at = now;
     return answer;
+}
+
+static bool says_the_same(const struct answer *a, const struct answer *b)
+{
+    return a->route.kind == b->route.kind && a->route.index == b->route.index &&
+           a->route.mtu == b->route.mtu && a->route.hop_limit == b->route.hop_limit &&
+           ip_equal(&a->route.source, &b->route.source) &&
+           ip_equal(&a->route.gateway, &b->route.gateway) && mac_equal(&a->mac, &b->mac);
+}
+
+void host_refresh_routes(void)
+{
+    uint64_t now = clock_now();
+
+    if (within_ms(now, host.refreshed_at, REFRESH_MS - TIMER_PERIOD_MS))
+        return;
+    host.refreshed_at = now;
+    lock_host();
+    for (unsigned i = 0; i < REMEMBERED && within_ms(now, host.answer_used_at, IN_USE_MS); i++) {
+        struct answer *answer = &host.answers[i];
+
+        if (!is_valid(answer, now) || !within_ms(now, answer->used_at, IN_USE_MS))
+            continue;
+
+        struct answer before = *answer;
+
+        ask_kernel(answer, now);
+        if (!says_the_same(answer, &before))
+            path_outdate(&host.shared->paths);
+        unlock_host(); /* a sender may be waiting */
+        lock_host();
+    }
+    unlock_host();
 }
 
 static struct kernel_route find_route(struct host_query query)
 {
-    bool is_known;
-
     /* Without what cannot matter, one answer serves all of a peer's flows. */
     query.source_port = host.ruled.source ? query.source_port : 0;
     query.port = host.ruled.destination ? query.port : 0;
     query.tos = IPTOS_DSCP(query.tos);
-
-    struct answer *answer = recall(&query, &is_known);
-
-    if (!is_known || query.is_afresh)
-        answer->route =
-            host.questions ? netlink_route(host.questions, &query) : (struct kernel_route){0};
-    return answer->route;
+    return find_answer(&query, false)->route;
 }
 
-static bool find_neighbour(int index, const struct ip_address *address, struct mac_address *mac)
+static int find_neighbour(int index, const struct ip_address *address, struct mac_address *mac)
 {
-    bool is_known;
-    struct answer *answer =
-        recall(&(struct host_query){.route = {*address, {0}, NEIGHBOUR_QUERY - index}}, &is_known);
+    const struct answer *answer =
+        find_answer(&(struct host_query){.route = {*address, {0}, index}}, true);
 
-    if (!is_known && !netlink_use_neighbour(host.questions, index, address, &answer->mac)) {
-        answer->version--;
-        return false;
-    }
     *mac = answer->mac;
-    return true;
+    return answer->asked_at ? 0 : -EHOSTUNREACH;
 }
 
 /* The place of the interface on which udpdk has the address, or -1. */
@@ -133,10 +185,10 @@ enum host_verdict host_route(const struct host_query *query, struct route *route
     if (!*reason && route->kind == DESTINATION_REMOTE) {
         if (query->opens_connection && host_policy_tracks(port_of(route)))
             *reason = opening_connection;
-        else if (!find_neighbour(found.index,
-                                 ip_is_any(&found.gateway) ? &query->route.destination
-                                                           : &found.gateway,
-                                 &route->next_hop_mac))
+        else if (find_neighbour(found.index,
+                                ip_is_any(&found.gateway) ? &query->route.destination
+                                                          : &found.gateway,
+                                &route->next_hop_mac) < 0)
             *reason = finding_neighbour;
         else
             host_policy_note_flow(port_of(route),

@@ -10,11 +10,12 @@ enum { REMEMBERED = 4096 };
 /* An answer of the kernel's. */
 struct answer {
     struct host_query query;
-    uint32_t version; /* of the instance's paths, when it was asked for */
-    union {
-        struct kernel_route route;
-        struct mac_address mac;
-    };
+    bool is_neighbour; /* the query is for `mac`, not for `route` */
+    uint32_t version;  /* of the instance's paths, when it was asked for */
+    uint64_t asked_at; /* zero: there was no answer */
+    uint64_t used_at;
+    struct kernel_route route;
+    struct mac_address mac;
 };
 
 extern struct host {
@@ -22,6 +23,7 @@ extern struct host {
     struct mnl_socket *questions;
     struct mnl_socket *news;
     struct answer *answers;
+    uint64_t answer_used_at;
     uint64_t refreshed_at;
     int cancel_state;
     struct ruled_ports ruled;
@@ -31,6 +33,9 @@ extern struct host {
 /* The holder cannot be cancelled. */
 void lock_host(void);
 void unlock_host(void);
+
+/* For the control thread: asks again for the answers in use, so that no sender has to. */
+void host_refresh_routes(void);
 
 static inline int shared_interface(int index)
 {

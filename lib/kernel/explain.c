@@ -72,10 +72,12 @@ void explain_sent(struct socket *socket, int result, const char *reason)
         note(socket, reason);
 }
 
-/* Finding out takes system calls, so only one datagram is looked at until the routes change. */
+/* Finding out takes system calls, so one datagram is looked at each second, or when routes change.
+ */
 void explain_received(struct socket *socket, struct endpoint peer)
 {
-    uint32_t version = load_relaxed(&socket->engine->shared->paths.version);
+    uint32_t version = load_relaxed(&socket->engine->shared->paths.version) +
+                       (uint32_t)(clock_now() / ticks_from_ms(1000));
 
     if (load_relaxed(&socket->ksock.explained_at) == version || socket->ksock.is_released)
         return;
