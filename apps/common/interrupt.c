@@ -7,14 +7,14 @@
 #include <string.h>
 #include <udpdk/udpdk.h>
 
-volatile sig_atomic_t interrupted;
-volatile sig_atomic_t interrupted_socket = -1;
+_Atomic bool interrupted;
+_Atomic int interrupted_socket = -1;
 
 static void on_signal(int number)
 {
     int error = errno;
 
-    interrupted = 1;
+    interrupted = true;
     /* Each also ends a receive that is just about to start. */
     udpdk_interrupt(number); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
     shutdown(interrupted_socket, SHUT_RD);

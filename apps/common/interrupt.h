@@ -6,10 +6,10 @@
 #include <stdbool.h>
 
 /* Set by SIGINT and SIGTERM. */
-extern volatile sig_atomic_t interrupted;
+extern _Atomic bool interrupted;
 
 /* A kernel's socket that they shut down for reading, or -1. */
-extern volatile sig_atomic_t interrupted_socket;
+extern _Atomic int interrupted_socket;
 
 /* From now on they also end udpdk's blocked calls. */
 void catch_interrupts(void);
