@@ -30,6 +30,7 @@ add_subdirectory(apps/run/preload)
 add_subdirectory(apps)
 add_subdirectory(apps/ctl/doctor)
 include(cmake/Install.cmake)
+udpdk_precompile_dpdk(udpdk udpdk_engine udpdk_policy)
 
 if(UDPDK_TOP_LEVEL)
   add_subdirectory(bench)

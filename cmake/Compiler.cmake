@@ -39,7 +39,11 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug" AND NOT DEFINED CMAKE_INTERPROCEDUR
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 endif()
 
-# Later versions use more intrinsics.
-if(DPDK_VERSION VERSION_LESS 23)
-  include_directories(SYSTEM "${PROJECT_SOURCE_DIR}/cmake/lean")
-endif()
+# Parsing DPDK's headers is two thirds of the work of compiling a file.
+function(udpdk_precompile_dpdk)
+  if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+    foreach(target IN LISTS ARGV)
+      target_precompile_headers(${target} PRIVATE <rte_config.h> <rte_mbuf.h>)
+    endforeach()
+  endif()
+endfunction()

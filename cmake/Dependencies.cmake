@@ -1,6 +1,12 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(DPDK REQUIRED IMPORTED_TARGET libdpdk>=22.11)
+# GCC uses a precompiled header only if it comes first, so ours includes rte_config.h itself.
+get_target_property(dpdk_options PkgConfig::DPDK INTERFACE_COMPILE_OPTIONS)
+string(REPLACE "-include;rte_config.h"
+  "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:PRECOMPILE_HEADERS>>>:SHELL:-include rte_config.h>"
+  dpdk_options "${dpdk_options}")
+set_target_properties(PkgConfig::DPDK PROPERTIES INTERFACE_COMPILE_OPTIONS "${dpdk_options}")
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.10)
 pkg_check_modules(XDP REQUIRED IMPORTED_TARGET libxdp libbpf)
 pkg_check_modules(MNL REQUIRED IMPORTED_TARGET libmnl)
