@@ -27,11 +27,13 @@ def program(name: str) -> str:
 
 def wait_for(condition: Callable[[], T | None], what: str, seconds: float = 20) -> T:
     """Return the first true value of `condition`."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - start
+        if waited > seconds:
             raise TimeoutError(f"waited {seconds} s for {what}")
-        time.sleep(0.002)
+        # Many conditions run a program, and would take a core from what they wait for.
+        time.sleep(min(0.002 + waited / 8, 0.05))
     return value
 
 

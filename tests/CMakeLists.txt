@@ -18,13 +18,7 @@ test_program(unit_tests
   LIBRARIES udpdk_policy udpdk_upf_logic "${RING_DRIVER}")
 set_source_files_properties(unit/release_test.c PROPERTIES
   COMPILE_DEFINITIONS "RELEASE_FILES=\"${CMAKE_CURRENT_SOURCE_DIR}/release\"")
-foreach(source IN LISTS unit_sources)
-  if(source MATCHES "([a-z0-9_]+)_test\\.c$")
-    add_test(NAME unit.${CMAKE_MATCH_1}
-      COMMAND "${PROJECT_SOURCE_DIR}/scripts/lab" $<TARGET_FILE:unit_tests> ${CMAKE_MATCH_1})
-    set_tests_properties(unit.${CMAKE_MATCH_1} PROPERTIES TIMEOUT 120)
-  endif()
-endforeach()
+udpdk_precompile_dpdk(unit_tests)
 
 # The scenarios run these.
 add_library(hoard OBJECT clients/hoard.c)
@@ -64,37 +58,63 @@ add_subdirectory(fuzz)
 add_library(pool_order OBJECT EXCLUDE_FROM_ALL api/pool_order.c)
 target_link_libraries(pool_order PUBLIC PkgConfig::DPDK)
 if(UDPDK_SANITIZE_THREADS)
+  # The library and the poller must register their mempool drivers in the same order.
   find_library(STACK_DRIVER rte_mempool_stack HINTS ${DPDK_LIBRARY_DIRS} REQUIRED)
-  target_link_libraries(threads_test PRIVATE pool_order -Wl,--no-as-needed "${STACK_DRIVER}"
-                                             -Wl,--as-needed)
+  foreach(target udpdk udpdk-poller unit_tests)
+    target_link_libraries(${target} PRIVATE pool_order -Wl,--no-as-needed "${STACK_DRIVER}"
+                                            -Wl,--as-needed)
+  endforeach()
   # Without address randomisation, more of which than it expects makes ThreadSanitizer give up.
-  add_test(NAME scenario.threads
-    COMMAND setarch --addr-no-randomize scripts/lab "${PYTHON}" -m pytest
-            tests/scenarios/test_api.py -k "threads_test and shared"
-    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-  set_tests_properties(scenario.threads PROPERTIES
-    ENVIRONMENT "UDPDK_BUILD=${PROJECT_BINARY_DIR}" LABELS threads SKIP_RETURN_CODE 77 TIMEOUT 400)
+  set(launcher setarch --addr-no-randomize)
 endif()
 
-# When it takes a cancelled thread's signal stack down, ASan trips over its own marks. And it
-# wants to come before any preload.
-set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" "UDPDK_SANITIZE=${UDPDK_SANITIZE}"
-  ASAN_OPTIONS=use_sigaltstack=0:verify_asan_link_order=0
-  "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0")
-# The longest first. Those that build, boot or mostly wait are not repeated under the sanitizers.
-set(scenarios faults datagrams api conformance members memif queues shared soak policy host_policy
-  fallback survey capture ctl backlog fragments vxlan multicast routing ipv6 start_errors slices doctor zero_copy
-  upf pfcp ran packet offloads links)
+# The longest first. Those that build, boot or mostly wait are not repeated under ASan.
+set(scenarios faults conformance datagrams api members memif queues shared ran upf links fragments
+  soak policy firewall nat kernel_hooks monitor fallback survey capture ctl backlog vxlan multicast
+  routing ipv6 start_errors slices doctor zero_copy pfcp packet offloads)
 if(NOT UDPDK_SANITIZE)
   list(PREPEND scenarios qemu install programs oai_patch run preload package lifecycle arp oai_glue
     shortages tshark neighbours xdp)
 endif()
+set(unit_suites ${unit_sources})
+list(FILTER unit_suites INCLUDE REGEX "_test\\.c$")
+list(TRANSFORM unit_suites REPLACE ".*/(.*)_test\\.c$" "\\1")
+
+# Keeps the names in `list` whose file, `prefix`NAME`suffix`, has a line that matches `pattern`.
+function(keep_matching list prefix suffix pattern)
+  foreach(name IN LISTS ${list})
+    file(STRINGS "${prefix}${name}${suffix}" lines REGEX "${pattern}")
+    if(lines)
+      list(APPEND kept ${name})
+    endif()
+  endforeach()
+  set(${list} ${kept} PARENT_SCOPE)
+endfunction()
+
+if(UDPDK_SANITIZE_THREADS)
+  keep_matching(unit_suites unit/ _test.c pthread_create)
+  keep_matching(scenarios scenarios/test_ .py "mark\\.tsan|tsan_on\\(")
+  set(selection -m tsan)
+endif()
+
+# When it takes a cancelled thread's signal stack down, ASan trips over its own marks. And it
+# wants to come before any preload.
+set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}"
+  "UDPDK_SANITIZE=$<IF:$<OR:$<BOOL:${UDPDK_SANITIZE}>,$<BOOL:${UDPDK_SANITIZE_THREADS}>>,ON,OFF>"
+  ASAN_OPTIONS=use_sigaltstack=0:verify_asan_link_order=0
+  "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0"
+  TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0)
 foreach(scenario IN LISTS scenarios)
   add_test(NAME scenario.${scenario}
-    COMMAND scripts/lab "${PYTHON}" -m pytest tests/scenarios/test_${scenario}.py
+    COMMAND ${launcher} scripts/lab "${PYTHON}" -m pytest tests/scenarios/test_${scenario}.py ${selection}
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   set_tests_properties(scenario.${scenario} PROPERTIES
     ENVIRONMENT "${environment}"
     SKIP_RETURN_CODE 77
     TIMEOUT 400)
+endforeach()
+foreach(suite IN LISTS unit_suites)
+  add_test(NAME unit.${suite}
+    COMMAND ${launcher} "${PROJECT_SOURCE_DIR}/scripts/lab" $<TARGET_FILE:unit_tests> ${suite})
+  set_tests_properties(unit.${suite} PROPERTIES TIMEOUT 120 ENVIRONMENT UDPDK_LAB_PAGES=0)
 endforeach()

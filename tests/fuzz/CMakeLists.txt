@@ -4,6 +4,8 @@ add_library(fuzz_rig STATIC EXCLUDE_FROM_ALL harness.c input.c ../unit/fixture.c
   ../unit/traffic.c ../unit/users.c ../../lib/control/request.c ../../lib/init/interfaces.c ../../lib/init/tunnels.c)
 target_link_libraries(fuzz_rig PUBLIC udpdk_policy udpdk_upf_logic PkgConfig::CMOCKA "${RING_DRIVER}")
 
+udpdk_precompile_dpdk(fuzz_rig)
+
 add_custom_target(fuzzers)
 foreach(source IN LISTS sources)
   string(REGEX REPLACE ".*/(.*)_fuzz\\.c" "fuzz_\\1" name "${source}")

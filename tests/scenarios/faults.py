@@ -46,7 +46,7 @@ def is_stopped(pid):
 
 
 def holds_the_engine(poller):
-    """Reads the first engine's lock: poller/base/protocol.h, shared.h and lock.c have the layout."""
+    """Reads the first engine's lock: protocol.h, shared.h and lock.c have the layout."""
     shared = int(Path(f"/proc/{poller}/cmdline").read_bytes().split(b"\0")[3], 16)
     with open(f"/proc/{poller}/mem", "rb", buffering=0) as memory:
         (engine,) = struct.unpack("Q", os.pread(memory.fileno(), 8, shared + 72))

@@ -8,6 +8,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from world import drivers_folder
+
 from bench.lab import BUILD
 
 # An unpacked Debian or Ubuntu kernel package; scripts/test provides it.
@@ -40,8 +42,7 @@ def add_library(root, library):
 
 
 def add_programs(root):
-    libdir = subprocess.check_output(["pkg-config", "--variable=libdir", "libdpdk"], text=True)
-    plugins = max(Path(libdir.strip()).glob("dpdk/pmds-*"))
+    plugins = drivers_folder()
     drivers = [min(plugins.glob(f"librte_{name}.so.*")) for name in DRIVERS]
     for name in PROGRAMS:
         place(root, BUILD / name, name)

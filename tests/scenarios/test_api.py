@@ -21,6 +21,7 @@ def kernel_echo(world):
     )
 
 
+@pytest.mark.tsan
 def test_guest_on_memif(world, mode):
     # Not mode = process: a second start in one process cannot have that.
     _, config = world.config(world.memif, mode="auto" if mode == "process" else mode)
@@ -38,6 +39,7 @@ def test_guest_on_a_kernel_interface_without_hugepages(world, device):
 
 
 @pytest.mark.parametrize("name", ["threads_test", "waiting_test"])
+@pytest.mark.tsan
 def test_with_a_poller_process(world, name):
     world.pong(world.memif, address=PEERS)
     run(world, name, world.config(world.memif, mode="process")[1])
@@ -49,6 +51,7 @@ def test_with_linux_as_the_peer(world, name, device):
     run(world, name, world.config(device, more="[dpdk]\nhugepages = off")[1])
 
 
+@pytest.mark.tsan
 def test_with_a_port_that_takes_nothing(world):
     run(world, "full_port_test", world.config(world.memif, mode="thread")[1])
 
@@ -64,11 +67,13 @@ def run_in_real_time(world, more=""):
     run(world, "real_time_test", world.config("packet:eth0", more=more)[1])
 
 
+@pytest.mark.tsan
 def test_in_a_real_time_thread_on_the_pollers_core(world):
     run_in_real_time(world)
 
 
 @pytest.mark.parametrize("name", ["threads_test", "waiting_test"])
+@pytest.mark.tsan
 def test_on_an_interface_shared_with_linux(world, name):
     give_the_kernel_our_addresses(world)
     kernel_echo(world)
@@ -76,6 +81,7 @@ def test_on_an_interface_shared_with_linux(world, name):
 
 
 @pytest.mark.parametrize(("name", "warnings"), [("calls", 0), ("fork", 1)])
+@pytest.mark.tsan
 def test_under_the_preload(world, name, warnings):
     give_the_kernel_our_addresses(world)
     kernel_echo(world)

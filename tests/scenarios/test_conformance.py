@@ -187,6 +187,7 @@ def test_as_a_later_member(world):
 
 
 @pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.tsan
 def test_with_two_queues(world, suite):
     assert_same(on_linux(world, suite), play(world, suite, "xdp", queues=2))
 

@@ -17,8 +17,9 @@ DATA = random.Random(1).randbytes(66000)
 def test_every_size_goes_both_ways(world, device):
     pong = world.pong(device)
     udp = world.socket()
-    step = 97 if SANITIZED else 1
-    for size in [*range(0, 65507, step), 65507]:
+    # Past two fragments a device meets no new frame, so the two devices divide those sizes.
+    larger = range(3000 + device.startswith("xdp"), 65507, 2)
+    for size in [*range(0, 65507, 97), 65507] if SANITIZED else [*range(3000), *larger, 65507]:
         assert_echoes(udp, DATA[size % 400 :][:size])
     assert pong.drops() == {}
 

@@ -11,6 +11,8 @@ from world import ROOT
 
 from bench.lab import program
 
+pytestmark = pytest.mark.every_driver
+
 ADDRESS = f"ip_addr = {OURS}/24\n"
 
 

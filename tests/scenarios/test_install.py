@@ -10,6 +10,8 @@ from world import ROOT, assert_echoes, output_of
 
 from bench.lab import BUILD, wait_for
 
+pytestmark = pytest.mark.every_driver
+
 CLIENT = ROOT / "tests/clients/installed.c"
 
 

@@ -9,6 +9,8 @@ from world import assert_echoes, files_of_instances, is_alive
 
 from bench.lab import program, wait_for
 
+pytestmark = pytest.mark.every_driver
+
 
 def test_the_poller_follows_a_killed_application_and_clears_up(world):
     pong = world.pong(world.memif, mode="process")

@@ -78,6 +78,7 @@ def leave(first, *others):
 
 
 @pytest.mark.parametrize("name", ["threads_test", "waiting_test"])
+@pytest.mark.tsan
 def test_a_later_member_waits_as_the_first_does(world, name):
     first = first_member(world)
     world.pong(world.memif, address=PEERS, mode="thread")

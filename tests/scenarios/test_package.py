@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 from frames import OURS
-from world import ROOT, assert_echoes, output_of
+from world import ROOT, assert_echoes, drivers_folder, output_of
 
 from bench.lab import BUILD
+
+pytestmark = pytest.mark.every_driver
 
 
 @pytest.fixture(scope="module")
@@ -64,8 +66,7 @@ def libraries_that_come_with(package):
 
 @pytest.mark.parametrize("device", ["memif", "xdp:eth0", "packet:eth0"])
 def test_the_dependencies_are_enough(world, packages, device):
-    libdir = Path(output_of("pkg-config", "--variable=libdir", "libdpdk").strip())
-    plugins, few = max(libdir.glob("dpdk/pmds-*")), world.folder / "plugins"
+    plugins, few = drivers_folder(), world.folder / "plugins"
     few.mkdir()
     for name in libraries_that_come_with(packages["udpdk"]) & {p.name for p in plugins.iterdir()}:
         shutil.copy(plugins / name, few, follow_symlinks=False)

@@ -114,6 +114,7 @@ def send_users(world, options, **settings):
     return world.app("pktgen", options, world.memif, address=PEERS, mode="thread", **settings)
 
 
+@pytest.mark.tsan
 def test_rules_change_under_load_and_slices_sort_an_overload(world, mode):
     receiver = world.app("pktgen", "-f recv --tunnel vxlan --work 100000", world.memif, mode=mode)
     receiver.process.wait_for_text("listening")
@@ -146,6 +147,7 @@ def test_max_rate_holds_a_sender_back_and_loses_nothing(world):
 
 
 @pytest.mark.parametrize("queues", [1, 2])
+@pytest.mark.tsan
 def test_sockets_join_and_leave_a_group_under_load(world, queues):
     more = f"queues = {queues}\n[poller]\nspin_us = 10"
     _, config = world.config(world.memif, more=more)

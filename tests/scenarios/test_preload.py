@@ -13,6 +13,8 @@ from world import PATIENCE, RUN, is_alive
 
 from bench.lab import BUILD, program, wait_for
 
+pytestmark = pytest.mark.every_driver
+
 WITH_AND_WITHOUT_STATS = pytest.mark.parametrize("stats", [[], ["--stats"]])
 TO_ITSELF = """
 import socket
@@ -141,6 +143,7 @@ def test_a_program_that_its_seccomp_filter_kills_is_gone(world):
 
 
 @pytest.mark.parametrize("state", ["started", "unstarted"])
+@pytest.mark.tsan
 def test_the_process_ends_with_the_programs_last_thread(world, state):
     process = act(world, "pthread_exit", state)
     process.finish(PATIENCE)
@@ -149,12 +152,14 @@ def test_the_process_ends_with_the_programs_last_thread(world, state):
 
 
 @pytest.mark.parametrize("call", ["fork", "pthread_exit"])
+@pytest.mark.tsan
 def test_what_would_spoil_the_start_waits_for_it(world, call):
     process = act(world, "interrupt", call)
     process.finish(PATIENCE)
     assert "the poller is" in process.stderr
 
 
+@pytest.mark.tsan
 def test_what_other_threads_open_during_the_start_is_theirs(world):
     end = world.folder / "end"
     process = act(world, "open", end, options="-i eth0 --loopback").wait_for_text("ready")

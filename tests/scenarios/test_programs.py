@@ -147,6 +147,7 @@ def test_pktgen_without_a_copy(world, size):
     assert sent["packets"] > 0
 
 
+@pytest.mark.tsan
 def test_pktgen_sends_from_threads_to_one_of_many_sockets(world):
     receiver = world.app("pktgen", "-f recv --idle 99", world.memif)
     receiver.process.wait_for_text("listening")

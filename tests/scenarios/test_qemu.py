@@ -14,6 +14,8 @@ from world import ECHO, assert_echoes, inside
 
 from bench.lab import LAB, Host, wait_for
 
+pytestmark = pytest.mark.every_driver
+
 
 @pytest.fixture(scope="module")
 def machine(tmp_path_factory):

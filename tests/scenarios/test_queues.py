@@ -126,6 +126,7 @@ def test_a_sleeper_wakes_for_any_queue(world, device, options):
     assert all(queue["rx_packets"] for queue in pong.stats()["ports"][0]["queues"])
 
 
+@pytest.mark.tsan
 def test_waiting(world):
     world.set_queues(2)
     kernel_echo(world)

@@ -135,6 +135,7 @@ def test_the_table_the_csv_and_a_refusal(world):
     assert "no resources available (cause 75)" in refused.stderr
 
 
+@pytest.mark.tsan
 def test_workers_come_and_go_with_the_queues_and_lose_nothing(world):
     upf, ran = start_plane(world, "workers = 3")
     process = world.run([*ran, "--json", "-n500", "-u2k", "--churn=max", "-t0", "-i0.2"])

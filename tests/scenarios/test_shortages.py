@@ -19,6 +19,8 @@ from world import ROOT, SANITIZED, Agent
 from bench.lab import BUILD, program, wait_for
 from bench.usage import status_kb
 
+pytestmark = pytest.mark.every_driver
+
 ETH_P_ARP = 0x806
 INTENT = '{"operation": "create", "slice": {"name": "a"}, "flows": [%s]}'
 unsanitized = pytest.mark.skipif(SANITIZED, reason="optional: ASan keeps memory and addresses")

@@ -12,6 +12,8 @@ from world import SANITIZED, assert_echoes
 
 from bench.lab import BUILD, program
 
+pytestmark = pytest.mark.every_driver
+
 ADDRESS = f"ip_addr = {OURS}/24\n"
 NO_HUGEPAGES = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs x /sys/kernel/mm && "$@"', "-"]
 NO_PRIVILEGE = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]

@@ -2,6 +2,7 @@
 
 import signal
 
+import pytest
 from beside import give_the_kernel_our_addresses
 from frames import PEERS
 from test_api import kernel_echo
@@ -25,6 +26,7 @@ def test_with_a_poller_process(world):
     assert passes(world, *world.config(world.memif))
 
 
+@pytest.mark.tsan
 def test_with_linux_as_the_peer(world, device):
     kernel_echo(world)
     assert passes(world, *world.config(device))

@@ -29,6 +29,17 @@ def output_of(*command, **environment):
     return subprocess.check_output(list(map(str, command)), text=True, env=os.environ | environment)
 
 
+def drivers_folder():
+    libdir = Path(output_of("pkg-config", "--variable=libdir", "libdpdk").strip())
+    return max(libdir.glob("dpdk/pmds-*"))
+
+
+def tsan_on(chosen, *others):
+    """Values for parametrize(), of which the first also runs under ThreadSanitizer."""
+    values = chosen if isinstance(chosen, tuple) else (chosen,)
+    return [pytest.param(*values, marks=pytest.mark.tsan), *others]
+
+
 def entries_of(folder):
     try:
         return os.listdir(folder)
@@ -187,6 +198,7 @@ class World:
         self.memif = f"memif:{folder}/memif"
         self.serial = itertools.count()
         self.instances = []
+        self.processes = []
         self.stack = contextlib.ExitStack()
         self.host, self.peer = self.new_host(), self.new_host()
         self.host.connect(self.peer)
@@ -232,7 +244,9 @@ class World:
         return name, str(path)
 
     def run(self, command, host=None):
-        return self.stack.enter_context(Process(list(map(str, command)), host or self.host))
+        process = self.stack.enter_context(Process(list(map(str, command)), host or self.host))
+        self.processes.append(process)
+        return process
 
     def app(self, which, options, device, host=None, **settings):
         name, path = self.config(device, **settings)
