@@ -67,9 +67,9 @@ add_library(udpdk SHARED
   host/host.c
   host/host_policy.c
   host/links.c
-  host/netlink.c
   host/overlap.c
   host/routes.c
+  host/rtnetlink.c
   init/cores.c
   init/eal.c
   init/hugepages.c
@@ -127,7 +127,7 @@ target_compile_definitions(udpdk PRIVATE LIBEXEC_INSTALL_PATH="${libexec_from_li
                                          LIBEXEC_BUILD_PATH="../libexec/udpdk")
 target_include_directories(udpdk INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
                                            "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
-target_link_libraries(udpdk PRIVATE udpdk_policy PkgConfig::MNL ${CMAKE_DL_LIBS})
+target_link_libraries(udpdk PRIVATE udpdk_policy ${CMAKE_DL_LIBS})
 # nodelete: DPDK's threads, and our handlers for fork and thread exit, outlive a dlclose().
 target_link_options(udpdk PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/udpdk.map"
                                   "LINKER:-z,nodelete")

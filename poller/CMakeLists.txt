@@ -13,6 +13,10 @@ add_custom_command(OUTPUT xdp_filter.c
           bpf/packet.bpf.h bpf/rules.h
   COMMAND_EXPAND_LISTS VERBATIM)
 
+# Apart, since udpdk-monitor has it without DPDK.
+add_library(udpdk_netlink STATIC base/netlink.c)
+target_link_libraries(udpdk_netlink PUBLIC PkgConfig::MNL)
+
 add_library(udpdk_engine STATIC
   base/clock.c
   base/heap.c
@@ -99,7 +103,7 @@ add_library(udpdk_engine STATIC
   "${CMAKE_CURRENT_BINARY_DIR}/xdp_filter.c"
 )
 target_link_libraries(udpdk_engine PUBLIC udpdk_wire PkgConfig::DPDK PkgConfig::PCAP PkgConfig::XDP
-  PkgConfig::MNL Threads::Threads)
+  udpdk_netlink Threads::Threads)
 
 add_executable(udpdk-poller main.c)
 target_link_libraries(udpdk-poller PRIVATE udpdk_engine)

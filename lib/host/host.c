@@ -6,6 +6,7 @@
 #include "poller/engine/engine.h"
 #include "poller/net/reinject.h"
 
+#include <linux/rtnetlink.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -72,17 +73,21 @@ void host_read_links(void)
 static int start_following(struct shared *shared, const struct device *devices,
                            struct problem *problem)
 {
+    static const int groups[] = {RTNLGRP_LINK,       RTNLGRP_NEIGH,     RTNLGRP_IPV4_IFADDR,
+                                 RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_IFADDR,
+                                 RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV6_RULE, 0};
+
     host = (struct host){.shared = shared, .answers = calloc(REMEMBERED, sizeof(struct answer))};
-    host.questions = netlink_open(false);
+    host.questions = netlink_open(NETLINK_ROUTE, NULL);
     if (host_shares() || !host_has_own())
         reinject_open(shared);
     if (!host.answers)
         return PROBLEM(problem, ENOMEM, NULL, "out of memory");
     if (!links_init(&host.links, shared, devices)) {
-        host.news = host_has_own() ? NULL : netlink_open(true);
+        host.news = host_has_own() ? NULL : netlink_open(NETLINK_ROUTE, groups);
         return 0; /* it can do without netlink, which a sandbox may deny */
     }
-    host.news = netlink_open(true);
+    host.news = netlink_open(NETLINK_ROUTE, groups);
     if (!host.questions || !host.news)
         return PROBLEM(problem, errno, NULL, "cannot open a netlink socket (%s); allow AF_NETLINK",
                        strerror(errno));
@@ -102,10 +107,8 @@ int host_start(struct shared *shared, const struct device *devices, struct probl
 static void close_sockets(void)
 {
     reinject_close(host.shared);
-    if (host.questions)
-        mnl_socket_close(host.questions);
-    if (host.news)
-        mnl_socket_close(host.news);
+    netlink_close(host.questions);
+    netlink_close(host.news);
 }
 
 void host_stop(void)
@@ -125,18 +128,32 @@ void host_disown(void)
 
 int host_news_fd(void)
 {
-    return host.news ? mnl_socket_get_fd(host.news) : -1;
+    return netlink_fd(host.news);
 }
 
-static bool is_shared(int index)
+/* A change of links, addresses or routing rules changes paths too. */
+enum news { NEWS_NONE, NEWS_OF_PATHS, NEWS_OF_LINKS };
+
+static void add_news(const struct nlmsghdr *message, void *context)
 {
-    return shared_interface(index) >= 0;
+    const struct ndmsg *neighbour = mnl_nlmsg_get_payload(message);
+    uint16_t type = message->nlmsg_type;
+    enum news *news = context;
+
+    if (type != RTM_NEWNEIGH && type != RTM_DELNEIGH && type != RTM_NEWROUTE &&
+        type != RTM_DELROUTE)
+        *news = NEWS_OF_LINKS;
+    else if (*news == NEWS_NONE && (type == RTM_NEWROUTE || type == RTM_DELROUTE ||
+                                    shared_interface(neighbour->ndm_ifindex) >= 0))
+        *news = NEWS_OF_PATHS;
 }
 
-void host_follow(void)
+int host_follow(void)
 {
-    enum netlink_news news = host.news ? netlink_read_news(host.news, is_shared) : NEWS_NONE;
+    enum news news = NEWS_NONE;
 
+    if (host.news && netlink_drain(host.news, add_news, &news) < 0)
+        news = NEWS_OF_LINKS;
     if (news == NEWS_OF_LINKS)
         host_read_links();
     host_policy_follow_flows();
@@ -144,6 +161,7 @@ void host_follow(void)
         path_outdate(&host.shared->paths);
     else
         host_refresh_routes();
+    return news != NEWS_NONE;
 }
 
 static uint64_t namespace_of(int fd)
@@ -156,7 +174,7 @@ static uint64_t namespace_of(int fd)
 
 bool host_has_socket(int fd)
 {
-    return !host.questions || namespace_of(fd) == namespace_of(mnl_socket_get_fd(host.questions));
+    return !host.questions || namespace_of(fd) == namespace_of(netlink_fd(host.questions));
 }
 
 unsigned host_addresses(unsigned port, struct ip_prefix addresses[MAX_HOST_ADDRESSES])

@@ -36,8 +36,8 @@ static void ask_kernel(struct answer *answer, uint64_t now)
     answer->mac = (struct mac_address){0};
     if (!answer->is_neighbour && host.questions)
         answer->route = netlink_route(host.questions, &answer->query);
-    else if (answer->is_neighbour && !netlink_use_neighbour(host.questions, route->index,
-                                                            &route->destination, &answer->mac))
+    else if (answer->is_neighbour && netlink_use_neighbour(host.questions, route->index,
+                                                           &route->destination, &answer->mac) < 0)
         answer->asked_at = 0;
 }
 

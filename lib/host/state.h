@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/host/links.h"
-#include "lib/host/netlink.h"
+#include "lib/host/rtnetlink.h"
 
 enum { REMEMBERED = 4096 };
 
@@ -20,8 +20,8 @@ struct answer {
 
 extern struct host {
     struct shared *shared;
-    struct mnl_socket *questions;
-    struct mnl_socket *news;
+    struct netlink *questions;
+    struct netlink *news;
     struct answer *answers;
     uint64_t answer_used_at;
     uint64_t refreshed_at;

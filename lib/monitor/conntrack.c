@@ -20,7 +20,7 @@ struct reader {
     void (*tell)(const struct host_flow *flow);
 };
 
-struct mnl_socket *conntrack_listen(void)
+struct netlink *conntrack_listen(void)
 {
     /* Passes a message whose status has a bit of NAT's. */
     struct sock_filter code[] = {
@@ -34,12 +34,11 @@ struct mnl_socket *conntrack_listen(void)
         BPF_STMT(BPF_RET | BPF_K, 0),
     };
     struct sock_fprog filter = {MNL_ARRAY_SIZE(code), code};
-    struct mnl_socket *socket =
-        query_listen(NETLINK_NETFILTER, (const int[]){NFNLGRP_CONNTRACK_NEW, 0});
+    struct netlink *socket =
+        netlink_open(NETLINK_NETFILTER, (const int[]){NFNLGRP_CONNTRACK_NEW, 0});
 
     if (socket)
-        setsockopt(mnl_socket_get_fd(socket), SOL_SOCKET, SO_ATTACH_FILTER, &filter,
-                   sizeof(filter));
+        setsockopt(netlink_fd(socket), SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter));
     return socket;
 }
 
@@ -101,19 +100,19 @@ void conntrack_read_all(struct monitor_report *report)
     memset(report->translated, 0, sizeof(report->translated));
     /* From Linux 5.15 the kernel picks those with the bit, which is quick in a large table too. */
     for (uint32_t bit = IPS_SRC_NAT; bit <= IPS_DST_NAT; bit <<= 1) {
-        union request request;
+        union netlink_request request;
 
-        query_begin(&request, NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_GET, true,
-                    sizeof(struct nfgenmsg));
+        netlink_begin(&request, NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_GET, NLM_F_DUMP,
+                      sizeof(struct nfgenmsg));
         mnl_attr_put_u32(&request.header, CTA_STATUS, htonl(bit));
         query_run(NETLINK_NETFILTER, &request, add_connection, &(struct reader){report, NULL});
     }
 }
 
-bool conntrack_read_news(struct mnl_socket *socket, struct monitor_report *report,
-                         void (*tell)(const struct host_flow *flow))
+int conntrack_read_news(struct netlink *socket, struct monitor_report *report,
+                        void (*tell)(const struct host_flow *flow))
 {
-    return query_drain(socket, add_connection, &(struct reader){report, tell});
+    return netlink_drain(socket, add_connection, &(struct reader){report, tell});
 }
 
 static bool is_ipv4(const __u64 address[2])
@@ -179,14 +178,14 @@ static bool is_to_be_recorded(const struct monitor_report *report, const struct 
 void conntrack_record(const struct monitor_report *report, const struct monitor_order *order)
 {
     static uint32_t batch[ORDER_FLOWS * ENTRY_MESSAGE_SIZE / sizeof(uint32_t)];
-    static struct mnl_socket *socket;
+    static struct netlink *socket;
     size_t size = 0;
 
     for (size_t i = 0; i < order->count; i++)
         if (is_to_be_recorded(report, &order->flows[i]))
             size += write_entry((char *)batch + size, &order->flows[i]);
     if (size > 0 && !socket)
-        socket = mnl_socket_open2(NETLINK_NETFILTER, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        socket = netlink_open(NETLINK_NETFILTER, NULL);
     if (size > 0 && socket)
-        mnl_socket_sendto(socket, batch, size);
+        send(netlink_fd(socket), batch, size, 0);
 }

@@ -7,19 +7,17 @@
 #pragma once
 
 #include "lib/monitor/report.h"
-
-#include <libmnl/libmnl.h>
-#include <stdbool.h>
+#include "poller/base/netlink.h"
 
 /* For the notices of new ones. NULL if the kernel has none. */
-struct mnl_socket *conntrack_listen(void);
+struct netlink *conntrack_listen(void);
 
 /* Sets the report's `translated` anew. */
 void conntrack_read_all(struct monitor_report *report);
 
-/* Adds those that have been announced, and calls `tell` for each. False if some were lost. */
-bool conntrack_read_news(struct mnl_socket *socket, struct monitor_report *report,
-                         void (*tell)(const struct host_flow *flow));
+/* Adds those that have been announced, and calls `tell` for each. -ENOBUFS: some were lost. */
+int conntrack_read_news(struct netlink *socket, struct monitor_report *report,
+                        void (*tell)(const struct host_flow *flow));
 
 /*
  * Makes or renews the entries that the kernel would have for flows that udpdk has sent on, so that

@@ -55,15 +55,15 @@ static void apply_default(const struct nlmsghdr *message, void *scope)
 
 int ipsec_apply(struct scope *scope)
 {
-    union request request;
+    union netlink_request request;
 
-    query_begin(&request, XFRM_MSG_GETPOLICY, true, sizeof(struct xfrm_userpolicy_id));
+    netlink_begin(&request, XFRM_MSG_GETPOLICY, NLM_F_DUMP, sizeof(struct xfrm_userpolicy_id));
 
     int result = query_run(NETLINK_XFRM, &request, apply_policy, scope);
 
     if (result < 0)
         return result == -EPROTONOSUPPORT ? 0 : result; /* this kernel has no IPsec */
-    query_begin(&request, XFRM_MSG_GETDEFAULT, false, sizeof(struct xfrm_userpolicy_default));
+    netlink_begin(&request, XFRM_MSG_GETDEFAULT, 0, sizeof(struct xfrm_userpolicy_default));
     result = query_run(NETLINK_XFRM, &request, apply_default, scope);
     return result == -EINVAL ? 0 : result; /* before Linux 5.15 */
 }

@@ -35,7 +35,7 @@ enum {
 
 enum { BY_ROUTE, BY_NETFILTER, BY_XFRM, BY_CONNTRACK, BY_LIBRARY, SOURCES };
 
-static struct mnl_socket *sockets[BY_LIBRARY];
+static struct netlink *sockets[BY_LIBRARY];
 static struct monitor_report report;
 static struct survey_needs needs;
 static pid_t application;
@@ -104,8 +104,8 @@ static bool read_news(void)
 
     for (int source = 0; source < BY_CONNTRACK; source++)
         if (sockets[source] &&
-            !query_drain(sockets[source], source == BY_ROUTE ? note_change : note_any,
-                         &has_changed))
+            netlink_drain(sockets[source], source == BY_ROUTE ? note_change : note_any,
+                          &has_changed) < 0)
             has_changed = true;
     return has_changed;
 }
@@ -130,18 +130,18 @@ static void survey_anew(void)
 static bool follow_conntrack(void)
 {
     static int64_t read_at;
-    struct mnl_socket **socket = &sockets[BY_CONNTRACK];
+    struct netlink **socket = &sockets[BY_CONNTRACK];
     bool is_due = now_ms() - read_at > CONNTRACK_MS;
 
     if (*socket && !needs.conntrack) {
-        mnl_socket_close(*socket);
+        netlink_close(*socket);
         *socket = NULL;
         memset(report.translated, 0, sizeof(report.translated));
         return true;
     }
     if (!*socket && needs.conntrack)
         is_due |= (*socket = conntrack_listen()) != NULL;
-    if (!*socket || (conntrack_read_news(*socket, &report, tell_translated) && !is_due))
+    if (!*socket || (conntrack_read_news(*socket, &report, tell_translated) == 0 && !is_due))
         return false;
     conntrack_read_all(&report);
     read_at = now_ms();
@@ -171,29 +171,32 @@ static bool take_order(void)
     return has_changed;
 }
 
-/* True if the library has changed its request. */
+/* True if the policy has changed, or the library's request. */
 static bool await_news(int timeout_ms)
 {
     struct pollfd fds[SOURCES] = {[BY_LIBRARY] = {MONITOR_FD, POLLIN, 0}};
 
     for (int source = 0; source < BY_LIBRARY; source++)
-        fds[source] =
-            (struct pollfd){sockets[source] ? mnl_socket_get_fd(sockets[source]) : -1, POLLIN, 0};
-    poll(fds, SOURCES, timeout_ms > 0 ? timeout_ms : 0);
-    return fds[BY_LIBRARY].revents && take_order();
+        fds[source] = (struct pollfd){netlink_fd(sockets[source]), POLLIN, 0};
+    if (poll(fds, SOURCES, timeout_ms > 0 ? timeout_ms : 0) <= 0)
+        return false;
+
+    bool has_changed = fds[BY_LIBRARY].revents && take_order();
+
+    return read_news() || has_changed;
 }
 
 /* Where one of these cannot be opened, the survey cannot ask either, and says so. */
 static void listen_for_changes(void)
 {
-    sockets[BY_ROUTE] = query_listen(
+    sockets[BY_ROUTE] = netlink_open(
         NETLINK_ROUTE,
         (const int[]){RTNLGRP_LINK, RTNLGRP_TC, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_ROUTE,
                       RTNLGRP_IPV4_RULE, RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV6_IFADDR,
                       RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV6_RULE, RTNLGRP_NEXTHOP, 0});
-    sockets[BY_NETFILTER] = query_listen(NETLINK_NETFILTER, (const int[]){NFNLGRP_NFTABLES, 0});
+    sockets[BY_NETFILTER] = netlink_open(NETLINK_NETFILTER, (const int[]){NFNLGRP_NFTABLES, 0});
     sockets[BY_XFRM] =
-        query_listen(NETLINK_XFRM, (const int[]){XFRMNLGRP_POLICY, XFRMNLGRP_EXPIRE, 0});
+        netlink_open(NETLINK_XFRM, (const int[]){XFRMNLGRP_POLICY, XFRMNLGRP_EXPIRE, 0});
 }
 
 int main(int argc, char **argv)
@@ -219,7 +222,6 @@ int main(int argc, char **argv)
         if (follow_conntrack() || has_changed)
             tell_report();
         has_changed = await_news((int)(polled_at + POLL_MS - now_ms()));
-        has_changed |= read_news();
         if (now_ms() - polled_at >= POLL_MS) {
             polled_at = now_ms();
             has_changed |= survey_digest(&report.request, application) != digest;

@@ -40,7 +40,7 @@ struct nft_set {
 
 /* ---- nftables.c ---- */
 
-void nft_begin_dump(union request *request, enum nf_tables_msg_types type, uint8_t family);
+void nft_begin_dump(union netlink_request *request, enum nf_tables_msg_types type, uint8_t family);
 struct chain *nft_chain(const struct nft_table *table, const char *name);
 const struct nft_set *nft_set(const struct nft_table *table, const char *name);
 

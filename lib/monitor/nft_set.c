@@ -92,7 +92,7 @@ static void pair_up(struct nft_set *set)
 int nft_set_read(const struct nft_table *table, const char *name, struct nft_set *set)
 {
     uint32_t flags = 0;
-    union request request;
+    union netlink_request request;
 
     nft_begin_dump(&request, NFT_MSG_GETSET, table->family);
     request.header.nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;

@@ -65,10 +65,10 @@ const struct nft_set *nft_set(const struct nft_table *table, const char *name)
     return &object->set;
 }
 
-void nft_begin_dump(union request *request, enum nf_tables_msg_types type, uint8_t family)
+void nft_begin_dump(union netlink_request *request, enum nf_tables_msg_types type, uint8_t family)
 {
-    struct nfgenmsg *header =
-        query_begin(request, (uint16_t)(NFNL_SUBSYS_NFTABLES << 8 | type), true, sizeof(*header));
+    struct nfgenmsg *header = netlink_begin(request, (uint16_t)(NFNL_SUBSYS_NFTABLES << 8 | type),
+                                            NLM_F_DUMP, sizeof(*header));
 
     header->nfgen_family = family;
 }
@@ -158,7 +158,7 @@ static int list_members(const struct nft_table *table, enum nf_tables_msg_types 
                         struct members *members)
 {
     struct messages messages = {0};
-    union request request;
+    union netlink_request request;
 
     nft_begin_dump(&request, type, table->family);
     mnl_attr_put_strz(&request.header, NFTA_RULE_TABLE, table->name);
@@ -207,7 +207,7 @@ int nftables_read(struct ruleset *ruleset)
 {
     struct nft_reader reader = {.ruleset = ruleset};
     struct messages tables = {0};
-    union request request;
+    union netlink_request request;
 
     nft_begin_dump(&request, NFT_MSG_GETTABLE, NFPROTO_UNSPEC);
 

@@ -38,8 +38,8 @@ int reverse_path_is_filtered(const struct scope *scope)
     int result = 0;
 
     for (size_t i = 0; i < 2 && result == 0 && scope->family == AF_INET; i++) {
-        union request request;
-        struct netconfmsg *header = query_begin(&request, RTM_GETNETCONF, false, sizeof(*header));
+        union netlink_request request;
+        struct netconfmsg *header = netlink_begin(&request, RTM_GETNETCONF, 0, sizeof(*header));
 
         header->ncm_family = AF_INET;
         mnl_attr_put_u32(&request.header, NETCONFA_IFINDEX, indexes[i]);
@@ -88,16 +88,16 @@ static void add_rule(const struct nlmsghdr *message, void *context)
 }
 
 /* Rules begin with a header like that of routes. */
-static int dump(uint16_t type, const struct scope *scope, query_visitor *visit, void *context)
+static int dump(uint16_t type, const struct scope *scope, netlink_visitor *visit, void *context)
 {
-    union request request;
-    struct rtmsg *header = query_begin(&request, type, true, sizeof(*header));
+    union netlink_request request;
+    struct rtmsg *header = netlink_begin(&request, type, NLM_F_DUMP, sizeof(*header));
 
     header->rtm_family = (uint8_t)scope->family;
     return query_run(NETLINK_ROUTE, &request, visit, context);
 }
 
-static void put_address(union request *request, uint16_t type, bits address, size_t size)
+static void put_address(union netlink_request *request, uint16_t type, bits address, size_t size)
 {
     uint8_t bytes[sizeof(address)];
 
@@ -117,8 +117,8 @@ static void read_interface(const struct nlmsghdr *message, void *index)
 /* Zero if the peer has no unicast route. */
 static uint32_t interface_towards(const struct scope *scope, bits local, bits peer)
 {
-    union request request;
-    struct rtmsg *header = query_begin(&request, RTM_GETROUTE, false, sizeof(*header));
+    union netlink_request request;
+    struct rtmsg *header = netlink_begin(&request, RTM_GETROUTE, 0, sizeof(*header));
     uint32_t index = 0;
 
     /* netfilter's look-up goes by the interface that a link-local peer is heard on. */

@@ -52,8 +52,8 @@ static void add_address(const struct nlmsghdr *message, void *context)
 
 static int read_addresses(struct scope *scope, const struct monitor_request *asked)
 {
-    union request request;
-    struct ifaddrmsg *header = query_begin(&request, RTM_GETADDR, true, sizeof(*header));
+    union netlink_request request;
+    struct ifaddrmsg *header = netlink_begin(&request, RTM_GETADDR, NLM_F_DUMP, sizeof(*header));
 
     header->ifa_family = (uint8_t)scope->family;
 

@@ -39,8 +39,8 @@ static void apply_filter(const struct nlmsghdr *message, void *context)
 
 static int apply_filters(struct scope *scope, uint32_t parent)
 {
-    union request request;
-    struct tcmsg *header = query_begin(&request, RTM_GETTFILTER, true, sizeof(*header));
+    union netlink_request request;
+    struct tcmsg *header = netlink_begin(&request, RTM_GETTFILTER, NLM_F_DUMP, sizeof(*header));
 
     header->tcm_ifindex = (int)scope->index;
     header->tcm_parent = parent;
@@ -68,9 +68,9 @@ static int apply_qdisc(struct scope *scope, const struct nlmsghdr *message)
 int traffic_control_apply(struct scope *scope)
 {
     struct messages qdiscs = {0};
-    union request request;
+    union netlink_request request;
 
-    query_begin(&request, RTM_GETQDISC, true, sizeof(struct tcmsg));
+    netlink_begin(&request, RTM_GETQDISC, NLM_F_DUMP, sizeof(struct tcmsg));
 
     int result = query_collect(NETLINK_ROUTE, &request, &qdiscs);
 

@@ -66,7 +66,7 @@ struct kernel_link {
     struct mac_address mac;
     struct rtnl_link details;
 
-    struct mnl_socket *netlink;
+    struct netlink *netlink;
     int control;     /* a socket for ioctls */
     int promiscuity; /* a socket that keeps its address filter open */
     int claim;       /* a socket whose name keeps other udpdks off the interface `claimed` */

@@ -178,7 +178,7 @@ int kernel_link_prepare(struct device *device, int family, unsigned max_mtu, uns
                                         : device->driver->failure_hint);
     close(trial);
 
-    link->netlink = rtnl_open();
+    link->netlink = netlink_open(NETLINK_ROUTE, NULL);
     result = inspect(device, problem);
     device->frame_room =
         (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(link->mtu + overhead, RTE_CACHE_LINE_SIZE),
@@ -289,7 +289,7 @@ void kernel_link_release(struct device *device)
     close_fd(&link->promiscuity);
     close_fd(&link->claim);
     close_fd(&link->control);
-    rtnl_close(link->netlink);
+    netlink_close(link->netlink);
     link->netlink = NULL;
 }
 

@@ -1,89 +1,34 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/rtnl.h"
 
-#include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
 #include <string.h>
 
-enum { MESSAGE_SIZE = 16384 };
-
-struct mnl_socket *rtnl_open(void)
-{
-    return mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | SOCK_NONBLOCK);
-}
-
-void rtnl_close(struct mnl_socket *socket)
-{
-    if (socket)
-        mnl_socket_close(socket);
-}
-
 static bool names_a_bond(const struct nlattr *kind)
 {
-    return strcmp(mnl_attr_get_str(kind), "bond") == 0 ||
-           strcmp(mnl_attr_get_str(kind), "team") == 0;
+    return strcmp(attribute_text(kind), "bond") == 0 || strcmp(attribute_text(kind), "team") == 0;
 }
 
-static void read_kinds(const struct nlattr *info, struct rtnl_link *link)
+static void read_link(const struct nlmsghdr *reply, void *link)
 {
-    const struct nlattr *attribute;
+    struct attributes all = attributes_of(reply, sizeof(struct ifinfomsg));
+    struct attributes info = attributes_in(all.at[IFLA_LINKINFO]);
 
-    mnl_attr_for_each_nested (attribute, info) {
-        if (mnl_attr_get_type(attribute) == IFLA_INFO_KIND)
-            link->is_bond = names_a_bond(attribute);
-        else if (mnl_attr_get_type(attribute) == IFLA_INFO_SLAVE_KIND)
-            link->is_in_bond = names_a_bond(attribute);
-    }
+    *(struct rtnl_link *)link = (struct rtnl_link){
+        .is_bond = names_a_bond(info.at[IFLA_INFO_KIND]),
+        .is_in_bond = names_a_bond(info.at[IFLA_INFO_SLAVE_KIND]),
+        .master = attribute_u32(all.at[IFLA_MASTER]),
+        .rx_queues = attribute_u32(all.at[IFLA_NUM_RX_QUEUES]),
+        .xdp_program = attribute_u32(attributes_in(all.at[IFLA_XDP]).at[IFLA_XDP_PROG_ID]),
+    };
 }
 
-static void read_xdp(const struct nlattr *xdp, struct rtnl_link *link)
+void rtnl_get_link(struct netlink *netlink, unsigned index, struct rtnl_link *link)
 {
-    const struct nlattr *attribute;
+    union netlink_request request;
+    struct ifinfomsg *header = netlink_begin(&request, RTM_GETLINK, 0, sizeof(*header));
 
-    mnl_attr_for_each_nested (attribute, xdp) {
-        if (mnl_attr_get_type(attribute) == IFLA_XDP_PROG_ID)
-            link->xdp_program = mnl_attr_get_u32(attribute);
-    }
-}
-
-static void read_link(const struct nlmsghdr *answer, struct rtnl_link *link)
-{
-    const struct nlattr *attribute;
-
-    *link = (struct rtnl_link){0};
-    mnl_attr_for_each (attribute, answer, sizeof(struct ifinfomsg)) {
-        uint16_t type = mnl_attr_get_type(attribute);
-
-        if (type == IFLA_MASTER)
-            link->master = mnl_attr_get_u32(attribute);
-        else if (type == IFLA_NUM_RX_QUEUES)
-            link->rx_queues = mnl_attr_get_u32(attribute);
-        else if (type == IFLA_LINKINFO)
-            read_kinds(attribute, link);
-        else if (type == IFLA_XDP)
-            read_xdp(attribute, link);
-    }
-}
-
-void rtnl_get_link(struct mnl_socket *socket, unsigned index, struct rtnl_link *link)
-{
-    union {
-        struct nlmsghdr header;
-        char bytes[MESSAGE_SIZE];
-    } message;
-    struct nlmsghdr *header = mnl_nlmsg_put_header(&message);
-    struct ifinfomsg *fixed = mnl_nlmsg_put_extra_header(header, sizeof(*fixed));
-
-    header->nlmsg_type = RTM_GETLINK;
-    header->nlmsg_flags = NLM_F_REQUEST;
-    fixed->ifi_index = (int)index;
-    mnl_attr_put_u32(header, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
-    if (!socket || mnl_socket_sendto(socket, header, header->nlmsg_len) < 0)
-        return;
-
-    /* The kernel has answered by the time the send returns. */
-    int size = (int)mnl_socket_recvfrom(socket, &message, sizeof(message));
-
-    if (size > 0 && mnl_nlmsg_ok(header, size) && header->nlmsg_type == RTM_NEWLINK)
-        read_link(header, link);
+    header->ifi_index = (int)index;
+    mnl_attr_put_u32(&request.header, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
+    netlink_query(netlink, &request, read_link, link);
 }

@@ -2,10 +2,7 @@
 /* What only netlink tells of a kernel interface. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-struct mnl_socket;
+#include "poller/base/netlink.h"
 
 struct rtnl_link {
     bool is_bond;         /* or a team */
@@ -15,9 +12,5 @@ struct rtnl_link {
     uint32_t xdp_program; /* its id, or zero */
 };
 
-/* NULL if netlink is denied. Both other functions take that. */
-struct mnl_socket *rtnl_open(void);
-void rtnl_close(struct mnl_socket *socket);
-
-/* Leaves `link` as it is if the kernel does not answer. */
-void rtnl_get_link(struct mnl_socket *socket, unsigned index, struct rtnl_link *link);
+/* Leaves `link` as it is if the kernel does not answer, or `netlink` is NULL. */
+void rtnl_get_link(struct netlink *netlink, unsigned index, struct rtnl_link *link);

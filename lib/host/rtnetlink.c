@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/host/rtnetlink.h"
+
+#include <linux/fib_rules.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+
+/* The kernel has an address, and will find out by itself if that goes wrong. */
+enum { NUD_USABLE = NUD_REACHABLE | NUD_DELAY | NUD_PROBE | NUD_PERMANENT | NUD_NOARP };
+
+static void put_address(union netlink_request *request, uint16_t type,
+                        const struct ip_address *address)
+{
+    struct ip_address bytes;
+
+    ip_write(&bytes, address);
+    mnl_attr_put(&request->header, type, ip_size(ip_family_of(address)), &bytes);
+}
+
+static uint8_t domain_of(const struct ip_address *address)
+{
+    return ip_is_v4(address) ? AF_INET : AF_INET6;
+}
+
+static void read_route(const struct nlmsghdr *reply, void *context)
+{
+    struct kernel_route *route = context;
+    const struct rtmsg *header = mnl_nlmsg_get_payload(reply);
+    enum ip_family family = header->rtm_family == AF_INET ? FAMILY_IPV4 : FAMILY_IPV6;
+    struct attributes all = attributes_of(reply, sizeof(*header));
+    struct attributes metrics = attributes_in(all.at[RTA_METRICS]);
+
+    route->kind = all.at[RTA_ENCAP] || all.at[RTA_VIA] ? ROUTE_OTHER
+                  : header->rtm_type == RTN_LOCAL      ? ROUTE_LOCAL
+                  : header->rtm_type == RTN_UNICAST    ? ROUTE_UNICAST
+                                                       : ROUTE_OTHER;
+    route->index = (int)attribute_u32(all.at[RTA_OIF]);
+    route->mtu = attribute_u32(metrics.at[RTAX_MTU]);
+    route->hop_limit = attribute_u32(metrics.at[RTAX_HOPLIMIT]);
+    if (all.at[RTA_GATEWAY])
+        route->gateway = ip_read(family, mnl_attr_get_payload(all.at[RTA_GATEWAY]));
+    if (all.at[RTA_PREFSRC] && ip_is_any(&route->source))
+        route->source = ip_read(family, mnl_attr_get_payload(all.at[RTA_PREFSRC]));
+}
+
+struct kernel_route netlink_route(struct netlink *netlink, const struct host_query *flow)
+{
+    const struct route_query *query = &flow->route;
+    struct kernel_route route = {.source = query->source};
+    union netlink_request request;
+    struct rtmsg *header = netlink_begin(&request, RTM_GETROUTE, 0, sizeof(*header));
+
+    header->rtm_family = domain_of(&query->destination);
+    header->rtm_tos = flow->tos;
+    put_address(&request, RTA_DST, &query->destination);
+    if (!ip_is_any(&query->source))
+        put_address(&request, RTA_SRC, &query->source);
+    if (query->index)
+        mnl_attr_put_u32(&request.header, RTA_OIF, (uint32_t)query->index);
+    mnl_attr_put_u8(&request.header, RTA_IP_PROTO, IPPROTO_UDP);
+    mnl_attr_put_u16(&request.header, RTA_SPORT, flow->source_port);
+    mnl_attr_put_u16(&request.header, RTA_DPORT, flow->port);
+    netlink_query(netlink, &request, read_route, &route);
+
+    struct ifreq interface = {.ifr_ifindex = route.index};
+
+    if (route.kind == ROUTE_LOCAL && !route.mtu &&
+        ioctl(netlink_fd(netlink), SIOCGIFNAME, &interface) == 0 &&
+        ioctl(netlink_fd(netlink), SIOCGIFMTU, &interface) == 0)
+        route.mtu = (unsigned)interface.ifr_mtu;
+    return route;
+}
+
+static void read_rule(const struct nlmsghdr *rule, void *context)
+{
+    struct ruled_ports *ruled = context;
+    struct attributes all = attributes_of(rule, sizeof(struct fib_rule_hdr));
+
+    ruled->source |= all.at[FRA_SPORT_RANGE] != NULL;
+    ruled->destination |= all.at[FRA_DPORT_RANGE] != NULL;
+}
+
+struct ruled_ports netlink_ruled_ports(struct netlink *netlink)
+{
+    struct ruled_ports ruled = {0};
+    union netlink_request request;
+
+    netlink_begin(&request, RTM_GETRULE, NLM_F_DUMP, sizeof(struct fib_rule_hdr));
+    if (netlink_query(netlink, &request, read_rule, &ruled) < 0)
+        return (struct ruled_ports){true, true};
+    return ruled;
+}
+
+struct neighbour_reply {
+    struct mac_address *mac;
+    bool is_usable;
+};
+
+static void read_neighbour(const struct nlmsghdr *message, void *context)
+{
+    struct neighbour_reply *reply = context;
+    const struct ndmsg *header = mnl_nlmsg_get_payload(message);
+    const struct nlattr *mac = attributes_of(message, sizeof(*header)).at[NDA_LLADDR];
+
+    reply->is_usable = (header->ndm_state & NUD_USABLE) && mac &&
+                       mnl_attr_get_payload_len(mac) == sizeof(*reply->mac);
+    if (reply->is_usable)
+        memcpy(reply->mac, mnl_attr_get_payload(mac), sizeof(*reply->mac));
+}
+
+static void query_neighbour(struct netlink *netlink, uint16_t type, int index,
+                            const struct ip_address *address, struct neighbour_reply *reply)
+{
+    union netlink_request request;
+    struct ndmsg *header = netlink_begin(
+        &request, type, type == RTM_NEWNEIGH ? NLM_F_CREATE | NLM_F_ACK : 0, sizeof(*header));
+
+    header->ndm_family = domain_of(address);
+    header->ndm_ifindex = index;
+    header->ndm_flags = type == RTM_NEWNEIGH ? NTF_USE : 0;
+    put_address(&request, NDA_DST, address);
+    netlink_query(netlink, &request, read_neighbour, reply);
+}
+
+int netlink_use_neighbour(struct netlink *netlink, int index, const struct ip_address *address,
+                          struct mac_address *mac)
+{
+    struct neighbour_reply reply = {mac, false};
+
+    query_neighbour(netlink, RTM_GETNEIGH, index, address, &reply);
+    if (!reply.is_usable) {
+        query_neighbour(netlink, RTM_NEWNEIGH, index, address, &reply);
+        query_neighbour(netlink, RTM_GETNEIGH, index, address, &reply);
+    }
+    return reply.is_usable ? 0 : -EHOSTUNREACH;
+}
