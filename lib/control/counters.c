@@ -30,31 +30,50 @@ static void add(struct listing *listing, const char *owner, const char *name, ui
     listing->count++;
 }
 
-/* Of a counter of the first engine's, and its like in the others. They may be at work. */
-static uint64_t sum_of(const struct shared *shared, const uint64_t *first)
+static uint64_t read_counter(const uint64_t *counter)
 {
-    ptrdiff_t offset = (const char *)first - (const char *)shared->engines[0];
-    uint64_t sum = 0;
+    return __atomic_load_n(counter, __ATOMIC_RELAXED);
+}
+
+void counters_add(struct port_counters *sum, const struct port_counters *part)
+{
+    sum->rx_packets += read_counter(&part->rx_packets);
+    sum->rx_bytes += read_counter(&part->rx_bytes);
+    sum->tx_packets += read_counter(&part->tx_packets);
+    sum->tx_bytes += read_counter(&part->tx_bytes);
+}
+
+struct port_counters counters_of_port(const struct shared *shared, unsigned port)
+{
+    struct port_counters sum = {0};
 
     for (unsigned i = 0; i < shared->engine_count; i++)
-        sum += __atomic_load_n((const uint64_t *)((const char *)shared->engines[i] + offset),
-                               __ATOMIC_RELAXED);
+        counters_add(&sum, &shared->engines[i]->ports[port].counters);
+    return sum;
+}
+
+uint64_t counters_of_drop(const struct shared *shared, enum drop_reason reason)
+{
+    uint64_t sum = reason == DROP_RULE ? steering_dropped(shared) : 0;
+
+    for (unsigned i = 0; i < shared->engine_count; i++)
+        sum += read_counter(&shared->engines[i]->drops.count[reason]);
     return sum;
 }
 
 static void add_port(struct listing *listing, const struct shared *shared, unsigned port)
 {
-    const struct port_counters *first = &shared->engines[0]->ports[port].counters;
+    struct port_counters sum = counters_of_port(shared, port);
     char owner[IF_NAMESIZE];
     struct rte_eth_stats own;
 
     config_section_name(shared->ports[port].interface, owner);
     add(listing, owner, "link_up",
         __atomic_load_n(&shared->ports[port].link, __ATOMIC_RELAXED) == LINK_UP);
-    add(listing, owner, "rx_packets", sum_of(shared, &first->rx_packets));
-    add(listing, owner, "rx_bytes", sum_of(shared, &first->rx_bytes));
-    add(listing, owner, "tx_packets", sum_of(shared, &first->tx_packets));
-    add(listing, owner, "tx_bytes", sum_of(shared, &first->tx_bytes));
+    add(listing, owner, "rx_packets", sum.rx_packets);
+    add(listing, owner, "rx_bytes", sum.rx_bytes);
+    add(listing, owner, "tx_packets", sum.tx_packets);
+    add(listing, owner, "tx_bytes", sum.tx_bytes);
     if (counted->is_client)
         return;
     device_read_counters(&counted->devices[port], &own);
@@ -73,9 +92,7 @@ static int list_all(struct listing *listing, const struct shared *shared)
     for (unsigned port = 0; port < shared->port_count; port++)
         add_port(listing, shared, port);
     for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++)
-        add(listing, "drop", drop_name(reason),
-            sum_of(shared, &shared->engines[0]->drops.count[reason]) +
-                (reason == DROP_RULE ? steering_dropped(shared) : 0));
+        add(listing, "drop", drop_name(reason), counters_of_drop(shared, reason));
     return (int)listing->count;
 }
 

@@ -12,5 +12,5 @@ struct kernel_port {
     struct problem obstacle; /* its text is empty unless the port cannot run */
 };
 
-/* Call it at least every timer period, from one thread. */
+/* Call it at each netlink event and timer period, from one thread. */
 void kernel_port_follow(struct instance *instance, unsigned port, struct kernel_port *state);

@@ -4,11 +4,12 @@
 #include "lib/base/poller_request.h"
 #include "lib/base/thread.h"
 #include "lib/control/capture.h"
+#include "lib/control/counters.h"
 #include "lib/control/kernel_ports.h"
 #include "lib/control/server.h"
 #include "lib/control/telemetry.h"
 #include "lib/fd/doorbells.h"
-#include "lib/host/host.h"
+#include "lib/host/host_policy.h"
 #include "lib/kernel/forks.h"
 #include "poller/base/unix_socket.h"
 #include "poller/engine/engine.h"
@@ -20,23 +21,46 @@
 enum {
     /* How long datagrams wait for a link's first coming up. Copper NICs negotiate for seconds. */
     LINK_PATIENCE_MS = 10000,
+    IDLE_PERIOD_MS = 1000,
     DRAIN_STEPS = 256,
     DRAIN_PAUSE_US = 100,
     LAST_JOB_PATIENCE_S = 1,
 };
 
-enum { FD_STOP, FD_CONTROL, FD_LIFELINE, FD_HOST, FD_DEVICES };
+enum { FD_DOORBELL, FD_CONTROL, FD_LIFELINE, FD_HOST, FD_DEVICES };
 
 struct supervisor {
     pthread_t thread;
     sem_t has_begun;
-    int stop;
+    int doorbell;
+    _Atomic bool is_stopping;
     int control;
     void (*_Atomic last_job)(void);
     uint64_t started_at;
+    uint64_t frames; /* received and sent, as of the last period */
     enum link_state links[MAX_PORTS];
     struct kernel_port kernel_ports[MAX_PORTS];
 };
+
+/* The supervisor's doorbell; -1 while there is none, or a forking thread is ringing it. */
+static _Atomic int fork_doorbell = -1;
+static _Atomic bool has_forked;
+
+static void after_fork(void)
+{
+    int doorbell = atomic_exchange(&fork_doorbell, -1);
+
+    atomic_store(&has_forked, true);
+    if (doorbell >= 0) {
+        doorbell_ring(doorbell);
+        atomic_store(&fork_doorbell, doorbell);
+    }
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, after_fork, NULL);
+}
 
 static void set_link(struct instance *instance, unsigned port, bool up, bool attached)
 {
@@ -123,13 +147,34 @@ const char *supervisor_link_reason(const struct instance *instance, unsigned por
     return driver->disconnect ? "no peer is connected" : "the device has no carrier";
 }
 
-/* Sleeps until there is news, or it is time to look at the links. */
-static void await_news(const struct instance *instance, struct pollfd *fds)
+/*
+ * Whether the next look can wait for IDLE_PERIOD_MS: no frame has passed, and netlink announces
+ * what matters meanwhile. Nothing announces another driver's link, or a child's claim to a socket.
+ */
+static bool is_idle(const struct instance *instance)
+{
+    const struct shared *shared = instance->shared;
+    bool is_announced = !atomic_load(&has_forked) && !host_policy_needs_timer();
+    uint64_t before = instance->supervisor->frames;
+
+    instance->supervisor->frames = 0;
+    for (unsigned port = 0; port < shared->port_count; port++) {
+        struct port_counters sum = counters_of_port(shared, port);
+
+        instance->supervisor->frames += sum.rx_packets + sum.tx_packets;
+        is_announced &= instance->devices[port].driver->kernel_backed &&
+                        instance->supervisor->links[port] == LINK_UP;
+    }
+    return is_announced && instance->supervisor->frames == before;
+}
+
+/* Returns how many descriptors are ready. */
+static int wait_for_events(const struct instance *instance, struct pollfd *fds, int timeout_ms)
 {
     const struct poller *poller = &instance->poller;
     unsigned count = FD_DEVICES;
 
-    fds[FD_STOP] = (struct pollfd){.fd = instance->supervisor->stop, .events = POLLIN};
+    fds[FD_DOORBELL] = (struct pollfd){.fd = instance->supervisor->doorbell, .events = POLLIN};
     fds[FD_CONTROL] = (struct pollfd){.fd = instance->supervisor->control, .events = POLLIN};
     fds[FD_LIFELINE] = (struct pollfd){.fd = poller->kind == POLLER_PROCESS ? poller->lifeline : -1,
                                        .events = POLLRDHUP};
@@ -140,7 +185,7 @@ static void await_news(const struct instance *instance, struct pollfd *fds)
         if (device->driver->link_fds)
             count += device->driver->link_fds(device, fds + count);
     }
-    poll(fds, count, TIMER_PERIOD_MS);
+    return poll(fds, count, timeout_ms);
 }
 
 /* engine_lock() fails the instance if a lock's holder never comes back. Sleepers do not call it. */
@@ -167,16 +212,23 @@ static void *supervise(void *argument)
     pthread_setname_np(pthread_self(), "udpdk-control");
     forks_begin_serving();
     sem_post(&instance->supervisor->has_begun);
-    for (await_news(instance, fds); !fds[FD_STOP].revents; await_news(instance, fds)) {
+    for (int timeout_ms = TIMER_PERIOD_MS;;) {
+        int events = wait_for_events(instance, fds, timeout_ms);
+
+        if (fds[FD_DOORBELL].revents)
+            doorbell_silence(fds[FD_DOORBELL].fd);
+        if (atomic_load(&instance->supervisor->is_stopping))
+            break;
         if (fds[FD_LIFELINE].revents)
             poller_recover(&instance->poller, instance->shared);
         follow_links(instance);
-        host_follow();
+        events += host_follow();
         forks_serve();
         check_engines(instance->shared);
         telemetry_keep_socket();
         if (fds[FD_CONTROL].revents)
             control_serve(instance->supervisor->control, instance);
+        timeout_ms = is_idle(instance) && events == 0 ? IDLE_PERIOD_MS : TIMER_PERIOD_MS;
     }
     forks_end_serving();
     capture_stop();
@@ -187,7 +239,7 @@ static void *supervise(void *argument)
 
 static void discard(struct instance *instance)
 {
-    close_fd(&instance->supervisor->stop);
+    close_fd(&instance->supervisor->doorbell);
     close_fd(&instance->supervisor->control);
     free(instance->supervisor);
     instance->supervisor = NULL;
@@ -195,15 +247,16 @@ static void discard(struct instance *instance)
 
 int supervisor_start(struct instance *instance, struct problem *problem)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct supervisor *supervisor = instance->supervisor = calloc(1, sizeof(*supervisor));
 
     if (!supervisor)
         return PROBLEM(problem, ENOMEM, NULL, "out of memory");
     supervisor->started_at = clock_now();
     supervisor->control = control_listen(instance->runtime.folder);
-    supervisor->stop = eventfd(0, EFD_CLOEXEC);
+    supervisor->doorbell = eventfd(0, EFD_CLOEXEC);
 
-    int result = supervisor->stop < 0 ? -errno : RTE_MIN(supervisor->control, 0);
+    int result = supervisor->doorbell < 0 ? -errno : RTE_MIN(supervisor->control, 0);
 
     if (result == 0) {
         follow_links(instance);
@@ -212,8 +265,11 @@ int supervisor_start(struct instance *instance, struct problem *problem)
     }
     while (result == 0 && sem_wait(&supervisor->has_begun) < 0)
         continue;
-    if (result == 0)
+    if (result == 0) {
+        pthread_once(&once, watch_forks);
+        atomic_store(&fork_doorbell, supervisor->doorbell);
         return 0;
+    }
     discard(instance);
     return PROBLEM(problem, -result, NULL, "cannot start the control thread (%s); check ulimit -a",
                    strerror(-result));
@@ -223,13 +279,17 @@ void supervisor_stop(struct instance *instance)
 {
     if (!instance->supervisor)
         return;
-    doorbell_ring(instance->supervisor->stop);
+    atomic_store(&instance->supervisor->is_stopping, true);
+    doorbell_ring(instance->supervisor->doorbell);
     pthread_join(instance->supervisor->thread, NULL);
+    while (atomic_exchange(&fork_doorbell, -1) < 0)
+        sleep_us(DRAIN_PAUSE_US);
     discard(instance);
 }
 
 void supervisor_disown(struct instance *instance)
 {
+    atomic_store(&fork_doorbell, -1);
     close_fd(&instance->supervisor->control);
     capture_disown();
 }
@@ -241,6 +301,7 @@ void supervisor_end_with(struct instance *instance, void (*job)(void))
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += LAST_JOB_PATIENCE_S;
     instance->supervisor->last_job = job;
-    doorbell_ring(instance->supervisor->stop);
+    atomic_store(&instance->supervisor->is_stopping, true);
+    doorbell_ring(instance->supervisor->doorbell);
     pthread_timedjoin_np(instance->supervisor->thread, NULL, &deadline);
 }

@@ -10,5 +10,5 @@ bool telemetry_is_possible(const char *name);
 /* Once the EAL runs. `is_ours`: we have started it, for this instance. */
 void telemetry_start(bool is_ours);
 
-/* Each timer period: DPDK removes its socket at any exit(), that of a forked child too. */
+/* At least once a second: DPDK removes its socket at any exit(), that of a forked child too. */
 void telemetry_keep_socket(void);

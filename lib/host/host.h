@@ -21,8 +21,8 @@ void host_disown(void);
 /* Becomes readable when the kernel has news. -1 if the instance has no use for any. */
 int host_news_fd(void);
 
-/* Call it then, and at least every timer period. Only one thread may. */
-void host_follow(void);
+/* Call it then, and at least once a second, from one thread. Returns 1 if there was news. */
+int host_follow(void);
 
 /* For that thread, when a port has followed its interface. */
 void host_read_links(void);

@@ -422,6 +422,19 @@ void host_policy_follow_flows(void)
     pthread_mutex_unlock(&lock);
 }
 
+bool host_policy_needs_timer(void)
+{
+    pthread_mutex_lock(&lock);
+
+    bool needs = policy->is_request_new;
+
+    for (const struct host_table *table = policy->tables; table < policy->tables + MAX_PORTS;
+         table++)
+        needs |= table->tracks || table->records || table->masquerades;
+    pthread_mutex_unlock(&lock);
+    return needs;
+}
+
 bool host_policy_is_obeyed(unsigned port)
 {
     return !policy->bypasses[port];

@@ -18,8 +18,9 @@ void host_policy_disown(void);
 /* After the links have changed. */
 void host_policy_follow_links(const struct links *links);
 
-/* Every timer period. */
+/* Call the first every timer period while the second is true. */
 void host_policy_follow_flows(void);
+bool host_policy_needs_timer(void);
 
 /*
  * A flow is ours: udpdk is about to send on it, or one of its sockets has received on it through

@@ -6,6 +6,7 @@
 #include <netinet/ip.h>
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/netfilter_ipv4/ip_tables.h>
 #include <linux/netfilter_ipv6/ip6_tables.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* It is read twenty times a second. */
+/* A table is read whole at every poll. */
 enum { MAX_TABLE_BYTES = 1 << 20 };
 
 _Static_assert(sizeof(struct ipt_getinfo) == sizeof(struct ip6t_getinfo) &&
@@ -77,7 +78,13 @@ static struct entry entry_at(const struct table *table, size_t offset)
 static int fetch(struct table *table)
 {
     /* The options are netfilter's, which any socket of the family but a raw IPv6 one passes on. */
-    int fd = socket(table->family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    static int sockets[] = {-1, -1};
+    int *kept = &sockets[table->family == AF_INET6];
+
+    if (*kept < 0 && (*kept = socket(table->family, SOCK_DGRAM | SOCK_CLOEXEC, 0)) < 0)
+        return -errno;
+
+    int fd = *kept;
     int level = table->family == AF_INET ? SOL_IP : SOL_IPV6;
     socklen_t size = sizeof(table->info);
     int result = getsockopt(fd, level, IPT_SO_GET_INFO, &table->info, &size) < 0 ? -errno : 0;
@@ -94,26 +101,36 @@ static int fetch(struct table *table)
         table->entries = (char *)all->entrytable;
         result = getsockopt(fd, level, IPT_SO_GET_ENTRIES, all, &size) < 0 ? -errno : 0;
     }
-    if (fd >= 0)
-        close(fd);
     return result;
 }
 
 /* Only those in use: to ask for another would make it. */
 static int visit_tables(int family, void (*visit)(const struct table *, void *), void *context)
 {
-    FILE *names = fopen(family == AF_INET ? "/proc/self/net/ip_tables_names"
-                                          : "/proc/self/net/ip6_tables_names",
-                        "re");
+    static int lists[] = {-1, -1};
+    int *list = &lists[family == AF_INET6];
     struct table table = {.family = family};
+    char names[16 * XT_TABLE_MAXNAMELEN];
     int result = 0;
 
-    if (!names)
-        return errno == ENOENT && access("/proc/self/net", F_OK) == 0 ? 0 : -errno;
-    while (result == 0 && fscanf(names, "%31s", table.info.name) == 1)
+    /* The file appears with the module, and a read fails once that has been removed. */
+    ssize_t size = *list < 0 ? -1 : pread(*list, names, sizeof(names) - 1, 0);
+
+    if (size < 0) {
+        if (*list >= 0)
+            close(*list);
+        *list = open(family == AF_INET ? "/proc/self/net/ip_tables_names"
+                                       : "/proc/self/net/ip6_tables_names",
+                     O_RDONLY | O_CLOEXEC);
+        if (*list < 0 || (size = pread(*list, names, sizeof(names) - 1, 0)) < 0)
+            return errno == ENOENT && access("/proc/self/net", F_OK) == 0 ? 0 : -errno;
+    }
+    names[size] = '\0';
+    for (char *rest = names, *name; result == 0 && (name = strsep(&rest, "\n")) && name[0];) {
+        snprintf(table.info.name, sizeof(table.info.name), "%.31s", name);
         if ((result = fetch(&table)) == 0)
             visit(&table, context);
-    fclose(names);
+    }
     return result;
 }
 
