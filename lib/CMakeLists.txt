@@ -72,6 +72,7 @@ add_library(udpdk SHARED
   host/rtnetlink.c
   init/cores.c
   init/eal.c
+  init/flush.c
   init/hugepages.c
   init/init.c
   init/instance.c

@@ -5,44 +5,44 @@
 #include "lib/client/remote.h"
 #include "lib/fd/descriptor.h"
 #include "lib/fd/doorbells.h"
-#include "lib/init/eal.h"
+#include "poller/shm/pool.h"
 
 #include <poll.h>
 
 enum { WELCOME_TIMEOUT_MS = 10000 };
 
 static int connection = -1;
+static struct welcome welcome;
 static uint64_t attached_to; /* the instance whose memory this process's EAL has mapped */
 static pthread_t follower;
 static bool is_following;
 static _Atomic bool is_leaving;
 
-bool join_knock(const struct runtime *runtime)
+int join_connect(const struct runtime *runtime)
 {
     struct unix_address address = owner_address(runtime);
 
     connection = unix_connect(&address, SOCK_SEQPACKET);
-    return connection >= 0;
+    return RTE_MIN(connection, 0);
 }
 
-static int read_welcome(const struct config *config, struct welcome *welcome,
-                        struct problem *problem)
+int join_read_welcome(const struct config *config, bool eal_is_running, struct problem *problem)
 {
     ssize_t length = wait_for_fd(connection, POLLIN, WELCOME_TIMEOUT_MS)
-                         ? recv(connection, welcome, sizeof(*welcome), 0)
+                         ? recv(connection, &welcome, sizeof(welcome), 0)
                          : -1;
     const char *fault = NULL;
 
     if (length < BUILD_SIZE)
         fault = "it does not answer; try again, or choose another name";
-    else if (length != sizeof(*welcome) || !build_is_ours(welcome->build))
+    else if (length != sizeof(welcome) || !build_is_ours(welcome.build))
         fault = "it has another version of udpdk; stop it, or choose another name";
-    else if (welcome->refusal)
-        return PROBLEM(problem, welcome->refusal, "name",
-                       "a running instance has this name, and %s", welcome->reason);
-    else if (welcome->ports != ports_digest(config))
+    else if (welcome.refusal)
+        return PROBLEM(problem, welcome.refusal, "name", "a running instance has this name, and %s",
+                       welcome.reason);
+    else if (welcome.ports != ports_digest(config))
         fault = "it has other devices or addresses; give the same, or choose another name";
-    else if (eal_is_running() && attached_to != welcome->instance)
+    else if (eal_is_running && attached_to != welcome.instance)
         fault = "DPDK is already running in this process, so it cannot join; restart the program";
     return fault
                ? PROBLEM(problem, EEXIST, "name", "a running instance has this name, and %s", fault)
@@ -81,21 +81,19 @@ static void *follow_owner(void *argument)
     return NULL;
 }
 
-static int move_in(struct instance *instance, const struct welcome *welcome,
-                   struct problem *problem)
+int join_attach(struct shared **attached, struct problem *problem)
 {
-    struct shared *shared = welcome->shared;
+    struct shared *shared = welcome.shared;
 
     if (!rte_mem_virt2memseg(shared, NULL) || pool_attach(shared->pool) < 0)
         return PROBLEM(problem, ENOTSUP, "eal_args",
                        "DPDK is set up otherwise than in the instance's first member; give the "
                        "same arguments");
-    attached_to = welcome->instance;
+    attached_to = welcome.instance;
     instance_ops = &remote_instance_ops;
     engine_set_role(ENGINE_CLIENT);
     clock_calibrate();
-    eal_hide_memory_from_exec(shared);
-    remote_connect(connection, welcome->number);
+    remote_connect(connection, welcome.number);
     atomic_store(&is_leaving, false);
 
     int result = fetch_descriptors(shared);
@@ -106,37 +104,8 @@ static int move_in(struct instance *instance, const struct welcome *welcome,
         return PROBLEM(problem, -result, "name", "cannot join the instance (%s); try again",
                        strerror(-result));
     is_following = true;
-    instance->shared = shared;
+    *attached = shared;
     return 0;
-}
-
-static int start_secondary(struct instance *instance, struct problem *problem)
-{
-    struct shortage shortage = hugepages_check_files(1);
-
-    if (!shortage.fault[0])
-        shortage = hugepages_check_addresses(false);
-    if (shortage.fault[0])
-        return PROBLEM(problem, ENOMEM, "name", "cannot join the instance: %s; %s", shortage.fault,
-                       shortage.remedy);
-    return eal_start(&instance->config, NULL, NULL, instance->runtime.name, problem);
-}
-
-int join_check(const struct instance *instance, struct problem *problem)
-{
-    int result = read_welcome(&instance->config, &(struct welcome){0}, problem);
-
-    return result < 0 ? result : 1;
-}
-
-int join(struct instance *instance, struct problem *problem)
-{
-    struct welcome welcome = {0};
-    int result = read_welcome(&instance->config, &welcome, problem);
-
-    if (result == 0 && !eal_is_running())
-        result = start_secondary(instance, problem);
-    return result < 0 ? result : move_in(instance, &welcome, problem);
 }
 
 void join_end(void)

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A later member's side: joining a running instance, and leaving it. */
+/* A client's side of joining a running instance, and leaving it. The first three go in order. */
 #pragma once
 
-#include "lib/init/instance.h"
+#include "lib/config/config.h"
+#include "poller/shm/shared.h"
 
-/* Connects to the instance whose folder `runtime` names. False if it does not listen, or not yet.
- */
-bool join_knock(const struct runtime *runtime);
+/* Connects to the owner of `runtime`'s folder. Fails if it does not listen, or not yet. */
+int join_connect(const struct runtime *runtime);
 
-/* After that. Sets the instance's `shared`. Call join_end() either way. */
-int join(struct instance *instance, struct problem *problem);
+/* Learns whether this process may join. From here on, call join_end() whatever happens. */
+int join_read_welcome(const struct config *config, bool eal_is_running, struct problem *problem);
 
-/* In place of that: 1 if it could. */
-int join_check(const struct instance *instance, struct problem *problem);
+/* Once the EAL has mapped the instance's memory. Sets `*shared`, and `instance_ops`. */
+int join_attach(struct shared **shared, struct problem *problem);
 
 /* No call may be in progress. */
 void join_end(void);

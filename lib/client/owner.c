@@ -55,7 +55,7 @@ static void make_client_state(struct welcome *welcome, unsigned place, int conne
     owner.fds[FD_CLIENTS + place].fd = connection;
 }
 
-static void let_in(void)
+static void accept_client(void)
 {
     struct welcome welcome = owner.welcome;
     int connection = unix_accept(owner.fds[FD_LISTENER].fd);
@@ -84,7 +84,7 @@ static void forget(unsigned place)
     close_fd(&owner.fds[FD_CLIENTS + place].fd);
 }
 
-static void listen_to(unsigned place)
+static void serve_client(unsigned place)
 {
     int connection = owner.fds[FD_CLIENTS + place].fd;
     struct client_request request;
@@ -116,40 +116,34 @@ static void *serve(void *unused)
         /* First, so that one who is started again finds its place and its ports free. */
         for (unsigned place = 0; place < MAX_CLIENTS; place++)
             if (fds[FD_CLIENTS + place].revents)
-                listen_to(place);
+                serve_client(place);
         if (fds[FD_LISTENER].revents && !stops)
-            let_in();
+            accept_client();
     }
     return NULL;
 }
 
-static void write_welcome(const struct instance *instance, const struct plan *plan)
+int owner_start(const struct config *config, const struct runtime *runtime, struct shared *shared,
+                size_t spare_heap, const char *why_thread, struct problem *problem)
 {
+    struct unix_address address = owner_address(runtime);
     struct welcome *welcome = &owner.welcome;
+    struct pollfd *fds = owner.fds;
 
-    *welcome = (struct welcome){.ports = ports_digest(&instance->config),
-                                .shared = instance->shared,
-                                .instance = rte_rand()};
-    memcpy(welcome->build, instance->shared->build, BUILD_SIZE);
-    if (!plan->poller_is_process) {
+    if (!config->name[0])
+        return 0;
+    *welcome =
+        (struct welcome){.ports = ports_digest(config), .shared = shared, .instance = rte_rand()};
+    memcpy(welcome->build, shared->build, BUILD_SIZE);
+    if (why_thread) {
         welcome->refusal = EEXIST;
         snprintf(welcome->reason, sizeof(welcome->reason),
                  "it cannot be shared, since its poller is a thread (%s); stop it, or choose "
                  "another name",
-                 plan->reason);
+                 why_thread);
     }
-}
-
-int owner_start(struct instance *instance, const struct plan *plan, struct problem *problem)
-{
-    struct unix_address address = owner_address(&instance->runtime);
-    struct pollfd *fds = owner.fds;
-
-    if (!instance->config.name[0])
-        return 0;
-    write_welcome(instance, plan);
-    owner.name = instance->runtime.name;
-    owner.reserve = (plan->megabytes << 20) - pool_bytes(&plan->pool, true);
+    owner.name = runtime->name;
+    owner.reserve = spare_heap;
     for (unsigned i = 0; i < FD_COUNT; i++)
         fds[i] = (struct pollfd){.fd = -1, .events = POLLIN};
     owner.is_open = true;
@@ -184,19 +178,18 @@ void owner_disown(void)
     owner.is_open = false;
 }
 
-bool owner_stop(void)
+unsigned owner_dismiss_clients(void)
 {
-    bool has_clients = false;
+    unsigned count = 0;
 
-    owner_stop_serving();
     for (unsigned place = 0; place < MAX_CLIENTS; place++) {
         if (owner.client_states[place]) {
-            has_clients = true;
+            count++;
             forget(place);
         }
     }
     owner_disown();
-    return has_clients;
+    return count;
 }
 
 unsigned owner_list_clients(pid_t pids[MAX_CLIENTS])

@@ -1,18 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The first member's side: a thread that lets clients in, serves them, and clears up after them. */
+/* The owner's side: a thread that admits clients, serves them, and cleans up after them. */
 #pragma once
 
-#include "lib/init/instance.h"
-#include "lib/init/plan.h"
+#include "lib/config/config.h"
+#include "poller/shm/shared.h"
 
-/* For an instance with a name. If it cannot be shared, that is what those who come are told. */
-int owner_start(struct instance *instance, const struct plan *plan, struct problem *problem);
+/*
+ * Does nothing unless the instance has a name. DPDK's heap grows by `spare_heap` bytes before the
+ * first client comes. If the poller is a thread, `why_thread` is the reason, and all are refused.
+ */
+int owner_start(const struct config *config, const struct runtime *runtime, struct shared *shared,
+                size_t spare_heap, const char *why_thread, struct problem *problem);
 
-/* The first step of stopping: it no longer answers. */
+/* Stops answering. Clients' requests wait. */
 void owner_stop_serving(void);
 
-/* The last: clients' calls fail. True if there are any, who may yet touch the shared memory. */
-bool owner_stop(void);
+/* After that: makes their calls fail. Returns how many there were. */
+unsigned owner_dismiss_clients(void);
 
 /* In the child of a fork. */
 void owner_disown(void);

@@ -7,6 +7,7 @@
 #include "lib/kernel/explain.h"
 #include "lib/socket/socket.h"
 #include "poller/port/xdp_steering.h"
+#include "poller/shm/pool.h"
 
 #include <rte_ethdev.h>
 #include <unistd.h>

@@ -36,7 +36,7 @@ bool eal_is_running(void)
     return !start_failed && rte_lcore_count() > 0;
 }
 
-bool eal_is_a_clients(void)
+bool eal_is_secondary(void)
 {
     return is_ours && !started_for[0];
 }
@@ -207,6 +207,21 @@ int eal_start(const struct config *config, const struct plan *plan, const struct
     return PROBLEM(problem, -result, user_count > 0 ? "eal_args" : NULL,
                    "DPDK cannot start (%s); set UDPDK_LOG=debug to see its log%s",
                    log_cause(-result), limits_memory_hint());
+}
+
+int eal_start_secondary(const struct config *config, const char *name, struct problem *problem)
+{
+    if (eal_is_running())
+        return 0;
+
+    struct shortage shortage = hugepages_check_files(1);
+
+    if (!shortage.fault[0])
+        shortage = hugepages_check_addresses(false);
+    if (shortage.fault[0])
+        return PROBLEM(problem, ENOMEM, "name", "cannot join the instance: %s; %s", shortage.fault,
+                       shortage.remedy);
+    return eal_start(config, NULL, NULL, name, problem);
 }
 
 void eal_hide_memory_from_exec(const void *object)

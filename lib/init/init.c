@@ -1,27 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_init(), udpdk_cleanup(), and what happens at fork() and exit(). */
 #include "lib/base/thread.h"
-#include "lib/client/owner.h"
-#include "lib/control/counters.h"
 #include "lib/control/supervisor.h"
 #include "lib/event/set.h"
-#include "lib/fd/doorbells.h"
 #include "lib/fd/interrupt.h"
 #include "lib/init/eal.h"
 #include "lib/init/instance.h"
 #include "lib/init/limits.h"
 #include "lib/init/trial.h"
 #include "lib/kernel/forks.h"
-#include "lib/kernel/kernel.h"
-#include "lib/socket/zc.h"
 
 #include <stdlib.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
-static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t init_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct instance the_instance;
-static _Thread_local bool holds_life_lock; /* a signal handler must not wait for it */
+static _Thread_local bool holds_init_lock; /* a signal handler must not wait for it */
 static bool running;
 static bool forked; /* this is the child of a process in which udpdk had been started */
 
@@ -44,33 +39,30 @@ static void watch_for_forks(void)
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
-/* instance_start(), or one that leaves nothing running. */
-typedef int starter(struct instance *instance, struct problem *problem);
-
 struct attempt {
-    starter *run;
+    enum start_depth depth;
     int result;
 };
 
-static void *start_or_undo(void *argument)
+static void *run_attempt(void *argument)
 {
     struct attempt *attempt = argument;
     struct problem problem = {0};
 
-    attempt->result = attempt->run(&the_instance, &problem);
+    attempt->result = attempt->depth == START_TRIAL
+                          ? trial_run(&the_instance, &problem)
+                          : instance_start(&the_instance, attempt->depth, &problem);
     if (attempt->result < 0)
         config_report(&the_instance.config, &problem);
-    if (attempt->result < 0 && attempt->run == instance_start)
-        instance_stop(&the_instance);
     return NULL;
 }
 
 /* On a thread of its own, because the EAL pins the one that starts it and makes it an lcore. */
-static int start_aside(starter *run)
+static int start_on_new_thread(enum start_depth depth)
 {
-    struct attempt attempt = {run, 0};
+    struct attempt attempt = {depth, 0};
     pthread_t thread;
-    int result = thread_start(&thread, start_or_undo, &attempt);
+    int result = thread_start(&thread, run_attempt, &attempt);
 
     if (result < 0) {
         log_error("cannot start a thread (%s); raise ulimit -u%s", strerror(-result),
@@ -81,31 +73,8 @@ static int start_aside(starter *run)
     return attempt.result;
 }
 
-static void open_for_calls(struct shared *shared)
-{
-    interrupts_direct_to(shared);
-    zc_start();
-    table_lock();
-    sockets_start(the_instance.is_client ? &standalone_ops : &kernel_ops);
-    calls_start(shared);
-    sets_start();
-    table_unlock();
-}
-
-static void close_for_calls(void)
-{
-    table_lock();
-    sets_prepare_to_stop();
-    calls_stop();
-    sockets_stop();
-    sets_stop();
-    table_unlock();
-    zc_stop();
-    callers_release_caches();
-    interrupts_direct_to(NULL);
-}
-
-static int start(const char *path, starter *run)
+/* For a check or a trial, returns how many running instances it would join: 0 or 1. */
+static int start(const char *path, enum start_depth depth)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct instance *instance = &the_instance;
@@ -118,10 +87,10 @@ static int start(const char *path, starter *run)
     int result = config_load(&instance->config, path);
 
     if (result == 0)
-        result = start_aside(run);
-    if (result < 0 || run != instance_start) {
+        result = start_on_new_thread(depth);
+    if (result < 0 || depth != START_RUN) {
         config_release(&instance->config);
-        return result;
+        return result < 0 ? result : instance->is_client;
     }
     if (CPU_COUNT(cores) > 0)
         sched_setaffinity(0, sizeof(*cores), cores);
@@ -131,27 +100,25 @@ static int start(const char *path, starter *run)
         log_notice("%s: the poller is a %s: %s", instance->runtime.name,
                    instance->poller.kind == POLLER_PROCESS ? "secondary process" : "thread",
                    instance->poller.reason);
-    counters_direct_to(instance);
-    open_for_calls(instance->shared);
     running = true;
     return 0;
 }
 
-/* Returns the cancel state for unlock_life(). */
-static int lock_life(void)
+/* Returns the cancel state for unlock_init(). */
+static int lock_init(void)
 {
     int cancel_state;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    holds_life_lock = true;
-    pthread_mutex_lock(&life_lock);
+    holds_init_lock = true;
+    pthread_mutex_lock(&init_lock);
     return cancel_state;
 }
 
-static void unlock_life(int cancel_state)
+static void unlock_init(int cancel_state)
 {
-    pthread_mutex_unlock(&life_lock);
-    holds_life_lock = false;
+    pthread_mutex_unlock(&init_lock);
+    holds_init_lock = false;
     pthread_setcancelstate(cancel_state, NULL);
 }
 
@@ -161,7 +128,7 @@ static int refuse(int error, const char *message)
     return -error;
 }
 
-static int try_to_start(const char *path, starter *run)
+static int try_to_start(const char *path, enum start_depth depth)
 {
     path = config_path(path);
     if (!path)
@@ -169,30 +136,30 @@ static int try_to_start(const char *path, starter *run)
     if (forked)
         return (int)public_result(
             refuse(ENOTSUP, "DPDK cannot be used in the child of a fork; start udpdk after it"));
-    if (holds_life_lock || !call_may_begin())
+    if (holds_init_lock || !call_may_begin())
         return (int)public_result(-EDEADLK);
 
-    int cancel_state = lock_life();
+    int cancel_state = lock_init();
     int result = running ? refuse(EALREADY, "already running; call udpdk_cleanup() first")
-                         : start(path, run);
+                         : start(path, depth);
 
-    unlock_life(cancel_state);
+    unlock_init(cancel_state);
     return (int)public_result(result);
 }
 
 int udpdk_init_file(const char *path)
 {
-    return try_to_start(path, instance_start);
+    return try_to_start(path, START_RUN);
 }
 
 int udpdk_check_file(const char *path)
 {
-    return try_to_start(path, instance_check);
+    return try_to_start(path, START_CHECK);
 }
 
 int udpdk_try_file(const char *path)
 {
-    return try_to_start(path, trial_run);
+    return try_to_start(path, START_TRIAL);
 }
 
 int udpdk_init(int argc, char *argv[])
@@ -211,21 +178,17 @@ int udpdk_init(int argc, char *argv[])
 void udpdk_cleanup(void)
 {
     /* From a signal handler, over a call that cannot end before we return. at_exit() will do. */
-    if (forked || holds_life_lock || !call_may_begin())
+    if (forked || holds_init_lock || !call_may_begin())
         return;
 
-    int cancel_state = lock_life();
+    int cancel_state = lock_init();
 
     if (running) {
         running = false;
-        owner_stop_serving();
-        close_for_calls();
-        instance_flush(&the_instance);
         instance_stop(&the_instance);
-        numbered_doorbells_close();
         config_release(&the_instance.config);
     }
-    unlock_life(cancel_state);
+    unlock_init(cancel_state);
 }
 
 static void remove_files(void)
@@ -234,13 +197,11 @@ static void remove_files(void)
     runtime_release(&the_instance.runtime);
 }
 
-/*
- * For a program that exits without udpdk_cleanup(). As with kernel sockets, what it has sent is not
- * lost. Other threads may still be inside calls, so nothing is taken down.
- */
+/* For a program that exits without udpdk_cleanup(). Other threads may be in calls, so nothing
+ * stops. */
 static __attribute__((destructor)) void at_exit(void)
 {
-    if (forked || pthread_mutex_trylock(&life_lock) != 0)
+    if (forked || pthread_mutex_trylock(&init_lock) != 0)
         return;
     if (running) {
         instance_flush(&the_instance);
@@ -250,5 +211,5 @@ static __attribute__((destructor)) void at_exit(void)
         else
             remove_files();
     }
-    pthread_mutex_unlock(&life_lock);
+    pthread_mutex_unlock(&init_lock);
 }

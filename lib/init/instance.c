@@ -3,32 +3,34 @@
 
 #include "lib/client/join.h"
 #include "lib/client/owner.h"
+#include "lib/control/counters.h"
 #include "lib/control/supervisor.h"
-#include "lib/fd/descriptor.h"
+#include "lib/event/set.h"
+#include "lib/fd/doorbells.h"
+#include "lib/fd/interrupt.h"
 #include "lib/host/host.h"
 #include "lib/init/cores.h"
 #include "lib/init/eal.h"
 #include "lib/init/interfaces.h"
 #include "lib/init/limits.h"
 #include "lib/kernel/kernel.h"
+#include "lib/socket/zc.h"
 #include "poller/base/heap.h"
 #include "poller/base/membarrier.h"
 #include "poller/base/unix_socket.h"
-#include "poller/engine/engine.h"
 #include "poller/engine/policy.h"
 
 #include <rte_errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum {
-    FLUSH_STALL_MS = 1000,
-    FLUSH_TIMEOUT_MS = 60000,
-    FLUSH_POLL_US = 100,
-    /* An instance has its name before it listens, and a killed one's poller holds on a moment. */
-    NAME_TRIES = 1000,
-    NAME_RETRY_US = 10000,
-};
+/* An instance has its name before it listens, and a killed one's poller holds on a moment. */
+enum { NAME_TRIES = 1000, NAME_RETRY_US = 10000 };
+
+/* A process has one instance at a time. */
+static struct plan plan;
+static enum start_depth start_depth;
+static size_t steps_begun;
 
 static int check_cores(const cpu_set_t *cores, const char *key, struct problem *problem)
 {
@@ -40,6 +42,17 @@ static int check_cores(const cpu_set_t *cores, const char *key, struct problem *
                    "this process cannot run on core %d; the machine has %ld, numbered "
                    "from 0: choose among them, or remove the line",
                    core, sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+static int check_process(struct instance *instance, struct problem *problem)
+{
+    int result = limits_check_descriptors(problem);
+
+    if (result == 0)
+        result = check_cores(&instance->config.primary_cores, "lcores_primary", problem);
+    if (result == 0)
+        result = check_cores(&instance->config.secondary_cores, "lcores_secondary", problem);
+    return result;
 }
 
 /* PROGRAM-PID, and a number more if that is taken in another PID namespace. */
@@ -54,7 +67,7 @@ static void make_name(char name[NAME_SIZE], int attempt)
         snprintf(name + length, (size_t)(NAME_SIZE - length), ".%d", attempt);
 }
 
-/* Or knocks at the instance that has it. */
+/* If a running instance has the name, this process connects to it and becomes its client. */
 static int claim_name(struct instance *instance, struct problem *problem)
 {
     const char *given = instance->config.name;
@@ -67,7 +80,8 @@ static int claim_name(struct instance *instance, struct problem *problem)
         if (given[0] && attempt > 0)
             sleep_us(NAME_RETRY_US);
         result = runtime_claim(&instance->runtime, given[0] ? given : made);
-        instance->is_client = result == -EEXIST && given[0] && join_knock(&instance->runtime);
+        instance->is_client =
+            result == -EEXIST && given[0] && join_connect(&instance->runtime) == 0;
         if (instance->is_client)
             return 0;
     }
@@ -78,37 +92,119 @@ static int claim_name(struct instance *instance, struct problem *problem)
         return PROBLEM(problem, -result, NULL,
                        "cannot make %s (%s); set XDG_RUNTIME_DIR to a folder of this user's",
                        instance->runtime.folder, strerror(-result));
-    if (eal_is_a_clients())
+    if (eal_is_secondary())
         return PROBLEM(problem, ENOTSUP, NULL,
                        "this process has been a member of another instance, and DPDK cannot start "
                        "again; restart the program");
     return 0;
 }
 
+static void release_name(struct instance *instance)
+{
+    runtime_release(&instance->runtime);
+}
+
+static void disown_name(struct instance *instance)
+{
+    close_fd(&instance->runtime.lock);
+}
+
+static void close_spill_memory(struct instance *instance)
+{
+    (void)instance;
+    descriptor_close_hidden(&(int){spill_memory_detach()});
+}
+
+static void close_doorbells(struct instance *instance)
+{
+    (void)instance;
+    numbered_doorbells_close();
+    doorbells_close();
+}
+
+/* ---- A client's steps ---- */
+
+static int read_welcome(struct instance *instance, struct problem *problem)
+{
+    return join_read_welcome(&instance->config, eal_is_running(), problem);
+}
+
+static void leave_owner(struct instance *instance)
+{
+    join_end();
+    close_spill_memory(instance);
+    close_doorbells(instance);
+}
+
+static void disown_connection(struct instance *instance)
+{
+    join_disown();
+    close_spill_memory(instance);
+}
+
+static int attach_to_owner(struct instance *instance, struct problem *problem)
+{
+    int result = eal_start_secondary(&instance->config, instance->runtime.name, problem);
+
+    if (result == 0 && (result = join_attach(&instance->shared, problem)) == 0)
+        eal_hide_memory_from_exec(instance->shared);
+    return result;
+}
+
+/* ---- An owner's steps ---- */
+
 /* All that can be checked without the EAL, which takes time and cannot be started twice. */
-static int prepare(struct instance *instance, struct plan *plan, struct problem *problem)
+static int prepare_devices(struct instance *instance, struct problem *problem)
 {
     struct config *config = &instance->config;
-    int result = limits_check_descriptors(problem);
+    int result = 0;
 
-    if (result == 0)
-        result = check_cores(&config->primary_cores, "lcores_primary", problem);
-    if (result == 0)
-        result = check_cores(&config->secondary_cores, "lcores_secondary", problem);
-    if (result == 0)
-        result = claim_name(instance, problem);
-    eal_adopt_vdev(config);
-    if (instance->is_client)
-        return result;
     for (unsigned i = 0, port = 0; i < config->section_count && result == 0; i++)
         if (config->ports[i].port == port)
             result = device_prepare(&instance->devices[port++], i, &config->ports[i],
                                     instance->runtime.folder, problem);
     if (result == 0)
-        result = plan_make(plan, config, instance->devices, eal_is_running(), problem);
+        result = plan_make(&plan, config, instance->devices, eal_is_running(), problem);
     for (unsigned i = 0; i < config->port_count && result == 0; i++)
-        result = limits_check_memlock(&instance->devices[i], &plan->pool, problem);
+        result = limits_check_memlock(&instance->devices[i], &plan.pool, problem);
+    /* A deeper start finds these faults when it builds the interfaces. */
+    if (result == 0 && start_depth == START_CHECK)
+        result = interfaces_check(config, instance->devices, problem);
     return result;
+}
+
+/* Closing a device twice does no harm. */
+static void close_devices(struct instance *instance)
+{
+    for (unsigned i = 0; i < MAX_PORTS; i++)
+        device_close(&instance->devices[i]);
+}
+
+static void disown_devices(struct instance *instance)
+{
+    for (unsigned i = 0; i < instance->config.port_count; i++)
+        if (instance->devices[i].driver->disown)
+            instance->devices[i].driver->disown(&instance->devices[i]);
+}
+
+static int start_eal(struct instance *instance, struct problem *problem)
+{
+    return eal_start(&instance->config, &plan, instance->devices, instance->runtime.name, problem);
+}
+
+static void remove_eal_files(struct instance *instance)
+{
+    (void)instance;
+    eal_remove_files();
+}
+
+static int open_doorbells(struct instance *instance, struct problem *problem)
+{
+    int result = doorbells_open(instance->config.queues);
+
+    return result == 0 ? 0
+                       : PROBLEM(problem, -result, NULL,
+                                 "cannot make an eventfd (%s); raise ulimit -n", strerror(-result));
 }
 
 /* Loops that spin divide the engines among them. One that sleeps has a single engine. */
@@ -134,7 +230,7 @@ static void place_poller(struct shared *shared, const struct config *config)
 }
 
 /* On the node of the first port that has one, if there is room. */
-static void make_memory(struct instance *instance, const struct plan *plan)
+static void make_memory(struct instance *instance)
 {
     int node = SOCKET_ID_ANY;
 
@@ -143,7 +239,7 @@ static void make_memory(struct instance *instance, const struct plan *plan)
     for (;; node = SOCKET_ID_ANY) {
         log_forget_cause();
         heap_prefer(node);
-        instance->pool = pool_create(&plan->pool);
+        instance->pool = pool_create(&plan.pool);
         instance->shared =
             instance->pool ? shared_create(instance->pool, instance->config.queues) : NULL;
         if (instance->shared || node == SOCKET_ID_ANY)
@@ -152,20 +248,15 @@ static void make_memory(struct instance *instance, const struct plan *plan)
     }
 }
 
-static int make_shared_state(struct instance *instance, const struct plan *plan,
-                             struct problem *problem)
+static int make_shared_state(struct instance *instance, struct problem *problem)
 {
-    int result = doorbells_open(instance->config.queues);
+    int result = fence_heavy();
 
-    if (result < 0)
-        return PROBLEM(problem, -result, NULL, "cannot make an eventfd (%s); raise ulimit -n",
-                       strerror(-result));
-    result = fence_heavy();
     if (result < 0)
         return PROBLEM(problem, -result, NULL, "membarrier() fails (%s); allow that system call",
                        strerror(-result));
     clock_calibrate();
-    make_memory(instance, plan);
+    make_memory(instance);
     if (!instance->pool && rte_errno == ENOPKG)
         return PROBLEM(problem, ENOPKG, NULL,
                        "DPDK lacks its lf_stack mempool driver; install librte-mempool-stack");
@@ -173,17 +264,26 @@ static int make_shared_state(struct instance *instance, const struct plan *plan,
         return PROBLEM(
             problem, ENOMEM, "hugepages",
             "DPDK cannot provide the buffers (%s); see that %zu MB of its memory is free%s",
-            log_cause(rte_errno), plan->megabytes, limits_memory_hint());
+            log_cause(rte_errno), plan.megabytes, limits_memory_hint());
+    instance_ops = &local_instance_ops;
     eal_hide_memory_from_exec(instance->shared);
     instance->shared->spin_us = instance->config.spin_us;
     place_poller(instance->shared, &instance->config);
     return 0;
 }
 
-static int open_spill_memory(struct shared *shared, struct problem *problem)
+static void free_shared_state(struct instance *instance)
 {
-    int fd =
-        descriptor_move_to_hiding(spill_memory_create(&shared->spill_memory, limits_ram_bytes()));
+    if (owner_dismiss_clients() > 0)
+        return; /* they may yet touch it */
+    shared_destroy(instance->shared);
+    rte_mempool_free(instance->pool);
+}
+
+static int open_spill_memory(struct instance *instance, struct problem *problem)
+{
+    int fd = descriptor_move_to_hiding(
+        spill_memory_create(&instance->shared->spill_memory, limits_ram_bytes()));
 
     if (fd < 0)
         return PROBLEM(problem, -fd, NULL,
@@ -191,11 +291,6 @@ static int open_spill_memory(struct shared *shared, struct problem *problem)
                        strerror(-fd));
     spill_memory_attach(fd);
     return 0;
-}
-
-static void close_spill_memory(void)
-{
-    descriptor_close_hidden(&(int){spill_memory_detach()});
 }
 
 static int open_ports(struct instance *instance, struct problem *problem)
@@ -215,8 +310,25 @@ static int open_ports(struct instance *instance, struct problem *problem)
     return interfaces_build(shared, &instance->config, instance->devices, links, problem);
 }
 
+static int start_host(struct instance *instance, struct problem *problem)
+{
+    return host_start(instance->shared, instance->devices, problem);
+}
+
+static void stop_host(struct instance *instance)
+{
+    (void)instance;
+    host_stop();
+}
+
+static void disown_host(struct instance *instance)
+{
+    (void)instance;
+    host_disown();
+}
+
 /* Of a port's sections, the one with the lowest rate counts. */
-static int start_policy(struct instance *instance, const struct plan *plan, struct problem *problem)
+static int start_policy(struct instance *instance, struct problem *problem)
 {
     const struct config *config = &instance->config;
     uint64_t rates[MAX_PORTS] = {0};
@@ -225,20 +337,26 @@ static int start_policy(struct instance *instance, const struct plan *plan, stru
          each < config->ports + config->section_count; each++)
         if (each->max_rate && (!rates[each->port] || each->max_rate < rates[each->port]))
             rates[each->port] = each->max_rate;
-    if (policy_start(instance->shared, plan->poller_is_process, rates) == 0)
+    if (policy_start(instance->shared, plan.poller_is_process, rates) == 0)
         return 0;
     return PROBLEM(problem, ENOMEM, NULL, "no memory is left for max_rate; reserve more hugepages");
 }
 
-static int start_poller(struct instance *instance, const struct plan *plan, struct problem *problem)
+static void stop_policy(struct instance *instance)
+{
+    (void)instance;
+    policy_stop();
+}
+
+static int start_poller(struct instance *instance, struct problem *problem)
 {
     struct poller *poller = &instance->poller;
-    struct arguments *eal = plan->poller_is_process ? calloc(1, sizeof(*eal)) : NULL;
+    struct arguments *eal = plan.poller_is_process ? calloc(1, sizeof(*eal)) : NULL;
     int result = -ENOMEM;
 
-    snprintf(poller->reason, sizeof(poller->reason), "%s", plan->reason);
+    snprintf(poller->reason, sizeof(poller->reason), "%s", plan.reason);
     if (eal) {
-        eal_arguments(eal, &instance->config, plan, instance->devices, instance->runtime.name,
+        eal_arguments(eal, &instance->config, &plan, instance->devices, instance->runtime.name,
                       true);
         result = poller_start_process(poller, instance->shared, &instance->runtime, eal);
         free(eal);
@@ -255,139 +373,139 @@ static int start_poller(struct instance *instance, const struct plan *plan, stru
     return 0;
 }
 
-int instance_check(struct instance *instance, struct problem *problem)
+static void stop_poller(struct instance *instance)
 {
+    poller_stop(&instance->poller, instance->shared);
+}
+
+static void disown_poller(struct instance *instance)
+{
+    if (instance->poller.kind == POLLER_PROCESS)
+        close_fd(&instance->poller.lifeline);
+}
+
+static int admit_clients(struct instance *instance, struct problem *problem)
+{
+    size_t spare_heap = (plan.megabytes << 20) - pool_bytes(&plan.pool, true);
+
+    return owner_start(&instance->config, &instance->runtime, instance->shared, spare_heap,
+                       plan.poller_is_process ? NULL : plan.reason, problem);
+}
+
+static void stop_serving_clients(struct instance *instance)
+{
+    (void)instance;
+    owner_stop_serving();
+}
+
+static void disown_clients(struct instance *instance)
+{
+    (void)instance;
+    owner_disown();
+}
+
+/* ---- The application's calls, and the order of it all ---- */
+
+static int open_for_calls(struct instance *instance, struct problem *problem)
+{
+    (void)problem;
+    counters_direct_to(instance);
+    interrupts_direct_to(instance->shared);
+    zc_start();
+    table_lock();
+    sockets_start(instance->is_client ? &standalone_ops : &kernel_ops);
+    calls_start(instance->shared);
+    sets_start();
+    table_unlock();
+    return 0;
+}
+
+static void close_for_calls(struct instance *instance)
+{
+    table_lock();
+    sets_prepare_to_stop();
+    calls_stop();
+    sockets_stop();
+    sets_stop();
+    table_unlock();
+    ksock_monitor_stop();
+    zc_stop();
+    callers_release_caches();
+    interrupts_direct_to(NULL);
+    instance_flush(instance);
+}
+
+enum role { OWNER = 1 << 0, CLIENT = 1 << 1, BOTH = OWNER | CLIENT };
+
+/*
+ * A start goes down this table, and a stop goes back up from the last step that was begun. So
+ * `stop` must cope with a `start` that has failed. `disown` runs in the child of a fork.
+ */
+static const struct step_ops {
+    enum role roles;
+    enum start_depth depth;
+    int (*start)(struct instance *instance, struct problem *problem);
+    void (*stop)(struct instance *instance);
+    void (*disown)(struct instance *instance);
+} steps[] = {
+    {BOTH, START_CHECK, check_process, NULL, NULL},
+    {BOTH, START_CHECK, claim_name, release_name, disown_name},
+
+    {CLIENT, START_CHECK, read_welcome, leave_owner, disown_connection},
+    {CLIENT, START_TRIAL, attach_to_owner, NULL, NULL},
+
+    {OWNER, START_CHECK, prepare_devices, close_devices, disown_devices},
+    {OWNER, START_TRIAL, start_eal, remove_eal_files, NULL},
+    {OWNER, START_TRIAL, open_doorbells, close_doorbells, NULL},
+    {OWNER, START_TRIAL, make_shared_state, free_shared_state, NULL},
+    {OWNER, START_TRIAL, open_spill_memory, close_spill_memory, close_spill_memory},
+    {OWNER, START_TRIAL, open_ports, close_devices, NULL},
+    {OWNER, START_TRIAL, start_host, stop_host, disown_host},
+    {OWNER, START_TRIAL, start_policy, stop_policy, NULL},
+    {OWNER, START_TRIAL, start_poller, stop_poller, disown_poller},
+    {OWNER, START_TRIAL, supervisor_start, supervisor_stop, supervisor_disown},
+
+    {BOTH, START_RUN, open_for_calls, close_for_calls, NULL},
+    {OWNER, START_RUN, admit_clients, stop_serving_clients, disown_clients},
+};
+
+static bool applies(const struct step_ops *step, const struct instance *instance)
+{
+    return (step->roles & (instance->is_client ? CLIENT : OWNER)) && step->depth <= start_depth;
+}
+
+int instance_start(struct instance *instance, enum start_depth depth, struct problem *problem)
+{
+    int result = 0;
+
+    start_depth = depth;
     instance->runtime.lock = -1;
-
-    int result = prepare(instance, &(struct plan){0}, problem);
-
-    if (instance->is_client)
-        result = join_check(instance, problem);
-    else if (result == 0)
-        result = interfaces_check(&instance->config, instance->devices, problem);
-    instance_stop(instance);
+    instance->is_trial = depth == START_TRIAL;
+    for (unsigned i = 0; i < instance->config.section_count; i++)
+        instance->config.ports[i].is_trial = instance->is_trial;
+    eal_adopt_vdev(&instance->config);
+    cores_add_main_threads(); /* the thread that starts udpdk may be pinned to the busiest core */
+    for (steps_begun = 0; steps_begun < RTE_DIM(steps) && result == 0; steps_begun++)
+        if (applies(&steps[steps_begun], instance))
+            result = steps[steps_begun].start(instance, problem);
+    if (result < 0 || depth != START_RUN)
+        instance_stop(instance);
     return result;
 }
 
-int instance_start(struct instance *instance, struct problem *problem)
+void instance_stop(struct instance *instance)
 {
-    struct plan plan;
+    while (steps_begun > 0) {
+        const struct step_ops *step = &steps[--steps_begun];
 
-    instance->runtime.lock = -1;
-    cores_add_main_threads(); /* the thread that starts udpdk may be pinned to the busiest core */
-
-    int result = prepare(instance, &plan, problem);
-
-    if (instance->is_client)
-        return join(instance, problem);
-    instance_ops = &local_instance_ops;
-    if (result == 0)
-        result =
-            eal_start(&instance->config, &plan, instance->devices, instance->runtime.name, problem);
-    if (result == 0)
-        result = make_shared_state(instance, &plan, problem);
-    if (result == 0)
-        result = open_spill_memory(instance->shared, problem);
-    if (result == 0)
-        result = open_ports(instance, problem);
-    if (result == 0)
-        result = host_start(instance->shared, instance->devices, problem);
-    if (result == 0)
-        result = start_policy(instance, &plan, problem);
-    if (result == 0)
-        result = start_poller(instance, &plan, problem);
-    if (result == 0)
-        result = supervisor_start(instance, problem);
-    return result < 0 || instance->is_trial ? result : owner_start(instance, &plan, problem);
-}
-
-/* Only a try-lock: at exit, this very thread may have been interrupted while it held it. */
-static bool has_sent_all(struct engine *engine, uint64_t now)
-{
-    if (!engine_try_lock(engine, now))
-        return false;
-    engine_step(engine, STEP_ONCE);
-
-    bool is_done = !engine_has_backlog(engine) && engine->neighbours.held == 0;
-
-    engine_unlock(engine);
-    return is_done;
-}
-
-void instance_flush(struct instance *instance)
-{
-    const struct shared *shared = instance->shared;
-    uint64_t start = clock_now();
-    uint64_t progress_at = start;
-    unsigned most_free = 0;
-
-    if (instance->is_client)
-        return; /* the owner sends what it leaves behind */
-    for (uint64_t now = start; !load_relaxed(&shared->failed); now = clock_now()) {
-        bool is_done = true;
-
-        for (unsigned i = 0; i < shared->engine_count; i++)
-            is_done &= has_sent_all(shared->engines[i], now);
-        if (is_done)
-            return;
-
-        /* Not what has been sent: replies, or a thread that sends on, would count without end. */
-        unsigned now_free = rte_mempool_avail_count(instance->pool);
-
-        progress_at = now_free > most_free ? now : progress_at;
-        most_free = RTE_MAX(now_free, most_free);
-        if (!within_ms(now, progress_at, FLUSH_STALL_MS) ||
-            !within_ms(now, start, FLUSH_TIMEOUT_MS)) {
-            log_warning("ending with datagrams unsent, since their port or next hop takes none");
-            return;
-        }
-        sleep_us(FLUSH_POLL_US);
+        if (step->stop && applies(step, instance))
+            step->stop(instance);
     }
 }
 
 void instance_disown(struct instance *instance)
 {
-    close_spill_memory();
-    if (instance->is_client) {
-        join_disown();
-        return;
-    }
-    owner_disown();
-    supervisor_disown(instance);
-    for (unsigned i = 0; i < instance->config.port_count; i++)
-        if (instance->devices[i].driver->disown)
-            instance->devices[i].driver->disown(&instance->devices[i]);
-    if (instance->poller.kind == POLLER_PROCESS)
-        close_fd(&instance->poller.lifeline);
-    host_disown();
-    close_fd(&instance->runtime.lock);
-}
-
-void instance_stop(struct instance *instance)
-{
-    if (instance->is_client) {
-        join_end();
-        close_spill_memory();
-        doorbells_close();
-        return;
-    }
-    owner_stop_serving();
-    supervisor_stop(instance);
-    ksock_monitor_stop();
-    poller_stop(&instance->poller, instance->shared);
-    host_stop();
-    policy_stop();
-
-    bool is_still_mapped = owner_stop();
-
-    for (unsigned i = 0; i < MAX_PORTS; i++)
-        device_close(&instance->devices[i]);
-    if (!is_still_mapped) {
-        shared_destroy(instance->shared);
-        rte_mempool_free(instance->pool);
-    }
-    close_spill_memory();
-    doorbells_close();
-    eal_remove_files();
-    runtime_release(&instance->runtime);
+    for (const struct step_ops *step = steps; step < steps + steps_begun; step++)
+        if (step->disown && applies(step, instance))
+            step->disown(instance);
 }

@@ -12,21 +12,10 @@
 /* From the child, in which the problem's key has the same address. */
 struct outcome {
     bool is_known;
+    bool is_client;
     int result;
     struct problem problem;
 };
-
-static int start_and_stop(struct instance *instance, struct problem *problem)
-{
-    instance->is_trial = true;
-    for (unsigned i = 0; i < instance->config.section_count; i++)
-        instance->config.ports[i].is_trial = true;
-
-    int result = instance_start(instance, problem);
-
-    instance_stop(instance);
-    return result < 0 ? result : instance->is_client;
-}
 
 static _Noreturn void run_in_child(struct instance *instance, struct outcome *outcome)
 {
@@ -35,7 +24,8 @@ static _Noreturn void run_in_child(struct instance *instance, struct outcome *ou
     udpdk_log_to(NULL, NULL);
     if (udpdk_log_level(-1) < UDPDK_LOG_DEBUG)
         udpdk_log_level(UDPDK_LOG_OFF);
-    outcome->result = start_and_stop(instance, &outcome->problem);
+    outcome->result = instance_start(instance, START_TRIAL, &outcome->problem);
+    outcome->is_client = instance->is_client;
     outcome->is_known = true;
     _exit(0);
 }
@@ -60,7 +50,7 @@ static int await_outcome(pid_t child, const struct outcome *outcome, struct prob
 int trial_run(struct instance *instance, struct problem *problem)
 {
     if (eal_is_running())
-        return start_and_stop(instance, problem);
+        return instance_start(instance, START_TRIAL, problem);
 
     struct outcome *outcome =
         mmap(NULL, sizeof(*outcome), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -74,6 +64,8 @@ int trial_run(struct instance *instance, struct problem *problem)
                      : PROBLEM(problem, errno, NULL, "cannot start a process (%s); raise ulimit -u",
                                strerror(errno));
 
+    if (result == 0)
+        instance->is_client = outcome->is_client;
     if (outcome != MAP_FAILED)
         munmap(outcome, sizeof(*outcome));
     return result;
