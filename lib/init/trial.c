@@ -15,19 +15,41 @@ struct outcome {
     bool is_client;
     int result;
     struct problem problem;
+    char last_words[256]; /* DPDK's, if it has ended the child */
 };
 
 static _Noreturn void run_in_child(struct instance *instance, struct outcome *outcome)
 {
-    /* What the application has buffered is its own to write, and so are the warnings. */
-    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
-    udpdk_log_to(NULL, NULL);
-    if (udpdk_log_level(-1) < UDPDK_LOG_DEBUG)
-        udpdk_log_level(UDPDK_LOG_OFF);
+    int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+
+    /* What the application has buffered is its own to write, and a panic prints a backtrace. */
+    dup2(nowhere, STDOUT_FILENO);
+    dup2(nowhere, STDERR_FILENO);
+    log_only_last_words(outcome->last_words, sizeof(outcome->last_words));
     outcome->result = instance_start(instance, START_TRIAL, &outcome->problem);
     outcome->is_client = instance->is_client;
     outcome->is_known = true;
     _exit(0);
+}
+
+static int explain_death(int status, const char *last_words, struct problem *problem)
+{
+    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    const char *cause = signal ? strsignal(signal) : "it has exited";
+    struct runtime runtime;
+
+    /* Claiming a name removes the files of dead instances, so also the child's. */
+    if (runtime_claim(&runtime, "dead-trial") == 0)
+        runtime_release(&runtime);
+    /* The OOM killer, and a hugepage or a file that could not be had. */
+    if (signal == SIGKILL || signal == SIGBUS)
+        return PROBLEM(problem, EIO, NULL,
+                       "a trial start has died (%s); see that it has enough memory%s", cause,
+                       limits_memory_hint());
+    return PROBLEM(problem, EIO, NULL,
+                   "a trial start has died (%s%s%s); start the program with UDPDK_LOG=debug to see "
+                   "DPDK's log%s",
+                   cause, last_words[0] ? ":" : "", last_words, limits_memory_hint());
 }
 
 static int await_outcome(pid_t child, const struct outcome *outcome, struct problem *problem)
@@ -38,10 +60,7 @@ static int await_outcome(pid_t child, const struct outcome *outcome, struct prob
     while (waitpid(child, &status, 0) < 0 && errno == EINTR)
         continue;
     if (!outcome->is_known)
-        return PROBLEM(problem, EIO, NULL,
-                       "a trial start has died (%s); see that it has enough memory%s",
-                       WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "DPDK ended it",
-                       limits_memory_hint());
+        return explain_death(status, outcome->last_words, problem);
     *problem = outcome->problem;
     return outcome->result;
 }

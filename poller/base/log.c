@@ -23,6 +23,8 @@ static void *sink_context;
 
 static pthread_mutex_t cause_lock = PTHREAD_MUTEX_INITIALIZER;
 static char cause[CAUSE_SIZE];
+static char *last_words;
+static size_t last_words_size;
 
 /* libudpdk-preload.so has it. */
 extern bool udpdk_preload_has_stderr(void) __attribute__((weak, visibility("default")));
@@ -147,21 +149,34 @@ void log_at(int level, struct log_limit *limit, const char *format, ...)
     errno = error;
 }
 
-static void capture(const char *text, size_t length, bool is_error)
+void log_only_last_words(char *text, size_t size)
+{
+    atomic_store(&kept_level, UDPDK_LOG_OFF);
+    last_words = text;
+    last_words_size = size;
+}
+
+/* `level` is DPDK's. */
+static void capture(const char *text, size_t length, unsigned level)
 {
     while (length > 0 && strchr("\n .", text[length - 1]))
         length--;
     log_at(UDPDK_LOG_DEBUG, NULL, "%.*s", (int)length, text);
     pthread_mutex_lock(&cause_lock);
-    if (is_error && cause[0] == '\0')
+    if (level <= RTE_LOG_ERR && cause[0] == '\0')
         snprintf(cause, sizeof(cause), "%.*s", (int)length, text);
+    if (level <= RTE_LOG_CRIT && last_words) {
+        size_t used = strlen(last_words);
+
+        snprintf(last_words + used, last_words_size - used, " %.*s", (int)length, text);
+    }
     pthread_mutex_unlock(&cause_lock);
 }
 
 static ssize_t write_dpdk_log(void *cookie, const char *text, size_t length)
 {
     (void)cookie;
-    capture(text, length, rte_log_cur_msg_loglevel() <= (int)RTE_LOG_ERR);
+    capture(text, length, (unsigned)rte_log_cur_msg_loglevel());
     return (ssize_t)length;
 }
 
@@ -179,7 +194,7 @@ void log_from_library(const char *format, va_list arguments)
     char line[LINE_SIZE];
 
     vsnprintf(line, sizeof(line), format, arguments);
-    capture(line, strlen(line), false);
+    capture(line, strlen(line), RTE_LOG_DEBUG);
 }
 
 void log_forget_cause(void)

@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <udpdk/observe.h>
 
@@ -38,6 +39,12 @@ void log_at(int level, struct log_limit *limit, const char *format, ...)
 
 /* Diverts DPDK's log, which is then shown only at the debug level. */
 void log_capture_dpdk(void);
+
+/*
+ * For a child whose death its parent must explain: turns the log off, and collects in `text` what
+ * DPDK says as it panics or exits.
+ */
+void log_only_last_words(char *text, size_t size);
 
 /* Takes a message from a library below us, as the diverted log does. */
 void log_from_library(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));

@@ -9,7 +9,7 @@ import pytest
 from frames import OURS
 from world import ROOT
 
-from bench.lab import program
+from bench.lab import BUILD, program
 
 pytestmark = pytest.mark.every_driver
 
@@ -52,6 +52,13 @@ def test_the_file_may_be_a_pipe(world, more, expected):
     text = f"[port0]\ndevice = packet:eth0\n{ADDRESS}{more}"
     result = subprocess.run(command, input=text, capture_output=True, text=True)
     assert expected in result.stdout and (result.returncode == 0) == (not more)
+
+
+def test_a_trial_that_dies_gives_dpdks_last_words(world):
+    wrapper = ["env", f"LD_PRELOAD={BUILD / 'tests/libdpdk_panic.so'}"]
+    (fault,) = doctor(world, f"[port0]\ndevice = packet:eth0\n{ADDRESS}", wrapper)
+    assert re.search(r"has died \(Aborted.*no luck with \d+ buffers", fault["message"])
+    assert "memory" not in fault["message"]
 
 
 def test_its_commands_mend_an_interface(world):
