@@ -176,9 +176,11 @@ def test_a_stopped_member_holds_up_nobody(world):
 
 
 @pytest.mark.parametrize("ending", ["kill", "cleanup"])
-def test_when_the_first_member_ends_the_others_fail(world, ending):
+def test_when_the_first_member_ends_the_others_fail(world, ending, monkeypatch):
     first = first_member(world)
-    member = join(world, first)
+    with monkeypatch.context() as patch:
+        patch.setenv("LSAN_OPTIONS", f"exitcode=0:log_path={world.folder}/leaks")
+        member = join(world, first)
     fd = member.socket(8)
     child = first("fork")
     world.stack.callback(os.kill, child, signal.SIGKILL)
@@ -195,6 +197,10 @@ def test_when_the_first_member_ends_the_others_fail(world, ending):
     first.popen.wait()
     member.popen.stdin.close()
     assert member.popen.wait() == 0
+    # In a secondary process DPDK forgets, but does not free, a device that the primary removes.
+    # No exported function makes the device and its name, so lsan.supp cannot name this leak.
+    for report in map(Path.read_text, world.folder.glob("leaks.*")):
+        assert report.count("librte_bus_vdev.so") == 2 and "in 2 allocation(s)" in report, report
 
 
 def test_who_cannot_join_is_told_why(world):
