@@ -13,19 +13,19 @@
 
 /* An address of either family, in network byte order. IPv4 is mapped: ::ffff:a.b.c.d. */
 struct ip_address {
-    /* In the width in which they are written: a wider read of fresh data stalls the processor. */
+    /* Accessed 64 bits at a time, as it is written: a wider load of fresh data stalls. */
     uint64_t high;
     uint64_t low;
 };
 
-/* Indexes what is kept for each. */
+/* An index into per-family arrays. */
 enum ip_family { FAMILY_IPV4, FAMILY_IPV6, FAMILY_COUNT };
 
 struct mac_address {
     uint8_t bytes[6];
 };
 
-/* From its two halves, in the host's byte order. */
+/* Builds an address from its two halves, which are in host byte order. */
 static inline struct ip_address ip_from_halves(uint64_t high, uint64_t low)
 {
     return (struct ip_address){htobe64(high), htobe64(low)};
@@ -200,7 +200,7 @@ static inline struct ip_address prefix_mask(const struct ip_prefix *prefix)
     return ip_from_halves(host_bits < 128 ? UINT64_MAX << (host_bits - 64) : 0, 0);
 }
 
-/* Of an IPv4 subnet. */
+/* The last address of an IPv4 subnet. */
 static inline struct ip_address prefix_last(const struct ip_prefix *prefix)
 {
     return ip_from_v4(ip_to_v4(&prefix->address) | htonl(UINT64_C(0xffffffff) >> prefix->length));
@@ -231,7 +231,7 @@ static inline bool mac_is_group(const struct mac_address *mac)
     return mac->bytes[0] & 1;
 }
 
-/* Whether a station may have this address. */
+/* Whether the address is unicast and not zero, so that an interface may have it. */
 static inline bool mac_is_station(const struct mac_address *mac)
 {
     return !mac_is_group(mac) && !mac_equal(mac, &(struct mac_address){{0}});

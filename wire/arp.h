@@ -16,7 +16,7 @@ struct arp_message {
     struct ip_address target;
 };
 
-/* False if the bytes are not a request or a reply from a station. */
+/* False unless the bytes are a request or a reply with a unicast sender. */
 bool arp_parse(const void *data, size_t length, struct arp_message *message);
 
 /* Writes ARP_LENGTH bytes. */

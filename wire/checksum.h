@@ -8,12 +8,11 @@
 
 enum { CHECKSUM_BLOCK = 64 };
 
-/* The sum of whole blocks, with the widest vectors that this processor has. The second assumes
- * none. */
+/* Sums full blocks. The first uses the processor's widest vectors, and the second no extension. */
 uint64_t checksum_of_blocks(const void *data, size_t length);
 uint64_t checksum_of_blocks_anywhere(const void *data, size_t length);
 
-/* The same while copying them to `to`. */
+/* Sums full blocks while it copies them to `to`. */
 uint64_t checksum_copy_blocks(void *to, const void *from, size_t length);
 
 /* Adds up to 64 KiB to a running sum. `data` must lie at an even offset in the message. */

@@ -25,7 +25,7 @@ struct cursor {
     size_t left;
 };
 
-/* NULL if there are fewer. */
+/* Returns the next bytes and moves past them, or NULL if too few are left. */
 static const uint8_t *take(struct cursor *cursor, size_t size)
 {
     const uint8_t *taken = cursor->at;
@@ -86,7 +86,7 @@ static bool is_extension(uint8_t protocol)
            protocol == IPPROTO_DSTOPTS || protocol == IPPROTO_FRAGMENT;
 }
 
-/* Unlike ipv6_follow_chain(), it judges nothing: these packets are not for us. */
+/* Unlike ipv6_follow_chain(), this refuses no header: these packets are not for us. */
 static void skip_extensions(struct flow_level *level, struct cursor *cursor)
 {
     enum { UNIT = 8, MAX_EXTENSIONS = 8, OFFSET_BITS = 0xfff8 };
@@ -141,7 +141,7 @@ static bool read_packet(struct flow_level *level, uint16_t type, struct cursor *
 
 /* Each of the tunnels' readers returns the type of what is inside. */
 
-static void note_vni(struct flow_key *key, uint32_t vni)
+static void record_vni(struct flow_key *key, uint32_t vni)
 {
     key->vni = key->has & KEY_VNI ? key->vni : vni;
     key->has |= KEY_VNI;
@@ -154,7 +154,7 @@ static uint16_t read_vxlan(struct flow_key *key, struct cursor *cursor)
 
     if (!header || !vxlan_read(header, &vni))
         return TYPE_NONE;
-    note_vni(key, vni);
+    record_vni(key, vni);
     return TYPE_ETHERNET;
 }
 
@@ -165,7 +165,7 @@ static uint16_t read_geneve(struct flow_key *key, struct cursor *cursor)
 
     if (!header || header[0] >> 6 != 0 || !take(cursor, (size_t)header[0] * 4))
         return TYPE_NONE;
-    note_vni(key, read32(header + 4) >> 8);
+    record_vni(key, read32(header + 4) >> 8);
     return read16(header + 2);
 }
 
@@ -204,7 +204,7 @@ static uint16_t read_gtpu(struct flow_key *key, struct cursor *cursor, size_t le
     return cursor->left > 0 && cursor->at[0] >> 4 == 6 ? ETHER_TYPE_IPV6 : ETHER_TYPE_IPV4;
 }
 
-/* GTP-U's answers go back to the port that has asked. */
+/* GTP-U's responses are sent from its port, to the port of the request. */
 static uint16_t read_udp_tunnel(struct flow_key *key, const struct flow_level *carrier,
                                 struct cursor *cursor, size_t length)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Seeing through VLANs, VXLAN, GENEVE, GRE and GTP-U, in any nesting, to what tells one user's flow
- * from another's. Whatever does not parse ends the search, and leaves what was found before it.
+ * Extracts a user's flow key from inside VLANs, VXLAN, GENEVE, GRE and GTP-U, in any nesting. A
+ * header that does not parse ends the search, and the key keeps what was found before it.
  */
 #pragma once
 
@@ -30,7 +30,7 @@ struct flow_level {
 
 enum key_has { KEY_VNI = 1 << 0, KEY_GTPU = 1 << 1, KEY_QFI = 1 << 2, KEY_IS_SENT = 1 << 3 };
 
-/* Of several VNIs or GTP-U headers it has the outermost, which the tunnel's users cannot choose. */
+/* With several VNIs or GTP-U headers, the key has the outermost, which users cannot choose. */
 struct flow_key {
     struct flow_level outer;
     struct flow_level inner; /* the innermost, if there is a tunnel */
@@ -44,11 +44,11 @@ struct flow_key {
     uint16_t unused;
 };
 
-/* Of an Ethernet frame's first `present` bytes. */
+/* Extracts the key from the first `present` bytes of an Ethernet frame. */
 void flow_key_of_frame(struct flow_key *key, const void *frame, size_t present);
 
 /* Fills in the rest of a key that has its outer level, from a UDP payload of `length` bytes. */
 void flow_key_look_inside(struct flow_key *key, const void *payload, size_t present, size_t length);
 
-/* Of the innermost flow, with its VNI and TEID. Fragments are hashed without their ports. */
+/* Hashes the innermost flow, with its VNI and TEID. Fragments are hashed without their ports. */
 uint64_t flow_key_hash(const struct flow_key *key);

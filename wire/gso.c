@@ -87,7 +87,7 @@ bool gso_parse(const void *data, size_t length, size_t transport, size_t segment
 
 struct segment {
     uint8_t *headers;
-    size_t length; /* with them */
+    size_t length; /* including the headers */
     size_t before; /* the payload of earlier segments */
     bool is_last;
     uint64_t payload_sum;
@@ -134,7 +134,7 @@ static void write_layer(const struct gso_frame *frame, const struct gso_layer *l
         return;
     }
     udp->length = htons((uint16_t)(segment->length - layer->transport));
-    /* A tunnel may do without. */
+    /* A tunnel's outer checksum may be zero, and then stays so. */
     if (udp->checksum != 0 || layer == &frame->layers[frame->layer_count - 1]) {
         udp->checksum = 0;
         udp->checksum = udp_checksum_of(checksum_add(sum, udp, headers));

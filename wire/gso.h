@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Work that Linux leaves to a device, and that a veth pair, a bridge or a macvlan never does:
- * cutting a TCP or UDP frame into segments, and finishing its checksum.
+ * Software GSO: segments a TCP or UDP frame, and finishes its checksum. Linux leaves both to the
+ * device, and a veth pair, a bridge or a macvlan does neither.
  */
 #pragma once
 
@@ -9,11 +9,11 @@
 
 enum { GSO_MAX_HEADERS = 512, GSO_MAX_LAYERS = 2 };
 
-/* An Ethernet frame that stands for several. Offsets count from its start. */
+/* A GSO frame. Offsets count from the start of its Ethernet header. */
 struct gso_frame {
     const uint8_t *data;
     size_t length;
-    size_t header_length; /* of all that each segment repeats */
+    size_t header_length; /* the headers that each segment repeats */
     size_t segment_size;
     unsigned layer_count; /* two in a tunnel, the outer one first */
     struct gso_layer {
@@ -39,7 +39,8 @@ bool gso_parse(const void *data, size_t length, size_t transport, size_t segment
  */
 size_t gso_write_headers(const struct gso_frame *frame, size_t offset, void *headers);
 
-/* For a frame of which nothing more is known: whether TCP's or UDP's covers only the pseudo-header.
+/*
+ * Whether a frame's TCP or UDP checksum covers only the pseudo-header. For devices that do not say.
  */
 bool gso_checksum_is_unfinished(const void *data, size_t length);
 

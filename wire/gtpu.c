@@ -39,7 +39,8 @@ static void read_extension(uint8_t type, const uint8_t *content, size_t size,
         header->ran_container_length = (uint32_t)size;
     } else if (type == EXTENSION_PDU_SESSION && content[0] >> 4 <= PDU_TYPE_UPLINK) {
         header->qfi = content[1] & QFI_BITS;
-        header->flags &= (uint8_t) ~(UDPDK_GTPU_UPLINK | UDPDK_GTPU_RQI); /* of an earlier one */
+        header->flags &=
+            (uint8_t) ~(UDPDK_GTPU_UPLINK | UDPDK_GTPU_RQI); /* set by an earlier container */
         header->flags |= UDPDK_GTPU_HAS_QFI | (content[0] >> 4        ? UDPDK_GTPU_UPLINK
                                                : content[1] & RQI_BIT ? UDPDK_GTPU_RQI
                                                                       : 0);
@@ -50,8 +51,8 @@ static void read_extension(uint8_t type, const uint8_t *content, size_t size,
 
 size_t gtpu_read_rest(const uint8_t *data, size_t present, struct udpdk_gtpu *header)
 {
-    size_t whole = GTPU_FIXED_SIZE + (size_t)header->payload_length;
-    size_t end = whole < present ? whole : present;
+    size_t total = GTPU_FIXED_SIZE + (size_t)header->payload_length;
+    size_t end = total < present ? total : present;
     size_t at = GTPU_FIXED_SIZE + OPTIONAL_SIZE;
 
     if (!(data[0] & (FLAG_N_PDU | FLAG_SEQUENCE | FLAG_EXTENSION)))
@@ -70,7 +71,7 @@ size_t gtpu_read_rest(const uint8_t *data, size_t present, struct udpdk_gtpu *he
         read_extension(data[at - 1], data + at + 1, size - EXTENSION_FRAME, header);
         at += size;
     }
-    header->payload_length = (uint16_t)(whole - at);
+    header->payload_length = (uint16_t)(total - at);
     return at;
 }
 
@@ -95,7 +96,7 @@ size_t gtpu_size(const struct udpdk_gtpu *header)
     return GTPU_FIXED_SIZE + more;
 }
 
-/* Puts its type in the byte before `out`, and returns its end. */
+/* Writes an extension header, and its type into the byte before `out`. Returns its end. */
 static uint8_t *write_extension(uint8_t *out, uint8_t type, const void *content, size_t length)
 {
     size_t size = extension_size(length);

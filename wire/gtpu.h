@@ -14,6 +14,6 @@ enum { GTPU_FIXED_SIZE = 8 };
 bool gtpu_read_fixed(const uint8_t *data, size_t present, size_t length, struct udpdk_gtpu *header);
 size_t gtpu_read_rest(const uint8_t *data, size_t present, struct udpdk_gtpu *header);
 
-/* Zero if a field is too large. */
+/* The size of the header, or zero if a field is too large. */
 size_t gtpu_size(const struct udpdk_gtpu *header);
 void gtpu_write(uint8_t *data, const struct udpdk_gtpu *header);

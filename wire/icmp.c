@@ -10,19 +10,19 @@ enum { CODE_HOST = 1, CODE_PORT = 3, CODE_NEEDS_FRAGMENTING = 4, CODE6_HOST = 3,
 
 enum { IPV4_LEAST_REASSEMBLY = 576 };
 
-struct meaning {
+struct errno_mapping {
     int number;
     bool is_hard;
 };
 
 /* "Destination unreachable", by code. */
-static const struct meaning unreachable4[] = {
+static const struct errno_mapping unreachable4[] = {
     {ENETUNREACH, false},  {EHOSTUNREACH, false}, {ENOPROTOOPT, true},  {ECONNREFUSED, true},
     {EMSGSIZE, true},      {EOPNOTSUPP, false},   {ENETUNREACH, true},  {EHOSTDOWN, true},
     {ENONET, true},        {ENETUNREACH, true},   {EHOSTUNREACH, true}, {ENETUNREACH, false},
     {EHOSTUNREACH, false}, {EHOSTUNREACH, true},  {EHOSTUNREACH, true}, {EHOSTUNREACH, true},
 };
-static const struct meaning unreachable6[] = {
+static const struct errno_mapping unreachable6[] = {
     {ENETUNREACH, false}, {EACCES, true}, {EHOSTUNREACH, false}, {EHOSTUNREACH, false},
     {ECONNREFUSED, true}, {EACCES, true}, {EACCES, true},
 };
@@ -43,41 +43,41 @@ size_t icmp_max_quote(enum ip_family family)
            sizeof(struct icmp_header);
 }
 
-static struct meaning meaning4(const struct icmp_header *header, uint32_t *info)
+static struct errno_mapping meaning4(const struct icmp_header *header, uint32_t *info)
 {
     switch (header->type) {
     case ICMP_TYPE_UNREACHABLE:
         *info = header->code == CODE_NEEDS_FRAGMENTING ? ntohl(header->rest) & 0xffff : 0;
         return header->code < sizeof(unreachable4) / sizeof(unreachable4[0])
                    ? unreachable4[header->code]
-                   : (struct meaning){0};
+                   : (struct errno_mapping){0};
     case ICMP_TYPE_TIME_EXCEEDED:
         /* Code 1, a reassembly that timed out, is only counted. */
-        return (struct meaning){header->code == 1 ? 0 : EHOSTUNREACH, false};
+        return (struct errno_mapping){header->code == 1 ? 0 : EHOSTUNREACH, false};
     case ICMP_TYPE_BAD_PARAMETER:
         *info = ntohl(header->rest) >> 24;
-        return (struct meaning){EPROTO, true};
+        return (struct errno_mapping){EPROTO, true};
     default:
-        return (struct meaning){0};
+        return (struct errno_mapping){0};
     }
 }
 
-static struct meaning meaning6(const struct icmp_header *header, uint32_t *info)
+static struct errno_mapping meaning6(const struct icmp_header *header, uint32_t *info)
 {
     *info = ntohl(header->rest);
     switch (header->type) {
     case ICMP6_TYPE_UNREACHABLE:
         return header->code < sizeof(unreachable6) / sizeof(unreachable6[0])
                    ? unreachable6[header->code]
-                   : (struct meaning){EPROTO, true};
+                   : (struct errno_mapping){EPROTO, true};
     case ICMP6_TYPE_TOO_BIG:
-        return (struct meaning){EMSGSIZE, true};
+        return (struct errno_mapping){EMSGSIZE, true};
     case ICMP6_TYPE_TIME_EXCEEDED:
-        return (struct meaning){EHOSTUNREACH, false};
+        return (struct errno_mapping){EHOSTUNREACH, false};
     default:
         /* Unknown errors are passed up too (RFC 4443, section 2.4). */
-        return (struct meaning){header->type < ICMP6_TYPE_ECHO_REQUEST ? EPROTO : 0,
-                                header->type == ICMP6_TYPE_BAD_PARAMETER};
+        return (struct errno_mapping){header->type < ICMP6_TYPE_ECHO_REQUEST ? EPROTO : 0,
+                                      header->type == ICMP6_TYPE_BAD_PARAMETER};
     }
 }
 
@@ -85,7 +85,7 @@ bool icmp_read_error(enum ip_family family, const struct icmp_header *header,
                      struct icmp_error *error)
 {
     uint32_t info = 0;
-    struct meaning meaning =
+    struct errno_mapping meaning =
         family == FAMILY_IPV4 ? meaning4(header, &info) : meaning6(header, &info);
 
     *error = (struct icmp_error){header->type,   header->code,    info,

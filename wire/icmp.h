@@ -46,7 +46,7 @@ static inline uint64_t icmp_pseudo_sum(const struct ip_address *source,
 
 enum icmp_unreachable { UNREACHABLE_HOST, UNREACHABLE_PORT };
 
-/* With a zero checksum. */
+/* Returns the header of a "destination unreachable", with a zero checksum. */
 struct icmp_header icmp_unreachable(enum ip_family family, enum icmp_unreachable what);
 
 /* The most of a packet that an error quotes, so that it fits every link (RFC 1812, 4.3.2.3). */
@@ -58,7 +58,7 @@ struct icmp_error {
     uint8_t code;
     uint32_t info; /* the MTU, or the place of the bad parameter */
     int number;    /* errno */
-    bool is_hard;  /* a connected socket hears of it even without IP_RECVERR */
+    bool is_hard;  /* reported to a connected socket even without IP_RECVERR */
     bool is_about_mtu;
 };
 

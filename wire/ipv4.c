@@ -53,7 +53,7 @@ enum ipv4_verdict ipv4_parse(const void *data, size_t contiguous, size_t length,
         return IPV4_MALFORMED;
 
     size_t options_length = header_length - sizeof(*header);
-    /* Of a length known here, the sum is a few additions. */
+    /* With a constant length, the sum compiles to a few additions. */
     uint64_t sum = checksum_add(0, header, sizeof(*header));
 
     if (options_length > 0)
@@ -116,7 +116,7 @@ void ipv4_seal(struct ipv4_header *header)
 
 void ipv4_complete(struct ipv4_header *header, size_t total_length, in_addr_t source, uint16_t id)
 {
-    /* One that is being forwarded needs nothing, and its sum would have to wait for the stores. */
+    /* A forwarded header is complete already, and summing it would stall on the stores. */
     if (header->version_and_length == VERSION_AND_MIN_LENGTH &&
         ntohs(header->total_length) == total_length && header->source && !ipv4_lacks_id(header) &&
         checksum_valid(checksum_add(0, header, sizeof(*header))))

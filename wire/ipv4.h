@@ -19,7 +19,7 @@ struct ipv4_header {
     uint32_t destination;
 } WIRE_LAYOUT;
 
-/* A header's meaning. Addresses are in network byte order, the rest in the host's. */
+/* A parsed header. Addresses are in network byte order, the rest in the host's. */
 struct ipv4_fields {
     in_addr_t source;
     in_addr_t destination;
@@ -73,7 +73,10 @@ static inline size_t ipv4_header_length(uint8_t first_byte)
 
 enum { IPV4_ROUTER_ALERT_LENGTH = 4 };
 
-/* Adds that option (RFC 2113) to a header without any, which lies as many bytes after `start`. */
+/*
+ * Adds the router alert option (RFC 2113) to a header without options. The header lies the option's
+ * length after `start`, and is moved there.
+ */
 void ipv4_add_router_alert(void *start);
 
 static inline bool ipv4_is_fragment(const struct ipv4_fields *fields)

@@ -22,7 +22,7 @@ struct ipv6_fragment_header {
     uint32_t id;
 } WIRE_LAYOUT;
 
-/* The fixed header's meaning. */
+/* The parsed fixed header. */
 struct ipv6_fields {
     struct ip_address source;
     struct ip_address destination;
@@ -41,7 +41,7 @@ void ipv6_write(struct ipv6_header *header, const struct ipv6_fields *fields);
 struct ipv6_chain {
     uint16_t length;
     uint8_t protocol;
-    bool is_fragment; /* one that is the whole packet (RFC 6946) is not */
+    bool is_fragment; /* false for an atomic fragment (RFC 6946) */
     bool more_fragments;
     uint16_t fragment_offset; /* in bytes */
     uint32_t id;

@@ -27,7 +27,10 @@ struct pcapng_packet {
 
 uint8_t *pcapng_write_section(uint8_t *out, const char *application);
 
-/* Ethernet, with times in nanoseconds. They are numbered from zero. The texts must be UTF-8. */
+/*
+ * Writes an Ethernet interface, with times in nanoseconds. Interfaces are numbered from zero. The
+ * texts must be UTF-8.
+ */
 uint8_t *pcapng_write_interface(uint8_t *out, const char *name, const char *description,
                                 uint32_t snap_length);
 

@@ -41,7 +41,7 @@ static inline void udp_write(struct udp_header *header, const struct endpoint *f
         checksum_fold(checksum_pseudo_header(&from->address, &to->address, IPPROTO_UDP, length));
 }
 
-/* The field's value for this sum. Zero would mean "none". */
+/* The checksum field for this sum. It is never zero, which means "none". */
 static inline uint16_t udp_checksum_of(uint64_t sum)
 {
     uint16_t checksum = checksum_finish(sum);

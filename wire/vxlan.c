@@ -57,7 +57,7 @@ void vxlan_mark_congestion(void *frame, size_t length)
     if (ethernet->type == htons(ETHER_TYPE_IPV6)) {
         v6->version_class_flow |= htonl(IPTOS_ECN_CE << IPV6_CLASS_SHIFT);
     } else {
-        /* Adjusted and not made anew, so that a wrong checksum stays wrong (RFC 1624). */
+        /* The checksum is updated incrementally (RFC 1624), so that a wrong one stays wrong. */
         v4->tos |= IPTOS_ECN_CE;
         v4->checksum =
             checksum_finish((uint16_t)~v4->checksum + (uint64_t)htons((uint16_t)missing));

@@ -13,13 +13,13 @@ enum { EXIT_USAGE = 2, ADDRESS_TEXT_SIZE = INET_ADDRSTRLEN + sizeof(":65535") };
 /* Writes "PROGRAM: ...\n" to standard error. */
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* The same, with a pointer to --help, and exits. */
+/* As complain(), with a pointer to --help. Then exits. */
 _Noreturn void usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Ends the program over an option that getopt_long() has complained of. */
 _Noreturn void bad_option(void);
 
-/* These end the program if the option's text is not what they read. */
+/* These parse an option's value, and exit if it is wrong. */
 uint64_t parse_count(const char *option, const char *text, uint64_t min, uint64_t max);
 double parse_seconds(const char *option, const char *text);
 
@@ -31,7 +31,7 @@ const char *format_address(const struct sockaddr_in *address, char text[ADDRESS_
 /* Prints a value on one line, and releases it. */
 void print_json(FILE *file, json_t *value);
 
-/* NULL for a NULL path. Ends the program if the file cannot be made. */
+/* Opens the log file. Returns NULL for a NULL path, and exits if it cannot be created. */
 FILE *log_open(const char *path);
 
 /* False, after complaining, if anything written to the log or to standard output was lost. */

@@ -15,7 +15,7 @@ static void on_signal(int number)
     int error = errno;
 
     interrupted = true;
-    /* Each also ends a receive that is just about to start. */
+    /* Both calls also end a receive that is just about to start. */
     udpdk_interrupt(number); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
     shutdown(interrupted_socket, SHUT_RD);
     errno = error;

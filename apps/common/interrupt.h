@@ -8,10 +8,10 @@
 /* Set by SIGINT and SIGTERM. */
 extern _Atomic bool interrupted;
 
-/* A kernel's socket that they shut down for reading, or -1. */
+/* A kernel socket that the two signals shut down for reading, or -1. */
 extern _Atomic int interrupted_socket;
 
-/* From now on they also end udpdk's blocked calls. */
+/* Installs the handler for the two signals, which also ends udpdk's blocked calls. */
 void catch_interrupts(void);
 
 /* Whether a failed call only timed out or was interrupted. If not, complains of it. */

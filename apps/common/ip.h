@@ -10,7 +10,7 @@
 struct prefix {
     uint8_t bytes[sizeof(struct in6_addr)];
     uint8_t length;
-    uint8_t family; /* AF_UNSPEC has every address */
+    uint8_t family; /* AF_UNSPEC matches every address */
 };
 
 /* "ADDRESS/LENGTH", or one address, of either family. Clears the bits past the length. */

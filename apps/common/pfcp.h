@@ -39,13 +39,13 @@ struct pfcp_message {
 /* False if the datagram has no whole header. `message` must then stay where it is. */
 bool pfcp_read(const void *datagram, size_t length, struct pfcp_message *message);
 
-/* Blames `ie`, unless the message has a fault already. */
+/* Records `ie` as the offending element, unless the message has a fault already. */
 void pfcp_refuse(struct pfcp_ie ie, enum pfcp_cause cause);
 
 /* Takes elements from `group` up to the next of `type`. False if there is none. */
 bool pfcp_next(struct pfcp_ie *group, uint16_t type, struct pfcp_ie *ie);
 
-/* The first of `type`. For the second call, its absence from a group that is there is a fault. */
+/* Both find the first element of `type`. The second records a fault if a present group lacks it. */
 struct pfcp_ie pfcp_find(struct pfcp_ie group, uint16_t type);
 struct pfcp_ie pfcp_need(struct pfcp_ie group, uint16_t type);
 
@@ -71,14 +71,14 @@ struct pfcp_writer {
 /* Starts a message. Its length is right after each whole element. */
 void pfcp_begin(struct pfcp_writer *out, uint8_t type, uint64_t seid, uint32_t sequence);
 
-/* Around an element's value. The first returns what the second needs. */
+/* Write an element's value between these two. The first returns the second's argument. */
 size_t pfcp_open(struct pfcp_writer *out, uint16_t type);
 void pfcp_close(struct pfcp_writer *out, size_t opened);
 
 void pfcp_put_bytes(struct pfcp_writer *out, const void *bytes, size_t size);
 void pfcp_put(struct pfcp_writer *out, uint64_t number, size_t size);
 
-/* These write whole elements. */
+/* These write an element with its value. */
 void pfcp_add(struct pfcp_writer *out, uint16_t type, uint64_t number, size_t size);
 void pfcp_add_node_id(struct pfcp_writer *out, in_addr_t address);
 void pfcp_add_f_seid(struct pfcp_writer *out, uint64_t seid, in_addr_t address);

@@ -151,7 +151,7 @@ bool session_open_idle(const struct session *session, unsigned count)
     return true;
 }
 
-/* The idle ones stay open until the program ends. */
+/* The idle sockets stay open until the program ends. */
 bool session_open_set(struct session *session, unsigned count)
 {
     const struct socket_calls *calls = session->calls;

@@ -92,7 +92,7 @@ bool session_open(struct session *session);
 /* One more socket, bound to the same address and any port. -1 and errno on failure. */
 int session_open_another(const struct session *session);
 
-/* `count` of those, which stay open until the program ends. False after complaining. */
+/* Opens `count` such sockets, which stay open until the program ends. False after complaining. */
 bool session_open_idle(const struct session *session, unsigned count);
 
 /* Puts the socket in an epoll set, with idle ones to make `count`. False after complaining. */

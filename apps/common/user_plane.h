@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The sockets of a 5G user plane, and what any GTP-U node does with borrowed buffers. */
+/* The sockets of a 5G user plane, and the zero-copy operations that all GTP-U nodes share. */
 #pragma once
 
 #include "apps/common/ip.h"
@@ -15,7 +15,7 @@ struct socket_plan {
     bool is_steered;       /* one of a group, by TEID */
 };
 
-/* These return the socket, or -1 after complaining. The second is for whole IP packets. */
+/* These return the socket, or -1 after complaining. The second opens a raw socket. */
 int open_udp(const struct sockaddr_in *local, struct socket_plan plan);
 int open_prefix(const struct prefix *prefix, struct socket_plan plan);
 
@@ -30,29 +30,29 @@ static inline struct sockaddr_in address_of(in_addr_t host, uint16_t port)
     return (struct sockaddr_in){AF_INET, htons(port), {host}, {0}};
 }
 
-/* Buffers on their way to one socket. */
-struct outbox {
+/* A batch of zero-copy buffers to be sent on one socket. */
+struct tx_batch {
     int fd;
     unsigned count;
     uint64_t unsent; /* so far: for want of room or a route, or for their size */
     struct udpdk_buffer buffers[BURST];
 };
 
-/* Never waits. */
-void outbox_flush(struct outbox *outbox);
+/* Sends the batch without waiting. Buffers that cannot be sent are freed and counted. */
+void tx_batch_flush(struct tx_batch *batch);
 
-/* Takes the loan over. Returns its copy, which may still be changed. */
-static inline struct udpdk_buffer *outbox_add(struct outbox *outbox,
-                                              const struct udpdk_buffer *buffer)
+/* Takes the buffer over. Returns its entry in the batch, which may still be changed. */
+static inline struct udpdk_buffer *tx_batch_add(struct tx_batch *batch,
+                                                const struct udpdk_buffer *buffer)
 {
-    if (outbox->count == BURST)
-        outbox_flush(outbox);
-    outbox->buffers[outbox->count] = *buffer;
-    return &outbox->buffers[outbox->count++];
+    if (batch->count == BURST)
+        tx_batch_flush(batch);
+    batch->buffers[batch->count] = *buffer;
+    return &batch->buffers[batch->count++];
 }
 
 /* Puts the header in front of the buffer's payload. */
 void gtpu_wrap(struct udpdk_buffer *buffer, struct udpdk_gtpu *header);
 
-/* Makes a received echo request the response to it. */
+/* Turns a received echo request into its response. */
 void gtpu_answer_echo(struct udpdk_buffer *buffer, const struct udpdk_gtpu *request);

@@ -68,7 +68,7 @@ static json_t *make_request(const struct options *options)
     return request;
 }
 
-/* Returns how many bytes they take. */
+/* Counts the complete blocks that have arrived, and returns their size in bytes. */
 static size_t count_whole_blocks(struct transfer *transfer)
 {
     size_t at = 0;
@@ -106,7 +106,7 @@ static int pass_on(struct transfer *transfer)
     return 0;
 }
 
-/* Until either side ends. A reader that closes its pipe has had enough, which is no fault. */
+/* Copies until either side ends. It is no fault if the reader closes its pipe. */
 static bool copy_stream(struct transfer *transfer)
 {
     struct pollfd fds[] = {{transfer->connection, POLLIN, 0}, {transfer->output, 0, 0}};
@@ -137,7 +137,7 @@ static bool copy_stream(struct transfer *transfer)
     return error == EPIPE || (error == 0 && transfer->is_complete);
 }
 
-/* It has other names, such as /dev/stdout. */
+/* Compares the files, since standard output has other names, such as /dev/stdout. */
 static bool is_standard_output(int fd)
 {
     struct stat given, standard;
@@ -160,7 +160,7 @@ static void summarize(const struct transfer *transfer, bool as_json)
 static bool write_out(struct transfer *transfer, const struct options *options, bool to_file)
 {
     catch_interrupts(); /* before the file exists, which a script takes for the start */
-    /* Only now, so that a refusal leaves an older file as it is. */
+    /* The file is opened only now, so that a refusal leaves an older one as it is. */
     if (to_file)
         transfer->output = open(options->output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (transfer->output < 0) {

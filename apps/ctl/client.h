@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-/* The names of those that run, as an array. */
+/* The names of the running instances, as an array. */
 json_t *ctl_instances(void);
 
 /* A connection to the instance of that name, or to the only one. -1 after complaining. */
@@ -17,7 +17,7 @@ int ctl_connect(const char *name);
  */
 json_t *ctl_exchange(int connection, const char *verb, const json_t *arguments);
 
-/* After the answer to a change. NULL after complaining. */
+/* Sends a change's text after the request was answered. NULL after complaining. */
 json_t *ctl_send_text(int connection, const char *text, size_t size);
 
 /* ctl_connect() and ctl_exchange(). */

@@ -44,7 +44,7 @@ bool run_overflow(const struct options *options);
 bool show_rules(const struct options *options);
 bool show_slices(const struct options *options);
 
-/* With spaces between. To be freed. */
+/* Joins the words with spaces. The caller frees the result. */
 char *join_words(char **words);
 
 /* Has SIGINT and SIGTERM set `interrupted`, and end the system call at hand. */

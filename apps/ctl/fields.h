@@ -14,7 +14,7 @@ long long number_of(const json_t *object, const char *key);
 const char *endpoint_of(const json_t *socket, const char *address_key, const char *port_key,
                         char text[ENDPOINT_TEXT_SIZE]);
 
-/* Its local endpoint, or what a raw one hears. */
+/* A socket's local endpoint; for a raw socket, its protocol or prefix. */
 const char *socket_name(const json_t *socket, char text[ENDPOINT_TEXT_SIZE]);
 
 /* Replaces the control characters in all strings, so that none drives the terminal. */

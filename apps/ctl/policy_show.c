@@ -6,7 +6,7 @@
 
 #include <unistd.h>
 
-/* The instance gives them a page at a time, so that it never holds all as JSON. */
+/* The instance lists rules a page at a time, so that it never holds all as JSON. */
 static json_t *ask_for_page(const char *name, json_int_t from)
 {
     json_t *request = json_pack("{s:I}", "from", from);
@@ -19,7 +19,7 @@ static json_t *ask_for_page(const char *name, json_int_t from)
     return page;
 }
 
-/* As a line that `rule load` takes. */
+/* Prints the rule as a line that `rule load` accepts. */
 static void print_rule(const json_t *rule)
 {
     printf("%-60s # id %lld: %lld packets, %lld bytes%s\n", text_of(rule, "rule"),

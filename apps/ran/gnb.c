@@ -9,7 +9,7 @@
 
 enum { PER_CENT = 100, TTL = 64, ECHO_ROOM = 32 };
 
-/* How many of the first `count` turns fall to something that has this share of them. */
+/* How many of the first `count` packets belong to a class that has this share of them. */
 static uint64_t share_of(uint64_t count, double share)
 {
     return (uint64_t)(int64_t)((double)(int64_t)count * share);
@@ -22,10 +22,10 @@ static uint32_t next_ue(struct gnb *gnb, uint64_t sequence)
         (uint32_t)(((uint64_t)plan->sessions * plan->heavy_users + PER_CENT - 1) / PER_CENT);
     bool is_heavy = heavy == plan->sessions ||
                     (heavy && sequence * plan->heavy_share % PER_CENT < plan->heavy_share);
-    uint32_t *turn = &gnb->turns[is_heavy];
+    uint32_t *cursor = &gnb->cursors[is_heavy];
 
-    *turn = *turn + 1 < (is_heavy ? heavy : plan->sessions - heavy) ? *turn + 1 : 0;
-    return *turn + (is_heavy ? 0 : heavy);
+    *cursor = *cursor + 1 < (is_heavy ? heavy : plan->sessions - heavy) ? *cursor + 1 : 0;
+    return *cursor + (is_heavy ? 0 : heavy);
 }
 
 static uint16_t size_for(const struct sizes *sizes, uint64_t sequence)
@@ -81,10 +81,10 @@ int gnb_send(struct gnb *gnb, uint64_t count, uint64_t now)
     double ratio = plan->uplink > 0 ? plan->downlink / plan->uplink : 1;
     struct probe model = model_for(gnb, tally, now);
     struct udpdk_buffer buffers[BURST];
-    int lent = udpdk_buffers_get(buffers, count < BURST ? (unsigned)count : BURST,
-                                 largest_of(&plan->uplink_sizes));
+    int allocated = udpdk_buffers_get(buffers, count < BURST ? (unsigned)count : BURST,
+                                      largest_of(&plan->uplink_sizes));
 
-    for (int i = 0; i < lent; i++) {
+    for (int i = 0; i < allocated; i++) {
         struct probe *probe = memcpy(buffers[i].data, &model, sizeof(model));
         uint64_t sequence = gnb->sent + (unsigned)i;
         uint64_t asked = share_of(sequence, ratio);
@@ -95,13 +95,14 @@ int gnb_send(struct gnb *gnb, uint64_t count, uint64_t now)
         fill(gnb, &buffers[i], next_ue(gnb, sequence), size_for(&plan->uplink_sizes, sequence));
     }
 
-    int sent = lent > 0 ? udpdk_buffers_send(gnb->fd, buffers, (unsigned)lent, 0) : lent;
+    int sent =
+        allocated > 0 ? udpdk_buffers_send(gnb->fd, buffers, (unsigned)allocated, 0) : allocated;
 
     if (sent < 0 && errno != ENOBUFS && !failure_is_harmless("send to the UPF's N3"))
         return -1;
     sent = sent > 0 ? sent : 0;
-    if (sent < lent)
-        udpdk_buffers_return(buffers + sent, (unsigned)(lent - sent));
+    if (sent < allocated)
+        udpdk_buffers_return(buffers + sent, (unsigned)(allocated - sent));
     tally->sent += (unsigned)sent;
     tally->asked += share_of(gnb->sent + (unsigned)sent, ratio) - share_of(gnb->sent, ratio);
     gnb->sent += (unsigned)sent;
@@ -127,7 +128,7 @@ void gnb_query(struct gnb *gnb, const struct tally *tally)
     if (gnb->has_answer || udpdk_buffers_get(&buffer, 1, sizeof(model)) != 1)
         return;
     memcpy(buffer.data, &model, sizeof(model));
-    /* By the UE that is least likely to be at its maximum rate. */
+    /* The query is sent by the UE that is least likely to be at its maximum rate. */
     fill(gnb, &buffer, gnb->plan->sessions - 1, sizeof(model));
     send_one(gnb, &buffer);
 }

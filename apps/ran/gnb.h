@@ -14,8 +14,8 @@ struct gnb {
     uint32_t stream;
     uint64_t sent;
     uint64_t queried_at;
-    bool has_answer;   /* to the last query */
-    uint32_t turns[2]; /* among the other UEs, and the heavy ones */
+    bool has_answer;     /* to the last query */
+    uint32_t cursors[2]; /* among the other UEs, and the heavy ones */
 };
 
 /* Sends up to a burst, and returns how many had room; -1 after complaining. */

@@ -29,7 +29,8 @@ static struct gnb gnb;
 static struct mirror mirror;
 static struct tally intervals[2], total;
 static struct tallies tallies = {&intervals[0], NULL, &total};
-static uint64_t leaving_by; /* outside the intervals: whose stay is over by then goes */
+static uint64_t
+    leaving_by; /* outside the intervals: sessions whose hold ends by then are deleted */
 static bool has_failed;
 
 /* Returns how many. */
@@ -89,8 +90,7 @@ static bool listen_until(uint64_t deadline)
     return !has_failed;
 }
 
-/* Until every request has had its answer. With `needs_all` false, until there is room for another.
- */
+/* Waits until every request is answered, or with `needs_all` false, until one more may be sent. */
 static bool await_smf(bool needs_all)
 {
     for (;;) {
@@ -179,7 +179,7 @@ static void run_interval(double uplink, uint64_t end)
         while (pace_due_at(&arrivals) <= now && smf_admit(&smf))
             pace_advance(&arrivals, 1);
 
-        /* One that is overdue waits for an answer. */
+        /* An overdue establishment waits until a request is answered. */
         uint64_t next_ue = pace_due_at(&arrivals) > now ? pace_due_at(&arrivals) : end;
 
         listen_until(earliest(earliest(end, pace_due_at(&packets)), next_ue));
@@ -187,8 +187,7 @@ static void run_interval(double uplink, uint64_t end)
     end_interval(now);
 }
 
-/* Until all replies have come, and the answer to the last query. False if `ns` have not sufficed.
- */
+/* Waits for all replies, and for the answer to the last query. False if `ns` have passed first. */
 static bool await_replies(uint64_t ns)
 {
     const struct tally *previous = tallies.previous ? tallies.previous : tallies.current;
@@ -216,8 +215,8 @@ static void settle(void)
     tally_merge(&total, tallies.current);
 }
 
-/* So that they are not taken for the UPF's. */
-static void confess_drops(void)
+/* Reports this process's own drops, so that they are not taken for the UPF's. */
+static void report_own_drops(void)
 {
     uint32_t dropped = socket_figure(sockets[N3].fd, SK_MEMINFO_DROPS) +
                        socket_figure(sockets[N6].fd, SK_MEMINFO_DROPS);
@@ -240,15 +239,15 @@ static bool run(void)
             earliest(end,
                      start + (uint64_t)((double)(i + 1) * plan.interval * NS_PER_SECOND + 0.5)));
     settle();
-    confess_drops();
+    report_own_drops();
 
     bool is_dead = total.sent > 0 && total.seen.packets == 0;
 
     if (is_dead)
         complain("nothing has come back: check the mirror, the routes both ways, and the MTUs");
-    if (mirror.outbox.unsent > 0)
+    if (mirror.tx_batch.unsent > 0)
         complain("%" PRIu64 " of the lost replies are the mirror's: no room, no route, or too long",
-                 mirror.outbox.unsent);
+                 mirror.tx_batch.unsent);
     return !has_failed && !total.failures && !is_dead;
 }
 
@@ -280,16 +279,16 @@ static bool only_mirror(void)
     complain("listening");
     while (!interrupted && listen_until(UINT64_MAX))
         continue;
-    confess_drops();
+    report_own_drops();
 
-    uint64_t sent = mirror.replies - mirror.outbox.unsent;
+    uint64_t sent = mirror.replies - mirror.tx_batch.unsent;
 
     printf(plan.format == FORMAT_JSON ? "{\"received\": %" PRIu64 ", \"sent\": %" PRIu64
                                         ", \"unsent\": %" PRIu64 "}\n"
            : plan.format == FORMAT_CSV
                ? "received,sent,unsent\n%" PRIu64 ",%" PRIu64 ",%" PRIu64 "\n"
                : "received %" PRIu64 ", sent %" PRIu64 ", could not send %" PRIu64 "\n",
-           mirror.received, sent, mirror.outbox.unsent);
+           mirror.received, sent, mirror.tx_batch.unsent);
     return !has_failed;
 }
 
@@ -301,8 +300,8 @@ int main(int argc, char *argv[])
     bool ok = udpdk_init_file(plan.config) == 0;
 
     if (ok && plan.mirrors)
-        ok = (sockets[N6].fd = mirror.outbox.fd = open_prefix(&plan.dn, (struct socket_plan){0})) >=
-             0;
+        ok = (sockets[N6].fd = mirror.tx_batch.fd =
+                  open_prefix(&plan.dn, (struct socket_plan){0})) >= 0;
     ok = ok && (plan.loads ? load() : only_mirror());
     udpdk_cleanup();
     smf_stop(&smf);

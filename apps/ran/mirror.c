@@ -6,7 +6,7 @@
 static void reply(struct mirror *mirror, const struct udpdk_buffer *buffer, in_addr_t to,
                   size_t length)
 {
-    struct udpdk_buffer *leaving = outbox_add(&mirror->outbox, buffer);
+    struct udpdk_buffer *leaving = tx_batch_add(&mirror->tx_batch, buffer);
 
     leaving->address.v4 = address_of(to, 0);
     leaving->length = length;
@@ -55,7 +55,7 @@ static bool answer_probe(struct mirror *mirror, const struct udpdk_buffer *buffe
 
         if (udpdk_buffers_get(&further, 1, size) != 1) {
             mirror->replies++;
-            mirror->outbox.unsent++;
+            mirror->tx_batch.unsent++;
             continue;
         }
         probe_finish(memcpy(further.data, probe, sizeof(*probe)), size);
@@ -109,5 +109,5 @@ void mirror_burst(struct mirror *mirror, struct udpdk_buffer *buffers, unsigned 
         if (!answer(mirror, &buffers[i]))
             buffers[spent++] = buffers[i];
     udpdk_buffers_return(buffers, spent);
-    outbox_flush(&mirror->outbox);
+    tx_batch_flush(&mirror->tx_batch);
 }

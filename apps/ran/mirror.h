@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The data network. It answers probes as they ask, and other UDP and pings with themselves. */
+/* The data network. It answers probes as they ask, and echoes other UDP and pings. */
 #pragma once
 
 #include "apps/common/user_plane.h"
@@ -8,7 +8,7 @@
 enum { MIRROR_STREAMS = 256, MIRROR_INTERVALS = 4 };
 
 struct mirror {
-    struct outbox outbox; /* its socket receives too */
+    struct tx_batch tx_batch; /* its socket receives too */
     uint64_t received;
     uint64_t replies;
     struct mirror_stream {

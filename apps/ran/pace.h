@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* When something that has a rate is due. Times are in nanoseconds. Start from all zeros. */
+/* Paces events at a rate. Times are in nanoseconds. Start from all zeros. */
 #pragma once
 
 #include "apps/common/timing.h"

@@ -8,7 +8,7 @@ enum { MAX_SIZES = 32, MAX_DNN = 63 };
 
 enum format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON };
 
-/* Of IP packets. They are used in turn. */
+/* The sizes of IP packets, which are used round robin. */
 struct sizes {
     uint16_t of[MAX_SIZES];
     unsigned count;

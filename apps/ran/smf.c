@@ -103,7 +103,7 @@ bool smf_admit(struct smf *smf)
     return true;
 }
 
-/* Only the first is told of. `cause` is zero if there was no answer. */
+/* Only the first failure is printed. `cause` is zero if there was no answer. */
 static void fail(struct smf *smf, uint8_t type, unsigned cause)
 {
     static bool has_complained;

@@ -53,10 +53,10 @@ static inline bool smf_has_room(const struct smf *smf)
  * deletion. */
 void smf_request(struct smf *smf, uint8_t type, uint32_t ue);
 
-/* Lets one more UE come. False if there is no room, or all are there. */
+/* Starts one more churning UE. False if no request may be sent, or all UEs are attached. */
 bool smf_admit(struct smf *smf);
 
-/* Repeats requests, and sends away the UEs whose time is over by `leaving_ns`. */
+/* Retransmits requests, and deletes the sessions whose hold has ended by `leaving_ns`. */
 void smf_tick(struct smf *smf, uint64_t now, uint64_t leaving_ns);
 
 void smf_receive(struct smf *smf, const struct udpdk_buffer *datagram, uint64_t now);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What has happened in a stretch of time, and printing it. */
+/* The counters of a period of time, and printing them. */
 #pragma once
 
 #include "apps/common/histogram.h"
@@ -14,7 +14,7 @@ struct tally {
     uint64_t to_ns;
     uint64_t sessions; /* at its end */
 
-    uint64_t sent; /* a packet belongs to the stretch in which it, or its request, was sent */
+    uint64_t sent; /* a packet counts in the period in which it, or its request, was sent */
     struct seen seen;
     uint64_t asked;
     uint64_t received;
@@ -35,10 +35,10 @@ struct tallies {
                                for theirs */
 };
 
-/* Makes it an empty one that begins then. */
+/* Empties the tally, and sets its start. */
 void tally_begin(struct tally *tally, uint64_t from_ns);
 
-/* Adds its counts and delays. */
+/* Adds the second tally's counts and delays to `into`. */
 void tally_merge(struct tally *into, const struct tally *part);
 
 /* `started_at` is the time that counts as zero. */

@@ -110,7 +110,7 @@ static bool prepend(const char *variable, const char *entry)
     return is_set;
 }
 
-/* It lies beside the library. */
+/* Adds the preload, which is in the library's folder, to LD_PRELOAD. */
 static bool add_preload(void)
 {
     char library[PATH_MAX];

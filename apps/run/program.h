@@ -2,5 +2,5 @@
 /* Whether a preload can reach a program. */
 #pragma once
 
-/* Why not, or NULL if nothing is known against it. `name` is looked for as execvp() does. */
+/* Why the program cannot be preloaded, or NULL. `name` is looked up as execvp() does. */
 const char *program_obstacle(const char *name);

@@ -24,7 +24,7 @@ static _Noreturn void give_up(const char *what)
     exit(EXIT_CANNOT_START);
 }
 
-/* The processes find it by our descriptor, so it is no matter if they close their own. */
+/* The processes open the file by this process's descriptor, so they may close all of their own. */
 static const struct counts *share_counts(void)
 {
     int fd = memfd_create("udpdk-run", MFD_CLOEXEC | MFD_ALLOW_SEALING);

@@ -9,7 +9,7 @@
 
 struct head {
     uint64_t key;
-    uint64_t older; /* the place of the next in its bucket, or zero */
+    uint64_t older; /* the position of the next entry in its bucket, or zero */
     uint64_t kept_at;
     uint64_t length;
 };

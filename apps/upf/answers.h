@@ -12,13 +12,13 @@ enum { ANSWER_RING_BYTES = 32 << 20, ANSWER_BUCKETS = 1 << 18, ANSWER_ERAS = 256
 /* Start from all zeros, but for the seed. Its memory is touched only as it fills. */
 struct answers {
     uint64_t seed;
-    uint64_t written; /* bytes ever. A place is such a count, at the end of an entry's head. */
+    uint64_t written; /* in all. An entry's position is this count at the end of its head. */
     uint32_t eras[ANSWER_ERAS];
     uint64_t newest[ANSWER_BUCKETS];
     uint8_t ring[ANSWER_RING_BYTES];
 };
 
-/* Of the sender and all bytes, since sequence numbers come round again within seconds. */
+/* Hashes the sender and all bytes, since sequence numbers wrap within seconds. */
 uint64_t answers_key(const struct answers *answers, const struct sockaddr_in *peer,
                      const void *request, size_t length);
 
@@ -27,6 +27,5 @@ bool answers_recall(const struct answers *answers, uint64_t key, uint64_t now_ns
 void answers_keep(struct answers *answers, uint64_t key, uint64_t now_ns,
                   const struct pfcp_writer *answer);
 
-/* For a peer that has started again, and may send the same bytes as a new request. Changes its
- * keys. */
+/* Changes the keys of a peer that has restarted, and may send the same bytes as a new request. */
 void answers_forget(struct answers *answers, const struct sockaddr_in *peer);

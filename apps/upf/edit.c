@@ -37,7 +37,7 @@ struct rule *edit_find(const struct edit *edit, enum rule_kind kind, uint32_t id
 struct rule *edit_add(struct edit *edit, enum rule_kind kind, uint32_t id, struct pfcp_ie blamed)
 {
     struct session *draft = edit->draft;
-    /* One that is removed and created again keeps its place, and so the PDRs that name it. */
+    /* A rule that is removed and created again keeps its slot, so PDRs still refer to it. */
     struct rule *rule = find_among(draft, edit->vacant, kind, id);
 
     if (!rule)

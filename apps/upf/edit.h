@@ -11,12 +11,12 @@ struct edit {
     struct table *table;
     const struct settings *settings;
 
-    /* Results, with a bit for each place. */
+    /* Results, with a bit for each slot. */
     uint64_t chosen;  /* PDRs whose TEID is ours */
     uint64_t removed; /* with those that have been created again */
     uint64_t queried; /* URRs */
 
-    uint64_t vacant; /* while it is at work: removed, but still known by their id */
+    uint64_t vacant; /* during the edit: removed, but still known by their id */
 };
 
 /* An establishment can only create rules. */
@@ -28,10 +28,10 @@ void edit_apply(struct edit *edit, struct pfcp_ie request, bool is_establishment
 typedef void rule_reader(struct edit *edit, struct rule *rule, struct pfcp_ie group, bool is_new);
 rule_reader read_pdr, read_far, read_qer, read_urr;
 
-/* NULL if there is none. */
+/* Finds a rule by its id. NULL if there is none. */
 struct rule *edit_find(const struct edit *edit, enum rule_kind kind, uint32_t id);
 
-/* NULL, after refusing `blamed`, if the session is full. */
+/* Adds a rule. If the session is full, returns NULL with `blamed` as the offending element. */
 struct rule *edit_add(struct edit *edit, enum rule_kind kind, uint32_t id, struct pfcp_ie blamed);
 
 void edit_free_places(struct session *draft, uint64_t bits);

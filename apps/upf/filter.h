@@ -4,7 +4,7 @@
 
 #include "apps/upf/session.h"
 
-/* It points into the packet. */
+/* A parsed IP packet. The pointers lead into its bytes. */
 struct user_packet {
     const uint8_t *source;
     const uint8_t *destination;
@@ -17,8 +17,10 @@ struct user_packet {
 /* False unless the bytes start with a whole IP packet. */
 bool user_packet_read(const uint8_t *bytes, size_t length, struct user_packet *packet);
 
-/* Of a flow description (TS 29.212, clause 5.4.2), which it cuts up. False if it is not one that we
- * take. */
+/*
+ * Parses a flow description (TS 29.212, clause 5.4.2), and overwrites `text`. False if it is
+ * malformed or unsupported.
+ */
 bool filter_read(char *text, struct filter *filter);
 
 bool filter_matches(const struct filter *filter, const struct user_packet *packet,

@@ -5,7 +5,7 @@
 
 enum { CACHE_LINE = 64, USUAL_RULES = 6, ERROR_BURST = 100, ERROR_GAP_NS = 1000000 };
 
-/* A packet on its way through a burst's passes. */
+/* One packet's state between the passes over a burst. */
 struct item {
     struct udpdk_buffer *buffer;
     const struct index *index; /* where its session is to be found */
@@ -23,10 +23,11 @@ static void discard(struct forwarder *self, const struct udpdk_buffer *buffer, e
 
 static void flush(struct forwarder *self)
 {
-    for (struct outbox *outbox = self->outboxes; outbox < self->outboxes + OUTBOXES; outbox++) {
-        outbox_flush(outbox);
-        counter_add(&self->counters, COUNT_UNSENT, outbox->unsent);
-        outbox->unsent = 0;
+    for (struct tx_batch *tx_batch = self->tx_batches; tx_batch < self->tx_batches + OUTBOXES;
+         tx_batch++) {
+        tx_batch_flush(tx_batch);
+        counter_add(&self->counters, COUNT_UNSENT, tx_batch->unsent);
+        tx_batch->unsent = 0;
     }
 }
 
@@ -34,7 +35,7 @@ static void flush(struct forwarder *self)
 static void send_to_n3(struct forwarder *self, const struct udpdk_buffer *buffer, size_t length,
                        in_addr_t peer, struct udpdk_gtpu *header)
 {
-    struct udpdk_buffer *leaving = outbox_add(&self->outboxes[TO_N3], buffer);
+    struct udpdk_buffer *leaving = tx_batch_add(&self->tx_batches[TO_N3], buffer);
 
     leaving->length = length;
     leaving->address.v4 = address_of(peer, UDPDK_GTPU_PORT);
@@ -44,8 +45,8 @@ static void send_to_n3(struct forwarder *self, const struct udpdk_buffer *buffer
 static void send_to_n6(struct forwarder *self, const struct udpdk_buffer *buffer,
                        const struct user_packet *packet)
 {
-    struct udpdk_buffer *leaving =
-        outbox_add(&self->outboxes[packet->family == AF_INET ? TO_N6_IPV4 : TO_N6_IPV6], buffer);
+    struct udpdk_buffer *leaving = tx_batch_add(
+        &self->tx_batches[packet->family == AF_INET ? TO_N6_IPV4 : TO_N6_IPV6], buffer);
 
     leaving->length = packet->length;
     leaving->address.v6 = (struct sockaddr_in6){.sin6_family = packet->family};
@@ -55,7 +56,7 @@ static void send_to_n6(struct forwarder *self, const struct udpdk_buffer *buffer
         memcpy(&leaving->address.v6.sin6_addr, packet->destination, sizeof(struct in6_addr));
 }
 
-/* Disposes of the buffer, and returns its fate. */
+/* Sends or frees the buffer, and returns the counter for the outcome. */
 static enum counter pass_on(struct forwarder *self, const struct item *item)
 {
     struct verdict verdict = judge(self->settings, item->session, item->arrival, &item->packet,
@@ -69,16 +70,18 @@ static enum counter pass_on(struct forwarder *self, const struct item *item)
         send_to_n3(self, item->buffer, item->packet.length, verdict.tunnel.peer,
                    &(struct udpdk_gtpu){.type = UDPDK_GTPU_G_PDU,
                                         .teid = verdict.tunnel.teid,
-                                        .flags = verdict.marker ? container : 0,
-                                        .qfi = verdict.marker ? verdict.marker->qfi : 0});
+                                        .flags = verdict.qfi_qer ? container : 0,
+                                        .qfi = verdict.qfi_qer ? verdict.qfi_qer->qfi : 0});
     } else {
         send_to_n6(self, item->buffer, &item->packet);
     }
     return verdict.fate;
 }
 
-/* TS 29.281, clause 7.3.1. The answer is limited, since it may be longer than what has asked for
- * it. */
+/*
+ * TS 29.281, clause 7.3.1. It is rate-limited, since it may be longer than the packet that caused
+ * it.
+ */
 static void indicate_error(struct forwarder *self, struct udpdk_buffer *buffer, uint32_t teid)
 {
     enum { TEID_DATA = 16, PEER_ADDRESS = 133 };
@@ -119,7 +122,7 @@ static bool admit_from_n3(struct forwarder *self, struct item *item)
         discard(self, buffer, COUNT_GTPU_MALFORMED);
     } else if (header.type == UDPDK_GTPU_ECHO_REQUEST) {
         counter_add(&self->counters, COUNT_ECHOES, 1);
-        gtpu_answer_echo(outbox_add(&self->outboxes[TO_N3], buffer), &header);
+        gtpu_answer_echo(tx_batch_add(&self->tx_batches[TO_N3], buffer), &header);
     } else if (header.type != UDPDK_GTPU_G_PDU) {
         discard(self, buffer, COUNT_GTPU_IGNORED);
     } else {

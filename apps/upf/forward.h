@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* One worker's packet path: between its sockets on N3 and N6, in borrowed buffers. */
+/* One worker's zero-copy packet path, between its sockets on N3 and N6. */
 #pragma once
 
 #include "apps/common/user_plane.h"
@@ -13,10 +13,10 @@ struct forwarder {
     struct counters counters;
     uint64_t now_ns;
     uint64_t errors_due_at;
-    struct outbox outboxes[OUTBOXES];
+    struct tx_batch tx_batches[OUTBOXES];
 };
 
-/* The table must not change during these. Each has sent what it sends when it returns. */
+/* The table must not change during these calls. Each flushes its TX batches before it returns. */
 
 void forward_burst(struct forwarder *self, struct udpdk_buffer *buffers, unsigned count,
                    bool is_from_n3);

@@ -24,16 +24,16 @@ struct held_packet {
 /* False if the session's buffer is full, or all are. */
 bool held_add(struct session *session, struct arrival arrival, const void *bytes, size_t length);
 
-/* Takes all of a session's, the oldest first. */
+/* Takes all of a session's held packets, the oldest first. */
 struct held_packet *held_take(struct session *session);
 
-/* Returns the next. */
+/* Frees a held packet, and returns the next. */
 struct held_packet *held_free(struct held_packet *packet);
 
-/* Returns how many there were. */
+/* Frees a session's held packets, and returns their number. */
 unsigned held_discard(struct session *session);
 
-/* Has the SMF told, unless it has been since it last set a FAR's action. */
+/* Queues a downlink data report, unless the SMF has had one since it last set a FAR's action. */
 void notice_raise(struct session *session, uint32_t pdr_id);
 
 /* For the thread that changes the table: writes a report that is due, and returns its SMF or zero.

@@ -7,7 +7,7 @@ enum { LEAST_BITS = 8 };
 
 static size_t home_of(const struct index *index, uint64_t key)
 {
-    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15); /* puts numbers in a row far apart */
+    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15); /* scatters consecutive keys */
 
     return key * odd >> (64 - index->bits);
 }
@@ -17,7 +17,7 @@ static size_t wrapped(const struct index *index, size_t place)
     return place & (((size_t)1 << index->bits) - 1);
 }
 
-/* The key's place, or the free one where it would go. */
+/* The key's slot, or the free slot where it would go. */
 static size_t place_of(const struct index *index, uint64_t key)
 {
     size_t place = home_of(index, key);
@@ -64,7 +64,9 @@ void index_set(struct index *index, uint64_t key, struct session *session)
 
     index->count += (session != NULL) - (entries[place].session != NULL);
     entries[place] = (struct index_entry){key, session};
-    /* Those that had to pass a removed one move up, or a search would stop short of them. */
+    /*
+     * Entries that had probed past the removed one move up, or a search would stop short of them.
+     */
     for (size_t next = wrapped(index, place + 1); !session && entries[next].session;
          next = wrapped(index, next + 1)) {
         if (wrapped(index, next - home_of(index, entries[next].key)) >=

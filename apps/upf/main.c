@@ -66,7 +66,7 @@ static void report(bool as_json)
     fflush(stdout);
 }
 
-/* One that cannot be sent is as one that is lost: the request comes again. */
+/* A message that cannot be sent counts as lost: the peer retransmits its request. */
 static void send_pfcp(int fd, const struct pfcp_writer *message, const struct sockaddr_in *to)
 {
     if (message->length > 0)

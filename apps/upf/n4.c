@@ -22,7 +22,7 @@ static void end_association(struct n4 *n4, struct association *association)
     const struct index *all = &n4->table.by_seid;
 
     for (size_t i = 0; all->count > 0 && i < (size_t)1 << all->bits; i++)
-        /* A removal may move another into the place. */
+        /* A removal may move another session into this slot. */
         for (struct session *session; (session = all->entries[i].session) != NULL &&
                                       &n4->associations[session->association] == association;)
             n4_end_session(n4, session);

@@ -23,7 +23,7 @@ struct n4 {
 
 /* What is left to do after a message. */
 struct outcome {
-    struct session *modified; /* its held packets may be free to go */
+    struct session *modified; /* its held packets may now be forwarded */
     unsigned left_count;
     struct tunnel left[MAX_RULES]; /* each needs an end marker */
     struct pfcp_writer answer;     /* none if it is empty */

@@ -80,7 +80,7 @@ void n4_establish(struct n4 *n4, const struct association *association,
     *n4->draft =
         (struct session){.association = association ? (uint8_t)(association - n4->associations) : 0,
                          .smf = peer->sin_addr.s_addr,
-                         .founder = peer->sin_addr.s_addr};
+                         .established_by = peer->sin_addr.s_addr};
     read_f_seid(n4->draft, pfcp_need(request->body, IE_F_SEID));
     pfcp_need(request->body, IE_CREATE_PDR);
     pfcp_need(request->body, IE_CREATE_FAR);
@@ -103,7 +103,7 @@ static struct session *need_session(struct n4 *n4, in_addr_t sender, struct pfcp
 {
     struct session *session = index_find(&n4->table.by_seid, request->seid);
 
-    if (session && (sender == session->smf || sender == session->founder))
+    if (session && (sender == session->smf || sender == session->established_by))
         return session;
     pfcp_refuse(request->body, CAUSE_NO_SESSION);
     n4_begin_answer(n4, request, 0, out);
@@ -143,9 +143,9 @@ static unsigned list_paths(const struct session *session, struct tunnel paths[MA
     return count;
 }
 
-/* A tunnel is left for another if a new one has come, or if one of its PDRs has moved. */
-static void note_paths_left(const struct session *old, const struct session *new,
-                            struct outcome *outcome)
+/* A tunnel is replaced if the session has a new one, or if one of its PDRs has moved. */
+static void list_replaced_tunnels(const struct session *old, const struct session *new,
+                                  struct outcome *outcome)
 {
     struct tunnel before[MAX_RULES];
     struct tunnel after[MAX_RULES];
@@ -199,7 +199,7 @@ void n4_modify(struct n4 *n4, in_addr_t sender, struct pfcp_message *request,
     add_usage(old, edit.removed, IE_MODIFICATION_REPORT, TRIGGER_TERMINATION, out);
     add_usage(session, edit.queried & ~edit.removed, IE_MODIFICATION_REPORT, TRIGGER_IMMEDIATE,
               out);
-    note_paths_left(old, session, outcome);
+    list_replaced_tunnels(old, session, outcome);
     free(old);
 }
 

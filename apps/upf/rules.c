@@ -51,7 +51,7 @@ static void read_f_teid(struct edit *edit, struct rule *rule, struct pfcp_ie ie)
     uint16_t choose_id = flags & F_TEID_CHOOSE_ID ? (uint16_t)(pfcp_take(&ie, 1) + 1) : 0;
     uint32_t teid = table_new_teid(edit->table);
 
-    /* Open5GS means those of earlier requests too. */
+    /* Open5GS also refers to the choose ids of earlier requests. */
     EACH_RULE (other, edit->draft, choose_id ? rules_of_kind(edit->draft, RULE_PDR) : 0)
         teid = other->pdr.choose_id == choose_id ? other->pdr.teid : teid;
     pdr->choose_id = choose_id;
@@ -59,7 +59,7 @@ static void read_f_teid(struct edit *edit, struct rule *rule, struct pfcp_ie ie)
     edit->chosen |= rule_bit(edit->draft, rule);
 }
 
-/* It holds for the whole session, since SMFs leave it out of some PDRs. */
+/* The UE address holds for the whole session, since SMFs leave it out of some PDRs. */
 static void read_ue_address(struct session *draft, const struct rule *rule, struct pfcp_ie ie)
 {
     unsigned flags = (unsigned)pfcp_take(&ie, 1);
@@ -119,14 +119,14 @@ static void read_filter(struct edit *edit, struct pdr *pdr, struct pfcp_ie ie)
     pdr->filters |= rule_bit(edit->draft, rule);
 }
 
-/* It replaces the earlier one, but for an F-TEID that Open5GS does not repeat. */
+/* A PDI replaces the earlier one, except its F-TEID, which Open5GS does not repeat. */
 static void read_pdi(struct edit *edit, struct rule *rule, struct pfcp_ie pdi)
 {
     struct pdr *pdr = &rule->pdr;
     struct pfcp_ie source = pfcp_need(pdi, IE_SOURCE_INTERFACE);
     unsigned interface = pfcp_number(source, 1) & INTERFACE_MASK;
     struct pfcp_ie ie = pfcp_find(pdi, IE_F_TEID);
-    uint64_t old_filters = pdr->filters; /* a new one may be just the name of one of them */
+    uint64_t old_filters = pdr->filters; /* a new filter may only name one of these */
 
     refuse_if_there(pdi, IE_APPLICATION_ID, CAUSE_NOT_SUPPORTED);
     refuse_if_there(pdi, IE_TRAFFIC_ENDPOINT_ID, CAUSE_NOT_SUPPORTED);

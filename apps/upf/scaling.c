@@ -13,9 +13,9 @@ enum {
 };
 
 /*
- * The rate up to which `workers` will do, now that their queues have grown at `rate`. It lies well
- * below that, or the next one would come and go without end. But a stall grows queues at any rate:
- * so they are trusted with what they have just carried, and with what is easy on any device.
+ * The rate that `workers` can carry, given that their queues have grown at `rate`. It is well below
+ * `rate`, or the next worker would start and stop without end. A stall grows queues at any rate, so
+ * the result is at least the rate that they have just carried, and one that is easy on any device.
  */
 static double safe_rate(const struct scaling *scaling, unsigned workers, double rate)
 {

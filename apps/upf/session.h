@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A session and its rules, in one block. A request edits a copy, which then takes the block's
- * place, so one that is refused changes nothing. Rules name each other by bits: a bit for each
- * place.
+ * A session and its rules, in one block. A request edits a copy, which then replaces the block, so
+ * a refused request changes nothing. Rules refer to each other by bitmaps of their slots.
  */
 #pragma once
 
@@ -25,9 +24,9 @@ struct pdr {
     uint64_t filters;
     uint64_t qers;
     uint64_t urrs;
-    uint8_t far; /* its place */
+    uint8_t far; /* its slot */
     uint8_t direction;
-    uint16_t choose_id; /* one more than it, or zero */
+    uint16_t choose_id; /* the choose id plus one, or zero */
 };
 
 struct tunnel {
@@ -48,8 +47,9 @@ static inline bool far_leads_to_n6(const struct far *far)
 }
 
 struct qer {
-    double ns_per_byte[DIRECTIONS];      /* zero: no maximum rate */
-    _Atomic uint64_t due_at[DIRECTIONS]; /* when all that has passed would have, at that rate */
+    double ns_per_byte[DIRECTIONS]; /* zero: no maximum rate */
+    _Atomic uint64_t
+        due_at[DIRECTIONS]; /* when the traffic so far would have ended, at that rate */
     bool is_closed[DIRECTIONS];
     bool has_qfi;
     uint8_t qfi;
@@ -97,8 +97,8 @@ struct session {
 
     uint64_t seid;
     uint64_t smf_seid;
-    in_addr_t smf;     /* its F-SEID's address */
-    in_addr_t founder; /* where the establishment came from */
+    in_addr_t smf;            /* its F-SEID's address */
+    in_addr_t established_by; /* where the establishment came from */
 
     /* See held.h. */
     uint32_t notice;
@@ -119,7 +119,7 @@ static inline uint64_t rule_bit(const struct session *session, const struct rule
     return UINT64_C(1) << (rule - session->rules);
 }
 
-/* Runs over the rules that `bits` names. */
+/* Iterates over the rules in the bitmap `bits`. */
 #define EACH_RULE(rule, session, bits)                                              \
     for (uint64_t rule##_left = (bits);                                             \
          rule##_left && ((rule) = &(session)->rules[__builtin_ctzll(rule##_left)]); \

@@ -118,7 +118,7 @@ bool settings_start(const char *path, struct settings *settings)
         return false;
     }
     settings->n3 = settings->n3 ? settings->n3 : settings->n4;
-    /* Only now, since lcores_primary may have pinned this thread. */
+    /* Counted after the start, since lcores_primary may have pinned this thread. */
     settings->workers = settings->workers ? settings->workers : count_cores();
     return place_address(path, "n4_addr", settings->n4, settings->n6, &settings->barred_from_n4) &&
            place_address(path, "n3_addr", settings->n3, settings->n6, &settings->barred_from_n3);

@@ -14,15 +14,15 @@ struct table {
     uint32_t last_teid;
 };
 
-/* One that no session has. It lies above those that SMFs usually choose. */
+/* Returns an unused TEID, above those that SMFs usually choose. */
 uint32_t table_new_teid(struct table *table);
 
 /* Puts a copy of `draft` in the place of `old`, if any, which stays the caller's to free. NULL, and
  * no change, if memory is short. */
 struct session *table_put(struct table *table, struct session *old, const struct session *draft);
 
-/* It stays the caller's to free. */
+/* Removes a session. The caller frees it. */
 void table_remove(struct table *table, const struct session *session);
 
-/* For an empty one. */
+/* Frees an empty table. */
 void table_release(struct table *table);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/upf/verdict.h"
 
-/* How much of a maximum rate can be saved up. */
+/* The burst that a maximum rate allows. */
 #define BURST_NS UINT64_C(100000000)
 
 static bool passes_filters(const struct session *session, const struct pdr *pdr,
@@ -15,7 +15,7 @@ static bool passes_filters(const struct session *session, const struct pdr *pdr,
     return !pdr->filters;
 }
 
-/* The one that matches with the lowest precedence. NULL if none does. */
+/* The matching PDR with the lowest precedence value, or NULL. */
 static const struct rule *detect(const struct session *session, struct arrival arrival,
                                  const struct user_packet *packet)
 {
@@ -41,14 +41,14 @@ static bool is_the_ues(const struct session *session, int family, const uint8_t 
     return session->ue6 && memcmp(address, &session->ue6, sizeof(session->ue6)) == 0;
 }
 
-/* For a packet from the access side. */
-static bool is_genuine(const struct session *session, const struct far *far,
-                       const struct user_packet *packet)
+/* Whether a packet from the access side has the session's address. */
+static bool has_valid_source(const struct session *session, const struct far *far,
+                             const struct user_packet *packet)
 {
     if (is_the_ues(session, packet->family, packet->source))
         return true;
 
-    /* It is judged again when it is let go, and its way is known. */
+    /* A buffered packet is checked again when it is released, and its destination is known. */
     bool is_held = far->action & ACTION_BUFFER;
 
     if (!far->tunnel.peer && !is_held)
@@ -60,7 +60,7 @@ static bool is_genuine(const struct session *session, const struct far *far,
             is_the_ues(session, packet->family, packet->destination));
 }
 
-/* What is for this host would reach its sockets, and a UE could then speak PFCP. */
+/* A packet for this host would reach its sockets, and a UE could then speak PFCP. */
 static bool may_go_to_n6(const struct settings *settings, const struct user_packet *packet)
 {
     struct in6_addr v6;
@@ -76,7 +76,7 @@ static bool may_go_to_n6(const struct settings *settings, const struct user_pack
 
 /* A packet that one QER stops is charged to none. Two workers may let one packet too many pass. */
 static enum counter enforce(struct session *session, const struct pdr *pdr, uint32_t length,
-                            uint64_t now_ns, const struct qer **marker)
+                            uint64_t now_ns, const struct qer **qfi_qer)
 {
     enum direction direction = pdr->direction;
     struct rule *rule;
@@ -97,8 +97,8 @@ static enum counter enforce(struct session *session, const struct pdr *pdr, uint
                !atomic_compare_exchange_weak(due_at, &was, (was > now_ns ? was : now_ns) + cost))
             continue;
         /* A QER for the whole session has no QFI, or zero. */
-        if (rule->qer.has_qfi && (!*marker || !(*marker)->qfi))
-            *marker = &rule->qer;
+        if (rule->qer.has_qfi && (!*qfi_qer || !(*qfi_qer)->qfi))
+            *qfi_qer = &rule->qer;
     }
     return direction == UPLINK ? COUNT_UPLINK : COUNT_DOWNLINK;
 }
@@ -131,7 +131,7 @@ struct verdict judge(const struct settings *settings, struct session *session,
     struct verdict verdict = {.tunnel = far->tunnel,
                               .is_for_the_core = is_uplink && far->destination != INTERFACE_ACCESS};
 
-    if (is_uplink && !is_genuine(session, far, packet)) {
+    if (is_uplink && !has_valid_source(session, far, packet)) {
         verdict.fate = COUNT_SPOOFED;
     } else if (far->action & ACTION_BUFFER) {
         verdict.fate =
@@ -144,7 +144,7 @@ struct verdict judge(const struct settings *settings, struct session *session,
     } else if (!far->tunnel.peer && !may_go_to_n6(settings, packet)) {
         verdict.fate = COUNT_FORBIDDEN;
     } else {
-        verdict.fate = enforce(session, &rule->pdr, packet->length, now_ns, &verdict.marker);
+        verdict.fate = enforce(session, &rule->pdr, packet->length, now_ns, &verdict.qfi_qer);
     }
     if (verdict.fate == COUNT_UPLINK || verdict.fate == COUNT_DOWNLINK)
         measure(session, &rule->pdr, packet->length, settings->workers == 1);

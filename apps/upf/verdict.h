@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What a session's rules make of one packet (TS 29.244, clause 5.2). It does no I/O. */
+/* Applies a session's rules to one packet (TS 29.244, clause 5.2). It does no I/O. */
 #pragma once
 
 #include "apps/upf/counters.h"
@@ -8,9 +8,9 @@
 #include "apps/upf/settings.h"
 
 struct verdict {
-    enum counter fate;        /* COUNT_UPLINK and COUNT_DOWNLINK send it on */
-    struct tunnel tunnel;     /* without one, to N6 */
-    const struct qer *marker; /* whose QFI it gets, or NULL */
+    enum counter fate;         /* COUNT_UPLINK and COUNT_DOWNLINK send it on */
+    struct tunnel tunnel;      /* without one, to N6 */
+    const struct qer *qfi_qer; /* whose QFI it gets, or NULL */
     bool is_for_the_core;
 };
 

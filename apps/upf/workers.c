@@ -35,27 +35,27 @@ static void close_sockets(struct worker *worker)
         udpdk_close(worker->sockets[--worker->socket_count].fd);
 }
 
-static bool add_socket(struct worker *worker, int fd, struct outbox *outbox)
+static bool add_socket(struct worker *worker, int fd, struct tx_batch *tx_batch)
 {
     if (fd >= 0)
-        worker->sockets[worker->socket_count++] = (struct pollfd){outbox->fd = fd, POLLIN, 0};
+        worker->sockets[worker->socket_count++] = (struct pollfd){tx_batch->fd = fd, POLLIN, 0};
     return fd >= 0;
 }
 
 static bool open_sockets(struct worker *worker)
 {
     const struct settings *settings = worker->forwarder.settings;
-    struct outbox *outboxes = worker->forwarder.outboxes;
+    struct tx_batch *tx_batches = worker->forwarder.tx_batches;
     struct sockaddr_in n3 = address_of(settings->n3, UDPDK_GTPU_PORT);
     bool is_steered = most_allowed > 1;
-    bool ok =
-        add_socket(worker, open_udp(&n3, (struct socket_plan){NULL, is_steered}), &outboxes[TO_N3]);
+    bool ok = add_socket(worker, open_udp(&n3, (struct socket_plan){NULL, is_steered}),
+                         &tx_batches[TO_N3]);
 
-    outboxes[TO_N6_IPV4].fd = outboxes[TO_N6_IPV6].fd = -1;
+    tx_batches[TO_N6_IPV4].fd = tx_batches[TO_N6_IPV6].fd = -1;
     for (const struct prefix *pool = settings->pools;
          ok && pool < settings->pools + settings->pool_count; pool++)
         ok = add_socket(worker, open_prefix(pool, (struct socket_plan){settings->n6, is_steered}),
-                        &outboxes[pool->family == AF_INET ? TO_N6_IPV4 : TO_N6_IPV6]);
+                        &tx_batches[pool->family == AF_INET ? TO_N6_IPV4 : TO_N6_IPV6]);
     return ok;
 }
 
@@ -83,7 +83,7 @@ static bool step(struct worker *worker, unsigned polled, int timeout_ms)
     return true;
 }
 
-/* An error that ends one is the instance's, so the main thread meets it too. */
+/* An error that ends a worker is the instance's, so the main thread gets it too. */
 static void *work(void *self)
 {
     struct worker *worker = self;

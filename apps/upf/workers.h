@@ -8,7 +8,7 @@
 
 #include "apps/upf/forward.h"
 
-/* Opens the first one's sockets. False after complaining. Call workers_stop() either way. */
+/* Opens the first worker's sockets. False after complaining. Call workers_stop() in both cases. */
 bool workers_start(const struct settings *settings, const struct table *table);
 void workers_stop(void);
 
@@ -18,14 +18,14 @@ struct forwarder *workers_first(void);
  * readable, or -1 after complaining. */
 int workers_step(int fd);
 
-/* Starts or ends one, if the queues say so. */
+/* Starts or ends a worker, according to the queues' lengths. */
 void workers_follow_load(uint64_t now_ns);
 
-/* Between these two, the others are between bursts, and the table may change. */
+/* Between these two calls the other workers are paused, and the table may change. */
 void workers_pause(void);
 void workers_resume(void);
 
-/* Waits a moment for what any has sent on N3 to reach its port, so that nothing later passes it. */
+/* Waits briefly for the packets sent on N3 to reach the port, so that none is overtaken. */
 void workers_drain(void);
 
 struct workers_summary {

@@ -116,17 +116,17 @@ TEST(a_forwarder_leaves_the_pool_to_others)
     int in = bound_socket(7000);
     int idle = bound_socket(7001);
     int out = echo_socket();
-    struct udpdk_buffer loan;
+    struct udpdk_buffer buffer;
 
     set_number(out, SOL_SOCKET, SO_SNDBUF, 4 << 20);
     assert_int_equal(set_timeout(out, SO_SNDTIMEO, 0, 1000), 0);
     do {
         assert_int_equal(udpdk_sendto(in, "x", 1, MSG_DONTWAIT, LOCAL(7000)), 1);
-        assert_int_equal(udpdk_buffers_receive(in, &loan, 1, MSG_DONTWAIT), 1);
-        loan.address.any.sa_family = AF_UNSPEC;
-    } while (udpdk_buffers_send(out, &loan, 1, 0) == 1);
+        assert_int_equal(udpdk_buffers_receive(in, &buffer, 1, MSG_DONTWAIT), 1);
+        buffer.address.any.sa_family = AF_UNSPEC;
+    } while (udpdk_buffers_send(out, &buffer, 1, 0) == 1);
     assert_int_equal(errno, EAGAIN);
-    assert_int_equal(udpdk_buffers_return(&loan, 1), 0);
+    assert_int_equal(udpdk_buffers_return(&buffer, 1), 0);
     for (int i = 0; i < 10; i++)
         assert_int_equal(udpdk_sendto(in, "x", 1, MSG_DONTWAIT, LOCAL(7001)), 1);
     for (int i = 0; i < 10; i++)

@@ -16,14 +16,14 @@
 
 enum { JUMPS = 300, TRIES = 200, TRY_MS = 100 };
 
-static sigjmp_buf way_out;
+static sigjmp_buf jump_target;
 static atomic_bool stop;
 static timer_t alarm_timer;
 static int alarm_signal;
 
 static void jump_out(int number)
 {
-    siglongjmp(way_out, number);
+    siglongjmp(jump_target, number);
 }
 
 static int connect_to_echo(void)
@@ -98,7 +98,7 @@ static void set_an_option(int fd, int set)
 
 static void repeat_until_the_alarm(void (*call)(int, int), int fd, int set, long us)
 {
-    if (sigsetjmp(way_out, 1) == 0)
+    if (sigsetjmp(jump_target, 1) == 0)
         for (alarm_in_us(us);;)
             call(fd, set);
 }

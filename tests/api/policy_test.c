@@ -65,7 +65,7 @@ TEST(a_change_has_taken_effect_when_it_returns)
     udpdk_close(fd);
 }
 
-TEST(a_new_instance_has_no_rules_and_a_group_spreads_by_teid)
+TEST(a_new_instance_has_no_rules_and_a_group_steers_by_teid)
 {
     int sender;
     int fds[2];
@@ -102,7 +102,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_an_instance_only_headers_work),
         cmocka_unit_test(a_change_has_taken_effect_when_it_returns),
-        cmocka_unit_test(a_new_instance_has_no_rules_and_a_group_spreads_by_teid),
+        cmocka_unit_test(a_new_instance_has_no_rules_and_a_group_steers_by_teid),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

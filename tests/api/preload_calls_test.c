@@ -195,18 +195,18 @@ static void pass_to_another(int fd)
 
 TEST(what_udpdk_cannot_follow_is_left_to_the_kernel_and_loses_nothing)
 {
-    for (int way = 0; way < 4; way++) {
+    for (int variant = 0; variant < 4; variant++) {
         int set = epoll_create1(0);
         int fd = open_connected();
         FILE *stream = NULL;
 
         assert_int_equal(add(set, fd), 0);
         assert_true(fetch_echo(fd));
-        if (way == 0)
+        if (variant == 0)
             assert_int_equal(setsockopt(fd, SOL_SOCKET, SO_MARK, &(int){7}, sizeof(int)), 0);
-        else if (way == 1)
+        else if (variant == 1)
             assert_int_equal(fcntl(fd, F_SETFL, O_ASYNC), 0);
-        else if (way == 2)
+        else if (variant == 2)
             stream = fdopen(fd, "r");
         else
             pass_to_another(fd);
@@ -234,17 +234,17 @@ static void close_what_proc_lists(void)
 
 TEST(closing_everything_breaks_nothing)
 {
-    for (int way = 0; way < 4; way++) {
+    for (int variant = 0; variant < 4; variant++) {
         int fd = open_connected();
 
         assert_true(echoes_by_udpdk(fd));
-        if (way == 0)
+        if (variant == 0)
             closefrom(3);
-        else if (way == 1)
+        else if (variant == 1)
             assert_int_equal(syscall(SYS_close_range, 3, ~0U, 0), 0);
-        else if (way == 2)
+        else if (variant == 2)
             close_what_proc_lists();
-        for (int each = 3; way == 3 && each < 2048; each++)
+        for (int each = 3; variant == 3 && each < 2048; each++)
             close(each);
         assert_int_equal(fcntl(fd, F_GETFD), -1);
     }

@@ -16,20 +16,20 @@ static int prefix_socket(int length, bool is_shared)
     return fd;
 }
 
-static const char *note_setting(const char *key, const char *value, void *notes)
+static const char *record_setting(const char *key, const char *value, void *seen)
 {
-    sprintf(strchr(notes, '\0'), "%s=%s;", key, value);
+    sprintf(strchr(seen, '\0'), "%s=%s;", key, value);
     return strcmp(key, "last") == 0 ? "leave it out" : NULL;
 }
 
 TEST(the_applications_settings_are_its_own)
 {
-    char notes[100] = "";
+    char seen[100] = "";
 
-    assert_fails(udpdk_read_settings(NULL, note_setting, notes), EINVAL);
-    assert_string_equal(notes, "colour=Dark Red;last=;");
-    assert_fails(udpdk_read_settings("/no/such/file", note_setting, notes), ENOENT);
-    assert_int_equal(udpdk_read_settings("loopback:", note_setting, notes), 0);
+    assert_fails(udpdk_read_settings(NULL, record_setting, seen), EINVAL);
+    assert_string_equal(seen, "colour=Dark Red;last=;");
+    assert_fails(udpdk_read_settings("/no/such/file", record_setting, seen), ENOENT);
+    assert_int_equal(udpdk_read_settings("loopback:", record_setting, seen), 0);
     assert_int_equal(udpdk_init_file(NULL), 0);
 }
 

@@ -94,7 +94,7 @@ TEST(a_non_blocking_loop_lets_a_preempted_holder_finish)
 }
 
 /* Only the poller can tell the kernel, and it needs this thread's core for that. */
-TEST(a_wait_in_the_kernel_leaves_the_poller_its_turn)
+TEST(a_wait_in_the_kernel_lets_the_poller_run)
 {
     int fd = echo_socket();
 
@@ -111,7 +111,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_send_is_left_to_a_poller_that_cannot_run),
         cmocka_unit_test(a_non_blocking_loop_lets_a_preempted_holder_finish),
-        cmocka_unit_test(a_wait_in_the_kernel_leaves_the_poller_its_turn),
+        cmocka_unit_test(a_wait_in_the_kernel_lets_the_poller_run),
     };
     cpu_set_t core;
 

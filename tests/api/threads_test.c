@@ -88,7 +88,7 @@ static void *send_share(void *worker)
     return NULL;
 }
 
-static void note(int number, int last[WORKERS])
+static void record(int number, int last[WORKERS])
 {
     times_seen[number]++;
     faults += number < last[number / EACH];
@@ -109,7 +109,7 @@ static void *receive_share(void *worker)
                                    MSG_WAITFORONE, NULL);
 
         for (int i = 0; i < count && batch.messages[i].msg_len > 0; i++)
-            note(batch.numbers[i], last);
+            record(batch.numbers[i], last);
     }
     return NULL;
 }
@@ -143,7 +143,7 @@ static void *receive_in_turn(void *unused)
     while (taken < WORKERS * EACH && udpdk_epoll_wait(shared_set, &event, 1, -1) == 1) {
         faults += inside++ != 0;
         if (udpdk_recv(shared_socket, &number, sizeof(number), MSG_DONTWAIT) > 0)
-            note(number, last);
+            record(number, last);
         inside--;
         event.events = EPOLLIN | EPOLLONESHOT;
         faults += udpdk_epoll_ctl(shared_set, EPOLL_CTL_MOD, shared_socket, &event) != 0;

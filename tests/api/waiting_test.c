@@ -134,7 +134,7 @@ TEST(neither_kind_starves_the_other)
 {
     int fds[] = {new_socket(), new_socket(), eventfd(0, 0), eventfd(0, 0)};
     int set = udpdk_epoll_create1(0);
-    int turns[COUNT_OF(fds)] = {0};
+    int reports[COUNT_OF(fds)] = {0};
     struct epoll_event event;
 
     for (size_t i = 0; i < COUNT_OF(fds); i++)
@@ -142,18 +142,18 @@ TEST(neither_kind_starves_the_other)
     for (int round = 0; round < 400; round++) {
         assert_int_equal(udpdk_epoll_wait(set, &event, 1, -1), 1);
         for (size_t i = 0; i < COUNT_OF(fds); i++)
-            turns[i] += event.data.fd == fds[i];
+            reports[i] += event.data.fd == fds[i];
     }
     for (size_t i = 0; i < COUNT_OF(fds); i++)
-        assert_int_equal(turns[i], 100);
+        assert_int_equal(reports[i], 100);
 }
 
-static sigjmp_buf way_out;
+static sigjmp_buf jump_target;
 static int victim;
 
 static void jump_out(int number)
 {
-    siglongjmp(way_out, number);
+    siglongjmp(jump_target, number);
 }
 
 static void close_the_victim(int number)
@@ -179,7 +179,7 @@ static void block_until(void (*handler)(int), struct reader *self)
     self->id = gettid();
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
     pthread_create(&signaller, NULL, signal_when_asleep, self);
-    if (sigsetjmp(way_out, 1) == 0)
+    if (sigsetjmp(jump_target, 1) == 0)
         read_once(self);
     pthread_join(signaller, NULL);
 }

@@ -142,7 +142,7 @@ static void *receive_by_batch(void *fd)
     return NULL;
 }
 
-/* In runs, so that a thread of higher priority wakes in the middle of another's. */
+/* Sends in bursts, so that a thread of higher priority wakes in the middle of another's. */
 static void *send_numbered(void *sender)
 {
     for (int number = 0; number < EACH; number++) {

@@ -80,17 +80,17 @@ static void aim_messages(struct worker *self, size_t length)
 
 static int send_zc_bufs(struct worker *self, unsigned count, size_t length)
 {
-    struct udpdk_buffer zc_bufs[BATCH];
-    int lent = udpdk_buffers_get(zc_bufs, count, length);
+    struct udpdk_buffer buffers[BATCH];
+    int allocated = udpdk_buffers_get(buffers, count, length);
 
-    for (int i = 0; i < lent; i++)
-        memcpy(zc_bufs[i].data, self->data[i], length);
+    for (int i = 0; i < allocated; i++)
+        memcpy(buffers[i].data, self->data[i], length);
 
-    int done = lent > 0 ? udpdk_buffers_send(self->fd, zc_bufs, (unsigned)lent, 0) : -1;
+    int done = allocated > 0 ? udpdk_buffers_send(self->fd, buffers, (unsigned)allocated, 0) : -1;
     int kept = done < 0 ? 0 : done;
 
-    if (lent > kept)
-        udpdk_buffers_return(zc_bufs + kept, (unsigned)(lent - kept));
+    if (allocated > kept)
+        udpdk_buffers_return(buffers + kept, (unsigned)(allocated - kept));
     return done;
 }
 
@@ -168,15 +168,15 @@ static void check(struct worker *self, const char *data, size_t length)
 static void receive_batch(struct worker *self)
 {
     enum manner manner = below(self, MANNERS);
-    struct udpdk_buffer zc_bufs[BATCH];
+    struct udpdk_buffer buffers[BATCH];
     ssize_t result;
 
     aim_messages(self, LARGEST);
     if (manner == BY_ZC) {
-        result = udpdk_buffers_receive(self->fd, zc_bufs, BATCH, 0);
+        result = udpdk_buffers_receive(self->fd, buffers, BATCH, 0);
         for (int i = 0; i < result; i++)
-            check(self, zc_bufs[i].data, zc_bufs[i].length);
-        failed_calls += result > 0 && udpdk_buffers_return(zc_bufs, (unsigned)result) < 0;
+            check(self, buffers[i].data, buffers[i].length);
+        failed_calls += result > 0 && udpdk_buffers_return(buffers, (unsigned)result) < 0;
     } else if (manner == BY_MMSG) {
         result = udpdk_recvmmsg(self->fd, self->messages, BATCH, MSG_WAITFORONE, NULL);
         for (int i = 0; i < result; i++)

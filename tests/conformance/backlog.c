@@ -32,8 +32,8 @@ static int count_in_order(int fd, uint32_t most)
         parts[i] = (struct iovec){&numbers[i], sizeof(numbers[i])};
         batch[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &parts[i], .msg_iovlen = 1}};
     }
-    for (unsigned turn = 0; next < most; turn++) {
-        unsigned wanted = turn % 2 || most - next < BATCH ? 1 : BATCH;
+    for (unsigned round_number = 0; next < most; round_number++) {
+        unsigned wanted = round_number % 2 || most - next < BATCH ? 1 : BATCH;
         int count = api.recvmmsg(fd, batch, wanted, MSG_DONTWAIT, NULL);
 
         for (int i = 0; i < count && numbers[i] == next; i++, wanted--)

@@ -88,7 +88,7 @@ CASE(a_bad_message_ends_the_batch, ALL)
     }
 }
 
-CASE(each_message_has_its_own_way, ALL)
+CASE(each_message_has_its_own_route, ALL)
 {
     int receiver = bound(ip->any, PORT), remote = peer(), fd = udp();
     struct control ttl = int_message(ip->level, ip->ttl_message, 5);

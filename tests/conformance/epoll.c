@@ -113,7 +113,7 @@ CASE(a_send_is_an_edge_for_writing, V4)
     SHOW(two_looks(epoll));
 }
 
-CASE(members_take_turns, V4)
+CASE(members_are_reported_round_robin, V4)
 {
     int epoll = new_set();
 

@@ -40,8 +40,8 @@ static ssize_t next_packet(int fd, bool keeps_id)
     return scratched(length);
 }
 
-/* A whole packet in `scratch`, whose IPv4 header has a wrong length and checksum. */
-static size_t whole_packet(const char *source, const char *destination, size_t size)
+/* A packet for IP_HDRINCL in `scratch`, whose IPv4 header has a wrong length and checksum. */
+static size_t hdrincl_packet(const char *source, const char *destination, size_t size)
 {
     struct iphdr v4 = {.ihl = 5,
                        .version = 4,
@@ -71,7 +71,8 @@ static size_t whole_packet(const char *source, const char *destination, size_t s
 
 static ssize_t put_whole(int fd, const char *source, const char *destination, size_t size)
 {
-    return api.sendto(fd, scratch, whole_packet(source, destination, size), 0, AT(destination, 0));
+    return api.sendto(fd, scratch, hdrincl_packet(source, destination, size), 0,
+                      AT(destination, 0));
 }
 
 CASE(identity, BOTH)
@@ -132,7 +133,7 @@ CASE(payloads_cross_the_link, BOTH)
     SHOW(api.sendto(fd, payload(), 1, 0, as_family(AF_UNIX, at(ip->peer, 0)), 28));
 }
 
-CASE(whole_packets, BOTH)
+CASE(hdrincl_packets, BOTH)
 {
     int fd = raw(IPPROTO_RAW), ours = raw(EXPERIMENT), theirs = peers_raw(EXPERIMENT);
     const char *stranger = ip == &ipv4 ? "192.0.2.99" : "2001:db8::99";
@@ -145,7 +146,7 @@ CASE(whole_packets, BOTH)
     SHOW(put_whole(fd, stranger, ip->own, 3000));
     SHOW(next_packet(ours, true));
     SHOW(take(fd));
-    whole_packet(stranger, ip->peer, 40);
+    hdrincl_packet(stranger, ip->peer, 40);
     scratch[0] &= ~0x0f;
     SHOW(api.sendto(fd, scratch, 40, 0, AT(ip->peer, 0)));
     scratch[0] |= 0x0f;

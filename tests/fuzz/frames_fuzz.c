@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         uint8_t flags = take_byte(&input);
         struct frame frame = {0};
 
-        frame.length = take_run(&input, frame.bytes, sizeof(frame.bytes));
+        frame.length = take_chunk(&input, frame.bytes, sizeof(frame.bytes));
         if (flags & SEAL_IPV4)
             seal_ipv4(&frame);
         if (flags & OVER_VXLAN)

@@ -48,24 +48,24 @@ void harness_start(void)
     harness_settle();
 }
 
-static void free_frame(void *bytes, void *note)
+static void free_frame(void *bytes, void *info)
 {
     free(bytes);
-    free(note);
+    free(info);
 }
 
 void harness_stage(const void *frame, size_t length, uint64_t offload_flags)
 {
     /* A reply may be written in its place, and padded. */
     size_t size = RTE_PKTMBUF_HEADROOM + RTE_MAX(length, (size_t)ETHER_MIN_FRAME);
-    struct rte_mbuf_ext_shared_info *note = malloc(sizeof(*note));
+    struct rte_mbuf_ext_shared_info *info = malloc(sizeof(*info));
     struct rte_mbuf *mbuf = rte_pktmbuf_alloc(pool);
     char *bytes = calloc(1, size);
 
-    if (!note || !mbuf || !bytes)
+    if (!info || !mbuf || !bytes)
         abort();
-    *note = (struct rte_mbuf_ext_shared_info){free_frame, note, 1};
-    rte_pktmbuf_attach_extbuf(mbuf, bytes, (uintptr_t)bytes, (uint16_t)size, note);
+    *info = (struct rte_mbuf_ext_shared_info){free_frame, info, 1};
+    rte_pktmbuf_attach_extbuf(mbuf, bytes, (uintptr_t)bytes, (uint16_t)size, info);
     rte_pktmbuf_reset_headroom(mbuf);
     memcpy(bytes + RTE_PKTMBUF_HEADROOM, frame, length);
     mbuf->pkt_len = mbuf->data_len = (uint16_t)length;

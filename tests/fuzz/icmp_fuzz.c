@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (unsigned count = 0; input.size > 0 && count < BURST; count++) {
         struct envelope envelope = envelopes[take_byte(&input) % COUNT_OF(envelopes)];
         uint8_t message[FRAME_ROOM - 100] = {0};
-        size_t length = take_run(&input, message, sizeof(message));
+        size_t length = take_chunk(&input, message, sizeof(message));
         struct frame frame = icmp_frame(envelope, message, length);
 
         harness_stage(frame.bytes, frame.length, 0);

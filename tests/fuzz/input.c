@@ -19,7 +19,7 @@ uint16_t take_word(struct input *input)
     return (uint16_t)(high << 8 | take_byte(input));
 }
 
-size_t take_run(struct input *input, void *bytes, size_t room)
+size_t take_chunk(struct input *input, void *bytes, size_t room)
 {
     size_t wanted = take_word(input);
     size_t length = MIN(wanted, room);

@@ -18,4 +18,4 @@ uint8_t take_byte(struct input *input);
 uint16_t take_word(struct input *input);
 
 /* As many bytes as a word in front of them says, as far as they and `room` go. Returns how many. */
-size_t take_run(struct input *input, void *bytes, size_t room);
+size_t take_chunk(struct input *input, void *bytes, size_t room);

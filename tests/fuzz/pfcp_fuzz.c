@@ -77,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     assert_true(n4_start(&n4, &settings, &counters, &answers));
     while (input.size > 0) {
         bool is_packet = take_byte(&input) & 1;
-        size_t length = take_run(&input, room, sizeof(room));
+        size_t length = take_chunk(&input, room, sizeof(room));
         /* It ends where the array does, so that ASan sees a read beyond. */
         const uint8_t *bytes = memmove(room + sizeof(room) - length, room, length);
 

@@ -1,4 +1,4 @@
-"""Checked traffic in both directions, through one fault after another, with the books kept.
+"""Checked traffic in both directions, through one fault after another, with the counters kept.
 
 There are two links, a memif one and a veth pair with xdp: at both ends. On each, one side lives
 throughout and the other is sometimes replaced. After each fault the senders pause, and then:
@@ -34,7 +34,7 @@ IN_HAND = 16  # at most, between the sockets and the tally
 GROWTH_KB = 2048
 
 
-def books_of(end):
+def counters_of(end):
     sent, stats, (received, *wrongs) = end("pause"), end.stats(), end("tally")
     assert wrongs == [0, 0, 0], f"damaged, out of order or repeated, failed calls: {wrongs}"
     port, drops = stats["ports"][0], stats["drops"]
@@ -54,7 +54,7 @@ class Link:
         self.world, self.device, self.seconds = world, device, seconds
         self.kind = device.split(":")[0]
         self.is_memif = self.kind == "memif"
-        self.closed = Counter()  # the books of ends that have gone, and of floods
+        self.closed = Counter()  # the counters of ends that have gone, and of floods
         self.booked = Counter()
         self.macs = (f"02:00:00:00:01:{n % 256:02x}" for n in itertools.count())
         self.stayer = self.start(world.host, OURS, OUR_MAC.hex(":"))
@@ -82,12 +82,12 @@ class Link:
             wait_for(lambda end=end, count=count: end("tally")[0] > count, "traffic")
 
     def balance(self, may_lose):
-        """Returns the books since the last call, once they are right."""
+        """Returns the counters since the last call, once they are right."""
 
         def is_right():
             self.total = Counter(self.closed)
             for end in self.stayer, self.guest:
-                self.total.update(books_of(end))
+                self.total.update(counters_of(end))
             self.new = new = Counter(self.total)
             new.subtract(self.booked)
             lost = new["frames_out"] - new["frames_in"]
@@ -102,10 +102,10 @@ class Link:
             return is_right() and self.total == earlier
 
         try:
-            wait_for(stays_right, "the books to balance")
+            wait_for(stays_right, "the counters to balance")
         except TimeoutError:
             sys.exit(
-                f"the books do not balance: {self.new}\n{self.stayer.drops()}\n{self.guest.drops()}"
+                f"the counters do not balance: {self.new}\n{self.stayer.drops()}\n{self.guest.drops()}"
             )
         self.booked = self.total
         return self.new
@@ -152,7 +152,7 @@ class Link:
         self.flow()
         self.guest("pause")
         time.sleep(self.seconds)
-        last = books_of(self.guest)
+        last = counters_of(self.guest)
         # What it had not yet counted goes with it, as if it had never come.
         last["frames_in"] -= last.pop("waiting") + IN_HAND
         self.closed.update(last)
@@ -196,16 +196,16 @@ class Link:
 
 
 def soak(world, seconds, step_seconds):
-    """At least one round of every fault. Returns the books."""
+    """At least one round of every fault. Returns the counters."""
     world.peer.ip("address flush dev eth0")
     links = [Link(world, device, step_seconds) for device in (world.memif, "xdp:eth0")]
     deadline, first = time.monotonic() + seconds, None
     while not first or time.monotonic() < deadline:
         for link in links:
             for fault in link.faults():
-                books = link.balance(may_lose=fault())
-                lost = books["sent"] - books["received"] - books["dropped"]
-                counts = "".join(f"{books[k]:8} {k}" for k in ("sent", "received", "dropped"))
+                counters = link.balance(may_lose=fault())
+                lost = counters["sent"] - counters["received"] - counters["dropped"]
+                counts = "".join(f"{counters[k]:8} {k}" for k in ("sent", "received", "dropped"))
                 name = fault.__name__.replace("_", " ")
                 print(f"{link.kind:6}{name:50}{counts}{lost:7} lost", flush=True)
         last = [(link.stayer.memory_kb(), link.stayer.descriptors()) for link in links]
@@ -215,7 +215,7 @@ def soak(world, seconds, step_seconds):
         link.guest.await_full_pool()
         print(f"{link.kind:6}pools full; kB and descriptors: {before} at first, {after} now")
         assert SANITIZED or after[0] - before[0] <= GROWTH_KB
-        assert after[1] <= before[1] + 4  # a sleeper's bell is made when it is first needed
+        assert after[1] <= before[1] + 4  # a sleeper's doorbell is made when it is first needed
         link.guest.end()
         link.stayer.end()
     return sum((link.total for link in links), Counter())
@@ -230,8 +230,8 @@ def main():
     if LAB != "root":
         parser.error("AF_XDP and hugepages need root")
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(World(Path(folder))) as world:
-        books = soak(world, seconds, 0.5)
-    print(f"passed: {books['sent']} sent, {books['received']} received, {books['dropped']} dropped")
+        counters = soak(world, seconds, 0.5)
+    print(f"passed: {counters['sent']} sent, {counters['received']} received, {counters['dropped']} dropped")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from frames import OURS, PEERS
-from test_members import first_member, join, linked_peer
+from test_members import start_owner, join, linked_peer
 from world import SO_RCVBUFFORCE, Agent
 
 from bench.lab import BUILD, wait_for
@@ -79,7 +79,7 @@ def test_a_backlog_keeps_to_its_share_of_a_cgroups_memory(world, line, file):
 
 @pytest.mark.parametrize("is_read", [True, False])
 def test_a_later_member_has_the_same(world, is_read):
-    first = first_member(world, "queues = 2")
+    first = start_owner(world, "queues = 2")
     peer, member = linked_peer(world, first, "queues = 2"), join(world, first)
     fd = fill(peer, first, member)
     if is_read:

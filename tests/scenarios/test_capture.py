@@ -31,8 +31,8 @@ def packets_in(path):
             _, high, low, captured, length = struct.unpack_from("=5I", data, at + 8)
             start = at + 28
             options = dict(options_in(data[start + (captured + 3) // 4 * 4 : at + size - 4]))
-            notes = options[2][0], options.get(1, b"").decode(), (high << 32 | low) / 1e9
-            packets.append(Packet(data[start : start + captured], length, *notes))
+            metadata = options[2][0], options.get(1, b"").decode(), (high << 32 | low) / 1e9
+            packets.append(Packet(data[start : start + captured], length, *metadata))
         at += size
     return packets
 

@@ -180,7 +180,7 @@ def test_with_the_poller_as_a_process(world, suite):
     assert "the poller is a secondary process" in process.stderr
 
 
-def test_as_a_later_member(world):
+def test_as_a_client(world):
     process = play(world, "random", "member")
     assert_same(on_linux(world, "random"), process)
     assert "joined the running instance" in process.stderr

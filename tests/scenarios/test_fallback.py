@@ -1,4 +1,4 @@
-"""What udpdk leaves or gives back to the kernel, and what it says of that."""
+"""What udpdk leaves to the kernel or reinjects into it, and what it says of that."""
 
 import socket
 import sys
@@ -37,7 +37,7 @@ print(len(data), socket.if_indextoname(struct.unpack("16sI", info)[1]))
 
 @pytest.mark.parametrize(("ours", "peers"), [(OURS, PEERS), (OURS6, PEERS6)])
 @pytest.mark.parametrize("size", [10, 60000])
-def test_what_is_given_back_arrives_on_its_interface(world, ours, peers, size):
+def test_a_reinjected_datagram_arrives_on_its_interface(world, ours, peers, size):
     if ":" in ours:
         add_address(world.host, f"{OURS6}/64")
         world.add_ipv6()
@@ -50,7 +50,7 @@ def test_what_is_given_back_arrives_on_its_interface(world, ours, peers, size):
     assert counted(world.host) == 0
 
 
-def test_what_is_given_back_passes_a_generic_program(world):
+def test_a_reinjected_datagram_passes_a_generic_program(world):
     world.host.ip("address flush dev eth0")
     world.host.ip(f"link add br0 up address {frames.OUR_MAC.hex(':')} type bridge")
     world.host.ip("link set eth0 master br0")

@@ -20,7 +20,7 @@ from bench.lab import BUILD, program, wait_for
 MAX_MEMBERS = 9
 
 
-def first_member(world, more=""):
+def start_owner(world, more=""):
     first = world.agent(world.memif, mode="process", more=more)
     first.config = world.folder / f"{first.name}.ini"
     return first
@@ -51,7 +51,7 @@ def assert_reached(peer, out, member, fd, port, size=100, count=50):
 
 @pytest.mark.parametrize("queues", ["", "queues = 2"])
 def test_each_member_has_its_own_ports(world, queues):
-    first = first_member(world, queues)
+    first = start_owner(world, queues)
     peer = linked_peer(world, first, queues)
     members = {7: first, 8: join(world, first), 9: join(world, first)}
     fds = {port: member.socket(port) for port, member in members.items()}
@@ -79,22 +79,22 @@ def leave(first, *others):
 
 @pytest.mark.parametrize("name", ["threads_test", "waiting_test"])
 @pytest.mark.tsan
-def test_a_later_member_waits_as_the_first_does(world, name):
-    first = first_member(world)
+def test_a_client_waits_as_the_owner_does(world, name):
+    first = start_owner(world)
     world.pong(world.memif, address=PEERS, mode="thread")
     assert "joined the running instance" in run(world, name, first.config).stderr
     await_members(first)
 
 
-def test_a_later_member_borrows_buffers(world):
-    first = first_member(world)
+def test_a_client_uses_zero_copy(world):
+    first = start_owner(world)
     world.pong(world.memif, address=PEERS, mode="thread")
     assert passes(world, None, first.config)
     await_members(first)
 
 
 def test_a_killed_members_sockets_and_buffers_come_back(world):
-    first = first_member(world)
+    first = start_owner(world)
     peer = linked_peer(world, first)
     victim = join(world, first)
     victim.socket(8, buffer=1 << 20)
@@ -112,7 +112,7 @@ def test_a_killed_members_sockets_and_buffers_come_back(world):
 
 
 def test_what_a_killed_member_has_sent_still_leaves(world):
-    first = first_member(world)
+    first = start_owner(world)
     victim = join(world, first)
     assert victim("send", victim.socket(), PEERS, 7, 3000, 40) == (40, 0)
     victim.popen.kill()
@@ -122,7 +122,7 @@ def test_what_a_killed_member_has_sent_still_leaves(world):
 
 
 def test_members_that_are_killed_under_load_harm_nobody(world):
-    first = first_member(world)
+    first = start_owner(world)
     bystander = join(world, first)
     fd = bystander.socket(7)
     flood = world.app("pktgen", f"-f send -p {OURS}", world.memif, address=PEERS, mode="thread")
@@ -150,7 +150,7 @@ def test_members_that_are_killed_under_load_harm_nobody(world):
 
 
 def test_senders_that_are_killed_under_load_leave_no_buffer_behind(world):
-    first = first_member(world, "queues = 2")
+    first = start_owner(world, "queues = 2")
     linked_peer(world, first, "queues = 2").socket(10001)
     command = [program("pktgen"), "-c", first.config, "-f", "send", "-p", PEERS, "--threads", "2"]
 
@@ -166,7 +166,7 @@ def test_senders_that_are_killed_under_load_leave_no_buffer_behind(world):
 
 
 def test_a_stopped_member_holds_up_nobody(world):
-    first = first_member(world)
+    first = start_owner(world)
     stopped = join(world, first)
     stopped.popen.send_signal(signal.SIGSTOP)
     fds = [first.socket(buffer=4 << 20) for _ in range(100)]  # so that the heap must grow
@@ -177,7 +177,7 @@ def test_a_stopped_member_holds_up_nobody(world):
 
 @pytest.mark.parametrize("ending", ["kill", "cleanup"])
 def test_when_the_first_member_ends_the_others_fail(world, ending, monkeypatch):
-    first = first_member(world)
+    first = start_owner(world)
     with monkeypatch.context() as patch:
         patch.setenv("LSAN_OPTIONS", f"exitcode=0:log_path={world.folder}/leaks")
         member = join(world, first)
@@ -211,7 +211,7 @@ def test_who_cannot_join_is_told_why(world):
     alone = world.agent("packet:eth0")
     assert "cannot be shared" in refusal_for(alone, "packet:eth0")
     assert "the driver of port0 is tied" in refusal_for(alone, "packet:eth0")
-    first = first_member(world)
+    first = start_owner(world)
     assert "other devices or addresses" in refusal_for(first, "MEMIF", "192.0.2.9")
     unchanged = subprocess.run([program("run"), "-c", first.config, "true"], capture_output=True)
     assert unchanged.returncode == 125 and b"only a program that links" in unchanged.stderr

@@ -170,9 +170,9 @@ def test_what_other_threads_open_during_the_start_is_theirs(world):
     process.finish(PATIENCE)
 
 
-@pytest.mark.parametrize("way", ["daemon", "exit", "_exit"])
-def test_a_daemon_gets_what_was_queued_for_its_parent(world, way):
-    process = act(world, "daemon", way)
+@pytest.mark.parametrize("ending", ["daemon", "exit", "_exit"])
+def test_a_daemon_gets_what_was_queued_for_its_parent(world, ending):
+    process = act(world, "daemon", ending)
     process.finish(PATIENCE)
     wait_for(lambda: process.stdout, "the daemon")
     assert process.stdout == "done\n"

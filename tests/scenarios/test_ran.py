@@ -271,21 +271,21 @@ def test_the_demo(world):
     assert "packets forwarded to UEs" in demo.stderr
 
 
-@pytest.mark.parametrize("way", ["xdp", "memif", "member"])
-def test_a_program_with_prefixes(world, way):
+@pytest.mark.parametrize("setup", ["xdp", "memif", "member"])
+def test_a_program_with_prefixes(world, setup):
     """Runs tests/api/raw_test.c against the mirror."""
-    device = "xdp:eth0" if way == "xdp" else world.memif
+    device = "xdp:eth0" if setup == "xdp" else world.memif
     world.peer.ip(f"address delete {PEERS}/24 dev eth0")
     mirror = world.app(
         "ran", "-f mirror", device, world.peer, address=PEERS, more=f"gateway = {OURS}"
     )
     mirror.process.wait_for_text("listening")
     more = f"gateway = {PEERS}\n[APP]\nColour = 'Dark Red' # a comment\ncolour = Dark Red\nlast ="
-    if way == "member":
+    if setup == "member":
         config = world.folder / f"{world.agent(device, mode='process', more=more).name}.ini"
     else:
         _, config = world.config(device, more=more)
     process = world.run(["env", f"UDPDK_CONFIG={config}", BUILD / "tests/raw_test"])
     process.finish()
     assert ".ini:8: last = : leave it out" in process.stderr
-    assert ("joined" in process.stderr) == (way == "member")
+    assert ("joined" in process.stderr) == (setup == "member")

@@ -79,9 +79,9 @@ def test_a_router_with_a_narrow_link_lowers_the_path_mtu(world, device, far_addr
 def receive_tagged(wire):
     """The VLAN and the untagged bytes of our next frame that is no announcement."""
     while True:
-        frame, notes, _, _ = wire.recvmsg(2000, 99)
+        frame, ancillary, _, _ = wire.recvmsg(2000, 99)
         if frame[:12] == PEER_MAC + OUR_MAC:
-            return struct.unpack_from("H", notes[0][2], 16)[0], frame
+            return struct.unpack_from("H", ancillary[0][2], 16)[0], frame
 
 
 def vlan_wire(world):

@@ -27,7 +27,7 @@ def test_what_waits_in_a_slice_at_the_end_is_still_sent(world):
     assert all(len(peer.recv(2000)) == 972 for _ in range(90))
 
 
-def test_borrowed_buffers_carry_nothing_of_earlier_datagrams(world):
+def test_zero_copy_buffers_carry_nothing_of_earlier_datagrams(world):
     peer = world.socket(port=9000)
     options = f"-f send -p {PEERS}:9000 --zero-copy --size 1000 --rate 2000"
     world.app("pktgen", options, "xdp:eth0")

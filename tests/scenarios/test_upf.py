@@ -178,17 +178,17 @@ def test_the_matching_pdr_with_the_lowest_precedence_wins(world):
         *(far(number, 100 + number) for number in range(1, 6)),
     )
 
-    def way_of(port, qfi=None, to=DN):
+    def tunnel_of(port, qfi=None, to=DN):
         core.send_up(1, IP(src=UE, dst=to) / UDP(sport=53, dport=port), qfi)
         return core.downlink().teid
 
-    ways = [way_of(54), way_of(53), way_of(53, to="198.51.101.2"), way_of(53, 5), way_of(50, 6)]
-    assert ways == [101, 103, 101, 102, 103]
+    tunnels = [tunnel_of(54), tunnel_of(53), tunnel_of(53, to="198.51.101.2"), tunnel_of(53, 5), tunnel_of(50, 6)]
+    assert tunnels == [101, 103, 101, 102, 103]
     for port, teid in (53, 105), (54, 104):
         world.socket(DN, port, core.network).sendto(b"", (UE, 53))
         assert core.downlink().teid == teid
     core.modify(seid, p.IE_UpdatePDR(IE_list=[p.IE_PDR_Id(id=1), p.IE_Precedence(precedence=15)]))
-    assert [way_of(53), way_of(53, 5)] == [101, 102]
+    assert [tunnel_of(53), tunnel_of(53, 5)] == [101, 102]
     core.modify(seid, p.IE_RemovePDR(IE_list=[p.IE_PDR_Id(id=1)]))
     core.send_up(1, ping())
     core.await_counters(drop_no_rule=1, end_markers=0)
@@ -304,19 +304,19 @@ def test_a_dedicated_flow_and_a_handover_as_open5gs_asks_for_them(world):
             4, 2, down, source="Core", precedence=1, kind=kind
         )
 
-    def way_of(packet, teid=teid):
+    def tunnel_of(packet, teid=teid):
         core.send_up(teid, packet)
         return core.downlink().teid
 
     core.modify(seid, *both_ways(5060, p.IE_CreatePDR, shared), far(3, 103))
     calls = [IP(src=UE, dst=DN) / UDP(dport=port) for port in (5060, 5061)]
-    assert [way_of(call) for call in calls] == [103, 101]  # the second is Linux's refusal
+    assert [tunnel_of(call) for call in calls] == [103, 101]  # the second is Linux's refusal
     core.modify(seid, *both_ways(5061, p.IE_UpdatePDR))
-    assert [way_of(call) for call in calls] == [101, 103]
+    assert [tunnel_of(call) for call in calls] == [101, 103]
 
     core.modify(seid, pdr(5, 5, tunnel(55)), far(5, 105))
     core.send_up(55, ping(DN, destination="10.60.0.2"))
-    assert way_of(ping(DN, destination=UE), 55) == 105
+    assert tunnel_of(ping(DN, destination=UE), 55) == 105
     nowhere = p.IE_UpdateForwardingParameters(
         IE_list=[p.IE_DestinationInterface(interface="Access")]
     )

@@ -97,7 +97,7 @@ def test_vnis_are_kept_apart_and_a_wrong_one_is_counted(world, device):
     pong.await_drops(vxlan_vni=1, vxlan_malformed=2)
 
 
-def test_each_remote_gets_only_its_own_stations_datagrams(world):
+def test_each_remote_gets_only_the_datagrams_of_its_fdb_entries(world):
     other = world.new_host()
     world.host.ip(f"link add eth1 up type veth peer name eth0 netns {other.path}")
     other.ip("link set eth0 up")

@@ -1,4 +1,4 @@
-"""Borrowed buffers: runs tests/api/zero_copy_test.c, and counts the pool afterwards."""
+"""Zero copy: runs tests/api/zero_copy_test.c, and counts the pool afterwards."""
 
 import signal
 

@@ -88,7 +88,7 @@ TEST(each_socket_gets_its_own_and_as_it_asked)
     expect_gathered(plain, 10, 0);
 }
 
-TEST(a_full_socket_drops_a_whole_train)
+TEST(a_full_socket_drops_a_whole_gro_datagram)
 {
     struct sock *sock = open_gatherer(0, PORT);
 
@@ -134,7 +134,7 @@ UNIT_SUITE(gro)
         SITE_TEST(a_shorter_datagram_ends_a_train_and_a_longer_starts_one),
         SITE_TEST(datagrams_that_differ_in_what_the_receiver_can_see_stay_apart),
         SITE_TEST(each_socket_gets_its_own_and_as_it_asked),
-        SITE_TEST(a_full_socket_drops_a_whole_train),
+        SITE_TEST(a_full_socket_drops_a_whole_gro_datagram),
         SITE_TEST(each_segment_leaves_as_a_datagram_of_its_own),
     };
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The way in: what is delivered, and under which reason the rest is dropped. */
+/* Input: what is delivered, and under which reason the rest is dropped. */
 #include "poller/net/input.h"
 #include "poller/shm/pool.h"
 #include "tests/unit/rig.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* IPv6 on the way in: what is delivered, and under which reason the rest is dropped. */
+/* IPv6 input: what is delivered, and under which reason the rest is dropped. */
 #include "poller/net/errors.h"
 #include "tests/unit/traffic.h"
 

@@ -39,7 +39,7 @@ static pthread_t start_waiter(void)
     return waiter;
 }
 
-TEST(a_sender_gives_way_to_a_waiting_thread_which_then_sends_for_it)
+TEST(a_sender_yields_the_lock_to_a_waiting_thread_which_then_sends_for_it)
 {
     struct sock *sock = open_sock(0, PORT);
 
@@ -98,7 +98,7 @@ UNIT_SUITE(lock)
         cmocka_unit_test_setup_teardown(the_holder_polls_for_a_receiver_that_it_has_kept_out,
                                         rig_set_up, rig_tear_down),
         cmocka_unit_test_setup_teardown(
-            a_sender_gives_way_to_a_waiting_thread_which_then_sends_for_it, rig_set_up,
+            a_sender_yields_the_lock_to_a_waiting_thread_which_then_sends_for_it, rig_set_up,
             rig_tear_down),
         cmocka_unit_test_setup_teardown(
             the_holder_allocates_through_the_engines_cache_and_nobody_else_does, rig_set_up,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The way out: routes, ARP and its ageing, and a port that is full or down. */
+/* Output: routes, ARP and its ageing, and a port that is full or down. */
 #include "tests/unit/rig.h"
 
 #include <rte_ethdev.h>
@@ -200,7 +200,7 @@ static void fill_the_port(struct sock *sock)
         send_to(sock, PEER, 0, 1);
 }
 
-TEST(a_full_port_holds_senders_back_and_then_serves_them_in_turn)
+TEST(a_full_port_holds_senders_back_and_then_serves_them_round_robin)
 {
     struct sock *first = acquainted();
     unsigned served[3] = {0};
@@ -286,8 +286,9 @@ UNIT_SUITE(output)
                                         rig_set_up, rig_tear_down),
         cmocka_unit_test_setup_teardown(a_full_table_makes_room_unless_all_are_awaited, rig_set_up,
                                         rig_tear_down),
-        cmocka_unit_test_setup_teardown(a_full_port_holds_senders_back_and_then_serves_them_in_turn,
-                                        rig_set_up, rig_tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_full_port_holds_senders_back_and_then_serves_them_round_robin, rig_set_up,
+            rig_tear_down),
         cmocka_unit_test_setup_teardown(arp_gets_a_bounded_place_in_a_full_port, rig_set_up,
                                         rig_tear_down),
         cmocka_unit_test_setup_teardown(a_link_that_goes_down_frees_its_senders, rig_set_up,

@@ -15,7 +15,7 @@ static void on_queue(unsigned queue)
     engine = shared->engines[queue];
 }
 
-/* Twice round, so that mail which answers mail is handled too. Ends on the first queue. */
+/* Two rounds, so that a handoff which answers a handoff is handled too. Ends on the first queue. */
 static void step_all(void)
 {
     for (unsigned i = 2 * RIG_QUEUES; i-- > 0;) {

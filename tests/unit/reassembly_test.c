@@ -174,7 +174,7 @@ TEST(a_datagram_is_given_up_when_its_source_has_moved_on)
 }
 
 /* Returns how many datagrams come whole. */
-static unsigned take_turns(uint32_t senders)
+static unsigned interleave_senders(uint32_t senders)
 {
     unsigned whole = 0;
 
@@ -191,8 +191,8 @@ static unsigned take_turns(uint32_t senders)
 
 TEST(of_too_many_senders_as_many_get_through_as_fit)
 {
-    assert_int_equal(take_turns(REASSEMBLY_MAX_BUFFERS - 1), REASSEMBLY_MAX_BUFFERS - 1);
-    assert_in_range(take_turns(2 * REASSEMBLY_MAX_BUFFERS), REASSEMBLY_MAX_BUFFERS - 64,
+    assert_int_equal(interleave_senders(REASSEMBLY_MAX_BUFFERS - 1), REASSEMBLY_MAX_BUFFERS - 1);
+    assert_in_range(interleave_senders(2 * REASSEMBLY_MAX_BUFFERS), REASSEMBLY_MAX_BUFFERS - 64,
                     REASSEMBLY_MAX_BUFFERS);
 }
 

@@ -17,7 +17,8 @@ static int find(const char *to, const char *from, int place, struct route *route
     return route_find(&shared->interfaces, &query, route);
 }
 
-static void assert_way(const struct route *route, unsigned place, const char *hop, const char *from)
+static void assert_next_hop(const struct route *route, unsigned place, const char *hop,
+                            const char *from)
 {
     assert_address(route->next_hop, hop);
     assert_address(route->source, from);
@@ -29,7 +30,7 @@ static void assert_route(const char *to, unsigned place, const char *hop, const 
     struct route route;
 
     assert_int_equal(find(to, "::", -1, &route), 0);
-    assert_way(&route, place, hop, from);
+    assert_next_hop(&route, place, hop, from);
 }
 
 TEST(the_longest_prefix_wins_and_then_the_first_section)
@@ -71,7 +72,7 @@ TEST(a_group_needs_no_gateway_and_follows_its_source)
     assert_route("239.1.1.1", 1, "239.1.1.1", "10.1.0.1");
     assert_route("232.1.1.1", 0, "232.1.1.1", "192.0.2.1");
     assert_int_equal(find("232.1.1.1", "10.1.0.1", -1, &route), 0);
-    assert_way(&route, 1, "232.1.1.1", "10.1.0.1");
+    assert_next_hop(&route, 1, "232.1.1.1", "10.1.0.1");
     assert_int_equal(find("10.1.255.255", "::", -1, &route), 0);
     assert_int_equal(route.kind, DESTINATION_BROADCAST);
 }
@@ -82,9 +83,9 @@ TEST(a_named_interface_has_only_its_own_routes)
 
     configure(TWO_PORTS);
     assert_int_equal(find("192.0.2.2", "::", 1, &route), 0);
-    assert_way(&route, 1, "10.1.0.8", "10.1.0.1");
+    assert_next_hop(&route, 1, "10.1.0.8", "10.1.0.1");
     assert_int_equal(find("fe80::2", "::", 1, &route), 0);
-    assert_way(&route, 1, "fe80::2", OUR_LINK_LOCAL);
+    assert_next_hop(&route, 1, "fe80::2", OUR_LINK_LOCAL);
     assert_int_equal(find("fd00::2", "::", 1, &route), -ENETUNREACH);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Rules: their text, what they match, and changes that are whole or not at all. */
+/* Rules: their text, what they match, and atomic changes. */
 #include "tests/unit/users.h"
 
 static uint64_t packets_of(int id)

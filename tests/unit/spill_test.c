@@ -41,7 +41,7 @@ static int tear_down(void **state)
     return 0;
 }
 
-/* With the pattern, and its number in the notes. */
+/* A datagram with the pattern, and its number in the metadata. */
 static void give(uint32_t number, size_t length)
 {
     struct rte_mbuf *head = NULL;

@@ -79,7 +79,7 @@ static unsigned remotes_reached(void)
     return reached;
 }
 
-TEST(a_station_is_followed_and_then_forgotten)
+TEST(an_fdb_entry_is_updated_and_then_expires)
 {
     assert_int_equal(remotes_reached(), 1 << PEER | 1 << OTHER);
     for (unsigned remote = PEER; remote <= OTHER; remote++) {
@@ -177,7 +177,7 @@ TEST(every_damaged_frame_is_accounted_for)
 UNIT_SUITE(vxlan)
 {
     const struct CMUnitTest tests[] = {
-        CASE(a_station_is_followed_and_then_forgotten),
+        CASE(an_fdb_entry_is_updated_and_then_expires),
         CASE(a_full_port_holds_the_sender_back),
         CASE(a_congestion_mark_is_passed_to_a_packet_that_can_take_it),
         CASE(only_an_unfinished_inner_checksum_excuses_the_outer_one),

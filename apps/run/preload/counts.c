@@ -48,7 +48,7 @@ static bool is_udp(int fd)
 
 void tally_end(const struct tally *tally, enum direction direction, int flags, long datagrams)
 {
-    if (datagrams <= 0 || works_for_library ||
+    if (datagrams <= 0 || in_library ||
         (flags & (direction == SENT ? MSG_MORE : MSG_PEEK | MSG_ERRQUEUE)))
         return;
     if (!tally->was_udpdks) {
@@ -61,7 +61,9 @@ void tally_end(const struct tally *tally, enum direction direction, int flags, l
 
     if (by_kernel > 0)
         counts->datagrams[BY_KERNEL][direction] += by_kernel;
-    /* Else the library has passed the call on to libc, and it was counted there. */
+    /*
+     * Otherwise the library has passed the call on to libc, and the preload has counted it there.
+     */
     if (is_udpdks_socket(tally->fd))
         counts->datagrams[BY_UDPDK][direction] += (uint64_t)datagrams - by_kernel;
 }

@@ -9,15 +9,15 @@
 
 static bool may_change(int fd)
 {
-    return is_udpdks(fd) && !is_a_borrowed_process();
+    return is_udpdks(fd) && !is_vfork_child();
 }
 
-/* To a program that closes all that it finds, udpdk's own descriptors seem to close. */
-STANDS_IN int close(int fd)
+/* Closing one of udpdk's own descriptors succeeds, and leaves it open. */
+EXPORTED int close(int fd)
 {
     if (may_change(fd))
         return library.close(fd);
-    if (guard_keeps(fd, false) && !is_a_borrowed_process())
+    if (guard_keeps(fd, false) && !is_vfork_child())
         return 0;
     guard_forget(fd);
     return LIBC(close)(fd);
@@ -37,11 +37,11 @@ static void close_around_udpdks(unsigned first, unsigned last)
 
 static bool has_descriptors_of_udpdk(void)
 {
-    return descriptors_end > 0 && !works_for_library && !is_a_borrowed_process();
+    return descriptors_end > 0 && !in_library && !is_vfork_child();
 }
 
 /* CLOSE_RANGE_UNSHARE is left out: udpdk's threads need the same descriptors as the caller. */
-STANDS_IN int close_range(unsigned int fd, unsigned int max_fd, int flags)
+EXPORTED int close_range(unsigned int fd, unsigned int max_fd, int flags)
 {
     if (fd > max_fd || (flags & ~CLOSE_RANGE_UNSHARE) || !has_descriptors_of_udpdk())
         return LIBC(close_range)(fd, max_fd, flags);
@@ -49,7 +49,7 @@ STANDS_IN int close_range(unsigned int fd, unsigned int max_fd, int flags)
     return 0;
 }
 
-STANDS_IN void closefrom(int lowfd)
+EXPORTED void closefrom(int lowfd)
 {
     if (has_descriptors_of_udpdk())
         close_around_udpdks(lowfd > 0 ? (unsigned)lowfd : 0, UINT_MAX);
@@ -57,24 +57,24 @@ STANDS_IN void closefrom(int lowfd)
         LIBC(closefrom)(lowfd);
 }
 
-STANDS_IN int dup(int fd)
+EXPORTED int dup(int fd)
 {
-    return may_change(fd) ? note_descriptor(library.dup(fd)) : LIBC(dup)(fd);
+    return may_change(fd) ? track_descriptor(library.dup(fd)) : LIBC(dup)(fd);
 }
 
-STANDS_IN int dup3(int fd, int fd2, int flags)
+EXPORTED int dup3(int fd, int fd2, int flags)
 {
-    if (guard_keeps(fd2, false) && !is_a_borrowed_process()) {
+    if (guard_keeps(fd2, false) && !is_vfork_child()) {
         errno = EBUSY;
         return -1;
     }
     guard_forget(fd2);
     if (may_change(fd) || may_change(fd2))
-        return note_descriptor(library.dup3(fd, fd2, flags));
-    return guard_note(LIBC(dup3)(fd, fd2, flags));
+        return track_descriptor(library.dup3(fd, fd2, flags));
+    return guard_track(LIBC(dup3)(fd, fd2, flags));
 }
 
-STANDS_IN int dup2(int fd, int fd2)
+EXPORTED int dup2(int fd, int fd2)
 {
     return fd == fd2 ? LIBC(dup2)(fd, fd2) : dup3(fd, fd2, 0);
 }
@@ -89,27 +89,27 @@ STANDS_IN int dup2(int fd, int fd2)
         argument_;                              \
     })
 
-STANDS_IN int fcntl(int fd, int cmd, ...)
+EXPORTED int fcntl(int fd, int cmd, ...)
 {
     void *argument = LAST_ARGUMENT(cmd);
 
     if ((cmd == F_DUPFD || cmd == F_DUPFD_CLOEXEC) && may_change(fd))
-        return note_descriptor(library.fcntl(fd, cmd, argument));
+        return track_descriptor(library.fcntl(fd, cmd, argument));
     return (cmd == F_SETFL && is_udpdks_socket(fd) ? library.fcntl : LIBC(fcntl))(fd, cmd,
                                                                                   argument);
 }
 
-STANDS_IN __typeof__(fcntl) fcntl64 __attribute__((alias("fcntl")));
+EXPORTED __typeof__(fcntl) fcntl64 __attribute__((alias("fcntl")));
 
-STANDS_IN int ioctl(int fd, unsigned long request, ...)
+EXPORTED int ioctl(int fd, unsigned long request, ...)
 {
     void *argument = LAST_ARGUMENT(request);
 
     return (is_udpdks_socket(fd) ? library.ioctl : LIBC(ioctl))(fd, request, argument);
 }
 
-/* libc's streams read, write and close where no preload can follow. */
-STANDS_IN FILE *fdopen(int fd, const char *modes)
+/* libc's streams make their system calls directly, so the socket is released to the kernel. */
+EXPORTED FILE *fdopen(int fd, const char *modes)
 {
     if (may_change(fd))
         library.release_for(fd, "it is given to fdopen");

@@ -1,50 +1,50 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The exec family. Within libc they call each other directly, so each needs a stand-in. */
+/* The exec family. Within libc they call each other directly, so each must be interposed. */
 #include "apps/run/preload/preload.h"
 
 #include <alloca.h>
 #include <stdarg.h>
 
-/* The next program can use only a socket that is the kernel's alone. */
+/* The next program can use a socket only if it has been released to the kernel. */
 static void release_inherited_sockets(void)
 {
-    if (descriptors_end == 0 || is_a_borrowed_process())
+    if (descriptors_end == 0 || is_vfork_child())
         return;
     for (int fd = 0; fd < descriptors_end; fd++)
         if (is_udpdks_socket(fd) && LIBC(fcntl)(fd, F_GETFD) == 0)
             library.release_for(fd, "it stays open across an exec");
 }
 
-STANDS_IN int execve(const char *path, char *const argv[], char *const envp[])
+EXPORTED int execve(const char *path, char *const argv[], char *const envp[])
 {
     release_inherited_sockets();
     return LIBC(execve)(path, argv, envp);
 }
 
-STANDS_IN int execvpe(const char *file, char *const argv[], char *const envp[])
+EXPORTED int execvpe(const char *file, char *const argv[], char *const envp[])
 {
     release_inherited_sockets();
     return LIBC(execvpe)(file, argv, envp);
 }
 
-STANDS_IN int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
+EXPORTED int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
 {
     release_inherited_sockets();
     return LIBC(execveat)(fd, path, argv, envp, flags);
 }
 
-STANDS_IN int fexecve(int fd, char *const argv[], char *const envp[])
+EXPORTED int fexecve(int fd, char *const argv[], char *const envp[])
 {
     release_inherited_sockets();
     return LIBC(fexecve)(fd, argv, envp);
 }
 
-STANDS_IN int execv(const char *path, char *const argv[])
+EXPORTED int execv(const char *path, char *const argv[])
 {
     return execve(path, argv, environ);
 }
 
-STANDS_IN int execvp(const char *file, char *const argv[])
+EXPORTED int execvp(const char *file, char *const argv[])
 {
     return execvpe(file, argv, environ);
 }
@@ -78,17 +78,17 @@ static int exec_list(__typeof__(execve) *exec, const char *name, const char *fir
         return result;                                                    \
     } while (0)
 
-STANDS_IN int execl(const char *path, const char *arg, ...)
+EXPORTED int execl(const char *path, const char *arg, ...)
 {
     EXEC_LIST(execve, path, arg, false);
 }
 
-STANDS_IN int execle(const char *path, const char *arg, ...)
+EXPORTED int execle(const char *path, const char *arg, ...)
 {
     EXEC_LIST(execve, path, arg, true);
 }
 
-STANDS_IN int execlp(const char *file, const char *arg, ...)
+EXPORTED int execlp(const char *file, const char *arg, ...)
 {
     EXEC_LIST(execvpe, file, arg, false);
 }

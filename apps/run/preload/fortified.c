@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What _FORTIFY_SOURCE turns some calls into. libc's own would not come by ours. */
+/* The _FORTIFY_SOURCE variants of the calls. libc's own would bypass the preload. */
 #include "apps/run/preload/preload.h"
 
 _Noreturn void __chk_fail(void);
-STANDS_IN ssize_t __read_chk(int fd, void *buf, size_t count, size_t room);
-STANDS_IN ssize_t __recv_chk(int fd, void *buf, size_t count, size_t room, int flags);
-STANDS_IN ssize_t __recvfrom_chk(int fd, void *buf, size_t count, size_t room, int flags,
-                                 struct sockaddr *address, socklen_t *size);
-STANDS_IN int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room);
-STANDS_IN int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
-                          const sigset_t *mask, size_t room);
+EXPORTED ssize_t __read_chk(int fd, void *buf, size_t count, size_t room);
+EXPORTED ssize_t __recv_chk(int fd, void *buf, size_t count, size_t room, int flags);
+EXPORTED ssize_t __recvfrom_chk(int fd, void *buf, size_t count, size_t room, int flags,
+                                struct sockaddr *address, socklen_t *size);
+EXPORTED int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room);
+EXPORTED int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+                         const sigset_t *mask, size_t room);
 
 static size_t checked(size_t count, size_t room)
 {

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * DPDK does not tell which descriptors it opens. They are those that appear while it starts, unless
- * the program has other threads: then only those are sure that we have seen it make. The low
- * numbers are kept taken meanwhile, since programs count on those. Later, as when a port attaches
- * again, they are those that we see the library's threads make.
+ * Keeps the program from closing DPDK's descriptors, which DPDK does not list.
+ *
+ * A descriptor counts as DPDK's if it appears while DPDK starts. If the program has other threads,
+ * that is certain only where the preload has seen the call that made it. The low numbers are
+ * reserved during the start, since programs rely on those. After the start, as when a port attaches
+ * again, a descriptor counts if the preload sees a thread of the library make it.
  */
 #include "apps/run/preload/preload.h"
 
@@ -93,44 +95,44 @@ int guard_start(int (*start)(void))
     return result;
 }
 
-int guard_note(int fd)
+int guard_track(int fd)
 {
-    if (works_for_library && fd >= 0 && fd < guards_end)
+    if (in_library && fd >= 0 && fd < guards_end)
         guards[fd] = DPDKS;
     return fd;
 }
 
-STANDS_IN int eventfd(unsigned int count, int flags)
+EXPORTED int eventfd(unsigned int count, int flags)
 {
-    return guard_note(LIBC(eventfd)(count, flags));
+    return guard_track(LIBC(eventfd)(count, flags));
 }
 
-STANDS_IN int timerfd_create(clockid_t clock_id, int flags)
+EXPORTED int timerfd_create(clockid_t clock_id, int flags)
 {
-    return guard_note(LIBC(timerfd_create)(clock_id, flags));
+    return guard_track(LIBC(timerfd_create)(clock_id, flags));
 }
 
-STANDS_IN int pipe(int pipedes[2])
+EXPORTED int pipe(int pipedes[2])
 {
     int result = LIBC(pipe)(pipedes);
 
     for (int i = 0; result == 0 && i < 2; i++)
-        guard_note(pipedes[i]);
+        guard_track(pipedes[i]);
     return result;
 }
 
-bool guard_keeps(int fd, bool is_blind)
+bool guard_keeps(int fd, bool is_range)
 {
-    if (fd < 0 || works_for_library)
+    if (fd < 0 || in_library)
         return false;
-    if (fd < guards_end && guards[fd] >= (is_blind ? PERHAPS_DPDKS : DPDKS))
+    if (fd < guards_end && guards[fd] >= (is_range ? PERHAPS_DPDKS : DPDKS))
         return true;
     return descriptors_end > 0 && library.owner(fd) == UDPDK_FD_HIDDEN;
 }
 
 void guard_forget(int fd)
 {
-    if (fd >= 0 && fd < guards_end && guards[fd] != UNGUARDED && !is_a_borrowed_process())
+    if (fd >= 0 && fd < guards_end && guards[fd] != UNGUARDED && !is_vfork_child())
         guards[fd] = UNGUARDED;
 }
 

@@ -12,7 +12,7 @@
 struct libc libc;
 struct library library;
 _Atomic int descriptors_end;
-THREAD_OWN bool works_for_library;
+FAST_TLS bool in_library;
 
 /* Read at once, since the program may clear its environment. */
 static char config[PATH_MAX];
@@ -20,7 +20,7 @@ static int adoption_flags;
 static pid_t process;
 static int claim = -1;
 static const char *load_failure = "$" SETTING_CONFIG " is not set";
-static _Atomic enum { RUNS, STANDS_ASIDE, HAS_FAILED } outcome;
+static _Atomic enum { RUNNING, DISABLED, FAILED } outcome;
 
 void libc_find(void)
 {
@@ -52,16 +52,16 @@ static __attribute__((constructor)) void begin(void)
     adoption_flags = loopback && strcmp(loopback, "1") == 0 ? UDPDK_ADOPT_LOOPBACK : 0;
     messages_open();
     counts_open();
-    process_watch();
+    process_install_hooks();
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
-bool is_a_borrowed_process(void)
+bool is_vfork_child(void)
 {
     return getpid() != process;
 }
 
-int note_descriptor(int fd)
+int track_descriptor(int fd)
 {
     int end = atomic_load(&descriptors_end);
 
@@ -87,7 +87,7 @@ static void load(void)
     bool is_whole = true;
 
     begin();
-    /* udpdk-poller is such a program. */
+    /* The program links DPDK itself, as udpdk-poller does. */
     if (dlsym(RTLD_DEFAULT, "rte_eal_init")) {
         load_failure = "the program uses DPDK itself";
         return;
@@ -109,7 +109,7 @@ static void load(void)
         const char *text = dlerror();
 
         snprintf(reason, sizeof(reason), "%s", text ? text : "libudpdk is of another version");
-        outcome = HAS_FAILED;
+        outcome = FAILED;
     }
     if (config[0])
         load_failure = is_whole ? NULL : reason;
@@ -122,9 +122,9 @@ static void once_as_library(pthread_once_t *once, void (*routine)(void))
     int cancel_state;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    works_for_library = true;
+    in_library = true;
     pthread_once(once, routine);
-    works_for_library = false;
+    in_library = false;
     pthread_setcancelstate(cancel_state, NULL);
     errno = error;
 }
@@ -133,14 +133,14 @@ bool library_load(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    if (works_for_library || (process && is_a_borrowed_process()))
+    if (in_library || (process && is_vfork_child()))
         return false;
     once_as_library(&once, load);
     return !load_failure;
 }
 
-/* A port is one process's. The abstract name lasts as long as the first that has wanted it. */
-static bool is_first_to_come(void)
+/* Only one process can have the ports: the first to bind an abstract socket named after them. */
+static bool claim_ports(void)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     size_t length = strlen(config);
@@ -160,10 +160,10 @@ static bool is_first_to_come(void)
 
 static int start_udpdk(void)
 {
-    if (!is_first_to_come())
-        return STANDS_ASIDE;
-    watcher_start(); /* DPDK's threads outlast a start that fails */
-    return library.init_file(config) == 0 ? RUNS : HAS_FAILED;
+    if (!claim_ports())
+        return DISABLED;
+    exit_monitor_start(); /* DPDK's threads outlast a start that fails */
+    return library.init_file(config) == 0 ? RUNNING : FAILED;
 }
 
 static void start(void)
@@ -174,13 +174,13 @@ static void start(void)
         obstacle = "its main thread has ended, and DPDK cannot start without it";
     if (!obstacle)
         outcome = guard_start(start_udpdk);
-    else if (outcome != HAS_FAILED)
-        outcome = STANDS_ASIDE;
+    else if (outcome != FAILED)
+        outcome = DISABLED;
     process_end_start();
-    if (outcome == STANDS_ASIDE)
+    if (outcome == DISABLED)
         say("udpdk: the UDP sockets of %s go through the kernel: %s\n",
             program_invocation_short_name, obstacle ? obstacle : "another process has the port");
-    else if (outcome == HAS_FAILED)
+    else if (outcome == FAILED)
         say("udpdk: %s gets no UDP sockets: %s\n", program_invocation_short_name,
             obstacle ? obstacle : "udpdk has not started");
 }
@@ -190,20 +190,20 @@ bool library_adopt(int fd)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int error = errno;
 
-    if (works_for_library || (process && is_a_borrowed_process()))
+    if (in_library || (process && is_vfork_child()))
         return true;
     library_load();
     once_as_library(&once, start);
-    works_for_library = true; /* it may start a thread */
-    /* One that udpdk has no room for, or in another namespace, works as it is. */
-    if (outcome == RUNS && library.adopt(fd, adoption_flags) == 0) {
-        note_descriptor(fd);
-    } else if (outcome == RUNS && errno == EOPNOTSUPP) {
-        outcome = HAS_FAILED;
+    in_library = true; /* it may start a thread */
+    /* A socket that udpdk has no room for, or in another namespace, stays a kernel socket. */
+    if (outcome == RUNNING && library.adopt(fd, adoption_flags) == 0) {
+        track_descriptor(fd);
+    } else if (outcome == RUNNING && errno == EOPNOTSUPP) {
+        outcome = FAILED;
         say("udpdk: %s gets no UDP sockets: it cannot join a running instance\n",
             program_invocation_short_name);
     }
-    works_for_library = false;
+    in_library = false;
     errno = error;
-    return outcome != HAS_FAILED;
+    return outcome != FAILED;
 }

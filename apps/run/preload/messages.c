@@ -37,8 +37,8 @@ void say(const char *format, ...)
 }
 
 /* The EAL calls it, and would replace the program's name and facility. */
-STANDS_IN void openlog(const char *ident, int option, int facility)
+EXPORTED void openlog(const char *ident, int option, int facility)
 {
-    if (!works_for_library)
+    if (!in_library)
         LIBC(openlog)(ident, option, facility);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * libudpdk-preload.so stands in for libc's calls, and gives those on udpdk's descriptors to the
- * library. The library calls libc too, and so comes back here; but never with such a descriptor.
+ * libudpdk-preload.so interposes libc's calls, and passes those on udpdk's descriptors to the
+ * library. The library's own calls to libc come through here too, but never with such a descriptor.
  */
 #pragma once
 
@@ -19,9 +19,9 @@
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
-#define STANDS_IN __attribute__((visibility("default")))
-#define THREAD_OWN _Thread_local __attribute__((tls_model("initial-exec")))
-#define rarely(condition) __builtin_expect(!!(condition), 0)
+#define EXPORTED __attribute__((visibility("default")))
+#define FAST_TLS _Thread_local __attribute__((tls_model("initial-exec")))
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 enum { MS_PER_S = 1000, NS_PER_MS = 1000000, NS_PER_S = MS_PER_S * NS_PER_MS };
 
@@ -56,14 +56,14 @@ extern struct library {
 
 /* Another library's constructor may call before ours has run. */
 void libc_find(void);
-#define LIBC(name) ((void)(rarely(!libc.name) && (libc_find(), 1)), libc.name)
+#define LIBC(name) ((void)(unlikely(!libc.name) && (libc_find(), 1)), libc.name)
 
 /* Above every descriptor that has been udpdk's. Zero until the library is loaded and has made one.
  */
 extern _Atomic int descriptors_end;
 
-/* For a descriptor that the library has just made or adopted, or -1. Returns it. */
-int note_descriptor(int fd);
+/* Records a descriptor that the library has just made or adopted, and returns it. Ignores -1. */
+int track_descriptor(int fd);
 
 static inline int owner_of(int fd)
 {
@@ -77,7 +77,7 @@ static inline bool is_udpdks_socket(int fd)
     return owner_of(fd) == UDPDK_FD_SOCKET;
 }
 
-/* A socket or an epoll set. */
+/* Whether `fd` is a udpdk socket or epoll set. */
 static inline bool is_udpdks(int fd)
 {
     int owner = owner_of(fd);
@@ -86,58 +86,57 @@ static inline bool is_udpdks(int fd)
 }
 
 /* Set while this thread is the library's or DPDK's, or is starting them. */
-extern THREAD_OWN bool works_for_library;
+extern FAST_TLS bool in_library;
 
-/* Loads libudpdk, but does not start DPDK. False if the preload stands aside. */
+/* Loads libudpdk, but does not start DPDK. False if the preload is disabled. */
 bool library_load(void);
 
-/* Makes a new UDP socket udpdk's if that can be. False if udpdk should run, and cannot. */
+/* Puts a new UDP socket on udpdk, if possible. False if udpdk was asked for and cannot start. */
 bool library_adopt(int fd);
 
 /* A child of vfork() has descriptors of its own, but the library's tables are its parent's. */
-bool is_a_borrowed_process(void);
+bool is_vfork_child(void);
 
 /* ---- messages.c ---- */
 
 void messages_open(void);
 
 /* Whether descriptor 2 is the file that the program began with. libudpdk asks too. */
-STANDS_IN bool udpdk_preload_has_stderr(void);
+EXPORTED bool udpdk_preload_has_stderr(void);
 
-/* Prints there, if so. */
+/* Prints to standard error, if that is still the program's first one. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* ---- process.c ---- */
 
-/* Call it on the main thread. */
-void process_watch(void);
+/* Hooks fork() and the main thread's end. Call it on the main thread. */
+void process_install_hooks(void);
 
-/* Between the two, forks and the main thread's end wait. False if that thread has ended already. */
+/* Forks and the main thread's end wait between these two calls. False if that thread has ended. */
 bool process_begin_start(void);
 void process_end_start(void);
 
 /* ---- threads.c ---- */
 
 /* Starts the thread that ends the process when the program's own threads have ended. */
-void watcher_start(void);
+void exit_monitor_start(void);
 
 /* Whether this is the process that has started udpdk, and not its child. */
-bool watcher_is_here(void);
+bool exit_monitor_is_here(void);
 
-/* Has it do `job`, if this process has one. Waits for a second at most, also in a signal handler.
- */
-void watcher_do(void (*job)(void));
+/* Runs `job` on that thread, if this process has it. Waits a second at most. Async-signal-safe. */
+void exit_monitor_run(void (*job)(void));
 
 /* ---- guard.c: the descriptors that DPDK opens as it starts ---- */
 
-/* Runs `start`, and notes what it has opened. Returns its result. */
+/* Runs `start`, and records the descriptors that it opens. Returns its result. */
 int guard_start(int (*start)(void));
 
-/* For what a call has just returned: it is DPDK's if this thread is the library's. Returns it. */
-int guard_note(int fd);
+/* Records a new descriptor as DPDK's, if this thread is the library's. Returns it. */
+int guard_track(int fd);
 
-/* Whether the program may not close it. `is_blind`: it is closing a whole range. */
-bool guard_keeps(int fd, bool is_blind);
+/* Whether `fd` must stay open. `is_range`: the program is closing a range of descriptors. */
+bool guard_keeps(int fd, bool is_range);
 
 void guard_forget(int fd);
 void guard_forget_all(void);
@@ -151,7 +150,7 @@ extern struct counts *counts;
 
 void counts_open(void);
 
-/* What a counted call notes before it begins. */
+/* The state before a counted call. */
 struct tally {
     int fd;
     bool was_udpdks;

@@ -12,19 +12,19 @@ enum { GATE_POLL_US = 1000, GATE_POLLS = 1000 };
  * would skip those that the start registers meanwhile.
  */
 static _Atomic int starts;
-static _Atomic int hindrances;
+static _Atomic int start_blockers;
 
 static pthread_key_t main_key;
 static _Atomic bool main_has_ended;
 static _Atomic bool has_forked;
 
-static void hold_off_start(void)
+static void block_start(void)
 {
     int cancel_state;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    for (hindrances++; starts > 0 && !works_for_library; hindrances++) {
-        hindrances--;
+    for (start_blockers++; starts > 0 && !in_library; start_blockers++) {
+        start_blockers--;
         usleep(GATE_POLL_US);
     }
     pthread_setcancelstate(cancel_state, NULL);
@@ -33,8 +33,8 @@ static void hold_off_start(void)
 bool process_begin_start(void)
 {
     starts++;
-    /* Not for ever: the program's own fork handlers may be waiting for this thread. */
-    for (int i = 0; hindrances > 0 && i < GATE_POLLS; i++)
+    /* The wait is bounded, since the program's fork handlers may be waiting for this thread. */
+    for (int i = 0; start_blockers > 0 && i < GATE_POLLS; i++)
         usleep(GATE_POLL_US);
     return !main_has_ended;
 }
@@ -47,19 +47,19 @@ void process_end_start(void)
 static void at_end_of_main(void *unused)
 {
     (void)unused;
-    hold_off_start();
+    block_start();
     main_has_ended = true;
-    hindrances--;
+    start_blockers--;
 }
 
 static void after_fork_in_child(void)
 {
-    starts = hindrances = 0;
+    starts = start_blockers = 0;
     main_has_ended = false;
     pthread_setspecific(main_key, &main_key);
 }
 
-void process_watch(void)
+void process_install_hooks(void)
 {
     if (pthread_key_create(&main_key, at_end_of_main) != 0)
         return;
@@ -70,22 +70,22 @@ void process_watch(void)
 static pid_t end_fork(pid_t child)
 {
     if (child != 0)
-        hindrances--;
+        start_blockers--;
     if (child > 0)
         has_forked = true;
     return child;
 }
 
-STANDS_IN pid_t fork(void)
+EXPORTED pid_t fork(void)
 {
-    hold_off_start();
+    block_start();
     return end_fork(LIBC(fork)());
 }
 
-STANDS_IN int forkpty(int *amaster, char *name, const struct termios *termp,
-                      const struct winsize *winp)
+EXPORTED int forkpty(int *amaster, char *name, const struct termios *termp,
+                     const struct winsize *winp)
 {
-    hold_off_start();
+    block_start();
     return end_fork(LIBC(forkpty)(amaster, name, termp, winp));
 }
 
@@ -97,29 +97,29 @@ static void release_all(void)
 }
 
 /*
- * A child may yet want what is queued. The watcher hands it over, since this thread may be in a
- * signal handler or under a seccomp filter.
+ * A child may still read the queued datagrams. The exit monitor releases them to the kernel, since
+ * this thread may be in a signal handler or under a seccomp filter.
  */
 static __attribute__((destructor)) void at_exit(void)
 {
     if (has_forked)
-        watcher_do(release_all);
+        exit_monitor_run(release_all);
 }
 
-STANDS_IN void _exit(int status)
+EXPORTED void _exit(int status)
 {
     at_exit();
     LIBC(_exit)(status);
     __builtin_unreachable();
 }
 
-STANDS_IN void _Exit(int status)
+EXPORTED void _Exit(int status)
 {
     _exit(status);
 }
 
-/* libc's own would pass by the fork() and _exit() above. */
-STANDS_IN int daemon(int nochdir, int noclose)
+/* libc's daemon() would bypass the fork() and _exit() above. */
+EXPORTED int daemon(int nochdir, int noclose)
 {
     pid_t child = fork();
 

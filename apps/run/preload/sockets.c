@@ -7,51 +7,51 @@
 #define ON_ITS_STACK(name, fd, ...) \
     (is_udpdks_socket(fd) ? library.name : LIBC(name))(fd, __VA_ARGS__)
 
-STANDS_IN int socket(int domain, int type, int protocol)
+EXPORTED int socket(int domain, int type, int protocol)
 {
-    int fd = guard_note(LIBC(socket)(domain, type, protocol));
+    int fd = guard_track(LIBC(socket)(domain, type, protocol));
 
     if (fd < 0 || (domain != AF_INET && domain != AF_INET6) ||
         (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_DGRAM ||
         (protocol != 0 && protocol != IPPROTO_UDP) || library_adopt(fd))
         return fd;
-    /* Whoever has asked for udpdk must not get the kernel unawares. */
+    /* The user has asked for udpdk, so the call fails rather than use the kernel silently. */
     LIBC(close)(fd);
     errno = ENETDOWN;
     return -1;
 }
 
-STANDS_IN int bind(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
+EXPORTED int bind(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
 {
     return ON_ITS_STACK(bind, fd, addr.__sockaddr__, len);
 }
 
-STANDS_IN int connect(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
+EXPORTED int connect(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
 {
     return ON_ITS_STACK(connect, fd, addr.__sockaddr__, len);
 }
 
-STANDS_IN int shutdown(int fd, int how)
+EXPORTED int shutdown(int fd, int how)
 {
     return ON_ITS_STACK(shutdown, fd, how);
 }
 
-STANDS_IN int getsockname(int fd, __SOCKADDR_ARG addr, socklen_t *len)
+EXPORTED int getsockname(int fd, __SOCKADDR_ARG addr, socklen_t *len)
 {
     return ON_ITS_STACK(getsockname, fd, addr.__sockaddr__, len);
 }
 
-STANDS_IN int getpeername(int fd, __SOCKADDR_ARG addr, socklen_t *len)
+EXPORTED int getpeername(int fd, __SOCKADDR_ARG addr, socklen_t *len)
 {
     return ON_ITS_STACK(getpeername, fd, addr.__sockaddr__, len);
 }
 
-STANDS_IN int getsockopt(int fd, int level, int optname, void *optval, socklen_t *optlen)
+EXPORTED int getsockopt(int fd, int level, int optname, void *optval, socklen_t *optlen)
 {
     return ON_ITS_STACK(getsockopt, fd, level, optname, optval, optlen);
 }
 
-STANDS_IN int setsockopt(int fd, int level, int optname, const void *optval, socklen_t optlen)
+EXPORTED int setsockopt(int fd, int level, int optname, const void *optval, socklen_t optlen)
 {
     return ON_ITS_STACK(setsockopt, fd, level, optname, optval, optlen);
 }

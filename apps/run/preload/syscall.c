@@ -36,7 +36,7 @@ static long call_by_name(long number, const union argument a[ARGUMENTS])
 }
 
 /* Like libc's, it reads six arguments however many there are. */
-STANDS_IN __attribute__((no_sanitize_address)) long syscall(long sysno, ...)
+EXPORTED __attribute__((no_sanitize_address)) long syscall(long sysno, ...)
 {
     union argument a[ARGUMENTS];
     va_list rest;
@@ -53,7 +53,7 @@ STANDS_IN __attribute__((no_sanitize_address)) long syscall(long sysno, ...)
     case SYS_close:
         return call_by_name(sysno, a);
     case SYS_io_uring_setup:
-        /* A ring would bypass udpdk. libuv then does without. */
+        /* io_uring would bypass udpdk. After ENOSYS, libuv uses ordinary calls. */
         errno = ENOSYS;
         return -1;
     default:
@@ -64,5 +64,5 @@ STANDS_IN __attribute__((no_sanitize_address)) long syscall(long sysno, ...)
                                 a[4].number, a[5].number);
 
     /* Its commands return a descriptor, or 0. */
-    return sysno == SYS_bpf && result > 0 ? guard_note((int)result) : result;
+    return sysno == SYS_bpf && result > 0 ? guard_track((int)result) : result;
 }

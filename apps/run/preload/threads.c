@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * udpdk's threads must not keep alive a process whose own have all ended. A seccomp filter ends a
- * thread without a word to libc, so a watcher asks the kernel.
+ * udpdk's threads must not keep a process alive after its own threads have ended. A seccomp filter
+ * can kill a thread without libc's knowledge, so an exit monitor thread reads the count from /proc.
  */
 #include "apps/run/preload/preload.h"
 
@@ -17,7 +17,7 @@
 enum { WATCH_PERIOD_MS = 100, MAIN_PERIOD_MS = 1000, JOB_PATIENCE_MS = 1000 };
 enum { FIELD_STATE = 3, FIELD_THREADS = 20, FIELD_EXIT_CODE = 52 }; /* of proc_pid_stat(5) */
 
-/* A thread counts itself, so while the lock is held at least so many are udpdk's. */
+/* Each thread of udpdk's counts itself, so under the lock the count is a lower bound. */
 static pthread_mutex_t count_lock = PTHREAD_MUTEX_INITIALIZER;
 static int thread_count;
 
@@ -29,7 +29,7 @@ static struct {
     void (*_Atomic job)(void);
     sem_t has_job;
     sem_t has_done_it;
-} watcher;
+} exit_monitor;
 
 struct new_thread {
     void *(*run)(void *);
@@ -55,7 +55,7 @@ static void *run_for_library(void *pointer)
     void *result;
 
     free(pointer);
-    works_for_library = true;
+    in_library = true;
     count(1);
     pthread_cleanup_push(uncount, NULL);
     result = thread.run(thread.argument);
@@ -63,10 +63,10 @@ static void *run_for_library(void *pointer)
     return result;
 }
 
-STANDS_IN int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
-                             void *(*start_routine)(void *), void *arg)
+EXPORTED int pthread_create(pthread_t *newthread, const pthread_attr_t *attr,
+                            void *(*start_routine)(void *), void *arg)
 {
-    if (!works_for_library)
+    if (!in_library)
         return LIBC(pthread_create)(newthread, attr, start_routine, arg);
 
     struct new_thread *thread = malloc(sizeof(*thread));
@@ -97,21 +97,21 @@ static int programs_end(void)
     char stat[2048] = "";
 
     pthread_mutex_lock(&count_lock);
-    pread(watcher.stat, stat, sizeof(stat) - 1, 0);
+    pread(exit_monitor.stat, stat, sizeof(stat) - 1, 0);
 
     /* The main thread stays in the kernel's count, as a zombie. */
     bool is_zombie = *field(stat, FIELD_STATE) == 'Z';
     bool has_ended = is_zombie && strtol(field(stat, FIELD_THREADS), NULL, 10) == thread_count + 1;
 
     if (is_zombie)
-        watcher.main_has_ended = true;
+        exit_monitor.main_has_ended = true;
     pthread_mutex_unlock(&count_lock);
     return has_ended ? (int)strtol(field(stat, FIELD_EXIT_CODE), NULL, 10) : -1;
 }
 
 static _Noreturn void end_as(int status)
 {
-    works_for_library = false;
+    in_library = false;
     if (WIFSIGNALED(status)) {
         sigset_t one;
 
@@ -145,10 +145,11 @@ static void *watch(void *unused)
     (void)unused;
     pthread_setname_np(pthread_self(), "udpdk-watch");
     while ((status = programs_end()) < 0) {
-        if (await(&watcher.has_job, watcher.main_has_ended ? WATCH_PERIOD_MS : MAIN_PERIOD_MS) &&
-            watcher.job) {
-            atomic_exchange(&watcher.job, NULL)();
-            sem_post(&watcher.has_done_it);
+        if (await(&exit_monitor.has_job,
+                  exit_monitor.main_has_ended ? WATCH_PERIOD_MS : MAIN_PERIOD_MS) &&
+            exit_monitor.job) {
+            atomic_exchange(&exit_monitor.job, NULL)();
+            sem_post(&exit_monitor.has_done_it);
         }
     }
     end_as(status);
@@ -157,9 +158,9 @@ static void *watch(void *unused)
 static void on_main_thread_exit(void *unused)
 {
     (void)unused;
-    watcher.main_has_ended = true;
-    if (watcher_is_here())
-        sem_post(&watcher.has_job);
+    exit_monitor.main_has_ended = true;
+    if (exit_monitor_is_here())
+        sem_post(&exit_monitor.has_job);
 }
 
 static __attribute__((constructor)) void mark_main_thread(void)
@@ -167,35 +168,35 @@ static __attribute__((constructor)) void mark_main_thread(void)
     pthread_key_t key;
 
     if (pthread_key_create(&key, on_main_thread_exit) == 0)
-        pthread_setspecific(key, &watcher);
+        pthread_setspecific(key, &exit_monitor);
 }
 
-void watcher_start(void)
+void exit_monitor_start(void)
 {
     pthread_attr_t attributes;
     sigset_t all;
 
-    watcher.stat = guard_note(open("/proc/self/stat", O_RDONLY | O_CLOEXEC));
-    sem_init(&watcher.has_job, 0, 0);
-    sem_init(&watcher.has_done_it, 0, 0);
+    exit_monitor.stat = guard_track(open("/proc/self/stat", O_RDONLY | O_CLOEXEC));
+    sem_init(&exit_monitor.has_job, 0, 0);
+    sem_init(&exit_monitor.has_done_it, 0, 0);
     sigfillset(&all);
     pthread_attr_init(&attributes);
     pthread_attr_setsigmask_np(&attributes, &all);
-    if (pthread_create(&watcher.thread, &attributes, watch, NULL) == 0)
-        watcher.process = getpid();
+    if (pthread_create(&exit_monitor.thread, &attributes, watch, NULL) == 0)
+        exit_monitor.process = getpid();
     pthread_attr_destroy(&attributes);
 }
 
-bool watcher_is_here(void)
+bool exit_monitor_is_here(void)
 {
-    return watcher.process == getpid();
+    return exit_monitor.process == getpid();
 }
 
-void watcher_do(void (*job)(void))
+void exit_monitor_run(void (*job)(void))
 {
-    if (!watcher_is_here())
+    if (!exit_monitor_is_here())
         return;
-    if (pthread_equal(watcher.thread, pthread_self())) {
+    if (pthread_equal(exit_monitor.thread, pthread_self())) {
         job();
         return;
     }
@@ -203,8 +204,8 @@ void watcher_do(void (*job)(void))
     int cancel_state;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    watcher.job = job;
-    sem_post(&watcher.has_job);
-    await(&watcher.has_done_it, JOB_PATIENCE_MS);
+    exit_monitor.job = job;
+    sem_post(&exit_monitor.has_job);
+    await(&exit_monitor.has_done_it, JOB_PATIENCE_MS);
     pthread_setcancelstate(cancel_state, NULL);
 }

@@ -6,38 +6,38 @@
 #include <string.h>
 
 /*
- * The body of such a call, in which `datagrams` says how many its `result` stands for. In a signal
- * handler that has found its thread at work in udpdk, the kernel's socket serves.
+ * The body of a send or receive call. `datagrams` is the number that its `result` stands for. A
+ * signal handler that has interrupted a udpdk call uses the kernel socket.
  */
-#define CARRY(direction, flags, datagrams, name, fd, ...)                                    \
-    do {                                                                                     \
-        if (!rarely(counts) && !is_udpdks_socket(fd))                                        \
-            return LIBC(name)(fd, __VA_ARGS__);                                              \
-                                                                                             \
-        struct tally tally = rarely(counts) ? tally_begin(fd) : (struct tally){fd, true, 0}; \
-        __auto_type result = tally.was_udpdks ? library.name(fd, __VA_ARGS__) : -1;          \
-                                                                                             \
-        if (!tally.was_udpdks || rarely(result < 0 && errno == EDEADLK)) {                   \
-            tally.was_udpdks = false;                                                        \
-            result = LIBC(name)(fd, __VA_ARGS__);                                            \
-        }                                                                                    \
-        if (rarely(counts))                                                                  \
-            tally_end(&tally, direction, flags, datagrams);                                  \
-        return result;                                                                       \
+#define DATA_CALL(direction, flags, datagrams, name, fd, ...)                                  \
+    do {                                                                                       \
+        if (!unlikely(counts) && !is_udpdks_socket(fd))                                        \
+            return LIBC(name)(fd, __VA_ARGS__);                                                \
+                                                                                               \
+        struct tally tally = unlikely(counts) ? tally_begin(fd) : (struct tally){fd, true, 0}; \
+        __auto_type result = tally.was_udpdks ? library.name(fd, __VA_ARGS__) : -1;            \
+                                                                                               \
+        if (!tally.was_udpdks || unlikely(result < 0 && errno == EDEADLK)) {                   \
+            tally.was_udpdks = false;                                                          \
+            result = LIBC(name)(fd, __VA_ARGS__);                                              \
+        }                                                                                      \
+        if (unlikely(counts))                                                                  \
+            tally_end(&tally, direction, flags, datagrams);                                    \
+        return result;                                                                         \
     } while (0)
 
-STANDS_IN ssize_t send(int fd, const void *buf, size_t n, int flags)
+EXPORTED ssize_t send(int fd, const void *buf, size_t n, int flags)
 {
-    CARRY(SENT, flags, result >= 0, send, fd, buf, n, flags);
+    DATA_CALL(SENT, flags, result >= 0, send, fd, buf, n, flags);
 }
 
-STANDS_IN ssize_t sendto(int fd, const void *buf, size_t n, int flags, __CONST_SOCKADDR_ARG addr,
-                         socklen_t addr_len)
+EXPORTED ssize_t sendto(int fd, const void *buf, size_t n, int flags, __CONST_SOCKADDR_ARG addr,
+                        socklen_t addr_len)
 {
-    CARRY(SENT, flags, result >= 0, sendto, fd, buf, n, flags, addr.__sockaddr__, addr_len);
+    DATA_CALL(SENT, flags, result >= 0, sendto, fd, buf, n, flags, addr.__sockaddr__, addr_len);
 }
 
-/* Another process can use only a socket that is the kernel's alone. */
+/* Another process can use a socket only if it has been released to the kernel. */
 static void release_passed_sockets(const struct msghdr *message)
 {
     const char *control = message->msg_control;
@@ -61,56 +61,57 @@ static void release_passed_sockets(const struct msghdr *message)
     }
 }
 
-STANDS_IN ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+EXPORTED ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
     if (descriptors_end > 0 && message && message->msg_control && !is_udpdks_socket(fd))
         release_passed_sockets(message);
-    CARRY(SENT, flags, result >= 0, sendmsg, fd, message, flags);
+    DATA_CALL(SENT, flags, result >= 0, sendmsg, fd, message, flags);
 }
 
-STANDS_IN int sendmmsg(int fd, struct mmsghdr *vmessages, unsigned int vlen, int flags)
+EXPORTED int sendmmsg(int fd, struct mmsghdr *vmessages, unsigned int vlen, int flags)
 {
-    CARRY(SENT, flags, result, sendmmsg, fd, vmessages, vlen, flags);
+    DATA_CALL(SENT, flags, result, sendmmsg, fd, vmessages, vlen, flags);
 }
 
-STANDS_IN ssize_t write(int fd, const void *buf, size_t n)
+EXPORTED ssize_t write(int fd, const void *buf, size_t n)
 {
-    CARRY(SENT, 0, result >= 0, write, fd, buf, n);
+    DATA_CALL(SENT, 0, result >= 0, write, fd, buf, n);
 }
 
-STANDS_IN ssize_t writev(int fd, const struct iovec *iovec, int count)
+EXPORTED ssize_t writev(int fd, const struct iovec *iovec, int count)
 {
-    CARRY(SENT, 0, result > 0, writev, fd, iovec, count);
+    DATA_CALL(SENT, 0, result > 0, writev, fd, iovec, count);
 }
 
-STANDS_IN ssize_t recv(int fd, void *buf, size_t n, int flags)
+EXPORTED ssize_t recv(int fd, void *buf, size_t n, int flags)
 {
-    CARRY(RECEIVED, flags, result >= 0, recv, fd, buf, n, flags);
+    DATA_CALL(RECEIVED, flags, result >= 0, recv, fd, buf, n, flags);
 }
 
-STANDS_IN ssize_t recvfrom(int fd, void *buf, size_t n, int flags, __SOCKADDR_ARG addr,
-                           socklen_t *addr_len)
+EXPORTED ssize_t recvfrom(int fd, void *buf, size_t n, int flags, __SOCKADDR_ARG addr,
+                          socklen_t *addr_len)
 {
-    CARRY(RECEIVED, flags, result >= 0, recvfrom, fd, buf, n, flags, addr.__sockaddr__, addr_len);
+    DATA_CALL(RECEIVED, flags, result >= 0, recvfrom, fd, buf, n, flags, addr.__sockaddr__,
+              addr_len);
 }
 
-STANDS_IN ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+EXPORTED ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
-    CARRY(RECEIVED, flags, result >= 0, recvmsg, fd, message, flags);
+    DATA_CALL(RECEIVED, flags, result >= 0, recvmsg, fd, message, flags);
 }
 
-STANDS_IN int recvmmsg(int fd, struct mmsghdr *vmessages, unsigned int vlen, int flags,
-                       struct timespec *tmo)
+EXPORTED int recvmmsg(int fd, struct mmsghdr *vmessages, unsigned int vlen, int flags,
+                      struct timespec *tmo)
 {
-    CARRY(RECEIVED, flags, result, recvmmsg, fd, vmessages, vlen, flags, tmo);
+    DATA_CALL(RECEIVED, flags, result, recvmmsg, fd, vmessages, vlen, flags, tmo);
 }
 
-STANDS_IN ssize_t read(int fd, void *buf, size_t nbytes)
+EXPORTED ssize_t read(int fd, void *buf, size_t nbytes)
 {
-    CARRY(RECEIVED, 0, result >= 0 && nbytes > 0, read, fd, buf, nbytes);
+    DATA_CALL(RECEIVED, 0, result >= 0 && nbytes > 0, read, fd, buf, nbytes);
 }
 
-STANDS_IN ssize_t readv(int fd, const struct iovec *iovec, int count)
+EXPORTED ssize_t readv(int fd, const struct iovec *iovec, int count)
 {
-    CARRY(RECEIVED, 0, result > 0, readv, fd, iovec, count);
+    DATA_CALL(RECEIVED, 0, result > 0, readv, fd, iovec, count);
 }

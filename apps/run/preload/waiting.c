@@ -18,13 +18,13 @@ static bool lists_udpdks(const struct pollfd *fds, nfds_t count)
     return false;
 }
 
-STANDS_IN int poll(struct pollfd *fds, nfds_t nfds, int timeout)
+EXPORTED int poll(struct pollfd *fds, nfds_t nfds, int timeout)
 {
     return (lists_udpdks(fds, nfds) ? library.poll : LIBC(poll))(fds, nfds, timeout);
 }
 
-STANDS_IN int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout,
-                    const sigset_t *ss)
+EXPORTED int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout,
+                   const sigset_t *ss)
 {
     return (lists_udpdks(fds, nfds) ? library.ppoll : LIBC(ppoll))(fds, nfds, timeout, ss);
 }
@@ -48,35 +48,35 @@ static bool selects_udpdks(int count, const fd_set *a, const fd_set *b, const fd
     return holds_udpdks(a, count) || holds_udpdks(b, count) || holds_udpdks(c, count);
 }
 
-STANDS_IN int select(int nfds, fd_set *readfds, fd_set *writefds, fd_set *exceptfds,
-                     struct timeval *timeout)
+EXPORTED int select(int nfds, fd_set *readfds, fd_set *writefds, fd_set *exceptfds,
+                    struct timeval *timeout)
 {
     return (selects_udpdks(nfds, readfds, writefds, exceptfds) ? library.select : LIBC(select))(
         nfds, readfds, writefds, exceptfds, timeout);
 }
 
-STANDS_IN int pselect(int nfds, fd_set *readfds, fd_set *writefds, fd_set *exceptfds,
-                      const struct timespec *timeout, const sigset_t *sigmask)
+EXPORTED int pselect(int nfds, fd_set *readfds, fd_set *writefds, fd_set *exceptfds,
+                     const struct timespec *timeout, const sigset_t *sigmask)
 {
     return (selects_udpdks(nfds, readfds, writefds, exceptfds) ? library.pselect : LIBC(pselect))(
         nfds, readfds, writefds, exceptfds, timeout, sigmask);
 }
 
 /* Any set may later get a UDP socket, through any copy of its descriptor. */
-STANDS_IN int epoll_create1(int flags)
+EXPORTED int epoll_create1(int flags)
 {
     if (!library_load())
-        return guard_note(LIBC(epoll_create1)(flags));
-    works_for_library = true;
+        return guard_track(LIBC(epoll_create1)(flags));
+    in_library = true;
 
     int fd = library.epoll_create1(flags);
 
-    works_for_library = false;
+    in_library = false;
     guard_forget(fd); /* it is the program's, even if another thread is starting DPDK */
-    return fd >= 0 ? note_descriptor(fd) : LIBC(epoll_create1)(flags);
+    return fd >= 0 ? track_descriptor(fd) : LIBC(epoll_create1)(flags);
 }
 
-STANDS_IN int epoll_create(int size)
+EXPORTED int epoll_create(int size)
 {
     if (size > 0)
         return epoll_create1(0);
@@ -84,36 +84,36 @@ STANDS_IN int epoll_create(int size)
     return -1;
 }
 
-STANDS_IN int epoll_ctl(int epfd, int op, int fd, struct epoll_event *event)
+EXPORTED int epoll_ctl(int epfd, int op, int fd, struct epoll_event *event)
 {
     if (!is_udpdks(fd))
         return (is_udpdks(epfd) ? library.epoll_ctl : LIBC(epoll_ctl))(epfd, op, fd, event);
 
     int result = library.epoll_ctl(epfd, op, fd, event);
 
-    /* The set is the kernel's alone: inherited, or one too many. */
+    /* The set is a plain kernel set: it was inherited, or is over udpdk's limit. */
     if (result < 0 && errno == EPERM &&
         library.release_for(fd, "it is in an epoll set that udpdk does not know") == 0)
         result = LIBC(epoll_ctl)(epfd, op, fd, event);
     return result;
 }
 
-STANDS_IN int epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
+EXPORTED int epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
 {
     return (is_udpdks(epfd) ? library.epoll_wait : LIBC(epoll_wait))(epfd, events, maxevents,
                                                                      timeout);
 }
 
-STANDS_IN int epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int timeout,
-                          const sigset_t *ss)
+EXPORTED int epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int timeout,
+                         const sigset_t *ss)
 {
     return (is_udpdks(epfd) ? library.epoll_pwait : LIBC(epoll_pwait))(epfd, events, maxevents,
                                                                        timeout, ss);
 }
 
 /* The timeout is rounded up to milliseconds. */
-STANDS_IN int epoll_pwait2(int epfd, struct epoll_event *events, int maxevents,
-                           const struct timespec *timeout, const sigset_t *ss)
+EXPORTED int epoll_pwait2(int epfd, struct epoll_event *events, int maxevents,
+                          const struct timespec *timeout, const sigset_t *ss)
 {
     if (!is_udpdks(epfd) ||
         (timeout && (timeout->tv_sec < 0 || timeout->tv_nsec < 0 || timeout->tv_nsec >= NS_PER_S)))
