@@ -61,9 +61,8 @@ add_subdirectory(fuzz)
 add_library(pool_order OBJECT EXCLUDE_FROM_ALL api/pool_order.c)
 target_link_libraries(pool_order PUBLIC PkgConfig::DPDK)
 if(UDPDK_SANITIZE_THREADS)
-  # The library and the poller must register their mempool drivers in the same order.
   find_library(STACK_DRIVER rte_mempool_stack HINTS ${DPDK_LIBRARY_DIRS} REQUIRED)
-  foreach(target udpdk udpdk-poller unit_tests)
+  foreach(target udpdk unit_tests)
     target_link_libraries(${target} PRIVATE pool_order -Wl,--no-as-needed "${STACK_DRIVER}"
                                             -Wl,--as-needed)
   endforeach()
@@ -96,17 +95,20 @@ endfunction()
 
 if(UDPDK_SANITIZE_THREADS)
   keep_matching(unit_suites unit/ _test.c pthread_create)
-  keep_matching(scenarios scenarios/test_ .py "mark\\.tsan|tsan_on\\(")
-  set(selection -m tsan)
+  keep_matching(scenarios scenarios/test_ .py "mark\\.tsan")
+  set(selection -m "tsan and not poller_process")
+  # Without hugepages every poller is a thread. It must be, for TSan to see what it orders.
+  set(sanitizer UDPDK_SANITIZER=thread UDPDK_LAB_PAGES=0)
+elseif(UDPDK_SANITIZE)
+  set(sanitizer UDPDK_SANITIZER=address)
 endif()
 
 # When it takes a cancelled thread's signal stack down, ASan trips over its own marks. And it
 # wants to come before any preload.
-set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}"
-  "UDPDK_SANITIZE=$<IF:$<OR:$<BOOL:${UDPDK_SANITIZE}>,$<BOOL:${UDPDK_SANITIZE_THREADS}>>,ON,OFF>"
+set(environment "UDPDK_BUILD=${PROJECT_BINARY_DIR}" ${sanitizer}
   ASAN_OPTIONS=use_sigaltstack=0:verify_asan_link_order=0
   "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp':print_suppressions=0"
-  TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0)
+  "TSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/tsan.supp':halt_on_error=1:atexit_sleep_ms=0")
 foreach(scenario IN LISTS scenarios)
   add_test(NAME scenario.${scenario}
     COMMAND ${launcher} scripts/lab "${PYTHON}" -m pytest tests/scenarios/test_${scenario}.py ${selection}

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-uint64_t clock_ticks_per_us;
+_Atomic uint64_t clock_ticks_per_us;
 
 void clock_calibrate(void)
 {

@@ -3,13 +3,15 @@
 #pragma once
 
 #include <rte_cycles.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
 enum { NS_PER_US = 1000, US_PER_MS = 1000, NS_PER_MS = 1000000 };
 
-extern uint64_t clock_ticks_per_us;
+/* Atomic, since calls on epoll sets read it while another thread starts udpdk. */
+extern _Atomic uint64_t clock_ticks_per_us;
 
 /* Once in each process, after the EAL has started. */
 void clock_calibrate(void);
@@ -32,7 +34,7 @@ static inline uint64_t clock_now(void)
 
 static inline uint64_t ticks_from_us(uint64_t us)
 {
-    return us * clock_ticks_per_us;
+    return us * atomic_load_explicit(&clock_ticks_per_us, memory_order_relaxed);
 }
 
 static inline uint64_t ticks_from_ms(uint64_t ms)

@@ -37,6 +37,9 @@ static void check(long result)
 /* Priority zero is the ordinary policy. */
 static pthread_t start(void *(*run)(void *), void *argument, int priority)
 {
+#ifdef __SANITIZE_THREAD__
+    priority = 0; /* a real-time thread can spin for ever on one of TSan's own locks */
+#endif
     struct sched_param parameters = {priority};
     pthread_attr_t attributes;
     pthread_t thread;

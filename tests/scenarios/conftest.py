@@ -62,7 +62,7 @@ def device(request):
     return f"{request.param}:eth0"
 
 
-@pytest.fixture(params=["process", "thread"])
+@pytest.fixture(params=[pytest.param("process", marks=pytest.mark.poller_process), "thread"])
 def mode(request):
     return request.param
 

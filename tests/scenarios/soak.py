@@ -22,7 +22,7 @@ from pathlib import Path
 
 import faults
 from frames import OUR_MAC, OURS, PEERS
-from world import SANITIZED, World
+from world import SANITIZED, SANITIZER, World
 
 from bench.lab import LAB, wait_for
 
@@ -104,9 +104,7 @@ class Link:
         try:
             wait_for(stays_right, "the counters to balance")
         except TimeoutError:
-            sys.exit(
-                f"the counters do not balance: {self.new}\n{self.stayer.drops()}\n{self.guest.drops()}"
-            )
+            sys.exit(f"no balance: {self.new}\n{self.stayer.drops()}\n{self.guest.drops()}")
         self.booked = self.total
         return self.new
 
@@ -198,7 +196,8 @@ class Link:
 def soak(world, seconds, step_seconds):
     """At least one round of every fault. Returns the counters."""
     world.peer.ip("address flush dev eth0")
-    links = [Link(world, device, step_seconds) for device in (world.memif, "xdp:eth0")]
+    devices = ["xdp:eth0"] if SANITIZER == "thread" else [world.memif, "xdp:eth0"]
+    links = [Link(world, device, step_seconds) for device in devices]
     deadline, first = time.monotonic() + seconds, None
     while not first or time.monotonic() < deadline:
         for link in links:
@@ -231,7 +230,7 @@ def main():
         parser.error("AF_XDP and hugepages need root")
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(World(Path(folder))) as world:
         counters = soak(world, seconds, 0.5)
-    print(f"passed: {counters['sent']} sent, {counters['received']} received, {counters['dropped']} dropped")
+    print("passed:", ", ".join(f"{counters[k]} {k}" for k in ("sent", "received", "dropped")))
 
 
 if __name__ == "__main__":

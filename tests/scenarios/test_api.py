@@ -39,7 +39,6 @@ def test_guest_on_a_kernel_interface_without_hugepages(world, device):
 
 
 @pytest.mark.parametrize("name", ["threads_test", "waiting_test"])
-@pytest.mark.tsan
 def test_with_a_poller_process(world, name):
     world.pong(world.memif, address=PEERS)
     run(world, name, world.config(world.memif, mode="process")[1])
@@ -67,7 +66,6 @@ def run_in_real_time(world, more=""):
     run(world, "real_time_test", world.config("packet:eth0", more=more)[1])
 
 
-@pytest.mark.tsan
 def test_in_a_real_time_thread_on_the_pollers_core(world):
     run_in_real_time(world)
 

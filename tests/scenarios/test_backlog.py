@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from frames import OURS, PEERS
-from test_members import start_owner, join, linked_peer
+from test_members import join, linked_peer, start_owner
 from world import SO_RCVBUFFORCE, Agent
 
 from bench.lab import BUILD, wait_for

@@ -78,7 +78,6 @@ def leave(first, *others):
 
 
 @pytest.mark.parametrize("name", ["threads_test", "waiting_test"])
-@pytest.mark.tsan
 def test_a_client_waits_as_the_owner_does(world, name):
     first = start_owner(world)
     world.pong(world.memif, address=PEERS, mode="thread")

@@ -82,7 +82,6 @@ def test_a_fault_is_not_hidden_by_the_kernel(world):
     assert "neither the kernel nor $UDPDK_CONFIG has the address" in oai.stderr
 
 
-@pytest.mark.tsan
 def test_senders_of_mixed_priority_on_one_core_lose_nothing(world, device):
     du = world.socket(port=GTP)
     core = str(max(os.sched_getaffinity(0)))

@@ -182,7 +182,13 @@ def test_the_matching_pdr_with_the_lowest_precedence_wins(world):
         core.send_up(1, IP(src=UE, dst=to) / UDP(sport=53, dport=port), qfi)
         return core.downlink().teid
 
-    tunnels = [tunnel_of(54), tunnel_of(53), tunnel_of(53, to="198.51.101.2"), tunnel_of(53, 5), tunnel_of(50, 6)]
+    tunnels = [
+        tunnel_of(54),
+        tunnel_of(53),
+        tunnel_of(53, to="198.51.101.2"),
+        tunnel_of(53, 5),
+        tunnel_of(50, 6),
+    ]
     assert tunnels == [101, 103, 101, 102, 103]
     for port, teid in (53, 105), (54, 104):
         world.socket(DN, port, core.network).sendto(b"", (UE, 53))

@@ -17,7 +17,8 @@ from bench.lab import BUILD, LAB, Host, Process, program, wait_for
 from bench.usage import status_kb
 
 ROOT = Path(__file__).parents[2]
-SANITIZED = os.environ.get("UDPDK_SANITIZE") == "ON"
+SANITIZER = os.environ.get("UDPDK_SANITIZER")  # "address" or "thread"
+SANITIZED = bool(SANITIZER)
 RUN = [program("run"), "--json"]
 ECHO = (OURS, 10001)
 PATIENCE = 20  # seconds; only a failing test waits this long
@@ -32,12 +33,6 @@ def output_of(*command, **environment):
 def drivers_folder():
     libdir = Path(output_of("pkg-config", "--variable=libdir", "libdpdk").strip())
     return max(libdir.glob("dpdk/pmds-*"))
-
-
-def tsan_on(chosen, *others):
-    """Values for parametrize(), of which the first also runs under ThreadSanitizer."""
-    values = chosen if isinstance(chosen, tuple) else (chosen,)
-    return [pytest.param(*values, marks=pytest.mark.tsan), *others]
 
 
 def entries_of(folder):
