@@ -144,7 +144,7 @@ static void hand_a_socket_on(void)
     int kept = open_with_a_datagram(SOCK_CLOEXEC);
     int in_kernel = -1;
 
-    for (int variant = 0; variant < 9; variant++) {
+    for (int call = 0; call < 9; call++) {
         REQUIRE(dup2(open_with_a_datagram(SOCK_CLOEXEC), 9) == 9);
 
         pid_t child = fork();
@@ -153,17 +153,17 @@ static void hand_a_socket_on(void)
             await_success(child);
             continue;
         }
-        if (variant < 4)
+        if (call < 4)
             setenv("V", "y", 1);
-        _exit(variant == 0   ? execv("/bin/sh", words)
-              : variant == 1 ? execvp("sh", words)
-              : variant == 2 ? execl("/bin/sh", words[0], words[1], words[2], NULL)
-              : variant == 3 ? execlp("sh", words[0], words[1], words[2], NULL)
-              : variant == 4 ? execle("/bin/sh", words[0], words[1], words[2], NULL, environment)
-              : variant == 5 ? execve("/bin/sh", words, environment)
-              : variant == 6 ? execvpe("sh", words, environment)
-              : variant == 7 ? fexecve(open("/bin/sh", O_RDONLY), words, environment)
-                             : execveat(AT_FDCWD, "/bin/sh", words, environment, 0));
+        _exit(call == 0   ? execv("/bin/sh", words)
+              : call == 1 ? execvp("sh", words)
+              : call == 2 ? execl("/bin/sh", words[0], words[1], words[2], NULL)
+              : call == 3 ? execlp("sh", words[0], words[1], words[2], NULL)
+              : call == 4 ? execle("/bin/sh", words[0], words[1], words[2], NULL, environment)
+              : call == 5 ? execve("/bin/sh", words, environment)
+              : call == 6 ? execvpe("sh", words, environment)
+              : call == 7 ? fexecve(open("/bin/sh", O_RDONLY), words, environment)
+                          : execveat(AT_FDCWD, "/bin/sh", words, environment, 0));
     }
     REQUIRE(syscall(SYS_ioctl, kept, FIONREAD, &in_kernel) == 0 && in_kernel == 0);
 }
