@@ -38,8 +38,10 @@ static __attribute__((constructor)) void find_libc(void)
 static int wait_in_kernel_set(int fd, struct epoll_event *events, int room, int timeout,
                               const sigset_t *mask)
 {
-    return mask ? libc_epoll_pwait(fd, events, room, timeout, mask)
-                : libc_epoll_wait(fd, events, room, timeout);
+    int count = mask ? libc_epoll_pwait(fd, events, room, timeout, mask)
+                     : libc_epoll_wait(fd, events, room, timeout);
+
+    return count < 0 ? -errno : count;
 }
 
 static void count_out(struct set *set)
@@ -60,17 +62,17 @@ int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int r
 
     atomic_fetch_add(&set->direct_waiters, 1);
 
-    int count = set_has_work(set) ? -2 : wait_in_kernel_set(fd, events, room, *timeout, mask);
+    int count = set_has_work(set) ? -EAGAIN : wait_in_kernel_set(fd, events, room, *timeout, mask);
 
     count_out(set);
-    if (count == 0 || count == -1 || (count = sets_strip_readyfds(events, count)) > 0)
-        return count;
-    if (*timeout > 0) {
+    if (count > 0)
+        count = sets_strip_readyfds(events, count) ?: -EAGAIN;
+    if (count == -EAGAIN && *timeout > 0) {
         int64_t spent = RTE_MAX(coarse_ms() - started_at - COARSE_TICK_MS, INT64_C(0));
 
         *timeout = (int)RTE_MAX(*timeout - spent, INT64_C(0));
     }
-    return WAIT_AGAIN;
+    return count;
 }
 
 /* A descriptor that is always readable, and that looks like the set's readiness descriptor, wakes

@@ -152,7 +152,7 @@ int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int t
                       const sigset_t *sigmask)
 {
     struct object *object = descriptor_use(epfd);
-    int count = WAIT_AGAIN;
+    int count = -EAGAIN;
 
     if (!object)
         return epoll_pwait(epfd, events, maxevents, timeout, sigmask);
@@ -161,10 +161,10 @@ int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int t
 
     struct set *set = container_of(object, struct set, object);
 
-    while (count == WAIT_AGAIN && !set_has_work(set))
+    while (count == -EAGAIN && !set_has_work(set))
         count = set_wait_directly(set, epfd, events, maxevents, &timeout, sigmask);
-    return count != WAIT_AGAIN ? count
-                               : wait_for_both_halves(epfd, events, maxevents, timeout, sigmask);
+    return count != -EAGAIN ? (int)public_result(count)
+                            : wait_for_both_halves(epfd, events, maxevents, timeout, sigmask);
 }
 
 int udpdk_epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)

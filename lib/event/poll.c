@@ -132,18 +132,24 @@ static int timed_out(const struct wait *wait)
     return sleep_in_kernel(&last, 0) == -EINTR ? -EINTR : 0;
 }
 
-static int look_and_wait(struct list_wait *list, void (*fill)(struct list_wait *, struct pollfd *))
+int list_wait(struct call *call, struct list_wait *list, int64_t timeout_ns, const sigset_t *mask)
 {
     struct wait *wait = &list->wait;
-    struct call *call = wait->call;
     int result = 0;
 
+    *wait = (struct wait){.call = call,
+                          .is_over = any_socket_is_ready,
+                          .timeout_ns = timeout_ns,
+                          .signal_mask = mask};
+    if (call->shared)
+        ksock_catch_up(call->shared->engines[0]);
     for (bool has_waited = false; result == 0; has_waited = true) {
         struct pollfd *room = caller_scratch(call->self, 2 * list->count + SLEEP_FDS);
 
         if (!room)
             return -ENOMEM;
-        fill(list, room);
+        if (list->fill)
+            list->fill(list, room);
         wait->kernel = room + list->count;
         wait->engine = call_engine(call);
         result = look(list);
@@ -162,36 +168,6 @@ static int look_and_wait(struct list_wait *list, void (*fill)(struct list_wait *
     return result == -EAGAIN ? timed_out(wait) : result == -EBADF ? -EINTR : result;
 }
 
-int list_wait(struct list_wait *list, int64_t timeout_ns, const sigset_t *mask,
-              void (*fill)(struct list_wait *list, struct pollfd *room))
-{
-    struct call call;
-
-    pthread_testcancel();
-    if (!call_begin_on_instance(&call))
-        return -1;
-    list->wait = (struct wait){
-        .call = &call,
-        .is_over = any_socket_is_ready,
-        .timeout_ns = timeout_ns,
-        .signal_mask = mask,
-    };
-
-    if (call.shared)
-        ksock_catch_up(call.shared->engines[0]);
-
-    int result = look_and_wait(list, fill);
-
-    list->wait.call = NULL;
-    return (int)call_end(&call, result);
-}
-
-static void use_the_callers(struct list_wait *list, struct pollfd *room)
-{
-    (void)list;
-    (void)room;
-}
-
 static bool is_too_many(nfds_t count)
 {
     struct rlimit limit;
@@ -205,6 +181,7 @@ int udpdk_ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *tmo_p,
     struct list_wait list = {.fds = fds, .count = nfds, .always = POLLERR | POLLHUP | POLLNVAL};
     int64_t timeout_ns = timeout_from_timespec(tmo_p);
     int result = timeout_ns < 0 || is_too_many(nfds) ? -EINVAL : 0;
+    struct call call;
 
     for (nfds_t i = 0; fds && i < nfds && result == 0; i++)
         result = list_include(&list, fds[i].fd);
@@ -212,7 +189,10 @@ int udpdk_ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *tmo_p,
         return (int)public_result(result);
     if (!list.has_sockets && !list.has_sets)
         return ppoll(fds, nfds, tmo_p, sigmask);
-    return list_wait(&list, timeout_ns, sigmask, use_the_callers);
+    pthread_testcancel();
+    if (!call_begin_on_instance(&call))
+        return -1;
+    return (int)call_end(&call, list_wait(&call, &list, timeout_ns, sigmask));
 }
 
 int udpdk_poll(struct pollfd *fds, nfds_t nfds, int timeout)

@@ -8,6 +8,9 @@ struct list_wait {
     struct wait wait;
     struct pollfd *fds;
     nfds_t count;
+    /* If set, it fills `room` with the entries and sets `fds`, each time before they are polled: a
+     * signal handler may have used that room. */
+    void (*fill)(struct list_wait *list, struct pollfd *room);
     short always;  /* the events that are reported unasked */
     bool has_sets; /* see list_include() */
     bool has_sockets;
@@ -16,10 +19,5 @@ struct list_wait {
 /* Before the call begins, for each descriptor: notes whose it is. 0 or a negative errno. */
 int list_include(struct list_wait *list, int fd);
 
-/*
- * Sets every `revents`, waiting if need be, and returns how many are not zero. `fill` is called
- * before each look, with room for `count` entries, and must set `fds`: a signal handler may have
- * used that room. Begins and ends the call, so the result is the public one.
- */
-int list_wait(struct list_wait *list, int64_t timeout_ns, const sigset_t *mask,
-              void (*fill)(struct list_wait *list, struct pollfd *room));
+/* Sets every `revents`, waiting if need be. Returns how many are not zero, or a negative errno. */
+int list_wait(struct call *call, struct list_wait *list, int64_t timeout_ns, const sigset_t *mask);

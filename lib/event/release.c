@@ -102,6 +102,7 @@ static void before_fork(void)
 
 static void after_fork_in_child(void)
 {
+    sets_renew_start_signal();
     if (locked_for_fork)
         table_unlock();
 }
@@ -110,7 +111,8 @@ static void after_fork_in_parent(void)
 {
     if (!descriptors_are_disowned())
         forget_members();
-    after_fork_in_child();
+    if (locked_for_fork)
+        table_unlock();
 }
 
 static void register_handlers(void)

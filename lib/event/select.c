@@ -2,6 +2,7 @@
 /* udpdk_select() and udpdk_pselect(). */
 #include "lib/event/poll.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <udpdk/udpdk.h>
@@ -92,7 +93,7 @@ static int survey(struct selection *selection, int end, fd_set *reading, fd_set 
                   fd_set *excepting)
 {
     *selection = (struct selection){
-        .list.always = POLLNVAL,
+        .list = {.fill = fill, .always = POLLNVAL},
         .end = within_the_table(end),
         .sets = {(unsigned long *)reading, (unsigned long *)writing, (unsigned long *)excepting},
     };
@@ -108,11 +109,18 @@ static int survey(struct selection *selection, int end, fd_set *reading, fd_set 
 
 static int wait_for(struct selection *selection, int64_t timeout_ns, const sigset_t *mask)
 {
+    struct call call;
+
     if (timeout_ns < 0)
         return (int)public_result(timeout_ns);
-    if (list_wait(&selection->list, timeout_ns, mask, fill) < 0)
+    pthread_testcancel();
+    if (!call_begin_on_instance(&call))
         return -1;
-    return (int)public_result(write_back(selection));
+
+    int result = list_wait(&call, &selection->list, timeout_ns, mask);
+
+    /* Within the call: a signal handler that runs at its end may reuse the entries' room. */
+    return (int)call_end(&call, result < 0 ? result : write_back(selection));
 }
 
 int udpdk_pselect(int nfds, fd_set *readfds, fd_set *writefds, fd_set *exceptfds,

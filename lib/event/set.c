@@ -123,37 +123,29 @@ static int pollable(struct object *object, const int *on)
     return result < 0 ? result : load_relaxed(&set->is_pollable);
 }
 
-static int open_start_signal(void)
+static int open_start_signal(bool is_running)
 {
-    start_signal =
-        descriptor_move_to_hiding(eventfd(calls_instance() != NULL, EFD_CLOEXEC | EFD_NONBLOCK));
+    start_signal = descriptor_move_to_hiding(eventfd(is_running, EFD_CLOEXEC | EFD_NONBLOCK));
     return start_signal;
 }
 
-/* The parent's instance is not the child's. */
-static void replace_start_signal(void)
+void sets_renew_start_signal(void)
 {
     if (start_signal >= 0) {
         descriptor_close_hidden(&(int){start_signal});
-        start_signal = descriptor_move_to_hiding(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+        open_start_signal(false);
     }
-}
-
-static void watch_for_forks(void)
-{
-    pthread_atfork(NULL, NULL, replace_start_signal);
 }
 
 static int open_set(int flags)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct set *set = sets;
 
     while (set < sets + MAX_EPOLL_SETS && set->is_open)
         set++;
     sets_watch_forks();
-    pthread_once(&once, watch_for_forks);
-    if (set == sets + MAX_EPOLL_SETS || (start_signal < 0 && open_start_signal() < 0))
+    if (set == sets + MAX_EPOLL_SETS ||
+        (start_signal < 0 && open_start_signal(calls_instance() != NULL) < 0))
         return -EMFILE;
 
     int fd = epoll_create1(flags);

@@ -54,12 +54,7 @@ static inline bool set_has_work(const struct set *set)
 
 /* ---- direct.c ---- */
 
-enum { WAIT_AGAIN = -2 };
-
-/*
- * epoll_pwait() on a set without work. WAIT_AGAIN if it has got some meanwhile: `*timeout` is then
- * what is left.
- */
+/* epoll_pwait() on a set without work. -EAGAIN if it has got some: `*timeout` is what is left. */
 int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int room, int *timeout,
                       const sigset_t *mask);
 
@@ -85,6 +80,9 @@ void sets_inherit(struct object *object);
 
 /* In the child of a fork: every set keeps only its kernel's half. */
 void sets_disown(void);
+
+/* In the child too, even if udpdk has never run: its parent's instance is not its own. */
+void sets_renew_start_signal(void);
 
 uint32_t set_wake_bit(const struct set *set);
 
