@@ -34,6 +34,7 @@ add_library(udpdk_engine STATIC
   engine/rx_reentry.c
   engine/rx_wakeup.c
   engine/shared.c
+  engine/sock_control.c
   engine/tx.c
   net/arp.c
   net/deliver.c
@@ -81,6 +82,7 @@ add_library(udpdk_engine STATIC
   qos/rule_offload.c
   qos/rule_store.c
   qos/sched_queue.c
+  shm/client.c
   shm/drop.c
   shm/fragment_owner.c
   shm/handoff.c

@@ -5,6 +5,7 @@
 #include "lib/client/remote.h"
 #include "lib/fd/descriptor.h"
 #include "lib/fd/doorbells.h"
+#include "poller/engine/shared.h"
 #include "poller/shm/pool.h"
 
 #include <poll.h>

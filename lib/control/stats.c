@@ -6,6 +6,7 @@
 #include "lib/control/supervisor.h"
 #include "lib/kernel/explain.h"
 #include "lib/socket/socket.h"
+#include "poller/engine/clients.h"
 #include "poller/port/xdp_steering.h"
 #include "poller/shm/pool.h"
 

@@ -19,6 +19,7 @@
 #include "poller/base/membarrier.h"
 #include "poller/base/unix_socket.h"
 #include "poller/engine/policy.h"
+#include "poller/engine/shared.h"
 
 #include <rte_errno.h>
 #include <stdlib.h>

@@ -107,7 +107,7 @@ static void hand_over(struct socket *socket)
             /* A long backlog takes seconds, and those who wait must not think that we are gone. */
             store_relaxed(&socket->engine->shared->engines[0]->polled_at, clock_now());
         }
-        socket_unbind(socket);
+        sock_unbind(socket->engine->shared, sock);
         engine_unlock(socket->engine);
     }
     socket->ksock.is_released = true;

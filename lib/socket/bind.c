@@ -1,18 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Binding a socket: its place in the L4 switch. The checks are in Linux's order. */
 #include "lib/socket/control.h"
-#include "poller/port/xdp_steering.h"
-#include "poller/qos/indir.h"
 
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-void sockets_changed_on_port(struct shared *shared, unsigned place)
-{
-    steering_follow_port(shared, place);
-    indirs_follow_port(shared, place);
-}
 
 void socket_forget_address(struct socket *socket)
 {
@@ -56,7 +48,7 @@ static int take_port(struct socket *socket, const struct bind_request *request)
         binding->v6_only = was_v6_only;
         socket_forget_address(socket);
     }
-    sockets_changed_on_port(socket->engine->shared, binding->local.port);
+    socks_changed_on_port(socket->engine->shared, binding->local.port);
     engine_unlock(socket->engine);
     return result;
 }
@@ -136,18 +128,10 @@ void socket_set_device(struct socket *socket, int device)
         switch_remove(&shared->l4_switch, binding);
         binding->device = device;
         switch_insert(&shared->l4_switch, binding);
-        sockets_changed_on_port(shared, binding_place(binding));
+        socks_changed_on_port(shared, binding_place(binding));
         engine_unlock(socket->engine);
         socket_invalidate_dsts(socket);
     }
-}
-
-void socket_unbind(struct socket *socket)
-{
-    unsigned place = binding_place(&socket->sock->binding);
-
-    switch_unbind(&socket->engine->shared->l4_switch, &socket->sock->binding);
-    sockets_changed_on_port(socket->engine->shared, place);
 }
 
 int socket_bind_checked(struct socket *socket, const struct bind_request *request, bool is_local)
@@ -235,7 +219,7 @@ static int bind_raw(struct socket *socket, const struct bind_request *request)
         binding->has_prefix = length >= 0;
         binding->prefix_length = prefix.length;
         switch_insert(&shared->l4_switch, binding);
-        sockets_changed_on_port(shared, RAW_PLACE);
+        socks_changed_on_port(shared, RAW_PLACE);
         socket->keeps_address = true;
         if (length < 0 && route_classify(&shared->interfaces, &prefix.address) == DESTINATION_LOCAL)
             socket->sources[socket_family(socket)] = prefix.address;

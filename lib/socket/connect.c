@@ -131,7 +131,7 @@ int socket_connect(struct socket *socket, const struct sockaddr *given, socklen_
         disconnect(socket, &shared->l4_switch);
     else
         result = connect_to_peer(socket, &address, size, source);
-    sockets_changed_on_port(shared, place);
+    socks_changed_on_port(shared, place);
     engine_unlock(socket->engine);
     return result;
 }

@@ -7,6 +7,7 @@
 
 #include "lib/fd/instance_ops.h"
 #include "lib/socket/socket.h"
+#include "poller/engine/sock_control.h"
 
 struct socket_params {
     int domain;
@@ -123,12 +124,5 @@ int socket_ioctl(struct socket *socket, unsigned long request, void *argument);
 /* At close, when no call has the socket, so its lock is not needed. */
 void socket_leave_groups(struct socket *socket);
 
-/* ---- Under engine_lock() ---- */
-
-/* Makes the local address and the sources unspecified. */
+/* Makes the local address and the sources unspecified. Under engine_lock() too. */
 void socket_forget_address(struct socket *socket);
-
-void socket_unbind(struct socket *socket);
-
-/* After the sockets at a place in the L4 switch have changed, or their options. */
-void sockets_changed_on_port(struct shared *shared, unsigned place);

@@ -4,7 +4,6 @@
 #include "lib/socket/option.h"
 #include "lib/socket/send.h"
 #include "poller/base/heap.h"
-#include "poller/net/errors.h"
 #include "poller/shm/notify.h"
 
 static int prepare_to_send(struct socket *socket)

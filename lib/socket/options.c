@@ -2,10 +2,7 @@
 /* The table of socket options, and what each does. */
 #include "lib/socket/kernel_limits.h"
 #include "lib/socket/option.h"
-#include "poller/engine/policy.h"
-#include "poller/net/errors.h"
-#include "poller/net/output.h"
-#include "poller/qos/indir.h"
+#include "wire/ipv6.h"
 
 #include <linux/sock_diag.h>
 #include <netinet/udp.h>
@@ -117,25 +114,13 @@ static int store_binding_flag(const struct option_call *at, int on)
     if (at->level == SOL_IPV6 && binding->local.port != 0)
         return -EINVAL; /* IPV6_V6ONLY comes too late */
     *(bool *)field_of(at) = on != 0;
-    sockets_changed_on_port(at->socket->engine->shared, binding_place(binding));
+    socks_changed_on_port(at->socket->engine->shared, binding_place(binding));
     return 0;
 }
 
 static int set_steering(const struct option_call *at, int by)
 {
-    struct engine *engine = at->socket->engine;
-    int result = by ? classifiers_provide(engine->shared) : 0;
-
-    if (result < 0)
-        return result;
-    if (!engine_lock(engine))
-        return -ENETDOWN;
-    result = indirs_admit(engine->shared, sock_of(at), by);
-    if (result == 0)
-        store_int(at, by);
-    indirs_follow_port(engine->shared, binding_place(&sock_of(at)->binding));
-    engine_unlock(engine);
-    return result;
+    return sock_set_steering(at->socket->engine, sock_of(at), by);
 }
 
 static int set_device_index(const struct option_call *at, int index)

@@ -3,9 +3,6 @@
 #include "lib/socket/control.h"
 #include "lib/socket/cork.h"
 #include "lib/socket/kernel_limits.h"
-#include "poller/base/heap.h"
-#include "poller/net/errors.h"
-#include "poller/qos/classifier.h"
 
 #include <sys/eventfd.h>
 #include <udpdk/udpdk.h>
@@ -34,47 +31,17 @@ struct socket *socket_in_slot(unsigned slot)
     return &sockets[slot];
 }
 
-/* Frees a closed socket's slot if all that it sent has left its ring. */
 static void reclaim(struct socket *socket)
 {
-    struct rte_ring *ring = socket->sock->tx.ring;
-
-    if (queue_length(&socket->sock->tx) > 0 || !engine_lock(socket->engine))
-        return;
-    engine_forget_sock(socket->engine, socket->sock);
-    sock_reset(socket->sock);
-    engine_unlock(socket->engine);
-    heap_free(ring);
-    states[socket_slot(socket)] = SLOT_FREE;
+    if (sock_reclaim(socket->engine, socket->sock) == 0)
+        states[socket_slot(socket)] = SLOT_FREE;
 }
 
 void socket_close_slot(struct socket *socket)
 {
-    struct sock *sock = socket->sock;
-
     socket_leave_groups(socket);
+    sock_close(socket->engine, socket->sock);
     states[socket_slot(socket)] = SLOT_LINGERING;
-    if (!engine_lock(socket->engine))
-        return;
-
-    struct rte_ring *rings[MAX_ENGINES] = {0};
-
-    if (sock->client)
-        client_vacate(socket->engine, sock);
-    classifiers_forget_sock(socket->engine->shared, sock);
-    socket_unbind(socket);
-    for (unsigned i = 0; i < sock->rx_count; i++) {
-        struct queue *queue = sock_rx(sock, i);
-
-        queue_purge(queue, &socket->engine->drops);
-        rings[i] = queue->ring;
-        queue->ring = NULL;
-    }
-    errors_purge(socket->engine, sock);
-    engine_transmit(socket->engine);
-    engine_unlock(socket->engine);
-    for (unsigned i = 0; i < sock->rx_count; i++)
-        heap_free(rings[i]);
     reclaim(socket);
 }
 

@@ -1,26 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poller/shm/client.h"
+#include "poller/engine/clients.h"
 
 #include "poller/base/heap.h"
 #include "poller/engine/engine.h"
 #include "poller/shm/pool.h"
 
-#include <rte_mbuf_dyn.h>
-
 enum { SUPPLY_SIZE = 256, RETURNS_SIZE = 2000 };
-
-static uint8_t *mark_of(const struct shared *shared, struct rte_mbuf *mbuf)
-{
-    return RTE_MBUF_DYNFIELD(mbuf, shared->clients.mark_offset, uint8_t *);
-}
-
-NOINLINE void client_mark(const struct shared *shared, struct rte_mbuf *const *mbufs,
-                          unsigned count, unsigned number)
-{
-    for (unsigned i = 0; i < count; i++)
-        for (struct rte_mbuf *segment = mbufs[i]; segment; segment = segment->next)
-            *mark_of(shared, segment) = (uint8_t)number;
-}
 
 static void serve(const struct shared *shared, unsigned number)
 {
@@ -121,9 +106,9 @@ static void free_if_marked(struct rte_mempool *pool, void *context, void *object
     struct rte_mbuf *mbuf = object;
 
     (void)index;
-    if (*mark_of(sweep->shared, mbuf) != sweep->number)
+    if (*client_mark_of(&sweep->shared->clients, mbuf) != sweep->number)
         return;
-    *mark_of(sweep->shared, mbuf) = 0;
+    *client_mark_of(&sweep->shared->clients, mbuf) = 0;
     mbuf->next = NULL;
     mbuf->nb_segs = 1;
     rte_mempool_generic_put(pool, &object, 1, NULL);

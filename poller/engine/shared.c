@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poller/shm/shared.h"
+#include "poller/engine/shared.h"
 
 #include "poller/base/heap.h"
 #include "poller/engine/engine.h"
-#include "poller/net/output.h"
 
 #include <rte_random.h>
 
@@ -52,7 +51,6 @@ struct shared *shared_create(struct rte_mempool *pool, unsigned engine_count)
     shared->paths.version = 1;
     ip_ids_init(&shared->ip_ids);
     shared->l4_switch.seed = shared->paths.seed = rte_rand();
-    /* The kernel may restart a wait on the word of an instance that has ended: never match it. */
     interface_table_init(&shared->interfaces);
     for (bool has_socks = make_socks(shared, engine_count);
          has_socks && shared->engine_count < engine_count; shared->engine_count++) {
@@ -81,25 +79,4 @@ void shared_destroy(struct shared *shared)
     }
     heap_free(shared->socks[0].more_rx);
     heap_free(shared);
-}
-
-void sock_reset(struct sock *sock)
-{
-    const struct family_settings defaults = {DEFAULT_TTL, DEFAULT_MULTICAST_TTL, 0,
-                                             IP_PMTUDISC_WANT, 0};
-
-    for (unsigned i = 0; i < sock->rx_count; i++)
-        queue_reset(sock_rx(sock, i));
-    queue_reset(&sock->tx);
-    queue_tally_reset(&sock->sent);
-    queue_tally_reset(&sock->sent_locally);
-    store_relaxed(&sock->read_at, 0);
-    store_relaxed(&sock->stamp_ns, STAMP_NOT_OURS);
-    store_relaxed(&sock->rx_dropped, 0);
-    store_relaxed(&sock->error, 0);
-    store_relaxed(&sock->owes_room, false);
-    store_relaxed(&sock->flags, FLAG_IP_MULTICAST_LOOP | FLAG_IP_MULTICAST_ALL |
-                                    FLAG_IPV6_MULTICAST_LOOP | FLAG_IPV6_MULTICAST_ALL);
-    sock->binding = (struct binding){0};
-    sock->settings = (struct socket_settings){.of = {defaults, defaults}, .prefix_length = -1};
 }

@@ -11,8 +11,6 @@
 #include "wire/ipv4.h"
 #include "wire/ipv6.h"
 
-enum { DEFAULT_TTL = 64, DEFAULT_MULTICAST_TTL = 1 };
-
 /*
  * Consumes an IP payload whose struct packet is filled in. -EAGAIN if it cannot go yet: the mbuf
  * is then untouched, and still the caller's.

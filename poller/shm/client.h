@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The members of an instance that came later: clients. The first member is their owner.
+ * Clients: processes that have joined an instance which another process, the owner, has started.
  *
  * A client may be killed at any instruction, so it takes no lock that others need, and leaves the
  * pool alone. It gets empty buffers through one ring, and gives them back through another. The
@@ -12,11 +12,10 @@
 #include "poller/base/limits.h"
 
 #include <rte_mbuf.h>
+#include <rte_mbuf_dyn.h>
 #include <rte_ring.h>
 #include <stdbool.h>
 
-struct sock;
-struct engine;
 struct shared;
 
 /* Clients are numbered from one. */
@@ -29,23 +28,11 @@ struct client_table {
     } rings[1 + MAX_CLIENTS];
 };
 
+static inline uint8_t *client_mark_of(const struct client_table *clients, struct rte_mbuf *mbuf)
+{
+    return RTE_MBUF_DYNFIELD(mbuf, clients->mark_offset, uint8_t *);
+}
+
 /* For all segments. Zero wipes the marks. */
 void client_mark(const struct shared *shared, struct rte_mbuf *const *mbufs, unsigned count,
                  unsigned number);
-
-/* With the first engine's lock: takes back what clients have returned, and supplies them. */
-void clients_serve(struct engine *engine);
-
-/* Buffers in those rings. */
-unsigned clients_spare_buffers(const struct shared *shared);
-
-/* ---- For the owner. These two take engine_lock() themselves. ---- */
-
-/* 0 or a negative errno. */
-int client_admit(struct shared *shared, unsigned number);
-
-/* Takes back all its buffers, once it has no sock left. */
-void client_dismiss(struct shared *shared, unsigned number);
-
-/* Under engine_lock(): makes a sock the owner's, in whatever state the client has left it. */
-void client_vacate(struct engine *engine, struct sock *sock);

@@ -29,7 +29,7 @@ struct shared {
     unsigned engine_count;
     unsigned port_count;
     uint32_t spin_us;
-    unsigned loop_count;           /* of the poller. Loop N runs every so-manieth engine from N. */
+    unsigned loop_count;           /* of the poller. Loop N runs engines N, N + loop_count.... */
     int loop_cores[MAX_ENGINES];   /* -1 for one that may run anywhere */
     bool poller_spins;             /* the loops have those cores to themselves */
     bool poller_is_confined;       /* to one core, which it shares */
@@ -58,15 +58,3 @@ struct shared {
     struct sleepers sleepers;
     struct sock socks[MAX_SOCKETS];
 };
-
-/* NULL if memory is short. */
-struct shared *shared_create(struct rte_mempool *pool, unsigned engine_count);
-
-/* Frees the engines and the rings too. Packets still in them are left to go with the pool. */
-void shared_destroy(struct shared *shared);
-
-/* Nobody must work on the state of another version's library. */
-bool build_is_ours(const char build[BUILD_SIZE]);
-
-/* Makes a sock as new. The engine must be locked, and have nothing that leads to it. */
-void sock_reset(struct sock *sock);

@@ -46,6 +46,8 @@ enum socket_flag {
                                   FLAG_IPV6_RECVHOPLIMIT,
 };
 
+enum { DEFAULT_TTL = 64, DEFAULT_MULTICAST_TTL = 1 };
+
 /* The options that are numbers. */
 struct socket_settings {
     struct family_settings {

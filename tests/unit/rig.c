@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/unit/rig.h"
+#include "poller/engine/shared.h"
+#include "poller/engine/sock_control.h"
 
 #include <rte_eth_ring.h>
 #include <rte_ethdev.h>
