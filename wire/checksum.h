@@ -19,34 +19,32 @@ uint64_t checksum_copy_blocks(void *to, const void *from, size_t length);
 static inline uint64_t checksum_add(uint64_t sum, const void *data, size_t length)
 {
     const uint8_t *bytes = data;
-    uint64_t wide = 0;
-    uint32_t double_word;
-    uint16_t word;
+    uint64_t words;
+
+    if (__builtin_expect(length < sizeof(words), false)) {
+        for (size_t at = 0; at < length; at++)
+            sum += htons((uint16_t)(bytes[at] << (at % 2 ? 0 : 8)));
+        return sum;
+    }
+
+    /* The last eight bytes may overlap the words before them. The overlap is shifted out. */
+    const uint8_t *last = bytes + length - sizeof(words);
+
+    memcpy(&words, last, sizeof(words));
+
+    uint64_t wide = htole64(le64toh(words) >> -length * 8 % 64);
 
     if (length >= 2 * CHECKSUM_BLOCK) {
-        sum += checksum_of_blocks(bytes, length - length % CHECKSUM_BLOCK);
-        bytes += length - length % CHECKSUM_BLOCK;
-        length %= CHECKSUM_BLOCK;
+        size_t in_blocks = (length - 1) / CHECKSUM_BLOCK * CHECKSUM_BLOCK;
+
+        sum += checksum_of_blocks(bytes, in_blocks);
+        bytes += in_blocks;
     }
     /* 2^64 is 1 in this arithmetic, so each carry out of `wide` counts as one. */
-    for (const uint8_t *end = bytes + (length & ~(size_t)7); bytes < end; bytes += 8) {
-        uint64_t words;
-
+    for (; bytes < last; bytes += sizeof(words)) {
         memcpy(&words, bytes, sizeof(words));
         sum += __builtin_add_overflow(wide, words, &wide);
     }
-    if (length & 4) {
-        memcpy(&double_word, bytes, sizeof(double_word));
-        sum += double_word;
-        bytes += 4;
-    }
-    if (length & 2) {
-        memcpy(&word, bytes, sizeof(word));
-        sum += word;
-        bytes += 2;
-    }
-    if (length & 1)
-        sum += htons((uint16_t)(bytes[0] << 8));
     return sum + (wide >> 32) + (uint32_t)wide;
 }
 
@@ -95,7 +93,8 @@ static inline uint16_t checksum_finish(uint64_t sum)
 /* Whether a message is intact, given a sum that includes its checksum field. */
 static inline bool checksum_valid(uint64_t sum)
 {
-    return checksum_fold(sum) == 0xffff;
+    /* That is, it folds to 0xffff. This takes one multiplication. */
+    return sum % 0xffff == 0 && sum != 0;
 }
 
 static inline uint64_t checksum_pseudo_header(const struct ip_address *source,

@@ -53,23 +53,28 @@ static inline struct rte_mbuf *buffer_alloc(struct buffer_cache *cache, struct e
     return mbuf;
 }
 
-/* Frees a whole chain, or NULL. No buffer that reaches a socket is shared. */
+/* Frees a buffer that is in no chain. No buffer that reaches a socket is shared. */
+static inline void buffer_free_segment(struct buffer_cache *cache, struct engine *engine,
+                                       struct rte_mbuf *mbuf)
+{
+    unsigned count = load_relaxed(&cache->count);
+
+    if (likely(count < cache->capacity)) {
+        cache->held[count] = mbuf;
+        store_relaxed(&cache->count, count + 1);
+    } else {
+        buffers_give(cache, engine, &(struct rte_mbuf *){mbuf}, 1);
+    }
+}
+
+/* Frees a whole chain, or NULL. */
 static inline void buffer_free(struct buffer_cache *cache, struct engine *engine,
                                struct rte_mbuf *mbuf)
 {
     for (struct rte_mbuf *next; mbuf; mbuf = next) {
-        unsigned count = load_relaxed(&cache->count);
-
         next = mbuf->next;
-        if (unlikely(next)) {
-            mbuf->next = NULL;
-            mbuf->nb_segs = 1;
-        }
-        if (likely(count < cache->capacity)) {
-            cache->held[count] = mbuf;
-            store_relaxed(&cache->count, count + 1);
-        } else {
-            buffers_give(cache, engine, &(struct rte_mbuf *){mbuf}, 1);
-        }
+        mbuf->next = NULL;
+        mbuf->nb_segs = 1;
+        buffer_free_segment(cache, engine, mbuf);
     }
 }

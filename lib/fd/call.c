@@ -139,7 +139,9 @@ bool call_begin(struct call *call, int fd, enum object_kind kind)
 
 bool call_begin_on_instance(struct call *call)
 {
-    *call = (struct call){.object = &no_object};
+    call->object = &no_object;
+    call->shared = NULL;
+    call->is_foreign = false;
     if (!take_thread(call))
         return false;
     hold(call);

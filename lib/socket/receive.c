@@ -77,13 +77,27 @@ static int copy_address(const struct call *call, const struct packet *packet,
 
     if (!message->msg_name)
         return 0;
-    if (!call->socket->is_ipv6)
-        return address_export(&address, address_make(&address, false, ip, port, 0),
-                              message->msg_name, &message->msg_namelen);
+    if (likely(!call->socket->is_ipv6 && (int)message->msg_namelen >= (int)sizeof(address.v4))) {
+        /* Straight to its place: a copy of `address` would wait for the narrow stores to it. */
+        struct sockaddr_in v4 = {AF_INET, port, {ip_to_v4(ip)}, {0}};
+
+        memcpy(message->msg_name, &v4, sizeof(v4));
+        message->msg_namelen = sizeof(v4);
+        return 0;
+    }
 
     int index = call->shared->interfaces.entries[packet->interface].index;
 
-    return address_export(&address, address_make(&address, true, ip, port, index),
+    if (likely((int)message->msg_namelen >= (int)sizeof(address.v6))) {
+        struct sockaddr_in6 v6 = {AF_INET6, port,
+                                  .sin6_scope_id = ip_needs_interface(ip) ? index : 0};
+
+        memcpy(&v6.sin6_addr, ip, sizeof(*ip));
+        memcpy(message->msg_name, &v6, sizeof(v6));
+        message->msg_namelen = sizeof(v6);
+        return 0;
+    }
+    return address_export(&address, address_make(&address, call->socket->is_ipv6, ip, port, index),
                           message->msg_name, &message->msg_namelen);
 }
 
@@ -156,18 +170,19 @@ static struct outcome consume(const struct call *call, struct receiver to, unsig
 }
 
 /* A socket has a queue for each engine, and takes from them in turn. A flow comes by one engine. */
-static struct queue *next_queue(struct socket *socket)
+static struct queue *next_queue(struct socket *socket, bool takes)
 {
     struct sock *sock = socket->sock;
+    unsigned index = socket->rx_cursor;
 
     if (likely(sock->rx_count <= 1))
         return &sock->rx;
-    /* If all are empty it ends where it began: what comes there may be peeked at, and must be next.
-     */
-    for (unsigned left = sock->rx_count; left > 0; left--, socket->rx_cursor++)
-        if (queue_length(sock_rx(sock, socket->rx_cursor %= sock->rx_count)) > 0)
-            break;
-    return sock_rx(sock, socket->rx_cursor %= sock->rx_count);
+    for (unsigned left = sock->rx_count; left > 0 && queue_length(sock_rx(sock, index)) == 0;
+         left--)
+        index = (index + 1) % sock->rx_count;
+    /* A datagram that is peeked at must be the next. */
+    socket->rx_cursor = (index + takes) % sock->rx_count;
+    return sock_rx(sock, index);
 }
 
 /* Spilled datagrams are read where they lie, one at a time. */
@@ -198,14 +213,15 @@ static NOINLINE int dequeue_spilled(const struct call *call, struct receiver to,
 static void release(const struct call *call, struct receiver to, struct rte_mbuf **mbufs,
                     unsigned count, bool has_chains)
 {
-    if (to.buffers) {
-        if (unlikely(has_chains))
-            zc_free_tails(call, mbufs, count);
-    } else if (count > 1 && !has_chains) {
-        buffers_give(&call->self->buffers, call->socket->engine, mbufs, count);
-    } else {
+    if (unlikely(has_chains) && to.buffers) {
+        zc_free_tails(call, mbufs, count);
+    } else if (unlikely(has_chains)) {
         for (unsigned i = 0; i < count; i++)
             socket_free(call, mbufs[i]);
+    } else if (to.messages && count == 1) {
+        buffer_free_segment(&call->self->buffers, call->socket->engine, mbufs[0]);
+    } else if (to.messages) {
+        buffers_give(&call->self->buffers, call->socket->engine, mbufs, count);
     }
 }
 
@@ -213,22 +229,28 @@ static void release(const struct call *call, struct receiver to, struct rte_mbuf
 static int dequeue(const struct call *call, struct receiver to)
 {
     struct socket *socket = call->socket;
-    struct rte_mbuf **mbufs = call->self->batch;
-    bool peeks = to.flags & MSG_PEEK;
+    struct rte_mbuf *one;
+    struct rte_mbuf **mbufs = to.count == 1 ? &one : call->self->batch;
+    struct outcome outcome = {0};
 
     biased_lock(&socket->rx.lock);
 
-    struct queue *queue = next_queue(socket);
+    struct queue *queue = next_queue(socket, !(to.flags & MSG_PEEK));
     unsigned count = queue_peek_burst(queue, mbufs, RTE_MIN(to.count, (unsigned)UIO_MAXIOV));
-    struct outcome outcome = likely(count > 0)
-                                 ? consume(call, to, 0, mbufs, count)
-                                 : (struct outcome){dequeue_spilled(call, to, queue), 0};
-    unsigned taken = peeks ? 0 : outcome.consumed;
-    uint64_t buffers = queue_advance(queue, mbufs, taken);
 
-    socket->rx_cursor += !peeks;
+    if (likely(count > 0))
+        outcome = consume(call, to, 0, mbufs, count);
+    else
+        outcome.received = dequeue_spilled(call, to, queue);
+    if (unlikely(outcome.consumed == 0 || (to.flags & MSG_PEEK))) {
+        biased_unlock(&socket->rx.lock);
+        return outcome.received;
+    }
+
+    uint64_t buffers = queue_advance(queue, mbufs, outcome.consumed);
+
     biased_unlock(&socket->rx.lock);
-    release(call, to, mbufs, taken, buffers > taken);
+    release(call, to, mbufs, outcome.consumed, buffers > outcome.consumed);
     return outcome.received;
 }
 
@@ -291,7 +313,7 @@ static int take_handed_over(const struct call *call, struct receiver to, struct 
 {
     int received = consume(call, to, 0, &mbuf, 1).received;
 
-    socket_free(call, mbuf);
+    release(call, to, &mbuf, 1, mbuf->nb_segs > 1);
     return received;
 }
 
@@ -556,7 +578,7 @@ int socket_next_length(struct socket *socket)
 
     biased_lock(&socket->rx.lock);
 
-    struct queue *queue = next_queue(socket);
+    struct queue *queue = next_queue(socket, false);
     const struct rte_mbuf *next = queue_peek(queue);
 
     if (!next && spill_peek(queue, &view) == 0)
@@ -570,8 +592,7 @@ int socket_next_length(struct socket *socket)
 
 struct rte_mbuf *socket_dequeue(struct socket *socket)
 {
-    struct queue *queue = next_queue(socket);
+    struct queue *queue = next_queue(socket, true);
 
-    socket->rx_cursor++;
     return queue_pop(queue) ?: spill_pop(queue, socket->engine->shared->pool);
 }

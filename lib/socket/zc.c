@@ -125,23 +125,29 @@ static unsigned end_of_kind(const struct udpdk_buffer *zc_bufs, unsigned count, 
                             struct rte_mbuf **mbufs)
 {
     pthread_mutex_t *held = guard_of(zc_bufs);
-    unsigned ended = 0;
+    size_t ended = 0;
 
     pthread_mutex_lock(held);
-    for (; ended < count; ended++) {
-        const struct udpdk_buffer *zc_buf = &zc_bufs[ended];
+    while (ended < count) {
+        uint64_t cookie = zc_bufs[ended].cookie;
 
-        if (unlikely(guard_of(zc_buf) != held)) {
+        if (unlikely(guard_of(&zc_bufs[ended]) != held)) {
             pthread_mutex_unlock(held);
-            pthread_mutex_lock(held = guard_of(zc_buf));
+            pthread_mutex_lock(held = guard_of(&zc_bufs[ended]));
         }
-        if (unlikely((zc_buf->cookie & IS_OF_A_BLOCK) != kind || !is_open(zc_buf)))
+        if (unlikely((cookie & IS_OF_A_BLOCK) != kind || !is_open(&zc_bufs[ended])))
             break;
-        mbufs[ended] = zc_buf->handle;
-        packet_of(zc_buf->handle)->cookie = 0;
+        /* Those of one call have one cookie, which has now been checked. */
+        for (struct rte_mbuf *mbuf;
+             ended < count && zc_bufs[ended].cookie == cookie && (mbuf = zc_bufs[ended].handle) &&
+             packet_of(mbuf)->cookie == cookie;
+             ended++) {
+            packet_of(mbuf)->cookie = 0;
+            mbufs[ended] = mbuf;
+        }
     }
     pthread_mutex_unlock(held);
-    return ended;
+    return (unsigned)ended;
 }
 
 unsigned zc_end(const struct udpdk_buffer *zc_bufs, unsigned count, struct rte_mbuf **mbufs)

@@ -44,7 +44,7 @@ void engine_destroy(struct engine *engine)
 
 NOINLINE void engine_run_timers(struct engine *engine)
 {
-    engine->timers_ran_at = engine->now;
+    engine->timers_due_at = engine->now + ticks_from_ms(TIMER_PERIOD_MS);
     reassembly_expire(&engine->reassembly, engine->now);
     spills_run_timers(&engine->spills, engine->now);
     neighbour_run_timers(engine);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The step, and a datagram's way from the port to its socket's queue. */
+/* The step, and a datagram's way from the port to its socket's queue. Callees come first. */
 #include "poller/engine/rx.h"
 
 #include "poller/engine/clients.h"
@@ -10,28 +10,69 @@
 #include "poller/net/vxlan_input.h"
 #include "poller/qos/classifier.h"
 
-/* The L4 switch and the parser run only for a frame that the link's flow cache does not know. */
-static FLATTEN NOINLINE struct binding *parse_frame(struct rx_batch *batch, uint8_t link,
-                                                    struct rte_mbuf *mbuf)
+/* Gives a datagram straight to the caller that runs the step, if none is queued before it. */
+static bool try_hand_over(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf)
 {
-    struct engine *engine = batch->engine;
-    const uint8_t *frame = rte_pktmbuf_mtod(mbuf, const uint8_t *);
-    enum input_next next = ether_input(engine, link, mbuf);
-    struct binding *binding = rx_demux(batch, next, mbuf);
+    struct handover *handover = engine->handover;
+    struct queue *queue = sock_rx(sock, engine->queue);
 
-    if (binding && next == INPUT_UDP)
-        flow_cache_store(&engine->flows[link], engine->shared, batch->generation, frame, mbuf,
-                         binding);
-    return binding;
+    if (!handover || handover->sock != sock || queue_length(queue) > 0)
+        return false;
+    handover->datagram = mbuf;
+    engine->handover = NULL;
+    counter_add(&queue->direct.bytes, mbuf->pkt_len);
+    counter_add(&queue->direct.datagrams, 1);
+    return true;
 }
 
-static void receive_frame(struct rx_batch *batch, uint8_t link, const struct cached_flow *flow,
-                          struct rte_mbuf *mbuf)
+/* The last stage: consumes payloads for one socket. */
+static void to_socket(struct engine *engine, struct sock *sock, struct rte_mbuf **mbufs,
+                      unsigned count)
 {
-    struct binding *binding = flow_cache_match(flow, batch->generation, mbuf);
+    if (unlikely(deliver_needs_stamp(sock)))
+        deliver_stamp(sock, mbufs, count);
+    /* No GRO then: each datagram may go to another slice or socket. */
+    if (unlikely(engine->classifies_input)) {
+        for (unsigned i = 0; i < count; i++)
+            classify_input(engine, sock, mbufs[i]);
+        return;
+    }
+    if (count > 1 && unlikely(sock_has(sock, FLAG_GRO)) && !sock->binding.protocol)
+        count = gro_merge(mbufs, count);
 
-    if (likely(binding) || (binding = parse_frame(batch, link, mbuf)) != NULL)
-        rx_accept(batch, binding, mbuf);
+    unsigned handed = try_hand_over(engine, sock, mbufs[0]);
+
+    if (count > handed)
+        deliver(engine, sock, mbufs + handed, count - handed);
+}
+
+FLATTEN NOINLINE void rx_flush(struct rx_batch *batch)
+{
+    unsigned count = batch->count;
+
+    batch->count = 0;
+    if (count > 0)
+        to_socket(batch->engine, batch->sock, batch->mbufs, count);
+}
+
+static void decapsulate(struct rx_batch *batch, const struct binding *binding,
+                        struct rte_mbuf **mbufs, unsigned count);
+
+void rx_accept(struct rx_batch *batch, struct binding *binding, struct rte_mbuf **mbufs,
+               unsigned count)
+{
+    struct sock *sock = container_of(binding, struct sock, binding);
+
+    if (unlikely(binding->is_tunnel)) {
+        decapsulate(batch, binding, mbufs, count);
+        return;
+    }
+    if (batch->count > 0 && (batch->sock != sock || batch->count + count > BURST))
+        rx_flush(batch);
+    batch->sock = sock;
+    for (size_t i = 0; i < count; i++)
+        batch->mbufs[batch->count + i] = mbufs[i];
+    batch->count += count;
 }
 
 /* The raw socket that has the packet's prefix. */
@@ -84,130 +125,140 @@ struct binding *rx_switch(struct rx_batch *batch, struct rte_mbuf *mbuf)
     return binding;
 }
 
-/* The inner frame starts again at the top. A tunnel within a tunnel is dropped. */
-static FLATTEN NOINLINE void decapsulate(struct rx_batch *batch, const struct binding *binding,
-                                         struct rte_mbuf *mbuf)
-{
-    int overlay = vxlan_input(batch->engine, binding->local.port, mbuf);
-
-    if (likely(overlay >= 0))
-        receive_frame(batch, (uint8_t)overlay, &batch->engine->flows[overlay], mbuf);
-}
-
-/* Out of line, since few bursts are for several sockets. */
-static NOINLINE void start_next_batch(struct rx_batch *batch)
-{
-    rx_flush(batch);
-}
-
-void rx_accept(struct rx_batch *batch, struct binding *binding, struct rte_mbuf *mbuf)
-{
-    struct sock *sock = container_of(binding, struct sock, binding);
-
-    if (unlikely(binding->is_tunnel)) {
-        decapsulate(batch, binding, mbuf);
-        return;
-    }
-    if (unlikely(batch->count == BURST || (batch->sock != sock && batch->count > 0)))
-        start_next_batch(batch);
-    batch->sock = sock;
-    batch->mbufs[batch->count++] = mbuf;
-}
-
-/* Gives a datagram straight to the caller that runs the step, if none is queued before it. */
-static bool try_hand_over(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf)
-{
-    struct handover *handover = engine->handover;
-    struct queue *queue = sock_rx(sock, engine->queue);
-
-    if (!handover || handover->sock != sock || queue_length(queue) > 0)
-        return false;
-    handover->datagram = mbuf;
-    engine->handover = NULL;
-    counter_add(&queue->direct.bytes, mbuf->pkt_len);
-    counter_add(&queue->direct.datagrams, 1);
-    return true;
-}
-
-void rx_flush(struct rx_batch *batch)
+/* For a frame that the link's flow cache does not know. */
+static void parse_frame(struct rx_batch *batch, uint8_t link, struct rte_mbuf *mbuf)
 {
     struct engine *engine = batch->engine;
-    struct sock *sock = batch->sock;
-    struct rte_mbuf **mbufs = batch->mbufs;
-    unsigned count = batch->count;
+    const uint8_t *frame = rte_pktmbuf_mtod(mbuf, const uint8_t *);
+    enum input_next next = ether_input(engine, link, mbuf);
+    struct binding *binding = rx_demux(batch, next, mbuf);
 
-    if (unlikely(count == 0))
+    if (!binding)
         return;
-    batch->count = 0;
-    if (deliver_needs_stamp(sock))
-        deliver_stamp(sock, mbufs, count);
-    /* No GRO then: each datagram may go to another slice or socket. */
-    if (unlikely(engine->classifies_input)) {
-        for (unsigned i = 0; i < count; i++)
-            classify_input(engine, sock, mbufs[i]);
-        return;
-    }
-    if (unlikely(sock_has(sock, FLAG_GRO)) && !sock->binding.protocol)
-        count = gro_merge(mbufs, count);
-
-    unsigned handed = try_hand_over(engine, sock, mbufs[0]);
-
-    if (count > handed)
-        deliver(engine, sock, mbufs + handed, count - handed);
+    if (next == INPUT_UDP)
+        flow_cache_store(&engine->flows[link], engine->shared, batch->generation, frame, mbuf,
+                         binding);
+    rx_accept(batch, binding, &mbuf, 1);
 }
 
-static FLATTEN NOINLINE void receive_burst(struct engine *engine, uint8_t link,
-                                           struct rte_mbuf **frames, unsigned count)
+/* Consumes frames of any kind. The flow cache has matched the first `known`, and not the next. */
+static FLATTEN NOINLINE void receive_frames(struct rx_batch *batch, uint8_t link,
+                                            struct rte_mbuf **frames, unsigned count,
+                                            unsigned known)
+{
+    const struct cached_flow *flow = &batch->engine->flows[link];
+
+    for (;;) {
+        if (known > 0)
+            rx_accept(batch, flow->binding, frames, known);
+        if (known == count)
+            return;
+        parse_frame(batch, link, frames[known]);
+        frames += known + 1;
+        count -= known + 1;
+        known = flow_cache_match(flow, batch->generation, frames, count);
+    }
+}
+
+/* The inner frames start again at the top, where a tunnel within a tunnel is dropped. */
+static FLATTEN NOINLINE void decapsulate(struct rx_batch *batch, const struct binding *binding,
+                                         struct rte_mbuf **mbufs, unsigned count)
+{
+    struct engine *engine = batch->engine;
+    int overlays[BURST];
+
+    for (unsigned i = 0; i < count; i++)
+        overlays[i] = vxlan_input(engine, binding->local.port, mbufs[i]);
+    for (unsigned first = 0, end; first < count; first = end) {
+        int overlay = overlays[first];
+
+        for (end = first + 1; end < count && overlays[end] == overlay;)
+            end++;
+        if (overlay >= 0)
+            receive_frames(batch, (uint8_t)overlay, mbufs + first, end - first,
+                           flow_cache_match(&engine->flows[overlay], batch->generation,
+                                            mbufs + first, end - first));
+    }
+}
+
+static void receive_burst(struct engine *engine, uint8_t link, struct rte_mbuf **frames,
+                          unsigned count)
 {
     const struct cached_flow *flow = &engine->flows[link];
+    unsigned known =
+        flow_cache_match(flow, load_relaxed(&engine->shared->l4_switch.generation), frames, count);
     struct rx_batch batch;
 
+    /* A burst of one flow is a batch as it stands. */
+    if (likely(known == count && !flow->binding->is_tunnel)) {
+        engine->pool_spare = 0;
+        to_socket(engine, container_of(flow->binding, struct sock, binding), frames, count);
+        return;
+    }
     rx_begin(&batch, engine);
-    for (struct rte_mbuf **end = frames + count; frames < end; frames++)
-        receive_frame(&batch, link, flow, *frames);
+    receive_frames(&batch, link, frames, count, known);
     rx_flush(&batch);
 }
 
-static unsigned poll_port(struct engine *engine, unsigned port, unsigned bursts)
+/* Returns how many frames it has received. */
+static unsigned poll_ports(struct engine *engine)
 {
     struct rte_mbuf *frames[BURST];
-    unsigned total = 0;
+    unsigned received = 0;
 
-    for (unsigned count; (count = port_receive(engine, port, frames)) > 0;) {
-        receive_burst(engine, engine->shared->ports[port].interface, frames, count);
-        total += count;
-        if (count < BURST || --bursts == 0)
-            break;
+    for (unsigned port = 0; port < engine->shared->port_count; port++) {
+        unsigned count = port_receive(engine, port, frames);
+
+        if (count > 0)
+            receive_burst(engine, engine->shared->ports[port].interface, frames, count);
+        received += count;
     }
-    return total;
+    return received;
+}
+
+static NOINLINE void do_other_work(struct engine *engine)
+{
+    if (engine->now >= engine->timers_due_at)
+        engine_run_timers(engine);
+    if (engine->shared->clients.present && engine->queue == 0)
+        clients_serve(engine);
+    engine_transmit(engine);
+}
+
+static NOINLINE void serve_and_flush(struct engine *engine)
+{
+    if (engine->classifier)
+        classifier_serve(engine);
+    engine_flush_ports(engine);
 }
 
 FLATTEN NOINLINE unsigned engine_step(struct engine *engine, struct step step)
 {
-    const struct shared *shared = engine->shared;
     unsigned received = 0;
 
     /* All else comes first, so that nothing stands between a packet and its reader. */
     store_relaxed(&engine->polled_at, engine->now);
-    if (unlikely(!within_ms(engine->now, engine->timers_ran_at, TIMER_PERIOD_MS)))
-        engine_run_timers(engine);
-    if (unlikely(shared->clients.present) && engine->queue == 0)
-        clients_serve(engine);
-    engine_transmit(engine);
+    if (unlikely(engine->now >= engine->timers_due_at || engine->shared->clients.present ||
+                 engine->classifier || load_relaxed(&engine->pending_summary) ||
+                 engine_has_backlog(engine)))
+        do_other_work(engine);
 
     engine->handover = step.handover;
-    do {
-        for (unsigned port = 0; port < shared->port_count; port++)
-            received += poll_port(engine, port, step.bursts);
-    } while (received == 0 && step.retries-- > 0 && !engine->wake_bits &&
-             !engine_is_wanted(engine));
+    for (bool goes_on = true; goes_on;) {
+        unsigned count = poll_ports(engine);
+
+        received += count;
+        goes_on = received > 0
+                      ? count >= BURST && --step.bursts > 0
+                      : step.retries-- > 0 && !engine->wake_bits && !engine_is_wanted(engine);
+    }
     engine->handover = NULL;
 
     if (received > 0) {
         store_relaxed(&engine->traffic_at, engine->now);
-        if (unlikely(engine->classifier))
-            classifier_serve(engine);
-        engine_flush_ports(engine); /* replies, and what an ARP reply has released */
+        /* Replies, what an ARP reply has released, and what waits in the slices. */
+        if (unlikely(engine->backlogged_ports || engine->classifier))
+            serve_and_flush(engine);
     }
     return received;
 }

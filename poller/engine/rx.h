@@ -41,8 +41,9 @@ struct binding *rx_switch(struct rx_batch *batch, struct rte_mbuf *mbuf);
 /* Goes on with what the parser has returned, up to the binding, as rx_switch() does. */
 struct binding *rx_demux(struct rx_batch *batch, enum input_next next, struct rte_mbuf *mbuf);
 
-/* Adds a payload to the batch, or decapsulates it. */
-void rx_accept(struct rx_batch *batch, struct binding *binding, struct rte_mbuf *mbuf);
+/* Adds up to BURST payloads to the batch, or decapsulates them. */
+void rx_accept(struct rx_batch *batch, struct binding *binding, struct rte_mbuf **mbufs,
+               unsigned count);
 
 /* Delivers the batch, which may then take more. */
 void rx_flush(struct rx_batch *batch);

@@ -200,7 +200,7 @@ void rx_accept_payload(struct rx_batch *batch, struct binding *binding, struct r
 
     if (likely(!(packet->flags & PACKET_SEGMENTED)) || binding->is_tunnel ||
         (sock_has(sock, FLAG_GRO) && !batch->engine->classifies_input)) {
-        rx_accept(batch, binding, mbuf);
+        rx_accept(batch, binding, &mbuf, 1);
         return;
     }
     packet->flags &= ~PACKET_SEGMENTED;

@@ -14,7 +14,7 @@ NOINLINE void rx_reenter(struct rx_batch *batch, enum input_next next, struct rt
     struct binding *binding = rx_demux(batch, next, mbuf);
 
     if (binding)
-        rx_accept(batch, binding, mbuf);
+        rx_accept(batch, binding, &mbuf, 1);
 }
 
 NOINLINE void rx_reenter_ip(struct rx_batch *batch, struct rte_mbuf *mbuf)

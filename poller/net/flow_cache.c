@@ -44,8 +44,15 @@ void flow_cache_store(struct cached_flow *flow, const struct shared *shared, uin
     flow->binding = binding;
     flow->pseudo_sum =
         checksum_pseudo_header(&packet->source, &packet->destination, IPPROTO_UDP, 0);
+    if (family == FAMILY_IPV4) {
+        const struct ipv4_header *ip =
+            (const void *)(frame + offset - sizeof(struct udp_header) - sizeof(*ip));
+
+        flow->ip_sum = checksum_fold(checksum_add(0, ip, sizeof(*ip)) + 3 * 0xffff -
+                                     ip->total_length - ip->id - ip->checksum);
+    }
     flow->stripped_tag = stripped_tag(mbuf);
-    flow->payload_offset = (uint16_t)offset;
+    flow->payload_offset = offset;
     flow->is_ipv4 = family == FAMILY_IPV4;
     flow->trusts_unfinished_sums =
         shared->interfaces.entries[packet->interface].trusts_unfinished_sums;

@@ -56,37 +56,58 @@ static inline bool flow_ip_is_intact(const struct cached_flow *flow, const struc
         return ((const struct ipv6_header *)udp - 1)->payload_length == udp->length;
 
     const struct ipv4_header *ip = (const struct ipv4_header *)udp - 1;
+    uint32_t sum = flow->ip_sum + ip->total_length + ip->id + ip->checksum;
 
+    /* checksum_valid(), for a sum that is small and never zero. */
     return ntohs(ip->total_length) == sizeof(*ip) + ntohs(udp->length) &&
-           (checksum_valid(checksum_add(0, ip, sizeof(*ip))) || device_checked_ip(mbuf));
+           (likely(sum % 0xffff == 0) || device_checked_ip(mbuf));
 }
 
-/*
- * If the frame is an intact datagram of the cached flow, leaves it as the parser would, a payload
- * with its metadata, and returns the flow's binding. Else returns NULL and leaves it untouched.
- */
-static inline struct binding *flow_cache_match(const struct cached_flow *flow, uint64_t generation,
-                                               struct rte_mbuf *mbuf)
+/* The length of its payload, or -EPROTO unless the frame is an intact datagram of the flow. */
+static inline ssize_t flow_payload_length(const struct cached_flow *flow,
+                                          const struct rte_mbuf *mbuf)
 {
     const uint8_t *frame = rte_pktmbuf_mtod(mbuf, const uint8_t *);
     size_t offset = flow->payload_offset;
 
-    if (unlikely(generation >= flow->expires || mbuf->data_len < offset || mbuf->nb_segs > 1 ||
+    if (unlikely(mbuf->data_len < offset || mbuf->nb_segs > 1 ||
                  !flow_has_headers_of(flow, frame) || stripped_tag(mbuf) != flow->stripped_tag))
-        return NULL;
+        return -EPROTO;
 
     const struct udp_header *udp = (const struct udp_header *)(frame + offset) - 1;
     size_t length = ntohs(udp->length) - sizeof(*udp); /* huge if the field is too small */
     uint64_t pseudo_sum = flow->pseudo_sum + udp->length;
 
     if (unlikely(length > mbuf->data_len - offset || !flow_ip_is_intact(flow, mbuf, udp)))
-        return NULL;
-    if (!udp_sum_is_waived(mbuf, udp, pseudo_sum, flow->is_ipv4, flow->trusts_unfinished_sums) &&
-        unlikely(!udp->checksum ||
-                 !checksum_valid(checksum_add(pseudo_sum, udp, sizeof(*udp) + length))))
-        return NULL;
-    mbuf->data_off += offset;
-    mbuf->pkt_len = mbuf->data_len = (uint16_t)length;
-    *packet_of(mbuf) = flow->meta;
-    return flow->binding;
+        return -EPROTO;
+    if (udp_sum_is_waived(mbuf, udp, pseudo_sum, flow->is_ipv4, flow->trusts_unfinished_sums) ||
+        likely(udp->checksum &&
+               checksum_valid(checksum_add(pseudo_sum, udp, sizeof(*udp) + length))))
+        return (ssize_t)length;
+    return -EPROTO;
+}
+
+/*
+ * Returns how many of the first frames are intact datagrams of the cached flow. It leaves those as
+ * the parser would, payloads with their metadata, and the rest untouched.
+ */
+static inline unsigned flow_cache_match(const struct cached_flow *flow, uint64_t generation,
+                                        struct rte_mbuf **frames, unsigned count)
+{
+    struct rte_mbuf **next = frames;
+
+    if (unlikely(generation >= flow->expires))
+        return 0;
+    for (; next < frames + count; next++) {
+        struct rte_mbuf *mbuf = *next;
+        ssize_t length = flow_payload_length(flow, mbuf);
+
+        if (unlikely(length < 0))
+            break;
+        mbuf->data_off += flow->payload_offset;
+        mbuf->data_len = (uint16_t)length;
+        mbuf->pkt_len = (uint32_t)length;
+        *packet_of(mbuf) = flow->meta;
+    }
+    return (unsigned)(next - frames);
 }

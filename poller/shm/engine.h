@@ -82,7 +82,7 @@ struct engine {
     struct tap *tap;               /* NULL unless a capture is running */
     struct classifier *classifier; /* NULL until rules, slices or steering need it */
     uint64_t now;
-    uint64_t timers_ran_at;
+    uint64_t timers_due_at;
     struct sock_list senders;
     struct readyfd *due_readyfds[MAX_DUE_READYFDS]; /* to be rung on unlocking */
     struct rte_ring *handoff[MAX_ENGINES];          /* from each other engine */

@@ -20,8 +20,9 @@ struct cached_flow {
     uint64_t expires; /* the first generation of the L4 switch in which it does not hold */
     struct binding *binding;
     uint64_t pseudo_sum; /* without the length */
+    size_t payload_offset;
     uint32_t stripped_tag;
-    uint16_t payload_offset;
+    uint32_t ip_sum; /* of the IPv4 header's constant fields */
     bool is_ipv4;
     bool trusts_unfinished_sums;
 };

@@ -34,7 +34,8 @@ struct rte_mbuf *queue_pop(struct queue *queue)
 {
     struct rte_mbuf *mbuf = NULL;
 
-    queue_advance(queue, &mbuf, queue_peek_burst(queue, &mbuf, 1));
+    if (queue_peek_burst(queue, &mbuf, 1) > 0)
+        queue_advance(queue, &mbuf, 1);
     return mbuf;
 }
 
@@ -43,7 +44,6 @@ struct rte_mbuf *queue_peek(struct queue *queue)
     struct rte_mbuf *mbuf = NULL;
 
     queue_peek_burst(queue, &mbuf, 1);
-    queue_advance(queue, &mbuf, 0);
     return mbuf;
 }
 

@@ -110,18 +110,21 @@ static inline unsigned queue_push_within(struct queue *queue, struct rte_mbuf *c
     int64_t room = (int64_t)load_relaxed(&queue->limit) - (int64_t)queue_charge(queue);
     int64_t charge = 0;
     int64_t buffers = 0;
-    unsigned taken = 0;
+    size_t taken = 0;
 
     /* Once they are in the ring, the mbufs are the consumer's. */
-    for (; taken < count && charge < room && buffers <= most_buffers; taken++) {
-        charge += mbufs[taken]->pkt_len + QUEUE_BUFFER_CHARGE;
+    for (; taken < count; taken++) {
+        if (unlikely(charge >= room) || unlikely(buffers > most_buffers))
+            break;
+        charge += (int64_t)mbufs[taken]->pkt_len + QUEUE_BUFFER_CHARGE;
         buffers += mbufs[taken]->nb_segs;
     }
-    if (taken == 0 || !rte_ring_sp_enqueue_bulk(queue->ring, (void *const *)mbufs, taken, NULL))
+    if (taken == 0 ||
+        !rte_ring_sp_enqueue_bulk(queue->ring, (void *const *)mbufs, (unsigned)taken, NULL))
         return 0;
     queue_tally_add(&queue->in, taken, (uint64_t)charge - (uint64_t)taken * QUEUE_BUFFER_CHARGE,
                     (uint64_t)buffers);
-    return taken;
+    return (unsigned)taken;
 }
 
 static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *mbufs,
@@ -133,18 +136,42 @@ static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *m
 /* Whatever the limit. False if the ring itself is full. */
 bool queue_push_anyway(struct queue *queue, struct rte_mbuf *mbuf);
 
-/* Reads up to `most` datagrams, and leaves them in the ring. queue_advance() must follow. */
-static inline unsigned queue_peek_burst(struct queue *queue, struct rte_mbuf **mbufs, unsigned most)
+/*
+ * Reads up to `most` datagrams, and leaves them in the ring. This and the next work on the ring's
+ * indexes themselves: for one datagram, rte_ring's peek calls take four times the instructions.
+ */
+static inline unsigned queue_peek_burst(const struct queue *queue, struct rte_mbuf **mbufs,
+                                        unsigned most)
 {
-    return likely(queue->ring)
-               ? rte_ring_dequeue_burst_start(queue->ring, (void **)mbufs, most, NULL)
-               : 0;
+    enum { LOOK_AHEAD = 3 };
+    const struct rte_ring *ring = queue->ring;
+
+    if (unlikely(!ring))
+        return 0;
+
+    struct rte_mbuf *const *slots = (struct rte_mbuf *const *)(ring + 1);
+    uint32_t mask = ring->mask;
+    uint32_t head = __atomic_load_n(&ring->cons.tail, __ATOMIC_RELAXED);
+    uint32_t waiting = __atomic_load_n(&ring->prod.tail, __ATOMIC_ACQUIRE) - head;
+    unsigned count = RTE_MIN(most, waiting);
+
+    for (unsigned i = 0; i < count; i++)
+        mbufs[i] = slots[(head + i) & mask];
+    /* In a long queue they have left the cache, or are in another core's. */
+    if (most == 1 && waiting > LOOK_AHEAD) {
+        __builtin_prefetch(slots[(head + LOOK_AHEAD) & mask]);
+        __builtin_prefetch(slots[(head + LOOK_AHEAD) & mask] + 1);
+    }
+    return count;
 }
 
-/* Takes the first `count` of those out of the ring. Returns how many buffers they have. */
+/* Takes the first `count` of those, at least one, out of the ring. Returns their buffers' number.
+ */
 static inline uint64_t queue_advance(struct queue *queue, struct rte_mbuf *const *mbufs,
                                      unsigned count)
 {
+    struct rte_ring *ring = queue->ring;
+    uint32_t head = __atomic_load_n(&ring->cons.tail, __ATOMIC_RELAXED) + count;
     uint64_t bytes = 0;
     uint64_t buffers = 0;
 
@@ -152,8 +179,8 @@ static inline uint64_t queue_advance(struct queue *queue, struct rte_mbuf *const
         bytes += mbufs[i]->pkt_len;
         buffers += mbufs[i]->nb_segs;
     }
-    if (likely(queue->ring))
-        rte_ring_dequeue_finish(queue->ring, count);
+    __atomic_store_n(&ring->cons.head, head, __ATOMIC_RELAXED);
+    __atomic_store_n(&ring->cons.tail, head, __ATOMIC_RELEASE);
     queue_tally_add(&queue->out, count, bytes, buffers);
     return buffers;
 }

@@ -103,8 +103,8 @@ TEST(a_flow_is_remembered_from_one_poll_to_the_next)
         assert_receives(sock, PAYLOAD);
         mbuf->ol_flags = variant->offload_flags;
         mbuf->vlan_tci = VLAN;
-        assert_ptr_equal(flow_cache_match(&engine->flows[0], shared->l4_switch.generation, mbuf),
-                         &sock->binding);
+        assert_int_equal(
+            flow_cache_match(&engine->flows[0], shared->l4_switch.generation, &mbuf, 1), 1);
         assert_int_equal(mbuf->pkt_len, 300);
         rte_pktmbuf_free(mbuf);
     }
