@@ -21,15 +21,15 @@ static struct runtime runtime = {.lock = POLLER_FD_FOLDER_LOCK};
 static struct shared *shared;
 static _Atomic bool is_attached; /* `shared` is mapped */
 
-static void tell(const char *text)
+static void send_answer(const char *text)
 {
     send(POLLER_FD_LIFELINE, text, strlen(text), MSG_NOSIGNAL);
 }
 
 /* Not rte_eal_cleanup(): in a secondary process it would close the application's ports. */
-static _Noreturn void give_up(const char *reason)
+static _Noreturn void fail(const char *reason)
 {
-    tell(reason);
+    send_answer(reason);
     _exit(EXIT_FAILURE);
 }
 
@@ -68,7 +68,8 @@ static void *follow_application(void *unused)
             doorbells.numbered[request.doorbell] = fd;
         else
             close(atomic_exchange(&doorbells.numbered[request.doorbell], -1));
-        tell(request.verb == POLLER_TAKE_DOORBELL && fd < 0 ? "out of descriptors" : POLLER_OK);
+        send_answer(request.verb == POLLER_TAKE_DOORBELL && fd < 0 ? "out of descriptors"
+                                                                   : POLLER_OK);
     }
     runtime_release(&runtime);
     _exit(EXIT_SUCCESS);
@@ -77,12 +78,12 @@ static void *follow_application(void *unused)
 static void check_attachment(void)
 {
     if (!rte_mem_virt2memseg(shared, NULL) || !build_is_ours(shared->build))
-        give_up("udpdk-poller is from another build than the library");
+        fail("udpdk-poller is from another build than the library");
     if (pool_attach(shared->pool) < 0)
-        give_up("the application loads DPDK's mempool drivers in an order of its own");
+        fail("the application loads DPDK's mempool drivers in an order of its own");
     for (unsigned i = 0; i < shared->port_count; i++)
         if (!rte_eth_dev_is_valid_port(shared->ports[i].id))
-            give_up("the driver does not attach to its port in a secondary process");
+            fail("the driver does not attach to its port in a secondary process");
 }
 
 static _Noreturn void attach(const char *folder, const char *address, int argc, char **argv)
@@ -94,9 +95,9 @@ static _Noreturn void attach(const char *folder, const char *address, int argc, 
     snprintf(runtime.name, sizeof(runtime.name), "%s", basename(folder));
     if (sscanf(address, "%p", (void **)&shared) != 1 ||
         pthread_create(&follower, NULL, follow_application, NULL) != 0)
-        give_up("udpdk-poller cannot follow its application");
+        fail("udpdk-poller cannot follow its application");
     if (rte_eal_init(argc, argv) < 0)
-        give_up(log_cause(rte_errno));
+        fail(log_cause(rte_errno));
     check_attachment();
     atomic_store(&is_attached, true);
     clock_calibrate();
@@ -107,8 +108,8 @@ static _Noreturn void attach(const char *folder, const char *address, int argc, 
     engine_set_role(ENGINE_POLLER);
     for (unsigned i = 1; i < shared->loop_count; i++)
         if (pthread_create(&loops[i], NULL, poller_run, shared->engines[i]) != 0)
-            give_up("udpdk-poller cannot start a thread");
-    tell(POLLER_OK);
+            fail("udpdk-poller cannot start a thread");
+    send_answer(POLLER_OK);
     poller_run(shared->engines[0]);
     for (unsigned i = 1; i < shared->loop_count; i++)
         pthread_join(loops[i], NULL);
@@ -118,7 +119,7 @@ static _Noreturn void attach(const char *folder, const char *address, int argc, 
 static void reject_arguments(const char *program)
 {
     (void)program;
-    give_up(log_cause(EINVAL));
+    fail(log_cause(EINVAL));
 }
 
 /* The library adds a driver that does not exist, which ends the EAL just after the parsing. */
@@ -126,7 +127,7 @@ static _Noreturn void check(int argc, char **argv)
 {
     rte_set_application_usage_hook(reject_arguments);
     rte_eal_init(argc, argv);
-    tell(POLLER_OK);
+    send_answer(POLLER_OK);
     _exit(EXIT_SUCCESS);
 }
 

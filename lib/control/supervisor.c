@@ -216,7 +216,7 @@ static void *supervise(void *argument)
         int events = wait_for_events(instance, fds, timeout_ms);
 
         if (fds[FD_DOORBELL].revents)
-            doorbell_silence(fds[FD_DOORBELL].fd);
+            doorbell_drain(fds[FD_DOORBELL].fd);
         if (atomic_load(&instance->supervisor->is_stopping))
             break;
         if (fds[FD_LIFELINE].revents)

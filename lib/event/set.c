@@ -310,7 +310,7 @@ void sets_start(void)
 void sets_prepare_to_stop(void)
 {
     if (start_signal >= 0)
-        doorbell_silence(start_signal);
+        doorbell_drain(start_signal);
 }
 
 void sets_stop(void)

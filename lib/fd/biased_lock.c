@@ -7,7 +7,7 @@ enum {
     REVOKE_POLL_US = 20,
 };
 
-/* The favoured thread may have exited, so it is looked for among the living. */
+/* The thread with the bias may have exited, so it is looked for among the living. */
 static bool is_last_user_inside(struct caller *caller, const void *context)
 {
     const struct biased_lock *lock = context;
@@ -21,7 +21,7 @@ NOINLINE void biased_lock_by_mutex(struct biased_lock *lock)
 
     pthread_mutex_lock(&lock->mutex);
     if (lock->last_user && lock->last_user != self) {
-        if (atomic_exchange(&lock->favoured, NULL)) {
+        if (atomic_exchange(&lock->biased_to, NULL)) {
             fence_heavy();
             while (callers_any(is_last_user_inside, lock))
                 sleep_us(REVOKE_POLL_US);
@@ -32,5 +32,5 @@ NOINLINE void biased_lock_by_mutex(struct biased_lock *lock)
     if (lock->uses_until_bias > 0)
         lock->uses_until_bias--;
     else
-        store_relaxed(&lock->favoured, self);
+        store_relaxed(&lock->biased_to, self);
 }

@@ -13,7 +13,7 @@
 
 /* All zero is a free one. */
 struct biased_lock {
-    _Atomic(struct caller *) favoured;
+    _Atomic(struct caller *) biased_to;
     pthread_mutex_t mutex;
 
     /* Under the mutex. */
@@ -30,7 +30,7 @@ static inline void biased_lock(struct biased_lock *lock)
     if (likely(self && !load_relaxed(&self->biased))) {
         store_relaxed(&self->biased, lock);
         fence_light();
-        if (likely(load_relaxed(&lock->favoured) == self))
+        if (likely(load_relaxed(&lock->biased_to) == self))
             return;
         store_release(&self->biased, NULL);
     }

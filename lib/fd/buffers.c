@@ -12,6 +12,7 @@ enum {
 
 static _Atomic unsigned cache_count;
 
+/* The lock selects the engine's cache, which is cheaper than the pool for all but a few buffers. */
 static bool try_lock(struct engine *engine, unsigned count)
 {
     enum { WORTH_THE_LOCK = 8 };
@@ -21,27 +22,21 @@ static bool try_lock(struct engine *engine, unsigned count)
 
 unsigned pool_get_buffers(struct engine *engine, struct rte_mbuf **mbufs, unsigned count)
 {
-    struct rte_mempool *pool = engine->shared->pool;
+    bool locked = try_lock(engine, count);
+    int result = rte_mempool_generic_get(engine->shared->pool, (void **)mbufs, count, NULL);
 
-    if (!try_lock(engine, count))
-        return rte_mempool_generic_get(pool, (void **)mbufs, count, NULL) == 0 ? count : 0;
-
-    int result = rte_mempool_get_bulk(pool, (void **)mbufs, count);
-
-    engine_unlock(engine);
+    if (locked)
+        engine_unlock(engine);
     return result == 0 ? count : 0;
 }
 
 void pool_put_buffers(struct engine *engine, struct rte_mbuf *const *mbufs, unsigned count)
 {
-    struct rte_mempool *pool = engine->shared->pool;
+    bool locked = try_lock(engine, count);
 
-    if (try_lock(engine, count)) {
-        rte_mempool_put_bulk(pool, (void *const *)mbufs, count);
+    rte_mempool_generic_put(engine->shared->pool, (void *const *)mbufs, count, NULL);
+    if (locked)
         engine_unlock(engine);
-    } else {
-        rte_mempool_generic_put(pool, (void *const *)mbufs, count, NULL);
-    }
 }
 
 /* Whether the thread has a cache. */
@@ -66,11 +61,11 @@ NOINLINE unsigned buffers_take(struct buffer_cache *cache, struct engine *engine
     if (open_cache(cache, engine) && held < count && count < CACHE_STEP)
         held += instance_ops->get_buffers(engine, cache->held + held, CACHE_STEP);
 
-    unsigned drawn = held < count ? instance_ops->get_buffers(engine, mbufs, count) : 0;
+    unsigned got = held < count ? instance_ops->get_buffers(engine, mbufs, count) : 0;
 
-    if (drawn > 0) {
+    if (got > 0) {
         store_relaxed(&cache->count, held);
-        return drawn;
+        return got;
     }
     count = RTE_MIN(count, held);
     memcpy(mbufs, cache->held + held - count, count * sizeof(struct rte_mbuf *));

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Where a thread gets packet buffers: from a small cache of its own. That is filled from, and
- * emptied into, the cache of the engine at hand, which is where the port frees and takes its own.
+ * emptied into, the cache of the socket's engine, which the drivers use too.
  * So threads on different queues do not meet at the pool.
  */
 #pragma once
@@ -19,11 +19,11 @@ struct buffer_cache {
     _Atomic unsigned count; /* read by others, as a statistic */
     unsigned capacity;      /* zero until it is first used, and for good if it `is_denied` */
     bool is_denied;
-    struct engine *engine; /* that it last dealt with */
+    struct engine *engine; /* that it last exchanged buffers with */
     struct rte_mbuf *held[BUFFER_CACHE_SIZE];
 };
 
-/* Returns how many it has got, as they were freed. */
+/* Returns how many it has got. They are not reset. */
 unsigned buffers_take(struct buffer_cache *cache, struct engine *engine, struct rte_mbuf **mbufs,
                       unsigned count);
 

@@ -7,15 +7,14 @@
 
 enum {
     STOP_POLL_US = 50,
-    /* A sleeper that does not wake in this time is in a signal handler, or has jumped out of one.
-     */
+    /* A sleeper that takes longer to wake is in a signal handler, or has jumped out of one. */
     STOP_PATIENCE_MS = 1000,
 };
 
 static _Atomic(struct shared *) running;
 static _Atomic uint32_t epoch; /* counts the instances that have ended */
 static struct object no_object;
-static struct call table_call; /* of whoever has called call_lock_table() */
+static struct call table_call; /* of the thread in call_lock_table() */
 
 /* Ends a call that is asleep. False if it is not. */
 static NOINLINE bool evict(struct caller *caller)
@@ -44,7 +43,7 @@ static bool is_idle(struct caller *self)
 }
 
 /* Gives the call its thread. False, with errno set, if that is not free for a new call. */
-static bool take_thread(struct call *call)
+static bool claim_thread(struct call *call)
 {
     struct caller *self = call->self = caller_self();
 
@@ -53,8 +52,8 @@ static bool take_thread(struct call *call)
         errno = ENOMEM;
         return false;
     }
-    if (likely(self->handlers.calls_until_look > 0))
-        self->handlers.calls_until_look--;
+    if (likely(self->handlers.calls_until_check > 0))
+        self->handlers.calls_until_check--;
     else
         call_hold_signals(call);
     if (likely(is_idle(self)))
@@ -70,8 +69,8 @@ bool call_may_begin(void)
     return !table_is_mine() && (!caller_self() || is_idle(caller_self()));
 }
 
-/* Either who ends the object or the instance sees this store, or we see that it has begun to. */
-static void hold(struct call *call)
+/* Sets the hazard pointer. Either a close or a cleanup sees it, or we see that one has begun. */
+void call_attach(struct call *call)
 {
     store_relaxed(&call->self->is_offline, false);
     atomic_store(&call->self->using, call->object);
@@ -80,7 +79,7 @@ static void hold(struct call *call)
         store_release(&call->self->is_offline, true);
 }
 
-static int refusal(const struct call *call, enum object_kind kind)
+static int check_instance(const struct call *call, enum object_kind kind)
 {
     if (kind != OBJECT_SOCKET)
         return 0;
@@ -96,14 +95,14 @@ static NOINLINE bool begin_slowly(struct call *call, int fd, enum object_kind ki
         call->is_foreign = !call->object || load_relaxed(&call->object->kind) != kind;
         if (unlikely(call->is_foreign))
             return false;
-        if (unlikely(!take_thread(call)))
+        if (unlikely(!claim_thread(call)))
             return false;
-        hold(call);
+        call_attach(call);
         if (likely(descriptor_find(fd) == call->object))
             break;
     }
 
-    int result = refusal(call, kind);
+    int result = check_instance(call, kind);
 
     if (unlikely(result < 0)) {
         call_end(call, 0);
@@ -120,12 +119,12 @@ bool call_begin(struct call *call, int fd, enum object_kind kind)
     struct object *object = likely(entry) ? load_relaxed(entry) : NULL;
 
     if (unlikely(!object || !self || load_relaxed(&self->using) ||
-                 self->handlers.calls_until_look == 0))
+                 self->handlers.calls_until_check == 0))
         return begin_slowly(call, fd, kind);
-    self->handlers.calls_until_look--;
+    self->handlers.calls_until_check--;
     store_relaxed(&self->is_offline, false);
     store_relaxed(&self->using, object);
-    fence_light(); /* as hold(): who closes the object or stops the instance fences for us */
+    fence_light(); /* in place of call_attach()'s fence; close_object() and calls_stop() pay */
     call->self = self;
     call->object = object;
     call->shared = load_acquire(&running);
@@ -142,9 +141,9 @@ bool call_begin_on_instance(struct call *call)
     call->object = &no_object;
     call->shared = NULL;
     call->is_foreign = false;
-    if (!take_thread(call))
+    if (!claim_thread(call))
         return false;
-    hold(call);
+    call_attach(call);
     return true;
 }
 
@@ -154,21 +153,16 @@ NOINLINE void call_hold_signals(struct call *call)
 
     if (call->holds_signals)
         return;
-    signals_that_can_wait(&all);
+    signals_fill_blockable(&all);
     sigemptyset(&call->own_mask);
     pthread_sigmask(SIG_BLOCK, &all, &call->own_mask);
     call->holds_signals = true;
-    handlers_look_for_jumps(&call->self->handlers, &call->own_mask);
+    handlers_check_for_jumps(&call->self->handlers, &call->own_mask);
 }
 
 NOINLINE void call_release_signals(const struct call *call)
 {
     pthread_sigmask(SIG_SETMASK, &call->own_mask, NULL);
-}
-
-void call_attach(struct call *call)
-{
-    hold(call);
 }
 
 bool call_must_end(const struct call *call)
@@ -185,7 +179,7 @@ void call_resume(struct call *call, struct call_mark mark)
 {
     const struct shared *before = call->shared;
 
-    hold(call);
+    call_attach(call);
     call->is_lost = (before && (call->shared != before || atomic_load(&epoch) != mark.epoch)) ||
                     atomic_load(&call->object->serial) != mark.serial ||
                     (mark.serial == 0 && call->object != &no_object);
@@ -199,7 +193,7 @@ bool call_lock_table(void)
         errno = EDEADLK;
         return false;
     }
-    if (!take_thread(&call))
+    if (!claim_thread(&call))
         return false;
     store_relaxed(&call.self->is_offline, true);
     store_release(&call.self->using, &no_object);

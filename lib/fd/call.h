@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The start and end of the application's calls. Between them a hazard pointer keeps the object and
- * the instance alive.
+ * The start and end of the application's calls. Between them the thread's hazard pointer, `using`,
+ * keeps the object and the instance alive. It is a plain store: close and cleanup fence for it with
+ * membarrier().
  */
 #pragma once
 
@@ -17,7 +18,7 @@ struct call {
         struct set *set;
     };
     struct shared *shared; /* NULL if the call is offline */
-    bool is_foreign;       /* why it did not begin: the descriptor is the kernel's business */
+    bool is_foreign;       /* why it did not begin: the descriptor is the kernel's */
     bool is_lost;          /* see call_resume(); it may touch neither its object nor `shared` */
     bool holds_signals;    /* see call_hold_signals() */
     sigset_t own_mask;     /* the thread's, while it does */
@@ -34,21 +35,21 @@ static inline ssize_t public_result(ssize_t result)
 
 /*
  * Begins a call on one of our sockets or sets, which call_end() must end. False if it is foreign,
- * or else with errno set. A call on a set is offline while no instance runs.
+ * or else with errno set. A call on a set may be offline: begun while no instance runs.
  */
 bool call_begin(struct call *call, int fd, enum object_kind kind);
 
 /* The same for a call on no one object, which may be offline too. */
 bool call_begin_on_instance(struct call *call);
 
-/* For an offline call: looks whether an instance has started. */
+/* For an offline call: sets `shared` if an instance has started meanwhile. */
 void call_attach(struct call *call);
 
 /* Whether udpdk_cleanup() is waiting for the call. */
 bool call_must_end(const struct call *call);
 
 /*
- * From here to the call's end, signals get in only while it sleeps. A handler that ran elsewhere
+ * Blocks signals until the call's end, except while it sleeps. A handler that ran elsewhere
  * would go unnoticed and leave the call blocked, or jump out from under a lock. It costs two system
  * calls, so only a long wait does it, and every call of a thread that expects such a jump.
  */
@@ -66,12 +67,13 @@ static inline ssize_t call_end(const struct call *call, ssize_t result)
 }
 
 /*
- * False if the thread is in a signal handler that found it at work in a call. One that was found
- * asleep, or was cancelled or left by longjmp() there, is ended: it may never go on.
+ * False if the thread is in a signal handler that has interrupted a running call. An earlier call
+ * that was asleep is evicted instead, since cancellation or longjmp() may keep it from ever going
+ * on.
  */
 bool call_may_begin(void);
 
-/* What a sleeping call remembers, in case it is ended behind its back and then does go on. */
+/* What a sleeping call remembers, in case it is evicted and then does go on. */
 struct call_mark {
     uint64_t serial;
     uint32_t epoch;
@@ -79,7 +81,7 @@ struct call_mark {
 
 struct call_mark call_mark(const struct call *call);
 
-/* Begins it again, or sets `is_lost` if what it was on is gone. */
+/* Begins an evicted call again, and sets `is_lost` if its object or instance is gone. */
 void call_resume(struct call *call, struct call_mark mark);
 
 /* A call that holds the table's lock throughout. The first sets errno if it fails. */

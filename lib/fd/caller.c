@@ -93,7 +93,7 @@ static NOINLINE struct caller *register_thread(void)
         return NULL;
     }
     self->handlers.fd = -1;
-    interrupts_welcome(self);
+    interrupts_init_thread(self);
     pthread_mutex_lock(&lock);
     self->number = callers_seen++;
     LIST_INSERT_HEAD(&callers, self, link);

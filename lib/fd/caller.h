@@ -17,18 +17,18 @@ struct biased_lock;
 struct object;
 
 struct caller {
-    /* What the call in progress is on. It, and the instance, stay until this is cleared. */
+    /* The hazard pointer: the object of the call in progress. See call.h. */
     _Atomic(struct object *) using;
     _Atomic(struct biased_lock *) biased; /* the one that it holds without the mutex */
     _Atomic bool is_offline;              /* that call does not touch the instance */
     bool is_real_time;
-    bool waits_long;             /* its last wait did */
+    bool waits_long;             /* its last wait was long, so the next blocks signals at once */
     unsigned number;             /* threads are numbered as they come */
     unsigned sends_in_a_row;     /* see lib/socket/pacing.h; a wait resets it */
-    unsigned clockless_receives; /* that may follow before one must see to the port again */
+    unsigned clockless_receives; /* that may follow before one must poll the port again */
     uint64_t next_cookie;        /* see lib/socket/zc.h */
     uint64_t policy_read_at;
-    uint64_t interrupts_heard_ns; /* see interrupt.h */
+    uint64_t interrupt_seen_ns; /* see interrupt.h */
     uint64_t last_poll_seen; /* an engine's `polled_at`, and since when this thread has known it */
     uint64_t last_poll_seen_at;
     struct spin_policy spin;

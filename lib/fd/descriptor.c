@@ -17,7 +17,7 @@ enum {
     MAX_DESCRIPTORS = 1 << 20, /* Linux's default fs.nr_open */
     PAGE_ENTRIES = 1024,
     CLOSE_POLL_US = 50,
-    FLUX_POLL_US = 5,
+    ENTRY_POLL_US = 5,
 };
 
 /* Calls read these without a lock, so a page is never freed. */
@@ -31,7 +31,7 @@ static bool disowned;
 static _Thread_local bool holds_table;
 
 /* In an entry while the kernel closes or replaces the descriptor. */
-static struct object in_flux;
+static struct object being_closed;
 
 table_entry *descriptor_entry(int fd)
 {
@@ -45,9 +45,9 @@ static NOINLINE struct object *await_entry(table_entry *entry)
 {
     struct object *object;
 
-    while ((object = atomic_load(entry)) == &in_flux && !holds_table && !disowned)
-        sleep_us(FLUX_POLL_US);
-    return object == &in_flux ? NULL : object;
+    while ((object = atomic_load(entry)) == &being_closed && !holds_table && !disowned)
+        sleep_us(ENTRY_POLL_US);
+    return object == &being_closed ? NULL : object;
 }
 
 struct object *descriptor_find(int fd)
@@ -55,7 +55,7 @@ struct object *descriptor_find(int fd)
     table_entry *entry = descriptor_entry(fd);
     struct object *object = likely(entry) ? atomic_load(entry) : NULL;
 
-    return unlikely(object == &in_flux) ? await_entry(entry) : object;
+    return unlikely(object == &being_closed) ? await_entry(entry) : object;
 }
 
 enum object_kind descriptor_kind(int fd)
@@ -157,7 +157,7 @@ static bool uses(struct caller *caller, const void *object)
     return atomic_load(&caller->using) == object;
 }
 
-static bool works_on(struct caller *caller, const void *object)
+static bool is_running_on(struct caller *caller, const void *object)
 {
     return uses(caller, object) && !sleep_is_parked(&caller->sleep);
 }
@@ -180,13 +180,13 @@ NOINLINE void object_reap(struct object *object)
     table_unlock();
 }
 
-/* A call at work could end without seeing `is_orphan`. One that sleeps fences when it wakes. */
+/* Waits for running calls, which could end without seeing `is_orphan`. A sleeper will see it. */
 static void close_object(struct object *object)
 {
     atomic_store(&object->serial, 0);
     atomic_store(&object->is_orphan, true);
     fence_heavy(); /* pairs with call_begin() */
-    while (callers_any(works_on, object))
+    while (callers_any(is_running_on, object))
         sleep_us(CLOSE_POLL_US);
     destroy_if_unused(object);
 }
@@ -200,7 +200,7 @@ static int make_entry(int fd)
     return descriptor_entry(fd) ? 0 : -ENOMEM;
 }
 
-/* Gives an entry its new object, or none, and only then lets go of the old one. */
+/* Gives an entry its new object, or none, and only then releases the old one. */
 static void replace(int fd, struct object *old, struct object *object)
 {
     if (object)
@@ -244,7 +244,7 @@ int descriptor_close(int fd)
 
     if (!old)
         return -EBADF;
-    atomic_store(descriptor_entry(fd), &in_flux);
+    atomic_store(descriptor_entry(fd), &being_closed);
     close(fd);
     replace(fd, old, NULL);
     return 0;
@@ -258,7 +258,7 @@ int descriptor_copy_onto(int from, int fd, int flags)
     if (result < 0)
         return result;
 
-    struct object *old = atomic_exchange(descriptor_entry(fd), &in_flux);
+    struct object *old = atomic_exchange(descriptor_entry(fd), &being_closed);
 
     result = dup3(from, fd, flags) < 0 ? -errno : fd;
     replace(fd, old, result < 0 ? old : object);

@@ -37,13 +37,13 @@ struct object *descriptor_find(int fd);
 
 enum object_kind descriptor_kind(int fd);
 
-/* The same for a call that is about to use it. The child of a fork may then leave it to the kernel.
- */
+/* The same for a call that will use it. In the child of a fork it may then become the kernel's. */
 struct object *descriptor_use(int fd);
 
 /*
- * Descriptors for the library's own use lie away from the numbers that the application gets, which
- * cannot close them. The first makes a copy. The second takes over what a call has just returned.
+ * The library's own descriptors are hidden: they have high numbers, and the application cannot
+ * close them. The first makes a hidden copy. The second also closes `fd`, which may be a failed
+ * call's -1.
  */
 int descriptor_hide(int fd);
 int descriptor_move_to_hiding(int fd);

@@ -10,7 +10,7 @@
 #include <pthread.h>
 #include <sys/eventfd.h>
 
-/* A ring that is this late was the promise of a poller that has died. */
+/* A counted ring that is this late was left undone by a poller that has died. */
 enum { RING_PATIENCE_MS = 1000 };
 
 static pthread_mutex_t making_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -94,16 +94,16 @@ int readyfd_start(struct engine *engine, struct readyfd *readyfd, unsigned doorb
     return result;
 }
 
-static void hear_all(struct readyfd *readyfd, int fd)
+static void drain_counted_rings(struct readyfd *readyfd, int fd)
 {
     uint64_t rings = atomic_load(&readyfd->rings);
 
-    while ((int64_t)(rings - readyfd->rings_heard) > 0) {
-        uint64_t heard = doorbell_silence(fd);
+    while ((int64_t)(rings - readyfd->rings_drained) > 0) {
+        uint64_t drained = doorbell_drain(fd);
 
-        readyfd->rings_heard += heard;
-        if (heard == 0 && !wait_for_fd(fd, POLLIN, RING_PATIENCE_MS))
-            readyfd->rings_heard = rings;
+        readyfd->rings_drained += drained;
+        if (drained == 0 && !wait_for_fd(fd, POLLIN, RING_PATIENCE_MS))
+            readyfd->rings_drained = rings;
     }
 }
 
@@ -114,7 +114,8 @@ void readyfd_stop(struct engine *engine, struct readyfd *readyfd)
     if (!doorbell)
         return;
     set_doorbell(engine, readyfd, 0);
-    hear_all(readyfd, doorbells.numbered[doorbell]); /* so nobody is about to write to it */
+    drain_counted_rings(readyfd,
+                        doorbells.numbered[doorbell]); /* so no thread is about to write to it */
     atomic_fetch_sub(&engine->shared->sleepers.readyfds, 1);
     request_drop_doorbell(doorbell);
     close_doorbell(doorbell);
@@ -137,11 +138,11 @@ void readyfd_settle(struct readyfd *readyfd, bool (*is_ready)(void *owner), void
     int fd = doorbells.numbered[readyfd->doorbell];
 
     if (!is_ready(owner)) {
-        hear_all(readyfd, fd);
+        drain_counted_rings(readyfd, fd);
         if (!is_ready(owner))
             return;
     }
-    if ((int64_t)(atomic_load(&readyfd->rings) - readyfd->rings_heard) <= 0) {
+    if ((int64_t)(atomic_load(&readyfd->rings) - readyfd->rings_drained) <= 0) {
         atomic_fetch_add(&readyfd->rings, 1);
         doorbell_ring(fd);
     }

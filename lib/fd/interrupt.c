@@ -6,7 +6,7 @@
 
 #include <udpdk/udpdk.h>
 
-enum { JUST_MISSED_NS = 100000000, INTERRUPTER_POLL_US = 20 };
+enum { RECENT_NS = 100000000, INTERRUPTER_POLL_US = 20 };
 
 static _Atomic uint64_t interrupted_at_ns;
 static _Atomic uint32_t interrupters;
@@ -42,18 +42,17 @@ void interrupts_disown(void)
     atomic_store(&interrupt_target, NULL);
 }
 
-void interrupts_welcome(struct caller *self)
+void interrupts_init_thread(struct caller *self)
 {
-    self->interrupts_heard_ns = clock_monotonic_ns() - JUST_MISSED_NS;
+    self->interrupt_seen_ns = clock_monotonic_ns() - RECENT_NS;
 }
 
 bool interrupt_is_pending(const struct caller *self)
 {
-    return load_relaxed(&interrupted_at_ns) > self->interrupts_heard_ns;
+    return load_relaxed(&interrupted_at_ns) > self->interrupt_seen_ns;
 }
 
 void interrupt_acknowledge(struct caller *self)
 {
-    self->interrupts_heard_ns =
-        RTE_MAX(self->interrupts_heard_ns, load_relaxed(&interrupted_at_ns));
+    self->interrupt_seen_ns = RTE_MAX(self->interrupt_seen_ns, load_relaxed(&interrupted_at_ns));
 }

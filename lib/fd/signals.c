@@ -12,7 +12,7 @@
 #include <sys/signalfd.h>
 
 /* A thread that never waits long still notices a new handler after this many calls. */
-enum { CALLS_PER_LOOK = 4096 };
+enum { CALLS_PER_CHECK = 4096 };
 
 static bool is_a_fault(int signal)
 {
@@ -20,8 +20,9 @@ static bool is_a_fault(int signal)
            signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
 }
 
-/* For dl_iterate_phdr(): 1 if the object has the handler and names longjmp(), 2 if it only has it.
- */
+enum { HANDLER_IS_ELSEWHERE, IMPORTS_LONGJMP, NEVER_JUMPS };
+
+/* For dl_iterate_phdr(): searches the symbol names of the object that contains the handler. */
 static int find_longjmp(struct dl_phdr_info *object, size_t size, void *handler)
 {
     const ElfW(Dyn) *entry = NULL;
@@ -38,7 +39,7 @@ static int find_longjmp(struct dl_phdr_info *object, size_t size, void *handler)
             entry = (const void *)start; /* NOLINT(performance-no-int-to-ptr) */
     }
     if (!has_handler)
-        return 0;
+        return HANDLER_IS_ELSEWHERE;
     for (; entry && entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == DT_STRTAB || entry->d_tag == DT_STRSZ)
             names[entry->d_tag] = entry->d_un.d_ptr;
@@ -47,7 +48,8 @@ static int find_longjmp(struct dl_phdr_info *object, size_t size, void *handler)
 
     const void *table = (void *)names[DT_STRTAB]; /* NOLINT(performance-no-int-to-ptr) */
 
-    return !table || memmem(table, names[DT_STRSZ], "longjmp", strlen("longjmp")) ? 1 : 2;
+    return !table || memmem(table, names[DT_STRSZ], "longjmp", strlen("longjmp")) ? IMPORTS_LONGJMP
+                                                                                  : NEVER_JUMPS;
 }
 
 /* Most handlers lie in a program or library that never jumps, and those cost a call nothing. */
@@ -59,7 +61,7 @@ static bool may_jump(int signal, const struct sigaction *action, const sigset_t 
     if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN ||
         sigismember(blocked, signal) || handler == load_relaxed(&harmless[signal]))
         return false;
-    if (dl_iterate_phdr(find_longjmp, handler) != 2)
+    if (dl_iterate_phdr(find_longjmp, handler) != NEVER_JUMPS)
         return true;
     store_relaxed(&harmless[signal], handler);
     return false;
@@ -104,7 +106,7 @@ static bool watch(struct handlers *handlers, const sigset_t *signals)
     return handlers->fd >= 0;
 }
 
-void signals_that_can_wait(sigset_t *signals)
+void signals_fill_blockable(sigset_t *signals)
 {
     sigfillset(signals);
     for (int signal = 1; signal < SIGRTMIN; signal++)
@@ -119,14 +121,14 @@ static bool alarm_may_jump(int signal, const sigset_t *blocked)
     return sigaction(signal, NULL, &action) == 0 && may_jump(signal, &action, blocked);
 }
 
-void handlers_look_for_jumps(struct handlers *handlers, const sigset_t *blocked)
+void handlers_check_for_jumps(struct handlers *handlers, const sigset_t *blocked)
 {
     /* To read all takes 60 system calls. An alarm's is often set just before the call. */
     if (!handlers->may_jump && !within_ms(clock_now(), handlers->read_at, TIMER_PERIOD_MS))
         read_handlers(handlers, blocked);
     handlers->may_jump = handlers->may_jump || alarm_may_jump(SIGALRM, blocked) ||
                          alarm_may_jump(SIGVTALRM, blocked);
-    handlers->calls_until_look = handlers->may_jump ? 0 : CALLS_PER_LOOK;
+    handlers->calls_until_check = handlers->may_jump ? 0 : CALLS_PER_CHECK;
 }
 
 int handlers_prepare(struct handlers *handlers, sigset_t *mask)
@@ -148,7 +150,7 @@ int handlers_prepare(struct handlers *handlers, sigset_t *mask)
 
 void handlers_admit_watched(const struct handlers *handlers, sigset_t *mask)
 {
-    signals_that_can_wait(mask);
+    signals_fill_blockable(mask);
     for (int signal = 1; signal < NSIG; signal++)
         if (sigismember(&handlers->watched, signal) > 0)
             sigdelset(mask, signal);

@@ -15,22 +15,22 @@
 /* The program's handlers, as one thread last saw them. */
 struct handlers {
     uint64_t read_at;
-    unsigned calls_until_look; /* at the handlers; stays zero once `may_jump` is set */
-    bool may_jump;             /* see handlers_look_for_jumps() */
+    unsigned calls_until_check; /* of the handlers; stays zero once `may_jump` is set */
+    bool may_jump;              /* see handlers_check_for_jumps() */
     bool are_mixed;
     sigset_t restarting;
     sigset_t watched; /* by `fd` */
     int fd;
 };
 
-/* All but those of faults. */
-void signals_that_can_wait(sigset_t *signals);
+/* All signals but those of faults, which must not be blocked. */
+void signals_fill_blockable(sigset_t *signals);
 
 /*
  * Sets `may_jump` for good if a signal outside `blocked` has a handler that may leave by
  * siglongjmp(), as the classic timeout does. That must never happen under a lock.
  */
-void handlers_look_for_jumps(struct handlers *handlers, const sigset_t *blocked);
+void handlers_check_for_jumps(struct handlers *handlers, const sigset_t *blocked);
 
 /* The signalfd to sleep on, whose signals are added to `*mask`. -1 if the sleep needs none. */
 int handlers_prepare(struct handlers *handlers, sigset_t *mask);

@@ -69,10 +69,10 @@ void sleep_release(struct sleep *sleep)
 
 /*
  * The one place where a call can be cancelled, or a held signal gets in. Returns as ppoll() does,
- * or a negative errno. `*is_undone` tells that somebody else has undone the sleep.
+ * or a negative errno. `*is_evicted` tells that the call was evicted meanwhile.
  */
 static int park(struct call *call, struct pollfd *fds, nfds_t count, uint64_t until_ns,
-                const sigset_t *mask, bool *is_undone)
+                const sigset_t *mask, bool *is_evicted)
 {
     struct sleep *sleep = &call->self->sleep;
     struct call_mark mark = call_mark(call);
@@ -84,8 +84,8 @@ static int park(struct call *call, struct pollfd *fds, nfds_t count, uint64_t un
     int result = libc_ppoll(fds, count, until_ns == NO_DEADLINE ? NULL : &timeout, mask);
 
     result = result < 0 ? -errno : result;
-    *is_undone = !leave_parking(sleep, SLEEP_AWAKE);
-    if (*is_undone)
+    *is_evicted = !leave_parking(sleep, SLEEP_AWAKE);
+    if (*is_evicted)
         call_resume(call, mark);
     return result;
 }
@@ -108,11 +108,11 @@ static const sigset_t *mask_asleep(const struct wait *wait)
 
 int sleep_in_kernel(struct wait *wait, uint64_t until_ns)
 {
-    bool is_undone;
-    int result =
-        park(wait->call, wait->kernel, wait->kernel_count, until_ns, mask_asleep(wait), &is_undone);
+    bool is_evicted;
+    int result = park(wait->call, wait->kernel, wait->kernel_count, until_ns, mask_asleep(wait),
+                      &is_evicted);
 
-    return result < 0 ? result : result > 0 || is_undone;
+    return result < 0 ? result : result > 0 || is_evicted;
 }
 
 static bool any_is_ready(const struct pollfd *fds, nfds_t count)
@@ -135,30 +135,30 @@ static int sleep_on_descriptors(struct wait *wait, int doorbell, uint64_t until_
         wait->kernel_count + 2 + (watches ? wait->call->shared->port_count * PORT_SIGNALS : 0);
     sigset_t mask = *mask_asleep(wait);
     int signal_fd = wait->restarts ? handlers_prepare(&self->handlers, &mask) : -1;
-    bool is_undone = false;
+    bool is_evicted = false;
     int result = 0;
 
     ours[0] = (struct pollfd){.fd = doorbell, .events = POLLIN};
     ours[1] = (struct pollfd){.fd = signal_fd, .events = POLLIN};
     if ((!watches || rx_wakeup_arm(wait->engine, ours + 2)) && !wait->is_over(wait) &&
         wait_check(wait) == 0)
-        result = park(wait->call, fds, count, until_ns, &mask, &is_undone);
-    if (watches && !is_undone)
+        result = park(wait->call, fds, count, until_ns, &mask, &is_evicted);
+    if (watches && !is_evicted)
         rx_wakeup_disarm(wait->engine, ours + 2);
-    if (!is_undone && ours[0].revents)
-        doorbell_silence(doorbell);
+    if (!is_evicted && ours[0].revents)
+        doorbell_drain(doorbell);
     if (result == -EINTR && wait->restarts && handlers_restart(&self->handlers, &mask))
         result = 0;
-    if (!is_undone && ours[1].revents) {
+    if (!is_evicted && ours[1].revents) {
         handlers_admit_watched(&self->handlers, &mask);
-        park(wait->call, NULL, 0, 0, &mask, &is_undone);
+        park(wait->call, NULL, 0, 0, &mask, &is_evicted);
     }
     if (result < 0)
         return result;
-    return is_undone || (result > 0 && any_is_ready(fds, wait->kernel_count));
+    return is_evicted || (result > 0 && any_is_ready(fds, wait->kernel_count));
 }
 
-NOINLINE int sleep_no_time(struct wait *wait)
+NOINLINE int sleep_admit_signals(struct wait *wait)
 {
     return sleep_on_descriptors(wait, -1, 0);
 }

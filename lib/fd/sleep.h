@@ -3,9 +3,9 @@
  * How a caller sleeps.
  *
  * A thread may never come back from a sleep: it can be cancelled there, or leave a signal handler
- * by longjmp(). So all that a sleeper holds is written down in its struct sleep, and it is
- * "parked". Whoever takes it out of that state undoes what is written: the sleeper itself, the
- * thread's next call, its exit, or udpdk_cleanup().
+ * by longjmp(). So its struct sleep records all that it holds, and is SLEEP_PARKED around ppoll().
+ * Whatever takes it out of that state releases those things: the sleeper itself, the thread's next
+ * call, its exit, or udpdk_cleanup().
  */
 #pragma once
 
@@ -20,11 +20,10 @@
 struct call;
 struct wait;
 
-/* What a sleep adds to the descriptors that the caller waits for: a doorbell, a signalfd, the
- * ports. */
+/* What a sleep adds to the caller's descriptors: a doorbell, a signalfd, and the ports'. */
 enum { SLEEP_FDS = 2 + MAX_PORTS * PORT_SIGNALS };
 
-/* Between the checks of a sleeper whom nobody can wake. */
+/* Between the checks of a sleeper that nothing will wake. */
 enum { RECHECK_NS = 1000000 };
 
 /* Who polls the ports during a sleep. */
@@ -53,7 +52,7 @@ void sleep_release(struct sleep *sleep);
 
 /*
  * Each of these is a cancellation point, and may leave the call lost. They return 1 if the caller
- * must look at its descriptors afresh, -EINTR if a signal ends the call, and else 0.
+ * must check its descriptors again, -EINTR if a signal ends the call, and else 0.
  */
 
 /* Until something that concerns the wait has happened, or at most until `until_ns`. */
@@ -63,7 +62,7 @@ int sleep_once(struct wait *wait, enum sleep_mode mode, uint64_t until_ns);
 int sleep_in_kernel(struct wait *wait, uint64_t until_ns);
 
 /* For a long spin: only lets in the signals and the cancellation that are pending. */
-int sleep_no_time(struct wait *wait);
+int sleep_admit_signals(struct wait *wait);
 
 /* Neither waits nor is a cancellation point. Returns how many are ready, or a negative errno. */
 int kernel_poll_now(struct pollfd *fds, nfds_t count);

@@ -172,7 +172,7 @@ static int spin(struct wait *wait, uint64_t start)
         if (unlikely(!within_us(now, wait->started_at, LONG_WAIT_US)))
             call_hold_signals(wait->call);
         if (unlikely(!within_us(now, start, CANCEL_GAP_US)))
-            return RTE_MIN(sleep_no_time(wait), 0);
+            return RTE_MIN(sleep_admit_signals(wait), 0);
         now = clock_now();
         if (likely(busy_poll(wait, now, SPIN_RETRIES)))
             locked_at = now;
@@ -208,7 +208,7 @@ int wait_until(struct wait *wait, uint64_t now)
         wait->spin_us = spin_budget_us(&self->spin, shared->spin_us, now);
         if (wait->timeout_ns < (int64_t)wait->spin_us * NS_PER_US)
             wait->spin_us = (uint32_t)(wait->timeout_ns / NS_PER_US);
-        /* This wait will probably be long too, and then no handler finds it at work. */
+        /* This wait will probably be long too, so no handler should find it running. */
         if (unlikely(self->waits_long) && wait->timeout_ns != 0)
             call_hold_signals(wait->call);
     }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* How a caller waits: it runs the engine for a while if that has paid lately, and then sleeps. */
+/* How a caller waits: it spins on the engine if recent spins have succeeded, and then sleeps. */
 #pragma once
 
 #include "lib/fd/call.h"
@@ -12,11 +12,11 @@ struct wait {
     struct engine *engine; /* polled first; the others only if no other caller polls them */
     bool (*is_over)(const struct wait *wait);
     int64_t timeout_ns; /* zero: poll once */
-    uint32_t bits;      /* under which it is woken; see poller/shm/wake.h */
+    uint32_t bits;      /* its wake bits; see poller/shm/wake.h */
 
     /* The rest may be zero. */
     bool restarts;       /* after a handler with SA_RESTART */
-    bool needs_rechecks; /* nobody will wake us when it is over */
+    bool needs_rechecks; /* nothing wakes the sleeper when it is over */
     bool is_passive;     /* no packet can end it, so it leaves the ports to others */
     bool is_brief; /* the thread goes on to sleep in the kernel: the poller must keep polling */
     struct queue *queue;
@@ -52,13 +52,13 @@ int wait_until(struct wait *wait, uint64_t now);
 /* The same for an offline call, on the kernel's descriptors alone. */
 int wait_in_kernel(struct wait *wait);
 
-/* For a call that did not have to wait: runs the engine if nobody has done so lately. */
+/* For a call that did not have to wait: runs the engine if no thread has lately. */
 void wait_keep_port_polled(const struct wait *wait, uint64_t now);
 
 /* Tells waiters that a thread on this core keeps taking the engine's lock. */
 void wait_note_flooder(const struct engine *engine);
 
-/* Runs each engine once, unless somebody else has it. */
+/* Runs each engine once, unless another thread holds its lock. */
 void wait_step_all(const struct shared *shared);
 
 /* Why the call must end although the wait is not over: -EBADF, -ENETDOWN or -EINTR. Else 0. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Short names for the weaker memory orders. A plain <stdatomic.h> call in this project is
- * sequentially consistent on purpose: it is one side of a "store, fence, look again" pair.
+ * sequentially consistent on purpose: it is one side of a "store, fence, load" pair.
  */
 #pragma once
 

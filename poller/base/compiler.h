@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Where the compiler should spend code size. Calls between small functions cost a quarter of the
- * packet path, so its entry points absorb all that they call, except what is marked as rare. */
+/*
+ * Calls between small functions would be a quarter of the packet path. So its entry points are
+ * FLATTEN, which inlines all that they call, except for the rare cases that are NOINLINE.
+ */
 #pragma once
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)

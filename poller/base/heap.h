@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* DPDK's heap, which the poller maps too. For the first member's process only. */
+/* DPDK's heap, which the poller maps too. For the owner's process only. */
 #pragma once
 
 #include <stddef.h>

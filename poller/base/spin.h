@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Whether a thread that must wait spins first, or sleeps at once.
+ * Adaptive spinning: whether a thread that must wait spins first, or sleeps at once.
  *
  * A spin that ends its wait earns credit, and one that does not costs more. Without credit the
  * thread sleeps at once. It tries a spin again after a pause, if its last wait was short; the pause

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The packet engine: one step function over shared state, guarded by a try-lock. Whoever would
- * otherwise wait runs it, be that an application thread or the poller. There is one engine for each
- * queue pair of the ports.
+ * The packet engine: one step function over shared state, guarded by a try-lock. An application
+ * thread runs it when it would otherwise wait, and the poller when none does. There is one engine
+ * for each queue pair of the ports.
  */
 #pragma once
 
@@ -65,7 +65,7 @@ bool engine_try_lock(struct engine *engine, uint64_t now);
 /* The same, but it waits, and try-locks give way to it. False if the instance has failed. */
 bool engine_lock_one(struct engine *engine);
 
-/* For the holder: whether somebody is waiting for it to unlock. */
+/* For the holder: whether another thread needs it to unlock. */
 bool engine_is_wanted(const struct engine *engine);
 
 /* Whether a try-lock would fail. */
@@ -74,12 +74,12 @@ bool engine_is_busy(const struct engine *engine);
 /* For control calls: engine_lock_one() on all engines, with cancellation disabled. */
 bool engine_lock(struct engine *engine);
 
-/* Also wakes whom the holder's work concerns, and sends or polls for those who missed the lock. */
+/* Then wakes the sleepers in `wake_bits`, and sends or polls for threads that missed the lock. */
 void engine_unlock(struct engine *engine);
 
 /*
- * Runs a step, and returns the frames received. -EBUSY if somebody else has the engine, who then
- * runs one on unlocking if it has not polled lately.
+ * Runs a step, and returns the frames received. -EBUSY if another thread holds the lock; that one
+ * then runs a step after unlocking, unless it has polled lately.
  */
 int engine_try_step(struct engine *engine, uint64_t now, struct step step);
 
@@ -89,10 +89,10 @@ void engine_mark_pending(struct engine *engine, const struct sock *sock);
 /* Sends what is pending, or has the lock's holder do so when it unlocks. Never waits. */
 void engine_flush(struct engine *engine, uint64_t now);
 
-/* Makes sure that the poller looks at the engine within SEND_DEADLINE_US. */
+/* Makes sure that the poller runs the engine within SEND_DEADLINE_US. */
 void engine_need_poller(struct engine *engine, uint64_t now);
 
-/* For a client: has the poller, or whoever is polling, poll at once and for `spin_us`. */
+/* For a client: asks the poller to poll at once, and for `spin_us`. */
 void engine_wake_poller(struct engine *engine, uint64_t now);
 
 static inline bool engine_has_unsent(const struct engine *engine)

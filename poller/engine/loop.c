@@ -172,7 +172,7 @@ static void sleep_for(struct engine *engine, bool on_ports, uint64_t us)
     if (on_ports)
         rx_wakeup_disarm(engine, fds + 1);
     if (fds[0].revents)
-        doorbell_silence(fds[0].fd);
+        doorbell_drain(fds[0].fd);
 }
 
 /* It publishes `poller_due` and then checks for work; engine_need_poller() does the reverse. */

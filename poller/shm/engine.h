@@ -52,7 +52,7 @@ struct engine {
     _Atomic uint64_t contended_at;     /* a sender kept a waiting caller from polling */
     _Atomic uint64_t deferred_at;      /* a sender left a datagram for later */
 
-    /* When the poller will look next. Zero while it is awake. */
+    /* When the poller will run next. Zero while it is awake. */
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t poller_due;
     _Atomic bool poller_watches; /* a packet will wake it sooner */
     _Atomic uint64_t wake_requested_at;
@@ -70,10 +70,10 @@ struct engine {
     uint16_t queue;
     struct pool_cache *pool_cache;
     int holder_cancel_state;   /* if it `holds_all` */
-    unsigned pool_spare;       /* as of the burst at hand; zero until somebody asks */
+    unsigned pool_spare;       /* as of the burst at hand; zero until it is needed */
     uint32_t wake_bits;        /* to be woken on unlocking */
     uint32_t backlogged_ports; /* a bit for each */
-    uint32_t handoff_targets;  /* a bit for each engine, to be seen to on unlocking */
+    uint32_t handoff_targets;  /* a bit for each engine to run after unlocking */
     bool holds_all;            /* by engine_lock() */
     bool classifies_input;     /* these two need `classifier` */
     bool classifies_output;

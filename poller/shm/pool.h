@@ -13,7 +13,7 @@ enum { POOL_SHARED_BUFFERS = 12288, POOL_FURTHER_QUEUE_BUFFERS = 2048 };
  * greedy meet their limit first, and the last buffers are kept for the devices and ARP.
  */
 enum pool_floor {
-    /* One with nothing queued. Well below the next, or borrowers could not send what they have. */
+    /* One with nothing queued. Well below the next, so that zero-copy buffers can be sent. */
     POOL_FLOOR_SENDER = 256,
     POOL_FLOOR_ACTIVE = 512,   /* a socket that is being read */
     POOL_FLOOR_EMPTY = 1536,   /* the first datagram for a socket that is not being read */

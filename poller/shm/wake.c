@@ -38,7 +38,7 @@ void doorbell_touch(int doorbell)
     syscall(SYS_write, doorbell, &(uint64_t){0}, sizeof(uint64_t));
 }
 
-uint64_t doorbell_silence(int doorbell)
+uint64_t doorbell_drain(int doorbell)
 {
     uint64_t rings = 0;
 

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Who sleeps, and how they are woken.
+ * Sleeping threads, and how they are woken.
  *
- * Each sleeping caller, and the poller, has an eventfd: a doorbell. A caller sleeps under the bits
- * of the queues that it waits for. One of them, the watcher, sleeps on the ports too, so that a
+ * Each sleeping caller, and the poller, has an eventfd: a doorbell. A caller publishes the wake
+ * bits of the queues that it waits for. One caller, the watcher, sleeps on the ports too, so that a
  * packet wakes it with no poller in between.
  *
- * A sleeper announces itself, fences and looks again; a waker publishes its work, fences and looks
- * for sleepers. So one of the two always sees the other.
+ * A sleeper publishes its bits, fences and checks for work; a waker publishes its work, fences and
+ * checks for sleepers. So one of the two always sees the other.
  */
 #pragma once
 
@@ -50,15 +50,15 @@ static inline uint32_t wake_bit_for_set(unsigned set)
 }
 
 /*
- * A doorbell that the application polls, and that is readable just while it has something to take.
- * Since it rings after the engine is unlocked, a reader may be quicker than the ring. So each ring
- * is counted before its cause can be seen, and who silences the doorbell waits for all that are
+ * A readiness descriptor: a doorbell that the application polls, and that is readable exactly while
+ * there is something to read. The engine rings it after unlocking, so a reader may come first. Each
+ * ring is therefore counted before its cause can be seen, and a reader drains as many as are
  * counted.
  */
 struct readyfd {
     unsigned doorbell;
     _Atomic uint64_t rings;
-    uint64_t rings_heard; /* the application's */
+    uint64_t rings_drained; /* the application's */
 };
 
 /* This process's descriptors for the doorbells. A client has only its own, and the pollers'. */
@@ -77,13 +77,13 @@ int doorbells_open(unsigned engine_count);
 void doorbells_close(void);
 void doorbell_ring(int doorbell);
 
-/* Gives the kernel's edge-triggered watchers an event, and leaves the doorbell silent. */
+/* Gives an edge-triggered epoll an event, without making the doorbell readable. */
 void doorbell_touch(int doorbell);
 
-/* Returns how often it has rung. */
-uint64_t doorbell_silence(int doorbell);
+/* Resets it, and returns how often it has rung. */
+uint64_t doorbell_drain(int doorbell);
 
-/* Wakes those who sleep under any of `bits`, if there are any. Safe in a signal handler. */
+/* Wakes the sleepers that have any of `bits`. Safe in a signal handler. */
 void sleepers_wake(struct sleepers *sleepers, uint32_t bits);
 
 /* Also wakes those whose bits a waker cleared just before it died. */

@@ -48,7 +48,7 @@ static bool holds_without_mutex(void)
     return load_relaxed(&this_caller->biased) == &lock;
 }
 
-TEST(another_thread_waits_for_the_favoured_one_which_then_earns_the_bias_again)
+TEST(another_thread_waits_for_the_biased_one_which_then_earns_the_bias_again)
 {
     struct caller *others[] = {&callers[1], NULL /* one of the library's own threads */};
 
@@ -60,7 +60,7 @@ TEST(another_thread_waits_for_the_favoured_one_which_then_earns_the_bias_again)
         biased_lock(&lock);
         assert_true(holds_without_mutex());
         assert_int_equal(pthread_create(&other, NULL, add_once, others[i]), 0);
-        while (atomic_load(&lock.favoured))
+        while (atomic_load(&lock.biased_to))
             usleep(100);
         usleep(20000);
         assert_int_equal(guarded, 0);
@@ -97,7 +97,7 @@ UNIT_SUITE(biased_lock)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(
-            another_thread_waits_for_the_favoured_one_which_then_earns_the_bias_again, begin),
+            another_thread_waits_for_the_biased_one_which_then_earns_the_bias_again, begin),
         cmocka_unit_test_setup(no_update_is_lost_while_the_bias_moves, begin),
     };
 
