@@ -35,6 +35,7 @@ add_library(udpdk_engine STATIC
   engine/rx_wakeup.c
   engine/shared.c
   engine/sock_control.c
+  engine/stats.c
   engine/tx.c
   net/arp.c
   net/deliver.c

@@ -1,23 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/base/json.h"
 
-#include "poller/port/device.h"
-
 #include <limits.h>
 #include <rte_ether.h>
+#include <stdlib.h>
 
 json_t *json_text(const char *text)
 {
     json_t *string = json_string(text);
-    char ascii[DEVICE_TEXT_SIZE];
+    char *ascii = string ? NULL : strdup(text);
 
-    if (string)
+    if (!ascii)
         return string;
-    snprintf(ascii, sizeof(ascii), "%s", text);
     for (char *c = ascii; *c; c++)
         if ((unsigned char)*c > SCHAR_MAX)
             *c = '?';
-    return json_string(ascii);
+    string = json_string(ascii);
+    free(ascii);
+    return string;
 }
 
 json_t *json_address(const struct ip_address *address)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Values for the control socket's answers. */
+/* Values for the control socket's replies. */
 #pragma once
 
 #include "wire/address.h"

@@ -13,8 +13,8 @@
 #define HAS_FAILED "the instance has failed; restart it"
 
 enum {
-    LOOK_MS = 1, /* at rings that were empty */
-    PATIENCE_MS = 100,
+    POLL_MS = 1, /* while the rings are empty */
+    SEND_WAIT_MS = 100,
     OUTPUT_SIZE = 128 << 10,
     LARGEST_BLOCK = TAP_MAX_BYTES + PCAPNG_MAX_OVERHEAD,
 };
@@ -25,8 +25,8 @@ static struct capture {
     _Atomic bool must_end;
     _Atomic bool has_ended;
     int client;
-    uint64_t wanted; /* packets, still */
-    struct tap_wish *wish;
+    uint64_t packets_left;
+    struct tap_config *config;
     struct tap *taps[MAX_ENGINES];
     uint8_t *output;
 } capture = {.client = -1};
@@ -36,45 +36,45 @@ static void set_tap(struct engine *engine, struct tap *tap)
     engine->tap = engine->drops.tap = tap;
 }
 
-/* False if the instance has failed. */
-static bool attach(bool is_on)
+/* 0, or -ENETDOWN if the instance has failed. */
+static int attach(bool is_on)
 {
     const struct shared *shared = capture.instance->shared;
 
     if (!engine_lock(shared->engines[0]))
-        return false;
+        return -ENETDOWN;
     for (unsigned i = 0; i < shared->engine_count; i++)
         set_tap(shared->engines[i], is_on ? capture.taps[i] : NULL);
     engine_unlock(shared->engines[0]);
-    return true;
+    return 0;
 }
 
 static void release(void)
 {
     for (unsigned i = 0; i < MAX_ENGINES; i++)
         tap_destroy(capture.taps[i]);
-    heap_free(capture.wish);
+    heap_free(capture.config);
     free(capture.output);
     memset(capture.taps, 0, sizeof(capture.taps));
-    capture.wish = NULL;
+    capture.config = NULL;
     capture.output = NULL;
 }
 
-/* Waits for the client for as long as the instance runs. False if it has gone. */
-static bool send_output(const uint8_t *end)
+/* Waits for the client for as long as the instance runs. -EPIPE if it has gone. */
+static int send_output(const uint8_t *end)
 {
     for (const uint8_t *at = capture.output; at < end;) {
         ssize_t sent = send(capture.client, at, (size_t)(end - at), MSG_NOSIGNAL);
 
-        if (sent < 0 && (errno != EAGAIN || (!wait_for_fd(capture.client, POLLOUT, PATIENCE_MS) &&
+        if (sent < 0 && (errno != EAGAIN || (!wait_for_fd(capture.client, POLLOUT, SEND_WAIT_MS) &&
                                              atomic_load(&capture.must_end))))
-            return false;
+            return -EPIPE;
         at += RTE_MAX(sent, (ssize_t)0);
     }
-    return true;
+    return 0;
 }
 
-static bool send_header(void)
+static int send_header(void)
 {
     const struct instance *instance = capture.instance;
     uint8_t *out = mempcpy(capture.output, "{}\n", strlen("{}\n"));
@@ -86,7 +86,7 @@ static bool send_header(void)
 
         out = pcapng_write_interface(out, config_section_name(instance->devices[i].index, name),
                                      device ? json_string_value(device) : "",
-                                     capture.wish->snap_length);
+                                     capture.config->snap_length);
         json_decref(device);
     }
     return send_output(out);
@@ -113,7 +113,8 @@ static uint8_t *write_next(uint8_t *out, unsigned queue)
                                                        queue, record.is_dropped ? comment : NULL});
 }
 
-/* A share from each ring. Returns how many packets, or -1 if the client has gone. */
+/* Sends up to a buffer from each ring. Returns how many packets, or -EPIPE if the client has gone.
+ */
 static int send_some(void)
 {
     int count = 0;
@@ -122,14 +123,14 @@ static int send_some(void)
         uint8_t *out = capture.output;
 
         for (uint8_t *next;
-             capture.wanted > 0 && out + LARGEST_BLOCK <= capture.output + OUTPUT_SIZE &&
+             capture.packets_left > 0 && out + LARGEST_BLOCK <= capture.output + OUTPUT_SIZE &&
              (next = write_next(out, queue)) != NULL;
              out = next) {
-            capture.wanted--;
+            capture.packets_left--;
             count++;
         }
-        if (!send_output(out))
-            return -1;
+        if (send_output(out) < 0)
+            return -EPIPE;
     }
     return count;
 }
@@ -152,16 +153,16 @@ static void send_statistics(void)
 /* The client asks for the end by shutting its side down, and still gets what was captured. */
 static void *run(void *unused)
 {
-    int sent = send_header() ? 0 : -1;
+    int sent = send_header();
 
     (void)unused;
     pthread_setname_np(pthread_self(), "udpdk-capture");
     log_info("a capture has begun");
-    while (sent >= 0 && capture.wanted > 0 && !atomic_load(&capture.must_end) &&
-           !wait_for_fd(capture.client, POLLRDHUP, sent > 0 ? 0 : LOOK_MS))
+    while (sent >= 0 && capture.packets_left > 0 && !atomic_load(&capture.must_end) &&
+           !wait_for_fd(capture.client, POLLRDHUP, sent > 0 ? 0 : POLL_MS))
         sent = send_some();
 
-    bool is_detached = attach(false);
+    bool is_detached = attach(false) == 0;
 
     while (sent >= 0 && (sent = send_some()) > 0)
         continue;
@@ -176,60 +177,55 @@ static void *run(void *unused)
     return NULL;
 }
 
-static bool allocate(const struct control_request *request, uint32_t ports)
+static int allocate(const struct control_request *request, uint32_t ports)
 {
     capture.output = malloc(OUTPUT_SIZE);
-    capture.wish = heap_alloc(sizeof(*capture.wish));
-
-    bool has_all = capture.output && capture.wish;
-
-    if (has_all) {
-        *capture.wish = request->wish;
-        capture.wish->ports = ports;
-    }
-    for (unsigned i = 0; has_all && i < capture.instance->shared->engine_count; i++)
-        has_all = (capture.taps[i] = tap_create(capture.wish)) != NULL;
-    return has_all;
+    capture.config = heap_alloc(sizeof(*capture.config));
+    if (!capture.output || !capture.config)
+        return -ENOMEM;
+    *capture.config = request->tap;
+    capture.config->ports = ports;
+    for (unsigned i = 0; i < capture.instance->shared->engine_count; i++)
+        if (!(capture.taps[i] = tap_create(capture.config)))
+            return -ENOMEM;
+    return 0;
 }
 
-/* One whose client has gone is about to end. */
-static bool is_running(void)
+int capture_start(const struct instance *instance, const struct control_request *request,
+                  int client, struct problem *problem)
 {
-    return capture.instance && !atomic_load(&capture.has_ended) &&
-           !wait_for_fd(capture.client, 0, 0);
-}
-
-const char *capture_start(const struct instance *instance, const struct control_request *request,
-                          int client)
-{
-    const char *refusal = NULL;
     uint32_t ports = 0;
+    int result = 0;
 
     for (unsigned i = 0; i < instance->config.section_count; i++)
         if (request->section < 0 || (unsigned)request->section == i)
             ports |= 1U << instance->config.ports[i].port;
     if (ports == 0)
-        return "the instance has no such port";
+        return PROBLEM(problem, ENODEV, NULL, "the instance has no such port");
     if (load_relaxed(&instance->shared->failed))
-        return HAS_FAILED;
-    if (is_running())
-        return "another capture is running; there can be one at a time";
+        return PROBLEM(problem, ENETDOWN, NULL, HAS_FAILED);
+    /* A capture whose client has hung up is about to end. */
+    if (capture.instance && !atomic_load(&capture.has_ended) && !wait_for_fd(capture.client, 0, 0))
+        return PROBLEM(problem, EBUSY, NULL,
+                       "another capture is running; there can be one at a time");
     capture_stop();
     capture.instance = instance;
     capture.client = client;
-    capture.wanted = request->count ? request->count : UINT64_MAX;
-    if (!allocate(request, ports))
-        refusal = "the instance is out of memory; reserve more hugepages";
-    else if (!attach(true))
-        refusal = HAS_FAILED;
+    capture.packets_left = request->count ? request->count : UINT64_MAX;
+    if (allocate(request, ports) < 0)
+        result =
+            PROBLEM(problem, ENOMEM, NULL, "the instance is out of memory; reserve more hugepages");
+    else if (attach(true) < 0)
+        result = PROBLEM(problem, ENETDOWN, NULL, HAS_FAILED);
     else if (thread_start(&capture.thread, run, NULL) < 0)
-        refusal = "the instance cannot start a thread; raise its ulimit -u";
-    if (refusal) {
+        result = PROBLEM(problem, EAGAIN, NULL,
+                         "the instance cannot start a thread; raise its ulimit -u");
+    if (result < 0) {
         attach(false);
         release();
         capture = (struct capture){.client = -1};
     }
-    return refusal;
+    return result;
 }
 
 void capture_stop(void)
@@ -238,7 +234,7 @@ void capture_stop(void)
         return;
     atomic_store(&capture.must_end, true);
     pthread_join(capture.thread, NULL);
-    for (unsigned i = 0; capture.wish && i < capture.instance->shared->engine_count; i++)
+    for (unsigned i = 0; capture.config && i < capture.instance->shared->engine_count; i++)
         set_tap(capture.instance->shared->engines[i], NULL);
     release();
     capture = (struct capture){.client = -1};

@@ -7,9 +7,9 @@
 
 /* Only the control thread calls these, or whoever has stopped it. */
 
-/* Returns NULL, and then answers and closes `client` itself; or why it is refused. */
-const char *capture_start(const struct instance *instance, const struct control_request *request,
-                          int client);
+/* On success the capture replies to `client`, and closes it. Else a negative errno. */
+int capture_start(const struct instance *instance, const struct control_request *request,
+                  int client, struct problem *problem);
 
 void capture_stop(void);
 

@@ -2,7 +2,7 @@
 #include "lib/control/counters.h"
 
 #include "lib/fd/call.h"
-#include "poller/port/xdp_steering.h"
+#include "poller/engine/stats.h"
 
 #include <rte_ethdev.h>
 
@@ -30,50 +30,18 @@ static void add(struct listing *listing, const char *owner, const char *name, ui
     listing->count++;
 }
 
-static uint64_t read_counter(const uint64_t *counter)
+static void add_port(struct listing *listing, const struct shared *shared,
+                     const struct engine_stats *stats, unsigned port)
 {
-    return __atomic_load_n(counter, __ATOMIC_RELAXED);
-}
-
-void counters_add(struct port_counters *sum, const struct port_counters *part)
-{
-    sum->rx_packets += read_counter(&part->rx_packets);
-    sum->rx_bytes += read_counter(&part->rx_bytes);
-    sum->tx_packets += read_counter(&part->tx_packets);
-    sum->tx_bytes += read_counter(&part->tx_bytes);
-}
-
-struct port_counters counters_of_port(const struct shared *shared, unsigned port)
-{
-    struct port_counters sum = {0};
-
-    for (unsigned i = 0; i < shared->engine_count; i++)
-        counters_add(&sum, &shared->engines[i]->ports[port].counters);
-    return sum;
-}
-
-uint64_t counters_of_drop(const struct shared *shared, enum drop_reason reason)
-{
-    uint64_t sum = reason == DROP_RULE ? steering_dropped(shared) : 0;
-
-    for (unsigned i = 0; i < shared->engine_count; i++)
-        sum += read_counter(&shared->engines[i]->drops.count[reason]);
-    return sum;
-}
-
-static void add_port(struct listing *listing, const struct shared *shared, unsigned port)
-{
-    struct port_counters sum = counters_of_port(shared, port);
     char owner[IF_NAMESIZE];
     struct rte_eth_stats own;
 
     config_section_name(shared->ports[port].interface, owner);
-    add(listing, owner, "link_up",
-        __atomic_load_n(&shared->ports[port].link, __ATOMIC_RELAXED) == LINK_UP);
-    add(listing, owner, "rx_packets", sum.rx_packets);
-    add(listing, owner, "rx_bytes", sum.rx_bytes);
-    add(listing, owner, "tx_packets", sum.tx_packets);
-    add(listing, owner, "tx_bytes", sum.tx_bytes);
+    add(listing, owner, "link_up", stats->links[port] == LINK_UP);
+    add(listing, owner, "rx_packets", stats->ports[port].rx_packets);
+    add(listing, owner, "rx_bytes", stats->ports[port].rx_bytes);
+    add(listing, owner, "tx_packets", stats->ports[port].tx_packets);
+    add(listing, owner, "tx_bytes", stats->ports[port].tx_bytes);
     if (counted->is_client)
         return;
     device_read_counters(&counted->devices[port], &own);
@@ -85,14 +53,17 @@ static void add_port(struct listing *listing, const struct shared *shared, unsig
 
 static int list_all(struct listing *listing, const struct shared *shared)
 {
+    struct engine_stats stats;
+
+    engine_read_stats(shared, &stats);
     add(listing, "instance", "failed", load_relaxed(&shared->failed));
     add(listing, "buffers", "total", shared->pool->size);
     add(listing, "buffers", "free",
         rte_mempool_avail_count(shared->pool) + callers_cached_buffers());
     for (unsigned port = 0; port < shared->port_count; port++)
-        add_port(listing, shared, port);
+        add_port(listing, shared, &stats, port);
     for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++)
-        add(listing, "drop", drop_name(reason), counters_of_drop(shared, reason));
+        add(listing, "drop", drop_name(reason), stats.drops[reason]);
     return (int)listing->count;
 }
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * What udpdk-ctl asks: one line, with a verb and perhaps a JSON object after a space. The answer is
- * a line of JSON, which has "error" if it is a refusal. A capture's pcapng follows that line.
- * After the answer to a change, the client sends its text, and gets another answer.
+ * udpdk-ctl's protocol. A request is one line: a verb, and perhaps a JSON object after a space. The
+ * reply is a line of JSON, which has "error" if the request is refused. A capture's pcapng follows
+ * that line. After the reply to a change, the client sends its text, and gets a second reply.
  */
 #pragma once
 
@@ -12,14 +12,15 @@
 enum { CONTROL_MAX_REQUEST = 256 << 10 };
 
 struct control_request {
+    /* Those from VERB_CAPTURE on have arguments. */
     enum {
-        ASK_FOR_STATS,
-        ASK_FOR_NEIGHBOURS,
-        ASK_FOR_ROUTES,
-        ASK_FOR_CAPTURE,
-        ASK_FOR_RULES,
-        ASK_FOR_SLICES,
-        ASK_FOR_CHANGE
+        VERB_STATS,
+        VERB_NEIGHBOURS,
+        VERB_ROUTES,
+        VERB_SLICES,
+        VERB_CAPTURE,
+        VERB_RULES,
+        VERB_CHANGE
     } verb;
 
     uint32_t from;               /* the first id, for the rules */
@@ -29,8 +30,9 @@ struct control_request {
     /* For a capture. */
     int section;    /* the N of the one [portN] that it is for, or -1 */
     uint64_t count; /* of packets, after which it ends; or zero */
-    struct tap_wish wish;
+    struct tap_config tap;
 };
 
-/* Returns NULL, or why it is refused. */
-const char *control_request_read(struct control_request *request, const char *text, size_t size);
+/* Returns 0, or -EINVAL after describing the problem. */
+int control_request_read(struct control_request *request, const char *text, size_t size,
+                         struct problem *problem);

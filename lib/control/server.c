@@ -40,18 +40,18 @@ static void send_all(int client, const char *text)
     }
 }
 
-static void send_answer(int client, json_t *answer)
+static void send_reply(int client, json_t *reply)
 {
-    size_t size = answer ? json_dumpb(answer, NULL, 0, JSON_COMPACT) : 0;
-    char *text =
-        calloc(1, size + sizeof("\n")); /* not json_dumps(): the host may have set its allocator */
+    size_t size = reply ? json_dumpb(reply, NULL, 0, JSON_COMPACT) : 0;
+    /* Not json_dumps(): the application may have given Jansson an allocator of its own. */
+    char *text = calloc(1, size + sizeof("\n"));
 
-    if (answer && text && json_dumpb(answer, text, size, JSON_COMPACT) == size) {
+    if (reply && text && json_dumpb(reply, text, size, JSON_COMPACT) == size) {
         text[size] = '\n';
         send_all(client, text);
     }
     free(text);
-    json_decref(answer);
+    json_decref(reply);
 }
 
 /* Returns the length of what has come, up to the end of a line. */
@@ -72,16 +72,16 @@ static size_t receive_line(int client, char *line)
     return length;
 }
 
-/* NULL if the client has gone, or has paused for long. */
+/* Receives the text of a change, and applies it. NULL if the client has gone, or has stalled. */
 static json_t *make_change(int client, const struct control_request *request)
 {
     char *text = malloc(request->size + 1);
-    struct problem refusal;
+    struct problem problem;
     size_t length = 0;
 
     if (!text)
         return json_pack("{s:s}", "error", "the instance is out of memory");
-    send_answer(client, json_object());
+    send_reply(client, json_object());
     for (ssize_t received = 1;
          length < request->size && received > 0 && wait_for_fd(client, POLLIN, TEXT_TIMEOUT_MS);) {
         received = recv(client, text + length, request->size - length, 0);
@@ -89,58 +89,59 @@ static json_t *make_change(int client, const struct control_request *request)
     }
 
     uint64_t start_ns = clock_monotonic_ns();
-    int result = length == request->size ? policy_run(request->command, text, length, &refusal) : 0;
+    int result = length == request->size ? policy_run(request->command, text, length, &problem) : 0;
 
     free_with_pages(text);
     if (length < request->size)
         return NULL;
     if (result < 0)
-        return json_pack("{s:o, s:i}", "refusal", json_text(refusal.text), "line", refusal.line);
+        return json_pack("{s:o, s:i}", "refusal", json_text(problem.text), "line", problem.line);
     return json_pack("{s:i, s:f}", "result", result, "seconds",
                      (double)(clock_monotonic_ns() - start_ns) / NS_PER_S);
 }
 
-struct exchange {
-    char line[CONTROL_MAX_REQUEST];
-    struct control_request request;
-};
-
-/* Leaves `*client` -1 if a capture has taken it. */
-static void serve(int *client, struct exchange *exchange, const struct instance *instance)
+/* NULL if there is nobody to reply to. */
+static json_t *handle(int client, const struct control_request *request,
+                      const struct instance *instance)
 {
-    struct control_request *request = &exchange->request;
-    const char *refusal =
-        control_request_read(request, exchange->line, receive_line(*client, exchange->line));
-
-    if (!refusal && request->verb == ASK_FOR_CAPTURE)
-        refusal = capture_start(instance, request, *client);
-    if (refusal)
-        send_answer(*client, json_pack("{s:s}", "error", refusal));
-    else if (request->verb == ASK_FOR_CAPTURE)
-        *client = -1;
-    else if (request->verb == ASK_FOR_STATS)
-        send_answer(*client, stats_collect(instance));
-    else if (request->verb == ASK_FOR_CHANGE)
-        send_answer(*client, make_change(*client, request));
-    else if (request->verb == ASK_FOR_RULES)
-        send_answer(*client, policy_list_rules(request->from));
-    else if (request->verb == ASK_FOR_SLICES)
-        send_answer(*client, policy_list_slices());
-    else if (request->verb == ASK_FOR_ROUTES)
-        send_answer(*client, tables_routes(instance->shared));
-    else
-        send_answer(*client, tables_neighbours(instance->shared));
+    switch (request->verb) {
+    case VERB_STATS:
+        return stats_collect(instance);
+    case VERB_NEIGHBOURS:
+        return tables_neighbours(instance->shared);
+    case VERB_ROUTES:
+        return tables_routes(instance->shared);
+    case VERB_SLICES:
+        return policy_list_slices();
+    case VERB_RULES:
+        return policy_list_rules(request->from);
+    default:
+        return make_change(client, request);
+    }
 }
 
 void control_serve(int listener, const struct instance *instance)
 {
     int client = unix_accept(listener);
-    struct exchange *exchange = client >= 0 ? calloc(1, sizeof(*exchange)) : NULL;
+    struct {
+        char line[CONTROL_MAX_REQUEST];
+        struct control_request request;
+    } *room = client >= 0 ? calloc(1, sizeof(*room)) : NULL; /* too large for a stack */
 
     if (client == -EMFILE || client == -ENFILE)
         sleep_us((uint64_t)TIMER_PERIOD_MS * US_PER_MS); /* the listener stays ready meanwhile */
-    if (exchange)
-        serve(&client, exchange, instance);
-    free(exchange);
+    if (room) {
+        struct problem problem;
+        int result = control_request_read(&room->request, room->line,
+                                          receive_line(client, room->line), &problem);
+
+        if (result == 0 && room->request.verb != VERB_CAPTURE)
+            send_reply(client, handle(client, &room->request, instance));
+        else if (result < 0 || capture_start(instance, &room->request, client, &problem) < 0)
+            send_reply(client, json_pack("{s:s}", "error", problem.text));
+        else
+            client = -1; /* the capture's thread has it */
+    }
+    free(room);
     close_fd(&client);
 }

@@ -7,5 +7,5 @@
 /* Returns the listening socket, or a negative errno. */
 int control_listen(const char *folder);
 
-/* Answers one client. A slow one is given up within a fraction of a second. */
+/* Serves one client. One that stalls is disconnected within a second. */
 void control_serve(int listener, const struct instance *instance);

@@ -7,60 +7,12 @@
 #include "lib/kernel/explain.h"
 #include "lib/socket/socket.h"
 #include "poller/engine/clients.h"
-#include "poller/port/xdp_steering.h"
+#include "poller/engine/engine.h"
+#include "poller/engine/stats.h"
 #include "poller/shm/pool.h"
 
 #include <rte_ethdev.h>
 #include <unistd.h>
-
-/* What the engine's lock guards, copied so that it is held only for a moment. */
-struct snapshot {
-    struct drop_counters drops;
-    struct port_counters ports[MAX_PORTS];
-    struct port_counters queues[MAX_PORTS][MAX_ENGINES];
-    struct port_counters tunnels[MAX_OVERLAYS];
-    enum link_state links[MAX_PORTS];
-    struct mac_address macs[MAX_PORTS];
-    unsigned free_buffers;
-};
-
-static void add_frames(struct port_counters *sum, const struct port_counters *part)
-{
-    sum->rx_packets += part->rx_packets;
-    sum->rx_bytes += part->rx_bytes;
-    sum->tx_packets += part->tx_packets;
-    sum->tx_bytes += part->tx_bytes;
-}
-
-static void add_engine(struct snapshot *snapshot, const struct engine *engine)
-{
-    for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++)
-        snapshot->drops.count[reason] += engine->drops.count[reason];
-    for (unsigned i = 0; i < MAX_OVERLAYS; i++)
-        add_frames(&snapshot->tunnels[i], &engine->tunnels[i]);
-    for (unsigned i = 0; i < MAX_PORTS; i++) {
-        snapshot->queues[i][engine->queue] = engine->ports[i].counters;
-        add_frames(&snapshot->ports[i], &engine->ports[i].counters);
-    }
-}
-
-static void take_snapshot(const struct shared *shared, struct snapshot *snapshot)
-{
-    struct engine *engine = shared->engines[0];
-    bool locked = engine_lock(engine); /* a failed instance's counters are still worth reading */
-
-    for (unsigned i = 0; i < shared->engine_count; i++)
-        add_engine(snapshot, shared->engines[i]);
-    for (unsigned i = 0; i < shared->port_count; i++) {
-        snapshot->macs[i] = shared->interfaces.entries[shared->ports[i].interface].mac;
-        snapshot->links[i] = shared->ports[i].link;
-    }
-    snapshot->free_buffers = rte_mempool_avail_count(shared->pool) + clients_spare_buffers(shared);
-    if (locked)
-        engine_unlock(engine);
-    snapshot->drops.count[DROP_RULE] += steering_dropped(shared);
-    snapshot->free_buffers += callers_cached_buffers();
-}
 
 static void set_frame_counts(json_t *object, const struct port_counters *counters)
 {
@@ -94,14 +46,14 @@ static unsigned addresses_of(const struct interface *interface,
     return interface->address_count;
 }
 
-static json_t *describe_port(const struct instance *instance, const struct snapshot *snapshot,
+static json_t *describe_port(const struct instance *instance, const struct engine_stats *stats,
                              unsigned index)
 {
     static const char *const links[] = {"starting", "up", "down"};
     static const char *const signals[] = {"timer", "socket", "interrupt"};
     const struct device *device = &instance->devices[index];
     const struct interface *interface = &instance->shared->interfaces.entries[device->index];
-    const struct port_counters *counters = &snapshot->ports[index];
+    const struct port_counters *counters = &stats->ports[index];
     char name[RTE_ETH_NAME_MAX_LEN] = "";
     struct ip_prefix prefixes[MAX_HOST_ADDRESSES];
     struct rte_eth_stats own;
@@ -113,17 +65,17 @@ static json_t *describe_port(const struct instance *instance, const struct snaps
     json_t *port =
         json_pack("{s:i, s:o, s:s, s:o, s:o, s:i, s:s, s:s, s:b}", "port", device->index, "device",
                   json_text(device->settings->device[0] ? device->settings->device : name),
-                  "driver", device->driver->name, "mac", json_mac(&snapshot->macs[index]),
-                  "address", json_address(&prefixes[0].address), "mtu", interface->mtu, "link",
-                  links[snapshot->links[index]], "wakes_by", signals[device->port->signal],
+                  "driver", device->driver->name, "mac", json_mac(&interface->mac), "address",
+                  json_address(&prefixes[0].address), "mtu", interface->mtu, "link",
+                  links[stats->links[index]], "wakes_by", signals[device->port->signal],
                   "checksum_offload", interface->sums_udp);
 
     json_object_set_new(port, "link_reason",
-                        snapshot->links[index] == LINK_UP
+                        stats->links[index] == LINK_UP
                             ? json_null()
                             : json_text(supervisor_link_reason(instance, index)));
     set_frame_counts(port, counters);
-    json_object_set_new(port, "queues", describe_queues(snapshot->queues[index], instance->shared));
+    json_object_set_new(port, "queues", describe_queues(stats->queues[index], instance->shared));
     device_read_counters(device, &own);
     json_set_count(port, "device_missed", own.imissed);
     json_set_count(port, "device_rx_errors", own.ierrors);
@@ -146,16 +98,16 @@ static json_t *describe_tunnel(const struct tunnel *tunnel, const struct port_co
     return object;
 }
 
-static json_t *describe_interface(const struct instance *instance, const struct snapshot *snapshot,
-                                  unsigned place)
+static json_t *describe_interface(const struct instance *instance, const struct engine_stats *stats,
+                                  unsigned index)
 {
-    const struct interface *interface = &instance->shared->interfaces.entries[place];
+    const struct interface *interface = &instance->shared->interfaces.entries[index];
     struct ip_prefix prefixes[MAX_HOST_ADDRESSES];
     unsigned count = addresses_of(interface, prefixes);
     json_t *addresses = json_array();
     json_t *vxlan = interface->is_overlay
                         ? describe_tunnel(&instance->shared->tunnels.entries[interface->tunnel],
-                                          &snapshot->tunnels[interface->tunnel])
+                                          &stats->tunnels[interface->tunnel])
                         : json_null();
 
     for (unsigned i = 0; i < count; i++)
@@ -262,30 +214,38 @@ static json_t *describe_members(void)
 
 json_t *stats_collect(const struct instance *instance)
 {
-    struct snapshot snapshot = {0};
+    const struct shared *shared = instance->shared;
+    struct engine_stats stats;
     json_t *ports = json_array();
     json_t *interfaces = json_array();
     json_t *sockets = json_array();
     json_t *drops = json_object();
     json_t *meanings = json_object();
 
-    take_snapshot(instance->shared, &snapshot);
-    for (unsigned i = 0; i < instance->shared->port_count; i++)
-        json_array_append_new(ports, describe_port(instance, &snapshot, i));
-    for (unsigned i = 0; i < instance->shared->interfaces.count; i++)
-        json_array_append_new(interfaces, describe_interface(instance, &snapshot, i));
+    /* A failed instance's counters are still worth reading. */
+    bool is_locked = engine_lock(shared->engines[0]);
+    unsigned free_buffers = rte_mempool_avail_count(shared->pool) + clients_spare_buffers(shared);
+
+    engine_read_stats(shared, &stats);
+    if (is_locked)
+        engine_unlock(shared->engines[0]);
+    free_buffers += callers_cached_buffers();
+    for (unsigned i = 0; i < shared->port_count; i++)
+        json_array_append_new(ports, describe_port(instance, &stats, i));
+    for (unsigned i = 0; i < shared->interfaces.count; i++)
+        json_array_append_new(interfaces, describe_interface(instance, &stats, i));
     sockets_visit(add_socket, sockets);
     released_visit(add_released, sockets);
     for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++) {
-        json_set_count(drops, drop_name(reason), snapshot.drops.count[reason]);
+        json_set_count(drops, drop_name(reason), stats.drops[reason]);
         json_object_set_new(meanings, drop_name(reason), json_string(drop_meaning(reason)));
     }
     return json_pack(
         "{s:s, s:o, s:b, s:s, s:i, s:o, s:o, s:{s:i, s:i, s:i, s:i}, s:o, s:o, s:o, s:o, s:o}",
         "version", UDPDK_VERSION, "program", json_text(program_invocation_short_name), "failed",
-        load_relaxed(&instance->shared->failed), "name", instance->runtime.name, "pid", getpid(),
-        "members", describe_members(), "poller", describe_poller(&instance->poller), "buffers",
-        "total", instance->pool->size, "free", snapshot.free_buffers, "free_at_start",
-        instance->free_at_start, "numa_node", pool_node(instance->pool), "ports", ports,
-        "interfaces", interfaces, "sockets", sockets, "drops", drops, "drop_meanings", meanings);
+        load_relaxed(&shared->failed), "name", instance->runtime.name, "pid", getpid(), "members",
+        describe_members(), "poller", describe_poller(&instance->poller), "buffers", "total",
+        instance->pool->size, "free", free_buffers, "free_at_start", instance->free_at_start,
+        "numa_node", pool_node(instance->pool), "ports", ports, "interfaces", interfaces, "sockets",
+        sockets, "drops", drops, "drop_meanings", meanings);
 }

@@ -4,7 +4,6 @@
 #include "lib/base/poller_request.h"
 #include "lib/base/thread.h"
 #include "lib/control/capture.h"
-#include "lib/control/counters.h"
 #include "lib/control/kernel_ports.h"
 #include "lib/control/server.h"
 #include "lib/control/telemetry.h"
@@ -13,6 +12,7 @@
 #include "lib/kernel/forks.h"
 #include "poller/base/unix_socket.h"
 #include "poller/engine/engine.h"
+#include "poller/engine/stats.h"
 
 #include <semaphore.h>
 #include <stdlib.h>
@@ -156,12 +156,12 @@ static bool is_idle(const struct instance *instance)
     const struct shared *shared = instance->shared;
     bool is_announced = !atomic_load(&has_forked) && !host_policy_needs_timer();
     uint64_t before = instance->supervisor->frames;
+    struct engine_stats stats;
 
+    engine_read_stats(shared, &stats);
     instance->supervisor->frames = 0;
     for (unsigned port = 0; port < shared->port_count; port++) {
-        struct port_counters sum = counters_of_port(shared, port);
-
-        instance->supervisor->frames += sum.rx_packets + sum.tx_packets;
+        instance->supervisor->frames += stats.ports[port].rx_packets + stats.ports[port].tx_packets;
         is_announced &= instance->devices[port].driver->kernel_backed &&
                         instance->supervisor->links[port] == LINK_UP;
     }

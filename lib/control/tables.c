@@ -6,8 +6,8 @@
 
 #include <stdlib.h>
 
-/* `key` has the list, and "kernel_interfaces" those that use the kernel's table instead. */
-static json_t *answer_with(const struct shared *shared, const char *key, json_t *list)
+/* The reply has `list` under `key`, and the interfaces that use the kernel's table instead. */
+static json_t *make_reply(const struct shared *shared, const char *key, json_t *list)
 {
     json_t *names = json_array();
 
@@ -34,7 +34,7 @@ static json_t *describe_neighbour(const struct shared *shared, const struct neig
                      neighbour->held.count);
 }
 
-/* Each engine has a table, and most entries are in all. Of those the first stands for the rest. */
+/* Each engine has a table, and most entries are in all. Only the first copy of each is listed. */
 static void add_engines(const struct shared *shared, struct neighbour *copy, json_t *list)
 {
     json_t *seen = json_object();
@@ -81,16 +81,15 @@ json_t *tables_neighbours(const struct shared *shared)
     }
     add_engines(shared, copy, list);
     free(copy);
-    return answer_with(shared, "neighbours", list);
+    return make_reply(shared, "neighbours", list);
 }
 
 static json_t *json_network(struct ip_prefix prefix)
 {
-    uint8_t *bytes = (uint8_t *)&prefix.address;
+    struct ip_address mask = prefix_mask(&prefix);
 
-    for (unsigned bit = 128 - prefix_max_length(&prefix) + prefix.length; bit < 128; bit++)
-        bytes[bit / 8] &= (uint8_t) ~(0x80 >> bit % 8);
-    return json_address(&prefix.address);
+    return json_address(
+        &(struct ip_address){prefix.address.high & mask.high, prefix.address.low & mask.low});
 }
 
 json_t *tables_routes(const struct shared *shared)
@@ -106,5 +105,5 @@ json_t *tables_routes(const struct shared *shared)
                       "prefix_length", route->prefix.length, "gateway",
                       ip_is_any(&route->gateway) ? json_null() : json_address(&route->gateway),
                       "interface", json_text(table->entries[route->interface].name)));
-    return answer_with(shared, "routes", list);
+    return make_reply(shared, "routes", list);
 }

@@ -22,9 +22,9 @@ struct mark {
     uint16_t tag;
 };
 
-static struct bpf_program program_of(const struct tap_wish *wish)
+static struct bpf_program program_of(const struct tap_config *config)
 {
-    return (struct bpf_program){wish->filter_length, (struct bpf_insn *)wish->filter};
+    return (struct bpf_program){config->filter_length, (struct bpf_insn *)config->filter};
 }
 
 /* libpcap's own check lets by opcodes over which its interpreter aborts, and jumps backwards. */
@@ -50,13 +50,13 @@ static bool is_runnable(const struct sock_filter *instruction)
     }
 }
 
-bool tap_filter_is_safe(const struct tap_wish *wish)
+bool tap_filter_is_safe(const struct tap_config *config)
 {
-    for (unsigned i = 0; i < wish->filter_length; i++)
-        if (!is_runnable(&wish->filter[i]))
+    for (unsigned i = 0; i < config->filter_length; i++)
+        if (!is_runnable(&config->filter[i]))
             return false;
-    return wish->filter_length == 0 ||
-           bpf_validate(program_of(wish).bf_insns, (int)wish->filter_length);
+    return config->filter_length == 0 ||
+           bpf_validate(program_of(config).bf_insns, (int)config->filter_length);
 }
 
 static struct rte_ring *make_ring(void)
@@ -72,7 +72,7 @@ static struct rte_ring *make_ring(void)
     return NULL;
 }
 
-struct tap *tap_create(const struct tap_wish *wish)
+struct tap *tap_create(const struct tap_config *config)
 {
     static const struct rte_mbuf_dynflag flag = {.name = "udpdk_tap_flag"};
     static const struct rte_mbuf_dynfield field = {"udpdk_tap_mark", sizeof(struct mark),
@@ -89,7 +89,7 @@ struct tap *tap_create(const struct tap_wish *wish)
 
     if (!tap)
         return NULL;
-    *tap = (struct tap){wish, make_ring(), UINT64_C(1) << bit, offset, {0}};
+    *tap = (struct tap){config, make_ring(), UINT64_C(1) << bit, offset, {0}};
     if (tap->ring)
         return tap;
     tap_destroy(tap);
@@ -103,13 +103,13 @@ void tap_destroy(struct tap *tap)
     heap_free(tap);
 }
 
-static bool is_wanted(const struct tap_wish *wish, const struct mark *mark, const void *frame)
+static bool is_wanted(const struct tap_config *config, const struct mark *mark, const void *frame)
 {
-    struct bpf_program program = program_of(wish);
+    struct bpf_program program = program_of(config);
     struct pcap_pkthdr header = {.caplen = mark->present, .len = mark->length};
 
-    return (mark->direction == TAP_UNKNOWN || (wish->ports & 1U << mark->port)) &&
-           (wish->filter_length == 0 || pcap_offline_filter(&program, &header, frame));
+    return (mark->direction == TAP_UNKNOWN || (config->ports & 1U << mark->port)) &&
+           (config->filter_length == 0 || pcap_offline_filter(&program, &header, frame));
 }
 
 static void copy_as_it_is(struct tap *tap, struct tap_record record, const struct mark *mark,
@@ -117,10 +117,10 @@ static void copy_as_it_is(struct tap *tap, struct tap_record record, const struc
 {
     uint64_t units[(sizeof(record) + TAP_MAX_BYTES) / TAP_UNIT + 1];
 
-    if (!is_wanted(tap->wish, mark, frame))
+    if (!is_wanted(tap->config, mark, frame))
         return;
     record.length = mark->length;
-    record.captured = (uint16_t)RTE_MIN((uint32_t)mark->present, tap->wish->snap_length);
+    record.captured = (uint16_t)RTE_MIN((uint32_t)mark->present, tap->config->snap_length);
     record.port = mark->port;
     record.direction = mark->direction;
     if (rte_ring_free_count(tap->ring) < tap_units(&record)) {
@@ -175,9 +175,9 @@ NOINLINE void tap_frames(struct tap *tap, unsigned port, enum tap_direction dire
     for (unsigned i = 0; i < count; i++) {
         struct mark mark = mark_for(port, direction, frames[i]);
 
-        if (tap->wish->traffic)
+        if (tap->config->traffic)
             copy(tap, record, &mark, rte_pktmbuf_mtod(frames[i], const void *));
-        if (tap->wish->drops && direction == TAP_IN)
+        if (tap->config->drops && direction == TAP_IN)
             tap_mark(tap, port, direction, frames[i]);
     }
 }
@@ -187,7 +187,7 @@ NOINLINE void tap_drop(struct tap *tap, enum drop_reason reason, struct rte_mbuf
     struct tap_record record = {
         .time_ns = clock_real_ns(), .is_dropped = true, .reason = (uint8_t)reason};
 
-    if (!tap->wish->drops)
+    if (!tap->config->drops)
         return;
     if (mbuf && (mbuf->ol_flags & tap->mark_flag)) {
         const struct mark *mark = RTE_MBUF_DYNFIELD(mbuf, tap->mark_offset, struct mark *);

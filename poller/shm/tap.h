@@ -17,8 +17,8 @@ enum { TAP_MAX_BYTES = MAX_MTU + 64, TAP_UNIT = sizeof(uint64_t) };
 
 enum tap_direction { TAP_UNKNOWN, TAP_IN, TAP_OUT };
 
-/* What the reader has asked for. */
-struct tap_wish {
+/* What the capture has asked for. */
+struct tap_config {
     uint32_t ports; /* a bit for each */
     uint32_t snap_length;
     bool traffic;
@@ -39,7 +39,7 @@ struct tap_record {
 };
 
 struct tap {
-    const struct tap_wish *wish;
+    const struct tap_config *config;
     struct rte_ring *ring;
     uint64_t
         mark_flag; /* in `ol_flags`: the mbuf's field at `mark_offset` tells where its frame is */
@@ -53,10 +53,10 @@ static inline unsigned tap_units(const struct tap_record *record)
 }
 
 /* Whether the engine may run it: it ends, and stays within its own memory. Needs no lock. */
-bool tap_filter_is_safe(const struct tap_wish *wish);
+bool tap_filter_is_safe(const struct tap_config *config);
 
-/* In the first member's process, without the lock. NULL if memory is short. */
-struct tap *tap_create(const struct tap_wish *wish);
+/* In the owner's process, without the lock. NULL if memory is short. */
+struct tap *tap_create(const struct tap_config *config);
 void tap_destroy(struct tap *tap);
 
 /* Frames that have come from a port, or are going to one. */

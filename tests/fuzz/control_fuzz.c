@@ -8,14 +8,15 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct control_request request;
-    const struct tap_wish *wish = &request.wish;
+    const struct tap_config *tap = &request.tap;
 
-    if (control_request_read(&request, (const char *)data, size) || request.verb != ASK_FOR_CAPTURE)
+    if (control_request_read(&request, (const char *)data, size, &(struct problem){0}) < 0 ||
+        request.verb != VERB_CAPTURE)
         return 0;
-    assert_in_range(wish->snap_length, 1, TAP_MAX_BYTES);
-    if (wish->filter_length > 0)
+    assert_in_range(tap->snap_length, 1, TAP_MAX_BYTES);
+    if (tap->filter_length > 0)
         pcap_offline_filter(
-            &(struct bpf_program){wish->filter_length, (struct bpf_insn *)wish->filter},
+            &(struct bpf_program){tap->filter_length, (struct bpf_insn *)tap->filter},
             &(struct pcap_pkthdr){.caplen = (uint32_t)size, .len = (uint32_t)size}, data);
     return 0;
 }
