@@ -42,12 +42,19 @@ void bad_option(void)
     exit(EXIT_USAGE);
 }
 
-uint64_t parse_count(const char *option, const char *text, uint64_t min, uint64_t max)
+int number_read(const char *text, uint64_t min, uint64_t max, uint64_t *number)
 {
     char *end;
-    uint64_t value = strtoull(text, &end, 10);
 
-    if (text[0] < '0' || text[0] > '9' || *end || value < min || value > max)
+    *number = strtoull(text, &end, 10);
+    return text[0] < '0' || text[0] > '9' || *end || *number < min || *number > max ? -EINVAL : 0;
+}
+
+uint64_t parse_count(const char *option, const char *text, uint64_t min, uint64_t max)
+{
+    uint64_t value;
+
+    if (number_read(text, min, max, &value) < 0)
         usage_error("%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", option,
                     min, max, text);
     return value;

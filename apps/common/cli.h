@@ -19,6 +19,9 @@ _Noreturn void usage_error(const char *format, ...) __attribute__((format(printf
 /* Ends the program over an option that getopt_long() has complained of. */
 _Noreturn void bad_option(void);
 
+/* A whole text in decimal. 0 or -EINVAL. */
+int number_read(const char *text, uint64_t min, uint64_t max, uint64_t *number);
+
 /* These parse an option's value, and exit if it is wrong. */
 uint64_t parse_count(const char *option, const char *text, uint64_t min, uint64_t max);
 double parse_seconds(const char *option, const char *text);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/common/ip.h"
 
+#include "apps/common/cli.h"
+
 #include <arpa/inet.h>
-#include <stdlib.h>
 
 /* The bits of an address's byte that lie within a prefix. */
 static uint8_t mask_of(unsigned length, unsigned byte)
@@ -15,17 +16,10 @@ bool prefix_read(const char *text, struct prefix *prefix)
     char address[INET6_ADDRSTRLEN] = "";
     size_t size = strcspn(text, "/");
     bool is_ipv6 = memchr(text, ':', size);
-    unsigned long most = is_ipv6 ? 128 : 32;
-    unsigned long length = most;
+    uint64_t length = is_ipv6 ? 128 : 32;
 
-    if (text[size] == '/') {
-        const char *digits = text + size + 1;
-
-        if (!digits[0] || digits[strspn(digits, "0123456789")])
-            return false;
-        length = strtoul(digits, NULL, 10);
-    }
-    if (size >= sizeof(address) || length > most)
+    if (size >= sizeof(address) ||
+        (text[size] && number_read(text + size + 1, 0, length, &length) < 0))
         return false;
     *prefix = (struct prefix){.length = (uint8_t)length, .family = is_ipv6 ? AF_INET6 : AF_INET};
     if (inet_pton(prefix->family, memcpy(address, text, size), prefix->bytes) != 1)

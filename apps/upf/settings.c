@@ -20,12 +20,14 @@ static const char *read_address(const char *value, in_addr_t *address)
                : "write one of the interfaces' IPv4 addresses without a length, such as 192.0.2.1";
 }
 
-static bool read_number(const char *value, unsigned most, unsigned *number)
+static const char *read_number(const char *value, unsigned max, unsigned *number,
+                               const char *remedy)
 {
-    unsigned long read = strtoul(value, NULL, 10);
+    uint64_t read;
+    int result = number_read(value, 1, max, &read);
 
     *number = (unsigned)read;
-    return !value[strspn(value, "0123456789")] && read >= 1 && read <= most;
+    return result < 0 ? remedy : NULL;
 }
 
 static const char *read_pools(char *value, struct settings *settings)
@@ -56,12 +58,10 @@ static const char *read_key(const char *key, char *value, struct settings *setti
                    ? NULL
                    : "write an interface's section, such as port1";
     if (strcmp(key, "max_sessions") == 0)
-        return read_number(value, MOST_SESSIONS, &settings->max_sessions)
-                   ? NULL
-                   : "write a number from 1 to 16777216";
+        return read_number(value, MOST_SESSIONS, &settings->max_sessions,
+                           "write a number from 1 to 16777216");
     if (strcmp(key, "workers") == 0)
-        return read_number(value, MAX_WORKERS, &settings->workers) ? NULL
-                                                                   : "write a number from 1 to 64";
+        return read_number(value, MAX_WORKERS, &settings->workers, "write a number from 1 to 64");
     return "unknown key; [app] takes n4_addr, n3_addr, n6, ue_pool, max_sessions, workers";
 }
 

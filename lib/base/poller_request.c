@@ -36,8 +36,8 @@ int request_await_answer(int lifeline, char *reason, size_t size)
     return strcmp(reason, POLLER_OK) == 0 ? 0 : -EINVAL;
 }
 
-/* False if it refuses. One that has died does not: a thread takes its place. */
-static bool ask(struct poller_request request, int fd)
+/* -EINVAL if it refuses. A poller that has died is no failure: a thread takes its place. */
+static int ask(struct poller_request request, int fd)
 {
     char answer[64];
     int result = 0;
@@ -49,7 +49,7 @@ static bool ask(struct poller_request request, int fd)
         result = request_await_answer(poller_lifeline, answer, sizeof(answer));
     pthread_mutex_unlock(&lock);
     pthread_setcancelstate(cancel_state, NULL);
-    return result != -EINVAL;
+    return result == -EINVAL ? result : 0;
 }
 
 void request_sync_links(void)
@@ -59,7 +59,7 @@ void request_sync_links(void)
 
 int request_take_doorbell(unsigned doorbell, int fd)
 {
-    return ask((struct poller_request){POLLER_TAKE_DOORBELL, doorbell}, fd) ? 0 : -EMFILE;
+    return ask((struct poller_request){POLLER_TAKE_DOORBELL, doorbell}, fd) < 0 ? -EMFILE : 0;
 }
 
 void request_drop_doorbell(unsigned doorbell)

@@ -5,6 +5,7 @@
 #include "lib/config/ini_file.h"
 #include "lib/config/keys.h"
 #include "lib/config/ports.h"
+#include "poller/base/spin.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "poller/base/runtime.h"
-#include "poller/base/spin.h"
 #include "poller/port/device.h"
 
 #include <sched.h>

@@ -83,7 +83,7 @@ static int start_following(struct shared *shared, const struct device *devices,
         reinject_open(shared);
     if (!host.answers)
         return PROBLEM(problem, ENOMEM, NULL, "out of memory");
-    if (!links_init(&host.links, shared, devices)) {
+    if (links_init(&host.links, shared, devices) == 0) {
         host.news = host_has_own() ? NULL : netlink_open(NETLINK_ROUTE, groups);
         return 0; /* it can do without netlink, which a sandbox may deny */
     }

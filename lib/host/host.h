@@ -42,12 +42,6 @@ unsigned host_addresses(unsigned port, struct ip_prefix addresses[MAX_HOST_ADDRE
 /* Local or broadcast if it is so on a shared interface. */
 enum destination_kind host_classify(const struct ip_address *address);
 
-enum host_verdict {
-    HOST_CARRIES_NOT, /* the route is one that udpdk can take */
-    HOST_CARRIES,
-    HOST_CARRIES_NOW, /* and finds the neighbour meanwhile: ask again for the next datagram */
-};
-
 /* All that the kernel's rules and routes can tell datagrams apart by. */
 struct host_query {
     struct route_query route;
@@ -63,12 +57,11 @@ struct host_query {
 #define HOST_REASON_PACKET "the kernel has its address too, and packet: cannot keep a frame from it"
 
 /*
- * For a unicast destination. The answer holds for a second, or until the version of the instance's
- * paths changes. A reason, here and below, is a lasting text that tells why the kernel carries a
- * datagram.
+ * Finds the route to a unicast destination, or returns the reason why the kernel must carry the
+ * datagram. Either holds for a second, or until the version of the instance's paths changes. Every
+ * reason in this file is a text that is never freed.
  */
-enum host_verdict host_route(const struct host_query *query, struct route *route,
-                             const char **reason);
+const char *host_route(const struct host_query *query, struct route *route);
 
 /* Whether it holds only for the start of a flow. */
 bool host_reason_passes(const char *reason);

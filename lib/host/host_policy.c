@@ -182,36 +182,37 @@ static void leave_all_to_the_kernel(const char *reason)
     apply();
 }
 
-static bool receive(void *bytes, size_t size)
+static int receive(void *bytes, size_t size)
 {
     for (ssize_t got; size > 0; size -= (size_t)got, bytes = (char *)bytes + got)
         if ((got = TEMP_FAILURE_RETRY(recv(policy->monitor, bytes, size, 0))) <= 0)
-            return false;
-    return true;
+            return -EPIPE;
+    return 0;
 }
 
-/* Waits for one, and applies it. Returns its kind, or -1 if the monitor has ended. */
+/* Waits for a message, and applies it. Returns its type, or -EPIPE if the monitor has ended. */
 static int take_message(void)
 {
     struct monitor_message message;
-    bool is_whole =
-        receive(&message, sizeof(message)) &&
-        (message.news != MONITOR_REPORT || receive(&policy->incoming, sizeof(policy->incoming)));
+    int result = receive(&message, sizeof(message));
 
+    if (result == 0 && message.news == MONITOR_REPORT)
+        result = receive(&policy->incoming, sizeof(policy->incoming));
     pthread_mutex_lock(&lock);
-    if (!is_whole && !policy->is_stopping) {
-        leave_all_to_the_kernel(
-            "udpdk-monitor has ended, so udpdk cannot follow the host's policy");
-    } else if (is_whole && message.news == MONITOR_BUSY) {
+    if (result < 0) {
+        if (!policy->is_stopping)
+            leave_all_to_the_kernel(
+                "udpdk-monitor has ended, so udpdk cannot follow the host's policy");
+    } else if (message.news == MONITOR_BUSY) {
         leave_all_to_the_kernel("the host's policy has changed, and udpdk is still reading it");
-    } else if (is_whole && message.news == MONITOR_TRANSLATED) {
+    } else if (message.news == MONITOR_TRANSLATED) {
         apply_translated(&message.flow);
-    } else if (is_whole) {
+    } else {
         policy->report = policy->incoming;
         apply();
     }
     pthread_mutex_unlock(&lock);
-    return is_whole ? (int)message.news : -1;
+    return result < 0 ? result : (int)message.news;
 }
 
 static void *follow_monitor(void *unused)

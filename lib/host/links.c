@@ -9,18 +9,18 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
-bool links_init(struct links *links, const struct shared *shared, const struct device *devices)
+unsigned links_init(struct links *links, const struct shared *shared, const struct device *devices)
 {
-    bool any = false;
+    unsigned count = 0;
 
     for (unsigned port = 0; port < shared->port_count; port++) {
         bool is_kernels = devices[port].xdp || devices[port].tpacket;
 
         links->entries[port].device = is_kernels ? &devices[port] : NULL;
-        any |= is_kernels;
+        count += is_kernels;
     }
     links->interfaces = &shared->interfaces;
-    return any;
+    return count;
 }
 
 static struct ip_address address_in(const struct sockaddr *address)

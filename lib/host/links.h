@@ -17,8 +17,8 @@ struct links {
     struct kernel_overlap overlaps[MAX_INTERFACES]; /* by interface */
 };
 
-/* False if there is no such port. */
-bool links_init(struct links *links, const struct shared *shared, const struct device *devices);
+/* Returns how many such ports there are. */
+unsigned links_init(struct links *links, const struct shared *shared, const struct device *devices);
 
 /* Asks the kernel. Keeps the addresses that it has if that fails. */
 void links_read(struct links *links);

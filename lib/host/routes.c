@@ -2,7 +2,6 @@
 /* Asking the kernel for routes and neighbours, and deciding who carries a datagram on them. */
 #include "lib/host/host_policy.h"
 #include "lib/host/state.h"
-#include "poller/net/output.h"
 #include "poller/port/xdp.h"
 
 #include <netinet/ip.h>
@@ -167,38 +166,35 @@ static const char *choose(const struct host_query *asked, const struct kernel_ro
     route->mtu = mtu > UINT16_MAX ? 0 : (uint16_t)mtu;
     /* Only the kernel socket knows whether the socket's hop limit was set, and so overrides the
      * route's. */
-    if (mtu < MIN_MTU || (!is_local && found->hop_limit && found->hop_limit != DEFAULT_TTL))
+    if (mtu < MIN_MTU || (!is_local && found->hop_limit && found->hop_limit != IPDEFTTL))
         return "its route has a hop limit, or a very small MTU";
     return host_policy_reason(is_local ? REPORT_LOOPBACK : port_of(route),
                               (struct endpoint){found->source, asked->source_port},
                               (struct endpoint){query->destination, asked->port});
 }
 
-enum host_verdict host_route(const struct host_query *query, struct route *route,
-                             const char **reason)
+const char *host_route(const struct host_query *query, struct route *route)
 {
     lock_host();
 
     struct kernel_route found = find_route(*query);
+    const char *reason = choose(query, &found, route);
 
-    *reason = choose(query, &found, route);
-    if (!*reason && route->kind == DESTINATION_REMOTE) {
+    if (!reason && route->kind == DESTINATION_REMOTE) {
         if (query->opens_connection && host_policy_tracks(port_of(route)))
-            *reason = opening_connection;
+            reason = opening_connection;
         else if (find_neighbour(found.index,
                                 ip_is_any(&found.gateway) ? &query->route.destination
                                                           : &found.gateway,
                                 &route->next_hop_mac) < 0)
-            *reason = finding_neighbour;
+            reason = finding_neighbour;
         else
             host_policy_note_flow(port_of(route),
                                   (struct endpoint){route->source, query->source_port},
                                   (struct endpoint){query->route.destination, query->port}, true);
     }
     unlock_host();
-    return !*reason                      ? HOST_CARRIES_NOT
-           : host_reason_passes(*reason) ? HOST_CARRIES_NOW
-                                         : HOST_CARRIES;
+    return reason;
 }
 
 /* The XDP program does not tell why it has passed a datagram whose flow udpdk could carry. */

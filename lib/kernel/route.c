@@ -41,9 +41,9 @@ static const char *find_reason(const struct socket *socket, const struct dst_req
     return !socket->ksock.takes_loopback && !host_shares() ? "udpdk has no route for it" : NULL;
 }
 
-static enum host_verdict find_carrier(const struct socket *socket,
-                                      const struct dst_request *request, bool is_afresh,
-                                      struct route *route, const char **reason)
+/* Returns why the kernel carries it, or NULL. */
+static const char *find_route(const struct socket *socket, const struct dst_request *request,
+                              bool is_afresh, struct route *route)
 {
     const struct binding *binding = &socket->sock->binding;
     struct host_query query = {{request->to.address, request->source, request->index},
@@ -52,25 +52,18 @@ static enum host_verdict find_carrier(const struct socket *socket,
                                (uint8_t)request->tos,
                                is_afresh,
                                binding->remote.port && !load_relaxed(&socket->ksock.has_sent)};
+    const char *reason = find_reason(socket, request);
 
-    *reason = find_reason(socket, request);
-    if (*reason)
-        return HOST_CARRIES;
-
-    enum host_verdict verdict = host_route(&query, route, reason);
-
-    if (verdict == HOST_CARRIES_NOT && route->kind == DESTINATION_LOCAL &&
-        !socket->ksock.takes_loopback) {
-        *reason = HOST_REASON_LOCAL;
-        return HOST_CARRIES;
-    }
-    return verdict;
+    if (reason || (reason = host_route(&query, route)))
+        return reason;
+    return route->kind == DESTINATION_LOCAL && !socket->ksock.takes_loopback ? HOST_REASON_LOCAL
+                                                                             : NULL;
 }
 
 int kernel_route(const struct socket *socket, struct dst_request *request, int error, int flags,
                  struct route *route, struct ksock_verdict *verdict)
 {
-    enum host_verdict carrier = HOST_CARRIES_NOW;
+    bool is_transient = true;
     const char *reason;
 
     if (error < 0) {
@@ -82,16 +75,16 @@ int kernel_route(const struct socket *socket, struct dst_request *request, int e
 
         if (result < 0 || !reason)
             return result;
-        carrier = HOST_CARRIES;
+        is_transient = false;
     } else if (flags & MSG_DONTROUTE) {
         reason = "it is sent with MSG_DONTROUTE";
     } else {
-        carrier = find_carrier(socket, request, false, route, &reason);
+        reason = find_route(socket, request, false, route);
+        is_transient = host_reason_passes(reason);
     }
     explain_next_send(socket, reason && reason[0] ? reason : NULL);
-    *verdict = (struct ksock_verdict){.kernel_route = true,
-                                      .via_kernel = carrier != HOST_CARRIES_NOT,
-                                      .is_transient = carrier == HOST_CARRIES_NOW};
+    *verdict = (struct ksock_verdict){
+        .kernel_route = true, .via_kernel = reason != NULL, .is_transient = is_transient};
     return 0;
 }
 
@@ -104,6 +97,6 @@ int kernel_get_mtu(const struct option_call *at)
 
     if (getsockopt(at->socket->ksock.fd, at->level, at->name, &mtu, &(socklen_t){sizeof(mtu)}) < 0)
         return -errno;
-    find_carrier(at->socket, &request, true, &route, &(const char *){NULL});
+    find_route(at->socket, &request, true, &route);
     return route.mtu ? RTE_MIN(mtu, (int)route.mtu) : mtu;
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/config/config.h"
+#include "poller/base/spin.h"
 #include "tests/check.h"
 
 #include <errno.h>

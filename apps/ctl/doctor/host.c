@@ -72,22 +72,22 @@ void check_lockable_memory(size_t megabytes)
               user ? shell_word(user->pw_name) : "'*'");
 }
 
-/* False after a finding. */
-static bool check_list(const cpu_set_t *cores, const char *key, int node)
+/* 0, or -EINVAL after reporting a finding. */
+static int check_list(const cpu_set_t *cores, const char *key, int node)
 {
     int unusable = cores_find_unusable(cores);
 
     if (unusable >= 0 && sysfs_number("/sys/devices/system/cpu/cpu%d/online", unusable) == 0) {
         report("cores", VERDICT_FAULT, "%s has core %d, which is offline", key, unusable);
         prescribe("echo 1 >/sys/devices/system/cpu/cpu%d/online", unusable);
-        return false;
+        return -EINVAL;
     }
     if (unusable >= 0) {
         report("cores", VERDICT_FAULT,
                "%s has core %d, which this process cannot run on; choose among the %ld, from 0, or "
                "remove the line",
                key, unusable, sysconf(_SC_NPROCESSORS_ONLN));
-        return false;
+        return -EINVAL;
     }
     for (int core = 0; node >= 0 && core < CPU_SETSIZE; core++) {
         if (CPU_ISSET(core, cores) &&
@@ -96,18 +96,18 @@ static bool check_list(const cpu_set_t *cores, const char *key, int node)
                    "%s has core %d, which is not on the NIC's NUMA node %d; lscpu lists those that "
                    "are",
                    key, core, node);
-            return false;
+            return -EINVAL;
         }
     }
-    return true;
+    return 0;
 }
 
 void check_cores(const struct config *config, int node)
 {
-    bool is_fine = check_list(&config->primary_cores, "lcores_primary", node);
+    bool is_fine = check_list(&config->primary_cores, "lcores_primary", node) == 0;
     cpu_set_t cores;
 
-    is_fine &= check_list(&config->secondary_cores, "lcores_secondary", node);
+    is_fine &= check_list(&config->secondary_cores, "lcores_secondary", node) == 0;
     CPU_AND(&cores, &config->primary_cores, &config->secondary_cores);
     if (CPU_COUNT(&cores) > 0)
         report("cores", VERDICT_WARNING,

@@ -27,8 +27,8 @@ static bool holds_all_peers(const struct host_range *range)
                     : (first->peer[0] | first->peer[1] | ~last->peer[0] | ~last->peer[1]) == 0);
 }
 
-/* Such as "ports 1-8999, 9001-65535". False if there is none. */
-static bool list_ports(const bool ports[PORTS], char list[LIST_SIZE])
+/* Such as "ports 1-8999, 9001-65535". Empty if there is none. */
+static void list_ports(const bool ports[PORTS], char list[LIST_SIZE])
 {
     size_t used = 0;
 
@@ -45,41 +45,42 @@ static bool list_ports(const bool ports[PORTS], char list[LIST_SIZE])
         memcpy(strrchr(list, ',') < list + LIST_SIZE - 8 ? strrchr(list, ',')
                                                          : list + LIST_SIZE - 8,
                ", ...", sizeof(", ..."));
-    return used > 0;
 }
 
-static bool report_reason(const char *name, const struct host_table *table, unsigned reason,
-                          bool for_all_peers)
+/* Returns how many findings it has reported. */
+static unsigned report_reason(const char *name, const struct host_table *table, unsigned reason,
+                              bool for_all_peers)
 {
     static bool ports[PORTS];
-    char list[LIST_SIZE];
+    char list[LIST_SIZE] = "";
 
     memset(ports, 0, sizeof(ports));
     for (const struct host_range *range = table->ranges; range < table->ranges + table->count;
          range++)
         if (range->reason == reason && holds_all_peers(range) == for_all_peers)
             memset(ports + range->first.port, true, range->last.port - range->first.port + 1U);
-    if (!list_ports(ports, list))
-        return false;
+    list_ports(ports, list);
+    if (!list[0])
+        return 0;
     report(CHECK, for_all_peers ? VERDICT_WARNING : VERDICT_OK,
            "on %s, UDP %son port %s goes through the kernel: %s", name,
            for_all_peers ? "" : "with some peers ", list, findings.reasons[reason]);
-    return true;
+    return 1;
 }
 
 static void report_interface(unsigned index)
 {
     char name[IF_NAMESIZE] = "";
-    bool is_touched = false;
+    unsigned count = 0;
 
     if_indextoname(index, name);
     findings.request.indexes[0] = index;
     survey(&findings, getpid());
     for (unsigned reason = FIRST_TEXT_REASON; reason < REPORT_REASONS; reason++) {
-        is_touched |= report_reason(name, findings.tables, reason, true);
-        is_touched |= report_reason(name, findings.tables, reason, false);
+        count += report_reason(name, findings.tables, reason, true);
+        count += report_reason(name, findings.tables, reason, false);
     }
-    if (!is_touched)
+    if (count == 0)
         report(CHECK, VERDICT_OK, "on %s, it leaves all UDP to udpdk", name);
 }
 
