@@ -11,22 +11,22 @@
 #include <string.h>
 
 /* It is needed only if the poller hangs, and an emulated machine is slow. */
-enum { ANSWER_TIMEOUT_MS = 30000 };
+enum { REPLY_TIMEOUT_MS = 30000 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int poller_lifeline = -1;
 
-void requests_direct_to(int lifeline)
+void poller_request_set_lifeline(int lifeline)
 {
     pthread_mutex_lock(&lock);
     poller_lifeline = lifeline;
     pthread_mutex_unlock(&lock);
 }
 
-int request_await_answer(int lifeline, char *reason, size_t size)
+int poller_await_reply(int lifeline, char *reason, size_t size)
 {
     ssize_t length =
-        wait_for_fd(lifeline, POLLIN, ANSWER_TIMEOUT_MS) ? recv(lifeline, reason, size - 1, 0) : 0;
+        wait_for_fd(lifeline, POLLIN, REPLY_TIMEOUT_MS) ? recv(lifeline, reason, size - 1, 0) : 0;
 
     if (length <= 0) {
         snprintf(reason, size, "udpdk-poller did not answer");
@@ -37,32 +37,33 @@ int request_await_answer(int lifeline, char *reason, size_t size)
 }
 
 /* -EINVAL if it refuses. A poller that has died is no failure: a thread takes its place. */
-static int ask(struct poller_request request, int fd)
+static int send_request(struct poller_request request, int fd)
 {
-    char answer[64];
+    char reply[64];
     int result = 0;
     int cancel_state;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&lock);
     if (poller_lifeline >= 0 && unix_send(poller_lifeline, &request, sizeof(request), fd) >= 0)
-        result = request_await_answer(poller_lifeline, answer, sizeof(answer));
+        result = poller_await_reply(poller_lifeline, reply, sizeof(reply));
     pthread_mutex_unlock(&lock);
     pthread_setcancelstate(cancel_state, NULL);
     return result == -EINVAL ? result : 0;
 }
 
-void request_sync_links(void)
+void poller_sync_links(void)
 {
-    ask((struct poller_request){.verb = POLLER_SYNC_LINKS}, -1);
+    send_request((struct poller_request){.verb = POLLER_SYNC_LINKS}, -1);
 }
 
-int request_take_doorbell(unsigned doorbell, int fd)
+int poller_add_doorbell(unsigned doorbell, int fd)
 {
-    return ask((struct poller_request){POLLER_TAKE_DOORBELL, doorbell}, fd) < 0 ? -EMFILE : 0;
+    return send_request((struct poller_request){POLLER_TAKE_DOORBELL, doorbell}, fd) < 0 ? -EMFILE
+                                                                                         : 0;
 }
 
-void request_drop_doorbell(unsigned doorbell)
+void poller_remove_doorbell(unsigned doorbell)
 {
-    ask((struct poller_request){POLLER_DROP_DOORBELL, doorbell}, -1);
+    send_request((struct poller_request){POLLER_DROP_DOORBELL, doorbell}, -1);
 }

@@ -61,7 +61,7 @@ bool config_is_shorthand(const char *path);
 int config_load(struct config *config, const char *path);
 void config_release(struct config *config);
 
-/* The place in `ports` of each interface in turn, from 0 to config_interface_count(). */
+/* The index in `ports` of each interface in turn, from 0 to config_interface_count(). */
 static inline unsigned config_section_of(const struct config *config, unsigned interface)
 {
     return interface < config->section_count ? interface : FIRST_OVERLAY + interface - config->section_count;

@@ -29,7 +29,7 @@ struct config_key {
     bool free_text;
 };
 
-/* Stores the value. `port` is the section's place in `config->ports`. 0 or -EINVAL. */
+/* Stores the value. `port` is the section's index in `config->ports`. 0 or -EINVAL. */
 int config_key_parse(const struct config_key *key, const char *text, struct config *config,
                      unsigned port);
 

@@ -202,7 +202,7 @@ static int check_port(struct config *config, unsigned index, struct problem *pro
 }
 
 /* An engine sends on every port, so all have as many queues. */
-static int settle_queues(struct config *config, struct problem *problem)
+static int check_queues(struct config *config, struct problem *problem)
 {
     for (unsigned i = 0; i < config->section_count; i++) {
         unsigned queues = config->ports[i].queues;
@@ -222,7 +222,7 @@ static int settle_queues(struct config *config, struct problem *problem)
 
 int config_check_ports(struct config *config, struct problem *problem)
 {
-    int result = settle_queues(config, problem);
+    int result = check_queues(config, problem);
 
     for (unsigned i = 0; i < config_interface_count(config) && result == 0; i++)
         result = check_port(config, config_section_of(config, i), problem);

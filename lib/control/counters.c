@@ -14,7 +14,7 @@ struct listing {
     unsigned count;
 };
 
-void counters_direct_to(const struct instance *instance)
+void counters_set_instance(const struct instance *instance)
 {
     counted = instance;
 }

@@ -5,4 +5,4 @@
 #include "lib/control/instance.h"
 
 /* Before the instance is opened for calls. */
-void counters_direct_to(const struct instance *instance);
+void counters_set_instance(const struct instance *instance);

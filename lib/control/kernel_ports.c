@@ -7,7 +7,7 @@
 #include "poller/port/kernel.h"
 #include "wire/ipv6.h"
 
-/* A failed attempt is dear: it may have pinned the whole pool. */
+/* A failed attempt to attach is costly: it may have pinned the whole pool. */
 enum { RETRY_MS = 1000 };
 
 static unsigned least_mtu(const struct config *config, unsigned port)
@@ -103,7 +103,8 @@ static bool is_outdated(const struct instance *instance, unsigned port)
     return false;
 }
 
-/* Tells the engines, the neighbours and the sockets, and lets the port run. */
+/* Updates the engines' interfaces and the sockets, announces a new MAC, and marks the port
+ * attached. */
 static void publish(struct instance *instance, unsigned port)
 {
     struct shared *shared = instance->shared;
@@ -136,13 +137,13 @@ static void publish(struct instance *instance, unsigned port)
     wake_sleepers(shared);
 }
 
-/* With no limit on the rate, since the last line must be true. */
-static void tell_of_obstacle(const struct device *device, struct kernel_port *state,
-                             const struct problem *problem)
+/* Not rate-limited, since the last line in the log must be true. */
+static void log_fault(const struct device *device, struct kernel_port *state,
+                      const struct problem *problem)
 {
-    if (strcmp(problem->text, state->obstacle.text) == 0)
+    if (strcmp(problem->text, state->fault.text) == 0)
         return;
-    state->obstacle = *problem;
+    state->fault = *problem;
     if (!problem->text[0])
         log_at(UDPDK_LOG_NOTICE, NULL, "port%u runs on %s again", device->index,
                device->kernel.name);
@@ -152,7 +153,7 @@ static void tell_of_obstacle(const struct device *device, struct kernel_port *st
                problem->text);
 }
 
-static void tell_of_limits(const struct device *device, struct kernel_port *state)
+static void log_limits(const struct device *device, struct kernel_port *state)
 {
     const struct kernel_link *link = &device->kernel;
     char master[IF_NAMESIZE];
@@ -184,14 +185,14 @@ void kernel_port_follow(struct instance *instance, unsigned port, struct kernel_
         if (state->failed_at && within_ms(clock_now(), state->failed_at, RETRY_MS))
             return;
         result = attach(instance, device, &problem);
-        /* If the interface has gone meanwhile, that is the cause to tell of. */
+        /* If the interface has gone meanwhile, that is the cause to log. */
         state->failed_at =
             result < 0 && kernel_link_refresh(device, mtu, &problem) == 0 ? clock_now() : 0;
     }
     if (result == 0 && (!device->port->attached || device->kernel.mtu != state->mtu ||
                         is_outdated(instance, port)))
         publish(instance, port);
-    tell_of_obstacle(device, state, &problem);
+    log_fault(device, state, &problem);
     if (result == 0)
-        tell_of_limits(device, state);
+        log_limits(device, state);
 }

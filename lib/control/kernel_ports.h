@@ -4,12 +4,12 @@
 
 #include "lib/control/instance.h"
 
-/* What has been done and said about one port. All zero at the start. */
+/* What was last seen and logged of one port. All zero at the start. */
 struct kernel_port {
     uint64_t failed_at; /* an attempt to attach it */
     unsigned mtu;       /* these two are the interface's, as last seen */
     unsigned master;
-    struct problem obstacle; /* its text is empty unless the port cannot run */
+    struct problem fault; /* its text is empty unless the port cannot run */
 };
 
 /* Call it at each netlink event and timer period, from one thread. */

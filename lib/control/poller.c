@@ -41,7 +41,7 @@ int poller_check_arguments(const struct arguments *eal, char *reason, size_t siz
     if (lifeline < 0)
         return lifeline;
 
-    int result = request_await_answer(lifeline, reason, size);
+    int result = poller_await_reply(lifeline, reason, size);
 
     reap_poller(pid, &lifeline);
     return result < 0 ? -EINVAL : 0;
@@ -73,7 +73,7 @@ int poller_start_process(struct poller *poller, struct shared *shared,
                  strerror(-result));
         return result;
     }
-    result = request_await_answer(poller->lifeline, answer, sizeof(answer));
+    result = poller_await_reply(poller->lifeline, answer, sizeof(answer));
     poller->shared = shared;
     if (result == 0 && (result = thread_start(&poller->watchdog, watchdog_run, poller)) < 0) {
         snprintf(answer, sizeof(answer), "no thread can watch it (%s)", strerror(-result));
@@ -87,7 +87,7 @@ int poller_start_process(struct poller *poller, struct shared *shared,
     }
     poller->kind = POLLER_PROCESS;
     engine_follow_poller(poller->lifeline);
-    requests_direct_to(poller->lifeline);
+    poller_request_set_lifeline(poller->lifeline);
     return 0;
 }
 
@@ -133,7 +133,7 @@ static void bury_process(struct poller *poller, struct shared *shared)
     engine_follow_poller(-1);
     await_poller_end(poller->pid, poller->lifeline);
     pthread_join(poller->watchdog, NULL);
-    requests_direct_to(-1);
+    poller_request_set_lifeline(-1);
     reap_poller(poller->pid, &poller->lifeline);
     poller->kind = POLLER_NONE;
     if (poller_has_a_lock(shared))

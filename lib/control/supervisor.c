@@ -20,18 +20,18 @@
 
 enum {
     /* How long datagrams wait for a link's first coming up. Copper NICs negotiate for seconds. */
-    LINK_PATIENCE_MS = 10000,
+    LINK_TIMEOUT_MS = 10000,
     IDLE_PERIOD_MS = 1000,
     DRAIN_STEPS = 256,
     DRAIN_PAUSE_US = 100,
-    LAST_JOB_PATIENCE_S = 1,
+    LAST_JOB_TIMEOUT_S = 1,
 };
 
 enum { FD_DOORBELL, FD_CONTROL, FD_LIFELINE, FD_HOST, FD_DEVICES };
 
 struct supervisor {
     pthread_t thread;
-    sem_t has_begun;
+    sem_t has_started;
     int doorbell;
     _Atomic bool is_stopping;
     int control;
@@ -98,13 +98,13 @@ static void follow_connection(struct instance *instance, unsigned port, bool up)
     struct device *device = &instance->devices[port];
 
     if (up) {
-        request_sync_links();
+        poller_sync_links();
         set_link(instance, port, true, true);
     } else {
         drain(instance->shared);
         set_link(instance, port, false, false);
         device->driver->disconnect(device);
-        request_sync_links();
+        poller_sync_links();
     }
 }
 
@@ -118,7 +118,7 @@ static void follow_link(struct instance *instance, unsigned port)
     if (up == (known == LINK_UP)) {
         if (known == LINK_STARTING &&
             (cannot_run ||
-             !within_ms(clock_now(), instance->supervisor->started_at, LINK_PATIENCE_MS)))
+             !within_ms(clock_now(), instance->supervisor->started_at, LINK_TIMEOUT_MS)))
             set_link(instance, port, false, device->port->attached);
     } else if (device->driver->disconnect) {
         follow_connection(instance, port, up);
@@ -140,10 +140,10 @@ static void follow_links(struct instance *instance)
 const char *supervisor_link_reason(const struct instance *instance, unsigned port)
 {
     const struct driver *driver = instance->devices[port].driver;
-    const char *obstacle = instance->supervisor->kernel_ports[port].obstacle.text;
+    const char *fault = instance->supervisor->kernel_ports[port].fault.text;
 
     if (driver->kernel_backed)
-        return obstacle[0] ? obstacle : "the interface is down or has no carrier";
+        return fault[0] ? fault : "the interface is down or has no carrier";
     return driver->disconnect ? "no peer is connected" : "the device has no carrier";
 }
 
@@ -178,7 +178,7 @@ static int wait_for_events(const struct instance *instance, struct pollfd *fds, 
     fds[FD_CONTROL] = (struct pollfd){.fd = instance->supervisor->control, .events = POLLIN};
     fds[FD_LIFELINE] = (struct pollfd){.fd = poller->kind == POLLER_PROCESS ? poller->lifeline : -1,
                                        .events = POLLRDHUP};
-    fds[FD_HOST] = (struct pollfd){.fd = host_news_fd(), .events = POLLIN};
+    fds[FD_HOST] = (struct pollfd){.fd = host_event_fd(), .events = POLLIN};
     for (unsigned port = 0; port < instance->shared->port_count; port++) {
         const struct device *device = &instance->devices[port];
 
@@ -211,7 +211,7 @@ static void *supervise(void *argument)
 
     pthread_setname_np(pthread_self(), "udpdk-control");
     forks_begin_serving();
-    sem_post(&instance->supervisor->has_begun);
+    sem_post(&instance->supervisor->has_started);
     for (int timeout_ms = TIMER_PERIOD_MS;;) {
         int events = wait_for_events(instance, fds, timeout_ms);
 
@@ -222,7 +222,7 @@ static void *supervise(void *argument)
         if (fds[FD_LIFELINE].revents)
             poller_recover(&instance->poller, instance->shared);
         follow_links(instance);
-        events += host_follow();
+        events += host_handle_events();
         forks_serve();
         check_engines(instance->shared);
         telemetry_keep_socket();
@@ -260,10 +260,10 @@ int supervisor_start(struct instance *instance, struct problem *problem)
 
     if (result == 0) {
         follow_links(instance);
-        sem_init(&supervisor->has_begun, 0, 0);
+        sem_init(&supervisor->has_started, 0, 0);
         result = thread_start(&supervisor->thread, supervise, instance);
     }
-    while (result == 0 && sem_wait(&supervisor->has_begun) < 0)
+    while (result == 0 && sem_wait(&supervisor->has_started) < 0)
         continue;
     if (result == 0) {
         pthread_once(&once, watch_forks);
@@ -299,7 +299,7 @@ void supervisor_end_with(struct instance *instance, void (*job)(void))
     struct timespec deadline;
 
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += LAST_JOB_PATIENCE_S;
+    deadline.tv_sec += LAST_JOB_TIMEOUT_S;
     instance->supervisor->last_job = job;
     atomic_store(&instance->supervisor->is_stopping, true);
     doorbell_ring(instance->supervisor->doorbell);

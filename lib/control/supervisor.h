@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A thread, off the packet path, that follows links, routes and the poller, and answers requests.
- */
+/* The control thread: it follows links, routes and the poller, and serves udpdk-ctl. */
 #pragma once
 
 #include "lib/control/instance.h"

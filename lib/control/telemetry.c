@@ -31,16 +31,16 @@ bool telemetry_is_possible(const char *name)
            strlen(folder) + sizeof("/" SOCKET_NAME) < sizeof((struct sockaddr_un){0}.sun_path);
 }
 
-static int tell_counters(const char *command, const char *parameters, struct rte_tel_data *answer)
+static int report_counters(const char *command, const char *parameters, struct rte_tel_data *reply)
 {
     struct udpdk_counter *counters = calloc(RTE_TEL_MAX_DICT_ENTRIES, sizeof(*counters));
     int count = counters ? udpdk_counters(counters, RTE_TEL_MAX_DICT_ENTRIES) : -1;
 
     (void)command;
     (void)parameters;
-    rte_tel_data_start_dict(answer);
+    rte_tel_data_start_dict(reply);
     for (int i = 0; i < count && i < RTE_TEL_MAX_DICT_ENTRIES; i++)
-        rte_tel_data_add_dict_uint(answer, counters[i].name, counters[i].value);
+        rte_tel_data_add_dict_uint(reply, counters[i].name, counters[i].value);
     free(counters);
     return count < 0 ? -1 : 0;
 }
@@ -50,7 +50,7 @@ void telemetry_start(bool is_ours)
     static bool is_registered;
 
     if (!is_registered)
-        rte_telemetry_register_cmd("/udpdk/counters", tell_counters,
+        rte_telemetry_register_cmd("/udpdk/counters", report_counters,
                                    "Returns udpdk's counters. Takes no parameters");
     is_registered = true;
     snprintf(socket_path, sizeof(socket_path), "%s/" SOCKET_NAME, rte_eal_get_runtime_dir());

@@ -19,7 +19,7 @@ static unsigned doorbells_made;
 
 static int share(unsigned doorbell, int fd)
 {
-    int result = fd < 0 ? fd : request_take_doorbell(doorbell, fd);
+    int result = fd < 0 ? fd : poller_add_doorbell(doorbell, fd);
 
     if (result < 0)
         descriptor_close_hidden(&fd);
@@ -117,7 +117,7 @@ void readyfd_stop(struct engine *engine, struct readyfd *readyfd)
     drain_counted_rings(readyfd,
                         doorbells.numbered[doorbell]); /* so no thread is about to write to it */
     atomic_fetch_sub(&engine->shared->sleepers.readyfds, 1);
-    request_drop_doorbell(doorbell);
+    poller_remove_doorbell(doorbell);
     close_doorbell(doorbell);
 }
 

@@ -13,7 +13,7 @@ enum { MAX_REASONS = 255, TEXT_SIZE = 256 };
 static struct reason {
     char text[TEXT_SIZE];
     atomic_bool is_written;
-    atomic_bool is_said;
+    atomic_bool is_logged;
 } reasons[MAX_REASONS], overflow = {"for further reasons", true, false};
 static atomic_uint count;
 
@@ -34,18 +34,18 @@ static struct reason *find(const char *text)
     return &reasons[known];
 }
 
-const char *fallback_reason(const char *text)
+const char *fallback_intern(const char *text)
 {
     return find(text)->text;
 }
 
-const char *fallback_say(const char *reason, const char *subject, ...)
+const char *fallback_log(const char *reason, const char *subject, ...)
 {
     struct reason *known = find(reason);
     char text[TEXT_SIZE];
     va_list arguments;
 
-    if (atomic_load(&known->is_said) || atomic_exchange(&known->is_said, true))
+    if (atomic_load(&known->is_logged) || atomic_exchange(&known->is_logged, true))
         return known->text;
     va_start(arguments, subject);
     vsnprintf(text, sizeof(text), subject, arguments);

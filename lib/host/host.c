@@ -53,7 +53,7 @@ static void read_links(void)
     links_read(&links);
     lock_host();
     host.links = links;
-    host.ruled = netlink_ruled_ports(host.questions);
+    host.rule_ports = netlink_fib_rule_ports(host.queries);
     if (engine_lock(engine)) {
         links_apply(&links, host.shared);
         path_outdate(&host.shared->paths);
@@ -64,31 +64,31 @@ static void read_links(void)
 
 void host_read_links(void)
 {
-    if (!host.news)
+    if (!host.events)
         return;
     read_links();
     host_policy_follow_links(&host.links);
 }
 
-static int start_following(struct shared *shared, const struct device *devices,
-                           struct problem *problem)
+static int open_sockets(struct shared *shared, const struct device *devices,
+                        struct problem *problem)
 {
     static const int groups[] = {RTNLGRP_LINK,       RTNLGRP_NEIGH,     RTNLGRP_IPV4_IFADDR,
                                  RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_IFADDR,
                                  RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV6_RULE, 0};
 
     host = (struct host){.shared = shared, .answers = calloc(REMEMBERED, sizeof(struct answer))};
-    host.questions = netlink_open(NETLINK_ROUTE, NULL);
+    host.queries = netlink_open(NETLINK_ROUTE, NULL);
     if (host_shares() || !host_has_own())
         reinject_open(shared);
     if (!host.answers)
         return PROBLEM(problem, ENOMEM, NULL, "out of memory");
     if (links_init(&host.links, shared, devices) == 0) {
-        host.news = host_has_own() ? NULL : netlink_open(NETLINK_ROUTE, groups);
+        host.events = host_has_own() ? NULL : netlink_open(NETLINK_ROUTE, groups);
         return 0; /* it can do without netlink, which a sandbox may deny */
     }
-    host.news = netlink_open(NETLINK_ROUTE, groups);
-    if (!host.questions || !host.news)
+    host.events = netlink_open(NETLINK_ROUTE, groups);
+    if (!host.queries || !host.events)
         return PROBLEM(problem, errno, NULL, "cannot open a netlink socket (%s); allow AF_NETLINK",
                        strerror(errno));
     read_links();
@@ -97,7 +97,7 @@ static int start_following(struct shared *shared, const struct device *devices,
 
 int host_start(struct shared *shared, const struct device *devices, struct problem *problem)
 {
-    int result = start_following(shared, devices, problem);
+    int result = open_sockets(shared, devices, problem);
 
     if (result == 0)
         host_policy_start(shared, &host.links);
@@ -107,8 +107,8 @@ int host_start(struct shared *shared, const struct device *devices, struct probl
 static void close_sockets(void)
 {
     reinject_close(host.shared);
-    netlink_close(host.questions);
-    netlink_close(host.news);
+    netlink_close(host.queries);
+    netlink_close(host.events);
 }
 
 void host_stop(void)
@@ -126,42 +126,42 @@ void host_disown(void)
     close_sockets();
 }
 
-int host_news_fd(void)
+int host_event_fd(void)
 {
-    return netlink_fd(host.news);
+    return netlink_fd(host.events);
 }
 
 /* A change of links, addresses or routing rules changes paths too. */
-enum news { NEWS_NONE, NEWS_OF_PATHS, NEWS_OF_LINKS };
+enum change { CHANGE_NONE, CHANGE_OF_PATHS, CHANGE_OF_LINKS };
 
-static void add_news(const struct nlmsghdr *message, void *context)
+static void add_change(const struct nlmsghdr *message, void *context)
 {
     const struct ndmsg *neighbour = mnl_nlmsg_get_payload(message);
     uint16_t type = message->nlmsg_type;
-    enum news *news = context;
+    enum change *change = context;
 
     if (type != RTM_NEWNEIGH && type != RTM_DELNEIGH && type != RTM_NEWROUTE &&
         type != RTM_DELROUTE)
-        *news = NEWS_OF_LINKS;
-    else if (*news == NEWS_NONE && (type == RTM_NEWROUTE || type == RTM_DELROUTE ||
-                                    shared_interface(neighbour->ndm_ifindex) >= 0))
-        *news = NEWS_OF_PATHS;
+        *change = CHANGE_OF_LINKS;
+    else if (*change == CHANGE_NONE && (type == RTM_NEWROUTE || type == RTM_DELROUTE ||
+                                        shared_interface(neighbour->ndm_ifindex) >= 0))
+        *change = CHANGE_OF_PATHS;
 }
 
-int host_follow(void)
+int host_handle_events(void)
 {
-    enum news news = NEWS_NONE;
+    enum change change = CHANGE_NONE;
 
-    if (host.news && netlink_drain(host.news, add_news, &news) < 0)
-        news = NEWS_OF_LINKS;
-    if (news == NEWS_OF_LINKS)
+    if (host.events && netlink_drain(host.events, add_change, &change) < 0)
+        change = CHANGE_OF_LINKS;
+    if (change == CHANGE_OF_LINKS)
         host_read_links();
-    host_policy_follow_flows();
-    if (news != NEWS_NONE)
+    host_policy_run_timers();
+    if (change != CHANGE_NONE)
         path_outdate(&host.shared->paths);
     else
         host_refresh_routes();
-    return news != NEWS_NONE;
+    return change != CHANGE_NONE;
 }
 
 static uint64_t namespace_of(int fd)
@@ -174,7 +174,7 @@ static uint64_t namespace_of(int fd)
 
 bool host_has_socket(int fd)
 {
-    return !host.questions || namespace_of(fd) == namespace_of(netlink_fd(host.questions));
+    return !host.queries || namespace_of(fd) == namespace_of(netlink_fd(host.queries));
 }
 
 unsigned host_addresses(unsigned port, struct ip_prefix addresses[MAX_HOST_ADDRESSES])

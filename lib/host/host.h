@@ -18,13 +18,13 @@ void host_stop(void);
 /* In the child of a fork. */
 void host_disown(void);
 
-/* Becomes readable when the kernel has news. -1 if the instance has no use for any. */
-int host_news_fd(void);
+/* Readable when the kernel has announced a change. -1 if the instance does not listen for any. */
+int host_event_fd(void);
 
-/* Call it then, and at least once a second, from one thread. Returns 1 if there was news. */
-int host_follow(void);
+/* Call it then, and at least once a second, from one thread. Returns 1 after a change, else 0. */
+int host_handle_events(void);
 
-/* For that thread, when a port has followed its interface. */
+/* Rereads the interfaces. For the same thread, after a port has been detached or updated. */
 void host_read_links(void);
 
 /* Whether the socket lies in the instance's network namespace. */
@@ -34,7 +34,7 @@ bool host_has_socket(int fd);
 bool host_shares(void);
 bool host_has_own(void);
 
-/* These take a lock that comes before the engine's. */
+/* The rest take the host's lock, which comes before the engine's in the lock order. */
 
 /* A shared interface's addresses. Returns how many. */
 unsigned host_addresses(unsigned port, struct ip_prefix addresses[MAX_HOST_ADDRESSES]);
@@ -48,7 +48,7 @@ struct host_query {
     uint16_t source_port;
     uint16_t port;
     uint8_t tos;
-    bool is_afresh;        /* the kernel does not announce a lower path MTU */
+    bool skips_cache;      /* for IP_MTU: the kernel announces no lower path MTU */
     bool opens_connection; /* its socket is connected, and has yet to send */
 };
 
@@ -63,15 +63,15 @@ struct host_query {
  */
 const char *host_route(const struct host_query *query, struct route *route);
 
-/* Whether it holds only for the start of a flow. */
-bool host_reason_passes(const char *reason);
+/* Whether the reason holds only for the start of a flow. */
+bool host_reason_is_transient(const char *reason);
 
-/* For a datagram that the kernel has received. */
+/* Why the kernel, and not udpdk, has received a datagram. */
 const char *host_explain(struct endpoint local, struct endpoint peer);
 
 /*
  * Why the kernel gets all that comes over a link for one of the binding's addresses, or NULL.
- * `*is_for_all` tells whether that is so of each.
+ * `*is_for_all` tells whether that holds for every address.
  */
 const char *host_reason_for(const struct binding *binding, bool *is_for_all);
 
@@ -79,14 +79,14 @@ const char *host_reason_for(const struct binding *binding, bool *is_for_all);
 bool host_needs_ksocks(void);
 
 /* Whether the kernel has one of an interface's own addresses too, and its policy applies. */
-bool host_shares_address_on(unsigned place);
+bool host_shares_address_on(unsigned slot);
 
 /* For a route of udpdk's own: whether the kernel has its source too, and its policy applies. */
 bool host_shares_source(const struct route *route);
 
 /* Why a datagram may not take such a route, or NULL. A port of zero stands for all. */
-const char *host_judge_own_route(const struct route *route, uint16_t port, struct endpoint peer,
+const char *host_check_own_route(const struct route *route, uint16_t port, struct endpoint peer,
                                  bool has_ksock);
 
 /* Whether the destination is the kernel's own, or on one of its links. */
-bool host_is_near(const struct ip_address *destination);
+bool host_is_on_link(const struct ip_address *destination);

@@ -17,8 +17,7 @@ enum {
     FIRST_REPORT_MS = 10000,
     /* A flow that has had an ICMP error stays with the kernel for up to this long. */
     ERROR_MEMORY_MS = 600000,
-    /* conntrack is told of a flow once in each, and one that has been quiet for two is forgotten.
-     */
+    /* A flow's conntrack entry is renewed once an epoch. A flow that is idle for two expires. */
     EPOCH_MS = 10000,
 };
 
@@ -44,12 +43,12 @@ static struct host_policy {
     _Atomic bool masquerades; /* on some port */
     bool bypasses[REPORT_LOOPBACK + 1];
     bool is_shared[MAX_PORTS];
-    struct monitor_order order;
+    struct monitor_command command;
     bool is_request_new; /* the monitor has yet to get it */
     uint64_t epoch_began_at;
-    struct monitor_report incoming; /* the reader's alone */
+    struct monitor_report incoming; /* only the receiving thread uses it */
     struct monitor_report report;
-    struct host_table tables[REPORT_LOOPBACK + 1]; /* those that apply */
+    struct host_table tables[REPORT_LOOPBACK + 1]; /* those in force */
     uint8_t has_errors[HOST_FLOW_SLOTS];
     uint64_t errors_cleared_at;
 } * policy;
@@ -68,32 +67,33 @@ static const char *text_of(unsigned reason)
     if (reason == REASON_NONE)
         return NULL;
     if (reason >= FIRST_TEXT_REASON)
-        return fallback_reason(policy->report.reasons[reason % REPORT_REASONS]);
+        return fallback_intern(policy->report.reasons[reason % REPORT_REASONS]);
     return reason == REASON_MARTIAN ? "its peer's address is one of this host's"
                                     : "udpdk has yet to read the host's policy for its address";
 }
 
 /* A table that the monitor has made for another interface does not count. */
-static void choose_table(unsigned place)
+static void choose_table(unsigned index)
 {
-    const struct monitor_request *request = &policy->order.request;
-    struct host_table *table = &policy->tables[place];
-    bool is_link = place < MAX_PORTS;
+    const struct monitor_request *request = &policy->command.request;
+    struct host_table *table = &policy->tables[index];
+    bool is_link = index < MAX_PORTS;
 
-    *table = policy->report.tables[place];
-    if (is_link && request->indexes[place] != policy->report.request.indexes[place])
+    *table = policy->report.tables[index];
+    if (is_link && request->indexes[index] != policy->report.request.indexes[index])
         table->count = 0;
-    if (policy->bypasses[place]) {
+    if (policy->bypasses[index]) {
         *table = (struct host_table){.count = 1, .ranges = {ALL_FLOWS}};
-    } else if (is_link && !policy->is_shared[place]) {
-        /* The kernel makes the same address of the MAC address, and nobody has chosen that. */
+    } else if (is_link && !policy->is_shared[index]) {
+        /* Both sides derive this address from the MAC address, so the overlap is unintended. */
         memmove(table->ranges + 1, table->ranges, sizeof(table->ranges) - sizeof(*table->ranges));
         table->ranges[0] = LINK_LOCAL_FLOWS;
         table->count = RTE_MIN(table->count + 1, (unsigned)HOST_TABLE_RANGES);
     }
 }
 
-static const char *find_bar(unsigned port, bool is_raw, struct endpoint local, struct endpoint peer)
+static const char *find_block_reason(unsigned port, bool is_raw, struct endpoint local,
+                                     struct endpoint peer)
 {
     const struct host_table *table =
         is_raw ? &policy->report.raw_tables[port] : &policy->tables[port];
@@ -110,23 +110,24 @@ static const char *find_bar(unsigned port, bool is_raw, struct endpoint local, s
     return NULL;
 }
 
-/* No socket of the kernel's can carry a tunnel of ours. */
+/* A tunnel has no kernel socket to fall back on, so the policy can only block it. */
 static void check_tunnel(struct tunnel *tunnel)
 {
     const struct interface *interfaces = policy->shared->interfaces.entries;
-    const char *bar = NULL;
+    const char *reason = NULL;
 
     for (const struct remote *remote = tunnel->remotes;
-         remote < tunnel->remotes + tunnel->remote_count && !bar; remote++) {
+         remote < tunnel->remotes + tunnel->remote_count && !reason; remote++) {
         const struct interface *link = &interfaces[remote->route.interface];
 
         if (interface_shares_address(link, &remote->route.source))
-            bar = find_bar(link->port, false, (struct endpoint){remote->route.source, 0},
-                           (struct endpoint){remote->address, tunnel->udp_port});
+            reason =
+                find_block_reason(link->port, false, (struct endpoint){remote->route.source, 0},
+                                  (struct endpoint){remote->address, tunnel->udp_port});
     }
-    tunnel->is_barred = bar != NULL;
-    if (bar)
-        fallback_say(bar, "%s sends nothing, since its outer packets would have to go",
+    tunnel->is_barred = reason != NULL;
+    if (reason)
+        fallback_log(reason, "%s sends nothing, since its outer packets would have to go",
                      interfaces[tunnel->interface].name);
 }
 
@@ -135,9 +136,9 @@ static void apply(void)
     struct shared *shared = policy->shared;
     bool masquerades = false;
 
-    for (unsigned place = 0; place <= REPORT_LOOPBACK; place++) {
-        choose_table(place);
-        masquerades |= place < MAX_PORTS && policy->tables[place].masquerades;
+    for (unsigned index = 0; index <= REPORT_LOOPBACK; index++) {
+        choose_table(index);
+        masquerades |= index < MAX_PORTS && policy->tables[index].masquerades;
     }
     store_relaxed(&policy->masquerades, masquerades);
     if (!engine_lock(shared->engines[0]))
@@ -168,16 +169,16 @@ static void apply_translated(const struct host_flow *flow)
     engine_unlock(shared->engines[0]);
 }
 
-static void leave_all_to_the_kernel(const char *reason)
+static void pass_all_to_kernel(const char *reason)
 {
     struct host_range all = ALL_FLOWS;
 
     all.reason = FIRST_TEXT_REASON;
     all.is_outbound = true;
-    policy->report.request = policy->order.request;
+    policy->report.request = policy->command.request;
     snprintf(policy->report.reasons[FIRST_TEXT_REASON], REASON_SIZE, "%s", reason);
-    for (unsigned place = 0; place <= REPORT_LOOPBACK; place++)
-        policy->report.tables[place] = (struct host_table){.count = 1, .ranges = {all}};
+    for (unsigned index = 0; index <= REPORT_LOOPBACK; index++)
+        policy->report.tables[index] = (struct host_table){.count = 1, .ranges = {all}};
     memcpy(policy->report.raw_tables, policy->report.tables, sizeof(policy->report.raw_tables));
     apply();
 }
@@ -191,39 +192,38 @@ static int receive(void *bytes, size_t size)
 }
 
 /* Waits for a message, and applies it. Returns its type, or -EPIPE if the monitor has ended. */
-static int take_message(void)
+static int receive_message(void)
 {
     struct monitor_message message;
     int result = receive(&message, sizeof(message));
 
-    if (result == 0 && message.news == MONITOR_REPORT)
+    if (result == 0 && message.type == MONITOR_REPORT)
         result = receive(&policy->incoming, sizeof(policy->incoming));
     pthread_mutex_lock(&lock);
     if (result < 0) {
         if (!policy->is_stopping)
-            leave_all_to_the_kernel(
-                "udpdk-monitor has ended, so udpdk cannot follow the host's policy");
-    } else if (message.news == MONITOR_BUSY) {
-        leave_all_to_the_kernel("the host's policy has changed, and udpdk is still reading it");
-    } else if (message.news == MONITOR_TRANSLATED) {
+            pass_all_to_kernel("udpdk-monitor has ended, so udpdk cannot follow the host's policy");
+    } else if (message.type == MONITOR_BUSY) {
+        pass_all_to_kernel("the host's policy has changed, and udpdk is still reading it");
+    } else if (message.type == MONITOR_TRANSLATED) {
         apply_translated(&message.flow);
     } else {
         policy->report = policy->incoming;
         apply();
     }
     pthread_mutex_unlock(&lock);
-    return result < 0 ? result : (int)message.news;
+    return result < 0 ? result : (int)message.type;
 }
 
-static void *follow_monitor(void *unused)
+static void *monitor_thread(void *unused)
 {
     pthread_setname_np(pthread_self(), "udpdk-host");
-    for (int news = MONITOR_REPORT; news >= 0;) {
-        news = take_message();
+    for (int type = MONITOR_REPORT; type >= 0;) {
+        type = receive_message();
 
         void (*callback)(void) = atomic_load(&on_change);
 
-        if (callback && news != MONITOR_TRANSLATED)
+        if (callback && type != MONITOR_TRANSLATED)
             callback();
     }
     return unused;
@@ -243,38 +243,40 @@ static struct monitor_request request_for(const struct links *links)
     return request;
 }
 
-/* One this short is taken whole or not at all. Flows that find no room wait for the next epoch. */
-static void send_order(void)
+/* A message this short is sent whole or not at all. Unsent flows wait for the next epoch. */
+static void send_command(void)
 {
-    struct monitor_order *order = &policy->order;
-    size_t size = offsetof(struct monitor_order, flows) + order->count * sizeof(*order->flows);
+    struct monitor_command *command = &policy->command;
+    size_t size =
+        offsetof(struct monitor_command, flows) + command->count * sizeof(*command->flows);
 
     /* libc's call would be a cancellation point. */
-    if (syscall(SYS_sendto, policy->monitor, order, size, MSG_NOSIGNAL | MSG_DONTWAIT, NULL, 0) > 0)
+    if (syscall(SYS_sendto, policy->monitor, command, size, MSG_NOSIGNAL | MSG_DONTWAIT, NULL, 0) >
+        0)
         policy->is_request_new = false;
-    order->count = 0;
+    command->count = 0;
 }
 
 static int start_monitor(void)
 {
-    bool is_asked =
-        memcmp(&policy->order.request, &(struct monitor_request){0}, sizeof(policy->order.request));
+    bool has_request = memcmp(&policy->command.request, &(struct monitor_request){0},
+                              sizeof(policy->command.request));
 
     policy->monitor = spawn_monitor();
     if (policy->monitor < 0)
         return policy->monitor;
-    send_order();
-    while (is_asked && wait_for_fd(policy->monitor, POLLIN, FIRST_REPORT_MS) &&
-           take_message() == MONITOR_BUSY)
+    send_command();
+    while (has_request && wait_for_fd(policy->monitor, POLLIN, FIRST_REPORT_MS) &&
+           receive_message() == MONITOR_BUSY)
         continue;
 
-    int result = thread_start(&policy->thread, follow_monitor, NULL);
+    int result = thread_start(&policy->thread, monitor_thread, NULL);
 
     policy->has_thread = result == 0;
     return result;
 }
 
-/* False if it bypasses all that it has. */
+/* Returns whether the policy applies anywhere, so that the monitor is needed. */
 static bool read_settings(const struct links *links)
 {
     const char *setting = secure_getenv("UDPDK_HOST_POLICY");
@@ -294,7 +296,7 @@ static bool read_settings(const struct links *links)
         obeys_on_a_link |= !policy->bypasses[port];
         bypasses_a_link |= device && policy->bypasses[port];
     }
-    /* Only sockets that have one of the kernel's use its loopback interface. */
+    /* Only a socket that has a kernel socket uses the kernel's loopback interface. */
     policy->bypasses[REPORT_LOOPBACK] = bypasses_all || (bypasses_a_link && !obeys_on_a_link) ||
                                         (!host_shares() && !log_is_preloaded());
     return obeys_on_a_link || !policy->bypasses[REPORT_LOOPBACK];
@@ -305,7 +307,7 @@ void host_policy_start(struct shared *shared, const struct links *links)
     static struct host_policy state;
     char reason[REASON_SIZE];
 
-    /* Its pages cost nothing in an instance that has no use for them. */
+    /* Static, and not cleared the first time, so that unused pages stay unmapped. */
     if (state.shared)
         memset(&state, 0, sizeof(state));
     policy = &state;
@@ -314,7 +316,7 @@ void host_policy_start(struct shared *shared, const struct links *links)
 
     bool needs_monitor = read_settings(links);
 
-    policy->order.request = request_for(links);
+    policy->command.request = request_for(links);
     apply();
 
     int result = needs_monitor ? start_monitor() : 0;
@@ -323,7 +325,7 @@ void host_policy_start(struct shared *shared, const struct links *links)
         snprintf(reason, sizeof(reason),
                  "udpdk-monitor cannot be run from the library's libexec folder (%s)",
                  strerror(-result));
-        leave_all_to_the_kernel(reason);
+        pass_all_to_kernel(reason);
     }
 }
 
@@ -357,16 +359,16 @@ void host_policy_follow_links(const struct links *links)
 
     struct monitor_request request = request_for(links);
 
-    if (memcmp(&request, &policy->order.request, sizeof(request)) != 0) {
-        policy->order.request = request;
+    if (memcmp(&request, &policy->command.request, sizeof(request)) != 0) {
+        policy->command.request = request;
         policy->is_request_new = true;
-        send_order();
+        send_command();
     }
     apply();
     pthread_mutex_unlock(&lock);
 }
 
-void host_policy_note_flow(unsigned port, struct endpoint local, struct endpoint peer, bool is_sent)
+void host_policy_add_flow(unsigned port, struct endpoint local, struct endpoint peer, bool is_sent)
 {
     const struct host_table *table = &policy->tables[port];
     struct host_flow flow = flow_between(local, peer);
@@ -374,9 +376,9 @@ void host_policy_note_flow(unsigned port, struct endpoint local, struct endpoint
     pthread_mutex_lock(&lock);
     if ((table->masquerades || (table->records && is_sent)) &&
         steering_add_known(&policy->shared->ports[port], &flow) && is_sent && table->records) {
-        policy->order.flows[policy->order.count++] = flow;
-        if (policy->order.count == ORDER_FLOWS)
-            send_order();
+        policy->command.flows[policy->command.count++] = flow;
+        if (policy->command.count == COMMAND_FLOWS)
+            send_command();
     }
     pthread_mutex_unlock(&lock);
 }
@@ -388,8 +390,8 @@ bool host_policy_masquerades(void)
 
 static void follow_known_flows(void)
 {
-    if (policy->order.count > 0 || policy->is_request_new)
-        send_order();
+    if (policy->command.count > 0 || policy->is_request_new)
+        send_command();
     if (within_ms(clock_now(), policy->epoch_began_at, EPOCH_MS))
         return;
     policy->epoch_began_at = clock_now();
@@ -397,7 +399,7 @@ static void follow_known_flows(void)
         steering_end_epoch(&policy->shared->ports[port]);
 }
 
-void host_policy_follow_flows(void)
+void host_policy_run_timers(void)
 {
     struct shared *shared = policy->shared;
     bool is_tracked = false;
@@ -407,16 +409,17 @@ void host_policy_follow_flows(void)
     for (unsigned port = 0; port < shared->port_count; port++)
         is_tracked |= policy->tables[port].tracks;
     if (is_tracked && engine_lock(shared->engines[0])) {
-        bool forgets = !within_ms(clock_now(), policy->errors_cleared_at, ERROR_MEMORY_MS);
-        bool has_news = false;
+        bool expires = !within_ms(clock_now(), policy->errors_cleared_at, ERROR_MEMORY_MS);
+        bool has_new_errors = false;
 
-        if (forgets) {
+        if (expires) {
             memset(policy->has_errors, 0, sizeof(policy->has_errors));
             policy->errors_cleared_at = clock_now();
         }
         for (unsigned port = 0; port < shared->port_count; port++)
-            has_news |= steering_read_errors(&shared->ports[port], policy->has_errors, forgets);
-        if (has_news)
+            has_new_errors |=
+                steering_read_errors(&shared->ports[port], policy->has_errors, expires);
+        if (has_new_errors)
             path_outdate(&shared->paths);
         engine_unlock(shared->engines[0]);
     }
@@ -462,11 +465,11 @@ const char *host_policy_reason(unsigned table, struct endpoint local, struct end
     return reason;
 }
 
-const char *host_policy_bars(unsigned port, struct endpoint local, struct endpoint peer)
+const char *host_policy_block_reason(unsigned port, struct endpoint local, struct endpoint peer)
 {
     pthread_mutex_lock(&lock);
 
-    const char *reason = find_bar(port, local.port == 0, local, peer);
+    const char *reason = find_block_reason(port, local.port == 0, local, peer);
 
     pthread_mutex_unlock(&lock);
     return reason;

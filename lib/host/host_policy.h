@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * What udpdk-monitor has found of the host's firewall, NAT, IPsec, tc and rp_filter. A thread takes
- * its reports, and tells the XDP programs and the senders.
+ * What udpdk-monitor has found of the host's firewall, NAT, IPsec, tc and rp_filter. A thread
+ * receives its reports, updates the XDP programs, and invalidates the senders' cached routes.
  *
- * The lock here comes after that of host.c, and before the engine's. A reason is a lasting text.
+ * The lock here comes after that of host.c, and before the engine's. A reason is never freed.
  */
 #pragma once
 
@@ -19,18 +19,17 @@ void host_policy_disown(void);
 void host_policy_follow_links(const struct links *links);
 
 /* Call the first every timer period while the second is true. */
-void host_policy_follow_flows(void);
+void host_policy_run_timers(void);
 bool host_policy_needs_timer(void);
 
 /*
- * A flow is ours: udpdk is about to send on it, or one of its sockets has received on it through
- * the kernel. The second matters only while the host masquerades.
+ * Records that a flow is ours: udpdk is about to send on it, or one of its sockets has received on
+ * it through the kernel. The second matters only while the host masquerades.
  */
-void host_policy_note_flow(unsigned port, struct endpoint local, struct endpoint peer,
-                           bool is_sent);
+void host_policy_add_flow(unsigned port, struct endpoint local, struct endpoint peer, bool is_sent);
 bool host_policy_masquerades(void);
 
-/* Called after each report, without any lock. */
+/* The callback is called after each report, without any lock. */
 void host_policy_on_change(void (*callback)(void));
 
 bool host_policy_is_obeyed(unsigned port);
@@ -39,7 +38,7 @@ bool host_policy_is_obeyed(unsigned port);
 const char *host_policy_reason(unsigned table, struct endpoint local, struct endpoint peer);
 
 /* Why nothing may be sent to the peer past the kernel, or NULL. Ports of zero: a raw socket. */
-const char *host_policy_bars(unsigned port, struct endpoint local, struct endpoint peer);
+const char *host_policy_block_reason(unsigned port, struct endpoint local, struct endpoint peer);
 
 /* Whether the firewall may drop the ICMP errors about a flow that conntrack has not seen. */
 bool host_policy_tracks(unsigned port);

@@ -46,7 +46,7 @@ static bool is_ip(const struct ifaddrs *entry)
            (entry->ifa_addr->sa_family == AF_INET || entry->ifa_addr->sa_family == AF_INET6);
 }
 
-/* A raw socket's prefix must leave them to the kernel, whichever interface has them. */
+/* The kernel's addresses, on any interface, are exempt from a raw socket's prefix. */
 static void reserve_addresses(struct program *program, const struct ifaddrs *all)
 {
     for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next) {
@@ -164,7 +164,7 @@ void links_apply(const struct links *links, struct shared *shared)
 }
 
 enum destination_kind links_classify(const struct links *links, const struct ip_address *address,
-                                     int *place)
+                                     int *slot)
 {
     for (const struct kernel_interface *link = links->entries; link < links->entries + MAX_PORTS;
          link++) {
@@ -173,8 +173,8 @@ enum destination_kind links_classify(const struct links *links, const struct ip_
 
             if (!is_local && !prefix_is_broadcast(&link->addresses[i], address))
                 continue;
-            if (place)
-                *place = (int)link->device->index;
+            if (slot)
+                *slot = (int)link->device->index;
             return is_local ? DESTINATION_LOCAL : DESTINATION_BROADCAST;
         }
     }

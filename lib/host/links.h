@@ -4,7 +4,6 @@
 
 #include "lib/host/host.h"
 
-/* By port. */
 struct links {
     struct kernel_interface {
         const struct device *device; /* NULL unless it is such a port */
@@ -20,15 +19,17 @@ struct links {
 /* Returns how many such ports there are. */
 unsigned links_init(struct links *links, const struct shared *shared, const struct device *devices);
 
-/* Asks the kernel. Keeps the addresses that it has if that fails. */
+/* Reads the interfaces' addresses from the kernel. Keeps the old ones if that fails. */
 void links_read(struct links *links);
 
-/* Tells the engine, whose lock it needs, and the XDP programs. */
+/* Updates the engines and the XDP programs. Needs engine_lock(). */
 void links_apply(const struct links *links, struct shared *shared);
 
-/* Among the shared interfaces. Sets `*place`, which may be NULL, unless the address is remote. */
+/* Looks among the shared interfaces. Sets `*slot`, which may be NULL, unless the address is remote.
+ */
 enum destination_kind links_classify(const struct links *links, const struct ip_address *address,
-                                     int *place);
+                                     int *slot);
 
-/* Whether the kernel and udpdk have an address in common on the port, but for a link-local one. */
+/* Whether the kernel and udpdk have an address in common on the port, other than a link-local one.
+ */
 bool links_overlap(const struct links *links, unsigned port);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What follows for a socket, or a route of udpdk's own, from addresses that the kernel has too. */
+/* Applying the host's policy to sockets and routes whose address the kernel has too. */
 #include "lib/host/host_policy.h"
 #include "lib/host/state.h"
 
-static bool hears_address(const struct binding *binding, const struct ip_address *address)
+static bool accepts_address(const struct binding *binding, const struct ip_address *address)
 {
     if (!ip_is_any(&binding->local.address))
         return ip_equal(&binding->local.address, address);
@@ -30,7 +30,7 @@ const char *host_reason_for(const struct binding *binding, bool *is_for_all)
         for (unsigned i = 0; i < link->address_count; i++) {
             struct endpoint local = {link->addresses[i].address, binding->local.port};
 
-            if (!hears_address(binding, &local.address) ||
+            if (!accepts_address(binding, &local.address) ||
                 (!link->device->settings->is_shared &&
                  !interface_shares_address(&host.shared->interfaces.entries[link->device->index],
                                            &local.address)))
@@ -57,12 +57,12 @@ bool host_needs_ksocks(void)
     return needs;
 }
 
-bool host_shares_address_on(unsigned place)
+bool host_shares_address_on(unsigned slot)
 {
     lock_host();
 
-    bool shares = host.links.overlaps[place].shared &&
-                  host_policy_is_obeyed(host.shared->interfaces.entries[place].port);
+    bool shares = host.links.overlaps[slot].shared &&
+                  host_policy_is_obeyed(host.shared->interfaces.entries[slot].port);
 
     unlock_host();
     return shares;
@@ -70,7 +70,7 @@ bool host_shares_address_on(unsigned place)
 
 bool host_shares_source(const struct route *route)
 {
-    if (!host.news)
+    if (!host.events)
         return false;
     lock_host();
 
@@ -83,7 +83,7 @@ bool host_shares_source(const struct route *route)
     return shares;
 }
 
-const char *host_judge_own_route(const struct route *route, uint16_t port, struct endpoint peer,
+const char *host_check_own_route(const struct route *route, uint16_t port, struct endpoint peer,
                                  bool has_ksock)
 {
     struct endpoint local = {route->source, port};
@@ -94,9 +94,9 @@ const char *host_judge_own_route(const struct route *route, uint16_t port, struc
         return HOST_REASON_MANY;
 
     const char *reason = has_ksock ? reason_on_link(port_of(route), local, peer)
-                                   : host_policy_bars(port_of(route), local, peer);
+                                   : host_policy_block_reason(port_of(route), local, peer);
 
     if (!reason && port)
-        host_policy_note_flow(port_of(route), local, peer, true);
+        host_policy_add_flow(port_of(route), local, peer, true);
     return reason;
 }

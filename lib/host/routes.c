@@ -33,9 +33,9 @@ static void ask_kernel(struct answer *answer, uint64_t now)
     answer->asked_at = now;
     answer->route = (struct kernel_route){0};
     answer->mac = (struct mac_address){0};
-    if (!answer->is_neighbour && host.questions)
-        answer->route = netlink_route(host.questions, &answer->query);
-    else if (answer->is_neighbour && netlink_use_neighbour(host.questions, route->index,
+    if (!answer->is_neighbour && host.queries)
+        answer->route = netlink_route(host.queries, &answer->query);
+    else if (answer->is_neighbour && netlink_use_neighbour(host.queries, route->index,
                                                            &route->destination, &answer->mac) < 0)
         answer->asked_at = 0;
 }
@@ -50,7 +50,7 @@ static const struct answer *find_answer(const struct host_query *query, bool is_
         &host.answers[ip_hash(&route->destination, ip_hash(&route->source, seed)) % REMEMBERED];
     uint64_t now = clock_now();
 
-    if (query->is_afresh || !is_valid(answer, now) || answer->is_neighbour != is_neighbour ||
+    if (query->skips_cache || !is_valid(answer, now) || answer->is_neighbour != is_neighbour ||
         answer->query.route.index != route->index ||
         details_of(&answer->query) != details_of(query) ||
         !ip_equal(&answer->query.route.destination, &route->destination) ||
@@ -99,8 +99,8 @@ void host_refresh_routes(void)
 static struct kernel_route find_route(struct host_query query)
 {
     /* Without what cannot matter, one answer serves all of a peer's flows. */
-    query.source_port = host.ruled.source ? query.source_port : 0;
-    query.port = host.ruled.destination ? query.port : 0;
+    query.source_port = host.rule_ports.source ? query.source_port : 0;
+    query.port = host.rule_ports.destination ? query.port : 0;
     query.tos = IPTOS_DSCP(query.tos);
     return find_answer(&query, false)->route;
 }
@@ -130,7 +130,7 @@ static const char opening_connection[] =
 static const char claiming_flow[] =
     "the host masquerades, so the first of a flow may be an answer to another host";
 
-bool host_reason_passes(const char *reason)
+bool host_reason_is_transient(const char *reason)
 {
     return reason == finding_neighbour || reason == opening_connection || reason == claiming_flow;
 }
@@ -189,9 +189,9 @@ const char *host_route(const struct host_query *query, struct route *route)
                                 &route->next_hop_mac) < 0)
             reason = finding_neighbour;
         else
-            host_policy_note_flow(port_of(route),
-                                  (struct endpoint){route->source, query->source_port},
-                                  (struct endpoint){query->route.destination, query->port}, true);
+            host_policy_add_flow(port_of(route),
+                                 (struct endpoint){route->source, query->source_port},
+                                 (struct endpoint){query->route.destination, query->port}, true);
     }
     unlock_host();
     return reason;
@@ -228,7 +228,7 @@ const char *host_explain(struct endpoint local, struct endpoint peer)
     return reason;
 }
 
-bool host_is_near(const struct ip_address *destination)
+bool host_is_on_link(const struct ip_address *destination)
 {
     lock_host();
 

@@ -74,22 +74,22 @@ struct kernel_route netlink_route(struct netlink *netlink, const struct host_que
 
 static void read_rule(const struct nlmsghdr *rule, void *context)
 {
-    struct ruled_ports *ruled = context;
+    struct fib_rule_ports *ports = context;
     struct attributes all = attributes_of(rule, sizeof(struct fib_rule_hdr));
 
-    ruled->source |= all.at[FRA_SPORT_RANGE] != NULL;
-    ruled->destination |= all.at[FRA_DPORT_RANGE] != NULL;
+    ports->source |= all.at[FRA_SPORT_RANGE] != NULL;
+    ports->destination |= all.at[FRA_DPORT_RANGE] != NULL;
 }
 
-struct ruled_ports netlink_ruled_ports(struct netlink *netlink)
+struct fib_rule_ports netlink_fib_rule_ports(struct netlink *netlink)
 {
-    struct ruled_ports ruled = {0};
+    struct fib_rule_ports ports = {0};
     union netlink_request request;
 
     netlink_begin(&request, RTM_GETRULE, NLM_F_DUMP, sizeof(struct fib_rule_hdr));
-    if (netlink_query(netlink, &request, read_rule, &ruled) < 0)
-        return (struct ruled_ports){true, true};
-    return ruled;
+    if (netlink_query(netlink, &request, read_rule, &ports) < 0)
+        return (struct fib_rule_ports){true, true};
+    return ports;
 }
 
 struct neighbour_reply {

@@ -18,13 +18,13 @@ struct kernel_route {
 struct kernel_route netlink_route(struct netlink *netlink, const struct host_query *flow);
 
 /* Which of a datagram's ports some routing rule looks at. */
-struct ruled_ports {
+struct fib_rule_ports {
     bool source;
     bool destination;
 };
 
 /* Both, if the kernel does not tell. */
-struct ruled_ports netlink_ruled_ports(struct netlink *netlink);
+struct fib_rule_ports netlink_fib_rule_ports(struct netlink *netlink);
 
 /*
  * Has the kernel resolve and confirm the neighbour, as if it sent to it itself. -EHOSTUNREACH if

@@ -20,13 +20,13 @@ struct answer {
 
 extern struct host {
     struct shared *shared;
-    struct netlink *questions;
-    struct netlink *news;
+    struct netlink *queries;
+    struct netlink *events;
     struct answer *answers;
     uint64_t answer_used_at;
     uint64_t refreshed_at;
     int cancel_state;
-    struct ruled_ports ruled;
+    struct fib_rule_ports rule_ports;
     struct links links;
 } host;
 
@@ -39,9 +39,9 @@ void host_refresh_routes(void);
 
 static inline int shared_interface(int index)
 {
-    int place = interface_by_index(&host.shared->interfaces, index);
+    int slot = interface_by_index(&host.shared->interfaces, index);
 
-    return place >= 0 && host.shared->interfaces.entries[place].is_shared ? place : -ENODEV;
+    return slot >= 0 && host.shared->interfaces.entries[slot].is_shared ? slot : -ENODEV;
 }
 
 static inline unsigned port_of(const struct route *route)

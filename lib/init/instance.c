@@ -410,7 +410,7 @@ static void disown_clients(struct instance *instance)
 static int open_for_calls(struct instance *instance, struct problem *problem)
 {
     (void)problem;
-    counters_direct_to(instance);
+    counters_set_instance(instance);
     interrupts_direct_to(instance->shared);
     zc_start();
     table_lock();

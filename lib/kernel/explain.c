@@ -38,7 +38,7 @@ void explain_binding(struct socket *socket)
 
     store_relaxed(&socket->ksock.last_reason, NULL);
     if (path_by_policy(socket, &reason) == PATH_KERNEL)
-        fallback_say(reason, "UDP port %u goes", ntohs(socket->sock->binding.local.port));
+        fallback_log(reason, "UDP port %u goes", ntohs(socket->sock->binding.local.port));
 }
 
 static void explain_visited(const struct socket *socket, struct socket_owner owner, void *context)
@@ -57,9 +57,9 @@ static void note(struct socket *socket, const char *reason)
 {
     if (reason == load_relaxed(&socket->ksock.last_reason))
         return;
-    fallback_say(reason, "datagrams of UDP port %u go",
+    fallback_log(reason, "datagrams of UDP port %u go",
                  ntohs(kernel_socket_name(socket->ksock.fd, false).port));
-    if (!host_reason_passes(reason))
+    if (!host_reason_is_transient(reason))
         store_relaxed(&socket->ksock.last_reason, reason);
 }
 

@@ -142,7 +142,7 @@ void kernel_release(struct socket *socket, const char *reason)
 
 void kernel_release_later(struct socket *socket, const char *reason)
 {
-    socket->ksock.release_reason = fallback_say(reason, "a UDP socket goes");
+    socket->ksock.release_reason = fallback_log(reason, "a UDP socket goes");
 }
 
 const struct ksock_ops kernel_ops = {
@@ -213,7 +213,7 @@ static int adopt(int fd, int flags)
 
     if (result >= 0)
         return 0;
-    fallback_say(result == -EXDEV    ? "it lies in another network namespace"
+    fallback_log(result == -EXDEV    ? "it lies in another network namespace"
                  : result == -EMFILE ? "udpdk has 4,096 sockets already, or no descriptor is free"
                                      : strerror(-result),
                  "a UDP socket goes");

@@ -22,7 +22,7 @@ bool kernel_is_bypassed(const struct socket *socket, const struct dst_request *r
         return false;
     /* A default route of udpdk's does not hide the kernel's other links. */
     return !route->is_default || has_source || request->index ||
-           !host_is_near(&request->to.address);
+           !host_is_on_link(&request->to.address);
 }
 
 /* Whatever its route is. An empty text: there is nothing to say. */
@@ -43,14 +43,14 @@ static const char *find_reason(const struct socket *socket, const struct dst_req
 
 /* Returns why the kernel carries it, or NULL. */
 static const char *find_route(const struct socket *socket, const struct dst_request *request,
-                              bool is_afresh, struct route *route)
+                              bool skips_cache, struct route *route)
 {
     const struct binding *binding = &socket->sock->binding;
     struct host_query query = {{request->to.address, request->source, request->index},
                                binding->local.port,
                                request->to.port,
                                (uint8_t)request->tos,
-                               is_afresh,
+                               skips_cache,
                                binding->remote.port && !load_relaxed(&socket->ksock.has_sent)};
     const char *reason = find_reason(socket, request);
 
@@ -80,7 +80,7 @@ int kernel_route(const struct socket *socket, struct dst_request *request, int e
         reason = "it is sent with MSG_DONTROUTE";
     } else {
         reason = find_route(socket, request, false, route);
-        is_transient = host_reason_passes(reason);
+        is_transient = host_reason_is_transient(reason);
     }
     explain_next_send(socket, reason && reason[0] ? reason : NULL);
     *verdict = (struct ksock_verdict){

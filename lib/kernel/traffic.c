@@ -123,7 +123,7 @@ static void record_sender(struct socket *socket, const void *name, socklen_t siz
     explain_received(socket, endpoint_of(&sender));
     /* It has passed NAT and come to this socket, so the XDP program may take the flow's next. */
     for (unsigned port = 0; host_policy_masquerades() && port < MAX_PORTS; port++)
-        host_policy_note_flow(port, local, endpoint_of(&sender), false);
+        host_policy_add_flow(port, local, endpoint_of(&sender), false);
 }
 
 ssize_t kernel_receive(struct socket *socket, struct msghdr *message, int flags)

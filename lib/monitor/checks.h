@@ -15,8 +15,8 @@ int traffic_control_apply(struct scope *scope);
 int reverse_path_is_filtered(const struct scope *scope);
 
 /*
- * Notes the peers whose datagrams the kernel refuses for their source. With `needs_routes`, it also
- * finds the scope's `not_routed_here`, and applies rp_filter.
+ * Records the peers whose datagrams the kernel refuses for their source. With `needs_routes`, it
+ * also finds the scope's `not_routed_here`, and applies rp_filter.
  */
 int reverse_path_apply(struct scope *scope, bool needs_routes);
 

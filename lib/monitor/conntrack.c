@@ -12,12 +12,12 @@
 #include <linux/netfilter/nfnetlink_conntrack.h>
 #include <string.h>
 
-/* Linux's for a flow without an answer. The library renews them three times as often. */
+/* Linux's timeout for an unreplied flow. The library renews an entry every 10 s. */
 enum { ENTRY_SECONDS = 30, ENTRY_MESSAGE_SIZE = 192 };
 
 struct reader {
     struct monitor_report *report;
-    void (*tell)(const struct host_flow *flow);
+    void (*notify)(const struct host_flow *flow);
 };
 
 struct netlink *conntrack_listen(void)
@@ -81,8 +81,8 @@ static void add_tuple(const struct reader *reader, const struct nlattr *nest)
         (!has_address(reader->report, flow.local) && !has_address(reader->report, flow.peer)))
         return;
     reader->report->translated[slot] = 1;
-    if (reader->tell)
-        reader->tell(&flow);
+    if (reader->notify)
+        reader->notify(&flow);
 }
 
 static void add_connection(const struct nlmsghdr *message, void *reader)
@@ -109,10 +109,10 @@ void conntrack_read_all(struct monitor_report *report)
     }
 }
 
-int conntrack_read_news(struct netlink *socket, struct monitor_report *report,
-                        void (*tell)(const struct host_flow *flow))
+int conntrack_read_events(struct netlink *socket, struct monitor_report *report,
+                          void (*notify)(const struct host_flow *flow))
 {
-    return netlink_drain(socket, add_connection, &(struct reader){report, tell});
+    return netlink_drain(socket, add_connection, &(struct reader){report, notify});
 }
 
 static bool is_ipv4(const __u64 address[2])
@@ -175,15 +175,15 @@ static bool is_to_be_recorded(const struct monitor_report *report, const struct 
 }
 
 /* Nobody reads the socket: only refusals come back, as when the table is full. */
-void conntrack_record(const struct monitor_report *report, const struct monitor_order *order)
+void conntrack_record(const struct monitor_report *report, const struct monitor_command *command)
 {
-    static uint32_t batch[ORDER_FLOWS * ENTRY_MESSAGE_SIZE / sizeof(uint32_t)];
+    static uint32_t batch[COMMAND_FLOWS * ENTRY_MESSAGE_SIZE / sizeof(uint32_t)];
     static struct netlink *socket;
     size_t size = 0;
 
-    for (size_t i = 0; i < order->count; i++)
-        if (is_to_be_recorded(report, &order->flows[i]))
-            size += write_entry((char *)batch + size, &order->flows[i]);
+    for (size_t i = 0; i < command->count; i++)
+        if (is_to_be_recorded(report, &command->flows[i]))
+            size += write_entry((char *)batch + size, &command->flows[i]);
     if (size > 0 && !socket)
         socket = netlink_open(NETLINK_NETFILTER, NULL);
     if (size > 0 && socket)

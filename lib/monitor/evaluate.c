@@ -22,12 +22,12 @@ struct pass {
     struct scope *scope;
     bool is_outbound;
     bool sees_fragments; /* which have no ports, and so pass no rule that asks for one */
-    bool may_meet_dnat;  /* which may lead touched flows to peers that are not yet */
+    bool may_meet_dnat;  /* which may redirect touched flows to untouched peers */
     struct fact {
         bits value;
         bits known;
     } facts[FIELDS];
-    struct touches logged; /* noted last, since what follows a log is the better reason */
+    struct touches logged; /* recorded last, since what follows a log is the better reason */
     size_t steps;
     size_t accepts; /* how often flows have left the live ones for good */
 };

@@ -104,7 +104,7 @@ static int fetch(struct table *table)
     return result;
 }
 
-/* Only those in use: to ask for another would make it. */
+/* Visits only the tables in use, since a query for another would create it. */
 static int visit_tables(int family, void (*visit)(const struct table *, void *), void *context)
 {
     static int lists[] = {-1, -1};

@@ -23,7 +23,7 @@
 #include <unistd.h>
 
 enum {
-    /* A change applies within 100 ms: it is noticed in the first, and known in the second. */
+    /* A change applies within 100 ms: a poll finds it, and a survey or MONITOR_BUSY follows. */
     POLL_MS = 70,
     SURVEY_CPU_US = 20000,
     /* Between surveys, while changes keep coming. */
@@ -33,9 +33,9 @@ enum {
     CONNTRACK_MS = 30000,
 };
 
-enum { BY_ROUTE, BY_NETFILTER, BY_XFRM, BY_CONNTRACK, BY_LIBRARY, SOURCES };
+enum { FD_ROUTE, FD_NETFILTER, FD_XFRM, FD_CONNTRACK, FD_LIBRARY, SOURCES };
 
-static struct netlink *sockets[BY_LIBRARY];
+static struct netlink *sockets[FD_LIBRARY];
 static struct monitor_report report;
 static struct survey_needs needs;
 static pid_t application;
@@ -50,74 +50,74 @@ static int64_t now_ms(void)
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-static void tell(const void *bytes, size_t size)
+static void send_all(const void *bytes, size_t size)
 {
     if (send(MONITOR_FD, bytes, size, MSG_NOSIGNAL) != (ssize_t)size)
         _exit(EXIT_SUCCESS);
 }
 
-static void tell_busy(int number)
+static void send_busy(int number)
 {
     int error = errno;
 
     (void)number;
     is_busy = true;
-    tell(&(struct monitor_message){.news = MONITOR_BUSY}, sizeof(struct monitor_message));
+    send_all(&(struct monitor_message){.type = MONITOR_BUSY}, sizeof(struct monitor_message));
     errno = error;
 }
 
-static void tell_translated(const struct host_flow *flow)
+static void send_translated(const struct host_flow *flow)
 {
-    tell(&(struct monitor_message){MONITOR_TRANSLATED, *flow}, sizeof(struct monitor_message));
+    send_all(&(struct monitor_message){MONITOR_TRANSLATED, *flow}, sizeof(struct monitor_message));
 }
 
-static void tell_report(void)
+static void send_report(void)
 {
-    static struct monitor_report told;
-    static bool has_told;
+    static struct monitor_report sent;
+    static bool has_sent;
 
-    if (has_told && !is_busy && memcmp(&told, &report, sizeof(report)) == 0)
+    if (has_sent && !is_busy && memcmp(&sent, &report, sizeof(report)) == 0)
         return;
-    tell(&(struct monitor_message){.news = MONITOR_REPORT}, sizeof(struct monitor_message));
-    tell(&report, sizeof(report));
-    told = report;
-    has_told = true;
+    send_all(&(struct monitor_message){.type = MONITOR_REPORT}, sizeof(struct monitor_message));
+    send_all(&report, sizeof(report));
+    sent = report;
+    has_sent = true;
     is_busy = false;
 }
 
-static void note_change(const struct nlmsghdr *message, void *has_changed)
+static void on_route_event(const struct nlmsghdr *message, void *has_changed)
 {
     uint16_t type = message->nlmsg_type;
 
     *(bool *)has_changed |= needs.routes || (type != RTM_NEWROUTE && type != RTM_DELROUTE);
 }
 
-static void note_any(const struct nlmsghdr *message, void *has_changed)
+static void on_event(const struct nlmsghdr *message, void *has_changed)
 {
     (void)message;
     *(bool *)has_changed = true;
 }
 
-static bool read_news(void)
+static bool read_events(void)
 {
     bool has_changed = false;
 
-    for (int source = 0; source < BY_CONNTRACK; source++)
+    for (int source = 0; source < FD_CONNTRACK; source++)
         if (sockets[source] &&
-            netlink_drain(sockets[source], source == BY_ROUTE ? note_change : note_any,
+            netlink_drain(sockets[source], source == FD_ROUTE ? on_route_event : on_event,
                           &has_changed) < 0)
             has_changed = true;
     return has_changed;
 }
 
-/* Until no change has come meanwhile, which could have left it with a mixture of old and new. */
-static void survey_anew(void)
+/* Repeats while changes come during a survey, which may then have mixed old and new rules. */
+static void run_survey(void)
 {
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_usec = SURVEY_CPU_US}, NULL);
-    for (;; usleep(is_busy ? BUSY_PAUSE_US : PAUSE_US), read_news()) {
+    for (;; usleep(is_busy ? BUSY_PAUSE_US : PAUSE_US), read_events()) {
         digest = survey_digest(&report.request, application);
         needs = survey(&report, application);
-        if (!read_news())
+        if (!read_events())
             break;
     }
     setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
@@ -125,12 +125,12 @@ static void survey_anew(void)
 
 /*
  * Listening makes the kernel announce every connection, so it is done only where there is NAT. True
- * if the report has changed in other ways than have been told.
+ * if the report has changed beyond the MONITOR_TRANSLATED messages that were sent.
  */
 static bool follow_conntrack(void)
 {
     static int64_t read_at;
-    struct netlink **socket = &sockets[BY_CONNTRACK];
+    struct netlink **socket = &sockets[FD_CONNTRACK];
     bool is_due = now_ms() - read_at > CONNTRACK_MS;
 
     if (*socket && !needs.conntrack) {
@@ -141,7 +141,7 @@ static bool follow_conntrack(void)
     }
     if (!*socket && needs.conntrack)
         is_due |= (*socket = conntrack_listen()) != NULL;
-    if (!*socket || (conntrack_read_news(*socket, &report, tell_translated) == 0 && !is_due))
+    if (!*socket || (conntrack_read_events(*socket, &report, send_translated) == 0 && !is_due))
         return false;
     conntrack_read_all(&report);
     read_at = now_ms();
@@ -155,47 +155,47 @@ static void receive(void *bytes, size_t size)
 }
 
 /* True if the request has changed. */
-static bool take_order(void)
+static bool receive_command(void)
 {
-    static struct monitor_order order;
+    static struct monitor_command command;
 
-    receive(&order, offsetof(struct monitor_order, flows));
-    if (order.count > ORDER_FLOWS)
+    receive(&command, offsetof(struct monitor_command, flows));
+    if (command.count > COMMAND_FLOWS)
         _exit(EXIT_FAILURE);
-    receive(order.flows, order.count * sizeof(*order.flows));
-    conntrack_record(&report, &order);
+    receive(command.flows, command.count * sizeof(*command.flows));
+    conntrack_record(&report, &command);
 
-    bool has_changed = memcmp(&order.request, &report.request, sizeof(order.request)) != 0;
+    bool has_changed = memcmp(&command.request, &report.request, sizeof(command.request)) != 0;
 
-    report.request = order.request;
+    report.request = command.request;
     return has_changed;
 }
 
 /* True if the policy has changed, or the library's request. */
-static bool await_news(int timeout_ms)
+static bool wait_for_change(int timeout_ms)
 {
-    struct pollfd fds[SOURCES] = {[BY_LIBRARY] = {MONITOR_FD, POLLIN, 0}};
+    struct pollfd fds[SOURCES] = {[FD_LIBRARY] = {MONITOR_FD, POLLIN, 0}};
 
-    for (int source = 0; source < BY_LIBRARY; source++)
+    for (int source = 0; source < FD_LIBRARY; source++)
         fds[source] = (struct pollfd){netlink_fd(sockets[source]), POLLIN, 0};
     if (poll(fds, SOURCES, timeout_ms > 0 ? timeout_ms : 0) <= 0)
         return false;
 
-    bool has_changed = fds[BY_LIBRARY].revents && take_order();
+    bool has_changed = fds[FD_LIBRARY].revents && receive_command();
 
-    return read_news() || has_changed;
+    return read_events() || has_changed;
 }
 
-/* Where one of these cannot be opened, the survey cannot ask either, and says so. */
+/* Where one of these cannot be opened, the survey's queries fail too, and it reports that. */
 static void listen_for_changes(void)
 {
-    sockets[BY_ROUTE] = netlink_open(
+    sockets[FD_ROUTE] = netlink_open(
         NETLINK_ROUTE,
         (const int[]){RTNLGRP_LINK, RTNLGRP_TC, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_ROUTE,
                       RTNLGRP_IPV4_RULE, RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV6_IFADDR,
                       RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV6_RULE, RTNLGRP_NEXTHOP, 0});
-    sockets[BY_NETFILTER] = netlink_open(NETLINK_NETFILTER, (const int[]){NFNLGRP_NFTABLES, 0});
-    sockets[BY_XFRM] =
+    sockets[FD_NETFILTER] = netlink_open(NETLINK_NETFILTER, (const int[]){NFNLGRP_NFTABLES, 0});
+    sockets[FD_XFRM] =
         netlink_open(NETLINK_XFRM, (const int[]){XFRMNLGRP_POLICY, XFRMNLGRP_EXPIRE, 0});
 }
 
@@ -206,7 +206,7 @@ int main(int argc, char **argv)
     if (argc != 2 || chdir("/") < 0)
         return EXIT_FAILURE;
     application = (pid_t)strtol(argv[1], NULL, 10);
-    sigaction(SIGPROF, &(struct sigaction){.sa_handler = tell_busy, .sa_flags = SA_RESTART}, NULL);
+    sigaction(SIGPROF, &(struct sigaction){.sa_handler = send_busy, .sa_flags = SA_RESTART}, NULL);
     sigemptyset(&timer);
     sigaddset(&timer, SIGPROF);
     sigprocmask(SIG_UNBLOCK, &timer, NULL);
@@ -216,12 +216,12 @@ int main(int argc, char **argv)
 
     for (int64_t polled_at = now_ms();;) {
         while (!survey_has_links(&report.request) && !report.request.has_loopback)
-            take_order();
+            receive_command();
         if (has_changed)
-            survey_anew();
+            run_survey();
         if (follow_conntrack() || has_changed)
-            tell_report();
-        has_changed = await_news((int)(polled_at + POLL_MS - now_ms()));
+            send_report();
+        has_changed = wait_for_change((int)(polled_at + POLL_MS - now_ms()));
         if (now_ms() - polled_at >= POLL_MS) {
             polled_at = now_ms();
             has_changed |= survey_digest(&report.request, application) != digest;

@@ -25,7 +25,7 @@ static void leave_in_arena(void *object)
     (void)object;
 }
 
-/* It is made if need be. */
+/* Creates it if there is none. */
 static struct object *find_object(const struct nft_table *table, char kind, const char *name)
 {
     struct object *fresh = arena_alloc(sizeof(*fresh));

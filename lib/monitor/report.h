@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * What udpdk-monitor and the library tell each other, over a stream socket that is the monitor's
- * descriptor 3. It ends when that closes.
+ * The messages between udpdk-monitor and the library, on a stream socket that is the monitor's
+ * descriptor 3. The monitor exits when the socket closes.
  */
 #pragma once
 
@@ -12,8 +12,8 @@
 
 enum {
     MONITOR_FD = 3,
-    REPORT_LOOPBACK = MAX_PORTS, /* the place of the table for datagrams within the host */
-    ORDER_FLOWS = 256,
+    REPORT_LOOPBACK = MAX_PORTS, /* the index of the table for datagrams within the host */
+    COMMAND_FLOWS = 256,
     REPORT_REASONS = 64,
     REASON_SIZE = 200,
 };
@@ -25,10 +25,10 @@ struct monitor_request {
 };
 
 /* All that the monitor takes from the library, which may have less privilege. */
-struct monitor_order {
+struct monitor_command {
     struct monitor_request request;
-    uint64_t count; /* so many follow: udpdk has sent on them, and conntrack should know */
-    struct host_flow flows[ORDER_FLOWS];
+    uint64_t count; /* of the flows that follow, which udpdk has sent on, for conntrack */
+    struct host_flow flows[COMMAND_FLOWS];
 };
 
 struct monitor_report {
@@ -40,13 +40,13 @@ struct monitor_report {
     uint8_t translated[HOST_FLOW_SLOTS]; /* flows that conntrack applies NAT to */
 };
 
-enum monitor_news {
-    MONITOR_REPORT,     /* which follows */
-    MONITOR_BUSY,       /* the last one is out of date, and the next will take a while */
-    MONITOR_TRANSLATED, /* one more flow is */
+enum monitor_message_type {
+    MONITOR_REPORT,     /* a struct monitor_report follows */
+    MONITOR_BUSY,       /* the last report is out of date, and the next will take a while */
+    MONITOR_TRANSLATED, /* conntrack applies NAT to one more flow */
 };
 
 struct monitor_message {
-    uint32_t news;
-    struct host_flow flow; /* for the last */
+    uint32_t type;
+    struct host_flow flow; /* for MONITOR_TRANSLATED */
 };

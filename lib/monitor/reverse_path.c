@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Which peers the kernel believes. The prefixes of all routes and rules cut the addresses into
- * intervals that are routed alike, and the kernel is asked about one address of each.
+ * Which source addresses the kernel accepts. The prefixes of all routes and rules cut the addresses
+ * into intervals that are routed alike, and the kernel is asked about one address of each.
  */
 #include "lib/monitor/checks.h"
 #include "lib/monitor/query.h"
@@ -121,7 +121,7 @@ static uint32_t interface_towards(const struct scope *scope, bits local, bits pe
     struct rtmsg *header = netlink_begin(&request, RTM_GETROUTE, 0, sizeof(*header));
     uint32_t index = 0;
 
-    /* netfilter's look-up goes by the interface that a link-local peer is heard on. */
+    /* netfilter's look-up goes by the interface that a link-local peer arrives on. */
     if (scope->family == AF_INET6 && peer >> 118 == 0xfe80 >> 6)
         return scope->index;
     header->rtm_family = (uint8_t)scope->family;

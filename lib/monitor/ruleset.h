@@ -118,5 +118,5 @@ int iptables_read(struct ruleset *ruleset);
 /* The legacy back end announces no change. This changes with its rules. */
 uint64_t iptables_digest(void);
 
-/* Notes the flows that any rule may touch. */
+/* Records the flows that any rule may touch. */
 void ruleset_apply(const struct ruleset *ruleset, struct scope *scope);

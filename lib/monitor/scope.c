@@ -11,7 +11,7 @@ enum { MAX_TOUCHES = (HOST_TABLE_RANGES - 32) / 2 };
 /* From here on peers are no longer told apart, and then nor are ports. */
 enum { ALL_PEERS_FROM = MAX_TOUCHES * 3 / 4, ALL_PORTS_FROM = MAX_TOUCHES - 2 };
 
-/* What is noted for the way out holds for the way in, too. */
+/* An outbound touch covers inbound packets too. */
 static bool is_absorbed(struct scope *scope, const struct touch *touch)
 {
     LIST_EACH (known, &scope->touches) {

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The flows of one family on one interface, and which of them the host's policy may touch. */
+/*
+ * The flows of one family on one interface, and which of them the host's policy may touch: drop,
+ * rewrite, mark, log or delay. The kernel must carry those.
+ */
 #pragma once
 
 #include "lib/monitor/flows.h"
@@ -31,7 +34,8 @@ static inline unsigned scope_address_bits(const struct scope *scope)
     return scope->family == AF_INET ? 32 : 128;
 }
 
-/* Notes that the kernel must carry these flows. With too many boxes, further ones grow. */
+/* Records that the policy may touch these flows. Once there are many boxes, new ones are widened.
+ */
 void scope_touch(struct scope *scope, struct box box, bool is_outbound, const char *reason);
 
 /* The same for all of its flows, in both directions. */

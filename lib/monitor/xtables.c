@@ -214,7 +214,7 @@ bool xtables_match(struct ruleset *ruleset, struct tests *tests, const struct ex
         return true;
     }
     ruleset_test_unknown(tests);
-    /* Other rules go by what these note. */
+    /* These record packets in state that other rules match on. */
     return strcmp(match->name, "recent") != 0 && strcmp(match->name, "socket") != 0 &&
            strcmp(match->name, "connlabel") != 0;
 }

@@ -66,7 +66,7 @@ int socket_route(const struct socket *socket, struct dst_request *request, int f
         route->next_hop = to->address;
     }
     if (!sock_has(socket->sock, FLAG_HDRINCL))
-        *barred = host_judge_own_route(route, has_ports ? socket->sock->binding.local.port : 0,
+        *barred = host_check_own_route(route, has_ports ? socket->sock->binding.local.port : 0,
                                        (struct endpoint){to->address, has_ports ? to->port : 0},
                                        ksock_exists(socket));
     return 0;
@@ -81,7 +81,7 @@ static int route_alone(const struct socket *socket, struct dst_request *request,
     (void)verdict;
     if (!barred)
         return result;
-    fallback_say(barred, "a send fails, since its socket is udpdk's alone and it would have to go");
+    fallback_log(barred, "a send fails, since its socket is udpdk's alone and it would have to go");
     return -EPERM;
 }
 

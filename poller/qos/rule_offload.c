@@ -67,10 +67,10 @@ void offload_yield_to(const struct rule *rule)
     publish();
 }
 
-/* Takes a field out of `rest` if the rule asks for all of it. */
-static bool take_whole(void *rest, size_t size, const void *whole)
+/* Clears a field in `rest` if the rule matches all of its bits. */
+static bool take_exact(void *rest, size_t size, const void *exact)
 {
-    if (memcmp(rest, whole, size) != 0)
+    if (memcmp(rest, exact, size) != 0)
         return false;
     memset(rest, 0, size);
     return true;
@@ -94,17 +94,17 @@ static bool make_key(const struct rule *rule, const union key_words *mask, struc
                              htons(value->outer.source_port),
                              htons(value->outer.destination_port),
                              0};
-    key->fields |= take_whole(&outer->source, sizeof(outer->source), ones) ? DROP_BY_SOURCE : 0;
+    key->fields |= take_exact(&outer->source, sizeof(outer->source), ones) ? DROP_BY_SOURCE : 0;
     key->fields |=
-        take_whole(&outer->destination, sizeof(outer->destination), ones) ? DROP_BY_DESTINATION : 0;
+        take_exact(&outer->destination, sizeof(outer->destination), ones) ? DROP_BY_DESTINATION : 0;
     key->fields |=
-        take_whole(&outer->source_port, sizeof(uint16_t), ones) ? DROP_BY_SOURCE_PORT : 0;
-    key->fields |= take_whole(&outer->destination_port, sizeof(uint16_t), ones) ? DROP_BY_PORT : 0;
-    key->fields |= take_whole(&rest.key.teid, sizeof(uint32_t), ones) ? DROP_BY_TEID : 0;
+        take_exact(&outer->source_port, sizeof(uint16_t), ones) ? DROP_BY_SOURCE_PORT : 0;
+    key->fields |= take_exact(&outer->destination_port, sizeof(uint16_t), ones) ? DROP_BY_PORT : 0;
+    key->fields |= take_exact(&rest.key.teid, sizeof(uint32_t), ones) ? DROP_BY_TEID : 0;
     key->fields |=
-        take_whole(&rest.key.vni, sizeof(uint32_t), &(uint32_t){VXLAN_MAX_VNI}) ? DROP_BY_VNI : 0;
+        take_exact(&rest.key.vni, sizeof(uint32_t), &(uint32_t){VXLAN_MAX_VNI}) ? DROP_BY_VNI : 0;
     if (value->outer.protocol == IPPROTO_UDP)
-        take_whole(&outer->protocol, 1, ones);
+        take_exact(&outer->protocol, 1, ones);
     outer->has &= key->fields & (DROP_BY_SOURCE | DROP_BY_DESTINATION) ? ~LEVEL_IPV6 : UINT8_MAX;
     rest.key.has &= ~(KEY_IS_SENT | (key->fields & DROP_BY_TEID ? KEY_GTPU : 0) |
                       (key->fields & DROP_BY_VNI ? KEY_VNI : 0));
@@ -112,8 +112,8 @@ static bool make_key(const struct rule *rule, const union key_words *mask, struc
            memcmp(rest.words, (uint64_t[KEY_WORDS]){0}, sizeof(rest.words)) == 0;
 }
 
-/* The place of these fields, else an unused one, else -1. */
-static int place_of(uint32_t fields)
+/* The slot of these fields, else an unused one, else -1. */
+static int slot_of(uint32_t fields)
 {
     int unused = -1;
 
@@ -136,12 +136,12 @@ void offload_add(const struct rule *rule, const union key_words *mask)
 {
     struct drop_entry entry = {.rule = rule->id, .priority = rule->rank >> 16};
     struct drop_key key;
-    int place = make_key(rule, mask, &key) ? place_of(key.fields) : -1;
+    int slot = make_key(rule, mask, &key) ? slot_of(key.fields) : -1;
 
-    for (unsigned i = 0; place >= 0 && i < offload.program_count; i++) {
-        offload.subtables[place] = (uint8_t)key.fields;
+    for (unsigned i = 0; slot >= 0 && i < offload.program_count; i++) {
+        offload.subtables[slot] = (uint8_t)key.fields;
         if (bpf_map_update_elem(offload.programs[i]->drops, &key, &entry, BPF_NOEXIST) == 0 &&
-            offload.users[place]++ == 0)
+            offload.users[slot]++ == 0)
             publish();
     }
 }
@@ -150,12 +150,12 @@ void offload_remove(const struct rule *rule, const union key_words *mask)
 {
     struct drop_entry entry;
     struct drop_key key;
-    int place = make_key(rule, mask, &key) ? place_of(key.fields) : -1;
+    int slot = make_key(rule, mask, &key) ? slot_of(key.fields) : -1;
 
-    for (unsigned i = 0; place >= 0 && i < offload.program_count; i++)
+    for (unsigned i = 0; slot >= 0 && i < offload.program_count; i++)
         if (find(offload.programs[i], rule, &key, &entry) &&
             bpf_map_delete_elem(offload.programs[i]->drops, &key) == 0 &&
-            --offload.users[place] == 0)
+            --offload.users[slot] == 0)
             publish();
     if (offload.program_count > 0 && needs_engine(rule) &&
         --others_by_priority[priority_of(rule)] == 0) {

@@ -9,7 +9,7 @@
 /* Twice the limit, so that all rules can be replaced at once. */
 enum { CHUNK_RULES = 2048, MAX_CHUNKS = 2 * MAX_RULES / CHUNK_RULES, RANK_OF_DROP = 1 << 15 };
 
-/* A rule, and what only this side needs. */
+/* A rule, with what only the writer needs. */
 struct entry {
     struct rule rule;          /* its `born` is zero while it is free */
     struct entry *next_listed; /* among the free ones, or those that the change concerns */
@@ -19,8 +19,8 @@ struct entry {
 static struct store {
     struct rule_table *table;
     struct entry *chunks[MAX_CHUNKS];
-    uint32_t made; /* ids run from 1 to this */
-    uint32_t kept; /* the same, before the change */
+    uint32_t id_count;           /* ids run from 1 to this */
+    uint32_t committed_id_count; /* the same, before the change */
     struct entry *unused;
     struct entry *changed;
     unsigned count;
@@ -67,19 +67,19 @@ static struct entry *take_entry(void)
         store.unused = entry->next_listed;
         return entry;
     }
-    if (store.made == MAX_CHUNKS * CHUNK_RULES)
+    if (store.id_count == MAX_CHUNKS * CHUNK_RULES)
         return NULL;
 
-    struct entry **chunk = &store.chunks[store.made / CHUNK_RULES];
+    struct entry **chunk = &store.chunks[store.id_count / CHUNK_RULES];
 
     if (!*chunk && !(*chunk = qos_alloc(CHUNK_RULES * sizeof(**chunk))))
         return NULL;
-    entry = entry_of(++store.made);
-    entry->rule.id = store.made;
+    entry = entry_of(++store.id_count);
+    entry->rule.id = store.id_count;
     return entry;
 }
 
-static void set_fate(struct rule *rule, bool lives)
+static void stage_liveness(struct rule *rule, bool lives)
 {
     struct entry *entry = container_of(rule, struct entry, rule);
 
@@ -92,8 +92,8 @@ static void set_fate(struct rule *rule, bool lives)
     entry->is_listed = true;
 }
 
-/* The used shape with this mask; else with `makes` an unused one that is given it; else -1. */
-static int find_subtable(const union key_words *mask, bool makes)
+/* The used shape with this mask; else with `creates` an unused one that gets the mask; else -1. */
+static int find_subtable(const union key_words *mask, bool creates)
 {
     struct subtable *subtables = store.table->subtables;
     int unused = -1;
@@ -104,7 +104,7 @@ static int find_subtable(const union key_words *mask, bool makes)
         else if (memcmp(subtables[i].mask.words, mask->words, sizeof(mask->words)) == 0)
             return i;
     }
-    if (!makes || unused < 0)
+    if (!creates || unused < 0)
         return -1;
     subtables[unused].mask = *mask;
     subtables[unused].word_count = 0;
@@ -132,15 +132,15 @@ static bool has_actions(const struct rule *rule, const struct rule_actions *acti
     return memcmp(&rule->actions, actions, sizeof(*actions)) == 0;
 }
 
-struct kin {
-    struct rule *living; /* with the same match and priority */
-    struct rule *dying;  /* the same, with the same actions too */
+struct matches {
+    struct rule *live;  /* with the same match and priority */
+    struct rule *dying; /* the same, with the same actions too */
     unsigned alike;
 };
 
-static struct kin find_kin(const struct rule_spec *spec, unsigned subtable)
+static struct matches find_matches(const struct rule_spec *spec, unsigned subtable)
 {
-    struct kin kin = {0};
+    struct matches matches = {0};
 
     for (struct rule *rule = load_relaxed(
              &store.table->buckets[rules_bucket(rules_hash(store.table, subtable, &spec->value))]);
@@ -148,17 +148,17 @@ static struct kin find_kin(const struct rule_spec *spec, unsigned subtable)
         if (rule->subtable != subtable ||
             memcmp(rule->value.words, spec->value.words, sizeof(spec->value.words)) != 0)
             continue;
-        kin.alike += will_live(rule);
+        matches.alike += will_live(rule);
         if (rule->rank >> 16 != spec->priority ||
             memcmp(rule->ranges, spec->ranges, sizeof(spec->ranges)) != 0 ||
             (rule->actions.which == ACTION_COUNT) != (spec->actions.which == ACTION_COUNT))
             continue;
         if (will_live(rule))
-            kin.living = rule;
+            matches.live = rule;
         else if (has_actions(rule, &spec->actions))
-            kin.dying = rule;
+            matches.dying = rule;
     }
-    return kin;
+    return matches;
 }
 
 static void link_rule(struct rule *rule, const struct rule_spec *spec, unsigned subtable)
@@ -199,44 +199,45 @@ int rule_store_add(const struct rule_spec *spec, struct problem *problem)
                        "this is one more",
                        MAX_SUBTABLES);
 
-    struct kin kin = find_kin(spec, (unsigned)subtable);
+    struct matches matches = find_matches(spec, (unsigned)subtable);
 
-    if (kin.living && has_actions(kin.living, &spec->actions))
-        return (int)kin.living->id;
-    if (!kin.living && store.staged_count == MAX_RULES)
+    if (matches.live && has_actions(matches.live, &spec->actions))
+        return (int)matches.live->id;
+    if (!matches.live && store.staged_count == MAX_RULES)
         return PROBLEM(problem, ENOSPC, NULL, "there can be %d rules, and this is one more",
                        MAX_RULES);
-    if (!kin.living && kin.alike == MAX_ALIKE_RULES)
+    if (!matches.live && matches.alike == MAX_ALIKE_RULES)
         return PROBLEM(
             problem, ENOSPC, NULL,
             "%d rules can differ in only their port ranges and priority, and this is one more",
             MAX_ALIKE_RULES);
 
-    struct entry *entry = kin.dying ? container_of(kin.dying, struct entry, rule) : take_entry();
+    struct entry *entry =
+        matches.dying ? container_of(matches.dying, struct entry, rule) : take_entry();
 
     if (!entry)
         return -ENOMEM;
-    if (kin.living)
-        set_fate(kin.living, false);
-    if (!kin.dying)
+    if (matches.live)
+        stage_liveness(matches.live, false);
+    if (!matches.dying)
         link_rule(&entry->rule, spec, (unsigned)subtable);
-    set_fate(&entry->rule, true);
+    stage_liveness(&entry->rule, true);
     return (int)entry->rule.id;
 }
 
 int rule_store_remove(const struct rule_spec *spec)
 {
     int subtable = store.table ? find_subtable(&spec->mask, false) : -1;
-    const struct rule *rule = subtable < 0 ? NULL : find_kin(spec, (unsigned)subtable).living;
+    const struct rule *rule = subtable < 0 ? NULL : find_matches(spec, (unsigned)subtable).live;
 
     return rule ? rule_store_remove_id(rule->id) : 0;
 }
 
 int rule_store_remove_id(uint32_t id)
 {
-    if (id == 0 || id > store.made || !will_live(&entry_of(id)->rule))
+    if (id == 0 || id > store.id_count || !will_live(&entry_of(id)->rule))
         return 0;
-    set_fate(&entry_of(id)->rule, false);
+    stage_liveness(&entry_of(id)->rule, false);
     return 1;
 }
 
@@ -244,7 +245,7 @@ int rule_store_remove_all(int slice)
 {
     int count = 0;
 
-    for (uint32_t id = 1; id <= store.made; id++) {
+    for (uint32_t id = 1; id <= store.id_count; id++) {
         const struct rule_actions *actions = &entry_of(id)->rule.actions;
 
         if (slice < 0 || ((actions->which & ACTION_SLICE) && actions->slice == slice))
@@ -285,15 +286,15 @@ void rule_store_reclaim(void)
         if (will_live(&entry->rule))
             continue;
         entry->rule.born = 0;
-        if (entry->rule.id <= store.kept) {
+        if (entry->rule.id <= store.committed_id_count) {
             entry->next_listed = store.unused;
             store.unused = entry;
         }
     }
     store.staged_count = store.count;
     /* A reverted change gives back the chunks that it has allocated. */
-    store.made = store.kept;
-    for (unsigned i = MAX_CHUNKS; i-- > 0 && i * CHUNK_RULES >= store.made;) {
+    store.id_count = store.committed_id_count;
+    for (unsigned i = MAX_CHUNKS; i-- > 0 && i * CHUNK_RULES >= store.id_count;) {
         qos_free(store.chunks[i]);
         store.chunks[i] = NULL;
     }
@@ -331,7 +332,7 @@ void rule_store_publish(void)
         }
     }
     store_release(&store.table->generation, generation);
-    store.kept = store.made;
+    store.committed_id_count = store.id_count;
 }
 
 void rule_store_export(struct policy *policy)
@@ -375,7 +376,7 @@ unsigned rule_store_slice_users(unsigned slice)
 
 int rule_store_next(uint32_t id, struct rule_info *info)
 {
-    for (id = RTE_MAX(id, 1U); id <= store.made; id++) {
+    for (id = RTE_MAX(id, 1U); id <= store.id_count; id++) {
         const struct rule *rule = &entry_of(id)->rule;
 
         if (!will_live(rule))

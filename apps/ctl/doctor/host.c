@@ -13,7 +13,7 @@
 
 enum { HUGEPAGE_MB = 2 };
 
-void check_hugepages(size_t megabytes, enum verdict lack)
+void check_hugepages(size_t megabytes, enum verdict severity)
 {
     long total = sysfs_number(SMALL_POOL "/nr_hugepages");
     long spare =
@@ -24,18 +24,18 @@ void check_hugepages(size_t megabytes, enum verdict lack)
     if (found.enough) {
         report("hugepages", VERDICT_OK, "the %zu MB that an instance needs are free", megabytes);
     } else if (total < 0) {
-        report("hugepages", lack,
+        report("hugepages", severity,
                "an instance needs %zu MB, and this kernel offers no pages of 2 MB", megabytes);
     } else {
-        report("hugepages", lack, "an instance needs %zu MB, and %ld MB are free%s", megabytes,
+        report("hugepages", severity, "an instance needs %zu MB, and %ld MB are free%s", megabytes,
                spare * HUGEPAGE_MB,
-               lack == VERDICT_WARNING ? "; without them the poller is a thread" : "");
-        prescribe("echo %ld >" SMALL_POOL "/nr_hugepages",
-                  total - spare + (long)megabytes / HUGEPAGE_MB + 1);
+               severity == VERDICT_WARNING ? "; without them the poller is a thread" : "");
+        report_remedy("echo %ld >" SMALL_POOL "/nr_hugepages",
+                      total - spare + (long)megabytes / HUGEPAGE_MB + 1);
     }
 }
 
-void check_hugetlbfs(size_t megabytes, enum verdict lack)
+void check_hugetlbfs(size_t megabytes, enum verdict severity)
 {
     struct hugepages found;
     char folder[64] = "/dev/hugepages";
@@ -49,11 +49,11 @@ void check_hugetlbfs(size_t megabytes, enum verdict lack)
     }
     if (geteuid() != 0)
         snprintf(folder, sizeof(folder), "/run/hugepages-%u", geteuid());
-    report("hugetlbfs", lack,
+    report("hugetlbfs", severity,
            "none is mounted that this user can write to and that has room, and a poller process "
            "needs one");
-    prescribe("mkdir -p %s && mount -t hugetlbfs -o pagesize=2M,uid=%u none %s", folder, geteuid(),
-              folder);
+    report_remedy("mkdir -p %s && mount -t hugetlbfs -o pagesize=2M,uid=%u none %s", folder,
+                  geteuid(), folder);
 }
 
 void check_lockable_memory(size_t megabytes)
@@ -68,8 +68,8 @@ void check_lockable_memory(size_t megabytes)
            "the device must lock %zu MB, and ulimit -l allows %ju; a new limit holds from the next "
            "login",
            megabytes, (uintmax_t)limit.rlim_cur >> 20);
-    prescribe("echo %s - memlock unlimited >>/etc/security/limits.conf",
-              user ? shell_word(user->pw_name) : "'*'");
+    report_remedy("echo %s - memlock unlimited >>/etc/security/limits.conf",
+                  user ? shell_word(user->pw_name) : "'*'");
 }
 
 /* 0, or -EINVAL after reporting a finding. */
@@ -79,7 +79,7 @@ static int check_list(const cpu_set_t *cores, const char *key, int node)
 
     if (unusable >= 0 && sysfs_number("/sys/devices/system/cpu/cpu%d/online", unusable) == 0) {
         report("cores", VERDICT_FAULT, "%s has core %d, which is offline", key, unusable);
-        prescribe("echo 1 >/sys/devices/system/cpu/cpu%d/online", unusable);
+        report_remedy("echo 1 >/sys/devices/system/cpu/cpu%d/online", unusable);
         return -EINVAL;
     }
     if (unusable >= 0) {

@@ -5,11 +5,11 @@
 #include "apps/ctl/doctor/report.h"
 #include "lib/config/config.h"
 
-/* `lack` is the verdict if too few are free. */
-void check_hugepages(size_t megabytes, enum verdict lack);
+/* `severity` is the verdict if too few are free. */
+void check_hugepages(size_t megabytes, enum verdict severity);
 
-/* `lack` is the verdict if a poller process cannot have one. */
-void check_hugetlbfs(size_t megabytes, enum verdict lack);
+/* `severity` is the verdict if a poller process cannot have one. */
+void check_hugetlbfs(size_t megabytes, enum verdict severity);
 
 /* For DMA. */
 void check_lockable_memory(size_t megabytes);

@@ -72,7 +72,7 @@ static void report_problem(const char *check, const struct problem *problem)
     udpdk_log_to(report_message, (void *)check);
     config_report(&config, problem);
     if (command[length] == '"')
-        prescribe("%.*s", (int)length, command);
+        report_remedy("%.*s", (int)length, command);
 }
 
 /* Preparing a memif port would call its peer. */
@@ -90,7 +90,7 @@ static void check_memif(const char *device)
         report("device", VERDICT_OK, "%s can be used", device);
     } else if (errno == ENOENT) {
         report("device", VERDICT_FAULT, "there is no folder for %s", device);
-        prescribe("install -d -o %u -- %s", geteuid(), shell_word(folder));
+        report_remedy("install -d -o %u -- %s", geteuid(), shell_word(folder));
     } else {
         report("permissions", VERDICT_FAULT,
                "this user cannot write to the folder of %s; choose another", device);
@@ -165,12 +165,12 @@ static void check_memory(size_t megabytes)
     if (!wants_process || config.hugepages == HUGEPAGES_OFF)
         return;
 
-    enum verdict lack = config.mode == MODE_PROCESS ? VERDICT_FAULT : VERDICT_WARNING;
+    enum verdict severity = config.mode == MODE_PROCESS ? VERDICT_FAULT : VERDICT_WARNING;
 
-    check_hugetlbfs(megabytes, lack);
-    report_shortage(hugepages_check_file_size(megabytes), lack);
-    report_shortage(hugepages_check_files(2), lack);
-    report_shortage(hugepages_check_addresses(false), lack);
+    check_hugetlbfs(megabytes, severity);
+    report_shortage(hugepages_check_file_size(megabytes), severity);
+    report_shortage(hugepages_check_files(2), severity);
+    report_shortage(hugepages_check_addresses(false), severity);
 }
 
 /* Returns the NUMA node of the first. */
@@ -193,7 +193,7 @@ static int check_nics(size_t megabytes)
     return first_node;
 }
 
-static void examine(bool has_file)
+static void run_checks(bool has_file)
 {
     struct problem problem = {0};
     struct plan plan;
@@ -251,7 +251,7 @@ int main(int argc, char **argv)
     if (!is_named)
         report("configuration", VERDICT_OK,
                "none is given, so this is about the host alone; -c FILE gives one");
-    examine(has_file);
+    run_checks(has_file);
     if (has_file && report_is_healthy())
         try_to_start(source);
     config_release(&config);

@@ -20,11 +20,11 @@ static long class_of(const char *address)
 /* By sysfs, since dpdk-devbind.py is a package of its own, and needs Python. */
 static void prescribe_binding(const char *address, const char *driver)
 {
-    prescribe("(%scd " DEVICE
-              " && echo vfio-pci >driver_override && %s%s%secho %s >subsystem/drivers_probe)",
-              sysfs_has("/sys/bus/pci/drivers/vfio-pci") ? "" : "modprobe vfio-pci && ", address,
-              driver[0] ? "echo " : "", driver[0] ? address : "",
-              driver[0] ? " >driver/unbind && " : "", address);
+    report_remedy("(%scd " DEVICE
+                  " && echo vfio-pci >driver_override && %s%s%secho %s >subsystem/drivers_probe)",
+                  sysfs_has("/sys/bus/pci/drivers/vfio-pci") ? "" : "modprobe vfio-pci && ",
+                  address, driver[0] ? "echo " : "", driver[0] ? address : "",
+                  driver[0] ? " >driver/unbind && " : "", address);
 }
 
 /* The name of a kernel interface of the NIC's that is up, or empty. Virtio's lie one deeper. */
@@ -62,8 +62,9 @@ static void report_no_iommu(enum verdict verdict)
     report("iommu", verdict,
            "there is none, and vfio-pci needs one: turn VT-d or AMD-Vi on in the firmware, and "
            "reboot after the command");
-    prescribe("sed -i 's/^GRUB_CMDLINE_LINUX=\"/&intel_iommu=on iommu=pt /' /etc/default/grub && "
-              "update-grub");
+    report_remedy(
+        "sed -i 's/^GRUB_CMDLINE_LINUX=\"/&intel_iommu=on iommu=pt /' /etc/default/grub && "
+        "update-grub");
 }
 
 /* VFIO takes a group only if the kernel drives none of its devices. */
@@ -110,7 +111,7 @@ static void check_access(const char *group, size_t megabytes)
         report("permissions", VERDICT_OK, "this user can open %s", path);
     } else if (geteuid() != 0) {
         report("permissions", VERDICT_FAULT, "this user cannot open %s", path);
-        prescribe("chown %u %s", geteuid(), path);
+        report_remedy("chown %u %s", geteuid(), path);
     }
     check_lockable_memory(megabytes);
 }
@@ -142,7 +143,7 @@ int check_nic(const char *address, size_t megabytes)
     return (int)sysfs_number(DEVICE "/numa_node", address);
 }
 
-int check_any_nic(size_t megabytes, enum verdict lack)
+int check_any_nic(size_t megabytes, enum verdict severity)
 {
     glob_t devices = sysfs_find(DEVICE, "*");
     glob_t groups = sysfs_find("/sys/kernel/iommu_groups/*");
@@ -161,9 +162,9 @@ int check_any_nic(size_t megabytes, enum verdict lack)
             snprintf(others + strlen(others), sizeof(others) - strlen(others), " %.16s", address);
     }
     if (!first[0] && groups.gl_pathc == 0 && others[0])
-        report_no_iommu(lack);
+        report_no_iommu(severity);
     if (!first[0])
-        report("driver", lack, "no NIC is bound for DPDK; set device to xdp:IFACE%s%s",
+        report("driver", severity, "no NIC is bound for DPDK; set device to xdp:IFACE%s%s",
                others[0] ? ", or to one of these and ask again with -c:" : "", others);
     globfree(&devices);
     globfree(&groups);

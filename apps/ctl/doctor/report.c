@@ -40,7 +40,7 @@ void report(const char *check, enum verdict verdict, const char *format, ...)
     va_end(arguments);
 }
 
-void prescribe(const char *format, ...)
+void report_remedy(const char *format, ...)
 {
     va_list arguments;
 

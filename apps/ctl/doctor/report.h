@@ -15,7 +15,7 @@ void report(const char *check, enum verdict verdict, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* Gives the last finding the shell command that mends it, when root runs it. */
-void prescribe(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void report_remedy(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* For a command: the text as one word of the shell's. It lasts until the next call. */
 const char *shell_word(const char *text);
