@@ -25,8 +25,7 @@ void links_read(struct links *links);
 /* Updates the engines and the XDP programs. Needs engine_lock(). */
 void links_apply(const struct links *links, struct shared *shared);
 
-/* Looks among the shared interfaces. Sets `*slot`, which may be NULL, unless the address is remote.
- */
+/* Looks among the shared interfaces. Unless it is remote, sets `*slot`, which may be NULL. */
 enum destination_kind links_classify(const struct links *links, const struct ip_address *address,
                                      int *slot);
 

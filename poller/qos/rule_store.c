@@ -20,7 +20,7 @@ static struct store {
     struct rule_table *table;
     struct entry *chunks[MAX_CHUNKS];
     uint32_t id_count;           /* ids run from 1 to this */
-    uint32_t committed_id_count; /* the same, before the change */
+    uint32_t committed_id_count; /* before the staged change */
     struct entry *unused;
     struct entry *changed;
     unsigned count;

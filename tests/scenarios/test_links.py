@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -304,3 +305,18 @@ def test_a_preloaded_program_cannot_close_the_new_sockets(world):
         wait_for(udpdk_echoes, "an echo that passes the kernel by")
     udp.sendto(b"", ECHO)
     echo.finish()
+
+
+def test_an_idle_control_thread_sleeps_for_long_and_still_follows_the_link(world):
+    pong = start(world, *OWN_XDP)
+    tasks = Path(f"/proc/{pong.pid}/task").iterdir()
+    (control,) = (task for task in tasks if (task / "comm").read_text() == "udpdk-control\n")
+
+    def sleeps_through_half_a_second():
+        before = (control / "schedstat").read_text()
+        time.sleep(0.5)
+        return (control / "schedstat").read_text() == before
+
+    wait_for(sleeps_through_half_a_second, "the control thread to slow down")
+    world.host.ip("link set eth0 mtu 500")
+    pong.process.wait_for_text("eth0 has an MTU of 500")
