@@ -70,7 +70,6 @@ add_library(udpdk SHARED
   host/overlap.c
   host/routes.c
   host/rtnetlink.c
-  init/cores.c
   init/eal.c
   init/flush.c
   init/hugepages.c

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/init/hugepages.h"
 
+#include "lib/init/limits.h"
 #include "poller/base/runtime.h"
 
 #include <dirent.h>
@@ -24,19 +25,9 @@ enum { FURTHER_ADDRESSES_MB = 2048, FURTHER_FILES_KB = 384 };
 static unsigned long read_count(const char *pool, const char *name)
 {
     char path[PATH_MAX];
-    char text[32] = "";
 
     snprintf(path, sizeof(path), POOLS "/%s/%s", pool, name);
-
-    FILE *file = fopen(path, "re");
-
-    if (!file)
-        return 0;
-
-    unsigned long count = fgets(text, sizeof(text), file) ? strtoul(text, NULL, 10) : 0;
-
-    fclose(file);
-    return count;
+    return limits_read_number(path, 0);
 }
 
 void hugepages_find_mount(struct hugepages *found, size_t page_size, size_t bytes)

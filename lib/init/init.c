@@ -31,7 +31,7 @@ static void after_fork_in_child(void)
     sets_disown();
     interrupts_disown();
     if (running)
-        instance_disown(&the_instance);
+        instance_disown();
 }
 
 static void watch_for_forks(void)
@@ -185,7 +185,7 @@ void udpdk_cleanup(void)
 
     if (running) {
         running = false;
-        instance_stop(&the_instance);
+        instance_stop();
         config_release(&the_instance.config);
     }
     unlock_init(cancel_state);

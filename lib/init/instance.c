@@ -9,7 +9,6 @@
 #include "lib/fd/doorbells.h"
 #include "lib/fd/interrupt.h"
 #include "lib/host/host.h"
-#include "lib/init/cores.h"
 #include "lib/init/eal.h"
 #include "lib/init/interfaces.h"
 #include "lib/init/limits.h"
@@ -28,32 +27,14 @@
 /* An instance has its name before it listens, and a killed one's poller holds on a moment. */
 enum { NAME_TRIES = 1000, NAME_RETRY_US = 10000 };
 
-/* A process has one instance at a time. */
+static struct instance *instance;
 static struct plan plan;
 static enum start_depth start_depth;
 static size_t steps_begun;
 
-static int check_cores(const cpu_set_t *cores, const char *key, struct problem *problem)
+static int check_process(struct problem *problem)
 {
-    int core = cores_find_unusable(cores);
-
-    if (core < 0)
-        return 0;
-    return PROBLEM(problem, EINVAL, key,
-                   "this process cannot run on core %d; the machine has %ld, numbered "
-                   "from 0: choose among them, or remove the line",
-                   core, sysconf(_SC_NPROCESSORS_ONLN));
-}
-
-static int check_process(struct instance *instance, struct problem *problem)
-{
-    int result = limits_check_descriptors(problem);
-
-    if (result == 0)
-        result = check_cores(&instance->config.primary_cores, "lcores_primary", problem);
-    if (result == 0)
-        result = check_cores(&instance->config.secondary_cores, "lcores_secondary", problem);
-    return result;
+    return limits_check_process(&instance->config, problem);
 }
 
 /* PROGRAM-PID, and a number more if that is taken in another PID namespace. */
@@ -69,7 +50,7 @@ static void make_name(char name[NAME_SIZE], int attempt)
 }
 
 /* If a running instance has the name, this process connects to it and becomes its client. */
-static int claim_name(struct instance *instance, struct problem *problem)
+static int claim_name(struct problem *problem)
 {
     const char *given = instance->config.name;
     int result = -EEXIST;
@@ -100,50 +81,48 @@ static int claim_name(struct instance *instance, struct problem *problem)
     return 0;
 }
 
-static void release_name(struct instance *instance)
+static void release_name(void)
 {
     runtime_release(&instance->runtime);
 }
 
-static void disown_name(struct instance *instance)
+static void disown_name(void)
 {
     close_fd(&instance->runtime.lock);
 }
 
-static void close_spill_memory(struct instance *instance)
+static void close_spill_memory(void)
 {
-    (void)instance;
     descriptor_close_hidden(&(int){spill_memory_detach()});
 }
 
-static void close_doorbells(struct instance *instance)
+static void close_doorbells(void)
 {
-    (void)instance;
     numbered_doorbells_close();
     doorbells_close();
 }
 
 /* ---- A client's steps ---- */
 
-static int read_welcome(struct instance *instance, struct problem *problem)
+static int read_welcome(struct problem *problem)
 {
     return join_read_welcome(&instance->config, eal_is_running(), problem);
 }
 
-static void leave_owner(struct instance *instance)
+static void leave_owner(void)
 {
     join_end();
-    close_spill_memory(instance);
-    close_doorbells(instance);
+    close_spill_memory();
+    close_doorbells();
 }
 
-static void disown_connection(struct instance *instance)
+static void disown_connection(void)
 {
     join_disown();
-    close_spill_memory(instance);
+    close_spill_memory();
 }
 
-static int attach_to_owner(struct instance *instance, struct problem *problem)
+static int attach_to_owner(struct problem *problem)
 {
     int result = eal_start_secondary(&instance->config, instance->runtime.name, problem);
 
@@ -155,7 +134,7 @@ static int attach_to_owner(struct instance *instance, struct problem *problem)
 /* ---- An owner's steps ---- */
 
 /* All that can be checked without the EAL, which takes time and cannot be started twice. */
-static int prepare_devices(struct instance *instance, struct problem *problem)
+static int prepare_devices(struct problem *problem)
 {
     struct config *config = &instance->config;
     int result = 0;
@@ -175,31 +154,25 @@ static int prepare_devices(struct instance *instance, struct problem *problem)
 }
 
 /* Closing a device twice does no harm. */
-static void close_devices(struct instance *instance)
+static void close_devices(void)
 {
     for (unsigned i = 0; i < MAX_PORTS; i++)
         device_close(&instance->devices[i]);
 }
 
-static void disown_devices(struct instance *instance)
+static void disown_devices(void)
 {
     for (unsigned i = 0; i < instance->config.port_count; i++)
         if (instance->devices[i].driver->disown)
             instance->devices[i].driver->disown(&instance->devices[i]);
 }
 
-static int start_eal(struct instance *instance, struct problem *problem)
+static int start_eal(struct problem *problem)
 {
     return eal_start(&instance->config, &plan, instance->devices, instance->runtime.name, problem);
 }
 
-static void remove_eal_files(struct instance *instance)
-{
-    (void)instance;
-    eal_remove_files();
-}
-
-static int open_doorbells(struct instance *instance, struct problem *problem)
+static int open_doorbells(struct problem *problem)
 {
     int result = doorbells_open(instance->config.queues);
 
@@ -208,30 +181,8 @@ static int open_doorbells(struct instance *instance, struct problem *problem)
                                  "cannot make an eventfd (%s); raise ulimit -n", strerror(-result));
 }
 
-/* Loops that spin divide the engines among them. One that sleeps has a single engine. */
-static void place_poller(struct shared *shared, const struct config *config)
-{
-    unsigned given = 0;
-    cpu_set_t cores;
-
-    shared->poller_spins = CPU_COUNT(&config->secondary_cores) > 0;
-    for (int core = 0; core < CPU_SETSIZE && given < shared->engine_count; core++) {
-        if (!CPU_ISSET(core, &config->secondary_cores))
-            continue;
-        shared->loop_cores[given++] = core;
-        /* On a core that the application has too, spinning would starve it. */
-        shared->poller_spins &= !CPU_ISSET(core, &config->primary_cores);
-    }
-    shared->loop_count = shared->poller_spins ? given : shared->engine_count;
-    for (unsigned loop = given; loop < shared->loop_count; loop++)
-        shared->loop_cores[loop] = given > 0 ? shared->loop_cores[loop % given] : -1;
-    shared->poller_is_confined =
-        !shared->poller_spins &&
-        (given > 0 || (sched_getaffinity(0, sizeof(cores), &cores) == 0 && CPU_COUNT(&cores) == 1));
-}
-
 /* On the node of the first port that has one, if there is room. */
-static void make_memory(struct instance *instance)
+static void make_memory(void)
 {
     int node = SOCKET_ID_ANY;
 
@@ -249,7 +200,7 @@ static void make_memory(struct instance *instance)
     }
 }
 
-static int make_shared_state(struct instance *instance, struct problem *problem)
+static int make_shared_state(struct problem *problem)
 {
     int result = fence_heavy();
 
@@ -257,7 +208,7 @@ static int make_shared_state(struct instance *instance, struct problem *problem)
         return PROBLEM(problem, -result, NULL, "membarrier() fails (%s); allow that system call",
                        strerror(-result));
     clock_calibrate();
-    make_memory(instance);
+    make_memory();
     if (!instance->pool && rte_errno == ENOPKG)
         return PROBLEM(problem, ENOPKG, NULL,
                        "DPDK lacks its lf_stack mempool driver; install librte-mempool-stack");
@@ -269,11 +220,11 @@ static int make_shared_state(struct instance *instance, struct problem *problem)
     instance_ops = &local_instance_ops;
     eal_hide_memory_from_exec(instance->shared);
     instance->shared->spin_us = instance->config.spin_us;
-    place_poller(instance->shared, &instance->config);
+    plan_place_poller(instance->shared, &instance->config);
     return 0;
 }
 
-static void free_shared_state(struct instance *instance)
+static void free_shared_state(void)
 {
     if (owner_dismiss_clients() > 0)
         return; /* they may yet touch it */
@@ -281,7 +232,7 @@ static void free_shared_state(struct instance *instance)
     rte_mempool_free(instance->pool);
 }
 
-static int open_spill_memory(struct instance *instance, struct problem *problem)
+static int open_spill_memory(struct problem *problem)
 {
     int fd = descriptor_move_to_hiding(
         spill_memory_create(&instance->shared->spill_memory, limits_ram_bytes()));
@@ -294,7 +245,7 @@ static int open_spill_memory(struct instance *instance, struct problem *problem)
     return 0;
 }
 
-static int open_ports(struct instance *instance, struct problem *problem)
+static int open_ports(struct problem *problem)
 {
     struct shared *shared = instance->shared;
     struct interface links[MAX_PORTS];
@@ -311,25 +262,13 @@ static int open_ports(struct instance *instance, struct problem *problem)
     return interfaces_build(shared, &instance->config, instance->devices, links, problem);
 }
 
-static int start_host(struct instance *instance, struct problem *problem)
+static int start_host(struct problem *problem)
 {
     return host_start(instance->shared, instance->devices, problem);
 }
 
-static void stop_host(struct instance *instance)
-{
-    (void)instance;
-    host_stop();
-}
-
-static void disown_host(struct instance *instance)
-{
-    (void)instance;
-    host_disown();
-}
-
 /* Of a port's sections, the one with the lowest rate counts. */
-static int start_policy(struct instance *instance, struct problem *problem)
+static int start_policy(struct problem *problem)
 {
     const struct config *config = &instance->config;
     uint64_t rates[MAX_PORTS] = {0};
@@ -343,13 +282,7 @@ static int start_policy(struct instance *instance, struct problem *problem)
     return PROBLEM(problem, ENOMEM, NULL, "no memory is left for max_rate; reserve more hugepages");
 }
 
-static void stop_policy(struct instance *instance)
-{
-    (void)instance;
-    policy_stop();
-}
-
-static int start_poller(struct instance *instance, struct problem *problem)
+static int start_poller(struct problem *problem)
 {
     struct poller *poller = &instance->poller;
     struct arguments *eal = plan.poller_is_process ? calloc(1, sizeof(*eal)) : NULL;
@@ -374,18 +307,33 @@ static int start_poller(struct instance *instance, struct problem *problem)
     return 0;
 }
 
-static void stop_poller(struct instance *instance)
+static void stop_poller(void)
 {
     poller_stop(&instance->poller, instance->shared);
 }
 
-static void disown_poller(struct instance *instance)
+static void disown_poller(void)
 {
     if (instance->poller.kind == POLLER_PROCESS)
         close_fd(&instance->poller.lifeline);
 }
 
-static int admit_clients(struct instance *instance, struct problem *problem)
+static int start_supervisor(struct problem *problem)
+{
+    return supervisor_start(instance, problem);
+}
+
+static void stop_supervisor(void)
+{
+    supervisor_stop(instance);
+}
+
+static void disown_supervisor(void)
+{
+    supervisor_disown(instance);
+}
+
+static int admit_clients(struct problem *problem)
 {
     size_t spare_heap = (plan.megabytes << 20) - pool_bytes(&plan.pool, true);
 
@@ -393,21 +341,9 @@ static int admit_clients(struct instance *instance, struct problem *problem)
                        plan.poller_is_process ? NULL : plan.reason, problem);
 }
 
-static void stop_serving_clients(struct instance *instance)
-{
-    (void)instance;
-    owner_stop_serving();
-}
-
-static void disown_clients(struct instance *instance)
-{
-    (void)instance;
-    owner_disown();
-}
-
 /* ---- The application's calls, and the order of it all ---- */
 
-static int open_for_calls(struct instance *instance, struct problem *problem)
+static int open_for_calls(struct problem *problem)
 {
     (void)problem;
     counters_set_instance(instance);
@@ -421,7 +357,7 @@ static int open_for_calls(struct instance *instance, struct problem *problem)
     return 0;
 }
 
-static void close_for_calls(struct instance *instance)
+static void close_for_calls(void)
 {
     table_lock();
     sets_prepare_to_stop();
@@ -445,9 +381,9 @@ enum role { OWNER = 1 << 0, CLIENT = 1 << 1, BOTH = OWNER | CLIENT };
 static const struct step_ops {
     enum role roles;
     enum start_depth depth;
-    int (*start)(struct instance *instance, struct problem *problem);
-    void (*stop)(struct instance *instance);
-    void (*disown)(struct instance *instance);
+    int (*start)(struct problem *problem);
+    void (*stop)(void);
+    void (*disown)(void);
 } steps[] = {
     {BOTH, START_CHECK, check_process, NULL, NULL},
     {BOTH, START_CHECK, claim_name, release_name, disown_name},
@@ -456,29 +392,30 @@ static const struct step_ops {
     {CLIENT, START_TRIAL, attach_to_owner, NULL, NULL},
 
     {OWNER, START_CHECK, prepare_devices, close_devices, disown_devices},
-    {OWNER, START_TRIAL, start_eal, remove_eal_files, NULL},
+    {OWNER, START_TRIAL, start_eal, eal_remove_files, NULL},
     {OWNER, START_TRIAL, open_doorbells, close_doorbells, NULL},
     {OWNER, START_TRIAL, make_shared_state, free_shared_state, NULL},
     {OWNER, START_TRIAL, open_spill_memory, close_spill_memory, close_spill_memory},
     {OWNER, START_TRIAL, open_ports, close_devices, NULL},
-    {OWNER, START_TRIAL, start_host, stop_host, disown_host},
-    {OWNER, START_TRIAL, start_policy, stop_policy, NULL},
+    {OWNER, START_TRIAL, start_host, host_stop, host_disown},
+    {OWNER, START_TRIAL, start_policy, policy_stop, NULL},
     {OWNER, START_TRIAL, start_poller, stop_poller, disown_poller},
-    {OWNER, START_TRIAL, supervisor_start, supervisor_stop, supervisor_disown},
+    {OWNER, START_TRIAL, start_supervisor, stop_supervisor, disown_supervisor},
 
     {BOTH, START_RUN, open_for_calls, close_for_calls, NULL},
-    {OWNER, START_RUN, admit_clients, stop_serving_clients, disown_clients},
+    {OWNER, START_RUN, admit_clients, owner_stop_serving, owner_disown},
 };
 
-static bool applies(const struct step_ops *step, const struct instance *instance)
+static bool applies(const struct step_ops *step)
 {
     return (step->roles & (instance->is_client ? CLIENT : OWNER)) && step->depth <= start_depth;
 }
 
-int instance_start(struct instance *instance, enum start_depth depth, struct problem *problem)
+int instance_start(struct instance *started, enum start_depth depth, struct problem *problem)
 {
     int result = 0;
 
+    instance = started;
     start_depth = depth;
     instance->runtime.lock = -1;
     instance->is_trial = depth == START_TRIAL;
@@ -487,26 +424,26 @@ int instance_start(struct instance *instance, enum start_depth depth, struct pro
     eal_adopt_vdev(&instance->config);
     cores_add_main_threads(); /* the thread that starts udpdk may be pinned to the busiest core */
     for (steps_begun = 0; steps_begun < RTE_DIM(steps) && result == 0; steps_begun++)
-        if (applies(&steps[steps_begun], instance))
-            result = steps[steps_begun].start(instance, problem);
+        if (applies(&steps[steps_begun]))
+            result = steps[steps_begun].start(problem);
     if (result < 0 || depth != START_RUN)
-        instance_stop(instance);
+        instance_stop();
     return result;
 }
 
-void instance_stop(struct instance *instance)
+void instance_stop(void)
 {
     while (steps_begun > 0) {
         const struct step_ops *step = &steps[--steps_begun];
 
-        if (step->stop && applies(step, instance))
-            step->stop(instance);
+        if (step->stop && applies(step))
+            step->stop();
     }
 }
 
-void instance_disown(struct instance *instance)
+void instance_disown(void)
 {
     for (const struct step_ops *step = steps; step < steps + steps_begun; step++)
-        if (step->disown && applies(step, instance))
-            step->disown(instance);
+        if (step->disown && applies(step))
+            step->disown();
 }

@@ -14,14 +14,14 @@ enum start_depth {
 /*
  * Starts an instance whose `config` is loaded and whose other members are zero. It changes the
  * calling thread as the EAL does, so give it one of its own. Only a START_RUN that succeeds leaves
- * anything to stop.
+ * anything to stop. A process has one instance at a time.
  */
 int instance_start(struct instance *instance, enum start_depth depth, struct problem *problem);
 
-void instance_stop(struct instance *instance);
+void instance_stop(void);
 
 /* Waits until the devices have all that was sent: for a minute, or a second without progress. */
 void instance_flush(const struct instance *instance);
 
 /* In the child of a fork: closes all that would outlive the parent and hinder its next start. */
-void instance_disown(struct instance *instance);
+void instance_disown(void);

@@ -10,7 +10,7 @@
 
 enum { DESCRIPTORS_NEEDED = 48 };
 
-int limits_check_descriptors(struct problem *problem)
+static int check_descriptors(struct problem *problem)
 {
     int fds[DESCRIPTORS_NEEDED];
     int count = 0;
@@ -23,6 +23,58 @@ int limits_check_descriptors(struct problem *problem)
         return 0;
     return PROBLEM(problem, EMFILE, NULL, "fewer than %d descriptors are free; raise ulimit -n",
                    DESCRIPTORS_NEEDED);
+}
+
+/* By trying, since the affinity that a process starts with lacks the isolated cores. */
+int cores_find_unusable(const cpu_set_t *cores)
+{
+    cpu_set_t before;
+    int found = -1;
+
+    sched_getaffinity(0, sizeof(before), &before);
+    for (int core = 0; core < CPU_SETSIZE && found < 0; core++) {
+        cpu_set_t one;
+
+        CPU_ZERO(&one);
+        CPU_SET(core, &one);
+        if (CPU_ISSET(core, cores) && sched_setaffinity(0, sizeof(one), &one) < 0)
+            found = core;
+    }
+    sched_setaffinity(0, sizeof(before), &before);
+    return found;
+}
+
+void cores_add_main_threads(void)
+{
+    cpu_set_t own;
+    cpu_set_t main_thread;
+
+    if (sched_getaffinity(0, sizeof(own), &own) == 0 &&
+        sched_getaffinity(getpid(), sizeof(main_thread), &main_thread) == 0) {
+        CPU_OR(&own, &own, &main_thread);
+        sched_setaffinity(0, sizeof(own), &own);
+    }
+}
+
+static int check_cores(const cpu_set_t *cores, const char *key, struct problem *problem)
+{
+    int core = cores_find_unusable(cores);
+
+    if (core < 0)
+        return 0;
+    return PROBLEM(problem, EINVAL, key,
+                   "this process cannot run on core %d; the machine has %ld, numbered "
+                   "from 0: choose among them, or remove the line",
+                   core, sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+int limits_check_process(const struct config *config, struct problem *problem)
+{
+    int result = check_descriptors(problem);
+
+    if (result == 0)
+        result = check_cores(&config->primary_cores, "lcores_primary", problem);
+    return result < 0 ? result : check_cores(&config->secondary_cores, "lcores_secondary", problem);
 }
 
 static rlim_t limit_on(int resource)
@@ -57,18 +109,18 @@ int limits_check_memlock(const struct device *device, const struct pool_layout *
                    (needed >> 20) + 1, (uintmax_t)allowed >> 20, device->kernel.name);
 }
 
-static uint64_t read_limit(const char *path)
+uint64_t limits_read_number(const char *path, uint64_t fallback)
 {
     FILE *file = fopen(path, "re");
     char text[32] = "";
 
     if (!file)
-        return UINT64_MAX;
+        return fallback;
 
     bool is_number = fgets(text, sizeof(text), file) && text[0] != 'm'; /* "max" */
 
     fclose(file);
-    return is_number ? strtoull(text, NULL, 10) : UINT64_MAX;
+    return is_number ? strtoull(text, NULL, 10) : fallback;
 }
 
 /* Up to the mount itself, which in a container may be the only part of `group` that exists. */
@@ -80,7 +132,7 @@ static uint64_t lowest_limit(const char *mount, char *group, const char *file)
     for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
         *end = '\0';
         if (snprintf(path, sizeof(path), "%s%s/%s", mount, group, file) < (int)sizeof(path))
-            lowest = RTE_MIN(lowest, read_limit(path));
+            lowest = RTE_MIN(lowest, limits_read_number(path, UINT64_MAX));
     }
     return lowest;
 }

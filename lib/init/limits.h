@@ -1,11 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The process's resource limits, which DPDK and the kernel would report as other faults. */
+/* The process's resource limits and cores, which DPDK and the kernel would report as other faults.
+ */
 #pragma once
 
-#include "poller/port/device.h"
+#include "lib/config/config.h"
 #include "poller/shm/pool.h"
 
-int limits_check_descriptors(struct problem *problem);
+/* Free descriptors, and the cores that the configuration names. */
+int limits_check_process(const struct config *config, struct problem *problem);
+
+/* The lowest of `cores` that the calling thread cannot be pinned to, or -1. */
+int cores_find_unusable(const cpu_set_t *cores);
+
+/* Lets the calling thread run on the main thread's cores too. */
+void cores_add_main_threads(void);
+
+/* From a file in /sys. `fallback` if it is missing, or says "max". */
+uint64_t limits_read_number(const char *path, uint64_t fallback);
 
 /* AF_XDP locks the whole pool. */
 int limits_check_memlock(const struct device *device, const struct pool_layout *pool,

@@ -175,3 +175,25 @@ int plan_make(struct plan *plan, const struct config *config, const struct devic
         plan->megabytes = megabytes_for(&plan->pool, config->queues, false);
     return result < 0 ? result : choose_mode(plan, config, devices, problem);
 }
+
+/* Loops that spin divide the engines among them. One that sleeps has a single engine. */
+void plan_place_poller(struct shared *shared, const struct config *config)
+{
+    unsigned given = 0;
+    cpu_set_t cores;
+
+    shared->poller_spins = CPU_COUNT(&config->secondary_cores) > 0;
+    for (int core = 0; core < CPU_SETSIZE && given < shared->engine_count; core++) {
+        if (!CPU_ISSET(core, &config->secondary_cores))
+            continue;
+        shared->loop_cores[given++] = core;
+        /* On a core that the application has too, spinning would starve it. */
+        shared->poller_spins &= !CPU_ISSET(core, &config->primary_cores);
+    }
+    shared->loop_count = shared->poller_spins ? given : shared->engine_count;
+    for (unsigned loop = given; loop < shared->loop_count; loop++)
+        shared->loop_cores[loop] = given > 0 ? shared->loop_cores[loop % given] : -1;
+    shared->poller_is_confined =
+        !shared->poller_spins &&
+        (given > 0 || (sched_getaffinity(0, sizeof(cores), &cores) == 0 && CPU_COUNT(&cores) == 1));
+}

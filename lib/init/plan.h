@@ -5,6 +5,7 @@
 #include "lib/config/config.h"
 #include "lib/init/hugepages.h"
 #include "poller/shm/pool.h"
+#include "poller/shm/shared.h"
 
 struct plan {
     struct pool_layout pool;
@@ -20,7 +21,11 @@ struct plan {
 int plan_make(struct plan *plan, const struct config *config, const struct device *devices,
               bool eal_runs, struct problem *problem);
 
-/* The parts of that which ask nothing of the host. The first sets only `pool` and `megabytes`. */
+/* Gives the poller's loops their cores. */
+void plan_place_poller(struct shared *shared, const struct config *config);
+
+/* The parts of plan_make() that ask nothing of the host. The first sets only `pool` and
+ * `megabytes`. */
 int plan_size(struct plan *plan, const struct config *config, const struct device *devices,
               struct problem *problem);
 int plan_check_mode(const struct config *config, const struct device *devices,

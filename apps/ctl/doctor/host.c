@@ -2,8 +2,8 @@
 #include "apps/ctl/doctor/host.h"
 
 #include "apps/ctl/doctor/sysfs.h"
-#include "lib/init/cores.h"
 #include "lib/init/hugepages.h"
+#include "lib/init/limits.h"
 
 #include <pwd.h>
 #include <sys/resource.h>
