@@ -94,6 +94,7 @@ struct device {
 
     struct rte_device *probed; /* set if it is ours to remove */
     bool opened;
+    bool must_stay_open;   /* see ethdev_close() */
     unsigned buffers_held; /* in its receive rings, where that changes with the interface */
     struct port *port;
 };

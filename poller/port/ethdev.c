@@ -117,7 +117,7 @@ static struct rte_eth_conf make_conf(const struct device *device,
             info->tx_offload_capa & (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM),
         .rxmode.mq_mode = hashed ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
         .rx_adv_conf.rss_conf.rss_hf = hashed,
-        /* virtio drops its interrupt handler only if it has run. With one left, DPDK may abort. */
+        /* Not for a port that will never run; see ethdev_close(). */
         .intr_conf.rxq = device->driver->try_interrupt && !device->settings->is_trial,
     };
 }
@@ -213,6 +213,7 @@ int ethdev_open(struct device *device, struct rte_mempool *pool, struct interfac
     if (result < 0 && conf.intr_conf.rxq) {
         /* Trying is the only way to ask a device whether it has receive interrupts. */
         conf.intr_conf.rxq = 0;
+        device->must_stay_open = strcmp(info.driver_name, "net_virtio") == 0;
         log_forget_cause();
         result = start(device, &conf, pool);
     }
@@ -246,6 +247,12 @@ void ethdev_read_counters(const struct device *device, struct rte_eth_stats *cou
         *counters = (struct rte_eth_stats){0};
 }
 
+/*
+ * virtio registers an interrupt handler when it is configured with receive interrupts, and removes
+ * it only when it stops after having run with them. Closing the port with the handler left makes
+ * DPDK's interrupt thread panic, so such a port stays open until the process ends. Configuring it
+ * that way once more resets the device, which then gives its buffers back.
+ */
 void ethdev_close(struct device *device)
 {
     if (!device->opened)
@@ -253,6 +260,10 @@ void ethdev_close(struct device *device)
     if (device->port->signal == SIGNAL_INTERRUPT)
         stop_listening(device->port, (uint16_t)device->settings->queues);
     rte_eth_dev_stop(device->port->id);
+    if (device->must_stay_open) {
+        rte_eth_dev_configure(device->port->id, 1, 1, &(struct rte_eth_conf){.intr_conf.rxq = 1});
+        return;
+    }
     rte_eth_dev_close(device->port->id);
     if (device->probed)
         rte_dev_remove(device->probed);

@@ -20,6 +20,7 @@ PROGRAMS = [
     "libexec/udpdk/udpdk-doctor",
     "libexec/udpdk/udpdk-poller",
     "lib/libudpdk.so.1",
+    "tests/failing_start",
 ]
 DRIVERS = ["bus_pci", "bus_vdev", "mempool_ring", "mempool_stack", "net_e1000", "net_virtio"]
 
@@ -88,7 +89,10 @@ def make_initramfs(folder):
 
 
 class Guest:
-    """Its e1000 is in slot 5 and on tap5, and its virtio NIC in slot 6 and on tap6."""
+    """Its e1000 is in slot 5 and on tap5, and its virtio NIC in slot 6 and on tap6.
+
+    The virtio NIC in slot 7 leads nowhere, and has too few vectors for receive interrupts.
+    """
 
     def __init__(self, host, image, folder):
         command = "qemu-system-x86_64 -M q35,kernel-irqchip=split -cpu max -smp 2,sockets=2 -m 1024"
@@ -101,6 +105,8 @@ class Guest:
             host.ip(f"tuntap add tap{slot} mode tap vnet_hdr")
             command += f" -netdev tap,id=n{slot},ifname=tap{slot},script=no,downscript=no"
             command += f" -device {nic},netdev=n{slot},addr={slot},romfile="
+        command += " -device virtio-net-pci,disable-legacy=on,iommu_platform=on"
+        command += ",vectors=1,addr=7,romfile="
         options = "console=ttyS0 quiet panic=-1 intel_iommu=on PATH=/bin LD_LIBRARY_PATH=/lib"
         arguments = ["-kernel", image, "-initrd", make_initramfs(folder), "-append", options]
         self.popen = subprocess.Popen(

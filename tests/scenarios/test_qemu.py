@@ -110,6 +110,15 @@ def test_virtio_taken_from_the_kernels_driver(machine):
     assert stats["ports"][0]["wakes_by"] == "interrupt"
 
 
+def test_virtio_survives_a_start_that_fails_after_asking_for_interrupts(machine):
+    guest, _ = machine
+    guest("echo 160 >/proc/sys/vm/nr_hugepages; cd /sys/bus/pci; nic=0000:00:07.0")
+    guest("echo $nic >devices/$nic/driver/unbind; echo vfio-pci >devices/$nic/driver_override")
+    guest("echo $nic >drivers_probe; cd /")
+    guest(f"printf '[port0]\\ndevice = 00:07.0\\nip_addr = {OURS}/24\\n' >/few.ini")
+    assert '"failures": 1' in guest("/tests/failing_start /few.ini rte_eth_dev_start")
+
+
 @pytest.fixture(scope="module")
 def bonded(machine):
     """Ours is bond1. The peer's, in a namespace, sends on its two members by turns."""
