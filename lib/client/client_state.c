@@ -8,23 +8,23 @@
 #include <stdlib.h>
 
 /* Room for one more. */
-static bool make_room(struct holdings *holdings)
+static bool make_room(struct pointers *pointers)
 {
-    size_t room = 2 * holdings->count + 1;
-    void **larger = holdings->count < holdings->room
+    size_t room = 2 * pointers->count + 1;
+    void **larger = pointers->count < pointers->room
                         ? NULL
-                        : reallocarray(holdings->entries, room, sizeof(void *));
+                        : reallocarray(pointers->entries, room, sizeof(void *));
 
     if (larger)
-        *holdings = (struct holdings){larger, holdings->count, room};
-    return holdings->count < holdings->room;
+        *pointers = (struct pointers){larger, pointers->count, room};
+    return pointers->count < pointers->room;
 }
 
-static bool strike_off(struct holdings *holdings, const void *entry)
+static bool remove_pointer(struct pointers *pointers, const void *entry)
 {
-    for (size_t i = holdings->count; i-- > 0;) {
-        if (holdings->entries[i] == entry) {
-            holdings->entries[i] = holdings->entries[--holdings->count];
+    for (size_t i = pointers->count; i-- > 0;) {
+        if (pointers->entries[i] == entry) {
+            pointers->entries[i] = pointers->entries[--pointers->count];
             return true;
         }
     }
@@ -52,7 +52,7 @@ static int start_readyfd(struct client_state *client, const struct client_reques
     return result;
 }
 
-static int lend_sleeper_doorbell(struct client_state *client, int *fd)
+static int assign_sleeper_doorbell(struct client_state *client, int *fd)
 {
     int index = sleeper_doorbell_take(&client->shared->sleepers);
 
@@ -136,7 +136,7 @@ struct client_answer client_state_serve(struct client_state *client,
         *fd = doorbells.pollers[(unsigned)request->number % doorbells.poller_count];
         break;
     case REQUEST_SLEEPER_DOORBELL:
-        answer.result = lend_sleeper_doorbell(client, fd);
+        answer.result = assign_sleeper_doorbell(client, fd);
         break;
     case REQUEST_SPILL_MEMORY:
         *fd = spill_memory_file();
@@ -148,14 +148,14 @@ struct client_answer client_state_serve(struct client_state *client,
         answer.pointer = allocate(client, (unsigned)request->number);
         break;
     case REQUEST_FREE:
-        if (strike_off(&client->memory, request->pointer))
+        if (remove_pointer(&client->memory, request->pointer))
             heap_free(request->pointer);
         break;
     case REQUEST_START_READYFD:
         answer.result = start_readyfd(client, request, given);
         break;
     case REQUEST_STOP_READYFD:
-        if (strike_off(&client->readyfds, request->pointer))
+        if (remove_pointer(&client->readyfds, request->pointer))
             readyfd_stop(client->shared->engines[0], request->pointer);
         break;
     case REQUEST_OPEN_SOCKET:
@@ -165,7 +165,7 @@ struct client_answer client_state_serve(struct client_state *client,
         answer.result = control_socket(client, request, &answer);
         break;
     case REQUEST_TO_LEAVE:
-        client->has_given_notice = true;
+        client->has_left = true;
         break;
     }
     close_fd(&given);
@@ -190,7 +190,7 @@ void client_state_end(struct client_state *client)
         }
     }
     client_dismiss(shared, client->number);
-    /* It may have died between waking sleepers, or the poller, on paper and in fact. */
+    /* It may have died after clearing a sleeper's or the poller's flag, and before ringing. */
     sleepers_wake_all(&shared->sleepers);
     for (unsigned i = 0; i < shared->engine_count; i++)
         doorbell_ring(doorbells.pollers[i]);

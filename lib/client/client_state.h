@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-struct holdings {
+struct pointers {
     void **entries;
     size_t count;
     size_t room;
@@ -16,11 +16,11 @@ struct client_state {
     struct shared *shared;
     unsigned number;
     pid_t pid;
-    bool has_given_notice;
+    bool has_left;
     bool has_socket[MAX_SOCKETS];
     bool has_sleeper_doorbell[MAX_SLEEPER_DOORBELLS];
-    struct holdings memory;
-    struct holdings readyfds;
+    struct pointers memory;
+    struct pointers readyfds;
 };
 
 /* Takes over `*fd`, and replaces it by one for the answer, which stays ours, or by -1. */

@@ -15,8 +15,8 @@ enum { WELCOME_TIMEOUT_MS = 10000 };
 static int connection = -1;
 static struct welcome welcome;
 static uint64_t attached_to; /* the instance whose memory this process's EAL has mapped */
-static pthread_t follower;
-static bool is_following;
+static pthread_t waiter;
+static bool has_waiter;
 static _Atomic bool is_leaving;
 
 int join_connect(const struct runtime *runtime)
@@ -65,7 +65,7 @@ static int fetch_descriptors(const struct shared *shared)
     return RTE_MIN(fd, 0);
 }
 
-static void *follow_owner(void *argument)
+static void *await_owner_exit(void *argument)
 {
     struct shared *shared = argument;
 
@@ -100,11 +100,11 @@ int join_attach(struct shared **attached, struct problem *problem)
     int result = fetch_descriptors(shared);
 
     if (result == 0)
-        result = thread_start(&follower, follow_owner, shared);
+        result = thread_start(&waiter, await_owner_exit, shared);
     if (result < 0)
         return PROBLEM(problem, -result, "name", "cannot join the instance (%s); try again",
                        strerror(-result));
-    is_following = true;
+    has_waiter = true;
     *attached = shared;
     return 0;
 }
@@ -115,12 +115,12 @@ void join_end(void)
     if (attached_to) /* with no wait for the answer, from an owner that may be stopped */
         unix_send(connection, &(struct client_request){.verb = REQUEST_TO_LEAVE},
                   sizeof(struct client_request), -1);
-    if (is_following) {
+    if (has_waiter) {
         /* Our own direction only: the owner must not hear of it while the thread is at work. */
         atomic_store(&is_leaving, true);
         shutdown(connection, SHUT_RD);
-        pthread_join(follower, NULL);
-        is_following = false;
+        pthread_join(waiter, NULL);
+        has_waiter = false;
     }
     close_fd(&connection);
     engine_set_role(ENGINE_OWNER);

@@ -98,7 +98,7 @@ static void serve_client(unsigned place)
         if (unix_send(connection, &answer, sizeof(answer), fd) < 0 && fd >= 0)
             unix_send(connection, &answer, sizeof(answer), -1);
     } else if (length != -EAGAIN) {
-        if (!owner.client_states[place]->has_given_notice)
+        if (!owner.client_states[place]->has_left)
             runtime_forget_process(owner.name, owner.pids[place]);
         client_state_end(owner.client_states[place]);
         forget(place);

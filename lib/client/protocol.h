@@ -2,8 +2,8 @@
 /*
  * What a client and its owner say to each other, over a sequenced-packet socket in the
  * instance's folder. The owner begins with a welcome, and then answers each request. The
- * connection's end tells either that the other has gone. poller/shm/client.h says why a client must
- * ask.
+ * connection's end tells either that the other has gone. poller/shm/client.h says why a client
+ * sends requests.
  */
 #pragma once
 

@@ -10,8 +10,8 @@
 
 enum {
     /* A waiter that takes longer to come back has left by longjmp(), or was cancelled. */
-    RECALL_PATIENCE_US = 100000,
-    RECALL_POLL_US = 50,
+    WAKE_PATIENCE_US = 100000,
+    WAKE_POLL_US = 50,
     COARSE_TICK_MS = 10,
 };
 
@@ -44,7 +44,7 @@ static int wait_in_kernel_set(int fd, struct epoll_event *events, int room, int 
     return count < 0 ? -errno : count;
 }
 
-static void count_out(struct set *set)
+static void remove_direct_waiter(struct set *set)
 {
     unsigned count = load_relaxed(&set->direct_waiters);
 
@@ -62,9 +62,10 @@ int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int r
 
     atomic_fetch_add(&set->direct_waiters, 1);
 
-    int count = set_has_work(set) ? -EAGAIN : wait_in_kernel_set(fd, events, room, *timeout, mask);
+    int count =
+        set_has_udpdk_members(set) ? -EAGAIN : wait_in_kernel_set(fd, events, room, *timeout, mask);
 
-    count_out(set);
+    remove_direct_waiter(set);
     if (count > 0)
         count = sets_strip_readyfds(events, count) ?: -EAGAIN;
     if (count == -EAGAIN && *timeout > 0) {
@@ -77,19 +78,20 @@ int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int r
 
 /* A descriptor that is always readable, and that looks like the set's readiness descriptor, wakes
  * them all. */
-void set_recall_waiters(struct set *set)
+void set_wake_direct_waiters(struct set *set)
 {
-    atomic_thread_fence(memory_order_seq_cst); /* they count themselves in, and then look */
-    if (!set_has_work(set) || load_relaxed(&set->direct_waiters) == 0)
+    atomic_thread_fence(
+        memory_order_seq_cst); /* a waiter counts itself, and then reads the members */
+    if (!set_has_udpdk_members(set) || load_relaxed(&set->direct_waiters) == 0)
         return;
 
     int fd = eventfd(1, EFD_CLOEXEC);
 
     epoll_ctl(set->kernel_set, EPOLL_CTL_ADD, fd,
               &(struct epoll_event){EPOLLIN, {.u64 = (uintptr_t)set}});
-    for (int us = 0; us < RECALL_PATIENCE_US && atomic_load(&set->direct_waiters) > 0;
-         us += 2 * RECALL_POLL_US)
-        sleep_us(RECALL_POLL_US);
+    for (int us = 0; us < WAKE_PATIENCE_US && atomic_load(&set->direct_waiters) > 0;
+         us += 2 * WAKE_POLL_US)
+        sleep_us(WAKE_POLL_US);
     atomic_store(&set->direct_waiters, 0);
     epoll_ctl(set->kernel_set, EPOLL_CTL_DEL, fd, NULL);
     close_fd(&fd);

@@ -12,7 +12,7 @@ struct set_wait {
     struct pollfd kernel[2 + SLEEP_FDS];
 };
 
-static int report_sockets(struct set *set, struct epoll_event *events, int room)
+static int report_socket_half(struct set *set, struct epoll_event *events, int room)
 {
     pthread_mutex_lock(&set->lock);
 
@@ -24,7 +24,7 @@ static int report_sockets(struct set *set, struct epoll_event *events, int room)
 }
 
 /* Leaves the set's own readiness descriptor out. */
-static int report_kernels(struct set *set, struct epoll_event *events, int room)
+static int report_kernel_half(struct set *set, struct epoll_event *events, int room)
 {
     int kept = 0;
 
@@ -39,31 +39,31 @@ static int report_kernels(struct set *set, struct epoll_event *events, int room)
     return kept;
 }
 
-/* The two halves take turns to go first, so that neither can starve the other. */
+/* The two halves go first alternately, so that neither can starve the other. */
 static NOINLINE int report_both(struct set *set, struct epoll_event *events, int room)
 {
-    bool kernel_is_first = atomic_fetch_add(&set->turn, 1) % 2;
-    int count = (kernel_is_first ? report_kernels : report_sockets)(set, events, room);
+    bool kernel_is_first = atomic_fetch_add(&set->waits, 1) % 2;
+    int count = (kernel_is_first ? report_kernel_half : report_socket_half)(set, events, room);
 
     if (count < room)
-        count +=
-            (kernel_is_first ? report_sockets : report_kernels)(set, events + count, room - count);
+        count += (kernel_is_first ? report_socket_half : report_kernel_half)(set, events + count,
+                                                                             room - count);
     return count;
 }
 
 static bool may_have_events(const struct set *set)
 {
-    const struct ready_list *watched = load_acquire(&set->watched);
+    const struct ready_list *ready_list = load_acquire(&set->ready_list);
 
-    return watched && (atomic_load(&watched->ready) || load_acquire(&set->has_listed));
+    return ready_list && (atomic_load(&ready_list->ready) || load_acquire(&set->has_listed));
 }
 
 /* Also when the set has changed so that it must be waited for in another way. */
-static bool has_news(const struct wait *wait)
+static bool should_wake(const struct wait *wait)
 {
     const struct set *set = wait->call->set;
 
-    return may_have_events(set) || (wait->is_passive && set_has_work(set)) ||
+    return may_have_events(set) || (wait->is_passive && set_has_udpdk_members(set)) ||
            (wait->kernel_count == 0 && load_relaxed(&set->kernel_members) > 0);
 }
 
@@ -87,7 +87,7 @@ static void describe_wait(struct set_wait *state)
     state->kernel[0] = (struct pollfd){.fd = set->kernel_set, .events = POLLIN};
     wait->kernel_count = load_relaxed(&set->kernel_members) > 0;
     wait->engine = call_engine(wait->call);
-    wait->is_passive = !set_has_work(set);
+    wait->is_passive = !set_has_udpdk_members(set);
     wait->is_brief = wait->timeout_ns == 0 && load_relaxed(&set->is_pollable);
 }
 
@@ -103,7 +103,7 @@ static int wait_for_events(struct set_wait *state, struct epoll_event *events, i
 
         /* Just after a wait that a socket has ended, the kernel can be left for the next call. */
         int count =
-            wait->kernel_count == 0 || has_waited ? report_sockets(call->set, events, room) : 0;
+            wait->kernel_count == 0 || has_waited ? report_socket_half(call->set, events, room) : 0;
 
         if (count == 0 && wait->kernel_count > 0)
             count = report_both(call->set, events, room);
@@ -139,7 +139,7 @@ static FLATTEN NOINLINE int wait_for_both_halves(int epfd, struct epoll_event *e
         ksock_catch_up(call.shared->engines[0]);
     state.wait = (struct wait){
         .call = &call,
-        .is_over = has_news,
+        .is_over = should_wake,
         .timeout_ns = timeout_from_ms(timeout),
         .bits = set_wake_bit(call.set),
         .signal_mask = sigmask,
@@ -161,7 +161,7 @@ int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int t
 
     struct set *set = container_of(object, struct set, object);
 
-    while (count == -EAGAIN && !set_has_work(set))
+    while (count == -EAGAIN && !set_has_udpdk_members(set))
         count = set_wait_directly(set, epfd, events, maxevents, &timeout, sigmask);
     return count != -EAGAIN ? (int)public_result(count)
                             : wait_for_both_halves(epfd, events, maxevents, timeout, sigmask);

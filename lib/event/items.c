@@ -17,30 +17,30 @@ static void unlist(struct item *item)
     item->is_listed = false;
 }
 
-/* A waiter looks for `ready` and then for this, without the lock. */
+/* Without the lock, a waiter reads the engine's ready list and then `has_listed`. */
 static void publish_list(struct set *set)
 {
     store_release(&set->has_listed, !TAILQ_EMPTY(&set->ready));
 }
 
-/* Lists what the engine has stirred, oldest first. */
-static void list_ready(struct set *set)
+/* Moves the items that the engine has marked ready to the set's own list, oldest first. */
+static void collect_ready(struct set *set)
 {
-    struct ready_list *watched = load_relaxed(&set->watched);
+    struct ready_list *ready_list = load_relaxed(&set->ready_list);
     struct epitem *oldest = NULL;
     struct item *item;
 
-    if (!watched)
+    if (!ready_list)
         return;
-    if (unlikely(load_relaxed(&set->engine->shared->failed)) && !set->knows_of_failure) {
-        set->knows_of_failure = true;
+    if (unlikely(load_relaxed(&set->engine->shared->failed)) && !set->has_seen_failure) {
+        set->has_seen_failure = true;
         LIST_FOREACH (item, &set->items, in_set)
             list(item);
     }
-    if (!load_relaxed(&watched->ready))
+    if (!load_relaxed(&ready_list->ready))
         return;
     store_relaxed(&set->has_listed, true);
-    for (struct epitem *epitem = atomic_exchange(&watched->ready, NULL), *next; epitem;
+    for (struct epitem *epitem = atomic_exchange(&ready_list->ready, NULL), *next; epitem;
          epitem = next) {
         next = epitem->next_ready;
         epitem->next_ready = oldest;
@@ -70,7 +70,7 @@ int items_report(struct set *set, struct epoll_event *events, int room)
     struct item *first_again = NULL;
     int count = 0;
 
-    list_ready(set);
+    collect_ready(set);
     for (struct item *item; count < room && (item = TAILQ_FIRST(&set->ready)) != first_again;) {
         uint32_t ready = events_of(item);
 
@@ -93,7 +93,7 @@ static bool any_is_ready(void *owner)
 {
     struct set *set = owner;
 
-    list_ready(set);
+    collect_ready(set);
     while (!TAILQ_EMPTY(&set->ready) && !events_of(TAILQ_FIRST(&set->ready)))
         unlist(TAILQ_FIRST(&set->ready));
     publish_list(set);
@@ -102,10 +102,10 @@ static bool any_is_ready(void *owner)
 
 void items_settle_readyfd(struct set *set)
 {
-    struct ready_list *watched = load_relaxed(&set->watched);
+    struct ready_list *ready_list = load_relaxed(&set->ready_list);
 
-    if (unlikely(watched && watched->readyfd.doorbell))
-        readyfd_settle(&watched->readyfd, any_is_ready, set);
+    if (unlikely(ready_list && ready_list->readyfd.doorbell))
+        readyfd_settle(&ready_list->readyfd, any_is_ready, set);
 }
 
 static void arm(struct item *item, const struct epoll_event *event)
@@ -114,7 +114,7 @@ static void arm(struct item *item, const struct epoll_event *event)
 
     item->event = *event;
     atomic_store(&item->epitem.interest, (event->events & UINT16_MAX) | EPOLLERR | EPOLLHUP);
-    list_ready(set);
+    collect_ready(set);
     if (events_of(item))
         list(item);
     publish_list(set);
@@ -124,12 +124,12 @@ static void arm(struct item *item, const struct epoll_event *event)
 
 static int add(struct set *set, struct socket *socket, int fd, const struct epoll_event *event)
 {
-    struct ready_list *watched = load_relaxed(&set->watched);
+    struct ready_list *ready_list = load_relaxed(&set->ready_list);
     struct item *item = instance_ops->alloc(sizeof(*item));
 
     if (!item)
         return load_relaxed(&set->engine->shared->failed) ? -ENETDOWN : -ENOMEM;
-    *item = (struct item){.epitem.set = watched, .set = set, .socket = socket, .fd = fd};
+    *item = (struct item){.epitem.set = ready_list, .set = set, .socket = socket, .fd = fd};
     if (socket_add_epitem(socket, &item->epitem) < 0) {
         instance_ops->free(item);
         return -ENETDOWN;
@@ -146,7 +146,7 @@ static void remove_item(struct item *item)
     struct set *set = item->set;
 
     socket_remove_epitem(item->socket, &item->epitem);
-    list_ready(set);
+    collect_ready(set);
     unlist(item);
     publish_list(set);
     LIST_REMOVE(item, in_set);

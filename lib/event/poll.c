@@ -66,7 +66,7 @@ static bool any_socket_is_ready(const struct wait *wait)
 }
 
 /* Answers for the sockets, and gathers the rest for the kernel. */
-static void look_at_sockets(struct list_wait *list)
+static void poll_sockets(struct list_wait *list)
 {
     struct wait *wait = &list->wait;
 
@@ -96,12 +96,12 @@ static void look_at_sockets(struct list_wait *list)
 }
 
 /* Returns how many are ready, or a negative errno. */
-static int look(struct list_wait *list)
+static int poll_list(struct list_wait *list)
 {
     struct pollfd *answer = list->wait.kernel;
     int ready = 0;
 
-    look_at_sockets(list);
+    poll_sockets(list);
     if (list->has_sets)
         sets_settle();
 
@@ -152,7 +152,7 @@ int list_wait(struct call *call, struct list_wait *list, int64_t timeout_ns, con
             list->fill(list, room);
         wait->kernel = room + list->count;
         wait->engine = call_engine(call);
-        result = look(list);
+        result = poll_list(list);
         if (result > 0 && !has_waited && wait->engine)
             wait_keep_port_polled(wait, clock_now());
         if (result != 0 || (has_waited && wait->timeout_ns == 0))

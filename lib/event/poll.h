@@ -16,7 +16,7 @@ struct list_wait {
     bool has_sockets;
 };
 
-/* Before the call begins, for each descriptor: notes whose it is. 0 or a negative errno. */
+/* Before the call begins, for each descriptor: records whose it is. 0 or a negative errno. */
 int list_include(struct list_wait *list, int fd);
 
 /* Sets every `revents`, waiting if need be. Returns how many are not zero, or a negative errno. */

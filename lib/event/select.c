@@ -74,7 +74,7 @@ static int write_back(const struct selection *selection)
 }
 
 /* Programs pass their limit of descriptors with a plain fd_set, since Linux stops at its table. */
-static int within_the_table(int end)
+static int clamp_to_fd_table(int end)
 {
     FILE *status = end > FD_SETSIZE ? fopen("/proc/thread-self/status", "rce") : NULL;
     char line[128];
@@ -89,12 +89,12 @@ static int within_the_table(int end)
 }
 
 /* Returns whether any descriptor is ours, or a negative errno. */
-static int survey(struct selection *selection, int end, fd_set *reading, fd_set *writing,
-                  fd_set *excepting)
+static int scan_sets(struct selection *selection, int end, fd_set *reading, fd_set *writing,
+                     fd_set *excepting)
 {
     *selection = (struct selection){
         .list = {.fill = fill, .always = POLLNVAL},
-        .end = within_the_table(end),
+        .end = clamp_to_fd_table(end),
         .sets = {(unsigned long *)reading, (unsigned long *)writing, (unsigned long *)excepting},
     };
     for (int fd = 0; fd < selection->end; fd++) {
@@ -127,7 +127,7 @@ int udpdk_pselect(int nfds, fd_set *readfds, fd_set *writefds, fd_set *exceptfds
                   const struct timespec *timeout, const sigset_t *sigmask)
 {
     struct selection selection;
-    int ours = survey(&selection, nfds, readfds, writefds, exceptfds);
+    int ours = scan_sets(&selection, nfds, readfds, writefds, exceptfds);
 
     if (ours == 0)
         return pselect(nfds, readfds, writefds, exceptfds, timeout, sigmask);
@@ -147,7 +147,7 @@ int udpdk_select(int nfds, fd_set *readfds, fd_set *writefds, fd_set *exceptfds,
                  struct timeval *timeout)
 {
     struct selection selection;
-    int ours = survey(&selection, nfds, readfds, writefds, exceptfds);
+    int ours = scan_sets(&selection, nfds, readfds, writefds, exceptfds);
 
     if (ours == 0)
         return select(nfds, readfds, writefds, exceptfds, timeout);

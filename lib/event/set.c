@@ -54,14 +54,15 @@ static int start_readyfd(struct set *set, struct readyfd *readyfd)
 /* With the set's lock held. */
 static int switch_readyfd(struct set *set, bool on)
 {
-    struct ready_list *watched = load_relaxed(&set->watched);
+    struct ready_list *ready_list = load_relaxed(&set->ready_list);
 
-    if (!watched || on == (watched->readyfd.doorbell != 0))
+    if (!ready_list || on == (ready_list->readyfd.doorbell != 0))
         return 0;
     if (on)
-        return start_readyfd(set, &watched->readyfd);
-    epoll_ctl(set->kernel_set, EPOLL_CTL_DEL, doorbells.numbered[watched->readyfd.doorbell], NULL);
-    instance_ops->stop_readyfd(set->engine, &watched->readyfd);
+        return start_readyfd(set, &ready_list->readyfd);
+    epoll_ctl(set->kernel_set, EPOLL_CTL_DEL, doorbells.numbered[ready_list->readyfd.doorbell],
+              NULL);
+    instance_ops->stop_readyfd(set->engine, &ready_list->readyfd);
     count_readyfds(set, -1);
     return 0;
 }
@@ -80,16 +81,16 @@ int set_make_pollable(struct set *set, bool on)
 
 int set_attach(struct set *set, struct engine *engine)
 {
-    if (!load_relaxed(&set->watched)) {
-        struct ready_list *watched = instance_ops->alloc(sizeof(*watched));
+    if (!load_relaxed(&set->ready_list)) {
+        struct ready_list *ready_list = instance_ops->alloc(sizeof(*ready_list));
 
-        if (!watched)
+        if (!ready_list)
             return load_relaxed(&engine->shared->failed) ? -ENETDOWN : -ENOMEM;
-        watched->wake_bit = set_wake_bit(set);
+        ready_list->wake_bit = set_wake_bit(set);
         pthread_mutex_lock(&set->lock);
         set->engine = engine;
-        set->knows_of_failure = false;
-        store_release(&set->watched, watched);
+        set->has_seen_failure = false;
+        store_release(&set->ready_list, ready_list);
         pthread_mutex_unlock(&set->lock);
     }
     return load_relaxed(&set->is_pollable) ? set_make_pollable(set, true) : 0;
@@ -100,7 +101,7 @@ static void detach(struct set *set)
     pthread_mutex_lock(&set->lock);
     items_remove_all(set);
     switch_readyfd(set, false);
-    instance_ops->free(atomic_exchange(&set->watched, NULL));
+    instance_ops->free(atomic_exchange(&set->ready_list, NULL));
     pthread_mutex_unlock(&set->lock);
 }
 
@@ -108,7 +109,7 @@ static void destroy(struct object *object)
 {
     struct set *set = container_of(object, struct set, object);
 
-    if (load_relaxed(&set->watched))
+    if (load_relaxed(&set->ready_list))
         detach(set);
     store_relaxed(&set->is_pollable, false);
     descriptor_close_hidden(&set->kernel_set);
@@ -214,8 +215,8 @@ int set_enable_readyfd(int fd)
 }
 
 /* `set` is NULL if `epfd` is not ours. */
-static int control_kernels(struct set *set, int epfd, int operation, int fd,
-                           struct epoll_event *event)
+static int control_kernel_half(struct set *set, int epfd, int operation, int fd,
+                               struct epoll_event *event)
 {
     struct set *inner = operation == EPOLL_CTL_ADD ? set_of(fd) : NULL;
     struct shared *shared = calls_instance();
@@ -238,7 +239,7 @@ static int control(int epfd, int operation, int fd, struct epoll_event *event)
     struct set *set = set_of(epfd);
 
     if (descriptor_kind(fd) != OBJECT_SOCKET)
-        return control_kernels(set, epfd, operation, fd, event);
+        return control_kernel_half(set, epfd, operation, fd, event);
 
     struct socket *socket = container_of(descriptor_find(fd), struct socket, object);
 
@@ -249,7 +250,7 @@ static int control(int epfd, int operation, int fd, struct epoll_event *event)
     if (set)
         return items_control(set, operation, socket, fd, event);
 
-    int result = control_kernels(NULL, epfd, operation, fd, event);
+    int result = control_kernel_half(NULL, epfd, operation, fd, event);
 
     /* It would never be reported. The kernel has been asked first, for the sake of its errors. */
     if (result == 0 && operation == EPOLL_CTL_ADD && !load_relaxed(&socket->is_pollable)) {
@@ -271,7 +272,7 @@ int udpdk_epoll_ctl(int epfd, int op, int fd, struct epoll_event *event)
     int result = control(epfd, op, fd, event);
 
     if (set_of(epfd))
-        set_recall_waiters(set_of(epfd));
+        set_wake_direct_waiters(set_of(epfd));
     return call_unlock_table(result);
 }
 
@@ -316,6 +317,6 @@ void sets_prepare_to_stop(void)
 void sets_stop(void)
 {
     for (unsigned slot = 0; slot < load_relaxed(&high_water); slot++)
-        if (load_relaxed(&sets[slot].watched))
+        if (load_relaxed(&sets[slot].ready_list))
             detach(&sets[slot]);
 }

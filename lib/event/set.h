@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Epoll sets. One is a kernel's set for the kernel's descriptors, and beside it our own for
- * sockets. A set within a set is among the former: its readiness descriptor makes its descriptor
- * show our half too.
+ * Epoll sets. Each has two halves: a kernel epoll set for the kernel's descriptors, and a list of
+ * udpdk's sockets. A nested set counts as a kernel descriptor, and gets a readiness descriptor (an
+ * eventfd in its kernel half) so that the kernel sees its sockets too.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 
 #include <sys/epoll.h>
 
-/* A socket in a set. It lies in shared memory for its watch's sake. */
+/* A socket in a set. It lies in shared memory, since the engine links its `epitem`. */
 struct item {
     struct epitem epitem;
     struct set *set;
@@ -27,39 +27,38 @@ struct item {
 struct set {
     struct object object;
     int kernel_set;                  /* a descriptor of our own for it */
-    _Atomic unsigned kernel_members; /* at most: closing one takes it out unseen */
-    _Atomic unsigned turn;           /* tells which half is asked first */
+    _Atomic unsigned kernel_members; /* an upper bound: close() removes one unseen */
+    _Atomic unsigned waits;          /* its parity tells which half is polled first */
     _Atomic unsigned direct_waiters; /* see direct.c */
     _Atomic bool has_nested;
     _Atomic bool has_items;
     _Atomic bool has_listed;
     _Atomic bool is_pollable;
-    _Atomic(struct ready_list *) watched; /* from the first item until the instance ends */
+    _Atomic(struct ready_list *) ready_list; /* from the first item until the instance ends */
 
     /* Guards what follows and the readiness descriptor. Items come and go with the table's lock
      * held too. */
     pthread_mutex_t lock;
-    struct engine *engine; /* while `watched` is set */
+    struct engine *engine; /* while `ready_list` is set */
     bool is_open;
-    bool knows_of_failure;
+    bool has_seen_failure;
     LIST_HEAD(, item) items;
-    TAILQ_HEAD(, item) ready; /* those that may be, in the order in which they are reported */
+    TAILQ_HEAD(, item) ready; /* items that may be ready, in the order of reporting */
 };
 
-/* Whether any member is udpdk's. */
-static inline bool set_has_work(const struct set *set)
+static inline bool set_has_udpdk_members(const struct set *set)
 {
     return atomic_load(&set->has_items) || atomic_load(&set->has_nested);
 }
 
 /* ---- direct.c ---- */
 
-/* epoll_pwait() on a set without work. -EAGAIN if it has got some: `*timeout` is what is left. */
+/* epoll_pwait() on a set without those. -EAGAIN if it has got one: `*timeout` is what is left. */
 int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int room, int *timeout,
                       const sigset_t *mask);
 
-/* With the table's lock held, when the set may have got work. */
-void set_recall_waiters(struct set *set);
+/* With the table's lock held, when the set may have got a member of udpdk's. */
+void set_wake_direct_waiters(struct set *set);
 
 /* ---- release.c ---- */
 
@@ -93,8 +92,7 @@ int sets_strip_readyfds(struct epoll_event *events, int count);
 /* A descriptor that is readable while an instance runs, once a set has been made. */
 int sets_start_signal(void);
 
-/* Makes every readiness descriptor of a set tell the truth, before the kernel is asked about them.
- */
+/* Brings all sets' readiness descriptors up to date, before the kernel polls them. */
 void sets_settle(void);
 
 /* Turns UDPDK_POLLABLE on, as a whole call. Does nothing unless `fd` is a set. */

@@ -21,7 +21,7 @@ static struct endpoint name_of(const struct socket *socket)
     return kernel_socket_name(socket->ksock.fd, false);
 }
 
-static bool is_udpdks_alone(const struct socket *socket, const struct ip_address *address)
+static bool is_own_address(const struct socket *socket, const struct ip_address *address)
 {
     return !ip_is_loopback(address) &&
            interface_by_address(&socket->engine->shared->interfaces, address) >= 0;
@@ -33,7 +33,7 @@ static int bind_ksock(const struct socket *socket, const void *address, socklen_
 {
     int fd = socket->ksock.fd;
     bool frees =
-        is_udpdks_alone(socket, ip) && !kernel_option(socket->ksock.fd, SOL_IP, IP_FREEBIND);
+        is_own_address(socket, ip) && !kernel_option(socket->ksock.fd, SOL_IP, IP_FREEBIND);
 
     if (frees)
         setsockopt(fd, SOL_IP, IP_FREEBIND, &(int){1}, sizeof(int));
@@ -74,13 +74,13 @@ static enum destination_kind classify(const struct socket *socket, const struct 
 }
 
 /* Whether udpdk can ever get a datagram for an adopted socket that has this address. */
-static bool is_heard(const struct socket *socket, const struct ip_address *ip)
+static bool may_receive_on(const struct socket *socket, const struct ip_address *ip)
 {
     if (ip_is_loopback(ip))
         return socket->ksock.takes_loopback;
     if (ip_is_multicast(ip) || ip_is_limited_broadcast(ip))
         return host_has_own() || socket->ksock.takes_loopback;
-    return ip_is_any(ip) || is_udpdks_alone(socket, ip) || host_classify(ip) == DESTINATION_LOCAL;
+    return ip_is_any(ip) || is_own_address(socket, ip) || host_classify(ip) == DESTINATION_LOCAL;
 }
 
 static bool is_bindable(const struct socket *socket, const union socket_address *address,
@@ -117,7 +117,7 @@ int kernel_bind(struct socket *socket, const struct sockaddr *address, socklen_t
         socket_set_device(socket, request.device);
         return result;
     }
-    if (is_adopted && !is_heard(socket, ip)) {
+    if (is_adopted && !may_receive_on(socket, ip)) {
         kernel_release_later(socket, ip_is_loopback(ip)
                                          ? "it is bound to a loopback address"
                                          : "it is bound to an address that udpdk does not carry");

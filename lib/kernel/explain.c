@@ -53,7 +53,7 @@ void explain_all(void)
     sockets_visit(explain_visited, NULL);
 }
 
-static void note(struct socket *socket, const char *reason)
+static void log_reason(struct socket *socket, const char *reason)
 {
     if (reason == load_relaxed(&socket->ksock.last_reason))
         return;
@@ -69,7 +69,7 @@ void explain_sent(struct socket *socket, int result, const char *reason)
         reason = load_relaxed(&socket->ksock.next_reason);
     store_relaxed(&socket->ksock.next_reason, NULL);
     if (reason && (result == 0 || result == -EPERM))
-        note(socket, reason);
+        log_reason(socket, reason);
 }
 
 /* Finding out takes system calls, so one datagram is looked at each second, or when routes change.
@@ -87,7 +87,7 @@ void explain_received(struct socket *socket, struct endpoint peer)
     bool is_for_all;
     const char *reason = host_reason_for(&(struct binding){.local = local}, &is_for_all);
 
-    note(socket, reason && is_for_all ? reason : host_explain(local, peer));
+    log_reason(socket, reason && is_for_all ? reason : host_explain(local, peer));
 }
 
 static ino_t inode_of(int fd)

@@ -98,7 +98,7 @@ static void *poll_for_sleepers(void *engine)
 {
     struct pollfd fds[] = {{monitor.stop, POLLIN, 0}, {monitor.set, POLLIN, 0}};
 
-    pthread_setname_np(pthread_self(), "udpdk-twins");
+    pthread_setname_np(pthread_self(), "udpdk-ksocks");
     for (poll(fds, 2, -1); !fds[0].revents && engine_lock_one(engine); poll(fds, 2, -1))
         poll_and_unlock(engine);
     return NULL;

@@ -16,10 +16,11 @@
 #include <unistd.h>
 
 /*
- * On an interface where udpdk has its own addresses, both get what is sent to many. udpdk delivers
- * it, unless the kernel has one of them too: then it must pass the firewall.
+ * On an interface with addresses of udpdk's own, both sockets would get each broadcast and
+ * multicast. A filter drops the kernel's copy. If the kernel has one of the addresses too, udpdk
+ * drops its own copy instead, since the datagram must pass the firewall.
  */
-static void divide_groups(const struct socket *socket, int fd)
+static void filter_multicast(const struct socket *socket, int fd)
 {
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
     uint16_t by_ksock = 0;
@@ -50,7 +51,7 @@ static void divide_groups(const struct socket *socket, int fd)
 void ksock_follow_interfaces(const struct socket *socket)
 {
     if (ksock_exists(socket) && !socket->ksock.is_released)
-        divide_groups(socket, socket->ksock.fd);
+        filter_multicast(socket, socket->ksock.fd);
 }
 
 /* Takes over `fd`, a hidden descriptor or a negative errno. */
@@ -60,7 +61,7 @@ static int attach(struct socket *socket, int fd)
         return fd;
     host_policy_on_change(explain_all);
     if (host_has_own())
-        divide_groups(socket, fd);
+        filter_multicast(socket, fd);
     socket->ksock.forks_before = fork_count();
     store_relaxed(&socket->ksock.is_in_step, true);
     store_relaxed(&socket->ksock.fd, fd);
@@ -104,7 +105,7 @@ static void hand_over(struct socket *socket)
             engine_step(socket->engine->shared->engines[i], STEP_ONCE);
         for (struct rte_mbuf *mbuf; (mbuf = socket_dequeue(socket)) != NULL;) {
             reinject(socket->engine, mbuf, sock->binding.local.port);
-            /* A long backlog takes seconds, and those who wait must not think that we are gone. */
+            /* A long backlog takes seconds. Waiters for the lock must see progress meanwhile. */
             store_relaxed(&socket->engine->shared->engines[0]->polled_at, clock_now());
         }
         sock_unbind(socket->engine->shared, sock);

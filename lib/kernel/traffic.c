@@ -12,11 +12,11 @@
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
-static _Thread_local unsigned long carried FAST_TLS;
+static _Thread_local unsigned long kernel_datagrams FAST_TLS;
 
 unsigned long udpdk_kernel_datagrams(void)
 {
-    return carried;
+    return kernel_datagrams;
 }
 
 /* Edge-triggered watchers get an event for each datagram that has left. */
@@ -55,7 +55,7 @@ int kernel_send(struct socket *socket, const struct tx_message *message, const c
         reason = "it is put together with MSG_MORE or UDP_CORK";
     explain_sent(socket, result, reason);
     if (result == 0) {
-        carried++;
+        kernel_datagrams++;
         store_relaxed(&socket->ksock.has_sent, true);
         if (!(message->flags & MSG_MORE) && !sock_has(socket->sock, FLAG_CORK))
             store_relaxed(&socket->ksock.is_corked, false);
@@ -103,7 +103,7 @@ static void count_received(struct socket *socket)
     struct ksock *ksock = &socket->ksock;
     const struct sock *sock = socket->sock;
 
-    carried++;
+    kernel_datagrams++;
     if (!(kernel_poll(socket) & POLLIN) || sock_rx_length(sock) == 0) {
         store_relaxed(&ksock->in_a_row, 0);
     } else if (atomic_fetch_add(&ksock->in_a_row, 1) >= BURST) {
