@@ -63,7 +63,7 @@ static NOINLINE unsigned enqueue(struct socket *socket, struct rte_mbuf *const *
     if (queued > 0)
         engine_mark_pending(socket->engine, socket->sock);
     if (queued > 0 && mode == TX_MAY_BATCH)
-        engine_need_poller(socket->engine, now);
+        engine_need_flush(socket->engine, now);
     else
         engine_flush(socket->engine, now);
     return queued;

@@ -92,6 +92,9 @@ void engine_flush(struct engine *engine, uint64_t now);
 /* Makes sure that the poller runs the engine within SEND_DEADLINE_US. */
 void engine_need_poller(struct engine *engine, uint64_t now);
 
+/* The same for frames that are left unsent. During a long flood the poller allows more time. */
+void engine_need_flush(struct engine *engine, uint64_t now);
+
 /* For a client: asks the poller to poll at once, and for `spin_us`. */
 void engine_wake_poller(struct engine *engine, uint64_t now);
 

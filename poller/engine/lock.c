@@ -221,7 +221,7 @@ static uint32_t release(struct engine *engine)
     if (wake_bits)
         sleepers_wake(&engine->shared->sleepers, wake_bits);
     if (unfinished)
-        engine_need_poller(engine, now);
+        engine_need_flush(engine, now);
     while (ready_count > 0)
         doorbell_ring(doorbells.numbered[ready[--ready_count]]);
     return pending;
@@ -324,14 +324,23 @@ static void ring_poller(struct engine *engine)
         doorbell_ring(doorbells.pollers[engine->queue]);
 }
 
+/* The caller's time may be older than the poller's choice of `poller_due`, so it is read afresh. */
+static NOINLINE void wake_if_due_after(struct engine *engine, uint64_t ticks)
+{
+    if (atomic_load(&engine->poller_due) > clock_now() + ticks)
+        ring_poller(engine);
+}
+
 void engine_need_poller(struct engine *engine, uint64_t now)
 {
-    uint64_t deadline = ticks_from_us(SEND_DEADLINE_US);
-    uint64_t due = atomic_load(&engine->poller_due);
+    if (unlikely(atomic_load(&engine->poller_due) > now + ticks_from_us(SEND_DEADLINE_US)))
+        wake_if_due_after(engine, ticks_from_us(SEND_DEADLINE_US));
+}
 
-    /* `now` may be older than the poller's choice of `due`: check afresh before ringing. */
-    if (unlikely(due > now + deadline) && due > clock_now() + deadline)
-        ring_poller(engine);
+void engine_need_flush(struct engine *engine, uint64_t now)
+{
+    if (unlikely(atomic_load(&engine->poller_due) > now + load_relaxed(&engine->flush_deadline)))
+        wake_if_due_after(engine, load_relaxed(&engine->flush_deadline));
 }
 
 NOINLINE void engine_wake_poller(struct engine *engine, uint64_t now)

@@ -27,6 +27,9 @@ enum {
     SPINNING_STANDBY_US = 10,
     /* After a deferred send more will follow, and to keep checking is cheaper than to be woken. */
     TX_STREAM_US = 1000,
+    /* After this many checks in a row have found a sender at work, the next come less often. */
+    FLOOD_CHECKS = 64,
+    FLOOD_DEADLINE_US = 1000,
 };
 
 #define POLLER_STEP ((struct step){.bursts = 4})
@@ -43,6 +46,7 @@ struct loop {
     struct spin_policy policy;
     uint64_t worked_at;         /* a packet came, or a client asked for polling */
     uint64_t wake_requested_at; /* the last such request that it has seen */
+    unsigned busy_checks;       /* in a row, that have found a sender at work */
     uint32_t spin_us;           /* from `worked_at`; zero once that has run out */
 };
 
@@ -122,24 +126,46 @@ static uint64_t back_off_us(const struct engine *engine, uint64_t now)
     return RTE_MAX(RTE_MIN(us, (uint64_t)BACK_OFF_MAX_US), deep_us);
 }
 
+static bool has_sleepers(const struct sleepers *sleepers)
+{
+    return (load_relaxed(&sleepers->count) | load_relaxed(&sleepers->readyfds)) != 0;
+}
+
+/*
+ * How soon it looks again at an engine that senders are using. A flood flushes its own batches,
+ * all but the last. On a virtual machine, waking every SEND_DEADLINE_US takes a fifth of the core
+ * that the poller may share with the sender.
+ */
+static uint64_t send_deadline_us(struct loop *loop, enum poll_result result, uint64_t now)
+{
+    const struct engine *engine = loop->engine;
+    bool is_sending =
+        result == POLL_BUSY || within_us(now, load_relaxed(&engine->deferred_at), SEND_DEADLINE_US);
+
+    if (!is_sending || has_sleepers(&engine->shared->sleepers))
+        loop->busy_checks = 0;
+    else if (loop->busy_checks < FLOOD_CHECKS)
+        loop->busy_checks++;
+    return loop->busy_checks < FLOOD_CHECKS ? SEND_DEADLINE_US : FLOOD_DEADLINE_US;
+}
+
 /* The longest sleep that receiving allows. */
 static uint64_t rx_limit_us(const struct engine *engine, enum poll_result result, bool on_ports,
-                            uint64_t now)
+                            uint64_t deadline_us, uint64_t now)
 {
     const struct sleepers *sleepers = &engine->shared->sleepers;
 
     if (result == POLL_CALLER)
         return STANDBY_US;
     if (result == POLL_BUSY && load_relaxed(&sleepers->watcher_bits) == 0)
-        return SEND_DEADLINE_US;
+        return deadline_us;
     if (!rx_wakeup_is_reliable(engine->shared))
         return back_off_us(engine, now);
     if (on_ports)
         return (uint64_t)TIMER_PERIOD_MS * US_PER_MS;
     /* A caller sleeps on the ports. If it leaves by longjmp(), it tells no other sleeper. */
-    return (load_relaxed(&sleepers->count) | load_relaxed(&sleepers->readyfds)) == 0
-               ? WATCHER_STANDBY_US
-               : RTE_MAX(back_off_us(engine, now), (uint64_t)STANDBY_US);
+    return has_sleepers(sleepers) ? RTE_MAX(back_off_us(engine, now), (uint64_t)STANDBY_US)
+                                  : WATCHER_STANDBY_US;
 }
 
 /* Whether some thread has relied, or is about to rely, on engine_need_poller(). */
@@ -176,17 +202,19 @@ static void sleep_for(struct engine *engine, bool on_ports, uint64_t us)
 }
 
 /* It publishes `poller_due` and then checks for work; engine_need_poller() does the reverse. */
-static void sleep_until_due(const struct loop *loop, enum poll_result result)
+static void sleep_until_due(struct loop *loop, enum poll_result result)
 {
     struct engine *engine = loop->engine;
     uint64_t now = clock_now();
     bool on_ports = result == POLL_QUIET && may_sleep_on_ports(engine, now);
-    uint64_t us = rx_limit_us(engine, result, on_ports, now);
+    uint64_t deadline_us = send_deadline_us(loop, result, now);
+    uint64_t us = rx_limit_us(engine, result, on_ports, deadline_us, now);
 
+    store_relaxed(&engine->flush_deadline, ticks_from_us(deadline_us));
     store_relaxed(&engine->poller_watches, on_ports);
     atomic_store(&engine->poller_due, now + ticks_from_us(us));
-    if (us > SEND_DEADLINE_US && is_needed_soon(engine, result, now)) {
-        us = SEND_DEADLINE_US;
+    if (us > deadline_us && is_needed_soon(engine, result, now)) {
+        us = deadline_us;
         atomic_store(&engine->poller_due, now + ticks_from_us(us));
     }
     if (result == POLL_CALLER || !is_requested(loop, now))

@@ -54,7 +54,8 @@ struct engine {
 
     /* When the poller will run next. Zero while it is awake. */
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t poller_due;
-    _Atomic bool poller_watches; /* a packet will wake it sooner */
+    _Atomic uint64_t flush_deadline; /* in ticks; see engine_need_flush() */
+    _Atomic bool poller_watches;     /* a packet will wake it sooner */
     _Atomic uint64_t wake_requested_at;
     _Atomic uint64_t lock_contended_at;
 
