@@ -102,7 +102,6 @@ add_library(udpdk SHARED
   socket/fill.c
   socket/gtpu.c
   socket/interface_names.c
-  socket/kernel_limits.c
   socket/local.c
   socket/multicast.c
   socket/option_calls.c

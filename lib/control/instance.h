@@ -8,7 +8,7 @@
 struct instance {
     struct config config;
     bool is_client; /* it has joined another process's, and has little more than `shared` */
-    bool is_trial;  /* see lib/init/trial.h */
+    bool is_trial;  /* see START_TRIAL */
     struct runtime runtime;
     struct device devices[MAX_PORTS];
     struct rte_mempool *pool;

@@ -4,7 +4,6 @@
 #include "lib/base/poller_request.h"
 #include "lib/base/spawn.h"
 #include "lib/base/thread.h"
-#include "lib/control/watchdog.h"
 #include "lib/fd/doorbells.h"
 #include "poller/base/log.h"
 #include "poller/base/protocol.h"

@@ -27,6 +27,9 @@ int poller_start_process(struct poller *poller, struct shared *shared,
 
 int poller_start_thread(struct poller *poller, struct shared *shared);
 
+/* The thread that watches a poller process. It ends when the lifeline does. */
+void *watchdog_run(void *argument);
+
 /* Whether the poller process holds any engine's. */
 bool poller_has_a_lock(const struct shared *shared);
 

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lib/control/watchdog.h"
-
+/*
+ * A poller process that is stopped, by a signal, a debugger or a cgroup's freezer, would hold up
+ * all who wait for it. This thread continues it, or else turns it into a dead one, which they can
+ * handle. It is a thread of its own, since every other may be among those who wait.
+ */
 #include "lib/base/spawn.h"
 #include "lib/control/poller.h"
 #include "poller/base/log.h"

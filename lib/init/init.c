@@ -7,7 +7,6 @@
 #include "lib/init/eal.h"
 #include "lib/init/instance.h"
 #include "lib/init/limits.h"
-#include "lib/init/trial.h"
 #include "lib/kernel/forks.h"
 
 #include <stdlib.h>

@@ -7,7 +7,9 @@
 /* How far a start goes. Each includes those before it. */
 enum start_depth {
     START_CHECK, /* all that needs no EAL */
-    START_TRIAL, /* see trial.h */
+    /* All that a real start makes, but links never come up, ports are not polled, no XDP program is
+     * attached and no client can join. */
+    START_TRIAL,
     START_RUN,
 };
 
@@ -17,6 +19,9 @@ enum start_depth {
  * anything to stop. A process has one instance at a time.
  */
 int instance_start(struct instance *instance, enum start_depth depth, struct problem *problem);
+
+/* The same with START_TRIAL, in a child process unless the EAL is running. */
+int trial_run(struct instance *instance, struct problem *problem);
 
 void instance_stop(void);
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/init/interfaces.h"
 
-#include "lib/init/tunnels.h"
 #include "poller/engine/engine.h"
 #include "wire/ipv6.h"
 

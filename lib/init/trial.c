@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lib/init/trial.h"
-
+/* A start that is undone at once. */
 #include "lib/init/eal.h"
+#include "lib/init/instance.h"
 #include "lib/init/limits.h"
 
 #include <fcntl.h>

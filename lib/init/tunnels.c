@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lib/init/tunnels.h"
-
+/* Making the tunnel of a [vxlanN] section. */
+#include "lib/init/interfaces.h"
 #include "poller/net/vxlan.h"
 #include "wire/vxlan.h"
 

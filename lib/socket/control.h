@@ -67,6 +67,14 @@ void socket_discard(struct socket *socket);
 int socket_open_slot(struct shared *shared, const struct socket_params *params);
 void socket_close_slot(struct socket *socket);
 
+/* ---- state.c: a socket of ours gets no less buffer than one of the kernel's ---- */
+
+/* net.core.rmem_default, or our own default if that is more. */
+uint32_t kernel_default_receive_buffer(void);
+
+/* net.core.rmem_max. Zero if the kernel does not tell. */
+uint32_t kernel_largest_receive_buffer(void);
+
 /* ---- control_calls.c ---- */
 
 /* A call that holds the socket's lock. Its end releases the socket, if the call has asked for it.

@@ -12,46 +12,6 @@ struct request {
     int index;
 };
 
-static int read_ipv4_request(int name, const void *data, socklen_t size, struct request *request)
-{
-    struct ip_mreqn given = {0};
-    int result = option_import(
-        &given, size < sizeof(given) ? sizeof(struct ip_mreq) : sizeof(given), data, size);
-
-    request->verb = name == IP_ADD_MEMBERSHIP ? MCAST_JOIN_GROUP : MCAST_LEAVE_GROUP;
-    request->group = ip_from_v4(given.imr_multiaddr.s_addr);
-    request->local = ip_from_v4(given.imr_address.s_addr);
-    request->index = given.imr_ifindex;
-    return result;
-}
-
-static int read_ipv4_source_request(int name, const void *data, socklen_t size,
-                                    struct request *request)
-{
-    struct ip_mreq_source given = {0};
-    int result = size == sizeof(given) ? option_import(&given, sizeof(given), data, size) : -EINVAL;
-
-    request->verb = name == IP_ADD_SOURCE_MEMBERSHIP    ? MCAST_JOIN_SOURCE_GROUP
-                    : name == IP_DROP_SOURCE_MEMBERSHIP ? MCAST_LEAVE_SOURCE_GROUP
-                    : name == IP_BLOCK_SOURCE           ? MCAST_BLOCK_SOURCE
-                                                        : MCAST_UNBLOCK_SOURCE;
-    request->group = ip_from_v4(given.imr_multiaddr.s_addr);
-    request->local = ip_from_v4(given.imr_interface.s_addr);
-    request->source = ip_from_v4(given.imr_sourceaddr.s_addr);
-    return result;
-}
-
-static int read_ipv6_request(int name, const void *data, socklen_t size, struct request *request)
-{
-    struct ipv6_mreq given = {0};
-    int result = option_import(&given, sizeof(given), data, size);
-
-    request->verb = name == IPV6_JOIN_GROUP ? MCAST_JOIN_GROUP : MCAST_LEAVE_GROUP;
-    request->group = ip_from_v6(&given.ipv6mr_multiaddr);
-    request->index = (int)given.ipv6mr_interface;
-    return result;
-}
-
 static struct ip_address address_in(const struct sockaddr_storage *storage)
 {
     union socket_address address;
@@ -60,36 +20,55 @@ static struct ip_address address_in(const struct sockaddr_storage *storage)
     return endpoint_of(&address).address;
 }
 
-static int read_group_request(const struct socket_option *option, const void *data, socklen_t size,
-                              struct request *request)
+/* struct ip_mreq, or struct ip_mreqn. */
+static int read_ipv4_request(const struct option_call *at, struct request *request)
 {
-    struct group_source_req given = {0};
-    bool has_source = option->name != MCAST_JOIN_GROUP && option->name != MCAST_LEAVE_GROUP;
-    int family = option->level == SOL_IP ? AF_INET : AF_INET6;
-    int result =
-        option_import(&given, has_source ? sizeof(given) : sizeof(struct group_req), data, size);
+    struct ip_mreqn given = {0};
+    socklen_t size = at->size < sizeof(given) ? sizeof(struct ip_mreq) : sizeof(given);
+    int result = option_import(&given, size, at->data, at->size);
 
-    if (result < 0 || (has_source && family == AF_INET && size != sizeof(given)))
-        return result < 0 ? result : -EINVAL;
-    if (given.gsr_group.ss_family != family || (has_source && given.gsr_source.ss_family != family))
-        return family == AF_INET && !has_source ? -EINVAL : -EADDRNOTAVAIL;
-    request->verb = option->name;
-    request->group = address_in(&given.gsr_group);
-    request->source = address_in(&given.gsr_source);
-    request->index = (int)given.gsr_interface;
-    return 0;
+    request->group = ip_from_v4(given.imr_multiaddr.s_addr);
+    request->local = ip_from_v4(given.imr_address.s_addr);
+    request->index = given.imr_ifindex;
+    return result;
 }
 
-static int read_request(const struct socket_option *option, const void *data, socklen_t size,
-                        struct request *request)
+static int read_request(const struct option_call *at, struct request *request)
 {
-    if (option->name >= MCAST_JOIN_GROUP)
-        return read_group_request(option, data, size, request);
-    if (option->level == SOL_IPV6)
-        return read_ipv6_request(option->name, data, size, request);
-    if (option->name == IP_ADD_MEMBERSHIP || option->name == IP_DROP_MEMBERSHIP)
-        return read_ipv4_request(option->name, data, size, request);
-    return read_ipv4_source_request(option->name, data, size, request);
+    bool has_source = request->verb != MCAST_JOIN_GROUP && request->verb != MCAST_LEAVE_GROUP;
+    int family = at->level == SOL_IP ? AF_INET : AF_INET6;
+    union {
+        struct group_source_req any;
+        struct ipv6_mreq v6;
+        struct ip_mreq_source v4;
+    } given = {0};
+    int result;
+
+    if (at->name == request->verb) {
+        result = option_import(&given, has_source ? sizeof(given.any) : sizeof(struct group_req),
+                               at->data, at->size);
+        if (result < 0 || (has_source && family == AF_INET && at->size != sizeof(given.any)))
+            return result < 0 ? result : -EINVAL;
+        if (given.any.gsr_group.ss_family != family ||
+            (has_source && given.any.gsr_source.ss_family != family))
+            return family == AF_INET && !has_source ? -EINVAL : -EADDRNOTAVAIL;
+        request->group = address_in(&given.any.gsr_group);
+        request->source = address_in(&given.any.gsr_source);
+        request->index = (int)given.any.gsr_interface;
+    } else if (family == AF_INET6) {
+        result = option_import(&given, sizeof(given.v6), at->data, at->size);
+        request->group = ip_from_v6(&given.v6.ipv6mr_multiaddr);
+        request->index = (int)given.v6.ipv6mr_interface;
+    } else if (has_source) {
+        result = at->size == sizeof(given.v4) ? option_import(&given, at->size, at->data, at->size)
+                                              : -EINVAL;
+        request->group = ip_from_v4(given.v4.imr_multiaddr.s_addr);
+        request->local = ip_from_v4(given.v4.imr_interface.s_addr);
+        request->source = ip_from_v4(given.v4.imr_sourceaddr.s_addr);
+    } else {
+        result = read_ipv4_request(at, request);
+    }
+    return result;
 }
 
 /* The interface's place, or -ENODEV. */
@@ -131,7 +110,7 @@ struct change {
 static int join(struct change *change, const struct request *request, int place)
 {
     if (place >= 0 && change->engine->shared->interfaces.entries[place].is_shared)
-        place = -ENODEV; /* the socket's kernel socket joins */
+        place = -ENODEV; /* the kernel socket joins there */
 
     int result = place < 0 ? place
                            : groups_add_member(&change->engine->shared->groups, change->spare,
@@ -211,8 +190,8 @@ static int apply(struct change *change, const struct request *request, bool *end
 int multicast_set_membership(const struct option_call *at)
 {
     struct socket *socket = at->socket;
-    struct request request = {0};
-    int result = read_request(at->option, at->data, at->size, &request);
+    struct request request = {.verb = at->option->mcast_name};
+    int result = read_request(at, &request);
     bool is_ipv4 = at->option->level == SOL_IP;
     bool ends = false;
 
@@ -272,7 +251,7 @@ int multicast_set_ipv4_interface(const struct option_call *at)
     struct request request = {0};
     in_addr_t address = 0;
     int result = at->size >= sizeof(struct ip_mreq)
-                     ? read_ipv4_request(IP_ADD_MEMBERSHIP, at->data, at->size, &request)
+                     ? read_ipv4_request(at, &request)
                      : option_import(&address, sizeof(address), at->data, at->size);
 
     if (result < 0)

@@ -34,6 +34,7 @@ struct socket_option {
     int least;     /* the values that may be set, unless both are zero */
     int most;
     int fallback;      /* what -1 stands for, if `least` is that */
+    int mcast_name;    /* of a membership option: the MCAST_ option that does the same */
     bool may_be_empty; /* a value that is too short counts as zero */
     bool names_an_interface;
     bool is_local; /* it is kept in this process, so the instance gets no command */

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The table of socket options, and what each does. */
-#include "lib/socket/kernel_limits.h"
 #include "lib/socket/option.h"
 #include "wire/ipv6.h"
 
@@ -280,7 +279,12 @@ static int set_pollable(const struct option_call *at, int on)
     .get = get_header_included, .store = store_header_included, .flag = FLAG_HDRINCL
 #define OR_EMPTY .may_be_empty = true
 #define NAMES_AN_INTERFACE .names_an_interface = true
-#define MEMBERSHIP .set_bytes = multicast_set_membership, NAMES_AN_INTERFACE
+#define MEMBERSHIP(level, name, mcast)                                             \
+    {                                                                              \
+        level, name, .set_bytes = multicast_set_membership, .mcast_name = (mcast), \
+                     NAMES_AN_INTERFACE                                            \
+    }
+#define MCAST(name) MEMBERSHIP(SOL_IP, name, name), MEMBERSHIP(SOL_IPV6, name, name)
 #define V4(member) of[FAMILY_IPV4].member
 #define V6(member) of[FAMILY_IPV6].member
 
@@ -309,11 +313,6 @@ static const struct socket_option options[] = {
     {SOL_SOCKET, SO_TIMESTAMPNS, FLAG(FLAG_TIMESTAMP_NS)},
     {SOL_SOCKET, SO_TYPE, .get = get_identity},
 
-    {SOL_IP, IP_ADD_MEMBERSHIP, MEMBERSHIP},
-    {SOL_IP, IP_ADD_SOURCE_MEMBERSHIP, MEMBERSHIP},
-    {SOL_IP, IP_BLOCK_SOURCE, MEMBERSHIP},
-    {SOL_IP, IP_DROP_MEMBERSHIP, MEMBERSHIP},
-    {SOL_IP, IP_DROP_SOURCE_MEMBERSHIP, MEMBERSHIP},
     {SOL_IP, IP_HDRINCL, HEADER_INCLUDED, OR_EMPTY},
     {SOL_IP, IP_MTU, .get = get_mtu},
     {SOL_IP, IP_MTU_DISCOVER, SETTING(V4(mtu_discovery)), RANGE(0, IP_PMTUDISC_OMIT), OR_EMPTY},
@@ -328,18 +327,9 @@ static const struct socket_option options[] = {
     {SOL_IP, IP_RECVTTL, FLAG(FLAG_IP_RECVTTL), OR_EMPTY},
     {SOL_IP, IP_TOS, SETTING_AT(V4(tos)), .store = store_tos, OR_EMPTY},
     {SOL_IP, IP_TTL, SETTING_AT(V4(ttl)), .store = store_ttl, BYTE_OR(DEFAULT_TTL)},
-    {SOL_IP, IP_UNBLOCK_SOURCE, MEMBERSHIP},
-    {SOL_IP, MCAST_BLOCK_SOURCE, MEMBERSHIP},
-    {SOL_IP, MCAST_JOIN_GROUP, MEMBERSHIP},
-    {SOL_IP, MCAST_JOIN_SOURCE_GROUP, MEMBERSHIP},
-    {SOL_IP, MCAST_LEAVE_GROUP, MEMBERSHIP},
-    {SOL_IP, MCAST_LEAVE_SOURCE_GROUP, MEMBERSHIP},
-    {SOL_IP, MCAST_UNBLOCK_SOURCE, MEMBERSHIP},
 
     {SOL_IPV6, IPV6_DONTFRAG, FLAG(FLAG_IPV6_DONTFRAG), OR_EMPTY},
     {SOL_IPV6, IPV6_HDRINCL, HEADER_INCLUDED},
-    {SOL_IPV6, IPV6_JOIN_GROUP, MEMBERSHIP},
-    {SOL_IPV6, IPV6_LEAVE_GROUP, MEMBERSHIP},
     {SOL_IPV6, IPV6_MTU, .get = get_mtu, .store = store_ipv6_mtu, FIELD(settings.ipv6_mtu)},
     {SOL_IPV6, IPV6_MTU_DISCOVER, SETTING(V6(mtu_discovery)), RANGE(0, IPV6_PMTUDISC_OMIT)},
     {SOL_IPV6, IPV6_MULTICAST_ALL, FLAG(FLAG_IPV6_MULTICAST_ALL)},
@@ -354,12 +344,21 @@ static const struct socket_option options[] = {
     {SOL_IPV6, IPV6_TCLASS, SETTING(V6(tos)), BYTE_OR(0)},
     {SOL_IPV6, IPV6_UNICAST_HOPS, SETTING(V6(ttl)), BYTE_OR(DEFAULT_TTL)},
     {SOL_IPV6, IPV6_V6ONLY, BINDING_FLAG(v6_only)},
-    {SOL_IPV6, MCAST_BLOCK_SOURCE, MEMBERSHIP},
-    {SOL_IPV6, MCAST_JOIN_GROUP, MEMBERSHIP},
-    {SOL_IPV6, MCAST_JOIN_SOURCE_GROUP, MEMBERSHIP},
-    {SOL_IPV6, MCAST_LEAVE_GROUP, MEMBERSHIP},
-    {SOL_IPV6, MCAST_LEAVE_SOURCE_GROUP, MEMBERSHIP},
-    {SOL_IPV6, MCAST_UNBLOCK_SOURCE, MEMBERSHIP},
+
+    MEMBERSHIP(SOL_IP, IP_ADD_MEMBERSHIP, MCAST_JOIN_GROUP),
+    MEMBERSHIP(SOL_IP, IP_DROP_MEMBERSHIP, MCAST_LEAVE_GROUP),
+    MEMBERSHIP(SOL_IP, IP_ADD_SOURCE_MEMBERSHIP, MCAST_JOIN_SOURCE_GROUP),
+    MEMBERSHIP(SOL_IP, IP_DROP_SOURCE_MEMBERSHIP, MCAST_LEAVE_SOURCE_GROUP),
+    MEMBERSHIP(SOL_IP, IP_BLOCK_SOURCE, MCAST_BLOCK_SOURCE),
+    MEMBERSHIP(SOL_IP, IP_UNBLOCK_SOURCE, MCAST_UNBLOCK_SOURCE),
+    MEMBERSHIP(SOL_IPV6, IPV6_JOIN_GROUP, MCAST_JOIN_GROUP),
+    MEMBERSHIP(SOL_IPV6, IPV6_LEAVE_GROUP, MCAST_LEAVE_GROUP),
+    MCAST(MCAST_JOIN_GROUP),
+    MCAST(MCAST_LEAVE_GROUP),
+    MCAST(MCAST_JOIN_SOURCE_GROUP),
+    MCAST(MCAST_LEAVE_SOURCE_GROUP),
+    MCAST(MCAST_BLOCK_SOURCE),
+    MCAST(MCAST_UNBLOCK_SOURCE),
 
     {SOL_UDP, UDP_CORK, FLAG(FLAG_CORK)},
     {SOL_UDP, UDP_GRO, FLAG(FLAG_GRO)},

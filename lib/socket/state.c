@@ -7,6 +7,9 @@
 #include "poller/shm/notify.h"
 #include "poller/shm/pool.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 /* The pool lets no socket keep more buffers than this is charged for. The rest is spilled. */
 enum { MOST_IN_RX_RING = 8000 * QUEUE_BUFFER_CHARGE };
 
@@ -15,6 +18,35 @@ static _Atomic uint64_t versions_made;
 void socket_invalidate_dsts(struct socket *socket)
 {
     store_release(&socket->version, atomic_fetch_add(&versions_made, 1) + 1);
+}
+
+/* A container may not see the sysctls, so a socket is asked. No call here can be cancelled. */
+static uint32_t granted(int request)
+{
+    int fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int size = 0;
+
+    if (fd < 0)
+        return 0;
+    if (request)
+        syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_RCVBUF, &request, sizeof(request));
+    syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_RCVBUF, &size, &(socklen_t){sizeof(size)});
+    syscall(SYS_close, fd);
+    return (uint32_t)size;
+}
+
+uint32_t kernel_default_receive_buffer(void)
+{
+    static _Atomic uint32_t size;
+
+    if (!load_relaxed(&size))
+        store_relaxed(&size, RTE_MAX(granted(0), (uint32_t)QUEUE_DEFAULT_LIMIT));
+    return load_relaxed(&size);
+}
+
+uint32_t kernel_largest_receive_buffer(void)
+{
+    return granted(INT_MAX) / 2;
 }
 
 static int size_queue(struct socket *socket, struct socket_end *end, struct queue *queue,

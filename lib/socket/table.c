@@ -2,7 +2,6 @@
 /* Opening and destroying sockets. */
 #include "lib/socket/control.h"
 #include "lib/socket/cork.h"
-#include "lib/socket/kernel_limits.h"
 
 #include <sys/eventfd.h>
 #include <udpdk/udpdk.h>
