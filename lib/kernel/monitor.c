@@ -14,6 +14,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* What libc's epoll_wait() calls, and a seccomp filter therefore allows. */
+#ifdef SYS_epoll_wait
+#define SYS_EPOLL_WAIT SYS_epoll_wait
+#else
+#define SYS_EPOLL_WAIT SYS_epoll_pwait
+#endif
+
 /* Between the polls of callers that spin, each of which is a system call. */
 enum { POLL_GAP_US = 8 };
 
@@ -70,7 +77,7 @@ static void poll_and_unlock(struct engine *engine)
     store_release(&ksock_poller.due_at, engine->now + ticks_from_us(POLL_GAP_US));
     atomic_store(&monitor.is_polling, true);
     do {
-        count = (int)syscall(SYS_epoll_pwait, monitor.set, events, BURST, 0, NULL, 0L);
+        count = (int)syscall(SYS_EPOLL_WAIT, monitor.set, events, BURST, 0, NULL, 0L);
         for (int i = 0; i < count; i++)
             take_event(engine, events[i].data.ptr, events[i].events);
     } while (count == BURST && ++rounds < MAX_SOCKETS / BURST);
