@@ -20,7 +20,7 @@ int control_listen(const char *folder)
     char path[PATH_MAX];
 
     snprintf(path, sizeof(path), "%s/control", folder);
-    if (!unix_address_set(&address, path, false))
+    if (unix_address_set(&address, path, false) < 0)
         return -ENAMETOOLONG;
     return unix_listen(&address, SOCK_STREAM);
 }

@@ -27,7 +27,7 @@ bool telemetry_is_possible(const char *name)
     char folder[PATH_MAX + NAME_MAX];
 
     /* A program that knows nothing of udpdk may have forbidden what DPDK does at its exit. */
-    return !log_is_preloaded() && runtime_make_dpdk_folder(name, folder) &&
+    return !log_is_preloaded() && runtime_make_dpdk_folder(name, folder) == 0 &&
            strlen(folder) + sizeof("/" SOCKET_NAME) < sizeof((struct sockaddr_un){0}.sun_path);
 }
 

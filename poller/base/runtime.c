@@ -120,16 +120,19 @@ void runtime_forget_process(const char *name, pid_t pid)
     remove_matching(descend(path, name), pattern);
 }
 
-bool runtime_make_dpdk_folder(const char *name, char path[PATH_MAX + NAME_MAX])
+int runtime_make_dpdk_folder(const char *name, char path[PATH_MAX + NAME_MAX])
 {
     struct stat status;
 
     dpdk_base(path);
     mkdir(path, PRIVATE);
     mkdir(descend(path, name), PRIVATE);
-    return lstat(path, &status) == 0 && status.st_uid == geteuid() &&
-           (status.st_mode & (S_IFMT | ACCESSPERMS)) == (S_IFDIR | PRIVATE) &&
-           access(path, W_OK) == 0;
+    if (lstat(path, &status) < 0 || access(path, W_OK) < 0)
+        return -errno;
+    return status.st_uid == geteuid() &&
+                   (status.st_mode & (S_IFMT | ACCESSPERMS)) == (S_IFDIR | PRIVATE)
+               ? 0
+               : -EACCES;
 }
 
 size_t runtime_room_for_dpdk(char path[PATH_MAX])

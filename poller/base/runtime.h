@@ -42,8 +42,8 @@ void runtime_remove_dpdk_files(const char *name);
  */
 void runtime_forget_process(const char *name, pid_t pid);
 
-/* Makes DPDK's folder for the instance, unless it is there. False unless it is ours alone. */
-bool runtime_make_dpdk_folder(const char *name, char path[PATH_MAX + NAME_MAX]);
+/* Makes DPDK's folder for the instance, unless it is there. Fails unless it is ours alone. */
+int runtime_make_dpdk_folder(const char *name, char path[PATH_MAX + NAME_MAX]);
 
 /* The bytes that are free for DPDK's files, and in `path` where those go. */
 size_t runtime_room_for_dpdk(char path[PATH_MAX]);

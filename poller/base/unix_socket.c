@@ -12,19 +12,19 @@
 
 enum { BACKLOG = 16 };
 
-bool unix_address_set(struct unix_address *address, const char *path, bool abstract)
+int unix_address_set(struct unix_address *address, const char *path, bool abstract)
 {
     size_t length = strlen(path);
 
     if (length >= sizeof(address->name.sun_path))
-        return false;
+        return -ENAMETOOLONG;
     /* One byte more either way: an abstract name starts with a NUL, and a path ends with one. */
     *address = (struct unix_address){
         .name.sun_family = AF_UNIX,
         .size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length + 1),
     };
     memcpy(address->name.sun_path + abstract, path, length);
-    return true;
+    return 0;
 }
 
 static int close_with_error(int fd)

@@ -11,8 +11,7 @@ struct unix_address {
     socklen_t size;
 };
 
-/* False if the path is too long. */
-bool unix_address_set(struct unix_address *address, const char *path, bool abstract);
+int unix_address_set(struct unix_address *address, const char *path, bool abstract);
 
 int unix_listen(const struct unix_address *address, int type);
 int unix_connect(const struct unix_address *address, int type);

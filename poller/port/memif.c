@@ -25,10 +25,10 @@ static bool set_file_address(struct unix_address *address, const char *path)
 
     if (path[0] != '/' && getcwd(folder, sizeof(folder))) {
         snprintf(whole, sizeof(whole), "%s/%s", folder, path);
-        if (unix_address_set(address, whole, false))
+        if (unix_address_set(address, whole, false) == 0)
             return true;
     }
-    return unix_address_set(address, path, false);
+    return unix_address_set(address, path, false) == 0;
 }
 
 /* The driver's defaults apply to a DPDK device string. */
@@ -47,7 +47,7 @@ static bool read_settings(const struct device *device, struct unix_address *addr
     devargs_get(device->devargs, "socket", path, sizeof(path));
     devargs_get(device->devargs, "socket-abstract", word, sizeof(word));
     return strcmp(word, "no") == 0 ? set_file_address(address, path)
-                                   : unix_address_set(address, path, true);
+                                   : unix_address_set(address, path, true) == 0;
 }
 
 /* Lets one of two sides that start together decide first. Returns a descriptor to close. */
