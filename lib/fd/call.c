@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/fd/call.h"
 
+#include "lib/fd/interrupt.h"
 #include "poller/base/membarrier.h"
 
 #include <pthread.h>
@@ -241,6 +242,7 @@ void calls_stop(void)
         is_overdue = !within_ms(clock_now(), start, STOP_PATIENCE_MS);
     }
     atomic_fetch_add(&epoch, 1);
+    interrupts_stop();
 }
 
 void calls_disown(void)

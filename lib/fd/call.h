@@ -91,10 +91,10 @@ int call_unlock_table(int result);
 /* fcntl()'s F_DUPFD and F_DUPFD_CLOEXEC, as a whole call on any descriptor. */
 int call_duplicate(int fd, int command, int lowest);
 
-/* ---- With the table's lock held. ---- */
-
-/* NULL while udpdk is not running. */
+/* NULL while udpdk is not running. It cannot change while the table's lock is held. */
 struct shared *calls_instance(void);
+
+/* ---- With the table's lock held. ---- */
 
 void calls_start(struct shared *shared);
 

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/fd/interrupt.h"
 
-#include "poller/base/clock.h"
-#include "poller/shm/shared.h"
+#include "lib/fd/call.h"
 
 #include <udpdk/udpdk.h>
 
@@ -10,7 +9,6 @@ enum { RECENT_NS = 100000000, INTERRUPTER_POLL_US = 20 };
 
 static _Atomic uint64_t interrupted_at_ns;
 static _Atomic uint32_t interrupters;
-static _Atomic(struct shared *) interrupt_target;
 
 void udpdk_interrupt(int signum)
 {
@@ -20,7 +18,7 @@ void udpdk_interrupt(int signum)
     atomic_store(&interrupted_at_ns, clock_monotonic_ns());
     atomic_fetch_add(&interrupters, 1);
 
-    struct shared *shared = atomic_load(&interrupt_target);
+    struct shared *shared = calls_instance();
 
     if (shared)
         sleepers_wake(&shared->sleepers, WAKE_ALL);
@@ -28,18 +26,11 @@ void udpdk_interrupt(int signum)
     errno = error;
 }
 
-void interrupts_direct_to(struct shared *shared)
+void interrupts_stop(void)
 {
-    atomic_store(&interrupt_target, shared);
     while (atomic_load(&interrupters) > 0)
         sleep_us(INTERRUPTER_POLL_US);
-    if (!shared)
-        atomic_store(&interrupted_at_ns, 0);
-}
-
-void interrupts_disown(void)
-{
-    atomic_store(&interrupt_target, NULL);
+    atomic_store(&interrupted_at_ns, 0);
 }
 
 void interrupts_init_thread(struct caller *self)

@@ -4,13 +4,8 @@
 
 #include "lib/fd/caller.h"
 
-struct shared;
-
-/* The instance whose sleepers are to be woken. NULL also forgets past interrupts. */
-void interrupts_direct_to(struct shared *shared);
-
-/* In the child of a fork. */
-void interrupts_disown(void);
+/* Once calls_instance() is NULL: waits for udpdk_interrupt() to leave it, and forgets past ones. */
+void interrupts_stop(void);
 
 /* For a thread's first call: an earlier interrupt counts only if it came just before. */
 void interrupts_init_thread(struct caller *self);

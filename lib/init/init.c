@@ -3,7 +3,6 @@
 #include "lib/base/thread.h"
 #include "lib/control/supervisor.h"
 #include "lib/event/set.h"
-#include "lib/fd/interrupt.h"
 #include "lib/init/eal.h"
 #include "lib/init/instance.h"
 #include "lib/init/limits.h"
@@ -28,7 +27,6 @@ static void after_fork_in_child(void)
     calls_disown();
     forks_disown();
     sets_disown();
-    interrupts_disown();
     if (running)
         instance_disown();
 }

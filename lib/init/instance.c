@@ -7,7 +7,6 @@
 #include "lib/control/supervisor.h"
 #include "lib/event/set.h"
 #include "lib/fd/doorbells.h"
-#include "lib/fd/interrupt.h"
 #include "lib/host/host.h"
 #include "lib/init/eal.h"
 #include "lib/init/interfaces.h"
@@ -347,7 +346,6 @@ static int open_for_calls(struct problem *problem)
 {
     (void)problem;
     counters_set_instance(instance);
-    interrupts_direct_to(instance->shared);
     zc_start();
     table_lock();
     sockets_start(instance->is_client ? &standalone_ops : &kernel_ops);
@@ -368,7 +366,6 @@ static void close_for_calls(void)
     ksock_monitor_stop();
     zc_stop();
     callers_release_caches();
-    interrupts_direct_to(NULL);
     instance_flush(instance);
 }
 
