@@ -86,6 +86,7 @@ add_library(udpdk_engine STATIC
   shm/client.c
   shm/drop.c
   shm/fragment_owner.c
+  shm/groups.c
   shm/handoff.c
   shm/interface.c
   shm/ip_id.c

@@ -2,6 +2,7 @@
 #include "lib/init/interfaces.h"
 
 #include "poller/engine/engine.h"
+#include "poller/net/groups.h"
 #include "wire/ipv6.h"
 
 #include <sys/mman.h>

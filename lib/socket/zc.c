@@ -155,10 +155,10 @@ unsigned zc_end(const struct udpdk_buffer *zc_bufs, unsigned count, struct rte_m
     return end_of_kind(zc_bufs, count, 0, mbufs);
 }
 
-bool zc_return(struct caller *self, struct engine *engine, const struct udpdk_buffer *zc_bufs,
-               unsigned count)
+int zc_return(struct caller *self, struct engine *engine, const struct udpdk_buffer *zc_bufs,
+              unsigned count)
 {
-    bool were_open = true;
+    int result = 0;
 
     for (unsigned done = 0; done < count;) {
         unsigned ended =
@@ -168,12 +168,13 @@ bool zc_return(struct caller *self, struct engine *engine, const struct udpdk_bu
             ended = end_of_kind(zc_bufs + done, 1, IS_OF_A_BLOCK, self->batch);
             if (ended > 0)
                 free_block(*block_of(self->batch[0]));
-            were_open &= ended > 0;
+            else
+                result = -EINVAL;
         }
         buffers_give(&self->buffers, engine, self->batch, ended);
         done += RTE_MAX(ended, 1U);
     }
-    return were_open;
+    return result;
 }
 
 void zc_start(void)
@@ -247,6 +248,5 @@ FLATTEN int udpdk_buffers_return(const struct udpdk_buffer *buffers, unsigned in
     if (unlikely(!call_begin_on_instance(&call)))
         return -1;
     return (int)call_end(
-        &call,
-        call.shared && zc_return(call.self, engine_at_hand(&call), buffers, count) ? 0 : -EINVAL);
+        &call, call.shared ? zc_return(call.self, engine_at_hand(&call), buffers, count) : -EINVAL);
 }

@@ -66,8 +66,8 @@ static inline void zc_resume(const struct udpdk_buffer *zc_buf)
 }
 
 /* Ends any zero-copy buffers, and frees their buffers. False if some had ended already. */
-bool zc_return(struct caller *self, struct engine *engine, const struct udpdk_buffer *zc_bufs,
-               unsigned count);
+int zc_return(struct caller *self, struct engine *engine, const struct udpdk_buffer *zc_bufs,
+              unsigned count);
 
 /* While no call is in progress. The second ends all zero-copy buffers. */
 void zc_start(void);

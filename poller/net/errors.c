@@ -65,8 +65,8 @@ static bool follow_mtu(struct engine *engine, const struct sock *sock,
     return family == FAMILY_IPV4 ? error->is_hard : !ignores_paths;
 }
 
-bool errors_report(struct engine *engine, struct rte_mbuf *message, const struct icmp_error *error,
-                   const struct icmp_quote *quote)
+int errors_report(struct engine *engine, struct rte_mbuf *message, const struct icmp_error *error,
+                  const struct icmp_quote *quote)
 {
     const struct packet *packet = packet_of(message);
     struct flow flow = {&quote->from.address, &quote->to.address, quote->from.port, quote->to.port,
@@ -74,18 +74,18 @@ bool errors_report(struct engine *engine, struct rte_mbuf *message, const struct
     struct binding *binding = switch_lookup(&engine->shared->l4_switch, &flow);
     struct extended_error note = {.error = *error, .to = quote->to};
 
-    if (vxlan_take_error(engine, error, quote))
-        return true;
+    if (vxlan_take_error(engine, error, quote) == 0)
+        return 0;
     if (!binding || binding->is_tunnel)
-        return false;
+        return -ENOENT;
 
     struct sock *sock = container_of(binding, struct sock, binding);
     enum ip_family family = ip_family_of(&quote->to.address);
 
     if (error->is_about_mtu && !follow_mtu(engine, sock, &quote->to.address, &note.error))
-        return true;
+        return 0;
     if (binding->has_ksock && interface_kernel_receives(&engine->shared->interfaces, packet))
-        return true;
+        return 0;
     if (asks_for_errors(sock, family)) {
         struct rte_mbuf *entry = new_entry(engine, sock, &note);
 
@@ -100,7 +100,7 @@ bool errors_report(struct engine *engine, struct rte_mbuf *message, const struct
     } else if (note.error.is_hard && !ip_is_any(&binding->remote.address)) {
         raise_error(engine, sock, NULL, error->number);
     }
-    return true;
+    return 0;
 }
 
 void errors_report_unreachable(struct engine *engine, struct rte_mbuf *payload,

@@ -17,9 +17,9 @@ struct extended_error {
 
 /* All of these need the engine's lock. */
 
-/* `message` holds the quoted payload, and stays the caller's. False if no socket sent that. */
-bool errors_report(struct engine *engine, struct rte_mbuf *message, const struct icmp_error *error,
-                   const struct icmp_quote *quote);
+/* `message` holds the quoted payload, and stays the caller's. -ENOENT if no socket sent that. */
+int errors_report(struct engine *engine, struct rte_mbuf *message, const struct icmp_error *error,
+                  const struct icmp_quote *quote);
 
 /*
  * As if we had sent ourselves an ICMP message. `payload` holds the datagram's, and stays the

@@ -135,7 +135,7 @@ static void take_error(struct engine *engine, struct rte_mbuf *mbuf, const struc
         return;
     }
     packet_pull(mbuf, (uint16_t)quote.payload_offset);
-    if (errors_report(engine, mbuf, error, &quote))
+    if (errors_report(engine, mbuf, error, &quote) == 0)
         rte_pktmbuf_free(mbuf);
     else
         ignore(engine, mbuf);

@@ -92,8 +92,8 @@ static size_t write_ip_headers(void *to, const struct packet *packet, struct pie
 }
 
 /* What was sent within this host came by lo. */
-static bool send_to_loopback(const struct shared *shared, const struct packet *packet,
-                             const struct whole_datagram *whole, size_t length)
+static int send_to_loopback(const struct shared *shared, const struct packet *packet,
+                            const struct whole_datagram *whole, size_t length)
 {
     struct ipv6_header ip;
     struct iovec parts[] = {
@@ -110,13 +110,15 @@ static bool send_to_loopback(const struct shared *shared, const struct packet *p
         message.msg_namelen = sizeof(v6);
     }
     return syscall(SYS_sendmsg, shared->raw_sockets[ip_family_of(&packet->destination)], &message,
-                   MSG_DONTWAIT) >= 0;
+                   MSG_DONTWAIT) < 0
+               ? -errno
+               : 0;
 }
 
 /* Its source is the interface's own MAC address, by which a generic XDP program knows to pass it.
  */
-static bool inject(const struct shared *shared, const struct packet *packet,
-                   const struct whole_datagram *whole, size_t length)
+static int inject(const struct shared *shared, const struct packet *packet,
+                  const struct whole_datagram *whole, size_t length)
 {
     const struct interface *interface = &shared->interfaces.entries[packet->interface];
     size_t room = RTE_MIN((size_t)interface->mtu, (size_t)LONGEST_PACKET) -
@@ -139,9 +141,9 @@ static bool inject(const struct shared *shared, const struct packet *packet,
                     .ctx_in = &context, .ctx_size_in = sizeof(context));
 
         if (bpf_prog_test_run_opts(injector, &run) < 0 || run.retval != 0)
-            return false;
+            return -EIO;
     }
-    return true;
+    return 0;
 }
 
 NOINLINE void reinject(struct engine *engine, struct rte_mbuf *payload, uint16_t port)
@@ -163,7 +165,7 @@ NOINLINE void reinject(struct engine *engine, struct rte_mbuf *payload, uint16_t
                   &(struct endpoint){packet->destination, port}, length);
         udp_finish(&whole->udp, checksum_add(0, whole->payload, length));
         is_given = (is_local ? send_to_loopback : inject)(engine->shared, packet, whole,
-                                                          sizeof(whole->udp) + length);
+                                                          sizeof(whole->udp) + length) == 0;
     }
     if (is_given)
         rte_pktmbuf_free(payload);

@@ -20,7 +20,7 @@ static const struct tunnel *find_tunnel(const struct tunnel_table *table, uint16
     return NULL;
 }
 
-/* Or any link would be a way into the overlay, and could draw its stations' frames to itself. */
+/* Otherwise any link could inject frames into the overlay, and redirect its FDB entries. */
 static bool runs_over(const struct tunnel *tunnel, uint8_t interface)
 {
     for (unsigned i = 0; i < tunnel->remote_count; i++)
@@ -74,13 +74,13 @@ NOINLINE bool vxlan_excuses_checksum(const struct engine *engine, struct rte_mbu
                                       datagram->data_len - OUTER_HEADERS);
 }
 
-bool vxlan_take_error(struct engine *engine, const struct icmp_error *error,
-                      const struct icmp_quote *quote)
+int vxlan_take_error(struct engine *engine, const struct icmp_error *error,
+                     const struct icmp_quote *quote)
 {
     if (ntohs(quote->from.port) < VXLAN_FIRST_SOURCE_PORT ||
         !find_tunnel(&engine->shared->tunnels, quote->to.port, NULL))
-        return false;
+        return -ENOENT;
     if (error->is_about_mtu)
         path_lower_mtu(&engine->shared->paths, &quote->to.address, error->info, engine->now);
-    return true;
+    return 0;
 }

@@ -14,6 +14,6 @@ int vxlan_input(struct engine *engine, uint16_t udp_port, struct rte_mbuf *mbuf)
 /* Whether a wrong UDP checksum is one that Linux has made for an inner one it left unfinished. */
 bool vxlan_excuses_checksum(const struct engine *engine, struct rte_mbuf *datagram);
 
-/* False unless the ICMP error is about a wrapped frame. */
-bool vxlan_take_error(struct engine *engine, const struct icmp_error *error,
-                      const struct icmp_quote *quote);
+/* -ENOENT unless the ICMP error is about an encapsulated frame. */
+int vxlan_take_error(struct engine *engine, const struct icmp_error *error,
+                     const struct icmp_quote *quote);

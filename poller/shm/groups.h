@@ -7,8 +7,6 @@
 
 #include <sys/queue.h>
 
-struct engine;
-
 enum { MAX_GROUPS = 512, MAX_GROUP_SOURCES = 64, GROUP_BUCKETS = 256 };
 
 /* Zero is a filter that lets nothing in: that of one who has not joined. */
@@ -56,7 +54,7 @@ struct group_table {
     struct group entries[MAX_GROUPS];
 };
 
-/* The source's place in the list, or -1. */
+/* The source's place in the list, or -ENOENT. */
 int filter_find(const struct source_filter *filter, const struct ip_address *source);
 
 static inline bool filter_admits(const struct source_filter *filter,
@@ -76,22 +74,17 @@ bool group_is_all_hosts(const struct ip_address *address);
 struct group *groups_find(const struct group_table *table, uint8_t interface,
                           const struct ip_address *address);
 
+/* NULL if the table is full. */
+struct group *groups_find_or_add(struct group_table *table, uint8_t interface,
+                                 const struct ip_address *address);
+
 /* Whether the interface takes this multicast datagram. */
 bool groups_admit(const struct group_table *table, uint8_t interface,
                   const struct ip_address *address, const struct ip_address *source);
 
-/* Joins the groups on which neighbour discovery asks for the interface's addresses. */
-void groups_join_for_interface(struct engine *engine, uint8_t interface);
-
 /* Adds a zeroed membership, which admits nothing yet. 0, or -ENOBUFS if the table is full. */
 int groups_add_member(struct group_table *table, struct membership *membership, uint8_t interface,
                       const struct ip_address *address);
-
-/* Reports the change. 0, or -ENOBUFS, with no change, if the group would have too many sources. */
-int groups_set_filter(struct engine *engine, struct membership *membership,
-                      const struct source_filter *filter);
-
-void groups_remove_member(struct engine *engine, struct membership *membership);
 
 /* Frees the entry if nobody is in the group, and nothing is left to say about it. */
 void groups_tidy(struct group *group);

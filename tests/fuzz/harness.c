@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/fuzz/harness.h"
+#include "poller/net/groups.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

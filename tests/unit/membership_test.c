@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Groups and their source filters, and the IGMP and MLD that tell of them. */
+#include "poller/net/groups.h"
 #include "tests/unit/traffic.h"
 #include "wire/membership.h"
 
