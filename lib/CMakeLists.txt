@@ -90,8 +90,8 @@ add_library(udpdk SHARED
   kernel/route.c
   kernel/traffic.c
   qos/api.c
-  socket/ancillary_out.c
   socket/bind.c
+  socket/cmsg_receive.c
   socket/cmsg_send.c
   socket/connect.c
   socket/control_calls.c

@@ -26,7 +26,7 @@ static int run_locked(struct socket *socket, struct socket_command *command)
         memcpy(&to, command->data, sizeof(to));
         if (ip_is_v4(&to.address))
             to.port = sock->binding.remote.port; /* as Linux reports it */
-        errors_note_too_long(socket->engine, sock, &to, (unsigned)command->value);
+        errors_report_too_long(socket->engine, sock, &to, (unsigned)command->value);
         return 0;
     case SOCKET_DEQUEUE_ERROR:
         command->object = errors_take(socket->engine, sock);

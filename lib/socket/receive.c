@@ -6,7 +6,7 @@
 #include "lib/socket/receive.h"
 
 #include "lib/fd/ksock_poll.h"
-#include "lib/socket/ancillary.h"
+#include "lib/socket/cmsg_receive.h"
 #include "lib/socket/message.h"
 #include "lib/socket/zc_receive.h"
 #include "poller/net/errors.h"
@@ -128,7 +128,7 @@ static ssize_t copy_out(const struct call *call, struct rte_mbuf *mbuf, struct m
         save_stamp(sock, packet);
     /* Programs leave msg_control uninitialised if they have asked for nothing. */
     if (sock_has(sock, FLAGS_WITH_CONTROL_MESSAGES))
-        ancillary_write(call->socket, mbuf, message);
+        cmsg_write(call->socket, mbuf, message);
     else
         message->msg_controllen = 0;
     return length;
@@ -289,7 +289,7 @@ static NOINLINE int receive_error(const struct call *call, struct receiver to)
         message->msg_flags |= MSG_ERRQUEUE;
         if (load_relaxed(&socket->sock->stamp_ns) != STAMP_UNTIMED)
             save_stamp(socket->sock, packet_of(entry));
-        ancillary_write_error(socket, entry, &error, message);
+        cmsg_write_error(socket, entry, &error, message);
         result = copy_address(call, packet_of(entry), &error.to.address, error.to.port, message);
     }
     socket_free(call, entry);

@@ -7,13 +7,13 @@
 #include <rte_random.h>
 #include <stdlib.h>
 
-/* A ticket lies where a list's pointer otherwise does, and no pointer has the first of these. */
+/* A cookie lies where a list's pointer otherwise does, and no pointer has the first of these. */
 #define IS_A_COOKIE (UINT64_C(1) << 63)
 #define IS_OF_A_BLOCK (UINT64_C(1) << 62)
 
 enum {
-    COOKIES_PER_BLOCK = 1 << 20, /* a thread takes so many at a time */
-    GUARDS = 16,
+    COOKIES_PER_RANGE = 1 << 20, /* a thread takes so many at a time */
+    LOCK_STRIPES = 16,
     BLOCK_MARGIN = 128,
 };
 
@@ -25,45 +25,45 @@ struct block {
     char bytes[];
 };
 
-static _Atomic uint64_t next_roll;
-static uint64_t oldest_ticket; /* of this instance */
+static _Atomic uint64_t next_cookie_range;
+static uint64_t oldest_cookie; /* of this instance */
 
-/* Two threads may end one zero-copy buffer at once. A lock for each burst costs less than a CAS for
+/* Two threads may return one buffer at once. A lock for each burst costs less than a CAS for
  * each. */
-static struct guard {
+static struct stripe {
     alignas(RTE_CACHE_LINE_SIZE) pthread_mutex_t lock;
-} guards[GUARDS];
+} stripes[LOCK_STRIPES];
 
 static pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, block) blocks;
 
-/* At random, since the members of an instance share the pool. */
-static NOINLINE uint64_t take_roll(void)
+/* At random, since an instance's processes share the pool. */
+static NOINLINE uint64_t take_cookie_range(void)
 {
     uint64_t none = 0;
-    uint64_t first = IS_A_COOKIE | (rte_rand() >> 4) / COOKIES_PER_BLOCK * COOKIES_PER_BLOCK;
+    uint64_t first = IS_A_COOKIE | (rte_rand() >> 4) / COOKIES_PER_RANGE * COOKIES_PER_RANGE;
 
-    atomic_compare_exchange_strong(&next_roll, &none, first);
-    return atomic_fetch_add(&next_roll, COOKIES_PER_BLOCK);
+    atomic_compare_exchange_strong(&next_cookie_range, &none, first);
+    return atomic_fetch_add(&next_cookie_range, COOKIES_PER_RANGE);
 }
 
 uint64_t zc_cookie(struct caller *self)
 {
-    if (unlikely(self->next_cookie % COOKIES_PER_BLOCK == 0 || self->next_cookie < oldest_ticket))
-        self->next_cookie = take_roll();
+    if (unlikely(self->next_cookie % COOKIES_PER_RANGE == 0 || self->next_cookie < oldest_cookie))
+        self->next_cookie = take_cookie_range();
     return self->next_cookie++;
 }
 
-static pthread_mutex_t *guard_of(const struct udpdk_buffer *zc_buf)
+static pthread_mutex_t *lock_of(const struct udpdk_buffer *buffer)
 {
-    return &guards[zc_buf->cookie / COOKIES_PER_BLOCK % GUARDS].lock;
+    return &stripes[buffer->cookie / COOKIES_PER_RANGE % LOCK_STRIPES].lock;
 }
 
-/* The mbuf of an earlier instance's zero-copy buffer is gone. */
-static bool is_open(const struct udpdk_buffer *zc_buf)
+/* The mbuf of a buffer from an earlier instance is gone. */
+static bool is_open(const struct udpdk_buffer *buffer)
 {
-    return (zc_buf->cookie & ~IS_OF_A_BLOCK) >= oldest_ticket && zc_buf->handle &&
-           packet_of(zc_buf->handle)->cookie == zc_buf->cookie;
+    return (buffer->cookie & ~IS_OF_A_BLOCK) >= oldest_cookie && buffer->handle &&
+           packet_of(buffer->handle)->cookie == buffer->cookie;
 }
 
 static struct block **block_of(const struct rte_mbuf *mbuf)
@@ -71,7 +71,7 @@ static struct block **block_of(const struct rte_mbuf *mbuf)
     return mbuf->buf_addr;
 }
 
-NOINLINE int zc_begin_block(struct udpdk_buffer *zc_buf, struct rte_mbuf *mbuf, uint64_t cookie,
+NOINLINE int zc_begin_block(struct udpdk_buffer *buffer, struct rte_mbuf *mbuf, uint64_t cookie,
                             size_t length)
 {
     size_t size = BLOCK_MARGIN + length + BLOCK_MARGIN;
@@ -83,10 +83,10 @@ NOINLINE int zc_begin_block(struct udpdk_buffer *zc_buf, struct rte_mbuf *mbuf, 
     pthread_mutex_lock(&blocks_lock);
     LIST_INSERT_HEAD(&blocks, block, link);
     pthread_mutex_unlock(&blocks_lock);
-    zc_begin(zc_buf, mbuf, cookie | IS_OF_A_BLOCK, FRESH_OFFSET, length);
-    zc_buf->begin = block->bytes;
-    zc_buf->data = block->bytes + BLOCK_MARGIN;
-    zc_buf->end = block->bytes + size;
+    zc_begin(buffer, mbuf, cookie | IS_OF_A_BLOCK, FRESH_OFFSET, length);
+    buffer->begin = block->bytes;
+    buffer->data = block->bytes + BLOCK_MARGIN;
+    buffer->end = block->bytes + size;
     return 0;
 }
 
@@ -98,48 +98,48 @@ static void free_block(struct block *block)
     free(block);
 }
 
-static bool lies_within(const struct udpdk_buffer *zc_buf, const void *start, size_t size)
+static bool lies_within(const struct udpdk_buffer *buffer, const void *start, size_t size)
 {
-    size_t offset = (uintptr_t)zc_buf->data - (uintptr_t)start;
+    size_t offset = (uintptr_t)buffer->data - (uintptr_t)start;
 
-    return zc_buf->data >= zc_buf->begin && offset <= size && zc_buf->length <= size - offset;
+    return buffer->data >= buffer->begin && offset <= size && buffer->length <= size - offset;
 }
 
-bool zc_is_sound(const struct udpdk_buffer *zc_buf)
+bool zc_is_sound(const struct udpdk_buffer *buffer)
 {
-    const struct rte_mbuf *mbuf = zc_buf->handle;
+    const struct rte_mbuf *mbuf = buffer->handle;
 
-    pthread_mutex_lock(guard_of(zc_buf));
+    pthread_mutex_lock(lock_of(buffer));
 
-    bool is_sound = is_open(zc_buf) &&
-                    (zc_buf->cookie & IS_OF_A_BLOCK
-                         ? lies_within(zc_buf, (*block_of(mbuf))->bytes, (*block_of(mbuf))->size)
-                         : lies_within(zc_buf, mbuf->buf_addr, mbuf->buf_len));
+    bool is_sound = is_open(buffer) &&
+                    (buffer->cookie & IS_OF_A_BLOCK
+                         ? lies_within(buffer, (*block_of(mbuf))->bytes, (*block_of(mbuf))->size)
+                         : lies_within(buffer, mbuf->buf_addr, mbuf->buf_len));
 
-    pthread_mutex_unlock(guard_of(zc_buf));
+    pthread_mutex_unlock(lock_of(buffer));
     return is_sound;
 }
 
-/* Up to the first that has ended, or differs from `kind` in IS_OF_A_BLOCK. */
-static unsigned end_of_kind(const struct udpdk_buffer *zc_bufs, unsigned count, uint64_t kind,
+/* Takes buffers back, up to the first that is stale, or differs from `kind` in IS_OF_A_BLOCK. */
+static unsigned end_of_kind(const struct udpdk_buffer *buffers, unsigned count, uint64_t kind,
                             struct rte_mbuf **mbufs)
 {
-    pthread_mutex_t *held = guard_of(zc_bufs);
+    pthread_mutex_t *held = lock_of(buffers);
     size_t ended = 0;
 
     pthread_mutex_lock(held);
     while (ended < count) {
-        uint64_t cookie = zc_bufs[ended].cookie;
+        uint64_t cookie = buffers[ended].cookie;
 
-        if (unlikely(guard_of(&zc_bufs[ended]) != held)) {
+        if (unlikely(lock_of(&buffers[ended]) != held)) {
             pthread_mutex_unlock(held);
-            pthread_mutex_lock(held = guard_of(&zc_bufs[ended]));
+            pthread_mutex_lock(held = lock_of(&buffers[ended]));
         }
-        if (unlikely((cookie & IS_OF_A_BLOCK) != kind || !is_open(&zc_bufs[ended])))
+        if (unlikely((cookie & IS_OF_A_BLOCK) != kind || !is_open(&buffers[ended])))
             break;
         /* Those of one call have one cookie, which has now been checked. */
         for (struct rte_mbuf *mbuf;
-             ended < count && zc_bufs[ended].cookie == cookie && (mbuf = zc_bufs[ended].handle) &&
+             ended < count && buffers[ended].cookie == cookie && (mbuf = buffers[ended].handle) &&
              packet_of(mbuf)->cookie == cookie;
              ended++) {
             packet_of(mbuf)->cookie = 0;
@@ -150,22 +150,22 @@ static unsigned end_of_kind(const struct udpdk_buffer *zc_bufs, unsigned count, 
     return (unsigned)ended;
 }
 
-unsigned zc_end(const struct udpdk_buffer *zc_bufs, unsigned count, struct rte_mbuf **mbufs)
+unsigned zc_end(const struct udpdk_buffer *buffers, unsigned count, struct rte_mbuf **mbufs)
 {
-    return end_of_kind(zc_bufs, count, 0, mbufs);
+    return end_of_kind(buffers, count, 0, mbufs);
 }
 
-int zc_return(struct caller *self, struct engine *engine, const struct udpdk_buffer *zc_bufs,
+int zc_return(struct caller *self, struct engine *engine, const struct udpdk_buffer *buffers,
               unsigned count)
 {
     int result = 0;
 
     for (unsigned done = 0; done < count;) {
         unsigned ended =
-            zc_end(zc_bufs + done, RTE_MIN(count - done, (unsigned)UIO_MAXIOV), self->batch);
+            zc_end(buffers + done, RTE_MIN(count - done, (unsigned)UIO_MAXIOV), self->batch);
 
         if (unlikely(ended == 0)) {
-            ended = end_of_kind(zc_bufs + done, 1, IS_OF_A_BLOCK, self->batch);
+            ended = end_of_kind(buffers + done, 1, IS_OF_A_BLOCK, self->batch);
             if (ended > 0)
                 free_block(*block_of(self->batch[0]));
             else
@@ -179,7 +179,7 @@ int zc_return(struct caller *self, struct engine *engine, const struct udpdk_buf
 
 void zc_start(void)
 {
-    oldest_ticket = take_roll();
+    oldest_cookie = take_cookie_range();
 }
 
 void zc_stop(void)
@@ -199,16 +199,16 @@ bool zc_call_begin(struct call *call, int fd)
     return false;
 }
 
-/* The one whose port the thread's buffers last went to, or came from. */
-static struct engine *engine_at_hand(const struct call *call)
+/* The engine whose port the thread's buffers last went to, or came from. */
+static struct engine *last_engine(const struct call *call)
 {
     return call->self->buffers.engine ? call->self->buffers.engine : call_engine(call);
 }
 
-static int lend(const struct call *call, struct udpdk_buffer *zc_bufs, unsigned count, size_t size)
+static int lend(const struct call *call, struct udpdk_buffer *buffers, unsigned count, size_t size)
 {
     struct caller *self = call->self;
-    struct engine *engine = engine_at_hand(call);
+    struct engine *engine = last_engine(call);
     unsigned spare = pool_spare(call->shared->pool);
     unsigned most = spare > POOL_FLOOR_ZC ? spare - POOL_FLOOR_ZC : 0;
     unsigned taken = buffers_take(&self->buffers, engine, self->batch,
@@ -217,9 +217,9 @@ static int lend(const struct call *call, struct udpdk_buffer *zc_bufs, unsigned 
     unsigned lent = 0;
 
     for (; lent < taken; lent++) {
-        if (unlikely(zc_begin_fresh(&zc_bufs[lent], self->batch[lent], cookie, size) < 0))
+        if (unlikely(zc_begin_fresh(&buffers[lent], self->batch[lent], cookie, size) < 0))
             break;
-        memset(&zc_bufs[lent].address, 0, sizeof(zc_bufs[lent].address));
+        memset(&buffers[lent].address, 0, sizeof(buffers[lent].address));
     }
     if (unlikely(lent < taken))
         buffers_give(&self->buffers, engine, self->batch + lent, taken - lent);
@@ -248,5 +248,5 @@ FLATTEN int udpdk_buffers_return(const struct udpdk_buffer *buffers, unsigned in
     if (unlikely(!call_begin_on_instance(&call)))
         return -1;
     return (int)call_end(
-        &call, call.shared ? zc_return(call.self, engine_at_hand(&call), buffers, count) : -EINVAL);
+        &call, call.shared ? zc_return(call.self, last_engine(&call), buffers, count) : -EINVAL);
 }

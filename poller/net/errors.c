@@ -15,7 +15,7 @@ static bool asks_for_errors(const struct sock *sock, enum ip_family family)
 
 /* NULL, and counted, if the socket has no room. */
 static struct rte_mbuf *new_entry(struct engine *engine, const struct sock *sock,
-                                  const struct extended_error *note)
+                                  const struct extended_error *extended)
 {
     struct rte_mempool *pool = engine->shared->pool;
     uint64_t held = sock->errors.count;
@@ -29,7 +29,7 @@ static struct rte_mbuf *new_entry(struct engine *engine, const struct sock *sock
         pool_allows(pool_spare(pool), held, POOL_FLOOR_BACKLOG) ? rte_pktmbuf_alloc(pool) : NULL;
 
     if (entry)
-        memcpy(rte_pktmbuf_append(entry, sizeof(*note)), note, sizeof(*note));
+        memcpy(rte_pktmbuf_append(entry, sizeof(*extended)), extended, sizeof(*extended));
     else
         drop(&engine->drops, DROP_SOCKET_SHARE, NULL);
     return entry;
@@ -72,7 +72,7 @@ int errors_report(struct engine *engine, struct rte_mbuf *message, const struct 
     struct flow flow = {&quote->from.address, &quote->to.address, quote->from.port, quote->to.port,
                         engine->shared->interfaces.entries[packet->interface].index};
     struct binding *binding = switch_lookup(&engine->shared->l4_switch, &flow);
-    struct extended_error note = {.error = *error, .to = quote->to};
+    struct extended_error extended = {.error = *error, .to = quote->to};
 
     if (vxlan_take_error(engine, error, quote) == 0)
         return 0;
@@ -82,12 +82,12 @@ int errors_report(struct engine *engine, struct rte_mbuf *message, const struct 
     struct sock *sock = container_of(binding, struct sock, binding);
     enum ip_family family = ip_family_of(&quote->to.address);
 
-    if (error->is_about_mtu && !follow_mtu(engine, sock, &quote->to.address, &note.error))
+    if (error->is_about_mtu && !follow_mtu(engine, sock, &quote->to.address, &extended.error))
         return 0;
     if (binding->has_ksock && interface_kernel_receives(&engine->shared->interfaces, packet))
         return 0;
     if (asks_for_errors(sock, family)) {
-        struct rte_mbuf *entry = new_entry(engine, sock, &note);
+        struct rte_mbuf *entry = new_entry(engine, sock, &extended);
 
         if (entry) {
             uint16_t length =
@@ -97,7 +97,7 @@ int errors_report(struct engine *engine, struct rte_mbuf *message, const struct 
             *packet_of(entry) = *packet;
         }
         raise_error(engine, sock, entry, error->number);
-    } else if (note.error.is_hard && !ip_is_any(&binding->remote.address)) {
+    } else if (extended.error.is_hard && !ip_is_any(&binding->remote.address)) {
         raise_error(engine, sock, NULL, error->number);
     }
     return 0;
@@ -127,12 +127,13 @@ void errors_report_unreachable(struct engine *engine, struct rte_mbuf *payload,
     errors_report(engine, payload, &error, quote);
 }
 
-void errors_note_too_long(struct engine *engine, struct sock *sock, const struct endpoint *to,
-                          unsigned mtu)
+void errors_report_too_long(struct engine *engine, struct sock *sock, const struct endpoint *to,
+                            unsigned mtu)
 {
-    struct extended_error note = {{.number = EMSGSIZE, .info = mtu}, *to, true};
-    struct rte_mbuf *entry =
-        asks_for_errors(sock, ip_family_of(&to->address)) ? new_entry(engine, sock, &note) : NULL;
+    struct extended_error extended = {{.number = EMSGSIZE, .info = mtu}, *to, true};
+    struct rte_mbuf *entry = asks_for_errors(sock, ip_family_of(&to->address))
+                                 ? new_entry(engine, sock, &extended)
+                                 : NULL;
 
     if (entry) {
         *packet_of(entry) = (struct packet){.interface = INTERFACE_LOOPBACK};
@@ -142,10 +143,10 @@ void errors_note_too_long(struct engine *engine, struct sock *sock, const struct
 
 static int icmp_error_in(const struct rte_mbuf *entry)
 {
-    const struct extended_error *note =
+    const struct extended_error *extended =
         entry ? rte_pktmbuf_mtod(entry, struct extended_error *) : NULL;
 
-    return note && !note->is_local ? note->error.number : 0;
+    return extended && !extended->is_local ? extended->error.number : 0;
 }
 
 struct rte_mbuf *errors_take(struct engine *engine, struct sock *sock)

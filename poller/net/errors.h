@@ -28,9 +28,9 @@ int errors_report(struct engine *engine, struct rte_mbuf *message, const struct 
 void errors_report_unreachable(struct engine *engine, struct rte_mbuf *payload,
                                const struct icmp_quote *quote, enum icmp_unreachable what);
 
-/* Queues a note that a send has failed with EMSGSIZE, if the socket asks for errors. */
-void errors_note_too_long(struct engine *engine, struct sock *sock, const struct endpoint *to,
-                          unsigned mtu);
+/* Queues an error that says that a send has failed with EMSGSIZE, if the socket asks for errors. */
+void errors_report_too_long(struct engine *engine, struct sock *sock, const struct endpoint *to,
+                            unsigned mtu);
 
 /* Takes the oldest entry, and sets SO_ERROR by the next. NULL if there is none. */
 struct rte_mbuf *errors_take(struct engine *engine, struct sock *sock);

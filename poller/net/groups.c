@@ -76,5 +76,5 @@ void groups_remove_member(struct engine *engine, struct membership *membership)
     LIST_REMOVE(membership, in_group);
     merge_filters(membership->group, &merged);
     reports_change(engine, membership->group, &merged);
-    groups_tidy(membership->group);
+    groups_free_if_unused(membership->group);
 }

@@ -15,12 +15,12 @@
 /* The kernel's test run takes a frame that fits a page, beside the kernel's own data. */
 enum { LONGEST_PACKET = 3072, FRAGMENT_UNIT = 8 };
 
-struct whole_datagram {
+struct linear_datagram {
     struct udp_header udp;
     char payload[UDP_MAX_IPV6_PAYLOAD];
 };
 
-struct piece {
+struct fragment {
     size_t offset;
     size_t length;
     bool is_last;
@@ -63,21 +63,21 @@ void reinject_close(const struct shared *shared)
 }
 
 /* Returns their size. */
-static size_t write_ip_headers(void *to, const struct packet *packet, struct piece piece)
+static size_t write_ip_headers(void *to, const struct packet *packet, struct fragment part)
 {
-    bool is_fragment = piece.offset > 0 || !piece.is_last;
+    bool is_fragment = part.offset > 0 || !part.is_last;
     struct ipv6_fragment_header fragment = {
-        IPPROTO_UDP, 0, htons((uint16_t)(piece.offset | !piece.is_last)), piece.id};
+        IPPROTO_UDP, 0, htons((uint16_t)(part.offset | !part.is_last)), part.id};
     size_t extra = is_fragment ? sizeof(fragment) : 0;
 
     if (ip_is_v4(&packet->destination)) {
         ipv4_write(to,
                    &(struct ipv4_fields){.source = ip_to_v4(&packet->source),
                                          .destination = ip_to_v4(&packet->destination),
-                                         .payload_length = (uint16_t)piece.length,
-                                         .id = (uint16_t)piece.id,
-                                         .fragment_offset = (uint16_t)piece.offset,
-                                         .more_fragments = !piece.is_last,
+                                         .payload_length = (uint16_t)part.length,
+                                         .id = (uint16_t)part.id,
+                                         .fragment_offset = (uint16_t)part.offset,
+                                         .more_fragments = !part.is_last,
                                          .protocol = IPPROTO_UDP,
                                          .ttl = packet->ttl,
                                          .tos = packet->tos},
@@ -85,7 +85,7 @@ static size_t write_ip_headers(void *to, const struct packet *packet, struct pie
         return sizeof(struct ipv4_header);
     }
     ipv6_write(to, &(struct ipv6_fields){
-                       packet->source, packet->destination, (uint16_t)(extra + piece.length),
+                       packet->source, packet->destination, (uint16_t)(extra + part.length),
                        is_fragment ? IPPROTO_FRAGMENT : IPPROTO_UDP, packet->ttl, packet->tos});
     memcpy((char *)to + sizeof(struct ipv6_header), &fragment, extra);
     return sizeof(struct ipv6_header) + extra;
@@ -93,12 +93,12 @@ static size_t write_ip_headers(void *to, const struct packet *packet, struct pie
 
 /* What was sent within this host came by lo. */
 static int send_to_loopback(const struct shared *shared, const struct packet *packet,
-                            const struct whole_datagram *whole, size_t length)
+                            const struct linear_datagram *datagram, size_t length)
 {
     struct ipv6_header ip;
     struct iovec parts[] = {
-        {&ip, write_ip_headers(&ip, packet, (struct piece){0, length, true, 0})},
-        {(void *)whole, length}};
+        {&ip, write_ip_headers(&ip, packet, (struct fragment){0, length, true, 0})},
+        {(void *)datagram, length}};
     struct sockaddr_in v4 = {AF_INET, 0, {ip_to_v4(&packet->destination)}, {0}};
     struct sockaddr_in6 v6 = {.sin6_family = AF_INET6};
     struct msghdr message = {&v4, sizeof(v4), parts, RTE_DIM(parts), NULL, 0, 0};
@@ -118,7 +118,7 @@ static int send_to_loopback(const struct shared *shared, const struct packet *pa
 /* Its source is the interface's own MAC address, by which a generic XDP program knows to pass it.
  */
 static int inject(const struct shared *shared, const struct packet *packet,
-                  const struct whole_datagram *whole, size_t length)
+                  const struct linear_datagram *datagram, size_t length)
 {
     const struct interface *interface = &shared->interfaces.entries[packet->interface];
     size_t room = RTE_MIN((size_t)interface->mtu, (size_t)LONGEST_PACKET) -
@@ -127,17 +127,17 @@ static int inject(const struct shared *shared, const struct packet *packet,
     struct frame frame = {{interface->mac, interface->mac, htons(type)}, {0}};
     struct __sk_buff context = {.cb = {(uint32_t)interface->index}};
 
-    for (struct piece piece = {.id = (uint32_t)rte_rand()}; !piece.is_last;
-         piece.offset += piece.length) {
-        piece.is_last = length - piece.offset <= room;
-        piece.length = piece.is_last ? length - piece.offset : room - room % FRAGMENT_UNIT;
+    for (struct fragment part = {.id = (uint32_t)rte_rand()}; !part.is_last;
+         part.offset += part.length) {
+        part.is_last = length - part.offset <= room;
+        part.length = part.is_last ? length - part.offset : room - room % FRAGMENT_UNIT;
 
-        size_t headers = write_ip_headers(frame.packet, packet, piece);
+        size_t headers = write_ip_headers(frame.packet, packet, part);
 
-        memcpy(frame.packet + headers, (const char *)whole + piece.offset, piece.length);
+        memcpy(frame.packet + headers, (const char *)datagram + part.offset, part.length);
 
         LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = &frame,
-                    .data_size_in = (uint32_t)(sizeof(frame.ethernet) + headers + piece.length),
+                    .data_size_in = (uint32_t)(sizeof(frame.ethernet) + headers + part.length),
                     .ctx_in = &context, .ctx_size_in = sizeof(context));
 
         if (bpf_prog_test_run_opts(injector, &run) < 0 || run.retval != 0)
@@ -148,26 +148,27 @@ static int inject(const struct shared *shared, const struct packet *packet,
 
 NOINLINE void reinject(struct engine *engine, struct rte_mbuf *payload, uint16_t port)
 {
-    static struct whole_datagram datagrams[MAX_ENGINES];
-    struct whole_datagram *whole = &datagrams[engine->queue];
+    static struct linear_datagram datagrams[MAX_ENGINES];
+    struct linear_datagram *datagram = &datagrams[engine->queue];
     const struct packet *packet = packet_of(payload);
     uint32_t step = packet->flags & PACKET_SEGMENTED ? payload->tso_segsz : payload->pkt_len;
     bool is_local = packet->interface == INTERFACE_LOOPBACK || (packet->flags & PACKET_LOOPED);
-    /* What was for an address of udpdk's own the kernel would send on. */
-    bool is_given = packet->interface == INTERFACE_LOOPBACK ||
-                    engine->shared->interfaces.entries[packet->interface].is_shared;
+    /* The kernel would forward a datagram for an address of udpdk's own. */
+    bool is_accepted = packet->interface == INTERFACE_LOOPBACK ||
+                       engine->shared->interfaces.entries[packet->interface].is_shared;
 
-    for (uint32_t at = 0; is_given && (at == 0 || at < payload->pkt_len); at += RTE_MAX(step, 1U)) {
+    for (uint32_t at = 0; is_accepted && (at == 0 || at < payload->pkt_len);
+         at += RTE_MAX(step, 1U)) {
         size_t length = RTE_MIN(step, payload->pkt_len - at);
 
-        packet_read_at(payload, at, whole->payload, length);
-        udp_write(&whole->udp, &(struct endpoint){packet->source, packet->queued.source_port},
+        packet_read_at(payload, at, datagram->payload, length);
+        udp_write(&datagram->udp, &(struct endpoint){packet->source, packet->queued.source_port},
                   &(struct endpoint){packet->destination, port}, length);
-        udp_finish(&whole->udp, checksum_add(0, whole->payload, length));
-        is_given = (is_local ? send_to_loopback : inject)(engine->shared, packet, whole,
-                                                          sizeof(whole->udp) + length) == 0;
+        udp_finish(&datagram->udp, checksum_add(0, datagram->payload, length));
+        is_accepted = (is_local ? send_to_loopback : inject)(engine->shared, packet, datagram,
+                                                             sizeof(datagram->udp) + length) == 0;
     }
-    if (is_given)
+    if (is_accepted)
         rte_pktmbuf_free(payload);
     else
         drop(&engine->drops, DROP_NO_SOCKET, payload);

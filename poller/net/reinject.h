@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Giving the kernel a datagram that udpdk has taken from it and cannot deliver. */
+/* Reinjecting into the kernel a datagram that udpdk has taken from it and cannot deliver. */
 #pragma once
 
 #include "poller/shm/engine.h"
 
-/* At the start, since the application may give up its privileges. Without any, nothing is given. */
+/* At the start, since the application may give up its privileges. Without them, reinjection drops.
+ */
 void reinject_open(struct shared *shared);
 
 /* Leaves the shared state alone, so the child of a fork may call it. */

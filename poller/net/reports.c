@@ -213,7 +213,7 @@ void reports_run_timers(struct engine *engine)
         if (group->repeat_at && group->repeat_at <= engine->now) {
             group->repeat_at = 0;
             send_change(engine, group);
-            groups_tidy(group);
+            groups_free_if_unused(group);
         }
     }
 }

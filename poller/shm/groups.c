@@ -64,7 +64,7 @@ struct group *groups_find_or_add(struct group_table *table, uint8_t interface,
     return group;
 }
 
-void groups_tidy(struct group *group)
+void groups_free_if_unused(struct group *group)
 {
     if (LIST_EMPTY(&group->members) && !group->is_ours && !group->repeat_at) {
         LIST_REMOVE(group, in_bucket);

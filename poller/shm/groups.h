@@ -9,7 +9,7 @@
 
 enum { MAX_GROUPS = 512, MAX_GROUP_SOURCES = 64, GROUP_BUCKETS = 256 };
 
-/* Zero is a filter that lets nothing in: that of one who has not joined. */
+/* Zero is a filter that lets nothing in: that of a socket that has not joined. */
 struct source_filter {
     bool excludes; /* all but the sources, rather than only those */
     unsigned count;
@@ -86,5 +86,5 @@ bool groups_admit(const struct group_table *table, uint8_t interface,
 int groups_add_member(struct group_table *table, struct membership *membership, uint8_t interface,
                       const struct ip_address *address);
 
-/* Frees the entry if nobody is in the group, and nothing is left to say about it. */
-void groups_tidy(struct group *group);
+/* Frees the entry if nobody is in the group, and no report about it is due. */
+void groups_free_if_unused(struct group *group);

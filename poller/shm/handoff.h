@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Engines share nothing on the packet path. What one has and another needs goes by a ring between
- * the two: a stray fragment, a neighbour's address. The first engine alone handles ICMP and IGMP,
- * since those change what all read. These need the sending engine's lock.
+ * the two: a fragment that came by another queue, a neighbour's address. The first engine alone
+ * handles ICMP and IGMP, since those change tables that all engines read. These need the sending
+ * engine's lock.
  */
 #pragma once
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/shm/notify.h"
 
-/* Takes the place of the oldest, whose cause can be seen by now. */
-static void ring_early(struct engine *engine, struct readyfd *readyfd)
+/* Makes room in the list. The event of its oldest entry is visible by now. */
+static void ring_oldest_now(struct engine *engine, struct readyfd *readyfd)
 {
     doorbell_ring(doorbells.numbered[engine->due_readyfds[0]->doorbell]);
     memmove(engine->due_readyfds, engine->due_readyfds + 1,
@@ -10,8 +10,8 @@ static void ring_early(struct engine *engine, struct readyfd *readyfd)
     engine->due_readyfds[MAX_DUE_READYFDS - 1] = readyfd;
 }
 
-/* The ring itself waits for the unlocking: it may wake a thread that takes the holder's core. */
-static void promise_ring(struct engine *engine, struct readyfd *readyfd)
+/* The doorbell rings on unlocking, since it may wake a thread that takes the holder's core. */
+static void defer_doorbell(struct engine *engine, struct readyfd *readyfd)
 {
     if (!readyfd->doorbell)
         return;
@@ -22,7 +22,7 @@ static void promise_ring(struct engine *engine, struct readyfd *readyfd)
     if (engine->due_count < MAX_DUE_READYFDS)
         engine->due_readyfds[engine->due_count++] = readyfd;
     else
-        ring_early(engine, readyfd);
+        ring_oldest_now(engine, readyfd);
 }
 
 NOINLINE void notify_readyfds(struct engine *engine, struct sock *sock, uint32_t events)
@@ -30,12 +30,12 @@ NOINLINE void notify_readyfds(struct engine *engine, struct sock *sock, uint32_t
     struct epitem *epitem;
 
     if (events != EVENTS_WRITABLE)
-        promise_ring(engine, &sock->readyfd);
+        defer_doorbell(engine, &sock->readyfd);
     else if (sock->readyfd.doorbell && atomic_exchange(&sock->owes_room, false))
         doorbell_touch(doorbells.numbered[sock->readyfd.doorbell]);
     LIST_FOREACH (epitem, &sock->epitems, in_sock)
         if (atomic_load(&epitem->interest) & events)
-            promise_ring(engine, &epitem->set->readyfd);
+            defer_doorbell(engine, &epitem->set->readyfd);
 }
 
 static void mark_ready(const struct engine *engine, struct epitem *epitem)
@@ -61,8 +61,8 @@ void notify_epitems(struct engine *engine, struct sock *sock, uint32_t events)
     struct epitem *epitem;
 
     LIST_FOREACH (epitem, &sock->epitems, in_sock) {
-        /* The set changes `interest` or clears `is_ready`, fences, and then looks at the socket.
-         * A needless stir does no harm, so only leaving one out needs our own fence. */
+        /* The set changes `interest` or clears `is_ready`, fences, and then checks the socket.
+         * A needless mark does no harm, so we need a fence only to skip one. */
         if (!needs_marking(epitem, events))
             atomic_thread_fence(memory_order_seq_cst);
         if (needs_marking(epitem, events))

@@ -17,7 +17,7 @@ enum {
 
 /* The engine's side of an epoll set. */
 struct ready_list {
-    /* The watches that may have become ready, newest first. The set's owner takes all at once. */
+    /* The items that may have become ready, newest first. The set's owner takes all at once. */
     _Atomic(struct epitem *) ready;
     uint32_t wake_bit;
     struct readyfd readyfd;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What travels with an mbuf, and operations on chains and lists of them. */
+/* The metadata of an mbuf, and operations on chains and lists of them. */
 #pragma once
 
 #include "poller/shm/drop.h"
@@ -19,7 +19,7 @@ enum packet_flag {
     PACKET_LOOPED = 1 << 2,    /* a socket of this instance sent it */
     PACKET_TO_GROUP_MAC = 1 << 3, /* came by the link's broadcast or multicast */
     PACKET_REASSEMBLED = 1 << 4,
-    PACKET_CLASSIFIED = 1 << 5, /* it has a tag; see policy/scheduler.h */
+    PACKET_CLASSIFIED = 1 << 5, /* it has a tag; see scheduler.h */
     PACKET_RAW = 1 << 6,        /* a raw socket has sent it; or it is ICMP, and one has a copy */
     PACKET_HDRINCL = 1 << 7,    /* that socket has given it an IP header */
 };
@@ -59,7 +59,8 @@ struct packet {
     uint8_t flags;
 };
 
-_Static_assert(sizeof(struct packet) <= RTE_CACHE_LINE_MIN_SIZE, "a packet's notes take one line");
+_Static_assert(sizeof(struct packet) <= RTE_CACHE_LINE_MIN_SIZE,
+               "the metadata takes one cache line");
 
 static inline struct packet *packet_of(struct rte_mbuf *mbuf)
 {
@@ -115,7 +116,8 @@ static inline void packet_read(const struct rte_mbuf *mbuf, void *data, size_t l
     packet_read_at(mbuf, 0, data, length);
 }
 
-/* A new packet of up to `length` bytes from `offset` on, with the same notes. NULL if none is free.
+/* A new packet of up to `length` bytes from `offset` on, with the same metadata. NULL if none is
+ * free.
  */
 struct rte_mbuf *packet_copy(struct rte_mbuf *mbuf, uint32_t offset, uint32_t length);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The part of a socket that the engine sees. */
+/* The shared state of a socket: what the engine sees of it. */
 #pragma once
 
 #include "poller/base/clock.h"
@@ -81,10 +81,10 @@ struct sock {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t flags;
     _Atomic int error; /* SO_ERROR; whoever reports it exchanges it for zero */
     _Atomic uint32_t error_count;
-    _Atomic uint32_t readyfds; /* its own, and those of the sets that watch it */
+    _Atomic uint32_t readyfds; /* its own, and those of its epoll sets */
     _Atomic bool owes_room; /* a send has failed with EAGAIN, and it has a readiness descriptor */
     uint8_t client;         /* whose socket it is, or zero; see client.h */
-    _Atomic uint8_t indir;  /* one more than its place in the classifiers, or zero */
+    _Atomic uint8_t indir;  /* its indirection table's index plus one, or zero */
     LIST_HEAD(, epitem) epitems;
     unsigned rx_count;     /* these two never change */
     struct queue *more_rx; /* the other engines' */

@@ -29,7 +29,7 @@ struct spills {
     struct chunk_cache chunks;
 };
 
-/* A datagram where it lies, dressed as a chain of mbufs that can only be read. */
+/* A datagram where it lies, described by a read-only chain of mbufs. */
 struct spill_view {
     struct rte_mbuf head;
     struct packet meta; /* where packet_of() looks */

@@ -250,26 +250,26 @@ static NOINLINE struct binding *find_connected(const struct l4_switch *l4, const
     return best;
 }
 
-/* Each member draws a lot for the flow, so one that joins or leaves moves only its own flows. */
+/* Rendezvous hashing: a member that joins or leaves moves only its own flows. */
 static NOINLINE struct binding *pick_by_flow(const struct l4_switch *l4, struct binding *group,
                                              const struct flow *flow)
 {
-    struct ip_address lot = {hash_flow(l4, flow->remote, flow->remote_port, flow->local_port), 0};
+    struct ip_address key = {hash_flow(l4, flow->remote, flow->remote_port, flow->local_port), 0};
     struct binding *winner = group;
     uint64_t highest = 0;
 
     for (struct binding *member = group; member; member = member->older) {
-        uint64_t drawn = member->reuse_port ? ip_hash(&lot, member->age) : 0;
+        uint64_t weight = member->reuse_port ? ip_hash(&key, member->age) : 0;
 
-        if (drawn > highest) {
-            highest = drawn;
+        if (weight > highest) {
+            highest = weight;
             winner = member;
         }
     }
     return winner;
 }
 
-/* The chain's order leaves peers out. An SO_REUSEPORT group stands or falls with its first. */
+/* The chain is not ordered by peers. An SO_REUSEPORT group is judged by its first member. */
 static NOINLINE struct binding *best_of_equals(struct binding *first, const struct flow *flow)
 {
     struct binding *best = first;

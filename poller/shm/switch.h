@@ -5,7 +5,7 @@
  * A table indexed by port holds a short chain of groups, the most particular first. A group is the
  * sockets that would take the same datagrams, newest first. Connected sockets are all in the first
  * group, and are found by a hash of their flow. A look-up thus costs the same however many sockets
- * there are. Raw sockets all hang at one further place, those with the longest prefix first.
+ * there are. Raw sockets have one extra slot in the table, longest prefix first.
  */
 #pragma once
 
@@ -57,7 +57,7 @@ static inline void switch_invalidate(struct l4_switch *l4)
     atomic_fetch_add_explicit(&l4->generation, 1, memory_order_relaxed);
 }
 
-/* Visits each binding at a place in `ports`. `break` does not end it. */
+/* Visits each binding in a slot of `ports`. `break` does not end it. */
 #define SWITCH_FOREACH(one, l4, place)                                                     \
     for (struct binding *group_ = (l4)->ports[place]; group_; group_ = group_->next_group) \
         for (struct binding *one = group_; one; one = one->older)

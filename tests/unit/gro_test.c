@@ -20,7 +20,7 @@ static void add(struct envelope envelope, uint16_t from_port, uint16_t to_port, 
 }
 
 /* A segment size of zero: a single datagram. */
-static void expect_gathered(struct sock *sock, size_t length, size_t segment_size)
+static void expect_merged(struct sock *sock, size_t length, size_t segment_size)
 {
     struct rte_mbuf *mbuf = queue_pop(&sock->rx);
     size_t step = segment_size ? segment_size : length;
@@ -46,12 +46,12 @@ TEST(a_shorter_datagram_ends_a_train_and_a_longer_starts_one)
     for (size_t i = 0; i < COUNT_OF(lengths); i++)
         add(TO_US, PEER_PORT, PORT, lengths[i]);
     advance_ms(0);
-    expect_gathered(sock, 340, 100);
-    expect_gathered(sock, 40, 0);
-    expect_gathered(sock, 82, 41);
-    expect_gathered(sock, 0, 0);
-    expect_gathered(sock, 0, 0);
-    expect_gathered(sock, 7, 0);
+    expect_merged(sock, 340, 100);
+    expect_merged(sock, 40, 0);
+    expect_merged(sock, 82, 41);
+    expect_merged(sock, 0, 0);
+    expect_merged(sock, 0, 0);
+    expect_merged(sock, 7, 0);
 }
 
 TEST(datagrams_that_differ_in_what_the_receiver_can_see_stay_apart)
@@ -82,10 +82,10 @@ TEST(each_socket_gets_its_own_and_as_it_asked)
     for (unsigned i = 0; i < 6; i++)
         add(BETWEEN(PEERS6, OURS6), PEER_PORT, (uint16_t)(PORT + i / 2), 10);
     advance_ms(0);
-    expect_gathered(first, 20, 10);
-    expect_gathered(second, 20, 10);
-    expect_gathered(plain, 10, 0);
-    expect_gathered(plain, 10, 0);
+    expect_merged(first, 20, 10);
+    expect_merged(second, 20, 10);
+    expect_merged(plain, 10, 0);
+    expect_merged(plain, 10, 0);
 }
 
 TEST(a_full_socket_drops_a_whole_gro_datagram)
@@ -98,7 +98,7 @@ TEST(a_full_socket_drops_a_whole_gro_datagram)
     add(TO_US, PEER_PORT, PORT, 10);
     advance_ms(0);
     expect_drops(DROP_SOCKET_FULL, 1);
-    expect_gathered(sock, 10, 0);
+    expect_merged(sock, 10, 0);
 }
 
 TEST(each_segment_leaves_as_a_datagram_of_its_own)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The control messages of a receive, in Linux's order. */
-#include "lib/socket/ancillary.h"
+#include "lib/socket/cmsg_receive.h"
 #include "lib/socket/socket.h"
 #include "poller/net/errors.h"
 
@@ -56,7 +56,7 @@ static const struct interface *arrival_interface(const struct writer *writer)
     return &writer->socket->engine->shared->interfaces.entries[writer->packet->interface];
 }
 
-/* Of an IPv4 datagram, Linux notes this on arrival or never. */
+/* Of an IPv4 datagram, Linux records this on arrival or never. */
 static int arrival_index(const struct writer *writer)
 {
     return writer->packet->queued.has_pktinfo || !ip_is_v4(&writer->packet->destination)
@@ -137,8 +137,8 @@ static struct writer writer_for(const struct socket *socket, struct rte_mbuf *mb
     return (struct writer){socket, packet_of(mbuf), load_relaxed(&socket->sock->flags), message, 0};
 }
 
-FLATTEN NOINLINE void ancillary_write(const struct socket *socket, struct rte_mbuf *datagram,
-                                      struct msghdr *message)
+FLATTEN NOINLINE void cmsg_write(const struct socket *socket, struct rte_mbuf *datagram,
+                                 struct msghdr *message)
 {
     struct writer writer = writer_for(socket, datagram, message);
 
@@ -151,24 +151,24 @@ FLATTEN NOINLINE void ancillary_write(const struct socket *socket, struct rte_mb
     message->msg_controllen = writer.used;
 }
 
-void ancillary_write_error(const struct socket *socket, struct rte_mbuf *entry,
-                           const struct extended_error *note, struct msghdr *message)
+void cmsg_write_error(const struct socket *socket, struct rte_mbuf *entry,
+                      const struct extended_error *extended, struct msghdr *message)
 {
     struct writer writer = writer_for(socket, entry, message);
     struct {
         struct sock_extended_err error;
         union socket_address offender;
-    } report = {.error = {.ee_errno = (uint32_t)note->error.number,
+    } report = {.error = {.ee_errno = (uint32_t)extended->error.number,
                           .ee_origin = SO_EE_ORIGIN_LOCAL,
-                          .ee_type = note->error.type,
-                          .ee_code = note->error.code,
-                          .ee_info = note->error.info}};
+                          .ee_type = extended->error.type,
+                          .ee_code = extended->error.code,
+                          .ee_info = extended->error.info}};
 
     memset(&report.offender, 0, sizeof(report.offender));
     put_timestamp(&writer);
-    if (!note->is_local) {
+    if (!extended->is_local) {
         report.error.ee_origin =
-            ip_is_v4(&note->to.address) ? SO_EE_ORIGIN_ICMP : SO_EE_ORIGIN_ICMP6;
+            ip_is_v4(&extended->to.address) ? SO_EE_ORIGIN_ICMP : SO_EE_ORIGIN_ICMP6;
         address_make(&report.offender, socket->is_ipv6, &writer.packet->source, 0,
                      arrival_interface(&writer)->index);
         put_ip_fields(&writer);
