@@ -92,6 +92,19 @@ def test_a_burst_followed_by_a_long_sleep_leaves_nothing_unsent(world, device):
         ]
 
 
+def test_the_end_of_a_long_flood_is_sent_without_a_further_call(world, device):
+    def arrived():
+        counters = world.peer.run("nstat", "-asz", "UdpNoPorts")
+        return int(counters.split()[2])
+
+    agent, udp = world.agent(device), world.socket(port=7)
+    fd = agent.socket()
+    agent("send", fd, PEERS, 7, 4, 1)
+    udp.recv(9)  # the neighbour is known
+    assert agent("send", fd, PEERS, 9, 4, 20_011) == (20_011, 0)
+    wait_for(lambda: arrived() == 20_011, "the last batch")
+
+
 @pytest.mark.parametrize("ending", ["cleanup", "exit"])
 def test_what_is_queued_at_the_end_is_sent(world, device, ending):
     world.peer.ip("link set eth0 arp off")
