@@ -9,7 +9,7 @@ add_custom_command(OUTPUT xdp_filter.c
           -c "${filter}" -o xdp_filter.o
   COMMAND "${CMAKE_COMMAND}" -DINPUT=xdp_filter.o -DOUTPUT=xdp_filter.c -DNAME=xdp_filter
           -P "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake"
-  DEPENDS "${filter}" bpf/divert.h bpf/drops.bpf.h bpf/fragments.bpf.h bpf/host_policy.bpf.h bpf/host_table.h
+  DEPENDS "${filter}" bpf/drops.bpf.h bpf/fragments.bpf.h bpf/host_policy.bpf.h bpf/host_table.h
           bpf/packet.bpf.h bpf/rules.h
   COMMAND_EXPAND_LISTS VERBATIM)
 
@@ -70,7 +70,6 @@ add_library(udpdk_engine STATIC
   port/tpacket.c
   port/tpacket_io.c
   port/xdp.c
-  port/xdp_copies.c
   port/xdp_program.c
   port/xdp_queues.c
   port/xdp_steering.c

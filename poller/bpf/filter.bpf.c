@@ -3,7 +3,6 @@
  * The XDP program. It hands udpdk what is udpdk's, and passes all else to the kernel. In doubt it
  * passes: the kernel's socket that reserves a port delivers too.
  */
-#include "poller/bpf/divert.h"
 #include "poller/bpf/drops.bpf.h"
 #include "poller/bpf/fragments.bpf.h"
 #include "poller/bpf/host_policy.bpf.h"
@@ -167,7 +166,7 @@ static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr 
     bool is_for_our_port;
 
     if (frame->h_dest[0] & 1) {
-        /* If both want it, udpdk gets a copy in another way: see copies.h. */
+        /* If both want it, udpdk gets a copy in another way: see port/xdp.h. */
         is_for_our_port =
             (listeners & RULES_GROUP_BIT) && find_taker(context, packet) == TAKER_NONE;
     } else {

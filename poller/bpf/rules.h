@@ -65,7 +65,7 @@ struct xdp_rules {
     __u16 longest_whole;
     __u16 longest_fragment;
     __u16 is_generic; /* the program runs in the kernel's stack, not in a driver */
-    __u16 has_copies; /* udpdk has packet sockets too; see copies.h */
+    __u16 has_copies; /* udpdk has packet sockets too; see port/xdp.h */
     struct rules_address {
         __u64 high; /* as in struct ip_address */
         __u64 low;
@@ -113,4 +113,20 @@ static inline __u64 rules_flow(__u16 port, __u16 peer_port, __u64 peer_high, __u
 static inline __u64 rules_flow_slot(__u64 flow)
 {
     return flow * HOST_MIXER >> (64 - RULES_FLOW_BITS);
+}
+
+/* The destination that marks a frame which the program passes to the packet sockets. */
+#define DIVERTED_MAC 0x02756470646bULL /* locally administered, and "udpdk" */
+
+static inline __u8 diverted_mac_byte(int i)
+{
+    return (__u8)(DIVERTED_MAC >> 8 * (5 - i));
+}
+
+static inline int is_diverted(const __u8 destination[6])
+{
+    for (int i = 0; i < 6; i++)
+        if (destination[i] != diverted_mac_byte(i))
+            return 0;
+    return 1;
 }

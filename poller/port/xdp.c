@@ -5,12 +5,39 @@
 #include "poller/port/attachment.h"
 #include "poller/port/kernel.h"
 #include "poller/shm/pool.h"
+#include "wire/ether.h"
+#include "wire/ipv6.h"
+#include "wire/ndp.h"
 
+#include <linux/if_ether.h>
+#include <linux/if_packet.h>
 #include <rte_ethdev.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 
 enum { FRAME_OVERHEAD = XDP_PACKET_HEADROOM + RTE_ETHER_HDR_LEN };
+
+/* The kernel has taken any VLAN tag off before this runs. */
+static const struct sock_filter copies_filter[] = {
+    /* Sockets in a fanout group get what is sent, whatever they have asked for. */
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PKTTYPE),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PACKET_OUTGOING, 14, 0),
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+    BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, 1 << 24, 11, 0), /* the group bit */
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, DIVERTED_MAC >> 16, 0, 2),
+    BPF_STMT(BPF_LD | BPF_H | BPF_ABS, 4),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, DIVERTED_MAC & 0xffff, 8, 0),
+    BPF_STMT(BPF_LD | BPF_H | BPF_ABS, offsetof(struct ethernet_header, type)),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ETHER_TYPE_ARP, 6, 0),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ETHER_TYPE_IPV6, 0, 6),
+    BPF_STMT(BPF_LD | BPF_B | BPF_ABS, ETH_HLEN + offsetof(struct ipv6_header, next_header)),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, IPPROTO_ICMPV6, 0, 4),
+    BPF_STMT(BPF_LD | BPF_B | BPF_ABS, ETH_HLEN + sizeof(struct ipv6_header)),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NDP_SOLICITATION, 1, 0),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NDP_ADVERTISEMENT, 0, 1),
+    BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+    BPF_STMT(BPF_RET | BPF_K, 0),
+};
 
 /* An abstract socket name belongs to a network namespace, and dies with its process. */
 static int claim_interface(struct kernel_link *link, struct problem *problem)
@@ -113,6 +140,9 @@ static int open_sockets(struct device *device, struct problem *problem)
 {
     struct xdp_port *xdp = device->xdp;
     struct xdp_queues *queues = &xdp->queues;
+    struct tpacket_options copies = {
+        .queues = queues->engines,
+        .filter = {RTE_DIM(copies_filter), (struct sock_filter *)copies_filter}};
     int count = count_queues(device, queues_most(queues), problem);
 
     if (count < 0)
@@ -123,7 +153,7 @@ static int open_sockets(struct device *device, struct problem *problem)
     if (result == 0)
         device->buffers_held = queues->count * queues->ring_size;
     if (result == 0 && !device->settings->is_shared)
-        result = copies_open(&xdp->copies, &device->kernel, queues->engines);
+        result = tpacket_open(&xdp->copies, &device->kernel, &copies);
     for (unsigned engine = 0; engine < queues->engines && result == 0; engine++)
         result = set_signals(device, engine);
     if (result < 0)

@@ -6,12 +6,19 @@
  */
 #pragma once
 
-#include "poller/port/xdp_copies.h"
+#include "poller/port/tpacket.h"
 #include "poller/port/xdp_program.h"
 #include "poller/port/xdp_queues.h"
 
 /* In the application's process, which is why the poller is a thread. */
 struct xdp_port {
+    /*
+     * A port with addresses of its own also receives by packet sockets what the program passes:
+     * - ARP, neighbour discovery, broadcast and multicast, which the kernel needs too.
+     * - In generic mode, all else. A frame may then be a GSO packet, and only a packet socket is
+     *   told its segment size. The program readdresses it to DIVERTED_MAC, so the kernel drops it.
+     * - Likewise a frame that is too long for a buffer, or comes on a queue without a socket.
+     */
     struct tpacket copies;
     struct program program;
     struct xdp_queues queues;
@@ -28,13 +35,17 @@ int xdp_claim(struct device *device, struct problem *problem);
 static inline unsigned xdp_receive(struct xdp_port *xdp, unsigned engine,
                                    struct drop_counters *drops, struct rte_mbuf *frames[BURST])
 {
+    const struct xdp_rules *rules = xdp->program.rules;
     unsigned count = 0;
 
     if (xdp->copies.count > 0) {
-        /* A flood of broadcasts leaves the queues half. In generic mode they are empty. */
+        /* Half of the burst is kept for the AF_XDP queues, unless generic mode leaves them empty.
+         */
         count = tpacket_receive(&xdp->copies, engine, drops, frames,
-                                xdp->program.rules->is_generic ? BURST : BURST / 2);
-        copies_restore(xdp->program.rules, frames, count);
+                                rules->is_generic ? BURST : BURST / 2);
+        for (unsigned i = 0; i < count; i++)
+            if (is_diverted(rte_pktmbuf_mtod(frames[i], __u8 *)))
+                memcpy(rte_pktmbuf_mtod(frames[i], void *), rules->mac, sizeof(rules->mac));
     }
     return count + queues_receive(&xdp->queues, engine, frames + count, BURST - count);
 }
