@@ -37,7 +37,7 @@ struct tunnel_header {
     __be32 id;
 };
 
-/* NULL unless the packet is whole, and its UDP header is where it mostly is. */
+/* NULL unless the packet is full, and has no IP options or extension headers. */
 static __always_inline const struct tunnel_header *payload_of(const struct ethhdr *frame,
                                                               const struct packet *packet)
 {
@@ -78,21 +78,21 @@ static __always_inline void read_tunnels(const struct tunnel_header *header, con
         read_gtpu(payload_of(frame, &inner), end, &inner, key);
 }
 
-static __always_inline struct drop_entry *find_drop(const struct drop_key *whole, __u32 fields)
+static __always_inline struct drop_entry *find_drop(const struct drop_key *full, __u32 fields)
 {
     __u64 source = fields & DROP_BY_SOURCE ? ~0ULL : 0;
     __u64 destination = fields & DROP_BY_DESTINATION ? ~0ULL : 0;
     struct drop_key key = {
-        {whole->source[0] & source, whole->source[1] & source},
-        {whole->destination[0] & destination, whole->destination[1] & destination},
-        fields & DROP_BY_VNI ? whole->vni : 0,
-        fields & DROP_BY_TEID ? whole->teid : 0,
-        fields & DROP_BY_SOURCE_PORT ? whole->source_port : 0,
-        fields & DROP_BY_PORT ? whole->port : 0,
+        {full->source[0] & source, full->source[1] & source},
+        {full->destination[0] & destination, full->destination[1] & destination},
+        fields & DROP_BY_VNI ? full->vni : 0,
+        fields & DROP_BY_TEID ? full->teid : 0,
+        fields & DROP_BY_SOURCE_PORT ? full->source_port : 0,
+        fields & DROP_BY_PORT ? full->port : 0,
         fields,
     };
 
-    return fields & ~whole->fields ? 0 : bpf_map_lookup_elem(&udpdk_drops, &key);
+    return fields & ~full->fields ? 0 : bpf_map_lookup_elem(&udpdk_drops, &key);
 }
 
 static __always_inline bool is_for_a_tunnel(const struct xdp_rules *rules, __be16 port)
@@ -121,19 +121,19 @@ __attribute__((noinline)) int is_to_be_dropped(struct xdp_md *context)
         return false;
 
     const struct datagram *datagram = &packet.datagram;
-    struct drop_key whole = {{datagram->source.halves[0], datagram->source.halves[1]},
-                             {datagram->destination.halves[0], datagram->destination.halves[1]},
-                             0,
-                             0,
-                             packet.source_port,
-                             packet.port,
-                             DROP_BY_SOURCE | DROP_BY_DESTINATION | DROP_BY_SOURCE_PORT |
-                                 DROP_BY_PORT};
+    struct drop_key full = {{datagram->source.halves[0], datagram->source.halves[1]},
+                            {datagram->destination.halves[0], datagram->destination.halves[1]},
+                            0,
+                            0,
+                            packet.source_port,
+                            packet.port,
+                            DROP_BY_SOURCE | DROP_BY_DESTINATION | DROP_BY_SOURCE_PORT |
+                                DROP_BY_PORT};
     __u64 subtables = rules->drop_subtables;
 
-    read_tunnels(payload_of(frame, &packet), end, &packet, &whole);
+    read_tunnels(payload_of(frame, &packet), end, &packet, &full);
     for (int i = 0; i < RULES_DROP_SUBTABLES && subtables; i++, subtables >>= 8) {
-        struct drop_entry *entry = find_drop(&whole, subtables & 0xff);
+        struct drop_entry *entry = find_drop(&full, subtables & 0xff);
 
         if (entry && entry->priority >= rules->drop_floor) {
             __sync_fetch_and_add(&entry->packets, 1);

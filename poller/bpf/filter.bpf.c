@@ -36,11 +36,12 @@ find_address(const struct xdp_rules *rules, const union address *address, __u32 
     return 0;
 }
 
-enum taker { TAKER_NONE, TAKER_UNCONNECTED, TAKER_CONNECTED };
+enum sk_match { SK_MATCH_NONE, SK_MATCH_UNCONNECTED, SK_MATCH_CONNECTED };
 
 /* Which kind of socket the kernel would give it to. That may be the kernel socket of one of ours.
  */
-static __always_inline enum taker find_taker(struct xdp_md *context, const struct packet *packet)
+static __always_inline enum sk_match lookup_socket(struct xdp_md *context,
+                                                   const struct packet *packet)
 {
     const struct datagram *datagram = &packet->datagram;
     struct bpf_sock_tuple tuple = {0};
@@ -60,12 +61,13 @@ static __always_inline enum taker find_taker(struct xdp_md *context, const struc
         socket = bpf_sk_lookup_udp(context, &tuple, sizeof(tuple.ipv6), BPF_F_CURRENT_NETNS, 0);
     }
     if (!socket)
-        return TAKER_NONE;
+        return SK_MATCH_NONE;
 
-    enum taker taker = socket->state == BPF_TCP_ESTABLISHED ? TAKER_CONNECTED : TAKER_UNCONNECTED;
+    enum sk_match match =
+        socket->state == BPF_TCP_ESTABLISHED ? SK_MATCH_CONNECTED : SK_MATCH_UNCONNECTED;
 
     bpf_sk_release(socket);
-    return taker;
+    return match;
 }
 
 static __always_inline bool is_for_a_kernel_connection(struct xdp_md *context,
@@ -79,7 +81,7 @@ static __always_inline bool is_for_a_kernel_connection(struct xdp_md *context,
     __u64 flow = rules_flow(packet->port, packet->source_port, peer[0], peer[1]);
 
     return (rules->flows[rules_flow_slot(flow)] & ~RULES_FLOW_MARK) != flow &&
-           find_taker(context, packet) == TAKER_CONNECTED;
+           lookup_socket(context, packet) == SK_MATCH_CONNECTED;
 }
 
 /* Whether it covers only the pseudo-header. A mapped address's 0xffff adds nothing. */
@@ -99,7 +101,7 @@ static __always_inline bool must_divert(const struct xdp_md *context, const stru
     __u32 queue = context->rx_queue_index;
 
     return rules->has_copies &&
-           (rules->is_generic || packet->length > rules->longest_whole ||
+           (rules->is_generic || packet->length > rules->max_unfragmented ||
             !bpf_map_lookup_elem(&udpdk_queues, &queue)) &&
            bpf_map_lookup_elem(&udpdk_queues, &(__u32){0});
 }
@@ -124,7 +126,7 @@ static __always_inline bool can_take(const struct xdp_rules *rules, const struct
      */
     if (rules->is_generic && checksum_is_unfinished(packet))
         return false;
-    return packet->length <= (packet->is_fragment ? rules->longest_fragment : rules->longest_whole);
+    return packet->length <= (packet->is_fragment ? rules->max_fragment : rules->max_unfragmented);
 }
 
 static __always_inline bool is_our_mac(const void *address, const struct xdp_rules *rules)
@@ -168,7 +170,7 @@ static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr 
     if (frame->h_dest[0] & 1) {
         /* If both want it, udpdk gets a copy in another way: see port/xdp.h. */
         is_for_our_port =
-            (listeners & RULES_GROUP_BIT) && find_taker(context, packet) == TAKER_NONE;
+            (listeners & RULES_GROUP_BIT) && lookup_socket(context, packet) == SK_MATCH_NONE;
     } else {
         if (!is_our_mac(frame->h_dest, rules))
             return false;
@@ -186,7 +188,7 @@ static __always_inline bool is_ours(struct xdp_md *context, const struct ethhdr 
                           !is_for_a_kernel_connection(context, rules, packet) &&
                           host_policy_allows(packet);
     }
-    return packet->is_udp && packet->is_fragment ? follow(packet, is_for_our_port)
+    return packet->is_udp && packet->is_fragment ? steer_fragment(packet, is_for_our_port)
                                                  : is_for_our_port;
 }
 
@@ -210,7 +212,7 @@ int udpdk_filter(struct xdp_md *context)
     if (!read_frame(frame, end, &packet))
         return XDP_PASS;
     if (packet.is_icmp && rules->host_tables[rules->host_table_in_use & 1].tracks)
-        udpdk_note_error(context);
+        udpdk_mark_error(context);
     if (!is_ours(context, frame, rules, &packet)) {
         if (!is_in_a_prefix(frame, rules, &packet))
             return XDP_PASS;

@@ -53,7 +53,7 @@ static __always_inline __u32 count_fragment(const struct packet *packet)
  * Only the first fragment has the port, so the others follow it. If one of them comes before it,
  * all go to the kernel. Two queues may race for a datagram; the first to enter it decides.
  */
-static __always_inline bool follow(const struct packet *packet, bool is_for_our_port)
+static __always_inline bool steer_fragment(const struct packet *packet, bool is_for_our_port)
 {
     struct fate fate = {bpf_ktime_get_ns(), count_fragment(packet), is_for_our_port};
     struct fate *known = bpf_map_lookup_elem(&udpdk_fates, &packet->datagram);

@@ -25,11 +25,11 @@ static __always_inline bool is_known(const struct xdp_rules *rules, const struct
     return (entry & ~0xffU) == (__u32)key && (__u8)(rules->epoch - entry) <= 1;
 }
 
-int udpdk_may_take(__u64 local_high, __u64 local_low, __u64 peer_high, __u64 peer_low, __u32 ports);
+int udpdk_allows(__u64 local_high, __u64 local_low, __u64 peer_high, __u64 peer_low, __u32 ports);
 
 /* Global, so that the verifier walks its loop once, and not for each way of getting here. */
-__attribute__((noinline)) int udpdk_may_take(__u64 local_high, __u64 local_low, __u64 peer_high,
-                                             __u64 peer_low, __u32 ports)
+__attribute__((noinline)) int udpdk_allows(__u64 local_high, __u64 local_low, __u64 peer_high,
+                                           __u64 peer_low, __u32 ports)
 {
     const struct xdp_rules *rules = bpf_map_lookup_elem(&udpdk_rules, &(__u32){0});
     struct host_flow flow = {
@@ -53,8 +53,8 @@ static __always_inline bool host_policy_allows(const struct packet *packet)
     struct host_flow flow = flow_of(&packet->datagram.destination, packet->port,
                                     &packet->datagram.source, packet->source_port);
 
-    return udpdk_may_take(flow.local[0], flow.local[1], flow.peer[0], flow.peer[1],
-                          (__u32)flow.peer_port << 16 | flow.port);
+    return udpdk_allows(flow.local[0], flow.local[1], flow.peer[0], flow.peer[1],
+                        (__u32)flow.peer_port << 16 | flow.port);
 }
 
 /* Reads the packet that an ICMP error quotes. False if the frame is none. */
@@ -80,13 +80,13 @@ static __always_inline bool read_quote(const struct ethhdr *frame, const void *e
            read_ipv4((const void *)(type + ICMP_HEADER), end, quote);
 }
 
-int udpdk_note_error(struct xdp_md *context);
+int udpdk_mark_error(struct xdp_md *context);
 
 /*
  * A firewall takes an error about a flow that conntrack has not seen as invalid. So the flow moves
- * to the kernel, which hears the next one.
+ * to the kernel, which sees the next error.
  */
-__attribute__((noinline)) int udpdk_note_error(struct xdp_md *context)
+__attribute__((noinline)) int udpdk_mark_error(struct xdp_md *context)
 {
     /* NOLINTBEGIN(performance-no-int-to-ptr): the kernel turns these into pointers. */
     const struct ethhdr *frame = (const void *)(long)context->data;

@@ -44,7 +44,7 @@ struct packet {
     struct datagram datagram;
     __u32 vlan;
     __u32 length;       /* with the IP header */
-    __be16 source_port; /* both zero unless the UDP header is where it mostly is */
+    __be16 source_port; /* both zero after IP options or extension headers */
     __be16 port;
     __be16 udp_length;
     __u16 checksum;

@@ -16,7 +16,7 @@ enum {
     RULES_MAX_KERNEL_ADDRESSES = 1 << 20,
 };
 
-/* In `ports`: a socket hears broadcast and multicast. */
+/* In `ports`: a socket receives broadcast and multicast. */
 #define RULES_GROUP_BIT (1U << RULES_SHARED_BITS)
 
 /* In `flows`: the program ignores it. */
@@ -62,8 +62,8 @@ struct xdp_rules {
     __u16 mac[3];
     __u16 address_count;
     /* Of IP packets. Longer ones go to the packet sockets, or without those to the kernel. */
-    __u16 longest_whole;
-    __u16 longest_fragment;
+    __u16 max_unfragmented;
+    __u16 max_fragment;
     __u16 is_generic; /* the program runs in the kernel's stack, not in a driver */
     __u16 has_copies; /* udpdk has packet sockets too; see port/xdp.h */
     struct rules_address {
@@ -76,7 +76,7 @@ struct xdp_rules {
     struct rules_prefix { /* that a raw socket has */
         __u64 address[2];
         __u64 mask[2];
-        __u64 interfaces; /* a bit for each that the socket hears */
+        __u64 interfaces; /* a bit for each that it receives on */
         __u64 is_ipv4;
     } prefixes[RULES_MAX_PREFIXES];
     __u8 interface_bits[1 << 12]; /* by VLAN: the bit of udpdk's interface there, or zero */
@@ -84,7 +84,7 @@ struct xdp_rules {
 
     /* By port too: a connected socket of the kernel's may have it, beside our unconnected one. */
     __u8 is_reused[1 << 16];
-    /* Our connected sockets on such ports. Of two with one slot, one hears through its kernel
+    /* Our connected sockets on such ports. Of two with one slot, one receives through its kernel
      * socket. */
     __u64 flows[1 << RULES_FLOW_BITS];
 

@@ -49,7 +49,7 @@ static int af_packet_attach(struct device *device, struct problem *problem)
 {
     struct tpacket_options options = {.queues = device->settings->queues,
                                       .filter = {RTE_DIM(wanted), (struct sock_filter *)wanted},
-                                      .hears_host = true,
+                                      .sees_outgoing = true,
                                       .defragments = true};
     int result = tpacket_open(device->tpacket, &device->kernel, &options);
 

@@ -90,7 +90,7 @@ static int af_xdp_open(struct device *device, struct rte_mempool *pool, struct i
     /* DPDK does not tell which socket the driver opens. It is the one that appears after this. */
     while (pmd->known_count < RTE_DIM(pmd->known) && find_socket(pmd, &pmd->inode) >= 0)
         pmd->known[pmd->known_count++] = pmd->inode;
-    program_quieten_libraries(true);
+    program_capture_logs(true);
 
     int result = ethdev_open(device, pool, interface, problem);
     unsigned queues = kernel_link_queues(link).receiving;
@@ -98,7 +98,7 @@ static int af_xdp_open(struct device *device, struct rte_mempool *pool, struct i
     if (result < 0 || device->settings->is_trial)
         return result;
     program_mark_drivers(link);
-    program_quieten_libraries(false);
+    program_capture_logs(false);
     if (queues > 1)
         log_warning("%s has %u receive queues and only the first is read; write xdp:%s", link->name,
                     queues, link->name);
@@ -147,9 +147,9 @@ static void af_xdp_close(struct device *device)
 {
     if (!device->af_xdp)
         return;
-    program_quieten_libraries(true);
+    program_capture_logs(true);
     ethdev_close(device);
-    program_quieten_libraries(false);
+    program_capture_logs(false);
     if (device->af_xdp->socket >= 0)
         released_at_ns = clock_monotonic_ns();
     af_xdp_disown(device);

@@ -45,7 +45,7 @@ struct port_settings {
     unsigned port;  /* sections that name the same device share one. The first sets it up. */
     bool has_vlans; /* in that first one: some frames are tagged */
     struct mac_address mac;          /* all zero: the device's own */
-    struct mac_address next_hop_mac; /* all zero: ask the neighbours */
+    struct mac_address next_hop_mac; /* all zero: ARP and neighbour discovery */
     unsigned queues;                 /* the same in all sections, once they are checked */
     unsigned mtu;                    /* zero: the device's default */
     uint64_t max_rate;               /* bits a second; zero: none */

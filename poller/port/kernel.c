@@ -30,7 +30,7 @@ const char *kernel_link_master(const struct kernel_link *link, char name[IF_NAME
     return memcpy(name, request.ifr_name, IF_NAMESIZE);
 }
 
-/* The master has the addresses and the routes, or as a VRF decides which sockets hear the link. */
+/* The master has the addresses and the routes, or as a VRF decides which sockets receive. */
 bool kernel_link_is_bypassed(const struct device *device)
 {
     return device->settings->is_shared && device->kernel.details.master;
@@ -45,7 +45,7 @@ int kernel_link_master_error(const struct kernel_link *link, struct problem *pro
                    link->name, master, master);
 }
 
-/* An interface that is down may be kept, but is not taken: its set-up may be under way. */
+/* A port stays attached to an interface that goes down, but does not attach to one that is down. */
 static int inspect(struct device *device, struct problem *problem)
 {
     struct kernel_link *link = &device->kernel;
@@ -188,7 +188,7 @@ int kernel_link_prepare(struct device *device, int family, unsigned max_mtu, uns
 }
 
 /* The kernel undoes this when the socket closes, however the process ends. */
-static int listen_to_all(const struct kernel_link *link, unsigned short kind)
+static int add_membership(const struct kernel_link *link, unsigned short kind)
 {
     struct packet_mreq request = {.mr_ifindex = (int)link->index, .mr_type = kind};
 
@@ -239,8 +239,8 @@ int kernel_link_open_filter(struct device *device, struct problem *problem)
 
     /* Only a promiscuous interface is sure to pass VLANs that the kernel has no device for. */
     link->promiscuity = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
-    listen_to_all(link, device->settings->has_vlans ? PACKET_MR_PROMISC : PACKET_MR_ALLMULTI);
-    if (mac_is_station(&device->settings->mac) && listen_to_all(link, PACKET_MR_PROMISC) < 0)
+    add_membership(link, device->settings->has_vlans ? PACKET_MR_PROMISC : PACKET_MR_ALLMULTI);
+    if (mac_is_station(&device->settings->mac) && add_membership(link, PACKET_MR_PROMISC) < 0)
         return PROBLEM(problem, errno, "mac_addr",
                        "cannot make %s promiscuous (%s); remove mac_addr", link->name,
                        strerror(errno));

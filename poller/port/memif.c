@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Finding the place and the role of a memif port. */
+/* Setting a memif port up: its socket's address, and whether it is the server or the client. */
 #include "poller/port/memif.h"
 #include "poller/base/clock.h"
 #include "poller/base/heap.h"
@@ -21,11 +21,11 @@ enum { LOCK_TRIES = 200 };
 static bool set_file_address(struct unix_address *address, const char *path)
 {
     char folder[sizeof(address->name.sun_path)];
-    char whole[PATH_MAX];
+    char absolute[PATH_MAX];
 
     if (path[0] != '/' && getcwd(folder, sizeof(folder))) {
-        snprintf(whole, sizeof(whole), "%s/%s", folder, path);
-        if (unix_address_set(address, whole, false) == 0)
+        snprintf(absolute, sizeof(absolute), "%s/%s", folder, path);
+        if (unix_address_set(address, absolute, false) == 0)
             return true;
     }
     return unix_address_set(address, path, false) == 0;
@@ -96,8 +96,8 @@ static int take_role(struct memif_link *link, enum role role)
 }
 
 /*
- * Whether take_role() would work, without calling the peer: its socket refuses these two kinds.
- * The driver then serves nobody.
+ * Whether take_role() would work, without connecting to the peer: its socket refuses these two
+ * kinds. The driver then serves nobody.
  */
 static int try_role(struct memif_link *link, enum role role)
 {

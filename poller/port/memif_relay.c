@@ -34,7 +34,7 @@ enum {
     MESSAGE_CONNECTED = 7,
 };
 
-enum { DRIVER_TIMEOUT_MS = 1000, LINK_CHECK_US = 100, CALL_INTERVAL_MS = TIMER_PERIOD_MS / 2 };
+enum { DRIVER_TIMEOUT_MS = 1000, LINK_CHECK_US = 100, CONNECT_INTERVAL_MS = TIMER_PERIOD_MS / 2 };
 
 enum { HANDSHAKE_BYTES = 64 << 10 };
 
@@ -55,7 +55,7 @@ static void begin_handshake(struct memif_link *link)
  * Whether a client's message suits a server with our queues. The driver accepts too few rings, and
  * then works the queues that have none on the memory of others.
  */
-static bool suits_our_queues(struct device *device, const struct message *message)
+static bool matches_our_queues(struct device *device, const struct message *message)
 {
     struct memif_link *link = device->memif;
     unsigned queues = device->settings->queues;
@@ -65,12 +65,12 @@ static bool suits_our_queues(struct device *device, const struct message *messag
             ? message->ring.index < queues
             : message->type != MESSAGE_CONNECT || link->rings == 2 * queues)
         return true;
-    if (!link->has_complained)
+    if (!link->has_warned)
         log_warning(
             "[port%u] has %u queue%s and its peer has %s; set queues to the same on both sides",
             device->index, queues, queues == 1 ? "" : "s",
             message->type == MESSAGE_ADD_RING ? "more" : "fewer");
-    link->has_complained = true;
+    link->has_warned = true;
     return false;
 }
 
@@ -94,22 +94,22 @@ static int relay(struct device *device, int from, int to)
         struct cmsghdr header;
         char space[CMSG_SPACE(sizeof(int))];
     } control;
-    struct msghdr envelope = {
+    struct msghdr header = {
         .msg_iov = &(struct iovec){&message, sizeof(message)},
         .msg_iovlen = 1,
         .msg_control = &control,
         .msg_controllen = CMSG_LEN(sizeof(int)),
     };
-    ssize_t size = recvmsg(from, &envelope, MSG_CMSG_CLOEXEC);
+    ssize_t size = recvmsg(from, &header, MSG_CMSG_CLOEXEC);
 
     if (size <= 0)
         return size < 0 && errno == EAGAIN ? 0 : -ECONNRESET;
 
     bool passed = size == sizeof(message) &&
-                  (!device->memif->is_server || suits_our_queues(device, &message)) &&
-                  sendmsg(to, &envelope, MSG_NOSIGNAL) == size;
+                  (!device->memif->is_server || matches_our_queues(device, &message)) &&
+                  sendmsg(to, &header, MSG_NOSIGNAL) == size;
 
-    if (envelope.msg_controllen > 0) {
+    if (header.msg_controllen > 0) {
         int fd;
 
         memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
@@ -146,7 +146,7 @@ void memif_disconnect(struct device *device)
     link->connected = false;
     link->rings = 0;
     if (link->driver < 0 && !link->is_server)
-        link->driver = unix_accept(link->listener); /* it may have called and not been answered */
+        link->driver = unix_accept(link->listener); /* it may have connected already */
     if (link->driver < 0)
         return;
 
@@ -160,35 +160,35 @@ void memif_disconnect(struct device *device)
     take_reserve(link);
 }
 
-static void answer_client(struct memif_link *link)
+static void accept_client(struct memif_link *link)
 {
-    int caller = unix_accept(link->listener);
+    int peer = unix_accept(link->listener);
 
     if (link->peer >= 0) {
-        close_fd(&caller); /* a link has two ends; it will try again */
+        close_fd(&peer); /* a link has two ends; it will try again */
         return;
     }
-    link->peer = caller;
+    link->peer = peer;
     if (link->peer < 0)
         return;
     begin_handshake(link);
     link->driver = unix_connect(&link->driver_address, SOCK_SEQPACKET);
 }
 
-static void call_server(struct memif_link *link, uint16_t port)
+static void connect_to_server(struct memif_link *link, uint16_t port)
 {
     uint64_t now = clock_monotonic_ns();
 
     if (link->peer < 0 &&
-        now - link->called_at_ns >= (uint64_t)CALL_INTERVAL_MS * US_PER_MS * NS_PER_US) {
-        link->called_at_ns = now;
+        now - link->tried_at_ns >= (uint64_t)CONNECT_INTERVAL_MS * US_PER_MS * NS_PER_US) {
+        link->tried_at_ns = now;
         link->peer = unix_connect(&link->public_address, SOCK_SEQPACKET);
     }
     if (link->peer < 0 || link->driver >= 0)
         return;
     begin_handshake(link);
 
-    /* As a client the driver calls once, when its port starts. */
+    /* As a client the driver connects once, when its port starts. */
     link->driver = unix_accept(link->listener);
     if (link->driver < 0 && rte_eth_dev_stop(port) == 0 && rte_eth_dev_start(port) == 0)
         link->driver = unix_accept(link->listener);
@@ -224,17 +224,17 @@ static int continue_handshake(struct device *device)
     int result = await_driver_link(device->port->id);
 
     link->connected = result == 0;
-    link->has_complained &= !link->connected;
+    link->has_warned &= !link->connected;
     return result;
 }
 
-static void give_up_handshake(struct device *device)
+static void abort_handshake(struct device *device)
 {
-    if (!device->memif->has_complained)
+    if (!device->memif->has_warned)
         log_warning("[port%u] cannot connect to its peer (%s); see that the peer has no other, and "
                     "that neither is out of hugepages or descriptors",
                     device->index, log_cause(ECONNRESET));
-    device->memif->has_complained = true;
+    device->memif->has_warned = true;
     memif_disconnect(device);
 }
 
@@ -246,16 +246,16 @@ bool memif_link_is_up(struct device *device)
         take_reserve(link);
     link->has_begun = true;
 
-    /* On a live link the only news is its end, which memif_disconnect() passes on. */
+    /* On a live link the only message is its end, which memif_disconnect() passes on. */
     if (link->connected && wait_for_fd(link->peer, POLLIN, 0))
         return false;
 
     if (link->is_server)
-        answer_client(link);
+        accept_client(link);
     else
-        call_server(link, device->port->id);
+        connect_to_server(link, device->port->id);
     if (link->peer >= 0 && !link->connected && continue_handshake(device) < 0)
-        give_up_handshake(device);
+        abort_handshake(device);
     return link->connected;
 }
 

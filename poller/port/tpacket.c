@@ -57,7 +57,8 @@ static size_t ring_bytes(const struct tpacket_queue *queue)
 }
 
 /* It takes nothing yet: until they have joined one group, each socket would get every frame. */
-static int open_queue(struct tpacket_queue *queue, const struct kernel_link *link, bool hears_host)
+static int open_queue(struct tpacket_queue *queue, const struct kernel_link *link,
+                      bool sees_outgoing)
 {
     struct tpacket_req layout = lay_out(link->mtu);
     struct sock_filter nothing = BPF_STMT(BPF_RET | BPF_K, 0);
@@ -70,7 +71,7 @@ static int open_queue(struct tpacket_queue *queue, const struct kernel_link *lin
     queue->next = 0;
     queue->cut_at = 0;
     if (fd < 0 || set_filter(fd, &(struct sock_fprog){1, &nothing}) < 0 ||
-        set_option(fd, PACKET_IGNORE_OUTGOING, !hears_host) < 0 ||
+        set_option(fd, PACKET_IGNORE_OUTGOING, !sees_outgoing) < 0 ||
         set_option(fd, PACKET_VERSION, TPACKET_V2) < 0 || set_option(fd, PACKET_VNET_HDR, 1) < 0 ||
         set_option(fd, PACKET_COPY_THRESH, 1) < 0 ||
         setsockopt(fd, SOL_PACKET, PACKET_RX_RING, &layout, sizeof(layout)) < 0 ||
@@ -113,7 +114,7 @@ int tpacket_open(struct tpacket *tpacket, const struct kernel_link *link,
     int result = 0;
 
     while (tpacket->count < options->queues && result == 0)
-        result = open_queue(&tpacket->queues[tpacket->count++], link, options->hears_host);
+        result = open_queue(&tpacket->queues[tpacket->count++], link, options->sees_outgoing);
     if (result == 0 && tpacket->count > 1)
         result = join_fanout(tpacket, options->defragments);
     for (unsigned i = 0; i < tpacket->count && result == 0; i++)

@@ -34,7 +34,7 @@ struct tpacket {
 struct tpacket_options {
     unsigned queues;
     struct sock_fprog filter;
-    bool hears_host;  /* the filter also sees what the kernel sends */
+    bool sees_outgoing; /* the filter also sees what the kernel sends */
     bool defragments; /* the kernel reassembles IPv4, so that fragments go to their flow's queue */
 };
 

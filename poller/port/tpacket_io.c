@@ -44,7 +44,7 @@ static NOINLINE uint8_t *read_long_frame(struct tpacket_queue *queue,
 
     ssize_t length;
 
-    /* That the interface has been down is told once, in place of the frame. */
+    /* After the interface was down, the socket returns ENETDOWN once in place of the frame. */
     do
         length = syscall(SYS_recvfrom, queue->socket, queue->long_frame,
                          (size_t)TPACKET_LONG_FRAME_ROOM, MSG_DONTWAIT, NULL, NULL);
@@ -62,7 +62,8 @@ static uint32_t crc32c(const uint8_t *data, uint32_t length)
     return ~rte_hash_crc(data, length, crc);
 }
 
-/* Only its place tells SCTP's, which is a CRC (RFC 9260, appendix A). The field is zero. */
+/* SCTP's checksum is known only by its offset. It is a CRC (RFC 9260, appendix A) over a zero
+ * field. */
 static int finish_checksum(uint8_t *data, uint32_t length, const struct virtio_net_hdr *offloads)
 {
     if (likely(offloads->csum_offset != offsetof(struct rte_sctp_hdr, cksum)))
@@ -184,7 +185,7 @@ unsigned tpacket_send(struct tpacket *tpacket, unsigned engine, struct rte_mbuf 
 
     int sent = (int)syscall(SYS_sendmmsg, queue->socket, messages, count, MSG_DONTWAIT);
 
-    /* That the interface has been down is told once, even if it is up again. */
+    /* After the interface was down, the socket returns ENETDOWN once, even if it is up again. */
     if (unlikely(sent < 0) && errno == ENETDOWN)
         sent = (int)syscall(SYS_sendmmsg, queue->socket, messages, count, MSG_DONTWAIT);
     if (unlikely(sent < 0)) {

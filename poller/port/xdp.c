@@ -169,11 +169,11 @@ static int xdp_open(struct device *device, struct rte_mempool *pool, struct inte
 
     xdp->queues.pool = xdp->copies.pool = pool;
     interface->mac = kernel_link_source_mac(device);
-    program_quieten_libraries(true);
+    program_capture_logs(true);
 
     int result = program_load(&xdp->program, &device->kernel, problem);
 
-    program_quieten_libraries(false);
+    program_capture_logs(false);
     if (result < 0)
         return result;
     xdp->program.rules->has_copies = !device->settings->is_shared;
@@ -192,23 +192,23 @@ static int xdp_attach(struct device *device, struct problem *problem)
     struct kernel_link *link = &device->kernel;
     int result = claim_interface(link, problem);
 
-    program_quieten_libraries(true);
+    program_capture_logs(true);
     if (result == 0)
         result = program_check(link, problem);
     if (result == 0)
         result = open_sockets(device, problem);
     if (result == 0 && !device->settings->is_trial) /* attaching may reset the device */
         result = program_attach(&xdp->program, link, xdp->queues.fds, xdp->queues.count, problem);
-    program_quieten_libraries(false);
+    program_capture_logs(false);
     return result == 0 && would_leak(device) ? kernel_link_master_error(link, problem) : result;
 }
 
 static void xdp_detach(struct device *device)
 {
-    program_quieten_libraries(true);
+    program_capture_logs(true);
     program_detach(&device->xdp->program);
     queues_close(&device->xdp->queues);
-    program_quieten_libraries(false);
+    program_capture_logs(false);
     tpacket_close(&device->xdp->copies);
 }
 

@@ -37,24 +37,24 @@ static __attribute__((format(printf, 2, 0))) int print_xdp(enum libxdp_print_lev
     return 0;
 }
 
-void program_quieten_libraries(bool quiet)
+void program_capture_logs(bool captures)
 {
-    static bool quietened;
+    static bool is_captured;
     static libbpf_print_fn_t host_bpf_printer;
     static libxdp_print_fn_t host_xdp_printer;
 
-    if (quiet == quietened)
+    if (captures == is_captured)
         return;
-    quietened = quiet;
-    host_bpf_printer = libbpf_set_print(quiet ? print_bpf : host_bpf_printer);
-    host_xdp_printer = libxdp_set_print(quiet ? print_xdp : host_xdp_printer);
+    is_captured = captures;
+    host_bpf_printer = libbpf_set_print(captures ? print_bpf : host_bpf_printer);
+    host_xdp_printer = libxdp_set_print(captures ? print_xdp : host_xdp_printer);
 }
 
-enum occupant {
-    OCCUPANT_NONE,
-    OCCUPANT_DISPATCHER, /* libxdp's, which runs several programs */
-    OCCUPANT_LEFTOVER,   /* that of DPDK's af_xdp driver, from a udpdk that did not close it */
-    OCCUPANT_OTHER,
+enum attached {
+    ATTACHED_NONE,
+    ATTACHED_DISPATCHER, /* libxdp's, which runs several programs */
+    ATTACHED_STALE,      /* that of DPDK's af_xdp driver, from a udpdk that did not close it */
+    ATTACHED_OTHER,
 };
 
 static bool is_mark(uint32_t map_id)
@@ -68,7 +68,7 @@ static bool is_mark(uint32_t map_id)
     return strcmp(info.name, MARK_NAME) == 0;
 }
 
-static enum occupant find_occupant(const struct kernel_link *link, uint32_t *id)
+static enum attached find_attached(const struct kernel_link *link, uint32_t *id)
 {
     uint32_t maps[8] = {0};
     struct bpf_prog_info info = {.nr_map_ids = RTE_DIM(maps), .map_ids = (uintptr_t)maps};
@@ -76,7 +76,7 @@ static enum occupant find_occupant(const struct kernel_link *link, uint32_t *id)
 
     *id = 0;
     if (bpf_xdp_query_id((int)link->index, 0, id) < 0 || *id == 0)
-        return OCCUPANT_NONE;
+        return ATTACHED_NONE;
 
     int fd = bpf_prog_get_fd_by_id(*id);
 
@@ -84,11 +84,11 @@ static enum occupant find_occupant(const struct kernel_link *link, uint32_t *id)
         bpf_obj_get_info_by_fd(fd, &info, &size);
     close_fd(&fd);
     if (strcmp(info.name, "xdp_dispatcher") == 0)
-        return OCCUPANT_DISPATCHER;
+        return ATTACHED_DISPATCHER;
     for (size_t i = 0; i < RTE_DIM(maps) && maps[i]; i++)
         if (is_mark(maps[i]))
-            return OCCUPANT_LEFTOVER;
-    return OCCUPANT_OTHER;
+            return ATTACHED_STALE;
+    return ATTACHED_OTHER;
 }
 
 /* The mark is a map that is bound to the program, and so lasts just as long. */
@@ -96,7 +96,7 @@ void program_mark_drivers(const struct kernel_link *link)
 {
     uint32_t id;
 
-    if (find_occupant(link, &id) != OCCUPANT_OTHER)
+    if (find_attached(link, &id) != ATTACHED_OTHER)
         return;
 
     int fd = bpf_prog_get_fd_by_id(id);
@@ -115,7 +115,7 @@ static bool is_generic(const struct kernel_link *link)
     return bpf_xdp_query_id((int)link->index, XDP_FLAGS_SKB_MODE, &id) == 0 && id != 0;
 }
 
-static int occupied(const struct kernel_link *link, uint32_t id, struct problem *problem)
+static int busy_error(const struct kernel_link *link, uint32_t id, struct problem *problem)
 {
     return PROBLEM(problem, EBUSY, "device",
                    "XDP program %u is attached to %s; detach it with \"ip link set %s %s off\", or "
@@ -138,7 +138,7 @@ int program_check(const struct kernel_link *link, struct problem *problem)
                        "; or give udpdk an address of its own on packet:%s",
                        strerror(-trial), link->name);
     close_fd(&trial);
-    return find_occupant(link, &id) == OCCUPANT_OTHER ? occupied(link, id, problem) : 0;
+    return find_attached(link, &id) == ATTACHED_OTHER ? busy_error(link, id, problem) : 0;
 }
 
 static int map_of(const struct program *program, const char *name)
@@ -157,7 +157,7 @@ static int create_link(struct program *program, uint32_t mode)
 }
 
 /*
- * Only an attachment by link is sure to end with the process. Drivers without XDP get the kernel's.
+ * Only a BPF link is sure to end with the process. A driver without XDP gets generic mode.
  * So does a bond: it would run the program on its members, whose frames AF_XDP drops as not its
  * own.
  */
@@ -219,7 +219,7 @@ static int join_dispatcher(struct program *program, const struct kernel_link *li
 }
 
 /* Every queue's socket is ours by now, so it serves nobody. Nothing else is removed by mistake. */
-static void remove_leftover(const struct kernel_link *link, uint32_t id)
+static void remove_stale(const struct kernel_link *link, uint32_t id)
 {
     LIBBPF_OPTS(bpf_xdp_attach_opts, exactly, .old_prog_fd = bpf_prog_get_fd_by_id(id));
 
@@ -263,23 +263,23 @@ int program_attach(struct program *program, const struct kernel_link *link, cons
                    unsigned queues, struct problem *problem)
 {
     uint32_t id;
-    enum occupant occupant = find_occupant(link, &id);
+    enum attached attached = find_attached(link, &id);
     int map = map_of(program, "udpdk_queues");
     int result = 0;
 
     program->index = (int)link->index;
-    if (occupant == OCCUPANT_LEFTOVER)
-        remove_leftover(link, id);
+    if (attached == ATTACHED_STALE)
+        remove_stale(link, id);
     for (uint32_t queue = 0; queue < queues && result == 0; queue++)
         result = bpf_map_update_elem(map, &queue, &sockets[queue], BPF_ANY);
     if (result == 0)
-        result = occupant == OCCUPANT_DISPATCHER ? join_dispatcher(program, link)
+        result = attached == ATTACHED_DISPATCHER ? join_dispatcher(program, link)
                                                  : attach_alone(program, link);
-    occupant = find_occupant(link, &program->id);
+    attached = find_attached(link, &program->id);
     if (result == 0)
         return 0;
-    return occupant == OCCUPANT_NONE ? unsupported(link, -result, problem)
-                                     : occupied(link, program->id, problem);
+    return attached == ATTACHED_NONE ? unsupported(link, -result, problem)
+                                     : busy_error(link, program->id, problem);
 }
 
 void program_detach(struct program *program)
@@ -303,10 +303,10 @@ bool program_is_attached(struct program *program, const struct kernel_link *link
 
     /* The dispatcher is made anew whenever a program joins or leaves it. */
     if (id != program->id && program->member) {
-        program_quieten_libraries(true);
+        program_capture_logs(true);
         if (xdp_program__is_attached(program->member, program->index) != XDP_MODE_UNSPEC)
             program->id = id;
-        program_quieten_libraries(false);
+        program_capture_logs(false);
     }
     return id == program->id;
 }

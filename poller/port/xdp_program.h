@@ -42,7 +42,7 @@ void program_mark_drivers(const struct kernel_link *link);
 
 /*
  * Tells it of the kernel's addresses, which no prefix takes: add all that there are, and then sweep
- * away those that have not been added since the last sweep. So a lasting one is never missing.
+ * away those that have not been added since the last sweep. So one that stays is never missing.
  */
 void program_add_kernel_address(struct program *program, const struct ip_address *address);
 void program_sweep_kernel_addresses(struct program *program);
@@ -50,5 +50,5 @@ void program_sweep_kernel_addresses(struct program *program);
 /* After program_detach(). Undoes as much of the rest as was done. */
 void program_release(struct program *program);
 
-/* libbpf and libxdp write to standard error even when all is well. */
-void program_quieten_libraries(bool quiet);
+/* Sends libbpf's and libxdp's messages to our log. They write some even when all is well. */
+void program_capture_logs(bool captures);

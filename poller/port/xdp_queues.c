@@ -38,7 +38,7 @@ unsigned queues_most(const struct xdp_queues *queues)
     return RTE_MIN(queues->budget / BURST, (unsigned)MAX_XDP_QUEUES);
 }
 
-/* A buffer goes by the offset of its mbuf, with that of its data from there in the high bits. */
+/* A buffer's UMEM address is its mbuf's offset. The high bits have the data's offset from there. */
 static uint64_t address_of(const struct xdp_queues *queues, const struct rte_mbuf *mbuf)
 {
     return (uint64_t)((const char *)mbuf - queues->base);
@@ -97,7 +97,7 @@ static int open_queue(struct xdp_queues *queues, const struct kernel_link *link,
         .tx_size = RING_SIZE,
         .libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
         /* In zero-copy mode the NIC fills our buffers with the kernel's traffic too, and the whole
-         * interface goes deaf when it has none that it can use. */
+         * interface stops receiving when it has none that it can use. */
         .bind_flags = XDP_USE_NEED_WAKEUP | XDP_COPY,
     };
     int result = xsk_socket__create_shared(&queue->socket, link->name, number, queues->memory,

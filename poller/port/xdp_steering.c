@@ -52,7 +52,7 @@ static bool is_reused(const struct binding *groups, bool was_reused)
     return false;
 }
 
-/* Marks those that there are and sweeps the rest, so that a lasting one is never missing. */
+/* Mark and sweep, so that the program never misses a flow that stays. */
 static void list_flows(struct xdp_rules *rules, const struct binding *first_group,
                        uint16_t udp_port)
 {
@@ -69,7 +69,7 @@ static void list_flows(struct xdp_rules *rules, const struct binding *first_grou
                              __ATOMIC_RELAXED);
 }
 
-static void follow_reuse(struct xdp_rules *rules, const struct binding *groups, uint16_t udp_port)
+static void update_reuse(struct xdp_rules *rules, const struct binding *groups, uint16_t udp_port)
 {
     bool reused = is_reused(groups, rules->is_reused[udp_port]);
 
@@ -78,7 +78,7 @@ static void follow_reuse(struct xdp_rules *rules, const struct binding *groups, 
     __atomic_store_n(&rules->is_reused[udp_port], reused, __ATOMIC_RELEASE);
 }
 
-static void follow_on(const struct shared *shared, const struct port *port, uint16_t udp_port)
+static void update_port(const struct shared *shared, const struct port *port, uint16_t udp_port)
 {
     struct xdp_rules *rules = port->xdp->program.rules;
     const struct interface *interface = &shared->interfaces.entries[port->interface];
@@ -92,7 +92,7 @@ static void follow_on(const struct shared *shared, const struct port *port, uint
                            interface->index))
             bits |= rules->addresses[i].bit;
     }
-    follow_reuse(rules, shared->l4_switch.ports[udp_port], udp_port);
+    update_reuse(rules, shared->l4_switch.ports[udp_port], udp_port);
     __atomic_store_n(&rules->ports[udp_port], bits, __ATOMIC_RELEASE);
 }
 
@@ -117,20 +117,20 @@ void steering_set_addresses(struct shared *shared, unsigned port, const struct i
     __atomic_store_n(&rules->address_count, plan.count, __ATOMIC_RELEASE);
     for (unsigned udp_port = 1; udp_port <= UINT16_MAX; udp_port++)
         if (shared->l4_switch.ports[udp_port])
-            follow_on(shared, &shared->ports[port], (uint16_t)udp_port);
+            update_port(shared, &shared->ports[port], (uint16_t)udp_port);
 }
 
 void steering_set_mtu(const struct port *port, unsigned ours, unsigned kernels)
 {
     struct xdp_rules *rules = port->xdp->program.rules;
 
-    __atomic_store_n(&rules->longest_whole, ours, __ATOMIC_RELAXED);
+    __atomic_store_n(&rules->max_unfragmented, ours, __ATOMIC_RELAXED);
     /* The first fragment decides for all, and need not be the longest. */
-    __atomic_store_n(&rules->longest_fragment, kernels > ours ? 0 : ours, __ATOMIC_RELAXED);
+    __atomic_store_n(&rules->max_fragment, kernels > ours ? 0 : ours, __ATOMIC_RELAXED);
 }
 
-/* A bit for each of the port's interfaces that it hears. */
-static unsigned interfaces_heard(const struct interface_table *interfaces,
+/* A bit for each of the port's interfaces that the socket receives on. */
+static unsigned bound_interfaces(const struct interface_table *interfaces,
                                  const struct binding *binding, unsigned port)
 {
     unsigned bits = 0;
@@ -142,7 +142,8 @@ static unsigned interfaces_heard(const struct interface_table *interfaces,
     return bits;
 }
 
-/* A lasting prefix keeps its place, so that it is never missing. An unused one matches nothing. */
+/* A prefix that stays keeps its entry, so the program never misses it. An unused one matches
+ * nothing. */
 static void list_prefixes(const struct shared *shared, unsigned port)
 {
     enum { OF_NO_FAMILY = 2 };
@@ -154,12 +155,12 @@ static void list_prefixes(const struct shared *shared, unsigned port)
          group && group->has_prefix && count < MAX_PREFIXES; group = group->next_group) {
         struct ip_prefix prefix = binding_prefix(group);
         struct ip_address mask = prefix_mask(&prefix);
-        unsigned heard = interfaces_heard(&shared->interfaces, group, port);
+        unsigned interfaces = bound_interfaces(&shared->interfaces, group, port);
 
-        if (heard)
+        if (interfaces)
             wanted[count++] = (struct rules_prefix){{prefix.address.high, prefix.address.low},
                                                     {mask.high, mask.low},
-                                                    heard,
+                                                    interfaces,
                                                     !group->is_ipv6};
     }
     for (struct rules_prefix *had = rules->prefixes; had < rules->prefixes + rules->prefix_count;
@@ -183,13 +184,13 @@ static void list_prefixes(const struct shared *shared, unsigned port)
     }
 }
 
-void steering_follow_port(const struct shared *shared, unsigned place)
+void steering_follow_port(const struct shared *shared, unsigned slot)
 {
-    for (unsigned i = 0; place != 0 && i < shared->port_count; i++) {
+    for (unsigned i = 0; slot != 0 && i < shared->port_count; i++) {
         const struct port *port = &shared->ports[i];
 
-        if (port->xdp && place != RAW_PLACE)
-            follow_on(shared, port, (uint16_t)place);
+        if (port->xdp && slot != RAW_PLACE)
+            update_port(shared, port, (uint16_t)slot);
         else if (port->xdp && !shared->interfaces.entries[port->interface].is_shared)
             list_prefixes(shared, i);
     }

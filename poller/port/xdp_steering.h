@@ -18,8 +18,8 @@ void steering_set_mtu(const struct port *port, unsigned ours, unsigned kernels);
 /* How many frames the programs have dropped for a rule. Needs no lock. */
 uint64_t steering_dropped(const struct shared *shared);
 
-/* Call it when the sockets at a place in the L4 switch have changed. */
-void steering_follow_port(const struct shared *shared, unsigned place);
+/* Call it when the sockets in a slot of the L4 switch have changed. */
+void steering_follow_port(const struct shared *shared, unsigned slot);
 
 /* These do nothing for a port without a program. Both arrays are by host_flow_slot(). */
 
@@ -31,8 +31,8 @@ void steering_add_translated(const struct port *port, uint32_t slot);
 /* Adds the flows that have had an ICMP error, or `forgets` them. True if there are new ones. */
 bool steering_read_errors(const struct port *port, uint8_t *has_errors, bool forgets);
 
-/* Notes that a flow is ours. False if that was done in this epoch. Needs no lock. */
+/* Records that a flow is ours. False if that was done in this epoch. Needs no lock. */
 bool steering_add_known(const struct port *port, const struct host_flow *flow);
 
-/* Forgets the flows that were not noted in the epoch that ends. Needs no lock. */
+/* Forgets the flows that were not recorded in the epoch that ends. Needs no lock. */
 void steering_end_epoch(const struct port *port);
