@@ -2,7 +2,7 @@
 #include "poller/qos/balance.h"
 
 enum {
-    /* A bucket without packets still weighs one, so that those are spread evenly too. */
+    /* A bucket without packets still weighs one, so that idle buckets are divided evenly too. */
     PACKET_WEIGHT = 64,
     TOLERANCE = 5, /* a fifth of the mean */
 };
@@ -13,7 +13,7 @@ static uint64_t weight_of(const struct indir_bucket *bucket)
 }
 
 /* Sets each member's load, and returns the mean. */
-static uint64_t weigh(struct indir *indir)
+static uint64_t compute_loads(struct indir *indir)
 {
     struct indir_member *member;
     uint64_t total = 0;
@@ -45,24 +45,24 @@ static void move(struct indir_bucket *bucket, struct indir_member *to)
     bucket->is_moving = true;
 }
 
-void balance_deal(struct indir *indir)
+void balance_assign_all(struct indir *indir)
 {
     struct indir_member *member;
-    unsigned dealt = 0;
+    unsigned assigned = 0;
     unsigned served = 0;
 
     LIST_FOREACH (member, &indir->members, link) {
         unsigned end = ++served * INDIR_BUCKETS / indir->member_count;
 
-        while (dealt < end)
-            indir->buckets[dealt++] = (struct indir_bucket){member, true, 0};
-        member->has_lost = true;
+        while (assigned < end)
+            indir->buckets[assigned++] = (struct indir_bucket){member, true, 0};
+        member->needs_fence = true;
     }
 }
 
 void balance_orphans(struct indir *indir)
 {
-    weigh(indir);
+    compute_loads(indir);
     for (struct indir_bucket *bucket = indir->buckets; bucket < indir->buckets + INDIR_BUCKETS;
          bucket++)
         if (!bucket->member->sock)
@@ -81,7 +81,7 @@ static bool is_even(const struct indir *indir, uint64_t mean)
 
 void balance_buckets(struct indir *indir, bool always)
 {
-    uint64_t mean = weigh(indir);
+    uint64_t mean = compute_loads(indir);
 
     if (!always && is_even(indir, mean))
         return;
@@ -94,7 +94,7 @@ void balance_buckets(struct indir *indir, bool always)
         uint64_t weight = weight_of(bucket);
 
         if (load > mean + weight / 2 && weight <= mean && to->load + weight < load) {
-            bucket->member->has_lost = true;
+            bucket->member->needs_fence = true;
             move(bucket, to);
             to = lightest(indir);
         }

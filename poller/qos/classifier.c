@@ -8,7 +8,7 @@
 
 enum { DSCP_SHIFT = 2, ECN_BITS = 3, DSCPS_TO_A_LANE = 8 };
 
-/* The stage stays on while anything waits in it, which newer packets would otherwise pass. */
+/* The stage stays on while any packet is queued in it, or newer packets would overtake that. */
 static void follow_policy(struct engine *engine)
 {
     const struct policy *policy = &engine->shared->policy;
@@ -134,7 +134,7 @@ FLATTEN NOINLINE void classify_input(struct engine *engine, struct sock *sock,
         return;
     }
     if (unlikely(policy_has_overflow(&shared->policy)))
-        overflow_consider(&shared->policy, mbuf, &words.key);
+        overflow_tag(&shared->policy, mbuf, &words.key);
     if (unlikely(named)) {
         sock = container_of(named, struct sock, binding);
         deliver_stamp(sock, &mbuf, 1);
@@ -246,9 +246,9 @@ NOINLINE void classifier_serve(struct engine *engine)
 NOINLINE void classifier_run_timers(struct engine *engine)
 {
     for (unsigned i = 0; i < MAX_INDIRS; i++)
-        indir_watch_load(engine, &engine->classifier->indirs[i]);
+        indir_check_load(engine, &engine->classifier->indirs[i]);
     for (unsigned i = MAX_PORTS; i < MAX_SCHED_QUEUES; i++)
-        overflow_ease(&engine->classifier->sched_queues[i].overflow);
+        overflow_decay(&engine->classifier->sched_queues[i].overflow);
     follow_policy(engine);
 }
 
@@ -257,7 +257,7 @@ void classifiers_forget_sock(struct shared *shared, struct sock *sock)
     if (!shared->engines[0]->classifier)
         return;
     if (sock->indir)
-        indirs_hand_on(shared, sock);
+        indirs_remove_sock(shared, sock);
     for (unsigned i = 0; i < shared->engine_count; i++) {
         struct packet_list left = sched_queue_close(shared->engines[i], sock);
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The stage between UDP and the sockets, in both directions: it finds a datagram's flow key,
- * applies the rules, picks the socket of a group, and has it wait in its slice. An engine has none
- * until something is configured. All of these need the engine's lock.
+ * The QoS stage, in both directions. It extracts a datagram's flow key, applies the rules, steers
+ * the datagram to a socket of its group, and puts it in a scheduler queue. An engine has no
+ * classifier until something is configured. All of these need the engine's lock.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 #include "poller/shm/engine.h"
 
 struct lane_counters {
-    uint64_t packets; /* these two have gone on */
+    uint64_t packets; /* these two count what has left a scheduler queue */
     uint64_t bytes;
     uint64_t dropped;
     uint64_t overflowed;
@@ -20,10 +20,10 @@ struct lane_counters {
 struct classifier {
     uint64_t busy_sched_queues; /* a bit for each that has packets */
     uint32_t busy_indirs;       /* a bit for each that is moving flows */
-    bool needs_poller;          /* something waits that no caller is sure to come for */
+    bool needs_poller;          /* packets are queued that no caller is sure to dequeue */
     struct sched_queue sched_queues[MAX_SCHED_QUEUES]; /* the ports' first */
     struct indir indirs[MAX_INDIRS];
-    struct indir_member members[MAX_SOCKETS]; /* in the order of the socks */
+    struct indir_member members[MAX_SOCKETS]; /* indexed like the socks */
     struct lane_counters counters[MAX_SLICES][DIRECTIONS][LANES];
 };
 
@@ -36,10 +36,10 @@ void classify_input(struct engine *engine, struct sock *sock, struct rte_mbuf *m
 /* For a datagram that has its UDP header and no socket. True if a rule has dropped it. */
 bool classify_stray(struct engine *engine, struct rte_mbuf *mbuf);
 
-/* As ip_output(). With `pushes_out`, a full slice drops another packet rather than refuse this. */
+/* As ip_output(). With `pushes_out`, a full queue evicts another packet rather than refuse this. */
 int classify_output(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out);
 
-/* Passes on what may go now. */
+/* Dequeues all that may go now, to the sockets and the ports. */
 void classifier_serve(struct engine *engine);
 void classifier_run_timers(struct engine *engine);
 

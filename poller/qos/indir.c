@@ -7,12 +7,14 @@
 #include <udpdk/udpdk.h>
 
 enum {
-    /* Flows leave a member that has not read for this long, and no longer wait for it. */
-    SILENCE_MS = 200,
-    /* The same for one that has taken all and waits for events, which may never ask again. */
-    EVENT_SILENCE_MS = 2,
-    /* For each member, before loads are compared. Fewer would differ by chance. */
-    LEAST_PACKETS = 512,
+    /* A move does not wait for a member that has not read for this long. */
+    READ_TIMEOUT_MS = 200,
+    /*
+     * The same for a member that has read everything and waits in epoll: it may never call again.
+     */
+    EPOLL_TIMEOUT_MS = 2,
+    /* Packets for each member before loads are compared. Smaller samples differ by chance. */
+    MIN_SAMPLE = 512,
 };
 
 static void set_busy(struct engine *engine, const struct indir *indir, bool is_busy)
@@ -25,7 +27,7 @@ static void set_busy(struct engine *engine, const struct indir *indir, bool is_b
 
 static uint16_t bucket_for(const struct indir *indir, const struct flow_key *key)
 {
-    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15); /* puts numbers in a row far apart */
+    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15); /* scatters consecutive TEIDs */
     bool by_teid = indir->by == UDPDK_STEER_TEID && (key->has & KEY_GTPU);
 
     return (uint16_t)((by_teid ? key->teid : flow_key_hash(key)) * odd >> (64 - INDIR_BUCKET_BITS));
@@ -51,15 +53,17 @@ void indir_input(struct engine *engine, struct sock *any, struct rte_mbuf *mbuf,
     }
 }
 
-/* Puts those whose bucket is moving in front of what their new members hold, and returns the rest.
+/*
+ * Puts the packets of moving buckets at the front of their new members' held lists. Returns the
+ * other packets.
  */
-static struct packet_list hold_first(struct indir *indir, struct packet_list packets)
+static struct packet_list hold_moving(struct indir *indir, struct packet_list packets)
 {
     struct packet_list rest = {0};
     struct indir_member *member;
 
     LIST_FOREACH (member, &indir->members, link)
-        member->last_put = NULL;
+        member->insert_after = NULL;
     for (struct rte_mbuf *mbuf; (mbuf = packet_list_pop(&packets)) != NULL;) {
         unsigned bucket = tag_of(mbuf)->bucket;
 
@@ -68,8 +72,8 @@ static struct packet_list hold_first(struct indir *indir, struct packet_list pac
             continue;
         }
         member = indir->buckets[bucket].member;
-        packet_list_insert(&member->held, member->last_put, mbuf);
-        member->last_put = mbuf;
+        packet_list_insert(&member->held, member->insert_after, mbuf);
+        member->insert_after = mbuf;
         indir->held += mbuf->nb_segs;
     }
     return rest;
@@ -82,14 +86,14 @@ static void begin_move(struct engine *engine, struct indir *indir)
     LIST_FOREACH (member, &indir->members, link) {
         struct queue *queue = sock_rx(member->sock, engine->queue);
 
-        if (!member->has_lost)
+        if (!member->needs_fence)
             continue;
-        member->has_lost = false;
+        member->needs_fence = false;
         member->fence = load_relaxed(&queue->in.datagrams);
         if (queue->sched_queue) {
             struct scheduler *scheduler =
                 &engine->classifier->sched_queues[queue->sched_queue].scheduler;
-            struct packet_list staying = hold_first(indir, scheduler_empty(scheduler));
+            struct packet_list staying = hold_moving(indir, scheduler_empty(scheduler));
 
             while (staying.head)
                 scheduler_add(scheduler, packet_list_pop(&staying));
@@ -100,20 +104,20 @@ static void begin_move(struct engine *engine, struct indir *indir)
     }
 }
 
-static bool has_passed(const struct engine *engine, const struct indir *indir,
-                       const struct indir_member *member)
+static bool is_past_fence(const struct engine *engine, const struct indir *indir,
+                          const struct indir_member *member)
 {
     const struct sock *sock = member->sock;
     const struct queue *queue = sock_rx(sock, engine->queue);
-    bool is_at_rest = load_acquire(&queue->out.datagrams) >= member->fence &&
-                      (!LIST_EMPTY(&sock->epitems) || load_relaxed(&sock->readyfds) > 0);
+    bool is_idle_in_epoll = load_acquire(&queue->out.datagrams) >= member->fence &&
+                            (!LIST_EMPTY(&sock->epitems) || load_relaxed(&sock->readyfds) > 0);
 
     return load_acquire(&queue->out.finished) >= member->fence ||
            !within_ms(engine->now, RTE_MAX(indir->moved_at, load_relaxed(&sock->read_at)),
-                      is_at_rest ? EVENT_SILENCE_MS : SILENCE_MS);
+                      is_idle_in_epoll ? EPOLL_TIMEOUT_MS : READ_TIMEOUT_MS);
 }
 
-static void release(struct engine *engine, struct indir *indir, struct indir_member *member)
+static void release_held(struct engine *engine, struct indir *indir, struct indir_member *member)
 {
     while (member->held.head && sched_queue_has_room(engine, member->sock)) {
         struct rte_mbuf *mbuf = packet_list_pop(&member->held);
@@ -129,20 +133,20 @@ NOINLINE void indir_serve(struct engine *engine, struct indir *indir)
     struct indir_member *member = indir->is_moving ? first : NULL;
 
     for (indir->is_moving = false; member; member = LIST_NEXT(member, link)) {
-        if (member->fence && has_passed(engine, indir, member))
+        if (member->fence && is_past_fence(engine, indir, member))
             member->fence = 0;
         indir->is_moving |= member->fence != 0;
     }
     if (indir->is_moving)
         return;
     for (member = first; member && indir->held > 0; member = LIST_NEXT(member, link))
-        release(engine, indir, member);
-    /* A member that does not read must not keep the others from settling. */
+        release_held(engine, indir, member);
+    /* Drops what is held for a member that does not read, or the move would never end. */
     for (member = first; member && indir->held > 0; member = LIST_NEXT(member, link)) {
         while (member->held.head &&
                !within_ms(engine->now,
                           RTE_MAX(indir->moved_at, load_relaxed(&member->sock->read_at)),
-                          SILENCE_MS)) {
+                          READ_TIMEOUT_MS)) {
             indir->held -= member->held.head->nb_segs;
             deliver_refuse(engine, member->sock, DROP_SOCKET_FULL, packet_list_pop(&member->held));
         }
@@ -152,17 +156,17 @@ NOINLINE void indir_serve(struct engine *engine, struct indir *indir)
     for (unsigned i = 0; i < INDIR_BUCKETS; i++)
         indir->buckets[i].is_moving = false;
     set_busy(engine, indir, false);
-    if (indir->is_unsettled) {
-        indir->is_unsettled = false;
+    if (indir->needs_rebalance) {
+        indir->needs_rebalance = false;
         balance_buckets(indir, true);
         begin_move(engine, indir);
     }
 }
 
-void indir_watch_load(struct engine *engine, struct indir *indir)
+void indir_check_load(struct engine *engine, struct indir *indir)
 {
     if (!indir->by || indir->is_moving || indir->held > 0 ||
-        indir->packets < LEAST_PACKETS * indir->member_count)
+        indir->packets < MIN_SAMPLE * indir->member_count)
         return;
     balance_buckets(indir, false);
     begin_move(engine, indir);
@@ -173,7 +177,7 @@ void indir_watch_load(struct engine *engine, struct indir *indir)
 
 void indir_begin(struct engine *engine, struct indir *indir)
 {
-    balance_deal(indir);
+    balance_assign_all(indir);
     begin_move(engine, indir);
 }
 
@@ -189,7 +193,7 @@ void indir_add(struct engine *engine, struct indir *indir, struct sock *sock)
     *member = (struct indir_member){.sock = sock};
     LIST_INSERT_HEAD(&indir->members, member, link);
     indir->member_count++;
-    indir->is_unsettled = true;
+    indir->needs_rebalance = true;
     set_busy(engine, indir, true);
     engine->classifier->needs_poller = true;
 }
@@ -202,28 +206,29 @@ static void append(struct packet_list *list, struct packet_list more)
 
 static uint16_t first_bucket_of(const struct indir *indir, const struct indir_member *member)
 {
-    uint16_t own = 0;
+    uint16_t default_bucket = 0;
 
-    while (own < INDIR_BUCKETS - 1 && indir->buckets[own].member != member)
-        own++;
-    return own;
+    while (default_bucket < INDIR_BUCKETS - 1 && indir->buckets[default_bucket].member != member)
+        default_bucket++;
+    return default_bucket;
 }
 
-/* What has no bucket, or was queued before its group had any, goes with one of the member's. */
-static void give_bucket(struct rte_mbuf *mbuf, uint16_t own)
+/* Gives a default bucket to a packet that has none, or was queued before its group steered. */
+static void ensure_bucket(struct rte_mbuf *mbuf, uint16_t default_bucket)
 {
     if (!(packet_of(mbuf)->flags & PACKET_CLASSIFIED))
-        *tag_of(mbuf) = (struct tag){.bucket = own};
+        *tag_of(mbuf) = (struct tag){.bucket = default_bucket};
     else if (tag_of(mbuf)->bucket >= INDIR_BUCKETS)
-        tag_of(mbuf)->bucket = own;
+        tag_of(mbuf)->bucket = default_bucket;
 }
 
 /*
- * A closing member's queue may hold more than the pool could. Nothing of its flows is older, so it
- * goes straight to the others until one is full. Returns the rest, as far as buffers can be spared.
+ * Moves a closing member's RX ring and spilled datagrams, which may be more than the pool could
+ * hold. They are their flows' oldest, so they go straight to the new members until one is full.
+ * Returns the rest, as far as the pool can spare buffers.
  */
-static struct packet_list hand_on(struct engine *engine, const struct indir *indir,
-                                  struct queue *queue, uint16_t own)
+static struct packet_list redistribute_ring(struct engine *engine, const struct indir *indir,
+                                            struct queue *queue, uint16_t default_bucket)
 {
     struct rte_mempool *pool = engine->shared->pool;
     struct packet_list rest = {0};
@@ -236,46 +241,46 @@ static struct packet_list hand_on(struct engine *engine, const struct indir *ind
             mbuf = spill_salvage(queue, pool);
         if (!mbuf)
             return rest;
-        give_bucket(mbuf, own);
+        ensure_bucket(mbuf, default_bucket);
 
-        struct sock *heir = indir->buckets[tag_of(mbuf)->bucket].member->sock;
+        struct sock *target = indir->buckets[tag_of(mbuf)->bucket].member->sock;
 
-        if (!rest.head && sched_queue_has_room(engine, heir))
-            sched_queue_to_socket(engine, heir, mbuf);
+        if (!rest.head && sched_queue_has_room(engine, target))
+            sched_queue_to_socket(engine, target, mbuf);
         else
             packet_list_insert(&rest, rest.tail, mbuf);
     }
 }
 
-void indir_remove(struct engine *engine, struct indir *indir, struct sock *sock, bool takes_ring)
+void indir_remove(struct engine *engine, struct indir *indir, struct sock *sock, bool is_closing)
 {
     struct indir_member *member = member_for(engine, sock);
     struct packet_list later = sched_queue_close(engine, sock);
     struct packet_list left = {0};
-    uint16_t own = first_bucket_of(indir, member);
+    uint16_t default_bucket = first_bucket_of(indir, member);
 
     for (struct rte_mbuf *mbuf = member->held.head; mbuf; mbuf = packet_of(mbuf)->next)
         indir->held -= mbuf->nb_segs;
     append(&later, member->held);
     for (struct rte_mbuf *mbuf = later.head; mbuf; mbuf = packet_of(mbuf)->next)
-        give_bucket(mbuf, own);
+        ensure_bucket(mbuf, default_bucket);
     LIST_REMOVE(member, link);
     *member = (struct indir_member){0};
     indir->member_count--;
     if (indir->member_count > 0)
         balance_orphans(indir);
-    if (indir->member_count > 0 && takes_ring)
-        left = hand_on(engine, indir, sock_rx(sock, engine->queue), own);
+    if (indir->member_count > 0 && is_closing)
+        left = redistribute_ring(engine, indir, sock_rx(sock, engine->queue), default_bucket);
     append(&left, later);
     if (indir->member_count > 0) {
         for (struct rte_mbuf *mbuf = left.head; mbuf; mbuf = packet_of(mbuf)->next)
             indir->buckets[tag_of(mbuf)->bucket].is_moving = true;
-        left = hold_first(indir, left);
+        left = hold_moving(indir, left);
         indir->moved_at = engine->now;
     }
     set_busy(engine, indir, indir->member_count > 0);
     engine->classifier->needs_poller = true;
-    while (left.head && !takes_ring)
+    while (left.head && !is_closing)
         sched_queue_to_socket(engine, sock, packet_list_pop(&left));
     packet_list_drop(&left, &engine->drops, DROP_SOCKET_CLOSED);
 }

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Steering: an SO_REUSEPORT group that spreads by TEID or by inner flow. A flow hashes to a bucket,
- * and a bucket belongs to a member. Each engine has a table of its own.
+ * Steering by TEID or by inner flow, within an SO_REUSEPORT group. As in RSS, a flow hashes to a
+ * bucket of an indirection table, and each bucket names a member. Each engine has its own table.
  *
- * When buckets move, their new packets are held until every member that has lost one has finished
- * with what it had by then: it has taken those, and has come back for more.
+ * When buckets move, each member that has lost one gets a fence: the position of the end of its RX
+ * ring. The moved buckets' packets are held until all those members have read up to their fence,
+ * and have called again. That keeps each flow in order.
  */
 #pragma once
 
@@ -17,25 +18,25 @@ enum {
     INDIR_NO_BUCKET = UINT16_MAX, /* in a tag */
 };
 
-/* The classifier has one for each socket, since a socket is in at most one spread. */
+/* The classifier has one for each socket, since a socket is in at most one table. */
 struct indir_member {
     LIST_ENTRY(indir_member) link;
     struct sock *sock; /* NULL in an unused one */
-    uint64_t fence;    /* how many had entered its ring; zero once it has passed */
+    uint64_t fence;    /* a count of datagrams; zero once the member is past it */
     struct packet_list held;
-    struct rte_mbuf *last_put; /* only within hold_first() */
-    uint64_t load;             /* only within balance.c */
-    bool has_lost;             /* buckets, and has yet to get its fence */
+    struct rte_mbuf *insert_after; /* only within hold_moving() */
+    uint64_t load;                 /* only within balance.c */
+    bool needs_fence;              /* it has lost buckets */
 };
 
 struct indir {
     int by; /* UDPDK_STEER_...; zero in an unused one */
     int device;
-    unsigned place;    /* in the L4 switch */
-    bool is_moving;    /* some member has yet to pass its fence */
-    bool is_unsettled; /* a member has come, and has no buckets yet */
-    unsigned held;     /* buffers */
-    uint32_t packets;  /* since the loads were zero */
+    unsigned place;       /* the group's slot in the L4 switch */
+    bool is_moving;       /* some member has yet to pass its fence */
+    bool needs_rebalance; /* a new member has no buckets yet */
+    unsigned held;        /* buffers */
+    uint32_t packets;     /* since the buckets' loads were reset */
     uint64_t moved_at;
     unsigned member_count;
     LIST_HEAD(, indir_member) members;
@@ -53,26 +54,27 @@ void indir_input(struct engine *engine, struct sock *any, struct rte_mbuf *mbuf,
 void indir_serve(struct engine *engine, struct indir *indir);
 
 /* Each timer period: moves buckets if the members' loads are far apart. */
-void indir_watch_load(struct engine *engine, struct indir *indir);
+void indir_check_load(struct engine *engine, struct indir *indir);
 
 /* ---- For indir_members.c. ---- */
 
 void indir_add(struct engine *engine, struct indir *indir, struct sock *sock);
 
-/* Takes a member's buckets from it, and with them what waits for it. With `takes_ring`, that too.
- */
-void indir_remove(struct engine *engine, struct indir *indir, struct sock *sock, bool takes_ring);
+/* Moves a member's buckets and held packets to the others; with `is_closing`, its RX ring too. */
+void indir_remove(struct engine *engine, struct indir *indir, struct sock *sock, bool is_closing);
 
-/* Its members are in place. All its flows may have been anywhere. */
+/* Assigns the buckets of a new table, after its members have been added. */
 void indir_begin(struct engine *engine, struct indir *indir);
 
 /* ---- Under engine_lock(): indir_members.c. ---- */
 
-/* Whether a socket may ask for this steering: zero, -EBUSY or -ENOBUFS. */
+/* Checks that a socket may ask for this steering. Returns 0, -EBUSY or -ENOBUFS. */
 int indirs_admit(const struct shared *shared, const struct sock *sock, int by);
 
-/* Call it when the sockets at a place in the L4 switch have changed, or their options. */
+/*
+ * Updates the tables after a change to the sockets in a slot of the L4 switch, or to their options.
+ */
 void indirs_follow_port(struct shared *shared, unsigned place);
 
-/* Gives all that a closing member has not read to the others. */
-void indirs_hand_on(struct shared *shared, struct sock *sock);
+/* Removes a closing member, and moves its unread datagrams to the others. */
+void indirs_remove_sock(struct shared *shared, struct sock *sock);

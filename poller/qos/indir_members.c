@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Keeping the spreads up with the L4 switch's groups. A spread has the same place in every engine.
+/*
+ * Keeps the indirection tables in step with the L4 switch's groups. A table has the same number in
+ * every engine.
  */
 #include "poller/qos/classifier.h"
 
@@ -21,7 +23,7 @@ static bool may_be_member(const struct binding *binding)
            (!binding->protocol || binding->has_prefix);
 }
 
-/* A group keeps its way while it has members. Before that, the newest that has asked decides. */
+/* A group keeps its mode while its table has members. Before that, the newest request decides. */
 static int steering_of(const struct shared *shared, struct binding *group)
 {
     int by = 0;
@@ -42,13 +44,13 @@ int indirs_admit(const struct shared *shared, const struct sock *sock, int by)
     return by && shared->policy.indir_count == MAX_INDIRS ? -ENOBUFS : 0;
 }
 
-static void leave(struct shared *shared, struct sock *sock, bool takes_ring)
+static void leave(struct shared *shared, struct sock *sock, bool is_closing)
 {
     unsigned number = sock->indir;
 
     sock->indir = 0;
     for (unsigned i = 0; i < shared->engine_count; i++)
-        indir_remove(shared->engines[i], indir_in(shared, i, number), sock, takes_ring);
+        indir_remove(shared->engines[i], indir_in(shared, i, number), sock, is_closing);
     if (indir_in(shared, 0, number)->member_count > 0)
         return;
     for (unsigned i = 0; i < shared->engine_count; i++)
@@ -56,7 +58,7 @@ static void leave(struct shared *shared, struct sock *sock, bool takes_ring)
     shared->policy.indir_count--;
 }
 
-void indirs_hand_on(struct shared *shared, struct sock *sock)
+void indirs_remove_sock(struct shared *shared, struct sock *sock)
 {
     leave(shared, sock, true);
     classifiers_follow_policy(shared);
@@ -69,7 +71,7 @@ static void join(struct shared *shared, unsigned number, struct sock *sock)
         indir_add(shared->engines[i], indir_in(shared, i, number), sock);
 }
 
-/* The one that the group has, else an unused one, else zero. */
+/* The number of the group's table, else of an unused table, else zero. */
 static unsigned number_for(const struct shared *shared, struct binding *group)
 {
     for (struct binding *one = group; one; one = one->older)

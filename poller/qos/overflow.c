@@ -7,21 +7,20 @@
 
 enum {
     ALL_FLOWS = 1 << 16,
-    /* So all flows have gone before the backlog is two thirds of a scheduler queue's buffers. */
+    /* With these, all flows are diverted before a scheduler queue is two thirds full. */
     FIRST_RISE_AT = 256,
     RISE_EVERY = 32,
     RISE = ALL_FLOWS / 32,
-    EASE = ALL_FLOWS / 16,
+    DECAY = ALL_FLOWS / 16,
 };
 
-void overflow_consider(const struct policy *policy, struct rte_mbuf *mbuf,
-                       const struct flow_key *key)
+void overflow_tag(const struct policy *policy, struct rte_mbuf *mbuf, const struct flow_key *key)
 {
     const struct packet *packet = packet_of(mbuf);
     struct tag *tag = tag_of(mbuf);
     const struct slice *slice = &policy->slices[tag->slice];
 
-    tag->lot = (uint16_t)(flow_key_hash(key) >> 48);
+    tag->flow_hash = (uint16_t)(flow_key_hash(key) >> 48);
     tag->may_overflow = slice->priority == 0 && !slice->guarantee[INBOUND].cost &&
                         !slice->ceiling[INBOUND].cost && key->outer.dscp != OVERFLOW_DSCP &&
                         packet->ttl > 1 && packet->kind == DESTINATION_LOCAL &&
@@ -33,17 +32,17 @@ bool overflow_diverts(struct overflow *overflow, struct rte_mbuf *mbuf, unsigned
     if (backlog < FIRST_RISE_AT / 2)
         overflow->rise_at = 0;
     if (backlog >= RTE_MAX(overflow->rise_at, (unsigned)FIRST_RISE_AT)) {
-        overflow->share = RTE_MIN(overflow->share + RISE, (uint32_t)ALL_FLOWS);
+        overflow->threshold = RTE_MIN(overflow->threshold + RISE, (uint32_t)ALL_FLOWS);
         overflow->rise_at = backlog + RISE_EVERY;
     }
     overflow->has_risen |= backlog >= FIRST_RISE_AT;
-    return tag_of(mbuf)->lot < overflow->share;
+    return tag_of(mbuf)->flow_hash < overflow->threshold;
 }
 
-void overflow_ease(struct overflow *overflow)
+void overflow_decay(struct overflow *overflow)
 {
     if (!overflow->has_risen)
-        overflow->share -= RTE_MIN(overflow->share, (uint32_t)EASE);
+        overflow->threshold -= RTE_MIN(overflow->threshold, (uint32_t)DECAY);
     overflow->has_risen = false;
 }
 
@@ -52,7 +51,7 @@ NOINLINE void overflow_send(struct engine *engine, const struct sock *sock, stru
     struct shared *shared = engine->shared;
     struct packet *packet = packet_of(mbuf);
     const struct overflow_nodes *nodes = &shared->policy.overflow[ip_family_of(&packet->source)];
-    const struct overflow_node *node = &nodes->entries[tag_of(mbuf)->lot % nodes->count];
+    const struct overflow_node *node = &nodes->entries[tag_of(mbuf)->flow_hash % nodes->count];
     struct endpoint from = {packet->source, packet->queued.source_port};
     uint32_t length = mbuf->pkt_len;
     uint64_t sum = packet_sum(mbuf);

@@ -13,7 +13,7 @@ static struct offload {
     unsigned users[RULES_DROP_SUBTABLES];
 } offload;
 
-/* A rule that only counts sees every packet, so it stands above all priorities. */
+/* A count rule must see every packet, so it ranks above all priorities. */
 enum { PRIORITY_OF_COUNT = UINT16_MAX + 1 };
 
 static uint32_t others_by_priority[PRIORITY_OF_COUNT + 1];
@@ -47,7 +47,7 @@ static void publish(void)
     }
 }
 
-/* Whether a drop rule of a lower priority must leave its packets to the engine, for this one. */
+/* Whether the rule must see packets that a drop rule of a lower priority matches. */
 static bool needs_engine(const struct rule *rule)
 {
     return !(rule->actions.which & ACTION_DROP) && !(rule->value.key.has & KEY_IS_SENT);
@@ -58,7 +58,7 @@ static uint32_t priority_of(const struct rule *rule)
     return rule->actions.which == ACTION_COUNT ? PRIORITY_OF_COUNT : rule->rank >> 16;
 }
 
-void offload_yield_to(const struct rule *rule)
+void offload_raise_floor(const struct rule *rule)
 {
     if (offload.program_count == 0 || !needs_engine(rule))
         return;
@@ -67,16 +67,16 @@ void offload_yield_to(const struct rule *rule)
     publish();
 }
 
-/* Clears a field in `rest` if the rule matches all of its bits. */
-static bool take_exact(void *rest, size_t size, const void *exact)
+/* Clears a field in the mask `rest`, if the rule compares all of its bits. */
+static bool take_exact(void *rest, size_t size, const void *full_mask)
 {
-    if (memcmp(rest, exact, size) != 0)
+    if (memcmp(rest, full_mask, size) != 0)
         return false;
     memset(rest, 0, size);
     return true;
 }
 
-/* False unless it drops what comes in, by exact values of fields that the program reads. */
+/* Whether the rule drops incoming packets by exact values of fields that the program reads. */
 static bool make_key(const struct rule *rule, const union key_words *mask, struct drop_key *key)
 {
     static const uint64_t ones[] = {UINT64_MAX, UINT64_MAX};
@@ -112,7 +112,7 @@ static bool make_key(const struct rule *rule, const union key_words *mask, struc
            memcmp(rest.words, (uint64_t[KEY_WORDS]){0}, sizeof(rest.words)) == 0;
 }
 
-/* The slot of these fields, else an unused one, else -1. */
+/* The slot of the subtable with these fields, else an unused slot, else -1. */
 static int slot_of(uint32_t fields)
 {
     int unused = -1;
@@ -125,7 +125,7 @@ static int slot_of(uint32_t fields)
     return unused;
 }
 
-/* Two rules may have one key. The first keeps it. */
+/* Whether the map's entry is this rule's. Two rules may have one key, and the first keeps it. */
 static bool find(const struct program *program, const struct rule *rule, const struct drop_key *key,
                  struct drop_entry *entry)
 {

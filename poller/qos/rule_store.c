@@ -9,24 +9,24 @@
 /* Twice the limit, so that all rules can be replaced at once. */
 enum { CHUNK_RULES = 2048, MAX_CHUNKS = 2 * MAX_RULES / CHUNK_RULES, RANK_OF_DROP = 1 << 15 };
 
-/* A rule, with what only the writer needs. */
+/* A rule, with the state that only the writer needs. */
 struct entry {
-    struct rule rule;          /* its `born` is zero while it is free */
-    struct entry *next_listed; /* among the free ones, or those that the change concerns */
+    struct rule rule;          /* `added_in` is zero in a free entry */
+    struct entry *next_listed; /* in the free list, or in the list of changed entries */
     bool is_listed;
 };
 
 static struct store {
     struct rule_table *table;
     struct entry *chunks[MAX_CHUNKS];
-    uint32_t id_count;           /* ids run from 1 to this */
-    uint32_t committed_id_count; /* before the staged change */
+    uint32_t id_count;      /* ids run from 1 to this */
+    uint32_t committed_ids; /* the same, before the change */
     struct entry *unused;
     struct entry *changed;
     unsigned count;
-    unsigned staged_count; /* as it will be */
+    unsigned staged_count; /* the count after the staged change */
     unsigned in_direction[DIRECTIONS];
-    unsigned in_subtable[MAX_SUBTABLES]; /* linked ones */
+    unsigned in_subtable[MAX_SUBTABLES]; /* rules in the hash chains */
     unsigned in_slice[MAX_SLICES];
 } store;
 
@@ -54,9 +54,9 @@ static uint32_t next_generation(void)
     return load_relaxed(&store.table->generation) + 1;
 }
 
-static bool will_live(const struct rule *rule)
+static bool will_exist(const struct rule *rule)
 {
-    return rule->born != 0 && load_relaxed(&rule->dies) == NEVER_DIES;
+    return rule->added_in != 0 && load_relaxed(&rule->deleted_in) == NOT_DELETED;
 }
 
 static struct entry *take_entry(void)
@@ -79,12 +79,12 @@ static struct entry *take_entry(void)
     return entry;
 }
 
-static void stage_liveness(struct rule *rule, bool lives)
+static void stage(struct rule *rule, bool is_kept)
 {
     struct entry *entry = container_of(rule, struct entry, rule);
 
-    store_relaxed(&rule->dies, lives ? NEVER_DIES : next_generation());
-    store.staged_count += lives ? 1 : -1U;
+    store_relaxed(&rule->deleted_in, is_kept ? NOT_DELETED : next_generation());
+    store.staged_count += is_kept ? 1 : -1U;
     if (!entry->is_listed) {
         entry->next_listed = store.changed;
         store.changed = entry;
@@ -92,8 +92,8 @@ static void stage_liveness(struct rule *rule, bool lives)
     entry->is_listed = true;
 }
 
-/* The used shape with this mask; else with `creates` an unused one that gets the mask; else -1. */
-static int find_subtable(const union key_words *mask, bool creates)
+/* The subtable with this mask; else with `may_create` an unused one, which gets it; else -1. */
+static int find_subtable(const union key_words *mask, bool may_create)
 {
     struct subtable *subtables = store.table->subtables;
     int unused = -1;
@@ -104,7 +104,7 @@ static int find_subtable(const union key_words *mask, bool creates)
         else if (memcmp(subtables[i].mask.words, mask->words, sizeof(mask->words)) == 0)
             return i;
     }
-    if (!creates || unused < 0)
+    if (!may_create || unused < 0)
         return -1;
     subtables[unused].mask = *mask;
     subtables[unused].word_count = 0;
@@ -132,15 +132,15 @@ static bool has_actions(const struct rule *rule, const struct rule_actions *acti
     return memcmp(&rule->actions, actions, sizeof(*actions)) == 0;
 }
 
-struct matches {
-    struct rule *live;  /* with the same match and priority */
-    struct rule *dying; /* the same, with the same actions too */
+struct same_match {
+    struct rule *kept;    /* with the same match and priority */
+    struct rule *deleted; /* the same, with the same actions too */
     unsigned alike;
 };
 
-static struct matches find_matches(const struct rule_spec *spec, unsigned subtable)
+static struct same_match find_same_match(const struct rule_spec *spec, unsigned subtable)
 {
-    struct matches matches = {0};
+    struct same_match same = {0};
 
     for (struct rule *rule = load_relaxed(
              &store.table->buckets[rules_bucket(rules_hash(store.table, subtable, &spec->value))]);
@@ -148,24 +148,24 @@ static struct matches find_matches(const struct rule_spec *spec, unsigned subtab
         if (rule->subtable != subtable ||
             memcmp(rule->value.words, spec->value.words, sizeof(spec->value.words)) != 0)
             continue;
-        matches.alike += will_live(rule);
+        same.alike += will_exist(rule);
         if (rule->rank >> 16 != spec->priority ||
             memcmp(rule->ranges, spec->ranges, sizeof(spec->ranges)) != 0 ||
             (rule->actions.which == ACTION_COUNT) != (spec->actions.which == ACTION_COUNT))
             continue;
-        if (will_live(rule))
-            matches.live = rule;
+        if (will_exist(rule))
+            same.kept = rule;
         else if (has_actions(rule, &spec->actions))
-            matches.dying = rule;
+            same.deleted = rule;
     }
-    return matches;
+    return same;
 }
 
 static void link_rule(struct rule *rule, const struct rule_spec *spec, unsigned subtable)
 {
     struct rule_table *table = store.table;
 
-    *rule = (struct rule){.born = next_generation(),
+    *rule = (struct rule){.added_in = next_generation(),
                           .rank = rank_of(spec),
                           .id = rule->id,
                           .hash = rules_hash(table, subtable, &spec->value),
@@ -199,45 +199,45 @@ int rule_store_add(const struct rule_spec *spec, struct problem *problem)
                        "this is one more",
                        MAX_SUBTABLES);
 
-    struct matches matches = find_matches(spec, (unsigned)subtable);
+    struct same_match same = find_same_match(spec, (unsigned)subtable);
 
-    if (matches.live && has_actions(matches.live, &spec->actions))
-        return (int)matches.live->id;
-    if (!matches.live && store.staged_count == MAX_RULES)
+    if (same.kept && has_actions(same.kept, &spec->actions))
+        return (int)same.kept->id;
+    if (!same.kept && store.staged_count == MAX_RULES)
         return PROBLEM(problem, ENOSPC, NULL, "there can be %d rules, and this is one more",
                        MAX_RULES);
-    if (!matches.live && matches.alike == MAX_ALIKE_RULES)
+    if (!same.kept && same.alike == MAX_ALIKE_RULES)
         return PROBLEM(
             problem, ENOSPC, NULL,
             "%d rules can differ in only their port ranges and priority, and this is one more",
             MAX_ALIKE_RULES);
 
     struct entry *entry =
-        matches.dying ? container_of(matches.dying, struct entry, rule) : take_entry();
+        same.deleted ? container_of(same.deleted, struct entry, rule) : take_entry();
 
     if (!entry)
         return -ENOMEM;
-    if (matches.live)
-        stage_liveness(matches.live, false);
-    if (!matches.dying)
+    if (same.kept)
+        stage(same.kept, false);
+    if (!same.deleted)
         link_rule(&entry->rule, spec, (unsigned)subtable);
-    stage_liveness(&entry->rule, true);
+    stage(&entry->rule, true);
     return (int)entry->rule.id;
 }
 
 int rule_store_remove(const struct rule_spec *spec)
 {
     int subtable = store.table ? find_subtable(&spec->mask, false) : -1;
-    const struct rule *rule = subtable < 0 ? NULL : find_matches(spec, (unsigned)subtable).live;
+    const struct rule *rule = subtable < 0 ? NULL : find_same_match(spec, (unsigned)subtable).kept;
 
     return rule ? rule_store_remove_id(rule->id) : 0;
 }
 
 int rule_store_remove_id(uint32_t id)
 {
-    if (id == 0 || id > store.id_count || !will_live(&entry_of(id)->rule))
+    if (id == 0 || id > store.id_count || !will_exist(&entry_of(id)->rule))
         return 0;
-    stage_liveness(&entry_of(id)->rule, false);
+    stage(&entry_of(id)->rule, false);
     return 1;
 }
 
@@ -270,7 +270,7 @@ unsigned rule_store_unlink_dead(void)
     unsigned count = 0;
 
     for (struct entry *entry = store.changed; entry; entry = entry->next_listed) {
-        if (!will_live(&entry->rule)) {
+        if (!will_exist(&entry->rule)) {
             unlink_rule(&entry->rule);
             count++;
         }
@@ -283,17 +283,17 @@ void rule_store_reclaim(void)
     for (struct entry *entry; (entry = store.changed) != NULL;) {
         store.changed = entry->next_listed;
         entry->is_listed = false;
-        if (will_live(&entry->rule))
+        if (will_exist(&entry->rule))
             continue;
-        entry->rule.born = 0;
-        if (entry->rule.id <= store.committed_id_count) {
+        entry->rule.added_in = 0;
+        if (entry->rule.id <= store.committed_ids) {
             entry->next_listed = store.unused;
             store.unused = entry;
         }
     }
     store.staged_count = store.count;
     /* A reverted change gives back the chunks that it has allocated. */
-    store.id_count = store.committed_id_count;
+    store.id_count = store.committed_ids;
     for (unsigned i = MAX_CHUNKS; i-- > 0 && i * CHUNK_RULES >= store.id_count;) {
         qos_free(store.chunks[i]);
         store.chunks[i] = NULL;
@@ -326,13 +326,13 @@ void rule_store_publish(void)
     uint32_t generation = next_generation();
 
     for (const struct entry *entry = store.changed; entry; entry = entry->next_listed) {
-        if (entry->rule.born == generation && will_live(&entry->rule)) {
+        if (entry->rule.added_in == generation && will_exist(&entry->rule)) {
             account(&entry->rule, 1);
-            offload_yield_to(&entry->rule);
+            offload_raise_floor(&entry->rule);
         }
     }
     store_release(&store.table->generation, generation);
-    store.committed_id_count = store.id_count;
+    store.committed_ids = store.id_count;
 }
 
 void rule_store_export(struct policy *policy)
@@ -347,21 +347,22 @@ void rule_store_finish_commit(void)
     uint32_t generation = load_relaxed(&store.table->generation);
 
     for (const struct entry *entry = store.changed; entry; entry = entry->next_listed) {
-        if (entry->rule.born != generation && !will_live(&entry->rule)) {
+        if (entry->rule.added_in != generation && !will_exist(&entry->rule)) {
             account(&entry->rule, -1U);
             offload_remove(&entry->rule, mask_of(&entry->rule));
         }
     }
     for (const struct entry *entry = store.changed; entry; entry = entry->next_listed)
-        if (entry->rule.born == generation && will_live(&entry->rule))
+        if (entry->rule.added_in == generation && will_exist(&entry->rule))
             offload_add(&entry->rule, mask_of(&entry->rule));
 }
 
 void rule_store_revert(void)
 {
     for (struct entry *entry = store.changed; entry; entry = entry->next_listed)
-        store_relaxed(&entry->rule.dies,
-                      entry->rule.born == next_generation() ? entry->rule.born : NEVER_DIES);
+        store_relaxed(&entry->rule.deleted_in, entry->rule.added_in == next_generation()
+                                                   ? entry->rule.added_in
+                                                   : NOT_DELETED);
 }
 
 unsigned rule_store_count(void)
@@ -379,7 +380,7 @@ int rule_store_next(uint32_t id, struct rule_info *info)
     for (id = RTE_MAX(id, 1U); id <= store.id_count; id++) {
         const struct rule *rule = &entry_of(id)->rule;
 
-        if (!will_live(rule))
+        if (!will_exist(rule))
             continue;
         *info = (struct rule_info){.spec = {.value = rule->value,
                                             .mask = *mask_of(rule),

@@ -64,9 +64,9 @@ void rule_store_export(struct policy *policy);
 /* Once no engine uses the last generation: updates the XDP programs. */
 void rule_store_finish_commit(void);
 
-/* In place of those three. */
+/* Undoes the staged change, in place of those three. */
 void rule_store_revert(void);
 
-/* Returns how many. An engine may still be reading them, until it next unlocks. */
+/* Unlinks the deleted rules, and returns how many. An engine may read them until it unlocks. */
 unsigned rule_store_unlink_dead(void);
 void rule_store_reclaim(void);

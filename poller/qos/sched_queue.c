@@ -7,21 +7,21 @@
 #include "poller/shm/pool.h"
 
 enum {
-    LEAST_DEPTH = 2,
-    MOST_DEPTH = 2 * BURST,
+    MIN_DEPTH = 2,
+    MAX_DEPTH = 2 * BURST,
     DEPTH_US = 16,   /* the ring holds what its reader takes in this time */
     MEASURE_US = 64, /* at least */
     /* Header, frame check sequence, preamble and gap. */
     ETHERNET_OVERHEAD = 38,
-    /* Without slices nothing is to pass, and a sender is held back once this many wait. */
+    /* Without slices no packet overtakes another, so a sender is refused once this many wait. */
     PLAIN_BACKLOG = BURST,
     /* What a lane may hold in front of a port, however full the others are. */
     LANE_RESERVE = SCHED_QUEUE_BUFFERS / 4,
 };
 
-static uint64_t bit_of(const struct engine *engine, const struct sched_queue *sched_queue)
+static uint64_t bit_of(const struct engine *engine, const struct sched_queue *queue)
 {
-    return UINT64_C(1) << (sched_queue - engine->classifier->sched_queues);
+    return UINT64_C(1) << (queue - engine->classifier->sched_queues);
 }
 
 static struct lane_counters *counters_of(struct engine *engine, enum direction direction,
@@ -30,11 +30,11 @@ static struct lane_counters *counters_of(struct engine *engine, enum direction d
     return &engine->classifier->counters[tag_of(mbuf)->slice][direction][tag_of(mbuf)->lane];
 }
 
-static struct rte_mbuf *take_next(struct engine *engine, struct sched_queue *sched_queue,
-                                  enum direction direction)
+static struct rte_mbuf *dequeue(struct engine *engine, struct sched_queue *queue,
+                                enum direction direction)
 {
-    struct rte_mbuf *mbuf = scheduler_next(&sched_queue->scheduler, engine->shared->policy.slices,
-                                           direction, engine->now);
+    struct rte_mbuf *mbuf =
+        scheduler_next(&queue->scheduler, engine->shared->policy.slices, direction, engine->now);
 
     if (mbuf) {
         counters_of(engine, direction, mbuf)->packets++;
@@ -43,71 +43,68 @@ static struct rte_mbuf *take_next(struct engine *engine, struct sched_queue *sch
     return mbuf;
 }
 
-static bool may_grow(struct engine *engine, const struct sched_queue *sched_queue)
+static bool may_grow(struct engine *engine, const struct sched_queue *queue)
 {
-    unsigned held = sched_queue->scheduler.buffers;
+    unsigned held = queue->scheduler.buffers;
 
     if (held >= SCHED_QUEUE_BUFFERS)
         return false;
-    if (sched_queue->sock)
-        return deliver_is_within_share(engine, sched_queue->sock, held);
-    return held <= MOST_DEPTH + MOST_DEPTH ||
+    if (queue->sock)
+        return deliver_is_within_share(engine, queue->sock, held);
+    return held <= MAX_DEPTH + MAX_DEPTH ||
            pool_allows(pool_spare(engine->shared->pool), held, POOL_FLOOR_BACKLOG);
 }
 
-static void pass_on(struct engine *engine, const struct sched_queue *sched_queue,
-                    struct rte_mbuf *mbuf)
+static void divert(struct engine *engine, const struct sched_queue *queue, struct rte_mbuf *mbuf)
 {
     counters_of(engine, INBOUND, mbuf)->overflowed++;
-    overflow_send(engine, sched_queue->sock, mbuf);
+    overflow_send(engine, queue->sock, mbuf);
 }
 
-static void add(struct engine *engine, struct sched_queue *sched_queue, struct rte_mbuf *mbuf,
-                bool pushes_out)
+static void enqueue(struct engine *engine, struct sched_queue *queue, struct rte_mbuf *mbuf,
+                    bool pushes_out)
 {
-    unsigned most =
-        pushes_out && !may_grow(engine, sched_queue) ? sched_queue->scheduler.buffers : UINT_MAX;
+    unsigned limit = pushes_out && !may_grow(engine, queue) ? queue->scheduler.buffers : UINT_MAX;
 
-    scheduler_add(&sched_queue->scheduler, mbuf);
-    engine->classifier->busy_sched_queues |= bit_of(engine, sched_queue);
-    while (unlikely(sched_queue->scheduler.buffers > most)) {
-        mbuf = scheduler_evict(&sched_queue->scheduler, engine->shared->policy.slices,
-                               sched_queue->sock ? INBOUND : OUTBOUND, engine->now);
-        if (!sched_queue->sock) {
+    scheduler_add(&queue->scheduler, mbuf);
+    engine->classifier->busy_sched_queues |= bit_of(engine, queue);
+    while (unlikely(queue->scheduler.buffers > limit)) {
+        mbuf = scheduler_evict(&queue->scheduler, engine->shared->policy.slices,
+                               queue->sock ? INBOUND : OUTBOUND, engine->now);
+        if (!queue->sock) {
             counters_of(engine, OUTBOUND, mbuf)->dropped++;
             output_drop(engine, DROP_SLICE_FULL, mbuf);
-        } else if (overflow_takes(&engine->shared->policy, mbuf)) {
-            pass_on(engine, sched_queue, mbuf);
+        } else if (overflow_is_allowed(&engine->shared->policy, mbuf)) {
+            divert(engine, queue, mbuf);
         } else {
             counters_of(engine, INBOUND, mbuf)->dropped++;
-            deliver_refuse(engine, sched_queue->sock, DROP_SLICE_FULL, mbuf);
+            deliver_refuse(engine, queue->sock, DROP_SLICE_FULL, mbuf);
         }
     }
 }
 
-/* An unused one, or else one that is idle. NULL if all are at work. */
-static NOINLINE struct sched_queue *open_sched_queue(struct engine *engine, struct sock *sock)
+/* Gives the socket an unused scheduler queue, or else an idle one. NULL if all are busy. */
+static NOINLINE struct sched_queue *assign_queue(struct engine *engine, struct sock *sock)
 {
-    struct sched_queue *sched_queues = engine->classifier->sched_queues;
+    struct sched_queue *queues = engine->classifier->sched_queues;
     unsigned chosen = 0;
 
-    for (unsigned i = MAX_PORTS; i < MAX_SCHED_QUEUES && (!chosen || sched_queues[chosen].sock);
-         i++)
-        if (!sched_queues[i].sock ||
-            (!chosen && !sched_queues[i].scheduler.waiting && !sched_queues[i].overflow.share))
+    for (unsigned i = MAX_PORTS; i < MAX_SCHED_QUEUES && (!chosen || queues[chosen].sock); i++)
+        if (!queues[i].sock ||
+            (!chosen && !queues[i].scheduler.waiting && !queues[i].overflow.threshold))
             chosen = i;
     if (!chosen)
         return NULL;
-    if (sched_queues[chosen].sock)
-        sched_queue_close(engine, sched_queues[chosen].sock);
+    if (queues[chosen].sock)
+        sched_queue_close(engine, queues[chosen].sock);
     sock_rx(sock, engine->queue)->sched_queue = (uint8_t)chosen;
-    sched_queues[chosen].sock = sock;
-    sched_queues[chosen].depth = LEAST_DEPTH;
-    sched_queues[chosen].measured_at = 0;
-    return &sched_queues[chosen];
+    queues[chosen].sock = sock;
+    queues[chosen].depth = MIN_DEPTH;
+    queues[chosen].measured_at = 0;
+    return &queues[chosen];
 }
 
-static bool keeps_slices(const struct engine *engine)
+static bool schedules_input(const struct engine *engine)
 {
     return engine->shared->policy.has_slices || policy_has_overflow(&engine->shared->policy);
 }
@@ -115,26 +112,26 @@ static bool keeps_slices(const struct engine *engine)
 void sched_queue_to_socket(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf)
 {
     unsigned index = sock_rx(sock, engine->queue)->sched_queue;
-    struct sched_queue *sched_queue = index ? &engine->classifier->sched_queues[index] : NULL;
+    struct sched_queue *queue = index ? &engine->classifier->sched_queues[index] : NULL;
 
-    /* After the last slice has gone, nothing may pass what still waits. */
-    if (!keeps_slices(engine) && (!sched_queue || !sched_queue->scheduler.waiting))
-        sched_queue = NULL;
-    else if (unlikely(!sched_queue))
-        sched_queue = open_sched_queue(engine, sock);
-    if (!sched_queue)
+    /* After the last slice is deleted, new packets must not overtake those still queued. */
+    if (!schedules_input(engine) && (!queue || !queue->scheduler.waiting))
+        queue = NULL;
+    else if (unlikely(!queue))
+        queue = assign_queue(engine, sock);
+    if (!queue)
         deliver(engine, sock, &mbuf, 1);
-    else if (overflow_takes(&engine->shared->policy, mbuf) &&
-             overflow_diverts(&sched_queue->overflow, mbuf,
-                              sched_queue->scheduler.shares[tag_of(mbuf)->slice].buffers))
-        pass_on(engine, sched_queue, mbuf);
+    else if (overflow_is_allowed(&engine->shared->policy, mbuf) &&
+             overflow_diverts(&queue->overflow, mbuf,
+                              queue->scheduler.shares[tag_of(mbuf)->slice].buffers))
+        divert(engine, queue, mbuf);
     else
-        add(engine, sched_queue, mbuf, true);
+        enqueue(engine, queue, mbuf, true);
 }
 
 bool sched_queue_has_room(const struct engine *engine, const struct sock *sock)
 {
-    return keeps_slices(engine) || queue_has_room(sock_rx(sock, engine->queue));
+    return schedules_input(engine) || queue_has_room(sock_rx(sock, engine->queue));
 }
 
 static unsigned port_of(const struct engine *engine, struct rte_mbuf *mbuf)
@@ -142,7 +139,7 @@ static unsigned port_of(const struct engine *engine, struct rte_mbuf *mbuf)
     return engine->shared->interfaces.entries[packet_of(mbuf)->interface].port;
 }
 
-/* How many may wait in its lane while its link or its next hop is about to come up. Else -1. */
+/* The limit of the packet's lane while its link is starting or its neighbour resolving, else -1. */
 static int allowance_while_starting(struct engine *engine, struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
@@ -163,11 +160,11 @@ static int allowance_while_starting(struct engine *engine, struct rte_mbuf *mbuf
 
 bool sched_queue_port_admits(struct engine *engine, struct rte_mbuf *mbuf)
 {
-    struct sched_queue *sched_queue = &engine->classifier->sched_queues[port_of(engine, mbuf)];
-    const struct scheduler *scheduler = &sched_queue->scheduler;
+    struct sched_queue *queue = &engine->classifier->sched_queues[port_of(engine, mbuf)];
+    const struct scheduler *scheduler = &queue->scheduler;
 
     if (scheduler->buffers >= PLAIN_BACKLOG)
-        sched_queue_serve(engine, sched_queue);
+        sched_queue_serve(engine, queue);
 
     int allowance = allowance_while_starting(engine, mbuf);
     unsigned in_lane = scheduler->lanes[tag_of(mbuf)->slice][tag_of(mbuf)->lane].count;
@@ -176,7 +173,7 @@ bool sched_queue_port_admits(struct engine *engine, struct rte_mbuf *mbuf)
         return allowance != 0 && scheduler->buffers < PLAIN_BACKLOG;
     if (unlikely(allowance >= 0))
         return in_lane < (unsigned)allowance;
-    return in_lane == 0 || may_grow(engine, sched_queue) ||
+    return in_lane == 0 || may_grow(engine, queue) ||
            (in_lane < LANE_RESERVE &&
             pool_allows(pool_spare(engine->shared->pool), in_lane, POOL_FLOOR_BACKLOG));
 }
@@ -184,7 +181,7 @@ bool sched_queue_port_admits(struct engine *engine, struct rte_mbuf *mbuf)
 void sched_queue_add_for_port(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
 {
     tag_of(mbuf)->lane = engine->shared->policy.has_slices ? tag_of(mbuf)->lane : 0;
-    add(engine, &engine->classifier->sched_queues[port_of(engine, mbuf)], mbuf, pushes_out);
+    enqueue(engine, &engine->classifier->sched_queues[port_of(engine, mbuf)], mbuf, pushes_out);
 }
 
 int sched_queue_to_port(struct engine *engine, struct rte_mbuf *mbuf)
@@ -201,12 +198,12 @@ int sched_queue_to_port(struct engine *engine, struct rte_mbuf *mbuf)
     return 0;
 }
 
-static void serve_port(struct engine *engine, struct sched_queue *sched_queue, unsigned port)
+static void serve_port(struct engine *engine, struct sched_queue *queue, unsigned port)
 {
     struct pace *pace = &engine->shared->policy.port_paces[port];
 
     for (struct rte_mbuf *mbuf; pace_is_due(pace, engine->now) && port_make_room(engine, port) &&
-                                (mbuf = take_next(engine, sched_queue, OUTBOUND)) != NULL;) {
+                                (mbuf = dequeue(engine, queue, OUTBOUND)) != NULL;) {
         const struct packet *packet = packet_of(mbuf);
         uint32_t frames = (tagged_bytes(mbuf) + packet->mtu - 1) / packet->mtu;
 
@@ -215,63 +212,65 @@ static void serve_port(struct engine *engine, struct sched_queue *sched_queue, u
     }
 }
 
-static void measure_reader(struct sched_queue *sched_queue, const struct queue *queue, uint64_t now)
+static void update_depth(struct sched_queue *queue, const struct queue *ring, uint64_t now)
 {
-    uint64_t taken = load_relaxed(&queue->out.datagrams);
-    uint64_t depth = (taken - sched_queue->taken_then) * ticks_from_us(DEPTH_US) /
-                     (now - sched_queue->measured_at);
+    uint64_t taken = load_relaxed(&ring->out.datagrams);
+    uint64_t depth =
+        (taken - queue->read_by_then) * ticks_from_us(DEPTH_US) / (now - queue->measured_at);
 
-    sched_queue->depth = (unsigned)RTE_MIN(depth + LEAST_DEPTH, (uint64_t)MOST_DEPTH);
-    sched_queue->taken_then = taken;
-    sched_queue->measured_at = now;
+    queue->depth = (unsigned)RTE_MIN(depth + MIN_DEPTH, (uint64_t)MAX_DEPTH);
+    queue->read_by_then = taken;
+    queue->measured_at = now;
 }
 
-/* A reader that finds its ring empty runs the engine, unless it is a client or waits in the kernel.
+/*
+ * Returns whether the poller must refill the ring. A reader that finds its ring empty does that
+ * itself, unless it is a client or waits in the kernel.
  */
-static bool serve_socket(struct engine *engine, struct sched_queue *sched_queue)
+static bool serve_socket(struct engine *engine, struct sched_queue *queue)
 {
-    struct sock *sock = sched_queue->sock;
-    const struct queue *queue = sock_rx(sock, engine->queue);
-    int64_t room = (int64_t)load_relaxed(&queue->limit) - (int64_t)queue_charge(queue);
-    uint64_t length = queue_length(queue);
-    struct rte_mbuf *burst[MOST_DEPTH];
+    struct sock *sock = queue->sock;
+    const struct queue *ring = sock_rx(sock, engine->queue);
+    int64_t room = (int64_t)load_relaxed(&ring->limit) - (int64_t)queue_charge(ring);
+    uint64_t length = queue_length(ring);
+    struct rte_mbuf *burst[MAX_DEPTH];
     unsigned count = 0;
 
-    if (!within_us(engine->now, sched_queue->measured_at, MEASURE_US))
-        measure_reader(sched_queue, queue, engine->now);
-    for (; length + count < sched_queue->depth && room > 0 &&
-           (burst[count] = take_next(engine, sched_queue, INBOUND)) != NULL;
+    if (!within_us(engine->now, queue->measured_at, MEASURE_US))
+        update_depth(queue, ring, engine->now);
+    for (; length + count < queue->depth && room > 0 &&
+           (burst[count] = dequeue(engine, queue, INBOUND)) != NULL;
          count++)
         room -= burst[count]->pkt_len + QUEUE_BUFFER_CHARGE;
     deliver_admitted(engine, sock, burst, count);
-    return (length + count < sched_queue->depth && room > 0) || sock->client ||
+    return (length + count < queue->depth && room > 0) || sock->client ||
            load_relaxed(&sock->readyfds) > 0;
 }
 
-FLATTEN NOINLINE bool sched_queue_serve(struct engine *engine, struct sched_queue *sched_queue)
+FLATTEN NOINLINE bool sched_queue_serve(struct engine *engine, struct sched_queue *queue)
 {
     bool needs_poller = true;
 
-    if (sched_queue->sock)
-        needs_poller = serve_socket(engine, sched_queue);
+    if (queue->sock)
+        needs_poller = serve_socket(engine, queue);
     else
-        serve_port(engine, sched_queue, (unsigned)(sched_queue - engine->classifier->sched_queues));
-    if (sched_queue->scheduler.waiting)
+        serve_port(engine, queue, (unsigned)(queue - engine->classifier->sched_queues));
+    if (queue->scheduler.waiting)
         return needs_poller;
-    engine->classifier->busy_sched_queues &= ~bit_of(engine, sched_queue);
+    engine->classifier->busy_sched_queues &= ~bit_of(engine, queue);
     return false;
 }
 
 struct packet_list sched_queue_close(struct engine *engine, struct sock *sock)
 {
-    struct queue *queue = sock_rx(sock, engine->queue);
-    struct sched_queue *sched_queue = &engine->classifier->sched_queues[queue->sched_queue];
+    struct queue *ring = sock_rx(sock, engine->queue);
+    struct sched_queue *queue = &engine->classifier->sched_queues[ring->sched_queue];
 
-    if (!queue->sched_queue)
+    if (!ring->sched_queue)
         return (struct packet_list){0};
-    queue->sched_queue = 0;
-    sched_queue->sock = NULL;
-    sched_queue->overflow = (struct overflow){0};
-    engine->classifier->busy_sched_queues &= ~bit_of(engine, sched_queue);
-    return scheduler_empty(&sched_queue->scheduler);
+    ring->sched_queue = 0;
+    queue->sock = NULL;
+    queue->overflow = (struct overflow){0};
+    engine->classifier->busy_sched_queues &= ~bit_of(engine, queue);
+    return scheduler_empty(&queue->scheduler);
 }

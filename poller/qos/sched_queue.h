@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Where packets wait in their slices for one socket or port. A socket's ring gets only what its
- * reader takes in a few microseconds, since nothing can pass anything there.
+ * The scheduler queue in front of one socket or port. A socket's RX ring is a FIFO, so it gets only
+ * as many datagrams as its reader takes in a few microseconds. The rest wait here, where an urgent
+ * one can overtake them.
  */
 #pragma once
 
@@ -12,9 +13,9 @@ enum { MAX_SCHED_QUEUES = 64, SCHED_QUEUE_BUFFERS = 2048 };
 
 struct sched_queue {
     struct sock *sock; /* NULL for a port's, and for an unused one */
-    unsigned depth;    /* how many the ring gets */
+    unsigned depth;    /* the most datagrams to keep in the RX ring */
     uint64_t measured_at;
-    uint64_t taken_then;
+    uint64_t read_by_then;
     struct overflow overflow;
     struct scheduler scheduler;
 };
@@ -22,7 +23,7 @@ struct sched_queue {
 /* Consumes a tagged payload. */
 void sched_queue_to_socket(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf);
 
-/* Whether that would not drop it for want of room in the ring. */
+/* Whether sched_queue_to_socket() would find room for a datagram. */
 bool sched_queue_has_room(const struct engine *engine, const struct sock *sock);
 
 /* As ip_output(), for a tagged datagram. */
@@ -35,8 +36,8 @@ int sched_queue_to_port(struct engine *engine, struct rte_mbuf *mbuf);
 bool sched_queue_port_admits(struct engine *engine, struct rte_mbuf *mbuf);
 void sched_queue_add_for_port(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out);
 
-/* Returns whether what is left needs the poller. */
-bool sched_queue_serve(struct engine *engine, struct sched_queue *sched_queue);
+/* Dequeues all that may go now. Returns whether the remaining packets need the poller. */
+bool sched_queue_serve(struct engine *engine, struct sched_queue *queue);
 
-/* Returns what was waiting for the socket. */
+/* Frees the socket's scheduler queue, and returns its packets. */
 struct packet_list sched_queue_close(struct engine *engine, struct sock *sock);

@@ -71,8 +71,8 @@ const struct rule *rules_apply(struct rule_table *table, const union key_words *
 
         for (struct rule *rule = load_acquire(&table->buckets[rules_bucket(hash)]); rule;
              rule = load_acquire(&rule->next)) {
-            if (rule->hash != hash || rule->subtable != subtable || rule->born > generation ||
-                load_relaxed(&rule->dies) <= generation ||
+            if (rule->hash != hash || rule->subtable != subtable || rule->added_in > generation ||
+                load_relaxed(&rule->deleted_in) <= generation ||
                 !matches(rule, &table->subtables[subtable], key))
                 continue;
             if (rule->actions.which == ACTION_COUNT)

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The rules, as the engines read them. Rules with the same mask have one shape, and a look-up is
- * one hash for each shape: it costs the same for any number of rules. (rte_acl would have to be
- * built anew for each change.)
+ * The rules, as the engines read them: a tuple space search. Rules with the same mask form a
+ * subtable, and a look-up costs one hash for each subtable, whatever the number of rules. (rte_acl
+ * would have to be built anew for each change.)
  *
- * One thread writes, and takes no engine's lock for it. A rule counts from the generation in which
- * it is born until that in which it dies, so any number of changes take effect with one store.
+ * One thread writes, without an engine's lock. A rule applies from the generation `added_in` until
+ * the generation `deleted_in`, so any number of changes take effect with one store.
  */
 #pragma once
 
@@ -17,8 +17,8 @@ enum {
     MAX_SUBTABLES = 64,
     RULE_BUCKET_BITS = 18,
     KEY_WORDS = sizeof(struct flow_key) / sizeof(uint64_t),
-    RULE_RANGES = 4,
-    NEVER_DIES = INT32_MAX,
+    RULE_RANGES = 4, /* the outer source and destination ports, and the inner ones */
+    NOT_DELETED = INT32_MAX,
 };
 
 union key_words {
@@ -43,8 +43,7 @@ struct rule_actions {
     uint8_t dscp;
 };
 
-/* For the outer source and destination ports, and the inner ones. It takes `span` more than
- * `first`. */
+/* Matches the ports from `first` to `first + span`. */
 struct port_range {
     uint16_t first;
     uint16_t span;
@@ -52,8 +51,8 @@ struct port_range {
 
 struct rule {
     _Atomic(struct rule *) next; /* in its bucket */
-    uint32_t born;
-    _Atomic uint32_t dies;
+    uint32_t added_in;
+    _Atomic uint32_t deleted_in;
     uint32_t rank; /* the highest wins; its upper half is the priority */
     uint32_t id;
     uint32_t hash;
@@ -88,7 +87,9 @@ static inline unsigned rules_bucket(uint32_t hash)
     return hash >> (32 - RULE_BUCKET_BITS);
 }
 
-/* The rule that acts on the packet, or NULL. Counts it there, and in all that only count, unless
- * `bytes` is zero. */
+/*
+ * Returns the rule that acts on the packet, or NULL. Unless `bytes` is zero, counts the packet in
+ * that rule and in each matching count rule.
+ */
 const struct rule *rules_apply(struct rule_table *table, const union key_words *key, uint32_t bytes,
                                bool is_only_engine);

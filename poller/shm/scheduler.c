@@ -50,7 +50,9 @@ static struct rte_mbuf *take(struct scheduler *scheduler, unsigned slice, unsign
     return mbuf;
 }
 
-/* How far a slice is ahead of its equals. More than a packet only if its priority has changed. */
+/*
+ * A slice's lead in bytes over its priority. More than a packet only if the priority has changed.
+ */
 static uint64_t lead_of(const struct scheduler *scheduler, unsigned index,
                         const struct slice *slice)
 {
@@ -59,25 +61,28 @@ static uint64_t lead_of(const struct scheduler *scheduler, unsigned index,
     return lead <= 2 * UINT16_MAX ? lead : 0;
 }
 
-enum { CLAIM_LEAD_BITS = 20, CLAIM_GUARANTEED = SLICE_PRIORITIES << CLAIM_LEAD_BITS };
+enum { LEAD_BITS = 20, URGENCY_GUARANTEED = SLICE_PRIORITIES << LEAD_BITS };
 
-/* The highest goes next. Zero: it may not go. */
-static uint32_t claim_of(const struct scheduler *scheduler, unsigned index,
-                         const struct slice *slice, enum direction direction, uint64_t now)
+/* The slice with the highest urgency goes next. Zero: it is at its maximum rate. */
+static uint32_t urgency_of(const struct scheduler *scheduler, unsigned index,
+                           const struct slice *slice, enum direction direction, uint64_t now)
 {
-    const uint32_t least_lead = (1U << CLAIM_LEAD_BITS) - 1;
+    const uint32_t least_lead = (1U << LEAD_BITS) - 1;
     const struct pace *guarantee = &slice->guarantee[direction];
-    uint32_t claim = (uint32_t)slice->priority << CLAIM_LEAD_BITS | least_lead;
+    uint32_t urgency = (uint32_t)slice->priority << LEAD_BITS | least_lead;
 
     if (!pace_is_due(&slice->ceiling[direction], now))
         return 0;
     if (!guarantee->cost || !pace_is_due(guarantee, now))
-        return claim - (uint32_t)lead_of(scheduler, index, slice);
+        return urgency - (uint32_t)lead_of(scheduler, index, slice);
 
-    /* If the guarantees are more than there is, equals get the same part of theirs. */
+    /*
+     * If the guarantees exceed the capacity, slices of one priority get equal fractions of theirs.
+     */
     uint64_t owed = (now - load_relaxed(&guarantee->due_at)) >> 4;
 
-    return CLAIM_GUARANTEED + claim - least_lead + (uint32_t)RTE_MIN(owed, (uint64_t)least_lead);
+    return URGENCY_GUARANTEED + urgency - least_lead +
+           (uint32_t)RTE_MIN(owed, (uint64_t)least_lead);
 }
 
 struct rte_mbuf *scheduler_next(struct scheduler *scheduler, struct slice *slices,
@@ -88,10 +93,10 @@ struct rte_mbuf *scheduler_next(struct scheduler *scheduler, struct slice *slice
 
     for (uint64_t left = scheduler->waiting; left; left &= left - 1) {
         unsigned index = (unsigned)__builtin_ctzll(left);
-        uint32_t claim = claim_of(scheduler, index, &slices[index], direction, now);
+        uint32_t urgency = urgency_of(scheduler, index, &slices[index], direction, now);
 
-        chosen = claim > highest ? index : chosen;
-        highest = RTE_MAX(claim, highest);
+        chosen = urgency > highest ? index : chosen;
+        highest = RTE_MAX(urgency, highest);
     }
     if (highest == 0)
         return NULL;
@@ -102,7 +107,7 @@ struct rte_mbuf *scheduler_next(struct scheduler *scheduler, struct slice *slice
     uint32_t bytes = tagged_bytes(mbuf);
 
     pace_charge(&slice->ceiling[direction], bytes, now);
-    if (highest >= CLAIM_GUARANTEED) {
+    if (highest >= URGENCY_GUARANTEED) {
         pace_charge(&slice->guarantee[direction], bytes, now);
     } else {
         scheduler->clocks[slice->priority] += lead_of(scheduler, chosen, slice);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Slices and lanes: who goes next to one socket or port, and who is dropped. It has no clock and
- * does no I/O. (rte_sched serves its classes in an order that is fixed for all, and only to a
- * port.)
+ * Schedules the slices and lanes of one socket or port: which packet goes next, and which is
+ * dropped. It has no clock and does no I/O. (rte_sched serves its classes in an order that is fixed
+ * for all, and only to a port.)
  */
 #pragma once
 
@@ -14,13 +14,13 @@ enum {
     SLICE_PRIORITIES = 16,
     SLICE_NAME_SIZE = 32,
     LANES = 8,            /* the highest goes first */
-    PACE_BURST_US = 4000, /* how much of a rate can be saved up */
+    PACE_BURST_US = 4000, /* the burst that a rate allows */
     SLICE_RESERVE = 32,   /* buffers that a slice keeps, whatever waits above it */
 };
 
 enum direction { INBOUND, OUTBOUND, DIRECTIONS };
 
-/* A rate. All engines charge it. */
+/* A rate limiter, which all engines charge. */
 struct pace {
     uint64_t cost; /* of 65,536 bytes, in ticks; zero if there is no rate */
     _Atomic uint64_t due_at;
@@ -40,13 +40,13 @@ struct slice {
     struct pace ceiling[DIRECTIONS];
 };
 
-/* What a sorted packet carries, in the place of the device's hash. */
+/* The classifier's result. It replaces the RSS hash in the mbuf. */
 struct tag {
-    uint16_t bucket; /* see spread.h */
-    uint16_t lot;    /* see overflow.h */
+    uint16_t bucket;    /* of an indirection table */
+    uint16_t flow_hash; /* for overflow */
     uint8_t slice;
     uint8_t lane;
-    uint8_t header_size; /* what the packet's length lacks of the IP packet's */
+    uint8_t header_size; /* the IP packet's length less the mbuf's */
     bool may_overflow;
 } __attribute__((may_alias));
 
@@ -56,13 +56,13 @@ static inline struct tag *tag_of(struct rte_mbuf *mbuf)
     return (struct tag *)&mbuf->hash;
 }
 
-/* What rates and counters take for its size. */
+/* The packet's size for rates and counters: that of its IP packet. */
 static inline uint32_t tagged_bytes(struct rte_mbuf *mbuf)
 {
     return mbuf->pkt_len + tag_of(mbuf)->header_size;
 }
 
-/* Zero is an empty one. */
+/* All zeros is an empty scheduler. */
 struct scheduler {
     uint64_t waiting; /* a bit for each slice that has packets */
     unsigned buffers;
@@ -82,9 +82,9 @@ void scheduler_add(struct scheduler *scheduler, struct rte_mbuf *mbuf);
 struct rte_mbuf *scheduler_next(struct scheduler *scheduler, struct slice *slices,
                                 enum direction direction, uint64_t now);
 
-/* Takes the packet that is missed least, of a scheduler that has any. */
+/* Removes the least urgent packet. The scheduler must not be empty. */
 struct rte_mbuf *scheduler_evict(struct scheduler *scheduler, const struct slice *slices,
                                  enum direction direction, uint64_t now);
 
-/* Takes them all, each lane's in their order. */
+/* Removes all packets, keeping the order within each lane. */
 struct packet_list scheduler_empty(struct scheduler *scheduler);
