@@ -187,7 +187,9 @@ NOINLINE void rx_no_socket(struct rx_batch *batch, struct rte_mbuf *mbuf)
          */
         udp_strip(mbuf);
         reinject(engine, mbuf, udp.destination_port);
-    } else if (!engine->classifies_input || !classify_stray(engine, mbuf)) {
+    } else if (engine->classifies_input && classifier_drops(engine, mbuf, INBOUND)) {
+        drop(&engine->drops, DROP_RULE, mbuf);
+    } else {
         rx_reenter_ip(batch, icmp_port_unreachable(engine, mbuf));
         drop(&engine->drops, DROP_NO_SOCKET, mbuf);
     }

@@ -34,7 +34,7 @@ void classifiers_follow_policy(struct shared *shared)
         follow_policy(shared->engines[i]);
 }
 
-/* `skipped` is how much of the UDP header the mbuf still has. */
+/* Extracts the flow key. The mbuf still has `skipped` bytes of UDP header before its payload. */
 static void find_key(const struct shared *shared, struct rte_mbuf *mbuf,
                      const struct udp_header *ports, size_t skipped, struct flow_key *key)
 {
@@ -55,40 +55,45 @@ static void find_key(const struct shared *shared, struct rte_mbuf *mbuf,
                          mbuf->data_len - skipped, mbuf->pkt_len - skipped);
 }
 
-static uint8_t lane_by_dscp(const struct flow_key *key)
-{
-    return (key->inner.has ? key->inner.dscp : key->outer.dscp) / DSCPS_TO_A_LANE;
-}
-
-/* Tags the packet, and sets its DSCP. Returns what its rule asks for. */
-static struct rule_actions classify(struct engine *engine, struct rte_mbuf *mbuf,
-                                    const union key_words *words, size_t skipped)
+/* Tags the packet with its slice and lane, and returns its rule's actions. */
+static struct rule_actions look_up(struct shared *shared, struct rte_mbuf *mbuf,
+                                   const union key_words *words, size_t skipped, bool counts)
 {
     const struct flow_key *key = &words->key;
-    const struct policy *policy = &engine->shared->policy;
-    struct packet *packet = packet_of(mbuf);
     struct tag *tag = tag_of(mbuf);
     const struct rule *rule = NULL;
 
-    packet->flags |= PACKET_CLASSIFIED;
     *tag = (struct tag){
-        .lane = lane_by_dscp(key),
-        .header_size = (uint8_t)(ip_header_size(ip_family_of(&packet->source)) +
+        .bucket = INDIR_NO_BUCKET,
+        .lane = (key->inner.has ? key->inner.dscp : key->outer.dscp) / DSCPS_TO_A_LANE,
+        .header_size = (uint8_t)(ip_header_size(ip_family_of(&packet_of(mbuf)->source)) +
                                  sizeof(struct udp_header) - skipped),
     };
-    if (policy->has_rules[key->has & KEY_IS_SENT ? OUTBOUND : INBOUND])
-        rule = rules_apply(policy->rules, words, tagged_bytes(mbuf),
-                           engine->shared->engine_count == 1);
+    if (shared->policy.has_rules[key->has & KEY_IS_SENT ? OUTBOUND : INBOUND])
+        rule = rules_apply(shared->policy.rules, words, counts ? tagged_bytes(mbuf) : 0,
+                           shared->engine_count == 1);
     if (!rule)
         return (struct rule_actions){0};
     tag->slice = rule->actions.slice;
-    tag->lane = rule->actions.which & ACTION_LANE ? rule->actions.lane : tag->lane;
-    if (rule->actions.which & ACTION_DSCP)
-        packet->tos = (uint8_t)(rule->actions.dscp << DSCP_SHIFT | (packet->tos & ECN_BITS));
+    if (rule->actions.which & ACTION_LANE)
+        tag->lane = rule->actions.lane;
     return rule->actions;
 }
 
-/* Rules are about UDP. What raw sockets send and receive is in the default slice. */
+/* Tags the packet, counts it in its rules, and sets its DSCP. Returns its rule's actions. */
+static struct rule_actions classify(struct shared *shared, struct rte_mbuf *mbuf,
+                                    const union key_words *words, size_t skipped)
+{
+    struct rule_actions actions = look_up(shared, mbuf, words, skipped, true);
+    struct packet *packet = packet_of(mbuf);
+
+    packet->flags |= PACKET_CLASSIFIED;
+    if (actions.which & ACTION_DSCP)
+        packet->tos = (uint8_t)(actions.dscp << DSCP_SHIFT | (packet->tos & ECN_BITS));
+    return actions;
+}
+
+/* Rules apply only to UDP. Raw sockets' packets are in the default slice. */
 static void tag_raw(struct rte_mbuf *mbuf)
 {
     packet_of(mbuf)->flags |= PACKET_CLASSIFIED;
@@ -96,138 +101,108 @@ static void tag_raw(struct rte_mbuf *mbuf)
                                  .lane = (packet_of(mbuf)->tos >> DSCP_SHIFT) / DSCPS_TO_A_LANE};
 }
 
-static void classify_raw_input(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf)
-{
-    const struct packet *packet = packet_of(mbuf);
-    /* Without ports, so that a flow's fragments go with it. */
-    struct flow_key key = {.outer = {.source = packet->source, .destination = packet->destination}};
-
-    tag_raw(mbuf);
-    if (sock->indir)
-        indir_input(engine, sock, mbuf, &key);
-    else
-        sched_queue_to_socket(engine, sock, mbuf);
-}
-
 FLATTEN NOINLINE void classify_input(struct engine *engine, struct sock *sock,
                                      struct rte_mbuf *mbuf)
 {
     struct shared *shared = engine->shared;
-    struct packet *packet = packet_of(mbuf);
-    struct udp_header ports = {packet->queued.source_port, sock->binding.local.port, 0, 0};
+    const struct packet *packet = packet_of(mbuf);
+    bool may_steer = true;
     union key_words words;
 
     if (sock->binding.protocol) {
-        classify_raw_input(engine, sock, mbuf);
-        return;
-    }
-    find_key(shared, mbuf, &ports, 0, &words.key);
+        /* Steered without ports, so that a flow's fragments stay with it. */
+        words.key = (struct flow_key){
+            .outer = {.source = packet->source, .destination = packet->destination}};
+        tag_raw(mbuf);
+    } else {
+        struct udp_header ports = {packet->queued.source_port, sock->binding.local.port, 0, 0};
 
-    struct rule_actions actions = classify(engine, mbuf, &words, 0);
-    bool is_unicast = packet->kind == DESTINATION_LOCAL;
-    struct binding *named = (actions.which & ACTION_SOCKET) && is_unicast
-                                ? switch_member(&shared->l4_switch, &sock->binding, actions.socket)
-                                : NULL;
+        find_key(shared, mbuf, &ports, 0, &words.key);
 
-    if (unlikely(actions.which & ACTION_DROP)) {
-        drop(&engine->drops, DROP_RULE, mbuf);
-        return;
+        struct rule_actions actions = classify(shared, mbuf, &words, 0);
+        struct binding *chosen = NULL;
+
+        if (unlikely(actions.which & ACTION_DROP)) {
+            drop(&engine->drops, DROP_RULE, mbuf);
+            return;
+        }
+        if (unlikely(policy_has_overflow(&shared->policy)))
+            overflow_tag(&shared->policy, mbuf, &words.key);
+        if (unlikely(actions.which & ACTION_SOCKET) && packet->kind == DESTINATION_LOCAL)
+            chosen = switch_member(&shared->l4_switch, &sock->binding, actions.socket);
+        if (unlikely(chosen)) {
+            sock = container_of(chosen, struct sock, binding);
+            deliver_stamp(sock, &mbuf, 1);
+        }
+        may_steer = packet->kind == DESTINATION_LOCAL && !chosen;
     }
-    if (unlikely(policy_has_overflow(&shared->policy)))
-        overflow_tag(&shared->policy, mbuf, &words.key);
-    if (unlikely(named)) {
-        sock = container_of(named, struct sock, binding);
-        deliver_stamp(sock, &mbuf, 1);
-    }
-    tag_of(mbuf)->bucket = INDIR_NO_BUCKET;
-    if (sock->indir && is_unicast && !named)
+    if (sock->indir && may_steer)
         indir_input(engine, sock, mbuf, &words.key);
     else
         sched_queue_to_socket(engine, sock, mbuf);
 }
 
-NOINLINE bool classify_stray(struct engine *engine, struct rte_mbuf *mbuf)
-{
-    union key_words words;
-
-    find_key(engine->shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *),
-             sizeof(struct udp_header), &words.key);
-    if (!(classify(engine, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP))
-        return false;
-    drop(&engine->drops, DROP_RULE, mbuf);
-    return true;
-}
-
-static void find_output_key(const struct shared *shared, struct rte_mbuf *mbuf,
-                            struct flow_key *key)
+/* find_key(), for a datagram that has its UDP header. */
+static void find_datagram_key(const struct shared *shared, struct rte_mbuf *mbuf,
+                              enum direction direction, struct flow_key *key)
 {
     find_key(shared, mbuf, rte_pktmbuf_mtod(mbuf, struct udp_header *), sizeof(struct udp_header),
              key);
-    key->has |= KEY_IS_SENT;
+    key->has |= direction == OUTBOUND ? KEY_IS_SENT : 0;
 }
 
-/* False if a rule has dropped it. */
-static bool apply_output_rules(struct engine *engine, struct rte_mbuf *mbuf)
+NOINLINE bool classifier_drops(struct engine *engine, struct rte_mbuf *mbuf,
+                               enum direction direction)
 {
     union key_words words;
 
-    find_output_key(engine->shared, mbuf, &words.key);
-    if (!(classify(engine, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP))
-        return true;
-    output_drop(engine, DROP_RULE, mbuf);
-    return false;
+    find_datagram_key(engine->shared, mbuf, direction, &words.key);
+    return classify(engine->shared, mbuf, &words, sizeof(struct udp_header)).which & ACTION_DROP;
 }
 
-/* Gives a send that is yet to be split the slice and lane of its first segment. */
-static void tag_as_first_segment(const struct shared *shared, struct rte_mbuf *mbuf)
-{
-    union key_words words;
-
-    find_output_key(shared, mbuf, &words.key);
-
-    const struct rule *rule = shared->policy.has_rules[OUTBOUND]
-                                  ? rules_apply(shared->policy.rules, &words, 0, false)
-                                  : NULL;
-    bool names_lane = rule && (rule->actions.which & ACTION_LANE);
-
-    *tag_of(mbuf) =
-        (struct tag){.slice = rule ? rule->actions.slice : 0,
-                     .lane = names_lane ? rule->actions.lane : lane_by_dscp(&words.key)};
-}
-
-/* Each segment may be another user's. */
+/* A UDP_SEGMENT send is admitted by its first segment, but each segment may be another user's. */
 static int classify_segments(struct engine *engine, struct rte_mbuf *mbuf, bool may_push_out)
 {
     struct rte_mbuf *segments[MAX_PIECES];
+    union key_words words;
 
-    tag_as_first_segment(engine->shared, mbuf);
+    find_datagram_key(engine->shared, mbuf, OUTBOUND, &words.key);
+    look_up(engine->shared, mbuf, &words, sizeof(struct udp_header), false);
 
     bool is_admitted = sched_queue_port_admits(engine, mbuf);
     int count = is_admitted || may_push_out ? split_into_segments(mbuf, segments) : -EAGAIN;
 
-    for (int i = 0; i < count; i++)
-        if (apply_output_rules(engine, segments[i]))
-            sched_queue_add_for_port(engine, segments[i], !is_admitted);
+    for (int i = 0; i < count; i++) {
+        if (classifier_drops(engine, segments[i], OUTBOUND))
+            output_drop(engine, DROP_RULE, segments[i]);
+        else
+            sched_queue_to_port(engine, segments[i], !is_admitted);
+    }
     return count < 0 ? -EAGAIN : 0;
 }
 
 NOINLINE int classify_output(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
 {
+    const struct packet *packet = packet_of(mbuf);
     bool may_push_out = pushes_out && engine->shared->policy.has_slices;
 
-    if (packet_of(mbuf)->flags & PACKET_SEGMENTED)
+    if (packet->flags & PACKET_SEGMENTED)
         return classify_segments(engine, mbuf, may_push_out);
-    if (packet_of(mbuf)->flags & PACKET_RAW)
+    if (packet->flags & PACKET_RAW)
         tag_raw(mbuf);
-    /* One that had to wait for room comes again. */
-    if (!(packet_of(mbuf)->flags & PACKET_CLASSIFIED) && !apply_output_rules(engine, mbuf))
+    /* A datagram that was refused for lack of room comes again, and must not count twice. */
+    if (!(packet->flags & PACKET_CLASSIFIED) && classifier_drops(engine, mbuf, OUTBOUND)) {
+        output_drop(engine, DROP_RULE, mbuf);
         return 0;
+    }
+    if (!sched_queue_port_is_used(engine, mbuf))
+        return ip_output(engine, mbuf);
 
-    int result = sched_queue_to_port(engine, mbuf);
+    bool is_admitted = sched_queue_port_admits(engine, mbuf);
 
-    if (result == 0 || !may_push_out)
-        return result;
-    sched_queue_add_for_port(engine, mbuf, true);
+    if (!is_admitted && !may_push_out)
+        return -EAGAIN;
+    sched_queue_to_port(engine, mbuf, !is_admitted);
     return 0;
 }
 

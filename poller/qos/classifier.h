@@ -33,8 +33,9 @@ void classifiers_follow_policy(struct shared *shared);
 /* Consumes a bare payload that the L4 switch has found `sock` for. */
 void classify_input(struct engine *engine, struct sock *sock, struct rte_mbuf *mbuf);
 
-/* For a datagram that has its UDP header and no socket. True if a rule has dropped it. */
-bool classify_stray(struct engine *engine, struct rte_mbuf *mbuf);
+/* Whether a rule drops a datagram that has its UDP header. Tags and counts it, but frees nothing.
+ */
+bool classifier_drops(struct engine *engine, struct rte_mbuf *mbuf, enum direction direction);
 
 /* As ip_output(). With `pushes_out`, a full queue evicts another packet rather than refuse this. */
 int classify_output(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out);

@@ -104,6 +104,13 @@ static void begin_move(struct engine *engine, struct indir *indir)
     }
 }
 
+/* Whether the member has read, or the move has begun, within that time. */
+static bool is_reading(const struct engine *engine, const struct indir *indir,
+                       const struct sock *sock, unsigned ms)
+{
+    return within_ms(engine->now, RTE_MAX(indir->moved_at, load_relaxed(&sock->read_at)), ms);
+}
+
 static bool is_past_fence(const struct engine *engine, const struct indir *indir,
                           const struct indir_member *member)
 {
@@ -113,17 +120,26 @@ static bool is_past_fence(const struct engine *engine, const struct indir *indir
                             (!LIST_EMPTY(&sock->epitems) || load_relaxed(&sock->readyfds) > 0);
 
     return load_acquire(&queue->out.finished) >= member->fence ||
-           !within_ms(engine->now, RTE_MAX(indir->moved_at, load_relaxed(&sock->read_at)),
-                      is_idle_in_epoll ? EPOLL_TIMEOUT_MS : READ_TIMEOUT_MS);
+           !is_reading(engine, indir, sock, is_idle_in_epoll ? EPOLL_TIMEOUT_MS : READ_TIMEOUT_MS);
 }
 
+/* Queues a member's held packets. If it does not read they are dropped, or the move would not end.
+ */
 static void release_held(struct engine *engine, struct indir *indir, struct indir_member *member)
 {
-    while (member->held.head && sched_queue_has_room(engine, member->sock)) {
+    while (member->held.head) {
+        bool has_room = sched_queue_has_room(engine, member->sock);
+
+        if (!has_room && is_reading(engine, indir, member->sock, READ_TIMEOUT_MS))
+            return;
+
         struct rte_mbuf *mbuf = packet_list_pop(&member->held);
 
         indir->held -= mbuf->nb_segs;
-        sched_queue_to_socket(engine, member->sock, mbuf);
+        if (has_room)
+            sched_queue_to_socket(engine, member->sock, mbuf);
+        else
+            deliver_refuse(engine, member->sock, DROP_SOCKET_FULL, mbuf);
     }
 }
 
@@ -141,16 +157,6 @@ NOINLINE void indir_serve(struct engine *engine, struct indir *indir)
         return;
     for (member = first; member && indir->held > 0; member = LIST_NEXT(member, link))
         release_held(engine, indir, member);
-    /* Drops what is held for a member that does not read, or the move would never end. */
-    for (member = first; member && indir->held > 0; member = LIST_NEXT(member, link)) {
-        while (member->held.head &&
-               !within_ms(engine->now,
-                          RTE_MAX(indir->moved_at, load_relaxed(&member->sock->read_at)),
-                          READ_TIMEOUT_MS)) {
-            indir->held -= member->held.head->nb_segs;
-            deliver_refuse(engine, member->sock, DROP_SOCKET_FULL, packet_list_pop(&member->held));
-        }
-    }
     if (indir->held > 0)
         return;
     for (unsigned i = 0; i < INDIR_BUCKETS; i++)

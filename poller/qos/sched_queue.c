@@ -147,8 +147,8 @@ static int allowance_while_starting(struct engine *engine, struct rte_mbuf *mbuf
 
     if (engine->shared->ports[interface->port].link == LINK_STARTING)
         return PLAIN_BACKLOG;
-    if (engine->shared->ports[interface->port].link == LINK_DOWN || interface->is_shared ||
-        interface->next_hop_fixed || packet->kind != DESTINATION_REMOTE)
+    if (engine->shared->ports[interface->port].link == LINK_DOWN ||
+        !output_needs_neighbour(interface, packet))
         return -1;
 
     const struct neighbour *neighbour = neighbour_use(engine, packet->interface, &packet->next_hop);
@@ -156,6 +156,15 @@ static int allowance_while_starting(struct engine *engine, struct rte_mbuf *mbuf
     if (!neighbour || neighbour->resolved || !neighbour_may_answer(engine, neighbour))
         return -1;
     return neighbour_check_room(engine, neighbour) == 0 ? PLAIN_BACKLOG : 0;
+}
+
+bool sched_queue_port_is_used(const struct engine *engine, struct rte_mbuf *mbuf)
+{
+    const struct policy *policy = &engine->shared->policy;
+    unsigned port = port_of(engine, mbuf);
+
+    return policy->has_slices || policy->port_paces[port].cost ||
+           engine->classifier->sched_queues[port].scheduler.waiting;
 }
 
 bool sched_queue_port_admits(struct engine *engine, struct rte_mbuf *mbuf)
@@ -178,24 +187,11 @@ bool sched_queue_port_admits(struct engine *engine, struct rte_mbuf *mbuf)
             pool_allows(pool_spare(engine->shared->pool), in_lane, POOL_FLOOR_BACKLOG));
 }
 
-void sched_queue_add_for_port(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
+void sched_queue_to_port(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out)
 {
-    tag_of(mbuf)->lane = engine->shared->policy.has_slices ? tag_of(mbuf)->lane : 0;
+    if (!engine->shared->policy.has_slices)
+        tag_of(mbuf)->lane = 0;
     enqueue(engine, &engine->classifier->sched_queues[port_of(engine, mbuf)], mbuf, pushes_out);
-}
-
-int sched_queue_to_port(struct engine *engine, struct rte_mbuf *mbuf)
-{
-    const struct policy *policy = &engine->shared->policy;
-    unsigned port = port_of(engine, mbuf);
-
-    if (!policy->has_slices && !policy->port_paces[port].cost &&
-        !engine->classifier->sched_queues[port].scheduler.waiting)
-        return ip_output(engine, mbuf);
-    if (!sched_queue_port_admits(engine, mbuf))
-        return -EAGAIN;
-    sched_queue_add_for_port(engine, mbuf, false);
-    return 0;
 }
 
 static void serve_port(struct engine *engine, struct sched_queue *queue, unsigned port)

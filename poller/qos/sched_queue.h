@@ -26,15 +26,12 @@ void sched_queue_to_socket(struct engine *engine, struct sock *sock, struct rte_
 /* Whether sched_queue_to_socket() would find room for a datagram. */
 bool sched_queue_has_room(const struct engine *engine, const struct sock *sock);
 
-/* As ip_output(), for a tagged datagram. */
-int sched_queue_to_port(struct engine *engine, struct rte_mbuf *mbuf);
-
-/*
- * The same in two steps, for a datagram that is let in whole and then split. With `pushes_out`, a
- * full scheduler queue drops the packet that is missed least.
- */
+/* Whether a tagged datagram must pass its port's scheduler queue, and whether that has room. */
+bool sched_queue_port_is_used(const struct engine *engine, struct rte_mbuf *mbuf);
 bool sched_queue_port_admits(struct engine *engine, struct rte_mbuf *mbuf);
-void sched_queue_add_for_port(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out);
+
+/* Consumes a tagged datagram. With `pushes_out`, a full queue evicts its least urgent packet. */
+void sched_queue_to_port(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_out);
 
 /* Dequeues all that may go now. Returns whether the remaining packets need the poller. */
 bool sched_queue_serve(struct engine *engine, struct sched_queue *queue);
