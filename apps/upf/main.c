@@ -30,11 +30,11 @@ static const char help[] =
 static struct settings settings;
 static struct answers answers;
 static struct n4 n4;
-static volatile sig_atomic_t must_report;
+static _Atomic bool must_report;
 
 static void on_report_signal(int number)
 {
-    must_report = 1;
+    must_report = true;
     udpdk_interrupt(number); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
 }
 
@@ -139,7 +139,7 @@ static bool serve(bool as_json)
         send_notices(fd, now);
         workers_follow_load(now);
         if (must_report) {
-            must_report = 0;
+            must_report = false;
             report(as_json);
         }
     }

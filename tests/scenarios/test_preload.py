@@ -143,7 +143,6 @@ def test_a_program_that_its_seccomp_filter_kills_is_gone(world):
 
 
 @pytest.mark.parametrize("state", ["started", "unstarted"])
-@pytest.mark.tsan
 def test_the_process_ends_with_the_programs_last_thread(world, state):
     process = act(world, "pthread_exit", state)
     process.finish(PATIENCE)
@@ -151,8 +150,8 @@ def test_the_process_ends_with_the_programs_last_thread(world, state):
     assert ("its main thread has ended" in process.stderr) == (state == "unstarted")
 
 
-@pytest.mark.parametrize("call", ["fork", "pthread_exit"])
-@pytest.mark.tsan
+# TSan's runtime fails once the main thread has ended.
+@pytest.mark.parametrize("call", [pytest.param("fork", marks=pytest.mark.tsan), "pthread_exit"])
 def test_what_would_spoil_the_start_waits_for_it(world, call):
     process = act(world, "interrupt", call)
     process.finish(PATIENCE)
