@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from beside import give_the_kernel_our_addresses
 from frames import OURS, PEERS
-from world import RUN, assert_echoes
+from world import RUN, SANITIZER, assert_echoes
 
 from bench.lab import BUILD, program, wait_for
 
@@ -19,7 +19,8 @@ def test_an_echo_and_a_new_socket_get_through_64_flooding_threads(world, device)
     world.socket(port=SINK_PORT)
     udp = world.socket()
     config = world.config(device, more="[dpdk]\nhugepages = off")[1]
-    command = [BUILD / "bench/udpdk-busy-echo", 10001, 64, f"{PEERS}:{SINK_PORT}"]
+    threads = 4 if SANITIZER == "thread" else 64
+    command = [BUILD / "bench/udpdk-busy-echo", 10001, threads, f"{PEERS}:{SINK_PORT}"]
     server = world.run([*RUN, "-c", config, "--", *command])
     server.wait_for_text("listening")  # every thread has sent
     for number in range(200):
