@@ -13,7 +13,6 @@ add_library(udpdk_policy STATIC
   qos/commands.c
   qos/intent.c
   qos/json_reader.c
-  qos/listing.c
   qos/rule_text.c
   qos/slices.c
   qos/words.c
@@ -67,6 +66,7 @@ add_library(udpdk SHARED
   host/host.c
   host/host_policy.c
   host/links.c
+  host/monitor.c
   host/overlap.c
   host/routes.c
   host/rtnetlink.c

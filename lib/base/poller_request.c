@@ -1,26 +1,26 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/base/poller_request.h"
 
+#include "poller/base/mutex.h"
 #include "poller/base/protocol.h"
 #include "poller/base/unix_socket.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 /* It is needed only if the poller hangs, and an emulated machine is slow. */
 enum { REPLY_TIMEOUT_MS = 30000 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX_INITIALIZER;
 static int poller_lifeline = -1;
 
 void poller_request_set_lifeline(int lifeline)
 {
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     poller_lifeline = lifeline;
-    pthread_mutex_unlock(&lock);
+    mutex_unlock(&lock);
 }
 
 int poller_await_reply(int lifeline, char *reason, size_t size)
@@ -41,14 +41,11 @@ static int send_request(struct poller_request request, int fd)
 {
     char reply[64];
     int result = 0;
-    int cancel_state;
 
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    pthread_mutex_lock(&lock);
+    mutex_lock(&lock);
     if (poller_lifeline >= 0 && unix_send(poller_lifeline, &request, sizeof(request), fd) >= 0)
         result = poller_await_reply(poller_lifeline, reply, sizeof(reply));
-    pthread_mutex_unlock(&lock);
-    pthread_setcancelstate(cancel_state, NULL);
+    mutex_unlock(&lock);
     return result == -EINVAL ? result : 0;
 }
 

@@ -4,7 +4,6 @@
 #include "lib/base/scan.h"
 #include "lib/config/ini_file.h"
 #include "lib/config/keys.h"
-#include "lib/config/ports.h"
 #include "poller/base/spin.h"
 
 #include <stdlib.h>

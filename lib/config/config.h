@@ -61,6 +61,9 @@ bool config_is_shorthand(const char *path);
 int config_load(struct config *config, const char *path);
 void config_release(struct config *config);
 
+/* The last step of config_load(). It also works out which sections share a device. */
+int config_check_ports(struct config *config, struct problem *problem);
+
 /* The index in `ports` of each interface in turn, from 0 to config_interface_count(). */
 static inline unsigned config_section_of(const struct config *config, unsigned interface)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lib/config/ports.h"
+/* What the [portN] and [vxlanN] sections must satisfy, each as a whole and all together. */
+#include "lib/config/config.h"
 
 #include "wire/ipv6.h"
 

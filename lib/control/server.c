@@ -4,7 +4,6 @@
 #include "lib/base/json.h"
 #include "lib/control/capture.h"
 #include "lib/control/stats.h"
-#include "lib/control/tables.h"
 #include "poller/base/clock.h"
 #include "poller/base/heap.h"
 #include "poller/base/unix_socket.h"

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "lib/control/tables.h"
-
+/* The neighbour and route tables as JSON. */
 #include "lib/base/json.h"
+#include "lib/control/stats.h"
 #include "poller/engine/engine.h"
 
 #include <stdlib.h>

@@ -7,25 +7,10 @@
 #include "poller/net/reinject.h"
 
 #include <linux/rtnetlink.h>
-#include <pthread.h>
 #include <stdlib.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+struct mutex host_lock = MUTEX_INITIALIZER;
 struct host host;
-
-void lock_host(void)
-{
-    pthread_mutex_lock(&lock);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &host.cancel_state);
-}
-
-void unlock_host(void)
-{
-    int cancel_state = host.cancel_state;
-
-    pthread_mutex_unlock(&lock);
-    pthread_setcancelstate(cancel_state, NULL);
-}
 
 static bool has_interface(bool is_shared)
 {
@@ -51,7 +36,7 @@ static void read_links(void)
     struct links links = host.links;
 
     links_read(&links);
-    lock_host();
+    mutex_lock(&host_lock);
     host.links = links;
     host.rule_ports = netlink_fib_rule_ports(host.queries);
     if (engine_lock(engine)) {
@@ -59,7 +44,7 @@ static void read_links(void)
         path_outdate(&host.shared->paths);
         engine_unlock(engine);
     }
-    unlock_host();
+    mutex_unlock(&host_lock);
 }
 
 void host_read_links(void)
@@ -70,8 +55,7 @@ void host_read_links(void)
     host_policy_follow_links(&host.links);
 }
 
-static int open_sockets(struct shared *shared, const struct device *devices,
-                        struct problem *problem)
+int host_start(struct shared *shared, const struct device *devices, struct problem *problem)
 {
     static const int groups[] = {RTNLGRP_LINK,       RTNLGRP_NEIGH,     RTNLGRP_IPV4_IFADDR,
                                  RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_IFADDR,
@@ -83,25 +67,19 @@ static int open_sockets(struct shared *shared, const struct device *devices,
         reinject_open(shared);
     if (!host.answers)
         return PROBLEM(problem, ENOMEM, NULL, "out of memory");
-    if (links_init(&host.links, shared, devices) == 0) {
-        host.events = host_has_own() ? NULL : netlink_open(NETLINK_ROUTE, groups);
-        return 0; /* it can do without netlink, which a sandbox may deny */
-    }
-    host.events = netlink_open(NETLINK_ROUTE, groups);
-    if (!host.queries || !host.events)
+
+    bool has_links = links_init(&host.links, shared, devices) > 0;
+
+    if (has_links || !host_has_own())
+        host.events = netlink_open(NETLINK_ROUTE, groups);
+    /* Without such a port it can do without netlink, which a sandbox may deny. */
+    if (has_links && (!host.queries || !host.events))
         return PROBLEM(problem, errno, NULL, "cannot open a netlink socket (%s); allow AF_NETLINK",
                        strerror(errno));
-    read_links();
+    if (has_links)
+        read_links();
+    host_policy_start(shared, &host.links);
     return 0;
-}
-
-int host_start(struct shared *shared, const struct device *devices, struct problem *problem)
-{
-    int result = open_sockets(shared, devices, problem);
-
-    if (result == 0)
-        host_policy_start(shared, &host.links);
-    return result;
 }
 
 static void close_sockets(void)
@@ -179,21 +157,21 @@ bool host_has_socket(int fd)
 
 unsigned host_addresses(unsigned port, struct ip_prefix addresses[MAX_HOST_ADDRESSES])
 {
-    lock_host();
+    mutex_lock(&host_lock);
 
     struct kernel_interface link = host.links.entries[port];
 
-    unlock_host();
+    mutex_unlock(&host_lock);
     memcpy(addresses, link.addresses, link.address_count * sizeof(*addresses));
     return link.address_count;
 }
 
 enum destination_kind host_classify(const struct ip_address *address)
 {
-    lock_host();
+    mutex_lock(&host_lock);
 
     enum destination_kind kind = links_classify(&host.links, address, NULL);
 
-    unlock_host();
+    mutex_unlock(&host_lock);
     return kind;
 }

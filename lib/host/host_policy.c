@@ -4,14 +4,13 @@
 #include "lib/base/spawn.h"
 #include "lib/base/thread.h"
 #include "lib/host/fallback.h"
+#include "lib/host/monitor.h"
 #include "poller/base/unix_socket.h"
 #include "poller/engine/engine.h"
 #include "poller/port/xdp_steering.h"
 
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum {
     FIRST_REPORT_MS = 10000,
@@ -36,15 +35,13 @@ static void (*_Atomic on_change)(void);
 
 static struct host_policy {
     struct shared *shared;
-    int monitor;
+    struct monitor monitor;
     pthread_t thread;
     bool has_thread;
     bool is_stopping;
     _Atomic bool masquerades; /* on some port */
     bool bypasses[REPORT_LOOPBACK + 1];
     bool is_shared[MAX_PORTS];
-    struct monitor_command command;
-    bool is_request_new; /* the monitor has yet to get it */
     uint64_t epoch_began_at;
     struct monitor_report incoming; /* only the receiving thread uses it */
     struct monitor_report report;
@@ -75,7 +72,7 @@ static const char *text_of(unsigned reason)
 /* A table that the monitor has made for another interface does not count. */
 static void choose_table(unsigned index)
 {
-    const struct monitor_request *request = &policy->command.request;
+    const struct monitor_request *request = &policy->monitor.command.request;
     struct host_table *table = &policy->tables[index];
     bool is_link = index < MAX_PORTS;
 
@@ -175,7 +172,7 @@ static void pass_all_to_kernel(const char *reason)
 
     all.reason = FIRST_TEXT_REASON;
     all.is_outbound = true;
-    policy->report.request = policy->command.request;
+    policy->report.request = policy->monitor.command.request;
     snprintf(policy->report.reasons[FIRST_TEXT_REASON], REASON_SIZE, "%s", reason);
     for (unsigned index = 0; index <= REPORT_LOOPBACK; index++)
         policy->report.tables[index] = (struct host_table){.count = 1, .ranges = {all}};
@@ -183,22 +180,12 @@ static void pass_all_to_kernel(const char *reason)
     apply();
 }
 
-static int receive(void *bytes, size_t size)
-{
-    for (ssize_t got; size > 0; size -= (size_t)got, bytes = (char *)bytes + got)
-        if ((got = TEMP_FAILURE_RETRY(recv(policy->monitor, bytes, size, 0))) <= 0)
-            return -EPIPE;
-    return 0;
-}
-
 /* Waits for a message, and applies it. Returns its type, or -EPIPE if the monitor has ended. */
 static int receive_message(void)
 {
     struct monitor_message message;
-    int result = receive(&message, sizeof(message));
+    int result = monitor_receive(&policy->monitor, &message, &policy->incoming);
 
-    if (result == 0 && message.type == MONITOR_REPORT)
-        result = receive(&policy->incoming, sizeof(policy->incoming));
     pthread_mutex_lock(&lock);
     if (result < 0) {
         if (!policy->is_stopping)
@@ -230,7 +217,7 @@ static void *monitor_thread(void *unused)
 }
 
 /* Only interfaces on which udpdk and the kernel have an address in common. */
-static struct monitor_request request_for(const struct links *links)
+static void update_request(const struct links *links)
 {
     struct monitor_request request = {.has_loopback = !policy->bypasses[REPORT_LOOPBACK]};
 
@@ -240,33 +227,18 @@ static struct monitor_request request_for(const struct links *links)
         request.indexes[port] = links->entries[port].device->kernel.index;
         request.own_ports |= (unsigned)!policy->is_shared[port] << port;
     }
-    return request;
-}
-
-/* A message this short is sent whole or not at all. Unsent flows wait for the next epoch. */
-static void send_command(void)
-{
-    struct monitor_command *command = &policy->command;
-    size_t size =
-        offsetof(struct monitor_command, flows) + command->count * sizeof(*command->flows);
-
-    /* libc's call would be a cancellation point. */
-    if (syscall(SYS_sendto, policy->monitor, command, size, MSG_NOSIGNAL | MSG_DONTWAIT, NULL, 0) >
-        0)
-        policy->is_request_new = false;
-    command->count = 0;
+    monitor_set_request(&policy->monitor, &request);
 }
 
 static int start_monitor(void)
 {
-    bool has_request = memcmp(&policy->command.request, &(struct monitor_request){0},
-                              sizeof(policy->command.request));
+    bool has_request = policy->monitor.is_request_new;
 
-    policy->monitor = spawn_monitor();
-    if (policy->monitor < 0)
-        return policy->monitor;
-    send_command();
-    while (has_request && wait_for_fd(policy->monitor, POLLIN, FIRST_REPORT_MS) &&
+    policy->monitor.fd = spawn_monitor();
+    if (policy->monitor.fd < 0)
+        return policy->monitor.fd;
+    monitor_flush(&policy->monitor);
+    while (has_request && wait_for_fd(policy->monitor.fd, POLLIN, FIRST_REPORT_MS) &&
            receive_message() == MONITOR_BUSY)
         continue;
 
@@ -312,11 +284,11 @@ void host_policy_start(struct shared *shared, const struct links *links)
         memset(&state, 0, sizeof(state));
     policy = &state;
     policy->shared = shared;
-    policy->monitor = -1;
+    policy->monitor.fd = -1;
 
     bool needs_monitor = read_settings(links);
 
-    policy->command.request = request_for(links);
+    update_request(links);
     apply();
 
     int result = needs_monitor ? start_monitor() : 0;
@@ -336,16 +308,16 @@ void host_policy_stop(void)
     pthread_mutex_lock(&lock);
     policy->is_stopping = true;
     pthread_mutex_unlock(&lock);
-    shutdown(policy->monitor, SHUT_RDWR);
+    shutdown(policy->monitor.fd, SHUT_RDWR);
     if (policy->has_thread)
         pthread_join(policy->thread, NULL);
-    close_fd(&policy->monitor);
+    close_fd(&policy->monitor.fd);
     policy = NULL;
 }
 
 void host_policy_disown(void)
 {
-    close_fd(&policy->monitor);
+    close_fd(&policy->monitor.fd);
 }
 
 void host_policy_on_change(void (*callback)(void))
@@ -356,14 +328,8 @@ void host_policy_on_change(void (*callback)(void))
 void host_policy_follow_links(const struct links *links)
 {
     pthread_mutex_lock(&lock);
-
-    struct monitor_request request = request_for(links);
-
-    if (memcmp(&request, &policy->command.request, sizeof(request)) != 0) {
-        policy->command.request = request;
-        policy->is_request_new = true;
-        send_command();
-    }
+    update_request(links);
+    monitor_flush(&policy->monitor);
     apply();
     pthread_mutex_unlock(&lock);
 }
@@ -375,11 +341,8 @@ void host_policy_add_flow(unsigned port, struct endpoint local, struct endpoint 
 
     pthread_mutex_lock(&lock);
     if ((table->masquerades || (table->records && is_sent)) &&
-        steering_add_known(&policy->shared->ports[port], &flow) && is_sent && table->records) {
-        policy->command.flows[policy->command.count++] = flow;
-        if (policy->command.count == COMMAND_FLOWS)
-            send_command();
-    }
+        steering_add_known(&policy->shared->ports[port], &flow) && is_sent && table->records)
+        monitor_add_flow(&policy->monitor, &flow);
     pthread_mutex_unlock(&lock);
 }
 
@@ -388,26 +351,23 @@ bool host_policy_masquerades(void)
     return policy && load_relaxed(&policy->masquerades);
 }
 
-static void follow_known_flows(void)
-{
-    if (policy->command.count > 0 || policy->is_request_new)
-        send_command();
-    if (within_ms(clock_now(), policy->epoch_began_at, EPOCH_MS))
-        return;
-    policy->epoch_began_at = clock_now();
-    for (unsigned port = 0; port < policy->shared->port_count; port++)
-        steering_end_epoch(&policy->shared->ports[port]);
-}
-
 void host_policy_run_timers(void)
 {
     struct shared *shared = policy->shared;
     bool is_tracked = false;
 
     pthread_mutex_lock(&lock);
-    follow_known_flows();
-    for (unsigned port = 0; port < shared->port_count; port++)
+    monitor_flush(&policy->monitor);
+
+    bool epoch_ends = !within_ms(clock_now(), policy->epoch_began_at, EPOCH_MS);
+
+    if (epoch_ends)
+        policy->epoch_began_at = clock_now();
+    for (unsigned port = 0; port < shared->port_count; port++) {
         is_tracked |= policy->tables[port].tracks;
+        if (epoch_ends)
+            steering_end_epoch(&shared->ports[port]);
+    }
     if (is_tracked && engine_lock(shared->engines[0])) {
         bool expires = !within_ms(clock_now(), policy->errors_cleared_at, ERROR_MEMORY_MS);
         bool has_new_errors = false;
@@ -430,7 +390,7 @@ bool host_policy_needs_timer(void)
 {
     pthread_mutex_lock(&lock);
 
-    bool needs = policy->is_request_new;
+    bool needs = policy->monitor.is_request_new;
 
     for (const struct host_table *table = policy->tables; table < policy->tables + MAX_PORTS;
          table++)

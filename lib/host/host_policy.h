@@ -3,7 +3,8 @@
  * What udpdk-monitor has found of the host's firewall, NAT, IPsec, tc and rp_filter. A thread
  * receives its reports, updates the XDP programs, and invalidates the senders' cached routes.
  *
- * The lock here comes after that of host.c, and before the engine's. A reason is never freed.
+ * The lock here comes after that of host.c, and before the engine's. It is a lock of its own so
+ * that a change of policy never waits for senders' netlink queries. A reason is never freed.
  */
 #pragma once
 

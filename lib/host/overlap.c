@@ -23,7 +23,7 @@ const char *host_reason_for(const struct binding *binding, bool *is_for_all)
     const char *reason = NULL;
 
     *is_for_all = true;
-    lock_host();
+    mutex_lock(&host_lock);
     for (unsigned port = 0; port < MAX_PORTS; port++) {
         const struct kernel_interface *link = &host.links.entries[port];
 
@@ -42,7 +42,7 @@ const char *host_reason_for(const struct binding *binding, bool *is_for_all)
             *is_for_all &= found != NULL;
         }
     }
-    unlock_host();
+    mutex_unlock(&host_lock);
     return reason;
 }
 
@@ -50,21 +50,21 @@ bool host_needs_ksocks(void)
 {
     bool needs = host_shares();
 
-    lock_host();
+    mutex_lock(&host_lock);
     for (unsigned port = 0; port < MAX_PORTS && !needs; port++)
         needs = links_overlap(&host.links, port) && host_policy_is_obeyed(port);
-    unlock_host();
+    mutex_unlock(&host_lock);
     return needs;
 }
 
 bool host_shares_address_on(unsigned slot)
 {
-    lock_host();
+    mutex_lock(&host_lock);
 
     bool shares = host.links.overlaps[slot].shared &&
                   host_policy_is_obeyed(host.shared->interfaces.entries[slot].port);
 
-    unlock_host();
+    mutex_unlock(&host_lock);
     return shares;
 }
 
@@ -72,14 +72,14 @@ bool host_shares_source(const struct route *route)
 {
     if (!host.events)
         return false;
-    lock_host();
+    mutex_lock(&host_lock);
 
     bool shares = route->kind != DESTINATION_LOCAL && route->interface != INTERFACE_LOOPBACK &&
                   interface_shares_address(&host.shared->interfaces.entries[route->interface],
                                            &route->source) &&
                   host_policy_is_obeyed(port_of(route));
 
-    unlock_host();
+    mutex_unlock(&host_lock);
     return shares;
 }
 

@@ -78,7 +78,7 @@ void host_refresh_routes(void)
     if (within_ms(now, host.refreshed_at, REFRESH_MS - TIMER_PERIOD_MS))
         return;
     host.refreshed_at = now;
-    lock_host();
+    mutex_lock(&host_lock);
     for (unsigned i = 0; i < REMEMBERED && within_ms(now, host.answer_used_at, IN_USE_MS); i++) {
         struct answer *answer = &host.answers[i];
 
@@ -90,10 +90,10 @@ void host_refresh_routes(void)
         ask_kernel(answer, now);
         if (!says_the_same(answer, &before))
             path_outdate(&host.shared->paths);
-        unlock_host(); /* a sender may be waiting */
-        lock_host();
+        mutex_unlock(&host_lock); /* a sender may be waiting */
+        mutex_lock(&host_lock);
     }
-    unlock_host();
+    mutex_unlock(&host_lock);
 }
 
 static struct kernel_route find_route(struct host_query query)
@@ -175,7 +175,7 @@ static const char *choose(const struct host_query *asked, const struct kernel_ro
 
 const char *host_route(const struct host_query *query, struct route *route)
 {
-    lock_host();
+    mutex_lock(&host_lock);
 
     struct kernel_route found = find_route(*query);
     const char *reason = choose(query, &found, route);
@@ -193,7 +193,7 @@ const char *host_route(const struct host_query *query, struct route *route)
                                  (struct endpoint){route->source, query->source_port},
                                  (struct endpoint){query->route.destination, query->port}, true);
     }
-    unlock_host();
+    mutex_unlock(&host_lock);
     return reason;
 }
 
@@ -216,7 +216,7 @@ const char *host_explain(struct endpoint local, struct endpoint peer)
 
     if (ip_is_any(&local.address) || ip_is_multicast(&local.address))
         query.route.source = ip_any(ip_family_of(&peer.address));
-    lock_host();
+    mutex_lock(&host_lock);
 
     struct kernel_route found = find_route(query);
     const char *reason = found.kind == ROUTE_OTHER ? "its sender has no unicast route"
@@ -224,17 +224,17 @@ const char *host_explain(struct endpoint local, struct endpoint peer)
 
     if (!reason)
         reason = found.kind == ROUTE_LOCAL ? HOST_REASON_LOCAL : guess_reason(port_of(&route));
-    unlock_host();
+    mutex_unlock(&host_lock);
     return reason;
 }
 
 bool host_is_on_link(const struct ip_address *destination)
 {
-    lock_host();
+    mutex_lock(&host_lock);
 
     struct kernel_route found = find_route(
         (struct host_query){.route = {*destination, ip_any(ip_family_of(destination)), 0}});
 
-    unlock_host();
+    mutex_unlock(&host_lock);
     return found.kind != ROUTE_OTHER && ip_is_any(&found.gateway);
 }

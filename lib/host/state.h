@@ -4,6 +4,7 @@
 
 #include "lib/host/links.h"
 #include "lib/host/rtnetlink.h"
+#include "poller/base/mutex.h"
 
 enum { REMEMBERED = 4096 };
 
@@ -25,14 +26,11 @@ extern struct host {
     struct answer *answers;
     uint64_t answer_used_at;
     uint64_t refreshed_at;
-    int cancel_state;
     struct fib_rule_ports rule_ports;
     struct links links;
 } host;
 
-/* The holder cannot be cancelled. */
-void lock_host(void);
-void unlock_host(void);
+extern struct mutex host_lock;
 
 /* For the control thread: asks again for the answers in use, so that no sender has to. */
 void host_refresh_routes(void);

@@ -1,17 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/qos/commands.h"
 
+#include "lib/base/json.h"
 #include "lib/base/scan.h"
 #include "lib/base/text.h"
 #include "lib/qos/intent.h"
-#include "lib/qos/listing.h"
 #include "lib/qos/rule_text.h"
 #include "lib/qos/slices.h"
 #include "poller/base/heap.h"
+#include "poller/base/mutex.h"
 
-#include <pthread.h>
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX_INITIALIZER;
 
 /* Returns its id, or zero for a line without a rule. */
 static int stage_line(char *line, struct problem *problem)
@@ -142,22 +141,6 @@ static int set_overflow(char *text, struct problem *problem)
     return (int)(nodes[FAMILY_IPV4].count + nodes[FAMILY_IPV6].count);
 }
 
-/* Returns the cancel state for unlock(). */
-static int take_lock(void)
-{
-    int cancel_state;
-
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    pthread_mutex_lock(&lock);
-    return cancel_state;
-}
-
-static void unlock(int cancel_state)
-{
-    pthread_mutex_unlock(&lock);
-    pthread_setcancelstate(cancel_state, NULL);
-}
-
 int policy_run(enum policy_command command, const void *bytes, size_t size, struct problem *problem)
 {
     static int (*const stages[POLICY_COMMANDS])(char *, struct problem *) = {
@@ -172,7 +155,8 @@ int policy_run(enum policy_command command, const void *bytes, size_t size, stru
     if (size > POLICY_MAX_BYTES)
         return PROBLEM(problem, EFBIG, NULL, "it is over %d MiB", POLICY_MAX_BYTES >> 20);
 
-    int cancel_state = take_lock();
+    mutex_lock(&lock);
+
     int count = text_decode(bytes, size, &text);
 
     if (count == 0)
@@ -183,7 +167,7 @@ int policy_run(enum policy_command command, const void *bytes, size_t size, stru
     if (result < 0)
         policy_roll_back();
     free_with_pages(text);
-    unlock(cancel_state);
+    mutex_unlock(&lock);
     if (result == -EILSEQ)
         return PROBLEM(problem, EINVAL, NULL, "it is not text");
     if (result == -ENOMEM)
@@ -198,10 +182,12 @@ int policy_run(enum policy_command command, const void *bytes, size_t size, stru
 int policy_rule_counters(uint32_t id, uint64_t *packets, uint64_t *bytes)
 {
     struct rule_info info;
-    int cancel_state = take_lock();
+
+    mutex_lock(&lock);
+
     int found = rule_store_next(id, &info);
 
-    unlock(cancel_state);
+    mutex_unlock(&lock);
     if (found < 0 || (uint32_t)found != id)
         return -ENOENT;
     *packets = info.packets;
@@ -209,20 +195,76 @@ int policy_rule_counters(uint32_t id, uint64_t *packets, uint64_t *bytes)
     return 0;
 }
 
+static json_t *describe_rule(int id, struct rule_info *info)
+{
+    char text[RULE_TEXT_SIZE];
+
+    memcpy(info->spec.slice, policy_slice(info->spec.actions.slice)->name, SLICE_NAME_SIZE);
+    rule_write(&info->spec, text);
+    return json_pack("{s:i, s:s, s:I, s:I, s:b}", "id", id, "rule", text, "packets",
+                     (json_int_t)info->packets, "bytes", (json_int_t)info->bytes, "in_xdp",
+                     info->is_in_xdp);
+}
+
 json_t *policy_list_rules(uint32_t from)
 {
-    int cancel_state = take_lock();
-    json_t *page = listing_of_rules(from);
+    enum { PAGE_RULES = 1000 };
+    json_t *rules = json_array();
+    struct rule_info info;
 
-    unlock(cancel_state);
-    return page;
+    mutex_lock(&lock);
+
+    int id = rule_store_next(from, &info);
+
+    for (; id > 0 && json_array_size(rules) < PAGE_RULES;
+         id = rule_store_next((uint32_t)id + 1, &info))
+        json_array_append_new(rules, describe_rule(id, &info));
+    mutex_unlock(&lock);
+    return json_pack("{s:o, s:o}", "rules", rules, "next", id > 0 ? json_integer(id) : json_null());
+}
+
+static json_t *describe_lanes(const struct lane_totals totals[LANES])
+{
+    json_t *lanes = json_array();
+
+    for (unsigned i = 0; i < LANES; i++) {
+        json_t *lane = json_pack("{s:i}", "lane", i);
+
+        json_set_count(lane, "packets", totals[i].packets);
+        json_set_count(lane, "bytes", totals[i].bytes);
+        json_set_count(lane, "dropped", totals[i].dropped);
+        json_set_count(lane, "overflowed", totals[i].overflowed);
+        json_set_count(lane, "waiting", totals[i].waiting);
+        json_array_append_new(lanes, lane);
+    }
+    return lanes;
+}
+
+static json_t *describe_slice(unsigned index)
+{
+    const struct slice_spec *spec = policy_slice(index);
+    struct lane_totals totals[DIRECTIONS][LANES] = {0};
+
+    policy_count_slice(index, totals);
+    return json_pack("{s:s, s:i, s:I, s:I, s:i, s:o, s:o}", "name", spec->name, "priority",
+                     spec->priority, "guaranteed", (json_int_t)spec->guaranteed, "max",
+                     (json_int_t)spec->max, "rules", rule_store_slice_users(index), "in",
+                     describe_lanes(totals[INBOUND]), "out", describe_lanes(totals[OUTBOUND]));
 }
 
 json_t *policy_list_slices(void)
 {
-    int cancel_state = take_lock();
-    json_t *all = listing_of_slices();
+    json_t *slices = json_array();
+    json_t *nodes = json_array();
 
-    unlock(cancel_state);
-    return all;
+    mutex_lock(&lock);
+    for (unsigned index = 0; index < MAX_SLICES; index++)
+        if (policy_slice(index)->name[0])
+            json_array_append_new(slices, describe_slice(index));
+    for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
+        for (unsigned i = 0; i < policy_overflow(family)->count; i++)
+            json_array_append_new(nodes,
+                                  json_address(&policy_overflow(family)->entries[i].address));
+    mutex_unlock(&lock);
+    return json_pack("{s:o, s:o}", "slices", slices, "overflow", nodes);
 }

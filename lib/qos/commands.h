@@ -27,6 +27,7 @@ int policy_run(enum policy_command command, const void *bytes, size_t size,
 /* 0 or -ENOENT. */
 int policy_rule_counters(uint32_t id, uint64_t *packets, uint64_t *bytes);
 
-/* For the control socket: a page of the rules from an id on, and all the slices. */
+/* For the control socket: a page of rules, whose `next` is the next page's id or null; all slices.
+ */
 json_t *policy_list_rules(uint32_t from);
 json_t *policy_list_slices(void);

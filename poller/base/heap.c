@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/base/heap.h"
 
+#include "poller/base/mutex.h"
+
 #include <malloc.h>
-#include <pthread.h>
 #include <rte_malloc.h>
 #include <rte_memory.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 /* DPDK's own lock spins: a real-time thread would never let a preempted holder finish. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int holder_cancel_state;
+static struct mutex lock = MUTEX_INITIALIZER;
 static int preferred_node = SOCKET_ID_ANY;
 
 void heap_prefer(int node)
@@ -25,16 +25,12 @@ int heap_node(void)
 
 void heap_lock(void)
 {
-    pthread_mutex_lock(&lock);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &holder_cancel_state); /* DPDK may open files */
+    mutex_lock(&lock);
 }
 
 void heap_unlock(void)
 {
-    int cancel_state = holder_cancel_state;
-
-    pthread_mutex_unlock(&lock);
-    pthread_setcancelstate(cancel_state, NULL);
+    mutex_unlock(&lock);
 }
 
 static void *allocate(size_t size)
