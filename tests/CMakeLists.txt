@@ -97,7 +97,7 @@ if(UDPDK_SANITIZE_THREADS)
   keep_matching(unit_suites unit/ _test.c pthread_create)
   keep_matching(scenarios scenarios/test_ .py "mark\\.tsan")
   set(selection -m "tsan and not poller_process")
-  # Without hugepages every poller is a thread. It must be, for TSan to see what it orders.
+  # Without hugepages every poller is a thread, whose synchronisation TSan can see.
   set(sanitizer UDPDK_SANITIZER=thread UDPDK_LAB_PAGES=0)
 elseif(UDPDK_SANITIZE)
   set(sanitizer UDPDK_SANITIZER=address)
