@@ -95,6 +95,7 @@ add_library(udpdk SHARED
   socket/cmsg_send.c
   socket/connect.c
   socket/control_calls.c
+  socket/copy_out.c
   socket/cork.c
   socket/dst.c
   socket/dst_request.c
