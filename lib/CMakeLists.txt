@@ -111,6 +111,7 @@ add_library(udpdk SHARED
   socket/raw.c
   socket/receive.c
   socket/send.c
+  socket/send_calls.c
   socket/standalone.c
   socket/state.c
   socket/table.c

@@ -53,27 +53,29 @@ static inline uint64_t checksum_copy(void *to, const void *from, size_t length)
 {
     uint8_t *out = to;
     const uint8_t *in = from;
-    uint64_t sum = 0;
-    uint64_t wide = 0;
+    uint64_t blocks_sum = 0;
+    size_t blocks = 0;
     uint64_t words;
-    size_t at = 0;
 
-    if (__builtin_expect(length < sizeof(words), false))
-        return checksum_add(0, memcpy(to, from, length), length);
-    if (length >= 2 * CHECKSUM_BLOCK) {
-        at = (length - 1) / CHECKSUM_BLOCK * CHECKSUM_BLOCK;
-        sum = checksum_copy_blocks(to, from, at);
-    }
-    for (length -= sizeof(words); at < length; at += sizeof(words)) {
-        memcpy(&words, in + at, sizeof(words));
-        memcpy(out + at, &words, sizeof(words));
-        sum += __builtin_add_overflow(wide, words, &wide);
+    if (__builtin_expect(length - sizeof(words) >= 2 * CHECKSUM_BLOCK - sizeof(words), false)) {
+        if (length < sizeof(words))
+            return checksum_add(0, memcpy(to, from, length), length);
+        blocks = (length - 1) / CHECKSUM_BLOCK * CHECKSUM_BLOCK;
+        blocks_sum = checksum_copy_blocks(to, from, blocks);
     }
     /* The last eight bytes overlap those before them. The overlap is shifted out of the sum. */
-    memcpy(&words, in + length, sizeof(words));
-    memcpy(out + length, &words, sizeof(words));
-    sum += __builtin_add_overflow(wide, htole64(le64toh(words) >> 8 * (at - length)), &wide);
-    return sum + (wide >> 32) + (uint32_t)wide;
+    memcpy(&words, in + length - sizeof(words), sizeof(words));
+    memcpy(out + length - sizeof(words), &words, sizeof(words));
+
+    uint64_t sum = htole64(le64toh(words) >> (-length * 8 & 63));
+
+    for (size_t end = (length - 1) & ~(size_t)7; end != blocks; end -= sizeof(words)) {
+        memcpy(&words, in + end - sizeof(words), sizeof(words));
+        memcpy(out + end - sizeof(words), &words, sizeof(words));
+        sum += words;
+        sum += sum < words;
+    }
+    return blocks_sum + (sum >> 32) + (uint32_t)sum;
 }
 
 static inline uint16_t checksum_fold(uint64_t sum)

@@ -38,18 +38,24 @@ void buffers_release(struct buffer_cache *cache);
 unsigned pool_get_buffers(struct engine *engine, struct rte_mbuf **mbufs, unsigned count);
 void pool_put_buffers(struct engine *engine, struct rte_mbuf *const *mbufs, unsigned count);
 
-static inline struct rte_mbuf *buffer_alloc(struct buffer_cache *cache, struct engine *engine)
+/* As rte_mbuf_raw_alloc(): a single segment, whose other fields are as its last user left them. */
+static inline struct rte_mbuf *buffer_raw_alloc(struct buffer_cache *cache, struct engine *engine)
 {
     unsigned count = load_relaxed(&cache->count);
     struct rte_mbuf *mbuf;
 
-    if (likely(count > 0)) {
-        mbuf = cache->held[count - 1];
-        store_relaxed(&cache->count, count - 1);
-    } else if (buffers_take(cache, engine, &mbuf, 1) == 0) {
-        return NULL;
-    }
-    rte_pktmbuf_reset(mbuf);
+    if (unlikely(count == 0))
+        return buffers_take(cache, engine, &mbuf, 1) > 0 ? mbuf : NULL;
+    store_relaxed(&cache->count, count - 1);
+    return cache->held[count - 1];
+}
+
+static inline struct rte_mbuf *buffer_alloc(struct buffer_cache *cache, struct engine *engine)
+{
+    struct rte_mbuf *mbuf = buffer_raw_alloc(cache, engine);
+
+    if (likely(mbuf))
+        rte_pktmbuf_reset(mbuf);
     return mbuf;
 }
 

@@ -15,6 +15,9 @@ enum {
     LOOPBACK_IPV6_MTU = 65536,
 };
 
+/* A `control_size` that no message has. */
+#define MATCHES_NOTHING UINT32_MAX
+
 static uint32_t link_mtu(const struct shared *shared, const struct route *route)
 {
     if (route->mtu)
@@ -164,18 +167,19 @@ int dst_resolve(const struct socket *socket, const struct tx_message *message, s
     return 0;
 }
 
-/* The padding between the messages is not compared: few programs set it. */
-NOINLINE bool dst_has_control(const struct dst *dst, const void *control)
+/* For control messages that have been found to be well-formed. */
+static void remember_control(struct dst *dst, const struct tx_message *message)
 {
     struct cmsghdr header;
 
+    dst->control_size = (uint32_t)message->control_size;
+    memcpy(dst->control, message->control, dst->control_size);
+    memset(dst->control_mask, 0, dst->control_size);
     for (size_t at = 0; at + sizeof(header) <= dst->control_size;
          at += CMSG_ALIGN(header.cmsg_len)) {
         memcpy(&header, dst->control + at, sizeof(header));
-        if (memcmp(dst->control + at, (const char *)control + at, header.cmsg_len) != 0)
-            return false;
+        memset(dst->control_mask + at, UINT8_MAX, header.cmsg_len);
     }
-    return true;
 }
 
 /* Whether dst_matches() may read as much of the message as it wants to, and nothing else counts. */
@@ -183,7 +187,8 @@ static bool is_cacheable(const struct tx_message *message)
 {
     sa_family_t family;
 
-    if (!dst_flags_allow_caching(message->flags) || message->control_size > DST_MAX_CONTROL)
+    if (!dst_flags_allow_caching(message->flags) || message->control_size > DST_MAX_CONTROL ||
+        (message->control_size > 0 && message->control_size < sizeof(struct cmsghdr)))
         return false;
     if (!message->address || message->address_size < sizeof(struct sockaddr_in))
         return !message->address;
@@ -191,22 +196,35 @@ static bool is_cacheable(const struct tx_message *message)
     return family != AF_INET6 || message->address_size >= sizeof(struct sockaddr_in6);
 }
 
-/* The message's own entry, current or not, or else the one that expires first. */
+void dst_cache_init(struct dst_cache *cache)
+{
+    for (unsigned i = 0; i < DST_CACHE_SIZE; i++)
+        cache->slots[i] = &cache->entries[i];
+}
+
+/* The message's own entry, current or not, or else the one that expires first. It moves to the
+ * message's slot. */
 static struct dst *find_entry(struct dst_cache *cache, const struct socket *socket,
                               const struct tx_message *message)
 {
     unsigned hash = dst_hash(socket, message);
-    struct dst *oldest = &cache->entries[hash];
+    struct dst **chosen = &cache->slots[hash];
 
     for (unsigned i = 0; i < DST_PROBES; i++) {
-        struct dst *dst = &cache->entries[(hash + i) % DST_CACHE_SIZE];
+        struct dst **slot = &cache->slots[(hash + i) % DST_CACHE_SIZE];
+        bool is_own = (*slot)->socket_version == load_relaxed(&socket->version) &&
+                      dst_matches(*slot, message);
 
-        if (dst->socket_version == load_relaxed(&socket->version) && dst_matches(dst, message))
-            return dst;
-        if (dst->expires_at < oldest->expires_at)
-            oldest = dst;
+        if (is_own || (*slot)->expires_at < (*chosen)->expires_at)
+            chosen = slot;
+        if (is_own)
+            break;
     }
-    return oldest;
+
+    struct dst *dst = *chosen;
+
+    *chosen = cache->slots[hash];
+    return cache->slots[hash] = dst;
 }
 
 static void refresh_template(struct dst *dst, const struct socket *socket, uint64_t now)
@@ -229,6 +247,13 @@ static void activate(struct dst *dst, const struct socket *socket, uint64_t now)
     dst->template.generation = load_relaxed(&socket->engine->template_generation) - 1;
 }
 
+static NOINLINE struct dst *unrouted(struct dst_cache *cache, enum dst_target target, int error)
+{
+    cache->uncached =
+        (struct dst){.control_size = MATCHES_NOTHING, .target = target, .error = error};
+    return &cache->uncached;
+}
+
 /* Returns `dst`, or the uncached entry for a send that fails or belongs to a cork. */
 static struct dst *refill(struct dst_cache *cache, struct dst *dst, struct socket *socket,
                           const struct tx_message *message)
@@ -246,8 +271,7 @@ static struct dst *refill(struct dst_cache *cache, struct dst *dst, struct socke
     pthread_mutex_unlock(&socket->lock);
     if (result == 0 && !is_corked)
         return dst;
-    cache->uncached = (struct dst){.target = result < 0 ? DST_ERROR : DST_CORK, .error = result};
-    return &cache->uncached;
+    return unrouted(cache, result < 0 ? DST_ERROR : DST_CORK, result);
 }
 
 NOINLINE struct dst *dst_miss(struct dst_cache *cache, struct socket *socket,
@@ -259,10 +283,10 @@ NOINLINE struct dst *dst_miss(struct dst_cache *cache, struct socket *socket,
     if (dst == &cache->uncached || !dst_is_current(dst, socket, now) ||
         !dst_matches(dst, &message)) {
         dst = refill(cache, dst, socket, &message);
-        if (dst != &cache->uncached && dst->socket_version && message.control_size > 0) {
-            dst->control_size = (uint32_t)message.control_size;
-            memcpy(dst->control, message.control, message.control_size);
-        }
+        if (dst == &cache->uncached)
+            dst->control_size = MATCHES_NOTHING;
+        else if (dst->socket_version && message.control_size > 0)
+            remember_control(dst, &message);
         activate(dst, socket, now);
     }
     if (!dst_has_current_template(dst, socket))
@@ -276,7 +300,7 @@ static NOINLINE void begin_forwarding(struct dst_cache *cache, struct socket *so
 
     *dst = (struct dst){
         .paths_version = load_acquire(&socket->engine->shared->paths.version),
-        .control_size = UINT32_MAX, /* so that it matches no message */
+        .control_size = MATCHES_NOTHING,
         .meta = {.protocol = socket->raw_protocol, .flags = PACKET_RAW | PACKET_HDRINCL},
     };
     pthread_mutex_lock(&socket->lock);
@@ -290,26 +314,26 @@ static NOINLINE void begin_forwarding(struct dst_cache *cache, struct socket *so
 }
 
 FLATTEN NOINLINE struct dst *dst_forward(struct dst_cache *cache, struct socket *socket,
-                                         const struct tx_message *message, uint64_t now)
+                                         struct tx_message message, uint64_t now)
 {
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
-    const union socket_address *address = message->address;
+    const union socket_address *address = message.address;
     struct dst *dst = &cache->forwarding;
     struct route route;
 
     if (!address || address->family != (socket->is_ipv6 ? AF_INET6 : AF_INET))
-        return NULL;
+        return unrouted(cache, DST_ERROR, -EINVAL);
     if (unlikely(!dst_is_current(dst, socket, now)))
         begin_forwarding(cache, socket, now);
     dst->meta.destination = endpoint_of(address).address;
     if (ip_is_v4(&dst->meta.destination) == socket->is_ipv6 ||
         route_onward(interfaces, &dst->meta.destination, cache->forwarding_device, &route) < 0)
-        return NULL;
+        return unrouted(cache, DST_ERROR, -EINVAL);
 
     const struct interface *interface = &interfaces->entries[route.interface];
 
-    if (message->length > interface->mtu || !raw_can_forward(&dst->meta, message->mbuf))
-        return NULL;
+    if (message.length > interface->mtu || !raw_can_forward(&dst->meta, &message))
+        return unrouted(cache, DST_ERROR, -EINVAL);
     if (route.interface != dst->meta.interface || !ip_equal(&route.next_hop, &dst->meta.next_hop) ||
         !dst_has_current_template(dst, socket)) {
         route_apply(interfaces, &route, &dst->meta);

@@ -50,14 +50,18 @@ struct dst {
     bool is_shut;
     bool kernel_route; /* the kernel socket takes whatever udpdk cannot send on it */
     char control[DST_MAX_CONTROL];
+    char control_mask[DST_MAX_CONTROL]; /* leaves out the padding, which few programs set */
 };
 
 struct dst_cache {
+    struct dst *slots[DST_CACHE_SIZE]; /* by hash */
     struct dst entries[DST_CACHE_SIZE];
     struct dst uncached;
     struct dst forwarding; /* for the last next hop of dst_forward() */
     int forwarding_device;
 };
+
+void dst_cache_init(struct dst_cache *cache);
 
 /* Makes a dst afresh, without a template. With the socket's lock held. */
 int dst_resolve(const struct socket *socket, const struct tx_message *message, struct dst *dst);
@@ -68,12 +72,26 @@ struct dst *dst_miss(struct dst_cache *cache, struct socket *socket, struct tx_m
 
 /*
  * For a zero-copy IP_HDRINCL packet. A gateway's destinations are too many to cache, so each is
- * routed, and only the next hop's template is kept. NULL unless it can be sent in place.
+ * routed, and only the next hop's template is kept. Its `plain_limit` is zero unless it can be sent
+ * in place.
  */
-struct dst *dst_forward(struct dst_cache *cache, struct socket *socket,
-                        const struct tx_message *message, uint64_t now);
+struct dst *dst_forward(struct dst_cache *cache, struct socket *socket, struct tx_message message,
+                        uint64_t now);
 
-bool dst_has_control(const struct dst *dst, const void *control);
+/* For control data of the dst's own size, which is at least a header's. */
+static inline bool dst_has_control(const struct dst *dst, const char *control)
+{
+    typedef uint64_t block
+        __attribute__((vector_size(sizeof(struct cmsghdr)), aligned(1), may_alias));
+    size_t last = dst->control_size - sizeof(block);
+    block differs = (*(const block *)(control + last) ^ *(const block *)(dst->control + last)) &
+                    *(const block *)(dst->control_mask + last);
+
+    for (size_t at = 0; at < last; at += sizeof(block))
+        differs |= (*(const block *)(control + at) ^ *(const block *)(dst->control + at)) &
+                   *(const block *)(dst->control_mask + at);
+    return (differs[0] | differs[1]) == 0;
+}
 
 /* Whether the message has the dst's address and control messages. */
 static inline bool dst_matches(const struct dst *dst, const struct tx_message *message)
@@ -130,7 +148,7 @@ static inline bool dst_flags_allow_caching(int flags)
 static inline struct dst *dst_lookup(struct dst_cache *cache, struct socket *socket,
                                      const struct tx_message *message, uint64_t now)
 {
-    struct dst *dst = &cache->entries[dst_hash(socket, message)];
+    struct dst *dst = cache->slots[dst_hash(socket, message)];
 
     if (likely(dst_flags_allow_caching(message->flags) && dst_is_current(dst, socket, now) &&
                dst_matches(dst, message) && dst_has_current_template(dst, socket)))

@@ -18,7 +18,8 @@ struct tx_message {
     const void *address;
     const void *control;
     size_t control_size;
-    struct rte_mbuf *mbuf; /* zero copy: it holds the payload, and there are no parts */
+    struct rte_mbuf *mbuf; /* zero copy: there are no parts, and the payload lies in this, */
+    size_t offset;         /* so far from the start of its buffer */
 };
 
 struct dst_request {
@@ -33,6 +34,8 @@ struct dst_request {
 
 static inline bool tx_message_is_readable(const struct tx_message *message)
 {
+    if (likely(message->part_count == 1 && message->parts->iov_base))
+        return true;
     for (size_t i = 0; i < message->part_count; i++)
         if (unlikely(!message->parts[i].iov_base && message->parts[i].iov_len > 0))
             return false;

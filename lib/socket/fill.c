@@ -25,11 +25,9 @@ static NOINLINE struct cursor gather(uint8_t *to, struct cursor from, size_t len
     return from;
 }
 
-/* Copies the next bytes to the mbuf's data. Returns their sum if it `needs_sum`. */
-static uint64_t copy_in(struct rte_mbuf *mbuf, struct cursor *from, size_t length, bool needs_sum)
+/* Copies the next bytes. Returns their sum if it `needs_sum`. */
+static uint64_t copy_in(uint8_t *to, struct cursor *from, size_t length, bool needs_sum)
 {
-    uint8_t *to = rte_pktmbuf_mtod(mbuf, uint8_t *);
-
     if (unlikely(length == 0 || length > from->part->iov_len - from->offset)) {
         *from = gather(to, *from, length);
         return needs_sum ? checksum_add(0, to, length) : 0;
@@ -38,7 +36,7 @@ static uint64_t copy_in(struct rte_mbuf *mbuf, struct cursor *from, size_t lengt
     const char *data = (const char *)from->part->iov_base + from->offset;
 
     from->offset += length;
-    if (needs_sum)
+    if (likely(needs_sum))
         return checksum_copy(to, data, length);
     memcpy(to, data, length);
     return 0;
@@ -48,12 +46,13 @@ static uint64_t copy_in(struct rte_mbuf *mbuf, struct cursor *from, size_t lengt
 static struct rte_mbuf *fill_frame(const struct call *call, struct header_template *template,
                                    struct cursor *from, size_t length)
 {
-    struct rte_mbuf *frame = socket_alloc(call);
+    struct rte_mbuf *frame = buffer_raw_alloc(&call->self->buffers, call->socket->engine);
+    size_t offset = RTE_PKTMBUF_HEADROOM + template->size;
 
-    if (likely(frame)) {
-        frame->data_off = RTE_PKTMBUF_HEADROOM + template->size;
-        template_push(template, frame, length, copy_in(frame, from, length, !template->ol_flags));
-    }
+    if (likely(frame))
+        template_push(
+            template, frame, offset, length,
+            copy_in(RTE_PTR_ADD(frame->buf_addr, offset), from, length, !template->ol_flags));
     return frame;
 }
 
@@ -110,7 +109,7 @@ static struct rte_mbuf *copy_payload(const struct call *call, const struct tx_me
         /* All but the last hold an even number of bytes, so that their sums add up. */
         size_t room = rte_pktmbuf_tailroom(mbuf);
         size_t size = left <= room ? left : room & ~(size_t)1;
-        uint64_t part_sum = copy_in(mbuf, &from, size, sum != NULL);
+        uint64_t part_sum = copy_in(rte_pktmbuf_mtod(mbuf, uint8_t *), &from, size, sum != NULL);
 
         if (sum)
             *sum += part_sum;
@@ -168,6 +167,11 @@ static struct rte_mbuf *fill_udp(const struct call *call, const struct dst *dst,
 static FLATTEN NOINLINE struct rte_mbuf *fill_other(const struct call *call, struct dst *dst,
                                                     struct tx_message message)
 {
+    if (message.mbuf) {
+        rte_pktmbuf_reset(message.mbuf);
+        message.mbuf->data_off = (uint16_t)message.offset;
+        message.mbuf->pkt_len = message.mbuf->data_len = (uint16_t)message.length;
+    }
     if (dst->meta.flags & PACKET_RAW) {
         struct rte_mbuf *mbuf = fill_raw(call, dst, &message);
 
@@ -191,8 +195,10 @@ struct rte_mbuf *fill_for_port(const struct call *call, struct dst *dst,
         return fill_other(call, dst, *message);
     if (!mbuf)
         return fill_frame(call, template, &(struct cursor){message->parts, 0}, length);
-    template_push(template, mbuf, length,
-                  template->ol_flags ? 0 : checksum_add(0, rte_pktmbuf_mtod(mbuf, void *), length));
+    template_push(template, mbuf, message->offset, length,
+                  template->ol_flags
+                      ? 0
+                      : checksum_add(0, RTE_PTR_ADD(mbuf->buf_addr, message->offset), length));
     return mbuf;
 }
 

@@ -39,13 +39,13 @@ int raw_check(const struct packet *meta, const struct tx_message *message)
     return is_valid ? 0 : -EINVAL;
 }
 
-bool raw_can_forward(const struct packet *meta, const struct rte_mbuf *mbuf)
+bool raw_can_forward(const struct packet *meta, const struct tx_message *message)
 {
-    const struct ipv4_header *header = rte_pktmbuf_mtod(mbuf, const struct ipv4_header *);
+    const struct ipv4_header *header = RTE_PTR_ADD(message->mbuf->buf_addr, message->offset);
     enum ip_family family = ip_family_of(&meta->destination);
 
-    return mbuf->data_len >= ip_header_size(family) &&
-           header_fits(family, header->version_and_length, mbuf->data_len) &&
+    return message->length >= ip_header_size(family) &&
+           header_fits(family, header->version_and_length, message->length) &&
            (family == FAMILY_IPV6 || header->source != 0);
 }
 

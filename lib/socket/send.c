@@ -4,14 +4,11 @@
 #include "lib/host/host.h"
 #include "lib/socket/cork.h"
 #include "lib/socket/fill.h"
-#include "lib/socket/message.h"
 #include "lib/socket/pacing.h"
 #include "lib/socket/raw.h"
 #include "poller/shm/pool.h"
 
 #include <stdlib.h>
-#include <udpdk/udpdk.h>
-#include <unistd.h>
 
 /* A thread's own. */
 struct send_state {
@@ -26,11 +23,53 @@ enum tx_mode {
 };
 
 /* NULL if memory is short. */
-static struct send_state *state_of(struct caller *self)
+static NOINLINE struct send_state *make_state(struct caller *self)
 {
-    if (unlikely(!self->send_state))
-        self->send_state = calloc(1, sizeof(*self->send_state));
+    self->send_state = calloc(1, sizeof(*self->send_state));
+    if (self->send_state)
+        dst_cache_init(&self->send_state->dsts);
     return self->send_state;
+}
+
+int burst_begin(struct tx_burst *burst, const struct call *call, struct rte_mbuf **mbufs)
+{
+    *burst = (struct tx_burst){
+        .call = call,
+        .socket = call->socket,
+        .state = likely(call->self->send_state) ? call->self->send_state : make_state(call->self),
+        .now = clock_now(),
+        .mbufs = mbufs,
+        .has_error = socket_has_error(call->socket),
+    };
+    return likely(burst->state) ? 0 : -ENOMEM;
+}
+
+void burst_route(struct tx_burst *burst, const struct tx_message *message)
+{
+    struct dst_cache *cache = &burst->state->dsts;
+
+    if (message->mbuf && unlikely(burst->socket->raw_protocol))
+        burst->dst = dst_forward(cache, burst->socket, *message, burst->now);
+    else if (!burst->dst || !dst_matches(burst->dst, message))
+        burst->dst = dst_lookup(cache, burst->socket, message, burst->now);
+    burst->is_paced |= burst->dst->is_paced;
+}
+
+int burst_add(struct tx_burst *burst, const struct tx_message *message)
+{
+    struct dst *dst = burst->dst;
+
+    if (unlikely(
+            message->length >= dst->plain_limit || burst->has_error ||
+            (message->mbuf ? message->offset < dst->headroom : !tx_message_is_readable(message))))
+        return -EAGAIN;
+
+    struct rte_mbuf *mbuf = fill_for_port(burst->call, dst, message);
+
+    if (unlikely(!mbuf))
+        return -EAGAIN;
+    burst->mbufs[burst->count++] = mbuf;
+    return 0;
 }
 
 /* ---- To a port ---- */
@@ -70,40 +109,52 @@ static NOINLINE unsigned enqueue(struct socket *socket, struct rte_mbuf *const *
 }
 
 /* Hands a burst to the engine, or else to the socket's TX ring. Returns how many had room. */
-static unsigned transmit(const struct call *call, struct rte_mbuf **mbufs, unsigned count,
-                         enum tx_mode mode, bool is_paced, uint64_t now)
+static unsigned transmit(const struct tx_burst *burst, enum tx_mode mode)
 {
-    struct tx_streak *streak = &call->self->send_state->streak;
-    struct socket *socket = call->socket;
+    const struct call *call = burst->call;
+    struct tx_streak *streak = &burst->state->streak;
+    struct socket *socket = burst->socket;
+    uint64_t now = burst->now;
 
     streak_begin(streak, call->self, now);
-    if (is_paced)
+    if (unlikely(burst->is_paced))
         now = pace_sender(call, streak, now);
 
-    bool more = mode == TX_MAY_BATCH && streak_may_batch(call, is_paced, now);
+    bool more = mode == TX_MAY_BATCH && streak_may_batch(call, burst->is_paced, now);
 
     if (more)
         store_relaxed(&socket->engine->deferred_at, now);
     else if (mode == TX_MAY_BATCH)
         mode = TX_AT_ONCE;
 
-    unsigned sent = engine_send(socket->engine, socket->sock, mbufs, count, now, more);
+    unsigned sent =
+        engine_send(socket->engine, socket->sock, burst->mbufs, burst->count, now, more);
 
-    if (unlikely(sent < count))
-        sent += enqueue(socket, mbufs + sent, count - sent, mode, now);
+    if (unlikely(sent < burst->count))
+        sent += enqueue(socket, burst->mbufs + sent, burst->count - sent, mode, now);
     streak_end(streak, call->self, sent, more, now);
     return sent;
 }
 
-static int send_to_port(const struct call *call, struct dst *dst, const struct tx_message *message,
-                        enum tx_mode mode, uint64_t now)
+unsigned burst_send(const struct tx_burst *burst)
 {
-    struct rte_mbuf *mbuf = fill_for_port(call, dst, message);
+    return burst->count > 0 ? transmit(burst, TX_AT_ONCE) : 0;
+}
 
-    if (mbuf && transmit(call, &mbuf, 1, mode, dst->is_paced, now) == 1)
+/* For a burst of one, which is freed if there is no room. */
+static int transmit_one(const struct tx_burst *burst, enum tx_mode mode)
+{
+    if (likely(transmit(burst, mode) == 1))
         return 0;
-    socket_free(call, mbuf);
+    socket_free(burst->call, burst->mbufs[0]);
     return -EAGAIN;
+}
+
+static int send_to_port(struct tx_burst burst, const struct tx_message *message, enum tx_mode mode)
+{
+    burst.mbufs = &(struct rte_mbuf *){fill_for_port(burst.call, burst.dst, message)};
+    burst.count = 1;
+    return burst.mbufs[0] ? transmit_one(&burst, mode) : -EAGAIN;
 }
 
 /* ---- To this instance's sockets ---- */
@@ -163,7 +214,7 @@ static int send_to_local(const struct call *call, const struct dst *dst,
     return ksock_send(call->socket, message, HOST_REASON_LOCAL);
 }
 
-/* ---- The pipeline ---- */
+/* ---- One message, to any target ---- */
 
 static int refuse_length(struct socket *socket, const struct dst *dst, size_t length)
 {
@@ -200,101 +251,66 @@ int send_check(struct socket *socket, const struct dst *dst, const struct tx_mes
     return message->length > (size_t)dst->segment_size * MAX_PIECES ? -EINVAL : 0;
 }
 
-static int send_to_target(const struct call *call, struct dst *dst, enum dst_target target,
-                          const struct tx_message *message, enum tx_mode mode, uint64_t now)
+/* Sends on the empty burst's dst. */
+static int send_to_target(struct tx_burst burst, enum dst_target target,
+                          const struct tx_message *message, enum tx_mode mode)
 {
     int result;
 
     switch (target) {
     case DST_PORT:
-        return send_to_port(call, dst, message, mode, now);
+        return send_to_port(burst, message, mode);
     case DST_PORT_AND_LOCAL:
-        result = send_to_port(call, dst, message, mode, now);
-        return result < 0 ? result : send_to_local(call, dst, message, true);
+        result = send_to_port(burst, message, mode);
+        return result < 0 ? result : send_to_local(burst.call, burst.dst, message, true);
     case DST_LOCAL:
-        return send_to_local(call, dst, message, false);
+        return send_to_local(burst.call, burst.dst, message, false);
     case DST_KERNEL:
-        return ksock_send(call->socket, message, NULL);
+        return ksock_send(burst.socket, message, NULL);
     case DST_CORK:
-        return cork_send(call, message);
+        return cork_send(burst.call, message);
     default:
-        return dst->error;
+        return burst.dst->error;
     }
 }
 
 int send_uncorked(const struct call *call, struct dst *dst, const struct tx_message *message)
 {
-    int result = state_of(call->self)
-                     ? send_to_target(call, dst, dst->target, message, TX_OVER_LIMIT, clock_now())
-                     : -ENOMEM;
+    struct tx_burst burst;
+    int result = burst_begin(&burst, call, NULL);
 
+    burst.dst = dst;
+    if (result == 0)
+        result = send_to_target(burst, dst->target, message, TX_OVER_LIMIT);
     if (result == -EAGAIN)
         socket_loop_back(call->socket, NULL, true); /* counts the drop */
     return result == -EAGAIN ? 0 : result;
 }
 
-/* For a message that cannot join a burst: it may be wrong or long, or has another target. */
-static NOINLINE int send_alone(const struct call *call, struct dst *dst, struct tx_message message,
-                               uint64_t now)
+/* For a message that burst_add() has refused. By value, to keep both in registers. */
+static NOINLINE int check_and_send(struct tx_burst burst, struct tx_message message)
 {
+    const struct dst *dst = burst.dst;
     bool is_kernels = dst->kernel_route && message.length > dst->max_payload;
     enum dst_target target = is_kernels ? DST_KERNEL : dst->target;
     bool is_routed = target != DST_KERNEL && target != DST_CORK && target != DST_ERROR;
-    int result = is_routed ? send_check(call->socket, dst, &message, false) : 0;
+    int result = is_routed ? send_check(burst.socket, dst, &message, false) : 0;
 
-    if (result == 0)
-        result = send_to_target(call, dst, target, &message, TX_MAY_BATCH, now);
-    return result < 0 ? result : 1;
+    return result < 0 ? result : send_to_target(burst, target, &message, TX_MAY_BATCH);
 }
 
-static bool joins_burst(const struct dst *dst, const struct tx_message *message)
+/* -EAGAIN if there is no room. */
+static int try_send(const struct call *call, const struct tx_message *message)
 {
-    return message->length < dst->plain_limit &&
-           (message->mbuf ? message->mbuf->data_off >= dst->headroom
-                          : tx_message_is_readable(message));
-}
+    struct tx_burst burst;
+    struct rte_mbuf *mbuf;
+    int result = burst_begin(&burst, call, &mbuf);
 
-int send_burst(const struct call *call, const struct tx_message *messages, unsigned count)
-{
-    struct socket *socket = call->socket;
-    struct send_state *state = state_of(call->self);
-
-    if (unlikely(!state))
-        return -ENOMEM;
-
-    bool has_error = socket_has_error(socket);
-    uint64_t now = clock_now();
-    struct rte_mbuf *mbufs[BURST];
-    struct dst *dst = NULL;
-    bool is_paced = false;
-    unsigned filled = 0;
-
-    for (; filled < count; filled++) {
-        const struct tx_message *message = &messages[filled];
-
-        if (message->mbuf && unlikely(socket->raw_protocol))
-            dst = dst_forward(&state->dsts, socket, message, now);
-        else if (!dst || dst == &state->dsts.uncached || !dst_matches(dst, message))
-            dst = dst_lookup(&state->dsts, socket, message, now);
-        if (unlikely(!dst || has_error || !joins_burst(dst, message))) {
-            if (filled > 0)
-                break;
-            return message->mbuf ? 0 : send_alone(call, dst, *message, now);
-        }
-        is_paced = dst->is_paced;
-        mbufs[filled] = fill_for_port(call, dst, message);
-        if (unlikely(!mbufs[filled]))
-            break;
-    }
-    if (unlikely(filled == 0))
-        return -EAGAIN;
-
-    enum tx_mode mode = count == 1 && !messages->mbuf ? TX_MAY_BATCH : TX_AT_ONCE;
-    unsigned sent = transmit(call, mbufs, filled, mode, is_paced, now);
-
-    for (unsigned i = sent; unlikely(i < filled) && !messages->mbuf; i++)
-        socket_free(call, mbufs[i]);
-    return likely(sent > 0) ? (int)sent : -EAGAIN;
+    if (unlikely(result < 0))
+        return result;
+    burst_route(&burst, message);
+    return likely(burst_add(&burst, message) == 0) ? transmit_one(&burst, TX_MAY_BATCH)
+                                                   : check_and_send(burst, *message);
 }
 
 static bool may_send(const struct wait *wait)
@@ -326,142 +342,15 @@ static NOINLINE int wait_and_send(struct call *call, struct tx_message message)
         atomic_store(&socket->sock->owes_room, true);
     do
         result = wait_until(&wait, clock_now());
-    while (result == 0 && (result = send_burst(call, &message, 1)) == -EAGAIN);
+    while (result == 0 && (result = try_send(call, &message)) == -EAGAIN);
     return result;
 }
 
-int send_blocking(struct call *call, const struct tx_message *messages, unsigned count)
+int send_message(struct call *call, const struct tx_message *message)
 {
-    int result = send_burst(call, messages, count);
+    int result = try_send(call, message);
 
-    if (likely(result > 0))
-        return result;
-    if (result == -EAGAIN)
-        result = wait_and_send(call, *messages);
-    return result == -EADDRINUSE ? -EAGAIN : result; /* no port was free; see dst.c */
-}
-
-/* ---- The calls ---- */
-
-FLATTEN ssize_t udpdk_sendto(int sockfd, const void *buf, size_t len, int flags,
-                             const struct sockaddr *dest_addr, socklen_t addrlen)
-{
-    struct iovec part = {(void *)buf, len};
-    struct tx_message message = {.parts = &part,
-                                 .part_count = 1,
-                                 .length = len,
-                                 .flags = flags,
-                                 .address_size = addrlen,
-                                 .address = dest_addr};
-    struct call call;
-
-    pthread_testcancel();
-    if (unlikely(!socket_call_begin(&call, sockfd)))
-        return call.is_foreign ? sendto(sockfd, buf, len, flags, dest_addr, addrlen) : -1;
-    if (unlikely(dest_addr && addrlen > sizeof(struct sockaddr_storage)))
-        return call_end(&call, -EINVAL);
-
-    int result = send_blocking(&call, &message, 1);
-
-    return socket_call_end(&call, likely(result > 0) ? (ssize_t)len : result);
-}
-
-ssize_t udpdk_send(int sockfd, const void *buf, size_t len, int flags)
-{
-    return udpdk_sendto(sockfd, buf, len, flags, NULL, 0);
-}
-
-ssize_t udpdk_write(int fd, const void *buf, size_t count)
-{
-    return descriptor_kind(fd) == OBJECT_SOCKET ? udpdk_send(fd, buf, count, 0)
-                                                : write(fd, buf, count);
-}
-
-static int import_message(struct tx_message *message, const struct msghdr *given, int flags)
-{
-    ssize_t length = message_length(given);
-
-    if (unlikely(length < 0))
-        return (int)length;
-    if (given->msg_controllen > 0 &&
-        unlikely(given->msg_controllen > INT_MAX || !given->msg_control))
-        return given->msg_controllen > INT_MAX ? -ENOBUFS : -EFAULT;
-    *message = (struct tx_message){
-        .parts = given->msg_iov,
-        .part_count = given->msg_iovlen,
-        .length = (size_t)length,
-        .flags = flags,
-        .address_size = RTE_MIN(given->msg_namelen, (socklen_t)sizeof(struct sockaddr_storage)),
-        .address = given->msg_namelen > 0 ? given->msg_name : NULL,
-        .control = given->msg_control,
-        .control_size = given->msg_controllen,
-    };
-    return 0;
-}
-
-FLATTEN ssize_t udpdk_sendmsg(int sockfd, const struct msghdr *msg, int flags)
-{
-    struct tx_message message;
-    struct call call;
-
-    pthread_testcancel();
-    if (unlikely(!socket_call_begin(&call, sockfd)))
-        return call.is_foreign ? sendmsg(sockfd, msg, flags) : -1;
-
-    int result = import_message(&message, msg, flags);
-
-    if (likely(result == 0))
-        result = send_blocking(&call, &message, 1);
-    return socket_call_end(&call, likely(result > 0) ? (ssize_t)message.length : result);
-}
-
-ssize_t udpdk_writev(int fd, const struct iovec *iov, int iovcnt)
-{
-    if (descriptor_kind(fd) != OBJECT_SOCKET)
-        return writev(fd, iov, iovcnt);
-
-    ssize_t length = vector_length(iov, iovcnt);
-    struct msghdr message = {.msg_iov = (struct iovec *)iov, .msg_iovlen = (size_t)iovcnt};
-
-    return length <= 0 ? public_result(length) : udpdk_sendmsg(fd, &message, 0);
-}
-
-/* As in Linux, an error after the first datagram only ends the call. */
-static int send_vector(struct call *call, struct mmsghdr *vector, unsigned count, int flags)
-{
-    struct tx_message messages[BURST];
-    unsigned sent = 0;
-    int error = 0;
-
-    while (sent < count && error == 0) {
-        unsigned wanted = RTE_MIN(count - sent, (unsigned)BURST);
-        unsigned imported = 0;
-
-        while (imported < wanted &&
-               (error = import_message(&messages[imported], &vector[sent + imported].msg_hdr,
-                                       flags)) == 0)
-            imported++;
-        for (unsigned done = 0; done < imported;) {
-            int result = send_blocking(call, messages + done, imported - done);
-
-            if (unlikely(result < 0))
-                return sent > 0 ? (int)sent : result;
-            while (result-- > 0)
-                vector[sent++].msg_len = (unsigned)messages[done++].length;
-        }
-    }
-    return sent > 0 ? (int)sent : error;
-}
-
-FLATTEN int udpdk_sendmmsg(int sockfd, struct mmsghdr *msgvec, unsigned int vlen, int flags)
-{
-    struct call call;
-
-    pthread_testcancel();
-    if (unlikely(!socket_call_begin(&call, sockfd)))
-        return call.is_foreign ? sendmmsg(sockfd, msgvec, vlen, flags) : -1;
-    if (unlikely(!msgvec && vlen > 0))
-        return (int)call_end(&call, -EFAULT);
-    return (int)socket_call_end(
-        &call, send_vector(&call, msgvec, RTE_MIN(vlen, (unsigned)UIO_MAXIOV), flags));
+    if (unlikely(result == -EAGAIN))
+        result = wait_and_send(call, *message);
+    return unlikely(result == -EADDRINUSE) ? -EAGAIN : result; /* no port was free; see dst.c */
 }

@@ -4,15 +4,36 @@
 
 #include "lib/socket/dst.h"
 
-/*
- * Sends the first of up to BURST messages, and as many more as can go with it. It never waits for
- * room. Returns how many, or the first one's negative errno. Zero if that one has an mbuf and
- * cannot be sent in place: the mbufs of unsent messages stay the caller's.
- */
-int send_burst(const struct call *call, const struct tx_message *messages, unsigned count);
+/* Datagrams on their way to a port, together. A single send is a burst of one. */
+struct tx_burst {
+    const struct call *call;
+    struct socket *socket;
+    struct send_state *state; /* the thread's */
+    uint64_t now;
+    struct dst *dst;
+    struct rte_mbuf **mbufs;
+    unsigned count;
+    bool has_error;
+    bool is_paced;
+};
 
-/* For messages without an mbuf: the same, but it waits if the socket and the flags say so. */
-int send_blocking(struct call *call, const struct tx_message *messages, unsigned count);
+/* `mbufs` has room for all that will be added, which is at most BURST. */
+int burst_begin(struct tx_burst *burst, const struct call *call, struct rte_mbuf **mbufs);
+
+/* Sets the dst for the messages that are added next. */
+void burst_route(struct tx_burst *burst, const struct tx_message *message);
+
+/*
+ * Fills a buffer and adds the headers. -EAGAIN, with no effect, if the message must go by
+ * send_message() instead: it may be wrong or long, or have another target than a port.
+ */
+int burst_add(struct tx_burst *burst, const struct tx_message *message);
+
+/* Returns how many had room. The other mbufs stay the caller's. It never waits. */
+unsigned burst_send(const struct tx_burst *burst);
+
+/* Sends any message that has no mbuf. It waits for room if the socket and the flags say so. */
+int send_message(struct call *call, const struct tx_message *message);
 
 /* ---- The pipeline's last two stages, for cork.c. ---- */
 

@@ -5,55 +5,58 @@
 
 #include <netinet/udp.h>
 
-static struct tx_message message_of(const struct udpdk_buffer *buffer, int flags)
+static void set_address(struct tx_message *message, const struct udpdk_buffer *buffer)
 {
     sa_family_t family = buffer->address.any.sa_family;
-    socklen_t size = family == AF_INET ? sizeof(buffer->address.v4) : sizeof(buffer->address.v6);
 
-    return (struct tx_message){.length = buffer->length,
-                               .flags = flags,
-                               .address_size = family == AF_UNSPEC ? 0 : size,
-                               .address = family == AF_UNSPEC ? NULL : &buffer->address};
+    if (family == AF_UNSPEC)
+        return;
+    message->address = &buffer->address;
+    message->address_size =
+        family == AF_INET ? sizeof(buffer->address.v4) : sizeof(buffer->address.v6);
 }
 
-/* Whether the payload lies within the mbuf, with room to be padded to `least` bytes. */
-static bool lies_in_mbuf(const struct udpdk_buffer *buffer, const struct rte_mbuf *mbuf,
-                         size_t least)
+static bool repeats_address(const struct udpdk_buffer *previous, const struct udpdk_buffer *next)
 {
-    size_t offset = (uintptr_t)buffer->data - (uintptr_t)mbuf->buf_addr;
-
-    return buffer->data >= buffer->begin && offset <= mbuf->buf_len &&
-           RTE_MAX(buffer->length, least) <= mbuf->buf_len - offset;
+    return memcmp(&previous->address, &next->address, offsetof(struct sockaddr_in, sin_zero)) ==
+               0 &&
+           next->address.any.sa_family != AF_INET6;
 }
 
 /* Sends up to a burst where it lies, without waiting. Returns how many, perhaps none. */
-static unsigned send_in_place(const struct call *call, const struct udpdk_buffer *buffers,
-                              unsigned count, int flags)
+static FLATTEN NOINLINE unsigned send_in_place(const struct call *call,
+                                               const struct udpdk_buffer *buffers, unsigned count)
 {
-    size_t headers =
-        call->socket->raw_protocol ? 0 : sizeof(struct ipv4_header) + sizeof(struct udp_header);
-    size_t least = ETHER_MIN_FRAME - sizeof(struct ethernet_header) - headers;
-    struct tx_message messages[BURST];
+    bool is_raw = call->socket->raw_protocol;
+    /* A short payload is padded where it lies. */
+    size_t least = ETHER_MIN_FRAME - sizeof(struct ethernet_header) -
+                   (is_raw ? 0 : sizeof(struct ipv4_header) + sizeof(struct udp_header));
     struct rte_mbuf *mbufs[BURST];
-    unsigned ended = zc_end(buffers, count, mbufs);
-    unsigned ready = 0;
+    struct tx_burst burst;
+    unsigned ended =
+        likely(burst_begin(&burst, call, mbufs) == 0) ? zc_end(buffers, count, mbufs) : 0;
 
-    for (; ready < ended; ready++) {
-        const struct udpdk_buffer *buffer = &buffers[ready];
-        struct rte_mbuf *mbuf = mbufs[ready];
+    for (const struct udpdk_buffer *buffer = buffers; buffer < buffers + ended; buffer++) {
+        struct rte_mbuf *mbuf = mbufs[burst.count];
+        struct tx_message payload = {.length = buffer->length,
+                                     .mbuf = mbuf,
+                                     .offset = (uintptr_t)buffer->data - (uintptr_t)mbuf->buf_addr};
 
-        if (unlikely(buffer->segment_size || !lies_in_mbuf(buffer, mbuf, least)))
+        if (unlikely(buffer->segment_size || buffer->data < buffer->begin ||
+                     payload.offset > mbuf->buf_len ||
+                     RTE_MAX(payload.length, least) > mbuf->buf_len - payload.offset))
             break;
-        mbuf->data_off = (uint16_t)((char *)buffer->data - (char *)mbuf->buf_addr);
-        mbuf->pkt_len = mbuf->data_len = (uint16_t)buffer->length;
-        mbuf->port = RTE_MBUF_PORT_INVALID;
-        mbuf->ol_flags = mbuf->tx_offload = 0;
-        messages[ready] = message_of(buffer, flags);
-        messages[ready].mbuf = mbuf;
+        if (unlikely(!burst.dst || is_raw || !repeats_address(buffer - 1, buffer))) {
+            struct tx_message message = payload;
+
+            set_address(&message, buffer);
+            burst_route(&burst, &message);
+        }
+        if (unlikely(burst_add(&burst, &payload) < 0))
+            break;
     }
 
-    int result = likely(ready > 0) ? send_burst(call, messages, ready) : 0;
-    unsigned sent = (unsigned)RTE_MAX(result, 0);
+    unsigned sent = burst_send(&burst);
 
     for (unsigned i = sent; unlikely(i < ended); i++)
         zc_resume(&buffers[i]);
@@ -65,7 +68,8 @@ static unsigned send_in_place(const struct call *call, const struct udpdk_buffer
 static NOINLINE int send_copy(struct call *call, const struct udpdk_buffer *buffer, int flags)
 {
     struct iovec part = {buffer->data, buffer->length};
-    struct tx_message message = message_of(buffer, flags);
+    struct tx_message message = {
+        .parts = &part, .part_count = 1, .length = buffer->length, .flags = flags};
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof(uint16_t))];
@@ -73,8 +77,7 @@ static NOINLINE int send_copy(struct call *call, const struct udpdk_buffer *buff
 
     if (!zc_is_sound(buffer) || buffer->segment_size > UINT16_MAX)
         return -EINVAL;
-    message.parts = &part;
-    message.part_count = 1;
+    set_address(&message, buffer);
     if (buffer->segment_size) {
         memcpy(control.bytes + CMSG_LEN(0), &(uint16_t){(uint16_t)buffer->segment_size},
                sizeof(uint16_t));
@@ -82,11 +85,12 @@ static NOINLINE int send_copy(struct call *call, const struct udpdk_buffer *buff
         message.control_size = sizeof(control);
     }
 
-    int result = send_blocking(call, &message, 1);
+    int result = send_message(call, &message);
 
-    if (result > 0)
-        zc_return(call->self, call->socket->engine, buffer, 1);
-    return result;
+    if (result < 0)
+        return result;
+    zc_return(call->self, call->socket->engine, buffer, 1);
+    return 1;
 }
 
 static int send_buffers(struct call *call, const struct udpdk_buffer *buffers, unsigned count,
@@ -99,9 +103,9 @@ static int send_buffers(struct call *call, const struct udpdk_buffer *buffers, u
 
     call->self->buffers.engine = call->socket->engine;
     while (sent < count) {
-        int result = can_send_in_place ? (int)send_in_place(call, buffers + sent,
-                                                            RTE_MIN(count - sent, burst), flags)
-                                       : 0;
+        int result = can_send_in_place
+                         ? (int)send_in_place(call, buffers + sent, RTE_MIN(count - sent, burst))
+                         : 0;
 
         /* The next one probably needs a copy too, so it is tried alone. */
         burst = result > 0 ? BURST : 1;

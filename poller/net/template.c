@@ -44,7 +44,7 @@ static int prepend_layer(struct engine *engine, const struct packet *packet,
     output_write_ip_header(*start, packet, 0, 0, false);
     if (layer->is_ipv4) {
         ((struct ipv4_header *)*start)->total_length = 0;
-        layer->ip_sum = checksum_add(0, *start, sizeof(struct ipv4_header));
+        layer->ip_sum = checksum_fold(checksum_add(0, *start, sizeof(struct ipv4_header)));
         layer->ids = ip_id_range(&engine->ip_ids, output_id_key(engine, packet));
     }
     return prepend_link_header(engine, packet, start);
@@ -110,8 +110,8 @@ int template_make(struct engine *engine, struct header_template *template,
     } else if ((packet->flags & PACKET_HDRINCL) && !interface->is_overlay) {
         result = prepend_link_header(engine, packet, &start);
     }
-    template->size = (uint8_t)(end - start);
-    template->least_payload = (uint8_t)RTE_MAX(ETHER_MIN_FRAME - template->size, 0);
+    template->size = (size_t)(end - start);
+    template->least_payload = ETHER_MIN_FRAME - RTE_MIN(template->size, (size_t)ETHER_MIN_FRAME);
     template->payload_limit = payload_limit(interface, packet, template->size);
     if (result == 0 && interface->is_overlay)
         result = prepend_tunnel(engine, template, packet, vxlan_flow(packet, ports), &start);
@@ -132,6 +132,7 @@ NOINLINE void template_finish_outer(struct header_template *template, struct rte
     uint16_t length = (uint16_t)(frame->data_len - offset);
 
     template_finish_ip(&template->outer, udp, length);
+    udp->length = htons(length);
     /* Over IPv4 the inner checksums suffice. IPv6 must have one of its own. */
     if (!template->outer.is_ipv4)
         udp->checksum = udp_checksum_of(

@@ -46,7 +46,7 @@ static struct rte_mbuf *frame_of(struct header_template *template, size_t length
 {
     struct rte_mbuf *mbuf = payload_of(length);
 
-    template_push(template, mbuf, length, packet_sum(mbuf));
+    template_push(template, mbuf, mbuf->data_off, length, packet_sum(mbuf));
     return mbuf;
 }
 
