@@ -49,12 +49,12 @@ static int read_ipv4(const struct item *item, struct dst_request *request)
 static int check_ipv6_source(const struct interface_table *interfaces,
                              const struct ip_address *source, int index)
 {
-    int place = index ? interface_by_index(interfaces, index) : 0;
+    int slot = index ? interface_by_index(interfaces, index) : 0;
 
-    if (place < 0 || ip_is_any(source))
-        return RTE_MIN(place, 0);
+    if (slot < 0 || ip_is_any(source))
+        return RTE_MIN(slot, 0);
     if (ip_needs_interface(source))
-        return index && interface_has_address(&interfaces->entries[place], source) ? 0 : -EINVAL;
+        return index && interface_has_address(&interfaces->entries[slot], source) ? 0 : -EINVAL;
     return route_classify(interfaces, source) == DESTINATION_LOCAL ? 0 : -EINVAL;
 }
 

@@ -17,8 +17,8 @@ static void send_in(struct engine *engine, const struct interface *interface,
     output_on_link(engine, interface, &to, ETHER_TYPE_ARP, mbuf);
 }
 
-static NOINLINE void ask(struct engine *engine, const struct interface *interface,
-                         const struct ip_address *sender, const struct ip_address *target)
+static NOINLINE void send_request(struct engine *engine, const struct interface *interface,
+                                  const struct ip_address *sender, const struct ip_address *target)
 {
     struct arp_message request = {
         .operation = ARP_REQUEST,
@@ -40,7 +40,7 @@ void arp_request(struct engine *engine, uint8_t interface, const struct ip_addre
     const struct interface *link = &engine->shared->interfaces.entries[interface];
     struct ip_address sender = interface_source_for(link, target);
 
-    ask(engine, link, &sender, target);
+    send_request(engine, link, &sender, target);
 }
 
 void arp_announce(struct engine *engine, uint8_t interface)
@@ -50,11 +50,11 @@ void arp_announce(struct engine *engine, uint8_t interface)
     for (unsigned i = 0; i < link->address_count; i++)
         if (ip_is_v4(&link->addresses[i].address) &&
             !interface_kernel_answers(link, &link->addresses[i].address))
-            ask(engine, link, &link->addresses[i].address, &link->addresses[i].address);
+            send_request(engine, link, &link->addresses[i].address, &link->addresses[i].address);
 }
 
-static void answer(struct engine *engine, const struct interface *interface,
-                   const struct arp_message *request, struct rte_mbuf *mbuf)
+static void send_reply(struct engine *engine, const struct interface *interface,
+                       const struct arp_message *request, struct rte_mbuf *mbuf)
 {
     struct arp_message reply = {
         .operation = ARP_REPLY,
@@ -94,7 +94,7 @@ NOINLINE void arp_input(struct engine *engine, uint8_t interface, struct rte_mbu
     bool is_announcement = ip_equal(&message.sender, &message.target);
 
     if (asks_us && !interface_kernel_answers(link, &message.target))
-        answer(engine, link, &message, mbuf);
+        send_reply(engine, link, &message, mbuf);
     else if (learnt || answers_another || is_announcement)
         rte_pktmbuf_free(mbuf);
     else

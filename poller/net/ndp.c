@@ -66,7 +66,8 @@ void ndp_announce(struct engine *engine, uint8_t interface)
 }
 
 /* RFC 4861, sections 7.2.3 and 7.2.4. */
-static void answer(struct engine *engine, struct rte_mbuf *mbuf, const struct ndp_message *request)
+static void answer_solicitation(struct engine *engine, struct rte_mbuf *mbuf,
+                                const struct ndp_message *request)
 {
     const struct packet *packet = packet_of(mbuf);
     const struct interface *link = &engine->shared->interfaces.entries[packet->interface];
@@ -138,7 +139,7 @@ void ndp_input(struct engine *engine, struct rte_mbuf *mbuf)
     bool is_ours = interface_has_address(link, &message.target);
 
     if (message.type == NDP_SOLICITATION && is_ours)
-        answer(engine, mbuf, &message);
+        answer_solicitation(engine, mbuf, &message);
     else if (message.type == NDP_SOLICITATION)
         drop(&engine->drops, DROP_NDP_OTHER_HOST, mbuf);
     else if (is_ours)

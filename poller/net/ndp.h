@@ -13,7 +13,7 @@ void ndp_solicit(struct engine *engine, uint8_t interface, const struct ip_addre
 void ndp_announce(struct engine *engine, uint8_t interface);
 
 /*
- * Whether an IP payload is another station's advertisement of an address of the link's. That mostly
+ * Whether an IP payload is another host's advertisement of an address of the link's. That mostly
  * has the address as its source too, and so never gets as far as ndp_input().
  */
 bool ndp_claims_our_address(const struct interface *link, struct rte_mbuf *mbuf);

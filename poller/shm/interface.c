@@ -17,19 +17,19 @@ void interface_table_init(struct interface_table *table)
 
 void interface_table_add(struct interface_table *table, const struct interface *interface)
 {
-    uint8_t place = (uint8_t)table->count++;
+    uint8_t slot = (uint8_t)table->count++;
 
-    table->entries[place] = *interface;
+    table->entries[slot] = *interface;
     for (unsigned i = 0; i < interface->address_count; i++) {
         const struct ip_prefix *prefix = &interface->addresses[i];
 
         table->known[table->known_count++] =
-            (struct known_address){prefix->address, DESTINATION_LOCAL, place};
+            (struct known_address){prefix->address, DESTINATION_LOCAL, slot};
         if (prefix_has_broadcast(prefix) && prefix->length > 0)
             table->known[table->known_count++] =
-                (struct known_address){prefix_last(prefix), DESTINATION_BROADCAST, place};
+                (struct known_address){prefix_last(prefix), DESTINATION_BROADCAST, slot};
         interface_table_add_route(table,
-                                  &(struct route_entry){.prefix = *prefix, .interface = place});
+                                  &(struct route_entry){.prefix = *prefix, .interface = slot});
     }
 }
 

@@ -6,7 +6,7 @@
 
 enum { WAYS = 8, MTU_MASK = 0xffff };
 
-static unsigned first_place(uint64_t hash)
+static unsigned first_slot(uint64_t hash)
 {
     return (unsigned)(hash % (MAX_PATHS / WAYS)) * WAYS;
 }
@@ -23,7 +23,7 @@ unsigned path_mtu(const struct path_table *table, const struct ip_address *desti
 
     uint64_t hash = ip_hash(destination, table->seed);
 
-    for (unsigned i = first_place(hash); i < first_place(hash) + WAYS; i++) {
+    for (unsigned i = first_slot(hash); i < first_slot(hash) + WAYS; i++) {
         uint64_t entry = load_relaxed(&table->entries[i]);
 
         if (is_for(entry, hash))
@@ -37,12 +37,12 @@ void path_outdate(struct path_table *table)
     atomic_fetch_add(&table->version, 1);
 }
 
-static void set_entry(struct path_table *table, unsigned place, uint64_t entry, uint64_t now)
+static void set_entry(struct path_table *table, unsigned slot, uint64_t entry, uint64_t now)
 {
-    int change = (entry != 0) - (load_relaxed(&table->entries[place]) != 0);
+    int change = (entry != 0) - (load_relaxed(&table->entries[slot]) != 0);
 
-    store_relaxed(&table->entries[place], entry);
-    table->learnt_at[place] = now;
+    store_relaxed(&table->entries[slot], entry);
+    table->learnt_at[slot] = now;
     store_relaxed(&table->count, load_relaxed(&table->count) + (uint32_t)change);
     path_outdate(table);
 }
@@ -51,20 +51,20 @@ void path_lower_mtu(struct path_table *table, const struct ip_address *destinati
                     uint64_t now)
 {
     uint64_t hash = ip_hash(destination, table->seed);
-    unsigned place = first_place(hash);
+    unsigned slot = first_slot(hash);
 
     if (mtu >= path_mtu(table, destination) || (!ip_is_v4(destination) && mtu < IPV6_LEAST_MTU))
         return;
-    for (unsigned i = place, end = place + WAYS; i < end; i++) {
+    for (unsigned i = slot, end = slot + WAYS; i < end; i++) {
         if (is_for(load_relaxed(&table->entries[i]), hash)) {
-            place = i;
+            slot = i;
             break;
         }
-        if (table->learnt_at[i] < table->learnt_at[place])
-            place = i;
+        if (table->learnt_at[i] < table->learnt_at[slot])
+            slot = i;
     }
     /* Routers from before RFC 1191 report zero. */
-    set_entry(table, place, (hash & ~(uint64_t)MTU_MASK) | (mtu ? mtu : 1), now);
+    set_entry(table, slot, (hash & ~(uint64_t)MTU_MASK) | (mtu ? mtu : 1), now);
 }
 
 void path_expire(struct path_table *table, uint64_t now)

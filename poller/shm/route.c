@@ -43,7 +43,7 @@ static int find_owner(const struct interface_table *table, const struct ip_addre
     return wanted == ANY_INTERFACE || owner == wanted ? owner : -ENODEV;
 }
 
-/* What is sent from an overlay's address must never leave unwrapped. */
+/* What is sent from an overlay's address must never leave outside its tunnel. */
 static int confinement(const struct interface_table *table, const struct route_query *query,
                        int wanted)
 {
@@ -58,27 +58,27 @@ static int find_interface(const struct interface_table *table, const struct rout
 {
     const struct ip_address *destination = &query->destination;
     bool is_group = ip_is_multicast(destination) || ip_is_limited_broadcast(destination);
-    int place = find_owner(table, destination, wanted);
+    int slot = find_owner(table, destination, wanted);
 
     *route = (struct route){.next_hop = *destination};
-    route->kind = place >= 0 || is_group ? route_classify(table, destination) : DESTINATION_REMOTE;
+    route->kind = slot >= 0 || is_group ? route_classify(table, destination) : DESTINATION_REMOTE;
     if (is_group && wanted == ANY_INTERFACE && !ip_is_any(&query->source))
-        place = interface_by_address(table, &query->source);
-    if (place < 0 || (place == INTERFACE_LOOPBACK && is_group && !ip_is_v4(destination))) {
+        slot = interface_by_address(table, &query->source);
+    if (slot < 0 || (slot == INTERFACE_LOOPBACK && is_group && !ip_is_v4(destination))) {
         const struct route_entry *entry =
             longest_match(table, destination, confinement(table, query, wanted));
 
         /* IPv4 takes a destination without a route to be on the link that was asked for. */
         if (!entry && (wanted == ANY_INTERFACE || !ip_is_v4(destination)))
             return -ENETUNREACH;
-        place = entry ? entry->interface : wanted;
+        slot = entry ? entry->interface : wanted;
         route->is_default = entry && entry->prefix.length == 0;
         if (entry && !is_group && !ip_is_any(&entry->gateway))
             route->next_hop = entry->gateway;
     }
-    if (place == INTERFACE_LOOPBACK && route->kind == DESTINATION_REMOTE)
+    if (slot == INTERFACE_LOOPBACK && route->kind == DESTINATION_REMOTE)
         route->kind = DESTINATION_LOCAL;
-    route->interface = (uint8_t)place;
+    route->interface = (uint8_t)slot;
     return 0;
 }
 

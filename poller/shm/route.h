@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Interfaces, their addresses, and the way to a destination. */
+/* Interfaces, their addresses, and routes. */
 #pragma once
 
 #include "poller/base/limits.h"
@@ -12,7 +12,7 @@ enum {
     MAX_INTERFACE_ADDRESSES = FAMILY_COUNT * MAX_FAMILY_ADDRESSES + 1,
     /* Subnets, static routes, each family's gateway and fixed next hop, and IPv6's groups. */
     MAX_INTERFACE_ROUTES = MAX_INTERFACE_ADDRESSES + MAX_STATIC_ROUTES + 2 * FAMILY_COUNT + 1,
-    /* The loopback interface's place in the table, and its index for applications. */
+    /* The loopback interface's slot in the table, and its index for applications. */
     INTERFACE_LOOPBACK = MAX_INTERFACES,
     LOOPBACK_INDEX = 1,
 };
@@ -39,7 +39,7 @@ struct interface {
     bool is_overlay;
     struct kernel_overlap kernel; /* changes under engine_lock() */
     bool is_shared; /* with the kernel, which has its addresses, routes and neighbours */
-    uint8_t tunnel; /* of an overlay: its place among them */
+    uint8_t tunnel; /* of an overlay: its slot among them */
     uint8_t port;   /* of an overlay: that of its first remote */
     uint16_t mtu;
     uint16_t vlan; /* zero: untagged */
@@ -101,7 +101,7 @@ void interface_table_add(struct interface_table *table, const struct interface *
 /* Among prefixes of one length, the one added first wins, unless it is a last resort. */
 void interface_table_add_route(struct interface_table *table, const struct route_entry *route);
 
-/* An interface's place in the table, or -ENODEV. */
+/* An interface's slot in the table, or -ENODEV. */
 int interface_by_index(const struct interface_table *table, int index);
 int interface_by_name(const struct interface_table *table, const char *name);
 int interface_by_address(const struct interface_table *table, const struct ip_address *address);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What lies under the overlay interfaces. Fixed while an instance runs, but for the stations. */
+/* What lies under the overlay interfaces. Fixed while an instance runs, but for the FDB. */
 #pragma once
 
 #include "poller/shm/route.h"
