@@ -18,3 +18,9 @@ static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
 {
     store_release(counter, load_relaxed(counter) + amount);
 }
+
+/* The same for a plain statistic, whose readers need no order. */
+static inline void stat_add(uint64_t *statistic, uint64_t amount)
+{
+    __atomic_store_n(statistic, *statistic + amount, __ATOMIC_RELAXED);
+}

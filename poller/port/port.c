@@ -36,12 +36,6 @@ static NOINLINE FLATTEN unsigned rx_burst(struct engine *engine, struct port *de
     return count;
 }
 
-/* The store is atomic, since udpdk_counters() and the supervisor read without the lock. */
-static void port_count(uint64_t *counter, uint64_t amount)
-{
-    __atomic_store_n(counter, *counter + amount, __ATOMIC_RELAXED);
-}
-
 unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *frames[BURST])
 {
     struct port *device = &engine->shared->ports[port];
@@ -61,8 +55,8 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
 
     for (unsigned i = 0; i < count; i++)
         bytes += frames[i]->pkt_len;
-    port_count(&counters->rx_packets, count);
-    port_count(&counters->rx_bytes, bytes);
+    stat_add(&counters->rx_packets, count);
+    stat_add(&counters->rx_bytes, bytes);
     if (unlikely(engine->tap))
         tap_frames(engine->tap, port, TAP_IN, frames, count);
     return count;
@@ -88,8 +82,8 @@ static void add_to_backlog(struct engine *engine, unsigned port, struct rte_mbuf
         end[i] = frames[i];
     }
     queue->length += count;
-    port_count(&queue->counters.tx_packets, count);
-    port_count(&queue->counters.tx_bytes, bytes);
+    stat_add(&queue->counters.tx_packets, count);
+    stat_add(&queue->counters.tx_bytes, bytes);
     engine->backlogged_ports |= 1U << port;
 }
 
@@ -139,8 +133,8 @@ static NOINLINE void drop_backlog(struct engine *engine, unsigned port)
     struct port_queue *queue = &engine->ports[port];
 
     for (unsigned i = 0; i < queue->length; i++) {
-        port_count(&queue->counters.tx_packets, -UINT64_C(1));
-        port_count(&queue->counters.tx_bytes, -(uint64_t)queue->backlog[i]->pkt_len);
+        stat_add(&queue->counters.tx_packets, -UINT64_C(1));
+        stat_add(&queue->counters.tx_bytes, -(uint64_t)queue->backlog[i]->pkt_len);
         port_drop(engine, port, DROP_LINK_DOWN, queue->backlog[i]);
     }
     queue->length = 0;

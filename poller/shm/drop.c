@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/shm/drop.h"
 
+#include "poller/base/atomic.h"
 #include "poller/shm/tap.h"
 
 static const struct {
@@ -14,7 +15,7 @@ static const struct {
 
 NOINLINE void drop(struct drop_counters *counters, enum drop_reason reason, struct rte_mbuf *mbuf)
 {
-    counters->count[reason]++;
+    stat_add(&counters->count[reason], 1);
     if (counters->tap)
         tap_drop(counters->tap, reason, mbuf);
     rte_pktmbuf_free(mbuf);
@@ -23,7 +24,7 @@ NOINLINE void drop(struct drop_counters *counters, enum drop_reason reason, stru
 NOINLINE void drop_burst(struct drop_counters *counters, enum drop_reason reason,
                          struct rte_mbuf **mbufs, unsigned count)
 {
-    counters->count[reason] += count;
+    stat_add(&counters->count[reason], count);
     for (unsigned i = 0; counters->tap && i < count; i++)
         tap_drop(counters->tap, reason, mbufs[i]);
     rte_pktmbuf_free_bulk(mbufs, count);

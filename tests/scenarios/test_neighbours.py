@@ -45,7 +45,6 @@ def run_jumps(world, *command):
         (1_000_000, ["spin_signal_test"]),
     ],
 )
-@pytest.mark.tsan
 def test_signals_in_a_linked_program(world, spin_us, command):
     more = f"[dpdk]\nhugepages = off\n[poller]\nspin_us = {spin_us}"
     config = world.config("xdp:eth0", more=more)[1]
@@ -53,7 +52,6 @@ def test_signals_in_a_linked_program(world, spin_us, command):
 
 
 @pytest.mark.parametrize("run", [[], [*RUN, "-i", "eth0", "--"]], ids=["kernel", "preload"])
-@pytest.mark.tsan
 def test_signals_in_an_unmodified_program(world, run):
     give_the_kernel_our_addresses(world)
     run_jumps(world, *run, BUILD / "tests/preload_jump_test")
