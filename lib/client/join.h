@@ -11,8 +11,8 @@ int join_connect(const struct runtime *runtime);
 /* Learns whether this process may join. From here on, call join_end() whatever happens. */
 int join_read_welcome(const struct config *config, bool eal_is_running, struct problem *problem);
 
-/* Once the EAL has mapped the instance's memory. Sets `*shared`, and `instance_ops`. */
-int join_attach(struct shared **shared, struct problem *problem);
+/* Once the EAL has mapped the instance's memory. Sets `*attached`, and `instance_ops`. */
+int join_attach(struct shared **attached, struct problem *problem);
 
 /* No call may be in progress. */
 void join_end(void);

@@ -28,11 +28,11 @@ int list_include(struct list_wait *list, int fd)
 }
 
 /* NULL unless it is a socket's. Its memory stays, even if it is being closed. */
-static struct socket *socket_of(const struct shared *shared, int fd)
+static struct socket *socket_of(int fd)
 {
     struct object *object = descriptor_find(fd);
 
-    if (!shared || !object || load_relaxed(&object->kind) != OBJECT_SOCKET)
+    if (!object || load_relaxed(&object->kind) != OBJECT_SOCKET)
         return NULL;
     return container_of(object, struct socket, object);
 }
@@ -56,7 +56,7 @@ static bool any_socket_is_ready(const struct wait *wait)
     nfds_t others = 0;
 
     for (nfds_t i = 0; i < list->count; i++) {
-        struct socket *socket = socket_of(wait->call->shared, list->fds[i].fd);
+        struct socket *socket = wait->call->shared ? socket_of(list->fds[i].fd) : NULL;
 
         if (socket && socket_answer(list, &list->fds[i], socket))
             return true;
@@ -69,14 +69,15 @@ static bool any_socket_is_ready(const struct wait *wait)
 static void poll_sockets(struct list_wait *list)
 {
     struct wait *wait = &list->wait;
+    struct shared *shared = wait->call->shared;
 
     wait->kernel_count = 0;
     wait->bits = list->has_sets ? wake_bit_for_set(0) : 0; /* any: a sleeper needs one */
     for (struct pollfd *entry = list->fds; entry < list->fds + list->count; entry++) {
-        struct socket *socket = socket_of(wait->call->shared, entry->fd);
+        struct socket *socket = shared ? socket_of(entry->fd) : NULL;
 
         if (socket) {
-            struct sock *sock = &wait->call->shared->socks[socket_slot(socket)];
+            struct sock *sock = &shared->socks[socket_slot(socket)];
 
             if (entry->events & POLLIN)
                 sock_mark_finished(sock);

@@ -18,7 +18,7 @@ enum start_depth {
  * calling thread as the EAL does, so give it one of its own. Only a START_RUN that succeeds leaves
  * anything to stop. A process has one instance at a time.
  */
-int instance_start(struct instance *instance, enum start_depth depth, struct problem *problem);
+int instance_start(struct instance *started, enum start_depth depth, struct problem *problem);
 
 /* The same with START_TRIAL, in a child process unless the EAL is running. */
 int trial_run(struct instance *instance, struct problem *problem);
