@@ -16,7 +16,7 @@ enum {
     BACK_OFF_MAX_US = 2000,
     /* After a long silence it grows further, if the ports lose nothing by that. */
     DEEP_BACK_OFF_DIVISOR = 200,
-    DEEP_BACK_OFF_MAX_US = 10000,
+    DEEP_BACK_OFF_MAX_US = 15000,
     /* Between checks that the caller which was polling still does. */
     STANDBY_US = 1000,
     /* The same while it sleeps on the ports. Their rings hold what can come in this time. */
@@ -186,23 +186,29 @@ static bool may_sleep_on_ports(const struct engine *engine, uint64_t now)
              !within_ms(now, load_relaxed(&engine->traffic_at), IDLE_MS)));
 }
 
-/* Until the doorbell rings, the time is up or, if `on_ports`, a packet comes. */
-static void sleep_for(struct engine *engine, bool on_ports, uint64_t us)
+/* Until the doorbell rings, the time is up or, if `on_ports`, a packet comes: then true. */
+static bool sleep_for(struct engine *engine, bool on_ports, uint64_t us)
 {
     struct pollfd fds[1 + MAX_PORTS * PORT_SIGNALS] = {
         {.fd = doorbells.pollers[engine->queue], .events = POLLIN}};
     struct timespec timeout = timespec_from_ns(us * NS_PER_US);
+    nfds_t count = 1 + (on_ports ? engine->shared->port_count * PORT_SIGNALS : 0);
+    int ready = 0;
 
     if (!on_ports || rx_wakeup_arm(engine, fds + 1))
-        ppoll(fds, 1 + (on_ports ? engine->shared->port_count * PORT_SIGNALS : 0), &timeout, NULL);
+        ready = ppoll(fds, count, &timeout, NULL);
     if (on_ports)
         rx_wakeup_disarm(engine, fds + 1);
     if (fds[0].revents)
         doorbell_drain(fds[0].fd);
+    return ready > 0 && !fds[0].revents;
 }
 
-/* It publishes `poller_due` and then checks for work; engine_need_poller() does the reverse. */
-static void sleep_until_due(struct loop *loop, enum poll_result result)
+/*
+ * Returns whether a packet has ended the sleep. It publishes `poller_due` and then checks for work;
+ * engine_need_poller() does the reverse.
+ */
+static bool sleep_until_due(struct loop *loop, enum poll_result result)
 {
     struct engine *engine = loop->engine;
     uint64_t now = clock_now();
@@ -217,10 +223,13 @@ static void sleep_until_due(struct loop *loop, enum poll_result result)
         us = deadline_us;
         atomic_store(&engine->poller_due, now + ticks_from_us(us));
     }
-    if (result == POLL_CALLER || !is_requested(loop, now))
-        sleep_for(engine, on_ports, us);
+
+    bool has_packet =
+        (result == POLL_CALLER || !is_requested(loop, now)) && sleep_for(engine, on_ports, us);
+
     atomic_store(&engine->poller_due, 0);
     store_relaxed(&engine->poller_watches, false);
+    return has_packet;
 }
 
 /* With a core of its own. It pauses only while callers have all of its engines. */
@@ -256,7 +265,13 @@ void *poller_run(void *first_engine)
     }
     if (shared->poller_spins)
         spin_for_ever(shared, loop.engine->queue);
-    while (!load_relaxed(&shared->stopping))
-        sleep_until_due(&loop, poll_engine(&loop));
+    for (bool has_packet = false; !load_relaxed(&shared->stopping);) {
+        /* That packet has woken the watcher too, which may be waiting for this core. */
+        bool is_watchers = has_packet && load_relaxed(&shared->sleepers.watcher_bits) != 0;
+
+        if (is_watchers)
+            store_relaxed(&loop.engine->traffic_at, clock_now());
+        has_packet = sleep_until_due(&loop, is_watchers ? POLL_QUIET : poll_engine(&loop));
+    }
     return NULL;
 }
