@@ -123,3 +123,7 @@ foreach(suite IN LISTS unit_suites)
     COMMAND ${launcher} "${PROJECT_SOURCE_DIR}/scripts/lab" $<TARGET_FILE:unit_tests> ${suite})
   set_tests_properties(unit.${suite} PROPERTIES TIMEOUT 120 ENVIRONMENT UDPDK_LAB_PAGES=0)
 endforeach()
+if(UDPDK_SANITIZE_THREADS)
+  # Its UPF must keep up with the load, and under TSan needs both cores for that.
+  set_tests_properties(scenario.ran PROPERTIES RUN_SERIAL ON)
+endif()

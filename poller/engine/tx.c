@@ -13,8 +13,8 @@ static void count_tunnelled(struct engine *engine, struct rte_mbuf *frame)
     const struct frame_meta *meta = frame_meta_of(frame);
 
     if (unlikely(meta->outer_size)) {
-        engine->tunnels[meta->tunnel].tx_packets++;
-        engine->tunnels[meta->tunnel].tx_bytes += frame->data_len - meta->outer_size;
+        stat_add(&engine->tunnels[meta->tunnel].tx_packets, 1);
+        stat_add(&engine->tunnels[meta->tunnel].tx_bytes, frame->data_len - meta->outer_size);
     }
 }
 

@@ -130,8 +130,8 @@ NOINLINE void vxlan_output(struct engine *engine, const struct interface *interf
         drop(&engine->drops, DROP_HOST_POLICY, frame);
         return;
     }
-    counters->tx_packets++;
-    counters->tx_bytes += frame->pkt_len;
+    stat_add(&counters->tx_packets, 1);
+    stat_add(&counters->tx_bytes, frame->pkt_len);
     for (unsigned i = 0; i < count; i++) {
         struct rte_mbuf *copy =
             has_headroom && i == count - 1 ? frame : packet_copy(frame, 0, frame->pkt_len);

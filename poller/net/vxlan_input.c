@@ -53,8 +53,8 @@ int vxlan_input(struct engine *engine, uint16_t udp_port, struct rte_mbuf *mbuf)
     struct ethernet_header *frame = rte_pktmbuf_mtod(mbuf, struct ethernet_header *);
     struct port_counters *counters = &engine->tunnels[interfaces[tunnel->interface].tunnel];
 
-    counters->rx_packets++;
-    counters->rx_bytes += mbuf->pkt_len;
+    stat_add(&counters->rx_packets, 1);
+    stat_add(&counters->rx_bytes, mbuf->pkt_len);
     fdb_learn(engine, tunnel, &frame->source, outer);
     if (IPTOS_ECN(outer->tos) == IPTOS_ECN_CE)
         vxlan_mark_congestion(frame, mbuf->data_len);
