@@ -101,13 +101,15 @@ static int read_name(struct json_reader *reader, json_t **name)
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_DEPTH bounds it. */
 static int read_value(struct json_reader *reader, json_t **value, unsigned depth)
 {
-    char closing = json_accept(reader, '{') ? '}' : json_accept(reader, '[') ? ']' : '\0';
+    char opening = json_peek(reader);
+    char closing = opening == '{' ? '}' : ']';
     int result;
 
-    if (!closing)
+    if (opening != '{' && opening != '[')
         return read_token(reader, "a value expected", value);
     if (depth == MAX_DEPTH)
         return syntax_error(reader, "brackets are nested too deeply");
+    reader->next++;
     for (bool is_first = true; (result = json_next(reader, closing, is_first)) > 0;
          is_first = false)
         if ((closing == '}' && (result = read_name(reader, NULL)) < 0) ||

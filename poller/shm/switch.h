@@ -60,7 +60,7 @@ static inline void switch_invalidate(struct l4_switch *l4)
 /* Visits each binding in a slot of `ports`. `break` does not end it. */
 #define SWITCH_FOREACH(one, l4, place)                                                     \
     for (struct binding *group_ = (l4)->ports[place]; group_; group_ = group_->next_group) \
-        for (struct binding *one = group_; one; one = one->older)
+        for (struct binding * (one) = group_; (one); (one) = (one)->older)
 
 /* In `ports`. Zero if it is not in the switch. */
 static inline unsigned binding_place(const struct binding *binding)
