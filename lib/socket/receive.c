@@ -301,7 +301,7 @@ static int receive(struct call *call, struct receiver to)
     struct caller *self = call->self;
     struct socket *socket = call->socket;
 
-    if (unlikely(to.flags & MSG_ERRQUEUE))
+    if (to.messages && unlikely(to.flags & MSG_ERRQUEUE))
         return receive_error(call, to);
     /* While a backlog lasts. If these calls come slowly, the poller sees to the port. */
     if (self->clockless_receives > 0 && to.count == 1 && !load_relaxed(&socket->sock->error) &&
