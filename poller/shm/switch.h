@@ -58,7 +58,6 @@ static inline void switch_invalidate(struct l4_switch *l4)
 }
 
 /* Visits each binding in a slot of `ports`. `break` does not end it. */
-/* NOLINTBEGIN(bugprone-macro-parentheses): `one` is a name to declare. */
 #define SWITCH_FOREACH(one, l4, place)                                                     \
     for (struct binding *group_ = (l4)->ports[place]; group_; group_ = group_->next_group) \
         for (struct binding * (one) = group_; (one); (one) = (one)->older)
