@@ -241,6 +241,8 @@ CASE(a_signal_interrupts, V4)
     interrupt_each_call(0, SA_RESTART, 0);
 }
 
+/* TSan defers a handler until the call returns, which a restarted call never does. */
+#ifndef __SANITIZE_THREAD__
 CASE(restart, V4)
 {
     interrupt_each_call(SA_RESTART, SA_RESTART, 0);
@@ -250,6 +252,7 @@ CASE(restart_beside_a_handler_without, V4)
 {
     interrupt_each_call(SA_RESTART, 0, 0);
 }
+#endif
 
 CASE(no_restart_with_a_timeout, V4)
 {
