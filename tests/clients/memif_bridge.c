@@ -18,7 +18,8 @@ enum { PORT = 0, BURST = 32, BUFFERS = 1023, DESCRIPTORS = 1024, IDLE_NS = 50000
 
 static int open_interface(const char *name)
 {
-    struct sockaddr_ll link = {AF_PACKET, htons(ETH_P_ALL), .sll_ifindex = if_nametoindex(name)};
+    struct sockaddr_ll link = {AF_PACKET, htons(ETH_P_ALL),
+                               .sll_ifindex = (int)if_nametoindex(name)};
     int fd = socket(AF_PACKET, SOCK_RAW, 0);
 
     if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){16 << 20}, sizeof(int)) < 0 ||
