@@ -1,14 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/shm/pool.h"
 
-#include "poller/base/atomic.h"
 #include "poller/base/compiler.h"
 #include "poller/base/heap.h"
-#include "poller/base/limits.h"
 #include "poller/shm/packet.h"
 
 #include <rte_errno.h>
-#include <stdalign.h>
 
 /*
  * A mempool picks its cache by lcore id, which application threads lack and two processes must not
@@ -20,29 +17,13 @@
 #define CACHED_OPS "udpdk"
 
 enum {
-    CACHE_SIZE = 256,
     CACHE_TARGET = 96, /* what a refill or a flush leaves in it */
     SMALL_PAGE = 4096,
     PRIVATE_SIZE = RTE_ALIGN_CEIL(sizeof(struct packet), RTE_CACHE_LINE_SIZE),
 };
 
-struct pool_cache {
-    alignas(RTE_CACHE_LINE_SIZE) _Atomic unsigned count; /* others read it, as a statistic */
-    void *buffers[CACHE_SIZE];
-};
-
-struct pool_private {
-    struct rte_pktmbuf_pool_private sizes;
-    struct pool_cache caches[MAX_ENGINES];
-};
-
 static const struct rte_mempool_ops *stack;
 static _Thread_local struct pool_cache *current_cache FAST_TLS;
-
-struct pool_cache *pool_cache(const struct rte_mempool *pool, unsigned engine)
-{
-    return &((struct pool_private *)rte_mempool_get_priv((void *)pool))->caches[engine];
-}
 
 void pool_use_cache(struct pool_cache *cache)
 {
@@ -58,7 +39,7 @@ static NOINLINE int get_many(struct rte_mempool *pool, void **buffers, unsigned 
 {
     struct pool_cache *cache = current_cache;
 
-    if (!cache || wanted > CACHE_SIZE - CACHE_TARGET)
+    if (!cache || wanted > POOL_CACHE_SIZE - CACHE_TARGET)
         return stack->dequeue(pool, buffers, wanted);
 
     unsigned count = load_relaxed(&cache->count);
@@ -80,12 +61,12 @@ static NOINLINE int put_many(struct rte_mempool *pool, void *const *buffers, uns
 {
     struct pool_cache *cache = current_cache;
 
-    if (!cache || given > CACHE_SIZE - CACHE_TARGET)
+    if (!cache || given > POOL_CACHE_SIZE - CACHE_TARGET)
         return stack->enqueue(pool, buffers, given);
 
     unsigned count = load_relaxed(&cache->count);
 
-    if (count + given > CACHE_SIZE) {
+    if (count + given > POOL_CACHE_SIZE) {
         stack->enqueue(pool, cache->buffers + CACHE_TARGET, count - CACHE_TARGET);
         count = CACHE_TARGET;
     }
@@ -110,9 +91,9 @@ static int cached_get(struct rte_mempool *pool, void **buffers, unsigned wanted)
 static int cached_put(struct rte_mempool *pool, void *const *buffers, unsigned given)
 {
     struct pool_cache *cache = current_cache;
-    unsigned count = likely(cache) ? load_relaxed(&cache->count) : CACHE_SIZE;
+    unsigned count = likely(cache) ? load_relaxed(&cache->count) : POOL_CACHE_SIZE;
 
-    if (given != 1 || unlikely(count == CACHE_SIZE))
+    if (given != 1 || unlikely(count == POOL_CACHE_SIZE))
         return put_many(pool, buffers, given);
     cache->buffers[count] = *buffers;
     store_relaxed(&cache->count, count + 1);

@@ -2,7 +2,11 @@
 /* The packet buffers, and how many of them each kind of user may take. */
 #pragma once
 
+#include "poller/base/atomic.h"
+#include "poller/base/limits.h"
+
 #include <rte_mbuf.h>
+#include <stdalign.h>
 #include <stdbool.h>
 
 /* Buffers on top of those that the devices keep in their rings. */
@@ -42,12 +46,27 @@ int pool_node(const struct rte_mempool *pool);
  */
 int pool_attach(const struct rte_mempool *pool);
 
+enum { POOL_CACHE_SIZE = 256 };
+
 /*
  * Each engine has a cache, which goes with its lock. The holder selects it, so that all that this
  * thread allocates and frees, in drivers too, passes through it. NULL selects none.
  */
-struct pool_cache;
-struct pool_cache *pool_cache(const struct rte_mempool *pool, unsigned engine);
+struct pool_cache {
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic unsigned count; /* others read it, as a statistic */
+    void *buffers[POOL_CACHE_SIZE];
+};
+
+struct pool_private {
+    struct rte_pktmbuf_pool_private sizes;
+    struct pool_cache caches[MAX_ENGINES];
+};
+
+static inline struct pool_cache *pool_cache(const struct rte_mempool *pool, unsigned engine)
+{
+    return &((struct pool_private *)rte_mempool_get_priv((void *)pool))->caches[engine];
+}
+
 void pool_use_cache(struct pool_cache *cache);
 
 /* Free buffers outside all caches: a cheap lower bound. */

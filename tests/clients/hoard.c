@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/clients/hoard.h"
 
+#include "poller/shm/pool.h"
+
 #include <rte_mempool.h>
 #include <unistd.h>
 
@@ -23,7 +25,9 @@ long hoard_take(void)
 
 long hoard_take_all(void)
 {
-    rte_mempool_cache_flush(rte_mempool_default_cache(pool(), 0), pool());
+    struct pool_cache *cache = pool_cache(pool(), 0);
+
+    rte_mempool_ops_enqueue_bulk(pool(), cache->buffers, atomic_exchange(&cache->count, 0));
     return hoard_take();
 }
 
