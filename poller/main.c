@@ -4,8 +4,7 @@
 #include "poller/base/protocol.h"
 #include "poller/base/runtime.h"
 #include "poller/base/unix_socket.h"
-#include "poller/engine/loop.h"
-#include "poller/engine/shared.h"
+#include "poller/engine/instance.h"
 #include "poller/shm/pool.h"
 
 #include <poll.h>

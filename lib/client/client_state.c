@@ -3,7 +3,7 @@
 
 #include "lib/fd/doorbells.h"
 #include "poller/base/heap.h"
-#include "poller/engine/clients.h"
+#include "poller/engine/instance.h"
 
 #include <stdlib.h>
 

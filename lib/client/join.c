@@ -5,8 +5,7 @@
 #include "lib/client/remote.h"
 #include "lib/fd/descriptor.h"
 #include "lib/fd/doorbells.h"
-#include "poller/engine/shared.h"
-#include "poller/shm/pool.h"
+#include "poller/engine/instance.h"
 
 #include <poll.h>
 

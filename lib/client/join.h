@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/config/config.h"
-#include "poller/shm/shared.h"
+#include "poller/engine/instance.h"
 
 /* Connects to the owner of `runtime`'s folder. Fails if it does not listen, or not yet. */
 int join_connect(const struct runtime *runtime);

@@ -4,7 +4,7 @@
 #include "lib/base/thread.h"
 #include "lib/client/client_state.h"
 #include "poller/base/heap.h"
-#include "poller/engine/clients.h"
+#include "poller/engine/instance.h"
 
 #include <poll.h>
 #include <rte_random.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/config/config.h"
-#include "poller/shm/shared.h"
+#include "poller/engine/instance.h"
 
 /*
  * Does nothing unless the instance has a name. DPDK's heap grows by `spare_heap` bytes before the

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "poller/base/runtime.h"
-#include "poller/port/device.h"
+#include "poller/engine/devices.h"
 
 #include <sched.h>
 

@@ -5,7 +5,7 @@
 #include "lib/base/thread.h"
 #include "poller/base/heap.h"
 #include "poller/base/unix_socket.h"
-#include "poller/engine/engine.h"
+#include "poller/engine/instance.h"
 #include "wire/pcapng.h"
 
 #include <stdlib.h>

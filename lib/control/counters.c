@@ -2,7 +2,7 @@
 #include "lib/control/counters.h"
 
 #include "lib/fd/call.h"
-#include "poller/engine/stats.h"
+#include "poller/engine/instance.h"
 
 #include <rte_ethdev.h>
 

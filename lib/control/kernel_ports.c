@@ -3,8 +3,8 @@
 
 #include "lib/host/host.h"
 #include "lib/kernel/kernel.h"
-#include "poller/engine/engine.h"
-#include "poller/port/kernel.h"
+#include "poller/engine/devices.h"
+#include "poller/engine/instance.h"
 #include "wire/ipv6.h"
 
 /* A failed attempt to attach is costly: it may have pinned the whole pool. */

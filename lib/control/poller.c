@@ -7,7 +7,7 @@
 #include "lib/fd/doorbells.h"
 #include "poller/base/log.h"
 #include "poller/base/protocol.h"
-#include "poller/engine/loop.h"
+#include "poller/engine/instance.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,7 @@
 
 #include "lib/base/arguments.h"
 #include "poller/base/runtime.h"
-#include "poller/shm/shared.h"
+#include "poller/engine/instance.h"
 
 #include <pthread.h>
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "lib/qos/commands.h"
-#include "poller/shm/tap.h"
+#include "poller/engine/instance.h"
 
 enum { CONTROL_MAX_REQUEST = 256 << 10 };
 

@@ -6,10 +6,7 @@
 #include "lib/control/supervisor.h"
 #include "lib/kernel/explain.h"
 #include "lib/socket/socket.h"
-#include "poller/engine/clients.h"
-#include "poller/engine/engine.h"
-#include "poller/engine/stats.h"
-#include "poller/shm/pool.h"
+#include "poller/engine/instance.h"
 
 #include <rte_ethdev.h>
 #include <unistd.h>

@@ -11,8 +11,7 @@
 #include "lib/host/host_policy.h"
 #include "lib/kernel/forks.h"
 #include "poller/base/unix_socket.h"
-#include "poller/engine/engine.h"
-#include "poller/engine/stats.h"
+#include "poller/engine/instance.h"
 
 #include <semaphore.h>
 #include <stdlib.h>

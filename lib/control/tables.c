@@ -2,7 +2,7 @@
 /* The neighbour and route tables as JSON. */
 #include "lib/base/json.h"
 #include "lib/control/stats.h"
-#include "poller/engine/engine.h"
+#include "poller/engine/instance.h"
 
 #include <stdlib.h>
 

@@ -9,7 +9,7 @@
 #include "poller/base/log.h"
 #include "poller/base/protocol.h"
 #include "poller/base/unix_socket.h"
-#include "poller/engine/engine.h"
+#include "poller/engine/instance.h"
 
 #include <fcntl.h>
 #include <poll.h>

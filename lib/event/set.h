@@ -8,7 +8,7 @@
 
 #include "lib/fd/instance_ops.h"
 #include "lib/socket/socket.h"
-#include "poller/shm/notify.h"
+#include "poller/engine/datapath.h"
 
 #include <sys/epoll.h>
 

@@ -2,7 +2,7 @@
 #include "lib/fd/buffers.h"
 
 #include "lib/fd/instance_ops.h"
-#include "poller/engine/engine.h"
+#include "poller/engine/datapath.h"
 
 enum {
     /* Bounds the buffers that idle threads can keep. Further threads have no cache. */

@@ -8,7 +8,7 @@
 
 #include "lib/fd/caller.h"
 #include "lib/fd/descriptor.h"
-#include "poller/engine/engine.h"
+#include "poller/engine/datapath.h"
 
 struct call {
     struct caller *self;

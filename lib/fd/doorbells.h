@@ -2,7 +2,7 @@
 /* The doorbells that are made on demand, for sleepers and readiness. See poller/shm/wake.h. */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/engine/datapath.h"
 
 /* Returns the index of a free sleeper's doorbell, or a negative errno. */
 int sleeper_doorbell_take(struct sleepers *sleepers);

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/engine/datapath.h"
 
 struct socket;
 struct socket_command;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "poller/engine/engine.h"
+#include "poller/engine/datapath.h"
 
 #define KSOCK_POLL_NEVER UINT64_MAX
 

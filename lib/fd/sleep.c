@@ -3,7 +3,7 @@
 
 #include "lib/fd/busy_poll.h"
 #include "lib/fd/doorbells.h"
-#include "poller/engine/rx_wakeup.h"
+#include "poller/engine/datapath.h"
 
 #include <dlfcn.h>
 #include <sys/syscall.h>

@@ -11,7 +11,7 @@
 
 #include "poller/base/atomic.h"
 #include "poller/base/limits.h"
-#include "poller/shm/port.h"
+#include "poller/engine/datapath.h"
 
 #include <poll.h>
 #include <signal.h>

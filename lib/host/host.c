@@ -3,8 +3,8 @@
 #include "lib/host/host_policy.h"
 #include "lib/host/state.h"
 #include "poller/base/unix_socket.h"
-#include "poller/engine/engine.h"
-#include "poller/net/reinject.h"
+#include "poller/engine/datapath.h"
+#include "poller/engine/devices.h"
 
 #include <linux/rtnetlink.h>
 #include <stdlib.h>

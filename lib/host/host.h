@@ -7,8 +7,8 @@
 #pragma once
 
 #include "poller/bpf/rules.h"
-#include "poller/port/device.h"
-#include "poller/shm/shared.h"
+#include "poller/engine/datapath.h"
+#include "poller/engine/devices.h"
 
 enum { MAX_HOST_ADDRESSES = RULES_SHARED_BITS };
 

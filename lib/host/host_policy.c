@@ -6,8 +6,8 @@
 #include "lib/host/fallback.h"
 #include "lib/host/monitor.h"
 #include "poller/base/unix_socket.h"
-#include "poller/engine/engine.h"
-#include "poller/port/xdp_steering.h"
+#include "poller/engine/datapath.h"
+#include "poller/engine/devices.h"
 
 #include <stdlib.h>
 #include <sys/socket.h>

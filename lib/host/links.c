@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/host/links.h"
 
-#include "poller/port/xdp.h"
-#include "poller/port/xdp_steering.h"
+#include "poller/engine/devices.h"
 
 #include <ifaddrs.h>
 #include <linux/if_vlan.h>

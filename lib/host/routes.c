@@ -2,7 +2,7 @@
 /* Asking the kernel for routes and neighbours, and deciding who carries a datagram on them. */
 #include "lib/host/host_policy.h"
 #include "lib/host/state.h"
-#include "poller/port/xdp.h"
+#include "poller/engine/devices.h"
 
 #include <netinet/ip.h>
 

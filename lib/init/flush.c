@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* As with kernel sockets, what a program has sent is not lost when it ends. */
 #include "lib/init/instance.h"
-#include "poller/engine/engine.h"
+#include "poller/engine/instance.h"
 
 enum { FLUSH_STALL_MS = 1000, FLUSH_TIMEOUT_MS = 60000, FLUSH_POLL_US = 100 };
 

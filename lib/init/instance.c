@@ -16,8 +16,8 @@
 #include "poller/base/heap.h"
 #include "poller/base/membarrier.h"
 #include "poller/base/unix_socket.h"
+#include "poller/engine/instance.h"
 #include "poller/engine/policy.h"
-#include "poller/engine/shared.h"
 
 #include <rte_errno.h>
 #include <stdlib.h>

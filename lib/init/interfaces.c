@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/init/interfaces.h"
 
-#include "poller/engine/engine.h"
-#include "poller/net/groups.h"
+#include "poller/engine/instance.h"
 #include "wire/ipv6.h"
 
 #include <sys/mman.h>

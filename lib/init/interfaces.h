@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/config/config.h"
-#include "poller/shm/shared.h"
+#include "poller/engine/instance.h"
 
 /* `links` holds what device_open() has said of each of the `devices`. */
 int interfaces_build(struct shared *shared, const struct config *config,

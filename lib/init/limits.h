@@ -4,7 +4,7 @@
 #pragma once
 
 #include "lib/config/config.h"
-#include "poller/shm/pool.h"
+#include "poller/engine/instance.h"
 
 /* Free descriptors, and the cores that the configuration names. */
 int limits_check_process(const struct config *config, struct problem *problem);

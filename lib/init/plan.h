@@ -4,8 +4,7 @@
 
 #include "lib/config/config.h"
 #include "lib/init/hugepages.h"
-#include "poller/shm/pool.h"
-#include "poller/shm/shared.h"
+#include "poller/engine/instance.h"
 
 struct plan {
     struct pool_layout pool;

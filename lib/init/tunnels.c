@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Making the tunnel of a [vxlanN] section. */
 #include "lib/init/interfaces.h"
-#include "poller/net/vxlan.h"
+#include "poller/engine/instance.h"
 #include "wire/vxlan.h"
 
 /* The same at every start, so that the peers' neighbour tables stay right. */

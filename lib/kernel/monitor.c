@@ -7,7 +7,7 @@
 #include "lib/fd/ksock_poll.h"
 #include "lib/kernel/kernel.h"
 #include "poller/base/unix_socket.h"
-#include "poller/shm/notify.h"
+#include "poller/engine/datapath.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>

@@ -6,7 +6,7 @@
 #include "lib/kernel/explain.h"
 #include "lib/kernel/forks.h"
 #include "lib/socket/receive.h"
-#include "poller/net/reinject.h"
+#include "poller/engine/devices.h"
 
 #include <linux/filter.h>
 #include <linux/if_packet.h>

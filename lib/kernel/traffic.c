@@ -5,7 +5,7 @@
 #include "lib/host/host_policy.h"
 #include "lib/kernel/explain.h"
 #include "poller/base/compiler.h"
-#include "poller/shm/notify.h"
+#include "poller/engine/datapath.h"
 
 #include <linux/sock_diag.h>
 #include <sys/syscall.h>

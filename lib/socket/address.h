@@ -2,7 +2,7 @@
 /* Socket addresses, as the application passes them in and gets them back. */
 #pragma once
 
-#include "poller/shm/route.h"
+#include "poller/engine/datapath.h"
 #include "wire/udp.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 /* The control messages of a receive, in Linux's order. */
 #include "lib/socket/cmsg_receive.h"
 #include "lib/socket/socket.h"
-#include "poller/net/errors.h"
+#include "poller/engine/datapath.h"
 
 #include <linux/errqueue.h>
 #include <netinet/udp.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Connecting a socket, and shutting it down. The checks are in Linux's order. */
 #include "lib/socket/control.h"
-#include "poller/shm/notify.h"
+#include "poller/engine/datapath.h"
 
 static void disconnect(struct socket *socket, struct l4_switch *l4)
 {

@@ -2,7 +2,7 @@
 #include "lib/socket/copy_out.h"
 
 #include "lib/socket/cmsg_receive.h"
-#include "poller/net/errors.h"
+#include "poller/engine/datapath.h"
 
 /* Returns how many bytes were copied, or -EFAULT. */
 static NOINLINE ssize_t scatter(const struct rte_mbuf *mbuf, const struct iovec *parts,

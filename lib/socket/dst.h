@@ -6,7 +6,7 @@
 #pragma once
 
 #include "lib/socket/socket.h"
-#include "poller/engine/tx.h"
+#include "poller/engine/datapath.h"
 
 enum {
     DST_CACHE_SIZE = 128,

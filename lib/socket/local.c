@@ -4,7 +4,7 @@
 #include "lib/socket/option.h"
 #include "lib/socket/send.h"
 #include "poller/base/heap.h"
-#include "poller/shm/notify.h"
+#include "poller/engine/datapath.h"
 
 static int prepare_to_send(struct socket *socket)
 {

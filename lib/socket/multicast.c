@@ -2,7 +2,7 @@
 /* The options that join groups, and choose the interface for sending to them. */
 #include "lib/socket/option.h"
 #include "poller/base/heap.h"
-#include "poller/net/groups.h"
+#include "poller/engine/sock_control.h"
 
 /* Every form of request, as the MCAST_ option that does the same. */
 struct request {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/raw.h"
 
-#include "poller/engine/tx.h"
+#include "poller/engine/datapath.h"
 #include "wire/icmp.h"
 
 static uint8_t first_byte(const struct tx_message *message)

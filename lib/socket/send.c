@@ -6,7 +6,7 @@
 #include "lib/socket/fill.h"
 #include "lib/socket/pacing.h"
 #include "lib/socket/raw.h"
-#include "poller/shm/pool.h"
+#include "poller/engine/datapath.h"
 
 #include <stdlib.h>
 

@@ -4,8 +4,7 @@
 #include "lib/socket/control.h"
 #include "poller/base/heap.h"
 #include "poller/base/log.h"
-#include "poller/shm/notify.h"
-#include "poller/shm/pool.h"
+#include "poller/engine/datapath.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -2,7 +2,7 @@
 #include "lib/socket/zc_receive.h"
 
 #include "lib/socket/socket.h"
-#include "poller/shm/pool.h"
+#include "poller/engine/datapath.h"
 
 #include <netinet/udp.h>
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poller/engine/clients.h"
+#include "poller/engine/instance.h"
 
 #include "poller/base/heap.h"
 #include "poller/engine/engine.h"

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poller/engine/loop.h"
+#include "poller/engine/instance.h"
 
 #include "poller/base/spin.h"
-#include "poller/engine/rx_wakeup.h"
+#include "poller/engine/datapath.h"
 
 #include <pthread.h>
 #include <rte_pause.h>

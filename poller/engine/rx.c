@@ -2,7 +2,7 @@
 /* The step, and a datagram's way from the port to its socket's queue. Callees come first. */
 #include "poller/engine/rx.h"
 
-#include "poller/engine/clients.h"
+#include "poller/engine/instance.h"
 #include "poller/net/deliver.h"
 #include "poller/net/flow_cache.h"
 #include "poller/net/gro.h"

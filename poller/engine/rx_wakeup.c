@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poller/engine/rx_wakeup.h"
+#include "poller/engine/datapath.h"
 
 #include <pthread.h>
 #include <rte_epoll.h>

@@ -2,7 +2,7 @@
 #include "poller/engine/sock_control.h"
 
 #include "poller/base/heap.h"
-#include "poller/engine/clients.h"
+#include "poller/engine/instance.h"
 #include "poller/engine/policy.h"
 #include "poller/port/xdp_steering.h"
 #include "poller/qos/classifier.h"

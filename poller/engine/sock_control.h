@@ -4,6 +4,7 @@
 
 #include "poller/engine/engine.h"
 #include "poller/net/errors.h"
+#include "poller/net/groups.h"
 
 /* ---- Under engine_lock() ---- */
 

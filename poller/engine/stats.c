@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "poller/engine/stats.h"
+#include "poller/engine/instance.h"
 
 #include "poller/port/xdp_steering.h"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The engine's half of the send pipeline: from a socket or its TX ring, through QoS, to a port. */
-#include "poller/engine/tx.h"
+#include "poller/engine/datapath.h"
 
 #include "poller/qos/classifier.h"
 #include "poller/shm/notify.h"

@@ -32,7 +32,7 @@ struct xdp_port {
 int xdp_claim(struct device *device, struct problem *problem);
 
 /* With the engine's lock held. */
-static inline unsigned xdp_receive(struct xdp_port *xdp, unsigned engine,
+static inline unsigned xdp_receive(struct xdp_port *xdp, unsigned queue,
                                    struct drop_counters *drops, struct rte_mbuf *frames[BURST])
 {
     const struct xdp_rules *rules = xdp->program.rules;
@@ -41,11 +41,11 @@ static inline unsigned xdp_receive(struct xdp_port *xdp, unsigned engine,
     if (xdp->copies.count > 0) {
         /* Half of the burst is kept for the AF_XDP queues, unless generic mode leaves them empty.
          */
-        count = tpacket_receive(&xdp->copies, engine, drops, frames,
+        count = tpacket_receive(&xdp->copies, queue, drops, frames,
                                 rules->is_generic ? BURST : BURST / 2);
         for (unsigned i = 0; i < count; i++)
             if (is_diverted(rte_pktmbuf_mtod(frames[i], __u8 *)))
                 memcpy(rte_pktmbuf_mtod(frames[i], void *), rules->mac, sizeof(rules->mac));
     }
-    return count + queues_receive(&xdp->queues, engine, frames + count, BURST - count);
+    return count + queues_receive(&xdp->queues, queue, frames + count, BURST - count);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/unit/rig.h"
-#include "poller/engine/shared.h"
+#include "poller/engine/instance.h"
 #include "poller/engine/sock_control.h"
 
 #include <rte_eth_ring.h>

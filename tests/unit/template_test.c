@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A header template must give the frames that the exception path gives, and never stale ones. */
-#include "poller/engine/tx.h"
+#include "poller/engine/datapath.h"
 #include "poller/net/fdb.h"
 #include "tests/unit/traffic.h"
 

@@ -1,14 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * What a sending thread sees of the engine. It hands over datagrams in one of three forms:
- * a finished frame, made from a header template; a chain of those, for UDP_SEGMENT; or an IP
- * payload with its metadata, which takes the QoS stage and the exception path.
- */
+/* What the application's threads see of the engine while they send, receive and wait. */
 #pragma once
 
 #include "poller/engine/engine.h"
+#include "poller/net/errors.h"
 #include "poller/net/split.h"
 #include "poller/net/template.h"
+#include "poller/shm/notify.h"
+#include "poller/shm/pool.h"
+
+#include <poll.h>
+
+/*
+ * ---- tx.c ----
+ *
+ * A sender hands over datagrams in one of three forms: a finished frame, made from a header
+ * template; a chain of those, for UDP_SEGMENT; or an IP payload with its metadata, which takes the
+ * QoS stage and the exception path.
+ */
 
 /*
  * Passes up to a burst from a socket to the ports, skipping its TX ring. Returns how many it has
@@ -32,3 +41,18 @@ void engine_make_template(struct engine *engine, struct header_template *templat
  */
 void engine_send_local(struct engine *first, struct sock *sender, struct rte_mbuf *mbuf,
                        bool has_left);
+
+/* ---- rx_wakeup.c: sleeping until a port has a packet, without the engine's lock ---- */
+
+/* Whether every port can end a sleep in this process. */
+bool rx_wakeup_is_possible(const struct shared *shared);
+
+/* Whether that can be depended on. Drivers' receive interrupts vary too much, and only hasten. */
+bool rx_wakeup_is_reliable(const struct shared *shared);
+
+/*
+ * Fills in PORT_SIGNALS descriptors for each port. False if packets have come meanwhile: do not
+ * sleep then. Call rx_wakeup_disarm() either way.
+ */
+bool rx_wakeup_arm(struct engine *engine, struct pollfd *fds);
+void rx_wakeup_disarm(struct engine *engine, const struct pollfd *fds);

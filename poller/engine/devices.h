@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the library sees of the ports: opening and following them, XDP steering and reinjection. */
+#pragma once
+
+#include "poller/net/reinject.h"
+#include "poller/port/device.h"
+#include "poller/port/kernel.h"
+#include "poller/port/xdp.h"
+#include "poller/port/xdp_steering.h"
