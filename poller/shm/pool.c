@@ -153,9 +153,9 @@ static unsigned padded_size(const struct pool_layout *layout)
 static unsigned pool_flags(const struct pool_layout *layout)
 {
     /* Padding must not push a buffer over the page that af_xdp allows it. */
-    unsigned indir = padded_size(layout) > SMALL_PAGE ? RTE_MEMPOOL_F_NO_SPREAD : 0;
+    unsigned unpadded = padded_size(layout) > SMALL_PAGE ? RTE_MEMPOOL_F_NO_SPREAD : 0;
 
-    return layout->gapless ? RTE_MEMPOOL_F_NO_IOVA_CONTIG | indir : 0;
+    return layout->gapless ? RTE_MEMPOOL_F_NO_IOVA_CONTIG | unpadded : 0;
 }
 
 size_t pool_bytes(const struct pool_layout *layout, bool on_hugepages)

@@ -11,7 +11,9 @@ from world import World, drivers_folder
 from bench.lab import LAB
 
 SKIPPED = 77  # tells ctest
-DRIVERS = "bus_pci bus_vdev mempool_ring mempool_stack net_af_xdp net_memif net_null net_tap"
+DRIVERS = (
+    "bus_pci bus_vdev mempool_ring mempool_stack net_af_xdp net_memif net_null net_pcap net_tap"
+)
 
 
 @pytest.fixture(scope="module", autouse=True)
