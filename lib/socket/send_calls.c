@@ -108,34 +108,38 @@ static FLATTEN NOINLINE unsigned send_together(const struct call *call, struct m
                                                unsigned count, int flags)
 {
     struct rte_mbuf *mbufs[BURST];
+    unsigned lengths[BURST];
     struct tx_burst burst;
 
-    if (unlikely(burst_begin(&burst, call, mbufs) < 0))
+    /* Otherwise a burst would be filled, only to be freed. */
+    if (unlikely(!queue_has_room(&call->socket->sock->tx) || burst_begin(&burst, call, mbufs) < 0))
         return 0;
-    for (const struct mmsghdr *end = vector + RTE_MIN(count, (unsigned)BURST); vector < end;
-         vector++) {
+    for (size_t i = 0; i < RTE_MIN(count, (unsigned)BURST); i++) {
+        const struct msghdr *given = &vector[i].msg_hdr;
         struct tx_message message;
 
-        if (likely(burst.dst && repeats_address(&vector[-1].msg_hdr, &vector->msg_hdr))) {
-            const struct iovec *part = vector->msg_hdr.msg_iov;
+        if (likely(i > 0 && repeats_address(&vector[i - 1].msg_hdr, given))) {
+            const struct iovec *part = given->msg_iov;
 
+            lengths[i] = (unsigned)part->iov_len;
             if (unlikely(burst_add(&burst, &(struct tx_message){.parts = part,
                                                                 .part_count = 1,
                                                                 .length = part->iov_len}) < 0))
                 break;
-            vector->msg_len = (unsigned)part->iov_len;
             continue;
         }
-        if (import_message(&message, &vector->msg_hdr, flags) < 0)
+        if (import_message(&message, given, flags) < 0)
             break;
+        lengths[i] = (unsigned)message.length;
         burst_route(&burst, &message);
         if (burst_add(&burst, &message) < 0)
             break;
-        vector->msg_len = (unsigned)message.length;
     }
 
     unsigned sent = burst_send(&burst);
 
+    for (size_t i = 0; i < sent; i++)
+        vector[i].msg_len = lengths[i]; /* NOLINT(*.Assign): no more are sent than added */
     for (unsigned i = sent; unlikely(i < burst.count); i++)
         socket_free(call, mbufs[i]);
     return sent;

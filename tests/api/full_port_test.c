@@ -42,6 +42,22 @@ TEST(a_batch_is_cut_short_and_then_refused)
     assert_fails(udpdk_sendmmsg(fd, empty, COUNT_OF(empty), MSG_DONTWAIT), EAGAIN);
 }
 
+TEST(only_the_messages_that_were_sent_get_a_length)
+{
+    struct iovec part = {"x", 1};
+    struct mmsghdr batch[40];
+    int fd = small_socket();
+
+    for (size_t i = 0; i < COUNT_OF(batch); i++)
+        batch[i] = (struct mmsghdr){{.msg_iov = &part, .msg_iovlen = 1}, 77};
+
+    int sent = udpdk_sendmmsg(fd, batch, COUNT_OF(batch), MSG_DONTWAIT);
+
+    assert_in_range(sent, 2, 20);
+    for (int i = 0; i < (int)COUNT_OF(batch); i++)
+        assert_int_equal(batch[i].msg_len, i < sent ? 1 : 77);
+}
+
 TEST(a_larger_buffer_is_an_event)
 {
     int fd = fill(small_socket());
@@ -151,6 +167,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_batch_is_cut_short_and_then_refused),
+        cmocka_unit_test(only_the_messages_that_were_sent_get_a_length),
         cmocka_unit_test(a_larger_buffer_is_an_event),
         cmocka_unit_test(a_cork_waits_for_room_at_its_start_and_never_at_its_end),
         cmocka_unit_test(shutdown_ends_a_blocked_send),
