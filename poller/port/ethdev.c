@@ -193,6 +193,15 @@ static int choose_mac(const struct device *device, struct mac_address *mac, stru
                    "the device can neither take this address nor listen to all; remove mac_addr");
 }
 
+/*
+ * A PCI driver's bursts only touch memory, but for these. Legacy virtio notifies its device by
+ * pwrite() on VFIO's file, and the drivers on libibverbs register memory when they first meet it.
+ */
+static bool bursts_call_libc(const char *driver)
+{
+    return strstr(driver, "virtio") || strstr(driver, "mlx") || strstr(driver, "mana");
+}
+
 int ethdev_open(struct device *device, struct rte_mempool *pool, struct interface *interface,
                 struct problem *problem)
 {
@@ -219,6 +228,8 @@ int ethdev_open(struct device *device, struct rte_mempool *pool, struct interfac
     }
     if (result < 0)
         return refused(device, "start", result, problem);
+    if (bursts_call_libc(info.driver_name))
+        store_relaxed(&port->io, PORT_IO_CANCELLABLE);
     port->needs_prepare = conf.txmode.offloads != 0;
     port->sums_ip = conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
     interface->sums_udp = conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
