@@ -105,8 +105,9 @@ static void hand_over(struct socket *socket)
             engine_step(socket->engine->shared->engines[i], STEP_ONCE);
         for (struct rte_mbuf *mbuf; (mbuf = socket_dequeue(socket)) != NULL;) {
             reinject(socket->engine, mbuf, sock->binding.local.port);
-            /* A long backlog takes seconds. Waiters for the lock must see progress meanwhile. */
-            store_relaxed(&socket->engine->shared->engines[0]->polled_at, clock_now());
+            /* A long backlog takes seconds. Waiters for any lock must see progress meanwhile. */
+            for (unsigned i = 0; i < sock->rx_count; i++)
+                store_relaxed(&socket->engine->shared->engines[i]->polled_at, clock_now());
         }
         sock_unbind(socket->engine->shared, sock);
         engine_unlock(socket->engine);
