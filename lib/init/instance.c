@@ -33,6 +33,11 @@ static size_t steps_begun;
 
 static int check_process(struct problem *problem)
 {
+    int result = fence_heavy();
+
+    if (result < 0)
+        return PROBLEM(problem, -result, NULL, "membarrier() fails (%s); allow that system call",
+                       strerror(-result));
     return limits_check_process(&instance->config, problem);
 }
 
@@ -201,11 +206,6 @@ static void make_memory(void)
 
 static int make_shared_state(struct problem *problem)
 {
-    int result = fence_heavy();
-
-    if (result < 0)
-        return PROBLEM(problem, -result, NULL, "membarrier() fails (%s); allow that system call",
-                       strerror(-result));
     clock_calibrate();
     make_memory();
     if (!instance->pool && rte_errno == ENOPKG)

@@ -13,6 +13,5 @@ static inline void fence_light(void)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-/* Takes microseconds. It fails only on a kernel without membarrier(), which udpdk_init() refuses.
- */
+/* Takes microseconds. udpdk does not start where the kernel or a seccomp filter makes it fail. */
 int fence_heavy(void);
