@@ -58,13 +58,16 @@ static inline bool streak_may_batch(const struct call *call, bool is_paced, uint
     return !call->shared->poller_is_confined || !caller_is_real_time(call->self, now);
 }
 
-/* `now` is when the send began, which will do for one that has not called the driver. */
+/*
+ * `now` is when the send began, which will do for a batched one. A paced send reads the clock all
+ * the same: if a slow one broke the streak, a flood would escape its time slices.
+ */
 static inline void streak_end(struct tx_streak *streak, struct caller *self, unsigned sent,
-                              bool is_batched, uint64_t now)
+                              bool is_batched, bool is_paced, uint64_t now)
 {
     unsigned sends = self->sends_in_a_row + 1;
 
     streak->datagrams += sent;
     self->sends_in_a_row = is_batched ? sends : RTE_MIN(sends, (unsigned)STREAK_UNBATCHED);
-    streak->ended_at = is_batched ? now : clock_now();
+    streak->ended_at = is_batched && !is_paced ? now : clock_now();
 }

@@ -92,11 +92,11 @@ static NOINLINE unsigned enqueue(struct socket *socket, struct rte_mbuf *const *
     struct queue *tx = &socket->sock->tx;
 
     biased_lock(&socket->tx.lock);
+    if (mode != TX_OVER_LIMIT)
+        count = (unsigned)RTE_MIN((uint64_t)count, buffer_allowance(socket));
 
-    unsigned queued =
-        mode == TX_OVER_LIMIT
-            ? queue_push_anyway(tx, mbufs[0])
-            : queue_push(tx, mbufs, (unsigned)RTE_MIN((uint64_t)count, buffer_allowance(socket)));
+    int64_t room = mode == TX_OVER_LIMIT ? INT64_MAX : queue_room(tx);
+    unsigned queued = queue_push(tx, mbufs, count, room, INT64_MAX, ip_payload_length);
 
     biased_unlock(&socket->tx.lock);
     if (queued > 0)
@@ -132,7 +132,7 @@ static unsigned transmit(const struct tx_burst *burst, enum tx_mode mode)
 
     if (unlikely(sent < burst->count))
         sent += enqueue(socket, burst->mbufs + sent, burst->count - sent, mode, now);
-    streak_end(streak, call->self, sent, more, now);
+    streak_end(streak, call->self, sent, more, burst->is_paced, now);
     return sent;
 }
 

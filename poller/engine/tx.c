@@ -177,14 +177,14 @@ static unsigned drain_ring(struct engine *engine, struct sock *sock)
 
     /* The mbufs cannot be read once they are sent, so all are added and the unsent taken off. */
     for (unsigned i = 0; i < count; i++) {
-        bytes += burst[i]->pkt_len;
+        bytes += ip_payload_length(burst[i]);
         buffers += burst[i]->nb_segs;
     }
 
     unsigned sent = output_burst(engine, sock, burst, count);
 
     for (unsigned i = sent; i < count; i++) {
-        bytes -= burst[i]->pkt_len;
+        bytes -= ip_payload_length(burst[i]);
         buffers -= burst[i]->nb_segs;
     }
     rte_ring_dequeue_finish(queue->ring, sent);

@@ -70,7 +70,8 @@ static void enqueue(struct engine *engine, struct sock *sock, struct rte_mbuf **
         client_mark(engine->shared, mbufs, count, sock->client);
     notify_before(engine, sock, EVENTS_READABLE);
     if (likely(spill_is_empty(&queue->spill)))
-        pushed = queue_push_within(queue, mbufs, count, share - (int64_t)queue_buffers(queue));
+        pushed = queue_push(queue, mbufs, count, queue_room(queue),
+                            share - (int64_t)queue_buffers(queue), packet_length);
     if (unlikely(pushed < count)) {
         if (sock->client)
             client_mark(engine->shared, mbufs + pushed, count - pushed, 0);

@@ -72,6 +72,12 @@ static inline bool is_finished_frame(const struct rte_mbuf *mbuf)
     return mbuf->port != RTE_MBUF_PORT_INVALID;
 }
 
+/* What SO_SNDBUF is charged, whether or not the datagram has its headers yet. */
+static inline uint32_t ip_payload_length(struct rte_mbuf *mbuf)
+{
+    return is_finished_frame(mbuf) ? frame_meta_of(mbuf)->ip_payload : mbuf->pkt_len;
+}
+
 /* Sets the IP header's length, id and checksum. `length` is the UDP header's. */
 static inline void template_finish_ip(struct template_layer *layer, struct udp_header *udp,
                                       uint32_t length)

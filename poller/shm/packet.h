@@ -67,6 +67,11 @@ static inline struct packet *packet_of(struct rte_mbuf *mbuf)
     return rte_mbuf_to_priv(mbuf);
 }
 
+static inline uint32_t packet_length(struct rte_mbuf *mbuf)
+{
+    return mbuf->pkt_len;
+}
+
 static inline void packet_set_segment_size(struct rte_mbuf *mbuf, uint16_t size)
 {
     packet_of(mbuf)->flags |= PACKET_SEGMENTED;

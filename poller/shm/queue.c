@@ -47,17 +47,6 @@ struct rte_mbuf *queue_peek(struct queue *queue)
     return mbuf;
 }
 
-bool queue_push_anyway(struct queue *queue, struct rte_mbuf *mbuf)
-{
-    uint32_t bytes = mbuf->pkt_len;
-    uint16_t buffers = mbuf->nb_segs;
-
-    if (rte_ring_sp_enqueue(queue->ring, mbuf) != 0)
-        return false;
-    queue_tally_add(&queue->in, 1, bytes, buffers);
-    return true;
-}
-
 void queue_reset(struct queue *queue)
 {
     queue->ring = NULL;

@@ -100,14 +100,20 @@ static inline bool queue_has_room(const struct queue *queue)
     return queue_charge(queue) < load_relaxed(&queue->limit);
 }
 
-/*
- * One ring operation. Returns how many of the datagrams had room. It stops once they have more than
- * `most_buffers` buffers between them.
- */
-static inline unsigned queue_push_within(struct queue *queue, struct rte_mbuf *const *mbufs,
-                                         unsigned count, int64_t most_buffers)
+/* What may still be charged before the limit is crossed. */
+static inline int64_t queue_room(const struct queue *queue)
 {
-    int64_t room = (int64_t)load_relaxed(&queue->limit) - (int64_t)queue_charge(queue);
+    return (int64_t)load_relaxed(&queue->limit) - (int64_t)queue_charge(queue);
+}
+
+/*
+ * One ring operation. Returns how many datagrams it has taken: it stops once they have used up
+ * `room`, or have more than `most_buffers` buffers. `length_of` gives a datagram's bytes.
+ */
+static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *mbufs,
+                                  unsigned count, int64_t room, int64_t most_buffers,
+                                  uint32_t length_of(struct rte_mbuf *))
+{
     int64_t charge = 0;
     int64_t buffers = 0;
     size_t taken = 0;
@@ -116,7 +122,7 @@ static inline unsigned queue_push_within(struct queue *queue, struct rte_mbuf *c
     for (; taken < count; taken++) {
         if (unlikely(charge >= room) || unlikely(buffers > most_buffers))
             break;
-        charge += (int64_t)mbufs[taken]->pkt_len + QUEUE_BUFFER_CHARGE;
+        charge += (int64_t)length_of(mbufs[taken]) + QUEUE_BUFFER_CHARGE;
         buffers += mbufs[taken]->nb_segs;
     }
     if (taken == 0 ||
@@ -126,15 +132,6 @@ static inline unsigned queue_push_within(struct queue *queue, struct rte_mbuf *c
                     (uint64_t)buffers);
     return (unsigned)taken;
 }
-
-static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *mbufs,
-                                  unsigned count)
-{
-    return queue_push_within(queue, mbufs, count, INT64_MAX);
-}
-
-/* Whatever the limit. False if the ring itself is full. */
-bool queue_push_anyway(struct queue *queue, struct rte_mbuf *mbuf);
 
 /*
  * Reads up to `most` datagrams, and leaves them in the ring. This and the next work on the ring's

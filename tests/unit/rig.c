@@ -208,7 +208,8 @@ void queue_datagrams(struct sock *sock, struct ip_address to, uint16_t tag, unsi
         *packet_of(mbuf) =
             (struct packet){.source = route.source, .destination = to, .protocol = IPPROTO_UDP};
         route_apply(&shared->interfaces, &route, packet_of(mbuf));
-        assert_true(queue_push(&sock->tx, &mbuf, 1));
+        assert_true(
+            queue_push(&sock->tx, &mbuf, 1, queue_room(&sock->tx), INT64_MAX, packet_length));
     }
     engine_mark_pending(engine, sock);
 }
