@@ -65,7 +65,7 @@ static int assign_sleeper_doorbell(struct client_state *client, int *fd)
 
 static int serve_buffers(const struct shared *shared)
 {
-    if (!engine_lock(shared->engines[0]))
+    if (engine_lock(shared->engines[0]) < 0)
         return -ENETDOWN;
     clients_serve(shared->engines[0]);
     engine_unlock(shared->engines[0]);

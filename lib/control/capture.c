@@ -41,7 +41,7 @@ static int attach(bool is_on)
 {
     const struct shared *shared = capture.instance->shared;
 
-    if (!engine_lock(shared->engines[0]))
+    if (engine_lock(shared->engines[0]) < 0)
         return -ENETDOWN;
     for (unsigned i = 0; i < shared->engine_count; i++)
         set_tap(shared->engines[i], is_on ? capture.taps[i] : NULL);

@@ -30,7 +30,7 @@ static void detach(struct shared *shared, struct device *device)
 {
     struct engine *engine = shared->engines[0];
 
-    if (!engine_lock(engine))
+    if (engine_lock(engine) < 0)
         return;
     for (unsigned i = 0; i < shared->engine_count; i++)
         port_reap(shared->engines[i], (unsigned)(device->port - shared->ports));
@@ -113,7 +113,7 @@ static void publish(struct instance *instance, unsigned port)
     struct renumbering change = {0};
     bool announces = !device->port->attached;
 
-    if (!engine_lock(engine))
+    if (engine_lock(engine) < 0)
         return;
     for (unsigned i = 0; i < instance->config.section_count; i++) {
         struct interface *interface = &shared->interfaces.entries[i];

@@ -220,7 +220,7 @@ json_t *stats_collect(const struct instance *instance)
     json_t *meanings = json_object();
 
     /* A failed instance's counters are still worth reading. */
-    bool is_locked = engine_lock(shared->engines[0]);
+    bool is_locked = engine_lock(shared->engines[0]) == 0;
     unsigned free_buffers = rte_mempool_avail_count(shared->pool) + clients_spare_buffers(shared);
 
     engine_read_stats(shared, &stats);

@@ -67,7 +67,7 @@ static void set_link(struct instance *instance, unsigned port, bool up, bool att
 
     instance->supervisor->links[port] = up ? LINK_UP : LINK_DOWN;
     log_info("port%u's link is %s", instance->devices[port].index, up ? "up" : "down");
-    if (engine_lock(engine)) {
+    if (engine_lock(engine) == 0) {
         instance->shared->ports[port].attached = attached;
         engine_set_link(engine, port, up);
         engine_unlock(engine);
@@ -79,7 +79,7 @@ static void drain(const struct shared *shared)
 {
     struct engine *engine = shared->engines[0];
 
-    for (int i = 0; i < DRAIN_STEPS && engine_lock(engine); i++) {
+    for (int i = 0; i < DRAIN_STEPS && engine_lock(engine) == 0; i++) {
         unsigned received = 0;
 
         for (unsigned k = 0; k < shared->engine_count; k++)
@@ -196,7 +196,7 @@ static void check_engines(const struct shared *shared)
         if (within_ms(clock_now(), load_relaxed(&engine->polled_at), MS_PER_S) ||
             engine_locked_by_poller(engine))
             continue;
-        if (engine_lock(engine))
+        if (engine_lock(engine) == 0)
             engine_unlock(engine);
         else
             readyfds_ring_all();

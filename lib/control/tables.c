@@ -41,7 +41,7 @@ static void add_engines(const struct shared *shared, struct neighbour *copy, jso
 
     for (unsigned i = 0; i < shared->engine_count; i++) {
         struct engine *engine = shared->engines[i];
-        bool is_locked = engine_lock(engine);
+        bool is_locked = engine_lock(engine) == 0;
         unsigned count = engine->neighbours.high_water;
 
         memcpy(copy, engine->neighbours.entries, count * sizeof(*copy));

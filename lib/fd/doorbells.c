@@ -76,7 +76,7 @@ void numbered_doorbells_close(void)
 
 static void set_doorbell(struct engine *engine, struct readyfd *readyfd, unsigned doorbell)
 {
-    bool locked = engine_lock(engine); /* a failed engine rings no more */
+    bool locked = engine_lock(engine) == 0; /* a failed engine rings no more */
 
     readyfd->doorbell = doorbell;
     if (locked)

@@ -39,7 +39,7 @@ static void read_links(void)
     mutex_lock(&host_lock);
     host.links = links;
     host.rule_ports = netlink_fib_rule_ports(host.queries);
-    if (engine_lock(engine)) {
+    if (engine_lock(engine) == 0) {
         links_apply(&links, host.shared);
         path_outdate(&host.shared->paths);
         engine_unlock(engine);

@@ -138,7 +138,7 @@ static void apply(void)
         masquerades |= index < MAX_PORTS && policy->tables[index].masquerades;
     }
     store_relaxed(&policy->masquerades, masquerades);
-    if (!engine_lock(shared->engines[0]))
+    if (engine_lock(shared->engines[0]) < 0)
         return;
     for (unsigned port = 0; port < shared->port_count; port++)
         steering_set_host_policy(&shared->ports[port], &policy->tables[port],
@@ -155,7 +155,7 @@ static void apply_translated(const struct host_flow *flow)
     uint32_t slot = host_flow_slot(flow);
 
     policy->report.translated[slot] = 1;
-    if (!engine_lock(shared->engines[0]))
+    if (engine_lock(shared->engines[0]) < 0)
         return;
     for (unsigned port = 0; port < shared->port_count; port++)
         if (!policy->bypasses[port])
@@ -368,7 +368,7 @@ void host_policy_run_timers(void)
         if (epoch_ends)
             steering_end_epoch(&shared->ports[port]);
     }
-    if (is_tracked && engine_lock(shared->engines[0])) {
+    if (is_tracked && engine_lock(shared->engines[0]) == 0) {
         bool expires = !within_ms(clock_now(), policy->errors_cleared_at, ERROR_MEMORY_MS);
         bool has_new_errors = false;
 

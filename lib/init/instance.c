@@ -233,9 +233,10 @@ static void free_shared_state(void)
 
 static int open_spill_memory(struct problem *problem)
 {
-    int fd = descriptor_move_to_hiding(
-        spill_memory_create(&instance->shared->spill_memory, limits_ram_bytes()));
+    int fd = spill_memory_create(&instance->shared->spill_memory, limits_ram_bytes());
 
+    if (fd >= 0)
+        fd = descriptor_move_to_hiding(fd);
     if (fd < 0)
         return PROBLEM(problem, -fd, NULL,
                        "cannot make a file in memory (%s); allow memfd_create, or raise ulimit -n",

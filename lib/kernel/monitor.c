@@ -97,7 +97,7 @@ static void catch_up(struct engine *engine)
 
     engine = engine->shared->engines[0];
     store_release(&ksock_poller.due_at, clock_now() + ticks_from_us(POLL_GAP_US));
-    if ((has_events || atomic_load(&monitor.is_polling)) && engine_lock_one(engine))
+    if ((has_events || atomic_load(&monitor.is_polling)) && engine_lock_one(engine) == 0)
         poll_and_unlock(engine);
 }
 
@@ -106,7 +106,7 @@ static void *poll_for_sleepers(void *engine)
     struct pollfd fds[] = {{monitor.stop, POLLIN, 0}, {monitor.set, POLLIN, 0}};
 
     pthread_setname_np(pthread_self(), "udpdk-ksocks");
-    for (poll(fds, 2, -1); !fds[0].revents && engine_lock_one(engine); poll(fds, 2, -1))
+    for (poll(fds, 2, -1); !fds[0].revents && engine_lock_one(engine) == 0; poll(fds, 2, -1))
         poll_and_unlock(engine);
     return NULL;
 }
@@ -139,7 +139,7 @@ int ksock_monitor_add(struct socket *socket)
 
     if (result < 0)
         return result;
-    if (!engine_lock(socket->engine))
+    if (engine_lock(socket->engine) < 0)
         return -ENETDOWN;
     result = control_set(EPOLL_CTL_ADD, socket, 0);
     store_release(&ksock_poller.due_at, 0);
@@ -149,7 +149,7 @@ int ksock_monitor_add(struct socket *socket)
 
 void ksock_monitor_remove(struct socket *socket)
 {
-    bool locked = engine_lock(socket->engine);
+    bool locked = engine_lock(socket->engine) == 0;
 
     control_set(EPOLL_CTL_DEL, socket, 0);
     if (locked)
@@ -160,7 +160,7 @@ void ksock_monitor_await_room(struct socket *socket)
 {
     struct engine *first = socket->engine->shared->engines[0];
 
-    if (engine_lock_one(first)) {
+    if (engine_lock_one(first) == 0) {
         atomic_store(&socket->ksock.is_full, true);
         control_set(EPOLL_CTL_MOD, socket, EPOLLOUT);
         engine_unlock(first);

@@ -100,7 +100,7 @@ static void hand_over(struct socket *socket)
 
     pthread_mutex_lock(&socket->lock);
     biased_lock(&socket->rx.lock);
-    if (engine_lock(socket->engine)) {
+    if (engine_lock(socket->engine) == 0) {
         for (unsigned i = 0; i < sock->rx_count; i++)
             engine_step(socket->engine->shared->engines[i], STEP_ONCE);
         for (struct rte_mbuf *mbuf; (mbuf = socket_dequeue(socket)) != NULL;) {

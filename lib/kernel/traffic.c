@@ -24,7 +24,8 @@ static void report_sent(struct socket *socket)
 {
     struct sock *sock = socket->sock;
 
-    if ((socket->leave_sets || load_relaxed(&sock->readyfds)) && engine_lock_one(socket->engine)) {
+    if ((socket->leave_sets || load_relaxed(&sock->readyfds)) &&
+        engine_lock_one(socket->engine) == 0) {
         notify_sent(socket->engine, sock);
         engine_unlock(socket->engine);
     }

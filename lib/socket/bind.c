@@ -36,7 +36,7 @@ static int take_port(struct socket *socket, const struct bind_request *request)
 
     if (result < 0)
         return result;
-    if (!engine_lock(socket->engine))
+    if (engine_lock(socket->engine) < 0)
         return -ENETDOWN;
 
     bool was_v6_only = binding->v6_only;
@@ -124,7 +124,7 @@ void socket_set_device(struct socket *socket, int device)
     struct binding *binding = &socket->sock->binding;
     struct shared *shared = socket->engine->shared;
 
-    if (device != binding->device && engine_lock(socket->engine)) {
+    if (device != binding->device && engine_lock(socket->engine) == 0) {
         switch_remove(&shared->l4_switch, binding);
         binding->device = device;
         switch_insert(&shared->l4_switch, binding);
@@ -159,7 +159,7 @@ int socket_open_raw(struct socket *socket)
 
     if (result < 0)
         return result;
-    if (!engine_lock(socket->engine))
+    if (engine_lock(socket->engine) < 0)
         return -ENETDOWN;
     binding->protocol = socket->raw_protocol;
     binding->local.port = htons(socket->raw_protocol);
@@ -206,7 +206,7 @@ static int bind_raw(struct socket *socket, const struct bind_request *request)
     int length = socket->sock->settings.prefix_length;
     struct ip_prefix prefix = {request->local.address, (uint8_t)RTE_MAX(length, 0)};
 
-    if (!engine_lock(socket->engine))
+    if (engine_lock(socket->engine) < 0)
         return -ENETDOWN;
 
     int result = length < 0 ? 0 : check_prefix(socket, &prefix);

@@ -122,7 +122,7 @@ int socket_connect(struct socket *socket, const struct sockaddr *given, socklen_
         return result;
     if (socket->sock->binding.has_prefix)
         return -EOPNOTSUPP;
-    if (!engine_lock(socket->engine))
+    if (engine_lock(socket->engine) < 0)
         return -ENETDOWN;
 
     unsigned place = binding_place(&socket->sock->binding);
@@ -141,7 +141,7 @@ int socket_shutdown(struct socket *socket, int how)
 {
     struct sock *sock = socket->sock;
 
-    if (!engine_lock(socket->engine))
+    if (engine_lock(socket->engine) < 0)
         return -ENETDOWN;
     notify_before(socket->engine, sock, UINT32_MAX);
     atomic_fetch_or(&sock->flags,

@@ -68,7 +68,7 @@ static int control_socket(struct socket *socket, struct socket_command *command)
     /* A program may do nothing but read the error queue until something has come. */
     if (command->op == SOCKET_DEQUEUE_ERROR && !load_relaxed(&socket->sock->error_count))
         wait_step_all(socket->engine->shared);
-    if (!engine_lock(socket->engine))
+    if (engine_lock(socket->engine) < 0)
         return -ENETDOWN;
 
     int result = run_locked(socket, command);

@@ -205,7 +205,7 @@ int multicast_set_membership(const struct option_call *at)
     struct change change = {socket->engine, socket->sock, NULL,
                             heap_alloc(sizeof(struct membership))};
 
-    result = !change.spare ? -ENOBUFS : engine_lock(socket->engine) ? 0 : -ENETDOWN;
+    result = !change.spare ? -ENOBUFS : engine_lock(socket->engine);
     if (result == 0) {
         result = apply(&change, &request, &ends);
         if (ends)
@@ -223,7 +223,7 @@ void socket_leave_groups(struct socket *socket)
     struct change change = {socket->engine, socket->sock, NULL, NULL};
 
     while ((change.membership = LIST_FIRST(&socket->sock->memberships)) != NULL &&
-           engine_lock(socket->engine)) {
+           engine_lock(socket->engine) == 0) {
         leave(&change);
         engine_unlock(socket->engine);
         heap_free(change.membership);
@@ -237,7 +237,7 @@ static int choose_interface(struct socket *socket, enum ip_family family, int in
 
     if (index && sock->binding.device && index != sock->binding.device)
         return -EINVAL;
-    if (!engine_lock(socket->engine))
+    if (engine_lock(socket->engine) < 0)
         return -ENETDOWN;
     sock->settings.of[family].multicast_device = index;
     if (family == FAMILY_IPV4)

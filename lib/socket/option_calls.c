@@ -105,7 +105,7 @@ int option_apply(const struct option_call *at)
         value = option->fallback;
     if (option->set)
         return option->set(at, value);
-    if (!engine_lock(at->socket->engine))
+    if (engine_lock(at->socket->engine) < 0)
         return -ENETDOWN;
     result = option->store(at, value);
     engine_unlock(at->socket->engine);

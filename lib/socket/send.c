@@ -164,7 +164,7 @@ int send_loop_back(struct socket *socket, struct rte_mbuf *mbuf, bool has_left)
 {
     struct engine *first = socket->engine->shared->engines[0];
 
-    if (!engine_lock_one(first))
+    if (engine_lock_one(first) < 0)
         return -ENETDOWN;
     engine_send_local(first, socket->sock, mbuf, has_left);
     engine_unlock(first);
@@ -200,7 +200,7 @@ static int send_to_local(const struct call *call, const struct dst *dst,
         return socket_loop_back(call->socket, mbuf, has_left);
 
     /* On an address that the kernel has too, the receiver may be another program. */
-    if (!engine_lock_one(first))
+    if (engine_lock_one(first) < 0)
         return -ENETDOWN;
 
     bool is_ours = has_local_receiver(call->shared, dst);

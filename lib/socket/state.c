@@ -58,7 +58,7 @@ static int size_queue(struct socket *socket, struct socket_end *end, struct queu
     if (!ring)
         return -ENOBUFS;
     biased_lock(&end->lock);
-    if (engine_lock(socket->engine)) {
+    if (engine_lock(socket->engine) == 0) {
         ring = queue_adopt_ring(queue, ring);
         store_relaxed(&queue->limit, limit);
         socket->engine->wake_bits |= queue->wake_bit; /* a blocked sender may have room now */

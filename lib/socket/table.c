@@ -102,7 +102,7 @@ int socket_open_slot(struct shared *shared, const struct socket_params *params)
     if (!socket)
         return -EMFILE;
     init_socket(socket, shared, params);
-    if (!engine_lock(socket->engine))
+    if (engine_lock(socket->engine) < 0)
         return -ENETDOWN;
 
     struct sock *sock = socket->sock;

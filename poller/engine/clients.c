@@ -82,7 +82,7 @@ int client_admit(struct shared *shared, unsigned number)
 
     bool has_room = rings.supply && rings.returns && offset >= 0;
 
-    if (!has_room || !engine_lock(engine)) {
+    if (!has_room || engine_lock(engine) < 0) {
         free_rings(&rings);
         return has_room ? -ENETDOWN : -ENOMEM;
     }
@@ -116,7 +116,7 @@ static void free_if_marked(struct rte_mempool *pool, void *context, void *object
 
 void client_dismiss(struct shared *shared, unsigned number)
 {
-    if (!engine_lock(shared->engines[0]))
+    if (engine_lock(shared->engines[0]) < 0)
         return;
     shared->clients.present &= ~(1U << number);
     count_as_sleeper(&shared->sleepers, -1);

@@ -62,8 +62,8 @@ void engine_follow_poller(int lifeline);
 /* Cancellation stays enabled, so the holder must call no cancellation point. */
 bool engine_try_lock(struct engine *engine, uint64_t now);
 
-/* The same, but it waits, and try-locks give way to it. False if the instance has failed. */
-bool engine_lock_one(struct engine *engine);
+/* The same, but it waits, and try-locks give way to it. -ENETDOWN if the instance has failed. */
+int engine_lock_one(struct engine *engine);
 
 /* For the holder: whether another thread needs it to unlock. */
 bool engine_is_wanted(const struct engine *engine);
@@ -72,7 +72,7 @@ bool engine_is_wanted(const struct engine *engine);
 bool engine_is_busy(const struct engine *engine);
 
 /* For control calls: engine_lock_one() on all engines, with cancellation disabled. */
-bool engine_lock(struct engine *engine);
+int engine_lock(struct engine *engine);
 
 /* Then wakes the sleepers in `wake_bits`, and sends or polls for threads that missed the lock. */
 void engine_unlock(struct engine *engine);

@@ -106,14 +106,14 @@ static void sleep_for_holder(struct engine *engine, unsigned tries)
     }
 }
 
-static NOINLINE bool await_lock(struct engine *engine, uint64_t start)
+static NOINLINE int await_lock(struct engine *engine, uint64_t start)
 {
     uint64_t polled_at = 0;
     unsigned tries = 0;
     bool locked = false;
 
     if (!engine_runs_here())
-        return false;
+        return -ENETDOWN;
     atomic_fetch_add(&engine->lock_requests, LOCK_WAITER);
     for (uint64_t now = start; !load_relaxed(&engine->shared->failed); now = clock_now()) {
         locked = acquire(engine, now);
@@ -127,26 +127,27 @@ static NOINLINE bool await_lock(struct engine *engine, uint64_t start)
             sleep_for_holder(engine, ++tries);
     }
     atomic_fetch_sub(&engine->lock_requests, LOCK_WAITER);
-    return locked;
+    return locked ? 0 : -ENETDOWN;
 }
 
-bool engine_lock_one(struct engine *engine)
+int engine_lock_one(struct engine *engine)
 {
     uint64_t now = clock_now();
 
-    return (likely(!load_relaxed(&engine->shared->failed)) && engine_try_lock(engine, now)) ||
-           await_lock(engine, now);
+    if (likely(!load_relaxed(&engine->shared->failed)) && engine_try_lock(engine, now))
+        return 0;
+    return await_lock(engine, now);
 }
 
-bool engine_lock(struct engine *engine)
+int engine_lock(struct engine *engine)
 {
     const struct shared *shared = engine->shared;
 
     for (unsigned i = 0; i < shared->engine_count; i++) {
         /* After a failure no lock is taken again, so those that we have need not be released. */
-        if (!engine_lock_one(shared->engines[i])) {
+        if (engine_lock_one(shared->engines[i]) < 0) {
             pool_use_cache(NULL);
-            return false;
+            return -ENETDOWN;
         }
     }
     for (unsigned i = 0; i < shared->engine_count; i++)
@@ -155,7 +156,7 @@ bool engine_lock(struct engine *engine)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &engine->holder_cancel_state);
     engine->holds_all = true;
     switch_invalidate(&engine->shared->l4_switch); /* the holder may change anything */
-    return true;
+    return 0;
 }
 
 static void set_pending(struct engine *engine, uint64_t now)

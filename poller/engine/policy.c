@@ -13,7 +13,7 @@ static struct slice_spec slices[MAX_SLICES];
 
 static int lock_engines(struct shared *shared)
 {
-    return engine_lock(shared->engines[0]) ? 0 : -ENETDOWN;
+    return engine_lock(shared->engines[0]);
 }
 
 /* Turns the classifiers on or off, as the changed policy needs. */

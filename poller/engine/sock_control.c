@@ -49,7 +49,7 @@ int sock_set_steering(struct engine *engine, struct sock *sock, int by)
 
     if (result < 0)
         return result;
-    if (!engine_lock(engine))
+    if (engine_lock(engine) < 0)
         return -ENETDOWN;
     result = indirs_admit(engine->shared, sock, by);
     if (result == 0)
@@ -63,7 +63,7 @@ void sock_close(struct engine *engine, struct sock *sock)
 {
     struct rte_ring *rings[MAX_ENGINES] = {0};
 
-    if (!engine_lock(engine))
+    if (engine_lock(engine) < 0)
         return;
     if (sock->client)
         client_vacate(engine, sock);
@@ -89,7 +89,7 @@ int sock_reclaim(struct engine *engine, struct sock *sock)
 
     if (queue_length(&sock->tx) > 0)
         return -EBUSY;
-    if (!engine_lock(engine))
+    if (engine_lock(engine) < 0)
         return -ENETDOWN;
     engine_forget_sock(engine, sock);
     sock_reset(sock);

@@ -4,6 +4,7 @@
 #include "poller/base/clock.h"
 #include "poller/base/compiler.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <rte_common.h>
 #include <sys/mman.h>
@@ -30,7 +31,7 @@ int spill_memory_create(struct spill_memory *memory, uint64_t ram_bytes)
     int fd = memfd_create("udpdk-spill", MFD_CLOEXEC);
 
     if (fd < 0)
-        return -1;
+        return -errno;
     getrlimit(RLIMIT_FSIZE, &limit); /* beyond it, ftruncate() raises a signal */
     size = RTE_MIN(size, (uint64_t)limit.rlim_cur);
     memory->words = (uint32_t)RTE_MIN(size / CHUNK_SIZE / 64, RTE_DIM(memory->taken));

@@ -31,7 +31,7 @@ struct chunk {
     uint64_t next; /* or zero */
 };
 
-/* Makes the file, for a share of `ram_bytes`. Returns its descriptor, or -1 with errno set. */
+/* Makes the file, for a share of `ram_bytes`. Returns its descriptor, or a negative errno. */
 int spill_memory_create(struct spill_memory *memory, uint64_t ram_bytes);
 
 /* This process's descriptor of it, or -1. The caller keeps it open meanwhile. */

@@ -157,7 +157,7 @@ TEST(a_remembered_flow_follows_its_interface)
 
     give(frame_of(variants));
     assert_receives(sock, PAYLOAD);
-    assert_true(engine_lock(engine));
+    assert_int_equal(engine_lock(engine), 0);
     shared->interfaces.entries[0].mac = mac_of(US + 100);
     engine_unlock(engine);
     engine->now = now;

@@ -23,7 +23,7 @@ TEST(the_holder_polls_for_a_receiver_that_it_has_kept_out)
 static void *lock_and_unlock(void *unused)
 {
     (void)unused;
-    if (engine_lock(engine))
+    if (engine_lock(engine) == 0)
         engine_unlock(engine);
     return NULL;
 }
@@ -87,7 +87,7 @@ TEST(the_holder_allocates_through_the_engines_cache_and_nobody_else_does)
 TEST(a_holder_that_never_comes_back_fails_the_instance)
 {
     assert_true(engine_try_lock(engine, clock_now()));
-    assert_false(engine_lock(engine));
+    assert_int_equal(engine_lock(engine), -ENETDOWN);
     assert_true(shared->failed);
     engine_unlock(engine);
 }
