@@ -221,6 +221,7 @@ struct shared *calls_instance(void)
 
 void calls_start(struct shared *shared)
 {
+    fence_heavy(); /* the first is slow, and must not fall to a send */
     atomic_store(&running, shared);
 }
 

@@ -14,7 +14,6 @@
 #include "lib/kernel/kernel.h"
 #include "lib/socket/zc.h"
 #include "poller/base/heap.h"
-#include "poller/base/membarrier.h"
 #include "poller/base/unix_socket.h"
 #include "poller/engine/instance.h"
 #include "poller/engine/policy.h"
@@ -33,11 +32,6 @@ static size_t steps_begun;
 
 static int check_process(struct problem *problem)
 {
-    int result = fence_heavy();
-
-    if (result < 0)
-        return PROBLEM(problem, -result, NULL, "membarrier() fails (%s); allow that system call",
-                       strerror(-result));
     return limits_check_process(&instance->config, problem);
 }
 

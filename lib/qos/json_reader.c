@@ -81,7 +81,10 @@ static int read_token(struct json_reader *reader, const char *expected, json_t *
         if (!(*value = json_stringn_nocheck(token, length)))
             return -ENOMEM;
     } else if (value && !(*value = json_loadb(token, length, JSON_DECODE_ANY, &error))) {
-        return syntax_error(reader, error.text);
+        bool has_tail = json_error_code(&error) == json_error_end_of_input_expected;
+
+        return syntax_error(reader,
+                            has_tail ? "a value with a unit needs double quotes" : error.text);
     }
     reader->next += length;
     return 0;

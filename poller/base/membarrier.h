@@ -13,5 +13,5 @@ static inline void fence_light(void)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-/* Takes microseconds. udpdk does not start where the kernel or a seccomp filter makes it fail. */
-int fence_heavy(void);
+/* Takes microseconds. A process's first waits for an RCU grace period, if it has threads. */
+void fence_heavy(void);

@@ -217,12 +217,3 @@ def test_who_cannot_join_is_told_why(world):
     others = [join(world, first) for _ in range(MAX_MEMBERS - 1)]
     assert "as many members as it can have" in refusal_for(first, "MEMIF")
     leave(first, *others)
-
-
-def test_a_member_that_may_not_call_membarrier_is_refused(world):
-    first = start_owner(world)
-    denied = ["strace", "--follow-forks", "--seccomp-bpf", "--output=/dev/null"]
-    denied += ["--trace=membarrier", "--inject=membarrier:error=EPERM"]
-    no_leak_check = ["env", "LSAN_OPTIONS=detect_leaks=0"]  # it does not work under ptrace
-    message = refusal(world, first.config.read_text(), [*no_leak_check, *denied])
-    assert "membarrier() fails" in message

@@ -214,3 +214,20 @@ if len(sys.argv) > 1:
     quiet = accelerated(world, [sys.executable, "-c", script, script])
     quiet.finish()
     assert "udpdk:" not in quiet.stderr
+
+
+def without_membarrier(world, effect, *command):
+    strace = ["strace", "--follow-forks", "--seccomp-bpf", "--output=/dev/null"]
+    strace += ["--trace=membarrier", f"--inject=membarrier:{effect}"]
+    world.run([*strace, *RUN, "-i", "eth0", "--", *command]).finish()
+
+
+def test_a_program_that_is_refused_membarrier_runs(world):
+    udp = world.socket(port=10002)
+    send = f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('{PEERS}', 10002))"
+    without_membarrier(world, "error=EPERM", sys.executable, "-c", f"import socket; {send}")
+    assert udp.recv(8) == b"x"
+
+
+def test_a_program_without_udp_meets_no_membarrier(world):
+    without_membarrier(world, "signal=KILL", "true")

@@ -248,6 +248,8 @@ TEST(a_wrong_intent_changes_nothing_and_is_named_with_its_line)
         {"{\n\"version\": \"2\"}", 2, "version:"},
         {"{\"flows\": [],\n\"Flows\": []}", 2, "one each"},
         {CREATE "{\"teid\": 1},\n{\"teid\": 1o}]}", 5, "not JSON"},
+        {"{\"operation\": \"create\", \"slice\": {\n\"guaranteed\": 10M}}", 2,
+         "needs double quotes"},
         {CREATE "\n[[[[[[[[[[[[[[[[[[[[", 5, "too deeply"},
     };
 
