@@ -15,13 +15,14 @@
 int main(int argc, char *argv[])
 {
     struct sockaddr_in address = {0};
-    int fd = interrupted_socket = socket(AF_INET, SOCK_DGRAM, 0);
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
     uint64_t first = 0;
     uint64_t last = 0;
     uint64_t count = 0;
     char data[2048];
 
     parse_address("the relay", argc == 2 ? argv[1] : "", &address);
+    interrupted_socket = fd;
     catch_interrupts();
     if (bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
         return !failure_is_harmless("bind");

@@ -60,7 +60,7 @@ void hugepages_find(struct hugepages *found, size_t bytes)
         unsigned long unused = read_count(pool->d_name, "free_hugepages");
         unsigned long promised = read_count(pool->d_name, "resv_hugepages");
 
-        if (unused > promised && (unused - promised) * page_size >= bytes) {
+        if (page_size > 0 && unused > promised && (unused - promised) * page_size >= bytes) {
             found->enough = true;
             hugepages_find_mount(found, page_size, bytes);
         }

@@ -206,7 +206,7 @@ int ethdev_open(struct device *device, struct rte_mempool *pool, struct interfac
                 struct problem *problem)
 {
     struct port *port = device->port;
-    struct rte_eth_dev_info info = {0};
+    struct rte_eth_dev_info info = {.driver_name = ""};
     int result = probe(device, &info, problem);
 
     if (result == 0)

@@ -141,7 +141,7 @@ struct sentinels {
 };
 
 struct sentinels open_sentinels(void);
-void settle_with(struct sentinels pair);
+void settle_with(struct sentinels sentinels);
 
 /* ---- Calls with their details noted, on our sockets or the peer's: calls.c ---- */
 

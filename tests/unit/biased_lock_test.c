@@ -21,7 +21,7 @@ bool callers_any(bool (*test)(struct caller *caller, const void *context), const
 static int begin(void **state)
 {
     (void)state;
-    lock = (struct biased_lock){0};
+    memset(&lock, 0, sizeof(lock));
     guarded = 0;
     this_caller = &callers[0];
     return 0;
