@@ -19,8 +19,11 @@ target_compile_definitions(udpdk-ctl PRIVATE LIBEXEC_FROM_BIN="${libexec_from_bi
 add_dependencies(udpdk-ctl udpdk-doctor)
 target_link_libraries(udpdk-ctl PRIVATE udpdk_app_common PkgConfig::PCAP)
 
-add_executable(udpdk-run run/main.c run/program.c run/stats.c run/witness.c)
-add_dependencies(udpdk-run udpdk-preload)
+add_executable(udpdk-daemon daemon/main.c)
+target_link_libraries(udpdk-daemon PRIVATE udpdk_app_common udpdk)
+
+add_executable(udpdk-run run/children.c run/main.c run/program.c run/stats.c run/witness.c)
+add_dependencies(udpdk-run udpdk-daemon udpdk-preload)
 target_link_libraries(udpdk-run PRIVATE udpdk_app_common udpdk ${CMAKE_DL_LIBS})
 
 # All of the UPF that does no I/O, and so can be tested and fuzzed alone.

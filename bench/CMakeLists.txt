@@ -21,3 +21,9 @@ target_link_libraries(udpdk-relay PRIVATE udpdk_app_session)
 
 add_executable(udpdk-busy-echo busy_echo.c)
 target_link_libraries(udpdk-busy-echo PRIVATE udpdk_app_common Threads::Threads)
+
+add_executable(udpdk-requests requests.c)
+target_link_libraries(udpdk-requests PRIVATE udpdk_app_common)
+
+add_executable(udpdk-join join.c)
+target_link_libraries(udpdk-join PRIVATE udpdk_app_common udpdk)

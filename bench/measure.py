@@ -119,7 +119,8 @@ class Testbed:
             f"ip_addr = {OVERLAY_ADDRESSES[end]}/24",
         }.get(stack.headers, "")
         mac = f"mac_addr = 02:00:00:00:00:0{end + 1}" if stack.own_mac else ""
-        return self.config(end, f"{stack.variant}:{target}", f"{mac}\n{headers}\n{more}")
+        name = f"[dpdk]\nname = end{end}" if stack.is_client else ""
+        return self.config(end, f"{stack.variant}:{target}", f"{mac}\n{headers}\n{more}\n{name}")
 
     def _stack_options(self, stack: Stack, end: int) -> list[str]:
         if stack.kind == "kernel":
@@ -258,7 +259,7 @@ class Testbed:
         options = ["-f", "send", "-t", seconds, "-s", size]
         with self._pair(stack, "pktgen", f"recv -s {size}", *options) as (client, server):
             if stack.kind == "udpdk":
-                client.wait_for_text("the poller is")
+                client.wait_for_text("joined" if stack.is_client else "the poller is")
             busy_cores = self._busy_cores(seconds)
             client.popen.wait()
             client.finish()
@@ -289,7 +290,7 @@ class Testbed:
             start_seconds = time.monotonic() - started
             options = ["-f", "ping", "-w", 1, "-d", 60_000_000]
             with self._app(stack, CLIENT, "pingpong", *options) as client:
-                client.wait_for_text("the poller is")
+                client.wait_for_text("joined" if stack.is_client else "the poller is")
                 time.sleep(SETTLING_SECONDS)
                 pids = family(server.pid)
                 before = cpu_seconds(pids)

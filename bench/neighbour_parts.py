@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import socket
-import struct
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -15,8 +14,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bench.lab import BUILD, Process, program
+from bench.lab import BUILD, Process, program, wait_for
 from bench.measure import CLIENT, KERNEL_ADDRESSES, SERVER, UDPDK_ADDRESSES, Testbed, stop
+from bench.programs import SERVERS
 from bench.stack import KERNEL, PACKET, XDP, Stack
 from bench.trials import Verdict, at_most, median_ratio, print_trials, run_trials
 from bench.usage import cpu_seconds, family
@@ -27,21 +27,6 @@ ECHO = [BUILD / "bench/udpdk-busy-echo", ECHO_PORT]
 LONE_ECHO = [*ECHO, 0, "127.0.0.1:9"]
 QUERIES = 1000  # in one second
 QUOTA_US, PERIOD_US = 10_000, 100_000
-
-UNBOUND = """server:
-    interface: {address}
-    access-control: 0.0.0.0/0 allow
-    do-daemonize: no
-    do-ip6: no
-    username: ""
-    chroot: ""
-    pidfile: ""
-    use-syslog: no
-    module-config: "iterator"
-    local-zone: "." static
-    local-data: "host.test. A 192.0.2.9"
-"""
-QUERY = struct.pack("!6H", 1, 0x100, 1, 0, 0, 0) + b"\4host\4test\0" + struct.pack("!2H", 1, 1)
 
 
 def start(
@@ -127,24 +112,20 @@ def shared_core(testbed: Testbed, wanted: int) -> list[Verdict]:
 def ask_queries() -> None:
     """Runs on the client's host."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as udp:
-        udp.connect((KERNEL_ADDRESSES[SERVER], 53))
         udp.settimeout(5)
         begun = time.monotonic()
         for number in range(QUERIES):
             time.sleep(max(begun + number / QUERIES - time.monotonic(), 0))
-            udp.send(QUERY)
-            if not udp.recv(512).endswith(socket.inet_aton("192.0.2.9")):
+            if not SERVERS["unbound"].answers(udp, KERNEL_ADDRESSES[SERVER]):
                 raise RuntimeError("unbound's answer is wrong")
         print(f'{{"seconds": {time.monotonic() - begun}}}')
 
 
 def unbound(testbed: Testbed, wanted: int) -> list[Verdict]:
-    config = testbed.folder / "unbound.conf"
-    config.write_text(UNBOUND.format(address=KERNEL_ADDRESSES[SERVER]))
+    command = SERVERS["unbound"].set_up(testbed.folder / "unbound", KERNEL_ADDRESSES[SERVER])
     ask = [sys.executable, "-c", f"import {__name__} as parts; parts.ask_queries()"]
 
     def measure(stack: Stack) -> float:
-        command = ["unbound", "-c", config]
         with start(testbed, stack, SERVER, command, testbed.cores[SERVER:]) as server:
             server.wait_for_text("start of service")
             pids = family(server.pid)
@@ -175,6 +156,7 @@ def _cpu_quota() -> Iterator[Path]:
             (group / "cpu.cfs_quota_us").write_text(str(QUOTA_US))
         yield group
     finally:
+        wait_for(lambda: not (group / "cgroup.procs").read_text(), "the daemon to end")
         group.rmdir()
 
 
@@ -185,7 +167,8 @@ def quota(testbed: Testbed, wanted: int) -> list[Verdict]:
             start(testbed, stack, SERVER, LONE_ECHO, testbed.cores[SERVER:]) as server,
         ):
             server.wait_for_text("listening")
-            (group / "cgroup.procs").write_text(str(server.pid))
+            for pid in family(server.pid):
+                (group / "cgroup.procs").write_text(str(pid))
             options = ["-n", 1000, "-w", 10, "-d", 1000]
             result = ping(testbed, testbed.cores[:1], KERNEL_ADDRESSES[SERVER], *options)
             stop(server)

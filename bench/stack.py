@@ -16,6 +16,7 @@ class Stack:
     variant: str  # blocking or spinning for the kernel; else xdp, packet, memif or null
     epoll: int = 0  # sockets in the set that udpdk-pingpong waits on
     own_mac: bool = False  # so that the kernel drops a packet: port's frames before it routes them
+    is_client: bool = False  # of a daemon that has the same file
     # These two are bench/flood.c's.
     gso: int = 0  # datagrams a send
     headers: str = ""  # one of HEADERS
@@ -42,6 +43,8 @@ class Stack:
     def manner(self) -> str:
         """A column's heading."""
         counts = ", ".join(f"{name} {count}" for name, count in self._counts.items())
+        if self.is_client:
+            return "client"
         if self.own_mac:
             return "own MAC"
         if self.gso:

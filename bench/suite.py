@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from bench import (
+    client_parts,
     cost_parts,
     curves,
     device_parts,
@@ -19,6 +20,7 @@ from bench import (
     host_policy_parts,
     neighbour_parts,
     policy_parts,
+    program_parts,
     upf_parts,
 )
 from bench.instructions import CALLS, instructions
@@ -50,11 +52,15 @@ PARTS: dict[str, Callable[[Testbed, int], list[Verdict]]] = {
     "upf-rate": upf_parts.forwarding,
     "upf-sessions": upf_parts.sessions,
     "instructions": instructions,
+    "lone-client": client_parts.lone_client,
+    "two-clients": client_parts.two_clients,
+    "join": client_parts.join,
     "preload": device_parts.preload,
     "busy-sender": neighbour_parts.busy_sender,
     "shared-core": neighbour_parts.shared_core,
     "unbound": neighbour_parts.unbound,
     "quota": neighbour_parts.quota,
+    "programs": program_parts.programs,
     "host-policy": host_policy_parts.host_policy,
     "loss": device_parts.loss,
     "footprint": device_parts.footprint,
@@ -78,6 +84,9 @@ def read_options() -> argparse.Namespace:
     )
     parser.add_argument(
         "--figures", type=Path, metavar="FOLDER", help="also measure and draw the figures"
+    )
+    parser.add_argument(
+        "--program", action="append", choices=program_parts.LOADS, help="in the part `programs`"
     )
     counts = parser.add_argument_group("for the part `instructions`")
     counts.add_argument("--call", action="append", choices=CALLS, help="count just this call")
@@ -109,6 +118,8 @@ def main() -> int:
         size=options.size,
         breakdown=options.breakdown,
     )
+    if options.program:
+        PARTS["programs"] = partial(program_parts.programs, names=options.program)
     verdicts = []
     with Testbed() as testbed:
         for part in options.only or ([] if options.oai else PARTS):

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
 
+from bench.lab import wait_for
 from bench.stack import KERNEL, Stack, floor, udpdk
+from bench.usage import daemon_is_running
 
 # One figure for each stack, all measured within a few seconds.
 Trial = dict[Stack, float]
@@ -72,6 +74,11 @@ class Ratio:
         return Verdict(what, value, target, self.meets(value))
 
 
+def _afresh(measure: Callable[[Stack], float], stack: Stack) -> float:
+    wait_for(lambda: not daemon_is_running(), "the last program's daemon to end")
+    return measure(stack)
+
+
 def run_trials(
     title: str,
     stacks: list[Stack],
@@ -87,7 +94,9 @@ def run_trials(
         len(trials) < 3 * wanted and any(sum(map(r.admits, trials)) < wanted for r in ratios)
     ):
         # Every other trial runs backwards, so that drift favours nobody.
-        trial = {stack: measure(stack) for stack in stacks[:: -1 if len(trials) % 2 else 1]}
+        trial = {
+            stack: _afresh(measure, stack) for stack in stacks[:: -1 if len(trials) % 2 else 1]
+        }
         trials.append(trial)
         missed = ", ".join(ratio.device for ratio in ratios if not ratio.admits(trial))
         note = f"  left out, as the floor misses: {missed}" if missed else ""

@@ -3,22 +3,32 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 
+def _in_namespace(kind: str, of: int) -> list[int]:
+    namespace = os.readlink(f"/proc/{of}/ns/{kind}")
+    pids = []
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.readlink(path / "ns" / kind) == namespace:
+                pids.append(int(path.name))
+    return pids
+
+
 def family(pid: int) -> list[int]:
-    """A process, its poller, and its monitor, which is no child of it."""
-    stats = (path for path in Path("/proc").glob("[0-9]*/stat"))
-    children = []
-    for path in stats:
-        try:
-            parent = int(path.read_text().rpartition(")")[2].split()[1])
-            command = path.with_name("cmdline").read_bytes()
-            if parent == pid or command == b"udpdk-monitor\0%d\0" % pid:
-                children.append(int(path.parent.name))
-        except OSError:
-            continue
-    return [pid, *children]
+    """All on the process's host: itself, and its poller, monitor and daemon."""
+    return _in_namespace("net", pid)
+
+
+def daemon_is_running() -> bool:
+    """In this lab."""
+    for pid in _in_namespace("mnt", os.getpid()):
+        with suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text() == "udpdk-daemon\n":
+                return True
+    return False
 
 
 def cpu_seconds(pids: list[int]) -> float:
@@ -41,6 +51,8 @@ def status_kb(pid: int, key: str) -> int:
 
 
 def megabytes(pid: int) -> float:
-    """Of an instance with its poller. Both map the hugepages, which are in neither's RSS."""
-    kilobytes = sum(status_kb(each, "VmRSS") for each in family(pid))
-    return (kilobytes + status_kb(pid, "HugetlbPages")) * 1024 / 1e6
+    """Of a process and its family. A page that they share counts once, as do the hugepages."""
+    pids = family(pid)
+    rollups = "".join(Path(f"/proc/{each}/smaps_rollup").read_text() for each in pids)
+    kilobytes = sum(map(int, re.findall(r"^Pss:\s+(\d+)", rollups, re.MULTILINE)))
+    return (kilobytes + max(status_kb(each, "HugetlbPages") for each in pids)) * 1024 / 1e6

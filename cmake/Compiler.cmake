@@ -5,10 +5,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include_directories("${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
-# In DPDK 22.11 the copying fragmenter is still marked experimental.
 add_compile_definitions(_GNU_SOURCE ALLOW_EXPERIMENTAL_API UDPDK_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes
                     -Wmissing-prototypes -Wimplicit-fallthrough -fno-plt)
+# rte_ring's inline functions copy pointers as integers, and gcc has moved reads ahead of that.
+add_compile_options(-fno-strict-aliasing)
 # DPDK lists all of its fifty libraries.
 add_link_options(LINKER:--as-needed)
 

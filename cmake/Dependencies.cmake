@@ -7,7 +7,10 @@ string(REPLACE "-include;rte_config.h"
   "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:PRECOMPILE_HEADERS>>>:SHELL:-include rte_config.h>"
   dpdk_options "${dpdk_options}")
 set_target_properties(PkgConfig::DPDK PROPERTIES INTERFACE_COMPILE_OPTIONS "${dpdk_options}")
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.10)
+add_library(udpdk_dpdk_headers INTERFACE IMPORTED)
+set_target_properties(udpdk_dpdk_headers PROPERTIES INTERFACE_COMPILE_OPTIONS "${dpdk_options}"
+                                                    INTERFACE_INCLUDE_DIRECTORIES "${DPDK_INCLUDE_DIRS}")
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(XDP REQUIRED IMPORTED_TARGET libxdp libbpf)
 pkg_check_modules(MNL REQUIRED IMPORTED_TARGET libmnl)
 pkg_check_modules(PCAP REQUIRED IMPORTED_TARGET libpcap)

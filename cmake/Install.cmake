@@ -5,9 +5,11 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/udpdk")
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 install(TARGETS udpdk EXPORT udpdk LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
 install(TARGETS udpdk-preload LIBRARY)
-install(TARGETS udpdk-doctor udpdk-monitor udpdk-poller RUNTIME
+install(TARGETS udpdk-doctor udpdk-dpdk udpdk-monitor udpdk-poller
         DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/udpdk")
-install(TARGETS udpdk-pingpong udpdk-pktgen udpdk-ctl udpdk-ran udpdk-run udpdk-upf RUNTIME)
+install(TARGETS udpdk-pingpong udpdk-pktgen udpdk-ctl udpdk-daemon udpdk-ran udpdk-run udpdk-upf RUNTIME)
+configure_file("${PROJECT_SOURCE_DIR}/deploy/udpdk@.service.in" udpdk@.service)
+install(FILES "${PROJECT_BINARY_DIR}/udpdk@.service" DESTINATION lib/systemd/system)
 install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" TYPE DOC RENAME copyright)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
@@ -29,7 +31,7 @@ configure_file("${PROJECT_SOURCE_DIR}/cmake/udpdk.pc.in" udpdk.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/udpdk.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 
 file(RELATIVE_PATH lib_from_bin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-set_target_properties(udpdk-pingpong udpdk-pktgen udpdk-ran udpdk-run udpdk-upf
+set_target_properties(udpdk-daemon udpdk-pingpong udpdk-pktgen udpdk-ran udpdk-run udpdk-upf
                       PROPERTIES INSTALL_RPATH "$ORIGIN/${lib_from_bin}")
 file(RELATIVE_PATH lib_from_libexec "${CMAKE_INSTALL_FULL_LIBEXECDIR}/udpdk" "${CMAKE_INSTALL_FULL_LIBDIR}")
 set_target_properties(udpdk-doctor PROPERTIES INSTALL_RPATH "$ORIGIN/${lib_from_libexec}")

@@ -18,7 +18,7 @@ set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 string(REGEX MATCH "^([0-9]+)\\.([0-9]+)" matched "${DPDK_VERSION}")
 math(EXPR abi "${CMAKE_MATCH_1} + ${CMAKE_MATCH_2} / 11")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_DEPENDS
-    "librte-mempool-ring${abi}, librte-mempool-stack${abi}, librte-net-memif${abi}")
+    "librte-mempool-ring${abi}, librte-net-memif${abi}")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS dpdk) # has the drivers of most NICs
 
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME libudpdk-dev)

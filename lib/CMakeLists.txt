@@ -24,15 +24,19 @@ add_library(udpdk SHARED
   base/poller_request.c
   base/spawn.c
   base/thread.c
-  client/client_state.c
+  client/failover.c
+  client/find.c
   client/join.c
-  client/owner.c
-  client/protocol.c
+  client/pass.c
+  client/policy.c
   client/remote.c
+  client/rendezvous.c
+  client/stand_in.c
   config/settings.c
   control/capture.c
   control/counters.c
   control/dump.c
+  control/eal_locks.c
   control/kernel_ports.c
   control/poller.c
   control/request.c
@@ -42,11 +46,13 @@ add_library(udpdk SHARED
   control/tables.c
   control/telemetry.c
   control/watchdog.c
+  daemon/child.c
+  daemon/observers.c
+  daemon/parent.c
   event/direct.c
   event/epoll_wait.c
   event/items.c
   event/poll.c
-  event/release.c
   event/select.c
   event/set.c
   fd/biased_lock.c
@@ -62,34 +68,52 @@ add_library(udpdk SHARED
   fd/signals.c
   fd/sleep.c
   fd/wait.c
+  host/answer.c
   host/fallback.c
-  host/host.c
+  host/follow.c
   host/host_policy.c
   host/links.c
+  host/mailbox.c
   host/monitor.c
   host/overlap.c
   host/routes.c
   host/rtnetlink.c
+  host/verdict.c
+  host/view.c
+  host/watch.c
   init/eal.c
-  init/flush.c
+  init/fork.c
   init/hugepages.c
   init/init.c
   init/instance.c
   init/interfaces.c
   init/limits.c
+  init/owner_steps.c
   init/plan.c
+  init/privilege.c
+  init/role.c
   init/trial.c
   init/tunnels.c
   kernel/address.c
   kernel/explain.c
-  kernel/forks.c
+  kernel/host.c
   kernel/monitor.c
   kernel/open.c
   kernel/option_names.c
   kernel/options.c
+  kernel/pollable.c
   kernel/route.c
   kernel/traffic.c
-  qos/api.c
+  monitor/neighbour.c
+  owner/admission.c
+  owner/client_state.c
+  owner/identity.c
+  owner/occupancy.c
+  owner/parties.c
+  owner/reuseport.c
+  owner/server.c
+  qos/files.c
+  qos/saved.c
   socket/bind.c
   socket/cmsg_receive.c
   socket/cmsg_send.c
@@ -103,15 +127,20 @@ add_library(udpdk SHARED
   socket/fill.c
   socket/gtpu.c
   socket/interface_names.c
+  socket/ksock_commands.c
+  socket/leftovers.c
   socket/local.c
+  socket/move.c
   socket/multicast.c
   socket/option_calls.c
   socket/options.c
   socket/pacing.c
   socket/raw.c
   socket/receive.c
+  socket/released.c
   socket/send.c
   socket/send_calls.c
+  socket/shared_receive.c
   socket/standalone.c
   socket/state.c
   socket/table.c
@@ -122,10 +151,6 @@ add_library(udpdk SHARED
 add_library(udpdk::udpdk ALIAS udpdk)
 add_dependencies(udpdk udpdk-monitor udpdk-poller)
 
-file(RELATIVE_PATH libexec_from_lib "${CMAKE_INSTALL_FULL_LIBDIR}"
-     "${CMAKE_INSTALL_FULL_LIBEXECDIR}/udpdk")
-target_compile_definitions(udpdk PRIVATE LIBEXEC_INSTALL_PATH="${libexec_from_lib}"
-                                         LIBEXEC_BUILD_PATH="../libexec/udpdk")
 target_include_directories(udpdk INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
                                            "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(udpdk PRIVATE udpdk_policy ${CMAKE_DL_LIBS})

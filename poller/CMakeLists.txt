@@ -18,17 +18,27 @@ add_library(udpdk_netlink STATIC base/netlink.c)
 target_link_libraries(udpdk_netlink PUBLIC PkgConfig::MNL)
 
 add_library(udpdk_engine STATIC
+  base/annex.c
   base/clock.c
+  base/dpdk.c
+  base/dpdk_log.c
+  base/elf_names.c
   base/heap.c
+  base/installed.c
   base/log.c
   base/membarrier.c
+  base/memory_map.c
+  base/random.c
   base/runtime.c
   base/unix_socket.c
   engine/clients.c
   engine/engine.c
+  engine/flush.c
   engine/lock.c
   engine/loop.c
   engine/policy.c
+  engine/recover.c
+  engine/repair.c
   engine/rx.c
   engine/rx_exception.c
   engine/rx_reentry.c
@@ -36,6 +46,7 @@ add_library(udpdk_engine STATIC
   engine/shared.c
   engine/sock_control.c
   engine/stats.c
+  engine/sweep.c
   engine/tx.c
   net/arp.c
   net/deliver.c
@@ -61,6 +72,7 @@ add_library(udpdk_engine STATIC
   port/attachment.c
   port/device.c
   port/ethdev.c
+  port/files.c
   port/kernel.c
   port/memif.c
   port/memif_relay.c
@@ -70,6 +82,7 @@ add_library(udpdk_engine STATIC
   port/tpacket.c
   port/tpacket_io.c
   port/xdp.c
+  port/xdp_io.c
   port/xdp_program.c
   port/xdp_queues.c
   port/xdp_steering.c
@@ -82,13 +95,15 @@ add_library(udpdk_engine STATIC
   qos/rule_offload.c
   qos/rule_store.c
   qos/sched_queue.c
-  shm/client.c
   shm/drop.c
   shm/fragment_owner.c
   shm/groups.c
   shm/handoff.c
+  shm/holder.c
+  shm/inbox.c
   shm/interface.c
   shm/ip_id.c
+  shm/mempool.c
   shm/notify.c
   shm/packet.c
   shm/path_mtu.c
@@ -98,15 +113,28 @@ add_library(udpdk_engine STATIC
   shm/route.c
   shm/rules.c
   shm/scheduler.c
+  shm/shared_queue.c
   shm/spill.c
   shm/spill_memory.c
   shm/switch.c
   shm/tap.c
+  shm/thread_cache.c
   shm/wake.c
   "${CMAKE_CURRENT_BINARY_DIR}/xdp_filter.c"
 )
-target_link_libraries(udpdk_engine PUBLIC udpdk_wire PkgConfig::DPDK PkgConfig::PCAP PkgConfig::XDP
-  udpdk_netlink Threads::Threads)
+target_link_libraries(udpdk_engine PUBLIC udpdk_wire udpdk_dpdk_headers PkgConfig::XDP udpdk_netlink
+  Threads::Threads ${CMAKE_DL_LIBS})
+file(RELATIVE_PATH libexec_from_lib "${CMAKE_INSTALL_FULL_LIBDIR}"
+     "${CMAKE_INSTALL_FULL_LIBEXECDIR}/udpdk")
+file(RELATIVE_PATH bin_from_lib "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_BINDIR}")
+target_compile_definitions(udpdk_engine PRIVATE BIN_INSTALL_PATH="${bin_from_lib}"
+                                                LIBEXEC_INSTALL_PATH="${libexec_from_lib}")
+
+add_library(udpdk-dpdk MODULE dpdk_module.c)
+target_link_libraries(udpdk-dpdk PRIVATE PkgConfig::DPDK PkgConfig::PCAP)
+set_target_properties(udpdk-dpdk PROPERTIES PREFIX ""
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec/udpdk")
+add_dependencies(udpdk_engine udpdk-dpdk)
 
 add_executable(udpdk-poller main.c)
 target_link_libraries(udpdk-poller PRIVATE udpdk_engine)

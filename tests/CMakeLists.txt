@@ -1,4 +1,5 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing)
 find_library(RING_DRIVER rte_net_ring HINTS ${DPDK_LIBRARY_DIRS} REQUIRED)
 # The distribution's own first: it is the one that has the distribution's pytest.
 find_program(PYTHON python3 HINTS /usr/bin REQUIRED)
@@ -15,7 +16,7 @@ file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
 test_program(unit_tests
   SOURCES ${unit_sources} ../lib/config/settings.c ../lib/init/interfaces.c ../lib/init/tunnels.c
           ../lib/fd/biased_lock.c
-  LIBRARIES udpdk_policy udpdk_upf_logic "${RING_DRIVER}")
+  LIBRARIES udpdk_policy udpdk_upf_logic PkgConfig::DPDK PkgConfig::PCAP "${RING_DRIVER}")
 set_source_files_properties(unit/release_test.c PROPERTIES
   COMPILE_DEFINITIONS "RELEASE_FILES=\"${CMAKE_CURRENT_SOURCE_DIR}/release\"")
 udpdk_precompile_dpdk(unit_tests)
@@ -26,12 +27,15 @@ target_link_libraries(hoard PUBLIC PkgConfig::DPDK)
 test_program(agent SOURCES clients/agent.c LIBRARIES udpdk hoard)
 test_program(soak_peer SOURCES clients/soak_peer.c LIBRARIES udpdk hoard)
 test_program(memif_bridge SOURCES clients/memif_bridge.c LIBRARIES PkgConfig::DPDK)
-test_program(flow_keys SOURCES clients/flow_keys.c LIBRARIES udpdk_policy udpdk_app_common)
+test_program(flow_keys SOURCES clients/flow_keys.c LIBRARIES udpdk_policy udpdk_app_common PkgConfig::PCAP)
 test_program(judge SOURCES clients/judge.c LIBRARIES udpdk_survey)
+test_program(rogue SOURCES clients/rogue.c ../lib/client/rendezvous.c LIBRARIES udpdk_config)
 test_program(policy_test SOURCES api/policy_test.c LIBRARIES udpdk)
 test_program(restarter SOURCES clients/restarter.c LIBRARIES udpdk)
 test_program(failing_start SOURCES api/failing_start.c LIBRARIES udpdk PkgConfig::DPDK)
 set_target_properties(failing_start PROPERTIES ENABLE_EXPORTS ON)
+# It looks the real functions up by name.
+target_link_options(failing_start PRIVATE LINKER:--push-state,--no-as-needed,-lrte_ethdev,--pop-state)
 add_library(dpdk_panic MODULE clients/dpdk_panic.c)
 target_link_libraries(dpdk_panic PRIVATE PkgConfig::DPDK)
 set_target_properties(dpdk_panic PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
@@ -49,8 +53,9 @@ test_program(spin_signal_test SOURCES api/spin_signal_test.c LIBRARIES udpdk)
 test_program(preload_jump_test SOURCES api/jump_test.c)
 target_compile_definitions(preload_jump_test PRIVATE PRELOADED)
 test_program(zero_copy_test SOURCES api/zero_copy_test.c LIBRARIES udpdk)
-test_program(preload_calls_test SOURCES api/preload_calls_test.c LIBRARIES ${CMAKE_DL_LIBS})
+test_program(preload_calls_test SOURCES api/preload_calls_test.c)
 test_program(preload_fork_test SOURCES api/preload_fork_test.c)
+test_program(preload_handover_test SOURCES api/preload_handover_test.c LIBRARIES PkgConfig::URING)
 test_program(preload_process SOURCES api/preload_process.c)
 test_program(gtp_like SOURCES clients/gtp_like.c ../oai_patch/glue/udpdk_oai.c LIBRARIES udpdk)
 set_source_files_properties(clients/gtp_like.c PROPERTIES COMPILE_OPTIONS
@@ -58,24 +63,17 @@ set_source_files_properties(clients/gtp_like.c PROPERTIES COMPILE_OPTIONS
 add_subdirectory(conformance)
 add_subdirectory(fuzz)
 
-add_library(pool_order OBJECT EXCLUDE_FROM_ALL api/pool_order.c)
-target_link_libraries(pool_order PUBLIC PkgConfig::DPDK)
 if(UDPDK_SANITIZE_THREADS)
-  find_library(STACK_DRIVER rte_mempool_stack HINTS ${DPDK_LIBRARY_DIRS} REQUIRED)
-  foreach(target udpdk unit_tests)
-    target_link_libraries(${target} PRIVATE pool_order -Wl,--no-as-needed "${STACK_DRIVER}"
-                                            -Wl,--as-needed)
-  endforeach()
   # Without address randomisation, more of which than it expects makes ThreadSanitizer give up.
   set(launcher setarch --addr-no-randomize)
 endif()
 
 # The longest first. Those that build, boot or mostly wait are not repeated under ASan.
-set(scenarios faults conformance datagrams api members memif queues shared ran upf links fragments
+set(scenarios faults conformance datagrams api members daemon failover kills memif queues shared ran upf links fragments
   soak policy firewall nat kernel_hooks monitor fallback survey capture ctl backlog vxlan multicast
   routing ipv6 start_errors slices doctor zero_copy pfcp packet offloads)
 if(NOT UDPDK_SANITIZE)
-  list(PREPEND scenarios qemu install programs oai_patch run preload package lifecycle arp oai_glue
+  list(PREPEND scenarios qemu install programs oai_patch run preload any_process users servers package lifecycle arp oai_glue
     shortages tshark neighbours xdp)
 endif()
 set(unit_suites ${unit_sources})
@@ -97,7 +95,7 @@ if(UDPDK_SANITIZE_THREADS)
   keep_matching(unit_suites unit/ _test.c pthread_create)
   keep_matching(scenarios scenarios/test_ .py "mark\\.tsan")
   set(selection -m "tsan and not poller_process")
-  # Without hugepages every poller is a thread, whose synchronisation TSan can see.
+  # Every poller is a thread here, and needs no hugepages.
   set(sanitizer UDPDK_SANITIZER=thread UDPDK_LAB_PAGES=0)
 elseif(UDPDK_SANITIZE)
   set(sanitizer UDPDK_SANITIZER=address)

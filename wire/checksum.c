@@ -68,3 +68,19 @@ __attribute__((noinline)) uint64_t checksum_copy_blocks(void *to, const void *fr
 #endif
     return sum_lanes(to, from, length);
 }
+
+uint32_t checksum_crc32c(const void *data, size_t length)
+{
+    uint32_t crc = UINT32_MAX;
+
+    for (const uint8_t *byte = data; length > 0; length--, byte++) {
+#ifdef __SSE4_2__
+        crc = __builtin_ia32_crc32qi(crc, *byte);
+#else
+        crc ^= *byte;
+        for (int bit = 0; bit < 8; bit++)
+            crc = crc >> 1 ^ (crc & 1 ? UINT32_C(0x82f63b78) : 0);
+#endif
+    }
+    return ~crc;
+}

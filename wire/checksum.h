@@ -110,3 +110,6 @@ static inline uint64_t checksum_pseudo_header(const struct ip_address *source,
     return checksum_add(checksum_add(sum, source, sizeof(*source)), destination,
                         sizeof(*destination));
 }
+
+/* SCTP's (RFC 9260, appendix A). */
+uint32_t checksum_crc32c(const void *data, size_t length);

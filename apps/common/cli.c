@@ -96,6 +96,24 @@ const char *format_address(const struct sockaddr_in *address, char text[ADDRESS_
     return text;
 }
 
+void add_interface(char config[INTERFACES_TEXT_SIZE], const char *name)
+{
+    size_t used = strlen(config);
+    size_t room = INTERFACES_TEXT_SIZE - used;
+
+    const char *earlier = config;
+
+    while ((earlier = strstr(earlier, "xdp:")) != NULL) {
+        earlier += strlen("xdp:");
+        if (strcspn(earlier, ",") == strlen(name) && strncmp(earlier, name, strlen(name)) == 0)
+            return;
+    }
+    if (strchr(name, ','))
+        usage_error("give -i once for each interface, with its name");
+    if ((size_t)snprintf(config + used, room, "%sxdp:%s", used ? "," : "", name) >= room)
+        usage_error("-i %s: too many interfaces, or too long a name", name);
+}
+
 void print_json(FILE *file, json_t *value)
 {
     json_dumpf(value, file, JSON_REAL_PRECISION(9));

@@ -31,6 +31,10 @@ void parse_address(const char *option, const char *text, struct sockaddr_in *add
 
 const char *format_address(const struct sockaddr_in *address, char text[ADDRESS_TEXT_SIZE]);
 
+/* Adds the value of an option -i to a configuration of the form "xdp:IFACE,xdp:IFACE". */
+enum { INTERFACES_TEXT_SIZE = 256 };
+void add_interface(char config[INTERFACES_TEXT_SIZE], const char *name);
+
 /* Prints a value on one line, and releases it. */
 void print_json(FILE *file, json_t *value);
 

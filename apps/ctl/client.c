@@ -15,19 +15,26 @@
 
 enum { TIMEOUT_S = 3, CHANGE_TIMEOUT_S = 60 };
 
+#define NAME_PATTERN "/[A-Za-z0-9_-]*/control"
+
+enum scope { THIS_USERS, EVERY_USERS };
+
 /* An instance listens on BASE/NAME/control. docs/programs.md gives the bases. */
-static void find_sockets(glob_t *found)
+static void find_sockets(glob_t *found, enum scope scope)
 {
     const char *session = getenv("XDG_RUNTIME_DIR");
     char pattern[PATH_MAX];
 
-    glob("/run/udpdk/*/control", 0, NULL, found);
-    snprintf(pattern, sizeof(pattern), "/tmp/udpdk-%u/*/control", geteuid());
+    glob("/run/udpdk" NAME_PATTERN, 0, NULL, found);
+    snprintf(pattern, sizeof(pattern), "/tmp/udpdk-%u" NAME_PATTERN, geteuid());
     glob(pattern, GLOB_APPEND, NULL, found);
     if (session && strcmp(session, "/run") != 0) {
-        snprintf(pattern, sizeof(pattern), "%s/udpdk/*/control", session);
+        snprintf(pattern, sizeof(pattern), "%s/udpdk" NAME_PATTERN, session);
         glob(pattern, GLOB_APPEND, NULL, found);
     }
+    if (scope == EVERY_USERS && geteuid() == 0)
+        glob("{/tmp/udpdk-[1-9]*,/run/user/[1-9]*/udpdk}" NAME_PATTERN, GLOB_APPEND | GLOB_BRACE,
+             NULL, found);
 }
 
 static void name_of(const char *path, char name[PATH_MAX])
@@ -38,14 +45,18 @@ static void name_of(const char *path, char name[PATH_MAX])
     snprintf(name, PATH_MAX, "%.*s", (int)(end - start), start);
 }
 
-/* Anybody can make a folder in /tmp. */
-static bool is_this_users(int connection)
+/* Anybody can make a folder in /tmp, or a link there to somebody else's socket. */
+static bool is_expected_user(int connection, const char *path)
 {
+    unsigned user = 0;
     struct ucred peer;
 
-    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) ==
-               0 &&
-           (peer.uid == geteuid() || peer.uid == 0);
+    if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
+        return false;
+    if (geteuid() == 0 &&
+        (sscanf(path, "/tmp/udpdk-%u", &user) == 1 || sscanf(path, "/run/user/%u", &user) == 1))
+        return peer.uid == user;
+    return peer.uid == geteuid() || peer.uid == 0;
 }
 
 enum { IS_DEAD = -1, IS_DEAF = -2 };
@@ -65,19 +76,19 @@ static int connect_to(const char *path)
 
     int error = connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? errno : 0;
 
-    if (error == 0 && is_this_users(fd))
+    if (error == 0 && is_expected_user(fd, path))
         return fd;
     close(fd);
     return error == EAGAIN ? IS_DEAF : IS_DEAD;
 }
 
 /* Adds the running ones to `names`, or only that `wanted`. Returns a connection to the first. */
-static int survey(const char *wanted, json_t *names)
+static int survey(const char *wanted, json_t *names, enum scope scope)
 {
     glob_t found = {0};
     int first = IS_DEAD;
 
-    find_sockets(&found);
+    find_sockets(&found, scope);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         char name[PATH_MAX];
 
@@ -99,7 +110,7 @@ static int survey(const char *wanted, json_t *names)
 json_t *ctl_instances(void)
 {
     json_t *names = json_array();
-    int first = survey(NULL, names);
+    int first = survey(NULL, names, EVERY_USERS);
 
     if (first >= 0)
         close(first);
@@ -118,7 +129,7 @@ static void complain_of_choice(const char *wanted)
                  json_string_value(name));
     json_decref(names);
     if (!running[0])
-        complain("no instance is running as this user");
+        complain("no instance is running%s", geteuid() == 0 ? "" : " as this user");
     else if (wanted)
         complain("no instance is named '%s'; these are running:%s", wanted, running);
     else
@@ -133,7 +144,12 @@ static void complain_of_silence(void)
 int ctl_connect(const char *name)
 {
     json_t *names = json_array();
-    int fd = survey(name, names);
+    int fd = survey(name, names, THIS_USERS);
+
+    /* Only then, so that no user can take the place of root's. */
+    if (json_array_size(names) == 0)
+        fd = survey(name, names, EVERY_USERS);
+
     bool is_clear = json_array_size(names) == 1 || (name && fd != IS_DEAD);
 
     json_decref(names);

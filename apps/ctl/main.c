@@ -10,7 +10,7 @@
 
 static const char help[] =
     "Usage: udpdk-ctl COMMAND [OPTION]...\n"
-    "Looks into the udpdk instances that run as this user.\n"
+    "Looks into the udpdk instances that run as this user. Root sees every user's.\n"
     "\n"
     "  list                 the instances\n"
     "  sockets              an instance's sockets, with their queues and drops\n"

@@ -8,10 +8,12 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <getopt.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
@@ -20,10 +22,10 @@
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 static const char help[] =
-    "Usage: udpdk-run [-i IFACE | -c FILE] [OPTION]... -- PROGRAM [ARGUMENT]...\n"
+    "Usage: udpdk-run [-i IFACE... | -c FILE] [OPTION]... -- PROGRAM [ARGUMENT]...\n"
     "Runs a program with its UDP sockets on udpdk.\n"
     "\n"
-    "  -i, --interface IFACE     share this interface and its addresses with the kernel\n"
+    "  -i, --interface IFACE     share this interface with the kernel; may be repeated\n"
     "  -c, --config FILE         use this configuration (default: $UDPDK_CONFIG)\n"
     "      --loopback            also carry what the program sends to itself; alone, only that\n"
     "      --bypass-host-policy  also carry what the firewall, NAT, tc or IPsec would act on\n"
@@ -35,7 +37,7 @@ static const char help[] =
     "cannot.\n";
 
 struct options {
-    const char *interface;
+    char interfaces[INTERFACES_TEXT_SIZE]; /* as a configuration: "xdp:eth0,xdp:eth1" */
     const char *config;
     bool takes_loopback;
     bool bypasses_host_policy;
@@ -62,10 +64,13 @@ static struct options read_options(int argc, char **argv)
             bad_option();
         if (option == 'h')
             exit(fputs(help, stdout) < 0);
-        if ((option == 'i' || option == 'c') && (options.interface || options.config))
-            usage_error("give -i or -c once; for several interfaces, write a file with a [portN] "
-                        "for each");
-        options.interface = option == 'i' ? optarg : options.interface;
+        if ((option == 'i' || option == 'c') &&
+            (options.config || (option == 'c' && options.interfaces[0])))
+            usage_error("give either -i, or -c once");
+        if (option == 'i' && strcmp(optarg, "lo") == 0)
+            usage_error("for lo, give --loopback in place of -i");
+        if (option == 'i')
+            add_interface(options.interfaces, optarg);
         options.config = option == 'c' ? optarg : options.config;
         options.takes_loopback |= option == 'l';
         options.bypasses_host_policy |= option == 'b';
@@ -83,10 +88,8 @@ static void choose_config(const struct options *options, char config[PATH_MAX])
     const char *file = options->config ? options->config : getenv(SETTING_CONFIG);
     char folder[PATH_MAX];
 
-    if (options->interface && strcmp(options->interface, "lo") == 0)
-        usage_error("for lo, give --loopback in place of -i");
-    if (options->interface)
-        snprintf(config, PATH_MAX, "xdp:%s", options->interface);
+    if (options->interfaces[0])
+        snprintf(config, PATH_MAX, "%s", options->interfaces);
     else if (!options->config && (!file || !file[0]) && options->takes_loopback)
         snprintf(config, PATH_MAX, "loopback:");
     else if (!file || !file[0])
@@ -131,6 +134,18 @@ static bool add_preload(void)
     return prepend("LD_PRELOAD", path);
 }
 
+/* The processes that show this secret count as one program, whichever users they become. */
+static bool name_the_run(void)
+{
+    uint64_t random[2];
+    char text[2 * sizeof(random) + 1];
+
+    if (getrandom(random, sizeof(random), 0) != sizeof(random))
+        return false;
+    snprintf(text, sizeof(text), "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+    return setenv(SETTING_RUN_ID, text, 1) == 0;
+}
+
 int main(int argc, char **argv)
 {
     struct options options = read_options(argc, argv);
@@ -144,22 +159,21 @@ int main(int argc, char **argv)
         return EXIT_CANNOT_START;
     }
 
-    int verdict = udpdk_check_file(config);
-
-    if (verdict > 0)
-        complain("a running instance has the name that %s gives, and only a program that links "
-                 "udpdk can join it",
-                 config);
-    if (verdict != 0)
-        return EXIT_CANNOT_START;
-    if (!add_preload() || setenv(SETTING_CONFIG, config, 1) < 0 ||
-        (options.bypasses_host_policy && setenv(SETTING_HOST_POLICY, "bypass", 1) < 0) ||
-        setenv(SETTING_LOOPBACK, options.takes_loopback ? "1" : "0", 1) < 0) {
+    if (!add_preload()) {
         complain("cannot use " PRELOAD "; it must lie beside libudpdk, on a path without a colon");
         return EXIT_CANNOT_START;
     }
+    if (!name_the_run() || setenv(SETTING_CONFIG, config, 1) < 0 ||
+        (options.bypasses_host_policy && setenv(SETTING_HOST_POLICY, "bypass", 1) < 0) ||
+        setenv(SETTING_LOOPBACK, options.takes_loopback ? "1" : "0", 1) < 0) {
+        complain("cannot set the environment: %s", strerror(errno));
+        return EXIT_CANNOT_START;
+    }
+    /* A program that may not join stays on the kernel. */
+    if (udpdk_start_daemon(config) < 0 && errno != EACCES)
+        return EXIT_CANNOT_START;
     if (options.has_stats)
-        stats_fork(options.as_json);
+        stats_fork(command[0], options.as_json);
     execvp(command[0], command);
 
     int error = errno;

@@ -2,6 +2,7 @@
 #include "apps/run/stats.h"
 
 #include "apps/common/cli.h"
+#include "apps/run/children.h"
 #include "apps/run/preload/settings.h"
 #include "apps/run/witness.h"
 
@@ -53,8 +54,10 @@ static int follow(pid_t child, const struct witness *witness, const sigset_t *al
         if (sigwaitinfo(all, &info) < 0)
             continue;
         if (info.si_signo == SIGCHLD && info.si_code > 0) {
-            if (waitpid(child, &status, WNOHANG | WUNTRACED) != child)
+            if (waitpid(child, &status, WNOHANG | WUNTRACED) != child) {
+                children_reap(child, witness->pid);
                 continue;
+            }
             if (!WIFSTOPPED(status))
                 return status;
             /* Stopping would discard a SIGCONT that is still to be passed on. */
@@ -67,6 +70,29 @@ static int follow(pid_t child, const struct witness *witness, const sigset_t *al
             sigqueue(child, info.si_signo, info.si_value);
         } else if (info.si_code <= 0 || info.si_signo == SIGHUP) {
             kill(child, info.si_signo); /* the terminal's other signals have reached it too */
+        }
+    }
+}
+
+/* Returns when the processes that the program has left behind have ended too. */
+static void follow_background(const char *name, const sigset_t *all)
+{
+    /* A helper that ends with the program is not worth a message. */
+    const struct timespec *until_message = &(struct timespec){.tv_sec = 1};
+    siginfo_t info;
+
+    for (pid_t ended; (ended = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+        if (ended > 0)
+            continue;
+        if (children_are_all_set_aside())
+            break;
+        if (sigtimedwait(all, &info, until_message) > 0) {
+            /* Of the terminal's signals, only those that end a program. */
+            if (info.si_code <= 0 || info.si_signo == SIGINT || info.si_signo == SIGQUIT)
+                children_signal(info.si_signo, info.si_code > 0);
+        } else if (errno == EAGAIN) {
+            complain("%s goes on in the background; the counts come when it ends", name);
+            until_message = NULL;
         }
     }
 }
@@ -105,7 +131,7 @@ static _Noreturn void end_by_signal(int number)
     exit(128 + number);
 }
 
-void stats_fork(bool as_json)
+void stats_fork(const char *name, bool as_json)
 {
     const struct counts *counts = share_counts();
     struct sigaction on_child;
@@ -113,6 +139,9 @@ void stats_fork(bool as_json)
     sigset_t before;
     pid_t parent = getpid();
 
+    children_set_aside();
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        give_up("follow the program's children");
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &on_child);
@@ -140,6 +169,8 @@ void stats_fork(bool as_json)
     int status = follow(child, &witness, &all);
 
     witness_stop(&witness);
+    if (status == 0)
+        follow_background(name, &all);
     print_counts(counts, as_json);
     if (WIFSIGNALED(status))
         end_by_signal(WTERMSIG(status));

@@ -6,6 +6,8 @@
 
 enum { EXIT_CANNOT_START = 125 };
 
-/* Returns only in the child. The parent passes signals on, prints the counts, and ends as it did.
+/*
+ * Returns only in the child. The parent passes signals on, prints the counts once the program
+ * `name` and what it has put in the background have ended, and ends as the program did.
  */
-void stats_fork(bool as_json);
+void stats_fork(const char *name, bool as_json);

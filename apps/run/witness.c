@@ -1,29 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/run/witness.h"
 
+#include "apps/run/children.h"
+
 #include <poll.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { LOOK_PERIOD_MS = 100 };
-
-static bool is_stopped(pid_t process)
-{
-    char text[128];
-
-    snprintf(text, sizeof(text), "/proc/%d/stat", process);
-
-    FILE *file = fopen(text, "re");
-    const char *name_end = file && fgets(text, sizeof(text), file) ? strrchr(text, ')') : NULL;
-
-    if (file)
-        fclose(file);
-    return name_end && (name_end[2] == 'T' || name_end[2] == 't');
-}
 
 /* Linux signals a group's youngest first, so ours has come by the time that the parent asks. */
 static bool takes_the_same(const siginfo_t *theirs)
@@ -48,7 +34,7 @@ static _Noreturn void serve(int line, pid_t parent, pid_t program)
             if (recv(line, &info, sizeof(info), 0) <= 0)
                 _exit(0);
             send(line, &(bool){takes_the_same(&info)}, sizeof(bool), MSG_NOSIGNAL);
-        } else if (is_stopped(parent) && !is_stopped(program)) {
+        } else if (process_is_stopped(parent) && !process_is_stopped(program)) {
             kill(parent, SIGCONT);
         }
     }

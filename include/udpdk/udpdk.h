@@ -12,9 +12,9 @@
  * handler udpdk_interrupt() is safe. Other calls work there if the signal has interrupted a call's
  * sleep, and fail with EDEADLK if it has interrupted a call anywhere else.
  *
- * Calls on a socket fail with ENETDOWN if the poller was killed while it held the engine lock; if
- * this process has joined an instance whose owner has ended; and in the child of a fork(), which
- * has no instance and cannot start one.
+ * The child of a fork() shares its parent's sockets. While the instance is gone or has failed, a
+ * socket on a shared interface goes on through the kernel, and calls on any other fail with
+ * ENETDOWN. See docs/daemon.md.
  */
 #ifndef UDPDK_UDPDK_H
 #define UDPDK_UDPDK_H
@@ -89,11 +89,12 @@ int udpdk_init(int argc, char *argv[]);
 /**
  * Starts udpdk from the configuration file `path`, or from $UDPDK_CONFIG if `path` is NULL. In
  * place of a file, "xdp:IFACE" shares that interface with the kernel, and "loopback:" has no port.
- * If a running instance has the file's `name`, the process joins it; see docs/members.md.
+ * The process may join a running instance, or start udpdk-daemon and join that; see docs/daemon.md.
  *
  * Returns 0, or -1 with errno set after logging one message; see <udpdk/observe.h>. A failed start
  * leaves no process or file behind, and may be tried again. EALREADY: udpdk is running. EEXIST:
- * the instance of that name cannot be joined. EUSERS: it has nine members.
+ * a running instance has other ports, or another version. EACCES: this user may not join it.
+ * EUSERS: it has 1,024 clients.
  */
 int udpdk_init_file(const char *path);
 
@@ -109,6 +110,23 @@ int udpdk_check_file(const char *path);
  * already, it is made in a child process.
  */
 int udpdk_try_file(const char *path);
+
+/**
+ * Finds the instance that udpdk_init_file() would join, and starts udpdk-daemon for it if there is
+ * none. That daemon then stays at least until this process ends, across exec() too. See
+ * docs/daemon.md.
+ *
+ * Returns 0, or -1 with errno set after logging one message. EACCES, which is not logged: an
+ * instance runs, and this user may not join it.
+ */
+int udpdk_start_daemon(const char *path);
+
+/**
+ * Tells the instance that this client has changed its user. If it may then no longer share packet
+ * memory with the other clients, it leaves before this returns, and says why. Without this call the
+ * instance finds out within a second. In any other process it does nothing. It keeps errno.
+ */
+void udpdk_user_changed(void);
 
 /**
  * Calls `reader` for each key in the file's section [app], which is the application's own. `path`
@@ -240,13 +258,12 @@ int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int t
 
 /**
  * Puts a UDP socket that socket() has just returned on udpdk. The kernel socket stays behind the
- * descriptor, and carries what udpdk cannot: other interfaces, loopback, and all traffic in the
- * child of a fork(). If the socket is bound to another interface's address, or gets an option that
- * udpdk lacks, it is released to the kernel again. It cannot be UDPDK_POLLABLE.
+ * descriptor, and carries what udpdk cannot: other interfaces, loopback, and all traffic
+ * while the instance is gone. If the socket is bound to another interface's address, or gets an
+ * option that udpdk lacks, it is released to the kernel again. It cannot be UDPDK_POLLABLE.
  *
  * Returns 0, or -1 and leaves the socket as it is. EXDEV: it lies in another network namespace.
- * EINVAL: it is bound. EPROTONOSUPPORT: it is not UDP. EOPNOTSUPP: this process has joined
- * another's instance. Else as udpdk_socket().
+ * EINVAL: it is bound. EPROTONOSUPPORT: it is not UDP. Else as udpdk_socket().
  */
 int udpdk_adopt(int fd, int flags);
 
@@ -269,6 +286,9 @@ int udpdk_release_for(int fd, const char *reason);
 
 /** Returns the UDPDK_FD_ kind of `fd`. Safe in a signal handler, and at any time. */
 int udpdk_owner(int fd);
+
+/** Returns the lowest descriptor from `fd` on that is not UDPDK_FD_KERNEL, or -1. As safe. */
+int udpdk_next_descriptor(int fd);
 
 /** How many datagrams the kernel has sent or received for this thread's calls on udpdk sockets. */
 unsigned long udpdk_kernel_datagrams(void);

@@ -36,10 +36,8 @@ void json_set_count(json_t *object, const char *key, uint64_t count)
 
 json_t *json_mac(const struct mac_address *mac)
 {
-    char text[RTE_ETHER_ADDR_FMT_SIZE];
-    struct rte_ether_addr address;
+    const uint8_t *bytes = mac->bytes;
 
-    memcpy(&address, mac, sizeof(address));
-    rte_ether_format_addr(text, sizeof(text), &address);
-    return json_string(text);
+    return json_sprintf(RTE_ETHER_ADDR_PRT_FMT, bytes[0], bytes[1], bytes[2], bytes[3], bytes[4],
+                        bytes[5]);
 }

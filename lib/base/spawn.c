@@ -2,13 +2,13 @@
 #include "lib/base/spawn.h"
 
 #include "poller/base/clock.h"
+#include "poller/base/installed.h"
 #include "poller/base/protocol.h"
 #include "poller/base/unix_socket.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <poll.h>
 #include <sched.h>
@@ -22,26 +22,6 @@
 enum { MAX_FDS = POLLER_FD_END - POLLER_FD_LIFELINE, EXIT_TIMEOUT_MS = 1000, DEATH_MS = 500 };
 enum { LAUNCH_STACK_SIZE = 1 << 16 };
 
-/* From the library's folder: where it is installed, and where it is built. */
-static const char *const places[] = {LIBEXEC_INSTALL_PATH, LIBEXEC_BUILD_PATH};
-
-static bool find_program(const char *name, char path[PATH_MAX])
-{
-    char library[PATH_MAX];
-    Dl_info self;
-
-    if (!dladdr(places, &self) || !realpath(self.dli_fname, library))
-        return false;
-
-    const char *folder = dirname(library);
-
-    for (size_t i = 0; i < sizeof(places) / sizeof(places[0]); i++)
-        if (snprintf(path, PATH_MAX, "%s/%s/%s", folder, places[i], name) < PATH_MAX &&
-            access(path, X_OK) == 0)
-            return true;
-    return false;
-}
-
 /* A program and its descriptors, which lie above the numbers that they get. */
 struct launch {
     char *const *argv;
@@ -50,6 +30,7 @@ struct launch {
     int count;
     bool silent;
     bool is_detached;
+    bool has_own_session;
 
     char path[PATH_MAX];
     posix_spawn_file_actions_t actions;
@@ -92,7 +73,7 @@ static int spawn_with(struct launch *launch)
 {
     posix_spawn_file_actions_t *actions = &launch->actions;
 
-    if (!find_program(launch->argv[0], launch->path))
+    if (!find_installed(launch->argv[0], launch->path))
         return -ENOENT;
 
     posix_spawn_file_actions_init(actions);
@@ -104,7 +85,8 @@ static int spawn_with(struct launch *launch)
 
     /* A group of its own keeps the terminal's signals from it. The rest it inherits blocked. */
     posix_spawnattr_init(&launch->attributes);
-    posix_spawnattr_setflags(&launch->attributes, POSIX_SPAWN_SETPGROUP);
+    posix_spawnattr_setflags(&launch->attributes,
+                             launch->has_own_session ? POSIX_SPAWN_SETSID : POSIX_SPAWN_SETPGROUP);
     if (launch->is_detached)
         run_as_orphan(launch);
     else
@@ -163,6 +145,35 @@ int spawn_monitor(void)
 
     snprintf(pid, sizeof(pid), "%d", getpid());
     return spawn_connected(&launch, SOCK_STREAM, NULL, 0);
+}
+
+int spawn_daemon(char *const argv[], char *variable, bool silent)
+{
+    size_t count = 0;
+
+    while (environ && environ[count])
+        count++;
+
+    char **environment = calloc(count + 2, sizeof(*environment));
+    struct launch launch = {.argv = argv,
+                            .environment = environment,
+                            .silent = silent,
+                            .is_detached = true,
+                            .has_own_session = true};
+
+    if (!environment)
+        return -ENOMEM;
+    environment[0] = variable;
+    /* The program's service manager must not take the daemon's word for the program's. */
+    for (size_t i = 0, kept = 1; i < count; i++)
+        if (fnmatch("LD_PRELOAD=*", environ[i], 0) != 0 &&
+            fnmatch("NOTIFY_SOCKET=*", environ[i], 0) != 0)
+            environment[kept++] = environ[i];
+
+    int result = spawn_connected(&launch, SOCK_SEQPACKET, NULL, 0);
+
+    free(environment);
+    return result;
 }
 
 void kill_poller(pid_t pid, int lifeline)

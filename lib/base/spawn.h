@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Running udpdk-poller and udpdk-monitor. */
+/* Running udpdk-poller, udpdk-monitor and udpdk-daemon. */
 #pragma once
 
 #include "lib/base/arguments.h"
@@ -15,6 +15,9 @@ int spawn_poller(const struct arguments *arguments, const int *fds, int fd_count
 
 /* Returns our end of its socket, or a negative errno. It is no child of this process. */
 int spawn_monitor(void);
+
+/* The same, in a session of its own. It gets our environment without LD_PRELOAD, and `variable`. */
+int spawn_daemon(char *const argv[], char *variable, bool silent);
 
 /* After these two, the lifeline is hung up. The second gives it a second to end by itself. */
 void kill_poller(pid_t pid, int lifeline);

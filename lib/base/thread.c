@@ -3,6 +3,13 @@
 
 #include <signal.h>
 
+static int kept_signal;
+
+void thread_keep_signal(int signal)
+{
+    kept_signal = signal;
+}
+
 bool thread_is_real_time(void)
 {
     int policy = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
@@ -19,6 +26,8 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     sigfillset(&blocked);
     sigdelset(&blocked, SIGBUS);
     sigdelset(&blocked, SIGSEGV);
+    if (kept_signal)
+        sigdelset(&blocked, kept_signal);
 
     pthread_attr_init(&attributes);
     if (thread_is_real_time()) {

@@ -13,3 +13,6 @@ bool thread_is_real_time(void);
  * processes that it starts inherit both. Returns 0 or a negative errno.
  */
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+/* In a daemon: threads that start from now on leave this signal unblocked. */
+void thread_keep_signal(int signal);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/client/join.h"
 
-#include "lib/base/thread.h"
 #include "lib/client/remote.h"
 #include "lib/fd/descriptor.h"
 #include "lib/fd/doorbells.h"
@@ -13,24 +12,29 @@ enum { WELCOME_TIMEOUT_MS = 10000 };
 
 static int connection = -1;
 static struct welcome welcome;
-static uint64_t attached_to; /* the instance whose memory this process's EAL has mapped */
-static pthread_t waiter;
-static bool has_waiter;
-static _Atomic bool is_leaving;
+static int fds[WELCOME_MAX_FDS]; /* that have come with it, until they are handed on */
+static unsigned fd_count;
+static struct memory_map mapped;
 
-int join_connect(const struct runtime *runtime)
+void join_adopt(int connected)
 {
-    struct unix_address address = owner_address(runtime);
-
-    connection = unix_connect(&address, SOCK_SEQPACKET);
-    return RTE_MIN(connection, 0);
+    connection = connected;
 }
 
-int join_read_welcome(const struct config *config, bool eal_is_running, struct problem *problem)
+static void close_welcome_fds(void)
 {
-    ssize_t length = wait_for_fd(connection, POLLIN, WELCOME_TIMEOUT_MS)
-                         ? recv(connection, &welcome, sizeof(welcome), 0)
-                         : -1;
+    while (fd_count > 0)
+        close_fd(&fds[--fd_count]);
+}
+
+int join_read_welcome(struct problem *problem)
+{
+    bool has_answered = wait_for_fd(connection, POLLIN, WELCOME_TIMEOUT_MS);
+
+    fd_count = has_answered ? WELCOME_MAX_FDS : 0;
+
+    ssize_t length =
+        has_answered ? unix_receive_fds(connection, &welcome, sizeof(welcome), fds, &fd_count) : -1;
     const char *fault = NULL;
 
     if (length < BUILD_SIZE)
@@ -40,92 +44,109 @@ int join_read_welcome(const struct config *config, bool eal_is_running, struct p
     else if (welcome.refusal)
         return PROBLEM(problem, welcome.refusal, "name", "a running instance has this name, and %s",
                        welcome.reason);
-    else if (welcome.ports != ports_digest(config))
-        fault = "it has other devices or addresses; give the same, or choose another name";
-    else if (eal_is_running && attached_to != welcome.instance)
-        fault = "DPDK is already running in this process, so it cannot join; restart the program";
+    else if (fd_count != 1 + welcome.engine_count + welcome.memory.count)
+        return PROBLEM(problem, EMFILE, NULL, "too few descriptors are free; raise ulimit -n");
     return fault
                ? PROBLEM(problem, EEXIST, "name", "a running instance has this name, and %s", fault)
                : 0;
 }
 
-static int fetch_descriptors(const struct shared *shared)
+static int map_memory(struct problem *problem)
 {
-    int result = 0;
-    int fd;
+    int result = memory_map_attach(&welcome.memory, fds + 1 + welcome.engine_count);
 
-    while (doorbells.poller_count < shared->engine_count &&
-           (result = remote_fetch(REQUEST_POLLER_DOORBELL, (int)doorbells.poller_count, &fd)) == 0)
-        doorbells.pollers[doorbells.poller_count++] = fd;
-    if (result < 0 || (result = remote_fetch(REQUEST_SPILL_MEMORY, 0, &fd)) < 0)
-        return result;
-    fd = descriptor_move_to_hiding(fd);
-    spill_memory_attach(fd);
+    if (result == 0)
+        mapped = welcome.memory;
+    if (result == -EEXIST)
+        return PROBLEM(problem, EADDRNOTAVAIL, NULL,
+                       "the instance's memory is at %p, where this process has something else; "
+                       "move it with --base-virtaddr in the eal_args of the instance's owner",
+                       welcome.memory.regions[0].address);
+    if (result < 0)
+        return PROBLEM(problem, -result, NULL,
+                       "cannot map the instance's memory (%s); raise ulimit -v (RLIMIT_AS)",
+                       strerror(-result));
+    return 0;
+}
+
+/* Returns it under a number that the application cannot close, or a negative errno. */
+static int hide(int *fd)
+{
+    int hidden = descriptor_move_to_hiding(*fd);
+
+    *fd = -1;
+    return hidden;
+}
+
+static int keep_descriptors(void)
+{
+    int fd = hide(&fds[0]);
+
+    if (fd >= 0)
+        spill_memory_attach(fd);
+    for (unsigned i = 0; i < welcome.engine_count && fd >= 0; i++)
+        if ((fd = hide(&fds[1 + i])) >= 0)
+            doorbells.pollers[doorbells.poller_count++] = fd;
+    close_welcome_fds();
+    if (fd >= 0)
+        fd = connection = hide(&connection);
     return RTE_MIN(fd, 0);
 }
 
-static void *await_owner_exit(void *argument)
+int join_connection(void)
 {
-    struct shared *shared = argument;
+    return connection;
+}
 
-    pthread_setname_np(pthread_self(), "udpdk-member");
-    while (!wait_for_fd(connection, POLLRDHUP, INT_MAX))
-        continue;
-    if (!atomic_load(&is_leaving)) {
-        atomic_store(&shared->failed, true);
-        log_error(
-            "the instance's first member has ended; sockets fail until this program restarts");
-        sleepers_wake_all(&shared->sleepers);
-        readyfds_ring_all();
-    }
-    return NULL;
+static void become_client(unsigned number)
+{
+    instance_ops = &remote_instance_ops;
+    holder_become(holder_of_client(number));
+    remote_connect(connection);
 }
 
 int join_attach(struct shared **attached, struct problem *problem)
 {
-    struct shared *shared = welcome.shared;
+    int result = map_memory(problem);
 
-    if (!rte_mem_virt2memseg(shared, NULL) || pool_attach(shared->pool) < 0)
-        return PROBLEM(problem, ENOTSUP, "eal_args",
-                       "DPDK is set up otherwise than in the instance's first member; give the "
-                       "same arguments");
-    attached_to = welcome.instance;
-    instance_ops = &remote_instance_ops;
-    engine_set_role(ENGINE_CLIENT);
-    clock_calibrate();
-    remote_connect(connection, welcome.number);
-    atomic_store(&is_leaving, false);
-
-    int result = fetch_descriptors(shared);
-
-    if (result == 0)
-        result = thread_start(&waiter, await_owner_exit, shared);
     if (result < 0)
-        return PROBLEM(problem, -result, "name", "cannot join the instance (%s); try again",
+        return result;
+    result = keep_descriptors();
+    if (result < 0)
+        return PROBLEM(problem, -result, NULL, "cannot join the instance (%s); raise ulimit -n",
                        strerror(-result));
-    has_waiter = true;
-    *attached = shared;
+    become_client(welcome.number);
+    clock_set_rate(welcome.shared->ticks_per_us);
+    *attached = welcome.shared;
     return 0;
 }
 
-void join_end(void)
+void join_as_child(int connected, unsigned number, const struct memory_map *memory)
 {
-    remote_connect(-1, 0);
-    if (attached_to) /* with no wait for the answer, from an owner that may be stopped */
-        unix_send(connection, &(struct client_request){.verb = REQUEST_TO_LEAVE},
-                  sizeof(struct client_request), -1);
-    if (has_waiter) {
-        /* Our own direction only: the owner must not hear of it while the thread is at work. */
-        atomic_store(&is_leaving, true);
-        shutdown(connection, SHUT_RD);
-        pthread_join(waiter, NULL);
-        has_waiter = false;
-    }
-    close_fd(&connection);
-    engine_set_role(ENGINE_OWNER);
+    descriptor_close_hidden(&connection);
+    connection = connected;
+    if (memory)
+        mapped = *memory;
+    become_client(number);
+}
+
+void join_end(struct memory_map *kept)
+{
+    if (instance_ops == &remote_instance_ops)
+        remote_connect(-1);
+    while (doorbells.poller_count > 0)
+        descriptor_close_hidden(&doorbells.pollers[--doorbells.poller_count]);
+    descriptor_close_hidden(&(int){spill_memory_detach()});
+    if (kept)
+        *kept = mapped;
+    else
+        memory_map_detach(&mapped);
+    mapped.count = 0;
+    close_welcome_fds();
+    descriptor_close_hidden(&connection);
 }
 
 void join_disown(void)
 {
-    close_fd(&connection);
+    descriptor_close_hidden(&connection);
 }

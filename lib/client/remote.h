@@ -6,8 +6,20 @@
 
 extern const struct instance_ops remote_instance_ops;
 
-/* Names the connection, or -1, and the number that the owner has given this client. */
-void remote_connect(int connection, unsigned number);
+/* Names the connection, or -1. No call may be in progress. It drops the ports' files. */
+void remote_connect(int connection);
 
-/* For a request whose answer has a descriptor. Sets `*fd`, or returns a negative errno. */
-int remote_fetch(enum client_verb verb, int number, int *fd);
+/* `*fd` goes with the request unless it is -1, and is replaced by the answer's descriptor or -1. */
+struct client_answer remote_exchange(const struct client_request *request, int *fd);
+
+/* For whoever sees that the connection has ended. */
+void remote_hang_up(void);
+
+/* In a stand-in: makes the changes that the kernel sockets have had and the owner has not. */
+void remote_replay_lost_changes(void);
+
+/* Has the owner look at this process anew. -EACCES if it must leave. */
+int remote_identify(void);
+
+/* At a fork, with calls paused. A parent that only waits must not keep the ports' queues. */
+void remote_go_dormant(void);

@@ -32,8 +32,10 @@ static bool parse_section(const char *name, enum section_kind *kind, unsigned *p
         return strcmp(name + length, *kind == SECTION_PORT_DST ? "_dst" : "") == 0;
     }
     *port = 0;
-    *kind = strcmp(name, "dpdk") == 0 ? SECTION_DPDK : SECTION_POLLER;
-    return *kind == SECTION_DPDK || strcmp(name, "poller") == 0;
+    *kind = strcmp(name, "dpdk") == 0     ? SECTION_DPDK
+            : strcmp(name, "policy") == 0 ? SECTION_POLICY
+                                          : SECTION_POLLER;
+    return *kind != SECTION_POLLER || strcmp(name, "poller") == 0;
 }
 
 static const struct config_origin *find_origin(const struct config *config,
@@ -90,7 +92,7 @@ static int visit_entry(void *context, const struct ini_entry *entry, struct prob
     if (!parse_section(entry->section, &section, &port))
         return PROBLEM(problem, EINVAL, NULL,
                        ENTRY_FORMAT "unknown section [%s]; use [port0] to [port%d], [portN_dst], "
-                                    "[vxlan0] to [vxlan%d], [dpdk], [poller] or [app]",
+                                    "[vxlan0] to [vxlan%d], [dpdk], [poller], [policy] or [app]",
                        entry->key, entry->value, entry->section, MAX_PORT_SECTIONS - 1,
                        MAX_OVERLAYS - 1);
 
@@ -120,8 +122,25 @@ const char *config_path(const char *given)
 
 bool config_is_shorthand(const char *path)
 {
-    return (driver_for(path)->can_share || strcmp(path, "loopback:") == 0) &&
-           access(path, F_OK) != 0;
+    return (device_can_share(path) || strcmp(path, "loopback:") == 0) && access(path, F_OK) != 0;
+}
+
+/* An interface's name may have a comma, but no colon. */
+static int read_shorthand(struct config *config)
+{
+    config->section_count = 0;
+    for (const char *next = config->path; next && strcmp(config->path, "loopback:") != 0;) {
+        const char *comma = strstr(next, ",xdp:");
+
+        if (config->section_count == MAX_PORTS) {
+            log_error("%s: an instance has at most %d devices", config->path, MAX_PORTS);
+            return -EINVAL;
+        }
+        snprintf(config->ports[config->section_count++].device, DEVICE_TEXT_SIZE, "%.*s",
+                 (int)(comma ? (size_t)(comma - next) : strlen(next)), next);
+        next = comma ? comma + 1 : NULL;
+    }
+    return 0;
 }
 
 int config_load(struct config *config, const char *path)
@@ -135,12 +154,10 @@ int config_load(struct config *config, const char *path)
         return -ENOMEM;
     }
     config->is_shorthand = config_is_shorthand(path);
-    if (config->is_shorthand) {
-        config->section_count = driver_for(path)->can_share;
-        snprintf(config->ports[0].device, sizeof(config->ports[0].device), "%s", path);
-    } else if ((result = ini_file_read(path, visit_entry, config)) < 0) {
+    result =
+        config->is_shorthand ? read_shorthand(config) : ini_file_read(path, visit_entry, config);
+    if (result < 0)
         return result;
-    }
     result = config_check_ports(config, &problem);
     if (result < 0)
         config_report(config, &problem);
@@ -155,18 +172,57 @@ void config_release(struct config *config)
     *config = (struct config){0};
 }
 
-static const struct config_key *blamed_key(const struct problem *problem)
+/* Moves the origins of [policy]'s keys to `taken`, and returns how many there were. */
+static unsigned take_policy_origins(struct config *config,
+                                    struct config_origin taken[POLICY_FILE_KINDS])
 {
-    const struct config_key *key = NULL;
+    unsigned count = 0;
+    unsigned kept = 0;
 
-    for (unsigned kind = 1; problem->key && !key && kind <= SECTION_POLLER; kind <<= 1)
-        key = config_key_find(kind, problem->key);
-    return key;
+    for (unsigned i = 0; i < config->origin_count; i++) {
+        if (config->origins[i].key->section == SECTION_POLICY)
+            taken[count++] = config->origins[i];
+        else
+            config->origins[kept++] = config->origins[i];
+    }
+    config->origin_count = kept;
+    return count;
+}
+
+bool config_take_policy(struct config *config, struct config *fresh)
+{
+    struct config_origin moved[POLICY_FILE_KINDS];
+
+    for (unsigned count = take_policy_origins(config, moved); count > 0;)
+        free(moved[--count].value);
+
+    unsigned count = take_policy_origins(fresh, moved);
+    bool is_same = config->origin_count == fresh->origin_count;
+
+    for (unsigned i = 0; i < fresh->origin_count; i++) {
+        const struct config_origin *old =
+            find_origin(config, fresh->origins[i].key, fresh->origins[i].port);
+
+        is_same &= old && strcmp(old->value, fresh->origins[i].value) == 0;
+    }
+    while (count > 0)
+        config->origins[config->origin_count++] = moved[--count];
+    config->policy = fresh->policy;
+    return is_same;
+}
+
+bool config_only_shares(const struct config *config)
+{
+    bool shares = config->section_count > 0 && config->overlay_count == 0;
+
+    for (unsigned i = 0; i < config->section_count; i++)
+        shares &= config->ports[i].is_shared;
+    return shares;
 }
 
 void config_report(const struct config *config, const struct problem *problem)
 {
-    const struct config_key *key = blamed_key(problem);
+    const struct config_key *key = config_key_named(problem->key);
     bool of_port = key && (key->section & SECTION_INTERFACE);
     char section[IF_NAMESIZE];
     const struct config_origin *origin = find_origin(config, key, of_port ? problem->port : 0);

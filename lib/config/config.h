@@ -10,7 +10,7 @@
 enum hugepages_setting { HUGEPAGES_AUTO, HUGEPAGES_ON, HUGEPAGES_OFF };
 enum poller_mode { MODE_AUTO, MODE_PROCESS, MODE_THREAD };
 
-enum { EAL_ARGS_SIZE = 4096, MAX_ENTRIES = 512 };
+enum { EAL_ARGS_SIZE = 4096, MAX_ENTRIES = 640 };
 
 enum { FIRST_OVERLAY = MAX_PORT_SECTIONS };
 
@@ -28,6 +28,18 @@ struct config_origin {
     char *value;
 };
 
+/* In the order in which they are loaded. */
+enum policy_file_kind { POLICY_SLICES, POLICY_INTENTS, POLICY_RULES, POLICY_FILE_KINDS };
+enum { MAX_POLICY_FILES = 64, POLICY_PATH_SIZE = 1024, GROUP_NAME_SIZE = 256 };
+
+struct policy_paths {
+    unsigned count;
+    struct policy_path {
+        enum policy_file_kind kind;
+        char path[POLICY_PATH_SIZE]; /* from the configuration's folder */
+    } entries[MAX_POLICY_FILES];
+};
+
 struct config {
     char *path;
     bool is_shorthand;                          /* the path is itself the configuration */
@@ -41,11 +53,14 @@ struct config {
     cpu_set_t secondary_cores;
     unsigned memory_channels; /* zero if not given */
     char name[NAME_SIZE];
+    char group[GROUP_NAME_SIZE];
     enum hugepages_setting hugepages;
     char eal_args[EAL_ARGS_SIZE];
 
     enum poller_mode mode;
     unsigned spin_us;
+
+    struct policy_paths policy;
 
     struct config_origin origins[MAX_ENTRIES];
     unsigned origin_count;
@@ -54,12 +69,18 @@ struct config {
 /* `given`, or else $UDPDK_CONFIG. NULL, after logging a message, if there is neither. */
 const char *config_path(const char *given);
 
-/* "xdp:IFACE" and "loopback:" stand for a file, unless there is one of that name. */
+/* "xdp:IFACE,..." and "loopback:" stand for a file, unless there is one of that name. */
 bool config_is_shorthand(const char *path);
 
 /* Returns 0, or a negative errno after logging one message. Call config_release() either way. */
 int config_load(struct config *config, const char *path);
 void config_release(struct config *config);
+
+/* Takes over the [policy] of `fresh`. Returns whether all other keys are the same in both. */
+bool config_take_policy(struct config *config, struct config *fresh);
+
+/* Whether it has ports, and all are interfaces that it shares with the kernel. */
+bool config_only_shares(const struct config *config);
 
 /* The last step of config_load(). It also works out which sections share a device. */
 int config_check_ports(struct config *config, struct problem *problem);

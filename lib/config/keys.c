@@ -4,8 +4,6 @@
 #include "lib/base/scan.h"
 #include "wire/ether.h"
 
-#include <rte_ether.h>
-
 enum { MAX_MEMORY_CHANNELS = 32, MAX_SPIN_US = 1000000, USUAL_IPV6_PREFIX = 64 };
 
 /* The type of config_key.parse. */
@@ -46,18 +44,27 @@ KEY_PARSER(parse_max_rate)
     return parse_rate(text, field);
 }
 
+/* Six groups of two digits, or three of four, between colons or dashes. */
 KEY_PARSER(parse_mac)
 {
-    char colons[RTE_ETHER_ADDR_FMT_SIZE];
-    struct rte_ether_addr address;
+    static const char hex_digits[] = "0123456789abcdefABCDEF";
+    struct mac_address *mac = field;
+    size_t group = strspn(text, hex_digits) > 2 ? 4 : 2;
+    uint64_t value = 0;
 
-    if (!memccpy(colons, text, '\0', sizeof(colons)))
-        return -EINVAL;
-    for (char *dash; (dash = strchr(colons, '-')) != NULL;)
-        *dash = ':';
-    if (rte_ether_unformat_addr(colons, &address) < 0)
-        return -EINVAL;
-    return mac_is_station(memcpy(field, &address, sizeof(address))) ? 0 : -EINVAL;
+    for (size_t left = 2 * sizeof(*mac) / group; left > 0; left--, text++) {
+        size_t digits = strspn(text, hex_digits);
+
+        if (digits == 0 || digits > group)
+            return -EINVAL;
+        value = value << 4 * group | strtoul(text, NULL, 16);
+        text += digits;
+        if (left == 1 ? *text != '\0' : *text != ':' && *text != '-')
+            return -EINVAL;
+    }
+    for (size_t i = sizeof(*mac); i-- > 0; value >>= 8)
+        mac->bytes[i] = (uint8_t)value;
+    return mac_is_station(mac) ? 0 : -EINVAL;
 }
 
 /* The EAL's -l syntax: "2", "0,3" or "4-7". */
@@ -149,11 +156,39 @@ KEY_PARSER(parse_remotes)
     return *text ? -EINVAL : 0;
 }
 
+/* Paths with commas between. The list stays sorted by kind. */
+KEY_PARSER(parse_policy_paths)
+{
+    struct policy_paths *paths = field;
+    unsigned place = 0;
+
+    while (place < paths->count && paths->entries[place].kind <= key->kind)
+        place++;
+    do {
+        const char *start = text + strspn(text, " ");
+        size_t length = strcspn(start, ",");
+
+        text = start + length;
+        while (length > 0 && start[length - 1] == ' ')
+            length--;
+        if (length == 0 || length >= POLICY_PATH_SIZE || paths->count == MAX_POLICY_FILES)
+            return -EINVAL;
+
+        struct policy_path *entry = &paths->entries[place];
+
+        memmove(entry + 1, entry, (paths->count++ - place++) * sizeof(*entry));
+        *entry = (struct policy_path){.kind = key->kind};
+        memcpy(entry->path, start, length);
+    } while (*text++ == ',');
+    return 0;
+}
+
 #define PORT(member) \
     offsetof(struct port_settings, member), RTE_SIZEOF_FIELD(struct port_settings, member)
 #define GLOBAL(member) offsetof(struct config, member), RTE_SIZEOF_FIELD(struct config, member)
 #define EXPECT_MAC "a unicast MAC address, such as 02:00:00:00:00:01"
 #define EXPECT_UP_TO(count) ", or up to " #count " with commas between"
+#define EXPECT_FILES "a file's path, or several with commas between; [policy] takes 64 in all"
 #define EXPECT_CORES "core numbers, such as 2 or 0,3 or 4-7"
 
 static const struct config_key keys[] = {
@@ -199,6 +234,7 @@ static const struct config_key keys[] = {
      .min = 1, .max = MAX_MEMORY_CHANNELS},
     {SECTION_DPDK, "name", GLOBAL(name), parse_name,
      "1 to 32 letters, digits, '-', '_' or '.', not starting with '.'", .min = 1},
+    {SECTION_DPDK, "group", GLOBAL(group), parse_text, "a group's name or number", .min = 1},
     {SECTION_DPDK, "hugepages", GLOBAL(hugepages), parse_word, "auto, on or off",
      .words = {[HUGEPAGES_AUTO] = "auto", [HUGEPAGES_ON] = "on", [HUGEPAGES_OFF] = "off"}},
     {SECTION_DPDK, "eal_args", GLOBAL(eal_args), parse_text, "at most 4095 bytes",
@@ -207,6 +243,12 @@ static const struct config_key keys[] = {
      .words = {[MODE_AUTO] = "auto", [MODE_PROCESS] = "process", [MODE_THREAD] = "thread"}},
     {SECTION_POLLER, "spin_us", GLOBAL(spin_us), parse_range,
      "a number of microseconds from 0 to 1000000", .max = MAX_SPIN_US},
+    {SECTION_POLICY, "slices", GLOBAL(policy), parse_policy_paths, EXPECT_FILES,
+     .kind = POLICY_SLICES, .free_text = true},
+    {SECTION_POLICY, "intents", GLOBAL(policy), parse_policy_paths, EXPECT_FILES,
+     .kind = POLICY_INTENTS, .free_text = true},
+    {SECTION_POLICY, "rules", GLOBAL(policy), parse_policy_paths, EXPECT_FILES,
+     .kind = POLICY_RULES, .free_text = true},
 };
 
 _Static_assert(RTE_DIM(keys) * MAX_INTERFACES <= MAX_ENTRIES, "every key's origin can be recorded");
@@ -219,11 +261,15 @@ const struct config_key *config_key_find(enum section_kind section, const char *
     return NULL;
 }
 
+const struct config_key *config_key_named(const char *name)
+{
+    return name ? config_key_find(~0U, name) : NULL;
+}
+
 int config_key_parse(const struct config_key *key, const char *text, struct config *config,
                      unsigned port)
 {
-    void *settings =
-        key->section & (SECTION_DPDK | SECTION_POLLER) ? (void *)config : &config->ports[port];
+    void *settings = key->section >= SECTION_DPDK ? (void *)config : &config->ports[port];
 
     return key->parse(key, text, (char *)settings + key->offset);
 }

@@ -10,13 +10,14 @@ enum section_kind {
     SECTION_PORT_DST = 1 << 2,
     SECTION_DPDK = 1 << 3,
     SECTION_POLLER = 1 << 4,
+    SECTION_POLICY = 1 << 5,
     SECTION_INTERFACE = SECTION_PORT | SECTION_VXLAN,
 };
 
 struct config_key {
     enum section_kind section; /* all that have it */
     const char *name;
-    /* Of its field: in struct config for [dpdk] and [poller], else in struct port_settings. */
+    /* Of its field: in struct config from SECTION_DPDK on, else in struct port_settings. */
     uint32_t offset;
     uint32_t size;
     int (*parse)(const struct config_key *key, const char *text, void *field);
@@ -25,6 +26,7 @@ struct config_key {
     uint32_t max;
     enum ip_family family; /* of an address */
     const char *words[3];  /* for an enum: the name of each value */
+    enum policy_file_kind kind;
     /* May hold '#' or ';', so a comment after it needs a space before it. */
     bool free_text;
 };
@@ -35,6 +37,9 @@ int config_key_parse(const struct config_key *key, const char *text, struct conf
 
 /* NULL if the section has no such key. */
 const struct config_key *config_key_find(enum section_kind section, const char *name);
+
+/* In any section. NULL if there is none, or `name` is NULL. */
+const struct config_key *config_key_named(const char *name);
 
 /* Writes a section's keys, separated by commas. */
 void config_keys_list(enum section_kind section, char *text, size_t size);

@@ -184,7 +184,7 @@ static int check_port(struct config *config, unsigned index, struct problem *pro
     bool has_address = port->addresses[FAMILY_IPV4].count + port->addresses[FAMILY_IPV6].count > 0;
 
     problem->port = index;
-    port->is_shared = !has_address && driver_for(port->device)->can_share;
+    port->is_shared = !has_address && device_can_share(port->device);
     if (port->is_shared && check_shared(config, index, problem) < 0)
         return -EINVAL;
     if (!has_address && !port->is_shared)

@@ -34,6 +34,7 @@ static struct capture {
 static void set_tap(struct engine *engine, struct tap *tap)
 {
     engine->tap = engine->drops.tap = tap;
+    engine_update_stepper(engine);
 }
 
 /* 0, or -ENETDOWN if the instance has failed. */

@@ -2,6 +2,7 @@
 #include "lib/control/counters.h"
 
 #include "lib/fd/call.h"
+#include "lib/fd/instance_ops.h"
 #include "poller/engine/instance.h"
 
 #include <rte_ethdev.h>
@@ -56,10 +57,10 @@ static int list_all(struct listing *listing, const struct shared *shared)
     struct engine_stats stats;
 
     engine_read_stats(shared, &stats);
-    add(listing, "instance", "failed", load_relaxed(&shared->failed));
+    add(listing, "instance", "failed", load_relaxed(&shared->failed) || owner_is_gone);
     add(listing, "buffers", "total", shared->pool->size);
     add(listing, "buffers", "free",
-        rte_mempool_avail_count(shared->pool) + callers_cached_buffers());
+        pool_free_count(shared->pool) + thread_caches_count_buffers(&shared->thread_caches));
     for (unsigned port = 0; port < shared->port_count; port++)
         add_port(listing, shared, &stats, port);
     for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/kernel_ports.h"
 
-#include "lib/host/host.h"
+#include "lib/base/poller_request.h"
+#include "lib/host/follow.h"
 #include "lib/kernel/kernel.h"
 #include "poller/engine/devices.h"
 #include "poller/engine/instance.h"
@@ -38,14 +39,31 @@ static void detach(struct shared *shared, struct device *device)
     engine_unlock(engine);
     host_read_links(); /* first, so that senders turn to the kernel meanwhile */
     device_detach(device);
+    poller_sync_port(device->port->number, -1);
     wake_sleepers(shared);
 }
 
 static int attach(struct instance *instance, struct device *device, struct problem *problem)
 {
+    const struct kernel_link *link = &device->kernel;
+
+    if (instance->service) {
+        bool needs_xdp = device->driver == &xdp_driver;
+
+        instance->service->reattach(needs_xdp ? link->index : 0);
+        if (needs_xdp && link->details.xdp_program)
+            return PROBLEM(
+                problem, EBUSY, "device",
+                "another XDP program is attached to %s; detach it with \"ip link set %s xdp off\"",
+                link->name, link->name);
+        return PROBLEM(problem, EPERM, "device", "the daemon starts a new instance to attach to %s",
+                       link->name);
+    }
+
     unsigned held = device->buffers_held;
     int result = device_attach(device, problem);
 
+    poller_sync_port(device->port->number, -1);
     instance->free_at_start += held - device->buffers_held;
     return result;
 }
@@ -69,7 +87,6 @@ static void renumber(const struct socket *visited, struct socket_owner owner, vo
         if (settings[family].multicast_device == change->from)
             settings[family].multicast_device = change->to;
     socket_invalidate_dsts(socket);
-    ksock_follow_interfaces(socket);
 }
 
 /* What a section's interface should now be. */
@@ -177,8 +194,11 @@ void kernel_port_follow(struct instance *instance, unsigned port, struct kernel_
     unsigned mtu = least_mtu(&instance->config, port);
     int result = kernel_link_refresh(device, mtu, &problem);
 
-    if (device->port->attached && (result < 0 || !device->driver->is_attached(device)))
+    if (device->port->attached && (result < 0 || !device->driver->is_attached(device))) {
         detach(instance->shared, device);
+        /* The cause may be that the interface has gone since. */
+        result = result ?: kernel_link_refresh(device, mtu, &problem);
+    }
     if (load_relaxed(&instance->shared->failed))
         return;
     if (result == 0 && !device->port->attached) {

@@ -4,12 +4,18 @@
 #include "lib/base/poller_request.h"
 #include "lib/base/spawn.h"
 #include "lib/base/thread.h"
+#include "lib/control/eal_locks.h"
 #include "lib/fd/doorbells.h"
+#include "poller/base/heap.h"
 #include "poller/base/log.h"
 #include "poller/base/protocol.h"
+#include "poller/base/unix_socket.h"
 #include "poller/engine/instance.h"
 
+#include <signal.h>
 #include <stdlib.h>
+
+enum { START_LOOK_MS = 300, START_LOOKS = 10, REPLACE_TRIES = 20 };
 
 /* The caller frees the result. */
 static struct arguments *command_for(const char *verb, const char *const *extra, int extra_count,
@@ -23,8 +29,9 @@ static struct arguments *command_for(const char *verb, const char *const *extra,
     arguments_add(command, "%s", verb);
     for (int i = 0; i < extra_count; i++)
         arguments_add(command, "%s", extra[i]);
-    arguments_add(command, "udpdk-poller");
-    for (int i = 1; i < eal->count; i++)
+    if (eal)
+        arguments_add(command, "udpdk-poller");
+    for (int i = 1; eal && i < eal->count; i++)
         arguments_add(command, "%s", eal->values[i]);
     return command;
 }
@@ -46,8 +53,37 @@ int poller_check_arguments(const struct arguments *eal, char *reason, size_t siz
     return result < 0 ? -EINVAL : 0;
 }
 
+/* The watchdog comes first, since the poller may be stopped before it has answered. */
+static int begin(struct poller *poller, char *reason, size_t size)
+{
+    int result = thread_start(&poller->watchdog, watchdog_run, poller);
+
+    if (result < 0) {
+        snprintf(reason, size, "no thread can watch it (%s)", strerror(-result));
+        kill_poller(poller->pid, poller->lifeline);
+        return result;
+    }
+    engine_watch_holder(HOLDER_POLLER, poller->lifeline);
+    result = poller_request_begin(poller->lifeline, poller->shared->port_count, reason, size);
+    if (result < 0) {
+        kill_poller(poller->pid, poller->lifeline);
+        pthread_join(poller->watchdog, NULL);
+        engine_watch_holder(HOLDER_POLLER, -1);
+    }
+    return result;
+}
+
+static void send_memory(int lifeline)
+{
+    struct memory_map map = {0};
+    int fds[MAX_MEMORY_REGIONS];
+
+    heap_export(&map, fds);
+    unix_send_fds(lifeline, &map, map.count > 0 ? sizeof(map) : 1, fds, map.count);
+}
+
 int poller_start_process(struct poller *poller, struct shared *shared,
-                         const struct runtime *runtime, const struct arguments *eal)
+                         const struct runtime *runtime, struct arguments *eal)
 {
     char address[32];
     char answer[256];
@@ -55,13 +91,13 @@ int poller_start_process(struct poller *poller, struct shared *shared,
     snprintf(address, sizeof(address), "%p", (void *)shared);
 
     const char *const extra[] = {runtime->folder, address};
-    int fds[3 + MAX_ENGINES] = {doorbells.watcher, runtime->lock, spill_memory_file()};
+    int fds[2 + MAX_ENGINES] = {runtime->lock, spill_memory_file()};
 
-    memcpy(fds + 3, doorbells.pollers, sizeof(doorbells.pollers));
+    memcpy(fds + 2, doorbells.pollers, sizeof(doorbells.pollers));
 
     struct arguments *command = command_for(POLLER_ATTACH, extra, RTE_DIM(extra), eal);
     int result = poller->lifeline = command
-                                        ? spawn_poller(command, fds, 3 + (int)shared->engine_count,
+                                        ? spawn_poller(command, fds, 2 + (int)shared->engine_count,
                                                        !log_has_stderr(), &poller->pid)
                                         : -ENOMEM;
 
@@ -72,21 +108,23 @@ int poller_start_process(struct poller *poller, struct shared *shared,
                  strerror(-result));
         return result;
     }
+    if (!eal)
+        send_memory(poller->lifeline);
+    for (int i = 0; i < START_LOOKS && !wait_for_fd(poller->lifeline, POLLIN, START_LOOK_MS); i++)
+        kill(poller->pid, SIGCONT); /* the watchdog comes later */
     result = poller_await_reply(poller->lifeline, answer, sizeof(answer));
     poller->shared = shared;
-    if (result == 0 && (result = thread_start(&poller->watchdog, watchdog_run, poller)) < 0) {
-        snprintf(answer, sizeof(answer), "no thread can watch it (%s)", strerror(-result));
-        kill_poller(poller->pid, poller->lifeline);
-    }
+    if (result == 0)
+        result = begin(poller, answer, sizeof(answer));
     if (result < 0) {
-        snprintf(poller->reason, sizeof(poller->reason), "the secondary process failed: %s",
-                 answer);
+        snprintf(poller->reason, sizeof(poller->reason), "udpdk-poller has failed: %s", answer);
         reap_poller(poller->pid, &poller->lifeline);
         return result;
     }
     poller->kind = POLLER_PROCESS;
-    engine_follow_poller(poller->lifeline);
-    poller_request_set_lifeline(poller->lifeline);
+    poller->runtime = runtime;
+    poller->eal = eal;
+    store_relaxed(&shared->has_poller_process, true);
     return 0;
 }
 
@@ -115,53 +153,66 @@ int poller_start_thread(struct poller *poller, struct shared *shared)
         }
     }
     poller->kind = POLLER_THREAD;
+    store_relaxed(&shared->has_poller_process, false);
     return 0;
 }
 
-bool poller_has_a_lock(const struct shared *shared)
+void poller_bury(struct poller *poller, struct shared *shared)
 {
-    for (unsigned i = 0; i < shared->engine_count; i++)
-        if (engine_locked_by_poller(shared->engines[i]))
-            return true;
-    return false;
-}
-
-/* What a process has left half done under the lock cannot be mended. */
-static void bury_process(struct poller *poller, struct shared *shared)
-{
-    engine_follow_poller(-1);
     await_poller_end(poller->pid, poller->lifeline);
     pthread_join(poller->watchdog, NULL);
-    poller_request_set_lifeline(-1);
+    poller_request_end();
+    holder_has_gone(shared, HOLDER_POLLER);
+    engine_watch_holder(HOLDER_POLLER, -1);
     reap_poller(poller->pid, &poller->lifeline);
     poller->kind = POLLER_NONE;
-    if (poller_has_a_lock(shared))
-        atomic_store(&shared->failed, true);
 }
 
-void poller_recover(struct poller *poller, struct shared *shared)
+/* A secondary process that is killed while its EAL starts may leave DPDK's locks held. */
+static int start_again(struct poller *poller, struct shared *shared)
 {
-    bury_process(poller, shared);
-    snprintf(poller->reason, sizeof(poller->reason), "the secondary process died");
-    if (!atomic_load(&shared->failed) && poller_start_thread(poller, shared) == 0) {
-        log_warning("the poller process died; a thread has taken over");
+    struct eal_locks locks;
+
+    if (!poller->eal)
+        return poller_start_process(poller, shared, poller->runtime, NULL);
+    heap_lock();
+    eal_locks_save(&locks);
+
+    int result = poller_start_process(poller, shared, poller->runtime, poller->eal);
+
+    if (result < 0)
+        eal_locks_restore(&locks);
+    heap_unlock();
+    return result;
+}
+
+void poller_replace(struct poller *poller, struct shared *shared)
+{
+    int result = -EPIPE; /* it has died before it answered */
+
+    for (int tries = 0; result == -EPIPE && tries < REPLACE_TRIES; tries++)
+        result = start_again(poller, shared);
+    if (result == 0) {
+        log_warning("the poller process died; process %d has taken over", poller->pid);
+    } else if (poller_start_thread(poller, shared) == 0) {
+        log_warning("the poller process died; a thread has taken over, since %s", poller->reason);
     } else {
         atomic_store(&shared->failed, true);
-        log_error("the poller process died at work; sockets fail until udpdk is restarted");
+        log_error("the poller process died, and nothing can take over; sockets fail until udpdk is "
+                  "restarted");
         readyfds_ring_all();
+        sleepers_wake_all(&shared->sleepers);
     }
-    /* It may have died between waking sleepers on paper and in fact. */
-    sleepers_wake_all(&shared->sleepers);
 }
 
 void poller_stop(struct poller *poller, struct shared *shared)
 {
-    if (poller->kind == POLLER_NONE)
-        return;
-    tell_to_stop(shared);
+    if (poller->kind != POLLER_NONE)
+        tell_to_stop(shared);
     if (poller->kind == POLLER_PROCESS)
-        bury_process(poller, shared);
-    else
-        join_threads(poller);
+        poller_bury(poller, shared);
+    join_threads(poller);
     poller->kind = POLLER_NONE;
+    free(poller->eal);
+    poller->eal = NULL;
 }

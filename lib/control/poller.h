@@ -16,25 +16,30 @@ struct poller {
     pid_t pid;          /* of a process */
     int lifeline;       /* to a process; see poller/base/protocol.h */
     pthread_t watchdog; /* of a process */
-    const struct shared *shared;
+    struct shared *shared;
+    const struct runtime *runtime; /* these two start the next process */
+    struct arguments *eal;
     unsigned thread_count;
     pthread_t threads[MAX_ENGINES];
 };
 
-/* On failure, `poller->reason` says why. */
+/*
+ * Takes over `eal` if it succeeds. Else `poller->reason` says why not. Without those arguments the
+ * process has no EAL, and maps the memory as a client does.
+ */
 int poller_start_process(struct poller *poller, struct shared *shared,
-                         const struct runtime *runtime, const struct arguments *eal);
+                         const struct runtime *runtime, struct arguments *eal);
 
 int poller_start_thread(struct poller *poller, struct shared *shared);
 
 /* The thread that watches a poller process. It ends when the lifeline does. */
 void *watchdog_run(void *argument);
 
-/* Whether the poller process holds any engine's. */
-bool poller_has_a_lock(const struct shared *shared);
+/* When the lifeline has ended: repairs what the process has left. */
+void poller_bury(struct poller *poller, struct shared *shared);
 
-/* Call this when the lifeline has ended. A thread takes over, unless the engine was left locked. */
-void poller_recover(struct poller *poller, struct shared *shared);
+/* After that: starts another. A thread takes over only if this process may no longer run one. */
+void poller_replace(struct poller *poller, struct shared *shared);
 
 void poller_stop(struct poller *poller, struct shared *shared);
 

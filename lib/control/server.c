@@ -10,6 +10,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum { CLIENT_TIMEOUT_MS = 250, TEXT_TIMEOUT_MS = 1000 };
 
@@ -21,7 +22,13 @@ int control_listen(const char *folder)
     snprintf(path, sizeof(path), "%s/control", folder);
     if (unix_address_set(&address, path, false) < 0)
         return -ENAMETOOLONG;
-    return unix_listen(&address, SOCK_STREAM);
+
+    int listener = unix_listen(&address, SOCK_STREAM);
+
+    /* Whatever the umask: other users may be let into the folder. */
+    if (listener >= 0)
+        chmod(path, S_IRUSR | S_IWUSR);
+    return listener;
 }
 
 static void send_all(int client, const char *text)

@@ -2,10 +2,12 @@
 #include "lib/control/stats.h"
 
 #include "lib/base/json.h"
-#include "lib/client/owner.h"
 #include "lib/control/supervisor.h"
 #include "lib/kernel/explain.h"
+#include "lib/owner/server.h"
+#include "lib/socket/released.h"
 #include "lib/socket/socket.h"
+#include "poller/base/dpdk.h"
 #include "poller/engine/instance.h"
 
 #include <rte_ethdev.h>
@@ -57,7 +59,7 @@ static json_t *describe_port(const struct instance *instance, const struct engin
 
     addresses_of(interface, prefixes);
     if (!device->settings->device[0])
-        rte_eth_dev_get_name_by_port(device->port->id, name);
+        dpdk.rte_eth_dev_get_name_by_port(device->port->id, name);
 
     json_t *port =
         json_pack("{s:i, s:o, s:s, s:o, s:o, s:i, s:s, s:s, s:b}", "port", device->index, "device",
@@ -178,16 +180,15 @@ static void add_socket(const struct socket *socket, struct socket_owner owner, v
     const char *reason;
     enum socket_path path = explain_path(socket, &reason);
 
-    add_with_path(list, describe_socket(socket->sock, owner), path, reason);
+    if (!ksock_is_released(socket))
+        add_with_path(list, describe_socket(socket->sock, owner), path, reason);
 }
 
-static void add_released(int fd, const char *reason, void *list)
+static void add_released(const struct released *released, void *list)
 {
-    struct sock sock = {.binding = {.local = kernel_socket_name(fd, false),
-                                    .remote = kernel_socket_name(fd, true)}};
+    struct sock sock = {.binding = {.local = released->local, .remote = released->remote}};
 
-    add_with_path(list, describe_socket(&sock, (struct socket_owner){getpid(), fd}), PATH_KERNEL,
-                  reason);
+    add_with_path(list, describe_socket(&sock, released->owner), PATH_KERNEL, released->reason);
 }
 
 static json_t *describe_poller(const struct poller *poller)
@@ -221,12 +222,12 @@ json_t *stats_collect(const struct instance *instance)
 
     /* A failed instance's counters are still worth reading. */
     bool is_locked = engine_lock(shared->engines[0]) == 0;
-    unsigned free_buffers = rte_mempool_avail_count(shared->pool) + clients_spare_buffers(shared);
+    unsigned free_buffers = pool_free_count(shared->pool);
 
     engine_read_stats(shared, &stats);
     if (is_locked)
         engine_unlock(shared->engines[0]);
-    free_buffers += callers_cached_buffers();
+    free_buffers += thread_caches_count_buffers(&shared->thread_caches);
     for (unsigned i = 0; i < shared->port_count; i++)
         json_array_append_new(ports, describe_port(instance, &stats, i));
     for (unsigned i = 0; i < shared->interfaces.count; i++)

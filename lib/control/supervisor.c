@@ -8,12 +8,12 @@
 #include "lib/control/server.h"
 #include "lib/control/telemetry.h"
 #include "lib/fd/doorbells.h"
+#include "lib/host/follow.h"
 #include "lib/host/host_policy.h"
-#include "lib/kernel/forks.h"
 #include "poller/base/unix_socket.h"
+#include "poller/engine/devices.h"
 #include "poller/engine/instance.h"
 
-#include <semaphore.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
@@ -23,43 +23,19 @@ enum {
     IDLE_PERIOD_MS = 1000,
     DRAIN_STEPS = 256,
     DRAIN_PAUSE_US = 100,
-    LAST_JOB_TIMEOUT_S = 1,
 };
 
 enum { FD_DOORBELL, FD_CONTROL, FD_LIFELINE, FD_HOST, FD_DEVICES };
 
 struct supervisor {
     pthread_t thread;
-    sem_t has_started;
     int doorbell;
     _Atomic bool is_stopping;
-    int control;
-    void (*_Atomic last_job)(void);
     uint64_t started_at;
     uint64_t frames; /* received and sent, as of the last period */
     enum link_state links[MAX_PORTS];
     struct kernel_port kernel_ports[MAX_PORTS];
 };
-
-/* The supervisor's doorbell; -1 while there is none, or a forking thread is ringing it. */
-static _Atomic int fork_doorbell = -1;
-static _Atomic bool has_forked;
-
-static void after_fork(void)
-{
-    int doorbell = atomic_exchange(&fork_doorbell, -1);
-
-    atomic_store(&has_forked, true);
-    if (doorbell >= 0) {
-        doorbell_ring(doorbell);
-        atomic_store(&fork_doorbell, doorbell);
-    }
-}
-
-static void watch_forks(void)
-{
-    pthread_atfork(NULL, after_fork, NULL);
-}
 
 static void set_link(struct instance *instance, unsigned port, bool up, bool attached)
 {
@@ -97,13 +73,13 @@ static void follow_connection(struct instance *instance, unsigned port, bool up)
     struct device *device = &instance->devices[port];
 
     if (up) {
-        poller_sync_links();
+        poller_sync_port(port, device->driver->connection(device));
         set_link(instance, port, true, true);
     } else {
         drain(instance->shared);
         set_link(instance, port, false, false);
         device->driver->disconnect(device);
-        poller_sync_links();
+        poller_sync_port(port, -1);
     }
 }
 
@@ -111,7 +87,8 @@ static void follow_link(struct instance *instance, unsigned port)
 {
     struct device *device = &instance->devices[port];
     enum link_state known = instance->supervisor->links[port];
-    bool cannot_run = device->driver->kernel_backed && !device->port->attached;
+    bool cannot_run =
+        (device->driver->kernel_backed && !device->port->attached) || device->port->is_stopped;
     bool up = !cannot_run && device->driver->link_is_up(device);
 
     if (up == (known == LINK_UP)) {
@@ -129,7 +106,8 @@ static void follow_link(struct instance *instance, unsigned port)
 /* A link that comes up has its addresses announced, so a trial's never does. */
 static void follow_links(struct instance *instance)
 {
-    for (unsigned port = 0; port < instance->shared->port_count && !instance->is_trial; port++) {
+    for (unsigned port = 0; port < instance->shared->port_count && instance->depth != START_TRIAL;
+         port++) {
         if (instance->devices[port].driver->kernel_backed)
             kernel_port_follow(instance, port, &instance->supervisor->kernel_ports[port]);
         follow_link(instance, port);
@@ -148,12 +126,12 @@ const char *supervisor_link_reason(const struct instance *instance, unsigned por
 
 /*
  * Whether the next look can wait for IDLE_PERIOD_MS: no frame has passed, and netlink announces
- * what matters meanwhile. Nothing announces another driver's link, or a child's claim to a socket.
+ * what matters meanwhile. Nothing announces another driver's link.
  */
 static bool is_idle(const struct instance *instance)
 {
     const struct shared *shared = instance->shared;
-    bool is_announced = !atomic_load(&has_forked) && !host_policy_needs_timer();
+    bool is_announced = !load_relaxed(&shared->sweep_is_due) && !host_policy_needs_timer();
     uint64_t before = instance->supervisor->frames;
     struct engine_stats stats;
 
@@ -174,7 +152,7 @@ static int wait_for_events(const struct instance *instance, struct pollfd *fds, 
     unsigned count = FD_DEVICES;
 
     fds[FD_DOORBELL] = (struct pollfd){.fd = instance->supervisor->doorbell, .events = POLLIN};
-    fds[FD_CONTROL] = (struct pollfd){.fd = instance->supervisor->control, .events = POLLIN};
+    fds[FD_CONTROL] = (struct pollfd){.fd = instance->control, .events = POLLIN};
     fds[FD_LIFELINE] = (struct pollfd){.fd = poller->kind == POLLER_PROCESS ? poller->lifeline : -1,
                                        .events = POLLRDHUP};
     fds[FD_HOST] = (struct pollfd){.fd = host_event_fd(), .events = POLLIN};
@@ -194,7 +172,7 @@ static void check_engines(const struct shared *shared)
         struct engine *engine = shared->engines[i];
 
         if (within_ms(clock_now(), load_relaxed(&engine->polled_at), MS_PER_S) ||
-            engine_locked_by_poller(engine))
+            engine_holder(engine) != HOLDER_OWNER)
             continue;
         if (engine_lock(engine) == 0)
             engine_unlock(engine);
@@ -203,14 +181,42 @@ static void check_engines(const struct shared *shared)
     }
 }
 
+/* A driver's rings may be half changed, and hide their buffers from the sweep. */
+static void restart_drivers(struct instance *instance)
+{
+    struct shared *shared = instance->shared;
+    uint32_t ports = 0;
+
+    if (engine_lock(shared->engines[0]) < 0)
+        return;
+    for (unsigned port = 0; port < shared->port_count; port++)
+        if (shared->ports[port].needs_restart)
+            ports |= 1U << port;
+    for (uint32_t left = ports; left; left &= left - 1)
+        ethdev_pause(&instance->devices[__builtin_ctz(left)]);
+    if (ports) {
+        shared->sweep_counts_drops = true;
+        engine_sweep(shared);
+    }
+    for (uint32_t left = ports; left; left &= left - 1)
+        ethdev_resume(&instance->devices[__builtin_ctz(left)]);
+    engine_unlock(shared->engines[0]);
+}
+
+static void replace_poller(struct instance *instance)
+{
+    poller_bury(&instance->poller, instance->shared);
+    restart_drivers(instance);
+    if (!load_relaxed(&instance->shared->failed))
+        poller_replace(&instance->poller, instance->shared);
+}
+
 static void *supervise(void *argument)
 {
     struct instance *instance = argument;
     struct pollfd fds[FD_DEVICES + MAX_PORTS * DEVICE_MAX_FDS];
 
     pthread_setname_np(pthread_self(), "udpdk-control");
-    forks_begin_serving();
-    sem_post(&instance->supervisor->has_started);
     for (int timeout_ms = TIMER_PERIOD_MS;;) {
         int events = wait_for_events(instance, fds, timeout_ms);
 
@@ -219,56 +225,47 @@ static void *supervise(void *argument)
         if (atomic_load(&instance->supervisor->is_stopping))
             break;
         if (fds[FD_LIFELINE].revents)
-            poller_recover(&instance->poller, instance->shared);
+            replace_poller(instance);
+        if (load_relaxed(&instance->shared->sweep_is_due))
+            engine_recover(instance->shared, false);
         follow_links(instance);
         events += host_handle_events();
-        forks_serve();
         check_engines(instance->shared);
+        if (instance->service && load_relaxed(&instance->shared->failed))
+            instance->service->restart();
         telemetry_keep_socket();
         if (fds[FD_CONTROL].revents)
-            control_serve(instance->supervisor->control, instance);
+            control_serve(instance->control, instance);
         timeout_ms = is_idle(instance) && events == 0 ? IDLE_PERIOD_MS : TIMER_PERIOD_MS;
     }
-    forks_end_serving();
     capture_stop();
-    if (instance->supervisor->last_job)
-        instance->supervisor->last_job();
     return NULL;
 }
 
 static void discard(struct instance *instance)
 {
     close_fd(&instance->supervisor->doorbell);
-    close_fd(&instance->supervisor->control);
     free(instance->supervisor);
     instance->supervisor = NULL;
 }
 
 int supervisor_start(struct instance *instance, struct problem *problem)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct supervisor *supervisor = instance->supervisor = calloc(1, sizeof(*supervisor));
 
     if (!supervisor)
         return PROBLEM(problem, ENOMEM, NULL, "out of memory");
     supervisor->started_at = clock_now();
-    supervisor->control = control_listen(instance->runtime.folder);
     supervisor->doorbell = eventfd(0, EFD_CLOEXEC);
 
-    int result = supervisor->doorbell < 0 ? -errno : RTE_MIN(supervisor->control, 0);
+    int result = supervisor->doorbell < 0 ? -errno : 0;
 
     if (result == 0) {
         follow_links(instance);
-        sem_init(&supervisor->has_started, 0, 0);
         result = thread_start(&supervisor->thread, supervise, instance);
     }
-    while (result == 0 && sem_wait(&supervisor->has_started) < 0)
-        continue;
-    if (result == 0) {
-        pthread_once(&once, watch_forks);
-        atomic_store(&fork_doorbell, supervisor->doorbell);
+    if (result == 0)
         return 0;
-    }
     discard(instance);
     return PROBLEM(problem, -result, NULL, "cannot start the control thread (%s); check ulimit -a",
                    strerror(-result));
@@ -281,26 +278,6 @@ void supervisor_stop(struct instance *instance)
     atomic_store(&instance->supervisor->is_stopping, true);
     doorbell_ring(instance->supervisor->doorbell);
     pthread_join(instance->supervisor->thread, NULL);
-    while (atomic_exchange(&fork_doorbell, -1) < 0)
-        sleep_us(DRAIN_PAUSE_US);
+    poller_forget_connections();
     discard(instance);
-}
-
-void supervisor_disown(struct instance *instance)
-{
-    atomic_store(&fork_doorbell, -1);
-    close_fd(&instance->supervisor->control);
-    capture_disown();
-}
-
-void supervisor_end_with(struct instance *instance, void (*job)(void))
-{
-    struct timespec deadline;
-
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += LAST_JOB_TIMEOUT_S;
-    instance->supervisor->last_job = job;
-    atomic_store(&instance->supervisor->is_stopping, true);
-    doorbell_ring(instance->supervisor->doorbell);
-    pthread_timedjoin_np(instance->supervisor->thread, NULL, &deadline);
 }

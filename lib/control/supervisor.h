@@ -11,9 +11,3 @@ void supervisor_stop(struct instance *instance);
 
 /* For its own thread: why a port's link is not up. */
 const char *supervisor_link_reason(const struct instance *instance, unsigned port);
-
-/* In the child of a fork, which must not keep a dead instance's control socket open. */
-void supervisor_disown(struct instance *instance);
-
-/* For exit(): the thread does `job` and ends. Waits for that, but not for long. */
-void supervisor_end_with(struct instance *instance, void (*job)(void));

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/control/telemetry.h"
 
+#include "poller/base/dpdk.h"
 #include "poller/base/log.h"
 #include "poller/base/runtime.h"
 #include "poller/base/unix_socket.h"
@@ -15,10 +16,6 @@
 
 #define SOCKET_NAME "dpdk_telemetry.v2"
 
-#if RTE_VERSION < RTE_VERSION_NUM(23, 3, 0, 0)
-#define rte_tel_data_add_dict_uint rte_tel_data_add_dict_u64
-#endif
-
 static char socket_path[PATH_MAX];
 static char spare_path[PATH_MAX]; /* another name of the same socket, or empty */
 
@@ -26,8 +23,7 @@ bool telemetry_is_possible(const char *name)
 {
     char folder[PATH_MAX + NAME_MAX];
 
-    /* A program that knows nothing of udpdk may have forbidden what DPDK does at its exit. */
-    return !log_is_preloaded() && runtime_make_dpdk_folder(name, folder) == 0 &&
+    return runtime_make_dpdk_folder(name, folder) == 0 &&
            strlen(folder) + sizeof("/" SOCKET_NAME) < sizeof((struct sockaddr_un){0}.sun_path);
 }
 
@@ -38,9 +34,9 @@ static int report_counters(const char *command, const char *parameters, struct r
 
     (void)command;
     (void)parameters;
-    rte_tel_data_start_dict(reply);
+    dpdk.rte_tel_data_start_dict(reply);
     for (int i = 0; i < count && i < RTE_TEL_MAX_DICT_ENTRIES; i++)
-        rte_tel_data_add_dict_uint(reply, counters[i].name, counters[i].value);
+        dpdk.rte_tel_data_add_dict_uint(reply, counters[i].name, counters[i].value);
     free(counters);
     return count < 0 ? -1 : 0;
 }
@@ -50,11 +46,11 @@ void telemetry_start(bool is_ours)
     static bool is_registered;
 
     if (!is_registered)
-        rte_telemetry_register_cmd("/udpdk/counters", report_counters,
-                                   "Returns udpdk's counters. Takes no parameters");
+        dpdk.rte_telemetry_register_cmd("/udpdk/counters", report_counters,
+                                        "Returns udpdk's counters. Takes no parameters");
     is_registered = true;
-    snprintf(socket_path, sizeof(socket_path), "%s/" SOCKET_NAME, rte_eal_get_runtime_dir());
-    snprintf(spare_path, sizeof(spare_path), "%s/.telemetry", rte_eal_get_runtime_dir());
+    snprintf(socket_path, sizeof(socket_path), "%s/" SOCKET_NAME, dpdk.rte_eal_get_runtime_dir());
+    snprintf(spare_path, sizeof(spare_path), "%s/.telemetry", dpdk.rte_eal_get_runtime_dir());
     if (!is_ours || link(socket_path, spare_path) < 0)
         spare_path[0] = '\0';
 }

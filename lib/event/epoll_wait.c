@@ -55,7 +55,8 @@ static bool may_have_events(const struct set *set)
 {
     const struct ready_list *ready_list = load_acquire(&set->ready_list);
 
-    return ready_list && (atomic_load(&ready_list->ready) || load_acquire(&set->has_listed));
+    return ready_list && (atomic_load(&ready_list->ready) || atomic_load(&set->has_news) ||
+                          load_acquire(&set->has_listed));
 }
 
 /* Also when the set has changed so that it must be waited for in another way. */
@@ -100,6 +101,9 @@ static int wait_for_events(struct set_wait *state, struct epoll_event *events, i
 
     for (; result == 0; has_waited = true) {
         describe_wait(state);
+        if (!has_waited && wait->kernel_count > 0 && wait->engine && !wait->is_passive &&
+            !may_have_events(call->set))
+            wait_poll_once(wait);
 
         /* Just after a wait that a socket has ended, the kernel can be left for the next call. */
         int count =
@@ -136,7 +140,7 @@ static FLATTEN NOINLINE int wait_for_both_halves(int epfd, struct epoll_event *e
     if (unlikely(!events))
         return (int)call_end(&call, -EFAULT);
     if (call.shared)
-        ksock_catch_up(call.shared->engines[0]);
+        ksock_catch_up();
     state.wait = (struct wait){
         .call = &call,
         .is_over = should_wake,
@@ -151,7 +155,7 @@ static FLATTEN NOINLINE int wait_for_both_halves(int epfd, struct epoll_event *e
 int udpdk_epoll_pwait(int epfd, struct epoll_event *events, int maxevents, int timeout,
                       const sigset_t *sigmask)
 {
-    struct object *object = descriptor_use(epfd);
+    struct object *object = descriptor_find(epfd);
     int count = -EAGAIN;
 
     if (!object)

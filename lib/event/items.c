@@ -2,6 +2,14 @@
 /* The sockets of an epoll set, and which of them are ready. */
 #include "lib/event/set.h"
 #include "lib/fd/doorbells.h"
+#include "lib/fd/ksock_poll.h"
+
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The last in the order of locks. It guards the sets' `news`, and changes to a socket's `items`. */
+static pthread_mutex_t news_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void list(struct item *item)
 {
@@ -23,13 +31,60 @@ static void publish_list(struct set *set)
     store_release(&set->has_listed, !TAILQ_EMPTY(&set->ready));
 }
 
+uint32_t items_notify(struct socket *socket, uint32_t events)
+{
+    struct item *item;
+    uint32_t bits = 0;
+
+    pthread_mutex_lock(&news_lock);
+    LIST_FOREACH (item, &socket->items, in_socket) {
+        struct set *set = item->set;
+
+        if (!item->epitem || !(atomic_load(&item->epitem->interest) & events))
+            continue;
+
+        struct readyfd *readyfd = &item->epitem->set->readyfd;
+
+        if (set->watches_ksocks)
+            atomic_fetch_add(&readyfd->rings, 1);
+        if (!item->has_news)
+            STAILQ_INSERT_TAIL(&set->news, item, in_news);
+        item->has_news = true;
+        atomic_store(&set->has_news, true);
+        if (set->watches_ksocks)
+            doorbell_ring(doorbells.numbered[readyfd->doorbell]);
+        bits |= set_wake_bit(set);
+    }
+    pthread_mutex_unlock(&news_lock);
+    return bits;
+}
+
+static NOINLINE void collect_news(struct set *set)
+{
+    struct item *item;
+
+    pthread_mutex_lock(&news_lock);
+    store_relaxed(&set->has_listed, true);
+    STAILQ_FOREACH(item, &set->news, in_news)
+    {
+        item->has_news = false;
+        list(item);
+    }
+    STAILQ_INIT(&set->news);
+    store_release(&set->has_news, false);
+    pthread_mutex_unlock(&news_lock);
+}
+
 /* Moves the items that the engine has marked ready to the set's own list, oldest first. */
 static void collect_ready(struct set *set)
 {
     struct ready_list *ready_list = load_relaxed(&set->ready_list);
     struct epitem *oldest = NULL;
+    bool has_doubts = false;
     struct item *item;
 
+    if (unlikely(atomic_load(&set->has_news)))
+        collect_news(set);
     if (!ready_list)
         return;
     if (unlikely(load_relaxed(&set->engine->shared->failed)) && !set->has_seen_failure) {
@@ -49,14 +104,27 @@ static void collect_ready(struct set *set)
     for (struct epitem *epitem = oldest, *next; epitem; epitem = next) {
         next = epitem->next_ready;
         store_release(&epitem->is_ready, false);
-        list(container_of(epitem, struct item, epitem));
+        if (likely(epitem != &ready_list->alarm))
+            list(epitem->item);
+        else
+            has_doubts = true;
     }
+    if (unlikely(has_doubts))
+        LIST_FOREACH (item, &set->items, in_set)
+            if (item->epitem && atomic_compare_exchange_strong(&item->epitem->is_ready,
+                                                               &(uint8_t){EPITEM_IN_DOUBT}, false))
+                list(item);
+}
+
+static uint32_t interest_of(const struct item *item)
+{
+    return item->has_fired ? 0 : (item->event.events & UINT16_MAX) | EPOLLERR | EPOLLHUP;
 }
 
 static uint32_t events_of(const struct item *item)
 {
     const struct shared *shared = item->set->engine->shared;
-    uint32_t interest = load_relaxed(&item->epitem.interest);
+    uint32_t interest = interest_of(item);
     uint32_t events = socket_events(shared, item->socket, interest);
 
     if (events)
@@ -79,7 +147,8 @@ int items_report(struct set *set, struct epoll_event *events, int room)
             continue;
         events[count++] = (struct epoll_event){ready, item->event.data};
         if (item->event.events & EPOLLONESHOT) {
-            store_relaxed(&item->epitem.interest, 0);
+            item->has_fired = true;
+            store_relaxed(&item->epitem->interest, 0);
         } else if (!(item->event.events & EPOLLET)) {
             list(item);
             first_again = first_again ? first_again : item;
@@ -100,20 +169,34 @@ static bool any_is_ready(void *owner)
     return !TAILQ_EMPTY(&set->ready);
 }
 
+void items_watch_ksocks(struct set *set, bool on)
+{
+    int fd = ksock_poller.fd;
+
+    if (fd < 0 || on == set->watches_ksocks)
+        return;
+    epoll_ctl(set->kernel_set, on ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, fd,
+              &(struct epoll_event){EPOLLIN, {.u64 = (uintptr_t)set}});
+    pthread_mutex_lock(&news_lock);
+    set->watches_ksocks = on;
+    pthread_mutex_unlock(&news_lock);
+}
+
 void items_settle_readyfd(struct set *set)
 {
     struct ready_list *ready_list = load_relaxed(&set->ready_list);
 
-    if (unlikely(ready_list && ready_list->readyfd.doorbell))
+    if (unlikely(ready_list && ready_list->readyfd.doorbell)) {
+        items_watch_ksocks(set, load_relaxed(&set->has_items));
         readyfd_settle(&ready_list->readyfd, any_is_ready, set);
+    }
 }
 
-static void arm(struct item *item, const struct epoll_event *event)
+static void arm(struct item *item)
 {
     struct set *set = item->set;
 
-    item->event = *event;
-    atomic_store(&item->epitem.interest, (event->events & UINT16_MAX) | EPOLLERR | EPOLLHUP);
+    atomic_store(&item->epitem->interest, interest_of(item));
     collect_ready(set);
     if (events_of(item))
         list(item);
@@ -122,48 +205,78 @@ static void arm(struct item *item, const struct epoll_event *event)
     sleepers_wake(&set->engine->shared->sleepers, set_wake_bit(set));
 }
 
-static int add(struct set *set, struct socket *socket, int fd, const struct epoll_event *event)
+static int attach(struct item *item)
 {
-    struct ready_list *ready_list = load_relaxed(&set->ready_list);
-    struct item *item = instance_ops->alloc(sizeof(*item));
+    struct set *set = item->set;
+    struct epitem *epitem = instance_ops->alloc(sizeof(*epitem));
 
-    if (!item)
-        return load_relaxed(&set->engine->shared->failed) ? -ENETDOWN : -ENOMEM;
-    *item = (struct item){.epitem.set = ready_list, .set = set, .socket = socket, .fd = fd};
-    if (socket_add_epitem(socket, &item->epitem) < 0) {
-        instance_ops->free(item);
+    if (!epitem)
+        return load_relaxed(&set->engine->shared->failed) || owner_is_gone ? -ENETDOWN : -ENOMEM;
+    *epitem = (struct epitem){.set = load_relaxed(&set->ready_list), .item = item};
+    if (socket_add_epitem(item->socket, epitem) < 0) {
+        instance_ops->free(epitem);
         return -ENETDOWN;
     }
+    item->epitem = epitem;
+    return 0;
+}
+
+static int add(struct set *set, struct socket *socket, int fd, const struct epoll_event *event)
+{
+    struct item *item = malloc(sizeof(*item));
+
+    if (!item)
+        return -ENOMEM;
+    *item = (struct item){.set = set, .socket = socket, .fd = fd, .event = *event};
+
+    int result = attach(item);
+
+    if (result < 0) {
+        free(item);
+        return result;
+    }
     store_relaxed(&socket->leave_sets, sets_forget_socket);
+    pthread_mutex_lock(&news_lock);
+    LIST_INSERT_HEAD(&socket->items, item, in_socket);
+    pthread_mutex_unlock(&news_lock);
     LIST_INSERT_HEAD(&set->items, item, in_set);
     store_relaxed(&set->has_items, true);
-    arm(item, event);
+    arm(item);
     return 0;
+}
+
+static void modify(struct item *item, const struct epoll_event *event)
+{
+    item->event = *event;
+    item->has_fired = false;
+    arm(item);
 }
 
 static void remove_item(struct item *item)
 {
     struct set *set = item->set;
 
-    socket_remove_epitem(item->socket, &item->epitem);
+    pthread_mutex_lock(&news_lock);
+    LIST_REMOVE(item, in_socket);
+    pthread_mutex_unlock(&news_lock);
+    if (item->epitem)
+        socket_remove_epitem(item->socket, item->epitem);
     collect_ready(set);
     unlist(item);
     publish_list(set);
     LIST_REMOVE(item, in_set);
     store_relaxed(&set->has_items, !LIST_EMPTY(&set->items));
-    instance_ops->free(item);
+    instance_ops->free(item->epitem);
+    free(item);
 }
 
 static struct item *find(const struct set *set, const struct socket *socket, int fd)
 {
-    struct epitem *epitem;
+    struct item *item;
 
-    LIST_FOREACH (epitem, &socket->sock->epitems, in_sock) {
-        struct item *item = container_of(epitem, struct item, epitem);
-
+    LIST_FOREACH (item, &socket->items, in_socket)
         if (item->set == set && item->fd == fd)
             return item;
-    }
     return NULL;
 }
 
@@ -192,13 +305,15 @@ int items_control(struct set *set, int operation, struct socket *socket, int fd,
 
     if (result == 0)
         result = set_attach(set, socket->engine);
+    if (result == 0 && item && !item->epitem && operation == EPOLL_CTL_MOD)
+        result = attach(item);
     if (result < 0)
         return result;
     pthread_mutex_lock(&set->lock);
     if (!item)
         result = add(set, socket, fd, event);
     else if (operation == EPOLL_CTL_MOD)
-        arm(item, event);
+        modify(item, event);
     else
         remove_item(item);
     items_settle_readyfd(set);
@@ -208,9 +323,10 @@ int items_control(struct set *set, int operation, struct socket *socket, int fd,
 
 void sets_forget_socket(struct socket *socket)
 {
-    for (struct epitem *epitem; (epitem = LIST_FIRST(&socket->sock->epitems)) != NULL;) {
-        struct item *item = container_of(epitem, struct item, epitem);
+    for (struct item *item = LIST_FIRST(&socket->items), *next; item; item = next) {
         struct set *set = item->set;
+
+        next = LIST_NEXT(item, in_socket);
 
         pthread_mutex_lock(&set->lock);
         remove_item(item);
@@ -219,8 +335,54 @@ void sets_forget_socket(struct socket *socket)
     }
 }
 
+void sets_release_socket(struct socket *socket)
+{
+    const struct item *item;
+
+    LIST_FOREACH (item, &socket->items, in_socket) {
+        struct epoll_event event = item->event;
+        bool has_its_descriptor = descriptor_find(item->fd) == &socket->object;
+
+        if (item->has_fired)
+            event.events &= EPOLLONESHOT | EPOLLET;
+        syscall(SYS_epoll_ctl, item->set->kernel_set, EPOLL_CTL_ADD,
+                has_its_descriptor ? item->fd : socket->ksock.fd, &event);
+        atomic_fetch_add(&item->set->kernel_members, 1);
+    }
+    sets_forget_socket(socket);
+}
+
 void items_remove_all(struct set *set)
 {
-    while (!LIST_EMPTY(&set->items))
-        remove_item(LIST_FIRST(&set->items));
+    for (struct item *item = LIST_FIRST(&set->items), *next; item; item = next) {
+        next = LIST_NEXT(item, in_set);
+        remove_item(item);
+    }
+}
+
+void items_detach(struct set *set)
+{
+    struct item *item;
+
+    LIST_FOREACH (item, &set->items, in_set) {
+        instance_ops->free(item->epitem);
+        item->epitem = NULL;
+        item->is_listed = item->has_news = false;
+    }
+    STAILQ_INIT(&set->news);
+    store_relaxed(&set->has_news, false);
+    set->watches_ksocks = false;
+    TAILQ_INIT(&set->ready);
+    publish_list(set);
+}
+
+int items_reattach(struct set *set)
+{
+    struct item *item;
+    int result = 0;
+
+    LIST_FOREACH (item, &set->items, in_set)
+        if (!item->epitem && result == 0 && (result = attach(item)) == 0)
+            arm(item);
+    return result;
 }

@@ -13,7 +13,7 @@ enum { ASK_THE_KERNEL = -1 };
 
 int list_include(struct list_wait *list, int fd)
 {
-    struct object *object = descriptor_use(fd);
+    struct object *object = descriptor_find(fd);
 
     if (!object)
         return 0;
@@ -96,17 +96,49 @@ static void poll_sockets(struct list_wait *list)
     wait->bits = wait->bits ? wait->bits : WAKE_BIT_SENDERS;
 }
 
+/* Returns as ppoll() does, or a negative errno. */
+static int poll_others(struct list_wait *list)
+{
+    if (list->has_sets)
+        sets_settle();
+    return list->wait.kernel_count > 0 ? kernel_poll_now(list->wait.kernel, list->wait.kernel_count)
+                                       : 0;
+}
+
+/* A call's first look takes in the ports and the kernel sockets too, with one system call. */
+static int poll_everything(struct list_wait *list)
+{
+    struct wait *wait = &list->wait;
+
+    if (wait->kernel_count > 0 && !any_socket_is_ready(wait)) {
+        wait_poll_once(wait);
+        poll_sockets(list);
+    }
+    if (!load_acquire(&ksock_poller.has_sockets))
+        return poll_others(list);
+
+    struct pollfd *ksocks = &wait->kernel[wait->kernel_count++];
+
+    *ksocks = (struct pollfd){.fd = ksock_poller.fd, .events = POLLIN};
+
+    int result = poll_others(list);
+
+    wait->kernel_count--;
+    if (!ksock_poller.catch_up_if(result < 0 || ksocks->revents) && result >= 0)
+        return result;
+    poll_sockets(list);
+    return poll_others(list);
+}
+
 /* Returns how many are ready, or a negative errno. */
-static int poll_list(struct list_wait *list)
+static int poll_list(struct list_wait *list, bool is_first)
 {
     struct pollfd *answer = list->wait.kernel;
     int ready = 0;
 
     poll_sockets(list);
-    if (list->has_sets)
-        sets_settle();
 
-    int result = list->wait.kernel_count > 0 ? kernel_poll_now(answer, list->wait.kernel_count) : 0;
+    int result = is_first && list->wait.engine ? poll_everything(list) : poll_others(list);
 
     for (struct pollfd *entry = list->fds; entry < list->fds + list->count; entry++) {
         if (entry->revents == ASK_THE_KERNEL) {
@@ -142,8 +174,6 @@ int list_wait(struct call *call, struct list_wait *list, int64_t timeout_ns, con
                           .is_over = any_socket_is_ready,
                           .timeout_ns = timeout_ns,
                           .signal_mask = mask};
-    if (call->shared)
-        ksock_catch_up(call->shared->engines[0]);
     for (bool has_waited = false; result == 0; has_waited = true) {
         struct pollfd *room = caller_scratch(call->self, 2 * list->count + SLEEP_FDS);
 
@@ -153,7 +183,7 @@ int list_wait(struct call *call, struct list_wait *list, int64_t timeout_ns, con
             list->fill(list, room);
         wait->kernel = room + list->count;
         wait->engine = call_engine(call);
-        result = poll_list(list);
+        result = poll_list(list, !has_waited);
         if (result > 0 && !has_waited && wait->engine)
             wait_keep_port_polled(wait, clock_now());
         if (result != 0 || (has_waited && wait->timeout_ns == 0))

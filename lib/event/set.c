@@ -3,6 +3,7 @@
 #include "lib/event/set.h"
 
 #include "lib/fd/doorbells.h"
+#include "lib/fd/ksock_poll.h"
 #include "poller/base/unix_socket.h"
 
 #include <sys/eventfd.h>
@@ -27,7 +28,8 @@ static void count_readyfds(const struct set *set, int change)
     const struct item *item;
 
     LIST_FOREACH (item, &set->items, in_set)
-        atomic_fetch_add(&item->socket->sock->readyfds, (uint32_t)change);
+        if (item->epitem)
+            atomic_fetch_add(&item->socket->sock->readyfds, (uint32_t)change);
 }
 
 /* The readiness descriptor is a member of the kernel's half, under the set's own address. */
@@ -60,6 +62,7 @@ static int switch_readyfd(struct set *set, bool on)
         return 0;
     if (on)
         return start_readyfd(set, &ready_list->readyfd);
+    items_watch_ksocks(set, false);
     epoll_ctl(set->kernel_set, EPOLL_CTL_DEL, doorbells.numbered[ready_list->readyfd.doorbell],
               NULL);
     instance_ops->stop_readyfd(set->engine, &ready_list->readyfd);
@@ -85,7 +88,7 @@ int set_attach(struct set *set, struct engine *engine)
         struct ready_list *ready_list = instance_ops->alloc(sizeof(*ready_list));
 
         if (!ready_list)
-            return load_relaxed(&engine->shared->failed) ? -ENETDOWN : -ENOMEM;
+            return load_relaxed(&engine->shared->failed) || owner_is_gone ? -ENETDOWN : -ENOMEM;
         ready_list->wake_bit = set_wake_bit(set);
         pthread_mutex_lock(&set->lock);
         set->engine = engine;
@@ -109,7 +112,7 @@ static void destroy(struct object *object)
 {
     struct set *set = container_of(object, struct set, object);
 
-    if (load_relaxed(&set->ready_list))
+    if (load_relaxed(&set->ready_list) || load_relaxed(&set->has_items))
         detach(set);
     store_relaxed(&set->is_pollable, false);
     descriptor_close_hidden(&set->kernel_set);
@@ -130,11 +133,16 @@ static int open_start_signal(bool is_running)
     return start_signal;
 }
 
-void sets_renew_start_signal(void)
+/* A thread in an offline call may have held a set's lock, and its parent's start is not its own. */
+void sets_after_fork(void)
 {
+    for (struct set *set = sets; set < sets + load_relaxed(&high_water); set++) {
+        set->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        store_relaxed(&set->direct_waiters, 0);
+    }
     if (start_signal >= 0) {
         descriptor_close_hidden(&(int){start_signal});
-        open_start_signal(false);
+        open_start_signal(calls_instance() != NULL);
     }
 }
 
@@ -144,7 +152,6 @@ static int open_set(int flags)
 
     while (set < sets + MAX_EPOLL_SETS && set->is_open)
         set++;
-    sets_watch_forks();
     if (set == sets + MAX_EPOLL_SETS ||
         (start_signal < 0 && open_start_signal(calls_instance() != NULL) < 0))
         return -EMFILE;
@@ -162,10 +169,10 @@ static int open_set(int flags)
     store_relaxed(&set->has_nested, false);
     pthread_mutex_lock(&set->lock);
     TAILQ_INIT(&set->ready);
+    STAILQ_INIT(&set->news);
     pthread_mutex_unlock(&set->lock);
     store_release(&high_water, RTE_MAX(load_relaxed(&high_water), slot_of(set) + 1));
     object_open(&set->object, OBJECT_SET, destroy);
-    set->object.inherit = sets_inherit;
     set->object.pollable = pollable;
 
     int result = descriptor_add(fd, &set->object);
@@ -262,14 +269,18 @@ static int control(int epfd, int operation, int fd, struct epoll_event *event)
 
 int udpdk_epoll_ctl(int epfd, int op, int fd, struct epoll_event *event)
 {
-    bool has_set = descriptor_use(epfd) != NULL;
+    bool has_set = descriptor_find(epfd) != NULL;
 
-    if (!descriptor_use(fd) && !has_set)
+    if (!descriptor_find(fd) && !has_set)
         return epoll_ctl(epfd, op, fd, event);
     if (!call_lock_table())
         return -1;
 
-    int result = control(epfd, op, fd, event);
+    int result;
+
+    do
+        result = control(epfd, op, fd, event);
+    while (result == -ENETDOWN && calls_move_if_due());
 
     if (set_of(epfd))
         set_wake_direct_waiters(set_of(epfd));
@@ -278,6 +289,7 @@ int udpdk_epoll_ctl(int epfd, int op, int fd, struct epoll_event *event)
 
 void sets_settle(void)
 {
+    ksock_catch_up();
     for (struct set *set = sets, *end = sets + load_acquire(&high_water); set < end; set++) {
         if (!load_relaxed(&set->is_pollable))
             continue;
@@ -300,6 +312,38 @@ int sets_strip_readyfds(struct epoll_event *events, int count)
 int sets_start_signal(void)
 {
     return start_signal;
+}
+
+void sets_detach(bool are_inherited)
+{
+    for (struct set *set = sets; set < sets + load_relaxed(&high_water); set++) {
+        struct ready_list *ready_list = load_relaxed(&set->ready_list);
+
+        pthread_mutex_lock(&set->lock);
+        if (ready_list && ready_list->readyfd.doorbell && !are_inherited)
+            epoll_ctl(set->kernel_set, EPOLL_CTL_DEL,
+                      doorbells.numbered[ready_list->readyfd.doorbell], NULL);
+        store_release(&set->ready_list, NULL);
+        instance_ops->free(ready_list);
+        items_detach(set);
+        pthread_mutex_unlock(&set->lock);
+    }
+}
+
+int sets_reattach(void)
+{
+    int result = 0;
+
+    for (struct set *set = sets; set < sets + load_relaxed(&high_water) && result == 0; set++) {
+        if (LIST_EMPTY(&set->items) ||
+            (result = set_attach(set, LIST_FIRST(&set->items)->socket->engine)) < 0)
+            continue;
+        pthread_mutex_lock(&set->lock);
+        result = items_reattach(set);
+        items_settle_readyfd(set);
+        pthread_mutex_unlock(&set->lock);
+    }
+    return result;
 }
 
 void sets_start(void)

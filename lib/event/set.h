@@ -12,16 +12,20 @@
 
 #include <sys/epoll.h>
 
-/* A socket in a set. It lies in shared memory, since the engine links its `epitem`. */
+/* A socket in a set. */
 struct item {
-    struct epitem epitem;
+    struct epitem *epitem; /* its half in shared memory; NULL while the set is detached */
     struct set *set;
     struct socket *socket;
     int fd; /* under which it was added */
     struct epoll_event event;
+    bool has_fired; /* with EPOLLONESHOT */
     bool is_listed;
     TAILQ_ENTRY(item) in_ready;
+    bool has_news; /* these two are under items.c's lock for news */
+    STAILQ_ENTRY(item) in_news;
     LIST_ENTRY(item) in_set;
+    LIST_ENTRY(item) in_socket;
 };
 
 struct set {
@@ -33,6 +37,7 @@ struct set {
     _Atomic bool has_nested;
     _Atomic bool has_items;
     _Atomic bool has_listed;
+    _Atomic bool has_news;
     _Atomic bool is_pollable;
     _Atomic(struct ready_list *) ready_list; /* from the first item until the instance ends */
 
@@ -42,6 +47,8 @@ struct set {
     struct engine *engine; /* while `ready_list` is set */
     bool is_open;
     bool has_seen_failure;
+    bool watches_ksocks;      /* the kernel's half holds their set */
+    STAILQ_HEAD(, item) news; /* see items_notify() */
     LIST_HEAD(, item) items;
     TAILQ_HEAD(, item) ready; /* items that may be ready, in the order of reporting */
 };
@@ -60,28 +67,12 @@ int set_wait_directly(struct set *set, int fd, struct epoll_event *events, int r
 /* With the table's lock held, when the set may have got a member of udpdk's. */
 void set_wake_direct_waiters(struct set *set);
 
-/* ---- release.c ---- */
-
-/* Installs the handlers that take the table's lock around a fork. Call it after caller_self(). */
-void sets_watch_forks(void);
-
-/* The rest need the table's lock. */
-
-unsigned fork_count(void);
-
-/* Moves the socket's items to the kernel's halves of their sets. */
-void sets_release_socket(struct socket *socket);
-
-/* struct object's `inherit`. */
-void sets_inherit(struct object *object);
-
 /* ---- set.c ---- */
 
-/* In the child of a fork: every set keeps only its kernel's half. */
+/* In the child of any fork. The second is for one that cannot be a client: the sets lose their
+ * sockets. */
+void sets_after_fork(void);
 void sets_disown(void);
-
-/* In the child too, even if udpdk has never run: its parent's instance is not its own. */
-void sets_renew_start_signal(void);
 
 uint32_t set_wake_bit(const struct set *set);
 
@@ -105,6 +96,13 @@ int set_make_pollable(struct set *set, bool on);
 /* Gives the set its half in shared memory, unless it has it. */
 int set_attach(struct set *set, struct engine *engine);
 
+/*
+ * With calls paused. The first forgets all sets' halves in shared memory. The second makes them
+ * anew in the instance that the sockets are in by then. The kernel's halves may be a parent's too.
+ */
+void sets_detach(bool are_inherited);
+int sets_reattach(void);
+
 void sets_start(void);
 void sets_prepare_to_stop(void);
 void sets_stop(void);
@@ -116,10 +114,21 @@ int items_control(struct set *set, int operation, struct socket *socket, int fd,
                   const struct epoll_event *event);
 void sets_forget_socket(struct socket *socket);
 
-/* Also needs the table's. */
+/* Moves the socket's items to the kernel's halves of their sets. With the table's lock. */
+void sets_release_socket(struct socket *socket);
+
+/* These three also need the table's. */
 void items_remove_all(struct set *set);
+void items_detach(struct set *set);
+int items_reattach(struct set *set);
 
 /* Reports up to `room` events, and returns how many. */
 int items_report(struct set *set, struct epoll_event *events, int room);
 
 void items_settle_readyfd(struct set *set);
+
+/* Whoever polls a set with a readiness descriptor must be woken for the kernel sockets too. */
+void items_watch_ksocks(struct set *set, bool on);
+
+/* With no lock: as notify_epitems(), for a kernel socket's events. Returns the bits to wake. */
+uint32_t items_notify(struct socket *socket, uint32_t events);

@@ -1,16 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/fd/buffers.h"
 
-#include "lib/fd/instance_ops.h"
-#include "poller/engine/datapath.h"
-
-enum {
-    /* Bounds the buffers that idle threads can keep. Further threads have no cache. */
-    MAX_CACHES = 32,
-    CACHE_STEP = BUFFER_CACHE_SIZE / 2,
-};
-
-static _Atomic unsigned cache_count;
+enum { CACHE_STEP = BUFFER_CACHE_SIZE / 2 };
 
 /* The lock selects the engine's cache, which is cheaper than the pool for all but a few buffers. */
 static bool try_lock(struct engine *engine, unsigned count)
@@ -20,21 +11,25 @@ static bool try_lock(struct engine *engine, unsigned count)
     return count >= WORTH_THE_LOCK && engine_try_lock(engine, load_relaxed(&engine->polled_at));
 }
 
-unsigned pool_get_buffers(struct engine *engine, struct rte_mbuf **mbufs, unsigned count)
+static unsigned get_buffers(struct engine *engine, struct rte_mbuf **mbufs, unsigned count)
 {
     bool locked = try_lock(engine, count);
-    int result = rte_mempool_generic_get(engine->shared->pool, (void **)mbufs, count, NULL);
+    int result = pool_get(engine->shared->pool, mbufs, count);
 
-    if (locked)
+    if (locked) {
+        buffers_set_holder(mbufs, result == 0 ? count : 0, this_holder);
         engine_unlock(engine);
+    }
     return result == 0 ? count : 0;
 }
 
-void pool_put_buffers(struct engine *engine, struct rte_mbuf *const *mbufs, unsigned count)
+static void put_buffers(struct engine *engine, struct rte_mbuf *const *mbufs, unsigned count)
 {
     bool locked = try_lock(engine, count);
 
-    rte_mempool_generic_put(engine->shared->pool, (void *const *)mbufs, count, NULL);
+    if (locked)
+        buffers_set_holder(mbufs, count, HOLDER_NONE);
+    pool_put(engine->shared->pool, mbufs, count);
     if (locked)
         engine_unlock(engine);
 }
@@ -44,11 +39,9 @@ static bool open_cache(struct buffer_cache *cache, struct engine *engine)
 {
     cache->engine = engine;
     if (unlikely(cache->capacity == 0 && !cache->is_denied)) {
-        cache->is_denied = atomic_fetch_add(&cache_count, 1) >= MAX_CACHES;
-        if (cache->is_denied)
-            atomic_fetch_sub(&cache_count, 1);
-        else
-            cache->capacity = BUFFER_CACHE_SIZE;
+        cache->place = thread_cache_claim(&engine->shared->thread_caches);
+        cache->is_denied = !cache->place;
+        cache->capacity = cache->place ? BUFFER_CACHE_SIZE : 0;
     }
     return !cache->is_denied;
 }
@@ -56,49 +49,47 @@ static bool open_cache(struct buffer_cache *cache, struct engine *engine)
 NOINLINE unsigned buffers_take(struct buffer_cache *cache, struct engine *engine,
                                struct rte_mbuf **mbufs, unsigned count)
 {
-    unsigned held = load_relaxed(&cache->count);
+    unsigned held = cache->count;
 
-    if (open_cache(cache, engine) && held < count && count < CACHE_STEP)
-        held += instance_ops->get_buffers(engine, cache->held + held, CACHE_STEP);
+    if (!open_cache(cache, engine))
+        return get_buffers(engine, mbufs, count);
+    if (held < count && count < CACHE_STEP)
+        held += get_buffers(engine, cache->held + held, CACHE_STEP);
 
-    unsigned got = held < count ? instance_ops->get_buffers(engine, mbufs, count) : 0;
+    unsigned got = held < count ? get_buffers(engine, mbufs, count) : 0;
 
     if (got > 0) {
-        store_relaxed(&cache->count, held);
+        buffer_cache_set_count(cache, held);
         return got;
     }
     count = RTE_MIN(count, held);
     memcpy(mbufs, cache->held + held - count, count * sizeof(struct rte_mbuf *));
-    store_relaxed(&cache->count, held - count);
+    buffer_cache_set_count(cache, held - count);
     return count;
 }
 
 NOINLINE void buffers_give(struct buffer_cache *cache, struct engine *engine,
                            struct rte_mbuf *const *mbufs, unsigned count)
 {
-    unsigned held = load_relaxed(&cache->count);
+    unsigned held = cache->count;
 
     if (!open_cache(cache, engine) || count >= CACHE_STEP) {
-        instance_ops->put_buffers(engine, mbufs, count);
+        put_buffers(engine, mbufs, count);
         return;
     }
     if (held + count > BUFFER_CACHE_SIZE) {
         held -= CACHE_STEP;
-        instance_ops->put_buffers(engine, cache->held + held, CACHE_STEP);
+        put_buffers(engine, cache->held + held, CACHE_STEP);
     }
     memcpy(cache->held + held, mbufs, count * sizeof(struct rte_mbuf *));
-    store_relaxed(&cache->count, held + count);
+    buffer_cache_set_count(cache, held + count);
 }
 
 void buffers_release(struct buffer_cache *cache)
 {
-    unsigned held = atomic_exchange(&cache->count, 0);
-
-    if (held > 0)
-        instance_ops->put_buffers(cache->engine, cache->held, held);
-    if (cache->capacity > 0)
-        atomic_fetch_sub(&cache_count, 1);
-    cache->capacity = 0;
-    cache->is_denied = false;
-    cache->engine = NULL;
+    if (cache->count > 0)
+        put_buffers(cache->engine, cache->held, cache->count);
+    if (cache->place)
+        thread_cache_release(cache->place);
+    *cache = (struct buffer_cache){0};
 }

@@ -6,19 +6,18 @@
  */
 #pragma once
 
-#include "poller/base/atomic.h"
+#include "poller/engine/datapath.h"
 
 #include <rte_mbuf.h>
 #include <stdbool.h>
 
-struct engine;
-
 enum { BUFFER_CACHE_SIZE = 64 };
 
 struct buffer_cache {
-    _Atomic unsigned count; /* read by others, as a statistic */
-    unsigned capacity;      /* zero until it is first used, and for good if it `is_denied` */
+    unsigned count;
+    unsigned capacity; /* zero until it is first used, and for good if it `is_denied` */
     bool is_denied;
+    struct thread_cache *place;
     struct engine *engine; /* that it last exchanged buffers with */
     struct rte_mbuf *held[BUFFER_CACHE_SIZE];
 };
@@ -34,19 +33,22 @@ void buffers_give(struct buffer_cache *cache, struct engine *engine, struct rte_
 /* Empties the cache, and makes it as new. */
 void buffers_release(struct buffer_cache *cache);
 
-/* The owner's get_buffers() and put_buffers(); see instance_ops.h. */
-unsigned pool_get_buffers(struct engine *engine, struct rte_mbuf **mbufs, unsigned count);
-void pool_put_buffers(struct engine *engine, struct rte_mbuf *const *mbufs, unsigned count);
+/* For a cache that has a place. */
+static inline void buffer_cache_set_count(struct buffer_cache *cache, unsigned count)
+{
+    cache->count = count;
+    store_relaxed(&cache->place->count, count);
+}
 
 /* As rte_mbuf_raw_alloc(): a single segment, whose other fields are as its last user left them. */
 static inline struct rte_mbuf *buffer_raw_alloc(struct buffer_cache *cache, struct engine *engine)
 {
-    unsigned count = load_relaxed(&cache->count);
+    unsigned count = cache->count;
     struct rte_mbuf *mbuf;
 
     if (unlikely(count == 0))
         return buffers_take(cache, engine, &mbuf, 1) > 0 ? mbuf : NULL;
-    store_relaxed(&cache->count, count - 1);
+    buffer_cache_set_count(cache, count - 1);
     return cache->held[count - 1];
 }
 
@@ -63,11 +65,11 @@ static inline struct rte_mbuf *buffer_alloc(struct buffer_cache *cache, struct e
 static inline void buffer_free_segment(struct buffer_cache *cache, struct engine *engine,
                                        struct rte_mbuf *mbuf)
 {
-    unsigned count = load_relaxed(&cache->count);
+    unsigned count = cache->count;
 
     if (likely(count < cache->capacity)) {
         cache->held[count] = mbuf;
-        store_relaxed(&cache->count, count + 1);
+        buffer_cache_set_count(cache, count + 1);
     } else {
         buffers_give(cache, engine, &(struct rte_mbuf *){mbuf}, 1);
     }

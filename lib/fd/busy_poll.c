@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/fd/busy_poll.h"
 
+#include "lib/fd/instance_ops.h"
 #include "lib/fd/ksock_poll.h"
 
 #include <rte_pause.h>
@@ -53,6 +54,7 @@ static NOINLINE bool yield_to_poller(const struct wait *wait, uint64_t now)
 {
     const struct shared *shared = wait->call->shared;
 
+    instance_take_ports_if_offered(wait->engine);
     for (unsigned i = 0; now == wait->started_at && i < shared->engine_count; i++)
         engine_wake_poller(shared->engines[i], now);
     sched_yield();
@@ -61,9 +63,9 @@ static NOINLINE bool yield_to_poller(const struct wait *wait, uint64_t now)
 
 bool busy_poll(const struct wait *wait, uint64_t now, unsigned retries)
 {
-    if (!engine_runs_here())
+    ksock_poll_if_due(now);
+    if (!engine_runs_here(wait->engine))
         return yield_to_poller(wait, now);
-    ksock_poll_if_due(wait->engine, now);
     if (unlikely(wait->call->shared->engine_count > 1))
         return poll_all_engines(wait, now);
     return step_as_caller(wait, wait->engine, now, (struct step){1, retries, wait->handover}) >= 0;
@@ -108,7 +110,8 @@ void busy_poll_end(const struct shared *shared)
 
 static NOINLINE void refill(const struct wait *wait, struct engine *engine, uint64_t now)
 {
-    if (!engine_runs_here()) {
+    if (!engine_runs_here(engine)) {
+        instance_take_ports_if_offered(engine);
         engine_wake_poller(engine, now);
         return;
     }
@@ -137,6 +140,15 @@ void wait_keep_port_polled(const struct wait *wait, uint64_t now)
     for (unsigned i = 0; i < shared->engine_count; i++)
         if (unlikely(!within_us(now, load_relaxed(&shared->engines[i]->polled_at), REFILL_GAP_US)))
             refill(wait, shared->engines[i], now);
+}
+
+void wait_poll_once(const struct wait *wait)
+{
+    if (!engine_runs_here(wait->engine))
+        return;
+    busy_poll(wait, clock_now(), 0);
+    if (!wait->is_brief)
+        busy_poll_end(wait->call->shared);
 }
 
 void wait_step_all(const struct shared *shared)

@@ -13,6 +13,12 @@ enum {
 };
 
 static _Atomic(struct shared *) running;
+static _Atomic(struct shared *) undisturbed; /* the same, unless a pause or a move is at hand */
+static _Atomic bool is_paused;
+static sigset_t mask_before_pause;
+static void (*_Atomic mover)(void);
+static _Atomic uint64_t next_move_ns = NO_MOVE;
+static _Atomic pid_t moving_process;
 static _Atomic uint32_t epoch; /* counts the instances that have ended */
 static struct object no_object;
 static struct call table_call; /* of the thread in call_lock_table() */
@@ -70,14 +76,63 @@ bool call_may_begin(void)
     return !table_is_mine() && (!caller_self() || is_idle(caller_self()));
 }
 
-/* Sets the hazard pointer. Either a close or a cleanup sees it, or we see that one has begun. */
+/* The holder of the table's lock may be waiting for the call, so that lets go of its object. */
+static NOINLINE void await_table(struct call *call)
+{
+    call_hold_signals(call);
+    atomic_store(&call->self->using, NULL);
+    table_lock();
+    calls_move_if_due();
+    table_unlock();
+}
+
+/* Sets the hazard pointer. Either a close, a pause or a cleanup sees it, or we see that one has
+ * begun. */
 void call_attach(struct call *call)
 {
-    store_relaxed(&call->self->is_offline, false);
-    atomic_store(&call->self->using, call->object);
+    for (;; await_table(call)) {
+        store_relaxed(&call->self->is_offline, false);
+        atomic_store(&call->self->using, call->object);
+        if (likely(!atomic_load(&is_paused)) || table_is_mine())
+            break;
+    }
     call->shared = atomic_load(&running);
     if (unlikely(!call->shared))
         store_release(&call->self->is_offline, true);
+}
+
+static bool move_is_due(const struct shared *shared)
+{
+    uint64_t at_ns = atomic_load(&next_move_ns);
+
+    return shared && load_relaxed(&mover) &&
+           (at_ns == NO_MOVE ? load_relaxed(&shared->failed) : clock_monotonic_ns() >= at_ns) &&
+           getpid() == load_relaxed(&moving_process);
+}
+
+bool call_is_disturbed(const struct call *call)
+{
+    return load_relaxed(&undisturbed) != call->shared || load_relaxed(&call->shared->failed) ||
+           call->object->is_down;
+}
+
+bool call_is_down(const struct call *call)
+{
+    return load_relaxed(&call->shared->failed) || call->object->is_down;
+}
+
+bool call_must_yield(const struct call *call)
+{
+    return (atomic_load(&is_paused) || move_is_due(call->shared)) && !table_is_mine();
+}
+
+static void attach_after_move(struct call *call)
+{
+    call_attach(call);
+    if (unlikely(move_is_due(call->shared)) && !table_is_mine()) {
+        await_table(call);
+        call_attach(call);
+    }
 }
 
 static int check_instance(const struct call *call, enum object_kind kind)
@@ -86,7 +141,7 @@ static int check_instance(const struct call *call, enum object_kind kind)
         return 0;
     if (unlikely(!call->shared))
         return descriptors_are_disowned() ? -ENETDOWN : -EBADF;
-    return unlikely(load_relaxed(&call->shared->failed)) ? -ENETDOWN : 0;
+    return call_is_down(call) ? -ENETDOWN : 0;
 }
 
 static NOINLINE bool begin_slowly(struct call *call, int fd, enum object_kind kind)
@@ -98,8 +153,9 @@ static NOINLINE bool begin_slowly(struct call *call, int fd, enum object_kind ki
             return false;
         if (unlikely(!claim_thread(call)))
             return false;
-        call_attach(call);
-        if (likely(descriptor_find(fd) == call->object))
+        attach_after_move(call);
+        /* Not descriptor_find(), which waits for a close that may be waiting for this call. */
+        if (likely(atomic_load(descriptor_entry(fd)) == call->object))
             break;
     }
 
@@ -107,7 +163,6 @@ static NOINLINE bool begin_slowly(struct call *call, int fd, enum object_kind ki
 
     if (unlikely(result < 0)) {
         call_end(call, 0);
-        call->is_foreign = !descriptor_use(fd);
         errno = -result;
     }
     return result == 0;
@@ -128,10 +183,10 @@ bool call_begin(struct call *call, int fd, enum object_kind kind)
     fence_light(); /* in place of call_attach()'s fence; close_object() and calls_stop() pay */
     call->self = self;
     call->object = object;
-    call->shared = load_acquire(&running);
+    call->shared = load_acquire(&undisturbed);
     call->is_lost = call->holds_signals = false;
     if (likely(load_acquire(entry) == object && load_relaxed(&object->kind) == kind &&
-               call->shared && !load_relaxed(&call->shared->failed)))
+               call->shared && !call_is_down(call)))
         return true;
     call_end(call, 0);
     return begin_slowly(call, fd, kind);
@@ -144,7 +199,7 @@ bool call_begin_on_instance(struct call *call)
     call->is_foreign = false;
     if (!claim_thread(call))
         return false;
-    call_attach(call);
+    attach_after_move(call);
     return true;
 }
 
@@ -181,9 +236,17 @@ void call_resume(struct call *call, struct call_mark mark)
     const struct shared *before = call->shared;
 
     call_attach(call);
-    call->is_lost = (before && (call->shared != before || atomic_load(&epoch) != mark.epoch)) ||
+    call->is_lost = (before && (!call->shared || atomic_load(&epoch) != mark.epoch)) ||
                     atomic_load(&call->object->serial) != mark.serial ||
                     (mark.serial == 0 && call->object != &no_object);
+}
+
+NOINLINE void call_yield(struct call *call)
+{
+    struct call_mark mark = call_mark(call);
+
+    await_table(call);
+    call_resume(call, mark);
 }
 
 bool call_lock_table(void)
@@ -200,6 +263,7 @@ bool call_lock_table(void)
     store_release(&call.self->using, &no_object);
     table_lock();
     table_call = call;
+    calls_move_if_due();
     return true;
 }
 
@@ -219,10 +283,18 @@ struct shared *calls_instance(void)
     return atomic_load(&running);
 }
 
+static void set_running(struct shared *shared)
+{
+    atomic_store(&running, shared);
+    atomic_store(&undisturbed, shared);
+    if (atomic_load(&next_move_ns) != NO_MOVE)
+        atomic_store(&undisturbed, NULL);
+}
+
 void calls_start(struct shared *shared)
 {
     fence_heavy(); /* the first is slow, and must not fall to a send */
-    atomic_store(&running, shared);
+    set_running(shared);
 }
 
 static bool uses_instance(struct caller *caller, const void *is_overdue)
@@ -231,23 +303,81 @@ static bool uses_instance(struct caller *caller, const void *is_overdue)
            !(*(const bool *)is_overdue && evict(caller));
 }
 
-void calls_stop(void)
+static void await_calls(struct shared *shared)
 {
-    struct shared *shared = atomic_exchange(&running, NULL);
     uint64_t start = clock_now();
 
+    atomic_store(&undisturbed, NULL);
     fence_heavy(); /* pairs with call_begin() */
     for (bool is_overdue = false; callers_any(uses_instance, &is_overdue);) {
         sleepers_wake(&shared->sleepers, WAKE_ALL);
         sleep_us(STOP_POLL_US);
         is_overdue = !within_ms(clock_now(), start, STOP_PATIENCE_MS);
     }
+}
+
+void calls_stop(void)
+{
+    await_calls(atomic_exchange(&running, NULL));
     atomic_fetch_add(&epoch, 1);
     interrupts_stop();
 }
 
+void calls_pause(void)
+{
+    sigset_t all;
+
+    signals_fill_blockable(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &mask_before_pause);
+    atomic_store(&is_paused, true);
+    await_calls(atomic_load(&running));
+}
+
+void calls_resume(struct shared *shared)
+{
+    set_running(shared);
+    atomic_store(&is_paused, false);
+    pthread_sigmask(SIG_SETMASK, &mask_before_pause, NULL);
+}
+
+void calls_move_only_here(void)
+{
+    atomic_store(&moving_process, getpid());
+}
+
+void calls_set_mover(void (*move)(void))
+{
+    atomic_store(&mover, move);
+    atomic_store(&next_move_ns, NO_MOVE);
+}
+
+void calls_schedule_move(uint64_t at_ns)
+{
+    struct shared *shared = atomic_load(&running);
+
+    atomic_store(&next_move_ns, at_ns);
+    if (at_ns != NO_MOVE)
+        atomic_store(&undisturbed, NULL);
+    if (at_ns == 0 && shared)
+        sleepers_wake(&shared->sleepers, WAKE_ALL);
+}
+
+uint64_t calls_next_move_ns(void)
+{
+    return atomic_load(&next_move_ns);
+}
+
+bool calls_move_if_due(void)
+{
+    bool is_due = move_is_due(atomic_load(&running));
+
+    if (is_due)
+        mover();
+    return is_due;
+}
+
 void calls_disown(void)
 {
-    atomic_store(&running, NULL);
+    set_running(NULL);
     descriptors_disown();
 }

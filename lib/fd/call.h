@@ -45,8 +45,21 @@ bool call_begin_on_instance(struct call *call);
 /* For an offline call: sets `shared` if an instance has started meanwhile. */
 void call_attach(struct call *call);
 
+/* Whether any of the next three may hold. */
+bool call_is_disturbed(const struct call *call);
+
 /* Whether udpdk_cleanup() is waiting for the call. */
 bool call_must_end(const struct call *call);
+
+/* Whether the instance has failed, or cannot serve the call's socket. */
+bool call_is_down(const struct call *call);
+
+/*
+ * Whether a pause is waiting for the call, or a move is due. The second lets that happen, with no
+ * lock held. The call may then be lost, or be in another instance.
+ */
+bool call_must_yield(const struct call *call);
+void call_yield(struct call *call);
 
 /*
  * Blocks signals until the call's end, except while it sleeps. A handler that ran elsewhere
@@ -94,12 +107,35 @@ int call_duplicate(int fd, int command, int lowest);
 /* NULL while udpdk is not running. It cannot change while the table's lock is held. */
 struct shared *calls_instance(void);
 
+/* A client moves its sockets when its owner has gone, and when one is back. */
+#define NO_MOVE UINT64_MAX
+
+/* Has the mover run in the first call from this time on. Zero also wakes the sleepers for it. */
+void calls_schedule_move(uint64_t at_ns);
+uint64_t calls_next_move_ns(void);
+
 /* ---- With the table's lock held. ---- */
+
+/* It runs with that lock held, and must schedule the next move. NULL for none. */
+void calls_set_mover(void (*move)(void));
+
+/* The child of a vfork() has this process's memory, but descriptors of its own, and never moves. */
+void calls_move_only_here(void);
+
+/* Returns whether one was due. call_lock_table() has done this already. */
+bool calls_move_if_due(void);
+
+/*
+ * Between these, no other thread uses the instance or holds a lock of the library's, and signals
+ * are blocked. Calls go on in `shared`.
+ */
+void calls_pause(void);
+void calls_resume(struct shared *shared);
 
 void calls_start(struct shared *shared);
 
 /* Returns once no call uses the instance. */
 void calls_stop(void);
 
-/* In the child of a fork. */
+/* In the child of a fork that cannot be a client. */
 void calls_disown(void);

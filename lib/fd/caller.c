@@ -49,18 +49,18 @@ static void on_thread_exit(void *value)
     pthread_mutex_unlock(&lock);
 }
 
-static void lock_for_fork(void)
+void callers_before_fork(void)
 {
     pthread_mutex_lock(&lock);
 }
 
-static void unlock_after_fork(void)
+void callers_after_fork_in_parent(void)
 {
     pthread_mutex_unlock(&lock);
 }
 
-/* Caches and sleeps lie in memory that the child shares with its parent. */
-static void forget_parent(void)
+/* Caches and sleeps lie in memory that the child shares with its parent. Its routes hold IP ids. */
+void callers_after_fork_in_child(void)
 {
     for (struct caller *caller = LIST_FIRST(&callers), *next; caller; caller = next) {
         next = LIST_NEXT(caller, link);
@@ -71,6 +71,10 @@ static void forget_parent(void)
         this_caller->buffers = (struct buffer_cache){0};
         this_caller->sleep.place = SLEEP_UNANNOUNCED;
         this_caller->sleep.queue = NULL;
+        if (!load_relaxed(&this_caller->using)) {
+            free(this_caller->send_state);
+            this_caller->send_state = NULL;
+        }
         handlers_release(&this_caller->handlers);
     }
     pthread_mutex_unlock(&lock);
@@ -78,8 +82,7 @@ static void forget_parent(void)
 
 static void make_key(void)
 {
-    have_key = pthread_key_create(&exit_key, on_thread_exit) == 0 &&
-               pthread_atfork(lock_for_fork, unlock_after_fork, forget_parent) == 0;
+    have_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
 }
 
 static NOINLINE struct caller *register_thread(void)
@@ -140,18 +143,6 @@ bool callers_any(bool (*test)(struct caller *caller, const void *context), const
         any |= test(caller, context);
     pthread_mutex_unlock(&lock);
     return any;
-}
-
-unsigned callers_cached_buffers(void)
-{
-    const struct caller *caller;
-    unsigned buffers = 0;
-
-    pthread_mutex_lock(&lock);
-    LIST_FOREACH (caller, &callers, link)
-        buffers += load_relaxed(&caller->buffers.count);
-    pthread_mutex_unlock(&lock);
-    return buffers;
 }
 
 void callers_release_caches(void)

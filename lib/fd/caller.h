@@ -56,8 +56,9 @@ struct pollfd *caller_scratch(struct caller *self, size_t count);
 /* Whether `test` holds for any thread. It is tried on all. */
 bool callers_any(bool (*test)(struct caller *caller, const void *context), const void *context);
 
-/* Buffers in all threads' caches. */
-unsigned callers_cached_buffers(void);
+void callers_before_fork(void);
+void callers_after_fork_in_parent(void);
+void callers_after_fork_in_child(void);
 
 /* Returns all caches to their pool. No call may be in progress. */
 void callers_release_caches(void);

@@ -9,7 +9,9 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/select.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -65,19 +67,6 @@ enum object_kind descriptor_kind(int fd)
     return object ? load_relaxed(&object->kind) : OBJECT_NONE;
 }
 
-struct object *descriptor_use(int fd)
-{
-    struct object *object = descriptor_find(fd);
-
-    if (likely(!disowned) || !object || !object->inherit || holds_table)
-        return object;
-    table_lock();
-    if (descriptor_find(fd) == object && object->inherit)
-        object->inherit(object);
-    table_unlock();
-    return descriptor_find(fd);
-}
-
 int descriptor_hide(int fd)
 {
     int copy = -1;
@@ -103,11 +92,25 @@ bool descriptor_is_hidden(int fd)
     return (unsigned)fd < MAX_DESCRIPTORS && (load_relaxed(&hidden[fd / 64]) >> fd % 64 & 1);
 }
 
+int descriptor_next_hidden(int fd)
+{
+    while (fd < MAX_DESCRIPTORS && !descriptor_is_hidden(fd))
+        fd = load_relaxed(&hidden[fd / 64]) ? fd + 1 : (fd / 64 + 1) * 64;
+    return fd < MAX_DESCRIPTORS ? fd : -1;
+}
+
 void descriptor_close_hidden(int *fd)
 {
     if (descriptor_is_hidden(*fd))
         atomic_fetch_and(&hidden[*fd / 64], ~(UINT64_C(1) << *fd % 64));
     close_fd(fd);
+}
+
+ino_t descriptor_inode(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
 void descriptors_disown(void)
@@ -149,7 +152,9 @@ void object_open(struct object *object, enum object_kind kind, void (*destroy)(s
     store_relaxed(&object->serial, ++objects_opened);
     object->descriptors = 0;
     object->destroy = destroy;
-    object->inherit = NULL;
+    object->vacate = NULL;
+    if (object->is_down)
+        object->is_down = false;
 }
 
 static bool uses(struct caller *caller, const void *object)
@@ -160,6 +165,19 @@ static bool uses(struct caller *caller, const void *object)
 static bool is_running_on(struct caller *caller, const void *object)
 {
     return uses(caller, object) && !sleep_is_parked(&caller->sleep);
+}
+
+static bool await_call(struct caller *caller, const void *object)
+{
+    while (is_running_on(caller, object))
+        sleep_us(CLOSE_POLL_US);
+    return false;
+}
+
+void object_await_calls(const struct object *object)
+{
+    fence_heavy(); /* pairs with call_begin() */
+    callers_any(await_call, object);
 }
 
 static void destroy_if_unused(struct object *object)
@@ -200,14 +218,24 @@ static int make_entry(int fd)
     return descriptor_entry(fd) ? 0 : -ENOMEM;
 }
 
+/* While `fd` is still open, and no new call can find the object by it. */
+static void let_go(int fd, struct object *object)
+{
+    if (--object->descriptors == 0 && !disowned)
+        close_object(object);
+    if (!disowned && object->vacate &&
+        (object->descriptors > 0 || load_relaxed(&object->is_orphan)))
+        object->vacate(object, fd);
+}
+
 /* Gives an entry its new object, or none, and only then releases the old one. */
 static void replace(int fd, struct object *old, struct object *object)
 {
     if (object)
         object->descriptors++;
     atomic_store(descriptor_entry(fd), object);
-    if (old && --old->descriptors == 0 && !disowned)
-        close_object(old);
+    if (old)
+        let_go(fd, old);
 }
 
 int descriptor_add(int fd, struct object *object)
@@ -245,8 +273,9 @@ int descriptor_close(int fd)
     if (!old)
         return -EBADF;
     atomic_store(descriptor_entry(fd), &being_closed);
+    let_go(fd, old);
     close(fd);
-    replace(fd, old, NULL);
+    replace(fd, NULL, NULL);
     return 0;
 }
 
@@ -259,9 +288,19 @@ int descriptor_copy_onto(int from, int fd, int flags)
         return result;
 
     struct object *old = atomic_exchange(descriptor_entry(fd), &being_closed);
+    struct rlimit limit;
 
+    /* The old object goes first, so it must be known that the call will succeed. */
+    if (old && fd != from && !(flags & ~O_CLOEXEC) && syscall(SYS_fcntl, from, F_GETFD) >= 0 &&
+        getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur) {
+        let_go(fd, old);
+        old = NULL;
+    }
     result = dup3(from, fd, flags) < 0 ? -errno : fd;
-    replace(fd, old, result < 0 ? old : object);
+    if (result < 0)
+        atomic_store(descriptor_entry(fd), old);
+    else
+        replace(fd, old, object);
     return result;
 }
 

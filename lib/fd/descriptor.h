@@ -10,6 +10,7 @@
 #include "poller/base/atomic.h"
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 enum object_kind { OBJECT_NONE, OBJECT_SOCKET, OBJECT_SET };
 
@@ -17,12 +18,14 @@ enum object_kind { OBJECT_NONE, OBJECT_SOCKET, OBJECT_SET };
 struct object {
     _Atomic enum object_kind kind;
     _Atomic bool is_orphan;  /* closed under a blocked call; the last such call destroys it */
+    bool is_down;            /* calls fail with ENETDOWN; it changes only in a pause */
     _Atomic uint64_t serial; /* never the same for two, and zero once closed */
 
     /* Under the table's lock. */
     unsigned descriptors;
     void (*destroy)(struct object *object);
-    void (*inherit)(struct object *object); /* see descriptor_use(); may be NULL */
+    /* Before `fd` ceases to name an object that lives on, which may be using it. May be NULL. */
+    void (*vacate)(struct object *object, int fd);
     /* An epoll set's UDPDK_POLLABLE: changes it unless `on` is NULL, and returns it. */
     int (*pollable)(struct object *object, const int *on);
 };
@@ -37,9 +40,6 @@ struct object *descriptor_find(int fd);
 
 enum object_kind descriptor_kind(int fd);
 
-/* The same for a call that will use it. In the child of a fork it may then become the kernel's. */
-struct object *descriptor_use(int fd);
-
 /*
  * The library's own descriptors are hidden: they have high numbers, and the application cannot
  * close them. The first makes a hidden copy. The second also closes `fd`, which may be a failed
@@ -49,8 +49,12 @@ int descriptor_hide(int fd);
 int descriptor_move_to_hiding(int fd);
 bool descriptor_is_hidden(int fd);
 void descriptor_close_hidden(int *fd);
+int descriptor_next_hidden(int fd); /* the lowest that is at least `fd`, or -1 */
 
-/* In the child of a fork: sockets fail from now on, unless they can be inherited. */
+/* Zero unless `fd` is a socket of the kernel's. */
+ino_t descriptor_inode(int fd);
+
+/* In the child of a fork that cannot be a client: its sockets fail from now on. */
 void descriptors_disown(void);
 bool descriptors_are_disowned(void);
 
@@ -65,6 +69,9 @@ void object_reap(struct object *object);
 /* ---- With the table's lock held. ---- */
 
 void object_open(struct object *object, enum object_kind kind, void (*destroy)(struct object *));
+
+/* Returns when each call that was running on the object has ended or gone to sleep. */
+void object_await_calls(const struct object *object);
 
 /* Enters a descriptor that the kernel has just made. Returns it, or a negative errno. */
 int descriptor_add(int fd, struct object *object);

@@ -23,8 +23,6 @@ static int share(unsigned doorbell, int fd)
 
     if (result < 0)
         descriptor_close_hidden(&fd);
-    else
-        doorbells.numbered[doorbell] = fd;
     return result;
 }
 
@@ -62,16 +60,34 @@ void sleeper_doorbell_return(unsigned index)
     store_release(&is_free[index], true);
 }
 
-void numbered_doorbells_close(void)
+static void close_range_of(unsigned first, unsigned end)
 {
-    pthread_mutex_lock(&making_lock);
-    for (unsigned doorbell = DOORBELL_OF_FIRST_SLEEPER; doorbell < DOORBELL_END; doorbell++)
+    for (unsigned doorbell = first; doorbell < end; doorbell++)
         if (doorbells.numbered[doorbell] > 0)
             close_doorbell(doorbell);
+}
+
+static void close_all_but_the_sockets(void)
+{
+    pthread_mutex_lock(&making_lock);
+    close_range_of(DOORBELL_OF_FIRST_SLEEPER, DOORBELL_OF_FIRST_SOCKET);
+    close_range_of(DOORBELL_OF_FIRST_SET, DOORBELL_END);
     for (unsigned i = 0; i < MAX_SLEEPER_DOORBELLS; i++)
         store_relaxed(&is_free[i], false);
     doorbells_made = 0;
     pthread_mutex_unlock(&making_lock);
+}
+
+void numbered_doorbells_close(void)
+{
+    close_all_but_the_sockets();
+    close_range_of(DOORBELL_OF_FIRST_SOCKET, DOORBELL_OF_FIRST_SET);
+}
+
+void numbered_doorbells_after_fork(void)
+{
+    making_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    close_all_but_the_sockets();
 }
 
 static void set_doorbell(struct engine *engine, struct readyfd *readyfd, unsigned doorbell)
@@ -98,6 +114,11 @@ static void drain_counted_rings(struct readyfd *readyfd, int fd)
 {
     uint64_t rings = atomic_load(&readyfd->rings);
 
+    if (readyfd->is_shared) {
+        doorbell_drain(fd);
+        readyfd->rings_drained = rings;
+        return;
+    }
     while ((int64_t)(rings - readyfd->rings_drained) > 0) {
         uint64_t drained = doorbell_drain(fd);
 
@@ -117,8 +138,7 @@ void readyfd_stop(struct engine *engine, struct readyfd *readyfd)
     drain_counted_rings(readyfd,
                         doorbells.numbered[doorbell]); /* so no thread is about to write to it */
     atomic_fetch_sub(&engine->shared->sleepers.readyfds, 1);
-    poller_remove_doorbell(doorbell);
-    close_doorbell(doorbell);
+    descriptor_close_hidden(&(int){poller_remove_doorbell(doorbell)});
 }
 
 void readyfds_ring_all(void)
@@ -130,20 +150,22 @@ void readyfds_ring_all(void)
     table_unlock();
 }
 
-void readyfd_settle(struct readyfd *readyfd, bool (*is_ready)(void *owner), void *owner)
+bool readyfd_settle(struct readyfd *readyfd, bool (*is_ready)(void *owner), void *owner)
 {
     if (!readyfd->doorbell)
-        return;
+        return false;
 
     int fd = doorbells.numbered[readyfd->doorbell];
 
     if (!is_ready(owner)) {
         drain_counted_rings(readyfd, fd);
         if (!is_ready(owner))
-            return;
+            return false;
     }
-    if ((int64_t)(atomic_load(&readyfd->rings) - readyfd->rings_drained) <= 0) {
+    if (readyfd->is_shared ||
+        (int64_t)(atomic_load(&readyfd->rings) - readyfd->rings_drained) <= 0) {
         atomic_fetch_add(&readyfd->rings, 1);
         doorbell_ring(fd);
     }
+    return true;
 }

@@ -11,8 +11,11 @@ void sleeper_doorbell_return(unsigned index);
 /* The owner's add_sleeper_doorbell(); see instance_ops.h. */
 int sleeper_doorbell_create(struct sleepers *sleepers);
 
-/* Once the instance has stopped. */
+/* With no call in progress. */
 void numbered_doorbells_close(void);
+
+/* In the child of a fork: closes all but the sockets', which it shares with its parent. */
+void numbered_doorbells_after_fork(void);
 
 /* Under the socket's or set's lock. The first takes over `fd`, an eventfd, even if it fails. */
 int readyfd_start(struct engine *engine, struct readyfd *readyfd, unsigned doorbell, int fd);
@@ -21,5 +24,6 @@ void readyfd_stop(struct engine *engine, struct readyfd *readyfd);
 /* For an instance that has failed, whose every socket now has an error. */
 void readyfds_ring_all(void);
 
-/* Under the same lock: makes the descriptor readable if and only if `owner` is ready. */
-void readyfd_settle(struct readyfd *readyfd, bool (*is_ready)(void *owner), void *owner);
+/* Under the same lock: makes the descriptor readable if and only if `owner` is ready, and
+ * returns which. */
+bool readyfd_settle(struct readyfd *readyfd, bool (*is_ready)(void *owner), void *owner);

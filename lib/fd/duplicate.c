@@ -18,6 +18,14 @@ int udpdk_owner(int fd)
     return kind == OBJECT_SOCKET ? UDPDK_FD_SOCKET : UDPDK_FD_SET;
 }
 
+int udpdk_next_descriptor(int fd)
+{
+    int object = descriptor_next(fd > 0 ? fd : 0);
+    int hidden = descriptor_next_hidden(fd > 0 ? fd : 0);
+
+    return object >= 0 && (hidden < 0 || object < hidden) ? object : hidden;
+}
+
 int udpdk_close(int sockfd)
 {
     if (!descriptor_find(sockfd))
@@ -43,7 +51,7 @@ static int record_copy(int original, int copy)
 
 int call_duplicate(int fd, int command, int lowest)
 {
-    if (!descriptor_use(fd))
+    if (!descriptor_find(fd))
         return fcntl(fd, command, lowest);
     return call_lock_table() ? call_unlock_table(record_copy(fd, fcntl(fd, command, lowest))) : -1;
 }
@@ -57,7 +65,7 @@ int udpdk_dup3(int oldfd, int newfd, int flags)
 {
     if (descriptor_is_hidden(newfd))
         return (int)public_result(-EBUSY);
-    if (!descriptor_use(oldfd) && !descriptor_find(newfd))
+    if (!descriptor_find(oldfd) && !descriptor_find(newfd))
         return dup3(oldfd, newfd, flags);
     return call_lock_table() ? call_unlock_table(descriptor_copy_onto(oldfd, newfd, flags)) : -1;
 }

@@ -4,20 +4,26 @@
 #include "lib/fd/descriptor.h"
 #include "poller/base/atomic.h"
 #include "poller/base/clock.h"
+#include "poller/base/elf_names.h"
 #include "poller/base/limits.h"
 #include "poller/base/unix_socket.h"
 
-#include <link.h>
 #include <string.h>
 #include <sys/signalfd.h>
 
 /* A thread that never waits long still notices a new handler after this many calls. */
 enum { CALLS_PER_CHECK = 4096 };
 
-static bool is_a_fault(int signal)
+/* All but those of faults. */
+static sigset_t blockable;
+
+static __attribute__((constructor)) void find_blockable(void)
 {
-    return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
-           signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
+
+    sigfillset(&blockable);
+    for (size_t i = 0; i < RTE_DIM(faults); i++)
+        sigdelset(&blockable, faults[i]);
 }
 
 enum { HANDLER_IS_ELSEWHERE, IMPORTS_LONGJMP, NEVER_JUMPS };
@@ -25,31 +31,13 @@ enum { HANDLER_IS_ELSEWHERE, IMPORTS_LONGJMP, NEVER_JUMPS };
 /* For dl_iterate_phdr(): searches the symbol names of the object that contains the handler. */
 static int find_longjmp(struct dl_phdr_info *object, size_t size, void *handler)
 {
-    const ElfW(Dyn) *entry = NULL;
-    ElfW(Addr) names[DT_STRSZ + 1] = {0};
-    bool has_handler = false;
-
     (void)size;
     for (const ElfW(Phdr) *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum;
-         part++) {
-        ElfW(Addr) start = object->dlpi_addr + part->p_vaddr;
-
-        has_handler |= part->p_type == PT_LOAD && (uintptr_t)handler - start < part->p_memsz;
-        if (part->p_type == PT_DYNAMIC)
-            entry = (const void *)start; /* NOLINT(performance-no-int-to-ptr) */
-    }
-    if (!has_handler)
-        return HANDLER_IS_ELSEWHERE;
-    for (; entry && entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == DT_STRTAB || entry->d_tag == DT_STRSZ)
-            names[entry->d_tag] = entry->d_un.d_ptr;
-    if (names[DT_STRTAB] < object->dlpi_addr) /* most loaders have relocated it */
-        names[DT_STRTAB] += object->dlpi_addr;
-
-    const void *table = (void *)names[DT_STRTAB]; /* NOLINT(performance-no-int-to-ptr) */
-
-    return !table || memmem(table, names[DT_STRSZ], "longjmp", strlen("longjmp")) ? IMPORTS_LONGJMP
-                                                                                  : NEVER_JUMPS;
+         part++)
+        if (part->p_type == PT_LOAD &&
+            (uintptr_t)handler - (object->dlpi_addr + part->p_vaddr) < part->p_memsz)
+            return elf_names_symbol(object, "longjmp") ? IMPORTS_LONGJMP : NEVER_JUMPS;
+    return HANDLER_IS_ELSEWHERE;
 }
 
 /* Most handlers lie in a program or library that never jumps, and those cost a call nothing. */
@@ -77,7 +65,7 @@ static bool read_handlers(struct handlers *handlers, const sigset_t *blocked)
     for (int signal = 1; signal < NSIG; signal++) {
         struct sigaction action;
 
-        if (is_a_fault(signal) || sigaction(signal, NULL, &action) < 0)
+        if (!sigismember(&blockable, signal) || sigaction(signal, NULL, &action) < 0)
             continue;
 
         /* The kernel leaves the flags when SA_RESETHAND has put the default back. */
@@ -108,10 +96,7 @@ static bool watch(struct handlers *handlers, const sigset_t *signals)
 
 void signals_fill_blockable(sigset_t *signals)
 {
-    sigfillset(signals);
-    for (int signal = 1; signal < SIGRTMIN; signal++)
-        if (is_a_fault(signal))
-            sigdelset(signals, signal);
+    *signals = blockable;
 }
 
 static bool alarm_may_jump(int signal, const sigset_t *blocked)

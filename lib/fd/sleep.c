@@ -3,6 +3,7 @@
 
 #include "lib/fd/busy_poll.h"
 #include "lib/fd/doorbells.h"
+#include "lib/fd/ksock_poll.h"
 #include "poller/engine/datapath.h"
 
 #include <dlfcn.h>
@@ -19,20 +20,10 @@ static __attribute__((constructor)) void find_ppoll(void)
     libc_ppoll = dlsym(RTLD_NEXT, "ppoll");
 }
 
-/* A client that is killed would stay counted, so the owner counts it as always asleep instead. */
-static void count_sleeper(struct sleepers *sleepers, int change)
-{
-    if (engine_runs_here())
-        atomic_fetch_add(&sleepers->count, (uint32_t)change);
-}
-
 static void withdraw(struct sleep *sleep)
 {
-    if (sleep->place == SLEEP_ON_PORTS) {
-        atomic_store(&sleep->sleepers->watcher_bits, 0);
-    } else if (sleep->place == SLEEP_ON_DOORBELL) {
-        atomic_store(&sleep->sleepers->doorbell_bits[sleep->doorbell], 0);
-        count_sleeper(sleep->sleepers, -1);
+    if (sleep->place != SLEEP_UNANNOUNCED) {
+        sleeper_withdraw(sleep->sleepers, sleep->doorbell);
         sleeper_doorbell_return(sleep->doorbell);
     }
     if (sleep->queue)
@@ -127,12 +118,12 @@ static bool any_is_ready(const struct pollfd *fds, nfds_t count)
 static int sleep_on_descriptors(struct wait *wait, int doorbell, uint64_t until_ns)
 {
     struct caller *self = wait->call->self;
-    bool watches = self->sleep.place == SLEEP_ON_PORTS;
+    bool watches = self->sleep.place == SLEEP_ON_PORTS_TOO;
     struct pollfd alone[SLEEP_FDS];
     struct pollfd *fds = wait->kernel ? wait->kernel : alone;
     struct pollfd *ours = fds + wait->kernel_count;
     nfds_t count =
-        wait->kernel_count + 2 + (watches ? wait->call->shared->port_count * PORT_SIGNALS : 0);
+        wait->kernel_count + 3 + (watches ? wait->call->shared->port_count * PORT_SIGNALS : 0);
     sigset_t mask = *mask_asleep(wait);
     int signal_fd = wait->restarts ? handlers_prepare(&self->handlers, &mask) : -1;
     bool is_evicted = false;
@@ -140,13 +131,18 @@ static int sleep_on_descriptors(struct wait *wait, int doorbell, uint64_t until_
 
     ours[0] = (struct pollfd){.fd = doorbell, .events = POLLIN};
     ours[1] = (struct pollfd){.fd = signal_fd, .events = POLLIN};
-    if ((!watches || rx_wakeup_arm(wait->engine, ours + 2)) && !wait->is_over(wait) &&
+    ours[2] = (struct pollfd){.fd = wait->is_passive ? -1 : ksock_poller.fd, .events = POLLIN};
+    if ((!watches || rx_wakeup_arm(wait->engine, ours + 3)) && !wait->is_over(wait) &&
         wait_check(wait) == 0)
         result = park(wait->call, fds, count, until_ns, &mask, &is_evicted);
     if (watches && !is_evicted)
-        rx_wakeup_disarm(wait->engine, ours + 2);
+        rx_wakeup_disarm(wait->engine, ours + 3);
     if (!is_evicted && ours[0].revents)
         doorbell_drain(doorbell);
+    if (!is_evicted && ours[2].revents) {
+        withdraw(&self->sleep); /* or it would ring its own doorbell */
+        ksock_poller.catch_up();
+    }
     if (result == -EINTR && wait->restarts && handlers_restart(&self->handlers, &mask))
         result = 0;
     if (!is_evicted && ours[1].revents) {
@@ -163,29 +159,32 @@ NOINLINE int sleep_admit_signals(struct wait *wait)
     return sleep_on_descriptors(wait, -1, 0);
 }
 
-static int sleep_on_ports(struct wait *wait, uint64_t until_ns)
+static bool may_watch(const struct shared *shared, enum sleep_mode mode)
 {
-    wait->call->self->sleep.place = SLEEP_ON_PORTS;
-    atomic_thread_fence(memory_order_seq_cst);
-    if (!rx_wakeup_is_reliable(wait->call->shared))
-        engine_need_poller(wait->engine, clock_now());
-    return sleep_on_descriptors(wait, doorbells.watcher, until_ns);
+    return mode == SLEEP_WATCHING && !shared->poller_spins && shared->engine_count == 1 &&
+           rx_wakeup_is_possible(shared);
 }
 
 static int sleep_on_doorbell(struct wait *wait, enum sleep_mode mode, uint64_t until_ns)
 {
+    const struct shared *shared = wait->call->shared;
     struct sleep *sleep = &wait->call->self->sleep;
     int index = sleeper_doorbell_take(sleep->sleepers);
 
     if (index < 0)
         return sleep_on_descriptors(wait, -1, RTE_MIN(until_ns, clock_monotonic_ns() + RECHECK_NS));
-    sleep->place = SLEEP_ON_DOORBELL;
     sleep->doorbell = (unsigned)index;
-    count_sleeper(sleep->sleepers, 1);
-    atomic_store(&sleep->sleepers->doorbell_bits[index], wait->bits);
+    sleep->place =
+        sleeper_announce(sleep->sleepers, sleep->doorbell, wait->bits, may_watch(shared, mode))
+            ? SLEEP_ON_PORTS_TOO
+            : SLEEP_ON_DOORBELL;
     atomic_thread_fence(memory_order_seq_cst);
-    if (mode != SLEEP_ON_HOLDER)
-        busy_poll_end(wait->call->shared);
+    if (sleep->place == SLEEP_ON_PORTS_TOO && !engine_runs_here(wait->engine))
+        return 0; /* a client has just ceased to be the stepper */
+    if (sleep->place == SLEEP_ON_PORTS_TOO && !rx_wakeup_is_reliable(shared))
+        engine_need_poller(wait->engine, clock_now());
+    else if (sleep->place == SLEEP_ON_DOORBELL && mode != SLEEP_ON_HOLDER)
+        busy_poll_end(shared);
     return sleep_on_descriptors(wait, doorbells.numbered[DOORBELL_OF_FIRST_SLEEPER + index],
                                 until_ns);
 }
@@ -194,19 +193,13 @@ NOINLINE int sleep_once(struct wait *wait, enum sleep_mode mode, uint64_t until_
 {
     struct shared *shared = wait->call->shared;
     struct sleep *sleep = &wait->call->self->sleep;
-    int result;
-
     sleep->sleepers = &shared->sleepers;
     sleep->queue = wait->queue;
     if (sleep->queue)
         atomic_fetch_add(&sleep->queue->sleepers, 1);
 
-    if (mode == SLEEP_WATCHING && !shared->poller_spins && shared->engine_count == 1 &&
-        rx_wakeup_is_possible(shared) &&
-        atomic_compare_exchange_strong(&shared->sleepers.watcher_bits, &(uint32_t){0}, wait->bits))
-        result = sleep_on_ports(wait, until_ns);
-    else
-        result = sleep_on_doorbell(wait, mode, until_ns);
+    int result = sleep_on_doorbell(wait, mode, until_ns);
+
     withdraw(sleep);
     return result;
 }

@@ -20,8 +20,9 @@
 struct call;
 struct wait;
 
-/* What a sleep adds to the caller's descriptors: a doorbell, a signalfd, and the ports'. */
-enum { SLEEP_FDS = 2 + MAX_PORTS * PORT_SIGNALS };
+/* What a sleep adds to the caller's descriptors: a doorbell, a signalfd, the kernel sockets'
+ * set, and the ports'. */
+enum { SLEEP_FDS = 3 + MAX_PORTS * PORT_SIGNALS };
 
 /* Between the checks of a sleeper that nothing will wake. */
 enum { RECHECK_NS = 1000000 };
@@ -35,7 +36,7 @@ enum sleep_mode {
 
 struct sleep {
     _Atomic enum { SLEEP_AWAKE, SLEEP_PARKED, SLEEP_SEIZED } state;
-    enum { SLEEP_UNANNOUNCED, SLEEP_ON_DOORBELL, SLEEP_ON_PORTS } place;
+    enum { SLEEP_UNANNOUNCED, SLEEP_ON_DOORBELL, SLEEP_ON_PORTS_TOO } place;
     struct sleepers *sleepers;
     struct queue *queue; /* among whose sleepers it is counted, or NULL */
     unsigned doorbell;

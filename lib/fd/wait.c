@@ -2,6 +2,7 @@
 #include "lib/fd/wait.h"
 
 #include "lib/fd/busy_poll.h"
+#include "lib/fd/instance_ops.h"
 #include "lib/fd/interrupt.h"
 
 #include <rte_pause.h>
@@ -35,15 +36,22 @@ int64_t timeout_from_timespec(const struct timespec *time)
     return time->tv_sec * NS_PER_S + time->tv_nsec;
 }
 
-int wait_check(const struct wait *wait)
+static NOINLINE int check_instance(const struct wait *wait)
 {
     const struct call *call = wait->call;
 
-    if (unlikely(call_must_end(call)))
+    if (call_must_end(call))
         return -EBADF;
-    if (unlikely(load_relaxed(&call->shared->failed)) && !wait->is_passive)
-        return -ENETDOWN;
-    return unlikely(interrupt_is_pending(call->self)) ? -EINTR : 0;
+    if (call_must_yield(call))
+        return -ERESTART;
+    return call_is_down(call) && !wait->is_passive ? -ENETDOWN : 0;
+}
+
+int wait_check(const struct wait *wait)
+{
+    int result = unlikely(call_is_disturbed(wait->call)) ? check_instance(wait) : 0;
+
+    return result == 0 && unlikely(interrupt_is_pending(wait->call->self)) ? -EINTR : result;
 }
 
 /* Computed only before a sleep, to keep the system's clock off the fast path. */
@@ -59,11 +67,18 @@ static void set_deadline(struct wait *wait)
         wait->deadline_ns = clock_monotonic_ns() + (uint64_t)wait->timeout_ns - spun_us * NS_PER_US;
 }
 
+static bool may_poll(const struct wait *wait)
+{
+    if (wait->is_passive)
+        return false;
+    instance_take_ports_if_offered(wait->engine);
+    return engine_runs_here(wait->engine);
+}
+
 static int sleep_until_over(struct wait *wait)
 {
     const struct shared *shared = wait->call->shared;
-    bool may_poll = !wait->is_passive && engine_runs_here();
-    enum sleep_mode mode = may_poll ? SLEEP_WATCHING : SLEEP_ON_POLLER;
+    enum sleep_mode mode = may_poll(wait) ? SLEEP_WATCHING : SLEEP_ON_POLLER;
 
     for (;;) {
         uint64_t now_ns = clock_monotonic_ns();
@@ -72,6 +87,12 @@ static int sleep_until_over(struct wait *wait)
                                                     : NO_DEADLINE;
         int result = wait_check(wait);
 
+        if (result == -ERESTART) {
+            call_yield(wait->call);
+            return 0;
+        }
+        if (!wait->is_passive)
+            until_ns = RTE_MIN(until_ns, calls_next_move_ns());
         if (result < 0 || now_ns >= wait->deadline_ns)
             return result < 0 ? result : -EAGAIN;
         for (unsigned i = 0; mode == SLEEP_WATCHING && i < shared->engine_count; i++)
@@ -83,7 +104,7 @@ static int sleep_until_over(struct wait *wait)
         /* Leave the ports to a caller that is polling them, rather than wake for every packet. */
         uint64_t now = clock_now();
 
-        if (!may_poll || engine_caller_is_polling(wait->engine, now))
+        if (!may_poll(wait) || engine_caller_is_polling(wait->engine, now))
             mode = SLEEP_ON_POLLER;
         else if (busy_poll_after_sleep(wait, now))
             mode = SLEEP_WATCHING;

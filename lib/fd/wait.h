@@ -45,7 +45,8 @@ static inline struct engine *call_engine(const struct call *call)
 /*
  * Returns 0 when the wait may be over; else -EAGAIN at the timeout, -EINTR, -EBADF or -ENETDOWN. A
  * caller that finds nothing calls again, and the timeout runs on. `now` is the clock's reading.
- * After a failure the call may be lost.
+ * After a failure the call may be lost. After any result it may be in another instance, so the
+ * caller must set `engine`, `queue` and `bits` anew.
  */
 int wait_until(struct wait *wait, uint64_t now);
 
@@ -58,10 +59,17 @@ void wait_keep_port_polled(const struct wait *wait, uint64_t now);
 /* Tells waiters that a thread on this core keeps taking the engine's lock. */
 void wait_note_flooder(const struct engine *engine);
 
+/* Before a call asks the kernel, which it would have to do again if it found a socket ready later.
+ */
+void wait_poll_once(const struct wait *wait);
+
 /* Runs each engine once, unless another thread holds its lock. */
 void wait_step_all(const struct shared *shared);
 
-/* Why the call must end although the wait is not over: -EBADF, -ENETDOWN or -EINTR. Else 0. */
+/*
+ * Why the call must end although the wait is not over: -EBADF, -ENETDOWN or -EINTR. -ERESTART if it
+ * must yield. Else 0.
+ */
 int wait_check(const struct wait *wait);
 
 /* These take the timeouts of the poll calls. The second is -EINVAL if it is not a time. */

@@ -7,11 +7,11 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_REASONS = 255, TEXT_SIZE = 256 };
+enum { MAX_REASONS = 255 };
 
 /* Without a lock or malloc(), since a send may come from a signal handler. */
 static struct reason {
-    char text[TEXT_SIZE];
+    char text[MAX_REASON_SIZE];
     atomic_bool is_written;
     atomic_bool is_logged;
 } reasons[MAX_REASONS], overflow = {"for further reasons", true, false};
@@ -23,13 +23,13 @@ static struct reason *find(const char *text)
 
     for (unsigned i = 0; i < known; i++)
         if (atomic_load(&reasons[i].is_written) &&
-            strncmp(reasons[i].text, text, TEXT_SIZE - 1) == 0)
+            strncmp(reasons[i].text, text, MAX_REASON_SIZE - 1) == 0)
             return &reasons[i];
     while (known < MAX_REASONS && !atomic_compare_exchange_weak(&count, &known, known + 1))
         continue;
     if (known == MAX_REASONS)
         return &overflow;
-    memcpy(reasons[known].text, text, strnlen(text, TEXT_SIZE - 1));
+    memcpy(reasons[known].text, text, strnlen(text, MAX_REASON_SIZE - 1));
     atomic_store(&reasons[known].is_written, true);
     return &reasons[known];
 }
@@ -39,10 +39,15 @@ const char *fallback_intern(const char *text)
     return find(text)->text;
 }
 
+bool fallback_is_logged(const char *reason)
+{
+    return atomic_load(&find(reason)->is_logged);
+}
+
 const char *fallback_log(const char *reason, const char *subject, ...)
 {
     struct reason *known = find(reason);
-    char text[TEXT_SIZE];
+    char text[MAX_REASON_SIZE];
     va_list arguments;
 
     if (atomic_load(&known->is_logged) || atomic_exchange(&known->is_logged, true))

@@ -2,6 +2,10 @@
 /* Telling the user, once, why something goes through the kernel. Any thread may call these. */
 #pragma once
 
+#include <stdbool.h>
+
+enum { MAX_REASON_SIZE = 256 };
+
 /* Returns a copy that is never freed. Equal texts get the same copy. */
 const char *fallback_intern(const char *text);
 
@@ -11,3 +15,5 @@ const char *fallback_intern(const char *text);
  */
 const char *fallback_log(const char *reason, const char *subject, ...)
     __attribute__((format(printf, 2, 3)));
+
+bool fallback_is_logged(const char *reason);

@@ -12,20 +12,16 @@
 
 enum { MAX_HOST_ADDRESSES = RULES_SHARED_BITS };
 
-int host_start(struct shared *shared, const struct device *devices, struct problem *problem);
-void host_stop(void);
+/*
+ * For any member, once follow.h's host_start() has run in the owner. `netlink` is a descriptor from
+ * netlink_socket(NETLINK_ROUTE), which the caller closes after host_detach(). If it is negative,
+ * the kernel has no routes. Call host_detach() also after a failure.
+ */
+int host_attach(struct shared *shared, int netlink);
+void host_detach(void);
 
-/* In the child of a fork. */
-void host_disown(void);
-
-/* Readable when the kernel has announced a change. -1 if the instance does not listen for any. */
-int host_event_fd(void);
-
-/* Call it then, and at least once a second, from one thread. Returns 1 after a change, else 0. */
-int host_handle_events(void);
-
-/* Rereads the interfaces. For the same thread, after a port has been detached or updated. */
-void host_read_links(void);
+/* In the child of a fork, which must not read its parent's replies. `netlink` is as above. */
+void host_after_fork(int netlink);
 
 /* Whether the socket lies in the instance's network namespace. */
 bool host_has_socket(int fd);
@@ -53,6 +49,7 @@ struct host_query {
 };
 
 #define HOST_REASON_LOCAL "it stays within this host"
+#define HOST_REASON_GSO "its socket sends with UDP_SEGMENT, for which the kernel is faster"
 #define HOST_REASON_MANY "it is sent to many, and other programs on this host may want a copy"
 #define HOST_REASON_PACKET "the kernel has its address too, and packet: cannot keep a frame from it"
 
@@ -65,6 +62,12 @@ const char *host_route(const struct host_query *query, struct route *route);
 
 /* Whether the reason holds only for the start of a flow. */
 bool host_reason_is_transient(const char *reason);
+
+/*
+ * A kernel socket has received on the flow. So it has passed NAT, and the XDP program may take it
+ * even while the host masquerades.
+ */
+void host_record_received(struct endpoint local, struct endpoint peer);
 
 /* Why the kernel, and not udpdk, has received a datagram. */
 const char *host_explain(struct endpoint local, struct endpoint peer);

@@ -14,6 +14,7 @@
 
 enum {
     FIRST_REPORT_MS = 10000,
+    CLIENT_SURVEY_S = 1,
     /* A flow that has had an ICMP error stays with the kernel for up to this long. */
     ERROR_MEMORY_MS = 600000,
     /* A flow's conntrack entry is renewed once an epoch. A flow that is idle for two expires. */
@@ -31,55 +32,38 @@ static const struct host_range LINK_LOCAL_FLOWS = {
              0}};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t client_surveyed = PTHREAD_COND_INITIALIZER;
 static void (*_Atomic on_change)(void);
 
 static struct host_policy {
     struct shared *shared;
+    struct host_view *view;
     struct monitor monitor;
     pthread_t thread;
     bool has_thread;
     bool is_stopping;
-    _Atomic bool masquerades; /* on some port */
-    bool bypasses[REPORT_LOOPBACK + 1];
     bool is_shared[MAX_PORTS];
+    unsigned clients_to_survey;
+    uint64_t flows_tail;
     uint64_t epoch_began_at;
     struct monitor_report incoming; /* only the receiving thread uses it */
     struct monitor_report report;
-    struct host_table tables[REPORT_LOOPBACK + 1]; /* those in force */
+    struct policy_view current;
     uint8_t has_errors[HOST_FLOW_SLOTS];
     uint64_t errors_cleared_at;
 } * policy;
-
-static struct host_flow flow_between(struct endpoint local, struct endpoint peer)
-{
-    return (struct host_flow){{be64toh(local.address.high), be64toh(local.address.low)},
-                              {be64toh(peer.address.high), be64toh(peer.address.low)},
-                              ntohs(local.port),
-                              ntohs(peer.port),
-                              0};
-}
-
-static const char *text_of(unsigned reason)
-{
-    if (reason == REASON_NONE)
-        return NULL;
-    if (reason >= FIRST_TEXT_REASON)
-        return fallback_intern(policy->report.reasons[reason % REPORT_REASONS]);
-    return reason == REASON_MARTIAN ? "its peer's address is one of this host's"
-                                    : "udpdk has yet to read the host's policy for its address";
-}
 
 /* A table that the monitor has made for another interface does not count. */
 static void choose_table(unsigned index)
 {
     const struct monitor_request *request = &policy->monitor.command.request;
-    struct host_table *table = &policy->tables[index];
+    struct host_table *table = &policy->current.tables[index];
     bool is_link = index < MAX_PORTS;
 
     *table = policy->report.tables[index];
     if (is_link && request->indexes[index] != policy->report.request.indexes[index])
         table->count = 0;
-    if (policy->bypasses[index]) {
+    if (policy->current.bypasses[index]) {
         *table = (struct host_table){.count = 1, .ranges = {ALL_FLOWS}};
     } else if (is_link && !policy->is_shared[index]) {
         /* Both sides derive this address from the MAC address, so the overlap is unintended. */
@@ -87,24 +71,6 @@ static void choose_table(unsigned index)
         table->ranges[0] = LINK_LOCAL_FLOWS;
         table->count = RTE_MIN(table->count + 1, (unsigned)HOST_TABLE_RANGES);
     }
-}
-
-static const char *find_block_reason(unsigned port, bool is_raw, struct endpoint local,
-                                     struct endpoint peer)
-{
-    const struct host_table *table =
-        is_raw ? &policy->report.raw_tables[port] : &policy->tables[port];
-    struct host_flow first = flow_between(local, peer);
-    struct host_flow last = first;
-
-    last.port = local.port ? first.port : UINT16_MAX;
-    last.peer_port = peer.port ? first.peer_port : UINT16_MAX;
-    for (const struct host_range *range = table->ranges; range < table->ranges + table->count;
-         range++)
-        if (host_flow_at_most(&first, &range->last) && host_flow_at_most(&range->first, &last) &&
-            (range->is_outbound || range->reason == REASON_NONE))
-            return text_of(range->reason);
-    return NULL;
 }
 
 /* A tunnel has no kernel socket to fall back on, so the policy can only block it. */
@@ -118,14 +84,21 @@ static void check_tunnel(struct tunnel *tunnel)
         const struct interface *link = &interfaces[remote->route.interface];
 
         if (interface_shares_address(link, &remote->route.source))
-            reason =
-                find_block_reason(link->port, false, (struct endpoint){remote->route.source, 0},
-                                  (struct endpoint){remote->address, tunnel->udp_port});
+            reason = policy_block_reason(&policy->current, &policy->current.tables[link->port],
+                                         (struct endpoint){remote->route.source, 0},
+                                         (struct endpoint){remote->address, tunnel->udp_port});
     }
     tunnel->is_barred = reason != NULL;
     if (reason)
         fallback_log(reason, "%s sends nothing, since its outer packets would have to go",
                      interfaces[tunnel->interface].name);
+}
+
+static void publish_marks(_Atomic uint8_t *to, const uint8_t *from)
+{
+    for (unsigned slot = 0; slot < HOST_FLOW_SLOTS; slot++)
+        if (load_relaxed(&to[slot]) != from[slot])
+            store_relaxed(&to[slot], from[slot]);
 }
 
 static void apply(void)
@@ -135,14 +108,19 @@ static void apply(void)
 
     for (unsigned index = 0; index <= REPORT_LOOPBACK; index++) {
         choose_table(index);
-        masquerades |= index < MAX_PORTS && policy->tables[index].masquerades;
+        masquerades |= index < MAX_PORTS && policy->current.tables[index].masquerades;
     }
-    store_relaxed(&policy->masquerades, masquerades);
+    memcpy(policy->current.reasons, policy->report.reasons, sizeof(policy->current.reasons));
+    memcpy(policy->current.raw_tables, policy->report.raw_tables,
+           sizeof(policy->current.raw_tables));
+    publish_marks(policy->view->translated, policy->report.translated);
+    view_publish_policy(policy->view, &policy->current);
+    store_relaxed(&policy->view->masquerades, masquerades);
     if (engine_lock(shared->engines[0]) < 0)
         return;
     for (unsigned port = 0; port < shared->port_count; port++)
-        steering_set_host_policy(&shared->ports[port], &policy->tables[port],
-                                 policy->bypasses[port] ? NULL : policy->report.translated);
+        steering_set_host_policy(&shared->ports[port], &policy->current.tables[port],
+                                 policy->current.bypasses[port] ? NULL : policy->report.translated);
     for (unsigned i = 0; i < shared->tunnels.count; i++)
         check_tunnel(&shared->tunnels.entries[i]);
     path_outdate(&shared->paths);
@@ -155,10 +133,11 @@ static void apply_translated(const struct host_flow *flow)
     uint32_t slot = host_flow_slot(flow);
 
     policy->report.translated[slot] = 1;
+    store_relaxed(&policy->view->translated[slot], 1);
     if (engine_lock(shared->engines[0]) < 0)
         return;
     for (unsigned port = 0; port < shared->port_count; port++)
-        if (!policy->bypasses[port])
+        if (!policy->current.bypasses[port])
             steering_add_translated(&shared->ports[port], slot);
     if (shared->l4_switch.ports[htons(flow->port)] ||
         shared->l4_switch.ports[htons(flow->peer_port)])
@@ -192,6 +171,9 @@ static int receive_message(void)
             pass_all_to_kernel("udpdk-monitor has ended, so udpdk cannot follow the host's policy");
     } else if (message.type == MONITOR_BUSY) {
         pass_all_to_kernel("the host's policy has changed, and udpdk is still reading it");
+    } else if (message.type == MONITOR_FOLLOWING) {
+        policy->clients_to_survey--;
+        pthread_cond_signal(&client_surveyed);
     } else if (message.type == MONITOR_TRANSLATED) {
         apply_translated(&message.flow);
     } else {
@@ -210,7 +192,7 @@ static void *monitor_thread(void *unused)
 
         void (*callback)(void) = atomic_load(&on_change);
 
-        if (callback && type != MONITOR_TRANSLATED)
+        if (callback && type != MONITOR_TRANSLATED && type != MONITOR_FOLLOWING)
             callback();
     }
     return unused;
@@ -219,12 +201,12 @@ static void *monitor_thread(void *unused)
 /* Only interfaces on which udpdk and the kernel have an address in common. */
 static void update_request(const struct links *links)
 {
-    struct monitor_request request = {.has_loopback = !policy->bypasses[REPORT_LOOPBACK]};
+    struct monitor_request request = {.has_loopback = !policy->current.bypasses[REPORT_LOOPBACK]};
 
     for (unsigned port = 0; port < MAX_PORTS; port++) {
-        if (policy->bypasses[port] || !links_overlap(links, port))
+        if (policy->current.bypasses[port] || !links_overlap(&links->view, links->interfaces, port))
             continue;
-        request.indexes[port] = links->entries[port].device->kernel.index;
+        request.indexes[port] = links->devices[port]->kernel.index;
         request.own_ports |= (unsigned)!policy->is_shared[port] << port;
     }
     monitor_set_request(&policy->monitor, &request);
@@ -248,33 +230,38 @@ static int start_monitor(void)
     return result;
 }
 
-/* Returns whether the policy applies anywhere, so that the monitor is needed. */
-static bool read_settings(const struct links *links)
+/* Returns whether the monitor is needed: for the policy, or for the kernel's neighbours. */
+static bool read_settings(const struct links *links, bool is_daemon)
 {
     const char *setting = secure_getenv("UDPDK_HOST_POLICY");
     bool bypasses_all = setting && strcasecmp(setting, "bypass") == 0;
     bool obeys_on_a_link = false;
     bool bypasses_a_link = false;
+    bool shares = false;
+    bool is_trial = false;
 
     if (setting && setting[0] && !bypasses_all && strcasecmp(setting, "obey") != 0)
         log_warning("UDPDK_HOST_POLICY is neither obey nor bypass, and is ignored");
     for (unsigned port = 0; port < MAX_PORTS; port++) {
-        const struct device *device = links->entries[port].device;
+        const struct device *device = links->devices[port];
 
         policy->is_shared[port] = device && device->settings->is_shared;
-        policy->bypasses[port] = bypasses_all || !device ||
-                                 device->settings->host_policy == HOST_POLICY_BYPASS ||
-                                 device->settings->is_trial;
-        obeys_on_a_link |= !policy->bypasses[port];
-        bypasses_a_link |= device && policy->bypasses[port];
+        policy->current.bypasses[port] = bypasses_all || !device ||
+                                         device->settings->host_policy == HOST_POLICY_BYPASS ||
+                                         device->settings->is_trial;
+        is_trial |= device && device->settings->is_trial;
+        shares |= policy->is_shared[port];
+        obeys_on_a_link |= !policy->current.bypasses[port];
+        bypasses_a_link |= device && policy->current.bypasses[port];
     }
     /* Only a socket that has a kernel socket uses the kernel's loopback interface. */
-    policy->bypasses[REPORT_LOOPBACK] = bypasses_all || (bypasses_a_link && !obeys_on_a_link) ||
-                                        (!host_shares() && !log_is_preloaded());
-    return obeys_on_a_link || !policy->bypasses[REPORT_LOOPBACK];
+    policy->current.bypasses[REPORT_LOOPBACK] =
+        bypasses_all || (bypasses_a_link && !obeys_on_a_link) || (!shares && !is_daemon);
+    return obeys_on_a_link || (shares && !is_trial) || !policy->current.bypasses[REPORT_LOOPBACK];
 }
 
-void host_policy_start(struct shared *shared, const struct links *links)
+void host_policy_start(struct shared *shared, struct host_view *view, const struct links *links,
+                       bool is_daemon)
 {
     static struct host_policy state;
     char reason[REASON_SIZE];
@@ -284,9 +271,10 @@ void host_policy_start(struct shared *shared, const struct links *links)
         memset(&state, 0, sizeof(state));
     policy = &state;
     policy->shared = shared;
+    policy->view = view;
     policy->monitor.fd = -1;
 
-    bool needs_monitor = read_settings(links);
+    bool needs_monitor = read_settings(links, is_daemon);
 
     update_request(links);
     apply();
@@ -334,21 +322,44 @@ void host_policy_follow_links(const struct links *links)
     pthread_mutex_unlock(&lock);
 }
 
-void host_policy_add_flow(unsigned port, struct endpoint local, struct endpoint peer, bool is_sent)
+void host_policy_probe_neighbour(int index, const struct ip_address *address)
 {
-    const struct host_table *table = &policy->tables[port];
-    struct host_flow flow = flow_between(local, peer);
-
     pthread_mutex_lock(&lock);
-    if ((table->masquerades || (table->records && is_sent)) &&
-        steering_add_known(&policy->shared->ports[port], &flow) && is_sent && table->records)
-        monitor_add_flow(&policy->monitor, &flow);
+    monitor_add_neighbour(&policy->monitor, index, address);
     pthread_mutex_unlock(&lock);
 }
 
-bool host_policy_masquerades(void)
+void host_policy_follow_client(unsigned number, pid_t pid)
 {
-    return policy && load_relaxed(&policy->masquerades);
+    struct timespec end;
+
+    if (!policy)
+        return;
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    end.tv_sec += CLIENT_SURVEY_S;
+    pthread_mutex_lock(&lock);
+
+    /* A monitor that is behind has been waited for once, and must not hold up every client. */
+    bool waits = policy->clients_to_survey == 0;
+
+    policy->clients_to_survey += monitor_set_client(&policy->monitor, number, pid) && pid;
+    while (waits && policy->clients_to_survey > 0)
+        waits = pthread_cond_clockwait(&client_surveyed, &lock, CLOCK_MONOTONIC, &end) == 0;
+    pthread_mutex_unlock(&lock);
+}
+
+/* Lets the XDP programs take the flows that senders have reported, and tells conntrack of them. */
+static void read_flows(void)
+{
+    uint64_t end = load_acquire(&policy->view->flows.head);
+    struct flow_record record;
+
+    while (mailbox_take(MAILBOX(policy->view->flows), &policy->flows_tail, end, &record,
+                        sizeof(record)))
+        if (record.port < MAX_PORTS &&
+            steering_add_known(&policy->shared->ports[record.port], &record.flow) &&
+            record.is_sent && policy->current.tables[record.port].records)
+            monitor_add_flow(&policy->monitor, &record.flow);
 }
 
 void host_policy_run_timers(void)
@@ -357,14 +368,17 @@ void host_policy_run_timers(void)
     bool is_tracked = false;
 
     pthread_mutex_lock(&lock);
+    read_flows();
     monitor_flush(&policy->monitor);
 
     bool epoch_ends = !within_ms(clock_now(), policy->epoch_began_at, EPOCH_MS);
 
-    if (epoch_ends)
+    if (epoch_ends) {
         policy->epoch_began_at = clock_now();
+        atomic_fetch_add(&policy->view->epoch, 1);
+    }
     for (unsigned port = 0; port < shared->port_count; port++) {
-        is_tracked |= policy->tables[port].tracks;
+        is_tracked |= policy->current.tables[port].tracks;
         if (epoch_ends)
             steering_end_epoch(&shared->ports[port]);
     }
@@ -379,6 +393,8 @@ void host_policy_run_timers(void)
         for (unsigned port = 0; port < shared->port_count; port++)
             has_new_errors |=
                 steering_read_errors(&shared->ports[port], policy->has_errors, expires);
+        if (has_new_errors || expires)
+            publish_marks(policy->view->has_errors, policy->has_errors);
         if (has_new_errors)
             path_outdate(&shared->paths);
         engine_unlock(shared->engines[0]);
@@ -392,77 +408,9 @@ bool host_policy_needs_timer(void)
 
     bool needs = policy->monitor.is_request_new;
 
-    for (const struct host_table *table = policy->tables; table < policy->tables + MAX_PORTS;
-         table++)
+    for (const struct host_table *table = policy->current.tables;
+         table < policy->current.tables + MAX_PORTS; table++)
         needs |= table->tracks || table->records || table->masquerades;
     pthread_mutex_unlock(&lock);
     return needs;
-}
-
-bool host_policy_is_obeyed(unsigned port)
-{
-    return !policy->bypasses[port];
-}
-
-const char *host_policy_reason(unsigned table, struct endpoint local, struct endpoint peer)
-{
-    struct host_flow flow = flow_between(local, peer);
-    struct host_flow back = flow_between(peer, local);
-    uint32_t slot = host_flow_slot(&flow);
-
-    pthread_mutex_lock(&lock);
-
-    const char *reason = text_of(host_table_reason(&policy->tables[table], &flow));
-
-    /* Within the host, a datagram passes the rules of both ends. */
-    if (!reason && table == REPORT_LOOPBACK)
-        reason = text_of(host_table_reason(&policy->tables[table], &back));
-    if (!reason && !policy->bypasses[table] && policy->report.translated[slot])
-        reason = "conntrack applies NAT to it";
-    if (!reason && policy->tables[table].tracks && policy->has_errors[slot])
-        reason = "it has had an ICMP error, which the firewall must find in conntrack";
-    pthread_mutex_unlock(&lock);
-    return reason;
-}
-
-const char *host_policy_block_reason(unsigned port, struct endpoint local, struct endpoint peer)
-{
-    pthread_mutex_lock(&lock);
-
-    const char *reason = find_block_reason(port, local.port == 0, local, peer);
-
-    pthread_mutex_unlock(&lock);
-    return reason;
-}
-
-bool host_policy_tracks(unsigned port)
-{
-    pthread_mutex_lock(&lock);
-
-    bool tracks = policy->tables[port].tracks;
-
-    pthread_mutex_unlock(&lock);
-    return tracks;
-}
-
-const char *host_policy_reason_for_all(unsigned port, struct endpoint local)
-{
-    enum ip_family family = ip_family_of(&local.address);
-    struct ip_address highest = family == FAMILY_IPV4 ? ip_from_v4(UINT32_MAX)
-                                                      : (struct ip_address){UINT64_MAX, UINT64_MAX};
-    struct host_flow first = flow_between(local, (struct endpoint){ip_any(family), 0});
-    struct host_flow last = flow_between(local, (struct endpoint){highest, UINT16_MAX});
-    const struct host_table *table = &policy->tables[port];
-    const char *reason = NULL;
-
-    pthread_mutex_lock(&lock);
-    for (const struct host_range *range = table->ranges; range < table->ranges + table->count;
-         range++) {
-        if (host_flow_at_most(&range->first, &first) && host_flow_at_most(&last, &range->last)) {
-            reason = text_of(range->reason);
-            break;
-        }
-    }
-    pthread_mutex_unlock(&lock);
-    return reason;
 }

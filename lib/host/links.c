@@ -13,10 +13,16 @@ unsigned links_init(struct links *links, const struct shared *shared, const stru
     unsigned count = 0;
 
     for (unsigned port = 0; port < shared->port_count; port++) {
-        bool is_kernels = devices[port].xdp || devices[port].tpacket;
+        const struct device *device = &devices[port];
 
-        links->entries[port].device = is_kernels ? &devices[port] : NULL;
-        count += is_kernels;
+        if (!device->xdp && device->driver->io != PORT_IO_PACKET)
+            continue;
+        links->devices[port] = device;
+        links->view.entries[port] =
+            (struct kernel_interface){.kind = device->xdp ? LINK_XDP : LINK_PACKET,
+                                      .is_shared = device->settings->is_shared,
+                                      .slot = (uint8_t)device->index};
+        count++;
     }
     links->interfaces = &shared->interfaces;
     return count;
@@ -88,11 +94,10 @@ static bool is_on_link(const struct ifaddrs *entry, const struct kernel_link *li
 }
 
 static struct kernel_overlap find_overlap(const struct interface *interface,
-                                          const struct kernel_interface *link,
-                                          const struct ifaddrs *all)
+                                          const struct device *device, const struct ifaddrs *all)
 {
-    bool is_packet = link->device && link->device->tpacket && !interface->is_overlay;
-    bool is_xdp = link->device && link->device->xdp && !interface->is_overlay && !interface->vlan;
+    bool is_packet = device && !device->xdp && !interface->is_overlay;
+    bool is_xdp = device && device->xdp && !interface->is_overlay && !interface->vlan;
     struct kernel_overlap overlap = {0};
 
     for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next) {
@@ -102,14 +107,14 @@ static struct kernel_overlap find_overlap(const struct interface *interface,
             if (!ip_equal(&address, &interface->addresses[i].address))
                 continue;
             overlap.on_host |= 1U << i;
-            if (is_packet && is_on_link(entry, &link->device->kernel, interface->vlan))
+            if (is_packet && is_on_link(entry, &device->kernel, interface->vlan))
                 overlap.on_link |= 1U << i;
             if (!ip_needs_interface(&address) &&
-                (is_packet || (is_xdp && is_address_of(entry, link->device->kernel.name))))
+                (is_packet || (is_xdp && is_address_of(entry, device->kernel.name))))
                 overlap.shared |= 1U << i;
         }
     }
-    overlap.hears = is_packet && mac_equal(&interface->mac, &link->mac) &&
+    overlap.hears = is_packet && mac_equal(&interface->mac, &device->kernel.mac) &&
                     (!interface->vlan || overlap.on_link);
     if (is_packet && !overlap.hears)
         overlap.shared = 0;
@@ -121,20 +126,22 @@ void links_read(struct links *links)
     struct ifaddrs *all;
     bool has_addresses = getifaddrs(&all) == 0;
 
-    for (struct kernel_interface *link = links->entries; link < links->entries + MAX_PORTS;
-         link++) {
-        if (!link->device)
+    for (unsigned port = 0; port < MAX_PORTS; port++) {
+        const struct device *device = links->devices[port];
+        struct kernel_interface *link = &links->view.entries[port];
+
+        if (!device)
             continue;
-        link->mac = link->device->kernel.mac;
-        link->mtu = link->device->port->attached ? link->device->mtu : 0;
+        link->mtu = device->port->attached ? device->mtu : 0;
+        link->is_generic = device->xdp && device->xdp->program.rules->is_generic;
         if (!has_addresses)
             continue;
-        if (link->device->xdp && !link->device->settings->is_shared)
-            reserve_addresses(&link->device->xdp->program, all);
+        if (device->xdp && !device->settings->is_shared)
+            reserve_addresses(&device->xdp->program, all);
         link->address_count = 0;
         for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next)
             if (link->address_count < MAX_HOST_ADDRESSES &&
-                is_address_of(entry, link->device->kernel.name))
+                is_address_of(entry, device->kernel.name))
                 link->addresses[link->address_count++] = prefix_of(entry);
     }
     if (!has_addresses)
@@ -142,7 +149,7 @@ void links_read(struct links *links)
     for (unsigned i = 0; i < links->interfaces->count; i++) {
         const struct interface *interface = &links->interfaces->entries[i];
 
-        links->overlaps[i] = find_overlap(interface, &links->entries[interface->port], all);
+        links->view.overlaps[i] = find_overlap(interface, links->devices[interface->port], all);
     }
     freeifaddrs(all);
 }
@@ -150,42 +157,14 @@ void links_read(struct links *links)
 void links_apply(const struct links *links, struct shared *shared)
 {
     for (unsigned i = 0; i < shared->interfaces.count; i++)
-        shared->interfaces.entries[i].kernel = links->overlaps[i];
+        shared->interfaces.entries[i].kernel = links->view.overlaps[i];
     for (unsigned port = 0; port < shared->port_count; port++) {
-        const struct kernel_interface *link = &links->entries[port];
+        const struct kernel_interface *link = &links->view.entries[port];
+        const struct device *device = links->devices[port];
 
-        if (!link->device || !link->device->xdp)
+        if (!device || !device->xdp)
             continue;
-        steering_set_mtu(&shared->ports[port], link->device->kernel.max_mtu,
-                         link->device->kernel.mtu);
+        steering_set_mtu(&shared->ports[port], device->kernel.max_mtu, device->kernel.mtu);
         steering_set_addresses(shared, port, link->addresses, link->address_count);
     }
-}
-
-enum destination_kind links_classify(const struct links *links, const struct ip_address *address,
-                                     int *slot)
-{
-    for (const struct kernel_interface *link = links->entries; link < links->entries + MAX_PORTS;
-         link++) {
-        for (unsigned i = 0; i < link->address_count && link->device->settings->is_shared; i++) {
-            bool is_local = ip_equal(&link->addresses[i].address, address);
-
-            if (!is_local && !prefix_is_broadcast(&link->addresses[i], address))
-                continue;
-            if (slot)
-                *slot = (int)link->device->index;
-            return is_local ? DESTINATION_LOCAL : DESTINATION_BROADCAST;
-        }
-    }
-    return DESTINATION_REMOTE;
-}
-
-bool links_overlap(const struct links *links, unsigned port)
-{
-    const struct device *device = links->entries[port].device;
-
-    for (unsigned i = 0; device && i < links->interfaces->count; i++)
-        if (links->interfaces->entries[i].port == port && links->overlaps[i].shared)
-            return true;
-    return device && device->settings->is_shared;
 }

@@ -21,17 +21,35 @@ void monitor_add_flow(struct monitor *monitor, const struct host_flow *flow)
         monitor_flush(monitor);
 }
 
+void monitor_add_neighbour(struct monitor *monitor, int index, const struct ip_address *address)
+{
+    monitor->command.neighbour = (struct monitor_neighbour){*address, index};
+    monitor_flush(monitor);
+}
+
+bool monitor_set_client(struct monitor *monitor, unsigned number, pid_t pid)
+{
+    monitor->command.client = (struct monitor_client){number, pid};
+    return monitor_flush(monitor);
+}
+
 /* A message this short is sent whole or not at all. Unsent flows are queued again next epoch. */
-void monitor_flush(struct monitor *monitor)
+bool monitor_flush(struct monitor *monitor)
 {
     struct monitor_command *command = &monitor->command;
     size_t size =
         offsetof(struct monitor_command, flows) + command->count * sizeof(*command->flows);
 
-    if ((command->count > 0 || monitor->is_request_new) &&
-        syscall(SYS_sendto, monitor->fd, command, size, MSG_NOSIGNAL | MSG_DONTWAIT, NULL, 0) > 0)
-        monitor->is_request_new = false;
+    bool is_sent =
+        (command->count > 0 || command->neighbour.index || command->client.number ||
+         monitor->is_request_new) &&
+        syscall(SYS_sendto, monitor->fd, command, size, MSG_NOSIGNAL | MSG_DONTWAIT, NULL, 0) > 0;
+
+    monitor->is_request_new &= !is_sent;
     command->count = 0;
+    command->neighbour.index = 0;
+    command->client.number = 0;
+    return is_sent;
 }
 
 static int receive(int fd, void *bytes, size_t size)

@@ -5,6 +5,7 @@
 #include "lib/monitor/report.h"
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 struct monitor {
     int fd;
@@ -17,8 +18,12 @@ void monitor_set_request(struct monitor *monitor, const struct monitor_request *
 /* Queues a flow for conntrack. */
 void monitor_add_flow(struct monitor *monitor, const struct host_flow *flow);
 
-/* Sends a new request and the queued flows. Never waits, and is no cancellation point. */
-void monitor_flush(struct monitor *monitor);
+/* These two send at once, with what is queued. */
+void monitor_add_neighbour(struct monitor *monitor, int index, const struct ip_address *address);
+bool monitor_set_client(struct monitor *monitor, unsigned number, pid_t pid);
+
+/* Sends a new request and the queued flows, and returns whether it has. Never waits. */
+bool monitor_flush(struct monitor *monitor);
 
 /* Waits for a message, and for its report if it has one. -EPIPE if the monitor has ended. */
 int monitor_receive(const struct monitor *monitor, struct monitor_message *message,

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Applying the host's policy to sockets and routes whose address the kernel has too. */
-#include "lib/host/host_policy.h"
 #include "lib/host/state.h"
 
 static bool accepts_address(const struct binding *binding, const struct ip_address *address)
@@ -12,10 +11,9 @@ static bool accepts_address(const struct binding *binding, const struct ip_addre
 
 static const char *reason_on_link(unsigned port, struct endpoint local, struct endpoint peer)
 {
-    if (!host.links.entries[port].device->xdp)
+    if (host.links.entries[port].kind != LINK_XDP)
         return HOST_REASON_PACKET;
-    return peer.port ? host_policy_reason(port, local, peer)
-                     : host_policy_reason_for_all(port, local);
+    return peer.port ? verdict_on_flow(port, local, peer) : verdict_on_socket(port, local);
 }
 
 const char *host_reason_for(const struct binding *binding, bool *is_for_all)
@@ -23,7 +21,7 @@ const char *host_reason_for(const struct binding *binding, bool *is_for_all)
     const char *reason = NULL;
 
     *is_for_all = true;
-    mutex_lock(&host_lock);
+    host_lock();
     for (unsigned port = 0; port < MAX_PORTS; port++) {
         const struct kernel_interface *link = &host.links.entries[port];
 
@@ -31,8 +29,8 @@ const char *host_reason_for(const struct binding *binding, bool *is_for_all)
             struct endpoint local = {link->addresses[i].address, binding->local.port};
 
             if (!accepts_address(binding, &local.address) ||
-                (!link->device->settings->is_shared &&
-                 !interface_shares_address(&host.shared->interfaces.entries[link->device->index],
+                (!link->is_shared &&
+                 !interface_shares_address(&host.shared->interfaces.entries[link->slot],
                                            &local.address)))
                 continue;
 
@@ -42,7 +40,7 @@ const char *host_reason_for(const struct binding *binding, bool *is_for_all)
             *is_for_all &= found != NULL;
         }
     }
-    mutex_unlock(&host_lock);
+    host_unlock();
     return reason;
 }
 
@@ -50,36 +48,37 @@ bool host_needs_ksocks(void)
 {
     bool needs = host_shares();
 
-    mutex_lock(&host_lock);
+    host_lock();
     for (unsigned port = 0; port < MAX_PORTS && !needs; port++)
-        needs = links_overlap(&host.links, port) && host_policy_is_obeyed(port);
-    mutex_unlock(&host_lock);
+        needs = links_overlap(&host.links, &host.shared->interfaces, port) &&
+                !host.policy->bypasses[port];
+    host_unlock();
     return needs;
 }
 
 bool host_shares_address_on(unsigned slot)
 {
-    mutex_lock(&host_lock);
+    host_lock();
 
     bool shares = host.links.overlaps[slot].shared &&
-                  host_policy_is_obeyed(host.shared->interfaces.entries[slot].port);
+                  !host.policy->bypasses[host.shared->interfaces.entries[slot].port];
 
-    mutex_unlock(&host_lock);
+    host_unlock();
     return shares;
 }
 
 bool host_shares_source(const struct route *route)
 {
-    if (!host.events)
+    if (!host.view->has_links)
         return false;
-    mutex_lock(&host_lock);
+    host_lock();
 
     bool shares = route->kind != DESTINATION_LOCAL && route->interface != INTERFACE_LOOPBACK &&
                   interface_shares_address(&host.shared->interfaces.entries[route->interface],
                                            &route->source) &&
-                  host_policy_is_obeyed(port_of(route));
+                  !host.policy->bypasses[port_of(route)];
 
-    mutex_unlock(&host_lock);
+    host_unlock();
     return shares;
 }
 
@@ -92,11 +91,16 @@ const char *host_check_own_route(const struct route *route, uint16_t port, struc
         return NULL;
     if (has_ksock && route->kind != DESTINATION_REMOTE)
         return HOST_REASON_MANY;
+    host_lock();
 
-    const char *reason = has_ksock ? reason_on_link(port_of(route), local, peer)
-                                   : host_policy_block_reason(port_of(route), local, peer);
+    const struct policy_view *policy = host.policy;
+    const struct host_table *tables = port ? policy->tables : policy->raw_tables;
+    const char *reason = has_ksock
+                             ? reason_on_link(port_of(route), local, peer)
+                             : policy_block_reason(policy, &tables[port_of(route)], local, peer);
 
     if (!reason && port)
-        host_policy_add_flow(port_of(route), local, peer, true);
+        verdict_record_flow(port_of(route), local, peer, true);
+    host_unlock();
     return reason;
 }

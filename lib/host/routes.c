@@ -1,117 +1,44 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Asking the kernel for routes and neighbours, and deciding who carries a datagram on them. */
-#include "lib/host/host_policy.h"
 #include "lib/host/state.h"
-#include "poller/engine/devices.h"
 
 #include <netinet/ip.h>
 
-enum {
-    /* The kernel announces no lower path MTU, and probes a neighbour only while it is used. */
-    REFRESH_MS = 1000,
-    TRUSTED_MS = 3 * REFRESH_MS, /* an answer that has not been refreshed for this long is void */
-    IN_USE_MS = 10000,           /* an answer is refreshed for this long after its last use */
-};
-
-static uint64_t details_of(const struct host_query *query)
+/* From the cache, or else from the kernel. The owner tells when a cached one has changed. */
+static struct answer find_answer(struct answer question)
 {
-    return (uint64_t)query->tos << 32 | (uint64_t)query->source_port << 16 | query->port;
-}
+    const struct path_table *paths = &host.shared->paths;
+    struct answer *cached =
+        host.answers ? &host.answers[answer_slot(&question, paths->seed)] : &question;
 
-static bool is_valid(const struct answer *answer, uint64_t now)
-{
-    return answer->version == load_acquire(&host.shared->paths.version) && answer->asked_at &&
-           within_ms(now, answer->asked_at, TRUSTED_MS);
-}
-
-/* Puts the kernel's answer to the entry's query in it. A missing neighbour is not remembered. */
-static void ask_kernel(struct answer *answer, uint64_t now)
-{
-    const struct route_query *route = &answer->query.route;
-
-    answer->version = load_acquire(&host.shared->paths.version);
-    answer->asked_at = now;
-    answer->route = (struct kernel_route){0};
-    answer->mac = (struct mac_address){0};
-    if (!answer->is_neighbour && host.queries)
-        answer->route = netlink_route(host.queries, &answer->query);
-    else if (answer->is_neighbour && netlink_use_neighbour(host.queries, route->index,
-                                                           &route->destination, &answer->mac) < 0)
-        answer->asked_at = 0;
-}
-
-/* From the table, or else from the kernel. */
-static const struct answer *find_answer(const struct host_query *query, bool is_neighbour)
-{
-    const struct route_query *route = &query->route;
-    uint64_t seed =
-        host.shared->paths.seed + (uint64_t)route->index + details_of(query) - is_neighbour;
-    struct answer *answer =
-        &host.answers[ip_hash(&route->destination, ip_hash(&route->source, seed)) % REMEMBERED];
-    uint64_t now = clock_now();
-
-    if (query->skips_cache || !is_valid(answer, now) || answer->is_neighbour != is_neighbour ||
-        answer->query.route.index != route->index ||
-        details_of(&answer->query) != details_of(query) ||
-        !ip_equal(&answer->query.route.destination, &route->destination) ||
-        !ip_equal(&answer->query.route.source, &route->source)) {
-        answer->query = *query;
-        answer->is_neighbour = is_neighbour;
-        ask_kernel(answer, now);
+    if (question.query.skips_cache || !cached->asked_at ||
+        cached->version != load_acquire(&paths->version) ||
+        !within_ms(clock_now(), cached->asked_at, ANSWER_LIFETIME_MS) ||
+        !answer_has_question(cached, &question)) {
+        answer_ask(&question, host.queries, paths);
+        *cached = question;
+        if (question.asked_at)
+            mailbox_put(MAILBOX(host.view->answers), &question, sizeof(question));
     }
-    host.answer_used_at = answer->used_at = now;
-    return answer;
-}
-
-static bool says_the_same(const struct answer *a, const struct answer *b)
-{
-    return a->route.kind == b->route.kind && a->route.index == b->route.index &&
-           a->route.mtu == b->route.mtu && a->route.hop_limit == b->route.hop_limit &&
-           ip_equal(&a->route.source, &b->route.source) &&
-           ip_equal(&a->route.gateway, &b->route.gateway) && mac_equal(&a->mac, &b->mac);
-}
-
-void host_refresh_routes(void)
-{
-    uint64_t now = clock_now();
-
-    if (within_ms(now, host.refreshed_at, REFRESH_MS - TIMER_PERIOD_MS))
-        return;
-    host.refreshed_at = now;
-    mutex_lock(&host_lock);
-    for (unsigned i = 0; i < REMEMBERED && within_ms(now, host.answer_used_at, IN_USE_MS); i++) {
-        struct answer *answer = &host.answers[i];
-
-        if (!is_valid(answer, now) || !within_ms(now, answer->used_at, IN_USE_MS))
-            continue;
-
-        struct answer before = *answer;
-
-        ask_kernel(answer, now);
-        if (!says_the_same(answer, &before))
-            path_outdate(&host.shared->paths);
-        mutex_unlock(&host_lock); /* a sender may be waiting */
-        mutex_lock(&host_lock);
-    }
-    mutex_unlock(&host_lock);
+    return *cached;
 }
 
 static struct kernel_route find_route(struct host_query query)
 {
     /* Without what cannot matter, one answer serves all of a peer's flows. */
-    query.source_port = host.rule_ports.source ? query.source_port : 0;
-    query.port = host.rule_ports.destination ? query.port : 0;
+    query.source_port = host.links.rule_ports.source ? query.source_port : 0;
+    query.port = host.links.rule_ports.destination ? query.port : 0;
     query.tos = IPTOS_DSCP(query.tos);
-    return find_answer(&query, false)->route;
+    return find_answer((struct answer){.query = query}).route;
 }
 
 static int find_neighbour(int index, const struct ip_address *address, struct mac_address *mac)
 {
-    const struct answer *answer =
-        find_answer(&(struct host_query){.route = {*address, {0}, index}}, true);
+    struct answer answer =
+        find_answer((struct answer){.query.route = {*address, {0}, index}, .is_neighbour = true});
 
-    *mac = answer->mac;
-    return answer->asked_at ? 0 : -EHOSTUNREACH;
+    *mac = answer.neighbour.mac;
+    return answer.asked_at ? 0 : -EHOSTUNREACH;
 }
 
 /* The place of the interface on which udpdk has the address, or -1. */
@@ -141,7 +68,8 @@ static const char *choose(const struct host_query *asked, const struct kernel_ro
 {
     const struct route_query *query = &asked->route;
     bool is_local = found->kind == ROUTE_LOCAL;
-    int place = is_local ? owner_of(&query->destination) : shared_interface(found->index);
+    int place =
+        is_local ? owner_of(&query->destination) : shared_interface(host.shared, found->index);
     int source_place = owner_of(&found->source);
 
     if (found->kind == ROUTE_OTHER)
@@ -168,20 +96,20 @@ static const char *choose(const struct host_query *asked, const struct kernel_ro
      * route's. */
     if (mtu < MIN_MTU || (!is_local && found->hop_limit && found->hop_limit != IPDEFTTL))
         return "its route has a hop limit, or a very small MTU";
-    return host_policy_reason(is_local ? REPORT_LOOPBACK : port_of(route),
-                              (struct endpoint){found->source, asked->source_port},
-                              (struct endpoint){query->destination, asked->port});
+    return verdict_on_flow(is_local ? REPORT_LOOPBACK : port_of(route),
+                           (struct endpoint){found->source, asked->source_port},
+                           (struct endpoint){query->destination, asked->port});
 }
 
 const char *host_route(const struct host_query *query, struct route *route)
 {
-    mutex_lock(&host_lock);
+    host_lock();
 
     struct kernel_route found = find_route(*query);
     const char *reason = choose(query, &found, route);
 
     if (!reason && route->kind == DESTINATION_REMOTE) {
-        if (query->opens_connection && host_policy_tracks(port_of(route)))
+        if (query->opens_connection && host.policy->tables[port_of(route)].tracks)
             reason = opening_connection;
         else if (find_neighbour(found.index,
                                 ip_is_any(&found.gateway) ? &query->route.destination
@@ -189,24 +117,25 @@ const char *host_route(const struct host_query *query, struct route *route)
                                 &route->next_hop_mac) < 0)
             reason = finding_neighbour;
         else
-            host_policy_add_flow(port_of(route),
-                                 (struct endpoint){route->source, query->source_port},
-                                 (struct endpoint){query->route.destination, query->port}, true);
+            verdict_record_flow(port_of(route),
+                                (struct endpoint){route->source, query->source_port},
+                                (struct endpoint){query->route.destination, query->port}, true);
     }
-    mutex_unlock(&host_lock);
+    host_unlock();
     return reason;
 }
 
 /* The XDP program does not tell why it has passed a datagram whose flow udpdk could carry. */
 static const char *guess_reason(unsigned port)
 {
-    if (host.links.entries[port].device->xdp->program.rules->is_generic)
+    if (host.links.entries[port].is_generic)
         return "XDP runs in generic mode on its interface, where udpdk cannot take what a peer on "
                "this machine sends";
-    return host_policy_masquerades() ? claiming_flow
-                                     : "it came by broadcast or multicast, with IP options, in "
-                                       "fragments out of order, or "
-                                       "in too long a frame";
+    return load_relaxed(&host.view->masquerades)
+               ? claiming_flow
+               : "it came by broadcast or multicast, with IP options, in "
+                 "fragments out of order, in too long a frame, or while its socket or its queue "
+                 "was not udpdk's";
 }
 
 const char *host_explain(struct endpoint local, struct endpoint peer)
@@ -216,7 +145,7 @@ const char *host_explain(struct endpoint local, struct endpoint peer)
 
     if (ip_is_any(&local.address) || ip_is_multicast(&local.address))
         query.route.source = ip_any(ip_family_of(&peer.address));
-    mutex_lock(&host_lock);
+    host_lock();
 
     struct kernel_route found = find_route(query);
     const char *reason = found.kind == ROUTE_OTHER ? "its sender has no unicast route"
@@ -224,17 +153,17 @@ const char *host_explain(struct endpoint local, struct endpoint peer)
 
     if (!reason)
         reason = found.kind == ROUTE_LOCAL ? HOST_REASON_LOCAL : guess_reason(port_of(&route));
-    mutex_unlock(&host_lock);
+    host_unlock();
     return reason;
 }
 
 bool host_is_on_link(const struct ip_address *destination)
 {
-    mutex_lock(&host_lock);
+    host_lock();
 
     struct kernel_route found = find_route(
         (struct host_query){.route = {*destination, ip_any(ip_family_of(destination)), 0}});
 
-    mutex_unlock(&host_lock);
+    host_unlock();
     return found.kind != ROUTE_OTHER && ip_is_any(&found.gateway);
 }

@@ -6,23 +6,6 @@
 #include <net/if.h>
 #include <sys/ioctl.h>
 
-/* The kernel has an address, and will find out by itself if that goes wrong. */
-enum { NUD_USABLE = NUD_REACHABLE | NUD_DELAY | NUD_PROBE | NUD_PERMANENT | NUD_NOARP };
-
-static void put_address(union netlink_request *request, uint16_t type,
-                        const struct ip_address *address)
-{
-    struct ip_address bytes;
-
-    ip_write(&bytes, address);
-    mnl_attr_put(&request->header, type, ip_size(ip_family_of(address)), &bytes);
-}
-
-static uint8_t domain_of(const struct ip_address *address)
-{
-    return ip_is_v4(address) ? AF_INET : AF_INET6;
-}
-
 static void read_route(const struct nlmsghdr *reply, void *context)
 {
     struct kernel_route *route = context;
@@ -51,11 +34,11 @@ struct kernel_route netlink_route(struct netlink *netlink, const struct host_que
     union netlink_request request;
     struct rtmsg *header = netlink_begin(&request, RTM_GETROUTE, 0, sizeof(*header));
 
-    header->rtm_family = domain_of(&query->destination);
+    header->rtm_family = ip_is_v4(&query->destination) ? AF_INET : AF_INET6;
     header->rtm_tos = flow->tos;
-    put_address(&request, RTA_DST, &query->destination);
+    netlink_put_address(&request, RTA_DST, &query->destination);
     if (!ip_is_any(&query->source))
-        put_address(&request, RTA_SRC, &query->source);
+        netlink_put_address(&request, RTA_SRC, &query->source);
     if (query->index)
         mnl_attr_put_u32(&request.header, RTA_OIF, (uint32_t)query->index);
     mnl_attr_put_u8(&request.header, RTA_IP_PROTO, IPPROTO_UDP);
@@ -90,48 +73,4 @@ struct fib_rule_ports netlink_fib_rule_ports(struct netlink *netlink)
     if (netlink_query(netlink, &request, read_rule, &ports) < 0)
         return (struct fib_rule_ports){true, true};
     return ports;
-}
-
-struct neighbour_reply {
-    struct mac_address *mac;
-    bool is_usable;
-};
-
-static void read_neighbour(const struct nlmsghdr *message, void *context)
-{
-    struct neighbour_reply *reply = context;
-    const struct ndmsg *header = mnl_nlmsg_get_payload(message);
-    const struct nlattr *mac = attributes_of(message, sizeof(*header)).at[NDA_LLADDR];
-
-    reply->is_usable = (header->ndm_state & NUD_USABLE) && mac &&
-                       mnl_attr_get_payload_len(mac) == sizeof(*reply->mac);
-    if (reply->is_usable)
-        memcpy(reply->mac, mnl_attr_get_payload(mac), sizeof(*reply->mac));
-}
-
-static void query_neighbour(struct netlink *netlink, uint16_t type, int index,
-                            const struct ip_address *address, struct neighbour_reply *reply)
-{
-    union netlink_request request;
-    struct ndmsg *header = netlink_begin(
-        &request, type, type == RTM_NEWNEIGH ? NLM_F_CREATE | NLM_F_ACK : 0, sizeof(*header));
-
-    header->ndm_family = domain_of(address);
-    header->ndm_ifindex = index;
-    header->ndm_flags = type == RTM_NEWNEIGH ? NTF_USE : 0;
-    put_address(&request, NDA_DST, address);
-    netlink_query(netlink, &request, read_neighbour, reply);
-}
-
-int netlink_use_neighbour(struct netlink *netlink, int index, const struct ip_address *address,
-                          struct mac_address *mac)
-{
-    struct neighbour_reply reply = {mac, false};
-
-    query_neighbour(netlink, RTM_GETNEIGH, index, address, &reply);
-    if (!reply.is_usable) {
-        query_neighbour(netlink, RTM_NEWNEIGH, index, address, &reply);
-        query_neighbour(netlink, RTM_GETNEIGH, index, address, &reply);
-    }
-    return reply.is_usable ? 0 : -EHOSTUNREACH;
 }

@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Querying the kernel's routes, routing rules and neighbours. `netlink` may be NULL. */
+/* Querying the kernel's routes and routing rules. `netlink` may be NULL. */
 #pragma once
 
 #include "lib/host/host.h"
+#include "lib/monitor/neighbour.h"
 #include "poller/base/netlink.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
 
 struct kernel_route {
     enum { ROUTE_OTHER, ROUTE_LOCAL, ROUTE_UNICAST } kind;
@@ -26,9 +30,11 @@ struct fib_rule_ports {
 /* Both, if the kernel does not tell. */
 struct fib_rule_ports netlink_fib_rule_ports(struct netlink *netlink);
 
-/*
- * Has the kernel resolve and confirm the neighbour, as if it sent to it itself. -EHOSTUNREACH if
- * its address is not known yet, or if that needs a privilege which the process has given up.
- */
-int netlink_use_neighbour(struct netlink *netlink, int index, const struct ip_address *address,
-                          struct mac_address *mac);
+/* SO_NETNS_COOKIE. Before Linux 5.14 it is zero for all. */
+static inline uint64_t namespace_of(int fd)
+{
+    uint64_t cookie = 0;
+
+    syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){sizeof(cookie)});
+    return cookie;
+}

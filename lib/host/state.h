@@ -1,45 +1,40 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What the files behind host.h share. */
+/* What the files behind host.h share: this process's copy of the owner's view. */
 #pragma once
 
-#include "lib/host/links.h"
-#include "lib/host/rtnetlink.h"
-#include "poller/base/mutex.h"
-
-enum { REMEMBERED = 4096 };
-
-/* An answer of the kernel's. */
-struct answer {
-    struct host_query query;
-    bool is_neighbour; /* the query is for `mac`, not for `route` */
-    uint32_t version;  /* of the instance's paths, when it was asked for */
-    uint64_t asked_at; /* zero: there was no answer */
-    uint64_t used_at;
-    struct kernel_route route;
-    struct mac_address mac;
-};
+#include "lib/host/view.h"
 
 extern struct host {
     struct shared *shared;
+    struct host_view *view;
     struct netlink *queries;
-    struct netlink *events;
+    uint64_t namespace;
     struct answer *answers;
-    uint64_t answer_used_at;
-    uint64_t refreshed_at;
-    struct fib_rule_ports rule_ports;
-    struct links links;
+    uint32_t *recorded; /* by host_key_slot(): the flows that the owner has heard of this epoch */
+    uint32_t links_generation;
+    uint32_t policy_generation;
+    struct link_view links;
+    struct policy_view *policy;
 } host;
 
-extern struct mutex host_lock;
+/* The first also brings the copy up to date. All that follows needs the lock. */
+void host_lock(void);
+void host_unlock(void);
 
-/* For the control thread: asks again for the answers in use, so that no sender has to. */
-void host_refresh_routes(void);
+/* Why the kernel must carry the flow, or NULL. `table` is a port, or REPORT_LOOPBACK. */
+const char *verdict_on_flow(unsigned table, struct endpoint local, struct endpoint peer);
 
-static inline int shared_interface(int index)
+/* The same, if it holds for every peer. */
+const char *verdict_on_socket(unsigned port, struct endpoint local);
+
+/* Tells the owner that a flow is ours. */
+void verdict_record_flow(unsigned port, struct endpoint local, struct endpoint peer, bool is_sent);
+
+static inline int shared_interface(const struct shared *shared, int index)
 {
-    int slot = interface_by_index(&host.shared->interfaces, index);
+    int slot = interface_by_index(&shared->interfaces, index);
 
-    return slot >= 0 && host.shared->interfaces.entries[slot].is_shared ? slot : -ENODEV;
+    return slot >= 0 && shared->interfaces.entries[slot].is_shared ? slot : -ENODEV;
 }
 
 static inline unsigned port_of(const struct route *route)

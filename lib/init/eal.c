@@ -4,6 +4,9 @@
 #include "lib/control/poller.h"
 #include "lib/control/telemetry.h"
 #include "lib/init/limits.h"
+#include "poller/base/annex.h"
+#include "poller/base/dpdk.h"
+#include "poller/base/dpdk_log.h"
 
 #include <fcntl.h>
 #include <getopt.h>
@@ -28,17 +31,26 @@ static const struct {
 };
 
 static bool start_failed;
-static bool is_ours;
 static char started_for[NAME_SIZE]; /* the instance whose prefix the EAL has, if we started it */
+
+static bool is_parents;
+
+void eal_disown(void)
+{
+    is_parents |= eal_is_running();
+    if (is_parents)
+        memset(&dpdk, 0, sizeof(dpdk));
+    started_for[0] = '\0';
+}
+
+bool eal_is_parents(void)
+{
+    return is_parents;
+}
 
 bool eal_is_running(void)
 {
-    return !start_failed && rte_lcore_count() > 0;
-}
-
-bool eal_is_secondary(void)
-{
-    return is_ours && !started_for[0];
+    return !start_failed && dpdk.rte_lcore_count && dpdk.rte_lcore_count() > 0;
 }
 
 void eal_adopt_vdev(struct config *config)
@@ -80,7 +92,7 @@ static void add_memory(struct arguments *list, const struct plan *plan)
         return;
     }
     arguments_add(list, "--single-file-segments"); /* one descriptor, not one a page */
-    if (plan->poller_is_process)
+    if (plan_has_secondary(plan))
         arguments_add(list, "--huge-dir=%s", plan->hugepages.mount);
     else
         arguments_add(list, "--in-memory");
@@ -97,8 +109,33 @@ static void add_devices(struct arguments *list, const struct config *config,
         if (devices[i].driver->on_pci && devices[i].devargs[0])
             arguments_add(list, "--allow=%s", devices[i].devargs);
     }
+    /* Physical addresses need a privilege, without which the heap could not grow. */
     if (!any_pci)
-        arguments_add(list, "--no-pci");
+        arguments_add_words(list, "--no-pci --iova-mode=va");
+}
+
+/*
+ * Clients map the memory at the same addresses, so these must be free in any program: clear of an
+ * EAL with default settings, which reserves up to 260 GiB from 4 GiB on, and of the heaps of Java
+ * and V8. The high address is also one that ASan and TSan both leave to the program. The low one is
+ * within the 39 bits that some IOMMUs are limited to.
+ */
+static const char *base_address(const struct config *config, const struct device *devices)
+{
+    bool is_low = (uintptr_t)&is_low >> 46 == 0; /* the stack is at the top of the address space */
+
+    for (unsigned i = 0; i < config->port_count; i++)
+        is_low |= devices[i].driver->on_pci;
+#ifdef __SANITIZE_ADDRESS__
+    is_low = false; /* that is its shadow memory */
+#endif
+    return is_low ? "0x5000000000" : "0x550100000000";
+}
+
+void *eal_annex_address(const struct config *config, const struct device *devices)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return (void *)(strtoul(base_address(config, devices), NULL, 0) - ANNEX_SIZE);
 }
 
 void eal_arguments(struct arguments *list, const struct config *config, const struct plan *plan,
@@ -112,16 +149,10 @@ void eal_arguments(struct arguments *list, const struct config *config, const st
     arguments_add(list, "--file-prefix=%s", prefix);
     if (secondary || !telemetry_is_possible(name))
         arguments_add(list, "--no-telemetry");
-#ifdef __SANITIZE_ADDRESS__
-    arguments_add(list, "--base-virtaddr=0x200000000000"); /* clear of the shadow memory */
-#endif
+    arguments_add(list, "--base-virtaddr=%s", base_address(config, devices));
     add_lcore(list);
-    if (plan) {
-        add_memory(list, plan);
-        add_devices(list, config, devices);
-    } else {
-        arguments_add_words(list, "--single-file-segments --no-pci");
-    }
+    add_memory(list, plan);
+    add_devices(list, config, devices);
     if (config->memory_channels)
         arguments_add(list, "-n%u", config->memory_channels);
     arguments_add_words(list, config->eal_args);
@@ -151,13 +182,13 @@ static int init_eal(struct arguments *list)
     int saved_opterr = opterr;
     int saved_optopt = optopt;
     char *saved_optarg = optarg;
-    int result = rte_eal_init(list->count, list->values);
+    int result = dpdk.rte_eal_init(list->count, list->values);
 
     optind = saved_optind;
     opterr = saved_opterr;
     optopt = saved_optopt;
     optarg = saved_optarg;
-    return result >= 0 ? result : -(rte_errno ? rte_errno : EIO);
+    return result >= 0 ? result : -(*dpdk.error() ? *dpdk.error() : EIO);
 }
 
 int eal_start(const struct config *config, const struct plan *plan, const struct device *devices,
@@ -169,12 +200,15 @@ int eal_start(const struct config *config, const struct plan *plan, const struct
         return PROBLEM(problem, EALREADY, NULL,
                        "DPDK has failed to start in this process, and cannot try again; restart "
                        "the program");
+    if (eal_is_running() && !started_for[0])
+        return PROBLEM(
+            problem, EALREADY, NULL,
+            "this program has started DPDK itself; run udpdk-daemon with this file first");
     if (eal_is_running() && config->port_count > 0 && !config->ports[0].device[0])
         return PROBLEM(problem, EINVAL, "device",
                        "DPDK is already running, and its first port may be in use; name a device");
     if (eal_is_running()) {
-        if (started_for[0])
-            runtime_make_dpdk_folder(started_for, (char[PATH_MAX + NAME_MAX]){""});
+        runtime_make_dpdk_folder(started_for, (char[PATH_MAX + NAME_MAX]){""});
         telemetry_start(false);
         return 0;
     }
@@ -185,20 +219,19 @@ int eal_start(const struct config *config, const struct plan *plan, const struct
     int user_count = list.count;
 
     list = (struct arguments){0};
-    eal_arguments(&list, config, plan, devices, name, !plan);
+    eal_arguments(&list, config, plan, devices, name, false);
 
     int result = check_user_arguments(&list, list.count - user_count, problem);
 
     if (result < 0)
         return result;
-    is_ours = true;
-    snprintf(started_for, sizeof(started_for), "%s", plan ? name : "");
+    snprintf(started_for, sizeof(started_for), "%s", name);
     log_capture_dpdk();
     log_forget_cause();
     result = init_eal(&list);
     start_failed = result < 0;
     if (result == list.count - 1) {
-        telemetry_start(plan != NULL);
+        telemetry_start(true);
         return 0;
     }
     if (result >= 0)
@@ -209,25 +242,9 @@ int eal_start(const struct config *config, const struct plan *plan, const struct
                    log_cause(-result), limits_memory_hint());
 }
 
-int eal_start_secondary(const struct config *config, const char *name, struct problem *problem)
-{
-    if (eal_is_running())
-        return 0;
-
-    struct shortage shortage = hugepages_check_files(1);
-
-    if (!shortage.fault[0])
-        shortage = hugepages_check_addresses(false);
-    if (shortage.fault[0])
-        return PROBLEM(problem, ENOMEM, "name", "cannot join the instance: %s; %s", shortage.fault,
-                       shortage.remedy);
-    return eal_start(config, NULL, NULL, name, problem);
-}
-
 void eal_hide_memory_from_exec(const void *object)
 {
-    if (is_ours)
-        fcntl(rte_memseg_get_fd(rte_mem_virt2memseg(object, NULL)), F_SETFD, FD_CLOEXEC);
+    fcntl(dpdk.rte_memseg_get_fd(dpdk.rte_mem_virt2memseg(object, NULL)), F_SETFD, FD_CLOEXEC);
 }
 
 void eal_remove_files(void)

@@ -10,8 +10,12 @@
 
 bool eal_is_running(void);
 
-/* Whether it was started for joining an instance. It is then good for no other. */
-bool eal_is_secondary(void);
+/* In the child of a fork, which must leave its parent's EAL alone, and so can only be a client. */
+void eal_disown(void);
+bool eal_is_parents(void);
+
+/* For annex_open(): just below DPDK's memory. */
+void *eal_annex_address(const struct config *config, const struct device *devices);
 
 /* Moves a --vdev from eal_args to a port without a device, where its driver's needs are met. */
 void eal_adopt_vdev(struct config *config);
@@ -20,10 +24,9 @@ void eal_adopt_vdev(struct config *config);
 void eal_arguments(struct arguments *list, const struct config *config, const struct plan *plan,
                    const struct device *devices, const char *name, bool secondary);
 
-/* These start the EAL, unless it is running: the second for a client. */
+/* Starts the EAL, unless it is running. */
 int eal_start(const struct config *config, const struct plan *plan, const struct device *devices,
               const char *name, struct problem *problem);
-int eal_start_secondary(const struct config *config, const char *name, struct problem *problem);
 
 /* Keeps programs that the host runs from holding on to the memory in which `object` lies. */
 void eal_hide_memory_from_exec(const void *object);

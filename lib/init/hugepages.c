@@ -111,10 +111,10 @@ struct shortage hugepages_check_file_size(size_t megabytes)
     return shortage;
 }
 
-struct shortage hugepages_check_files(unsigned processes)
+struct shortage hugepages_check_files(void)
 {
     size_t tables = count_of(NODES) * RTE_MAX_MEMSEG_PER_TYPE * sizeof(struct rte_memseg);
-    size_t needed_kb = processes * ((tables >> 10) + FURTHER_FILES_KB);
+    size_t needed_kb = 2 * ((tables >> 10) + FURTHER_FILES_KB); /* the owner and the poller */
     struct shortage shortage = {0};
     char folder[PATH_MAX];
     size_t room_kb = runtime_room_for_dpdk(folder) >> 10;

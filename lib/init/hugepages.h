@@ -26,7 +26,7 @@ struct shortage hugepages_check_addresses(bool of_each_size);
 struct shortage hugepages_check_file_size(size_t megabytes);
 
 /* Processes that share hugepages map files with DPDK's tables. A full disk would be a SIGBUS. */
-struct shortage hugepages_check_files(unsigned processes);
+struct shortage hugepages_check_files(void);
 
 /* Sets `mount`, unless it is set, whether or not pages are free. */
 void hugepages_find_mount(struct hugepages *found, size_t page_size, size_t bytes);

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_init(), udpdk_cleanup(), and what happens at fork() and exit(). */
 #include "lib/base/thread.h"
-#include "lib/control/supervisor.h"
-#include "lib/event/set.h"
+#include "lib/client/find.h"
+#include "lib/fd/call.h"
 #include "lib/init/eal.h"
+#include "lib/init/fork.h"
 #include "lib/init/instance.h"
-#include "lib/init/limits.h"
-#include "lib/kernel/forks.h"
 
 #include <stdlib.h>
 #include <udpdk/udpdk.h>
@@ -16,87 +15,59 @@ static pthread_mutex_t init_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct instance the_instance;
 static _Thread_local bool holds_init_lock; /* a signal handler must not wait for it */
 static bool running;
-static bool forked; /* this is the child of a process in which udpdk had been started */
+static void before_fork(void)
+{
+    fork_prepare(&the_instance);
+}
 
-/* The child shares the parent's buffers and ports, and must leave them alone. */
 static void after_fork_in_child(void)
 {
-    if (forked || !eal_is_running())
-        return;
-    forked = true;
-    calls_disown();
-    forks_disown();
-    sets_disown();
-    if (running)
-        instance_disown();
+    running = fork_finish_in_child(&the_instance) == FORK_JOINED;
+    if (!holds_init_lock)
+        init_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
-static void watch_for_forks(void)
+/* This early, so that the program's own handlers can use its sockets. */
+static __attribute__((constructor)) void watch_forks(void)
 {
-    pthread_atfork(NULL, NULL, after_fork_in_child);
+    pthread_atfork(before_fork, fork_finish_in_parent, after_fork_in_child);
 }
 
-struct attempt {
-    enum start_depth depth;
-    int result;
-};
-
-static void *run_attempt(void *argument)
+static int run_trial(struct problem *problem)
 {
-    struct attempt *attempt = argument;
+    return trial_run(&the_instance, problem);
+}
+
+static int start_loaded(enum start_depth depth)
+{
     struct problem problem = {0};
+    int result = depth == START_TRIAL ? run_on_new_thread(run_trial, &problem)
+                                      : instance_start(&the_instance, depth, &problem);
 
-    attempt->result = attempt->depth == START_TRIAL
-                          ? trial_run(&the_instance, &problem)
-                          : instance_start(&the_instance, attempt->depth, &problem);
-    if (attempt->result < 0)
+    if (result < 0)
         config_report(&the_instance.config, &problem);
-    return NULL;
-}
-
-/* On a thread of its own, because the EAL pins the one that starts it and makes it an lcore. */
-static int start_on_new_thread(enum start_depth depth)
-{
-    struct attempt attempt = {depth, 0};
-    pthread_t thread;
-    int result = thread_start(&thread, run_attempt, &attempt);
-
-    if (result < 0) {
-        log_error("cannot start a thread (%s); raise ulimit -u%s", strerror(-result),
-                  limits_memory_hint());
-        return result;
-    }
-    pthread_join(thread, NULL);
-    return attempt.result;
+    return result;
 }
 
 /* For a check or a trial, returns how many running instances it would join: 0 or 1. */
 static int start(const char *path, enum start_depth depth)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct instance *instance = &the_instance;
     const cpu_set_t *cores = &instance->config.primary_cores;
 
-    sets_watch_forks();
-    pthread_once(&once, watch_for_forks);
     memset(instance, 0, sizeof(*instance));
 
     int result = config_load(&instance->config, path);
 
     if (result == 0)
-        result = start_on_new_thread(depth);
+        result = start_loaded(depth);
     if (result < 0 || depth != START_RUN) {
         config_release(&instance->config);
         return result < 0 ? result : instance->is_client;
     }
     if (CPU_COUNT(cores) > 0)
         sched_setaffinity(0, sizeof(*cores), cores);
-    if (instance->is_client)
-        log_notice("%s: joined the running instance", instance->runtime.name);
-    else
-        log_notice("%s: the poller is a %s: %s", instance->runtime.name,
-                   instance->poller.kind == POLLER_PROCESS ? "secondary process" : "thread",
-                   instance->poller.reason);
+    instance_log_start(instance);
     running = true;
     return 0;
 }
@@ -130,9 +101,9 @@ static int try_to_start(const char *path, enum start_depth depth)
     path = config_path(path);
     if (!path)
         return (int)public_result(-EINVAL);
-    if (forked)
+    if (descriptors_are_disowned())
         return (int)public_result(
-            refuse(ENOTSUP, "DPDK cannot be used in the child of a fork; start udpdk after it"));
+            refuse(ENOTSUP, "this child of a fork could not join its parent's instance"));
     if (holds_init_lock || !call_may_begin())
         return (int)public_result(-EDEADLK);
 
@@ -159,6 +130,32 @@ int udpdk_try_file(const char *path)
     return try_to_start(path, START_TRIAL);
 }
 
+int udpdk_start_daemon(const char *path)
+{
+    struct config *config = calloc(1, sizeof(*config));
+    struct problem problem = {0};
+    int cancel_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    path = config_path(path);
+
+    int result = !path     ? -EINVAL
+                 : !config ? refuse(ENOMEM, "out of memory")
+                           : config_load(config, path);
+
+    if (result == -EACCES)
+        result = -EPERM; /* the former is for a daemon's refusal */
+    if (result == 0 && (result = find_owner(config, PURPOSE_HOLD, FIND_START, NULL, &problem)) >= 0)
+        close(result);
+    else if (problem.text[0] && result != -EACCES)
+        config_report(config, &problem);
+    if (config)
+        config_release(config);
+    free(config);
+    pthread_setcancelstate(cancel_state, NULL);
+    return (int)public_result(RTE_MIN(result, 0));
+}
+
 int udpdk_init(int argc, char *argv[])
 {
     const char *joined = NULL; /* -cFILE; a word like -count must not beat a separate -c FILE */
@@ -175,7 +172,7 @@ int udpdk_init(int argc, char *argv[])
 void udpdk_cleanup(void)
 {
     /* From a signal handler, over a call that cannot end before we return. at_exit() will do. */
-    if (forked || holds_init_lock || !call_may_begin())
+    if (holds_init_lock || !call_may_begin())
         return;
 
     int cancel_state = lock_init();
@@ -188,25 +185,16 @@ void udpdk_cleanup(void)
     unlock_init(cancel_state);
 }
 
-static void remove_files(void)
-{
-    eal_remove_files();
-    runtime_release(&the_instance.runtime);
-}
-
-/* For a program that exits without udpdk_cleanup(). Other threads may be in calls, so nothing
- * stops. */
+/* For an owner that exits without udpdk_cleanup(). Other threads may be in calls, so nothing stops.
+ */
 static __attribute__((destructor)) void at_exit(void)
 {
-    if (forked || pthread_mutex_trylock(&init_lock) != 0)
+    if (pthread_mutex_trylock(&init_lock) != 0)
         return;
-    if (running) {
-        instance_flush(&the_instance);
-        /* A program that knows nothing of udpdk may have a seccomp filter that forbids it. */
-        if (load_relaxed(&the_instance.shared->has_adopted))
-            supervisor_end_with(&the_instance, remove_files);
-        else
-            remove_files();
+    if (running && !the_instance.is_client) {
+        engines_flush(the_instance.shared);
+        eal_remove_files();
+        runtime_release(&the_instance.runtime);
     }
     pthread_mutex_unlock(&init_lock);
 }

@@ -10,7 +10,7 @@
 
 enum { DESCRIPTORS_NEEDED = 48 };
 
-static int check_descriptors(struct problem *problem)
+int limits_check_descriptors(struct problem *problem)
 {
     int fds[DESCRIPTORS_NEEDED];
     int count = 0;
@@ -58,7 +58,7 @@ void cores_add_main_threads(void)
 
 static int check_cores(const cpu_set_t *cores, const char *key, struct problem *problem)
 {
-    int core = cores_find_unusable(cores);
+    int core = CPU_COUNT(cores) > 0 ? cores_find_unusable(cores) : -1;
 
     if (core < 0)
         return 0;
@@ -68,12 +68,10 @@ static int check_cores(const cpu_set_t *cores, const char *key, struct problem *
                    core, sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-int limits_check_process(const struct config *config, struct problem *problem)
+int limits_check_cores(const struct config *config, struct problem *problem)
 {
-    int result = check_descriptors(problem);
+    int result = check_cores(&config->primary_cores, "lcores_primary", problem);
 
-    if (result == 0)
-        result = check_cores(&config->primary_cores, "lcores_primary", problem);
     return result < 0 ? result : check_cores(&config->secondary_cores, "lcores_secondary", problem);
 }
 

@@ -6,8 +6,11 @@
 #include "lib/config/config.h"
 #include "poller/engine/instance.h"
 
-/* Free descriptors, and the cores that the configuration names. */
-int limits_check_process(const struct config *config, struct problem *problem);
+/* That enough are free for an owner. */
+int limits_check_descriptors(struct problem *problem);
+
+/* Those that the configuration names. */
+int limits_check_cores(const struct config *config, struct problem *problem);
 
 /* The lowest of `cores` that the calling thread cannot be pinned to, or -1. */
 int cores_find_unusable(const cpu_set_t *cores);

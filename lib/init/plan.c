@@ -16,6 +16,14 @@ static size_t megabytes_for(const struct pool_layout *pool, unsigned queues, boo
            (size_t)(queues - 1) * MEGABYTES_PER_FURTHER_QUEUE;
 }
 
+static bool has_only_kernel_ports(const struct config *config, const struct device *devices)
+{
+    for (unsigned i = 0; i < config->port_count; i++)
+        if (devices[i].driver->io != PORT_IO_XDP && devices[i].driver->io != PORT_IO_PACKET)
+            return false;
+    return true;
+}
+
 int plan_size(struct plan *plan, const struct config *config, const struct device *devices,
               struct problem *problem)
 {
@@ -23,7 +31,8 @@ int plan_size(struct plan *plan, const struct config *config, const struct devic
 
     *plan = (struct plan){
         .pool = {POOL_SHARED_BUFFERS + (config->queues - 1) * POOL_FURTHER_QUEUE_BUFFERS,
-                 RTE_MBUF_DEFAULT_DATAROOM, true}};
+                 RTE_MBUF_DEFAULT_DATAROOM, true},
+        .has_only_kernel_ports = has_only_kernel_ports(config, devices)};
     plan->megabytes = megabytes_for(&plan->pool, config->queues, true);
     for (unsigned i = 0; i < config->port_count; i++) {
         plan->pool.count += devices[i].buffers;
@@ -56,7 +65,7 @@ static bool may_be_process(const struct config *config, const struct device *dev
     for (unsigned i = 0; i < config->port_count; i++)
         if (!devices[i].driver->multi_process)
             return false;
-    return config->mode != MODE_THREAD;
+    return config->mode != MODE_THREAD && config->port_count > 0;
 }
 
 static void look_at_host(struct plan *plan, bool wants_process)
@@ -75,7 +84,7 @@ static void look_at_host(struct plan *plan, bool wants_process)
     if (shortage->fault[0])
         return;
     if (wants_process && plan->hugepages.mount[0])
-        *shortage = hugepages_check_files(2);
+        *shortage = hugepages_check_files();
     else if (wants_process)
         *shortage = (struct shortage){
             "no hugetlbfs is mounted that this user can write to and that has room",
@@ -119,11 +128,15 @@ static bool process_is_possible(struct plan *plan, const struct config *config,
 {
     const char *reason = NULL;
 
+    if (has_only_kernel_ports(config, devices)) {
+        snprintf(plan->reason, sizeof(plan->reason), "its ports allow it");
+        return true;
+    }
     for (unsigned i = 0; i < config->port_count; i++) {
         if (!devices[i].driver->multi_process) {
-            snprintf(plan->reason, sizeof(plan->reason),
-                     "the driver of port%u is tied to its process", devices[i].index);
-            snprintf(remedy, size, "use a PCI or memif device");
+            snprintf(plan->reason, sizeof(plan->reason), "a secondary process cannot run port%u",
+                     devices[i].index);
+            snprintf(remedy, size, "use only PCI and memif devices, or only xdp: and packet:");
             return false;
         }
     }

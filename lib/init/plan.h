@@ -12,10 +12,16 @@ struct plan {
     bool eal_runs;    /* already */
     bool uses_hugepages;
     struct hugepages hugepages;
-    struct shortage shortage; /* what keeps it from hugepages, or from sharing them */
+    struct shortage shortage;   /* what keeps it from hugepages, or from sharing them */
+    bool has_only_kernel_ports; /* xdp: and packet:, which a process can run without an EAL */
     bool poller_is_process;
     char reason[128]; /* for the poller being what it is */
 };
+
+static inline bool plan_has_secondary(const struct plan *plan)
+{
+    return plan->poller_is_process && !plan->has_only_kernel_ports;
+}
 
 int plan_make(struct plan *plan, const struct config *config, const struct device *devices,
               bool eal_runs, struct problem *problem);

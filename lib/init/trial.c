@@ -3,6 +3,7 @@
 #include "lib/init/eal.h"
 #include "lib/init/instance.h"
 #include "lib/init/limits.h"
+#include "poller/base/dpdk_log.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -36,11 +37,8 @@ static int explain_death(int status, const char *last_words, struct problem *pro
 {
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     const char *cause = signal ? strsignal(signal) : "it has exited";
-    struct runtime runtime;
 
-    /* Claiming a name removes the files of dead instances, so also the child's. */
-    if (runtime_claim(&runtime, "dead-trial") == 0)
-        runtime_release(&runtime);
+    runtime_sweep();
     /* The OOM killer, and a hugepage or a file that could not be had. */
     if (signal == SIGKILL || signal == SIGBUS)
         return PROBLEM(problem, EIO, NULL,

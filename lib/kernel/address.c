@@ -4,17 +4,6 @@
 #include "lib/kernel/explain.h"
 
 #include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-struct endpoint kernel_socket_name(int fd, bool of_peer)
-{
-    union socket_address address = {0};
-
-    syscall(of_peer ? SYS_getpeername : SYS_getsockname, fd, &address,
-            &(socklen_t){sizeof(address)});
-    return endpoint_of(&address);
-}
 
 static struct endpoint name_of(const struct socket *socket)
 {
@@ -36,12 +25,12 @@ static int bind_ksock(const struct socket *socket, const void *address, socklen_
         is_own_address(socket, ip) && !kernel_option(socket->ksock.fd, SOL_IP, IP_FREEBIND);
 
     if (frees)
-        setsockopt(fd, SOL_IP, IP_FREEBIND, &(int){1}, sizeof(int));
+        kernel_set_option(fd, SOL_IP, IP_FREEBIND, 1);
 
-    int result = kernel_result(bind(fd, (const struct sockaddr *)address, size));
+    int result = KERNEL_CALL(bind, fd, address, size);
 
     if (frees)
-        setsockopt(fd, SOL_IP, IP_FREEBIND, &(int){0}, sizeof(int));
+        kernel_set_option(fd, SOL_IP, IP_FREEBIND, 0);
     return result;
 }
 
@@ -52,10 +41,26 @@ int kernel_reserve_port(struct socket *socket)
     socklen_t size =
         address_make(&address, socket->is_ipv6, &binding->local.address, 0, binding->device);
 
-    if (name_of(socket).port == 0 &&
-        bind_ksock(socket, &address, size, &binding->local.address) < 0)
-        return -EAGAIN;
-    return name_of(socket).port;
+    if (name_of(socket).port != 0)
+        return 0;
+
+    int fd = socket->ksock.fd;
+    bool defers = kernel_option(fd, SOL_IP, IP_BIND_ADDRESS_NO_PORT);
+
+    if (defers)
+        kernel_set_option(fd, SOL_IP, IP_BIND_ADDRESS_NO_PORT, 0);
+
+    int result = bind_ksock(socket, &address, size, &binding->local.address);
+
+    if (defers)
+        kernel_set_option(fd, SOL_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    return result < 0 ? -EAGAIN : 0;
+}
+
+static void set_device(struct socket *socket, int device)
+{
+    if (device != socket->sock->binding.device)
+        socket_command(socket, (struct socket_command){SOCKET_SET_DEVICE, .value = device});
 }
 
 /* A bind or a connect can tie the kernel socket to an interface, even if it fails. */
@@ -114,7 +119,7 @@ int kernel_bind(struct socket *socket, const struct sockaddr *address, socklen_t
     request.device = device_of(socket);
     request.v6_only = socket->is_ipv6 && kernel_option(socket->ksock.fd, SOL_IPV6, IPV6_V6ONLY);
     if (result < 0) {
-        socket_set_device(socket, request.device);
+        set_device(socket, request.device);
         return result;
     }
     if (is_adopted && !may_receive_on(socket, ip)) {
@@ -123,10 +128,18 @@ int kernel_bind(struct socket *socket, const struct sockaddr *address, socklen_t
                                          : "it is bound to an address that udpdk does not carry");
         return 0;
     }
-    result = socket_bind_checked(socket, &request, kind == DESTINATION_LOCAL);
+    if (name_of(socket).port == 0) {
+        kernel_release_later(socket, "it is bound with IP_BIND_ADDRESS_NO_PORT");
+        return 0;
+    }
+    result = socket_command(socket,
+                            (struct socket_command){SOCKET_FOLLOW_BIND, kind == DESTINATION_LOCAL,
+                                                    .data = &request, sizeof(request)});
     if (result == 0)
         explain_binding(socket);
-    return result;
+    else if (is_adopted)
+        kernel_release_later(socket, "the instance has no room for it");
+    return is_adopted ? 0 : result;
 }
 
 /* Either socket may have heard the peer, and both must choose alike: see switch_record_arrival().
@@ -141,62 +154,54 @@ static void share_incoming_core(struct socket *socket)
     if (kernel_option(fd, SOL_SOCKET, SO_INCOMING_CPU) >= 0)
         store_relaxed(&binding->has_heard_peer, true);
     else if (load_relaxed(&binding->has_heard_peer))
-        setsockopt(fd, SOL_SOCKET, SO_INCOMING_CPU, &(int){sched_getcpu()}, sizeof(int));
-}
-
-/* libc's call is a cancellation point. */
-static int connect_ksock(const struct socket *socket, const void *address, socklen_t size)
-{
-    return kernel_result(syscall(SYS_connect, socket->ksock.fd, address, size));
+        kernel_set_option(fd, SOL_SOCKET, SO_INCOMING_CPU, sched_getcpu());
 }
 
 int kernel_connect(struct socket *socket, const struct sockaddr *address, socklen_t size)
 {
-    union socket_address given;
+    _Atomic bool *is_in_step = &socket->sock->kernel.is_in_step;
+    struct followed_connect followed = {.size = size};
     struct dst_request request;
     struct route route;
-    int result = address_import(&given, address, size);
+    int fd = socket->ksock.fd;
+    int result = address_import(&followed.peer, address, size);
 
     if (result < 0)
         return result;
+
+    bool names_a_peer = size >= sizeof(sa_family_t) && followed.peer.family != AF_UNSPEC;
+
+    /* First, while the kernel socket's name still shows the owner all that it holds. */
+    if (names_a_peer)
+        socket_prepare_to_send(socket);
     /* On an interface of udpdk's own, the kernel socket follows only if it has the source too. */
-    if (size >= sizeof(given.family) && given.family != AF_UNSPEC &&
-        socket_read_peer(socket, &given, size, &request) == 0 &&
+    if (names_a_peer && socket_read_peer(socket, &followed.peer, size, &request) == 0 &&
         kernel_is_bypassed(socket, &request, &route)) {
         share_incoming_core(socket);
-        result = socket_connect(socket, address, size, NULL);
+        result = standalone_ops.connect(socket, address, size);
         if (result == 0)
-            atomic_store(&socket->ksock.is_in_step,
-                         host_shares_source(&route) && connect_ksock(socket, address, size) == 0);
+            atomic_store(is_in_step, host_shares_source(&route) &&
+                                         KERNEL_CALL(connect, fd, address, size) == 0);
         return result;
     }
-    result = connect_ksock(socket, address, size);
-
-    struct endpoint name = name_of(socket);
-
+    result = KERNEL_CALL(connect, fd, address, size);
     if (result < 0) {
-        if (name.port != 0)
-            socket_autobind(socket); /* takes the port that the kernel socket has got on the way */
-        socket_set_device(socket, device_of(socket));
+        set_device(socket, device_of(socket));
         return result;
     }
-    atomic_store(&socket->ksock.is_in_step, true);
+    followed.source = name_of(socket).address;
+    atomic_store(is_in_step, true);
     store_relaxed(&socket->ksock.has_sent, false);
     share_incoming_core(socket);
-    result = socket_connect(socket, address, size, &name.address);
-
-    /* If its name does not tell the kernel socket's source, this makes it carry what is sent. */
-    enum ip_family family = ip_family_of(&socket->sock->binding.remote.address);
-
-    if (given.family != AF_UNSPEC && ip_is_any(&socket->sources[family]))
-        socket->sources[family] = name.address;
-    return result;
+    return socket_command(socket, (struct socket_command){SOCKET_FOLLOW_CONNECT, .data = &followed,
+                                                          sizeof(followed)});
 }
 
 int kernel_shutdown(struct socket *socket, int how)
 {
-    shutdown(socket->ksock.fd, how);
-    ksock_catch_up(socket->engine); /* or an edge would be reported twice */
+    ksock_catch_up();
+    KERNEL_CALL(shutdown, socket->ksock.fd, how);
+    ksock_monitor_after_call(); /* or an edge would be reported twice */
     return standalone_ops.shutdown(socket, how);
 }
 

@@ -3,21 +3,14 @@
 
 #include "lib/host/fallback.h"
 
-#include <sys/stat.h>
-
-enum { MAX_RELEASED = 1024 };
-
-static struct released {
-    int fd;
-    ino_t inode;
-    const char *reason; /* NULL: the entry is free */
-} released[MAX_RELEASED];
+/* A socket whose reasons alternate must not ask the owner for each datagram. */
+enum { TELL_GAP_MS = 1000 };
 
 static enum socket_path path_by_policy(const struct socket *socket, const char **reason)
 {
     bool is_for_all = false;
 
-    *reason = ksock_exists(socket) && socket->sock->binding.local.port
+    *reason = socket->sock->binding.has_ksock && socket->sock->binding.local.port
                   ? host_reason_for(&socket->sock->binding, &is_for_all)
                   : NULL;
     return !*reason ? PATH_UDPDK : is_for_all ? PATH_KERNEL : PATH_BOTH;
@@ -27,8 +20,8 @@ enum socket_path explain_path(const struct socket *socket, const char **reason)
 {
     enum socket_path path = path_by_policy(socket, reason);
 
-    if (path == PATH_UDPDK && ksock_exists(socket))
-        *reason = load_relaxed(&socket->ksock.last_reason);
+    if (path == PATH_UDPDK && load_relaxed(&socket->sock->kernel.has_reason))
+        *reason = load_relaxed(&socket->ksock.shown_reason);
     return path == PATH_UDPDK && *reason ? PATH_BOTH : path;
 }
 
@@ -36,8 +29,10 @@ void explain_binding(struct socket *socket)
 {
     const char *reason;
 
-    store_relaxed(&socket->ksock.last_reason, NULL);
-    if (path_by_policy(socket, &reason) == PATH_KERNEL)
+    store_relaxed(&socket->sock->kernel.has_reason, false);
+    bool is_kernels = !owner_is_gone && path_by_policy(socket, &reason) == PATH_KERNEL;
+
+    if (!atomic_exchange(&socket->sock->kernel.is_explained, is_kernels) && is_kernels)
         fallback_log(reason, "UDP port %u goes", ntohs(socket->sock->binding.local.port));
 }
 
@@ -55,12 +50,22 @@ void explain_all(void)
 
 static void log_reason(struct socket *socket, const char *reason)
 {
-    if (reason == load_relaxed(&socket->ksock.last_reason))
+    struct ksock *ksock = &socket->ksock;
+    bool has_reason = load_relaxed(&socket->sock->kernel.has_reason);
+
+    if (has_reason && reason == load_relaxed(&ksock->last_reason))
         return;
-    fallback_log(reason, "datagrams of UDP port %u go",
-                 ntohs(kernel_socket_name(socket->ksock.fd, false).port));
-    if (!host_reason_is_transient(reason))
-        store_relaxed(&socket->ksock.last_reason, reason);
+    if (!fallback_is_logged(reason))
+        fallback_log(reason, "datagrams of UDP port %u go",
+                     ntohs(kernel_socket_name(ksock->fd, false).port));
+    if (host_reason_is_transient(reason) ||
+        (has_reason && within_ms(clock_now(), load_relaxed(&ksock->told_at), TELL_GAP_MS)))
+        return;
+    store_relaxed(&ksock->last_reason, reason);
+    store_relaxed(&ksock->told_at, clock_now());
+    socket_command(
+        socket, (struct socket_command){SOCKET_EXPLAIN, .data = reason, (socklen_t)strlen(reason)});
+    store_relaxed(&socket->sock->kernel.has_reason, true);
 }
 
 void explain_sent(struct socket *socket, int result, const char *reason)
@@ -79,7 +84,7 @@ void explain_received(struct socket *socket, struct endpoint peer)
     uint32_t version = load_relaxed(&socket->engine->shared->paths.version) +
                        (uint32_t)(clock_now() / ticks_from_ms(1000));
 
-    if (load_relaxed(&socket->ksock.explained_at) == version || socket->ksock.is_released)
+    if (load_relaxed(&socket->ksock.explained_at) == version || ksock_is_released(socket))
         return;
     store_relaxed(&socket->ksock.explained_at, version);
 
@@ -88,30 +93,4 @@ void explain_received(struct socket *socket, struct endpoint peer)
     const char *reason = host_reason_for(&(struct binding){.local = local}, &is_for_all);
 
     log_reason(socket, reason && is_for_all ? reason : host_explain(local, peer));
-}
-
-static ino_t inode_of(int fd)
-{
-    struct stat status;
-
-    return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
-}
-
-void explain_release(struct socket *socket, const char *reason)
-{
-    int fd = descriptor_next(0);
-
-    while (fd >= 0 && descriptor_find(fd) != &socket->object)
-        fd = descriptor_next(fd + 1);
-    if (fd >= 0)
-        released[fd % MAX_RELEASED] = (struct released){fd, inode_of(fd), reason};
-}
-
-void released_visit(released_visitor *visit, void *context)
-{
-    table_lock();
-    for (const struct released *one = released; one < released + MAX_RELEASED; one++)
-        if (one->reason && inode_of(one->fd) == one->inode)
-            visit(one->fd, one->reason, context);
-    table_unlock();
 }

@@ -24,10 +24,3 @@ static inline void explain_next_send(const struct socket *socket, const char *re
 /* `reason` replaces that one, unless it is NULL. */
 void explain_sent(struct socket *socket, int result, const char *reason);
 void explain_received(struct socket *socket, struct endpoint peer);
-
-/* Remembers a socket that is about to be the kernel's alone. With the table's lock held. */
-void explain_release(struct socket *socket, const char *reason);
-
-/* Those of them that are still open. */
-typedef void released_visitor(int fd, const char *reason, void *context);
-void released_visit(released_visitor *visit, void *context);

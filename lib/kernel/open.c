@@ -2,16 +2,13 @@
 /* Giving a socket a kernel socket, and taking it away. */
 #include "lib/event/set.h"
 #include "lib/host/fallback.h"
-#include "lib/host/host_policy.h"
 #include "lib/kernel/explain.h"
-#include "lib/kernel/forks.h"
-#include "lib/socket/receive.h"
-#include "poller/engine/devices.h"
+#include "lib/socket/leftovers.h"
+#include "poller/base/unix_socket.h"
 
 #include <linux/filter.h>
 #include <linux/if_packet.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
+#include <sys/eventfd.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
@@ -20,7 +17,7 @@
  * multicast. A filter drops the kernel's copy. If the kernel has one of the addresses too, udpdk
  * drops its own copy instead, since the datagram must pass the firewall.
  */
-static void filter_multicast(const struct socket *socket, int fd)
+static void filter_multicast(struct socket *socket)
 {
     const struct interface_table *interfaces = &socket->engine->shared->interfaces;
     uint16_t by_ksock = 0;
@@ -43,100 +40,129 @@ static void filter_multicast(const struct socket *socket, int fd)
         code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0);
     }
     code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, UINT32_MAX);
-    setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &(struct sock_fprog){length, code},
-               sizeof(struct sock_fprog));
+    KERNEL_CALL(setsockopt, socket->ksock.fd, SOL_SOCKET, SO_ATTACH_FILTER,
+                &(struct sock_fprog){length, code}, sizeof(struct sock_fprog));
     __atomic_store_n(&socket->sock->binding.groups_by_ksock, by_ksock, __ATOMIC_RELAXED);
 }
 
-void ksock_follow_interfaces(const struct socket *socket)
+void kernel_follow_interfaces(struct socket *socket)
 {
-    if (ksock_exists(socket) && !socket->ksock.is_released)
-        filter_multicast(socket, socket->ksock.fd);
+    const struct interface_table *interfaces = &socket->engine->shared->interfaces;
+    uint32_t digest = 0;
+
+    for (unsigned i = 0; i < interfaces->count; i++)
+        if (!interfaces->entries[i].is_shared)
+            digest = digest * 31 + (uint32_t)interfaces->entries[i].index;
+    if (digest != load_relaxed(&socket->ksock.filtered) && !ksock_is_released(socket)) {
+        store_relaxed(&socket->ksock.filtered, digest);
+        filter_multicast(socket);
+    }
 }
 
-/* Takes over `fd`, a hidden descriptor or a negative errno. */
+/* Finds the kernel socket another descriptor: one of the application's, or else a hidden one. */
+static void vacate(struct object *object, int fd)
+{
+    struct socket *socket = container_of(object, struct socket, object);
+
+    if (fd != socket->ksock.fd)
+        return;
+
+    int other = object->descriptors > 0 ? descriptor_next(0) : -1;
+
+    while (other >= 0 && (other == fd || descriptor_find(other) != object))
+        other = descriptor_next(other + 1);
+    /* The application may have given it to plain close(), and the number be a file's by now. */
+    if (other < 0 && descriptor_inode(fd) == socket->ksock.inode)
+        other = RTE_MAX(descriptor_hide(fd), -1);
+    ksock_monitor_move(socket, other);
+    object_await_calls(object);
+}
+
+/* Makes each of the application's descriptors an eventfd. */
+static int kernel_hide(struct socket *socket)
+{
+    if (socket->ksock.is_adopted || descriptor_is_hidden(socket->ksock.fd))
+        return 0;
+
+    int readiness = descriptor_move_to_hiding(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
+    int hidden = readiness < 0 ? readiness : descriptor_hide(socket->ksock.fd);
+
+    if (hidden >= 0) {
+        ksock_monitor_move(socket, hidden);
+        object_await_calls(&socket->object);
+    }
+    for (int fd = descriptor_next(0); hidden >= 0 && fd >= 0; fd = descriptor_next(fd + 1))
+        if (descriptor_find(fd) == &socket->object)
+            dup3(readiness, fd, KERNEL_CALL(fcntl, fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
+    descriptor_close_hidden(&readiness);
+    return RTE_MIN(hidden, 0);
+}
+
 static int attach(struct socket *socket, int fd)
 {
-    if (fd < 0)
-        return fd;
-    host_policy_on_change(explain_all);
-    if (host_has_own())
-        filter_multicast(socket, fd);
-    socket->ksock.forks_before = fork_count();
-    store_relaxed(&socket->ksock.is_in_step, true);
-    store_relaxed(&socket->ksock.fd, fd);
+    socket->ksock.inode = descriptor_inode(fd);
+    store_relaxed(&socket->sock->kernel.is_in_step, true);
 
-    int result = ksock_monitor_add(socket);
+    int result = ksock_monitor_add(socket, fd);
 
-    if (result < 0) {
-        descriptor_close_hidden(&(int){atomic_exchange(&socket->ksock.fd, -1)});
+    if (result < 0)
         return result;
-    }
+    kernel_follow_interfaces(socket);
     store_relaxed(&socket->ksock.ops, &kernel_ops);
     socket->sock->binding.has_ksock = true;
+    socket->object.vacate = vacate;
     return 0;
 }
 
-static int kernel_open(struct socket *opened)
+static int kernel_make(const struct socket_params *params)
 {
-    if (opened->raw_protocol || !host_needs_ksocks())
-        return 0;
+    if (params->raw_protocol || !host_needs_ksocks())
+        return -ENOENT;
 
-    int fd = descriptor_move_to_hiding(
-        socket(opened->is_ipv6 ? AF_INET6 : AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    int fd = KERNEL_CALL(socket, params->domain, params->type, 0);
 
-    if (fd >= 0 && !host_has_socket(fd)) {
-        descriptor_close_hidden(&fd);
-        return -EXDEV;
-    }
-    opened->ksock.takes_loopback = true;
-    return attach(opened, fd);
+    if (fd < 0 || host_has_socket(fd))
+        return fd;
+    close_fd(&fd);
+    return -EXDEV;
+}
+
+static int kernel_open(struct socket *socket, int fd)
+{
+    socket->ksock.takes_loopback = true;
+    return attach(socket, fd);
 }
 
 /* From now on the kernel gets all of the socket's datagrams, and first those that are queued. */
-static void hand_over(struct socket *socket)
+static void hand_over(struct socket *socket, const char *reason)
 {
-    struct sock *sock = socket->sock;
-
     pthread_mutex_lock(&socket->lock);
-    biased_lock(&socket->rx.lock);
-    if (engine_lock(socket->engine) == 0) {
-        for (unsigned i = 0; i < sock->rx_count; i++)
-            engine_step(socket->engine->shared->engines[i], STEP_ONCE);
-        for (struct rte_mbuf *mbuf; (mbuf = socket_dequeue(socket)) != NULL;) {
-            reinject(socket->engine, mbuf, sock->binding.local.port);
-            /* A long backlog takes seconds. Waiters for any lock must see progress meanwhile. */
-            for (unsigned i = 0; i < sock->rx_count; i++)
-                store_relaxed(&socket->engine->shared->engines[i]->polled_at, clock_now());
-        }
-        sock_unbind(socket->engine->shared, sock);
-        engine_unlock(socket->engine);
-    }
-    socket->ksock.is_released = true;
+    socket_command(socket, (struct socket_command){SOCKET_RELEASE, .data = reason,
+                                                   reason ? (socklen_t)strlen(reason) : 0});
+    store_relaxed(&socket->sock->kernel.is_released, true); /* even if the owner has gone */
+    if (owner_is_gone)
+        socket_mark_released(socket);
     socket_invalidate_dsts(socket);
-    biased_unlock(&socket->rx.lock);
     pthread_mutex_unlock(&socket->lock);
 }
 
 static void kernel_close(struct socket *socket)
 {
-    /* A child may have the socket still. */
-    if (socket->ksock.is_adopted && socket->ksock.forks_before != fork_count())
-        hand_over(socket);
-    ksock_monitor_remove(socket);
-    descriptor_close_hidden(&(int){atomic_exchange(&socket->ksock.fd, -1)});
+    int fd = socket->ksock.fd;
+
+    if (fd >= 0)
+        ksock_monitor_move(socket, -1);
+    if (descriptor_is_hidden(fd))
+        descriptor_close_hidden(&fd);
 }
 
 void kernel_release(struct socket *socket, const char *reason)
 {
     struct shared *shared = socket->engine->shared;
 
-    if (descriptors_are_disowned()) {
-        forks_claim(socket); /* only the parent can do it */
-        return;
-    }
-    explain_release(socket, reason);
-    hand_over(socket);
+    if (leftovers_exist(socket))
+        log_warning("a socket that goes to the kernel loses what was queued in the last instance");
+    hand_over(socket, reason);
     sets_release_socket(socket);
     descriptors_remove(&socket->object);
     sleepers_wake(&shared->sleepers, WAKE_ALL); /* those in poll() must ask the kernel now */
@@ -148,9 +174,13 @@ void kernel_release_later(struct socket *socket, const char *reason)
 }
 
 const struct ksock_ops kernel_ops = {
+    .make = kernel_make,
     .open = kernel_open,
     .close = kernel_close,
     .release = kernel_release,
+    .hide = kernel_hide,
+    .watch = kernel_watch,
+    .settle = kernel_settle,
     .bind = kernel_bind,
     .connect = kernel_connect,
     .shutdown = kernel_shutdown,
@@ -173,16 +203,13 @@ static int adopt_as(struct shared *shared, int fd, int domain, int flags)
                                    .owner.fd = fd};
     struct socket *socket;
 
-    store_relaxed(&shared->has_adopted, true);
-
     int result = socket_create(shared, &params, &socket);
 
     if (result < 0)
         return result;
-    socket->object.inherit = forks_inherit_socket;
     socket->ksock.is_adopted = true;
     socket->ksock.takes_loopback = flags & UDPDK_ADOPT_LOOPBACK;
-    result = attach(socket, descriptor_hide(fd));
+    result = attach(socket, fd);
     if (result < 0)
         socket_discard(socket);
     return result < 0 ? result : descriptor_add(fd, &socket->object);
@@ -191,28 +218,19 @@ static int adopt_as(struct shared *shared, int fd, int domain, int flags)
 static int adopt(int fd, int flags)
 {
     struct shared *shared = calls_instance();
-    int protocol = 0;
+    int result =
+        KERNEL_CALL(getsockopt, fd, SOL_SOCKET, SO_TYPE, &(int){0}, &(socklen_t){sizeof(int)});
+    int domain = kernel_udp_domain(fd);
 
-    if (getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(protocol)}) < 0)
-        return -errno;
-
-    int domain = kernel_option(fd, SOL_SOCKET, SO_DOMAIN);
-
-    if ((domain != AF_INET && domain != AF_INET6) || protocol != IPPROTO_UDP ||
-        kernel_option(fd, SOL_SOCKET, SO_TYPE) != SOCK_DGRAM)
-        return -EPROTONOSUPPORT;
+    if (!domain)
+        return result < 0 ? result : -EPROTONOSUPPORT;
     if ((flags & ~UDPDK_ADOPT_LOOPBACK) || kernel_socket_name(fd, false).port != 0)
         return -EINVAL;
-    if (descriptors_are_disowned())
-        forks_warn();
     if (!shared)
         return -ENETDOWN;
-    /* This folder changes the engine's tables itself, and knows the host's routes only then. */
-    if (instance_ops != &local_instance_ops)
-        return -EOPNOTSUPP;
-
-    int result = host_has_socket(fd) ? adopt_as(shared, fd, domain, flags) : -EXDEV;
-
+    do
+        result = host_has_socket(fd) ? adopt_as(calls_instance(), fd, domain, flags) : -EXDEV;
+    while (result == -ENETDOWN && calls_move_if_due());
     if (result >= 0)
         return 0;
     fallback_log(result == -EXDEV    ? "it lies in another network namespace"
@@ -227,15 +245,6 @@ int udpdk_adopt(int fd, int flags)
     return call_lock_table() ? call_unlock_table(adopt(fd, flags)) : -1;
 }
 
-/* Whether the process has a child that has not ended. libc's call is a cancellation point. */
-static bool has_living_child(void)
-{
-    siginfo_t ended = {0};
-
-    return syscall(SYS_waitid, P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT, NULL) == 0 &&
-           !ended.si_pid;
-}
-
 int udpdk_release_for(int fd, const char *reason)
 {
     struct call call;
@@ -247,14 +256,10 @@ int udpdk_release_for(int fd, const char *reason)
 
     if (!ksock->is_adopted)
         return socket_control_end(&call, -EINVAL);
-    if (reason) {
+    if (reason)
         kernel_release_later(call.socket, reason);
-    } else {
-        /* The parent of a daemon says so as it ends, since the child has closed standard error. */
-        if (ksock->forks_before != fork_count() && has_living_child())
-            forks_warn();
+    else
         ksock->release_reason = "the program has released it";
-    }
     return socket_control_end(&call, 0);
 }
 

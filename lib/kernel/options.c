@@ -2,6 +2,7 @@
 /* Options, status flags and ioctls of a socket that has a kernel socket. */
 #include "lib/fd/ksock_poll.h"
 #include "lib/kernel/kernel.h"
+#include "lib/socket/leftovers.h"
 
 #include <linux/sock_diag.h>
 #include <netinet/udp.h>
@@ -12,6 +13,7 @@
 
 static int get_error(const struct option_call *at)
 {
+    ksock_catch_up();
     return -(socket_take_error(at->socket) ?: kernel_take_error(at->socket));
 }
 
@@ -19,8 +21,8 @@ static int get_meminfo(const struct option_call *at, void *data, socklen_t *room
 {
     uint32_t figures[SK_MEMINFO_VARS] = {0};
 
-    getsockopt(at->socket->ksock.fd, SOL_SOCKET, SO_MEMINFO, figures,
-               &(socklen_t){sizeof(figures)});
+    KERNEL_CALL(getsockopt, at->socket->ksock.fd, SOL_SOCKET, SO_MEMINFO, figures,
+                &(socklen_t){sizeof(figures)});
     socket_add_meminfo(at->socket, figures);
     return option_export(figures, sizeof(figures), data, room);
 }
@@ -48,7 +50,7 @@ int kernel_getsockopt(const struct option_call *at, void *data, socklen_t *room)
     for (both.option = combined; both.option < combined + RTE_DIM(combined); both.option++)
         if (both.option->level == at->level && both.option->name == at->name)
             return option_get(&both, data, room);
-    return kernel_result(getsockopt(at->socket->ksock.fd, at->level, at->name, data, room));
+    return KERNEL_CALL(getsockopt, at->socket->ksock.fd, at->level, at->name, data, room);
 }
 
 /* Options that udpdk lacks, and that change nothing which it does to a datagram. */
@@ -96,10 +98,13 @@ static void follow_device(struct socket *socket, bool kernel_has_it)
     int place = interface_by_index(interfaces, socket->sock->binding.device);
 
     if (kernel_has_it)
-        socket_set_device(socket, kernel_option(socket->ksock.fd, SOL_SOCKET, SO_BINDTOIFINDEX));
+        socket_command(socket,
+                       (struct socket_command){
+                           SOCKET_SET_DEVICE,
+                           .value = kernel_option(socket->ksock.fd, SOL_SOCKET, SO_BINDTOIFINDEX)});
     else
-        atomic_store(&socket->ksock.is_in_step, place < 0 || place == INTERFACE_LOOPBACK ||
-                                                    interfaces->entries[place].is_shared);
+        atomic_store(&socket->sock->kernel.is_in_step, place < 0 || place == INTERFACE_LOOPBACK ||
+                                                           interfaces->entries[place].is_shared);
 }
 
 int kernel_setsockopt(const struct option_call *at)
@@ -109,8 +114,7 @@ int kernel_setsockopt(const struct option_call *at)
     if (!kernel_has_option(at))
         return option_set(at);
 
-    int result =
-        kernel_result(setsockopt(socket->ksock.fd, at->level, at->name, at->data, at->size));
+    int result = KERNEL_CALL(setsockopt, socket->ksock.fd, at->level, at->name, at->data, at->size);
 
     if (!at->option) {
         if (result == 0 && !is_harmless(at->level, at->name) && !is_off(at))
@@ -127,18 +131,22 @@ int kernel_setsockopt(const struct option_call *at)
     if (at->level == SOL_SOCKET && at->option->names_an_interface)
         follow_device(socket, result == 0);
     if (at->level == SOL_UDP && at->name == UDP_CORK && is_off(at)) {
-        store_relaxed(&socket->ksock.is_corked, false); /* it has sent what it had gathered */
-        ksock_catch_up(socket->engine);
+        store_relaxed(&socket->sock->kernel.is_corked,
+                      false); /* it has sent what it had gathered */
+        ksock_catch_up();
     }
     return 0;
 }
 
 int kernel_set_status_flags(struct socket *socket, int flags)
 {
-    if (!socket->ksock.is_adopted)
-        return socket_set_status_flags(socket, flags);
-    if (fcntl(socket->ksock.fd, F_SETFL, flags) < 0)
-        return -errno;
+    if (!socket->ksock.is_adopted && (flags & (O_ASYNC | O_DIRECT)))
+        return -EINVAL;
+
+    int result = KERNEL_CALL(fcntl, socket->ksock.fd, F_SETFL, flags);
+
+    if (result < 0)
+        return result;
     if (!(flags & O_ASYNC))
         return socket_set_status_flags(socket, flags);
     kernel_release_later(socket, REASON_ASYNC);
@@ -150,9 +158,12 @@ static int next_length(struct socket *socket)
 {
     int length = 0;
 
+    if (leftovers_exist(socket))
+        return (int)leftovers_receive(socket, NULL, 0);
+    ksock_catch_up();
     if (!ksock_is_in_step(socket) || !ksock_goes_first(socket) || !(kernel_poll(socket) & POLLIN))
         return -EAGAIN;
-    ioctl(socket->ksock.fd, FIONREAD, &length);
+    KERNEL_CALL(ioctl, socket->ksock.fd, FIONREAD, &length);
     /* One that is shut down also seems readable if it holds only errors. */
     return length == 0 && sock_has(socket->sock, FLAG_SHUT_READ) ? -EAGAIN : length;
 }
@@ -167,14 +178,14 @@ int kernel_ioctl(struct socket *socket, unsigned long request, void *argument)
         *number = result;
         return 0;
     }
-    if (request == FIONBIO && socket->ksock.is_adopted && ioctl(fd, request, argument) < 0)
-        return -errno;
+    if (request == FIONBIO && (result = KERNEL_CALL(ioctl, fd, request, argument)) < 0)
+        return result;
     result = socket_ioctl(socket, request, argument);
     /* ENOENT: the last datagram did not come by udpdk, which therefore has no time for it. */
     if (result != -ENOENT && (result != -ENOTTY || !socket->ksock.is_adopted))
         return result;
-    if (ioctl(fd, request, argument) < 0)
-        return -errno;
+    if ((result = KERNEL_CALL(ioctl, fd, request, argument)) < 0)
+        return result;
     if (request == FIOASYNC && number && *number)
         kernel_release_later(socket, REASON_ASYNC);
     return 0;

@@ -10,7 +10,7 @@ bool kernel_is_bypassed(const struct socket *socket, const struct dst_request *r
     struct dst_request trial = *request;
 
     *route = (struct route){0};
-    if (!host_has_own() || socket->ksock.is_released ||
+    if (!host_has_own() || ksock_is_released(socket) ||
         (has_source && (ip_is_loopback(&request->source) ||
                         route_classify(interfaces, &request->source) != DESTINATION_LOCAL)))
         return false;
@@ -30,7 +30,7 @@ static const char *find_reason(const struct socket *socket, const struct dst_req
 {
     const struct ip_address *destination = &request->to.address;
 
-    if (socket->ksock.is_released || ip_family_of(&request->source) != ip_family_of(destination) ||
+    if (ksock_is_released(socket) || ip_family_of(&request->source) != ip_family_of(destination) ||
         (ip_needs_interface(destination) && !request->index && !ip_is_multicast(destination)) ||
         sock_has(socket->sock, FLAG_SHUT_WRITE))
         return "";
@@ -56,8 +56,12 @@ static const char *find_route(const struct socket *socket, const struct dst_requ
 
     if (reason || (reason = host_route(&query, route)))
         return reason;
-    return route->kind == DESTINATION_LOCAL && !socket->ksock.takes_loopback ? HOST_REASON_LOCAL
-                                                                             : NULL;
+    if (route->kind == DESTINATION_LOCAL)
+        return socket->ksock.takes_loopback ? NULL : HOST_REASON_LOCAL;
+    return load_relaxed(&socket->sock->kernel.sends_gso) &&
+                   !load_relaxed(&socket->engine->classifies_output)
+               ? HOST_REASON_GSO
+               : NULL;
 }
 
 int kernel_route(const struct socket *socket, struct dst_request *request, int error, int flags,
@@ -66,7 +70,12 @@ int kernel_route(const struct socket *socket, struct dst_request *request, int e
     bool is_transient = true;
     const char *reason;
 
-    if (error < 0) {
+    if (owner_is_gone) {
+        if (error == 0 && kernel_is_bypassed(socket, request, route))
+            return -ENETDOWN;
+        reason = "";
+        is_transient = false;
+    } else if (error < 0) {
         if (!ksock_is_in_step(socket))
             return error;
         reason = "it has a control message that udpdk lacks";
@@ -94,9 +103,11 @@ int kernel_get_mtu(const struct option_call *at)
     struct dst_request request = dst_to_peer(at->socket);
     struct route route = {0};
     int mtu = 0;
+    int result = KERNEL_CALL(getsockopt, at->socket->ksock.fd, at->level, at->name, &mtu,
+                             &(socklen_t){sizeof(mtu)});
 
-    if (getsockopt(at->socket->ksock.fd, at->level, at->name, &mtu, &(socklen_t){sizeof(mtu)}) < 0)
-        return -errno;
+    if (result < 0)
+        return result;
     find_route(at->socket, &request, true, &route);
     return route.mtu ? RTE_MIN(mtu, (int)route.mtu) : mtu;
 }

@@ -2,8 +2,9 @@
 /* Sending and receiving through a kernel socket. The system calls are made so that none can be
  * cancelled. */
 #include "lib/fd/ksock_poll.h"
-#include "lib/host/host_policy.h"
+#include "lib/host/host.h"
 #include "lib/kernel/explain.h"
+#include "lib/socket/leftovers.h"
 #include "poller/base/compiler.h"
 #include "poller/engine/datapath.h"
 
@@ -17,18 +18,6 @@ static _Thread_local unsigned long kernel_datagrams FAST_TLS;
 unsigned long udpdk_kernel_datagrams(void)
 {
     return kernel_datagrams;
-}
-
-/* Edge-triggered watchers get an event for each datagram that has left. */
-static void report_sent(struct socket *socket)
-{
-    struct sock *sock = socket->sock;
-
-    if ((socket->leave_sets || load_relaxed(&sock->readyfds)) &&
-        engine_lock_one(socket->engine) == 0) {
-        notify_sent(socket->engine, sock);
-        engine_unlock(socket->engine);
-    }
 }
 
 int kernel_send(struct socket *socket, const struct tx_message *message, const char *reason)
@@ -59,26 +48,29 @@ int kernel_send(struct socket *socket, const struct tx_message *message, const c
         kernel_datagrams++;
         store_relaxed(&socket->ksock.has_sent, true);
         if (!(message->flags & MSG_MORE) && !sock_has(socket->sock, FLAG_CORK))
-            store_relaxed(&socket->ksock.is_corked, false);
-        report_sent(socket);
+            store_relaxed(&socket->sock->kernel.is_corked, false);
+        /* Edge-triggered watchers get an event for each datagram that has left. */
+        if (socket->leave_sets || load_relaxed(&socket->is_pollable))
+            ksock_notify(socket, EVENTS_WRITABLE);
     }
-    /* As in Linux, what the call has caused on this host can be seen when it returns. */
-    ksock_catch_up(socket->engine);
+    ksock_monitor_after_call();
     return result;
 }
 
 /* Clears flags in `pending`, unless an event has come since it was read as `before`. */
-static void clear_pending(struct ksock *ksock, uint32_t before, uint32_t flags)
+static void clear_pending(struct socket *socket, uint32_t before, uint32_t flags)
 {
-    if (before & flags)
-        atomic_compare_exchange_strong(&ksock->pending, &before, before & ~flags);
+    if ((before & flags) &&
+        atomic_compare_exchange_strong(&socket->ksock.pending, &before, before & ~flags) &&
+        (flags & KSOCK_DATA))
+        store_relaxed(&socket->sock->kernel.has_backlog, false);
 }
 
 static bool is_empty(int fd)
 {
     uint32_t memory[SK_MEMINFO_VARS] = {0};
 
-    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof(memory)});
+    KERNEL_CALL(getsockopt, fd, SOL_SOCKET, SO_MEMINFO, memory, &(socklen_t){sizeof(memory)});
     return memory[SK_MEMINFO_RMEM_ALLOC] == 0;
 }
 
@@ -88,10 +80,12 @@ uint32_t kernel_poll(struct socket *socket)
     struct pollfd entry = {load_relaxed(&socket->ksock.fd), POLLIN | POLLRDHUP, 0};
 
     kernel_poll_now(&entry, 1);
+    if (leftovers_exist(socket))
+        entry.revents |= POLLIN;
     /* One that is shut down is always readable. */
-    if ((entry.revents & POLLRDHUP) && is_empty(entry.fd))
+    else if ((entry.revents & POLLRDHUP) && is_empty(entry.fd))
         entry.revents &= ~POLLIN;
-    clear_pending(&socket->ksock, pending,
+    clear_pending(socket, pending,
                   (entry.revents & POLLIN ? 0 : KSOCK_DATA) |
                       (entry.revents & POLLERR ? 0 : KSOCK_POLLERR));
     return entry.revents & (POLLIN | POLLERR);
@@ -122,9 +116,7 @@ static void record_sender(struct socket *socket, const void *name, socklen_t siz
 
     memcpy(&sender, name, RTE_MIN(size, (socklen_t)sizeof(sender)));
     explain_received(socket, endpoint_of(&sender));
-    /* It has passed NAT and come to this socket, so the XDP program may take the flow's next. */
-    for (unsigned port = 0; host_policy_masquerades() && port < MAX_PORTS; port++)
-        host_policy_add_flow(port, local, endpoint_of(&sender), false);
+    host_record_received(local, endpoint_of(&sender));
 }
 
 ssize_t kernel_receive(struct socket *socket, struct msghdr *message, int flags)
@@ -137,6 +129,8 @@ ssize_t kernel_receive(struct socket *socket, struct msghdr *message, int flags)
     struct msghdr named = *message;
     bool is_named = message->msg_name && !is_misnamed;
 
+    if (leftovers_exist(socket) && !(flags & MSG_ERRQUEUE))
+        return leftovers_receive(socket, message, flags);
     if (!is_named) {
         named.msg_name = &sender;
         named.msg_namelen = sizeof(sender);
@@ -151,14 +145,16 @@ ssize_t kernel_receive(struct socket *socket, struct msghdr *message, int flags)
     message->msg_flags = named.msg_flags;
 
     if (flags & MSG_ERRQUEUE) {
-        ksock_catch_up(socket->engine); /* the next error is raised */
+        ksock_catch_up(); /* the next error is raised */
     } else if (result == -EAGAIN) {
-        clear_pending(ksock, pending, KSOCK_DATA);
+        clear_pending(socket, pending, KSOCK_DATA);
     } else if (result >= 0 && (flags & MSG_PEEK)) {
         store_relaxed(&ksock->next_at, 0);
     } else if (result >= 0) {
         count_received(socket);
-        record_sender(socket, named.msg_name, name_size);
+        kernel_follow_interfaces(socket);
+        if (!owner_is_gone)
+            record_sender(socket, named.msg_name, name_size);
     }
     if (result >= 0 && is_misnamed)
         return -EINVAL;

@@ -24,6 +24,6 @@ int reverse_path_apply(struct scope *scope, bool needs_routes);
  * BPF programs, whose attachment nobody announces. Positive if there are some. -ENOMEDIUM: the
  * cgroup is not mounted.
  */
-int programs_on_cgroup(pid_t pid);
+int programs_on_cgroup(int folder);
 int programs_on_lookup(void);
 int programs_on_interface(unsigned index);

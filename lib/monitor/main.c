@@ -4,7 +4,9 @@
  * change. It is a process of its own since that needs CAP_NET_ADMIN, which the application may give
  * up, and time and memory that grow with the host's rules.
  */
+#include "lib/monitor/cgroups.h"
 #include "lib/monitor/conntrack.h"
+#include "lib/monitor/neighbour.h"
 #include "lib/monitor/query.h"
 #include "lib/monitor/survey.h"
 
@@ -38,7 +40,7 @@ enum { FD_ROUTE, FD_NETFILTER, FD_XFRM, FD_CONNTRACK, FD_LIBRARY, SOURCES };
 static struct netlink *sockets[FD_LIBRARY];
 static struct monitor_report report;
 static struct survey_needs needs;
-static pid_t application;
+static bool owes_answer;
 static uint64_t digest;
 static volatile sig_atomic_t is_busy;
 
@@ -115,8 +117,8 @@ static void run_survey(void)
 {
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_usec = SURVEY_CPU_US}, NULL);
     for (;; usleep(is_busy ? BUSY_PAUSE_US : PAUSE_US), read_events()) {
-        digest = survey_digest(&report.request, application);
-        needs = survey(&report, application);
+        digest = survey_digest(&report.request);
+        needs = survey(&report);
         if (!read_events())
             break;
     }
@@ -154,7 +156,24 @@ static void receive(void *bytes, size_t size)
         _exit(EXIT_SUCCESS);
 }
 
-/* True if the request has changed. */
+/* It does no more than any process can, by sending a datagram there. */
+static void use_neighbour(const struct monitor_neighbour *neighbour)
+{
+    struct netlink *netlink = netlink_open(NETLINK_ROUTE, NULL);
+
+    netlink_use_neighbour(netlink, (int)neighbour->index, &neighbour->address);
+    netlink_close(netlink);
+}
+
+static void answer_for_client(void)
+{
+    if (owes_answer)
+        send_all(&(struct monitor_message){.type = MONITOR_FOLLOWING},
+                 sizeof(struct monitor_message));
+    owes_answer = false;
+}
+
+/* True if the request has changed, or a client's coming or going changes the policy. */
 static bool receive_command(void)
 {
     static struct monitor_command command;
@@ -164,10 +183,17 @@ static bool receive_command(void)
         _exit(EXIT_FAILURE);
     receive(command.flows, command.count * sizeof(*command.flows));
     conntrack_record(&report, &command);
+    if (command.neighbour.index)
+        use_neighbour(&command.neighbour);
 
     bool has_changed = memcmp(&command.request, &report.request, sizeof(command.request)) != 0;
 
     report.request = command.request;
+    if (command.client.number) {
+        cgroups_follow(command.client.number, command.client.pid);
+        has_changed |= survey_digest(&report.request) != digest;
+        owes_answer = command.client.pid != 0;
+    }
     return has_changed;
 }
 
@@ -205,7 +231,7 @@ int main(int argc, char **argv)
 
     if (argc != 2 || chdir("/") < 0)
         return EXIT_FAILURE;
-    application = (pid_t)strtol(argv[1], NULL, 10);
+    cgroups_follow(0, (pid_t)strtol(argv[1], NULL, 10));
     sigaction(SIGPROF, &(struct sigaction){.sa_handler = send_busy, .sa_flags = SA_RESTART}, NULL);
     sigemptyset(&timer);
     sigaddset(&timer, SIGPROF);
@@ -215,16 +241,19 @@ int main(int argc, char **argv)
     bool has_changed = true;
 
     for (int64_t polled_at = now_ms();;) {
-        while (!survey_has_links(&report.request) && !report.request.has_loopback)
+        while (!survey_has_links(&report.request) && !report.request.has_loopback) {
             receive_command();
+            answer_for_client();
+        }
         if (has_changed)
             run_survey();
         if (follow_conntrack() || has_changed)
             send_report();
+        answer_for_client();
         has_changed = wait_for_change((int)(polled_at + POLL_MS - now_ms()));
         if (now_ms() - polled_at >= POLL_MS) {
             polled_at = now_ms();
-            has_changed |= survey_digest(&report.request, application) != digest;
+            has_changed |= survey_digest(&report.request) != digest;
         }
     }
 }

@@ -7,6 +7,7 @@
 
 #include "poller/base/limits.h"
 #include "poller/bpf/host_table.h"
+#include "wire/address.h"
 
 #include <stdint.h>
 
@@ -27,6 +28,14 @@ struct monitor_request {
 /* All that the monitor takes from the library, which may have less privilege. */
 struct monitor_command {
     struct monitor_request request;
+    struct monitor_neighbour {
+        struct ip_address address;
+        int64_t index; /* of its interface; zero: none */
+    } neighbour;       /* that udpdk sends to, for the kernel to confirm */
+    struct monitor_client {
+        uint32_t number; /* zero: none */
+        int32_t pid;     /* zero: it has gone */
+    } client;
     uint64_t count; /* of the flows that follow, which udpdk has sent on, for conntrack */
     struct host_flow flows[COMMAND_FLOWS];
 };
@@ -43,6 +52,7 @@ struct monitor_report {
 enum monitor_message_type {
     MONITOR_REPORT,     /* a struct monitor_report follows */
     MONITOR_BUSY,       /* the last report is out of date, and the next will take a while */
+    MONITOR_FOLLOWING,  /* the last report holds for one more client */
     MONITOR_TRANSLATED, /* conntrack applies NAT to one more flow */
 };
 

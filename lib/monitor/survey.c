@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/monitor/survey.h"
 
+#include "lib/monitor/cgroups.h"
 #include "lib/monitor/checks.h"
 #include "lib/monitor/query.h"
 #include "lib/monitor/ruleset.h"
@@ -201,7 +202,7 @@ bool survey_has_links(const struct monitor_request *request)
     return memcmp(request->indexes, (uint32_t[MAX_PORTS]){0}, sizeof(request->indexes)) != 0;
 }
 
-struct survey_needs survey(struct monitor_report *report, pid_t pid)
+struct survey_needs survey(struct monitor_report *report)
 {
     struct findings findings = {
         .report = report,
@@ -211,7 +212,7 @@ struct survey_needs survey(struct monitor_report *report, pid_t pid)
     memset(report->tables, 0, sizeof(report->tables));
     memset(report->raw_tables, 0, sizeof(report->raw_tables));
     memset(report->reasons, 0, sizeof(report->reasons));
-    findings.of_all = programs_reason(&findings, "the process's cgroup", programs_on_cgroup(pid));
+    findings.of_all = programs_reason(&findings, "a member's cgroup", cgroups_count_programs());
     if (!findings.of_all)
         findings.of_all = programs_reason(&findings, "the socket look-up", programs_on_lookup());
     for (struct ruleset *each = findings.rulesets; each < findings.rulesets + FAMILIES; each++) {
@@ -236,11 +237,11 @@ struct survey_needs survey(struct monitor_report *report, pid_t pid)
     return findings.needs;
 }
 
-uint64_t survey_digest(const struct monitor_request *request, pid_t pid)
+uint64_t survey_digest(const struct monitor_request *request)
 {
     uint64_t digest = iptables_digest();
 
-    digest = digest * 257 + (uint64_t)programs_on_cgroup(pid);
+    digest = digest * 257 + (uint64_t)cgroups_count_programs();
     digest = digest * 257 + (uint64_t)programs_on_lookup();
     for (unsigned i = 0; i <= MAX_PORTS; i++) {
         unsigned index = i < MAX_PORTS ? request->indexes[i] : LOOPBACK;

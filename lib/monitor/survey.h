@@ -15,10 +15,10 @@ struct survey_needs {
 bool survey_has_links(const struct monitor_request *request);
 
 /*
- * Fills in the report's tables and reasons, for its request and for the sockets of `pid`. A part of
+ * Fills in the report's tables and reasons, for its request and for the members' sockets. A part of
  * the policy that cannot be read touches every flow.
  */
-struct survey_needs survey(struct monitor_report *report, pid_t pid);
+struct survey_needs survey(struct monitor_report *report);
 
 /* Changes with the parts of the policy whose changes the kernel does not announce. */
-uint64_t survey_digest(const struct monitor_request *request, pid_t pid);
+uint64_t survey_digest(const struct monitor_request *request);

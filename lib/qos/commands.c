@@ -12,15 +12,16 @@
 
 static struct mutex lock = MUTEX_INITIALIZER;
 
-/* Returns its id, or zero for a line without a rule. */
-static int stage_line(char *line, struct problem *problem)
+/* Returns its id, or zero for a line without a rule. Slices that will not stay are as none. */
+static int stage_line(char *line, const bool *stays, struct problem *problem)
 {
     struct rule_spec spec;
     int result = rule_read(&spec, line, problem);
 
     if (result < 0 || spec.given == 0 || (result = rule_check_actions(&spec, problem)) < 0)
         return result;
-    if ((spec.actions.which & ACTION_SLICE) && (result = slice_find(spec.slice)) < 0)
+    if ((spec.actions.which & ACTION_SLICE) &&
+        ((result = slice_find(spec.slice)) < 0 || (stays && result > 0 && !stays[result])))
         return PROBLEM(problem, ENOENT, NULL, "slice=%s: there is no such slice; add it first",
                        spec.slice);
     spec.actions.slice = (uint8_t)result;
@@ -34,7 +35,7 @@ static int add_rule(char *text, struct problem *problem)
     if (second_line[strspn(second_line, " \t\n")])
         return PROBLEM(problem, EINVAL, NULL, "give one rule; several are loaded from a file");
 
-    int id = stage_line(text, problem);
+    int id = stage_line(text, NULL, problem);
 
     return id == 0 ? PROBLEM(problem, EINVAL, NULL, "give a rule, such as: teid=7 drop") : id;
 }
@@ -59,12 +60,12 @@ static int delete_rule(char *text, struct problem *problem)
                       : count;
 }
 
-static int load_rules(char *text, struct problem *problem)
+static int stage_rules(char *text, const bool *stays, struct problem *problem)
 {
     int count = 0;
 
     for (unsigned line = 1; text; line++) {
-        int id = stage_line(strsep(&text, "\n"), problem);
+        int id = stage_line(strsep(&text, "\n"), stays, problem);
 
         if (id < 0) {
             problem->line = line;
@@ -75,20 +76,34 @@ static int load_rules(char *text, struct problem *problem)
     return count;
 }
 
+static int load_rules(char *text, struct problem *problem)
+{
+    return stage_rules(text, NULL, problem);
+}
+
 static int replace_rules(char *text, struct problem *problem)
 {
     rule_store_remove_all(-1);
     return load_rules(text, problem);
 }
 
-static int add_slice(char *text, struct problem *problem)
+/* Returns its index. */
+static int set_slice(char *text, struct problem *problem)
 {
     struct slice_spec spec;
     int index = slice_read(&spec, text, problem);
 
     if (index < 0 || (index = slice_find_or_unused(spec.name, problem)) < 0)
         return index;
-    return policy_set_slice((unsigned)index, &spec);
+
+    int result = policy_set_slice((unsigned)index, &spec);
+
+    return result < 0 ? result : index;
+}
+
+static int add_slice(char *text, struct problem *problem)
+{
+    return RTE_MIN(set_slice(text, problem), 0);
 }
 
 static int delete_slice(char *text, struct problem *problem)
@@ -141,6 +156,19 @@ static int set_overflow(char *text, struct problem *problem)
     return (int)(nodes[FAMILY_IPV4].count + nodes[FAMILY_IPV6].count);
 }
 
+/* Describes the errors that have no problem yet. */
+static int explain(int result, struct problem *problem)
+{
+    if (result == -EILSEQ)
+        return PROBLEM(problem, EINVAL, NULL, "it is not text");
+    if (result == -ENOMEM)
+        return PROBLEM(problem, ENOMEM, NULL,
+                       "out of memory; with a poller process, reserve more hugepages: one for each "
+                       "10,000 rules");
+    return result == -ENETDOWN ? PROBLEM(problem, ENETDOWN, NULL, "the instance has failed")
+                               : result;
+}
+
 int policy_run(enum policy_command command, const void *bytes, size_t size, struct problem *problem)
 {
     static int (*const stages[POLICY_COMMANDS])(char *, struct problem *) = {
@@ -168,15 +196,79 @@ int policy_run(enum policy_command command, const void *bytes, size_t size, stru
         policy_roll_back();
     free_with_pages(text);
     mutex_unlock(&lock);
-    if (result == -EILSEQ)
-        return PROBLEM(problem, EINVAL, NULL, "it is not text");
-    if (result == -ENOMEM)
-        return PROBLEM(problem, ENOMEM, NULL,
-                       "out of memory; with a poller process, reserve more hugepages: one for each "
-                       "10,000 rules");
-    if (result == -ENETDOWN)
-        return PROBLEM(problem, ENETDOWN, NULL, "the instance has failed");
-    return result < 0 ? result : count;
+    return result < 0 ? explain(result, problem) : count;
+}
+
+/* `is_named` gets the slices that the text defines. */
+static int load_slices(char *text, bool is_named[MAX_SLICES], struct problem *problem)
+{
+    for (unsigned number = 1; text; number++) {
+        char *line = strsep(&text, "\n");
+        int index = words_are_none(line) ? MAX_SLICES : set_slice(line, problem);
+
+        if (index < 0) {
+            problem->line = number;
+            return index;
+        }
+        if (index < MAX_SLICES)
+            is_named[index] = true;
+    }
+    return 0;
+}
+
+static int stage_text(const struct policy_text *given, bool is_named[MAX_SLICES],
+                      struct problem *problem)
+{
+    char *text;
+    int result = text_decode(given->bytes, given->size, &text);
+
+    if (result == 0)
+        result = given->kind == POLICY_SLICES    ? load_slices(text, is_named, problem)
+                 : given->kind == POLICY_INTENTS ? intent_create(text, problem)
+                                                 : stage_rules(text, is_named, problem);
+    if (result >= 0 && given->kind == POLICY_INTENTS)
+        is_named[result] = true;
+    free_with_pages(text);
+    return result;
+}
+
+int policy_replace_all(const struct policy_text *texts, unsigned count, unsigned *blamed,
+                       struct problem *problem)
+{
+    struct slice_spec before[MAX_SLICES];
+    bool is_named[MAX_SLICES] = {false};
+    int result = 0;
+
+    mutex_lock(&lock);
+    for (unsigned i = 0; i < MAX_SLICES; i++)
+        before[i] = *policy_slice(i);
+    rule_store_remove_all(-1);
+    for (unsigned i = 0; i < count && result >= 0; i++)
+        result = stage_text(&texts[ *blamed = i], is_named, problem);
+    if (result >= 0)
+        result = policy_commit();
+    if (result < 0)
+        policy_roll_back();
+    /* Slices are not staged, since one must exist before its rules do. */
+    for (unsigned i = 0; i < MAX_SLICES; i++) {
+        if (result < 0 && (before[i].given || policy_slice(i)->given))
+            policy_set_slice(i, &before[i]);
+        if (result >= 0 && !is_named[i] && policy_slice(i)->given)
+            policy_set_slice(i, &(struct slice_spec){0});
+    }
+    result = result < 0 ? explain(result, problem) : (int)rule_store_count();
+    mutex_unlock(&lock);
+    return result;
+}
+
+void policy_lock(void)
+{
+    mutex_lock(&lock);
+}
+
+void policy_unlock(void)
+{
+    mutex_unlock(&lock);
 }
 
 int policy_rule_counters(uint32_t id, uint64_t *packets, uint64_t *bytes)

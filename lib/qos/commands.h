@@ -2,6 +2,7 @@
 /* The changes behind <udpdk/policy.h> and udpdk-ctl. Any thread of the owner may call these. */
 #pragma once
 
+#include "lib/config/config.h"
 #include "poller/engine/policy.h"
 
 #include <jansson.h>
@@ -23,6 +24,21 @@ enum { POLICY_MAX_BYTES = 64 << 20 };
 /* Takes text as any editor saves it. Returns what <udpdk/policy.h> says, or a negative errno. */
 int policy_run(enum policy_command command, const void *bytes, size_t size,
                struct problem *problem);
+
+struct policy_text {
+    enum policy_file_kind kind;
+    char *bytes;
+    size_t size;
+};
+
+/* Makes these the only slices and rules. Returns how many rules, or sets `*blamed` to a text's
+ * index. */
+int policy_replace_all(const struct policy_text *texts, unsigned count, unsigned *blamed,
+                       struct problem *problem);
+
+/* Between these, nothing changes the slices and rules. */
+void policy_lock(void);
+void policy_unlock(void);
 
 /* 0 or -ENOENT. */
 int policy_rule_counters(uint32_t id, uint64_t *packets, uint64_t *bytes);

@@ -155,6 +155,28 @@ static int read_head(struct intent *intent)
     return intent->removes ? 0 : intent->slice_index;
 }
 
+static int blame_line(const struct intent *intent, const char *text, int error)
+{
+    intent->json.problem->line = 1;
+    for (const char *c = text; intent->json.blamed && c < intent->json.blamed; c++)
+        intent->json.problem->line += *c == '\n';
+    return error;
+}
+
+int intent_create(char *text, struct problem *problem)
+{
+    struct intent intent = {.json = {text, text, problem}};
+    int result = read_head(&intent);
+
+    if (result >= 0 && intent.removes && seek(&intent, OPERATION))
+        result = PROBLEM(problem, EINVAL, NULL,
+                         "operation: to remove a slice, take its file out of [policy]");
+    if (result < 0 || (result = stage_flows(&intent)) < 0)
+        return blame_line(&intent, text, result);
+    result = policy_set_slice((unsigned)intent.slice_index, &intent.slice);
+    return result < 0 ? result : intent.slice_index;
+}
+
 int intent_apply(char *text, struct problem *problem)
 {
     struct intent intent = {.json = {text, text, problem}};
@@ -165,12 +187,8 @@ int intent_apply(char *text, struct problem *problem)
                       : 0;
     int added = result < 0 ? result : stage_flows(&intent);
 
-    if (added < 0) {
-        problem->line = 1;
-        for (const char *c = text; intent.json.blamed && c < intent.json.blamed; c++)
-            problem->line += *c == '\n';
-        return added;
-    }
+    if (added < 0)
+        return blame_line(&intent, text, added);
     /* A slice exists before its rules take effect, and until they have gone. */
     if (!intent.removes)
         result = policy_set_slice((unsigned)index, &intent.slice);

@@ -13,6 +13,11 @@ static bool is_at_end(const char *text)
     return !text[0] || text[0] == '#' || text[0] == ';' || (text[0] == '/' && text[1] == '/');
 }
 
+bool words_are_none(const char *line)
+{
+    return is_at_end(line + strspn(line, SEPARATORS));
+}
+
 int words_read(char *line, word_taker *take, void *spec, struct problem *problem)
 {
     int result = 0;

@@ -16,3 +16,6 @@ typedef int word_taker(void *spec, const struct word *word, struct problem *prob
 
 /* Cuts a line up at spaces and commas, as far as a comment, and gives each word to `take`. */
 int words_read(char *line, word_taker *take, void *spec, struct problem *problem);
+
+/* Whether the line is empty, or only a comment. */
+bool words_are_none(const char *line);

@@ -4,6 +4,7 @@
 
 #include <sys/random.h>
 #include <sys/syscall.h>
+#include <udpdk/udpdk.h>
 #include <unistd.h>
 
 void socket_forget_address(struct socket *socket)
@@ -12,22 +13,19 @@ void socket_forget_address(struct socket *socket)
 
     switch_readdress(&socket->engine->shared->l4_switch, &socket->sock->binding, &any);
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
-        socket->sources[family] = ip_any(family);
+        socket->sock->sources[family] = ip_any(family);
 }
 
 static int take_port(struct socket *socket, const struct bind_request *request)
 {
     struct binding *binding = &socket->sock->binding;
     struct endpoint local = request->local;
+    int port = socket_port_of_ksock(socket, request);
     uint32_t random = 0;
 
-    if (local.port == 0) {
-        int port = ksock_ops(socket)->reserve_port(socket);
-
-        if (port < 0)
-            return port;
-        local.port = (uint16_t)port;
-    }
+    if (port < 0)
+        return port;
+    local.port = (uint16_t)port;
     /* Ports should be hard to guess (RFC 6056). libc's call is a cancellation point. */
     if (local.port == 0 && syscall(SYS_getrandom, &random, sizeof(random), GRND_NONBLOCK) < 0)
         random = (uint32_t)clock_now();
@@ -57,7 +55,7 @@ int socket_autobind(struct socket *socket)
 {
     const struct binding *binding = &socket->sock->binding;
 
-    if (binding->local.port != 0 || socket->ksock.is_released)
+    if (binding->local.port != 0 || ksock_is_released(socket))
         return 0;
 
     int result = take_port(
@@ -142,12 +140,12 @@ int socket_bind_checked(struct socket *socket, const struct bind_request *reques
     if (result < 0)
         return result;
     /* One that is bound to a group or a broadcast address sends from the route's, unless mapped. */
-    socket->sources[FAMILY_IPV4] =
+    socket->sock->sources[FAMILY_IPV4] =
         ip_is_v4(ip) && (is_local || socket->is_ipv6) ? *ip : ip_any(FAMILY_IPV4);
     if (ip_is_v4(ip) || !ip_is_multicast(ip))
-        socket->sources[FAMILY_IPV6] = *ip;
-    socket->keeps_address |= !ip_is_any(ip) || (socket->is_ipv6 && ip_is_v4(ip));
-    socket->keeps_port = request->local.port != 0;
+        socket->sock->sources[FAMILY_IPV6] = *ip;
+    socket->sock->keeps_address |= !ip_is_any(ip) || (socket->is_ipv6 && ip_is_v4(ip));
+    socket->sock->keeps_port = request->local.port != 0;
     return 0;
 }
 
@@ -170,6 +168,59 @@ int socket_open_raw(struct socket *socket)
         atomic_fetch_or(&socket->sock->flags, FLAG_HDRINCL);
     engine_unlock(socket->engine);
     return 0;
+}
+
+static int restore_addresses(struct socket *socket, const struct binding *image)
+{
+    struct shared *shared = socket->engine->shared;
+    struct binding *binding = &socket->sock->binding;
+    struct ip_prefix prefix = {image->local.address, image->prefix_length};
+    bool has_prefix = socket->raw_protocol && image->has_prefix;
+
+    if (has_prefix && !binding->has_prefix &&
+        (prefix.length > prefix_max_length(&prefix) ||
+         switch_admits_prefix(&shared->l4_switch, binding, &prefix) < 0))
+        return -EADDRINUSE;
+    switch_remove(&shared->l4_switch, binding);
+    if (socket->raw_protocol || binding->local.port == 0) {
+        switch_readdress(&shared->l4_switch, binding, &image->local.address);
+        binding->device = image->device;
+    }
+    binding->has_prefix = has_prefix;
+    binding->prefix_length = has_prefix ? prefix.length : 0;
+    binding->remote = image->remote;
+    binding->former_peer = image->former_peer;
+    binding->connection_age = ++shared->l4_switch.bindings_made;
+    switch_insert(&shared->l4_switch, binding);
+    socks_changed_on_port(shared, binding_place(binding));
+    return 0;
+}
+
+/* A sibling may have done it already. */
+int socket_restore(struct socket *socket, const struct binding *image)
+{
+    struct sock *sock = socket->sock;
+    struct binding *binding = &sock->binding;
+    int steering = sock->settings.steering;
+    int result = 0;
+
+    if (binding->local.port == 0) {
+        binding->has_ksock = image->has_ksock;
+        binding->groups_by_ksock = image->groups_by_ksock;
+        binding->v6_only = image->v6_only;
+        binding->reuse_address = image->reuse_address;
+        binding->reuse_port = image->reuse_port;
+        if (image->local.port != 0 && !ksock_is_released(socket))
+            result = take_port(socket,
+                               &(struct bind_request){image->local, image->device, image->v6_only});
+    }
+    if (result < 0 || (result = engine_lock(socket->engine)) < 0)
+        return result;
+    result = restore_addresses(socket, image);
+    engine_unlock(socket->engine);
+    if (steering > 0 && steering <= UDPDK_STEER_INNER && !owner_is_gone)
+        sock_set_steering(socket->engine, sock, steering);
+    return result;
 }
 
 static bool has_own_link(const struct interface_table *interfaces, int device)
@@ -220,9 +271,9 @@ static int bind_raw(struct socket *socket, const struct bind_request *request)
         binding->prefix_length = prefix.length;
         switch_insert(&shared->l4_switch, binding);
         socks_changed_on_port(shared, RAW_PLACE);
-        socket->keeps_address = true;
+        socket->sock->keeps_address = true;
         if (length < 0 && route_classify(&shared->interfaces, &prefix.address) == DESTINATION_LOCAL)
-            socket->sources[socket_family(socket)] = prefix.address;
+            socket->sock->sources[socket_family(socket)] = prefix.address;
     }
     engine_unlock(socket->engine);
     return result;

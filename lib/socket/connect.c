@@ -12,9 +12,9 @@ static void disconnect(struct socket *socket, struct l4_switch *l4)
         binding->former_peer = binding->remote.address;
     binding->remote = (struct endpoint){0};
     binding->device = 0;
-    if (!socket->keeps_address)
+    if (!socket->sock->keeps_address)
         socket_forget_address(socket);
-    if (!socket->keeps_port)
+    if (!socket->sock->keeps_port)
         binding->local.port = 0;
     switch_insert(l4, binding);
 }
@@ -58,10 +58,10 @@ static void adopt_source(struct socket *socket, struct l4_switch *l4,
 {
     struct binding *binding = &socket->sock->binding;
 
-    if (ip_is_v4(source) && ip_is_any(&socket->sources[FAMILY_IPV4]))
-        socket->sources[FAMILY_IPV4] = *source;
-    if (ip_is_any(&socket->sources[FAMILY_IPV6]))
-        socket->sources[FAMILY_IPV6] = *source;
+    if (ip_is_v4(source) && ip_is_any(&socket->sock->sources[FAMILY_IPV4]))
+        socket->sock->sources[FAMILY_IPV4] = *source;
+    if (ip_is_any(&socket->sock->sources[FAMILY_IPV6]))
+        socket->sock->sources[FAMILY_IPV6] = *source;
     if (ip_is_any(&binding->local.address))
         switch_readdress(l4, binding, source);
 }
@@ -73,7 +73,7 @@ int socket_read_peer(const struct socket *socket, const union socket_address *ad
 
     int result = read_peer(socket, address, size, &request->to, &request->index);
 
-    request->source = socket->sources[ip_family_of(&request->to.address)];
+    request->source = socket->sock->sources[ip_family_of(&request->to.address)];
     return result;
 }
 

@@ -13,8 +13,9 @@ struct socket_params {
     int domain;
     int type;             /* with SOCK_NONBLOCK */
     uint8_t raw_protocol; /* zero: UDP */
-    unsigned client;      /* not zero: the socket is a proxy for that client's */
+    bool is_proxy;        /* for a client's socket */
     struct socket_owner owner;
+    uint64_t identity; /* unless zero, another process may have opened it already */
 };
 
 enum socket_op {
@@ -23,15 +24,35 @@ enum socket_op {
     SOCKET_CONNECT,
     SOCKET_SHUTDOWN,   /* `value` is how */
     SOCKET_SET_OPTION, /* `value` is its name */
+    SOCKET_SET_DEVICE, /* `value` is its index */
+    /* A client shows its kernel socket with these five. */
+    SOCKET_FOLLOW_BIND,    /* `data` is a bind_request; `value`: whether the address is local */
+    SOCKET_FOLLOW_CONNECT, /* `data` is a followed_connect */
+    SOCKET_RELEASE,        /* `data` is the reason's text, or NULL */
+    SOCKET_RESTORE,        /* `data` is the binding that it had in another instance */
     SOCKET_PREPARE_TO_SEND,
     SOCKET_LAST_CHANGE = SOCKET_PREPARE_TO_SEND,
 
     SOCKET_CLOSE,           /* with the table's lock held */
-    SOCKET_LOOP_BACK,       /* the mbuf `object`; `value` tells whether it has left by a port too */
+    SOCKET_LOOP_BACK,       /* the mbuf `object`; `value` has loop_back_flags */
     SOCKET_REPORT_TOO_LONG, /* `data` is an endpoint, and `value` the MTU */
     SOCKET_DEQUEUE_ERROR,   /* sets `object` to an mbuf */
     SOCKET_ADD_EPITEM,      /* `object` */
     SOCKET_REMOVE_EPITEM,
+    SOCKET_UNSPILL, /* these two are for a reader of shared RX queues */
+    SOCKET_UNSHARE,
+    SOCKET_EXPLAIN, /* `data` is the text of why the kernel carries some datagrams */
+};
+
+static inline bool socket_op_shows_ksock(enum socket_op op)
+{
+    return op >= SOCKET_FOLLOW_BIND && op <= SOCKET_LAST_CHANGE;
+}
+
+struct followed_connect {
+    union socket_address peer;
+    socklen_t size;
+    struct ip_address source; /* that the kernel has chosen */
 };
 
 struct socket_command {
@@ -66,6 +87,30 @@ void socket_discard(struct socket *socket);
 /* The local instance's part of opening and closing. The first returns the slot. */
 int socket_open_slot(struct shared *shared, const struct socket_params *params);
 void socket_close_slot(struct socket *socket);
+
+/* Under engine_lock() too: one more process has the socket, and will close it. */
+void socket_hold_slot(struct socket *socket);
+
+/* Gives an open socket a fresh sock in another instance, or the one that a sibling has there. */
+int socket_reopen(struct socket *socket, struct shared *shared);
+
+/* In the child of a fork: forgets the proxies, and what other threads had. */
+void sockets_after_fork(void);
+
+/* The same if it cannot be a client: the kernel sockets are all that is left to it. */
+void sockets_disown(void);
+
+/* ---- move.c, with calls paused ---- */
+
+/*
+ * While no instance connects them, this is how a process tells the others that have a socket that
+ * it must stay the kernel's.
+ */
+void socket_mark_released(const struct socket *socket);
+
+/* The first needs the old instance, and the second its memory. */
+void socket_leave_instance(struct socket *socket);
+int socket_enter_instance(struct socket *socket, struct shared *shared);
 
 /* ---- state.c: a socket of ours gets no less buffer than one of the kernel's ---- */
 
@@ -103,6 +148,20 @@ struct bind_request {
 /* The first checks the address as Linux does. The second takes one that has been checked. */
 int socket_bind(struct socket *socket, const struct sockaddr *given, socklen_t size);
 int socket_bind_checked(struct socket *socket, const struct bind_request *request, bool is_local);
+
+/*
+ * The port to take for a request: its kernel socket's, if it has one. On a shared interface only
+ * what that socket holds may be steered, and all else is -EACCES.
+ */
+int socket_port_of_ksock(const struct socket *socket, const struct bind_request *request);
+
+/* The commands that only a socket with a kernel socket gives. */
+int socket_follow_ksock(struct socket *socket, const struct socket_command *command);
+
+/* Reinjects what is queued. `for_good`: and releases the socket to the kernel. */
+int socket_hand_over(struct socket *socket, bool for_good);
+
+int socket_restore(struct socket *socket, const struct binding *image);
 
 /* Gives it a port unless it has one. -EAGAIN if none is free. */
 int socket_autobind(struct socket *socket);

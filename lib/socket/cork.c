@@ -43,7 +43,7 @@ static int begin(struct socket *socket, const struct tx_message *message)
     }
     /* Room is asked for now, as in Linux, since whoever finishes it may be unable to wait. */
     if ((dst.target == DST_PORT || dst.target == DST_PORT_AND_LOCAL) &&
-        !queue_has_room(&socket->sock->tx))
+        !sock_tx_has_room(socket->sock))
         return -EAGAIN;
     socket->cork = malloc(sizeof(*socket->cork));
     if (!socket->cork)

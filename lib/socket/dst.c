@@ -145,6 +145,9 @@ int dst_resolve(const struct socket *socket, const struct tx_message *message, s
     struct dst_request request;
     struct route route = {0};
 
+    /* Read first: another process may change a shared socket meanwhile. */
+    uint64_t version = load_acquire(&socket->sock->version);
+
     memset(dst, 0, offsetof(struct dst, control));
     dst->paths_version = load_acquire(&socket->engine->shared->paths.version);
     if (message->address) {
@@ -163,7 +166,7 @@ int dst_resolve(const struct socket *socket, const struct tx_message *message, s
     else
         apply_route(socket, &request, &route, dst);
     if (!verdict.is_transient)
-        dst->socket_version = load_relaxed(&socket->version);
+        dst->socket_version = version;
     return 0;
 }
 
@@ -212,7 +215,7 @@ static struct dst *find_entry(struct dst_cache *cache, const struct socket *sock
 
     for (unsigned i = 0; i < DST_PROBES; i++) {
         struct dst **slot = &cache->slots[(hash + i) % DST_CACHE_SIZE];
-        bool is_own = (*slot)->socket_version == load_relaxed(&socket->version) &&
+        bool is_own = (*slot)->socket_version == load_relaxed(&socket->sock->version) &&
                       dst_matches(*slot, message);
 
         if (is_own || (*slot)->expires_at < (*chosen)->expires_at)
@@ -305,9 +308,10 @@ static NOINLINE void begin_forwarding(struct dst_cache *cache, struct socket *so
     };
     pthread_mutex_lock(&socket->lock);
     /* An address of its own may keep the socket to an overlay's routes. */
-    if (socket_prepare_to_send(socket) == 0 && ip_is_any(&socket->sources[socket_family(socket)]))
+    if (socket_prepare_to_send(socket) == 0 &&
+        ip_is_any(&socket->sock->sources[socket_family(socket)]))
         dst->plain_limit = UINT32_MAX;
-    dst->socket_version = load_relaxed(&socket->version);
+    dst->socket_version = load_relaxed(&socket->sock->version);
     cache->forwarding_device = socket->sock->binding.device;
     pthread_mutex_unlock(&socket->lock);
     activate(dst, socket, now);

@@ -114,7 +114,7 @@ static inline bool dst_matches(const struct dst *dst, const struct tx_message *m
 /* Whether its route still holds for the socket. */
 static inline bool dst_is_current(const struct dst *dst, const struct socket *socket, uint64_t now)
 {
-    return dst->socket_version == load_acquire(&socket->version) &&
+    return dst->socket_version == load_acquire(&socket->sock->version) &&
            dst->paths_version == load_relaxed(&socket->engine->shared->paths.version) &&
            now < dst->expires_at;
 }
@@ -129,7 +129,7 @@ static inline bool dst_has_current_template(const struct dst *dst, const struct 
 static inline unsigned dst_hash(const struct socket *socket, const struct tx_message *message)
 {
     const uint8_t *address = message->address;
-    unsigned sum = (unsigned)(load_relaxed(&socket->version) * 13 + message->control_size);
+    unsigned sum = (unsigned)(load_relaxed(&socket->sock->version) * 13 + message->control_size);
 
     if (address && message->address_size >= sizeof(struct sockaddr_in))
         sum += address[offsetof(struct sockaddr_in, sin_addr) - 1] +

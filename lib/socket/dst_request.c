@@ -22,7 +22,7 @@ static int read_ipv6_address(const struct socket *socket, const union socket_add
         return -EINVAL;
     request->to = endpoint_of(address);
     if (!ip_is_v4(&request->to.address) && ip_is_any(&request->to.address))
-        request->to.address = ip_loopback(ip_family_of(&socket->sources[FAMILY_IPV6]));
+        request->to.address = ip_loopback(ip_family_of(&socket->sock->sources[FAMILY_IPV6]));
     if (ip_needs_interface(&request->to.address) && address->v6.sin6_scope_id)
         request->index = (int)address->v6.sin6_scope_id;
     return 0;
@@ -112,7 +112,7 @@ int dst_request_read(const struct socket *socket, const struct tx_message *messa
                                       : read_destination(socket, message, address, request);
     enum ip_family family = ip_family_of(&request->to.address);
 
-    request->source = socket->sources[family];
+    request->source = socket->sock->sources[family];
     request->tos = sock->settings.of[family].tos;
     request->segment_size = sock->settings.segment_size;
     request->dont_fragment = family == FAMILY_IPV6 && sock_has(sock, FLAG_IPV6_DONTFRAG);
@@ -145,7 +145,8 @@ struct dst_request dst_to_peer(const struct socket *socket)
     const struct binding *binding = &socket->sock->binding;
 
     return (struct dst_request){.to = binding->remote,
-                                .source = socket->sources[ip_family_of(&binding->remote.address)],
+                                .source =
+                                    socket->sock->sources[ip_family_of(&binding->remote.address)],
                                 .index = binding->device};
 }
 

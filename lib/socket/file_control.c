@@ -15,7 +15,7 @@ int socket_set_status_flags(struct socket *socket, int flags)
 {
     if (flags & (O_ASYNC | O_DIRECT))
         return -EINVAL;
-    store_relaxed(&socket->status_flags, flags & (O_NONBLOCK | O_APPEND | O_NOATIME));
+    store_relaxed(&socket->sock->status_flags, flags & (O_NONBLOCK | O_APPEND | O_NOATIME));
     return 0;
 }
 
@@ -39,7 +39,7 @@ int udpdk_fcntl(int fd, int cmd, ...)
     if (!socket_control_begin(&call, fd))
         return call.is_foreign ? fcntl(fd, cmd, argument) : -1;
     return socket_control_end(
-        &call, cmd == F_GETFL ? O_RDWR | load_relaxed(&call.socket->status_flags)
+        &call, cmd == F_GETFL ? O_RDWR | load_relaxed(&call.socket->sock->status_flags)
                               : ksock_ops(call.socket)->set_status_flags(call.socket, number));
 }
 
@@ -87,9 +87,9 @@ int socket_ioctl(struct socket *socket, unsigned long request, void *argument)
     else if (request == TIOCOUTQ)
         *number = (int)queue_charge(&socket->sock->tx);
     else if (*number)
-        atomic_fetch_or(&socket->status_flags, O_NONBLOCK);
+        atomic_fetch_or(&socket->sock->status_flags, O_NONBLOCK);
     else
-        atomic_fetch_and(&socket->status_flags, ~O_NONBLOCK);
+        atomic_fetch_and(&socket->sock->status_flags, ~O_NONBLOCK);
     return 0;
 }
 

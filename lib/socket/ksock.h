@@ -12,6 +12,7 @@
 #include "lib/socket/dst_request.h"
 
 struct option_call;
+struct socket_params;
 
 /* Who carries a datagram. */
 struct ksock_verdict {
@@ -22,11 +23,15 @@ struct ksock_verdict {
 
 /* Those that can fail return 0, a length or a negative errno. None of them blocks. */
 struct ksock_ops {
-    /* With the table's lock held. open() gives a new socket a kernel socket, if it needs one. */
-    int (*open)(struct socket *socket);
+    /* With the table's lock held. make() returns a new kernel socket, or -ENOENT if none is needed.
+     */
+    int (*make)(const struct socket_params *params);
+    int (*open)(struct socket *socket, int fd);
     void (*close)(struct socket *socket);
     /* Leaves an adopted socket to the kernel for good, with what is queued for it. */
     void (*release)(struct socket *socket, const char *reason);
+    /* Before UDPDK_POLLABLE: makes the application's descriptors eventfds. */
+    int (*hide)(struct socket *socket);
 
     /* The application's calls, with the socket's lock held. */
     int (*bind)(struct socket *socket, const struct sockaddr *address, socklen_t size);
@@ -38,8 +43,10 @@ struct ksock_ops {
     int (*set_status_flags)(struct socket *socket, int flags);
     int (*ioctl)(struct socket *socket, unsigned long request, void *argument);
 
-    /* Also with that lock. The first returns an ephemeral port, or 0 to let udpdk choose. */
-    int (*reserve_port)(struct socket *socket);
+    /* Also with that lock. The first two keep a readiness descriptor up with the kernel socket. */
+    int (*watch)(struct socket *socket, bool on);
+    void (*settle)(struct socket *socket);
+    int (*reserve_port)(struct socket *socket); /* an ephemeral one, unless it has one */
     int (*route)(const struct socket *socket, struct dst_request *request, int error, int flags,
                  struct route *route, struct ksock_verdict *verdict);
 
@@ -62,24 +69,27 @@ enum {
 struct ksock {
     /* poll() may read these four while the socket is closed and reopened. */
     const struct ksock_ops *_Atomic ops;
-    _Atomic int fd; /* a hidden descriptor, or -1 */
+    _Atomic int fd; /* one of the application's descriptors, a hidden one, or -1 */
     _Atomic uint32_t pending;
     _Atomic bool is_full; /* a send has found no room */
 
     /* From here on, all is zero in a new socket. */
-    _Atomic uint64_t next_at;   /* its next datagram comes after this many from the RX rings */
-    _Atomic bool is_corked;     /* it holds the start of a datagram */
-    _Atomic bool is_in_step;    /* not while the socket is tied to an interface of udpdk's own */
-    bool is_adopted;            /* the application's descriptor is the kernel socket itself */
-    bool is_released;           /* under the socket's lock; only blocked calls still come here */
-    const char *release_reason; /* under that lock: the current call is to end by releasing it */
+    _Atomic uint64_t next_at; /* its next datagram comes after this many from the RX rings */
+    bool is_adopted;          /* the application has made it, and knows nothing of udpdk */
+    _Atomic(struct leftover *) leftovers; /* see leftovers.h */
+    ino_t inode;
+    const char *_Atomic shown_reason; /* the owner's, for udpdk-ctl */
+    const char
+        *release_reason; /* under the socket's lock: the current call is to end by releasing it */
 
     /* Private to lib/kernel. */
     bool takes_loopback;
     _Atomic bool has_sent;     /* since it was connected */
     _Atomic unsigned in_a_row; /* datagrams taken from it while the RX rings had some too */
-    unsigned forks_before;
-    const char *_Atomic next_reason; /* see explain.h for these three */
+    _Atomic uint32_t filtered; /* a digest of the interfaces that its filter names */
+    struct ksock_watch *watch;
+    const char *_Atomic next_reason; /* see explain.h for these four */
     const char *_Atomic last_reason;
     _Atomic uint32_t explained_at;
+    _Atomic uint64_t told_at;
 };

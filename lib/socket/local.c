@@ -4,7 +4,7 @@
 #include "lib/socket/option.h"
 #include "lib/socket/send.h"
 #include "poller/base/heap.h"
-#include "poller/engine/datapath.h"
+#include "poller/engine/instance.h"
 
 static int prepare_to_send(struct socket *socket)
 {
@@ -12,6 +12,16 @@ static int prepare_to_send(struct socket *socket)
 
     /* A socket that has been released to the kernel stays unbound. */
     return result < 0 || socket->sock->tx.ring ? result : socket_make_rings(socket);
+}
+
+static int unspill(const struct socket *socket)
+{
+    int result = 0;
+
+    for (unsigned i = 0; i < socket->sock->rx_count; i++)
+        if (sock_rx(socket->sock, i)->is_shared)
+            result |= shared_queue_unspill(sock_rx(socket->sock, i), socket->engine->shared->pool);
+    return result ? -ENOMEM : 0;
 }
 
 /* The commands that are only a short change under the engine's lock. */
@@ -31,6 +41,12 @@ static int run_locked(struct socket *socket, struct socket_command *command)
     case SOCKET_DEQUEUE_ERROR:
         command->object = errors_take(socket->engine, sock);
         return command->object ? 0 : -EAGAIN;
+    case SOCKET_UNSPILL:
+        return unspill(socket);
+    case SOCKET_UNSHARE:
+        if (atomic_load(&sock->has_one_reader))
+            sock_unshare_rx(sock);
+        return 0;
     case SOCKET_ADD_EPITEM:
         sock_add_epitem(sock, epitem);
         return 0;
@@ -55,6 +71,13 @@ static int control_socket(struct socket *socket, struct socket_command *command)
         return option_apply(&(struct option_call){socket, -1, command->level, command->value,
                                                   option_find(command->level, command->value),
                                                   command->data, command->size});
+    case SOCKET_SET_DEVICE:
+    case SOCKET_FOLLOW_BIND:
+    case SOCKET_FOLLOW_CONNECT:
+    case SOCKET_RELEASE:
+    case SOCKET_RESTORE:
+    case SOCKET_EXPLAIN:
+        return socket_follow_ksock(socket, command);
     case SOCKET_PREPARE_TO_SEND:
         return prepare_to_send(socket);
     case SOCKET_CLOSE:
@@ -78,8 +101,6 @@ static int control_socket(struct socket *socket, struct socket_command *command)
 }
 
 const struct instance_ops local_instance_ops = {
-    .get_buffers = pool_get_buffers,
-    .put_buffers = pool_put_buffers,
     .alloc = heap_alloc,
     .free = heap_free,
     .add_sleeper_doorbell = sleeper_doorbell_create,

@@ -140,6 +140,19 @@ static int set_is_pollable(int fd, int name, const int *on)
     return result;
 }
 
+/* A whole call, since it needs the table's lock. */
+static int hide_ksock(int fd)
+{
+    if (!call_lock_table())
+        return -1;
+
+    struct socket *socket = descriptor_kind(fd) == OBJECT_SOCKET
+                                ? container_of(descriptor_find(fd), struct socket, object)
+                                : NULL;
+
+    return call_unlock_table(socket && calls_instance() ? ksock_ops(socket)->hide(socket) : 0);
+}
+
 int udpdk_getsockopt(int sockfd, int level, int optname, void *optval, socklen_t *optlen)
 {
     struct call call;
@@ -169,6 +182,8 @@ int udpdk_setsockopt(int sockfd, int level, int optname, const void *optval, soc
 
         return (int)public_result(result ?: RTE_MIN(set_is_pollable(sockfd, optname, &on), 0));
     }
+    if (level == SOL_UDPDK && optname == UDPDK_POLLABLE && hide_ksock(sockfd) < 0)
+        return -1;
     if (!socket_control_begin(&call, sockfd))
         return call.is_foreign ? setsockopt(sockfd, level, optname, optval, optlen) : -1;
 

@@ -162,7 +162,8 @@ static int set_device(const struct option_call *at)
 
 static _Atomic int64_t *timeout_of(const struct option_call *at)
 {
-    return at->name == SO_RCVTIMEO ? &at->socket->rx.timeout_ns : &at->socket->tx.timeout_ns;
+    return at->name == SO_RCVTIMEO ? &at->socket->sock->rx_timeout_ns
+                                   : &at->socket->sock->tx_timeout_ns;
 }
 
 static int get_timeout(const struct option_call *at, void *data, socklen_t *room)
@@ -240,7 +241,7 @@ void socket_add_meminfo(const struct socket *socket, uint32_t *figures)
     const struct sock *sock = socket->sock;
 
     for (unsigned i = 0; i < sock->rx_count; i++)
-        figures[SK_MEMINFO_RMEM_ALLOC] += (uint32_t)queue_charge(sock_rx(sock, i));
+        figures[SK_MEMINFO_RMEM_ALLOC] += (uint32_t)queue_current_charge(sock_rx(sock, i));
     figures[SK_MEMINFO_RCVBUF] = load_relaxed(&sock->rx.limit);
     figures[SK_MEMINFO_WMEM_ALLOC] += (uint32_t)queue_charge(&sock->tx);
     figures[SK_MEMINFO_SNDBUF] = load_relaxed(&sock->tx.limit);

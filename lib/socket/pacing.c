@@ -58,8 +58,8 @@ static NOINLINE uint64_t await_slice(struct time_slice *slice, const struct call
  */
 static bool must_wait(const struct socket *socket, bool floods, uint64_t now)
 {
-    return engine_is_busy(socket->engine) &&
-           (queue_length(&socket->sock->tx) >= MAX_AHEAD ||
+    return engine_runs_here(socket->engine) && engine_is_busy(socket->engine) &&
+           (sock_tx_length(socket->sock) >= MAX_AHEAD ||
             (floods && !within_us(now, load_relaxed(&socket->engine->polled_at), POLL_GAP_US)));
 }
 

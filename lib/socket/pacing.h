@@ -54,6 +54,9 @@ static inline bool streak_may_batch(const struct call *call, bool is_paced, uint
     if (sends < STREAK_UNBATCHED || sends >= STREAK_UNBATCHED + BURST - 1 ||
         (is_paced && receiver_was_kept_out(call->socket->engine, now)))
         return false;
+    /* Something must outlive this process, which may be killed as soon as the send has returned. */
+    if (!load_relaxed(&call->shared->has_poller_process) && !holder_is_client(this_holder))
+        return false;
     /* Such a thread could keep the poller from its deadline for as long as it computes. */
     return !call->shared->poller_is_confined || !caller_is_real_time(call->self, now);
 }

@@ -6,8 +6,10 @@
 #include "lib/socket/receive.h"
 
 #include "lib/fd/ksock_poll.h"
+#include "lib/socket/control.h"
 #include "lib/socket/copy_out.h"
 #include "lib/socket/message.h"
+#include "lib/socket/shared_receive.h"
 #include "lib/socket/zc_receive.h"
 
 #include <udpdk/udpdk.h>
@@ -121,6 +123,50 @@ static void release(const struct call *call, struct receiver to, struct rte_mbuf
     }
 }
 
+/* What is claimed cannot be put back, so that is no more than the call has sound messages for. */
+static int take_claimed(const struct call *call, struct receiver to, struct queue *queue)
+{
+    struct rte_mbuf **mbufs = call->self->batch;
+    unsigned most = 1;
+
+    while (most < RTE_MIN(to.count, (unsigned)UIO_MAXIOV) &&
+           (to.buffers || message_length(&to.messages[most].msg_hdr) >= 0))
+        most++;
+
+    int count = shared_claim(call->socket, queue, mbufs, most);
+
+    if (count < 0)
+        return count;
+
+    struct outcome outcome = consume(call, to, 0, mbufs, (unsigned)count);
+
+    release(call, to, mbufs, outcome.consumed, true);
+    for (unsigned i = outcome.consumed; i < (unsigned)count; i++)
+        socket_free(call, mbufs[i]);
+    return outcome.received;
+}
+
+/* For a socket that other processes have too. It releases `rx.lock`. */
+static NOINLINE int dequeue_shared(const struct call *call, struct receiver to, struct queue *queue)
+{
+    struct socket *socket = call->socket;
+    ssize_t result;
+
+    if (to.messages && (to.flags & MSG_PEEK)) {
+        result = shared_peek(call, queue, &to.messages->msg_hdr, to.flags);
+        to.messages->msg_len = (unsigned)RTE_MAX(result, 0);
+        result = result < 0 ? result : 1;
+    } else {
+        result = take_claimed(call, to, queue);
+    }
+    if (load_relaxed(&socket->sock->has_one_reader) &&
+        socket_command(socket, (struct socket_command){.op = SOCKET_UNSHARE}) == 0 &&
+        !queue->is_shared)
+        socket->identity = 0;
+    biased_unlock(&socket->rx.lock);
+    return result == -ENETDOWN ? -EAGAIN : (int)result;
+}
+
 /* Returns how many were received, or a negative errno: -EAGAIN if the queue is empty. */
 static int dequeue(const struct call *call, struct receiver to)
 {
@@ -132,6 +178,9 @@ static int dequeue(const struct call *call, struct receiver to)
     biased_lock(&socket->rx.lock);
 
     struct queue *queue = next_queue(socket, !(to.flags & MSG_PEEK));
+    if (unlikely(queue->is_shared))
+        return dequeue_shared(call, to, queue);
+
     unsigned count = queue_peek_burst(queue, mbufs, RTE_MIN(to.count, (unsigned)UIO_MAXIOV));
 
     if (likely(count > 0))
@@ -217,7 +266,7 @@ static struct wait wait_for_datagram(struct call *call, int flags, struct handov
 {
     struct socket *socket = call->socket;
     struct sock *sock = socket->sock;
-    int64_t timeout_ns = socket_timeout(socket, &socket->rx, flags);
+    int64_t timeout_ns = socket_timeout(socket, &socket->sock->rx_timeout_ns, flags);
 
     return (struct wait){
         .call = call,
@@ -231,6 +280,18 @@ static struct wait wait_for_datagram(struct call *call, int flags, struct handov
         .queue = &sock->rx,
         .handover = handover,
     };
+}
+
+/* After a wait, in which the socket may have moved. Returns its sock. */
+static struct sock *follow_socket(struct wait *wait)
+{
+    const struct socket *socket = wait->call->socket;
+
+    wait->engine = socket->engine;
+    wait->queue = &socket->sock->rx;
+    wait->bits = wait->queue->wake_bit;
+    wait->handover->sock = wait->handover->sock ? socket->sock : NULL;
+    return socket->sock;
 }
 
 static bool can_lend_copy(const struct wait *wait)
@@ -267,8 +328,10 @@ static int wait_and_receive(struct call *call, struct receiver to)
     store_relaxed(&sock->read_at, now);
     sock_mark_finished(sock);
     if (wait.timeout_ns == 0 && sock_rx_length(sock) == 0)
-        ksock_catch_up(socket->engine);
-    for (int result;; now = clock_now()) {
+        ksock_catch_up();
+    else
+        ksock_poll_if_stale(now);
+    for (int result;; now = clock_now(), sock = follow_socket(&wait)) {
         if (unlikely((result = socket_take_error(socket)) < 0))
             return result;
         if (ksock_is_next(socket)) {
@@ -292,6 +355,11 @@ static int wait_and_receive(struct call *call, struct receiver to)
             return result;
         if (likely(result != -EAGAIN && result != 0))
             return result;
+        /* What is queued may be out of reach until the socket has moved. */
+        if (unlikely(call_is_disturbed(call)) && call_must_yield(call))
+            call_yield(call);
+        if (unlikely(call->is_lost))
+            return -EBADF;
     }
 }
 
@@ -466,20 +534,29 @@ int socket_next_length(struct socket *socket)
     biased_lock(&socket->rx.lock);
 
     struct queue *queue = next_queue(socket, false);
-    const struct rte_mbuf *next = queue_peek(queue);
+    const struct rte_mbuf *next = queue->is_shared ? NULL : queue_peek(queue);
 
-    if (!next && spill_peek(queue, &view) == 0)
+    if (!next && !queue->is_shared && spill_peek(queue, &view) == 0)
         next = &view.head;
 
-    int length = next ? (int)next->pkt_len : 0;
+    int length = queue->is_shared ? shared_next_length(socket, queue)
+                 : next           ? (int)next->pkt_len
+                                  : 0;
 
     biased_unlock(&socket->rx.lock);
-    return length;
+    return RTE_MAX(length, 0);
 }
 
 struct rte_mbuf *socket_dequeue(struct socket *socket)
 {
     struct queue *queue = next_queue(socket, true);
 
-    return queue_pop(queue) ?: spill_pop(queue, socket->engine->shared->pool);
+    struct rte_mempool *pool = socket->engine->shared->pool;
+    struct rte_mbuf *mbuf = NULL;
+
+    if (!queue->is_shared)
+        return queue_pop(queue) ?: spill_pop(queue, pool);
+    if (!holder_is_client(this_holder))
+        shared_queue_unspill(queue, pool);
+    return shared_queue_claim(pool, queue, &mbuf, 1) > 0 ? mbuf : NULL;
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "lib/socket/send.h"
 
+#include "lib/fd/instance_ops.h"
+#include "lib/fd/ksock_poll.h"
 #include "lib/host/host.h"
 #include "lib/socket/cork.h"
 #include "lib/socket/fill.h"
@@ -33,11 +35,14 @@ static NOINLINE struct send_state *make_state(struct caller *self)
 
 int burst_begin(struct tx_burst *burst, const struct call *call, struct rte_mbuf **mbufs)
 {
+    uint64_t now = clock_now();
+
+    ksock_poll_if_stale(now);
     *burst = (struct tx_burst){
         .call = call,
         .socket = call->socket,
         .state = likely(call->self->send_state) ? call->self->send_state : make_state(call->self),
-        .now = clock_now(),
+        .now = now,
         .mbufs = mbufs,
         .has_error = socket_has_error(call->socket),
     };
@@ -77,7 +82,7 @@ int burst_add(struct tx_burst *burst, const struct tx_message *message)
 /* The buffers that a TX ring may gain. A stalled port must not take those of receivers and ARP. */
 static uint64_t buffer_allowance(const struct socket *socket)
 {
-    uint64_t held = queue_buffers(&socket->sock->tx);
+    uint64_t held = queue_buffers(&socket->sock->tx) + inbox_read(&socket->sock->inbox).count;
     unsigned spare = pool_spare(socket->engine->shared->pool);
 
     if (likely(pool_allows(spare, held, POOL_FLOOR_BACKLOG)))
@@ -91,12 +96,15 @@ static NOINLINE unsigned enqueue(struct socket *socket, struct rte_mbuf *const *
 {
     struct queue *tx = &socket->sock->tx;
 
+    instance_take_ports_if_offered(socket->engine);
     biased_lock(&socket->tx.lock);
     if (mode != TX_OVER_LIMIT)
         count = (unsigned)RTE_MIN((uint64_t)count, buffer_allowance(socket));
 
     int64_t room = mode == TX_OVER_LIMIT ? INT64_MAX : queue_room(tx);
-    unsigned queued = queue_push(tx, mbufs, count, room, INT64_MAX, ip_payload_length);
+    unsigned queued =
+        tx->is_shared ? inbox_push(&socket->sock->inbox, tx, mbufs, count, room, ip_payload_length)
+                      : queue_push(tx, mbufs, count, room, INT64_MAX, ip_payload_length, NULL);
 
     biased_unlock(&socket->tx.lock);
     if (queued > 0)
@@ -159,59 +167,58 @@ static int send_to_port(struct tx_burst burst, const struct tx_message *message,
 
 /* ---- To this instance's sockets ---- */
 
-/* One engine delivers for all senders, so that their datagrams cannot pass each other. */
-int send_loop_back(struct socket *socket, struct rte_mbuf *mbuf, bool has_left)
-{
-    struct engine *first = socket->engine->shared->engines[0];
-
-    if (engine_lock_one(first) < 0)
-        return -ENETDOWN;
-    engine_send_local(first, socket->sock, mbuf, has_left);
-    engine_unlock(first);
-    return 0;
-}
-
 /* A socket with datagrams in its kernel socket does not count: this one must not overtake them. */
-static bool has_local_receiver(const struct shared *shared, const struct dst *dst)
+static bool has_local_receiver(const struct shared *shared, struct rte_mbuf *mbuf)
 {
-    struct flow flow = {&dst->meta.destination, &dst->meta.source, dst->ports.destination_port,
-                        dst->ports.source_port,
-                        shared->interfaces.entries[dst->meta.interface].index};
+    const struct packet *packet = packet_of(mbuf);
+    const struct udp_header *udp = rte_pktmbuf_mtod(mbuf, const struct udp_header *);
+    struct flow flow = {&packet->destination, &packet->source, udp->destination_port,
+                        udp->source_port, shared->interfaces.entries[packet->interface].index};
     const struct binding *binding = switch_lookup(&shared->l4_switch, &flow);
 
-    if (!binding || binding->is_tunnel)
-        return false;
+    return binding && !binding->is_tunnel &&
+           !load_relaxed(&container_of(binding, const struct sock, binding)->kernel.has_backlog);
+}
 
-    const struct sock *sock = container_of(binding, const struct sock, binding);
+int send_loop_back_and_unlock(struct socket *socket, struct rte_mbuf *mbuf, int flags)
+{
+    struct engine *first = socket->engine->shared->engines[0];
+    bool is_ours = !(flags & LOOP_IF_OURS) || !mbuf || has_local_receiver(first->shared, mbuf);
 
-    return !ksock_has_backlog(socket_in_slot((unsigned)(sock - shared->socks)));
+    if (is_ours)
+        engine_send_local(first, socket->sock, mbuf, flags & LOOP_HAS_LEFT);
+    else {
+        packet_set_holder(mbuf, HOLDER_NONE);
+        packet_free(mbuf);
+    }
+    engine_unlock(first);
+    return is_ours ? 0 : -ENOENT;
+}
+
+/* One engine delivers for all senders, so that their datagrams cannot pass each other. */
+int send_loop_back(struct socket *socket, struct rte_mbuf *mbuf, int flags)
+{
+    return engine_lock_one(socket->engine->shared->engines[0])
+               ?: send_loop_back_and_unlock(socket, mbuf, flags);
 }
 
 /* As in Linux, the datagram is at its socket when the send returns. */
 static int send_to_local(const struct call *call, const struct dst *dst,
                          const struct tx_message *message, bool has_left)
 {
-    struct engine *first = call->shared->engines[0];
     struct rte_mbuf *mbuf = fill_for_local(call, dst, message);
 
     if (!mbuf && !has_left)
         return -EAGAIN;
-    if (!dst->kernel_route)
-        return socket_loop_back(call->socket, mbuf, has_left);
 
     /* On an address that the kernel has too, the receiver may be another program. */
-    if (engine_lock_one(first) < 0)
-        return -ENETDOWN;
+    int result =
+        socket_loop_back(call->socket, mbuf,
+                         (has_left ? LOOP_HAS_LEFT : 0) | (dst->kernel_route ? LOOP_IF_OURS : 0));
 
-    bool is_ours = has_local_receiver(call->shared, dst);
-
-    if (is_ours)
-        engine_send_local(first, call->socket->sock, mbuf, has_left);
-    engine_unlock(first);
-    if (is_ours)
-        return 0;
-    socket_free(call, mbuf);
-    return ksock_send(call->socket, message, HOST_REASON_LOCAL);
+    return result == -ENOENT || (result == -ENETDOWN && dst->kernel_route)
+               ? ksock_send(call->socket, message, HOST_REASON_LOCAL)
+               : result;
 }
 
 /* ---- One message, to any target ---- */
@@ -283,13 +290,38 @@ int send_uncorked(const struct call *call, struct dst *dst, const struct tx_mess
     if (result == 0)
         result = send_to_target(burst, dst->target, message, TX_OVER_LIMIT);
     if (result == -EAGAIN)
-        socket_loop_back(call->socket, NULL, true); /* counts the drop */
+        socket_loop_back(call->socket, NULL, LOOP_HAS_LEFT); /* counts the drop */
     return result == -EAGAIN ? 0 : result;
+}
+
+/*
+ * The kernel takes a UDP_SEGMENT send to the device in one piece, which AF_XDP cannot. The socket's
+ * shorter sends follow it there, to keep their order.
+ */
+static bool turns_to_kernels_gso(const struct tx_burst *burst, const struct tx_message *message)
+{
+    enum { FEW_SEGMENTS = 2 };
+    const struct dst *dst = burst->dst;
+    struct socket *socket = burst->socket;
+
+    if (dst->target != DST_PORT || !dst->kernel_route || !dst->segment_size ||
+        message->length <= (size_t)FEW_SEGMENTS * dst->segment_size ||
+        load_relaxed(&socket->engine->classifies_output))
+        return false;
+    engine_flush(socket->engine, burst->now);
+    if (sock_tx_length(socket->sock) > 0)
+        return false;
+    store_relaxed(&socket->sock->kernel.sends_gso, true);
+    socket_invalidate_dsts(socket);
+    return true;
 }
 
 /* For a message that burst_add() has refused. By value, to keep both in registers. */
 static NOINLINE int check_and_send(struct tx_burst burst, struct tx_message message)
 {
+    if (turns_to_kernels_gso(&burst, &message))
+        return ksock_send(burst.socket, &message, HOST_REASON_GSO);
+
     const struct dst *dst = burst.dst;
     bool is_kernels = dst->kernel_route && message.length > dst->max_payload;
     enum dst_target target = is_kernels ? DST_KERNEL : dst->target;
@@ -317,32 +349,32 @@ static bool may_send(const struct wait *wait)
 {
     const struct socket *socket = wait->call->socket;
 
-    return (queue_has_room(wait->queue) && buffer_allowance(socket) > 0 && !ksock_is_full(socket) &&
-            !load_relaxed(&wait->call->shared->failed)) ||
+    return ((owner_is_gone || (sock_tx_has_room(socket->sock) && buffer_allowance(socket) > 0)) &&
+            !ksock_is_full(socket) && !load_relaxed(&wait->call->shared->failed)) ||
            socket_has_error(socket) || sock_has(socket->sock, FLAG_SHUT_WRITE);
 }
 
 static NOINLINE int wait_and_send(struct call *call, struct tx_message message)
 {
     struct socket *socket = call->socket;
-    int64_t timeout_ns = socket_timeout(socket, &socket->tx, message.flags);
+    int64_t timeout_ns = socket_timeout(socket, &socket->sock->tx_timeout_ns, message.flags);
     struct wait wait = {
         .call = call,
-        .engine = socket->engine,
         .is_over = may_send,
         .timeout_ns = timeout_ns,
         .bits = socket->sock->tx.wake_bit,
         .restarts = timeout_ns == WAIT_FOREVER,
         .needs_rechecks = true, /* nobody is woken when buffers return to the pool */
-        .queue = &socket->sock->tx,
     };
     int result;
 
     if (load_relaxed(&socket->is_pollable))
         atomic_store(&socket->sock->owes_room, true);
-    do
+    do {
+        wait.engine = socket->engine;
+        wait.queue = &socket->sock->tx;
         result = wait_until(&wait, clock_now());
-    while (result == 0 && (result = try_send(call, &message)) == -EAGAIN);
+    } while (result == 0 && (result = try_send(call, &message)) == -EAGAIN);
     return result;
 }
 

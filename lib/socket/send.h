@@ -45,4 +45,7 @@ int send_check(struct socket *socket, const struct dst *dst, const struct tx_mes
 int send_uncorked(const struct call *call, struct dst *dst, const struct tx_message *message);
 
 /* The owner's side of socket_loop_back(). The arguments are engine_send_local()'s. */
-int send_loop_back(struct socket *socket, struct rte_mbuf *mbuf, bool has_left);
+int send_loop_back(struct socket *socket, struct rte_mbuf *mbuf, int flags);
+
+/* The same for a thread that has the first engine's lock. */
+int send_loop_back_and_unlock(struct socket *socket, struct rte_mbuf *mbuf, int flags);

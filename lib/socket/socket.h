@@ -14,7 +14,6 @@
 struct socket_end {
     /* Makes one of several threads the ring's single producer or consumer. Never held to wait. */
     alignas(RTE_CACHE_LINE_SIZE) struct biased_lock lock;
-    _Atomic int64_t timeout_ns; /* as in struct wait */
 };
 
 /* The process that has a socket, and its descriptor there. */
@@ -27,14 +26,19 @@ struct socket {
     struct object object;
     struct engine *engine; /* that sends for it */
     struct sock *sock;
-    _Atomic uint64_t version; /* of all that a struct dst depends on; never the same for two */
-    _Atomic int status_flags; /* O_NONBLOCK and the like */
+    _Atomic unsigned slot; /* of `sock` in the instance */
     _Atomic bool is_pollable;
     bool is_ipv6;
     uint8_t raw_protocol;      /* zero: it is a UDP socket */
     struct socket_owner owner; /* of a proxy: the owner's copy of a client's socket */
     void (*_Atomic leave_sets)(
         struct socket *socket); /* set once an epoll set has it; run at close */
+    LIST_HEAD(, item) items;    /* in this process's epoll sets; under the table's lock */
+
+    /* For moves to another instance; see move.c. */
+    uint64_t identity; /* by which the processes that share it since a fork know it, or zero */
+    int kept_eventfd;  /* of a pollable one, during a move; else -1 */
+    bool is_lost;      /* it stays down */
 
     struct ksock ksock;
     struct socket_end rx;
@@ -44,14 +48,20 @@ struct socket {
     /* Guards what follows and the readiness descriptor. With it, the binding and the settings can
      * be read. */
     alignas(RTE_CACHE_LINE_SIZE) pthread_mutex_t lock;
-    struct ip_address sources[FAMILY_COUNT]; /* for each family; unspecified: the route's */
-    bool keeps_address;                      /* these two were given to bind() */
-    bool keeps_port;
     struct cork *cork; /* the datagram that MSG_MORE or UDP_CORK has begun */
 };
 
-unsigned socket_slot(const struct socket *socket);
+static inline unsigned socket_slot(const struct socket *socket)
+{
+    return load_relaxed(&socket->slot);
+}
+
+/* For the owner. */
 struct socket *socket_in_slot(unsigned slot);
+
+/* With the table's lock held: this process's next socket after `previous`, or after NULL its first.
+ */
+struct socket *socket_next(const struct socket *previous);
 
 /* Calls `visit` for each open socket, with its lock held. None is opened or closed meanwhile. */
 typedef void socket_visitor(const struct socket *socket, struct socket_owner owner, void *context);
@@ -66,13 +76,21 @@ uint32_t socket_events(const struct shared *shared, struct socket *socket, uint3
 /* For UDPDK_POLLABLE: leaves the descriptor readable just if the socket is. */
 void socket_settle_readyfd(struct socket *socket);
 
+/* The same by what udpdk knows, with the socket's lock held. Returns whether it is readable. */
+bool socket_settle_own_readyfd(struct socket *socket);
+
 /* ---- The instance does these, for an owner and a client alike. ---- */
 
 /* Gives the socket a port and its rings, unless it has them. With its lock held. */
 int socket_prepare_to_send(struct socket *socket);
 
-/* Delivers a datagram to the instance's own sockets. */
-int socket_loop_back(struct socket *socket, struct rte_mbuf *mbuf, bool has_left);
+enum loop_back_flag {
+    LOOP_HAS_LEFT = 1 << 0, /* by a port too */
+    LOOP_IF_OURS = 1 << 1,  /* -ENOENT if the kernel should deliver it */
+};
+
+/* Delivers a datagram to the instance's own sockets, and consumes it. */
+int socket_loop_back(struct socket *socket, struct rte_mbuf *mbuf, int flags);
 
 /* The error queue. The second sets `*entry`, or returns a negative errno. */
 void socket_report_too_long(struct socket *socket, struct endpoint to, unsigned mtu);
@@ -98,7 +116,12 @@ static inline bool ksock_exists(const struct socket *socket)
 /* Whether it has the socket's true addresses, options and errors. */
 static inline bool ksock_is_in_step(const struct socket *socket)
 {
-    return load_relaxed(&socket->ksock.is_in_step);
+    return load_relaxed(&socket->sock->kernel.is_in_step);
+}
+
+static inline bool ksock_is_released(const struct socket *socket)
+{
+    return load_relaxed(&socket->sock->kernel.is_released);
 }
 
 /* Whether it may hold a datagram or an error for a receiver. */
@@ -118,13 +141,6 @@ static inline bool ksock_goes_first(const struct socket *socket)
 static inline bool ksock_is_next(const struct socket *socket)
 {
     return unlikely(load_relaxed(&socket->ksock.pending) & KSOCK_DATA) && ksock_goes_first(socket);
-}
-
-/* Whether it really holds datagrams. */
-static inline bool ksock_has_backlog(struct socket *socket)
-{
-    return unlikely(load_relaxed(&socket->ksock.pending) & KSOCK_DATA) &&
-           (ksock_ops(socket)->poll(socket) & POLLIN);
 }
 
 /* -EAGAIN if it has nothing. */
@@ -159,12 +175,12 @@ static inline bool ksock_is_full(const struct socket *socket)
 /* While it is corked, every send must go to ksock_send(), which ends that state. */
 static inline bool ksock_is_corked(const struct socket *socket)
 {
-    return load_relaxed(&socket->ksock.is_corked);
+    return load_relaxed(&socket->sock->kernel.is_corked);
 }
 
 static inline void ksock_begin_cork(struct socket *socket)
 {
-    store_relaxed(&socket->ksock.is_corked, true);
+    store_relaxed(&socket->sock->kernel.is_corked, true);
     socket_invalidate_dsts(socket);
 }
 
@@ -190,12 +206,12 @@ static inline int socket_take_error(struct socket *socket)
     return socket_has_error(socket) ? socket_fetch_error(socket) : 0;
 }
 
-static inline int64_t socket_timeout(const struct socket *socket, const struct socket_end *end,
+static inline int64_t socket_timeout(const struct socket *socket, const _Atomic int64_t *timeout_ns,
                                      int flags)
 {
-    return (load_relaxed(&socket->status_flags) & O_NONBLOCK) || (flags & MSG_DONTWAIT)
+    return (load_relaxed(&socket->sock->status_flags) & O_NONBLOCK) || (flags & MSG_DONTWAIT)
                ? 0
-               : load_relaxed(&end->timeout_ns);
+               : load_relaxed(timeout_ns);
 }
 
 /* NULL if buffers are short. */

@@ -4,11 +4,22 @@
 #include "lib/host/host.h"
 #include "lib/socket/option.h"
 
-/* Neither a kernel socket to open, nor a port to reserve. */
+/* Neither a kernel socket to hide, nor a port to reserve. */
 static int do_nothing(struct socket *socket)
 {
     (void)socket;
     return 0;
+}
+
+static int watch_nothing(struct socket *socket, bool on)
+{
+    (void)on;
+    return do_nothing(socket);
+}
+
+static void settle_alone(struct socket *socket)
+{
+    socket_settle_own_readyfd(socket);
 }
 
 static void close_nothing(struct socket *socket)
@@ -76,7 +87,9 @@ static int route_alone(const struct socket *socket, struct dst_request *request,
                        int flags, struct route *route, struct ksock_verdict *verdict)
 {
     const char *barred = NULL;
-    int result = error < 0 ? error : socket_route(socket, request, flags, route, &barred);
+    int result = error < 0       ? error
+                 : owner_is_gone ? -ENETDOWN
+                                 : socket_route(socket, request, flags, route, &barred);
 
     (void)verdict;
     if (!barred)
@@ -87,8 +100,10 @@ static int route_alone(const struct socket *socket, struct dst_request *request,
 
 /* The others follow from a verdict or from flags in `struct ksock`, which only lib/kernel sets. */
 const struct ksock_ops standalone_ops = {
-    .open = do_nothing,
     .close = close_nothing,
+    .hide = do_nothing,
+    .watch = watch_nothing,
+    .settle = settle_alone,
     .bind = bind_alone,
     .connect = connect_alone,
     .shutdown = shutdown_alone,

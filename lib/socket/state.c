@@ -12,11 +12,10 @@
 /* The pool lets no socket keep more buffers than this is charged for. The rest is spilled. */
 enum { MOST_IN_RX_RING = 8000 * QUEUE_BUFFER_CHARGE };
 
-static _Atomic uint64_t versions_made;
-
 void socket_invalidate_dsts(struct socket *socket)
 {
-    store_release(&socket->version, atomic_fetch_add(&versions_made, 1) + 1);
+    store_release(&socket->sock->version,
+                  atomic_fetch_add(&socket->engine->shared->sock_versions, 1));
 }
 
 /* A container may not see the sysctls, so a socket is asked. No call here can be cancelled. */
@@ -51,6 +50,12 @@ uint32_t kernel_largest_receive_buffer(void)
 static int size_queue(struct socket *socket, struct socket_end *end, struct queue *queue,
                       uint32_t limit)
 {
+    /* A stand-in queues nothing. Beyond a shared RX ring, datagrams are spilled. */
+    if (owner_is_gone || (end == &socket->rx && queue->is_shared && queue->ring)) {
+        store_relaxed(&queue->limit, limit);
+        return 0;
+    }
+
     struct rte_ring *ring =
         queue_ring_create(end == &socket->rx ? RTE_MIN(limit, (uint32_t)MOST_IN_RX_RING) : limit);
     int result = -ENETDOWN;
@@ -99,10 +104,11 @@ int socket_make_rings(struct socket *socket)
 /* One with nothing queued always is: no event would tell it of buffers that others give back. */
 static bool is_writable(const struct shared *shared, const struct sock *sock)
 {
-    uint64_t held = queue_buffers(&sock->tx);
+    uint64_t held = queue_buffers(&sock->tx) + inbox_read(&sock->inbox).count;
 
-    return held == 0 || (queue_charge(&sock->tx) < load_relaxed(&sock->tx.limit) / 2 &&
-                         pool_allows(pool_spare(shared->pool), held, POOL_FLOOR_BACKLOG));
+    return held == 0 ||
+           (queue_charge(&sock->tx) < load_relaxed(&sock->tx.limit) / 2 && sock_tx_has_room(sock) &&
+            pool_allows(pool_spare(shared->pool), held, POOL_FLOOR_BACKLOG));
 }
 
 uint32_t socket_events(const struct shared *shared, struct socket *socket, uint32_t wanted)
@@ -115,7 +121,7 @@ uint32_t socket_events(const struct shared *shared, struct socket *socket, uint3
     if ((wanted & EVENTS_WRITABLE) && is_writable(shared, sock) && !ksock_is_full(socket))
         events |= EVENTS_WRITABLE;
     if (load_relaxed(&sock->error) || load_relaxed(&sock->error_count) ||
-        load_relaxed(&shared->failed))
+        load_relaxed(&shared->failed) || socket->object.is_down)
         events |= POLLERR;
     if (unlikely(load_relaxed(&socket->ksock.pending) & (KSOCK_DATA | KSOCK_POLLERR))) {
         uint32_t kernels = ksock_ops(socket)->poll(socket);
@@ -136,10 +142,15 @@ static bool needs_reading(void *owner)
     return socket_events(socket->engine->shared, socket, POLLIN | POLLERR);
 }
 
+bool socket_settle_own_readyfd(struct socket *socket)
+{
+    return readyfd_settle(&socket->sock->readyfd, needs_reading, socket);
+}
+
 NOINLINE void socket_settle_readyfd(struct socket *socket)
 {
     pthread_mutex_lock(&socket->lock);
-    readyfd_settle(&socket->sock->readyfd, needs_reading, socket);
+    ksock_ops(socket)->settle(socket);
     pthread_mutex_unlock(&socket->lock);
 }
 
@@ -154,9 +165,11 @@ int socket_set_pollable(struct socket *socket, int fd, bool on)
         atomic_fetch_add(&sock->readyfds, 1);
         result = instance_ops->start_readyfd(socket->engine, &sock->readyfd,
                                              DOORBELL_OF_FIRST_SOCKET + socket_slot(socket),
-                                             descriptor_hide(fd));
+                                             descriptor_hide(fd))
+                     ?: ksock_ops(socket)->watch(socket, true);
     }
     if (!on || result < 0) {
+        ksock_ops(socket)->watch(socket, false);
         instance_ops->stop_readyfd(socket->engine, &sock->readyfd);
         atomic_fetch_sub(&sock->readyfds, 1);
     }
@@ -174,16 +187,17 @@ NOINLINE int socket_fetch_error(struct socket *socket)
 
 int socket_prepare_to_send(struct socket *socket)
 {
-    if (socket->sock->tx.ring && socket->sock->binding.local.port != 0)
+    if ((socket->sock->tx.ring || owner_is_gone) &&
+        (socket->sock->binding.local.port != 0 || ksock_is_released(socket)))
         return 0;
     socket_invalidate_dsts(socket);
-    return socket_command(socket, (struct socket_command){.op = SOCKET_PREPARE_TO_SEND});
+    return ksock_ops(socket)->reserve_port(socket)
+               ?: socket_command(socket, (struct socket_command){.op = SOCKET_PREPARE_TO_SEND});
 }
 
-int socket_loop_back(struct socket *socket, struct rte_mbuf *mbuf, bool has_left)
+int socket_loop_back(struct socket *socket, struct rte_mbuf *mbuf, int flags)
 {
-    return socket_command(socket,
-                          (struct socket_command){SOCKET_LOOP_BACK, has_left, .object = mbuf});
+    return socket_command(socket, (struct socket_command){SOCKET_LOOP_BACK, flags, .object = mbuf});
 }
 
 void socket_report_too_long(struct socket *socket, struct endpoint to, unsigned mtu)
@@ -208,7 +222,9 @@ int socket_add_epitem(struct socket *socket, struct epitem *epitem)
 
 void socket_remove_epitem(struct socket *socket, struct epitem *epitem)
 {
-    /* Only a failed instance refuses, and its engines never read the list again. */
-    if (socket_command(socket, (struct socket_command){SOCKET_REMOVE_EPITEM, .object = epitem}) < 0)
+    /* Only a failed instance refuses its owner, and its engines never read the list again. */
+    if (socket_command(socket, (struct socket_command){SOCKET_REMOVE_EPITEM, .object = epitem}) <
+            0 &&
+        !holder_is_client(this_holder))
         sock_remove_epitem(socket->sock, epitem);
 }

@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Opening and destroying sockets. */
+#include "lib/fd/doorbells.h"
 #include "lib/socket/control.h"
 #include "lib/socket/cork.h"
+#include "lib/socket/kernel_calls.h"
+#include "lib/socket/leftovers.h"
+#include "poller/engine/instance.h"
 
 #include <sys/eventfd.h>
 #include <udpdk/udpdk.h>
@@ -16,13 +20,15 @@ enum slot_state {
     SLOT_LINGERING, /* closed, with datagrams still to send */
 };
 
+/* In the owner, each one's index is its slot. */
 static struct socket sockets[MAX_SOCKETS];
 static uint8_t states[MAX_SOCKETS];
+static uint16_t holders[MAX_SOCKETS]; /* the processes that have it */
 static const struct ksock_ops *ksock_provider;
 
-unsigned socket_slot(const struct socket *socket)
+static uint8_t *state_of(const struct socket *socket)
 {
-    return (unsigned)(socket - sockets);
+    return &states[socket - sockets];
 }
 
 struct socket *socket_in_slot(unsigned slot)
@@ -30,17 +36,43 @@ struct socket *socket_in_slot(unsigned slot)
     return &sockets[slot];
 }
 
+struct socket *socket_next(const struct socket *previous)
+{
+    for (size_t i = previous ? (size_t)(previous - sockets) + 1 : 0; i < MAX_SOCKETS; i++)
+        if (states[i] == SLOT_OPEN)
+            return &sockets[i];
+    return NULL;
+}
+
 static void reclaim(struct socket *socket)
 {
     if (sock_reclaim(socket->engine, socket->sock) == 0)
-        states[socket_slot(socket)] = SLOT_FREE;
+        *state_of(socket) = SLOT_FREE;
+}
+
+void socket_hold_slot(struct socket *socket)
+{
+    holders[socket_slot(socket)]++;
+    socket->sock->is_clients = true;
+    atomic_store(&socket->sock->has_one_reader, false);
+    sock_share(socket->sock);
 }
 
 void socket_close_slot(struct socket *socket)
 {
+    unsigned left = --holders[socket_slot(socket)];
+
+    /* One that was opened by its identity may yet be opened again. */
+    atomic_store(&socket->sock->has_one_reader,
+                 left == 1 && !(*state_of(socket) == SLOT_PROXY && socket->identity));
+    if (left > 0) {
+        *state_of(socket) = *state_of(socket) == SLOT_OPEN ? SLOT_OPEN : SLOT_PROXY;
+        return;
+    }
+    readyfd_stop(socket->engine, &socket->sock->readyfd);
     socket_leave_groups(socket);
     sock_close(socket->engine, socket->sock);
-    states[socket_slot(socket)] = SLOT_LINGERING;
+    *state_of(socket) = SLOT_LINGERING;
     reclaim(socket);
 }
 
@@ -50,10 +82,15 @@ static void destroy(struct object *object)
 
     if (socket->leave_sets)
         socket->leave_sets(socket);
+    if (socket->sock->readyfd.is_shared && atomic_exchange(&socket->is_pollable, false))
+        ksock_ops(socket)->watch(socket, false); /* the others keep the readiness descriptor */
     socket_set_pollable(socket, -1, false);
+    descriptor_close_hidden(&socket->kept_eventfd);
     ksock_ops(socket)->close(socket);
     cork_discard(socket);
-    states[socket_slot(socket)] = SLOT_FREE; /* the local instance may let it linger */
+    leftovers_discard(socket);
+    socket->identity = 0;
+    *state_of(socket) = SLOT_FREE; /* the local instance may keep it */
     socket_command(socket, (struct socket_command){.op = SOCKET_CLOSE});
 }
 
@@ -68,50 +105,57 @@ static struct socket *find_free_slot(void)
     return NULL;
 }
 
+static void place(struct socket *socket, struct shared *shared, unsigned slot)
+{
+    store_relaxed(&socket->slot, slot);
+    socket->sock = &shared->socks[slot];
+    socket->engine = engine_of_sock(shared, socket->sock);
+}
+
 /* Member by member, since a call that races with a close may still read the atomic ones. */
-static void init_socket(struct socket *socket, struct shared *shared,
+static void init_socket(struct socket *socket, struct shared *shared, unsigned slot,
                         const struct socket_params *params)
 {
     const size_t zeroed_from = offsetof(struct ksock, next_at);
 
-    socket->engine = shared->engines[socket_slot(socket) % shared->engine_count];
-    socket->sock = &shared->socks[socket_slot(socket)];
+    place(socket, shared, slot);
+    socket->identity = params->identity;
+    socket->kept_eventfd = -1;
+    socket->is_lost = false;
     socket->is_ipv6 = params->domain == AF_INET6;
     socket->raw_protocol = params->raw_protocol;
     socket->owner = params->owner;
     socket->leave_sets = NULL;
-    socket->keeps_address = false;
-    socket->keeps_port = params->raw_protocol != 0;
-    for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
-        socket->sources[family] = ip_any(family);
-    store_relaxed(&socket->status_flags, params->type & SOCK_NONBLOCK ? O_NONBLOCK : 0);
-    store_relaxed(&socket->rx.timeout_ns, WAIT_FOREVER);
-    store_relaxed(&socket->tx.timeout_ns, WAIT_FOREVER);
+    LIST_INIT(&socket->items);
     store_relaxed(&socket->ksock.ops, &standalone_ops);
     store_relaxed(&socket->ksock.fd, -1);
     store_relaxed(&socket->ksock.pending, 0);
     store_relaxed(&socket->ksock.is_full, false);
     memset((char *)&socket->ksock + zeroed_from, 0, sizeof(socket->ksock) - zeroed_from);
-    socket_invalidate_dsts(socket);
 }
 
-int socket_open_slot(struct shared *shared, const struct socket_params *params)
+static int open_sock(struct socket *socket, const struct socket_params *params)
 {
-    struct socket *socket = find_free_slot();
-
-    if (!socket)
-        return -EMFILE;
-    init_socket(socket, shared, params);
     if (engine_lock(socket->engine) < 0)
         return -ENETDOWN;
 
     struct sock *sock = socket->sock;
 
-    sock_reset(sock);
+    holders[socket_slot(socket)] = 1;
+    sock_reset(socket->engine->shared, sock);
     for (unsigned i = 0; i < sock->rx_count; i++)
         store_relaxed(&sock_rx(sock, i)->limit, kernel_default_receive_buffer());
-    sock->client = (uint8_t)params->client;
+    sock->is_clients = params->is_proxy;
+    atomic_store(&sock->has_one_reader, false);
+    if (params->is_proxy && params->identity)
+        sock_share(sock);
     sock->binding.is_ipv6 = socket->is_ipv6;
+    sock->keeps_address = false;
+    sock->keeps_port = params->raw_protocol != 0;
+    store_relaxed(&sock->status_flags, params->type & SOCK_NONBLOCK ? O_NONBLOCK : 0);
+    store_relaxed(&sock->rx_timeout_ns, WAIT_FOREVER);
+    store_relaxed(&sock->tx_timeout_ns, WAIT_FOREVER);
+    socket_invalidate_dsts(socket);
     socket_forget_address(socket);
     if (socket->is_ipv6)
         atomic_fetch_and(&sock->flags, ~(uint32_t)FLAG_IP_MULTICAST_ALL);
@@ -119,13 +163,44 @@ int socket_open_slot(struct shared *shared, const struct socket_params *params)
 
     int result = params->raw_protocol ? socket_open_raw(socket) : 0;
 
-    if (result < 0) {
+    if (result < 0)
         socket_close_slot(socket);
-        return result;
+    return result;
+}
+
+int socket_open_slot(struct shared *shared, const struct socket_params *params)
+{
+    for (unsigned slot = 0; params->identity && slot < MAX_SOCKETS; slot++) {
+        if (states[slot] == SLOT_PROXY && sockets[slot].identity == params->identity) {
+            holders[slot]++;
+            return (int)slot;
+        }
     }
-    if (params->client)
-        states[socket_slot(socket)] = SLOT_PROXY;
-    return (int)socket_slot(socket);
+
+    struct socket *socket = find_free_slot();
+
+    if (!socket)
+        return -EMFILE;
+    init_socket(socket, shared, (unsigned)(socket - sockets), params);
+
+    int result = open_sock(socket, params);
+
+    if (result == 0 && params->is_proxy)
+        *state_of(socket) = SLOT_PROXY;
+    return result < 0 ? result : (int)socket_slot(socket);
+}
+
+int socket_reopen(struct socket *socket, struct shared *shared)
+{
+    struct socket_params params = {socket->is_ipv6 ? AF_INET6 : AF_INET, 0, socket->raw_protocol,
+                                   .owner = socket->owner, .identity = socket->identity};
+    bool is_local = instance_ops->open_socket == socket_open_slot;
+    int slot = is_local ? (int)(socket - sockets) : instance_ops->open_socket(shared, &params);
+
+    if (slot < 0)
+        return slot;
+    place(socket, shared, (unsigned)slot);
+    return is_local ? open_sock(socket, &params) : 0;
 }
 
 int socket_create(struct shared *shared, const struct socket_params *params, struct socket **made)
@@ -136,10 +211,11 @@ int socket_create(struct shared *shared, const struct socket_params *params, str
 
     if (slot < 0)
         return slot;
-    *made = &sockets[slot];
-    init_socket(*made, shared, params);
+    /* A client's sockets keep their places here when they move to other slots. */
+    *made = states[slot] == SLOT_FREE ? &sockets[slot] : find_free_slot();
+    init_socket(*made, shared, (unsigned)slot, params);
     object_open(&(*made)->object, OBJECT_SOCKET, destroy);
-    states[slot] = SLOT_OPEN;
+    *state_of(*made) = SLOT_OPEN;
     return 0;
 }
 
@@ -157,16 +233,22 @@ static int open_socket(struct socket_params *params)
     if (!shared)
         return -ENETDOWN;
 
-    /* The descriptor reserves the number, and shows readiness if the socket is made pollable. */
-    int fd = eventfd(0, EFD_NONBLOCK | (params->type & SOCK_CLOEXEC ? EFD_CLOEXEC : 0));
+    int fd = ksock_provider->make(params);
+    bool is_ksock = fd >= 0;
 
+    if (fd == -ENOENT && owner_is_gone)
+        return -ENETDOWN;
+    /* Or an eventfd reserves the number, and shows readiness if the socket is made pollable. */
+    if (fd == -ENOENT)
+        fd = KERNEL_CALL(eventfd2, 0,
+                         EFD_NONBLOCK | (params->type & SOCK_CLOEXEC ? EFD_CLOEXEC : 0));
     if (fd < 0)
-        return -errno;
+        return fd;
     params->owner.fd = fd;
 
     int result = socket_create(shared, params, &socket);
 
-    if (result == 0 && (result = ksock_provider->open(socket)) < 0)
+    if (result == 0 && is_ksock && (result = ksock_provider->open(socket, fd)) < 0)
         socket_discard(socket);
     if (result == 0)
         result = descriptor_add(fd, &socket->object);
@@ -199,7 +281,12 @@ int udpdk_socket(int domain, int type, int protocol)
 
     if (result < 0)
         return (int)public_result(result);
-    return call_lock_table() ? call_unlock_table(open_socket(&params)) : -1;
+    if (!call_lock_table())
+        return -1;
+    do
+        result = open_socket(&params);
+    while (result == -ENETDOWN && calls_move_if_due());
+    return call_unlock_table(result);
 }
 
 void sockets_start(const struct ksock_ops *ksocks)
@@ -208,11 +295,14 @@ void sockets_start(const struct ksock_ops *ksocks)
 }
 
 /* The application may have given it to plain close(), and the number be a file's by now. */
-static bool is_still_an_eventfd(int fd)
+static bool is_ours_to_close(int fd)
 {
+    const struct ksock *ksock = &container_of(descriptor_find(fd), struct socket, object)->ksock;
     char path[32];
     char target[32] = "";
 
+    if (ksock->inode && descriptor_inode(fd) == ksock->inode)
+        return !ksock->is_adopted;
     snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
     return readlink(path, target, sizeof(target) - 1) > 0 &&
            strcmp(target, "anon_inode:[eventfd]") == 0;
@@ -223,7 +313,7 @@ void sockets_stop(void)
     for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
         if (descriptor_kind(fd) != OBJECT_SOCKET)
             continue;
-        if (is_still_an_eventfd(fd))
+        if (is_ours_to_close(fd))
             descriptor_close(fd);
         else
             descriptor_remove(fd);
@@ -236,6 +326,33 @@ void sockets_stop(void)
         }
     }
     memset(states, SLOT_FREE, sizeof(states));
+}
+
+void sockets_after_fork(void)
+{
+    for (struct socket *socket = sockets; socket < sockets + MAX_SOCKETS; socket++) {
+        if (*state_of(socket) == SLOT_FREE)
+            continue;
+        socket->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        memset(&socket->rx, 0, sizeof(socket->rx));
+        memset(&socket->tx, 0, sizeof(socket->tx));
+        cork_discard(socket);
+        leftovers_discard(socket);
+        if (*state_of(socket) != SLOT_OPEN)
+            *state_of(socket) = SLOT_FREE;
+    }
+}
+
+void sockets_disown(void)
+{
+    for (struct socket *socket = NULL; (socket = socket_next(socket)) != NULL;) {
+        int fd = atomic_exchange(&socket->ksock.fd, -1);
+
+        if (descriptor_is_hidden(fd))
+            descriptor_close_hidden(&fd);
+        else if (fd >= 0)
+            descriptors_remove(&socket->object);
+    }
 }
 
 static void visit_locked(struct socket *socket, struct socket_owner owner, socket_visitor *visit,

@@ -2,9 +2,9 @@
 #include "lib/socket/zc.h"
 
 #include "lib/socket/socket.h"
+#include "poller/base/random.h"
 #include "poller/engine/datapath.h"
 
-#include <rte_random.h>
 #include <stdlib.h>
 
 /* A cookie lies where a list's pointer otherwise does, and no pointer has the first of these. */
@@ -27,6 +27,7 @@ struct block {
 
 static _Atomic uint64_t next_cookie_range;
 static uint64_t oldest_cookie; /* of this instance */
+static _Atomic bool has_lent;
 
 /* Two threads may return one buffer at once. A lock for each burst costs less than a CAS for
  * each. */
@@ -41,7 +42,7 @@ static LIST_HEAD(, block) blocks;
 static NOINLINE uint64_t take_cookie_range(void)
 {
     uint64_t none = 0;
-    uint64_t first = IS_A_COOKIE | (rte_rand() >> 4) / COOKIES_PER_RANGE * COOKIES_PER_RANGE;
+    uint64_t first = IS_A_COOKIE | (random_u64() >> 4) / COOKIES_PER_RANGE * COOKIES_PER_RANGE;
 
     atomic_compare_exchange_strong(&next_cookie_range, &none, first);
     return atomic_fetch_add(&next_cookie_range, COOKIES_PER_RANGE);
@@ -49,8 +50,10 @@ static NOINLINE uint64_t take_cookie_range(void)
 
 uint64_t zc_cookie(struct caller *self)
 {
-    if (unlikely(self->next_cookie % COOKIES_PER_RANGE == 0 || self->next_cookie < oldest_cookie))
+    if (unlikely(self->next_cookie % COOKIES_PER_RANGE == 0 || self->next_cookie < oldest_cookie)) {
         self->next_cookie = take_cookie_range();
+        store_relaxed(&has_lent, true);
+    }
     return self->next_cookie++;
 }
 
@@ -177,8 +180,16 @@ int zc_return(struct caller *self, struct engine *engine, const struct udpdk_buf
     return result;
 }
 
+bool zc_has_lent(void)
+{
+    return load_relaxed(&has_lent);
+}
+
 void zc_start(void)
 {
+    /* By a random step, so that the child of a fork does not repeat its parent's. */
+    if (atomic_load(&next_cookie_range))
+        atomic_fetch_add(&next_cookie_range, random_u64() % COOKIES_PER_RANGE * COOKIES_PER_RANGE);
     oldest_cookie = take_cookie_range();
 }
 
@@ -234,7 +245,7 @@ FLATTEN int udpdk_buffers_get(struct udpdk_buffer *buffers, unsigned int count, 
         return (int)public_result(size > UDPDK_BUFFER_MAX ? -EMSGSIZE : -EFAULT);
     if (unlikely(!call_begin_on_instance(&call)))
         return -1;
-    if (unlikely(!call.shared || load_relaxed(&call.shared->failed)))
+    if (unlikely(!call.shared || call_is_down(&call) || call.shared->pool->size == 0))
         return (int)call_end(&call, -ENETDOWN);
     return (int)call_end(&call, lend(&call, buffers, count, size));
 }

@@ -71,6 +71,9 @@ int zc_return(struct caller *self, struct engine *engine, const struct udpdk_buf
 
 /* While no call is in progress. The second takes back all buffers. */
 void zc_start(void);
+
+/* Whether this process has ever used zero copy. */
+bool zc_has_lent(void);
 void zc_stop(void);
 
 /* Like socket_call_begin(), but sets errno for a descriptor that is not udpdk's. */

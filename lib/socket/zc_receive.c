@@ -86,7 +86,7 @@ static void read_control_messages(struct udpdk_buffer *buffer, struct msghdr *me
 int zc_lend_from_kernel(const struct call *call, struct udpdk_buffer *buffer)
 {
     struct engine *engine = call->socket->engine;
-    struct rte_mbuf *mbuf = buffer_alloc(&call->self->buffers, engine);
+    struct rte_mbuf *mbuf = zc_may_lend_copy(call) ? socket_alloc(call) : NULL;
     alignas(struct cmsghdr) char control[512];
 
     if (!mbuf || zc_begin_block(buffer, mbuf, zc_cookie(call->self), UINT16_MAX) < 0) {

@@ -2,6 +2,7 @@
 #include "poller/base/clock.h"
 
 #include "poller/base/compiler.h"
+#include "poller/base/dpdk.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -10,7 +11,12 @@ _Atomic uint64_t clock_ticks_per_us;
 
 void clock_calibrate(void)
 {
-    clock_ticks_per_us = RTE_MAX(rte_get_tsc_hz() / US_PER_S, UINT64_C(1));
+    clock_ticks_per_us = RTE_MAX(dpdk.rte_get_tsc_hz() / US_PER_S, UINT64_C(1));
+}
+
+void clock_set_rate(uint64_t ticks_per_us)
+{
+    clock_ticks_per_us = ticks_per_us;
 }
 
 static NOINLINE uint64_t read_ns(clockid_t clock)

@@ -13,8 +13,11 @@ enum { NS_PER_US = 1000, US_PER_MS = 1000, NS_PER_MS = 1000000 };
 /* Atomic, since calls on epoll sets read it while another thread starts udpdk. */
 extern _Atomic uint64_t clock_ticks_per_us;
 
-/* Once in each process, after the EAL has started. */
+/* In the owner, after the EAL has started. */
 void clock_calibrate(void);
+
+/* In any other process, with the owner's rate. */
+void clock_set_rate(uint64_t ticks_per_us);
 
 /* CLOCK_MONOTONIC, for the timeouts that users set: the tick rate is known only to about 0.2%. */
 uint64_t clock_monotonic_ns(void);

@@ -11,8 +11,9 @@ enum {
     MAX_STATIC_ROUTES = 16,
     MAX_ENGINES = 16, /* one for each queue */
     MAX_SOCKETS = 4096,
-    MAX_EPOLL_SETS = 1024, /* in each process */
-    MAX_CLIENTS = 8,
+    MAX_EPOLL_SETS = 1024,          /* in each process */
+    MAX_CLIENTS_POLLED_SETS = 4096, /* epoll sets of all clients that have a readiness descriptor */
+    MAX_CLIENTS = 1024,
 
     MIN_MTU = 576,
     DEFAULT_MTU = 1500,

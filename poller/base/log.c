@@ -6,13 +6,11 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <rte_errno.h>
-#include <rte_log.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE_SIZE = 2048, CAUSE_SIZE = 200, LEVEL_UNREAD = -1 };
+enum { LEVEL_UNREAD = -1 };
 
 static _Atomic int kept_level = LEVEL_UNREAD;
 
@@ -20,11 +18,6 @@ static _Atomic int kept_level = LEVEL_UNREAD;
 static pthread_mutex_t sink_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static udpdk_log_callback *sink;
 static void *sink_context;
-
-static pthread_mutex_t cause_lock = PTHREAD_MUTEX_INITIALIZER;
-static char cause[CAUSE_SIZE];
-static char *last_words;
-static size_t last_words_size;
 
 /* libudpdk-preload.so has it. */
 extern bool udpdk_preload_has_stderr(void) __attribute__((weak, visibility("default")));
@@ -37,6 +30,16 @@ bool log_is_preloaded(void)
 bool log_has_stderr(void)
 {
     return !udpdk_preload_has_stderr || udpdk_preload_has_stderr();
+}
+
+bool log_goes_to_stderr(void)
+{
+    pthread_mutex_lock(&sink_lock);
+
+    bool has_callback = sink != NULL;
+
+    pthread_mutex_unlock(&sink_lock);
+    return !has_callback && log_has_stderr();
 }
 
 static int level_from_environment(void)
@@ -123,7 +126,7 @@ static void emit(int level, char *line)
 
 void log_at(int level, struct log_limit *limit, const char *format, ...)
 {
-    char line[LINE_SIZE];
+    char line[LOG_LINE_SIZE];
     va_list arguments;
     int error = errno;
     int cancel_state;
@@ -147,70 +150,6 @@ void log_at(int level, struct log_limit *limit, const char *format, ...)
     pthread_mutex_unlock(&sink_lock);
     pthread_setcancelstate(cancel_state, NULL);
     errno = error;
-}
-
-void log_only_last_words(char *text, size_t size)
-{
-    atomic_store(&kept_level, UDPDK_LOG_OFF);
-    last_words = text;
-    last_words_size = size;
-}
-
-/* `level` is DPDK's. */
-static void capture(const char *text, size_t length, unsigned level)
-{
-    while (length > 0 && strchr("\n .", text[length - 1]))
-        length--;
-    log_at(UDPDK_LOG_DEBUG, NULL, "%.*s", (int)length, text);
-    pthread_mutex_lock(&cause_lock);
-    if (level <= RTE_LOG_ERR && cause[0] == '\0')
-        snprintf(cause, sizeof(cause), "%.*s", (int)length, text);
-    if (level <= RTE_LOG_CRIT && last_words) {
-        size_t used = strlen(last_words);
-
-        snprintf(last_words + used, last_words_size - used, " %.*s", (int)length, text);
-    }
-    pthread_mutex_unlock(&cause_lock);
-}
-
-static ssize_t write_dpdk_log(void *cookie, const char *text, size_t length)
-{
-    (void)cookie;
-    capture(text, length, (unsigned)rte_log_cur_msg_loglevel());
-    return (ssize_t)length;
-}
-
-void log_capture_dpdk(void)
-{
-    static FILE *stream;
-
-    if (!stream)
-        stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_dpdk_log});
-    rte_openlog_stream(stream);
-}
-
-void log_from_library(const char *format, va_list arguments)
-{
-    char line[LINE_SIZE];
-
-    vsnprintf(line, sizeof(line), format, arguments);
-    capture(line, strlen(line), RTE_LOG_DEBUG);
-}
-
-void log_forget_cause(void)
-{
-    pthread_mutex_lock(&cause_lock);
-    cause[0] = '\0';
-    pthread_mutex_unlock(&cause_lock);
-}
-
-const char *log_cause(int error)
-{
-    /* Once set, the text stays as it is until the same thread forgets it. */
-    pthread_mutex_lock(&cause_lock);
-    const char *text = cause[0] ? cause : rte_strerror(error);
-    pthread_mutex_unlock(&cause_lock);
-    return text;
 }
 
 void problem_describe(struct problem *problem, const char *key, const char *format, ...)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Messages for the user, and the capture of DPDK's own. Nothing here runs per packet. */
+/* Messages for the user. Nothing here runs per packet. */
 #pragma once
 
 #include <stdarg.h>
@@ -13,13 +13,16 @@ bool log_is_preloaded(void);
 /* False under the preload, if the program has put another file in the place of standard error. */
 bool log_has_stderr(void);
 
+/* The same, and false if the application has a callback. */
+bool log_goes_to_stderr(void);
+
 /* One for each place that logs. It lets a burst through, and counts the rest of the period's. */
 struct log_limit {
     uint64_t period_began_ns;
     unsigned count;
 };
 
-enum { LOG_BURST = 10, LOG_PERIOD_S = 5 };
+enum { LOG_LINE_SIZE = 2048, LOG_BURST = 10, LOG_PERIOD_S = 5 };
 
 /* To the application's callback, or as "udpdk: ...\n" to standard error. `limit` may be NULL. */
 void log_at(int level, struct log_limit *limit, const char *format, ...)
@@ -36,24 +39,6 @@ void log_at(int level, struct log_limit *limit, const char *format, ...)
 #define log_warning(...) LOG_LIMITED(UDPDK_LOG_WARNING, __VA_ARGS__)
 #define log_notice(...) LOG_LIMITED(UDPDK_LOG_NOTICE, __VA_ARGS__)
 #define log_info(...) LOG_LIMITED(UDPDK_LOG_INFO, __VA_ARGS__)
-
-/* Diverts DPDK's log, which is then shown only at the debug level. */
-void log_capture_dpdk(void);
-
-/*
- * For a child whose death its parent must explain: turns the log off, and collects in `text` what
- * DPDK says as it panics or exits.
- */
-void log_only_last_words(char *text, size_t size);
-
-/* Takes a message from a library below us, as the diverted log does. */
-void log_from_library(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
-
-/* Forgets what was captured. Call it before a step whose failure log_cause() should explain. */
-void log_forget_cause(void);
-
-/* The first error that DPDK logged since log_forget_cause(), else the text for `error`. */
-const char *log_cause(int error);
 
 /* Why a start failed or a change was refused, and which setting or line to blame. */
 struct problem {

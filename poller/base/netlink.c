@@ -5,44 +5,61 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct netlink {
-    struct mnl_socket *socket;
+    int fd;
+    bool is_borrowed;
     netlink_visitor *visit;
     void *context;
     /* Not on the stack, which may be an application thread's. One nftables rule can fill it. */
     char buffer[1 << 17];
 };
 
+int netlink_socket(int bus)
+{
+    return socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, bus);
+}
+
+struct netlink *netlink_borrow(int fd)
+{
+    struct netlink *netlink = fd < 0 ? NULL : malloc(sizeof(*netlink));
+
+    if (netlink) {
+        netlink->fd = fd;
+        netlink->is_borrowed = true;
+    }
+    return netlink;
+}
+
 struct netlink *netlink_open(int bus, const int *groups)
 {
-    struct netlink *netlink = malloc(sizeof(*netlink));
-
-    if (!netlink)
-        return NULL;
-    netlink->socket = mnl_socket_open2(bus, SOCK_CLOEXEC | SOCK_NONBLOCK);
-
-    int result = netlink->socket ? mnl_socket_bind(netlink->socket, 0, MNL_SOCKET_AUTOPID) : -1;
+    const struct sockaddr_nl any = {.nl_family = AF_NETLINK};
+    int fd = netlink_socket(bus);
+    int result = fd < 0 ? -1 : bind(fd, (const struct sockaddr *)&any, sizeof(any));
 
     for (; result == 0 && groups && *groups; groups++)
-        result = mnl_socket_setsockopt(netlink->socket, NETLINK_ADD_MEMBERSHIP, (void *)groups,
-                                       sizeof(*groups));
-    if (result == 0)
-        return netlink;
-    netlink_close(netlink);
-    return NULL;
+        result = setsockopt(fd, SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, groups, sizeof(*groups));
+
+    struct netlink *netlink = result == 0 ? netlink_borrow(fd) : NULL;
+
+    if (netlink)
+        netlink->is_borrowed = false;
+    else if (fd >= 0)
+        close(fd);
+    return netlink;
 }
 
 void netlink_close(struct netlink *netlink)
 {
-    if (netlink && netlink->socket)
-        mnl_socket_close(netlink->socket);
+    if (netlink && !netlink->is_borrowed)
+        close(netlink->fd);
     free(netlink);
 }
 
 int netlink_fd(const struct netlink *netlink)
 {
-    return netlink ? mnl_socket_get_fd(netlink->socket) : -1;
+    return netlink ? netlink->fd : -1;
 }
 
 void *netlink_begin(union netlink_request *request, uint16_t type, uint16_t flags, size_t size)
@@ -53,6 +70,15 @@ void *netlink_begin(union netlink_request *request, uint16_t type, uint16_t flag
     header->nlmsg_type = type;
     header->nlmsg_flags = NLM_F_REQUEST | flags;
     return mnl_nlmsg_put_extra_header(header, size);
+}
+
+void netlink_put_address(union netlink_request *request, uint16_t type,
+                         const struct ip_address *address)
+{
+    struct ip_address bytes;
+
+    ip_write(&bytes, address);
+    mnl_attr_put(&request->header, type, ip_size(ip_family_of(address)), &bytes);
 }
 
 static int on_data(const struct nlmsghdr *message, void *context)
@@ -76,8 +102,10 @@ static int on_end(const struct nlmsghdr *message, void *context)
 static int receive(struct netlink *netlink, netlink_visitor *visit, void *context)
 {
     mnl_cb_t ends[NLMSG_MIN_TYPE] = {[NLMSG_ERROR] = on_end, [NLMSG_DONE] = on_end};
-    ssize_t size = mnl_socket_recvfrom(netlink->socket, netlink->buffer, sizeof(netlink->buffer));
+    ssize_t size = recv(netlink->fd, netlink->buffer, sizeof(netlink->buffer), MSG_TRUNC);
 
+    if (size > (ssize_t)sizeof(netlink->buffer))
+        return -ENOSPC;
     netlink->visit = visit;
     netlink->context = context;
 
@@ -97,13 +125,13 @@ int netlink_query(struct netlink *netlink, const union netlink_request *request,
 
     if (!netlink)
         return -EBADF;
-    if (mnl_socket_sendto(netlink->socket, request, request->header.nlmsg_len) < 0)
+    if (send(netlink->fd, request, request->header.nlmsg_len, 0) < 0)
         return -errno;
     do
         result = receive(netlink, visit, context);
     while (result > 0 && has_end);
     /* The rest of a failed dump must not pass for the next reply. */
-    while (result < 0 && has_end && recv(netlink_fd(netlink), NULL, 0, MSG_TRUNC) > 0)
+    while (result < 0 && has_end && recv(netlink->fd, NULL, 0, MSG_TRUNC) > 0)
         continue;
     return result < 0 ? result : 0;
 }

@@ -2,6 +2,8 @@
 /* Netlink requests, notifications and attributes, over libmnl. One thread at a time on a socket. */
 #pragma once
 
+#include "wire/address.h"
+
 #include <libmnl/libmnl.h>
 #include <stdbool.h>
 
@@ -11,6 +13,10 @@ struct netlink;
 /* `groups` is NULL, or those to listen to with a zero at the end. NULL, with errno set, on failure.
  */
 struct netlink *netlink_open(int bus, const int *groups);
+
+/* The same in two steps. The descriptor stays the caller's, and a negative one gives NULL. */
+int netlink_socket(int bus);
+struct netlink *netlink_borrow(int fd);
 
 /* These two take NULL, which has the descriptor -1. */
 void netlink_close(struct netlink *netlink);
@@ -23,6 +29,9 @@ union netlink_request {
 
 /* Starts a request. Returns its family's header, zeroed, which has `size` bytes. */
 void *netlink_begin(union netlink_request *request, uint16_t type, uint16_t flags, size_t size);
+
+void netlink_put_address(union netlink_request *request, uint16_t type,
+                         const struct ip_address *address);
 
 /* It may not use the socket that it is called for. */
 typedef void netlink_visitor(const struct nlmsghdr *message, void *context);

@@ -2,11 +2,12 @@
 /*
  * How the library runs the udpdk-poller program:
  *
- *     udpdk-poller --attach FOLDER ADDRESS EAL-ARGUMENT...
+ *     udpdk-poller --attach FOLDER ADDRESS [EAL-ARGUMENT]...
  *     udpdk-poller --check EAL-ARGUMENT...
  *
- * The first polls for the instance whose folder and struct shared these are. The second only
- * parses, because on a bad argument the EAL prints to standard output and may exit.
+ * The first polls for the instance whose folder and struct shared these are. Without EAL arguments
+ * it starts no EAL, and its first message is a struct memory_map, with the regions' descriptors.
+ * The second only parses, because on a bad argument the EAL prints to standard output and may exit.
  */
 #pragma once
 
@@ -19,7 +20,6 @@
 enum {
     /* A sequenced-packet socket. Its end tells either side that the other is gone. */
     POLLER_FD_LIFELINE = 3,
-    POLLER_FD_WATCHER_DOORBELL,
     POLLER_FD_FOLDER_LOCK,
     POLLER_FD_SPILL_MEMORY,
     POLLER_FD_OWN_DOORBELLS, /* one for each engine */
@@ -32,14 +32,16 @@ enum {
  */
 #define POLLER_OK "+"
 
-/* It adds one to `poller_beats` at least this often, whatever its loops are doing. */
-enum { POLLER_HEARTBEAT_MS = 100 };
-
+/* A descriptor comes with each that takes something. */
 struct poller_request {
     enum {
-        POLLER_SYNC_LINKS,    /* let the drivers see their links' state */
-        POLLER_TAKE_DOORBELL, /* whose descriptor comes with the request */
+        POLLER_TAKE_DOORBELL,
         POLLER_DROP_DOORBELL,
+        POLLER_TAKE_REINJECT_FILE,
+        POLLER_DROP_PORT,       /* its files and its connection; and the driver sees its link */
+        POLLER_TAKE_PORT_FILE,  /* the port's next */
+        POLLER_TAKE_CONNECTION, /* to a port's peer, which must not hear of the owner's end first */
+        POLLER_START,           /* it has all descriptors, and may poll */
     } verb;
-    unsigned doorbell;
+    unsigned number; /* of the doorbell, file or port */
 };

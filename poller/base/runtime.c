@@ -19,7 +19,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-enum { BASE_SIZE = FOLDER_SIZE - NAME_SIZE, PRIVATE = 0700, CLAIM_TRIES = 8 };
+enum { BASE_SIZE = FOLDER_SIZE - NAME_SIZE, PRIVATE = 0700, PASSABLE = 0711, CLAIM_TRIES = 8 };
 
 bool runtime_name_allows(char c)
 {
@@ -32,16 +32,43 @@ void runtime_prefix(const char *name, char *prefix, size_t size)
     snprintf(prefix, size, "udpdk-%s", name);
 }
 
-/* docs/programs.md states this rule, and udpdk-ctl follows it. */
-static void choose_base(char base[BASE_SIZE])
+void runtime_default_name(char name[NAME_SIZE])
+{
+    int length = snprintf(name, NAME_SIZE, "%.16s-%d", program_invocation_short_name, getpid());
+
+    for (int i = 0; i < length; i++)
+        if (!runtime_name_allows(name[i]) || (i == 0 && name[i] == '.'))
+            name[i] = '_';
+}
+
+static bool find_base(enum runtime_base which, char base[BASE_SIZE])
 {
     const char *session = secure_getenv("XDG_RUNTIME_DIR");
 
-    if (geteuid() == 0 && access("/run", W_OK) == 0)
-        snprintf(base, BASE_SIZE, "/run/udpdk");
-    else if (!session || access(session, W_OK) < 0 ||
-             snprintf(base, BASE_SIZE, "%s/udpdk", session) >= BASE_SIZE)
-        snprintf(base, BASE_SIZE, "/tmp/udpdk-%u", geteuid());
+    if (which == RUNTIME_IN_SESSION)
+        return session && snprintf(base, BASE_SIZE, "%s/udpdk", session) < BASE_SIZE;
+    if (which == RUNTIME_IN_TMP)
+        return snprintf(base, BASE_SIZE, "/tmp/udpdk-%u", geteuid()) > 0;
+    return snprintf(base, BASE_SIZE, "/run/udpdk") > 0;
+}
+
+/* docs/programs.md states this rule, and udpdk-ctl follows it. In a container, only the base itself
+ * may be writable. */
+static void choose_base(char base[BASE_SIZE])
+{
+    if (geteuid() == 0 && (access("/run", W_OK) == 0 || access("/run/udpdk", W_OK) == 0))
+        find_base(RUNTIME_IN_RUN, base);
+    else if (!find_base(RUNTIME_IN_SESSION, base) ||
+             access(secure_getenv("XDG_RUNTIME_DIR"), W_OK) < 0)
+        find_base(RUNTIME_IN_TMP, base);
+}
+
+bool runtime_folder_in(enum runtime_base which, const char *name, char folder[FOLDER_SIZE])
+{
+    char base[BASE_SIZE];
+
+    return find_base(which, base) &&
+           snprintf(folder, FOLDER_SIZE, "%s/%.*s", base, NAME_SIZE - 1, name) > 0;
 }
 
 /* The EAL's rule. It has no call to ask by before it has started. */
@@ -59,7 +86,10 @@ static int open_folder(int parent, const char *path)
     return openat(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-static void remove_matching(const char *folder, const char *pattern)
+#define NO_USER ((uid_t)-1)
+
+/* Removes the files that match, or gives them to `heir`. */
+static void dispose_of(const char *folder, const char *pattern, uid_t heir)
 {
     int fd = open_folder(AT_FDCWD, folder);
     DIR *entries = fd < 0 ? NULL : fdopendir(fd);
@@ -68,9 +98,14 @@ static void remove_matching(const char *folder, const char *pattern)
         close_fd(&fd);
         return;
     }
-    for (const struct dirent *entry; (entry = readdir(entries)) != NULL;)
-        if (fnmatch(pattern, entry->d_name, 0) == 0)
+    for (const struct dirent *entry; (entry = readdir(entries)) != NULL;) {
+        if (strcmp(entry->d_name, "..") == 0 || fnmatch(pattern, entry->d_name, 0) != 0)
+            continue;
+        if (heir == NO_USER)
             unlinkat(fd, entry->d_name, 0);
+        else
+            fchownat(fd, entry->d_name, heir, (gid_t)-1, AT_SYMLINK_NOFOLLOW);
+    }
     closedir(entries);
 }
 
@@ -79,11 +114,11 @@ static void remove_folder(const char *parent, const char *name)
     char path[2 * PATH_MAX];
 
     snprintf(path, sizeof(path), "%s/%s", parent, name);
-    remove_matching(path, "*");
+    dispose_of(path, "*", NO_USER);
     rmdir(path);
 }
 
-void runtime_remove_dpdk_files(const char *name)
+static void dispose_of_hugepages(const char *name, uid_t heir)
 {
     char prefix[NAME_MAX];
     char text[PATH_MAX];
@@ -95,12 +130,20 @@ void runtime_remove_dpdk_files(const char *name)
     snprintf(text, sizeof(text), "%smap_[0-9]*", prefix);
     while (mounts && getmntent_r(mounts, &mount, line, sizeof(line)))
         if (strcmp(mount.mnt_type, "hugetlbfs") == 0)
-            remove_matching(mount.mnt_dir, text);
+            dispose_of(mount.mnt_dir, text, heir);
     if (mounts)
         endmntent(mounts);
+}
 
-    dpdk_base(text);
-    remove_folder(text, prefix);
+void runtime_remove_dpdk_files(const char *name)
+{
+    char prefix[NAME_MAX];
+    char base[PATH_MAX];
+
+    dispose_of_hugepages(name, NO_USER);
+    runtime_prefix(name, prefix, sizeof(prefix));
+    dpdk_base(base);
+    remove_folder(base, prefix);
 }
 
 /* Adds the instance's folder to dpdk_base(). */
@@ -110,14 +153,31 @@ static const char *descend(char path[PATH_MAX + NAME_MAX], const char *name)
     return path;
 }
 
-void runtime_forget_process(const char *name, pid_t pid)
+static void let_others_pass(const char *folder)
+{
+    struct stat status;
+
+    if (stat(folder, &status) == 0)
+        chmod(folder, (status.st_mode & ALLPERMS) | PASSABLE);
+}
+
+void runtime_open_to_others(const struct runtime *runtime)
+{
+    char path[FOLDER_SIZE];
+
+    let_others_pass(runtime->folder);
+    let_others_pass(dirname(memcpy(path, runtime->folder, sizeof(path))));
+}
+
+void runtime_hand_over(const struct runtime *runtime, uid_t user)
 {
     char path[PATH_MAX + NAME_MAX];
-    char pattern[NAME_MAX];
 
+    dispose_of(runtime->folder, "memif*", user);
+    dispose_of_hugepages(runtime->name, user);
     dpdk_base(path);
-    snprintf(pattern, sizeof(pattern), "mp_socket_%d_*", pid);
-    remove_matching(descend(path, name), pattern);
+    let_others_pass(path);
+    dispose_of(descend(path, runtime->name), "*", user);
 }
 
 int runtime_make_dpdk_folder(const char *name, char path[PATH_MAX + NAME_MAX])
@@ -184,6 +244,33 @@ static int lock_base(const char *base)
     return fd;
 }
 
+/* The last instance takes the bases with it. */
+static void remove_base(const char *base)
+{
+    char path[PATH_MAX];
+
+    if (rmdir(base) < 0)
+        return;
+    dpdk_base(path);
+    rmdir(path);
+}
+
+void runtime_sweep(void)
+{
+    char base[BASE_SIZE];
+
+    choose_base(base);
+
+    int guard = lock_base(base);
+
+    if (guard < 0)
+        return;
+    sweep(base);
+    flock(guard, LOCK_UN);
+    close(guard);
+    remove_base(base);
+}
+
 static int claim_in(struct runtime *runtime, const char *base)
 {
     int guard = lock_base(base);
@@ -228,9 +315,6 @@ void runtime_release(struct runtime *runtime)
     const char *base = dirname(path);
 
     remove_folder(base, runtime->name);
-    if (rmdir(base) == 0) {
-        dpdk_base(path);
-        rmdir(path);
-    }
+    remove_base(base);
     close_fd(&runtime->lock);
 }

@@ -27,6 +27,24 @@ struct runtime {
 /* Whether `c` may appear in a name. The first character may not be a dot. */
 bool runtime_name_allows(char c);
 
+/* PROGRAM-PID. */
+void runtime_default_name(char name[NAME_SIZE]);
+
+/* Where instances have their folders: in the order in which one is looked for by its name. */
+enum runtime_base { RUNTIME_IN_SESSION, RUNTIME_IN_TMP, RUNTIME_IN_RUN, RUNTIME_BASES };
+
+/* False if this process has no such base. */
+bool runtime_folder_in(enum runtime_base base, const char *name, char folder[FOLDER_SIZE]);
+
+/* Removes the files of this user's dead instances. */
+void runtime_sweep(void);
+
+/* Lets other users reach the sockets in the folder, as far as each one's own mode allows. */
+void runtime_open_to_others(const struct runtime *runtime);
+
+/* Gives another user the files that DPDK and its drivers open again. The folder stays ours. */
+void runtime_hand_over(const struct runtime *runtime, uid_t user);
+
 /* Clears away dead instances and makes the folder. -EEXIST: a live instance has the name. */
 int runtime_claim(struct runtime *runtime, const char *name);
 
@@ -35,12 +53,6 @@ void runtime_prefix(const char *name, char *prefix, size_t size);
 
 /* Removes what DPDK made for the instance `name`. */
 void runtime_remove_dpdk_files(const char *name);
-
-/*
- * Removes the socket of a secondary process that has ended. A child of its may keep that open, and
- * DPDK would wait seconds for each answer.
- */
-void runtime_forget_process(const char *name, pid_t pid);
 
 /* Makes DPDK's folder for the instance, unless it is there. Fails unless it is ours alone. */
 int runtime_make_dpdk_folder(const char *name, char path[PATH_MAX + NAME_MAX]);

@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { BACKLOG = 16 };
+enum { BACKLOG = 512 };
 
 int unix_address_set(struct unix_address *address, const char *path, bool abstract)
 {
@@ -61,37 +61,61 @@ int unix_accept(int listener)
     return fd < 0 ? -errno : fd;
 }
 
-/* Room for one descriptor. */
 union rights {
     struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof(int))];
+    char space[CMSG_SPACE(UNIX_MAX_FDS * sizeof(int))];
 };
 
-int unix_send(int socket, const void *data, size_t size, int fd)
+int unix_send_fds(int socket, const void *data, size_t size, const int *fds, unsigned count)
 {
-    union rights rights = {.header = {CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS}};
+    size_t bytes = count * sizeof(*fds);
+    union rights rights = {.header = {CMSG_LEN(bytes), SOL_SOCKET, SCM_RIGHTS}};
     struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, size},
                              .msg_iovlen = 1,
                              .msg_control = &rights,
-                             .msg_controllen = fd >= 0 ? sizeof(rights) : 0};
+                             .msg_controllen = count > 0 ? CMSG_LEN(bytes) : 0};
 
-    memcpy(rights.space + CMSG_LEN(0), &fd, sizeof(fd));
-    return sendmsg(socket, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
+    if (count > UNIX_MAX_FDS)
+        return -EINVAL;
+    memcpy(rights.space + CMSG_LEN(0), fds, bytes);
+    /* The preload's sendmsg() would take a socket that is passed for the program's doing. */
+    return syscall(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-ssize_t unix_receive(int socket, void *data, size_t size, int *fd)
+ssize_t unix_receive_fds(int socket, void *data, size_t size, int *fds, unsigned *count)
 {
+    /* The kernel closes those that do not fit. CMSG_SPACE() would leave room for one more. */
+    size_t room = CMSG_LEN((*count < UNIX_MAX_FDS ? *count : UNIX_MAX_FDS) * sizeof(*fds));
     union rights rights;
     struct msghdr message = {.msg_iov = &(struct iovec){data, size},
                              .msg_iovlen = 1,
                              .msg_control = &rights,
-                             .msg_controllen = sizeof(rights)};
-    ssize_t length = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+                             .msg_controllen = room};
+    ssize_t length = syscall(SYS_recvmsg, socket, &message, MSG_CMSG_CLOEXEC);
 
+    *count = 0;
+    if (length < 0)
+        return -errno;
+    if (message.msg_controllen > CMSG_LEN(0) && rights.header.cmsg_type == SCM_RIGHTS)
+        *count = (unsigned)((rights.header.cmsg_len - CMSG_LEN(0)) / sizeof(*fds));
+    memcpy(fds, rights.space + CMSG_LEN(0), *count * sizeof(*fds));
+    return length;
+}
+
+int unix_send(int socket, const void *data, size_t size, int fd)
+{
+    return unix_send_fds(socket, data, size, &fd, fd >= 0);
+}
+
+ssize_t unix_receive(int socket, void *data, size_t size, int *fd)
+{
     *fd = -1;
-    if (length > 0 && message.msg_controllen >= CMSG_LEN(sizeof(*fd)))
-        memcpy(fd, rights.space + CMSG_LEN(0), sizeof(*fd));
-    return length < 0 ? -errno : length;
+
+    ssize_t length = unix_receive_fds(socket, data, size, fd, &(unsigned){1});
+
+    if (length == 0) /* which callers take for the end */
+        close_fd(fd);
+    return length;
 }
 
 void close_fd(int *fd)

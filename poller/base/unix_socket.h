@@ -21,6 +21,11 @@ int unix_accept(int listener);
 int unix_send(int socket, const void *data, size_t size, int fd);
 ssize_t unix_receive(int socket, void *data, size_t size, int *fd);
 
+/* The same with several. The second stores `*count` at most, and sets it to how many have come. */
+enum { UNIX_MAX_FDS = 128 };
+int unix_send_fds(int socket, const void *data, size_t size, const int *fds, unsigned count);
+ssize_t unix_receive_fds(int socket, void *data, size_t size, int *fds, unsigned *count);
+
 /* The next two are not cancellation points. */
 
 /* Closes `*fd` unless it is negative, and leaves it -1. */

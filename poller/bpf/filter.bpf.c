@@ -101,7 +101,7 @@ static __always_inline bool must_divert(const struct xdp_md *context, const stru
     __u32 queue = context->rx_queue_index;
 
     return rules->has_copies &&
-           (rules->is_generic || packet->length > rules->max_unfragmented ||
+           (rules->is_generic || rules->lacks_queues || packet->length > rules->max_unfragmented ||
             !bpf_map_lookup_elem(&udpdk_queues, &queue)) &&
            bpf_map_lookup_elem(&udpdk_queues, &(__u32){0});
 }
@@ -223,6 +223,8 @@ int udpdk_filter(struct xdp_md *context)
     if (must_divert(context, rules, &packet) &&
         bpf_map_lookup_elem(&udpdk_queues, &(__u32){context->rx_queue_index}))
         return divert(frame);
+    if (rules->lacks_queues)
+        return XDP_PASS;
     return (int)bpf_redirect_map(&udpdk_queues, context->rx_queue_index, XDP_PASS);
 }
 

@@ -64,8 +64,9 @@ struct xdp_rules {
     /* Of IP packets. Longer ones go to the packet sockets, or without those to the kernel. */
     __u16 max_unfragmented;
     __u16 max_fragment;
-    __u16 is_generic; /* the program runs in the kernel's stack, not in a driver */
-    __u16 has_copies; /* udpdk has packet sockets too; see port/xdp.h */
+    __u16 is_generic;   /* the program runs in the kernel's stack, not in a driver */
+    __u16 has_copies;   /* udpdk has packet sockets too; see port/xdp.h */
+    __u32 lacks_queues; /* its AF_XDP sockets are not bound yet */
     struct rules_address {
         __u64 high; /* as in struct ip_address */
         __u64 low;

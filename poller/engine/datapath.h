@@ -8,6 +8,7 @@
 #include "poller/net/template.h"
 #include "poller/shm/notify.h"
 #include "poller/shm/pool.h"
+#include "poller/shm/shared_queue.h"
 
 #include <poll.h>
 

@@ -4,6 +4,8 @@
 
 #include "poller/net/reinject.h"
 #include "poller/port/device.h"
+#include "poller/port/ethdev.h"
+#include "poller/port/files.h"
 #include "poller/port/kernel.h"
 #include "poller/port/xdp.h"
 #include "poller/port/xdp_steering.h"

@@ -9,36 +9,38 @@
 #include "poller/qos/classifier.h"
 #include "poller/shm/pool.h"
 
+void engine_init(struct engine *engine, struct shared *shared, uint16_t queue)
+{
+    engine->shared = shared;
+    engine->queue = queue;
+    engine->spills.chunks.memory = &shared->spill_memory;
+    ip_id_counters_init(&engine->ip_ids);
+    STAILQ_INIT(&engine->senders);
+    reassembly_init(&engine->reassembly, &engine->drops);
+    neighbour_table_init(&engine->neighbours);
+}
+
 struct engine *engine_create(struct shared *shared, uint16_t queue, unsigned engine_count)
 {
     struct engine *engine = heap_alloc(sizeof(*engine));
 
     if (!engine)
         return NULL;
-    engine->shared = shared;
-    engine->queue = queue;
+    engine_init(engine, shared, queue);
     engine->pool_cache = pool_cache(shared->pool, queue);
-    engine->spills.chunks.memory = &shared->spill_memory;
-    ip_id_counters_init(&engine->ip_ids);
-    STAILQ_INIT(&engine->senders);
-    reassembly_init(&engine->reassembly, &engine->drops);
-
-    int result = neighbour_table_init(&engine->neighbours, queue);
-
-    for (unsigned from = 0; from < engine_count && result == 0; from++)
-        if (from != queue && !(engine->handoff[from] = queue_ring_create(QUEUE_DEFAULT_LIMIT)))
-            result = -ENOMEM;
-    if (result == 0)
-        return engine;
-    engine_destroy(engine);
-    return NULL;
+    for (unsigned from = 0; from < engine_count; from++) {
+        if (from != queue && !(engine->handoff[from] = queue_ring_create(QUEUE_DEFAULT_LIMIT))) {
+            engine_destroy(engine);
+            return NULL;
+        }
+    }
+    return engine;
 }
 
 void engine_destroy(struct engine *engine)
 {
     for (unsigned from = 0; from < MAX_ENGINES; from++)
         heap_free(engine->handoff[from]);
-    neighbour_table_release(&engine->neighbours);
     heap_free(engine);
 }
 

@@ -14,6 +14,15 @@
 struct engine *engine_create(struct shared *shared, uint16_t queue, unsigned engine_count);
 void engine_destroy(struct engine *engine);
 
+/* The part of that which needs no memory. The engine has no cache of buffers. */
+void engine_init(struct engine *engine, struct shared *shared, uint16_t queue);
+
+/* The engine that a sock sends through. */
+static inline struct engine *engine_of_sock(const struct shared *shared, const struct sock *sock)
+{
+    return shared->engines[(size_t)(sock - shared->socks) % shared->engine_count];
+}
+
 /* ---- With the lock held (engine.c). Time is `engine->now`. ---- */
 
 /* Sends what the sockets have queued, as far as the ports take it. */
@@ -24,6 +33,9 @@ void engine_flush_ports(struct engine *engine);
 
 /* Handles what other engines have handed off. */
 void handoff_take(struct engine *engine);
+
+/* Reinjects what is in `to_reinject`. Each one's destination port is its mbuf's `hash.usr`. */
+void rx_reinject(struct engine *engine);
 
 /* On the first engine: consumes an outgoing IP payload that is for this host. */
 void rx_loopback(struct engine *engine, struct rte_mbuf *mbuf);
@@ -44,20 +56,39 @@ void engine_forget_sock(struct engine *engine, struct sock *sock);
  * engine_lock(). */
 void engine_set_link(struct engine *engine, unsigned port, bool up);
 
+/* After a change to the instance's `stepper`, or to what rules out a client's step. */
+static inline void engine_update_stepper(struct engine *engine)
+{
+    bool needs_poller = engine->tap || engine->to_reinject.head;
+
+    atomic_store(&engine->stepper, needs_poller ? HOLDER_NONE : engine->shared->stepper);
+}
+
+/* repair.c: makes the engine usable, at whatever instruction its last holder has died. */
+void engine_repair(struct engine *engine);
+
 /* ---- Without the lock (lock.c). ---- */
 
+/* Whether this process may take the engine's lock. */
+bool engine_runs_here(const struct engine *engine);
+
+/* A client says whether it has the ports' files, without which it is no `stepper`. */
+void engine_set_able(bool is_able);
+
+/* For a process that shares the engines with an application in another: the poller, or a daemon. */
+void engine_set_apart(void);
+
+/* Who has the lock: see holder.h. */
+static inline unsigned engine_holder(const struct engine *engine)
+{
+    return (uint16_t)atomic_load(&engine->lock);
+}
+
 /*
- * What this process is to the engines. A held lock contains its holder's role. A client may be
- * killed at any instruction, so it never gets a lock, and the poller does its work.
+ * Names a descriptor that hangs up when that process has died, or -1 before it is closed. A thread
+ * that waits for a lock then takes it from the dead, and repairs the engine.
  */
-enum engine_role { ENGINE_CLIENT, ENGINE_OWNER, ENGINE_POLLER };
-
-void engine_set_role(enum engine_role role);
-bool engine_runs_here(void);
-bool engine_locked_by_poller(const struct engine *engine);
-
-/* Gives the waiting locks a descriptor that hangs up when the poller process dies, or -1. */
-void engine_follow_poller(int lifeline);
+void engine_watch_holder(unsigned holder, int lifeline);
 
 /* Cancellation stays enabled, so the holder must call no cancellation point. */
 bool engine_try_lock(struct engine *engine, uint64_t now);

@@ -11,6 +11,7 @@
 
 #include "poller/base/log.h"
 #include "poller/base/membarrier.h"
+#include "poller/base/mutex.h"
 #include "poller/base/unix_socket.h"
 #include "poller/shm/pool.h"
 
@@ -33,30 +34,38 @@ enum {
     LOCK_SLEEP_US = 20,
     /* In tries, and not by the clock: the whole process may have been stopped. */
     TRIES_TO_SLOW_DOWN = 1000, /* to one each millisecond */
-    TRIES_TO_FAIL = TRIES_TO_SLOW_DOWN + 10 * MS_PER_S,
+    TRIES_FOR_CLIENT = TRIES_TO_SLOW_DOWN + MS_PER_S,
+    TRIES_FOR_OWNER = TRIES_TO_SLOW_DOWN + 10 * MS_PER_S,
 };
 
-static enum engine_role role = ENGINE_OWNER;
-static _Atomic int poller_lifeline = -1;
+/* Held from seeing a lifeline's end to taking the lock, so the number is still the dead one's. */
+static struct mutex lifelines_lock = MUTEX_INITIALIZER;
+static int lifelines[HOLDER_COUNT]; /* plus one */
 
-void engine_set_role(enum engine_role new_role)
+static _Atomic unsigned steps_as = HOLDER_GONE; /* a client's number, once it is able */
+static bool is_apart;
+
+void engine_set_able(bool is_able)
 {
-    role = new_role;
+    store_release(&steps_as, is_able ? this_holder : HOLDER_GONE);
 }
 
-bool engine_runs_here(void)
+void engine_set_apart(void)
 {
-    return likely(role != ENGINE_CLIENT);
+    is_apart = true;
 }
 
-void engine_follow_poller(int lifeline)
+bool engine_runs_here(const struct engine *engine)
 {
-    atomic_store(&poller_lifeline, lifeline);
+    return likely(!holder_is_client(this_holder) ||
+                  load_relaxed(&engine->stepper) == load_acquire(&steps_as));
 }
 
-bool engine_locked_by_poller(const struct engine *engine)
+void engine_watch_holder(unsigned holder, int lifeline)
 {
-    return atomic_load(&engine->lock) == ENGINE_POLLER;
+    mutex_lock(&lifelines_lock);
+    lifelines[holder] = lifeline + 1;
+    mutex_unlock(&lifelines_lock);
 }
 
 static bool has_waiters(const struct engine *engine)
@@ -74,11 +83,21 @@ bool engine_is_busy(const struct engine *engine)
     return load_relaxed(&engine->lock) || has_waiters(engine);
 }
 
+/* For a client that has ceased to be the stepper between its check and its taking the lock. */
+static NOINLINE bool back_out(struct engine *engine, uint64_t now)
+{
+    atomic_store(&engine->lock, 0);
+    engine_wake_poller(engine, now);
+    return false;
+}
+
 static bool acquire(struct engine *engine, uint64_t now)
 {
     if (unlikely(atomic_load(&engine->lock) ||
-                 !atomic_compare_exchange_strong(&engine->lock, &(uint32_t){0}, role)))
+                 !atomic_compare_exchange_strong(&engine->lock, &(uint32_t){0}, this_holder)))
         return false;
+    if (unlikely(!engine_runs_here(engine)))
+        return back_out(engine, now);
     pool_use_cache(engine->pool_cache);
     engine->now = now;
     return true;
@@ -86,22 +105,48 @@ static bool acquire(struct engine *engine, uint64_t now)
 
 bool engine_try_lock(struct engine *engine, uint64_t now)
 {
-    return engine_runs_here() && likely(!has_waiters(engine)) && acquire(engine, now);
+    return engine_runs_here(engine) && likely(!has_waiters(engine)) && acquire(engine, now);
 }
 
-/* Sleeps, since the holder may need this core. Fails the instance if the holder is gone. */
+static bool take_from_the_dead(struct engine *engine)
+{
+    uint32_t word = atomic_load(&engine->lock);
+    unsigned holder = (uint16_t)word;
+
+    if (holder == this_holder || holder >= HOLDER_COUNT)
+        return false;
+    mutex_lock(&lifelines_lock);
+
+    bool is_taken =
+        lifelines[holder] && wait_for_fd(lifelines[holder] - 1, POLLRDHUP, 0) &&
+        atomic_compare_exchange_strong(&engine->lock, &word, word - holder + this_holder);
+
+    mutex_unlock(&lifelines_lock);
+    if (is_taken) {
+        pool_use_cache(engine->pool_cache);
+        engine->now = clock_now();
+        engine_repair(engine);
+    }
+    return is_taken;
+}
+
+/*
+ * Sleeps, since the holder may need this core. The lock cannot be taken from one that may yet go
+ * on, so the owner then fails the instance. A daemon starts another.
+ */
 static void sleep_for_holder(struct engine *engine, unsigned tries)
 {
     struct shared *shared = engine->shared;
+    unsigned holder = engine_holder(engine);
 
-    if (wait_for_fd(atomic_load(&poller_lifeline), POLLRDHUP, 0) &&
-        engine_locked_by_poller(engine)) {
-        atomic_store(&shared->failed, true);
-    } else if (tries < TRIES_TO_FAIL || engine_locked_by_poller(engine) || role == ENGINE_POLLER) {
+    if (tries < (holder_is_client(holder) ? TRIES_FOR_CLIENT : TRIES_FOR_OWNER) ||
+        this_holder != HOLDER_OWNER || holder == HOLDER_POLLER) {
         sleep_us(tries < TRIES_TO_SLOW_DOWN ? LOCK_SLEEP_US : US_PER_MS);
     } else if (!atomic_exchange(&shared->failed, true)) {
-        log_error("a thread has not come back to its call, perhaps from a signal handler; sockets "
-                  "fail until udpdk is restarted");
+        log_error("%s", holder_is_client(holder)
+                            ? "a client stands still in the engine, and is left behind"
+                            : "a thread has not come back to its call, perhaps from a signal "
+                              "handler; sockets fail until udpdk is restarted");
         sleepers_wake_all(&shared->sleepers);
     }
 }
@@ -109,17 +154,20 @@ static void sleep_for_holder(struct engine *engine, unsigned tries)
 static NOINLINE int await_lock(struct engine *engine, uint64_t start)
 {
     uint64_t polled_at = 0;
+    unsigned holder = HOLDER_NONE;
     unsigned tries = 0;
     bool locked = false;
 
-    if (!engine_runs_here())
+    if (!engine_runs_here(engine))
         return -ENETDOWN;
     atomic_fetch_add(&engine->lock_requests, LOCK_WAITER);
     for (uint64_t now = start; !load_relaxed(&engine->shared->failed); now = clock_now()) {
-        locked = acquire(engine, now);
+        locked = acquire(engine, now) || (tries > 0 && take_from_the_dead(engine));
         if (locked)
             break;
-        tries = polled_at == load_relaxed(&engine->polled_at) ? tries : 0;
+        if (polled_at != load_relaxed(&engine->polled_at) || holder != engine_holder(engine))
+            tries = 0;
+        holder = engine_holder(engine);
         polled_at = load_relaxed(&engine->polled_at);
         if (within_us(now, start, LOCK_SPIN_US))
             rte_pause();
@@ -161,7 +209,7 @@ int engine_lock(struct engine *engine)
 
 static void set_pending(struct engine *engine, uint64_t now)
 {
-    if (role == ENGINE_POLLER) {
+    if (is_apart) {
         /* Its membarrier() would not reach the application, so it comes back to check. */
         atomic_fetch_or(&engine->lock_requests, LOCK_PENDING);
         engine_need_poller(engine, now);
@@ -179,7 +227,7 @@ static void set_pending(struct engine *engine, uint64_t now)
  */
 static NOINLINE bool lock_or_delegate(struct engine *engine, uint64_t now, bool overtakes)
 {
-    if (!engine_runs_here()) {
+    if (!engine_runs_here(engine)) {
         engine_wake_poller(engine, now);
         return false;
     }
@@ -224,7 +272,7 @@ static uint32_t release(struct engine *engine)
     if (unfinished)
         engine_need_flush(engine, now);
     while (ready_count > 0)
-        doorbell_ring(doorbells.numbered[ready[--ready_count]]);
+        doorbell_ring_numbered(ready[--ready_count]);
     return pending;
 }
 
@@ -276,8 +324,7 @@ void engine_unlock(struct engine *engine)
     /* The poller needs telling only when a backlog begins. It then keeps coming back. */
     if (unlikely(
             (engine->wake_bits | engine->due_count | engine->handoff_targets | engine->holds_all) ||
-            engine_has_backlog(engine) != load_relaxed(&engine->unfinished) ||
-            role == ENGINE_POLLER)) {
+            engine_has_backlog(engine) != load_relaxed(&engine->unfinished) || is_apart)) {
         unlock_and_notify(engine);
         return;
     }

@@ -8,6 +8,7 @@
 #include <rte_pause.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 /* A wake-up takes tens of microseconds on a virtual core, so these set the idle cost. */
 enum {
@@ -32,7 +33,9 @@ enum {
     FLOOD_DEADLINE_US = 1000,
 };
 
-#define POLLER_STEP ((struct step){.bursts = 4})
+enum { POLLER_BURSTS = 4 };
+
+#define POLLER_STEP ((struct step){.bursts = POLLER_BURSTS})
 
 /* Why the poller has stopped polling. */
 enum poll_result {
@@ -49,6 +52,12 @@ struct loop {
     unsigned busy_checks;       /* in a row, that have found a sender at work */
     uint32_t spin_us;           /* from `worked_at`; zero once that has run out */
 };
+
+static void beat(struct shared *shared, unsigned loop)
+{
+    if (!load_relaxed(&shared->heartbeats[loop].has_beaten))
+        store_relaxed(&shared->heartbeats[loop].has_beaten, true);
+}
 
 static bool is_requested(const struct loop *loop, uint64_t now)
 {
@@ -90,6 +99,16 @@ static bool leave_to_caller(struct engine *engine, uint64_t now)
     return true;
 }
 
+/*
+ * A lone client polls for itself as soon as it runs, perhaps on this core. sched_yield() would not
+ * let it, since a daemon is in another scheduling group.
+ */
+static bool stepper_takes_over(const struct loop *loop, uint64_t now)
+{
+    return load_relaxed(&loop->engine->stepper) != HOLDER_NONE &&
+           load_relaxed(&loop->engine->shared->sleepers.readyfds) == 0 && !is_requested(loop, now);
+}
+
 /* Polls for as long as packets keep coming and no caller takes over. */
 static enum poll_result poll_engine(struct loop *loop)
 {
@@ -97,6 +116,7 @@ static enum poll_result poll_engine(struct loop *loop)
 
     loop->spin_us = 0;
     for (uint64_t now = clock_now(); !load_relaxed(&engine->shared->stopping); now = clock_now()) {
+        beat(engine->shared, engine->queue);
         if (leave_to_caller(engine, now))
             return POLL_CALLER;
 
@@ -105,6 +125,8 @@ static enum poll_result poll_engine(struct loop *loop)
         /* A thread that waits in the kernel takes the lock only to send, and never polls. */
         if (received < 0 && load_relaxed(&engine->shared->sleepers.readyfds) == 0)
             return POLL_BUSY;
+        if (received > 0 && received < POLLER_BURSTS * BURST && stepper_takes_over(loop, now))
+            return POLL_CALLER;
         if (!keep_spinning(loop, received > 0, now))
             return received < 0 ? POLL_BUSY : POLL_QUIET;
         /* The thread that these packets are for may be waiting for this very core. */
@@ -126,11 +148,6 @@ static uint64_t back_off_us(const struct engine *engine, uint64_t now)
     return RTE_MAX(RTE_MIN(us, (uint64_t)BACK_OFF_MAX_US), deep_us);
 }
 
-static bool has_sleepers(const struct sleepers *sleepers)
-{
-    return (load_relaxed(&sleepers->count) | load_relaxed(&sleepers->readyfds)) != 0;
-}
-
 /*
  * How soon it looks again at an engine that senders are using. A flood flushes its own batches,
  * all but the last. On a virtual machine, waking every SEND_DEADLINE_US takes a fifth of the core
@@ -142,7 +159,7 @@ static uint64_t send_deadline_us(struct loop *loop, enum poll_result result, uin
     bool is_sending =
         result == POLL_BUSY || within_us(now, load_relaxed(&engine->deferred_at), SEND_DEADLINE_US);
 
-    if (!is_sending || has_sleepers(&engine->shared->sleepers))
+    if (!is_sending || sleepers_exist(&engine->shared->sleepers))
         loop->busy_checks = 0;
     else if (loop->busy_checks < FLOOD_CHECKS)
         loop->busy_checks++;
@@ -157,15 +174,15 @@ static uint64_t rx_limit_us(const struct engine *engine, enum poll_result result
 
     if (result == POLL_CALLER)
         return STANDBY_US;
-    if (result == POLL_BUSY && load_relaxed(&sleepers->watcher_bits) == 0)
+    if (result == POLL_BUSY && load_relaxed(&sleepers->watcher) == 0)
         return deadline_us;
     if (!rx_wakeup_is_reliable(engine->shared))
         return back_off_us(engine, now);
     if (on_ports)
         return (uint64_t)TIMER_PERIOD_MS * US_PER_MS;
     /* A caller sleeps on the ports. If it leaves by longjmp(), it tells no other sleeper. */
-    return has_sleepers(sleepers) ? RTE_MAX(back_off_us(engine, now), (uint64_t)STANDBY_US)
-                                  : WATCHER_STANDBY_US;
+    return sleepers_exist(sleepers) ? RTE_MAX(back_off_us(engine, now), (uint64_t)STANDBY_US)
+                                    : WATCHER_STANDBY_US;
 }
 
 /* Whether some thread has relied, or is about to rely, on engine_need_poller(). */
@@ -181,7 +198,7 @@ static bool may_sleep_on_ports(const struct engine *engine, uint64_t now)
     const struct shared *shared = engine->shared;
 
     return rx_wakeup_is_possible(shared) &&
-           (load_relaxed(&shared->sleepers.watcher_bits) == 0 ||
+           (load_relaxed(&shared->sleepers.watcher) == 0 ||
             (rx_wakeup_is_reliable(shared) &&
              !within_ms(now, load_relaxed(&engine->traffic_at), IDLE_MS)));
 }
@@ -233,12 +250,13 @@ static bool sleep_until_due(struct loop *loop, enum poll_result result)
 }
 
 /* With a core of its own. It pauses only while callers have all of its engines. */
-static void spin_for_ever(const struct shared *shared, unsigned first)
+static void spin_for_ever(struct shared *shared, unsigned first)
 {
     while (!load_relaxed(&shared->stopping)) {
         uint64_t now = clock_now();
         bool is_needed = false;
 
+        beat(shared, first);
         for (unsigned i = first; i < shared->engine_count; i += shared->loop_count)
             if (!leave_to_caller(shared->engines[i], now))
                 is_needed |= engine_try_step(shared->engines[i], now, POLLER_STEP) >= 0 ||
@@ -251,10 +269,11 @@ static void spin_for_ever(const struct shared *shared, unsigned first)
 void *poller_run(void *first_engine)
 {
     struct loop loop = {.engine = first_engine};
-    const struct shared *shared = loop.engine->shared;
+    struct shared *shared = loop.engine->shared;
     int core = shared->loop_cores[loop.engine->queue];
 
     pthread_setname_np(pthread_self(), "udpdk-poller");
+    store_relaxed(&shared->heartbeats[loop.engine->queue].thread, gettid());
     prctl(PR_SET_TIMERSLACK, NS_PER_US); /* the default adds 50 us to every sleep */
     if (core >= 0) {
         cpu_set_t cores;
@@ -267,8 +286,9 @@ void *poller_run(void *first_engine)
         spin_for_ever(shared, loop.engine->queue);
     for (bool has_packet = false; !load_relaxed(&shared->stopping);) {
         /* That packet has woken the watcher too, which may be waiting for this core. */
-        bool is_watchers = has_packet && load_relaxed(&shared->sleepers.watcher_bits) != 0;
+        bool is_watchers = has_packet && load_relaxed(&shared->sleepers.watcher) != 0;
 
+        beat(shared, loop.engine->queue);
         if (is_watchers)
             store_relaxed(&loop.engine->traffic_at, clock_now());
         has_packet = sleep_until_due(&loop, is_watchers ? POLL_QUIET : poll_engine(&loop));

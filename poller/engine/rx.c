@@ -18,6 +18,7 @@ static bool try_hand_over(struct engine *engine, struct sock *sock, struct rte_m
 
     if (!handover || handover->sock != sock || queue_length(queue) > 0)
         return false;
+    packet_set_holder(mbuf, this_holder);
     handover->datagram = mbuf;
     engine->handover = NULL;
     counter_add(&queue->direct.bytes, mbuf->pkt_len);
@@ -220,8 +221,6 @@ static NOINLINE void do_other_work(struct engine *engine)
 {
     if (engine->now >= engine->timers_due_at)
         engine_run_timers(engine);
-    if (engine->shared->clients.present && engine->queue == 0)
-        clients_serve(engine);
     engine_transmit(engine);
 }
 
@@ -238,9 +237,8 @@ FLATTEN NOINLINE unsigned engine_step(struct engine *engine, struct step step)
 
     /* All else comes first, so that nothing stands between a packet and its reader. */
     store_relaxed(&engine->polled_at, engine->now);
-    if (unlikely(engine->now >= engine->timers_due_at || engine->shared->clients.present ||
-                 engine->classifier || load_relaxed(&engine->pending_summary) ||
-                 engine_has_backlog(engine)))
+    if (unlikely(engine->now >= engine->timers_due_at || engine->classifier ||
+                 load_relaxed(&engine->pending_summary) || engine_has_backlog(engine)))
         do_other_work(engine);
 
     engine->handover = step.handover;

@@ -63,7 +63,7 @@ static void receive_local(struct rx_batch *batch, struct rte_mbuf *mbuf)
         packet->flags = (packet->flags & ~PACKET_RAW) | (is_copied ? PACKET_RAW : 0);
         rx_icmp(batch, mbuf);
     } else if (is_copied) {
-        rte_pktmbuf_free(mbuf);
+        packet_free(mbuf);
     } else {
         drop(&batch->engine->drops, DROP_IP_PROTOCOL, mbuf);
     }
@@ -164,7 +164,7 @@ NOINLINE void rx_fan_out(struct rx_batch *batch, struct rte_mbuf *mbuf)
     if (first)
         rx_accept_payload(batch, first, mbuf);
     else if (kernel_delivers)
-        rte_pktmbuf_free(mbuf);
+        packet_free(mbuf);
     else
         drop(&batch->engine->drops, DROP_NO_SOCKET, mbuf);
 }
@@ -186,7 +186,9 @@ NOINLINE void rx_no_socket(struct rx_batch *batch, struct rte_mbuf *mbuf)
         /* Ours on that port are connected elsewhere, or just closed. The kernel may have another.
          */
         udp_strip(mbuf);
-        reinject(engine, mbuf, udp.destination_port);
+        mbuf->hash.usr = udp.destination_port;
+        packet_list_insert(&engine->to_reinject, engine->to_reinject.tail, mbuf);
+        rx_reinject(engine);
     } else if (engine->classifies_input && classifier_drops(engine, mbuf, INBOUND)) {
         drop(&engine->drops, DROP_RULE, mbuf);
     } else {
@@ -208,5 +210,5 @@ void rx_accept_payload(struct rx_batch *batch, struct binding *binding, struct r
     packet->flags &= ~PACKET_SEGMENTED;
     for (uint32_t at = 0; at < mbuf->pkt_len; at += mbuf->tso_segsz)
         accept_copy(batch, binding, packet_copy(mbuf, at, mbuf->tso_segsz));
-    rte_pktmbuf_free(mbuf);
+    packet_free(mbuf);
 }

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The receive pipeline's other sources: the instance's own sockets, and the other engines. */
 #include "poller/engine/rx.h"
+
 #include "poller/net/fdb.h"
 #include "poller/net/output.h"
+#include "poller/net/reinject.h"
 #include "poller/qos/classifier.h"
 #include "poller/shm/handoff.h"
 
@@ -26,7 +28,7 @@ NOINLINE void rx_reenter_ip(struct rx_batch *batch, struct rte_mbuf *mbuf)
     struct packet *packet = packet_of(mbuf);
 
     if (packet->kind == DESTINATION_MULTICAST && !ip_group_is_joined(engine->shared, packet)) {
-        rte_pktmbuf_free(mbuf); /* only the copy for members, of whom there are none */
+        packet_free(mbuf); /* only the copy for members, of whom there are none */
         return;
     }
     output_ip_header(engine, mbuf, true);
@@ -44,7 +46,7 @@ static void reenter_udp(struct rx_batch *batch, struct rte_mbuf *mbuf)
     if (packet->kind == DESTINATION_MULTICAST &&
         !groups_admit(&batch->engine->shared->groups, packet->interface, &packet->destination,
                       &packet->source)) {
-        rte_pktmbuf_free(mbuf); /* as above */
+        packet_free(mbuf); /* as above */
         return;
     }
 
@@ -89,7 +91,20 @@ static void take_handoff(struct rx_batch *batch, struct rte_mbuf *mbuf)
         fdb_insert(engine, rte_pktmbuf_mtod(mbuf, const struct fdb_entry *));
         break;
     }
-    rte_pktmbuf_free(mbuf);
+    packet_free(mbuf);
+}
+
+NOINLINE void rx_reinject(struct engine *engine)
+{
+    /* A client leaves the engine to the poller until that has done it. */
+    if (holder_is_client(this_holder)) {
+        atomic_store(&engine->has_handoff, true);
+        engine_need_poller(engine, engine->now);
+    }
+    for (struct rte_mbuf *mbuf;
+         !holder_is_client(this_holder) && (mbuf = packet_list_pop(&engine->to_reinject)) != NULL;)
+        reinject(engine, mbuf, (uint16_t)mbuf->hash.usr);
+    engine_update_stepper(engine);
 }
 
 NOINLINE void handoff_take(struct engine *engine)
@@ -97,6 +112,8 @@ NOINLINE void handoff_take(struct engine *engine)
     struct rx_batch batch;
 
     atomic_store(&engine->has_handoff, false);
+    if (engine->to_reinject.head || load_relaxed(&engine->stepper) != engine->shared->stepper)
+        rx_reinject(engine);
     rx_begin(&batch, engine);
     for (unsigned from = 0; from < engine->shared->engine_count; from++) {
         struct rte_ring *ring = engine->handoff[from];

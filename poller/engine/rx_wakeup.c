@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/engine/datapath.h"
 
+#include "poller/base/dpdk.h"
+#include "poller/port/files.h"
+
 #include <pthread.h>
-#include <rte_epoll.h>
-#include <rte_ethdev.h>
 #include <sys/socket.h>
 
 static bool any_port_signals_by(const struct shared *shared, enum port_signal signal)
@@ -16,8 +17,9 @@ static bool any_port_signals_by(const struct shared *shared, enum port_signal si
 
 bool rx_wakeup_is_possible(const struct shared *shared)
 {
-    /* A secondary process gets neither interrupts nor the drivers' sockets. */
-    return rte_eal_process_type() == RTE_PROC_PRIMARY && !any_port_signals_by(shared, SIGNAL_NONE);
+    /* Only the primary process gets interrupts. */
+    return !any_port_signals_by(shared, SIGNAL_NONE) &&
+           (this_holder == HOLDER_OWNER || !any_port_signals_by(shared, SIGNAL_INTERRUPT));
 }
 
 bool rx_wakeup_is_reliable(const struct shared *shared)
@@ -39,10 +41,8 @@ static unsigned switch_interrupts(struct engine *engine, bool on)
     for (unsigned i = 0; i < shared->port_count; i++) {
         if (shared->ports[i].signal != SIGNAL_INTERRUPT)
             continue;
-        if (on)
-            rte_eth_dev_rx_intr_enable(shared->ports[i].id, engine->queue);
-        else
-            rte_eth_dev_rx_intr_disable(shared->ports[i].id, engine->queue);
+        (on ? dpdk.rte_eth_dev_rx_intr_enable
+            : dpdk.rte_eth_dev_rx_intr_disable)(shared->ports[i].id, engine->queue);
     }
     pthread_setcancelstate(cancel_state, NULL);
 
@@ -52,27 +52,35 @@ static unsigned switch_interrupts(struct engine *engine, bool on)
     return received;
 }
 
+/* The engine's descriptor at that index, counting PORT_SIGNALS for each port, or -1. */
+static int signal_of(const struct engine *engine, unsigned index)
+{
+    const struct port_files *files = &port_files[index / PORT_SIGNALS];
+
+    return index % PORT_SIGNALS < load_acquire(&files->signal_count)
+               ? load_relaxed(&files->signals[engine->queue][index % PORT_SIGNALS])
+               : -1;
+}
+
 bool rx_wakeup_arm(struct engine *engine, struct pollfd *fds)
 {
     const struct shared *shared = engine->shared;
 
-    for (unsigned i = 0; i < shared->port_count * PORT_SIGNALS; i++) {
-        const int *signals = shared->ports[i / PORT_SIGNALS].signal_fds[engine->queue];
-
-        fds[i] = (struct pollfd){.fd = signals[i % PORT_SIGNALS], .events = POLLIN};
-    }
+    /* Whoever closes one of these then wakes the sleepers, so a number that is stale does no harm.
+     */
+    for (unsigned i = 0; i < shared->port_count * PORT_SIGNALS; i++)
+        fds[i] = (struct pollfd){.fd = signal_of(engine, i), .events = POLLIN};
     return rx_wakeup_is_reliable(shared) || switch_interrupts(engine, true) == 0;
 }
 
 /* Clears whatever would keep the descriptor ready although the port has been polled. */
 static void acknowledge(const struct port *port, const struct pollfd *entry)
 {
-    if (port->signal == SIGNAL_INTERRUPT && entry->revents) {
-        struct rte_epoll_event event;
+    if (port->signal == SIGNAL_INTERRUPT) {
         int cancel_state;
 
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-        rte_epoll_wait(entry->fd, &event, 1, 0);
+        dpdk.rte_epoll_wait(entry->fd, &(struct rte_epoll_event){0}, 1, 0);
         pthread_setcancelstate(cancel_state, NULL);
     } else if (entry->revents & POLLERR) {
         int error;
@@ -87,7 +95,8 @@ void rx_wakeup_disarm(struct engine *engine, const struct pollfd *fds)
     const struct shared *shared = engine->shared;
 
     for (unsigned i = 0; i < shared->port_count * PORT_SIGNALS; i++)
-        acknowledge(&shared->ports[i / PORT_SIGNALS], &fds[i]);
+        if (fds[i].revents && fds[i].fd == signal_of(engine, i))
+            acknowledge(&shared->ports[i / PORT_SIGNALS], &fds[i]);
     if (!rx_wakeup_is_reliable(shared))
         switch_interrupts(engine, false);
 }

@@ -2,9 +2,8 @@
 #include "poller/engine/instance.h"
 
 #include "poller/base/heap.h"
+#include "poller/base/random.h"
 #include "poller/engine/engine.h"
-
-#include <rte_random.h>
 
 static void describe_build(char text[BUILD_SIZE])
 {
@@ -32,11 +31,28 @@ static bool make_socks(struct shared *shared, unsigned engine_count)
 
         sock->rx_count = engine_count;
         sock->more_rx = more ? &queues[i * more] : NULL;
-        for (unsigned k = 0; k < engine_count; k++)
-            sock_rx(sock, k)->wake_bit = wake_bit_for_receiver(i);
-        sock->tx.wake_bit = WAKE_BIT_SENDERS;
     }
     return true;
+}
+
+static void init(struct shared *shared, struct rte_mempool *pool)
+{
+    describe_build(shared->build);
+    shared->pool = pool;
+    shared->ticks_per_us = clock_ticks_per_us;
+    shared->paths.version = 1;
+    /* A thread's cached routes outlive an instance, and must match no socket of the next. */
+    shared->sock_versions = clock_monotonic_ns();
+    ip_ids_init(&shared->ip_ids);
+    shared->l4_switch.seed = shared->paths.seed = random_u64();
+    interface_table_init(&shared->interfaces);
+}
+
+void shared_init_alone(struct shared *shared, struct engine *engine, struct rte_mempool *pool)
+{
+    init(shared, pool);
+    engine_init(engine, shared, 0);
+    shared->engines[shared->engine_count++] = engine;
 }
 
 struct shared *shared_create(struct rte_mempool *pool, unsigned engine_count)
@@ -45,13 +61,7 @@ struct shared *shared_create(struct rte_mempool *pool, unsigned engine_count)
 
     if (!shared)
         return NULL;
-    describe_build(shared->build);
-    shared->pool = pool;
-    shared->raw_sockets[FAMILY_IPV4] = shared->raw_sockets[FAMILY_IPV6] = -1;
-    shared->paths.version = 1;
-    ip_ids_init(&shared->ip_ids);
-    shared->l4_switch.seed = shared->paths.seed = rte_rand();
-    interface_table_init(&shared->interfaces);
+    init(shared, pool);
     for (bool has_socks = make_socks(shared, engine_count);
          has_socks && shared->engine_count < engine_count; shared->engine_count++) {
         struct engine *engine = engine_create(shared, (uint16_t)shared->engine_count, engine_count);
@@ -78,5 +88,6 @@ void shared_destroy(struct shared *shared)
         heap_free(shared->socks[i].tx.ring);
     }
     heap_free(shared->socks[0].more_rx);
+    heap_free(shared->host);
     heap_free(shared);
 }

@@ -8,14 +8,17 @@
 #include "poller/qos/classifier.h"
 #include "poller/qos/indir.h"
 
-void sock_reset(struct sock *sock)
+void sock_reset(const struct shared *shared, struct sock *sock)
 {
     const struct family_settings defaults = {DEFAULT_TTL, DEFAULT_MULTICAST_TTL, 0,
                                              IP_PMTUDISC_WANT, 0};
 
+    if (sock->rx_count == 0) /* a stand-in's, whose pages stay untouched until they are needed */
+        sock->rx_count = 1;
     for (unsigned i = 0; i < sock->rx_count; i++)
-        queue_reset(sock_rx(sock, i));
-    queue_reset(&sock->tx);
+        queue_reset(sock_rx(sock, i), wake_bit_for_receiver((unsigned)(sock - shared->socks)));
+    queue_reset(&sock->tx, WAKE_BIT_SENDERS);
+    sock->readyfd.is_shared = false;
     queue_tally_reset(&sock->sent);
     queue_tally_reset(&sock->sent_locally);
     store_relaxed(&sock->read_at, 0);
@@ -26,6 +29,7 @@ void sock_reset(struct sock *sock)
     store_relaxed(&sock->flags, FLAG_IP_MULTICAST_LOOP | FLAG_IP_MULTICAST_ALL |
                                     FLAG_IPV6_MULTICAST_LOOP | FLAG_IPV6_MULTICAST_ALL);
     sock->binding = (struct binding){0};
+    sock->kernel = (struct kernel_state){0};
     sock->settings = (struct socket_settings){.of = {defaults, defaults}, .prefix_length = -1};
 }
 
@@ -33,6 +37,9 @@ void socks_changed_on_port(struct shared *shared, unsigned place)
 {
     steering_follow_port(shared, place);
     indirs_follow_port(shared, place);
+    for (struct binding *group = shared->l4_switch.ports[place]; group; group = group->next_group)
+        if (group->reuse_port && group->has_ksock)
+            atomic_fetch_add(&shared->l4_switch.group_changes, 1);
 }
 
 void sock_unbind(struct shared *shared, struct sock *sock)
@@ -65,7 +72,7 @@ void sock_close(struct engine *engine, struct sock *sock)
 
     if (engine_lock(engine) < 0)
         return;
-    if (sock->client)
+    if (sock->is_clients)
         client_vacate(engine, sock);
     classifiers_forget_sock(engine->shared, sock);
     sock_unbind(engine->shared, sock);
@@ -87,12 +94,12 @@ int sock_reclaim(struct engine *engine, struct sock *sock)
 {
     struct rte_ring *ring = sock->tx.ring;
 
-    if (queue_length(&sock->tx) > 0)
+    if (sock_tx_length(sock) > 0)
         return -EBUSY;
     if (engine_lock(engine) < 0)
         return -ENETDOWN;
     engine_forget_sock(engine, sock);
-    sock_reset(sock);
+    sock_reset(engine->shared, sock);
     engine_unlock(engine);
     heap_free(ring);
     return 0;

@@ -9,7 +9,7 @@
 /* ---- Under engine_lock() ---- */
 
 /* Makes a sock as new. Nothing in the engine may lead to it. */
-void sock_reset(struct sock *sock);
+void sock_reset(const struct shared *shared, struct sock *sock);
 
 void sock_unbind(struct shared *shared, struct sock *sock);
 

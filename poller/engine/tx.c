@@ -63,7 +63,7 @@ static unsigned output_packet(struct engine *engine, const struct sock *sock, st
                               uint64_t *bytes)
 {
     uint32_t length = mbuf->pkt_len;
-    int result = engine->classifies_output
+    int result = load_relaxed(&engine->classifies_output)
                      ? classify_output(engine, mbuf, sock->settings.pushes_out)
                      : ip_output(engine, mbuf);
 
@@ -95,16 +95,20 @@ static unsigned output_burst(struct engine *engine, struct sock *sock, struct rt
 unsigned engine_send(struct engine *engine, struct sock *sock, struct rte_mbuf **mbufs,
                      unsigned count, uint64_t now, bool more)
 {
-    if (unlikely(queue_length(&sock->tx) > 0 || !engine_try_lock(engine, now)))
+    if (unlikely(sock_tx_length(sock) > 0 || !engine_try_lock(engine, now)))
         return 0;
+    for (unsigned i = 0; i < count; i++)
+        packet_set_holder(mbufs[i], HOLDER_NONE);
 
     unsigned sent = output_burst(engine, sock, mbufs, count);
 
+    for (unsigned i = sent; unlikely(i < count); i++)
+        packet_set_holder(mbufs[i], this_holder);
     if (likely(sent > 0))
         notify_sent(engine, sock);
     if (!more)
         engine_transmit(engine);
-    else if (unlikely(engine->classifies_output))
+    else if (unlikely(load_relaxed(&engine->classifies_output)))
         classifier_serve(engine);
     engine_unlock(engine); /* which has the poller see to a backlog */
     return sent;
@@ -116,7 +120,7 @@ void engine_make_template(struct engine *engine, struct header_template *templat
     template->payload_limit = 0;
     if (!engine_try_lock(engine, now))
         return;
-    if (!engine->classifies_output)
+    if (!load_relaxed(&engine->classifies_output))
         template_make(engine, template, packet, ports);
     template->generation = load_relaxed(&engine->template_generation);
     engine_flush_ports(engine); /* a neighbour may have been probed */
@@ -131,10 +135,12 @@ void engine_send_local(struct engine *first, struct sock *sender, struct rte_mbu
         counter_add(&sender->sent_locally.datagrams, 1);
         notify_sent(first, sender);
     }
-    if (mbuf)
-        rx_loopback(first, mbuf);
-    else
+    if (!mbuf) {
         drop(&first->drops, DROP_NO_BUFFER, NULL);
+        return;
+    }
+    packet_set_holder(mbuf, HOLDER_NONE);
+    rx_loopback(first, mbuf);
 }
 
 /* Takes the lowest set bit out of `*bits`, and returns its index. */
@@ -172,14 +178,19 @@ static unsigned drain_ring(struct engine *engine, struct sock *sock)
     uint64_t bytes = 0;
     uint64_t buffers = 0;
 
-    if (unlikely(sock->client))
-        client_mark(engine->shared, burst, count, 0);
+    /* A death costs the burst, so the slow part comes before it is begun. */
+    if (count > 0 && is_finished_frame(burst[0]) && !port_make_room(engine, burst[0]->port))
+        count = 0;
 
     /* The mbufs cannot be read once they are sent, so all are added and the unsent taken off. */
     for (unsigned i = 0; i < count; i++) {
         bytes += ip_payload_length(burst[i]);
         buffers += burst[i]->nb_segs;
+        packet_set_holder(burst[i], HOLDER_NONE);
     }
+
+    engine->draining.position = queue->ring->cons.tail + count;
+    queue_intent_begin(&engine->draining, queue, &queue->out, count, bytes, buffers);
 
     unsigned sent = output_burst(engine, sock, burst, count);
 
@@ -194,6 +205,7 @@ static unsigned drain_ring(struct engine *engine, struct sock *sock)
         notify_after(engine, sock, EVENTS_WRITABLE);
         engine->wake_bits |= queue->wake_bit;
     }
+    queue_intent_end(&engine->draining);
     return sent;
 }
 
@@ -206,12 +218,16 @@ static unsigned transmit_round(struct engine *engine)
     unsigned total = 0;
 
     for (struct sock *sock; (sock = STAILQ_FIRST(&engine->senders)) != NULL;) {
+        if (unlikely(inbox_read(&sock->inbox).count > 0))
+            inbox_empty(&sock->inbox, &sock->tx, engine->shared->pool, ip_payload_length,
+                        &engine->delivering);
+
         unsigned sent = drain_ring(engine, sock);
         struct sock_list *list = sent > 0 ? &served : &waiting;
 
         STAILQ_REMOVE_HEAD(&engine->senders, next_sender);
         total += sent;
-        if (queue_length(&sock->tx) == 0)
+        if (sock_tx_length(sock) == 0)
             sock->is_sender = false;
         else
             STAILQ_INSERT_TAIL(list, sock, next_sender);

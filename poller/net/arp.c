@@ -26,7 +26,7 @@ static NOINLINE void send_request(struct engine *engine, const struct interface 
         .sender = *sender,
         .target = *target,
     };
-    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(engine->shared->pool);
+    struct rte_mbuf *mbuf = packet_alloc(engine->shared->pool);
 
     /* Without a buffer this is as a request that was lost: the timers ask again. */
     if (mbuf)
@@ -96,7 +96,7 @@ NOINLINE void arp_input(struct engine *engine, uint8_t interface, struct rte_mbu
     if (asks_us && !interface_kernel_answers(link, &message.target))
         send_reply(engine, link, &message, mbuf);
     else if (learnt || answers_another || is_announcement)
-        rte_pktmbuf_free(mbuf);
+        packet_free(mbuf);
     else
         drop(&engine->drops, DROP_ARP_OTHER_HOST, mbuf);
 }

@@ -3,6 +3,7 @@
 
 #include "poller/shm/notify.h"
 #include "poller/shm/pool.h"
+#include "poller/shm/shared_queue.h"
 
 /* A socket counts as being read for this long after a receive call. */
 enum { BEING_READ_MS = 100 };
@@ -26,6 +27,7 @@ static int64_t share_of(struct engine *engine, const struct sock *sock)
 
 bool deliver_is_within_share(struct engine *engine, const struct sock *sock, unsigned waiting)
 {
+    queue_catch_up(sock_rx(sock, engine->queue));
     return (int64_t)(queue_buffers(sock_rx(sock, engine->queue)) + waiting) <=
            share_of(engine, sock);
 }
@@ -45,9 +47,11 @@ static NOINLINE void spill_or_drop(struct engine *engine, struct sock *sock,
     unsigned done = 0;
     bool has_room = true;
 
+    if (queue->is_shared)
+        shared_queue_will_spill(queue);
     while (done < count && (has_room = queue_has_room(queue)) &&
-           spill_push(&engine->spills, queue, mbufs[done], engine->now) == 0)
-        rte_pktmbuf_free(mbufs[done++]);
+           spill_push(&engine->spills, queue, mbufs[done], engine->now, &engine->delivering) == 0)
+        packet_free(mbufs[done++]);
     if (done == count)
         return;
     atomic_fetch_add_explicit(&sock->rx_dropped, count - done, memory_order_relaxed);
@@ -61,22 +65,22 @@ static void enqueue(struct engine *engine, struct sock *sock, struct rte_mbuf **
     struct queue *queue = sock_rx(sock, engine->queue);
     unsigned pushed = 0;
 
+    if (unlikely(queue->is_shared)) {
+        shared_queue_catch_up(queue);
+        shared_queue_label(queue, mbufs, count);
+    }
     if (unlikely(!queue_has_room(queue))) {
         atomic_fetch_add_explicit(&sock->rx_dropped, count, memory_order_relaxed);
         drop_burst(&engine->drops, DROP_SOCKET_FULL, mbufs, count);
         return;
     }
-    if (unlikely(sock->client))
-        client_mark(engine->shared, mbufs, count, sock->client);
     notify_before(engine, sock, EVENTS_READABLE);
     if (likely(spill_is_empty(&queue->spill)))
-        pushed = queue_push(queue, mbufs, count, queue_room(queue),
-                            share - (int64_t)queue_buffers(queue), packet_length);
-    if (unlikely(pushed < count)) {
-        if (sock->client)
-            client_mark(engine->shared, mbufs + pushed, count - pushed, 0);
+        pushed =
+            queue_push(queue, mbufs, count, queue_room(queue),
+                       share - (int64_t)queue_buffers(queue), packet_length, &engine->delivering);
+    if (unlikely(pushed < count))
         spill_or_drop(engine, sock, mbufs + pushed, count - pushed);
-    }
     notify_after(engine, sock, EVENTS_READABLE);
     engine->wake_bits |= queue->wake_bit;
 }

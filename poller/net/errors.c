@@ -5,6 +5,7 @@
 #include "poller/net/vxlan_input.h"
 #include "poller/shm/notify.h"
 #include "poller/shm/pool.h"
+#include "poller/shm/shared_queue.h"
 
 #include <poll.h>
 
@@ -20,13 +21,14 @@ static struct rte_mbuf *new_entry(struct engine *engine, const struct sock *sock
     struct rte_mempool *pool = engine->shared->pool;
     uint64_t held = sock->errors.count;
 
-    if (queue_charge(&sock->rx) + held * QUEUE_BUFFER_CHARGE >= load_relaxed(&sock->rx.limit)) {
+    if (queue_current_charge(&sock->rx) + held * QUEUE_BUFFER_CHARGE >=
+        load_relaxed(&sock->rx.limit)) {
         drop(&engine->drops, DROP_SOCKET_FULL, NULL);
         return NULL;
     }
 
     struct rte_mbuf *entry =
-        pool_allows(pool_spare(pool), held, POOL_FLOOR_BACKLOG) ? rte_pktmbuf_alloc(pool) : NULL;
+        pool_allows(pool_spare(pool), held, POOL_FLOOR_BACKLOG) ? packet_alloc(pool) : NULL;
 
     if (entry)
         memcpy(rte_pktmbuf_append(entry, sizeof(*extended)), extended, sizeof(*extended));
@@ -155,6 +157,8 @@ struct rte_mbuf *errors_take(struct engine *engine, struct sock *sock)
     int next = icmp_error_in(sock->errors.head);
 
     store_relaxed(&sock->error_count, sock->errors.count);
+    if (entry)
+        packet_set_holder(entry, this_holder);
     if (icmp_error_in(entry) && !next)
         atomic_store(&sock->error, 0);
     if (sock->errors.head)

@@ -56,7 +56,7 @@ static struct rte_mbuf *send_answer(struct engine *engine, struct rte_mbuf *mbuf
 static void ignore(struct engine *engine, struct rte_mbuf *mbuf)
 {
     if (packet_of(mbuf)->flags & PACKET_RAW)
-        rte_pktmbuf_free(mbuf);
+        packet_free(mbuf);
     else
         drop(&engine->drops, DROP_ICMP_IGNORED, mbuf);
 }
@@ -66,7 +66,7 @@ static struct rte_mbuf *answer_echo(struct engine *engine, struct rte_mbuf *mbuf
     struct icmp_header *header = rte_pktmbuf_mtod(mbuf, struct icmp_header *);
 
     if (interface_kernel_receives(&engine->shared->interfaces, packet_of(mbuf))) {
-        rte_pktmbuf_free(mbuf);
+        packet_free(mbuf);
         return NULL;
     }
     header->type = type;
@@ -106,7 +106,7 @@ struct rte_mbuf *icmp_port_unreachable(struct engine *engine, struct rte_mbuf *d
     if (packet->flags & PACKET_TO_GROUP_MAC || !may_send_error(engine, &packet->source))
         return NULL;
 
-    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(engine->shared->pool);
+    struct rte_mbuf *mbuf = packet_alloc(engine->shared->pool);
 
     if (!mbuf) {
         drop(&engine->drops, DROP_NO_BUFFER, NULL);
@@ -136,7 +136,7 @@ static void take_error(struct engine *engine, struct rte_mbuf *mbuf, const struc
     }
     packet_pull(mbuf, (uint16_t)quote.payload_offset);
     if (errors_report(engine, mbuf, error, &quote) == 0)
-        rte_pktmbuf_free(mbuf);
+        packet_free(mbuf);
     else
         ignore(engine, mbuf);
 }

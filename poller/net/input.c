@@ -17,7 +17,7 @@ static enum input_next discard(struct engine *engine, enum drop_reason reason,
 /* Not a drop: the kernel has received the packet too, and deals with it. */
 static enum input_next leave_to_kernel(struct rte_mbuf *mbuf)
 {
-    rte_pktmbuf_free(mbuf);
+    packet_free(mbuf);
     return INPUT_CONSUMED;
 }
 

@@ -10,7 +10,7 @@ static void send_message(struct engine *engine, const struct interface *link,
                          const struct ndp_message *message, const struct ip_address *to,
                          const struct mac_address *to_mac)
 {
-    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(engine->shared->pool);
+    struct rte_mbuf *mbuf = packet_alloc(engine->shared->pool);
 
     if (!mbuf) {
         drop(&engine->drops, DROP_NO_BUFFER, NULL);
@@ -81,7 +81,7 @@ static void answer_solicitation(struct engine *engine, struct rte_mbuf *mbuf,
     }
     if (!interface_kernel_answers(link, &request->target))
         advertise(engine, link, &request->target, &to, &mac);
-    rte_pktmbuf_free(mbuf);
+    packet_free(mbuf);
 }
 
 /* RFC 4861, section 7.2.5. */
@@ -95,7 +95,7 @@ static void take_advertisement(struct engine *engine, struct rte_mbuf *mbuf,
 
     /* An announcement is no drop, nor is what another engine may have asked for. */
     if (learnt || !message->solicited || engine->shared->engine_count > 1)
-        rte_pktmbuf_free(mbuf);
+        packet_free(mbuf);
     else
         drop(&engine->drops, DROP_NDP_OTHER_HOST, mbuf);
 }

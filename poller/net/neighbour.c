@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/neighbour.h"
 
-#include "poller/base/heap.h"
+#include "poller/base/random.h"
 #include "poller/net/arp.h"
 #include "poller/net/errors.h"
 #include "poller/net/ndp.h"
@@ -10,49 +10,35 @@
 #include "poller/shm/handoff.h"
 #include "poller/shm/tap.h"
 
-#include <rte_errno.h>
-#include <rte_hash.h>
-#include <rte_random.h>
-
-int neighbour_table_init(struct neighbour_table *table, unsigned id)
+void neighbour_table_init(struct neighbour_table *table)
 {
-    char name[RTE_HASH_NAMESIZE];
-
-    snprintf(name, sizeof(name), "udpdk neighbours %u", id);
-    table->seed = (uint32_t)rte_rand();
+    table->seed = (uint32_t)random_u64();
     table->last_used[false] = table->last_used[true] = &table->nobody;
-    table->index = rte_hash_create(&(struct rte_hash_parameters){
-        .name = name,
-        .entries = MAX_NEIGHBOURS,
-        .key_len = sizeof(struct neighbour_key),
-        .socket_id = heap_node(),
-        .extra_flag = RTE_HASH_EXTRA_FLAGS_EXT_TABLE,
-    });
-    return table->index ? 0 : -rte_errno;
 }
 
-void neighbour_table_release(struct neighbour_table *table)
+static struct neighbour **bucket_of(struct neighbour_table *table, const struct neighbour_key *key)
 {
-    rte_hash_free(table->index);
-}
-
-/* For rte_hash's _with_hash calls: its own hash function's address holds in one process only. */
-static uint32_t hash(const struct neighbour_table *table, const struct neighbour_key *key)
-{
-    return (uint32_t)ip_hash(&key->address, table->seed + key->interface);
+    return &table->buckets[ip_hash(&key->address, table->seed + key->interface) % MAX_NEIGHBOURS];
 }
 
 static struct neighbour *find(struct neighbour_table *table, const struct neighbour_key *key)
 {
-    int32_t position = rte_hash_lookup_with_hash(table->index, key, hash(table, key));
+    struct neighbour *neighbour = *bucket_of(table, key);
 
-    return position >= 0 ? &table->entries[position] : NULL;
+    while (neighbour && memcmp(&neighbour->key, key, sizeof(*key)) != 0)
+        neighbour = neighbour->next;
+    return neighbour;
 }
 
 static void forget(struct neighbour_table *table, struct neighbour *neighbour)
 {
-    rte_hash_del_key_with_hash(table->index, &neighbour->key, hash(table, &neighbour->key));
+    struct neighbour **link = bucket_of(table, &neighbour->key);
+
+    while (*link != neighbour)
+        link = &(*link)->next;
+    *link = neighbour->next;
     neighbour->in_use = false;
+    table->first_free = RTE_MIN(table->first_free, (unsigned)(neighbour - table->entries));
 }
 
 /* Makes room by forgetting the entry that was used longest ago, of those that hold no frames.
@@ -75,13 +61,37 @@ static void evict(struct neighbour_table *table)
 
 static struct neighbour *add(struct neighbour_table *table, const struct neighbour_key *key)
 {
-    int32_t position = rte_hash_add_key_with_hash(table->index, key, hash(table, key));
-
-    if (position < 0)
+    while (table->first_free < MAX_NEIGHBOURS && table->entries[table->first_free].in_use)
+        table->first_free++;
+    if (table->first_free == MAX_NEIGHBOURS)
         return NULL;
-    table->entries[position] = (struct neighbour){.key = *key, .in_use = true};
-    table->high_water = RTE_MAX(table->high_water, (unsigned)position + 1);
-    return &table->entries[position];
+
+    struct neighbour *neighbour = &table->entries[table->first_free];
+    struct neighbour **bucket = bucket_of(table, key);
+
+    table->high_water = RTE_MAX(table->high_water, table->first_free + 1);
+    *neighbour = (struct neighbour){.key = *key, .next = *bucket};
+    crash_barrier();
+    neighbour->in_use = true;
+    *bucket = neighbour;
+    return neighbour;
+}
+
+void neighbour_table_repair(struct neighbour_table *table)
+{
+    memset(table->buckets, 0, sizeof(table->buckets));
+    table->held = table->first_free = 0;
+    for (struct neighbour *each = table->entries; each < table->entries + table->high_water;
+         each++) {
+        if (!each->in_use)
+            continue;
+        each->next = *bucket_of(table, &each->key);
+        *bucket_of(table, &each->key) = each;
+        packet_list_repair(&each->held);
+        table->held += each->held.count;
+        if (each->held.count > 0)
+            each->probes = RTE_MAX(each->probes, 1);
+    }
 }
 
 static NOINLINE void probe(struct engine *engine, struct neighbour *neighbour)
@@ -185,7 +195,10 @@ bool neighbour_take_news(struct engine *engine, const struct neighbour_news *new
 
     if (!neighbour->resolved || !mac_equal(&neighbour->mac, mac))
         engine_invalidate_templates(engine);
+    neighbour->resolved &= mac_equal(&neighbour->mac, mac);
+    crash_barrier();
     neighbour->mac = *mac;
+    crash_barrier();
     neighbour->resolved = true;
     neighbour->was_silent = false;
     neighbour->probes = 0;
@@ -196,6 +209,7 @@ bool neighbour_take_news(struct engine *engine, const struct neighbour_news *new
 
     neighbour->held = (struct packet_list){0};
     engine->neighbours.held -= held.count;
+    crash_barrier();
     for (struct rte_mbuf *frame; (frame = packet_list_pop(&held)) != NULL;) {
         rte_pktmbuf_mtod(frame, struct ethernet_header *)->destination = *mac;
         output_frame(engine, &engine->shared->interfaces.entries[key.interface], frame);

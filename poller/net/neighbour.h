@@ -4,8 +4,10 @@
 
 #include "poller/shm/engine.h"
 
-int neighbour_table_init(struct neighbour_table *table, unsigned id);
-void neighbour_table_release(struct neighbour_table *table);
+void neighbour_table_init(struct neighbour_table *table);
+
+/* After a death. Held frames are kept, and every neighbour that has any is asked again. */
+void neighbour_table_repair(struct neighbour_table *table);
 
 /* The entry to send through, which may be unresolved. Asks as needed. NULL: table full. */
 struct neighbour *neighbour_use(struct engine *engine, uint8_t interface,

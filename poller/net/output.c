@@ -166,7 +166,7 @@ static NOINLINE int output_pieces(struct engine *engine, const struct nexthop *h
         /* The answer to an echo that came in smaller fragments than we send. */
         count = (pieces[0] = packet_copy(mbuf, 0, mbuf->pkt_len)) != NULL;
         if (count > 0) {
-            rte_pktmbuf_free(mbuf);
+            packet_free(mbuf);
             output_unfragmented(engine, hop, pieces[0]);
         }
     } else {

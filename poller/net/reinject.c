@@ -2,12 +2,12 @@
 #include "poller/net/reinject.h"
 
 #include "poller/base/compiler.h"
+#include "poller/base/random.h"
 #include "poller/base/unix_socket.h"
 #include "poller/net/output.h"
 #include "wire/ether.h"
 
 #include <bpf/bpf.h>
-#include <rte_random.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -32,9 +32,9 @@ struct frame {
     char packet[LONGEST_PACKET];
 } WIRE_LAYOUT;
 
-static int injector = -1;
+int reinject_files[REINJECT_FILES] = {-1, -1, -1};
 
-void reinject_open(struct shared *shared)
+void reinject_open(const struct shared *shared)
 {
     /* return bpf_clone_redirect(skb, skb->cb[0], BPF_F_INGRESS); */
     static const struct bpf_insn to_ingress[] = {
@@ -46,20 +46,19 @@ void reinject_open(struct shared *shared)
     bool has_xdp = false;
 
     for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
-        shared->raw_sockets[family] = socket(family == FAMILY_IPV4 ? AF_INET : AF_INET6,
-                                             SOCK_RAW | SOCK_CLOEXEC, IPPROTO_RAW);
+        reinject_files[family] = socket(family == FAMILY_IPV4 ? AF_INET : AF_INET6,
+                                        SOCK_RAW | SOCK_CLOEXEC, IPPROTO_RAW);
     for (unsigned port = 0; port < shared->port_count; port++)
         has_xdp |= shared->ports[port].xdp != NULL;
     if (has_xdp)
-        injector = bpf_prog_load(BPF_PROG_TYPE_SCHED_CLS, "udpdk_inject", "", to_ingress,
-                                 RTE_DIM(to_ingress), NULL);
+        reinject_files[REINJECT_PROGRAM] = bpf_prog_load(BPF_PROG_TYPE_SCHED_CLS, "udpdk_inject",
+                                                         "", to_ingress, RTE_DIM(to_ingress), NULL);
 }
 
-void reinject_close(const struct shared *shared)
+void reinject_close(void)
 {
-    for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
-        close_fd(&(int){shared->raw_sockets[family]});
-    close_fd(&injector);
+    for (unsigned i = 0; i < REINJECT_FILES; i++)
+        close_fd(&reinject_files[i]);
 }
 
 /* Returns their size. */
@@ -109,7 +108,7 @@ static int send_to_loopback(const struct shared *shared, const struct packet *pa
         message.msg_name = &v6;
         message.msg_namelen = sizeof(v6);
     }
-    return syscall(SYS_sendmsg, shared->raw_sockets[ip_family_of(&packet->destination)], &message,
+    return syscall(SYS_sendmsg, reinject_files[ip_family_of(&packet->destination)], &message,
                    MSG_DONTWAIT) < 0
                ? -errno
                : 0;
@@ -127,7 +126,7 @@ static int inject(const struct shared *shared, const struct packet *packet,
     struct frame frame = {{interface->mac, interface->mac, htons(type)}, {0}};
     struct __sk_buff context = {.cb = {(uint32_t)interface->index}};
 
-    for (struct fragment part = {.id = (uint32_t)rte_rand()}; !part.is_last;
+    for (struct fragment part = {.id = (uint32_t)random_u64()}; !part.is_last;
          part.offset += part.length) {
         part.is_last = length - part.offset <= room;
         part.length = part.is_last ? length - part.offset : room - room % FRAGMENT_UNIT;
@@ -140,7 +139,7 @@ static int inject(const struct shared *shared, const struct packet *packet,
                     .data_size_in = (uint32_t)(sizeof(frame.ethernet) + headers + part.length),
                     .ctx_in = &context, .ctx_size_in = sizeof(context));
 
-        if (bpf_prog_test_run_opts(injector, &run) < 0 || run.retval != 0)
+        if (bpf_prog_test_run_opts(reinject_files[REINJECT_PROGRAM], &run) < 0 || run.retval != 0)
             return -EIO;
     }
     return 0;
@@ -169,7 +168,7 @@ NOINLINE void reinject(struct engine *engine, struct rte_mbuf *payload, uint16_t
                                                              sizeof(datagram->udp) + length) == 0;
     }
     if (is_accepted)
-        rte_pktmbuf_free(payload);
+        packet_free(payload);
     else
         drop(&engine->drops, DROP_NO_SOCKET, payload);
 }

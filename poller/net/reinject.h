@@ -4,12 +4,13 @@
 
 #include "poller/shm/engine.h"
 
-/* At the start, since the application may give up its privileges. Without them, reinjection drops.
- */
-void reinject_open(struct shared *shared);
+/* This process's raw socket for each family, and then its BPF program. Each may be -1. */
+enum { REINJECT_PROGRAM = FAMILY_COUNT, REINJECT_FILES };
+extern int reinject_files[REINJECT_FILES];
 
-/* Leaves the shared state alone, so the child of a fork may call it. */
-void reinject_close(const struct shared *shared);
+/* At the start, since the owner may give up its privileges. Without them, reinjection drops. */
+void reinject_open(const struct shared *shared);
+void reinject_close(void);
 
 /*
  * Consumes a bare payload, whose struct packet is filled in as for a socket's queue. It arrives on

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/net/reports.h"
 
+#include "poller/base/random.h"
 #include "poller/net/output.h"
 #include "wire/icmp.h"
 #include "wire/membership.h"
-
-#include <rte_random.h>
 
 /* The defaults of RFC 3376, section 8. */
 enum { REPEAT_WITHIN_MS = 1000, OLD_QUERIER_MS = 260000, IGMP_TOS = 0xc0 };
@@ -31,7 +30,7 @@ static void send_report(struct engine *engine, uint8_t interface,
                         const struct membership_report *report)
 {
     const struct interface *link = &engine->shared->interfaces.entries[interface];
-    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(engine->shared->pool);
+    struct rte_mbuf *mbuf = packet_alloc(engine->shared->pool);
 
     if (!mbuf) {
         drop(&engine->drops, DROP_NO_BUFFER, NULL);
@@ -118,7 +117,7 @@ static void send_change(struct engine *engine, const struct group *group)
 static uint64_t random_time_within(const struct engine *engine, unsigned ms)
 {
     return engine->now +
-           ticks_from_ms(ms > TIMER_PERIOD_MS ? rte_rand_max(ms - TIMER_PERIOD_MS) : 0);
+           ticks_from_ms(ms > TIMER_PERIOD_MS ? random_below(ms - TIMER_PERIOD_MS) : 0);
 }
 
 static void begin_reporting(struct engine *engine, struct group *group)
@@ -194,7 +193,7 @@ void reports_take_query(struct engine *engine, struct rte_mbuf *mbuf)
         engine->shared->groups.queriers[packet->interface][family].heard_at[query.version] =
             engine->now;
     plan_answers(engine, packet->interface, &query);
-    rte_pktmbuf_free(mbuf);
+    packet_free(mbuf);
 }
 
 void reports_run_timers(struct engine *engine)

@@ -7,47 +7,60 @@
 #include "wire/udp.h"
 
 #include <errno.h>
-#include <rte_ip_frag.h>
+#include <netinet/ip.h>
 
 _Static_assert(IPV4_MAX_LENGTH / ((PATH_LEAST_IPV4_MTU - sizeof(struct ipv4_header)) & ~7U) <
                    MAX_PIECES,
                "the largest packet has room for its fragments on the narrowest path");
 
-static int32_t fragment_ipv4(struct rte_mbuf *mbuf, uint32_t id, struct rte_mbuf **pieces)
+enum { FRAGMENT_UNIT = 8 };
+
+/* Puts the whole packet's header, made a fragment's, before the piece of payload at `offset`. */
+static void add_fragment_header(struct rte_mbuf *piece, const void *whole, uint32_t id,
+                                uint32_t offset, bool is_last)
 {
-    rte_pktmbuf_mtod(mbuf, struct ipv4_header *)->id = htons((uint16_t)id);
+    if (ip_is_v4(&packet_of(piece)->destination)) {
+        struct ipv4_header *header = packet_push(piece, sizeof(*header));
 
-    int32_t count = rte_ipv4_fragment_copy_nonseg_packet(mbuf, pieces, MAX_PIECES,
-                                                         packet_of(mbuf)->mtu, mbuf->pool);
-
-    for (int32_t i = 0; i < count; i++)
-        ipv4_seal(rte_pktmbuf_mtod(pieces[i], struct ipv4_header *));
-    return count;
-}
-
-/* The library makes chains, and gives every packet the id zero. */
-static int32_t fragment_ipv6(struct rte_mbuf *mbuf, uint32_t id, struct rte_mbuf **pieces)
-{
-    int32_t count = rte_ipv6_fragment_packet(mbuf, pieces, MAX_PIECES, packet_of(mbuf)->mtu,
-                                             mbuf->pool, mbuf->pool);
-
-    for (int32_t i = 0; i < count; i++) {
-        rte_pktmbuf_linearize(pieces[i]); /* cannot fail: a buffer holds a frame */
-        rte_pktmbuf_mtod_offset(pieces[i], struct ipv6_fragment_header *,
-                                sizeof(struct ipv6_header))
-            ->id = id;
+        *header = *(const struct ipv4_header *)whole;
+        header->total_length = htons((uint16_t)piece->pkt_len);
+        header->id = htons((uint16_t)id);
+        header->fragment = htons((uint16_t)(offset / FRAGMENT_UNIT | (is_last ? 0 : IP_MF)));
+        ipv4_seal(header);
+        return;
     }
-    return count;
+
+    struct ipv6_fragment_header *fragment = packet_push(piece, sizeof(*fragment));
+    struct ipv6_header *header = packet_push(piece, sizeof(*header));
+
+    *header = *(const struct ipv6_header *)whole;
+    *fragment = (struct ipv6_fragment_header){header->next_header, 0,
+                                              htons((uint16_t)(offset | !is_last)), id};
+    header->next_header = IPPROTO_FRAGMENT;
+    header->payload_length = htons((uint16_t)(piece->pkt_len - sizeof(*header)));
 }
 
 int split_into_fragments(struct rte_mbuf *mbuf, uint32_t id, struct rte_mbuf *pieces[MAX_PIECES])
 {
-    int32_t count = ip_is_v4(&packet_of(mbuf)->destination) ? fragment_ipv4(mbuf, id, pieces)
-                                                            : fragment_ipv6(mbuf, id, pieces);
+    bool is_v4 = ip_is_v4(&packet_of(mbuf)->destination);
+    uint32_t header_size = is_v4 ? sizeof(struct ipv4_header) : sizeof(struct ipv6_header);
+    uint32_t room =
+        packet_of(mbuf)->mtu - header_size - (is_v4 ? 0 : sizeof(struct ipv6_fragment_header));
+    int count = 0;
 
-    if (count <= 0)
-        return -ENOBUFS;
-    rte_pktmbuf_free(mbuf);
+    room -= room % FRAGMENT_UNIT;
+    for (uint32_t at = header_size; at < mbuf->pkt_len; at += room) {
+        struct rte_mbuf *piece = count < MAX_PIECES ? packet_copy(mbuf, at, room) : NULL;
+
+        if (!piece) {
+            packet_free_burst(pieces, (unsigned)count);
+            return -ENOBUFS;
+        }
+        add_fragment_header(piece, rte_pktmbuf_mtod(mbuf, void *), id, at - header_size,
+                            at + room >= mbuf->pkt_len);
+        pieces[count++] = piece;
+    }
+    packet_free(mbuf);
     return count;
 }
 
@@ -73,11 +86,11 @@ int split_into_segments(struct rte_mbuf *mbuf, struct rte_mbuf *pieces[MAX_PIECE
     for (uint32_t at = sizeof(*header); at < mbuf->pkt_len; at += size) {
         pieces[count] = packet_copy(mbuf, at, size);
         if (!pieces[count]) {
-            rte_pktmbuf_free_bulk(pieces, (unsigned)count);
+            packet_free_burst(pieces, (unsigned)count);
             return -ENOBUFS;
         }
         add_udp_header(pieces[count++], header);
     }
-    rte_pktmbuf_free(mbuf);
+    packet_free(mbuf);
     return count;
 }

@@ -9,7 +9,7 @@ enum { MAX_PIECES = 128 };
 
 /* Both return the number of pieces and free `mbuf`, or return -ENOBUFS and leave it. */
 
-/* Takes an IP packet, header and all. The pieces fit its struct packet's MTU. */
+/* Takes an IP packet whose header has no options. The pieces fit its struct packet's MTU. */
 int split_into_fragments(struct rte_mbuf *mbuf, uint32_t id, struct rte_mbuf *pieces[MAX_PIECES]);
 
 /* Takes a PACKET_SEGMENTED UDP datagram. Each piece has its own UDP header and checksum. */

@@ -142,5 +142,5 @@ NOINLINE void vxlan_output(struct engine *engine, const struct interface *interf
             drop(&engine->drops, DROP_NO_BUFFER, NULL);
     }
     if (!has_headroom)
-        rte_pktmbuf_free(frame);
+        packet_free(frame);
 }

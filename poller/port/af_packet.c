@@ -3,13 +3,14 @@
  * packet:IFACE, on packet sockets of our own. DPDK's af_packet driver is not told what a sender has
  * left to a device, moves a flow between queues, counts no overflow, and needs CAP_NET_ADMIN.
  */
+#include "poller/base/unix_socket.h"
 #include "poller/port/attachment.h"
+#include "poller/port/files.h"
 #include "poller/port/kernel.h"
 #include "poller/port/tpacket.h"
 
 #include <linux/if_packet.h>
 #include <rte_ethdev.h>
-#include <stdlib.h>
 
 enum { FRAME_OVERHEAD = RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN };
 
@@ -25,45 +26,32 @@ static const struct sock_filter wanted[] = {
 
 static int af_packet_prepare(struct device *device, struct problem *problem)
 {
-    int result = kernel_link_prepare(device, AF_PACKET, MAX_MTU, FRAME_OVERHEAD, problem);
-
-    if (result < 0)
-        return result;
-    device->tpacket = aligned_alloc(alignof(struct tpacket), sizeof(*device->tpacket));
-    if (!device->tpacket)
-        return PROBLEM(problem, ENOMEM, "device", "out of memory");
-    memset(device->tpacket, 0, sizeof(*device->tpacket));
-    return 0;
+    return kernel_link_prepare(device, AF_PACKET, MAX_MTU, FRAME_OVERHEAD, problem);
 }
 
 static int af_packet_open(struct device *device, struct rte_mempool *pool,
                           struct interface *interface, struct problem *problem)
 {
-    device->tpacket->pool = pool;
-    device->port->tpacket = device->tpacket;
     interface->mac = kernel_link_source_mac(device);
-    return attachment_open(device, 1, problem);
+    return attachment_open(device, pool, problem);
 }
 
 static int af_packet_attach(struct device *device, struct problem *problem)
 {
-    struct tpacket_options options = {.queues = device->settings->queues,
-                                      .filter = {RTE_DIM(wanted), (struct sock_filter *)wanted},
+    struct tpacket_options options = {.filter = {RTE_DIM(wanted), (struct sock_filter *)wanted},
                                       .sees_outgoing = true,
                                       .defragments = true};
-    int result = tpacket_open(device->tpacket, &device->kernel, &options);
+    int result = tpacket_open(device->port, &device->kernel, &options);
 
     if (result < 0)
         return PROBLEM(problem, -result, "device", "cannot open its rings (%s); each takes 2 MiB",
                        strerror(-result));
-    for (unsigned i = 0; i < options.queues; i++)
-        attachment_set_signal(device, i, 0, device->tpacket->queues[i].socket);
     return 0;
 }
 
 static void af_packet_detach(struct device *device)
 {
-    tpacket_close(device->tpacket);
+    tpacket_missed(device->port);
 }
 
 /* The kernel unbinds the socket when the interface is deleted, or leaves the namespace. */
@@ -71,28 +59,26 @@ static bool af_packet_is_attached(struct device *device)
 {
     struct sockaddr_ll bound = {0};
 
-    getsockname(device->tpacket->queues[0].socket, (struct sockaddr *)&bound,
+    getsockname(packet_socket_of(device->port, 0), (struct sockaddr *)&bound,
                 &(socklen_t){sizeof(bound)});
     return bound.sll_ifindex == (int)device->kernel.index;
 }
 
 static void af_packet_read_counters(const struct device *device, struct rte_eth_stats *counters)
 {
-    counters->imissed = tpacket_missed(device->tpacket);
-    counters->oerrors = tpacket_refused(device->tpacket);
+    counters->imissed = tpacket_missed(device->port);
+    counters->oerrors = attachment_refused(device);
 }
 
 static void af_packet_disown(struct device *device)
 {
-    tpacket_disown(device->tpacket);
+    port_files_disown(close_fd);
     kernel_link_release(device);
 }
 
 static void af_packet_close(struct device *device)
 {
-    if (device->tpacket)
-        tpacket_close(device->tpacket);
-    free(device->tpacket);
+    attachment_close(device);
     kernel_link_release(device);
 }
 

@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* DPDK's af_xdp driver, for a device string that names it. It takes all of one queue's traffic. */
 #include "poller/base/clock.h"
+#include "poller/base/unix_socket.h"
 #include "poller/port/attachment.h"
 #include "poller/port/ethdev.h"
+#include "poller/port/files.h"
 #include "poller/port/kernel.h"
 #include "poller/port/xdp.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -79,6 +83,26 @@ static int find_socket(const struct af_xdp_pmd *pmd, ino_t *inode)
     return found;
 }
 
+/* A child must not keep the interface after us, by the socket or by a mapping of its rings. */
+static void keep_from_children(const struct af_xdp_pmd *pmd)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char name[64];
+    char line[512];
+
+    fcntl(pmd->socket, F_SETFD, FD_CLOEXEC);
+    snprintf(name, sizeof(name), " socket:[%ju]\n", (uintmax_t)pmd->inode);
+    while (maps && fgets(line, sizeof(line), maps)) {
+        void *start;
+        void *end;
+
+        if (strstr(line, name) && sscanf(line, "%p-%p", &start, &end) == 2)
+            madvise(start, (size_t)((char *)end - (char *)start), MADV_DONTFORK);
+    }
+    if (maps)
+        fclose(maps);
+}
+
 static int af_xdp_open(struct device *device, struct rte_mempool *pool, struct interface *interface,
                        struct problem *problem)
 {
@@ -107,9 +131,9 @@ static int af_xdp_open(struct device *device, struct rte_mempool *pool, struct i
     pmd->socket = find_socket(pmd, &pmd->inode);
     if (pmd->socket < 0)
         return PROBLEM(problem, ENOENT, "device", "cannot find the driver's socket; mount /proc");
-    kernel_link_keep_from_children(pmd->socket);
+    keep_from_children(pmd);
     device->port->reaps_on_send = true;
-    return attachment_open(device, 1, problem);
+    return attachment_open(device, NULL, problem);
 }
 
 static bool af_xdp_is_attached(struct device *device)
@@ -128,7 +152,7 @@ static int af_xdp_attach(struct device *device, struct problem *problem)
             problem, ENOTSUP, "device",
             "net_af_xdp cannot follow what has been done to %s; restart, or write xdp:%s",
             device->kernel.name, device->kernel.name);
-    attachment_set_signal(device, 0, 0, device->af_xdp->socket);
+    port_set_signal(device->port, 0, device->af_xdp->socket);
     return 0;
 }
 
@@ -148,6 +172,8 @@ static void af_xdp_close(struct device *device)
     if (!device->af_xdp)
         return;
     program_capture_logs(true);
+    if (device->port)
+        port_files_drop(device->port->number, close_fd);
     ethdev_close(device);
     program_capture_logs(false);
     if (device->af_xdp->socket >= 0)

@@ -1,36 +1,38 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/attachment.h"
 
+#include "poller/base/heap.h"
 #include "poller/base/unix_socket.h"
+#include "poller/port/files.h"
 #include "poller/port/kernel.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-/* Sleepers read a signal's number without a lock, so it stays, and only its file changes. */
-void attachment_set_signal(const struct device *device, unsigned engine, unsigned signal, int fd)
+int attachment_open(struct device *device, struct rte_mempool *pool, struct problem *problem)
 {
-    dup3(fd, device->kernel.signals[engine][signal], O_CLOEXEC);
-}
-
-int attachment_open(struct device *device, unsigned signals, struct problem *problem)
-{
-    struct kernel_link *link = &device->kernel;
     struct port *port = device->port;
+    unsigned engines = device->settings->queues;
 
-    for (unsigned i = 0; i < device->settings->queues * signals; i++) {
-        int fd = link->signals[i / signals][i % signals] = fcntl(link->control, F_DUPFD_CLOEXEC, 0);
-
-        if (fd < 0)
-            return PROBLEM(problem, errno, NULL, "cannot make a descriptor (%s); raise ulimit -n",
-                           strerror(errno));
+    if (pool) {
+        port->rings = heap_alloc(sizeof(*port->rings) + engines * sizeof(struct ring_cursor));
+        if (!port->rings)
+            return PROBLEM(problem, ENOMEM, "device", "out of memory");
+        port->rings->pool = pool;
+        port->rings->engines = engines;
     }
-    memcpy(port->signal_fds, link->signals, sizeof(link->signals));
     port->signal = SIGNAL_SOCKET;
     if (!kernel_link_is_bypassed(device))
         return attachment_take(device, problem);
     port->attached = false;
     return 0;
+}
+
+void attachment_close(struct device *device)
+{
+    if (!device->port || !device->port->rings)
+        return;
+    device->port->attached = false;
+    attachment_drop(device);
+    heap_free(device->port->rings);
+    device->port->rings = NULL;
 }
 
 int attachment_take(struct device *device, struct problem *problem)
@@ -46,13 +48,24 @@ int attachment_take(struct device *device, struct problem *problem)
 
 void attachment_drop(struct device *device)
 {
-    struct kernel_link *link = &device->kernel;
+    struct port_rings *rings = device->port->rings;
 
-    /* That socket never becomes readable. */
-    for (unsigned engine = 0; engine < MAX_ENGINES; engine++)
-        for (unsigned i = 0; i < PORT_SIGNALS && link->signals[engine][i] >= 0; i++)
-            attachment_set_signal(device, engine, i, link->control);
-    close_fd(&link->promiscuity);
+    close_fd(&device->kernel.promiscuity);
     if (device->driver->detach)
         device->driver->detach(device);
+    port_files_drop(device->port->number, close_fd);
+    if (rings) {
+        rings->xdp_count = rings->packet_count = rings->set_count = 0;
+        atomic_fetch_add(&rings->generation, 1);
+    }
+}
+
+uint64_t attachment_refused(const struct device *device)
+{
+    const struct port_rings *rings = device->port->rings;
+    uint64_t refused = 0;
+
+    for (unsigned i = 0; i < rings->engines; i++)
+        refused += atomic_load(&rings->cursors[i].refused);
+    return refused;
 }

@@ -8,14 +8,15 @@
 #include "poller/port/device.h"
 
 /*
- * For a port that starts, and whose engines will each sleep on `signals` descriptors. Leaves it
- * detached if the kernel is to carry its traffic.
+ * For a port that starts. Leaves it detached if the kernel is to carry its traffic. With a `pool`,
+ * the port gets a struct port_rings, which attachment_close() frees.
  */
-int attachment_open(struct device *device, unsigned signals, struct problem *problem);
+int attachment_open(struct device *device, struct rte_mempool *pool, struct problem *problem);
+void attachment_close(struct device *device);
 
 /* These two need the engines kept off the port. After a failure the port is detached. */
 int attachment_take(struct device *device, struct problem *problem);
 void attachment_drop(struct device *device);
 
-/* For a driver's attach(): makes a copy of `fd` one of those descriptors. */
-void attachment_set_signal(const struct device *device, unsigned engine, unsigned signal, int fd);
+/* The frames that the interface has dropped when it was to send them. */
+uint64_t attachment_refused(const struct device *device);

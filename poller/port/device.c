@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/device.h"
 
+#include "poller/base/dpdk.h"
+#include "poller/base/dpdk_log.h"
 #include "poller/port/attachment.h"
 #include "poller/port/ethdev.h"
 #include "poller/port/kernel.h"
@@ -49,7 +51,6 @@ int device_prepare(struct device *device, unsigned index, const struct port_sett
         .buffers = driver->buffers * settings->queues,
         .kernel = {.control = -1, .promiscuity = -1, .claim = -1},
     };
-    memset(device->kernel.signals, -1, sizeof(device->kernel.signals));
     if (starts_with(settings->device, driver->scheme)) {
         device->target = settings->device + strlen(driver->scheme);
         device->target += strspn(device->target, " ");
@@ -66,7 +67,7 @@ int device_node(const struct device *device)
 
     int id = device->driver->on_pci ? ethdev_find(device) : -ENODEV;
 
-    return id < 0 ? SOCKET_ID_ANY : rte_eth_dev_socket_id((uint16_t)id);
+    return id < 0 ? SOCKET_ID_ANY : dpdk.rte_eth_dev_socket_id((uint16_t)id);
 }
 
 int device_open(struct device *device, struct rte_mempool *pool, struct port *port,
@@ -76,7 +77,6 @@ int device_open(struct device *device, struct rte_mempool *pool, struct port *po
     port->link = LINK_STARTING;
     port->attached = !device->driver->disconnect && !device->settings->is_trial;
     store_relaxed(&port->io, device->driver->io);
-    memset(port->signal_fds, -1, sizeof(port->signal_fds));
     *interface = (struct interface){
         .trusts_unfinished_sums = device->driver->kernel_backed,
         .is_shared = device->settings->is_shared,

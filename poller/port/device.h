@@ -71,7 +71,6 @@ struct kernel_link {
     int promiscuity; /* a socket that keeps its address filter open */
     int claim;       /* a socket whose name keeps other udpdks off the interface `claimed` */
     unsigned claimed;
-    int signals[MAX_ENGINES][PORT_SIGNALS]; /* the port's `signal_fds` */
 };
 
 struct device {
@@ -89,7 +88,6 @@ struct device {
     struct kernel_link kernel;
     struct memif_link *memif;
     struct xdp_port *xdp;
-    struct tpacket *tpacket;
     struct af_xdp_pmd *af_xdp;
 
     struct rte_device *probed; /* set if it is ours to remove */
@@ -106,11 +104,10 @@ struct driver {
     const char *dpdk_prefix; /* "net_af_xdp" */
     const char *failure_hint;
     enum port_io io;
-    bool multi_process; /* works in a secondary process */
+    bool multi_process; /* its frames can be moved in another process than the owner's */
     bool on_pci;
     bool uses_iova;       /* may need the buffers' bus addresses */
     bool kernel_backed;   /* peers may leave their UDP checksums unfinished */
-    bool can_share;       /* an interface and its addresses with the kernel */
     bool gapless_pool;    /* see struct pool_layout */
     bool try_interrupt;   /* may have a receive interrupt */
     uint16_t descriptors; /* in each direction */
@@ -140,6 +137,7 @@ struct driver {
     bool (*is_attached)(struct device *device);
 
     /* For a driver whose queues vanish with the link: called once the engines keep off them. */
+    int (*connection)(const struct device *device); /* the socket to its peer */
     void (*disconnect)(struct device *device);
     /* Descriptors that become readable when the link may have changed. Returns how many. */
     unsigned (*link_fds)(const struct device *device, struct pollfd fds[DEVICE_MAX_FDS]);
@@ -149,6 +147,14 @@ extern const struct driver af_packet_driver, af_xdp_driver, memif_driver, pci_dr
     xdp_driver;
 
 const struct driver *driver_for(const char *device);
+
+#define XDP_SCHEME "xdp:"
+
+/* Whether it can share an interface and its addresses with the kernel. For any process. */
+static inline bool device_can_share(const char *device)
+{
+    return strncasecmp(device, XDP_SCHEME, strlen(XDP_SCHEME)) == 0;
+}
 
 /* Needs no EAL. Call device_close() afterwards, whatever the result. */
 int device_prepare(struct device *device, unsigned index, const struct port_settings *settings,
@@ -167,5 +173,8 @@ void device_read_counters(const struct device *device, struct rte_eth_stats *cou
 /* attachment_take() and attachment_drop(), while other threads may read those counters. */
 int device_attach(struct device *device, struct problem *problem);
 void device_detach(struct device *device);
+
+/* Whether an xdp: port could attach its program to the interface. It needs privileges to tell. */
+bool xdp_is_vacant(unsigned index);
 
 void device_close(struct device *device);

@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/ethdev.h"
 
+#include "poller/base/dpdk.h"
+#include "poller/base/dpdk_log.h"
 #include "poller/base/unix_socket.h"
+#include "poller/port/files.h"
+#include "poller/shm/pool.h"
 
 #include <rte_dev.h>
 #include <rte_ethdev.h>
@@ -12,11 +16,11 @@
 int devargs_get(const char *devargs, const char *key, char *value, size_t size)
 {
     const char *comma = strchr(devargs, ',');
-    struct rte_kvargs *arguments = comma ? rte_kvargs_parse(comma + 1, NULL) : NULL;
-    const char *found = rte_kvargs_get(arguments, key);
+    struct rte_kvargs *arguments = comma ? dpdk.rte_kvargs_parse(comma + 1, NULL) : NULL;
+    const char *found = dpdk.rte_kvargs_get(arguments, key);
     bool copied = found && (size_t)snprintf(value, size, "%s", found) < size;
 
-    rte_kvargs_free(arguments);
+    dpdk.rte_kvargs_free(arguments);
     return copied ? 0 : -ENOENT;
 }
 
@@ -30,21 +34,26 @@ static int refused(const struct device *device, const char *step, int result,
                    device->driver->failure_hint);
 }
 
+static uint16_t next_port(uint16_t from)
+{
+    return (uint16_t)dpdk.rte_eth_find_next_owned_by(from, RTE_ETH_DEV_NO_OWNER);
+}
+
 int ethdev_find(const struct device *device)
 {
     char name[DEVICE_TEXT_SIZE];
     uint16_t id;
 
     snprintf(name, sizeof(name), "%.*s", (int)strcspn(device->devargs, ","), device->devargs);
-    if (name[0] && rte_eth_dev_get_port_by_name(name, &id) == 0)
+    if (name[0] && dpdk.rte_eth_dev_get_port_by_name(name, &id) == 0)
         return id;
 
     /* Some drivers name their ports differently from their device. */
-    RTE_ETH_FOREACH_DEV (id) {
+    for (id = next_port(0); id < RTE_MAX_ETHPORTS; id = next_port(id + 1)) {
         struct rte_eth_dev_info info;
 
-        if (device->devargs[0] == '\0' ||
-            (rte_eth_dev_info_get(id, &info) == 0 && strcmp(rte_dev_name(info.device), name) == 0))
+        if (device->devargs[0] == '\0' || (dpdk.rte_eth_dev_info_get(id, &info) == 0 &&
+                                           strcmp(dpdk.rte_dev_name(info.device), name) == 0))
             return id;
     }
     return -ENODEV;
@@ -59,11 +68,11 @@ static int probe(struct device *device, struct rte_eth_dev_info *info, struct pr
                        "DPDK found no port; bind a NIC to vfio-pci, or add a line such as "
                        "\"device = xdp:eth1\"");
 
-    int result = present ? 0 : rte_dev_probe(device->devargs);
+    int result = present ? 0 : dpdk.rte_dev_probe(device->devargs);
     int id = result == 0 ? ethdev_find(device) : -ENODEV;
 
     if (result == 0)
-        result = id < 0 ? id : rte_eth_dev_info_get((uint16_t)id, info);
+        result = id < 0 ? id : dpdk.rte_eth_dev_info_get((uint16_t)id, info);
     if (result != 0)
         return refused(device, "open", result, problem);
     device->port->id = (uint16_t)id;
@@ -129,44 +138,52 @@ static int start(const struct device *device, const struct rte_eth_conf *conf,
     uint16_t queues = (uint16_t)device->settings->queues;
     uint16_t rx_size = device->driver->descriptors;
     uint16_t tx_size = device->driver->descriptors;
-    unsigned node = (unsigned)rte_eth_dev_socket_id(id);
-    int result = rte_eth_dev_configure(id, queues, queues, conf);
+    unsigned node = (unsigned)dpdk.rte_eth_dev_socket_id(id);
+    int result = dpdk.rte_eth_dev_configure(id, queues, queues, conf);
 
     if (result == 0)
-        result = rte_eth_dev_adjust_nb_rx_tx_desc(id, &rx_size, &tx_size);
+        result = dpdk.rte_eth_dev_adjust_nb_rx_tx_desc(id, &rx_size, &tx_size);
     for (uint16_t queue = 0; queue < queues && result == 0; queue++) {
-        result = rte_eth_rx_queue_setup(id, queue, rx_size, node, NULL, pool);
+        result = dpdk.rte_eth_rx_queue_setup(id, queue, rx_size, node, NULL, pool);
         if (result == 0)
-            result = rte_eth_tx_queue_setup(id, queue, tx_size, node, NULL);
+            result = dpdk.rte_eth_tx_queue_setup(id, queue, tx_size, node, NULL);
     }
     if (device->settings->is_trial)
         return result; /* a started device may take traffic from the kernel's driver */
     /* Starting applies DPDK's idea of this flag to the kernel's interface. */
     if (result == 0 && device->kernel.was_promiscuous)
-        result = rte_eth_promiscuous_enable(id);
-    return result == 0 ? rte_eth_dev_start(id) : result;
+        result = dpdk.rte_eth_promiscuous_enable(id);
+    if (result < 0)
+        return result;
+    pool_use_cache(pool_cache(pool, 0)); /* so that its buffers are not tagged as ours */
+    result = dpdk.rte_eth_dev_start(id);
+    pool_use_cache(NULL);
+    return result;
 }
 
 static void stop_listening(const struct port *port, uint16_t queues)
 {
     for (uint16_t queue = 0; queue < queues; queue++) {
-        rte_eth_dev_rx_intr_ctl_q(port->id, queue, port->signal_fds[queue][0], RTE_INTR_EVENT_DEL,
-                                  NULL);
-        close(port->signal_fds[queue][0]);
+        int set = files_of(port)->signals[queue][0];
+
+        dpdk.rte_eth_dev_rx_intr_ctl_q(port->id, queue, set, RTE_INTR_EVENT_DEL, NULL);
+        close(set);
     }
+    port_files_drop(port->number, close_fd);
 }
 
 static void listen_for_interrupts(struct port *port, uint16_t queues)
 {
     for (uint16_t queue = 0; queue < queues; queue++) {
-        int set = port->signal_fds[queue][0] = epoll_create1(EPOLL_CLOEXEC);
+        int set = epoll_create1(EPOLL_CLOEXEC);
 
         if (set < 0 ||
-            rte_eth_dev_rx_intr_ctl_q(port->id, queue, set, RTE_INTR_EVENT_ADD, NULL) != 0) {
+            dpdk.rte_eth_dev_rx_intr_ctl_q(port->id, queue, set, RTE_INTR_EVENT_ADD, NULL) != 0) {
             close_fd(&set);
             stop_listening(port, queue);
             return;
         }
+        port_set_signal(port, queue, set);
     }
     port->signal = SIGNAL_INTERRUPT;
 }
@@ -175,7 +192,7 @@ static int choose_mac(const struct device *device, struct mac_address *mac, stru
 {
     uint16_t id = device->port->id;
     struct rte_ether_addr address;
-    int result = rte_eth_macaddr_get(id, &address);
+    int result = dpdk.rte_eth_macaddr_get(id, &address);
 
     if (result < 0)
         return refused(device, "read the address of", result, problem);
@@ -186,8 +203,8 @@ static int choose_mac(const struct device *device, struct mac_address *mac, stru
     *mac = device->settings->mac;
     memcpy(&address, mac, sizeof(address));
     /* A kernel interface keeps its address, and kernel_link_open_filter() admits ours too. */
-    if (device->driver->kernel_backed || rte_eth_dev_default_mac_addr_set(id, &address) == 0 ||
-        rte_eth_promiscuous_enable(id) == 0)
+    if (device->driver->kernel_backed || dpdk.rte_eth_dev_default_mac_addr_set(id, &address) == 0 ||
+        dpdk.rte_eth_promiscuous_enable(id) == 0)
         return 0;
     return PROBLEM(problem, ENOTSUP, "mac_addr",
                    "the device can neither take this address nor listen to all; remove mac_addr");
@@ -230,6 +247,9 @@ int ethdev_open(struct device *device, struct rte_mempool *pool, struct interfac
         return refused(device, "start", result, problem);
     if (bursts_call_libc(info.driver_name))
         store_relaxed(&port->io, PORT_IO_CANCELLABLE);
+    port->is_on_pci = device->driver->on_pci;
+    port->keeps_buffers =
+        device->driver != &memif_driver || strstr(device->devargs, "zero-copy=yes");
     port->needs_prepare = conf.txmode.offloads != 0;
     port->sums_ip = conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
     interface->sums_udp = conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
@@ -239,22 +259,54 @@ int ethdev_open(struct device *device, struct rte_mempool *pool, struct interfac
         listen_for_interrupts(port, (uint16_t)device->settings->queues);
 
     /* The engine filters multicast. For a kernel interface, see kernel_link_open_filter(). */
-    if (!device->driver->kernel_backed && rte_eth_allmulticast_enable(port->id) != 0)
-        rte_eth_promiscuous_enable(port->id);
+    if (!device->driver->kernel_backed && dpdk.rte_eth_allmulticast_enable(port->id) != 0)
+        dpdk.rte_eth_promiscuous_enable(port->id);
     return choose_mac(device, &interface->mac, problem);
+}
+
+static void control_interrupts(const struct device *device, int operation)
+{
+    const struct port *port = device->port;
+
+    for (uint16_t queue = 0; port->signal == SIGNAL_INTERRUPT && queue < device->settings->queues;
+         queue++)
+        dpdk.rte_eth_dev_rx_intr_ctl_q(port->id, queue, files_of(port)->signals[queue][0],
+                                       operation, NULL);
+}
+
+void ethdev_pause(struct device *device)
+{
+    control_interrupts(device, RTE_INTR_EVENT_DEL);
+    pool_doubt_puts(true);
+    device->port->is_stopped = dpdk.rte_eth_dev_stop(device->port->id) == 0;
+    pool_doubt_puts(false);
+}
+
+void ethdev_resume(struct device *device)
+{
+    struct port *port = device->port;
+    int result = dpdk.rte_eth_dev_start(port->id);
+
+    port->needs_restart = false;
+    port->attached = result == 0;
+    port->is_stopped = result < 0;
+    if (result == 0)
+        control_interrupts(device, RTE_INTR_EVENT_ADD);
+    else
+        log_error("port%u does not start again: %s", device->index, strerror(-result));
 }
 
 bool ethdev_link_is_up(struct device *device)
 {
     struct rte_eth_link link;
-    int result = rte_eth_link_get_nowait(device->port->id, &link);
+    int result = dpdk.rte_eth_link_get_nowait(device->port->id, &link);
 
     return result == -ENOTSUP || (result == 0 && link.link_status == RTE_ETH_LINK_UP);
 }
 
 void ethdev_read_counters(const struct device *device, struct rte_eth_stats *counters)
 {
-    if (rte_eth_stats_get(device->port->id, counters) != 0)
+    if (dpdk.rte_eth_stats_get(device->port->id, counters) != 0)
         *counters = (struct rte_eth_stats){0};
 }
 
@@ -270,14 +322,15 @@ void ethdev_close(struct device *device)
         return;
     if (device->port->signal == SIGNAL_INTERRUPT)
         stop_listening(device->port, (uint16_t)device->settings->queues);
-    rte_eth_dev_stop(device->port->id);
+    dpdk.rte_eth_dev_stop(device->port->id);
     if (device->must_stay_open) {
-        rte_eth_dev_configure(device->port->id, 1, 1, &(struct rte_eth_conf){.intr_conf.rxq = 1});
+        dpdk.rte_eth_dev_configure(device->port->id, 1, 1,
+                                   &(struct rte_eth_conf){.intr_conf.rxq = 1});
         return;
     }
-    rte_eth_dev_close(device->port->id);
+    dpdk.rte_eth_dev_close(device->port->id);
     if (device->probed)
-        rte_dev_remove(device->probed);
+        dpdk.rte_dev_remove(device->probed);
 }
 
 /* Any device string that no other driver knows. */

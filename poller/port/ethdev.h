@@ -14,5 +14,9 @@ bool ethdev_link_is_up(struct device *device);
 void ethdev_read_counters(const struct device *device, struct rte_eth_stats *counters);
 void ethdev_close(struct device *device);
 
+/* Under engine_lock(), after a death in the driver. The first leaves its buffers to the sweep. */
+void ethdev_pause(struct device *device);
+void ethdev_resume(struct device *device);
+
 /* Copies the value of `key` in a DPDK device string. -ENOENT if it is absent or too long. */
 int devargs_get(const char *devargs, const char *key, char *value, size_t size);

@@ -196,43 +196,6 @@ static int add_membership(const struct kernel_link *link, unsigned short kind)
                       sizeof(request));
 }
 
-static void for_each_ring(ino_t socket, int (*act)(void *start, size_t size))
-{
-    FILE *maps = fopen("/proc/self/maps", "re");
-    char name[64];
-    char line[512];
-
-    snprintf(name, sizeof(name), " socket:[%ju]\n", (uintmax_t)socket);
-    while (maps && fgets(line, sizeof(line), maps)) {
-        void *start;
-        void *end;
-
-        if (strstr(line, name) && sscanf(line, "%p-%p", &start, &end) == 2)
-            act(start, (size_t)((char *)end - (char *)start));
-    }
-    if (maps)
-        fclose(maps);
-}
-
-static int keep_from_fork(void *start, size_t size)
-{
-    return madvise(start, size, MADV_DONTFORK);
-}
-
-void kernel_link_keep_from_children(int socket)
-{
-    struct stat status = {0};
-
-    fcntl(socket, F_SETFD, FD_CLOEXEC);
-    fstat(socket, &status);
-    for_each_ring(status.st_ino, keep_from_fork);
-}
-
-void kernel_link_unmap_rings(ino_t socket)
-{
-    for_each_ring(socket, munmap);
-}
-
 int kernel_link_open_filter(struct device *device, struct problem *problem)
 {
     struct kernel_link *link = &device->kernel;
@@ -283,9 +246,6 @@ void kernel_link_release(struct device *device)
 {
     struct kernel_link *link = &device->kernel;
 
-    for (unsigned engine = 0; engine < MAX_ENGINES; engine++)
-        for (unsigned i = 0; i < PORT_SIGNALS; i++)
-            close_fd(&link->signals[engine][i]);
     close_fd(&link->promiscuity);
     close_fd(&link->claim);
     close_fd(&link->control);

@@ -31,12 +31,6 @@ int kernel_link_master_error(const struct kernel_link *link, struct problem *pro
 /* Lets in the multicast, the VLANs and the MAC address that the kernel has no use for. */
 int kernel_link_open_filter(struct device *device, struct problem *problem);
 
-/* A child must not keep the interface after us, by a socket or by a mapping of its rings. */
-void kernel_link_keep_from_children(int socket);
-
-/* Those that a closed socket has left mapped, and that keep it alive. */
-void kernel_link_unmap_rings(ino_t socket);
-
 bool kernel_link_is_up(struct device *device);
 
 /* The configuration's, or else the interface's. */

@@ -198,6 +198,11 @@ static void memif_close(struct device *device)
     free(link);
 }
 
+static int memif_connection(const struct device *device)
+{
+    return device->memif->peer;
+}
+
 const struct driver memif_driver = {
     .name = "memif",
     .scheme = "memif:",
@@ -210,6 +215,7 @@ const struct driver memif_driver = {
     .open = memif_open,
     .link_is_up = memif_link_is_up,
     .link_fds = memif_link_fds,
+    .connection = memif_connection,
     .disconnect = memif_disconnect,
     .read_counters = ethdev_read_counters,
     .disown = memif_disown,

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Relaying memif's control messages between the peer and the driver. See memif.h for why. */
 #include "poller/base/clock.h"
+#include "poller/base/dpdk.h"
+#include "poller/base/dpdk_log.h"
 #include "poller/base/heap.h"
 #include "poller/port/memif.h"
 
@@ -77,10 +79,10 @@ static bool matches_our_queues(struct device *device, const struct message *mess
 /* The port is detached, so no engine reads `io`. See memif.h for the reason. */
 static void choose_io(struct port *port, const struct message *from_peer)
 {
-    static const char dpdk[] = "DPDK ";
+    static const char prefix[] = "DPDK ";
     const char *name =
         from_peer->type == MESSAGE_INIT ? from_peer->init.name : from_peer->hello_name;
-    bool is_dpdk = strncmp(name, dpdk, strlen(dpdk)) == 0;
+    bool is_dpdk = strncmp(name, prefix, strlen(prefix)) == 0;
 
     if (from_peer->type == MESSAGE_HELLO || from_peer->type == MESSAGE_INIT)
         store_relaxed(&port->io, is_dpdk ? PORT_IO_CANCELLABLE_UNTIL_RX : PORT_IO_CANCELLABLE);
@@ -131,7 +133,7 @@ static void await_interrupt_thread(void)
     sem_t done;
 
     sem_init(&done, 0, 0);
-    if (rte_eal_alarm_set(1, post, &done) == 0)
+    if (dpdk.rte_eal_alarm_set(1, post, &done) == 0)
         while (sem_wait(&done) < 0 && errno == EINTR)
             continue;
     sem_destroy(&done);
@@ -190,7 +192,7 @@ static void connect_to_server(struct memif_link *link, uint16_t port)
 
     /* As a client the driver connects once, when its port starts. */
     link->driver = unix_accept(link->listener);
-    if (link->driver < 0 && rte_eth_dev_stop(port) == 0 && rte_eth_dev_start(port) == 0)
+    if (link->driver < 0 && dpdk.rte_eth_dev_stop(port) == 0 && dpdk.rte_eth_dev_start(port) == 0)
         link->driver = unix_accept(link->listener);
 }
 
@@ -199,7 +201,8 @@ static int await_driver_link(uint16_t port)
     struct rte_eth_link status;
 
     for (int i = 0; i < DRIVER_TIMEOUT_MS * US_PER_MS / LINK_CHECK_US; i++) {
-        if (rte_eth_link_get_nowait(port, &status) == 0 && status.link_status == RTE_ETH_LINK_UP)
+        if (dpdk.rte_eth_link_get_nowait(port, &status) == 0 &&
+            status.link_status == RTE_ETH_LINK_UP)
             return 0;
         sleep_us(LINK_CHECK_US);
     }

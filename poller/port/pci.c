@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/pci.h"
 
+#include "poller/base/dpdk.h"
 #include "poller/port/ethdev.h"
 
 #include <limits.h>
@@ -25,9 +26,9 @@ int pci_name(const char *device, char name[PCI_PRI_STR_SIZE])
     int length = (int)strcspn(device, ",");
 
     if ((size_t)snprintf(name, PCI_PRI_STR_SIZE, "%.*s", length, device) >= PCI_PRI_STR_SIZE ||
-        rte_pci_addr_parse(name, &address) != 0)
+        dpdk.rte_pci_addr_parse(name, &address) != 0)
         return -EINVAL;
-    rte_pci_device_name(&address, name, PCI_PRI_STR_SIZE);
+    dpdk.rte_pci_device_name(&address, name, PCI_PRI_STR_SIZE);
     return 0;
 }
 

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/port.h"
 
-#include "poller/port/xdp.h"
+#include "poller/base/dpdk.h"
+#include "poller/bpf/rules.h"
+#include "poller/port/tpacket_io.h"
+#include "poller/port/xdp_io.h"
 #include "poller/shm/tap.h"
 
 #include <pthread.h>
-#include <rte_ethdev.h>
 
 /* Cancellation must not end the holder of the engine's lock. */
 static unsigned burst_uncancelled(__typeof__(rte_eth_rx_burst) *burst, uint16_t port,
@@ -19,17 +21,38 @@ static unsigned burst_uncancelled(__typeof__(rte_eth_rx_burst) *burst, uint16_t 
     return count;
 }
 
+/* See struct xdp_port for what comes by the packet sockets. */
+static unsigned receive_beside_xdp(struct engine *engine, const struct port *device,
+                                   struct rte_mbuf *frames[BURST])
+{
+    const struct mac_address *mac = &engine->shared->interfaces.entries[device->interface].mac;
+    /* Half of the burst is kept for the AF_XDP queues, unless they stay empty. */
+    bool has_all = device->rings->is_generic || !load_relaxed(&device->rings->is_bound);
+    unsigned count =
+        tpacket_receive(device, engine->queue, &engine->drops, frames, has_all ? BURST : BURST / 2);
+
+    for (unsigned i = 0; i < count; i++)
+        if (is_diverted(rte_pktmbuf_mtod(frames[i], __u8 *)))
+            memcpy(rte_pktmbuf_mtod(frames[i], void *), mac, sizeof(*mac));
+    return count;
+}
+
 static NOINLINE FLATTEN unsigned rx_burst(struct engine *engine, struct port *device,
                                           struct rte_mbuf *frames[BURST])
 {
     enum port_io io = load_relaxed(&device->io);
 
-    if (io == PORT_IO_XDP)
-        return xdp_receive(device->xdp, engine->queue, &engine->drops, frames);
-    if (io == PORT_IO_PACKET)
-        return tpacket_receive(device->tpacket, engine->queue, &engine->drops, frames, BURST);
+    if (io == PORT_IO_XDP) {
+        unsigned count =
+            device->rings->packet_count ? receive_beside_xdp(engine, device, frames) : 0;
 
-    unsigned count = burst_uncancelled(rte_eth_rx_burst, device->id, engine->queue, frames, BURST);
+        return count + xdp_receive(device, engine->queue, frames + count, BURST - count);
+    }
+    if (io == PORT_IO_PACKET)
+        return tpacket_receive(device, engine->queue, &engine->drops, frames, BURST);
+
+    unsigned count =
+        burst_uncancelled(dpdk.rte_eth_rx_burst, device->id, engine->queue, frames, BURST);
 
     if (count > 0 && io == PORT_IO_CANCELLABLE_UNTIL_RX)
         store_relaxed(&device->io, PORT_IO_ETHDEV);
@@ -44,7 +67,7 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
         return 0;
 
     unsigned count = load_relaxed(&device->io) == PORT_IO_ETHDEV
-                         ? rte_eth_rx_burst(device->id, engine->queue, frames, BURST)
+                         ? dpdk.rte_eth_rx_burst(device->id, engine->queue, frames, BURST)
                          : rx_burst(engine, device, frames);
 
     if (count == 0)
@@ -81,6 +104,7 @@ static void add_to_backlog(struct engine *engine, unsigned port, struct rte_mbuf
         bytes += frames[i]->pkt_len;
         end[i] = frames[i];
     }
+    crash_barrier();
     queue->length += count;
     stat_add(&queue->counters.tx_packets, count);
     stat_add(&queue->counters.tx_bytes, bytes);
@@ -94,7 +118,7 @@ NOINLINE void port_send(struct engine *engine, unsigned port, struct rte_mbuf *f
     if (unlikely(port_backlog(&engine->ports[port]) == PORT_BACKLOG_SIZE)) {
         port_drop(engine, port, DROP_PORT_FULL, frame);
     } else if (device->needs_prepare &&
-               rte_eth_tx_prepare(device->id, engine->queue, &frame, 1) == 0) {
+               dpdk.rte_eth_tx_prepare(device->id, engine->queue, &frame, 1) == 0) {
         port_drop(engine, port, DROP_PORT_REFUSED, frame);
     } else {
         if (unlikely(engine->tap))
@@ -118,14 +142,23 @@ static unsigned tx_burst(const struct engine *engine, const struct port *device,
 {
     switch (load_relaxed(&device->io)) {
     case PORT_IO_ETHDEV:
-        return rte_eth_tx_burst(device->id, engine->queue, frames, (uint16_t)count);
+        return dpdk.rte_eth_tx_burst(device->id, engine->queue, frames, (uint16_t)count);
     case PORT_IO_XDP:
-        return queues_enqueue(&device->xdp->queues, engine->queue, frames, count);
+        if (likely(load_acquire(&device->rings->is_bound)))
+            return xdp_enqueue(device, engine->queue, frames, count);
+        return tpacket_send(device, engine->queue, frames, count);
     case PORT_IO_PACKET:
-        return tpacket_send(device->tpacket, engine->queue, frames, count);
+        return tpacket_send(device, engine->queue, frames, count);
     default:
-        return burst_uncancelled(rte_eth_tx_burst, device->id, engine->queue, frames, count);
+        return burst_uncancelled(dpdk.rte_eth_tx_burst, device->id, engine->queue, frames, count);
     }
+}
+
+static void set_flushing(struct port_queue *queue, bool is_flushing)
+{
+    crash_barrier();
+    queue->is_flushing = is_flushing;
+    crash_barrier();
 }
 
 static NOINLINE void drop_backlog(struct engine *engine, unsigned port)
@@ -147,6 +180,7 @@ static NOINLINE FLATTEN void flush_rest(struct engine *engine, unsigned port, un
     struct port_queue *queue = &engine->ports[port];
     bool is_down = device->link == LINK_DOWN;
 
+    set_flushing(queue, true);
     if (unlikely(!device->attached || is_down))
         drop_backlog(engine, port);
     for (unsigned more = 1; sent < queue->length && more > 0; sent += more)
@@ -154,9 +188,10 @@ static NOINLINE FLATTEN void flush_rest(struct engine *engine, unsigned port, un
     queue->length -= sent;
     if (unlikely(queue->length > 0 && sent > 0))
         memmove(queue->backlog, queue->backlog + sent, queue->length * sizeof(void *));
+    set_flushing(queue, false);
 
-    bool needs_kick = device->xdp && device->attached &&
-                      queues_kick(&device->xdp->queues, engine->queue) > 0 && !is_down;
+    bool needs_kick =
+        device->xdp && device->attached && xdp_kick(device, engine->queue) > 0 && !is_down;
 
     if (queue->length == 0 && !needs_kick)
         engine->backlogged_ports &= ~(1U << port);
@@ -170,9 +205,12 @@ void port_flush(struct engine *engine, unsigned port)
 
     if (load_relaxed(&device->io) == PORT_IO_ETHDEV &&
         likely(device->attached && device->link != LINK_DOWN && queue->length > 0)) {
-        sent = rte_eth_tx_burst(device->id, engine->queue, queue->backlog, (uint16_t)queue->length);
+        set_flushing(queue, true);
+        sent = dpdk.rte_eth_tx_burst(device->id, engine->queue, queue->backlog,
+                                     (uint16_t)queue->length);
         if (likely(sent == queue->length)) {
             queue->length = 0;
+            set_flushing(queue, false);
             engine->backlogged_ports &= ~(1U << port);
             return;
         }
@@ -197,7 +235,28 @@ void port_reap(struct engine *engine, unsigned port)
     if (!device->attached)
         return;
     if (device->xdp)
-        queues_complete(&device->xdp->queues, engine->queue);
+        xdp_complete(device, engine->queue);
     else if (device->reaps_on_send)
         tx_burst(engine, device, engine->ports[port].backlog, 0);
+}
+
+void port_repair(struct engine *engine, unsigned port)
+{
+    struct port *device = &engine->shared->ports[port];
+    struct port_queue *queue = &engine->ports[port];
+
+    if (device->is_on_pci) {
+        device->attached = false;
+        device->needs_restart = true;
+    }
+    if (device->attached && device->rings && device->rings->xdp_count > 0)
+        xdp_repair(device, engine->queue);
+    if (device->attached && device->rings && device->rings->packet_count > 0)
+        tpacket_repair(device, engine->queue);
+    if (queue->is_flushing) {
+        stat_add(&engine->drops.count[DROP_PROCESS_DIED], queue->length);
+        queue->length = 0;
+        set_flushing(queue, false);
+    }
+    engine->backlogged_ports |= 1U << port;
 }

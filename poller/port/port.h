@@ -27,3 +27,12 @@ bool port_make_room(struct engine *engine, unsigned port);
 
 /* Has the driver give back the buffers of frames that have left. */
 void port_reap(struct engine *engine, unsigned port);
+
+/* Makes the engine's queue on the port usable, wherever its last user has died. */
+void port_repair(struct engine *engine, unsigned port);
+
+/* Whether the kernel has a buffer, for an AF_XDP socket that is open or was. */
+static inline bool port_holds(const struct rte_mbuf *mbuf)
+{
+    return mbuf->port >= RTE_MAX_ETHPORTS && mbuf->port != RTE_MBUF_PORT_INVALID;
+}

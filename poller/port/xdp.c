@@ -3,19 +3,27 @@
 
 #include "poller/base/unix_socket.h"
 #include "poller/port/attachment.h"
+#include "poller/port/files.h"
 #include "poller/port/kernel.h"
+#include "poller/port/tpacket.h"
 #include "poller/shm/pool.h"
 #include "wire/ether.h"
 #include "wire/ipv6.h"
 #include "wire/ndp.h"
 
+#include <linux/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <rte_ethdev.h>
 #include <stdlib.h>
-#include <sys/epoll.h>
 
-enum { FRAME_OVERHEAD = XDP_PACKET_HEADROOM + RTE_ETHER_HDR_LEN };
+enum {
+    FRAME_OVERHEAD = XDP_PACKET_HEADROOM + RTE_ETHER_HDR_LEN,
+    /* The kernel frees a queue some time after its last socket has closed. */
+    BUSY_PAUSE_US = 10000,
+    BUSY_TRIES_TO_GO_ON = 30,
+    BUSY_TRIES_TO_FAIL = 100,
+};
 
 /* The kernel has taken any VLAN tag off before this runs. */
 static const struct sock_filter copies_filter[] = {
@@ -94,68 +102,65 @@ static int xdp_prepare(struct device *device, struct problem *problem)
 
     if (result < 0)
         return result;
-    device->xdp = aligned_alloc(alignof(struct xdp_port), sizeof(*device->xdp));
+    device->xdp = calloc(1, sizeof(*device->xdp));
     if (!device->xdp)
         return PROBLEM(problem, ENOMEM, "device", "out of memory");
-    memset(device->xdp, 0, sizeof(*device->xdp));
     device->xdp->program.link = -1;
-    memset(device->xdp->queues.fds, -1, sizeof(device->xdp->queues.fds));
-    device->xdp->queues.engines = device->settings->queues;
-    device->xdp->queues.mark = (uint16_t)(RTE_MAX_ETHPORTS + device->index);
     result = count_queues(device, MAX_XDP_QUEUES, problem);
     if (result < 0)
         return result;
-    device->buffers = queues_plan(&device->xdp->queues, (unsigned)result);
+    device->buffers = queues_plan(&device->xdp->queues, (unsigned)result, device->settings->queues);
     return 0;
 }
 
 /*
- * Sleepers wait on the engine's sockets themselves where they can. A socket in an epoll set costs
- * the kernel a wake-up callback for each frame in either direction, even while nobody sleeps.
+ * A client that is stopped, or makes no call, keeps the sockets of an earlier attachment, and so
+ * their queues. Without an XDP program they serve nobody, and the port goes on without the queues.
  */
-static int set_signals(const struct device *device, unsigned engine)
+static int bind_queues(struct device *device)
 {
-    const struct xdp_port *xdp = device->xdp;
-    const struct xdp_queues *queues = &xdp->queues;
-    bool has_several = engine + queues->engines < queues->count;
-    int set = has_several ? epoll_create1(EPOLL_CLOEXEC) : -1;
-    int result = has_several && set < 0 ? -errno : 0;
+    struct kernel_link *link = &device->kernel;
 
-    for (unsigned i = engine; i < queues->count && result == 0; i += queues->engines) {
-        struct epoll_event event = {.events = EPOLLIN};
+    rtnl_get_link(link->netlink, link->index, &link->details);
 
-        kernel_link_keep_from_children(queues->fds[i]);
-        if (has_several && epoll_ctl(set, EPOLL_CTL_ADD, queues->fds[i], &event) < 0)
-            result = -errno;
-    }
-    if (result == 0)
-        attachment_set_signal(device, engine, 0, has_several ? set : queues->fds[engine]);
-    if (xdp->copies.count > 0)
-        attachment_set_signal(device, engine, 1, xdp->copies.queues[engine].socket);
-    close_fd(&set);
-    return result;
+    bool may_go_on = !link->details.xdp_program;
+    int tries = may_go_on ? BUSY_TRIES_TO_GO_ON : BUSY_TRIES_TO_FAIL;
+    int result;
+
+    while ((result = queues_bind(&device->xdp->queues, device->port, link)) == -EBUSY &&
+           --tries > 0)
+        sleep_us(BUSY_PAUSE_US);
+    if (result != -EBUSY || !may_go_on)
+        return result;
+    log_notice("another process still has AF_XDP sockets on %s; until it closes them, port%u is "
+               "slower",
+               link->name, device->index);
+    return 0;
 }
 
 static int open_sockets(struct device *device, struct problem *problem)
 {
+    const struct port *port = device->port;
     struct xdp_port *xdp = device->xdp;
-    struct xdp_queues *queues = &xdp->queues;
-    struct tpacket_options copies = {
-        .queues = queues->engines,
-        .filter = {RTE_DIM(copies_filter), (struct sock_filter *)copies_filter}};
-    int count = count_queues(device, queues_most(queues), problem);
+    bool has_copies = !device->settings->is_shared;
+    struct tpacket_options packets = {
+        .filter = {has_copies ? RTE_DIM(copies_filter) : 0, (struct sock_filter *)copies_filter}};
+    int count = count_queues(device, queues_most(&xdp->queues), problem);
 
     if (count < 0)
         return count;
 
-    int result = queues_open(queues, &device->kernel, (unsigned)count);
+    int result = queues_open(&xdp->queues, port, (unsigned)count);
 
     if (result == 0)
-        device->buffers_held = queues->count * queues->ring_size;
-    if (result == 0 && !device->settings->is_shared)
-        result = tpacket_open(&xdp->copies, &device->kernel, &copies);
-    for (unsigned engine = 0; engine < queues->engines && result == 0; engine++)
-        result = set_signals(device, engine);
+        result = bind_queues(device);
+    if (result == 0 && (result = queues_fill(port)) == 0)
+        device->buffers_held = port->rings->xdp_count * port->rings->rx_size;
+    xdp->program.rules->lacks_queues = !port->rings->is_bound;
+    if (result == 0 && (has_copies || !port->rings->is_bound))
+        result = tpacket_open(port, &device->kernel, &packets);
+    if (result == 0)
+        result = queues_make_sets(port);
     if (result < 0)
         return PROBLEM(problem, -result, "device", "cannot open its queues (%s); %s",
                        strerror(-result), device->driver->failure_hint);
@@ -167,7 +172,6 @@ static int xdp_open(struct device *device, struct rte_mempool *pool, struct inte
 {
     struct xdp_port *xdp = device->port->xdp = device->xdp;
 
-    xdp->queues.pool = xdp->copies.pool = pool;
     interface->mac = kernel_link_source_mac(device);
     program_capture_logs(true);
 
@@ -177,7 +181,7 @@ static int xdp_open(struct device *device, struct rte_mempool *pool, struct inte
     if (result < 0)
         return result;
     xdp->program.rules->has_copies = !device->settings->is_shared;
-    return attachment_open(device, xdp->program.rules->has_copies ? 2 : 1, problem);
+    return attachment_open(device, pool, problem);
 }
 
 /* In generic mode the program readdresses our frames, and a bridge would flood them. */
@@ -190,6 +194,7 @@ static int xdp_attach(struct device *device, struct problem *problem)
 {
     struct xdp_port *xdp = device->xdp;
     struct kernel_link *link = &device->kernel;
+    struct port_rings *rings = device->port->rings;
     int result = claim_interface(link, problem);
 
     program_capture_logs(true);
@@ -198,8 +203,10 @@ static int xdp_attach(struct device *device, struct problem *problem)
     if (result == 0)
         result = open_sockets(device, problem);
     if (result == 0 && !device->settings->is_trial) /* attaching may reset the device */
-        result = program_attach(&xdp->program, link, xdp->queues.fds, xdp->queues.count, problem);
+        result = program_attach(&xdp->program, link, files_of(device->port)->fds, rings->xdp_count,
+                                problem);
     program_capture_logs(false);
+    rings->is_generic = xdp->program.rules->is_generic;
     return result == 0 && would_leak(device) ? kernel_link_master_error(link, problem) : result;
 }
 
@@ -207,48 +214,52 @@ static void xdp_detach(struct device *device)
 {
     program_capture_logs(true);
     program_detach(&device->xdp->program);
-    queues_close(&device->xdp->queues);
     program_capture_logs(false);
-    tpacket_close(&device->xdp->copies);
+    queues_close(&device->xdp->queues, device->port);
+    tpacket_missed(device->port);
 }
 
 static bool xdp_is_attached(struct device *device)
 {
     struct xdp_port *xdp = device->xdp;
 
-    return xsk_is_bound(xdp->queues.fds[0]) &&
+    return (xdp->queues.bound == 0 || xsk_is_bound(files_of(device->port)->fds[0])) &&
            program_is_attached(&xdp->program, &device->kernel) &&
-           kernel_link_queues(&device->kernel).receiving <= xdp->queues.count &&
+           kernel_link_queues(&device->kernel).receiving <= device->port->rings->xdp_count &&
            !would_leak(device);
 }
 
 static bool xdp_link_is_up(struct device *device)
 {
-    tpacket_clear_errors(&device->xdp->copies);
+    struct xdp_port *xdp = device->xdp;
+
+    tpacket_clear_errors(device->port);
+    if (xdp->program.rules->lacks_queues &&
+        queues_bind(&xdp->queues, device->port, &device->kernel) == 0) {
+        xdp->program.rules->lacks_queues = false;
+        log_notice("port%u has the queues of %s", device->index, device->kernel.name);
+    }
     return kernel_link_is_up(device);
 }
 
 static void xdp_read_counters(const struct device *device, struct rte_eth_stats *counters)
 {
-    counters->imissed = queues_missed(&device->xdp->queues) + tpacket_missed(&device->xdp->copies);
-    counters->oerrors = queues_refused(&device->xdp->queues);
+    counters->imissed =
+        queues_missed(&device->xdp->queues, device->port) + tpacket_missed(device->port);
+    counters->oerrors = attachment_refused(device);
 }
 
 static void xdp_disown(struct device *device)
 {
-    struct xdp_port *xdp = device->xdp;
-
-    for (unsigned i = 0; i < xdp->queues.count; i++)
-        close_fd(&xdp->queues.fds[i]);
-    tpacket_disown(&xdp->copies);
-    close_fd(&xdp->program.link);
+    port_files_disown(close_fd);
+    close_fd(&device->xdp->program.link);
     kernel_link_release(device);
 }
 
 static void xdp_close(struct device *device)
 {
     if (device->xdp) {
-        xdp_detach(device);
+        attachment_close(device);
         program_release(&device->xdp->program);
         free(device->xdp);
     }
@@ -257,12 +268,11 @@ static void xdp_close(struct device *device)
 
 const struct driver xdp_driver = {
     .name = "xdp",
-    .scheme = "xdp:",
+    .scheme = XDP_SCHEME,
     .failure_hint = XDP_HINT,
     .io = PORT_IO_XDP,
     .kernel_backed = true,
     .gapless_pool = true,
-    .can_share = true,
     .prepare = xdp_prepare,
     .open = xdp_open,
     .attach = xdp_attach,

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/xdp_program.h"
 
+#include "poller/base/dpdk_log.h"
 #include "poller/base/unix_socket.h"
 #include "poller/port/kernel.h"
-#include "poller/port/xdp_queues.h"
+#include "poller/shm/port_rings.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -113,6 +114,11 @@ static bool is_generic(const struct kernel_link *link)
     uint32_t id = 0;
 
     return bpf_xdp_query_id((int)link->index, XDP_FLAGS_SKB_MODE, &id) == 0 && id != 0;
+}
+
+bool xdp_is_vacant(unsigned index)
+{
+    return find_attached(&(struct kernel_link){.index = index}, &(uint32_t){0}) != ATTACHED_OTHER;
 }
 
 static int busy_error(const struct kernel_link *link, uint32_t id, struct problem *problem)

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/xdp_queues.h"
 
-#include "poller/base/clock.h"
-#include "poller/port/kernel.h"
+#include "poller/base/dpdk.h"
+#include "poller/port/xdp_io.h"
+#include "poller/shm/packet.h"
 
-#include <fcntl.h>
-#include <stdatomic.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,9 +15,6 @@ enum {
     /* Many queues get shorter receive rings, down to what a NIC's own ring usually is. */
     LEAST_RING_SIZE = 512,
     ALL_RINGS_SIZE = 4096,
-    /* The kernel frees a queue some time after its last socket has closed. */
-    BUSY_TRIES = 100,
-    BUSY_PAUSE_US = 10000,
 };
 
 static unsigned receive_ring_size(unsigned count)
@@ -27,10 +23,10 @@ static unsigned receive_ring_size(unsigned count)
                    (uint32_t)RING_SIZE);
 }
 
-unsigned queues_plan(struct xdp_queues *queues, unsigned count)
+unsigned queues_plan(struct xdp_queues *queues, unsigned count, unsigned engines)
 {
     queues->budget = count * receive_ring_size(count);
-    return queues->budget + queues->engines * RING_SIZE;
+    return queues->budget + engines * XDP_TX_RING_SIZE;
 }
 
 unsigned queues_most(const struct xdp_queues *queues)
@@ -38,157 +34,148 @@ unsigned queues_most(const struct xdp_queues *queues)
     return RTE_MIN(queues->budget / BURST, (unsigned)MAX_XDP_QUEUES);
 }
 
-/* A buffer's UMEM address is its mbuf's offset. The high bits have the data's offset from there. */
-static uint64_t address_of(const struct xdp_queues *queues, const struct rte_mbuf *mbuf)
+static int register_pool(int fd, struct port_rings *rings)
 {
-    return (uint64_t)((const char *)mbuf - queues->base);
+    struct rte_mempool *pool = rings->pool;
+    const struct rte_mempool_memhdr *chunk = STAILQ_FIRST(&pool->mem_list);
+    size_t page = (size_t)getpagesize();
+    size_t lead = (uintptr_t)chunk->addr % page;
+    struct xdp_umem_reg umem;
+
+    rings->umem = (char *)chunk->addr - lead;
+    memset(&umem, 0, sizeof(umem)); /* newer kernels have a field in its padding */
+    umem.addr = (uintptr_t)rings->umem;
+    umem.len = RTE_ALIGN_CEIL(lead + chunk->len, page);
+    umem.chunk_size = pool->elt_size;
+    umem.headroom = sizeof(struct rte_mbuf) + rte_pktmbuf_priv_size(pool) + RTE_PKTMBUF_HEADROOM;
+    umem.flags = XDP_UMEM_UNALIGNED_CHUNK_FLAG;
+    return setsockopt(fd, SOL_XDP, XDP_UMEM_REG, &umem, sizeof(umem));
 }
 
-/* For a buffer that the kernel has given back. Clears its mark. */
-static struct rte_mbuf *mbuf_at(const struct xdp_queues *queues, uint64_t address)
+static int make_ring(int fd, int ring, unsigned size)
 {
-    struct rte_mbuf *mbuf = (struct rte_mbuf *)(queues->base + xsk_umem__extract_addr(address));
-
-    mbuf->port = RTE_MBUF_PORT_INVALID;
-    return mbuf;
+    return setsockopt(fd, SOL_XDP, ring, &size, sizeof(size));
 }
 
-/* Gives the kernel up to a burst of empty buffers, or none. */
-static int refill(struct xdp_queues *queues, struct xdp_queue *queue, unsigned count)
+static int open_queue(const struct port *port, unsigned number)
 {
-    struct rte_mbuf *fresh[BURST];
-    uint32_t slot = 0;
+    struct port_rings *rings = port->rings;
+    int fd = socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0);
 
-    if (unlikely(rte_pktmbuf_alloc_bulk(queues->pool, fresh, count) < 0))
-        return -ENOMEM;
-    xsk_ring_prod__reserve(&queue->fill, count, &slot); /* it has room for twice the buffers */
-    for (unsigned i = 0; i < count; i++) {
-        fresh[i]->port = queues->mark;
-        *xsk_ring_prod__fill_addr(&queue->fill, slot++) = address_of(queues, fresh[i]);
+    if (fd < 0)
+        return -errno;
+    if ((number == 0 && register_pool(fd, rings) < 0) ||
+        make_ring(fd, XDP_RX_RING, rings->rx_size) < 0 ||
+        make_ring(fd, XDP_UMEM_FILL_RING, 2 * rings->rx_size) < 0 ||
+        make_ring(fd, XDP_UMEM_COMPLETION_RING, XDP_TX_RING_SIZE) < 0 ||
+        (number < rings->engines && make_ring(fd, XDP_TX_RING, XDP_TX_RING_SIZE) < 0) ||
+        getsockopt(fd, SOL_XDP, XDP_MMAP_OFFSETS, &rings->offsets,
+                   &(socklen_t){sizeof(rings->offsets)}) < 0) {
+        int error = errno;
+
+        close(fd);
+        return -error;
     }
-    xsk_ring_prod__submit(&queue->fill, count);
+    return port_files_add(port->number, rings, fd);
+}
+
+int queues_open(const struct xdp_queues *queues, const struct port *port, unsigned count)
+{
+    struct port_rings *rings = port->rings;
+    int result = 0;
+
+    rings->xdp_count = count;
+    rings->set_count = RTE_MIN(count - rings->engines, rings->engines);
+    rings->rx_size = RTE_MIN(receive_ring_size(count), rte_align32prevpow2(queues->budget / count));
+    for (unsigned i = 0; i < rings->engines; i++) {
+        rings->cursors[i].next_queue = i;
+        store_relaxed(&rings->cursors[i].handing, 0);
+    }
+    for (unsigned i = 0; i < count && result == 0; i++)
+        result = open_queue(port, i);
+    return result;
+}
+
+int queues_bind(struct xdp_queues *queues, const struct port *port, const struct kernel_link *link)
+{
+    const int *fds = files_of(port)->fds;
+
+    for (; queues->bound < port->rings->xdp_count; queues->bound++) {
+        struct sockaddr_xdp address = {
+            .sxdp_family = AF_XDP,
+            /* In zero-copy mode the NIC fills our buffers with the kernel's traffic too, and the
+             * whole interface stops receiving when it has none that it can use. */
+            .sxdp_flags = queues->bound == 0 ? XDP_USE_NEED_WAKEUP | XDP_COPY : XDP_SHARED_UMEM,
+            .sxdp_ifindex = link->index,
+            .sxdp_queue_id = queues->bound,
+            .sxdp_shared_umem_fd = (uint32_t)fds[0],
+        };
+
+        if (bind(fds[queues->bound], (struct sockaddr *)&address, sizeof(address)) < 0)
+            return -errno;
+    }
+    store_release(&port->rings->is_bound, true);
     return 0;
 }
 
-static int register_pool(struct xdp_queues *queues)
-{
-    const struct rte_mempool_memhdr *chunk = STAILQ_FIRST(&queues->pool->mem_list);
-    size_t page = (size_t)getpagesize();
-    struct xsk_umem_config config = {
-        .fill_size = 2 * queues->ring_size,
-        .comp_size = RING_SIZE,
-        .frame_size = queues->pool->elt_size,
-        .frame_headroom =
-            sizeof(struct rte_mbuf) + rte_pktmbuf_priv_size(queues->pool) + RTE_PKTMBUF_HEADROOM,
-        .flags = XDP_UMEM_UNALIGNED_CHUNK_FLAG,
-    };
-    size_t lead = (uintptr_t)chunk->addr % page;
-
-    queues->base = (char *)chunk->addr - lead;
-    return xsk_umem__create(&queues->memory, queues->base, RTE_ALIGN_CEIL(lead + chunk->len, page),
-                            &queues->entries[0].fill, &queues->entries[0].completion, &config);
-}
-
-static int open_queue(struct xdp_queues *queues, const struct kernel_link *link, unsigned number)
-{
-    struct xdp_queue *queue = &queues->entries[number];
-    struct xsk_socket_config config = {
-        .rx_size = queues->ring_size,
-        .tx_size = RING_SIZE,
-        .libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
-        /* In zero-copy mode the NIC fills our buffers with the kernel's traffic too, and the whole
-         * interface stops receiving when it has none that it can use. */
-        .bind_flags = XDP_USE_NEED_WAKEUP | XDP_COPY,
-    };
-    int result = xsk_socket__create_shared(&queue->socket, link->name, number, queues->memory,
-                                           &queue->rx, number < queues->engines ? &queue->tx : NULL,
-                                           &queue->fill, &queue->completion, &config);
-
-    queue->next = number;
-    queues->fds[number] = result == 0 ? xsk_socket__fd(queue->socket) : -1;
-    return result;
-}
-
-static int open_sockets(struct xdp_queues *queues, const struct kernel_link *link)
-{
-    int result = register_pool(queues);
-
-    for (unsigned i = 0; i < queues->count && result == 0; i++)
-        result = open_queue(queues, link, i);
-    return result;
-}
-
-/* libxdp leaves the UMEM's rings mapped if no socket was ever bound, and so the pool pinned. */
-static void close_sockets(struct xdp_queues *queues)
-{
-    struct stat umem;
-    bool has_umem = queues->memory && fstat(xsk_umem__fd(queues->memory), &umem) == 0;
-
-    for (unsigned i = queues->count; i-- > 0;) {
-        queues->fds[i] = -1;
-        xsk_socket__delete(queues->entries[i].socket);
-        queues->entries[i] = (struct xdp_queue){0};
-    }
-    xsk_umem__delete(queues->memory);
-    queues->memory = NULL;
-    if (has_umem)
-        kernel_link_unmap_rings(umem.st_ino);
-}
-
-static void reclaim(struct rte_mempool *pool, void *queues, void *object, unsigned index)
+static void reclaim(struct rte_mempool *pool, void *port, void *object, unsigned index)
 {
     struct rte_mbuf *mbuf = object;
 
     (void)pool;
     (void)index;
-    if (mbuf->port == ((const struct xdp_queues *)queues)->mark) {
+    if (mbuf->port == xdp_mark(port)) {
         mbuf->port = RTE_MBUF_PORT_INVALID;
-        rte_pktmbuf_free(mbuf);
+        packet_free(mbuf);
     }
 }
 
-int queues_open(struct xdp_queues *queues, const struct kernel_link *link, unsigned count)
+int queues_fill(const struct port *port)
 {
-    queues->count = count;
-    queues->ring_size =
-        RTE_MIN(receive_ring_size(count), rte_align32prevpow2(queues->budget / count));
+    const struct port_rings *rings = port->rings;
 
-    int result = open_sockets(queues, link);
-
-    for (int tries = 1; result == -EBUSY && tries < BUSY_TRIES; tries++) {
-        close_sockets(queues);
-        sleep_us(BUSY_PAUSE_US);
-        result = open_sockets(queues, link);
-    }
-    if (result < 0)
-        return result;
-    /* Only now that their queues are free is it sure that the last sockets write no more. */
-    rte_mempool_obj_iter(queues->pool, reclaim, queues);
-    for (unsigned i = 0; i < count; i++)
-        for (unsigned given = 0; given < queues->ring_size; given += BURST)
-            if (refill(queues, &queues->entries[i], BURST) < 0)
+    dpdk.rte_mempool_obj_iter(rings->pool, reclaim, (void *)port);
+    for (unsigned i = 0; i < rings->xdp_count; i++)
+        for (unsigned given = 0; given < rings->rx_size; given += BURST)
+            if (xdp_refill(port, i, BURST) < 0)
                 return -ENOMEM;
     return 0;
 }
 
-static uint32_t unsent(const struct xsk_ring_prod *tx)
+int queues_make_sets(const struct port *port)
 {
-    return tx->cached_prod - __atomic_load_n(tx->consumer, __ATOMIC_ACQUIRE);
+    const struct port_rings *rings = port->rings;
+
+    for (unsigned engine = 0; engine < rings->set_count; engine++) {
+        int set = epoll_create1(EPOLL_CLOEXEC);
+
+        if (set < 0)
+            return -errno;
+        port_files_add(port->number, rings, set);
+        for (unsigned i = engine; i < rings->xdp_count; i += rings->engines)
+            if (epoll_ctl(set, EPOLL_CTL_ADD, files_of(port)->fds[i],
+                          &(struct epoll_event){.events = EPOLLIN}) < 0)
+                return -errno;
+    }
+    return 0;
 }
 
-void queues_close(struct xdp_queues *queues)
+void queues_close(struct xdp_queues *queues, const struct port *port)
 {
-    queues->missed = queues_missed(queues);
-    queues->refused = queues_refused(queues);
-    for (unsigned i = 0; i < queues->count && queues->entries[i].socket; i++) {
-        queues->missed += xsk_cons_nb_avail(&queues->entries[i].rx, queues->ring_size);
-        if (i < queues->engines) {
-            queues->refused += unsent(&queues->entries[i].tx);
-            queues_complete(queues, i);
+    struct port_rings *rings = port->rings;
+
+    queues->missed = queues_missed(queues, port);
+    for (unsigned i = 0; i < queues->bound; i++) {
+        const struct xdp_queue *queue = &files_of(port)->queues[i];
+
+        queues->missed += xdp_ring_length(&queue->rx);
+        if (i < rings->engines) {
+            atomic_fetch_add(&rings->cursors[i].refused, xdp_ring_length(&queue->tx));
+            xdp_complete(port, i);
         }
     }
-    close_sockets(queues);
-    queues->count = 0;
+    queues->bound = 0;
+    store_relaxed(&rings->is_bound, false);
 }
 
 /* A send that may wait is refused in any case, but an unbound socket's is refused first. */
@@ -197,113 +184,16 @@ bool xsk_is_bound(int fd)
     return syscall(SYS_sendto, fd, NULL, 0L, 0, NULL, 0) == 0 || errno != ENXIO;
 }
 
-uint64_t queues_missed(const struct xdp_queues *queues)
+uint64_t queues_missed(const struct xdp_queues *queues, const struct port *port)
 {
     uint64_t missed = queues->missed;
 
-    for (unsigned i = 0; i < queues->count; i++) {
+    for (unsigned i = 0; i < RTE_MIN(port->rings->xdp_count, files_of(port)->count); i++) {
         struct xdp_statistics counts = {0};
 
-        getsockopt(queues->fds[i], SOL_XDP, XDP_STATISTICS, &counts, &(socklen_t){sizeof(counts)});
+        getsockopt(files_of(port)->fds[i], SOL_XDP, XDP_STATISTICS, &counts,
+                   &(socklen_t){sizeof(counts)});
         missed += counts.rx_dropped + counts.rx_ring_full;
     }
     return missed;
-}
-
-uint64_t queues_refused(const struct xdp_queues *queues)
-{
-    uint64_t refused = queues->refused;
-
-    for (unsigned i = 0; i < queues->engines; i++)
-        refused += atomic_load(&queues->entries[i].refused);
-    return refused;
-}
-
-static unsigned receive_from(struct xdp_queues *queues, unsigned number, struct rte_mbuf **frames,
-                             unsigned room)
-{
-    struct xdp_queue *queue = &queues->entries[number];
-    uint32_t slot;
-    unsigned count = xsk_ring_cons__peek(&queue->rx, room, &slot);
-
-    if (count == 0)
-        return 0;
-    if (unlikely(refill(queues, queue, count) < 0)) {
-        xsk_ring_cons__cancel(&queue->rx, count);
-        return 0;
-    }
-    for (unsigned i = 0; i < count; i++) {
-        const struct xdp_desc *entry = xsk_ring_cons__rx_desc(&queue->rx, slot++);
-        struct rte_mbuf *frame = frames[i] = mbuf_at(queues, entry->addr);
-
-        frame->data_off = (uint16_t)((char *)frame + xsk_umem__extract_offset(entry->addr) -
-                                     (char *)frame->buf_addr);
-        frame->pkt_len = frame->data_len = (uint16_t)entry->len;
-    }
-    xsk_ring_cons__release(&queue->rx, count);
-    return count;
-}
-
-unsigned queues_receive(struct xdp_queues *queues, unsigned engine, struct rte_mbuf **frames,
-                        unsigned room)
-{
-    unsigned *next = &queues->entries[engine].next;
-    unsigned first = *next;
-    unsigned count = 0;
-
-    do {
-        count += receive_from(queues, *next, frames + count, room - count);
-        *next = *next + queues->engines < queues->count ? *next + queues->engines : engine;
-    } while (*next != first && count < room);
-    return count;
-}
-
-void queues_complete(struct xdp_queues *queues, unsigned engine)
-{
-    struct xsk_ring_cons *done = &queues->entries[engine].completion;
-    struct rte_mbuf *frames[BURST];
-    uint32_t slot;
-
-    for (unsigned count; (count = xsk_ring_cons__peek(done, BURST, &slot)) > 0;) {
-        for (unsigned i = 0; i < count; i++)
-            frames[i] = mbuf_at(queues, *xsk_ring_cons__comp_addr(done, slot++));
-        xsk_ring_cons__release(done, count);
-        rte_pktmbuf_free_bulk(frames, count);
-    }
-}
-
-unsigned queues_enqueue(struct xdp_queues *queues, unsigned engine, struct rte_mbuf *const *frames,
-                        unsigned count)
-{
-    struct xsk_ring_prod *tx = &queues->entries[engine].tx;
-    uint32_t slot = 0;
-
-    count = RTE_MIN(count, xsk_prod_nb_free(tx, count));
-    xsk_ring_prod__reserve(tx, count, &slot);
-    for (unsigned i = 0; i < count; i++) {
-        uint64_t offset = (uint64_t)(rte_pktmbuf_mtod(frames[i], char *) - (char *)frames[i]);
-
-        frames[i]->port = queues->mark;
-        *xsk_ring_prod__tx_desc(tx, slot++) = (struct xdp_desc){
-            .addr = address_of(queues, frames[i]) | offset << XSK_UNALIGNED_BUF_OFFSET_SHIFT,
-            .len = frames[i]->pkt_len};
-    }
-    xsk_ring_prod__submit(tx, count);
-    return count;
-}
-
-/* In copy mode the system call itself sends, and only some frames each time. */
-unsigned queues_kick(struct xdp_queues *queues, unsigned engine)
-{
-    struct xsk_ring_prod *tx = &queues->entries[engine].tx;
-    uint32_t left = unsent(tx);
-
-    for (uint32_t before = 0; left != 0 && left != before; left = unsent(tx)) {
-        before = left;
-        if (syscall(SYS_sendto, queues->fds[engine], NULL, 0L, MSG_DONTWAIT, NULL, 0) < 0 &&
-            errno == EBUSY)
-            atomic_fetch_add(&queues->entries[engine].refused, 1);
-        queues_complete(queues, engine);
-    }
-    return left;
 }

@@ -23,9 +23,9 @@ static void follow_policy(struct engine *engine)
 
     bool classifies_output = holds || policy->has_rules[OUTBOUND] || paces_a_port;
 
-    if (classifies_output != engine->classifies_output)
+    if (classifies_output != load_relaxed(&engine->classifies_output))
         engine_invalidate_templates(engine);
-    engine->classifies_output = classifies_output;
+    store_relaxed(&engine->classifies_output, classifies_output);
 }
 
 void classifiers_follow_policy(struct shared *shared)
@@ -224,6 +224,16 @@ NOINLINE void classifier_run_timers(struct engine *engine)
         indir_check_load(engine, &engine->classifier->indirs[i]);
     for (unsigned i = MAX_PORTS; i < MAX_SCHED_QUEUES; i++)
         overflow_decay(&engine->classifier->sched_queues[i].overflow);
+    follow_policy(engine);
+}
+
+void classifier_repair(struct engine *engine)
+{
+    for (unsigned i = 0; i < MAX_SCHED_QUEUES; i++)
+        sched_queue_repair(engine, &engine->classifier->sched_queues[i]);
+    for (unsigned i = 0; i < MAX_INDIRS; i++)
+        indir_repair(engine, &engine->classifier->indirs[i]);
+    engine->classifier->needs_poller = true;
     follow_policy(engine);
 }
 

@@ -44,5 +44,8 @@ int classify_output(struct engine *engine, struct rte_mbuf *mbuf, bool pushes_ou
 void classifier_serve(struct engine *engine);
 void classifier_run_timers(struct engine *engine);
 
+/* After a death in the stage. Queued packets are kept. */
+void classifier_repair(struct engine *engine);
+
 /* Under engine_lock(), for a socket that is being closed and is still bound. */
 void classifiers_forget_sock(struct shared *shared, struct sock *sock);

@@ -181,6 +181,24 @@ void indir_check_load(struct engine *engine, struct indir *indir)
         indir->buckets[i].load = 0;
 }
 
+void indir_repair(struct engine *engine, struct indir *indir)
+{
+    struct indir_member *member;
+    bool was_moving = false;
+
+    for (unsigned i = 0; indir->by && i < INDIR_BUCKETS; i++)
+        was_moving |= indir->buckets[i].is_moving;
+    indir->held = 0;
+    LIST_FOREACH (member, &indir->members, link) {
+        packet_list_repair(&member->held);
+        for (struct rte_mbuf *mbuf = member->held.head; mbuf; mbuf = packet_of(mbuf)->next)
+            indir->held += mbuf->nb_segs;
+        member->needs_fence = was_moving;
+        set_busy(engine, indir, true);
+    }
+    begin_move(engine, indir);
+}
+
 void indir_begin(struct engine *engine, struct indir *indir)
 {
     balance_assign_all(indir);
@@ -247,6 +265,7 @@ static struct packet_list redistribute_ring(struct engine *engine, const struct 
             mbuf = spill_salvage(queue, pool);
         if (!mbuf)
             return rest;
+        packet_set_holder(mbuf, HOLDER_NONE);
         ensure_bucket(mbuf, default_bucket);
 
         struct sock *target = indir->buckets[tag_of(mbuf)->bucket].member->sock;

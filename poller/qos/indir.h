@@ -56,6 +56,9 @@ void indir_serve(struct engine *engine, struct indir *indir);
 /* Each timer period: moves buckets if the members' loads are far apart. */
 void indir_check_load(struct engine *engine, struct indir *indir);
 
+/* After a death. A move that was under way is begun again, with a fence for every member. */
+void indir_repair(struct engine *engine, struct indir *indir);
+
 /* ---- For indir_members.c. ---- */
 
 void indir_add(struct engine *engine, struct indir *indir, struct sock *sock);

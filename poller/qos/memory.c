@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/qos/memory.h"
 
+#include "poller/base/annex.h"
 #include "poller/base/heap.h"
 
 #include <stdlib.h>
@@ -14,10 +15,11 @@ void qos_memory_init(bool poller_is_process)
 
 void *qos_alloc(size_t size)
 {
-    return uses_heap ? heap_alloc(size) : calloc(1, size);
+    return uses_heap ? annex_alloc(size) ?: heap_alloc(size) : calloc(1, size);
 }
 
 void qos_free(void *memory)
 {
-    (uses_heap ? heap_free : free_with_pages)(memory);
+    if (!annex_free(memory))
+        (uses_heap ? heap_free : free_with_pages)(memory);
 }

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/qos/rule_store.h"
 
+#include "poller/base/random.h"
 #include "poller/qos/memory.h"
 #include "poller/qos/rule_offload.h"
-
-#include <rte_random.h>
 
 /* Twice the limit, so that all rules can be replaced at once. */
 enum { CHUNK_RULES = 2048, MAX_CHUNKS = 2 * MAX_RULES / CHUNK_RULES, RANK_OF_DROP = 1 << 15 };
@@ -188,7 +187,7 @@ int rule_store_add(const struct rule_spec *spec, struct problem *problem)
     if (!store.table) {
         if (!(store.table = qos_alloc(sizeof(*store.table))))
             return -ENOMEM;
-        store.table->seed = rte_rand();
+        store.table->seed = random_u64();
     }
 
     int subtable = find_subtable(&spec->mask, true);

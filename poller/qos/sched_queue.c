@@ -5,6 +5,7 @@
 #include "poller/port/port.h"
 #include "poller/qos/classifier.h"
 #include "poller/shm/pool.h"
+#include "poller/shm/shared_queue.h"
 
 enum {
     MIN_DEPTH = 2,
@@ -97,10 +98,11 @@ static NOINLINE struct sched_queue *assign_queue(struct engine *engine, struct s
         return NULL;
     if (queues[chosen].sock)
         sched_queue_close(engine, queues[chosen].sock);
-    sock_rx(sock, engine->queue)->sched_queue = (uint8_t)chosen;
     queues[chosen].sock = sock;
     queues[chosen].depth = MIN_DEPTH;
     queues[chosen].measured_at = 0;
+    crash_barrier();
+    sock_rx(sock, engine->queue)->sched_queue = (uint8_t)chosen;
     return &queues[chosen];
 }
 
@@ -131,6 +133,7 @@ void sched_queue_to_socket(struct engine *engine, struct sock *sock, struct rte_
 
 bool sched_queue_has_room(const struct engine *engine, const struct sock *sock)
 {
+    queue_catch_up(sock_rx(sock, engine->queue));
     return schedules_input(engine) || queue_has_room(sock_rx(sock, engine->queue));
 }
 
@@ -227,7 +230,7 @@ static bool serve_socket(struct engine *engine, struct sched_queue *queue)
 {
     struct sock *sock = queue->sock;
     const struct queue *ring = sock_rx(sock, engine->queue);
-    int64_t room = (int64_t)load_relaxed(&ring->limit) - (int64_t)queue_charge(ring);
+    int64_t room = (int64_t)load_relaxed(&ring->limit) - (int64_t)queue_current_charge(ring);
     uint64_t length = queue_length(ring);
     struct rte_mbuf *burst[MAX_DEPTH];
     unsigned count = 0;
@@ -239,8 +242,8 @@ static bool serve_socket(struct engine *engine, struct sched_queue *queue)
          count++)
         room -= burst[count]->pkt_len + QUEUE_BUFFER_CHARGE;
     deliver_admitted(engine, sock, burst, count);
-    return (length + count < queue->depth && room > 0) || sock->client ||
-           load_relaxed(&sock->readyfds) > 0;
+    return (length + count < queue->depth && room > 0) ||
+           (sock->is_clients && !engine->shared->stepper) || load_relaxed(&sock->readyfds) > 0;
 }
 
 FLATTEN NOINLINE bool sched_queue_serve(struct engine *engine, struct sched_queue *queue)
@@ -265,8 +268,20 @@ struct packet_list sched_queue_close(struct engine *engine, struct sock *sock)
     if (!ring->sched_queue)
         return (struct packet_list){0};
     ring->sched_queue = 0;
+    crash_barrier();
     queue->sock = NULL;
     queue->overflow = (struct overflow){0};
     engine->classifier->busy_sched_queues &= ~bit_of(engine, queue);
     return scheduler_empty(&queue->scheduler);
+}
+
+void sched_queue_repair(struct engine *engine, struct sched_queue *queue)
+{
+    /* It was changing hands, and so is empty. */
+    if (queue->sock && !sock_rx(queue->sock, engine->queue)->sched_queue)
+        queue->sock = NULL;
+    scheduler_repair(&queue->scheduler);
+    engine->classifier->busy_sched_queues &= ~bit_of(engine, queue);
+    if (queue->scheduler.waiting)
+        engine->classifier->busy_sched_queues |= bit_of(engine, queue);
 }

@@ -38,3 +38,5 @@ bool sched_queue_serve(struct engine *engine, struct sched_queue *queue);
 
 /* Frees the socket's scheduler queue, and returns its packets. */
 struct packet_list sched_queue_close(struct engine *engine, struct sock *sock);
+
+void sched_queue_repair(struct engine *engine, struct sched_queue *queue);

@@ -2,6 +2,7 @@
 #include "poller/shm/drop.h"
 
 #include "poller/base/atomic.h"
+#include "poller/shm/packet.h"
 #include "poller/shm/tap.h"
 
 static const struct {
@@ -18,7 +19,7 @@ NOINLINE void drop(struct drop_counters *counters, enum drop_reason reason, stru
     stat_add(&counters->count[reason], 1);
     if (counters->tap)
         tap_drop(counters->tap, reason, mbuf);
-    rte_pktmbuf_free(mbuf);
+    packet_free(mbuf);
 }
 
 NOINLINE void drop_burst(struct drop_counters *counters, enum drop_reason reason,
@@ -27,7 +28,7 @@ NOINLINE void drop_burst(struct drop_counters *counters, enum drop_reason reason
     stat_add(&counters->count[reason], count);
     for (unsigned i = 0; counters->tap && i < count; i++)
         tap_drop(counters->tap, reason, mbufs[i]);
-    rte_pktmbuf_free_bulk(mbufs, count);
+    packet_free_burst(mbufs, count);
 }
 
 const char *drop_name(enum drop_reason reason)

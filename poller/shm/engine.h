@@ -40,6 +40,7 @@ struct error_budget {
 struct engine {
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t lock; /* these two: see engine/lock.c */
     _Atomic uint32_t lock_requests;
+    _Atomic uint16_t stepper; /* the one client that may take the lock now, or HOLDER_NONE */
     _Atomic bool has_handoff; /* see handoff.h */
     _Atomic bool unfinished;  /* the last holder left datagrams that could not go out yet */
 
@@ -77,14 +78,18 @@ struct engine {
     uint32_t handoff_targets;  /* a bit for each engine to run after unlocking */
     bool holds_all;            /* by engine_lock() */
     bool classifies_input;     /* these two need `classifier` */
-    bool classifies_output;
+    _Atomic bool classifies_output;
     unsigned due_count;
     struct handover *handover;
     struct tap *tap;               /* NULL unless a capture is running */
     struct classifier *classifier; /* NULL until rules, slices or steering need it */
     uint64_t now;
     uint64_t timers_due_at;
+    struct queue_intent delivering; /* to an RX queue */
+    struct queue_intent draining;   /* from a TX ring */
+    struct epitem *marking;         /* see notify.c */
     struct sock_list senders;
+    struct packet_list to_reinject;                 /* left by a client, which cannot do that */
     struct readyfd *due_readyfds[MAX_DUE_READYFDS]; /* to be rung on unlocking */
     struct rte_ring *handoff[MAX_ENGINES];          /* from each other engine */
     struct cached_flow flows[MAX_INTERFACES];       /* by link; see ether_input() */

@@ -22,7 +22,7 @@ NOINLINE void handoff_announce(struct engine *engine, enum handoff_kind kind, co
         if (to == engine->queue)
             continue;
 
-        struct rte_mbuf *mbuf = rte_pktmbuf_alloc(engine->shared->pool);
+        struct rte_mbuf *mbuf = packet_alloc(engine->shared->pool);
 
         if (!mbuf) {
             drop(&engine->drops, DROP_NO_BUFFER, NULL);

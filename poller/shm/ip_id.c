@@ -1,19 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/shm/ip_id.h"
 
-#include <rte_random.h>
+#include "poller/base/random.h"
 
 enum { ROUNDS = 8 };
 
 void ip_ids_init(struct ip_ids *ids)
 {
-    ids->secret = rte_rand();
+    ids->secret = random_u64();
 }
 
 void ip_id_counters_init(struct ip_id_counters *counters)
 {
     for (unsigned i = 0; i < IP_ID_COUNTERS; i++)
-        store_relaxed(&counters->next[i], (uint16_t)rte_rand());
+        store_relaxed(&counters->next[i], (uint16_t)random_u64());
 }
 
 /* The permutation is a Feistel network. */

@@ -27,6 +27,7 @@ struct neighbour_key {
 
 struct neighbour {
     struct neighbour_key key;
+    struct neighbour *next; /* in its bucket */
     struct mac_address mac;
     bool in_use;
     bool resolved;
@@ -39,11 +40,12 @@ struct neighbour {
 };
 
 struct neighbour_table {
-    struct rte_hash *index;         /* a key's position in it is its index in `entries` */
     struct neighbour *last_used[2]; /* on a port, and on an overlay */
     unsigned high_water;            /* no entry from here on has ever been used */
+    unsigned first_free;            /* all before it are in use */
     unsigned held;
     uint32_t seed;
     struct neighbour nobody; /* never in use */
+    struct neighbour *buckets[MAX_NEIGHBOURS];
     struct neighbour entries[MAX_NEIGHBOURS];
 };

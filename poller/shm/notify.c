@@ -4,7 +4,7 @@
 /* Makes room in the list. The event of its oldest entry is visible by now. */
 static void ring_oldest_now(struct engine *engine, struct readyfd *readyfd)
 {
-    doorbell_ring(doorbells.numbered[engine->due_readyfds[0]->doorbell]);
+    doorbell_ring_numbered(engine->due_readyfds[0]->doorbell);
     memmove(engine->due_readyfds, engine->due_readyfds + 1,
             (MAX_DUE_READYFDS - 1) * sizeof(struct readyfd *));
     engine->due_readyfds[MAX_DUE_READYFDS - 1] = readyfd;
@@ -19,10 +19,13 @@ static void defer_doorbell(struct engine *engine, struct readyfd *readyfd)
         if (engine->due_readyfds[i] == readyfd)
             return;
     atomic_fetch_add(&readyfd->rings, 1);
-    if (engine->due_count < MAX_DUE_READYFDS)
-        engine->due_readyfds[engine->due_count++] = readyfd;
-    else
+    if (engine->due_count < MAX_DUE_READYFDS) {
+        engine->due_readyfds[engine->due_count] = readyfd;
+        crash_barrier();
+        engine->due_count++;
+    } else {
         ring_oldest_now(engine, readyfd);
+    }
 }
 
 NOINLINE void notify_readyfds(struct engine *engine, struct sock *sock, uint32_t events)
@@ -31,24 +34,44 @@ NOINLINE void notify_readyfds(struct engine *engine, struct sock *sock, uint32_t
 
     if (events != EVENTS_WRITABLE)
         defer_doorbell(engine, &sock->readyfd);
-    else if (sock->readyfd.doorbell && atomic_exchange(&sock->owes_room, false))
+    else if (doorbells.numbered[sock->readyfd.doorbell] > 0 &&
+             atomic_exchange(&sock->owes_room, false))
         doorbell_touch(doorbells.numbered[sock->readyfd.doorbell]);
     LIST_FOREACH (epitem, &sock->epitems, in_sock)
         if (atomic_load(&epitem->interest) & events)
             defer_doorbell(engine, &epitem->set->readyfd);
 }
 
-static void mark_ready(const struct engine *engine, struct epitem *epitem)
+static void push_ready(struct ready_list *set, struct epitem *epitem)
 {
-    struct ready_list *set = epitem->set;
-
-    if (engine->shared->engine_count == 1)
-        store_relaxed(&epitem->is_ready, true);
-    else if (atomic_exchange(&epitem->is_ready, true))
-        return;
     epitem->next_ready = load_relaxed(&set->ready);
     while (!atomic_compare_exchange_weak(&set->ready, &epitem->next_ready, epitem))
         continue;
+}
+
+static void mark_ready(struct engine *engine, struct epitem *epitem)
+{
+    bool is_alone = engine->shared->engine_count == 1;
+
+    engine->marking = epitem;
+    crash_barrier();
+    if (is_alone)
+        store_relaxed(&epitem->is_ready, true);
+    if (is_alone || !atomic_exchange(&epitem->is_ready, true))
+        push_ready(epitem->set, epitem);
+    engine->marking = NULL;
+}
+
+/* Only the set's owner can tell: it may have taken the list, and not yet come to the item. */
+void notify_repair(struct engine *engine)
+{
+    struct epitem *epitem = engine->marking;
+
+    engine->marking = NULL;
+    if (epitem &&
+        atomic_compare_exchange_strong(&epitem->is_ready, &(uint8_t){true}, EPITEM_IN_DOUBT) &&
+        !atomic_exchange(&epitem->set->alarm.is_ready, true))
+        push_ready(epitem->set, &epitem->set->alarm);
 }
 
 static bool needs_marking(const struct epitem *epitem, uint32_t events)

@@ -15,13 +15,8 @@ enum {
     EVENTS_WRITABLE = POLLOUT | POLLWRNORM | POLLWRBAND,
 };
 
-/* The engine's side of an epoll set. */
-struct ready_list {
-    /* The items that may have become ready, newest first. The set's owner takes all at once. */
-    _Atomic(struct epitem *) ready;
-    uint32_t wake_bit;
-    struct readyfd readyfd;
-};
+/* In `is_ready`: its marker has died, perhaps before it listed the item. */
+enum { EPITEM_IN_DOUBT = 2 };
 
 /* One socket in one set. */
 struct epitem {
@@ -29,7 +24,17 @@ struct epitem {
     struct ready_list *set;
     struct epitem *next_ready;
     _Atomic uint32_t interest;
-    _Atomic bool is_ready;
+    _Atomic uint8_t is_ready;
+    struct item *item; /* in the memory of the set's process */
+};
+
+/* The engine's side of an epoll set. */
+struct ready_list {
+    /* The items that may have become ready, newest first. The set's owner takes all at once. */
+    _Atomic(struct epitem *) ready;
+    uint32_t wake_bit;
+    struct readyfd readyfd;
+    struct epitem alarm; /* is listed when some item has become EPITEM_IN_DOUBT */
 };
 
 static inline void sock_add_epitem(struct sock *sock, struct epitem *epitem)
@@ -48,6 +53,9 @@ static inline void sock_remove_epitem(struct sock *sock, struct epitem *epitem)
 
 void notify_readyfds(struct engine *engine, struct sock *sock, uint32_t events);
 void notify_epitems(struct engine *engine, struct sock *sock, uint32_t events);
+
+/* After a death amid those. */
+void notify_repair(struct engine *engine);
 
 /* Call the first before the change can be seen (see struct readyfd), and the second after it. */
 

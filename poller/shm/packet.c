@@ -1,6 +1,55 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/shm/packet.h"
 
+#include "poller/shm/pool.h"
+
+struct rte_mbuf *packet_alloc(struct rte_mempool *pool)
+{
+    struct rte_mbuf *mbuf;
+
+    return packet_alloc_burst(pool, &mbuf, 1) == 0 ? mbuf : NULL;
+}
+
+int packet_alloc_burst(struct rte_mempool *pool, struct rte_mbuf **mbufs, unsigned count)
+{
+    if (unlikely(pool_get(pool, mbufs, count) < 0))
+        return -ENOBUFS;
+    for (unsigned i = 0; i < count; i++)
+        rte_pktmbuf_reset(mbufs[i]);
+    return 0;
+}
+
+/* rte_pktmbuf_detach() would need DPDK's libraries. */
+static NOINLINE void detach_external_buffer(struct rte_mbuf *mbuf)
+{
+    size_t offset = sizeof(*mbuf) + mbuf->priv_size;
+
+    if (rte_mbuf_ext_refcnt_update(mbuf->shinfo, -1) == 0)
+        mbuf->shinfo->free_cb(mbuf->buf_addr, mbuf->shinfo->fcb_opaque);
+    mbuf->buf_addr = (char *)mbuf + offset;
+    rte_mbuf_iova_set(mbuf, rte_mempool_virt2iova(mbuf) + offset);
+    mbuf->buf_len = rte_pktmbuf_data_room_size(mbuf->pool);
+    mbuf->ol_flags = 0;
+}
+
+void packet_free(struct rte_mbuf *mbuf)
+{
+    for (struct rte_mbuf *next; mbuf; mbuf = next) {
+        next = mbuf->next;
+        mbuf->next = NULL;
+        mbuf->nb_segs = 1;
+        if (unlikely(RTE_MBUF_HAS_EXTBUF(mbuf)))
+            detach_external_buffer(mbuf);
+        pool_put(mbuf->pool, &(struct rte_mbuf *){mbuf}, 1);
+    }
+}
+
+void packet_free_burst(struct rte_mbuf *const *mbufs, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++)
+        packet_free(mbufs[i]);
+}
+
 NOINLINE void packet_shorten(struct rte_mbuf *mbuf, uint32_t length)
 {
     struct rte_mbuf *last = mbuf;
@@ -12,7 +61,7 @@ NOINLINE void packet_shorten(struct rte_mbuf *mbuf, uint32_t length)
         mbuf->nb_segs++;
     }
     last->data_len = (uint16_t)length;
-    rte_pktmbuf_free(last->next);
+    packet_free(last->next);
     last->next = NULL;
 }
 
@@ -46,14 +95,33 @@ void packet_read_at(const struct rte_mbuf *mbuf, size_t offset, void *data, size
 
 struct rte_mbuf *packet_copy(struct rte_mbuf *mbuf, uint32_t offset, uint32_t length)
 {
-    struct rte_mbuf *copy = mbuf->pkt_len > 0 ? rte_pktmbuf_copy(mbuf, mbuf->pool, offset, length)
-                                              : rte_pktmbuf_alloc(mbuf->pool);
+    struct rte_mbuf *copy = packet_alloc(mbuf->pool);
 
-    if (copy) {
-        *packet_of(copy) = *packet_of(mbuf);
-        copy->ol_flags = 0;
+    if (!copy)
+        return NULL;
+    *packet_of(copy) = *packet_of(mbuf);
+    copy->port = mbuf->port;
+    copy->vlan_tci = mbuf->vlan_tci;
+    copy->packet_type = mbuf->packet_type;
+    copy->tx_offload = mbuf->tx_offload;
+    copy->hash = mbuf->hash;
+    memcpy(copy->dynfield1, mbuf->dynfield1, sizeof(copy->dynfield1));
+    length = RTE_MIN(length, mbuf->pkt_len - RTE_MIN(offset, mbuf->pkt_len));
+    for (struct rte_mbuf *last = copy;; last = last->next) {
+        last->data_len =
+            (uint16_t)RTE_MIN(length - copy->pkt_len, (uint32_t)rte_pktmbuf_tailroom(last));
+        packet_read_at(mbuf, offset + copy->pkt_len, rte_pktmbuf_mtod(last, void *),
+                       last->data_len);
+        copy->pkt_len += last->data_len;
+        if (copy->pkt_len == length)
+            return copy;
+        last->next = packet_alloc(mbuf->pool);
+        if (!last->next)
+            break;
+        copy->nb_segs++;
     }
-    return copy;
+    packet_free(copy);
+    return NULL;
 }
 
 void packet_list_insert(struct packet_list *list, struct rte_mbuf *previous, struct rte_mbuf *mbuf)
@@ -61,6 +129,7 @@ void packet_list_insert(struct packet_list *list, struct rte_mbuf *previous, str
     struct rte_mbuf **link = previous ? &packet_of(previous)->next : &list->head;
 
     packet_of(mbuf)->next = *link;
+    crash_barrier();
     *link = mbuf;
     if (previous == list->tail)
         list->tail = mbuf;
@@ -75,8 +144,18 @@ struct rte_mbuf *packet_list_pop(struct packet_list *list)
         list->head = packet_of(mbuf)->next;
         if (--list->count == 0)
             list->tail = NULL;
+        crash_barrier();
     }
     return mbuf;
+}
+
+void packet_list_repair(struct packet_list *list)
+{
+    *list = (struct packet_list){.head = list->head};
+    for (struct rte_mbuf *mbuf = list->head; mbuf; mbuf = packet_of(mbuf)->next) {
+        list->tail = mbuf;
+        list->count++;
+    }
 }
 
 void packet_list_drop(struct packet_list *list, struct drop_counters *counters,

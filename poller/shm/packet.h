@@ -3,6 +3,7 @@
 #pragma once
 
 #include "poller/shm/drop.h"
+#include "poller/shm/holder.h"
 #include "wire/checksum.h"
 
 /* How a packet's destination relates to this host. */
@@ -48,7 +49,11 @@ struct packet {
     };
     union {
         struct rte_mbuf *next; /* while on a packet_list */
-        uint64_t cookie;       /* while the application has it; see lib/socket/zc.h */
+        struct queue_label {
+            uint32_t bytes;
+            uint32_t buffers;
+        } label;         /* while in a shared RX queue; see shared_queue.h */
+        uint64_t cookie; /* while the application has it; see lib/socket/zc.h */
     };
     uint16_t mtu; /* on the way out */
     uint8_t protocol;
@@ -66,6 +71,19 @@ static inline struct packet *packet_of(struct rte_mbuf *mbuf)
 {
     return rte_mbuf_to_priv(mbuf);
 }
+
+/*
+ * These four stand for rte_pktmbuf_alloc(), rte_pktmbuf_free() and their bulk forms, which need
+ * DPDK's libraries. udpdk shares no buffer, so they keep no reference count.
+ */
+struct rte_mbuf *packet_alloc(struct rte_mempool *pool);
+
+/* Gets all, or none and -ENOBUFS. */
+int packet_alloc_burst(struct rte_mempool *pool, struct rte_mbuf **mbufs, unsigned count);
+
+/* A whole chain, or NULL. */
+void packet_free(struct rte_mbuf *mbuf);
+void packet_free_burst(struct rte_mbuf *const *mbufs, unsigned count);
 
 static inline uint32_t packet_length(struct rte_mbuf *mbuf)
 {
@@ -137,6 +155,9 @@ void packet_list_insert(struct packet_list *list, struct rte_mbuf *previous, str
 
 /* Takes the head. NULL if the list is empty. */
 struct rte_mbuf *packet_list_pop(struct packet_list *list);
+
+/* After a death amid one of those two: makes the tail and the count agree with the links. */
+void packet_list_repair(struct packet_list *list);
 
 void packet_list_drop(struct packet_list *list, struct drop_counters *counters,
                       enum drop_reason reason);

@@ -74,3 +74,13 @@ void path_expire(struct path_table *table, uint64_t now)
             !within_ms(now, table->learnt_at[i], PATH_LIFETIME_MS))
             set_entry(table, i, 0, 0);
 }
+
+void path_repair(struct path_table *table)
+{
+    uint32_t count = 0;
+
+    for (unsigned i = 0; i < MAX_PATHS; i++)
+        count += load_relaxed(&table->entries[i]) != 0;
+    store_relaxed(&table->count, count);
+    path_outdate(table);
+}

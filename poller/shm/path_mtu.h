@@ -31,4 +31,7 @@ void path_lower_mtu(struct path_table *table, const struct ip_address *destinati
 /* Makes all threads work out their routes afresh. */
 void path_outdate(struct path_table *table);
 
+/* After a death amid a change. */
+void path_repair(struct path_table *table);
+
 void path_expire(struct path_table *table, uint64_t now);

@@ -34,6 +34,7 @@ enum { PORT_SIGNALS = 2 };
 
 struct port {
     uint16_t id;       /* DPDK's */
+    uint8_t number;    /* its place among the instance's */
     uint8_t interface; /* the first, if it has several VLANs */
     enum link_state link;
     _Atomic enum port_io io;
@@ -42,12 +43,13 @@ struct port {
     bool needs_prepare;    /* some offload is on, so frames must pass rte_eth_tx_prepare() */
     bool reaps_on_send;    /* the driver frees sent buffers only in a send, which may be empty */
     bool has_backpressure; /* a full receive ring holds the peer back */
+    bool is_on_pci;
+    bool keeps_buffers; /* its driver has buffers that only it knows of */
+    bool needs_restart; /* a process has died that may have been in that driver */
+    bool is_stopped;    /* for that restart; or for good, if it has failed */
     enum port_signal signal;
-
-    /* These are valid only in the application's process. */
-    struct xdp_port *xdp;
-    struct tpacket *tpacket;
-    int signal_fds[MAX_ENGINES][PORT_SIGNALS]; /* -1 where unused */
+    struct port_rings *rings; /* NULL if DPDK's driver moves its frames */
+    struct xdp_port *xdp;     /* valid only in the owner's process */
 };
 
 enum {
@@ -66,7 +68,8 @@ struct port_counters {
 /* One engine's share of a port. */
 struct port_queue {
     struct port_counters counters;
-    uint32_t length; /* of the backlog: the frames that wait for the device, oldest first */
+    uint32_t length;  /* of the backlog: the frames that wait for the device, oldest first */
+    bool is_flushing; /* the device may have taken frames that are still in the backlog */
     struct rte_mbuf *backlog[PORT_BACKLOG_SIZE];
 };
 

@@ -33,21 +33,66 @@ struct queue {
     _Atomic uint32_t limit;
     uint32_t wake_bit;         /* see wake.h; never changes */
     _Atomic uint32_t sleepers; /* application threads asleep on this queue */
-    uint8_t sched_queue;       /* its place in the engine's classifier, or zero */
-    struct spill spill;        /* of a receive queue; the tallies include it */
+    bool is_shared;            /* by several processes: see shared_queue.h for RX, inbox.h for TX */
+    uint32_t ring_offset;      /* these two are shared_queue.c's */
+    uint32_t bytes_before_spill;
+    uint8_t sched_queue; /* its place in the engine's classifier, or zero */
+    struct spill spill;  /* of a receive queue; the tallies include it */
     struct queue_tally in;
     struct queue_tally out;
     struct queue_tally direct; /* datagrams that never entered the ring */
 };
 
+/*
+ * What the engine's end of a queue will be once the operation in hand is done. The indexes and the
+ * tally change in several stores, between which the engine's holder may die.
+ */
+struct queue_intent {
+    struct queue *queue; /* NULL between operations */
+    uint32_t position;   /* the ring's index; for a spill, its `pushed` */
+    uint32_t write_at;   /* the spill's; zero for the ring */
+    uint64_t datagrams;
+    uint64_t bytes;
+    uint64_t buffers;
+};
+
+/* Set `position` and `write_at` first. The amounts are what the operation adds to `tally`. */
+static inline void queue_intent_begin(struct queue_intent *intent, struct queue *queue,
+                                      const struct queue_tally *tally, uint64_t datagrams,
+                                      uint64_t bytes, uint64_t buffers)
+{
+    intent->datagrams = load_relaxed(&tally->datagrams) + datagrams;
+    intent->bytes = load_relaxed(&tally->bytes) + bytes;
+    intent->buffers = load_relaxed(&tally->buffers) + buffers;
+    crash_barrier();
+    intent->queue = queue;
+    crash_barrier();
+}
+
+static inline void queue_intent_end(struct queue_intent *intent)
+{
+    crash_barrier();
+    intent->queue = NULL;
+    crash_barrier();
+}
+
+/* Finishes a push that the reader may have seen, and undoes any other. */
+void queue_repair_push(struct queue_intent *intent);
+
+/* Finishes taking a burst, whatever has become of its datagrams. */
+void queue_repair_take(struct queue_intent *intent);
+
 /* A ring large enough for `limit` bytes of datagrams, or NULL. Release it with heap_free(). */
 struct rte_ring *queue_ring_create(uint32_t limit);
 
-/* Moves the queue onto `ring` unless its own is as large. Returns the ring that is left over. */
+/*
+ * Moves the queue onto `ring` unless its own is as large. Returns the ring that is left over.
+ * Not for a shared RX queue that has a ring: a reader may be stopped in it.
+ */
 struct rte_ring *queue_adopt_ring(struct queue *queue, struct rte_ring *ring);
 
 /* Makes an empty queue as new. A poll() may be looking at it. */
-void queue_reset(struct queue *queue);
+void queue_reset(struct queue *queue, uint32_t wake_bit);
 
 void queue_purge(struct queue *queue, struct drop_counters *counters);
 
@@ -109,10 +154,12 @@ static inline int64_t queue_room(const struct queue *queue)
 /*
  * One ring operation. Returns how many datagrams it has taken: it stops once they have used up
  * `room`, or have more than `most_buffers` buffers. `length_of` gives a datagram's bytes.
+ * Only the engine has an `intent`.
  */
 static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *mbufs,
                                   unsigned count, int64_t room, int64_t most_buffers,
-                                  uint32_t length_of(struct rte_mbuf *))
+                                  uint32_t length_of(struct rte_mbuf *),
+                                  struct queue_intent *intent)
 {
     int64_t charge = 0;
     int64_t buffers = 0;
@@ -125,11 +172,22 @@ static inline unsigned queue_push(struct queue *queue, struct rte_mbuf *const *m
         charge += (int64_t)length_of(mbufs[taken]) + QUEUE_BUFFER_CHARGE;
         buffers += mbufs[taken]->nb_segs;
     }
-    if (taken == 0 ||
-        !rte_ring_sp_enqueue_bulk(queue->ring, (void *const *)mbufs, (unsigned)taken, NULL))
+    if (taken == 0)
         return 0;
-    queue_tally_add(&queue->in, taken, (uint64_t)charge - (uint64_t)taken * QUEUE_BUFFER_CHARGE,
-                    (uint64_t)buffers);
+
+    uint64_t bytes = (uint64_t)charge - (uint64_t)taken * QUEUE_BUFFER_CHARGE;
+
+    if (intent) {
+        intent->position = queue->ring->prod.tail + (uint32_t)taken;
+        intent->write_at = 0;
+        queue_intent_begin(intent, queue, &queue->in, taken, bytes, (uint64_t)buffers);
+    }
+    if (likely(rte_ring_sp_enqueue_bulk(queue->ring, (void *const *)mbufs, (unsigned)taken, NULL)))
+        queue_tally_add(&queue->in, taken, bytes, (uint64_t)buffers);
+    else
+        taken = 0;
+    if (intent)
+        queue_intent_end(intent);
     return (unsigned)taken;
 }
 
@@ -175,6 +233,7 @@ static inline uint64_t queue_advance(struct queue *queue, struct rte_mbuf *const
     for (unsigned i = 0; i < count; i++) {
         bytes += mbufs[i]->pkt_len;
         buffers += mbufs[i]->nb_segs;
+        packet_set_holder(mbufs[i], this_holder);
     }
     __atomic_store_n(&ring->cons.head, head, __ATOMIC_RELAXED);
     __atomic_store_n(&ring->cons.tail, head, __ATOMIC_RELEASE);

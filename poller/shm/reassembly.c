@@ -2,12 +2,12 @@
 #include "poller/shm/reassembly.h"
 
 #include "poller/base/clock.h"
+#include "poller/base/random.h"
 #include "poller/shm/pool.h"
 #include "wire/ipv4.h"
 #include "wire/ipv6.h"
 
 #include <netinet/ip.h>
-#include <rte_random.h>
 
 enum { FRAGMENT_ALIGNMENT = 8 };
 
@@ -32,7 +32,7 @@ void reassembly_init(struct reassembly *table, struct drop_counters *drops)
     TAILQ_INIT(&table->unused);
     table->buffers = 0;
     table->drops = drops;
-    table->seed = rte_rand();
+    table->seed = random_u64();
     table->slots_used = 0;
     for (unsigned i = 0; i < REASSEMBLY_BUCKETS; i++)
         LIST_INIT(&table->buckets[i]);

@@ -154,3 +154,19 @@ struct packet_list scheduler_empty(struct scheduler *scheduler)
     }
     return all;
 }
+
+void scheduler_repair(struct scheduler *scheduler)
+{
+    scheduler->waiting = scheduler->buffers = 0;
+    for (unsigned slice = 0; slice < MAX_SLICES; slice++) {
+        scheduler->shares[slice].buffers = scheduler->shares[slice].lanes = 0;
+        for (unsigned lane = 0; lane < LANES; lane++) {
+            struct packet_list packets = scheduler->lanes[slice][lane];
+
+            scheduler->lanes[slice][lane] = (struct packet_list){0};
+            packet_list_repair(&packets);
+            while (packets.head)
+                scheduler_add(scheduler, packet_list_pop(&packets));
+        }
+    }
+}

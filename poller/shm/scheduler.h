@@ -86,5 +86,8 @@ struct rte_mbuf *scheduler_next(struct scheduler *scheduler, struct slice *slice
 struct rte_mbuf *scheduler_evict(struct scheduler *scheduler, const struct slice *slices,
                                  enum direction direction, uint64_t now);
 
+/* After a death amid any of these: works out all else from the lanes' links. */
+void scheduler_repair(struct scheduler *scheduler);
+
 /* Removes all packets, keeping the order within each lane. */
 struct packet_list scheduler_empty(struct scheduler *scheduler);

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "poller/shm/client.h"
 #include "poller/shm/fragment_owner.h"
 #include "poller/shm/ip_id.h"
 #include "poller/shm/path_mtu.h"
@@ -13,10 +12,12 @@
 #include "poller/shm/port.h"
 #include "poller/shm/route.h"
 #include "poller/shm/sock.h"
+#include "poller/shm/thread_cache.h"
 #include "poller/shm/tunnel.h"
 #include "poller/shm/wake.h"
 
 struct engine;
+struct host_view;
 
 enum { BUILD_SIZE = 64 };
 
@@ -28,20 +29,29 @@ struct shared {
     struct engine *engines[MAX_ENGINES];
     unsigned engine_count;
     unsigned port_count;
+    uint64_t ticks_per_us; /* for clock_set_rate() */
     uint32_t spin_us;
-    unsigned loop_count;           /* of the poller. Loop N runs engines N, N + loop_count.... */
-    int loop_cores[MAX_ENGINES];   /* -1 for one that may run anywhere */
-    bool poller_spins;             /* the loops have those cores to themselves */
-    bool poller_is_confined;       /* to one core, which it shares */
-    int raw_sockets[FAMILY_COUNT]; /* the application's, for reinject(); or -1 */
+    unsigned loop_count;         /* of the poller. Loop N runs engines N, N + loop_count.... */
+    int loop_cores[MAX_ENGINES]; /* -1 for one that may run anywhere */
+    bool poller_spins;           /* the loops have those cores to themselves */
+    bool poller_is_confined;     /* to one core, which it shares */
     struct interface_table interfaces;
     struct tunnel_table tunnels;
+    struct host_view *host; /* the library's; see lib/host/view.h */
 
-    _Atomic bool has_adopted; /* some socket, from a program that knows nothing of udpdk */
-    _Atomic bool stopping;    /* tells the poller to end */
-    _Atomic bool failed; /* the poller died with an engine locked; nothing may touch it again */
+    _Atomic bool has_poller_process; /* which sends what the owner leaves behind */
+    _Atomic bool is_ending;          /* the owner has dismissed its clients */
+    _Atomic bool stopping;           /* tells the poller to end */
+    _Atomic bool failed; /* the owner, or a thread of it with a lock, is lost; nothing runs again */
+    _Atomic bool was_repaired; /* some engine, since the last engine_recover() */
+    _Atomic bool sweep_is_due;
+    bool sweep_counts_drops; /* under engine_lock() */
 
-    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t poller_beats; /* see POLLER_HEARTBEAT_MS */
+    /* For each loop of the poller, which sets the flag whenever the watchdog has cleared it. */
+    alignas(RTE_CACHE_LINE_SIZE) struct heartbeat {
+        _Atomic bool has_beaten;
+        _Atomic pid_t thread;
+    } heartbeats[MAX_ENGINES];
 
     /* Changed under engine_lock(), which stops all engines. So they read these with no lock of
      * their own. */
@@ -49,12 +59,14 @@ struct shared {
     struct path_table paths;
     struct l4_switch l4_switch;
     struct group_table groups;
-    struct client_table clients;
+    uint16_t stepper; /* the client that has all sockets, if it may run the engines */
     struct policy policy;
 
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t sock_versions; /* the next `version` */
     struct ip_ids ip_ids;
     struct spill_memory spill_memory;
     struct fragment_owners fragment_owners;
+    struct thread_caches thread_caches;
     struct sleepers sleepers;
     struct sock socks[MAX_SOCKETS];
 };

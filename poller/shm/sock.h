@@ -4,6 +4,7 @@
 
 #include "poller/base/clock.h"
 #include "poller/shm/groups.h"
+#include "poller/shm/inbox.h"
 #include "poller/shm/packet.h"
 #include "poller/shm/queue.h"
 #include "poller/shm/switch.h"
@@ -69,6 +70,17 @@ struct socket_settings {
  * knows. */
 enum { STAMP_UNTIMED = 0, STAMP_NOT_OURS = -1 };
 
+/* What all processes that have a socket must agree on about its kernel socket. */
+struct kernel_state {
+    _Atomic bool is_in_step;   /* not while the socket is tied to an interface of udpdk's own */
+    _Atomic bool is_corked;    /* it holds the start of a datagram */
+    _Atomic bool is_released;  /* it carries everything, for good */
+    _Atomic bool has_backlog;  /* datagrams wait in it, as far as a reader has seen */
+    _Atomic bool is_explained; /* some process has logged why it receives everything */
+    _Atomic bool has_reason;   /* the owner has been told why it carries some */
+    _Atomic bool sends_gso;    /* it has been given long UDP_SEGMENT sends, and so gets all */
+};
+
 struct sock {
     struct queue rx; /* the first engine's; it has the sleepers for all */
     struct queue tx;
@@ -83,11 +95,24 @@ struct sock {
     _Atomic uint32_t error_count;
     _Atomic uint32_t readyfds; /* its own, and those of its epoll sets */
     _Atomic bool owes_room; /* a send has failed with EAGAIN, and it has a readiness descriptor */
-    uint8_t client;         /* whose socket it is, or zero; see client.h */
-    _Atomic uint8_t indir;  /* its indirection table's index plus one, or zero */
+    bool is_clients;        /* a client has it, or has had it */
+    _Atomic bool
+        has_one_reader;    /* only one process has it still, which may unshare its RX queues */
+    _Atomic uint8_t indir; /* its indirection table's index plus one, or zero */
     LIST_HEAD(, epitem) epitems;
+    struct inbox inbox;
     unsigned rx_count;     /* these two never change */
     struct queue *more_rx; /* the other engines' */
+
+    /* The application's. They lie here because parent and child share them after a fork. */
+    _Atomic int status_flags;      /* O_NONBLOCK and the like */
+    _Atomic uint64_t version;      /* of all that a struct dst depends on; never the same for two */
+    _Atomic int64_t rx_timeout_ns; /* these two are as in struct wait */
+    _Atomic int64_t tx_timeout_ns;
+    struct ip_address sources[FAMILY_COUNT]; /* for each family; unspecified: the route's */
+    bool keeps_address;                      /* these two were given to bind() */
+    bool keeps_port;
+    struct kernel_state kernel;
 
     /* Under the engine's lock. The first two change only with the socket's own lock held too. */
     struct binding binding;
@@ -110,6 +135,19 @@ static inline bool sock_has(const struct sock *sock, uint32_t any_of_flags)
 static inline struct queue *sock_rx(const struct sock *sock, unsigned engine)
 {
     return likely(engine == 0) ? (struct queue *)&sock->rx : &sock->more_rx[engine - 1];
+}
+
+/* The datagrams that wait to be sent. The inbox first, since they move from there to the ring. */
+static inline uint64_t sock_tx_length(const struct sock *sock)
+{
+    uint64_t in_inbox = inbox_read(&sock->inbox).count;
+
+    return in_inbox + queue_length(&sock->tx);
+}
+
+static inline bool sock_tx_has_room(const struct sock *sock)
+{
+    return sock->tx.is_shared ? inbox_has_room(&sock->inbox, &sock->tx) : queue_has_room(&sock->tx);
 }
 
 /* Over all of its receive queues. Any thread may call these without a lock. */

@@ -55,42 +55,51 @@ static int lay_out(struct spill_view *view, uint32_t at, uint32_t length, struct
     }
 }
 
-/* Gives back the chunks before `end`, which is zero for all. */
-static void trim(struct spills *spills, struct spill *spill, uint32_t end)
+/*
+ * Gives back the chunks from `*first` up to `end`, which is zero for all. Each leaves the chain
+ * first, so a death loses a chunk rather than have it in two places.
+ */
+static void trim(struct spills *spills, uint32_t *first, uint32_t end)
 {
-    for (const struct chunk *chunk;
-         spill->oldest != end && (chunk = spill_memory_at(spill->oldest)) != NULL;) {
-        uint32_t next = (uint32_t)chunk->next;
+    for (const struct chunk *chunk; *first != end && (chunk = spill_memory_at(*first)) != NULL;) {
+        uint32_t offset = *first;
 
-        chunk_give(&spills->chunks, spill->oldest);
-        spill->oldest = next;
+        *first = (uint32_t)chunk->next;
+        crash_barrier();
+        chunk_give(&spills->chunks, offset);
     }
 }
 
 static void trim_to_reader(struct spills *spills, struct spill *spill)
 {
-    trim(spills, spill, chunk_of(load_acquire(&spill->read_at)));
+    trim(spills, &spill->oldest, chunk_of(load_acquire(&spill->read_at)));
 }
 
 static void retire(struct spills *spills, struct spill *spill)
 {
-    trim(spills, spill, 0);
+    uint32_t first = spill->oldest;
+
     spill->oldest = 0;
+    trim(spills, &first, 0);
     LIST_REMOVE(spill, link);
 }
 
 static int begin(struct spills *spills, struct spill *spill, uint64_t now)
 {
-    spill->oldest = chunk_take(&spills->chunks, now);
-    if (!spill->oldest)
+    uint32_t first = chunk_take(&spills->chunks, now);
+
+    if (!first)
         return -ENOMEM;
-    spill->write_at = spill->oldest + sizeof(struct chunk);
+    spill->write_at = first + sizeof(struct chunk);
     store_relaxed(&spill->read_at, spill->write_at);
+    crash_barrier();
+    spill->oldest = first;
     LIST_INSERT_HEAD(&spills->in_use, spill, link);
     return 0;
 }
 
-int spill_push(struct spills *spills, struct queue *queue, struct rte_mbuf *mbuf, uint64_t now)
+int spill_push(struct spills *spills, struct queue *queue, struct rte_mbuf *mbuf, uint64_t now,
+               struct queue_intent *intent)
 {
     struct spill *spill = &queue->spill;
     struct spill_view view;
@@ -107,10 +116,21 @@ int spill_push(struct spills *spills, struct queue *queue, struct rte_mbuf *mbuf
     *record = (struct record){*packet_of(mbuf), mbuf->hash, mbuf->pkt_len, mbuf->tso_segsz};
     for (struct rte_mbuf *part = &view.head; part; copied += part->data_len, part = part->next)
         packet_read_at(mbuf, copied, rte_pktmbuf_mtod(part, void *), part->data_len);
+    intent->position = load_relaxed(&spill->pushed) + 1;
+    intent->write_at = view.next_at;
+    queue_intent_begin(intent, queue, &queue->in, 1, mbuf->pkt_len, 0);
+    store_release(&spill->pushed, intent->position);
+    crash_barrier();
     spill->write_at = view.next_at;
-    store_release(&spill->pushed, load_relaxed(&spill->pushed) + 1);
     queue_tally_add(&queue->in, 1, mbuf->pkt_len, 0);
+    queue_intent_end(intent);
     return 0;
+}
+
+void spill_relist(struct spills *spills, struct spill *spill)
+{
+    if (spill->oldest)
+        LIST_INSERT_HEAD(&spills->in_use, spill, link);
 }
 
 void spills_run_timers(struct spills *spills, uint64_t now)
@@ -152,16 +172,19 @@ int spill_peek(const struct queue *queue, struct spill_view *view)
     return 0;
 }
 
-void spill_consume(struct queue *queue, const struct spill_view *view)
+static void advance(struct spill *spill, const struct spill_view *view)
 {
-    struct spill *spill = &queue->spill;
-
     store_release(&spill->read_at, view->next_at);
     store_release(&spill->taken, load_relaxed(&spill->taken) + 1);
+}
+
+void spill_consume(struct queue *queue, const struct spill_view *view)
+{
+    advance(&queue->spill, view);
     queue_tally_add(&queue->out, 1, view->head.pkt_len, 0);
 }
 
-struct rte_mbuf *spill_pop(struct queue *queue, struct rte_mempool *pool)
+struct rte_mbuf *spill_move(struct queue *queue, struct rte_mempool *pool)
 {
     struct spill_view view = {.head.pool = pool};
     struct rte_mbuf *mbuf =
@@ -170,7 +193,16 @@ struct rte_mbuf *spill_pop(struct queue *queue, struct rte_mempool *pool)
     if (!mbuf)
         return NULL;
     mbuf->hash = view.head.hash;
-    spill_consume(queue, &view);
+    advance(&queue->spill, &view);
+    return mbuf;
+}
+
+struct rte_mbuf *spill_pop(struct queue *queue, struct rte_mempool *pool)
+{
+    struct rte_mbuf *mbuf = spill_move(queue, pool);
+
+    if (mbuf)
+        queue_tally_add(&queue->out, 1, mbuf->pkt_len, 0);
     return mbuf;
 }
 

@@ -13,6 +13,7 @@
 #include <sys/queue.h>
 
 struct queue;
+struct queue_intent;
 
 struct spill {
     _Atomic uint32_t pushed; /* these two count datagrams */
@@ -45,13 +46,20 @@ static inline bool spill_is_empty(const struct spill *spill)
 /* ---- For the engine ---- */
 
 /* Copies a datagram, and counts it in the queue. 0 or -ENOMEM. */
-int spill_push(struct spills *spills, struct queue *queue, struct rte_mbuf *mbuf, uint64_t now);
+int spill_push(struct spills *spills, struct queue *queue, struct rte_mbuf *mbuf, uint64_t now,
+               struct queue_intent *intent);
+
+/* After a death, `in_use` is made anew: empty it, and then pass each queue's spill to this. */
+void spill_relist(struct spills *spills, struct spill *spill);
 
 /* Takes back the chunks that have been read. */
 void spills_run_timers(struct spills *spills, uint64_t now);
 
 /* As spill_pop(), for a queue whose consumer has gone. */
 struct rte_mbuf *spill_salvage(struct queue *queue, struct rte_mempool *pool);
+
+/* As spill_pop(), for a datagram that goes on to the queue's ring, and so stays counted. */
+struct rte_mbuf *spill_move(struct queue *queue, struct rte_mempool *pool);
 
 /* Drops all, for a queue whose consumer has gone. The timers take its chunks back. */
 void spill_purge(struct spill *spill, struct drop_counters *counters);

@@ -3,6 +3,7 @@
 
 #include "poller/base/clock.h"
 #include "poller/base/compiler.h"
+#include "poller/shm/holder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -118,6 +119,7 @@ static uint32_t take_cached(struct chunk_cache *cache)
     if (!chunk)
         return 0;
     cache->first = (uint32_t)chunk->next;
+    crash_barrier();
     chunk->next = 0;
     return offset;
 }
@@ -141,6 +143,7 @@ uint32_t chunk_take(struct chunk_cache *cache, uint64_t now)
 void chunk_give(struct chunk_cache *cache, uint32_t offset)
 {
     *(struct chunk *)spill_memory_at(offset) = (struct chunk){cache->first};
+    crash_barrier();
     cache->first = offset;
 }
 

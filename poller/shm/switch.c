@@ -336,9 +336,15 @@ NOINLINE struct binding *switch_member(struct l4_switch *l4, const struct bindin
 
 bool switch_listens(const struct l4_switch *l4, const struct endpoint *local, int device)
 {
-    SWITCH_FOREACH (member, l4, local->port)
-        if (covers(&member->local.address, member->v6_only, &local->address) &&
-            (!member->device || member->device == device))
-            return true;
-    return false;
+    bool listens = false;
+
+    SWITCH_FOREACH (member, l4, local->port) {
+        if (!covers(&member->local.address, member->v6_only, &local->address) ||
+            (member->device && member->device != device))
+            continue;
+        if (member->has_strangers)
+            return false;
+        listens = true;
+    }
+    return listens;
 }

@@ -22,6 +22,7 @@ struct binding {
     bool is_ipv6;             /* the socket's family, whatever its address is */
     bool is_tunnel;           /* there is no socket around it */
     bool has_ksock;           /* a socket of the kernel's has the same address */
+    bool has_strangers;       /* its SO_REUSEPORT group has a member that is only the kernel's */
     uint16_t groups_by_ksock; /* a bit for each interface whose broadcasts and groups that hears */
     bool v6_only;
     bool reuse_address;
@@ -43,9 +44,10 @@ enum { FLOW_BUCKETS = 4096, RAW_PLACE = UINT16_MAX + 1, MAX_PREFIXES = 16 };
 
 struct l4_switch {
     struct binding *ports[RAW_PLACE + 1];
-    bool copies_packets;         /* for some raw socket */
-    bool has_had_peers;          /* some socket outside `flows` has named a peer, or heard one */
-    _Atomic uint64_t generation; /* see switch_invalidate() */
+    bool copies_packets;            /* for some raw socket */
+    bool has_had_peers;             /* some socket outside `flows` has named a peer, or heard one */
+    _Atomic uint64_t generation;    /* see switch_invalidate() */
+    _Atomic uint32_t group_changes; /* counts changes on ports with SO_REUSEPORT groups */
     struct binding *flows[FLOW_BUCKETS];
     uint64_t bindings_made;
     uint64_t seed;
@@ -130,7 +132,8 @@ bool switch_hears_raw(const struct binding *binding, const struct flow *flow);
  */
 struct binding *switch_member(struct l4_switch *l4, const struct binding *any, unsigned index);
 
-/* Whether any socket would take a datagram for this endpoint from some peer. */
+/* Whether any socket would take a datagram for this endpoint from some peer, and the kernel need
+ * not choose the socket. */
 bool switch_listens(const struct l4_switch *l4, const struct endpoint *local, int device);
 
 /* Whether a binding on the flow's local port would take its datagrams. */

@@ -2,13 +2,11 @@
 #include "poller/shm/tap.h"
 
 #include "poller/base/clock.h"
+#include "poller/base/dpdk.h"
 #include "poller/base/heap.h"
 
-#include <pcap/pcap.h>
 #include <rte_ether.h>
 #include <rte_mbuf_dyn.h>
-
-_Static_assert(sizeof(struct sock_filter) == sizeof(struct bpf_insn), "the two are one");
 
 enum { RING_BYTES = 4 << 20, LEAST_RING_BYTES = 256 << 10 };
 
@@ -21,11 +19,6 @@ struct mark {
     bool lacks_tag; /* the device has taken `tag` off */
     uint16_t tag;
 };
-
-static struct bpf_program program_of(const struct tap_config *config)
-{
-    return (struct bpf_program){config->filter_length, (struct bpf_insn *)config->filter};
-}
 
 /* libpcap's own check lets by opcodes over which its interpreter aborts, and jumps backwards. */
 static bool is_runnable(const struct sock_filter *instruction)
@@ -56,16 +49,16 @@ bool tap_filter_is_safe(const struct tap_config *config)
         if (!is_runnable(&config->filter[i]))
             return false;
     return config->filter_length == 0 ||
-           bpf_validate(program_of(config).bf_insns, (int)config->filter_length);
+           dpdk.filter_is_valid(config->filter, config->filter_length);
 }
 
 static struct rte_ring *make_ring(void)
 {
     for (unsigned units = RING_BYTES / TAP_UNIT; units >= LEAST_RING_BYTES / TAP_UNIT; units /= 4) {
-        struct rte_ring *ring = heap_alloc((size_t)rte_ring_get_memsize_elem(TAP_UNIT, units));
+        struct rte_ring *ring = heap_alloc((size_t)dpdk.rte_ring_get_memsize_elem(TAP_UNIT, units));
 
         if (ring) {
-            rte_ring_init(ring, "tap", units, RING_F_SP_ENQ | RING_F_SC_DEQ);
+            dpdk.rte_ring_init(ring, "tap", units, RING_F_SP_ENQ | RING_F_SC_DEQ);
             return ring;
         }
     }
@@ -80,8 +73,8 @@ struct tap *tap_create(const struct tap_config *config)
 
     heap_lock();
 
-    int bit = rte_mbuf_dynflag_register(&flag);
-    int offset = rte_mbuf_dynfield_register(&field);
+    int bit = dpdk.rte_mbuf_dynflag_register(&flag);
+    int offset = dpdk.rte_mbuf_dynfield_register(&field);
 
     heap_unlock();
 
@@ -105,11 +98,9 @@ void tap_destroy(struct tap *tap)
 
 static bool is_wanted(const struct tap_config *config, const struct mark *mark, const void *frame)
 {
-    struct bpf_program program = program_of(config);
-    struct pcap_pkthdr header = {.caplen = mark->present, .len = mark->length};
-
     return (mark->direction == TAP_UNKNOWN || (config->ports & 1U << mark->port)) &&
-           (config->filter_length == 0 || pcap_offline_filter(&program, &header, frame));
+           (config->filter_length == 0 || dpdk.filter_matches(config->filter, config->filter_length,
+                                                              frame, mark->present, mark->length));
 }
 
 static void copy_as_it_is(struct tap *tap, struct tap_record record, const struct mark *mark,

@@ -10,11 +10,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct doorbells doorbells = {.watcher = -1};
+struct doorbells doorbells;
 
 int doorbells_open(unsigned engine_count)
 {
-    int fd = doorbells.watcher = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int fd = 0;
 
     while (fd >= 0 && doorbells.poller_count < engine_count)
         fd = doorbells.pollers[doorbells.poller_count++] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -25,12 +25,19 @@ void doorbells_close(void)
 {
     while (doorbells.poller_count > 0)
         close_fd(&doorbells.pollers[--doorbells.poller_count]);
-    close_fd(&doorbells.watcher);
 }
 
 void doorbell_ring(int doorbell)
 {
     syscall(SYS_write, doorbell, &(uint64_t){1}, sizeof(uint64_t));
+}
+
+void doorbell_ring_numbered(unsigned number)
+{
+    int fd = doorbells.numbered[number];
+
+    if (fd > 0)
+        doorbell_ring(fd);
 }
 
 void doorbell_touch(int doorbell)
@@ -51,25 +58,44 @@ static int sleeper_doorbell(unsigned index)
     return doorbells.numbered[DOORBELL_OF_FIRST_SLEEPER + index];
 }
 
-static NOINLINE void ring_sleepers(struct sleepers *sleepers, uint32_t bits)
+bool sleeper_announce(struct sleepers *sleepers, unsigned index, uint32_t bits, bool would_watch)
 {
-    for (unsigned i = 0, made = load_acquire(&sleepers->doorbells_made); i < made; i++)
-        if ((atomic_load(&sleepers->doorbell_bits[i]) & bits) && sleeper_doorbell(i) > 0 &&
-            atomic_exchange(&sleepers->doorbell_bits[i], 0))
-            doorbell_ring(sleeper_doorbell(i));
+    atomic_store(&sleepers->doorbell_bits[index], bits);
+    if (would_watch && atomic_compare_exchange_strong(&sleepers->watcher, &(uint32_t){0},
+                                                      DOORBELL_OF_FIRST_SLEEPER + index))
+        return true;
+    atomic_fetch_or(&sleepers->asleep[index / 64], UINT64_C(1) << index % 64);
+    return false;
 }
 
-void sleepers_wake(struct sleepers *sleepers, uint32_t bits)
+void sleeper_withdraw(struct sleepers *sleepers, unsigned index)
 {
-    if (unlikely(atomic_load(&sleepers->watcher_bits) & bits))
-        doorbell_ring(doorbells.watcher);
-    if (unlikely(atomic_load(&sleepers->count) | atomic_load(&sleepers->readyfds)))
-        ring_sleepers(sleepers, bits);
+    atomic_store(&sleepers->doorbell_bits[index], 0);
+    if (!atomic_compare_exchange_strong(&sleepers->watcher,
+                                        &(uint32_t){DOORBELL_OF_FIRST_SLEEPER + index}, 0))
+        atomic_fetch_and(&sleepers->asleep[index / 64], ~(UINT64_C(1) << index % 64));
+}
+
+static void wake_one(struct sleepers *sleepers, unsigned index, uint32_t bits)
+{
+    if ((atomic_load(&sleepers->doorbell_bits[index]) & bits) && sleeper_doorbell(index) > 0 &&
+        atomic_exchange(&sleepers->doorbell_bits[index], 0))
+        doorbell_ring(sleeper_doorbell(index));
+}
+
+NOINLINE void sleepers_wake(struct sleepers *sleepers, uint32_t bits)
+{
+    uint32_t watcher = atomic_load(&sleepers->watcher);
+
+    if (watcher)
+        wake_one(sleepers, watcher - DOORBELL_OF_FIRST_SLEEPER, bits);
+    for (unsigned first = 0; first < load_acquire(&sleepers->doorbells_made); first += 64)
+        for (uint64_t left = atomic_load(&sleepers->asleep[first / 64]); left; left &= left - 1)
+            wake_one(sleepers, first + (unsigned)__builtin_ctzll(left), bits);
 }
 
 void sleepers_wake_all(struct sleepers *sleepers)
 {
-    doorbell_ring(doorbells.watcher);
     for (unsigned i = 0, made = load_acquire(&sleepers->doorbells_made); i < made; i++)
         if (sleeper_doorbell(i) > 0)
             doorbell_ring(sleeper_doorbell(i));

@@ -14,6 +14,7 @@
 #include "poller/base/atomic.h"
 #include "poller/base/limits.h"
 
+#include <rte_branch_prediction.h>
 #include <rte_common.h>
 #include <stdalign.h>
 #include <stdbool.h>
@@ -24,14 +25,16 @@ enum {
     DOORBELL_OF_FIRST_SLEEPER = 1,
     DOORBELL_OF_FIRST_SOCKET = DOORBELL_OF_FIRST_SLEEPER + MAX_SLEEPER_DOORBELLS,
     DOORBELL_OF_FIRST_SET = DOORBELL_OF_FIRST_SOCKET + MAX_SOCKETS,
-    DOORBELL_END = DOORBELL_OF_FIRST_SET + (1 + MAX_CLIENTS) * MAX_EPOLL_SETS,
+    DOORBELL_OF_FIRST_CLIENT_SET = DOORBELL_OF_FIRST_SET + MAX_EPOLL_SETS,
+    DOORBELL_END = DOORBELL_OF_FIRST_CLIENT_SET + MAX_CLIENTS_POLLED_SETS,
 };
 
+/* All of it can be put right for one doorbell, wherever its sleeper has died. */
 struct sleepers {
-    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t count; /* the owner's threads, but the watcher */
-    _Atomic uint32_t watcher_bits;                       /* zero if there is no watcher */
-    _Atomic uint32_t readyfds; /* and clients: for each, a thread may sleep that is not counted */
+    alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t watcher; /* its doorbell's number, or zero */
+    _Atomic uint32_t readyfds; /* for each, a thread may sleep that is not in `asleep` */
     _Atomic uint32_t doorbells_made;
+    _Atomic uint64_t asleep[MAX_SLEEPER_DOORBELLS / 64];   /* a bit for each, but the watcher's */
     _Atomic uint32_t doorbell_bits[MAX_SLEEPER_DOORBELLS]; /* zero unless it is to be rung */
 };
 
@@ -59,13 +62,13 @@ struct readyfd {
     unsigned doorbell;
     _Atomic uint64_t rings;
     uint64_t rings_drained; /* the application's */
+    bool is_shared;         /* several processes drain it, and so none can keep count */
 };
 
 /* This process's descriptors for the doorbells. A client has only its own, and the pollers'. */
 struct doorbells {
     int pollers[MAX_ENGINES];
     unsigned poller_count;
-    int watcher;
     _Atomic int numbered[DOORBELL_END];
 };
 
@@ -76,6 +79,9 @@ extern struct doorbells doorbells;
 int doorbells_open(unsigned engine_count);
 void doorbells_close(void);
 void doorbell_ring(int doorbell);
+
+/* Does nothing unless this process has it. */
+void doorbell_ring_numbered(unsigned number);
 
 /* Gives an edge-triggered epoll an event, without making the doorbell readable. */
 void doorbell_touch(int doorbell);
@@ -89,9 +95,22 @@ void sleepers_wake(struct sleepers *sleepers, uint32_t bits);
 /* Also wakes those whose bits a waker cleared just before it died. */
 void sleepers_wake_all(struct sleepers *sleepers);
 
+/* For the doorbell with this index. Returns whether its thread has become the watcher. */
+bool sleeper_announce(struct sleepers *sleepers, unsigned index, uint32_t bits, bool would_watch);
+void sleeper_withdraw(struct sleepers *sleepers, unsigned index);
+
+/* Whether any thread but the watcher may be asleep. */
+static inline bool sleepers_exist(const struct sleepers *sleepers)
+{
+    uint64_t any = atomic_load(&sleepers->asleep[0]) | atomic_load(&sleepers->readyfds);
+
+    for (unsigned word = 1; unlikely(word * 64 < load_relaxed(&sleepers->doorbells_made)); word++)
+        any |= atomic_load(&sleepers->asleep[word]);
+    return any != 0;
+}
+
 /* Whether some sleeping caller may depend on others to poll for it. */
 static inline bool sleepers_unattended(const struct sleepers *sleepers)
 {
-    return (load_relaxed(&sleepers->count) | load_relaxed(&sleepers->readyfds)) != 0 &&
-           load_relaxed(&sleepers->watcher_bits) == 0;
+    return sleepers_exist(sleepers) && load_relaxed(&sleepers->watcher) == 0;
 }

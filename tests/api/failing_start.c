@@ -5,6 +5,7 @@
  * to start. With names, only those fail, and each start has a process of its own, and so a first
  * EAL.
  */
+#include <bpf/libbpf.h>
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
@@ -14,7 +15,6 @@
 #include <pthread.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
-#include <rte_hash.h>
 #include <rte_malloc.h>
 #include <spawn.h>
 #include <stdatomic.h>
@@ -25,7 +25,6 @@
 #include <udpdk/observe.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
-#include <xdp/xsk.h>
 
 /* The memif driver keeps 27 KB at each close. The least of ours is over this. */
 enum { DRIVERS_LOSS = 32 << 10 };
@@ -78,7 +77,7 @@ FALLIBLE(struct rte_mempool *, rte_mempool_create_empty, NULL,
          (const char *a, unsigned b, unsigned c, unsigned d, unsigned e, int f, unsigned g), a, b,
          c, d, e, f, g)
 FALLIBLE(int, rte_mempool_populate_default, -ENOMEM, (struct rte_mempool * a), a)
-FALLIBLE(struct rte_hash *, rte_hash_create, NULL, (const struct rte_hash_parameters *a), a)
+
 FALLIBLE(int, rte_dev_probe, -ENOMEM, (const char *a), a)
 FALLIBLE(int, rte_eth_dev_configure, -ENOMEM,
          (uint16_t a, uint16_t b, uint16_t c, const struct rte_eth_conf *d), a, b, c, d)
@@ -91,10 +90,6 @@ FALLIBLE(int, rte_eth_tx_queue_setup, -ENOMEM,
          d, e)
 FALLIBLE(int, rte_eth_dev_start, -ENOMEM, (uint16_t a), a)
 FALLIBLE(int, rte_eth_macaddr_get, -ENOMEM, (uint16_t a, struct rte_ether_addr *b), a, b)
-FALLIBLE(int, xsk_umem__create, -ENOMEM,
-         (struct xsk_umem * *a, void *b, __u64 c, struct xsk_ring_prod *d, struct xsk_ring_cons *e,
-          const struct xsk_umem_config *f),
-         a, b, c, d, e, f)
 FALLIBLE(int, bpf_object__load, -ENOMEM, (struct bpf_object * a), a)
 /* NOLINTEND(bugprone-macro-parentheses, readability-inconsistent-declaration-parameter-name) */
 

@@ -112,7 +112,7 @@ TEST(the_receive_buffer_can_grow_under_its_datagrams)
     assert_int_equal(udpdk_recv(fd, data, sizeof(data), MSG_DONTWAIT), 4);
 }
 
-TEST(a_child_of_fork_cannot_harm_its_parent)
+TEST(a_child_of_fork_shares_the_sockets_and_leaves_them_open)
 {
     int fd = bound_socket(3003);
     int status = -1;
@@ -122,14 +122,15 @@ TEST(a_child_of_fork_cannot_harm_its_parent)
     pid_t child = fork();
 
     if (child == 0) {
-        bool refused = udpdk_sendto(fd, "x", 1, 0, LOCAL(3003)) < 0 && errno == ENETDOWN &&
-                       udpdk_socket(AF_INET, SOCK_DGRAM, 0) < 0 && udpdk_close(fd) == 0;
+        bool works = udpdk_sendto(fd, "x", 1, 0, LOCAL(3003)) == 1 &&
+                     udpdk_socket(AF_INET, SOCK_DGRAM, 0) >= 0 && udpdk_close(fd) == 0;
 
         udpdk_cleanup();
-        _exit(!refused);
+        _exit(!works);
     }
     waitpid(child, &status, 0);
     assert_int_equal(status, 0);
+    assert_int_equal(udpdk_recv(fd, NULL, 0, MSG_DONTWAIT | MSG_TRUNC), 1);
     assert_loops_back(fd, 3003);
 }
 
@@ -196,7 +197,7 @@ int main(void)
         cmocka_unit_test(there_are_4096_sockets),
         cmocka_unit_test(a_socket_given_to_plain_close_frees_its_port_for_the_next),
         cmocka_unit_test(the_receive_buffer_can_grow_under_its_datagrams),
-        cmocka_unit_test(a_child_of_fork_cannot_harm_its_parent),
+        cmocka_unit_test(a_child_of_fork_shares_the_sockets_and_leaves_them_open),
         cmocka_unit_test(cleanup_ends_blocked_calls_and_a_new_start_works),
         cmocka_unit_test(an_interrupt_reaches_each_thread_once),
         cmocka_unit_test(a_dump_has_hex_and_text),

@@ -33,7 +33,7 @@ TEST(without_an_instance_only_headers_work)
     assert_fails(udpdk_gtpu_write((char[15]){0}, 15, &header), ENOSPC);
     assert_fails(udpdk_gtpu_size(&(struct udpdk_gtpu){.qfi = 64}), EINVAL);
     assert_fails(udpdk_gtpu_read("\x34\xff\0\4\0\0\0\1\0\0\0\x85", 12, &header), EBADMSG);
-    assert_int_equal(udpdk_init_file("loopback:"), 0);
+    assert_int_equal(udpdk_init_file(NULL), 0);
 }
 
 TEST(a_change_has_taken_effect_when_it_returns)
@@ -52,7 +52,7 @@ TEST(a_change_has_taken_effect_when_it_returns)
     assert_int_equal(udpdk_slice_add("b priority=1"), 0);
     assert_int_equal(udpdk_slice_del("b"), 0);
     assert_fails(udpdk_slice_del("a"), EBUSY);
-    assert_fails(udpdk_overflow_set("192.0.2.3"), EINVAL);
+    assert_fails(udpdk_overflow_set("203.0.113.3"), EINVAL);
     send_teid(fd, 7);
     send_teid(fd, 8);
     assert_int_equal(receive_teid(fd), 8);
@@ -73,7 +73,7 @@ TEST(a_new_instance_has_no_rules_and_a_group_steers_by_teid)
 
     udpdk_rule_add("drop");
     udpdk_cleanup();
-    assert_int_equal(udpdk_init_file("loopback:"), 0);
+    assert_int_equal(udpdk_init_file(NULL), 0);
     sender = new_socket();
     for (int i = 0; i < 2; i++) {
         fds[i] = new_socket();
@@ -97,7 +97,8 @@ TEST(a_new_instance_has_no_rules_and_a_group_steers_by_teid)
     udpdk_cleanup();
 }
 
-int main(void)
+/* An argument names a test to leave out. */
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_an_instance_only_headers_work),
@@ -105,5 +106,7 @@ int main(void)
         cmocka_unit_test(a_new_instance_has_no_rules_and_a_group_steers_by_teid),
     };
 
+    if (argc > 1)
+        cmocka_set_skip_filter(argv[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,7 +4,6 @@
 #include "tests/asleep.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <net/if.h>
@@ -22,11 +21,6 @@ ssize_t __recvfrom_chk(int fd, void *buf, size_t count, size_t room, int flags,
 int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room);
 int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
                 const sigset_t *mask, size_t room);
-
-static bool is_loaded(void)
-{
-    return dlopen("libudpdk.so.1", RTLD_LAZY | RTLD_NOLOAD) != NULL;
-}
 
 static int add(int set, int fd)
 {
@@ -53,28 +47,18 @@ static void *wait_on_the_set(void *unused)
     return unused;
 }
 
-/* The next three come first, in this order. */
-TEST(other_sockets_load_nothing)
-{
-    close(socket(AF_INET, SOCK_STREAM, 0));
-    close(socket(AF_UNIX, SOCK_DGRAM, 0));
-    assert_false(is_loaded());
-}
-
-TEST(an_epoll_set_does_not_start_dpdk)
+/* The next two come first, in this order. */
+TEST(udpdk_leaves_the_low_numbers_free)
 {
     waiter.set = epoll_create(1);
-    assert_int_equal(access("/run/udpdk", F_OK), -1);
-}
 
-TEST(dpdk_leaves_the_low_numbers_free)
-{
     int fd = open_connected();
-    int next = dup(STDIN_FILENO);
 
-    assert_int_equal(next, fd + 1);
-    assert_int_equal(access("/run/udpdk", F_OK), 0);
-    close(next);
+    assert_true(echoes_by_udpdk(fd));
+    for (int each = fd + 1; each < 512; each++)
+        assert_int_equal(fcntl(each, F_GETFD), -1);
+    assert_int_equal(waiter.set, STDERR_FILENO + 1);
+    assert_int_equal(fd, waiter.set + 1);
     close(fd);
 }
 
@@ -278,9 +262,7 @@ TEST(a_signal_ends_a_call_that_still_spins)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(other_sockets_load_nothing),
-        cmocka_unit_test(an_epoll_set_does_not_start_dpdk),
-        cmocka_unit_test(dpdk_leaves_the_low_numbers_free),
+        cmocka_unit_test(udpdk_leaves_the_low_numbers_free),
         cmocka_unit_test(a_set_that_is_waited_for_can_get_its_first_socket_through_a_copy),
         cmocka_unit_test(fortified_forms),
         cmocka_unit_test(vectors_and_batches_by_syscall),

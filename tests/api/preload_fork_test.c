@@ -25,6 +25,7 @@ TEST(a_child_that_only_closes_costs_the_parent_nothing)
         _exit(0);
     }
     assert_succeeds(child);
+    assert_int_equal(ioctl(fd, FIOCLEX), 0);
     assert_int_equal(posix_spawnp(&child, "true", NULL, NULL, (char *[]){"true", NULL}, environ),
                      0);
     assert_succeeds(child);
@@ -64,7 +65,7 @@ TEST(a_child_takes_what_its_parent_has_seen)
         _exit(!takes_echo(fd, MSG_DONTWAIT) || send(fd, "echo", 4, 0) != 4);
     assert_succeeds(child);
     assert_true(takes_echo(fd, 0));
-    assert_false(echoes_by_udpdk(fd));
+    assert_true(echoes_by_udpdk(fd));
     assert_true(echoes_by_udpdk(other));
     closefrom(fd);
 }
@@ -111,7 +112,7 @@ TEST(a_childs_new_sockets_work)
     pid_t child = fork();
 
     if (child == 0)
-        _exit(echoes_by_udpdk(open_connected()));
+        _exit(!echoes_by_udpdk(open_connected()));
     assert_succeeds(child);
 }
 

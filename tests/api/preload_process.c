@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What programs do with their process. test_preload.py names a case, and it exits with 0. */
+/* What programs do with their process. A scenario names a case, and it exits with 0. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -11,12 +12,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -38,11 +38,6 @@ static void require(int holds, const char *text)
 static int is_variant(const char *name)
 {
     return strcmp(variant, name) == 0;
-}
-
-static int is_open(int fd)
-{
-    return fcntl(fd, F_GETFD) >= 0;
 }
 
 static void await_success(pid_t child)
@@ -72,27 +67,30 @@ static void take_datagram(int fd)
     REQUIRE(recv(fd, &(char){0}, 1, 0) == 1);
 }
 
-static void *open_a_socket(void *unused)
-{
-    REQUIRE(socket(AF_INET, SOCK_DGRAM, 0) >= 0);
-    return unused;
-}
-
 /* ---- How it ends ---- */
 
-static void forbid_removing_files(void)
+static void forbid(unsigned call)
 {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_unlinkat, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_THREAD),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
 
-    open_a_socket(NULL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}) == 0);
+}
+
+static void install_a_filter(void)
+{
+    if (is_variant("first")) {
+        forbid(SYS_clone3);
+        forbid(SYS_connect);
+    }
+    take_datagram(open_with_a_datagram(0));
+    forbid(SYS_unlinkat);
     if (is_variant("offends"))
         unlinkat(-1, "", 0);
 }
@@ -102,11 +100,7 @@ static pthread_t main_thread;
 static void *outlive_main(void *unused)
 {
     pthread_join(main_thread, NULL);
-    usleep(250000); /* the process must not end meanwhile */
-
-    int fd = socket(AF_INET, SOCK_DGRAM, 0);
-
-    REQUIRE(fd >= 0 && close_range((unsigned)fd, (unsigned)fd, 0) == 0 && !is_open(fd));
+    take_datagram(open_with_a_datagram(0));
     printf("done\n"); /* only exit() writes it */
     return unused;
 }
@@ -114,8 +108,6 @@ static void *outlive_main(void *unused)
 static void end_main_first(void)
 {
     main_thread = pthread_self();
-    if (is_variant("started"))
-        open_a_socket(NULL);
     pthread_create(&(pthread_t){0}, NULL, outlive_main, NULL);
     pthread_exit(NULL);
 }
@@ -168,66 +160,69 @@ static void hand_a_socket_on(void)
     REQUIRE(syscall(SYS_ioctl, kept, FIONREAD, &in_kernel) == 0 && in_kernel == 0);
 }
 
-/* ---- While DPDK starts ---- */
+/* ---- Towards the peer, which has 192.0.2.2 ---- */
 
-static pthread_t starter;
-static int start_lock;
-static _Atomic int start_goes_on;
-
-/* Returns once the start has taken the low numbers. It then waits for the lock on its folder. */
-static void begin_the_start(void)
+static int open_to_the_peer(void)
 {
-    mkdir("/run/udpdk", 0700);
-    start_lock = open("/run/udpdk", O_RDONLY);
-    REQUIRE(flock(start_lock, LOCK_EX) == 0);
-    pthread_create(&starter, NULL, open_a_socket, NULL);
-    while (!is_open(511))
-        usleep(1000);
+    struct sockaddr_in peer = {AF_INET, htons(10002), {inet_addr("192.0.2.2")}, {0}};
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    REQUIRE(connect(fd, (struct sockaddr *)&peer, sizeof(peer)) == 0);
+    return fd;
 }
 
-static void *finish_the_start(void *unused)
+static void send_and_end(void)
 {
-    usleep(50000);
-    start_goes_on = 1;
-    flock(start_lock, LOCK_UN);
-    pthread_join(starter, NULL);
-    return unused;
+    int fd = open_to_the_peer();
+
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    for (unsigned char number = 0; number < 100; number++)
+        REQUIRE(send(fd, &number, 1, 0) == 1);
+    if (is_variant("_exit"))
+        _exit(0);
+    if (is_variant("exec"))
+        execlp("busybox", "true", NULL);
+    if (is_variant("abort"))
+        abort();
+    raise(SIGKILL);
 }
 
-static void interrupt_the_start(void)
+static void echo_once(int fd)
 {
-    pthread_t finisher;
-
-    begin_the_start();
-    pthread_create(&finisher, NULL, finish_the_start, NULL);
-    if (is_variant("pthread_exit"))
-        pthread_exit(NULL);
-
-    pid_t child = fork();
-
-    if (child == 0)
-        _exit(!start_goes_on);
-    pthread_join(finisher, NULL);
-    await_success(child);
+    REQUIRE(send(fd, "x", 1, 0) == 1);
+    take_datagram(fd);
 }
 
-static void open_during_the_start(void)
+/* Both act on the calling thread alone. The test looks at the others, and then sends the echo. */
+static void confine_itself(void)
 {
-    begin_the_start();
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    int fd = open_to_the_peer();
 
-    const int fds[] = {open("/dev/null", O_RDONLY), socket(AF_UNIX, SOCK_DGRAM, 0), eventfd(0, 0),
-                       dup2(STDIN_FILENO, 100)};
+    REQUIRE(syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){0}) == 0);
+    forbid(SYS_unlinkat);
+    echo_once(fd);
+    echo_once(open_to_the_peer());
+}
 
-    finish_the_start(NULL);
-    for (size_t i = 0; i < sizeof(fds) / sizeof(fds[0]); i++)
-        REQUIRE(is_open(fds[i]) && close(fds[i]) == 0 && !is_open(fds[i]));
-    for (int fd = 3; fd < 2048; fd++)
-        close(fd);
-    take_datagram(open_with_a_datagram(0));
-    printf("ready\n");
-    fflush(stdout);
-    while (access(variant, F_OK) < 0)
-        usleep(1000);
+/* As libuv's test watcher_cross_stop does. */
+static void fill_a_tight_limit(void)
+{
+    enum { SOCKETS = 2500, SPARE = 32, LIBUVS_OWN = 8 };
+    struct sockaddr_in any = {AF_INET, 0, {0}, {0}};
+    int set = epoll_create1(0);
+    int fd = -1;
+
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){SOCKETS + SPARE, SOCKETS + SPARE}) == 0);
+    for (int i = 0; i < LIBUVS_OWN; i++)
+        REQUIRE(eventfd(0, 0) >= 0);
+    for (int i = 0; i < SOCKETS; i++) {
+        fd = socket(AF_INET, SOCK_DGRAM, 0);
+        REQUIRE(bind(fd, (struct sockaddr *)&any, sizeof(any)) == 0);
+        REQUIRE(epoll_ctl(set, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {0}}) == 0);
+    }
+    close(fd);
+    echo_once(open_to_the_peer());
 }
 
 int main(int argc, char **argv)
@@ -236,9 +231,10 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } cases[] = {
-        {"seccomp", forbid_removing_files}, {"pthread_exit", end_main_first},
-        {"daemon", become_a_daemon},        {"exec", hand_a_socket_on},
-        {"interrupt", interrupt_the_start}, {"open", open_during_the_start},
+        {"seccomp", install_a_filter}, {"pthread_exit", end_main_first},
+        {"daemon", become_a_daemon},   {"exec", hand_a_socket_on},
+        {"burst", send_and_end},       {"confine", confine_itself},
+        {"limit", fill_a_tight_limit},
     };
 
     variant = argc > 2 ? argv[2] : "";

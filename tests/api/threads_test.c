@@ -217,10 +217,12 @@ TEST(a_reused_descriptor_never_sees_its_last_owners_datagrams)
         assert_int_equal(udpdk_connect(fd, ECHO), 0);
         assert_int_equal(udpdk_dup2(fd, REUSED_FD), REUSED_FD);
         udpdk_close(fd);
-        udpdk_send(REUSED_FD, &round, sizeof(round), 0);
-        udpdk_send(REUSED_FD, &round, sizeof(round), 0);
-        while (number < 0)
+        /* The bystanders' datagrams may fill the echo's socket, or this one. */
+        for (int tries = 0; number < 0; tries++) {
+            for (int i = 0; i < 2 && tries % 100 == 0; i++)
+                udpdk_send(REUSED_FD, &round, sizeof(round), 0);
             assert_int_equal(udpdk_recv(REUSED_FD, &number, sizeof(number), 0), sizeof(number));
+        }
         assert_int_equal(number, round);
     }
     stop = true;

@@ -212,7 +212,8 @@ int main(int argc, char **argv)
     sigemptyset(&ending);
     sigaddset(&ending, SIGINT);
     pthread_sigmask(SIG_BLOCK, &ending, NULL);
-    if (mlockall(MCL_CURRENT | MCL_FUTURE) < 0 || atexit(close_all) != 0)
+    /* Without CAP_IPC_LOCK it is over the limit. */
+    if ((mlockall(MCL_CURRENT | MCL_FUTURE) < 0 && errno != ENOMEM) || atexit(close_all) != 0)
         return 1;
     for (int i = 2; i < (pattern == BY_NOBODY ? 3 : argc); i++)
         pthread_join(start(open_socket, argv[i], 50), NULL);

@@ -27,7 +27,8 @@ long hoard_take_all(void)
 {
     struct pool_cache *cache = pool_cache(pool(), 0);
 
-    rte_mempool_ops_enqueue_bulk(pool(), cache->buffers, atomic_exchange(&cache->count, 0));
+    rte_mempool_ops_enqueue_bulk(pool(), (void **)cache->buffers,
+                                 atomic_exchange(&cache->count, 0));
     return hoard_take();
 }
 

@@ -3,6 +3,7 @@
  * judge INTERFACE: surveys the host's policy as udpdk-monitor does. Then, for each line
  * "ADDRESS PORT PEER PORT", it prints why the kernel must carry that flow, or "-".
  */
+#include "lib/monitor/cgroups.h"
 #include "lib/monitor/survey.h"
 #include "wire/address.h"
 
@@ -34,7 +35,8 @@ int main(int argc, char **argv)
     struct host_flow flow;
 
     report.request.indexes[0] = argc == 2 ? if_nametoindex(argv[1]) : 0;
-    survey(&report, getpid());
+    cgroups_follow(0, getpid());
+    survey(&report);
     while (scanf("%45s %hu %45s %hu", local, &flow.port, peer, &flow.peer_port) == 4) {
         read_address(local, flow.local);
         read_address(peer, flow.peer);

@@ -207,15 +207,13 @@ static int fork_meddler(void)
     pid_t child = fork();
 
     if (child == 0) {
-        bool is_refused = udpdk_recv(receivers[0].fd, NULL, 0, 0) < 0 && errno == ENETDOWN &&
-                          udpdk_socket(AF_INET, SOCK_DGRAM, 0) < 0 &&
-                          udpdk_buffers_get(&(struct udpdk_buffer){0}, 1, 1) < 0;
+        bool works = udpdk_socket(AF_INET, SOCK_DGRAM, 0) >= 0 &&
+                     udpdk_buffers_get(&(struct udpdk_buffer){0}, 1, 1) == 1;
 
-        udpdk_shutdown(receivers[0].fd, SHUT_RD);
         udpdk_close(receivers[1].fd);
         udpdk_interrupt(0);
         udpdk_cleanup();
-        _exit(!is_refused);
+        _exit(!works);
     }
     return child < 0 || waitpid(child, &status, 0) < 0 ? -errno : status;
 }

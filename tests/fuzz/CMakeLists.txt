@@ -2,7 +2,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.c)
 add_library(fuzz_rig STATIC EXCLUDE_FROM_ALL harness.c input.c ../unit/fixture.c ../unit/rig.c ../unit/site.c
   ../unit/traffic.c ../unit/users.c ../../lib/control/request.c ../../lib/init/interfaces.c ../../lib/init/tunnels.c)
-target_link_libraries(fuzz_rig PUBLIC udpdk_policy udpdk_upf_logic PkgConfig::CMOCKA "${RING_DRIVER}")
+target_link_libraries(fuzz_rig PUBLIC udpdk_policy udpdk_upf_logic PkgConfig::CMOCKA PkgConfig::DPDK
+  PkgConfig::PCAP "${RING_DRIVER}")
 
 udpdk_precompile_dpdk(fuzz_rig)
 

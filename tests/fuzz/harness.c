@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "tests/fuzz/harness.h"
+
+#include "poller/base/dpdk.h"
 #include "poller/net/groups.h"
 
 #include <stdlib.h>
@@ -31,6 +33,7 @@ void harness_start(void)
     if (shared)
         return;
     setenv("CMOCKA_TEST_ABORT", "1", 1);
+    assert_null(dpdk_load());
     assert_int_equal(rig_start(NULL), 0);
     rig_set_up(NULL);
     configure(site);

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -11,9 +12,7 @@ from world import World, drivers_folder
 from bench.lab import LAB
 
 SKIPPED = 77  # tells ctest
-DRIVERS = (
-    "bus_pci bus_vdev mempool_ring mempool_stack net_af_xdp net_memif net_null net_pcap net_tap"
-)
+DRIVERS = "bus_pci bus_vdev mempool_ring net_af_xdp net_memif net_null net_pcap net_tap"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -27,6 +26,7 @@ def few_drivers(request):
         for name in DRIVERS.split():
             for path in folder.glob(f"librte_{name}.so*"):
                 shutil.copy(path, few, follow_symlinks=False)
+        os.chmod(few, 0o755)  # for a daemon that is no longer root
         subprocess.run(["mount", "--bind", few, folder], check=True)
         yield
         subprocess.run(["umount", "--lazy", folder], check=True)

@@ -58,9 +58,9 @@ def ptrace(request, tid):
 
 
 @contextlib.contextmanager
-def held(poller, in_the_lock):
+def held(poller, in_the_lock, threads=None):
     """Stopped as by a debugger, which no signal but SIGKILL undoes."""
-    threads = threads_of(poller)
+    threads = threads or threads_of(poller)
     for attempt in range(10_000):
         for tid in threads:
             ptrace(PTRACE_SEIZE, tid)
@@ -93,3 +93,24 @@ def stop(poller, in_the_lock):
         return holds_the_engine(poller) == in_the_lock
 
     wait_for(is_there, "the poller to be there")
+
+
+def await_next_poller(instance, lost):
+    def next_poller():
+        poller = instance.stats()["poller"]
+        assert poller["mode"] == "process"
+        return poller["pid"] != lost and poller["pid"]
+
+    return wait_for(next_poller, "another poller")
+
+
+def mapping_poller(owner, but):
+    """A child that has begun to map the hugepages, for which it holds a lock of DPDK's."""
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
+        with contextlib.suppress(OSError):
+            parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1]
+            if int(parent) == owner and pid != but:
+                maps = Path(f"/proc/{pid}/maps").read_text()
+                if "udpdk-poller" in maps and "map_" in maps:
+                    return pid
+    return None

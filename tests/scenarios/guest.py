@@ -17,12 +17,14 @@ KERNEL = Path(os.environ.get("UDPDK_TEST_KERNEL", BUILD / "kernel"))
 PROGRAMS = [
     "bin/udpdk-pingpong",
     "bin/udpdk-ctl",
+    "bin/udpdk-daemon",
     "libexec/udpdk/udpdk-doctor",
+    "libexec/udpdk/udpdk-dpdk.so",
     "libexec/udpdk/udpdk-poller",
     "lib/libudpdk.so.1",
     "tests/failing_start",
 ]
-DRIVERS = ["bus_pci", "bus_vdev", "mempool_ring", "mempool_stack", "net_e1000", "net_virtio"]
+DRIVERS = ["bus_pci", "bus_vdev", "mempool_ring", "net_e1000", "net_virtio"]
 
 
 def place(root, source, target=None):

@@ -185,7 +185,7 @@ class Link:
             own = [self.the_poller_is_stopped, self.the_peers_poller_is_killed]
         return [
             self.mixed_sizes_and_socket_churn,
-            self.a_child_meddles,
+            *([] if SANITIZER == "thread" else [self.a_child_meddles]),  # the child is a client
             self.the_pool_is_empty,
             self.the_peer_stalls,
             *own,

@@ -55,8 +55,13 @@ def test_with_a_port_that_takes_nothing(world):
     run(world, "full_port_test", world.config(world.memif, mode="thread")[1])
 
 
-def test_in_an_eal_that_the_host_started(world):
-    run(world, "host_eal_test")
+@pytest.mark.parametrize("order", ["before", "after"])
+def test_beside_an_eal_of_the_programs_own(world, order):
+    kernel_echo(world)
+    config = f"UDPDK_CONFIG={world.config('xdp:eth0')[1]}"
+    process = world.run(["env", config, BUILD / "tests/host_eal_test", order])
+    process.finish()
+    assert "PASSED" in process.stderr
 
 
 def run_in_real_time(world, more=""):
@@ -71,21 +76,30 @@ def test_in_a_real_time_thread_on_the_pollers_core(world):
 
 
 @pytest.mark.parametrize("name", ["threads_test", "waiting_test"])
-@pytest.mark.tsan
 def test_on_an_interface_shared_with_linux(world, name):
     give_the_kernel_our_addresses(world)
     kernel_echo(world)
     run(world, name, world.config("xdp:eth0", address=None, more="[dpdk]\nhugepages = off")[1])
 
 
-@pytest.mark.parametrize(("name", "warnings"), [("calls", 0), ("fork", 1)])
-@pytest.mark.tsan
-def test_under_the_preload(world, name, warnings):
+@pytest.mark.parametrize("name", ["calls", "fork"])
+def test_under_the_preload(world, name):
     give_the_kernel_our_addresses(world)
     kernel_echo(world)
     process = world.run([*RUN, "-i", "eth0", BUILD / f"tests/preload_{name}_test"])
     process.finish()
     assert "PASSED" in process.stderr
-    assert process.stderr.count("after a fork") == warnings
     # The test can tell how an echo has come, but not how it was asked for.
     assert name == "fork" or paths_of(process)[1][1] == 4
+
+
+def test_a_reader_that_bypasses_the_preload_misses_nothing(world, monkeypatch):
+    give_the_kernel_our_addresses(world)
+    kernel_echo(world)
+    test = BUILD / "tests/preload_handover_test"
+    oracle = world.run([test])
+    oracle.finish()
+    if "SKIPPED" not in oracle.stdout:
+        world.run([*RUN, "-i", "eth0", test]).finish()
+        monkeypatch.setenv("RING_BY_SYSCALL", "1")
+        world.run([*RUN, "-i", "eth0", test, "by_io_uring"]).finish()

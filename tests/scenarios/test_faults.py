@@ -1,6 +1,5 @@
 """What goes wrong while an instance runs, and how it goes on."""
 
-import contextlib
 import errno
 import os
 import signal
@@ -10,7 +9,6 @@ import time
 import faults
 import pytest
 from frames import OURS, PEERS
-from test_capture import start as start_capture
 from world import SANITIZED, assert_echoes
 
 from bench.lab import BUILD, wait_for
@@ -33,16 +31,27 @@ def with_a_spinning_poller(world):
     return agent, fd, poller, assert_goes_on
 
 
-@pytest.mark.parametrize("is_killed", [True, False])
-def test_a_poller_lost_outside_the_lock_is_replaced(world, is_killed):
+@pytest.mark.parametrize(
+    "is_killed, in_the_lock", [(True, False), (True, True), (False, True)], ids=str
+)
+def test_a_lost_poller_is_replaced(world, is_killed, in_the_lock):
     agent, _, poller, assert_goes_on = with_a_spinning_poller(world)
-    with faults.held(poller, in_the_lock=False):
+    with faults.held(poller, in_the_lock):
         if is_killed:
             os.kill(poller, signal.SIGKILL)
-        lost_at = time.monotonic()
-        wait_for(lambda: agent.stats()["poller"]["mode"] == "thread", "a thread to take over")
-        print(f"replaced within {time.monotonic() - lost_at:.3f} s")
+        faults.await_next_poller(agent, poller)
     assert_goes_on()
+
+
+def test_a_poller_that_is_killed_while_it_starts_is_replaced_too(world):
+    agent, _, poller, assert_goes_on = with_a_spinning_poller(world)
+    os.kill(poller, signal.SIGKILL)
+    poller = wait_for(lambda: faults.mapping_poller(agent.pid, but=poller), "the next poller")
+    os.kill(poller, signal.SIGKILL)
+    faults.await_next_poller(agent, poller)
+    assert_goes_on()
+    for port in range(100, 120):  # DPDK's heap grows, for which it needs its locks
+        agent.socket(port, buffer=1 << 30)
 
 
 @pytest.mark.parametrize("in_the_lock", [True, False])
@@ -54,57 +63,11 @@ def test_a_poller_stopped_by_a_signal_is_continued(world, in_the_lock):
     assert agent.stats()["poller"]["pid"] == poller
 
 
-@pytest.mark.parametrize("is_killed", [True, False])
-def test_a_poller_lost_inside_the_lock_fails_every_call_and_hangs_none(world, is_killed):
-    agent, fd, poller, _ = with_a_spinning_poller(world)
-    with faults.held(poller, in_the_lock=True):
-        if is_killed:
-            os.kill(poller, signal.SIGKILL)
-        assert agent.answer()[0] == -errno.ENETDOWN
-        assert agent("send", fd, PEERS, 7, 10, 1) == (0, errno.ENETDOWN)
-        assert agent("socket", 8) == -errno.ENETDOWN
-        assert agent.stats()["failed"]
-        agent.popen.stdin.close()
-        assert agent.popen.wait(20) == 0
-
-
-def test_a_failed_instance_starts_again_with_its_other_queue_left_alone(world):
-    core, queues = max(os.sched_getaffinity(0)), "queues = 2"
-    agent = world.agent(world.memif, more=f"{queues}\n[dpdk]\nlcores_secondary = {core}")
-    peer = world.agent(world.memif, address=PEERS, mode="thread", more=queues)
-    poller, outs = agent.stats()["poller"], [peer.socket() for _ in range(16)]
-    if poller["mode"] != "process":
-        pytest.skip("needs hugepages")
-    agent.socket(7)
-    peer.await_link("up")
-    capture = start_capture(world, agent)
-    with faults.held(poller["pid"], in_the_lock=True):
-        os.kill(poller["pid"], signal.SIGKILL)
-    wait_for(lambda: agent.stats()["failed"], "the instance to fail")
-    capture.interrupt()
-    for out in outs:  # some take the queue whose lock is free
-        assert peer("send", out, OURS, 7, 10, 1) == (1, 0)
-
-    assert agent("restart") == 0
-    fd = agent.socket(8)
-    agent.await_link("up")
-    peer.await_link("up")
-    assert peer("send", outs[0], OURS, 8, 20, 1) == (1, 0)
-    assert agent("receive", fd) == (20, 0)
-
-
-def test_a_poller_that_works_is_kept_though_its_heartbeat_is_late(world):
+def test_a_loop_that_hangs_is_noticed_though_its_process_lives(world):
     agent, _, poller, assert_goes_on = with_a_spinning_poller(world)
-    heart = next(tid for tid in faults.threads_of(poller) if tid != poller)  # the first it starts
-    faults.ptrace(faults.PTRACE_SEIZE, heart)
-    faults.ptrace(faults.PTRACE_INTERRUPT, heart)
-    os.waitpid(heart, faults.ANY_CHILD_KIND)
-    time.sleep(2)
-    faults.ptrace(faults.PTRACE_DETACH, heart)
-    with contextlib.suppress(ChildProcessError):
-        os.waitpid(heart, faults.ANY_CHILD_KIND)  # returns once a dead one has been let go
+    with faults.held(poller, in_the_lock=True, threads=[poller]):
+        faults.await_next_poller(agent, poller)
     assert_goes_on()
-    assert agent.stats()["poller"]["pid"] == poller
 
 
 def test_stopping_the_whole_instance_is_no_fault(world):

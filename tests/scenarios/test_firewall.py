@@ -109,14 +109,6 @@ def test_a_link_local_address_that_both_make_is_no_fallback(world):
     echo.end()
 
 
-def test_a_daemons_parent_says_that_the_kernel_takes_over(world):
-    script = "import os, socket, time; s = socket.socket(type=2); s.bind(('', 9)); s.detach()\n"
-    script += "if os.fork() == 0: os.close(2); time.sleep(1); os._exit(0)"
-    process = world.run([program("run"), "-i", "eth0", sys.executable, "-c", script])
-    process.finish()
-    assert process.stderr.count("the child's UDP sockets go through the kernel") == 1
-
-
 @pytest.mark.parametrize("firewall", ["ufw", "firewalld"])
 def test_an_open_port_stays_accelerated_behind_a_firewall(world, firewall):
     add_address(world.host, f"{OURS6}/64")

@@ -109,7 +109,9 @@ def test_the_example_builds_echoes_and_is_the_readmes(world, library):
 
 
 def exports_of(library):
-    return re.findall(r" [^A] (\S+)", output_of("nm", "--dynamic", "--defined-only", library))
+    """Without what only udpdk's own programs may call."""
+    names = re.findall(r" [^A] (\S+)", output_of("nm", "--dynamic", "--defined-only", library))
+    return [name for name in names if not name.endswith("@UDPDK_PRIVATE")]
 
 
 def test_the_exported_symbols_are_the_committed_ones(library):

@@ -90,22 +90,25 @@ def deny_sends(cgroup):
     os.close(fd)
 
 
-def test_a_cgroups_program_applies(world):
+@pytest.fixture
+def cgroup():
     mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
     roots = [mount[1] for mount in mounts if mount[2] == "cgroup2" and os.access(mount[1], os.W_OK)]
     if not roots:
         pytest.skip("optional: needs a writable cgroup2")
     cgroup = Path(roots[0], f"udpdk-test-{os.getpid()}")
     cgroup.mkdir()
-    try:
-        agent = world.agent(**SHARED)
-        (cgroup / "cgroup.procs").write_text(str(agent.pid))
-        fd = agent.socket()
-        assert agent("send", fd, PEERS, 9, 4, 1) == (1, 0)
-        deny_sends(cgroup)
-        await_refusal(agent, fd, PEERS, 9)
-        agent.stop()
-    finally:
-        (cgroup / "cgroup.kill").write_text("1")
-        wait_for(lambda: not (cgroup / "cgroup.procs").read_text(), "the cgroup to empty")
-        cgroup.rmdir()
+    yield cgroup
+    (cgroup / "cgroup.kill").write_text("1")
+    wait_for(lambda: "populated 0" in (cgroup / "cgroup.events").read_text(), "an empty cgroup")
+    cgroup.rmdir()
+
+
+def test_a_cgroups_program_applies(cgroup, world):
+    agent = world.agent(**SHARED)
+    (cgroup / "cgroup.procs").write_text(str(agent.pid))
+    fd = agent.socket()
+    assert agent("send", fd, PEERS, 9, 4, 1) == (1, 0)
+    deny_sends(cgroup)
+    await_refusal(agent, fd, PEERS, 9)
+    agent.stop()

@@ -65,7 +65,8 @@ def test_the_poller_is_deaf_to_ctrl_c_and_not_real_time(world):
     [
         ("memif", "", "a secondary process: hugepages and the driver allow it"),
         ("memif", "[dpdk]\nhugepages = off", "a thread: hugepages are off"),
-        ("xdp:eth0", "", "a thread: the driver of port0 is tied to its process"),
+        ("xdp:eth0", "", "a process: its ports allow it"),
+        ("net_af_xdp0,iface=eth0", "", "a thread: a secondary process cannot run port0"),
     ],
 )
 def test_auto_says_what_it_chose_in_one_line(world, device, more, line):

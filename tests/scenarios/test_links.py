@@ -13,9 +13,10 @@ import pytest
 from beside import kernels_datagrams
 from frames import IPV4, OUR_MAC, OURS, OURS6, PEERS
 from test_shared import build_foreign
-from world import ECHO, assert_echoes
+from world import ECHO, assert_echoes, stop
 
 from bench.lab import program, wait_for
+from bench.usage import status_kb
 
 SO_BINDTOIFINDEX = 62
 OWN_XDP, OWN_PACKET, SHARED = ("xdp:eth0", OURS), ("packet:eth0", OURS), ("xdp:eth0", None)
@@ -42,6 +43,7 @@ def assert_carries(world, pong, size=100):
     pong.await_link("up")
     udp = world.socket()
     assert_echoes(udp, b"the neighbours find each other")
+    wait_for(lambda: pong.stats()["sockets"], "a client to join the daemon's new instance")
     before = kernels_datagrams(world.host)
     assert_echoes(udp, bytes(size))
     assert kernels_datagrams(world.host) == before
@@ -76,7 +78,7 @@ def test_deleted_and_made_again(world, device, address):
     assert_down(pong, "eth0 is gone")
     make_again(world, address)
     assert_carries(world, pong)
-    assert "port0 runs on eth0 again" in pong.process.stderr
+    assert ("runs on eth0 again" if address else "joined the instance again") in pong.process.stderr
 
     for _ in range(2):
         with stopped(pong):
@@ -89,14 +91,16 @@ def test_deleted_and_made_again(world, device, address):
 
 @contextlib.contextmanager
 def stopped(pong):
-    """So that it sees only the outcome."""
-    pong.popen.send_signal(signal.SIGSTOP)
+    """So that the owner sees only the outcome. A daemon's parent would continue it."""
+    owner = pong.stats()["pid"]
+    pids = [owner] if owner == pong.pid else [status_kb(owner, "PPid"), owner]
     try:
-        tasks = list(Path(f"/proc/{pong.pid}/task").iterdir())
-        wait_for(lambda: all(") T " in (task / "stat").read_text() for task in tasks), "a stop")
-        yield
+        for pid in pids:
+            stop(pid)
+        yield owner
     finally:
-        pong.popen.send_signal(signal.SIGCONT)
+        for pid in reversed(pids):
+            os.kill(pid, signal.SIGCONT)
 
 
 def await_index(world, instance):
@@ -228,17 +232,17 @@ def test_more_queues(world, device, address):
     world.host.run("ethtool", "-L", "eth0", "rx", "3")
     world.peer.run("ethtool", "-L", "eth0", "tx", "3")
     wait_for(lambda: xdp_sockets(world.host) == 3, "a socket on each")
-    pong.stats()
+    assert_carries(world, pong)
     for _ in range(48):
         assert_echoes(world.socket(), b"any queue")
     counts = world.host.run("ethtool", "-S", "eth0")
     assert "rx_queue_2_xdp_redirect" in counts and "xdp_redirect: 0" not in counts
 
 
-def detach_program(instance):
+def detach_program(owner):
     """As `bpftool link detach` does. `ip link` may not touch it."""
     libbpf = ctypes.CDLL("libbpf.so")
-    command = ["grep", "-rhs", "^link_id:", f"/proc/{instance.pid}/fdinfo"]
+    command = ["grep", "-rhs", "^link_id:", f"/proc/{owner}/fdinfo"]
     link_id = int(subprocess.run(command, capture_output=True).stdout.split()[1])
     link = libbpf.bpf_link_get_fd_by_id(link_id)
     assert libbpf.bpf_link_detach(link) == 0
@@ -248,13 +252,13 @@ def detach_program(instance):
 @on_xdp
 def test_the_program_is_detached_or_replaced(world, device, address):
     pong, foreign = start(world, device, address), build_foreign(world.folder, "foreign")
-    detach_program(pong)
+    detach_program(pong.stats()["pid"])
     wait_for(lambda: "xdp" in world.host.ip("link show eth0"), "the program")
     pong.stats()
     assert_carries(world, pong)
 
-    with stopped(pong):
-        detach_program(pong)
+    with stopped(pong) as owner:
+        detach_program(owner)
         world.host.ip(f"link set eth0 xdp object {foreign} section xdp")
     assert_down(pong, "is attached to eth0; detach it with")
     if not address:
@@ -293,7 +297,7 @@ def test_a_preloaded_program_cannot_close_the_new_sockets(world):
     world.host.ip("link delete eth0")
     echo.wait_for_text("eth0 is gone")
     make_again(world, None)
-    echo.wait_for_text("runs on eth0 again")
+    echo.wait_for_text("joined the instance again")
     udp = world.socket()
 
     def udpdk_echoes():

@@ -4,7 +4,6 @@ import errno
 import os
 import random
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -16,8 +15,6 @@ from test_zero_copy import passes
 from world import SANITIZED, Agent
 
 from bench.lab import BUILD, program, wait_for
-
-MAX_MEMBERS = 9
 
 
 def start_owner(world, more=""):
@@ -70,6 +67,17 @@ def test_each_member_has_its_own_ports(world, queues):
     leave(first, members[8], members[9])
 
 
+@pytest.mark.parametrize("device", ["packet:eth0", "xdp:eth0"])
+@pytest.mark.parametrize("hugepages", ["off", "auto"])
+def test_a_client_joins_on_any_port_and_memory(world, device, hugepages):
+    first = world.agent(device, more=f"[dpdk]\nhugepages = {hugepages}")
+    first.config = world.folder / f"{first.name}.ini"
+    member = join(world, first)
+    fd = member.socket(8)
+    member.assert_echoes(fd, world.socket(), bytes(100), (OURS, 8))
+    leave(first, member)
+
+
 def leave(first, *others):
     for member in others:
         member.popen.stdin.close()
@@ -99,8 +107,6 @@ def test_a_killed_members_sockets_and_buffers_come_back(world):
     victim.socket(8, buffer=1 << 20)
     assert peer("send", peer.socket(), OURS, 8, 5000, 100) == (100, 0)
     wait_for(lambda: first.stats()["sockets"][0]["rx_queued"] == 100, "the datagrams")
-    child = victim("fork")
-    world.stack.callback(os.kill, child, signal.SIGKILL)
     victim.tell("receive", victim.socket(9))
     victim.popen.kill()
 
@@ -175,11 +181,9 @@ def test_a_stopped_member_holds_up_nobody(world):
 
 
 @pytest.mark.parametrize("ending", ["kill", "cleanup"])
-def test_when_the_first_member_ends_the_others_fail(world, ending, monkeypatch):
+def test_when_the_first_member_ends_the_others_fail(world, ending):
     first = start_owner(world)
-    with monkeypatch.context() as patch:
-        patch.setenv("LSAN_OPTIONS", f"exitcode=0:log_path={world.folder}/leaks")
-        member = join(world, first)
+    member = join(world, first)
     fd = member.socket(8)
     child = first("fork")
     world.stack.callback(os.kill, child, signal.SIGKILL)
@@ -196,10 +200,6 @@ def test_when_the_first_member_ends_the_others_fail(world, ending, monkeypatch):
     first.popen.wait()
     member.popen.stdin.close()
     assert member.popen.wait() == 0
-    # In a secondary process DPDK forgets, but does not free, a device that the primary removes.
-    # No exported function makes the device and its name, so lsan.supp cannot name this leak.
-    for report in map(Path.read_text, world.folder.glob("leaks.*")):
-        assert report.count("librte_bus_vdev.so") == 2 and "in 2 allocation(s)" in report, report
 
 
 def test_who_cannot_join_is_told_why(world):
@@ -207,13 +207,5 @@ def test_who_cannot_join_is_told_why(world):
         port = f"[port0]\ndevice = {device}\nip_addr = {address}/24\n"
         return refusal(world, f"{port}[dpdk]\nname = {instance.name}")
 
-    alone = world.agent("packet:eth0")
-    assert "cannot be shared" in refusal_for(alone, "packet:eth0")
-    assert "the driver of port0 is tied" in refusal_for(alone, "packet:eth0")
     first = start_owner(world)
     assert "other devices or addresses" in refusal_for(first, "MEMIF", "192.0.2.9")
-    unchanged = subprocess.run([program("run"), "-c", first.config, "true"], capture_output=True)
-    assert unchanged.returncode == 125 and b"only a program that links" in unchanged.stderr
-    others = [join(world, first) for _ in range(MAX_MEMBERS - 1)]
-    assert "as many members as it can have" in refusal_for(first, "MEMIF")
-    leave(first, *others)

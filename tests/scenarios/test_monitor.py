@@ -47,14 +47,14 @@ def test_without_its_monitor_the_kernel_carries_all(world):
     assert "udpdk-monitor has ended" in echo.end()
 
 
-def test_the_monitor_ends_with_the_program(world):
+def test_the_monitor_ends_with_the_programs_last_process(world):
     agent = world.agent(**SHARED)
     monitor, child = monitor_of(agent.pid), agent("fork")
     agent.popen.kill()
-    wait_for(lambda: not is_alive(monitor), "the monitor to end")
+    agent.popen.wait(PATIENCE)
+    assert [member["pid"] for member in agent.stats()["members"]].count(child) == 1
     os.kill(child, signal.SIGKILL)
-    agent.popen.wait(PATIENCE)  # its hold on eth0 may outlast its socket to the monitor
-    world.agent(**SHARED)  # clears its files
+    wait_for(lambda: not is_alive(monitor), "the monitor to end")
 
 
 def test_a_second_start_has_a_new_monitor_and_obeys_it(world):

@@ -65,10 +65,13 @@ def test_the_answer_to_a_masqueraded_container_is_not_taken(world):
     os.kill(monitor, signal.SIGCONT)
 
     other = world.socket(port=8)
-    assert_echoes(other, b"the first", OPEN)
-    before = kernels_datagrams(world.host)
-    assert_echoes(other, b"the second", OPEN)
-    assert kernels_datagrams(world.host) == before
+
+    def is_taken():
+        before = kernels_datagrams(world.host)
+        assert_echoes(other, b"another flow", OPEN)
+        return kernels_datagrams(world.host) == before
+
+    wait_for(is_taken, "udpdk to take the flow")
     echo.end()
 
 
@@ -88,10 +91,15 @@ def test_a_flow_that_only_receives_is_taken_too_where_the_host_masquerades(world
     add_container(world)
     agent, udp = world.agent(**SHARED), world.socket()
     fd = agent.socket(9000)
-    for _ in range(3):
+
+    def passes_the_kernel():
+        before = kernels_datagrams(world.host)
         udp.sendto(b"four", OPEN)
         assert agent("receive", fd)[0] == 4
-    assert kernels_datagrams(world.host) == (1, 0)
+        return kernels_datagrams(world.host) != before
+
+    assert passes_the_kernel()
+    wait_for(lambda: not passes_the_kernel(), "udpdk to take the flow")
 
 
 def test_an_established_flow_outlives_the_closing_of_its_port(world):

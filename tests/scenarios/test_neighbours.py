@@ -14,7 +14,6 @@ from bench.lab import BUILD, program, wait_for
 SINK_PORT = 10002
 
 
-@pytest.mark.tsan
 def test_an_echo_and_a_new_socket_get_through_64_flooding_threads(world, device):
     world.socket(port=SINK_PORT)
     udp = world.socket()
@@ -58,19 +57,17 @@ def test_signals_in_an_unmodified_program(world, run):
 
 
 def wake_ups_of_the_poller(pid):
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    (poller,) = (task for task in tasks if (task / "comm").read_text() == "udpdk-poller\n")
-    return int((poller / "schedstat").read_text().split()[2])
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[2])
 
 
 def test_an_idle_poller_stops_checking_on_a_blocked_caller(world, device):
     pong = world.pong(device, more="[dpdk]\nhugepages = off")
-    udp = world.socket()
+    udp, poller = world.socket(), pong.stats()["poller"]["pid"]
 
     def sleeps_long():
-        before = wake_ups_of_the_poller(pong.process.pid)
+        before = wake_ups_of_the_poller(poller)
         time.sleep(0.4)
-        return wake_ups_of_the_poller(pong.process.pid) - before < 10
+        return wake_ups_of_the_poller(poller) - before < 10
 
     for _ in range(2):
         assert_echoes(udp, b"awake", (OURS, 10001))

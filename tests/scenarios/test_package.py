@@ -41,6 +41,7 @@ def test_each_file_is_in_the_right_package(packages):
 
     runtime, development = names("udpdk"), names("libudpdk-dev")
     assert {"libudpdk.so.1", "udpdk-poller", "udpdk-doctor", "udpdk-run", "copyright"} <= runtime
+    assert {"udpdk-daemon", "udpdk-dpdk.so", "udpdk@.service"} <= runtime
     assert {"libudpdk.so", "udpdk.h", "udpdk.pc", "udpdkConfig.cmake", "echo.c"} <= development
     assert runtime & development == {"copyright"}
     version = output_of("dpkg-deb", "--field", packages["udpdk"], "Version").strip()
@@ -102,7 +103,9 @@ def test_every_program_and_function_has_a_manual_page(packages):
     assert "2152 | tcpdump" in page("udpdk", "udpdk-operating")
     assert not re.search("#endif|SPDX", page("libudpdk-dev", "udpdk_counters"))
     assert "int udpdk_buffers_get(" in page("libudpdk-dev", "udpdk_buffers_get")
-    functions = re.findall(r"^(udpdk_\w+)@", (ROOT / "tests/exported.txt").read_text(), re.M)
+    functions = re.findall(
+        r"^(udpdk_\w+)@@UDPDK_1", (ROOT / "tests/exported.txt").read_text(), re.M
+    )
     pages = {
         path.name.split(".")[0]
         for path in tree_of(packages, "libudpdk-dev").glob("share/man/man3/*")

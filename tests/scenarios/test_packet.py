@@ -33,7 +33,7 @@ def freeze(instance):
 
 def flood_a_frozen_reader(world, size, count, segments=1, more=""):
     """Returns the datagrams that came in order, the frames that the port missed, and the drops."""
-    agent, udp = world.agent("packet:eth0", more=more), world.socket()
+    agent, udp = world.agent("packet:eth0", more=more, mode="thread"), world.socket()
     fd = agent.socket(7, buffer=32 << 20)
     agent.assert_echoes(fd, udp, b"neighbours", (OURS, 7))
     udp.setsockopt(socket.SOL_UDP, UDP_SEGMENT, size if segments > 1 else 0)

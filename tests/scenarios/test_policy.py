@@ -104,7 +104,7 @@ def test_files_their_faults_and_the_lists(world):
 
 
 def test_the_c_api(world):
-    process = world.run([BUILD / "tests/policy_test"])
+    process = world.run(["env", "UDPDK_CONFIG=loopback:", BUILD / "tests/policy_test"])
     process.finish()
     assert "PASSED" in process.stderr
 

@@ -1,6 +1,5 @@
 """udpdk-run itself."""
 
-import errno
 import os
 import signal
 import subprocess
@@ -36,7 +35,9 @@ def run(world, *words):
 def test_the_status_passes_through(world, stats):
     process = run(world, "-i", "eth0", *stats, "--", "sh", "-c", "echo $1; exit 7", "-", "-i")
     assert (process.popen.returncode, process.stdout) == (7, "-i\n")
-    assert process.stderr.splitlines() == [
+    start, *rest = process.stderr.splitlines()
+    assert "the poller is" in start
+    assert rest == [
         f"udpdk-run: through {path}: 0 datagrams sent, 0 received"
         for path in (["udpdk", "the kernel"] if stats else [])
     ]
@@ -64,7 +65,8 @@ def test_signals_pass_through(world, stats, number):
         ("-i eth0", 2, "name a program"),
         ("true", 2, "give -i IFACE, -c FILE or --loopback"),
         ("-i lo true", 2, "give --loopback"),
-        ("-i eth0 -c file true", 2, "give -i or -c once"),
+        ("-i eth0 -c file true", 2, "give either -i, or -c once"),
+        ("-i eth0,eth1 true", 2, "give -i once for each interface"),
     ],
 )
 def test_it_says_why_and_fails(world, words, status, message):
@@ -80,12 +82,17 @@ def test_an_interface_that_is_taken_fails_before_the_program_runs(world):
     assert "another udpdk port has eth0" in process.stderr
 
 
-def test_a_late_failure_gives_the_program_no_socket(world):
-    script = f"ip link set eth0 down; exec \"$0\" -c '{TO_ITSELF}'"
-    process = run(world, "-i", "eth0", "sh", "-c", script, sys.executable)
-    assert process.popen.returncode == 1
-    assert "eth0 is down" in process.stderr
-    assert os.strerror(errno.ENETDOWN) in process.stderr
+def test_a_program_that_cannot_join_uses_the_kernel_and_says_why_once(world, monkeypatch):
+    preloaded = ["env", f"LD_PRELOAD={BUILD}/lib/libudpdk-preload.so", "UDPDK_CONFIG=xdp:eth9"]
+    process = world.run([*preloaded, "sh", "-c", '"$@"', "-", sys.executable, "-c", 2 * TO_ITSELF])
+    process.finish(PATIENCE)
+    (line,) = process.stderr.splitlines()
+    assert "go through the kernel: xdp:eth9: there is no such interface" in line
+
+    monkeypatch.setenv("UDPDK_LOG", "off")
+    process = world.run([*preloaded, sys.executable, "-c", TO_ITSELF])
+    process.finish(PATIENCE)
+    assert process.stderr == ""
 
 
 @pytest.mark.parametrize(
@@ -120,7 +127,8 @@ def test_the_preload_needs_nothing_but_libc_and_exports_nothing_else():
         return {line.split()[-1].partition("@")[0] for line in lines.splitlines()}
 
     (libc,) = (word for word in libraries.split() if word.endswith("/libc.so.6"))
-    assert exports(preload) - exports(libc) == {"udpdk_preload_has_stderr"}
+    others = {name for name in exports(preload) - exports(libc) if not name.startswith("io_uring_")}
+    assert others == {"udpdk_preload_has_stderr"}
 
 
 def act(world, *case, options="--loopback"):
@@ -128,55 +136,27 @@ def act(world, *case, options="--loopback"):
     return world.run([program("run"), *options.split(), BUILD / "tests/preload_process", *case])
 
 
-def clear_files(world):
-    """Those of a program that has not called exit() stay until the next start."""
-    run(world, "--loopback", "true")
-
-
-def test_a_seccomp_filter_need_not_allow_udpdks_tidying(world):
-    act(world, "seccomp").finish(PATIENCE)
+@pytest.mark.parametrize("when", ["first", "later"])
+def test_a_seccomp_filter_need_not_allow_udpdks_start_or_end(world, when):
+    act(world, "seccomp", when).finish(PATIENCE)
 
 
 def test_a_program_that_its_seccomp_filter_kills_is_gone(world):
     assert act(world, "seccomp", "offends").popen.wait(PATIENCE) == -signal.SIGSYS
-    clear_files(world)
 
 
-@pytest.mark.parametrize("state", ["started", "unstarted"])
-def test_the_process_ends_with_the_programs_last_thread(world, state):
-    process = act(world, "pthread_exit", state)
+def test_the_process_ends_with_the_programs_last_thread(world):
+    process = act(world, "pthread_exit")
     process.finish(PATIENCE)
     assert process.stdout == "done\n"
-    assert ("its main thread has ended" in process.stderr) == (state == "unstarted")
-
-
-# TSan's runtime fails once the main thread has ended.
-@pytest.mark.parametrize("call", [pytest.param("fork", marks=pytest.mark.tsan), "pthread_exit"])
-def test_what_would_spoil_the_start_waits_for_it(world, call):
-    process = act(world, "interrupt", call)
-    process.finish(PATIENCE)
-    assert "the poller is" in process.stderr
-
-
-@pytest.mark.tsan
-def test_what_other_threads_open_during_the_start_is_theirs(world):
-    end = world.folder / "end"
-    process = act(world, "open", end, options="-i eth0 --loopback").wait_for_text("ready")
-    # It has closed all descriptors, one by one.
-    assert "xdp" in world.host.ip("link show eth0")
-    subprocess.run([program("ctl"), "stats"], check=True, timeout=PATIENCE)
-    end.touch()
-    process.finish(PATIENCE)
 
 
 @pytest.mark.parametrize("ending", ["daemon", "exit", "_exit"])
 def test_a_daemon_gets_what_was_queued_for_its_parent(world, ending):
-    process = act(world, "daemon", ending)
+    process = act(world, "daemon", ending, options="--loopback --json")
     process.finish(PATIENCE)
-    wait_for(lambda: process.stdout, "the daemon")
     assert process.stdout == "done\n"
-    assert process.stderr.count("after a fork") == 1
-    clear_files(world)
+    assert paths_of(process) == [(1, 1), (0, 0)]
 
 
 def test_a_program_hears_on_the_sockets_that_it_inherits(world):
@@ -203,19 +183,6 @@ os.wait()
 """
     python(world, script)
     assert data.read_text() == ""
-
-
-def test_the_program_keeps_its_name_in_syslog(world):
-    script = f"""
-import syslog
-syslog.openlog("mine", syslog.LOG_PERROR)
-{TO_ITSELF}
-syslog.syslog("hello")
-"""
-    without_dev_log = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs dev /dev && "$@"', "-"]
-    process = world.run([*without_dev_log, *RUN, "--loopback", sys.executable, "-c", script])
-    process.finish(PATIENCE)
-    assert "mine: hello" in process.stderr
 
 
 def test_asking_for_a_time_stamp_leaves_the_socket_to_the_kernel(world):
@@ -267,3 +234,51 @@ while signal.sigwait(both) == signal.SIGRTMIN:
     os.kill(process.pid, signal.SIGRTMAX)
     process.finish(PATIENCE)
     assert process.stdout == "ready\nsignal\n"
+
+
+@pytest.mark.parametrize("path", ["--loopback", "-i eth0"])
+def test_stats_count_the_segments_of_a_gso_send(world, path):
+    script = """
+import socket, struct
+SEGMENT, GRO = 103, 104
+udp, plain, merging = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(3))
+merging.setsockopt(socket.SOL_UDP, GRO, 1)
+plain.bind(("127.0.0.1", 1001))
+merging.bind(("127.0.0.1", 1002))
+by_100 = socket.SOL_UDP, SEGMENT, struct.pack("H", 100)
+udp.sendmsg([bytes(950)], [by_100], 0, ("127.0.0.1", 1001))
+assert [len(plain.recv(2000)) for _ in range(10)] == [100] * 9 + [50]
+udp.setsockopt(socket.SOL_UDP, SEGMENT, 200)
+udp.sendto(bytes(1000), ("127.0.0.1", 1002))
+assert len(merging.recvmsg(2000, 100)[0]) == 1000
+"""
+    process = run(world, "--json", *path.split(), sys.executable, "-c", script)
+    process.finish()
+    assert paths_of(process) == [(15, 15), (0, 0)][:: 1 if path == "--loopback" else -1]
+
+
+def test_stats_end_with_the_program_in_a_containers_first_process(world):
+    container = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    process = world.run([*container, *RUN, "--loopback", sys.executable, "-c", TO_ITSELF])
+    process.finish(PATIENCE)
+    assert paths_of(process) == [(5, 5), (0, 0)]
+    run(world, "--loopback", "true").finish()  # it clears up after the daemon that was killed
+
+
+def test_stats_follow_a_program_into_the_background(world):
+    script = f"""
+import os, signal
+for _ in range(2):
+    if os.fork():
+        os._exit(0)
+    os.setsid()
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+print("ready", flush=True)
+signal.sigwait([signal.SIGTERM])
+{TO_ITSELF}
+"""
+    process = world.run([*RUN, "--loopback", sys.executable, "-c", script])
+    wait_for(lambda: "goes on in the background" in process.stderr, "udpdk-run to follow")
+    process.wait_for_text("ready").popen.terminate()
+    process.finish(PATIENCE)
+    assert paths_of(process) == [(5, 5), (0, 0)]

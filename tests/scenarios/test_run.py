@@ -1,7 +1,6 @@
 """Debian's programs, unchanged, under udpdk-run, while TCP uses the same address."""
 
 import json
-import os
 import re
 import signal
 import sys
@@ -16,7 +15,7 @@ from beside import (
     tcp_transfer,
 )
 from frames import OURS, PEERS
-from world import ECHO, PATIENCE, RUN, assert_echoes, files_of_instances, is_alive
+from world import ECHO, PATIENCE, RUN, assert_echoes
 
 from bench.lab import program, wait_for
 
@@ -30,9 +29,6 @@ def world(world):
     give_the_kernel_our_addresses(world)
     with tcp_transfer(world):
         yield world
-    # A program that a signal has ended leaves its files for the next start to clear.
-    if files_of_instances():
-        world.run([program("run"), "--loopback", "true"]).finish()
 
 
 def accelerated(world, command, options="-i eth0"):
@@ -53,6 +49,10 @@ def await_steering(world, process, port):
         return ctl.popen.wait() == 0 and any(s["port"] == port for s in ctl.finish()["sockets"])
 
     wait_for(is_bound, f"udpdk to bind port {port}")
+
+
+def await_background(process):
+    wait_for(lambda: "goes on in the background" in process.stderr, "the program to detach")
 
 
 def end(process, number=signal.SIGTERM):
@@ -121,8 +121,7 @@ def test_socat_with_a_child_for_each_datagram(world):
     await_steering(world, socat, ECHO[1])
     for number in range(3):
         assert_echoes(world.socket(), b"%d" % number)
-    assert end(socat) == [NOTHING, (3, 3)]
-    assert socat.stderr.count("after a fork") == 1
+    assert end(socat) == [(3, 3), NOTHING]
 
 
 def dig(host, server, *options):
@@ -138,7 +137,6 @@ def test_dnsmasq_with_dig(world):
         assert dig(world.peer, OURS, *options) == "203.0.113.7\n"
     assert dig(world.host, "127.0.0.1") == "203.0.113.7\n"
     assert end(dnsmasq) == [(3, 3), (1, 1)]
-    assert "after a fork" not in dnsmasq.stderr
 
 
 def test_dig_as_the_client(world):
@@ -151,16 +149,10 @@ def test_dig_as_the_client(world):
 
 
 def test_dnsmasq_as_a_daemon(world):
-    pid_file = world.folder / "pid"
-    starter = accelerated(world, f"{DNSMASQ} --pid-file={pid_file}")
-    starter.finish()
-    daemon = int(pid_file.read_text())
-    try:
-        assert dig(world.peer, OURS) == "203.0.113.7\n"
-        assert "xdp" not in world.host.ip("link show eth0")
-    finally:
-        os.kill(daemon, signal.SIGKILL)
-    wait_for(lambda: not is_alive(daemon), "the daemon to end")
+    dnsmasq = accelerated(world, f"{DNSMASQ} --pid-file=")
+    await_background(dnsmasq)
+    assert dig(world.peer, OURS) == "203.0.113.7\n"
+    assert end(dnsmasq) == [(1, 1), NOTHING]
 
 
 def test_an_asyncio_server_hears_every_interface(world):
@@ -192,42 +184,21 @@ def test_on_memif_with_a_poller_process(world):
     assert ping.process.finish()["received"] == 50
     assert_echoes(world.socket(), b"by the kernel")
     assert end(server, signal.SIGINT) == [(50, 50), (1, 1)]
-    assert "is a secondary process" in server.stderr
 
 
-def test_a_second_process_uses_the_kernel_and_says_so(world, monkeypatch):
-    world.run([program("pingpong"), "--kernel", "-f", "pong"], world.peer).wait_for_text("listen")
-    script = f"""
-import socket, subprocess, sys
-udp = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-udp.sendto(b"x", ("{PEERS}", {ECHO[1]}))
-assert udp.recv(9) == b"x"
-if len(sys.argv) > 1:
-    subprocess.check_call([sys.executable, "-c", sys.argv[1]])
-"""
-    parent = accelerated(world, [sys.executable, "-c", script, script])
-    parent.finish()
-    assert paths_of(parent) == [(1, 1), (1, 1)]
-    assert parent.stderr.count("another process has the port") == 1
-
-    monkeypatch.setenv("UDPDK_LOG", "off")
-    quiet = accelerated(world, [sys.executable, "-c", script, script])
-    quiet.finish()
-    assert "udpdk:" not in quiet.stderr
-
-
-def without_membarrier(world, effect, *command):
-    strace = ["strace", "--follow-forks", "--seccomp-bpf", "--output=/dev/null"]
-    strace += ["--trace=membarrier", f"--inject=membarrier:{effect}"]
-    world.run([*strace, *RUN, "-i", "eth0", "--", *command]).finish()
+def test_several_interfaces(world):
+    add_second_link(world)
+    server = accelerated(world, ASYNCIO_ECHO, "-i eth0 -i eth1").wait_for_text("listening")
+    world.peer.run("ping", "-n", "-c1", "-W20", "198.51.100.1")
+    assert_echoes(world.socket(), b"first")
+    assert_echoes(world.socket("198.51.100.2"), b"second", ("198.51.100.1", ECHO[1]))
+    assert end(server, signal.SIGINT) == [(2, 2), NOTHING]
 
 
 def test_a_program_that_is_refused_membarrier_runs(world):
     udp = world.socket(port=10002)
-    send = f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('{PEERS}', 10002))"
-    without_membarrier(world, "error=EPERM", sys.executable, "-c", f"import socket; {send}")
+    strace = ["strace", "--follow-forks", "--seccomp-bpf", "--output=/dev/null"]
+    strace += ["--trace=membarrier", "--inject=membarrier:error=EPERM"]
+    send = f"import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('{PEERS}', 10002))"
+    world.run([*strace, *RUN, "-i", "eth0", "--", sys.executable, "-c", send]).finish()
     assert udp.recv(8) == b"x"
-
-
-def test_a_program_without_udp_meets_no_membarrier(world):
-    without_membarrier(world, "signal=KILL", "true")

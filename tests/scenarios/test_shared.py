@@ -322,7 +322,7 @@ def test_the_kernel_keeps_an_address_that_both_have(world):
 def test_after_kill_the_kernel_has_it_all_and_the_next_start_works(world, address):
     udp = world.socket()
     world.pong("xdp:eth0", address=address).process.kill()
-    assert "xdp" not in world.host.ip("link show eth0")
+    wait_for(lambda: "xdp" not in world.host.ip("link show eth0"), "the instance to end")
     with world.socket(OURS, ECHO[1], world.host) as kernels:
         udp.sendto(b"back", ECHO)
         assert kernels.recv(9) == b"back"

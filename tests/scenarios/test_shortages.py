@@ -6,7 +6,6 @@ import os
 import resource
 import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -93,10 +92,8 @@ def test_start_doctor_and_udpdk_run_name_the_same_fault(world, device, more, wra
     assert any(
         f["status"] == "fault" and remedy in f["message"] for f in doctor(world, text, wrapper)
     )
-    opener = [sys.executable, "-c", "from socket import *; socket(AF_INET, SOCK_DGRAM)"]
-    run = world.run([*wrapper, program("run"), "-c", world.folder / "wrong.ini", *opener])
-    # A shortage shows before the program runs. Only DPDK finds the other faults.
-    assert run.popen.wait(20) == (125 if wrapper else 1) and remedy in run.stderr
+    run = world.run([*wrapper, program("run"), "-c", world.folder / "wrong.ini", "true"])
+    assert run.popen.wait(20) == 125 and remedy in run.stderr
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def refusal(world, text, wrapper=()):
         ("packet:eth0", "mtu = 9000", ":4: mtu = 9000: eth0 has an MTU of 1500", "ip link set"),
         ("MEMIF", "[dpdk]\nlcores_primary = 1023", ":5: lcores_primary = 1023:", "choose among"),
         ("MEMIF", "[dpdk]\nlcores_secondary = 0,999", ":5: lcores_secondary = 0,999:", "core 999"),
-        ("xdp:eth0", "[poller]\nmode = process", ":5: mode = process:", "mode = auto"),
+        ("net_null0", "[poller]\nmode = process", ":5: mode = process:", "mode = auto"),
         ("MEMIF", "[dpdk]\neal_args = --help", ":5: eal_args = --help:", "EAL parameters"),
         ("MEMIF", "[dpdk]\neal_args = --nonsense", ":5: eal_args = --nonsense:", "EAL parameters"),
         ("MEMIF", "[dpdk]\neal_args = foo", ":5: eal_args = foo:", "foo is not an option"),
@@ -107,6 +107,8 @@ def test_a_missing_poller_program(world):
     shutil.copy(BUILD / "lib/libudpdk.so.1", world.folder)
     wrapper = ["env", f"LD_LIBRARY_PATH={world.folder}"]
     text = f"[port0]\ndevice = MEMIF\n{ADDRESS}[poller]\nmode = process"
+    assert "cannot load DPDK" in refusal(world, text, wrapper)
+    shutil.copy(BUILD / "libexec/udpdk/udpdk-dpdk.so", world.folder)
     assert "udpdk-poller cannot be run" in refusal(world, text, wrapper)
 
     _, config = world.config(world.memif)

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import select
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -28,6 +29,12 @@ SO_RCVBUFFORCE = 33
 
 def output_of(*command, **environment):
     return subprocess.check_output(list(map(str, command)), text=True, env=os.environ | environment)
+
+
+def run_quietly(command):
+    """Returns its output, or None if it has failed."""
+    done = subprocess.run(command, capture_output=True)
+    return done.stdout if done.returncode == 0 else None
 
 
 def drivers_folder():
@@ -55,6 +62,13 @@ def is_alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+def stop(pid):
+    """Returns once SIGSTOP has taken effect."""
+    os.kill(pid, signal.SIGSTOP)
+    tasks = list(Path(f"/proc/{pid}/task").iterdir())
+    wait_for(lambda: all(") T " in (task / "stat").read_text() for task in tasks), "a stop")
 
 
 @contextlib.contextmanager
@@ -99,7 +113,8 @@ class Instance:
 
     def stats(self):
         command = [program("ctl"), "stats", "--json", "--name", self.name]
-        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        # A daemon may be between two instances.
+        return json.loads(wait_for(lambda: run_quietly(command), f"{self.name} to answer"))
 
     def drops(self):
         return {reason: count for reason, count in self.stats()["drops"].items() if count}
@@ -139,6 +154,25 @@ class App(Instance):
         return self.process.interrupt()
 
 
+class Daemon(Instance):
+    """udpdk-daemon, once it is ready. `pid` is the parent's."""
+
+    def __init__(self, name, process):
+        super().__init__(name, process.pid)
+        self.process = process
+        self.popen = process.popen
+        process.wait_for_text("the poller is")
+
+    def child(self):
+        """The process that runs the instance."""
+        return self.stats()["pid"]
+
+    def stop(self):
+        self.await_full_pool()
+        self.popen.terminate()
+        assert self.popen.wait(PATIENCE) == 0
+
+
 class Agent(Instance):
     """tests/clients/agent.c, which has the commands."""
 
@@ -175,7 +209,7 @@ class Agent(Instance):
         assert (echo, sender[:2]) == (payload, address[:2])
 
     def stop(self):
-        for entry in self.stats()["sockets"]:
+        for entry in (each for each in self.stats()["sockets"] if each["pid"] == self.pid):
             assert self("close", entry["fd"]) == 0
         self.end()
 
@@ -227,8 +261,10 @@ class World:
 
         Without an address, the interface is shared.
         """
-        if mode == "process" and not os.path.ismount("/run/hugepages"):
+        if mode == "process" and "memif" in device and not os.path.ismount("/run/hugepages"):
             pytest.skip("needs hugepages")
+        if mode == "auto" and SANITIZER == "thread":
+            mode = "thread"  # TSan cannot see the order that another process gives
         name = f"test{next(self.serial)}"
         path = self.folder / f"{name}.ini"
         own = f"ip_addr = {address}/24" if address else ""
@@ -264,6 +300,23 @@ class World:
         self.instances.append(Agent(name, [*self.host.prefix, BUILD / "tests/agent", "-c", path]))
         return self.instances[-1]
 
+    def daemon(self, device, host=None, **settings):
+        """Its `path` is the file with which to join it."""
+        name, path = self.config(device, **settings)
+        daemon = Daemon(name, self.run([program("daemon"), "-c", path], host))
+        daemon.path = path
+        self.instances.append(daemon)
+        return daemon
+
+    def client(self, daemon, *words, host=None):
+        """An agent that joins it, or another program of tests/clients with its arguments."""
+        name, *arguments = words or ["agent"]
+        command = [BUILD / "tests" / name, *arguments, "-c", daemon.path]
+        agent = Agent(daemon.name, [*(host or self.host).prefix, *command])
+        self.stack.callback(agent.popen.wait)
+        self.stack.callback(agent.popen.kill)
+        return agent
+
     def soak_peer(self, device, address=OURS, host=None, **settings):
         """tests/clients/soak_peer.c, which has the commands."""
         name, path = self.config(device, address, **settings)
@@ -293,6 +346,9 @@ class World:
         return [instance for instance in self.instances if instance.popen.poll() is None]
 
     def finish(self):
+        for process in self.processes:
+            if process.popen.poll():
+                print(process.command, process.stderr[-4000:])
         for instance in self.running():
             print(instance.stats())  # pytest shows this if the test has failed
             instance.stop()

@@ -113,7 +113,7 @@ TEST(each_segment_leaves_as_a_datagram_of_its_own)
 
         fill_pattern((uint8_t *)rte_pktmbuf_append(mbuf, LENGTH), 0, LENGTH);
         packet_set_segment_size(mbuf, SIZE);
-        queue_push(&sock->tx, &mbuf, 1, queue_room(&sock->tx), INT64_MAX, packet_length);
+        queue_push(&sock->tx, &mbuf, 1, queue_room(&sock->tx), INT64_MAX, packet_length, NULL);
         advance_ms(0);
         for (size_t at = 0; at < LENGTH; at += SIZE) {
             size_t length = RTE_MIN((size_t)SIZE, LENGTH - at);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* All suites are one program, since each link optimizes the whole engine anew. */
+#include "poller/base/dpdk.h"
 #include "tests/check.h"
 
 #include <stdio.h>
@@ -21,6 +22,8 @@ void unit_suite_announce(const char *name, int (*run)(void))
 
 int main(int argc, char **argv)
 {
+    if (dpdk_load())
+        return 1;
     for (size_t i = 0; argc == 2 && i < suite_count; i++)
         if (strcmp(argv[1], suites[i].name) == 0)
             return suites[i].run();

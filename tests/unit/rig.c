@@ -177,11 +177,22 @@ unsigned discard_frames(void)
     return count;
 }
 
+unsigned reset_wire(void)
+{
+    unsigned count = 0;
+
+    inbound->cons.head = inbound->cons.tail;
+    outbound->prod.head = outbound->prod.tail;
+    for (void *mbuf; rte_ring_dequeue(inbound, &mbuf) == 0; count++)
+        packet_free(mbuf);
+    return count;
+}
+
 struct sock *open_sock(unsigned index, uint16_t port)
 {
     struct sock *sock = &shared->socks[index];
 
-    sock_reset(sock);
+    sock_reset(shared, sock);
     sock->rx.ring = queue_ring_create(QUEUE_DEFAULT_LIMIT);
     sock->tx.ring = queue_ring_create(QUEUE_DEFAULT_LIMIT);
     assert_int_equal(switch_bind(&shared->l4_switch, &sock->binding,
@@ -209,7 +220,7 @@ void queue_datagrams(struct sock *sock, struct ip_address to, uint16_t tag, unsi
             (struct packet){.source = route.source, .destination = to, .protocol = IPPROTO_UDP};
         route_apply(&shared->interfaces, &route, packet_of(mbuf));
         assert_true(
-            queue_push(&sock->tx, &mbuf, 1, queue_room(&sock->tx), INT64_MAX, packet_length));
+            queue_push(&sock->tx, &mbuf, 1, queue_room(&sock->tx), INT64_MAX, packet_length, NULL));
     }
     engine_mark_pending(engine, sock);
 }

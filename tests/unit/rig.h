@@ -53,6 +53,9 @@ bool take_frame(struct udp_frame *frame);
 size_t take_bytes(void *bytes, size_t size); /* returns the whole length, or zero */
 unsigned discard_frames(void);
 
+/* After a step that never ended: mends the wire, and frees and counts what is still staged. */
+unsigned reset_wire(void);
+
 struct sock *open_sock(unsigned index, uint16_t port);
 
 int route_to(struct ip_address destination, struct route *route);

@@ -20,7 +20,8 @@ int policy_tear_down(void **state)
         classifiers_forget_sock(shared, &shared->socks[i]);
     engine->drops = drops;
     policy_stop();
-    engine->classifies_input = engine->classifies_output = false;
+    engine->classifies_input = false;
+    engine->classifies_output = false;
     return rig_tear_down(state);
 }
 

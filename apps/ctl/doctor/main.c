@@ -10,6 +10,7 @@
 #include "lib/config/ini_file.h"
 #include "lib/init/interfaces.h"
 #include "lib/init/plan.h"
+#include "poller/base/dpdk.h"
 #include "poller/port/pci.h"
 
 #include <dlfcn.h>
@@ -97,6 +98,8 @@ static void check_memif(const char *device)
     }
 }
 
+static bool would_join;
+
 /* A NIC's faults are left to check_nic(), which finds all of them and not only the first. */
 static void check_device(struct device *device, unsigned section, const char *folder)
 {
@@ -106,7 +109,8 @@ static void check_device(struct device *device, unsigned section, const char *fo
     if (driver_for(settings->device)->disconnect) {
         *device = (struct device){
             .settings = settings, .driver = driver_for(settings->device), .index = section};
-        check_memif(settings->device);
+        if (!would_join)
+            check_memif(settings->device);
         return;
     }
 
@@ -114,7 +118,10 @@ static void check_device(struct device *device, unsigned section, const char *fo
 
     if (device->driver->on_pci)
         return;
-    if (result == 0 && device->driver->prepare)
+    if (would_join)
+        report("device", VERDICT_OK, "a running instance has %s, and can be joined",
+               settings->device);
+    else if (result == 0 && device->driver->prepare)
         report("device", VERDICT_OK, "%s can be used", settings->device);
     else if (result < 0)
         report_problem(result == -EPERM || result == -EACCES ? "permissions" : "device", &problem);
@@ -156,7 +163,8 @@ static void check_memory(size_t megabytes)
     }
     if (config.hugepages == HUGEPAGES_OFF)
         report("hugepages", VERDICT_OK, "they are off");
-    else if (has_nic || config.hugepages == HUGEPAGES_ON || config.mode == MODE_PROCESS)
+    else if (has_nic || config.hugepages == HUGEPAGES_ON ||
+             (wants_process && config.mode == MODE_PROCESS))
         check_hugepages(megabytes, VERDICT_FAULT);
     else if (wants_process)
         check_hugepages(megabytes, VERDICT_WARNING);
@@ -169,7 +177,7 @@ static void check_memory(size_t megabytes)
 
     check_hugetlbfs(megabytes, severity);
     report_shortage(hugepages_check_file_size(megabytes), severity);
-    report_shortage(hugepages_check_files(2), severity);
+    report_shortage(hugepages_check_files(), severity);
     report_shortage(hugepages_check_addresses(false), severity);
 }
 
@@ -212,26 +220,37 @@ static void run_checks(bool has_file)
         device_close(&devices[i]);
 }
 
-/* The checks above explain, and find several faults at once. This one decides. */
-static void try_to_start(const char *path)
+/* libudpdk's, and not this program's own copy of the log. */
+static void set_librarys_log(int level)
 {
-    /* libudpdk's, and not those of this program's own copy of the log. */
     typeof(udpdk_log_to) *log_to = dlsym(RTLD_NEXT, "udpdk_log_to");
     typeof(udpdk_log_level) *log_level = dlsym(RTLD_NEXT, "udpdk_log_level");
 
     log_to(report_message, "start");
-    log_level(UDPDK_LOG_ERROR);
+    log_level(level);
+}
+
+/* The checks above explain, and find several faults at once. This one decides. */
+static void try_to_start(const char *path)
+{
+    set_librarys_log(UDPDK_LOG_ERROR);
 
     int result = udpdk_try_file(path);
 
     if (result >= 0)
         report("start", VERDICT_OK, "a trial has %s",
-               result == 0 ? "started" : "joined the running instance of this name");
+               result == 0 ? "started" : "joined the running instance");
 }
 
 int main(int argc, char **argv)
 {
     const char *path = argc > 2 ? argv[2] : getenv("UDPDK_CONFIG");
+    const char *fault = dpdk_load();
+
+    if (fault) {
+        fprintf(stderr, "udpdk-doctor: cannot load DPDK (%s); install udpdk again\n", fault);
+        return EXIT_FAILURE;
+    }
 
     if (argc < 2 || (strcmp(argv[1], "json") != 0 && strcmp(argv[1], "text") != 0))
         usage_error("run it as udpdk-ctl doctor");
@@ -251,6 +270,8 @@ int main(int argc, char **argv)
     if (!is_named)
         report("configuration", VERDICT_OK,
                "none is given, so this is about the host alone; -c FILE gives one");
+    set_librarys_log(UDPDK_LOG_OFF);
+    would_join = has_file && udpdk_check_file(source) == 1;
     run_checks(has_file);
     if (has_file && report_is_healthy())
         try_to_start(source);

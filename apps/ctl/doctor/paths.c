@@ -4,6 +4,7 @@
 #include "apps/ctl/client.h"
 #include "apps/ctl/doctor/report.h"
 #include "apps/ctl/fields.h"
+#include "lib/monitor/cgroups.h"
 #include "lib/monitor/survey.h"
 
 #include <ifaddrs.h>
@@ -75,7 +76,8 @@ static void report_interface(unsigned index)
 
     if_indextoname(index, name);
     findings.request.indexes[0] = index;
-    survey(&findings, getpid());
+    cgroups_follow(0, getpid());
+    survey(&findings);
     for (unsigned reason = FIRST_TEXT_REASON; reason < REPORT_REASONS; reason++) {
         count += report_reason(name, findings.tables, reason, true);
         count += report_reason(name, findings.tables, reason, false);
@@ -115,7 +117,7 @@ static void check_device(const struct device *device, const struct ifaddrs *all)
     if (device->settings->host_policy == HOST_POLICY_BYPASS)
         report(CHECK, VERDICT_WARNING, "on %s, udpdk bypasses the firewall, NAT, tc and IPsec",
                device->kernel.name);
-    else if (!device->driver->can_share)
+    else if (device->driver != &xdp_driver)
         report(CHECK, VERDICT_WARNING,
                "on %s, the kernel has udpdk's address too, and so carries its UDP; use xdp:, or "
                "another address",

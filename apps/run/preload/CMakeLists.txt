@@ -1,7 +1,7 @@
 # It needs libudpdk only at run time, and loads it then.
 add_library(udpdk-preload SHARED
-  counts.c descriptors.c exec.c fortified.c guard.c library.c messages.c process.c
-  sockets.c syscall.c threads.c traffic.c waiting.c)
+  counts.c descriptors.c exec.c fortified.c handover.c io_uring.c library.c messages.c sockets.c
+  syscall.c traffic.c user.c waiting.c)
 add_dependencies(udpdk-preload udpdk)
 target_link_libraries(udpdk-preload PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # libc's headers would rename the calls, or promise that a program never passes NULL.

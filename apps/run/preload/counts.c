@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/run/preload/preload.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include <netinet/udp.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -33,37 +33,74 @@ struct tally tally_begin(int fd)
     return (struct tally){fd, is_ours, is_ours ? library.kernel_datagrams() : 0};
 }
 
-static bool is_udp(int fd)
+/* The socket's UDP_SEGMENT. */
+static size_t default_segment_size(int fd)
 {
-    int error = errno;
-    int protocol = 0;
-    int type = 0;
+    int size = 0;
 
-    LIBC(getsockopt)(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(protocol)});
-    if (protocol == IPPROTO_UDP)
-        LIBC(getsockopt)(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(type)});
-    errno = error;
-    return type == SOCK_DGRAM;
+    getsockopt(fd, SOL_UDP, UDP_SEGMENT, &size, &(socklen_t){sizeof(size)});
+    return (size_t)size;
 }
 
-void tally_end(const struct tally *tally, enum direction direction, int flags, long datagrams)
+/* What a control message says, UDP_SEGMENT's or UDP_GRO's, else `size`. */
+static size_t segment_size(const struct msghdr *header, size_t size)
 {
-    if (datagrams <= 0 || in_library ||
-        (flags & (direction == SENT ? MSG_MORE : MSG_PEEK | MSG_ERRQUEUE)))
-        return;
-    if (!tally->was_udpdks) {
-        if (is_udp(tally->fd))
-            counts->datagrams[BY_KERNEL][direction] += (uint64_t)datagrams;
-        return;
+    struct msghdr copy = header && header->msg_control ? *header : (struct msghdr){0};
+
+    for (struct cmsghdr *each = CMSG_FIRSTHDR(&copy); each; each = CMSG_NXTHDR(&copy, each)) {
+        uint16_t sent;
+        int received;
+
+        if (each->cmsg_level != SOL_UDP)
+            continue;
+        if (each->cmsg_type == UDP_SEGMENT && each->cmsg_len == CMSG_LEN(sizeof(sent))) {
+            memcpy(&sent, CMSG_DATA(each), sizeof(sent));
+            size = sent;
+        } else if (each->cmsg_type == UDP_GRO && each->cmsg_len == CMSG_LEN(sizeof(received))) {
+            memcpy(&received, CMSG_DATA(each), sizeof(received));
+            size = (size_t)received;
+        }
     }
+    return size;
+}
 
-    uint64_t by_kernel = library.kernel_datagrams() - tally->by_kernel;
+bool is_any_segmented(int fd, const struct mmsghdr *vector, unsigned count)
+{
+    size_t size = default_segment_size(fd);
 
-    if (by_kernel > 0)
-        counts->datagrams[BY_KERNEL][direction] += by_kernel;
-    /*
-     * Otherwise the library has passed the call on to libc, and the preload has counted it there.
-     */
-    if (is_udpdks_socket(tally->fd))
-        counts->datagrams[BY_UDPDK][direction] += (uint64_t)datagrams - by_kernel;
+    for (unsigned i = 0; vector && i < count; i++)
+        if (segment_size(&vector[i].msg_hdr, size) > 0)
+            return true;
+    return false;
+}
+
+static uint64_t datagrams_in(const struct moved *moved, long index, size_t default_size)
+{
+    const struct mmsghdr *message = moved->vector ? &moved->vector[index] : NULL;
+    size_t length = message ? message->msg_len : moved->length;
+    size_t size = segment_size(message ? &message->msg_hdr : moved->header, default_size);
+
+    return size > 0 && length > size ? (length + size - 1) / size : 1;
+}
+
+void tally_end(const struct tally *tally, enum direction direction, int flags, struct moved moved)
+{
+    if (moved.count <= 0 || in_library ||
+        (flags & (direction == SENT ? MSG_MORE : MSG_PEEK | MSG_ERRQUEUE)) ||
+        (!tally->was_udpdks && !is_udp(tally->fd)))
+        return;
+
+    long by_kernel =
+        tally->was_udpdks ? (long)(library.kernel_datagrams() - tally->by_kernel) : moved.count;
+    /* Otherwise the library has passed the rest on to libc, and they were counted there. */
+    long end = is_udpdks_socket(tally->fd) || by_kernel > moved.count ? moved.count : by_kernel;
+    size_t default_size = direction == SENT ? default_segment_size(tally->fd) : 0;
+    uint64_t datagrams[PATHS] = {0};
+
+    /* A receive takes from the kernel socket first. */
+    for (long i = 0; i < end; i++)
+        datagrams[i < by_kernel ? BY_KERNEL : BY_UDPDK] += datagrams_in(&moved, i, default_size);
+    for (enum path path = 0; path < PATHS; path++)
+        if (datagrams[path] > 0)
+            counts->datagrams[path][direction] += datagrams[path];
 }

@@ -12,38 +12,64 @@ static bool may_change(int fd)
     return is_udpdks(fd) && !is_vfork_child();
 }
 
+/*
+ * The child of a vfork() shares the library's tables with its parent, and cannot change them. What
+ * it closes stays open until its exec, since a release there needs the parent's descriptors.
+ */
+static int close_in_vfork_child(int fd)
+{
+    return LIBC(fcntl)(fd, F_SETFD, FD_CLOEXEC);
+}
+
+/* It copies a socket only to pass it on. */
+static bool may_copy(int fd)
+{
+    if (is_udpdks_socket(fd) && is_vfork_child())
+        hand_over(fd, "it is given to the child of a vfork");
+    return may_change(fd);
+}
+
+static bool is_hidden(int fd)
+{
+    return has_joined && library.owner(fd) == UDPDK_FD_HIDDEN;
+}
+
 /* Closing one of udpdk's own descriptors succeeds, and leaves it open. */
 EXPORTED int close(int fd)
 {
     if (may_change(fd))
         return library.close(fd);
-    if (guard_keeps(fd, false) && !is_vfork_child())
-        return 0;
-    guard_forget(fd);
-    return LIBC(close)(fd);
+    if (is_udpdks(fd))
+        return close_in_vfork_child(fd);
+    return is_hidden(fd) ? 0 : LIBC(close)(fd);
+}
+
+/* The kernel closes the runs between udpdk's descriptors. */
+static void close_run(unsigned first, unsigned last)
+{
+    if (LIBC(close_range)(first, last, 0) == 0)
+        return;
+    for (unsigned fd = first; fd <= last && fd < (unsigned)getdtablesize(); fd++)
+        LIBC(close)((int)fd);
 }
 
 static void close_around_udpdks(unsigned first, unsigned last)
 {
-    unsigned end = (unsigned)descriptor_table_size();
-
-    for (unsigned fd = first; fd <= last && fd < end; fd++) {
-        if (is_udpdks((int)fd))
-            library.close((int)fd);
-        else if (!guard_keeps((int)fd, true))
-            LIBC(close)((int)fd);
+    for (int fd;
+         first <= last && (fd = library.next_descriptor((int)first)) >= 0 && (unsigned)fd <= last;
+         first = (unsigned)fd + 1) {
+        if ((unsigned)fd > first)
+            close_run(first, (unsigned)fd - 1);
+        close(fd);
     }
+    if (first <= last)
+        close_run(first, last);
 }
 
-static bool has_descriptors_of_udpdk(void)
-{
-    return descriptors_end > 0 && !in_library && !is_vfork_child();
-}
-
-/* CLOSE_RANGE_UNSHARE is left out: udpdk's threads need the same descriptors as the caller. */
+/* CLOSE_RANGE_UNSHARE is left out: the library has one table for all threads. */
 EXPORTED int close_range(unsigned int fd, unsigned int max_fd, int flags)
 {
-    if (fd > max_fd || (flags & ~CLOSE_RANGE_UNSHARE) || !has_descriptors_of_udpdk())
+    if (fd > max_fd || fd > INT_MAX || (flags & ~CLOSE_RANGE_UNSHARE) || !has_joined)
         return LIBC(close_range)(fd, max_fd, flags);
     close_around_udpdks(fd, max_fd);
     return 0;
@@ -51,7 +77,7 @@ EXPORTED int close_range(unsigned int fd, unsigned int max_fd, int flags)
 
 EXPORTED void closefrom(int lowfd)
 {
-    if (has_descriptors_of_udpdk())
+    if (has_joined)
         close_around_udpdks(lowfd > 0 ? (unsigned)lowfd : 0, UINT_MAX);
     else
         LIBC(closefrom)(lowfd);
@@ -59,19 +85,18 @@ EXPORTED void closefrom(int lowfd)
 
 EXPORTED int dup(int fd)
 {
-    return may_change(fd) ? track_descriptor(library.dup(fd)) : LIBC(dup)(fd);
+    return may_copy(fd) ? track_descriptor(library.dup(fd)) : LIBC(dup)(fd);
 }
 
 EXPORTED int dup3(int fd, int fd2, int flags)
 {
-    if (guard_keeps(fd2, false) && !is_vfork_child()) {
+    if (is_hidden(fd2) && !is_vfork_child()) {
         errno = EBUSY;
         return -1;
     }
-    guard_forget(fd2);
-    if (may_change(fd) || may_change(fd2))
+    if (may_copy(fd) || may_change(fd2))
         return track_descriptor(library.dup3(fd, fd2, flags));
-    return guard_track(LIBC(dup3)(fd, fd2, flags));
+    return LIBC(dup3)(fd, fd2, flags);
 }
 
 EXPORTED int dup2(int fd, int fd2)
@@ -93,7 +118,7 @@ EXPORTED int fcntl(int fd, int cmd, ...)
 {
     void *argument = LAST_ARGUMENT(cmd);
 
-    if ((cmd == F_DUPFD || cmd == F_DUPFD_CLOEXEC) && may_change(fd))
+    if ((cmd == F_DUPFD || cmd == F_DUPFD_CLOEXEC) && may_copy(fd))
         return track_descriptor(library.fcntl(fd, cmd, argument));
     return (cmd == F_SETFL && is_udpdks_socket(fd) ? library.fcntl : LIBC(fcntl))(fd, cmd,
                                                                                   argument);
@@ -106,12 +131,4 @@ EXPORTED int ioctl(int fd, unsigned long request, ...)
     void *argument = LAST_ARGUMENT(request);
 
     return (is_udpdks_socket(fd) ? library.ioctl : LIBC(ioctl))(fd, request, argument);
-}
-
-/* libc's streams make their system calls directly, so the socket is released to the kernel. */
-EXPORTED FILE *fdopen(int fd, const char *modes)
-{
-    if (may_change(fd))
-        library.release_for(fd, "it is given to fdopen");
-    return LIBC(fdopen)(fd, modes);
 }

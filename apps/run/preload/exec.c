@@ -1,41 +1,32 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The exec family. Within libc they call each other directly, so each must be interposed. */
+/* Starting other programs. Within libc these call each other directly, so each must be interposed.
+ */
 #include "apps/run/preload/preload.h"
 
 #include <alloca.h>
 #include <stdarg.h>
 
-/* The next program can use a socket only if it has been released to the kernel. */
-static void release_inherited_sockets(void)
-{
-    if (descriptors_end == 0 || is_vfork_child())
-        return;
-    for (int fd = 0; fd < descriptors_end; fd++)
-        if (is_udpdks_socket(fd) && LIBC(fcntl)(fd, F_GETFD) == 0)
-            library.release_for(fd, "it stays open across an exec");
-}
-
 EXPORTED int execve(const char *path, char *const argv[], char *const envp[])
 {
-    release_inherited_sockets();
+    hand_over_inherited();
     return LIBC(execve)(path, argv, envp);
 }
 
 EXPORTED int execvpe(const char *file, char *const argv[], char *const envp[])
 {
-    release_inherited_sockets();
+    hand_over_inherited();
     return LIBC(execvpe)(file, argv, envp);
 }
 
 EXPORTED int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
 {
-    release_inherited_sockets();
+    hand_over_inherited();
     return LIBC(execveat)(fd, path, argv, envp, flags);
 }
 
 EXPORTED int fexecve(int fd, char *const argv[], char *const envp[])
 {
-    release_inherited_sockets();
+    hand_over_inherited();
     return LIBC(fexecve)(fd, argv, envp);
 }
 
@@ -91,4 +82,41 @@ EXPORTED int execle(const char *path, const char *arg, ...)
 EXPORTED int execlp(const char *file, const char *arg, ...)
 {
     EXEC_LIST(execvpe, file, arg, false);
+}
+
+EXPORTED int posix_spawn(pid_t *pid, const char *path,
+                         const posix_spawn_file_actions_t *file_actions,
+                         const posix_spawnattr_t *attrp, char *const argv[], char *const envp[])
+{
+    hand_over_inherited();
+    return LIBC(posix_spawn)(pid, path, file_actions, attrp, argv, envp);
+}
+
+EXPORTED int posix_spawnp(pid_t *pid, const char *file,
+                          const posix_spawn_file_actions_t *file_actions,
+                          const posix_spawnattr_t *attrp, char *const argv[], char *const envp[])
+{
+    hand_over_inherited();
+    return LIBC(posix_spawnp)(pid, file, file_actions, attrp, argv, envp);
+}
+
+/* The list of actions is opaque, so this cannot wait for the spawn. */
+EXPORTED int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *file_actions, int fd,
+                                              int newfd)
+{
+    hand_over(fd, "it is given to a child of posix_spawn");
+    return LIBC(posix_spawn_file_actions_adddup2)(file_actions, fd, newfd);
+}
+
+EXPORTED int system(const char *command)
+{
+    if (command)
+        hand_over_inherited();
+    return LIBC(system)(command);
+}
+
+EXPORTED FILE *popen(const char *command, const char *modes)
+{
+    hand_over_inherited();
+    return LIBC(popen)(command, modes);
 }

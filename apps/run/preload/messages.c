@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* udpdk's messages must not disturb the program's files or its log. */
+/* udpdk's messages must not disturb the program's files. */
 #include "apps/run/preload/preload.h"
 
 #include <errno.h>
@@ -34,11 +34,4 @@ void say(const char *format, ...)
         vfprintf(stderr, format, arguments);
     va_end(arguments);
     errno = error;
-}
-
-/* The EAL calls it, and would replace the program's name and facility. */
-EXPORTED void openlog(const char *ident, int option, int facility)
-{
-    if (!in_library)
-        LIBC(openlog)(ident, option, facility);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * libudpdk-preload.so interposes libc's calls, and passes those on udpdk's descriptors to the
- * library. The library's own calls to libc come through here too, but never with such a descriptor.
+ * library. The library's own calls to libc come through here too.
  */
 #pragma once
 
@@ -9,13 +9,14 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <pty.h>
+#include <sched.h>
+#include <spawn.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <sys/eventfd.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/timerfd.h>
-#include <syslog.h>
+#include <sys/sendfile.h>
+#include <udpdk/observe.h>
 #include <udpdk/udpdk.h>
 #include <unistd.h>
 
@@ -32,11 +33,12 @@ enum { MS_PER_S = 1000, NS_PER_MS = 1000000, NS_PER_S = MS_PER_S * NS_PER_MS };
     X(send) X(sendto) X(sendmsg) X(sendmmsg) X(write) X(writev) X(recv) X(recvfrom) X(recvmsg)  \
     X(recvmmsg) X(read) X(readv) X(close) X(dup) X(dup2) X(dup3) X(fcntl) X(ioctl) X(poll)      \
     X(ppoll) X(select) X(pselect) X(epoll_create1) X(epoll_ctl) X(epoll_wait) X(epoll_pwait)
-#define LIBC_CALLS(X) X(socket) X(syscall) X(fdopen) X(pthread_create) X(close_range) X(closefrom) \
-    X(epoll_pwait2) X(fork) X(forkpty) X(_exit) X(execve) X(execvpe) X(execveat) X(fexecve) \
-    X(eventfd) X(timerfd_create) X(pipe) X(openlog)
-#define UDPDK_CALLS(X) X(init_file) X(adopt) X(release) X(release_for) X(owner) \
-    X(kernel_datagrams)
+#define LIBC_CALLS(X) X(socket) X(syscall) X(fdopen) X(close_range) X(closefrom) X(epoll_pwait2) \
+    X(execve) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp)                  \
+    X(posix_spawn_file_actions_adddup2) X(system) X(popen) X(splice) X(sendfile) X(preadv2)     \
+    X(pwritev2) X(setuid) X(seteuid) X(setreuid) X(setresuid) X(_Fork) X(clone)
+#define UDPDK_CALLS(X) X(init_file) X(user_changed) X(log_to) X(adopt) X(release_for) X(owner)  \
+    X(next_descriptor) X(kernel_datagrams)
 // clang-format on
 
 #define AS_IN_LIBC(name) __typeof__(name) *(name);
@@ -58,8 +60,7 @@ extern struct library {
 void libc_find(void);
 #define LIBC(name) ((void)(unlikely(!libc.name) && (libc_find(), 1)), libc.name)
 
-/* Above every descriptor that has been udpdk's. Zero until the library is loaded and has made one.
- */
+/* Above every descriptor that has been one of udpdk's sockets or sets. */
 extern _Atomic int descriptors_end;
 
 /* Records a descriptor that the library has just made or adopted, and returns it. Ignores -1. */
@@ -85,14 +86,17 @@ static inline bool is_udpdks(int fd)
     return owner == UDPDK_FD_SOCKET || owner == UDPDK_FD_SET;
 }
 
-/* Set while this thread is the library's or DPDK's, or is starting them. */
+/* Set while the library may make sockets or epoll sets of its own for this thread. */
 extern FAST_TLS bool in_library;
 
-/* Loads libudpdk, but does not start DPDK. False if the preload is disabled. */
-bool library_load(void);
+/* Whether this process has joined an instance. */
+extern _Atomic bool has_joined;
 
-/* Puts a new UDP socket on udpdk, if possible. False if udpdk was asked for and cannot start. */
-bool library_adopt(int fd);
+/* Whether the caller's new sockets and epoll sets may be udpdk's. Joins, if that is still to do. */
+bool library_is_usable(void);
+
+/* Puts a new UDP socket on udpdk, if possible. */
+void library_adopt(int fd);
 
 /* A child of vfork() has descriptors of its own, but the library's tables are its parent's. */
 bool is_vfork_child(void);
@@ -107,42 +111,34 @@ EXPORTED bool udpdk_preload_has_stderr(void);
 /* Prints to standard error, if that is still the program's first one. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* ---- process.c ---- */
+/* ---- handover.c: sockets that reach a reader whom udpdk cannot serve ---- */
 
-/* Hooks fork() and the main thread's end. Call it on the main thread. */
-void process_install_hooks(void);
+#define REASON_SPLICE "it is given to splice"
 
-/* Forks and the main thread's end wait between these two calls. False if that thread has ended. */
-bool process_begin_start(void);
-void process_end_start(void);
+/* Whether the kernel says that `fd` is a UDP socket. */
+bool is_udp(int fd);
 
-/* ---- threads.c ---- */
+/* Releases `fd` to the kernel, if it is udpdk's socket. Keeps errno. */
+void hand_over(int fd, const char *reason);
 
-/* Starts the thread that ends the process when the program's own threads have ended. */
-void exit_monitor_start(void);
+/* Those that the next program would inherit. */
+void hand_over_inherited(void);
 
-/* Whether this is the process that has started udpdk, and not its child. */
-bool exit_monitor_is_here(void);
+/* Before a fork that runs no handlers, unless `flags` has CLONE_VM. */
+void hand_over_for_clone(unsigned long flags);
 
-/* Runs `job` on that thread, if this process has it. Waits a second at most. Async-signal-safe. */
-void exit_monitor_run(void (*job)(void));
+/* Those that the message passes with SCM_RIGHTS. */
+void hand_over_passed(const struct msghdr *message);
 
-/* ---- guard.c: the descriptors that DPDK opens as it starts ---- */
+/* ---- io_uring.c ---- */
 
-/* Runs `start`, and records the descriptors that it opens. Returns its result. */
-int guard_start(int (*start)(void));
+#define REASON_IO_URING "the program uses io_uring"
 
-/* Records a new descriptor as DPDK's, if this thread is the library's. Returns it. */
-int guard_track(int fd);
+/* Once it is set, each new socket is handed over. */
+extern _Atomic bool uses_io_uring;
 
-/* Whether `fd` must stay open. `is_range`: the program is closing a range of descriptors. */
-bool guard_keeps(int fd, bool is_range);
-
-void guard_forget(int fd);
-void guard_forget_all(void);
-
-/* No descriptor from here on is open. */
-int descriptor_table_size(void);
+/* Call it before a ring is made, for the code at `caller`. False if that must do without one. */
+bool io_uring_admit(const void *caller);
 
 /* ---- counts.c: for udpdk-run --stats ---- */
 
@@ -157,5 +153,16 @@ struct tally {
     unsigned long by_kernel;
 };
 
+/* What a call has moved: `count` messages from `vector`, or else one of `length` bytes. */
+struct moved {
+    long count;
+    size_t length;
+    const struct msghdr *header; /* of that one; may be NULL */
+    const struct mmsghdr *vector;
+};
+
 struct tally tally_begin(int fd);
-void tally_end(const struct tally *tally, enum direction direction, int flags, long datagrams);
+void tally_end(const struct tally *tally, enum direction direction, int flags, struct moved moved);
+
+/* Whether UDP_SEGMENT applies to any of the messages. */
+bool is_any_segmented(int fd, const struct mmsghdr *vector, unsigned count);

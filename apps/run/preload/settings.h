@@ -7,7 +7,9 @@
 
 #define SETTING_CONFIG "UDPDK_CONFIG"
 #define SETTING_LOOPBACK "UDPDK_LOOPBACK"
-#define SETTING_HOST_POLICY "UDPDK_HOST_POLICY" /* the library reads it */
+/* The library reads these two. */
+#define SETTING_HOST_POLICY "UDPDK_HOST_POLICY"
+#define SETTING_RUN_ID "UDPDK_RUN_ID"
 /* The path of a file that holds a struct counts, which all of the run's processes map. */
 #define SETTING_COUNTS "UDPDK_RUN_COUNTS"
 

@@ -2,23 +2,18 @@
 /* socket(), and the calls that set a socket up. */
 #include "apps/run/preload/preload.h"
 
-#include <errno.h>
-
 #define ON_ITS_STACK(name, fd, ...) \
     (is_udpdks_socket(fd) ? library.name : LIBC(name))(fd, __VA_ARGS__)
 
 EXPORTED int socket(int domain, int type, int protocol)
 {
-    int fd = guard_track(LIBC(socket)(domain, type, protocol));
+    int fd = LIBC(socket)(domain, type, protocol);
 
-    if (fd < 0 || (domain != AF_INET && domain != AF_INET6) ||
-        (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_DGRAM ||
-        (protocol != 0 && protocol != IPPROTO_UDP) || library_adopt(fd))
-        return fd;
-    /* The user has asked for udpdk, so the call fails rather than use the kernel silently. */
-    LIBC(close)(fd);
-    errno = ENETDOWN;
-    return -1;
+    if (fd >= 0 && (domain == AF_INET || domain == AF_INET6) &&
+        (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_DGRAM &&
+        (protocol == 0 || protocol == IPPROTO_UDP))
+        library_adopt(fd);
+    return fd;
 }
 
 EXPORTED int bind(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)

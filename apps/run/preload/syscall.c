@@ -3,7 +3,9 @@
 #include "apps/run/preload/preload.h"
 
 #include <errno.h>
+#include <linux/aio_abi.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <sys/syscall.h>
 
 enum { ARGUMENTS = 6 };
@@ -35,6 +37,13 @@ static long call_by_name(long number, const union argument a[ARGUMENTS])
     return result;
 }
 
+/* Linux's own asynchronous I/O, as libaio makes it. */
+static void hand_over_submitted(struct iocb *const *requests, long count)
+{
+    for (long i = 0; descriptors_end > 0 && requests && i < count && requests[i]; i++)
+        hand_over((int)requests[i]->aio_fildes, "it is given to io_submit");
+}
+
 /* Like libc's, it reads six arguments however many there are. */
 EXPORTED __attribute__((no_sanitize_address)) long syscall(long sysno, ...)
 {
@@ -52,17 +61,26 @@ EXPORTED __attribute__((no_sanitize_address)) long syscall(long sysno, ...)
     case SYS_close_range:
     case SYS_close:
         return call_by_name(sysno, a);
+    case SYS_splice:
+        hand_over((int)a[0].number, REASON_SPLICE);
+        break;
+    case SYS_clone:
+        hand_over_for_clone((unsigned long)a[0].number);
+        break;
+    case SYS_clone3: /* its structure begins with the flags */
+        hand_over_for_clone(a[0].pointer ? *(const uint64_t *)a[0].pointer : CLONE_VM);
+        break;
+    case SYS_io_submit:
+        hand_over_submitted(a[2].pointer, a[1].number);
+        break;
     case SYS_io_uring_setup:
-        /* io_uring would bypass udpdk. After ENOSYS, libuv uses ordinary calls. */
+        if (io_uring_admit(__builtin_return_address(0)))
+            break;
         errno = ENOSYS;
         return -1;
     default:
         break;
     }
-
-    long result = LIBC(syscall)(sysno, a[0].number, a[1].number, a[2].number, a[3].number,
-                                a[4].number, a[5].number);
-
-    /* Its commands return a descriptor, or 0. */
-    return sysno == SYS_bpf && result > 0 ? guard_track((int)result) : result;
+    return LIBC(syscall)(sysno, a[0].number, a[1].number, a[2].number, a[3].number, a[4].number,
+                         a[5].number);
 }

@@ -65,14 +65,13 @@ EXPORTED int pselect(int nfds, fd_set *readfds, fd_set *writefds, fd_set *except
 /* Any set may later get a UDP socket, through any copy of its descriptor. */
 EXPORTED int epoll_create1(int flags)
 {
-    if (!library_load())
-        return guard_track(LIBC(epoll_create1)(flags));
+    if (!library_is_usable())
+        return LIBC(epoll_create1)(flags);
     in_library = true;
 
     int fd = library.epoll_create1(flags);
 
     in_library = false;
-    guard_forget(fd); /* it is the program's, even if another thread is starting DPDK */
     return fd >= 0 ? track_descriptor(fd) : LIBC(epoll_create1)(flags);
 }
 

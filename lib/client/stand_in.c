@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/client/stand_in.h"
+
+#include "lib/fd/doorbells.h"
+#include "lib/host/view.h"
+#include "lib/socket/control.h"
+#include "poller/engine/instance.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* Most of its pages are never touched. */
+struct stand_in {
+    struct shared shared;
+    struct engine engine;
+    struct host_view host;
+    struct rte_mempool empty_pool;
+    char store[sizeof(struct pool_private) + sizeof(struct pool_slot)];
+};
+
+void stand_in_use_pool(struct shared *stand_in, struct rte_mempool *pool)
+{
+    stand_in->pool = pool ? pool : &container_of(stand_in, struct stand_in, shared)->empty_pool;
+}
+
+struct shared *stand_in_create(const struct shared *old)
+{
+    struct stand_in *made = mmap(NULL, sizeof(*made), PROT_READ | PROT_WRITE,
+                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (made == MAP_FAILED)
+        return NULL;
+    shared_init_alone(&made->shared, &made->engine, &made->empty_pool);
+    made->shared.interfaces = old->interfaces;
+    made->shared.stepper = this_holder;
+    engine_update_stepper(&made->engine);
+    /* What comes before the policy, so that a bind is checked as it was. */
+    made->shared.host = memcpy(&made->host, old->host, offsetof(struct host_view, policy));
+    return &made->shared;
+}
+
+void stand_in_destroy(struct shared *stand_in)
+{
+    if (stand_in)
+        munmap(stand_in, sizeof(struct stand_in));
+}
+
+static void *allocate(size_t size)
+{
+    return calloc(1, size);
+}
+
+static int control_socket(struct socket *socket, struct socket_command *command)
+{
+    return local_instance_ops.control_socket(socket, command);
+}
+
+const struct instance_ops stand_in_ops = {
+    .alloc = allocate,
+    .free = free,
+    .add_sleeper_doorbell = sleeper_doorbell_create,
+    .start_readyfd = readyfd_start,
+    .stop_readyfd = readyfd_stop,
+    .open_socket = socket_open_slot,
+    .control_socket = control_socket,
+};
