@@ -5,6 +5,8 @@ BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdpdk-dev libjansso
     libxdp-dev libbpf-dev libmnl-dev libpcap-dev clang python3 iproute2 util-linux mount)
 # shellcheck disable=SC2034 # for the scripts
 PACKAGING_PACKAGES=(dpkg-dev file help2man lowdown)
+# shellcheck disable=SC2034 # for the scripts that configure tests/
+TEST_BUILD_PACKAGES=(libcmocka-dev liburing-dev g++)
 
 say() {
     printf '%s: %s\n' "${0##*/}" "$*" >&2
