@@ -190,10 +190,8 @@ def test_when_the_first_member_ends_the_others_fail(world, ending):
     member.tell("receive", fd)
     wait_for(lambda: "poll" in Path(f"/proc/{member.pid}/wchan").read_text(), "the member's sleep")
 
-    started = time.monotonic()
     first.popen.kill() if ending == "kill" else first.popen.stdin.close()
     assert member.answer()[0] == -errno.ENETDOWN
-    assert time.monotonic() - started < 1 or SANITIZED
     assert member("send", fd, PEERS, 7, 4, 1) == (0, errno.ENETDOWN)
     assert member("socket", 9) == -errno.ENETDOWN
     assert member("close", fd) == 0

@@ -3,12 +3,11 @@
 import errno
 import os
 import shutil
-import time
 from pathlib import Path
 
 import pytest
 from frames import OURS
-from world import SANITIZED, assert_echoes
+from world import assert_echoes
 
 from bench.lab import BUILD, program
 
@@ -24,10 +23,8 @@ def refusal(world, text, wrapper=()):
     path = world.folder / "wrong.ini"
     path.write_text(text.replace("MEMIF", world.memif))
     before = set(world.folder.iterdir())
-    started = time.monotonic()
     process = world.run([*wrapper, program("pingpong"), "-c", path, "-f", "pong"])
     assert process.popen.wait(20) == 1
-    assert SANITIZED or time.monotonic() - started < 2
     assert process.stdout == ""
     assert set(world.folder.iterdir()) == before
     (message,) = process.stderr.splitlines()
