@@ -14,7 +14,8 @@ from bench.measure import CLIENT, SERVER, SMALLEST, Testbed, address_of
 from bench.stack import Stack
 from bench.trials import Verdict, at_most
 
-FOR_VALGRIND = "[dpdk]\nhugepages = off"  # it cannot reserve the addresses for them
+# valgrind cannot reserve the addresses for hugepages, and calls.c can hold only a poller thread.
+FOR_VALGRIND = "[dpdk]\nhugepages = off\n[poller]\nmode = thread"
 BREAKDOWN_LINES = 25
 
 # As calls.c names them.
