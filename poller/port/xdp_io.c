@@ -75,19 +75,17 @@ static unsigned receive_from(const struct port *port, unsigned number, struct rt
     const struct port_rings *rings = port->rings;
     const struct xdp_queue *queue = &files_of(port)->queues[number];
     uint32_t first = load_relaxed(queue->rx.consumer);
+    uint32_t lacking = first + rings->rx_size - load_relaxed(queue->fill.producer);
+
+    /* What the last poll took is replaced only now, so that its frames did not wait for that. */
+    if (lacking > 0 && unlikely(xdp_refill(port, number, RTE_MIN(lacking, (uint32_t)BURST)) < 0))
+        return 0;
+
     uint32_t count = load_acquire(queue->rx.producer) - first;
 
     if (count == 0)
         return 0;
     count = RTE_MIN(count, room);
-
-    /* Fewer than `count` if a process has died between this refill and the release below. */
-    int32_t lacking =
-        (int32_t)(first + count + rings->rx_size - load_relaxed(queue->fill.producer));
-
-    if (likely(lacking > 0) &&
-        unlikely(xdp_refill(port, number, RTE_MIN((unsigned)lacking, count)) < 0))
-        return 0;
     for (unsigned i = 0; i < count; i++) {
         const struct xdp_desc *entry = descriptor_at(&queue->rx, first + i);
         struct rte_mbuf *frame = frames[i] = mbuf_at(rings, entry->addr);
