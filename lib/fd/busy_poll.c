@@ -54,6 +54,9 @@ static NOINLINE bool yield_to_poller(const struct wait *wait, uint64_t now)
 {
     const struct shared *shared = wait->call->shared;
 
+    /* Each step below may cost the core for milliseconds, in which a handler would go unnoticed. */
+    if (wait->timeout_ns != 0)
+        call_hold_signals(wait->call);
     instance_take_ports_if_offered(wait->engine);
     for (unsigned i = 0; now == wait->started_at && i < shared->engine_count; i++)
         engine_wake_poller(shared->engines[i], now);

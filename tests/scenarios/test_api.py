@@ -64,6 +64,14 @@ def test_beside_an_eal_of_the_programs_own(world, order):
     assert "PASSED" in process.stderr
 
 
+@pytest.mark.parametrize("call", ["recv", "poll", "epoll_wait"])
+def test_a_signal_while_a_client_yields_to_the_poller(world, call):
+    config = f"UDPDK_CONFIG={world.daemon(world.memif).path}"
+    process = world.run(["env", config, BUILD / "tests/client_signal_test", call])
+    process.finish()
+    assert "PASSED" in process.stderr
+
+
 def run_in_real_time(world, more=""):
     world.peer.run("sh", "-c", "echo 0 >/proc/sys/net/ipv4/icmp_ratemask")
     kernel_echo(world)
