@@ -22,6 +22,7 @@ from bench.lab import program, wait_for
 ASYNCIO_ECHO = [sys.executable, Path(__file__).parents[1] / "clients/asyncio_echo.py"]
 DNSMASQ = "dnsmasq --conf-file=/dev/null --no-resolv --no-hosts --address=/example/203.0.113.7"
 NOTHING = (0, 0)
+ENDS_SOCAT = signal.SIGUSR2  # it may sleep on after one that it catches just before its select()
 
 
 @pytest.fixture
@@ -113,7 +114,7 @@ def test_socat(world):
     await_steering(world, socat, ECHO[1])
     for size in 1, 1000, 4000:
         assert_echoes(udp, bytes(size))
-    assert end(socat) == [(3, 3), NOTHING]
+    assert end(socat, ENDS_SOCAT) == [(3, 3), NOTHING]
 
 
 def test_socat_with_a_child_for_each_datagram(world):
@@ -121,7 +122,7 @@ def test_socat_with_a_child_for_each_datagram(world):
     await_steering(world, socat, ECHO[1])
     for number in range(3):
         assert_echoes(world.socket(), b"%d" % number)
-    assert end(socat) == [(3, 3), NOTHING]
+    assert end(socat, ENDS_SOCAT) == [(3, 3), NOTHING]
 
 
 def dig(host, server, *options):
