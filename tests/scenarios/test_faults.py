@@ -107,11 +107,12 @@ def test_traffic_resumes_after_the_pool_was_empty(world, device):
     fd = agent.socket(7, timeout=0.05)
     assert agent("set", fd, socket.SO_SNDTIMEO, 10000) == 0
     agent.assert_echoes(agent.socket(6), udp, b"hello", (OURS, 6))
+    agent.await_full_pool()  # the port has refilled its ring, so the engine is idle
     agent("hoard")
     assert agent.stats()["buffers"]["free"] == 0
+    assert agent("send", fd, PEERS, 9, 10, 1) == (0, errno.EAGAIN)
     for _ in range(5000):
         udp.sendto(b"late, or lost", (OURS, 9))
-    assert agent("send", fd, PEERS, 9, 10, 1) == (0, errno.EAGAIN)
     assert agent("receive", fd)[0] == -errno.EAGAIN
     assert agent("unhoard") > 10000
     wait_for(lambda: agent.drops().get("no_socket"), "what had waited")
