@@ -83,6 +83,9 @@ def test_a_busy_interface_holds_the_sender_up_and_a_refusal_is_counted(world):
     agent, udp = world.agent("packet:eth0"), world.socket(port=7)
     fd = agent.socket(7)
     agent.assert_echoes(fd, udp, b"neighbours", (OURS, 7))
+    # A qdisc runs on any core, and without RPS a veth's receiver has a backlog for each.
+    steer = "mount -t sysfs x /sys && echo 1 | tee /sys/class/net/eth0/queues/rx-*/rps_cpus"
+    world.peer.run("unshare", "--mount", "sh", "-c", steer)
     world.host.run(*"tc qdisc add dev eth0 root tbf rate 100mbit burst 16k limit 64m".split())
     numbers = []
     reader = threading.Thread(target=lambda: numbers.extend(udp.recv(4) for _ in range(6000)))
