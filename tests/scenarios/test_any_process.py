@@ -162,8 +162,10 @@ def test_four_processes_share_a_reuseport_groups_flows(world, launcher, programs
 def test_a_groups_member_on_the_kernel_gets_its_share(world, kernels_address):
     start_workers(world, [program("run"), "-i", "eth0"], 3)
     start_workers(world, [], 1)
-    flows = wait_for(lambda: len(flows := flows_of_each_worker(world)) == 4 and flows, "a share")
-    assert flows[0] > 25
+    # udpdk notices that member during some round, whose counts are then of both states.
+    wait_for(lambda: len(flows_of_each_worker(world)) == 4, "a share")
+    flows = flows_of_each_worker(world)
+    assert len(flows) == 4 and flows[0] > 50
     for process in world.processes:
         process.kill()
 
