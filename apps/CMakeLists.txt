@@ -13,7 +13,7 @@ add_executable(udpdk-pktgen pktgen/main.c pktgen/batch.c pktgen/receive.c pktgen
 target_link_libraries(udpdk-pktgen PRIVATE udpdk_app_session Threads::Threads)
 
 add_executable(udpdk-ctl ctl/capture.c ctl/client.c ctl/doctor.c ctl/fields.c ctl/main.c
-  ctl/metrics.c ctl/policy.c ctl/policy_show.c ctl/show.c ctl/watch.c)
+  ctl/metrics.c ctl/peers.c ctl/policy.c ctl/policy_show.c ctl/show.c ctl/watch.c)
 file(RELATIVE_PATH libexec_from_bin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBEXECDIR}")
 target_compile_definitions(udpdk-ctl PRIVATE LIBEXEC_FROM_BIN="${libexec_from_bin}")
 add_dependencies(udpdk-ctl udpdk-doctor)

@@ -27,3 +27,6 @@ target_link_libraries(udpdk-requests PRIVATE udpdk_app_common)
 
 add_executable(udpdk-join join.c)
 target_link_libraries(udpdk-join PRIVATE udpdk_app_common udpdk)
+
+add_executable(udpdk-plain plain.c)
+target_link_libraries(udpdk-plain PRIVATE udpdk_app_common)

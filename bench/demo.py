@@ -2,11 +2,14 @@
 
 import argparse
 import sys
+from functools import partial
+from typing import Any
 
+from bench import peer_parts
 from bench.headline import PAYLOADS, STACKS
 from bench.lab import LAB
 from bench.measure import Testbed
-from bench.stack import Stack, with_gso
+from bench.stack import SAME_HOST, Stack, with_gso
 
 FLOOD_SECONDS = 0.25
 ROW = "{:<16}{:<10}{:>11}{:>12}{:>6}{:>12}{:>6}  {}"
@@ -18,10 +21,18 @@ LEFT_OUT = {
 
 
 def row_of(testbed: Testbed, stack: Stack) -> str:
-    link = "memory" if stack.variant == "memif" else "veth" if testbed.hosts else "loopback"
-    trips = testbed.round_trips(stack, 20_000 if len(testbed.cores) > 1 else 500)
+    is_in_memory = stack.variant in ("memif", "same-host")
+    link = "memory" if is_in_memory else "veth" if testbed.hosts else "loopback"
+    count = 20_000 if len(testbed.cores) > 1 else 500
+    trips: dict[str, Any]
+    if stack == SAME_HOST:
+        trips = peer_parts.pings(testbed, stack, count) | {"poller": "none: unchanged programs"}
+        delivered_mpps = partial(peer_parts.delivered_mpps, testbed)
+    else:
+        trips = testbed.round_trips(stack, count)
+        delivered_mpps = partial(testbed.delivered_mpps)
     rates = [
-        testbed.delivered_mpps(way, FLOOD_SECONDS, size)
+        delivered_mpps(way, FLOOD_SECONDS, size)
         for size in PAYLOADS
         for way in (stack, with_gso(stack))
     ]
@@ -37,7 +48,7 @@ def show(testbed: Testbed) -> bool:
     print("\nUDP between two processes. GSO: 32 datagrams a send, to a socket with UDP_GRO.\n")
     print(f"{'round trip':>37}{sizes}")
     print(ROW.format("", "link", "median us", *["one a call", "GSO"] * 2, "poller"), flush=True)
-    for stack in STACKS:
+    for stack in (*STACKS, SAME_HOST):
         # On one core each of two ends that spin waits for the other's time slice to end.
         if stack.variant in LEFT_OUT or (stack.variant == "spinning" and len(testbed.cores) < 2):
             continue
@@ -56,7 +67,7 @@ def main() -> int:
         one_core = len(testbed.cores) < 2
 
     print("\nSince udpdk spins too, its like is the spinning kernel, in the same column.")
-    print("memif is shared memory, and has no like among the kernel's rows.")
+    print("memif and same-host are shared memory. same-host needs no set-up and no privilege.")
     print("No physical NIC is involved. This is one short run; scripts/bench measures properly.")
     for variant, reason in LEFT_OUT.items():
         print(f"Left out: {variant}:, since {reason}.")

@@ -75,7 +75,7 @@ def _end(process: Process) -> str:
     return process.stderr
 
 
-def _quic_commands(testbed: Testbed) -> tuple[list[str], list[str]]:
+def quic_commands(testbed: Testbed) -> tuple[list[str], list[str]]:
     folder = testbed.folder / "quic"
     key, certificate = str(folder / "key"), str(folder / "certificate")
     if not folder.exists():
@@ -91,7 +91,7 @@ def _quic_commands(testbed: Testbed) -> tuple[list[str], list[str]]:
 
 def _download(end: int, testbed: Testbed, group: Cgroup, prefix: list[str]) -> Work:
     """`end` is the one that is measured."""
-    commands = [*_quic_commands(testbed)]
+    commands = [*quic_commands(testbed)]
     commands[end] = [*prefix, *commands[end]]
     # A program that is over in a second would otherwise be timed with the daemon's start.
     hold = [*(prefix if end == CLIENT else []), "sh", "-c", "echo ready; exec sleep 60"]

@@ -13,7 +13,7 @@ class Stack:
     """What carries the packets: "kernel", "floor" or "udpdk", and how."""
 
     kind: str
-    variant: str  # blocking or spinning for the kernel; else xdp, packet, memif or null
+    variant: str  # blocking or spinning for the kernel; else xdp, packet, memif, same-host or null
     epoll: int = 0  # sockets in the set that udpdk-pingpong waits on
     own_mac: bool = False  # so that the kernel drops a packet: port's frames before it routes them
     is_client: bool = False  # of a daemon that has the same file
@@ -75,4 +75,5 @@ SPINNING = Stack("kernel", "spinning")
 XDP = udpdk("xdp")
 PACKET = udpdk("packet")
 MEMIF = udpdk("memif")
+SAME_HOST = udpdk("same-host")
 ZERO_COPY = Stack("udpdk", "memif", batch=32, zero_copy=True)

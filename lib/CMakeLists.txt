@@ -81,6 +81,7 @@ add_library(udpdk SHARED
   host/verdict.c
   host/view.c
   host/watch.c
+  init/alone.c
   init/eal.c
   init/fork.c
   init/hugepages.c
@@ -105,6 +106,7 @@ add_library(udpdk SHARED
   kernel/route.c
   kernel/traffic.c
   monitor/neighbour.c
+  monitor/qdisc.c
   owner/admission.c
   owner/client_state.c
   owner/identity.c
@@ -112,6 +114,21 @@ add_library(udpdk SHARED
   owner/parties.c
   owner/reuseport.c
   owner/server.c
+  peer/arrival.c
+  peer/folder.c
+  peer/fork.c
+  peer/inflow.c
+  peer/links.c
+  peer/listener.c
+  peer/memory.c
+  peer/outflow.c
+  peer/peers.c
+  peer/policy.c
+  peer/proof.c
+  peer/ready.c
+  peer/receive.c
+  peer/ring.c
+  peer/send.c
   qos/files.c
   qos/saved.c
   socket/bind.c
@@ -135,6 +152,7 @@ add_library(udpdk SHARED
   socket/option_calls.c
   socket/options.c
   socket/pacing.c
+  socket/peer.c
   socket/raw.c
   socket/receive.c
   socket/released.c

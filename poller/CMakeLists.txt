@@ -108,6 +108,7 @@ add_library(udpdk_engine STATIC
   shm/packet.c
   shm/path_mtu.c
   shm/pool.c
+  shm/private_pool.c
   shm/queue.c
   shm/reassembly.c
   shm/route.c

@@ -20,6 +20,7 @@ static const char help[] =
     "  stats                its ports, sockets, buffers, and drops by reason\n"
     "  metrics              the same for Prometheus\n"
     "  capture [FILTER]     its frames as pcapng; FILTER is as in tcpdump\n"
+    "  peers [DIR]          the flows between same-host peers (default: $UDPDK_SAME_HOST)\n"
     "  doctor               checks this host, and prints the commands that mend it\n"
     "  rule add RULE        adds one, such as: vni=1093 teid=7 slice=urllc\n"
     "  rule del ID|RULE|all removes one, or all\n"
@@ -81,7 +82,7 @@ static const struct command {
     {"metrics", show_metrics, "jn", false}, {"capture", run_capture, "jnCwpsDO", true},
     {"doctor", run_doctor, "jc", false},    {"rule", run_rule, "jnR", true},
     {"slice", run_slice, "jn", true},       {"intent", run_intent, "jn", true},
-    {"overflow", run_overflow, "jn", true},
+    {"overflow", run_overflow, "jn", true}, {"peers", show_peers, "j", true},
 };
 
 _Atomic bool interrupted;

@@ -27,6 +27,7 @@ static const char help[] =
     "\n"
     "  -i, --interface IFACE     share this interface with the kernel; may be repeated\n"
     "  -c, --config FILE         use this configuration (default: $UDPDK_CONFIG)\n"
+    "      --same-host DIR       use shared memory with the programs that name this folder\n"
     "      --loopback            also carry what the program sends to itself; alone, only that\n"
     "      --bypass-host-policy  also carry what the firewall, NAT, tc or IPsec would act on\n"
     "      --stats               at exit, print how many datagrams took each path\n"
@@ -39,6 +40,7 @@ static const char help[] =
 struct options {
     char interfaces[INTERFACES_TEXT_SIZE]; /* as a configuration: "xdp:eth0,xdp:eth1" */
     const char *config;
+    const char *same_host;
     bool takes_loopback;
     bool bypasses_host_policy;
     bool has_stats;
@@ -50,6 +52,7 @@ static struct options read_options(int argc, char **argv)
     static const struct option known[] = {
         {"interface", required_argument, NULL, 'i'},
         {"config", required_argument, NULL, 'c'},
+        {"same-host", required_argument, NULL, 'p'},
         {"loopback", no_argument, NULL, 'l'},
         {"bypass-host-policy", no_argument, NULL, 'b'},
         {"stats", no_argument, NULL, 's'},
@@ -57,7 +60,7 @@ static struct options read_options(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    struct options options = {0};
+    struct options options = {.same_host = getenv(SETTING_SAME_HOST)};
 
     for (int option; (option = getopt_long(argc, argv, "+i:c:h", known, NULL)) >= 0;) {
         if (option == '?')
@@ -72,6 +75,9 @@ static struct options read_options(int argc, char **argv)
         if (option == 'i')
             add_interface(options.interfaces, optarg);
         options.config = option == 'c' ? optarg : options.config;
+        if (option == 'p' && !optarg[0])
+            usage_error("--same-host takes a folder");
+        options.same_host = option == 'p' ? optarg : options.same_host;
         options.takes_loopback |= option == 'l';
         options.bypasses_host_policy |= option == 'b';
         options.has_stats |= option == 's' || option == 'j';
@@ -92,11 +98,27 @@ static void choose_config(const struct options *options, char config[PATH_MAX])
         snprintf(config, PATH_MAX, "%s", options->interfaces);
     else if (!options->config && (!file || !file[0]) && options->takes_loopback)
         snprintf(config, PATH_MAX, "loopback:");
+    else if (!options->config && (!file || !file[0]) && options->same_host && options->same_host[0])
+        snprintf(config, PATH_MAX, "same-host:");
     else if (!file || !file[0])
-        usage_error("give -i IFACE, -c FILE or --loopback");
+        usage_error("give -i IFACE, -c FILE, --same-host DIR or --loopback");
     else if (file[0] == '/' || access(file, F_OK) < 0 || !getcwd(folder, sizeof(folder)) ||
              snprintf(config, PATH_MAX, "%s/%s", folder, file) >= PATH_MAX)
         snprintf(config, PATH_MAX, "%s", file);
+}
+
+/* Made absolute for the same reason. */
+static bool set_same_host(const char *folder)
+{
+    char here[PATH_MAX] = "";
+    char path[2 * PATH_MAX];
+
+    if (!folder || !folder[0])
+        return true;
+    if (folder[0] != '/' && !getcwd(here, sizeof(here)))
+        return false;
+    snprintf(path, sizeof(path), "%s%s%s", here, here[0] ? "/" : "", folder);
+    return setenv(SETTING_SAME_HOST, path, 1) == 0;
 }
 
 static bool prepend(const char *variable, const char *entry)
@@ -163,7 +185,8 @@ int main(int argc, char **argv)
         complain("cannot use " PRELOAD "; it must lie beside libudpdk, on a path without a colon");
         return EXIT_CANNOT_START;
     }
-    if (!name_the_run() || setenv(SETTING_CONFIG, config, 1) < 0 ||
+    if (!name_the_run() || !set_same_host(options.same_host) ||
+        setenv(SETTING_CONFIG, config, 1) < 0 ||
         (options.bypasses_host_policy && setenv(SETTING_HOST_POLICY, "bypass", 1) < 0) ||
         setenv(SETTING_LOOPBACK, options.takes_loopback ? "1" : "0", 1) < 0) {
         complain("cannot set the environment: %s", strerror(errno));

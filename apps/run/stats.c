@@ -99,7 +99,8 @@ static void follow_background(const char *name, const sigset_t *all)
 
 static void print_counts(const struct counts *counts, bool as_json)
 {
-    static const char *const names[PATHS] = {"udpdk", "kernel"};
+    static const char *const names[PATHS] = {"udpdk", "kernel", "same_host"};
+    static const char *const words[PATHS] = {"udpdk", "the kernel", "same-host peers"};
     json_t *paths = json_object();
 
     for (enum path path = 0; path < PATHS; path++) {
@@ -108,9 +109,8 @@ static void print_counts(const struct counts *counts, bool as_json)
 
         json_object_set_new(paths, names[path],
                             json_pack("{s:I, s:I}", "sent", sent, "received", received));
-        if (!as_json)
-            complain("through %s: %lld datagrams sent, %lld received",
-                     path == BY_UDPDK ? "udpdk" : "the kernel", sent, received);
+        if (!as_json && (path != BY_PEERS || sent + received > 0 || getenv(SETTING_SAME_HOST)))
+            complain("through %s: %lld datagrams sent, %lld received", words[path], sent, received);
     }
     if (as_json)
         print_json(stderr, paths);

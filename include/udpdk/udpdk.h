@@ -293,6 +293,9 @@ int udpdk_next_descriptor(int fd);
 /** How many datagrams the kernel has sent or received for this thread's calls on udpdk sockets. */
 unsigned long udpdk_kernel_datagrams(void);
 
+/** The same for the rings of same-host peers. See docs/same-host.md. */
+unsigned long udpdk_peer_datagrams(void);
+
 /* ---- Other ---- */
 
 /**

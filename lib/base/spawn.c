@@ -3,9 +3,11 @@
 
 #include "poller/base/clock.h"
 #include "poller/base/installed.h"
+#include "poller/base/log.h"
 #include "poller/base/protocol.h"
 #include "poller/base/unix_socket.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -31,6 +33,7 @@ struct launch {
     bool silent;
     bool is_detached;
     bool has_own_session;
+    bool is_under_preload;
 
     char path[PATH_MAX];
     posix_spawn_file_actions_t actions;
@@ -39,12 +42,21 @@ struct launch {
     int error;
 };
 
+static __typeof__(posix_spawn) *libc_spawn;
+
+static __attribute__((constructor)) void find_spawn(void)
+{
+    libc_spawn = dlsym(RTLD_NEXT, "posix_spawn");
+}
+
 static int run_program(void *context)
 {
     struct launch *launch = context;
+    /* The preload's would hand the program's sockets over to the kernel. */
+    __typeof__(posix_spawn) *spawn = launch->is_under_preload ? libc_spawn : posix_spawn;
 
-    launch->error = posix_spawn(&launch->pid, launch->path, &launch->actions, &launch->attributes,
-                                launch->argv, launch->environment);
+    launch->error = spawn(&launch->pid, launch->path, &launch->actions, &launch->attributes,
+                          launch->argv, launch->environment);
     return 0;
 }
 
@@ -76,6 +88,7 @@ static int spawn_with(struct launch *launch)
     if (!find_installed(launch->argv[0], launch->path))
         return -ENOENT;
 
+    launch->is_under_preload = log_is_preloaded();
     posix_spawn_file_actions_init(actions);
     for (int i = 0; i < launch->count; i++)
         posix_spawn_file_actions_adddup2(actions, launch->sources[i], POLLER_FD_LIFELINE + i);

@@ -189,8 +189,8 @@ int failover_start(const struct config *config)
 {
     state.config = config;
     calls_move_only_here();
-    if (state.stand_in)
-        return 0; /* in the child of a fork */
+    if (state.stand_in || config->is_alone)
+        return 0; /* the former in the child of a fork */
     calls_set_mover(move);
     return ksock_monitor_watch(join_connection(), remote_hang_up);
 }

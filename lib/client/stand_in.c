@@ -23,20 +23,30 @@ void stand_in_use_pool(struct shared *stand_in, struct rte_mempool *pool)
     stand_in->pool = pool ? pool : &container_of(stand_in, struct stand_in, shared)->empty_pool;
 }
 
-struct shared *stand_in_create(const struct shared *old)
+struct shared *stand_in_create_alone(struct rte_mempool *pool)
 {
     struct stand_in *made = mmap(NULL, sizeof(*made), PROT_READ | PROT_WRITE,
                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
     if (made == MAP_FAILED)
         return NULL;
-    shared_init_alone(&made->shared, &made->engine, &made->empty_pool);
-    made->shared.interfaces = old->interfaces;
+    shared_init_alone(&made->shared, &made->engine, pool ? pool : &made->empty_pool);
     made->shared.stepper = this_holder;
+    made->shared.host = &made->host;
     engine_update_stepper(&made->engine);
-    /* What comes before the policy, so that a bind is checked as it was. */
-    made->shared.host = memcpy(&made->host, old->host, offsetof(struct host_view, policy));
     return &made->shared;
+}
+
+struct shared *stand_in_create(const struct shared *old)
+{
+    struct shared *made = stand_in_create_alone(NULL);
+
+    if (!made)
+        return NULL;
+    made->interfaces = old->interfaces;
+    /* What comes before the policy, so that a bind is checked as it was. */
+    memcpy(made->host, old->host, offsetof(struct host_view, policy));
+    return made;
 }
 
 void stand_in_destroy(struct shared *stand_in)

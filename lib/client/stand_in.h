@@ -16,4 +16,6 @@ struct shared *stand_in_create(const struct shared *old);
 void stand_in_use_pool(struct shared *stand_in, struct rte_mempool *pool);
 
 /* NULL does nothing. */
+/* For a process that has never had an instance. `pool` may be NULL. */
+struct shared *stand_in_create_alone(struct rte_mempool *pool);
 void stand_in_destroy(struct shared *stand_in);

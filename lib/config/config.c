@@ -110,26 +110,37 @@ static int visit_entry(void *context, const struct ini_entry *entry, struct prob
     return set_key(config, key, port, entry, problem);
 }
 
+static const char *same_host_setting(void)
+{
+    const char *folder = secure_getenv("UDPDK_SAME_HOST");
+
+    return folder && folder[0] ? folder : NULL;
+}
+
 const char *config_path(const char *given)
 {
     const char *path = given ? given : secure_getenv("UDPDK_CONFIG");
 
     if (path && path[0])
         return path;
+    if (!given && same_host_setting())
+        return "same-host:";
     log_error("no configuration file; pass -c FILE, or set UDPDK_CONFIG");
     return NULL;
 }
 
 bool config_is_shorthand(const char *path)
 {
-    return (device_can_share(path) || strcmp(path, "loopback:") == 0) && access(path, F_OK) != 0;
+    return (device_can_share(path) || strcmp(path, "loopback:") == 0 ||
+            strcmp(path, "same-host:") == 0) &&
+           access(path, F_OK) != 0;
 }
 
 /* An interface's name may have a comma, but no colon. */
 static int read_shorthand(struct config *config)
 {
     config->section_count = 0;
-    for (const char *next = config->path; next && strcmp(config->path, "loopback:") != 0;) {
+    for (const char *next = config->path; next && device_can_share(config->path);) {
         const char *comma = strstr(next, ",xdp:");
 
         if (config->section_count == MAX_PORTS) {
@@ -140,6 +151,30 @@ static int read_shorthand(struct config *config)
                  (int)(comma ? (size_t)(comma - next) : strlen(next)), next);
         next = comma ? comma + 1 : NULL;
     }
+    return 0;
+}
+
+/* The variable comes before the file, in which a relative path starts at the file's folder. */
+static int settle_same_host(struct config *config, struct problem *problem)
+{
+    const char *setting = same_host_setting();
+    const char *slash = strrchr(config->path, '/');
+    bool is_relative = !setting && slash && config->same_host[0] && config->same_host[0] != '/';
+    bool has_port = config->is_shorthand && strcmp(config->path, "same-host:") != 0;
+    char path[sizeof(config->same_host)];
+
+    if (snprintf(path, sizeof(path), "%.*s%s", is_relative ? (int)(slash + 1 - config->path) : 0,
+                 config->path, setting ? setting : config->same_host) >= (int)sizeof(path))
+        return PROBLEM(problem, ENAMETOOLONG, NULL,
+                       "the path of the peers' folder has over %zu bytes", sizeof(path) - 1);
+    memcpy(config->same_host, path, sizeof(path));
+    if (config->is_shorthand && !has_port && !path[0])
+        return PROBLEM(problem, EINVAL, NULL, "set UDPDK_SAME_HOST to the peers' folder");
+    for (unsigned i = 0; i < config->origin_count; i++)
+        has_port |= config->origins[i].key->section < SECTION_DPDK;
+    config->is_alone = path[0] && !has_port;
+    if (config->is_alone)
+        config->section_count = 0;
     return 0;
 }
 
@@ -158,7 +193,7 @@ int config_load(struct config *config, const char *path)
         config->is_shorthand ? read_shorthand(config) : ini_file_read(path, visit_entry, config);
     if (result < 0)
         return result;
-    result = config_check_ports(config, &problem);
+    result = settle_same_host(config, &problem) ?: config_check_ports(config, &problem);
     if (result < 0)
         config_report(config, &problem);
     return result;

@@ -42,6 +42,7 @@ struct policy_paths {
 
 struct config {
     char *path;
+    bool is_alone;                              /* it has peers, and no port */
     bool is_shorthand;                          /* the path is itself the configuration */
     struct port_settings ports[MAX_INTERFACES]; /* [vxlanN] is at FIRST_OVERLAY + N */
     unsigned section_count;                     /* of [portN] */
@@ -54,6 +55,7 @@ struct config {
     unsigned memory_channels; /* zero if not given */
     char name[NAME_SIZE];
     char group[GROUP_NAME_SIZE];
+    char same_host[POLICY_PATH_SIZE]; /* the peers' folder, or empty */
     enum hugepages_setting hugepages;
     char eal_args[EAL_ARGS_SIZE];
 
@@ -66,10 +68,11 @@ struct config {
     unsigned origin_count;
 };
 
-/* `given`, or else $UDPDK_CONFIG. NULL, after logging a message, if there is neither. */
+/* `given`, or else $UDPDK_CONFIG, or "same-host:" for $UDPDK_SAME_HOST alone. Else NULL, logged. */
 const char *config_path(const char *given);
 
-/* "xdp:IFACE,..." and "loopback:" stand for a file, unless there is one of that name. */
+/* "xdp:IFACE,...", "loopback:" and "same-host:" stand for a file, unless there is one of that name.
+ */
 bool config_is_shorthand(const char *path);
 
 /* Returns 0, or a negative errno after logging one message. Call config_release() either way. */

@@ -235,6 +235,8 @@ static const struct config_key keys[] = {
     {SECTION_DPDK, "name", GLOBAL(name), parse_name,
      "1 to 32 letters, digits, '-', '_' or '.', not starting with '.'", .min = 1},
     {SECTION_DPDK, "group", GLOBAL(group), parse_text, "a group's name or number", .min = 1},
+    {SECTION_DPDK, "same_host", GLOBAL(same_host), parse_text,
+     "a folder's path, of at most 1023 bytes", .min = 1, .free_text = true},
     {SECTION_DPDK, "hugepages", GLOBAL(hugepages), parse_word, "auto, on or off",
      .words = {[HUGEPAGES_AUTO] = "auto", [HUGEPAGES_ON] = "on", [HUGEPAGES_OFF] = "off"}},
     {SECTION_DPDK, "eal_args", GLOBAL(eal_args), parse_text, "at most 4095 bytes",

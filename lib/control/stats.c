@@ -146,6 +146,8 @@ static json_t *describe_socket(const struct sock *sock, struct socket_owner owne
         add_tally(&rx, &sock_rx(sock, i)->in);
         add_tally(&rx, &sock_rx(sock, i)->direct);
     }
+    add_tally(&rx, &sock->from_peers);
+    add_tally(&tx, &sock->to_peers);
     add_tally(&tx, &sock->sent);
     add_tally(&tx, &sock->sent_locally);
     json_set_count(entry, "raw_protocol", sock->binding.protocol);
@@ -161,6 +163,8 @@ static json_t *describe_socket(const struct sock *sock, struct socket_owner owne
                    tx.bytes -
                        (sock->binding.protocol ? 0 : tx.datagrams * sizeof(struct udp_header)));
     json_set_count(entry, "tx_queued", queue_length(&sock->tx));
+    json_set_count(entry, "rx_same_host", load_relaxed(&sock->from_peers.datagrams));
+    json_set_count(entry, "tx_same_host", load_relaxed(&sock->to_peers.datagrams));
     json_set_count(entry, "rx_buffer", load_relaxed(&sock->rx.limit));
     json_set_count(entry, "tx_buffer", load_relaxed(&sock->tx.limit));
     return entry;

@@ -59,11 +59,23 @@ static bool may_have_events(const struct set *set)
                           load_acquire(&set->has_listed));
 }
 
+static void poll_peers(const struct wait *wait)
+{
+    if (unlikely(peer_ops()) && wait->engine)
+        peer_ops()->poll_sets(wait->bits, NULL, NULL);
+}
+
+static void arm_peers(const struct wait *wait)
+{
+    peer_ops()->poll_sets(wait->bits, items_have_socket, wait->call->set);
+}
+
 /* Also when the set has changed so that it must be waited for in another way. */
 static bool should_wake(const struct wait *wait)
 {
     const struct set *set = wait->call->set;
 
+    poll_peers(wait);
     return may_have_events(set) || (wait->is_passive && set_has_udpdk_members(set)) ||
            (wait->kernel_count == 0 && load_relaxed(&set->kernel_members) > 0);
 }
@@ -101,6 +113,7 @@ static int wait_for_events(struct set_wait *state, struct epoll_event *events, i
 
     for (; result == 0; has_waited = true) {
         describe_wait(state);
+        poll_peers(wait);
         if (!has_waited && wait->kernel_count > 0 && wait->engine && !wait->is_passive &&
             !may_have_events(call->set))
             wait_poll_once(wait);
@@ -144,6 +157,7 @@ static FLATTEN NOINLINE int wait_for_both_halves(int epfd, struct epoll_event *e
     state.wait = (struct wait){
         .call = &call,
         .is_over = should_wake,
+        .arm_peers = arm_peers,
         .timeout_ns = timeout_from_ms(timeout),
         .bits = set_wake_bit(call.set),
         .signal_mask = sigmask,

@@ -59,6 +59,18 @@ uint32_t items_notify(struct socket *socket, uint32_t events)
     return bits;
 }
 
+bool items_have_socket(struct socket *socket, const void *set)
+{
+    const struct item *item;
+
+    pthread_mutex_lock(&news_lock);
+    LIST_FOREACH (item, &socket->items, in_socket)
+        if (item->set == set)
+            break;
+    pthread_mutex_unlock(&news_lock);
+    return item != NULL;
+}
+
 static NOINLINE void collect_news(struct set *set)
 {
     struct item *item;
@@ -241,6 +253,9 @@ static int add(struct set *set, struct socket *socket, int fd, const struct epol
     pthread_mutex_unlock(&news_lock);
     LIST_INSERT_HEAD(&set->items, item, in_set);
     store_relaxed(&set->has_items, true);
+    atomic_fetch_or(&socket->set_bits, set_wake_bit(set));
+    if (peer_ops())
+        peer_ops()->follow(socket, false);
     arm(item);
     return 0;
 }

@@ -65,6 +65,18 @@ static bool any_socket_is_ready(const struct wait *wait)
     return others > wait->kernel_count;
 }
 
+static void arm_peers(const struct wait *wait)
+{
+    const struct list_wait *list = container_of(wait, const struct list_wait, wait);
+
+    for (nfds_t i = 0; i < list->count; i++) {
+        struct socket *socket = socket_of(list->fds[i].fd);
+
+        if (socket && (list->fds[i].events & EVENTS_READABLE))
+            peer_ops()->arm(socket);
+    }
+}
+
 /* Answers for the sockets, and gathers the rest for the kernel. */
 static void poll_sockets(struct list_wait *list)
 {
@@ -172,6 +184,7 @@ int list_wait(struct call *call, struct list_wait *list, int64_t timeout_ns, con
 
     *wait = (struct wait){.call = call,
                           .is_over = any_socket_is_ready,
+                          .arm_peers = arm_peers,
                           .timeout_ns = timeout_ns,
                           .signal_mask = mask};
     for (bool has_waited = false; result == 0; has_waited = true) {

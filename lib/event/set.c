@@ -43,6 +43,8 @@ static int start_readyfd(struct set *set, struct readyfd *readyfd)
         hidden = -ENOMEM;
     }
     count_readyfds(set, 1);
+    if (peer_ops())
+        peer_ops()->follow_all();
 
     int result = instance_ops->start_readyfd(set->engine, readyfd,
                                              DOORBELL_OF_FIRST_SET + slot_of(set), hidden);

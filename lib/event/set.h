@@ -132,3 +132,6 @@ void items_watch_ksocks(struct set *set, bool on);
 
 /* With no lock: as notify_epitems(), for a kernel socket's events. Returns the bits to wake. */
 uint32_t items_notify(struct socket *socket, uint32_t events);
+
+/* With no lock either. */
+bool items_have_socket(struct socket *socket, const void *set);

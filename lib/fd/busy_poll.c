@@ -67,6 +67,8 @@ static NOINLINE bool yield_to_poller(const struct wait *wait, uint64_t now)
 bool busy_poll(const struct wait *wait, uint64_t now, unsigned retries)
 {
     ksock_poll_if_due(now);
+    if (unlikely(load_relaxed(&ksock_poller.has_peers)))
+        retries = 0; /* the step does not look at their rings */
     if (!engine_runs_here(wait->engine))
         return yield_to_poller(wait, now);
     if (unlikely(wait->call->shared->engine_count > 1))

@@ -14,7 +14,8 @@ struct ksock_poller {
     _Atomic uint64_t due_at;   /* when a spinning caller should poll next */
     _Atomic uint64_t stale_at; /* when any caller should */
     _Atomic bool has_sockets;
-    _Atomic int fd; /* the set, or -1 */
+    _Atomic bool has_peers; /* see lib/socket/peer.h */
+    _Atomic int fd;         /* the set, or -1 */
     void (*try_poll)(void);
     void (*catch_up)(void);
     /* The same for a caller that has just polled `fd` itself. Returns whether there was news. */

@@ -193,6 +193,8 @@ NOINLINE int sleep_once(struct wait *wait, enum sleep_mode mode, uint64_t until_
 {
     struct shared *shared = wait->call->shared;
     struct sleep *sleep = &wait->call->self->sleep;
+    if (load_relaxed(&ksock_poller.has_peers) && wait->arm_peers)
+        wait->arm_peers(wait);
     sleep->sleepers = &shared->sleepers;
     sleep->queue = wait->queue;
     if (sleep->queue)

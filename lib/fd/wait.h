@@ -19,6 +19,7 @@ struct wait {
     bool needs_rechecks; /* nothing wakes the sleeper when it is over */
     bool is_passive;     /* no packet can end it, so it leaves the ports to others */
     bool is_brief; /* the thread goes on to sleep in the kernel: the poller must keep polling */
+    void (*arm_peers)(const struct wait *wait); /* before each sleep, if the process has peers */
     struct queue *queue;
     struct handover *handover; /* if the caller can take a datagram from a step */
     const sigset_t *signal_mask;

@@ -60,6 +60,14 @@ struct host_query {
  */
 const char *host_route(const struct host_query *query, struct route *route);
 
+/*
+ * For a flow that the kernel carries. False unless it has a unicast route; or if it
+ * `asks_instance`, and the instance knows that the host's policy may act on it.
+ */
+struct kernel_route;
+bool host_finds_plain_route(const struct host_query *query, bool asks_instance,
+                            struct kernel_route *route);
+
 /* Whether the reason holds only for the start of a flow. */
 bool host_reason_is_transient(const char *reason);
 

@@ -125,6 +125,25 @@ const char *host_route(const struct host_query *query, struct route *route)
     return reason;
 }
 
+bool host_finds_plain_route(const struct host_query *query, bool asks_instance,
+                            struct kernel_route *route)
+{
+    host_lock();
+    *route = find_route(*query);
+
+    bool is_local = route->kind == ROUTE_LOCAL;
+    int place = is_local ? owner_of(&query->route.destination)
+                         : shared_interface(host.shared, route->index);
+    bool is_barred =
+        asks_instance && place >= 0 && owner_of(&route->source) >= 0 &&
+        verdict_on_flow(is_local ? REPORT_LOOPBACK : host.shared->interfaces.entries[place].port,
+                        (struct endpoint){route->source, query->source_port},
+                        (struct endpoint){query->route.destination, query->port});
+
+    host_unlock();
+    return route->kind != ROUTE_OTHER && !is_barred;
+}
+
 /* The XDP program does not tell why it has passed a datagram whose flow udpdk could carry. */
 static const char *guess_reason(unsigned port)
 {

@@ -14,6 +14,7 @@
 #include "lib/init/instance.h"
 #include "lib/kernel/kernel.h"
 #include "lib/owner/server.h"
+#include "lib/peer/peers.h"
 #include "lib/socket/zc.h"
 #include "poller/base/heap.h"
 #include "poller/base/random.h"
@@ -79,6 +80,7 @@ static void admit_child(bool is_client)
     }
     forking.is_paused = true;
     name_sockets();
+    peers_before_fork();
     if (forking.number >= 0)
         return;
     log_warning("the child of a fork cannot join the instance (%s)", strerror(-forking.number));
@@ -138,7 +140,7 @@ static int join(const struct instance *started, bool was_owner)
         join_as_child(forking.connection, (unsigned)forking.number, was_owner ? &memory : NULL);
     kernel_host_after_fork();
     zc_start();
-    if (result < 0 || (result = ksock_after_fork() ?: failover_start(&started->config)) < 0)
+    if (result < 0 || (result = ksock_after_fork() ?: peers_after_fork_in_child() ?: failover_start(&started->config)) < 0)
         return result;
     if (forking.number > 0) {
         remote_identify();

@@ -6,6 +6,7 @@
 #include "lib/init/eal.h"
 #include "lib/init/fork.h"
 #include "lib/init/instance.h"
+#include "lib/peer/peers.h"
 
 #include <stdlib.h>
 #include <udpdk/udpdk.h>
@@ -62,8 +63,10 @@ static int start(const char *path, enum start_depth depth)
     if (result == 0)
         result = start_loaded(depth);
     if (result < 0 || depth != START_RUN) {
+        bool is_alone = instance->config.is_alone;
+
         config_release(&instance->config);
-        return result < 0 ? result : instance->is_client;
+        return result < 0 ? result : instance->is_client && !is_alone;
     }
     if (CPU_COUNT(cores) > 0)
         sched_setaffinity(0, sizeof(*cores), cores);
@@ -145,7 +148,10 @@ int udpdk_start_daemon(const char *path)
 
     if (result == -EACCES)
         result = -EPERM; /* the former is for a daemon's refusal */
-    if (result == 0 && (result = find_owner(config, PURPOSE_HOLD, FIND_START, NULL, &problem)) >= 0)
+    if (result == 0)
+        result = peers_check(config->same_host, &problem);
+    if (result == 0 && !config->is_alone &&
+        (result = find_owner(config, PURPOSE_HOLD, FIND_START, NULL, &problem)) >= 0)
         close(result);
     else if (problem.text[0] && result != -EACCES)
         config_report(config, &problem);

@@ -9,6 +9,7 @@
 #include "lib/init/limits.h"
 #include "lib/init/steps.h"
 #include "lib/kernel/kernel.h"
+#include "lib/peer/peers.h"
 #include "lib/socket/zc.h"
 
 struct instance *instance;
@@ -34,10 +35,12 @@ int open_for_calls(struct problem *problem)
 
     int result = instance->is_client ? failover_start(&instance->config) : 0;
 
+    if (result < 0)
+        problem_describe(problem, NULL, "too few descriptors are free; raise ulimit -n");
+    else if (instance->config.same_host[0] && !instance->service)
+        result = peers_start(instance->config.same_host, problem);
     table_unlock();
-    return result == 0
-               ? 0
-               : PROBLEM(problem, -result, NULL, "too few descriptors are free; raise ulimit -n");
+    return result;
 }
 
 void close_for_calls(void)
@@ -49,6 +52,7 @@ void close_for_calls(void)
     sets_stop();
     table_unlock();
     ksock_monitor_stop();
+    peers_stop();
     zc_stop();
     callers_release_caches();
 }
@@ -126,9 +130,15 @@ int instance_start(struct instance *started, enum start_depth depth, struct prob
         instance->config.ports[i].is_trial = depth == START_TRIAL;
     eal_adopt_vdev(&instance->config);
 
-    int result = limits_check_cores(&instance->config, problem) ?: choose_role(problem);
+    bool is_alone = instance->config.is_alone && !instance->service;
+    int result = limits_check_cores(&instance->config, problem)
+                     ?: instance->service ? 0
+                                          : peers_check(instance->config.same_host, problem);
 
-    next_step = steps = instance->is_client ? client_steps : owner_steps;
+    instance->is_client = is_alone;
+    if (result == 0 && !is_alone)
+        result = choose_role(problem);
+    next_step = steps = is_alone ? alone_steps : instance->is_client ? client_steps : owner_steps;
     /* The EAL pins the thread that starts it, and makes it an lcore. A client starts no thread. */
     if (result == 0)
         result =
@@ -140,7 +150,10 @@ int instance_start(struct instance *started, enum start_depth depth, struct prob
 
 void instance_log_start(const struct instance *started)
 {
-    if (started->is_client)
+    if (steps == alone_steps)
+        log_notice("no port: the kernel carries all but what goes to the peers in %s",
+                   started->config.same_host);
+    else if (started->is_client)
         log_notice("%s: joined the running instance", started->runtime.name);
     else
         log_notice("%s: the poller is a %s: %s", started->runtime.name,
@@ -160,6 +173,8 @@ void instance_stop(void)
 
 void instance_disown(void)
 {
+    if (steps == alone_steps)
+        return;
     for (const struct step_ops *step = steps; step < next_step; step++)
         if (step->disown)
             step->disown();

@@ -19,6 +19,7 @@ struct step_ops {
 };
 
 extern const struct step_ops owner_steps[];
+extern const struct step_ops alone_steps[];
 
 /* role.c */
 int choose_role(struct problem *problem);

@@ -81,6 +81,8 @@ static enum destination_kind classify(const struct socket *socket, const struct 
 /* Whether udpdk can ever get a datagram for an adopted socket that has this address. */
 static bool may_receive_on(const struct socket *socket, const struct ip_address *ip)
 {
+    if (peer_ops() && !ip_is_multicast(ip) && !ip_is_limited_broadcast(ip))
+        return true;
     if (ip_is_loopback(ip))
         return socket->ksock.takes_loopback;
     if (ip_is_multicast(ip) || ip_is_limited_broadcast(ip))
@@ -110,6 +112,9 @@ int kernel_bind(struct socket *socket, const struct sockaddr *address, socklen_t
     enum destination_kind kind = classify(socket, ip);
     bool is_adopted = socket->ksock.is_adopted;
 
+    /* Peers may reach any address that the kernel lets it have. */
+    if (kind == DESTINATION_REMOTE && peer_ops() && !ip_is_any(ip))
+        kind = DESTINATION_LOCAL;
     /* The kernel may have it on another interface. It finds all other faults itself. */
     if (result == 0 && !is_adopted && !ip_is_any(ip) && kind == DESTINATION_REMOTE &&
         is_bindable(socket, &given, size))

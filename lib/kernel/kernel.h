@@ -17,7 +17,14 @@ extern const struct ksock_ops kernel_ops;
 
 /* With the table's lock held. `on_hang_up` runs once, in whichever call notices. */
 int ksock_monitor_watch(int connection, void (*on_hang_up)(void));
-void ksock_monitor_forget(int connection);
+void ksock_monitor_forget(int fd);
+
+/*
+ * For lib/peer's descriptors. The first needs the table's lock. `serve` gets their events, one at
+ * a time, and may call the second.
+ */
+int ksock_monitor_serve_peers(void (*serve)(uint32_t tag, uint32_t events));
+int ksock_monitor_add_peers(int fd, uint32_t events, uint32_t tag);
 
 /* Once no socket is left. */
 void ksock_monitor_stop(void);

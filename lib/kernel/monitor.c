@@ -23,6 +23,7 @@ static struct {
     unsigned sockets;
     const struct socket *added_again; /* its next event is no news */
     void (*on_hang_up)(void);
+    void (*serve_peers)(uint32_t tag, uint32_t events);
 } monitor = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static int control_set(int operation, int fd, struct socket *socket)
@@ -108,6 +109,8 @@ static void poll_locked(bool is_late)
         for (int i = 0; i < count; i++) {
             if (!events[i].data.ptr)
                 monitor.on_hang_up();
+            else if (events[i].data.u64 & 1) /* no socket's address is odd */
+                monitor.serve_peers((uint32_t)(events[i].data.u64 >> 1), events[i].events);
             else if (events[i].data.ptr == monitor.added_again)
                 monitor.added_again = NULL;
             else
@@ -187,9 +190,27 @@ int ksock_monitor_watch(int connection, void (*on_hang_up)(void))
                               &(struct epoll_event){EPOLLRDHUP | EPOLLONESHOT, {0}});
 }
 
-void ksock_monitor_forget(int connection)
+void ksock_monitor_forget(int fd)
 {
-    KERNEL_CALL(epoll_ctl, ksock_poller.fd, EPOLL_CTL_DEL, connection, NULL);
+    KERNEL_CALL(epoll_ctl, ksock_poller.fd, EPOLL_CTL_DEL, fd, NULL);
+}
+
+/* They count as a socket, since a call that does not wait must hear of their doorbells. */
+int ksock_monitor_serve_peers(void (*serve)(uint32_t tag, uint32_t events))
+{
+    int result = start();
+
+    monitor.serve_peers = serve;
+    store_relaxed(&ksock_poller.has_peers, result == 0);
+    if (result == 0)
+        store_release(&ksock_poller.has_sockets, ++monitor.sockets > 0);
+    return result;
+}
+
+int ksock_monitor_add_peers(int fd, uint32_t events, uint32_t tag)
+{
+    return KERNEL_CALL(epoll_ctl, ksock_poller.fd, EPOLL_CTL_ADD, fd,
+                       &(struct epoll_event){events, {.u64 = (uint64_t)tag << 1 | 1}});
 }
 
 int ksock_monitor_add(struct socket *socket, int fd)
@@ -237,6 +258,7 @@ void ksock_monitor_stop(void)
     store_relaxed(&ksock_poller.due_at, KSOCK_POLL_NEVER);
     store_relaxed(&ksock_poller.stale_at, KSOCK_POLL_NEVER);
     store_relaxed(&ksock_poller.has_sockets, false);
+    store_relaxed(&ksock_poller.has_peers, false);
     descriptor_close_hidden(&(int){atomic_exchange(&ksock_poller.fd, -1)});
     monitor.sockets = 0;
     ksock_pollables_stop();

@@ -116,7 +116,9 @@ static int attach(struct socket *socket, int fd)
 
 static int kernel_make(const struct socket_params *params)
 {
-    if (params->raw_protocol || !host_needs_ksocks())
+    bool is_alone = owner_is_gone && peer_ops() && !host_has_own();
+
+    if (params->raw_protocol || !(is_alone || host_needs_ksocks()))
         return -ENOENT;
 
     int fd = KERNEL_CALL(socket, params->domain, params->type, 0);
@@ -163,6 +165,8 @@ void kernel_release(struct socket *socket, const char *reason)
     if (leftovers_exist(socket))
         log_warning("a socket that goes to the kernel loses what was queued in the last instance");
     hand_over(socket, reason);
+    if (peer_ops())
+        peer_ops()->release(socket);
     sets_release_socket(socket);
     descriptors_remove(&socket->object);
     sleepers_wake(&shared->sleepers, WAKE_ALL); /* those in poll() must ask the kernel now */

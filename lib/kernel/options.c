@@ -160,7 +160,6 @@ static int next_length(struct socket *socket)
 
     if (leftovers_exist(socket))
         return (int)leftovers_receive(socket, NULL, 0);
-    ksock_catch_up();
     if (!ksock_is_in_step(socket) || !ksock_goes_first(socket) || !(kernel_poll(socket) & POLLIN))
         return -EAGAIN;
     KERNEL_CALL(ioctl, socket->ksock.fd, FIONREAD, &length);

@@ -1,5 +1,5 @@
 add_library(udpdk_survey STATIC arena.c cgroups.c evaluate.c flows.c ipsec.c iptables.c
-  nft_registers.c nft_rule.c nft_set.c nftables.c programs.c query.c reverse_path.c ruleset.c scope.c
+  nft_registers.c nft_rule.c nft_set.c nftables.c programs.c qdisc.c query.c reverse_path.c ruleset.c scope.c
   survey.c traffic_control.c xtables.c)
 target_link_libraries(udpdk_survey PUBLIC udpdk_netlink)
 

@@ -22,6 +22,8 @@ enum {
 struct monitor_request {
     uint32_t indexes[MAX_PORTS]; /* of the interfaces to survey, or zero */
     uint32_t has_loopback;
+    uint32_t is_for_peers; /* what cannot be read is left to their proof; see lib/peer/policy.c */
+    uint32_t unused;
     uint32_t own_ports; /* a bit for each that may have raw sockets */
 };
 

@@ -16,7 +16,7 @@ enum { LOOPBACK = 1, FAMILIES = 2 };
 struct findings {
     struct monitor_report *report;
     struct survey_needs needs;
-    bool is_lenient;    /* only loopback was asked for, which needs no privilege */
+    bool is_lenient;    /* for loopback alone, or for peers, which need no privilege */
     const char *of_all; /* why every flow is the kernel's */
     struct ruleset rulesets[FAMILIES];
 };
@@ -45,7 +45,8 @@ static void add_address(const struct nlmsghdr *message, void *context)
 
     if (header->ifa_family == scope->family &&
         (header->ifa_index == scope->index ||
-         (scope->is_loopback && is_requested(reader->request, header->ifa_index))))
+         (scope->is_loopback &&
+          (reader->request->is_for_peers || is_requested(reader->request, header->ifa_index)))))
         LIST_ADD(&scope->addresses,
                  range_of_prefix(address,
                                  is_a_prefix ? header->ifa_prefixlen : scope_address_bits(scope)));
@@ -206,7 +207,7 @@ struct survey_needs survey(struct monitor_report *report)
 {
     struct findings findings = {
         .report = report,
-        .is_lenient = !survey_has_links(&report->request),
+        .is_lenient = !survey_has_links(&report->request) || report->request.is_for_peers,
     };
 
     memset(report->tables, 0, sizeof(report->tables));

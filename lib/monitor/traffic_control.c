@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* tc. No filter is read: the kernel carries all that one may see. */
 #include "lib/monitor/checks.h"
+#include "lib/monitor/qdisc.h"
 #include "lib/monitor/query.h"
 
 #include <netinet/in.h>
@@ -8,24 +9,6 @@
 #include <linux/if_ether.h>
 #include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
-#include <string.h>
-
-/* Those that are the defaults of distributions, and delay nothing while the device has room. */
-static bool only_queues(const struct attributes *qdisc)
-{
-    static const char *const kinds[] = {"noqueue", "noop",       "mq",      "pfifo",
-                                        "bfifo",   "pfifo_fast", "ingress", "clsact",
-                                        "sfq",     "fq_codel",   "fq_pie",  "codel"};
-    const char *kind = attribute_text(qdisc->at[TCA_KIND]);
-
-    if (strcmp(kind, "fq") == 0)
-        return attribute_u32(attributes_in(qdisc->at[TCA_OPTIONS]).at[TCA_FQ_FLOW_MAX_RATE]) ==
-               UINT32_MAX;
-    for (size_t i = 0; i < MNL_ARRAY_SIZE(kinds); i++)
-        if (strcmp(kind, kinds[i]) == 0)
-            return true;
-    return false;
-}
 
 static void apply_filter(const struct nlmsghdr *message, void *context)
 {
@@ -54,7 +37,7 @@ static int apply_qdisc(struct scope *scope, const struct nlmsghdr *message)
 
     if (qdisc->tcm_ifindex != (int)scope->index)
         return 0;
-    if (!only_queues(&attributes))
+    if (!qdisc_only_queues(&attributes))
         scope_touch_all(scope, arena_format("%s has the qdisc %s", scope->name,
                                             attribute_text(attributes.at[TCA_KIND])));
     if (qdisc->tcm_parent != TC_H_CLSACT)

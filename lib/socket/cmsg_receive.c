@@ -9,6 +9,7 @@
 
 struct writer {
     const struct socket *socket;
+    struct rte_mbuf *mbuf;
     const struct packet *packet;
     uint32_t flags; /* the socket's */
     struct msghdr *message;
@@ -60,7 +61,7 @@ static const struct interface *arrival_interface(const struct writer *writer)
 static int arrival_index(const struct writer *writer)
 {
     return writer->packet->queued.has_pktinfo || !ip_is_v4(&writer->packet->destination)
-               ? arrival_interface(writer)->index
+               ? arrival_interface_index(writer->socket->engine->shared, writer->mbuf)
                : 0;
 }
 
@@ -134,7 +135,8 @@ static void put_ip_fields(struct writer *writer)
 static struct writer writer_for(const struct socket *socket, struct rte_mbuf *mbuf,
                                 struct msghdr *message)
 {
-    return (struct writer){socket, packet_of(mbuf), load_relaxed(&socket->sock->flags), message, 0};
+    return (struct writer){socket,  mbuf, packet_of(mbuf), load_relaxed(&socket->sock->flags),
+                           message, 0};
 }
 
 FLATTEN NOINLINE void cmsg_write(const struct socket *socket, struct rte_mbuf *datagram,

@@ -18,6 +18,8 @@ int socket_control_end(const struct call *call, int result)
     uint64_t serial = load_relaxed(&socket->object.serial);
     const char *reason = socket->ksock.release_reason;
 
+    if (peer_ops())
+        peer_ops()->follow(socket, false);
     pthread_mutex_unlock(&socket->lock);
     if (!reason)
         return (int)socket_call_end(call, result);
@@ -34,6 +36,8 @@ int socket_control_end(const struct call *call, int result)
 static int end_change(const struct call *call, int result)
 {
     socket_invalidate_dsts(call->socket);
+    if (peer_ops())
+        peer_ops()->follow(call->socket, true);
     return socket_control_end(call, result);
 }
 

@@ -43,8 +43,8 @@ static ssize_t copy_payload(const struct rte_mbuf *mbuf, struct msghdr *message,
     return flags & MSG_TRUNC ? length : copied;
 }
 
-static int copy_address(const struct call *call, const struct packet *packet,
-                        const struct ip_address *ip, uint16_t port, struct msghdr *message)
+static int copy_address(const struct call *call, struct rte_mbuf *mbuf, const struct ip_address *ip,
+                        uint16_t port, struct msghdr *message)
 {
     union socket_address address;
 
@@ -59,7 +59,7 @@ static int copy_address(const struct call *call, const struct packet *packet,
         return 0;
     }
 
-    int index = call->shared->interfaces.entries[packet->interface].index;
+    int index = arrival_interface_index(call->shared, mbuf);
 
     if (likely((int)message->msg_namelen >= (int)sizeof(address.v6))) {
         struct sockaddr_in6 v6 = {AF_INET6, port,
@@ -94,7 +94,7 @@ ssize_t copy_out(const struct call *call, struct rte_mbuf *mbuf, struct msghdr *
 
     if (unlikely(length < 0))
         return length;
-    if (unlikely(copy_address(call, packet, &packet->source, packet->queued.source_port, message)))
+    if (unlikely(copy_address(call, mbuf, &packet->source, packet->queued.source_port, message)))
         return -EINVAL;
     if (unlikely(load_relaxed(&sock->stamp_ns) != STAMP_UNTIMED))
         save_stamp(sock, packet);
@@ -123,6 +123,5 @@ ssize_t copy_out_error(const struct call *call, struct rte_mbuf *entry, struct m
     if (load_relaxed(&sock->stamp_ns) != STAMP_UNTIMED)
         save_stamp(sock, packet_of(entry));
     cmsg_write_error(call->socket, entry, &error, message);
-    return copy_address(call, packet_of(entry), &error.to.address, error.to.port, message)
-               ?: length;
+    return copy_address(call, entry, &error.to.address, error.to.port, message) ?: length;
 }

@@ -157,6 +157,8 @@ int dst_resolve(const struct socket *socket, const struct tx_message *message, s
 
     int result = dst_request_read(socket, message, &dst->address, &request);
 
+    bool is_understood = result == 0;
+
     result = ksock_route(socket, &request, result, message->flags, &route, &verdict);
     if (result < 0)
         return result;
@@ -165,6 +167,12 @@ int dst_resolve(const struct socket *socket, const struct tx_message *message, s
         dst->target = DST_KERNEL;
     else
         apply_route(socket, &request, &route, dst);
+    if (unlikely(peer_ops()) && !socket->raw_protocol &&
+        peer_ops()->route((struct socket *)socket, &request, is_understood ? message : NULL, dst) ==
+            PEER_NOT_YET)
+        verdict.is_transient = true;
+    if (dst->peer.flow)
+        dst->plain_limit = 0;
     if (!verdict.is_transient)
         dst->socket_version = version;
     return 0;

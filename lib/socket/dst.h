@@ -48,7 +48,8 @@ struct dst {
     uint32_t max_payload;
     uint32_t offload_limit; /* the device sums a shorter payload */
     bool is_shut;
-    bool kernel_route; /* the kernel socket takes whatever udpdk cannot send on it */
+    bool kernel_route;      /* the kernel socket takes whatever udpdk cannot send on it */
+    struct peer_route peer; /* if it has a flow, the target is only that flow's usual path */
     char control[DST_MAX_CONTROL];
     char control_mask[DST_MAX_CONTROL]; /* leaves out the padding, which few programs set */
 };

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* udpdk_fcntl() and udpdk_ioctl(). */
+#include "lib/fd/ksock_poll.h"
 #include "lib/socket/control.h"
 #include "lib/socket/receive.h"
 
@@ -110,5 +111,16 @@ int udpdk_ioctl(int fd, unsigned long request, ...)
     /* A program may do nothing but ask this until something has come. */
     if (request == FIONREAD && sock_rx_length(call.socket->sock) == 0)
         wait_step_all(call.shared);
+    if (request == FIONREAD)
+        ksock_catch_up();
+
+    int length = request == FIONREAD && argument && peer_ops()
+                     ? peer_ops()->next_length(call.socket)
+                     : -ENODATA;
+
+    if (length >= 0) {
+        *(int *)argument = length;
+        return socket_control_end(&call, 0);
+    }
     return socket_control_end(&call, ksock_ops(call.socket)->ioctl(call.socket, request, argument));
 }

@@ -242,6 +242,8 @@ void socket_add_meminfo(const struct socket *socket, uint32_t *figures)
 
     for (unsigned i = 0; i < sock->rx_count; i++)
         figures[SK_MEMINFO_RMEM_ALLOC] += (uint32_t)queue_current_charge(sock_rx(sock, i));
+    if (peer_ops())
+        figures[SK_MEMINFO_RMEM_ALLOC] += peer_ops()->charge(socket);
     figures[SK_MEMINFO_RCVBUF] = load_relaxed(&sock->rx.limit);
     figures[SK_MEMINFO_WMEM_ALLOC] += (uint32_t)queue_charge(&sock->tx);
     figures[SK_MEMINFO_SNDBUF] = load_relaxed(&sock->tx.limit);

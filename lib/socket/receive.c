@@ -18,20 +18,6 @@
 /* Receives that may skip the clock, which would be a fifth of their cost. */
 enum { MAX_CLOCKLESS = 7 };
 
-/* Where a call's datagrams go: they are copied to `messages`, or lent as `buffers`. */
-struct receiver {
-    struct mmsghdr *messages; /* the first has been checked */
-    struct udpdk_buffer *buffers;
-    unsigned count;
-    int flags;
-};
-
-/* What has become of the first datagrams of a burst. */
-struct outcome {
-    int received; /* or a negative errno, if none was */
-    unsigned consumed;
-};
-
 /* As in Linux, an error that follows some datagrams is kept for the next call. */
 static void defer_error(const struct call *call, int error)
 {
@@ -83,6 +69,17 @@ static struct queue *next_queue(struct socket *socket, bool takes)
     return sock_rx(sock, index);
 }
 
+struct outcome receive_copy(const struct call *call, const struct receiver *to, unsigned index,
+                            struct rte_mbuf *view)
+{
+    if (to->messages)
+        return consume(call, *to, index, &view, 1);
+
+    int lent = zc_lend_copy(call, to->buffers + index, view);
+
+    return (struct outcome){lent, lent > 0};
+}
+
 /* Spilled datagrams are read where they lie, one at a time. */
 static NOINLINE int dequeue_spilled(const struct call *call, struct receiver to,
                                     struct queue *queue)
@@ -94,12 +91,8 @@ static NOINLINE int dequeue_spilled(const struct call *call, struct receiver to,
     do {
         struct outcome outcome = {.received = spill_peek(queue, &view)};
 
-        if (outcome.received == 0 && to.buffers) {
-            outcome.received = zc_lend_copy(call, to.buffers + received, &view.head);
-            outcome.consumed = outcome.received > 0;
-        } else if (outcome.received == 0) {
-            outcome = consume(call, to, (unsigned)received, &(struct rte_mbuf *){&view.head}, 1);
-        }
+        if (outcome.received == 0)
+            outcome = receive_copy(call, &to, (unsigned)received, &view.head);
         if (outcome.consumed > 0 && !(to.flags & MSG_PEEK))
             spill_consume(queue, &view);
         result = outcome.received;
@@ -212,6 +205,11 @@ static NOINLINE int receive_from_kernel(const struct call *call, struct receiver
     return 1;
 }
 
+NOINLINE int receive_usual(const struct call *call, const struct receiver *to, bool is_by_port)
+{
+    return is_by_port ? dequeue(call, *to) : receive_from_kernel(call, *to);
+}
+
 static NOINLINE int receive_error(const struct call *call, struct receiver to)
 {
     struct socket *socket = call->socket;
@@ -258,8 +256,13 @@ static bool can_receive(const struct wait *wait)
     const struct sock *sock = container_of(wait->queue, struct sock, rx);
 
     return wait->handover->datagram || sock_rx_length(sock) > 0 || load_relaxed(&sock->error) ||
-           ksock_has_news(wait->call->socket) ||
+           ksock_has_news(wait->call->socket) || socket_has_peers_datagram(wait->call->socket) ||
            (sock_has(sock, FLAG_SHUT_READ) && wait->timeout_ns != 0);
+}
+
+static void arm_peers(const struct wait *wait)
+{
+    peer_ops()->arm(wait->call->socket);
 }
 
 static struct wait wait_for_datagram(struct call *call, int flags, struct handover *handover)
@@ -272,6 +275,7 @@ static struct wait wait_for_datagram(struct call *call, int flags, struct handov
         .call = call,
         .engine = socket->engine,
         .is_over = can_receive,
+        .arm_peers = arm_peers,
         .timeout_ns = timeout_ns,
         .bits = sock->rx.wake_bit,
         .restarts = timeout_ns == WAIT_FOREVER,
@@ -316,6 +320,43 @@ static NOINLINE int wait_for_buffers(struct wait *wait)
     return result;
 }
 
+static bool peers_want_arrivals(struct socket *socket, uint64_t now)
+{
+    const struct peer_ops *peers = peer_ops();
+
+    return unlikely(peers) && peers->wants_arrivals(socket, now);
+}
+
+/* By value, to keep the caller's in registers. */
+static NOINLINE int receive_with_peers(const struct call *call, struct receiver to, uint64_t now)
+{
+    return peer_ops()->receive(call, &to, now);
+}
+
+/* From whichever source is next. -ENODATA if none has a datagram. */
+static int try_receive(const struct wait *wait, struct receiver to, uint64_t now)
+{
+    const struct call *call = wait->call;
+    struct socket *socket = call->socket;
+
+    if (peers_want_arrivals(socket, now)) {
+        wait->handover->sock = NULL;
+        return receive_with_peers(call, to, now);
+    }
+    if (ksock_is_next(socket))
+        return receive_from_kernel(call, to);
+    if (sock_rx_length(socket->sock) == 0)
+        return -ENODATA;
+    if (wait->started_at == 0)
+        wait_keep_port_polled(wait, now);
+
+    int result = dequeue(call, to);
+
+    call->self->clockless_receives =
+        (unsigned)RTE_MIN(sock_rx_length(socket->sock), (uint64_t)MAX_CLOCKLESS);
+    return result;
+}
+
 static int wait_and_receive(struct call *call, struct receiver to)
 {
     struct socket *socket = call->socket;
@@ -334,17 +375,9 @@ static int wait_and_receive(struct call *call, struct receiver to)
     for (int result;; now = clock_now(), sock = follow_socket(&wait)) {
         if (unlikely((result = socket_take_error(socket)) < 0))
             return result;
-        if (ksock_is_next(socket)) {
-            result = receive_from_kernel(call, to);
-        } else if (sock_rx_length(sock) > 0) {
-            if (wait.started_at == 0)
-                wait_keep_port_polled(&wait, now);
-            result = dequeue(call, to);
-            call->self->clockless_receives =
-                (unsigned)RTE_MIN(sock_rx_length(sock), (uint64_t)MAX_CLOCKLESS);
-        } else if (unlikely(sock_has(sock, FLAG_SHUT_READ)) && wait.timeout_ns != 0) {
-            return end_of_input(to);
-        } else {
+        if ((result = try_receive(&wait, to, now)) == -ENODATA) {
+            if (unlikely(sock_has(sock, FLAG_SHUT_READ)) && wait.timeout_ns != 0)
+                return end_of_input(to);
             call->self->sends_in_a_row = 0; /* the answer to what comes must not be held back */
             result = wait_until(&wait, now);
             if (result < 0 || handover.datagram)
@@ -363,6 +396,18 @@ static int wait_and_receive(struct call *call, struct receiver to)
     }
 }
 
+/* Spares a peer's backlog the system call with which a wait may begin. */
+static NOINLINE int try_peers_first(const struct call *call, struct receiver to)
+{
+    uint64_t now = clock_now();
+
+    ksock_poll_if_stale(now);
+    if (!peers_want_arrivals(call->socket, now))
+        return -ENODATA;
+    call->self->clockless_receives = 0;
+    return socket_has_error(call->socket) ? -ENODATA : peer_ops()->receive(call, &to, now);
+}
+
 /* Returns how many of the receiver's entries it has filled, or a negative errno. */
 static int receive(struct call *call, struct receiver to)
 {
@@ -371,6 +416,12 @@ static int receive(struct call *call, struct receiver to)
 
     if (to.messages && unlikely(to.flags & MSG_ERRQUEUE))
         return receive_error(call, to);
+    if (unlikely(peer_ops())) {
+        int result = try_peers_first(call, to);
+
+        if (result != -ENODATA && result != -EAGAIN && result != -ENOBUFS && result != 0)
+            return result;
+    }
     /* While a backlog lasts. If these calls come slowly, the poller sees to the port. */
     if (self->clockless_receives > 0 && to.count == 1 && !load_relaxed(&socket->sock->error) &&
         !ksock_has_news(socket)) {
@@ -527,24 +578,31 @@ FLATTEN int udpdk_buffers_receive(int sockfd, struct udpdk_buffer *buffers, unsi
                                 receive(&call, (struct receiver){NULL, buffers, count, flags}));
 }
 
-int socket_next_length(struct socket *socket)
+int socket_peek(struct socket *socket, struct packet *meta)
 {
     struct spill_view view;
 
     biased_lock(&socket->rx.lock);
 
     struct queue *queue = next_queue(socket, false);
-    const struct rte_mbuf *next = queue->is_shared ? NULL : queue_peek(queue);
+    struct rte_mbuf *next = queue->is_shared ? NULL : queue_peek(queue);
 
     if (!next && !queue->is_shared && spill_peek(queue, &view) == 0)
         next = &view.head;
 
     int length = queue->is_shared ? shared_next_length(socket, queue)
                  : next           ? (int)next->pkt_len
-                                  : 0;
+                                  : -EAGAIN;
 
+    if (next)
+        *meta = *packet_of(next);
     biased_unlock(&socket->rx.lock);
-    return RTE_MAX(length, 0);
+    return length < 0 ? -EAGAIN : length;
+}
+
+int socket_next_length(struct socket *socket)
+{
+    return RTE_MAX(socket_peek(socket, &(struct packet){0}), 0);
 }
 
 struct rte_mbuf *socket_dequeue(struct socket *socket)

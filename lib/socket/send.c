@@ -331,6 +331,45 @@ static NOINLINE int check_and_send(struct tx_burst burst, struct tx_message mess
     return result < 0 ? result : send_to_target(burst, target, &message, TX_MAY_BATCH);
 }
 
+/* ---- To a same-host peer ---- */
+
+static NOINLINE int send_marked(struct tx_burst burst, struct tx_message message, uint8_t mark)
+{
+    alignas(struct cmsghdr) char control[MARKED_CONTROL_SIZE];
+    struct dst dst = *burst.dst;
+
+    peer_mark(&message, &dst, mark, control);
+    burst.dst = &dst;
+
+    int result = check_and_send(burst, message);
+
+    if (result < 0)
+        peer_ops()->refused(burst.socket, &dst.peer);
+    return result;
+}
+
+static int send_to_peer(const struct tx_burst *burst, struct tx_message message)
+{
+    int result = unlikely(burst->has_error) ? socket_take_error(burst->socket) : 0;
+    uint8_t mark = 0;
+
+    if (unlikely(result < 0 || !tx_message_is_readable(&message)))
+        return result < 0 ? result : -EFAULT;
+    if (likely(peer_ops()->send(burst->socket, &burst->dst->peer, &message, 1, burst->now, &mark)))
+        return 0;
+    return mark ? send_marked(*burst, message, mark) : check_and_send(*burst, message);
+}
+
+unsigned burst_send_to_peer(const struct tx_burst *burst, const struct tx_message *messages,
+                            unsigned count)
+{
+    return burst->has_error ? 0
+                            : peer_ops()->send(burst->socket, &burst->dst->peer, messages, count,
+                                               burst->now, NULL);
+}
+
+/* ---- A whole send ---- */
+
 /* -EAGAIN if there is no room. */
 static int try_send(const struct call *call, const struct tx_message *message)
 {
@@ -341,8 +380,9 @@ static int try_send(const struct call *call, const struct tx_message *message)
     if (unlikely(result < 0))
         return result;
     burst_route(&burst, message);
-    return likely(burst_add(&burst, message) == 0) ? transmit_one(&burst, TX_MAY_BATCH)
-                                                   : check_and_send(burst, *message);
+    if (likely(burst_add(&burst, message) == 0))
+        return transmit_one(&burst, TX_MAY_BATCH);
+    return burst.dst->peer.flow ? send_to_peer(&burst, *message) : check_and_send(burst, *message);
 }
 
 static bool may_send(const struct wait *wait)

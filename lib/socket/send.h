@@ -32,6 +32,10 @@ int burst_add(struct tx_burst *burst, const struct tx_message *message);
 /* Returns how many had room. The other mbufs stay the caller's. It never waits. */
 unsigned burst_send(const struct tx_burst *burst);
 
+/* For readable messages on a dst that has a peer. Returns how many its ring has taken. */
+unsigned burst_send_to_peer(const struct tx_burst *burst, const struct tx_message *messages,
+                            unsigned count);
+
 /* Sends any message that has no mbuf. It waits for room if the socket and the flags say so. */
 int send_message(struct call *call, const struct tx_message *message);
 

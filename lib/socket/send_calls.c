@@ -103,6 +103,27 @@ static bool repeats_address(const struct msghdr *previous, const struct msghdr *
            next->msg_iov;
 }
 
+/* The first has been routed to a peer. Those that follow on its dst go with it. */
+static NOINLINE unsigned send_to_peer_together(struct tx_burst burst, struct mmsghdr *vector,
+                                               unsigned count, int flags)
+{
+    struct tx_message messages[BURST];
+    unsigned same = 0;
+
+    while (same < RTE_MIN(count, (unsigned)BURST) &&
+           import_message(&messages[same], &vector[same].msg_hdr, flags) == 0 &&
+           tx_message_is_readable(&messages[same]) &&
+           (same == 0 || dst_matches(burst.dst, &messages[same])))
+        same++;
+
+    unsigned sent = same > 0 ? burst_send_to_peer(&burst, messages, same) : 0;
+
+    for (unsigned i = 0; i < sent; i++)
+        vector[i].msg_len =
+            (unsigned)messages[i].length; /* NOLINT(*.Assign): no more are sent than given */
+    return sent;
+}
+
 /* Sends as many as can go together, without waiting. Returns how many, perhaps none. */
 static FLATTEN NOINLINE unsigned send_together(const struct call *call, struct mmsghdr *vector,
                                                unsigned count, int flags)
@@ -132,8 +153,11 @@ static FLATTEN NOINLINE unsigned send_together(const struct call *call, struct m
             break;
         lengths[i] = (unsigned)message.length;
         burst_route(&burst, &message);
-        if (burst_add(&burst, &message) < 0)
-            break;
+        if (likely(burst_add(&burst, &message) == 0))
+            continue;
+        if (i == 0 && burst.dst->peer.flow)
+            return send_to_peer_together(burst, vector, count, flags);
+        break;
     }
 
     unsigned sent = burst_send(&burst);

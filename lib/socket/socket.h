@@ -5,6 +5,7 @@
 #include "lib/fd/biased_lock.h"
 #include "lib/fd/wait.h"
 #include "lib/socket/ksock.h"
+#include "lib/socket/peer.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -34,6 +35,7 @@ struct socket {
     void (*_Atomic leave_sets)(
         struct socket *socket); /* set once an epoll set has it; run at close */
     LIST_HEAD(, item) items;    /* in this process's epoll sets; under the table's lock */
+    _Atomic uint32_t set_bits;  /* the wake bits of all that it has been in */
 
     /* For moves to another instance; see move.c. */
     uint64_t identity; /* by which the processes that share it since a fork know it, or zero */
@@ -212,6 +214,22 @@ static inline int64_t socket_timeout(const struct socket *socket, const _Atomic 
     return (load_relaxed(&socket->sock->status_flags) & O_NONBLOCK) || (flags & MSG_DONTWAIT)
                ? 0
                : load_relaxed(timeout_ns);
+}
+
+static inline bool socket_has_peers_datagram(struct socket *socket)
+{
+    const struct peer_ops *peers = peer_ops();
+
+    return unlikely(peers) && peers->is_readable(socket);
+}
+
+/* The index of the interface by which a datagram at a socket has come. */
+static inline int arrival_interface_index(const struct shared *shared, struct rte_mbuf *mbuf)
+{
+    unsigned place = packet_of(mbuf)->interface;
+
+    return unlikely(place == INTERFACE_OF_PEER) ? (int)mbuf->hash.usr
+                                                : shared->interfaces.entries[place].index;
 }
 
 /* NULL if buffers are short. */

@@ -116,7 +116,10 @@ uint32_t socket_events(const struct shared *shared, struct socket *socket, uint3
     const uint32_t readable = POLLIN | POLLRDNORM;
     const struct sock *sock = &shared->socks[socket_slot(socket)];
     uint32_t flags = load_relaxed(&sock->flags);
-    uint32_t events = sock_rx_length(sock) > 0 ? readable : 0;
+    uint32_t events =
+        sock_rx_length(sock) > 0 || ((wanted & readable) && socket_has_peers_datagram(socket))
+            ? readable
+            : 0;
 
     if ((wanted & EVENTS_WRITABLE) && is_writable(shared, sock) && !ksock_is_full(socket))
         events |= EVENTS_WRITABLE;

@@ -80,6 +80,8 @@ static void destroy(struct object *object)
 {
     struct socket *socket = container_of(object, struct socket, object);
 
+    if (peer_ops())
+        peer_ops()->close(socket);
     if (socket->leave_sets)
         socket->leave_sets(socket);
     if (socket->sock->readyfd.is_shared && atomic_exchange(&socket->is_pollable, false))
@@ -127,6 +129,7 @@ static void init_socket(struct socket *socket, struct shared *shared, unsigned s
     socket->owner = params->owner;
     socket->leave_sets = NULL;
     LIST_INIT(&socket->items);
+    store_relaxed(&socket->set_bits, 0);
     store_relaxed(&socket->ksock.ops, &standalone_ops);
     store_relaxed(&socket->ksock.fd, -1);
     store_relaxed(&socket->ksock.pending, 0);
@@ -216,6 +219,8 @@ int socket_create(struct shared *shared, const struct socket_params *params, str
     init_socket(*made, shared, (unsigned)slot, params);
     object_open(&(*made)->object, OBJECT_SOCKET, destroy);
     *state_of(*made) = SLOT_OPEN;
+    if (peer_ops())
+        peer_ops()->open(*made);
     return 0;
 }
 

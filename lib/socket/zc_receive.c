@@ -10,7 +10,7 @@ static void describe(const struct call *call, bool is_ipv6, struct udpdk_buffer 
                      struct rte_mbuf *mbuf)
 {
     const struct packet *packet = packet_of(mbuf);
-    int index = call->shared->interfaces.entries[packet->interface].index;
+    int index = arrival_interface_index(call->shared, mbuf);
 
     buffer->ifindex = (uint32_t)index;
     address_make((union socket_address *)&buffer->address, is_ipv6, &packet->source,

@@ -48,3 +48,39 @@ void sleep_us(uint64_t us)
 
     syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &pause, NULL);
 }
+
+/* The counter at a time of the system's clock. The quickest try is one that was not preempted. */
+static uint64_t read_both(uint64_t *ns)
+{
+    enum { TRIES = 8 };
+    uint64_t least = UINT64_MAX;
+    uint64_t ticks = 0;
+
+    for (unsigned i = 0; i < TRIES; i++) {
+        uint64_t before = clock_now();
+        uint64_t read = clock_monotonic_ns();
+        uint64_t spent = clock_now() - before;
+
+        if (spent < least) {
+            least = spent;
+            ticks = before + spent / 2;
+            *ns = read;
+        }
+    }
+    return ticks;
+}
+
+void clock_measure_rate(void)
+{
+    enum { SPAN_US = 200 };
+    uint64_t start_ns = 0;
+    uint64_t end_ns = 0;
+    uint64_t start = read_both(&start_ns);
+
+    sleep_us(SPAN_US);
+
+    uint64_t ticks = read_both(&end_ns) - start;
+
+    clock_set_rate(
+        RTE_MAX(ticks * NS_PER_US / RTE_MAX(end_ns - start_ns, UINT64_C(1)), UINT64_C(1)));
+}

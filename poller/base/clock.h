@@ -16,6 +16,9 @@ extern _Atomic uint64_t clock_ticks_per_us;
 /* In the owner, after the EAL has started. */
 void clock_calibrate(void);
 
+/* In a process that has neither, against CLOCK_MONOTONIC. Takes 200 us. */
+void clock_measure_rate(void);
+
 /* In any other process, with the owner's rate. */
 void clock_set_rate(uint64_t ticks_per_us);
 

@@ -6,6 +6,7 @@
 #include "poller/net/groups.h"
 #include "poller/net/vxlan.h"
 #include "poller/shm/pool.h"
+#include "poller/shm/private_pool.h"
 #include "poller/shm/tap.h"
 
 /* ---- shared.c ---- */

@@ -21,6 +21,8 @@ void sock_reset(const struct shared *shared, struct sock *sock)
     sock->readyfd.is_shared = false;
     queue_tally_reset(&sock->sent);
     queue_tally_reset(&sock->sent_locally);
+    queue_tally_reset(&sock->to_peers);
+    queue_tally_reset(&sock->from_peers);
     store_relaxed(&sock->read_at, 0);
     store_relaxed(&sock->stamp_ns, STAMP_NOT_OURS);
     store_relaxed(&sock->rx_dropped, 0);

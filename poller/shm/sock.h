@@ -123,6 +123,10 @@ struct sock {
     STAILQ_ENTRY(sock) next_sender;
     bool is_sender; /* on the engine's list of socks with datagrams to send */
     _Atomic uint64_t rx_dropped;
+
+    /* The application's, for what passes no engine; see lib/peer. */
+    struct queue_tally to_peers;
+    struct queue_tally from_peers;
 };
 
 STAILQ_HEAD(sock_list, sock);

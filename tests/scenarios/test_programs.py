@@ -170,5 +170,6 @@ def test_pktgen_sends_from_threads_to_one_of_many_sockets(world):
 def test_the_demo_has_a_row_for_each_link(world):
     demo = subprocess.run([sys.executable, "-m", "bench.demo"], stdout=subprocess.PIPE, text=True)
     rows = [line for line in demo.stdout.splitlines() if line.startswith(("kernel", "udpdk"))]
-    assert (demo.returncode, len(rows)) == (0, 5)
+    assert (demo.returncode, len(rows)) == (0, 6)
     assert rows[1].startswith("kernel spinning") and "secondary process" in rows[4]
+    assert rows[5].startswith("udpdk same-host")

@@ -30,7 +30,8 @@ struct tally tally_begin(int fd)
 {
     bool is_ours = is_udpdks_socket(fd);
 
-    return (struct tally){fd, is_ours, is_ours ? library.kernel_datagrams() : 0};
+    return (struct tally){fd, is_ours, is_ours ? library.kernel_datagrams() : 0,
+                          is_ours ? library.peer_datagrams() : 0};
 }
 
 /* The socket's UDP_SEGMENT. */
@@ -94,12 +95,15 @@ void tally_end(const struct tally *tally, enum direction direction, int flags, s
         tally->was_udpdks ? (long)(library.kernel_datagrams() - tally->by_kernel) : moved.count;
     /* Otherwise the library has passed the rest on to libc, and they were counted there. */
     long end = is_udpdks_socket(tally->fd) || by_kernel > moved.count ? moved.count : by_kernel;
+    long by_peers = tally->was_udpdks ? (long)(library.peer_datagrams() - tally->by_peers) : 0;
     size_t default_size = direction == SENT ? default_segment_size(tally->fd) : 0;
     uint64_t datagrams[PATHS] = {0};
 
     /* A receive takes from the kernel socket first. */
     for (long i = 0; i < end; i++)
-        datagrams[i < by_kernel ? BY_KERNEL : BY_UDPDK] += datagrams_in(&moved, i, default_size);
+        datagrams[i < by_kernel              ? BY_KERNEL
+                  : i < by_kernel + by_peers ? BY_PEERS
+                                             : BY_UDPDK] += datagrams_in(&moved, i, default_size);
     for (enum path path = 0; path < PATHS; path++)
         if (datagrams[path] > 0)
             counts->datagrams[path][direction] += datagrams[path];

@@ -82,8 +82,11 @@ static void keep_obstacle(int level, const char *message, void *unused)
 static const char *join(void)
 {
     const char *config = secure_getenv(SETTING_CONFIG);
+    const char *peers = secure_getenv(SETTING_SAME_HOST);
 
     if (!config || !config[0])
+        config = peers && peers[0] ? "same-host:" : NULL;
+    if (!config)
         return "$" SETTING_CONFIG " is not set";
     if (dlsym(RTLD_DEFAULT, "udpdk_init_file"))
         return "it links libudpdk itself";

@@ -38,7 +38,7 @@ enum { MS_PER_S = 1000, NS_PER_MS = 1000000, NS_PER_S = MS_PER_S * NS_PER_MS };
     X(posix_spawn_file_actions_adddup2) X(system) X(popen) X(splice) X(sendfile) X(preadv2)     \
     X(pwritev2) X(setuid) X(seteuid) X(setreuid) X(setresuid) X(_Fork) X(clone)
 #define UDPDK_CALLS(X) X(init_file) X(user_changed) X(log_to) X(adopt) X(release_for) X(owner)  \
-    X(next_descriptor) X(kernel_datagrams)
+    X(next_descriptor) X(kernel_datagrams) X(peer_datagrams)
 // clang-format on
 
 #define AS_IN_LIBC(name) __typeof__(name) *(name);
@@ -151,6 +151,7 @@ struct tally {
     int fd;
     bool was_udpdks;
     unsigned long by_kernel;
+    unsigned long by_peers;
 };
 
 /* What a call has moved: `count` messages from `vector`, or else one of `length` bytes. */

@@ -7,13 +7,14 @@
 
 #define SETTING_CONFIG "UDPDK_CONFIG"
 #define SETTING_LOOPBACK "UDPDK_LOOPBACK"
-/* The library reads these two. */
+/* The library reads these three. */
+#define SETTING_SAME_HOST "UDPDK_SAME_HOST"
 #define SETTING_HOST_POLICY "UDPDK_HOST_POLICY"
 #define SETTING_RUN_ID "UDPDK_RUN_ID"
 /* The path of a file that holds a struct counts, which all of the run's processes map. */
 #define SETTING_COUNTS "UDPDK_RUN_COUNTS"
 
-enum path { BY_UDPDK, BY_KERNEL, PATHS };
+enum path { BY_UDPDK, BY_KERNEL, BY_PEERS, PATHS };
 enum direction { SENT, RECEIVED, DIRECTIONS };
 
 struct counts {

@@ -11,21 +11,21 @@
  * The body of a send or receive call. `moved` is what its `result` stands for. A
  * signal handler that has interrupted a udpdk call uses the kernel socket.
  */
-#define DATA_CALL(direction, flags, moved, name, fd, ...)                                      \
-    do {                                                                                       \
-        if (!unlikely(counts) && !is_udpdks_socket(fd))                                        \
-            return LIBC(name)(fd, __VA_ARGS__);                                                \
-                                                                                               \
-        struct tally tally = unlikely(counts) ? tally_begin(fd) : (struct tally){fd, true, 0}; \
-        __auto_type result = tally.was_udpdks ? library.name(fd, __VA_ARGS__) : -1;            \
-                                                                                               \
-        if (!tally.was_udpdks || unlikely(result < 0 && errno == EDEADLK)) {                   \
-            tally.was_udpdks = false;                                                          \
-            result = LIBC(name)(fd, __VA_ARGS__);                                              \
-        }                                                                                      \
-        if (unlikely(counts))                                                                  \
-            tally_end(&tally, direction, flags, moved);                                        \
-        return result;                                                                         \
+#define DATA_CALL(direction, flags, moved, name, fd, ...)                                         \
+    do {                                                                                          \
+        if (!unlikely(counts) && !is_udpdks_socket(fd))                                           \
+            return LIBC(name)(fd, __VA_ARGS__);                                                   \
+                                                                                                  \
+        struct tally tally = unlikely(counts) ? tally_begin(fd) : (struct tally){fd, true, 0, 0}; \
+        __auto_type result = tally.was_udpdks ? library.name(fd, __VA_ARGS__) : -1;               \
+                                                                                                  \
+        if (!tally.was_udpdks || unlikely(result < 0 && errno == EDEADLK)) {                      \
+            tally.was_udpdks = false;                                                             \
+            result = LIBC(name)(fd, __VA_ARGS__);                                                 \
+        }                                                                                         \
+        if (unlikely(counts))                                                                     \
+            tally_end(&tally, direction, flags, moved);                                           \
+        return result;                                                                            \
     } while (0)
 
 EXPORTED ssize_t send(int fd, const void *buf, size_t n, int flags)

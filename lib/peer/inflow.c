@@ -1,0 +1,335 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The receiver's side of a flow: finding its sender, the proof, and its end. */
+#include "lib/peer/memory.h"
+#include "lib/peer/state.h"
+#include "poller/base/unix_socket.h"
+
+#include <sys/epoll.h>
+
+enum {
+    /* A source is tried when it is seen twice in this time: a proof needs sixteen datagrams. */
+    SOURCE_GAP_MS = 240,
+    TRY_GAP_MS = 1,
+    /* The pause after a try doubles up to these: if no listener was found, and if one was. */
+    PAUSE_MAX_MS = 1024,
+    PAUSE_AFTER_CLAIM_MAX_MS = 8192,
+    EMPTY_SLOTS = 4, /* in a row end the search */
+    /* A proof is given up if no mark has come in this time, or this many have come in vain. */
+    FIRST_MARK_MS = 100,
+    MARKS_MAX = 16 * PROOF_MARKS,
+    WORTHWHILE_DATAGRAMS = 64,
+    DOORBELLS_UNREAD = 32,
+};
+
+static struct source *source_of(struct inflows *in, const struct endpoint *endpoint)
+{
+    return &in->sources[ip_hash(&endpoint->address, endpoint->port) % SOURCE_SLOTS];
+}
+
+/* ---- The end ---- */
+
+void inflow_free(struct inflow *flow)
+{
+    struct inflows *in = inflows_of(load_relaxed(&flow->link.socket));
+    struct source *source = source_of(in, &flow->from.source);
+    int cancel_state = cancellation_off();
+
+    if (flow->received >= WORTHWHILE_DATAGRAMS)
+        source->pause_ms = 0;
+    if (flow->reader.ring)
+        peer_ring_close(&flow->reader);
+    peer_memory_release(&flow->reader);
+    inflow_make_cold(flow);
+    in->first = in->first == flow ? NULL : in->first;
+    in->arrival.checked = in->arrival.checked == flow ? NULL : in->arrival.checked;
+    LIST_REMOVE(flow, in_socket);
+    if (atomic_fetch_sub(&in->count, 1) == 1)
+        in->has_arrival = false;
+    link_close(&flow->link);
+    cancellation_restore(cancel_state);
+}
+
+/* It stays, even without a ring, while marked datagrams may be queued. ready.c frees it. */
+void inflow_end(struct inflow *flow)
+{
+    if (flow->link.fd < 0)
+        return;
+
+    int cancel_state = cancellation_off();
+
+    if (flow->reader.ring)
+        peer_ring_close(&flow->reader);
+    link_hang_up(&flow->link);
+    cancellation_restore(cancel_state);
+    inflow_make_hot(flow);
+    if (!peer_ring_is_empty(&flow->reader))
+        inflow_announce(flow);
+}
+
+void inflows_end(struct socket *socket)
+{
+    struct inflow *flow;
+
+    LIST_FOREACH (flow, &inflows_of(socket)->flows, in_socket)
+        inflow_end(flow);
+}
+
+void inflows_discard(struct socket *socket)
+{
+    struct inflows *in = inflows_of(socket);
+
+    while (!LIST_EMPTY(&in->flows))
+        inflow_free(LIST_FIRST(&in->flows));
+}
+
+static struct inflow_settings settings_of(const struct sock *sock)
+{
+    struct inflow_settings settings;
+
+    memset(&settings, 0, sizeof(settings));
+    settings.local.address = sock->binding.local.address;
+    settings.local.port = sock->binding.local.port;
+    settings.remote.address = sock->binding.remote.address;
+    settings.remote.port = sock->binding.remote.port;
+    settings.device = sock->binding.device;
+    settings.limit = load_relaxed(&sock->rx.limit);
+    settings.flags = load_relaxed(&sock->flags) & (FLAGS_WITH_TIME | FLAGS_WITH_PKTINFO);
+    return settings;
+}
+
+/* Nothing would ring a readiness descriptor for a ring that is being polled. */
+static bool takes_peers(const struct socket *socket)
+{
+    return !load_relaxed(&socket->sock->readyfds) && !ksock_is_released(socket) &&
+           !socket->raw_protocol;
+}
+
+void inflows_follow(struct socket *socket)
+{
+    struct inflows *in = inflows_of(socket);
+    struct inflow_settings settings = settings_of(socket->sock);
+
+    if (!takes_peers(socket) ||
+        memcmp(&settings, &in->settings, sizeof(settings)) != 0) /* NOLINT(*-comparison, cert-*) */
+        inflows_end(socket);
+    memcpy(&in->settings, &settings, sizeof(settings));
+}
+
+/* The doorbells are read now and then, since each wakes the monitor's set whatever is unread. */
+void inflow_serve(struct inflow *flow, uint32_t events)
+{
+    struct mmsghdr rings[2 * DOORBELLS_UNREAD];
+
+    if (flow->link.fd < 0)
+        return;
+    if ((events & (EPOLLRDHUP | EPOLLHUP)) && wait_for_fd(flow->link.fd, POLLRDHUP, 0)) {
+        inflow_end(flow);
+        return;
+    }
+    if (++flow->doorbells >= DOORBELLS_UNREAD) {
+        memset(rings, 0, sizeof(rings));
+        syscall(SYS_recvmmsg, flow->link.fd, rings, RTE_DIM(rings), MSG_DONTWAIT, NULL);
+        flow->doorbells = 0;
+    }
+    if (flow->reader.ring) {
+        inflow_make_hot(flow);
+        inflow_refresh(flow);
+        inflow_announce(flow);
+    }
+}
+
+/* ---- The claim ---- */
+
+static bool policy_admits_arrival(const struct socket *socket, const struct arrival *arrival)
+{
+    struct endpoint local = {arrival->destination, socket->sock->binding.local.port};
+    struct host_query query = {
+        .route = {arrival->source.address, local.address,
+                  ip_needs_interface(&arrival->source.address) ? arrival->index : 0},
+        local.port,
+        arrival->source.port};
+    struct kernel_route route;
+
+    if (arrival->is_by_port)
+        return !instance_inspects(socket);
+    return host_finds_plain_route(&query, !owner_is_gone, &route) &&
+           peer_policy_admits(local, arrival->source, &route);
+}
+
+static void begin(struct socket *socket, const struct arrival *arrival,
+                  const struct folder_entry *entry, int connection)
+{
+    struct inflows *in = inflows_of(socket);
+    struct peer_message claim = {PEER_VERSION, PEER_CLAIM, .address = arrival->destination,
+                                 .port = socket->sock->binding.local.port};
+    struct inflow *flow = link_open(WATCH_INFLOW, socket, connection);
+
+    if (!flow)
+        return;
+    flow->from = *entry;
+    flow->is_by_port = arrival->is_by_port;
+    flow->checked_at = clock_now();
+    flow->view.nb_segs = 1;
+    flow->meta = (struct packet){
+        .source = arrival->source.address,
+        .destination = arrival->destination,
+        .queued = {.source_port = arrival->source.port, .has_pktinfo = true},
+        .interface = INTERFACE_OF_PEER,
+        .kind = DESTINATION_LOCAL,
+        .ttl = arrival->ttl,
+    };
+    LIST_INSERT_HEAD(&in->flows, flow, in_socket);
+    atomic_fetch_add(&in->count, 1);
+    unix_send(connection, &claim, sizeof(claim), -1);
+}
+
+static bool is_claimable(struct socket *socket, struct arrival *arrival)
+{
+    arrival_complete(socket, arrival);
+    return arrival->ttl > 0 && arrival->ttl <= PLAIN_TTL_MAX &&
+           (ip_is_host(&arrival->destination) || ip_is_loopback(&arrival->destination)) &&
+           policy_admits_arrival(socket, arrival);
+}
+
+/* Makes a claim at each listener of the source. Returns whether it has made any. */
+static bool claim(struct socket *socket, struct arrival *arrival)
+{
+    struct folder_entry entry = {.source = arrival->source};
+    bool has_claimed = false;
+
+    for (unsigned empty = 0; entry.slot < FOLDER_SLOTS && empty < EMPTY_SLOTS; entry.slot++) {
+        int connection = folder_connect(&entry);
+
+        empty = connection == -ENOENT ? empty + 1 : 0;
+        if (connection < 0)
+            continue;
+        if (!has_claimed && !is_claimable(socket, arrival)) {
+            descriptor_close_hidden(&connection);
+            break;
+        }
+        inflows_follow(socket);
+        begin(socket, arrival, &entry, connection);
+        has_claimed = true;
+    }
+    return has_claimed;
+}
+
+static void end_idle(struct inflows *in, uint64_t now)
+{
+    struct inflow *flow;
+
+    LIST_FOREACH (flow, &in->flows, in_socket)
+        if (!within_ms(now, flow->checked_at, PROOF_TIMEOUT_MS) &&
+            peer_ring_is_empty(&flow->reader))
+            inflow_end(flow);
+}
+
+static void try_source(struct socket *socket, struct arrival *arrival, uint64_t now)
+{
+    struct inflows *in = inflows_of(socket);
+    struct source *source = source_of(in, &arrival->source);
+
+    if (!endpoint_equal(&source->endpoint, &arrival->source))
+        *source = (struct source){.endpoint = arrival->source};
+
+    bool is_steady = within_ms(now, source->seen_at, SOURCE_GAP_MS);
+
+    source->seen_at = now;
+    if (!is_steady || within_ms(now, source->tried_at, source->pause_ms) ||
+        within_ms(now, in->tried_at, TRY_GAP_MS) || !takes_peers(socket) || !reader_claim(socket))
+        return;
+    source->tried_at = in->tried_at = now;
+    end_idle(in, now);
+
+    unsigned most = claim(socket, arrival) ? PAUSE_AFTER_CLAIM_MAX_MS : PAUSE_MAX_MS;
+
+    source->pause_ms = (uint16_t)RTE_MIN(RTE_MAX(2U * source->pause_ms, 1U), most);
+}
+
+/* ---- The proof ---- */
+
+static void answer(struct inflow *flow, const struct arrival *arrival, uint64_t secret)
+{
+    const struct inflow_settings *settings =
+        &inflows_of(load_relaxed(&flow->link.socket))->settings;
+    struct peer_message message = {PEER_VERSION,
+                                   PEER_ANSWER,
+                                   arrival->tos,
+                                   (settings->flags & FLAGS_WITH_TIME) != 0,
+                                   RTE_MIN(settings->limit, (uint32_t)PEER_LIMIT_MAX),
+                                   .secret = secret};
+    int memory = peer_memory_create(&flow->reader, message.limit);
+
+    flow->view.hash.usr = (uint32_t)arrival->index;
+    if (memory >= 0)
+        peer_ring_arm(&flow->reader);
+    if (memory < 0 || unix_send(flow->link.fd, &message, sizeof(message), memory) < 0)
+        inflow_end(flow);
+    close_fd(&memory);
+}
+
+static void go_on_proving(struct inflow *flow, const struct arrival *arrival, uint64_t now)
+{
+    uint64_t secret;
+    bool is_new = arrival->ttl != flow->window.marks[PROOF_MARKS - 1];
+    int hops = proof_observe(&flow->window, arrival->ttl, flow->from.inode, &secret);
+
+    flow->marks += is_new && arrival->ttl > PLAIN_TTL_MAX;
+    if (hops >= 0) {
+        flow->hops = (uint8_t)hops;
+        answer(flow, arrival, secret);
+    } else if (flow->marks > MARKS_MAX || !within_ms(now, flow->checked_at, PROOF_TIMEOUT_MS) ||
+               (arrival->ttl <= PLAIN_TTL_MAX &&
+                !within_ms(now, flow->checked_at, FIRST_MARK_MS))) {
+        inflow_end(flow);
+    }
+}
+
+static bool is_of(const struct inflow *flow, struct socket *socket, struct arrival *arrival)
+{
+    if (arrival->source.port ==
+        0) /* it may be of any flow, and only those that have ended matter */
+        return flow->link.fd < 0;
+    if (!endpoint_equal(&flow->from.source, &arrival->source))
+        return false;
+    arrival_complete(socket, arrival);
+    return arrival->ttl == 0 || ip_equal(&flow->meta.destination, &arrival->destination);
+}
+
+struct inflow *inflows_observe(struct socket *socket, struct arrival *arrival, uint64_t now)
+{
+    struct inflows *in = inflows_of(socket);
+    int cancel_state = cancellation_off();
+    struct inflow *proved = NULL;
+    bool is_known = false;
+
+    for (struct inflow *flow = LIST_FIRST(&in->flows), *next; flow; flow = next) {
+        next = LIST_NEXT(flow, in_socket);
+        if (!is_of(flow, socket, arrival))
+            continue;
+        if (flow->reader.ring)
+            inflow_refresh(flow);
+        if (flow->link.fd < 0 && peer_ring_is_empty(&flow->reader) &&
+            (arrival->ttl <= PLAIN_TTL_MAX || flow->has_entered)) {
+            inflow_free(flow);
+            continue;
+        }
+        is_known = true;
+        if (!flow->has_entered && arrival->ttl > PLAIN_TTL_MAX)
+            arrival->true_ttl = flow->meta.ttl;
+        if (flow->reader.ring)
+            proved = flow;
+        else if (flow->link.fd >= 0)
+            go_on_proving(flow, arrival, now);
+    }
+    /* Its rivals are at the listeners of other networks' sockets, or of impostors. */
+    for (struct inflow *flow = LIST_FIRST(&in->flows), *next; proved && flow; flow = next) {
+        next = LIST_NEXT(flow, in_socket);
+        if (!flow->reader.ring && is_of(flow, socket, arrival))
+            inflow_free(flow);
+    }
+    if (!is_known && arrival->source.port != 0)
+        try_source(socket, arrival, now);
+    cancellation_restore(cancel_state);
+    return proved;
+}
