@@ -166,7 +166,9 @@ def _sockperf(testbed: Testbed) -> tuple[list[str], list[str]]:
     return ["sockperf", "ping-pong", *where, *options], ["sockperf", "server", *where]
 
 
-def _run_pair(testbed: Testbed, stack: Stack, commands: Sequence[list[str]]) -> tuple[str, float, float]:
+def _run_pair(
+    testbed: Testbed, stack: Stack, commands: Sequence[list[str]]
+) -> tuple[str, float, float]:
     """The client's output, its time, and the CPU time of both cores meanwhile."""
     with _start(testbed, stack, SERVER, *commands[SERVER]):
         wait_for(lambda: testbed.hosts[SERVER].run("ss", "-Hlnu"), "the server to listen")

@@ -74,7 +74,7 @@ int kernel_route(const struct socket *socket, struct dst_request *request, int e
         if (error == 0 && kernel_is_bypassed(socket, request, route))
             return -ENETDOWN;
         reason = "";
-        is_transient = false;
+        is_transient = error < 0; /* a dst is kept only for well-formed control messages */
     } else if (error < 0) {
         if (!ksock_is_in_step(socket))
             return error;

@@ -9,6 +9,9 @@
 enum {
     /* A source is tried when it is seen twice in this time: a proof needs sixteen datagrams. */
     SOURCE_GAP_MS = 240,
+    SOURCE_PROBES = 4,
+    /* Sources that take turns would push each other out, so a live one gives way only so often. */
+    EVICTION_ODDS = 8,
     TRY_GAP_MS = 1,
     /* The pause after a try doubles up to these: if no listener was found, and if one was. */
     PAUSE_MAX_MS = 1024,
@@ -21,9 +24,20 @@ enum {
     DOORBELLS_UNREAD = 32,
 };
 
+/* The source's entry, or else the stalest in its reach. */
 static struct source *source_of(struct inflows *in, const struct endpoint *endpoint)
 {
-    return &in->sources[ip_hash(&endpoint->address, endpoint->port) % SOURCE_SLOTS];
+    uint64_t hash = ip_hash(&endpoint->address, endpoint->port);
+    struct source *stalest = &in->sources[hash % SOURCE_SLOTS];
+
+    for (unsigned i = 0; i < SOURCE_PROBES; i++) {
+        struct source *source = &in->sources[(hash + i) % SOURCE_SLOTS];
+
+        if (endpoint_equal(&source->endpoint, endpoint))
+            return source;
+        stalest = source->seen_at < stalest->seen_at ? source : stalest;
+    }
+    return stalest;
 }
 
 /* ---- The end ---- */
@@ -34,7 +48,8 @@ void inflow_free(struct inflow *flow)
     struct source *source = source_of(in, &flow->from.source);
     int cancel_state = cancellation_off();
 
-    if (flow->received >= WORTHWHILE_DATAGRAMS)
+    if (flow->received >= WORTHWHILE_DATAGRAMS &&
+        endpoint_equal(&source->endpoint, &flow->from.source))
         source->pause_ms = 0;
     if (flow->reader.ring)
         peer_ring_close(&flow->reader);
@@ -161,7 +176,7 @@ static void begin(struct socket *socket, const struct arrival *arrival,
 {
     struct inflows *in = inflows_of(socket);
     struct peer_message claim = {PEER_VERSION, PEER_CLAIM, .address = arrival->destination,
-                                 .port = socket->sock->binding.local.port};
+                                 .port = socket->sock->binding.local.port, .ttl = arrival->ttl};
     struct inflow *flow = link_open(WATCH_INFLOW, socket, connection);
 
     if (!flow)
@@ -228,12 +243,13 @@ static void try_source(struct socket *socket, struct arrival *arrival, uint64_t 
 {
     struct inflows *in = inflows_of(socket);
     struct source *source = source_of(in, &arrival->source);
-
-    if (!endpoint_equal(&source->endpoint, &arrival->source))
-        *source = (struct source){.endpoint = arrival->source};
-
     bool is_steady = within_ms(now, source->seen_at, SOURCE_GAP_MS);
 
+    if (!endpoint_equal(&source->endpoint, &arrival->source)) {
+        if (!is_steady || ip_hash(&arrival->source.address, now) % EVICTION_ODDS == 0)
+            *source = (struct source){arrival->source, .seen_at = now};
+        return;
+    }
     source->seen_at = now;
     if (!is_steady || within_ms(now, source->tried_at, source->pause_ms) ||
         within_ms(now, in->tried_at, TRY_GAP_MS) || !takes_peers(socket) || !reader_claim(socket))
@@ -257,7 +273,8 @@ static void answer(struct inflow *flow, const struct arrival *arrival, uint64_t 
                                    arrival->tos,
                                    (settings->flags & FLAGS_WITH_TIME) != 0,
                                    RTE_MIN(settings->limit, (uint32_t)PEER_LIMIT_MAX),
-                                   .secret = secret};
+                                   .secret = secret,
+                                   .hops = flow->hops};
     int memory = peer_memory_create(&flow->reader, message.limit);
 
     flow->view.hash.usr = (uint32_t)arrival->index;

@@ -71,23 +71,28 @@ static bool take_claim(struct outflow *flow, const struct peer_message *claim)
         return false;
     flow->secret = rival ? rival->secret : random_u64() & PROOF_WORD_MASK;
     flow->began_at = rival ? rival->began_at : flow->began_at;
+    flow->claimed_ttl = claim->ttl;
     flow->state = OUTFLOW_PROVING;
     socket_invalidate_dsts(load_relaxed(&flow->link.socket));
     return true;
 }
 
-/* The TOS tells whether something on the way rewrites that. */
+/* The TOS and the hops tell whether the ring would deliver what the network does. */
 static bool take_answer(struct outflow *flow, const struct peer_message *answer, int memory)
 {
     uint64_t toses = flow->toses[answer->tos / 64];
+    int ttl = flow->true_ttl;
 
     if (answer->secret != flow->secret)
         return false;
-    for (struct outflow *rival; (rival = find_rival(flow)) != NULL; outflow_end(rival))
+    for (struct outflow *rival; (rival = find_rival(flow)) != NULL; outflow_end(rival)) {
         toses |= rival->toses[answer->tos / 64];
-    if (!(toses >> answer->tos % 64 & 1) ||
+        ttl = ttl ? ttl : rival->true_ttl;
+    }
+    if (!(toses >> answer->tos % 64 & 1) || ttl - answer->hops != flow->claimed_ttl ||
         peer_memory_attach(&flow->writer, memory, answer->limit) < 0)
         return false;
+    flow->true_ttl = (uint8_t)ttl;
     flow->wants_time = answer->wants_time;
     flow->state = OUTFLOW_OPEN;
     return true;
@@ -187,13 +192,37 @@ static bool find_path(const struct socket *socket, const struct dst_request *req
     return true;
 }
 
-static bool join(struct socket *socket, struct outflow *flow, const struct kernel_route *path,
-                 struct dst *dst)
+/* Only the kernel socket knows the system's default. */
+static uint8_t true_ttl(const struct socket *socket, const struct dst_request *request,
+                        const struct dst *dst)
+{
+    if (dst->target != DST_KERNEL || request->ttl >= 0)
+        return dst->peer.ttl;
+    return (uint8_t)(dst->peer.is_ipv4
+                         ? kernel_option(socket->ksock.fd, SOL_IP, IP_TTL)
+                         : kernel_option(socket->ksock.fd, SOL_IPV6, IPV6_UNICAST_HOPS));
+}
+
+/* For a flow's first send. Its claim may be of a datagram that had another TTL. */
+static bool admit(struct socket *socket, struct outflow *flow, const struct dst_request *request,
+                  const struct kernel_route *path, const struct dst *dst)
+{
+    uint8_t ttl = true_ttl(socket, request, dst);
+
+    if (flow->true_ttl ? flow->true_ttl != ttl
+                       : (unsigned)(ttl - flow->claimed_ttl) > PROOF_MAX_HOPS)
+        return false;
+    flow->true_ttl = ttl;
+    return !path->index || peer_policy_admits(flow->from.source, flow->to, path);
+}
+
+static bool join(struct socket *socket, struct outflow *flow, const struct dst_request *request,
+                 const struct kernel_route *path, struct dst *dst)
 {
     uint64_t version = load_relaxed(&socket->sock->version);
 
     if (flow->version ? flow->ttl != dst->peer.ttl || flow->index != dst->peer.index
-                      : path->index && !peer_policy_admits(flow->from.source, flow->to, path))
+                      : !admit(socket, flow, request, path, dst))
         return false;
     if (flow->version != version) /* an option may now refuse what has passed */
         memset(flow->longest, 0, sizeof(flow->longest));
@@ -225,7 +254,7 @@ static enum peer_verdict route(struct socket *socket, const struct dst_request *
         listener_advertise(socket, (struct endpoint){path.source, socket->sock->binding.local.port},
                            now);
         flow = find_flow(out, &request->to, &path.source);
-        if (flow && join(socket, flow, &path, dst))
+        if (flow && join(socket, flow, request, &path, dst))
             return PEER_ROUTED;
     }
     if (flow)

@@ -66,7 +66,9 @@ struct peer_message {
     uint64_t secret;
     struct ip_address address; /* these two are a claim's: the destination, as it has arrived */
     uint16_t port;
-    uint16_t unused[3];
+    uint8_t ttl;  /* a claim's: of a datagram without a mark, as it has arrived */
+    uint8_t hops; /* an answer's: by how much the marks have fallen */
+    uint32_t unused;
 };
 
 /* Whether `size` bytes are a sound message of that type. If so, copies it. */

@@ -62,7 +62,9 @@ struct outflow {
     unsigned marks;
     uint64_t version; /* of the socket, when it was last routed; zero: never */
     int index;
-    uint8_t ttl;
+    uint8_t ttl;         /* as its sends ask for it */
+    uint8_t true_ttl;    /* as they leave */
+    uint8_t claimed_ttl; /* as they arrive */
     LIST_ENTRY(outflow) in_socket;
 };
 

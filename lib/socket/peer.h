@@ -88,7 +88,7 @@ static inline const struct peer_ops *peer_ops(void)
 
 /*
  * The send pipeline's part (peer.c). Gives the message a control message with the mark, in
- * `control`, and the dst a TTL.
+ * `control`, which is aligned for one; and gives the dst that TTL.
  */
 enum { MARKED_CONTROL_SIZE = 160 };
 void peer_mark(struct tx_message *message, struct dst *dst, uint8_t mark,

@@ -191,7 +191,22 @@ def pfcp():
     yield message(1, None, ie(96, one)) + message(5, None, ie(60, b"\2\3smf"), ie(96, one))
 
 
-for target in pfcp, frames, icmp, reassembly, config, control, tunnels, policy:
+def peer_ring():
+    writes, read = (b"\0\x05\x78\0", b"\0\0\x16\1", b"\0\xff\xff\0"), b"\1"
+    yield b"\xff\xff" + b"".join(write + read for write in writes) * 9
+    yield b"\x10\0" + b"".join(writes) + b"\2" + writes[0] + read
+    yield b"\x10\0" + writes[0] + b"\3\1\0\x60\0\2\0" + b"\4\0\2\xff\xff" + read
+
+
+def peer_handshake():
+    word = 0x9E3779B97F4A7C15  # for inode 0
+    marks = bytes(128 | (n & 1) << 5 | word >> 5 * (n % 8) & 31 for n in range(16))
+    for kind in b"ca":
+        yield b"\0\x28\1" + bytes([kind]) + b"\0\0\1\1\0\0" + b"\1" * 32 + b"\0\0" + marks
+
+
+TARGETS = pfcp, frames, icmp, reassembly, config, control, tunnels, policy
+for target in *TARGETS, peer_ring, peer_handshake:
     folder = Path(sys.argv[1], target.__name__)
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(target()):

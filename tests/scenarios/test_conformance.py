@@ -110,6 +110,7 @@ def play(world, suite, stack="kernel", queues=1):
             "shared": ["env", "UDPDK_CONFIG=xdp:eth0", on_udpdk],
             "preload": [*RUN, "-i", "eth0", "--", on_kernel],
             "loopback": [*RUN, "-i", "eth0", "--loopback", "--", on_kernel],
+            "same-host": [*RUN, "--same-host", world.folder / "peers", "--", on_kernel],
             "only-loopback": [*RUN, "--loopback", "--", on_kernel],
         }[stack]
     process = world.run([*command, peer.path, *SUITES.get(suite, [suite])], host)
@@ -198,6 +199,11 @@ def test_the_preload_agrees_with_linux(world, suite, stack):
     process = play(world, suite, stack)
     assert_same(on_linux(world, suite), process)
     assert min(paths_of(process)[0]) > 200 or CASES
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_a_program_that_is_its_own_same_host_peer_agrees_with_linux(world, suite):
+    assert_same(on_linux(world, suite), play(world, suite, "same-host"))
 
 
 @pytest.mark.parametrize("stack", ["shared", "loopback", "only-loopback"])
