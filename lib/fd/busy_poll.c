@@ -66,8 +66,12 @@ static NOINLINE bool yield_to_poller(const struct wait *wait, uint64_t now)
 
 bool busy_poll(const struct wait *wait, uint64_t now, unsigned retries)
 {
-    ksock_poll_if_due(now);
-    if (unlikely(load_relaxed(&ksock_poller.has_peers)))
+    bool has_peers = load_relaxed(&ksock_poller.has_peers);
+
+    /* A wait that does not spin is about to sleep on the set, or has just done so. */
+    if (likely(!has_peers) || wait->spin_us > 0 || wait->timeout_ns == 0)
+        ksock_poll_if_due(now);
+    if (unlikely(has_peers))
         retries = 0; /* the step does not look at their rings */
     if (!engine_runs_here(wait->engine))
         return yield_to_poller(wait, now);

@@ -141,7 +141,7 @@ static int sleep_on_descriptors(struct wait *wait, int doorbell, uint64_t until_
         doorbell_drain(doorbell);
     if (!is_evicted && ours[2].revents) {
         withdraw(&self->sleep); /* or it would ring its own doorbell */
-        ksock_poller.catch_up();
+        ksock_poller.catch_up_if(true);
     }
     if (result == -EINTR && wait->restarts && handlers_restart(&self->handlers, &mask))
         result = 0;

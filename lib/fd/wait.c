@@ -229,6 +229,8 @@ int wait_until(struct wait *wait, uint64_t now)
         wait->spin_us = spin_budget_us(&self->spin, shared->spin_us, now);
         if (wait->timeout_ns < (int64_t)wait->spin_us * NS_PER_US)
             wait->spin_us = (uint32_t)(wait->timeout_ns / NS_PER_US);
+        if (unlikely(self->has_woken_peer) && shared->spin_us <= DEFAULT_SPIN_US)
+            wait->spin_us = self->has_woken_peer = false;
         /* This wait will probably be long too, so no handler should find it running. */
         if (unlikely(self->waits_long) && wait->timeout_ns != 0)
             call_hold_signals(wait->call);

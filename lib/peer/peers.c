@@ -66,7 +66,10 @@ static void take_event(uint32_t tag, uint32_t events)
     } else if (kind == WATCH_TIMER) {
         fences_expire();
     } else if (peer_policy_read_news(kind)) {
-        path_outdate(&calls_instance()->paths);
+        struct shared *shared = calls_instance(); /* NULL while udpdk stops */
+
+        if (shared)
+            path_outdate(&shared->paths);
         links_visit(WATCH_OUTFLOW, end_outflows);
         links_visit(WATCH_INFLOW, end_inflows);
     }

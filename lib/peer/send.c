@@ -9,6 +9,7 @@ enum {
     CHECK_GAP_DATAGRAMS = 8,
     CHECK_GAP_MAX_MS = 1000,
     ECHO_TIMEOUT_MS = 100,
+    RARE_MS = 10,
     /* These pass any path, and any kernel. */
     SAFE_LENGTH = 512,
     SAFE_SEGMENTS = 64,
@@ -132,6 +133,22 @@ static void count_sent(struct sock *sock, const struct peer_route *route, size_t
     counter_add(&sock->to_peers.bytes, length + datagrams * sizeof(struct udp_header));
 }
 
+/*
+ * An answer now takes the peer's whole wake-up, and spinning for it costs more than a sleep. That
+ * is worth it where it begins a burst, and negligible where it is rare.
+ */
+static NOINLINE void ring_doorbell(struct outflow *flow)
+{
+    uint64_t now = clock_now();
+
+    this_caller->has_woken_peer = flow->sent == flow->sent_at_doorbell + 1 &&
+                                  !within_us(now, flow->doorbell_at, 2 * DEFAULT_SPIN_US) &&
+                                  within_ms(now, flow->doorbell_at, RARE_MS);
+    flow->doorbell_at = now;
+    flow->sent_at_doorbell = flow->sent;
+    syscall(SYS_sendto, flow->link.fd, "!", 1L, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0L);
+}
+
 /* Returns how many it has taken, or -EPIPE if the receiver has closed the ring. */
 static int write_ring(struct outflow *flow, struct socket *socket, const struct peer_route *route,
                       const struct tx_message *messages, unsigned count)
@@ -149,7 +166,7 @@ static int write_ring(struct outflow *flow, struct socket *socket, const struct 
         if (unlikely(!peer_ring_publish(&flow->writer, since)))
             return -EPIPE;
         if (unlikely(peer_ring_needs_doorbell(&flow->writer)))
-            syscall(SYS_sendto, flow->link.fd, "!", 1L, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0L);
+            ring_doorbell(flow);
     }
     for (unsigned i = 0; i < taken; i++)
         count_sent(socket->sock, route, messages[i].length);

@@ -52,6 +52,8 @@ struct outflow {
     uint64_t checked_at;
     uint64_t sent;
     uint64_t sent_at_check;
+    uint64_t sent_at_doorbell;
+    uint64_t doorbell_at;
     uint64_t echo;
     uint64_t echo_awaited_at; /* zero: it has come */
 

@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+from pathlib import Path
 from socket import IPPROTO_IP, IPPROTO_IPV6, SOL_SOCKET, SOL_UDP
 
 import pytest
@@ -64,7 +65,7 @@ def test_a_flow_leaves_the_kernel_in_both_directions(net, here, there, to):
     assert all(
         now - then < 500 for now, then in zip(kernels_datagrams(a.host), before, strict=True)
     )
-    assert "librte" not in open(f"/proc/{a.popen.pid}/maps").read()
+    assert "librte" not in Path(f"/proc/{a.popen.pid}/maps").read_text()
     assert os.listdir(f"/proc/{a.popen.pid}/task") == [str(a.popen.pid)]
     assert a.end() == b.end() == "" and os.listdir(net.folder) == []
 

@@ -295,7 +295,7 @@ def test_a_sender_that_writes_rubbish_speaks_only_for_itself(net, third):
     for seed in range(8):
         connection, ring = rogue_sender(net, b, third)
         generator = random.Random(seed)
-        ring[DATA:] = bytes(generator.choice([0, 0, 1, 255]) for _ in range(999)).ljust(len(ring) - DATA, b"\0")  # fmt: skip
+        ring[DATA : DATA + 999] = bytes(generator.choices([0, 0, 1, 255], k=999))
         ring[:8] = struct.pack("Q", generator.choice([24, 999, 9000, 1 << 31]) + (seed << 32))
         connection.send(b"!")
         take = (
