@@ -47,6 +47,24 @@ static bool has_room(const struct peer_cursor *writer, const struct peer_record 
                             : peer_ring_charge(writer) < writer->limit;
 }
 
+static void prefetch_to_write(const char *line)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*line)); /* which the compiler uses only for a newer -march */
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
+/* The reader's core has the lines from the last lap, and publishing would wait to get them back. */
+static void prefetch_ahead(const struct peer_cursor *writer, uint32_t size)
+{
+    enum { LINE = 64, AHEAD = 4096 };
+
+    for (uint32_t at = writer->offset + AHEAD; size <= AHEAD && at < writer->offset + AHEAD + size; at += LINE)
+        prefetch_to_write(writer->ring->data + (at < writer->lap ? at : at - writer->lap));
+}
+
 char *peer_ring_put(struct peer_cursor *writer, const struct peer_record *record)
 {
     char *place = writer->ring->data + writer->offset;
@@ -56,6 +74,7 @@ char *peer_ring_put(struct peer_cursor *writer, const struct peer_record *record
         if (!has_room(writer, record))
             return NULL;
     }
+    prefetch_ahead(writer, peer_record_size(record));
     writer->head = step(writer, writer->head, peer_record_size(record));
     return mempcpy(place, record, sizeof(*record));
 }
