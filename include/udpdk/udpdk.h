@@ -89,6 +89,7 @@ int udpdk_init(int argc, char *argv[]);
 /**
  * Starts udpdk from the configuration file `path`, or from $UDPDK_CONFIG if `path` is NULL. In
  * place of a file, "xdp:IFACE" shares that interface with the kernel, and "loopback:" has no port.
+ * With $UDPDK_SAME_HOST set it needs neither, and then has only peers; see docs/same-host.md.
  * The process may join a running instance, or start udpdk-daemon and join that; see docs/daemon.md.
  *
  * Returns 0, or -1 with errno set after logging one message; see <udpdk/observe.h>. A failed start
