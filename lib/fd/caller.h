@@ -23,7 +23,7 @@ struct caller {
     _Atomic bool is_offline;              /* that call does not touch the instance */
     bool is_real_time;
     bool waits_long;             /* its last wait was long, so the next blocks signals at once */
-    bool has_woken_peer; /* so its next wait does not spin; see lib/peer/send.c */
+    bool has_woken_peer;         /* so its next wait does not spin; see lib/peer/send.c */
     unsigned number;             /* threads are numbered as they come */
     unsigned sends_in_a_row;     /* see lib/socket/pacing.h; a wait resets it */
     unsigned clockless_receives; /* that may follow before one must poll the port again */

@@ -61,7 +61,8 @@ static void prefetch_ahead(const struct peer_cursor *writer, uint32_t size)
 {
     enum { LINE = 64, AHEAD = 4096 };
 
-    for (uint32_t at = writer->offset + AHEAD; size <= AHEAD && at < writer->offset + AHEAD + size; at += LINE)
+    for (uint32_t at = writer->offset + AHEAD; size <= AHEAD && at < writer->offset + AHEAD + size;
+         at += LINE)
         prefetch_to_write(writer->ring->data + (at < writer->lap ? at : at - writer->lap));
 }
 

@@ -72,7 +72,7 @@ static struct queue *next_queue(struct socket *socket, bool takes)
 struct outcome receive_copy(const struct call *call, const struct receiver *to, unsigned index,
                             struct rte_mbuf *view)
 {
-    if (to->messages)
+    if (!to->buffers)
         return consume(call, *to, index, &view, 1);
 
     int lent = zc_lend_copy(call, to->buffers + index, view);
