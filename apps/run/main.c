@@ -75,7 +75,7 @@ static struct options read_options(int argc, char **argv)
         if (option == 'i')
             add_interface(options.interfaces, optarg);
         options.config = option == 'c' ? optarg : options.config;
-        if (option == 'p' && !optarg[0])
+        if (option == 'p' && (!optarg[0] || optarg[0] == '-'))
             usage_error("--same-host takes a folder");
         options.same_host = option == 'p' ? optarg : options.same_host;
         options.takes_loopback |= option == 'l';

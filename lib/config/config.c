@@ -268,6 +268,8 @@ void config_report(const struct config *config, const struct problem *problem)
     else if (of_port && !config->is_shorthand)
         log_error("%s: [%s] has no %s: %s", config->path,
                   config_section_name(problem->port, section), key->name, problem->text);
+    else if (config->is_shorthand && config->is_alone)
+        log_error("%s", problem->text);
     else
         log_error("%s: %s", config->path, problem->text);
 }

@@ -132,6 +132,9 @@ static int sleep_on_descriptors(struct wait *wait, int doorbell, uint64_t until_
     ours[0] = (struct pollfd){.fd = doorbell, .events = POLLIN};
     ours[1] = (struct pollfd){.fd = signal_fd, .events = POLLIN};
     ours[2] = (struct pollfd){.fd = wait->is_passive ? -1 : ksock_poller.fd, .events = POLLIN};
+    /* After the announcement, so that a thread that takes their next doorbell wakes this one. */
+    if (until_ns != 0 && load_relaxed(&ksock_poller.has_peers) && wait->arm_peers)
+        wait->arm_peers(wait);
     if ((!watches || rx_wakeup_arm(wait->engine, ours + 3)) && !wait->is_over(wait) &&
         wait_check(wait) == 0)
         result = park(wait->call, fds, count, until_ns, &mask, &is_evicted);
@@ -193,8 +196,6 @@ NOINLINE int sleep_once(struct wait *wait, enum sleep_mode mode, uint64_t until_
 {
     struct shared *shared = wait->call->shared;
     struct sleep *sleep = &wait->call->self->sleep;
-    if (load_relaxed(&ksock_poller.has_peers) && wait->arm_peers)
-        wait->arm_peers(wait);
     sleep->sleepers = &shared->sleepers;
     sleep->queue = wait->queue;
     if (sleep->queue)

@@ -165,8 +165,9 @@ void kernel_release(struct socket *socket, const char *reason)
     if (leftovers_exist(socket))
         log_warning("a socket that goes to the kernel loses what was queued in the last instance");
     hand_over(socket, reason);
-    if (peer_ops())
-        peer_ops()->release(socket);
+    /* Those cannot be given to the kernel, so the descriptor stays udpdk's until a later call. */
+    if (peer_ops() && !peer_ops()->release(socket))
+        return;
     sets_release_socket(socket);
     descriptors_remove(&socket->object);
     sleepers_wake(&shared->sleepers, WAKE_ALL); /* those in poll() must ask the kernel now */

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A ring has one reader, and a fork gives a socket two. So the first process that then receives
- * gets what the rings hold, and may have new ones. Once a second does, the socket has no more.
+ * A ring has one reader, and a fork gives a socket two. So a fork ends its flows, and the processes
+ * share what the rings still hold, by a place in common memory. The first that then receives may
+ * have new rings. Once a second does, the socket has no more.
  */
 #include "lib/peer/state.h"
 #include "poller/base/random.h"
@@ -10,7 +11,7 @@
 
 enum { READER_WORDS = 1 << 16, NO_READER = 0, SEVERAL_READERS = 1 };
 
-/* All of a program's processes map it. A word that is handed out twice only costs a shortcut. */
+/* All of a program's processes map it. The words are handed out in a circle. */
 static struct readers {
     _Atomic uint32_t next;
     _Atomic uint32_t words[READER_WORDS];
@@ -21,8 +22,6 @@ static uint32_t self;
 void readers_after_fork_in_child(void)
 {
     self = (uint32_t)random_u64() | 2;
-    for (struct socket *socket = NULL; (socket = socket_next(socket)) != NULL;)
-        inflows_of(socket)->is_sole_reader = false;
 }
 
 int readers_start(void)
@@ -44,44 +43,67 @@ void readers_stop(void)
     readers = NULL;
 }
 
+static _Atomic uint32_t *new_word(uint32_t value)
+{
+    _Atomic uint32_t *word = &readers->words[atomic_fetch_add(&readers->next, 1) % READER_WORDS];
+
+    atomic_store(word, value);
+    return word;
+}
+
+static uint32_t own_place(const struct inflow *flow)
+{
+    return (uint32_t)flow->reader.tail + flow->segment_offset;
+}
+
 void readers_before_fork(struct socket *socket)
 {
     struct inflows *in = inflows_of(socket);
-    _Atomic uint32_t *word = load_relaxed(&in->reader);
+    struct inflow *flow;
 
-    if (!word) {
-        word = &readers->words[atomic_fetch_add(&readers->next, 1) % READER_WORDS];
-        atomic_store(word, self);
-        store_relaxed(&in->reader, word);
-    }
-    if (atomic_compare_exchange_strong(word, &(uint32_t){self}, NO_READER))
-        in->is_sole_reader = false;
+    if (!load_relaxed(&in->reader))
+        store_relaxed(&in->reader, new_word(NO_READER));
+    atomic_compare_exchange_strong(load_relaxed(&in->reader), &(uint32_t){self}, NO_READER);
+    LIST_FOREACH (flow, &in->flows, in_socket)
+        if (!flow->shared_place && !peer_ring_is_empty(&flow->reader))
+            flow->shared_place = new_word(own_place(flow));
     in->has_arrival = false;
     store_relaxed(&in->sample_at, 0); /* so that the next receive makes a claim */
 }
 
-bool reader_may_claim(const struct inflows *in)
-{
-    _Atomic uint32_t *word = load_relaxed(&in->reader);
-
-    return likely(!word) || in->is_sole_reader || atomic_load(word) == NO_READER;
-}
-
 bool reader_claim(struct socket *socket)
 {
-    struct inflows *in = inflows_of(socket);
-    _Atomic uint32_t *word = load_relaxed(&in->reader);
+    _Atomic uint32_t *word = load_relaxed(&inflows_of(socket)->reader);
     uint32_t reader = word ? atomic_load(word) : self;
 
-    if (reader == self)
+    if (reader == self ||
+        (reader == NO_READER && atomic_compare_exchange_strong(word, &reader, self)))
         return true;
-    if (reader == NO_READER && atomic_compare_exchange_strong(word, &reader, self))
-        return in->is_sole_reader = true;
     if (reader != SEVERAL_READERS)
         atomic_store(word, SEVERAL_READERS);
-    if (in->is_sole_reader)
-        inflows_end(socket);
-    else
-        inflows_discard(socket);
+    inflows_end(socket);
     return false;
+}
+
+NOINLINE void inflow_catch_up(struct inflow *flow)
+{
+    uint32_t place = atomic_load(flow->shared_place);
+    struct peer_record record;
+
+    while ((int32_t)(place - own_place(flow)) > 0 && peer_ring_peek(&flow->reader, &record)) {
+        flow->segment_offset = place - (uint32_t)flow->reader.tail;
+        if (flow->segment_offset < peer_record_size(&record))
+            return;
+        flow->segment_offset = 0;
+        flow->fence_deadline_ns = 0;
+        peer_ring_consume(&flow->reader, &record);
+    }
+}
+
+NOINLINE bool inflow_reserve(struct inflow *flow, uint32_t bytes)
+{
+    uint32_t place = atomic_load(flow->shared_place);
+
+    return (int32_t)(place - own_place(flow)) <= 0 &&
+           atomic_compare_exchange_strong(flow->shared_place, &place, own_place(flow) + bytes);
 }

@@ -4,6 +4,7 @@
 #include "lib/peer/state.h"
 #include "poller/base/unix_socket.h"
 
+#include <linux/sock_diag.h>
 #include <sys/epoll.h>
 
 enum {
@@ -18,7 +19,8 @@ enum {
     PAUSE_AFTER_CLAIM_MAX_MS = 8192,
     EMPTY_SLOTS = 4, /* in a row end the search */
     /* A proof is given up if no mark has come in this time, or this many have come in vain. */
-    FIRST_MARK_MS = 100,
+    MARK_GAP_MS = 100,
+    UNMARKED_FACTOR = 16,
     MARKS_MAX = 16 * PROOF_MARKS,
     WORTHWHILE_DATAGRAMS = 64,
     DOORBELLS_UNREAD = 32,
@@ -42,17 +44,34 @@ static struct source *source_of(struct inflows *in, const struct endpoint *endpo
 
 /* ---- The end ---- */
 
+/* Those of a ring that is shared since a fork stay for the other processes. */
+static void count_unread(struct inflow *flow)
+{
+    struct shared *shared = load_relaxed(&flow->link.socket)->engine->shared;
+    struct peer_record record;
+    uint64_t unread = 0;
+
+    for (; !flow->shared_place && peer_ring_peek(&flow->reader, &record);
+         peer_ring_consume(&flow->reader, &record))
+        unread += !record.is_fence;
+    if (unread > 0)
+        atomic_fetch_add(&shared->peer_drops.at_close, unread);
+}
+
 void inflow_free(struct inflow *flow)
 {
     struct inflows *in = inflows_of(load_relaxed(&flow->link.socket));
     struct source *source = source_of(in, &flow->from.source);
     int cancel_state = cancellation_off();
 
-    if (flow->received >= WORTHWHILE_DATAGRAMS &&
+    if (flow->has_entered && flow->received >= WORTHWHILE_DATAGRAMS &&
         endpoint_equal(&source->endpoint, &flow->from.source))
         source->pause_ms = 0;
-    if (flow->reader.ring)
+    if (flow->reader.ring) {
         peer_ring_close(&flow->reader);
+        inflow_refresh(flow);
+        count_unread(flow);
+    }
     peer_memory_release(&flow->reader);
     inflow_make_cold(flow);
     in->first = in->first == flow ? NULL : in->first;
@@ -171,6 +190,15 @@ static bool policy_admits_arrival(const struct socket *socket, const struct arri
            peer_policy_admits(local, arrival->source, &route);
 }
 
+static uint32_t drops_of(const struct socket *socket)
+{
+    uint32_t figures[SK_MEMINFO_VARS] = {0};
+
+    KERNEL_CALL(getsockopt, socket->ksock.fd, SOL_SOCKET, SO_MEMINFO, figures,
+                &(socklen_t){sizeof(figures)});
+    return figures[SK_MEMINFO_DROPS] + (uint32_t)load_relaxed(&socket->sock->rx_dropped);
+}
+
 static void begin(struct socket *socket, const struct arrival *arrival,
                   const struct folder_entry *entry, int connection)
 {
@@ -184,6 +212,7 @@ static void begin(struct socket *socket, const struct arrival *arrival,
     flow->from = *entry;
     flow->is_by_port = arrival->is_by_port;
     flow->checked_at = clock_now();
+    flow->socket_drops = drops_of(socket);
     flow->view.nb_segs = 1;
     flow->meta = (struct packet){
         .source = arrival->source.address,
@@ -259,7 +288,8 @@ static void try_source(struct socket *socket, struct arrival *arrival, uint64_t 
 
     unsigned most = claim(socket, arrival) ? PAUSE_AFTER_CLAIM_MAX_MS : PAUSE_MAX_MS;
 
-    source->pause_ms = (uint16_t)RTE_MIN(RTE_MAX(2U * source->pause_ms, 1U), most);
+    if (source->pause_ms < most)
+        source->pause_ms = (uint16_t)RTE_MAX(2U * source->pause_ms, 1U);
 }
 
 /* ---- The proof ---- */
@@ -278,6 +308,7 @@ static void answer(struct inflow *flow, const struct arrival *arrival, uint64_t 
     int memory = peer_memory_create(&flow->reader, message.limit);
 
     flow->view.hash.usr = (uint32_t)arrival->index;
+    flow->checked_at = clock_now();
     if (memory >= 0)
         peer_ring_arm(&flow->reader);
     if (memory < 0 || unix_send(flow->link.fd, &message, sizeof(message), memory) < 0)
@@ -285,20 +316,37 @@ static void answer(struct inflow *flow, const struct arrival *arrival, uint64_t 
     close_fd(&memory);
 }
 
+/* Unless the socket has overflowed, something may drop marked datagrams, and each try loses one. */
+static void give_up_unmarked(struct inflow *flow)
+{
+    const struct socket *socket = load_relaxed(&flow->link.socket);
+    struct source *source = source_of(inflows_of(socket), &flow->from.source);
+
+    if (flow->marks == 0 && flow->socket_drops == drops_of(socket) &&
+        endpoint_equal(&source->endpoint, &flow->from.source))
+        source->pause_ms = (uint16_t)RTE_MIN(
+            UNMARKED_FACTOR * RTE_MAX((unsigned)source->pause_ms, 2U), (unsigned)UINT16_MAX);
+    inflow_end(flow);
+}
+
 static void go_on_proving(struct inflow *flow, const struct arrival *arrival, uint64_t now)
 {
     uint64_t secret;
-    bool is_new = arrival->ttl != flow->window.marks[PROOF_MARKS - 1];
+    bool is_new =
+        arrival->ttl > PLAIN_TTL_MAX && arrival->ttl != flow->window.marks[PROOF_MARKS - 1];
     int hops = proof_observe(&flow->window, arrival->ttl, flow->from.inode, &secret);
 
-    flow->marks += is_new && arrival->ttl > PLAIN_TTL_MAX;
+    if (is_new && flow->marks++ == 0)
+        unix_send(flow->link.fd, &(struct peer_message){PEER_VERSION, .type = PEER_SEEN},
+                  sizeof(struct peer_message), -1);
+    flow->checked_at = is_new ? now : flow->checked_at;
     if (hops >= 0) {
         flow->hops = (uint8_t)hops;
         answer(flow, arrival, secret);
-    } else if (flow->marks > MARKS_MAX || !within_ms(now, flow->checked_at, PROOF_TIMEOUT_MS) ||
-               (arrival->ttl <= PLAIN_TTL_MAX &&
-                !within_ms(now, flow->checked_at, FIRST_MARK_MS))) {
+    } else if (flow->marks > MARKS_MAX) {
         inflow_end(flow);
+    } else if (!within_ms(now, flow->checked_at, MARK_GAP_MS)) {
+        give_up_unmarked(flow);
     }
 }
 
@@ -332,7 +380,7 @@ struct inflow *inflows_observe(struct socket *socket, struct arrival *arrival, u
             continue;
         }
         is_known = true;
-        if (!flow->has_entered && arrival->ttl > PLAIN_TTL_MAX)
+        if (!flow->has_entered && arrival->ttl > PLAIN_TTL_MAX && arrival->ttl < MARK_FIRST_CHECK)
             arrival->true_ttl = flow->meta.ttl;
         if (flow->reader.ring)
             proved = flow;

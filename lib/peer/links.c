@@ -3,9 +3,10 @@
 #include "lib/peer/state.h"
 
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
-struct peer_socket peer_sockets[MAX_SOCKETS];
+struct peer_socket *peer_sockets;
 _Thread_local unsigned long peer_datagrams FAST_TLS;
 
 static struct listener listeners[MAX_FLOWS];
@@ -24,13 +25,24 @@ static const struct {
 static unsigned limit;
 static _Atomic unsigned used[LINK_KINDS]; /* none beyond these has been touched */
 
-void links_set_limit(void)
+/* The memory stays for good, since a poll may race with a stop. */
+int links_start(void)
 {
     enum { SHARE = 8 };
     struct rlimit files = {0};
 
     getrlimit(RLIMIT_NOFILE, &files);
     limit = (unsigned)RTE_MIN(files.rlim_cur / SHARE, (rlim_t)MAX_FLOWS);
+    if (peer_sockets)
+        return 0;
+
+    void *memory = mmap(NULL, MAX_SOCKETS * sizeof(*peer_sockets), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (memory == MAP_FAILED)
+        return -errno;
+    peer_sockets = memory;
+    return 0;
 }
 
 struct peer_link *link_at(enum watch_kind kind, unsigned index)
@@ -52,6 +64,8 @@ void watch_remove(int *fd)
 
 void *link_open(enum watch_kind kind, struct socket *socket, int fd)
 {
+    static atomic_flag has_told = ATOMIC_FLAG_INIT;
+
     for (unsigned index = 0; index < limit; index++) {
         struct peer_link *link = link_at(kind, index);
 
@@ -68,7 +82,10 @@ void *link_open(enum watch_kind kind, struct socket *socket, int fd)
         link_close(link);
         return NULL;
     }
-    log_warning("this process has as many flows with peers as it may (%u)", limit);
+    if (!atomic_flag_test_and_set(&has_told))
+        log_warning("this process has %u flows with peers, which is the limit or an eighth of "
+                    "ulimit -n; further ones take their usual path",
+                    limit);
     descriptor_close_hidden(&fd);
     return NULL;
 }

@@ -71,10 +71,20 @@ static bool take_claim(struct outflow *flow, const struct peer_message *claim)
         return false;
     flow->secret = rival ? rival->secret : random_u64() & PROOF_WORD_MASK;
     flow->began_at = rival ? rival->began_at : flow->began_at;
+    flow->marks_pass = rival && rival->marks_pass;
     flow->claimed_ttl = claim->ttl;
     flow->state = OUTFLOW_PROVING;
     socket_invalidate_dsts(load_relaxed(&flow->link.socket));
     return true;
+}
+
+static bool take_seen(struct outflow *flow)
+{
+    struct outflow *each;
+
+    LIST_FOREACH (each, &outflows_of(load_relaxed(&flow->link.socket))->flows, in_socket)
+        each->marks_pass |= endpoint_equal(&each->to, &flow->to);
+    return flow->has_told = true;
 }
 
 /* The TOS and the hops tell whether the ring would deliver what the network does. */
@@ -93,6 +103,7 @@ static bool take_answer(struct outflow *flow, const struct peer_message *answer,
         peer_memory_attach(&flow->writer, memory, answer->limit) < 0)
         return false;
     flow->true_ttl = (uint8_t)ttl;
+    memset(flow->toses, 0, sizeof(flow->toses)); /* from here on, those of checks */
     flow->wants_time = answer->wants_time;
     flow->state = OUTFLOW_OPEN;
     return true;
@@ -124,6 +135,9 @@ static bool take_message(struct outflow *flow, const char *bytes, size_t size, i
 {
     struct peer_message message;
 
+    if (flow->state == OUTFLOW_PROVING && !flow->has_told &&
+        peer_message_read(&message, bytes, size, PEER_SEEN))
+        return take_seen(flow);
     if (flow->state == OUTFLOW_PROVING)
         return peer_message_read(&message, bytes, size, PEER_ANSWER) &&
                take_answer(flow, &message, memory);
@@ -133,7 +147,7 @@ static bool take_message(struct outflow *flow, const char *bytes, size_t size, i
            peer_message_read(&message, bytes, size, PEER_CLAIM) && take_claim(flow, &message);
 }
 
-/* A connection has two messages at most, so this ends. */
+/* A connection has three messages at most, so this ends. */
 void outflow_serve(struct outflow *flow)
 {
     for (bool is_sound = true; is_sound;) {

@@ -135,22 +135,21 @@ static void close_socket(struct socket *socket)
         memset(in->sources, 0, sizeof(in->sources));
     store_relaxed(&in->sample_at, 0);
     store_relaxed(&in->reader, NULL);
-    in->is_sole_reader = in->has_arrival = false;
+    in->has_arrival = false;
     biased_unlock(&in->lock);
 }
 
-static void release_socket(struct socket *socket)
+static bool release_socket(struct socket *socket)
 {
+    leave_folder(socket);
     end_inflows(socket);
-    if (inflows_are_readable(socket))
-        log_warning("a socket that goes to the kernel loses what its peers had queued for it");
-    close_socket(socket);
+    return !inflows_are_readable(socket);
 }
 
 static const struct peer_ops ops = {
     .route = outflows_route,
     .send = outflows_send,
-    .refused = outflows_refused,
+    .marked = outflows_marked,
     .wants_arrivals = inflows_want_arrivals,
     .receive = inflows_receive,
     .next_length = inflows_next_length,
@@ -181,8 +180,7 @@ int peers_start(const char *folder, struct problem *problem)
 
     if (result < 0)
         return result;
-    links_set_limit();
-    result = readers_start() ?: start_watching();
+    result = links_start() ?: readers_start() ?: start_watching();
     if (result < 0)
         return PROBLEM(problem, -result, "same_host", "cannot serve peers (%s)", strerror(-result));
     atomic_store(&the_peer_ops, &ops);
@@ -203,8 +201,10 @@ void peers_before_fork(void)
 {
     for (struct socket *socket = NULL; peer_ops() && (socket = socket_next(socket)) != NULL;) {
         leave_folder(socket);
-        end_inflows(socket);
+        biased_lock(&inflows_of(socket)->lock);
+        inflows_end(socket);
         readers_before_fork(socket);
+        biased_unlock(&inflows_of(socket)->lock);
     }
 }
 

@@ -54,6 +54,8 @@ bool peer_message_read(struct peer_message *message, const void *bytes, size_t s
     memcpy(message, bytes, size);
     if (message->version != PEER_VERSION || (int)message->type != type)
         return false;
+    if (type == PEER_SEEN)
+        return true;
     return type == PEER_CLAIM ? message->port != 0 && !ip_is_any(&message->address)
                               : message->limit > 0 && message->limit <= PEER_LIMIT_MAX;
 }

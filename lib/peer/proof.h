@@ -7,7 +7,8 @@
  *
  * 1. The receiver connects to the listener that is named after the flow's source, and sends a
  * claim.
- * 2. The sender marks the flow with a cycle of two words: its listener's inode, and a secret.
+ * 2. The sender marks the flow with a cycle of two words: its listener's inode, and a secret. After
+ *    the first mark it waits to hear that this was seen, since a filter may drop a raised TTL.
  * 3. If the first is the inode that the receiver has connected to, no third process is between
  *    them. The receiver then answers with the secret, and with a ring.
  * 4. From then on, a datagram goes by the network now and then as a check, with a random mark. The
@@ -30,6 +31,8 @@ enum {
     MARK_FIRST_PROOF = 128,
     MARK_FIRST_CHECK = 192,
     MARK_CHECKS = 64,
+    /* A check's low bits count, so that a lost one shifts no other to the wrong fence. */
+    CHECK_SEQUENCES = 4,
     /* A flow with a higher TTL could be taken for a marked one, and a lower one would get further.
      */
     PLAIN_TTL_MAX = MARK_FIRST_PROOF - PROOF_MAX_HOPS - 1,
@@ -59,7 +62,7 @@ enum { PEER_VERSION = 1 };
 
 struct peer_message {
     uint8_t version;
-    enum __attribute__((packed)) { PEER_CLAIM = 'c', PEER_ANSWER = 'a' } type;
+    enum __attribute__((packed)) { PEER_CLAIM = 'c', PEER_SEEN = 's', PEER_ANSWER = 'a' } type;
     uint8_t tos;        /* these four are an answer's, which has the ring's descriptor */
     uint8_t wants_time; /* of each record */
     uint32_t limit;

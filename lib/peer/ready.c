@@ -100,7 +100,7 @@ static NOINLINE void count_drops(struct inflow *flow)
 
     flow->dropped = flow->reader.dropped;
     atomic_fetch_add(&socket->sock->rx_dropped, drops);
-    atomic_fetch_add(&socket->engine->shared->peer_drops, drops);
+    atomic_fetch_add(&socket->engine->shared->peer_drops.when_full, drops);
 }
 
 void inflow_refresh(struct inflow *flow)
@@ -154,7 +154,8 @@ void fences_expire(void)
 
 static bool is_lone(const struct inflow *flow)
 {
-    return (uint32_t)flow->reader.head - (uint32_t)flow->reader.tail == sizeof(struct peer_record);
+    return (uint32_t)flow->reader.head - (uint32_t)flow->reader.tail ==
+           peer_record_size(&(struct peer_record){.is_fence = true});
 }
 
 /* For a ring whose next record is a fence. A lost check may mean that the way is barred. */
@@ -189,7 +190,7 @@ static bool has_datagram(struct inflow *flow)
         return false;
     if (peer_ring_is_empty(&flow->reader))
         inflow_refresh(flow);
-    while (peer_ring_peek(&flow->reader, &record)) {
+    while (inflow_peek(flow, &record)) {
         if (likely(!record.is_fence))
             return true;
         if (!may_skip_fence(flow))
@@ -255,7 +256,7 @@ FLATTEN bool inflows_are_readable(struct socket *socket)
         return false;
     biased_lock(&in->lock);
 
-    bool is_readable = reader_may_claim(in) && inflows_next_ready(socket);
+    bool is_readable = inflows_next_ready(socket) != NULL;
 
     biased_unlock(&in->lock);
     return is_readable;

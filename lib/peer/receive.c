@@ -8,9 +8,13 @@
 #include "lib/socket/receive.h"
 
 #include "lib/peer/state.h"
+#include "lib/socket/zc_receive.h"
 
 /* A socket without inflows looks at one datagram in this time, to find a peer. */
 enum { SAMPLE_GAP_MS = 1 };
+
+/* In place of a sequence. */
+enum { ANY_FENCE = -1, NO_FENCE = -2 };
 
 bool inflows_want_arrivals(struct socket *socket, uint64_t now)
 {
@@ -21,11 +25,11 @@ bool inflows_want_arrivals(struct socket *socket, uint64_t now)
 
 /* ---- From a ring ---- */
 
-static void put_first(struct inflows *in, struct inflow *flow, uint64_t until, bool skips_fences)
+static void put_first(struct inflows *in, struct inflow *flow, uint64_t until, int fence)
 {
     in->first = flow;
     in->first_until = (uint32_t)until;
-    in->first_skips_fences = skips_fences;
+    in->first_fence = fence;
 }
 
 static bool is_within_first(const struct inflows *in)
@@ -38,10 +42,10 @@ static NOINLINE struct inflow *first_if_ready(struct inflows *in)
     struct inflow *flow = in->first;
     struct peer_record record;
 
-    while (is_within_first(in) && peer_ring_peek(&flow->reader, &record)) {
+    while (is_within_first(in) && inflow_peek(flow, &record)) {
         if (!record.is_fence)
             return flow;
-        if (!in->first_skips_fences)
+        if (in->first_fence == ANY_FENCE || in->first_fence == record.sequence)
             break;
         peer_ring_consume(&flow->reader, &record);
         flow->fence_deadline_ns = flow->check_bytes = 0;
@@ -86,6 +90,19 @@ static void consume(struct inflow *flow, struct sock *sock, const struct peer_re
         peer_ring_consume(&flow->reader, record);
 }
 
+/* Another process may be about to take the same datagram. Only one is taken in a call. */
+static NOINLINE int reserve(const struct call *call, const struct receiver *to, struct inflow *flow,
+                            const struct peer_record *record, bool is_last)
+{
+    if (to->buffers && !zc_may_lend_copy(call))
+        return -ENOBUFS;
+    return (to->flags & MSG_PEEK) ||
+                   inflow_reserve(flow, is_last ? peer_record_size(record) - flow->segment_offset
+                                                : flow->view.pkt_len)
+               ? 0
+               : -EAGAIN;
+}
+
 static int take_from_ring(const struct call *call, const struct receiver *to, struct inflows *in,
                           struct inflow *flow)
 {
@@ -95,13 +112,20 @@ static int take_from_ring(const struct call *call, const struct receiver *to, st
     unsigned received = 0;
 
     while (received < to->count && (!in->first || is_within_first(in)) &&
-           (payload = peer_ring_peek(&flow->reader, &record)) && !record.is_fence) {
+           (payload = inflow_peek(flow, &record)) && !record.is_fence) {
         bool is_last = view_datagram(flow, sock, &record, payload);
+        int refusal = likely(!flow->shared_place) ? 0
+                      : received > 0              ? -EAGAIN
+                                                  : reserve(call, to, flow, &record, is_last);
+
+        if (unlikely(refusal < 0))
+            return received > 0 ? (int)received : refusal;
+
         struct outcome outcome = receive_copy(call, to, received, &flow->view);
 
         if (unlikely(to->flags & MSG_PEEK)) {
             if (!in->first)
-                put_first(in, flow, flow->reader.tail + 1, false);
+                put_first(in, flow, flow->reader.tail + 1, ANY_FENCE);
             return outcome.received;
         }
         if (likely(outcome.consumed > 0))
@@ -138,8 +162,12 @@ static int examine(struct socket *socket, struct inflows *in, uint64_t now)
     bool is_check = arrival->ttl + flow->hops >= MARK_FIRST_CHECK;
 
     arrival->checked = is_check ? flow : NULL;
+    /* While the ring is open, an unmarked one is from another socket of that name. */
     if (is_check || flow->has_entered || arrival->ttl <= PLAIN_TTL_MAX)
-        put_first(in, flow, flow->reader.head, !is_check);
+        put_first(in, flow, flow->reader.head,
+                  is_check                 ? (arrival->ttl + flow->hops) % CHECK_SEQUENCES
+                  : flow->reader.is_closed ? NO_FENCE
+                                           : ANY_FENCE);
     return 0;
 }
 
@@ -156,6 +184,7 @@ static void pass_fence(struct inflow *flow, const struct peer_record *fence,
     peer_ring_consume(&flow->reader, fence);
     flow->fence_deadline_ns = flow->check_bytes = 0;
     flow->has_entered = true;
+    flow->is_by_port = arrival->is_by_port;
     flow->checked_at = now;
     flow->view.hash.usr = (uint32_t)arrival->index;
     if (!peer_ring_is_empty(&flow->reader)) {
@@ -171,7 +200,7 @@ static NOINLINE int take_arrival(const struct call *call, const struct receiver 
     struct inflow *flow = arrival->checked;
     struct receiver one = {to->messages, to->buffers, 1, to->flags};
     struct peer_record fence;
-    bool is_at_fence = flow && peer_ring_peek(&flow->reader, &fence) && fence.is_fence;
+    bool is_at_fence = flow && inflow_peek(flow, &fence) && fence.is_fence;
     int result = receive_usual(call, &one, arrival->is_by_port);
 
     if (is_at_fence)
@@ -222,7 +251,11 @@ FLATTEN int inflows_receive(const struct call *call, const struct receiver *to, 
 
     int result = choose(socket, in, now, &flow);
 
-    if (result == 0 && flow && unlikely(flow->is_by_port) && instance_inspects(socket))
+    /* A faulty sender may go on without checks, when it no longer has its socket or its way here.
+     */
+    if (result == 0 && flow &&
+        unlikely(!within_ms(now, flow->checked_at, FLOW_IDLE_MS) ||
+                 (flow->is_by_port && instance_inspects(socket))))
         inflow_end(flow);
     if (likely(result == 0))
         result = flow ? take_from_ring(call, to, in, flow) : take_arrival(call, to, in, now);
@@ -242,13 +275,13 @@ int inflows_next_length(struct socket *socket)
         return length;
     biased_lock(&in->lock);
 
-    int result = reader_may_claim(in) ? choose(socket, in, clock_now(), &flow) : -ENODATA;
+    int result = choose(socket, in, clock_now(), &flow);
 
-    if (result == 0 && flow && (payload = peer_ring_peek(&flow->reader, &record))) {
+    if (result == 0 && flow && (payload = inflow_peek(flow, &record))) {
         view_datagram(flow, socket->sock, &record, payload);
         length = (int)flow->view.pkt_len;
         if (!in->first)
-            put_first(in, flow, flow->reader.tail + 1, false);
+            put_first(in, flow, flow->reader.tail + 1, ANY_FENCE);
     } else if (result == 0) {
         in->is_usuals_turn = true;
         length = (int)in->arrival.length;

@@ -132,6 +132,7 @@ bool peer_ring_refresh(struct peer_cursor *reader)
 
     uint64_t head = atomic_load(&reader->ring->head);
 
+    reader->dropped = load_relaxed(&reader->ring->dropped);
     if (head == reader->head)
         return false;
     take_head(reader, head);

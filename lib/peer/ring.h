@@ -20,9 +20,9 @@ struct peer_record {
     uint8_t tos;
     /* No payload follows: the flow's next `length` bytes are a check, and come by the network. */
     uint8_t is_fence;
-    uint16_t unused;
+    uint16_t sequence; /* of a fence; see CHECK_SEQUENCES */
     uint32_t drops_before;
-    uint32_t sent_ns[2]; /* in halves, so that a record needs no padding */
+    uint32_t sent_ns[2]; /* in halves, which need less alignment */
 };
 
 enum {

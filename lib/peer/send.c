@@ -74,19 +74,22 @@ static NOINLINE void end_flow(struct outflow *flow)
 static NOINLINE uint8_t begin_check(struct outflow *flow, const struct peer_route *route,
                                     size_t length, bool is_due, uint64_t now)
 {
-    struct peer_record fence = {.length = (uint16_t)length, .is_fence = true};
+    struct peer_record fence = {
+        .length = (uint16_t)length, .is_fence = true, .sequence = flow->checks % CHECK_SEQUENCES};
     uint32_t *longest = &flow->longest[route->segment_size != 0];
-    uint8_t mark = (uint8_t)(MARK_FIRST_CHECK + random_below(MARK_CHECKS));
+    uint8_t mark =
+        (uint8_t)(MARK_FIRST_CHECK + random_below(MARK_CHECKS / CHECK_SEQUENCES) * CHECK_SEQUENCES +
+                  fence.sequence);
     uint64_t since = flow->writer.head;
 
-    if (length > UINT16_MAX || !peer_ring_put(&flow->writer, &fence) ||
-        !peer_ring_publish(&flow->writer, since)) {
+    if (!flow->echo_awaited_at)
+        flow->checks_echoed = flow->checks;
+    if (flow->checks++ - flow->checks_echoed == CHECK_SEQUENCES || length > UINT16_MAX ||
+        !peer_ring_put(&flow->writer, &fence) || !peer_ring_publish(&flow->writer, since)) {
         end_flow(flow);
         return 0;
     }
     if (is_due) {
-        memset(flow->longest, 0, sizeof(flow->longest));
-        memset(flow->toses, 0, sizeof(flow->toses));
         flow->checked_at = now;
         flow->sent_at_check = flow->sent;
     }
@@ -103,6 +106,8 @@ static NOINLINE uint8_t next_proof_mark(struct outflow *flow, uint8_t tos, uint6
         end_flow(flow);
         return 0;
     }
+    if (flow->marks > 0 && !flow->marks_pass)
+        return 0;
     note_tos(flow, tos);
     return proof_mark(flow->from.inode, flow->secret, flow->marks++);
 }
@@ -184,6 +189,32 @@ static struct outflow *flow_of(const struct socket *socket, const struct peer_ro
                                                                                        : NULL;
 }
 
+/*
+ * Holds `marking` if it returns a mark. Two threads' checks could otherwise pass each other, and
+ * each take the other's place at the fences.
+ */
+static NOINLINE uint8_t take_mark(struct socket *socket, const struct peer_route *route,
+                                  size_t length)
+{
+    struct outflows *out = outflows_of(socket);
+    uint8_t mark = 0;
+
+    pthread_mutex_lock(&out->marking);
+    biased_lock(&out->lock);
+
+    struct outflow *flow = flow_of(socket, route);
+    uint64_t now = clock_now();
+
+    if (flow && flow->state == OUTFLOW_OPEN)
+        mark = begin_check(flow, route, length, review(flow, socket, now) == CHECK_IS_DUE, now);
+    else if (flow)
+        mark = next_proof_mark(flow, route->tos, now);
+    biased_unlock(&out->lock);
+    if (!mark)
+        pthread_mutex_unlock(&out->marking);
+    return mark;
+}
+
 FLATTEN unsigned outflows_send(struct socket *socket, const struct peer_route *route,
                                const struct tx_message *messages, unsigned count, uint64_t now,
                                uint8_t *mark)
@@ -202,17 +233,15 @@ FLATTEN unsigned outflows_send(struct socket *socket, const struct peer_route *r
             taken = write_ring(flow, socket, route, messages, count);
         if (unlikely(step == MUST_END || taken < 0))
             end_flow(flow);
-        else if (unlikely(taken == 0) && mark)
-            *mark = begin_check(flow, route, messages->length, step == CHECK_IS_DUE, now);
-    } else if (flow && mark) {
-        *mark = next_proof_mark(flow, route->tos, now);
     }
     biased_unlock(&out->lock);
+    if (unlikely(taken <= 0) && mark)
+        *mark = take_mark(socket, route, messages->length);
     return (unsigned)RTE_MAX(taken, 0);
 }
 
-/* The receiver would wait at the fence. A proof only takes a cycle more. */
-void outflows_refused(struct socket *socket, const struct peer_route *route)
+/* After a refusal the receiver would wait at the fence. A proof only takes a cycle more. */
+void outflows_marked(struct socket *socket, const struct peer_route *route, bool is_sent)
 {
     struct outflows *out = outflows_of(socket);
 
@@ -220,7 +249,8 @@ void outflows_refused(struct socket *socket, const struct peer_route *route)
 
     struct outflow *flow = flow_of(socket, route);
 
-    if (flow && flow->state == OUTFLOW_OPEN)
+    if (!is_sent && flow && flow->state == OUTFLOW_OPEN)
         end_flow(flow);
     biased_unlock(&out->lock);
+    pthread_mutex_unlock(&out->marking);
 }

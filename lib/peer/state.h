@@ -54,6 +54,8 @@ struct outflow {
     uint64_t sent_at_check;
     uint64_t sent_at_doorbell;
     uint64_t doorbell_at;
+    unsigned checks;
+    unsigned checks_echoed;
     uint64_t echo;
     uint64_t echo_awaited_at; /* zero: it has come */
 
@@ -62,6 +64,8 @@ struct outflow {
     uint64_t began_at;
     uint64_t secret;
     unsigned marks;
+    bool marks_pass;  /* the receiver has seen the first */
+    bool has_told;    /* on this connection */
     uint64_t version; /* of the socket, when it was last routed; zero: never */
     int index;
     uint8_t ttl;         /* as its sends ask for it */
@@ -72,6 +76,7 @@ struct outflow {
 
 struct outflows {
     alignas(RTE_CACHE_LINE_SIZE) struct biased_lock lock;
+    pthread_mutex_t marking; /* over a marked send; it comes before the monitor's lock */
     LIST_HEAD(, outflow) flows;
     LIST_HEAD(, listener) listeners;
     unsigned first_sends;
@@ -79,13 +84,14 @@ struct outflows {
 };
 
 struct inflow {
-    struct peer_link link;     /* its `fd` is -1 once it has ended */
-    struct peer_cursor reader; /* without a ring until it is proved */
-    bool is_hot;               /* see ready.c */
-    bool skips_fences;         /* a check was lost */
-    uint32_t segment_offset;   /* in the next record */
-    uint32_t dropped;          /* as counted in the socket */
-    uint64_t noticed;          /* the head that the socket's sets have been told of */
+    struct peer_link link;          /* its `fd` is -1 once it has ended */
+    struct peer_cursor reader;      /* without a ring until it is proved */
+    bool is_hot;                    /* see ready.c */
+    bool skips_fences;              /* a check was lost */
+    uint32_t segment_offset;        /* in the next record */
+    uint32_t dropped;               /* as counted in the socket */
+    uint64_t noticed;               /* the head that the socket's sets have been told of */
+    _Atomic uint32_t *shared_place; /* NULL unless a fork has found datagrams in it */
     unsigned empty_polls;
     uint64_t idle_since;
     TAILQ_ENTRY(inflow) in_hot;
@@ -102,6 +108,7 @@ struct inflow {
     struct folder_entry from;
     struct proof_window window;
     unsigned marks;
+    uint32_t socket_drops; /* at the claim */
     uint8_t hops;
     bool is_by_port;
     uint64_t received;
@@ -148,11 +155,10 @@ struct inflows {
     TAILQ_HEAD(, inflow) hot;
     struct inflow *first; /* is read up to `first_until`, before all else */
     uint32_t first_until;
-    bool first_skips_fences;
+    int first_fence; /* the sequence of the fence that ends that early; see receive.c */
     bool is_usuals_turn;
     bool has_arrival;
-    bool is_sole_reader; /* these two: see fork.c */
-    _Atomic(_Atomic uint32_t *) reader;
+    _Atomic(_Atomic uint32_t *) reader; /* NULL until a fork; see fork.c */
     struct arrival arrival;
     struct inflow_settings settings;
     uint64_t tried_at;
@@ -167,7 +173,7 @@ struct peer_socket {
 
 /* ---- links.c ---- */
 
-extern struct peer_socket peer_sockets[MAX_SOCKETS];
+extern struct peer_socket *peer_sockets; /* one for each socket */
 extern _Thread_local unsigned long peer_datagrams FAST_TLS;
 
 static inline struct inflows *inflows_of(const struct socket *socket)
@@ -196,8 +202,8 @@ enum watch_kind {
     WATCH_POLICY,
 };
 
-/* Reads RLIMIT_NOFILE, most of which must stay the program's. */
-void links_set_limit(void);
+/* Also reads RLIMIT_NOFILE, most of which must stay the program's. */
+int links_start(void);
 struct peer_link *link_at(enum watch_kind kind, unsigned index);
 
 /* A zeroed one, which watches `fd`. NULL, with `fd` closed, if none is free. */
@@ -234,7 +240,7 @@ enum peer_verdict outflows_route(struct socket *socket, const struct dst_request
 unsigned outflows_send(struct socket *socket, const struct peer_route *route,
                        const struct tx_message *messages, unsigned count, uint64_t now,
                        uint8_t *mark);
-void outflows_refused(struct socket *socket, const struct peer_route *route);
+void outflows_marked(struct socket *socket, const struct peer_route *route, bool is_sent);
 
 /* ---- The receiver: arrival.c, inflow.c, ready.c and receive.c. The same holds. ---- */
 
@@ -289,8 +295,18 @@ int readers_start(void);
 void readers_stop(void);
 /* Before a receive. Returns whether no other process has received on the socket. */
 bool reader_claim(struct socket *socket);
-/* Whether a claim would find the rings this process's. */
-bool reader_may_claim(const struct inflows *in);
+/* For a ring that has a `shared_place`. The first skips what other processes have taken. */
+void inflow_catch_up(struct inflow *flow);
+bool inflow_reserve(struct inflow *flow, uint32_t bytes);
+
+/* As peer_ring_peek(). */
+static inline const char *inflow_peek(struct inflow *flow, struct peer_record *record)
+{
+    if (unlikely(flow->shared_place))
+        inflow_catch_up(flow);
+    return peer_ring_peek(&flow->reader, record);
+}
+
 void readers_before_fork(struct socket *socket);
 void readers_after_fork_in_child(void);
 

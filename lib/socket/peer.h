@@ -45,8 +45,8 @@ struct peer_ops {
     unsigned (*send)(struct socket *socket, const struct peer_route *route,
                      const struct tx_message *messages, unsigned count, uint64_t now,
                      uint8_t *mark);
-    /* The usual path has refused a marked datagram. */
-    void (*refused)(struct socket *socket, const struct peer_route *route);
+    /* Must follow each mark, once the usual path has taken or refused the datagram. */
+    void (*marked)(struct socket *socket, const struct peer_route *route, bool is_sent);
 
     /* Whether receive() must see what comes by the usual path. */
     bool (*wants_arrivals)(struct socket *socket, uint64_t now);
@@ -73,8 +73,8 @@ struct peer_ops {
     void (*follow)(struct socket *socket, bool has_new_address);
     /* The same for all sockets. */
     void (*follow_all)(void);
-    /* With the table's lock held. The first is for a socket that goes to the kernel. */
-    void (*release)(struct socket *socket);
+    /* With the table's lock held. The first ends all flows; false if their rings have datagrams. */
+    bool (*release)(struct socket *socket);
     void (*close)(struct socket *socket);
 };
 
@@ -83,7 +83,7 @@ extern const struct peer_ops *_Atomic the_peer_ops;
 
 static inline const struct peer_ops *peer_ops(void)
 {
-    return load_relaxed(&the_peer_ops);
+    return load_acquire(&the_peer_ops);
 }
 
 /*

@@ -343,8 +343,7 @@ static NOINLINE int send_marked(struct tx_burst burst, struct tx_message message
 
     int result = check_and_send(burst, message);
 
-    if (result < 0)
-        peer_ops()->refused(burst.socket, &dst.peer);
+    peer_ops()->marked(burst.socket, &dst.peer, result == 0);
     return result;
 }
 

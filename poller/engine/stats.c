@@ -15,8 +15,10 @@ static void add_counters(struct port_counters *sum, const struct port_counters *
 
 void engine_read_stats(const struct shared *shared, struct engine_stats *stats)
 {
-    *stats = (struct engine_stats){.drops[DROP_RULE] = steering_dropped(shared),
-                                   .drops[DROP_SOCKET_FULL] = load_relaxed(&shared->peer_drops)};
+    *stats = (struct engine_stats){
+        .drops[DROP_RULE] = steering_dropped(shared),
+        .drops[DROP_SOCKET_FULL] = load_relaxed(&shared->peer_drops.when_full),
+        .drops[DROP_SOCKET_CLOSED] = load_relaxed(&shared->peer_drops.at_close)};
     for (unsigned queue = 0; queue < shared->engine_count; queue++) {
         const struct engine *engine = shared->engines[queue];
 

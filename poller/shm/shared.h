@@ -63,7 +63,10 @@ struct shared {
     struct policy policy;
 
     alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t sock_versions; /* the next `version` */
-    _Atomic uint64_t peer_drops; /* DROP_SOCKET_FULL, at the rings of same-host peers */
+    struct {
+        _Atomic uint64_t when_full;
+        _Atomic uint64_t at_close;
+    } peer_drops; /* in the rings of same-host peers */
     struct ip_ids ip_ids;
     struct spill_memory spill_memory;
     struct fragment_owners fragment_owners;

@@ -101,17 +101,18 @@ def test_many_peers_keep_their_orders(net):
 
 def test_order_holds_onto_the_ring_through_checks_and_off_it(net):
     a, b = net.peer(net.add(A), A), net.peer(net.add(B), B)
-    b.tell("drain(1) if select.select([udp], [], [], 20) else None")
-    a.tell(f"""
-for round in range(600):
-    if round % 50 == 49:  # a datagram that no ring may carry
-        udp.sendto(b"", socket.MSG_MORE, {TO})
-    send({TO}, 20, 8 + round % 7 * 200)
-    time.sleep(0.001)
-number""")
-    sent, got = a.answer(), b.answer()
-    assert got == sorted(set(got)) and len(got) > sent / 2
-    assert 0 < b("by_peers()") < len(got)
+    for _ in range(5):
+        before = b("by_peers()")
+
+        def passes(number=before):
+            b.tell("receive(60)")
+            assert a(f"sum((send({TO}, 10, 8 + n * 200) for n in range(6)), [])") == b.answer()
+            return b("by_peers()") > number + 300
+
+        wait_for(passes, "the ring")
+        sent = a(f"send({TO}, 20)")
+        a(f"udp.sendto(b'', socket.MSG_MORE, {TO})")  # no ring may carry the next
+        assert sent + a(f"send({TO}, 20)") == b("receive(40)")
 
 
 @pytest.mark.parametrize("size", [0, 1, 1472, 1473, 9000, 65507])
@@ -183,6 +184,8 @@ def test_a_program_that_asks_for_no_ancillary_data_gets_none(net):
 def test_a_new_ttl_or_tos_arrives(net):
     a, b = net.pair((IPPROTO_IP, IP_RECVTTL, 1), (IPPROTO_IP, socket.IP_RECVTOS, 1))
     for ttl, tos in (64, 4), (64, 8), (200, 8), (130, 8), (1, 0), (30, 0):
+        a("udp.setsockopt(0, socket.IP_TTL, 64)")
+        take_shortcut(a, b)
         a(f"udp.setsockopt(0, socket.IP_TTL, {ttl}); udp.setsockopt(0, socket.IP_TOS, {tos})")
         a(f"send({TO}, 30, gap=0.0002)")
         assert b("{tuple(c[2][0] for c in udp.recvmsg(9, 99)[1]) for _ in range(30)}") == {
@@ -259,20 +262,14 @@ wait = lambda: select.select([inner], [], [])[0]""",
 
 
 @pytest.mark.parametrize("how", WAITS)
-def test_a_sleeper_is_woken(net, how):
+def test_a_sleeper_is_woken_by_the_one_datagram(net, how):
     a, b = net.pair()
     b("wait = lambda: True\n" + WAITS[how])
     before = b("by_peers()")
-    b.tell("[receive(1)[0] for _ in range(60) if wait()]" if how != "edge" else EDGES)
-    assert a(f"[send({TO}, gap=n % 4 / 1000)[0] for n in range(60)]") == b.answer()
+    for number in range(60):
+        b.tell("while not wait(): pass\nreceive(1) + drain()")
+        assert a(f"time.sleep({number % 4 / 1000}); send({TO})") == b.answer()
     assert how == "nested" or b("by_peers()") > before
-
-
-EDGES = """got = []
-while len(got) < 60:
-    wait()
-    got += drain()
-got"""
 
 
 def test_an_edge_comes_with_each_datagram_even_behind_an_unread_one(net):
@@ -300,6 +297,20 @@ def work():
         time.sleep(0.001)
 in_threads(3, work)""")
     assert sorted(b.answer()) == [*range(1200)]
+
+
+def test_threads_whose_datagrams_keep_growing_keep_their_orders(net):
+    a, b = net.pair((SOL_SOCKET, socket.SO_RCVBUF, 200000))
+    a(f"""bases = iter(range(0, 10**8, 10**6))
+def work():
+    for number in range(base := next(bases), base + 2000):
+        udp.sendto((b"%8d" % number).ljust(513 + number % 900), {TO})""")
+    for _ in range(5):
+        take_shortcut(a, b)
+        b.tell("drain(0.3) if select.select([udp], [], [], 20) else None")
+        a("in_threads(4, work)")
+        got = b.answer()
+        assert sorted(got, key=lambda number: number // 10**6) == sorted(got) != []
 
 
 @pytest.mark.parametrize("end", ["close", "kill"])
@@ -346,6 +357,22 @@ def test_a_server_that_detaches_keeps_what_was_queued_and_gets_a_new_ring(net):
     take_shortcut(a, b)
 
 
+def test_what_was_queued_at_a_fork_is_received_once_by_whoever_asks(net):
+    a, b = net.pair()
+    sent = a(f"send({TO}, 50)")
+    b("""def fork_and_receive(count):
+    reading, writing = os.pipe()
+    go, going = os.pipe()
+    if not os.fork():
+        os.read(go, 1)
+        os.write(writing, repr(receive(count)).encode())
+        os._exit(0)
+    return lambda: os.write(going, b"x") and ast.literal_eval(os.read(reading, 999).decode())""")
+    steps = "fork_and_receive(1)() + receive(9) + fork_and_receive(10)() + late() + receive(20)"
+    assert b(f"late = fork_and_receive(10); {steps}") == sent
+    assert b("drain()") == []
+
+
 def test_workers_that_share_a_socket_get_each_datagram_once(net):
     a, b = net.pair()
     sent = a(f"send({TO}, 50)")
@@ -360,9 +387,11 @@ got + ast.literal_eval(os.read(reading, 99999).decode())""")
     assert sorted(b.answer()) == sent
 
 
-def test_a_socket_that_goes_to_the_kernel_keeps_its_flow(net):
+def test_a_socket_that_goes_to_the_kernel_keeps_its_flow_and_what_was_queued(net):
     a, b = net.pair()
+    queued = a(f"send({TO}, 20)")
     b("udp.setsockopt(socket.SOL_SOCKET, 37, 8)")  # SO_TIMESTAMPING, which udpdk lacks
+    assert queued + a(f"send({TO}, 20)") == b("drain(0.05)")
     assert pass_some(a, b, count=50) == 0
 
 
@@ -395,6 +424,13 @@ def test_a_folder_that_cannot_be_used_is_refused(net):
     assert done.returncode == 125 and "cannot make the peers' folder /proc/none" in done.stderr
 
 
+def test_the_doctor_asks_nothing_of_the_host_for_peers_alone(world):
+    config = world.folder / "peers.ini"
+    config.write_text("[dpdk]\nsame_host = peers\n")
+    findings = json.loads(output_of(program("ctl"), "doctor", "--json", "-c", config))["findings"]
+    assert [each["check"] for each in findings] == ["configuration", "device", "start"]
+
+
 @pytest.mark.parametrize("way", [[], ["--zero-copy", "--batch=8"], ["--batch=8"]])
 def test_linked_programs_need_no_port(net, way):
     config = net.world.folder / "peers.ini"
@@ -402,9 +438,12 @@ def test_linked_programs_need_no_port(net, way):
     hosts = net.add(A), net.add(B)
     words = [*WITHOUT_PRIVILEGE, program("pktgen"), "-c", config, "--json", *way]
     sink = net.world.run([*words, "-f", "recv"], hosts[1]).wait_for_text("listening")
-    sent = net.world.run([*words, "-f", "send", "-p", B, "-r", 5000, "-t", 1], hosts[0]).finish()
+    sent = net.world.run([*words, "-f", "send", "-p", B, "-r", 500, "-t", 1], hosts[0]).finish()
+    wait_for(
+        lambda: "sleep" in Path(f"/proc/{sink.pid}/status").read_text(), "the sink to read all"
+    )
     total = sink.interrupt()
-    assert total["reordered"] == 0 and total["packets"] > sent["packets"] / 2
+    assert (total["packets"], total["reordered"]) == (sent["packets"], 0)
     assert kernels_datagrams(hosts[0])[1] < sent["packets"] / 2
 
 

@@ -2,9 +2,11 @@
 
 import contextlib
 import fcntl
+import itertools
 import mmap
 import os
 import random
+import select
 import signal
 import socket
 import struct
@@ -122,6 +124,17 @@ def test_a_peer_that_can_read_its_firewall_obeys_a_rule_that_lets_the_proof_pass
     take_shortcut(*pair)
 
 
+def test_a_filter_on_the_ttl_costs_a_few_datagrams_and_not_the_flow(net):
+    hosts = net.add(A), net.add(B)
+    add_rule(hosts[1], "input", "ip ttl > 64 drop")
+    a, b = net.peer(hosts[0], A), net.peer(hosts[1], B)
+    got = []
+    for _ in range(20):
+        a(f"send({TO}, 25, gap=0.001)")
+        got += b("drain()")
+    assert 480 < len(got) < 500
+
+
 def test_a_qdisc_that_shapes_keeps_the_flow(net):
     a, b = net.pair()
     a.host.run("tc", *"qdisc add dev eth0 root tbf rate 1gbit burst 99k limit 1m".split())
@@ -202,6 +215,7 @@ def rogue_receiver(net, a, udp, fd):
     """It has the socket, and so can answer truly."""
     a(f"send({C, PORT}, 5)")
     connection = claim(net, C)
+    connection.send(message(b"s"))
     a(f"time.sleep(0.002); send({C, PORT}, 16)")
     ttls = [udp.recvmsg(9, 99)[1][0][2][0] for _ in range(21)]
     secret = sum((ttl & 31) << 5 * index for index, ttl in enumerate(ttls[-8:]))
@@ -222,6 +236,7 @@ def test_a_claim_for_anothers_flow_gets_no_datagram(net, world):
     sent, fd = a(f"send({TO}, 10)"), memory()
     for guess in range(20):
         connection = claim(net, B)
+        connection.send(message(b"s"))
         sent += a(f"send({TO}, 20)")
         socket.send_fds(connection, [message(b"a", 100000, guess)], [fd])
         sent += a(f"time.sleep(0.001); send({TO}, 5)")
@@ -286,24 +301,46 @@ def rogue_sender(net, b, udp):
     connection, _ = await_claim(listener, send)
     for mark in 2 * marks_of((path.stat().st_ino + 1) * 0x9E3779B97F4A7C15) + marks_of(7):
         send(mark)
+    assert connection.recv(99)[1:2] == b"s"
     (fd,) = socket.recv_fds(connection, 99, 1)[1]
     return connection, mmap.mmap(fd, 0)
 
 
 def test_a_sender_that_writes_rubbish_speaks_only_for_itself(net, third):
     a, b = net.pair()
+    sources = set()
     for seed in range(8):
         connection, ring = rogue_sender(net, b, third)
         generator = random.Random(seed)
-        ring[DATA : DATA + 999] = bytes(generator.choices([0, 0, 1, 255], k=999))
+        ring[DATA : DATA + 999] = bytes(generator.choices([0, 1, 255], [30, 1, 1], k=999))
         ring[:8] = struct.pack("Q", generator.choice([24, 999, 9000, 1 << 31]) + (seed << 32))
         connection.send(b"!")
         take = (
             "[udp.recvfrom(9)[1] for _ in iter(lambda: select.select([udp], [], [], 0.03)[0], [])]"
         )
-        assert set(b(take)) <= {(C, PORT)}
+        sources |= set(b(take))
         connection.close()
         take_shortcut(a, b)
+    assert sources == {(C, PORT)}
+
+
+def test_a_sender_that_sends_no_checks_is_cut_off(net, third):
+    b = net.peer(net.add(B), B)
+    connection, ring = rogue_sender(net, b, third)
+    third.close()
+    connection.setblocking(False)
+    written = itertools.count(1)
+
+    def is_cut_off():
+        number = next(written)  # each is an empty datagram
+        ring[:8] = struct.pack("Q", number << 32 | 24 * number)
+        connection.send(b"!")
+        assert b("udp.recv(9)") == b""
+        with contextlib.suppress(BlockingIOError, ConnectionResetError):
+            return connection.recv(9) == b""
+        return select.select([connection], [], [], 0)[0]
+
+    wait_for(is_cut_off, "the receiver to hang up")
 
 
 def test_one_who_relays_between_two_peers_gets_neither_secret_nor_ring(net):
@@ -315,9 +352,10 @@ def test_one_who_relays_between_two_peers_gets_neither_secret_nor_ring(net):
     b("receive(5)")
     to_b, relayed = await_claim(listener, lambda: pass_some(a, b, count=1))
     to_a.send(relayed)
+    to_a.send(message(b"s"))
     for _ in range(20):
         pass_some(a, b, count=20)
-    assert to_b.recv(99) == b""
+    assert to_b.recv(99)[1:2] in (b"s", b"") and to_b.recv(99) == b""
 
 
 def test_a_link_in_the_folder_is_not_followed(net, world):

@@ -272,7 +272,11 @@ int main(int argc, char **argv)
                "none is given, so this is about the host alone; -c FILE gives one");
     set_librarys_log(UDPDK_LOG_OFF);
     would_join = has_file && udpdk_check_file(source) == 1;
-    run_checks(has_file);
+    if (has_file && config.is_alone)
+        report("device", VERDICT_OK,
+               "it has only same-host peers, and needs no device or hugepages");
+    else
+        run_checks(has_file);
     if (has_file && report_is_healthy())
         try_to_start(source);
     config_release(&config);
