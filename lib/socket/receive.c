@@ -145,7 +145,7 @@ static NOINLINE int dequeue_shared(const struct call *call, struct receiver to, 
     struct socket *socket = call->socket;
     ssize_t result;
 
-    if (to.messages && (to.flags & MSG_PEEK)) {
+    if (!to.buffers && (to.flags & MSG_PEEK)) {
         result = shared_peek(call, queue, &to.messages->msg_hdr, to.flags);
         to.messages->msg_len = (unsigned)RTE_MAX(result, 0);
         result = result < 0 ? result : 1;
