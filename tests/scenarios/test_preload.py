@@ -63,7 +63,7 @@ def test_signals_pass_through(world, stats, number):
         ("-i eth0 /no/program", 127, "cannot run /no/program"),
         ("-i eth0 /dev/null", 126, "cannot run /dev/null"),
         ("-i eth0", 2, "name a program"),
-        ("true", 2, "give -i IFACE, -c FILE or --loopback"),
+        ("true", 2, "give -i IFACE, -c FILE, --same-host DIR or --loopback"),
         ("-i lo true", 2, "give --loopback"),
         ("-i eth0 -c file true", 2, "give either -i, or -c once"),
         ("-i eth0,eth1 true", 2, "give -i once for each interface"),

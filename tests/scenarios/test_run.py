@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from frames import OURS, PEERS
 from world import ECHO, PATIENCE, RUN, assert_echoes
 
 from bench.lab import program, wait_for
+from bench.usage import family
 
 ASYNCIO_ECHO = [sys.executable, Path(__file__).parents[1] / "clients/asyncio_echo.py"]
 DNSMASQ = "dnsmasq --conf-file=/dev/null --no-resolv --no-hosts --address=/example/203.0.113.7"
@@ -57,6 +59,11 @@ def await_background(process):
 
 
 def end(process, number=signal.SIGTERM):
+    def all_rest():
+        states = ["ps", "-o", "state=", *map(str, family(process.pid))]
+        return "R" not in subprocess.check_output(states, text=True)
+
+    wait_for(all_rest, "the last send to be counted")
     process.popen.send_signal(number)
     process.popen.wait(PATIENCE)
     return paths_of(process)
