@@ -236,10 +236,11 @@ CASE(path_mtu_in_each_mode, ALL)
         SHOW(get(fd, ip->level, ip->mtu));
         report_mtu(1300, far);
         SHOW(get(fd, SOL_SOCKET, SO_ERROR));
-        SHOW(get(connected(host, PEER_PORT), ip->level, ip->mtu));
+        /* Kernels differ on whether the host learns the MTU from a socket that ignores it. */
+        if (mode < IP_PMTUDISC_INTERFACE)
+            SHOW(get(connected(host, PEER_PORT), ip->level, ip->mtu));
         SHOW_EACH(put(fd, n - ip->headers, 0) < 0 ? -1 : await(remote), 1300, 1301, 1500, 1501);
-        /* Linux would answer from a route that this socket has never had a reason to renew. */
-        if (ip != &mapped || mode < IP_PMTUDISC_INTERFACE)
+        if (mode < IP_PMTUDISC_INTERFACE)
             SHOW(get(fd, ip->level, ip->mtu));
         release_all();
     }

@@ -130,12 +130,43 @@ static void do_dup(struct slot *slot)
     slot->family = original->family;
 }
 
+/* Shows what has reached the peer. */
+static void after_sending(void)
+{
+    if (!is_over_link)
+        return;
+    settle_with(sentinels);
+    for (int v6 = 0; v6 < 2; v6++)
+        for (int i = 0; i < OPEN_PORTS; i++)
+            for (ssize_t size; (size = take(peers[v6][i])) >= 0;)
+                show(PORT + i, "at the peer", size);
+}
+
+/*
+ * Some kernels keep a connection's IPv4 flow and a corked datagram's in one place, so that either
+ * redirects the other. So no socket here has both with different destinations.
+ */
+static void finish_cork(const struct slot *slot)
+{
+    SHOW(set(slot->fd, SOL_UDP, UDP_CORK, 0));
+    after_sending();
+}
+
+static bool is_connected(const struct slot *slot)
+{
+    struct sockaddr_in6 peer;
+
+    return api.getpeername(slot->fd, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)}) == 0;
+}
+
 static void do_connect(struct slot *slot)
 {
     if (one_in(2)) {
         SHOW(disconnect(slot->fd));
         return;
     }
+
+    finish_cork(slot);
 
     const char *host = some_host(slot, false);
 
@@ -166,18 +197,6 @@ static struct control some_control(const struct slot *slot)
     }
 }
 
-/* Shows what has reached the peer. */
-static void after_sending(void)
-{
-    if (!is_over_link)
-        return;
-    settle_with(sentinels);
-    for (int v6 = 0; v6 < 2; v6++)
-        for (int i = 0; i < OPEN_PORTS; i++)
-            for (ssize_t size; (size = take(peers[v6][i])) >= 0;)
-                show(PORT + i, "at the peer", size);
-}
-
 static void do_send(struct slot *slot)
 {
     const char *host = one_in(5) ? NULL : some_host(slot, false);
@@ -185,6 +204,8 @@ static void do_send(struct slot *slot)
     int flags = one_in(8) ? ONE_OF(MSG_MORE, MSG_DONTWAIT, MSG_NOSIGNAL, MSG_OOB) : 0;
     size_t size = some_size();
 
+    if (flags == MSG_MORE && is_connected(slot))
+        host = NULL;
     if (flags)
         SHOW(put_flags(slot->fd, size, noted("flags", flags), host, port));
     else if (one_in(3))
