@@ -50,9 +50,8 @@ int arrival_peek(struct socket *socket, struct arrival *arrival)
 
 static bool is_ttl(const struct cmsghdr *header)
 {
-    return header->cmsg_len == CMSG_LEN(sizeof(int)) &&
-           ((header->cmsg_level == SOL_IP && header->cmsg_type == IP_TTL) ||
-            (header->cmsg_level == SOL_IPV6 && header->cmsg_type == IPV6_HOPLIMIT));
+    return (header->cmsg_level == SOL_IP && header->cmsg_type == IP_TTL) ||
+           (header->cmsg_level == SOL_IPV6 && header->cmsg_type == IPV6_HOPLIMIT);
 }
 
 static void read_control(struct arrival *arrival, const struct cmsghdr *header)
@@ -61,7 +60,7 @@ static void read_control(struct arrival *arrival, const struct cmsghdr *header)
     const struct in_pktinfo *v4 = data;
     const struct in6_pktinfo *v6 = data;
 
-    if (is_ttl(header)) {
+    if (is_ttl(header) && header->cmsg_len == CMSG_LEN(sizeof(int))) {
         arrival->ttl = (uint8_t)(*(const int *)data);
     } else if (header->cmsg_level == SOL_IP && header->cmsg_type == IP_TOS) {
         arrival->tos = *(const uint8_t *)data;
@@ -118,7 +117,8 @@ void arrival_unmark(const struct arrival *arrival, struct msghdr *message)
         memcpy(&header, control + at, sizeof(header));
         if (header.cmsg_len < sizeof(header))
             return;
-        if (is_ttl(&header))
-            memcpy(control + at + CMSG_LEN(0), &(int){arrival->true_ttl}, sizeof(int));
+        if (is_ttl(&header)) /* it may be cut short */
+            memcpy(control + at + CMSG_LEN(0), &(int){arrival->true_ttl},
+                   RTE_MIN(header.cmsg_len - CMSG_LEN(0), sizeof(int)));
     }
 }

@@ -119,7 +119,7 @@ int udpdk_ioctl(int fd, unsigned long request, ...)
                      : -ENODATA;
 
     if (length >= 0) {
-        *(int *)argument = length;
+        memcpy(argument, &length, sizeof(length));
         return socket_control_end(&call, 0);
     }
     return socket_control_end(&call, ksock_ops(call.socket)->ioctl(call.socket, request, argument));
