@@ -220,8 +220,7 @@ class Recording:
         faults = "_ws.malformed", "_ws.expert.severity", "_ws.expert.message"
         rows = self.fields(f"(pfcp or gtp) and {among}", "pfcp.msg_type", "gtp.message", *faults)
         warning = 0x600000
-        assert [
-            r for r in rows if r[2] or any(int(s or 0) >= warning for s in r[3].split(","))
-        ] == []
+        wrong = [r for r in rows if r[2] or any(int(s or 0) >= warning for s in r[3].split(","))]
+        assert not wrong, wrong
         assert {int(row[0]) for row in rows if row[0]} >= pfcp_types
         assert {int(row[1], 0) for row in rows if row[1]} >= gtpu_types
