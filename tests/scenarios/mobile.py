@@ -211,6 +211,7 @@ class Recording:
     def fields(self, wanted, *names):
         """As tshark reads them: a list for each frame."""
         command = ["tshark", "-n", "-r", self.path, "-Y", wanted, "-o", "ip.check_checksum:true"]
+        command += ["-dudp.port==9000,echo"]  # or a probe's random bytes may pass for RTCP
         command += ["-Tfields", *(f"-e{name}" for name in names)]
         text = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
         return [line.split("\t") for line in text.splitlines()]
