@@ -115,6 +115,15 @@ static int sleep_until_over(struct wait *wait)
     }
 }
 
+static void record_spin(const struct wait *wait, bool is_won, uint64_t now)
+{
+    struct caller *self = wait->call->self;
+
+    spin_record(&self->spin, wait->spin_us, is_won, wait->started_at, now);
+    if (unlikely(self->waits_long) && caller_is_real_time(self, now))
+        spin_rest(&self->spin, wait->spin_us, wait->started_at, now);
+}
+
 static NOINLINE int sleep_after_spin(struct wait *wait)
 {
     const struct shared *shared = wait->call->shared;
@@ -122,12 +131,12 @@ static NOINLINE int sleep_after_spin(struct wait *wait)
     uint32_t full_spin_us = shared->spin_us; /* the instance may end during the sleep */
     uint64_t now = clock_now();
 
+    self->waits_long = true;
     /* A spin that was cut short says nothing about the next. */
     if (wait->spin_us > 0 && !within_us(now, wait->started_at, wait->spin_us)) {
-        spin_record(&self->spin, wait->spin_us, false, wait->started_at, now);
+        record_spin(wait, false, now);
         wait->spin_us = 0;
     }
-    self->waits_long = true;
     call_hold_signals(wait->call);
     set_deadline(wait);
     for (unsigned i = 0; !wait->is_passive && i < shared->engine_count; i++)
@@ -169,7 +178,7 @@ static int spin_won(const struct wait *wait, uint64_t now)
         now = clock_now();
     if (wait->spin_us > 0) {
         self->waits_long = !within_us(now, wait->started_at, LONG_WAIT_US);
-        spin_record(&self->spin, wait->spin_us, true, wait->started_at, now);
+        record_spin(wait, true, now);
     }
     return 0;
 }

@@ -6,6 +6,9 @@
  * thread sleeps at once. It tries a spin again after a pause, if its last wait was short; the pause
  * doubles while such tries fail, as they do when the peer needs this very core.
  *
+ * A real-time thread keeps all others off its core while it spins, and would do so for good under
+ * steady traffic. So after a long spin it rests from those for several times as long.
+ *
  * A `spin_us` above the default says that the core is there to be spent, and is always spun.
  */
 #pragma once
@@ -27,11 +30,15 @@ enum {
     SPIN_PAUSE_MAX_US = 128000,
     /* Running out of credit this soon after a pause doubles the next. It covers a time slice. */
     SPIN_RELAPSE_US = 16000,
+    /* A real-time thread may always spin this long: a sleep and a wake-up cost about as much. */
+    SPIN_SHORT_US = 20,
+    SPIN_REST_FACTOR = 9,
 };
 
 /* One thread's. All zero is a full credit. */
 struct spin_policy {
     uint64_t paused_until;
+    uint64_t rests_until;
     uint32_t pause_us;
     uint8_t debt; /* SPIN_CREDIT less the credit */
     bool last_wait_was_long;
@@ -41,6 +48,8 @@ struct spin_policy {
 static inline uint32_t spin_budget_us(const struct spin_policy *policy, uint32_t spin_us,
                                       uint64_t now)
 {
+    if (unlikely(now < policy->rests_until) && spin_us <= DEFAULT_SPIN_US)
+        spin_us = RTE_MIN(spin_us, (uint32_t)SPIN_SHORT_US);
     if (likely(policy->debt < SPIN_CREDIT) || spin_us > DEFAULT_SPIN_US)
         return spin_us;
     return policy->last_wait_was_long || now < policy->paused_until ? 0 : spin_us;
@@ -68,6 +77,13 @@ static inline void spin_record(struct spin_policy *policy, uint32_t budget_us, b
         policy->debt += SPIN_LOSS;
     else
         spin_pause(policy, now);
+}
+
+/* For a real-time thread, after spin_record(). */
+static inline void spin_rest(struct spin_policy *policy, uint32_t budget_us, uint64_t start, uint64_t now)
+{
+    if (budget_us > SPIN_SHORT_US && !within_us(now, start, SPIN_SHORT_US))
+        policy->rests_until = now + SPIN_REST_FACTOR * RTE_MIN(now - start, ticks_from_us(budget_us));
 }
 
 /* A wait that began at `start` has ended, and no spin has ended it. */

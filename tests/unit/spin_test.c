@@ -9,6 +9,7 @@ static struct spin_policy policy;
 static uint32_t spin_us;
 static uint64_t now_us;
 static uint64_t spun_us;
+static bool is_real_time;
 
 static int begin(void **state)
 {
@@ -18,6 +19,7 @@ static int begin(void **state)
     spin_us = SPIN;
     now_us = SECOND;
     spun_us = 0;
+    is_real_time = false;
     return 0;
 }
 
@@ -32,6 +34,8 @@ static bool wait_either(uint64_t if_spun, uint64_t if_slept)
     spun_us += RTE_MIN(if_spun, (uint64_t)budget);
     if (budget > 0)
         spin_record(&policy, budget, is_won, start, is_won ? now_us : start + budget);
+    if (budget > 0 && is_real_time)
+        spin_rest(&policy, budget, start, is_won ? now_us : start + budget);
     if (!is_won)
         spin_record_wait(&policy, spin_us, start, now_us);
     return budget > 0;
@@ -99,6 +103,26 @@ TEST(a_long_spin_is_always_spun)
         assert_true(wait_us(2 * (uint64_t)SECOND));
 }
 
+TEST(a_real_time_thread_leaves_most_of_its_core_under_steady_traffic)
+{
+    is_real_time = true;
+    for (uint64_t gap = 2 * SPIN_SHORT_US; gap < SPIN; gap += SPIN_SHORT_US) {
+        uint64_t start = now_us;
+
+        for (spun_us = 0; now_us < start + SECOND;)
+            wait_either(gap, gap);
+        assert_in_range(spun_us, 0, SECOND / 4);
+    }
+}
+
+TEST(a_real_time_thread_spins_for_quick_answers)
+{
+    is_real_time = true;
+    wait_either(SPIN / 2, SPIN / 2);
+    for (int i = 0; i < 1000; i++)
+        assert_true(wait_either(SPIN_SHORT_US / 2, WAKE_UP));
+}
+
 UNIT_SUITE(spin)
 {
     const struct CMUnitTest tests[] = {
@@ -108,6 +132,8 @@ UNIT_SUITE(spin)
         cmocka_unit_test_setup(spinning_resumes_when_the_traffic_quickens, begin),
         cmocka_unit_test_setup(a_peer_that_needs_the_core_gets_it, begin),
         cmocka_unit_test_setup(a_thread_that_loses_its_core_pauses_although_it_wins, begin),
+        cmocka_unit_test_setup(a_real_time_thread_leaves_most_of_its_core_under_steady_traffic, begin),
+        cmocka_unit_test_setup(a_real_time_thread_spins_for_quick_answers, begin),
         cmocka_unit_test_setup(a_long_spin_is_always_spun, begin),
     };
 
