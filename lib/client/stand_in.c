@@ -5,6 +5,7 @@
 #include "lib/host/view.h"
 #include "lib/socket/control.h"
 #include "poller/engine/instance.h"
+#include "poller/base/memory_map.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -25,8 +26,7 @@ void stand_in_use_pool(struct shared *stand_in, struct rte_mempool *pool)
 
 struct shared *stand_in_create_alone(struct rte_mempool *pool)
 {
-    struct stand_in *made = mmap(NULL, sizeof(*made), PROT_READ | PROT_WRITE,
-                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    struct stand_in *made = memory_map_sparse(NULL, sizeof(*made), MAP_PRIVATE | MAP_ANONYMOUS, -1);
 
     if (made == MAP_FAILED)
         return NULL;

@@ -6,6 +6,7 @@
  */
 #include "lib/peer/state.h"
 #include "poller/base/random.h"
+#include "poller/base/memory_map.h"
 
 #include <sys/mman.h>
 
@@ -26,8 +27,7 @@ void readers_after_fork_in_child(void)
 
 int readers_start(void)
 {
-    void *memory = mmap(NULL, sizeof(*readers), PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *memory = memory_map_sparse(NULL, sizeof(*readers), MAP_SHARED | MAP_ANONYMOUS, -1);
 
     if (memory == MAP_FAILED)
         return -errno;

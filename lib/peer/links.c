@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The memory of flows and listeners, and their descriptors in the monitor's set. */
 #include "lib/peer/state.h"
+#include "poller/base/memory_map.h"
 
 #include <sys/epoll.h>
 #include <sys/mman.h>
@@ -36,8 +37,7 @@ int links_start(void)
     if (peer_sockets)
         return 0;
 
-    void *memory = mmap(NULL, MAX_SOCKETS * sizeof(*peer_sockets), PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *memory = memory_map_sparse(NULL, MAX_SOCKETS * sizeof(*peer_sockets), MAP_PRIVATE | MAP_ANONYMOUS, -1);
 
     if (memory == MAP_FAILED)
         return -errno;

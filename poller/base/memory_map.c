@@ -5,11 +5,27 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
+/*
+ * Without MAP_NORESERVE, hugepages would be set aside for the part that is not yet in use. After
+ * mlockall(MCL_FUTURE), an accessible mapping would be filled at once.
+ */
+void *memory_map_sparse(void *address, size_t size, int flags, int fd)
+{
+    void *mapped = mmap(address, size, PROT_NONE, flags | MAP_NORESERVE, fd, 0);
+
+    if (mapped == MAP_FAILED)
+        return mapped;
+    munlock(mapped, size);
+    if (mprotect(mapped, size, PROT_READ | PROT_WRITE) == 0)
+        return mapped;
+    munmap(mapped, size);
+    return MAP_FAILED;
+}
+
 static int map_region(const struct memory_region *region, int fd)
 {
-    /* Without MAP_NORESERVE, hugepages would be set aside for the part that is not yet in use. */
-    void *mapped = mmap(region->address, region->size, PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_NORESERVE | MAP_FIXED_NOREPLACE, fd, 0);
+    void *mapped =
+        memory_map_sparse(region->address, region->size, MAP_SHARED | MAP_FIXED_NOREPLACE, fd);
 
     if (mapped == MAP_FAILED)
         return -errno;

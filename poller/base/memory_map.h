@@ -19,6 +19,9 @@ struct memory_map {
     } regions[MAX_MEMORY_REGIONS];
 };
 
+/* As mmap() for reading and writing, but pages are taken only as they are used. */
+void *memory_map_sparse(void *address, size_t size, int flags, int fd);
+
 /*
  * Maps all regions or none, from a descriptor for each, which the caller may then close. -EEXIST:
  * this process has something else at those addresses.
