@@ -236,6 +236,11 @@ static void remove_stale(const struct kernel_link *link, uint32_t id)
 
 static int unsupported(const struct kernel_link *link, int error, struct problem *problem)
 {
+    if (error == E2BIG) /* the verifier has followed every speculative path too */
+        return PROBLEM(problem, EPERM, "device",
+                       "this kernel loads the XDP program only with CAP_PERFMON; grant that, or "
+                       "try packet:%s",
+                       link->name);
     return PROBLEM(problem, error, "device",
                    "cannot attach an XDP program (%s); that needs Linux 5.10, or try packet:%s",
                    strerror(error), link->name);
