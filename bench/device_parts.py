@@ -112,13 +112,3 @@ def preload(testbed: Testbed, wanted: int) -> list[Verdict]:
     ]
 
 
-def oai(testbed: Testbed, wanted: int, driver: Path) -> list[Verdict]:
-    ratios = [Ratio("xdp", at_most=0.31), Ratio("packet")]
-    trials = run_trials(
-        f"Median round trip through OAI's GTP-U, {driver.name}, us",
-        [udpdk("xdp"), KERNEL, udpdk("packet")],
-        lambda stack: testbed.gtpu_round_trip_us(stack, driver, 20_000),
-        ratios,
-        wanted,
-    )
-    return [ratio.judge("GTP-U round trip", trials, wanted) for ratio in ratios]

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Round trips through OAI's own GTP-U library, for `scripts/bench --oai`. It is built by hand
- * against a patched OAI; oai_patch/README.md says how. Define TUNNELS_HAVE_A_PORT up to v2.3.0.
+ * against a patched OAI; docs/performance.md says how. Define TUNNELS_HAVE_A_PORT up to v2.3.0.
  *
- *     gtpu_pingpong LOCAL PEER          echoes, until SIGINT
- *     gtpu_pingpong LOCAL PEER COUNT    sends the next ping from each reply's callback
+ *     gtpu_pingpong LOCAL PEER               echoes, until SIGINT
+ *     gtpu_pingpong LOCAL PEER COUNT SIZE    sends the next ping from each reply's callback
  */
 #include <algorithm>
 #include <arpa/inet.h>
@@ -46,11 +46,12 @@ namespace
 
 using Clock = std::chrono::steady_clock;
 
-constexpr int UE = 1, BEARER = 1, PORT = 2152, PAYLOAD = 64;
+constexpr int UE = 1, BEARER = 1, PORT = 2152, PAYLOAD_MAX = 1400;
 constexpr size_t WARMUP = 1000;
 
 instance_t instance;
 size_t wanted; /* zero on the side that echoes */
+size_t payload_size;
 std::vector<double> round_trips_us;
 Clock::time_point sent_at;
 
@@ -61,10 +62,10 @@ void send_payload(unsigned char *payload, size_t size)
 
 void ping()
 {
-    static unsigned char payload[PAYLOAD];
+    static unsigned char payload[PAYLOAD_MAX];
 
     sent_at = Clock::now();
-    send_payload(payload, sizeof(payload));
+    send_payload(payload, payload_size);
 }
 
 bool on_packet(protocol_ctxt_t *, srb_flag_t, rb_id_t, mui_t, confirm_t, sdu_size_t size,
@@ -115,11 +116,12 @@ int main(int argc, char **argv)
     sigset_t ending;
     int number;
 
-    if (argc != 3 && argc != 4) {
-        fprintf(stderr, "Usage: %s LOCAL PEER [COUNT]\n", argv[0]);
+    if (argc != 3 && argc != 5) {
+        fprintf(stderr, "Usage: %s LOCAL PEER [COUNT SIZE]\n", argv[0]);
         return 2;
     }
-    wanted = argc == 4 ? strtoul(argv[3], nullptr, 10) : 0;
+    wanted = argc == 5 ? strtoul(argv[3], nullptr, 10) : 0;
+    payload_size = argc == 5 ? std::min<size_t>(strtoul(argv[4], nullptr, 10), PAYLOAD_MAX) : 0;
     round_trips_us.reserve(WARMUP + wanted);
     sigemptyset(&ending);
     sigaddset(&ending, SIGINT);
@@ -132,9 +134,9 @@ int main(int argc, char **argv)
     if (wanted > 0)
         ping();
     sigwait(&ending, &number);
-    if (round_trips_us.size() > WARMUP) {
+    if (round_trips_us.size() == WARMUP + wanted) {
         std::sort(round_trips_us.begin() + WARMUP, round_trips_us.end());
-        printf("\n{\"median_us\": %.3f}\n", round_trips_us[(WARMUP + round_trips_us.size()) / 2]);
+        printf("\n{\"median_us\": %.3f, \"p99_us\": %.3f}\n", round_trips_us[WARMUP + wanted / 2], round_trips_us[WARMUP + wanted * 99 / 100]);
     }
     return 0;
 }

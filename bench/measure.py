@@ -188,27 +188,6 @@ class Testbed:
             server.interrupt()
             return client.finish() | {"poller": poller_mode(client)}
 
-    def _gtpu_end(self, stack: Stack, end: int, driver: Path, *count: str) -> Process:
-        on_kernel = stack.kind == "kernel"
-        addresses = KERNEL_ADDRESSES if on_kernel else UDPDK_ADDRESSES
-        config = f"UDPDK_CONFIG={'' if on_kernel else self.config_for(stack, end)}"
-        words = [str(driver), addresses[end], addresses[1 - end], *count]
-        # Real-time threads that spin would be throttled, and the kernel's side would not.
-        ordinary = ["setpriv", "--bounding-set=-sys_nice"]
-        return self.start(end, [*ordinary, "env", config, *words])
-
-    def gtpu_round_trip_us(self, stack: Stack, driver: Path, count: int) -> float:
-        """Through OAI's GTP-U library; `driver` is a build of gtpu_pingpong.cpp."""
-        with self._gtpu_end(stack, SERVER, driver) as server:
-            server.wait_for_text("listening")
-            with self._gtpu_end(stack, CLIENT, driver, str(count)) as client:
-                time.sleep(1)  # rather than disturb it by looking
-                result = client.finish()
-                if stack.kind == "udpdk" and "is on udpdk" not in client.stderr:
-                    raise RuntimeError(f"{driver} is not built with ENABLE_UDPDK")
-            server.interrupt()
-        return float(result["median_us"])
-
     def _sockperf(self, stack: Stack, end: int, core: int, *words: str) -> Process:
         run = [program("run"), "-i", "eth0", "--"] if stack.kind == "udpdk" else []
         command = [*run, "sockperf", *words, "-i", KERNEL_ADDRESSES[SERVER]]

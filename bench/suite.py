@@ -19,6 +19,7 @@ from bench import (
     headline,
     host_policy_parts,
     neighbour_parts,
+    oai_parts,
     peer_parts,
     policy_parts,
     program_parts,
@@ -134,7 +135,7 @@ def main() -> int:
             print(f"\n{part}, in {time.monotonic() - started:.0f} s", *found, sep="\n", flush=True)
             verdicts += found
         if options.oai:
-            verdicts += device_parts.oai(testbed, options.trials, options.oai.resolve())
+            verdicts += oai_parts.round_trips(testbed, options.trials, options.oai.resolve())
         if options.figures:
             draw_figures(testbed, options.trials, options.figures)
     if len(options.only or PARTS) > 1:

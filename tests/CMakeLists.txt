@@ -58,9 +58,15 @@ test_program(preload_calls_test SOURCES api/preload_calls_test.c)
 test_program(preload_fork_test SOURCES api/preload_fork_test.c)
 test_program(preload_handover_test SOURCES api/preload_handover_test.c LIBRARIES PkgConfig::URING)
 test_program(preload_process SOURCES api/preload_process.c)
-test_program(gtp_like SOURCES clients/gtp_like.c ../oai_patch/glue/udpdk_oai.c LIBRARIES udpdk)
-set_source_files_properties(clients/gtp_like.c PROPERTIES COMPILE_OPTIONS
-  "-DUDPDK_OAI_POLLABLE=(pattern == BY_EPOLL);-include;${PROJECT_SOURCE_DIR}/oai_patch/glue/udpdk_oai.h")
+test_program(gtp_like SOURCES clients/oai/gtp_like.c clients/oai/runtime.c ../oai_patch/glue/udpdk_itti.c
+  ../oai_patch/glue/udpdk_oai.c LIBRARIES udpdk ${CMAKE_DL_LIBS})
+target_include_directories(gtp_like PRIVATE clients/oai)
+set_source_files_properties(clients/oai/gtp_like.c PROPERTIES COMPILE_OPTIONS
+  "-include;${PROJECT_SOURCE_DIR}/oai_patch/glue/udpdk_calls.h")
+test_program(gateway_like SOURCES clients/gateway_like.c LIBRARIES ${CMAKE_DL_LIBS})
+add_library(fronthaul_like MODULE clients/fronthaul_like.c)
+target_link_libraries(fronthaul_like PRIVATE PkgConfig::DPDK)
+set_target_properties(fronthaul_like PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 add_subdirectory(conformance)
 add_subdirectory(fuzz)
 

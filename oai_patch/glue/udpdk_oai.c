@@ -1,31 +1,58 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Decides, socket by socket, between udpdk and the kernel.
+ * OAI keeps its kernel sockets, and udpdk adopts them. So whatever udpdk does not carry, the kernel
+ * does. OAI is always a client, which keeps udpdk's DPDK apart from the fronthaul's.
  *
  * udpdk is never stopped: OAI's receivers are still blocked at exit, and would spin on an error.
  */
 #include "udpdk_oai.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <netdb.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/time.h>
+#include <time.h>
 
-static int start_error;
+enum { RETRY_NS = 10 * 1000 * 1000 };
+
+static enum { UNWANTED, RUNNING, FAILED } state;
+
+static bool is_set(const char *variable)
+{
+    const char *value = getenv(variable);
+
+    return value && value[0];
+}
 
 static void start(void)
 {
-    /* EALREADY: another part of the program has started it. */
-    start_error = udpdk_init_file(NULL) == 0 || errno == EALREADY ? 0 : errno;
+    if (!is_set("UDPDK_CONFIG") && !is_set("UDPDK_SAME_HOST"))
+        return;
+
+    /* A refusal is logged by the second call. EALREADY: another part of the program has joined. */
+    bool runs = (udpdk_start_daemon(NULL) == 0 || errno == EACCES) &&
+                (udpdk_init_file(NULL) == 0 || errno == EALREADY);
+
+    state = runs ? RUNNING : FAILED;
 }
 
-static void tell(const struct sockaddr *address, socklen_t size, const char *verdict,
-                 const char *reason)
+int udpdk_oai_socket(int domain, int type, int protocol)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, start);
+
+    int fd = socket(domain, type, protocol);
+
+    if (fd >= 0 && state == RUNNING)
+        udpdk_adopt(fd, 0);
+    return fd;
+}
+
+static void tell(const struct sockaddr *address, socklen_t size, const char *verdict)
 {
     char host[INET6_ADDRSTRLEN + 16] = "?";
     char port[8] = "?";
@@ -33,126 +60,72 @@ static void tell(const struct sockaddr *address, socklen_t size, const char *ver
 
     getnameinfo(address, size, host, sizeof(host), port, sizeof(port),
                 NI_NUMERICHOST | NI_NUMERICSERV);
-    fprintf(stderr, "udpdk: GTP-U on %s port %s %s%s\n", host, port, verdict, reason);
+    fprintf(stderr, "udpdk: GTP-U on %s port %s %s\n", host, port, verdict);
     errno = error;
 }
 
-/* udpdk would take these too, but then hear nothing of what the kernel gets for them. */
-static bool is_loopback_or_any(const struct sockaddr *address)
+int udpdk_oai_bind(int fd, const struct sockaddr *address, socklen_t size)
 {
-    struct sockaddr_in6 v6;
-    struct in_addr v4;
+    int result = udpdk_bind(fd, address, size);
 
-    if (address->sa_family == AF_INET) {
-        memcpy(&v4, (const char *)address + offsetof(struct sockaddr_in, sin_addr), sizeof(v4));
-    } else {
-        memcpy(&v6, address, sizeof(v6));
-        if (!IN6_IS_ADDR_V4MAPPED(&v6.sin6_addr))
-            return IN6_IS_ADDR_UNSPECIFIED(&v6.sin6_addr) || IN6_IS_ADDR_LOOPBACK(&v6.sin6_addr);
-        memcpy(&v4, &v6.sin6_addr.s6_addr[12], sizeof(v4));
+    if (state == UNWANTED || (result < 0 && errno != EADDRNOTAVAIL))
+        return result;
+    if (result == 0) {
+        tell(address, size,
+             udpdk_owner(fd) == UDPDK_FD_SOCKET ? "is on udpdk"
+             : state == RUNNING ? "stays on the kernel: udpdk does not carry the address"
+                                : "stays on the kernel: udpdk has not started");
+        return 0;
     }
-    return v4.s_addr == htonl(INADDR_ANY) || ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
+    /* For N3 and S1-U, OAI would only log the error, and run on without a user plane. */
+    tell(address, size,
+         state == RUNNING ? "fails: neither the kernel nor $UDPDK_CONFIG has the address"
+                          : "fails: udpdk has not started, and the kernel lacks the address");
+    fflush(NULL);
+    _Exit(EXIT_FAILURE); /* OAI's destructors would wait for the lock that this thread holds */
 }
 
-static bool is_udp(int fd, const struct sockaddr *address, socklen_t size)
+/* The sleep is a cancellation point, as the receive was. */
+static bool should_retry(ssize_t result, int flags)
 {
-    int protocol = 0;
-
-    if (!address || size < sizeof(struct sockaddr_in) ||
-        (address->sa_family != AF_INET &&
-         (address->sa_family != AF_INET6 || size < sizeof(struct sockaddr_in6))))
+    if (result >= 0 || errno != ENETDOWN)
         return false;
-    return getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(protocol)}) ==
-               0 &&
-           protocol == IPPROTO_UDP;
-}
-
-/* What may have been set before the bind. */
-static void copy_settings(int from, int to)
-{
-    static const struct {
-        int level;
-        int name;
-    } options[] = {
-        {SOL_SOCKET, SO_REUSEADDR}, {SOL_SOCKET, SO_REUSEPORT}, {SOL_SOCKET, SO_RCVBUF},
-        {SOL_SOCKET, SO_SNDBUF},    {SOL_SOCKET, SO_RCVTIMEO},  {SOL_SOCKET, SO_SNDTIMEO},
-        {SOL_IP, IP_TOS},           {SOL_IP, IP_MTU_DISCOVER},  {SOL_IPV6, IPV6_TCLASS},
-        {SOL_IPV6, IPV6_V6ONLY},
-    };
-
-    for (size_t i = 0; i < sizeof(options) / sizeof(options[0]); i++) {
-        union {
-            int number;
-            struct timeval time;
-        } value;
-        socklen_t size = sizeof(value);
-        int level = options[i].level;
-        int name = options[i].name;
-
-        if (getsockopt(from, level, name, &value, &size) < 0)
-            continue;
-        if (level == SOL_SOCKET && (name == SO_RCVBUF || name == SO_SNDBUF))
-            value.number /= 2; /* it reads back doubled */
-        udpdk_setsockopt(to, level, name, &value, size);
+    if (flags & MSG_DONTWAIT) {
+        errno = EAGAIN;
+        return false;
     }
-    udpdk_fcntl(to, F_SETFL, fcntl(from, F_GETFL));
+    nanosleep(&(struct timespec){.tv_nsec = RETRY_NS}, NULL);
+    return true;
 }
 
-/* Puts a bound socket of udpdk's under the number `fd`, which OAI uses as an id. */
-static int replace(int fd, const struct sockaddr *address, socklen_t size, int pollable)
+ssize_t udpdk_oai_recvfrom(int fd, void *data, size_t room, int flags, struct sockaddr *address,
+                           socklen_t *size)
 {
-    int ours = udpdk_socket(address->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    ssize_t result;
 
-    if (ours < 0)
-        return -1;
-    copy_settings(fd, ours);
-
-    bool done =
-        udpdk_bind(ours, address, size) == 0 &&
-        udpdk_setsockopt(ours, SOL_UDPDK, UDPDK_POLLABLE, &pollable, sizeof(pollable)) == 0 &&
-        udpdk_dup3(ours, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0) == fd;
-    int error = errno;
-
-    udpdk_close(ours);
-    errno = error;
-    return done ? 0 : -1;
-}
-
-static int leave_to_the_kernel(int fd, const struct sockaddr *address, socklen_t size,
-                               const char *reason)
-{
-    int result = bind(fd, address, size);
-
-    if (result == 0)
-        tell(address, size, "stays on the kernel: ", reason);
-    else if (errno == EADDRNOTAVAIL)
-        tell(address, size, "fails: ", "neither the kernel nor $UDPDK_CONFIG has the address");
+    do
+        result = udpdk_recvfrom(fd, data, room, flags, address, size);
+    while (should_retry(result, flags));
     return result;
 }
 
-int udpdk_oai_bind(int fd, const struct sockaddr *address, socklen_t size, int pollable)
+ssize_t udpdk_oai_recvmsg(int fd, struct msghdr *message, int flags)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const char *config = getenv("UDPDK_CONFIG");
+    ssize_t result;
 
-    if (!config || !config[0] || !is_udp(fd, address, size))
-        return udpdk_bind(fd, address, size);
-    if (is_loopback_or_any(address))
-        return leave_to_the_kernel(fd, address, size, "it is a loopback or wildcard address");
+    do
+        result = udpdk_recvmsg(fd, message, flags);
+    while (should_retry(result, flags));
+    return result;
+}
 
-    /* Whoever has asked for udpdk must not get the kernel unawares. */
-    pthread_once(&once, start);
-    if (start_error) {
-        tell(address, size, "fails: ", "udpdk has not started");
-        errno = start_error;
-        return -1;
-    }
-    if (replace(fd, address, size, pollable) == 0) {
-        tell(address, size, "is on udpdk", "");
-        return 0;
-    }
-    if (errno == EADDRNOTAVAIL)
-        return leave_to_the_kernel(fd, address, size, "$UDPDK_CONFIG does not have the address");
-    tell(address, size, "fails: ", strerror(errno));
-    return -1;
+int udpdk_oai_recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
+                       struct timespec *timeout)
+{
+    int result;
+
+    do
+        result = udpdk_recvmmsg(fd, messages, count, flags, timeout);
+    while (should_retry(result, flags));
+    return result;
 }

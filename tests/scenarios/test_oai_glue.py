@@ -1,22 +1,28 @@
-"""The glue for OAI, under tests/clients/gtp_like.c, which calls it as OAI's releases do."""
+"""The glue for OAI, under tests/clients/oai/gtp_like.c, which calls it as OAI's releases do."""
 
 import os
+import re
+import socket
 import struct
 from pathlib import Path
 
 import pytest
+from beside import kernels_datagrams, paths_of
 from frames import OURS, PEERS
-from world import Instance, assert_echoes
+from world import PATIENCE, RUN, SANITIZED, Instance, assert_echoes
 
-from bench.lab import BUILD
+from bench.lab import BUILD, program, wait_for
+from bench.usage import status_kb
 
 GTP = 2152
 N3, UPF = "198.51.100.1", "198.51.100.2"
+FRONTHAUL = BUILD / "tests/libfronthaul_like.so"
+AS_IN_OAIS_COMPOSE_FILE = ["setpriv", "--bounding-set=-all,+sys_nice", "--inh-caps=-all"]
 PATTERNS = ["epoll", "thread", "batch"]
 
 
-def start(world, config, *arguments):
-    return world.run(["env", f"UDPDK_CONFIG={config}", BUILD / "tests/gtp_like", *arguments])
+def start(world, config, *arguments, more=()):
+    return world.run(["env", f"UDPDK_CONFIG={config}", *more, BUILD / "tests/gtp_like", *arguments])
 
 
 def add_n3(world):
@@ -28,7 +34,6 @@ def add_n3(world):
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
-@pytest.mark.tsan
 def test_the_address_decides_between_udpdk_and_the_kernel(world, pattern, device):
     add_n3(world)
     name, config = world.config(device)
@@ -41,7 +46,7 @@ def test_the_address_decides_between_udpdk_and_the_kernel(world, pattern, device
         du.sendto(b"%d" % number, (OURS, GTP))
     assert [du.recv(9) for _ in range(300)] == [b"%d" % number for number in range(300)]
 
-    (ours,) = Instance(name, oai.pid).stats()["sockets"]
+    (ours,) = (each for each in Instance(name, oai.pid).stats()["sockets"] if each["path"] != "kernel")
     assert (ours["address"], ours["rx_datagrams"], ours["tx_datagrams"]) == (OURS, 304, 304)
     assert f"GTP-U on {OURS} port {GTP} is on udpdk" in oai.stderr
     assert f"GTP-U on {N3} port {GTP} stays on the kernel" in oai.stderr
@@ -50,15 +55,16 @@ def test_the_address_decides_between_udpdk_and_the_kernel(world, pattern, device
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
-def test_a_poller_process_has_no_real_time_policy(world, pattern):
+def test_a_daemon_that_a_real_time_thread_starts_has_no_such_policy(world, pattern):
     name, config = world.config(world.memif, mode="process")
     oai = start(world, config, pattern, OURS).wait_for_text("listening")
     assert world.ping(f"-p {OURS}:{GTP} -n 300 -s 1516", world.memif)["received"] == 300
 
-    poller = Instance(name, oai.pid).stats()["poller"]["pid"]
-    tasks = [*Path(f"/proc/{poller}/task").iterdir(), *Path(f"/proc/{oai.pid}/task").iterdir()]
-    real_time = [task for task in tasks if os.sched_getscheduler(int(task.name)) == os.SCHED_RR]
-    assert len(real_time) == 1 and real_time[0].parents[1].name == str(oai.pid)  # the receiver
+    stats = Instance(name, oai.pid).stats()
+    parent = Path(f"/proc/{stats['pid']}/stat").read_text().split()[3]
+    pids = parent, stats["pid"], stats["poller"]["pid"]
+    tasks = [int(task) for pid in pids for task in os.listdir(f"/proc/{pid}/task")]
+    assert {os.sched_getscheduler(task) for task in tasks} == {os.SCHED_OTHER}
     assert oai.interrupt() == {"failures": 0}
 
 
@@ -71,15 +77,119 @@ def test_without_a_configuration_nothing_changes(world, pattern):
     assert oai.stderr == "listening\n"
 
 
-def test_a_fault_is_not_hidden_by_the_kernel(world):
+def test_if_udpdk_cannot_start_the_kernel_serves_its_own_address_and_says_so(world):
     add_n3(world)
-    oai = start(world, world.config("xdp:nothing")[1], "thread", N3)
-    assert oai.popen.wait() == 1
-    assert "no such interface" in oai.stderr and "udpdk has not started" in oai.stderr
+    oai = start(world, world.config("xdp:nothing")[1], "batch", N3).wait_for_text("listening")
+    assert_echoes(world.socket(UPF), b"x", (N3, GTP))
+    assert "no such interface" in oai.stderr
+    assert "stays on the kernel: udpdk has not started" in oai.stderr
 
-    oai = start(world, world.config("packet:eth0")[1], "thread", "192.0.2.77")
-    assert oai.popen.wait() == 1
-    assert "neither the kernel nor $UDPDK_CONFIG has the address" in oai.stderr
+
+@pytest.mark.parametrize(
+    ("device", "verdict"), [("xdp:nothing", "udpdk has not started"), ("packet:eth0", "neither")]
+)
+def test_an_address_that_nobody_has_ends_the_start(world, device, verdict):
+    oai = start(world, world.config(device)[1], "thread", "192.0.2.77")
+    assert oai.popen.wait() == 1 and oai.stdout == ""  # and not by gtp_like's own exit
+    assert f"GTP-U on 192.0.2.77 port {GTP} fails: {verdict}" in oai.stderr
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_wildcard_is_accelerated(world, kernels_address, pattern):
+    add_n3(world)
+    oai = start(world, "xdp:eth0", pattern, "0.0.0.0").wait_for_text("listening")
+    du = world.socket()
+    for _ in range(100):
+        assert_echoes(du, b"x", (OURS, GTP))
+    assert_echoes(world.socket(UPF), b"x", (N3, GTP))
+    assert kernels_datagrams(world.host) == (1, 1)
+    assert oai.interrupt() == {"failures": 0}
+
+
+@pytest.mark.parametrize("address", [OURS, None], ids=["own", "shared"])
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_sidecars_restart_is_no_error_to_the_receiver(world, pattern, address):
+    if not address:
+        world.host.ip(f"address add {OURS}/24 dev eth0")
+    daemon, du = world.daemon("xdp:eth0", address=address), world.socket()
+    oai = start(world, daemon.path, pattern, OURS, more=AS_IN_OAIS_COMPOSE_FILE)
+    oai.wait_for_text("listening")
+    assert_echoes(du, b"before", (OURS, GTP))
+    daemon.popen.terminate()
+    daemon.popen.wait()
+    oai.wait_for_text("the instance has gone")
+    again = world.run([BUILD / "bin/udpdk-daemon", "-c", daemon.path])
+    oai.wait_for_text("joined the instance again")
+    assert_echoes(du, b"after", (OURS, GTP))
+    assert status_kb(oai.pid, "VmRSS") < 300_000 or SANITIZED  # in spite of its mlockall()
+    assert oai.interrupt() == {"failures": 0}
+    again.interrupt()
+
+
+def test_the_sidecars_capabilities_are_enough(world, kernels_address):
+    compose = (Path(__file__).parents[2] / "oai_patch/compose.sidecar.yaml").read_text()
+    granted = re.search(r"cap_add: \[(.*)\]", compose)[1].lower().replace(" ", "+")
+    sidecar = ["setpriv", f"--bounding-set=-all,+{granted}"]
+    daemon = world.run([*sidecar, program("daemon"), "-i", "eth0"])
+    wait_for(lambda: world.run([*sidecar, program("ctl"), "stats"]).popen.wait() == 0, "health")
+    oai = start(world, "xdp:eth0", "batch", OURS, more=AS_IN_OAIS_COMPOSE_FILE)
+    oai.wait_for_text("listening")
+    du = world.socket()
+    for _ in range(100):
+        assert_echoes(du, b"x", (OURS, GTP))
+    assert kernels_datagrams(world.host) == (0, 0), daemon.stderr
+    assert oai.interrupt() == {"failures": 0}
+    daemon.popen.terminate()
+    assert daemon.popen.wait(PATIENCE) == 0 and "stays user 0" not in daemon.stderr
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_same_host_peers_need_no_capability(world, kernels_address, pattern):
+    peers = f"UDPDK_SAME_HOST={world.folder}/peers"
+    more = [peers, *AS_IN_OAIS_COMPOSE_FILE]
+    oai = world.run(["env", *more, BUILD / "tests/gtp_like", pattern, OURS])
+    oai.wait_for_text("listening")
+    ping = [BUILD / "bin/udpdk-pingpong", "-c", "same-host:", "--json", "-f", "ping", "-n", 3000]
+    done = world.run(["env", *more, *ping, "-d", 100, "-p", f"{OURS}:{GTP}"], world.peer).finish()
+    assert done["received"] == 3000 and max(kernels_datagrams(world.host)) < 1500
+    assert oai.interrupt() == {"failures": 0}
+
+
+def remove_fronthauls_pages():
+    for path in Path("/run/hugepages").glob("wls_0*"):
+        path.unlink()
+
+
+@pytest.mark.parametrize("order", ["BEFORE", "AFTER"])
+def test_the_fronthaul_starts_its_dpdk_in_either_order(world, device, order):
+    if not os.path.ismount("/run/hugepages"):
+        pytest.skip("needs hugepages")
+    world.stack.callback(remove_fronthauls_pages)
+    more = [f"FRONTHAUL_{order}={FRONTHAUL}"]
+    oai = start(world, world.config(device)[1], "batch", OURS, more=more)
+    assert "the fronthaul runs" in oai.wait_for_text("listening").stderr
+    assert_echoes(world.socket(), bytes(1516), (OURS, GTP))
+    assert "udpdk-dpdk" not in Path(f"/proc/{oai.pid}/maps").read_text()
+    assert oai.interrupt() == {"failures": 0}
+
+
+def test_srsrans_gateway_runs_unchanged_beside_its_own_dpdk(world, kernels_address):
+    if not os.path.ismount("/run/hugepages"):
+        pytest.skip("needs hugepages")
+    world.stack.callback(remove_fronthauls_pages)
+    gnb = world.run([*RUN, "-i", "eth0", BUILD / "tests/gateway_like", OURS, "eth0", FRONTHAUL])
+    gnb.wait_for_text("listening")
+    upf = world.socket()
+    upf.setsockopt(socket.IPPROTO_IP, socket.IP_RECVTOS, 1)
+    for first in range(0, 1000, 50):
+        payloads = [b"%100d" % number for number in range(first, first + 50)]
+        for payload in payloads:
+            upf.sendto(payload, (OURS, GTP))
+        replies = [upf.recvmsg(999, 99)[:2] for _ in payloads]
+        assert replies == [(each, [(0, socket.IP_TOS, bytes([46 << 2]))]) for each in payloads]
+    gnb.popen.terminate()
+    gnb.popen.wait()
+    assert paths_of(gnb)[0][0] == 1000 and paths_of(gnb)[1] == (0, 0)
 
 
 def test_senders_of_mixed_priority_on_one_core_lose_nothing(world, device):

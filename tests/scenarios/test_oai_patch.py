@@ -1,6 +1,7 @@
 """udpdk-oai-patch, as installed, on a stub with the shape of OAI's tree."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,13 +14,16 @@ from bench.lab import BUILD
 
 ROOT = Path(__file__).parents[2]
 GLUE = "openair3/ocp-gtpu/udpdk"
-LISTS = """cmake_minimum_required(VERSION 3.12)
+GTP_SOURCE = "openair3/ocp-gtpu/gtp_itf.cpp"
+START = """cmake_minimum_required(VERSION 3.12)
 project(Stub LANGUAGES C CXX)
 add_compile_options(-Wall -Wextra -Werror -O2 -D_FORTIFY_SOURCE=2)
-add_library (GTPV1U openair3/ocp-gtpu/gtp_itf.cpp)
-add_executable(softmodem empty.c)
+include_directories(.)
+"""
+END = """add_executable(softmodem runtime.c)
 target_link_libraries(softmodem GTPV1U pthread)
 """
+LISTS = f"{START}add_library (GTPV1U {GTP_SOURCE})\n{END}"
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +36,19 @@ def prefix(tmp_path_factory):
 @pytest.fixture
 def tree(tmp_path):
     top = tmp_path / "open air"
+    shutil.copytree(ROOT / "tests/clients/oai", top)
     (top / GLUE).parent.mkdir(parents=True)
-    shutil.copy(ROOT / "tests/clients/gtp_like.c", top / "openair3/ocp-gtpu/gtp_itf.cpp")
+    (top / "gtp_like.c").rename(top / GTP_SOURCE)
     (top / "CMakeLists.txt").write_text(LISTS)
-    (top / "empty.c").write_text("int nothing;\n")
     return top
+
+
+def lay_out_as_today(top):
+    """GTPV1U is made in its own folder, and does not wait in ITTI."""
+    source = top / GTP_SOURCE
+    source.write_text(re.sub(r"itti_subscribe_event_fd.*", "abort();", source.read_text()))
+    source.with_name("CMakeLists.txt").write_text("add_library(GTPV1U gtp_itf.cpp)\n")
+    (top / "CMakeLists.txt").write_text(f"{START}add_subdirectory(openair3/ocp-gtpu)\n{END}")
 
 
 @pytest.fixture
@@ -120,17 +132,29 @@ def test_the_option_is_off_by_default(tree, patch):
     assert b"udpdk_" not in build(tree).read_bytes()
 
 
-@pytest.mark.parametrize("pattern", ["epoll", "thread"])
-def test_the_patched_tree_runs_on_udpdk(world, prefix, tree, patch, pattern):
-    if pattern == "epoll":
-        with (tree / "openair3/ocp-gtpu/gtp_itf.cpp").open("a") as file:
-            file.write("// itti_subscribe_event_fd\n")
-    patch("apply")
+@pytest.mark.parametrize("pattern", ["epoll", "batch"])
+def test_a_tree_is_patched_built_run_and_reverted(world, prefix, tree, patch, pattern):
+    if pattern == "batch":
+        lay_out_as_today(tree)
+    before = contents(tree)
+    assert patch("apply").returncode == 0
     softmodem = build(tree, "-DENABLE_UDPDK=ON", f"-DCMAKE_PREFIX_PATH={prefix}")
     config = f"UDPDK_CONFIG={world.config('xdp:eth0')[1]}"
     oai = world.run(["env", config, softmodem, pattern, OURS]).wait_for_text("listening")
     assert_echoes(world.socket(), os.urandom(1516), (OURS, 2152))
     assert oai.interrupt() == {"failures": 0}
+    assert patch("revert").returncode == 0 and contents(tree) == before
+
+
+def test_a_call_that_would_go_past_udpdk_fails_the_build(prefix, tree, patch):
+    lay_out_as_today(tree)
+    with (tree / GTP_SOURCE).open("a") as file:
+        file.write("long later(int fd, char *data) { return recv(fd, data, 9, 0); }\n")
+    patch("apply")
+    for _ in range(2):  # the first must leave no object for the second
+        with pytest.raises(subprocess.CalledProcessError) as failure:
+            build(tree, "-DENABLE_UDPDK=ON", f"-DCMAKE_PREFIX_PATH={prefix}")
+        assert b"calls the kernel past udpdk: recv;" in failure.value.output
 
 
 @pytest.mark.parametrize("sample", ["cu.ini", "du.ini"])

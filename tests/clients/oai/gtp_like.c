@@ -5,8 +5,13 @@
  *     gtp_like epoll|thread|batch ADDRESS...    echoes on port 2152 of each, until SIGINT
  *     gtp_like senders ADDRESS PEER             sends from threads of mixed priority on one core
  *
+ * $FRONTHAUL_BEFORE or $FRONTHAUL_AFTER names a module to load before or after it binds.
  * At exit it prints how many calls have failed.
  */
+#include <common/utils/ocp_itti/intertask_interface.h>
+#include <common/utils/system.h>
+
+#include <dlfcn.h>
 #include <errno.h>
 #include <netdb.h>
 #include <pthread.h>
@@ -14,7 +19,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -34,24 +38,19 @@ static void check(long result)
         __atomic_fetch_add(&failures, 1, __ATOMIC_RELAXED);
 }
 
-/* Priority zero is the ordinary policy. */
 static pthread_t start(void *(*run)(void *), void *argument, int priority)
 {
-#ifdef __SANITIZE_THREAD__
-    priority = 0; /* a real-time thread can spin for ever on one of TSan's own locks */
-#endif
-    struct sched_param parameters = {priority};
-    pthread_attr_t attributes;
     pthread_t thread;
 
-    pthread_attr_init(&attributes);
-    pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
-    pthread_attr_setschedpolicy(&attributes, priority ? SCHED_RR : SCHED_OTHER);
-    pthread_attr_setschedparam(&attributes, &parameters);
-    if (pthread_create(&thread, &attributes, run, argument) != 0)
-        abort();
-    pthread_attr_destroy(&attributes);
+    threadCreate(&thread, run, argument, NULL, -1, priority);
     return thread;
+}
+
+/* As OAI loads its radio's library. */
+static void load_fronthaul(const char *variable)
+{
+    if (getenv(variable) && !dlopen(getenv(variable), RTLD_NOW | RTLD_GLOBAL))
+        abort();
 }
 
 static struct addrinfo *resolve(const char *host)
@@ -84,7 +83,7 @@ static void *open_socket(void *host)
     return NULL;
 }
 
-static void echo_one(int fd)
+void gtpv1uReceiver(int fd)
 {
     static __thread char data[ROOM];
     struct sockaddr_storage from;
@@ -96,23 +95,16 @@ static void echo_one(int fd)
 
 static void *receive_by_epoll(void *unused)
 {
-    int set = epoll_create1(0);
-    struct epoll_event event;
-
-    for (int i = 0; i < socket_count; i++) {
-        event.events = EPOLLIN | EPOLLERR;
-        event.data.fd = sockets[i];
-        check(epoll_ctl(set, EPOLL_CTL_ADD, sockets[i], &event));
-    }
-    while (epoll_wait(set, &event, 1, -1) == 1 || errno == EINTR)
-        echo_one(event.data.fd);
+    for (int fd; (fd = itti_wait()) >= 0 || errno == EINTR;)
+        if (fd >= 0)
+            gtpv1uReceiver(fd);
     return unused;
 }
 
 static void *receive_by_thread(void *fd)
 {
     for (;;)
-        echo_one(*(int *)fd);
+        gtpv1uReceiver(*(int *)fd);
     return NULL;
 }
 
@@ -137,9 +129,14 @@ static void *receive_by_batch(void *fd)
         int count = recvmmsg(*(int *)fd, messages, BATCH, MSG_WAITFORONE, NULL);
 
         check(count);
+        if (count < 0)
+            return NULL; /* for good, whatever the error */
         for (int i = 0; i < count; i++) {
-            parts[i].iov_len = messages[i].msg_len;
-            check(sendmsg(*(int *)fd, &messages[i].msg_hdr, 0));
+            size_t header = messages[i].msg_len < 8 ? messages[i].msg_len : 8;
+            struct iovec both[] = {{data[i], header}, {data[i] + header, messages[i].msg_len - header}};
+            struct msghdr reply = {&from[i], messages[i].msg_hdr.msg_namelen, both, 2, NULL, 0, 0};
+
+            check(sendmsg(*(int *)fd, &reply, 0));
         }
     }
     return NULL;
@@ -191,6 +188,8 @@ static void serve(const sigset_t *ending)
 
     if (pattern == BY_EPOLL)
         start(receive_by_epoll, NULL, 50);
+    for (int i = 0; pattern == BY_EPOLL && i < socket_count; i++)
+        itti_subscribe_event_fd(TASK_GTPV1_U, sockets[i]);
     for (int i = 0; pattern != BY_EPOLL && i < socket_count; i++)
         receivers[i] =
             start(pattern == BY_BATCH ? receive_by_batch : receive_by_thread, &sockets[i], 50);
@@ -215,8 +214,10 @@ int main(int argc, char **argv)
     /* Without CAP_IPC_LOCK it is over the limit. */
     if ((mlockall(MCL_CURRENT | MCL_FUTURE) < 0 && errno != ENOMEM) || atexit(close_all) != 0)
         return 1;
+    load_fronthaul("FRONTHAUL_BEFORE");
     for (int i = 2; i < (pattern == BY_NOBODY ? 3 : argc); i++)
         pthread_join(start(open_socket, argv[i], 50), NULL);
+    load_fronthaul("FRONTHAUL_AFTER");
     if (pattern == BY_NOBODY)
         send_from_all(argv[3]);
     else

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * For v2.3.0 and older, whose GTP-U task waits for its sockets in the kernel's epoll. There every
+ * datagram would have to pass the poller and a wake-up. So a socket of udpdk's gets a thread that
+ * blocks in the receive, as in later releases.
+ */
+#include "udpdk_oai.h"
+
+#include <common/utils/ocp_itti/intertask_interface.h>
+#include <common/utils/system.h>
+
+#include <fcntl.h>
+#include <stdint.h>
+
+/* gtp_itf.cpp's: receives one datagram, and handles it. */
+void gtpv1uReceiver(int fd); /* NOLINT(readability-redundant-declaration) */
+
+void udpdk_oai_subscribe(task_id_t task, int fd);
+
+static void *receive(void *argument)
+{
+    int fd = (int)(intptr_t)argument;
+
+    /* Until it is closed. udpdk may have handed it to the kernel before that. */
+    while (udpdk_owner(fd) == UDPDK_FD_SOCKET || fcntl(fd, F_GETFD) >= 0)
+        gtpv1uReceiver(fd);
+    return NULL;
+}
+
+void udpdk_oai_subscribe(task_id_t task, int fd)
+{
+    static char name[] = "GTPrx";
+    pthread_t thread;
+
+    if (udpdk_owner(fd) == UDPDK_FD_SOCKET) /* NOLINTNEXTLINE(*-int-to-ptr) */
+        threadCreate(&thread, receive, (void *)(intptr_t)fd, name, -1, OAI_PRIORITY_RT);
+    else
+        itti_subscribe_event_fd(task, fd);
+}
