@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from statistics import median
 
 from bench.cost_parts import FLOOD_SECONDS
@@ -110,5 +109,3 @@ def preload(testbed: Testbed, wanted: int) -> list[Verdict]:
             for call, ns in testbed.passed_on_ns().items()
         ),
     ]
-
-

@@ -136,7 +136,8 @@ int main(int argc, char **argv)
     sigwait(&ending, &number);
     if (round_trips_us.size() == WARMUP + wanted) {
         std::sort(round_trips_us.begin() + WARMUP, round_trips_us.end());
-        printf("\n{\"median_us\": %.3f, \"p99_us\": %.3f}\n", round_trips_us[WARMUP + wanted / 2], round_trips_us[WARMUP + wanted * 99 / 100]);
+        printf("\n{\"median_us\": %.3f, \"p99_us\": %.3f}\n", round_trips_us[WARMUP + wanted / 2],
+               round_trips_us[WARMUP + wanted * 99 / 100]);
     }
     return 0;
 }

@@ -12,6 +12,7 @@ x-peer: &peer
 services:
   oai-cu: *peer
   oai-du-pci0: *peer
+  oai-du-pci1: *peer
 
 volumes:
   udpdk-peers:

@@ -4,22 +4,30 @@
 #     UDPDK_IMAGE=... docker compose -f docker-compose.yaml -f compose.sidecar.yaml up
 
 services:
-  # It has the network, so that it can be running before the CU starts.
-  oai-cu-udpdk:
-    image: ${UDPDK_IMAGE:?name an image with the same udpdk as the CU}
-    entrypoint: [udpdk-daemon, -i, eth0]
+  # It only holds the network, which so outlasts a restart of either of the others.
+  oai-cu-network:
+    image: &image ${UDPDK_IMAGE:?name an image with the same udpdk as the CU}
+    entrypoint: [sleep, infinity]
+    init: true
     cap_drop: [ALL]
-    cap_add: [NET_ADMIN, NET_RAW, BPF, PERFMON, IPC_LOCK, SETUID, SETGID, CHOWN, DAC_OVERRIDE, KILL]
     networks:
       public_net:
         ipv4_address: 192.168.71.150
+
+  oai-cu-udpdk:
+    image: *image
+    entrypoint: [udpdk-daemon, -i, eth0]
+    network_mode: service:oai-cu-network
+    restart: unless-stopped
+    cap_drop: [ALL]
+    cap_add: [NET_ADMIN, NET_RAW, BPF, PERFMON, IPC_LOCK, SETUID, SETGID, CHOWN, DAC_OVERRIDE, KILL]
     healthcheck:
       test: [CMD, udpdk-ctl, stats]
       interval: 1s
 
   oai-cu:
     networks: !reset null
-    network_mode: service:oai-cu-udpdk
+    network_mode: service:oai-cu-network
     depends_on:
       oai-cu-udpdk:
         condition: service_healthy

@@ -4,8 +4,8 @@
 #include "lib/fd/doorbells.h"
 #include "lib/host/view.h"
 #include "lib/socket/control.h"
-#include "poller/engine/instance.h"
 #include "poller/base/memory_map.h"
+#include "poller/engine/instance.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

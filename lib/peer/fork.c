@@ -5,8 +5,8 @@
  * have new rings. Once a second does, the socket has no more.
  */
 #include "lib/peer/state.h"
-#include "poller/base/random.h"
 #include "poller/base/memory_map.h"
+#include "poller/base/random.h"
 
 #include <sys/mman.h>
 

@@ -37,7 +37,8 @@ int links_start(void)
     if (peer_sockets)
         return 0;
 
-    void *memory = memory_map_sparse(NULL, MAX_SOCKETS * sizeof(*peer_sockets), MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    void *memory = memory_map_sparse(NULL, MAX_SOCKETS * sizeof(*peer_sockets),
+                                     MAP_PRIVATE | MAP_ANONYMOUS, -1);
 
     if (memory == MAP_FAILED)
         return -errno;

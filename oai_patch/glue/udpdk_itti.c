@@ -9,20 +9,28 @@
 #include <common/utils/ocp_itti/intertask_interface.h>
 #include <common/utils/system.h>
 
-#include <fcntl.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 /* gtp_itf.cpp's: receives one datagram, and handles it. */
 void gtpv1uReceiver(int fd); /* NOLINT(readability-redundant-declaration) */
 
 void udpdk_oai_subscribe(task_id_t task, int fd);
 
+static ino_t inode_of(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
+
 static void *receive(void *argument)
 {
     int fd = (int)(intptr_t)argument;
+    ino_t inode = inode_of(fd);
 
     /* Until it is closed. udpdk may have handed it to the kernel before that. */
-    while (udpdk_owner(fd) == UDPDK_FD_SOCKET || fcntl(fd, F_GETFD) >= 0)
+    while (udpdk_owner(fd) == UDPDK_FD_SOCKET || (inode && inode_of(fd) == inode))
         gtpv1uReceiver(fd);
     return NULL;
 }

@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { RETRY_NS = 10 * 1000 * 1000 };
 
@@ -47,8 +48,8 @@ int udpdk_oai_socket(int domain, int type, int protocol)
 
     int fd = socket(domain, type, protocol);
 
-    if (fd >= 0 && state == RUNNING)
-        udpdk_adopt(fd, 0);
+    if (fd >= 0 && state == RUNNING && udpdk_adopt(fd, 0) < 0)
+        perror("udpdk: cannot take a GTP-U socket");
     return fd;
 }
 
@@ -56,31 +57,45 @@ static void tell(const struct sockaddr *address, socklen_t size, const char *ver
 {
     char host[INET6_ADDRSTRLEN + 16] = "?";
     char port[8] = "?";
-    int error = errno;
 
     getnameinfo(address, size, host, sizeof(host), port, sizeof(port),
                 NI_NUMERICHOST | NI_NUMERICSERV);
     fprintf(stderr, "udpdk: GTP-U on %s port %s %s\n", host, port, verdict);
-    errno = error;
+}
+
+/* An adopted socket can be bound to an address that only udpdk has, and then be given back. */
+static bool kernel_lacks(const struct sockaddr *address, socklen_t size)
+{
+    int probe = socket(address->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool lacks = bind(probe, address, size) < 0 && errno == EADDRNOTAVAIL;
+
+    close(probe);
+    return lacks;
 }
 
 int udpdk_oai_bind(int fd, const struct sockaddr *address, socklen_t size)
 {
     int result = udpdk_bind(fd, address, size);
+    char verdict[128];
 
-    if (state == UNWANTED || (result < 0 && errno != EADDRNOTAVAIL))
+    if (state == UNWANTED)
         return result;
-    if (result == 0) {
+    if (result == 0 && udpdk_owner(fd) == UDPDK_FD_SOCKET) {
+        tell(address, size, "is on udpdk");
+        return 0;
+    }
+    if (result == 0 && !kernel_lacks(address, size)) {
         tell(address, size,
-             udpdk_owner(fd) == UDPDK_FD_SOCKET ? "is on udpdk"
-             : state == RUNNING ? "stays on the kernel: udpdk does not carry the address"
-                                : "stays on the kernel: udpdk has not started");
+             state == RUNNING ? "stays on the kernel: udpdk does not carry the address"
+                              : "stays on the kernel: udpdk has not started");
         return 0;
     }
     /* For N3 and S1-U, OAI would only log the error, and run on without a user plane. */
-    tell(address, size,
-         state == RUNNING ? "fails: neither the kernel nor $UDPDK_CONFIG has the address"
-                          : "fails: udpdk has not started, and the kernel lacks the address");
+    snprintf(verdict, sizeof(verdict), "fails: %s",
+             result < 0 && errno != EADDRNOTAVAIL ? strerror(errno)
+             : state == RUNNING ? "neither the kernel nor udpdk has the address"
+                                : "udpdk has not started, and the kernel lacks the address");
+    tell(address, size, verdict);
     fflush(NULL);
     _Exit(EXIT_FAILURE); /* OAI's destructors would wait for the lock that this thread holds */
 }

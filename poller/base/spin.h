@@ -80,10 +80,12 @@ static inline void spin_record(struct spin_policy *policy, uint32_t budget_us, b
 }
 
 /* For a real-time thread, after spin_record(). */
-static inline void spin_rest(struct spin_policy *policy, uint32_t budget_us, uint64_t start, uint64_t now)
+static inline void spin_rest(struct spin_policy *policy, uint32_t budget_us, uint64_t start,
+                             uint64_t now)
 {
     if (budget_us > SPIN_SHORT_US && !within_us(now, start, SPIN_SHORT_US))
-        policy->rests_until = now + SPIN_REST_FACTOR * RTE_MIN(now - start, ticks_from_us(budget_us));
+        policy->rests_until =
+            now + SPIN_REST_FACTOR * RTE_MIN(now - start, ticks_from_us(budget_us));
 }
 
 /* A wait that began at `start` has ended, and no spin has ended it. */

@@ -17,16 +17,23 @@ static void require(bool holds)
 static __attribute__((constructor)) void start(void)
 {
     enum { BUFFERS = 1023, DESCRIPTORS = 64 };
-    static char *arguments[] = {"wls_0",          "-c0x1",           "-n2",
-                                "--iova-mode=va", "--socket-mem=32", "--socket-limit=64",
-                                "--proc-type=auto", "--file-prefix", "wls_0", "-a0000:00:00.0"};
+    static char *arguments[] = {"wls_0",
+                                "-c0x1",
+                                "-n2",
+                                "--iova-mode=va",
+                                "--socket-mem=32",
+                                "--socket-limit=64",
+                                "--proc-type=auto",
+                                "--file-prefix",
+                                "wls_0",
+                                "-a0000:00:00.0"};
     struct rte_mbuf *frame;
 
     require(rte_eal_init(RTE_DIM(arguments), arguments) >= 0);
     require(rte_eal_process_type() == RTE_PROC_PRIMARY && rte_eth_dev_count_avail() == 0);
 
-    struct rte_mempool *pool =
-        rte_pktmbuf_pool_create("fronthaul", BUFFERS, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
+    struct rte_mempool *pool = rte_pktmbuf_pool_create("fronthaul", BUFFERS, 0, 0,
+                                                       RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
 
     require(pool && rte_timer_subsystem_init() == 0 && rte_dev_probe("net_null0") == 0);
     require(rte_eth_dev_configure(0, 1, 0, &(struct rte_eth_conf){0}) == 0 &&

@@ -46,7 +46,8 @@ static void *echo(void *unused)
     for (; sem_wait(&is_readable) == 0; arm(EPOLL_CTL_MOD)) {
         for (int i = 0; i < BATCH; i++) {
             parts[i][0] = (struct iovec){data[i], ROOM};
-            messages[i].msg_hdr = (struct msghdr){&peers[i], sizeof(peers[i]), parts[i], .msg_iovlen = 1};
+            messages[i].msg_hdr =
+                (struct msghdr){&peers[i], sizeof(peers[i]), parts[i], .msg_iovlen = 1};
         }
 
         int count = recvmmsg(fd, messages, BATCH, MSG_WAITFORONE, NULL);
@@ -55,7 +56,8 @@ static void *echo(void *unused)
         for (int i = 0; i < count; i++) {
             parts[i][0].iov_len = HEADER;
             parts[i][1] = (struct iovec){data[i] + HEADER, messages[i].msg_len - HEADER};
-            messages[i].msg_hdr = (struct msghdr){&peers[i], sizeof(peers[i]), parts[i], .msg_iovlen = 2};
+            messages[i].msg_hdr =
+                (struct msghdr){&peers[i], sizeof(peers[i]), parts[i], .msg_iovlen = 2};
         }
         require(sendmmsg(fd, messages, (unsigned)count, 0) == count, "sendmmsg");
     }
@@ -67,14 +69,17 @@ static void open_gateway(const char *address, const char *interface)
     struct sockaddr_in local = {AF_INET, htons(2152), {inet_addr(address)}, {0}};
 
     fd = socket(AF_INET, SOCK_DGRAM, IPPROTO_UDP);
-    require(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){1, 0}, sizeof(struct timeval)) == 0 &&
+    require(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){1, 0},
+                       sizeof(struct timeval)) == 0 &&
                 setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
                 setsockopt(fd, SOL_IP, IP_TOS, &(int){DSCP << 2}, sizeof(int)) == 0,
             "setsockopt");
     require(bind(fd, (struct sockaddr *)&local, sizeof(local)) == 0, "bind");
-    require(setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface, (socklen_t)strlen(interface)) == 0,
+    require(setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface, (socklen_t)strlen(interface)) ==
+                0,
             "SO_BINDTODEVICE");
-    require(getsockname(fd, (struct sockaddr *)&local, &(socklen_t){sizeof(local)}) == 0, "getsockname");
+    require(getsockname(fd, (struct sockaddr *)&local, &(socklen_t){sizeof(local)}) == 0,
+            "getsockname");
     require(fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) == 0, "fcntl");
 }
 

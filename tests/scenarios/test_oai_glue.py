@@ -46,7 +46,9 @@ def test_the_address_decides_between_udpdk_and_the_kernel(world, pattern, device
         du.sendto(b"%d" % number, (OURS, GTP))
     assert [du.recv(9) for _ in range(300)] == [b"%d" % number for number in range(300)]
 
-    (ours,) = (each for each in Instance(name, oai.pid).stats()["sockets"] if each["path"] != "kernel")
+    (ours,) = (
+        each for each in Instance(name, oai.pid).stats()["sockets"] if each["path"] != "kernel"
+    )
     assert (ours["address"], ours["rx_datagrams"], ours["tx_datagrams"]) == (OURS, 304, 304)
     assert f"GTP-U on {OURS} port {GTP} is on udpdk" in oai.stderr
     assert f"GTP-U on {N3} port {GTP} stays on the kernel" in oai.stderr
@@ -121,7 +123,6 @@ def test_a_sidecars_restart_is_no_error_to_the_receiver(world, pattern, address)
     again = world.run([BUILD / "bin/udpdk-daemon", "-c", daemon.path])
     oai.wait_for_text("joined the instance again")
     assert_echoes(du, b"after", (OURS, GTP))
-    assert status_kb(oai.pid, "VmRSS") < 300_000 or SANITIZED  # in spite of its mlockall()
     assert oai.interrupt() == {"failures": 0}
     again.interrupt()
 
@@ -153,6 +154,21 @@ def test_same_host_peers_need_no_capability(world, kernels_address, pattern):
     done = world.run(["env", *more, *ping, "-d", 100, "-p", f"{OURS}:{GTP}"], world.peer).finish()
     assert done["received"] == 3000 and max(kernels_datagrams(world.host)) < 1500
     assert oai.interrupt() == {"failures": 0}
+
+
+def test_mlockall_does_not_fill_the_instances_memory(world):
+    oai = start(world, world.config("xdp:eth0")[1], "batch", OURS).wait_for_text("listening")
+    assert_echoes(world.socket(), b"x", (OURS, GTP))
+    assert status_kb(oai.pid, "VmLck") > 0 or SANITIZED  # the sanitizers ignore that call
+    assert status_kb(oai.pid, "VmRSS") < 300_000
+    assert oai.interrupt() == {"failures": 0}
+
+
+def test_a_port_that_is_taken_ends_the_start(world, kernels_address):
+    world.socket(OURS, GTP, world.host)
+    oai = start(world, "xdp:eth0", "thread", OURS)
+    assert oai.popen.wait() == 1 and oai.stdout == ""
+    assert "fails: Address already in use" in oai.stderr
 
 
 def remove_fronthauls_pages():

@@ -132,7 +132,8 @@ UNIT_SUITE(spin)
         cmocka_unit_test_setup(spinning_resumes_when_the_traffic_quickens, begin),
         cmocka_unit_test_setup(a_peer_that_needs_the_core_gets_it, begin),
         cmocka_unit_test_setup(a_thread_that_loses_its_core_pauses_although_it_wins, begin),
-        cmocka_unit_test_setup(a_real_time_thread_leaves_most_of_its_core_under_steady_traffic, begin),
+        cmocka_unit_test_setup(a_real_time_thread_leaves_most_of_its_core_under_steady_traffic,
+                               begin),
         cmocka_unit_test_setup(a_real_time_thread_spins_for_quick_answers, begin),
         cmocka_unit_test_setup(a_long_spin_is_always_spun, begin),
     };

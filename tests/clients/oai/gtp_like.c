@@ -133,7 +133,8 @@ static void *receive_by_batch(void *fd)
             return NULL; /* for good, whatever the error */
         for (int i = 0; i < count; i++) {
             size_t header = messages[i].msg_len < 8 ? messages[i].msg_len : 8;
-            struct iovec both[] = {{data[i], header}, {data[i] + header, messages[i].msg_len - header}};
+            struct iovec both[] = {{data[i], header},
+                                   {data[i] + header, messages[i].msg_len - header}};
             struct msghdr reply = {&from[i], messages[i].msg_hdr.msg_namelen, both, 2, NULL, 0, 0};
 
             check(sendmsg(*(int *)fd, &reply, 0));
