@@ -93,7 +93,7 @@ int udpdk_oai_bind(int fd, const struct sockaddr *address, socklen_t size)
     /* For N3 and S1-U, OAI would only log the error, and run on without a user plane. */
     snprintf(verdict, sizeof(verdict), "fails: %s",
              result < 0 && errno != EADDRNOTAVAIL ? strerror(errno)
-             : state == RUNNING ? "neither the kernel nor udpdk has the address"
+             : state == RUNNING                   ? "neither the kernel nor udpdk has the address"
                                 : "udpdk has not started, and the kernel lacks the address");
     tell(address, size, verdict);
     fflush(NULL);
