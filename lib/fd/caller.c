@@ -145,6 +145,24 @@ bool callers_any(bool (*test)(struct caller *caller, const void *context), const
     return any;
 }
 
+/* The list has the highest number first. */
+void callers_await(bool (*is_busy)(struct caller *caller, const void *context), const void *context,
+                   unsigned pause_us)
+{
+    for (unsigned awaited = UINT_MAX;; sleep_us(pause_us)) {
+        struct caller *caller;
+
+        pthread_mutex_lock(&lock);
+        LIST_FOREACH (caller, &callers, link)
+            if (caller->number <= awaited && is_busy(caller, context))
+                break;
+        awaited = caller ? caller->number : 0;
+        pthread_mutex_unlock(&lock);
+        if (!caller)
+            return;
+    }
+}
+
 void callers_release_caches(void)
 {
     struct caller *caller;

@@ -54,8 +54,12 @@ bool caller_is_real_time(struct caller *self, uint64_t now);
 /* Room that a cancelled call cannot leak. A later request may reuse it. NULL if memory is short. */
 struct pollfd *caller_scratch(struct caller *self, size_t count);
 
-/* Whether `test` holds for any thread. It is tried on all. */
+/* Whether `test` holds for any thread. It is tried on all, and must not wait. */
 bool callers_any(bool (*test)(struct caller *caller, const void *context), const void *context);
+
+/* Waits until each thread has been seen not to be busy. They may call callers_any() meanwhile. */
+void callers_await(bool (*is_busy)(struct caller *caller, const void *context), const void *context,
+                   unsigned pause_us);
 
 void callers_before_fork(void);
 void callers_after_fork_in_parent(void);

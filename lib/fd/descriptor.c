@@ -167,17 +167,10 @@ static bool is_running_on(struct caller *caller, const void *object)
     return uses(caller, object) && !sleep_is_parked(&caller->sleep);
 }
 
-static bool await_call(struct caller *caller, const void *object)
-{
-    while (is_running_on(caller, object))
-        sleep_us(CLOSE_POLL_US);
-    return false;
-}
-
 void object_await_calls(const struct object *object)
 {
     fence_heavy(); /* pairs with call_begin() */
-    callers_any(await_call, object);
+    callers_await(is_running_on, object, CLOSE_POLL_US);
 }
 
 static void destroy_if_unused(struct object *object)

@@ -65,29 +65,34 @@ static int tell_stamp(struct socket *socket, unsigned long request, void *answer
         return -EFAULT;
 
     struct timespec time = timespec_from_ns((uint64_t)stamp_ns);
+    struct timeval coarse = {time.tv_sec, time.tv_nsec / NS_PER_US};
 
     if (asks_for_stamp_ns(request))
-        *(struct timespec *)answer = time;
+        memcpy(answer, &time, sizeof(time));
     else
-        *(struct timeval *)answer = (struct timeval){time.tv_sec, time.tv_nsec / NS_PER_US};
+        memcpy(answer, &coarse, sizeof(coarse));
     return 0;
 }
 
+/* `argument` need not be aligned. Python's is not. */
 int socket_ioctl(struct socket *socket, unsigned long request, void *argument)
 {
-    int *number = argument;
+    int number;
 
     if (request == SIOCGSTAMP_OLD || request == SIOCGSTAMP_NEW || asks_for_stamp_ns(request))
         return tell_stamp(socket, request, argument);
     if (request != FIONBIO && request != FIONREAD && request != TIOCOUTQ)
         return -ENOTTY;
-    if (!number)
+    if (!argument)
         return -EFAULT;
-    if (request == FIONREAD)
-        *number = socket_next_length(socket);
-    else if (request == TIOCOUTQ)
-        *number = (int)queue_charge(&socket->sock->tx);
-    else if (*number)
+    if (request != FIONBIO) {
+        number = request == FIONREAD ? socket_next_length(socket)
+                                     : (int)queue_charge(&socket->sock->tx);
+        memcpy(argument, &number, sizeof(number));
+        return 0;
+    }
+    memcpy(&number, argument, sizeof(number));
+    if (number)
         atomic_fetch_or(&socket->sock->status_flags, O_NONBLOCK);
     else
         atomic_fetch_and(&socket->sock->status_flags, ~O_NONBLOCK);

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from frames import OURS, PEER_MAC, PEERS
 from prometheus_client.parser import text_string_to_metric_families
-from world import assert_echoes, files_of_instances
+from world import assert_echoes, files_of_instances, stop
 
 from bench.lab import program, wait_for
 
@@ -53,7 +53,7 @@ def test_list_and_choosing_an_instance(world):
     assert f"are running: {first.name} {second.name}" in ctl("stats --name other").stderr
     assert f"{first.name} {first.pid} udpdk-pingpong running process 1 1" in text_of("list")
 
-    os.kill(first.pid, signal.SIGSTOP)
+    stop(first.pid)
     listed = json_of("list")["instances"]
     os.kill(first.pid, signal.SIGCONT)
     assert [each["state"] for each in listed] == ["silent", "running"]

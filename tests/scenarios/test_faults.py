@@ -9,7 +9,7 @@ import time
 import faults
 import pytest
 from frames import OURS, PEERS
-from world import SANITIZED, assert_echoes
+from world import SANITIZED, assert_echoes, stop
 
 from bench.lab import BUILD, wait_for
 
@@ -72,7 +72,7 @@ def test_a_loop_that_hangs_is_noticed_though_its_process_lives(world):
 
 def test_stopping_the_whole_instance_is_no_fault(world):
     agent, _, poller, assert_goes_on = with_a_spinning_poller(world)
-    os.kill(agent.pid, signal.SIGSTOP)
+    stop(agent.pid)
     wait_for(lambda: faults.is_stopped(agent.pid), "the application to stop")
     with faults.held(poller, in_the_lock=False):
         time.sleep(1.2)

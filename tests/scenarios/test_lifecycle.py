@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from frames import PEERS
-from world import assert_echoes, files_of_instances, is_alive
+from world import assert_echoes, files_of_instances, is_alive, stop
 
 from bench.lab import program, wait_for
 
@@ -25,8 +25,8 @@ def test_the_poller_follows_a_killed_application_and_clears_up(world):
 def test_the_next_start_clears_up_after_both_are_killed(world):
     pong = world.pong(world.memif, mode="process")
     poller = pong.stats()["poller"]["pid"]
-    os.kill(pong.pid, signal.SIGSTOP)
-    os.kill(poller, signal.SIGSTOP)
+    stop(pong.pid)
+    stop(poller)
     os.kill(poller, signal.SIGKILL)
     pong.process.kill()
     wait_for(lambda: not is_alive(poller), "the poller to end")

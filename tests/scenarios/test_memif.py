@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from frames import OURS, PEERS
-from world import SANITIZED
+from world import SANITIZED, stop
 
 from bench.lab import wait_for
 
@@ -52,7 +52,7 @@ def test_the_poller_is_a_secondary_process_and_does_the_work(world, reconnected)
     assert "/run/hugepages/udpdk-" + receiver.name in Path(f"/proc/{poller}/maps").read_text()
 
     # With the whole application stopped, only another process can empty a ring of 1,024.
-    os.kill(receiver.pid, signal.SIGSTOP)
+    stop(receiver.pid)
     try:
         assert sender("send", out, OURS, 7, 4, 3000) == (3000, 0)
     finally:
@@ -77,7 +77,7 @@ def test_a_blocking_send_waits_for_room(world, mode):
     assert sender("send", out, OURS, 8, 4, 1) == (1, 0)
     wait_for(lambda: any(s["rx_queued"] for s in receiver.stats()["sockets"]), "the link and ARP")
 
-    os.kill(receiver.pid, signal.SIGSTOP)
+    stop(receiver.pid)
     try:
         sender.tell("send", out, OURS, 7, 4, 3000)
         wait_for(lambda: sender.stats()["sockets"][0]["tx_queued"] > 400, "a full send buffer")

@@ -10,7 +10,7 @@ from beside import kernels_datagrams
 from firewalls import chain, nft
 from frames import OURS, PEERS
 from policed import OPEN, SHARED, Echo, await_conntrack, monitor_of
-from world import assert_echoes
+from world import assert_echoes, stop
 
 from bench.lab import wait_for
 
@@ -58,7 +58,7 @@ def add_container(world):
 def test_the_answer_to_a_masqueraded_container_is_not_taken(world):
     inner, echo, udp = add_container(world), Echo(world), world.socket(port=7)
     monitor = monitor_of(echo.pid)
-    os.kill(monitor, signal.SIGSTOP)  # the answer may be quicker than it is
+    stop(monitor)  # the answer may be quicker than it is
     inner.sendto(b"question", (PEERS, 7))
     udp.sendto(b"answer", udp.recvfrom(9)[1])
     assert inner.recv(9) == b"answer"

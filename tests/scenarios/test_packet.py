@@ -15,7 +15,7 @@ from scapy.layers.inet import ICMP, IP, UDP, UDPerror
 from scapy.layers.inet6 import ICMPv6EchoReply, ICMPv6EchoRequest, ICMPv6ND_NA, ICMPv6ND_NS, IPv6
 from scapy.layers.l2 import ARP, Ether
 from test_run import ASYNCIO_ECHO
-from world import ECHO, RUN, Instance, add_address, assert_echoes
+from world import ECHO, RUN, Instance, add_address, assert_echoes, stop
 
 from bench.lab import program, wait_for
 
@@ -27,7 +27,7 @@ def freeze(instance):
     def is_stopped(task):
         return (task / "stat").read_text().rpartition(")")[2].split()[0] == "T"
 
-    os.kill(instance.pid, signal.SIGSTOP)
+    stop(instance.pid)
     wait_for(lambda: all(map(is_stopped, Path(f"/proc/{instance.pid}/task").iterdir())), "a stop")
 
 

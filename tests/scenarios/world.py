@@ -58,8 +58,10 @@ def files_of_instances():
 
 
 def is_alive(pid):
+    """A process is a zombie as soon as its first thread is, while the others keep its files."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        state = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+        return state != "Z" or len(os.listdir(f"/proc/{pid}/task")) > 1
     except OSError:
         return False
 
