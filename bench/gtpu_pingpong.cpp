@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Round trips through OAI's own GTP-U library, for `scripts/bench --oai`. It is built by hand
- * against a patched OAI; docs/performance.md says how. Define TUNNELS_HAVE_A_PORT up to v2.3.0.
+ * against a patched OAI. Define TUNNELS_HAVE_A_PORT up to v2.3.0.
  *
  *     gtpu_pingpong LOCAL PEER               echoes, until SIGINT
  *     gtpu_pingpong LOCAL PEER COUNT SIZE    sends the next ping from each reply's callback
