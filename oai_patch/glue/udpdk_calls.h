@@ -16,6 +16,7 @@
 #include "udpdk_oai.h"
 
 #define bind(...) udpdk_oai_bind(__VA_ARGS__)
+#define getaddrinfo(...) udpdk_oai_getaddrinfo(__VA_ARGS__)
 #define recvfrom(...) udpdk_oai_recvfrom(__VA_ARGS__)
 #define recvmmsg(...) udpdk_oai_recvmmsg(__VA_ARGS__)
 #define recvmsg(...) udpdk_oai_recvmsg(__VA_ARGS__)

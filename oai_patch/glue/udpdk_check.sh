@@ -17,6 +17,7 @@ for word; do
 done
 
 calls='socket|bind|connect|shutdown|[gs]etsockopt|(send|recv)(to|from|msg|mmsg)?|p?poll|p?select'
+calls="$calls|(read|write)v?|ioctl|fcntl(64)?"
 calls="$calls|epoll_(ctl|p?wait2?)|io_uring_[a-z_]*|itti_subscribe_event_fd"
 symbols=$("$nm" -u "$object")
 found=$(echo "$symbols" | grep -oE " (__)?($calls)(_chk)?\$" | tr -d '\n')

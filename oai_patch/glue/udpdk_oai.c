@@ -8,18 +8,21 @@
 #include "udpdk_oai.h"
 
 #include <errno.h>
-#include <netdb.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { RETRY_NS = 10 * 1000 * 1000 };
 
 static enum { UNWANTED, RUNNING, FAILED } state;
+/* The instance has not started, and its file may give addresses that the kernel lacks. */
+static bool may_lack_addresses;
 
 static bool is_set(const char *variable)
 {
@@ -28,16 +31,44 @@ static bool is_set(const char *variable)
     return value && value[0];
 }
 
+static bool is_wanted(void)
+{
+    return is_set("UDPDK_CONFIG") || is_set("UDPDK_SAME_HOST");
+}
+
 static void start(void)
 {
-    if (!is_set("UDPDK_CONFIG") && !is_set("UDPDK_SAME_HOST"))
+    if (!is_wanted())
         return;
 
     /* A refusal is logged by the second call. EALREADY: another part of the program has joined. */
     bool runs = (udpdk_start_daemon(NULL) == 0 || errno == EACCES) &&
                 (udpdk_init_file(NULL) == 0 || errno == EALREADY);
 
+    if (!runs && is_set("UDPDK_CONFIG")) {
+        may_lack_addresses = strncasecmp(getenv("UDPDK_CONFIG"), "xdp:", strlen("xdp:")) != 0;
+        runs = is_set("UDPDK_SAME_HOST") && udpdk_init_file("same-host:") == 0;
+    }
     state = runs ? RUNNING : FAILED;
+}
+
+/* For N3 and S1-U, OAI would only log the error, and run on without a user plane. */
+static _Noreturn void end(void)
+{
+    fflush(NULL);
+    _Exit(EXIT_FAILURE); /* OAI's destructors would wait for the lock that this thread holds */
+}
+
+int udpdk_oai_getaddrinfo(const char *host, const char *port, const struct addrinfo *hints,
+                          struct addrinfo **found)
+{
+    int result = getaddrinfo(host, port, hints, found);
+
+    if (result == 0 || !is_wanted() || !hints || !(hints->ai_flags & AI_PASSIVE))
+        return result;
+    fprintf(stderr, "udpdk: GTP-U on %s port %s fails: %s\n", host ? host : "*", port,
+            gai_strerror(result));
+    end();
 }
 
 int udpdk_oai_socket(int domain, int type, int protocol)
@@ -73,6 +104,13 @@ static bool kernel_lacks(const struct sockaddr *address, socklen_t size)
     return lacks;
 }
 
+static bool is_wildcard(const struct sockaddr *address)
+{
+    return address->sa_family == AF_INET
+               ? ((const struct sockaddr_in *)address)->sin_addr.s_addr == INADDR_ANY
+               : IN6_IS_ADDR_UNSPECIFIED(&((const struct sockaddr_in6 *)address)->sin6_addr);
+}
+
 int udpdk_oai_bind(int fd, const struct sockaddr *address, socklen_t size)
 {
     int result = udpdk_bind(fd, address, size);
@@ -80,6 +118,10 @@ int udpdk_oai_bind(int fd, const struct sockaddr *address, socklen_t size)
 
     if (state == UNWANTED)
         return result;
+    if (may_lack_addresses && is_wildcard(address)) {
+        tell(address, size, "fails: udpdk has not started, and the kernel may lack its addresses");
+        end();
+    }
     if (result == 0 && udpdk_owner(fd) == UDPDK_FD_SOCKET) {
         tell(address, size, "is on udpdk");
         return 0;
@@ -87,17 +129,16 @@ int udpdk_oai_bind(int fd, const struct sockaddr *address, socklen_t size)
     if (result == 0 && !kernel_lacks(address, size)) {
         tell(address, size,
              state == RUNNING ? "stays on the kernel: udpdk does not carry the address"
-                              : "stays on the kernel: udpdk has not started");
+                              : "stays on the kernel: udpdk has not started; if a daemon should "
+                                "serve it, start that first");
         return 0;
     }
-    /* For N3 and S1-U, OAI would only log the error, and run on without a user plane. */
     snprintf(verdict, sizeof(verdict), "fails: %s",
              result < 0 && errno != EADDRNOTAVAIL ? strerror(errno)
              : state == RUNNING                   ? "neither the kernel nor udpdk has the address"
                                 : "udpdk has not started, and the kernel lacks the address");
     tell(address, size, verdict);
-    fflush(NULL);
-    _Exit(EXIT_FAILURE); /* OAI's destructors would wait for the lock that this thread holds */
+    end();
 }
 
 /* The sleep is a cancellation point, as the receive was. */

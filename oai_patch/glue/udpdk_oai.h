@@ -2,12 +2,15 @@
 /* The socket calls of OAI's that need more than udpdk's own. Each has its namesake's signature. */
 #pragma once
 
+#include <netdb.h>
 #include <udpdk/udpdk.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
+int udpdk_oai_getaddrinfo(const char *host, const char *port, const struct addrinfo *hints,
+                          struct addrinfo **found);
 int udpdk_oai_socket(int domain, int type, int protocol);
 int udpdk_oai_bind(int fd, const struct sockaddr *address, socklen_t size);
 

@@ -96,6 +96,21 @@ def test_an_address_that_nobody_has_ends_the_start(world, device, verdict):
     assert f"GTP-U on 192.0.2.77 port {GTP} fails: {verdict}" in oai.stderr
 
 
+@pytest.mark.parametrize("address", ["0.0.0.0", "fe80::1%nothing"])
+def test_a_start_that_would_leave_n3_dead_fails(world, address):
+    oai = start(world, world.config("xdp:nothing")[1], "thread", address)
+    assert oai.popen.wait(PATIENCE) == 1
+    assert f"GTP-U on {address} port {GTP} fails" in oai.stderr
+
+
+def test_peers_remain_if_the_port_cannot_start(world):
+    add_n3(world)
+    peers = ["env", f"UDPDK_SAME_HOST={world.folder}/peers"]
+    oai = start(world, "xdp:nothing", "thread", N3, more=peers).wait_for_text("listening")
+    assert f"{N3} port {GTP} is on udpdk" in oai.stderr
+    assert_echoes(world.socket(UPF), b"x", (N3, GTP))
+
+
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_a_wildcard_is_accelerated(world, kernels_address, pattern):
     add_n3(world)

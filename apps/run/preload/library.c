@@ -89,7 +89,7 @@ static const char *join(void)
     if (!config)
         return "$" SETTING_CONFIG " is not set";
     if (dlsym(RTLD_DEFAULT, "udpdk_init_file"))
-        return "it links libudpdk itself";
+        return "it links libudpdk itself, which carries and counts only what it is given";
     dlerror();
     if (!load())
         return dlerror();

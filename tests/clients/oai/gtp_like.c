@@ -60,7 +60,7 @@ static struct addrinfo *resolve(const char *host)
 
     memset(&hints, 0, sizeof(hints));
     hints.ai_socktype = SOCK_DGRAM;
-    hints.ai_flags = AI_NUMERICHOST;
+    hints.ai_flags = AI_NUMERICHOST | AI_PASSIVE;
     if (getaddrinfo(host, "2152", &hints, &found) != 0)
         abort();
     return found;
