@@ -38,6 +38,7 @@ add_library(udpdk SHARED
   control/dump.c
   control/eal_locks.c
   control/kernel_ports.c
+  control/nic_ports.c
   control/poller.c
   control/request.c
   control/server.c

@@ -10,7 +10,7 @@ add_custom_command(OUTPUT xdp_filter.c
   COMMAND "${CMAKE_COMMAND}" -DINPUT=xdp_filter.o -DOUTPUT=xdp_filter.c -DNAME=xdp_filter
           -P "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake"
   DEPENDS "${filter}" bpf/drops.bpf.h bpf/fragments.bpf.h bpf/host_policy.bpf.h bpf/host_table.h
-          bpf/packet.bpf.h bpf/rules.h
+          bpf/packet.bpf.h bpf/rules.h bpf/unprivileged.bpf.h
   COMMAND_EXPAND_LISTS VERBATIM)
 
 # Apart, since udpdk-monitor has it without DPDK.
@@ -42,6 +42,7 @@ add_library(udpdk_engine STATIC
   engine/rx.c
   engine/rx_exception.c
   engine/rx_reentry.c
+  engine/rx_spread.c
   engine/rx_wakeup.c
   engine/shared.c
   engine/sock_control.c
@@ -73,16 +74,23 @@ add_library(udpdk_engine STATIC
   port/device.c
   port/ethdev.c
   port/files.c
+  port/flow.c
   port/kernel.c
   port/memif.c
   port/memif_relay.c
+  port/nic.c
+  port/nic_drops.c
+  port/nic_filters.c
   port/pci.c
   port/port.c
   port/rtnl.c
   port/tpacket.c
   port/tpacket_io.c
+  port/vdev.c
   port/xdp.c
+  port/xdp_features.c
   port/xdp_io.c
+  port/xdp_plan.c
   port/xdp_program.c
   port/xdp_queues.c
   port/xdp_steering.c
@@ -108,6 +116,7 @@ add_library(udpdk_engine STATIC
   shm/packet.c
   shm/path_mtu.c
   shm/pool.c
+  shm/port_modes.c
   shm/private_pool.c
   shm/queue.c
   shm/reassembly.c

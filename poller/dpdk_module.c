@@ -13,6 +13,11 @@ static int *error(void)
     return &rte_errno;
 }
 
+static bool has_bursts(uint16_t port)
+{
+    return rte_eth_fp_ops[port].rx_pkt_burst && rte_eth_fp_ops[port].tx_pkt_burst;
+}
+
 static bool filter_is_valid(const struct sock_filter *program, unsigned count)
 {
     return bpf_validate((const struct bpf_insn *)program, (int)count);
@@ -27,5 +32,5 @@ static bool filter_matches(const struct sock_filter *program, unsigned count, co
 
 #define AS_ADDRESS(name) name,
 
-__attribute__((visibility("default")))
-const struct dpdk udpdk_dpdk = {DPDK_CALLS(AS_ADDRESS) error, filter_is_valid, filter_matches};
+__attribute__((visibility("default"))) const struct dpdk udpdk_dpdk = {
+    DPDK_CALLS(AS_ADDRESS) error, has_bursts, filter_is_valid, filter_matches};

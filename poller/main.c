@@ -137,8 +137,10 @@ static void attach_to_eal(int argc, char **argv)
         fail(OTHER_BUILD);
     if (pool_attach(shared->pool) < 0)
         fail("the application loads DPDK's mempool drivers in an order of its own");
+    /* gve in DPDK 22.11 attaches, and leaves its burst functions unset. */
     for (unsigned i = 0; i < shared->port_count; i++)
-        if (!dpdk.rte_eth_dev_is_valid_port(shared->ports[i].id))
+        if (!dpdk.rte_eth_dev_is_valid_port(shared->ports[i].id) ||
+            !dpdk.has_bursts(shared->ports[i].id))
             fail("the driver does not attach to its port in a secondary process");
 }
 
@@ -183,16 +185,25 @@ static _Noreturn void attach(const char *folder, const char *address, int argc, 
     _exit(EXIT_SUCCESS);
 }
 
-static void reject_arguments(const char *program)
+static void reject_arguments(void)
 {
-    (void)program;
     fail(log_cause(EINVAL));
 }
 
-/* The library adds a driver that does not exist, which ends the EAL just after the parsing. */
+static void reject_usage(const char *program)
+{
+    (void)program;
+    reject_arguments();
+}
+
+/*
+ * The library adds a driver that does not exist, which ends the EAL just after the parsing. On a
+ * bad option DPDK calls the usage hook, or from 25.11 on exit().
+ */
 static _Noreturn void check(int argc, char **argv)
 {
-    dpdk.rte_set_application_usage_hook(reject_arguments);
+    dpdk.rte_set_application_usage_hook(reject_usage);
+    atexit(reject_arguments);
     dpdk.rte_eal_init(argc, argv);
     send_answer(POLLER_OK);
     _exit(EXIT_SUCCESS);

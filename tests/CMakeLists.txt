@@ -12,6 +12,13 @@ function(test_program name)
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} PkgConfig::CMOCKA Threads::Threads)
 endfunction()
 
+# A library that a scenario preloads or loads. The other arguments are what it links.
+function(test_module name)
+  add_library(${name} MODULE clients/${name}.c)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+endfunction()
+
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
 test_program(unit_tests
   SOURCES ${unit_sources} ../lib/config/settings.c ../lib/init/interfaces.c ../lib/init/tunnels.c
@@ -36,9 +43,10 @@ test_program(failing_start SOURCES api/failing_start.c LIBRARIES udpdk PkgConfig
 set_target_properties(failing_start PROPERTIES ENABLE_EXPORTS ON)
 # It looks the real functions up by name.
 target_link_options(failing_start PRIVATE LINKER:--push-state,--no-as-needed,-lrte_ethdev,--pop-state)
-add_library(dpdk_panic MODULE clients/dpdk_panic.c)
-target_link_libraries(dpdk_panic PRIVATE PkgConfig::DPDK)
-set_target_properties(dpdk_panic PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+test_module(dpdk_panic PkgConfig::DPDK)
+test_module(mock_gve PkgConfig::DPDK)
+test_module(mock_vf PkgConfig::DPDK ${CMAKE_DL_LIBS})
+test_module(mock_xsk_nic PkgConfig::MNL ${CMAKE_DL_LIBS})
 test_program(installed SOURCES clients/installed.c LIBRARIES udpdk)
 test_program(guest_test SOURCES api/guest_test.c LIBRARIES udpdk)
 test_program(host_eal_test SOURCES api/host_eal_test.c LIBRARIES udpdk PkgConfig::DPDK)
@@ -64,9 +72,7 @@ target_include_directories(gtp_like PRIVATE clients/oai)
 set_source_files_properties(clients/oai/gtp_like.c PROPERTIES COMPILE_OPTIONS
   "-include;${PROJECT_SOURCE_DIR}/oai_patch/glue/udpdk_calls.h")
 test_program(gateway_like SOURCES clients/gateway_like.c LIBRARIES ${CMAKE_DL_LIBS})
-add_library(fronthaul_like MODULE clients/fronthaul_like.c)
-target_link_libraries(fronthaul_like PRIVATE PkgConfig::DPDK)
-set_target_properties(fronthaul_like PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+test_module(fronthaul_like PkgConfig::DPDK)
 add_subdirectory(conformance)
 add_subdirectory(fuzz)
 
@@ -78,7 +84,7 @@ endif()
 # The longest first. Those that build, boot or mostly wait are not repeated under ASan.
 set(scenarios faults conformance datagrams api members daemon failover kills memif queues shared ran upf links fragments same_host same_host_trust
   soak policy firewall nat kernel_hooks monitor fallback survey capture ctl backlog vxlan multicast
-  routing ipv6 start_errors slices doctor zero_copy pfcp packet offloads)
+  routing ipv6 start_errors slices doctor zero_copy pfcp packet offloads xdp_modes drivers)
 if(NOT UDPDK_SANITIZE)
   list(PREPEND scenarios qemu install programs oai_patch run preload any_process users servers package lifecycle arp oai_glue
     shortages tshark neighbours xdp)

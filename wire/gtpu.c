@@ -2,6 +2,10 @@
 #include "wire/gtpu.h"
 
 #include "wire/bytes.h"
+#include "wire/ether.h"
+#include "wire/ipv4.h"
+#include "wire/ipv6.h"
+#include "wire/udp.h"
 
 enum {
     VERSION_BITS = 0xf0, /* with the protocol type */
@@ -132,4 +136,42 @@ void gtpu_write(uint8_t *data, const struct udpdk_gtpu *header)
                               header->ran_container_length);
     if (header->flags & UDPDK_GTPU_HAS_QFI)
         write_extension(out, EXTENSION_PDU_SESSION, session, sizeof(session));
+}
+
+/* The size of an IP header that UDP's follows, or zero. 20 bytes are present. */
+static size_t ip_size_before_udp(uint16_t type, const uint8_t *ip)
+{
+    enum { FRAGMENT_BITS = 0x3fff };
+
+    if (type == ETHER_TYPE_IPV6)
+        return ip[offsetof(struct ipv6_header, next_header)] == IPPROTO_UDP
+                   ? sizeof(struct ipv6_header)
+                   : 0;
+    return type == ETHER_TYPE_IPV4 && ip[offsetof(struct ipv4_header, protocol)] == IPPROTO_UDP &&
+                   !(read16(ip + offsetof(struct ipv4_header, fragment)) & FRAGMENT_BITS)
+               ? ipv4_header_length(ip[0])
+               : 0;
+}
+
+uint32_t gtpu_teid_of_frame(const uint8_t *frame, size_t length)
+{
+    enum { AFTER_IP = sizeof(struct udp_header) + GTPU_FIXED_SIZE };
+    size_t at = sizeof(struct ethernet_header);
+    struct udpdk_gtpu header;
+
+    if (length < at + sizeof(struct ipv4_header) + AFTER_IP)
+        return 0;
+    if (read16(frame + at - sizeof(uint16_t)) == ETHER_TYPE_VLAN)
+        at += sizeof(struct vlan_tag);
+
+    size_t ip_size = ip_size_before_udp(read16(frame + at - sizeof(uint16_t)), frame + at);
+
+    at += ip_size;
+    return ip_size > 0 && at + AFTER_IP <= length &&
+                   read16(frame + at + offsetof(struct udp_header, destination_port)) ==
+                       UDPDK_GTPU_PORT &&
+                   gtpu_read_fixed(frame + at + sizeof(struct udp_header), GTPU_FIXED_SIZE,
+                                   SIZE_MAX, &header)
+               ? header.teid
+               : 0;
 }

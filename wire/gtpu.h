@@ -17,3 +17,7 @@ size_t gtpu_read_rest(const uint8_t *data, size_t present, struct udpdk_gtpu *he
 /* The size of the header, or zero if a field is too large. */
 size_t gtpu_size(const struct udpdk_gtpu *header);
 void gtpu_write(uint8_t *data, const struct udpdk_gtpu *header);
+
+/* Of an Ethernet frame with at most one tag. Zero unless it is unfragmented GTP-U. It checks
+ * little. */
+uint32_t gtpu_teid_of_frame(const uint8_t *frame, size_t length);

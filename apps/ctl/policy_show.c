@@ -22,9 +22,10 @@ static json_t *ask_for_page(const char *name, json_int_t from)
 /* Prints the rule as a line that `rule load` accepts. */
 static void print_rule(const json_t *rule)
 {
-    printf("%-60s # id %lld: %lld packets, %lld bytes%s\n", text_of(rule, "rule"),
+    printf("%-60s # id %lld: %lld packets, %lld bytes%s%s\n", text_of(rule, "rule"),
            number_of(rule, "id"), number_of(rule, "packets"), number_of(rule, "bytes"),
-           json_is_true(json_object_get(rule, "in_xdp")) ? ", in XDP" : "");
+           json_is_true(json_object_get(rule, "in_xdp")) ? ", in XDP" : "",
+           json_is_true(json_object_get(rule, "in_nic")) ? ", in the NIC" : "");
 }
 
 bool show_rules(const struct options *options)

@@ -13,9 +13,12 @@ static void print_port(json_t *port, bool all)
     json_t *value;
     size_t i;
 
-    printf("port%lld  %s  %s  %s  mtu %lld  link %s\n", number_of(port, "port"),
+    printf("port%lld  %s  %s  %s  mtu %lld  link %s", number_of(port, "port"),
            text_of(port, "device"), text_of(port, "address"), text_of(port, "mac"),
            number_of(port, "mtu"), text_of(port, "link"));
+    json_array_foreach (json_object_get(port, "modes"), i, value)
+        printf("%s%s", i == 0 ? "  " : ", ", json_string_value(value));
+    putchar('\n');
     if (json_is_string(json_object_get(port, "link_reason")))
         printf("  %s\n", text_of(port, "link_reason"));
     printf("  rx %lld packets, %lld bytes\n", number_of(port, "rx_packets"),

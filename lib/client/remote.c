@@ -153,7 +153,7 @@ static int take_port_file(const struct port *port, unsigned index)
     if (result < 0 || fd < 0 || (fd = descriptor_move_to_hiding(fd)) < 0)
         return result < 0 ? result : -EMFILE;
     result = port_files_add(port->number, port->rings, fd);
-    if (!port_file_needs_descriptor(port->rings, index))
+    if (!port_file_needs_descriptor(port, index))
         descriptor_close_hidden(&files_of(port)->fds[index]);
     return result;
 }

@@ -217,6 +217,8 @@ static const struct config_key keys[] = {
     {SECTION_PORT, "max_rate", PORT(max_rate), parse_max_rate, .expected = RATE_EXPECTED},
     {SECTION_PORT, "host_policy", PORT(host_policy), parse_word, "obey or bypass",
      .words = {[HOST_POLICY_OBEY] = "obey", [HOST_POLICY_BYPASS] = "bypass"}},
+    {SECTION_PORT, "zero_copy", PORT(zero_copy), parse_word, "auto, on or off",
+     .words = {[ZERO_COPY_AUTO] = "auto", [ZERO_COPY_ON] = "on", [ZERO_COPY_OFF] = "off"}},
     {SECTION_INTERFACE, "mtu", PORT(mtu), parse_range, "a number from 576 to 9216", .min = MIN_MTU,
      .max = MAX_MTU},
     {SECTION_INTERFACE, "mac_addr", PORT(mac), parse_mac, .expected = EXPECT_MAC},

@@ -112,6 +112,8 @@ static int assign_port(struct config *config, unsigned index, struct problem *pr
         port->host_policy != config->ports[first].host_policy)
         return PROBLEM(problem, EINVAL, "host_policy", "a device has one; set it in [port%u]",
                        first);
+    if (port->zero_copy != ZERO_COPY_AUTO && port->zero_copy != config->ports[first].zero_copy)
+        return PROBLEM(problem, EINVAL, "zero_copy", "a device has one; set it in [port%u]", first);
     port->port = first == index ? config->port_count++ : config->ports[first].port;
     config->ports[first].has_vlans |= port->vlan != 0;
     return 0;
@@ -185,6 +187,7 @@ static int check_port(struct config *config, unsigned index, struct problem *pro
 
     problem->port = index;
     port->is_shared = !has_address && device_can_share(port->device);
+    port->guards_host_traffic = port->is_shared || config->group[0];
     if (port->is_shared && check_shared(config, index, problem) < 0)
         return -EINVAL;
     if (!has_address && !port->is_shared)

@@ -176,8 +176,8 @@ static void log_limits(const struct device *device, struct kernel_port *state)
     char master[IF_NAMESIZE];
 
     if (link->mtu != state->mtu && link->mtu > link->max_mtu && !device->settings->mtu)
-        log_notice("%s has an MTU of %u, and port%u's buffers were made for %u; until a restart, "
-                   "longer packets %s",
+        log_notice("%s has an MTU of %u, and port%u's buffers were made for %u; longer "
+                   "packets %s",
                    link->name, link->mtu, device->index, link->max_mtu,
                    device->settings->is_shared ? "go through the kernel" : "leave in fragments");
     if (link->details.master && link->details.master != state->master)

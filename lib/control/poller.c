@@ -186,20 +186,22 @@ static int start_again(struct poller *poller, struct shared *shared)
     return result;
 }
 
-void poller_replace(struct poller *poller, struct shared *shared)
+void poller_replace(struct poller *poller, struct shared *shared, const char *fate)
 {
     int result = -EPIPE; /* it has died before it answered */
 
     for (int tries = 0; result == -EPIPE && tries < REPLACE_TRIES; tries++)
         result = start_again(poller, shared);
     if (result == 0) {
-        log_warning("the poller process died; process %d has taken over", poller->pid);
+        log_warning("the poller process %s; process %d has taken over", fate, poller->pid);
     } else if (poller_start_thread(poller, shared) == 0) {
-        log_warning("the poller process died; a thread has taken over, since %s", poller->reason);
+        log_warning("the poller process %s; a thread has taken over, since %s", fate,
+                    poller->reason);
     } else {
         atomic_store(&shared->failed, true);
-        log_error("the poller process died, and nothing can take over; sockets fail until udpdk is "
-                  "restarted");
+        log_error("the poller process %s, and nothing can take over; sockets fail until udpdk is "
+                  "restarted",
+                  fate);
         readyfds_ring_all();
         sleepers_wake_all(&shared->sleepers);
     }

@@ -38,8 +38,9 @@ void *watchdog_run(void *argument);
 /* When the lifeline has ended: repairs what the process has left. */
 void poller_bury(struct poller *poller, struct shared *shared);
 
-/* After that: starts another. A thread takes over only if this process may no longer run one. */
-void poller_replace(struct poller *poller, struct shared *shared);
+/* After that: starts another. A thread takes over only if this process may no longer run one.
+ * `fate` is for the log. */
+void poller_replace(struct poller *poller, struct shared *shared, const char *fate);
 
 void poller_stop(struct poller *poller, struct shared *shared);
 

@@ -45,6 +45,16 @@ static unsigned addresses_of(const struct interface *interface,
     return interface->address_count;
 }
 
+static json_t *describe_modes(unsigned modes)
+{
+    json_t *names = json_array();
+
+    for (unsigned i = 0; i < PORT_MODE_COUNT; i++)
+        if (modes & 1U << i)
+            json_array_append_new(names, json_string(port_mode_names[i]));
+    return names;
+}
+
 static json_t *describe_port(const struct instance *instance, const struct engine_stats *stats,
                              unsigned index)
 {
@@ -69,6 +79,7 @@ static json_t *describe_port(const struct instance *instance, const struct engin
                   links[stats->links[index]], "wakes_by", signals[device->port->signal],
                   "checksum_offload", interface->sums_udp);
 
+    json_object_set_new(port, "modes", describe_modes(device->port->modes));
     json_object_set_new(port, "link_reason",
                         stats->links[index] == LINK_UP
                             ? json_null()

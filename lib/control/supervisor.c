@@ -5,6 +5,7 @@
 #include "lib/base/thread.h"
 #include "lib/control/capture.h"
 #include "lib/control/kernel_ports.h"
+#include "lib/control/nic_ports.h"
 #include "lib/control/server.h"
 #include "lib/control/telemetry.h"
 #include "lib/fd/doorbells.h"
@@ -35,6 +36,7 @@ struct supervisor {
     uint64_t frames; /* received and sent, as of the last period */
     enum link_state links[MAX_PORTS];
     struct kernel_port kernel_ports[MAX_PORTS];
+    struct nic_port nic_ports[MAX_PORTS];
 };
 
 static void set_link(struct instance *instance, unsigned port, bool up, bool attached)
@@ -92,8 +94,9 @@ static void follow_link(struct instance *instance, unsigned port)
     bool up = !cannot_run && device->driver->link_is_up(device);
 
     if (up == (known == LINK_UP)) {
-        if (known == LINK_STARTING &&
-            (cannot_run ||
+        /* Also after port_receive() has doubted that it is down. */
+        if (__atomic_load_n(&device->port->link, __ATOMIC_RELAXED) == LINK_STARTING &&
+            (cannot_run || known == LINK_DOWN ||
              !within_ms(clock_now(), instance->supervisor->started_at, LINK_TIMEOUT_MS)))
             set_link(instance, port, false, device->port->attached);
     } else if (device->driver->disconnect) {
@@ -110,6 +113,8 @@ static void follow_links(struct instance *instance)
          port++) {
         if (instance->devices[port].driver->kernel_backed)
             kernel_port_follow(instance, port, &instance->supervisor->kernel_ports[port]);
+        if (instance->devices[port].driver->is_nic)
+            nic_port_follow(instance, port, &instance->supervisor->nic_ports[port]);
         follow_link(instance, port);
     }
 }
@@ -121,6 +126,8 @@ const char *supervisor_link_reason(const struct instance *instance, unsigned por
 
     if (driver->kernel_backed)
         return fault[0] ? fault : "the interface is down or has no carrier";
+    if (instance->devices[port].port->is_stopped)
+        return "the device is being reset";
     return driver->disconnect ? "no peer is connected" : "the device has no carrier";
 }
 
@@ -181,34 +188,12 @@ static void check_engines(const struct shared *shared)
     }
 }
 
-/* A driver's rings may be half changed, and hide their buffers from the sweep. */
-static void restart_drivers(struct instance *instance)
-{
-    struct shared *shared = instance->shared;
-    uint32_t ports = 0;
-
-    if (engine_lock(shared->engines[0]) < 0)
-        return;
-    for (unsigned port = 0; port < shared->port_count; port++)
-        if (shared->ports[port].needs_restart)
-            ports |= 1U << port;
-    for (uint32_t left = ports; left; left &= left - 1)
-        ethdev_pause(&instance->devices[__builtin_ctz(left)]);
-    if (ports) {
-        shared->sweep_counts_drops = true;
-        engine_sweep(shared);
-    }
-    for (uint32_t left = ports; left; left &= left - 1)
-        ethdev_resume(&instance->devices[__builtin_ctz(left)]);
-    engine_unlock(shared->engines[0]);
-}
-
 static void replace_poller(struct instance *instance)
 {
     poller_bury(&instance->poller, instance->shared);
-    restart_drivers(instance);
+    nic_ports_repair(instance);
     if (!load_relaxed(&instance->shared->failed))
-        poller_replace(&instance->poller, instance->shared);
+        poller_replace(&instance->poller, instance->shared, "died");
 }
 
 static void *supervise(void *argument)

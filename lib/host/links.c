@@ -133,7 +133,9 @@ void links_read(struct links *links)
         if (!device)
             continue;
         link->mtu = device->port->attached ? device->mtu : 0;
-        link->is_generic = device->xdp && device->xdp->program.rules->is_generic;
+        link->is_narrowed = device->kernel.mtu > device->mtu && !device->settings->mtu;
+        link->leaves_local_peers = (device->port->modes & PORT_GENERIC_XDP) &&
+                                   !device->xdp->program.rules->has_packet_sockets;
         if (!has_addresses)
             continue;
         if (device->xdp && !device->settings->is_shared)
@@ -164,7 +166,7 @@ void links_apply(const struct links *links, struct shared *shared)
 
         if (!device || !device->xdp)
             continue;
-        steering_set_mtu(&shared->ports[port], device->kernel.max_mtu, device->kernel.mtu);
+        steering_set_mtu(&shared->ports[port], device->kernel.mtu);
         steering_set_addresses(shared, port, link->addresses, link->address_count);
     }
 }

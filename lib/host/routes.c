@@ -89,6 +89,8 @@ static const char *choose(const struct host_query *asked, const struct kernel_ro
 
         if (link_mtu == 0)
             return "udpdk has lost its interface";
+        route->is_narrowed =
+            host.links.entries[port_of(route)].is_narrowed && (!mtu || mtu > link_mtu);
         mtu = RTE_MIN(mtu ? mtu : link_mtu, link_mtu);
     }
     route->mtu = mtu > UINT16_MAX ? 0 : (uint16_t)mtu;
@@ -147,9 +149,9 @@ bool host_finds_plain_route(const struct host_query *query, bool asks_instance,
 /* The XDP program does not tell why it has passed a datagram whose flow udpdk could carry. */
 static const char *guess_reason(unsigned port)
 {
-    if (host.links.entries[port].is_generic)
-        return "XDP runs in generic mode on its interface, where udpdk cannot take what a peer on "
-               "this machine sends";
+    if (host.links.entries[port].leaves_local_peers)
+        return "XDP runs in generic mode on its interface, where udpdk needs Linux 6.3 to take "
+               "what a peer on this machine sends";
     return load_relaxed(&host.view->masquerades)
                ? claiming_flow
                : "it came by broadcast or multicast, with IP options, in "

@@ -15,9 +15,10 @@ struct link_view {
     struct kernel_interface {
         enum { LINK_OTHER, LINK_XDP, LINK_PACKET } kind;
         bool is_shared;
-        bool is_generic; /* its XDP program */
-        uint8_t slot;    /* among udpdk's interfaces */
-        unsigned mtu;    /* the most that udpdk sends; zero while the port is detached */
+        bool is_narrowed;        /* the interface's MTU is more than udpdk's buffers hold */
+        bool leaves_local_peers; /* to the kernel; see can_take() in filter.bpf.c */
+        uint8_t slot;            /* among udpdk's interfaces */
+        unsigned mtu;            /* the most that udpdk sends; zero while the port is detached */
         unsigned address_count;
         struct ip_prefix addresses[MAX_HOST_ADDRESSES];
     } entries[MAX_PORTS];

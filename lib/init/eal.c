@@ -7,6 +7,7 @@
 #include "poller/base/annex.h"
 #include "poller/base/dpdk.h"
 #include "poller/base/dpdk_log.h"
+#include "poller/engine/devices.h"
 
 #include <fcntl.h>
 #include <getopt.h>
@@ -87,8 +88,8 @@ static void add_lcore(struct arguments *list)
 static void add_memory(struct arguments *list, const struct plan *plan)
 {
     if (!plan->uses_hugepages) {
-        arguments_add_words(list, "--no-huge --no-shconf -m");
-        arguments_add(list, "%zu", plan->megabytes);
+        arguments_add_words(list, "--no-huge --no-shconf");
+        arguments_add(list, "-m%zu", plan->megabytes);
         return;
     }
     arguments_add(list, "--single-file-segments"); /* one descriptor, not one a page */
@@ -103,11 +104,19 @@ static void add_devices(struct arguments *list, const struct config *config,
                         const struct device *devices)
 {
     bool any_pci = false;
+    bool needs_all = false;
+    char name[PCI_PRI_STR_SIZE];
 
-    for (unsigned i = 0; i < config->port_count; i++) {
-        any_pci |= devices[i].driver->on_pci;
-        if (devices[i].driver->on_pci && devices[i].devargs[0])
-            arguments_add(list, "--allow=%s", devices[i].devargs);
+    for (const struct device *device = devices; device < devices + config->port_count; device++) {
+        any_pci |= device->uses_pci;
+        needs_all |= device->finds_members;
+    }
+    for (const struct device *device = devices; device < devices + config->port_count; device++) {
+        if (device->driver->on_pci && device->devargs[0] && !needs_all)
+            arguments_add(list, "--allow=%s", device->devargs);
+        for (const char *rest = device->devargs;
+             !device->driver->on_pci && !needs_all && (rest = pci_next_member(rest, name)) != NULL;)
+            arguments_add(list, "--allow=%s", name);
     }
     /* Physical addresses need a privilege, without which the heap could not grow. */
     if (!any_pci)
@@ -117,25 +126,66 @@ static void add_devices(struct arguments *list, const struct config *config,
 /*
  * Clients map the memory at the same addresses, so these must be free in any program: clear of an
  * EAL with default settings, which reserves up to 260 GiB from 4 GiB on, and of the heaps of Java
- * and V8. The high address is also one that ASan and TSan both leave to the program. The low one is
- * within the 39 bits that some IOMMUs are limited to.
+ * and V8. The high address is also one that ASan and TSan both leave to the program. The low one keeps
+ * the memory of two nodes, with two page sizes, within the 39 bits that some IOMMUs are limited to.
  */
 static const char *base_address(const struct config *config, const struct device *devices)
 {
     bool is_low = (uintptr_t)&is_low >> 46 == 0; /* the stack is at the top of the address space */
 
     for (unsigned i = 0; i < config->port_count; i++)
-        is_low |= devices[i].driver->on_pci;
+        is_low |= devices[i].uses_pci;
 #ifdef __SANITIZE_ADDRESS__
     is_low = false; /* that is its shadow memory */
 #endif
-    return is_low ? "0x5000000000" : "0x550100000000";
+    return is_low ? "0x4800000000" : "0x550100000000";
 }
 
 void *eal_annex_address(const struct config *config, const struct device *devices)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     return (void *)(strtoul(base_address(config, devices), NULL, 0) - ANNEX_SIZE);
+}
+
+/* Of "--name=value" or "-xVALUE". */
+static bool is_option(const char *word, const char *option)
+{
+    size_t length = option[1] == '-' ? strcspn(option, "=") : 2;
+
+    return strncmp(word, option, length) == 0 &&
+           (option[1] != '-' || word[length] == '\0' || word[length] == '=');
+}
+
+/* Whether the user's word takes the place of ours. From DPDK 25.11 on, both would be fatal. */
+static bool overrides(const char *word, const char *ours)
+{
+    static const char *const rivals[][2] = {
+        {"--telemetry", "--no-telemetry"}, {"--memory-size", "-m"}, {"--memory-channels", "-n"},
+        {"--allow", "--no-pci"},           {"-a", "--no-pci"},
+    };
+
+    for (size_t i = 0; i < RTE_DIM(rivals); i++)
+        if (is_option(word, rivals[i][0]) && is_option(ours, rivals[i][1]))
+            return true;
+    return is_option(word, ours) && !is_option(ours, "--allow");
+}
+
+static void add_users_arguments(struct arguments *list, const char *text)
+{
+    int ours = list->count;
+    int kept = 1;
+
+    arguments_add_words(list, text);
+    for (int i = 1; i < list->count; i++) {
+        bool is_overridden = false;
+
+        for (int k = ours; i < ours && k < list->count; k++)
+            is_overridden |= overrides(list->values[k], list->values[i]);
+        if (!is_overridden)
+            list->values[kept++] = list->values[i];
+    }
+    list->count = kept;
+    list->values[kept] = NULL;
 }
 
 void eal_arguments(struct arguments *list, const struct config *config, const struct plan *plan,
@@ -155,7 +205,7 @@ void eal_arguments(struct arguments *list, const struct config *config, const st
     add_devices(list, config, devices);
     if (config->memory_channels)
         arguments_add(list, "-n%u", config->memory_channels);
-    arguments_add_words(list, config->eal_args);
+    add_users_arguments(list, config->eal_args);
 }
 
 static int check_user_arguments(const struct arguments *list, int first, struct problem *problem)

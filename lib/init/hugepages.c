@@ -22,6 +22,9 @@
 /* For the alignment of the largest pages; and for the memzones' table and the smaller files. */
 enum { FURTHER_ADDRESSES_MB = 2048, FURTHER_FILES_KB = 384 };
 
+/* For a driver's own state and its rings. */
+enum { DRIVER_KB = 8192 };
+
 static unsigned long read_count(const char *pool, const char *name)
 {
     char path[PATH_MAX];
@@ -95,6 +98,24 @@ struct shortage hugepages_check_addresses(bool of_each_size)
              megabytes >> 10);
     snprintf(shortage.remedy, sizeof(shortage.remedy), "raise ulimit -v (RLIMIT_AS)");
     return shortage;
+}
+
+bool hugepages_lack_on_node(int node)
+{
+    char pattern[128];
+    glob_t pools = {0};
+    uint64_t free_kb = 0;
+
+    snprintf(pattern, sizeof(pattern), "/sys/devices/system/node/node%d/hugepages/*/free_hugepages",
+             node);
+
+    bool is_known = glob(pattern, GLOB_NOSORT, NULL, &pools) == 0;
+
+    for (size_t i = 0; i < pools.gl_pathc; i++)
+        free_kb += limits_read_number(pools.gl_pathv[i], 0) *
+                   strtoul(strrchr(pools.gl_pathv[i], '-') + 1, NULL, 10);
+    globfree(&pools);
+    return is_known && free_kb < DRIVER_KB;
 }
 
 struct shortage hugepages_check_file_size(size_t megabytes)

@@ -22,6 +22,11 @@ struct shortage {
 /* The EAL reserves addresses for all that it could ever map: of one page size, or of each. */
 struct shortage hugepages_check_addresses(bool of_each_size);
 
+/* Whether a NIC's driver, which takes its memory from the NIC's own node, would find none. */
+bool hugepages_lack_on_node(int node);
+
+#define NODE_HUGEPAGES "/sys/devices/system/node/node%d/hugepages/hugepages-2048kB/nr_hugepages"
+
 /* The hugepages are one file, even without a mount. */
 struct shortage hugepages_check_file_size(size_t megabytes);
 

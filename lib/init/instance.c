@@ -148,19 +148,35 @@ int instance_start(struct instance *started, enum start_depth depth, struct prob
     return result;
 }
 
+/* "; port0: native-xdp, copy", for each port that has modes. */
+static const char *describe_modes(const struct instance *started, char *text, size_t size)
+{
+    char names[PORT_MODES_TEXT_SIZE];
+
+    text[0] = '\0';
+    for (unsigned i = 0; i < started->shared->port_count; i++)
+        if (started->shared->ports[i].modes)
+            snprintf(text + strlen(text), size - strlen(text), "; port%u: %s",
+                     started->devices[i].index,
+                     port_modes_text(started->shared->ports[i].modes, names));
+    return text;
+}
+
 void instance_log_start(const struct instance *started)
 {
+    char modes[MAX_PORTS * PORT_MODES_TEXT_SIZE];
+
     if (steps == alone_steps)
         log_notice("no port: the kernel carries all but what goes to the peers in %s",
                    started->config.same_host);
     else if (started->is_client)
         log_notice("%s: joined the running instance", started->runtime.name);
     else
-        log_notice("%s: the poller is a %s: %s", started->runtime.name,
+        log_notice("%s: the poller is a %s: %s%s", started->runtime.name,
                    started->poller.kind == POLLER_PROCESS
                        ? started->poller.eal ? "secondary process" : "process"
                        : "thread",
-                   started->poller.reason);
+                   started->poller.reason, describe_modes(started, modes, sizeof(modes)));
 }
 
 void instance_stop(void)

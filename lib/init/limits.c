@@ -95,7 +95,7 @@ static bool may_lock_any(void)
 int limits_check_memlock(const struct device *device, const struct pool_layout *pool,
                          struct problem *problem)
 {
-    size_t needed = pool_bytes(pool, true);
+    size_t needed = pool_bytes(pool, true) + device->memory;
     rlim_t allowed = limit_on(RLIMIT_MEMLOCK);
 
     if (!device->driver->gapless_pool || allowed >= needed || may_lock_any())

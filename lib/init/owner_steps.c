@@ -251,7 +251,7 @@ static int drop_privileges(struct problem *problem)
         return 0;
     /* A NIC's heap may need privileges to grow. Once exported, it never shrinks. */
     for (unsigned i = 0; i < instance->config.port_count; i++) {
-        if (instance->devices[i].driver->on_pci) {
+        if (instance->devices[i].uses_pci) {
             void *reserve = heap_alloc(SOCKETS_BYTES);
 
             heap_export(&(struct memory_map){0}, (int[MAX_MEMORY_REGIONS]){0});

@@ -10,10 +10,10 @@ enum {
     HUGEPAGE_MB = 2,
 };
 
-static size_t megabytes_for(const struct pool_layout *pool, unsigned queues, bool on_hugepages)
+static size_t megabytes_for(const struct plan *plan, unsigned queues, bool on_hugepages)
 {
-    return (pool_bytes(pool, on_hugepages) >> 20) + MEGABYTES_BESIDE_POOL +
-           (size_t)(queues - 1) * MEGABYTES_PER_FURTHER_QUEUE;
+    return ((pool_bytes(&plan->pool, on_hugepages) + plan->device_bytes) >> 20) +
+           MEGABYTES_BESIDE_POOL + (size_t)(queues - 1) * MEGABYTES_PER_FURTHER_QUEUE;
 }
 
 static bool has_only_kernel_ports(const struct config *config, const struct device *devices)
@@ -27,36 +27,38 @@ static bool has_only_kernel_ports(const struct config *config, const struct devi
 int plan_size(struct plan *plan, const struct config *config, const struct device *devices,
               struct problem *problem)
 {
-    bool must_be_gapless = false;
-
     *plan = (struct plan){
         .pool = {POOL_SHARED_BUFFERS + (config->queues - 1) * POOL_FURTHER_QUEUE_BUFFERS,
-                 RTE_MBUF_DEFAULT_DATAROOM, true},
+                 RTE_MBUF_DEFAULT_DATAROOM, .gapless = true},
         .has_only_kernel_ports = has_only_kernel_ports(config, devices)};
-    plan->megabytes = megabytes_for(&plan->pool, config->queues, true);
+    for (unsigned i = FIRST_OVERLAY; i < FIRST_OVERLAY + config->overlay_count; i++)
+        plan->pool.frame_room = (uint16_t)RTE_MAX(
+            (unsigned)plan->pool.frame_room,
+            RTE_ALIGN_CEIL(config->ports[i].mtu + RTE_ETHER_HDR_LEN, RTE_CACHE_LINE_SIZE));
     for (unsigned i = 0; i < config->port_count; i++) {
         plan->pool.count += devices[i].buffers;
         plan->pool.frame_room = RTE_MAX(plan->pool.frame_room, devices[i].frame_room);
         plan->pool.gapless &= !devices[i].driver->uses_iova;
-        must_be_gapless |= devices[i].driver->gapless_pool;
+        plan->pool.in_chunks |= devices[i].needs_chunks;
+        plan->device_bytes += devices[i].memory;
+    }
+    plan->megabytes = megabytes_for(plan, config->queues, true);
+    for (unsigned i = 0; i < config->port_count; i++) {
+        bool is_jumbo = plan->pool.frame_room > AF_XDP_MAX_FRAME_ROOM;
+
         problem->port = devices[i].index;
-        if (must_be_gapless &&
-            (!plan->pool.gapless || plan->pool.frame_room > AF_XDP_MAX_FRAME_ROOM))
+        if (devices[i].driver->gapless_pool && !plan->pool.gapless)
             return PROBLEM(problem, EINVAL, "device",
                            "an xdp: port can share its buffers only with xdp:, packet: and memif: "
-                           "ports without a jumbo MTU; use packet: for it");
+                           "ports; use packet: for it");
+        if (devices[i].driver == &af_xdp_driver && is_jumbo)
+            return PROBLEM(problem, EINVAL, "device",
+                           "net_af_xdp cannot share buffers that are made for a jumbo MTU; write "
+                           "xdp:%s",
+                           devices[i].kernel.name);
+        plan->pool.in_chunks |= devices[i].driver->gapless_pool && is_jumbo;
     }
-    for (unsigned i = FIRST_OVERLAY; i < FIRST_OVERLAY + config->overlay_count; i++) {
-        unsigned room =
-            RTE_ALIGN_CEIL(config->ports[i].mtu + RTE_ETHER_HDR_LEN, RTE_CACHE_LINE_SIZE);
-
-        plan->pool.frame_room = (uint16_t)RTE_MAX((unsigned)plan->pool.frame_room, room);
-        problem->port = i;
-        if (must_be_gapless && room > AF_XDP_MAX_FRAME_ROOM)
-            return PROBLEM(problem, EINVAL, "mtu", "beside an xdp: port it can be at most %d",
-                           AF_XDP_MAX_FRAME_ROOM - RTE_ETHER_HDR_LEN);
-    }
-    plan->megabytes = megabytes_for(&plan->pool, config->queues, true);
+    plan->megabytes = megabytes_for(plan, config->queues, true);
     return 0;
 }
 
@@ -97,6 +99,20 @@ static void look_at_host(struct plan *plan, bool wants_process)
         *shortage = addresses;
 }
 
+static int check_nodes(const struct plan *plan, const struct config *config,
+                       const struct device *devices, struct problem *problem)
+{
+    for (const struct device *device = devices; device < devices + config->port_count; device++) {
+        problem->port = device->index;
+        if (device->uses_pci && hugepages_lack_on_node(device->pci_node))
+            return PROBLEM(problem, ENOMEM, "device",
+                           "its driver needs hugepages on its NUMA node, which has none free; add "
+                           "%zu to " NODE_HUGEPAGES,
+                           plan->megabytes / HUGEPAGE_MB + 1, device->pci_node);
+    }
+    return 0;
+}
+
 static int choose_memory(struct plan *plan, const struct config *config,
                          const struct device *devices, struct problem *problem)
 {
@@ -106,14 +122,14 @@ static int choose_memory(struct plan *plan, const struct config *config,
         return 0;
     look_at_host(plan, may_be_process(config, devices));
     if (plan->uses_hugepages)
-        return 0;
+        return check_nodes(plan, config, devices, problem);
     if (config->hugepages == HUGEPAGES_ON)
         return PROBLEM(problem, ENOMEM, "hugepages", "%s; %s, or set hugepages = auto",
                        shortage->fault, shortage->remedy);
 
     for (unsigned i = 0; i < config->port_count; i++) {
         problem->port = devices[i].index;
-        if (devices[i].driver->on_pci)
+        if (devices[i].uses_pci)
             return PROBLEM(problem, ENOMEM, "device",
                            "a PCI device needs hugepages, but %s; %s, or name a device such as "
                            "xdp:eth1",
@@ -185,7 +201,7 @@ int plan_make(struct plan *plan, const struct config *config, const struct devic
     if (result == 0)
         result = choose_memory(plan, config, devices, problem);
     if (!plan->uses_hugepages)
-        plan->megabytes = megabytes_for(&plan->pool, config->queues, false);
+        plan->megabytes = megabytes_for(plan, config->queues, false);
     return result < 0 ? result : choose_mode(plan, config, devices, problem);
 }
 

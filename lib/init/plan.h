@@ -8,8 +8,9 @@
 
 struct plan {
     struct pool_layout pool;
-    size_t megabytes; /* with every socket open */
-    bool eal_runs;    /* already */
+    size_t device_bytes; /* beside the pool */
+    size_t megabytes;    /* with every socket open */
+    bool eal_runs;       /* already */
     bool uses_hugepages;
     struct hugepages hugepages;
     struct shortage shortage;   /* what keeps it from hugepages, or from sharing them */

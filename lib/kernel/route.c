@@ -109,5 +109,5 @@ int kernel_get_mtu(const struct option_call *at)
     if (result < 0)
         return result;
     find_route(at->socket, &request, true, &route);
-    return route.mtu ? RTE_MIN(mtu, (int)route.mtu) : mtu;
+    return route.mtu && !route.is_narrowed ? RTE_MIN(mtu, (int)route.mtu) : mtu;
 }

@@ -293,9 +293,9 @@ static json_t *describe_rule(int id, struct rule_info *info)
 
     memcpy(info->spec.slice, policy_slice(info->spec.actions.slice)->name, SLICE_NAME_SIZE);
     rule_write(&info->spec, text);
-    return json_pack("{s:i, s:s, s:I, s:I, s:b}", "id", id, "rule", text, "packets",
+    return json_pack("{s:i, s:s, s:I, s:I, s:b, s:b}", "id", id, "rule", text, "packets",
                      (json_int_t)info->packets, "bytes", (json_int_t)info->bytes, "in_xdp",
-                     info->is_in_xdp);
+                     info->is_in_xdp, "in_nic", info->is_in_nic);
 }
 
 json_t *policy_list_rules(uint32_t from)

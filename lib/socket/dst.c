@@ -94,9 +94,9 @@ static void set_sizes(const struct socket *socket, const struct dst_request *req
 
     uint32_t unfragmented = dst->mtu - headers;
 
-    dst->max_payload = !may_fragment && !dst->segment_size ? unfragmented
-                       : family == FAMILY_IPV4             ? UDP_MAX_PAYLOAD
-                                                           : UDP_MAX_IPV6_PAYLOAD;
+    dst->max_payload = (!may_fragment || route->is_narrowed) && !dst->segment_size ? unfragmented
+                       : family == FAMILY_IPV4                                     ? UDP_MAX_PAYLOAD
+                                               : UDP_MAX_IPV6_PAYLOAD;
     dst->offload_limit = interface->sums_udp ? unfragmented + 1 : 0;
     if (dst->target == DST_PORT && !dst->is_shut)
         dst->plain_limit =

@@ -10,6 +10,7 @@
 #include <rte_dev.h>
 #include <rte_epoll.h>
 #include <rte_ethdev.h>
+#include <rte_flow.h>
 #include <rte_kvargs.h>
 #include <rte_malloc.h>
 #include <rte_mbuf_dyn.h>
@@ -36,11 +37,14 @@
     X(rte_eth_find_next_owned_by) X(rte_eth_link_get_nowait) X(rte_eth_macaddr_get) \
     X(rte_eth_promiscuous_enable) X(rte_eth_rx_burst) X(rte_eth_rx_queue_setup) \
     X(rte_eth_stats_get) X(rte_eth_tx_burst) X(rte_eth_tx_prepare) X(rte_eth_tx_queue_setup) \
+    X(rte_eth_dev_callback_register) X(rte_eth_dev_callback_unregister) X(rte_eth_dev_reset) \
+    X(rte_eth_dev_set_mc_addr_list) X(rte_eth_dev_set_mtu) X(rte_eth_dev_vlan_filter) \
+    X(rte_flow_create) X(rte_flow_destroy) X(rte_flow_query) X(rte_flow_validate) \
     X(rte_free) X(rte_get_tsc_hz) X(rte_kvargs_free) X(rte_kvargs_get) X(rte_kvargs_parse) \
-    X(rte_lcore_count) \
-     X(rte_log_cur_msg_loglevel) X(rte_mbuf_dynfield_register) \
+    X(rte_lcore_count) X(rte_log_cur_msg_loglevel) X(rte_mbuf_dynfield_register) \
     X(rte_mbuf_dynflag_register) X(rte_mem_virt2memseg) X(rte_mem_virt2memseg_list) \
     X(rte_mempool_create_empty) X(rte_mempool_free) X(rte_mempool_obj_iter) \
+    X(rte_mempool_op_calc_mem_size_helper) \
     X(rte_mempool_op_populate_helper) X(rte_mempool_populate_default) \
     X(rte_mempool_register_ops) X(rte_mempool_set_ops_byname) X(rte_memseg_contig_walk) \
     X(rte_memseg_get_fd) X(rte_memseg_get_fd_offset_thread_unsafe) \
@@ -57,7 +61,8 @@ struct sock_filter;
 
 struct dpdk {
     DPDK_CALLS(AS_POINTER)
-    int *(*error)(void); /* rte_errno */
+    int *(*error)(void);               /* rte_errno */
+    bool (*has_bursts)(uint16_t port); /* in this process */
     bool (*filter_is_valid)(const struct sock_filter *program, unsigned count);
     /* For a frame of `length` bytes, the first `present` of which lie at `frame`. */
     bool (*filter_matches)(const struct sock_filter *program, unsigned count, const void *frame,

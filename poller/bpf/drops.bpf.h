@@ -37,22 +37,12 @@ struct tunnel_header {
     __be32 id;
 };
 
-/* NULL unless the packet is full, and has no IP options or extension headers. */
-static __always_inline const struct tunnel_header *payload_of(const struct ethhdr *frame,
-                                                              const struct packet *packet)
-{
-    __u32 size = sizeof(*frame) + sizeof(struct udphdr) +
-                 (frame->h_proto == bpf_htons(ETH_P_8021Q) ? sizeof(struct vlan_tag) : 0) +
-                 (packet->is_ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr));
-
-    return packet->port && !packet->is_fragment ? (const void *)((const char *)frame + size) : 0;
-}
-
 static __always_inline void read_gtpu(const struct tunnel_header *header, const void *end,
                                       const struct packet *carrier, struct drop_key *key)
 {
-    if (header && (const void *)(header + 1) <= end && header->flags >> 4 == GTPU_VERSION_1 &&
-        carrier->port != bpf_htons(VXLAN_PORT) && carrier->port != bpf_htons(GENEVE_PORT) &&
+    if (has_payload(carrier) && (const void *)(header + 1) <= end &&
+        header->flags >> 4 == GTPU_VERSION_1 && carrier->port != bpf_htons(VXLAN_PORT) &&
+        carrier->port != bpf_htons(GENEVE_PORT) &&
         (carrier->port == bpf_htons(GTPU_PORT) || carrier->source_port == bpf_htons(GTPU_PORT)) &&
         sizeof(struct udphdr) + sizeof(*header) + bpf_ntohs(header->length) <=
             bpf_ntohs(carrier->udp_length)) {
@@ -75,21 +65,22 @@ static __always_inline void read_tunnels(const struct tunnel_header *header, con
     key->fields |= DROP_BY_VNI;
     __builtin_memset(&inner, 0, sizeof(inner));
     if (read_frame(frame, end, &inner))
-        read_gtpu(payload_of(frame, &inner), end, &inner, key);
+        read_gtpu(inner.payload, end, &inner, key);
 }
 
 static __always_inline struct drop_entry *find_drop(const struct drop_key *full, __u32 fields)
 {
     __u64 source = fields & DROP_BY_SOURCE ? ~0ULL : 0;
     __u64 destination = fields & DROP_BY_DESTINATION ? ~0ULL : 0;
-    struct drop_key key = {
-        {full->source[0] & source, full->source[1] & source},
-        {full->destination[0] & destination, full->destination[1] & destination},
-        fields & DROP_BY_VNI ? full->vni : 0,
-        fields & DROP_BY_TEID ? full->teid : 0,
-        fields & DROP_BY_SOURCE_PORT ? full->source_port : 0,
-        fields & DROP_BY_PORT ? full->port : 0,
-        fields,
+    __u32 source_port = fields & DROP_BY_SOURCE_PORT ? full->source_port : 0;
+    __u32 port = fields & DROP_BY_PORT ? full->port : 0;
+    __u64 key[sizeof(*full) / sizeof(__u64)] = {
+        full->source[0] & source,
+        full->source[1] & source,
+        full->destination[0] & destination,
+        full->destination[1] & destination,
+        pair(fields & DROP_BY_VNI ? full->vni : 0, fields & DROP_BY_TEID ? full->teid : 0),
+        pair(port << 16 | source_port, fields),
     };
 
     return fields & ~full->fields ? 0 : bpf_map_lookup_elem(&udpdk_drops, &key);
@@ -97,6 +88,7 @@ static __always_inline struct drop_entry *find_drop(const struct drop_key *full,
 
 static __always_inline bool is_for_a_tunnel(const struct xdp_rules *rules, __be16 port)
 {
+    UNROLLED
     for (int i = 0; i < RULES_TUNNEL_PORTS; i++)
         if (rules->tunnel_ports[i] == port)
             return true;
@@ -108,16 +100,11 @@ int is_to_be_dropped(struct xdp_md *context);
 
 __attribute__((noinline)) int is_to_be_dropped(struct xdp_md *context)
 {
-    /* NOLINTBEGIN(performance-no-int-to-ptr): the kernel turns these into pointers. */
-    const struct ethhdr *frame = (const void *)(long)context->data;
-    const void *end = (const void *)(long)context->data_end;
-    /* NOLINTEND(performance-no-int-to-ptr) */
-    struct xdp_rules *rules = bpf_map_lookup_elem(&udpdk_rules, &(__u32){0});
+    struct xdp_rules *rules = bpf_map_lookup_elem(&udpdk_rules, &(__u64){0});
     struct packet packet;
 
-    __builtin_memset(&packet, 0, sizeof(packet));
-    if (!rules || (const void *)(frame + 1) > end || !read_frame(frame, end, &packet) ||
-        !payload_of(frame, &packet) || is_for_a_tunnel(rules, packet.port))
+    if (!rules || !read_packet(context, &packet) || !has_payload(&packet) ||
+        is_for_a_tunnel(rules, packet.port))
         return false;
 
     const struct datagram *datagram = &packet.datagram;
@@ -131,9 +118,11 @@ __attribute__((noinline)) int is_to_be_dropped(struct xdp_md *context)
                                 DROP_BY_PORT};
     __u64 subtables = rules->drop_subtables;
 
-    read_tunnels(payload_of(frame, &packet), end, &packet, &full);
-    for (int i = 0; i < RULES_DROP_SUBTABLES && subtables; i++, subtables >>= 8) {
-        struct drop_entry *entry = find_drop(&full, subtables & 0xff);
+    read_tunnels(packet.payload, end_of(context), &packet, &full);
+    UNROLLED
+    for (int i = 0; i < RULES_DROP_SUBTABLES; i++) {
+        __u8 fields = (__u8)(subtables >> 8 * i);
+        struct drop_entry *entry = fields ? find_drop(&full, fields) : 0;
 
         if (entry && entry->priority >= rules->drop_floor) {
             __sync_fetch_and_add(&entry->packets, 1);

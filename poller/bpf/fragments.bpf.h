@@ -13,8 +13,8 @@ enum { FOLLOW_DISTANCE = 64 };
 /* The first two are as of its latest fragment. */
 struct fate {
     __u64 seen_at;
-    __u32 source_count;
-    __u32 is_ours;
+    __u64 source_count;
+    __u64 is_ours;
 };
 
 struct {
@@ -42,7 +42,7 @@ static __always_inline __u32 count_fragment(const struct packet *packet)
     __u32 *count = bpf_map_lookup_elem(&udpdk_sources, source);
 
     if (!count) {
-        bpf_map_update_elem(&udpdk_sources, source, &(__u32){0}, BPF_NOEXIST);
+        bpf_map_update_elem(&udpdk_sources, source, &(__u64){0}, BPF_NOEXIST);
         return 0;
     }
     __sync_fetch_and_add(count, 1);
@@ -72,4 +72,13 @@ static __always_inline bool steer_fragment(const struct packet *packet, bool is_
         fate.is_ours = known->is_ours;
     *known = fate;
     return fate.is_ours;
+}
+
+int udpdk_steer_fragment(struct xdp_md *context, int is_for_our_port);
+
+__attribute__((noinline)) int udpdk_steer_fragment(struct xdp_md *context, int is_for_our_port)
+{
+    struct packet packet;
+
+    return read_packet(context, &packet) && steer_fragment(&packet, is_for_our_port);
 }

@@ -25,27 +25,62 @@ static __always_inline bool is_known(const struct xdp_rules *rules, const struct
     return (entry & ~0xffU) == (__u32)key && (__u8)(rules->epoch - entry) <= 1;
 }
 
+/* Global, so that the verifier walks each once, and not for each way of getting there. */
+int udpdk_reason(__u64 local_high, __u64 local_low, __u64 peer_high, __u64 peer_low, __u64 query);
 int udpdk_allows(__u64 local_high, __u64 local_low, __u64 peer_high, __u64 peer_low, __u32 ports);
 
-/* Global, so that the verifier walks its loop once, and not for each way of getting here. */
+enum { QUERY_RANGE_SHIFT = 32, QUERY_TABLE_SHIFT = 48 };
+
+/* `query` has the two ports, a range's number and its table's. -1 if the flow is not in the range.
+ */
+__attribute__((noinline)) int udpdk_reason(__u64 local_high, __u64 local_low, __u64 peer_high,
+                                           __u64 peer_low, __u64 query)
+{
+    const struct xdp_rules *rules = bpf_map_lookup_elem(&udpdk_rules, &(__u64){0});
+    struct host_flow flow = {
+        {local_high, local_low}, {peer_high, peer_low}, (__u16)query, (__u16)(query >> 16), 0};
+    __u64 number = query >> QUERY_RANGE_SHIFT & (HOST_TABLE_RANGES - 1);
+
+    if (!rules)
+        return REASON_UNSURVEYED;
+
+    const struct host_table *table = &rules->host_tables[query >> QUERY_TABLE_SHIFT & 1];
+
+    if (number >= table->count)
+        return REASON_UNSURVEYED;
+
+    const struct host_range *range = &table->ranges[any_index(rules, number) % HOST_TABLE_RANGES];
+
+    return host_range_has(range, &flow) ? (int)range->reason : -1;
+}
+
 __attribute__((noinline)) int udpdk_allows(__u64 local_high, __u64 local_low, __u64 peer_high,
                                            __u64 peer_low, __u32 ports)
 {
-    const struct xdp_rules *rules = bpf_map_lookup_elem(&udpdk_rules, &(__u32){0});
+    const struct xdp_rules *rules = bpf_map_lookup_elem(&udpdk_rules, &(__u64){0});
     struct host_flow flow = {
         {local_high, local_low}, {peer_high, peer_low}, (__u16)ports, (__u16)(ports >> 16), 0};
 
     if (!rules)
         return false;
 
-    const struct host_table *table = &rules->host_tables[rules->host_table_in_use & 1];
+    __u64 in_use = rules->host_table_in_use & 1;
+    const struct host_table *table = &rules->host_tables[in_use];
     __u32 slot = host_flow_slot(&flow);
 
     if ((rules->has_translated && rules->translated[slot]) ||
         (table->tracks && rules->has_errors[slot]) ||
         (table->masquerades && !is_known(rules, &flow)))
         return false;
-    return host_table_reason(table, &flow) == REASON_NONE;
+    UNROLLED
+    for (__u64 i = 0; i < HOST_TABLE_RANGES; i++) {
+        int reason = udpdk_reason(local_high, local_low, peer_high, peer_low,
+                                  in_use << QUERY_TABLE_SHIFT | i << QUERY_RANGE_SHIFT | ports);
+
+        if (reason >= 0)
+            return reason == REASON_NONE;
+    }
+    return false;
 }
 
 static __always_inline bool host_policy_allows(const struct packet *packet)
@@ -88,15 +123,14 @@ int udpdk_mark_error(struct xdp_md *context);
  */
 __attribute__((noinline)) int udpdk_mark_error(struct xdp_md *context)
 {
-    /* NOLINTBEGIN(performance-no-int-to-ptr): the kernel turns these into pointers. */
-    const struct ethhdr *frame = (const void *)(long)context->data;
-    const void *end = (const void *)(long)context->data_end;
-    /* NOLINTEND(performance-no-int-to-ptr) */
-    struct xdp_rules *rules = bpf_map_lookup_elem(&udpdk_rules, &(__u32){0});
+    const struct ethhdr *frame = frame_of(context);
+    const void *end = end_of(context);
+    struct xdp_rules *rules = bpf_map_lookup_elem(&udpdk_rules, &(__u64){0});
     struct packet quote;
 
     __builtin_memset(&quote, 0, sizeof(quote));
-    if (!rules || !read_quote(frame, end, &quote) || !rules->ports[quote.source_port])
+    if (!rules || !read_quote(frame, end, &quote) ||
+        !rules->ports[any_index(rules, quote.source_port)])
         return 0;
 
     struct host_flow flow =

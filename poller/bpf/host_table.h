@@ -56,12 +56,18 @@ static inline int host_flow_at_most(const struct host_flow *flow, const struct h
            host_address_at_most(flow->local, limit->local);
 }
 
-static inline __attribute__((always_inline)) unsigned
-host_table_reason(const struct host_table *table, const struct host_flow *flow)
+static inline __attribute__((always_inline)) int host_range_has(const struct host_range *range,
+                                                                const struct host_flow *flow)
+{
+    return host_flow_at_most(flow, &range->last) && host_flow_at_most(&range->first, flow);
+}
+
+/* The XDP program has this loop in another form: see udpdk_allows(). */
+static inline unsigned host_table_reason(const struct host_table *table,
+                                         const struct host_flow *flow)
 {
     for (__u32 i = 0; i < HOST_TABLE_RANGES && i < table->count; i++)
-        if (host_flow_at_most(flow, &table->ranges[i].last) &&
-            host_flow_at_most(&table->ranges[i].first, flow))
+        if (host_range_has(&table->ranges[i], flow))
             return table->ranges[i].reason;
     return REASON_UNSURVEYED;
 }

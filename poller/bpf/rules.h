@@ -64,9 +64,11 @@ struct xdp_rules {
     /* Of IP packets. Longer ones go to the packet sockets, or without those to the kernel. */
     __u16 max_unfragmented;
     __u16 max_fragment;
-    __u16 is_generic;   /* the program runs in the kernel's stack, not in a driver */
-    __u16 has_copies;   /* udpdk has packet sockets too; see port/xdp.h */
-    __u32 lacks_queues; /* its AF_XDP sockets are not bound yet */
+    __u16 is_generic; /* the program runs in the kernel's stack, not in a driver */
+    __u8 has_own_address;
+    __u8 has_packet_sockets; /* that receive; see port/xdp.h */
+    __u16 lacks_queues;      /* its AF_XDP sockets are not bound yet */
+    __u16 misses_tags; /* udpdk has VLANs, and the device may strip a tag before the program runs */
     struct rules_address {
         __u64 high; /* as in struct ip_address */
         __u64 low;
@@ -101,6 +103,7 @@ struct xdp_rules {
     __u32 known_flows[HOST_FLOW_SLOTS];
 
     __u64 dropped;
+    __u16 zero; /* see any_index() */
 };
 
 /* The two ports, and 31 bits of a hash of the peer's address. It has no mark. */

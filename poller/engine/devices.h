@@ -7,5 +7,8 @@
 #include "poller/port/ethdev.h"
 #include "poller/port/files.h"
 #include "poller/port/kernel.h"
+#include "poller/port/nic.h"
+#include "poller/port/nic_drops.h"
+#include "poller/port/pci.h"
 #include "poller/port/xdp.h"
 #include "poller/port/xdp_steering.h"

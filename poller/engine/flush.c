@@ -2,6 +2,7 @@
 /* As with kernel sockets, what a program has sent is not lost when it ends. */
 #include "poller/base/log.h"
 #include "poller/engine/instance.h"
+#include "poller/port/port.h"
 
 enum { FLUSH_STALL_MS = 1000, FLUSH_TIMEOUT_MS = 60000, FLUSH_POLL_US = 100 };
 
@@ -14,6 +15,8 @@ static bool has_sent_all(struct engine *engine, uint64_t now)
 
     bool is_done = !engine_has_backlog(engine) && engine->neighbours.held == 0;
 
+    for (unsigned port = 0; port < engine->shared->port_count; port++)
+        is_done &= port_has_sent_all(engine, port);
     engine_unlock(engine);
     return is_done;
 }

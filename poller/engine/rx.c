@@ -161,6 +161,12 @@ static FLATTEN NOINLINE void receive_frames(struct rx_batch *batch, uint8_t link
     }
 }
 
+NOINLINE void rx_frame(struct rx_batch *batch, uint8_t link, struct rte_mbuf *frame)
+{
+    receive_frames(batch, link, &frame, 1,
+                   flow_cache_match(&batch->engine->flows[link], batch->generation, &frame, 1));
+}
+
 /* The inner frames start again at the top, where a tunnel within a tunnel is dropped. */
 static FLATTEN NOINLINE void decapsulate(struct rx_batch *batch, const struct binding *binding,
                                          struct rte_mbuf **mbufs, unsigned count)
@@ -210,9 +216,15 @@ static unsigned poll_ports(struct engine *engine)
     for (unsigned port = 0; port < engine->shared->port_count; port++) {
         unsigned count = port_receive(engine, port, frames);
 
-        if (count > 0)
-            receive_burst(engine, engine->shared->ports[port].interface, frames, count);
+        if (count == 0)
+            continue;
+
+        const struct port *device = &engine->shared->ports[port];
+
         received += count;
+        if (likely(!(device->modes & PORT_TEID_IN_SOFTWARE)) ||
+            (count = rx_spread(engine, device->interface, frames, count)) > 0)
+            receive_burst(engine, device->interface, frames, count);
     }
     return received;
 }

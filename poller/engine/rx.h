@@ -32,6 +32,9 @@ static inline void rx_begin(struct rx_batch *batch, struct engine *engine)
 
 /* ---- rx.c. Each consumes its mbuf, unless it returns it with a binding. ---- */
 
+/* Takes a frame as it came from a port. */
+void rx_frame(struct rx_batch *batch, uint8_t link, struct rte_mbuf *frame);
+
 /*
  * Takes a checked datagram with its UDP header. If it is for one socket or tunnel, strips the
  * header and returns that binding. Else NULL.
@@ -73,3 +76,9 @@ void rx_reenter(struct rx_batch *batch, enum input_next next, struct rte_mbuf *m
 
 /* The same for an outgoing IP payload that is for this host. NULL is none. */
 void rx_reenter_ip(struct rx_batch *batch, struct rte_mbuf *mbuf);
+
+/* ---- rx_spread.c ---- */
+
+/* Hands GTP-U frames to the engines of their TEIDs. Returns how many others are left in `frames`.
+ */
+unsigned rx_spread(struct engine *engine, uint8_t link, struct rte_mbuf **frames, unsigned count);

@@ -78,6 +78,9 @@ static void take_handoff(struct rx_batch *batch, struct rte_mbuf *mbuf)
     case HANDOFF_FRAGMENT:
         rx_reassemble(batch, mbuf);
         return;
+    case HANDOFF_FRAME:
+        rx_frame(batch, packet_of(mbuf)->interface, mbuf);
+        return;
     case HANDOFF_ICMP:
         rx_icmp(batch, mbuf);
         return;

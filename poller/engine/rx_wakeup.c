@@ -34,12 +34,15 @@ static unsigned switch_interrupts(struct engine *engine, bool on)
     const struct shared *shared = engine->shared;
     int cancel_state;
 
-    /* If another thread has the engine, it is the one that polls. */
-    if (!engine_try_lock(engine, clock_now()))
+    /*
+     * If another thread has the engine, it is the one that polls. But an interrupt that has fired
+     * must be masked: until then, ice writes no lone descriptor back.
+     */
+    if (!engine_try_lock(engine, clock_now()) && (on || engine_lock_one(engine) < 0))
         return 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state); /* UIO writes to a file */
     for (unsigned i = 0; i < shared->port_count; i++) {
-        if (shared->ports[i].signal != SIGNAL_INTERRUPT)
+        if (shared->ports[i].signal != SIGNAL_INTERRUPT || !shared->ports[i].attached)
             continue;
         (on ? dpdk.rte_eth_dev_rx_intr_enable
             : dpdk.rte_eth_dev_rx_intr_disable)(shared->ports[i].id, engine->queue);

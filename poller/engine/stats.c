@@ -31,6 +31,8 @@ void engine_read_stats(const struct shared *shared, struct engine_stats *stats)
             add_counters(&stats->ports[i], &stats->queues[i][queue]);
         }
     }
-    for (unsigned i = 0; i < shared->port_count; i++)
+    for (unsigned i = 0; i < shared->port_count; i++) {
         stats->links[i] = READ_ONCE(shared->ports[i].link);
+        stats->drops[DROP_RULE] += load_relaxed(&shared->ports[i].dropped_by_rules);
+    }
 }

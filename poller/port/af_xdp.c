@@ -7,6 +7,7 @@
 #include "poller/port/files.h"
 #include "poller/port/kernel.h"
 #include "poller/port/xdp.h"
+#include "poller/shm/pool.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -37,15 +38,21 @@ static int af_xdp_prepare(struct device *device, struct problem *problem)
         return PROBLEM(problem, ENOMEM, "device", "out of memory");
     device->af_xdp->socket = -1;
 
-    int result = xdp_claim(device, problem);
+    const struct kernel_link *link = &device->kernel;
+    int result =
+        xdp_claim(device, AF_XDP_MAX_FRAME_ROOM - xdp_frame_overhead(device->settings), problem);
 
+    if (result == 0 && link->mtu > link->max_mtu)
+        return PROBLEM(problem, EINVAL, "device",
+                       "%s has an MTU of %u, and net_af_xdp takes %u; write xdp:%s", link->name,
+                       link->mtu, link->max_mtu, link->name);
     if (result == 0 && device->settings->queues > 1)
         return PROBLEM(problem, EINVAL, "queues",
                        "net_af_xdp is used with one; for more, write xdp:%s", device->kernel.name);
     if (result == 0 && device->kernel.details.is_bond)
         return PROBLEM(problem, EINVAL, "device",
                        "net_af_xdp would drop a bond's traffic; write xdp:%s", device->kernel.name);
-    /* Copy mode, as in xdp_queues.c, unless the string itself asks otherwise. */
+    /* Copy mode, unless the string asks otherwise: this driver has none of xdp_plan.h's care. */
     if (!strstr(device->settings->device, ",force_copy="))
         snprintf(device->devargs, sizeof(device->devargs), "%s,force_copy=1",
                  device->settings->device);

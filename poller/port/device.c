@@ -6,6 +6,7 @@
 #include "poller/port/attachment.h"
 #include "poller/port/ethdev.h"
 #include "poller/port/kernel.h"
+#include "poller/port/nic.h"
 #include "poller/port/pci.h"
 
 #include <pthread.h>
@@ -48,6 +49,8 @@ int device_prepare(struct device *device, unsigned index, const struct port_sett
         .mtu = (uint16_t)mtu,
         .frame_room = (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(mtu + FRAME_OVERHEAD, NIC_BUFFER_UNIT),
                                         (unsigned)RTE_MBUF_DEFAULT_DATAROOM),
+        .pci_node = SOCKET_ID_ANY,
+        .uses_pci = driver->on_pci,
         .buffers = driver->buffers * settings->queues,
         .kernel = {.control = -1, .promiscuity = -1, .claim = -1},
     };
@@ -67,7 +70,7 @@ int device_node(const struct device *device)
 
     int id = device->driver->on_pci ? ethdev_find(device) : -ENODEV;
 
-    return id < 0 ? SOCKET_ID_ANY : dpdk.rte_eth_dev_socket_id((uint16_t)id);
+    return id < 0 ? device->pci_node : dpdk.rte_eth_dev_socket_id((uint16_t)id);
 }
 
 int device_open(struct device *device, struct rte_mempool *pool, struct port *port,
@@ -117,6 +120,16 @@ void device_detach(struct device *device)
     pthread_mutex_lock(&counters_lock);
     attachment_drop(device);
     pthread_mutex_unlock(&counters_lock);
+}
+
+int device_reset(struct device *device, struct mac_address *mac, struct problem *problem)
+{
+    pthread_mutex_lock(&counters_lock);
+
+    int result = nic_reset(device, mac, problem);
+
+    pthread_mutex_unlock(&counters_lock);
+    return result;
 }
 
 void device_close(struct device *device)

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "poller/base/log.h"
+#include "poller/port/flow.h"
+#include "poller/port/nic_filters.h"
 #include "poller/port/port.h"
 #include "poller/port/rtnl.h"
 #include "poller/shm/tunnel.h"
@@ -41,6 +43,8 @@ struct port_settings {
     struct route_entry routes[MAX_STATIC_ROUTES];
     bool is_shared; /* it has no address of its own, and uses the kernel's */
     enum { HOST_POLICY_UNSET, HOST_POLICY_OBEY, HOST_POLICY_BYPASS } host_policy;
+    bool guards_host_traffic; /* processes without privilege may be able to read the buffers */
+    enum { ZERO_COPY_AUTO, ZERO_COPY_ON, ZERO_COPY_OFF } zero_copy;
     unsigned vlan;  /* zero: untagged */
     unsigned port;  /* sections that name the same device share one. The first sets it up. */
     bool has_vlans; /* in that first one: some frames are tagged */
@@ -73,6 +77,14 @@ struct kernel_link {
     unsigned claimed;
 };
 
+/* For nic.c. */
+struct nic {
+    struct rte_mempool *pool;
+    _Atomic bool needs_reset; /* DPDK's interrupt thread sets it */
+    struct nic_filters filters;
+    struct rte_flow *teid_flows[TEID_FLOWS];
+};
+
 struct device {
     const struct port_settings *settings;
     const struct driver *driver;
@@ -85,7 +97,14 @@ struct device {
     uint16_t mtu;
     uint16_t frame_room; /* what a buffer must hold */
     unsigned buffers;    /* the most that it holds */
+    bool uses_pci;       /* it is on that bus, or has members that are */
+    int pci_node;
+    bool finds_members; /* among all of the bus's devices, and not by its string */
+    bool needs_chunks;  /* see struct pool_layout */
+    size_t memory;      /* that it takes from the heap, beside the pool */
+    unsigned modes;     /* the best that open() will try */
     struct kernel_link kernel;
+    struct nic nic;
     struct memif_link *memif;
     struct xdp_port *xdp;
     struct af_xdp_pmd *af_xdp;
@@ -106,6 +125,7 @@ struct driver {
     enum port_io io;
     bool multi_process; /* its frames can be moved in another process than the owner's */
     bool on_pci;
+    bool is_nic;          /* see nic.h */
     bool uses_iova;       /* may need the buffers' bus addresses */
     bool kernel_backed;   /* peers may leave their UDP checksums unfinished */
     bool gapless_pool;    /* see struct pool_layout */
@@ -173,6 +193,9 @@ void device_read_counters(const struct device *device, struct rte_eth_stats *cou
 /* attachment_take() and attachment_drop(), while other threads may read those counters. */
 int device_attach(struct device *device, struct problem *problem);
 void device_detach(struct device *device);
+
+/* nic_reset(), in the same way. */
+int device_reset(struct device *device, struct mac_address *mac, struct problem *problem);
 
 /* Whether an xdp: port could attach its program to the interface. It needs privileges to tell. */
 bool xdp_is_vacant(unsigned index);

@@ -104,6 +104,15 @@ static int check_limits(const struct device *device, const struct rte_eth_dev_in
                    limit);
 }
 
+/*
+ * With receive interrupts configured but masked, these write descriptors back only four at a time,
+ * so a spinning caller would not see a lone packet.
+ */
+static bool hides_lone_packets(const char *driver)
+{
+    return strstr(driver, "i40e") || strstr(driver, "iavf") || strstr(driver, "ice_dcf");
+}
+
 /* The checksum offloads and the RSS that the device offers, and the MTU. */
 static struct rte_eth_conf make_conf(const struct device *device,
                                      const struct rte_eth_dev_info *info)
@@ -120,15 +129,42 @@ static struct rte_eth_conf make_conf(const struct device *device,
         mtu += RTE_VLAN_HLEN;
     return (struct rte_eth_conf){
         .rxmode.mtu = device->driver->kernel_backed ? RTE_ETHER_MTU : mtu,
-        .rxmode.offloads =
-            info->rx_offload_capa & (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM),
+        .rxmode.offloads = info->rx_offload_capa &
+                           (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM |
+                            (device->settings->has_vlans ? RTE_ETH_RX_OFFLOAD_VLAN_FILTER : 0)),
         .txmode.offloads =
             info->tx_offload_capa & (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM),
         .rxmode.mq_mode = hashed ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
         .rx_adv_conf.rss_conf.rss_hf = hashed,
         /* Not for a port that will never run; see ethdev_close(). */
-        .intr_conf.rxq = device->driver->try_interrupt && !device->settings->is_trial,
+        .intr_conf.rxq = device->driver->try_interrupt && !device->settings->is_trial &&
+                         !hides_lone_packets(info->driver_name),
     };
+}
+
+/* With a cache of its own, so that the device's buffers are not tagged as this process's. */
+static int start_device(uint16_t id, struct rte_mempool *pool)
+{
+    struct pool_cache cache = {0};
+
+    pool_use_cache(&cache);
+
+    int result = dpdk.rte_eth_dev_start(id);
+
+    pool_use_cache(NULL);
+    pool_put(pool, cache.buffers, cache.count);
+    return result;
+}
+
+/* ena and older mlx5 ignore the configuration's. mlx5 sets the kernel's interface. */
+static int raise_mtu(const struct device *device, uint32_t mtu)
+{
+    int result =
+        device->mtu > RTE_ETHER_MTU && device->driver->is_nic && !device->settings->is_trial
+            ? dpdk.rte_eth_dev_set_mtu(device->port->id, (uint16_t)mtu)
+            : 0;
+
+    return result == -ENOTSUP ? 0 : result;
 }
 
 static int start(const struct device *device, const struct rte_eth_conf *conf,
@@ -142,6 +178,8 @@ static int start(const struct device *device, const struct rte_eth_conf *conf,
     int result = dpdk.rte_eth_dev_configure(id, queues, queues, conf);
 
     if (result == 0)
+        result = raise_mtu(device, conf->rxmode.mtu);
+    if (result == 0)
         result = dpdk.rte_eth_dev_adjust_nb_rx_tx_desc(id, &rx_size, &tx_size);
     for (uint16_t queue = 0; queue < queues && result == 0; queue++) {
         result = dpdk.rte_eth_rx_queue_setup(id, queue, rx_size, node, NULL, pool);
@@ -153,12 +191,7 @@ static int start(const struct device *device, const struct rte_eth_conf *conf,
     /* Starting applies DPDK's idea of this flag to the kernel's interface. */
     if (result == 0 && device->kernel.was_promiscuous)
         result = dpdk.rte_eth_promiscuous_enable(id);
-    if (result < 0)
-        return result;
-    pool_use_cache(pool_cache(pool, 0)); /* so that its buffers are not tagged as ours */
-    result = dpdk.rte_eth_dev_start(id);
-    pool_use_cache(NULL);
-    return result;
+    return result < 0 ? result : start_device(id, pool);
 }
 
 static void stop_listening(const struct port *port, uint16_t queues)
@@ -170,6 +203,12 @@ static void stop_listening(const struct port *port, uint16_t queues)
         close(set);
     }
     port_files_drop(port->number, close_fd);
+}
+
+/* ice starts with it unmasked, and after that one interrupt writes no lone descriptor back. */
+static void mask_interrupt(const struct port *port, uint16_t queue)
+{
+    dpdk.rte_eth_dev_rx_intr_disable(port->id, queue);
 }
 
 static void listen_for_interrupts(struct port *port, uint16_t queues)
@@ -184,16 +223,21 @@ static void listen_for_interrupts(struct port *port, uint16_t queues)
             return;
         }
         port_set_signal(port, queue, set);
+        mask_interrupt(port, queue);
     }
     port->signal = SIGNAL_INTERRUPT;
 }
 
-static int choose_mac(const struct device *device, struct mac_address *mac, struct problem *problem)
+static int set_addresses(const struct device *device, struct mac_address *mac,
+                         struct problem *problem)
 {
     uint16_t id = device->port->id;
     struct rte_ether_addr address;
     int result = dpdk.rte_eth_macaddr_get(id, &address);
 
+    /* The engine filters multicast. For a kernel interface, see kernel_link_open_filter(). */
+    if (!device->driver->kernel_backed && dpdk.rte_eth_allmulticast_enable(id) != 0)
+        dpdk.rte_eth_promiscuous_enable(id);
     if (result < 0)
         return refused(device, "read the address of", result, problem);
     memcpy(mac, &address, sizeof(*mac));
@@ -250,6 +294,7 @@ int ethdev_open(struct device *device, struct rte_mempool *pool, struct interfac
     port->is_on_pci = device->driver->on_pci;
     port->keeps_buffers =
         device->driver != &memif_driver || strstr(device->devargs, "zero-copy=yes");
+    port->reaps_on_send = strstr(info.driver_name, "bond"); /* LACP goes out only in a send */
     port->needs_prepare = conf.txmode.offloads != 0;
     port->sums_ip = conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
     interface->sums_udp = conf.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
@@ -257,11 +302,7 @@ int ethdev_open(struct device *device, struct rte_mempool *pool, struct interfac
         return 0;
     if (conf.intr_conf.rxq)
         listen_for_interrupts(port, (uint16_t)device->settings->queues);
-
-    /* The engine filters multicast. For a kernel interface, see kernel_link_open_filter(). */
-    if (!device->driver->kernel_backed && dpdk.rte_eth_allmulticast_enable(port->id) != 0)
-        dpdk.rte_eth_promiscuous_enable(port->id);
-    return choose_mac(device, &interface->mac, problem);
+    return set_addresses(device, &interface->mac, problem);
 }
 
 static void control_interrupts(const struct device *device, int operation)
@@ -269,9 +310,12 @@ static void control_interrupts(const struct device *device, int operation)
     const struct port *port = device->port;
 
     for (uint16_t queue = 0; port->signal == SIGNAL_INTERRUPT && queue < device->settings->queues;
-         queue++)
+         queue++) {
         dpdk.rte_eth_dev_rx_intr_ctl_q(port->id, queue, files_of(port)->signals[queue][0],
                                        operation, NULL);
+        if (operation == RTE_INTR_EVENT_ADD)
+            mask_interrupt(port, queue);
+    }
 }
 
 void ethdev_pause(struct device *device)
@@ -294,6 +338,32 @@ void ethdev_resume(struct device *device)
         control_interrupts(device, RTE_INTR_EVENT_ADD);
     else
         log_error("port%u does not start again: %s", device->index, strerror(-result));
+}
+
+int ethdev_reset(struct device *device, struct rte_mempool *pool, struct mac_address *mac,
+                 struct problem *problem)
+{
+    struct rte_eth_dev_info info = {.driver_name = ""};
+    uint16_t id = device->port->id;
+
+    control_interrupts(device, RTE_INTR_EVENT_DEL);
+    log_forget_cause();
+
+    int result = dpdk.rte_eth_dev_reset(id);
+
+    if (result == 0)
+        result = dpdk.rte_eth_dev_info_get(id, &info);
+    if (result < 0)
+        return PROBLEM(problem, -result, "device", "DPDK cannot reset it (%s)", log_cause(-result));
+
+    struct rte_eth_conf conf = make_conf(device, &info);
+
+    conf.intr_conf.rxq = device->port->signal == SIGNAL_INTERRUPT;
+    result = start(device, &conf, pool);
+    if (result < 0)
+        return refused(device, "start", result, problem);
+    control_interrupts(device, RTE_INTR_EVENT_ADD);
+    return set_addresses(device, mac, problem);
 }
 
 bool ethdev_link_is_up(struct device *device)
@@ -332,19 +402,3 @@ void ethdev_close(struct device *device)
     if (device->probed)
         dpdk.rte_dev_remove(device->probed);
 }
-
-/* Any device string that no other driver knows. */
-const struct driver vdev_driver = {
-    .name = "other",
-    .failure_hint =
-        "write a PCI address, xdp:IFACE, packet:IFACE, memif:PATH or a DPDK device string",
-    .io = PORT_IO_CANCELLABLE,
-    .uses_iova = true,
-    .try_interrupt = true,
-    .descriptors = 1024,
-    .buffers = 2048,
-    .open = ethdev_open,
-    .link_is_up = ethdev_link_is_up,
-    .read_counters = ethdev_read_counters,
-    .close = ethdev_close,
-};

@@ -14,9 +14,11 @@ bool ethdev_link_is_up(struct device *device);
 void ethdev_read_counters(const struct device *device, struct rte_eth_stats *counters);
 void ethdev_close(struct device *device);
 
-/* Under engine_lock(), after a death in the driver. The first leaves its buffers to the sweep. */
+/* These three are as in nic.h. */
 void ethdev_pause(struct device *device);
 void ethdev_resume(struct device *device);
+int ethdev_reset(struct device *device, struct rte_mempool *pool, struct mac_address *mac,
+                 struct problem *problem);
 
 /* Copies the value of `key` in a DPDK device string. -ENOENT if it is absent or too long. */
 int devargs_get(const char *devargs, const char *key, char *value, size_t size);

@@ -30,7 +30,7 @@ static int map_queue(struct port_files *files, const struct port_rings *rings, u
         size_t entry_size;
     } parts[] = {
         {&queue->rx, &offsets->rx, XDP_PGOFF_RX_RING, rings->rx_size, sizeof(struct xdp_desc)},
-        {&queue->fill, &offsets->fr, XDP_UMEM_PGOFF_FILL_RING, 2 * rings->rx_size,
+        {&queue->fill, &offsets->fr, XDP_UMEM_PGOFF_FILL_RING, xdp_fill_ring_size(rings),
          sizeof(uint64_t)},
         {&queue->tx, &offsets->tx, XDP_PGOFF_TX_RING, XDP_TX_RING_SIZE, sizeof(struct xdp_desc)},
         {&queue->completion, &offsets->cr, XDP_UMEM_PGOFF_COMPLETION_RING, XDP_TX_RING_SIZE,
@@ -100,9 +100,10 @@ int port_files_add(unsigned port, const struct port_rings *rings, int fd)
     return result;
 }
 
-bool port_file_needs_descriptor(const struct port_rings *rings, unsigned index)
+bool port_file_needs_descriptor(const struct port *port, unsigned index)
 {
-    return index < rings->engines || index >= rings->xdp_count;
+    return index < port->rings->engines || index >= port->rings->xdp_count ||
+           (port->modes & PORT_BUSY_POLL);
 }
 
 void port_files_drop(unsigned port, void (*close_file)(int *fd))

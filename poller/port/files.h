@@ -66,7 +66,7 @@ bool port_files_are_current(const struct port *port);
 int port_files_add(unsigned port, const struct port_rings *rings, int fd);
 
 /* Whether the step or a sleep needs a file's descriptor, and not only its rings. */
-bool port_file_needs_descriptor(const struct port_rings *rings, unsigned index);
+bool port_file_needs_descriptor(const struct port *port, unsigned index);
 
 /* Empties a port's table. No thread of this process may be in its step. */
 void port_files_drop(unsigned port, void (*close_file)(int *fd));

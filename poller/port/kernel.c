@@ -3,8 +3,8 @@
 
 #include "poller/base/unix_socket.h"
 #include "poller/port/ethdev.h"
+#include "poller/port/pci.h"
 
-#include <fcntl.h>
 #include <linux/ethtool.h>
 #include <linux/if_packet.h>
 #include <linux/sockios.h>
@@ -83,17 +83,15 @@ static int choose_mtu(struct device *device, unsigned max_mtu, struct problem *p
     if (wanted > max_mtu)
         return PROBLEM(problem, EINVAL, "mtu", "the device's limit is %u; set mtu to that or less",
                        max_mtu);
-    if (link->mtu > max_mtu || link->mtu < MIN_MTU)
+    if (link->mtu < MIN_MTU)
         return PROBLEM(problem, EINVAL, "device",
-                       "%s has an MTU of %u, and this driver takes %d to %u; run \"ip link set %s "
-                       "mtu %u\"",
-                       link->name, link->mtu, MIN_MTU, max_mtu, link->name,
-                       link->mtu > max_mtu ? max_mtu : MIN_MTU);
+                       "%s has an MTU of %u; run \"ip link set %s mtu %d\"", link->name, link->mtu,
+                       link->name, MIN_MTU);
     if (wanted > link->mtu)
         return PROBLEM(problem, EINVAL, "mtu",
                        "%s has an MTU of %u; lower mtu, or run \"ip link set %s mtu %u\"",
                        link->name, link->mtu, link->name, wanted);
-    device->mtu = (uint16_t)(wanted ? wanted : link->mtu);
+    device->mtu = (uint16_t)(wanted ? wanted : RTE_MIN(link->mtu, max_mtu));
     return 0;
 }
 
@@ -180,9 +178,9 @@ int kernel_link_prepare(struct device *device, int family, unsigned max_mtu, uns
 
     link->netlink = netlink_open(NETLINK_ROUTE, NULL);
     result = inspect(device, problem);
-    device->frame_room =
-        (uint16_t)RTE_MAX(RTE_ALIGN_CEIL(link->mtu + overhead, RTE_CACHE_LINE_SIZE),
-                          (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
+    device->frame_room = (uint16_t)RTE_MAX(
+        RTE_ALIGN_CEIL(RTE_MIN(link->mtu, max_mtu) + overhead, RTE_CACHE_LINE_SIZE),
+        (unsigned)RTE_MBUF_DEFAULT_DATAROOM);
     link->max_mtu = RTE_MIN(device->frame_room - overhead, max_mtu);
     return result < 0 ? result : choose_mtu(device, max_mtu, problem);
 }
@@ -242,6 +240,22 @@ struct queue_counts kernel_link_queues(const struct kernel_link *link)
                                  RTE_MAX(channels.combined_count + channels.tx_count, 1U)};
 }
 
+unsigned kernel_link_ring_size(const struct kernel_link *link)
+{
+    struct ethtool_ringparam rings = {.cmd = ETHTOOL_GRINGPARAM};
+
+    link_ioctl(link, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&rings});
+    return rings.rx_pending;
+}
+
+bool kernel_link_strips_tags(const struct kernel_link *link)
+{
+    struct ethtool_value flags = {.cmd = ETHTOOL_GFLAGS};
+
+    return link_ioctl(link, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&flags}) < 0 ||
+           (flags.data & ETH_FLAG_RXVLAN);
+}
+
 void kernel_link_release(struct device *device)
 {
     struct kernel_link *link = &device->kernel;
@@ -255,15 +269,8 @@ void kernel_link_release(struct device *device)
 
 int kernel_link_node(const struct kernel_link *link)
 {
-    char path[sizeof("/sys/class/net//device/numa_node") + IF_NAMESIZE];
-    char text[16] = "";
+    char folder[sizeof("/sys/class/net//device") + IF_NAMESIZE];
 
-    snprintf(path, sizeof(path), "/sys/class/net/%s/device/numa_node", link->name);
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    bool is_known = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 && text[0] != '-';
-
-    if (fd >= 0)
-        close(fd);
-    return is_known ? (int)strtol(text, NULL, 10) : SOCKET_ID_ANY;
+    snprintf(folder, sizeof(folder), "/sys/class/net/%s/device", link->name);
+    return numa_node_in(folder);
 }

@@ -8,7 +8,7 @@
 
 /*
  * Checks the interface and the right to open sockets of `family`, and sets the MTU and the buffers'
- * size. A buffer needs `overhead` bytes beyond the MTU.
+ * size, for at most `max_mtu`. A buffer needs `overhead` bytes beyond the MTU.
  */
 int kernel_link_prepare(struct device *device, int family, unsigned max_mtu, unsigned overhead,
                         struct problem *problem);
@@ -43,6 +43,12 @@ struct queue_counts {
 
 /* One of each if the interface does not say. */
 struct queue_counts kernel_link_queues(const struct kernel_link *link);
+
+/* The descriptors of a receive queue, or zero. */
+unsigned kernel_link_ring_size(const struct kernel_link *link);
+
+/* Whether the device may take a VLAN tag out of the frame. */
+bool kernel_link_strips_tags(const struct kernel_link *link);
 
 void kernel_link_release(struct device *device);
 

@@ -27,7 +27,7 @@ static unsigned receive_beside_xdp(struct engine *engine, const struct port *dev
 {
     const struct mac_address *mac = &engine->shared->interfaces.entries[device->interface].mac;
     /* Half of the burst is kept for the AF_XDP queues, unless they stay empty. */
-    bool has_all = device->rings->is_generic || !load_relaxed(&device->rings->is_bound);
+    bool has_all = (device->modes & PORT_GENERIC_XDP) || !load_relaxed(&device->rings->is_bound);
     unsigned count =
         tpacket_receive(device, engine->queue, &engine->drops, frames, has_all ? BURST : BURST / 2);
 
@@ -46,7 +46,8 @@ static NOINLINE FLATTEN unsigned rx_burst(struct engine *engine, struct port *de
         unsigned count =
             device->rings->packet_count ? receive_beside_xdp(engine, device, frames) : 0;
 
-        return count + xdp_receive(device, engine->queue, frames + count, BURST - count);
+        return count +
+               xdp_receive(device, engine->queue, &engine->drops, frames + count, BURST - count);
     }
     if (io == PORT_IO_PACKET)
         return tpacket_receive(device, engine->queue, &engine->drops, frames, BURST);
@@ -78,6 +79,9 @@ unsigned port_receive(struct engine *engine, unsigned port, struct rte_mbuf *fra
 
     for (unsigned i = 0; i < count; i++)
         bytes += frames[i]->pkt_len;
+    /* The link may be back before the control thread knows. Replies then wait for its verdict. */
+    if (unlikely(device->link == LINK_DOWN) && !device->rings)
+        __atomic_store_n(&device->link, LINK_STARTING, __ATOMIC_RELAXED);
     stat_add(&counters->rx_packets, count);
     stat_add(&counters->rx_bytes, bytes);
     if (unlikely(engine->tap))
@@ -137,6 +141,17 @@ void port_send_burst(struct engine *engine, unsigned port, struct rte_mbuf **fra
         port_send(engine, port, frames[i]);
 }
 
+/* By the packet socket: while AF_XDP has no queue, or a frame that is too long for it. */
+static NOINLINE unsigned send_beside_xdp(const struct engine *engine, const struct port *device,
+                                         struct rte_mbuf **frames, unsigned count)
+{
+    if (xdp_kick(device, engine->queue) > 0)
+        return 0; /* earlier frames go first */
+    for (unsigned i = 0; i < count; i++)
+        xdp_finish_checksum(frames[i]);
+    return tpacket_send(device, engine->queue, frames, count);
+}
+
 static unsigned tx_burst(const struct engine *engine, const struct port *device,
                          struct rte_mbuf **frames, unsigned count)
 {
@@ -144,9 +159,10 @@ static unsigned tx_burst(const struct engine *engine, const struct port *device,
     case PORT_IO_ETHDEV:
         return dpdk.rte_eth_tx_burst(device->id, engine->queue, frames, (uint16_t)count);
     case PORT_IO_XDP:
-        if (likely(load_acquire(&device->rings->is_bound)))
+        if (likely(load_acquire(&device->rings->is_bound) &&
+                   frames[0]->data_len <= device->rings->longest))
             return xdp_enqueue(device, engine->queue, frames, count);
-        return tpacket_send(device, engine->queue, frames, count);
+        return send_beside_xdp(engine, device, frames, count);
     case PORT_IO_PACKET:
         return tpacket_send(device, engine->queue, frames, count);
     default:
@@ -238,6 +254,16 @@ void port_reap(struct engine *engine, unsigned port)
         xdp_complete(device, engine->queue);
     else if (device->reaps_on_send)
         tx_burst(engine, device, engine->ports[port].backlog, 0);
+}
+
+bool port_has_sent_all(struct engine *engine, unsigned port)
+{
+    const struct port *device = &engine->shared->ports[port];
+
+    if (!(device->modes & PORT_ZERO_COPY) || !device->attached || device->link == LINK_DOWN)
+        return true;
+    xdp_kick(device, engine->queue);
+    return xdp_unsent(device, engine->queue) == 0;
 }
 
 void port_repair(struct engine *engine, unsigned port)

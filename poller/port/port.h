@@ -28,6 +28,9 @@ bool port_make_room(struct engine *engine, unsigned port);
 /* Has the driver give back the buffers of frames that have left. */
 void port_reap(struct engine *engine, unsigned port);
 
+/* Whether the port could be closed without losing what it has taken from the backlog. */
+bool port_has_sent_all(struct engine *engine, unsigned port);
+
 /* Makes the engine's queue on the port usable, wherever its last user has died. */
 void port_repair(struct engine *engine, unsigned port);
 

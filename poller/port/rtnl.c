@@ -15,6 +15,7 @@ static void read_link(const struct nlmsghdr *reply, void *link)
     struct attributes info = attributes_in(all.at[IFLA_LINKINFO]);
 
     *(struct rtnl_link *)link = (struct rtnl_link){
+        .is_virtual = info.at[IFLA_INFO_KIND] != NULL,
         .is_bond = names_a_bond(info.at[IFLA_INFO_KIND]),
         .is_in_bond = names_a_bond(info.at[IFLA_INFO_SLAVE_KIND]),
         .master = attribute_u32(all.at[IFLA_MASTER]),

@@ -5,6 +5,7 @@
 #include "poller/base/netlink.h"
 
 struct rtnl_link {
+    bool is_virtual;      /* such as a veth */
     bool is_bond;         /* or a team */
     bool is_in_bond;      /* its master is one */
     unsigned master;      /* that interface's index, or zero */

@@ -13,26 +13,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Adds to a frame, with further buffers if need be. */
-static int append(struct rte_mbuf *frame, const uint8_t *data, size_t length)
-{
-    for (struct rte_mbuf *last = rte_pktmbuf_lastseg(frame);; last = last->next) {
-        size_t part = RTE_MIN(length, (size_t)rte_pktmbuf_tailroom(last));
-
-        memcpy(rte_pktmbuf_mtod_offset(last, void *, last->data_len), data, part);
-        last->data_len += (uint16_t)part;
-        frame->pkt_len += (uint32_t)part;
-        data += part;
-        length -= part;
-        if (likely(length == 0))
-            return 0;
-        last->next = packet_alloc(frame->pool);
-        if (!last->next)
-            return -ENOBUFS;
-        frame->nb_segs++;
-    }
-}
-
 static bool is_truncated(const struct tpacket2_hdr *slot)
 {
     return unlikely(slot->tp_snaplen < slot->tp_len);
@@ -96,7 +76,7 @@ static int cut_segment(struct ring_cursor *cursor, struct tpacket2_hdr *slot, si
 
     cursor->cut_at = at + size;
     frame->ol_flags = RTE_MBUF_F_RX_L4_CKSUM_GOOD;
-    return append(frame, gso->data + at, size);
+    return packet_append(frame, gso->data + at, size);
 }
 
 /*
@@ -126,7 +106,7 @@ static int take_frame(struct ring_cursor *cursor, int socket, struct tpacket2_hd
             return -EPROTO;
         frame->ol_flags = RTE_MBUF_F_RX_L4_CKSUM_GOOD;
     }
-    return append(frame, data, slot->tp_len);
+    return packet_append(frame, data, slot->tp_len);
 }
 
 static NOINLINE void drop_frame(struct ring_cursor *cursor, struct drop_counters *drops, int error,

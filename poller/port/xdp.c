@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/port/xdp.h"
 
+#include "poller/base/heap.h"
 #include "poller/base/unix_socket.h"
 #include "poller/port/attachment.h"
 #include "poller/port/files.h"
@@ -11,14 +12,13 @@
 #include "wire/ipv6.h"
 #include "wire/ndp.h"
 
-#include <linux/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <rte_ethdev.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
-    FRAME_OVERHEAD = XDP_PACKET_HEADROOM + RTE_ETHER_HDR_LEN,
     /* The kernel frees a queue some time after its last socket has closed. */
     BUSY_PAUSE_US = 10000,
     BUSY_TRIES_TO_GO_ON = 30,
@@ -47,6 +47,17 @@ static const struct sock_filter copies_filter[] = {
     BPF_STMT(BPF_RET | BPF_K, 0),
 };
 
+static const struct sock_filter diverted_filter[] = {
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, SKF_AD_OFF + SKF_AD_PKTTYPE),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PACKET_OUTGOING, 5, 0),
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, DIVERTED_MAC >> 16, 0, 3),
+    BPF_STMT(BPF_LD | BPF_H | BPF_ABS, 4),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, DIVERTED_MAC & 0xffff, 0, 1),
+    BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+    BPF_STMT(BPF_RET | BPF_K, 0),
+};
+
 /* An abstract socket name belongs to a network namespace, and dies with its process. */
 static int claim_interface(struct kernel_link *link, struct problem *problem)
 {
@@ -66,12 +77,11 @@ static int claim_interface(struct kernel_link *link, struct problem *problem)
                    link->name);
 }
 
-int xdp_claim(struct device *device, struct problem *problem)
+int xdp_claim(struct device *device, unsigned max_mtu, struct problem *problem)
 {
     struct kernel_link *link = &device->kernel;
-    unsigned overhead = FRAME_OVERHEAD + (device->settings->has_vlans ? RTE_VLAN_HLEN : 0);
     int result =
-        kernel_link_prepare(device, AF_XDP, AF_XDP_MAX_FRAME_ROOM - overhead, overhead, problem);
+        kernel_link_prepare(device, AF_XDP, max_mtu, xdp_frame_overhead(device->settings), problem);
 
     if (result == 0)
         result = claim_interface(link, problem);
@@ -98,32 +108,39 @@ static int count_queues(const struct device *device, unsigned most, struct probl
 
 static int xdp_prepare(struct device *device, struct problem *problem)
 {
-    int result = xdp_claim(device, problem);
+    /* What AF_XDP cannot carry goes by the packet sockets, or on a shared port by the kernel. */
+    unsigned max_mtu = device->settings->is_shared && !xdp_has_multi_buffer()
+                           ? AF_XDP_MAX_FRAME_ROOM - xdp_frame_overhead(device->settings)
+                           : MAX_MTU;
+    int result = xdp_claim(device, max_mtu, problem);
 
+    if (result == 0)
+        result = count_queues(device, MAX_XDP_QUEUES, problem);
     if (result < 0)
         return result;
-    device->xdp = calloc(1, sizeof(*device->xdp));
+
+    struct xdp_features features = xdp_read_features(&device->kernel);
+    struct xdp_plan plan = xdp_plan(device, &features, (unsigned)result);
+
+    device->xdp = malloc(sizeof(*device->xdp));
     if (!device->xdp)
         return PROBLEM(problem, ENOMEM, "device", "out of memory");
-    device->xdp->program.link = -1;
-    result = count_queues(device, MAX_XDP_QUEUES, problem);
-    if (result < 0)
-        return result;
-    device->buffers = queues_plan(&device->xdp->queues, (unsigned)result, device->settings->queues);
+    *device->xdp = (struct xdp_port){plan, features.is_told,
+                                     .program = {plan.modes & PORT_MULTI_BUFFER, .link = -1}};
+    device->modes = plan.modes;
+    device->buffers = plan.pool_buffers + device->settings->queues * XDP_TX_RING_SIZE;
+    device->needs_chunks = plan.modes & (PORT_ZERO_COPY | PORT_MULTI_BUFFER);
+    device->memory = (size_t)plan.staging_buffers * plan.staging_chunk;
     return 0;
 }
 
 /*
  * A client that is stopped, or makes no call, keeps the sockets of an earlier attachment, and so
- * their queues. Without an XDP program they serve nobody, and the port goes on without the queues.
+ * their queues. If they can receive nothing, the port may go on without the queues.
  */
-static int bind_queues(struct device *device)
+static int bind_queues(struct device *device, bool may_go_on)
 {
     struct kernel_link *link = &device->kernel;
-
-    rtnl_get_link(link->netlink, link->index, &link->details);
-
-    bool may_go_on = !link->details.xdp_program;
     int tries = may_go_on ? BUSY_TRIES_TO_GO_ON : BUSY_TRIES_TO_FAIL;
     int result;
 
@@ -138,29 +155,84 @@ static int bind_queues(struct device *device)
     return 0;
 }
 
-static int open_sockets(struct device *device, struct problem *problem)
+/* Gives up the first of the modes that a kernel or a driver may refuse. False if none is left. */
+static bool lower_modes(uint16_t *modes)
+{
+    if (*modes & PORT_TX_CHECKSUM)
+        *modes &= ~PORT_TX_CHECKSUM;
+    else if (*modes & PORT_ZERO_COPY)
+        *modes ^= PORT_ZERO_COPY | PORT_COPY;
+    else if (*modes & PORT_BUSY_POLL)
+        *modes &= ~PORT_BUSY_POLL;
+    else
+        return false;
+    return true;
+}
+
+/* In the best modes that work. */
+static int open_queues(struct device *device, unsigned count, bool may_go_on)
+{
+    struct port *port = device->port;
+    struct xdp_port *xdp = device->xdp;
+
+    for (;;) {
+        port->modes = (uint16_t)xdp_plan_rings(&xdp->plan, port->modes, count, port->rings);
+
+        int result = queues_open(port);
+
+        if (result == 0)
+            result = bind_queues(device, may_go_on);
+        if (result == 0 || result == -EBUSY || !lower_modes(&port->modes))
+            return result;
+        log_info("%s refuses a mode of AF_XDP (%s)", device->kernel.name, strerror(-result));
+        xdp->queues.bound = 0;
+        store_relaxed(&port->rings->is_bound, false);
+        port_files_drop(port->number, close_fd);
+    }
+}
+
+static int open_packet_sockets(const struct device *device)
+{
+    struct xdp_rules *rules = device->xdp->program.rules;
+    struct tpacket_options options = {0};
+
+    if (rules->has_own_address)
+        options.filter =
+            (struct sock_fprog){RTE_DIM(copies_filter), (struct sock_filter *)copies_filter};
+    else if (rules->is_generic && device->xdp->sees_udp_gso)
+        options.filter =
+            (struct sock_fprog){RTE_DIM(diverted_filter), (struct sock_filter *)diverted_filter};
+    rules->has_packet_sockets = options.filter.len > 0;
+    rules->lacks_queues = !device->port->rings->is_bound;
+    return rules->has_packet_sockets || rules->lacks_queues
+               ? tpacket_open(device->port, &device->kernel, &options)
+               : 0;
+}
+
+static int open_sockets(struct device *device, bool may_go_on, struct problem *problem)
 {
     const struct port *port = device->port;
-    struct xdp_port *xdp = device->xdp;
-    bool has_copies = !device->settings->is_shared;
-    struct tpacket_options packets = {
-        .filter = {has_copies ? RTE_DIM(copies_filter) : 0, (struct sock_filter *)copies_filter}};
-    int count = count_queues(device, queues_most(&xdp->queues), problem);
+    const struct xdp_port *xdp = device->xdp;
+    struct port_rings *rings = port->rings;
+    int count = count_queues(device, xdp_plan_most_queues(&xdp->plan), problem);
 
     if (count < 0)
         return count;
+    rings->staging = RTE_PTR_ALIGN_CEIL(xdp->staging, getpagesize());
+    rings->longest = xdp->plan.mtu + RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN;
+    rings->sends_as_is =
+        rings->pool->elt_size < XDP_CHUNK_SIZE && !(xdp->plan.modes & PORT_TX_CHECKSUM);
 
-    int result = queues_open(&xdp->queues, port, (unsigned)count);
+    int result = open_queues(device, (unsigned)count, may_go_on);
 
-    if (result == 0)
-        result = bind_queues(device);
     if (result == 0 && (result = queues_fill(port)) == 0)
-        device->buffers_held = port->rings->xdp_count * port->rings->rx_size;
-    xdp->program.rules->lacks_queues = !port->rings->is_bound;
-    if (result == 0 && (has_copies || !port->rings->is_bound))
-        result = tpacket_open(port, &device->kernel, &packets);
+        device->buffers_held = rings->pool_queues * rings->fill_size;
+    if (result == 0)
+        result = open_packet_sockets(device);
     if (result == 0)
         result = queues_make_sets(port);
+    if (result == 0)
+        result = program_set_sockets(&xdp->program, files_of(port)->fds, rings->xdp_count);
     if (result < 0)
         return PROBLEM(problem, -result, "device", "cannot open its queues (%s); %s",
                        strerror(-result), device->driver->failure_hint);
@@ -173,6 +245,8 @@ static int xdp_open(struct device *device, struct rte_mempool *pool, struct inte
     struct xdp_port *xdp = device->port->xdp = device->xdp;
 
     interface->mac = kernel_link_source_mac(device);
+    if (device->memory && !(xdp->staging = heap_alloc(device->memory + (size_t)getpagesize())))
+        return PROBLEM(problem, ENOMEM, "device", "no memory is left for its queues");
     program_capture_logs(true);
 
     int result = program_load(&xdp->program, &device->kernel, problem);
@@ -180,8 +254,10 @@ static int xdp_open(struct device *device, struct rte_mempool *pool, struct inte
     program_capture_logs(false);
     if (result < 0)
         return result;
-    xdp->program.rules->has_copies = !device->settings->is_shared;
-    return attachment_open(device, pool, problem);
+    xdp->program.rules->has_own_address = !device->settings->is_shared;
+    result = attachment_open(device, pool, problem);
+    interface->sums_udp = device->port->modes & PORT_TX_CHECKSUM;
+    return result;
 }
 
 /* In generic mode the program readdresses our frames, and a bridge would flood them. */
@@ -190,24 +266,50 @@ static bool would_leak(const struct device *device)
     return device->kernel.details.master && device->xdp->program.rules->is_generic;
 }
 
+/* Once the program is attached. A trial attaches none, and must not have the NIC's queues reset. */
+static uint16_t modes_to_try(const struct device *device)
+{
+    const struct xdp_port *xdp = device->xdp;
+    bool is_generic = xdp->program.rules->is_generic;
+    unsigned modes = xdp->plan.modes & ~(PORT_NATIVE_XDP | PORT_GENERIC_XDP);
+
+    if (is_generic || device->settings->is_trial)
+        modes = (modes & PORT_MULTI_BUFFER) | PORT_COPY;
+    return (uint16_t)(modes | (is_generic ? PORT_GENERIC_XDP : PORT_NATIVE_XDP));
+}
+
+static void follow_tag_stripping(const struct device *device)
+{
+    struct xdp_rules *rules = device->xdp->program.rules;
+
+    rules->misses_tags = device->settings->has_vlans &&
+                         (rules->is_generic || kernel_link_strips_tags(&device->kernel));
+}
+
 static int xdp_attach(struct device *device, struct problem *problem)
 {
-    struct xdp_port *xdp = device->xdp;
     struct kernel_link *link = &device->kernel;
-    struct port_rings *rings = device->port->rings;
     int result = claim_interface(link, problem);
+
+    rtnl_get_link(link->netlink, link->index, &link->details);
+
+    bool old_sockets_are_idle =
+        !link->details.xdp_program && !(device->xdp->plan.modes & PORT_ZERO_COPY);
 
     program_capture_logs(true);
     if (result == 0)
         result = program_check(link, problem);
-    if (result == 0)
-        result = open_sockets(device, problem);
     if (result == 0 && !device->settings->is_trial) /* attaching may reset the device */
-        result = program_attach(&xdp->program, link, files_of(device->port)->fds, rings->xdp_count,
-                                problem);
+        result = program_attach(&device->xdp->program, link, problem);
+    if (result == 0 && would_leak(device))
+        result = kernel_link_master_error(link, problem);
+    if (result == 0) {
+        follow_tag_stripping(device);
+        device->port->modes = modes_to_try(device);
+        result = open_sockets(device, old_sockets_are_idle, problem);
+    }
     program_capture_logs(false);
-    rings->is_generic = xdp->program.rules->is_generic;
-    return result == 0 && would_leak(device) ? kernel_link_master_error(link, problem) : result;
+    return result;
 }
 
 static void xdp_detach(struct device *device)
@@ -234,6 +336,7 @@ static bool xdp_link_is_up(struct device *device)
     struct xdp_port *xdp = device->xdp;
 
     tpacket_clear_errors(device->port);
+    follow_tag_stripping(device);
     if (xdp->program.rules->lacks_queues &&
         queues_bind(&xdp->queues, device->port, &device->kernel) == 0) {
         xdp->program.rules->lacks_queues = false;
@@ -260,7 +363,11 @@ static void xdp_close(struct device *device)
 {
     if (device->xdp) {
         attachment_close(device);
+        /* Until the kernel has freed the queues, the NIC may write to the pool. */
+        if (device->port && (device->port->modes & PORT_ZERO_COPY))
+            sleep_us((uint64_t)BUSY_TRIES_TO_GO_ON * BUSY_PAUSE_US);
         program_release(&device->xdp->program);
+        heap_free(device->xdp->staging);
         free(device->xdp);
     }
     kernel_link_release(device);

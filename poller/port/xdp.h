@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "poller/port/xdp_plan.h"
 #include "poller/port/xdp_program.h"
 #include "poller/port/xdp_queues.h"
 
@@ -16,10 +17,15 @@
  * - ARP, neighbour discovery, broadcast and multicast, which the kernel needs too.
  * - In generic mode, all else. A frame may then be a GSO packet, and only a packet socket is told
  *   its segment size. The program readdresses it to DIVERTED_MAC, so the kernel drops it.
- * - Likewise a frame that is too long for a buffer, and all while the AF_XDP sockets wait for their
- *   queues.
+ * - Likewise a frame that is too long for AF_XDP, one whose VLAN tag the device may have stripped,
+ *   and all while the AF_XDP sockets wait for their queues.
+ *
+ * In generic mode a shared port receives its datagrams in that way too.
  */
 struct xdp_port {
+    struct xdp_plan plan;
+    bool sees_udp_gso; /* the kernel gives such frames to packet sockets */
+    void *staging;
     struct program program;
     struct xdp_queues queues;
 };
@@ -29,4 +35,4 @@ struct xdp_port {
     "other programs; a packet: port needs neither"
 
 /* Checks what AF_XDP needs of the interface, claims it, and sets the buffers' size. */
-int xdp_claim(struct device *device, struct problem *problem);
+int xdp_claim(struct device *device, unsigned max_mtu, struct problem *problem);

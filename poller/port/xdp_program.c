@@ -220,11 +220,12 @@ static int join_dispatcher(struct program *program, const struct kernel_link *li
     if (!program->member)
         return -ENOMEM;
     program->rules->is_generic = mode == XDP_MODE_SKB;
+    xdp_program__set_xdp_frags_support(program->member, program->takes_multi_buffer);
     xdp_program__set_run_prio(program->member, RUN_PRIORITY);
     return xdp_program__attach(program->member, program->index, mode, 0);
 }
 
-/* Every queue's socket is ours by now, so it serves nobody. Nothing else is removed by mistake. */
+/* The interface is claimed, so it serves no udpdk. Nothing else is removed by mistake. */
 static void remove_stale(const struct kernel_link *link, uint32_t id)
 {
     LIBBPF_OPTS(bpf_xdp_attach_opts, exactly, .old_prog_fd = bpf_prog_get_fd_by_id(id));
@@ -236,7 +237,7 @@ static void remove_stale(const struct kernel_link *link, uint32_t id)
 
 static int unsupported(const struct kernel_link *link, int error, struct problem *problem)
 {
-    if (error == E2BIG) /* the verifier has followed every speculative path too */
+    if (error == E2BIG || error == EACCES) /* see unprivileged.bpf.h */
         return PROBLEM(problem, EPERM, "device",
                        "this kernel loads the XDP program only with CAP_PERFMON; grant that, or "
                        "try packet:%s",
@@ -253,6 +254,9 @@ int program_load(struct program *program, const struct kernel_link *link, struct
         return unsupported(link, errno, problem);
     bpf_map__set_max_entries(bpf_object__find_map_by_name(program->object, "udpdk_queues"),
                              MAX_XDP_QUEUES);
+    if (program->takes_multi_buffer)
+        bpf_program__set_flags(bpf_object__find_program_by_name(program->object, OUR_NAME),
+                               BPF_F_XDP_HAS_FRAGS);
 
     int result = bpf_object__load(program->object);
 
@@ -270,27 +274,33 @@ int program_load(struct program *program, const struct kernel_link *link, struct
     return 0;
 }
 
-int program_attach(struct program *program, const struct kernel_link *link, const int *sockets,
-                   unsigned queues, struct problem *problem)
+int program_attach(struct program *program, const struct kernel_link *link, struct problem *problem)
 {
     uint32_t id;
     enum attached attached = find_attached(link, &id);
-    int map = map_of(program, "udpdk_queues");
-    int result = 0;
 
     program->index = (int)link->index;
     if (attached == ATTACHED_STALE)
         remove_stale(link, id);
-    for (uint32_t queue = 0; queue < queues && result == 0; queue++)
-        result = bpf_map_update_elem(map, &queue, &sockets[queue], BPF_ANY);
-    if (result == 0)
-        result = attached == ATTACHED_DISPATCHER ? join_dispatcher(program, link)
+
+    int result = attached == ATTACHED_DISPATCHER ? join_dispatcher(program, link)
                                                  : attach_alone(program, link);
+
     attached = find_attached(link, &program->id);
     if (result == 0)
         return 0;
     return attached == ATTACHED_NONE ? unsupported(link, -result, problem)
                                      : busy_error(link, program->id, problem);
+}
+
+int program_set_sockets(const struct program *program, const int *sockets, unsigned queues)
+{
+    int map = map_of(program, "udpdk_queues");
+    int result = 0;
+
+    for (uint32_t queue = 0; queue < queues && result == 0; queue++)
+        result = bpf_map_update_elem(map, &queue, &sockets[queue], BPF_ANY);
+    return result;
 }
 
 void program_detach(struct program *program)

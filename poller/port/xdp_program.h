@@ -6,6 +6,7 @@
 #include "poller/port/device.h"
 
 struct program {
+    bool takes_multi_buffer; /* set it before program_load() */
     struct bpf_object *object;
     int link;
     /* Set instead of `link` if it has joined libxdp's dispatcher, which loads a copy of its own. */
@@ -25,9 +26,12 @@ int program_check(const struct kernel_link *link, struct problem *problem);
 /* With empty rules, so it passes everything. They last until program_release(). */
 int program_load(struct program *program, const struct kernel_link *link, struct problem *problem);
 
-/* `sockets` has an AF_XDP socket for each queue. Call program_detach() either way. */
-int program_attach(struct program *program, const struct kernel_link *link, const int *sockets,
-                   unsigned queues, struct problem *problem);
+/* It takes no frame before it has sockets. Call program_detach() either way. */
+int program_attach(struct program *program, const struct kernel_link *link,
+                   struct problem *problem);
+
+/* `sockets` has an AF_XDP socket for each queue. Closing them undoes this. */
+int program_set_sockets(const struct program *program, const int *sockets, unsigned queues);
 
 void program_detach(struct program *program);
 

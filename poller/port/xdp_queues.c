@@ -3,53 +3,62 @@
 
 #include "poller/base/dpdk.h"
 #include "poller/port/xdp_io.h"
+#include "poller/port/xdp_uapi.h"
 #include "poller/shm/packet.h"
+#include "poller/shm/pool.h"
 
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum {
-    RING_SIZE = 2048,
-    /* Many queues get shorter receive rings, down to what a NIC's own ring usually is. */
-    LEAST_RING_SIZE = 512,
-    ALL_RINGS_SIZE = 4096,
-};
+/* Any time turns busy polling on. The calls never wait. */
+enum { BUSY_POLL_US = 20 };
 
-static unsigned receive_ring_size(unsigned count)
+/* A buffer's chunk begins with its mempool header, and the kernel leaves the headers alone. */
+static struct xsk_umem_request pool_umem(const struct port *port)
 {
-    return RTE_MIN(RTE_MAX(rte_align32prevpow2(ALL_RINGS_SIZE / count), (uint32_t)LEAST_RING_SIZE),
-                   (uint32_t)RING_SIZE);
-}
-
-unsigned queues_plan(struct xdp_queues *queues, unsigned count, unsigned engines)
-{
-    queues->budget = count * receive_ring_size(count);
-    return queues->budget + engines * XDP_TX_RING_SIZE;
-}
-
-unsigned queues_most(const struct xdp_queues *queues)
-{
-    return RTE_MIN(queues->budget / BURST, (unsigned)MAX_XDP_QUEUES);
-}
-
-static int register_pool(int fd, struct port_rings *rings)
-{
-    struct rte_mempool *pool = rings->pool;
-    const struct rte_mempool_memhdr *chunk = STAILQ_FIRST(&pool->mem_list);
+    struct rte_mempool *pool = port->rings->pool;
+    const struct rte_mempool_memhdr *memory = STAILQ_FIRST(&pool->mem_list);
     size_t page = (size_t)getpagesize();
-    size_t lead = (uintptr_t)chunk->addr % page;
-    struct xdp_umem_reg umem;
+    size_t lead = (uintptr_t)memory->addr % page;
+    bool has_metadata = port->modes & PORT_TX_CHECKSUM;
 
-    rings->umem = (char *)chunk->addr - lead;
-    memset(&umem, 0, sizeof(umem)); /* newer kernels have a field in its padding */
-    umem.addr = (uintptr_t)rings->umem;
-    umem.len = RTE_ALIGN_CEIL(lead + chunk->len, page);
-    umem.chunk_size = pool->elt_size;
-    umem.headroom = sizeof(struct rte_mbuf) + rte_pktmbuf_priv_size(pool) + RTE_PKTMBUF_HEADROOM;
-    umem.flags = XDP_UMEM_UNALIGNED_CHUNK_FLAG;
+    return (struct xsk_umem_request){
+        .address = (uintptr_t)(port->rings->umem = (char *)memory->addr - lead),
+        .length = RTE_ALIGN_CEIL(lead + memory->len, page),
+        .chunk_size = RTE_MIN(pool->header_size + pool->elt_size, (unsigned)XDP_CHUNK_SIZE),
+        .headroom = POOL_HEADER_ROOM,
+        .flags = XDP_UMEM_UNALIGNED_CHUNK_FLAG | (has_metadata ? XSK_UMEM_HAS_METADATA : 0),
+        .metadata_size = has_metadata ? sizeof(struct xsk_metadata) : 0};
+}
+
+static bool has_own_umem(const struct port_rings *rings, unsigned queue)
+{
+    return queue == 0 || queue >= rings->pool_queues;
+}
+
+static int register_umem(int fd, const struct port *port, unsigned queue)
+{
+    const struct port_rings *rings = port->rings;
+    struct xsk_umem_request umem =
+        queue == 0 ? pool_umem(port)
+                   : (struct xsk_umem_request){(uintptr_t)xdp_staging_of(rings, queue),
+                                               rings->staging_size,
+                                               .chunk_size = rings->staging_size / rings->rx_size};
+
     return setsockopt(fd, SOL_XDP, XDP_UMEM_REG, &umem, sizeof(umem));
+}
+
+static int prefer_busy_polling(int fd)
+{
+    const int options[][2] = {
+        {SO_PREFER_BUSY_POLL, 1}, {SO_BUSY_POLL, BUSY_POLL_US}, {SO_BUSY_POLL_BUDGET, 2 * BURST}};
+
+    for (size_t i = 0; i < RTE_DIM(options); i++)
+        if (setsockopt(fd, SOL_SOCKET, options[i][0], &options[i][1], sizeof(int)) < 0)
+            return -1;
+    return 0;
 }
 
 static int make_ring(int fd, int ring, unsigned size)
@@ -64,9 +73,10 @@ static int open_queue(const struct port *port, unsigned number)
 
     if (fd < 0)
         return -errno;
-    if ((number == 0 && register_pool(fd, rings) < 0) ||
+    if ((has_own_umem(rings, number) && register_umem(fd, port, number) < 0) ||
+        ((port->modes & PORT_BUSY_POLL) && prefer_busy_polling(fd) < 0) ||
         make_ring(fd, XDP_RX_RING, rings->rx_size) < 0 ||
-        make_ring(fd, XDP_UMEM_FILL_RING, 2 * rings->rx_size) < 0 ||
+        make_ring(fd, XDP_UMEM_FILL_RING, xdp_fill_ring_size(rings)) < 0 ||
         make_ring(fd, XDP_UMEM_COMPLETION_RING, XDP_TX_RING_SIZE) < 0 ||
         (number < rings->engines && make_ring(fd, XDP_TX_RING, XDP_TX_RING_SIZE) < 0) ||
         getsockopt(fd, SOL_XDP, XDP_MMAP_OFFSETS, &rings->offsets,
@@ -79,21 +89,28 @@ static int open_queue(const struct port *port, unsigned number)
     return port_files_add(port->number, rings, fd);
 }
 
-int queues_open(const struct xdp_queues *queues, const struct port *port, unsigned count)
+int queues_open(const struct port *port)
 {
     struct port_rings *rings = port->rings;
     int result = 0;
 
-    rings->xdp_count = count;
-    rings->set_count = RTE_MIN(count - rings->engines, rings->engines);
-    rings->rx_size = RTE_MIN(receive_ring_size(count), rte_align32prevpow2(queues->budget / count));
     for (unsigned i = 0; i < rings->engines; i++) {
-        rings->cursors[i].next_queue = i;
+        rings->cursors[i].next_queue = rings->cursors[i].busy_queue = i;
         store_relaxed(&rings->cursors[i].handing, 0);
     }
-    for (unsigned i = 0; i < count && result == 0; i++)
+    for (unsigned i = 0; i < rings->xdp_count && result == 0; i++)
         result = open_queue(port, i);
     return result;
+}
+
+/*
+ * Zero copy goes without XDP_USE_NEED_WAKEUP. With it, Intel's drivers leave the rest of their ring
+ * unread when our RX ring is full, the kernel's frames included.
+ */
+static uint16_t bind_flags(unsigned modes)
+{
+    return (modes & PORT_ZERO_COPY ? XDP_ZEROCOPY : XDP_COPY | XDP_USE_NEED_WAKEUP) |
+           (modes & PORT_MULTI_BUFFER ? XSK_BIND_MULTI_BUFFER : 0);
 }
 
 int queues_bind(struct xdp_queues *queues, const struct port *port, const struct kernel_link *link)
@@ -103,9 +120,8 @@ int queues_bind(struct xdp_queues *queues, const struct port *port, const struct
     for (; queues->bound < port->rings->xdp_count; queues->bound++) {
         struct sockaddr_xdp address = {
             .sxdp_family = AF_XDP,
-            /* In zero-copy mode the NIC fills our buffers with the kernel's traffic too, and the
-             * whole interface stops receiving when it has none that it can use. */
-            .sxdp_flags = queues->bound == 0 ? XDP_USE_NEED_WAKEUP | XDP_COPY : XDP_SHARED_UMEM,
+            .sxdp_flags = has_own_umem(port->rings, queues->bound) ? bind_flags(port->modes)
+                                                                   : XDP_SHARED_UMEM,
             .sxdp_ifindex = link->index,
             .sxdp_queue_id = queues->bound,
             .sxdp_shared_umem_fd = (uint32_t)fds[0],
@@ -135,10 +151,14 @@ int queues_fill(const struct port *port)
     const struct port_rings *rings = port->rings;
 
     dpdk.rte_mempool_obj_iter(rings->pool, reclaim, (void *)port);
-    for (unsigned i = 0; i < rings->xdp_count; i++)
-        for (unsigned given = 0; given < rings->rx_size; given += BURST)
-            if (xdp_refill(port, i, BURST) < 0)
-                return -ENOMEM;
+    for (unsigned i = 0; i < rings->xdp_count; i++) {
+        if (i >= rings->pool_queues)
+            xdp_fill_staging(port, i);
+        else if (xdp_refill(port, i, rings->fill_size) < 0)
+            return -ENOMEM;
+        /* This has a zero-copy driver, which has found the ring empty, look again. */
+        poll(&(struct pollfd){.fd = files_of(port)->fds[i]}, 1, 0);
+    }
     return 0;
 }
 
@@ -170,7 +190,7 @@ void queues_close(struct xdp_queues *queues, const struct port *port)
 
         queues->missed += xdp_ring_length(&queue->rx);
         if (i < rings->engines) {
-            atomic_fetch_add(&rings->cursors[i].refused, xdp_ring_length(&queue->tx));
+            atomic_fetch_add(&rings->cursors[i].refused, xdp_unsent(port, i));
             xdp_complete(port, i);
         }
     }

@@ -1,24 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Opening an AF_XDP socket on each of an interface's queues, with the buffer pool as their memory.
- */
+/* Opening an AF_XDP socket on each of an interface's queues, in the port's modes. */
 #pragma once
 
 #include "poller/port/device.h"
 
 struct xdp_queues {
-    unsigned budget; /* the buffers that all receive rings together may hold */
     unsigned bound;  /* the sockets that have their queues */
     uint64_t missed; /* by the sockets that have been closed */
 };
 
-/* Sets the budget for `count` queues. Returns the most buffers that they hold, sending too. */
-unsigned queues_plan(struct xdp_queues *queues, unsigned count, unsigned engines);
-
-/* The most queues that the budget suffices for. */
-unsigned queues_most(const struct xdp_queues *queues);
-
-/* Makes the port's first files, for `count` queues. Call queues_close() either way. */
-int queues_open(const struct xdp_queues *queues, const struct port *port, unsigned count);
+/* Makes the port's first files, after xdp_plan_rings(). Call queues_close() either way. */
+int queues_open(const struct port *port);
 
 /* Gives the sockets their queues. It needs no privilege, and may be called again after -EBUSY. */
 int queues_bind(struct xdp_queues *queues, const struct port *port, const struct kernel_link *link);

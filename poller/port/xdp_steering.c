@@ -120,8 +120,9 @@ void steering_set_addresses(struct shared *shared, unsigned port, const struct i
             update_port(shared, &shared->ports[port], (uint16_t)udp_port);
 }
 
-void steering_set_mtu(const struct port *port, unsigned ours, unsigned kernels)
+void steering_set_mtu(const struct port *port, unsigned kernels)
 {
+    unsigned ours = port->xdp->plan.mtu;
     struct xdp_rules *rules = port->xdp->program.rules;
 
     __atomic_store_n(&rules->max_unfragmented, ours, __ATOMIC_RELAXED);

@@ -12,8 +12,8 @@
 void steering_set_addresses(struct shared *shared, unsigned port, const struct ip_prefix *kernels,
                             unsigned count);
 
-/* `ours` is what udpdk's buffers were made for. The interface's may have been raised since. */
-void steering_set_mtu(const struct port *port, unsigned ours, unsigned kernels);
+/* `kernels` is the interface's MTU, which may have been raised beyond what AF_XDP carries. */
+void steering_set_mtu(const struct port *port, unsigned kernels);
 
 /* How many frames the programs have dropped for a rule. Needs no lock. */
 uint64_t steering_dropped(const struct shared *shared);

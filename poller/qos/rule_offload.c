@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "poller/qos/rule_offload.h"
 
+#include "poller/port/nic_drops.h"
 #include "poller/port/xdp.h"
+#include "wire/gtpu.h"
 
 #include <bpf/bpf.h>
 
 static struct offload {
     struct program *programs[MAX_PORTS];
     unsigned program_count;
+    bool has_nics;
+    const struct shared *shared;
     uint32_t floor;                          /* the highest priority of a rule that does not drop */
     uint8_t subtables[RULES_DROP_SUBTABLES]; /* the fields of each, while it has users */
     unsigned users[RULES_DROP_SUBTABLES];
@@ -22,7 +26,7 @@ void offload_start(struct shared *shared)
 {
     if (offload.floor > 0 || others_by_priority[0] > 0)
         memset(others_by_priority, 0, sizeof(others_by_priority));
-    offload = (struct offload){0};
+    offload = (struct offload){.has_nics = nic_drops_have_ports(), .shared = shared};
     for (unsigned port = 0; port < shared->port_count; port++) {
         if (!shared->ports[port].xdp)
             continue;
@@ -35,6 +39,17 @@ void offload_start(struct shared *shared)
     }
 }
 
+void offload_stop(void)
+{
+    if (offload.has_nics)
+        nic_drops_forget();
+}
+
+static bool has_devices(void)
+{
+    return offload.program_count > 0 || offload.has_nics;
+}
+
 static void publish(void)
 {
     uint64_t subtables = 0;
@@ -45,6 +60,8 @@ static void publish(void)
         __atomic_store_n(&offload.programs[i]->rules->drop_floor, offload.floor, __ATOMIC_SEQ_CST);
         __atomic_store_n(&offload.programs[i]->rules->drop_subtables, subtables, __ATOMIC_SEQ_CST);
     }
+    if (offload.has_nics)
+        nic_drops_set_floor(offload.floor);
 }
 
 /* Whether the rule must see packets that a drop rule of a lower priority matches. */
@@ -60,7 +77,7 @@ static uint32_t priority_of(const struct rule *rule)
 
 void offload_raise_floor(const struct rule *rule)
 {
-    if (offload.program_count == 0 || !needs_engine(rule))
+    if (!has_devices() || !needs_engine(rule))
         return;
     others_by_priority[priority_of(rule)]++;
     offload.floor = RTE_MAX(offload.floor, priority_of(rule));
@@ -84,7 +101,7 @@ static bool make_key(const struct rule *rule, const union key_words *mask, struc
     union key_words rest = *mask;
     struct flow_level *outer = &rest.key.outer;
 
-    if (offload.program_count == 0 || rule->actions.which != ACTION_DROP || rule->has_ranges ||
+    if (!has_devices() || rule->actions.which != ACTION_DROP || rule->has_ranges ||
         (value->has & KEY_IS_SENT))
         return false;
     *key = (struct drop_key){{value->outer.source.high, value->outer.source.low},
@@ -132,12 +149,39 @@ static bool find(const struct program *program, const struct rule *rule, const s
     return bpf_map_lookup_elem(program->drops, key, entry) == 0 && entry->rule == rule->id;
 }
 
+/* Adds the port at which alone a NIC may take a header for the rule's tunnel. False if it has
+ * another. */
+static bool narrow_to_port(struct drop_key *key, uint16_t port)
+{
+    bool has_other = (key->fields & DROP_BY_PORT) && key->port != htons(port);
+
+    key->fields |= DROP_BY_PORT;
+    key->port = htons(port);
+    return !has_other;
+}
+
+/* Rules are about what is inside udpdk's own tunnels, so a NIC must not match their outside. */
+static void offer_to_nics(struct drop_key key, const struct rule *rule)
+{
+    const struct shared *shared = offload.shared;
+    bool fits = (!(key.fields & DROP_BY_TEID) || narrow_to_port(&key, UDPDK_GTPU_PORT)) &&
+                (!(key.fields & DROP_BY_VNI) || narrow_to_port(&key, VXLAN_PORT));
+
+    for (unsigned i = 0; i < shared->tunnels.count; i++)
+        fits &= (key.fields & DROP_BY_PORT) && key.port != shared->tunnels.entries[i].udp_port;
+    if (fits)
+        nic_drops_add(&key, rule->id, rule->rank >> 16);
+}
+
 void offload_add(const struct rule *rule, const union key_words *mask)
 {
     struct drop_entry entry = {.rule = rule->id, .priority = rule->rank >> 16};
     struct drop_key key;
-    int slot = make_key(rule, mask, &key) ? slot_of(key.fields) : -1;
+    bool is_exact = make_key(rule, mask, &key);
+    int slot = is_exact ? slot_of(key.fields) : -1;
 
+    if (is_exact && offload.has_nics)
+        offer_to_nics(key, rule);
     for (unsigned i = 0; slot >= 0 && i < offload.program_count; i++) {
         offload.subtables[slot] = (uint8_t)key.fields;
         if (bpf_map_update_elem(offload.programs[i]->drops, &key, &entry, BPF_NOEXIST) == 0 &&
@@ -152,33 +196,33 @@ void offload_remove(const struct rule *rule, const union key_words *mask)
     struct drop_key key;
     int slot = make_key(rule, mask, &key) ? slot_of(key.fields) : -1;
 
+    if (offload.has_nics && rule->actions.which == ACTION_DROP)
+        nic_drops_remove(rule->id);
     for (unsigned i = 0; slot >= 0 && i < offload.program_count; i++)
         if (find(offload.programs[i], rule, &key, &entry) &&
             bpf_map_delete_elem(offload.programs[i]->drops, &key) == 0 &&
             --offload.users[slot] == 0)
             publish();
-    if (offload.program_count > 0 && needs_engine(rule) &&
-        --others_by_priority[priority_of(rule)] == 0) {
+    if (has_devices() && needs_engine(rule) && --others_by_priority[priority_of(rule)] == 0) {
         while (offload.floor > 0 && others_by_priority[offload.floor] == 0)
             offload.floor--;
         publish();
     }
 }
 
-bool offload_count(const struct rule *rule, const union key_words *mask, uint64_t *packets,
-                   uint64_t *bytes)
+void offload_count(const struct rule *rule, const union key_words *mask, struct rule_info *info)
 {
     struct drop_entry entry;
     struct drop_key key;
-    bool is_applied = false;
 
-    for (unsigned i = make_key(rule, mask, &key) ? 0 : offload.program_count;
-         i < offload.program_count; i++) {
+    if (!make_key(rule, mask, &key))
+        return;
+    for (unsigned i = 0; i < offload.program_count; i++) {
         if (find(offload.programs[i], rule, &key, &entry)) {
-            *packets += entry.packets;
-            *bytes += entry.bytes;
-            is_applied = entry.priority >= offload.floor;
+            info->packets += entry.packets;
+            info->bytes += entry.bytes;
+            info->is_in_xdp = entry.priority >= offload.floor;
         }
     }
-    return is_applied;
+    info->is_in_nic = offload.has_nics && nic_drops_count(rule->id, &info->packets, &info->bytes);
 }

@@ -37,6 +37,7 @@ void rule_store_start(struct shared *shared)
 
 void rule_store_stop(void)
 {
+    offload_stop();
     for (unsigned i = 0; i < MAX_CHUNKS; i++)
         qos_free(store.chunks[i]);
     qos_free(store.table);
@@ -388,7 +389,7 @@ int rule_store_next(uint32_t id, struct rule_info *info)
                                    .packets = load_relaxed(&rule->packets),
                                    .bytes = load_relaxed(&rule->bytes)};
         memcpy(info->spec.ranges, rule->ranges, sizeof(rule->ranges));
-        info->is_in_xdp = offload_count(rule, mask_of(rule), &info->packets, &info->bytes);
+        offload_count(rule, mask_of(rule), info);
         return (int)id;
     }
     return -ENOENT;

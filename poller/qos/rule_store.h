@@ -29,6 +29,7 @@ struct rule_info {
     uint64_t packets;
     uint64_t bytes;
     bool is_in_xdp;
+    bool is_in_nic;
 };
 
 /* ---- Staging. ---- */

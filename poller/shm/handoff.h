@@ -11,6 +11,7 @@
 
 enum handoff_kind {
     HANDOFF_FRAGMENT,
+    HANDOFF_FRAME, /* unparsed, with its link in `interface` */
     HANDOFF_ICMP,
     HANDOFF_UNDELIVERED, /* a frame whose next hop has stayed silent */
     HANDOFF_NEIGHBOUR,

@@ -15,6 +15,10 @@ enum {
     PRIVATE_SIZE = RTE_ALIGN_CEIL(sizeof(struct packet), RTE_CACHE_LINE_SIZE),
 };
 
+_Static_assert(PRIVATE_SIZE == RTE_CACHE_LINE_SIZE &&
+                   sizeof(struct rte_mempool_objhdr) <= RTE_CACHE_LINE_SIZE,
+               "as POOL_HEADER_ROOM has it");
+
 static int start_empty(struct rte_mempool *pool)
 {
     store_relaxed(&pool_private(pool)->head, pool->size);
@@ -47,6 +51,16 @@ static int populate(struct rte_mempool *pool, unsigned count, void *memory, rte_
                                                &add_to_mempool);
 }
 
+static ssize_t size_memory(const struct rte_mempool *pool, uint32_t count, uint32_t page_shift,
+                           size_t *least, size_t *alignment)
+{
+    ssize_t size =
+        dpdk.rte_mempool_op_calc_mem_size_helper(pool, count, page_shift, 0, least, alignment);
+
+    *alignment = RTE_MAX(*alignment, (size_t)XDP_CHUNK_SIZE);
+    return size;
+}
+
 /* Returns their index. They come after the EAL's drivers, so all processes give them the same. */
 static int register_ops(void)
 {
@@ -55,6 +69,7 @@ static int register_ops(void)
                                                .enqueue = enqueue,
                                                .dequeue = dequeue,
                                                .get_count = pool_free_count,
+                                               .calc_mem_size = size_memory,
                                                .populate = populate};
     static int index = -1;
 
@@ -68,22 +83,30 @@ int pool_attach(const struct rte_mempool *pool)
     return register_ops() == pool->ops_index ? 0 : -ENOPKG;
 }
 
-static unsigned element_size(const struct pool_layout *layout)
+static unsigned frame_room(const struct pool_layout *layout)
 {
-    return (unsigned)sizeof(struct rte_mbuf) + PRIVATE_SIZE + RTE_PKTMBUF_HEADROOM +
-           layout->frame_room;
+    return layout->in_chunks
+               ? RTE_ALIGN_CEIL(POOL_HEADER_ROOM + layout->frame_room, XDP_CHUNK_SIZE) -
+                     POOL_HEADER_ROOM
+               : layout->frame_room;
 }
 
-/* The mempool's header, and its padding to spread buffers over the caches' sets. */
+static unsigned element_size(const struct pool_layout *layout)
+{
+    return POOL_HEADER_ROOM - RTE_CACHE_LINE_SIZE + frame_room(layout);
+}
+
+/* With the mempool's header, and its padding to spread buffers over the caches' sets. */
 static unsigned padded_size(const struct pool_layout *layout)
 {
-    return element_size(layout) + 3 * RTE_CACHE_LINE_SIZE;
+    return element_size(layout) + (layout->in_chunks ? 1 : 3) * RTE_CACHE_LINE_SIZE;
 }
 
 static unsigned pool_flags(const struct pool_layout *layout)
 {
     /* Padding must not push a buffer over the page that af_xdp allows it. */
-    unsigned unpadded = padded_size(layout) > SMALL_PAGE ? RTE_MEMPOOL_F_NO_SPREAD : 0;
+    unsigned unpadded =
+        layout->in_chunks || padded_size(layout) > SMALL_PAGE ? RTE_MEMPOOL_F_NO_SPREAD : 0;
 
     return layout->gapless ? RTE_MEMPOOL_F_NO_IOVA_CONTIG | unpadded : 0;
 }
@@ -99,7 +122,7 @@ size_t pool_bytes(const struct pool_layout *layout, bool on_hugepages)
 struct rte_mempool *pool_create(const struct pool_layout *layout)
 {
     struct rte_pktmbuf_pool_private sizes = {
-        .mbuf_data_room_size = (uint16_t)(RTE_PKTMBUF_HEADROOM + layout->frame_room),
+        .mbuf_data_room_size = (uint16_t)(RTE_PKTMBUF_HEADROOM + frame_room(layout)),
         .mbuf_priv_size = PRIVATE_SIZE,
     };
     static unsigned made; /* an earlier instance's may have been left to its clients */

@@ -50,6 +50,25 @@ void packet_free_burst(struct rte_mbuf *const *mbufs, unsigned count)
         packet_free(mbufs[i]);
 }
 
+int packet_append(struct rte_mbuf *frame, const uint8_t *data, size_t length)
+{
+    for (struct rte_mbuf *last = rte_pktmbuf_lastseg(frame);; last = last->next) {
+        size_t part = RTE_MIN(length, (size_t)rte_pktmbuf_tailroom(last));
+
+        memcpy(rte_pktmbuf_mtod_offset(last, void *, last->data_len), data, part);
+        last->data_len += (uint16_t)part;
+        frame->pkt_len += (uint32_t)part;
+        data += part;
+        length -= part;
+        if (likely(length == 0))
+            return 0;
+        last->next = packet_alloc(frame->pool);
+        if (!last->next)
+            return -ENOBUFS;
+        frame->nb_segs++;
+    }
+}
+
 NOINLINE void packet_shorten(struct rte_mbuf *mbuf, uint32_t length)
 {
     struct rte_mbuf *last = mbuf;

@@ -119,6 +119,9 @@ static inline void *packet_push(struct rte_mbuf *mbuf, uint16_t length)
     return rte_pktmbuf_mtod(mbuf, void *);
 }
 
+/* Adds bytes at the end, with further buffers if need be. -ENOBUFS leaves a part of them added. */
+int packet_append(struct rte_mbuf *frame, const uint8_t *data, size_t length);
+
 void packet_shorten(struct rte_mbuf *mbuf, uint32_t length);
 
 /* Cuts off whatever follows the first `length` bytes. */

@@ -35,8 +35,17 @@ enum pool_floor {
     POOL_FLOOR_BACKLOG = 2560, /* any other datagram for a socket, or from one */
 };
 
-/* For AF_XDP, a buffer and all its headers must fit a 4 KiB page. */
-enum { AF_XDP_MAX_FRAME_ROOM = 3712 };
+/* What comes before a frame: the mempool's header, the mbuf, struct packet and the headroom. */
+enum {
+    POOL_HEADER_ROOM = 2 * RTE_CACHE_LINE_SIZE + sizeof(struct rte_mbuf) + RTE_PKTMBUF_HEADROOM
+};
+
+/* AF_XDP moves a frame in chunks of up to this size, and a NIC can reach none that crosses a page.
+ */
+enum { XDP_CHUNK_SIZE = 4096 };
+
+/* What is left of a chunk after a buffer's headers. */
+#define AF_XDP_MAX_FRAME_ROOM (XDP_CHUNK_SIZE - POOL_HEADER_ROOM)
 
 /* ---- mempool.c: for a process with an EAL ---- */
 
@@ -44,6 +53,7 @@ struct pool_layout {
     unsigned count;
     uint16_t frame_room; /* bytes after the headroom */
     bool gapless;        /* one run of buffers, with no padding at page boundaries; not for DMA */
+    bool in_chunks;      /* gapless, and each buffer is whole XDP chunks from its header on */
 };
 
 size_t pool_bytes(const struct pool_layout *layout, bool on_hugepages);

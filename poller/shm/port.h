@@ -3,6 +3,7 @@
 #pragma once
 
 #include "poller/base/limits.h"
+#include "poller/shm/port_modes.h"
 
 #include <rte_mbuf.h>
 #include <stdbool.h>
@@ -38,6 +39,7 @@ struct port {
     uint8_t interface; /* the first, if it has several VLANs */
     enum link_state link;
     _Atomic enum port_io io;
+    uint16_t modes;        /* enum port_mode. Changed only while it is detached. */
     bool attached;         /* the driver's queues may be touched */
     bool sums_ip;          /* the device makes IP header checksums */
     bool needs_prepare;    /* some offload is on, so frames must pass rte_eth_tx_prepare() */
@@ -46,10 +48,11 @@ struct port {
     bool is_on_pci;
     bool keeps_buffers; /* its driver has buffers that only it knows of */
     bool needs_restart; /* a process has died that may have been in that driver */
-    bool is_stopped;    /* for that restart; or for good, if it has failed */
+    bool is_stopped;    /* for that restart, or until a reset has succeeded */
     enum port_signal signal;
-    struct port_rings *rings; /* NULL if DPDK's driver moves its frames */
-    struct xdp_port *xdp;     /* valid only in the owner's process */
+    _Atomic uint64_t dropped_by_rules; /* in the NIC */
+    struct port_rings *rings;          /* NULL if DPDK's driver moves its frames */
+    struct xdp_port *xdp;              /* valid only in the owner's process */
 };
 
 enum {

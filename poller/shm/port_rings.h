@@ -24,6 +24,7 @@ enum {
 /* One engine's share. It belongs to the holder of that engine's lock. */
 struct ring_cursor {
     alignas(RTE_CACHE_LINE_SIZE) unsigned next_queue; /* of AF_XDP, to be looked at next */
+    unsigned busy_queue;                              /* that had the last frame */
     unsigned next_slot;                               /* in the packet socket's ring */
     _Atomic uint64_t handing;                         /* see xdp_io.c */
     size_t cut_at; /* unless zero, `gso` is the next slot's frame, and its rest begins here */
@@ -44,17 +45,33 @@ struct port_rings {
     unsigned packet_count; /* a packet socket for each engine, or none */
     unsigned set_count;    /* an epoll set for each engine that has several AF_XDP sockets */
 
-    char *umem;       /* from which the kernel counts the addresses of buffers */
-    unsigned rx_size; /* each queue has this many buffers to receive into */
+    char *umem;         /* from which the kernel counts the addresses of buffers */
+    unsigned rx_size;   /* of each queue's RX ring */
+    unsigned fill_size; /* each queue has this many buffers to receive into */
+    unsigned longest;   /* the longest frame that AF_XDP can send */
+    bool sends_as_is;   /* no frame has several chunks, or lacks its checksum */
+
+    /* The first queues receive into the pool. Each other has a UMEM of its own; see xdp_plan.h. */
+    unsigned pool_queues;
+    unsigned whole_queues; /* the first ones, if their frames are single buffers of the pool */
+    char *staging;
+    size_t staging_size; /* of one queue's */
+
     struct xdp_mmap_offsets offsets;
     _Atomic bool is_bound; /* until the AF_XDP sockets are, the packet sockets send */
-    bool is_generic;       /* the XDP program's mode */
 
     unsigned slot_size;
     unsigned slot_count;
 
     struct ring_cursor cursors[];
 };
+
+/* The kernel tells late what it has taken from a fill ring, so that has room for twice its buffers.
+ */
+static inline unsigned xdp_fill_ring_size(const struct port_rings *rings)
+{
+    return rte_align32pow2(2 * rings->fill_size);
+}
 
 static inline unsigned port_file_count(const struct port_rings *rings)
 {

@@ -89,7 +89,8 @@ struct route {
     enum destination_kind kind;
     uint8_t interface; /* for a local destination, the one that has the address */
     bool is_default;
-    uint16_t mtu; /* zero: the interface's */
+    bool is_narrowed; /* the kernel could send longer frames than `mtu` */
+    uint16_t mtu;     /* zero: the interface's */
 };
 
 /* Makes a zeroed table one that has the loopback interface. */

@@ -13,6 +13,7 @@ from bench.lab import LAB
 
 SKIPPED = 77  # tells ctest
 DRIVERS = "bus_pci bus_vdev mempool_ring net_af_xdp net_memif net_null net_pcap net_tap"
+DRIVERS += " net_vhost net_virtio"
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -20,11 +20,13 @@ PROGRAMS = [
     "bin/udpdk-daemon",
     "libexec/udpdk/udpdk-doctor",
     "libexec/udpdk/udpdk-dpdk.so",
+    "libexec/udpdk/udpdk-monitor",
     "libexec/udpdk/udpdk-poller",
     "lib/libudpdk.so.1",
     "tests/failing_start",
 ]
-DRIVERS = ["bus_pci", "bus_vdev", "mempool_ring", "net_e1000", "net_virtio"]
+DRIVERS = ["bus_pci", "bus_vdev", "mempool_ring", "net_bond", "net_e1000", "net_virtio"]
+MODULES = ["vfio_iommu_type1", "vfio_pci", "virtio_pci", "virtio_net", "bonding", "8021q", "veth"]
 
 
 def place(root, source, target=None):
@@ -50,8 +52,9 @@ def add_programs(root):
     for name in PROGRAMS:
         place(root, BUILD / name, name)
     place(root, ip := shutil.which("ip"), "sbin/ip")  # busybox's makes no bonds
+    place(root, setpriv := shutil.which("setpriv"), "sbin/setpriv")
     programs = (BUILD / name for name in PROGRAMS)
-    needed = subprocess.check_output(["ldd", *programs, *drivers, ip], text=True)
+    needed = subprocess.check_output(["ldd", *programs, *drivers, ip, setpriv], text=True)
     for library in {*map(Path, re.findall(r"(/\S+) \(0x", needed)), *drivers}:
         if not library.is_relative_to(BUILD):
             add_library(root, library)
@@ -81,7 +84,7 @@ def make_initramfs(folder):
     place(root, shutil.which("busybox"), "bin/busybox")
     place(root, Path(__file__).with_name("guest_init.sh"), "init")
     add_programs(root)
-    for module in "vfio_iommu_type1", "vfio_pci", "virtio_pci", "virtio_net", "bonding", "veth":
+    for module in MODULES:
         add_module(root, module, order)
     (root / "modules/order").write_text("".join(f"{line}\n" for line in order))
     subprocess.run(

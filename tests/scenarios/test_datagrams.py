@@ -26,7 +26,8 @@ def test_every_size_goes_both_ways(world, device):
 
 @pytest.mark.parametrize(
     ("device", "mtu"),
-    [("xdp:eth0", 576), ("packet:eth0", 576), ("xdp:eth0", 3442), ("packet:eth0", 9216)],
+    [("packet:eth0", 576), ("packet:eth0", 9216)]
+    + [("xdp:eth0", mtu) for mtu in (576, 3442, 3443, 9001, 9216)],
 )
 def test_the_interfaces_mtu_is_used(world, device, mtu):
     world.set_mtu(mtu)

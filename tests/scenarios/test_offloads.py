@@ -11,7 +11,7 @@ import threading
 
 import frames
 import pytest
-from beside import give_the_kernel_our_addresses
+from beside import give_the_kernel_our_addresses, kernels_datagrams
 from frames import OUR_MAC, OURS, OURS6, PEERS, PEERS6
 from mobile import DN, UE, Core, add_data_network, plain_rules, start_core, start_upf
 from scapy.layers.inet import IP
@@ -29,8 +29,9 @@ DATA = random.Random(5).randbytes(2 << 20)
 def stack_a_macvlan(host, link="eth0", mode="vepa"):
     """It takes the link's name and address. Its driver has no XDP, so that runs in generic mode."""
     host.ip(f"link set {link} down")
-    host.ip(f"link set {link} name lower-{link} address 02:00:00:00:00:99 up")
+    host.ip(f"link set {link} name lower-{link} address 02:00:00:00:00:99 arp off up")
     host.ip(f"link add {link} link lower-{link} up type macvlan mode {mode}")
+    host.ip(f"link set {link} arp on")
     host.ip(f"link set {link} address {OUR_MAC.hex(':')}")
 
 
@@ -71,6 +72,8 @@ def test_on_a_shared_interface_in_generic_mode_too(world):
     fd = agent.socket(7, ipv6=True, buffer=1 << 20)
     for source, address in (PEERS, OURS), (PEERS6, OURS6):
         assert_segments_arrive(agent, fd, world.socket(source), address)
+    assert agent.stats()["ports"][0]["modes"] == ["generic-xdp", "copy"]
+    assert kernels_datagrams(world.host)[0] == 0
 
 
 def test_a_sender_cannot_mark_a_frame_as_diverted(world):

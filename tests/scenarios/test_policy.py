@@ -3,28 +3,13 @@
 import json
 import socket
 import struct
-import subprocess
 
 import pytest
 from frames import OURS, PEERS, ipv4, udp
+from rules import change, ctl, gtpu
 from world import SANITIZED, assert_echoes
 
-from bench.lab import BUILD, program, wait_for
-
-
-def ctl(instance, words, text=None):
-    command = [program("ctl"), "--name", instance.name, *words.split()]
-    return subprocess.run(command, input=text, capture_output=True, text=True)
-
-
-def change(instance, words, text=None):
-    result = ctl(instance, f"--json {words}", text)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
-def gtpu(teid, payload=b"data"):
-    return struct.pack("!BBHI", 0x30, 0xFF, len(payload), teid) + payload
+from bench.lab import BUILD, wait_for
 
 
 def vxlan(vni, payload):

@@ -8,9 +8,9 @@ import socket
 import time
 
 import pytest
-from frames import OURS, PEERS
+from frames import OURS, OURS6, PEERS, PEERS6
 from guest import KERNEL, Guest
-from world import ECHO, assert_echoes, inside
+from world import ECHO, add_address, assert_echoes, inside, output_of
 
 from bench.lab import LAB, Host, wait_for
 
@@ -42,6 +42,15 @@ def follow_the_doctor(guest, address):
     assert {each["status"] for each in after} == {"ok"}
     assert {each["check"] for each in after} >= {"iommu", "driver", "hugepages", "permissions"}
     return {each["check"] for each in findings if each["status"] != "ok"}
+
+
+def configure(guest, device, more=f"ip_addr = {OURS}/24"):
+    guest(f"printf '[port0]\\ndevice = {device}\\n{more}\\n' >/link.ini")
+
+
+def start_pong(guest, command="udpdk-pingpong -c /link.ini"):
+    guest(f": >/log; {command} -f pong >/dev/null 2>/log & true")
+    guest("until grep -q listening /log || ! kill -0 $!; do sleep 0.2; done; cat /log; kill -0 $!")
 
 
 def stats_of(guest):
@@ -83,6 +92,28 @@ def play_with_the_kernel(guest, host, tap, config):
     return stats
 
 
+FOUR_CAPABILITIES = "/sbin/setpriv --bounding-set=-all,+net_raw,+net_admin,+bpf,+ipc_lock"
+
+
+@pytest.mark.parametrize(("mtu", "prefix"), [(1500, FOUR_CAPABILITIES), (9000, "")])
+def test_xdp_on_the_kernels_virtio_driver(machine, mtu, prefix):
+    guest, host = machine
+    host.ip(f"link set tap6 up mtu {mtu}")
+    host.ip(f"address add {PEERS}/24 dev tap6")
+    guest(f"ip link set eth0 up mtu {mtu}")
+    configure(guest, "xdp:eth0")
+    start_pong(guest, f"{prefix} udpdk-pingpong -c /link.ini")
+    with inside(host), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as udp:
+        udp.settimeout(60)
+        for size in 0, 1472, mtu - 28, 20000:
+            assert_echoes(udp, os.urandom(size), ECHO)
+    port = stats_of(guest)["ports"][0]
+    assert port["mtu"] == mtu and (mtu > 1500 or {"native-xdp", "busy-poll"} <= {*port["modes"]})
+    guest("kill -INT $!; wait $!; ip link set eth0 down mtu 1500")
+    host.ip("address flush dev tap6")
+    host.ip("link set tap6 mtu 1500")
+
+
 def test_an_e1000_with_the_published_format(machine):
     guest, host = machine
     assert "no NIC is bound for DPDK" in guest("udpdk-ctl doctor")
@@ -100,6 +131,15 @@ def test_an_e1000_with_the_published_format(machine):
     assert (stats["buffers"]["numa_node"], stats["ports"][0]["mac"]) == (1, "02:00:00:00:00:01")
 
 
+def test_a_nic_whose_node_has_no_hugepages_is_refused_with_the_remedy(machine):
+    guest, _ = machine
+    guest("echo 0 >/sys/devices/system/node/node1/hugepages/hugepages-2048kB/nr_hugepages")
+    configure(guest, "00:05.0")
+    assert "node1/hugepages" in guest("udpdk-pingpong -c /link.ini -f pong", status=1)
+    findings = json.loads(guest("udpdk-ctl doctor -c /link.ini --json", status=1))["findings"]
+    guest(*(each["command"] for each in findings if each["status"] == "fault"))
+
+
 def test_virtio_taken_from_the_kernels_driver(machine):
     guest, host = machine
     guest(f"printf '[port0]\\ndevice = 00:06.0\\nip_addr = {OURS}\\n' >/short.ini")
@@ -108,6 +148,20 @@ def test_virtio_taken_from_the_kernels_driver(machine):
     assert "driver" in follow_the_doctor(guest, "0000:00:06.0")
     stats = play_with_the_kernel(guest, host, "tap6", "/short.ini")
     assert stats["ports"][0]["wakes_by"] == "interrupt"
+
+
+def test_dpdks_bond_of_a_nic(machine):
+    guest, host = machine
+    member = "member" if output_of("pkg-config", "--modversion", "libdpdk") > "23.1" else "slave"
+    configure(guest, f"net_bonding0,mode=1,{member}=0000:00:06.0", f"ip6_addr = {OURS6}")
+    add_address(host, f"{PEERS6}/64", "tap6")
+    start_pong(guest)
+    wait_for(lambda: stats_of(guest)["ports"][0]["link"] == "up", "the link")
+    with inside(host), socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as udp:
+        udp.settimeout(60)
+        udp.sendto(b"bonded", (OURS6, ECHO[1]))
+        assert udp.recv(99) == b"bonded"
+    guest("kill -INT $!; wait $!")
 
 
 def test_virtio_survives_a_start_that_fails_after_asking_for_interrupts(machine):
@@ -134,21 +188,32 @@ def bonded(machine):
     return guest
 
 
-def configure(guest, device):
-    guest(f"printf '[port0]\\ndevice = {device}\\nip_addr = {OURS}/24\\n' >/bond.ini")
-
-
 def test_a_bonds_member_is_refused(bonded):
     for device in "xdp:m0", "packet:m0":
         configure(bonded, device)
-        refusal = bonded(f"udpdk-pingpong -c /bond.ini -f ping -p {PEERS} -n 1 -w 0", status=1)
+        refusal = bonded(f"udpdk-pingpong -c /link.ini -f ping -p {PEERS} -n 1 -w 0", status=1)
         assert "name bond1 in its place" in refusal
+
+
+def assert_answers(guest, address):
+    ping = f"udpdk-pingpong --kernel -f ping -p {address} -n 4 -w 0 -t 20000 --json"
+    assert json.loads(guest(f"/sbin/ip netns exec peer {ping}"))["received"] == 4
+    assert stats_of(guest)["ports"][0]["rx_packets"] >= 3
+    guest("kill -INT $!; wait $!")
 
 
 def test_a_bond_carries_what_comes_on_any_member(bonded):
     configure(bonded, "xdp:bond1")
-    bonded(": >/log; udpdk-pingpong -c /bond.ini -f pong >/dev/null 2>/log & true")
-    bonded("until grep -q listening /log || ! kill -0 $!; do sleep 0.2; done; cat /log")
-    ping = f"udpdk-pingpong --kernel -f ping -p {OURS} -n 4 -w 0 -t 20000 --json"
-    assert json.loads(bonded(f"/sbin/ip netns exec peer {ping}"))["received"] == 4
-    bonded("kill -INT $!; wait $!")
+    start_pong(bonded)
+    assert_answers(bonded, OURS)
+
+
+@pytest.mark.parametrize(("device", "more"), [("xdp:bond1.5", ""), ("xdp:bond1", "vlan = 5")])
+def test_a_vlan_as_a_device_or_with_its_tag_stripped(bonded, device, more):
+    for ip in ["/sbin/ip -n peer"] + ["/sbin/ip"] * (not more):
+        bonded(f"{ip} link add bond1.5 up link bond1 type vlan id 5")
+    bonded("/sbin/ip -n peer address add 10.5.0.2/24 dev bond1.5")
+    configure(bonded, device, f"ip_addr = 10.5.0.1/24\\n{more}")
+    start_pong(bonded)
+    assert_answers(bonded, "10.5.0.1")
+    bonded("/sbin/ip link delete bond1.5; /sbin/ip -n peer link delete bond1.5")

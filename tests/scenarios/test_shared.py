@@ -260,7 +260,7 @@ def test_a_local_peers_segments_stay_apart_in_generic_mode(world):
             assert [agent("receive", fd)[0] for _ in range(count)] == [500] * count
     world.wire().send(frames.ipv4(frames.udp(b"from afar", 9, 7)))
     assert agent("receive", fd)[0] == 9
-    assert agent.stats()["ports"][0]["rx_packets"] == 1
+    assert agent.stats()["ports"][0]["rx_packets"] == 25
 
 
 def test_a_silent_neighbour_is_the_kernels_to_report(world):

@@ -45,7 +45,7 @@ def refusal(world, text, wrapper=()):
         ("memif:/no/such/folder", "", ":2: device = memif:/no/such/folder:", "choose a path"),
         ("memif:/" + "x" * 200, "", ":2: device = memif:/xxx", "1 to 107 bytes"),
         ("MEMIF", "mtu = 1501", ":4: mtu = 1501: the device's limit is 1500", "set mtu"),
-        ("xdp:eth0", "mtu = 3443", ":4: mtu = 3443: the device's limit is 3442", "set mtu"),
+        ("net_af_xdp0,iface=eth0", "mtu = 3443", ":4: mtu = 3443: the device's limit", "set mtu"),
         ("packet:eth0", "mtu = 9000", ":4: mtu = 9000: eth0 has an MTU of 1500", "ip link set"),
         ("MEMIF", "[dpdk]\nlcores_primary = 1023", ":5: lcores_primary = 1023:", "choose among"),
         ("MEMIF", "[dpdk]\nlcores_secondary = 0,999", ":5: lcores_secondary = 0,999:", "core 999"),

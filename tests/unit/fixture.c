@@ -15,8 +15,8 @@ int start_eal(void **state)
     if (rte_eal_init(COUNT_OF(arguments), arguments) < 0)
         return -1;
     clock_calibrate();
-    pool =
-        pool_create(&(struct pool_layout){POOL_SHARED_BUFFERS, RTE_MBUF_DEFAULT_DATAROOM, false});
+    pool = pool_create(
+        &(struct pool_layout){POOL_SHARED_BUFFERS, .frame_room = RTE_MBUF_DEFAULT_DATAROOM});
     return pool ? 0 : -1;
 }
 

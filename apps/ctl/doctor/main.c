@@ -121,7 +121,10 @@ static void check_device(struct device *device, unsigned section, const char *fo
     if (would_join)
         report("device", VERDICT_OK, "a running instance has %s, and can be joined",
                settings->device);
-    else if (result == 0 && device->driver->prepare)
+    else if (result == 0 && device->modes)
+        report("device", VERDICT_OK, "%s can be used, at best in these modes: %s", settings->device,
+               port_modes_text(device->modes, (char[PORT_MODES_TEXT_SIZE]){""}));
+    else if (result == 0 && device->driver->kernel_backed)
         report("device", VERDICT_OK, "%s can be used", settings->device);
     else if (result < 0)
         report_problem(result == -EPERM || result == -EACCES ? "permissions" : "device", &problem);
@@ -158,7 +161,7 @@ static void check_memory(size_t megabytes)
     bool wants_process = config.mode != MODE_THREAD;
 
     for (unsigned i = 0; i < config.port_count; i++) {
-        has_nic |= devices[i].driver->on_pci;
+        has_nic |= devices[i].uses_pci;
         wants_process &= devices[i].driver->multi_process;
     }
     if (config.hugepages == HUGEPAGES_OFF)
@@ -196,6 +199,11 @@ static int check_nics(size_t megabytes)
                        ? check_nic(address, megabytes)
                        : check_any_nic(megabytes, VERDICT_FAULT);
 
+        if (report_is_healthy() && hugepages_lack_on_node(node)) {
+            report("hugepages", VERDICT_FAULT, "none are free on the NIC's NUMA node %d", node);
+            report_remedy("echo $(($(cat " NODE_HUGEPAGES ") + %zu)) >" NODE_HUGEPAGES, node,
+                          megabytes / 2 + 1, node);
+        }
         first_node = first_node < 0 ? node : first_node;
     }
     return first_node;
