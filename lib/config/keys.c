@@ -4,6 +4,8 @@
 #include "lib/base/scan.h"
 #include "wire/ether.h"
 
+#include <stdlib.h>
+
 enum { MAX_MEMORY_CHANNELS = 32, MAX_SPIN_US = 1000000, USUAL_IPV6_PREFIX = 64 };
 
 /* The type of config_key.parse. */

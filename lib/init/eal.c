@@ -14,6 +14,7 @@
 #include <rte_errno.h>
 #include <rte_lcore.h>
 #include <rte_memory.h>
+#include <stdlib.h>
 
 /* Options that would undo our own, and the keys to use in their place. */
 static const struct {

@@ -2,6 +2,7 @@
 #include "tests/unit/fixture.h"
 
 #include <rte_eal.h>
+#include <stdlib.h>
 
 struct rte_mempool *pool;
 
