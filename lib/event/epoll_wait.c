@@ -20,6 +20,8 @@ static int report_socket_half(struct set *set, struct epoll_event *events, int r
 
     items_settle_readyfd(set);
     pthread_mutex_unlock(&set->lock);
+    /* The engine must see the items unmarked before the caller reads its sockets empty. */
+    fence_after_atomic();
     return count;
 }
 

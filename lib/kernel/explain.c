@@ -20,7 +20,7 @@ enum socket_path explain_path(const struct socket *socket, const char **reason)
 {
     enum socket_path path = path_by_policy(socket, reason);
 
-    if (path == PATH_UDPDK && load_relaxed(&socket->sock->kernel.has_reason))
+    if (path == PATH_UDPDK && load_acquire(&socket->sock->kernel.has_reason))
         *reason = load_relaxed(&socket->ksock.shown_reason);
     return path == PATH_UDPDK && *reason ? PATH_BOTH : path;
 }
@@ -65,7 +65,7 @@ static void log_reason(struct socket *socket, const char *reason)
     store_relaxed(&ksock->told_at, clock_now());
     socket_command(
         socket, (struct socket_command){SOCKET_EXPLAIN, .data = reason, (socklen_t)strlen(reason)});
-    store_relaxed(&socket->sock->kernel.has_reason, true);
+    store_release(&socket->sock->kernel.has_reason, true);
 }
 
 void explain_sent(struct socket *socket, int result, const char *reason)

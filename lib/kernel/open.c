@@ -108,7 +108,7 @@ static int attach(struct socket *socket, int fd)
     if (result < 0)
         return result;
     kernel_follow_interfaces(socket);
-    store_relaxed(&socket->ksock.ops, &kernel_ops);
+    store_release(&socket->ksock.ops, &kernel_ops);
     socket->sock->binding.has_ksock = true;
     socket->object.vacate = vacate;
     return 0;

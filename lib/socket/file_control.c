@@ -86,8 +86,8 @@ int socket_ioctl(struct socket *socket, unsigned long request, void *argument)
     if (!argument)
         return -EFAULT;
     if (request != FIONBIO) {
-        number = request == FIONREAD ? socket_next_length(socket)
-                                     : (int)queue_charge(&socket->sock->tx);
+        number =
+            request == FIONREAD ? socket_next_length(socket) : (int)queue_charge(&socket->sock->tx);
         memcpy(argument, &number, sizeof(number));
         return 0;
     }

@@ -43,7 +43,7 @@ void leftovers_collect(struct socket *socket)
             end = &(*end)->next;
         packet_free(mbuf);
     }
-    store_relaxed(&socket->ksock.leftovers, first);
+    store_release(&socket->ksock.leftovers, first);
     if (first)
         atomic_fetch_or(&socket->ksock.pending, KSOCK_DATA);
 }
@@ -68,7 +68,7 @@ ssize_t leftovers_receive(struct socket *socket, struct msghdr *message, int fla
 
     biased_lock(&socket->rx.lock);
 
-    struct leftover *first = load_relaxed(&socket->ksock.leftovers);
+    struct leftover *first = load_acquire(&socket->ksock.leftovers);
     ssize_t result = !first    ? -EAGAIN
                      : message ? copy_out(&call, &first->head, message, flags)
                                : (ssize_t)first->head.pkt_len;

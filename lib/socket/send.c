@@ -407,8 +407,10 @@ static NOINLINE int wait_and_send(struct call *call, struct tx_message message)
     };
     int result;
 
-    if (load_relaxed(&socket->is_pollable))
+    if (load_relaxed(&socket->is_pollable)) {
         atomic_store(&socket->sock->owes_room, true);
+        fence_after_atomic(); /* whoever makes room reads that flag afterwards */
+    }
     do {
         wait.engine = socket->engine;
         wait.queue = &socket->sock->tx;

@@ -107,7 +107,7 @@ void socket_remove_epitem(struct socket *socket, struct epitem *epitem);
 
 static inline const struct ksock_ops *ksock_ops(const struct socket *socket)
 {
-    return load_relaxed(&socket->ksock.ops);
+    return load_acquire(&socket->ksock.ops); /* and with them, the kernel socket */
 }
 
 static inline bool ksock_exists(const struct socket *socket)
@@ -129,7 +129,7 @@ static inline bool ksock_is_released(const struct socket *socket)
 /* Whether it may hold a datagram or an error for a receiver. */
 static inline bool ksock_has_news(const struct socket *socket)
 {
-    return load_relaxed(&socket->ksock.pending) & (KSOCK_DATA | KSOCK_ERROR);
+    return load_acquire(&socket->ksock.pending) & (KSOCK_DATA | KSOCK_ERROR);
 }
 
 /* Whether a datagram in it would come before those in the RX rings. */
@@ -139,10 +139,10 @@ static inline bool ksock_goes_first(const struct socket *socket)
            sock_rx_taken(socket->sock) >= load_relaxed(&socket->ksock.next_at);
 }
 
-/* Whether the next datagram should come from ksock_receive(). */
+/* Whether the next datagram should come from ksock_receive(). The flag publishes `next_at`. */
 static inline bool ksock_is_next(const struct socket *socket)
 {
-    return unlikely(load_relaxed(&socket->ksock.pending) & KSOCK_DATA) && ksock_goes_first(socket);
+    return unlikely(load_acquire(&socket->ksock.pending) & KSOCK_DATA) && ksock_goes_first(socket);
 }
 
 /* -EAGAIN if it has nothing. */

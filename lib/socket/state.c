@@ -123,7 +123,7 @@ uint32_t socket_events(const struct shared *shared, struct socket *socket, uint3
 
     if ((wanted & EVENTS_WRITABLE) && is_writable(shared, sock) && !ksock_is_full(socket))
         events |= EVENTS_WRITABLE;
-    if (load_relaxed(&sock->error) || load_relaxed(&sock->error_count) ||
+    if (load_acquire(&sock->error) || load_relaxed(&sock->error_count) ||
         load_relaxed(&shared->failed) || socket->object.is_down)
         events |= POLLERR;
     if (unlikely(load_relaxed(&socket->ksock.pending) & (KSOCK_DATA | KSOCK_POLLERR))) {

@@ -236,6 +236,7 @@ static bool sleep_until_due(struct loop *loop, enum poll_result result)
     store_relaxed(&engine->flush_deadline, ticks_from_us(deadline_us));
     store_relaxed(&engine->poller_watches, on_ports);
     atomic_store(&engine->poller_due, now + ticks_from_us(us));
+    fence_after_atomic();
     if (us > deadline_us && is_needed_soon(engine, result, now)) {
         us = deadline_us;
         atomic_store(&engine->poller_due, now + ticks_from_us(us));

@@ -112,6 +112,7 @@ NOINLINE void handoff_take(struct engine *engine)
     struct rx_batch batch;
 
     atomic_store(&engine->has_handoff, false);
+    fence_after_atomic(); /* handoff_send() fills a ring and then sets the flag */
     if (engine->to_reinject.head || load_relaxed(&engine->stepper) != engine->shared->stepper)
         rx_reinject(engine);
     rx_begin(&batch, engine);

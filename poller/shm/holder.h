@@ -64,14 +64,18 @@ static inline void buffers_set_holder(struct rte_mbuf *const *mbufs, unsigned co
 /* For all segments. */
 static inline void packet_set_holder(struct rte_mbuf *mbuf, unsigned holder)
 {
-    do
+    buffer_set_holder(mbuf, holder);
+    while (unlikely((mbuf = mbuf->next) != NULL)) {
         buffer_set_holder(mbuf, holder);
-    while (unlikely((mbuf = mbuf->next) != NULL));
+        /* A sweep that finds the chain taken apart must find this tag. */
+        atomic_thread_fence(memory_order_release);
+    }
 }
 
 /*
  * A process that is killed has made no store after this without all those before it. A kill is as
  * precise as a signal, so only the compiler must be kept in order, and this costs no instruction.
+ * It orders nothing for another core while the process lives.
  */
 static inline void crash_barrier(void)
 {

@@ -179,6 +179,7 @@ static void put_tagged(struct rte_mempool *pool, struct rte_mbuf *const *mbufs, 
         return;
     }
     pool_transit_begin(pool);
+    fence_after_atomic(); /* a sweep that finds a tag cleared must find the transit too */
     buffers_set_holder(mbufs, given, HOLDER_NONE);
     push(pool, mbufs, given);
     pool_transit_end(pool);

@@ -27,7 +27,7 @@ struct rte_ring *queue_adopt_ring(struct queue *queue, struct rte_ring *ring)
         return ring;
     while (old && rte_ring_sc_dequeue(old, &object) == 0)
         rte_ring_sp_enqueue(ring, object);
-    queue->ring = ring;
+    __atomic_store_n(&queue->ring, ring, __ATOMIC_RELEASE); /* shared readers take no lock */
     return old;
 }
 

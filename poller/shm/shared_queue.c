@@ -47,6 +47,7 @@ unsigned shared_queue_claim(const struct rte_mempool *pool, struct queue *queue,
     for (unsigned i = 0; i < count; i++)
         packet_set_holder(mbufs[i], this_holder);
     pool_transit_end(pool);
+    fence_after_atomic(); /* shared_queue_is_at() must see the claim before any reuse */
     return count;
 }
 
