@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "wire/checksum.h"
 
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
+
 typedef uint32_t lanes __attribute__((vector_size(32)));
 
 /* A lane adds at most 2,048 halves of each kind, so neither of the true sums overflows it. The
@@ -49,6 +53,31 @@ static __attribute__((target("avx2"), nonnull)) uint64_t copy_with_avx2(void *to
 {
     return sum_lanes(to, from, length);
 }
+#elif defined(__aarch64__)
+/* As sum_lanes(). One instruction adds eight 16-bit words to four 32-bit lanes, and each quarter of
+ * a block has lanes of its own, so that none waits for another. */
+static inline __attribute__((always_inline)) uint64_t
+sum_with_neon(uint8_t *to, const uint8_t *from, size_t length)
+{
+    uint32x4_t sums[4] = {0};
+
+    for (size_t at = 0; at < length; at += CHECKSUM_BLOCK) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; i++) {
+            uint8x16_t quarter = vld1q_u8(from + at + i * sizeof(quarter));
+
+            if (to)
+                vst1q_u8(to + at + i * sizeof(quarter), quarter);
+            sums[i] = vpadalq_u16(sums[i], vreinterpretq_u16_u8(quarter));
+        }
+    }
+    return vaddlvq_u32(vaddq_u32(vaddq_u32(sums[0], sums[1]), vaddq_u32(sums[2], sums[3])));
+}
+
+static __attribute__((nonnull)) uint64_t copy_with_neon(void *to, const void *from, size_t length)
+{
+    return sum_with_neon(to, from, length);
+}
 #endif
 
 __attribute__((noinline)) uint64_t checksum_of_blocks(const void *data, size_t length)
@@ -56,6 +85,8 @@ __attribute__((noinline)) uint64_t checksum_of_blocks(const void *data, size_t l
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2"))
         return sum_with_avx2(data, length);
+#elif defined(__aarch64__)
+    return sum_with_neon(NULL, data, length);
 #endif
     return checksum_of_blocks_anywhere(data, length);
 }
@@ -65,6 +96,8 @@ __attribute__((noinline)) uint64_t checksum_copy_blocks(void *to, const void *fr
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2"))
         return copy_with_avx2(to, from, length);
+#elif defined(__aarch64__)
+    return copy_with_neon(to, from, length);
 #endif
     return sum_lanes(to, from, length);
 }

@@ -65,6 +65,27 @@ TEST(a_copy_with_its_checksum_holds_at_every_length_and_alignment)
     }
 }
 
+TEST(the_processors_vectors_give_the_portable_sum)
+{
+    enum { MOST = UINT16_MAX + 1 };
+    static uint8_t from[1 + MOST];
+    static uint8_t to[sizeof(from)];
+
+    for (unsigned step = 0; step <= 167; step += 167) { /* the first has the most carries */
+        for (size_t i = 0; i < sizeof(from); i++)
+            from[i] = (uint8_t)(0xff + i * step + (i >> 8) * step);
+        for (size_t length = CHECKSUM_BLOCK; length <= MOST; length *= 2) {
+            uint64_t sum = checksum_of_blocks_anywhere(from + 1, length);
+
+            memset(to, 0, sizeof(to));
+            assert_int_equal(checksum_of_blocks(from + 1, length), sum);
+            assert_int_equal(checksum_copy_blocks(to, from + 1, length), sum);
+            assert_memory_equal(to, from + 1, length);
+            assert_int_equal(to[length], 0);
+        }
+    }
+}
+
 TEST(prefixes)
 {
     struct ip_prefix subnet = {ip("192.0.2.1"), 25};
@@ -236,6 +257,7 @@ UNIT_SUITE(wire)
         cmocka_unit_test(checksum_matches_the_example_of_rfc_1071),
         cmocka_unit_test(checksum_holds_at_every_length_and_alignment),
         cmocka_unit_test(a_copy_with_its_checksum_holds_at_every_length_and_alignment),
+        cmocka_unit_test(the_processors_vectors_give_the_portable_sum),
         cmocka_unit_test(prefixes),
         cmocka_unit_test(a_group_address_keeps_its_low_23_bits),
         cmocka_unit_test(arp_is_read_and_written),
