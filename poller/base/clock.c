@@ -11,7 +11,13 @@ _Atomic uint64_t clock_ticks_per_us;
 
 void clock_calibrate(void)
 {
-    clock_ticks_per_us = RTE_MAX(dpdk.rte_get_tsc_hz() / US_PER_S, UINT64_C(1));
+#ifdef __aarch64__
+    uint64_t hz = clock_scale(__rte_arm64_cntfrq());
+#else
+    uint64_t hz = dpdk.rte_get_tsc_hz();
+#endif
+
+    clock_ticks_per_us = RTE_MAX(hz / US_PER_S, UINT64_C(1));
 }
 
 void clock_set_rate(uint64_t ticks_per_us)

@@ -33,10 +33,27 @@ struct timespec timespec_from_ns(uint64_t ns);
 /* Not a cancellation point. */
 void sleep_us(uint64_t us);
 
+#ifdef __aarch64__
+/*
+ * The generic timer may tick as slowly as 19.2 MHz, where whole ticks can hold neither a
+ * microsecond nor a frame's time on a link. So it is scaled to between 2 and 4.3 GHz.
+ */
+static inline uint64_t clock_scale(uint64_t count)
+{
+    return count << __builtin_clz((uint32_t)__rte_arm64_cntfrq() | 1);
+}
+
+/* Not rte_rdtsc(), which DPDK can be built to take from a counter of each core's own. */
+static inline uint64_t clock_now(void)
+{
+    return clock_scale(__rte_arm64_cntvct());
+}
+#else
 static inline uint64_t clock_now(void)
 {
     return rte_rdtsc();
 }
+#endif
 
 static inline uint64_t ticks_from_us(uint64_t us)
 {
