@@ -25,6 +25,14 @@ enum {
 static int file = -1;
 static void *_Atomic windows[WINDOWS];
 
+/* The bits in `taken` of the chunks that have a page in common with the one at `index`. */
+static uint64_t page_bits(uint32_t index)
+{
+    unsigned count = RTE_MAX((unsigned)getpagesize() / CHUNK_SIZE, 1U);
+
+    return ((UINT64_C(1) << count) - 1) << RTE_ALIGN_FLOOR(index % 64, count);
+}
+
 int spill_memory_create(struct spill_memory *memory, uint64_t ram_bytes)
 {
     uint64_t size = ram_bytes / SHARE_OF_RAM;
@@ -36,7 +44,7 @@ int spill_memory_create(struct spill_memory *memory, uint64_t ram_bytes)
     getrlimit(RLIMIT_FSIZE, &limit); /* beyond it, ftruncate() raises a signal */
     size = RTE_MIN(size, (uint64_t)limit.rlim_cur);
     memory->words = (uint32_t)RTE_MIN(size / CHUNK_SIZE / 64, RTE_DIM(memory->taken));
-    store_relaxed(&memory->taken[0], 1);
+    store_relaxed(&memory->taken[0], page_bits(0));
     if (ftruncate(fd, (off_t)memory->words * 64 * CHUNK_SIZE) < 0)
         memory->words = 0;
     return fd;
@@ -101,13 +109,21 @@ static uint32_t claim(struct spill_memory *memory)
     return 0;
 }
 
+/* A hole frees only whole pages. So a large page's last chunk claims the others, and takes them. */
 static void release(struct spill_memory *memory, uint32_t offset)
 {
     uint32_t index = offset / CHUNK_SIZE;
+    _Atomic uint64_t *word = &memory->taken[index / 64];
+    uint64_t own = UINT64_C(1) << index % 64;
+    uint64_t page = page_bits(index);
 
-    syscall(SYS_fallocate, file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
-            (off_t)CHUNK_SIZE);
-    atomic_fetch_and(&memory->taken[index / 64], ~(UINT64_C(1) << index % 64));
+    for (uint64_t bits = load_relaxed(word); own != page && (bits & page) == own;)
+        if (atomic_compare_exchange_weak(word, &bits, bits | page))
+            own = page;
+    syscall(SYS_fallocate, file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+            (off_t)(index - index % 64 + (uint32_t)__builtin_ctzll(own)) * CHUNK_SIZE,
+            (off_t)__builtin_popcountll(own) * CHUNK_SIZE);
+    atomic_fetch_and(word, ~own);
 }
 
 /* Takes the cache's first. Zero if there is none, or it cannot be mapped. */

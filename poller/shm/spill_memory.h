@@ -13,7 +13,7 @@
 
 enum { CHUNK_SIZE = 16 << 10, SPILL_CHUNKS = (1ULL << 32) / CHUNK_SIZE };
 
-/* The instance's. The chunk at zero is never used. */
+/* The instance's. The chunks of the first page are never used. */
 struct spill_memory {
     uint32_t words;                            /* of `taken`, for which the file has room */
     _Atomic uint64_t taken[SPILL_CHUNKS / 64]; /* a bit for each chunk that has pages */

@@ -107,7 +107,7 @@ TEST(a_shortage_drops_only_what_does_not_fit)
 
     uint32_t kept = (uint32_t)queue_length(&sock->rx);
 
-    assert_in_range(kept - rte_ring_count(sock->rx.ring), 240, 64 * CHUNK_SIZE / 4000);
+    assert_in_range(kept - rte_ring_count(sock->rx.ring), 230, 64 * CHUNK_SIZE / 4000);
     expect_drops(DROP_SOCKET_SHARE, COUNT - kept);
     for (uint32_t i = 0; i < kept - 1; i++)
         assert_next(i, 4000);
@@ -152,6 +152,26 @@ TEST(a_reader_that_races_the_engine_gets_all_in_order)
     assert_int_equal(in_order, RACED);
 }
 
+/* An emulator's large pages are made of the host's small ones, so this touches all of those. */
+TEST(a_page_of_several_chunks_goes_with_the_last_of_them)
+{
+    struct chunk_cache *cache = &engine->spills.chunks;
+    size_t page = (size_t)getpagesize();
+    uint32_t first = chunk_take(cache, engine->now);
+    uint32_t second = chunk_take(cache, engine->now);
+    uint8_t *kept = spill_memory_at(second);
+
+    memset(spill_memory_at(RTE_ALIGN_FLOOR(first, page)), 0, page);
+    kept[CHUNK_SIZE - 1] = 1;
+    chunk_give(cache, first);
+    advance_ms(10000);
+    assert_int_equal(kept[CHUNK_SIZE - 1], 1);
+    memset(spill_memory_at(RTE_ALIGN_FLOOR(second, page)), 0, page);
+    chunk_give(cache, second);
+    advance_ms(10000);
+    assert_int_equal(memory_in_use(), 0);
+}
+
 #define SPILL_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 UNIT_SUITE(spill)
@@ -159,6 +179,7 @@ UNIT_SUITE(spill)
     const struct CMUnitTest tests[] = {
         SPILL_TEST(order_and_bytes_hold_as_the_queue_grows_and_empties),
         SPILL_TEST(a_shortage_drops_only_what_does_not_fit),
+        SPILL_TEST(a_page_of_several_chunks_goes_with_the_last_of_them),
         SPILL_TEST(a_reader_that_races_the_engine_gets_all_in_order),
     };
 
