@@ -13,6 +13,7 @@ from policed import OPEN, SHARED, Echo, await_conntrack, monitor_of
 from world import assert_echoes, stop
 
 from bench.lab import wait_for
+from bench.usage import status_kb
 
 pytestmark = pytest.mark.usefixtures("kernels_address")
 
@@ -58,11 +59,14 @@ def add_container(world):
 def test_the_answer_to_a_masqueraded_container_is_not_taken(world):
     inner, echo, udp = add_container(world), Echo(world), world.socket(port=7)
     monitor = monitor_of(echo.pid)
+    daemon = status_kb(monitor, "PPid")
+    stop(daemon)  # or it would continue its child
     stop(monitor)  # the answer may be quicker than it is
     inner.sendto(b"question", (PEERS, 7))
     udp.sendto(b"answer", udp.recvfrom(9)[1])
     assert inner.recv(9) == b"answer"
     os.kill(monitor, signal.SIGCONT)
+    os.kill(daemon, signal.SIGCONT)
 
     other = world.socket(port=8)
 
