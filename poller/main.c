@@ -49,7 +49,7 @@ static void drop_port(unsigned port)
     close_fd(&connections[port]);
     /* A memif port maps or unmaps its rings in this process when it is asked for its link. */
     if (!shared->ports[port].rings)
-        dpdk.rte_eth_link_get_nowait(shared->ports[port].id, &(struct rte_eth_link){0});
+        (void)!dpdk.rte_eth_link_get_nowait(shared->ports[port].id, &(struct rte_eth_link){0});
 }
 
 static int obey(struct poller_request request, int fd)
@@ -200,6 +200,9 @@ static _Noreturn void check(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "--version") == 0)
+        return puts("udpdk-poller " UDPDK_VERSION) < 0;
+
     const char *fault = dpdk_load();
 
     if (fault)

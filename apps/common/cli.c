@@ -42,6 +42,12 @@ void bad_option(void)
     exit(EXIT_USAGE);
 }
 
+void print_version(void)
+{
+    printf("%s " UDPDK_VERSION "\n", program_invocation_short_name);
+    exit(outputs_close(NULL, NULL) ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
 int number_read(const char *text, uint64_t min, uint64_t max, uint64_t *number)
 {
     char *end;

@@ -19,6 +19,12 @@ _Noreturn void usage_error(const char *format, ...) __attribute__((format(printf
 /* Ends the program over an option that getopt_long() has complained of. */
 _Noreturn void bad_option(void);
 
+/* What getopt_long() returns for --version. It is no program's letter or own number. */
+enum { OPTION_VERSION = 2 };
+
+/* Writes "PROGRAM VERSION" to standard output, and exits. */
+_Noreturn void print_version(void);
+
 /* A whole text in decimal. 0 or -EINVAL. */
 int number_read(const char *text, uint64_t min, uint64_t max, uint64_t *number);
 

@@ -67,6 +67,8 @@ void session_take_option(struct session *session, int option, const char *help)
     case OPTION_SPIN:
         session->receive_flags = MSG_DONTWAIT;
         break;
+    case OPTION_VERSION:
+        print_version();
     case 'h':
         fputs(help, stdout);
         exit(EXIT_SUCCESS);

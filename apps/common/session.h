@@ -69,14 +69,14 @@ enum {
 };
 
 #define SESSION_SHORT_OPTIONS "c:f:l:p:b:s:h"
-#define SESSION_LONG_OPTIONS                                                                    \
-    {"config", required_argument, NULL, 'c'}, {"function", required_argument, NULL, 'f'},       \
-        {"log", required_argument, NULL, 'l'}, {"peer", required_argument, NULL, 'p'},          \
-        {"bind", required_argument, NULL, 'b'}, {"size", required_argument, NULL, 's'},         \
-        {"kernel", no_argument, NULL, OPTION_KERNEL}, {"json", no_argument, NULL, OPTION_JSON}, \
-        {"spin", no_argument, NULL, OPTION_SPIN},                                               \
-    {                                                                                           \
-        "help", no_argument, NULL, 'h'                                                          \
+#define SESSION_LONG_OPTIONS                                                                      \
+    {"config", required_argument, NULL, 'c'}, {"function", required_argument, NULL, 'f'},         \
+        {"log", required_argument, NULL, 'l'}, {"peer", required_argument, NULL, 'p'},            \
+        {"bind", required_argument, NULL, 'b'}, {"size", required_argument, NULL, 's'},           \
+        {"kernel", no_argument, NULL, OPTION_KERNEL}, {"json", no_argument, NULL, OPTION_JSON},   \
+        {"spin", no_argument, NULL, OPTION_SPIN}, {"version", no_argument, NULL, OPTION_VERSION}, \
+    {                                                                                             \
+        "help", no_argument, NULL, 'h'                                                            \
     }
 
 /* Takes one of the options above. Ends the program on any other, and after printing `help`. */

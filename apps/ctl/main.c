@@ -45,7 +45,8 @@ static const char help[] =
     "      --only-dropped   capture: nothing else\n"
     "      --replace        rule load: all other rules go\n"
     "  -c, --config FILE    doctor: also check this file (default: $UDPDK_CONFIG)\n"
-    "  -h, --help           print this\n";
+    "  -h, --help           print this\n"
+    "      --version        print the version\n";
 
 static const struct option known[] = {
     {"name", required_argument, NULL, 'n'},
@@ -62,6 +63,7 @@ static const struct option known[] = {
     {"replace", no_argument, NULL, 'R'},
     {"config", required_argument, NULL, 'c'},
     {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, OPTION_VERSION},
     {0},
 };
 
@@ -122,6 +124,8 @@ static void take_option(int option, struct options *options)
         bad_option();
     if (option == 'h')
         exit(fputs(help, stdout) < 0);
+    if (option == OPTION_VERSION)
+        print_version();
     if (option == 'I' &&
         (options->interval_s = parse_seconds("--interval", optarg)) < least_interval_s)
         usage_error("--interval takes at least %g seconds", least_interval_s);

@@ -15,17 +15,16 @@ static const char help[] =
     "  -c, --config FILE      use this configuration (default: $UDPDK_CONFIG)\n"
     "  -i, --interface IFACE  share this interface with the kernel; up to four times\n"
     "  -h, --help             show this\n"
+    "      --version          show the version\n"
     "\n"
     "SIGHUP reads the slices, intents and rules of [policy] again. SIGTERM and SIGINT end it.\n";
 
 int main(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"interface", required_argument, NULL, 'i'},
-        {"on-demand", required_argument, NULL, 'd'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"config", required_argument, NULL, 'c'},       {"interface", required_argument, NULL, 'i'},
+        {"on-demand", required_argument, NULL, 'd'},    {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, OPTION_VERSION}, {0},
     };
     char interfaces[INTERFACES_TEXT_SIZE] = "";
     const char *config = NULL;
@@ -36,6 +35,8 @@ int main(int argc, char **argv)
             bad_option();
         if (option == 'h')
             return fputs(help, stdout) < 0;
+        if (option == OPTION_VERSION)
+            print_version();
         if (option == 'c' && config)
             usage_error("give -c once");
         if (option == 'i')

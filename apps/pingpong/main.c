@@ -28,7 +28,8 @@ static const char help[] =
     "      --spin              poll with MSG_DONTWAIT instead of blocking\n"
     "      --kernel            use the kernel's sockets; needs no configuration\n"
     "      --json              print the result as JSON\n"
-    "  -h, --help              print this\n";
+    "  -h, --help              print this\n"
+    "      --version           print the version\n";
 
 struct settings {
     uint64_t count; /* zero: no end */

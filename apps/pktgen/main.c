@@ -38,7 +38,8 @@ static const char help[] =
     "      --spin              poll with MSG_DONTWAIT instead of blocking\n"
     "      --kernel            use the kernel's sockets; needs no configuration\n"
     "      --json              print each line as JSON\n"
-    "  -h, --help              print this\n";
+    "  -h, --help              print this\n"
+    "      --version           print the version\n";
 
 static const struct option options[] = {
     SESSION_LONG_OPTIONS,

@@ -42,7 +42,8 @@ static const char help[] =
     "  -t, --duration SECS    0 runs until Ctrl-C (default: 10)\n"
     "  -i, --interval SECS    between lines, 0.01 or more (default: 1)\n"
     "      --csv, --json      print that in place of a table\n"
-    "  -h, --help             print this\n";
+    "  -h, --help             print this\n"
+    "      --version          print the version\n";
 
 static const struct option options[] = {
 #define VALUE(name, letter)                   \
@@ -72,6 +73,7 @@ static const struct option options[] = {
     {"csv", no_argument, NULL, 'V'},
     {"json", no_argument, NULL, 'J'},
     {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, OPTION_VERSION},
     {0}};
 
 static double parse_rate(const char *option, const char *text, double most)
@@ -219,6 +221,8 @@ struct plan plan_read(int argc, char *argv[])
          (option = getopt_long(argc, argv, "c:f:n:u:d:s:t:i:h", options, NULL)) != -1;) {
         if (option == 'h')
             exit(fputs(help, stdout) < 0);
+        else if (option == OPTION_VERSION)
+            print_version();
         else if (option == 'c')
             plan.config = optarg;
         else if (option == 'f')

@@ -33,6 +33,7 @@ static const char help[] =
     "      --stats               at exit, print how many datagrams took each path\n"
     "      --json                the same, as JSON\n"
     "  -h, --help                show this\n"
+    "      --version             show the version\n"
     "\n"
     "The exit status is the program's; 125 if udpdk cannot start, 126 or 127 if the program "
     "cannot.\n";
@@ -58,6 +59,7 @@ static struct options read_options(int argc, char **argv)
         {"stats", no_argument, NULL, 's'},
         {"json", no_argument, NULL, 'j'},
         {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, OPTION_VERSION},
         {0},
     };
     struct options options = {.same_host = getenv(SETTING_SAME_HOST)};
@@ -67,6 +69,8 @@ static struct options read_options(int argc, char **argv)
             bad_option();
         if (option == 'h')
             exit(fputs(help, stdout) < 0);
+        if (option == OPTION_VERSION)
+            print_version();
         if ((option == 'i' || option == 'c') &&
             (options.config || (option == 'c' && options.interfaces[0])))
             usage_error("give either -i, or -c once");

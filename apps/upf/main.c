@@ -18,6 +18,7 @@ static const char help[] =
     "  -c, --config FILE  udpdk's configuration, with a section [app] (default: $UDPDK_CONFIG)\n"
     "      --json         print the counters as a line of JSON\n"
     "  -h, --help         print this\n"
+    "      --version      print the version\n"
     "\n"
     "Keys of [app]:\n"
     "  n4_addr       the address for PFCP\n"
@@ -152,6 +153,7 @@ int main(int argc, char *argv[])
     static const struct option options[] = {{"config", required_argument, NULL, 'c'},
                                             {"json", no_argument, NULL, 'j'},
                                             {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, OPTION_VERSION},
                                             {0}};
     const char *path = NULL;
     bool as_json = false;
@@ -161,6 +163,8 @@ int main(int argc, char *argv[])
             bad_option();
         if (option == 'h')
             return fputs(help, stdout) < 0;
+        if (option == OPTION_VERSION)
+            print_version();
         path = option == 'c' ? optarg : path;
         as_json |= option == 'j';
     }

@@ -18,6 +18,7 @@
 #include <linux/xfrm.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/time.h>
@@ -229,6 +230,8 @@ int main(int argc, char **argv)
 {
     sigset_t timer;
 
+    if (argc == 2 && strcmp(argv[1], "--version") == 0)
+        return puts("udpdk-monitor " UDPDK_VERSION) < 0;
     if (argc != 2 || chdir("/") < 0)
         return EXIT_FAILURE;
     cgroups_follow(0, (pid_t)strtol(argv[1], NULL, 10));

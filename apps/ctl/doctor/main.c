@@ -244,6 +244,9 @@ static void try_to_start(const char *path)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "--version") == 0)
+        print_version();
+
     const char *path = argc > 2 ? argv[2] : getenv("UDPDK_CONFIG");
     const char *fault = dpdk_load();
 
