@@ -20,4 +20,7 @@ execute_process(COMMAND "${LOWDOWN}" -s -Tman --out-no-smarty --parse-no-super -
 # lowdown keeps the backslash that a table's cell needs before a bar.
 file(READ "${PAGE}.${SECTION}" page)
 string(REPLACE "\\e|" "|" page "${page}")
-file(WRITE "${PAGE}.${SECTION}" "${page}")
+# A table's narrow cells cannot be justified.
+string(REPLACE "T{\n" "T{\n.na\n" page "${page}")
+# The first line has man run tbl.
+file(WRITE "${PAGE}.${SECTION}" "'\\\" t\n${page}")

@@ -133,6 +133,8 @@ target_compile_definitions(udpdk_engine PRIVATE BIN_INSTALL_PATH="${bin_from_lib
 
 add_library(udpdk-dpdk MODULE dpdk_module.c)
 target_link_libraries(udpdk-dpdk PRIVATE PkgConfig::DPDK PkgConfig::PCAP)
+# It calls nothing there, but packaging tools take a module without the C library for a faulty one.
+target_link_options(udpdk-dpdk PRIVATE LINKER:--push-state,--no-as-needed,-lc,--pop-state)
 set_target_properties(udpdk-dpdk PROPERTIES PREFIX ""
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec/udpdk")
 add_dependencies(udpdk_engine udpdk-dpdk)
