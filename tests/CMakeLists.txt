@@ -83,6 +83,9 @@ if(NOT UDPDK_SANITIZE)
   list(PREPEND scenarios qemu install programs oai_patch run preload any_process users servers package lifecycle arp oai_glue
     shortages tshark neighbours xdp)
 endif()
+# What scripts/test-debian13 repeats: these rest on DPDK's drivers, libxdp, libpcap, libc or nftables.
+set(on_distribution api memif queues start_errors doctor xdp packet capture ctl preload any_process
+  firewall survey)
 set(unit_suites ${unit_sources})
 list(FILTER unit_suites INCLUDE REGEX "_test\\.c$")
 list(TRANSFORM unit_suites REPLACE ".*/(.*)_test\\.c$" "\\1")
@@ -107,6 +110,9 @@ if(UDPDK_SANITIZE_THREADS)
 elseif(UDPDK_SANITIZE)
   set(sanitizer UDPDK_SANITIZER=address)
 endif()
+if(CMAKE_CROSSCOMPILING)
+  set(scenarios) # they start the programs without an emulator
+endif()
 
 # When it takes a cancelled thread's signal stack down, ASan trips over its own marks. And it
 # wants to come before any preload.
@@ -122,12 +128,19 @@ foreach(scenario IN LISTS scenarios)
     ENVIRONMENT "${environment}"
     SKIP_RETURN_CODE 77
     TIMEOUT 400)
+  if(scenario IN_LIST on_distribution)
+    set_tests_properties(scenario.${scenario} PROPERTIES LABELS distribution)
+  endif()
 endforeach()
 foreach(suite IN LISTS unit_suites)
   add_test(NAME unit.${suite}
-    COMMAND ${launcher} "${PROJECT_SOURCE_DIR}/scripts/lab" $<TARGET_FILE:unit_tests> ${suite})
-  set_tests_properties(unit.${suite} PROPERTIES TIMEOUT 120 ENVIRONMENT UDPDK_LAB_PAGES=0)
+    COMMAND ${launcher} "${PROJECT_SOURCE_DIR}/scripts/lab" ${CMAKE_CROSSCOMPILING_EMULATOR}
+            $<TARGET_FILE:unit_tests> ${suite})
+  set_tests_properties(unit.${suite} PROPERTIES TIMEOUT 120 ENVIRONMENT UDPDK_LAB_PAGES=0
+                                                LABELS distribution)
 endforeach()
+# It sleeps for ten seconds, so it starts first.
+set_tests_properties(unit.lock PROPERTIES COST 1000)
 if(UDPDK_SANITIZE_THREADS)
   # Its UPF must keep up with the load, and under TSan needs both cores for that.
   set_tests_properties(scenario.ran PROPERTIES RUN_SERIAL ON)

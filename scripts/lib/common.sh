@@ -1,12 +1,14 @@
 # shellcheck shell=bash
 # What the scripts share: installing packages, and building. Source it from the top of the tree.
 
-BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdpdk-dev libjansson-dev
-    libxdp-dev libbpf-dev libmnl-dev libpcap-dev clang python3 iproute2 util-linux mount)
+LIBRARY_PACKAGES=(libc6-dev libdpdk-dev libjansson-dev libxdp-dev libbpf-dev libmnl-dev libpcap-dev)
+BUILD_PACKAGES=("${LIBRARY_PACKAGES[@]}" gcc cmake ninja-build pkg-config clang python3 iproute2
+    util-linux mount)
 # shellcheck disable=SC2034 # for the scripts
 PACKAGING_PACKAGES=(dpkg-dev file help2man lowdown)
+TEST_LIBRARY_PACKAGES=(libcmocka-dev liburing-dev)
 # shellcheck disable=SC2034 # for the scripts that configure tests/
-TEST_BUILD_PACKAGES=(libcmocka-dev liburing-dev g++)
+TEST_BUILD_PACKAGES=("${TEST_LIBRARY_PACKAGES[@]}" g++)
 
 say() {
     printf '%s: %s\n' "${0##*/}" "$*" >&2
