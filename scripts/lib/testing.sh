@@ -5,10 +5,10 @@ source scripts/lib/common.sh
 
 # For the scenarios with the label "distribution".
 NETWORK_PACKAGES=(python3-pytest python3-scapy iputils-ping ethtool tcpdump nftables iptables
-    conntrack procps python3-prometheus-client)
+    conntrack procps python3-prometheus-client strace busybox-static)
 # shellcheck disable=SC2034 # for the scripts
 SCENARIO_PACKAGES=("${NETWORK_PACKAGES[@]}" "${PACKAGING_PACKAGES[@]}" lintian rpm qemu-system-x86
-    busybox-static cpio zstd sockperf iperf3 socat dnsmasq-base bind9-dnsutils tshark strace git man-db)
+    cpio zstd sockperf iperf3 socat dnsmasq-base bind9-dnsutils tshark git man-db)
 TEST_OPTIONS=(-DBUILD_TESTING=ON -DUDPDK_WERROR=ON)
 
 status=0
