@@ -10,6 +10,7 @@ set_target_properties(PkgConfig::DPDK PROPERTIES INTERFACE_COMPILE_OPTIONS "${dp
 add_library(udpdk_dpdk_headers INTERFACE IMPORTED)
 set_target_properties(udpdk_dpdk_headers PROPERTIES INTERFACE_COMPILE_OPTIONS "${dpdk_options}"
                                                     INTERFACE_INCLUDE_DIRECTORIES "${DPDK_INCLUDE_DIRS}")
+find_library(VDEV_BUS rte_bus_vdev HINTS ${DPDK_LIBRARY_DIRS} REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(XDP REQUIRED IMPORTED_TARGET libxdp libbpf)
 pkg_check_modules(MNL REQUIRED IMPORTED_TARGET libmnl)

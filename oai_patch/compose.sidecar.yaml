@@ -20,7 +20,7 @@ services:
     network_mode: service:oai-cu-network
     restart: unless-stopped
     cap_drop: [ALL]
-    cap_add: [NET_ADMIN, NET_RAW, BPF, PERFMON, IPC_LOCK, SETUID, SETGID, CHOWN, DAC_OVERRIDE, KILL]
+    cap_add: [NET_ADMIN, NET_RAW, BPF, IPC_LOCK, SETUID, SETGID, CHOWN, DAC_OVERRIDE, KILL]
     healthcheck:
       test: [CMD, udpdk-ctl, stats]
       interval: 1s

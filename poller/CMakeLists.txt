@@ -141,7 +141,7 @@ target_compile_definitions(udpdk_engine PRIVATE BIN_INSTALL_PATH="${bin_from_lib
                                                 LIBEXEC_INSTALL_PATH="${libexec_from_lib}")
 
 add_library(udpdk-dpdk MODULE dpdk_module.c)
-target_link_libraries(udpdk-dpdk PRIVATE PkgConfig::DPDK PkgConfig::PCAP)
+target_link_libraries(udpdk-dpdk PRIVATE "${VDEV_BUS}" PkgConfig::DPDK PkgConfig::PCAP)
 # It calls nothing there, but packaging tools take a module without the C library for a faulty one.
 target_link_options(udpdk-dpdk PRIVATE LINKER:--push-state,--no-as-needed,-lc,--pop-state)
 set_target_properties(udpdk-dpdk PROPERTIES PREFIX ""

@@ -42,7 +42,7 @@ test_program(restarter SOURCES clients/restarter.c LIBRARIES udpdk)
 test_program(failing_start SOURCES api/failing_start.c LIBRARIES udpdk PkgConfig::DPDK)
 set_target_properties(failing_start PROPERTIES ENABLE_EXPORTS ON)
 # It looks the real functions up by name.
-target_link_options(failing_start PRIVATE LINKER:--push-state,--no-as-needed,-lrte_ethdev,--pop-state)
+target_link_options(failing_start PRIVATE LINKER:--push-state,--no-as-needed,-lrte_ethdev,-lrte_bus_vdev,--pop-state)
 test_module(dpdk_panic PkgConfig::DPDK)
 test_module(mock_gve PkgConfig::DPDK)
 test_module(mock_vf PkgConfig::DPDK ${CMAKE_DL_LIBS})
@@ -91,7 +91,7 @@ if(NOT UDPDK_SANITIZE)
 endif()
 # What scripts/test-debian13 repeats: these rest on DPDK's drivers, libxdp, libpcap, libc or nftables.
 set(on_distribution api memif queues start_errors doctor xdp packet capture ctl preload any_process
-  firewall survey)
+  firewall survey drivers xdp_modes)
 set(unit_suites ${unit_sources})
 list(FILTER unit_suites INCLUDE REGEX "_test\\.c$")
 list(TRANSFORM unit_suites REPLACE ".*/(.*)_test\\.c$" "\\1")

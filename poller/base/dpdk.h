@@ -7,6 +7,7 @@
 #pragma once
 
 #include <rte_alarm.h>
+#include <rte_bus_vdev.h>
 #include <rte_dev.h>
 #include <rte_epoll.h>
 #include <rte_ethdev.h>
@@ -52,7 +53,7 @@
     X(rte_pci_device_name) X(rte_pktmbuf_init) X(rte_pktmbuf_pool_init) X(rte_ring_get_memsize) \
     X(rte_ring_get_memsize_elem) X(rte_ring_init) X(rte_set_application_usage_hook) \
     X(rte_strerror) X(rte_tel_data_add_dict_uint) X(rte_tel_data_start_dict) \
-    X(rte_telemetry_register_cmd) X(rte_zmalloc_socket)
+    X(rte_telemetry_register_cmd) X(rte_vdev_init) X(rte_zmalloc_socket)
 // clang-format on
 
 #define AS_POINTER(name) __typeof__(name) *(name);

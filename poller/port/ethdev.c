@@ -59,6 +59,18 @@ int ethdev_find(const struct device *device)
     return -ENODEV;
 }
 
+/* From DPDK 24.11 on, rte_dev_probe() takes only 127 bytes, which a socket's path may exceed. */
+static int add_device(const char *devargs)
+{
+    char name[RTE_DEV_NAME_MAX_LEN];
+    int length = (int)strcspn(devargs, ",");
+
+    if (strncmp(devargs, "net_", strlen("net_")) != 0 ||
+        (size_t)snprintf(name, sizeof(name), "%.*s", length, devargs) >= sizeof(name))
+        return dpdk.rte_dev_probe(devargs);
+    return dpdk.rte_vdev_init(name, devargs + length + (devargs[length] == ','));
+}
+
 static int probe(struct device *device, struct rte_eth_dev_info *info, struct problem *problem)
 {
     bool present = ethdev_find(device) >= 0;
@@ -68,7 +80,7 @@ static int probe(struct device *device, struct rte_eth_dev_info *info, struct pr
                        "DPDK found no port; bind a NIC to vfio-pci, or add a line such as "
                        "\"device = xdp:eth1\"");
 
-    int result = present ? 0 : dpdk.rte_dev_probe(device->devargs);
+    int result = present ? 0 : add_device(device->devargs);
     int id = result == 0 ? ethdev_find(device) : -ENODEV;
 
     if (result == 0)

@@ -178,6 +178,7 @@ static void list_prefixes(const struct shared *shared, unsigned port)
     for (unsigned i = 0; count > 0; i++) {
         if (i < rules->prefix_count && rules->prefixes[i].is_ipv4 != OF_NO_FAMILY)
             continue;
+        atomic_thread_fence(memory_order_release); /* after the entry has ceased to match */
         memcpy(&rules->prefixes[i], &wanted[--count], offsetof(struct rules_prefix, is_ipv4));
         __atomic_store_n(&rules->prefixes[i].is_ipv4, wanted[count].is_ipv4, __ATOMIC_RELEASE);
         __atomic_store_n(&rules->prefix_count, RTE_MAX(rules->prefix_count, i + 1ULL),

@@ -13,6 +13,7 @@
 #include <glob.h>
 #include <net/if.h>
 #include <pthread.h>
+#include <rte_bus_vdev.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_malloc.h>
@@ -78,7 +79,7 @@ FALLIBLE(struct rte_mempool *, rte_mempool_create_empty, NULL,
          c, d, e, f, g)
 FALLIBLE(int, rte_mempool_populate_default, -ENOMEM, (struct rte_mempool * a), a)
 
-FALLIBLE(int, rte_dev_probe, -ENOMEM, (const char *a), a)
+FALLIBLE(int, rte_vdev_init, -ENOMEM, (const char *a, const char *b), a, b)
 FALLIBLE(int, rte_eth_dev_configure, -ENOMEM,
          (uint16_t a, uint16_t b, uint16_t c, const struct rte_eth_conf *d), a, b, c, d)
 FALLIBLE(int, rte_eth_rx_queue_setup, -ENOMEM,

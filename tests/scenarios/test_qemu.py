@@ -8,9 +8,9 @@ import socket
 import time
 
 import pytest
-from frames import OURS, OURS6, PEERS, PEERS6
+from frames import OURS, PEERS
 from guest import KERNEL, Guest
-from world import ECHO, add_address, assert_echoes, inside, output_of
+from world import ECHO, assert_echoes, inside, output_of
 
 from bench.lab import LAB, Host, wait_for
 
@@ -153,14 +153,13 @@ def test_virtio_taken_from_the_kernels_driver(machine):
 def test_dpdks_bond_of_a_nic(machine):
     guest, host = machine
     member = "member" if output_of("pkg-config", "--modversion", "libdpdk") > "23.1" else "slave"
-    configure(guest, f"net_bonding0,mode=1,{member}=0000:00:06.0", f"ip6_addr = {OURS6}")
-    add_address(host, f"{PEERS6}/64", "tap6")
+    configure(guest, f"net_bonding0,mode=1,{member}=0000:00:06.0")
+    host.ip(f"address add {PEERS}/24 dev tap6")
     start_pong(guest)
     wait_for(lambda: stats_of(guest)["ports"][0]["link"] == "up", "the link")
-    with inside(host), socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as udp:
+    with inside(host), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as udp:
         udp.settimeout(60)
-        udp.sendto(b"bonded", (OURS6, ECHO[1]))
-        assert udp.recv(99) == b"bonded"
+        assert_echoes(udp, os.urandom(5000), ECHO)
     guest("kill -INT $!; wait $!")
 
 
