@@ -104,6 +104,23 @@ static int fetch(struct table *table)
     return result;
 }
 
+/*
+ * Only root's user and group may list the tables in use. But where iptables-legacy is a module, so
+ * is each kind of table, and holds a reference to it: with none, no namespace has a table.
+ */
+static bool is_unused_module(int family)
+{
+    int fd =
+        open(family == AF_INET ? "/sys/module/ip_tables/refcnt" : "/sys/module/ip6_tables/refcnt",
+             O_RDONLY | O_CLOEXEC);
+    char first = '\0';
+    bool is_unused = fd >= 0 && read(fd, &first, 1) == 1 && first == '0';
+
+    if (fd >= 0)
+        close(fd);
+    return is_unused;
+}
+
 /* Visits only the tables in use, since a query for another would create it. */
 static int visit_tables(int family, void (*visit)(const struct table *, void *), void *context)
 {
@@ -122,6 +139,8 @@ static int visit_tables(int family, void (*visit)(const struct table *, void *),
         *list = open(family == AF_INET ? "/proc/self/net/ip_tables_names"
                                        : "/proc/self/net/ip6_tables_names",
                      O_RDONLY | O_CLOEXEC);
+        if (*list < 0 && errno == EACCES)
+            return is_unused_module(family) ? 0 : -EACCES;
         if (*list < 0 || (size = pread(*list, names, sizeof(names) - 1, 0)) < 0)
             return errno == ENOENT && access("/proc/self/net", F_OK) == 0 ? 0 : -errno;
     }
