@@ -12,14 +12,23 @@ add_executable(udpdk-pktgen pktgen/main.c pktgen/batch.c pktgen/receive.c pktgen
   pktgen/lanes.c pktgen/users.c)
 target_link_libraries(udpdk-pktgen PRIVATE udpdk_app_session Threads::Threads)
 
-add_executable(udpdk-ctl ctl/capture.c ctl/client.c ctl/doctor.c ctl/fields.c ctl/main.c
-  ctl/metrics.c ctl/peers.c ctl/policy.c ctl/policy_show.c ctl/show.c ctl/watch.c)
+add_library(udpdk_ctl_client STATIC ctl/client.c ctl/fields.c ctl/metrics.c)
+target_link_libraries(udpdk_ctl_client PUBLIC udpdk_app_common)
+
+add_executable(udpdk-ctl ctl/capture.c ctl/doctor.c ctl/main.c
+  ctl/peers.c ctl/policy.c ctl/policy_show.c ctl/show.c ctl/watch.c)
 file(RELATIVE_PATH libexec_from_bin "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBEXECDIR}")
 target_compile_definitions(udpdk-ctl PRIVATE LIBEXEC_FROM_BIN="${libexec_from_bin}")
 add_dependencies(udpdk-ctl udpdk-doctor)
-target_link_libraries(udpdk-ctl PRIVATE udpdk_app_common PkgConfig::PCAP)
+target_link_libraries(udpdk-ctl PRIVATE udpdk_ctl_client PkgConfig::PCAP)
+
+add_executable(udpdk-http daemon/http_main.c daemon/http_pages.c ../poller/base/unix_socket.c)
+target_link_libraries(udpdk-http PRIVATE udpdk_ctl_client PkgConfig::MICROHTTPD)
+set_target_properties(udpdk-http PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/libexec/udpdk")
 
 add_executable(udpdk-daemon daemon/main.c)
+add_dependencies(udpdk-daemon udpdk-http)
 target_link_libraries(udpdk-daemon PRIVATE udpdk_app_common udpdk)
 
 add_executable(udpdk-run run/children.c run/main.c run/program.c run/stats.c run/witness.c)

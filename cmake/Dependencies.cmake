@@ -13,5 +13,6 @@ set_target_properties(udpdk_dpdk_headers PROPERTIES INTERFACE_COMPILE_OPTIONS "$
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(XDP REQUIRED IMPORTED_TARGET libxdp libbpf)
 pkg_check_modules(MNL REQUIRED IMPORTED_TARGET libmnl)
+pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
 pkg_check_modules(PCAP REQUIRED IMPORTED_TARGET libpcap)
 find_program(CLANG clang REQUIRED DOC "The compiler for the XDP program")

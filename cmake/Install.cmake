@@ -5,7 +5,7 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/udpdk")
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 install(TARGETS udpdk EXPORT udpdk LIBRARY COMPONENT runtime NAMELINK_COMPONENT development)
 install(TARGETS udpdk-preload LIBRARY)
-install(TARGETS udpdk-doctor udpdk-dpdk udpdk-monitor udpdk-poller
+install(TARGETS udpdk-doctor udpdk-dpdk udpdk-http udpdk-monitor udpdk-poller
         DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/udpdk")
 install(TARGETS udpdk-pingpong udpdk-pktgen udpdk-ctl udpdk-daemon udpdk-ran udpdk-run udpdk-upf RUNTIME)
 configure_file("${PROJECT_SOURCE_DIR}/deploy/udpdk@.service.in" udpdk@.service)

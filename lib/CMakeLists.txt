@@ -4,6 +4,7 @@ add_library(udpdk_config STATIC
   config/config.c
   config/ini_file.c
   config/keys.c
+  config/pci_variable.c
   config/ports.c
 )
 target_link_libraries(udpdk_config PUBLIC udpdk_engine)
@@ -47,6 +48,7 @@ add_library(udpdk SHARED
   control/telemetry.c
   control/watchdog.c
   daemon/child.c
+  daemon/http.c
   daemon/observers.c
   daemon/parent.c
   event/direct.c

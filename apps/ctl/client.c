@@ -198,7 +198,7 @@ static size_t read_some(void *buffer, size_t size, void *context)
                         end ? (size_t)(end + 1 - (char *)buffer) : (size_t)length, 0);
 }
 
-static json_t *read_answer(int connection)
+json_t *ctl_read_answer(int connection)
 {
     return json_load_callback(read_some, &(struct reader){connection, false}, 0, NULL);
 }
@@ -213,7 +213,7 @@ json_t *ctl_send_text(int connection, const char *text, size_t size)
          size -= (size_t)sent)
         text += sent;
 
-    json_t *answer = size == 0 ? read_answer(connection) : NULL;
+    json_t *answer = size == 0 ? ctl_read_answer(connection) : NULL;
 
     if (!answer)
         complain_of_silence();
@@ -222,7 +222,7 @@ json_t *ctl_send_text(int connection, const char *text, size_t size)
 
 json_t *ctl_exchange(int connection, const char *verb, const json_t *arguments)
 {
-    json_t *answer = send_request(connection, verb, arguments) ? read_answer(connection) : NULL;
+    json_t *answer = send_request(connection, verb, arguments) ? ctl_read_answer(connection) : NULL;
     const char *refusal = json_string_value(json_object_get(answer, "error"));
 
     if (!answer)

@@ -17,6 +17,9 @@ int ctl_connect(const char *name);
  */
 json_t *ctl_exchange(int connection, const char *verb, const json_t *arguments);
 
+/* NULL, in silence, if none comes within the connection's timeout. */
+json_t *ctl_read_answer(int connection);
+
 /* Sends a change's text after the request was answered. NULL after complaining. */
 json_t *ctl_send_text(int connection, const char *text, size_t size);
 

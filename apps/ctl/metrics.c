@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* udpdk-ctl metrics: Prometheus's text format, version 0.0.4. */
+/* The statistics for Prometheus: udpdk-ctl metrics, and the daemon's /metrics. */
+#include "apps/ctl/metrics.h"
+
 #include "apps/ctl/client.h"
 #include "apps/ctl/commands.h"
 #include "apps/ctl/fields.h"
@@ -90,9 +92,9 @@ static void add_port(const struct report *report, const json_t *port)
     add_fields(report, of_ports, port, labels);
 }
 
-static void add_all(const struct report *report)
+static json_t *families_of(const json_t *stats)
 {
-    const json_t *stats = report->stats;
+    const struct report *report = &(struct report){json_object(), stats};
     char local[ENDPOINT_TEXT_SIZE];
     const char *reason;
     json_t *each;
@@ -114,44 +116,46 @@ static void add_all(const struct report *report)
         add_fields(report, of_sockets, each,
                    json_pack("{s:o, s:o, s:s}", "pid", decimal(each, "pid"), "fd",
                              decimal(each, "fd"), "local", socket_name(each, local)));
+    return report->families;
 }
 
-static void print_label_value(const char *text)
+static void print_label_value(FILE *file, const char *text)
 {
     for (; *text; text++) {
         if (strchr("\\\"\n", *text))
-            putchar('\\');
-        putchar(*text == '\n' ? 'n' : *text);
+            fputc('\\', file);
+        fputc(*text == '\n' ? 'n' : *text, file);
     }
 }
 
-static void print_sample(const char *name, const json_t *sample)
+static void print_sample(FILE *file, const char *name, const json_t *sample)
 {
     const char *separator = "";
     const char *label;
     json_t *value;
 
-    printf("%s{", name);
+    fprintf(file, "%s{", name);
     json_object_foreach (json_object_get(sample, "labels"), label, value) {
-        printf("%s%s=\"", separator, label);
-        print_label_value(json_string_value(value));
+        fprintf(file, "%s%s=\"", separator, label);
+        print_label_value(file, json_string_value(value));
         separator = "\",";
     }
-    printf("\"} %lld\n", number_of(sample, "value"));
+    fprintf(file, "\"} %lld\n", number_of(sample, "value"));
 }
 
-static void print_families(json_t *families)
+void metrics_print(FILE *file, const json_t *stats)
 {
+    json_t *families = families_of(stats);
     const char *name;
     json_t *family;
     json_t *sample;
     size_t i;
 
     json_object_foreach (families, name, family) {
-        printf("# HELP %s %s\n# TYPE %s %s\n", name, text_of(family, "help"), name,
-               text_of(family, "type"));
+        fprintf(file, "# HELP %s %s\n# TYPE %s %s\n", name, text_of(family, "help"), name,
+                text_of(family, "type"));
         json_array_foreach (json_object_get(family, "samples"), i, sample)
-            print_sample(name, sample);
+            print_sample(file, name, sample);
     }
     json_decref(families);
 }
@@ -162,14 +166,10 @@ bool show_metrics(const struct options *options)
 
     if (!stats)
         return false;
-
-    struct report report = {json_object(), stats};
-
-    add_all(&report);
     if (options->json)
-        print_json(stdout, report.families);
+        print_json(stdout, families_of(stats));
     else
-        print_families(report.families);
+        metrics_print(stdout, stats);
     json_decref(stats);
     return true;
 }

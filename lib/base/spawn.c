@@ -189,6 +189,16 @@ int spawn_daemon(char *const argv[], char *variable, bool silent)
     return result;
 }
 
+int spawn_http(int listener)
+{
+    struct launch launch = {.argv = (char *[]){"udpdk-http", NULL},
+                            .environment = (char *[]){NULL},
+                            .silent = true,
+                            .has_own_session = true};
+
+    return spawn_connected(&launch, SOCK_SEQPACKET, &listener, 1);
+}
+
 void kill_poller(pid_t pid, int lifeline)
 {
     /* While the lifeline holds, the process lives, and so the id is still its own. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Running udpdk-poller, udpdk-monitor and udpdk-daemon. */
+/* Running udpdk-poller, udpdk-monitor, udpdk-daemon and udpdk-http. */
 #pragma once
 
 #include "lib/base/arguments.h"
@@ -18,6 +18,9 @@ int spawn_monitor(void);
 
 /* The same, in a session of its own. It gets our environment without LD_PRELOAD, and `variable`. */
 int spawn_daemon(char *const argv[], char *variable, bool silent);
+
+/* Returns our end of its socket, or a negative errno (see lib/daemon/http_protocol.h). */
+int spawn_http(int listener);
 
 /* After these two, the lifeline is hung up. The second gives it a second to end by itself. */
 void kill_poller(pid_t pid, int lifeline);

@@ -84,9 +84,11 @@ uint32_t ports_digest(const struct config *config)
     uint32_t digest = 0;
 
     for (unsigned i = 0; i < config_interface_count(config); i++) {
-        const struct port_settings *port = &config->ports[config_section_of(config, i)];
+        unsigned section = config_section_of(config, i);
+        const struct port_settings *port = &config->ports[section];
+        const char *device = config_device_as_written(config, section);
 
-        digest = rte_jhash(port->device, (uint32_t)strlen(port->device), digest + port->vlan);
+        digest = rte_jhash(device, (uint32_t)strlen(device), digest + port->vlan);
         for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
             digest = add_addresses(digest, &port->addresses[family]);
     }

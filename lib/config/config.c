@@ -4,6 +4,7 @@
 #include "lib/base/scan.h"
 #include "lib/config/ini_file.h"
 #include "lib/config/keys.h"
+#include "lib/config/pci_variable.h"
 #include "poller/base/spin.h"
 
 #include <stdlib.h>
@@ -178,6 +179,38 @@ static int settle_same_host(struct config *config, struct problem *problem)
     return 0;
 }
 
+static void expand_variables(struct config *config)
+{
+    for (unsigned i = 0; i < config->section_count; i++) {
+        char *device = config->ports[i].device;
+        char expanded[DEVICE_TEXT_SIZE] = "";
+
+        if (is_pci_variable(device) &&
+            pci_variable_expand(device, expanded, &(struct problem){0}) == 0)
+            memcpy(device, expanded, sizeof(expanded));
+    }
+}
+
+int config_require_devices(const struct config *config, struct problem *problem)
+{
+    for (unsigned i = 0; i < config->section_count; i++) {
+        const char *device = config->ports[i].device;
+
+        if (is_pci_variable(device)) {
+            problem->port = i;
+            return pci_variable_expand(device, (char[DEVICE_TEXT_SIZE]){""}, problem);
+        }
+    }
+    return 0;
+}
+
+const char *config_device_as_written(const struct config *config, unsigned section)
+{
+    const struct config_origin *origin = find_origin(config, config_key_named("device"), section);
+
+    return origin ? origin->value : config->ports[section].device;
+}
+
 int config_load(struct config *config, const char *path)
 {
     struct problem problem = {0};
@@ -193,6 +226,7 @@ int config_load(struct config *config, const char *path)
         config->is_shorthand ? read_shorthand(config) : ini_file_read(path, visit_entry, config);
     if (result < 0)
         return result;
+    expand_variables(config);
     result = settle_same_host(config, &problem) ?: config_check_ports(config, &problem);
     if (result < 0)
         config_report(config, &problem);

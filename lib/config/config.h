@@ -40,6 +40,11 @@ struct policy_paths {
     } entries[MAX_POLICY_FILES];
 };
 
+struct http_address {
+    struct ip_address address;
+    uint32_t port; /* zero if none is given */
+};
+
 struct config {
     char *path;
     bool is_alone;                              /* it has peers, and no port */
@@ -56,6 +61,7 @@ struct config {
     char name[NAME_SIZE];
     char group[GROUP_NAME_SIZE];
     char same_host[POLICY_PATH_SIZE]; /* the peers' folder, or empty */
+    struct http_address http;
     enum hugepages_setting hugepages;
     char eal_args[EAL_ARGS_SIZE];
 
@@ -78,6 +84,15 @@ bool config_is_shorthand(const char *path);
 /* Returns 0, or a negative errno after logging one message. Call config_release() either way. */
 int config_load(struct config *config, const char *path);
 void config_release(struct config *config);
+
+/*
+ * config_load() leaves a $PCIDEVICE_ variable that gives no address as it is, since a client needs
+ * none. An owner calls this, which fails for such a device.
+ */
+int config_require_devices(const struct config *config, struct problem *problem);
+
+/* With a variable's name and not its value, and so the same for all who read the file. */
+const char *config_device_as_written(const struct config *config, unsigned section);
 
 /* Takes over the [policy] of `fresh`. Returns whether all other keys are the same in both. */
 bool config_take_policy(struct config *config, struct config *fresh);

@@ -2,6 +2,7 @@
 #include "lib/config/keys.h"
 
 #include "lib/base/scan.h"
+#include "lib/config/pci_variable.h"
 #include "wire/ether.h"
 
 enum { MAX_MEMORY_CHANNELS = 32, MAX_SPIN_US = 1000000, USUAL_IPV6_PREFIX = 64 };
@@ -29,6 +30,13 @@ KEY_PARSER(parse_word)
 KEY_PARSER(parse_text)
 {
     return strlen(text) >= key->min && memccpy(field, text, '\0', key->size) ? 0 : -EINVAL;
+}
+
+KEY_PARSER(parse_device)
+{
+    return is_pci_variable(text) && !pci_variable_is_well_formed(text)
+               ? -EINVAL
+               : parse_text(key, text, field);
 }
 
 KEY_PARSER(parse_name)
@@ -113,6 +121,24 @@ KEY_PARSER(parse_gateway)
     return scan_address(&text, field) < 0 || *text || !is_host_of(key->family, field) ? -EINVAL : 0;
 }
 
+/* "ADDRESS:PORT", with an IPv6 address in brackets. */
+KEY_PARSER(parse_http)
+{
+    struct http_address *http = field;
+    bool is_ipv6 = scan_skip(&text, "[");
+    char host[INET6_ADDRSTRLEN];
+    const char *rest = host;
+    size_t length = strcspn(text, is_ipv6 ? "]" : ":");
+
+    snprintf(host, sizeof(host), "%.*s", (int)length, text);
+    text += length;
+    if (length >= sizeof(host) || scan_address(&rest, &http->address) < 0 || *rest ||
+        ip_is_v4(&http->address) == is_ipv6 || ip_is_multicast(&http->address) ||
+        !scan_skip(&text, is_ipv6 ? "]:" : ":"))
+        return -EINVAL;
+    return parse_range(key, text, &http->port);
+}
+
 /* Each is "PREFIX" or "PREFIX via GATEWAY". */
 KEY_PARSER(parse_routes)
 {
@@ -192,9 +218,9 @@ KEY_PARSER(parse_policy_paths)
 #define EXPECT_CORES "core numbers, such as 2 or 0,3 or 4-7"
 
 static const struct config_key keys[] = {
-    {SECTION_PORT, "device", PORT(device), parse_text,
-     "a PCI address, xdp:IFACE, packet:IFACE, memif:PATH or a DPDK device string, of at most 1023 "
-     "bytes",
+    {SECTION_PORT, "device", PORT(device), parse_device,
+     "a PCI address, $PCIDEVICE_NAME, xdp:IFACE, packet:IFACE, memif:PATH or a DPDK device string, "
+     "of at most 1023 bytes",
      .min = 1, .free_text = true},
     {SECTION_INTERFACE, "ip_addr", PORT(addresses[FAMILY_IPV4]), parse_addresses,
      "a host's IPv4 address with an optional prefix length, such as 192.0.2.1/24" EXPECT_UP_TO(4),
@@ -237,6 +263,9 @@ static const struct config_key keys[] = {
     {SECTION_DPDK, "group", GLOBAL(group), parse_text, "a group's name or number", .min = 1},
     {SECTION_DPDK, "same_host", GLOBAL(same_host), parse_text,
      "a folder's path, of at most 1023 bytes", .min = 1, .free_text = true},
+    {SECTION_DPDK, "http", GLOBAL(http), parse_http,
+     "an address and a port, such as 127.0.0.1:9473, 0.0.0.0:9473 or [::]:9473", .min = 1,
+     .max = UINT16_MAX},
     {SECTION_DPDK, "hugepages", GLOBAL(hugepages), parse_word, "auto, on or off",
      .words = {[HUGEPAGES_AUTO] = "auto", [HUGEPAGES_ON] = "on", [HUGEPAGES_OFF] = "off"}},
     {SECTION_DPDK, "eal_args", GLOBAL(eal_args), parse_text, "at most 4095 bytes",

@@ -22,8 +22,9 @@ static int parent;
 
 static void tell(enum child_news news, unsigned index, int result, const struct problem *problem)
 {
-    struct child_message message = {news, index, report_from_problem(result, problem)};
+    struct child_message message = {news, index, report_from_problem(result, problem), ""};
 
+    memcpy(message.folder, instance.runtime.folder, sizeof(message.folder));
     send(parent, &message, sizeof(message), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 

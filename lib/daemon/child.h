@@ -22,6 +22,7 @@ struct child_message {
     } news;
     unsigned index;
     struct daemon_report report;
+    char folder[FOLDER_SIZE]; /* the instance's */
 };
 
 /* The parent's one message is a struct policy_paths, with the files' descriptors. */

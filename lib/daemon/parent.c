@@ -4,6 +4,7 @@
 #include "lib/config/keys.h"
 #include "lib/daemon/child.h"
 #include "lib/daemon/daemon.h"
+#include "lib/daemon/http.h"
 #include "lib/daemon/observers.h"
 #include "poller/base/clock.h"
 
@@ -163,6 +164,7 @@ static void hear_child(void)
     } else {
         self.is_running = self.has_been_ready = true;
         self.last_fault[0] = '\0';
+        http_set_instance(self.child, message.folder);
         systemd_notify("READY=1");
         starter_report(&message.report);
     }
@@ -207,14 +209,17 @@ static bool reap(void)
 /* Waits for one round of events, until `deadline_ms` unless that is zero. */
 static void handle_events(uint64_t deadline_ms)
 {
-    struct pollfd fds[2 + STARTER_FDS] = {{self.signals, POLLIN, 0}, {self.channel, POLLIN, 0}};
+    struct pollfd fds[3 + STARTER_FDS] = {
+        {self.signals, POLLIN, 0}, {self.channel, POLLIN, 0}, http_fd()};
     uint64_t now = now_ms();
 
-    starter_fds(fds + 2);
+    starter_fds(fds + 3);
     poll(fds, RTE_DIM(fds), !deadline_ms ? -1 : deadline_ms > now ? (int)(deadline_ms - now) : 0);
     starter_relay_log();
     if (fds[1].revents)
         hear_child();
+    if (fds[2].revents)
+        http_handle_event();
     if (fds[0].revents)
         take_signal();
 }
@@ -232,6 +237,7 @@ static int fork_child(void)
         close(self.signals);
         close(ends[0]);
         starter_disown();
+        http_disown();
         unsetenv("NOTIFY_SOCKET");
         child_run(&self.config, &self.service, ends[1]);
     }
@@ -272,8 +278,10 @@ static void run_instance(void)
     while (self.channel >= 0 && wait_for_fd(self.channel, POLLIN, 0))
         hear_child();
     close_fd(&self.channel);
+    http_suspend(); /* or reap() would take udpdk-http for one of the instance's */
     for (uint64_t deadline = now_ms() + ORPHANS_TIMEOUT_MS; reap() && now_ms() < deadline;)
         handle_events(deadline);
+    http_resume();
     runtime_sweep();
 }
 
@@ -396,7 +404,7 @@ static int prepare(struct problem *problem)
         shed_starters_limits();
     if (self.signals < 0 || self.service.saved_policy < 0 || self.service.parties == MAP_FAILED)
         return PROBLEM(problem, ENOMEM, NULL, "out of memory or descriptors; check ulimit -a");
-    return take_locks(problem);
+    return config_require_devices(&self.config, problem) ?: take_locks(problem) ?: http_open(&self.config, problem);
 }
 
 int udpdk_daemon_run(const char *path, const char *on_demand)

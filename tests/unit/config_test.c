@@ -334,6 +334,92 @@ TEST(a_fault_in_addresses_routes_or_vlans_is_reported)
     }
 }
 
+static int load_device(const char *device, const char *variable)
+{
+    char text[256];
+
+    setenv("PCIDEVICE_A-B_COM_VF", variable, 1);
+    snprintf(text, sizeof(text), "[port0]\ndevice = %s\nip_addr = 192.0.2.1\n", device);
+    return load(text);
+}
+
+TEST(a_device_comes_from_the_plugins_variable)
+{
+    static const char *const cases[][3] = {
+        {"$PCIDEVICE_A-B_COM_VF", "0000:03:02.1", "0000:03:02.1"},
+        {"$PCIDEVICE_A-B_COM_VF,a=1,b=[2]", "0000:3b:0a.7", "0000:3b:0a.7,a=1,b=[2]"},
+        {"$PCIDEVICE_A-B_COM_VF[0]", "0000:03:02.1,0000:03:04.3", "0000:03:02.1"},
+        {"$PCIDEVICE_A-B_COM_VF[1],a=1", "0000:03:02.1,10000:03:04.3", "10000:03:04.3,a=1"},
+        {"memif:/$PCIDEVICE_A-B_COM_VF", "0000:03:02.1", "memif:/$PCIDEVICE_A-B_COM_VF"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(load_device(cases[i][0], cases[i][1]), 0);
+        assert_int_equal(config_require_devices(&config, &(struct problem){0}), 0);
+        assert_string_equal(config.ports[0].device, cases[i][2]);
+        assert_string_equal(config_device_as_written(&config, 0), cases[i][0]);
+    }
+}
+
+TEST(only_an_owner_needs_an_address_in_the_variable)
+{
+    static const char *const cases[][3] = {
+        {"$PCIDEVICE_ABSENT", "0000:03:02.1", "is not set"},
+        {"$PCIDEVICE_A-B_COM_VF", "", "is not set"},
+        {"$PCIDEVICE_A-B_COM_VF", "0000:03:02.1,0000:03:04.3", "choose one with [0] to [1]"},
+        {"$PCIDEVICE_A-B_COM_VF[2]", "0000:03:02.1,0000:03:04.3", "last address is [1]"},
+        {"$PCIDEVICE_A-B_COM_VF", "{\"0000:03:02.1\":{},\"0000:03:04.3\":{}}", "without _INFO"},
+        {"$PCIDEVICE_A-B_COM_VF", "mlx5_core.sf.4", "'mlx5_core.sf.4', and no PCI address"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct problem problem = {0};
+
+        assert_int_equal(load_device(cases[i][0], cases[i][1]), 0);
+        assert_string_equal(config_device_as_written(&config, 0), cases[i][0]);
+        assert_true(config_require_devices(&config, &problem) < 0);
+        assert_non_null(strstr(problem.text, cases[i][2]));
+    }
+}
+
+TEST(a_malformed_variable_is_refused)
+{
+    static const char *const cases[] = {
+        "$HOME",
+        "$PCIDEVICE_",
+        "${PCIDEVICE_X}",
+        "$PCIDEVICE_X[",
+        "$PCIDEVICE_X[-1]",
+        "$PCIDEVICE_X[0]y",
+        "$PCIDEVICE_A.COM/VF",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(load_device(cases[i], ""), -EINVAL);
+        assert_one_message_with("write a PCI address, $PCIDEVICE_NAME");
+    }
+}
+
+TEST(http_takes_an_address_and_a_port)
+{
+    static const char *const wrong[] = {
+        "9473",           ":9473",           "127.0.0.1",
+        "127.0.0.1:0",    "127.0.0.1:65536", "::1:9473",
+        "[::1]",          "[::1:9473",       "[127.0.0.1]:9473",
+        "localhost:9473", "224.0.0.1:9473",  "127.0.0.1:9473/metrics",
+    };
+    char text[256];
+
+    assert_is_minimal(load(MINIMAL "[dpdk]\nhttp = [::1]:65535\n"));
+    assert_true(ip_is_loopback(&config.http.address) && !ip_is_v4(&config.http.address));
+    assert_int_equal(config.http.port, 65535);
+    for (size_t i = 0; i < COUNT_OF(wrong); i++) {
+        snprintf(text, sizeof(text), MINIMAL "[dpdk]\nhttp = %s\n", wrong[i]);
+        assert_int_equal(load(text), -EINVAL);
+        assert_one_message_with("write an address and a port");
+    }
+}
+
 TEST(what_is_no_configuration_file_is_refused)
 {
     assert_int_equal(load_path("/no/such.ini"), -ENOENT);
@@ -358,6 +444,10 @@ UNIT_SUITE(config)
         cmocka_unit_test(any_section_sets_the_queues_of_all),
         cmocka_unit_test(sections_share_a_device_by_vlan),
         cmocka_unit_test(a_fault_in_addresses_routes_or_vlans_is_reported),
+        cmocka_unit_test(a_device_comes_from_the_plugins_variable),
+        cmocka_unit_test(only_an_owner_needs_an_address_in_the_variable),
+        cmocka_unit_test(a_malformed_variable_is_refused),
+        cmocka_unit_test(http_takes_an_address_and_a_port),
         cmocka_unit_test(what_is_no_configuration_file_is_refused),
     };
 
