@@ -58,6 +58,7 @@ text_page(udpdk.ini 5 runtime docs/configuration.md "udpdk's configuration file"
 text_page(udpdk 7 runtime docs/sockets.md "Linux's UDP sockets at DPDK's speed")
 text_page(udpdk-raw 7 runtime docs/raw-sockets.md "udpdk's raw sockets")
 text_page(udpdk-sharing 7 runtime docs/daemon.md "several programs in one udpdk instance")
+text_page(udpdk-deployment 7 runtime docs/deployment.md "udpdk-daemon under systemd, Docker and Kubernetes")
 text_page(udpdk-same-host 7 runtime docs/same-host.md "shared memory between programs on one host")
 text_page(udpdk-user-plane 7 runtime docs/upf.md "udpdk-upf and udpdk-ran")
 text_page(udpdk-operating 7 runtime docs/operating.md "finding faults in udpdk, by symptom")

@@ -81,7 +81,7 @@ set(scenarios faults conformance datagrams api members daemon failover kills mem
   routing ipv6 start_errors slices doctor zero_copy pfcp packet offloads)
 if(NOT UDPDK_SANITIZE)
   list(PREPEND scenarios qemu install programs oai_patch run preload any_process users servers package lifecycle arp oai_glue
-    shortages tshark neighbours xdp)
+    shortages tshark neighbours xdp deploy http)
 endif()
 set(unit_suites ${unit_sources})
 list(FILTER unit_suites INCLUDE REGEX "_test\\.c$")

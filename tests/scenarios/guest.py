@@ -50,8 +50,9 @@ def add_programs(root):
     for name in PROGRAMS:
         place(root, BUILD / name, name)
     place(root, ip := shutil.which("ip"), "sbin/ip")  # busybox's makes no bonds
+    place(root, setpriv := shutil.which("setpriv"), "sbin/setpriv")  # nor sets a bounding set
     programs = (BUILD / name for name in PROGRAMS)
-    needed = subprocess.check_output(["ldd", *programs, *drivers, ip], text=True)
+    needed = subprocess.check_output(["ldd", *programs, *drivers, ip, setpriv], text=True)
     for library in {*map(Path, re.findall(r"(/\S+) \(0x", needed)), *drivers}:
         if not library.is_relative_to(BUILD):
             add_library(root, library)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import socket
 import time
@@ -10,6 +11,7 @@ import time
 import pytest
 from frames import OURS, PEERS
 from guest import KERNEL, Guest
+from sandboxes import Pod, Sandbox, unit_settings
 from world import ECHO, assert_echoes, inside
 
 from bench.lab import LAB, Host, wait_for
@@ -117,6 +119,44 @@ def test_virtio_survives_a_start_that_fails_after_asking_for_interrupts(machine)
     guest("echo $nic >drivers_probe; cd /")
     guest(f"printf '[port0]\\ndevice = 00:07.0\\nip_addr = {OURS}/24\\n' >/few.ini")
     assert '"failures": 1' in guest("/tests/failing_start /few.ini rte_eth_dev_start")
+
+
+@pytest.mark.parametrize("source", ["unit", "pod"])
+def test_a_daemon_drives_a_nic_with_the_capabilities_in_deploy(machine, source):
+    guest, host = machine
+    guest("echo 160 >/proc/sys/vm/nr_hugepages; nic=0000:00:05.0; mkdir -p /dev/hugepages")
+    guest("mountpoint -q /dev/hugepages || mount -t hugetlbfs none /dev/hugepages")
+    guest("cd /sys/bus/pci; echo vfio-pci >devices/$nic/driver_override; echo $nic >drivers_probe")
+    lines = f"[port0] device=$PCIDEVICE_VF[1] ip_addr={OURS}/24 [dpdk] group=10000"
+    guest(f"cd /; printf '%s\\n' {' '.join(map(shlex.quote, lines.split()))} >/vf.ini; : >/log")
+    granted = {
+        "unit": unit_settings()["CapabilityBoundingSet"],
+        "pod": Pod("pod-sriov.yaml").daemon["securityContext"]["capabilities"]["add"],
+    }
+    limit = "ulimit -l unlimited" if source == "unit" else "ulimit -l 64"
+    confined = " ".join(Sandbox([], granted[source], no_new_privileges=True).setpriv())
+    daemon = f"PCIDEVICE_VF=0000:00:1f.7,$nic exec /sbin/{confined} udpdk-daemon -c /vf.ini"
+    guest(f"({limit}; {daemon}) 2>/log & daemon=$!")
+
+    def await_start(count):
+        started = f"[ $(grep -c 'a secondary process' /log) = {count} ]"
+        guest(f"until {started} || ! kill -0 $daemon; do sleep 0.2; done; cat /log; {started}")
+
+    await_start(1)
+    guest(f"kill -KILL {stats_of(guest)['pid']}")
+    await_start(2)
+    program = " ".join(Sandbox([], [], user=(10000, 10000)).setpriv())
+    guest(f": >/pong; /sbin/{program} udpdk-pingpong -c /vf.ini -f pong >/pong 2>&1 & true")
+    guest("until grep -q listening /pong || ! kill -0 $!; do sleep 0.2; done; grep joined /pong")
+    host.ip(f"address add {PEERS}/24 dev tap5")
+    host.ip("link set tap5 up")
+    wait_for(lambda: stats_of(guest)["ports"][0]["link"] == "up", "the link")
+    with inside(host), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as udp:
+        udp.settimeout(60)
+        assert_echoes(udp, b"hello", ECHO)
+    host.ip("address flush dev tap5")
+    guest("kill -INT $!; wait $!; kill $daemon; wait $daemon")
+    assert guest('find /dev/hugepages /run -name "*dpdk*"') == ""
 
 
 @pytest.fixture(scope="module")
