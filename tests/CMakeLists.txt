@@ -45,6 +45,7 @@ set_target_properties(failing_start PROPERTIES ENABLE_EXPORTS ON)
 target_link_options(failing_start PRIVATE LINKER:--push-state,--no-as-needed,-lrte_ethdev,-lrte_bus_vdev,--pop-state)
 test_module(dpdk_panic PkgConfig::DPDK)
 test_module(mock_gve PkgConfig::DPDK)
+test_module(mock_reset PkgConfig::DPDK)
 test_module(mock_vf PkgConfig::DPDK ${CMAKE_DL_LIBS})
 test_module(mock_xsk_nic PkgConfig::MNL ${CMAKE_DL_LIBS})
 test_program(installed SOURCES clients/installed.c LIBRARIES udpdk)
@@ -87,7 +88,7 @@ set(scenarios faults conformance datagrams api members daemon failover kills mem
   routing ipv6 start_errors slices doctor zero_copy pfcp packet offloads xdp_modes drivers)
 if(NOT UDPDK_SANITIZE)
   list(PREPEND scenarios qemu install programs oai_patch run preload any_process users servers package lifecycle arp oai_glue
-    shortages tshark neighbours xdp)
+    shortages tshark neighbours xdp deploy http)
 endif()
 # What scripts/test-debian13 repeats: these rest on DPDK's drivers, libxdp, libpcap, libc or nftables.
 set(on_distribution api memif queues start_errors doctor xdp packet capture ctl preload any_process

@@ -53,7 +53,7 @@ static void close_doorbells(void)
 static int prepare_devices(struct problem *problem)
 {
     struct config *config = &instance->config;
-    int result = 0;
+    int result = config_require_devices(config, problem);
 
     for (unsigned i = 0, port = 0; i < config->section_count && result == 0; i++)
         if (config->ports[i].port == port)

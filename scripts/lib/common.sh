@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the scripts share: installing packages, and building. Source it from the top of the tree.
 
-LIBRARY_PACKAGES=(libc6-dev libdpdk-dev libjansson-dev libxdp-dev libbpf-dev libmnl-dev libpcap-dev)
+LIBRARY_PACKAGES=(libc6-dev libdpdk-dev libjansson-dev libxdp-dev libbpf-dev libmnl-dev libmicrohttpd-dev libpcap-dev)
 BUILD_PACKAGES=("${LIBRARY_PACKAGES[@]}" gcc cmake ninja-build pkg-config clang python3 iproute2
     util-linux mount)
 # shellcheck disable=SC2034 # for the scripts

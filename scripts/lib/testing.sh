@@ -8,7 +8,8 @@ NETWORK_PACKAGES=(python3-pytest python3-scapy iputils-ping ethtool tcpdump nfta
     conntrack procps python3-prometheus-client strace busybox-static)
 # shellcheck disable=SC2034 # for the scripts
 SCENARIO_PACKAGES=("${NETWORK_PACKAGES[@]}" "${PACKAGING_PACKAGES[@]}" lintian rpm qemu-system-x86
-    cpio zstd sockperf iperf3 socat dnsmasq-base bind9-dnsutils tshark git man-db)
+    cpio zstd sockperf iperf3 socat dnsmasq-base bind9-dnsutils tshark git man-db bubblewrap docker-compose
+    python3-seccomp python3-yaml systemd)
 TEST_OPTIONS=(-DBUILD_TESTING=ON -DUDPDK_WERROR=ON)
 
 status=0

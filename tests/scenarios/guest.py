@@ -24,6 +24,7 @@ PROGRAMS = [
     "libexec/udpdk/udpdk-poller",
     "lib/libudpdk.so.1",
     "tests/failing_start",
+    "tests/libmock_reset.so",
 ]
 DRIVERS = ["bus_pci", "bus_vdev", "mempool_ring", "net_bond", "net_e1000", "net_virtio"]
 MODULES = ["vfio_iommu_type1", "vfio_pci", "virtio_pci", "virtio_net", "bonding", "8021q", "veth"]
@@ -52,7 +53,7 @@ def add_programs(root):
     for name in PROGRAMS:
         place(root, BUILD / name, name)
     place(root, ip := shutil.which("ip"), "sbin/ip")  # busybox's makes no bonds
-    place(root, setpriv := shutil.which("setpriv"), "sbin/setpriv")
+    place(root, setpriv := shutil.which("setpriv"), "sbin/setpriv")  # nor sets a bounding set
     programs = (BUILD / name for name in PROGRAMS)
     needed = subprocess.check_output(["ldd", *programs, *drivers, ip, setpriv], text=True)
     for library in {*map(Path, re.findall(r"(/\S+) \(0x", needed)), *drivers}:
