@@ -125,6 +125,12 @@ static bool hides_lone_packets(const char *driver)
     return strstr(driver, "i40e") || strstr(driver, "iavf") || strstr(driver, "ice_dcf");
 }
 
+/* Other devices take every VLAN without one. With one, mlx5 would take no untagged unicast. */
+static bool needs_vlan_filter(const struct device *device, const char *driver)
+{
+    return device->settings->has_vlans && (strstr(driver, "vf") || strstr(driver, "dcf"));
+}
+
 /* The checksum offloads and the RSS that the device offers, and the MTU. */
 static struct rte_eth_conf make_conf(const struct device *device,
                                      const struct rte_eth_dev_info *info)
@@ -141,9 +147,10 @@ static struct rte_eth_conf make_conf(const struct device *device,
         mtu += RTE_VLAN_HLEN;
     return (struct rte_eth_conf){
         .rxmode.mtu = device->driver->kernel_backed ? RTE_ETHER_MTU : mtu,
-        .rxmode.offloads = info->rx_offload_capa &
-                           (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM |
-                            (device->settings->has_vlans ? RTE_ETH_RX_OFFLOAD_VLAN_FILTER : 0)),
+        .rxmode.offloads =
+            info->rx_offload_capa &
+            (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM |
+             (needs_vlan_filter(device, info->driver_name) ? RTE_ETH_RX_OFFLOAD_VLAN_FILTER : 0)),
         .txmode.offloads =
             info->tx_offload_capa & (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM),
         .rxmode.mq_mode = hashed ? RTE_ETH_MQ_RX_RSS : RTE_ETH_MQ_RX_NONE,
@@ -176,7 +183,10 @@ static int raise_mtu(const struct device *device, uint32_t mtu)
             ? dpdk.rte_eth_dev_set_mtu(device->port->id, (uint16_t)mtu)
             : 0;
 
-    return result == -ENOTSUP ? 0 : result;
+    if (result == -EPERM)
+        log_notice("port%u may not set its device's MTU, which \"ip link\" must have set to %u",
+                   device->index, device->mtu);
+    return result == -ENOTSUP || result == -EPERM ? 0 : result;
 }
 
 static int start(const struct device *device, const struct rte_eth_conf *conf,

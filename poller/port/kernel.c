@@ -256,6 +256,27 @@ bool kernel_link_strips_tags(const struct kernel_link *link)
            (flags.data & ETH_FLAG_RXVLAN);
 }
 
+bool kernel_link_has_private_flag(const struct kernel_link *link, const char *name)
+{
+    enum { MAX_FLAGS = 32 };
+    struct ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO};
+    struct ethtool_value flags = {.cmd = ETHTOOL_GPFLAGS};
+    union {
+        struct ethtool_gstrings list;
+        char room[sizeof(struct ethtool_gstrings) + (size_t)MAX_FLAGS * ETH_GSTRING_LEN];
+    } names = {.list = {.cmd = ETHTOOL_GSTRINGS, .string_set = ETH_SS_PRIV_FLAGS}};
+
+    if (link_ioctl(link, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&driver}) < 0 ||
+        driver.n_priv_flags > MAX_FLAGS ||
+        link_ioctl(link, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&flags}) < 0 ||
+        link_ioctl(link, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&names}) < 0)
+        return false;
+    for (size_t i = 0; i < driver.n_priv_flags; i++)
+        if (strncmp((char *)names.list.data + i * ETH_GSTRING_LEN, name, ETH_GSTRING_LEN) == 0)
+            return flags.data >> i & 1;
+    return false;
+}
+
 void kernel_link_release(struct device *device)
 {
     struct kernel_link *link = &device->kernel;

@@ -50,6 +50,9 @@ unsigned kernel_link_ring_size(const struct kernel_link *link);
 /* Whether the device may take a VLAN tag out of the frame. */
 bool kernel_link_strips_tags(const struct kernel_link *link);
 
+/* Whether the driver has a flag of that name, and it is on. */
+bool kernel_link_has_private_flag(const struct kernel_link *link, const char *name);
+
 void kernel_link_release(struct device *device);
 
 /* The NUMA node of the NIC behind it, or SOCKET_ID_ANY. */

@@ -121,7 +121,7 @@ NOINLINE void port_send(struct engine *engine, unsigned port, struct rte_mbuf *f
 
     if (unlikely(port_backlog(&engine->ports[port]) == PORT_BACKLOG_SIZE)) {
         port_drop(engine, port, DROP_PORT_FULL, frame);
-    } else if (device->needs_prepare &&
+    } else if (device->needs_prepare && device->attached &&
                dpdk.rte_eth_tx_prepare(device->id, engine->queue, &frame, 1) == 0) {
         port_drop(engine, port, DROP_PORT_REFUSED, frame);
     } else {

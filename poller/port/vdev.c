@@ -4,13 +4,12 @@
 #include "poller/port/nic.h"
 #include "poller/port/pci.h"
 
-/* Hyper-V's device, by its UUID or by the driver that looks for it. Its VF comes and goes. */
+/* Hyper-V's device, by its UUID. Its VF comes and goes. */
 static bool is_netvsc(const char *device)
 {
     enum { UUID_LENGTH = 36 };
 
-    return strspn(device, "0123456789abcdefABCDEF-") == UUID_LENGTH ||
-           strstr(device, "net_vdev_netvsc") == device;
+    return strspn(device, "0123456789abcdefABCDEF-") == UUID_LENGTH;
 }
 
 static int vdev_prepare(struct device *device, struct problem *problem)

@@ -169,7 +169,18 @@ static bool lower_modes(uint16_t *modes)
     return true;
 }
 
-/* In the best modes that work. */
+static int fill_queues(struct device *device)
+{
+    const struct port_rings *rings = device->port->rings;
+
+    device->buffers_held = rings->pool_queues * rings->fill_size;
+    return queues_fill(device->port);
+}
+
+/*
+ * In the best modes that work. A zero-copy NIC receives nothing from its bind until it has buffers.
+ * But only the bind shows that earlier sockets, and so the buffers that they had, are free.
+ */
 static int open_queues(struct device *device, unsigned count, bool may_go_on)
 {
     struct port *port = device->port;
@@ -178,10 +189,15 @@ static int open_queues(struct device *device, unsigned count, bool may_go_on)
     for (;;) {
         port->modes = (uint16_t)xdp_plan_rings(&xdp->plan, port->modes, count, port->rings);
 
+        bool fills_first = (port->modes & PORT_ZERO_COPY) && device->buffers_held == 0;
         int result = queues_open(port);
 
+        if (result == 0 && fills_first)
+            result = fill_queues(device);
         if (result == 0)
             result = bind_queues(device, may_go_on);
+        if (result == 0 && !fills_first)
+            return fill_queues(device);
         if (result == 0 || result == -EBUSY || !lower_modes(&port->modes))
             return result;
         log_info("%s refuses a mode of AF_XDP (%s)", device->kernel.name, strerror(-result));
@@ -225,8 +241,6 @@ static int open_sockets(struct device *device, bool may_go_on, struct problem *p
 
     int result = open_queues(device, (unsigned)count, may_go_on);
 
-    if (result == 0 && (result = queues_fill(port)) == 0)
-        device->buffers_held = rings->pool_queues * rings->fill_size;
     if (result == 0)
         result = open_packet_sockets(device);
     if (result == 0)
@@ -260,10 +274,17 @@ static int xdp_open(struct device *device, struct rte_mempool *pool, struct inte
     return result;
 }
 
-/* In generic mode the program readdresses our frames, and a bridge would flood them. */
+/* A bridge would flood the frames that the program readdresses. */
 static bool would_leak(const struct device *device)
 {
-    return device->kernel.details.master && device->xdp->program.rules->is_generic;
+    const struct xdp_rules *rules = device->xdp->program.rules;
+
+    return device->kernel.details.master && (rules->is_generic || rules->misses_tags);
+}
+
+static bool nic_ring_has_grown(const struct device *device)
+{
+    return kernel_link_ring_size(&device->kernel) > device->xdp->plan.nic_ring_size;
 }
 
 /* Once the program is attached. A trial attaches none, and must not have the NIC's queues reset. */
@@ -275,6 +296,8 @@ static uint16_t modes_to_try(const struct device *device)
 
     if (is_generic || device->settings->is_trial)
         modes = (modes & PORT_MULTI_BUFFER) | PORT_COPY;
+    else if ((modes & PORT_ZERO_COPY) && nic_ring_has_grown(device))
+        modes = (modes & PORT_BUSY_POLL) | PORT_COPY;
     return (uint16_t)(modes | (is_generic ? PORT_GENERIC_XDP : PORT_NATIVE_XDP));
 }
 
@@ -301,10 +324,10 @@ static int xdp_attach(struct device *device, struct problem *problem)
         result = program_check(link, problem);
     if (result == 0 && !device->settings->is_trial) /* attaching may reset the device */
         result = program_attach(&device->xdp->program, link, problem);
+    follow_tag_stripping(device);
     if (result == 0 && would_leak(device))
         result = kernel_link_master_error(link, problem);
     if (result == 0) {
-        follow_tag_stripping(device);
         device->port->modes = modes_to_try(device);
         result = open_sockets(device, old_sockets_are_idle, problem);
     }
@@ -328,7 +351,8 @@ static bool xdp_is_attached(struct device *device)
     return (xdp->queues.bound == 0 || xsk_is_bound(files_of(device->port)->fds[0])) &&
            program_is_attached(&xdp->program, &device->kernel) &&
            kernel_link_queues(&device->kernel).receiving <= device->port->rings->xdp_count &&
-           !would_leak(device);
+           !would_leak(device) &&
+           !((device->port->modes & PORT_ZERO_COPY) && nic_ring_has_grown(device));
 }
 
 static bool xdp_link_is_up(struct device *device)

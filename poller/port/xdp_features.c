@@ -45,7 +45,6 @@ static void read_device(const struct nlmsghdr *reply, void *context)
     features->is_told = true;
     features->native = has_flag(all.at[NETDEV_XDP_FEATURES], NETDEV_HAS_XDP);
     features->zero_copy = has_flag(all.at[NETDEV_XDP_FEATURES], NETDEV_HAS_ZERO_COPY);
-    features->zero_copy_buffers = attribute_u32(all.at[NETDEV_ZERO_COPY_BUFFERS]);
     features->tx_checksum = has_flag(all.at[NETDEV_XSK_FEATURES], NETDEV_HAS_TX_CHECKSUM);
 }
 
@@ -65,5 +64,8 @@ struct xdp_features xdp_read_features(const struct kernel_link *link)
         netlink_query(generic, &request, read_device, &features);
     }
     netlink_close(generic);
+    /* mlx5 then does for several frames what the first one's metadata asks. */
+    if (features.tx_checksum && kernel_link_has_private_flag(link, "xdp_tx_mpwqe"))
+        features.tx_checksum = false;
     return features;
 }

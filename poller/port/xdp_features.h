@@ -11,7 +11,6 @@ struct xdp_features {
     bool is_told;
     bool native;
     bool zero_copy;
-    unsigned zero_copy_buffers; /* the most of one frame */
     bool tx_checksum;
 };
 

@@ -403,10 +403,15 @@ unsigned xdp_kick(const struct port *port, unsigned engine)
     const struct xdp_ring *tx = &files_of(port)->queues[engine].tx;
     uint32_t left = xdp_ring_length(tx);
 
-    /* The driver goes on by itself, once it has been woken and has room for its completions. */
+    /*
+     * The driver goes on by itself, once it has been woken and has room for its completions. With
+     * busy polling the call does not wake it, but runs it once, unless it is running already.
+     */
     if (port->modes & PORT_ZERO_COPY) {
         xdp_complete(port, engine);
-        return left > 0 && send_ring(port, engine) < 0 ? left : 0;
+        if (left == 0 || (send_ring(port, engine) == 0 && !(port->modes & PORT_BUSY_POLL)))
+            return 0;
+        return xdp_ring_length(tx);
     }
     /* In copy mode the system call itself sends, and only some frames each time. */
     for (uint32_t before = 0; left != 0 && left != before; left = xdp_ring_length(tx)) {

@@ -16,9 +16,6 @@ enum {
     ZERO_COPY_BUFFERS = 32768,
     /* Drivers fill their rings in batches, and hold a frame's first buffers until it is whole. */
     NIC_SLACK = 4 * BURST,
-    /* ixgbe and igc round a buffer down to this. */
-    NIC_BUFFER_UNIT = 1024,
-    LONGEST_FRAME_CHUNKS = 3,
 };
 
 static unsigned rx_ring_size(unsigned count)
@@ -32,19 +29,11 @@ unsigned xdp_frame_overhead(const struct port_settings *settings)
     return XDP_PACKET_HEADROOM + RTE_ETHER_HDR_LEN + (settings->has_vlans ? RTE_VLAN_HLEN : 0);
 }
 
-static bool may_be_zero_copy(const struct device *device, const struct xdp_features *features,
-                             unsigned modes, unsigned buffers)
+static bool wants_zero_copy(const struct port_settings *settings, unsigned buffers)
 {
-    unsigned room = RTE_ALIGN_FLOOR(AF_XDP_MAX_FRAME_ROOM - XDP_PACKET_HEADROOM, NIC_BUFFER_UNIT);
-    bool frames_fit = modes & PORT_MULTI_BUFFER ? features->zero_copy_buffers > LONGEST_FRAME_CHUNKS
-                                                : device->kernel.mtu + RTE_ETHER_HDR_LEN +
-                                                          2 * RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN <=
-                                                      room;
-    bool is_wanted = device->settings->zero_copy == ZERO_COPY_AUTO
-                         ? !device->settings->guards_host_traffic && buffers <= ZERO_COPY_BUFFERS
-                         : device->settings->zero_copy == ZERO_COPY_ON;
-
-    return is_wanted && features->zero_copy && frames_fit && (modes & PORT_NATIVE_XDP);
+    return settings->zero_copy == ZERO_COPY_AUTO
+               ? !settings->guards_host_traffic && buffers <= ZERO_COPY_BUFFERS
+               : settings->zero_copy == ZERO_COPY_ON;
 }
 
 struct xdp_plan xdp_plan(const struct device *device, const struct xdp_features *features,
@@ -68,10 +57,11 @@ struct xdp_plan xdp_plan(const struct device *device, const struct xdp_features 
     /* A virtual interface has no interrupts to wait for. */
     if (is_native && !link->details.is_virtual)
         plan.modes |= PORT_BUSY_POLL;
-    if (may_be_zero_copy(device, features, plan.modes,
-                         count * (rx_ring_size(count) + nic_buffers))) {
-        /* Metadata would have to fit before each chunk of a frame. */
-        plan.modes |= PORT_ZERO_COPY | (features->tx_checksum && !is_jumbo ? PORT_TX_CHECKSUM : 0);
+    /* In many kernels, ice and i40e overwrite the end of a multi-buffer frame's first chunk. */
+    if (is_native && features->zero_copy && !is_jumbo &&
+        wants_zero_copy(device->settings, count * (rx_ring_size(count) + nic_buffers))) {
+        plan.modes |= PORT_ZERO_COPY | (features->tx_checksum ? PORT_TX_CHECKSUM : 0);
+        plan.nic_ring_size = features->nic_ring_size;
         plan.pool_queues = count;
         plan.nic_buffers = nic_buffers;
     } else {

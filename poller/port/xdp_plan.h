@@ -20,7 +20,8 @@ struct xdp_plan {
     unsigned mtu;         /* of the longest packet that AF_XDP carries */
     unsigned pool_queues; /* if there are staging areas */
     unsigned pool_buffers;
-    unsigned nic_buffers; /* of those, each queue's beyond its RX ring */
+    unsigned nic_buffers;   /* of those, each queue's beyond its RX ring */
+    unsigned nic_ring_size; /* which those were counted for */
     unsigned staging_buffers;
     unsigned staging_chunk;
 };

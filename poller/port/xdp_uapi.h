@@ -39,7 +39,6 @@ enum { NETDEV_GET_DEVICE = 1 };
 enum netdev_attribute {
     NETDEV_INDEX = 1,
     NETDEV_XDP_FEATURES = 3,
-    NETDEV_ZERO_COPY_BUFFERS = 4,
     NETDEV_XSK_FEATURES = 6,
 };
 

@@ -5,6 +5,7 @@
  *
  *     refuses          the driver fails a bind for zero copy
  *     single-buffer    the kernel is older than 6.6
+ *     batches          its private flag xdp_tx_mpwqe is on, as mlx5's is
  *     slow             a frame leaves only some time after the first kick
  */
 #include "poller/port/xdp_uapi.h"
@@ -23,6 +24,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -81,6 +83,27 @@ EXPORTED ssize_t recv(int fd, void *buf, size_t n, int flags)
     return size;
 }
 
+/* The ring grows once there is a file of the name in $MOCK_XSK_GROWN. */
+static bool answer_ethtool(void *request)
+{
+    const char *grown = getenv("MOCK_XSK_GROWN");
+    uint32_t command = *(uint32_t *)request;
+
+    if (command == ETHTOOL_GRINGPARAM)
+        ((struct ethtool_ringparam *)request)->rx_pending = NIC_RING_SIZE
+                                                            << (grown && access(grown, F_OK) == 0);
+    else if (command == ETHTOOL_GDRVINFO)
+        ((struct ethtool_drvinfo *)request)->n_priv_flags = 2;
+    else if (command == ETHTOOL_GPFLAGS)
+        ((struct ethtool_value *)request)->data = has_flaw("batches") ? 2 : 1;
+    else if (command == ETHTOOL_GSTRINGS)
+        memcpy(((struct ethtool_gstrings *)request)->data,
+               (char[2][ETH_GSTRING_LEN]){"other", "xdp_tx_mpwqe"}, (size_t)2 * ETH_GSTRING_LEN);
+    else
+        return false;
+    return true;
+}
+
 EXPORTED int ioctl(int fd, unsigned long request, ...)
 {
     va_list arguments;
@@ -90,10 +113,19 @@ EXPORTED int ioctl(int fd, unsigned long request, ...)
     struct ifreq *argument = va_arg(arguments, struct ifreq *);
 
     va_end(arguments);
-    if (request != SIOCETHTOOL || *(uint32_t *)(void *)argument->ifr_data != ETHTOOL_GRINGPARAM)
-        return (int)syscall(SYS_ioctl, fd, request, argument);
-    ((struct ethtool_ringparam *)(void *)argument->ifr_data)->rx_pending = NIC_RING_SIZE;
-    return 0;
+    return request == SIOCETHTOOL && answer_ethtool(argument->ifr_data)
+               ? 0
+               : (int)syscall(SYS_ioctl, fd, request, argument);
+}
+
+static bool has_buffers(int fd)
+{
+    uint32_t *producer =
+        mmap(NULL, sizeof(*producer), PROT_READ, MAP_SHARED, fd, XDP_UMEM_PGOFF_FILL_RING);
+    bool has_some = *producer > 0;
+
+    munmap(producer, sizeof(*producer));
+    return has_some;
 }
 
 EXPORTED int bind(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
@@ -108,7 +140,7 @@ EXPORTED int bind(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
         return -1;
     }
     if ((xsk.sxdp_flags & XDP_ZEROCOPY) && !has_flaw("refuses")) {
-        fputs("mock: zero copy\n", stderr);
+        fprintf(stderr, "mock: zero copy, %s\n", has_buffers(fd) ? "filled" : "empty");
         xsk.sxdp_flags ^= XDP_ZEROCOPY | XDP_COPY;
     }
     return (int)syscall(SYS_bind, fd, &xsk, len);

@@ -22,7 +22,7 @@ def vf(world, monkeypatch):
     """Returns a function that starts an agent on it."""
     world.peer.run("ethtool", "-K", "eth0", "tx", "off")
 
-    def start(driver="net_ena", flows=False, device=PORT, **settings):
+    def start(driver="net_ixgbe_vf", flows=False, device=PORT, **settings):
         with monkeypatch.context() as patch:
             patch.setenv("LD_PRELOAD", str(BUILD / "tests/libmock_vf.so"))
             patch.setenv("MOCK_VF", driver)
@@ -42,7 +42,7 @@ def test_a_lone_packet_is_seen_on_iavf(world, vf):
 
 def test_the_device_is_told_of_a_jumbo_mtu(world, vf):
     world.set_mtu(9000)
-    agent = vf(more="mtu = 9000")
+    agent = vf("net_ena", more="mtu = 9000")
     agent.assert_echoes(agent.socket(7), world.socket(), bytes(8972), (OURS, 7))
 
 

@@ -178,6 +178,7 @@ def test_dpdks_bond_of_a_nic(machine):
         udp.settimeout(60)
         assert_echoes(udp, os.urandom(5000), ECHO)
     guest("kill -INT $!; wait $!")
+    host.ip("address flush dev tap6")
 
 
 def test_virtio_survives_a_start_that_fails_after_asking_for_interrupts(machine):
@@ -193,7 +194,7 @@ def test_virtio_survives_a_start_that_fails_after_asking_for_interrupts(machine)
 def test_a_daemon_drives_a_nic_with_the_capabilities_in_deploy(machine, source):
     guest, host = machine
     guest("echo 160 >/proc/sys/vm/nr_hugepages; nic=0000:00:05.0; mkdir -p /dev/hugepages")
-    guest("mountpoint -q /dev/hugepages || mount -t hugetlbfs none /dev/hugepages")
+    guest("grep -q hugetlbfs /proc/mounts || mount -t hugetlbfs none /dev/hugepages")
     guest("cd /sys/bus/pci; echo vfio-pci >devices/$nic/driver_override; echo $nic >drivers_probe")
     lines = f"[port0] device=$PCIDEVICE_VF[1] ip_addr={OURS}/24 [dpdk] group=10000"
     guest(f"cd /; printf '%s\\n' {' '.join(map(shlex.quote, lines.split()))} >/vf.ini; : >/log")

@@ -104,3 +104,10 @@ def test_a_stripped_tag_does_not_pass_for_none(world):
     wire.send(frames.tagged(frames.ipv4(frames.udp(bytes(1), 7, 7)), 6))
     wire.send(frames.ipv4(frames.udp(bytes(2), 7, 7)))
     assert agent("receive", fd)[0] == 2
+
+
+def test_a_bridges_member_that_strips_tags_is_refused(world):
+    world.host.ip("link add br0 up type bridge")
+    world.host.ip("link set eth0 master br0")
+    pong = world.app("pingpong", "-f pong", "xdp:eth0", more="vlan = 5")
+    assert pong.popen.wait(PATIENCE) == 1 and "name br0 in its place" in pong.process.stderr

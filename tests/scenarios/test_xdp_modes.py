@@ -16,7 +16,7 @@ from beside import give_the_kernel_our_addresses, kernels_datagrams
 from frames import OURS, OURS6, PEERS, PEERS6
 from world import ECHO, assert_echoes, entries_of, stop
 
-from bench.lab import BUILD, program
+from bench.lab import BUILD, program, wait_for
 
 DATA = random.Random(19).randbytes(65507)
 JUMBO_SIZES = 0, 1472, 3414, 3415, 3700, 6900, 7800, 8972, 8973, 65507
@@ -142,6 +142,7 @@ def test_further_queues_do_not_have_the_pool_as_their_umem(world, mtu):
 def test_zero_copy_has_buffers_that_a_nic_can_use_and_always_enough(world, nic):
     pong, udp = world.pong("xdp:eth0", mode="thread"), world.socket()
     assert "port0: native-xdp, zero-copy, busy-poll, tx-checksum\n" in pong.process.stderr
+    assert "mock: zero copy, filled" in pong.process.stderr
     assert "zero-copy, busy-poll" in world.host.run(program("ctl"), "ports")
     assert_echoes(udp, DATA)
     with sockets_of(pong.pid) as (xsk,):
@@ -154,20 +155,34 @@ def test_zero_copy_has_buffers_that_a_nic_can_use_and_always_enough(world, nic):
     assert len(left) >= NIC_RING_SIZE and all(address % 4096 == 0 for address in left)
 
 
-@pytest.mark.parametrize("flaw", ["none", "refuses"])
+@pytest.mark.parametrize("flaw", ["none", "batches", "refuses"])
 def test_checksums_are_right_whoever_makes_them(world, nic, flaw):
     nic(flaw)
     world.add_ipv6()
     world.host.run("ethtool", "-K", "eth0", "tx", "off")  # so the kernel does as it is asked
     agent = world.agent("xdp:eth0", more=f"ip6_addr = {OURS6}")
     assert ("tx-checksum" in modes_of(agent)) == (flaw == "none")
-    assert ("zero-copy" if flaw == "none" else "copy") in modes_of(agent)
+    assert ("copy" if flaw == "refuses" else "zero-copy") in modes_of(agent)
     fd = agent.socket(7, ipv6=True)
     world.peer.run("ethtool", "-K", "eth0", "rx", "off")
     for source, address in (PEERS, OURS), (PEERS6, OURS6):
         udp = world.socket(source)
         for size in 0, 1, 17, 1400, 1400, 5000:
             agent.assert_echoes(fd, udp, DATA[:size], (address, 7))
+
+
+def test_zero_copy_ends_when_the_nics_ring_outgrows_its_buffers(world, nic, monkeypatch):
+    monkeypatch.setenv("MOCK_XSK_GROWN", str(world.folder / "grown"))
+    pong = world.pong("xdp:eth0")
+    (world.folder / "grown").touch()
+    wait_for(lambda: "copy" in modes_of(pong), "copy mode")
+    pong.await_link("up")
+    assert_echoes(world.socket(), b"copied")
+
+
+def test_jumbo_frames_are_copied(world, nic):
+    world.set_mtu(9000)
+    assert "copy" in modes_of(world.pong("xdp:eth0", more="zero_copy = on"))
 
 
 def test_generic_mode_never_binds_for_zero_copy(world, nic):
