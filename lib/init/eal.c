@@ -127,8 +127,9 @@ static void add_devices(struct arguments *list, const struct config *config,
 /*
  * Clients map the memory at the same addresses, so these must be free in any program: clear of an
  * EAL with default settings, which reserves up to 260 GiB from 4 GiB on, and of the heaps of Java
- * and V8. The high address is also one that ASan and TSan both leave to the program. The low one keeps
- * the memory of two nodes, with two page sizes, within the 39 bits that some IOMMUs are limited to.
+ * and V8. The high address is also one that ASan and TSan both leave to the program. The low one
+ * keeps the memory of two nodes, with two page sizes, within the 39 bits that some IOMMUs are
+ * limited to.
  */
 static const char *base_address(const struct config *config, const struct device *devices)
 {

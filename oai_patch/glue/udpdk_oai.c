@@ -44,9 +44,10 @@ static void start(void)
     /* A refusal is logged by the second call. EALREADY: another part of the program has joined. */
     bool runs = (udpdk_start_daemon(NULL) == 0 || errno == EACCES) &&
                 (udpdk_init_file(NULL) == 0 || errno == EALREADY);
+    const char *config = getenv("UDPDK_CONFIG");
 
-    if (!runs && is_set("UDPDK_CONFIG")) {
-        may_lack_addresses = strncasecmp(getenv("UDPDK_CONFIG"), "xdp:", strlen("xdp:")) != 0;
+    if (!runs && config && config[0]) {
+        may_lack_addresses = strncasecmp(config, "xdp:", strlen("xdp:")) != 0;
         runs = is_set("UDPDK_SAME_HOST") && udpdk_init_file("same-host:") == 0;
     }
     state = runs ? RUNNING : FAILED;
