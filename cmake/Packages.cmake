@@ -44,7 +44,7 @@ list(TRANSFORM CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA PREPEND "${control}/")
 string(REGEX MATCH "^([0-9]+)\\.([0-9]+)" matched "${DPDK_VERSION}")
 math(EXPR abi "${CMAKE_MATCH_1} + ${CMAKE_MATCH_2} / 11")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_DEPENDS
-    "librte-mempool-ring${abi}, librte-net-memif${abi}")
+    "librte-mempool-ring${abi}, librte-net-memif${abi}, procps") # the unit reloads with kill
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS dpdk) # has the drivers of most NICs
 
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME libudpdk-dev)

@@ -24,6 +24,7 @@ data:
     device = xdp:net1
 
     [dpdk]
+    name = pod
     group = 10000
     # The node may have free ones, which a pod that has not asked for them cannot use.
     hugepages = off

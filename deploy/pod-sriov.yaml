@@ -23,6 +23,7 @@ data:
     ip_addr = 192.0.2.1/24
 
     [dpdk]
+    name = pod
     group = 10000
     http = 0.0.0.0:9473
 ---
@@ -72,6 +73,9 @@ spec:
       image: udpdk
       imagePullPolicy: IfNotPresent
       command: [udpdk-pingpong, -f, pong]
+      # With limits on every container, a node's static CPU policy gives each a core of its own.
+      resources:
+        limits: {cpu: 1, memory: 256Mi}
       securityContext:
         runAsUser: 10000
         runAsGroup: 10000

@@ -92,10 +92,26 @@ static void add_port(const struct report *report, const json_t *port)
     add_fields(report, of_ports, port, labels);
 }
 
+/* Clients in other PID namespaces all have the pid 0, and Prometheus refuses equal labels. */
+static void add_socket(const struct report *report, const json_t *socket, json_t *seen)
+{
+    char local[ENDPOINT_TEXT_SIZE];
+    char key[2 * ENDPOINT_TEXT_SIZE];
+    json_t *labels = json_pack("{s:o, s:o, s:s}", "pid", decimal(socket, "pid"), "fd",
+                               decimal(socket, "fd"), "local", socket_name(socket, local));
+
+    snprintf(key, sizeof(key), "%s %s %s", text_of(labels, "pid"), text_of(labels, "fd"),
+             text_of(labels, "local"));
+    if (number_of(seen, key) > 0)
+        json_object_set_new(labels, "ordinal", decimal(seen, key));
+    json_object_set_new(seen, key, json_integer(number_of(seen, key) + 1));
+    add_fields(report, of_sockets, socket, labels);
+}
+
 static json_t *families_of(const json_t *stats)
 {
     const struct report *report = &(struct report){json_object(), stats};
-    char local[ENDPOINT_TEXT_SIZE];
+    json_t *seen = json_object();
     const char *reason;
     json_t *each;
     size_t i;
@@ -113,9 +129,8 @@ static json_t *families_of(const json_t *stats)
         add(report, &(struct metric){"udpdk_drops_total", NULL, "Packets that udpdk has dropped."},
             json_pack("{s:s}", "reason", reason), json_integer_value(each));
     json_array_foreach (json_object_get(stats, "sockets"), i, each)
-        add_fields(report, of_sockets, each,
-                   json_pack("{s:o, s:o, s:s}", "pid", decimal(each, "pid"), "fd",
-                             decimal(each, "fd"), "local", socket_name(each, local)));
+        add_socket(report, each, seen);
+    json_decref(seen);
     return report->families;
 }
 

@@ -3,6 +3,7 @@
  * udpdk-http, which the daemon runs for [dpdk] http. It is a process of its own since it parses
  * what anybody sends: it has neither the parent's privileges nor the instance's packets.
  */
+#include "apps/common/cli.h"
 #include "apps/daemon/http_pages.h"
 #include "lib/daemon/http_protocol.h"
 #include "poller/base/unix_socket.h"
@@ -12,6 +13,7 @@
 #include <linux/capability.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,6 +22,7 @@ enum {
     /* Debian and systemd leave it unused. With the instance's id, it could trace the poller. */
     OWN_ID = 65521,
     MAX_CONNECTIONS = 128,
+    KEPT_CONNECTIONS = 96, /* the newest; the rest of the room is for those that are closing */
     MAX_CONNECTIONS_OF_A_HOST = 16,
     IDLE_TIMEOUT_S = 5,
 };
@@ -52,8 +55,31 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
     return pages_answer(connection, method, path);
 }
 
-int main(void)
+/* Clients that trickle their requests would else take all the room, and fail the probe. */
+static void on_connection(void *unused, struct MHD_Connection *connection, void **context,
+                          enum MHD_ConnectionNotificationCode event)
 {
+    static struct MHD_Connection *newest[KEPT_CONNECTIONS];
+    static unsigned next;
+    struct MHD_Connection **slot = *context;
+
+    (void)unused;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        *context = slot = &newest[next++ % KEPT_CONNECTIONS];
+        if (*slot)
+            shutdown(MHD_get_connection_info(*slot, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+                     SHUT_RDWR);
+        *slot = connection;
+    } else if (slot && *slot == connection) {
+        *slot = NULL;
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "--version") == 0)
+        print_version();
+
     struct http_greeting greeting = give_up_privileges();
 
     if (!greeting.fault[0] &&
@@ -62,7 +88,7 @@ int main(void)
                            MHD_OPTION_LISTEN_SOCKET, HTTP_FD_LISTENER, MHD_OPTION_CONNECTION_LIMIT,
                            MAX_CONNECTIONS, MHD_OPTION_PER_IP_CONNECTION_LIMIT,
                            MAX_CONNECTIONS_OF_A_HOST, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S,
-                           MHD_OPTION_END)))
+                           MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_END)))
         greeting = (struct http_greeting){"cannot start its server; check ulimit -a"};
     if (unix_send(HTTP_FD_PARENT, &greeting, sizeof(greeting), -1) < 0 || greeting.fault[0])
         _exit(EXIT_FAILURE);

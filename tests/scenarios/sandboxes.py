@@ -114,6 +114,8 @@ def write_filter(settings, path):
     """Where systemd would fail a call, this kills, so that none goes unseen."""
     calls = system_calls(settings.pop("SystemCallFilter")) - {"socket"}
     rules = seccomp.SyscallFilter(seccomp.KILL_PROCESS)
+    # DPDK's virtio driver tries it as it is loaded, and does without.
+    rules.add_rule(seccomp.ERRNO(1), "iopl")
 
     def allow_without(call, argument, bits):
         calls.discard(call)

@@ -119,6 +119,39 @@ def test_slow_and_malformed_requests_keep_nobody_out(world):
     assert crowd[0].recv(1) == b"" and server_of(daemon) == server
 
 
+def test_a_crowd_from_many_hosts_makes_room_for_the_probe(world):
+    serve(world)
+    crowd = [connect(world, f"127.0.1.{1 + number % 20}") for number in range(128)]
+    assert get(world.host, "/healthz")[0] == 200
+    assert is_open(crowd[-1]) and not is_open(crowd[0])
+
+
+def test_clients_in_other_pid_namespaces_have_series_of_their_own(world):
+    _, path = world.config("packet:eth0", more=f"[dpdk]\nhttp = 127.0.0.1:{PORT}")
+    hidden = ["unshare", "--pid", "--mount-proc", "--kill-child=TERM"]
+    daemon = world.run([*hidden, program("daemon"), "-c", path])
+    await_health(world.host)
+    script = "import socket, time; s = socket.socket(2, 2); s.setsockopt(1, 15, 1)"
+    script += "; s.bind(('', 7)); time.sleep(99)"
+    run = [program("run"), "-c", path, "--", "/usr/bin/python3", "-c", script]
+    clients = [world.run(run) for _ in range(2)]
+
+    def series():
+        lines = get(world.host, "/metrics")[1].splitlines()
+        return {line for line in lines if line.startswith("udpdk_socket_rx_queued")}
+
+    wait_for(lambda: len(series()) == 2, "two series")
+    for process in *clients, daemon:
+        process.popen.kill()
+
+
+def test_the_doctor_finds_an_address_that_cannot_be_served(world):
+    _, path = world.config("packet:eth0", more=f"[dpdk]\nhttp = 192.0.2.77:{PORT}")
+    doctor = world.run([program("ctl"), "doctor", "-c", path])
+    assert doctor.popen.wait(PATIENCE) == 1
+    assert "http: cannot listen there" in doctor.stdout
+
+
 def test_a_failed_instance_is_not_live_and_a_crowd_asks_it_seldom(world):
     """In the daemon's place, since that replaces a failed instance at once."""
     ours, its = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)

@@ -65,7 +65,7 @@ def test_the_poller_is_deaf_to_ctrl_c_and_not_real_time(world):
     [
         ("memif", "", "a secondary process: hugepages and the driver allow it"),
         ("memif", "[dpdk]\nhugepages = off", "a thread: hugepages are off"),
-        ("xdp:eth0", "", "a process: its ports allow it"),
+        ("xdp:eth0", "", "a process: its ports allow it; port0: native-xdp, copy"),
         ("net_af_xdp0,iface=eth0", "", "a thread: a secondary process cannot run port0"),
     ],
 )

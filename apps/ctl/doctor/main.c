@@ -228,6 +228,23 @@ static void run_checks(bool has_file)
         device_close(&devices[i]);
 }
 
+static void check_http(void)
+{
+    struct sockaddr_in6 v6 = {AF_INET6, htons((uint16_t)config.http.port), .sin6_scope_id = 0};
+    struct sockaddr_in v4 = {AF_INET, v6.sin6_port, {ip_to_v4(&config.http.address)}, {0}};
+    bool is_v4 = ip_is_v4(&config.http.address);
+    int fd = socket(is_v4 ? AF_INET : AF_INET6, SOCK_STREAM, 0);
+
+    memcpy(&v6.sin6_addr, &config.http.address, sizeof(v6.sin6_addr));
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (bind(fd, is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6,
+             is_v4 ? sizeof(v4) : sizeof(v6)) < 0)
+        report("configuration", VERDICT_FAULT,
+               "http: cannot listen there (%s); choose an address of the kernel's, and a free port",
+               strerror(errno));
+    close(fd);
+}
+
 /* libudpdk's, and not this program's own copy of the log. */
 static void set_librarys_log(int level)
 {
@@ -288,6 +305,8 @@ int main(int argc, char **argv)
                "it has only same-host peers, and needs no device or hugepages");
     else
         run_checks(has_file);
+    if (has_file && config.http.port && !would_join)
+        check_http();
     if (has_file && report_is_healthy())
         try_to_start(source);
     config_release(&config);
