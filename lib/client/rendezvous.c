@@ -88,7 +88,9 @@ uint32_t ports_digest(const struct config *config)
         const struct port_settings *port = &config->ports[section];
         const char *device = config_device_as_written(config, section);
 
-        digest = rte_jhash(device, (uint32_t)strlen(device), digest + port->vlan);
+        digest += port->vlan;
+        for (const char *letter = device; *letter; letter++) /* rte_jhash() reads past the end */
+            digest = rte_jhash_1word((uint8_t)*letter, digest);
         for (enum ip_family family = 0; family < FAMILY_COUNT; family++)
             digest = add_addresses(digest, &port->addresses[family]);
     }

@@ -1,5 +1,6 @@
 """What DPDK's drivers need. tests/clients/mock_vf.c stands for those that have no device here."""
 
+import shutil
 import socket
 import struct
 
@@ -161,7 +162,9 @@ def test_one_gnbs_traffic_is_spread_by_teid(world, vf, flows, mode):
 @pytest.mark.poller_process
 def test_a_driver_without_bursts_in_a_secondary_process_gets_a_thread(world):
     world.config(world.memif, mode="process")  # skips without hugepages
-    more = f"[dpdk]\neal_args = -d {BUILD}/tests/libmock_gve.so --log-level bus.vdev:debug"
+    # DPDK loads no driver from below a folder that all can write, such as /tmp.
+    driver = shutil.copy(BUILD / "tests/libmock_gve.so", "/run")
+    more = f"[dpdk]\neal_args = -d {driver} --log-level bus.vdev:debug"
     poller = world.pong(world.memif, more=more).stats()["poller"]
     assert poller["mode"] == "thread" and "does not attach" in poller["reason"]
 
