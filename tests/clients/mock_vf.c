@@ -14,6 +14,7 @@
 #include <rte_ethdev.h>
 #include <rte_flow.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 #define EXPORTED __attribute__((visibility("default")))
 #define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
