@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { MAX_SOCKETS = 64, PATIENCE_MS = 200, NS_PER_MS = 1000000 };
+enum { MAX_SOCKETS = 64, PATIENCE_MS = 200 };
 
 int main(int argc, char *argv[])
 {

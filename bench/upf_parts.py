@@ -57,7 +57,9 @@ def forwarding(testbed: Testbed, wanted: int) -> list[Verdict]:
         if stack == KERNEL:
             return _relayed_mpps(testbed)
         rings = {"ring_bits": 10} if stack == long_rings else {}
-        total = _total(testbed, f"--uplink max --duration 1 {loads.get(stack, '')}", **rings)
+        total = _total(
+            testbed, f"--uplink max --duration 1 --mbr 1000M {loads.get(stack, '')}", **rings
+        )
         return float(total["uplink_pps"] + total["downlink_pps"]) / 1e6
 
     def against_the_relay(stack: Stack) -> tuple[str, float]:
@@ -66,7 +68,7 @@ def forwarding(testbed: Testbed, wanted: int) -> list[Verdict]:
 
     title = "64-byte user packets forwarded, Mpps: a kernel relay, and udpdk-upf by its sessions"
     trials = run_trials(title, [KERNEL, *loads, long_rings], measure, [], wanted)
-    verdicts = [at_least(*against_the_relay(stack), 10) for stack in loads]
+    verdicts = [at_least(*against_the_relay(stack), 15) for stack in loads]
     return [*verdicts, Verdict(*against_the_relay(long_rings))]
 
 

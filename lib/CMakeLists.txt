@@ -41,6 +41,8 @@ add_library(udpdk SHARED
   control/kernel_ports.c
   control/nic_ports.c
   control/poller.c
+  control/publish.c
+  control/published.c
   control/request.c
   control/server.c
   control/stats.c

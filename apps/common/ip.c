@@ -24,17 +24,29 @@ bool prefix_read(const char *text, struct prefix *prefix)
     *prefix = (struct prefix){.length = (uint8_t)length, .family = is_ipv6 ? AF_INET6 : AF_INET};
     if (inet_pton(prefix->family, memcpy(address, text, size), prefix->bytes) != 1)
         return false;
-    for (unsigned i = 0; i < sizeof(prefix->bytes); i++)
-        prefix->bytes[i] &= mask_of(prefix->length, i);
+    *prefix = prefix_make(prefix->family, prefix->bytes, prefix->length);
     return true;
 }
 
-bool prefix_has(const struct prefix *prefix, int family, const void *address)
+struct prefix prefix_make(int family, const void *address, unsigned length)
 {
-    if (prefix->family != family)
-        return prefix->family == AF_UNSPEC;
-    for (unsigned i = 0; i * 8 < prefix->length; i++)
-        if ((((const uint8_t *)address)[i] & mask_of(prefix->length, i)) != prefix->bytes[i])
-            return false;
-    return true;
+    struct prefix prefix = {.length = (uint8_t)length, .family = (uint8_t)family};
+
+    for (unsigned i = 0; i * 8 < length; i++)
+        prefix.bytes[i] = ((const uint8_t *)address)[i] & mask_of(length, i);
+    return prefix;
+}
+
+const char *prefix_text(const struct prefix *prefix, char text[PREFIX_TEXT_SIZE])
+{
+    char address[INET6_ADDRSTRLEN];
+
+    snprintf(text, PREFIX_TEXT_SIZE, "%s/%u",
+             inet_ntop(prefix->family, prefix->bytes, address, sizeof(address)), prefix->length);
+    return text;
+}
+
+const char *ip_addr_text(struct ip_addr address, char text[INET6_ADDRSTRLEN])
+{
+    return inet_ntop(ip_addr_family(address), ip_addr_bytes(&address), text, INET6_ADDRSTRLEN);
 }

@@ -28,10 +28,15 @@ bool pfcp_read(const void *datagram, size_t length, struct pfcp_message *message
     return true;
 }
 
-void pfcp_refuse(struct pfcp_ie ie, enum pfcp_cause cause)
+void pfcp_refuse_since(struct pfcp_ie ie, enum pfcp_cause cause, const char *why)
 {
     if (!ie.fault->cause)
-        *ie.fault = (struct pfcp_fault){.cause = cause, .ie = ie.type};
+        *ie.fault = (struct pfcp_fault){.cause = cause, .ie = ie.type, .why = why};
+}
+
+void pfcp_refuse(struct pfcp_ie ie, enum pfcp_cause cause)
+{
+    pfcp_refuse_since(ie, cause, NULL);
 }
 
 const uint8_t *pfcp_take_bytes(struct pfcp_ie *ie, size_t size)
@@ -63,17 +68,41 @@ in_addr_t pfcp_take_ipv4(struct pfcp_ie *ie)
     return htonl((uint32_t)pfcp_take(ie, sizeof(in_addr_t)));
 }
 
+struct ip_addr pfcp_take_address(struct pfcp_ie *ie, int family)
+{
+    size_t size = family == AF_INET ? sizeof(in_addr_t) : sizeof(struct in6_addr);
+
+    return ip_addr_make(family, pfcp_take_bytes(ie, size));
+}
+
+/* Of any type. False at the group's end, or at a broken element. */
+static inline bool take_element(struct pfcp_ie *group, struct pfcp_ie *ie)
+{
+    const uint8_t *head = group->left > 0 ? pfcp_take_bytes(group, UNCOUNTED) : NULL;
+
+    if (!head)
+        return false;
+    *ie = (struct pfcp_ie){group->at, (size_t)head[2] << 8 | head[3],
+                           (uint16_t)(head[0] << 8 | head[1]), group->fault};
+    if (ie->left > group->left)
+        pfcp_refuse(*ie, CAUSE_INVALID_LENGTH);
+    return pfcp_take_bytes(group, ie->left) != NULL;
+}
+
+void pfcp_refuse_any(struct pfcp_ie group, const uint16_t *types)
+{
+    for (struct pfcp_ie ie; take_element(&group, &ie);)
+        for (const uint16_t *type = types; *type; type++)
+            for (size_t i = 0; *type == ie.type && i < ie.left; i++)
+                if (ie.at[i])
+                    pfcp_refuse(ie, CAUSE_NOT_SUPPORTED);
+}
+
 bool pfcp_next(struct pfcp_ie *group, uint16_t type, struct pfcp_ie *ie)
 {
-    while (group->left > 0) {
-        uint32_t head = (uint32_t)pfcp_take(group, UNCOUNTED);
-
-        *ie = (struct pfcp_ie){group->at, head & UINT16_MAX, (uint16_t)(head >> 16), group->fault};
-        if (ie->left > group->left)
-            pfcp_refuse(*ie, CAUSE_INVALID_LENGTH);
-        if (pfcp_take_bytes(group, ie->left) && ie->type == type)
+    while (take_element(group, ie))
+        if (ie->type == type)
             return true;
-    }
     *ie = (struct pfcp_ie){.type = type, .fault = group->fault};
     return false;
 }
@@ -149,30 +178,46 @@ void pfcp_add(struct pfcp_writer *out, uint16_t type, uint64_t number, size_t si
     pfcp_close(out, opened);
 }
 
-void pfcp_add_node_id(struct pfcp_writer *out, in_addr_t address)
+void pfcp_put_address(struct pfcp_writer *out, struct ip_addr address)
 {
-    pfcp_add(out, IE_NODE_ID, (uint64_t)NODE_IPV4 << 32 | ntohl(address), 5);
+    if (ip_addr_is_set(address))
+        pfcp_put_bytes(out, ip_addr_bytes(&address), ip_addr_size(address));
 }
 
-static void add_endpoint(struct pfcp_writer *out, uint16_t type, uint8_t flags, uint64_t id,
-                         size_t id_size, in_addr_t address)
+void pfcp_add_node_id(struct pfcp_writer *out, struct ip_addr address)
 {
-    size_t opened = pfcp_open(out, type);
+    size_t opened = pfcp_open(out, IE_NODE_ID);
 
-    pfcp_put(out, flags, 1);
-    pfcp_put(out, id, id_size);
-    pfcp_put_bytes(out, &address, sizeof(address));
+    pfcp_put(out, ip_addr_is_v6(address) ? NODE_IPV6 : NODE_IPV4, 1);
+    pfcp_put_address(out, address);
     pfcp_close(out, opened);
 }
 
-void pfcp_add_f_seid(struct pfcp_writer *out, uint64_t seid, in_addr_t address)
+void pfcp_add_f_seid(struct pfcp_writer *out, uint64_t seid, struct ip_addr address)
 {
-    add_endpoint(out, IE_F_SEID, HAS_V4, seid, sizeof(seid), address);
+    size_t opened = pfcp_open(out, IE_F_SEID);
+
+    pfcp_put(out, ip_addr_is_v6(address) ? HAS_V6 : HAS_V4, 1);
+    pfcp_put(out, seid, sizeof(seid));
+    pfcp_put_address(out, address);
+    pfcp_close(out, opened);
 }
 
-void pfcp_add_f_teid(struct pfcp_writer *out, uint32_t teid, in_addr_t address)
+static unsigned f_teid_flag(struct ip_addr address)
 {
-    add_endpoint(out, IE_F_TEID, F_TEID_V4, teid, sizeof(teid), address);
+    return !ip_addr_is_set(address) ? 0 : ip_addr_is_v6(address) ? F_TEID_V6 : F_TEID_V4;
+}
+
+void pfcp_add_f_teid(struct pfcp_writer *out, uint32_t teid, struct ip_addr first,
+                     struct ip_addr second)
+{
+    size_t opened = pfcp_open(out, IE_F_TEID);
+
+    pfcp_put(out, f_teid_flag(first) | f_teid_flag(second), 1);
+    pfcp_put(out, teid, sizeof(teid));
+    pfcp_put_address(out, first);
+    pfcp_put_address(out, second);
+    pfcp_close(out, opened);
 }
 
 uint32_t pfcp_now(void)
@@ -194,8 +239,21 @@ const char *pfcp_cause_text(unsigned cause)
         [CAUSE_RULE_FAILURE] = "rule creation or modification failure",
         [CAUSE_NO_RESOURCES] = "no resources available",
         [CAUSE_NOT_SUPPORTED] = "service not supported",
+        [CAUSE_NO_ADDRESS] = "all dynamic addresses are occupied",
+        [CAUSE_UNKNOWN_RULE] = "unknown predefined rule",
     };
 
     return cause < sizeof(texts) / sizeof(texts[0]) && texts[cause] ? texts[cause]
                                                                     : "request rejected";
+}
+
+const char *pfcp_ie_name(unsigned type)
+{
+    static const char *const names[] = {
+#define X(name, number) [number] = #name,
+        PFCP_IES(X)
+#undef X
+    };
+
+    return type < sizeof(names) / sizeof(names[0]) ? names[type] : NULL;
 }

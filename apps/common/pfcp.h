@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "apps/common/ip.h"
 #include "apps/common/pfcp_numbers.h"
 
 #include <netinet/in.h>
@@ -17,6 +18,7 @@ struct pfcp_fault {
     uint16_t ie;       /* the offending one, or zero */
     uint8_t rule_kind; /* these two are for CAUSE_RULE_FAILURE */
     uint32_t rule_id;
+    const char *why; /* for the log, or NULL */
 };
 
 /* What is left to read of an information element's value, or of a message's elements. */
@@ -42,6 +44,12 @@ bool pfcp_read(const void *datagram, size_t length, struct pfcp_message *message
 /* Records `ie` as the offending element, unless the message has a fault already. */
 void pfcp_refuse(struct pfcp_ie ie, enum pfcp_cause cause);
 
+/* The same with a reason. */
+void pfcp_refuse_since(struct pfcp_ie ie, enum pfcp_cause cause, const char *why);
+
+/* Refuses as unsupported any element of `types`, which end with 0, unless it is all zeros. */
+void pfcp_refuse_any(struct pfcp_ie group, const uint16_t *types);
+
 /* Takes elements from `group` up to the next of `type`. False if there is none. */
 bool pfcp_next(struct pfcp_ie *group, uint16_t type, struct pfcp_ie *ie);
 
@@ -53,6 +61,7 @@ struct pfcp_ie pfcp_need(struct pfcp_ie group, uint16_t type);
 const uint8_t *pfcp_take_bytes(struct pfcp_ie *ie, size_t size);
 uint64_t pfcp_take(struct pfcp_ie *ie, size_t size);
 in_addr_t pfcp_take_ipv4(struct pfcp_ie *ie);
+struct ip_addr pfcp_take_address(struct pfcp_ie *ie, int family);
 
 /* For a value of which only the first number counts. */
 static inline uint64_t pfcp_number(struct pfcp_ie ie, size_t size)
@@ -61,7 +70,7 @@ static inline uint64_t pfcp_number(struct pfcp_ie ie, size_t size)
 }
 
 /* Room for a usage report on each rule of a session. */
-enum { PFCP_WRITER_SIZE = 8192 };
+enum { PFCP_WRITER_SIZE = 16384 };
 
 struct pfcp_writer {
     size_t length;
@@ -80,11 +89,20 @@ void pfcp_put(struct pfcp_writer *out, uint64_t number, size_t size);
 
 /* These write an element with its value. */
 void pfcp_add(struct pfcp_writer *out, uint16_t type, uint64_t number, size_t size);
-void pfcp_add_node_id(struct pfcp_writer *out, in_addr_t address);
-void pfcp_add_f_seid(struct pfcp_writer *out, uint64_t seid, in_addr_t address);
-void pfcp_add_f_teid(struct pfcp_writer *out, uint32_t teid, in_addr_t address);
+void pfcp_add_node_id(struct pfcp_writer *out, struct ip_addr address);
+void pfcp_add_f_seid(struct pfcp_writer *out, uint64_t seid, struct ip_addr address);
+
+/* Either address may be none. */
+void pfcp_add_f_teid(struct pfcp_writer *out, uint32_t teid, struct ip_addr first,
+                     struct ip_addr second);
+
+/* Writes nothing for none. */
+void pfcp_put_address(struct pfcp_writer *out, struct ip_addr address);
 
 /* The time of day in PFCP's seconds, which are NTP's. */
 uint32_t pfcp_now(void);
 
 const char *pfcp_cause_text(unsigned cause);
+
+/* Such as "CREATE_PDR". NULL for one that pfcp_numbers.h lacks. */
+const char *pfcp_ie_name(unsigned type);

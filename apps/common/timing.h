@@ -7,6 +7,8 @@
 
 #define NS_PER_SECOND UINT64_C(1000000000)
 
+#define NS_PER_MS UINT64_C(1000000)
+
 static inline uint64_t read_clock_ns(clockid_t clock)
 {
     struct timespec now;

@@ -33,31 +33,36 @@ static int give_up(int fd, const char *what, const char *remedy)
     return -1;
 }
 
-int open_udp(const struct sockaddr_in *local, struct socket_plan plan)
+int open_udp(struct ip_addr address, uint16_t port, struct socket_plan plan)
 {
-    char text[ADDRESS_TEXT_SIZE];
-    int fd = udpdk_socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+    union ip_sockaddr local = ip_addr_with_port(address, port);
+    bool is_v6 = ip_addr_is_v6(address);
+    int level = is_v6 ? SOL_IPV6 : SOL_IP;
+    int fd = udpdk_socket(ip_addr_family(address), SOCK_DGRAM | SOCK_NONBLOCK, 0);
+    char host[INET6_ADDRSTRLEN];
+    char text[sizeof(host) + sizeof("[]:65535")];
 
-    /* A tunnel's packets may be fragmented on their way (TS 29.281, clause 4.2.2). */
-    if (follow_plan(fd, plan) && set(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT) &&
-        set(fd, SOL_IP, IP_PKTINFO, 1) && /* for the ifindex of what the kernel takes */
-        udpdk_bind(fd, (const struct sockaddr *)local, sizeof(*local)) == 0)
+    snprintf(text, sizeof(text), is_v6 ? "[%s]:%u" : "%s:%u", ip_addr_text(address, host), port);
+    /*
+     * A tunnel's packets may be fragmented on their way (TS 29.281, clause 4.2.2). PKTINFO gives
+     * the ifindex of what the kernel takes.
+     */
+    if (follow_plan(fd, plan) &&
+        set(fd, level, is_v6 ? IPV6_MTU_DISCOVER : IP_MTU_DISCOVER, IP_PMTUDISC_DONT) &&
+        set(fd, level, is_v6 ? IPV6_RECVPKTINFO : IP_PKTINFO, 1) &&
+        udpdk_bind(fd, &local.any, sizeof(local)) == 0)
         return fd;
-
-    const char *remedy =
-        errno == EADDRNOTAVAIL ? "no interface of the configuration has that address" : NULL;
-
-    return give_up(fd, format_address(local, text), remedy);
+    return give_up(fd, text,
+                   errno == EADDRNOTAVAIL ? "no interface of the configuration has that address"
+                                          : NULL);
 }
 
 int open_prefix(const struct prefix *prefix, struct socket_plan plan)
 {
     struct udpdk_buffer named = {.address.any.sa_family = prefix->family};
-    char address[INET6_ADDRSTRLEN];
-    char text[sizeof(address) + sizeof("/128")];
+    char text[PREFIX_TEXT_SIZE];
 
-    snprintf(text, sizeof(text), "%s/%u",
-             inet_ntop(prefix->family, prefix->bytes, address, sizeof(address)), prefix->length);
+    prefix_text(prefix, text);
     if (prefix->family == AF_INET)
         memcpy(&named.address.v4.sin_addr, prefix->bytes, sizeof(struct in_addr));
     else
@@ -74,13 +79,12 @@ int open_prefix(const struct prefix *prefix, struct socket_plan plan)
                                          : NULL);
 }
 
-in_addr_t source_for(in_addr_t peer, const char *interface)
+in_addr_t source_for(in_addr_t peer)
 {
     struct sockaddr_in address = address_of(peer, UDPDK_GTPU_PORT);
     int fd = udpdk_socket(AF_INET, SOCK_DGRAM, 0);
     bool is_found =
-        follow_plan(fd, (struct socket_plan){interface, false}) &&
-        udpdk_connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
+        fd >= 0 && udpdk_connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
         udpdk_getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) == 0;
     int error = errno;
 

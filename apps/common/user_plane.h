@@ -16,11 +16,11 @@ struct socket_plan {
 };
 
 /* These return the socket, or -1 after complaining. The second opens a raw socket. */
-int open_udp(const struct sockaddr_in *local, struct socket_plan plan);
+int open_udp(struct ip_addr address, uint16_t port, struct socket_plan plan);
 int open_prefix(const struct prefix *prefix, struct socket_plan plan);
 
-/* Our address towards `peer`, by that interface or by any. Zero and errno if there is none. */
-in_addr_t source_for(in_addr_t peer, const char *interface);
+/* Our address towards `peer`. Zero and errno if there is none. */
+in_addr_t source_for(in_addr_t peer);
 
 /* One of SK_MEMINFO_...; zero for no socket. */
 uint32_t socket_figure(int fd, unsigned which);

@@ -31,6 +31,7 @@ bool show_ports(const struct options *options);
 bool show_neighbours(const struct options *options);
 bool show_routes(const struct options *options);
 
+bool show_sessions(const struct options *options);
 bool show_peers(const struct options *options);
 bool watch_rates(const struct options *options);
 bool show_metrics(const struct options *options);

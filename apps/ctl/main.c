@@ -19,6 +19,7 @@ static const char help[] =
     "  routes               its routes\n"
     "  stats                its ports, sockets, buffers, and drops by reason\n"
     "  metrics              the same for Prometheus\n"
+    "  sessions             the sessions of a program that lists them, as udpdk-upf does\n"
     "  capture [FILTER]     its frames as pcapng; FILTER is as in tcpdump\n"
     "  peers [DIR]          the flows between same-host peers (default: $UDPDK_SAME_HOST)\n"
     "  doctor               checks this host, and prints the commands that mend it\n"
@@ -78,13 +79,14 @@ static const struct command {
     const char *takes; /* options, by their letters above */
     bool takes_words;
 } commands[] = {
-    {"list", show_list, "j", false},        {"sockets", show_sockets, "jn", false},
-    {"ports", show_ports, "jna", false},    {"neigh", show_neighbours, "jn", false},
-    {"routes", show_routes, "jn", false},   {"stats", show_or_watch, "jnaWIC", false},
-    {"metrics", show_metrics, "jn", false}, {"capture", run_capture, "jnCwpsDO", true},
-    {"doctor", run_doctor, "jc", false},    {"rule", run_rule, "jnR", true},
-    {"slice", run_slice, "jn", true},       {"intent", run_intent, "jn", true},
-    {"overflow", run_overflow, "jn", true}, {"peers", show_peers, "j", true},
+    {"list", show_list, "j", false},          {"sockets", show_sockets, "jn", false},
+    {"ports", show_ports, "jna", false},      {"neigh", show_neighbours, "jn", false},
+    {"routes", show_routes, "jn", false},     {"stats", show_or_watch, "jnaWIC", false},
+    {"metrics", show_metrics, "jn", false},   {"capture", run_capture, "jnCwpsDO", true},
+    {"doctor", run_doctor, "jc", false},      {"rule", run_rule, "jnR", true},
+    {"slice", run_slice, "jn", true},         {"intent", run_intent, "jn", true},
+    {"overflow", run_overflow, "jn", true},   {"peers", show_peers, "j", true},
+    {"sessions", show_sessions, "jn", false},
 };
 
 _Atomic bool interrupted;

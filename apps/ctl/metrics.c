@@ -108,6 +108,26 @@ static void add_socket(const struct report *report, const json_t *socket, json_t
     add_fields(report, of_sockets, socket, labels);
 }
 
+static void add_application(const struct report *report, json_t *application)
+{
+    static const struct metric kinds[] = {
+        {"udpdk_app_events_total", "events", "What an application counts."},
+        {"udpdk_app_drops_total", "drops", "Packets that an application has dropped."},
+        {"udpdk_app_level", "gauge", "How many an application has of something."},
+        {0},
+    };
+    const char *name;
+    json_t *counter;
+
+    json_object_foreach (json_object_get(application, "counters"), name, counter)
+        for (const struct metric *kind = kinds; kind->name; kind++)
+            if (strcmp(kind->field, text_of(counter, "kind")) == 0)
+                add(report, kind,
+                    json_pack("{s:s, s:o, s:s}", "program", text_of(application, "program"), "pid",
+                              decimal(application, "pid"), "counter", name),
+                    number_of(counter, "value"));
+}
+
 static json_t *families_of(const json_t *stats)
 {
     const struct report *report = &(struct report){json_object(), stats};
@@ -131,6 +151,8 @@ static json_t *families_of(const json_t *stats)
     json_array_foreach (json_object_get(stats, "sockets"), i, each)
         add_socket(report, each, seen);
     json_decref(seen);
+    json_array_foreach (json_object_get(stats, "applications"), i, each)
+        add_application(report, each);
     return report->families;
 }
 

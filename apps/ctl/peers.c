@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 /* A process answers within its next call on a socket, and all share this time. */
-enum { PATIENCE_MS = 1000, FLOWS_MOST = 1024, NS_PER_MS = 1000000 };
+enum { PATIENCE_MS = 1000, FLOWS_MOST = 1024 };
 
 static int ask(int folder, const char *name)
 {

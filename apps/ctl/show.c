@@ -111,6 +111,22 @@ static void print_drops(json_t *drops, const json_t *meanings, bool all)
         printf("  none\n");
 }
 
+static void print_applications(const json_t *applications, bool all)
+{
+    json_t *application;
+    json_t *counter;
+    const char *name;
+    size_t i;
+
+    json_array_foreach (applications, i, application) {
+        printf("\n%s  pid %lld\n", text_of(application, "program"), number_of(application, "pid"));
+        json_object_foreach (json_object_get(application, "counters"), name, counter)
+            if (all || number_of(counter, "value"))
+                printf("  %-19s %12lld  %s\n", name, number_of(counter, "value"),
+                       text_of(counter, "meaning"));
+    }
+}
+
 static void print_stats(const json_t *stats, bool all)
 {
     const json_t *poller = json_object_get(stats, "poller");
@@ -126,6 +142,7 @@ static void print_stats(const json_t *stats, bool all)
     putchar('\n');
     print_sockets(stats, all);
     print_drops(json_object_get(stats, "drops"), json_object_get(stats, "drop_meanings"), all);
+    print_applications(json_object_get(stats, "applications"), all);
 }
 
 static const char *text_or_dash(const json_t *object, const char *key)

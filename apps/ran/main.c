@@ -253,11 +253,10 @@ static bool run(void)
 
 static bool load(void)
 {
-    struct sockaddr_in local = address_of(plan.gnb, UDPDK_GTPU_PORT);
-
     if (!smf_start(&smf, &plan, &tallies))
         return false;
-    gnb = (struct gnb){&plan, &tallies, smf.ues, open_udp(&local, (struct socket_plan){0}),
+    gnb = (struct gnb){&plan, &tallies, smf.ues,
+                       open_udp(ip_addr_v4(plan.gnb), UDPDK_GTPU_PORT, (struct socket_plan){0}),
                        .stream = 0};
     sockets[N4].fd = smf.fd;
     sockets[N3].fd = gnb.fd;
@@ -295,6 +294,7 @@ static bool only_mirror(void)
 int main(int argc, char *argv[])
 {
     plan = plan_read(argc, argv);
+    mirror.ues = plan.ues;
     catch_interrupts();
 
     bool ok = udpdk_init_file(plan.config) == 0;

@@ -86,7 +86,8 @@ static bool answer(struct mirror *mirror, struct udpdk_buffer *buffer)
 
         packet->udp.dest = packet->udp.source;
         packet->udp.source = port;
-        if (port == htons(PROBE_PORT) && buffer->length >= sizeof(*packet))
+        if (port == htons(PROBE_PORT) && buffer->length >= sizeof(*packet) &&
+            prefix_has(&mirror->ues, AF_INET, &source))
             return answer_probe(mirror, buffer);
     } else if (packet->ip.protocol == IPPROTO_ICMP && icmp[0] == ICMP_ECHO) {
         unsigned sum = (unsigned)(icmp[2] << 8 | icmp[3]) + (ICMP_ECHO << 8); /* RFC 1624 */

@@ -9,6 +9,7 @@ enum { MIRROR_STREAMS = 256, MIRROR_INTERVALS = 4 };
 
 struct mirror {
     struct tx_batch tx_batch; /* its socket receives too */
+    struct prefix ues;        /* only their probes are obeyed; others get their own bytes back */
     uint64_t received;
     uint64_t replies;
     struct mirror_stream {

@@ -15,7 +15,7 @@ enum { MOST_SESSIONS = 1 << 24, LARGEST_SIZE = 9000 };
 
 static const char help[] =
     "Usage: udpdk-ran -c FILE --upf ADDRESS [OPTION]...\n"
-    "  or:  udpdk-ran -c FILE -f mirror [--dn ADDRESS]\n"
+    "  or:  udpdk-ran -c FILE -f mirror [--dn ADDRESS] [--ue PREFIX]\n"
     "Loads a 5G UPF as SMF, gNB and UEs, or mirrors their packets as the data network.\n"
     "A RATE is a second's, such as 500, 20k or 1.5M, or max.\n"
     "\n"

@@ -2,6 +2,7 @@
 #include "apps/ran/requests.h"
 
 enum { ONLY_RULE = 1, PRECEDENCE = 255, GATES_OPEN = 0 };
+enum { REPORT_PERIOD_S = 60, REPORT_BYTES = 100 << 20 };
 
 /* As DNS writes a name (TS 23.003, clause 9.1). */
 static void add_network_instance(const char *name, struct pfcp_writer *out)
@@ -34,7 +35,8 @@ static void add_pdr(const struct peering *peering, uint32_t number, unsigned id,
     if (is_uplink && peering->upf_chooses_teids)
         pfcp_add(out, IE_F_TEID, F_TEID_CHOOSE | F_TEID_V4, 1);
     else if (is_uplink)
-        pfcp_add_f_teid(out, peering->teid_base + ue_id(number), peering->n3);
+        pfcp_add_f_teid(out, peering->teid_base + ue_id(number), ip_addr_v4(peering->n3),
+                        (struct ip_addr){{0}});
     add_network_instance(peering->plan->dnn, out);
     pfcp_add(out, IE_UE_ADDRESS,
              address_flags << 32 | ntohl(plan_ue_address(peering->plan, number)), 5);
@@ -74,7 +76,14 @@ static void add_urr_and_qer(const struct plan *plan, struct pfcp_writer *out)
 
     pfcp_add(out, IE_URR_ID, ONLY_RULE, 4);
     pfcp_add(out, IE_MEASUREMENT_METHOD, MEASURE_VOLUME, 1);
-    pfcp_add(out, IE_REPORTING_TRIGGERS, 0, 3);
+    pfcp_add(out, IE_REPORTING_TRIGGERS, TRIGGER_PERIOD | TRIGGER_VOLUME_THRESHOLD, 3);
+    pfcp_add(out, IE_MEASUREMENT_PERIOD, REPORT_PERIOD_S, 4);
+
+    size_t threshold = pfcp_open(out, IE_VOLUME_THRESHOLD);
+
+    pfcp_put(out, 1, 1); /* of both directions together */
+    pfcp_put(out, REPORT_BYTES, 8);
+    pfcp_close(out, threshold);
     pfcp_close(out, rule);
 
     rule = pfcp_open(out, IE_CREATE_QER);
@@ -118,11 +127,11 @@ void request_write(const struct peering *peering, uint8_t type, uint32_t sequenc
 {
     pfcp_begin(out, type, type > PFCP_ESTABLISHMENT ? ue->seid : 0, sequence);
     if (type <= PFCP_ESTABLISHMENT)
-        pfcp_add_node_id(out, peering->smf);
+        pfcp_add_node_id(out, ip_addr_v4(peering->smf));
     if (type == PFCP_ASSOCIATION_SETUP) {
         pfcp_add(out, IE_RECOVERY_TIME, peering->started_at, 4);
     } else if (type == PFCP_ESTABLISHMENT) {
-        pfcp_add_f_seid(out, ue_id(number), peering->smf);
+        pfcp_add_f_seid(out, ue_id(number), ip_addr_v4(peering->smf));
         add_pdr(peering, number, UPLINK_RULE, out);
         add_pdr(peering, number, DOWNLINK_RULE, out);
         add_fars(peering->plan, out);

@@ -18,7 +18,7 @@ static struct pfcp_writer out;
 static in_addr_t reach(in_addr_t peer)
 {
     char text[INET_ADDRSTRLEN];
-    in_addr_t source = source_for(peer, NULL);
+    in_addr_t source = source_for(peer);
 
     if (!source)
         complain("cannot reach %s: %s", inet_ntop(AF_INET, &peer, text, sizeof(text)),
@@ -57,9 +57,8 @@ bool smf_start(struct smf *smf, const struct plan *plan, struct tallies *tallies
     for (uint32_t i = 0; i < smf->passing_count; i++)
         push(smf, &smf->absent, plan->sessions + i);
 
-    struct sockaddr_in local = address_of(smf->peering.smf, PFCP_PORT);
-
-    return smf->peering.smf && (smf->fd = open_udp(&local, (struct socket_plan){0})) >= 0;
+    return smf->peering.smf && (smf->fd = open_udp(ip_addr_v4(smf->peering.smf), PFCP_PORT,
+                                                   (struct socket_plan){0})) >= 0;
 }
 
 void smf_stop(struct smf *smf)
@@ -185,7 +184,7 @@ static void read_association(struct smf *smf, struct pfcp_ie body)
     uint32_t range = flags & RESOURCES_RANGE_BITS ? (uint32_t)pfcp_take(&resources, 1) : 0;
     in_addr_t named = flags & RESOURCES_V4 ? pfcp_take_ipv4(&resources) : 0;
 
-    peering->upf_chooses_teids = pfcp_number(features, 1) << 8 & FEATURE_CHOOSES_TEID;
+    peering->upf_chooses_teids = pfcp_number(features, 1) << 24 & FEATURE_CHOOSES_TEID;
     peering->teid_base = range ? range << (32 - ((flags & RESOURCES_RANGE_BITS) >> 2)) : 0;
     peering->n3 = peering->plan->n3 ? peering->plan->n3
                   : named           ? named

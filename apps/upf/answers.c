@@ -21,17 +21,17 @@ static uint64_t mix(uint64_t hash, uint64_t word)
     return hash ^ hash >> 32;
 }
 
-static size_t era_of(const struct sockaddr_in *peer)
+static size_t era_of(const union ip_sockaddr *peer)
 {
-    return ntohl(peer->sin_addr.s_addr) % ANSWER_ERAS;
+    return ntohl(ip_addr_of(&peer->any).words[3]) % ANSWER_ERAS;
 }
 
-uint64_t answers_key(const struct answers *answers, const struct sockaddr_in *peer,
+uint64_t answers_key(const struct answers *answers, const union ip_sockaddr *peer,
                      const void *request, size_t length)
 {
     uint64_t hash = mix(answers->seed, (uint64_t)answers->eras[era_of(peer)] << 32 | length);
 
-    hash = mix(hash, (uint64_t)peer->sin_addr.s_addr << 16 | peer->sin_port);
+    hash = mix(mix(hash, ip_addr_hash(ip_addr_of(&peer->any))), peer->v4.sin_port);
     for (size_t at = 0; at < length; at += sizeof(uint64_t)) {
         uint64_t word = 0;
 
@@ -74,7 +74,7 @@ void answers_keep(struct answers *answers, uint64_t key, uint64_t now_ns,
     answers->written = *newest + answer->length;
 }
 
-void answers_forget(struct answers *answers, const struct sockaddr_in *peer)
+void answers_forget(struct answers *answers, const union ip_sockaddr *peer)
 {
     answers->eras[era_of(peer)]++;
 }

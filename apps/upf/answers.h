@@ -19,7 +19,7 @@ struct answers {
 };
 
 /* Hashes the sender and all bytes, since sequence numbers wrap within seconds. */
-uint64_t answers_key(const struct answers *answers, const struct sockaddr_in *peer,
+uint64_t answers_key(const struct answers *answers, const union ip_sockaddr *peer,
                      const void *request, size_t length);
 
 bool answers_recall(const struct answers *answers, uint64_t key, uint64_t now_ns,
@@ -28,4 +28,4 @@ void answers_keep(struct answers *answers, uint64_t key, uint64_t now_ns,
                   const struct pfcp_writer *answer);
 
 /* Changes the keys of a peer that has restarted, and may send the same bytes as a new request. */
-void answers_forget(struct answers *answers, const struct sockaddr_in *peer);
+void answers_forget(struct answers *answers, const union ip_sockaddr *peer);

@@ -24,37 +24,69 @@ static bool is_intact(const uint8_t *header, size_t length)
     return checksum_of(sum) == 0;
 }
 
+enum { PART_FIRST = 1, PART_LAST = 2, PART_WHOLE = PART_FIRST | PART_LAST };
+
+/* Returns the size of all the IP headers, which is over the packet's if they are cut short. */
+static size_t skip_extensions(const uint8_t *bytes, struct user_packet *packet, unsigned *part)
+{
+    enum { UNIT = 8 };
+    size_t at = sizeof(struct ip6_hdr);
+
+    while ((*part & PART_FIRST) &&
+           (packet->protocol == IPPROTO_HOPOPTS || packet->protocol == IPPROTO_ROUTING ||
+            packet->protocol == IPPROTO_DSTOPTS || packet->protocol == IPPROTO_FRAGMENT)) {
+        if (at + UNIT > packet->length)
+            return SIZE_MAX;
+
+        bool is_fragment = packet->protocol == IPPROTO_FRAGMENT;
+
+        if (is_fragment)
+            *part = read16(bytes + at + 2) >> 3 ? 0 : PART_FIRST;
+        packet->protocol = bytes[at];
+        at += is_fragment ? UNIT : (bytes[at + 1] + 1U) * UNIT;
+    }
+    return at;
+}
+
 bool user_packet_read(const uint8_t *bytes, size_t length, struct user_packet *packet)
 {
     size_t header = sizeof(struct ip6_hdr);
-    bool is_first = true;
+    unsigned part = PART_WHOLE;
 
     if (length >= sizeof(struct iphdr) && bytes[0] >> 4 == 4) {
         header = (size_t)(bytes[0] & 0x0f) * 4;
-        is_first = !(read16(bytes + offsetof(struct iphdr, frag_off)) & IP_OFFMASK);
-        *packet = (struct user_packet){bytes + offsetof(struct iphdr, saddr),
-                                       bytes + offsetof(struct iphdr, daddr),
-                                       NULL,
-                                       read16(bytes + offsetof(struct iphdr, tot_len)),
-                                       AF_INET,
-                                       bytes[offsetof(struct iphdr, protocol)]};
+
+        unsigned offset = read16(bytes + offsetof(struct iphdr, frag_off));
+
+        part = (offset & IP_OFFMASK ? 0 : PART_FIRST) | (offset & IP_MF ? 0 : PART_LAST);
+        *packet = (struct user_packet){.source = bytes + offsetof(struct iphdr, saddr),
+                                       .destination = bytes + offsetof(struct iphdr, daddr),
+                                       .length = read16(bytes + offsetof(struct iphdr, tot_len)),
+                                       .family = AF_INET,
+                                       .protocol = bytes[offsetof(struct iphdr, protocol)]};
     } else if (length >= header && bytes[0] >> 4 == 6) {
-        *packet = (struct user_packet){bytes + offsetof(struct ip6_hdr, ip6_src),
-                                       bytes + offsetof(struct ip6_hdr, ip6_dst),
-                                       NULL,
-                                       (uint32_t)header +
-                                           read16(bytes + offsetof(struct ip6_hdr, ip6_plen)),
-                                       AF_INET6,
-                                       bytes[offsetof(struct ip6_hdr, ip6_nxt)]};
+        *packet = (struct user_packet){.source = bytes + offsetof(struct ip6_hdr, ip6_src),
+                                       .destination = bytes + offsetof(struct ip6_hdr, ip6_dst),
+                                       .length = (uint32_t)header +
+                                                 read16(bytes + offsetof(struct ip6_hdr, ip6_plen)),
+                                       .family = AF_INET6,
+                                       .protocol = bytes[offsetof(struct ip6_hdr, ip6_nxt)]};
+        header = packet->length <= length ? skip_extensions(bytes, packet, &part) : SIZE_MAX;
     } else {
         return false;
     }
     if (header < sizeof(struct iphdr) || header > packet->length || packet->length > length)
         return false;
-    if (is_first && packet->length - header >= 2 * sizeof(uint16_t) &&
+    packet->payload = part == PART_WHOLE ? bytes + header : NULL;
+    packet->payload_length = packet->length - (uint32_t)header;
+    if ((part & PART_FIRST) &&
         (packet->protocol == IPPROTO_UDP || packet->protocol == IPPROTO_TCP ||
-         packet->protocol == IPPROTO_SCTP))
-        packet->ports = bytes + header;
+         packet->protocol == IPPROTO_SCTP)) {
+        if (packet->length - header >= 2 * sizeof(uint16_t))
+            packet->ports = bytes + header;
+        else if (part != PART_WHOLE)
+            return false; /* it would take its ports past the filters (RFC 7112) */
+    }
     return packet->family == AF_INET6 || is_intact(bytes, header);
 }
 

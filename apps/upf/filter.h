@@ -8,8 +8,10 @@
 struct user_packet {
     const uint8_t *source;
     const uint8_t *destination;
-    const uint8_t *ports; /* NULL if it has none */
+    const uint8_t *ports;   /* NULL if it has none */
+    const uint8_t *payload; /* behind all IP headers. NULL in a fragment. */
     uint32_t length;
+    uint32_t payload_length;
     uint8_t family;
     uint8_t protocol;
 };

@@ -1,24 +1,29 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The packets of FARs that buffer, and the notices that tell the SMF of them. They are copies,
- * since a sleeping UE must not keep the ports' buffers. Any thread may call these.
+ * The packets of FARs that buffer. They are copies, since a sleeping UE must not keep the ports'
+ * buffers. Any thread may call these.
  */
 #pragma once
 
-#include "apps/common/pfcp.h"
-#include "apps/upf/table.h"
+#include "apps/upf/session.h"
+
+#include <stddef.h>
+
+enum { HELD_PACKETS = 256 }; /* of a session whose BAR says nothing else */
 
 /* How a packet came. Zeros: from N6. */
 struct arrival {
     uint32_t teid;
-    uint64_t qfi_bit; /* zero without one */
+    uint8_t container; /* UDPDK_GTPU_HAS_QFI and UDPDK_GTPU_RQI */
+    uint8_t qfi;
+    uint16_t kept_header; /* the size of the header before it, if that has extensions to pass on */
 };
 
 struct held_packet {
     struct held_packet *next;
     struct arrival arrival;
-    size_t length;
-    uint8_t bytes[];
+    size_t length;   /* zero: an end marker */
+    uint8_t bytes[]; /* the kept header first */
 };
 
 /* False if the session's buffer is full, or all are. */
@@ -32,13 +37,3 @@ struct held_packet *held_free(struct held_packet *packet);
 
 /* Frees a session's held packets, and returns their number. */
 unsigned held_discard(struct session *session);
-
-/* Queues a downlink data report, unless the SMF has had one since it last set a FAR's action. */
-void notice_raise(struct session *session, uint32_t pdr_id);
-
-/* For the thread that changes the table: writes a report that is due, and returns its SMF or zero.
- */
-in_addr_t notice_next(const struct table *table, uint64_t now_ns, struct pfcp_writer *report);
-
-/* Whether a response with this sequence number is the one that the session waits for. */
-bool notice_settle(struct session *session, uint32_t sequence);

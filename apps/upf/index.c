@@ -22,14 +22,14 @@ static size_t place_of(const struct index *index, uint64_t key)
 {
     size_t place = home_of(index, key);
 
-    while (index->entries[place].session && index->entries[place].key != key)
+    while (index->entries[place].value && index->entries[place].key != key)
         place = wrapped(index, place + 1);
     return place;
 }
 
-struct session *index_find(const struct index *index, uint64_t key)
+void *index_find(const struct index *index, uint64_t key)
 {
-    return index->entries ? index->entries[place_of(index, key)].session : NULL;
+    return index->entries ? index->entries[place_of(index, key)].value : NULL;
 }
 
 void index_prefetch(const struct index *index, uint64_t key)
@@ -49,30 +49,30 @@ bool index_reserve(struct index *index, size_t more)
     larger.entries = calloc((size_t)1 << larger.bits, sizeof(*larger.entries));
     if (!larger.entries)
         return false;
-    for (size_t i = 0; index->entries && i < (size_t)1 << index->bits; i++)
-        if (index->entries[i].session)
-            index_set(&larger, index->entries[i].key, index->entries[i].session);
+    for (size_t i = 0; i < index_size(index); i++)
+        if (index->entries[i].value)
+            index_set(&larger, index->entries[i].key, index->entries[i].value);
     free(index->entries);
     *index = larger;
     return true;
 }
 
-void index_set(struct index *index, uint64_t key, struct session *session)
+void index_set(struct index *index, uint64_t key, void *value)
 {
     struct index_entry *entries = index->entries;
     size_t place = place_of(index, key);
 
-    index->count += (session != NULL) - (entries[place].session != NULL);
-    entries[place] = (struct index_entry){key, session};
+    index->count += (value != NULL) - (entries[place].value != NULL);
+    entries[place] = (struct index_entry){key, value};
     /*
      * Entries that had probed past the removed one move up, or a search would stop short of them.
      */
-    for (size_t next = wrapped(index, place + 1); !session && entries[next].session;
+    for (size_t next = wrapped(index, place + 1); !value && entries[next].value;
          next = wrapped(index, next + 1)) {
         if (wrapped(index, next - home_of(index, entries[next].key)) >=
             wrapped(index, next - place)) {
             entries[place] = entries[next];
-            entries[place = next].session = NULL;
+            entries[place = next].value = NULL;
         }
     }
 }

@@ -2,110 +2,154 @@
 /* Establishing, modifying and deleting sessions (TS 29.244, clause 6.3). */
 #include "apps/upf/held.h"
 #include "apps/upf/n4.h"
+#include "apps/upf/pools.h"
+#include "apps/upf/usage.h"
 
 #include <stdlib.h>
 
-static void read_f_seid(struct session *draft, struct pfcp_ie ie)
+/* Reports go to its address, if that is of N4's family and could be reached. */
+static void read_f_seid(const struct n4 *n4, struct ip_addr sender, struct pfcp_ie ie)
 {
     unsigned flags = (unsigned)pfcp_take(&ie, 1);
 
-    draft->smf_seid = pfcp_take(&ie, 8);
-    if (flags & HAS_V4)
-        draft->smf = pfcp_take_ipv4(&ie);
-    pfcp_take_bytes(&ie, flags & HAS_V6 ? sizeof(struct in6_addr) : 0);
+    n4->draft->smf_seid = pfcp_take(&ie, 8);
+
+    struct ip_addr v4 = flags & HAS_V4 ? pfcp_take_address(&ie, AF_INET) : sender;
+    struct ip_addr v6 = flags & HAS_V6 ? pfcp_take_address(&ie, AF_INET6) : sender;
+    struct ip_addr named = ip_addr_is_v6(sender) ? v6 : v4;
+
+    n4->draft->smf =
+        ip_addr_is_one_other_host(named) && is_welcome_sender(n4->settings, named) ? named : sender;
     if (!(flags & (HAS_V4 | HAS_V6)))
         pfcp_refuse(ie, CAUSE_MANDATORY_INCORRECT);
+}
+
+static struct edit begin_edit(struct n4 *n4)
+{
+    n4->draft->usages = n4->draft_usages;
+    return (struct edit){
+        .draft = n4->draft, .table = &n4->table, .settings = n4->settings, .now = n4->now};
 }
 
 /* NULL if the request is refused. */
 static struct session *commit(struct n4 *n4, struct session *old,
                               const struct pfcp_message *request)
 {
-    struct session *session = request->fault.cause ? NULL : table_put(&n4->table, old, n4->draft);
+    if (!request->fault.cause)
+        n4->io->guarantee(old, n4->draft, request->body);
+    if (request->fault.cause)
+        return NULL;
 
-    if (!session)
-        pfcp_refuse(request->body, CAUSE_NO_RESOURCES);
+    struct session *session = table_put(&n4->table, old, n4->draft);
+
+    if (!session) {
+        pfcp_refuse_since(request->body, CAUSE_NO_RESOURCES, "memory is short");
+        n4->io->guarantee(n4->draft, old, request->body);
+    }
     return session;
+}
+
+static void add_ue_address(const struct session *session, bool has_v4, bool has_v6,
+                           struct pfcp_writer *out)
+{
+    size_t opened = pfcp_open(out, IE_UE_ADDRESS);
+
+    pfcp_put(out, (has_v4 ? HAS_V4 : 0) | (has_v6 ? HAS_V6 : 0), 1);
+    pfcp_put_bytes(out, &session->ue4, has_v4 ? sizeof(session->ue4) : 0);
+    pfcp_put_bytes(out, (uint64_t[2]){session->ue6, htobe64(1)},
+                   has_v6 ? sizeof(struct in6_addr) : 0);
+    pfcp_close(out, opened);
 }
 
 static void add_chosen(const struct edit *edit, struct pfcp_writer *out)
 {
+    const uint64_t *teids = edit->chosen_teids;
+    const uint64_t *addresses = edit->chosen_addresses;
+    uint64_t with_teid = (teids[0] | teids[1]) & edit->draft->tunnel_pdrs;
     const struct rule *rule;
 
-    EACH_RULE (rule, edit->draft, edit->chosen & edit->draft->tunnel_pdrs) {
+    EACH_RULE (rule, edit->draft, with_teid | addresses[0] | addresses[1]) {
+        uint64_t bit = rule_bit(edit->draft, rule);
         size_t opened = pfcp_open(out, IE_CREATED_PDR);
+        struct ip_addr n3[FAMILIES] = {0};
 
+        for (unsigned i = 0; i < FAMILIES; i++)
+            if (teids[i] & bit)
+                n3[i] = advertised(edit->settings, edit->settings->n3[i]);
         pfcp_add(out, IE_PDR_ID, rule->id, 2);
-        pfcp_add_f_teid(out, rule->pdr.teid, edit->settings->n3);
+        if (with_teid & bit)
+            pfcp_add_f_teid(out, rule->pdr.teid, n3[0], n3[1]);
+        if ((addresses[0] | addresses[1]) & bit)
+            add_ue_address(edit->draft, addresses[0] & bit, addresses[1] & bit, out);
         pfcp_close(out, opened);
     }
 }
 
-/* Reports on the URRs among `bits`, which then start from zero. */
-static void add_usage(struct session *session, uint64_t bits, uint16_t type, uint32_t trigger,
-                      struct pfcp_writer *out)
+/* Reports on the URRs among `bits`. */
+static void add_usage(const struct n4 *n4, struct session *session, uint64_t bits, uint32_t trigger,
+                      const struct pfcp_message *request, struct pfcp_writer *out)
 {
     struct rule *rule;
 
     EACH_RULE (rule, session, bits & rules_of_kind(session, RULE_URR)) {
-        struct urr *urr = &rule->urr;
-        uint64_t uplink = atomic_exchange(&urr->bytes[UPLINK], 0);
-        uint64_t downlink = atomic_exchange(&urr->bytes[DOWNLINK], 0);
-        size_t report = pfcp_open(out, type);
+        struct pfcp_ie reference = pfcp_find(request->body, IE_QUERY_REFERENCE);
+        struct usage *usage = usage_of(session, rule);
+        size_t opened = pfcp_open(out, request->type == PFCP_DELETION ? IE_DELETION_REPORT
+                                                                      : IE_MODIFICATION_REPORT);
 
-        pfcp_add(out, IE_URR_ID, rule->id, 4);
-        pfcp_add(out, IE_REPORT_SEQUENCE, urr->reports++, 4);
-        pfcp_add(out, IE_REPORT_TRIGGER, trigger, 3);
-        pfcp_add(out, IE_START_TIME, urr->since, 4);
-        pfcp_add(out, IE_END_TIME, urr->since = pfcp_now(), 4);
-        if (urr->measures_volume) {
-            size_t volume = pfcp_open(out, IE_VOLUME);
-
-            pfcp_put(out, VOLUME_ALL, 1);
-            pfcp_put(out, uplink + downlink, 8);
-            pfcp_put(out, uplink, 8);
-            pfcp_put(out, downlink, 8);
-            pfcp_close(out, volume);
-        }
-        pfcp_close(out, report);
+        usage_advance(&rule->urr, usage, n4->now);
+        usage_report(session, rule, trigger, n4->now, out);
+        if (trigger == TRIGGER_IMMEDIATE && reference.left >= 4)
+            pfcp_add(out, IE_QUERY_REFERENCE, pfcp_number(reference, 4), 4);
+        pfcp_close(out, opened);
     }
 }
 
-void n4_establish(struct n4 *n4, const struct association *association,
-                  const struct sockaddr_in *peer, struct pfcp_message *request,
+void n4_establish(struct n4 *n4, struct ip_addr sender, struct pfcp_message *request,
                   struct outcome *outcome)
 {
-    struct edit edit = {.draft = n4->draft, .table = &n4->table, .settings = n4->settings};
+    struct association *association = association_need(n4, sender, request);
+    struct pfcp_ie kind = pfcp_find(request->body, IE_PDN_TYPE);
 
     *n4->draft =
-        (struct session){.association = association ? (uint8_t)(association - n4->associations) : 0,
-                         .smf = peer->sin_addr.s_addr,
-                         .established_by = peer->sin_addr.s_addr};
-    read_f_seid(n4->draft, pfcp_need(request->body, IE_F_SEID));
+        (struct session){.seid = n4->table.last_seid + 1,
+                         .association = association ? (uint8_t)(association - n4->associations) : 0,
+                         .pools = ALL_POOLS,
+                         .held_limit = HELD_PACKETS};
+
+    struct edit edit = begin_edit(n4);
+
+    read_f_seid(n4, sender, pfcp_need(request->body, IE_F_SEID));
     pfcp_need(request->body, IE_CREATE_PDR);
     pfcp_need(request->body, IE_CREATE_FAR);
+    if ((pfcp_number(kind, 1) & PDN_MASK) > PDN_IPV4V6)
+        pfcp_refuse(kind, CAUSE_NOT_SUPPORTED);
     if (n4->table.by_seid.count >= n4->settings->max_sessions)
-        pfcp_refuse(request->body, CAUSE_NO_RESOURCES);
+        pfcp_refuse_since(request->body, CAUSE_NO_RESOURCES, "max_sessions is reached");
     edit_apply(&edit, request->body, true);
 
-    const struct session *session = commit(n4, NULL, request);
+    struct session *session = commit(n4, NULL, request);
 
     n4_begin_answer(n4, request, n4->draft->smf_seid, &outcome->answer);
-    if (session) {
-        pfcp_add_f_seid(&outcome->answer, session->seid, n4->settings->n4);
-        add_chosen(&edit, &outcome->answer);
-    }
+    if (!session)
+        return;
+    n4->associations[session->association].session_count++;
+    pfcp_add_f_seid(&outcome->answer, session->seid, advertised(n4->settings, n4->settings->n4));
+    add_chosen(&edit, &outcome->answer);
+    n4_schedule(n4, session);
 }
 
 /* NULL after answering. A SEID from before a restart may be another SMF's by now. */
-static struct session *need_session(struct n4 *n4, in_addr_t sender, struct pfcp_message *request,
-                                    struct pfcp_writer *out)
+static struct session *need_session(struct n4 *n4, struct ip_addr sender,
+                                    struct pfcp_message *request, struct pfcp_writer *out)
 {
     struct session *session = index_find(&n4->table.by_seid, request->seid);
 
-    if (session && (sender == session->smf || sender == session->established_by))
+    if (session && (ip_addr_equal(sender, session->smf) ||
+                    ip_addr_equal(sender, n4->associations[session->association].peer)))
         return session;
-    pfcp_refuse(request->body, CAUSE_NO_SESSION);
+    pfcp_refuse_since(request->body, CAUSE_NO_SESSION,
+                      session ? "the session is another SMF's" : NULL);
     n4_begin_answer(n4, request, 0, out);
     return NULL;
 }
@@ -113,14 +157,9 @@ static struct session *need_session(struct n4 *n4, in_addr_t sender, struct pfcp
 static bool has_tunnel(const struct tunnel *tunnels, unsigned count, struct tunnel tunnel)
 {
     while (count-- > 0)
-        if (tunnels[count].teid == tunnel.teid && tunnels[count].peer == tunnel.peer)
+        if (tunnel_equal(&tunnels[count], &tunnel))
             return true;
     return false;
-}
-
-static uint64_t pdrs_of(const struct session *session)
-{
-    return session->tunnel_pdrs | session->n6_pdrs;
 }
 
 static struct tunnel path_of(const struct session *session, const struct rule *pdr)
@@ -134,10 +173,10 @@ static unsigned list_paths(const struct session *session, struct tunnel paths[MA
     const struct rule *rule;
     unsigned count = 0;
 
-    EACH_RULE (rule, session, pdrs_of(session)) {
+    EACH_RULE (rule, session, session_pdrs(session)) {
         struct tunnel tunnel = path_of(session, rule);
 
-        if (tunnel.peer && !has_tunnel(paths, count, tunnel))
+        if (tunnel_exists(&tunnel) && !has_tunnel(paths, count, tunnel))
             paths[count++] = tunnel;
     }
     return count;
@@ -154,25 +193,25 @@ static void list_replaced_tunnels(const struct session *old, const struct sessio
     const struct rule *rule;
     bool has_moved = false;
 
-    EACH_RULE (rule, new, pdrs_of(new)) {
+    EACH_RULE (rule, new, session_pdrs(new)) {
         struct tunnel path = path_of(new, rule);
-        struct tunnel earlier = pdrs_of(old) & rule_bit(new, rule)
+        struct tunnel earlier = session_pdrs(old) & rule_bit(new, rule)
                                     ? path_of(old, &old->rules[rule - new->rules])
                                     : (struct tunnel){0};
 
-        has_moved |= path.peer && (!has_tunnel(before, count, path) ||
-                                   (earlier.peer && !has_tunnel(after, kept, earlier)));
+        has_moved |= tunnel_exists(&path) &&
+                     (!has_tunnel(before, count, path) ||
+                      (tunnel_exists(&earlier) && !has_tunnel(after, kept, earlier)));
     }
     for (unsigned i = 0; has_moved && i < count; i++)
         if (!has_tunnel(after, kept, before[i]))
             outcome->left[outcome->left_count++] = before[i];
 }
 
-void n4_modify(struct n4 *n4, in_addr_t sender, struct pfcp_message *request,
+void n4_modify(struct n4 *n4, struct ip_addr sender, struct pfcp_message *request,
                struct outcome *outcome)
 {
     struct pfcp_writer *out = &outcome->answer;
-    struct edit edit = {.draft = n4->draft, .table = &n4->table, .settings = n4->settings};
     struct session *old = need_session(n4, sender, request, out);
 
     if (!old)
@@ -182,8 +221,12 @@ void n4_modify(struct n4 *n4, in_addr_t sender, struct pfcp_message *request,
     uint64_t flags = pfcp_number(pfcp_find(request->body, IE_MODIFICATION_FLAGS), 1);
 
     memcpy(n4->draft, old, session_size(old->rule_count));
+    memcpy(n4->draft_usages, old->usages, old->usage_count * sizeof(*old->usages));
+
+    struct edit edit = begin_edit(n4);
+
     if (f_seid.at)
-        read_f_seid(n4->draft, f_seid);
+        read_f_seid(n4, sender, f_seid);
     edit_apply(&edit, request->body, false);
 
     struct session *session = outcome->modified = commit(n4, old, request);
@@ -196,20 +239,20 @@ void n4_modify(struct n4 *n4, in_addr_t sender, struct pfcp_message *request,
     if (flags & MODIFICATION_DROP_BUFFERED)
         counter_add(n4->counters, COUNT_BUFFER, held_discard(session));
     add_chosen(&edit, out);
-    add_usage(old, edit.removed, IE_MODIFICATION_REPORT, TRIGGER_TERMINATION, out);
-    add_usage(session, edit.queried & ~edit.removed, IE_MODIFICATION_REPORT, TRIGGER_IMMEDIATE,
-              out);
+    add_usage(n4, old, edit.removed, TRIGGER_TERMINATION, request, out);
+    add_usage(n4, session, edit.queried & ~edit.removed, TRIGGER_IMMEDIATE, request, out);
+    n4_schedule(n4, session);
     list_replaced_tunnels(old, session, outcome);
     free(old);
 }
 
-void n4_delete(struct n4 *n4, in_addr_t sender, struct pfcp_message *request,
+void n4_delete(struct n4 *n4, struct ip_addr sender, struct pfcp_message *request,
                struct outcome *outcome)
 {
     struct session *session = need_session(n4, sender, request, &outcome->answer);
 
     if (session && n4_begin_answer(n4, request, session->smf_seid, &outcome->answer)) {
-        add_usage(session, UINT64_MAX, IE_DELETION_REPORT, TRIGGER_TERMINATION, &outcome->answer);
+        add_usage(n4, session, UINT64_MAX, TRIGGER_TERMINATION, request, &outcome->answer);
         n4_end_session(n4, session);
     }
 }
@@ -217,6 +260,8 @@ void n4_delete(struct n4 *n4, in_addr_t sender, struct pfcp_message *request,
 void n4_end_session(struct n4 *n4, struct session *session)
 {
     counter_add(n4->counters, COUNT_BUFFER, held_discard(session));
+    n4->io->guarantee(session, NULL, (struct pfcp_ie){.fault = &(struct pfcp_fault){0}});
+    n4->associations[session->association].session_count--;
     table_remove(&n4->table, session);
     free(session);
 }

@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/upf/verdict.h"
 
-/* The burst that a maximum rate allows. */
-#define BURST_NS UINT64_C(100000000)
+#include "apps/common/timing.h"
+#include "apps/upf/pools.h"
+#include "apps/upf/router.h"
+#include "apps/upf/usage.h"
+
+#include <udpdk/gtpu.h>
 
 static bool passes_filters(const struct session *session, const struct pdr *pdr,
                            const struct user_packet *packet)
@@ -27,18 +31,39 @@ static const struct rule *detect(const struct session *session, struct arrival a
 
         /* A packet from N6 has no QFI yet. */
         if (pdr->teid == arrival.teid && (!best || pdr->precedence < best->pdr.precedence) &&
-            (!pdr->qfis || !arrival.teid || (pdr->qfis & arrival.qfi_bit)) &&
+            (!pdr->qfis || !arrival.teid ||
+             ((arrival.container & UDPDK_GTPU_HAS_QFI) && (pdr->qfis >> arrival.qfi & 1))) &&
             passes_filters(session, pdr, packet))
             best = rule;
     }
     return best;
 }
 
+static bool is_behind_the_ue(const struct session *session, int family, const uint8_t *address)
+{
+    const struct rule *rule;
+
+    EACH_RULE (rule, session, rules_of_kind(session, RULE_ROUTE))
+        if (prefix_has(&rule->route.prefix, family, address))
+            return true;
+    return false;
+}
+
 static bool is_the_ues(const struct session *session, int family, const uint8_t *address)
 {
-    if (family == AF_INET)
-        return session->ue4 && memcmp(address, &session->ue4, sizeof(session->ue4)) == 0;
-    return session->ue6 && memcmp(address, &session->ue6, sizeof(session->ue6)) == 0;
+    uint64_t own = family == AF_INET ? session->ue4 : session->ue6;
+
+    return (own && table_ue_key(family, address) == own) ||
+           is_behind_the_ue(session, family, address);
+}
+
+/* As that of a router solicitation or a DHCP request, which the SMF answers. */
+static bool is_without_an_address(const struct user_packet *packet)
+{
+    static const struct prefix link_local = {{0xfe, 0x80}, 10, AF_INET6};
+
+    return table_ue_key(packet->family, packet->source) == 0 ||
+           prefix_has(&link_local, packet->family, packet->source);
 }
 
 /* Whether a packet from the access side has the session's address. */
@@ -51,8 +76,10 @@ static bool has_valid_source(const struct session *session, const struct far *fa
     /* A buffered packet is checked again when it is released, and its destination is known. */
     bool is_held = far->action & ACTION_BUFFER;
 
-    if (!far->tunnel.peer && !is_held)
+    if (!tunnel_exists(&far->tunnel) && !is_held)
         return false;
+    if (far->destination == INTERFACE_CP && is_without_an_address(packet))
+        return true;
     /* A session that only joins tunnels need not know the UE. In a handover, one gNB passes the
      * downlink to the next. */
     return (!session->ue4 && !session->ue6) ||
@@ -60,35 +87,95 @@ static bool has_valid_source(const struct session *session, const struct far *fa
             is_the_ues(session, packet->family, packet->destination));
 }
 
-/* A packet for this host would reach its sockets, and a UE could then speak PFCP. */
-static bool may_go_to_n6(const struct settings *settings, const struct user_packet *packet)
+static bool is_own(const struct settings *settings, struct ip_addr address)
 {
-    struct in6_addr v6;
-    in_addr_t v4;
+    for (unsigned i = 0; i < settings->own_count; i++)
+        if (ip_addr_equal(settings->own[i], address))
+            return true;
+    return false;
+}
 
-    if (packet->family == AF_INET6) {
-        memcpy(&v6, packet->destination, sizeof(v6));
-        return v6.s6_addr[0] != 0 && !IN6_IS_ADDR_MULTICAST(&v6) && !IN6_IS_ADDR_LINKLOCAL(&v6);
+/* For a gNB or an SMF beyond `peers`, or for this host by way of NAT. */
+static bool is_for_a_core_port(const struct user_packet *packet)
+{
+    unsigned port = packet->ports ? (unsigned)packet->ports[2] << 8 | packet->ports[3] : 0;
+
+    return packet->protocol == IPPROTO_UDP && (port == PFCP_PORT || port == UDPDK_GTPU_PORT);
+}
+
+static void route_within_pools(const struct context *context, const struct session *session,
+                               const struct user_packet *packet, struct verdict *verdict)
+{
+    const struct session *owner =
+        table_find_address(context->table, packet->family, packet->destination);
+
+    if (owner &&
+        (owner->pools == session->pools ||
+         (session->pools & pools_with(context->settings, packet->family, packet->destination))))
+        verdict->way = WAY_OTHER_UE;
+    else if (!owner && !pools_have_gateway(context->settings, packet->family, packet->destination))
+        verdict->fate = COUNT_UNKNOWN_UE;
+    else if (!owner && router_is_ping(packet))
+        verdict->way = WAY_PING;
+    else if (owner || !context->settings->tun[0]) /* a tun device may have the gateway's address */
+        verdict->fate = COUNT_FORBIDDEN;
+}
+
+/* Where a packet goes that its FAR sends to N6. UEs must reach neither N3 nor N4. */
+static void route(const struct context *context, const struct session *session,
+                  const struct user_packet *packet, struct verdict *verdict)
+{
+    const struct settings *settings = context->settings;
+    struct ip_addr to = ip_addr_make(packet->family, packet->destination);
+
+    verdict->way = WAY_N6;
+    if (is_own(settings, to)) {
+        verdict->way = WAY_PING;
+        verdict->fate = router_is_ping(packet) ? verdict->fate : COUNT_FORBIDDEN;
+    } else if (pools_with(settings, packet->family, packet->destination)) {
+        route_within_pools(context, session, packet, verdict);
+    } else if (ip_addr_family(to) != packet->family || !ip_addr_is_one_other_host(to) ||
+               is_among_peers(settings, packet->family, packet->destination) ||
+               (settings->shares_n6 && is_for_a_core_port(packet))) {
+        verdict->fate = COUNT_FORBIDDEN;
     }
-    memcpy(&v4, packet->destination, sizeof(v4));
-    return v4 != settings->n4 && v4 != settings->n3 && is_one_other_host(v4);
+}
+
+static bool has_quota(const struct context *context, struct session *session, const struct pdr *pdr)
+{
+    struct rule *rule;
+    bool has_all = true;
+
+    EACH_RULE (rule, session, pdr->urrs) {
+        if (!usage_needs_review(&rule->urr) || rule->urr.is_inactive ||
+            !usage_is_exhausted(&rule->urr, usage_of(session, rule)))
+            continue;
+        has_all = false;
+        if (usage_review(&rule->urr, usage_of(session, rule), false, context->now))
+            timers_raise(&context->table->timers, session);
+    }
+    return has_all;
 }
 
 /* A packet that one QER stops is charged to none. Two workers may let one packet too many pass. */
-static enum counter enforce(struct session *session, const struct pdr *pdr, uint32_t length,
-                            uint64_t now_ns, const struct qer **qfi_qer)
+static void enforce(struct session *session, uint32_t length, uint64_t now_ns,
+                    struct verdict *verdict)
 {
-    enum direction direction = pdr->direction;
+    enum direction direction = verdict->pdr->direction;
     struct rule *rule;
 
-    EACH_RULE (rule, session, pdr->qers) {
-        if (rule->qer.is_closed[direction])
-            return COUNT_GATE;
+    EACH_RULE (rule, session, verdict->pdr->qers) {
+        if (rule->qer.is_closed[direction]) {
+            verdict->fate = COUNT_GATE;
+            return;
+        }
         if (atomic_load_explicit(&rule->qer.due_at[direction], memory_order_relaxed) >
-            now_ns + BURST_NS)
-            return COUNT_RATE;
+            now_ns + rule->qer.burst_ms * NS_PER_MS) {
+            verdict->fate = COUNT_RATE;
+            return;
+        }
     }
-    EACH_RULE (rule, session, pdr->qers) {
+    EACH_RULE (rule, session, verdict->pdr->qers) {
         _Atomic uint64_t *due_at = &rule->qer.due_at[direction];
         uint64_t cost = (uint64_t)(int64_t)(rule->qer.ns_per_byte[direction] * length + 0.5);
         uint64_t was = atomic_load_explicit(due_at, memory_order_relaxed);
@@ -96,30 +183,69 @@ static enum counter enforce(struct session *session, const struct pdr *pdr, uint
         while (cost > 0 &&
                !atomic_compare_exchange_weak(due_at, &was, (was > now_ns ? was : now_ns) + cost))
             continue;
-        /* A QER for the whole session has no QFI, or zero. */
-        if (rule->qer.has_qfi && (!*qfi_qer || !(*qfi_qer)->qfi))
-            *qfi_qer = &rule->qer;
     }
-    return direction == UPLINK ? COUNT_UPLINK : COUNT_DOWNLINK;
 }
 
-static void measure(struct session *session, const struct pdr *pdr, uint32_t length, bool is_alone)
+/* A locked addition only where another worker may add too. */
+static void add(const struct context *context, _Atomic uint64_t *count, uint64_t amount)
+{
+    if (context->settings->workers == 1)
+        atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + amount,
+                              memory_order_relaxed);
+    else
+        atomic_fetch_add_explicit(count, amount, memory_order_relaxed);
+}
+
+static void measure(const struct context *context, struct session *session, const struct pdr *pdr,
+                    uint32_t length, bool has_passed)
 {
     struct rule *rule;
 
+    if (has_passed)
+        add(context, &session->bytes[pdr->direction], length);
     EACH_RULE (rule, session, pdr->urrs) {
-        _Atomic uint64_t *bytes = &rule->urr.bytes[pdr->direction];
+        struct urr *urr = &rule->urr;
 
-        if (is_alone)
-            atomic_store_explicit(bytes, *bytes + length, memory_order_relaxed);
-        else
-            atomic_fetch_add_explicit(bytes, length, memory_order_relaxed);
+        if (urr->is_inactive || !(has_passed || urr->is_before_qos))
+            continue;
+        add(context, &urr->bytes[pdr->direction], length);
+        add(context, &urr->packets[pdr->direction], 1);
+        atomic_store_explicit(&urr->last_packet_at, (uint32_t)context->now, memory_order_relaxed);
+        if (usage_needs_review(urr) &&
+            usage_review(urr, usage_of(session, rule), true, context->now))
+            timers_raise(&context->table->timers, session);
     }
 }
 
-struct verdict judge(const struct settings *settings, struct session *session,
-                     struct arrival arrival, const struct user_packet *packet, const void *bytes,
-                     uint64_t now_ns)
+void refund(struct session *session, const struct pdr *pdr, uint32_t length)
+{
+    struct rule *rule;
+
+    session->bytes[pdr->direction] -= length;
+    EACH_RULE (rule, session, pdr->urrs) {
+        if (rule->urr.is_inactive || rule->urr.is_before_qos)
+            continue;
+        rule->urr.bytes[pdr->direction] -= length;
+        rule->urr.packets[pdr->direction]--;
+        rule->urr.review_at = 0;
+    }
+}
+
+static enum counter buffer(const struct context *context, struct session *session,
+                           const struct rule *pdr, struct arrival arrival, const void *bytes,
+                           size_t length)
+{
+    if ((session->rules[pdr->pdr.far].far.action & ACTION_NOTIFY) &&
+        !atomic_exchange(&session->has_notice, true)) {
+        session->notice_pdr = (uint16_t)pdr->id;
+        session->notice_at = context->now + session->notice_delay;
+        timers_raise(&context->table->timers, session);
+    }
+    return held_add(session, arrival, bytes, length) ? COUNT_BUFFERED : COUNT_BUFFER;
+}
+
+struct verdict judge(const struct context *context, struct session *session, struct arrival arrival,
+                     const struct user_packet *packet, const void *bytes)
 {
     const struct rule *rule = detect(session, arrival, packet);
 
@@ -128,25 +254,22 @@ struct verdict judge(const struct settings *settings, struct session *session,
 
     const struct far *far = &session->rules[rule->pdr.far].far;
     bool is_uplink = rule->pdr.direction == UPLINK;
-    struct verdict verdict = {.tunnel = far->tunnel,
-                              .is_for_the_core = is_uplink && far->destination != INTERFACE_ACCESS};
+    const enum counter passes = is_uplink ? COUNT_UPLINK : COUNT_DOWNLINK;
+    struct verdict verdict = {passes, WAY_TUNNEL, &rule->pdr};
 
-    if (is_uplink && !has_valid_source(session, far, packet)) {
-        verdict.fate = COUNT_SPOOFED;
-    } else if (far->action & ACTION_BUFFER) {
-        verdict.fate =
-            held_add(session, arrival, bytes, packet->length) ? COUNT_BUFFERED : COUNT_BUFFER;
-        if (far->action & ACTION_NOTIFY)
-            notice_raise(session, rule->id);
-    } else if ((far->action & ACTION_DROP) ||
-               (!far->tunnel.peer && !(is_uplink && far_leads_to_n6(far)))) {
+    if (is_uplink && !has_valid_source(session, far, packet))
+        return (struct verdict){.fate = COUNT_SPOOFED};
+    if (far->action & ACTION_BUFFER)
+        return (struct verdict){.fate =
+                                    buffer(context, session, rule, arrival, bytes, packet->length)};
+    if (!has_quota(context, session, &rule->pdr))
+        return (struct verdict){.fate = COUNT_QUOTA};
+    if (is_uplink && far_leads_to_n6(far))
+        route(context, session, packet, &verdict);
+    else if ((far->action & ACTION_DROP) || !tunnel_exists(&far->tunnel))
         verdict.fate = COUNT_FAR;
-    } else if (!far->tunnel.peer && !may_go_to_n6(settings, packet)) {
-        verdict.fate = COUNT_FORBIDDEN;
-    } else {
-        verdict.fate = enforce(session, &rule->pdr, packet->length, now_ns, &verdict.qfi_qer);
-    }
-    if (verdict.fate == COUNT_UPLINK || verdict.fate == COUNT_DOWNLINK)
-        measure(session, &rule->pdr, packet->length, settings->workers == 1);
+    if (verdict.fate == passes)
+        enforce(session, packet->length, context->now_ns, &verdict);
+    measure(context, session, &rule->pdr, packet->length, verdict.fate == passes);
     return verdict;
 }

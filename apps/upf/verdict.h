@@ -5,17 +5,26 @@
 #include "apps/upf/counters.h"
 #include "apps/upf/filter.h"
 #include "apps/upf/held.h"
-#include "apps/upf/settings.h"
+#include "apps/upf/table.h"
 
-struct verdict {
-    enum counter fate;         /* COUNT_UPLINK and COUNT_DOWNLINK send it on */
-    struct tunnel tunnel;      /* without one, to N6 */
-    const struct qer *qfi_qer; /* whose QFI it gets, or NULL */
-    bool is_for_the_core;
+/* What holds for a whole burst. */
+struct context {
+    const struct settings *settings;
+    struct table *table;
+    uint64_t now_ns;
+    uint64_t now;
 };
 
-/* Charges the rates, counts the volume, and keeps a copy if it is to be buffered. `bytes` is its
- * start. */
-struct verdict judge(const struct settings *settings, struct session *session,
-                     struct arrival arrival, const struct user_packet *packet, const void *bytes,
-                     uint64_t now_ns);
+struct verdict {
+    enum counter fate; /* COUNT_UPLINK and COUNT_DOWNLINK send it on */
+    enum { WAY_TUNNEL, WAY_N6, WAY_OTHER_UE, WAY_PING } way;
+    const struct pdr *pdr;
+};
+
+/* Charges the rates and the volume, and keeps a copy if it is to be buffered. `bytes` is its start.
+ */
+struct verdict judge(const struct context *context, struct session *session, struct arrival arrival,
+                     const struct user_packet *packet, const void *bytes);
+
+/* Takes the volume of a packet back that has passed, but could not be sent. */
+void refund(struct session *session, const struct pdr *pdr, uint32_t length);

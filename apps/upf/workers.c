@@ -5,16 +5,20 @@
 #include "apps/common/interrupt.h"
 #include "apps/common/timing.h"
 #include "apps/upf/scaling.h"
+#include "apps/upf/tun.h"
 
 #include <pthread.h>
 #include <stdalign.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
-enum { SAMPLE_MS = 1, IDLE_MS = 100, NS_PER_MS = 1000000, DRAIN_NS = NS_PER_MS };
+enum { SAMPLE_MS = 1, IDLE_MS = 100, DRAIN_NS = NS_PER_MS };
 
 struct worker {
     alignas(64) struct forwarder forwarder;
-    struct pollfd sockets[1 + MAX_POOLS + 1]; /* N3's, the pools', and room for N4's */
+    struct pollfd
+        sockets[FAMILIES + MAX_POOLS + 1]; /* N3's, the pools' or the tun, and room for N4's */
+    unsigned n3_count;
     unsigned socket_count;
     _Atomic uint64_t packets;
     _Atomic bool must_end;
@@ -25,6 +29,7 @@ static struct worker workers[MAX_WORKERS];
 static unsigned worker_count;
 static unsigned most_so_far;
 static unsigned most_allowed;
+static int tun = -1;
 
 /* Workers take it once a burst. N4 must not wait behind a flood. */
 static pthread_rwlock_t table_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
@@ -35,27 +40,34 @@ static void close_sockets(struct worker *worker)
         udpdk_close(worker->sockets[--worker->socket_count].fd);
 }
 
-static bool add_socket(struct worker *worker, int fd, struct tx_batch *tx_batch)
+static bool add_socket(struct worker *worker, int fd, struct outbox *outbox)
 {
     if (fd >= 0)
-        worker->sockets[worker->socket_count++] = (struct pollfd){tx_batch->fd = fd, POLLIN, 0};
+        worker->sockets[worker->socket_count++] = (struct pollfd){outbox->fd = fd, POLLIN, 0};
     return fd >= 0;
 }
 
 static bool open_sockets(struct worker *worker)
 {
-    const struct settings *settings = worker->forwarder.settings;
-    struct tx_batch *tx_batches = worker->forwarder.tx_batches;
-    struct sockaddr_in n3 = address_of(settings->n3, UDPDK_GTPU_PORT);
+    const struct settings *settings = worker->forwarder.context.settings;
+    struct outbox *outboxes = worker->forwarder.outboxes;
     bool is_steered = most_allowed > 1;
-    bool ok = add_socket(worker, open_udp(&n3, (struct socket_plan){NULL, is_steered}),
-                         &tx_batches[TO_N3]);
+    bool ok = true;
 
-    tx_batches[TO_N6_IPV4].fd = tx_batches[TO_N6_IPV6].fd = -1;
-    for (const struct prefix *pool = settings->pools;
-         ok && pool < settings->pools + settings->pool_count; pool++)
-        ok = add_socket(worker, open_prefix(pool, (struct socket_plan){settings->n6, is_steered}),
-                        &tx_batches[pool->family == AF_INET ? TO_N6_IPV4 : TO_N6_IPV6]);
+    for (unsigned i = 0; i < OUTBOXES; i++)
+        outboxes[i].fd = -1;
+    for (unsigned i = 0; ok && i < FAMILIES; i++)
+        if (ip_addr_is_set(settings->n3[i]))
+            ok = add_socket(
+                worker,
+                open_udp(settings->n3[i], UDPDK_GTPU_PORT, (struct socket_plan){NULL, is_steered}),
+                &outboxes[TO_N3 + i]);
+    worker->n3_count = worker->socket_count;
+    for (const struct pool *pool = settings->pools;
+         ok && tun < 0 && pool < settings->pools + settings->pool_count; pool++)
+        ok = add_socket(worker,
+                        open_prefix(&pool->prefix, (struct socket_plan){settings->n6, is_steered}),
+                        &outboxes[TO_N6 + (pool->prefix.family == AF_INET6)]);
     return ok;
 }
 
@@ -66,17 +78,18 @@ static bool step(struct worker *worker, unsigned polled, int timeout_ms)
 
     if (udpdk_poll(worker->sockets, polled, timeout_ms) < 0)
         return failure_is_harmless("wait for packets");
-    for (unsigned i = 0; i < worker->socket_count; i++) {
-        int count = worker->sockets[i].revents
-                        ? udpdk_buffers_receive(worker->sockets[i].fd, buffers, BURST, 0)
-                        : 0;
+    for (unsigned i = 0; i < worker->socket_count + (worker == workers && tun >= 0); i++) {
+        int count = !worker->sockets[i].revents ? 0
+                    : i == worker->socket_count
+                        ? tun_receive(tun, buffers)
+                        : udpdk_buffers_receive(worker->sockets[i].fd, buffers, BURST, 0);
 
         if (count < 0 && !failure_is_harmless("receive"))
             return false;
         if (count <= 0)
             continue;
         pthread_rwlock_rdlock(&table_lock);
-        forward_burst(&worker->forwarder, buffers, (unsigned)count, i == 0);
+        forward_burst(&worker->forwarder, buffers, (unsigned)count, i < worker->n3_count);
         pthread_rwlock_unlock(&table_lock);
         atomic_fetch_add_explicit(&worker->packets, (unsigned)count, memory_order_relaxed);
     }
@@ -93,12 +106,14 @@ static void *work(void *self)
     return NULL;
 }
 
-bool workers_start(const struct settings *settings, const struct table *table)
+bool workers_start(const struct settings *settings, struct table *table)
 {
+    if (settings->tun[0] && (tun = tun_open(settings)) < 0)
+        return false;
     most_allowed = settings->workers;
     for (unsigned i = 0; i < most_allowed; i++) {
-        workers[i].forwarder.settings = settings;
-        workers[i].forwarder.table = table;
+        workers[i].forwarder.context = (struct context){.settings = settings, .table = table};
+        workers[i].forwarder.tun = tun;
     }
     most_so_far = worker_count = 1;
     return open_sockets(&workers[0]);
@@ -125,6 +140,8 @@ void workers_stop(void)
         pthread_join(workers[worker_count - 1].thread, NULL);
     for (unsigned i = 0; i < most_so_far; i++)
         close_sockets(&workers[i]);
+    if (tun >= 0)
+        close(tun);
 }
 
 struct forwarder *workers_first(void)
@@ -132,12 +149,15 @@ struct forwarder *workers_first(void)
     return &workers[0].forwarder;
 }
 
-int workers_step(int fd)
+int workers_step(int fd, int timeout_ms)
 {
     struct pollfd *further = &workers[0].sockets[workers[0].socket_count];
 
+    if (tun >= 0)
+        *further++ = (struct pollfd){tun, POLLIN, 0};
     *further = (struct pollfd){fd, POLLIN, 0};
-    if (!step(&workers[0], workers[0].socket_count + 1, worker_count > 1 ? SAMPLE_MS : IDLE_MS))
+    if (!step(&workers[0], (unsigned)(further - workers[0].sockets) + 1,
+              worker_count > 1 && timeout_ms > SAMPLE_MS ? SAMPLE_MS : timeout_ms))
         return -1;
     return further->revents != 0;
 }
@@ -197,17 +217,24 @@ void workers_drain(void)
     int queued;
 
     for (unsigned i = 0; worker_count > 1 && i < worker_count; i++)
-        while (udpdk_ioctl(workers[i].sockets[0].fd, TIOCOUTQ, &queued) == 0 && queued > 0 &&
-               now_ns() < deadline)
-            sched_yield();
+        for (unsigned j = 0; j < workers[i].n3_count; j++)
+            while (udpdk_ioctl(workers[i].sockets[j].fd, TIOCOUTQ, &queued) == 0 && queued > 0 &&
+                   now_ns() < deadline)
+                sched_yield();
 }
 
 struct workers_summary workers_summarise(void)
 {
-    struct workers_summary summary = {worker_count, most_so_far, {0}};
+    struct workers_summary summary = {.count = worker_count, .most = most_so_far};
 
-    for (unsigned i = 0; i < most_so_far; i++)
-        for (enum counter which = 0; which < COUNTER_COUNT; which++)
+    for (unsigned i = 0; i < most_so_far; i++) {
+        for (enum counter which = 0; which < COUNTER_COUNT; which++) {
+            const struct clue *clue = &workers[i].forwarder.clues[which];
+
             summary.counters[which] += counter_read(&workers[i].forwarder.counters, which);
+            if (clue->at > (summary.clues[which] ? summary.clues[which]->at : 0))
+                summary.clues[which] = clue;
+        }
+    }
     return summary;
 }

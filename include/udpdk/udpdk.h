@@ -75,6 +75,16 @@ struct timespec;
  */
 typedef const char *udpdk_setting_reader(const char *key, const char *value, void *context);
 
+/** An address of an interface. Its size will not change. */
+struct udpdk_if_address {
+    struct in6_addr address;    /**< IPv4 as ::ffff:a.b.c.d */
+    unsigned int prefix_length; /**< in its own family's bits */
+    unsigned int ifindex;
+    unsigned int mtu;
+    int is_shared; /**< the interface and its addresses are the kernel's */
+    unsigned int reserved[4];
+};
+
 #pragma GCC visibility push(default)
 
 /* ---- Starting and stopping ---- */
@@ -305,6 +315,12 @@ unsigned long udpdk_peer_datagrams(void);
  */
 unsigned int udpdk_if_nametoindex(const char *ifname);
 char *udpdk_if_indextoname(unsigned int ifindex, char *ifname);
+
+/**
+ * Fills in up to `count` addresses of the instance's interfaces, and returns how many there are.
+ * -1 with ENETDOWN if udpdk is not running.
+ */
+int udpdk_if_addresses(struct udpdk_if_address *addresses, unsigned int count);
 
 /** Writes a hex dump of `len` bytes to standard error. Works without udpdk_init(). */
 void udpdk_dump_payload(const char *payload, int len);

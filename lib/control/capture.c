@@ -3,6 +3,7 @@
 
 #include "lib/base/json.h"
 #include "lib/base/thread.h"
+#include "lib/control/published.h"
 #include "poller/base/heap.h"
 #include "poller/base/unix_socket.h"
 #include "poller/engine/instance.h"
@@ -29,6 +30,9 @@ static struct capture {
     struct tap_config *config;
     struct tap *taps[MAX_ENGINES];
     uint8_t *output;
+    bool takes_app_drops;
+    bool has_app_interface; /* it follows the ports, once it has a packet */
+    uint64_t app_drops_lost;
 } capture = {.client = -1};
 
 static void set_tap(struct engine *engine, struct tap *tap)
@@ -114,13 +118,33 @@ static uint8_t *write_next(uint8_t *out, unsigned queue)
                                                        queue, record.is_dropped ? comment : NULL});
 }
 
+static int send_app_drops(void)
+{
+    struct shared *shared = capture.instance->shared;
+    struct published_drop drop;
+    uint8_t *out = capture.output;
+    int count = 0;
+
+    for (; capture.packets_left > 0 && out + LARGEST_BLOCK <= capture.output + OUTPUT_SIZE &&
+           published_drop_next(shared, capture.config, &drop);
+         capture.packets_left--, count++) {
+        if (!capture.has_app_interface)
+            out = pcapng_write_interface(out, "application", "", capture.config->snap_length);
+        capture.has_app_interface = true;
+        drop.packet.interface = shared->port_count;
+        out = pcapng_write_packet(out, &drop.packet);
+    }
+    return send_output(out) < 0 ? -EPIPE : count;
+}
+
 /* Sends up to a buffer from each ring. Returns how many packets, or -EPIPE if the client has gone.
  */
 static int send_some(void)
 {
-    int count = 0;
+    int count = capture.takes_app_drops ? send_app_drops() : 0;
 
-    for (unsigned queue = 0; queue < capture.instance->shared->engine_count; queue++) {
+    for (unsigned queue = 0; count >= 0 && queue < capture.instance->shared->engine_count;
+         queue++) {
         uint8_t *out = capture.output;
 
         for (uint8_t *next;
@@ -142,7 +166,7 @@ static void send_statistics(void)
     uint8_t *out = capture.output;
 
     for (unsigned port = 0; port < shared->port_count; port++) {
-        uint64_t lost = 0;
+        uint64_t lost = port == 0 ? capture.app_drops_lost : 0;
 
         for (unsigned i = 0; i < shared->engine_count; i++)
             lost += capture.taps[i]->lost[port];
@@ -154,9 +178,12 @@ static void send_statistics(void)
 /* The client asks for the end by shutting its side down, and still gets what was captured. */
 static void *run(void *unused)
 {
+    (void)unused;
+    if (capture.takes_app_drops)
+        published_drops_start(capture.instance->shared);
+
     int sent = send_header();
 
-    (void)unused;
     pthread_setname_np(pthread_self(), "udpdk-capture");
     log_info("a capture has begun");
     while (sent >= 0 && capture.packets_left > 0 && !atomic_load(&capture.must_end) &&
@@ -165,6 +192,7 @@ static void *run(void *unused)
 
     bool is_detached = attach(false) == 0;
 
+    capture.app_drops_lost = published_drops_stop(capture.instance->shared);
     while (sent >= 0 && (sent = send_some()) > 0)
         continue;
     if (sent >= 0)
@@ -212,6 +240,7 @@ int capture_start(const struct instance *instance, const struct control_request 
     capture_stop();
     capture.instance = instance;
     capture.client = client;
+    capture.takes_app_drops = request->tap.drops && request->section < 0;
     capture.packets_left = request->count ? request->count : UINT64_MAX;
     if (allocate(request, ports) < 0)
         result =

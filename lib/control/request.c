@@ -76,9 +76,9 @@ static int read_policy(struct control_request *request, json_t *arguments, struc
 
     if (json_unpack(arguments, "{s?I, s?s, s?I!}", "from", &from, "command", &command, "size",
                     &size) < 0 ||
-        from < 0 || from > UINT32_MAX || size < 0)
+        from < 0 || (request->verb != VERB_SESSIONS && from > UINT32_MAX) || size < 0)
         return PROBLEM(problem, EINVAL, NULL, MALFORMED);
-    request->from = (uint32_t)from;
+    request->from = (uint64_t)from;
     request->size = (size_t)size;
     request->command = find_name(commands, POLICY_COMMANDS, command, strlen(command));
     if (request->command == POLICY_COMMANDS)
@@ -90,9 +90,9 @@ int control_request_read(struct control_request *request, const char *text, size
                          struct problem *problem)
 {
     static const char *const verbs[] = {
-        [VERB_STATS] = "stats",   [VERB_NEIGHBOURS] = "neigh", [VERB_ROUTES] = "routes",
-        [VERB_SLICES] = "slices", [VERB_CAPTURE] = "capture",  [VERB_RULES] = "rules",
-        [VERB_CHANGE] = "change",
+        [VERB_STATS] = "stats",   [VERB_NEIGHBOURS] = "neigh",  [VERB_ROUTES] = "routes",
+        [VERB_SLICES] = "slices", [VERB_CAPTURE] = "capture",   [VERB_RULES] = "rules",
+        [VERB_CHANGE] = "change", [VERB_SESSIONS] = "sessions",
     };
     size_t length = 0;
 

@@ -20,10 +20,11 @@ struct control_request {
         VERB_SLICES,
         VERB_CAPTURE,
         VERB_RULES,
+        VERB_SESSIONS,
         VERB_CHANGE
     } verb;
 
-    uint32_t from;               /* the first id, for the rules */
+    uint64_t from;               /* the first id, for the rules or the sessions */
     enum policy_command command; /* these two for a change */
     size_t size;
 

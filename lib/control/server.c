@@ -3,6 +3,7 @@
 
 #include "lib/base/json.h"
 #include "lib/control/capture.h"
+#include "lib/control/published.h"
 #include "lib/control/stats.h"
 #include "poller/base/clock.h"
 #include "poller/base/heap.h"
@@ -120,7 +121,9 @@ static json_t *handle(int client, const struct control_request *request,
     case VERB_SLICES:
         return policy_list_slices();
     case VERB_RULES:
-        return policy_list_rules(request->from);
+        return policy_list_rules((uint32_t)request->from);
+    case VERB_SESSIONS:
+        return published_sessions(instance->shared, request->from);
     default:
         return make_change(client, request);
     }

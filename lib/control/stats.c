@@ -2,9 +2,11 @@
 #include "lib/control/stats.h"
 
 #include "lib/base/json.h"
+#include "lib/control/published.h"
 #include "lib/control/supervisor.h"
 #include "lib/kernel/explain.h"
 #include "lib/owner/server.h"
+#include "lib/socket/interface_names.h"
 #include "lib/socket/released.h"
 #include "lib/socket/socket.h"
 #include "poller/base/dpdk.h"
@@ -35,16 +37,6 @@ static json_t *describe_queues(const struct port_counters *counters, const struc
 }
 
 /* Returns how many it has. */
-static unsigned addresses_of(const struct interface *interface,
-                             struct ip_prefix addresses[MAX_HOST_ADDRESSES])
-{
-    addresses[0].address = ip_any(FAMILY_IPV4);
-    if (interface->is_shared)
-        return host_addresses(interface->port, addresses);
-    memcpy(addresses, interface->addresses, sizeof(interface->addresses));
-    return interface->address_count;
-}
-
 static json_t *describe_modes(unsigned modes)
 {
     json_t *names = json_array();
@@ -67,7 +59,7 @@ static json_t *describe_port(const struct instance *instance, const struct engin
     struct ip_prefix prefixes[MAX_HOST_ADDRESSES];
     struct rte_eth_stats own;
 
-    addresses_of(interface, prefixes);
+    interface_addresses(interface, prefixes);
     if (!device->settings->device[0])
         dpdk.rte_eth_dev_get_name_by_port(device->port->id, name);
 
@@ -113,7 +105,7 @@ static json_t *describe_interface(const struct instance *instance, const struct 
 {
     const struct interface *interface = &instance->shared->interfaces.entries[index];
     struct ip_prefix prefixes[MAX_HOST_ADDRESSES];
-    unsigned count = addresses_of(interface, prefixes);
+    unsigned count = interface_addresses(interface, prefixes);
     json_t *addresses = json_array();
     json_t *vxlan = interface->is_overlay
                         ? describe_tunnel(&instance->shared->tunnels.entries[interface->tunnel],
@@ -254,11 +246,12 @@ json_t *stats_collect(const struct instance *instance)
         json_object_set_new(meanings, drop_name(reason), json_string(drop_meaning(reason)));
     }
     return json_pack(
-        "{s:s, s:o, s:b, s:s, s:i, s:o, s:o, s:{s:i, s:i, s:i, s:i}, s:o, s:o, s:o, s:o, s:o}",
+        "{s:s, s:o, s:b, s:s, s:i, s:o, s:o, s:{s:i, s:i, s:i, s:i}, s:o, s:o, s:o, s:o, s:o, s:o}",
         "version", UDPDK_VERSION, "program", json_text(program_invocation_short_name), "failed",
         load_relaxed(&shared->failed), "name", instance->runtime.name, "pid", getpid(), "members",
         describe_members(), "poller", describe_poller(&instance->poller), "buffers", "total",
         instance->pool->size, "free", free_buffers, "free_at_start", instance->free_at_start,
         "numa_node", pool_node(instance->pool), "ports", ports, "interfaces", interfaces, "sockets",
-        sockets, "drops", drops, "drop_meanings", meanings);
+        sockets, "drops", drops, "drop_meanings", meanings, "applications",
+        published_counters(instance->shared));
 }

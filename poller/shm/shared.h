@@ -10,6 +10,7 @@
 #include "poller/shm/path_mtu.h"
 #include "poller/shm/policy.h"
 #include "poller/shm/port.h"
+#include "poller/shm/publications.h"
 #include "poller/shm/route.h"
 #include "poller/shm/sock.h"
 #include "poller/shm/thread_cache.h"
@@ -73,4 +74,5 @@ struct shared {
     struct thread_caches thread_caches;
     struct sleepers sleepers;
     struct sock socks[MAX_SOCKETS];
+    struct publications publications;
 };

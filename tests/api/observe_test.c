@@ -71,6 +71,21 @@ TEST(the_counters_follow_the_traffic)
     assert_in_range(counter_named("buffers_free"), 1, counter_named("buffers_total"));
 }
 
+TEST(only_well_named_counters_are_published)
+{
+    struct udpdk_app_counter counter = {"late_2", NULL, 1, UDPDK_KIND_DROPS};
+    const char *const wrong[] = {"",  "Late", "a b", "a\"", "a_name_that_has_thirty_two_bytes",
+                                 NULL};
+
+    assert_int_equal(udpdk_publish(&counter, 1, NULL, NULL), 0);
+    assert_fails(udpdk_publish(&counter, 65, NULL, NULL), EINVAL);
+    for (size_t i = 0; i < sizeof(wrong) / sizeof(wrong[0]); i++) {
+        counter.name = wrong[i];
+        assert_fails(udpdk_publish(&counter, 1, NULL, NULL), EINVAL);
+    }
+    assert_int_equal(udpdk_publish(NULL, 0, NULL, NULL), 0);
+}
+
 TEST(a_short_array_is_not_overrun)
 {
     struct udpdk_counter counters[3] = {[2] = {"mine", 5}};
@@ -90,6 +105,7 @@ int main(void)
         cmocka_unit_test(the_level_keeps_messages_back),
         cmocka_unit_test(a_start_takes_one_line),
         cmocka_unit_test(the_counters_follow_the_traffic),
+        cmocka_unit_test(only_well_named_counters_are_published),
         cmocka_unit_test(a_short_array_is_not_overrun),
     };
 

@@ -157,13 +157,18 @@ def pfcp():
     up = ie(2, ie(20, b"\0"), ie(21, b"\1", one, one), address, sdf, ie(124, b"\x09"))
     chosen = ie(2, ie(20, b"\0"), ie(21, b"\x0d\1"))
     tunnel = ie(42, b"\0"), ie(84, b"\1\0", two, two)
+    limits = [ie(kind, b"\1", bytes(7), b"\x20") for kind in (31, 73)]
+    limits += [ie(kind, two) for kind in (32, 64, 71, 74, 181)]
+    routed = ie(22, b"\3ims"), ie(93, b"\x30"), ie(153, b"10.9.0.0/16")
     rules = (
         ie(1, ie(56, b"\0\1"), ie(29, one), up, ie(95, b"\0"), ie(108, one), *links),
         ie(1, ie(56, b"\0\2"), ie(2, ie(20, b"\1")), ie(108, two), *links),
         ie(3, ie(108, one), ie(44, b"\2"), ie(4, *tunnel)),
         ie(3, ie(108, two), ie(44, b"\x0c")),
         ie(7, ie(109, one), ie(25, b"\0"), ie(26, b"\0", one, b"\0", two), ie(124, b"\x09")),
-        ie(6, ie(81, one), ie(62, b"\2"), ie(37, b"\0\0")),
+        ie(6, ie(81, one), ie(62, b"\3"), ie(37, b"\x1f\x83"), *limits),
+        ie(1, ie(56, b"\0\3"), ie(2, ie(20, b"\1"), *routed), ie(108, two)),
+        ie(85, ie(88, b"\1"), ie(46, b"\1"), ie(140, b"\2")),
     )
     start = message(5, None, node, ie(96, one)) + message(
         50, 0, node, ie(57, b"\2", bytes(8), one), *rules

@@ -2,23 +2,37 @@
 
 import contextlib
 import itertools
+import json
 import signal
 import socket
+import struct
 import subprocess
 
 from frames import OURS, PEERS
 from scapy.contrib import pfcp as p
 from scapy.contrib.gtp import GTP_U_Header, GTPPDUSessionContainer
 from scapy.layers.inet import ICMP, IP
+from scapy.packet import Raw
 from scapy.utils import wrpcap
-from world import SO_RCVBUFFORCE, add_address
+from world import SO_RCVBUFFORCE, add_address, output_of
 
-from bench.lab import wait_for
+from bench.lab import program, wait_for
 
 UE, DN, UE6, DN6 = "10.60.0.1", "198.51.100.2", "2001:db8:60:1::7", "2001:db8:6::2"
 POOLS = "10.60.0.0/16, 2001:db8:60::/48"
 ACCEPTED = 1
 ETH_P_ALL = 3
+
+
+def raw(kind, *parts):
+    value = b"".join(map(bytes, parts))
+    return Raw(struct.pack("!HH", kind, len(value)) + value)
+
+
+def blame(answer):
+    """The cause, and the offending element or the failed rule's id."""
+    rules = [rule.pdr_id or rule.far_id or rule.qer_id for rule in every(answer, p.IE_FailedRuleId)]
+    return cause(answer), *(ie.type for ie in every(answer, p.IE_OffendingIE)), *rules
 
 
 def pdr(number, far, *pdi, precedence=100, more=(), source="Access", kind=p.IE_CreatePDR):
@@ -34,16 +48,17 @@ def pdr(number, far, *pdi, precedence=100, more=(), source="Access", kind=p.IE_C
     )
 
 
-def far(number, teid=None, peer=PEERS, update=False, **action):
-    forwarding = [p.IE_DestinationInterface(interface="Access" if teid else "Core")]
+def far(number, teid=None, peer=PEERS, update=False, to=None, more=(), **action):
+    forwarding = [p.IE_DestinationInterface(interface=to or ("Access" if teid else "Core")), *more]
     if teid:
-        forwarding.append(p.IE_OuterHeaderCreation(GTPUUDPIPV4=1, TEID=teid, ipv4=peer))
+        end = {"GTPUUDPIPV6": 1, "ipv6": peer} if ":" in peer else {"GTPUUDPIPV4": 1, "ipv4": peer}
+        forwarding.append(p.IE_OuterHeaderCreation(TEID=teid, **end))
     group = p.IE_UpdateForwardingParameters if update else p.IE_ForwardingParameters
     return (p.IE_UpdateFAR if update else p.IE_CreateFAR)(
         IE_list=[
             p.IE_FAR_Id(id=number),
             p.IE_ApplyAction(**(action or {"FORW": 1})),
-            *([] if action else [group(IE_list=forwarding)]),
+            *([] if action and not teid else [group(IE_list=forwarding)]),
         ]
     )
 
@@ -100,7 +115,9 @@ class Core:
         self.upf, self.own, self.peer = upf, own, peer
         self.n4, self.n3 = world.socket(peer, 8805), world.socket(peer, 2152)
         self.sequence = itertools.count(1)
-        self.node = p.IE_NodeId(id_type="IPv4", ipv4=peer)
+        self.requests = []  # the UPF's own, which have come while an answer was awaited
+        self.answered = set()
+        self.node = p.IE_NodeId(id_type="IPv4", ipv4=PEERS)
 
     def message(self, kind, *elements, seid=None):
         header = p.PFCP(S=seid is not None, seid=seid, seq=next(self.sequence))
@@ -108,9 +125,35 @@ class Core:
 
     def exchange(self, request):
         self.n4.sendto(request, (self.own, 8805))
-        answer = p.PFCP(self.n4.recv(65536))
+        while (answer := p.PFCP(self.n4.recv(65536))).message_type in (1, 12, 56):
+            self.requests.append(answer)
         assert answer.seq == p.PFCP(request[:16]).seq
         return answer
+
+    def request(self, kind):
+        """The UPF's next request of that type."""
+        while True:
+            request = self.requests.pop(0) if self.requests else p.PFCP(self.n4.recv(65536))
+            if request.message_type == kind:
+                return request
+
+    def reply(self, request, kind, *elements, seid=None):
+        header = p.PFCP(S=seid is not None, seid=seid, seq=request.seq)
+        self.n4.sendto(bytes(header / kind(IE_list=list(elements))), (self.own, 8805))
+        return request
+
+    def report(self):
+        """Answers the next session report that is no repeat, and returns it."""
+        while (report := self.request(56)).seq in self.answered:
+            continue
+        self.answered.add(report.seq)
+        return self.reply(report, p.PFCPSessionReportResponse, p.IE_Cause(cause=ACCEPTED), seid=1)
+
+    def ctl(self, *words):
+        return output_of(program("ctl"), *words).rstrip()
+
+    def sessions(self):
+        return json.loads(self.ctl("sessions", "--json"))["sessions"]
 
     def ask(self, kind, *elements, seid=None):
         return self.exchange(self.message(kind, *elements, seid=seid))
@@ -121,7 +164,8 @@ class Core:
         return answer
 
     def establishment(self, *rules):
-        f_seid = p.IE_FSEID(v4=1, seid=77, ipv4=self.peer)
+        ours = {"v6": 1, "ipv6": self.peer} if ":" in self.peer else {"v4": 1, "ipv4": self.peer}
+        f_seid = p.IE_FSEID(seid=77, **ours)
         return self.message(p.PFCPSessionEstablishmentRequest, self.node, f_seid, *rules, seid=0)
 
     def establish(self, *rules):
@@ -155,7 +199,9 @@ class Core:
         with contextlib.suppress(TimeoutError):
             wait_for(lambda: expected.items() <= counters(self.upf).items(), "counters")
         found = counters(self.upf)
-        assert {name: found[name] for name in expected} == expected
+        assert {name: found[name] for name in expected} == expected, {
+            name: count for name, count in found.items() if count
+        }
 
 
 def counters(upf):
@@ -182,10 +228,10 @@ def start_upf(world, device, more="", app="", pool=POOLS, n4=OURS, **settings):
     return upf
 
 
-def start_core(world, device="packet:eth0", route=None, **settings):
+def start_core(world, device="packet:eth0", route=None, n6_mtu=1500, **settings):
     """With a `route` for N3, all else goes to the data network."""
     network, keys = add_data_network(world)
-    n6 = f"[port1]\ndevice = {device.replace('eth0', 'eth1')}\n{keys}"
+    n6 = f"[port1]\ndevice = {device.replace('eth0', 'eth1')}\n{keys}mtu = {n6_mtu}\n"
     more = f"route = {route}\n{n6}gateway = {DN}" if route else n6
     core = Core(world, start_upf(world, device, more, **settings))
     core.network = network

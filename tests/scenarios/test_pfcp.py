@@ -1,6 +1,5 @@
 """udpdk-upf's N4, and its file."""
 
-import struct
 import subprocess
 
 import pytest
@@ -9,17 +8,22 @@ from mobile import (
     ACCEPTED,
     DN,
     UE6,
+    Core,
     Recording,
+    blame,
     cause,
     every,
     far,
     one,
     pdr,
+    ping,
     plain_rules,
     qer,
+    raw,
     start_core,
     tunnel,
     ue,
+    urr,
 )
 from scapy.contrib import pfcp as p
 from scapy.layers.inet import UDP
@@ -28,16 +32,6 @@ from scapy.utils import rdpcap
 from test_tshark import CAPTURES
 
 from bench.lab import program
-
-
-def raw(kind, value=b""):
-    return Raw(struct.pack("!HH", kind, len(value)) + value)
-
-
-def blame(answer):
-    """The cause, and the offending element or the failed rule's id."""
-    rules = [rule.pdr_id or rule.far_id or rule.qer_id for rule in every(answer, p.IE_FailedRuleId)]
-    return cause(answer), *(ie.type for ie in every(answer, p.IE_OffendingIE)), *rules
 
 
 def test_a_repeated_request_gets_the_same_answer_and_acts_once(world):
@@ -91,7 +85,7 @@ def bad_rules():
         (access(tunnel(7), more=[p.IE_QER_Id(id=99)]), (73, 7)),
         (access(tunnel(2)), (73, 7)),  # another session's
         (access(tunnel(7), ue("10.60.9.9")), (73, 7)),
-        (far(1), (73, 1)),
+        (Raw(bytes(far(7)) * 2), (73, 7)),
         (far(7, 1, OURS), (73, 7)),
         *((far(7, 1, peer), (69, 84)) for peer in ("0.0.0.0", "127.0.0.1", "224.0.0.1")),
         (forwarding(interface=5), (76, 42)),
@@ -100,6 +94,16 @@ def bad_rules():
         (forwarding(p.IE_OuterHeaderCreation(UDPIPV4=1, ipv4=DN, port=9)), (76, 84)),
         (access(tunnel(7), p.IE_SDF_Filter(FD=1, flow_description="deny all")), (76, 23)),
         (access(tunnel(7), p.IE_ApplicationId(id="a")), (76, 24)),
+        (access(tunnel(7), more=[raw(106, b"gold")]), (80, 106)),
+        (access(tunnel(7), raw(153, b"172.16.0.0/24")), (73, 1)),  # in no pool
+        (access(tunnel(7), raw(153, b"a network")), (69, 153)),
+        (forwarding(raw(98, b"\0\1a\1b")), (76, 98)),
+        (qer(7, raw(94, b"\1\0\0\1")), (76, 94)),
+        (qer(7, raw(97, b"\2\0\1")), (76, 97)),
+        (raw(6, p.IE_URR_Id(id=7), raw(62, b"\4"), raw(37, bytes(3))), (76, 62)),
+        (raw(6, p.IE_URR_Id(id=7), raw(62, b"\2"), raw(37, b"\x80\0\0")), (76, 37)),
+        (raw(6, *urr(7).IE_list, raw(33, b"\1\2\3\4")), (76, 33)),
+        (raw(117, b"\0\0\0\x3c"), (76, 117)),
         (Raw(b"".join(bytes(far(number)) for number in range(10, 80))), (75,)),
     ]
 
@@ -176,6 +180,95 @@ def test_past_the_session_limit(world):
     core.assert_pings(3, 103, "10.60.0.3")
 
 
+def test_rules_as_pfcpsim_open5gs_and_oai_send_them(world):
+    core = start_core(world)
+    core.associate()
+    placeholder = p.IE_OuterHeaderCreation(GTPUUDPIPV4=1, TEID=0, ipv4="0.0.0.0")
+    parameters = raw(4, p.IE_DestinationInterface(interface="Access"), placeholder)
+    dropping = raw(3, p.IE_FAR_Id(id=2), p.IE_ApplyAction(DROP=1), parameters)
+    to_smf = far(3, 5, "127.0.0.4", to="CP-function")
+    links = [p.IE_URR_Id(id=1)]
+    seid = core.establish(*plain_rules(more=links)[:3], dropping, to_smf, urr(1))
+    core.send_up(1, ping())
+    core.await_counters(drop_far=1)
+
+    answer = core.modify(seid, *plain_rules(more=links), urr(1))  # all created again
+    assert not every(answer, p.IE_UsageReport_SMR)
+    core.assert_pings()
+    usage = one(core.ask(p.PFCPSessionDeletionRequest, seid=seid), p.IE_UsageReport_SDR)
+    assert one(usage, p.IE_VolumeMeasurement).uplink == 2 * len(ping())
+
+
+def chosen_by(core, instance, flags=b"\x10"):
+    named = p.IE_NetworkInstance(instance=instance)
+    rules = pdr(1, 1, p.IE_FTEID(CH=1, V4=1)), pdr(2, 2, named, raw(93, flags), source="Core")
+    return core.exchange(core.establishment(*rules, far(1), far(2, 101)))
+
+
+def test_addresses_are_chosen_from_the_network_instances_pool(world):
+    core = start_core(world, pool="10.60.0.0/30@internet, 10.61.0.0/24@Ims.lab, 2001:db8:60::/48")
+    core.associate()
+    first = chosen_by(core, "internet", b"\x30")
+    tunnel_part, address_part = every(first, p.IE_CreatedPDR)
+    address = one(address_part, p.IE_UE_IP_Address)
+    assert (address.ipv4, address.ipv6) == ("10.60.0.2", "2001:db8:60:1::1")
+    teid = one(tunnel_part, p.IE_FTEID).TEID
+    core.assert_pings(teid, source="10.60.0.2")
+    assert blame(chosen_by(core, "internet")) == blame(chosen_by(core, "other")) == (79,)
+    assert cause(chosen_by(core, "ims.lab")) == ACCEPTED
+    assert [each["ue"][0] for each in core.sessions()] == ["10.60.0.2", "10.61.0.2"]
+
+    core.send_up(teid, ping("10.60.0.2", destination="10.61.0.2"))
+    core.await_counters(drop_forbidden=1)
+    assert blame(chosen_by(core, "internet", b"\2\x0a\x3d\0\7")) == (73, 1)  # the other's pool
+    core.ask(p.PFCPSessionDeletionRequest, seid=one(first, p.IE_FSEID).seid)
+    assert cause(chosen_by(core, "internet")) == ACCEPTED
+
+
+def test_only_its_own_peer_ends_an_association(world):
+    core = start_core(world, app="heartbeat = 1")
+    core.associate()
+    core.establish(*plain_rules())
+    world.peer.ip("address add 192.0.2.3/24 dev eth0")
+    other = Core(world, core.upf, peer="192.0.2.3")
+    setup = p.PFCPAssociationSetupRequest, core.node, p.IE_RecoveryTimeStamp()
+    assert cause(other.ask(p.PFCPAssociationReleaseRequest, core.node)) == 72
+    assert cause(other.exchange(other.establishment(*plain_rules(2, ue("10.60.0.2"))))) == 72
+    assert cause(other.ask(*setup)) == 64
+    core.upf.process.wait_for_text("refused association setup from 192.0.2.3: cause 64")
+
+    core.upf.process.wait_for_text(f"SMF {PEERS} at {PEERS} does not answer; sessions: 1")
+    core.assert_pings()
+    assert cause(other.ask(*setup)) == ACCEPTED  # the SMF has moved
+    core.await_counters(sessions=0)
+
+
+def test_sessions_outlast_a_new_association_if_asked_but_not_a_restart(world):
+    core = start_core(world, app="heartbeat = 1")
+    core.associate()
+    core.establish(*plain_rules())
+    again = p.PFCPAssociationSetupRequest, core.node, p.IE_RecoveryTimeStamp()
+    assert bytes(core.ask(*again, raw(183))).endswith(bytes(raw(184, b"\1")))
+    for stamp, sessions in (0, 1), (5, 0):
+        response = p.PFCPHeartbeatResponse, p.IE_RecoveryTimeStamp(timestamp=stamp)
+        core.reply(core.request(1), *response)
+        core.await_counters(pfcp_heartbeats=2 - sessions, sessions=sessions)
+    core.upf.process.wait_for_text("has restarted")
+
+
+def test_a_gnb_that_stops_answering_is_reported(world):
+    core = start_core(world, app="echo = 1")
+    core.associate()
+    core.establish(*plain_rules())
+    failure = core.reply(core.request(12), p.PFCPNodeReportResponse, p.IE_Cause(cause=ACCEPTED))
+    assert one(one(failure, p.IE_UserPlanePathFailureReport), p.IE_RemoteGTP_U_Peer).ipv4 == PEERS
+    assert [core.downlink().gtp_type for _ in range(3)] == [1] * 3
+    core.n3.sendto(b"\x32\2\0\6" + bytes(8) + b"\x0e\0", (OURS, 2152))
+    while (recovery := core.request(12)).seq == failure.seq:
+        continue
+    assert bytes(raw(101, b"\2")) in bytes(recovery)
+
+
 def test_free5gcs_requests_are_accepted_and_its_ping_passes(world):
     path = CAPTURES / "telekom_free5gc.pcap"
     if not path.exists():
@@ -203,6 +296,11 @@ def test_free5gcs_requests_are_accepted_and_its_ping_passes(world):
         ("n4_addr = 192.0.2", "upf.ini:5: n4_addr = 192.0.2: write one of"),
         ("ue_pool = 10.60.0.0/33", "upf.ini:5: ue_pool = 10.60.0.0/33: write the UEs' prefix"),
         ("n4_addr = 192.0.2.255\nue_pool = 10.60.0.0/16", "n4_addr = 192.0.2.255: no interface"),
+        ("ue_pool = 10.60.0.0/16@", "write the UEs' prefix"),
+        ("n3_addr = 192.0.2.1, 192.0.2.3", "or one of each family"),
+        ("peers = smf", "write the addresses or prefixes"),
+        ("n6 = tun:", "or tun:NAME"),
+        ("heartbeat = 0", "from 1 to 3600"),
         ("workers = 65", "write a number from 1 to 64"),
         ("workers = 1\nworkers = 2", "upf.ini:6: workers = 2: an earlier line sets it too"),
         ("colour = red", "unknown key; [app] takes n4_addr"),

@@ -235,7 +235,10 @@ def test_the_mirror_answers_linux(world, device):
     udp = world.socket()
     udp.sendto(b"hello", ("198.18.3.4", 7))
     assert udp.recvfrom(100) == (b"hello", ("198.18.3.4", 7))
-    assert world.instances[0].stop() == {"received": 2, "sent": 2, "unsent": 0}
+    greedy = bytes(4) + (1400).to_bytes(2, "big") + bytes([32]) + bytes(29)  # a probe, from no UE
+    udp.sendto(greedy, ("198.18.3.4", 9000))
+    assert udp.recv(2000) == greedy
+    assert world.instances[0].stop() == {"received": 3, "sent": 3, "unsent": 0}
 
 
 @pytest.mark.parametrize(

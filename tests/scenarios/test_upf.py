@@ -23,6 +23,7 @@ from mobile import (
     ping,
     plain_rules,
     qer,
+    raw,
     start_core,
     start_upf,
     tunnel,
@@ -64,9 +65,9 @@ def test_a_sessions_whole_life(world, device):
 
     for sequence in 1, 2, 3:
         core.send_up(chosen.TEID, ping(sequence=sequence), qfi=9)
-    report = p.PFCP(core.n4.recv(65536))
+    report = core.request(56)
     assert (report.seid, one(one(report, p.IE_DownlinkDataReport), p.IE_PDR_Id).id) == (77, 2)
-    assert p.PFCP(core.n4.recv(65536)) == report  # since it had no answer
+    assert core.request(56) == report  # since it had no answer
     response = p.PFCPSessionReportResponse(IE_list=[p.IE_Cause(cause=ACCEPTED)])
     core.n4.sendto(bytes(p.PFCP(seid=seid, seq=report.seq) / response), (OURS, 8805))
     core.await_counters(buffered=3, pfcp_notified=1)
@@ -213,7 +214,9 @@ def test_gates_actions_and_the_maximum_rate(world):
     core.send_up(1, ping())
     core.await_counters(drop_far=1, uplink=2)
 
-    core.modify(seid, qer(1, p.IE_MBR(ul=400, dl=0), kind=p.IE_UpdateQER))  # 50 of these a second
+    core.modify(
+        seid, qer(1, p.IE_MBR(ul=400, dl=0), raw(157, b"\0\0\1\xf4"), kind=p.IE_UpdateQER)
+    )  # 50 of these a second
     world.socket(DN, 9, core.network)
     packet, began = bytes(IP(src=UE, dst=DN) / UDP(dport=9) / bytes(972)), time.monotonic()
     for _ in range(100):
@@ -253,7 +256,6 @@ def test_what_must_not_pass_is_counted(world, workers):
         core.send_up(1, IP(src=UE, dst=destination) / UDP(dport=8805) / heartbeat)
     for broken in bytes(ping())[:-1], IP(src=UE, dst=DN, chksum=1), b"":
         core.send_up(1, broken)
-    core.send_up(1, ping(destination="203.0.113.1"))  # no route
     core.n3.sendto(b"\x30\xff\0\x09\0\0\0\1", (OURS, 2152))
     core.n3.sendto(bytes(GTP_U_Header(gtp_type=254, teid=1)), (OURS, 2152))
     world.socket(DN, 9, core.network).sendto(b"", ("10.60.0.3", 9))
@@ -262,7 +264,6 @@ def test_what_must_not_pass_is_counted(world, workers):
         drop_spoofed=1,
         drop_forbidden=4,
         drop_ip_malformed=3,
-        drop_unsent=1,
         drop_gtpu_malformed=1,
         drop_gtpu_ignored=1,
         drop_unknown_ue=1,
@@ -331,8 +332,9 @@ def test_a_dedicated_flow_and_a_handover_as_open5gs_asks_for_them(world):
     core.await_counters(drop_spoofed=1, drop_far=1, end_markers=0)
 
 
-def test_only_its_smf_and_its_gnbs_side_reach_a_session(world):
-    core = start_core(world, app="n6 = port1")
+@pytest.mark.parametrize("key", ["", "n6 = port1"])
+def test_only_its_smf_and_its_gnbs_side_reach_a_session(world, key):
+    core = start_core(world, app=key)
     core.associate()
     deletion = core.message(p.PFCPSessionDeletionRequest, seid=core.establish(*plain_rules()))
     outsider = world.socket(DN, 8805, core.network)
@@ -374,7 +376,7 @@ def test_the_data_network_has_no_way_to_n4_through_vxlan(world):
     wait_for(lambda: core.upf.stats()["drops"]["vxlan_vni"] == 2, "both to be dropped")
     core.await_counters(sessions=1)
     world.socket().sendto(bytes(frame), (OURS, 4789))
-    core.await_counters(sessions=0)
+    core.await_counters(pfcp_refused=1)  # it has arrived, though not from the SMF
 
 
 def test_a_tunnel_that_is_not_known_yet(world):

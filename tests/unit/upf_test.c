@@ -5,6 +5,7 @@
 #include "apps/upf/filter.h"
 #include "apps/upf/index.h"
 #include "apps/upf/scaling.h"
+#include "apps/upf/timers.h"
 #include "tests/check.h"
 
 #include <stdio.h>
@@ -30,6 +31,37 @@ TEST(the_index_agrees_with_an_array_as_it_grows_and_empties)
         index_set(&index, key * key * key, NULL);
     assert_int_equal(index.count, 0);
     free(index.entries);
+}
+
+TEST(timers_come_in_order_however_they_are_moved)
+{
+    enum { COUNT = 50 };
+    struct session *sessions[COUNT];
+    uint64_t model[COUNT];
+    struct timers timers = {0};
+    unsigned seed = 1;
+
+    assert_true(timers_reserve(&timers, COUNT));
+    for (unsigned i = 0; i < COUNT; i++) {
+        assert_non_null(sessions[i] = calloc(1, sizeof(struct session)));
+        sessions[i]->seid = i;
+        model[i] = NEVER;
+    }
+    for (unsigned round = 0; round < 20000; round++) {
+        unsigned moved = (unsigned)rand_r(&seed) % COUNT;
+        uint64_t first = NEVER;
+
+        model[moved] = rand_r(&seed) % 3 ? 1 + (uint64_t)rand_r(&seed) % 1000 : NEVER;
+        timers_set(&timers, sessions[moved], model[moved]);
+        for (unsigned i = 0; i < COUNT; i++)
+            first = model[i] < first ? model[i] : first;
+        assert_null(timers_due(&timers, first - 1));
+        if (first != NEVER)
+            assert_int_equal(model[timers_due(&timers, first)->seid], first);
+    }
+    for (unsigned i = 0; i < COUNT; i++)
+        free(sessions[i]);
+    free(timers.heap);
 }
 
 TEST(answers_last_until_they_are_old_or_overwritten)
@@ -122,6 +154,7 @@ UNIT_SUITE(upf)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_index_agrees_with_an_array_as_it_grows_and_empties),
+        cmocka_unit_test(timers_come_in_order_however_they_are_moved),
         cmocka_unit_test(answers_last_until_they_are_old_or_overwritten),
         cmocka_unit_test(workers_follow_lasting_queues_and_stay_while_they_are_needed),
         cmocka_unit_test(workers_that_a_stall_has_called_go_again),

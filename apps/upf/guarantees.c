@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "apps/upf/guarantees.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <udpdk/policy.h>
+
+/* A slice counts the outer headers too, which add about half to a voice packet. */
+enum { OVERHEAD_PERCENT = 50, LEAST_KBPS = 8, MOST_KBPS = 1000000000 };
+
+static uint64_t guaranteed_qers(const struct session *session)
+{
+    uint64_t bits = 0;
+
+    for (unsigned i = 0; session && i < session->rule_count; i++)
+        if (session->rules[i].kind == RULE_QER && session->rules[i].qer.guaranteed_kbps)
+            bits |= UINT64_C(1) << i;
+    return bits;
+}
+
+/* Takes `qfi` and `peer`, which may be NULL. */
+static void add_flow(json_t *flows, const char *direction, uint32_t teid, json_t *qfi, json_t *peer)
+{
+    json_array_append_new(flows, json_pack("{s:s, s:I, s:o*, s:o*}", "dir", direction, "teid",
+                                           (json_int_t)teid, "qfi", qfi, "dst_ip", peer));
+}
+
+static json_t *flows_of(const struct session *session, const struct rule *qer)
+{
+    json_t *flows = json_array();
+    char text[INET6_ADDRSTRLEN];
+    const struct rule *rule;
+
+    EACH_RULE (rule, session, session_pdrs(session)) {
+        const struct pdr *pdr = &rule->pdr;
+        const struct tunnel *tunnel = &session->rules[pdr->far].far.tunnel;
+
+        if (!(pdr->qers & rule_bit(session, qer)))
+            continue;
+        if (pdr->teid)
+            add_flow(flows, "in", pdr->teid, pdr->container ? json_integer(pdr->qfi) : NULL, NULL);
+        if (tunnel_exists(tunnel))
+            add_flow(flows, "out", tunnel->teid, pdr->container ? json_integer(pdr->qfi) : NULL,
+                     json_string(ip_addr_text(tunnel->peer, text)));
+    }
+    return flows;
+}
+
+/* Returns 0 or an errno. */
+static int submit(const struct session *session, const struct rule *qer, bool is_removal)
+{
+    uint64_t kbps = (uint64_t)qer->qer.guaranteed_kbps * (100 + OVERHEAD_PERCENT) / 100;
+    json_t *intent = json_pack(
+        "{s:s, s:{s:o, s:o}, s:o}", "operation", is_removal ? "remove" : "create", "slice", "name",
+        json_sprintf("gbr-%" PRIu64 "-%" PRIu32, session->seid, qer->id), "guaranteed",
+        json_sprintf("%" PRIu64 "k", kbps < LEAST_KBPS  ? LEAST_KBPS
+                                     : kbps < MOST_KBPS ? kbps
+                                                        : MOST_KBPS),
+        "flows", is_removal ? json_array() : flows_of(session, qer));
+    char *text = json_dumps(intent, 0);
+    int error = !text ? ENOMEM : udpdk_intent(text, strlen(text)) < 0 ? errno : 0;
+
+    free(text);
+    json_decref(intent);
+    return error;
+}
+
+static bool has_guarantee(const struct session *session, uint32_t id)
+{
+    const struct rule *rule;
+
+    EACH_RULE (rule, session, guaranteed_qers(session))
+        if (rule->id == id)
+            return true;
+    return false;
+}
+
+static int apply(const struct session *from, const struct session *to)
+{
+    const struct rule *rule;
+    int error = 0;
+
+    EACH_RULE (rule, from, guaranteed_qers(from))
+        if (!has_guarantee(to, rule->id))
+            submit(from, rule, true);
+    EACH_RULE (rule, to, guaranteed_qers(to))
+        error = error ? error : submit(to, rule, false);
+    return error;
+}
+
+void guarantees_change(const struct session *old, const struct session *new, struct pfcp_ie request)
+{
+    int error = apply(old, new);
+
+    if (!error)
+        return;
+    apply(new, old);
+    request.type = IE_GBR;
+    if (error == EOPNOTSUPP)
+        pfcp_refuse_since(request, CAUSE_NOT_SUPPORTED,
+                          "a guaranteed rate needs N3 on a port with an ip_addr of its own");
+    else
+        pfcp_refuse_since(request, CAUSE_NO_RESOURCES, "no slice is left for a guaranteed rate");
+}

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* N6 through the host's own routes and firewall. */
+#pragma once
+
+#include "apps/common/user_plane.h"
+#include "apps/upf/settings.h"
+
+/* Makes or takes the device, and routes the pools into it. Returns it, or -1 after complaining. */
+int tun_open(const struct settings *settings);
+
+/* Reads up to BURST packets without waiting. Returns how many, or -1 with errno. */
+int tun_receive(int tun, struct udpdk_buffer buffers[BURST]);

@@ -1,0 +1,207 @@
+"""udpdk-upf as the UEs' router: where packets may go, N6's kinds, MTUs and IPv6."""
+
+import signal
+
+from frames import OURS, OURS6, PEERS, PEERS6
+from mobile import (
+    DN,
+    DN6,
+    UE,
+    UE6,
+    Core,
+    Recording,
+    add_data_network,
+    blame,
+    far,
+    one,
+    pdr,
+    ping,
+    plain_rules,
+    raw,
+    start_core,
+    start_upf,
+    ue,
+)
+from scapy.contrib import pfcp as p
+from scapy.layers.inet import ICMP, IP, UDP
+from scapy.layers.inet6 import (
+    ICMPv6EchoReply,
+    ICMPv6EchoRequest,
+    ICMPv6PacketTooBig,
+    IPv6,
+    IPv6ExtHdrDestOpt,
+)
+from scapy.packet import Raw
+from world import add_address
+
+BOTH = p.IE_UE_IP_Address(V4=1, V6=1, ipv4=UE, ipv6=UE6)
+
+
+def is_sound(packet, layer):
+    """Whether Scapy would make the same checksum."""
+    field, afresh = "chksum" if layer is ICMP else "cksum", type(packet)(bytes(packet))
+    delattr(afresh[layer], field)
+    return bytes(afresh) == bytes(packet)
+
+
+def test_ues_reach_each_other_and_ping_the_upf(world):
+    core = start_core(world)
+    core.associate()
+    core.establish(*plain_rules(2, ue("10.60.0.2")))
+    core.assert_pings(2, 102, "10.60.0.2")
+    for address in "10.60.0.1", "198.51.100.1", OURS:
+        core.send_up(2, ping("10.60.0.2", destination=address))
+        reply = core.downlink()[IP]
+        assert (reply.src, reply[ICMP].type, is_sound(reply, ICMP)) == (address, 0, True)
+
+    core.establish(*plain_rules(address=BOTH))  # free5GC gives the first address to a UE
+    core.send_up(2, request := ping("10.60.0.2", destination=UE))
+    passed = core.downlink()
+    assert (passed.teid, bytes(passed[IP])) == (101, bytes(request))
+    core.send_up(1, IPv6(src=UE6, dst="2001:db8:60::1") / ICMPv6EchoRequest(data=b"odd"))
+    assert is_sound(core.downlink()[IPv6], ICMPv6EchoReply)
+    core.send_up(1, ping(destination="10.60.7.7"))
+    core.send_up(1, ping(destination=PEERS))
+    core.await_counters(drop_unknown_ue=1, drop_forbidden=1)
+
+
+def test_framed_routes(world):
+    core = start_core(world)
+    core.associate()
+    address = bytes(ue()) + bytes(raw(153, b"10.60.8.0/21 0.0.0.0 1"))
+    seid = core.establish(*plain_rules(address=Raw(address)))
+    inner = Raw(bytes(ue("10.60.0.2")) + bytes(raw(153, b"10.60.9.0/24")))
+    core.establish(*plain_rules(2, inner))
+    core.assert_pings(1, 101, "10.60.15.7")
+    core.assert_pings(2, 102, "10.60.9.7")
+    core.send_up(1, ping("10.60.16.7"))
+    again = plain_rules(3, Raw(bytes(ue("10.60.0.3")) + bytes(raw(153, b"10.60.9.0/24"))))
+    assert blame(core.exchange(core.establishment(*again))) == (73, 1)
+    core.ask(p.PFCPSessionDeletionRequest, seid=seid)
+    world.socket(DN, 9, core.network).sendto(b"", ("10.60.15.7", 9))
+    core.await_counters(drop_spoofed=1, drop_unknown_ue=1)
+
+
+def test_what_is_over_n6s_mtu_is_cut_or_answered(world, device):
+    core = start_core(world, device, n6_mtu=1400)
+    core.associate()
+    core.establish(*plain_rules(address=BOTH))
+    server = world.socket(DN, 9, core.network)
+    payload = bytes(range(256)) * 5 + bytes(170)
+    core.send_up(1, IP(src=UE, dst=DN) / UDP(dport=9) / payload)
+    assert server.recv(65536) == payload
+
+    core.send_up(1, large := IP(src=UE, dst=DN, flags="DF") / UDP(dport=9) / payload)
+    error = core.downlink()[IP]
+    assert (error.src, error[ICMP].type, error[ICMP].code) == ("198.51.100.1", 3, 4)
+    assert (error[ICMP].nexthopmtu, bytes(error)[28:]) == (1400, bytes(large)[:548])
+    assert is_sound(error, ICMP)
+    core.send_up(1, IPv6(src=UE6, dst=DN6) / UDP(dport=9) / payload)
+    error = core.downlink()[IPv6]
+    assert (error[ICMPv6PacketTooBig].mtu, len(error)) == (1400, 1280)
+    assert is_sound(error, ICMPv6PacketTooBig)
+    core.await_counters(fragmented=1, drop_too_big=2, uplink=1)
+
+
+def behind_the_peer(world):
+    """The data network is beyond the link, whose gateway is the peer."""
+    world.peer.ip(f"address add {DN}/32 dev lo")
+    world.peer.ip(f"route add 10.60.0.0/16 via {OURS}")
+
+
+def assert_closed(world, core):
+    core.associate()
+    core.establish(*plain_rules(address=BOTH))
+    core.assert_pings()
+    release = core.message(p.PFCPAssociationReleaseRequest, core.node)
+    for address, port in (OURS, 8805), (PEERS, 27017), (DN, 8805), (DN, 2152):
+        core.send_up(1, IP(src=UE, dst=address) / UDP(dport=port) / release)
+    core.send_up(1, IPv6(src=UE6, dst=DN6) / IPv6ExtHdrDestOpt() / UDP(dport=8805))
+    for port in 8805, 2152:
+        world.socket(DN).sendto(release, (OURS, port))
+    core.await_counters(drop_forbidden=5, drop_from_n6=2, sessions=1)
+    core.upf.process.wait_for_text(f"dropped PFCP from {DN}: if that is an SMF, add it to `peers`")
+
+
+def test_one_interface_for_everything_is_closed(world, device):
+    behind_the_peer(world)
+    assert_closed(world, Core(world, start_upf(world, device, f"gateway = {PEERS}")))
+
+
+def test_peers_admits_a_distant_smf_and_frees_the_link(world):
+    behind_the_peer(world)
+    upf = start_upf(world, "packet:eth0", f"gateway = {PEERS}", f"peers = {DN}")
+    core = Core(world, upf, peer=DN)
+    core.associate()
+    core.establish(*plain_rules()[:3], far(2, 101, DN))
+    core.send_up(1, ping(destination=PEERS))
+    assert core.downlink()[IP].src == PEERS
+
+
+def test_what_has_no_route_is_not_counted_as_sent(world):
+    core = Core(world, start_upf(world, "packet:eth0"))
+    core.associate()
+    core.establish(*plain_rules())
+    core.send_up(1, ping())
+    core.await_counters(drop_no_route=1, uplink=0)
+
+
+def test_a_shared_interface_gets_a_tun_device_and_the_hosts_masquerade(world):
+    world.peer.ip(f"address add {DN}/32 dev lo")
+    world.host.ip(f"address add {OURS}/24 dev eth0")
+    world.host.ip(f"route add default via {PEERS}")
+    world.host.run("sysctl", "-q", "net.ipv4.ip_forward=1")
+    chain = (
+        "chain out { type nat hook postrouting priority 100; ip saddr 10.60.0.0/16 masquerade; }"
+    )
+    world.host.run("nft", f"table ip nat {{ {chain}; }}")
+    core = Core(world, start_upf(world, "xdp:eth0", address=None))
+    assert "10.60.0.0/16" in world.host.ip("route show dev upf0")
+    core.upf.popen.send_signal(signal.SIGHUP)
+    assert_closed(world, core)
+
+    server = world.socket(DN, 9)
+    core.send_up(1, IP(src=UE, dst=DN) / UDP(sport=7, dport=9) / b"out")
+    assert server.recvfrom(99) == (b"out", (OURS, 7))
+    world.host.ip("link set upf0 mtu 9000")
+    world.socket(OURS, 9, world.host).sendto(payload := bytes(range(250)) * 20, (UE, 7))
+    assert bytes(core.downlink()[UDP].payload) == payload
+    assert core.sessions()[0]["ue"] == [UE, "2001:db8:60:1::/64"]  # by way of the daemon
+
+
+def test_n3_and_n4_over_ipv6_behind_nat(world, device):
+    recording = Recording(world)
+    add_address(world.peer, f"{PEERS6}/64")
+    _, keys = add_data_network(world)
+    more = f"ip6_addr = {OURS6}/64\n[port1]\ndevice = {device.replace('eth0', 'eth1')}\n{keys}"
+    outside = "203.0.113.9", "2001:db8:99::9"
+    app = f"n3_addr = {OURS6}, {OURS}\nadvertise = {', '.join(outside)}"
+    core = Core(world, start_upf(world, device, more, app, n4=OURS6), OURS6, PEERS6)
+    assert one(core.associate(), p.IE_NodeId).ipv6 == outside[1]
+    rules = pdr(1, 1, p.IE_FTEID(CH=1, V4=1, V6=1), ue()), *plain_rules()[1:3], far(2, 101, PEERS6)
+    answer = core.exchange(core.establishment(*rules))
+    chosen, f_seid = one(one(answer, p.IE_CreatedPDR), p.IE_FTEID), one(answer, p.IE_FSEID)
+    assert (chosen.ipv4, chosen.ipv6, f_seid.ipv6) == (*outside, outside[1])
+    core.assert_pings(chosen.TEID)
+
+    old_gnb = world.socket(PEERS, 2152)
+    core.modify(f_seid.seid, far(2, 202, PEERS, update=True))
+    assert core.downlink().gtp_type == 254
+    core.send_up(chosen.TEID, ping())
+    assert old_gnb.recv(99)[4:8] == (202).to_bytes(4, "big")
+    core.send_up(7, ping())
+    assert core.downlink().IE_list[1].ipv6_address == outside[1]
+    recording.stop()
+    recording.assert_sound({6, 51}, {26, 254, 255}, "ipv6")
+
+
+def test_a_tun_device_that_exists_keeps_its_address(world):
+    world.host.ip("tuntap add Ogstun mode tun")
+    world.host.ip("address add 10.60.0.1/16 dev Ogstun")
+    core = Core(world, start_upf(world, "packet:eth0", app="n6 = tun:Ogstun"))
+    core.associate()
+    core.establish(*plain_rules(address=ue("10.60.0.2")))
+    server = world.socket("10.60.0.1", 53, world.host)
+    core.send_up(1, IP(src="10.60.0.2", dst="10.60.0.1") / UDP(sport=9, dport=53) / b"query")
+    server.sendto(b"answer", server.recvfrom(99)[1])
+    assert bytes(core.downlink()[UDP].payload) == b"answer"
