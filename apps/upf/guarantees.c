@@ -10,13 +10,19 @@
 /* A slice counts the outer headers too, which add about half to a voice packet. */
 enum { OVERHEAD_PERCENT = 50, LEAST_KBPS = 8, MOST_KBPS = 1000000000 };
 
+/* Only those that a PDR uses, since free5GC never removes a QER. */
 static uint64_t guaranteed_qers(const struct session *session)
 {
+    const struct rule *rule;
+    uint64_t used = 0;
     uint64_t bits = 0;
 
-    for (unsigned i = 0; session && i < session->rule_count; i++)
-        if (session->rules[i].kind == RULE_QER && session->rules[i].qer.guaranteed_kbps)
-            bits |= UINT64_C(1) << i;
+    if (!session)
+        return 0;
+    EACH_RULE (rule, session, session_pdrs(session))
+        used |= rule->pdr.qers;
+    EACH_RULE (rule, session, used)
+        bits |= rule->qer.guaranteed_kbps ? rule_bit(session, rule) : 0;
     return bits;
 }
 
@@ -98,9 +104,7 @@ void guarantees_change(const struct session *old, const struct session *new, str
         return;
     apply(new, old);
     request.type = IE_GBR;
-    if (error == EOPNOTSUPP)
-        pfcp_refuse_since(request, CAUSE_NOT_SUPPORTED,
-                          "a guaranteed rate needs N3 on a port with an ip_addr of its own");
-    else
-        pfcp_refuse_since(request, CAUSE_NO_RESOURCES, "no slice is left for a guaranteed rate");
+    pfcp_refuse_since(request, CAUSE_NO_RESOURCES,
+                      error == ENOSPC ? "no slice is left for a guaranteed rate"
+                                      : "the instance refuses a slice for a guaranteed rate");
 }

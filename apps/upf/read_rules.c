@@ -16,6 +16,9 @@ enum {
     DELAY_UNIT_MS = 50,
 };
 
+/* Open5GS puts the most that NGAP can say in place of a rate of zero. */
+#define NO_GUARANTEE_KBPS UINT64_C(4000000000)
+
 void read_instance(struct edit *edit, struct pfcp_ie group)
 {
     struct pfcp_ie instance = pfcp_find(group, IE_NETWORK_INSTANCE);
@@ -140,8 +143,8 @@ static void read_rates(struct qer *qer, struct pfcp_ie group)
     for (enum direction direction = UPLINK; has_guarantee && direction < DIRECTIONS; direction++) {
         uint64_t kbps = pfcp_take(&guaranteed, MBR_SIZE);
 
-        if (kbps > qer->guaranteed_kbps)
-            qer->guaranteed_kbps = kbps < UINT32_MAX ? (uint32_t)kbps : UINT32_MAX;
+        if (kbps > qer->guaranteed_kbps && kbps < NO_GUARANTEE_KBPS)
+            qer->guaranteed_kbps = (uint32_t)kbps;
     }
 }
 

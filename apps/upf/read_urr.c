@@ -83,6 +83,15 @@ static void read_quotas(struct edit *edit, struct rule *rule, struct pfcp_ie gro
     uint64_t amounts[AMOUNTS];
     unsigned given =
         read_amounts(pfcp_find(group, IE_VOLUME_QUOTA), pfcp_find(group, IE_TIME_QUOTA), amounts);
+
+    /* free5GC says that there is no credit by the trigger without a quota. */
+    if (!(given & VOLUME_ALL) && (usage->triggers & TRIGGER_VOLUME_QUOTA) &&
+        usage->quota_end[AMOUNT_TOTAL] == NEVER && usage->quota_end[AMOUNT_UPLINK] == NEVER &&
+        usage->quota_end[AMOUNT_DOWNLINK] == NEVER) {
+        amounts[AMOUNT_TOTAL] = 0;
+        given |= VOLUME_ALL;
+    }
+
     bool grants = given || validity.at;
 
     given |= (withdrawn & TRIGGER_VOLUME_QUOTA ? VOLUME_ALL : 0) |

@@ -41,6 +41,7 @@ struct settings {
     unsigned inner[MAX_OWN]; /* the interfaces on which PFCP and GTP-U may come */
     unsigned inner_count;
     bool checks_senders; /* against `peers` */
+    bool has_overlay;    /* N3 or N4 is inside a VXLAN, whose underlay may be N6 */
     bool shares_n6;      /* no interface keeps the data network from N3 and N4 */
 };
 

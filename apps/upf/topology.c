@@ -3,7 +3,6 @@
 #include "apps/common/cli.h"
 #include "apps/upf/settings.h"
 
-#include <ifaddrs.h>
 #include <udpdk/udpdk.h>
 
 enum { MAX_ADDRESSES = 256, NAMED_ADDRESSES = 1 + FAMILIES };
@@ -51,34 +50,10 @@ static void add_subnet(struct settings *settings, struct ip_addr address, unsign
         settings->peers[settings->peer_count++] = subnet;
 }
 
-/* Beside a shared interface, the kernel carries the addresses of its others. */
-static bool place_in_kernel(struct settings *settings, struct ip_addr address)
-{
-    struct ifaddrs *first = NULL;
-    bool is_found = ip_addr_is_loopback(address);
-
-    getifaddrs(&first);
-    for (const struct ifaddrs *one = first; one; one = one->ifa_next) {
-        if (!one->ifa_addr || one->ifa_addr->sa_family != ip_addr_family(address) ||
-            !ip_addr_equal(ip_addr_of(one->ifa_addr), address))
-            continue;
-
-        struct ip_addr mask = ip_addr_of(one->ifa_netmask);
-        unsigned length = 0;
-
-        for (unsigned i = ip_addr_is_v6(address) ? 0 : 3; i < 4; i++)
-            length += (unsigned)__builtin_popcount(mask.words[i]);
-        add_inner(settings, if_nametoindex(one->ifa_name));
-        add_subnet(settings, address, length);
-        is_found = true;
-    }
-    freeifaddrs(first);
-    return is_found;
-}
-
 /* The interface that has the address is an inner one, and its subnets are the default `peers`. */
 static bool place(struct settings *settings, const struct addresses *known, struct ip_addr address)
 {
+    char name[IF_NAMESIZE];
     bool has_kernel = false;
     unsigned ifindex = 0;
 
@@ -89,8 +64,10 @@ static bool place(struct settings *settings, const struct addresses *known, stru
     add_own(settings, address);
     add_own(settings, advertised(settings, address));
     if (!ifindex)
-        return has_kernel && place_in_kernel(settings, address);
+        return has_kernel && ip_addr_is_loopback(address);
     add_inner(settings, ifindex);
+    settings->has_overlay |=
+        udpdk_if_indextoname(ifindex, name) && strncmp(name, "vxlan", strlen("vxlan")) == 0;
     EACH_ADDRESS (one, known)
         if (one->ifindex == ifindex)
             add_subnet(settings, address_in(one), one->prefix_length);

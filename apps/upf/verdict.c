@@ -96,11 +96,14 @@ static bool is_own(const struct settings *settings, struct ip_addr address)
 }
 
 /* For a gNB or an SMF beyond `peers`, or for this host by way of NAT. */
-static bool is_for_a_core_port(const struct user_packet *packet)
+static bool is_for_a_core_port(const struct settings *settings, const struct user_packet *packet)
 {
+    enum { VXLAN_PORT = 4789 };
     unsigned port = packet->ports ? (unsigned)packet->ports[2] << 8 | packet->ports[3] : 0;
 
-    return packet->protocol == IPPROTO_UDP && (port == PFCP_PORT || port == UDPDK_GTPU_PORT);
+    return packet->protocol == IPPROTO_UDP &&
+           ((settings->shares_n6 && (port == PFCP_PORT || port == UDPDK_GTPU_PORT)) ||
+            (settings->has_overlay && port == VXLAN_PORT));
 }
 
 static void route_within_pools(const struct context *context, const struct session *session,
@@ -136,7 +139,7 @@ static void route(const struct context *context, const struct session *session,
         route_within_pools(context, session, packet, verdict);
     } else if (ip_addr_family(to) != packet->family || !ip_addr_is_one_other_host(to) ||
                is_among_peers(settings, packet->family, packet->destination) ||
-               (settings->shares_n6 && is_for_a_core_port(packet))) {
+               is_for_a_core_port(settings, packet)) {
         verdict->fate = COUNT_FORBIDDEN;
     }
 }

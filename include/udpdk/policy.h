@@ -5,8 +5,7 @@
  * Each call makes one atomic change, which has taken effect when it returns. It does not interrupt
  * traffic. On failure a call returns -1, sets errno, and leaves a message for
  * udpdk_policy_error(). EINVAL: the text is wrong. ENOENT: there is no such rule or slice. ENOSPC:
- * a limit is reached. ENETDOWN: udpdk is not running. EOPNOTSUPP: this process has joined another's
- * instance. None is safe in a signal handler.
+ * a limit is reached. ENETDOWN: udpdk is not running. None is safe in a signal handler.
  */
 #ifndef UDPDK_POLICY_H
 #define UDPDK_POLICY_H

@@ -79,7 +79,7 @@ def test_a_lost_query_is_repeated(world):
     def is_found_by_a_later_query():
         """The one packet uses up the session's rate until just after its interval."""
         before = counters(upf)["drop_rate"]
-        _, interval, *_ = lines_of(world, ran, "-n 1 -u 1 -d 0 -s 1400 --mbr 17k -t 0.5")
+        _, interval, *_ = lines_of(world, ran, "-n 1 -u 1 -d 0 -s 1400 --mbr 12k -t 0.5")
         is_found = (interval["uplink_sent"], interval["uplink_lost"]) == (1, 0)
         return is_found and counters(upf)["drop_rate"] > before
 

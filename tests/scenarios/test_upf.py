@@ -160,6 +160,8 @@ def test_n3_over_vxlan_and_n6_on_the_same_port(world, device):
     core.establish(*plain_rules()[:3], far(2, 101, core.peer))
     core.assert_pings()
     assert core.upf.stats()["interfaces"][1]["vxlan"]["tx_packets"] >= 3
+    core.send_up(1, IP(src=UE, dst=PEERS) / UDP(dport=4789))
+    core.await_counters(drop_forbidden=1)
 
 
 def sdf(text):

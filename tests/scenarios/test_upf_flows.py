@@ -156,11 +156,13 @@ def test_a_guaranteed_rate_is_a_slice_for_as_long_as_its_qer(world):
     rules = json.loads(core.ctl("rule", "list", "--json"))["rules"]
     assert [rule["packets"] for rule in rules] == [1, 1]
 
-    many = [qer(number, *guarantee) for number in range(1, 41)]
-    core.establish(*plain_rules(2, ue("10.60.0.2")), *many)
-    assert blame(core.exchange(core.establishment(*plain_rules(3, ue("10.60.0.3")), *many))) == (
-        75,
-    )
+    def with_many(number):
+        rules = plain_rules(number, ue(f"10.60.0.{number}"), qers(*range(1, 42)))
+        rules += [qer(each, *guarantee) for each in range(1, 41)]
+        rules += [qer(41, p.IE_GBR(ul=4_000_000_000)), qer(42, *guarantee)]  # none, and unused
+        return blame(core.exchange(core.establishment(*rules)))
+
+    assert (with_many(2), with_many(3)) == ((1,), (75,))
     assert len(slices()) == 41
     core.modify(seid, p.IE_RemoveQER(IE_list=qers(1)))
     assert "gbr-1-1" not in slices()

@@ -17,6 +17,7 @@ from mobile import (
     pdr,
     ping,
     plain_rules,
+    qer,
     raw,
     start_core,
     start_upf,
@@ -167,6 +168,9 @@ def test_a_shared_interface_gets_a_tun_device_and_the_hosts_masquerade(world):
     world.socket(OURS, 9, world.host).sendto(payload := bytes(range(250)) * 20, (UE, 7))
     assert bytes(core.downlink()[UDP].payload) == payload
     assert core.sessions()[0]["ue"] == [UE, "2001:db8:60:1::/64"]  # by way of the daemon
+    core.modify(1, qer(7, p.IE_GBR(ul=64, dl=64)), raw(9, p.IE_PDR_Id(id=1), p.IE_QER_Id(id=7)))
+    assert "gbr-1-7" in core.ctl("slice", "list")
+    core.assert_pings()
 
 
 def test_n3_and_n4_over_ipv6_behind_nat(world, device):

@@ -110,6 +110,14 @@ def test_online_charging_starts_stops_and_resumes(world):
     assert final(core, seid)[1][1:] == (SIZE, SIZE)
 
 
+def test_free5gcs_subscriber_without_credit_is_stopped(world):
+    core, seid = start(world, urr(1, 0))
+    core.assert_pings()
+    core.modify(seid, urr(1, VOLUME_QUOTA, kind=13))
+    core.send_up(1, ping())
+    core.await_counters(drop_quota=1)
+
+
 def test_a_burst_does_not_overrun_a_quota(world):
     core, _ = start(world, urr(1, VOLUME_QUOTA, volume(73, up=5 * SIZE)))
     core.network.run("sysctl", "-q", "net.ipv4.icmp_echo_ignore_all=1")
