@@ -108,7 +108,7 @@ static void print_drops(json_t *drops, const json_t *meanings, bool all)
         }
     }
     if (!any)
-        printf("  none\n");
+        printf("  none by udpdk\n");
 }
 
 static void print_applications(const json_t *applications, bool all)

@@ -104,10 +104,13 @@ static void describe_qer(json_t *row, const struct session *session, const struc
 static void describe_urr(json_t *row, const struct session *session, const struct rule *rule)
 {
     const struct usage *usage = usage_of(session, rule);
+    uint64_t total = usage_amount(&rule->urr, usage, AMOUNT_TOTAL);
 
     set_number(row, "uplink_bytes", rule->urr.bytes[UPLINK]);
     set_number(row, "downlink_bytes", rule->urr.bytes[DOWNLINK]);
     set_number(row, "reports", usage->reports);
+    if (usage->quota_end[AMOUNT_TOTAL] != NEVER && total < usage->quota_end[AMOUNT_TOTAL])
+        set_number(row, "quota_left", usage->quota_end[AMOUNT_TOTAL] - total);
     if (usage_is_exhausted(&rule->urr, usage))
         json_object_set_new(row, "exhausted", json_true());
 }

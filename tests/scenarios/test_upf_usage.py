@@ -107,6 +107,7 @@ def test_online_charging_starts_stops_and_resumes(world):
     assert core.sessions()[0]["rules"][-1]["exhausted"]
     grant(9 * SIZE)
     core.assert_pings()
+    assert core.sessions()[0]["rules"][-1]["quota_left"] == 7 * SIZE
     assert final(core, seid)[1][1:] == (SIZE, SIZE)
 
 
