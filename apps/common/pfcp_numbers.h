@@ -161,6 +161,7 @@ enum pfcp_cause {
     X(SESSION_RETENTION, 183)       \
     X(SETUP_RESPONSE_FLAGS, 184)    \
     X(CP_ENTITY_ADDRESS, 185)       \
+    X(ESTABLISHMENT_FLAGS, 186)     \
     X(PATH_RECOVERY_REPORT, 187)    \
     X(MULTICAST_ADDRESSING, 188)    \
     X(CREATE_BRIDGE, 194)           \
@@ -207,7 +208,13 @@ enum {
 enum { VOLUME_ALL = 0x07, VOLUME_ALL_PACKETS = 0x38 };
 enum { REPORT_DOWNLINK_DATA = 0x01, REPORT_USAGE = 0x02, REPORT_ERROR_INDICATION = 0x04 };
 enum { REPORT_PATH_FAILURE = 0x01, REPORT_PATH_RECOVERY = 0x02 };
-enum { PDN_IPV4 = 1, PDN_IPV4V6 = 3, PDN_MASK = 0x07, SESSIONS_RETAINED = 0x01 };
+enum {
+    PDN_IPV4 = 1,
+    PDN_IPV4V6 = 3,
+    PDN_MASK = 0x07,
+    SESSIONS_RETAINED = 0x01,
+    ESTABLISHMENT_RESTORES = 0x01
+};
 
 /* As a usage report has them. A URR asks for them by the same bits, except for the last. */
 enum {

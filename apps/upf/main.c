@@ -32,7 +32,7 @@ static const char help[] =
     "  heartbeat     seconds between PFCP heartbeats (default: 10)\n"
     "  echo          seconds between GTP-U echo requests (default: 60)\n";
 
-enum { TICK_MS = 100, LISTING_TICK_MS = 1 };
+enum { TICK_MS = 100, LISTING_TICK_MS = 1, RESTORATION_WAIT_MS = 30000 };
 
 static struct settings settings;
 static struct answers answers;
@@ -177,6 +177,7 @@ static bool serve(bool as_json)
 
     if (!ok)
         return false;
+    n4.table.restoring_until = now_ns() / NS_PER_MS + RESTORATION_WAIT_MS;
     status_publish(&n4);
     announce();
     for (int timeout_ms = 0; ok && !interrupted;) {

@@ -105,6 +105,16 @@ static void add_usage(const struct n4 *n4, struct session *session, uint64_t bit
     }
 }
 
+/* TS 23.527, clause 4.3.2. An SMF that establishes a new session has none left to restore. */
+static void follow_restoration(struct n4 *n4, struct pfcp_ie request)
+{
+    enum { PATIENCE_MS = 5000 };
+    struct pfcp_ie flags = pfcp_find(request, IE_ESTABLISHMENT_FLAGS);
+    bool is_restored = flags.left > 0 && (pfcp_number(flags, 1) & ESTABLISHMENT_RESTORES);
+
+    n4->table.restoring_until = is_restored ? n4->now + PATIENCE_MS : 0;
+}
+
 void n4_establish(struct n4 *n4, struct ip_addr sender, struct pfcp_message *request,
                   struct outcome *outcome)
 {
@@ -134,6 +144,8 @@ void n4_establish(struct n4 *n4, struct ip_addr sender, struct pfcp_message *req
     if (!session)
         return;
     n4->associations[session->association].session_count++;
+    if (n4->now < n4->table.restoring_until)
+        follow_restoration(n4, request->body);
     pfcp_add_f_seid(&outcome->answer, session->seid, advertised(n4->settings, n4->settings->n4));
     add_chosen(&edit, &outcome->answer);
     n4_schedule(n4, session);

@@ -104,7 +104,8 @@ void signalling_unknown_teid(struct forwarder *self, struct udpdk_buffer *buffer
                        counter_texts[COUNT_UNKNOWN_TEID].name, teid);
     udpdk_buffers_return(buffer, 1);
     memcpy(elements.address, ip_addr_bytes(&ours), ip_addr_size(ours));
-    if (teid != 0 && forward_may_complain(self))
+    if (teid != 0 && self->context.now >= self->context.table->restoring_until &&
+        forward_may_complain(self))
         send_message(self, sender,
                      (struct udpdk_gtpu){.type = UDPDK_GTPU_ERROR_INDICATION,
                                          .flags = UDPDK_GTPU_HAS_SEQUENCE},

@@ -15,6 +15,7 @@ struct table {
     struct index by_tunnel;           /* of a FAR. Of several sessions with one, the latest. */
     struct index paths;
     struct timers timers;
+    uint64_t restoring_until; /* an unknown TEID may be that of a session from before a restart */
     uint64_t last_seid;
     uint32_t last_teid;
     uint64_t last_offsets[MAX_POOLS]; /* of the addresses that have been chosen */

@@ -126,6 +126,19 @@ def test_a_gnbs_error_indication_is_reported_once(world):
     core.await_counters(error_indications=2, drop_gtpu_ignored=1, pfcp_notified=1)
 
 
+def test_no_error_indication_while_sessions_may_yet_be_restored(world):
+    core = start_core(world)
+    core.send_up(1, ping())
+    core.await_counters(drop_unknown_teid=1)
+    core.associate()
+    core.establish(*plain_rules(), raw(186, [1]))
+    core.send_up(2, ping())
+    core.assert_pings()  # and nothing has come before its reply
+    core.establish(*plain_rules(3, ue("10.60.0.3")))
+    core.send_up(2, ping())
+    assert core.downlink().gtp_type == 26
+
+
 def test_fars_and_qers_mark_the_dscp(world):
     core = start_core(world)
     core.associate()
