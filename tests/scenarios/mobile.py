@@ -131,23 +131,22 @@ class Core:
         return answer
 
     def request(self, kind):
-        """The UPF's next request of that type."""
+        """The UPF's next request of that type that has had no reply."""
         while True:
             request = self.requests.pop(0) if self.requests else p.PFCP(self.n4.recv(65536))
-            if request.message_type == kind:
+            if request.message_type == kind and request.seq not in self.answered:
                 return request
 
     def reply(self, request, kind, *elements, seid=None):
         header = p.PFCP(S=seid is not None, seid=seid, seq=request.seq)
         self.n4.sendto(bytes(header / kind(IE_list=list(elements))), (self.own, 8805))
+        self.answered.add(request.seq)
         return request
 
     def report(self):
-        """Answers the next session report that is no repeat, and returns it."""
-        while (report := self.request(56)).seq in self.answered:
-            continue
-        self.answered.add(report.seq)
-        return self.reply(report, p.PFCPSessionReportResponse, p.IE_Cause(cause=ACCEPTED), seid=1)
+        """Answers the next session report, and returns it."""
+        accepted = p.IE_Cause(cause=ACCEPTED)
+        return self.reply(self.request(56), p.PFCPSessionReportResponse, accepted, seid=1)
 
     def ctl(self, *words):
         return output_of(program("ctl"), *words).rstrip()

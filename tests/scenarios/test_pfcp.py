@@ -264,9 +264,7 @@ def test_a_gnb_that_stops_answering_is_reported(world):
     assert one(one(failure, p.IE_UserPlanePathFailureReport), p.IE_RemoteGTP_U_Peer).ipv4 == PEERS
     assert [core.downlink().gtp_type for _ in range(3)] == [1] * 3
     core.n3.sendto(b"\x32\2\0\6" + bytes(8) + b"\x0e\0", (OURS, 2152))
-    while (recovery := core.request(12)).seq == failure.seq:
-        continue
-    assert bytes(raw(101, b"\2")) in bytes(recovery)
+    assert bytes(raw(101, b"\2")) in bytes(core.request(12))
 
 
 def test_free5gcs_requests_are_accepted_and_its_ping_passes(world):
