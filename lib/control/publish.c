@@ -4,6 +4,7 @@
 #include "poller/base/random.h"
 
 #include <stdarg.h>
+#include <stdlib.h>
 #include <udpdk/observe.h>
 #include <unistd.h>
 
