@@ -6,8 +6,8 @@
 #include <time.h>
 
 #define NS_PER_SECOND UINT64_C(1000000000)
-
 #define NS_PER_MS UINT64_C(1000000)
+#define MS_PER_SECOND UINT64_C(1000)
 
 static inline uint64_t read_clock_ns(clockid_t clock)
 {

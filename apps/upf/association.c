@@ -1,13 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Associations with SMFs, and the requests that we send them (TS 29.244, clause 6.2). */
+#include "apps/common/timing.h"
 #include "apps/upf/held.h"
 #include "apps/upf/n4.h"
-
-enum { MS_PER_S = 1000 };
-
-#define EACH_ASSOCIATION(one, n4)                         \
-    for (struct association * (one) = (n4)->associations; \
-         (one) < (n4)->associations + MAX_ASSOCIATIONS; (one)++)
 
 /* `retention` keeps all sessions, or with addresses in it, those of these SMFs. */
 static bool is_retained(const struct session *session, struct pfcp_ie retention)
@@ -97,6 +92,11 @@ struct association *association_need(struct n4 *n4, struct ip_addr sender,
     return NULL;
 }
 
+void association_schedule_heartbeat(const struct n4 *n4, struct association *association)
+{
+    association->heartbeat_at = n4->now + (uint64_t)n4->settings->heartbeat_s * MS_PER_SECOND;
+}
+
 static void add_abilities(const struct n4 *n4, struct pfcp_writer *out)
 {
     const struct ip_addr *n3 = n4->settings->n3;
@@ -157,7 +157,7 @@ void association_set_up(struct n4 *n4, struct ip_addr sender, struct pfcp_messag
     place->peer = sender;
     place->started_at = started_at;
     place->is_silent = false;
-    place->heartbeat_at = n4->now + (uint64_t)n4->settings->heartbeat_s * MS_PER_S;
+    association_schedule_heartbeat(n4, place);
     n4_log_association(n4, place, "has associated");
 }
 
@@ -219,7 +219,7 @@ enum counter association_take_response(struct n4 *n4, struct ip_addr sender,
     association->is_silent = false;
     if (response->type != PFCP_HEARTBEAT + 1)
         return COUNT_PFCP_NOTIFIED;
-    association->heartbeat_at = n4->now + (uint64_t)n4->settings->heartbeat_s * MS_PER_S;
+    association_schedule_heartbeat(n4, association);
     association_hear(n4, sender, response->body);
     return COUNT_PFCP_HEARTBEATS;
 }

@@ -83,7 +83,6 @@ static void describe_qer(json_t *row, const struct session *session, const struc
 {
     static const char *const gates[] = {"uplink_closed", "downlink_closed"};
     static const char *const rates[] = {"uplink_kbps", "downlink_kbps"};
-    const double ns_per_byte_at_1_kbps = 8e6;
     const struct qer *qer = &rule->qer;
 
     (void)session;
@@ -95,7 +94,7 @@ static void describe_qer(json_t *row, const struct session *session, const struc
         if (qer->ns_per_byte[direction] > 0)
             set_number(
                 row, rates[direction],
-                (uint64_t)(int64_t)(ns_per_byte_at_1_kbps / qer->ns_per_byte[direction] + 0.5));
+                (uint64_t)(int64_t)(NS_PER_BYTE_AT_1_KBPS / qer->ns_per_byte[direction] + 0.5));
     }
     if (qer->guaranteed_kbps)
         set_number(row, "guaranteed_kbps", qer->guaranteed_kbps);

@@ -49,6 +49,10 @@ struct n4 {
     char last_refusal[LOG_LINE_SIZE];
 };
 
+#define EACH_ASSOCIATION(one, n4)                         \
+    for (struct association * (one) = (n4)->associations; \
+         (one) < (n4)->associations + MAX_ASSOCIATIONS; (one)++)
+
 /* What is left to do after a message. */
 struct outcome {
     struct session *modified; /* its held packets may now be forwarded */
@@ -94,6 +98,8 @@ void association_end(struct n4 *n4, struct association *association, const char 
 
 /* For a heartbeat in either direction. A later time stamp means that the SMF has restarted. */
 void association_hear(struct n4 *n4, struct ip_addr sender, struct pfcp_ie body);
+
+void association_schedule_heartbeat(const struct n4 *n4, struct association *association);
 
 /* Sends a request from requests_begin(), and keeps it. */
 void association_send(struct n4 *n4, struct association *association, struct request *request,

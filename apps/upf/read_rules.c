@@ -126,7 +126,6 @@ void read_far(struct edit *edit, struct rule *rule, struct pfcp_ie group, bool i
 
 static void read_rates(struct qer *qer, struct pfcp_ie group)
 {
-    const double ns_per_byte_at_1_kbps = 8e6;
     struct pfcp_ie maximum = pfcp_find(group, IE_MBR);
     struct pfcp_ie guaranteed = pfcp_find(group, IE_GBR);
     bool has_maximum = maximum.left > 0;
@@ -135,7 +134,7 @@ static void read_rates(struct qer *qer, struct pfcp_ie group)
     for (enum direction direction = UPLINK; maximum.at && direction < DIRECTIONS; direction++) {
         uint64_t kbps = has_maximum ? pfcp_take(&maximum, MBR_SIZE) : 0;
 
-        qer->ns_per_byte[direction] = kbps ? ns_per_byte_at_1_kbps / (double)kbps : 0;
+        qer->ns_per_byte[direction] = kbps ? NS_PER_BYTE_AT_1_KBPS / (double)kbps : 0;
         qer->due_at[direction] = 0;
     }
     if (guaranteed.at)

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Reading a URR (TS 29.244, clauses 7.5.2.4 and 7.5.4.4). */
+#include "apps/common/timing.h"
 #include "apps/upf/edit.h"
 #include "apps/upf/usage.h"
 
 enum {
-    MS_PER_S = 1000,
     KNOWN_TRIGGERS = TRIGGER_PERIOD | TRIGGER_VOLUME_THRESHOLD | TRIGGER_TIME_THRESHOLD |
                      TRIGGER_QUOTA_HOLDING | TRIGGER_START | TRIGGER_VOLUME_QUOTA |
                      TRIGGER_TIME_QUOTA | ASKS_QUOTA_VALIDITY,
@@ -42,7 +42,7 @@ static void create(struct edit *edit, struct rule *rule)
 
 static uint64_t milliseconds_in(struct pfcp_ie ie)
 {
-    return ie.left > 0 ? pfcp_number(ie, 4) * MS_PER_S : 0;
+    return ie.left > 0 ? pfcp_number(ie, 4) * MS_PER_SECOND : 0;
 }
 
 /* Reads the volumes of one element and the time of another. Returns a bit for each that is set. */

@@ -77,6 +77,8 @@ static inline bool far_leads_to_n6(const struct far *far)
            interface_is_n6(far->destination);
 }
 
+#define NS_PER_BYTE_AT_1_KBPS 8e6
+
 struct qer {
     double ns_per_byte[DIRECTIONS]; /* zero: no maximum rate */
     /* When the traffic so far would have ended at that rate, in nanoseconds. */

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Finding out whether SMFs and the other ends of tunnels still answer (TS 23.527, clauses 4 and 5).
  */
+#include "apps/common/timing.h"
 #include "apps/upf/n4.h"
-
-enum { MS_PER_S = 1000 };
 
 static struct pfcp_writer out;
 
@@ -13,7 +12,7 @@ static void note_silence(struct n4 *n4, struct association *association)
     if (!association->is_silent)
         n4_log_association(n4, association, "does not answer");
     association->is_silent = true;
-    association->heartbeat_at = n4->now + (uint64_t)n4->settings->heartbeat_s * MS_PER_S;
+    association_schedule_heartbeat(n4, association);
 }
 
 static void retransmit(struct n4 *n4, struct association *association)
@@ -82,7 +81,7 @@ static void report_path(struct n4 *n4, struct association *association, const st
 
 static void supervise_path(struct n4 *n4, struct path *path)
 {
-    unsigned events = path_step(path, n4->now, (uint64_t)n4->settings->echo_s * MS_PER_S);
+    unsigned events = path_step(path, n4->now, (uint64_t)n4->settings->echo_s * MS_PER_SECOND);
     char text[INET6_ADDRSTRLEN];
 
     if (events & PATH_NEEDS_ECHO)
@@ -99,8 +98,7 @@ static void supervise_path(struct n4 *n4, struct path *path)
 void n4_supervise(struct n4 *n4, uint64_t now)
 {
     n4->now = now;
-    for (struct association *one = n4->associations; one < n4->associations + MAX_ASSOCIATIONS;
-         one++) {
+    EACH_ASSOCIATION (one, n4) {
         retransmit(n4, one);
         if (one->node.length > 0 && now >= one->heartbeat_at)
             send_heartbeat(n4, one);

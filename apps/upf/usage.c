@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/upf/usage.h"
 
-enum { MS_PER_S = 1000 };
+#include "apps/common/timing.h"
 
 static uint64_t least(uint64_t a, uint64_t b)
 {
@@ -174,7 +174,7 @@ static void add_measurements(const struct urr *urr, const struct usage *usage,
     /* A part of a second counts in the report in which it becomes a whole one. */
     if (usage->method & MEASURE_DURATION)
         pfcp_add(out, IE_DURATION,
-                 usage->elapsed / MS_PER_S - usage->reported[AMOUNT_TIME] / MS_PER_S, 4);
+                 usage->elapsed / MS_PER_SECOND - usage->reported[AMOUNT_TIME] / MS_PER_SECOND, 4);
 }
 
 /* Thresholds start again only after one of them is reached, and a quota never does. */
@@ -215,9 +215,9 @@ void usage_report(struct session *session, struct rule *urr, uint32_t triggers, 
     pfcp_add(out, IE_END_TIME, usage->since = end, 4);
     add_measurements(&urr->urr, usage, out);
     if (first) {
-        pfcp_add(out, IE_FIRST_PACKET_TIME, end - (now - first) / MS_PER_S, 4);
-        pfcp_add(out, IE_LAST_PACKET_TIME, end - (now - last_packet_at(&urr->urr, now)) / MS_PER_S,
-                 4);
+        pfcp_add(out, IE_FIRST_PACKET_TIME, end - (now - first) / MS_PER_SECOND, 4);
+        pfcp_add(out, IE_LAST_PACKET_TIME,
+                 end - (now - last_packet_at(&urr->urr, now)) / MS_PER_SECOND, 4);
     }
     start_again(&urr->urr, usage, triggers, now);
 }
