@@ -16,7 +16,7 @@
  *     receive FD                         -> SIZE NUMBER
  *     count FD                           -> COUNT        (of those numbered 0, 1, 2... in a row)
  *     close FD                           -> 0
- *     fork                               -> PID          (of a child that only sleeps)
+ *     fork                               -> PID          (of a child that has joined, and sleeps)
  *     fork_and_exit                      -> STATUS       (of a child that calls exit)
  *     hoard, unhoard                     -> BUFFERS      (empties the pool, and fills it again)
  *     restart                            -> 0            (udpdk_cleanup, and udpdk_init)
@@ -177,13 +177,22 @@ static long count_in_order(int fd)
     return count;
 }
 
+/* Until the child has run, it has not joined the instance, and holds its parent's files. */
 static long fork_sleeper(void)
 {
-    pid_t child = fork();
+    int running[2];
+    pid_t child = pipe(running) < 0 ? -1 : fork();
 
+    if (child < 0)
+        return -errno;
+    close(running[1]);
     if (child == 0)
         _exit((int)sleep(60));
-    return outcome(child);
+
+    ssize_t result = read(running[0], &(char){0}, 1);
+
+    close(running[0]);
+    return outcome(result < 0 ? -1 : child);
 }
 
 static long fork_and_exit(void)

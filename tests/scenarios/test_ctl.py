@@ -63,7 +63,6 @@ def test_a_dead_instance_is_not_listed_for_its_childs_sake(world):
     agent = world.agent("packet:eth0")
     child = agent("fork")
     world.stack.callback(os.kill, child, signal.SIGKILL)
-    wait_for(lambda: "(sleeping)" in Path(f"/proc/{child}/status").read_text(), "the child")
     agent.popen.kill()
     agent.popen.wait()
     assert json_of("list") == {"instances": []}

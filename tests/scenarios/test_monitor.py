@@ -52,8 +52,9 @@ def test_the_monitor_ends_with_the_programs_last_process(world):
     monitor, child = monitor_of(agent.pid), agent("fork")
     agent.popen.kill()
     agent.popen.wait(PATIENCE)
-    assert [member["pid"] for member in agent.stats()["members"]].count(child) == 1
+    members = [member["pid"] for member in agent.stats()["members"]]
     os.kill(child, signal.SIGKILL)
+    assert members.count(child) == 1
     wait_for(lambda: not is_alive(monitor), "the monitor to end")
 
 
