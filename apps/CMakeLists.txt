@@ -40,12 +40,13 @@ add_library(udpdk_upf_logic STATIC upf/answers.c upf/association.c upf/edit.c up
   upf/held.c upf/index.c upf/n4.c upf/n4_log.c upf/n4_session.c upf/paths.c upf/pools.c
   upf/read_pdr.c upf/read_rules.c upf/read_urr.c upf/reports.c upf/requests.c upf/router.c
   upf/scaling.c upf/supervision.c upf/counters.c upf/table.c upf/timers.c upf/usage.c upf/verdict.c)
-target_link_libraries(udpdk_upf_logic PUBLIC udpdk_app_common Threads::Threads)
+target_link_libraries(udpdk_upf_logic PUBLIC udpdk_app_common udpdk_wire Threads::Threads)
 
 add_executable(udpdk-upf upf/forward.c upf/guarantees.c upf/listing.c upf/main.c
-  upf/settings.c upf/signalling.c upf/status.c upf/topology.c upf/transmit.c upf/tun.c upf/workers.c)
+  upf/settings.c upf/signalling.c upf/status.c upf/topology.c upf/transmit.c upf/tun.c upf/tun_io.c
+  upf/workers.c)
 target_link_libraries(udpdk-upf PRIVATE udpdk_upf_logic udpdk_app_session)
 
 add_executable(udpdk-ran ran/gnb.c ran/main.c ran/mirror.c ran/plan.c ran/requests.c ran/smf.c
-  ran/tally.c)
+  ran/tally.c ran/tx_batch.c)
 target_link_libraries(udpdk-ran PRIVATE udpdk_app_session)

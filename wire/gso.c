@@ -7,7 +7,7 @@
 #include "wire/tcp.h"
 #include "wire/vxlan.h"
 
-/* These three read the header at `header_length`, and move that past it. */
+/* These four read the header at `header_length`, and move that past it. */
 
 static bool read_ip(struct gso_frame *frame, struct gso_layer *layer)
 {
@@ -53,6 +53,15 @@ static bool read_transport(struct gso_frame *frame, uint8_t protocol)
     return tcp_header_length(tcp) >= sizeof(*tcp);
 }
 
+static bool read_packet(struct gso_frame *frame, struct gso_layer *layer)
+{
+    layer->ip = frame->header_length;
+    if (!read_ip(frame, layer))
+        return false;
+    layer->transport = frame->header_length;
+    return read_transport(frame, layer->protocol);
+}
+
 static bool read_layer(struct gso_frame *frame)
 {
     struct gso_layer *layer = &frame->layers[frame->layer_count++];
@@ -63,18 +72,22 @@ static bool read_layer(struct gso_frame *frame)
     const struct ethernet_header *ethernet = (const void *)(frame->data + frame->header_length);
 
     layer->is_ipv4 = ethernet->type == htons(ETHER_TYPE_IPV4);
-    layer->ip = frame->header_length += sizeof(*ethernet);
-    if ((!layer->is_ipv4 && ethernet->type != htons(ETHER_TYPE_IPV6)) || !read_ip(frame, layer))
-        return false;
-    layer->transport = frame->header_length;
-    return read_transport(frame, layer->protocol);
+    frame->header_length += sizeof(*ethernet);
+    return (layer->is_ipv4 || ethernet->type == htons(ETHER_TYPE_IPV6)) &&
+           read_packet(frame, layer);
+}
+
+static bool can_be_cut(const struct gso_frame *frame)
+{
+    return frame->segment_size > 0 && frame->header_length < frame->length &&
+           frame->header_length <= GSO_MAX_HEADERS;
 }
 
 bool gso_parse(const void *data, size_t length, size_t transport, size_t segment_size,
                struct gso_frame *frame)
 {
     *frame = (struct gso_frame){.data = data, .length = length, .segment_size = segment_size};
-    if (segment_size == 0 || !read_layer(frame))
+    if (!read_layer(frame))
         return false;
     if (transport != 0 && transport != frame->layers[0].transport) {
         frame->header_length += sizeof(struct vxlan_header);
@@ -82,7 +95,15 @@ bool gso_parse(const void *data, size_t length, size_t transport, size_t segment
             transport != frame->layers[1].transport)
             return false;
     }
-    return frame->header_length < length && frame->header_length <= GSO_MAX_HEADERS;
+    return can_be_cut(frame);
+}
+
+bool gso_parse_packet(const void *data, size_t length, size_t segment_size, struct gso_frame *frame)
+{
+    *frame = (struct gso_frame){
+        .data = data, .length = length, .segment_size = segment_size, .layer_count = 1};
+    frame->layers[0].is_ipv4 = length > 0 && frame->data[0] >> 4 == 4;
+    return read_packet(frame, frame->layers) && can_be_cut(frame);
 }
 
 struct segment {
@@ -93,18 +114,17 @@ struct segment {
     uint64_t payload_sum;
 };
 
-static void write_ip(const struct gso_frame *frame, const struct gso_layer *layer,
-                     const struct segment *segment)
+void gso_write_ip(void *header, bool is_ipv4, size_t length, size_t index)
 {
-    struct ipv4_header *v4 = (void *)(segment->headers + layer->ip);
-    struct ipv6_header *v6 = (void *)v4;
+    struct ipv4_header *v4 = header;
+    struct ipv6_header *v6 = header;
 
-    if (!layer->is_ipv4) {
-        v6->payload_length = htons((uint16_t)(segment->length - layer->ip - sizeof(*v6)));
+    if (!is_ipv4) {
+        v6->payload_length = htons((uint16_t)(length - sizeof(*v6)));
         return;
     }
-    v4->total_length = htons((uint16_t)(segment->length - layer->ip));
-    v4->id = htons((uint16_t)(ntohs(v4->id) + segment->before / frame->segment_size));
+    v4->total_length = htons((uint16_t)length);
+    v4->id = htons((uint16_t)(ntohs(v4->id) + index));
     ipv4_seal(v4);
 }
 
@@ -122,7 +142,8 @@ static void write_layer(const struct gso_frame *frame, const struct gso_layer *l
     size_t headers = frame->header_length - layer->transport;
     uint64_t sum = pseudo_sum(layer, segment->length) + segment->payload_sum;
 
-    write_ip(frame, layer, segment);
+    gso_write_ip(segment->headers + layer->ip, layer->is_ipv4, segment->length - layer->ip,
+                 segment->before / frame->segment_size);
     if (layer->protocol == IPPROTO_TCP) {
         tcp->sequence = htonl(ntohl(tcp->sequence) + (uint32_t)segment->before);
         if (segment->before > 0)

@@ -9,7 +9,7 @@
 
 enum { GSO_MAX_HEADERS = 512, GSO_MAX_LAYERS = 2 };
 
-/* A GSO frame. Offsets count from the start of its Ethernet header. */
+/* A GSO frame. Offsets count from `data`. */
 struct gso_frame {
     const uint8_t *data;
     size_t length;
@@ -32,6 +32,13 @@ struct gso_frame {
  */
 bool gso_parse(const void *data, size_t length, size_t transport, size_t segment_size,
                struct gso_frame *frame);
+
+/* The same for an IP packet without a link's header, in which no tunnel is looked into. */
+bool gso_parse_packet(const void *data, size_t length, size_t segment_size,
+                      struct gso_frame *frame);
+
+/* Makes an IP header that of a packet of `length` bytes, which comes `index` segments later. */
+void gso_write_ip(void *header, bool is_ipv4, size_t length, size_t index);
 
 /*
  * Writes the headers of the segment whose payload begins at `offset`, with all checksums. Returns

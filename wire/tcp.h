@@ -4,7 +4,7 @@
 
 #include "wire/address.h"
 
-enum { TCP_FIN = 0x01, TCP_PSH = 0x08, TCP_CWR = 0x80 };
+enum { TCP_FIN = 0x01, TCP_PSH = 0x08, TCP_ACK = 0x10, TCP_ECE = 0x40, TCP_CWR = 0x80 };
 
 struct tcp_header {
     uint16_t source_port;

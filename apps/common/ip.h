@@ -154,11 +154,3 @@ static inline bool ip_addr_is_one_other_host(struct ip_addr address)
         return is_one_other_host(address.words[3]);
     return bytes[0] != 0 && bytes[0] != 0xff && (bytes[0] != 0xfe || (bytes[1] & 0xc0) != 0x80);
 }
-
-/* The checksum field for a sum of words, which is zero if they include a field that is right. */
-static inline uint16_t checksum_of(uint64_t sum)
-{
-    sum = (sum >> 16) + (uint16_t)sum;
-    sum = (sum >> 16) + (uint16_t)sum;
-    return (uint16_t) ~(sum + (sum >> 16));
-}

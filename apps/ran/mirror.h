@@ -2,8 +2,8 @@
 /* The data network. It answers probes as they ask, and echoes other UDP and pings. */
 #pragma once
 
-#include "apps/common/user_plane.h"
 #include "apps/ran/probe.h"
+#include "apps/ran/tx_batch.h"
 
 enum { MIRROR_STREAMS = 256, MIRROR_INTERVALS = 4 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "apps/common/ip.h"
+#include "wire/checksum.h"
 
 #include <netinet/ip.h>
 #include <netinet/udp.h>
@@ -44,8 +45,8 @@ static inline void probe_finish(struct probe *probe, uint16_t size)
 
     probe->ip.tot_len = htons(size);
     probe->ip.check =
-        checksum_of((uint64_t)htons(0x4500 | ip.tos) + htons(size) + ip.id + ip.frag_off +
-                    htons(ip.ttl << 8 | ip.protocol) + ip.saddr + ip.daddr);
+        checksum_finish((uint64_t)htons(0x4500 | ip.tos) + htons(size) + ip.id + ip.frag_off +
+                        htons(ip.ttl << 8 | ip.protocol) + ip.saddr + ip.daddr);
     probe->udp.len = htons(size - sizeof(ip));
     probe->udp.check = 0;
     memset(probe + 1, 0, size - sizeof(*probe));

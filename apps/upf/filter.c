@@ -1,28 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/upf/filter.h"
 
+#include "wire/bytes.h"
+#include "wire/checksum.h"
+
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 #include <stddef.h>
 #include <stdlib.h>
-
-static unsigned read16(const uint8_t *bytes)
-{
-    return (unsigned)bytes[0] << 8 | bytes[1];
-}
-
-static bool is_intact(const uint8_t *header, size_t length)
-{
-    uint32_t words[sizeof(struct iphdr) / sizeof(uint32_t)];
-
-    memcpy(words, header, sizeof(words));
-
-    uint64_t sum = (uint64_t)words[0] + words[1] + words[2] + words[3] + words[4];
-
-    for (size_t at = sizeof(words); at < length; at += sizeof(uint16_t))
-        sum += htons((uint16_t)read16(header + at));
-    return checksum_of(sum) == 0;
-}
 
 enum { PART_FIRST = 1, PART_LAST = 2, PART_WHOLE = PART_FIRST | PART_LAST };
 
@@ -87,7 +72,7 @@ bool user_packet_read(const uint8_t *bytes, size_t length, struct user_packet *p
         else if (part != PART_WHOLE)
             return false; /* it would take its ports past the filters (RFC 7112) */
     }
-    return packet->family == AF_INET6 || is_intact(bytes, header);
+    return packet->family == AF_INET6 || checksum_valid(checksum_add(0, bytes, header));
 }
 
 /* "" at the end. */

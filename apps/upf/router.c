@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 #include "apps/upf/router.h"
 
+#include "wire/checksum.h"
+#include "wire/ipv4.h"
+
 #include <netinet/icmp6.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
@@ -9,25 +12,12 @@
 
 enum { ICMP_SIZE = 8, ICMP_CHECKSUM_AT = 2, ICMP4_ERROR_MAX = 576, FRAGMENT_UNIT = 8 };
 
-static uint64_t sum_of(const void *bytes, size_t length)
-{
-    uint64_t sum = 0;
-
-    for (size_t at = 0; at < length; at += sizeof(uint16_t)) {
-        uint16_t word = 0;
-
-        memcpy(&word, (const char *)bytes + at, length - at > 1 ? sizeof(word) : 1);
-        sum += word;
-    }
-    return sum;
-}
-
 /* `field` lies within the bytes. */
 static void set_checksum(uint8_t *field, const uint8_t *bytes, size_t length, uint64_t more)
 {
     memset(field, 0, sizeof(uint16_t));
 
-    uint16_t checksum = checksum_of(more + sum_of(bytes, length));
+    uint16_t checksum = checksum_finish(checksum_add(more, bytes, length));
 
     memcpy(field, &checksum, sizeof(checksum));
 }
@@ -35,11 +25,6 @@ static void set_checksum(uint8_t *field, const uint8_t *bytes, size_t length, ui
 static size_t ipv4_header_size(const uint8_t *bytes)
 {
     return (size_t)(bytes[0] & 0x0f) * 4;
-}
-
-static void finish_ipv4(uint8_t *bytes)
-{
-    set_checksum(bytes + offsetof(struct iphdr, check), bytes, ipv4_header_size(bytes), 0);
 }
 
 bool router_is_ping(const struct user_packet *packet)
@@ -69,7 +54,7 @@ void router_answer_ping(uint8_t *bytes, const struct user_packet *packet)
     bytes[packet->family == AF_INET ? offsetof(struct iphdr, ttl)
                                     : offsetof(struct ip6_hdr, ip6_hlim)] = IPDEFTTL;
     if (packet->family == AF_INET)
-        finish_ipv4(bytes);
+        ipv4_seal((void *)bytes);
 }
 
 size_t router_too_big(uint8_t *out, const uint8_t *bytes, const struct user_packet *packet,
@@ -91,7 +76,7 @@ size_t router_too_big(uint8_t *out, const uint8_t *bytes, const struct user_pack
                            .saddr = source.words[3]};
 
         memcpy(&ip.daddr, packet->source, sizeof(ip.daddr));
-        finish_ipv4(memcpy(out, &ip, sizeof(ip)));
+        ipv4_seal(memcpy(out, &ip, sizeof(ip)));
     } else {
         struct ip6_hdr ip = {
             .ip6_ctlun.ip6_un1 = {htonl(6 << 28), htons(length), IPPROTO_ICMPV6, IPDEFTTL}};
@@ -99,8 +84,9 @@ size_t router_too_big(uint8_t *out, const uint8_t *bytes, const struct user_pack
         memcpy(&ip.ip6_src, &source, sizeof(ip.ip6_src));
         memcpy(&ip.ip6_dst, packet->source, sizeof(ip.ip6_dst));
         memcpy(out, &ip, sizeof(ip));
-        pseudo_header = sum_of(out + offsetof(struct ip6_hdr, ip6_src), 2 * sizeof(ip.ip6_src)) +
-                        htons(length) + htons(IPPROTO_ICMPV6);
+        pseudo_header =
+            checksum_add((uint64_t)htons(length) + htons(IPPROTO_ICMPV6),
+                         out + offsetof(struct ip6_hdr, ip6_src), 2 * sizeof(ip.ip6_src));
     }
 
     const uint8_t head[ICMP_SIZE] = {is_v4 ? ICMP_DEST_UNREACH : ICMP6_PACKET_TOO_BIG,
@@ -136,7 +122,7 @@ size_t router_fragment(uint8_t *out, const uint8_t *bytes, unsigned mtu, size_t 
     ip.tot_len = htons((uint16_t)(header_size + size));
     ip.frag_off = htons(
         (uint16_t)((ntohs(ip.frag_off) + *offset / FRAGMENT_UNIT) | (size < left ? IP_MF : 0)));
-    finish_ipv4(memcpy(out, &ip, sizeof(ip)));
+    ipv4_seal(memcpy(out, &ip, sizeof(ip)));
     *offset += size;
     return header_size + size;
 }
@@ -152,7 +138,7 @@ void router_mark(uint8_t *bytes, struct marking marking)
 
     if (bytes[0] >> 4 == IPVERSION) {
         bytes[1] = tos;
-        finish_ipv4(bytes);
+        ipv4_seal((void *)bytes);
     } else {
         bytes[0] = (bytes[0] & 0xf0) | tos >> 4;
         bytes[1] = (uint8_t)(tos << 4 | (bytes[1] & 0x0f));

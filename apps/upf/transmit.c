@@ -2,9 +2,9 @@
 /* Sending in batches, and what follows if a packet cannot be sent. */
 #include "apps/upf/forward.h"
 #include "apps/upf/router.h"
+#include "apps/upf/tun.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 enum { LARGEST_MTU = 9216 };
 
@@ -74,19 +74,22 @@ static void handle_too_big(struct forwarder *self, int fd, const struct udpdk_bu
 /* It never waits. */
 static void flush(struct forwarder *self, struct outbox *outbox)
 {
+    bool is_n6 = outbox < self->outboxes + TO_N3;
     bool is_full = false;
 
     for (unsigned done = 0; done < outbox->count;) {
-        int sent = is_full ? -1
-                           : udpdk_buffers_send(outbox->fd, outbox->buffers + done,
-                                                outbox->count - done, 0);
+        struct udpdk_buffer *buffers = outbox->buffers + done;
+        unsigned count = outbox->count - done;
+        int sent = is_full                   ? -1
+                   : is_n6 && self->tun >= 0 ? tun_send(self->tun, buffers, count)
+                                             : udpdk_buffers_send(outbox->fd, buffers, count, 0);
 
         if (sent < 0) {
             is_full |= errno == EAGAIN;
-            if (!is_full && errno == EMSGSIZE && outbox < self->outboxes + TO_N3)
-                handle_too_big(self, outbox->fd, &outbox->buffers[done], outbox->charges[done]);
+            if (!is_full && errno == EMSGSIZE && is_n6)
+                handle_too_big(self, outbox->fd, buffers, outbox->charges[done]);
             else
-                give_up(self, outbox->buffers[done], outbox->charges[done],
+                give_up(self, *buffers, outbox->charges[done],
                         is_full ? COUNT_UNSENT : fate_of(errno));
         }
         done += sent < 0 ? 1 : (unsigned)sent;
@@ -170,14 +173,5 @@ void transmit_to_n6(struct forwarder *self, const struct udpdk_buffer *buffer,
 {
     struct ip_addr to = ip_addr_make(packet->family, packet->destination);
 
-    if (self->tun < 0) {
-        set_address(add(self, &self->outboxes[TO_N6 + ip_addr_is_v6(to)], buffer, charge), to, 0);
-    } else if (write(self->tun, buffer->data, buffer->length) >= 0) {
-        udpdk_buffers_return(buffer, 1);
-    } else {
-        struct udpdk_buffer unsent = *buffer;
-
-        set_address(&unsent, to, 0);
-        give_up(self, unsent, charge, COUNT_UNSENT);
-    }
+    set_address(add(self, &self->outboxes[TO_N6 + ip_addr_is_v6(to)], buffer, charge), to, 0);
 }

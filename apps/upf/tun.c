@@ -2,17 +2,16 @@
 #include "apps/upf/tun.h"
 
 #include "apps/common/cli.h"
-#include "apps/upf/filter.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/if_tun.h>
+#include <linux/virtio_net.h>
 #include <net/route.h>
 #include <sys/ioctl.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
-enum { USUAL_SIZE = 1500, QUEUE_PACKETS = 2048 };
+enum { QUEUE_PACKETS = 2048 };
 
 static int control(int family, unsigned long request, void *argument)
 {
@@ -76,14 +75,11 @@ static bool configure(const struct settings *settings, struct ifreq request)
          !error && pool < settings->pools + settings->pool_count; pool++) {
         error = add_route(&pool->prefix, request.ifr_name);
         error = error == EEXIST || error == EPERM ? 0 : error;
-        if (error == EACCES) { /* the default in many containers; IPv4 works all the same */
-            complain("%s is not served: the host has IPv6 off; run: sysctl "
-                     "net/ipv6/conf/default/disable_ipv6=0",
-                     prefix_text(&pool->prefix, text));
-            error = 0;
-            continue;
-        }
-        if (error)
+        if (error == EACCES)
+            complain("cannot route %s to %s, which has IPv6 off; run: sysctl "
+                     "net.ipv6.conf.all.disable_ipv6=0",
+                     prefix_text(&pool->prefix, text), settings->tun);
+        else if (error)
             complain("cannot route %s to %s: %s", prefix_text(&pool->prefix, text), settings->tun,
                      strerror(error));
         else if (!is_checked[pool->prefix.family == AF_INET6])
@@ -93,69 +89,30 @@ static bool configure(const struct settings *settings, struct ifreq request)
     return !error;
 }
 
+/* A persistent device would keep them, and its next reader may not understand them. */
+static void enable_offloads(int tun)
+{
+    struct ifreq request = {0};
+
+    if (ioctl(tun, TUNGETIFF, &request) == 0 && !(request.ifr_flags & IFF_PERSIST))
+        ioctl(tun, TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6);
+}
+
 int tun_open(const struct settings *settings)
 {
-    struct ifreq request = {.ifr_flags = IFF_TUN | IFF_NO_PI};
+    struct ifreq request = {.ifr_flags = IFF_TUN | IFF_NO_PI | IFF_VNET_HDR};
     int tun = open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC);
 
     memcpy(request.ifr_name, settings->tun, sizeof(request.ifr_name));
-    if (tun < 0 || ioctl(tun, TUNSETIFF, &request) < 0)
+    if (tun < 0 || ioctl(tun, TUNSETIFF, &request) < 0 ||
+        ioctl(tun, TUNSETVNETHDRSZ, &(int){sizeof(struct virtio_net_hdr)}) < 0) {
         complain("cannot open the tun device %s for N6 (%s); %s", settings->tun, strerror(errno),
                  errno == EBUSY || errno == EINVAL ? "name another with n6 = tun:NAME"
                                                    : "it needs /dev/net/tun and CAP_NET_ADMIN");
-    else if (configure(settings, request))
+    } else if (configure(settings, request)) {
+        enable_offloads(tun);
         return tun;
+    }
     close(tun);
     return -1;
-}
-
-/* The device's MTU may be raised at any time. Such a packet's tail is copied. */
-static bool receive_one(int tun, struct udpdk_buffer *buffer)
-{
-    static uint8_t tail[UDPDK_BUFFER_MAX - USUAL_SIZE];
-    struct udpdk_buffer larger;
-
-    if (udpdk_buffers_get(buffer, 1, USUAL_SIZE) != 1)
-        return false;
-
-    ssize_t length =
-        readv(tun, (struct iovec[]){{buffer->data, USUAL_SIZE}, {tail, sizeof(tail)}}, 2);
-    int error = errno;
-
-    if (length < 0) {
-        udpdk_buffers_return(buffer, 1);
-        errno = error;
-        return false;
-    }
-    buffer->length = length < USUAL_SIZE ? (size_t)length : USUAL_SIZE;
-    if (length > USUAL_SIZE && udpdk_buffers_get(&larger, 1, (size_t)length) == 1) {
-        memcpy(mempcpy(larger.data, buffer->data, USUAL_SIZE), tail, (size_t)length - USUAL_SIZE);
-        udpdk_buffers_return(buffer, 1);
-        *buffer = larger;
-    }
-    return true;
-}
-
-/* The kernel's own router solicitations and group reports are for no UE. */
-static bool is_for_the_link(const struct udpdk_buffer *buffer)
-{
-    struct user_packet packet;
-
-    return user_packet_read(buffer->data, buffer->length, &packet) &&
-           !ip_addr_is_one_other_host(ip_addr_make(packet.family, packet.destination));
-}
-
-int tun_receive(int tun, struct udpdk_buffer buffers[BURST])
-{
-    int count = 0;
-
-    for (int i = 0; i < BURST; i++) {
-        if (!receive_one(tun, &buffers[count]))
-            return count > 0 ? count : -1;
-        if (is_for_the_link(&buffers[count]))
-            udpdk_buffers_return(&buffers[count], 1);
-        else
-            count++;
-    }
-    return count;
 }

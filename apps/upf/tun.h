@@ -10,3 +10,9 @@ int tun_open(const struct settings *settings);
 
 /* Reads up to BURST packets without waiting. Returns how many, or -1 with errno. */
 int tun_receive(int tun, struct udpdk_buffer buffers[BURST]);
+
+/* Whether tun_receive() has more of a packet that it has read, which poll() does not show. */
+bool tun_has_segments(void);
+
+/* As udpdk_buffers_send(), for up to BURST. It sends the first, and those that merge with it. */
+int tun_send(int tun, const struct udpdk_buffer *buffers, unsigned count);

@@ -75,10 +75,14 @@ static bool open_sockets(struct worker *worker)
 static bool step(struct worker *worker, unsigned polled, int timeout_ms)
 {
     struct udpdk_buffer buffers[BURST];
+    bool reads_tun = worker == workers && tun >= 0;
+    bool has_segments = reads_tun && tun_has_segments();
 
-    if (udpdk_poll(worker->sockets, polled, timeout_ms) < 0)
+    if (udpdk_poll(worker->sockets, polled, has_segments ? 0 : timeout_ms) < 0)
         return failure_is_harmless("wait for packets");
-    for (unsigned i = 0; i < worker->socket_count + (worker == workers && tun >= 0); i++) {
+    if (has_segments)
+        worker->sockets[worker->socket_count].revents = POLLIN;
+    for (unsigned i = 0; i < worker->socket_count + reads_tun; i++) {
         int count = !worker->sockets[i].revents ? 0
                     : i == worker->socket_count
                         ? tun_receive(tun, buffers)

@@ -1,11 +1,17 @@
 """udpdk-upf as the UEs' router: where packets may go, N6's kinds, MTUs and IPv6."""
 
+import json
+import os
+import random
 import signal
+import socket
 
+import pytest
 from frames import OURS, OURS6, PEERS, PEERS6
 from mobile import (
     DN,
     DN6,
+    POOLS,
     UE,
     UE6,
     Core,
@@ -24,7 +30,7 @@ from mobile import (
     ue,
 )
 from scapy.contrib import pfcp as p
-from scapy.layers.inet import ICMP, IP, UDP
+from scapy.layers.inet import ICMP, IP, TCP, UDP
 from scapy.layers.inet6 import (
     ICMPv6EchoReply,
     ICMPv6EchoRequest,
@@ -33,14 +39,15 @@ from scapy.layers.inet6 import (
     IPv6ExtHdrDestOpt,
 )
 from scapy.packet import Raw
-from world import add_address
+from world import PATIENCE, add_address, inside, stop
 
 BOTH = p.IE_UE_IP_Address(V4=1, V6=1, ipv4=UE, ipv6=UE6)
+IPV6_ON = "net.ipv6.conf.all.disable_ipv6=0"
 
 
 def is_sound(packet, layer):
     """Whether Scapy would make the same checksum."""
-    field, afresh = "chksum" if layer is ICMP else "cksum", type(packet)(bytes(packet))
+    field, afresh = "chksum" if layer in (ICMP, TCP) else "cksum", type(packet)(bytes(packet))
     delattr(afresh[layer], field)
     return bytes(afresh) == bytes(packet)
 
@@ -151,7 +158,7 @@ def test_a_shared_interface_gets_a_tun_device_and_the_hosts_masquerade(world):
     world.peer.ip(f"address add {DN}/32 dev lo")
     world.host.ip(f"address add {OURS}/24 dev eth0")
     world.host.ip(f"route add default via {PEERS}")
-    world.host.run("sysctl", "-q", "net.ipv4.ip_forward=1")
+    world.host.run("sysctl", "-q", "net.ipv4.ip_forward=1", IPV6_ON)
     chain = (
         "chain out { type nat hook postrouting priority 100; ip saddr 10.60.0.0/16 masquerade; }"
     )
@@ -200,6 +207,7 @@ def test_n3_and_n4_over_ipv6_behind_nat(world, device):
 
 
 def test_a_tun_device_that_exists_keeps_its_address(world):
+    world.host.run("sysctl", "-q", IPV6_ON)
     world.host.ip("tuntap add Ogstun mode tun")
     world.host.ip("address add 10.60.0.1/16 dev Ogstun")
     core = Core(world, start_upf(world, "packet:eth0", app="n6 = tun:Ogstun"))
@@ -209,3 +217,57 @@ def test_a_tun_device_that_exists_keeps_its_address(world):
     core.send_up(1, IP(src="10.60.0.2", dst="10.60.0.1") / UDP(sport=9, dport=53) / b"query")
     server.sendto(b"answer", server.recvfrom(99)[1])
     assert bytes(core.downlink()[UDP].payload) == b"answer"
+    assert "tx-checksumming: off" in world.host.run("ethtool", "-k", "Ogstun")  # for its next user
+
+
+def test_a_pool_that_the_tun_device_cannot_carry_stops_the_start(world):
+    app = f"[app]\nn4_addr = {OURS}\nue_pool = {POOLS}\nn6 = tun"
+    upf = world.app("upf", "", "packet:eth0", more=app)
+    assert upf.popen.wait(PATIENCE) == 1
+    upf.process.wait_for_text("cannot route 2001:db8:60::/48 to upf0, which has IPv6 off")
+
+
+@pytest.mark.parametrize("server", [DN, DN6])
+def test_tcp_crosses_the_tun_device_in_long_packets(world, server):
+    def crossings():
+        return json.loads(world.host.ip("-s -j link show upf0"))[0]["stats64"]["rx"]["packets"]
+
+    def send_up(payload=b"", offset=1, **fields):
+        ip = IPv6(src=UE6, dst=DN6) if server == DN6 else IP(src=UE, dst=DN, flags="DF")
+        ip.id = offset // size
+        core.send_up(1, ip / TCP(sport=7, dport=80, seq=offset, window=60000, **fields) / payload)
+
+    size, count = 1001, 8
+    data = random.Random(1).randbytes(size * count - 2)
+    world.host.run("sysctl", "-q", IPV6_ON)
+    world.host.ip(f"address add {server} dev lo")
+    core = Core(world, start_upf(world, "packet:eth0", app="n6 = tun"))
+    core.associate()
+    core.establish(*plain_rules(address=BOTH))
+    with inside(world.host):
+        family = socket.AF_INET6 if server == DN6 else socket.AF_INET
+        listener = world.stack.enter_context(socket.create_server((server, 80), family=family))
+    listener.settimeout(PATIENCE)
+    send_up(offset=0, flags="S", options=[("MSS", size)])
+    first = (core.downlink()[TCP].seq + 1) % 2**32
+    send_up(flags="A", ack=first)
+    connection = world.stack.enter_context(listener.accept()[0])
+
+    received = {}
+    connection.sendall(data)
+    while len(received) < count:
+        packet = core.downlink()[IPv6 if server == DN6 else IP]
+        assert is_sound(packet, TCP)
+        if payload := bytes(packet[TCP].payload):
+            received[(packet[TCP].seq - first) % 2**32] = payload
+    assert received == {at: data[at : at + size] for at in range(0, len(data), size)}
+    assert "tcp-segmentation-offload: on" in world.host.run("ethtool", "-k", "upf0")
+
+    before = crossings()
+    stop(core.upf.pid)  # so that they come as one burst
+    for at, payload in sorted(received.items()):
+        send_up(payload, 1 + at, flags="A", ack=(first + len(data)) % 2**32)
+    os.kill(core.upf.pid, signal.SIGCONT)
+    connection.settimeout(PATIENCE)
+    assert connection.makefile("rb").read(len(data)) == data
+    assert crossings() - before < count

@@ -7,7 +7,7 @@
 #include "wire/ipv4.h"
 #include "wire/tcp.h"
 
-enum { ACK = 0x10, SEGMENT = 101, PAYLOAD = 2 * SEGMENT + 7 };
+enum { SEGMENT = 101, PAYLOAD = 2 * SEGMENT + 7 };
 
 struct tcp_frame {
     struct ethernet_header ethernet;
@@ -23,7 +23,7 @@ static struct tcp_frame long_frame(void)
     struct tcp_frame frame = {.ethernet.type = htons(ETHER_TYPE_IPV4),
                               .tcp = {.sequence = htonl(UINT32_MAX - 1),
                                       .data_offset = sizeof(frame.tcp) / 4 << 4,
-                                      .flags = ACK | TCP_CWR | TCP_PSH | TCP_FIN}};
+                                      .flags = TCP_ACK | TCP_CWR | TCP_PSH | TCP_FIN}};
 
     ipv4_write(&frame.ip,
                &(struct ipv4_fields){.source = 1,
@@ -39,7 +39,7 @@ static struct tcp_frame long_frame(void)
 
 TEST(each_segment_has_its_own_numbers_flags_and_checksums)
 {
-    static const uint8_t flags[] = {ACK | TCP_CWR, ACK, ACK | TCP_PSH | TCP_FIN};
+    static const uint8_t flags[] = {TCP_ACK | TCP_CWR, TCP_ACK, TCP_ACK | TCP_PSH | TCP_FIN};
     struct tcp_frame whole = long_frame();
     struct gso_frame gso;
 
