@@ -27,6 +27,7 @@ add_library(udpdk SHARED
   base/thread.c
   client/failover.c
   client/find.c
+  client/held_intents.c
   client/join.c
   client/pass.c
   client/policy.c
@@ -160,6 +161,7 @@ add_library(udpdk SHARED
   socket/peer.c
   socket/raw.c
   socket/receive.c
+  socket/receive_calls.c
   socket/released.c
   socket/send.c
   socket/send_calls.c

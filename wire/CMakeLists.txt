@@ -1,4 +1,4 @@
-add_library(udpdk_wire STATIC arp.c checksum.c flow_key.c gro.c gso.c gtpu.c icmp.c ipv4.c ipv6.c membership.c ndp.c pcapng.c vxlan.c)
+add_library(udpdk_wire STATIC arp.c checksum.c flow_key.c gso.c gtpu.c icmp.c ipv4.c ipv6.c membership.c ndp.c pcapng.c tcp_gro.c vxlan.c)
 
 # The compiler inlines only between files that are built for the same processor.
 set(processor_options ${DPDK_CFLAGS_OTHER})

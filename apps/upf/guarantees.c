@@ -6,6 +6,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 #include <udpdk/policy.h>
+#include <unistd.h>
 
 /* A slice counts the outer headers too, which add about half to a voice packet. */
 enum { OVERHEAD_PERCENT = 50, LEAST_KBPS = 8, MOST_KBPS = 1000000000 };
@@ -54,33 +55,52 @@ static json_t *flows_of(const struct session *session, const struct rule *qer)
     return flows;
 }
 
-/* Returns 0 or an errno. */
-static int submit(const struct session *session, const struct rule *qer, bool is_removal)
+/* NULL if memory is short. The name is this process's own, since UPFs may share a daemon. */
+static json_t *intent_of(const struct session *session, const struct rule *qer, bool is_removal)
 {
     uint64_t kbps = (uint64_t)qer->qer.guaranteed_kbps * (100 + OVERHEAD_PERCENT) / 100;
-    json_t *intent = json_pack(
+
+    return json_pack(
         "{s:s, s:{s:o, s:o}, s:o}", "operation", is_removal ? "remove" : "create", "slice", "name",
-        json_sprintf("gbr-%" PRIu64 "-%" PRIu32, session->seid, qer->id), "guaranteed",
+        json_sprintf("gbr-%d-%" PRIu64 "-%" PRIu32, getpid(), session->seid, qer->id), "guaranteed",
         json_sprintf("%" PRIu64 "k", kbps < LEAST_KBPS  ? LEAST_KBPS
                                      : kbps < MOST_KBPS ? kbps
                                                         : MOST_KBPS),
         "flows", is_removal ? json_array() : flows_of(session, qer));
+}
+
+/* Frees the intent. Returns 0 or an errno. */
+static int submit(json_t *intent)
+{
     char *text = json_dumps(intent, 0);
-    int error = !text ? ENOMEM : udpdk_intent(text, strlen(text)) < 0 ? errno : 0;
+    int error = !text ? ENOMEM : udpdk_intent_hold(text, strlen(text)) < 0 ? errno : 0;
 
     free(text);
     json_decref(intent);
     return error;
 }
 
-static bool has_guarantee(const struct session *session, uint32_t id)
+static const struct rule *find_guarantee(const struct session *session, uint32_t id)
 {
     const struct rule *rule;
 
     EACH_RULE (rule, session, guaranteed_qers(session))
         if (rule->id == id)
-            return true;
-    return false;
+            return rule;
+    return NULL;
+}
+
+/* One that is unchanged is left alone, so that it needs no instance just then. */
+static int update(const struct session *from, const struct session *to, const struct rule *qer)
+{
+    const struct rule *was = find_guarantee(from, qer->id);
+    json_t *old = was ? intent_of(from, was, false) : NULL;
+    json_t *new = intent_of(to, qer, false);
+    int error = json_equal(old, new) ? 0 : submit(json_incref(new));
+
+    json_decref(old);
+    json_decref(new);
+    return error;
 }
 
 static int apply(const struct session *from, const struct session *to)
@@ -89,10 +109,10 @@ static int apply(const struct session *from, const struct session *to)
     int error = 0;
 
     EACH_RULE (rule, from, guaranteed_qers(from))
-        if (!has_guarantee(to, rule->id))
-            submit(from, rule, true);
+        if (!find_guarantee(to, rule->id))
+            submit(intent_of(from, rule, true));
     EACH_RULE (rule, to, guaranteed_qers(to))
-        error = error ? error : submit(to, rule, false);
+        error = error ? error : update(from, to, rule);
     return error;
 }
 

@@ -2,9 +2,9 @@
 /* TCP crosses the device in packets of up to 64 KiB, so the kernel routes each burst once. */
 #include "apps/upf/filter.h"
 #include "apps/upf/tun.h"
-#include "wire/gro.h"
 #include "wire/ipv6.h"
 #include "wire/tcp.h"
+#include "wire/tcp_gro.h"
 
 #include <linux/virtio_net.h>
 #include <stddef.h>
@@ -92,13 +92,13 @@ int tun_receive(int tun, struct udpdk_buffer buffers[BURST])
 int tun_send(int tun, const struct udpdk_buffer *buffers, unsigned count)
 {
     struct virtio_net_hdr offloads = {0};
-    struct gro_packet merged;
+    struct tcp_gro_packet merged;
     struct iovec parts[2 + BURST] = {{&offloads, sizeof(offloads)}, {merged.headers, 0}};
     struct iovec *packets = parts + 2;
 
     for (unsigned i = 0; i < count; i++)
         packets[i] = (struct iovec){buffers[i].data, buffers[i].length};
-    count = gro_merge(packets, count, &merged);
+    count = tcp_gro_merge(packets, count, &merged);
     if (count > 1) {
         offloads = (struct virtio_net_hdr){.flags = VIRTIO_NET_HDR_F_NEEDS_CSUM,
                                            .gso_type = merged.is_ipv4 ? VIRTIO_NET_HDR_GSO_TCPV4

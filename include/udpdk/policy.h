@@ -17,7 +17,7 @@
 extern "C" {
 #endif
 
-/** For udpdk_rule_load(): removes all other rules. */
+/** For udpdk_rule_load(): removes all other rules, except those of held slices. */
 #define UDPDK_RULES_REPLACE 1
 
 #pragma GCC visibility push(default)
@@ -45,6 +45,15 @@ int udpdk_slice_del(const char *name);
 
 /** Applies an intent's JSON text. Returns how many flows it has added or removed. */
 int udpdk_intent(const void *contents, size_t size);
+
+/**
+ * The same, for a slice that belongs to the calling process. The slice goes when the process ends,
+ * stays when the rules are replaced or a daemon reloads, and is made again in a daemon's next
+ * instance. A child of fork() does not inherit it. To remove it works between two instances too.
+ *
+ * EBUSY, from this call and the others: the slice of that name has another holder, or none.
+ */
+int udpdk_intent_hold(const void *contents, size_t size);
 
 /** Sets the addresses of the overflow nodes; "" for none. Returns how many. */
 int udpdk_overflow_set(const char *nodes);

@@ -2,6 +2,7 @@
 #include "lib/client/failover.h"
 
 #include "lib/client/find.h"
+#include "lib/client/held_intents.h"
 #include "lib/client/join.h"
 #include "lib/client/pass.h"
 #include "lib/client/remote.h"
@@ -120,6 +121,7 @@ static struct shared *go_back(struct problem *problem)
         problem_describe(problem, NULL, "it has no room for the sockets (%s)", strerror(-result));
         return fall_back(shared, false);
     }
+    held_intents_replay();
     stand_in_destroy(state.stand_in);
     state.stand_in = NULL;
     return shared;
@@ -189,6 +191,7 @@ int failover_start(const struct config *config)
 {
     state.config = config;
     calls_move_only_here();
+    held_intents_forget(); /* in the child of a fork, they stay the parent's */
     if (state.stand_in || config->is_alone)
         return 0; /* the former in the child of a fork */
     calls_set_mover(move);
@@ -199,6 +202,7 @@ void failover_stop(void)
 {
     calls_set_mover(NULL);
     pass_discard();
+    held_intents_forget();
     stand_in_destroy(state.stand_in);
     memory_map_detach(&state.kept);
     memset(&state, 0, sizeof(state));

@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* <udpdk/policy.h>. */
+#include "lib/client/held_intents.h"
 #include "lib/client/remote.h"
 #include "lib/qos/commands.h"
 #include "lib/socket/control.h"
 
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <udpdk/policy.h>
-#include <unistd.h>
 
 /* In the heap, since a library that is dlopen()ed has little room for each thread. */
 static pthread_key_t last_message;
@@ -46,27 +44,6 @@ static int admit(const struct call *call, struct problem *problem)
                : 0;
 }
 
-static int ask_owner(enum policy_command command, const void *bytes, size_t size,
-                     struct problem *problem)
-{
-    int fd = memfd_create("udpdk-policy", MFD_CLOEXEC);
-
-    size = RTE_MIN(size, (size_t)POLICY_MAX_BYTES + 1); /* enough for the owner to refuse it */
-    if (fd < 0 || syscall(SYS_write, fd, bytes, size) != (ssize_t)size) {
-        close_fd(&fd);
-        return PROBLEM(problem, ENOMEM, NULL, "out of memory or descriptors");
-    }
-
-    struct client_answer answer = remote_exchange(
-        &(struct client_request){REQUEST_POLICY, .number = (int)command}, &(int){fd});
-
-    close_fd(&fd);
-    problem_describe(problem, NULL, "%.*s", (int)sizeof(answer.fault) - 1,
-                     answer.fault[0] ? answer.fault : "udpdk is not running");
-    problem->line = answer.line;
-    return answer.result;
-}
-
 static int read_counters(int id, uint64_t *packets, uint64_t *bytes)
 {
     if (!holder_is_client(this_holder))
@@ -95,8 +72,11 @@ static int run(enum policy_command command, const void *bytes, size_t size)
                                               : admit(&call, &problem);
 
     if (result == 0)
-        result = (holder_is_client(this_holder) ? ask_owner : policy_run)(command, bytes, size,
-                                                                          &problem);
+        result = holder_is_client(this_holder)
+                     ? remote_change_policy(
+                           (struct client_request){REQUEST_POLICY, .number = (int)command}, bytes,
+                           size, &problem)
+                     : policy_run(command, bytes, size, &problem);
     return end(&call, result, &problem);
 }
 
@@ -152,6 +132,25 @@ int udpdk_slice_del(const char *name)
 int udpdk_intent(const void *contents, size_t size)
 {
     return run(POLICY_INTENT, contents, size);
+}
+
+int udpdk_intent_hold(const void *contents, size_t size)
+{
+    struct problem problem = {0};
+    struct call call;
+
+    if (!call_begin_on_instance(&call))
+        return -1;
+
+    int result =
+        contents ? admit(&call, &problem) : PROBLEM(&problem, EFAULT, NULL, "the text is NULL");
+
+    /* Between two instances a client can still give a slice up. */
+    if (contents && call.shared && holder_is_client(this_holder))
+        result = held_intents_change(contents, size, &problem);
+    else if (result == 0)
+        result = policy_hold(contents, size, this_holder, &problem);
+    return end(&call, result, &problem);
 }
 
 int udpdk_overflow_set(const char *nodes)

@@ -35,6 +35,7 @@ enum client_verb {
     REQUEST_CONTROL_SOCKET, /* `command`, for the slot `number` */
     REQUEST_PORT_FILE,      /* the `number`th of the port `command.value`; for the stepper */
     REQUEST_POLICY,         /* the command `number`, and its text in a memfd */
+    REQUEST_HOLD_INTENT,    /* its text in a memfd */
     REQUEST_RULE_COUNTERS,  /* of the rule `number` */
     REQUEST_FORK,           /* the result is the child's number, with its connection */
     REQUEST_RESUME,         /* it is no longer dormant */

@@ -2,6 +2,9 @@
 #include "lib/client/remote.h"
 
 #include "lib/fd/doorbells.h"
+#include "lib/qos/commands.h"
+#include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "lib/socket/kernel_calls.h"
 #include "lib/socket/send.h"
@@ -79,6 +82,26 @@ struct client_answer remote_exchange(const struct client_request *request, int *
         return (struct client_answer){.result = length == -EBADF ? -EBADF : -ENOBUFS};
     remote_hang_up();
     return (struct client_answer){.result = -ENETDOWN};
+}
+
+int remote_change_policy(struct client_request request, const void *bytes, size_t size,
+                         struct problem *problem)
+{
+    int fd = memfd_create("udpdk-policy", MFD_CLOEXEC);
+
+    size = RTE_MIN(size, (size_t)POLICY_MAX_BYTES + 1); /* enough for the owner to refuse it */
+    if (fd < 0 || syscall(SYS_write, fd, bytes, size) != (ssize_t)size) {
+        close_fd(&fd);
+        return PROBLEM(problem, ENOMEM, NULL, "out of memory or descriptors");
+    }
+
+    struct client_answer answer = remote_exchange(&request, &(int){fd});
+
+    close_fd(&fd);
+    problem_describe(problem, NULL, "%.*s", (int)sizeof(answer.fault) - 1,
+                     answer.fault[0] ? answer.fault : "udpdk is not running");
+    problem->line = answer.line;
+    return answer.result;
 }
 
 static struct client_answer ask(struct client_request request)

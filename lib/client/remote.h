@@ -12,6 +12,10 @@ void remote_connect(int connection);
 /* `*fd` goes with the request unless it is -1, and is replaced by the answer's descriptor or -1. */
 struct client_answer remote_exchange(const struct client_request *request, int *fd);
 
+/* Sends a request with a policy's text. Returns the answer's result. */
+int remote_change_policy(struct client_request request, const void *bytes, size_t size,
+                         struct problem *problem);
+
 /* For whoever sees that the connection has ended. */
 void remote_hang_up(void);
 

@@ -55,7 +55,7 @@ static const char finding_neighbour[] = "the kernel has yet to find the neighbou
 static const char opening_connection[] =
     "conntrack must see the first of a connection, or the firewall would drop its ICMP errors";
 static const char claiming_flow[] =
-    "the host masquerades, so the first of a flow may be an answer to another host";
+    "the host masquerades, so conntrack must see the first of each flow; the rest are accelerated";
 
 bool host_reason_is_transient(const char *reason)
 {

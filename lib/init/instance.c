@@ -170,7 +170,7 @@ void instance_log_start(const struct instance *started)
         log_notice("no port: the kernel carries all but what goes to the peers in %s",
                    started->config.same_host);
     else if (started->is_client)
-        log_notice("%s: joined the running instance", started->runtime.name);
+        log_notice("%s: joined the instance as a client", started->runtime.name);
     else
         log_notice("%s: the poller is a %s: %s%s", started->runtime.name,
                    started->poller.kind == POLLER_PROCESS

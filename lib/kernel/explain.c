@@ -56,7 +56,7 @@ static void log_reason(struct socket *socket, const char *reason)
     if (has_reason && reason == load_relaxed(&ksock->last_reason))
         return;
     if (!fallback_is_logged(reason))
-        fallback_log(reason, "datagrams of UDP port %u go",
+        fallback_log(reason, "some datagrams, first on UDP port %u, go",
                      ntohs(kernel_socket_name(ksock->fd, false).port));
     if (host_reason_is_transient(reason) ||
         (has_reason && within_ms(clock_now(), load_relaxed(&ksock->told_at), TELL_GAP_MS)))

@@ -313,8 +313,10 @@ static int lend_port_file(const struct client_state *client, unsigned port, unsi
 }
 
 /* Only a memfd has seals, and reading one never waits. */
-static int run_policy(unsigned command, int fd, struct client_answer *answer)
+static int run_policy(const struct client_state *client, const struct client_request *request,
+                      int fd, struct client_answer *answer)
 {
+    unsigned command = (unsigned)request->number;
     struct problem problem = {0};
     struct stat file;
 
@@ -323,9 +325,11 @@ static int run_policy(unsigned command, int fd, struct client_answer *answer)
 
     size_t size = RTE_MIN((size_t)file.st_size, (size_t)POLICY_MAX_BYTES + 1);
     char *text = malloc(size + 1);
-    int result = text && pread(fd, text, size, 0) == (ssize_t)size
-                     ? policy_run(command, text, size, &problem)
-                     : PROBLEM(&problem, ENOMEM, NULL, "the instance is out of memory");
+    int result = !text || pread(fd, text, size, 0) != (ssize_t)size
+                     ? PROBLEM(&problem, ENOMEM, NULL, "the instance is out of memory")
+                 : request->verb == REQUEST_HOLD_INTENT
+                     ? policy_hold(text, size, client->holder, &problem)
+                     : policy_run(command, text, size, &problem);
 
     free_with_pages(text);
     answer->line = problem.line;
@@ -373,7 +377,8 @@ struct client_answer client_state_serve(struct client_state *client,
         client->is_dormant = false;
         break;
     case REQUEST_POLICY:
-        answer.result = run_policy((unsigned)request->number, given, &answer);
+    case REQUEST_HOLD_INTENT:
+        answer.result = run_policy(client, request, given, &answer);
         break;
     case REQUEST_RULE_COUNTERS:
         answer.result =
@@ -401,6 +406,7 @@ void client_state_end(struct client_state *client)
         }
     }
     holder_has_gone(shared, client->holder);
+    policy_release(client->holder);
     /* It may have died after clearing the poller's flag, and before ringing. */
     for (unsigned i = 0; i < shared->engine_count; i++)
         doorbell_ring(doorbells.pollers[i]);

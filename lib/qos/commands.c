@@ -9,6 +9,7 @@
 #include "lib/qos/slices.h"
 #include "poller/base/heap.h"
 #include "poller/base/mutex.h"
+#include "poller/shm/holder.h"
 
 static struct mutex lock = MUTEX_INITIALIZER;
 
@@ -50,7 +51,7 @@ static int delete_rule(char *text, struct problem *problem)
     if (sscanf(text, "%15s %c", only, &(char){0}) != 1)
         only[0] = '\0';
     if (strcasecmp(only, "all") == 0)
-        return rule_store_remove_all(-1);
+        return rule_store_remove_all_but(0);
     if (parse_number(only, INT32_MAX, &id) == 0)
         count = rule_store_remove_id(id);
     else if ((count = rule_read(&spec, text, problem)) == 0 && spec.given)
@@ -83,7 +84,7 @@ static int load_rules(char *text, struct problem *problem)
 
 static int replace_rules(char *text, struct problem *problem)
 {
-    rule_store_remove_all(-1);
+    rule_store_remove_all_but(slices_held());
     return load_rules(text, problem);
 }
 
@@ -93,7 +94,7 @@ static int set_slice(char *text, struct problem *problem)
     struct slice_spec spec;
     int index = slice_read(&spec, text, problem);
 
-    if (index < 0 || (index = slice_find_or_unused(spec.name, problem)) < 0)
+    if (index < 0 || (index = slice_find_or_unused(&spec, problem)) < 0)
         return index;
 
     int result = policy_set_slice((unsigned)index, &spec);
@@ -113,8 +114,10 @@ static int delete_slice(char *text, struct problem *problem)
 
     if (index < 0)
         return index;
-    if ((index = slice_find(spec.name)) < 0)
+    if ((index = slice_find_to_change(&spec, problem)) == -ENOENT)
         return PROBLEM(problem, ENOENT, NULL, "there is no slice named %s", spec.name);
+    if (index < 0)
+        return index;
     if (index > 0 && rule_store_slice_users((unsigned)index) > 0)
         return PROBLEM(problem, EBUSY, NULL,
                        "%u rules name %s; delete them first, or remove all with an intent",
@@ -169,26 +172,33 @@ static int explain(int result, struct problem *problem)
                                : result;
 }
 
-int policy_run(enum policy_command command, const void *bytes, size_t size, struct problem *problem)
+int policy_decode(const void *bytes, size_t size, char **text, struct problem *problem)
+{
+    *text = NULL;
+    return size > POLICY_MAX_BYTES
+               ? PROBLEM(problem, EFBIG, NULL, "it is over %d MiB", POLICY_MAX_BYTES >> 20)
+               : explain(text_decode(bytes, size, text), problem);
+}
+
+static int run(enum policy_command command, const void *bytes, size_t size, unsigned holder,
+               struct problem *problem)
 {
     static int (*const stages[POLICY_COMMANDS])(char *, struct problem *) = {
-        [POLICY_RULE_ADD] = add_rule,    [POLICY_RULE_DEL] = delete_rule,
-        [POLICY_RULE_LOAD] = load_rules, [POLICY_RULE_REPLACE] = replace_rules,
-        [POLICY_SLICE_ADD] = add_slice,  [POLICY_SLICE_DEL] = delete_slice,
-        [POLICY_INTENT] = intent_apply,  [POLICY_OVERFLOW] = set_overflow,
+        [POLICY_RULE_ADD] = add_rule,     [POLICY_RULE_DEL] = delete_rule,
+        [POLICY_RULE_LOAD] = load_rules,  [POLICY_RULE_REPLACE] = replace_rules,
+        [POLICY_SLICE_ADD] = add_slice,   [POLICY_SLICE_DEL] = delete_slice,
+        [POLICY_OVERFLOW] = set_overflow,
     };
     char *text;
 
     *problem = (struct problem){0};
-    if (size > POLICY_MAX_BYTES)
-        return PROBLEM(problem, EFBIG, NULL, "it is over %d MiB", POLICY_MAX_BYTES >> 20);
-
     mutex_lock(&lock);
 
-    int count = text_decode(bytes, size, &text);
+    int count = policy_decode(bytes, size, &text, problem);
 
     if (count == 0)
-        count = stages[command](text, problem);
+        count = command == POLICY_INTENT ? intent_apply(text, holder, problem)
+                                         : stages[command](text, problem);
 
     int result = count < 0 ? count : policy_commit();
 
@@ -197,6 +207,31 @@ int policy_run(enum policy_command command, const void *bytes, size_t size, stru
     free_with_pages(text);
     mutex_unlock(&lock);
     return result < 0 ? explain(result, problem) : count;
+}
+
+int policy_run(enum policy_command command, const void *bytes, size_t size, struct problem *problem)
+{
+    return run(command, bytes, size, HOLDER_NONE, problem);
+}
+
+int policy_hold(const void *bytes, size_t size, unsigned holder, struct problem *problem)
+{
+    return run(POLICY_INTENT, bytes, size, holder, problem);
+}
+
+void policy_release(unsigned holder)
+{
+    mutex_lock(&lock);
+    for (unsigned index = 0; index < MAX_SLICES; index++) {
+        if (policy_slice(index)->holder != holder)
+            continue;
+        rule_store_remove_slice(index);
+        if (policy_commit() == 0)
+            policy_set_slice(index, &(struct slice_spec){0});
+        else
+            policy_roll_back();
+    }
+    mutex_unlock(&lock);
 }
 
 /* `is_named` gets the slices that the text defines. */
@@ -242,7 +277,7 @@ int policy_replace_all(const struct policy_text *texts, unsigned count, unsigned
     mutex_lock(&lock);
     for (unsigned i = 0; i < MAX_SLICES; i++)
         before[i] = *policy_slice(i);
-    rule_store_remove_all(-1);
+    rule_store_remove_all_but(slices_held());
     for (unsigned i = 0; i < count && result >= 0; i++)
         result = stage_text(&texts[ *blamed = i], is_named, problem);
     if (result >= 0)
@@ -253,7 +288,7 @@ int policy_replace_all(const struct policy_text *texts, unsigned count, unsigned
     for (unsigned i = 0; i < MAX_SLICES; i++) {
         if (result < 0 && (before[i].given || policy_slice(i)->given))
             policy_set_slice(i, &before[i]);
-        if (result >= 0 && !is_named[i] && policy_slice(i)->given)
+        if (result >= 0 && !is_named[i] && policy_slice(i)->given && !policy_slice(i)->holder)
             policy_set_slice(i, &(struct slice_spec){0});
     }
     result = result < 0 ? explain(result, problem) : (int)rule_store_count();

@@ -21,9 +21,16 @@ enum policy_command {
 
 enum { POLICY_MAX_BYTES = 64 << 20 };
 
-/* Takes text as any editor saves it. Returns what <udpdk/policy.h> says, or a negative errno. */
+/* Takes text as any editor saves it. The caller frees `*text`. Returns 0 or a negative errno. */
+int policy_decode(const void *bytes, size_t size, char **text, struct problem *problem);
+
+/* Decodes and applies it. Returns what <udpdk/policy.h> says, or a negative errno. */
 int policy_run(enum policy_command command, const void *bytes, size_t size,
                struct problem *problem);
+
+/* The same for an intent whose slice lasts until policy_release() is called for `holder`. */
+int policy_hold(const void *bytes, size_t size, unsigned holder, struct problem *problem);
+void policy_release(unsigned holder);
 
 struct policy_text {
     enum policy_file_kind kind;
@@ -31,8 +38,10 @@ struct policy_text {
     size_t size;
 };
 
-/* Makes these the only slices and rules. Returns how many rules, or sets `*blamed` to a text's
- * index. */
+/*
+ * Makes these the only slices and rules, beside the held ones. Returns how many rules, or sets
+ * `*blamed` to a text's index.
+ */
 int policy_replace_all(const struct policy_text *texts, unsigned count, unsigned *blamed,
                        struct problem *problem);
 

@@ -147,12 +147,15 @@ static int read_head(struct intent *intent)
     if (!intent->removes && strcmp(operation, "create") != 0)
         return PROBLEM(problem, EINVAL, NULL, "operation: write \"create\" or \"remove\"");
     seek(intent, SLICE);
-    if ((result = read_words(&intent->json, "slice", slice_take_word, &intent->slice)) < 0 ||
-        (result = slice_check(&intent->slice, problem)) < 0)
-        return result;
-    intent->slice_index = intent->removes ? slice_find(intent->slice.name)
-                                          : slice_find_or_unused(intent->slice.name, problem);
-    return intent->removes ? 0 : intent->slice_index;
+    result = read_words(&intent->json, "slice", slice_take_word, &intent->slice);
+    return result < 0 ? result : slice_check(&intent->slice, problem);
+}
+
+static int find_slice(struct intent *intent)
+{
+    intent->slice_index = (intent->removes ? slice_find_to_change : slice_find_or_unused)(
+        &intent->slice, intent->json.problem);
+    return intent->slice_index == -ENOENT ? 0 : RTE_MIN(intent->slice_index, 0);
 }
 
 static int blame_line(const struct intent *intent, const char *text, int error)
@@ -163,10 +166,19 @@ static int blame_line(const struct intent *intent, const char *text, int error)
     return error;
 }
 
-int intent_create(char *text, struct problem *problem)
+int intent_read_slice(char *text, struct slice_spec *slice, struct problem *problem)
 {
     struct intent intent = {.json = {text, text, problem}};
     int result = read_head(&intent);
+
+    *slice = intent.slice;
+    return result < 0 ? blame_line(&intent, text, result) : intent.removes;
+}
+
+int intent_create(char *text, struct problem *problem)
+{
+    struct intent intent = {.json = {text, text, problem}};
+    int result = read_head(&intent) ?: find_slice(&intent);
 
     if (result >= 0 && intent.removes && seek(&intent, OPERATION))
         result = PROBLEM(problem, EINVAL, NULL,
@@ -177,14 +189,12 @@ int intent_create(char *text, struct problem *problem)
     return result < 0 ? result : intent.slice_index;
 }
 
-int intent_apply(char *text, struct problem *problem)
+int intent_apply(char *text, unsigned holder, struct problem *problem)
 {
-    struct intent intent = {.json = {text, text, problem}};
-    int result = read_head(&intent);
+    struct intent intent = {.json = {text, text, problem}, .slice.holder = holder};
+    int result = read_head(&intent) ?: find_slice(&intent);
     int index = intent.slice_index;
-    int removed = result >= 0 && index >= 0 && rule_store_slice_users((unsigned)index) > 0
-                      ? rule_store_remove_all(index)
-                      : 0;
+    int removed = result >= 0 && index >= 0 ? rule_store_remove_slice((unsigned)index) : 0;
     int added = result < 0 ? result : stage_flows(&intent);
 
     if (added < 0)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The file has the slices' lines, a null byte, and the rules' lines. */
+/* The file has the slices' lines, a null byte, and the rules' lines. What is held is left out. */
 #include "lib/qos/saved.h"
 
 #include "lib/qos/commands.h"
@@ -18,14 +18,18 @@ static void write_policy(FILE *stream)
     for (unsigned i = 0; i < MAX_SLICES; i++) {
         const struct slice_spec *slice = policy_slice(i);
 
-        if (slice->given)
+        if (slice->given && !slice->holder)
             fprintf(stream, "name=%s priority=%u guaranteed=%" PRIu64 " max=%" PRIu64 "\n",
                     slice->name, slice->priority, slice->guaranteed, slice->max);
     }
     fputc('\0', stream);
     for (int id = rule_store_next(0, &info); id > 0;
          id = rule_store_next((uint32_t)id + 1, &info)) {
-        memcpy(info.spec.slice, policy_slice(info.spec.actions.slice)->name, SLICE_NAME_SIZE);
+        const struct slice_spec *slice = policy_slice(info.spec.actions.slice);
+
+        if (slice->holder)
+            continue;
+        memcpy(info.spec.slice, slice->name, SLICE_NAME_SIZE);
         rule_write(&info.spec, text);
         fprintf(stream, "%s\n", text);
     }

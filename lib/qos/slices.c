@@ -75,13 +75,32 @@ int slice_find(const char *name)
     return -ENOENT;
 }
 
-int slice_find_or_unused(const char *name, struct problem *problem)
+int slice_find_to_change(const struct slice_spec *spec, struct problem *problem)
 {
-    int index = slice_find(name);
+    int index = slice_find(spec->name);
 
-    if (index < 0 && (index = slice_find("")) < 0)
+    if (index < 0 || policy_slice((unsigned)index)->holder == spec->holder)
+        return index;
+    return PROBLEM(problem, EBUSY, NULL, "the slice %s is %s; choose another name", spec->name,
+                   policy_slice((unsigned)index)->holder ? "held by a program" : "the instance's");
+}
+
+int slice_find_or_unused(const struct slice_spec *spec, struct problem *problem)
+{
+    int index = slice_find_to_change(spec, problem);
+
+    if (index == -ENOENT && (index = slice_find("")) < 0)
         return PROBLEM(problem, ENOSPC, NULL,
                        "there can be %d slices beside the default one, and %s is one more",
-                       MAX_SLICES - 1, name);
+                       MAX_SLICES - 1, spec->name);
     return index;
+}
+
+uint64_t slices_held(void)
+{
+    uint64_t bits = 0;
+
+    for (unsigned index = 0; index < MAX_SLICES; index++)
+        bits |= (uint64_t)(policy_slice(index)->holder != 0) << index;
+    return bits;
 }

@@ -15,5 +15,11 @@ int slice_read(struct slice_spec *spec, char *line, struct problem *problem);
 /* Its index, or -ENOENT. */
 int slice_find(const char *name);
 
-/* The index that it has or would get, or -ENOSPC. */
-int slice_find_or_unused(const char *name, struct problem *problem);
+/* The same, but -EBUSY if its holder is not `spec`'s. */
+int slice_find_to_change(const struct slice_spec *spec, struct problem *problem);
+
+/* The index that it has or would get; or -EBUSY, or -ENOSPC. */
+int slice_find_or_unused(const struct slice_spec *spec, struct problem *problem);
+
+/* A bit for each slice that a process holds. */
+uint64_t slices_held(void);

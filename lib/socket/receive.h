@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The receive pipeline's parts, for lib/peer and for those who are not in a receive call. */
+/* The receive pipeline, and its parts for lib/peer and for those who are not in a receive call. */
 #pragma once
 
 #include "lib/socket/socket.h"
@@ -19,6 +19,12 @@ struct outcome {
     int received; /* or a negative errno, if none was */
     unsigned consumed;
 };
+
+/* Waits as the socket and the flags say. Returns how many entries it has filled, or minus errno. */
+int socket_receive(struct call *call, struct receiver to);
+
+/* As in Linux, an error that follows some datagrams is kept for the next call. */
+void receive_defer_error(const struct call *call, int error);
 
 /* From the RX rings, or else the kernel socket. Returns how many, or a negative errno. */
 int receive_usual(const struct call *call, const struct receiver *to, bool is_by_port);

@@ -14,7 +14,8 @@ struct slice_spec {
     uint32_t priority;
     uint64_t guaranteed; /* bits a second; zero for none */
     uint64_t max;
-    unsigned given; /* a bit for each word that was written; zero unless it is configured */
+    unsigned given;  /* a bit for each word that was written; zero unless it is configured */
+    unsigned holder; /* the process whose end removes it, or HOLDER_NONE */
 };
 
 struct lane_totals {

@@ -241,16 +241,30 @@ int rule_store_remove_id(uint32_t id)
     return 1;
 }
 
-int rule_store_remove_all(int slice)
+static uint64_t slice_bit_of(uint32_t id)
+{
+    const struct rule_actions *actions = &entry_of(id)->rule.actions;
+
+    return actions->which & ACTION_SLICE ? UINT64_C(1) << actions->slice : 0;
+}
+
+int rule_store_remove_slice(unsigned slice)
 {
     int count = 0;
 
-    for (uint32_t id = 1; id <= store.id_count; id++) {
-        const struct rule_actions *actions = &entry_of(id)->rule.actions;
-
-        if (slice < 0 || ((actions->which & ACTION_SLICE) && actions->slice == slice))
+    for (uint32_t id = 1; store.in_slice[slice] > 0 && id <= store.id_count; id++)
+        if (slice_bit_of(id) == UINT64_C(1) << slice)
             count += rule_store_remove_id(id);
-    }
+    return count;
+}
+
+int rule_store_remove_all_but(uint64_t slices)
+{
+    int count = 0;
+
+    for (uint32_t id = 1; id <= store.id_count; id++)
+        if (!(slice_bit_of(id) & slices))
+            count += rule_store_remove_id(id);
     return count;
 }
 

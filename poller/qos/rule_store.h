@@ -37,10 +37,11 @@ struct rule_info {
 /* Replaces the rule with that match and priority. Returns its id, or a negative errno. */
 int rule_store_add(const struct rule_spec *spec, struct problem *problem);
 
-/* These return how many rules they remove. The last removes all if `slice` is negative. */
+/* These return how many rules they remove. `slices` has a bit for each slice. */
 int rule_store_remove(const struct rule_spec *spec);
 int rule_store_remove_id(uint32_t id);
-int rule_store_remove_all(int slice);
+int rule_store_remove_slice(unsigned slice);
+int rule_store_remove_all_but(uint64_t slices);
 
 /* ---- Reading what is committed. ---- */
 

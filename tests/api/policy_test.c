@@ -65,6 +65,25 @@ TEST(a_change_has_taken_effect_when_it_returns)
     udpdk_close(fd);
 }
 
+TEST(a_held_slice_is_changed_by_nobody_else)
+{
+    static const char create[] =
+        "{\"operation\":\"create\",\"slice\":{\"name\":\"held\"},\"flows\":[{\"teid\":9}]}";
+    static const char remove[] = "{\"operation\":\"remove\",\"slice\":{\"name\":\"held\"}}";
+
+    assert_fails(udpdk_intent_hold(NULL, 1), EFAULT);
+    assert_fails(udpdk_intent_hold("{\n7", 3), EINVAL);
+    assert_non_null(strstr(udpdk_policy_error(), "line 2: "));
+    assert_int_equal(udpdk_intent_hold(create, strlen(create)), 1);
+    assert_fails(udpdk_intent(remove, strlen(remove)), EBUSY);
+    assert_fails(udpdk_slice_add("held max=1M"), EBUSY);
+    assert_int_equal(udpdk_rule_load("", 0, UDPDK_RULES_REPLACE), 0);
+    assert_int_equal(udpdk_intent_hold(remove, strlen(remove)), 1);
+    assert_int_equal(udpdk_slice_add("held"), 0);
+    assert_fails(udpdk_intent_hold(create, strlen(create)), EBUSY);
+    assert_int_equal(udpdk_slice_del("held"), 0);
+}
+
 TEST(a_new_instance_has_no_rules_and_a_group_steers_by_teid)
 {
     int sender;
@@ -103,6 +122,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_an_instance_only_headers_work),
         cmocka_unit_test(a_change_has_taken_effect_when_it_returns),
+        cmocka_unit_test(a_held_slice_is_changed_by_nobody_else),
         cmocka_unit_test(a_new_instance_has_no_rules_and_a_group_steers_by_teid),
     };
 

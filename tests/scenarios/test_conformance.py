@@ -184,7 +184,7 @@ def test_with_the_poller_as_a_process(world, suite):
 def test_as_a_client(world):
     process = play(world, "random", "member")
     assert_same(on_linux(world, "random"), process)
-    assert "joined the running instance" in process.stderr
+    assert "joined the instance as a client" in process.stderr
 
 
 @pytest.mark.parametrize("suite", SUITES)

@@ -144,7 +144,7 @@ def test_a_client_changes_the_policy(world):
     test = [BUILD / "tests/policy_test", "a_new_instance_*"]
     process = world.run(["env", f"UDPDK_CONFIG={daemon.path}", *test])
     process.finish()
-    assert "joined the running instance" in process.stderr and "PASSED" in process.stderr
+    assert "joined the instance as a client" in process.stderr and "PASSED" in process.stderr
 
 
 def test_256_clients_come_and_go_in_any_order(world):

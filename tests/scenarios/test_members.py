@@ -89,7 +89,7 @@ def leave(first, *others):
 def test_a_client_waits_as_the_owner_does(world, name):
     first = start_owner(world)
     world.pong(world.memif, address=PEERS, mode="thread")
-    assert "joined the running instance" in run(world, name, first.config).stderr
+    assert "joined the instance as a client" in run(world, name, first.config).stderr
     await_members(first)
 
 

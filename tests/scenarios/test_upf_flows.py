@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import os
+import signal
 import socket
 import struct
 
@@ -10,6 +12,7 @@ from mobile import (
     DN,
     UE,
     UE6,
+    Core,
     blame,
     far,
     one,
@@ -27,7 +30,7 @@ from scapy.contrib import pfcp as p
 from scapy.contrib.gtp import GTP_U_Header, GTPPDUSessionContainer
 from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import ICMPv6ND_RA, ICMPv6ND_RS, IPv6
-from world import output_of
+from world import App, output_of, stop
 
 from bench.lab import program, wait_for
 
@@ -154,16 +157,18 @@ def test_fars_and_qers_mark_the_dscp(world):
     assert (outer, GTP_U_Header(datagram)[IP].tos) == (b"\xb8", 0x48)
 
 
-def test_a_guaranteed_rate_is_a_slice_for_as_long_as_its_qer(world):
-    def slices():
-        listed = json.loads(core.ctl("slice", "list", "--json"))["slices"]
-        return [each["name"] for each in listed if each["name"] != "default"]
+def slices():
+    listed = json.loads(output_of(program("ctl"), "slice", "list", "--json"))["slices"]
+    return {each["name"]: each["rules"] for each in listed if each["name"] != "default"}
 
+
+def test_a_guaranteed_rate_is_a_slice_for_as_long_as_its_qer(world):
     core = start_core(world)
     core.associate()
     guarantee = p.IE_GBR(ul=1000, dl=2000), p.IE_QFI(QFI=2)
     seid = core.establish(*plain_rules(more=qers(1)), qer(1, *guarantee))
-    assert slices() == ["gbr-1-1"] and "3M" in core.ctl("slice", "list").replace(".0", "")
+    assert slices() == {f"gbr-{core.upf.pid}-1-1": 2}
+    assert "3M" in core.ctl("slice", "list").replace(".0", "")
     core.send_up(1, ping(), qfi=2)
     core.downlink()
     rules = json.loads(core.ctl("rule", "list", "--json"))["rules"]
@@ -178,9 +183,42 @@ def test_a_guaranteed_rate_is_a_slice_for_as_long_as_its_qer(world):
     assert (with_many(2), with_many(3)) == ((1,), (75,))
     assert len(slices()) == 41
     core.modify(seid, p.IE_RemoveQER(IE_list=qers(1)))
-    assert "gbr-1-1" not in slices()
+    assert f"gbr-{core.upf.pid}-1-1" not in slices()
     core.associate()
-    assert slices() == []
+    assert slices() == {}
+
+
+def test_guaranteed_rates_outlast_a_daemons_reload_and_crash_but_not_the_upf(world):
+    def held(*seids):
+        return {f"gbr-{upf.pid}-{seid}-1": 2 for seid in seids}
+
+    world.host.ip(f"address add {OURS}/24 dev eth0")
+    app = f"[app]\nn4_addr = {OURS}\nue_pool = 10.60.0.0/16"
+    daemon = world.daemon("xdp:eth0", address=None, more=app)
+    process = world.run([program("upf"), "-c", daemon.path])
+    process.wait_for_text("listening")
+    core = Core(world, upf := App(daemon.name, process))
+    core.associate()
+    guarantee = qer(1, p.IE_GBR(ul=64, dl=64))
+    kept, gone = (
+        core.establish(*plain_rules(n, ue(f"10.60.0.{n}"), qers(1)), guarantee) for n in (1, 2)
+    )
+    daemon.popen.send_signal(signal.SIGHUP)
+    daemon.process.wait_for_text("reloaded")
+    assert slices() == held(kept, gone)
+
+    crashed = daemon.child()
+    stop(daemon.pid)  # so that no new instance starts yet
+    os.kill(crashed, signal.SIGKILL)
+    process.wait_for_text("the instance has gone")
+    core.modify(kept, qer(1, p.IE_MBR(ul=128, dl=128), kind=p.IE_UpdateQER))
+    core.ask(p.PFCPSessionDeletionRequest, seid=gone)
+    os.kill(daemon.pid, signal.SIGCONT)
+    process.wait_for_text("joined the instance again")
+    assert slices() == held(kept)
+
+    upf.popen.kill()
+    wait_for(lambda: slices() == {}, "the slices to go")
 
 
 def test_one_command_finds_a_wrong_teid_pool_or_mtu(world):

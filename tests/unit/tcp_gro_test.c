@@ -2,10 +2,10 @@
 /* Merging TCP segments. Whatever is merged must be cut into the same bytes again. */
 #include "tests/check.h"
 #include "wire/checksum.h"
-#include "wire/gro.h"
 #include "wire/ipv4.h"
 #include "wire/ipv6.h"
 #include "wire/tcp.h"
+#include "wire/tcp_gro.h"
 
 enum { COUNT = 9, LARGEST = 9000, OPTIONS = 12, TCP_SIZE = sizeof(struct tcp_header) + OPTIONS };
 
@@ -67,9 +67,9 @@ static void make(bool is_ipv4, uint16_t size, unsigned short_one)
 static unsigned merge_and_cut_again(void)
 {
     static uint8_t whole[IPV4_MAX_LENGTH];
-    struct gro_packet merged;
+    struct tcp_gro_packet merged;
     struct gso_frame gso;
-    unsigned count = gro_merge(packets, COUNT, &merged);
+    unsigned count = tcp_gro_merge(packets, COUNT, &merged);
 
     if (count == 1)
         return count;

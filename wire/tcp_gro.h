@@ -9,7 +9,7 @@
 
 #include <sys/uio.h>
 
-struct gro_packet {
+struct tcp_gro_packet {
     uint8_t headers[GSO_MAX_HEADERS]; /* TCP's checksum covers only the pseudo-header */
     size_t header_length;
     size_t transport;
@@ -21,4 +21,4 @@ struct gro_packet {
  * Returns how many of the IP packets, from the first on, make one. If that is more than one,
  * `merged` has its headers, and its payload is what follows `header_length` in each.
  */
-unsigned gro_merge(const struct iovec *packets, unsigned count, struct gro_packet *merged);
+unsigned tcp_gro_merge(const struct iovec *packets, unsigned count, struct tcp_gro_packet *merged);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-#include "wire/gro.h"
+#include "wire/tcp_gro.h"
 
 #include "wire/checksum.h"
 #include "wire/ipv4.h"
@@ -67,7 +67,7 @@ static bool follows(const struct gso_frame *first, const struct iovec *packet, u
            is_intact(first->layers, packet);
 }
 
-unsigned gro_merge(const struct iovec *packets, unsigned count, struct gro_packet *merged)
+unsigned tcp_gro_merge(const struct iovec *packets, unsigned count, struct tcp_gro_packet *merged)
 {
     struct gso_frame first;
     size_t length = packets[0].iov_len;

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+#include "lib/client/held_intents.h"
+
+#include "lib/client/remote.h"
+#include "lib/qos/commands.h"
+#include "lib/qos/intent.h"
+#include "poller/base/mutex.h"
+
+#include <stdlib.h>
+
+struct held_intent {
+    struct held_intent *next;
+    struct slice_spec slice;
+    char *text;
+};
+
+static struct mutex lock = MUTEX_INITIALIZER;
+static struct held_intent *first;
+
+static int ask_owner(const void *bytes, size_t size, struct problem *problem)
+{
+    return remote_change_policy((struct client_request){.verb = REQUEST_HOLD_INTENT}, bytes, size,
+                                problem);
+}
+
+static void destroy(struct held_intent *intent)
+{
+    free(intent->text);
+    free(intent);
+}
+
+static void forget(const char *name)
+{
+    struct held_intent **link = &first;
+
+    while (*link && strcmp((*link)->slice.name, name) != 0)
+        link = &(*link)->next;
+
+    struct held_intent *intent = *link;
+
+    if (intent) {
+        *link = intent->next;
+        destroy(intent);
+    }
+}
+
+int held_intents_change(const void *bytes, size_t size, struct problem *problem)
+{
+    struct held_intent *intent = calloc(1, sizeof(*intent));
+
+    if (!intent)
+        return PROBLEM(problem, ENOMEM, NULL, "out of memory");
+
+    int removes = policy_decode(bytes, size, &intent->text, problem)
+                      ?: intent_read_slice(intent->text, &intent->slice, problem);
+
+    mutex_lock(&lock);
+
+    int result = removes < 0 ? removes : ask_owner(bytes, size, problem);
+
+    if (removes > 0 && result == -ENETDOWN)
+        result = 0; /* it has gone with its instance */
+    if (result >= 0)
+        forget(intent->slice.name);
+    if (result >= 0 && !removes) {
+        intent->next = first;
+        first = intent;
+    } else {
+        destroy(intent);
+    }
+    mutex_unlock(&lock);
+    return result;
+}
+
+void held_intents_replay(void)
+{
+    struct problem problem = {0};
+
+    for (const struct held_intent *intent = first; intent; intent = intent->next)
+        if (ask_owner(intent->text, strlen(intent->text), &problem) < 0)
+            log_error("the new instance refuses the slice %s: %s", intent->slice.name,
+                      problem.text);
+}
+
+void held_intents_forget(void)
+{
+    while (first)
+        forget(first->slice.name);
+}
