@@ -53,6 +53,7 @@ add_library(udpdk SHARED
   control/watchdog.c
   daemon/child.c
   daemon/http.c
+  daemon/http_listen.c
   daemon/observers.c
   daemon/parent.c
   event/direct.c

@@ -2,13 +2,13 @@
 #include "lib/daemon/http.h"
 
 #include "lib/base/spawn.h"
+#include "lib/daemon/http_listen.h"
 #include "lib/daemon/http_protocol.h"
-#include "lib/socket/address.h"
 #include "poller/base/unix_socket.h"
 
 #include <fcntl.h>
 
-enum { BACKLOG = 128, GREETING_TIMEOUT_MS = 10000 };
+enum { GREETING_TIMEOUT_MS = 10000 };
 
 static struct {
     int listener;
@@ -18,22 +18,6 @@ static struct {
     pid_t instance; /* or zero */
     struct unix_address control;
 } http = {.listener = -1, .server = -1};
-
-static int listen_at(const struct http_address *at)
-{
-    union socket_address address;
-    bool is_ipv6 = !ip_is_v4(&at->address);
-    socklen_t size = address_make(&address, is_ipv6, &at->address, htons((uint16_t)at->port), 0);
-    int fd = http.listener =
-        socket(is_ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-    if (fd < 0)
-        return -errno;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (is_ipv6)
-        setsockopt(fd, SOL_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-    return bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, BACKLOG) < 0 ? -errno : 0;
-}
 
 static int start_server(struct problem *problem)
 {
@@ -62,13 +46,11 @@ int http_open(const struct config *config, struct problem *problem)
     if (!config->http.port)
         return 0;
 
-    int result = listen_at(&config->http);
+    int result = http_listen(&config->http, problem);
 
     if (result < 0)
-        return PROBLEM(problem, -result, "http", "cannot listen there (%s); %s", strerror(-result),
-                       result == -EACCES       ? "choose a port from 1024 up"
-                       : result == -EADDRINUSE ? "choose another port"
-                                               : "choose an address that the kernel has");
+        return result;
+    http.listener = result;
     return start_server(problem);
 }
 

@@ -9,7 +9,6 @@
 #include "lib/qos/slices.h"
 #include "poller/base/heap.h"
 #include "poller/base/mutex.h"
-#include "poller/shm/holder.h"
 
 static struct mutex lock = MUTEX_INITIALIZER;
 

@@ -101,6 +101,6 @@ uint64_t slices_held(void)
     uint64_t bits = 0;
 
     for (unsigned index = 0; index < MAX_SLICES; index++)
-        bits |= (uint64_t)(policy_slice(index)->holder != 0) << index;
+        bits |= (uint64_t)(policy_slice(index)->holder != HOLDER_NONE) << index;
     return bits;
 }

@@ -102,9 +102,9 @@ static void release(const struct call *call, struct receiver to, struct rte_mbuf
     } else if (unlikely(has_chains)) {
         for (unsigned i = 0; i < count; i++)
             socket_free(call, mbufs[i]);
-    } else if (to.messages && count == 1) {
+    } else if (!to.buffers && count == 1) {
         buffer_free_segment(&call->self->buffers, call->socket->engine, mbufs[0]);
-    } else if (to.messages) {
+    } else if (!to.buffers) {
         buffers_give(&call->self->buffers, call->socket->engine, mbufs, count);
     }
 }
@@ -406,7 +406,7 @@ int socket_receive(struct call *call, struct receiver to)
     struct caller *self = call->self;
     struct socket *socket = call->socket;
 
-    if (to.messages && unlikely(to.flags & MSG_ERRQUEUE))
+    if (!to.buffers && unlikely(to.flags & MSG_ERRQUEUE))
         return receive_error(call, to);
     if (unlikely(peer_ops())) {
         int result = try_peers_first(call, to);

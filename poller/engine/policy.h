@@ -8,6 +8,7 @@
 #pragma once
 
 #include "poller/qos/rule_store.h"
+#include "poller/shm/holder.h"
 
 struct slice_spec {
     char name[SLICE_NAME_SIZE]; /* empty while its index is unused */

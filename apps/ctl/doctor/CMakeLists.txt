@@ -1,6 +1,6 @@
 add_executable(udpdk-doctor main.c host.c nic.c paths.c report.c sysfs.c
   ../client.c ../fields.c
-  ../../../lib/base/json.c
+  ../../../lib/base/json.c ../../../lib/daemon/http_listen.c
   ../../../lib/init/limits.c ../../../lib/init/hugepages.c ../../../lib/init/interfaces.c ../../../lib/init/plan.c
   ../../../lib/init/tunnels.c)
 target_link_libraries(udpdk-doctor PRIVATE udpdk_config udpdk_survey udpdk_app_common udpdk ${CMAKE_DL_LIBS})

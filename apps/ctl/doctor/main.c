@@ -8,6 +8,7 @@
 #include "apps/ctl/doctor/nic.h"
 #include "apps/ctl/doctor/paths.h"
 #include "lib/config/ini_file.h"
+#include "lib/daemon/http_listen.h"
 #include "lib/init/interfaces.h"
 #include "lib/init/plan.h"
 #include "poller/base/dpdk.h"
@@ -230,19 +231,13 @@ static void run_checks(bool has_file)
 
 static void check_http(void)
 {
-    struct sockaddr_in6 v6 = {AF_INET6, htons((uint16_t)config.http.port), .sin6_scope_id = 0};
-    struct sockaddr_in v4 = {AF_INET, v6.sin6_port, {ip_to_v4(&config.http.address)}, {0}};
-    bool is_v4 = ip_is_v4(&config.http.address);
-    int fd = socket(is_v4 ? AF_INET : AF_INET6, SOCK_STREAM, 0);
+    struct problem problem = {0};
+    int fd = http_listen(&config.http, &problem);
 
-    memcpy(&v6.sin6_addr, &config.http.address, sizeof(v6.sin6_addr));
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (bind(fd, is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6,
-             is_v4 ? sizeof(v4) : sizeof(v6)) < 0)
-        report("configuration", VERDICT_FAULT,
-               "http: cannot listen there (%s); choose an address of the kernel's, and a free port",
-               strerror(errno));
-    close(fd);
+    if (fd < 0)
+        report("configuration", VERDICT_FAULT, "http: %s", problem.text);
+    else
+        close(fd);
 }
 
 /* libudpdk's, and not this program's own copy of the log. */
