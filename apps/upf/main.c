@@ -70,7 +70,12 @@ static void log_line(const char *line)
     complain("%s", line);
 }
 
-static const struct n4_io io = {send_request, send_echo, log_line, guarantees_change};
+static void guarantee(const struct session *old, const struct session *new, struct pfcp_ie request)
+{
+    guarantees_change(&settings, old, new, request);
+}
+
+static const struct n4_io io = {send_request, send_echo, log_line, guarantee};
 
 /* In this order on the wire: the old path's packets, its end marker, the held packets, new ones. */
 static void switch_paths(const struct outcome *outcome)

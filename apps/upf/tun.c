@@ -77,7 +77,10 @@ static bool configure(const struct settings *settings, struct ifreq request)
         error = error == EEXIST || error == EPERM ? 0 : error;
         if (error == EACCES)
             complain("cannot route %s to %s, which has IPv6 off; run: sysctl "
-                     "net.ipv6.conf.all.disable_ipv6=0",
+                     "net/ipv6/conf/all/disable_ipv6=0, or take that pool out",
+                     prefix_text(&pool->prefix, text), settings->tun);
+        else if (error == ENODEV && pool->prefix.family == AF_INET6)
+            complain("cannot route %s to %s: IPv6 needs an MTU of 1280 there",
                      prefix_text(&pool->prefix, text), settings->tun);
         else if (error)
             complain("cannot route %s to %s: %s", prefix_text(&pool->prefix, text), settings->tun,
@@ -106,9 +109,11 @@ int tun_open(const struct settings *settings)
     memcpy(request.ifr_name, settings->tun, sizeof(request.ifr_name));
     if (tun < 0 || ioctl(tun, TUNSETIFF, &request) < 0 ||
         ioctl(tun, TUNSETVNETHDRSZ, &(int){sizeof(struct virtio_net_hdr)}) < 0) {
-        complain("cannot open the tun device %s for N6 (%s); %s", settings->tun, strerror(errno),
-                 errno == EBUSY || errno == EINVAL ? "name another with n6 = tun:NAME"
-                                                   : "it needs /dev/net/tun and CAP_NET_ADMIN");
+        complain(
+            "cannot open the tun device %s for N6 (%s); %s", settings->tun, strerror(errno),
+            errno == EBUSY || errno == EINVAL
+                ? "it is in use, or no tun device with one queue; name another with n6 = tun:NAME"
+                : "it needs /dev/net/tun and CAP_NET_ADMIN");
     } else if (configure(settings, request)) {
         enable_offloads(tun);
         return tun;

@@ -28,7 +28,8 @@ extern "C" {
  */
 int udpdk_rule_add(const char *rule);
 
-/** Deletes by a rule's text, its id in decimal, or "all". Returns how many it has deleted. */
+/** Deletes by a rule's text, its id in decimal, or "all" that are not held. Returns how many it has
+ * deleted. */
 int udpdk_rule_del(const char *rule);
 
 /** Adds a rule from each line of a file's contents. Returns the number of rules. */
@@ -47,11 +48,13 @@ int udpdk_slice_del(const char *name);
 int udpdk_intent(const void *contents, size_t size);
 
 /**
- * The same, for a slice that belongs to the calling process. The slice goes when the process ends,
- * stays when the rules are replaced or a daemon reloads, and is made again in a daemon's next
- * instance. A child of fork() does not inherit it. To remove it works between two instances too.
+ * The same, for a slice that belongs to the calling process, with its rules. They go when the
+ * process ends, nobody else can change them, and they are made again in a daemon's next instance.
+ * Between two instances the call returns 0, and a fault in the flows is only logged later. A child
+ * of fork() inherits none.
  *
- * EBUSY, from this call and the others: the slice of that name has another holder, or none.
+ * EBUSY: a slice of that name exists, and this process does not hold it. The other calls give
+ * EBUSY for a held slice, also to its holder.
  */
 int udpdk_intent_hold(const void *contents, size_t size);
 

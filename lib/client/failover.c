@@ -58,10 +58,12 @@ static bool is_abandoned(const struct shared *shared)
 /* With calls paused. Returns the instance that the sockets are then in. */
 static struct shared *fall_back(struct shared *old, bool may_have_lent)
 {
-    struct shared *stand_in = stand_in_create(old);
     bool keeps_memory = may_have_lent;
     bool keeps_pool = keeps_memory && is_abandoned(old);
+    struct shared *stand_in = stand_in_create(old, keeps_pool);
 
+    if (keeps_pool)
+        atomic_store(&old->is_pool_kept, true); /* before the owner sees this process go */
     atomic_store(&owner_is_gone, true);
     path_outdate(&old->paths);
     retry_in(old == calls_instance() ? RETRY_MS : RETRY_AFTER_FAULT_MS);
@@ -72,7 +74,6 @@ static struct shared *fall_back(struct shared *old, bool may_have_lent)
     leave_instance();
     instance_ops = &stand_in_ops;
     engine_set_able(true);
-    stand_in_use_pool(stand_in, keeps_pool ? old->pool : NULL);
     enter_instance(stand_in);
     remote_replay_lost_changes();
     sets_reattach();
@@ -86,14 +87,13 @@ static struct shared *fall_back(struct shared *old, bool may_have_lent)
     return state.stand_in = stand_in;
 }
 
-/* False while the application has buffers of the old instance, which lies where the new one will.
- */
+/* False while the application has buffers. The old instance lies where the new one will. */
 static bool release_kept_memory(void)
 {
     callers_release_caches();
     if (pool_has_lent_any(state.stand_in->pool))
         return false;
-    stand_in_use_pool(state.stand_in, NULL);
+    stand_in_drop_pool(state.stand_in);
     memory_map_detach(&state.kept);
     state.kept.count = 0;
     zc_start();

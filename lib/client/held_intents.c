@@ -44,6 +44,15 @@ static void forget(const char *name)
     }
 }
 
+static bool has_room_for(const char *name)
+{
+    unsigned others = 0;
+
+    for (const struct held_intent *intent = first; intent; intent = intent->next)
+        others += strcmp(intent->slice.name, name) != 0;
+    return others < MAX_SLICES - 1;
+}
+
 int held_intents_change(const void *bytes, size_t size, struct problem *problem)
 {
     struct held_intent *intent = calloc(1, sizeof(*intent));
@@ -58,8 +67,9 @@ int held_intents_change(const void *bytes, size_t size, struct problem *problem)
 
     int result = removes < 0 ? removes : ask_owner(bytes, size, problem);
 
-    if (removes > 0 && result == -ENETDOWN)
-        result = 0; /* it has gone with its instance */
+    /* Between two instances only the copy changes. */
+    if (result == -ENETDOWN && (removes || has_room_for(intent->slice.name)))
+        result = 0;
     if (result >= 0)
         forget(intent->slice.name);
     if (result >= 0 && !removes) {

@@ -145,7 +145,7 @@ int udpdk_intent_hold(const void *contents, size_t size)
     int result =
         contents ? admit(&call, &problem) : PROBLEM(&problem, EFAULT, NULL, "the text is NULL");
 
-    /* Between two instances a client can still give a slice up. */
+    /* Between two instances a client can still change what it holds. */
     if (contents && call.shared && holder_is_client(this_holder))
         result = held_intents_change(contents, size, &problem);
     else if (result == 0)

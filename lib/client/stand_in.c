@@ -15,31 +15,47 @@ struct stand_in {
     struct shared shared;
     struct engine engine;
     struct host_view host;
+    struct rte_mempool *own_pool;
     struct rte_mempool empty_pool;
     char store[sizeof(struct pool_private) + sizeof(struct pool_slot)];
 };
 
-void stand_in_use_pool(struct shared *stand_in, struct rte_mempool *pool)
+void stand_in_drop_pool(struct shared *shared)
 {
-    stand_in->pool = pool ? pool : &container_of(stand_in, struct stand_in, shared)->empty_pool;
+    struct stand_in *stand_in = container_of(shared, struct stand_in, shared);
+
+    private_pool_destroy(stand_in->own_pool);
+    stand_in->own_pool = NULL;
+    shared->pool = &stand_in->empty_pool;
 }
 
-struct shared *stand_in_create_alone(struct rte_mempool *pool)
+static struct shared *create(struct rte_mempool *pool)
 {
     struct stand_in *made = memory_map_sparse(NULL, sizeof(*made), MAP_PRIVATE | MAP_ANONYMOUS, -1);
 
     if (made == MAP_FAILED)
         return NULL;
-    shared_init_alone(&made->shared, &made->engine, pool ? pool : &made->empty_pool);
+    if (!pool)
+        pool = log_is_preloaded() ? &made->empty_pool : (made->own_pool = private_pool_create());
+    if (!pool) {
+        munmap(made, sizeof(*made));
+        return NULL;
+    }
+    shared_init_alone(&made->shared, &made->engine, pool);
     made->shared.stepper = this_holder;
     made->shared.host = &made->host;
     engine_update_stepper(&made->engine);
     return &made->shared;
 }
 
-struct shared *stand_in_create(const struct shared *old)
+struct shared *stand_in_create_alone(void)
 {
-    struct shared *made = stand_in_create_alone(NULL);
+    return create(NULL);
+}
+
+struct shared *stand_in_create(const struct shared *old, bool keeps_pool)
+{
+    struct shared *made = create(keeps_pool ? old->pool : NULL);
 
     if (!made)
         return NULL;
@@ -51,8 +67,10 @@ struct shared *stand_in_create(const struct shared *old)
 
 void stand_in_destroy(struct shared *stand_in)
 {
-    if (stand_in)
-        munmap(stand_in, sizeof(struct stand_in));
+    if (!stand_in)
+        return;
+    stand_in_drop_pool(stand_in);
+    munmap(stand_in, sizeof(struct stand_in));
 }
 
 static void *allocate(size_t size)

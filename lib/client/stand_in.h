@@ -9,13 +9,15 @@
 
 extern const struct instance_ops stand_in_ops;
 
-/* With `old`'s interfaces, and a pool without buffers. NULL if memory is short. */
-struct shared *stand_in_create(const struct shared *old);
+/*
+ * These have a pool of their own for zero copy, which in a preloaded program is empty. The second
+ * has `old`'s interfaces, and with `keeps_pool` uses its pool instead. NULL if memory is short.
+ */
+struct shared *stand_in_create_alone(void);
+struct shared *stand_in_create(const struct shared *old, bool keeps_pool);
 
-/* Makes it use another pool, or with NULL its own again. */
-void stand_in_use_pool(struct shared *stand_in, struct rte_mempool *pool);
+/* Leaves it without buffers. */
+void stand_in_drop_pool(struct shared *stand_in);
 
 /* NULL does nothing. */
-/* For a process that has never had an instance. `pool` may be NULL. */
-struct shared *stand_in_create_alone(struct rte_mempool *pool);
 void stand_in_destroy(struct shared *stand_in);

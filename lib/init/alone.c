@@ -6,16 +6,11 @@
 #include "lib/kernel/kernel.h"
 #include "poller/engine/instance.h"
 
-static struct rte_mempool *pool;
-
 static int make_stand_in(struct problem *problem)
 {
     clock_measure_rate();
     holder_become(holder_of_client(1));
-    /* For zero copy, which an unchanged program does not use. */
-    if (!log_is_preloaded() && !(pool = private_pool_create()))
-        return PROBLEM(problem, ENOMEM, NULL, "out of memory");
-    if (!(instance->shared = stand_in_create_alone(pool)))
+    if (!(instance->shared = stand_in_create_alone()))
         return PROBLEM(problem, ENOMEM, NULL, "out of memory");
     instance->shared->spin_us = instance->config.spin_us;
     instance_ops = &stand_in_ops;
@@ -28,8 +23,6 @@ static void destroy_stand_in(void)
 {
     numbered_doorbells_close();
     stand_in_destroy(instance->shared);
-    private_pool_destroy(pool);
-    pool = NULL;
     engine_set_able(false);
     atomic_store(&owner_is_gone, false);
     holder_become(HOLDER_OWNER);

@@ -24,6 +24,9 @@ static int stage_line(char *line, const bool *stays, struct problem *problem)
         ((result = slice_find(spec.slice)) < 0 || (stays && result > 0 && !stays[result])))
         return PROBLEM(problem, ENOENT, NULL, "slice=%s: there is no such slice; add it first",
                        spec.slice);
+    if (policy_slice((unsigned)result)->holder)
+        return PROBLEM(problem, EBUSY, NULL, "slice=%s: a program holds it; name another",
+                       spec.slice);
     spec.actions.slice = (uint8_t)result;
     return rule_store_add(&spec, problem);
 }
@@ -50,13 +53,14 @@ static int delete_rule(char *text, struct problem *problem)
     if (sscanf(text, "%15s %c", only, &(char){0}) != 1)
         only[0] = '\0';
     if (strcasecmp(only, "all") == 0)
-        return rule_store_remove_all_but(0);
+        return rule_store_remove_all();
     if (parse_number(only, INT32_MAX, &id) == 0)
         count = rule_store_remove_id(id);
     else if ((count = rule_read(&spec, text, problem)) == 0 && spec.given)
         count = rule_store_remove(&spec);
     return count == 0 ? PROBLEM(problem, ENOENT, NULL,
-                                "there is no such rule; give its id, or its match and priority")
+                                "there is no such rule, or a program holds it; give its id, or its "
+                                "match and priority")
                       : count;
 }
 
@@ -83,7 +87,7 @@ static int load_rules(char *text, struct problem *problem)
 
 static int replace_rules(char *text, struct problem *problem)
 {
-    rule_store_remove_all_but(slices_held());
+    rule_store_remove_all();
     return load_rules(text, problem);
 }
 
@@ -276,7 +280,7 @@ int policy_replace_all(const struct policy_text *texts, unsigned count, unsigned
     mutex_lock(&lock);
     for (unsigned i = 0; i < MAX_SLICES; i++)
         before[i] = *policy_slice(i);
-    rule_store_remove_all_but(slices_held());
+    rule_store_remove_all();
     for (unsigned i = 0; i < count && result >= 0; i++)
         result = stage_text(&texts[ *blamed = i], is_named, problem);
     if (result >= 0)

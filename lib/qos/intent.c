@@ -74,6 +74,7 @@ static int stage_flow(struct intent *intent)
                        "flows: this one has no field to match, and would take all traffic");
     spec.actions.which |= ACTION_SLICE;
     spec.actions.slice = (uint8_t)intent->slice_index;
+    spec.is_held = intent->slice.holder != HOLDER_NONE;
     return intent->removes ? 0 : rule_store_add(&spec, problem);
 }
 

@@ -81,8 +81,12 @@ int slice_find_to_change(const struct slice_spec *spec, struct problem *problem)
 
     if (index < 0 || policy_slice((unsigned)index)->holder == spec->holder)
         return index;
-    return PROBLEM(problem, EBUSY, NULL, "the slice %s is %s; choose another name", spec->name,
-                   policy_slice((unsigned)index)->holder ? "held by a program" : "the instance's");
+    return PROBLEM(
+        problem, EBUSY, NULL,
+        policy_slice((unsigned)index)->holder
+            ? "a program holds the slice %s, and only it can change that, by udpdk_intent_hold()"
+            : "there is a slice %s already, which cannot be held",
+        spec->name);
 }
 
 int slice_find_or_unused(const struct slice_spec *spec, struct problem *problem)
@@ -94,13 +98,4 @@ int slice_find_or_unused(const struct slice_spec *spec, struct problem *problem)
                        "there can be %d slices beside the default one, and %s is one more",
                        MAX_SLICES - 1, spec->name);
     return index;
-}
-
-uint64_t slices_held(void)
-{
-    uint64_t bits = 0;
-
-    for (unsigned index = 0; index < MAX_SLICES; index++)
-        bits |= (uint64_t)(policy_slice(index)->holder != HOLDER_NONE) << index;
-    return bits;
 }

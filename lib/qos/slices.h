@@ -20,6 +20,3 @@ int slice_find_to_change(const struct slice_spec *spec, struct problem *problem)
 
 /* The index that it has or would get; or -EBUSY, or -ENOSPC. */
 int slice_find_or_unused(const struct slice_spec *spec, struct problem *problem);
-
-/* A bit for each slice that a process holds. */
-uint64_t slices_held(void);

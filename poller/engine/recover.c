@@ -42,7 +42,7 @@ void holder_has_gone(struct shared *shared, unsigned holder)
     bool has_run_engines = holder == HOLDER_POLLER || holder == shared->stepper;
 
     thread_caches_release_all(&shared->thread_caches, holder);
-    if (pool_forget_holder(shared->pool, holder))
+    if (!atomic_load(&shared->is_pool_kept) && pool_forget_holder(shared->pool, holder))
         atomic_store(&shared->sweep_is_due, true);
     engine_recover(shared, has_run_engines);
 }

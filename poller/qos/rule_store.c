@@ -13,6 +13,7 @@ struct entry {
     struct rule rule;          /* `added_in` is zero in a free entry */
     struct entry *next_listed; /* in the free list, or in the list of changed entries */
     bool is_listed;
+    bool is_held;
 };
 
 static struct store {
@@ -149,7 +150,9 @@ static struct same_match find_same_match(const struct rule_spec *spec, unsigned 
             memcmp(rule->value.words, spec->value.words, sizeof(spec->value.words)) != 0)
             continue;
         same.alike += will_exist(rule);
-        if (rule->rank >> 16 != spec->priority ||
+        if (entry_of(rule->id)->is_held != spec->is_held ||
+            (spec->is_held && rule->actions.slice != spec->actions.slice) ||
+            rule->rank >> 16 != spec->priority ||
             memcmp(rule->ranges, spec->ranges, sizeof(spec->ranges)) != 0 ||
             (rule->actions.which == ACTION_COUNT) != (spec->actions.which == ACTION_COUNT))
             continue;
@@ -221,6 +224,7 @@ int rule_store_add(const struct rule_spec *spec, struct problem *problem)
         stage(same.kept, false);
     if (!same.deleted)
         link_rule(&entry->rule, spec, (unsigned)subtable);
+    entry->is_held = spec->is_held;
     stage(&entry->rule, true);
     return (int)entry->rule.id;
 }
@@ -235,36 +239,34 @@ int rule_store_remove(const struct rule_spec *spec)
 
 int rule_store_remove_id(uint32_t id)
 {
-    if (id == 0 || id > store.id_count || !will_exist(&entry_of(id)->rule))
+    if (id == 0 || id > store.id_count || !will_exist(&entry_of(id)->rule) || entry_of(id)->is_held)
         return 0;
     stage(&entry_of(id)->rule, false);
     return 1;
 }
 
-static uint64_t slice_bit_of(uint32_t id)
+int rule_store_remove_all(void)
 {
-    const struct rule_actions *actions = &entry_of(id)->rule.actions;
+    int count = 0;
 
-    return actions->which & ACTION_SLICE ? UINT64_C(1) << actions->slice : 0;
+    for (uint32_t id = 1; id <= store.id_count; id++)
+        count += rule_store_remove_id(id);
+    return count;
 }
 
 int rule_store_remove_slice(unsigned slice)
 {
     int count = 0;
 
-    for (uint32_t id = 1; store.in_slice[slice] > 0 && id <= store.id_count; id++)
-        if (slice_bit_of(id) == UINT64_C(1) << slice)
-            count += rule_store_remove_id(id);
-    return count;
-}
+    for (uint32_t id = 1; store.in_slice[slice] > 0 && id <= store.id_count; id++) {
+        struct rule *rule = &entry_of(id)->rule;
 
-int rule_store_remove_all_but(uint64_t slices)
-{
-    int count = 0;
-
-    for (uint32_t id = 1; id <= store.id_count; id++)
-        if (!(slice_bit_of(id) & slices))
-            count += rule_store_remove_id(id);
+        if (will_exist(rule) && (rule->actions.which & ACTION_SLICE) &&
+            rule->actions.slice == slice) {
+            stage(rule, false);
+            count++;
+        }
+    }
     return count;
 }
 

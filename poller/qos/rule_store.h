@@ -19,6 +19,7 @@ struct rule_spec {
     struct port_range ranges[RULE_RANGES];
     uint16_t priority;
     struct rule_actions actions;
+    bool is_held; /* by its slice's holder: it replaces no rule, and goes only with that slice */
     /* These two are for its text alone. */
     char slice[SLICE_NAME_SIZE];
     uint32_t given; /* a bit for each word */
@@ -37,11 +38,11 @@ struct rule_info {
 /* Replaces the rule with that match and priority. Returns its id, or a negative errno. */
 int rule_store_add(const struct rule_spec *spec, struct problem *problem);
 
-/* These return how many rules they remove. `slices` has a bit for each slice. */
+/* These return how many rules they remove. Only the last removes held ones. */
 int rule_store_remove(const struct rule_spec *spec);
 int rule_store_remove_id(uint32_t id);
+int rule_store_remove_all(void);
 int rule_store_remove_slice(unsigned slice);
-int rule_store_remove_all_but(uint64_t slices);
 
 /* ---- Reading what is committed. ---- */
 

@@ -42,6 +42,7 @@ struct shared {
 
     _Atomic bool has_poller_process; /* which sends what the owner leaves behind */
     _Atomic bool is_ending;          /* the owner has dismissed its clients */
+    _Atomic bool is_pool_kept;       /* a dismissed client goes on with it, for zero copy */
     _Atomic bool stopping;           /* tells the poller to end */
     _Atomic bool failed; /* the owner, or a thread of it with a lock, is lost; nothing runs again */
     _Atomic bool was_repaired; /* some engine, since the last engine_recover() */

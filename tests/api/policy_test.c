@@ -77,6 +77,11 @@ TEST(a_held_slice_is_changed_by_nobody_else)
     assert_int_equal(udpdk_intent_hold(create, strlen(create)), 1);
     assert_fails(udpdk_intent(remove, strlen(remove)), EBUSY);
     assert_fails(udpdk_slice_add("held max=1M"), EBUSY);
+    assert_fails(udpdk_rule_add("teid=1 slice=held"), EBUSY);
+    assert_fails(udpdk_rule_del("teid=9"), ENOENT);
+    assert_true(udpdk_rule_add("teid=9 drop") > 0);
+    assert_int_equal(udpdk_rule_del("teid=9"), 1);
+    assert_true(udpdk_rule_del("all") >= 0);
     assert_int_equal(udpdk_rule_load("", 0, UDPDK_RULES_REPLACE), 0);
     assert_int_equal(udpdk_intent_hold(remove, strlen(remove)), 1);
     assert_int_equal(udpdk_slice_add("held"), 0);

@@ -12,6 +12,8 @@
  *     connect FD ADDRESS PORT            -> 0
  *     group FD OPTION GROUP [SOURCE]     -> 0            (MCAST_JOIN_GROUP and its kin, on port0)
  *     echo FD                            -> SIZE         (sends one datagram back)
+ *     lend FD                            -> SIZE         (receives one by zero copy, and keeps it)
+ *     send_lent FD                       -> 1            (sends that back)
  *     send FD ADDRESS PORT SIZE COUNT    -> COUNT ERRNO  (those that went, each with its number)
  *     receive FD                         -> SIZE NUMBER
  *     count FD                           -> COUNT        (of those numbered 0, 1, 2... in a row)
@@ -33,6 +35,7 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <udpdk/udpdk.h>
+#include <udpdk/zero_copy.h>
 #include <unistd.h>
 
 static uint32_t payload[65536 / sizeof(uint32_t)];
@@ -140,6 +143,13 @@ static long echo(int fd)
     return outcome(length);
 }
 
+static struct udpdk_buffer lent;
+
+static long lend(int fd)
+{
+    return udpdk_buffers_receive(fd, &lent, 1, 0) < 0 ? -errno : (long)lent.length;
+}
+
 static long set_option(int fd)
 {
     int option = next_number();
@@ -243,6 +253,10 @@ int main(int argc, char **argv)
             printf("%ld\n", count_in_order(first));
         } else if (strcmp(command, "close") == 0) {
             printf("%ld\n", outcome(udpdk_close(first)));
+        } else if (strcmp(command, "lend") == 0) {
+            printf("%ld\n", lend(first));
+        } else if (strcmp(command, "send_lent") == 0) {
+            printf("%ld\n", outcome(udpdk_buffers_send(first, &lent, 1, 0)));
         } else if (strcmp(command, "fork") == 0) {
             printf("%ld\n", fork_sleeper());
         } else if (strcmp(command, "fork_and_exit") == 0) {

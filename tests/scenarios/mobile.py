@@ -3,10 +3,12 @@
 import contextlib
 import itertools
 import json
+import select
 import signal
 import socket
 import struct
 import subprocess
+import time
 
 from frames import OURS, PEERS
 from scapy.contrib import pfcp as p
@@ -14,7 +16,7 @@ from scapy.contrib.gtp import GTP_U_Header, GTPPDUSessionContainer
 from scapy.layers.inet import ICMP, IP
 from scapy.packet import Raw
 from scapy.utils import wrpcap
-from world import SO_RCVBUFFORCE, add_address, output_of
+from world import PATIENCE, SO_RCVBUFFORCE, add_address, output_of
 
 from bench.lab import program, wait_for
 
@@ -114,6 +116,7 @@ class Core:
     def __init__(self, world, upf, own=OURS, peer=PEERS):
         self.upf, self.own, self.peer = upf, own, peer
         self.n4, self.n3 = world.socket(peer, 8805), world.socket(peer, 2152)
+        self.prober = world.socket(peer)
         self.sequence = itertools.count(1)
         self.requests = []  # the UPF's own, which have come while an answer was awaited
         self.answered = set()
@@ -123,17 +126,34 @@ class Core:
         header = p.PFCP(S=seid is not None, seid=seid, seq=next(self.sequence))
         return bytes(header / kind(IE_list=list(elements)))
 
+    def receive(self, deadline):
+        """The UPF's heartbeats would keep the socket's own timeout from ending a wait."""
+        assert time.monotonic() < deadline, "the awaited message has not come"
+        return p.PFCP(self.n4.recv(65536))
+
+    def await_heartbeat(self):
+        """Repeats its request, which an instance that is dying may yet take."""
+        request = self.message(p.PFCPHeartbeatRequest, p.IE_RecoveryTimeStamp())
+
+        def is_answered():
+            self.prober.sendto(request, (self.own, 8805))
+            return select.select([self.prober], [], [], 0.1)[0]
+
+        wait_for(is_answered, "a heartbeat's answer")
+
     def exchange(self, request):
         self.n4.sendto(request, (self.own, 8805))
-        while (answer := p.PFCP(self.n4.recv(65536))).message_type in (1, 12, 56):
+        deadline = time.monotonic() + PATIENCE
+        while (answer := self.receive(deadline)).message_type in (1, 12, 56):
             self.requests.append(answer)
         assert answer.seq == p.PFCP(request[:16]).seq
         return answer
 
     def request(self, kind):
         """The UPF's next request of that type that has had no reply."""
+        deadline = time.monotonic() + PATIENCE
         while True:
-            request = self.requests.pop(0) if self.requests else p.PFCP(self.n4.recv(65536))
+            request = self.requests.pop(0) if self.requests else self.receive(deadline)
             if request.message_type == kind and request.seq not in self.answered:
                 return request
 

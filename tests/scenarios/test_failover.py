@@ -92,6 +92,42 @@ def test_queued_datagrams_are_kept_and_stay_in_order(world, kernels_address, num
     shared_daemon(world)  # it clears up after the killed one
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("has_buffer", [True, False])
+def test_zero_copy_goes_on_meanwhile(world, kernels_address, number, has_buffer):
+    daemon, udp = shared_daemon(world), world.socket()
+    client = world.client(daemon)
+    fd = client.socket(ADDRESS[1])
+
+    def borrow(payload):
+        udp.sendto(payload, ADDRESS)
+        assert client("lend", fd) == len(payload)
+
+    def assert_returns(payload):
+        assert client("send_lent", fd) == 1
+        assert udp.recv(99) == payload
+
+    if has_buffer:
+        borrow(b"before")
+    client.tell("receive", client.socket(2002))  # so that it leaves while the daemon ends
+    end(world, daemon, number)
+    wait_for(lambda: udp.sendto(b"four", (OURS, 2002)) and client.has_answered(), "the kernel")
+    assert client.answer()[0] == 4
+    if has_buffer:
+        assert_returns(b"before")
+    borrow(b"meanwhile")
+    shared_daemon(world)
+    assert_returns(b"meanwhile")
+
+    def is_back():
+        before = kernels_datagrams(world.host)
+        borrow(b"after")
+        assert_returns(b"after")
+        return kernels_datagrams(world.host) == before
+
+    wait_for(is_back, "udpdk to carry it")
+
+
 def script(world, text):
     """It goes on from each `step()` when it gets SIGUSR1."""
     start = """

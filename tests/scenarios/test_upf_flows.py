@@ -7,6 +7,7 @@ import signal
 import socket
 import struct
 
+import pytest
 from frames import OURS, PEERS
 from mobile import (
     DN,
@@ -30,7 +31,7 @@ from scapy.contrib import pfcp as p
 from scapy.contrib.gtp import GTP_U_Header, GTPPDUSessionContainer
 from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import ICMPv6ND_RA, ICMPv6ND_RS, IPv6
-from world import App, output_of, stop
+from world import PATIENCE, App, Daemon, output_of, stop
 
 from bench.lab import program, wait_for
 
@@ -167,7 +168,7 @@ def test_a_guaranteed_rate_is_a_slice_for_as_long_as_its_qer(world):
     core.associate()
     guarantee = p.IE_GBR(ul=1000, dl=2000), p.IE_QFI(QFI=2)
     seid = core.establish(*plain_rules(more=qers(1)), qer(1, *guarantee))
-    assert slices() == {f"gbr-{core.upf.pid}-1-1": 2}
+    assert slices() == {"gbr-0201-1-1": 2}
     assert "3M" in core.ctl("slice", "list").replace(".0", "")
     core.send_up(1, ping(), qfi=2)
     core.downlink()
@@ -183,41 +184,54 @@ def test_a_guaranteed_rate_is_a_slice_for_as_long_as_its_qer(world):
     assert (with_many(2), with_many(3)) == ((1,), (75,))
     assert len(slices()) == 41
     core.modify(seid, p.IE_RemoveQER(IE_list=qers(1)))
-    assert f"gbr-{core.upf.pid}-1-1" not in slices()
+    assert "gbr-0201-1-1" not in slices()
     core.associate()
     assert slices() == {}
 
 
-def test_guaranteed_rates_outlast_a_daemons_reload_and_crash_but_not_the_upf(world):
+@pytest.mark.parametrize("ending", ["crash", "stop"])
+def test_sessions_and_guaranteed_rates_outlast_a_daemon_but_not_the_upf(world, ending):
+    def establish(number):
+        rules = plain_rules(number, ue(f"10.60.0.{number}"), qers(1))
+        return core.establish(*rules, qer(1, p.IE_GBR(ul=64, dl=64)))
+
     def held(*seids):
-        return {f"gbr-{upf.pid}-{seid}-1": 2 for seid in seids}
+        return {f"gbr-0201-{seid}-1": 2 for seid in seids}
 
     world.host.ip(f"address add {OURS}/24 dev eth0")
+    world.host.ip(f"address add {DN}/32 dev lo")
     app = f"[app]\nn4_addr = {OURS}\nue_pool = 10.60.0.0/16"
     daemon = world.daemon("xdp:eth0", address=None, more=app)
-    process = world.run([program("upf"), "-c", daemon.path])
-    process.wait_for_text("listening")
-    core = Core(world, upf := App(daemon.name, process))
+    process = world.run([program("upf"), "-c", daemon.path]).wait_for_text("listening")
+    core = Core(world, App(daemon.name, process))
     core.associate()
-    guarantee = qer(1, p.IE_GBR(ul=64, dl=64))
-    kept, gone = (
-        core.establish(*plain_rules(n, ue(f"10.60.0.{n}"), qers(1)), guarantee) for n in (1, 2)
-    )
+    kept, gone = establish(1), establish(2)
     daemon.popen.send_signal(signal.SIGHUP)
     daemon.process.wait_for_text("reloaded")
     assert slices() == held(kept, gone)
 
-    crashed = daemon.child()
-    stop(daemon.pid)  # so that no new instance starts yet
-    os.kill(crashed, signal.SIGKILL)
+    instance = daemon.child()
+    if ending == "crash":
+        stop(daemon.pid)  # so that no new instance starts yet
+        os.kill(instance, signal.SIGKILL)
+    else:
+        daemon.popen.terminate()
+        daemon.popen.wait(PATIENCE)
     process.wait_for_text("the instance has gone")
-    core.modify(kept, qer(1, p.IE_MBR(ul=128, dl=128), kind=p.IE_UpdateQER))
+    core.await_heartbeat()
+    core.assert_pings()
     core.ask(p.PFCPSessionDeletionRequest, seid=gone)
-    os.kill(daemon.pid, signal.SIGCONT)
+    new = establish(3)
+    if ending == "crash":
+        os.kill(daemon.pid, signal.SIGCONT)
+    else:
+        again = world.run([program("daemon"), "-c", daemon.path])
+        world.instances.append(Daemon(daemon.name, again))
     process.wait_for_text("joined the instance again")
-    assert slices() == held(kept)
+    assert slices() == held(kept, new)
+    core.assert_pings()
 
-    upf.popen.kill()
+    process.kill()
     wait_for(lambda: slices() == {}, "the slices to go")
 
 

@@ -176,7 +176,7 @@ def test_a_shared_interface_gets_a_tun_device_and_the_hosts_masquerade(world):
     assert bytes(core.downlink()[UDP].payload) == payload
     assert core.sessions()[0]["ue"] == [UE, "2001:db8:60:1::/64"]  # by way of the daemon
     core.modify(1, qer(7, p.IE_GBR(ul=64, dl=64)), raw(9, p.IE_PDR_Id(id=1), p.IE_QER_Id(id=7)))
-    assert f"gbr-{core.upf.pid}-1-7" in core.ctl("slice", "list")
+    assert "gbr-0201-1-7" in core.ctl("slice", "list")
     core.assert_pings()
 
 

@@ -187,8 +187,11 @@ class Agent(Instance):
         self.popen.stdin.write(" ".join(map(str, words)).encode() + b"\n")
         self.popen.stdin.flush()
 
+    def has_answered(self, seconds=0):
+        return select.select([self.popen.stdout], [], [], seconds)[0]
+
     def answer(self):
-        assert select.select([self.popen.stdout], [], [], 3 * PATIENCE)[0], "no answer"
+        assert self.has_answered(3 * PATIENCE), "no answer"
         numbers = tuple(map(int, self.popen.stdout.readline().split()))
         return numbers[0] if len(numbers) == 1 else numbers
 
