@@ -17,7 +17,7 @@ struct shared *stand_in_create_alone(void);
 struct shared *stand_in_create(const struct shared *old, bool keeps_pool);
 
 /* Leaves it without buffers. */
-void stand_in_drop_pool(struct shared *stand_in);
+void stand_in_drop_pool(struct shared *shared);
 
 /* NULL does nothing. */
 void stand_in_destroy(struct shared *stand_in);
