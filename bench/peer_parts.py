@@ -162,7 +162,8 @@ def many(testbed: Testbed, wanted: int) -> list[Verdict]:
 
 def _sockperf(testbed: Testbed) -> tuple[list[str], list[str]]:
     where = ["-i", _server(testbed)]
-    options = ["--full-rtt", "--msg-size=1400", "--pre-warmup-wait=1", "--time=1"]
+    # Without a rate, it has room for too few round trips, and fails.
+    options = ["--full-rtt", "--msg-size=1400", "--pre-warmup-wait=1", "--time=1", "--mps=2000000"]
     return ["sockperf", "ping-pong", *where, *options], ["sockperf", "server", *where]
 
 

@@ -8,12 +8,16 @@
  */
 #include "lib/peer/state.h"
 
+#include <rte_pause.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
 enum {
     POLLS_PER_CLOCK = 64,
     HOT_US = 1000,
+    /* A stream: this many datagrams, over one a microsecond, to a thread that has no others. */
+    STREAM_LENGTH = 32,
+    STREAM_PAUSE_US = 1,
     /* A check that later datagrams have passed by this long has been lost. */
     FENCE_TIMEOUT_MS = 20,
 };
@@ -182,14 +186,35 @@ static NOINLINE bool may_skip_fence(struct inflow *flow)
 
 /* ---- Polling ---- */
 
+/*
+ * Each look at the head takes its cache line from the writer, whose next send must fetch it back.
+ * So a reader that has caught up with a stream lets a few datagrams gather.
+ */
+static void pace_stream(struct inflow *flow)
+{
+    struct stream *stream = &flow->stream;
+    uint64_t taken = flow->received - stream->received;
+    bool is_alone = peer_datagrams - stream->threads_datagrams == taken;
+    uint64_t now = is_alone ? clock_now() : 0;
+    bool is_fast = is_alone && within_us(now, stream->at, taken);
+
+    *stream =
+        (struct stream){now, flow->received, peer_datagrams, is_fast ? stream->length + taken : 0};
+    while (stream->length >= STREAM_LENGTH && within_us(clock_now(), now, STREAM_PAUSE_US))
+        rte_pause();
+}
+
 static bool has_datagram(struct inflow *flow)
 {
     struct peer_record record;
 
     if (unlikely(!flow->reader.ring))
         return false;
-    if (peer_ring_is_empty(&flow->reader))
+    if (peer_ring_is_empty(&flow->reader)) {
+        if (flow->received != flow->stream.received)
+            pace_stream(flow);
         inflow_refresh(flow);
+    }
     while (inflow_peek(flow, &record)) {
         if (likely(!record.is_fence))
             return true;

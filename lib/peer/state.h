@@ -94,6 +94,12 @@ struct inflow {
     _Atomic uint32_t *shared_place; /* NULL unless a fork has found datagrams in it */
     unsigned empty_polls;
     uint64_t idle_since;
+    struct stream { /* as of when the reader last caught up with the writer */
+        uint64_t at;
+        uint64_t received;
+        uint64_t threads_datagrams;
+        uint64_t length; /* in datagrams */
+    } stream;
     TAILQ_ENTRY(inflow) in_hot;
     struct rte_mbuf view; /* of the next datagram, for the receive pipeline */
     struct packet meta;   /* where packet_of() looks */
