@@ -143,7 +143,7 @@ static void free_shared_state(void)
 
     heap_end_export();
     annex_close();
-    if (clients > 0 || atomic_load(&instance->shared->is_pool_kept))
+    if (clients > 0 || (instance->shared && atomic_load(&instance->shared->is_pool_kept)))
         return; /* they may yet touch it */
     shared_destroy(instance->shared);
     dpdk.rte_mempool_free(instance->pool);

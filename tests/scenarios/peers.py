@@ -69,7 +69,7 @@ class Network:
         self.world = world
         self.folder = world.folder / "peers"
         self.switch = world.new_host()
-        self.switch.ip("link add br0 up type bridge")
+        self.switch.ip("link add br0 up type bridge mcast_snooping 0")
 
     def add(self, address, address6=None):
         host = self.world.new_host()

@@ -52,7 +52,7 @@ def test_a_reinjected_datagram_arrives_on_its_interface(world, ours, peers, size
 
 def test_a_reinjected_datagram_passes_a_generic_program(world):
     world.host.ip("address flush dev eth0")
-    world.host.ip(f"link add br0 up address {frames.OUR_MAC.hex(':')} type bridge")
+    world.host.ip(f"link add br0 up address {frames.OUR_MAC.hex(':')} type bridge mcast_snooping 0")
     world.host.ip("link set eth0 master br0")
     world.host.ip(f"address add {OURS}/24 dev br0")
     agent = world.agent("xdp:br0", address=None)

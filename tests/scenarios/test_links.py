@@ -191,7 +191,7 @@ def test_a_new_mac_address_is_announced(world, device, address):
 
 
 def enslave(world):
-    world.host.ip(f"link add br0 up address {OUR_MAC.hex(':')} type bridge")
+    world.host.ip(f"link add br0 up address {OUR_MAC.hex(':')} type bridge mcast_snooping 0")
     world.host.ip("address flush dev eth0")
     world.host.ip("link set eth0 master br0")
 

@@ -245,7 +245,7 @@ def test_what_outgrows_our_frames_goes_through_the_kernel(world):
 
 def test_a_local_peers_segments_stay_apart_in_generic_mode(world):
     world.host.ip("address flush dev eth0")
-    world.host.ip(f"link add br0 up address {OUR_MAC.hex(':')} type bridge")
+    world.host.ip(f"link add br0 up address {OUR_MAC.hex(':')} type bridge mcast_snooping 0")
     world.host.ip("link set eth0 master br0")
     world.host.ip(f"address add {OURS}/24 dev br0")
     add_address(world.host, f"{OURS6}/64", "br0")

@@ -74,8 +74,8 @@ def test_a_prefix_is_taken_only_in_the_vlans_that_its_socket_hears(world, interf
 
 def with_its_tag_stripped(world):
     """A bridge takes the tag out of each frame that it forwards, as a NIC does, and a veth passes
-    it on so. Returns a packet socket that sends through one."""
-    world.peer.ip("link add br0 up type bridge")
+    it on so. Returns a packet socket that sends through one. Snooping would add IGMP reports."""
+    world.peer.ip("link add br0 up type bridge mcast_snooping 0")
     world.peer.ip("link set eth0 master br0")
     far = world.new_host()
     far.connect(world.peer, "eth0", "far")
@@ -107,7 +107,7 @@ def test_a_stripped_tag_does_not_pass_for_none(world):
 
 
 def test_a_bridges_member_that_strips_tags_is_refused(world):
-    world.host.ip("link add br0 up type bridge")
+    world.host.ip("link add br0 up type bridge mcast_snooping 0")
     world.host.ip("link set eth0 master br0")
     pong = world.app("pingpong", "-f pong", "xdp:eth0", more="vlan = 5")
     assert pong.popen.wait(PATIENCE) == 1 and "name br0 in its place" in pong.process.stderr
