@@ -29,6 +29,7 @@ static unsigned next_tag;
 static bool is_over_link;
 static int peers[2][OPEN_PORTS]; /* IPv4's, and IPv6's */
 static struct sentinels sentinels;
+static int loopback_sentinel;
 
 /* Knuth's linear congruential generator, of which the high bits are good. */
 static unsigned below(unsigned limit)
@@ -130,11 +131,27 @@ static void do_dup(struct slot *slot)
     slot->family = original->family;
 }
 
+/*
+ * On a busy core Linux may put off what goes by loopback. All namespaces share the core's queue, so
+ * the first trip follows the datagram, and the second its ICMP error.
+ */
+static void settle_loopback(void)
+{
+    char byte = 0;
+
+    for (int trip = 0; trip < 2; trip++) {
+        MUST(kernel.sendto(loopback_sentinel, &byte, 1, 0, AT(ipv4.loopback, PORT)));
+        MUST(kernel.recv(loopback_sentinel, &byte, 1, 0));
+    }
+}
+
 /* Shows what has reached the peer. */
 static void after_sending(void)
 {
-    if (!is_over_link)
+    if (!is_over_link) {
+        settle_loopback();
         return;
+    }
     settle_with(sentinels);
     for (int v6 = 0; v6 < 2; v6++)
         for (int i = 0; i < OPEN_PORTS; i++)
@@ -436,6 +453,8 @@ void play_random(unsigned seed, unsigned steps)
 {
     state = seed * 0x9e3779b97f4a7c15;
     is_over_link = false;
+    loopback_sentinel = peer_socket(AF_INET, SOCK_DGRAM, 0);
+    MUST(bind_to(loopback_sentinel, ipv4.loopback, PORT));
     play_part(steps);
     is_over_link = true;
     open_peers();
