@@ -55,36 +55,54 @@ static json_t *flows_of(const struct settings *settings, const struct session *s
     return flows;
 }
 
-/* Returns 0 or an errno. UPFs that share a daemon differ in the end of their address on N4. */
-static int submit(const struct settings *settings, const struct session *session,
-                  const struct rule *qer, bool is_removal)
+/* Tells apart the UPFs that share a daemon: N4's address, or a hash of it for IPv6. */
+static uint32_t tag_of(struct ip_addr n4)
+{
+    uint32_t tag = 0;
+
+    for (unsigned i = ip_addr_is_v6(n4) ? 0 : 3; i < 4; i++)
+        tag = tag * UINT32_C(0x9e3779b1) + ntohl(n4.words[i]);
+    return tag;
+}
+
+static json_t *intent_of(const struct settings *settings, const struct session *session,
+                         const struct rule *qer, bool is_removal)
 {
     uint64_t kbps = (uint64_t)qer->qer.guaranteed_kbps * (100 + OVERHEAD_PERCENT) / 100;
-    json_t *intent = json_pack(
-        "{s:s, s:{s:o, s:o}, s:o}", "operation", is_removal ? "remove" : "create", "slice", "name",
-        json_sprintf("gbr-%04x-%" PRIu64 "-%" PRIu32, ntohl(settings->n4.words[3]) & UINT16_MAX,
-                     session->seid, qer->id),
-        "guaranteed",
-        json_sprintf("%" PRIu64 "k", kbps < LEAST_KBPS  ? LEAST_KBPS
-                                     : kbps < MOST_KBPS ? kbps
-                                                        : MOST_KBPS),
-        "flows", is_removal ? json_array() : flows_of(settings, session, qer));
-    char *text = json_dumps(intent, 0);
-    int error = !text ? ENOMEM : udpdk_intent_hold(text, strlen(text)) < 0 ? errno : 0;
 
+    return json_pack("{s:s, s:{s:o, s:o}, s:o}", "operation", is_removal ? "remove" : "create",
+                     "slice", "name",
+                     json_sprintf("gbr-%08" PRIx32 "-%" PRIu64 "-%" PRIu32, tag_of(settings->n4),
+                                  session->seid, qer->id),
+                     "guaranteed",
+                     json_sprintf("%" PRIu64 "k", kbps < LEAST_KBPS  ? LEAST_KBPS
+                                                  : kbps < MOST_KBPS ? kbps
+                                                                     : MOST_KBPS),
+                     "flows", is_removal ? json_array() : flows_of(settings, session, qer));
+}
+
+/* Frees both, and submits the first unless they are equal. Returns 0 or an errno. */
+static int submit(json_t *intent, json_t *in_force)
+{
+    char *text = json_dumps(intent, 0);
+    int error = text ? 0 : ENOMEM;
+
+    if (text && !json_equal(intent, in_force) && udpdk_intent_hold(text, strlen(text)) < 0)
+        error = errno;
     free(text);
     json_decref(intent);
+    json_decref(in_force);
     return error;
 }
 
-static bool has_guarantee(const struct session *session, uint32_t id)
+static const struct rule *find_guarantee(const struct session *session, uint32_t id)
 {
     const struct rule *rule;
 
     EACH_RULE (rule, session, guaranteed_qers(session))
         if (rule->id == id)
-            return true;
-    return false;
+            return rule;
+    return NULL;
 }
 
 static int apply(const struct settings *settings, const struct session *from,
@@ -94,10 +112,15 @@ static int apply(const struct settings *settings, const struct session *from,
     int error = 0;
 
     EACH_RULE (rule, from, guaranteed_qers(from))
-        if (!has_guarantee(to, rule->id))
-            submit(settings, from, rule, true);
-    EACH_RULE (rule, to, guaranteed_qers(to))
-        error = error ? error : submit(settings, to, rule, false);
+        if (!find_guarantee(to, rule->id))
+            submit(intent_of(settings, from, rule, true), NULL);
+    EACH_RULE (rule, to, guaranteed_qers(to)) {
+        const struct rule *before = find_guarantee(from, rule->id);
+
+        error = error
+                    ?: submit(intent_of(settings, to, rule, false),
+                              before ? intent_of(settings, from, before, false) : NULL);
+    }
     return error;
 }
 

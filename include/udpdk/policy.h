@@ -50,11 +50,11 @@ int udpdk_intent(const void *contents, size_t size);
 /**
  * The same, for a slice that belongs to the calling process, with its rules. They go when the
  * process ends, nobody else can change them, and they are made again in a daemon's next instance.
- * Between two instances the call returns 0, and a fault in the flows is only logged later. A child
- * of fork() inherits none.
+ * Between two instances the call returns 0, and what the next one refuses is only logged; if it has
+ * too few slices, the oldest come first. A child of fork() inherits none.
  *
  * EBUSY: a slice of that name exists, and this process does not hold it. The other calls give
- * EBUSY for a held slice, also to its holder.
+ * EBUSY for a held slice, also to its holder, and udpdk_rule_del() does not find its rules.
  */
 int udpdk_intent_hold(const void *contents, size_t size);
 

@@ -14,13 +14,15 @@
 
 #include <udpdk/udpdk.h>
 
-enum { RETRY_MS = 200, RETRY_AFTER_FAULT_MS = 2000 };
+enum { RETRY_MS = 200, RETRY_AFTER_FAULT_MS = 2000, QUICK_TRIES = 10 };
 
 static struct {
     const struct config *config;
     struct shared *stand_in;
     struct memory_map kept; /* of the instance that it has left, for zero copy's buffers */
+    unsigned tries_while_lending;
     bool has_told_why;
+    bool is_out_for_good;
 } state;
 
 static void retry_in(unsigned ms)
@@ -82,22 +84,20 @@ static struct shared *fall_back(struct shared *old, bool may_have_lent)
         /* The application may go on writing there, so nothing else must be mapped in its place. */
         memory_map_blank(&state.kept);
         calls_schedule_move(NO_MOVE - 1);
+        state.is_out_for_good = true;
     }
     stand_in_destroy(state.stand_in);
     return state.stand_in = stand_in;
 }
 
-/* False while the application has buffers. The old instance lies where the new one will. */
-static bool release_kept_memory(void)
+/* The old instance lies where the new one will. */
+static void release_kept_memory(void)
 {
-    callers_release_caches();
-    if (pool_has_lent_any(state.stand_in->pool))
-        return false;
     stand_in_drop_pool(state.stand_in);
     memory_map_detach(&state.kept);
     state.kept.count = 0;
+    state.tries_while_lending = 0;
     zc_start();
-    return true;
 }
 
 /* With calls paused, and a welcome read. Returns the instance that the sockets are then in. */
@@ -105,11 +105,17 @@ static struct shared *go_back(struct problem *problem)
 {
     struct shared *shared;
 
-    if (!release_kept_memory()) {
+    if (zc_is_lending(state.stand_in->pool)) {
+        /* A forwarder has some between each receive and its send. */
+        if (state.tries_while_lending++ < QUICK_TRIES)
+            retry_in(RETRY_MS);
+        else
+            problem_describe(problem, NULL, "the program must first return its zero-copy buffers");
         join_end(NULL);
         return state.stand_in;
     }
     leave_instance();
+    release_kept_memory();
     if (join_attach(&shared, problem) < 0)
         return fall_back(state.stand_in, false);
     atomic_store(&owner_is_gone, false);
@@ -196,6 +202,11 @@ int failover_start(const struct config *config)
         return 0; /* the former in the child of a fork */
     calls_set_mover(move);
     return ksock_monitor_watch(join_connection(), remote_hang_up);
+}
+
+bool failover_may_return(void)
+{
+    return state.config && !state.config->is_alone && !state.is_out_for_good;
 }
 
 void failover_stop(void)

@@ -11,5 +11,8 @@
 /* For a client that has joined. With the table's lock held. */
 int failover_start(const struct config *config);
 
+/* Whether this process is a client that would join another instance. */
+bool failover_may_return(void);
+
 /* Once no socket is left. */
 void failover_stop(void);

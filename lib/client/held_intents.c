@@ -15,7 +15,7 @@ struct held_intent {
 };
 
 static struct mutex lock = MUTEX_INITIALIZER;
-static struct held_intent *first;
+static struct held_intent *first; /* the oldest, so that it is the last to lose its slice */
 
 static int ask_owner(const void *bytes, size_t size, struct problem *problem)
 {
@@ -29,19 +29,22 @@ static void destroy(struct held_intent *intent)
     free(intent);
 }
 
-static void forget(const char *name)
+/* Puts `intent`, or nothing, in the place of the one with that name, or else last. */
+static void replace(const char *name, struct held_intent *intent)
 {
     struct held_intent **link = &first;
 
     while (*link && strcmp((*link)->slice.name, name) != 0)
         link = &(*link)->next;
 
-    struct held_intent *intent = *link;
+    struct held_intent *old = *link;
+    struct held_intent *rest = old ? old->next : NULL;
 
-    if (intent) {
-        *link = intent->next;
-        destroy(intent);
-    }
+    if (intent)
+        intent->next = rest;
+    *link = intent ?: rest;
+    if (old)
+        destroy(old);
 }
 
 static bool has_room_for(const char *name)
@@ -71,13 +74,9 @@ int held_intents_change(const void *bytes, size_t size, struct problem *problem)
     if (result == -ENETDOWN && (removes || has_room_for(intent->slice.name)))
         result = 0;
     if (result >= 0)
-        forget(intent->slice.name);
-    if (result >= 0 && !removes) {
-        intent->next = first;
-        first = intent;
-    } else {
+        replace(intent->slice.name, removes ? NULL : intent);
+    if (result < 0 || removes)
         destroy(intent);
-    }
     mutex_unlock(&lock);
     return result;
 }
@@ -95,5 +94,5 @@ void held_intents_replay(void)
 void held_intents_forget(void)
 {
     while (first)
-        forget(first->slice.name);
+        replace(first->slice.name, NULL);
 }

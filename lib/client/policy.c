@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* <udpdk/policy.h>. */
+#include "lib/client/failover.h"
 #include "lib/client/held_intents.h"
 #include "lib/client/remote.h"
 #include "lib/qos/commands.h"
@@ -146,7 +147,7 @@ int udpdk_intent_hold(const void *contents, size_t size)
         contents ? admit(&call, &problem) : PROBLEM(&problem, EFAULT, NULL, "the text is NULL");
 
     /* Between two instances a client can still change what it holds. */
-    if (contents && call.shared && holder_is_client(this_holder))
+    if (contents && call.shared && failover_may_return())
         result = held_intents_change(contents, size, &problem);
     else if (result == 0)
         result = policy_hold(contents, size, this_holder, &problem);

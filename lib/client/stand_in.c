@@ -35,13 +35,9 @@ static struct shared *create(struct rte_mempool *pool)
 
     if (made == MAP_FAILED)
         return NULL;
-    if (!pool)
-        pool = log_is_preloaded() ? &made->empty_pool : (made->own_pool = private_pool_create());
-    if (!pool) {
-        munmap(made, sizeof(*made));
-        return NULL;
-    }
-    shared_init_alone(&made->shared, &made->engine, pool);
+    if (!pool && !log_is_preloaded() && !(pool = made->own_pool = private_pool_create()))
+        log_warning("there is no memory for buffers, so zero copy fails without an instance");
+    shared_init_alone(&made->shared, &made->engine, pool ?: &made->empty_pool);
     made->shared.stepper = this_holder;
     made->shared.host = &made->host;
     engine_update_stepper(&made->engine);

@@ -185,6 +185,21 @@ bool zc_has_lent(void)
     return load_relaxed(&has_lent);
 }
 
+/* Not by its tag, which a buffer also has in a TX ring that nobody drains, or in a parent's cache.
+ */
+bool zc_is_lending(const struct rte_mempool *pool)
+{
+    uint64_t end = atomic_load(&next_cookie_range);
+
+    for (uint32_t i = 0; i < pool->size; i++) {
+        uint64_t cookie = packet_of(pool_buffer(pool, i))->cookie & ~IS_OF_A_BLOCK;
+
+        if (cookie >= oldest_cookie && cookie < end)
+            return true;
+    }
+    return false;
+}
+
 void zc_start(void)
 {
     /* By a random step, so that the child of a fork does not repeat its parent's. */

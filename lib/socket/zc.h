@@ -69,12 +69,13 @@ static inline void zc_resume(const struct udpdk_buffer *buffer)
 int zc_return(struct caller *self, struct engine *engine, const struct udpdk_buffer *buffers,
               unsigned count);
 
-/* While no call is in progress. The second takes back all buffers. */
-void zc_start(void);
-
 /* Whether this process has ever used zero copy. */
 bool zc_has_lent(void);
-void zc_stop(void);
+
+/* While no call is in progress. The first tells whether the application has buffers of the pool. */
+bool zc_is_lending(const struct rte_mempool *pool);
+void zc_start(void);
+void zc_stop(void); /* takes back all buffers */
 
 /* Like socket_call_begin(), but sets errno for a descriptor that is not udpdk's. */
 bool zc_call_begin(struct call *call, int fd);

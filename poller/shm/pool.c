@@ -115,14 +115,6 @@ static bool retag_as_gone(struct rte_mbuf *mbuf, unsigned holder)
                                        false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
-bool pool_has_lent_any(const struct rte_mempool *pool)
-{
-    for (uint32_t i = 0; i < pool->size; i++)
-        if (buffer_holder(pool_buffer(pool, i)) == this_holder)
-            return true;
-    return false;
-}
-
 bool pool_has_lent(const struct rte_mempool *pool, const struct rte_mbuf *mbuf, unsigned holder)
 {
     const struct rte_mempool_memhdr *chunk;

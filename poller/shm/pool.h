@@ -153,9 +153,6 @@ uint64_t pool_list_spare(const struct rte_mempool *pool, bool *is_spare);
 /* Whether it is at that version, and no thread is in transit. */
 bool pool_is_still(const struct rte_mempool *pool, uint64_t version);
 
-/* Whether some buffer has this process's tag. */
-bool pool_has_lent_any(const struct rte_mempool *pool);
-
 /* Whether an address that may be anything is that of a buffer with this tag. */
 bool pool_has_lent(const struct rte_mempool *pool, const struct rte_mbuf *mbuf, unsigned holder);
 

@@ -20,6 +20,8 @@
  *     close FD                           -> 0
  *     fork                               -> PID          (of a child that has joined, and sleeps)
  *     fork_and_exit                      -> STATUS       (of a child that calls exit)
+ *     hand_down                          -> 0            (from a child, which takes the commands)
+ *     hold                               -> 0            (a slice)
  *     hoard, unhoard                     -> BUFFERS      (empties the pool, and fills it again)
  *     restart                            -> 0            (udpdk_cleanup, and udpdk_init)
  *     chdir                              -> 0            (to the root)
@@ -29,11 +31,14 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <udpdk/policy.h>
 #include <udpdk/udpdk.h>
 #include <udpdk/zero_copy.h>
 #include <unistd.h>
@@ -215,6 +220,24 @@ static long fork_and_exit(void)
     return child < 0 || waitpid(child, &status, 0) < 0 ? -errno : status;
 }
 
+static long hand_down(void)
+{
+    int status = 0;
+    pid_t child = fork();
+
+    if (child <= 0)
+        return outcome(child < 0 ? -1 : prctl(PR_SET_PDEATHSIG, SIGKILL));
+    waitpid(child, &status, 0);
+    exit(status != 0);
+}
+
+static long hold(void)
+{
+    static const char intent[] = "{\"operation\":\"create\",\"slice\":{\"name\":\"agent\"}}";
+
+    return outcome(udpdk_intent_hold(intent, strlen(intent)));
+}
+
 int main(int argc, char **argv)
 {
     char line[256];
@@ -261,6 +284,10 @@ int main(int argc, char **argv)
             printf("%ld\n", fork_sleeper());
         } else if (strcmp(command, "fork_and_exit") == 0) {
             printf("%ld\n", fork_and_exit());
+        } else if (strcmp(command, "hand_down") == 0) {
+            printf("%ld\n", hand_down());
+        } else if (strcmp(command, "hold") == 0) {
+            printf("%ld\n", hold());
         } else if (strstr(command, "hoard")) {
             printf("%ld\n", command[0] == 'h' ? hoard_take_all() : hoard_give_back());
         } else if (strcmp(command, "restart") == 0) {

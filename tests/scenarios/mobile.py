@@ -247,12 +247,12 @@ def start_upf(world, device, more="", app="", pool=POOLS, n4=OURS, **settings):
     return upf
 
 
-def start_core(world, device="packet:eth0", route=None, n6_mtu=1500, **settings):
-    """With a `route` for N3, all else goes to the data network."""
+def start_core(world, device="packet:eth0", route=None, n6_mtu=1500, n3="", **settings):
+    """With a `route` for N3, all else goes to the data network. `n3` has more keys of its port."""
     network, keys = add_data_network(world)
     n6 = f"[port1]\ndevice = {device.replace('eth0', 'eth1')}\n{keys}mtu = {n6_mtu}\n"
     more = f"route = {route}\n{n6}gateway = {DN}" if route else n6
-    core = Core(world, start_upf(world, device, more, **settings))
+    core = Core(world, start_upf(world, device, f"{n3}\n{more}", **settings))
     core.network = network
     return core
 

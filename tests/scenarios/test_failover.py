@@ -1,14 +1,17 @@
 """Clients whose daemon goes, and comes back."""
 
 import errno
+import mmap
 import os
+import resource
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from beside import kernels_datagrams
 from frames import OURS, PEERS
-from world import PATIENCE, assert_echoes, stop
+from world import PATIENCE, SANITIZED, assert_echoes, stop
 
 from bench.lab import program, wait_for
 
@@ -92,40 +95,107 @@ def test_queued_datagrams_are_kept_and_stay_in_order(world, kernels_address, num
     shared_daemon(world)  # it clears up after the killed one
 
 
+class Borrower:
+    """A client that echoes by zero copy."""
+
+    def __init__(self, world, daemon):
+        self.world, self.udp, self.agent = world, world.socket(), world.client(daemon)
+        self.fd = self.agent.socket(ADDRESS[1])
+
+    def borrow(self, payload):
+        self.udp.sendto(payload, ADDRESS)
+        assert self.agent("lend", self.fd) == len(payload)
+
+    def assert_returns(self, payload):
+        assert self.agent("send_lent", self.fd) == 1
+        assert self.udp.recv(99) == payload
+
+    def is_on_udpdk(self):
+        before = kernels_datagrams(self.world.host)
+        self.borrow(b"which way?")
+        self.assert_returns(b"which way?")
+        return kernels_datagrams(self.world.host) == before
+
+    def outlive(self, daemon, number):
+        """It waits in a call meanwhile, so that it leaves while the daemon ends."""
+        self.agent.tell("receive", self.agent.socket(2002))
+        end(self.world, daemon, number)
+        wait_for(
+            lambda: self.udp.sendto(b"four", (OURS, 2002)) and self.agent.has_answered(),
+            "the kernel",
+        )
+        assert self.agent.answer()[0] == 4
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("has_buffer", [True, False])
 def test_zero_copy_goes_on_meanwhile(world, kernels_address, number, has_buffer):
-    daemon, udp = shared_daemon(world), world.socket()
-    client = world.client(daemon)
-    fd = client.socket(ADDRESS[1])
-
-    def borrow(payload):
-        udp.sendto(payload, ADDRESS)
-        assert client("lend", fd) == len(payload)
-
-    def assert_returns(payload):
-        assert client("send_lent", fd) == 1
-        assert udp.recv(99) == payload
-
+    client = Borrower(world, daemon := shared_daemon(world))
     if has_buffer:
-        borrow(b"before")
-    client.tell("receive", client.socket(2002))  # so that it leaves while the daemon ends
-    end(world, daemon, number)
-    wait_for(lambda: udp.sendto(b"four", (OURS, 2002)) and client.has_answered(), "the kernel")
-    assert client.answer()[0] == 4
+        client.borrow(b"before")
+    client.outlive(daemon, number)
     if has_buffer:
-        assert_returns(b"before")
-    borrow(b"meanwhile")
+        client.assert_returns(b"before")
+    client.borrow(b"meanwhile")
     shared_daemon(world)
-    assert_returns(b"meanwhile")
+    client.assert_returns(b"meanwhile")
+    wait_for(client.is_on_udpdk, "udpdk to carry it")
 
-    def is_back():
+
+def test_a_buffer_that_is_kept_delays_the_return_and_the_log_says_so(world, kernels_address, capfd):
+    def has_told():
+        client.agent("receive", idle)
+        return "zero-copy buffers" in capfd.readouterr().err
+
+    client = Borrower(world, daemon := shared_daemon(world))
+    idle = client.agent.socket(timeout=0.1)
+    client.borrow(b"kept")
+    client.outlive(daemon, signal.SIGTERM)
+    shared_daemon(world)
+    wait_for(has_told, "the reason")
+    client.assert_returns(b"kept")
+    wait_for(client.is_on_udpdk, "udpdk to carry it")
+
+
+def test_a_buffer_that_a_killed_poller_never_sent_does_not_delay_the_return(world, kernels_address):
+    client = Borrower(world, daemon := shared_daemon(world))
+    world.client(daemon).socket(2003)  # so that the first does not poll the port itself
+    client.borrow(b"lost")
+    stats = daemon.stats()
+    for pid in (pids := [daemon.pid, stats["pid"], stats["poller"]["pid"]]):
+        stop(pid)
+    assert client.agent("send_lent", client.fd) == 1
+    for pid in pids:
+        os.kill(pid, signal.SIGKILL)
+    daemon.popen.wait(PATIENCE)
+    wait_for(lambda: "xdp" not in world.host.ip("link show eth0"), "the XDP program to go")
+    shared_daemon(world)
+    wait_for(client.is_on_udpdk, "udpdk to carry it")
+
+
+def test_a_child_of_the_time_without_a_daemon_joins_the_next(world, kernels_address):
+    client = Borrower(world, daemon := shared_daemon(world))
+    client.outlive(daemon, signal.SIGTERM)
+    assert not client.is_on_udpdk()
+    assert client.agent("hand_down") == 0
+    shared_daemon(world)
+    wait_for(client.is_on_udpdk, "udpdk to carry it")
+
+
+@pytest.mark.skipif(SANITIZED, reason="optional: a sanitizer needs address space of its own")
+def test_a_client_without_memory_for_zero_copy_goes_on_and_returns(world, kernels_address):
+    def is_on_udpdk():
         before = kernels_datagrams(world.host)
-        borrow(b"after")
-        assert_returns(b"after")
+        client.agent.assert_echoes(client.fd, client.udp, b"which way?", ADDRESS)
         return kernels_datagrams(world.host) == before
 
-    wait_for(is_back, "udpdk to carry it")
+    client = Borrower(world, daemon := shared_daemon(world))
+    size = int(Path(f"/proc/{client.agent.pid}/statm").read_text().split()[0]) * mmap.PAGESIZE
+    resource.prlimit(client.agent.pid, resource.RLIMIT_AS, (size + (10 << 20),) * 2)
+    client.outlive(daemon, signal.SIGTERM)
+    assert not is_on_udpdk()
+    shared_daemon(world)
+    wait_for(is_on_udpdk, "udpdk to carry it")
 
 
 def script(world, text):

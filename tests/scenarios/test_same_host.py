@@ -1,11 +1,13 @@
 """Same-host peers: their sockets behave as before. test_same_host_trust.py has who is a peer."""
 
+import errno
 import json
 import os
 import socket
 import subprocess
 from pathlib import Path
 from socket import IPPROTO_IP, IPPROTO_IPV6, SOL_SOCKET, SOL_UDP
+from types import SimpleNamespace
 
 import pytest
 from beside import kernels_datagrams
@@ -445,6 +447,12 @@ def test_linked_programs_need_no_port(net, way):
     total = sink.interrupt()
     assert (total["packets"], total["reordered"]) == (sent["packets"], 0)
     assert kernels_datagrams(hosts[0])[1] < sent["packets"] / 2
+
+
+def test_without_an_instance_no_slice_can_be_held(world):
+    config = world.folder / "peers.ini"
+    config.write_text("[dpdk]\nsame_host = peers\n")
+    assert world.client(SimpleNamespace(name="", path=config))("hold") == -errno.ENETDOWN
 
 
 @pytest.fixture

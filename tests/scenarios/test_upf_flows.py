@@ -168,7 +168,7 @@ def test_a_guaranteed_rate_is_a_slice_for_as_long_as_its_qer(world):
     core.associate()
     guarantee = p.IE_GBR(ul=1000, dl=2000), p.IE_QFI(QFI=2)
     seid = core.establish(*plain_rules(more=qers(1)), qer(1, *guarantee))
-    assert slices() == {"gbr-0201-1-1": 2}
+    assert slices() == {"gbr-c0000201-1-1": 2}
     assert "3M" in core.ctl("slice", "list").replace(".0", "")
     core.send_up(1, ping(), qfi=2)
     core.downlink()
@@ -184,20 +184,35 @@ def test_a_guaranteed_rate_is_a_slice_for_as_long_as_its_qer(world):
     assert (with_many(2), with_many(3)) == ((1,), (75,))
     assert len(slices()) == 41
     core.modify(seid, p.IE_RemoveQER(IE_list=qers(1)))
-    assert "gbr-0201-1-1" not in slices()
+    assert "gbr-c0000201-1-1" not in slices()
     core.associate()
     assert slices() == {}
 
 
-@pytest.mark.parametrize("ending", ["crash", "stop"])
-def test_sessions_and_guaranteed_rates_outlast_a_daemon_but_not_the_upf(world, ending):
-    def establish(number):
-        rules = plain_rules(number, ue(f"10.60.0.{number}"), qers(1))
-        return core.establish(*rules, qer(1, p.IE_GBR(ul=64, dl=64)))
+def test_a_guaranteed_flow_passes_the_backlog_of_a_higher_priority(world):
+    core = start_core(world, n3="max_rate = 1M")
+    core.associate()
+    core.establish(*plain_rules())
+    core.establish(*plain_rules(2, ue("10.60.0.2"), qers(1)), qer(1, p.IE_GBR(ul=500, dl=500)))
+    core.ctl("slice", "add", "default", "priority=15")
+    core.assert_pings()  # so that the neighbours are known
+    server = world.socket(DN, 9, core.network)
+    for address in [UE] * 400 + ["10.60.0.2"] * 10:  # 3 s of the link's time
+        server.sendto(bytes(1000), (address, 7))
+    order = [core.downlink().teid for _ in range(300)]
+    assert order.count(102) == 10
 
-    def held(*seids):
-        return {f"gbr-0201-{seid}-1": 2 for seid in seids}
 
+def guaranteed(core, number):
+    rules = plain_rules(number, ue(f"10.60.0.{number}"), qers(1))
+    return core.establish(*rules, qer(1, p.IE_GBR(ul=64, dl=64)))
+
+
+def held(*seids):
+    return {f"gbr-c0000201-{seid}-1": 2 for seid in seids}
+
+
+def start_as_client(world):
     world.host.ip(f"address add {OURS}/24 dev eth0")
     world.host.ip(f"address add {DN}/32 dev lo")
     app = f"[app]\nn4_addr = {OURS}\nue_pool = 10.60.0.0/16"
@@ -205,7 +220,19 @@ def test_sessions_and_guaranteed_rates_outlast_a_daemon_but_not_the_upf(world, e
     process = world.run([program("upf"), "-c", daemon.path]).wait_for_text("listening")
     core = Core(world, App(daemon.name, process))
     core.associate()
-    kept, gone = establish(1), establish(2)
+    return daemon, process, core
+
+
+def start_again(world, daemon):
+    again = world.run([program("daemon"), "-c", daemon.path])
+    world.instances.append(Daemon(daemon.name, again))
+    again.wait_for_text("the poller is")
+
+
+@pytest.mark.parametrize("ending", ["crash", "stop"])
+def test_sessions_and_guaranteed_rates_outlast_a_daemon_but_not_the_upf(world, ending):
+    daemon, process, core = start_as_client(world)
+    kept, gone = guaranteed(core, 1), guaranteed(core, 2)
     daemon.popen.send_signal(signal.SIGHUP)
     daemon.process.wait_for_text("reloaded")
     assert slices() == held(kept, gone)
@@ -221,18 +248,39 @@ def test_sessions_and_guaranteed_rates_outlast_a_daemon_but_not_the_upf(world, e
     core.await_heartbeat()
     core.assert_pings()
     core.ask(p.PFCPSessionDeletionRequest, seid=gone)
-    new = establish(3)
+    new = guaranteed(core, 3)
     if ending == "crash":
         os.kill(daemon.pid, signal.SIGCONT)
     else:
-        again = world.run([program("daemon"), "-c", daemon.path])
-        world.instances.append(Daemon(daemon.name, again))
+        start_again(world, daemon)
     process.wait_for_text("joined the instance again")
     assert slices() == held(kept, new)
     core.assert_pings()
 
     process.kill()
     wait_for(lambda: slices() == {}, "the slices to go")
+
+
+def test_a_daemon_with_one_free_slice_gives_it_to_the_older_guarantee(world):
+    daemon, process, core = start_as_client(world)
+    older = guaranteed(core, 1)
+    daemon.popen.terminate()
+    daemon.popen.wait(PATIENCE)
+    process.wait_for_text("the instance has gone")
+    core.await_heartbeat()
+    newer = guaranteed(core, 2)
+    core.modify(older, far(2, 201, update=True))
+    guaranteed(core, 3)
+    stop(process.pid)
+    start_again(world, daemon)
+    for number in range(62):
+        core.ctl("slice", "add", f"operators{number}")
+    os.kill(process.pid, signal.SIGCONT)
+    process.wait_for_text(f"refuses the slice {next(iter(held(newer)))}")
+    assert held(older).items() <= slices().items()
+    core.await_heartbeat()
+    core.modify(newer, far(1, update=True, DROP=1))  # which leaves its guarantee as it is
+    process.kill()
 
 
 def test_one_command_finds_a_wrong_teid_pool_or_mtu(world):
