@@ -5,6 +5,7 @@
 #include "apps/common/timing.h"
 #include "apps/upf/guarantees.h"
 #include "apps/upf/status.h"
+#include "apps/upf/tun.h"
 #include "apps/upf/workers.h"
 
 #include <getopt.h>
@@ -142,6 +143,7 @@ static int do_chores(uint64_t now)
     if (is_tick) {
         tick_at = now + TICK_MS;
         n4_supervise(&n4, now);
+        tun_restore_routes(&settings);
     }
     if (is_tick || (now < listing_until && now > published_at)) {
         published_at = now;

@@ -6,12 +6,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/if_tun.h>
+#include <linux/rtnetlink.h>
 #include <linux/virtio_net.h>
 #include <net/route.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 enum { QUEUE_PACKETS = 2048 };
+
+static int link_news = -1;
+static int tun_index;
 
 static int control(int family, unsigned long request, void *argument)
 {
@@ -22,13 +26,13 @@ static int control(int family, unsigned long request, void *argument)
     return error;
 }
 
-static int add_route(const struct prefix *pool, char *device)
+static int add_route(const struct prefix *pool, const char *device)
 {
     struct in6_rtmsg v6 = {.rtmsg_dst_len = pool->length,
                            .rtmsg_metric = 1,
                            .rtmsg_flags = RTF_UP,
-                           .rtmsg_ifindex = (int)if_nametoindex(device)};
-    struct rtentry v4 = {.rt_flags = RTF_UP, .rt_dev = device};
+                           .rtmsg_ifindex = tun_index};
+    struct rtentry v4 = {.rt_flags = RTF_UP, .rt_dev = (char *)device};
     struct sockaddr_in network = address_of(0, 0);
     struct sockaddr_in mask =
         address_of(htonl((uint32_t) ~(UINT64_C(0xffffffff) >> pool->length % 64)), 0);
@@ -101,6 +105,45 @@ static void enable_offloads(int tun)
         ioctl(tun, TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6);
 }
 
+static bool follow_link(const char *device)
+{
+    struct sockaddr_nl links = {.nl_family = AF_NETLINK, .nl_groups = RTMGRP_LINK};
+
+    tun_index = (int)if_nametoindex(device);
+    link_news = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
+    if (link_news >= 0 && bind(link_news, (struct sockaddr *)&links, sizeof(links)) == 0)
+        return true;
+    complain("cannot follow %s: %s", device, strerror(errno));
+    return false;
+}
+
+void tun_restore_routes(const struct settings *settings)
+{
+    struct {
+        struct nlmsghdr header;
+        struct ifinfomsg link;
+    } news;
+    bool has_changed = false;
+
+    while (link_news >= 0) {
+        if (recv(link_news, &news, sizeof(news), 0) == sizeof(news))
+            has_changed |= news.link.ifi_index == tun_index;
+        else if (errno == ENOBUFS)
+            has_changed = true;
+        else
+            break;
+    }
+    for (unsigned i = 0; has_changed && i < settings->pool_count; i++)
+        add_route(&settings->pools[i].prefix, settings->tun);
+}
+
+void tun_close(int tun)
+{
+    close(tun);
+    close(link_news);
+    link_news = -1;
+}
+
 int tun_open(const struct settings *settings)
 {
     struct ifreq request = {.ifr_flags = IFF_TUN | IFF_NO_PI | IFF_VNET_HDR};
@@ -114,10 +157,10 @@ int tun_open(const struct settings *settings)
             errno == EBUSY || errno == EINVAL
                 ? "it is in use, or no tun device with one queue; name another with n6 = tun:NAME"
                 : "it needs /dev/net/tun and CAP_NET_ADMIN");
-    } else if (configure(settings, request)) {
+    } else if (follow_link(request.ifr_name) && configure(settings, request)) {
         enable_offloads(tun);
         return tun;
     }
-    close(tun);
+    tun_close(tun);
     return -1;
 }

@@ -7,6 +7,10 @@
 
 /* Makes or takes the device, and routes the pools into it. Returns it, or -1 after complaining. */
 int tun_open(const struct settings *settings);
+void tun_close(int tun);
+
+/* Call it now and then: Linux deletes the routes of a device that goes down. */
+void tun_restore_routes(const struct settings *settings);
 
 /* Reads up to BURST packets without waiting. Returns how many, or -1 with errno. */
 int tun_receive(int tun, struct udpdk_buffer buffers[BURST]);

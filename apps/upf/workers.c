@@ -10,7 +10,6 @@
 #include <pthread.h>
 #include <stdalign.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
 enum { SAMPLE_MS = 1, IDLE_MS = 100, DRAIN_NS = NS_PER_MS };
 
@@ -145,7 +144,7 @@ void workers_stop(void)
     for (unsigned i = 0; i < most_so_far; i++)
         close_sockets(&workers[i]);
     if (tun >= 0)
-        close(tun);
+        tun_close(tun);
 }
 
 struct forwarder *workers_first(void)

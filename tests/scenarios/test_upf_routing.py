@@ -41,6 +41,8 @@ from scapy.layers.inet6 import (
 from scapy.packet import Raw
 from world import PATIENCE, add_address, inside, stop
 
+from bench.lab import wait_for
+
 BOTH = p.IE_UE_IP_Address(V4=1, V6=1, ipv4=UE, ipv6=UE6)
 IPV6_ON = "net.ipv6.conf.all.disable_ipv6=0"
 
@@ -176,7 +178,7 @@ def test_a_shared_interface_gets_a_tun_device_and_the_hosts_masquerade(world):
     assert bytes(core.downlink()[UDP].payload) == payload
     assert core.sessions()[0]["ue"] == [UE, "2001:db8:60:1::/64"]  # by way of the daemon
     core.modify(1, qer(7, p.IE_GBR(ul=64, dl=64)), raw(9, p.IE_PDR_Id(id=1), p.IE_QER_Id(id=7)))
-    assert "gbr-0201-1-7" in core.ctl("slice", "list")
+    assert "gbr-c0000201-1-7" in core.ctl("slice", "list")
     core.assert_pings()
 
 
@@ -218,6 +220,21 @@ def test_a_tun_device_that_exists_keeps_its_address(world):
     server.sendto(b"answer", server.recvfrom(99)[1])
     assert bytes(core.downlink()[UDP].payload) == b"answer"
     assert "tx-checksumming: off" in world.host.run("ethtool", "-k", "Ogstun")  # for its next user
+
+
+def test_the_pools_routes_return_when_the_tun_device_does(world):
+    def routes():
+        return [
+            world.host.ip(f"{family} route show dev upf0 proto boot") for family in ("-4", "-6")
+        ]
+
+    world.host.run("sysctl", "-q", IPV6_ON)
+    start_upf(world, "packet:eth0", app="n6 = tun")
+    before = routes()
+    assert [each.split()[0] for each in before] == POOLS.split(", ")
+    world.host.ip("link set upf0 down")
+    world.host.ip("link set upf0 up")
+    wait_for(lambda: routes() == before, "the routes")
 
 
 def test_a_pool_that_the_tun_device_cannot_carry_stops_the_start(world):
