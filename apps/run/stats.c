@@ -25,12 +25,18 @@ static _Noreturn void give_up(const char *what)
     exit(EXIT_CANNOT_START);
 }
 
-/* The processes open the file by this process's descriptor, so they may close all of their own. */
+/* Its descriptor is inherited, with a number that programs do not expect to get. */
 static const struct counts *share_counts(void)
 {
-    int fd = memfd_create("udpdk-run", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    enum { OUT_OF_THE_WAY = 500 };
+    int fd = memfd_create("udpdk-run", MFD_ALLOW_SEALING);
+    int moved = fcntl(fd, F_DUPFD, OUT_OF_THE_WAY);
     char path[64];
 
+    if (moved >= 0) {
+        close(fd);
+        fd = moved;
+    }
     if (fd < 0 || ftruncate(fd, sizeof(struct counts)) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0)
         give_up("make the counters");

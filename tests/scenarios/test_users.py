@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from beside import kernels_datagrams
+from beside import kernels_datagrams, paths_of
 from frames import OURS
 from world import assert_echoes, output_of, stop
 
@@ -164,6 +164,18 @@ def test_a_user_who_takes_the_daemons_address_stops_no_program(world, serve):
     world.run([*as_user(BOB), sys.executable, "-I", "-c", squat]).wait_for_text("listening")
     assert f"user {BOB} runs" in serve(2001, 0).stderr
     assert not is_on_udpdk(world, 2001)
+
+
+@pytest.mark.parametrize(
+    "entry", [as_user(ANN), ["unshare", "--pid", "--fork", "--mount-proc"]], ids=["user", "proc"]
+)
+def test_stats_count_a_program_that_cannot_open_udpdk_runs_files(world, programs, entry):
+    script = "import socket as s; s.socket(type=s.SOCK_DGRAM).sendto(b'', ('127.0.0.1', 9))"
+    world.host.ip("link set lo up")
+    run = [f"{programs}/udpdk-run", "--same-host", "/run/peers", "--json", "--"]
+    process = world.run([*run, *entry, sys.executable, "-I", "-c", script])
+    process.finish()
+    assert paths_of(process) == [(0, 0), (0, 1)]
 
 
 def name_of_instance(*choice):

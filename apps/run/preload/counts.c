@@ -8,21 +8,33 @@
 
 struct counts *counts;
 
-void counts_open(void)
+/* The descriptor, or udpdk-run's process id, may be another's by now. */
+static bool map_counts(int fd)
 {
-    const char *path = secure_getenv(SETTING_COUNTS);
-    int fd = path ? open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
     struct stat status;
 
-    if (fd < 0)
-        return;
-    /* udpdk-run may have ended, and the path be another process's file by now. */
-    if (fstat(fd, &status) == 0 && status.st_size == sizeof(*counts) &&
-        LIBC(fcntl)(fd, F_GET_SEALS) == (F_SEAL_SHRINK | F_SEAL_GROW)) {
+    if (LIBC(fcntl)(fd, F_GET_SEALS) == (F_SEAL_SHRINK | F_SEAL_GROW) && fstat(fd, &status) == 0 &&
+        status.st_size == sizeof(*counts)) {
         void *memory = mmap(NULL, sizeof(*counts), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
         counts = memory == MAP_FAILED ? NULL : memory;
     }
+    return counts;
+}
+
+/* A parent may have closed the inherited descriptor; another user or /proc cannot open the path. */
+void counts_open(void)
+{
+    const char *path = secure_getenv(SETTING_COUNTS);
+
+    if (!path || map_counts((int)strtol(basename(path), NULL, 10)))
+        return;
+
+    int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+
+    if (fd < 0)
+        return;
+    map_counts(fd);
     LIBC(close)(fd);
 }
 

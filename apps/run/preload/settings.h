@@ -11,7 +11,7 @@
 #define SETTING_SAME_HOST "UDPDK_SAME_HOST"
 #define SETTING_HOST_POLICY "UDPDK_HOST_POLICY"
 #define SETTING_RUN_ID "UDPDK_RUN_ID"
-/* The path of a file that holds a struct counts, which all of the run's processes map. */
+/* /proc/PID/fd/N, a file with a struct counts. All of the run's processes inherit and map it. */
 #define SETTING_COUNTS "UDPDK_RUN_COUNTS"
 
 enum path { BY_UDPDK, BY_KERNEL, BY_PEERS, PATHS };
