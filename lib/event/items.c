@@ -255,7 +255,7 @@ static int add(struct set *set, struct socket *socket, int fd, const struct epol
     store_relaxed(&set->has_items, true);
     atomic_fetch_or(&socket->set_bits, set_wake_bit(set));
     if (peer_ops())
-        peer_ops()->follow(socket, false);
+        peer_ops()->follow_sets(socket);
     arm(item);
     return 0;
 }

@@ -63,7 +63,7 @@ static void clear_pending(struct socket *socket, uint32_t before, uint32_t flags
     if ((before & flags) &&
         atomic_compare_exchange_strong(&socket->ksock.pending, &before, before & ~flags) &&
         (flags & KSOCK_DATA))
-        store_relaxed(&socket->sock->kernel.has_backlog, false);
+        store_relaxed(&__atomic_load_n(&socket->sock, __ATOMIC_RELAXED)->kernel.has_backlog, false);
 }
 
 static bool is_empty(int fd)

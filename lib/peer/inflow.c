@@ -138,6 +138,12 @@ static bool takes_peers(const struct socket *socket)
            !socket->raw_protocol;
 }
 
+void inflows_follow_sets(struct socket *socket)
+{
+    if (!takes_peers(socket))
+        inflows_end(socket);
+}
+
 void inflows_follow(struct socket *socket)
 {
     struct inflows *in = inflows_of(socket);
@@ -176,7 +182,7 @@ void inflow_serve(struct inflow *flow, uint32_t events)
 
 static bool policy_admits_arrival(const struct socket *socket, const struct arrival *arrival)
 {
-    struct endpoint local = {arrival->destination, socket->sock->binding.local.port};
+    struct endpoint local = {arrival->destination, inflows_of(socket)->settings.local.port};
     struct host_query query = {
         .route = {arrival->source.address, local.address,
                   ip_needs_interface(&arrival->source.address) ? arrival->index : 0},
@@ -204,7 +210,7 @@ static void begin(struct socket *socket, const struct arrival *arrival,
 {
     struct inflows *in = inflows_of(socket);
     struct peer_message claim = {PEER_VERSION, PEER_CLAIM, .address = arrival->destination,
-                                 .port = socket->sock->binding.local.port, .ttl = arrival->ttl};
+                                 .port = in->settings.local.port, .ttl = arrival->ttl};
     struct inflow *flow = link_open(WATCH_INFLOW, socket, connection);
 
     if (!flow)
@@ -251,7 +257,6 @@ static bool claim(struct socket *socket, struct arrival *arrival)
             descriptor_close_hidden(&connection);
             break;
         }
-        inflows_follow(socket);
         begin(socket, arrival, &entry, connection);
         has_claimed = true;
     }
@@ -283,6 +288,11 @@ static void try_source(struct socket *socket, struct arrival *arrival, uint64_t 
     if (!is_steady || within_ms(now, source->tried_at, source->pause_ms) ||
         within_ms(now, in->tried_at, TRY_GAP_MS) || !takes_peers(socket) || !reader_claim(socket))
         return;
+    /* That lock comes first in the order. The source's next datagram tries again. */
+    if (pthread_mutex_trylock(&socket->lock) != 0)
+        return;
+    inflows_follow(socket);
+    pthread_mutex_unlock(&socket->lock);
     source->tried_at = in->tried_at = now;
     end_idle(in, now);
 

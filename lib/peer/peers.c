@@ -104,14 +104,14 @@ static void follow(struct socket *socket, bool has_new_address)
     links_visit(WATCH_INFLOW, yield_to_newcomer);
 }
 
-static void follow_one(struct socket *socket)
+static void follow_sets(struct socket *socket)
 {
-    follow(socket, false);
+    with_inflows(socket, inflows_follow_sets);
 }
 
 static void follow_all(void)
 {
-    links_visit(WATCH_INFLOW, follow_one);
+    links_visit(WATCH_INFLOW, follow_sets);
 }
 
 static void leave_folder(struct socket *socket)
@@ -159,6 +159,7 @@ static const struct peer_ops ops = {
     .poll_sets = inflows_poll_sets,
     .open = open_socket,
     .follow = follow,
+    .follow_sets = follow_sets,
     .follow_all = follow_all,
     .release = release_socket,
     .close = close_socket,

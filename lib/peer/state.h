@@ -270,7 +270,9 @@ void inflow_serve(struct inflow *flow, uint32_t events);
 void inflow_end(struct inflow *flow);
 void inflow_free(struct inflow *flow);
 void inflows_end(struct socket *socket);
+/* These end the flows if the socket has changed. The first needs the socket's own lock too. */
 void inflows_follow(struct socket *socket);
+void inflows_follow_sets(struct socket *socket);
 void inflows_discard(struct socket *socket);
 
 /* Reads the ring's head again, and counts the sender's drops. */

@@ -67,16 +67,16 @@ enum {
 };
 
 struct ksock {
-    /* poll() may read these four while the socket is closed and reopened. */
+    /* poll() may read these five while the socket is closed and reopened. */
     const struct ksock_ops *_Atomic ops;
     _Atomic int fd; /* one of the application's descriptors, a hidden one, or -1 */
     _Atomic uint32_t pending;
-    _Atomic bool is_full; /* a send has found no room */
+    _Atomic bool is_full;                 /* a send has found no room */
+    _Atomic(struct leftover *) leftovers; /* see leftovers.h */
 
     /* From here on, all is zero in a new socket. */
     _Atomic uint64_t next_at; /* its next datagram comes after this many from the RX rings */
     bool is_adopted;          /* the application has made it, and knows nothing of udpdk */
-    _Atomic(struct leftover *) leftovers; /* see leftovers.h */
     ino_t inode;
     const char *_Atomic shown_reason; /* the owner's, for udpdk-ctl */
     const char

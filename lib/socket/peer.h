@@ -69,9 +69,10 @@ struct peer_ops {
 
     /* With the table's lock held, for a new socket. */
     void (*open)(struct socket *socket);
-    /* After a call that may have changed the socket's addresses, options or sets. */
+    /* With the socket's lock held, after a call that may have changed its addresses or options. */
     void (*follow)(struct socket *socket, bool has_new_address);
-    /* The same for all sockets. */
+    /* After a change of its epoll sets; or of any socket's. */
+    void (*follow_sets)(struct socket *socket);
     void (*follow_all)(void);
     /* With the table's lock held. The first ends all flows; false if their rings have datagrams. */
     bool (*release)(struct socket *socket);

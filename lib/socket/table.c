@@ -110,7 +110,7 @@ static struct socket *find_free_slot(void)
 static void place(struct socket *socket, struct shared *shared, unsigned slot)
 {
     store_relaxed(&socket->slot, slot);
-    socket->sock = &shared->socks[slot];
+    __atomic_store_n(&socket->sock, &shared->socks[slot], __ATOMIC_RELAXED); /* for kernel_poll() */
     socket->engine = engine_of_sock(shared, socket->sock);
 }
 
@@ -134,6 +134,7 @@ static void init_socket(struct socket *socket, struct shared *shared, unsigned s
     store_relaxed(&socket->ksock.fd, -1);
     store_relaxed(&socket->ksock.pending, 0);
     store_relaxed(&socket->ksock.is_full, false);
+    store_relaxed(&socket->ksock.leftovers, NULL);
     memset((char *)&socket->ksock + zeroed_from, 0, sizeof(socket->ksock) - zeroed_from);
 }
 

@@ -31,7 +31,9 @@ void sock_reset(const struct shared *shared, struct sock *sock)
     store_relaxed(&sock->flags, FLAG_IP_MULTICAST_LOOP | FLAG_IP_MULTICAST_ALL |
                                     FLAG_IPV6_MULTICAST_LOOP | FLAG_IPV6_MULTICAST_ALL);
     sock->binding = (struct binding){0};
-    sock->kernel = (struct kernel_state){0};
+    /* A poll() that races with the close may clear the last member too. */
+    memset(&sock->kernel, 0, offsetof(struct kernel_state, has_backlog));
+    store_relaxed(&sock->kernel.has_backlog, false);
     sock->settings = (struct socket_settings){.of = {defaults, defaults}, .prefix_length = -1};
 }
 

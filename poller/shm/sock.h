@@ -75,10 +75,11 @@ struct kernel_state {
     _Atomic bool is_in_step;   /* not while the socket is tied to an interface of udpdk's own */
     _Atomic bool is_corked;    /* it holds the start of a datagram */
     _Atomic bool is_released;  /* it carries everything, for good */
-    _Atomic bool has_backlog;  /* datagrams wait in it, as far as a reader has seen */
     _Atomic bool is_explained; /* some process has logged why it receives everything */
     _Atomic bool has_reason;   /* the owner has been told why it carries some */
     _Atomic bool sends_gso;    /* it has been given long UDP_SEGMENT sends, and so gets all */
+    /* Datagrams wait in it, as far as a reader has seen. Last, for sock_reset(). */
+    _Atomic bool has_backlog;
 };
 
 struct sock {

@@ -1,7 +1,7 @@
 """Runs the C tests of tests/api, which need a device or a network namespace."""
 
 import pytest
-from beside import give_the_kernel_our_addresses, paths_of
+from beside import give_the_kernel_our_addresses, kernels_datagrams, paths_of
 from frames import PEERS
 from world import RUN
 
@@ -111,3 +111,15 @@ def test_a_reader_that_bypasses_the_preload_misses_nothing(world, monkeypatch):
         world.run([*RUN, "-i", "eth0", test]).finish()
         monkeypatch.setenv("RING_BY_SYSCALL", "1")
         world.run([*RUN, "-i", "eth0", test, "by_io_uring"]).finish()
+
+
+@pytest.mark.tsan
+def test_threads_with_a_same_host_peer(world):
+    give_the_kernel_our_addresses(world)
+    config = world.folder / "peers.ini"
+    config.write_text("[dpdk]\nsame_host = peers\n")
+    echo = world.run([program("pingpong"), "-c", config, "-f", "pong"], world.peer)
+    echo.wait_for_text("listening")
+    run(world, "threads_test", config)
+    assert kernels_datagrams(world.host)[0] < 48000  # it gets over 72,000 echoes
+    echo.interrupt()
