@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -30,7 +31,7 @@ static const struct counts *share_counts(void)
 {
     enum { OUT_OF_THE_WAY = 500 };
     int fd = memfd_create("udpdk-run", MFD_ALLOW_SEALING);
-    int moved = fcntl(fd, F_DUPFD, OUT_OF_THE_WAY);
+    int moved = fd < 0 ? -1 : fcntl(fd, F_DUPFD, MIN(OUT_OF_THE_WAY, getdtablesize() / 2 - 1));
     char path[64];
 
     if (moved >= 0) {

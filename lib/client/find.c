@@ -197,8 +197,9 @@ static int start_daemon(struct search *search)
 
     if (connection < 0)
         return PROBLEM(search->problem, connection == -EMFILE ? EMFILE : ENOEXEC, NULL,
-                       "cannot run udpdk-daemon (%s); see that it is installed with the library",
-                       strerror(-connection));
+                       "cannot run udpdk-daemon (%s); %s", strerror(-connection),
+                       connection == -EMFILE ? "raise ulimit -n"
+                                             : "see that it is installed with the library");
 
     int result = read_report(connection, search->problem);
 

@@ -71,8 +71,8 @@ int descriptor_hide(int fd)
 {
     int copy = -1;
 
-    /* If the limit allows, beyond the numbers that select() can take. */
-    for (int lowest = FD_SETSIZE; copy < 0 && lowest >= 0; lowest -= FD_SETSIZE / 2)
+    /* If the limit allows, beyond the numbers that select() can take; scripts name the lowest. */
+    for (int lowest = FD_SETSIZE; copy < 0 && lowest > 0; lowest /= 2)
         copy = (int)syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, lowest);
     if (copy >= 0 && copy < MAX_DESCRIPTORS)
         atomic_fetch_or(&hidden[copy / 64], UINT64_C(1) << copy % 64);

@@ -75,6 +75,13 @@ def test_it_says_why_and_fails(world, words, status, message):
     assert message in process.stderr
 
 
+def test_a_script_keeps_its_descriptors_under_a_low_limit(world):
+    script = "for n in 3 4 5 6 7 8 9; do eval exec $n'>&1' && echo $n >&$n; done"
+    process = world.run(["prlimit", "--nofile=256", *RUN, "--loopback", "bash", "-c", script])
+    process.finish()
+    assert process.stdout.split() == [*"3456789"]
+
+
 def test_an_interface_that_is_taken_fails_before_the_program_runs(world):
     world.pong("xdp:eth0")
     process = run(world, "-i", "eth0", "echo", "ran")
