@@ -81,17 +81,20 @@ static json_t *intent_of(const struct settings *settings, const struct session *
                      "flows", is_removal ? json_array() : flows_of(settings, session, qer));
 }
 
-/* Frees both, and submits the first unless they are equal. Returns 0 or an errno. */
-static int submit(json_t *intent, json_t *in_force)
+/*
+ * Frees both. Returns 0 or an errno. An unchanged intent is submitted too, since a new instance may
+ * have had no slice for it; but that is no reason to refuse the SMF's other changes.
+ */
+static int submit(json_t *intent, json_t *before)
 {
     char *text = json_dumps(intent, 0);
     int error = text ? 0 : ENOMEM;
 
-    if (text && !json_equal(intent, in_force) && udpdk_intent_hold(text, strlen(text)) < 0)
+    if (text && udpdk_intent_hold(text, strlen(text)) < 0 && !json_equal(intent, before))
         error = errno;
     free(text);
     json_decref(intent);
-    json_decref(in_force);
+    json_decref(before);
     return error;
 }
 

@@ -26,17 +26,19 @@ static int control(int family, unsigned long request, void *argument)
     return error;
 }
 
-static int add_route(const struct prefix *pool, const char *device)
+static int add_route(const struct prefix *pool)
 {
+    char device[IF_NAMESIZE] = "";
     struct in6_rtmsg v6 = {.rtmsg_dst_len = pool->length,
                            .rtmsg_metric = 1,
                            .rtmsg_flags = RTF_UP,
                            .rtmsg_ifindex = tun_index};
-    struct rtentry v4 = {.rt_flags = RTF_UP, .rt_dev = (char *)device};
+    struct rtentry v4 = {.rt_flags = RTF_UP, .rt_dev = device};
     struct sockaddr_in network = address_of(0, 0);
     struct sockaddr_in mask =
         address_of(htonl((uint32_t) ~(UINT64_C(0xffffffff) >> pool->length % 64)), 0);
 
+    if_indextoname((unsigned)tun_index, device); /* it may have been renamed */
     memcpy(&v6.rtmsg_dst, pool->bytes, sizeof(v6.rtmsg_dst));
     memcpy(&network.sin_addr, pool->bytes, sizeof(network.sin_addr));
     memcpy(&v4.rt_dst, &network, sizeof(network));
@@ -77,7 +79,7 @@ static bool configure(const struct settings *settings, struct ifreq request)
         complain("cannot bring %s up: %s", settings->tun, strerror(error));
     for (const struct pool *pool = settings->pools;
          !error && pool < settings->pools + settings->pool_count; pool++) {
-        error = add_route(&pool->prefix, request.ifr_name);
+        error = add_route(&pool->prefix);
         error = error == EEXIST || error == EPERM ? 0 : error;
         if (error == EACCES)
             complain("cannot route %s to %s, which has IPv6 off; run: sysctl "
@@ -107,7 +109,8 @@ static void enable_offloads(int tun)
 
 static bool follow_link(const char *device)
 {
-    struct sockaddr_nl links = {.nl_family = AF_NETLINK, .nl_groups = RTMGRP_LINK};
+    struct sockaddr_nl links = {.nl_family = AF_NETLINK,
+                                .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
 
     tun_index = (int)if_nametoindex(device);
     link_news = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
@@ -121,7 +124,7 @@ void tun_restore_routes(const struct settings *settings)
 {
     struct {
         struct nlmsghdr header;
-        struct ifinfomsg link;
+        struct ifinfomsg link; /* an address has its index in the same place */
     } news;
     bool has_changed = false;
 
@@ -133,8 +136,14 @@ void tun_restore_routes(const struct settings *settings)
         else
             break;
     }
-    for (unsigned i = 0; has_changed && i < settings->pool_count; i++)
-        add_route(&settings->pools[i].prefix, settings->tun);
+    for (unsigned i = 0; has_changed && i < settings->pool_count; i++) {
+        int error = add_route(&settings->pools[i].prefix);
+        char text[PREFIX_TEXT_SIZE];
+
+        if (error && error != EEXIST && error != EPERM && error != ENETDOWN)
+            complain("cannot route %s to %s again: %s",
+                     prefix_text(&settings->pools[i].prefix, text), settings->tun, strerror(error));
+    }
 }
 
 void tun_close(int tun)

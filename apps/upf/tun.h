@@ -9,7 +9,8 @@
 int tun_open(const struct settings *settings);
 void tun_close(int tun);
 
-/* Call it now and then: Linux deletes the routes of a device that goes down. */
+/* Call it now and then: Linux deletes the routes of a device that goes down, or loses its last
+ * address. */
 void tun_restore_routes(const struct settings *settings);
 
 /* Reads up to BURST packets without waiting. Returns how many, or -1 with errno. */

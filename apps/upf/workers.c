@@ -87,7 +87,8 @@ static bool step(struct worker *worker, unsigned polled, int timeout_ms)
                         ? tun_receive(tun, buffers)
                         : udpdk_buffers_receive(worker->sockets[i].fd, buffers, BURST, 0);
 
-        if (count < 0 && !failure_is_harmless("receive"))
+        if (count < 0 &&
+            !failure_is_harmless(i == worker->socket_count ? "read the tun device" : "receive"))
             return false;
         if (count <= 0)
             continue;

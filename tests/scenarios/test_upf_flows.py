@@ -280,6 +280,9 @@ def test_a_daemon_with_one_free_slice_gives_it_to_the_older_guarantee(world):
     assert held(older).items() <= slices().items()
     core.await_heartbeat()
     core.modify(newer, far(1, update=True, DROP=1))  # which leaves its guarantee as it is
+    core.ctl("slice", "del", "operators0")
+    core.modify(newer, far(1, update=True))
+    assert held(older, newer).items() <= slices().items()
     process.kill()
 
 

@@ -225,16 +225,27 @@ def test_a_tun_device_that_exists_keeps_its_address(world):
 def test_the_pools_routes_return_when_the_tun_device_does(world):
     def routes():
         return [
-            world.host.ip(f"{family} route show dev upf0 proto boot") for family in ("-4", "-6")
+            world.host.ip(f"{family} route show dev {device} proto boot") for family in ("-4", "-6")
         ]
 
     world.host.run("sysctl", "-q", IPV6_ON)
     start_upf(world, "packet:eth0", app="n6 = tun")
+    device = "upf0"
     before = routes()
     assert [each.split()[0] for each in before] == POOLS.split(", ")
     world.host.ip("link set upf0 down")
     world.host.ip("link set upf0 up")
     wait_for(lambda: routes() == before, "the routes")
+    world.host.ip("link set upf0 down")
+    world.host.ip("link set upf0 name n6 up")
+    device = "n6"
+    wait_for(lambda: routes() == before, "the routes of the renamed device")
+    world.host.ip("address add 10.61.0.1/16 dev n6")
+    world.host.ip("-4 address flush dev n6")
+    wait_for(lambda: routes() == before, "the routes after a flush")
+    for value in 1, 0:
+        world.host.run("sysctl", "-q", f"net.ipv6.conf.n6.disable_ipv6={value}")
+    wait_for(lambda: routes() == before, "the routes after IPv6 was off")
 
 
 def test_a_pool_that_the_tun_device_cannot_carry_stops_the_start(world):
