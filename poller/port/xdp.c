@@ -79,13 +79,17 @@ static int claim_interface(struct kernel_link *link, struct problem *problem)
 
 int xdp_claim(struct device *device, unsigned max_mtu, struct problem *problem)
 {
+    enum { CLAIM_WAIT_MS = 1000 };
     struct kernel_link *link = &device->kernel;
     int result =
         kernel_link_prepare(device, AF_XDP, max_mtu, xdp_frame_overhead(device->settings), problem);
 
-    if (result == 0)
-        result = claim_interface(link, problem);
-    return result == 0 ? program_check(link, problem) : result;
+    if (result != 0)
+        return result;
+    /* The instance of a daemon that has just been killed is still ending. */
+    for (unsigned ms = 0; ms < CLAIM_WAIT_MS && claim_interface(link, &(struct problem){0}); ms++)
+        sleep_us(1000);
+    return claim_interface(link, problem) ?: program_check(link, problem);
 }
 
 /* Returns how many receive queues the interface has, or a negative errno. */

@@ -71,6 +71,15 @@ def test_a_killed_instance_is_started_again(world):
     assert_serves(world, world.client(daemon))
 
 
+def test_it_starts_at_once_after_its_predecessor_was_killed(world, kernels_address):
+    def start():
+        return world.run([program("daemon"), "-i", "eth0"]).wait_for_text("the poller is")
+
+    for _ in range(3):
+        start().kill()
+    start().interrupt()
+
+
 def test_a_poller_process_runs_for_memif_without_privilege(world):
     daemon = world.daemon(world.memif, mode="process")
     assert status_of(daemon.stats()["poller"]["pid"])["Uid"] == status_of(daemon.child())["Uid"]
