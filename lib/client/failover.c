@@ -14,13 +14,14 @@
 
 #include <udpdk/udpdk.h>
 
-enum { RETRY_MS = 200, RETRY_AFTER_FAULT_MS = 2000, QUICK_TRIES = 10 };
+enum { RETRY_MS = 200, RETRY_AFTER_FAULT_MS = 2000, DRAIN_MS = 2, QUICK_TRIES = 20 };
 
 static struct {
     const struct config *config;
     struct shared *stand_in;
     struct memory_map kept; /* of the instance that it has left, for zero copy's buffers */
     unsigned tries_while_lending;
+    bool must_drain; /* until the next try has ended */
     bool has_told_why;
     bool is_out_for_good;
 } state;
@@ -100,17 +101,25 @@ static void release_kept_memory(void)
     zc_start();
 }
 
+/* Some thread of a busy forwarder always has buffers. So every other try lends none beforehand. */
+static void await_buffers(struct problem *problem)
+{
+    state.must_drain = ++state.tries_while_lending % 2 == 1;
+    if (state.must_drain)
+        retry_in(DRAIN_MS);
+    else if (state.tries_while_lending < QUICK_TRIES)
+        retry_in(RETRY_MS);
+    else
+        problem_describe(problem, NULL, "the program must first return its zero-copy buffers");
+}
+
 /* With calls paused, and a welcome read. Returns the instance that the sockets are then in. */
 static struct shared *go_back(struct problem *problem)
 {
     struct shared *shared;
 
     if (zc_is_lending(state.stand_in->pool)) {
-        /* A forwarder has some between each receive and its send. */
-        if (state.tries_while_lending++ < QUICK_TRIES)
-            retry_in(RETRY_MS);
-        else
-            problem_describe(problem, NULL, "the program must first return its zero-copy buffers");
+        await_buffers(problem);
         join_end(NULL);
         return state.stand_in;
     }
@@ -178,7 +187,9 @@ static void move(void)
     int error = errno;
 
     if (state.stand_in && instance_ops == &stand_in_ops) {
+        state.must_drain = false;
         try_to_return();
+        zc_drain(state.must_drain);
     } else {
         bool has_gone = is_abandoned(calls_instance());
 
@@ -217,6 +228,7 @@ void failover_stop(void)
     stand_in_destroy(state.stand_in);
     memory_map_detach(&state.kept);
     memset(&state, 0, sizeof(state));
+    zc_drain(false);
     atomic_store(&owner_is_gone, false);
 }
 

@@ -35,8 +35,8 @@ static struct shared *create(struct rte_mempool *pool)
 
     if (made == MAP_FAILED)
         return NULL;
-    if (!pool && !log_is_preloaded() && !(pool = made->own_pool = private_pool_create()))
-        log_warning("there is no memory for buffers, so zero copy fails without an instance");
+    if (!pool && !log_is_preloaded())
+        pool = made->own_pool = private_pool_create();
     shared_init_alone(&made->shared, &made->engine, pool ?: &made->empty_pool);
     made->shared.stepper = this_holder;
     made->shared.host = &made->host;
@@ -44,9 +44,19 @@ static struct shared *create(struct rte_mempool *pool)
     return &made->shared;
 }
 
+static bool lacks_buffers(const struct shared *made)
+{
+    return made->pool->size == 0 && !log_is_preloaded();
+}
+
 struct shared *stand_in_create_alone(void)
 {
-    return create(NULL);
+    struct shared *made = create(NULL);
+
+    if (!made || !lacks_buffers(made))
+        return made;
+    stand_in_destroy(made);
+    return NULL;
 }
 
 struct shared *stand_in_create(const struct shared *old, bool keeps_pool)
@@ -55,6 +65,8 @@ struct shared *stand_in_create(const struct shared *old, bool keeps_pool)
 
     if (!made)
         return NULL;
+    if (lacks_buffers(made))
+        log_warning("there is no memory for buffers, so zero copy fails until an instance is back");
     made->interfaces = old->interfaces;
     /* What comes before the policy, so that a bind is checked as it was. */
     memcpy(made->host, old->host, offsetof(struct host_view, policy));

@@ -10,9 +10,9 @@
 extern const struct instance_ops stand_in_ops;
 
 /*
- * These have a pool of their own for zero copy, which is empty in a preloaded program, or for
- * want of memory. The second has `old`'s interfaces, and with `keeps_pool` uses its pool instead.
- * NULL if there is no memory for the stand-in itself.
+ * These have a pool of their own for zero copy, which in a preloaded program is empty. NULL if
+ * memory is short. The second has `old`'s interfaces, and with `keeps_pool` uses its pool instead;
+ * if only the pool's memory is lacking, it has an empty one.
  */
 struct shared *stand_in_create_alone(void);
 struct shared *stand_in_create(const struct shared *old, bool keeps_pool);

@@ -145,6 +145,8 @@ FLATTEN int udpdk_buffers_receive(int sockfd, struct udpdk_buffer *buffers, unsi
         return (int)call_end(&call, -EINVAL);
     if (unlikely(!buffers || count == 0))
         return (int)call_end(&call, count > 0 ? -EFAULT : 0);
+    if (unlikely(call.shared->pool->size == 0))
+        return (int)call_end(&call, -ENETDOWN);
     call.self->buffers.engine = call.socket->engine;
     return (int)socket_call_end(
         &call, socket_receive(&call, (struct receiver){NULL, buffers, count, flags}));

@@ -69,6 +69,9 @@ static inline void zc_resume(const struct udpdk_buffer *buffer)
 int zc_return(struct caller *self, struct engine *engine, const struct udpdk_buffer *buffers,
               unsigned count);
 
+/* While this is on, a receive from the kernel or a peer waits, as it does for an empty pool. */
+void zc_drain(bool is_on);
+
 /* Whether this process has ever used zero copy. */
 bool zc_has_lent(void);
 

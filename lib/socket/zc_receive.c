@@ -48,9 +48,17 @@ NOINLINE void zc_free_tails(const struct call *call, struct rte_mbuf **heads, un
     }
 }
 
+static _Atomic bool is_draining;
+
+void zc_drain(bool is_on)
+{
+    store_relaxed(&is_draining, is_on);
+}
+
 bool zc_may_lend_copy(const struct call *call)
 {
-    return pool_allows(pool_spare(call->shared->pool), 0, POOL_FLOOR_ACTIVE);
+    return pool_allows(pool_spare(call->shared->pool), 0, POOL_FLOOR_ACTIVE) &&
+           !load_relaxed(&is_draining);
 }
 
 int zc_lend_copy(const struct call *call, struct udpdk_buffer *buffer, struct rte_mbuf *spilled)

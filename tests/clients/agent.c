@@ -32,6 +32,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -238,6 +239,22 @@ static long hold(void)
     return outcome(udpdk_intent_hold(intent, strlen(intent)));
 }
 
+static bool run_without_arguments(const char *command)
+{
+    static const struct {
+        const char *name;
+        long (*run)(void);
+    } commands[] = {{"fork", fork_sleeper},
+                    {"fork_and_exit", fork_and_exit},
+                    {"hand_down", hand_down},
+                    {"hold", hold}};
+
+    for (size_t i = 0; i < sizeof(commands) / sizeof(*commands); i++)
+        if (strcmp(command, commands[i].name) == 0)
+            return printf("%ld\n", commands[i].run()) > 0;
+    return false;
+}
+
 int main(int argc, char **argv)
 {
     char line[256];
@@ -280,14 +297,6 @@ int main(int argc, char **argv)
             printf("%ld\n", lend(first));
         } else if (strcmp(command, "send_lent") == 0) {
             printf("%ld\n", outcome(udpdk_buffers_send(first, &lent, 1, 0)));
-        } else if (strcmp(command, "fork") == 0) {
-            printf("%ld\n", fork_sleeper());
-        } else if (strcmp(command, "fork_and_exit") == 0) {
-            printf("%ld\n", fork_and_exit());
-        } else if (strcmp(command, "hand_down") == 0) {
-            printf("%ld\n", hand_down());
-        } else if (strcmp(command, "hold") == 0) {
-            printf("%ld\n", hold());
         } else if (strstr(command, "hoard")) {
             printf("%ld\n", command[0] == 'h' ? hoard_take_all() : hoard_give_back());
         } else if (strcmp(command, "restart") == 0) {
@@ -295,7 +304,7 @@ int main(int argc, char **argv)
             printf("%ld\n", outcome(udpdk_init(argc, argv)));
         } else if (strcmp(command, "chdir") == 0) {
             printf("%ld\n", outcome(chdir("/")));
-        } else {
+        } else if (!run_without_arguments(command)) {
             return 0;
         }
     }

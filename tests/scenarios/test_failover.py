@@ -157,6 +157,24 @@ def test_a_buffer_that_is_kept_delays_the_return_and_the_log_says_so(world, kern
     wait_for(client.is_on_udpdk, "udpdk to carry it")
 
 
+def test_a_busy_receiver_returns_though_it_is_seldom_without_buffers(world, kernels_address):
+    def restart(old):
+        returns = sink.stderr.count("joined the instance again")
+        end(world, old, signal.SIGTERM)
+        new = shared_daemon(world)
+        wait_for(lambda: sink.stderr.count("joined the instance again") > returns, "its return")
+        return new
+
+    daemon = shared_daemon(world)
+    sink = world.run([program("pktgen"), "-c", daemon.path, "-f", "recv", "--zero-copy"])
+    sink.wait_for_text("listening")
+    words = f"--kernel -f send -p {OURS} -r 20000 -t {4 * PATIENCE}".split()
+    source = world.run([program("pktgen"), *words], world.peer)
+    restart(restart(restart(daemon)))
+    assert "zero-copy buffers" not in sink.stderr
+    source.interrupt(), sink.interrupt()
+
+
 def test_a_buffer_that_a_killed_poller_never_sent_does_not_delay_the_return(world, kernels_address):
     client = Borrower(world, daemon := shared_daemon(world))
     world.client(daemon).socket(2003)  # so that the first does not poll the port itself
@@ -194,6 +212,7 @@ def test_a_client_without_memory_for_zero_copy_goes_on_and_returns(world, kernel
     resource.prlimit(client.agent.pid, resource.RLIMIT_AS, (size + (10 << 20),) * 2)
     client.outlive(daemon, signal.SIGTERM)
     assert not is_on_udpdk()
+    assert client.agent("lend", client.fd) == -errno.ENETDOWN
     shared_daemon(world)
     wait_for(is_on_udpdk, "udpdk to carry it")
 
