@@ -17,6 +17,7 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,9 +30,8 @@ static _Noreturn void give_up(const char *what)
 /* Its descriptor is inherited, with a number that programs do not expect to get. */
 static const struct counts *share_counts(void)
 {
-    enum { OUT_OF_THE_WAY = 500 };
     int fd = memfd_create("udpdk-run", MFD_ALLOW_SEALING);
-    int moved = fd < 0 ? -1 : fcntl(fd, F_DUPFD, MIN(OUT_OF_THE_WAY, getdtablesize() / 2 - 1));
+    int moved = fd < 0 ? -1 : fcntl(fd, F_DUPFD, MIN(FD_SETSIZE, getdtablesize() * 3L / 4));
     char path[64];
 
     if (moved >= 0) {
