@@ -270,6 +270,8 @@ class World:
             pytest.skip("needs hugepages")
         if mode == "auto" and SANITIZER == "thread":
             mode = "thread"  # TSan cannot see the order that another process gives
+        if SANITIZER == "thread" and "hugepages" not in more:
+            more += "\n[dpdk]\nhugepages = off"  # its lab reserves none, and the host's may run out
         name = f"test{next(self.serial)}"
         path = self.folder / f"{name}.ini"
         own = f"ip_addr = {address}/24" if address else ""
