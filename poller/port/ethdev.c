@@ -161,20 +161,6 @@ static struct rte_eth_conf make_conf(const struct device *device,
     };
 }
 
-/* With a cache of its own, so that the device's buffers are not tagged as this process's. */
-static int start_device(uint16_t id, struct rte_mempool *pool)
-{
-    struct pool_cache cache = {0};
-
-    pool_use_cache(&cache);
-
-    int result = dpdk.rte_eth_dev_start(id);
-
-    pool_use_cache(NULL);
-    pool_put(pool, cache.buffers, cache.count);
-    return result;
-}
-
 /* ena and older mlx5 ignore the configuration's. mlx5 sets the kernel's interface. */
 static int raise_mtu(const struct device *device, uint32_t mtu)
 {
@@ -189,8 +175,8 @@ static int raise_mtu(const struct device *device, uint32_t mtu)
     return result == -ENOTSUP || result == -EPERM ? 0 : result;
 }
 
-static int start(const struct device *device, const struct rte_eth_conf *conf,
-                 struct rte_mempool *pool)
+static int set_up_and_start(const struct device *device, const struct rte_eth_conf *conf,
+                            struct rte_mempool *pool)
 {
     uint16_t id = device->port->id;
     uint16_t queues = (uint16_t)device->settings->queues;
@@ -213,7 +199,22 @@ static int start(const struct device *device, const struct rte_eth_conf *conf,
     /* Starting applies DPDK's idea of this flag to the kernel's interface. */
     if (result == 0 && device->kernel.was_promiscuous)
         result = dpdk.rte_eth_promiscuous_enable(id);
-    return result < 0 ? result : start_device(id, pool);
+    return result < 0 ? result : dpdk.rte_eth_dev_start(id);
+}
+
+/* With a cache of its own, so that the device's buffers are not tagged as this process's. */
+static int start(const struct device *device, const struct rte_eth_conf *conf,
+                 struct rte_mempool *pool)
+{
+    struct pool_cache cache = {0};
+
+    pool_use_cache(&cache);
+
+    int result = set_up_and_start(device, conf, pool);
+
+    pool_use_cache(NULL);
+    pool_put(pool, cache.buffers, cache.count);
+    return result;
 }
 
 static void stop_listening(const struct port *port, uint16_t queues)

@@ -146,6 +146,17 @@ static void reclaim(struct rte_mempool *pool, void *port, void *object, unsigned
     }
 }
 
+/* Filling without an engine's lock has tagged them as ours, and a sweep would then spare them. */
+static void untag(struct rte_mempool *pool, void *port, void *object, unsigned index)
+{
+    struct rte_mbuf *mbuf = object;
+
+    (void)pool;
+    (void)index;
+    if (mbuf->port == xdp_mark(port))
+        buffer_set_holder(mbuf, HOLDER_NONE);
+}
+
 int queues_fill(const struct port *port)
 {
     const struct port_rings *rings = port->rings;
@@ -159,6 +170,7 @@ int queues_fill(const struct port *port)
         /* This has a zero-copy driver, which has found the ring empty, look again. */
         poll(&(struct pollfd){.fd = files_of(port)->fds[i]}, 1, 0);
     }
+    dpdk.rte_mempool_obj_iter(rings->pool, untag, (void *)port);
     return 0;
 }
 

@@ -23,6 +23,7 @@
  *     hand_down                          -> 0            (from a child, which takes the commands)
  *     hold                               -> 0            (a slice)
  *     hoard, unhoard                     -> BUFFERS      (empties the pool, and fills it again)
+ *     tagged                             -> BUFFERS      (that count as a process's)
  *     restart                            -> 0            (udpdk_cleanup, and udpdk_init)
  *     chdir                              -> 0            (to the root)
  *     exit                                               (without udpdk_cleanup)
@@ -247,7 +248,8 @@ static bool run_without_arguments(const char *command)
     } commands[] = {{"fork", fork_sleeper},
                     {"fork_and_exit", fork_and_exit},
                     {"hand_down", hand_down},
-                    {"hold", hold}};
+                    {"hold", hold},
+                    {"tagged", hoard_count_tagged}};
 
     for (size_t i = 0; i < sizeof(commands) / sizeof(*commands); i++)
         if (strcmp(command, commands[i].name) == 0)

@@ -40,3 +40,12 @@ long hoard_give_back(void)
     count = 0;
     return given;
 }
+
+long hoard_count_tagged(void)
+{
+    long tagged = 0;
+
+    for (uint32_t i = 0; i < pool()->size; i++)
+        tagged += buffer_holder(pool_buffer(pool(), i)) != HOLDER_NONE;
+    return tagged;
+}

@@ -10,3 +10,6 @@ long hoard_take(void);
 long hoard_take_all(void);
 
 long hoard_give_back(void);
+
+/* The buffers that bear some process's tag, and so would outlast a sweep. */
+long hoard_count_tagged(void);

@@ -9,6 +9,7 @@ import signal
 import time
 from collections import Counter
 
+import pytest
 from faults import await_next_poller
 from frames import OUR_MAC, OURS, PEER_MAC, PEERS
 from world import SANITIZED
@@ -96,6 +97,11 @@ def test_the_survivors_lose_nothing_uncounted_and_the_pool_ends_full(world):
     echo.kill()
     for _, survivor in sides:
         survivor.end()
+
+
+@pytest.mark.parametrize("device", ["xdp:eth0", "net_af_xdp0,iface=eth0"])
+def test_a_ports_first_buffers_are_nobodys_so_that_a_sweep_finds_them(world, device):
+    assert world.agent(device)("tagged") == 0
 
 
 def test_lone_clients_are_killed_in_the_engine(world, device):
