@@ -81,20 +81,14 @@ static json_t *intent_of(const struct settings *settings, const struct session *
                      "flows", is_removal ? json_array() : flows_of(settings, session, qer));
 }
 
-/*
- * Frees both. Returns 0 or an errno. An unchanged intent is submitted too, since a new instance may
- * have had no slice for it; but that is no reason to refuse the SMF's other changes.
- */
-static int submit(json_t *intent, json_t *before)
+/* Frees it. Returns 0 or an errno. */
+static int submit(json_t *intent)
 {
     char *text = json_dumps(intent, 0);
-    int error = text ? 0 : ENOMEM;
+    int error = !text ? ENOMEM : udpdk_intent_hold(text, strlen(text)) < 0 ? errno : 0;
 
-    if (text && udpdk_intent_hold(text, strlen(text)) < 0 && !json_equal(intent, before))
-        error = errno;
     free(text);
     json_decref(intent);
-    json_decref(before);
     return error;
 }
 
@@ -108,23 +102,35 @@ static const struct rule *find_guarantee(const struct session *session, uint32_t
     return NULL;
 }
 
+static bool is_unchanged(const struct settings *settings, const struct session *from,
+                         const struct session *to, const struct rule *qer)
+{
+    const struct rule *earlier = find_guarantee(from, qer->id);
+    json_t *before = earlier ? intent_of(settings, from, earlier, false) : NULL;
+    json_t *after = intent_of(settings, to, qer, false);
+    bool is_equal = json_equal(before, after);
+
+    json_decref(before);
+    json_decref(after);
+    return is_equal;
+}
+
 static int apply(const struct settings *settings, const struct session *from,
                  const struct session *to)
 {
     const struct rule *rule;
-    int error = 0;
 
     EACH_RULE (rule, from, guaranteed_qers(from))
         if (!find_guarantee(to, rule->id))
-            submit(intent_of(settings, from, rule, true), NULL);
+            submit(intent_of(settings, from, rule, true));
+    /* A new instance may have had no slice for an unchanged one. That refuses no other change. */
     EACH_RULE (rule, to, guaranteed_qers(to)) {
-        const struct rule *before = find_guarantee(from, rule->id);
+        int error = submit(intent_of(settings, to, rule, false));
 
-        error = error
-                    ?: submit(intent_of(settings, to, rule, false),
-                              before ? intent_of(settings, from, before, false) : NULL);
+        if (error && !is_unchanged(settings, from, to, rule))
+            return error;
     }
-    return error;
+    return 0;
 }
 
 void guarantees_change(const struct settings *settings, const struct session *old,
