@@ -83,7 +83,7 @@ if(UDPDK_SANITIZE_THREADS)
 endif()
 
 # The longest first. Those that build, boot or mostly wait are not repeated under ASan.
-set(scenarios faults conformance datagrams api members daemon failover kills memif queues shared ran upf upf_usage upf_routing upf_flows links fragments same_host same_host_trust
+set(scenarios faults conformance datagrams api members daemon failover kills memif queues shared ran upf upf_usage upf_routing upf_flows links fragments same_host same_host_trust same_host_operating
   soak policy firewall nat kernel_hooks monitor fallback survey capture ctl backlog vxlan multicast
   routing ipv6 start_errors slices doctor zero_copy pfcp packet offloads xdp_modes drivers)
 if(NOT UDPDK_SANITIZE)

@@ -7,6 +7,7 @@ import tempfile
 import pytest
 from beside import give_the_kernel_our_addresses
 from frames import OURS
+from peers import Network
 from world import World, drivers_folder
 
 from bench.lab import LAB
@@ -58,6 +59,11 @@ def kernels_address(world):
     """The host's kernel has our address, and the two hosts have resolved each other."""
     give_the_kernel_our_addresses(world)
     world.peer.run("ping", "-n", "-c1", "-W20", OURS)
+
+
+@pytest.fixture
+def net(world):
+    return Network(world)
 
 
 @pytest.fixture(params=["xdp", "packet"])

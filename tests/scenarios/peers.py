@@ -97,6 +97,12 @@ class Network:
         return a, b
 
 
+def config_without_port(world):
+    path = world.folder / "peers.ini"
+    path.write_text("[dpdk]\nsame_host = peers\n")
+    return path
+
+
 def numbers_of(options):
     return [tuple(map(int, option)) for option in options]
 

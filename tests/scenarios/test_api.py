@@ -3,6 +3,7 @@
 import pytest
 from beside import give_the_kernel_our_addresses, kernels_datagrams, paths_of
 from frames import PEERS
+from peers import config_without_port
 from world import RUN
 
 from bench.lab import BUILD, program
@@ -116,8 +117,7 @@ def test_a_reader_that_bypasses_the_preload_misses_nothing(world, monkeypatch):
 @pytest.mark.tsan
 def test_threads_with_a_same_host_peer(world):
     give_the_kernel_our_addresses(world)
-    config = world.folder / "peers.ini"
-    config.write_text("[dpdk]\nsame_host = peers\n")
+    config = config_without_port(world)
     echo = world.run([program("pingpong"), "-c", config, "-f", "pong"], world.peer)
     echo.wait_for_text("listening")
     run(world, "threads_test", config)

@@ -44,10 +44,14 @@ def serve(world, way="blocking"):
     return world.run(command).wait_for_text("listening")
 
 
-def end(world, daemon, number):
-    """SIGKILL leaves nobody to put anything in order."""
+def pids_of(daemon):
     stats = daemon.stats()
-    pids = [daemon.pid, stats["pid"], stats["poller"]["pid"]]
+    return [daemon.pid, stats["pid"], stats["poller"]["pid"]]
+
+
+def end(world, daemon, number, pids=None):
+    """SIGKILL leaves nobody to put anything in order. A stopped daemon cannot tell its `pids`."""
+    pids = pids or pids_of(daemon)
     for pid in pids if number == signal.SIGKILL else pids[:1]:
         os.kill(pid, number)
     daemon.popen.wait(PATIENCE)
@@ -179,14 +183,10 @@ def test_a_buffer_that_a_killed_poller_never_sent_does_not_delay_the_return(worl
     client = Borrower(world, daemon := shared_daemon(world))
     world.client(daemon).socket(2003)  # so that the first does not poll the port itself
     client.borrow(b"lost")
-    stats = daemon.stats()
-    for pid in (pids := [daemon.pid, stats["pid"], stats["poller"]["pid"]]):
+    for pid in (pids := pids_of(daemon)):
         stop(pid)
     assert client.agent("send_lent", client.fd) == 1
-    for pid in pids:
-        os.kill(pid, signal.SIGKILL)
-    daemon.popen.wait(PATIENCE)
-    wait_for(lambda: "xdp" not in world.host.ip("link show eth0"), "the XDP program to go")
+    end(world, daemon, signal.SIGKILL, pids)
     shared_daemon(world)
     wait_for(client.is_on_udpdk, "udpdk to carry it")
 

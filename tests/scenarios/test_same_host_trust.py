@@ -22,11 +22,6 @@ IP_RECVTTL = 12
 DATA = 3 * 128  # where a ring's records begin
 
 
-@pytest.fixture
-def net(world):
-    return Network(world)
-
-
 def add_rule(host, hook, rule, family="ip", kind="filter", priority=0):
     chain = f"chain c {{ type {kind} hook {hook} priority {priority}; {rule}; }}"
     host.run("nft", f"table {family} t {{ {chain}; }}")
